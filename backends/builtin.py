@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-WAIVERS = Path(__file__).parent / "waivers"
-
 
 @dataclass(frozen=True)
 class Builtin:
@@ -27,23 +25,29 @@ class Builtin:
 
 BUILTINS = {
     "numpy": Builtin("opcert.backends.numpy:NumpyBackend", "the reference itself"),
-    "torch": Builtin("opcert.backends.torch:TorchBackend", "PyTorch's own operators", ("torch",)),
-    "numba": Builtin("opcert.backends.numba:NumbaBackend", "JIT kernels for the CPU", ("numba",)),
+    "torch": Builtin(
+        "opcert.backends.torch.backend:TorchBackend", "PyTorch's own operators", ("torch",)
+    ),
+    "numba": Builtin(
+        "opcert.backends.numba.backend:NumbaBackend", "JIT kernels for the CPU", ("numba",)
+    ),
     "inductor": Builtin(
-        "opcert.backends.inductor:InductorBackend",
+        "opcert.backends.inductor.backend:InductorBackend",
         "PyTorch's operators through torch.compile",
         ("torch", "setuptools"),
         "inductor",
     ),
     "triton": Builtin(
-        "opcert.backends.triton:TritonBackend",
+        "opcert.backends.triton.backend:TritonBackend",
         "Triton kernels, on a GPU or in the interpreter",
         ("triton", "torch"),
         "triton",
     ),
-    "jax": Builtin("opcert.backends.jax:JaxBackend", "JAX's own operators", ("jax",), "jax"),
+    "jax": Builtin(
+        "opcert.backends.jax.backend:JaxBackend", "JAX's own operators", ("jax",), "jax"
+    ),
     "onnxruntime": Builtin(
-        "opcert.backends.onnxruntime:OnnxRuntimeBackend",
+        "opcert.backends.onnxruntime.backend:OnnxRuntimeBackend",
         "ONNX Runtime's own kernels",
         ("onnxruntime", "onnx"),
         "onnxruntime",
@@ -52,3 +56,8 @@ BUILTINS = {
 
 #: What runs when no backend is named.
 DEFAULTS = ("numpy", "torch", "numba")
+
+
+def waiver_files(name: str) -> list[Path]:
+    """The waivers that ship with a built-in backend. Finding them imports no framework."""
+    return sorted(Path(__file__).parent.glob(f"{name}/waivers/*.toml"))

@@ -18,9 +18,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from opcert.backends import Call, Unsupported
-from opcert.backends.host import as_arrays
+from opcert.backends.session.calling import as_arrays
 from opcert.backends.torch import TorchBackend
-from opcert.backends.torch_tensors import torch_dtype
+from opcert.backends.torch.tensors import torch_dtype
 from opcert.specs import load_entries
 from opcert.specs.call import Output
 from opcert.specs.dtypes import DTYPES

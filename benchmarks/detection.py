@@ -17,7 +17,7 @@ from fnmatch import fnmatch
 import trials
 from faults.kernel import Fault, kernels
 
-from opcert.strategies.plan import Level
+from opcert.strategies.levels import Level
 
 BUNDLED = ("Exp", "Round", "Addr", "Expand", "Transpose")
 

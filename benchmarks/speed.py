@@ -20,7 +20,7 @@ import numpy as np
 from opcert.specs import load_entries
 from opcert.specs.dtypes import bits
 from opcert.strategies.build import build
-from opcert.strategies.plan import Effort, plan
+from opcert.strategies.levels import Effort, plan
 from opcert.strategies.space import Space
 
 HERE = Path(__file__).parent

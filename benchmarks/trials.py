@@ -11,19 +11,19 @@ from functools import cache, partial
 
 from faults.kernel import KernelBackend, kernels
 
-from opcert.backends.driver import InProcess, Launch
-from opcert.backends.staging import Staged
+from opcert.backends.memory import Staged
+from opcert.backends.session.base import InProcess, Launch
+from opcert.conformance.engine.run_test import Runner
 from opcert.conformance.examiner import Examiner, is_exempt
-from opcert.conformance.investigation import Investigation
-from opcert.conformance.runner import Runner
 from opcert.conformance.station import Station
+from opcert.conformance.triage.investigation import Investigation
+from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.catalogue import catalogue
-from opcert.reference.profiles import Accuracy
 from opcert.reference.registry import main_dtype
 from opcert.specs import load_entries
 from opcert.specs.call import Layout
 from opcert.strategies.build import build
-from opcert.strategies.plan import Effort, Level, plan
+from opcert.strategies.levels import Effort, Level, plan
 from opcert.strategies.space import Space
 
 BASELINE = "baseline"

@@ -21,7 +21,7 @@ def check(
     The call's inputs must be as they were before the kernel ran.
     """
     __tracebackhide__ = True
-    from opcert.conformance.checking import complaint
+    from opcert.conformance.judging.check import complaint
 
     if message := complaint(call, outputs, profile, flushes_subnormals):
         raise AssertionError(message)

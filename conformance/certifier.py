@@ -4,20 +4,20 @@ import time
 from dataclasses import astuple, dataclass, field, replace
 
 from opcert.backends.outcome import BackendError
-from opcert.conformance.against import Duel
+from opcert.conformance.engine.against import Duel
+from opcert.conformance.engine.run_test import Runner
 from opcert.conformance.examiner import Examiner
-from opcert.conformance.inventory import Subject
-from opcert.conformance.job import Job, Target, Test, with_gap_waived
-from opcert.conformance.overrides import Override
-from opcert.conformance.runner import Runner
-from opcert.conformance.settings import Settings
+from opcert.conformance.planning.entries import Subject
+from opcert.conformance.planning.plan import Job, Target, Test, with_gap_waived
+from opcert.conformance.settings.loading import Settings
+from opcert.conformance.settings.overrides import Override
 from opcert.conformance.station import Station
 from opcert.conformance.workload import workload
-from opcert.reference.profiles import Accuracy
-from opcert.reports.example import Example, Setting, encode
-from opcert.reports.folder import EXAMPLES
+from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reports.examples.file import Example, Setting, encode
+from opcert.reports.formats.folder import EXAMPLES
 from opcert.reports.records import BackendRecord, Failure, Result, Status
-from opcert.strategies.plan import Effort
+from opcert.strategies.levels import Effort
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from opcert.backends.outcome import Declared
-from opcert.conformance.finding import Finding
-from opcert.conformance.judge import Judgement, judge
+from opcert.conformance.judging.finding import Finding
+from opcert.conformance.judging.judge import Judgement, judge
+from opcert.conformance.settings.waivers import Named
 from opcert.conformance.station import Station
-from opcert.conformance.waivers import Named
-from opcert.reference.expected import Expected
-from opcert.reference.profiles import Accuracy
+from opcert.reference.acceptance.expected import Expected
+from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.registry import operators
 from opcert.reports.records import FailureKind
 from opcert.specs.call import Case

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from opcert.backends.outcome import BackendError, Ending
+from opcert.conformance.engine.replay import accuracy_of, replay, restored
 from opcert.conformance.examiner import Examiner, is_exempt, past_limits
-from opcert.conformance.replay import accuracy_of, replay, restored
-from opcert.conformance.settings import Settings
+from opcert.conformance.planning.examples import check_example
+from opcert.conformance.settings.loading import Settings
 from opcert.conformance.station import Station
-from opcert.conformance.stored import check_example
-from opcert.reference.profiles import Accuracy
+from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.registry import load_operators
-from opcert.reports.example import Example, decode, read_example
-from opcert.reports.failure_text import failure_text
+from opcert.reports.examples.file import Example, decode, read_example
+from opcert.reports.text.failure import failure_text
 from opcert.reports.verdicts import Exit
 from opcert.specs.errors import printable
 

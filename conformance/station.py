@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import NamedTuple
 
-from opcert.backends.driver import Driver
 from opcert.backends.outcome import BackendError, Declared, Outcome
+from opcert.backends.session.base import Driver
 from opcert.reports.records import BackendRecord
 from opcert.specs.call import Case
 

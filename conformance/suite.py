@@ -7,9 +7,9 @@ from typing import Any
 import pytest
 
 from opcert.conformance.certifier import Delivery
-from opcert.conformance.job import Test
-from opcert.reports.failure_text import result_text
+from opcert.conformance.planning.plan import Test
 from opcert.reports.records import Status
+from opcert.reports.text.failure import result_text
 from opcert.reports.verdicts import is_open_gap
 from opcert.specs.errors import printable
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from opcert.conformance.certifier import Certifier, Delivery
-from opcert.conformance.job import Job, Test
-from opcert.conformance.sweeper import Sweeper
+from opcert.conformance.engine.sweep import Sweeper
+from opcert.conformance.planning.plan import Job, Test
 from opcert.reports.merge import joined
 from opcert.reports.records import Status
-from opcert.reports.sweeps import joined_parts
+from opcert.reports.sweep import joined_parts
 from opcert.specs.errors import InputError, unknown
 from opcert.strategies.space import Space
 from opcert.strategies.sweep import Sweep

@@ -2,10 +2,10 @@
 
 from functools import lru_cache
 
-from opcert.conformance.inventory import Subject
-from opcert.reference.profiles import Accuracy
+from opcert.conformance.planning.entries import Subject
+from opcert.reference.acceptance.profiles import Accuracy
 from opcert.strategies.build import Specimen, build
-from opcert.strategies.plan import Effort, digest, plan
+from opcert.strategies.levels import Effort, digest, plan
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.space import Space
 

@@ -4,7 +4,7 @@ import inspect
 import re
 from pathlib import Path
 
-from opcert.conformance.options import OPTIONS, flag_of
+from opcert.conformance.settings.options import OPTIONS, flag_of
 from opcert.reference.registry import is_builtin, operators
 
 DOCS = Path(__file__).parent

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from opcert.reference.domain import Attr, Shapes, Values
-from opcert.reference.families import broadcast, elementwise
-from opcert.reference.rules import Tolerance
+from opcert.reference.acceptance.rules import Tolerance
+from opcert.reference.domain.families import broadcast, elementwise
+from opcert.reference.domain.forms import Attr, Shapes, Values
 from opcert.specs.dtypes import Kind
 from opcert.specs.entry import Entry
 

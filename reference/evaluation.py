@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.expected import Bounded, Exact, Expected, Tolerated
-from opcert.reference.profiles import Accuracy
-from opcert.reference.real import Real
+from opcert.reference.acceptance.expected import Bounded, Exact, Expected, Tolerated
+from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.arithmetic.real import Real
 from opcert.reference.registry import main_dtype, operators
 from opcert.specs.call import Call, Case
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float, name_of, rounded

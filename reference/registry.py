@@ -11,8 +11,8 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from opcert.reference import operators as builtin
+from opcert.reference.arithmetic.precision import CAN_JUDGE_DOUBLE
 from opcert.reference.declaration import DECLARED, Operator
-from opcert.reference.precision import CAN_JUDGE_DOUBLE
 from opcert.specs.dtypes import DTYPES, Kind, kind_of
 from opcert.specs.entry import PLAIN_FORMATS, Entry
 from opcert.specs.errors import InputError
@@ -37,7 +37,7 @@ def is_builtin(operator: Operator) -> bool:
 
 @cache
 def _load_installed() -> None:
-    for module in pkgutil.iter_modules(builtin.__path__, f"{builtin.__name__}."):
+    for module in pkgutil.walk_packages(builtin.__path__, f"{builtin.__name__}."):
         importlib.import_module(module.name)
     for point in entry_points(group=ENTRY_POINTS):
         with blaming(f"entry point {point.name!r} ({point.value})"):

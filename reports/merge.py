@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from opcert.reports.records import BackendRecord, Report, Result, Terms
-from opcert.reports.sweeps import joined_parts
+from opcert.reports.sweep import joined_parts
 from opcert.reports.verdicts import conclude
 
 #: Starts the shortfall that a lone shard has, and a whole set of shards has not.

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.domain import Form, Index, Values
+from opcert.reference.acceptance.expected import Expected
+from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.domain.forms import Form, Index, Values
 from opcert.reference.evaluation import STANDARD, evaluate
-from opcert.reference.expected import Expected
-from opcert.reference.profiles import Accuracy
 from opcert.reference.registry import operators
 from opcert.specs.call import Call, Case, Layout, Output
 from opcert.specs.dtypes import DTYPES, Array, Kind, Shape, kind_of

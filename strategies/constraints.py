@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opcert.reference.domain import Data, Form, Index
+from opcert.reference.domain.forms import Data, Form, Index
 from opcert.reference.evaluation import evaluate
 from opcert.specs.dtypes import DTYPES, Shape
 from opcert.specs.entry import Entry, TensorSpec

@@ -13,12 +13,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from opcert.reference.domain import MAX_RANK, Values
+from opcert.reference.domain.forms import MAX_RANK, Values
 from opcert.specs.dtypes import DTYPES, Shape, is_float
 from opcert.strategies import shapes
 from opcert.strategies.choices import Choice, Source
 from opcert.strategies.drafts import Draft, Drafter
-from opcert.strategies.modes import Modes
+from opcert.strategies.parameters import Modes
 from opcert.strategies.recipe import Strides
 from opcert.strategies.sizes import Sizes
 from opcert.strategies.space import Space

@@ -6,10 +6,10 @@ from math import prod
 from random import Random
 from typing import NamedTuple
 
-from opcert.reference.domain import Values
+from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import Shape
 from opcert.strategies.choices import Answer, Choice, Sort, Source, replaying
-from opcert.strategies.modes import Mode, combinations
+from opcert.strategies.parameters import Mode, combinations
 from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.space import Space, tensors_of
 

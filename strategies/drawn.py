@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis import strategies as st
 
-from opcert.reference.domain import Values
+from opcert.reference.domain.forms import Values
 from opcert.specs.call import Call, Layout
 from opcert.specs.dtypes import Array, Shape
 from opcert.specs.entry import Entry

@@ -10,7 +10,7 @@ from math import ceil, floor, prod
 from random import Random
 from typing import NamedTuple
 
-from opcert.reference.domain import Form
+from opcert.reference.domain.forms import Form
 from opcert.specs.dtypes import Shape
 from opcert.strategies.choices import Answer, Choice, Chosen, Sort, Source, replaying, sampling
 from opcert.strategies.constraints import FITS, Gap, Misfit

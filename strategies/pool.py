@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import log, prod
 
-from opcert.reference.domain import Values
+from opcert.reference.domain.forms import Values
 from opcert.strategies import shapes
 from opcert.strategies.coverage import Aspect, Class, structure_classes
 from opcert.strategies.recipe import Recipe, Strides

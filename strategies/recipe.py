@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from opcert.reference.domain import Values
+from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import Shape
 from opcert.strategies.choices import Answer, Chosen
 

@@ -3,7 +3,7 @@
 from math import isqrt
 from random import Random
 
-from opcert.reference.domain import MAX_RANK
+from opcert.reference.domain.forms import MAX_RANK
 from opcert.specs.dtypes import Shape
 
 #: Has room for every combination of three inputs' special values.

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import cycle, product
 
-from opcert.reference.domain import Values
+from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import Shape
 from opcert.strategies import shapes
 from opcert.strategies.choices import Answer, Choice, Sort, Source
 from opcert.strategies.drafts import Draft, Drafter
-from opcert.strategies.modes import Modes
+from opcert.strategies.parameters import Modes
 from opcert.strategies.recipe import Strides
 from opcert.strategies.space import tensors_of
 

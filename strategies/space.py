@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.domain import Attr, Form, Scalar
+from opcert.reference.domain.forms import Attr, Form, Scalar
 from opcert.reference.evaluation import SignatureError
 from opcert.reference.registry import main_dtype, operators, why_no_reference
 from opcert.specs.dtypes import DTYPES, Array, DType, Shape

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.domain import Data, Values
+from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.domain.forms import Data, Values
 from opcert.reference.evaluation import evaluate
-from opcert.reference.profiles import Accuracy
 from opcert.specs.call import Call, Case, Output
 from opcert.specs.dtypes import DTYPES, Array, bits, is_float
 from opcert.specs.errors import InputError

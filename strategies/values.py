@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from opcert.reference.domain import Values
+from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import DTYPES, Array, DType, Kind, bits, kind_of, limits, rounded
 
 #: How many special values each dtype has, so that they can be crossed on a known shape.

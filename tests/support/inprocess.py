@@ -1,14 +1,14 @@
 """Running one test on a backend in this process, without pytest's suite around it."""
 
-from opcert.backends.driver import InProcess, Launch
+from opcert.backends.session.base import InProcess, Launch
+from opcert.conformance.engine.run_test import Runner
 from opcert.conformance.examiner import Examiner
-from opcert.conformance.runner import Runner
 from opcert.conformance.station import Station
+from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.catalogue import catalogue
-from opcert.reference.profiles import Accuracy, Profile
 from opcert.reference.registry import main_dtype
 from opcert.specs import load_entries
-from opcert.strategies.plan import Effort, Level, plan
+from opcert.strategies.levels import Effort, Level, plan
 from opcert.strategies.space import Space
 
 

@@ -13,7 +13,7 @@ from opcert.specs.entry import Entry, TensorSpec
 ROOT = Path(__file__).parents[2]
 HEADER = ROOT / "backends" / "opcert.h"
 EXAMPLE = ROOT / "examples" / "c"
-SOURCES = ROOT / "tests" / "native"
+SOURCES = ROOT / "tests" / "backends" / "native"
 CC, CXX = os.environ.get("CC", "cc"), os.environ.get("CXX", "c++")
 
 VERSIONED = "#include <opcert.h>\nint32_t opcert_abi_version(void) { return OPCERT_ABI_VERSION; }\n"

@@ -1,0 +1,106 @@
+"""PyTorch's operators through torch.compile. A result counts only if generated code made it."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import torch
+import torch._dynamo
+from torch._inductor import config, metrics
+from torch._inductor.compile_fx import compile_fx
+from torch.fx.experimental import _config as shapes_config
+from torch.utils._pytree import tree_map_only
+
+from opcert.backends.base import Unsupported
+from opcert.backends.torch.backend import TorchBackend
+from opcert.backends.torch.operators import OPERATORS, Operator
+from opcert.specs.call import Call
+from opcert.specs.entry import Entry
+
+#: Exp as the torch backend composes it. As Python numbers, each set of factors would be a graph.
+_SCALED_EXP = Operator(lambda x, k: torch.exp((x.to(k.dtype) * k[0] + k[1]) * k[2]).to(x.dtype))
+
+
+class _Compiled(Exception):
+    """Stops a call where its compiled graph would start."""
+
+
+def _apply(operator: Operator, arguments: list[Any], attrs: dict[str, Any]) -> list[torch.Tensor]:
+    return operator(*arguments, **attrs)
+
+
+class InductorBackend(TorchBackend):
+    name = "inductor"
+    _entry: Entry | None = None
+    _preparing = False
+    #: How many generated kernels are in the graphs that the latest call has run.
+    _kernels_run = 0
+
+    def open(self, device: str | None, options: Mapping[str, str]) -> None:
+        super().open(device, options)
+        self.shape_pool = int(options.get("shape_pool", 6))  # a graph takes a second or two
+        limits = torch._dynamo.config
+        limits.cache_size_limit = limits.accumulated_cache_size_limit = 1 << 20
+        config.compile_threads = 1  # each graph has one kernel, so a pool would only idle
+        shapes_config.use_duck_shape = (
+            False  # sizes that happen to be equal get no graph to themselves
+        )
+        # Without fullgraph, whatever cannot be compiled silently runs in eager mode.
+        self._compiled = torch.compile(_apply, backend=self._compile, fullgraph=True, dynamic=True)
+
+    def describe(self) -> dict[str, str]:
+        return {**super().describe(), "mode": "torch.compile(fullgraph=True, dynamic=True)"}
+
+    def prepare(self, call: Call) -> None:
+        if call.entry != self._entry:
+            self._entry = call.entry
+            torch._dynamo.reset()  # every call would otherwise try the guards of earlier entries
+        self._preparing = True
+        try:
+            with suppress(_Compiled):
+                self.run(call)
+        finally:
+            self._preparing = False
+
+    def _compile(self, graph: torch.fx.GraphModule, inputs: list[Any]) -> Callable[..., Any]:
+        """Inductor, with a record of what it generated and of when that runs."""
+        before = metrics.generated_kernel_count  # a hit in Inductor's cache adds to it as well
+        compiled: Any = compile_fx(graph, inputs)
+        kernels = metrics.generated_kernel_count - before
+
+        def counted(*arguments: Any) -> Any:
+            if self._preparing:
+                raise _Compiled
+            self._kernels_run += kernels
+            return compiled(*arguments)
+
+        return counted
+
+    def _compute(
+        self, operator: Operator, arguments: list[Any], attrs: dict[str, Any]
+    ) -> list[torch.Tensor]:
+        if operator is OPERATORS["Exp"] and attrs != {"base": -1, "scale": 1, "shift": 0}:
+            operator, arguments, attrs = _SCALED_EXP, _with_factors(*arguments, **attrs), {}
+        if self._preparing:
+            _raise_if_declined(operator, arguments, attrs)
+        self._kernels_run = 0
+        results = self._compiled(operator, arguments, attrs)
+        if not self._kernels_run and any(result.numel() for result in results):
+            raise Unsupported("Inductor generates no kernel for this, and leaves it to eager mode")
+        return results
+
+
+def _with_factors(x: torch.Tensor, base: float, scale: float, shift: float) -> list[torch.Tensor]:
+    factors = [scale, shift, 1 if base == -1 else math.log(base)]
+    return [x, x.new_tensor(factors, dtype=torch.promote_types(x.dtype, torch.float32))]
+
+
+def _raise_if_declined(operator: Operator, arguments: list[Any], attrs: dict[str, Any]) -> None:
+    """Tracing would turn Unsupported into an error of its own, so ask first, with no data."""
+    try:
+        operator(*tree_map_only(torch.Tensor, lambda x: x.to("meta"), arguments), **attrs)
+    except Unsupported:
+        raise
+    except Exception:  # if it is more than a want of data, the real call raises it too
+        return

@@ -1,0 +1,62 @@
+"""JAX's own operators, which XLA compiles once for each shape."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from opcert.backends.base import Backend, Unsupported
+from opcert.backends.jax.operators import OPERATORS
+from opcert.specs.call import Call
+from opcert.specs.entry import Entry
+
+#: How JAX says that an operator is not defined for a dtype.
+_NO_KERNEL = re.compile(r"does not accept dtype")
+
+
+class JaxBackend(Backend):
+    name = "jax"
+    _entry: Entry | None = None
+
+    def open(self, device: str | None, options: Mapping[str, str]) -> None:
+        jax.config.update("jax_enable_x64", True)  # or else int64 silently becomes int32
+        platform, _, index = (device or "").partition(":")
+        devices = {f"{i}": one for i, one in enumerate(jax.devices(platform or None))}
+        if (index := index or "0") not in devices:
+            raise ValueError(f"there is no {device}: JAX sees {len(devices)} of that kind")
+        self.device = devices[index]
+        self._label = f"{self.device.platform}:{index}"
+        self.shape_pool = int(options.get("shape_pool", 32))
+        if self.device.platform == "cpu":
+            # XLA computes with the CPU's flush-to-zero on. float16 escapes it, because it is
+            # widened to float32, where its subnormals are normal.
+            self.flushes_subnormals = ("bfloat16", "float32", "double")
+
+    def describe(self) -> dict[str, str]:
+        return {"device": self._label, "hardware": self.device.device_kind, "jax": jax.__version__}
+
+    def supports(self, entry: Entry) -> bool:
+        return entry.op in OPERATORS
+
+    def run(self, call: Call) -> Any:
+        if call.entry != self._entry:
+            self._entry = call.entry
+            jax.clear_caches()  # each shape holds over a megabyte, and the next entry has its own
+        operator, attrs = OPERATORS[call.op], dict(call.attrs)
+        arguments = [
+            array if array is None else array.tolist() if i in operator.on_host
+            else jax.device_put(array, self.device)
+            for i, array in enumerate(call.inputs)
+        ]  # fmt: skip
+        if operator.typed:
+            attrs["out_dtype"] = call.outputs[0].dtype
+        try:
+            with jax.default_device(self.device):
+                results = operator.function(*arguments, **attrs)
+        except TypeError as error:
+            if _NO_KERNEL.search(str(error)):
+                raise Unsupported(f"JAX: {error}") from None
+            raise
+        return [np.array(r) for r in (results if isinstance(results, list | tuple) else [results])]

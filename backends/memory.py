@@ -1,0 +1,54 @@
+"""The buffers in which a backend gets its inputs."""
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from opcert.specs.call import Layout
+from opcert.specs.dtypes import Array
+
+ALIGNMENT = 64
+#: Fills the margins and the gaps of a strided view. It makes a large number in every dtype.
+_CANARY = 0x77
+_MARGIN = bytes([_CANARY]) * ALIGNMENT
+
+
+class Staged:
+    """A writable copy of an input in its layout, aligned, between two margins of canaries."""
+
+    def __init__(self, values: Array, layout: Layout | None) -> None:
+        size = layout.span(values.shape) * values.itemsize if layout else values.nbytes
+        block = np.empty(size + 3 * ALIGNMENT, np.uint8)
+        start = -block.ctypes.data % ALIGNMENT + ALIGNMENT
+        self._before = block[start - ALIGNMENT : start]
+        self._memory = block[start : start + size]
+        self._after = block[start + size : start + size + ALIGNMENT]
+        self._before[:] = self._after[:] = _CANARY
+        if layout:
+            self._memory[:] = _CANARY
+            self.array = layout.view(self._memory, values)
+        else:
+            self.array = self._memory.view(values.dtype).reshape(values.shape)
+        self.array[...] = values
+        self._pristine = self._memory.copy() if layout else values.reshape(-1).view(np.uint8)
+
+    def overrun(self) -> str | None:
+        if self._before.tobytes() != _MARGIN:
+            return "before the start"
+        return "past the end" if self._after.tobytes() != _MARGIN else None
+
+    def first_change(self) -> int | None:
+        """The first element of the buffer that differs from what was put there."""
+        if self._memory.size < 1 << 16 and self._memory.tobytes() == self._pristine.tobytes():
+            return None
+        differs = self._memory != self._pristine
+        return int(differs.argmax()) // self.array.itemsize if differs.any() else None
+
+
+def flattened(array: Array) -> tuple[Array, tuple[int, ...]]:
+    """The memory from an array's first element to its last, and its strides in elements."""
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    if array.flags.c_contiguous:
+        return array.reshape(-1), strides
+    span = 1 + sum((size - 1) * stride for size, stride in zip(array.shape, strides, strict=True))
+    integers = array.view(f"u{array.itemsize}")  # as_strided does not know ml_dtypes' dtypes
+    return as_strided(integers, (span,), (array.itemsize,)).view(array.dtype), strides

@@ -1,0 +1,92 @@
+"""A shared library that implements opcert.h, as a backend."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import takewhile
+from pathlib import Path
+
+from opcert.backends.base import Backend, Unsupported
+from opcert.backends.native import abi
+from opcert.backends.native.buffers import Buffer, Region
+from opcert.backends.native.guarded_call import Trial
+from opcert.backends.native.library import library_at
+from opcert.backends.native.structs import call_struct, entry_struct
+from opcert.backends.native.trap import Trap
+from opcert.backends.outcome import BackendError, Outcome, Progress
+from opcert.specs.call import Case
+from opcert.specs.entry import Entry
+
+_MOST_ALIGNMENT = 4096  # the least page size, which is all that a guard is sure to be aligned to
+_MOST_OVER_READ = 1 << 20
+
+
+class NativeBackend(Backend):
+    """It lays out its own memory, so a host calls `execute` in place of `prepare` and `run`."""
+
+    alignment = 1
+    over_read = 0
+
+    def __init__(self, path: Path) -> None:
+        self._library = library_at(path.resolve())
+        stem = path.name.partition(".so")[0].removeprefix("lib")
+        self.name = abi.decoded(self._library.call("opcert_name")) or stem or path.name
+        self._regions = defaultdict[int, Region](Region)
+        self._trap = Trap()
+
+    def open(self, device: str | None, options: Mapping[str, str]) -> None:
+        pairs = [abi.Pair(abi.encoded(key), abi.encoded(value)) for key, value in options.items()]
+        status = self._library.status(
+            "opcert_open",
+            None if device is None else abi.encoded(device),
+            (abi.Pair * (len(pairs) + 1))(*pairs),
+        )
+        if status.code != abi.OK:
+            raise BackendError(status.failure("opcert_open"))
+        self._declare()
+
+    def _declare(self) -> None:
+        limits = dict.fromkeys(("max_rank", "max_elements", "shape_pool"), abi.NO_LIMIT)
+        said = abi.Declarations(alignment=1, degenerate_shapes=1, **limits)
+        self._library.call("opcert_declare", said)
+        if not (1 <= said.alignment <= _MOST_ALIGNMENT and said.alignment.bit_count() == 1):
+            raise BackendError(
+                f"alignment must be a power of two up to {_MOST_ALIGNMENT}, not {said.alignment}"
+            )
+        if not 0 <= said.over_read <= _MOST_OVER_READ:
+            raise BackendError(f"over_read must be 0 to {_MOST_OVER_READ}, not {said.over_read}")
+        flushes = [n for n, code in abi.DTYPE_CODES.items() if said.flushes_subnormals >> code & 1]
+        if len(flushes) != said.flushes_subnormals.bit_count():
+            raise BackendError("flushes_subnormals must be made of OPCERT_DTYPE_BIT(dtype) values")
+        self.alignment, self.over_read = said.alignment, said.over_read
+        self.strided, self.degenerate_shapes = bool(said.strided), bool(said.degenerate_shapes)
+        self.flushes_subnormals = flushes
+        for name in limits:
+            limit = getattr(said, name)
+            setattr(self, name, None if limit == abi.NO_LIMIT else limit)
+
+    def close(self) -> None:
+        self._library.call("opcert_close")
+
+    def describe(self) -> dict[str, str]:
+        listed = self._library.call("opcert_describe") or ()
+        pairs = takewhile(lambda pair: pair.key is not None, listed)
+        return {
+            **{abi.decoded(pair.key): abi.decoded(pair.value) for pair in pairs},
+            "interface": f"opcert.h version {abi.VERSION}",
+            "alignment": f"{self.alignment} bytes" if self.alignment > 1 else "one element",
+            "over_read": f"{self.over_read} bytes",
+        }
+
+    def supports(self, entry: Entry) -> bool:
+        try:
+            return bool(self._library.call("opcert_supports", entry_struct(entry)) != 0)
+        except Unsupported:
+            return False
+
+    def execute(self, case: Case, progress: Progress) -> Outcome:
+        call, operands = call_struct(case)
+        buffers = [
+            Buffer(operand, self._regions[i], self.alignment, self.over_read)
+            for i, operand in enumerate(operands)
+        ]
+        return Trial(self._library, self._trap, call, buffers, progress).outcome()

@@ -1,0 +1,154 @@
+"""Buffers that lie against a guard page, with canaries in whatever padding they need.
+
+| guard | ...  margin | data | padding | guard |     against the end
+| guard | data | margin  ...           | guard |     against the start
+"""
+
+import ctypes
+import mmap
+from enum import StrEnum
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from opcert.backends.native.structs import Operand, dense_strides
+from opcert.specs.call import Layout
+from opcert.specs.dtypes import Array
+
+PAGE = mmap.PAGESIZE
+_LEAST_GUARD = 1 << 24  # only address space, so it can be wide enough to catch a long stride
+_MARGIN = 1024
+_GAP = 0x77  # between the elements of a strided input: a large number in every dtype
+
+_LIBC = ctypes.CDLL(None, use_errno=True)
+_LIBC.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+_LIBC.memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
+
+
+class Side(StrEnum):
+    END = "past the end"
+    START = "before the start"
+
+
+class Fill(NamedTuple):
+    """The bytes that memory holds before a run.
+
+    The canaries differ, or a kernel that copied one element too many would leave no trace.
+    """
+
+    poison: int
+    input_canary: int
+    output_canary: int
+
+
+#: 0xFF makes a NaN in every float dtype, which spreads to whatever is computed from it. 0x76 makes
+#: large finite numbers, which a comparison cannot hide as it can a NaN, and has its last bit clear.
+FILLS = Fill(0xFF, 0xFF, 0xC3), Fill(0x76, 0x5C, 0x3A)
+
+
+def protect(address: int, size: int, access: int) -> None:
+    if _LIBC.mprotect(address, size, access):
+        raise OSError(ctypes.get_errno(), "mprotect failed on a guard page")
+
+
+class Region:
+    """Memory between two guards. It is kept from call to call, and replaced when too small."""
+
+    def __init__(self) -> None:
+        self.memory = np.zeros(0, np.uint8)
+        self.address = self.guard = 0
+
+    def reserve(self, size: int) -> None:
+        if size <= self.memory.size:
+            return
+        size = _round_up(max(size + size // 4, 1 << 16), PAGE)
+        guard = max(size, _LEAST_GUARD)
+        mapping = mmap.mmap(-1, size + 2 * guard, mmap.MAP_PRIVATE)
+        self.memory = np.frombuffer(mapping, np.uint8, size, guard)
+        self.address, self.guard = self.memory.ctypes.data, guard
+        protect(self.address - guard, guard, 0)
+        protect(self.address + size, guard, 0)
+
+    def guards(self, address: int) -> bool:
+        offset = address - self.address
+        return -self.guard <= offset < 0 or 0 <= offset - self.memory.size < self.guard
+
+
+class Buffer:
+    """One tensor's memory, from its first element to its last."""
+
+    def __init__(self, operand: Operand, region: Region, alignment: int, over_read: int) -> None:
+        self.operand, self.region, self.over_read = operand, region, over_read
+        self.width = operand.dtype.itemsize
+        #: The step in which the buffer can be moved.
+        self.grain = max(alignment, self.width)
+        self._image = None if operand.values is None else _image(operand, operand.values)
+        self._source = 0 if self._image is None else self._image.ctypes.data
+        self.size = prod(operand.shape) * self.width if self._image is None else self._image.size
+
+    def place(self, side: Side, fill: Fill, leeway: int = 0) -> None:
+        """Lay it afresh against one guard, or `leeway` bytes from it, a multiple of the grain."""
+        self.region.reserve(self.size + self.over_read + leeway + self.grain + _MARGIN)
+        memory = self.region.memory
+        if side is Side.END:
+            room = _round_up(self.size + self.over_read, self.grain) + leeway
+            start, before, after = memory.size - room, _MARGIN, room - self.size
+        else:
+            start, before, after = leeway, leeway, self.over_read + _MARGIN
+        end = start + self.size
+        self.address = self.operand.struct.data = self.region.address + start
+        self._data = memory[start:end]
+        #: The bytes between the data and the guard that it was laid against.
+        self.clearance = after if side is Side.END else before
+        self._canary = fill.output_canary if self._image is None else fill.input_canary
+        self._front, self._back = memory[start - before : start], memory[end : end + after]
+        self._front[:] = self._back[:] = self._canary
+        self._data[:] = fill.poison if self._image is None else self._image
+
+    def reach_of(self, address: int) -> tuple[Side, int]:
+        """How far outside the data a byte lies: 1 for the nearest."""
+        if address < self.address:
+            return Side.START, self.address - address
+        return Side.END, address - self.address - self.size + 1
+
+    def scribbles(self) -> dict[Side, int]:
+        """The reach of the farthest canary that has changed, on each side that has one."""
+        canary = bytes([self._canary])
+        front, back = self._front.tobytes().lstrip(canary), self._back.tobytes().rstrip(canary)
+        return {side: len(rest) for side, rest in ((Side.END, back), (Side.START, front)) if rest}
+
+    def first_change(self) -> int | None:
+        """The first element of an input's buffer that differs from what was put there."""
+        if self._image is None or not _LIBC.memcmp(self.address, self._source, self.size):
+            return None
+        return int((self._data != self._image).argmax()) // self.width
+
+    def holds(self, array: Array) -> bool:
+        return not _LIBC.memcmp(self.address, array.ctypes.data, self.size)
+
+    def contents(self) -> Array:
+        """A copy of an output."""
+        return self._data.copy().view(self.operand.dtype).reshape(self.operand.shape)
+
+    def poisoned(self, fill: Fill) -> Array:
+        """Marks the elements of an output that hold the poison, compared as bits."""
+        word = int.from_bytes(bytes([fill.poison]) * self.width)
+        marks: Array = self._data.view(f"u{self.width}") == np.array(word, f"u{self.width}")
+        return marks
+
+
+def _image(operand: Operand, values: Array) -> Array:
+    """The bytes of an input in its layout. A view's offset is dropped, or it would break both the
+    declared alignment and the fit against the guard."""
+    if operand.strides == dense_strides(operand.shape):
+        return values.ravel().view(np.uint8)
+    axes = zip(operand.shape, operand.strides, strict=True)
+    span = 1 + sum((size - 1) * stride for size, stride in axes)
+    image = np.full(span * values.itemsize, _GAP, np.uint8)
+    Layout(operand.strides).view(image, values)[...] = values
+    return image
+
+
+def _round_up(size: int, step: int) -> int:
+    return -(-size // step) * step

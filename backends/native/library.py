@@ -1,0 +1,96 @@
+"""Loading a shared library, and calling it without letting it change this process's arithmetic."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from opcert.backends.native import abi
+from opcert.backends.outcome import BackendError
+
+_LIBM = ctypes.CDLL("libm.so.6")  # musl answers to this name too
+_Environment = ctypes.c_uint64 * 16  # room for any fenv_t; x86-64's, of 32 bytes, is the largest
+
+
+class Status(NamedTuple):
+    code: int
+    message: str
+
+    def failure(self, function: str) -> str:
+        what = "failed" if self.code == abi.FAILED else f"returned status {self.code}"
+        return f"{function} {what}: {self.message}" if self.message else f"{function} {what}"
+
+
+class Library:
+    """It has a floating-point environment of its own.
+
+    One that was linked with -ffast-math turns on flush-to-zero as it loads. That must hold for its
+    kernels, as it will for its users, and under --in-process it must not reach the reference.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._ours, self._theirs = _Environment(), _Environment()
+        _LIBM.fegetenv(self._theirs)
+        try:
+            handle = self._within(ctypes.CDLL, str(path))
+        except OSError as error:
+            raise BackendError(_why_not_loaded(path, error)) from None
+        self._functions = {name: getattr(handle, name, None) for name in abi.FUNCTIONS}
+        for name, (result, *parameters) in abi.FUNCTIONS.items():
+            if function := self._functions[name]:
+                function.restype, function.argtypes = result, parameters
+        self._require("opcert_abi_version")
+        if (version := self.call("opcert_abi_version")) != abi.VERSION:
+            raise BackendError(
+                f"it implements version {version} of opcert.h, and this opcert has version "
+                f"{abi.VERSION}; build it with the header that `opcert header` names"
+            )
+        self._require("opcert_run")
+
+    def has(self, name: str) -> bool:
+        return self._functions[name] is not None
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        """None if the library leaves the function out."""
+        function = self._functions[name]
+        return self._within(function, *arguments) if function else None
+
+    def status(self, name: str, *arguments: Any) -> Status:
+        """Call a function whose last parameter is a message."""
+        message = ctypes.create_string_buffer(abi.MESSAGE_SIZE)
+        code = self.call(name, *arguments, message) or abi.OK
+        return Status(code, abi.decoded(message.value))
+
+    def _require(self, name: str) -> None:
+        if not self.has(name):
+            raise BackendError(
+                f"it does not export {name}; define that function in a file that includes opcert.h "
+                "(`opcert header` says where it is)"
+            )
+
+    def _within(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        _LIBM.fegetenv(self._ours)
+        try:
+            _LIBM.fesetenv(self._theirs)
+            return function(*arguments)
+        finally:
+            _LIBM.fegetenv(self._theirs)
+            _LIBM.fesetenv(self._ours)
+
+
+@cache
+def library_at(path: Path) -> Library:
+    """One for each file, as a second dlopen would not run the constructors again."""
+    return Library(path)
+
+
+def _why_not_loaded(path: Path, error: OSError) -> str:
+    try:
+        with path.open("rb") as file:
+            is_elf = file.read(4) == b"\x7fELF"
+    except OSError as unreadable:
+        return f"{path}: {unreadable.strerror}"
+    if is_elf:
+        return str(error)  # the loader names the missing symbol or dependency
+    return f"{path} is not a shared library; build one with cc -shared -fPIC"

@@ -1,0 +1,139 @@
+"""Catching a kernel at a guard page.
+
+A handler for SIGSEGV notes the address, opens that one page and lets the kernel go on. It opens the
+page for reading first. If the same thread faults there again, the access is a write: this tells
+reads from writes without decoding any processor's registers.
+
+The handler is Python, through ctypes, so opcert needs no compiler. That is sound because the fault
+is synchronous, and a kernel runs without the interpreter's lock.
+"""
+
+import ctypes
+import mmap
+import os
+import signal
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from opcert.backends.native.buffers import PAGE, Buffer, Side, protect
+
+#: A kernel that opens more than this many bytes of guards is running away, and is left to die.
+_MOST_OPENED = 1 << 20
+_SA_SIGINFO = 4  # <signal.h>
+
+
+class _Info(ctypes.Structure):
+    """The head of siginfo_t."""
+
+    _fields_ = (
+        ("signal", ctypes.c_int),
+        ("errno", ctypes.c_int),
+        ("code", ctypes.c_int),  # positive for a fault; otherwise someone sent the signal
+        ("address", ctypes.c_size_t),
+    )
+
+
+_Handler = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.POINTER(_Info), ctypes.c_void_p)
+
+
+class _Action(ctypes.Structure):
+    """struct sigaction, as glibc and musl have it on x86-64, AArch64, POWER and RISC-V."""
+
+    _fields_ = (
+        ("handler", _Handler),
+        ("mask", ctypes.c_uint64 * 16),
+        ("flags", ctypes.c_int),
+        ("restorer", ctypes.c_void_p),
+    )
+
+
+_sigaction = ctypes.CDLL(None).sigaction
+
+
+class Overrun(NamedTuple):
+    buffer: Buffer
+    side: Side
+    wrote: bool
+    #: The kernel went at least this many bytes outside the data.
+    reach: int
+    #: And at most this many, where that is known.
+    most: int | None = None
+
+    def __str__(self) -> str:
+        if self.most is None:
+            count = f"at least {self.reach:,}"
+        else:
+            count = f"{self.reach:,}" + (f" to {self.most:,}" if self.most > self.reach else "")
+        unit = "byte" if (self.most or self.reach) == 1 else "bytes"
+        verb = "wrote" if self.wrote else "read"
+        words = f"{verb} {count} {unit} {self.side} of {self.buffer.operand.label}"
+        if self.side is Side.END and not self.wrote and self.buffer.over_read:
+            return f"{words}, with over_read = {self.buffer.over_read}"
+        return words
+
+
+class Overruns(dict[tuple[Buffer, Side], Overrun]):
+    """The worst at each end of each buffer: any write, or else the farthest read."""
+
+    def add(self, new: Overrun) -> None:
+        known = self.get((new.buffer, new.side))
+        if known is None or (new.wrote, new.reach) > (known.wrote, known.reach):
+            self[new.buffer, new.side] = new
+
+    def __str__(self) -> str:
+        return "; ".join(map(str, sorted(self.values(), key=lambda overrun: not overrun.wrote)))
+
+
+class Trap:
+    def __init__(self) -> None:
+        self._ours, self._before = _Action(_Handler(self._handle), flags=_SA_SIGINFO), _Action()
+        self._lock = threading.Lock()  # a kernel's threads may fault together
+
+    def watch(
+        self, run: Callable[[], Any], buffers: Sequence[Buffer], warn: Callable[[Overruns], None]
+    ) -> tuple[Any, Overruns]:
+        """Run a kernel. `warn` hears of each fault at once, since the kernel may never return."""
+        self._buffers, self._warn, self._overruns = buffers, warn, Overruns()
+        #: For each open page, the threads that have faulted on it.
+        self._opened: dict[int, set[int]] = {}
+        _sigaction(signal.SIGSEGV, ctypes.byref(self._ours), ctypes.byref(self._before))
+        try:
+            return run(), self._overruns
+        finally:
+            self._stand_down()
+            for page in self._opened:
+                protect(page, PAGE, 0)
+
+    def _stand_down(self) -> None:
+        _sigaction(signal.SIGSEGV, ctypes.byref(self._before), None)
+
+    def _handle(self, number: int, info: Any, context: int) -> None:
+        faulted, opened = info.contents.code > 0, False
+        try:
+            with self._lock:
+                opened = faulted and self._open(info.contents.address)
+        finally:
+            if not opened:  # the instruction will fault again, and meet the usual handler
+                self._stand_down()
+            if not faulted:
+                signal.pthread_kill(threading.get_ident(), number)
+
+    def _open(self, address: int) -> bool:
+        buffer = next((b for b in self._buffers if b.region.guards(address)), None)
+        if buffer is None:
+            if address:  # x86-64 gives 0 for any malformed pointer, so 0 says nothing
+                os.write(2, b"The fault was at %#x, which is near no tensor.\n" % address)
+            return False
+        page, thread = address - address % PAGE, threading.get_ident()
+        threads = self._opened.setdefault(page, set())
+        side, reach = buffer.reach_of(address)
+        wrote = thread in threads
+        self._overruns.add(Overrun(buffer, side, wrote, reach))
+        self._warn(self._overruns)
+        if len(self._opened) * PAGE > _MOST_OPENED:
+            return False
+        if wrote or not threads:
+            protect(page, PAGE, mmap.PROT_READ | (mmap.PROT_WRITE if wrote else 0))
+        threads.add(thread)
+        return True

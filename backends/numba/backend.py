@@ -1,0 +1,110 @@
+"""JIT kernels for the five bundled operators, compiled by Numba."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numba
+import numpy as np
+
+from opcert.backends.base import Backend
+from opcert.backends.memory import flattened
+from opcert.backends.numba import kernels
+from opcert.specs.call import Call
+from opcert.specs.dtypes import DTYPES, Array, DType
+from opcert.specs.entry import Entry
+
+_CONVERSIONS = {
+    DTYPES["float16"]: (kernels.from_float16, kernels.to_float16),
+    DTYPES["bfloat16"]: (kernels.from_bfloat16, kernels.to_bfloat16),
+}
+
+
+def _gathered(x: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
+    out, words = np.empty(math.prod(shape), x.dtype), f"u{x.itemsize}"
+    sizes, steps = np.array(shape or [1], np.int64), np.array(strides or [0], np.int64)
+    kernels.gather(flattened(x)[0].view(words), sizes, steps, out.view(words))
+    return out
+
+
+def _broadcast(x: Array, shape: Sequence[int]) -> Array:
+    """x spread over `shape`, flat and contiguous."""
+    steps = [step if size > 1 else 0 for size, step in zip(x.shape, flattened(x)[1], strict=True)]
+    return _gathered(x, shape, [0] * (len(shape) - x.ndim) + steps)
+
+
+def _load(x: Array, shape: Sequence[int] | None = None) -> Array:
+    """An input as kernels compute on it: flat, with 16-bit floats widened to float32."""
+    flat = _broadcast(x, x.shape if shape is None else shape)
+    if x.dtype not in _CONVERSIONS:
+        return flat
+    wide = np.empty(flat.size, np.float32)
+    _CONVERSIONS[x.dtype][0](flat.view(np.uint16), wide.view(np.uint32))
+    return wide
+
+
+def _store(result: Array, dtype: DType) -> Array:
+    if dtype not in _CONVERSIONS:
+        return result
+    narrow = np.empty(result.size, dtype)
+    _CONVERSIONS[dtype][1](result.view(np.uint32), narrow.view(np.uint16))
+    return narrow
+
+
+def _exp(x: Array, base: float, scale: float, shift: float) -> Array:
+    values = _load(x)
+    factors = np.array([1 if base == -1 else math.log(base), scale, shift], values.dtype)
+    kernels.exp(values, *factors, values)
+    return _store(values, x.dtype)
+
+
+def _round(x: Array, decimals: int) -> Array:
+    values = _load(x)
+    if values.dtype.kind == "f":
+        kernels.round_floats(values, values.dtype.type(10.0 ** abs(decimals)), decimals > 0, values)
+    elif decimals < 0:
+        kernels.round_integers(values, 10**-decimals, values)
+    return _store(values, x.dtype)
+
+
+def _addr(x1: Array, x2: Array, x3: Array, beta: Array, alpha: Array) -> Array:
+    values = _load(x1, (x2.size, x3.size))
+    kernels.addr(values, _load(x2), _load(x3), _load(beta)[0], _load(alpha)[0], values)
+    return _store(values, x1.dtype)
+
+
+def _expand(x: Array, shape: Array) -> Array:
+    own = [1] * (shape.size - x.ndim) + list(x.shape)
+    sizes = [max(pair) for pair in zip(own, shape.tolist(), strict=True)]
+    return _broadcast(x, sizes)
+
+
+def _transpose(x: Array, perm: Array) -> Array:
+    strides = flattened(x)[1]
+    return _gathered(x, [x.shape[axis] for axis in perm], [strides[axis] for axis in perm])
+
+
+_OPERATORS: dict[str, Any] = {
+    "Exp": _exp,
+    "Round": _round,
+    "Addr": _addr,
+    "Expand": _expand,
+    "Transpose": _transpose,
+}
+_ARITHMETIC = {"float16", "bfloat16", "float32", "bool", "int8", "uint8", "int16", "int32"}
+
+
+class NumbaBackend(Backend):
+    name = "numba"
+    strided = True
+
+    def describe(self) -> dict[str, str]:
+        return {"device": "cpu", "numba": numba.__version__}
+
+    def supports(self, entry: Entry) -> bool:
+        if entry.op in ("Expand", "Transpose"):
+            return True
+        return entry.op in _OPERATORS and len(entry.dtypes) == 1 and entry.dtypes[0] in _ARITHMETIC
+
+    def run(self, call: Call) -> Any:
+        return _OPERATORS[call.op](*call.inputs, **call.attrs).reshape(call.outputs[0].shape)

@@ -1,0 +1,98 @@
+"""ONNX Runtime's own kernels, each reached through a small model."""
+
+import ctypes
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidGraph, NotImplemented
+
+from opcert.backends.base import Backend, Unsupported
+from opcert.backends.onnxruntime.graph import OPSET, Graph, element_type, traced
+from opcert.backends.onnxruntime.operators import OPERATORS
+from opcert.specs.call import Call
+from opcert.specs.dtypes import Array
+from opcert.specs.entry import Entry
+
+_CPU = "CPUExecutionProvider"
+#: How ONNX Runtime says that it has no kernel for a dtype, or that ONNX defines none.
+_NO_KERNEL = re.compile(
+    r"Could not find an implementation for (\w+)|Type Error: .* of operator \((\w+)\)"
+)
+
+
+class OnnxRuntimeBackend(Backend):
+    name = "onnxruntime"
+
+    def open(self, device: str | None, options: Mapping[str, str]) -> None:
+        kind, _, index = (device or "cpu").lower().partition(":")
+        available = {
+            provider.removesuffix("ExecutionProvider").lower(): provider
+            for provider in onnxruntime.get_available_providers()
+        }
+        if kind not in available:
+            raise ValueError(f"this ONNX Runtime has no {kind} provider: {', '.join(available)}")
+        self._device, self._provider = (device or "cpu").lower(), available[kind]
+        self._provider_options = {"device_id": index} if index else {}
+        self._session = lru_cache(maxsize=64)(self._build)
+
+    def describe(self) -> dict[str, str]:
+        return {
+            "device": self._device,
+            "provider": self._provider,
+            "onnxruntime": onnxruntime.__version__,
+            "opset": str(OPSET),
+        }
+
+    def supports(self, entry: Entry) -> bool:
+        # ONNX Runtime has no complex tensors.
+        return entry.op in OPERATORS and "complex64" not in entry.dtypes
+
+    def prepare(self, call: Call) -> None:
+        self._session(_graph_of(call)[0])
+
+    def run(self, call: Call) -> Any:
+        graph, feeds = _graph_of(call)
+        values = {name: _to_value(array) for name, array in feeds.items()}
+        results = self._session(graph).run_with_ort_values(list(graph.outputs), values)
+        return [_to_numpy(result) for result in results]
+
+    def _build(self, graph: Graph) -> Any:
+        settings = onnxruntime.SessionOptions()
+        settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if self._provider != _CPU:  # or else the CPU's kernels would pass in the device's name
+            settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        providers = [(self._provider, self._provider_options)]
+        try:
+            session = onnxruntime.InferenceSession(
+                graph.serialised(), settings, providers, enable_fallback=False
+            )
+        except (InvalidGraph, NotImplemented) as error:
+            if lacking := _NO_KERNEL.search(str(error)):
+                op_type = lacking[1] or lacking[2]
+                raise Unsupported(f"ONNX Runtime has no {op_type} for this dtype") from None
+            raise
+        if self._provider not in session.get_providers():
+            raise RuntimeError(f"{self._provider} did not load")
+        return session
+
+
+def _graph_of(call: Call) -> tuple[Graph, dict[str, Array]]:
+    return traced(OPERATORS[call.op](*call.inputs, **call.attrs), len(call.outputs))
+
+
+# ONNX Runtime's NumPy bridge knows neither bfloat16 nor float8, so every dtype crosses as bytes.
+def _to_value(array: Array) -> Any:
+    words = array.view(f"u{array.itemsize}")
+    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(words, element_type(array.dtype))
+
+
+def _to_numpy(value: Any) -> Array:
+    array = np.empty(value.shape(), onnx.helper.tensor_dtype_to_np_dtype(value.element_type()))
+    if array.size:
+        ctypes.memmove(array.ctypes.data, value.data_ptr(), array.nbytes)
+    return array

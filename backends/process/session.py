@@ -1,0 +1,224 @@
+"""A backend in a child process, which may crash, hang or scribble without harming the run."""
+
+import fcntl
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from opcert.backends.outcome import BackendError, Declared, Ending, Identity, Outcome
+from opcert.backends.process import supervisor
+from opcert.backends.process.child import SHOW_STACK, Reply, Request
+from opcert.backends.process.shared_memory import Arena
+from opcert.backends.session.base import Driver, Launch
+from opcert.specs.call import Case
+from opcert.specs.entry import Entry
+
+_LOG_TAIL = 3000  # bytes of the child's output that a failure keeps
+_LOG_LIMIT = 1 << 24
+_GRACE = 10  # seconds that a backend has to close
+_OWN_CODE = (Path(__file__).parents[1] / name for name in ("native", "process", "session"))
+_NOISE = ("Extension modules:", '  File "<frozen', *(f'  File "{path}/' for path in _OWN_CODE))
+
+
+class _Lost(Exception):
+    """The child has died, or has been killed for hanging."""
+
+    def __init__(self, ending: Ending, message: str, log: str) -> None:
+        self.outcome = Outcome(ending, message=message, log=log)
+
+
+class Isolated(Driver):
+    def __init__(self, launch: Launch) -> None:
+        super().__init__(launch)
+        self._inputs, self._outputs = Arena(), Arena()
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (lives as we do)
+        fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)  # so that it can be emptied in use
+        self._connection: Connection | None = None
+        self._identity: Identity | None = None
+        self._declared: Declared | None = None
+        self._entry: Entry | None = None
+        self._busy = False
+        self._start_supervisor()
+
+    def _start_supervisor(self) -> None:
+        self._control, theirs = socket.socketpair()
+        fds = theirs.fileno(), self._inputs.fd, self._outputs.fd
+        with theirs:
+            self._supervisor = subprocess.Popen(
+                # -u keeps what a kernel printed just before it crashed, C's stdout included.
+                [sys.executable, "-P", "-u", "-m", supervisor.__name__, *map(str, fds)],
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=fds,
+                start_new_session=True,  # Ctrl-C must not look like a kernel's crash
+                # Idle OpenMP threads would otherwise spin on the cores that other workers need.
+                env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
+            )
+
+    def identify(self) -> Identity:
+        if self._identity is None:
+            self._fork()
+            arguments = self.launch.target, self.launch.folder
+            self._identity = self._ask("cannot be imported", Request.LOAD, *arguments)
+        assert self._identity
+        return self._identity
+
+    def open(self) -> Declared:
+        if self._declared is None:
+            self.identify()
+            arguments = self.launch.device, dict(self.launch.options)
+            self._declared = self._ask("cannot be started", Request.OPEN, *arguments)
+        assert self._declared
+        return self._declared
+
+    def supports(self, entry: Entry) -> bool:
+        self.open()
+        return bool(self._ask("failed in supports()", Request.SUPPORTS, entry))
+
+    def run(self, case: Case, timeout: float | None = None) -> Outcome:
+        self.open()
+        call, places = case.call, self._inputs.write(case.call.inputs)
+        entry, self._entry = (None if call.entry is self._entry else call.entry), call.entry
+        arguments = entry, places, call.attrs, call.outputs, case.layouts, case.counts
+        try:
+            outcome, stored = self._exchange(Request.RUN, arguments, timeout or self.launch.timeout)
+        except _Lost as lost:
+            return lost.outcome
+        outputs = tuple(array.copy() for array in self._outputs.read(stored) if array is not None)
+        result: Outcome = replace(outcome, outputs=outputs)
+        if result.ending.spoils:
+            result = replace(result, log=self._tail() + result.log)
+            self.reset()
+        elif os.fstat(self._log.fileno()).st_size > _LOG_LIMIT:
+            self._log.truncate(0)
+        return result
+
+    def reset(self) -> None:
+        if self._connection is None:
+            return
+        if self._declared and not self._busy:
+            with suppress(OSError):
+                self._connection.send((Request.CLOSE, ()))
+                select.select([self._control], [], [], _GRACE)
+        self._kill()
+
+    def close(self) -> None:
+        try:
+            self.reset()
+        finally:
+            self._control.close()
+            self._supervisor.kill()
+            self._supervisor.wait()
+            for resource in (self._inputs, self._outputs, self._log):
+                resource.close()
+
+    def _fork(self) -> None:
+        self.reset()
+        if self._supervisor.poll() is not None:
+            self._control.close()
+            self._start_supervisor()
+        self._log.truncate(0)
+        ours, theirs = socket.socketpair()
+        with theirs, suppress(OSError):
+            socket.send_fds(self._control, [supervisor.START], [theirs.fileno()])
+        self._connection = Connection(ours.detach())
+        self._poll = select.poll()
+        for fd in (self._connection, self._control):
+            self._poll.register(fd, select.POLLIN)
+        self._pid = self._number()
+
+    def _number(self) -> int | None:
+        """The supervisor's next message, or None if it has gone."""
+        with suppress(OSError):
+            if data := self._control.recv(supervisor.NUMBER.size, socket.MSG_WAITALL):
+                return int(supervisor.NUMBER.unpack(data)[0])
+        self._supervisor.wait()
+        return None
+
+    def _kill(self) -> int | None:
+        """End the child if it has not ended, and give its exit code."""
+        assert self._connection
+        connection, self._connection = self._connection, None
+        self._identity = self._declared = self._entry = None
+        self._busy = False
+        self.generation += 1
+        with suppress(OSError):
+            self._control.sendall(supervisor.KILL)
+        code = self._number()
+        connection.close()
+        return code
+
+    def _ask(self, what: str, request: Request, *arguments: Any) -> Any:
+        try:
+            return self._exchange(request, arguments, self.launch.compile_timeout)
+        except _Lost as lost:
+            message = f"{what}: {lost.outcome.message}\n{lost.outcome.log}"
+            raise BackendError(message.strip()) from None
+        except BackendError:
+            self.reset()
+            raise
+
+    def _exchange(self, request: Request, arguments: tuple[Any, ...], timeout: float) -> Any:
+        assert self._connection
+        limit, doing, self._busy = timeout, "no answer", True
+        overrun = None
+
+        def lost(ending: Ending, message: str) -> _Lost:
+            if overrun:
+                ending, message = Ending.OUT_OF_BOUNDS, f"{overrun}; then {message}"
+            return _Lost(ending, message, self._tail())
+
+        try:
+            self._connection.send((request, arguments))
+            while ready := dict(self._poll.poll(min(limit * 1000, 2**31 - 1))):
+                if self._connection.fileno() not in ready:
+                    raise EOFError  # the child has ended, and something it forked holds its socket
+                reply, answer = self._connection.recv()
+                if reply is Reply.COMPILING:
+                    limit = self.launch.compile_timeout if answer else timeout
+                    doing = "still compiling" if answer else "no answer"
+                    continue
+                if reply is Reply.OVERRAN:
+                    overrun = answer
+                    continue
+                self._busy = False
+                if reply is Reply.ERROR:
+                    raise BackendError(answer)
+                return answer
+        except (EOFError, OSError):
+            select.select([self._control], [], [], 1)  # let it finish dying, for its true exit code
+            raise lost(Ending.CRASH, _cause(self._kill())) from None
+        with suppress(ProcessLookupError):
+            if self._pid:
+                os.kill(self._pid, SHOW_STACK)
+                time.sleep(0.05)
+        self._kill()
+        raise lost(Ending.TIMEOUT, f"{doing} after {limit:g} s")
+
+    def _tail(self) -> str:
+        """The last that the child printed, without what Python adds about opcert's own frames."""
+        size = os.fstat(self._log.fileno()).st_size
+        data = os.pread(self._log.fileno(), 4 * _LOG_TAIL, max(size - 4 * _LOG_TAIL, 0))
+        lines = data.decode(errors="replace").splitlines(keepends=True)
+        kept = (line for line in lines if line.strip() and not line.startswith(_NOISE))
+        return "".join(kept)[-_LOG_TAIL:]
+
+
+def _cause(code: int | None) -> str:
+    if code is None:
+        return "the process was lost, together with its supervisor"
+    if code >= 0:
+        return f"the process exited with status {code}"
+    names = {int(number): number.name for number in signal.Signals}
+    return f"the process was killed by {names.get(-code, -code)} ({signal.strsignal(-code)})"

@@ -1,0 +1,63 @@
+"""The process between a worker and its backend. It never runs a backend's code itself.
+
+It forks a fresh child on request, which costs milliseconds where a new interpreter would cost
+hundreds, and reports how the child ended. When the worker goes, even by SIGKILL, it kills the
+child and all that the child started: a child that hangs in native code could not notice that.
+"""
+
+import ctypes
+import os
+import resource
+import select
+import signal
+import socket
+import struct
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from opcert.backends.process.child import serve
+from opcert.backends.process.shared_memory import Arena
+
+#: A worker sends START with the child's socket, or KILL. It gets the pid, and later the exit code.
+START, KILL = b"s", b"k"
+NUMBER = struct.Struct("i")
+
+_PR_SET_PDEATHSIG = 1  # <linux/prctl.h>
+
+
+def main(control_fd: int, inputs_fd: int, outputs_fd: int) -> None:
+    # A run may crash thousands of times. To get a core file, replay with --in-process.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    control = socket.socket(fileno=control_fd)
+    with suppress(ConnectionError):
+        while (message := socket.recv_fds(control, 1, 1))[0]:
+            if message[0] != START:
+                continue  # a KILL that crossed with the child's own end
+            (channel,) = message[1]
+            if (pid := os.fork()) == 0:
+                control.close()
+                os.setpgid(0, 0)
+                ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+                for fd in (channel, inputs_fd, outputs_fd):
+                    os.set_inheritable(fd, False)
+                serve(Connection(channel), Arena(inputs_fd), Arena(outputs_fd))
+                return
+            os.close(channel)
+            control.sendall(NUMBER.pack(pid))
+            control.sendall(NUMBER.pack(_watch(pid, control)))
+
+
+def _watch(pid: int, control: socket.socket) -> int:
+    """Wait for the child to end, or for any word from the worker. Gives the child's exit code."""
+    ended = os.WEXITED | os.WNOHANG | os.WNOWAIT  # it stays a zombie, so its pid is not reused
+    while not os.waitid(os.P_PID, pid, ended) and not select.select([control], [], [], 0.02)[0]:
+        pass
+    os.kill(pid, signal.SIGKILL)
+    with suppress(ProcessLookupError):
+        os.killpg(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,92 @@
+"""From what the user typed to a backend."""
+
+import importlib
+import importlib.util
+import re
+import sys
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+
+from opcert.backends.base import Backend
+from opcert.backends.builtin import BUILTINS
+from opcert.backends.native.backend import NativeBackend
+from opcert.backends.outcome import BackendError
+from opcert.specs.errors import unknown
+
+ENTRY_POINTS = "opcert.backends"
+_LIBRARY = re.compile(r"\.so(\.\d+)*$")
+
+
+def load(target: str, folder: Path) -> Backend:
+    """Import and build a backend, looking in `folder`. This runs the backend's own code."""
+    if _is_library(target):
+        # By its full path, as the loader would look for a bare name among the system's libraries.
+        return NativeBackend(_existing(folder / Path(target).expanduser()))
+    source, _, name = _definition(target).rpartition(":")
+    if _LIBRARY.search(source):
+        raise BackendError(f"a shared library is named by its path alone, as in {source}")
+    if source.endswith(".py"):
+        module = _from_file(_existing(folder / Path(source).expanduser()), folder)
+    else:
+        _search(folder)
+        module = importlib.import_module(source)
+    if not hasattr(module, name):
+        classes = [n for n, value in vars(module).items() if _is_backend(value) and n != "Backend"]
+        raise BackendError(unknown("class", name, classes))
+    cls = getattr(module, name)
+    if not _is_backend(cls):
+        raise BackendError(f"{name} is not a subclass of opcert.backends.Backend")
+    if cls.run is Backend.run:
+        raise BackendError(f"{name} does not define run(self, call)")
+    backend: Backend = cls()
+    return backend
+
+
+def _is_library(target: str) -> bool:
+    """By its suffix, or else because it is a path that names no Python."""
+    other_path = "/" in target and ":" not in target and not target.endswith(".py")
+    return other_path or bool(_LIBRARY.search(target))
+
+
+def _definition(target: str) -> str:
+    if builtin := BUILTINS.get(target):
+        if builtin.missing:
+            raise BackendError(f"{builtin.missing[0]} is not installed; {builtin.how_to_install}")
+        return builtin.defined_as
+    if target.endswith(".py"):
+        raise BackendError(f"name the class too, as in {target}:MyBackend")
+    if ":" in target:
+        return target
+    points = {p.name: f"{p.module}:{p.attr}" for p in entry_points(group=ENTRY_POINTS)}
+    if target not in points:
+        raise BackendError(
+            f"{unknown('backend', target, [*BUILTINS, *points])} "
+            "(your own is package.module:Class, path/to/file.py:Class or path/to/library.so)"
+        )
+    return points[target]
+
+
+def _is_backend(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, Backend)
+
+
+def _search(*folders: Path) -> None:
+    # Last, so that a file called torch.py or numba.py does not hide the framework.
+    sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
+
+
+def _existing(path: Path) -> Path:
+    if not path.is_file():
+        raise BackendError(f"there is no file {path}")
+    return path
+
+
+def _from_file(path: Path, folder: Path) -> ModuleType:
+    _search(path.parent, folder)
+    name = f"opcert_backend_{path.stem}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader  # as for any path that ends in .py
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,72 @@
+"""PyTorch's own operators, on any device that PyTorch or one of its plugins knows."""
+
+import importlib.util
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from opcert.backends.base import Backend, Unsupported
+from opcert.backends.torch.operators import OPERATORS, Operator
+from opcert.backends.torch.tensors import DeviceInput, to_numpy, torch_dtype
+from opcert.specs.call import Call
+from opcert.specs.entry import Entry
+
+#: How PyTorch's dispatch macros say that an operator has no kernel for a dtype.
+_NO_KERNEL = re.compile(r"not implemented for '\w+'")
+
+
+class TorchBackend(Backend):
+    name = "torch"
+    strided = True
+    device = torch.device("cpu")
+
+    def open(self, device: str | None, options: Mapping[str, str]) -> None:
+        kind = (device or "cpu").partition(":")[0]
+        if plugin := options.get("plugin"):
+            importlib.import_module(plugin)
+        elif not hasattr(torch, kind) and importlib.util.find_spec(f"torch_{kind}"):
+            importlib.import_module(f"torch_{kind}")  # torch_npu, torch_mlu, torch_musa
+        self.device = torch.device(device or "cpu")
+        torch.ones(1, device=self.device).cpu()  # a missing device fails here, once
+
+    def describe(self) -> dict[str, str]:
+        module = getattr(torch, self.device.type, None)
+        if self.device.type == "cpu":
+            hardware = torch.backends.cpu.get_cpu_capability()
+        else:
+            hardware = getattr(module, "get_device_name", lambda _: "unknown")(self.device)
+        return {"device": str(self.device), "hardware": hardware, "torch": torch.__version__}
+
+    def supports(self, entry: Entry) -> bool:
+        return entry.op in OPERATORS
+
+    def run(self, call: Call) -> Any:
+        operator = OPERATORS[call.op]
+        held = {
+            i: DeviceInput(array, self.device)
+            for i, array in enumerate(call.inputs)
+            if array is not None and i not in operator.on_host
+        }
+        arguments = [
+            held[i].tensor if i in held else None if array is None else array.tolist()
+            for i, array in enumerate(call.inputs)
+        ]
+        attrs = dict(call.attrs)
+        if operator.typed:
+            attrs["out_dtype"] = torch_dtype(call.outputs[0].dtype)
+        try:
+            results = self._compute(operator, arguments, attrs)
+        except RuntimeError as error:  # NotImplementedError is one
+            if _NO_KERNEL.search(str(error)):
+                raise Unsupported(f"PyTorch: {str(error).splitlines()[0]}") from None
+            raise
+        for one in held.values():
+            one.copy_back()
+        return [to_numpy(result) for result in results]
+
+    def _compute(
+        self, operator: Operator, arguments: list[Any], attrs: dict[str, Any]
+    ) -> list[torch.Tensor]:
+        return operator(*arguments, **attrs)

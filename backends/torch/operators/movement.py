@@ -1,0 +1,98 @@
+"""Operators that move or select data. A dynamic input arrives as several arguments."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from opcert.backends.torch.operators.operator import Operator
+
+Paddings = list[list[int]]
+
+_MOST_REFLECTED = 3  # PyTorch reflects the last one, two or three axes of a batch
+
+
+def broadcast_to(x: Tensor, shape: list[int]) -> Tensor:
+    new = len(shape) - x.dim()  # PyTorch takes no -1 on a new axis
+    return x.broadcast_to([1 if i < new and n == -1 else n for i, n in enumerate(shape)])
+
+
+def slice_(x: Tensor, offsets: list[int], size: list[int]) -> Tensor:
+    for axis, (at, n) in enumerate(zip(offsets, size, strict=True)):
+        x = x.narrow(axis, at, x.shape[axis] - at if n == -1 else n)
+    return x
+
+
+def last_axis_first(paddings: Paddings) -> list[int]:
+    return [amount for pair in paddings[::-1] for amount in pair]
+
+
+def pad(x: Tensor, paddings: Paddings, constant: Any = None) -> Tensor:
+    # functional.pad calls this kernel too, but takes its value as a double, which int64 is not.
+    value = constant[0] if isinstance(constant, list) else 0 if constant is None else constant
+    return torch.constant_pad_nd(x, last_axis_first(paddings), value)
+
+
+def mirror_pad(x: Tensor, paddings: Paddings, mode: str) -> Tensor:
+    shape = [size + sum(pair) for size, pair in zip(x.shape, paddings, strict=True)]
+    if 0 in shape:  # which PyTorch refuses by definition
+        return x.new_empty(shape)
+    axes = [axis for axis, pair in enumerate(paddings) if pair != [0, 0]] or [0]
+    if mode == "SYMMETRIC":
+        for axis in axes:
+            x = symmetric(x, axis, *paddings[axis])
+        return x
+    for start in range(0, len(axes), _MOST_REFLECTED):
+        x = reflected(x, axes[start : start + _MOST_REFLECTED], paddings)
+    return x
+
+
+def reflected(x: Tensor, axes: list[int], paddings: Paddings) -> Tensor:
+    last = list(range(-len(axes), 0))
+    moved = x.movedim(axes, last)
+    batch, matrix = moved.shape[: last[0]], moved.shape[last[0] :]
+    amounts = last_axis_first([paddings[axis] for axis in axes])
+    y = functional.pad(moved.reshape(-1, *matrix), amounts, mode="reflect")
+    return y.reshape(*batch, *y.shape[1:]).movedim(last, axes)
+
+
+def symmetric(x: Tensor, axis: int, before: int, after: int) -> Tensor:
+    # PyTorch has no such mode, so it is composed.
+    image, size = x.flip(axis), x.shape[axis]
+    return torch.cat([image, x, image], axis).narrow(axis, size - before, before + size + after)
+
+
+def split(split_dim: int | list[int], x: Tensor, num_split: int) -> tuple[Tensor, ...]:
+    return x.tensor_split(num_split, split_dim[0] if isinstance(split_dim, list) else split_dim)
+
+
+def select(condition: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
+    return torch.where(condition[(..., *[None] * (x1.dim() - condition.dim()))], x1, x2)
+
+
+def fill(dims: list[int], value: Tensor) -> Tensor:
+    return value.new_empty(dims).fill_(value.reshape(()))
+
+
+OPERATORS = {
+    "TensorMove": Operator(torch.clone),
+    "Fill": Operator(fill, on_host=(0,)),
+    "BroadcastTo": Operator(broadcast_to, on_host=(1,), view=True),
+    "Tile": Operator(lambda x, multiples: x.repeat(multiples), on_host=(1,)),
+    "Slice": Operator(slice_, on_host=(1, 2), view=True),
+    "Pad": Operator(pad, on_host=(1,)),
+    "PadV2": Operator(pad, on_host=(1, 2)),
+    "MirrorPad": Operator(mirror_pad, on_host=(1,)),
+    "ConcatD": Operator(lambda *x, concat_dim, N: torch.cat(x, concat_dim)),
+    "Pack": Operator(lambda *x, axis, N: torch.stack(x, axis)),
+    "Unpack": Operator(lambda x, num, axis: x.unbind(axis), view=True),
+    "Split": Operator(split, on_host=(0,), view=True),
+    "Roll": Operator(lambda x, shifts, dims: torch.roll(x, shifts, dims)),
+    "TransposeV2": Operator(lambda x, perm: x.permute(perm), on_host=(1,), view=True),
+    "Tril": Operator(torch.tril),
+    "Triu": Operator(torch.triu),
+    "Select": Operator(select),
+    "SelectV2": Operator(torch.where),
+    "MaskedFill": Operator(lambda x, mask, value: x.masked_fill(mask, value.reshape(()))),
+}

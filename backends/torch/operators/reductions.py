@@ -1,0 +1,109 @@
+"""Reductions, running sums and order."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from opcert.backends.torch.operators.operator import Operator
+
+_INDICES = {3: torch.int32, 9: torch.int64}  # CANN's DT_INT32 and DT_INT64
+
+
+def over_axes(function: Callable[..., Tensor], typed: bool = False) -> Operator:
+    """`typed` names the result's dtype, since PyTorch would sum small integers into int64."""
+
+    def reduce(
+        x: Tensor,
+        axes: Any,
+        keep_dims: bool,
+        out_dtype: torch.dtype,
+        noop_with_empty_axes: bool = False,
+    ) -> Tensor:
+        axes = axes if isinstance(axes, list) else [axes]
+        if not axes and (noop_with_empty_axes or not x.dim()):
+            # PyTorch reads no axes as all of them, so a new one of size 1 is reduced.
+            x, axes, keep_dims = x.unsqueeze(0), [0], False
+        dtype = {"dtype": out_dtype} if typed else {}
+        return function(x, axes or list(range(x.dim())), keep_dims, **dtype)
+
+    return Operator(reduce, on_host=(1,), typed=True)
+
+
+def prod(x: Tensor, axes: list[int], keep_dims: bool, dtype: torch.dtype) -> Tensor:
+    if len(axes) == 1:
+        return torch.prod(x, axes[0], keep_dims, dtype=dtype)
+    # PyTorch takes one axis only. Several are made into one, so that it rounds no more often.
+    # torch.compile cannot trace a sort of symbolic axes.
+    taken = [a for a in range(x.dim()) if any(axis % x.dim() == a for axis in axes)]
+    rows = x.movedim(taken, list(range(-len(taken), 0))).flatten(-len(taken))
+    kept = [1 if axis in taken else size for axis, size in enumerate(x.shape)]
+    result = torch.prod(rows, -1, dtype=dtype)
+    return result.reshape(kept) if keep_dims else result
+
+
+def arg(function: Callable[..., Tensor]) -> Operator:
+    def index(x: Tensor, dimension: Any, dtype: int, out_dtype: torch.dtype) -> Tensor:
+        return function(x, dimension[0] if isinstance(dimension, list) else dimension).to(out_dtype)
+
+    return Operator(index, on_host=(1,), typed=True)
+
+
+def with_value(function: Callable[..., Any]) -> Operator:
+    def both(
+        x: Tensor, dimension: int, keep_dims: bool, indice_dtype: int, out_dtype: torch.dtype
+    ) -> tuple[Tensor, Tensor]:
+        values, indices = function(x, dimension, keep_dims)
+        return indices.to(out_dtype), values
+
+    return Operator(both, typed=True)
+
+
+def cumsum(x: Tensor, axis: list[int], exclusive: bool, reverse: bool) -> Tensor:
+    # PyTorch has neither attribute, so the terms are moved, which is exact.
+    (dim,) = axis
+    x = x.flip(dim) if reverse else x
+    if exclusive and x.shape[dim]:
+        x = torch.cat(
+            [torch.zeros_like(x.narrow(dim, 0, 1)), x.narrow(dim, 0, x.shape[dim] - 1)], dim
+        )
+    sums = torch.cumsum(x, dim, dtype=x.dtype)
+    return sums.flip(dim) if reverse else sums
+
+
+def sort(x: Tensor, axis: int, descending: bool, stable: bool, y2_dtype: int) -> list[Tensor]:
+    values, indices = torch.sort(x, stable=stable, dim=axis, descending=descending)
+    return [values, indices.to(_INDICES[y2_dtype])]
+
+
+def top_k(
+    x: Tensor, k: int, sorted: bool, dim: int, largest: bool, indices_dtype: int
+) -> list[Tensor]:
+    values, indices = torch.topk(x, k, dim, largest, sorted)
+    return [values, indices.to(_INDICES[indices_dtype])]
+
+
+def add_n(*x: Tensor, N: int) -> Tensor:
+    # PyTorch has no such operator. Its sum over a new axis rounds once, as a chain of + would not.
+    return torch.stack(x).sum(0, dtype=x[0].dtype)
+
+
+OPERATORS = {
+    "ReduceSum": over_axes(torch.sum, typed=True),
+    "ReduceMean": over_axes(torch.mean),
+    "ReduceProd": over_axes(prod, typed=True),
+    "ReduceMax": over_axes(torch.amax),
+    "ReduceMin": over_axes(torch.amin),
+    "ReduceAll": over_axes(torch.all),
+    "ReduceAny": over_axes(torch.any),
+    "ArgMaxV2": arg(torch.argmax),
+    "ArgMin": arg(torch.argmin),
+    "ArgMaxWithValue": with_value(torch.max),
+    "ArgMinWithValue": with_value(torch.min),
+    "Cumsum": Operator(cumsum, on_host=(1,)),
+    "Sort": Operator(sort),
+    "TopKV2": Operator(top_k, on_host=(1,)),
+    "Dot": Operator(torch.dot),
+    "AddN": Operator(add_n),
+}

@@ -1,0 +1,72 @@
+"""Elementwise operators of one input."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from opcert.backends.torch.operators.operator import Operator
+
+
+def log(x: Tensor, base: float, scale: float, shift: float) -> Tensor:
+    own = {-1.0: torch.log, 2.0: torch.log2, 10.0: torch.log10}
+    if (scale, shift) == (1, 0) and base in own:
+        return own[base](x)
+    # PyTorch has no log with these attributes, so one is composed, in float32 or better.
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    return (torch.log(wide * scale + shift) / (1 if base == -1 else math.log(base))).to(x.dtype)
+
+
+def cast(x: Tensor, dst_type: int, out_dtype: torch.dtype) -> Tensor:
+    y = x.to(out_dtype, copy=True)
+    if not x.is_floating_point() or out_dtype.is_floating_point or out_dtype == torch.bool:
+        return y
+    # PyTorch, like C, leaves non-finite values undefined as integers. CANN defines these.
+    if (x.dtype, out_dtype) == (torch.float16, torch.int16):
+        y = torch.where(x.isposinf(), 2**15 - 1, torch.where(x.isneginf(), -(2**15), y))
+    return torch.where(x.isnan(), torch.zeros_like(y), y)
+
+
+_PLAIN: dict[str, Callable[..., Tensor]] = {
+    "Abs": torch.abs,
+    "Acos": torch.acos,
+    "Asin": torch.asin,
+    "Atan": torch.atan,
+    "Ceil": torch.ceil,
+    "Cos": torch.cos,
+    "Erf": torch.erf,
+    "Expm1": torch.expm1,
+    "Floor": torch.floor,
+    "Invert": torch.bitwise_not,
+    "IsFinite": torch.isfinite,
+    "IsInf": torch.isinf,
+    "IsNan": torch.isnan,
+    "IsNegInf": torch.isneginf,
+    "IsPosInf": torch.isposinf,
+    "Log1p": torch.log1p,
+    "LogicalNot": torch.logical_not,
+    "NanToNum": torch.nan_to_num,
+    "Neg": torch.neg,
+    "OnesLike": torch.ones_like,
+    "Reciprocal": torch.reciprocal,
+    "Rint": torch.round,
+    "Rsqrt": torch.rsqrt,
+    "Signbit": torch.signbit,
+    "Sin": torch.sin,
+    "Sinc": torch.sinc,
+    "Sqrt": torch.sqrt,
+    "Square": torch.square,
+    "Tanh": torch.tanh,
+    "Trunc": torch.trunc,
+    "ZerosLike": torch.zeros_like,
+}
+
+OPERATORS = {
+    **{name: Operator(function) for name, function in _PLAIN.items()},
+    "Log": Operator(log),
+    # With a float scalar PyTorch turns integers into float32, and CANN turns them back.
+    "Adds": Operator(lambda x, value: torch.add(x, value).to(x.dtype)),
+    "Muls": Operator(lambda x, value: torch.mul(x, value).to(x.dtype)),
+    "Cast": Operator(cast, typed=True),
+}

@@ -1,0 +1,72 @@
+"""The `opcert` command."""
+
+import sys
+from importlib.metadata import version
+from io import TextIOWrapper
+from typing import Annotated
+
+import typer
+
+from opcert.backends.outcome import BackendError
+from opcert.conformance.cli import (
+    backends,
+    diff,
+    export,
+    header,
+    merge,
+    replay,
+    report,
+    run,
+    show,
+    specs,
+    sweep,
+)
+from opcert.reports.verdicts import Exit
+from opcert.specs.errors import InputError, printable
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(run.run)
+app.command()(replay.replay)
+app.command()(show.show)
+app.command()(export.export)
+app.command()(sweep.sweep)
+app.command()(specs.specs)
+app.command()(backends.backends)
+app.command()(merge.merge)
+app.command()(report.report)
+app.command()(diff.diff)
+app.command()(header.header)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"opcert {version('opcert')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Conformance tests for tensor operator kernels.
+
+    Exit status: 0 nothing failed; 1 something failed, or the run did not finish; 2 bad usage or a
+    bad input file; 5 nothing was checked.
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except (InputError, BackendError) as error:
+        print(printable(f"ERROR: {error}", keep="\n"), file=sys.stderr)
+        sys.exit(Exit.USAGE)

@@ -1,0 +1,51 @@
+"""Giving a command some of the options of a run."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from opcert.conformance.settings.options import OPTIONS, Takes, flag_of
+
+if TYPE_CHECKING:
+    from opcert.conformance.settings.loading import Settings
+
+F = TypeVar("F", bound=Callable[..., None])
+
+#: Those of every command that starts a backend.
+BACKEND_OPTIONS = ("backend", "device", "option", "timeout", "compile_timeout", "in_process")
+
+_TYPES = {Takes.NOTHING: bool, Takes.ONE: str | None, Takes.MANY: list[str] | None}
+
+
+def with_options(*names: str) -> Callable[[F], F]:
+    """The command gets these options in its `**given`."""
+
+    def parameter(name: str) -> inspect.Parameter:
+        takes, metavar, help = OPTIONS[name]
+        option = typer.Option(flag_of(name), metavar=metavar, help=help, show_default=False)
+        return inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=False if takes is Takes.NOTHING else None,
+            annotation=Annotated[_TYPES[takes], option],
+        )
+
+    def decorate(command: Any) -> Any:
+        *own, _ = inspect.signature(command).parameters.values()
+        command.__signature__ = inspect.Signature([*own, *map(parameter, names)])
+        command.__annotations__ = {
+            p.name: p.annotation for p in command.__signature__.parameters.values()
+        }
+        return command
+
+    return decorate
+
+
+def settings_from(given: dict[str, Any]) -> "Settings":
+    # Commands import what they need as they run, so that each starts without the others' cost.
+    from opcert.conformance.settings.loading import load_settings
+
+    return load_settings(given, Path.cwd())

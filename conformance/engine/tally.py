@@ -1,0 +1,124 @@
+"""Counting what one test judged, and how large the errors were."""
+
+from collections import defaultdict
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from opcert.conformance.judging.judge import Judgement
+from opcert.reference.acceptance.expected import Bounded
+from opcert.reference.arithmetic.real import Selection
+from opcert.reference.domain.forms import Values
+from opcert.reports.records import HISTOGRAM_EDGES, CurvePoint, Errors, Result
+from opcert.specs.call import Output
+from opcert.specs.dtypes import Array, is_float, spacing
+from opcert.strategies.coverage import Aspect, Class, borne_out, content_classes, structure_classes
+from opcert.strategies.recipe import Recipe
+from opcert.strategies.space import Space
+
+_BINADES = np.exp2(np.arange(-12.0, 21.0))
+#: The inputs at which one point of the error curve ends and the next begins.
+_CURVE_EDGES = np.concatenate([-_BINADES[::-1], [0], _BINADES])
+
+
+class Tally:
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.cases = self.elements = self.open = self.excused = 0
+        #: Some case had elements. A framework may answer an empty one with no kernel at all.
+        self.computed = False
+        self._classes: set[Class] = set()
+        self._histogram = np.zeros(len(HISTOGRAM_EDGES) + 2, np.int64)
+        self._worst_ulp = self._worst_share = 0.0
+        self._curve: tuple[CurvePoint, ...] = ()
+
+    def add(self, judgement: Judgement, recipe: Recipe | None = None) -> None:
+        self.cases += 1
+        self.computed |= not judgement.case.empty
+        if recipe:
+            self._classes |= borne_out(structure_classes(self.space, recipe), judgement.case.shapes)
+            self._classes |= content_classes(self.space, recipe)
+        # There are no comparisons if the call failed outright.
+        for comparison, right, got in zip(
+            judgement.comparisons, judgement.expected, judgement.outcome.outputs, strict=False
+        ):
+            self.elements += got.size
+            self.open += comparison.open
+            self.excused += comparison.excused
+            if not isinstance(right, Bounded):
+                continue
+            self._histogram[0] += got.size - comparison.open - comparison.inexact.size
+            if comparison.inexact.size:
+                bins = np.searchsorted(HISTOGRAM_EDGES, comparison.ulps) + 1
+                self._histogram += np.bincount(bins, minlength=self._histogram.size)
+                self._worst_ulp = max(self._worst_ulp, _largest(comparison.ulps))
+                self._worst_share = max(self._worst_share, _largest(comparison.shares))
+            if recipe and not self._curve and self._surveys(recipe, judgement):
+                self._curve = _curve(judgement.case.arrays[0], got, right, comparison.wrong)
+
+    def add_correct(self, output: Output) -> None:
+        """A case in which every element is known to be the correctly rounded result."""
+        self.cases += 1
+        self.computed = True
+        self.elements += prod(output.shape)
+        self._histogram[0] += prod(output.shape) * is_float(output.dtype)
+
+    def _surveys(self, recipe: Recipe, judgement: Judgement) -> bool:
+        """Whether a case spans all inputs of an elementwise operator at its defaults."""
+        shapes = judgement.case.shapes
+        spans = recipe.values == (Values.EVERY,) and recipe.attrs == self.space.defaults
+        return spans and len(shapes) == 2 and shapes[0] == shapes[1]
+
+    def counted(self, result: Result) -> Result:
+        covered = defaultdict(list)
+        for aspect, name in sorted(self._classes):
+            covered[aspect].append(name)
+        histogram = tuple(self._histogram.tolist())
+        errors = Errors(_brief(self._worst_ulp), _brief(self._worst_share), histogram, self._curve)
+        return replace(
+            result,
+            cases=self.cases,
+            elements=self.elements,
+            open_elements=self.open,
+            excused_elements=self.excused,
+            covered={str(aspect): tuple(covered[aspect]) for aspect in Aspect if aspect in covered},
+            errors=errors if any(histogram) else None,
+        )
+
+
+def _curve(x: Array, got: Array, right: Bounded, wrong: Array) -> tuple[CurvePoint, ...]:
+    select = Selection(right.shape, np.arange(got.size))
+    with np.errstate(all="ignore"):
+        inputs, exact = x.ravel().astype(float), right.real.value.ravel()
+        ulp = spacing(exact, right.dtype)
+        reaches = [np.fmax(hi - exact, exact - lo) for lo, hi in right.intervals(select)]
+        errors, allowed = (
+            np.abs(got.ravel().astype(float) - exact) / ulp,
+            np.fmax.reduce(reaches) / ulp,
+        )
+    shown = (
+        np.isfinite(inputs) & ~select.open & ~select(False if right.open is None else right.open)
+    )
+    bins = np.searchsorted(_CURVE_EDGES, inputs)
+    failing = np.bincount(bins[wrong[shown[wrong]]], minlength=_CURVE_EDGES.size + 1)
+    members = ((k, np.flatnonzero(shown & (bins == k))) for k in np.unique(bins[shown]))
+    return tuple(
+        CurvePoint(
+            _brief(inputs[i].min()),
+            _brief(inputs[i].max()),
+            _brief(_largest(errors[i])),
+            _brief(_largest(allowed[i])),
+            int(failing[k]),
+        )
+        for k, i in members
+    )
+
+
+def _largest(values: Array) -> float:
+    """The largest that is finite. Wrong infinities and NaN show in the histogram's last bin."""
+    return float(np.max(values, initial=0, where=values < 1e308))
+
+
+def _brief(value: float) -> float:
+    return float(f"{min(max(value, -1e308), 1e308):.4g}")

@@ -1,0 +1,21 @@
+"""The reference's judgement as plain arrays, for a harness that cannot call the reference."""
+
+import numpy as np
+
+from opcert.reference.acceptance.expected import AnyOf, Bounded, Expected
+from opcert.reference.arithmetic.real import Selection
+from opcert.reports.examples.raw_export import Accepted
+
+
+def accepted_by(expected: Expected) -> Accepted:
+    open = np.broadcast_to(False if expected.open is None else expected.open, expected.shape)
+    if not isinstance(expected, Bounded):
+        return Accepted(expected.values, "example" if isinstance(expected, AnyOf) else "bits", open)
+    select = Selection(expected.shape, np.arange(open.size))
+    with np.errstate(all="ignore"):
+        intervals = [
+            tuple(np.broadcast_to(end, open.size).astype(expected.dtype) for end in interval)
+            for interval in expected.intervals(select)
+        ]
+    open = open | select.open.reshape(expected.shape)
+    return Accepted(expected.values, "intervals", open, [(low, high) for low, high in intervals])

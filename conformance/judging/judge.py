@@ -1,0 +1,115 @@
+"""Judging what a backend did with one case."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from opcert.backends.outcome import Ending, Outcome
+from opcert.conformance.judging.finding import Finding
+from opcert.reference.acceptance.expected import Comparison, Expected
+from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.evaluation import evaluate, expect
+from opcert.reference.registry import operators
+from opcert.reports.records import FailureKind
+from opcert.specs.call import Case
+from opcert.specs.dtypes import Array, bits, name_of, subnormal
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    case: Case
+    outcome: Outcome
+    expected: Sequence[Expected]
+    findings: tuple[Finding, ...] = ()
+    #: One for each output, if they all had the right shape and dtype.
+    comparisons: tuple[Comparison, ...] = ()
+
+
+def judge(
+    case: Case, outcome: Outcome, accuracy: Accuracy, expected: Sequence[Expected] | None = None
+) -> Judgement:
+    """Check the shape, the dtype and every element of each output, and that no input changed."""
+    expected = expect(case, accuracy) if expected is None else expected
+    findings: list[Finding] = []
+    comparisons: Sequence[Comparison] = ()
+
+    def found(kind: FailureKind, message: str, output: int = 0, wrong: Array | None = None) -> None:
+        findings.append(Finding(kind, message, case, outcome, expected, output, wrong))
+
+    if outcome.ending.spoils:
+        found(FailureKind(outcome.ending), outcome.message)
+    elif outcome.ending is Ending.RETURNED:
+        misfits = dict(_misfits(outcome.outputs, expected))
+        for kind, message in misfits.items():
+            found(kind, message)
+        if not misfits:
+            comparisons = _compared(case, outcome.outputs, accuracy, expected)
+        if left := outcome.unwritten:
+            found(FailureKind.VALUE, left.message, left.output, left.elements)
+        for k, comparison in enumerate(() if left else comparisons):
+            if count := comparison.wrong.size:
+                verb = "is" if count == 1 else "are"
+                message = f"{count:,} of {outcome.outputs[k].size:,} elements {verb} wrong"
+                found(FailureKind.VALUE, message, k, comparison.wrong)
+                break
+        if outcome.alternatives and not findings:
+            outputs, *rest = outcome.alternatives
+            other = replace(outcome, outputs=outputs, alternatives=tuple(rest))
+            return judge(case, other, accuracy, expected)
+        if outcome.changed:
+            found(FailureKind.INPUT_CHANGED, outcome.changed)
+    return Judgement(case, outcome, expected, tuple(findings), tuple(comparisons))
+
+
+def _misfits(
+    outputs: Sequence[Array], expected: Sequence[Expected]
+) -> Iterator[tuple[FailureKind, str]]:
+    if len(outputs) != len(expected):
+        yield FailureKind.SHAPE, f"{len(outputs)} outputs came back, not {len(expected)}"
+        return
+    for k, (got, right) in enumerate(zip(outputs, expected, strict=True)):
+        name = f"output {k}" if len(outputs) > 1 else "the output"
+        if got.shape != right.shape:
+            yield FailureKind.SHAPE, f"{name} has shape {list(got.shape)}, not {list(right.shape)}"
+        if got.dtype != right.dtype:
+            yield FailureKind.DTYPE, f"{name} is {name_of(got.dtype)}, not {name_of(right.dtype)}"
+
+
+def _compared(
+    case: Case, outputs: Sequence[Array], accuracy: Accuracy, expected: Sequence[Expected]
+) -> list[Comparison]:
+    def compare(rights: Sequence[Expected]) -> list[Comparison]:
+        return [right.compare(got, outputs) for got, right in zip(outputs, rights, strict=True)]
+
+    comparisons, call = compare(expected), case.call
+    if accuracy.flushes and not operators()[call.op].moves:
+        variants = _flushed_inputs(case, accuracy)
+        while any(c.wrong.size for c in comparisons) and (inputs := next(variants, None)):
+            others = compare(evaluate(call.entry, inputs, case.counts, call.attrs, accuracy))
+            comparisons = list(map(_best_of, comparisons, others))
+    return comparisons
+
+
+def _flushed_inputs(case: Case, accuracy: Accuracy) -> Iterator[list[Array | None]]:
+    """The inputs with the subnormals of some of them zeroed: a kernel may flush any, or none."""
+    inputs, zeroed = case.call.inputs, {}
+    for i, array in enumerate(inputs):
+        if array is not None and name_of(array.dtype) in accuracy.flushes:
+            small = subnormal(array)
+            if small.any():
+                sign = bits(array) & bits(array).dtype.type(1 << 8 * array.itemsize - 1)
+                zeroed[i] = np.where(small, sign, bits(array)).view(array.dtype)
+    # Every subset of up to five inputs; of more than that, all together and each alone.
+    sizes = range(len(zeroed), 0, -1) if len(zeroed) <= 5 else (len(zeroed), 1)
+    for subset in (subset for size in sizes for subset in combinations(zeroed, size)):
+        yield [zeroed[i] if i in subset else array for i, array in enumerate(inputs)]
+
+
+def _best_of(first: Comparison, other: Comparison) -> Comparison:
+    """Only what both reject stays wrong. What the other accepts no longer counts as error."""
+    wrong = np.intersect1d(first.wrong, other.wrong, assume_unique=True)
+    kept = ~np.isin(first.inexact, np.setdiff1d(first.wrong, wrong, assume_unique=True))
+    measures = {name: getattr(first, name)[kept] for name in ("inexact", "ulps", "shares")}
+    return replace(first, wrong=wrong, **measures)

@@ -1,0 +1,153 @@
+"""The progress of `opcert run`, in place of pytest's dots: a bar on a terminal, or plain lines."""
+
+import os
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+
+import pytest
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from opcert.conformance.plugin.worker import unpack
+from opcert.reports.records import Result, Status
+from opcert.reports.text import summary
+from opcert.reports.verdicts import SEVERITY
+from opcert.specs.errors import printable
+
+#: Well within the few minutes of silence after which CI services give a job up.
+HEARTBEAT_SECONDS = 30.0
+_MOST_RUNNING = 6
+
+
+class Progress:
+    """A pytest plugin. With `undisturbed` it prints only between tests, as a debugger needs."""
+
+    def __init__(self, undisturbed: bool = False) -> None:
+        self._undisturbed = undisturbed
+        # Our own copy, made before pytest captures standard output to run a test.
+        self._file = os.fdopen(
+            os.dup(1), "w", 1, encoding=sys.stdout.encoding, errors="backslashreplace"
+        )
+        self._console = Console(file=self._file, force_terminal=self._file.isatty())
+        self._live: Live | None = None
+        self._heart = threading.Thread(target=self._beat, daemon=True)
+        self._over = threading.Event()
+        self._total: int | None = None
+        self._began = time.monotonic()
+        self._counts = Counter[Status]()
+        #: When each running test began. The display's thread reads copies of this and the counts.
+        self._running: dict[str, float] = {}
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._start(len(session.items))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self._start(len(ids))
+
+    def _start(self, total: int) -> None:
+        first, self._total = self._total is None, total
+        if not first or self._undisturbed:
+            return
+        sys.stdout.flush()
+        if self._console.is_terminal and not self._console.is_dumb_terminal:
+            self._live = Live(
+                console=self._console,
+                get_renderable=self._display,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start()
+        else:
+            self._heart.start()
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._running[nodeid] = time.monotonic()
+
+    @pytest.hookimpl(tryfirst=True)  # before the controller takes the result off the report
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if packed := vars(report).get("opcert"):
+            result = unpack(packed).result
+            self._counts[result.status] += 1
+            for line in _failure_lines(result):
+                self._say(line, "red")
+        elif report.failed:
+            self._counts[Status.NOT_RUN] += 1
+            self._say(f"NOT RUN {_name(report.nodeid)}", "red")
+        else:
+            return
+        self._running.pop(report.nodeid, None)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self) -> tuple[str, str, str]:
+        return "", "", ""
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self._stop()
+        if self._total:
+            self._say(self._tally())
+
+    def pytest_unconfigure(self) -> None:
+        self._stop()
+        self._file.close()
+
+    def _stop(self) -> None:
+        self._over.set()
+        if self._heart.is_alive():
+            self._heart.join()
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    def _say(self, line: str, style: str = "") -> None:
+        if self._live:
+            self._console.print(Text(printable(line), style), soft_wrap=True)
+        else:
+            sys.stdout.flush()
+            self._file.write(f"{printable(line)}\n")
+
+    def _beat(self) -> None:
+        while not self._over.wait(HEARTBEAT_SECONDS):
+            running = ", ".join(self._running_lines())
+            self._file.write(f"{self._tally()}{running and '; running '}{running}\n")
+
+    def _tally(self) -> str:
+        counts = self._counts.copy()
+        told = ", ".join(f"{counts[status]} {status}" for status in SEVERITY if counts[status])
+        elapsed = timedelta(seconds=round(time.monotonic() - self._began))
+        return f"{counts.total()}/{self._total} tests in {elapsed}{told and ': '}{told}"
+
+    def _running_lines(self) -> list[str]:
+        running, now = list(self._running.copy().items()), time.monotonic()
+        lines = [f"{_name(id)} ({now - began:.0f} s)" for id, began in running[:_MOST_RUNNING]]
+        return lines + [f"and {len(running) - len(lines)} more"] * (len(running) > len(lines))
+
+    def _display(self) -> Group:
+        counts = self._counts.copy()
+        colour = "red" if counts[Status.FAILED] else "green"
+        bar = ProgressBar(
+            self._total, counts.total(), 24, complete_style=colour, finished_style=colour
+        )
+        top = Table.grid(padding=(0, 1))
+        top.add_row(bar, Text(self._tally()))
+        running = (Text(f"  {line}", "dim", no_wrap=True) for line in self._running_lines())
+        return Group(top, *running)
+
+
+def _name(nodeid: str) -> str:
+    return nodeid.rpartition("::")[2].partition("@")[0]
+
+
+def _failure_lines(result: Result) -> Iterator[str]:
+    for failure in result.failures:
+        message = summary.clipped(failure.message.partition("\n")[0], 160)
+        yield f"FAILED {summary.title(result)}: {failure.kind}: {message}"

@@ -1,0 +1,40 @@
+"""A vendor's own accuracy for some operators and dtypes."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from opcert.conformance.settings.scope import ProfileName, Scope
+from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.acceptance.rules import Tolerance
+
+_Size = Annotated[float, Field(ge=0)]
+
+
+class Override(Scope):
+    profile: ProfileName | None = None
+    rtol: _Size | None = None
+    atol: _Size | None = None
+    ulps: _Size | None = None
+    reason: str = ""
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if bool(self.profile) == bool(self._tolerances):
+            raise ValueError("an override needs either a profile, or some of rtol, atol and ulps")
+        return self
+
+    @property
+    def _tolerances(self) -> dict[str, float]:
+        given = {"rtol": self.rtol, "atol": self.atol, "ulps": self.ulps}
+        return {name: value for name, value in given.items() if value is not None}
+
+    def accuracy(self, flushes: frozenset[str]) -> Accuracy:
+        if self.profile:
+            return Accuracy(self.profile, flushes=flushes)
+        return Accuracy(tolerance=Tolerance(**self._tolerances), flushes=flushes)
+
+    def text(self) -> str:
+        rule = ", ".join(f"{name} {value:g}" for name, value in self._tolerances.items())
+        reason = f" ({self.reason})" if self.reason else ""
+        return f"{self.scope_text()}: {rule or f'{self.profile} profile'}{reason}"

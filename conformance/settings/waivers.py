@@ -1,0 +1,98 @@
+"""Waivers: known faults, each with its reason, that do not fail a run."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Annotated, NamedTuple, Self
+
+from pydantic import Field, StringConstraints, TypeAdapter, model_validator
+
+from opcert.conformance.settings.conditions import Condition
+from opcert.conformance.settings.scope import Many, ProfileName, Scope, one_of
+from opcert.reference.registry import operators
+from opcert.reports.records import FailureKind, Status, WaiverRecord
+from opcert.reports.verdicts import GAPS
+from opcert.specs.documents import Table, read_toml, validated
+from opcert.specs.entry import Entry
+from opcert.specs.errors import InputError, unknown
+
+FORMAT_VERSION = 1
+
+
+class Waiver(Scope):
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    kind: Annotated[Many[Annotated[str, one_of([*FailureKind, *GAPS])]], Field(min_length=1)]
+    #: Types of device, such as "cpu" or "npu".
+    device: Many[str] = ()
+    #: Wrong values are excused only if they meet this profile.
+    profile: ProfileName | None = None
+    when: Condition | None = None
+
+    @model_validator(mode="after")
+    def _leaves_something_tested(self) -> Self:
+        if FailureKind.VALUE in self.kind and not (self.profile or self.when):
+            raise ValueError(
+                "a waiver for wrong values needs a looser `profile` or a `when` condition, "
+                "so that other faults in the entry still fail"
+            )
+        if self.profile and set(self.kind) != {FailureKind.VALUE}:
+            raise ValueError('`profile` goes only with kind = "value"')
+        if self.when and set(self.kind) & set(GAPS):
+            raise ValueError("`when` goes only with kinds of failure; a gap has no failing case")
+        return self
+
+    def on(self, device: str) -> bool:
+        return not self.device or device in self.device or device.partition(":")[0] in self.device
+
+    def covers_gap(self, status: Status) -> bool:
+        """A waiver for `unsupported` also covers being supported in part."""
+        return status in self.kind or (status is Status.PARTIAL and Status.UNSUPPORTED in self.kind)
+
+    def text(self) -> str:
+        parts = [
+            f"{'/'.join(self.kind)} in {self.scope_text()}",
+            self.device and f"on {'/'.join(self.device)}",
+            self.profile and f"within the {self.profile} profile",
+            self.when and f"when {self.when.text()}",
+        ]
+        return " ".join(str(part) for part in parts if part)
+
+
+class Named(NamedTuple):
+    id: str
+    waiver: Waiver
+
+    def record(self) -> WaiverRecord:
+        return WaiverRecord(self.id, self.waiver.text(), self.waiver.reason)
+
+
+class _File(Table):
+    format_version: Annotated[int, Field(ge=1)] = FORMAT_VERSION
+    waiver: Many[Waiver] = ()
+
+
+def read_waivers(
+    path: Path, label: str, ops: Collection[str], entries: Collection[Entry] = ()
+) -> list[Named]:
+    """`ops` are the operator names that are not misspellings, and `entries` name the inputs."""
+    document = read_toml(path)
+    version = document.get("format_version", document.get("format-version"))
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{path}: format version {version} needs a newer opcert")
+    waivers = validated(TypeAdapter(_File), document, path).waiver
+    for i, waiver in enumerate(waivers):
+        waiver.check_ops(ops, f"{path}: waiver[{i}].op")
+        if misspelt := next(_misspellings(waiver, entries), None):
+            raise InputError(f"{path}: waiver[{i}].when: {misspelt}")
+    return [Named(f"{label}[{i}]", waiver) for i, waiver in enumerate(waivers)]
+
+
+def _misspellings(waiver: Waiver, entries: Collection[Entry]) -> Iterator[str]:
+    if not waiver.when:
+        return
+    scoped = [op for op in operators().values() if not waiver.op or op.name in waiver.op]
+    attrs = {name for op in scoped for name in op.attrs}
+    yield from (unknown("attribute", n, attrs) for n in waiver.when.attrs if n not in attrs)
+    # Only a spec names inputs, and this run may have none for the waiver's operators.
+    if own := [entry for entry in entries if entry.op in waiver.op]:
+        inputs = {tensor.name for entry in own for tensor in entry.inputs if tensor}
+        yield from (unknown("input", n, inputs) for n in waiver.when.inputs if n not in inputs)

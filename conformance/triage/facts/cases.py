@@ -1,0 +1,159 @@
+"""What the failing cases have in common, that passing ones lack."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate
+from math import log, prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opcert.reference.domain.forms import MAX_RANK
+from opcert.specs.call import Case
+from opcert.specs.dtypes import Array, Shape
+from opcert.strategies.space import Space
+
+#: A pattern counts if chance would make it this rarely, as a logarithm. About a hundred patterns
+#: are looked for, so that one failure in a thousand is given one that means nothing.
+UNLIKELY = log(1e-5)
+
+
+class Outline(NamedTuple):
+    """A case without its bulk."""
+
+    #: Of each input, and then of each output.
+    shapes: list[Shape]
+    attrs: Mapping[str, Any]
+    strided: bool
+    #: The inputs that are small enough to be a scalar or a list of axes.
+    small: list[Array | None]
+    counts: tuple[int, ...]
+
+    @classmethod
+    def of(cls, case: Case) -> "Outline":
+        small = [x if x is not None and x.size <= MAX_RANK else None for x in case.call.inputs]
+        return cls(case.shapes, case.call.attrs, case.strided, small, case.counts)
+
+    @property
+    def largest(self) -> Shape:
+        """The shape of the largest tensor: the output's, unless an input is larger."""
+        return max(reversed(self.shapes), key=prod)
+
+    @property
+    def rank(self) -> int:
+        return max(len(self.shapes[0]), len(self.shapes[-1]))
+
+    def parameter(self, key: str | int) -> Any:
+        """An attribute by name, or a small input by its position in the entry."""
+        if isinstance(key, str):
+            return self.attrs[key]
+        array = self.small[[0, *accumulate(self.counts)][key]]
+        if array is None:
+            return None
+        return array.item() if array.size == 1 else array.tolist()
+
+
+Trait = tuple[str, Callable[[Outline], bool]]
+
+
+def case_facts(
+    space: Space, failed: Sequence[Outline], passed: Sequence[Outline], example: Outline
+) -> list[str]:
+    """The rarest trait of all failing cases; then the rarest among the cases that have that."""
+    if len(failed) < 2:
+        return []
+    shared = [
+        (words, has)
+        for words, has in _traits(space, [*failed, example])
+        if has(example) and all(map(has, failed))
+    ]
+    facts: list[str] = []
+    while shared:
+        alike = {words: list(filter(has, passed)) for words, has in shared}
+        words = min(alike, key=lambda words: len(alike[words]))
+        share = (len(alike[words]) + len(failed)) / (len(passed) + len(failed))
+        others = len(passed) - len(alike[words])
+        # A trait that sets aside few cases says little, however many fail.
+        if len(failed) * log(share) > UNLIKELY or others < 5 or (facts and share > 0.75):
+            break
+        facts.append(
+            f"{'among those,' if facts else 'seen'} only in cases that {words}: {len(failed):,} "
+            f"of {len(failed) + len(alike[words]):,} such cases, and none of {others:,} others"
+        )
+        passed, shared = alike[words], [trait for trait in shared if trait[0] != words]
+    return facts
+
+
+def _traits(space: Space, failed: Sequence[Outline]) -> Iterator[Trait]:
+    """The traits worth asking about. Of two that hold for the same cases, the first is stated."""
+    yield "have an input that is not contiguous", lambda case: case.strided
+    if not prod(failed[0].shapes[-1]) or not prod(failed[0].shapes[0]):
+        yield "have an empty tensor", lambda case: any(0 in shape for shape in case.shapes)
+    else:
+        yield from _shape_traits(failed)
+    for name, options in space.options.items():
+        yield from _parameter_traits(name, name, options[0], failed[0])
+    for i, tensor in enumerate(space.entry.inputs):
+        if tensor and i not in space.data:
+            default = 1 if i in space.scalars else None
+            yield from _parameter_traits(tensor.name or f"input {i}", i, default, failed[0])
+
+
+def _shape_traits(failed: Sequence[Outline]) -> Iterator[Trait]:
+    rank, least = min(case.rank for case in failed), min(prod(case.largest) for case in failed)
+    # A value fault shrinks to rank 0 and one element, so these are not stated for one.
+    yield f"have rank {rank}", lambda case: case.rank == rank
+    if rank > 1:
+        yield f"have rank {rank} or more", lambda case: case.rank >= rank
+    if least > 1 << max(rank, 2):  # more than the rank alone brings
+        yield f"have {least:,} elements or more", lambda case: prod(case.largest) >= least
+    if least > 1:
+        yield "have axes of equal size only", lambda case: _is_cube(case.largest)
+        yield "have an axis of size 1", lambda case: 1 in case.largest
+        yield from _remainders("a number of elements", lambda case: prod(case.largest), failed)
+        yield from _remainders("a last axis", lambda case: (1, *case.shapes[-1])[-1], failed)
+
+
+def _is_cube(shape: Shape) -> bool:
+    return len(shape) > 1 and len(set(shape)) == 1
+
+
+def _remainders(
+    what: str, size: Callable[[Outline], int], failed: Sequence[Outline]
+) -> Iterator[Trait]:
+    sizes = set(map(size, failed))
+    if len(sizes) < 3:  # any two sizes agree in some way
+        return
+    first = min(sizes)
+    differing = int(np.bitwise_or.reduce([n - first for n in sizes]))
+    width = differing & -differing
+    if width >= 4:
+        rest = first % width
+        words = f"{rest} more than a multiple" if rest else "a multiple"
+        yield f"have {what} that is {words} of {width}", lambda case: size(case) % width == rest
+
+
+def _parameter_traits(name: str, key: str | int, default: Any, first: Outline) -> Iterator[Trait]:
+    value = first.parameter(key)
+    # By their text, as NaN equals nothing and -0.0 is not 0.0.
+    if value != default:
+        yield f"have {name} = {_text(value)}", lambda c: repr(c.parameter(key)) == repr(value)
+    elif value is not None:
+        yield f"have {name} = {_text(value)}", lambda c: c.parameter(key) == value
+    if default is not None:
+        yield f"have {name} other than {_text(default)}", lambda c: c.parameter(key) != default
+
+    def numbers(case: Outline) -> list[float]:
+        held = case.parameter(key)
+        items = held if isinstance(held, list) else [held]
+        return [item for item in items if isinstance(item, int | float)]
+
+    if isinstance(value, list):
+        yield f"have a negative number in {name}", lambda c: min(numbers(c), default=0) < 0
+    elif numbers(first) and not isinstance(value, bool) and default != -1:
+        yield f"have {name} below 0", lambda c: min(numbers(c), default=0) < 0
+        if default == 0:
+            yield f"have {name} above 0", lambda c: max(numbers(c), default=0) > 0
+
+
+def _text(value: Any) -> str:
+    return f"{value:.8g}" if isinstance(value, float) else repr(value)

@@ -1,0 +1,111 @@
+"""Other questions to which a wrong output is the right answer. The backend is not called."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from opcert.backends.memory import Staged
+from opcert.conformance.judging.finding import Finding
+from opcert.conformance.judging.judge import judge
+from opcert.reference.acceptance.profiles import Accuracy, Profile
+from opcert.reference.evaluation import evaluate
+from opcert.specs.call import Layout
+from opcert.specs.dtypes import DTYPES, Array, bits, is_float
+from opcert.strategies.space import Space
+
+#: What a reference may raise for a call that is outside its domain.
+REFUSALS = ValueError, IndexError, TypeError, ArithmeticError
+VARIED = 6  # different wrong values, below which an explanation may fit by chance
+
+
+def explanations(
+    space: Space, accuracy: Accuracy, telling: Finding | None, example: Finding
+) -> list[str]:
+    """`telling` is a failing case before shrinking."""
+    facts = []
+    if telling and np.unique(bits(_wrong_values(telling))).size >= VARIED:
+        shape, count = list(telling.expected[telling.output].shape), _wrong_values(telling).size
+        reasons = [
+            f"are what {words} would give"
+            for words in _mistakes(space, accuracy, telling)
+            if words in _mistakes(space, accuracy, example)
+        ]
+        reasons = reasons or list(_misplacement(space, telling))
+        facts += [
+            f"in an output of shape {shape}, all {count:,} wrong elements {r}" for r in reasons
+        ]
+    floats = [name for name in space.entry.dtypes if is_float(DTYPES[name])]
+    flushing = replace(accuracy, flushes=accuracy.flushes | set(floats))
+    if all(_passes(finding, flushing) for finding in (example, telling or example)):
+        facts.append(f"this example would pass if flushes_subnormals named {' and '.join(floats)}")
+    elif accuracy.profile is Profile.STANDARD and not accuracy.tolerance:
+        relaxed = replace(accuracy, profile=Profile.RELAXED)
+        facts += ["this example would pass the relaxed profile"] * _passes(example, relaxed)
+    return facts
+
+
+def _wrong_values(finding: Finding) -> Array:
+    return np.asarray(finding.outcome.outputs[finding.output].reshape(-1)[finding.wrong])
+
+
+def _passes(finding: Finding, accuracy: Accuracy) -> bool:
+    return all(
+        f.kind is not finding.kind for f in judge(finding.case, finding.outcome, accuracy).findings
+    )
+
+
+def _mistakes(space: Space, accuracy: Accuracy, finding: Finding) -> Iterator[str]:
+    """The misreadings of the call under which every wrong element is right."""
+    case, call = finding.case, finding.case.call
+
+    def explains(inputs: Sequence[Array | None], attrs: Mapping[str, Any]) -> bool:
+        outputs = finding.outcome.outputs
+        try:
+            rights = evaluate(call.entry, inputs, case.counts, attrs, accuracy)
+        except REFUSALS:
+            return False
+        if [right.shape for right in rights] != [got.shape for got in outputs]:
+            return False
+        comparison = rights[finding.output].compare(outputs[finding.output], outputs)
+        assert finding.wrong is not None
+        # An open element accepts anything, which explains nothing.
+        judged = comparison.open < finding.wrong.size
+        return judged and not np.isin(finding.wrong, comparison.wrong).any()
+
+    if case.strided and not space.operator.valid:
+        dense = list(map(_as_if_contiguous, call.inputs, case.layouts))
+        if explains(dense, call.attrs):
+            yield "reading the inputs as if contiguous"
+    for name, (default, *others) in space.options.items():
+        differs = others and call.attrs[name] != default
+        if differs and explains(call.inputs, {**call.attrs, name: default}):
+            yield f"the default {name}"
+    for i in space.scalars if set(case.counts) == {1} else ():
+        inputs, tensor = list(call.inputs), space.entry.inputs[i]
+        inputs[i] = np.ones_like(inputs[i])
+        if tensor and explains(inputs, call.attrs):
+            yield f"{tensor.name or f'input {i}'} = 1"
+
+
+def _as_if_contiguous(array: Array | None, layout: Layout | None) -> Array | None:
+    if array is None or layout is None:
+        return array
+    # The same bytes as the backend was given, those between the elements included.
+    view = Staged(array, layout).array
+    integers = as_strided(bits(view), (array.size,), (array.itemsize,))
+    return np.array(integers).view(array.dtype).reshape(array.shape)
+
+
+def _misplacement(space: Space, finding: Finding) -> Iterator[str]:
+    right = bits(finding.expected[finding.output].values).reshape(-1)
+    got = bits(_wrong_values(finding))
+    if np.array_equal(np.sort(got), np.sort(right[finding.wrong])):
+        yield "are right values in the wrong places"
+    elif space.operator.moves:
+        source = np.unique(np.concatenate([right, bits(finding.case.arrays[0]).ravel()]))
+        # Of a narrow dtype, a large input holds every value there is.
+        if source.size <= 256**got.itemsize // 8 and np.isin(got, source).all():
+            yield "are copies of other elements"

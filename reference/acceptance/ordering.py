@@ -1,0 +1,114 @@
+"""The order of values, and what is accepted of an operator that ranks them.
+
+NaN is above every number, and -0 equals 0.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.acceptance.expected import AnyOf
+from opcert.reference.arithmetic.real import Real
+from opcert.specs.dtypes import Array, DType, Kind, bits, kind_of, limits, subnormal
+
+
+def keys(array: Array, flushes: bool = False) -> Array:
+    """Signed integers of the same width and in the same order as the values."""
+    signed = np.dtype(f"i{array.itemsize}")
+    info, words = np.iinfo(signed), array.view(signed)
+    if kind_of(array.dtype) is not Kind.FLOAT:
+        return words ^ info.min if array.dtype.kind == "u" else words
+    sizes = np.where(subnormal(array), 0, words & info.max) if flushes else words & info.max
+    return np.where(np.isnan(array), info.max, np.where(words < 0, -sizes, sizes))
+
+
+def from_keys(order: Array, dtype: DType) -> Array:
+    """The values that have these keys."""
+    words = order.astype(f"i{dtype.itemsize}")
+    sign = np.iinfo(words.dtype).min
+    if kind_of(dtype) is Kind.FLOAT:
+        return np.where(words < 0, -words | sign, words).view(dtype)
+    return (words ^ sign if dtype.kind == "u" else words).view(dtype)
+
+
+def finite_keys(dtype: DType) -> tuple[int, int]:
+    """The keys of the least and the greatest finite value."""
+    if kind_of(dtype) is Kind.FLOAT:
+        top = int(keys(np.array([limits(dtype).max], dtype))[0])
+        return -top, top
+    return -(1 << 8 * dtype.itemsize - 1), (1 << 8 * dtype.itemsize - 1) - 1
+
+
+def winner(rows: Array, dtype: DType, largest: bool, first: bool) -> AnyOf:
+    """Where each row's extreme lies: at any NaN, or else at the first, or any, of equal values."""
+    best = np.asarray(rows.argmax(-1) if largest else rows.argmin(-1))
+
+    def at(indices: Array) -> Array:
+        return np.take_along_axis(rows, indices[..., None], -1)[..., 0]
+
+    def rejects(indices: Array, *values: Array) -> Array:
+        inside = (indices >= 0) & (indices < rows.shape[-1])
+        found = at(np.where(inside, indices, 0).astype(np.intp))
+        ties = indices == best if first else found == at(best)
+        return np.asarray(~(inside & (ties | np.isnan(found))))
+
+    return AnyOf(best.astype(dtype), rejects)
+
+
+def leading(
+    x: Any,
+    dtypes: tuple[DType, DType],
+    axis: int,
+    count: int,
+    largest: bool,
+    ordered: bool = True,
+    stable: bool = False,
+) -> tuple[AnyOf, AnyOf]:
+    """The values and the indices of the first `count` elements of each sorted row.
+
+    Equal values come in any order unless `stable`. The indices of a row must differ, and each
+    value must be, bit for bit, the element that its index names.
+    """
+    flushes = isinstance(x, Real) and x.precision.flushes
+    rows = np.moveaxis(x.value.astype(dtypes[0]) if isinstance(x, Real) else x, axis, -1)
+
+    def ranks(values: Array, flushes: bool = flushes) -> Array:
+        return ~keys(values, flushes) if largest else keys(values, flushes)
+
+    order = np.argsort(ranks(rows, False), kind="stable")[..., :count]
+    best = np.take_along_axis(rows, order, -1)
+
+    def wrong_values(values: Array, indices: Array) -> Array:
+        seen = ranks(np.moveaxis(values, axis, -1))
+        if ordered:
+            wrong: Array = seen != ranks(best)
+        else:
+            wrong = _once_sorted(seen, lambda row: row != ranks(best))
+        return np.moveaxis(wrong, -1, axis)
+
+    def wrong_indices(values: Array, indices: Array) -> Array:
+        values, indices = np.moveaxis(values, axis, -1), np.moveaxis(indices, axis, -1)
+        wrong: Array = (indices < 0) | (indices >= rows.shape[-1])
+        named = np.take_along_axis(rows, np.where(wrong, 0, indices).astype(np.intp), -1)
+        # Where subnormals act as zero, they may come out as zeros, and tie with them or not.
+        zeros = flushes and (keys(named, True) == 0) & (keys(values, True) == 0)
+        wrong |= ~((bits(named) == bits(values)) | (np.isnan(named) & np.isnan(values)) | zeros)
+        if stable:
+            loose = flushes and subnormal(rows).any(-1, keepdims=True) & zeros
+            wrong |= (indices != order) & np.logical_not(loose)
+        if (np.diff(np.sort(indices)) == 0).any():
+            wrong |= _once_sorted(indices, lambda row: np.diff(row, prepend=-1) == 0)
+        return np.moveaxis(wrong, -1, axis)
+
+    return (
+        AnyOf(np.moveaxis(best, -1, axis), wrong_values),
+        AnyOf(np.moveaxis(order, -1, axis).astype(dtypes[1]), wrong_indices),
+    )
+
+
+def _once_sorted(rows: Array, marks: Callable[[Array], Array]) -> Array:
+    """The elements that `marks` picks out when it is given the rows in order."""
+    order, marked = np.argsort(rows), np.empty(rows.shape, bool)
+    np.put_along_axis(marked, order, marks(np.take_along_axis(rows, order, -1)), -1)
+    return marked

@@ -1,0 +1,68 @@
+"""Profiles: the named answers to "how accurate must a kernel be?"."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from opcert.reference.acceptance.rules import MeanRelative, Mixed, Rule, Tolerance
+from opcert.reference.arithmetic.precision import FLOAT32, FLOAT64, Precision
+from opcert.specs.dtypes import DTYPES, DType, is_float, limits, name_of
+from opcert.specs.entry import Entry
+
+
+class Profile(StrEnum):
+    STANDARD = "standard"
+    RELAXED = "relaxed"
+    TORCH = "torch"
+    CANN = "cann"
+    CANN_MERE = "cann-mere"
+
+
+_PUBLISHED: dict[Profile, dict[str, Rule]] = {
+    # torch/testing/_comparison.py
+    Profile.TORCH: {
+        "float16": Tolerance(rtol=1e-3, atol=1e-5),
+        "bfloat16": Tolerance(rtol=1.6e-2, atol=1e-5),
+        "float32": Tolerance(rtol=1.3e-6, atol=1e-5),
+        "double": Tolerance(rtol=1e-7, atol=1e-7),
+    },
+    Profile.CANN: {
+        "float16": Mixed(2**-10, floor=0.1),
+        "bfloat16": Mixed(2**-7, floor=0.1),
+        "float32": Mixed(2**-13, floor=0.01),
+    },
+    Profile.CANN_MERE: {
+        "float16": MeanRelative(2**-10),
+        "bfloat16": MeanRelative(2**-7),
+        "float32": MeanRelative(2**-13),
+    },
+}
+
+# A published rule yields only to rounding that no float32 kernel can avoid (see docs/accuracy.md),
+# not to a function's generous budget. Every such rule allows more than 10 ULP of float32.
+_BUDGET_UNDER_A_RULE = 3
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """All that decides which outputs are accepted, apart from the operator."""
+
+    profile: Profile = Profile.STANDARD
+    #: A user's own rule, which takes the profile's place.
+    tolerance: Tolerance | None = None
+    #: The dtypes whose subnormals the backend says that it flushes.
+    flushes: frozenset[str] = frozenset()
+
+    def rule(self, dtype: DType) -> Rule | None:
+        """The rule for outputs of this dtype, or None if their bounds are derived."""
+        return self.tolerance or _PUBLISHED.get(self.profile, {}).get(name_of(dtype))
+
+    def precision(self, entry: Entry) -> Precision:
+        floats = [DTYPES[name] for name in entry.dtypes if is_float(DTYPES[name])]
+        working = FLOAT64 if FLOAT64 in floats else FLOAT32
+        storage = [dtype for dtype in floats if dtype.itemsize > 1]
+        if self.profile is Profile.RELAXED and storage:
+            working = min(storage, key=lambda dtype: limits(dtype).digits)
+        flushes = not self.flushes.isdisjoint(entry.dtypes)
+        if self.profile in _PUBLISHED:
+            return Precision(working, flushes, _BUDGET_UNDER_A_RULE)
+        return Precision(working, flushes)

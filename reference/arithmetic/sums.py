@@ -1,0 +1,159 @@
+"""Bounds on sums and products that hold for every order in which a kernel may take the terms."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+
+import numpy as np
+
+from opcert.reference.arithmetic.precision import Precision
+from opcert.reference.arithmetic.real import Interval, Real, Selection
+from opcert.specs.dtypes import Array
+
+#: Combines, with a ufunc and from a starting value, the terms that go into each result.
+Fold = Callable[[np.ufunc, Array, float], Array]
+
+_BLOCK = 512  # a product of so many fractions of [1/2, 1) is far from float64's underflow
+
+
+def whole_rows(ufunc: np.ufunc, terms: Array, start: float) -> Array:
+    return np.asarray(ufunc.reduce(terms, axis=-1, initial=start))
+
+
+def summed(
+    factors: Sequence[Array], precision: Precision, fold: Fold = whole_rows, mean: bool = False
+) -> Real:
+    """The sum, or mean, of terms that are each the product of `factors`.
+
+    m non-zero terms, added in any order, err by at most (m - 1)·u·Σ|term|, and by m·u·Σ|term| if
+    they are products. That holds for every m; docs/accuracy.md has the proof. But if the terms
+    are multiples of a power of two q, and neither the positive nor the negative ones total more
+    than q/u, every partial sum is representable and none errs.
+    """
+    terms, u = reduce(np.multiply, factors), precision.u
+    length = terms.shape[-1] if mean else 1
+    total = fold(np.add, terms, 0)
+    value = np.asarray(total / length)
+
+    @cache
+    def ends() -> list[Interval]:
+        sizes = np.where(np.isfinite(terms), terms, 0)
+        up, down = fold(np.add, np.maximum(sizes, 0), 0), fold(np.add, np.maximum(-sizes, 0), 0)
+        count = fold(np.add, sizes != 0, 0)
+        quantum = fold(np.minimum, reduce(np.multiply, map(_lowest_bit, factors)), np.inf)
+        exact = np.maximum(up, down) * u <= quantum
+        # The last rounding is allowed by all bounds, so the sum of two inputs needs nothing here.
+        roundings = count if len(factors) > 1 else np.where(count > 2, count - 1, 0)
+        error = np.where(exact, 0, roundings * u * (up + down))
+        # A product may underflow. A sum that does is exact, unless it is flushed.
+        underflows = (quantum < precision.underflow) * count * (1 + precision.flushes)
+        error = error + underflows * precision.underflow
+        overflows = up + error > precision.max, down + error > precision.max
+        if mean:
+            error = _mean_error(error, exact, quantum, count, up + down, length, precision)
+        signs = zip(overflows, (np.inf, -np.inf), strict=True)
+        above, below = (over | (fold(np.add, terms == inf, 0) > 0) for over, inf in signs)
+        error = np.where(np.isfinite(value), error, 0)
+        usual = value - error, value + error
+        return [
+            usual,
+            _also(np.inf, above & np.isfinite(value), usual),
+            _also(-np.inf, below & np.isfinite(value), usual),
+            _also(np.nan, above & below, usual),
+        ]
+
+    return _bounded(value, precision, ends)
+
+
+def _mean_error(
+    error: Array,
+    exact: Array,
+    quantum: Array,
+    count: Array,
+    size: Array,
+    length: int,
+    precision: Precision,
+) -> Array:
+    """A kernel may scale the sum by a rounded 1/n, or scale each term before it adds them."""
+    u = precision.u
+    scaled_first = (count + 2) * u * size  # two more roundings, and their compounding
+    # On a long row that would hide a lost term. So where the plain sum is exact, scaling first
+    # may cost half of the least term, or else the two roundings and as much again.
+    capped = np.minimum(scaled_first, np.maximum(quantum / 2, 4 * u * size))
+    error = np.maximum(error, np.where(exact, capped, scaled_first))
+    underflows = quantum / length < precision.tiny
+    return np.asarray(error / length + underflows * (count + 1) * precision.underflow)
+
+
+def multiplied(factors: Array, precision: Precision) -> Real:
+    """The product along the last axis.
+
+    Each factor that is not a power of two, after the first, adds one rounding. None does if the
+    factors' odd parts multiply to less than 1/u. No partial product is larger than that of the
+    factors above 1, or smaller than that of those below, which tells if some order leaves the
+    range. An element is open if one order may overflow and another underflow.
+    """
+    value, u = _product(factors), precision.u
+    sizes = np.where(np.isfinite(factors) & (factors != 0), np.abs(factors), 1)
+    logs = np.log2(sizes)
+    steps = np.count_nonzero(logs, axis=-1)
+    drift = 1.5 * u * steps  # in binades: a rounding moves a product by at most u/ln(2)
+    most, least = np.maximum(logs, 0).sum(-1), np.minimum(logs, 0).sum(-1)
+    zero, infinite = (factors == 0).any(-1), np.isinf(factors).any(-1)
+    overflows = (steps > 1) & (most + drift >= np.log2(precision.max))
+    underflows = (steps > 1) & (least - drift <= np.log2(precision.tiny))
+
+    @cache
+    def ends() -> list[Interval]:
+        odd = sizes / _lowest_bit(sizes)
+        count, exact = np.count_nonzero(odd > 1, axis=-1), np.log2(odd).sum(-1) < -np.log2(u)
+        # The last rounding is allowed by all bounds, so two factors need nothing here.
+        growth = np.where(exact | (count <= 2), 0, np.expm1((count - 1) * u))
+        # What an underflow loses is then scaled by at most the factors above 1.
+        lost = steps * precision.underflow * np.exp2(most + drift)
+        size = np.abs(value)
+        error = np.where(size > 0, size * growth, 0) + np.where(underflows, lost, 0)
+        error = np.where(np.isfinite(value) & ~zero, error, 0)
+        low, high = np.maximum(size - error, 0), size + error
+        negative = np.signbit(value)
+        usual = np.where(negative, -high, low), np.where(negative, -low, high)
+        return [
+            usual,
+            _also(np.copysign(np.inf, value), overflows & ~zero & ~np.isnan(value), usual),
+            _also(np.nan, (overflows & zero) | (underflows & infinite), usual),
+        ]
+
+    settled = zero | infinite | np.isnan(value)
+    return _bounded(value, precision, ends).open_where(overflows & underflows & ~settled)
+
+
+def _product(factors: Array) -> Array:
+    """With the exponents kept apart, so that only the result itself can leave the range."""
+    fractions, exponents = np.frexp(factors)
+    exponent = exponents.sum(-1, dtype=np.int64)
+    while (length := fractions.shape[-1]) > _BLOCK:
+        blocks = np.multiply.reduceat(fractions, np.arange(0, length, _BLOCK), axis=-1)
+        fractions, exponents = np.frexp(blocks)
+        exponent = exponent + exponents.sum(-1)
+    return np.asarray(np.ldexp(fractions.prod(-1), np.clip(exponent, -(1 << 20), 1 << 20)))
+
+
+def _lowest_bit(values: Array) -> Array:
+    """The largest power of two that divides each input; infinity for 0 and what is not finite."""
+    usable = np.isfinite(values) & (values != 0)
+    fractions, exponents = np.frexp(np.where(usable, values, 1))
+    digits = (fractions * 2.0**53).astype(np.int64)  # no input has more digits than double
+    return np.where(
+        usable, np.ldexp((digits & -digits).astype(values.dtype), exponents - 53), np.inf
+    )
+
+
+def _also(value: float | Array, where: Array, usual: Interval) -> Interval:
+    """One more accepted value, at some elements."""
+    return np.where(where, value, usual[0]), np.where(where, value, usual[1])
+
+
+def _bounded(value: Array, precision: Precision, ends: Callable[[], list[Interval]]) -> Real:
+    def bounds(select: Selection) -> list[Interval]:
+        return [(select(low), select(high)) for low, high in ends()]
+
+    return Real(value, precision, bounds)

@@ -1,0 +1,109 @@
+"""Rows: the elements that lie along some axes, which a reduction or a sort takes together."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.arithmetic.real import Real
+from opcert.reference.domain.forms import Data, Draw, Form, Index, Shapes
+from opcert.specs.dtypes import DTYPES, Array, DType, Shape
+from opcert.specs.entry import Entry
+
+Axes = Sequence[int]
+#: Makes values of a dtype, as an array with the shape (rows, length), neither of which is 0.
+Pattern = Callable[[np.random.Generator, int, int, DType], Array]
+Aim = Callable[..., dict[int, Any]]
+
+_DTYPE_CODES = {"int32": 3, "int64": 9}  # CANN's DT_INT32 and DT_INT64
+
+
+def rows_of(x: Any, axes: Axes, keep_dims: bool = False) -> Array:
+    """The values of an input, in the shape of its reduction with a last axis for each row."""
+    array = x.value if isinstance(x, Real) else x
+    taken = sorted(axis % array.ndim for axis in axes)
+    shape = [
+        1 if a in taken else n for a, n in enumerate(array.shape) if keep_dims or a not in taken
+    ]
+    moved = np.moveaxis(array, taken, range(-len(taken), 0))
+    return np.asarray(moved.reshape(*shape, prod(array.shape[axis] for axis in taken)))
+
+
+def reduced(x: Any, axes: Array, noop_with_empty_axes: bool = False, **others: Any) -> Axes:
+    """The axes that a Reduce operator takes. None at all means every one, unless `noop`."""
+    return list(axes.ravel().tolist() or (() if noop_with_empty_axes else range(len(x.shape))))
+
+
+def in_rows(pattern: Pattern, axes_of: Callable[..., Axes]) -> Aim:
+    """An aim that lays a pattern along the axes `axes_of(*inputs, **attrs)` of the first input."""
+
+    def aim(
+        rng: np.random.Generator, x: Array, *inputs: Any, dtypes: Sequence[DType], **attrs: Any
+    ) -> dict[int, Any]:
+        if not x.size:
+            return {}
+        taken = sorted(axis % x.ndim for axis in axes_of(x, *inputs, **attrs))
+        last, length = range(-len(taken), 0), prod(x.shape[axis] for axis in taken)
+        rows = pattern(rng, x.size // length, length, dtypes[0])
+        return {0: np.moveaxis(rows.reshape(np.moveaxis(x, taken, last).shape), last, taken)}
+
+    return aim
+
+
+def over_axes(least_rank: int = 0, empty_rows: bool = True) -> Shapes:
+    """x and a list of its axes: any of them, each once, in any order and of either sign.
+
+    A lone axis may also come as a scalar.
+    """
+
+    def form(shape: Shape, draw: Draw) -> Form:
+        rank = len(shape)
+        if not rank:
+            return Form([Data(()), Index([])])
+        first = draw.axis("axis", rank)
+        also = draw.per_axis("also", [(0, 1)] * rank)
+        # The largest cases are too few to spend one on an empty list.
+        extent = draw.pick("axes", ["one", "several"] * 3 + ["none"] * (prod(shape) < 1 << 16))
+        others = [a for a in range(rank) if also[a] and a != first % rank]
+        spelling = draw.pick("spelling", ["rising", "from the end", "mixed"])
+        axes = [first, *others] if extent == "several" else [first] if extent == "one" else []
+        if len(axes) > 1 and spelling != "mixed":
+            axes = sorted(axis % rank - rank * (spelling != "rising") for axis in axes)
+        x = Data(shape if empty_rows else filled(shape, axes or range(rank)))
+        return Form([x, Index(first if len(axes) == 1 and spelling == "mixed" else axes)])
+
+    return Shapes(form, ranks=(least_rank, Shapes.ranks[1]))
+
+
+def filled(shape: Shape, axes: Axes) -> Shape:
+    """With at least one element along each of these axes."""
+    taken = {axis % len(shape) for axis in axes}
+    return tuple(max(size, 1) if axis in taken else size for axis, size in enumerate(shape))
+
+
+def index_code(position: int) -> Callable[[Entry], int | None]:
+    """The default of an attribute that only repeats the dtype of an output of indices."""
+
+    def code(entry: Entry) -> int | None:
+        tensor = entry.outputs[position]
+        return _DTYPE_CODES.get(tensor.dtype) if tensor else None
+
+    return code
+
+
+def index_dtype(code: int) -> DType:
+    return next(DTYPES[name] for name, known in _DTYPE_CODES.items() if known == code)
+
+
+def strange_indices(entry: Entry) -> str | None:
+    """Why an entry whose outputs are values and indices cannot be tested, or None."""
+    x, values, indices = entry.inputs[0], *entry.outputs
+    if not (x and values and indices):
+        return "the entry lacks its input, its values or its indices"
+    if values.dtype != x.dtype or indices.dtype not in _DTYPE_CODES:
+        return "the values must have the input's dtype, and the indices int32 or int64"
+    for attr in entry.attrs:
+        if attr.name.endswith("_dtype") and attr.selects and attr.value != index_code(1)(entry):
+            return f"{attr.name} = {attr.value} does not mean {indices.dtype}"
+    return None

@@ -1,0 +1,176 @@
+"""Quotients and remainders.
+
+CANN's definitions do not say which way an integer quotient rounds, so its kernels decide: Div
+rounds down, while RealDiv and DivNoNan truncate.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from opcert.reference import Real, either, operator, where
+from opcert.reference.arithmetic.precision import Precision
+from opcert.reference.arithmetic.real import Interval, Selection
+from opcert.reference.operators.binary.operands import (
+    ANY_REAL,
+    NUMBERS,
+    converted,
+    mixes_kinds,
+    quotient,
+    range_ends,
+    signs,
+)
+from opcert.specs.dtypes import DTYPES, Array, DType, is_float
+from opcert.specs.entry import Entry
+
+
+def no_overflow(x1: Array, x2: Array) -> dict[int, Array]:
+    """The least integer over -1 traps on x86, and so does its remainder."""
+    if x1.dtype.kind != "i" or x2.dtype.kind != "i":
+        return {}
+    least, minus_one = x1 == np.iinfo(x1.dtype).min, x2 == -1
+    if not (least.any() and minus_one.any()):
+        return {}
+    return {0: np.where(reaching(least & minus_one, x1), x1 + 1, x1)}
+
+
+def reaching(marks: Array, x: Array) -> Array:
+    """The elements of x that are broadcast to any of the marked ones."""
+    new = marks.ndim - x.ndim
+    spread = (*range(new), *(new + axis for axis, size in enumerate(x.shape) if size == 1))
+    return np.reshape(marks.any(spread, keepdims=True), x.shape)
+
+
+def no_zero(x1: Array, x2: Array) -> dict[int, Array]:
+    """For the operators that CANN does not define on a divisor of 0 in any dtype."""
+    return {**no_overflow(x1, x2), 1: np.where(x2 == 0, np.ones_like(x2), x2)}
+
+
+def no_trap(x1: Array, x2: Array, out_dtype: DType) -> dict[int, Array]:
+    return {} if is_float(out_dtype) else no_zero(x1, x2)
+
+
+def floats_to_integers(entry: Entry) -> str | None:
+    """Integer operands may have a float quotient, but not the other way round."""
+    floats = all(is_float(DTYPES[tensor.dtype]) for tensor in entry.outputs if tensor)
+    if not floats and "bool" in entry.dtypes:
+        return "the reference defines a quotient of bools only as a float"
+    return None if floats else mixes_kinds(entry)
+
+
+def whole_quotients(
+    rng: np.random.Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
+) -> dict[int, Array]:
+    """x1 at or next to a multiple of x2, from once to more than the dtype can count."""
+    reach = rng.choice([4, 8 * dtypes[0].itemsize - 2], x2.shape)
+    return {0: x2 * np.floor(2 ** (rng.random(x2.shape) * reach)) * signs(rng, x2)}
+
+
+def extreme_quotients(
+    rng: np.random.Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
+) -> dict[int, Array]:
+    return {0: range_ends(rng, x2, dtypes[0]) * x2} if is_float(dtypes[0]) else {}
+
+
+_WHOLE = {"whole quotients": whole_quotients}
+_BOTH = {**_WHOLE, "range ends": extreme_quotients}
+
+
+def truncated(x1: Array, x2: Array) -> Array:
+    return np.asarray((x1 - np.fmod(x1, x2)) // x2)
+
+
+@operator("Div", dtypes=NUMBERS, aims=_BOTH, valid=no_trap, refuses=mixes_kinds)
+def div(x1: Any, x2: Any) -> Any:
+    """x1 / x2, within 2.5 ULP (OpenCL). An integer quotient rounds down. Integers are never
+    divided by 0, nor the least one by -1."""
+    return quotient(x1, x2) if isinstance(x1, Real) else x1 // x2
+
+
+@operator("RealDiv", dtypes=ANY_REAL, aims=_BOTH, valid=no_trap, refuses=floats_to_integers)
+def real_div(x1: Any, x2: Any, out_dtype: DType, precision: Precision) -> Any:
+    """x1 / x2, within 2.5 ULP (OpenCL); integer operands may round to float32 first. An integer
+    output is truncated, and never has a divisor of 0, nor the least integer over -1."""
+    if not is_float(out_dtype):
+        return truncated(x1, x2)
+    return quotient(converted(x1, precision), converted(x2, precision))
+
+
+@operator("DivNoNan", dtypes=NUMBERS, aims=_BOTH, valid=no_overflow, refuses=mixes_kinds)
+def div_no_nan(x1: Any, x2: Any) -> Any:
+    """0 where x2 is 0, whatever x1 is; elsewhere x1 / x2, within 2.5 ULP (OpenCL). An integer
+    quotient is truncated, and the least integer is never divided by -1."""
+    if isinstance(x1, Real):
+        return where(x2.value == 0, 0, quotient(x1, x2))
+    return np.where(x2 == 0, 0, truncated(x1, np.where(x2 == 0, 1, x2)))
+
+
+@operator("Xdivy", aims=_BOTH, refuses=mixes_kinds)
+def xdivy(x1: Real, x2: Real) -> Real:
+    """0 where x1 is 0, even if x2 is 0 or NaN; elsewhere x1 / x2, within 2.5 ULP (OpenCL)."""
+    return where(x1.value == 0, 0, quotient(x1, x2))
+
+
+def whole_part(q: Real, rounding: Callable[[Array], Array]) -> Real:
+    """The whole part of a quotient, taken before or after it is rounded, and nothing between.
+
+    The division has no budget here, or 6 / 3 could come out as 1.
+    """
+    y, precision = q.apply(rounding), q.precision
+
+    def candidates(select: Selection) -> list[Interval]:
+        lo, hi = y.hull(select)
+        # The exact way is (x1 - remainder) / x2, less 1 if need be, taken to the nearest integer.
+        # Its relative error of 2u hides a unit from 1/(4u) up; with the last steps, 3 ULP.
+        large = abs(lo) >= 0.25 / precision.u
+        margin = 3 * precision.ulp(lo)
+        around = np.where(large, np.ceil(lo - margin), lo), np.where(large, hi + margin, lo)
+        return [around, (hi, hi)]
+
+    return Real(y.value, precision, candidates)
+
+
+@operator("FloorDiv", dtypes=NUMBERS, aims=_BOTH, valid=no_trap, refuses=mixes_kinds)
+def floor_div(x1: Any, x2: Any) -> Any:
+    """floor(x1 / x2), of the exact or the correctly rounded quotient; from 2^22 up, within 3 ULP.
+    Over an infinity of the other sign, a finite x1 gives 0 or -1. Integers are never divided by
+    0, nor the least one by -1."""
+    if not isinstance(x1, Real):
+        return x1 // x2
+    y = whole_part(x1 / x2, np.floor)
+    just_below_zero = np.isinf(x2.value) & np.isfinite(x1.value) & (x1.value * x2.value < 0)
+    return either(y, where(just_below_zero, -1, y)) if just_below_zero.any() else y
+
+
+@operator("TruncateDiv", dtypes=NUMBERS, aims=_BOTH, valid=no_zero, refuses=floats_to_integers)
+def truncate_div(x1: Any, x2: Any, out_dtype: DType, precision: Precision) -> Any:
+    """trunc(x1 / x2), of the exact or the correctly rounded quotient; from 2^22 up, within 3 ULP.
+    The divisor is never 0, and the least integer is never divided by -1."""
+    if not is_float(out_dtype):
+        return truncated(x1, x2)
+    x1, x2 = converted(x1, precision), converted(x2, precision)
+    return whole_part(x1 / x2, np.trunc).open_where(x2.value == 0)  # a flushed subnormal
+
+
+@operator("Mod", dtypes=NUMBERS, aims=_WHOLE, valid=no_zero, refuses=mixes_kinds)
+@operator("TruncateMod", dtypes=NUMBERS, aims=_WHOLE, valid=no_zero, refuses=mixes_kinds)
+def mod(x1: Any, x2: Any) -> Any:
+    """The remainder with the sign of x1, as C's fmod: exact (OpenCL). The divisor is never 0,
+    and the least integer is never divided by -1."""
+    if not isinstance(x1, Real):
+        return np.fmod(x1, x2)
+    return x1.exactly(np.fmod(x1.value, x2.value)).open_where(x2.value == 0)  # as in TruncateDiv
+
+
+@operator("FloorMod", dtypes=NUMBERS, aims=_WHOLE, valid=no_zero, refuses=mixes_kinds)
+def floor_mod(x1: Any, x2: Any) -> Any:
+    """The remainder with the sign of x2, correctly rounded, which may make it x2 itself. The
+    divisor is never 0, and the least integer is never divided by -1."""
+    if not isinstance(x1, Real):
+        return x1 % x2
+    rest = mod(x1, x2)
+    y = rest + np.where((rest.value != 0) & ((rest.value < 0) != (x2.value < 0)), x2.value, 0)
+    if x1.precision.flushes:  # a subnormal remainder may pass for none, and so gain no x2
+        return either(y, where(abs(rest.value) < x1.precision.tiny, rest, y))
+    return y

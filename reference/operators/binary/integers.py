@@ -1,0 +1,84 @@
+"""Bits and divisors of two integers. All are exact."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from opcert.reference import Values, operator
+from opcert.reference.operators.binary.operands import mixes_kinds, signs
+from opcert.specs.dtypes import Array, DType
+
+
+@operator("BitwiseAnd", dtypes=["integer"], filler=Values.BITS, refuses=mixes_kinds)
+def bitwise_and(x1: Array, x2: Array) -> Array:
+    """The bits that are set in both operands."""
+    return np.asarray(x1 & x2)
+
+
+@operator("BitwiseOr", dtypes=["integer"], filler=Values.BITS, refuses=mixes_kinds)
+def bitwise_or(x1: Array, x2: Array) -> Array:
+    """The bits that are set in either operand."""
+    return np.asarray(x1 | x2)
+
+
+@operator("BitwiseXor", dtypes=["integer"], filler=Values.BITS, refuses=mixes_kinds)
+def bitwise_xor(x1: Array, x2: Array) -> Array:
+    """The bits that are set in just one operand."""
+    return np.asarray(x1 ^ x2)
+
+
+def below_the_width(x: Array, count: Array) -> dict[int, Array]:
+    return {1: count % (8 * x.dtype.itemsize)}
+
+
+@operator(
+    "RightShift", dtypes=["integer"], valid=below_the_width, filler=Values.BITS, refuses=mixes_kinds
+)
+def right_shift(x: Array, count: Array) -> Array:
+    """x shifted right, keeping its sign. No count is negative or reaches the width of the dtype:
+    CANN's definition is silent there, and defers to TensorFlow's, which leaves both undefined."""
+    return np.asarray(x >> count)
+
+
+def common_factors(
+    rng: np.random.Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
+) -> dict[int, Array]:
+    """Multiples of one factor of any size. They are integers, so that none moves to a neighbour."""
+    bits = 8 * dtypes[0].itemsize - 1
+    shared = rng.random(x1.shape) * bits
+
+    def below(width: Array) -> Array:
+        return np.asarray(2**width).astype(np.int64)
+
+    return {
+        i: np.asarray(
+            below(shared)
+            * below(rng.random(x1.shape) * (bits - shared))
+            * signs(rng, x1).astype(int)
+        ).astype(dtype)
+        for i, dtype in enumerate(dtypes)
+    }
+
+
+def fibonacci_pairs(
+    rng: np.random.Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
+) -> dict[int, Array]:
+    """The operands on which Euclid's algorithm takes the most steps."""
+    numbers = [1, 2]
+    while sum(numbers[-2:]) <= np.iinfo(dtypes[0]).max:
+        numbers.append(sum(numbers[-2:]))
+    series, k = np.array(numbers, dtypes[0]), rng.integers(len(numbers) - 1, size=x1.shape)
+    larger_first = rng.integers(2, size=x1.shape)
+    return {0: series[k + larger_first], 1: series[k + 1 - larger_first]}
+
+
+@operator(
+    "Gcd",
+    dtypes=["integer"],
+    aims={"common factors": common_factors, "fibonacci": fibonacci_pairs},
+    refuses=mixes_kinds,
+)
+def gcd(x1: Array, x2: Array) -> Array:
+    """The greatest common divisor of the magnitudes; gcd(0, 0) is 0. The magnitude of the least
+    integer, as a result, wraps to that integer."""
+    return np.asarray(np.gcd(x1, x2))

@@ -1,0 +1,152 @@
+"""A term plus a scaled term: Axpy, Addcmul, Addcdiv and Lerp.
+
+Each sound order of the steps is written out. Any step may round or not, which admits FMA.
+"""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from opcert.reference import (
+    Attr,
+    Draw,
+    Form,
+    Real,
+    Scalar,
+    Shapes,
+    broadcast,
+    either,
+    operator,
+    where,
+)
+from opcert.reference.acceptance.expected import AnyOf
+from opcert.reference.arithmetic.precision import Precision
+from opcert.reference.operators.binary.operands import (
+    NUMBERS,
+    converted,
+    mixes_kinds,
+    plain,
+    quotient,
+)
+from opcert.specs.dtypes import Array, Shape, is_float
+
+
+def cancelled_sum(rng: np.random.Generator, x1: Array, x2: Array, alpha: float) -> dict[int, Array]:
+    return {0: -alpha * x2}
+
+
+def scalable(x1: Array, x2: Array, alpha: float) -> dict[int, Array]:
+    """Integers whose product with alpha fits, since most results would otherwise be open."""
+    if is_float(x2.dtype) or abs(alpha) <= 1:
+        return {}
+    return {1: np.fmod(x2, int(np.iinfo(x2.dtype).max // Fraction(abs(alpha))) + 1)}
+
+
+@operator(
+    "Axpy",
+    attrs={"alpha": Attr(1.0, -1.0, 2.0, 0.3, -2.5, 0.0, 1e-6, 1e5, magnitudes=(1e-30, 1e30))},
+    dtypes=NUMBERS,
+    aims={"cancellation": cancelled_sum},
+    valid=scalable,
+    refuses=mixes_kinds,
+)
+def axpy(x1: Any, x2: Any, alpha: float, precision: Precision) -> Any:
+    """x1 + alpha·x2, where the product and the sum may each round. Integers may go through
+    float32, as in CANN's kernel, and the result is truncated. Open: an integer result that may
+    not fit."""
+    y = converted(x1, precision) + converted(alpha, precision) * converted(x2, precision)
+    if isinstance(x1, Real):
+        return y
+    info = np.iinfo(x1.dtype)
+    lo, hi, _ = map(np.asarray, y.settled())
+    lo, hi = np.trunc(lo), np.trunc(hi)
+    fits = (lo >= info.min) & (hi < info.max + 1)
+    exact = np.where(fits, y.value, 0).astype(x1.dtype)
+    return AnyOf(exact, lambda got: (got < lo) | (got > hi), open=~fits)
+
+
+def three_and_a_scalar(shape: Shape, draw: Draw) -> Form:
+    return Form([*broadcast(3).form(shape, draw).inputs, Scalar(draw.pick("value", [(), (1,)]))])
+
+
+def scalar(value: Real | Array) -> Any:
+    """Its one element, which takes no part in broadcasting."""
+    single = plain(value).reshape(())
+    return converted(single, value.precision) if isinstance(value, Real) else single
+
+
+def cancelled_product(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
+    _, x1, x2, value = inputs
+    return {0: -value.item() * x1 * x2}
+
+
+@operator(
+    "Addcmul",
+    shapes=Shapes(three_and_a_scalar),
+    dtypes=NUMBERS,
+    aims={"cancellation": cancelled_product},
+    refuses=mixes_kinds,
+)
+def addcmul(term: Any, x1: Any, x2: Any, value: Any) -> Any:
+    """input + value·x1·x2, with the products in any order, and each step free to round or
+    overflow. Integers wrap. Open: a step that may overflow or vanish, and so make NaN."""
+    value = scalar(value)
+    if not isinstance(term, Real):
+        return term + value * x1 * x2
+    return either(term + x1 * x2 * value, term + value * x1 * x2, term + value * x2 * x1)
+
+
+def cancelled_quotient(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
+    _, x1, x2, value = inputs
+    return {0: -value.item() * x1 / x2}
+
+
+@operator(
+    "Addcdiv",
+    shapes=Shapes(three_and_a_scalar),
+    aims={"cancellation": cancelled_quotient},
+    refuses=mixes_kinds,
+)
+def addcdiv(term: Real, x1: Real, x2: Real, value: Real) -> Real:
+    """input + value·x1 / x2, scaled before or after a division within 2.5 ULP (OpenCL), with each
+    step free to round or overflow. Open: a step that may overflow or vanish, and so make NaN."""
+    value = scalar(value)
+    return either(term + value * quotient(x1, x2), term + quotient(value * x1, x2))
+
+
+def between(rng: np.random.Generator, start: Array, end: Array, weight: Array) -> dict[int, Array]:
+    """Weights from 0 to 1, some very near either end."""
+    w = rng.random(weight.shape) ** rng.choice([1, 8], weight.shape)
+    return {2: np.where(rng.random(weight.shape) < 0.5, w, 1 - w)}
+
+
+def close_ends(rng: np.random.Generator, start: Array, *others: Array) -> dict[int, Array]:
+    return {0: start, 1: start}
+
+
+def crossing(rng: np.random.Generator, start: Array, end: Array, weight: Array) -> dict[int, Array]:
+    """The weight at which the line passes through zero."""
+    return {2: start / (start - end)}
+
+
+@operator(
+    "Lerp",
+    landmarks=[0, 0.5, -0.5, 1],
+    aims={"between": between, "close ends": close_ends, "cancellation": crossing},
+    refuses=mixes_kinds,
+)
+def lerp(start: Real, end: Real, weight: Real) -> Real:
+    """start + weight·(end - start), with each step free to round or overflow. From |weight| = 1/2
+    up it may be measured back from `end`, as CANN and PyTorch do. It may be the weighted sum of
+    the ends if the weight is from 0 to 1, or if the ends lie either side of 0, as in C++. Open: a
+    step that may overflow, and so make NaN."""
+    span, w = end - start, weight.value
+    forward = start + weight * span
+    backward = end + (weight - 1) * span
+    weighted = either((1 - weight) * start + weight * end, start - weight * start + weight * end)
+    # Anywhere else the two weighted ends cancel, however close they are to each other.
+    steady = ((w >= 0) & (w <= 1)) | (np.sign(start.value) * np.sign(end.value) <= 0)
+    return either(
+        forward, where(abs(w) >= 0.5, backward, forward), where(steady, weighted, forward)
+    )

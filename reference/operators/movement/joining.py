@@ -1,0 +1,100 @@
+"""Operators that join tensors or take one apart: ConcatD, Pack, Unpack and Split."""
+
+import numpy as np
+
+from opcert.reference import Attr, Data, Draw, Form, Index, Shapes, operator
+from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference.domain.growth import share
+from opcert.specs.dtypes import Array, Shape
+
+#: Mostly few. Kernels take their tensors in batches, so some counts lie just past a power of two.
+_COUNTS = [2, 2, 3, 3, 4, 5, 8, 9, 17, 33, 65]
+_OFF_AXIS = -1  # runs along no axis of the main shape
+
+
+def resized(shape: Shape, axis: int, size: int) -> Shape:
+    return tuple(size if i == axis % len(shape) else own for i, own in enumerate(shape))
+
+
+def concatenations(shape: Shape, draw: Draw) -> Form:
+    """The main shape is the longest input's."""
+    axis, count = draw.axis("concat_dim", len(shape)), draw.pick("N", _COUNTS)
+    part = share(shape, count)
+    n, none = part[axis], 0 if draw.degenerate else 1
+    half, most = (n + 1) // 2, max(n - 1, min(n, 1))
+    uneven = [[n, most, half], [1, n], [n, 1, 1], [half, n, most], [n, none, half], [none, n]]
+    uneven.append([most, max(2 * most - n, min(n, 1)), n, most])  # the ends and the mean agree
+    lengths = draw.pick("lengths", [[n], *uneven])
+    parts = [Data(resized(part, axis, lengths[k % len(lengths)])) for k in range(count)]
+    return Form([parts], {"concat_dim": axis, "N": count})
+
+
+@operator(
+    "ConcatD",
+    shapes=Shapes(concatenations, ranks=(1, MAX_RANK)),
+    attrs={"concat_dim": Attr(0), "N": Attr(1)},
+    moves=True,
+)
+def concat_d(x: list[Array], concat_dim: int, N: int) -> Array:
+    """The N >= 2 tensors of x, end to end along concat_dim, where alone they differ. Bit-exact."""
+    return np.concatenate(x, concat_dim)
+
+
+def stacks(shape: Shape, draw: Draw) -> Form:
+    """The main shape is each input's."""
+    axis, count = draw.axis("axis", len(shape) + 1), draw.pick("N", [1, *_COUNTS])
+    stated = draw.pick("N is stated", [count, count, count, 1])
+    return Form([[Data(share(shape, count))] * count], {"axis": axis, "N": stated})
+
+
+@operator(
+    "Pack",
+    shapes=Shapes(stacks, ranks=(0, MAX_RANK - 1)),
+    attrs={"axis": Attr(0), "N": Attr(1)},
+    moves=True,
+)
+def pack(x: list[Array], axis: int, N: int) -> Array:
+    """The tensors of x, all of one shape, stacked along a new axis. Bit-exact.
+
+    N is their number, or is left at 1.
+    """
+    return np.stack(x, axis)
+
+
+def unstackings(shape: Shape, draw: Draw) -> Form:
+    """The main shape is each output's."""
+    axis, count = draw.axis("axis", len(shape) + 1), draw.pick("num", [1, *_COUNTS])
+    at, part, axes = axis % (len(shape) + 1), share(shape, count), range(len(shape))
+    x = Data((*part[:at], count, *part[at:]), along=(*axes[:at], _OFF_AXIS, *axes[at:]))
+    return Form([x], {"num": count, "axis": axis})
+
+
+@operator(
+    "Unpack",
+    shapes=Shapes(unstackings, ranks=(0, MAX_RANK - 1)),
+    attrs={"num": Attr(1), "axis": Attr(0)},
+    moves=True,
+)
+def unpack(x: Array, num: int, axis: int) -> list[Array]:
+    """The num >= 1 slices of x along axis, each without that axis. Bit-exact."""
+    return [part.squeeze(axis) for part in np.split(x, num, axis)]
+
+
+def splits(shape: Shape, draw: Draw) -> Form:
+    """The main shape is each output's."""
+    axis, count = draw.axis("split_dim", len(shape)), draw.pick("num_split", [1, *_COUNTS])
+    part = share(shape, count)
+    split_dim = Index(draw.pick("split_dim's shape", [axis, [axis]]))
+    return Form([split_dim, Data(resized(part, axis, part[axis] * count))], {"num_split": count})
+
+
+@operator(
+    "Split",
+    shapes=Shapes(splits, ranks=(1, MAX_RANK)),
+    attrs={"num_split": Attr(1)},
+    moves=True,
+    subject=1,
+)
+def split(split_dim: Array, x: Array, num_split: int) -> list[Array]:
+    """x in num_split >= 1 equal parts along axis split_dim. Bit-exact."""
+    return np.split(x, num_split, split_dim.item())

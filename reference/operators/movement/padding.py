@@ -1,0 +1,143 @@
+"""Operators that add or remove margins: Slice, Pad, PadV2 and MirrorPad."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+
+import numpy as np
+
+from opcert.reference import Attr, Data, Draw, Form, Index, Scalar, Shapes, operator
+from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference.domain.growth import halved
+from opcert.specs.dtypes import Array, Shape, is_float
+
+#: For each axis, an amount before it and one after it.
+Margins = list[tuple[int, int]]
+
+_RANKS = (1, MAX_RANK)
+
+
+class Crop(Enum):
+    """Which margins are negative."""
+
+    NONE = auto()
+    BOTH = auto()
+    BEFORE = auto()
+    AFTER = auto()
+    ODD_AXES = auto()
+    EVERYTHING = auto()  #: both, and an axis may lose all its elements
+
+
+def margins(shape: Shape, draw: Draw, most: Sequence[int] | None = None) -> Margins:
+    """Margins up to `most`, or else up to a little past each size and at times far wider."""
+    ranges = [(0, limit) for limit in most or [size + 2 for size in shape]]
+    amounts = draw.per_axis("before", ranges) + draw.per_axis("after", ranges)
+    stretch = 1 if most else draw.pick("wide margins", [1, 1, 1, 17])
+    rank = len(shape)
+
+    def grown(amounts: list[int]) -> Shape:
+        return tuple(size + amounts[i] + amounts[rank + i] for i, size in enumerate(shape))
+
+    fitted = halved(shape, [amount * stretch for amount in amounts], grown)
+    return list(zip(fitted[:rank], fitted[rank:], strict=True))
+
+
+def crop_of(draw: Draw) -> Crop:
+    # Kernels have one path for padding alone, and that is the one in daily use.
+    crop = draw.pick("crop", [*[Crop.NONE] * 4, *Crop])
+    return Crop.BOTH if crop is Crop.EVERYTHING and not draw.degenerate else crop
+
+
+def cropped(shape: Shape, paddings: Margins, crop: Crop) -> Margins:
+    """The paddings with some made negative. Those never take more than the axis has."""
+    signed = []
+    for axis, (size, (before, after)) in enumerate(zip(shape, paddings, strict=True)):
+        both = crop in (Crop.BOTH, Crop.EVERYTHING) or (crop is Crop.ODD_AXES and axis % 2)
+        spare = size if crop is Crop.EVERYTHING else max(size - 1, 0)
+        if both or crop is Crop.BEFORE:
+            before = -min((before + 1) // 2, spare)
+        if both or crop is Crop.AFTER:
+            after = -min((after + 1) // 2, spare + min(before, 0))
+        signed.append((before, after))
+    return signed
+
+
+def windows(shape: Shape, draw: Draw) -> Form:
+    """The main shape is the output's."""
+    around = margins(shape, draw)
+    x = tuple(size + sum(pair) for size, pair in zip(shape, around, strict=True))
+    to_end = draw.pick("-1", [(), range(len(shape)), range(0, len(shape), 2)])
+    sizes = [-1 if i in to_end and not around[i][1] else size for i, size in enumerate(shape)]
+    return Form([Data(x), Index([before for before, _ in around]), Index(sizes)])
+
+
+@operator("Slice", shapes=Shapes(windows), moves=True)
+def slice_(x: Array, offsets: Array, size: Array) -> Array:
+    """size[i] elements of axis i from offsets[i] on, all within x; -1 is the rest. Bit-exact."""
+    spans = zip(offsets.tolist(), size.tolist(), strict=True)
+    return np.asarray(x[tuple(slice(at, None if n == -1 else at + n) for at, n in spans)])
+
+
+def paddings_of_zeros(shape: Shape, draw: Draw) -> Form:
+    paddings, crop = margins(shape, draw), crop_of(draw)
+    float8 = is_float(draw.dtype) and draw.dtype.itemsize == 1
+    return Form([Data(shape), Index(paddings if float8 else cropped(shape, paddings, crop))])
+
+
+def paddings_of_constant(shape: Shape, draw: Draw) -> Form:
+    return Form([*paddings_of_zeros(shape, draw).inputs, Scalar(draw.pick("value", [(), (1,)]))])
+
+
+@operator("Pad", shapes=Shapes(paddings_of_zeros, _RANKS), moves=True)
+def pad(x: Array, paddings: Array) -> Array:
+    """x with paddings[i][0] zeros before axis i and paddings[i][1] after it. Bit-exact.
+
+    A negative amount removes elements, no more than the axis has; float8 takes none.
+    """
+    return pad_v2(x, paddings, None)
+
+
+@operator("PadV2", shapes=Shapes(paddings_of_constant, _RANKS), moves=True)
+def pad_v2(x: Array, paddings: Array, constant: Array | None) -> Array:
+    """Pad, with the one element of constant in place of zero. Bit-exact."""
+    amounts = list(zip(x.shape, paddings.tolist(), strict=True))
+    y = np.zeros([size + before + after for size, (before, after) in amounts], x.dtype)
+    if constant is not None:
+        y[...] = constant.reshape(())
+    kept = x[
+        tuple(slice(max(-before, 0), size + min(after, 0)) for size, (before, after) in amounts)
+    ]
+    starts = np.maximum(paddings[:, 0], 0).tolist()
+    y[tuple(slice(at, at + size) for at, size in zip(starts, kept.shape, strict=True))] = kept
+    return y
+
+
+#: How many times each mode's mirror image repeats the element at the edge.
+_EDGE = {"REFLECT": 0, "SYMMETRIC": 1}
+
+
+def mirrorings(shape: Shape, draw: Draw) -> Form:
+    mode = draw.pick("mode", list(_EDGE))
+    if mode == "REFLECT":  # a padding must be less than the size, which none is on an empty axis
+        shape = tuple(size or 1 for size in shape)
+    most = [size - (mode == "REFLECT") for size in shape]
+    paddings = cropped(shape, margins(shape, draw, most), crop_of(draw))
+    return Form([Data(shape), Index(paddings)], {"mode": mode})
+
+
+@operator(
+    "MirrorPad", shapes=Shapes(mirrorings, _RANKS), attrs={"mode": Attr("REFLECT")}, moves=True
+)
+def mirror_pad(x: Array, paddings: Array, mode: str) -> Array:
+    """Pad x with at most one mirror image a side; SYMMETRIC repeats the edge and REFLECT does not.
+
+    A negative amount removes elements, which the other side's image still shows. REFLECT takes no
+    empty tensor. Bit-exact.
+    """
+    if mode not in _EDGE:
+        raise ValueError(f"mode {mode!r} is neither REFLECT nor SYMMETRIC")
+    for axis, (size, (before, after)) in enumerate(zip(x.shape, paddings.tolist(), strict=True)):
+        if before or after:
+            i, edge = np.arange(-before, size + after), _EDGE[mode]
+            i = np.where(i < 0, -i - edge, np.where(i >= size, 2 * (size - 1) - i + edge, i))
+            x = x.take(i, axis)
+    return x

@@ -1,0 +1,92 @@
+"""Operators that take each element from one of two sources."""
+
+import numpy as np
+
+from opcert.reference import Attr, Data, Draw, Form, Scalar, Shapes, broadcast, operator
+from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference.domain.rows import Aim
+from opcert.specs.dtypes import Array, Shape
+
+
+def lopsided(position: int) -> dict[str, Aim]:
+    """Masks that are nearly all one way, for kernels that copy a tile in which nothing changes."""
+
+    def aim(last: bool, truth: bool) -> Aim:
+        def mask(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
+            shape = inputs[position].shape
+            rare = np.asarray(rng.random(shape) < (0 if last else 1 / 64))
+            rare.reshape(-1)[-1:] |= last
+            return {position: rare == truth}
+
+        return mask
+
+    return {
+        "few set": aim(last=False, truth=True),
+        "few clear": aim(last=False, truth=False),
+        "last set": aim(last=True, truth=True),
+        "last clear": aim(last=True, truth=False),
+    }
+
+
+def leading_conditions(shape: Shape, draw: Draw) -> Form:
+    rank = len(shape)
+    units = draw.per_axis("broadcast", [(0, 1)] * rank)
+    condition = tuple(1 if unit else size for size, unit in zip(shape, units, strict=True))
+    condition = draw.pick("condition", [shape, condition, shape[:1], shape[:-1], condition[:2], ()])
+    return Form([Data(condition, along=tuple(range(len(condition)))), Data(shape), Data(shape)])
+
+
+@operator("Select", shapes=Shapes(leading_conditions), moves=True, aims=lopsided(0), subject=1)
+def select(condition: Array, x1: Array, x2: Array) -> Array:
+    """x1 where condition holds and x2, of the same shape, elsewhere. Bit-exact.
+
+    The condition broadcasts to that shape from its first axis, not from its last.
+    """
+    return np.where(condition.reshape(condition.shape + (1,) * (x1.ndim - condition.ndim)), x1, x2)
+
+
+@operator("SelectV2", shapes=broadcast(3), moves=True, aims=lopsided(0), subject=1)
+def select_v2(condition: Array, x1: Array, x2: Array) -> Array:
+    """x1 where condition holds and x2 elsewhere. All three broadcast. Bit-exact."""
+    return np.where(condition, x1, x2)
+
+
+def maskings(shape: Shape, draw: Draw) -> Form:
+    value = Scalar(draw.pick("value", [(), (1,)] if shape else [()]))
+    return Form([*broadcast(2).form(shape, draw).inputs, value])
+
+
+@operator("MaskedFill", shapes=Shapes(maskings), moves=True, aims=lopsided(1))
+def masked_fill(x: Array, mask: Array, value: Array) -> Array:
+    """The one element of value where mask holds, and x elsewhere. Both broadcast. Bit-exact."""
+    return np.where(mask, value.reshape(()), x)
+
+
+def diagonals(shape: Shape, draw: Draw) -> Form:
+    rows, columns = shape[-2:]
+    within = draw.integer("diagonal", -rows - 1, columns + 1)
+    # Kernels copy or clear everything from a corner on. The attribute has 64 bits.
+    edges = [columns - 1, 1 - rows, columns, -rows, within + (1 << 32), within - (1 << 32)]
+    diagonal = draw.pick("edge", [within, *edges, *[within] * 8])
+    return Form([Data(shape)], {"diagonal": diagonal})
+
+
+_MATRICES = Shapes(diagonals, ranks=(2, MAX_RANK))
+
+
+def above(x: Array) -> Array:
+    """How far each element of the last two axes lies above the main diagonal."""
+    rows, columns = x.shape[-2:]
+    return np.arange(columns) - np.arange(rows)[:, None]
+
+
+@operator("Tril", shapes=_MATRICES, attrs={"diagonal": Attr(0)}, moves=True)
+def tril(x: Array, diagonal: int) -> Array:
+    """x[..., i, j] where j - i <= diagonal, and +0 elsewhere, even in place of NaN. Bit-exact."""
+    return np.where(above(x) <= diagonal, x, np.zeros((), x.dtype))
+
+
+@operator("Triu", shapes=_MATRICES, attrs={"diagonal": Attr(0)}, moves=True)
+def triu(x: Array, diagonal: int) -> Array:
+    """x[..., i, j] where j - i >= diagonal, and +0 elsewhere, even in place of NaN. Bit-exact."""
+    return np.where(above(x) >= diagonal, x, np.zeros((), x.dtype))

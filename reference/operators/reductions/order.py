@@ -1,0 +1,189 @@
+"""Operators that rank the elements along one axis. NaN ranks highest in a sort, and -0 equals 0."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+from opcert.reference import Attr, Data, Draw, Form, Index, Real, Shapes, operator
+from opcert.reference.acceptance.ordering import leading, winner
+from opcert.reference.domain import patterns
+from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference.domain.rows import (
+    Aim,
+    Axes,
+    filled,
+    in_rows,
+    index_code,
+    index_dtype,
+    rows_of,
+    strange_indices,
+)
+from opcert.specs.dtypes import Array, DType, Shape
+
+_RANKS = (1, MAX_RANK)
+_ORDERED = ("float", "integer")
+_TO_SORT = {
+    "shuffled": patterns.shuffled,
+    "in order": patterns.in_order,
+    "outliers": patterns.outliers,
+}
+
+
+def _dimension_as_input(*spellings: Callable[[int], Any]) -> Shapes:
+    def form(shape: Shape, draw: Draw) -> Form:
+        axis = draw.axis("axis", len(shape))
+        return Form([Data(filled(shape, [axis])), Index(draw.pick("spelling", spellings)(axis))])
+
+    return Shapes(form, _RANKS)
+
+
+def _dimension_as_attribute(shape: Shape, draw: Draw) -> Form:
+    axis = draw.axis("dimension", len(shape))
+    return Form([Data(filled(shape, [axis]))], {"dimension": axis})
+
+
+def _extremes(largest: bool) -> dict[str, Aim]:
+    def axes(x: Array, dimension: Any, **attrs: Any) -> Axes:
+        return [dimension if isinstance(dimension, int) else dimension.item()]
+
+    return {aim: in_rows(pattern, axes) for aim, pattern in patterns.extremes(largest).items()}
+
+
+@operator(
+    "ArgMaxV2",
+    shapes=_dimension_as_input(int),
+    attrs={"dtype": Attr(index_code(0))},
+    dtypes=_ORDERED,
+    aims=_extremes(largest=True),
+    filler="lone winner",
+)
+def arg_max(x: Any, dimension: Array, dtype: int, out_dtype: DType) -> Any:
+    """The index of the first greatest element along a non-empty axis, or of any NaN."""
+    return winner(rows_of(x, [dimension.item()]), out_dtype, largest=True, first=True)
+
+
+@operator(
+    "ArgMin",
+    shapes=_dimension_as_input(int, lambda axis: [axis]),
+    attrs={"dtype": Attr(index_code(0))},
+    dtypes=_ORDERED,
+    aims=_extremes(largest=False),
+    filler="lone winner",
+)
+def arg_min(x: Any, dimension: Array, dtype: int, out_dtype: DType) -> Any:
+    """The index of a least element along a non-empty axis, or of any NaN. CANN does not say which
+    of several equal ones, so any is accepted.
+    """
+    return winner(rows_of(x, [dimension.item()]), out_dtype, largest=False, first=False)
+
+
+def _with_value(name: str, largest: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return operator(
+        name,
+        shapes=Shapes(_dimension_as_attribute, _RANKS),
+        attrs={
+            "dimension": Attr(0),
+            "keep_dims": Attr(False, True),
+            "indice_dtype": Attr(index_code(0)),
+        },
+        dtypes=_ORDERED,
+        outputs=2,
+        aims=_extremes(largest),
+        filler="lone winner",
+    )
+
+
+@_with_value("ArgMaxWithValue", largest=True)
+def arg_max_with_value(
+    x: Any, dimension: int, keep_dims: bool, indice_dtype: int, out_dtype: DType
+) -> Any:
+    """The index and value of the first greatest element along a non-empty axis, or of any NaN."""
+    rows = rows_of(x, [dimension], keep_dims)
+    value = x.exactly(rows.max(-1)) if isinstance(x, Real) else rows.max(-1)
+    return winner(rows, out_dtype, largest=True, first=True), value
+
+
+@_with_value("ArgMinWithValue", largest=False)
+def arg_min_with_value(
+    x: Any, dimension: int, keep_dims: bool, indice_dtype: int, out_dtype: DType
+) -> Any:
+    """The index and value of the first least element along a non-empty axis, or of any NaN."""
+    rows = rows_of(x, [dimension], keep_dims)
+    value = x.exactly(rows.min(-1)) if isinstance(x, Real) else rows.min(-1)
+    return winner(rows, out_dtype, largest=False, first=True), value
+
+
+def _sorted_along(shape: Shape, draw: Draw) -> Form:
+    return Form([Data(shape)], {"axis": draw.axis("axis", len(shape))})
+
+
+@operator(
+    "Sort",
+    shapes=Shapes(_sorted_along, _RANKS),
+    attrs={
+        "axis": Attr(-1),
+        "descending": Attr(False, True),
+        "stable": Attr(False, True),
+        "y2_dtype": Attr(index_code(1)),
+    },
+    dtypes=_ORDERED,
+    outputs=2,
+    refuses=strange_indices,
+    aims={aim: in_rows(rows, lambda x, axis, **attrs: [axis]) for aim, rows in _TO_SORT.items()},
+    filler="shuffled",
+)
+def sort(x: Any, axis: int, descending: bool, stable: bool, y2_dtype: int, out_dtype: DType) -> Any:
+    """The elements in order along an axis, bit for bit, and the index of each. NaN is greatest
+    and -0 equals 0. Equal elements keep their order if stable, and otherwise may take any.
+    """
+    return leading(
+        x, (out_dtype, index_dtype(y2_dtype)), axis, x.shape[axis], descending, stable=stable
+    )
+
+
+def _top(shape: Shape, draw: Draw) -> Form:
+    dim = draw.axis("dim", len(shape))
+    n = shape[dim]
+    counts = [(n + 1) // 2, 1, 2, 3, n, n - 1, 8, 17, 32, 65, 1025]
+    if draw.degenerate and prod(shape) < 1 << 16:
+        counts.append(0)
+    k = min(max(draw.pick("k", counts), 0 if draw.degenerate else 1), n)
+    return Form([Data(shape), Index(k)], {"dim": dim})
+
+
+def _top_aim(name: str) -> Aim:
+    """One of the patterns for an extreme, toward the end that the case asks for."""
+    aims = {
+        end: in_rows(patterns.extremes(end)[name], lambda x, k, dim, **attrs: [dim])
+        for end in (False, True)
+    }
+    return lambda *inputs, dtypes, **attrs: aims[attrs["largest"]](*inputs, dtypes=dtypes, **attrs)
+
+
+@operator(
+    "TopKV2",
+    shapes=Shapes(_top, _RANKS),
+    attrs={
+        "sorted": Attr(True, False),
+        "dim": Attr(-1),
+        "largest": Attr(True, False),
+        "indices_dtype": Attr(index_code(1)),
+    },
+    dtypes=_ORDERED,
+    outputs=2,
+    refuses=strange_indices,
+    aims={
+        **{aim: in_rows(rows, lambda x, k, dim, **attrs: [dim]) for aim, rows in _TO_SORT.items()},
+        "last wins": _top_aim("last wins"),
+    },
+    filler="shuffled",
+)
+def top_k(
+    x: Any, k: Array, sorted: bool, dim: int, largest: bool, indices_dtype: int, out_dtype: DType
+) -> Any:
+    """The k greatest or least elements along an axis, bit for bit, and the index of each: in
+    order if sorted, and otherwise in any. NaN is greatest, and any of equal elements may be taken.
+    """
+    return leading(
+        x, (out_dtype, index_dtype(indices_dtype)), dim, k.item(), largest, ordered=sorted
+    )

@@ -1,0 +1,123 @@
+"""Reductions over a list of axes.
+
+An empty list means every axis, or none under `noop_with_empty_axes`. No axis is listed twice,
+and a lone one may be a scalar.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from opcert.reference import Attr, Real, Shapes, operator
+from opcert.reference.arithmetic.sums import multiplied, summed
+from opcert.reference.domain import patterns
+from opcert.reference.domain.rows import Pattern, in_rows, over_axes, reduced, rows_of
+from opcert.specs.dtypes import Array, DType
+
+_KEEP = {"keep_dims": Attr(False, True)}
+_KEEP_AND_NOOP = _KEEP | {"noop_with_empty_axes": Attr(True, False)}
+_HARD_SUMS = {"cancellation": patterns.cancelling, "lone infinity": patterns.lone_infinity}
+
+
+def _reduction(
+    name: str,
+    dtypes: str,
+    rows: Mapping[str, Pattern],
+    shapes: Shapes | None = None,
+    attrs: Mapping[str, Attr] = _KEEP_AND_NOOP,
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """The first pattern of rows fills the cases that are about shapes."""
+    return operator(
+        name,
+        shapes=shapes or over_axes(),
+        attrs=attrs,
+        dtypes=dtypes.split(),
+        aims={aim: in_rows(pattern, reduced) for aim, pattern in rows.items()},
+        filler=next(iter(rows)),
+    )
+
+
+def _rows(x: Any, axes: Array, keep_dims: bool, noop_with_empty_axes: bool = False) -> Array:
+    return rows_of(x, reduced(x, axes, noop_with_empty_axes), keep_dims)
+
+
+def _lone(truth: bool) -> dict[str, Pattern]:
+    return {
+        "lone": patterns.lone(truth),
+        "first alone": patterns.lone(truth, patterns.at_the_start),
+        "last alone": patterns.lone(truth, patterns.at_the_end),
+        "a power of two": patterns.power_of_two(truth),
+    }
+
+
+@_reduction(
+    "ReduceSum",
+    "float integer bool",
+    {"visible terms": patterns.visible_terms, **_HARD_SUMS},
+)
+def reduce_sum(
+    x: Any, axes: Array, keep_dims: bool, noop_with_empty_axes: bool, out_dtype: DType
+) -> Any:
+    """The sum over axes, in any order: m non-zero terms are within (m - 1)·u·Σ|x|,
+    and exact if every partial sum is representable. Where some order overflows, its
+    infinity or NaN is accepted too. Bools are counted.
+    """
+    rows = _rows(x, axes, keep_dims, noop_with_empty_axes)
+    return summed([rows], x.precision) if isinstance(x, Real) else rows.sum(-1, out_dtype)
+
+
+@_reduction(
+    "ReduceMean",
+    "float",
+    {"visible terms": patterns.visible_in_means, **_HARD_SUMS},
+    over_axes(least_rank=1),
+)
+def reduce_mean(x: Real, axes: Array, keep_dims: bool, noop_with_empty_axes: bool) -> Real:
+    """The sum over axes divided by its length n, or NaN if n is 0: within (m + 2)·u·Σ|x|/n for m
+    non-zero terms, which admits scaling them first. If every partial sum is representable, no
+    more is allowed than half the terms' lowest bit, or 4u·Σ|x| if that is larger, over n.
+    """
+    return summed([_rows(x, axes, keep_dims, noop_with_empty_axes)], x.precision, mean=True)
+
+
+@_reduction(
+    "ReduceProd",
+    "float integer bool",
+    {"visible factors": patterns.visible_factors, "near one": patterns.near_one},
+)
+def reduce_prod(
+    x: Any, axes: Array, keep_dims: bool, noop_with_empty_axes: bool, out_dtype: DType
+) -> Any:
+    """The product over axes, in any order: one rounding for each factor that is not a power of
+    two, and none if every partial product is representable. What an order that overflows, or
+    underflows, would give is accepted too. Open: one order overflows and another underflows.
+    """
+    rows = _rows(x, axes, keep_dims, noop_with_empty_axes)
+    return multiplied(rows, x.precision) if isinstance(x, Real) else rows.prod(-1, out_dtype)
+
+
+@_reduction("ReduceMax", "float integer", patterns.extremes(True), over_axes(empty_rows=False))
+def reduce_max(x: Any, axes: Array, keep_dims: bool, noop_with_empty_axes: bool) -> Any:
+    """The greatest element over axes, exactly; NaN if any is. No reduced axis is empty."""
+    greatest = _rows(x, axes, keep_dims, noop_with_empty_axes).max(-1)
+    return x.exactly(greatest) if isinstance(x, Real) else greatest
+
+
+@_reduction("ReduceMin", "float integer", patterns.extremes(False), over_axes(empty_rows=False))
+def reduce_min(x: Any, axes: Array, keep_dims: bool, noop_with_empty_axes: bool) -> Any:
+    """The least element over axes, exactly; NaN if any is. No reduced axis is empty."""
+    least = _rows(x, axes, keep_dims, noop_with_empty_axes).min(-1)
+    return x.exactly(least) if isinstance(x, Real) else least
+
+
+@_reduction("ReduceAll", "float bool", _lone(False), attrs=_KEEP)
+def reduce_all(x: Any, axes: Array, keep_dims: bool) -> Any:
+    """Whether no element over axes is zero. An empty list of axes means all of them."""
+    return np.all(_rows(x, axes, keep_dims) != 0, axis=-1)
+
+
+@_reduction("ReduceAny", "float bool", _lone(True), attrs=_KEEP)
+def reduce_any(x: Any, axes: Array, keep_dims: bool) -> Any:
+    """Whether some element over axes is not zero. An empty list of axes means all of them."""
+    return np.any(_rows(x, axes, keep_dims) != 0, axis=-1)

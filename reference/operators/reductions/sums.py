@@ -1,0 +1,124 @@
+"""Cumsum, Dot and AddN."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import Attr, Data, Draw, Form, Index, Real, Shapes, operator
+from opcert.reference.arithmetic.sums import summed
+from opcert.reference.domain import patterns
+from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
+from opcert.specs.dtypes import Array, DType, Shape, is_float
+
+_MOST_ADDED = 1 << 22  # elements in all the inputs of one AddN, once there are more than two
+
+
+def _scanned(shape: Shape, draw: Draw) -> Form:
+    return Form([Data(shape), Index([draw.axis("axis", len(shape))])])
+
+
+def _axis(x: Array, axis: Array, **attrs: Any) -> Axes:
+    return [axis.item()]
+
+
+@operator(
+    "Cumsum",
+    shapes=Shapes(_scanned, ranks=(1, MAX_RANK)),
+    attrs={"exclusive": Attr(False, True), "reverse": Attr(False, True)},
+    dtypes=("float", "integer"),
+    aims={
+        "visible terms": in_rows(patterns.visible_in_prefixes, _axis),
+        "large running sums": in_rows(patterns.visible_terms, _axis),
+    },
+    filler="visible terms",
+)
+def cumsum(x: Any, axis: Array, exclusive: bool, reverse: bool) -> Any:
+    """Running sums along an axis, from its end if reverse, and without each element's own term if
+    exclusive. Each is bounded as ReduceSum is, by its own terms alone.
+    """
+
+    def running(ufunc: np.ufunc, terms: Array, start: float) -> Array:
+        rows = np.moveaxis(terms, axis.item(), -1)[..., :: -1 if reverse else 1]
+        if exclusive:
+            rows = np.insert(rows, 0, start, axis=-1)[..., :-1]
+        sums = ufunc.accumulate(rows, axis=-1)
+        return np.moveaxis(sums[..., :: -1 if reverse else 1], -1, axis.item())
+
+    return summed([x.value], x.precision, running) if isinstance(x, Real) else running(np.add, x, 0)
+
+
+def _as_products(pattern: Pattern) -> Aim:
+    """Two vectors whose products are a pattern's terms, but only if they are rightly paired."""
+
+    def aim(rng: Generator, x: Array, y: Array, dtypes: Sequence[DType]) -> dict[int, Any]:
+        if not x.size:
+            return {}
+        terms = pattern(rng, 1, x.size, dtypes[0])[0]
+        if not is_float(dtypes[0]):  # an odd factor cannot wrap a term to 0
+            return {0: terms, 1: patterns.visible_factors(rng, 1, x.size, dtypes[1])[0]}
+        scales = rng.choice(np.array([1, -1, 2, -2, 0.5, -0.5], np.float32), x.size)
+        return {
+            0: (terms.astype(np.float32) / scales).astype(dtypes[0]),
+            1: scales.astype(dtypes[1]),
+        }
+
+    return aim
+
+
+@operator(
+    "Dot",
+    shapes=Shapes(lambda shape, draw: Form([Data(shape)] * 2), ranks=(1, 1)),
+    dtypes=("float", "integer"),
+    aims={
+        "visible terms": _as_products(patterns.visible_terms),
+        "cancellation": _as_products(patterns.cancelling),
+    },
+    filler="visible terms",
+)
+def dot(x: Any, y: Any) -> Any:
+    """The inner product of two vectors, in any order, with or without FMA: m non-zero products
+    are within m·u·Σ|x·y|, and exact if every partial sum is representable.
+    """
+    return summed([x.value, y.value], x.precision) if isinstance(x, Real) else (x * y).sum()
+
+
+def _addends(shape: Shape, draw: Draw) -> Form:
+    counts = [2, 1, 3, 4, 5, 7, 8, 9, 16, 17, 33]
+    count = draw.pick("N", [n for n in counts if n <= 2 or n * prod(shape) <= _MOST_ADDED])
+    return Form([[Data(shape)] * count], {"N": count})
+
+
+def _across(pattern: Pattern) -> Aim:
+    def aim(
+        rng: Generator, x: list[Array], dtypes: Sequence[DType], **attrs: Any
+    ) -> dict[int, Any]:
+        rows = pattern(rng, x[0].size or 1, len(x), dtypes[0])[: x[0].size]
+        return {0: [terms.reshape(x[0].shape) for terms in rows.T]}
+
+    return aim
+
+
+@operator(
+    "AddN",
+    shapes=Shapes(_addends),
+    attrs={"N": Attr(2)},
+    dtypes=("float", "integer"),
+    aims={
+        "visible terms": _across(patterns.visible_terms),
+        "cancellation": _across(patterns.cancelling),
+    },
+    filler="visible terms",
+)
+def add_n(x: list[Any], N: int) -> Any:
+    """The elementwise sum of N tensors of one shape, in any order, bounded as ReduceSum is."""
+
+    def across(ufunc: np.ufunc, terms: Array, start: float) -> Array:
+        return np.asarray(ufunc.reduce(terms, axis=0))
+
+    if isinstance(x[0], Real):
+        return summed([np.stack([addend.value for addend in x])], x[0].precision, across)
+    return np.sum(x, axis=0)

@@ -1,0 +1,125 @@
+"""Cast."""
+
+import numpy as np
+
+from opcert.reference import Attr, Real, either, operator
+from opcert.reference.acceptance.expected import Exact
+from opcert.reference.arithmetic.precision import FLOAT32, FLOAT64, Precision
+from opcert.reference.operators.unary.elementary import both_signs
+from opcert.specs.dtypes import DTYPES, Array, DType, Kind, is_float, kind_of, limits, spacing
+from opcert.specs.entry import Entry
+
+#: The numbers of CANN's DataType enum.
+CODES = {
+    "float32": 0, "float16": 1, "int8": 2, "int32": 3, "uint8": 4, "int16": 6, "uint16": 7,
+    "uint32": 8, "int64": 9, "uint64": 10, "double": 11, "bool": 12, "bfloat16": 27,
+    "float8_e5m2": 35, "float8_e4m3fn": 36,
+}  # fmt: skip
+_TARGETS = {code: DTYPES[name] for name, code in CODES.items()}
+
+
+def output_code(entry: Entry) -> int:
+    return CODES[entry.tensors[-1].dtype]
+
+
+def contradiction(entry: Entry) -> str | None:
+    for attr in entry.attrs:
+        if attr.selects and attr.value != output_code(entry):
+            return f"dst_type {attr.value} is not the output's dtype, {entry.tensors[-1].dtype}"
+    return None
+
+
+def edges(dtype: DType, dst_type: int) -> list[float]:
+    """Where the target overflows, turns subnormal and vanishes, or loses a fraction."""
+    target = _TARGETS[dst_type]
+    if is_float(target):
+        info = limits(target)
+        overflow = info.max + float(spacing(np.array(info.max), target)) / 2
+        return both_signs(0, info.max, overflow, info.tiny, info.least, info.least / 2)
+    # For bool: values that a detour through a narrower dtype turns into zero.
+    top = np.iinfo(target).max + 1.0 if kind_of(target) is Kind.INTEGER else 2.0**-25
+    return both_signs(0, 0.5, 1, 1.5, 2**8, 2**16, 2**24, top, top - 1, top / 2)
+
+
+def ties(rng: np.random.Generator, x: Array, dst_type: int) -> dict[int, Array]:
+    """Values of the target, and those halfway between two, in every binade of both signs."""
+    target = _TARGETS[dst_type]
+    if is_float(target):
+        low, high = np.log2([limits(target).least, limits(target).max])
+        # Half of them are of a size that integers have.
+        sizes = rng.uniform(low, high, x.shape), rng.uniform(0, min(high, 64), x.shape)
+        size = 2 ** np.where(rng.random(x.shape) < 0.5, *sizes)
+        half = spacing(size, target) / 2
+    else:
+        size, half = 2 ** rng.uniform(-1, 8 * target.itemsize - 1, x.shape), np.array(0.5)
+    return {0: np.rint(size / half) * half * rng.choice([-1, 1], x.shape)}
+
+
+def mostly_fitting(x: Array, dst_type: int) -> dict[int, Array]:
+    """Half of all floats fit no integer, and would be open. Only the ends of the range stay so."""
+    target = _TARGETS[dst_type]
+    if not is_float(x.dtype) or kind_of(target) is not Kind.INTEGER:
+        return {}
+    wide = x.astype(float)
+    stray = outside(wide, target) & (abs(wide) < limits(x.dtype).max)
+    moved = abs(wide[stray]) if target.kind == "u" else wide[stray]
+    # Scaling by a power of two keeps the digits, so the dtype of x holds the result.
+    scaled = np.frexp(moved)[0] * float(np.iinfo(target).max + 1)
+    fitting = x.copy()
+    fitting[stray] = np.where(outside(moved, target), scaled, moved)
+    return {0: fitting}
+
+
+@operator(
+    "Cast",
+    attrs={"dst_type": Attr(output_code)},
+    dtypes=("float", "integer", "bool"),
+    landmarks=edges,
+    aims={"ties": ties},
+    valid=mostly_fitting,
+    refuses=contradiction,
+)
+def cast(x: Real | Array, dst_type: int, in_dtype: DType, out_dtype: DType) -> Real | Exact:
+    """x in the output's dtype: integers wrap, and all but zero is true.
+
+    Into a float it rounds to nearest even, at once or by way of float32, and past the range of
+    float8_e4m3fn gives NaN or saturates. A float into an integer is truncated and NaN gives 0;
+    it is open if it does not fit, except that float16 infinities saturate int16.
+    """
+    values = x.value if isinstance(x, Real) else x
+    if kind_of(out_dtype) is Kind.BOOL:
+        return Exact(values != 0)
+    if is_float(out_dtype):
+        return to_float(values, out_dtype)
+    if not is_float(in_dtype):
+        return Exact(values.astype(out_dtype))
+    if (in_dtype, out_dtype) == (DTYPES["float16"], DTYPES["int16"]):
+        values = np.nan_to_num(values, posinf=2**15 - 1, neginf=-(2**15))
+    open = outside(values, out_dtype)
+    return Exact(np.where(open | np.isnan(values), 0, values).astype(out_dtype), open)
+
+
+def to_float(values: Array, target: DType) -> Real | Exact:
+    if target == FLOAT64:
+        return Exact(values.astype(target))
+    if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
+        values = rounded_to_odd(values)
+    # float32 even for a double input: CANN's own test oracle narrows in those two steps.
+    y = Real(values, Precision(FLOAT32))
+    if target == DTYPES["float8_e4m3fn"]:
+        # With no infinity to overflow to, CANN's test oracle gives NaN and PyTorch saturates.
+        return either(y, y.value.clip(-limits(target).max, limits(target).max))
+    return y
+
+
+def rounded_to_odd(integers: Array) -> Array:
+    """64-bit integers cut to the 53 bits of a double, so that they still round as they would."""
+    rest = integers & 0x7FF
+    sticky = (integers - rest) | ((rest != 0).astype(integers.dtype) << 11)
+    return np.where(abs(integers.astype(float)) < 2.0**53, integers, sticky)
+
+
+def outside(values: Array, target: DType) -> Array:
+    """Where a float without its fraction does not fit an integer dtype."""
+    whole, info = np.trunc(values), np.iinfo(target)
+    return np.asarray((whole < float(info.min)) | (whole >= float(info.max + 1)))

@@ -1,0 +1,124 @@
+"""Powers, and the elementary functions that take no attributes.
+
+Each budget is from the OpenCL C specification's table "ULP Values for Single-Precision Built-in
+Math Functions", for the full profile.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opcert.reference import Real, operator, where
+from opcert.reference.arithmetic.precision import FLOAT32
+from opcert.specs.dtypes import Array, DType, is_float, limits
+
+#: Below these, the second term of a series is lost in float16 and float32, and kernels return x.
+SMALL = [2.0**-6, 2.0**-12, 2.0**-24]
+
+
+def budgeted(x: Real, function: Callable[[Array], Array], ulps: float) -> Real:
+    """`function` within its budget, except at its exact zeros, which C and OpenCL pin."""
+    y = x.apply(function, ulps)
+    return where(y.value == 0, 0, y)
+
+
+def attribute(value: float, x: Real) -> Real:
+    """A float32 attribute as an operand, which a narrower working precision may round first."""
+    exact = Real(value, x.precision)
+    return exact.within_ulps(0) if x.precision.working.itemsize < 4 else exact
+
+
+def both_signs(*sizes: float) -> list[float]:
+    return [sign * size for size in sizes for sign in (1.0, -1.0)]
+
+
+def range_ends(dtype: DType) -> Array:
+    """Where values overflow, turn subnormal and vanish, in this dtype and in float32."""
+    return np.array([(f.max, f.tiny, f.least) for f in (limits(dtype), limits(FLOAT32))]).ravel()
+
+
+def uniform(low: float, high: float) -> Callable[..., dict[int, Array]]:
+    """An aim that covers an interval evenly."""
+    return lambda rng, x: {0: rng.uniform(low, high, x.shape)}
+
+
+def positive(rng: np.random.Generator, x: Array) -> dict[int, Array]:
+    return {0: abs(x)}
+
+
+def square_limits(dtype: DType) -> list[float]:
+    ends = range_ends(dtype) if is_float(dtype) else [np.iinfo(dtype).max, 2**24]
+    return both_signs(0, 1, *np.sqrt(ends))
+
+
+@operator("Square", dtypes=("float", "integer"), landmarks=square_limits)
+def square(x: Any) -> Any:
+    """x·x, rounded once. Integers wrap."""
+    return x * x
+
+
+@operator("Reciprocal", landmarks=lambda dtype: both_signs(0, 1, 2, *1 / range_ends(dtype)))
+def reciprocal(x: Real) -> Real:
+    """1/x, within 2.5 ULP (OpenCL). A zero gives the infinity of its sign."""
+    return budgeted(x, np.reciprocal, ulps=2.5)
+
+
+def root_marks(dtype: DType) -> list[float]:
+    return [0, -0.0, 1, 2, 4, *range_ends(dtype)]
+
+
+@operator("Sqrt", landmarks=root_marks, aims={"positive": positive}, monotonic=True)
+def sqrt(x: Real) -> Real:
+    """The square root, within 3 ULP (OpenCL). NaN below zero."""
+    return budgeted(x, np.sqrt, ulps=3)
+
+
+@operator("Rsqrt", landmarks=root_marks, aims={"positive": positive})
+def rsqrt(x: Real) -> Real:
+    """1/sqrt(x), within 2 ULP (OpenCL). NaN below zero; a zero gives the infinity of its sign."""
+    return budgeted(x, lambda x: 1 / np.sqrt(x), ulps=2)
+
+
+@operator(
+    "Log1p",
+    # Kernels reduce 1 + x to the range from sqrt(1/2) to sqrt(2).
+    landmarks=[-1, -0.5, 0.5**0.5 - 1, 2**0.5 - 1, 1, 2**24, *both_signs(0, *SMALL)],
+    aims={"positive": positive, "small": uniform(-1, 1)},
+    monotonic=True,
+)
+def log1p(x: Real) -> Real:
+    """ln(1 + x), within 2 ULP (OpenCL), however small x is. NaN below -1."""
+    return budgeted(x, np.log1p, ulps=2)
+
+
+def expm1_marks(dtype: DType) -> list[float]:
+    """Where the result overflows or reaches -1, and where kernels leave the series about 0."""
+    top = np.log([limits(dtype).max, limits(FLOAT32).max])
+    bottom = -math.log(2) * (np.array([limits(dtype).digits, limits(FLOAT32).digits]) + 1)
+    return [*top, *top - math.log(2), *bottom, *both_signs(0, math.log(2) / 2, 1, *SMALL)]
+
+
+@operator(
+    "Expm1",
+    landmarks=expm1_marks,
+    aims={"whole range": uniform(-20, 90), "small": uniform(-1, 1)},
+    monotonic=True,
+)
+def expm1(x: Real) -> Real:
+    """e^x - 1, within 3 ULP (OpenCL), however small x is."""
+    return budgeted(x, np.expm1, ulps=3)
+
+
+@operator(
+    "Tanh",
+    # The result rounds to 1 from 3.5, 4.5 and 9.0 in bfloat16, float16 and float32. e^2x and e^x
+    # overflow float16 at 5.5 and 11.1, and float32 at 44.4 and 88.7.
+    landmarks=both_signs(0, 0.5, 1, 3.47, 4.51, 9.01, 5.55, 11.09, 44.36, 88.72, *SMALL),
+    aims={"whole range": uniform(-10, 10), "small": uniform(-1, 1)},
+    monotonic=True,
+)
+def tanh(x: Real) -> Real:
+    """The hyperbolic tangent, within 5 ULP (OpenCL)."""
+    return budgeted(x, np.tanh, ulps=5)

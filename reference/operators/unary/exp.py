@@ -1,0 +1,67 @@
+"""Exp."""
+
+import math
+
+import numpy as np
+
+from opcert.reference import Attr, Real, operator, where
+from opcert.reference.arithmetic.precision import FLOAT32
+from opcert.specs.dtypes import Array, DType, limits
+
+#: Past this |t|, exp(t) is 0 or infinite in float32: ln(2^150) is 103.97.
+SATURATED = 104
+
+
+def log_of(base: float) -> float:
+    return 1.0 if base == -1 else math.log(base)
+
+
+def input_for(t: Array, base: float, scale: float, shift: float) -> Array:
+    """The x at which the exponent is t."""
+    return (t / (log_of(base) or 1) - shift) / (scale or 1)
+
+
+def thresholds(dtype: DType, **attrs: float) -> Array:
+    """Where the result is 1, overflows, turns subnormal and vanishes, here and in float32."""
+    ends = [(f.max, f.tiny, f.least) for f in (limits(dtype), limits(FLOAT32))]
+    logs = np.log(ends).ravel()
+    # Half the least value is where zero begins, and kernels split off a last factor of two.
+    return input_for(np.concatenate([[0], logs, logs - math.log(2)]), **attrs)
+
+
+def whole_range(rng: np.random.Generator, x: Array, **attrs: float) -> dict[int, Array]:
+    """Exponents spread over all finite results, whatever the attributes."""
+    reach = rng.choice([1, 18, SATURATED], x.shape)  # near 1; float16's range; float32's
+    return {0: input_for(rng.uniform(-1, 1, x.shape) * reach, **attrs)}
+
+
+@operator(
+    "Exp",
+    attrs={
+        "base": Attr(-1.0, 2.0, 10.0, 0.5, 1.0, math.e, magnitudes=(2e-6, 1e30), signed=False),
+        "scale": Attr(1.0, 2.0, -1.0, 0.5, 0.0, -0.3, magnitudes=(2e-30, 5e29)),
+        "shift": Attr(0.0, 1.0, -2.5, 100.1, magnitudes=(2e-30, 5e29)),
+    },
+    landmarks=thresholds,
+    aims={"whole range": whole_range},
+    monotonic=True,
+)
+def exp(x: Real, base: float, scale: float, shift: float) -> Real:
+    """base^(scale·x + shift), where base -1 means e."""
+    t, log, precision = x, log_of(base), x.precision
+    if (base, scale, shift) != (-1, 1, 0):
+        product = scale * x.value
+        power = product + shift
+        # Six roundings at most: the product, the sum, ln(base), its product, and a change to
+        # base 2 (a constant and a product). Any order of them, and FMA, stays within this.
+        t = x.exactly(power * log).within(
+            lambda product: 6 * precision.u * (abs(product) + abs(shift)) * abs(log), product
+        )
+        if base == 1:  # infinity·0 is NaN, but pow(1, anything) is 1
+            t = t.open_where(~np.isfinite(power) | precision.overflows(power))
+        if precision.max < limits(FLOAT32).max / 2:  # a float16 step overflows before t saturates
+            steps = precision.overflows(product) | precision.overflows(power)
+            t = t.open_where(steps & (abs(t.value) < SATURATED))
+    # 3 + 2|t| ULP is the budget for exp in TOSA and WGSL.
+    y = t.apply(np.exp).within_ulps(lambda t: 3 + 2 * np.fmin(abs(t), SATURATED), t)
+    return where(t.value == -np.inf, 0, y.clamp(low=0))

@@ -1,0 +1,58 @@
+"""Log."""
+
+import math
+
+import numpy as np
+
+from opcert.reference import Attr, Real, operator
+from opcert.reference.operators.unary.elementary import attribute, budgeted, range_ends
+from opcert.specs.dtypes import Array, DType
+
+
+def input_for(t: Array, base: float, scale: float, shift: float) -> Array:
+    """The x at which the logarithm's argument is t."""
+    return (t - shift) / (scale or 1)
+
+
+def thresholds(dtype: DType, **attrs: float) -> Array:
+    """The pole, the zero, the ends of a reduced mantissa and the ends of the range."""
+    return input_for(np.array([0, 1, 0.5**0.5, 2**0.5, 2, *range_ends(dtype)]), **attrs)
+
+
+def positive(rng: np.random.Generator, x: Array, **attrs: float) -> dict[int, Array]:
+    """Arguments that have a logarithm, whatever the attributes."""
+    reach = rng.choice([0.1, 15, 127], x.shape)  # near 1; float16's binades; float32's
+    return {0: input_for(2 ** (rng.uniform(-1, 1, x.shape) * reach), **attrs)}
+
+
+@operator(
+    "Log",
+    attrs={
+        "base": Attr(-1.0, 2.0, 10.0, 0.5, math.e, magnitudes=(2e-6, 1e30), signed=False),
+        "scale": Attr(1.0, 2.0, -1.0, 0.3, 0.0, magnitudes=(2e-30, 5e29)),
+        "shift": Attr(0.0, 1.0, -2.5, 100.1, magnitudes=(2e-30, 5e29)),
+    },
+    landmarks=thresholds,
+    aims={"positive": positive},
+    monotonic=True,
+)
+def log(x: Real, base: float, scale: float, shift: float) -> Real:
+    """The logarithm of scale·x + shift, where base -1 means e and any other is positive and not 1.
+
+    The product and the sum may round, then ln has 3 ULP, and another base adds a second ln and a
+    division of 2.5 ULP (OpenCL). Open: the argument overflows, or may round to or across 0.
+    """
+    t, precision = x, x.precision
+    if (scale, shift) != (1, 0):
+        t = x * attribute(scale, x) + attribute(shift, x)
+        size = t.value
+        # The reference's own sum rounds too, which shows in the logarithm of a sum near 1.
+        t = t.within(lambda t: np.finfo(precision.exact).eps * abs(t), t)
+        overflows = (size > 0) & (precision.overflows(size) | precision.overflows(x.value * scale))
+        t = t.open_where(overflows | ((size != 0) & (abs(size) < precision.underflow)))
+        y = t.apply(np.log, ulps=3)
+    else:
+        y = budgeted(t, np.log, ulps=3)
+    if base == -1:
+        return y
+    return (y / attribute(base, x).apply(np.log, ulps=3)).within_ulps(2.5)

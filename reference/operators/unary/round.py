@@ -1,0 +1,87 @@
+"""Round."""
+
+import numpy as np
+
+from opcert.reference import Attr, Real, operator
+from opcert.reference.acceptance.expected import Exact
+from opcert.reference.arithmetic.real import Interval, Selection
+from opcert.specs.dtypes import Array, DType, rounded
+
+#: 10^10 is the last power of ten that is exact in float32.
+DECIMALS = [sign * k for k in range(1, 11) for sign in (1, -1)]
+
+#: With more candidates than this, they lie under 2u apart, so that their 2 ULP intervals overlap.
+APART = 5
+
+
+def scaled(x: Array, decimals: int) -> Array:
+    """x·10^decimals, with no rounded power of ten in it."""
+    return np.asarray(x * 10.0**decimals if decimals >= 0 else x / 10.0**-decimals)
+
+
+def first_ties(dtype: DType, decimals: int) -> Array:
+    """The ties nearest zero, and the sizes from which floats have no fraction or ints overflow."""
+    halves = np.array([0.5, 1.5, 2.5, 3.5, 6.5, 2**10, 2**22, 2**23, 2**24, 2**31, 2**63])
+    return scaled(np.concatenate([halves, -halves]), -decimals)
+
+
+def ties(rng: np.random.Generator, x: Array, decimals: int) -> dict[int, Array]:
+    """k + 1/2 of every size, sign and parity, scaled back."""
+    reach = 24 if decimals >= 0 else max(31 + decimals * np.log2(10), 4)
+    k = np.floor(2 ** rng.uniform(-1, reach, x.shape)) * rng.choice([-1, 1], x.shape)
+    near = scaled(k + 0.5, -decimals)
+    if decimals <= 0:
+        return {0: near}
+    # Of those, binary floats hold exactly only the odd multiples of 2^-(decimals + 1).
+    exact = (2 * np.fmod(k, 2 ** rng.integers(1, 12, x.shape)) + 1) / 2 ** (decimals + 1)
+    return {0: np.where(rng.random(x.shape) < 0.5, exact, near)}
+
+
+@operator(
+    "Round",
+    attrs={"decimals": Attr(0, *DECIMALS)},
+    dtypes=("float", "integer"),
+    landmarks=first_ties,
+    aims={"ties": ties},
+    monotonic=True,
+)
+def round_(x: Real | Array, decimals: int) -> Real | Exact:
+    """The nearest multiple of 10^-decimals, ties to even."""
+    if not isinstance(x, Real):
+        return round_integers(x, decimals)
+    if decimals == 0:
+        return x.exactly(np.rint(x.value))
+    precision, s = x.precision, scaled(x.value, decimals)
+    power = np.array(10.0 ** abs(decimals))
+    held = rounded(power, precision.working)
+
+    def multiples(select: Selection) -> list[Interval]:
+        # A kernel's own s is within 4u: a power of ten, its reciprocal, a product, one to spare.
+        near = select(s)
+        ends = np.rint(near * (1 - 4 * precision.u)), np.rint(near * (1 + 4 * precision.u))
+        # A tie that the working precision can hold is computed exactly, and must go to even.
+        tie = (abs(near - np.rint(near)) == 0.5) & (abs(near) < 0.5 / precision.u) & (held == power)
+        first = np.where(tie, np.rint(near), np.minimum(*ends))
+        last = np.where(tie, np.rint(near), np.maximum(*ends))
+        count = int(np.fmin(np.nan_to_num(last - first), APART).max(initial=0))
+        each = [scaled(np.minimum(first + k, last), -decimals) for k in range(count + 1)]
+        return [*((n, n) for n in each[:-1]), (each[-1], scaled(last, -decimals))]
+
+    # Scaling back takes a division, or a reciprocal and a product: 2 ULP.
+    y = Real(scaled(np.rint(s), -decimals), precision, multiples).within_ulps(2)
+    # In the last binade, either scaling may overflow.
+    size = abs(s if decimals > 0 else x.value)
+    last_binade = np.ldexp(0.5, np.frexp(precision.max)[1])
+    return y.open_where(((size >= last_binade) | np.isinf(held)) & (size < np.inf))
+
+
+def round_integers(x: Array, decimals: int) -> Exact:
+    if decimals >= 0:
+        return Exact(x)
+    step, info = 10**-decimals, np.iinfo(x.dtype)
+    wide = x.astype(np.int64 if x.dtype.itemsize < 8 else object)
+    quotient, twice_rest = wide // step, 2 * (wide % step)
+    up = (twice_rest > step) | ((twice_rest == step) & (quotient % 2 == 1))
+    y = np.asarray((quotient + up) * step)
+    overflows = np.asarray((y < info.min) | (y > info.max), bool)
+    return Exact(np.where(overflows, 0, y).astype(x.dtype), open=overflows)

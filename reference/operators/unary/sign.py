@@ -1,0 +1,46 @@
+"""Operators on the sign or the bits of each element."""
+
+from typing import Any
+
+import numpy as np
+
+from opcert.reference import Real, operator
+from opcert.reference.acceptance.expected import Exact
+from opcert.specs.dtypes import Array
+
+
+@operator("Abs", dtypes=("float", "integer"), landmarks=[0.0])
+def abs_(x: Any) -> Any:
+    """|x|, exactly. The least integer wraps to itself."""
+    return abs(x)
+
+
+@operator("Neg", dtypes=("float", "integer"), landmarks=[0.0])
+def neg(x: Any) -> Any:
+    """-x, exactly. The least integer wraps to itself."""
+    return -x
+
+
+@operator("Signbit", dtypes=("float", "integer", "bool"), landmarks=[0.0, -0.0])
+def signbit(x: Real | Array) -> Exact:
+    """Whether x is negative or -0.
+
+    Open: a NaN with its sign bit set, since CANN defines the result both as that bit and as a
+    comparison.
+    """
+    if not isinstance(x, Real):
+        return Exact(x < 0)
+    negative = np.signbit(x.value)
+    return Exact(negative, open=negative & np.isnan(x.value))
+
+
+@operator("LogicalNot", dtypes=("bool",))
+def logical_not(x: Array) -> Array:
+    """Not x."""
+    return ~x
+
+
+@operator("Invert", dtypes=("integer",))
+def invert(x: Array) -> Array:
+    """Every bit of x flipped."""
+    return ~x

@@ -1,0 +1,95 @@
+"""The circular functions and their inverses. Budgets are OpenCL's, as in `elementary`."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from opcert.reference import Real, operator, where
+from opcert.reference.operators.unary.elementary import SMALL, both_signs, budgeted, uniform
+from opcert.specs.dtypes import Array
+
+
+def quarter_turns(rng: np.random.Generator, x: Array) -> dict[int, Array]:
+    """Multiples of π/2, where range reduction cancels and needs the most digits of π."""
+    turns = np.floor(2 ** rng.uniform(0, 26, x.shape)) * rng.choice([-1, 1], x.shape)
+    return {0: turns * (math.pi / 2)}
+
+
+periodic = partial(
+    operator,
+    landmarks=both_signs(*(k * math.pi / 4 for k in range(9)), 2**24, 2**31, *SMALL),
+    aims={"quarter turns": quarter_turns},
+)
+on_unit_interval = partial(
+    operator, landmarks=both_signs(0, 0.5, 0.5**0.5, 1, *SMALL), aims={"inside": uniform(-1, 1)}
+)
+
+
+@periodic("Sin")
+def sin(x: Real) -> Real:
+    """The sine, within 4 ULP (OpenCL) for every finite x, however large. NaN at infinity."""
+    return budgeted(x, np.sin, ulps=4)
+
+
+@periodic("Cos")
+def cos(x: Real) -> Real:
+    """The cosine, within 4 ULP (OpenCL) for every finite x, however large. NaN at infinity."""
+    return budgeted(x, np.cos, ulps=4)
+
+
+@on_unit_interval("Asin", monotonic=True)
+def asin(x: Real) -> Real:
+    """The inverse sine, within 4 ULP (OpenCL). NaN outside [-1, 1]."""
+    return budgeted(x, np.arcsin, ulps=4)
+
+
+@on_unit_interval("Acos")
+def acos(x: Real) -> Real:
+    """The inverse cosine, within 4 ULP (OpenCL). NaN outside [-1, 1]."""
+    return budgeted(x, np.arccos, ulps=4)
+
+
+@operator(
+    "Atan",
+    # Kernels change formula at tan(π/8), 1 and tan(3π/8). x·x overflows from 2^8 and from 2^64.
+    landmarks=both_signs(0, 2**0.5 - 1, 1, 2**0.5 + 1, 2**8, 2**24, 2**64, *SMALL),
+    monotonic=True,
+)
+def atan(x: Real) -> Real:
+    """The inverse tangent, within 5 ULP (OpenCL)."""
+    return budgeted(x, np.arctan, ulps=5)
+
+
+def zero_crossings(rng: np.random.Generator, x: Array) -> dict[int, Array]:
+    return {0: np.floor(2 ** rng.uniform(0, 24, x.shape)) * rng.choice([-1, 1], x.shape)}
+
+
+@operator(
+    "Sinc",
+    landmarks=both_signs(0, 0.5, 1, 2, 3, 2**23, *SMALL),
+    aims={"zero crossings": zero_crossings, "main lobe": uniform(-1, 1)},
+)
+def sinc(x: Real) -> Real:
+    """sin(πx)/(πx), and 1 at 0.
+
+    πx may be off by two roundings, as in CANN's kernel, and then the sine and the division have
+    OpenCL's 4 and 2.5 ULP. Open: πx overflows.
+    """
+    precision = x.precision
+    pi = 4 * np.arctan(precision.exact.type(1))
+    angle, nearest = pi * x.value, np.rint(x.value)
+    reduced = pi * (x.value - nearest)  # the difference is exact
+    sign = np.where(nearest == 2 * np.rint(nearest / 2), 1, -1)
+    y = x.exactly(sign * np.sin(reduced) / angle)
+
+    def error(y: Array, angle: Array, reduced: Array) -> Array:
+        # Rounding π and the product moves the angle by up to d = 2u·|angle|. That moves the sine
+        # by at most d·(|cos| + d), and never by more than its distance from -1 or 1.
+        d = 2 * precision.u * abs(angle)
+        moved = np.minimum(d * (np.cos(reduced) + d), 1 + abs(np.sin(reduced))) / abs(angle)
+        # One ULP is at most 2u, so the sine's budget is 8u. The divisor carries the angle's 2u.
+        return np.asarray(moved + 10 * precision.u * (abs(y) + moved))
+
+    y = y.within(error, y, angle, reduced).within_ulps(2.5)
+    return where(x.value == 0, 1, y).open_where(precision.overflows(angle))

@@ -1,0 +1,116 @@
+"""Adds and Muls: arithmetic with a float32 attribute, which goes for integer tensors too."""
+
+from collections.abc import Callable
+from operator import add, mul
+from typing import Any
+
+import numpy as np
+
+from opcert.reference import Attr, Real, operator
+from opcert.reference.acceptance.expected import AnyOf
+from opcert.reference.arithmetic.precision import Precision
+from opcert.reference.arithmetic.real import past_the_sum
+from opcert.reference.operators.unary.elementary import attribute, both_signs, range_ends
+from opcert.specs.dtypes import DTYPES, Array, DType, is_float, limits
+from opcert.specs.entry import Entry
+
+Step = Callable[[Any, float], Any]
+
+_SINGLE = Precision()
+
+
+def ends(dtype: DType) -> Array:
+    if is_float(dtype):
+        return np.array(both_signs(*range_ends(dtype)))
+    return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], float)
+
+
+def may_not_fit(result: Array, dtype: DType) -> Array:
+    """Allowing for two roundings in float32, each of at most u of the dtype's range."""
+    info, reach = np.iinfo(dtype), result * (1 + 4 * _SINGLE.u)
+    return np.asarray((reach <= info.min - 1.0) | (reach >= info.max + 1.0))
+
+
+def mostly_fitting(step: Step, tamed: Step) -> Callable[..., dict[int, Array]]:
+    """Keeps open results rare: `tamed` replaces the integers that give one, but for the ends."""
+
+    def repair(x: Array, value: float) -> dict[int, Array]:
+        if is_float(x.dtype):
+            return {}
+        info, wide = np.iinfo(x.dtype), x.astype(float)
+        stray = may_not_fit(step(wide, value), x.dtype) & (x != info.min) & (x != info.max)
+        fitting = x.copy()
+        fitting[stray] = tamed(wide[stray], value)
+        return {0: fitting}
+
+    return repair
+
+
+def on_integers(step: Step, x: Array, value: float, or_nearest: bool = False) -> AnyOf:
+    """The step, in float32 or better, without its fraction."""
+    result = np.asarray(step(x.astype(float), value))
+    open = may_not_fit(result, x.dtype)
+    usual = np.where(open, 0, result).astype(x.dtype)
+
+    def rejects(got: Array) -> Array:
+        wrong = np.asarray(got != usual)
+        wide, seen = x[wrong].astype(float), got[wrong].astype(float)
+        # Past 2^24, x itself may round. One ULP of double covers what `wide` has lost, and lets
+        # a tie fall either way, as it does in CANN's kernels.
+        slack = np.where(abs(wide) * _SINGLE.u > 1, np.spacing(abs(wide)), 0)
+        ends = _SINGLE.outward(wide - slack, wide + slack)
+        corners = [step(end, value) for end in ends]
+        if step is add:  # double loses a tiny addend, which exact arithmetic would truncate by
+            corners += [past_the_sum(end, np.array(value)) for end in ends]
+        lo, hi = _SINGLE.outward(np.min(corners, axis=0), np.max(corners, axis=0))
+        least, most = np.trunc(lo), np.trunc(hi)
+        if or_nearest:
+            least, most = np.minimum(least, np.ceil(lo - 0.5)), np.maximum(most, np.floor(hi + 0.5))
+        wrong[wrong.copy()] = (seen < least) | (seen > most)
+        return wrong
+
+    return AnyOf(usual, rejects, open)
+
+
+def huge(entry: Entry) -> float:
+    """An addend that takes some sums past the dtype's range, and leaves others inside it."""
+    dtype = DTYPES[entry.dtypes[0]]
+    return min(1.5 * limits(dtype).max, 2.0**127) if is_float(dtype) else np.iinfo(dtype).max / 2
+
+
+@operator(
+    "Adds",
+    # 0.1 and 2049 do not fit 16-bit floats. Drawn sizes stay below 2^15, so int16 sums can fit.
+    attrs={"value": Attr(1.0, 0.1, -2.5, 2049.0, huge, 0.0, -1.0, 1e-7, magnitudes=(1e-30, 3e4))},
+    dtypes=("float", "integer"),
+    landmarks=lambda dtype, value: np.append(ends(dtype), 0) - value,
+    valid=mostly_fitting(add, lambda x, value: -x / 2),
+    monotonic=True,
+)
+def adds(x: Real | Array, value: float) -> Real | AnyOf:
+    """x + value, rounded once, where value is float32 whatever the dtype.
+
+    Integers may pass through float32, as CANN's definition warns, and the sum is truncated.
+    Open: an integer result that may not fit, which CANN wraps or saturates by dtype.
+    """
+    return x + attribute(value, x) if isinstance(x, Real) else on_integers(add, x, value)
+
+
+@operator(
+    "Muls",
+    # 0.1 does not fit 16-bit floats, and the last two lie outside float16's range.
+    attrs={"value": Attr(3.0, 0.1, -2.5, 1.0, 0.0, -1.0, 1e5, 1e-8, magnitudes=(1e-30, 1e30))},
+    dtypes=("float", "integer"),
+    landmarks=lambda dtype, value: np.append(ends(dtype), 0) / (value or 1),
+    valid=mostly_fitting(mul, lambda x, value: x / (2 * max(abs(value), 1))),
+    monotonic=True,
+)
+def muls(x: Real | Array, value: float) -> Real | AnyOf:
+    """x·value, rounded once, where value is float32 whatever the dtype.
+
+    Integers may pass through float32, and the product is truncated; int64 may also go to the
+    nearest, as CANN's kernel does. Open: an integer result that may not fit.
+    """
+    if isinstance(x, Real):
+        return x * attribute(value, x)
+    return on_integers(mul, x, value, or_nearest=x.dtype == np.int64)

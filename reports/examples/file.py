@@ -1,0 +1,221 @@
+"""Stored examples: one `.npz` of raw bytes and a JSON manifest, read without pickle.
+
+An example is concrete. It replays with no seed and no spec file, under any Hypothesis.
+"""
+
+import hashlib
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, TypeAdapter
+
+from opcert.reports.files import slug
+from opcert.reports.formats.json_report import check_version
+from opcert.reports.records import Failure
+from opcert.specs.call import Call, Case, Layout, Output
+from opcert.specs.documents import MIB, parse_json, read_bytes, validated
+from opcert.specs.dtypes import DTYPES, Array, name_of
+from opcert.specs.entry import Entry
+from opcert.specs.errors import InputError
+
+FORMAT_VERSION = 1
+#: Of the file, of what it unpacks to, and of the buffers that its calls need.
+MAX_BYTES = 1024 * MIB
+
+_Count = Annotated[int, Field(ge=0, lt=1 << 62)]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The circumstances in which a failure was found, which a replay restores."""
+
+    backend: str
+    target: str
+    device: str | None = None
+    options: dict[str, str] = field(default_factory=dict)
+    timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 60
+    profile: str = "standard"
+    #: rtol, atol and ulps, if an override took the profile's place.
+    tolerance: tuple[float, float, float] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    case: Case
+    #: What the backend gave, and one right answer.
+    got: tuple[Array, ...]
+    right: tuple[Array, ...]
+    failure: Failure
+    setting: Setting
+    #: Calls to make first, because the fault needs what they leave behind.
+    earlier: tuple[Case, ...] = ()
+    #: How often a replay makes the call before it believes that the fault is gone.
+    repeats: int = 1
+
+    def file_name(self, dtype: str) -> str:
+        """The same for the same calls, so that a fault found again adds no file."""
+        digest = hashlib.sha256(
+            repr((replace(self.setting, timeout=1), self.failure.kind)).encode()
+        )
+        for case in (*self.earlier, self.case):
+            digest.update(
+                repr((case.call.entry, case.call.attrs, case.layouts, case.shapes)).encode()
+            )
+            for array in case.arrays:
+                digest.update(array.tobytes())
+        words = self.setting.backend, self.case.call.op, dtype, self.failure.kind
+        return "-".join(slug(word, 40) for word in words) + f"-{digest.hexdigest()[:10]}.npz"
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    dtype: str
+    shape: Annotated[tuple[_Count, ...], Field(max_length=32)]
+    #: The member of the archive that holds its bytes, in row-major order.
+    data: str | None = None
+    strides: tuple[_Count, ...] | None = None
+    offset: _Count = 0
+
+
+@dataclass(frozen=True)
+class _Call:
+    entry: Entry
+    attrs: dict[str, Any]
+    inputs: tuple[_Tensor | None, ...]
+    counts: tuple[_Count, ...]
+    outputs: tuple[_Tensor, ...]
+
+
+@dataclass(frozen=True)
+class _Manifest:
+    format_version: int
+    #: The last is the one that failed.
+    calls: Annotated[tuple[_Call, ...], Field(min_length=1)]
+    got: tuple[_Tensor, ...]
+    right: tuple[_Tensor, ...]
+    failure: Failure
+    setting: Setting
+    repeats: Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+@cache
+def _adapter() -> TypeAdapter[_Manifest]:
+    return TypeAdapter(_Manifest)
+
+
+def encode(example: Example) -> bytes | None:
+    """The file's content, or None if it would be too large to read back."""
+    members: dict[str, Array] = {}
+
+    def tensor(array: Array, name: str, layout: Layout | None = None) -> _Tensor:
+        members[name] = np.asarray(array, order="C").reshape(-1).view(np.uint8)
+        return _Tensor(name_of(array.dtype), array.shape, name, *(layout or (None, 0)))
+
+    def call(number: int, case: Case) -> _Call:
+        inputs = tuple(
+            None if array is None else tensor(array, f"call{number}_input{i}", layout)
+            for i, (array, layout) in enumerate(zip(case.call.inputs, case.layouts, strict=True))
+        )
+        outputs = tuple(_Tensor(name_of(dtype), shape) for shape, dtype in case.call.outputs)
+        return _Call(case.call.entry, dict(case.call.attrs), inputs, case.counts, outputs)
+
+    cases = (*example.earlier, example.case)
+    if sum(a.nbytes for a in (*example.got, *example.right)) + _needed(cases) > MAX_BYTES - MIB:
+        return None
+    manifest = _Manifest(
+        FORMAT_VERSION,
+        tuple(call(number, case) for number, case in enumerate(cases)),
+        tuple(
+            tensor(a, f"got{i}") for i, a in enumerate(example.got) if a.dtype in DTYPES.values()
+        ),
+        tuple(tensor(a, f"right{i}") for i, a in enumerate(example.right)),
+        example.failure,
+        example.setting,
+        example.repeats,
+    )
+    text = json.dumps(_adapter().dump_python(manifest), indent=1)
+    members["manifest"] = np.frombuffer(text.encode(), np.uint8)
+    file = io.BytesIO()
+    np.savez_compressed(file, **members)  # type: ignore[arg-type]
+    return file.getvalue()
+
+
+def read_example(path: Path) -> Example:
+    return decode(read_bytes(path, MAX_BYTES), path)
+
+
+def decode(data: bytes, source: object) -> Example:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            _check_size(sum(member.file_size for member in archive.infolist()), source)
+        with np.load(io.BytesIO(data), allow_pickle=False) as members:
+            return _example(members, source)
+    except InputError:
+        raise
+    except (
+        zipfile.BadZipFile, zlib.error, AttributeError, EOFError, KeyError, MemoryError, OSError,
+        RuntimeError, TypeError, ValueError,
+    ) as error:  # fmt: skip
+        raise InputError(f"{source}: this example is damaged: {error}") from None
+
+
+def _example(members: Mapping[str, Array], source: object) -> Example:
+    document = parse_json(members["manifest"].tobytes(), f"{source}: manifest")
+    check_version(document, FORMAT_VERSION, source, "example")
+    manifest = validated(_adapter(), document, source, "manifest")
+
+    def array(tensor: _Tensor) -> Array:
+        return members[str(tensor.data)].view(DTYPES[tensor.dtype]).reshape(tensor.shape)
+
+    def layout(tensor: _Tensor | None) -> Layout | None:
+        return (
+            None if not tensor or tensor.strides is None else Layout(tensor.strides, tensor.offset)
+        )
+
+    def case(call: _Call) -> Case:
+        inputs = tuple(array(tensor) if tensor else None for tensor in call.inputs)
+        outputs = tuple(Output(tensor.shape, DTYPES[tensor.dtype]) for tensor in call.outputs)
+        layouts = tuple(map(layout, call.inputs))
+        return Case(Call(call.entry, inputs, call.attrs, outputs), layouts, call.counts)
+
+    # From the manifest alone, since many tensors could name one member.
+    stored = [t for call in manifest.calls for t in call.inputs if t] + [
+        *manifest.got,
+        *manifest.right,
+    ]
+    _check_size(sum(prod(t.shape) * DTYPES[t.dtype].itemsize for t in stored), source)
+    *earlier, last = cases = tuple(map(case, manifest.calls))
+    _check_size(_needed(cases), source)
+    got, right = (tuple(map(array, tensors)) for tensors in (manifest.got, manifest.right))
+    failure, setting = manifest.failure, manifest.setting
+    return Example(last, got, right, failure, setting, tuple(earlier), manifest.repeats)
+
+
+def _needed(cases: tuple[Case, ...]) -> int:
+    """The bytes of every input's buffer, and of the largest call's outputs."""
+    inputs = sum(
+        (layout.span(array.shape) if layout else array.size) * array.itemsize
+        for case in cases
+        for array, layout in zip(case.call.inputs, case.layouts, strict=True)
+        if array is not None
+    )
+    return int(inputs) + max(
+        sum(prod(shape) * dtype.itemsize for shape, dtype in case.call.outputs) for case in cases
+    )
+
+
+def _check_size(size: int, source: object) -> None:
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{source}: this example needs {size // MIB} MiB, over the limit of "
+            f"{MAX_BYTES // MIB} MiB"
+        )

@@ -1,0 +1,10 @@
+"""The formats of a report. All are rendered from the records in ../records.py.
+
+folder.py       writing every format into the output folder
+json_report.py  report.json, from which the others can be made again
+schema.py       its JSON Schema
+junit.py        junit.xml
+markdown.py     report.md
+html/           report.html
+terminal.py     the summary at the end of a run
+"""

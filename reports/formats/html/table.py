@@ -1,0 +1,107 @@
+"""The results as the page's script reads them: rows of numbers that point into a pool of values.
+
+Most of a large report is repetition, and the pool holds each value once.
+"""
+
+from collections.abc import Hashable, Sequence
+from math import isfinite, log1p
+from typing import Any
+
+from opcert.reports.formats.html.overview import MARKS
+from opcert.reports.records import HISTOGRAM_EDGES, Against, CurvePoint, Report, Result
+from opcert.reports.text.summary import clipped, dtype_order
+from opcert.specs.errors import printable
+
+#: A curve's heights go from 0 to this, each as one character from "?" on. Its plot has about two
+#: pixels for each step.
+_STEPS = 63
+
+
+def table_data(report: Report) -> dict[str, Any]:
+    pool: dict[Hashable, int] = {}
+    waivers = {waiver.id: waiver.reason for waiver in report.terms.waivers}
+    fields = [_fields(result, waivers) for result in report.results]
+    rows = [[pool.setdefault(value, len(pool)) for value in row.values()] for row in fields]
+    return {
+        "fields": list(fields[0]) if fields else [],
+        "rows": rows,
+        "pool": list(map(_as_text, pool)),
+        "dtypes": _as_text(tuple(sorted({r.dtype for r in report.results}, key=dtype_order))),
+        "marks": MARKS,
+        "edges": HISTOGRAM_EDGES,
+        "steps": _STEPS,
+    }
+
+
+def _as_text(value: object) -> object:
+    if isinstance(value, tuple):
+        return list(map(_as_text, value))
+    if isinstance(value, float) and not isfinite(value):
+        return None
+    return printable(value, keep="\n\t") if isinstance(value, str) else value
+
+
+def _fields(result: Result, waivers: dict[str, str]) -> dict[str, Hashable]:
+    errors = result.errors
+    curve = errors.curve if errors else ()
+    top = _top(curve)
+    return {
+        "backend": result.backend,
+        "op": result.op,
+        "dtype": result.dtype,
+        "dtypes": result.dtypes,
+        "entry": result.entry,
+        "spec": result.spec,
+        "chip": result.chip,
+        "device": result.device,
+        "status": result.status,
+        "reason": result.reason and clipped(result.reason, 300),
+        "override": result.override,
+        "cases": result.cases,
+        "drawn": result.drawn_cases,
+        "stored": result.stored_cases,
+        "declined": result.declined_cases,
+        "elements": result.elements,
+        "open": result.open_elements,
+        "excused": result.excused_elements,
+        "digest": result.case_digest,
+        "seconds": round(result.seconds, 2),
+        "covered": tuple(result.covered.items()),
+        "waived": tuple((w.waiver, w.kind, w.cases, waivers.get(w.waiver)) for w in result.waived),
+        "against": result.against and _against(result.against),
+        "kinds": tuple(failure.kind for failure in result.failures),
+        "ulp": errors and errors.worst_ulp,
+        "share": errors and errors.worst_share,
+        "histogram": errors and errors.histogram,
+        "inputs": tuple((point.low, point.high) for point in curve),
+        "top": top,
+        "worst": _heights([point.worst for point in curve], top),
+        "allowed": _heights([point.allowed for point in curve], top),
+        "wrong": "".join("x" if point.wrong else "." for point in curve),
+    }
+
+
+def _top(curve: Sequence[CurvePoint]) -> float:
+    """The top of the plot, in ULP. A wild error is cut off, so that the band stays visible."""
+    allowed = max([1.0, *(point.allowed for point in curve)])
+    worst = max([allowed, *(point.worst for point in curve)])
+    return float(f"{min(1.25 * min(worst, 100 * allowed), 1e30):.2g}")
+
+
+def _heights(ulps: Sequence[float], top: float) -> str:
+    scale = _STEPS / log1p(top)
+    steps = (round(scale * log1p(max(ulp, 0))) if ulp < top else _STEPS for ulp in ulps)
+    return bytes(ord("?") + step for step in steps).decode()
+
+
+def _against(against: Against) -> str:
+    counts = {
+        "identical": against.identical,
+        "different with both accepted": against.both_right,
+        "only this backend accepted": against.only_this_right,
+        f"only {against.backend} accepted": against.only_other_right,
+        "neither accepted": against.neither_right,
+    }
+    told = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    first = f"; first, {against.first_difference}" if against.first_difference else ""
+    return f"{against.backend}, in {against.compared:,} cases: {told}{first}"

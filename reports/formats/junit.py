@@ -1,0 +1,78 @@
+"""`junit.xml`. It holds a failure or an error exactly when the run's exit status is not 0."""
+
+from collections import Counter, defaultdict
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from opcert.reports.records import Report, Result, Status, Verdict
+from opcert.reports.text import summary
+from opcert.reports.text.failure import result_text
+from opcert.reports.verdicts import is_open_gap
+from opcert.specs.errors import printable
+
+NAME = "junit.xml"
+
+_COUNTED = {"failure": "failures", "error": "errors", "skipped": "skipped"}
+
+
+def render(report: Report) -> str:
+    root = Element("testsuites", name="opcert", time=str(report.run.seconds))
+    results = defaultdict(list)
+    for result in report.results:
+        results[result.backend].append(result)
+    for backend in report.backends:
+        own = results[backend.name]
+        suite = _suite(root, report, backend.name, sum(result.seconds for result in own))
+        properties = SubElement(suite, "properties")
+        terms = {key: str(getattr(report.terms, key)) for key in ("profile", "level", "seed")}
+        for name, value in {"verdict": report.verdicts[backend.name], **terms}.items():
+            _child(properties, "property", name=name, value=value)
+        for result in own:
+            _test(suite, result, report)
+    _whole_run(_suite(root, report, "opcert", 0), report)
+    for element in (root, *root):
+        tags = Counter(descendant.tag for descendant in element.iter())
+        element.set("tests", str(tags["testcase"]))
+        element.attrib.update({name: str(tags[tag]) for tag, name in _COUNTED.items()})
+    indent(root, " ")
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
+
+
+def _child(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:
+    # XML 1.0 cannot hold most control characters, even as references.
+    element = SubElement(parent, tag, {key: printable(str(v)) for key, v in attributes.items()})
+    element.text = printable(text, keep="\n\t") or None
+    return element
+
+
+def _suite(root: Element, report: Report, name: str, seconds: float) -> Element:
+    return _child(root, "testsuite", name=name, time=f"{seconds:.3f}", timestamp=report.run.started)
+
+
+def _test(suite: Element, result: Result, report: Report) -> None:
+    group = f"{result.backend}.{result.op}"
+    case = _child(suite, "testcase", classname=group, name=result.id, time=str(result.seconds))
+    gap = f"{result.status}: {result.reason}"
+    if result.status is Status.FAILED:
+        message = summary.clipped("; ".join(f"{f.kind}: {f.message}" for f in result.failures), 500)
+        kinds = ",".join(failure.kind for failure in result.failures)
+        _child(case, "failure", result_text(result, report.run.out), message=message, type=kinds)
+    elif result.status is Status.NOT_RUN:
+        _child(case, "error", message=gap, type=result.status)
+    elif report.terms.require_all and is_open_gap(result):
+        _child(case, "failure", message=gap, type=result.status)
+    elif result.status is Status.WAIVED:
+        used = {waived.waiver for waived in result.waived}
+        reasons = "; ".join(f"{w.reason} ({w.id})" for w in report.terms.waivers if w.id in used)
+        _child(case, "skipped", message=f"waived: {reasons}", type=result.status)
+    elif result.status is not Status.PASSED:
+        _child(case, "skipped", message=gap, type=result.status)
+
+
+def _whole_run(suite: Element, report: Report) -> None:
+    """One more test, since a run can go wrong with no result to show for it."""
+    case = _child(suite, "testcase", classname="opcert", name="the run is complete", time="0")
+    caveats = "\n".join(summary.caveats(report))
+    if alarm := summary.alarm(report):
+        _child(case, "error", caveats, message=alarm, type="run")
+    elif report.run.shortfalls or Verdict.INCOMPLETE in report.verdicts.values():
+        _child(case, "skipped", caveats, message="incomplete: not everything was tested")

@@ -1,0 +1,157 @@
+"""What every format says in the same words: the matrix, the verdicts and the caveats."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from opcert.reports.records import Report, Result, Status
+from opcert.reports.sweep import sweep_lines
+from opcert.reports.verdicts import SEVERITY, Exit, exit_status
+from opcert.specs.dtypes import DTYPES
+
+Matrix = dict[str, dict[str, list[Result]]]
+
+_SHORT = {
+    "bfloat16": "bf16",
+    "double": "f64",
+    "float8_e4m3fn": "e4m3",
+    "float8_e5m2": "e5m2",
+    "complex32": "c32",
+    "complex64": "c64",
+    "complex128": "c128",
+}
+
+
+def matrix(report: Report, backend: str) -> Matrix:
+    """A backend's results by operator, then by main dtype."""
+    cells: Matrix = defaultdict(lambda: defaultdict(list))
+    for result in report.results:
+        if result.backend == backend:
+            cells[result.op][result.dtype].append(result)
+    return {op: dict(cells[op]) for op in sorted(cells)}
+
+
+def dtype_order(name: str) -> tuple[int, str]:
+    return (list(DTYPES).index(name) if name in DTYPES else len(DTYPES)), name
+
+
+def short_dtype(name: str) -> str:
+    return _SHORT.get(name) or name.replace("float", "f").replace("uint", "u").replace("int", "i")
+
+
+def clipped(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."
+
+
+def title(result: Result) -> str:
+    chip = f"{result.chip}, " if result.chip else ""
+    return f"{result.backend}: {result.op} {'/'.join(result.dtypes)} ({chip}{result.entry})"
+
+
+def worst(results: Sequence[Result]) -> Status:
+    return max((result.status for result in results), key=SEVERITY.index)
+
+
+def profile_text(report: Report) -> str:
+    return f"{report.terms.profile} profile{' with overrides' * bool(report.terms.overrides)}"
+
+
+def verdict_text(report: Report, backend: str) -> str:
+    """A verdict is never shown without its profile."""
+    counts = Counter(result.status for result in report.results if result.backend == backend)
+    tally = ", ".join(f"{counts[status]} {status}" for status in SEVERITY if counts[status])
+    return f"{report.verdicts[backend]} ({profile_text(report)}): {tally or 'nothing ran'}"
+
+
+def alarm(report: Report) -> str | None:
+    """What is wrong with the run as a whole, whatever its results say."""
+    if not report.run.finished:
+        return "The run did not finish."
+    causes = {
+        Exit.USAGE: "A backend could not be started.",
+        Exit.NOTHING_CHECKED: "Nothing was checked.",
+    }
+    return causes.get(exit_status(report))
+
+
+def caveats(report: Report) -> list[str]:
+    """Everything that loosened or shortened the run, and all that was not tested."""
+    lines = [f"backend {b.name} {b.error}" for b in report.backends if b.error]
+    lines += [f"not a full run: {reason}" for reason in report.run.shortfalls]
+    if not report.run.finished:
+        lines.append("the run did not finish")
+    lines += _gaps(report)
+    for backend in report.backends:
+        # Taking strided inputs adds cases; every other declaration takes some away.
+        narrowing = {k: v for k, v in backend.declarations.items() if k != "strided"}
+        lines += [f"{backend.name} declares {key} = {value}" for key, value in narrowing.items()]
+    lines += [f"override: {override}" for override in report.terms.overrides]
+    uses = Counter[str]()
+    for result in report.results:
+        uses.update({waived.waiver: waived.cases for waived in result.waived})
+    for waiver in report.terms.waivers:
+        if waiver.id in uses:
+            lines.append(f"waived: {waiver.scope}: {waiver.reason} ({waiver.id})")
+        elif waiver.id in report.stale_waivers:
+            lines.append(f"stale waiver, unused in this run: {waiver.id}: {waiver.scope}")
+    if excused := sum(result.excused_elements for result in report.results):
+        lines.append(
+            f"{excused:,} elements break the {report.terms.profile} rule only through rounding "
+            "that float32 cannot avoid, and were accepted"
+        )
+    return lines + list(report.run.notes)
+
+
+def measurements(report: Report) -> list[str]:
+    """What sweeps and --against found."""
+    swept = [f"{r.backend}: {line}" for r in report.results if r.sweep for line in sweep_lines(r)]
+    return swept + _comparisons(report)
+
+
+def _comparisons(report: Report) -> list[str]:
+    lines = []
+    for backend in report.backends:
+        own = [(r, r.against) for r in report.results if r.against and r.backend == backend.name]
+        if not own:
+            continue
+        other = own[0][1].backend
+        lines.append(
+            f"{backend.name} against {other}: {sum(a.compared for _, a in own):,} cases compared, "
+            f"{sum(a.identical for _, a in own):,} identical, "
+            f"{sum(a.both_right for _, a in own):,} different with both accepted"
+        )
+        for result, against in own:
+            sides = {
+                backend.name: against.only_this_right,
+                f"{other} ": against.only_other_right,
+                "neither": against.neither_right,
+            }
+            if told := [f"with {name.strip()} in {n} cases" for name, n in sides.items() if n]:
+                lines.append(
+                    f"{result.op} {'/'.join(result.dtypes)}: the reference sides "
+                    f"{' and '.join(told)}; first, {against.first_difference}"
+                )
+    return lines
+
+
+def _gaps(report: Report) -> list[str]:
+    """One line for each reason why something went untested, or for each operator's refusals."""
+    said = {backend.error for backend in report.backends}
+    reasons = defaultdict(list)
+    for result in report.results:
+        if result.reason and result.reason not in said and result.status is not Status.FAILED:
+            reasons[result.backend, result.status, result.reason].append(result)
+    groups = defaultdict[object, list[Result]](list)
+    for (backend, status, reason), results in reasons.items():
+        # A framework words its refusal anew for each dtype and each of its inner kernels.
+        refused = all(r.declined_cases and r.op == results[0].op for r in results)
+        groups[backend, status, results[0].op if refused else reason] += results
+    return [_gap(results) for results in groups.values()]
+
+
+def _gap(results: Sequence[Result]) -> str:
+    first, ops = results[0], list(dict.fromkeys(result.op for result in results))
+    names = ops if len(ops) > 1 else sorted({result.dtype for result in results}, key=dtype_order)
+    what = f"{first.op} " * (len(ops) == 1) + ", ".join(names[:4]) + ", ..." * (len(names) > 4)
+    count = f"{len(results)} tests of " * (len(results) > 1)
+    more = " (and other reasons)" * any(r.reason != first.reason for r in results)
+    return f"{first.backend}: {count}{what}: {first.status}: {first.reason}{more}"

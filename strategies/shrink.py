@@ -1,0 +1,312 @@
+"""Shrinking a failing case: its shape, its form, its attributes, and the values it holds.
+
+It works on concrete arrays, cutting them along the axes of the main shape. So it keeps the very
+values that fail, which shrinking a recipe cannot, and it serves directed cases as well as drawn.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.domain.forms import Data, Values
+from opcert.specs.dtypes import Array, Shape
+from opcert.strategies.build import Place, Specimen, assemble, build
+from opcert.strategies.choices import Answer, Sort, replaying
+from opcert.strategies.recipe import Recipe, Strides
+from opcert.strategies.simpler import conformed, shorter, simpler
+from opcert.strategies.space import Space, tensors_of
+from opcert.strategies.values import converted
+
+#: Runs a case. Gives None if it does not fail in the way sought, else a wrong element's index
+#: in the output, or () if the failure has no place.
+Fails = Callable[[Specimen], Shape | None]
+
+_ALL = slice(None)
+_ONE_BY_ONE = 12  # up to this many elements of an array are each simplified
+#: Clearing the values that a failure does not need: up to what size, and in how many attempts.
+_CLEARED, _CLEARINGS = 1 << 13, 64
+#: The search for values that fail with simpler attributes: how many of an attribute's options it
+#: tries, on how many elements at once, and how often it refills a shape that cannot grow.
+_SEARCHED_OPTIONS, _ROOM, _REFILLS = 3, 1 << 14, 6
+_WAY_BACK = 3.0  # seconds that the search leaves for what comes after it
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def minimise(
+    space: Space, accuracy: Accuracy, specimen: Specimen, at: Shape, fails: Fails, deadline: float
+) -> Specimen:
+    """The smallest failing case found by `deadline`, which is on the `time.monotonic` clock.
+
+    It is the last case for which `fails` gave a place, or `specimen` if there was none.
+    """
+    minimiser = _Minimiser(space, accuracy, specimen, at, fails, deadline)
+    with suppress(_OutOfTime):
+        minimiser.shrink()
+        minimiser.search_simpler_attrs()
+        minimiser.simplify_values()
+        minimiser.simplify_attrs()
+    return minimiser.best
+
+
+class _Minimiser:
+    def __init__(
+        self,
+        space: Space,
+        accuracy: Accuracy,
+        best: Specimen,
+        at: Shape,
+        fails: Fails,
+        deadline: float,
+    ) -> None:
+        self.space, self.accuracy, self.fails, self.deadline = space, accuracy, fails, deadline
+        self.best, self.at = best, at
+        self._tried = {_fingerprint(best)}
+
+    @property
+    def shape(self) -> Shape:
+        return self.best.recipe.shape
+
+    def shrink(self) -> None:
+        before = None
+        while self.best is not before:
+            before = self.best
+            self.cut_around_failure()
+            self.cut_axes()
+            self.drop_axes()
+            self.simplify_form()
+            self.simplify_attrs()
+
+    def attempt(
+        self,
+        shape: Shape | None = None,
+        answers: Mapping[str, Answer] | None = None,
+        arrays: Mapping[Place, Array] | None = None,
+        **changes: Any,
+    ) -> bool:
+        """Adopt the case with these changes if it still fails."""
+        if time.monotonic() > self.deadline:
+            raise _OutOfTime
+        recipe = self.best.recipe
+        shape = recipe.shape if shape is None else shape
+        formed = self.space.form(shape, replaying({**recipe.answers, **(answers or {})}))
+        if formed.shape != shape:
+            return False
+        old = {**self.best.arrays, **(arrays or {})}
+        fitted = {
+            (i, j): conformed(old.get((i, j), old[i, 0]), data.shape)
+            for i, slot in enumerate(formed.form.inputs)
+            if (i, 0) in old
+            for j, data in enumerate(tensors_of(slot))
+        }
+        recipe = replace(recipe, shape=shape, chosen=formed.chosen, **changes)
+        specimen = assemble(self.space, recipe, formed.form, fitted, self.accuracy)
+        fingerprint = _fingerprint(specimen)
+        if fingerprint in self._tried:
+            return False
+        self._tried.add(fingerprint)
+        at = self.fails(specimen)
+        if at is not None:
+            self.best, self.at = specimen, at
+        return at is not None
+
+    def cut(self, windows: Mapping[int, slice]) -> bool:
+        """Try keeping only these stretches of some axes of the main shape."""
+        shape = tuple(len(range(n)[windows.get(a, _ALL)]) for a, n in enumerate(self.shape))
+        arrays = {}
+        for place, array, along in self._tensors():
+            whole = [
+                a in windows and n == self.shape[a] for a, n in zip(along, array.shape, strict=True)
+            ]
+            cuts = zip(along, whole, strict=True)
+            arrays[place] = array[tuple(windows[a] if w else _ALL for a, w in cuts)]
+        return shape != self.shape and self.attempt(shape, arrays=arrays)
+
+    def cut_around_failure(self) -> None:
+        """Most wrong values need only their own element, and many shape faults a tiny shape."""
+        if len(self.at) == len(self.shape):
+            self.cut({axis: slice(i, i + 1) for axis, i in enumerate(self.at)})
+        for size in (1, 2, 3):
+            if self.cut({axis: slice(size) for axis, n in enumerate(self.shape) if n > size}):
+                return
+
+    def cut_axes(self) -> None:
+        for axis in sorted(range(len(self.shape)), key=lambda axis: -self.shape[axis]):
+            # Axes of equal size go together first, in case the fault needs them equal.
+            equal = [other for other, n in enumerate(self.shape) if n == self.shape[axis]]
+            if len(equal) > 1 and axis == equal[0]:
+                self._shorten(equal)
+            self._shorten([axis])
+
+    def _shorten(self, axes: Sequence[int]) -> None:
+        """Smallest sizes first, since a failing attempt may cost a restart; then bisect."""
+        if self.shape[axes[0]] == 0:
+            self.attempt(tuple(1 if a in axes else n for a, n in enumerate(self.shape)))
+        passed = 0
+        for size in shorter(self.shape[axes[0]]):
+            if self._keep(axes, size):
+                break
+            passed = size
+        while self.shape[axes[0]] - passed > 1:
+            middle = (self.shape[axes[0]] + passed) // 2
+            if not self._keep(axes, middle):
+                passed = middle
+
+    def _keep(self, axes: Sequence[int], size: int) -> bool:
+        length = self.shape[axes[0]]
+        starts = [length - size, 0]
+        if len(self.at) == len(self.shape) and self.at[axes[0]] < length:
+            starts.insert(0, max(self.at[axes[0]] - size + 1, 0))
+        if prod(self.shape) > 1 << 16 and size > 4096:
+            starts = starts[:1]  # at this size it is the size that matters, and attempts are slow
+        return any(self.cut(dict.fromkeys(axes, slice(s, s + size))) for s in dict.fromkeys(starts))
+
+    def drop_axes(self) -> None:
+        for axis in reversed(range(len(self.shape))):
+            rank = len(self.shape)
+            answers = {c.choice.name: c.without_axis(axis, rank) for c in self.best.recipe.chosen}
+            shape = self.shape[:axis] + self.shape[axis + 1 :]
+            if self.shape[axis] <= 1 or 0 < prod(self.shape) <= 512:
+                arrays = {
+                    place: np.take(array, 0, along.index(axis))
+                    for place, array, along in self._tensors()
+                    if axis in along and array.size
+                }
+                if self.attempt(shape, answers, arrays):
+                    continue
+            if axis:  # where only the total size matters, two axes can become one
+                merged = prod(self.shape[axis - 1 : axis + 1])
+                self.attempt((*shape[: axis - 1], merged, *shape[axis:]), answers)
+
+    def simplify_form(self) -> None:
+        for i in range(len(self.best.recipe.strides)):
+            strides = self.best.recipe.strides
+            # Of the views, a stepped one needs the fewest axes.
+            for kind in (Strides.CONTIGUOUS, Strides.STEPPED):
+                if strides[i] is kind or self.attempt(
+                    strides=(*strides[:i], kind, *strides[i + 1 :])
+                ):
+                    break
+        for choice, answer in self.best.recipe.chosen:
+            plain = choice.simplest()
+            if answer == plain or self.attempt(answers={choice.name: plain}):
+                continue
+            for k in range(len(answer)) if choice.sort is not Sort.PERMUTATION else ():
+                for value in (plain[k], plain[k] + 1, plain[k] - 1, answer[k] // 2):
+                    other = (*answer[:k], value, *answer[k + 1 :])
+                    nearer = abs(value - plain[k]) < abs(answer[k] - plain[k])
+                    if nearer and self.attempt(answers={choice.name: other}):
+                        answer = other
+                        break
+
+    def simplify_attrs(self) -> None:
+        for name, options in self.space.options.items():
+            for option in options:
+                attrs = self.best.recipe.attrs
+                if repr(option) == repr(attrs[name]) or self.attempt(attrs={**attrs, name: option}):
+                    break
+
+    def search_simpler_attrs(self) -> None:
+        """Other attributes may need other values: a tie, say, moves with the decimals."""
+        if self.best.recipe.attrs == self.space.defaults or self._search(self.space.defaults):
+            return
+        for name, options in self.space.options.items():
+            for option in options[:_SEARCHED_OPTIONS]:
+                attrs = self.best.recipe.attrs
+                if repr(option) == repr(attrs[name]) or self._search({**attrs, name: option}):
+                    break
+
+    def _search(self, attrs: Mapping[str, Any]) -> bool:
+        """Adopt these attributes if fresh values fail with them, and shrink as far."""
+        space, recipe = self.space, self.best.recipe
+        if not 0 < prod(self.shape) <= _ROOM:
+            return False
+        classes = Values.LANDMARKS, Values.ORDINARY, Values.BITS
+        fills: list[tuple[Values, str | None]] = [(values, None) for values in classes]
+        fills += [(Values.ORDINARY, aim) for aim in space.operator.aims]
+        # One element stands for any, so many are tried at once. A shape that matters has to stay.
+        shapes = [space.fit((_ROOM,))] if prod(self.shape) == 1 else [self.shape] * _REFILLS
+        for (seed, shape), (fill, aim) in product(enumerate(shapes), fills):
+            values = tuple(fill if i in space.data else v for i, v in enumerate(recipe.values))
+            formed = space.form(shape, replaying(recipe.answers))
+            fresh = Recipe(formed.shape, formed.chosen, attrs, values, recipe.strides, aim, seed)
+            if time.monotonic() > self.deadline - _WAY_BACK:
+                return False
+            specimen = build(space, fresh, self.accuracy)
+            if (at := self.fails(specimen)) is not None:
+                return self._switch(specimen, at)
+        return False
+
+    def _switch(self, specimen: Specimen, at: Shape) -> bool:
+        deadline = self.deadline - _WAY_BACK
+        other = _Minimiser(self.space, self.accuracy, specimen, at, self.fails, deadline)
+        with suppress(_OutOfTime):
+            other.shrink()
+        # If it is larger, go back. The case returned must be the last that was seen to fail.
+        if other.best.case.elements > self.best.case.elements and self.fails(self.best) is not None:
+            return False
+        self.best, self.at = other.best, other.at
+        return True
+
+    def simplify_values(self) -> None:
+        for place in list(self.best.arrays):
+            array = self.best.arrays[place]
+            counting = np.arange(array.size).reshape(array.shape) % 100 + 1
+            plain = [np.zeros(array.shape), np.ones(array.shape), counting]
+            if self.space.operator.moves:
+                plain.reverse()  # distinct numbers show where each element went
+            if any(self._holds(place, converted(values, array.dtype)) for values in plain):
+                continue
+            needed = list(range(array.size)) if array.size <= _ONE_BY_ONE else []
+            if _ONE_BY_ONE < array.size <= _CLEARED:
+                backdrop = counting if self.space.operator.moves else np.ones(array.shape)
+                needed = self._clear(place, converted(backdrop, array.dtype))
+            for flat in needed if len(needed) <= _ONE_BY_ONE else ():
+                for value in simpler(array.reshape(-1)[flat : flat + 1]):
+                    changed = self.best.arrays[place].copy()
+                    changed.reshape(-1)[flat] = value
+                    if self._holds(place, changed):
+                        break
+
+    def _clear(self, place: Place, backdrop: Array) -> list[int]:
+        """Put the backdrop wherever the failure allows, by halves. Gives the places that remain."""
+        stretches, needed = deque([range(backdrop.size)]), list[int]()
+        for _ in range(_CLEARINGS):
+            if not stretches:
+                break
+            stretch, changed = stretches.popleft(), self.best.arrays[place].copy()
+            changed.flat[stretch] = backdrop.flat[stretch]
+            if self._holds(place, changed):
+                continue
+            if half := len(stretch) // 2:
+                stretches += stretch[:half], stretch[half:]
+            else:
+                needed += stretch
+        return [*needed, *chain(*stretches)]
+
+    def _holds(self, place: Place, array: Array) -> bool:
+        same = array.tobytes() == self.best.arrays[place].tobytes()
+        return same or self.attempt(arrays={place: array})
+
+    def _tensors(self) -> Iterator[tuple[Place, Array, tuple[int, ...]]]:
+        """Each array, with the axis of the main shape that each of its axes runs along."""
+        for (i, j), array in self.best.arrays.items():
+            data: Data = tensors_of(self.best.form.inputs[i])[j]
+            rank = len(self.shape)
+            yield (i, j), array, data.along or tuple(range(rank - array.ndim, rank))
+
+
+def _fingerprint(specimen: Specimen) -> int:
+    case = specimen.case
+    contents = tuple((array.shape, hash(array.tobytes())) for array in case.arrays)
+    return hash((contents, case.layouts, repr(case.call.attrs)))

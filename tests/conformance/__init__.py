@@ -1,0 +1,1 @@
+"""Tests of whole runs: settings, waivers, workers, shards, sweeps and the facts of a failure."""

@@ -1,0 +1,78 @@
+"""`opcert sweep`."""
+
+import numpy as np
+import pytest
+from inprocess import entry_for
+
+from opcert.reference.evaluation import STANDARD
+from opcert.reports.records import FailingRange
+from opcert.reports.sweep import MOST_RANGES, coalesced
+from opcert.specs import InputError
+from opcert.specs.dtypes import bits
+from opcert.strategies.space import Space
+from opcert.strategies.sweep import Sweep
+
+# One wrong input where Exp is flat at 1, and a wrong range where it is not.
+WRONG = """
+    def run(self, call):
+        pattern, y = call.inputs[0].view(np.uint16), right(call)
+        y[(pattern == 0x1234) | ((pattern >= 0x3FF0) & (pattern < 0x4010))] = 0.5
+        return y
+"""
+SWEEP = "sweep", "--op", "Exp", "--dtype", "bfloat16"
+
+
+def test_a_sweep_names_the_ranges_that_fail_across_workers_and_shards(project):
+    backend = project.backend(WRONG)
+    status, output = project.opcert(*SWEEP, "--backend", backend, "-n", "2")
+    (result,) = project.report()["results"]
+    ranges = [(one["start"], one["stop"], one["wrong"]) for one in result["sweep"]["failing"]]
+    assert status == 1 and ranges == [(0x1234, 0x1235, 1), (0x3FF0, 0x4010, 32)]
+    assert result["elements"] == 65536 and "65,536 of 65,536 inputs" in output
+    assert result["sweep"]["worst_at"][0]["bits"] in output and "0x400f" in output
+    failure = project.failures()["value"]
+    assert failure["input_elements"] == 1
+    assert project.opcert("replay", failure["path"], "--backend", backend)[0] == 1
+    for number in (1, 2):
+        project.opcert(*SWEEP, "--backend", backend, "--shard", f"{number}/2", "--out", number)
+    project.opcert("merge", 1, 2, "--out", "merged")
+    assert project.report("merged")["results"][0]["sweep"] == result["sweep"]
+
+
+def test_a_sound_kernel_passes_a_sweep_of_pairs_and_one_with_attributes(project):
+    assert project.opcert("sweep", "--backend", "torch", "--op", "Mul", "--dtype", "int8")[0] == 0
+    assert project.report()["results"][0]["sweep"]["judged"] == 65536
+    assert project.opcert(*SWEEP, "--backend", "numpy", "--attr", "scale=0.25")[0] == 0
+    assert project.report()["results"][0]["sweep"]["attrs"]["scale"] == "0.25"
+    status, output = project.opcert(*SWEEP, "--backend", "numpy", "--attr", "base=-3")
+    assert status == 2 and "base is one of" in output
+
+
+def test_chunks_hold_every_pair_once():
+    sweep = Sweep(Space(entry_for("Add", "int8")), {})
+    chunks = [sweep.inputs(k * sweep.size, sweep.size) for k in range(sweep.chunks)]
+    pairs = np.concatenate([bits(a).astype(int) * 256 + bits(b) for a, b in chunks])
+    assert pairs.tolist() == list(range(65536))
+
+
+@pytest.mark.parametrize("op", ["Exp", "Round", "Tanh", "Erf", "Floor", "Atan"])
+def test_a_plateau_is_what_the_reference_gives_throughout(op):
+    sweep = Sweep(Space(entry_for(op, "float32")), {})
+    plateaus = {k: sweep.plateau(k, STANDARD) for k in range(0, sweep.chunks, 397)}
+    assert any(plateaus.values()) and not all(plateaus.values())
+    for k in [k for k, plateau in plateaus.items() if plateau][::5]:
+        assert (sweep.specimen(k, STANDARD).expected[0].values == plateaus[k][1]).all()
+
+
+@pytest.mark.parametrize(
+    ("op", "said"), [("Transpose", "not elementwise"), ("Add", r"2\^64 inputs")]
+)
+def test_what_cannot_be_swept_is_refused(op, said):
+    with pytest.raises(InputError, match=said):
+        Sweep(Space(entry_for(op, "float32")), {})
+
+
+def test_many_ranges_are_joined_across_their_smallest_gaps():
+    ranges = coalesced(FailingRange(k * k, k * k + 1, 1, (), ()) for k in range(2, 1000))
+    assert len(ranges) == MOST_RANGES and sum(one.wrong for one in ranges) == 998
+    assert (ranges[0].start, ranges[-1].start) == (4, 999 * 999)

@@ -1,0 +1,1 @@
+"""Tests of the operators against independent oracles, with one file for each family."""

@@ -1,0 +1,1 @@
+"""Tests of the report formats, of stored examples and of `opcert diff`."""

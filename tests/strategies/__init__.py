@@ -1,0 +1,1 @@
+"""Tests of generating cases, of shape pools and of shrinking."""

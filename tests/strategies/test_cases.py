@@ -1,0 +1,140 @@
+"""What the plan of a test covers, and the strategies that users import."""
+
+import json
+import sys
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import find, given, settings
+from hypothesis import strategies as st
+from inprocess import entry_for
+
+from opcert.backends.numpy import NumpyBackend
+from opcert.conformance import check
+from opcert.specs import InputError, load_entries
+from opcert.specs.dtypes import bits
+from opcert.specs.entry import Entry
+from opcert.strategies import calls
+from opcert.strategies.build import build
+from opcert.strategies.coverage import content_classes, structure_classes
+from opcert.strategies.levels import Effort, Level, digest, plan
+from opcert.strategies.space import Space
+
+OPS = ["Exp", "Round", "Addr", "Expand", "Transpose"]
+
+
+@cache
+def planned(op, dtype="float16", seed=0, strided=True, degenerate=True):
+    space = Space(entry_for(op, dtype), degenerate)
+    return space, plan(space, Effort(seed=seed), strided)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("op", OPS)
+def test_standard_covers_every_class_of_case_without_hypothesis(op, seed):
+    space, recipes = planned(op, seed=seed)
+    directed = [recipe for recipe in recipes if not recipe.drawn]
+    covered = {
+        name
+        for recipe in directed
+        for _, name in structure_classes(space, recipe) | content_classes(space, recipe)
+    }
+    wanted = {"unit axis", "equal sizes", "2^k", "2^k + 1", "2^k - 1", "tails on two axes"}
+    wanted |= {"axis past 2^16", "past 2^20 elements", "permuted", "stepped", "offset", "stride-0"}
+    wanted |= {"special", "subnormal", "every", "bits", *space.operator.aims}
+    wanted |= {"2"} if op == "Addr" else set("012345678")
+    wanted |= set() if op == "Expand" else {"empty"}
+    wanted |= {"base + scale + shift", "scale + shift", "base"} if op == "Exp" else set()
+    wanted |= {"beta zero", "beta nan", "alpha one", "alpha infinity"} if op == "Addr" else set()
+    assert wanted <= covered
+    assert len({recipe.identity for recipe in recipes if recipe.drawn}) >= 100
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_standard_has_every_16_bit_input_at_every_decimals(dtype):
+    space, recipes = planned("Round", dtype)
+    whole = set()
+    for recipe in (recipe for recipe in recipes if "every" in recipe.values):
+        call = build(space, recipe).case.call
+        if np.unique(bits(call.inputs[0])).size == 1 << 16:
+            whole.add(call.attrs["decimals"])
+    assert whole == set(range(-10, 11))
+
+
+def test_a_backend_gets_only_what_it_declares():
+    space, recipes = planned("Transpose", strided=False, degenerate=False)
+    cases = [build(space, recipe).case for recipe in recipes if np.prod(recipe.shape) < 1000]
+    assert not any(case.strided or case.empty or not case.call.outputs[0].shape for case in cases)
+    assert sum(recipe.drawn for recipe in recipes) == 100
+
+
+def test_max_elements_reaches_past_2_to_the_31():
+    space = Space(entry_for("Expand", "int8"))
+    shapes = [r.shape for r in plan(space, Effort(Level.SMOKE, max_elements=1 << 31))]
+    assert max(np.prod(shape, dtype=object) for shape in shapes) > 1 << 31
+    assert max(max(shape, default=0) for shape in shapes) < 1 << 31  # the shape input is int32
+
+
+def test_the_digest_stands_for_the_arrays():
+    space, recipes = planned("Addr")
+    for recipe in recipes[::97]:
+        first, second = (build(space, recipe).case for _ in range(2))
+        assert [a.tobytes() for a in first.arrays] == [a.tobytes() for a in second.arrays]
+    assert digest(recipes) != digest(planned("Addr", seed=1)[1])
+
+
+def test_constants_in_local_modules_do_not_change_the_cases(project):
+    project.write("constants.py", f"NUMBERS = {json.dumps(list(range(-300, 5000)))}")
+    script = """
+        import constants
+        from opcert.specs import load_entries
+        from opcert.strategies.levels import Effort, digest, plan
+        from opcert.strategies.space import Space
+
+        entry = next(e for e in load_entries() if (e.op, e.dtypes) == ("Exp", ("float16",)))
+        print(digest(plan(Space(entry), Effort(), True)))
+    """
+    _, output = project.command(sys.executable, project.write("main.py", script))
+    assert output.strip() == digest(planned("Exp")[1])
+
+
+@pytest.mark.parametrize("entry", load_entries()[::3], ids=lambda entry: entry.bin_filename[:20])
+@settings(max_examples=20)
+@given(data=st.data())
+def test_users_can_draw_calls_and_check_outputs(entry, data):
+    call = data.draw(calls(entry, strided=True))
+    assert all(isinstance(x, np.ndarray) and x.flags.writeable for x in call.inputs)
+    (output,) = NumpyBackend().run(call)
+    assert (output.shape, output.dtype) == call.outputs[0]
+    check(call, output)
+
+
+def test_check_says_what_is_wrong_and_hypothesis_can_shrink_to_it():
+    def fails(call):
+        try:
+            check(call, np.floor(call.inputs[0] + np.float32(0.5)))
+        except AssertionError as error:
+            assert "accepted" in str(error)
+            return True
+        return False
+
+    smallest = find(
+        calls(entry_for("Round", "float32")), fails, settings=settings(max_examples=300)
+    )
+    assert smallest.inputs[0].size <= 16
+
+
+def test_an_entry_without_a_reference_has_no_strategy():
+    with pytest.raises(InputError, match="no reference"):
+        calls(Entry("Unheard", "k", (), ()))
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_no_hard_value_leaves_much_of_a_large_case_open(seed):
+    space = Space(entry_for("Addr", "float32"))
+    thin = [r for r in plan(space, Effort(Level.STANDARD, seed), True) if r.shape == (3, 349527)]
+    assert thin
+    for recipe in thin:
+        (right,) = build(space, recipe).expected
+        assert right.open is None or np.mean(right.open) < 0.05

@@ -1,0 +1,108 @@
+"""Failures of the benchmark's kernels shrink to the smallest case that has the fault."""
+
+import time
+
+import numpy as np
+import pytest
+import trials
+from faults.kernel import kernels
+from inprocess import entry_for
+
+from opcert.reference.domain.forms import Values
+from opcert.reference.evaluation import STANDARD
+from opcert.strategies.build import build
+from opcert.strategies.recipe import Recipe, Strides
+from opcert.strategies.shrink import minimise
+from opcert.strategies.space import Space
+
+PLAIN = {"base": -1, "scale": 1, "shift": 0}
+
+
+def shrunk(name):
+    (one,) = trials.shrink(trials.Heat((name,), kernels()[name].dtypes[0], "standard", 0))
+    return one
+
+
+@pytest.mark.parametrize(
+    ("name", "attrs"),
+    [
+        ("exp.cast_truncates", PLAIN),
+        ("exp.one_wrong_segment_in_4096", PLAIN),
+        ("exp.fast_path_forgets_shift", PLAIN | {"shift": 1}),
+        ("exp.path_without_shift_forgets_scale", PLAIN | {"base": 2, "scale": 2}),
+        ("round.ties_away_from_zero", {"decimals": 0}),
+        ("round.ties_away_only_with_decimals", {"decimals": 1}),
+        ("round.negative_integer_ties_go_up", {"decimals": -1}),
+        ("addr.outer_product_kept_in_storage", {}),
+        ("addr.zero_beta_keeps_nan", {}),
+        ("expand.passes_through_double", {}),
+    ],
+)
+def test_a_value_fault_shrinks_to_one_element_and_the_simplest_attributes(name, attrs):
+    one = shrunk(name)
+    assert (one.elements, one.attrs) == (1, attrs)
+
+
+@pytest.mark.parametrize(
+    ("name", "output", "attrs"),
+    [
+        ("exp_loops.tail_forgets_shift", (129,), PLAIN | {"shift": 1}),
+        ("exp_loops.tail_flushes", (9,), PLAIN),
+        ("exp_loops.ignores_strides", (2,), PLAIN),
+        ("exp_loops.tiling_divides_by_zero", (0,), PLAIN),
+        ("round.tail_rounds_ties_away", (9,), {"decimals": 0}),
+        ("addr_loops.corner_tile_is_skipped", (65, 65), {}),
+        ("expand.middle_broadcast_is_tiled", (2, 2, 2), {}),
+        ("expand.repeat_count_has_16_bits", (65536,), {}),
+        ("transpose.whole_tiles_are_not_transposed_inside", (16, 16), {}),
+    ],
+)
+def test_a_shape_fault_shrinks_to_its_smallest_shape(name, output, attrs):
+    one = shrunk(name)
+    assert (one.shapes[-1], one.attrs) == (output, attrs)
+
+
+@pytest.mark.parametrize(
+    "name", ["exp_loops.cache_key_lacks_attributes", "addr_loops.alpha_is_compiled_in"]
+)
+def test_a_fault_of_caching_is_found_on_a_tiny_shape(name):
+    assert shrunk(name).elements <= 4
+
+
+def minimised(fails, seconds):
+    space = Space(entry_for("Round", "float32"))
+    recipe = Recipe((50,), (), {"decimals": 2}, (Values.ORDINARY,), (Strides.CONTIGUOUS,))
+    start = build(space, recipe)
+    return start, minimise(space, STANDARD, start, (), fails, time.monotonic() + seconds)
+
+
+def test_nothing_runs_after_the_deadline():
+    start, best = minimised(lambda specimen: pytest.fail("a case was run"), -1)
+    assert best is start
+
+
+def test_values_that_a_failure_does_not_need_are_cleared():
+    def fails(specimen):
+        (x,) = specimen.case.call.inputs
+        return () if x.size >= 40 and x.min() < -4 and x.max() > 4 else None
+
+    _, best = minimised(fails, 60)
+    (x,) = best.case.call.inputs
+    assert x.size == 40 and sorted(x[x != 1]) == pytest.approx([-4.5, 4.5], abs=0.4)
+    assert np.all(x * 8 % 1 == 0)
+
+
+def test_simpler_attributes_are_not_bought_with_a_larger_case():
+    failed = []
+
+    def fails(specimen):
+        call = specimen.case.call
+        if call.attrs["decimals"] != 2 and np.size(call.inputs[0]) < 1000:
+            return None
+        failed.append(specimen)
+        return ()
+
+    _, best = minimised(fails, 60)
+    assert (best.case.elements, best.case.call.attrs) == (1, {"decimals": 2})
+    assert best is failed[-1]
+    assert any(specimen.case.call.attrs["decimals"] == 0 for specimen in failed)
