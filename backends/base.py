@@ -1,6 +1,7 @@
-"""The class that a backend extends."""
+"""The class that a backend extends, and the record of what it says that it can do."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from opcert.specs.call import Call
@@ -14,8 +15,8 @@ class Unsupported(Exception):
 class Backend:
     """A library of kernels. It is built with no arguments, and needs only `name` and `run`.
 
-    The declarations are read after `open`, so they may depend on the device and the options.
-    Each one that differs from its default is shown in the report.
+    The other class attributes declare its capabilities. They are read after `open`, so they may
+    depend on the device and the options. The report shows each one that is not the default.
     """
 
     name: str = ""
@@ -23,7 +24,7 @@ class Backend:
     strided: bool = False
     #: The dtypes whose subnormals may act as zero in arithmetic, such as ("float32",).
     flushes_subnormals: Sequence[str] = ()
-    #: False: no empty tensors, and no rank-0 result of data movement.
+    #: If False, the backend gets no empty tensor, and no data movement whose result has rank 0.
     degenerate_shapes: bool = True
     #: Cases past these limits are not run, which makes the result `partial`.
     max_rank: int | None = None
@@ -36,10 +37,10 @@ class Backend:
         raise NotImplementedError(f"{type(self).__name__} does not define run(self, call)")
 
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
-        """Take hold of the device. Called in each new process, before any call."""
+        """Initialise the device. This is called in each new process, before any call."""
 
     def close(self) -> None:
-        """Let go of the device."""
+        """Release the device."""
 
     def describe(self) -> dict[str, str]:
         """Versions and hardware, for the report. A "device" key names the device in use."""
@@ -51,3 +52,19 @@ class Backend:
 
     def prepare(self, call: Call) -> None:
         """Compile for a call, under a longer time limit. Called before each `run`."""
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a backend declared once it was opened. `Backend` explains each field."""
+
+    strided: bool = False
+    flushes_subnormals: tuple[str, ...] = ()
+    degenerate_shapes: bool = True
+    max_rank: int | None = None
+    max_elements: int | None = None
+    shape_pool: int | None = None
+    description: dict[str, str] = field(default_factory=dict)
+    #: In bytes. Only a native library declares these two; see opcert.h.
+    alignment: int = 1
+    over_read: int = 0

@@ -7,7 +7,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Builtin:
-    defined_as: str
+    #: Its class, in the module opcert.backends.NAME.
+    cls: str
     summary: str
     #: The modules that it needs, and the extra of opcert that installs them.
     needs: tuple[str, ...] = ()
@@ -24,33 +25,18 @@ class Builtin:
 
 
 BUILTINS = {
-    "numpy": Builtin("opcert.backends.numpy:NumpyBackend", "the reference itself"),
-    "torch": Builtin(
-        "opcert.backends.torch.backend:TorchBackend", "PyTorch's own operators", ("torch",)
-    ),
-    "numba": Builtin(
-        "opcert.backends.numba.backend:NumbaBackend", "JIT kernels for the CPU", ("numba",)
-    ),
+    "numpy": Builtin("NumpyBackend", "the reference itself"),
+    "torch": Builtin("TorchBackend", "PyTorch's own operators", ("torch",)),
+    "numba": Builtin("NumbaBackend", "JIT kernels for the CPU", ("numba",)),
     "inductor": Builtin(
-        "opcert.backends.inductor.backend:InductorBackend",
-        "PyTorch's operators through torch.compile",
-        ("torch", "setuptools"),
-        "inductor",
+        "InductorBackend", "PyTorch through torch.compile", ("torch", "setuptools"), "inductor"
     ),
     "triton": Builtin(
-        "opcert.backends.triton.backend:TritonBackend",
-        "Triton kernels, on a GPU or in the interpreter",
-        ("triton", "torch"),
-        "triton",
+        "TritonBackend", "Triton kernels, on a GPU or interpreted", ("triton", "torch"), "triton"
     ),
-    "jax": Builtin(
-        "opcert.backends.jax.backend:JaxBackend", "JAX's own operators", ("jax",), "jax"
-    ),
+    "jax": Builtin("JaxBackend", "JAX's own operators", ("jax",), "jax"),
     "onnxruntime": Builtin(
-        "opcert.backends.onnxruntime.backend:OnnxRuntimeBackend",
-        "ONNX Runtime's own kernels",
-        ("onnxruntime", "onnx"),
-        "onnxruntime",
+        "OnnxRuntimeBackend", "ONNX Runtime's own kernels", ("onnxruntime", "onnx"), "onnxruntime"
     ),
 }
 

@@ -3,17 +3,15 @@
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from opcert.specs.call import Layout
+from opcert.specs.call import GAP, Layout
 from opcert.specs.dtypes import Array
 
 ALIGNMENT = 64
-#: Fills the margins and the gaps of a strided view. It makes a large number in every dtype.
-_CANARY = 0x77
-_MARGIN = bytes([_CANARY]) * ALIGNMENT
+_MARGIN = bytes([GAP]) * ALIGNMENT
 
 
-class Staged:
-    """A writable copy of an input in its layout, aligned, between two margins of canaries."""
+class InputBuffer:
+    """A writable copy of an input in its layout, aligned, between two margins of known bytes."""
 
     def __init__(self, values: Array, layout: Layout | None) -> None:
         size = layout.span(values.shape) * values.itemsize if layout else values.nbytes
@@ -22,9 +20,9 @@ class Staged:
         self._before = block[start - ALIGNMENT : start]
         self._memory = block[start : start + size]
         self._after = block[start + size : start + size + ALIGNMENT]
-        self._before[:] = self._after[:] = _CANARY
+        self._before[:] = self._after[:] = GAP
         if layout:
-            self._memory[:] = _CANARY
+            self._memory[:] = GAP
             self.array = layout.view(self._memory, values)
         else:
             self.array = self._memory.view(values.dtype).reshape(values.shape)

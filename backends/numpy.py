@@ -1,4 +1,4 @@
-"""The reference as a backend. It shows that the harness itself accuses no one."""
+"""The reference as a backend. It shows that opcert does not fail a right kernel."""
 
 import os
 from collections.abc import Mapping
@@ -9,9 +9,9 @@ import ml_dtypes
 import numpy as np
 
 from opcert.backends.base import Backend
-from opcert.reference.evaluation import counts_of, evaluate
+from opcert.reference.evaluation import expect
 from opcert.reference.registry import load_operators
-from opcert.specs.call import Call
+from opcert.specs.call import Call, Case
 
 
 class NumpyBackend(Backend):
@@ -26,5 +26,4 @@ class NumpyBackend(Backend):
         return {"device": "cpu", "numpy": np.__version__, "ml_dtypes": ml_dtypes.__version__}
 
     def run(self, call: Call) -> Any:
-        outputs = evaluate(call.entry, call.inputs, counts_of(call), call.attrs)
-        return [output.values for output in outputs]
+        return [output.values for output in expect(Case.of(call))]

@@ -31,8 +31,8 @@
 extern "C" {
 #endif
 
-/* Every status but these two is a failure, so a library can return its own error codes.
- * OPCERT_UNSUPPORTED is far from the usual ones, so that no error passes for a refusal. */
+/* Any status except these two is a failure, so a library can return its own error codes.
+ * OPCERT_UNSUPPORTED is far from the usual ones, so that no error is mistaken for it. */
 #define OPCERT_OK 0
 #define OPCERT_UNSUPPORTED 0x6f7063
 #define OPCERT_FAILED 1
@@ -42,7 +42,7 @@ extern "C" {
 
 enum opcert_dtype {
     OPCERT_ABSENT = 0, /* an optional tensor that the entry leaves out */
-    OPCERT_BOOL = 1,   /* one byte: 0 or 1 in an input; in an output, all but 0 is true */
+    OPCERT_BOOL = 1,   /* one byte: 0 or 1 in an input; in an output, non-zero is true */
     OPCERT_INT8 = 2,
     OPCERT_INT16 = 3,
     OPCERT_INT32 = 4,
@@ -119,7 +119,7 @@ typedef struct opcert_pair {
 
 #define OPCERT_NO_LIMIT (-1)
 
-/* What a library says of itself. The report shows each field that differs from its default. */
+/* A library's capabilities. The report shows each field that differs from its default. */
 typedef struct opcert_declarations {
     /* Each `data` is a multiple of this and of item_size. A power of two to 4096; default 1. */
     int64_t alignment;
@@ -148,7 +148,7 @@ OPCERT_EXPORT int32_t opcert_run(const opcert_call *call, char *message);
 /* The backend's name, asked before opcert_open. Without this, libkernels.so is "kernels". */
 OPCERT_EXPORT const char *opcert_name(void);
 
-/* Take hold of the device, in each new process. `device` is --device or NULL, and `options` holds
+/* Initialise the device, in each new process. `device` is --device or NULL, and `options` holds
  * each --option. */
 OPCERT_EXPORT int32_t opcert_open(const char *device, const opcert_pair *options, char *message);
 

@@ -1,7 +1,9 @@
 """What comes back from a backend."""
 
-from dataclasses import dataclass, field
-from enum import StrEnum
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from typing import Any
 
 from opcert.specs.dtypes import Array
 
@@ -10,7 +12,7 @@ class BackendError(Exception):
     """The backend cannot be imported, started or asked. The message is for the user."""
 
 
-class Ending(StrEnum):
+class OutcomeKind(StrEnum):
     RETURNED = "returned"
     DECLINED = "declined"
     EXCEPTION = "exception"
@@ -19,9 +21,9 @@ class Ending(StrEnum):
     TIMEOUT = "timeout"
 
     @property
-    def spoils(self) -> bool:
-        """Whether the process, or its device, can no longer be trusted."""
-        return self not in (Ending.RETURNED, Ending.DECLINED)
+    def needs_restart(self) -> bool:
+        """Whether the backend's process, or its device, may have been left in a bad state."""
+        return self not in (OutcomeKind.RETURNED, OutcomeKind.DECLINED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,7 @@ class Unwritten:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    ending: Ending
+    kind: OutcomeKind
     outputs: tuple[Array, ...] = ()
     message: str = ""
     #: A traceback, or the last that the process printed.
@@ -44,38 +46,20 @@ class Outcome:
     #: Says which input the call changed, if it changed one.
     changed: str | None = None
     unwritten: Unwritten | None = None
-    #: Where a case is run more than once, each other set of outputs that came. All must be right.
+    #: If the case was run more than once, the other sets of outputs. All of them must be right.
     alternatives: tuple[tuple[Array, ...], ...] = ()
 
 
-class Progress:
-    """Hears what happens during a call, which matters if the call never ends. This one is deaf."""
+class Event(Enum):
+    """What a backend's process can tell its session. The first two matter if a call never ends."""
 
-    def compiling(self, now: bool) -> None:
-        """Starts the time limit afresh: the one for compiling, or the one for running."""
-
-    def overran(self, message: str) -> None:
-        """The kernel has gone outside a buffer."""
-
-
-@dataclass(frozen=True)
-class Identity:
-    name: str
-    #: module:Class
-    defined_as: str
+    #: With True or False. It restarts the time limit: the one for compiling, or for running.
+    COMPILING = auto()
+    #: With a message. The kernel has gone outside a buffer, and is still running.
+    OVERRAN = auto()
+    #: With the answer to a request, or with the reason why there is none.
+    DONE = auto()
+    ERROR = auto()
 
 
-@dataclass(frozen=True)
-class Declared:
-    """What an opened backend says of itself."""
-
-    strided: bool = False
-    flushes_subnormals: tuple[str, ...] = ()
-    degenerate_shapes: bool = True
-    max_rank: int | None = None
-    max_elements: int | None = None
-    shape_pool: int | None = None
-    description: dict[str, str] = field(default_factory=dict)
-    #: In bytes. Only a native library declares these two.
-    alignment: int = 1
-    over_read: int = 0
+Notify = Callable[[Event, Any], None]

@@ -14,7 +14,7 @@ from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatch
 
-import trials
+import scoring
 from faults.kernel import Fault, kernels
 
 from opcert.strategies.levels import Level
@@ -51,24 +51,24 @@ def selected(options):
     ]
 
 
-def each(function, heats, processes):
+def each(function, groups, processes):
     if processes == 1:
-        return [result for heat in heats for result in function(heat)]
+        return [result for group in groups for result in function(group)]
     with ProcessPoolExecutor(processes) as pool:
-        return [result for results in pool.map(function, heats) for result in results]
+        return [result for results in pool.map(function, groups) for result in results]
 
 
-def is_error(trial):
-    return bool(trial.finding) != bool(kernels()[trial.name].fault)
+def is_error(score):
+    return bool(score.finding) != bool(kernels()[score.name].fault)
 
 
-def score(found):
+def totals(found):
     """A faulty kernel is caught if it is in each of its dtypes; a sound one is accused in any."""
-    names = {trial.name for trial in found}
+    names = {score.name for score in found}
     faulty = {name for name in names if kernels()[name].fault}
-    errors = {trial.seed: set() for trial in found}
-    for trial in filter(is_error, found):
-        errors[trial.seed].add(trial.name)
+    errors = {score.seed: set() for score in found}
+    for score in filter(is_error, found):
+        errors[score.seed].add(score.name)
     caught = [len(faulty - wrong) for wrong in errors.values()]
     accused = [len(wrong - faulty) for wrong in errors.values()]
     share = f" (mean {statistics.mean(caught) / len(faulty):.1%})" if faulty else ""
@@ -85,22 +85,22 @@ def span(counts):
 def report_detection(found, verbose):
     """Prints the scores, and says whether opcert kept its promise."""
     kept = True
-    for level in dict.fromkeys(trial.level for trial in found):
-        own = [trial for trial in found if trial.level == level]
+    for level in dict.fromkeys(score.level for score in found):
+        own = [score for score in found if score.level == level]
         for title, bundled in (("bundled operators", True), ("other operators", False)):
-            if part := [t for t in own if (kernels()[t.name].op in BUNDLED) == bundled]:
-                print(f"{level}, {title}: {score(part)}")
+            if part := [s for s in own if (kernels()[s.name].op in BUNDLED) == bundled]:
+                print(f"{level}, {title}: {totals(part)}")
         notes = defaultdict(list)
-        for trial in own:
-            faulty, strict = kernels()[trial.name].fault, level not in ("smoke", trials.BASELINE)
-            broken = is_error(trial) and (strict or (not faulty and level != trials.BASELINE))
+        for score in own:
+            faulty, strict = kernels()[score.name].fault, level not in ("smoke", scoring.BASELINE)
+            broken = is_error(score) and (strict or (not faulty and level != scoring.BASELINE))
             kept &= not broken
-            if broken or (verbose and is_error(trial)):
-                notes["missed" if faulty else "accused", trial.name, trial.dtype].append(trial)
-            elif trial.by_chance and strict:
-                notes["caught only by a drawn case", trial.name, trial.dtype].append(trial)
+            if broken or (verbose and is_error(score)):
+                notes["missed" if faulty else "accused", score.name, score.dtype].append(score)
+            elif score.by_chance and strict:
+                notes["caught only by a drawn case", score.name, score.dtype].append(score)
         for (what, name, dtype), some in sorted(notes.items()):
-            seeds = " ".join(str(trial.seed) for trial in some)
+            seeds = " ".join(str(score.seed) for score in some)
             why = f": {some[0].finding}" if what == "accused" else ""
             print(f"  {what}: {name} {dtype}, seed {seeds}{why}")
     return kept
@@ -127,12 +127,14 @@ def main():
         sys.exit("no kernel matches")
     runs = [(chosen, level) for level in options.level or ["standard"]]
     if options.baseline and not options.shrink:
-        runs.append(([kernel for kernel in chosen if kernel.op in BUNDLED], trials.BASELINE))
+        runs.append(([kernel for kernel in chosen if kernel.op in BUNDLED], scoring.BASELINE))
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    heats = [h for some, level in runs for seed in seeds for h in trials.heats(some, level, seed)]
+    groups = [
+        g for some, level in runs for seed in seeds for g in scoring.groups(some, level, seed)
+    ]
     if options.shrink:
-        report_shrinking(each(trials.shrink, heats, options.n), options.v)
-    elif not report_detection(each(trials.run, heats, options.n), options.v):
+        report_shrinking(each(scoring.shrink, groups, options.n), options.v)
+    elif not report_detection(each(scoring.run, groups, options.n), options.v):
         sys.exit(1)
 
 

@@ -20,7 +20,7 @@ import numpy as np
 from opcert.specs import load_entries
 from opcert.specs.dtypes import bits
 from opcert.strategies.build import build
-from opcert.strategies.levels import Effort, plan
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.space import Space
 
 HERE = Path(__file__).parent
@@ -129,7 +129,7 @@ def elements():
                 judged.append(example[0])
         seconds = time.perf_counter() - began
         space = Space(entry)
-        calls = (build(space, recipe).case.call for recipe in plan(space, Effort(), strided=True))
+        calls = (build(space, recipe).call for recipe in recipes_for(space, strided=True))
         (result,) = (r for r in report["results"] if r["entry"] == entry.bin_filename)
         # PyTorch declines integer Round with decimals, so those inputs are not judged.
         ran = (c for c in calls if not (result["declined_cases"] and c.attrs["decimals"]))

@@ -1,6 +1,20 @@
-"""Settings, the runner and the judge, the pytest suite and the command line.
+"""Running the tests. This is where the other five packages meet.
 
-pytest imports this package in every project that has opcert installed, so it imports nothing.
+A run goes through these in order:
+
+settings/   what the user asks for: options, waivers and overrides           -> Settings
+planning/   which tests that makes, one for each backend, entry and dtype    -> Plan
+engine/     one test: build each case and run it on the backend              -> Outcome
+judging/    compare the outcome with what the reference accepts              -> Judgement
+triage/     waive each finding, or shrink it to an example that replays      -> Failure
+engine/     add up the cases and the failures                                -> Result
+plugin/     run the tests in pytest's workers, and gather their results      -> Report
+
+engine/run_test.py has the path from an entry to its result. suite.py shows the tests to pytest,
+and cli/ is the `opcert` command.
+
+The two functions below are public. pytest imports this package in every project that has opcert
+installed, so they import what they need only when they are called.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,9 +35,9 @@ def check(
     The call's inputs must be as they were before the kernel ran.
     """
     __tracebackhide__ = True
-    from opcert.conformance.judging.check import complaint
+    from opcert.conformance.judging.check import what_is_wrong
 
-    if message := complaint(call, outputs, profile, flushes_subnormals):
+    if message := what_is_wrong(call, outputs, profile, flushes_subnormals):
         raise AssertionError(message)
 
 
@@ -46,7 +60,7 @@ def replay_example(
     in each folder above `near`.
     """
     __tracebackhide__ = True
-    from opcert.conformance.retrial import retry_in_test
+    from opcert.conformance.engine.replay import replay_in_test
 
     given = {
         "device": device,
@@ -54,6 +68,6 @@ def replay_example(
         "timeout": timeout,
         "profile": profile,
     }
-    status, text = retry_in_test(example, backend, operators, near, given)
+    status, text = replay_in_test(example, backend, operators, near, given)
     if status:
         raise AssertionError(text)

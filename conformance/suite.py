@@ -1,4 +1,4 @@
-"""The conformance suite as pytest sees it: one test for each backend, entry and dtype."""
+"""The conformance suite as pytest sees it: one item for each backend, entry and dtype."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -6,55 +6,72 @@ from typing import Any
 
 import pytest
 
-from opcert.conformance.certifier import Delivery
-from opcert.conformance.planning.plan import Test
-from opcert.reports.records import Status
+from opcert.conformance.engine.message import ResultMessage
+from opcert.conformance.planning.plan import Plan
+from opcert.reports.ci import CiStatus, ci_status
 from opcert.reports.text.failure import result_text
-from opcert.reports.verdicts import is_open_gap
 from opcert.specs.errors import printable
+
+FOLDER = Path(__file__).resolve().parent
+
+MakeItems = Callable[[pytest.Collector], Sequence[pytest.Item]]
 
 
 class SuiteFolder(pytest.Directory):
     """Stands in for the package, which pytest would otherwise import under another name."""
 
-    def __init__(self, *, make: Callable[[pytest.Collector], Sequence[pytest.Item]], **node: Any):
+    def __init__(self, *, make_items: MakeItems, **node: Any) -> None:
         super().__init__(**node)
-        self._make = make
+        self._make_items = make_items
 
     def collect(self) -> Iterator[pytest.Collector]:
         suite = Suite.from_parent(self, path=self.path / Path(__file__).name)
-        suite.make = self._make
+        suite.make_items = self._make_items
         yield suite
 
 
 class Suite(pytest.File):
-    make: Callable[[pytest.Collector], Sequence[pytest.Item]]
+    make_items: MakeItems
 
     def collect(self) -> Sequence[pytest.Item]:
-        return self.make(self)
+        return self.make_items(self)
 
 
 class Conformance(pytest.Item):
     """The backend's output is accepted on every case of the entry."""
 
-    test: Test
-    certify: Callable[[Test], Delivery]
-    out: str
-    require_all: bool
-    delivery: Delivery | None = None
+    def __init__(self, *, plan: Plan, run: Callable[[], ResultMessage | None], **node: Any) -> None:
+        super().__init__(**node)
+        self._plan, self._run = plan, run
+        self._message: ResultMessage | None = None
+        self._status = CiStatus.PASSED
 
     def runtest(self) -> None:
-        self.delivery = self.certify(self.test)
-        result = self.delivery.result
-        gap = printable(f"{result.status}: {result.reason}")
-        if result.status is Status.FAILED:
-            pytest.fail(result_text(result, self.out), pytrace=False)
-        if self.require_all and is_open_gap(result):
-            pytest.fail(gap, pytrace=False)
-        if result.status is Status.WAIVED:
-            pytest.xfail(printable(f"waived by {', '.join(w.waiver for w in result.waived)}"))
-        if result.status is not Status.PASSED:
-            pytest.skip(gap)
+        self._message, settings = self._run(), self._plan.settings
+        if self._message is None:
+            return  # a step of a sweep that has stopped early
+        result = self._message.result
+        self._status, reason = ci_status(result, settings.require_all, self._plan.waiver_records)
+        match self._status:
+            case CiStatus.FAILURE | CiStatus.ERROR:
+                failures = result_text(result, str(settings.out))
+                pytest.fail(failures or printable(reason), pytrace=False)
+            case CiStatus.EXPECTED_FAILURE:
+                pytest.xfail(printable(reason))
+            case CiStatus.SKIPPED:
+                pytest.skip(printable(reason))
+
+    def attach_result(self, report: pytest.TestReport) -> None:
+        """pytest's report carries the result to the controller."""
+        if self._message:
+            vars(report)["opcert"], self._message = self._message.pack(), None
+            if self._status is CiStatus.ERROR:
+                report.when = "setup"  # pytest calls a failure an error only outside "call"
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
+
+
+def id_of_test(nodeid: str) -> str:
+    """The id of the test that an item belongs to, without a sweep's step or an xdist group."""
+    return nodeid.rpartition("::")[2].partition("@")[0].partition("[")[0]

@@ -1,11 +1,16 @@
-"""Rewrites the tables in these docs that are generated from the source. Run by `make docs`."""
+"""Rewrites what is generated from the source: some tables, and the schema. Run by `make docs`."""
 
 import inspect
+import json
 import re
 from pathlib import Path
 
+from pydantic import ConfigDict, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+
 from opcert.conformance.settings.options import OPTIONS, flag_of
 from opcert.reference.registry import is_builtin, operators
+from opcert.reports.records import FORMAT_VERSION, Report
 
 DOCS = Path(__file__).parent
 
@@ -34,19 +39,42 @@ def operators_table():
     return table(["Operator", "Dtypes", "Meaning, accepted error, and what is open"], rows)
 
 
-def pages():
-    """Each page that has a generated table, as it should be."""
+class WithoutFieldTitles(GenerateJsonSchema):
+    """pydantic makes these titles up, and they vary between its releases."""
+
+    def field_title_should_be_set(self, schema):
+        return False
+
+
+def report_schema():
+    """The JSON Schema of report.json, from the records and the docstrings of their fields."""
+    # The records take the configuration of the type that holds them.
+    holder = TypeAdapter(list[Report], config=ConfigDict(use_attribute_docstrings=True))
+    records = holder.json_schema(schema_generator=WithoutFieldTitles)["$defs"]
+    schema = records.pop("Report") | {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "$defs": records,
+        "title": "opcert report",
+        "description": "Keys may be added within a format version. Ignore unknown ones.",
+    }
+    schema["properties"]["format_version"]["const"] = FORMAT_VERSION
+    return json.dumps(schema, indent=1, sort_keys=True) + "\n"
+
+
+def files():
+    """The content that each generated file should have."""
     tables = {"configuration.md": options_table(), "operators.md": operators_table()}
     marked = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- /\2 -->)", re.DOTALL)
-    return {
+    pages = {
         DOCS / name: marked.sub(
             lambda match, text=text: f"{match[1]}{text}\n{match[3]}",
             (DOCS / name).read_text(encoding="utf-8"),
         )
         for name, text in tables.items()
     }
+    return pages | {DOCS.parent / "reports/report.schema.json": report_schema()}
 
 
 if __name__ == "__main__":
-    for path, text in pages().items():
+    for path, text in files().items():
         path.write_text(text, encoding="utf-8")

@@ -1,4 +1,13 @@
-"""What each operator means: its domain, its exact result and the error that is accepted."""
+"""What each operator means: its domain, its exact result and the error that is accepted.
+
+declaration.py  `@operator`, which declares an operator; registry.py finds the declared ones
+evaluation.py   runs a declaration on a case, and gives what is accepted for each output
+catalogue.py    default entries for the built-in operators, from catalogue.toml
+operators/      the declarations of the built-in operators
+domain/         the shapes, attributes and values that an operator takes
+acceptance/     comparing an output with what is accepted, and the accuracy profiles
+arithmetic/     `Real`, which computes an exact result together with its bounds
+"""
 
 from opcert.reference.acceptance.rules import Tolerance
 from opcert.reference.arithmetic.real import Real, either, where
@@ -6,20 +15,6 @@ from opcert.reference.declaration import operator
 from opcert.reference.domain.families import broadcast, elementwise
 from opcert.reference.domain.forms import Attr, Data, Draw, Form, Index, Scalar, Shapes, Values
 
-__all__ = [
-    "Attr",
-    "Data",
-    "Draw",
-    "Form",
-    "Index",
-    "Real",
-    "Scalar",
-    "Shapes",
-    "Tolerance",
-    "Values",
-    "broadcast",
-    "either",
-    "elementwise",
-    "operator",
-    "where",
-]
+__all__ = ["Real", "Tolerance", "either", "operator", "where"]  # for an operator's mathematics
+__all__ += ["Attr", "Data", "Draw", "Form", "Index", "Scalar", "Shapes", "Values"]  # for its domain
+__all__ += ["broadcast", "elementwise"]

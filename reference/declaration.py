@@ -33,8 +33,8 @@ class Operator:
     aims: Mapping[str, Callable[..., Mapping[int, Any]]]
     valid: Callable[..., Mapping[int, Any]] | None
     filler: Values
-    #: The aim that gives the cases about shapes their values, if `filler` named one.
-    filling: str | None
+    #: The name that `filler` gave, if it named an aim.
+    filler_aim: str | None
     subject: int
     monotonic: bool
     refuses: Callable[[Entry], str | None] | None
@@ -64,33 +64,32 @@ def operator(
     """Declare the decorated function to be the meaning of the operator `name`.
 
     The function takes the inputs by position and the attributes by name. A float input arrives
-    as a `Real` and any other as an array. It returns a `Real`, or an array that must be matched
+    as a `Real`, and any other as an array. It returns a `Real`, or an array that must be matched
     exactly, or a tuple of them. Parameters named `in_dtype`, `out_dtype` and `precision` receive
     the main input's dtype, the first output's dtype and the working precision.
 
-    shapes:    the family of forms. By default the inputs broadcast against each other.
-    dtypes:    the kinds that the main input may have, of "float", "integer" and "bool".
-               By default "float", or every kind if the operator `moves`.
+    shapes:    which shapes the inputs may have. Default: they broadcast against each other.
+    dtypes:    the kinds of dtype that the main input may have: "float", "integer" or "bool".
+               Default: "float", or every kind if the operator `moves`.
     outputs:   how many outputs an entry lists.
     moves:     the operator only moves data. Inputs arrive as they are, and results are bit-exact.
-    tolerance: the function is plain NumPy. Floats arrive as float64 arrays, and results are
-               accepted within this tolerance.
-    landmarks: inputs at which the operator changes its behaviour, or a function
-               `(dtype, **attrs)` that gives them. Cases crowd around them.
-    aims:      named functions `(rng, *inputs, **attrs)` that get filled inputs as float64 arrays,
-               and return `{position: values}` to make a hard case, such as a cancellation.
-               Values are rounded into the input's dtype, and half then move by one ULP.
+    tolerance: accept results within this tolerance. Floats then arrive as plain float64 arrays.
+    landmarks: inputs at which the operator changes its behaviour, such as 0 for Relu, or a
+               function `(dtype, **attrs)` that gives them. Cases use values at and near them.
+    aims:      named functions that make a hard case, such as x2 = -x1 for Add. Each is called as
+               `(rng, *inputs, **attrs)` on float64 inputs, and returns `{position: values}`.
+               The values are rounded into the input's dtype, and half then move by one ULP.
                Along an axis on which the input is broadcast, the first value is taken.
                A parameter named `dtypes` receives the inputs' dtypes.
-    valid:     keeps from every backend the values that no kernel may be given, such as an integer
-               divisor of 0. A function `(*inputs, **attrs)` that gets each case's inputs in their
-               own dtypes, and returns `{position: values}` to take the place of those it repairs.
-               It too may ask for `out_dtype`.
-    filler:    the values of the cases that are about shapes: a class, or the name of an aim.
-               That aim's values are never moved, and every aim is also tried on very long rows.
+    valid:     replaces values that no kernel may be given, such as an integer divisor of 0. It is
+               called as `(*inputs, **attrs)` on every case, with inputs in their own dtypes, and
+               returns `{position: values}`. It may also ask for `out_dtype`.
+    filler:    which values to use when a case tests a shape: a member of `Values`, or the name of
+               an aim. Default: ordinary and special values mixed, or random bits if it `moves`.
+               With an aim, its values are used exactly, and all aims are also run on long rows.
     subject:   the position of the main input, whose dtype names the test.
-    monotonic: the result never falls as the one input rises, at the default attributes.
-    refuses:   gives the reason why an entry of this name cannot be tested, or None.
+    monotonic: at the default attributes, the result never falls as the only input rises.
+    refuses:   a function `(entry)` that says why an entry cannot be tested, or gives None.
     """
 
     def declare(function: F) -> F:
@@ -100,9 +99,9 @@ def operator(
             raise TypeError(f"{name}: the function has no parameter for {sorted(missing)}")
         inputs = sum(p not in attributes and p not in CONTEXT for p in parameters)
         kinds = dtypes or (list(Kind) if moves else [Kind.FLOAT])
-        filling = None if isinstance(filler, Values) else filler
-        if filling is not None and filling not in (aims or {}):
-            raise TypeError(f"{name}: the filler {filling!r} is neither of Values nor an aim")
+        filler_aim = None if isinstance(filler, Values) else filler
+        if filler_aim is not None and filler_aim not in (aims or {}):
+            raise TypeError(f"{name}: the filler {filler_aim!r} is neither of Values nor an aim")
         values = filler if isinstance(filler, Values) else None
         DECLARED.append(
             Operator(
@@ -120,7 +119,7 @@ def operator(
                 aims=dict(aims or {}),
                 valid=valid,
                 filler=values or (Values.BITS if moves else Values.MIXED),
-                filling=filling,
+                filler_aim=filler_aim,
                 subject=subject,
                 monotonic=monotonic,
                 refuses=refuses,

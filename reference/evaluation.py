@@ -1,7 +1,6 @@
 """Running an operator's declaration on concrete inputs."""
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from opcert.reference.acceptance.expected import Bounded, Exact, Expected, Toler
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.registry import main_dtype, operators
-from opcert.specs.call import Call, Case
+from opcert.specs.call import Case, slots_of
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float, name_of, rounded
 from opcert.specs.entry import Entry
 
@@ -24,16 +23,6 @@ class SignatureError(TypeError):
 def expect(case: Case, accuracy: Accuracy = STANDARD) -> list[Expected]:
     """What is accepted for each output of a case."""
     return evaluate(case.call.entry, case.call.inputs, case.counts, case.call.attrs, accuracy)
-
-
-def counts_of(call: Call) -> tuple[int, ...]:
-    """How many of a call's inputs belong to each input of its entry.
-
-    If the entry has several dynamic inputs, they are taken to be of one length.
-    """
-    dynamic = [bool(tensor and tensor.dynamic) for tensor in call.entry.inputs]
-    length = (len(call.inputs) - dynamic.count(False)) // max(sum(dynamic), 1)
-    return tuple(length if many else 1 for many in dynamic)
 
 
 def evaluate(
@@ -77,11 +66,12 @@ def evaluate(
         "precision": precision,
     }
     with np.errstate(all="ignore"):
-        operands = map(operand, inputs)
-        arguments = [
-            list(islice(operands, count)) if tensor and tensor.dynamic else next(operands)
-            for tensor, count in zip(entry.inputs, counts, strict=True)
-        ]
+        arguments: list[Any] = [[] for _ in entry.inputs]
+        for (position, spec, _), array in zip(slots_of(entry.inputs, counts), inputs, strict=True):
+            if spec and spec.dynamic:
+                arguments[position].append(operand(array))
+            else:
+                arguments[position] = operand(array)
         results = operator.function(
             *arguments, **attrs, **{name: context[name] for name in operator.context}
         )

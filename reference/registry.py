@@ -40,7 +40,7 @@ def _load_installed() -> None:
     for module in pkgutil.walk_packages(builtin.__path__, f"{builtin.__name__}."):
         importlib.import_module(module.name)
     for point in entry_points(group=ENTRY_POINTS):
-        with blaming(f"entry point {point.name!r} ({point.value})"):
+        with reporting_errors_in(f"entry point {point.name!r} ({point.value})"):
             point.load()
 
 
@@ -51,14 +51,14 @@ def load_operators(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path}: no such file of operators")
     before = len(DECLARED)
-    with blaming(str(path)):
+    with reporting_errors_in(str(path)):
         runpy.run_path(str(path))
     if len(DECLARED) == before:
         raise InputError(f"{path}: declares no operator; use @opcert.reference.operator")
 
 
 @contextmanager
-def blaming(source: str) -> Iterator[None]:
+def reporting_errors_in(source: str) -> Iterator[None]:
     """Turn an exception in a user's declarations into one message that names the line."""
     try:
         yield
@@ -97,8 +97,8 @@ def why_no_reference(entry: Entry) -> str | None:
         )
     if not any(entry.outputs):
         return "the entry has no output"
-    if strange := [attr.name for attr in entry.attrs if attr.name not in operator.attrs]:
-        return f"the reference does not know the attribute {strange[0]!r}"
+    if extra := [attr.name for attr in entry.attrs if attr.name not in operator.attrs]:
+        return f"the reference does not know the attribute {extra[0]!r}"
     if kind_of(DTYPES[main_dtype(entry)]) not in operator.kinds:
         return f"the reference does not define this operator on {main_dtype(entry)}"
     if "double" in entry.dtypes and not (operator.moves or CAN_JUDGE_DOUBLE):

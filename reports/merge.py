@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from opcert.reports.records import BackendRecord, Report, Result, Terms
-from opcert.reports.sweep import joined_parts
+from opcert.reports.sweep import join_sweeps
 from opcert.reports.verdicts import conclude
 
-#: Starts the shortfall that a lone shard has, and a whole set of shards has not.
-LONE_SHARD = "only shard"
+#: Starts the shortfall that one shard alone has. Merging all the shards removes it.
+ONLY_SHARD = "only shard"
 
 
 def merge(reports: Sequence[tuple[str, Report]], out: str) -> tuple[Report, list[str]]:
@@ -21,11 +21,11 @@ def merge(reports: Sequence[tuple[str, Report]], out: str) -> tuple[Report, list
     results: dict[str, Result] = {}
     for result in (result for _, report in reports for result in report.results):
         twin = results.get(result.id)  # in a sweep, every shard has a part of each result
-        results[result.id] = joined_parts(twin, result) if twin else result
+        results[result.id] = join_sweeps(twin, result) if twin else result
     backends: dict[str, BackendRecord] = {}
     for backend in (backend for _, report in reports for backend in report.backends):
-        backends[backend.name] = joined(backends.get(backend.name, backend), backend)
-    kept = (s for run in runs for s in run.shortfalls if not s.startswith(LONE_SHARD))
+        backends[backend.name] = join_backends(backends.get(backend.name, backend), backend)
+    kept = (s for run in runs for s in run.shortfalls if not s.startswith(ONLY_SHARD))
     run = replace(
         first.run,
         started=min(run.started for run in runs),
@@ -40,8 +40,8 @@ def merge(reports: Sequence[tuple[str, Report]], out: str) -> tuple[Report, list
     return conclude(first.terms, run, list(backends.values()), results.values()), problems
 
 
-def joined(known: BackendRecord, other: BackendRecord) -> BackendRecord:
-    """One record from two workers' or shards', of which one may never have opened the backend."""
+def join_backends(known: BackendRecord, other: BackendRecord) -> BackendRecord:
+    """Join the records from two workers or shards. One may never have opened the backend."""
     fuller = known if known.description or known.declarations else other
     return replace(fuller, error=known.error or other.error)
 
@@ -50,9 +50,7 @@ def _shard_problems(reports: Sequence[tuple[str, Report]]) -> list[str]:
     shards = [report.run.shard or (1, 1) for _, report in reports]
     counts = sorted({count for _, count in shards})
     if len(counts) > 1:
-        return [
-            f"the shards were cut in different ways: into {' and into '.join(map(str, counts))}"
-        ]
+        return [f"the shards are of different splits: into {' and '.join(map(str, counts))} parts"]
     numbers, (count,) = [number for number, _ in shards], counts
     missing = [f"shard {n}/{count} is missing" for n in range(1, count + 1) if n not in numbers]
     twice = sorted({n for n in numbers if numbers.count(n) > 1})

@@ -55,8 +55,8 @@ class Excerpt:
     dtype: str
     shape: tuple[int, ...]
     values: tuple[Number, ...]
-    #: In elements; null for a contiguous input.
     strides: tuple[int, ...] | None = None
+    """In elements; null for a contiguous input."""
     offset: int = 0
 
 
@@ -67,14 +67,14 @@ class Mismatch:
     output: int
     index: tuple[int, ...]
     got: Number
-    #: Closed intervals; any value in any of them is right.
     accepted: tuple[tuple[Number, Number], ...]
-    #: The unrounded result, for floats that are computed.
+    """Closed intervals; any value in any of them is right."""
     exact: str | None = None
-    #: From the exact result, in ULP of the output dtype; null where that has no finite value.
+    """The unrounded result, for floats that are computed."""
     ulps: float | None = None
-    #: By name, the element at the same index of each input that has the output's shape.
+    """From the exact result, in ULP of the output dtype; null where that has no finite value."""
     inputs: dict[str, Number] = field(default_factory=dict)
+    """By name, the element at the same index of each input that has the output's shape."""
 
 
 @dataclass(frozen=True)
@@ -85,32 +85,32 @@ class Origin:
     attrs: dict[str, str]
     output_shape: tuple[int, ...]
     wrong: int
-    #: A grid over the output, whose columns run along the last axis and whose rows run along all
-    #: the others. Each digit is a cell: 0 has no wrong element, and 9 has no right one.
     map: tuple[str, ...]
+    """A grid over the output, whose columns run along the last axis and whose rows run along all
+    the others. Each digit is a cell: 0 has no wrong element, and 9 has no right one."""
 
 
 @dataclass(frozen=True)
 class Failure:
     kind: FailureKind
     message: str
-    #: The stored example, relative to the report; null if it was too large to store.
     example: str | None
-    #: The size of the example's largest input of values.
+    """The stored example, relative to the report; null if it was too large to store."""
     input_elements: int
+    """The size of the example's largest input of values."""
     inputs: tuple[Excerpt, ...] = ()
     attrs: dict[str, str] = field(default_factory=dict)
     mismatch: Mismatch | None = None
-    #: A traceback, or the last that the backend's process printed.
     log: str = ""
-    #: The fault shows only now and then, so a replay repeats the call.
+    """A traceback, or the last that the backend's process printed."""
     intermittent: bool = False
-    #: How many calls the example makes first, because the fault needs them.
+    """The fault shows only now and then, so a replay repeats the call."""
     earlier_calls: int = 0
-    #: What `opcert replay EXAMPLE` needs after it.
+    """How many calls the example makes first, because the fault needs them."""
     replay_arguments: tuple[str, ...] = ()
-    #: Checked facts that point to the cause.
+    """What `opcert replay EXAMPLE` needs after it."""
     facts: tuple[str, ...] = ()
+    """Checked facts that point to the cause."""
     origin: Origin | None = None
 
 
@@ -130,18 +130,18 @@ class Errors:
     """How far a float result was from exact. Correctly rounded elements count as no error."""
 
     worst_ulp: float
-    #: The largest error as a share of what is allowed there; above 1 is a failure.
     worst_share: float
-    #: Elements in each bin: correctly rounded; up to 1, 2, 4, 8, 16, 64, 256, 1024 ULP; more.
+    """The largest error as a share of what is allowed there; above 1 is a failure."""
     histogram: tuple[int, ...]
-    #: For an operator of one input, at its default attributes, by rising input.
+    """Elements in each bin: correctly rounded; up to 1, 2, 4, 8, 16, 64, 256, 1024 ULP; more."""
     curve: tuple[CurvePoint, ...] = ()
+    """For an operator of one input, at its default attributes, by rising input."""
 
 
 @dataclass(frozen=True)
 class Waived:
-    #: The `id` of one of the run's waivers.
     waiver: str
+    """The `id` of one of the run's waivers."""
     kind: str
     cases: int
 
@@ -153,13 +153,13 @@ class Against:
     backend: str
     compared: int
     identical: int
-    #: Of the cases that differ, those in which the reference accepts both, one, or neither.
     both_right: int
+    """Of the cases that differ, those in which the reference accepts both, one, or neither."""
     only_this_right: int
     only_other_right: int
     neither_right: int
-    #: The first difference that the reference does not accept on both sides, in words.
     first_difference: str | None = None
+    """The first difference that the reference does not accept on both sides, in words."""
 
 
 @dataclass(frozen=True)
@@ -169,8 +169,8 @@ class FailingRange:
     start: int
     stop: int
     wrong: int
-    #: One number for each input of the operator.
     first: tuple[Number, ...]
+    """One number for each input of the operator."""
     last: tuple[Number, ...]
 
 
@@ -181,8 +181,8 @@ class Swept:
     inputs: int
     judged: int
     attrs: dict[str, str]
-    #: The input with the worst finite error.
     worst_at: tuple[Number, ...] = ()
+    """The input with the worst finite error."""
     failing: tuple[FailingRange, ...] = ()
 
 
@@ -192,44 +192,44 @@ class Result:
 
     backend: str
     op: str
-    #: The entry's `bin_filename`.
     entry: str
-    #: The distinct dtypes of the inputs and outputs, in spec order.
+    """The entry's `bin_filename`."""
     dtypes: tuple[str, ...]
+    """The distinct dtypes of the inputs and outputs, in spec order."""
     status: Status
-    #: The dtype of the main input.
     dtype: str
-    #: The test's name in pytest, unique in a run.
+    """The dtype of the main input."""
     id: str
-    #: The test's place in an unsharded run.
+    """The test's name in pytest, unique in a run."""
     position: int
-    #: The `path` of one of the run's spec files.
+    """The test's place in an unsharded run."""
     spec: str
+    """The `path` of one of the run's spec files."""
     chip: str | None = None
-    #: Why it was not tested, or not tested in full.
     reason: str | None = None
+    """Why it was not tested, or not tested in full."""
     device: str | None = None
     cases: int = 0
-    #: Of the cases, how many Hypothesis drew and how many were stored examples.
     drawn_cases: int = 0
+    """Of the cases, how many Hypothesis drew and how many were stored examples."""
     stored_cases: int = 0
     declined_cases: int = 0
-    #: Output elements, the open ones included.
     elements: int = 0
+    """Output elements, the open ones included."""
     open_elements: int = 0
-    #: Elements that broke a published rule only through rounding that float32 cannot avoid.
     excused_elements: int = 0
+    """Elements that broke a published rule only through rounding that float32 cannot avoid."""
     case_digest: str = ""
     seconds: float = 0.0
-    #: The override that judged it in place of the run's profile, in words.
     override: str | None = None
-    #: For each aspect, the classes of case that were run.
+    """The override that judged it in place of the run's profile, in words."""
     covered: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The classes of case that were run, by aspect: ranks, shapes, layouts and so on."""
     errors: Errors | None = None
     failures: tuple[Failure, ...] = ()
     waived: tuple[Waived, ...] = ()
-    #: The `id` of each waiver whose scope holds this test, used or not.
     waivers_in_scope: tuple[str, ...] = ()
+    """The `id` of each waiver whose scope holds this test, used or not."""
     against: Against | None = None
     sweep: Swept | None = None
 
@@ -237,13 +237,13 @@ class Result:
 @dataclass(frozen=True)
 class BackendRecord:
     name: str
-    #: As given to --backend.
     target: str
+    """As given to --backend."""
     description: dict[str, str] = field(default_factory=dict)
-    #: The declarations that differ from their defaults.
     declarations: dict[str, str] = field(default_factory=dict)
-    #: Why it could not be started, or started again.
+    """The capabilities that it declares, where they differ from the defaults."""
     error: str | None = None
+    """Why it could not be started, or started again."""
 
 
 @dataclass(frozen=True)
@@ -254,10 +254,10 @@ class SourceFile:
 
 @dataclass(frozen=True)
 class WaiverRecord:
-    #: Its file and its place there.
     id: str
-    #: What it covers, in words.
+    """Its file and its place there."""
     scope: str
+    """What it covers, in words."""
     reason: str
 
 
@@ -269,13 +269,13 @@ class Selection:
     dtypes: tuple[str, ...] = ()
     chips: tuple[str, ...] = ()
     keyword: str | None = None
-    #: For each operator and main dtype, how many tests were left out.
     left_out: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each operator and main dtype, how many tests were left out."""
 
 
 @dataclass(frozen=True)
 class Terms:
-    """All that decides what is certified. Shards of one run must agree on it."""
+    """The settings that decide what is certified. The shards of one run must agree on them."""
 
     opcert_version: str
     level: str
@@ -287,8 +287,8 @@ class Terms:
     waivers: tuple[WaiverRecord, ...] = ()
     overrides: tuple[str, ...] = ()
     options: dict[str, str] = field(default_factory=dict)
-    #: The size that the largest tensors go past, if not the level's own.
     max_elements: int | None = None
+    """The size that the largest tensors go past, if not the level's own."""
     timeout: float = 60
     in_process: bool = False
     require_all: bool = False
@@ -297,21 +297,21 @@ class Terms:
 
 @dataclass(frozen=True)
 class Run:
-    #: ISO 8601, in UTC.
     started: str
+    """ISO 8601, in UTC."""
     seconds: float
-    #: Every test has run, or has a reason why it could not.
     finished: bool
-    #: The command that repeats the run, word by word.
+    """Every test has run, or has a reason why it could not."""
     command: tuple[str, ...]
-    #: The folder that was written, as it was given.
+    """The command that repeats the run, word by word."""
     out: str
-    #: This shard's number and the number of shards.
+    """The folder that was written, as it was given."""
     shard: tuple[int, int] | None = None
-    #: The versions of Python and of the libraries that make the cases.
+    """This shard's number and the number of shards."""
     environment: dict[str, str] = field(default_factory=dict)
-    #: Why no verdict can be better than `incomplete`.
+    """The versions of Python and of the libraries that make the cases."""
     shortfalls: tuple[str, ...] = ()
+    """Why this run cannot certify, such as a filter. No verdict is better than `incomplete`."""
     notes: tuple[str, ...] = ()
 
 
@@ -323,5 +323,5 @@ class Report:
     run: Run
     backends: tuple[BackendRecord, ...]
     results: tuple[Result, ...]
-    #: The `id` of each waiver that excused nothing in a test that it covers, or covers no test.
     stale_waivers: tuple[str, ...] = ()
+    """The `id` of each waiver that excused nothing in a test that it covers, or covers no test."""

@@ -1,4 +1,4 @@
-"""Joining the parts of a sweep, and telling of it."""
+"""Joining the results of the parts of a sweep, and describing a sweep in words."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ def coalesced(ranges: Iterable[FailingRange]) -> tuple[FailingRange, ...]:
     return tuple(result)
 
 
-def joined_parts(a: Result, b: Result) -> Result:
+def join_sweeps(a: Result, b: Result) -> Result:
     """One result from two that swept different inputs."""
     worse = max(a, b, key=lambda result: SEVERITY.index(result.status))
     if not (a.sweep and b.sweep):

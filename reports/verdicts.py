@@ -14,7 +14,7 @@ from opcert.reports.records import (
     Verdict,
 )
 
-#: The results that --require-all refuses, unless a waiver covers them.
+#: A gap is a result that leaves something untested. --require-all fails it, unless it is waived.
 GAPS = (Status.PARTIAL, Status.UNSUPPORTED, Status.NO_REFERENCE)
 
 #: From the best to the worst.
@@ -67,7 +67,7 @@ def _stale(terms: Terms, run: Run, results: Sequence[Result]) -> tuple[str, ...]
     )
 
 
-def is_open_gap(result: Result) -> bool:
+def is_unwaived_gap(result: Result) -> bool:
     """Whether the result is a gap in testing that no waiver covers."""
     covered = any(waived.kind in GAPS for waived in result.waived)
     return result.status in GAPS and not covered
@@ -81,6 +81,6 @@ def exit_status(report: Report) -> Exit:
             return Exit.USAGE
     if not report.run.finished or any(r.status in (Status.FAILED, Status.NOT_RUN) for r in results):
         return Exit.FAILED
-    if report.terms.require_all and any(map(is_open_gap, results)):
+    if report.terms.require_all and any(map(is_unwaived_gap, results)):
         return Exit.FAILED
     return Exit.OK if any(result.cases for result in results) else Exit.NOTHING_CHECKED

@@ -1,6 +1,6 @@
 """What a backend is asked to compute."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opcert.specs.dtypes import Array, DType, Shape
-from opcert.specs.entry import Entry
+from opcert.specs.entry import Entry, TensorSpec
+
+#: Fills the gaps between the elements of a view. It makes a large number in every dtype.
+GAP = 0x77
 
 
 class Output(NamedTuple):
@@ -50,16 +53,59 @@ class Layout(NamedTuple):
         strides = [stride * width for stride in self.strides]
         return np.ndarray(like.shape, like.dtype, memory, self.offset * width, strides)
 
+    def buffer(self, values: Array, gap: int = GAP) -> Array:
+        """The bytes of a new buffer that holds `values` in this layout, with `gap` between them."""
+        memory = np.full(self.span(values.shape) * values.itemsize, gap, np.uint8)
+        self.view(memory, values)[...] = values
+        return memory
+
+
+class Slot(NamedTuple):
+    """Which of an entry's inputs or outputs a tensor of a call belongs to."""
+
+    position: int
+    #: None for an optional tensor that the entry leaves out.
+    spec: TensorSpec | None
+    #: Its place among the tensors of a dynamic input or output. Otherwise 0.
+    item: int
+
+
+def slots_of(specs: Sequence[TensorSpec | None], counts: Sequence[int]) -> list[Slot]:
+    """The slot of each tensor, where `counts` says how many tensors each spec stands for."""
+    return [
+        Slot(position, spec, item)
+        for position, (spec, count) in enumerate(zip(specs, counts, strict=True))
+        for item in range(count)
+    ]
+
+
+def counts_of(specs: Sequence[TensorSpec | None], tensors: int) -> tuple[int, ...]:
+    """How many of these tensors each spec stands for, if all dynamic ones have equally many."""
+    dynamic = [bool(spec and spec.dynamic) for spec in specs]
+    length = (tensors - dynamic.count(False)) // max(sum(dynamic), 1)
+    return tuple(length if many else 1 for many in dynamic)
+
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """A call whose inputs are contiguous, and the layouts in which a backend is to get them."""
+    """A call as opcert holds it: contiguous inputs, and the layout that a backend gets each in."""
 
     call: Call
     #: One for each input; None is contiguous.
     layouts: tuple[Layout | None, ...]
     #: How many of the call's inputs belong to each input of the entry.
     counts: tuple[int, ...]
+
+    @classmethod
+    def of(cls, call: Call) -> "Case":
+        """The case of a call that someone else made, with every input taken as contiguous."""
+        count = len(call.inputs)
+        return cls(call, (None,) * count, counts_of(call.entry.inputs, count))
+
+    @property
+    def slots(self) -> list[Slot]:
+        """One for each of the call's inputs."""
+        return slots_of(self.call.entry.inputs, self.counts)
 
     @property
     def arrays(self) -> list[Array]:

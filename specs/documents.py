@@ -59,6 +59,17 @@ def read_toml(path: Path) -> Any:
     return _parse(lambda: tomllib.loads(data.decode("utf-8-sig")), path, "TOML")
 
 
+def check_version(data: Any, newest: int, source: object, what: str) -> None:
+    version = data.get("format_version") if isinstance(data, dict) else None
+    if type(version) is not int or version < 1:
+        raise InputError(f"{source}: this is not an opcert {what}: it has no format_version")
+    if version > newest:
+        raise InputError(
+            f"{source}: this {what} has format version {version}, and this opcert reads up to "
+            f"{newest}; upgrade opcert"
+        )
+
+
 def validated(model: TypeAdapter[T], data: Any, source: object, root: str = "") -> T:
     """`data` as a model, or one error for the first thing that is wrong with it."""
     try:

@@ -1,6 +1,6 @@
 """One compiled kernel, as a spec file describes it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opcert.specs.dtypes import BY_WIDTH, DTYPES, Shape
@@ -20,7 +20,7 @@ class TensorSpec:
     format: str = "ND"
     #: Stands for any number of tensors.
     dynamic: bool = False
-    #: The kernel is picked by this tensor's element width.
+    #: The kernel takes any dtype of this width: the spec says `DtypeByte`.
     by_width: bool = False
 
     def admits(self, shape: Shape) -> bool:
@@ -36,8 +36,8 @@ class TensorSpec:
 class AttrSpec:
     name: str
     #: None for any value.
-    value: Any = None
-    #: The kernel serves this value alone (a list: this length). Otherwise it is only a favourite.
+    value: Any = field(default=None, hash=False)  # it may be a list
+    #: The kernel takes only this value (for a list, this length). If False, it takes any value.
     selects: bool = False
 
 
@@ -62,7 +62,7 @@ class Entry:
         return tuple(dict.fromkeys(tensor.dtype for tensor in self.tensors))
 
     def variants(self) -> list["Entry"]:
-        """This entry once for each dtype that it serves: several, if it is picked by width."""
+        """This entry once for each dtype to test. `DtypeByte` means every dtype of a width."""
         marked = dict.fromkeys(t.dtype for t in self.tensors if t.by_width and t.dtype in DTYPES)
         # One group changes at a time: a second marked dtype adds tests, not a product of them.
         return [self] + [

@@ -39,7 +39,7 @@ def load_specs(paths: Iterable[Path]) -> list[Spec]:
 def _find(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    # Names that start with a dot are editors' and macOS's leavings, such as ._exp_binary.json.
+    # Names that start with a dot are left by editors and by macOS, such as ._exp_binary.json.
     files = sorted(file for file in path.rglob("*_binary.json") if not file.name.startswith("."))
     if not files:
         raise InputError(f"{path}: this folder holds no *_binary.json file")

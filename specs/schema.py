@@ -42,7 +42,7 @@ class _Tensor(BaseModel):
     @field_validator("dtype")
     @classmethod
     def _spelling(cls, dtype: str) -> str:
-        # A dtype newer than opcert makes its entry untestable; a slip of the pen is an error.
+        # A dtype newer than opcert makes its entry untestable; a misspelt one is an error.
         name = canonical(dtype)
         if name not in DTYPES and name not in UNTESTED and get_close_matches(name, DTYPES, 1, 0.8):
             raise ValueError(unknown("dtype", dtype, DTYPES))

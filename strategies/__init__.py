@@ -1,4 +1,16 @@
-"""Cases for an entry: Hypothesis strategies, directed cases and the minimiser."""
+"""Generating the cases for an entry, and shrinking one that fails.
+
+A recipe describes a case in a few numbers, and `build` turns it into arrays.
+
+What is valid   space.py, with constraints.py, fitting.py and choices.py
+Recipes         recipe.py; levels.py lists those of one test; coverage.py classifies them
+  directed      directed.py, with sizes.py, shapes.py, parameters.py and drafts.py
+  drawn         drawn.py, which has the Hypothesis strategies
+  pooled        pool.py, for backends that compile for each shape
+Arrays          build.py, with values.py and layouts.py
+Every input     sweep.py
+Shrinking       shrink.py, with simpler.py
+"""
 
 from opcert.strategies.drawn import calls
 

@@ -28,23 +28,23 @@ from opcert.strategies.values import SPECIALS, Filler, converted, nudged
 #: A tensor of values: its position among the entry's inputs, and within a dynamic input.
 Place = tuple[int, int]
 
-#: No hard value is strewn into an input whose elements each reach more results than this. One NaN
+#: An input gets no special values if each of its elements affects more results than this. One NaN
 #: there would make much of a large case trivial, or open.
 _REACH = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
-class Specimen:
-    """A case with what is accepted for it, and the parts from which a smaller one can be made."""
+class GeneratedCase(Case):
+    """A case with what is accepted for it, and with the parts from which to make a smaller one."""
 
+    expected: list[Expected]
     recipe: Recipe
     form: Form
-    arrays: Mapping[Place, Array]
-    case: Case
-    expected: list[Expected]
+    #: The inputs that hold values, as opposed to axes, sizes and the like.
+    data: Mapping[Place, Array]
 
 
-def build(space: Space, recipe: Recipe, accuracy: Accuracy = STANDARD) -> Specimen:
+def build(space: Space, recipe: Recipe, accuracy: Accuracy = STANDARD) -> GeneratedCase:
     form = space.form(recipe.shape, replaying(recipe.answers)).form
     with np.errstate(all="ignore"):
         arrays = _filled(space, recipe, form)
@@ -53,7 +53,7 @@ def build(space: Space, recipe: Recipe, accuracy: Accuracy = STANDARD) -> Specim
 
 def assemble(
     space: Space, recipe: Recipe, form: Form, arrays: Mapping[Place, Array], accuracy: Accuracy
-) -> Specimen:
+) -> GeneratedCase:
     """The case of a form whose tensors have these values."""
     attrs = {**recipe.attrs, **form.attrs}
     views = {place: _layout(recipe, form, place, array.shape) for place, array in arrays.items()}
@@ -73,7 +73,7 @@ def assemble(
     expected = evaluate(space.entry, inputs, counts, attrs, accuracy)
     outputs = tuple(Output(output.shape, output.dtype) for output in expected)
     call = Call(space.entry, tuple(inputs), copy.deepcopy(attrs), outputs)
-    return Specimen(recipe, form, arrays, Case(call, tuple(layouts), tuple(counts)), expected)
+    return GeneratedCase(call, tuple(layouts), tuple(counts), expected, recipe, form, arrays)
 
 
 def _layout(recipe: Recipe, form: Form, place: Place, shape: Shape) -> Layout | None:
@@ -174,7 +174,7 @@ def _aim(
         if not values.size:
             continue
         new = _cut_to(values, old.shape)
-        if name == space.operator.filling:
+        if name == space.operator.filler_aim:
             new = new if new.dtype == old.dtype else converted(new, old.dtype)
         elif new.dtype != old.dtype or new.dtype == np.float64:
             # Half stay where they were aimed, and the rest move to a neighbour.

@@ -18,7 +18,7 @@ _FEW = 32  # a choice with no more answers than this has all of them tried
 _WIDE = 16  # from a range of more integers than this, even draws would seldom hit what matters
 
 
-class Sort(Enum):
+class ChoiceKind(Enum):
     PICK = 1
     INTEGER = 2
     AXIS = 3
@@ -30,16 +30,16 @@ class Choice(NamedTuple):
     """A question. Its answer is one integer from each range."""
 
     name: str
-    sort: Sort
+    kind: ChoiceKind
     ranges: tuple[tuple[int, int], ...]
 
     def simplest(self) -> Answer:
-        if self.sort is Sort.PERMUTATION:
+        if self.kind is ChoiceKind.PERMUTATION:
             return tuple(range(len(self.ranges)))
         return tuple(min(max(low, 0), high) for low, high in self.ranges)
 
     def sample(self, randint: RandInt) -> Answer:
-        if self.sort is Sort.PERMUTATION:
+        if self.kind is ChoiceKind.PERMUTATION:
             left = list(self.simplest())
             return tuple(left.pop(randint(0, len(left) - 1)) for _ in self.ranges)
         return tuple(_sampled(low, high, randint) for low, high in self.ranges)
@@ -52,7 +52,7 @@ class Choice(NamedTuple):
 
     def notable(self) -> list[Answer]:
         """The answers that directed cases try, the simplest first."""
-        if self.sort is Sort.PERMUTATION:
+        if self.kind is ChoiceKind.PERMUTATION:
             answers = _notable_permutations(len(self.ranges))
         elif prod(high - low + 1 for low, high in self.ranges) <= _FEW:
             answers = list(product(*(range(low, high + 1) for low, high in self.ranges)))
@@ -66,7 +66,7 @@ class Choice(NamedTuple):
 
     def neighbours(self, answer: Answer, strides: Sequence[int] = ()) -> Iterator[Answer]:
         """The answers that differ in one place, or by one swap. `strides` are steps to try too."""
-        if self.sort is Sort.PERMUTATION:
+        if self.kind is ChoiceKind.PERMUTATION:
             for i, j in combinations(range(len(answer)), 2):
                 yield tuple(answer[{i: j, j: i}.get(k, k)] for k in range(len(answer)))
             return
@@ -120,12 +120,12 @@ class Chosen(NamedTuple):
 
     def without_axis(self, axis: int, rank: int) -> Answer:
         """The same answer for a main shape that has lost one of its `rank` axes."""
-        match self.choice.sort:
-            case Sort.PER_AXIS:
+        match self.choice.kind:
+            case ChoiceKind.PER_AXIS:
                 return self.answer[:axis] + self.answer[axis + 1 :]
-            case Sort.PERMUTATION:
+            case ChoiceKind.PERMUTATION:
                 return tuple(a - (a > axis) for a in self.answer if a != axis)
-            case Sort.AXIS:
+            case ChoiceKind.AXIS:
                 (old,) = self.answer
                 rank = max(self.choice.ranges[0][1] + 1, 1)  # one more, for an axis to be inserted
                 new = max(min(old % rank - (old % rank > axis), rank - 2), 0)
@@ -156,12 +156,12 @@ class Chooser:
         #: The entry fixed an answer that was not on offer, so the form may not be valid.
         self.doubtful = False
 
-    def _ask(self, name: str, sort: Sort, ranges: Sequence[tuple[int, int]]) -> Answer:
-        if name in self._fixed and sort in (Sort.INTEGER, Sort.AXIS):
+    def _ask(self, name: str, kind: ChoiceKind, ranges: Sequence[tuple[int, int]]) -> Answer:
+        if name in self._fixed and kind in (ChoiceKind.INTEGER, ChoiceKind.AXIS):
             ((low, high),) = ranges
             self.doubtful |= self._fixed[name] not in range(low, high + 1)
             return (self._fixed[name],)
-        choice = Choice(name, sort, tuple(ranges))
+        choice = Choice(name, kind, tuple(ranges))
         self.chosen.append(Chosen(choice, self._source(choice)))
         return self.chosen[-1].answer
 
@@ -170,16 +170,16 @@ class Chooser:
             fixed: T = self._fixed[name]
             self.doubtful |= fixed not in options
             return fixed
-        return options[self._ask(name, Sort.PICK, [(0, len(options) - 1)])[0]]
+        return options[self._ask(name, ChoiceKind.PICK, [(0, len(options) - 1)])[0]]
 
     def integer(self, name: str, low: int, high: int) -> int:
-        return self._ask(name, Sort.INTEGER, [(low, high)])[0]
+        return self._ask(name, ChoiceKind.INTEGER, [(low, high)])[0]
 
     def axis(self, name: str, rank: int) -> int:
-        return self._ask(name, Sort.AXIS, [(-rank, rank - 1)])[0]
+        return self._ask(name, ChoiceKind.AXIS, [(-rank, rank - 1)])[0]
 
     def per_axis(self, name: str, ranges: Sequence[tuple[int, int]]) -> Answer:
-        return self._ask(name, Sort.PER_AXIS, ranges)
+        return self._ask(name, ChoiceKind.PER_AXIS, ranges)
 
     def permutation(self, name: str, rank: int) -> Answer:
-        return self._ask(name, Sort.PERMUTATION, [(0, rank - 1)] * rank)
+        return self._ask(name, ChoiceKind.PERMUTATION, [(0, rank - 1)] * rank)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import prod
 
 from opcert.specs.dtypes import Shape
-from opcert.strategies.choices import Sort
+from opcert.strategies.choices import ChoiceKind
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.space import Space
 
@@ -30,11 +30,11 @@ def structure_classes(space: Space, recipe: Recipe) -> set[Class]:
     return classes | {
         (Aspect.FORMS, f"{choice.name} {'plain' if answer == choice.simplest() else 'varied'}")
         for choice, answer in recipe.chosen
-        if choice.sort is not Sort.PERMUTATION or len(answer) > 1
+        if choice.kind is not ChoiceKind.PERMUTATION or len(answer) > 1
     }
 
 
-def borne_out(classes: set[Class], shapes: Iterable[Shape]) -> set[Class]:
+def present_in(classes: set[Class], shapes: Iterable[Shape]) -> set[Class]:
     """Without the kinds of shape that no tensor has, as a form may alter its main shape."""
     real = {name for shape in shapes for name in _shape_classes(shape)}
     return {one for one in classes if one[0] is not Aspect.SHAPES or one[1] in real}

@@ -1,4 +1,4 @@
-"""Directed cases before their forms are worked out, which costs as much as a small case does."""
+"""Drafts of recipes. Finishing one is slow, so a level picks among the drafts first."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import Shape
-from opcert.strategies.choices import Answer, Choice, Sort, Source, replaying
-from opcert.strategies.parameters import Mode, combinations
+from opcert.strategies.choices import Answer, Choice, ChoiceKind, Source, replaying
+from opcert.strategies.parameters import Parameters, combinations
 from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.space import Space, tensors_of
 
@@ -18,7 +18,7 @@ _notable = cache(Choice.notable)
 
 class Draft(NamedTuple):
     shape: Shape
-    mode: Mode
+    params: Parameters
     #: Answers the form's questions. By default, at random.
     source: Source | None = None
     #: By input. The rest hold the operator's filler, and are contiguous.
@@ -33,16 +33,16 @@ class Drafter:
         self.space, self.random = space, random
 
     def recipe(self, draft: Draft) -> Recipe:
-        formed = self.space.form(draft.shape, draft.source or self.stirred)
-        chosen, strides = {**draft.mode.scalars, **(draft.values or {})}, draft.strides or {}
+        formed = self.space.form(draft.shape, draft.source or self.random_answer)
+        chosen, strides = {**draft.params.scalars, **(draft.values or {})}, draft.strides or {}
         positions, operator = range(len(self.space.entry.inputs)), self.space.operator
         return Recipe(
             formed.shape,
             formed.chosen,
-            draft.mode.attrs,
+            draft.params.attrs,
             tuple(chosen.get(i, operator.filler) for i in positions),
             tuple(strides.get(i, Strides.CONTIGUOUS) for i in positions),
-            draft.aim or (None if draft.values else operator.filling),
+            draft.aim or (None if draft.values else operator.filler_aim),
             self.random.getrandbits(63),
             turn=draft.turn,
         )
@@ -54,31 +54,33 @@ class Drafter:
         slot = self.space.form(shape, source or self.whole).form.inputs[position]
         return max((prod(data.shape) for data in tensors_of(slot)), default=0)
 
-    def stirred(self, choice: Choice) -> Answer:
+    def random_answer(self, choice: Choice) -> Answer:
         """A random answer. Where the simplest would move nothing, another is preferred."""
         answer = choice.sample(self.random.randint)
-        if choice.sort in (Sort.PERMUTATION, Sort.PER_AXIS) and answer == choice.simplest():
+        moves = choice.kind in (ChoiceKind.PERMUTATION, ChoiceKind.PER_AXIS)
+        if moves and answer == choice.simplest():
             return self.random.choice(_notable(choice)[1:] or [answer])
         return answer
 
     def whole(self, choice: Choice) -> Answer:
         """Answers that leave every input its full size, but still permute."""
-        return self.stirred(choice) if choice.sort is Sort.PERMUTATION else choice.simplest()
+        permutes = choice.kind is ChoiceKind.PERMUTATION
+        return self.random_answer(choice) if permutes else choice.simplest()
 
-    def tangled(self, choice: Choice) -> Answer:
+    def unmergeable(self, choice: Choice) -> Answer:
         """Answers that no merging of axes simplifies: reversed, or every other axis."""
-        if choice.sort is Sort.PERMUTATION:
+        if choice.kind is ChoiceKind.PERMUTATION:
             return choice.simplest()[::-1]
-        if choice.sort is Sort.PER_AXIS:
+        if choice.kind is ChoiceKind.PER_AXIS:
             return choice.fit(tuple(axis % 2 for axis in range(len(choice.ranges))))
-        return self.stirred(choice)
+        return self.random_answer(choice)
 
     def innermost(self, choice: Choice) -> Answer:
         """Work on the last two axes alone, so that a kernel takes the others as one batch."""
         plain = choice.simplest()
-        if choice.sort is Sort.PERMUTATION:
+        if choice.kind is ChoiceKind.PERMUTATION:
             return (*plain[:-2], *plain[:-3:-1])
-        return choice.fit((*plain[:-2], 1, 1)) if choice.sort is Sort.PER_AXIS else plain
+        return choice.fit((*plain[:-2], 1, 1)) if choice.kind is ChoiceKind.PER_AXIS else plain
 
     def choices(self, shape: Shape) -> list[Choice]:
         return [chosen.choice for chosen in self.space.form(shape, Choice.simplest).chosen]
@@ -110,7 +112,7 @@ class Drafter:
         first = choices[0]
 
         def source(answer: Answer) -> Source:
-            return lambda c: c.fit(answer) if c.name == first.name else self.stirred(c)
+            return lambda c: c.fit(answer) if c.name == first.name else self.random_answer(c)
 
         simplest, *others = _notable(first)
         others = others if len(others) < most else self.random.sample(others, most - 1)
@@ -120,13 +122,13 @@ class Drafter:
         """Each path with each of the first few options of the questions that list options."""
         choices = self.choices(shape)
         first, rest = next(iter(choices), None), choices[1:]
-        count = max((c.ranges[0][1] + 1 for c in rest if c.sort is Sort.PICK), default=1)
+        count = max((c.ranges[0][1] + 1 for c in rest if c.kind is ChoiceKind.PICK), default=1)
 
         def source(path: Source, option: int) -> Source:
             def answer(choice: Choice) -> Answer:
                 if first and choice.name == first.name:
                     return path(choice)
-                return choice.fit((option,)) if choice.sort is Sort.PICK else choice.simplest()
+                return choice.fit((option,) if choice.kind is ChoiceKind.PICK else None)
 
             return answer
 

@@ -4,7 +4,6 @@ import hashlib
 import zlib
 from dataclasses import replace
 
-import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis import strategies as st
 
@@ -53,7 +52,7 @@ def calls(
     space = Space(entry, degenerate_shapes)
 
     def call(recipe: Recipe) -> Call:
-        case = build(space, recipe).case
+        case = build(space, recipe)
         return replace(case.call, inputs=tuple(map(_laid_out, case.call.inputs, case.layouts)))
 
     return recipes(space, strided).map(call)
@@ -62,9 +61,7 @@ def calls(
 def _laid_out(array: Array | None, layout: Layout | None) -> Array | None:
     if array is None or layout is None:
         return None if array is None else array.copy()
-    view = layout.view(np.zeros(layout.span(array.shape), array.dtype).view(np.uint8), array)
-    view[...] = array
-    return view
+    return layout.view(layout.buffer(array, gap=0), array)
 
 
 def recipes(space: Space, strided: bool, salt: int = 0) -> st.SearchStrategy[Recipe]:

@@ -12,13 +12,21 @@ from typing import NamedTuple
 
 from opcert.reference.domain.forms import Form
 from opcert.specs.dtypes import Shape
-from opcert.strategies.choices import Answer, Choice, Chosen, Sort, Source, replaying, sampling
+from opcert.strategies.choices import (
+    Answer,
+    Choice,
+    ChoiceKind,
+    Chosen,
+    Source,
+    replaying,
+    sampling,
+)
 from opcert.strategies.constraints import FITS, Gap, Misfit
 
 #: An entry whose smallest case is larger than this is not tested, as every case would be.
 MOST_ELEMENTS = 1 << 24
 _RESTARTS = 12  # random answers from which a descent starts, for each rank
-_STEPS = 32  # enough to mend the size and the answer of each of eight axes, twice
+_STEPS = 32  # enough to correct the size and the answer of each of eight axes, twice
 _WITNESSES = 4
 _ROOMY = 1 << 16  # free axes may fill this many elements, whatever the fixed axes take
 
@@ -35,7 +43,7 @@ class Formed(NamedTuple):
         return {chosen.choice.name: chosen.answer for chosen in self.chosen}
 
 
-class Trial(NamedTuple):
+class Fit(NamedTuple):
     formed: Formed
     misfit: Misfit
 
@@ -45,16 +53,16 @@ class Trial(NamedTuple):
 
 
 class Fitter:
-    def __init__(self, trial: Callable[[Shape, Source], Trial], least: int) -> None:
+    def __init__(self, fit: Callable[[Shape, Source], Fit], least: int) -> None:
         """`least` is the smallest size that an axis of the main shape may have."""
-        self._trial, self._least = trial, least
+        self._try, self._least = fit, least
 
     def witnesses(self, starts: Sequence[Shape]) -> Iterator[Formed]:
         """Valid forms of one rank, with different answers. The first is the simplest."""
         found: list[Answers] = []
         for attempt in range(_RESTARTS + len(starts)):
             source = Choice.simplest if attempt < len(starts) else sampling(Random(attempt).randint)
-            start = self._trial(starts[attempt % len(starts)], source)
+            start = self._try(starts[attempt % len(starts)], source)
             if attempt >= len(starts) and not start.formed.chosen:
                 return
             witness = self._descended(start, None)
@@ -78,39 +86,43 @@ class Fitter:
         turn = (sum(shape) + sum(map(sum, answers.values()))) % len(witnesses)
         witnesses = [*witnesses[turn:], *witnesses[:turn]]
         for witness in witnesses:
-            if (trial := self._tried(shape, witness.answers)).fits:
-                return self._adopting(trial.formed, answers)
+            if (fit := self._tried(shape, witness.answers)).fits:
+                return self._adopting(fit.formed, answers)
         grown = [self._grown(witness, shape, witness.answers) for witness in witnesses]
         largest = max(grown, key=lambda formed: prod(formed.shape))
         if resized and 2 * prod(resized.shape) > prod(largest.shape):
             return resized
         return self._adopting(largest, answers)
 
-    def _tried(self, shape: Shape, answers: Answers) -> Trial:
-        return self._trial(shape, replaying(answers))
+    def _tried(self, shape: Shape, answers: Answers) -> Fit:
+        return self._try(shape, replaying(answers))
 
-    def _descended(self, trial: Trial, kept: Answers | None) -> Formed | None:
+    def _descended(self, fit: Fit, kept: Answers | None) -> Formed | None:
         """Take the best single step until the form fits. With `kept`, only sizes change."""
         for _ in range(_STEPS):
-            if trial.fits:
-                return trial.formed
-            best = trial
-            for shape, answers in self._steps(trial, kept):
+            if fit.fits:
+                return fit.formed
+            best = fit
+            for shape, answers in self._steps(fit, kept):
                 step = self._tried(shape, answers)
                 if step.misfit.score < best.misfit.score:
                     best = step
                 if best.fits:
                     break
-            if best is trial:
+            if best is fit:
                 break
-            trial = best
+            fit = best
         return None
 
-    def _steps(self, trial: Trial, kept: Answers | None) -> Iterator[tuple[Shape, Answers]]:
+    def _steps(self, fit: Fit, kept: Answers | None) -> Iterator[tuple[Shape, Answers]]:
         """Other answers come first: they leave the main shape free."""
-        shape, answers, gaps = trial.formed.shape, trial.formed.answers, trial.misfit.gaps
+        shape, answers, gaps = (
+            fit.formed.shape,
+            fit.formed.answers,
+            fit.misfit.gaps,
+        )
         misses = [gap.nearest - gap.size for gap in gaps[:1]]
-        for choice, answer in trial.formed.chosen if kept is None else ():
+        for choice, answer in fit.formed.chosen if kept is None else ():
             for other in choice.neighbours(answer, misses):
                 yield shape, {**answers, choice.name: other}
         for gap in list(dict.fromkeys(gaps))[:2]:
@@ -135,18 +147,18 @@ class Fitter:
             shape = _with(formed.shape, axis, min(wanted[axis], budget // others or 1))
             if shape == formed.shape:
                 continue
-            trial = self._tried(shape, answers)
-            if trial.fits:
-                formed = trial.formed
+            fit = self._tried(shape, answers)
+            if fit.fits:
+                formed = fit.formed
                 continue
             within = (
                 self._tried(moved, answers)
-                for gap in trial.misfit.gaps[:1]
+                for gap in fit.misfit.gaps[:1]
                 for target in (gap.spread, gap.nearest)
                 for moved in self._moved(shape, axis, gap, target)
                 if prod(moved) <= 2 * budget
             )
-            formed = next((trial.formed for trial in within if trial.fits), formed)
+            formed = next((fit.formed for fit in within if fit.fits), formed)
         return formed
 
     def _adopting(self, formed: Formed, wanted: Answers) -> Formed:
@@ -154,14 +166,18 @@ class Fitter:
 
         def adopted(name: str, answer: Answer) -> bool:
             nonlocal formed
-            trial = self._tried(formed.shape, {**formed.answers, name: answer})
-            if trial.fits:
-                formed = trial.formed
-            return trial.fits
+            fit = self._tried(formed.shape, {**formed.answers, name: answer})
+            if fit.fits:
+                formed = fit.formed
+            return fit.fits
 
         for choice, own in formed.chosen:
             answer = choice.fit(wanted.get(choice.name))
-            if answer == own or adopted(choice.name, answer) or choice.sort is not Sort.PER_AXIS:
+            if (
+                answer == own
+                or adopted(choice.name, answer)
+                or choice.kind is not ChoiceKind.PER_AXIS
+            ):
                 continue
             for axis, part in enumerate(answer):
                 if part != own[axis] and adopted(choice.name, _with(own, axis, part)):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 from itertools import islice
 from math import prod
@@ -33,34 +33,34 @@ _DRAWN = {Level.SMOKE: 8, Level.STANDARD: 100, Level.THOROUGH: 2000}
 _THOROUGH_ROUNDS = 16
 
 
-@dataclass(frozen=True)
-class Effort:
-    level: Level = Level.STANDARD
-    seed: int = 0
-    #: The size that the largest tensors go past, if not the level's own.
-    max_elements: int | None = None
-
-
-def plan(
-    space: Space, effort: Effort, strided: bool = False, shape_pool: int | None = None
+def recipes_for(
+    space: Space,
+    level: Level = Level.STANDARD,
+    seed: int = 0,
+    max_elements: int | None = None,
+    strided: bool = False,
+    shape_pool: int | None = None,
 ) -> list[Recipe]:
-    """The recipes, in the order in which they run. They depend on the arguments alone."""
+    """The recipes of one test, in the order in which they run. They depend on the arguments alone.
+
+    `max_elements` is the size that the largest tensors go past, if not the level's own.
+    """
     entry = space.entry
-    name = repr((effort.seed, entry.op, entry.bin_filename, entry.dtypes))
+    name = repr((seed, entry.op, entry.bin_filename, entry.dtypes))
     random = Random(name)
-    if effort.level is Level.SMOKE:
+    if level is Level.SMOKE:
         recipes = _smoke(Directed(space, random, strided))
     else:
-        rounds = _THOROUGH_ROUNDS if effort.level is Level.THOROUGH else 1
+        rounds = _THOROUGH_ROUNDS if level is Level.THOROUGH else 1
         recipes = [r for _ in range(rounds) for r in _standard(Directed(space, random, strided))]
-    drawn = draw_recipes(space, strided, effort.seed, _DRAWN[effort.level])
+    drawn = draw_recipes(space, strided, seed, _DRAWN[level])
     recipes += [replace(recipe, seed=random.getrandbits(63)) for recipe in drawn]
-    limit = effort.max_elements or effort.level.elements
-    if limit < effort.level.elements:
+    limit = max_elements or level.elements
+    if limit < level.elements:
         recipes = [recipe for recipe in recipes if prod(recipe.shape) <= limit]
-    elif effort.level is Level.THOROUGH:
-        recipes += _large(Directed(space, random, strided), shapes.past(effort.level.elements)[:2])
-    if limit > effort.level.elements:
+    elif level is Level.THOROUGH:
+        recipes += _large(Directed(space, random, strided), shapes.past(level.elements)[:2])
+    if limit > level.elements:
         # The last two are left out, and so is the flat one where int32 could not give its size.
         largest = [shape for shape in shapes.past(limit)[:3] if max(shape) < 1 << 31]
         recipes += _large(Directed(space, random, strided), largest)
@@ -78,10 +78,10 @@ def _standard(directed: Directed) -> list[Recipe]:
         *_recipes(
             directed,
             directed.ranks(),
-            directed.lone(),
+            directed.one_element(),
             directed.values(),
             directed.uniform(),
-            directed.singles(),
+            directed.broadcast_scalars(),
             directed.fragile(),
             directed.attributes(),
             directed.borderline(),
@@ -118,10 +118,10 @@ def _smoke(directed: Directed) -> list[Recipe]:
         *_recipes(
             directed,
             some(directed.ranks(), 16),
-            some(directed.lone(), 4),
+            some(directed.one_element(), 4),
             some(directed.values(), 8 if moves else 50),
             some(directed.uniform(), 6),
-            some(directed.singles(), 6),
+            some(directed.broadcast_scalars(), 6),
             some(directed.fragile(), 8),
             some(directed.attributes(), 16 if moves else 70),
             some(directed.borderline(), 24),

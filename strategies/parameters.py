@@ -1,8 +1,10 @@
-"""Attributes and scalar inputs: what a kernel picks a fast path by."""
+"""The sets of attribute values and scalar inputs that directed cases use.
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import cycle, islice, product
+A kernel picks its fast paths by both alike, so both are called parameters here.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice, product, repeat
 from math import prod
 from random import Random
 from typing import Any
@@ -21,89 +23,89 @@ _MOST_COMBINATIONS = 160
 _NEAR = 2.0**-20, 2.0**-14
 
 
-@dataclass(frozen=True)
-class Mode:
-    attrs: Mapping[str, Any]
-    scalars: Mapping[int, Values] = field(default_factory=dict)
+#: An attribute's name, or the position of a scalar input.
+Key = str | int
 
 
-class Modes:
+class Parameters(dict[Key, Any]):
+    """A value for each attribute, and a class of values for each scalar input."""
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        return {key: value for key, value in self.items() if isinstance(key, str)}
+
+    @property
+    def scalars(self) -> dict[int, Values]:
+        return {key: value for key, value in self.items() if isinstance(key, int)}
+
+
+class ParameterSets:
     def __init__(self, space: Space, random: Random) -> None:
         self.space, self.random = space, random
+        one = space.operator.filler if space.operator.moves else Values.ONE
+        self.default = Parameters([*space.defaults.items(), *zip(space.scalars, repeat(one))])
         self._varied = {name: rest for name, (_, *rest) in space.options.items() if rest}
-        self.plain = Mode(space.defaults, dict.fromkeys(space.scalars, self._scalar(Values.ONE)))
+        #: For each parameter, a few everyday values other than its default.
+        self._others: dict[Key, list[Any]] = {k: rest[:2] for k, rest in self._varied.items()}
+        self._others |= {i: [Values.ORDINARY, Values.ORDINARY, Values.ZERO] for i in space.scalars}
         #: Everything off its default at once, so that whatever a path forgets shows.
-        self.busy = Mode(
-            {**space.defaults, **{name: rest[0] for name, rest in self._varied.items()}},
-            dict.fromkeys(space.scalars, Values.ORDINARY),
-        )
-        #: Each attribute and scalar at and off its default, in every combination.
+        self.non_default = self._with({key: others[0] for key, others in self._others.items()})
+        #: Each parameter at and off its default, in every combination.
         self.corners = self._corners()
         self._off_default = cycle(self.corners[:0:-1] or self.corners)
 
-    def next(self, count: int) -> list[Mode]:
-        """The default mode, and the next few of the others."""
-        return [self.plain, *islice(self._off_default, min(count, len(self.corners)) - 1)]
+    def next(self, count: int) -> list[Parameters]:
+        """The default set, and the next few of the others."""
+        return [self.default, *islice(self._off_default, min(count, len(self.corners)) - 1)]
 
-    def ends(self) -> list[Mode]:
-        return [self.plain] if self.busy == self.plain else [self.plain, self.busy]
+    def ends(self) -> list[Parameters]:
+        """All parameters at their defaults, and all off them if that is different."""
+        return [self.default] + [self.non_default] * (self.non_default != self.default)
 
-    def every(self) -> list[Mode]:
+    def every(self) -> list[Parameters]:
         """Every listed attribute value and special scalar, in combination."""
-        names, scalars = list(self.space.options), self.space.scalars
         # The sign of a computed zero is free, but a moved one keeps it.
         special = [*_SCALARS, Values.MINUS_ZERO] if self.space.operator.moves else _SCALARS
-        options = [*self.space.options.values(), *[special] * len(scalars)]
-        return [
-            Mode(
-                dict(zip(names, row, strict=False)),
-                dict(zip(scalars, row[len(names) :], strict=True)),
-            )
-            for row in combinations(options, _MOST_COMBINATIONS, self.random)
+        options = [*self.space.options.values(), *[special] * len(self.space.scalars)]
+        rows = combinations(options, _MOST_COMBINATIONS, self.random)
+        return [Parameters(zip(self.default, row, strict=True)) for row in rows]
+
+    def borderline(self) -> Iterator[Parameters]:
+        """One parameter at a time: very near to 0 or 1, or at an end of its range."""
+        for key in self._others:
+            yield from (self._with({key: value}) for value in self._borderline_values(key))
+
+    def steps(self) -> Iterator[Parameters]:
+        """A walk on which one parameter changes at a time: off its default, and back again."""
+        for key, others in self._others.items():
+            yield from (self._with({key: value}) for value in others)
+            yield self.default
+
+    def _with(self, changes: dict[Key, Any]) -> Parameters:
+        return Parameters(self.default | changes)
+
+    def _borderline_values(self, key: Key) -> list[Any]:
+        if isinstance(key, int):
+            return [Values.MINUS_ZERO, Values.NEAR_ONE]
+        attr = self.space.operator.attrs[key]
+        if not attr.magnitudes:
+            return []
+        low, high = attr.magnitudes
+        near = [centre + step for centre in (0, 1) for step in _NEAR]
+        values = [*near, low, high, *([-low, -high] if attr.signed else [])]
+        return [float(np.float32(value)) for value in values if low <= abs(value) <= high]
+
+    def _corners(self) -> list[Parameters]:
+        # Off its default, an attribute takes its first few values in turn: the everyday ones.
+        few, rounds = (4, 4) if len(self._varied) == 1 else (3, 1)
+        off: list[list[Iterator[Any]]] = [[cycle(rest[:few])] for rest in self._varied.values()]
+        off += [[repeat(Values.ZERO), repeat(Values.ORDINARY)]] * len(self.space.scalars)
+        levels = [[repeat(self.default[k]), *o] for k, o in zip(self._others, off, strict=True)]
+        corners = [
+            self._with(dict(zip(self._others, map(next, row), strict=True)))
+            for row in combinations(levels, 32, self.random) * rounds
         ]
-
-    def borderline(self) -> Iterator[Mode]:
-        """One thing at a time: all but 0 or 1, or at an end of its range."""
-        for name in self._varied:
-            attr = self.space.operator.attrs[name]
-            if not attr.magnitudes:
-                continue
-            low, high = attr.magnitudes
-            near = [centre + step for centre in (0, 1) for step in _NEAR]
-            for value in [*near, low, high, *([-low, -high] if attr.signed else [])]:
-                if low <= abs(value) <= high:
-                    attrs = {**self.plain.attrs, name: float(np.float32(value))}
-                    yield replace(self.plain, attrs=attrs)
-        for i, values in product(self.space.scalars, (Values.MINUS_ZERO, Values.NEAR_ONE)):
-            yield replace(self.plain, scalars={**self.plain.scalars, i: values})
-
-    def steps(self) -> Iterator[Mode]:
-        """A walk on which one thing changes at a time: off its default, and back again."""
-        for name, rest in self._varied.items():
-            for value in rest[:2]:
-                yield replace(self.plain, attrs={**self.plain.attrs, name: value})
-            yield self.plain
-        for i in self.space.scalars:
-            for values in (Values.ORDINARY, Values.ORDINARY, Values.ZERO):
-                yield replace(self.plain, scalars={**self.plain.scalars, i: values})
-            yield self.plain
-
-    def _scalar(self, values: Values) -> Values:
-        operator = self.space.operator
-        return operator.filler if operator.moves and values is Values.ONE else values
-
-    def _corners(self) -> list[Mode]:
-        count, scalars = len(self._varied), self.space.scalars
-        levels: list[Sequence[Any]] = [(False, True)] * count
-        levels += [(Values.ONE, Values.ZERO, Values.ORDINARY)] * len(scalars)
-        # An attribute takes its first few values in turn, as they are the everyday ones.
-        turns = {name: cycle(rest[: 4 if count == 1 else 3]) for name, rest in self._varied.items()}
-        corners = []
-        for row in combinations(levels, 32, self.random) * (4 if count == 1 else 1):
-            off = {name: next(turns[name]) for name, on in zip(turns, row, strict=False) if on}
-            chosen = dict(zip(scalars, map(self._scalar, row[count:]), strict=True))
-            corners.append(Mode({**self.space.defaults, **off}, chosen))
-        return list({repr(mode): mode for mode in corners}.values())
+        return list({repr(corner): corner for corner in corners}.values())
 
 
 def combinations(

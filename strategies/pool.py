@@ -1,4 +1,4 @@
-"""A small pool of shapes, for backends that compile once for each.
+"""A small pool of shapes, for backends that compile once for each shape.
 
 Such a backend may compile for each setting of the attributes too. So every structure in the pool
 meets the defaults and one other setting, and the remaining settings share two structures.

@@ -1,7 +1,7 @@
 """Shrinking a failing case: its shape, its form, its attributes, and the values it holds.
 
-It works on concrete arrays, cutting them along the axes of the main shape. So it keeps the very
-values that fail, which shrinking a recipe cannot, and it serves directed cases as well as drawn.
+It works on concrete arrays, cutting them along the axes of the main shape. So it keeps the exact
+values that fail, which shrinking a recipe would not, and it serves directed cases as well as drawn.
 """
 
 import time
@@ -18,8 +18,8 @@ import numpy as np
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.domain.forms import Data, Values
 from opcert.specs.dtypes import Array, Shape
-from opcert.strategies.build import Place, Specimen, assemble, build
-from opcert.strategies.choices import Answer, Sort, replaying
+from opcert.strategies.build import GeneratedCase, Place, assemble, build
+from opcert.strategies.choices import Answer, ChoiceKind, replaying
 from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.simpler import conformed, shorter, simpler
 from opcert.strategies.space import Space, tensors_of
@@ -27,7 +27,7 @@ from opcert.strategies.values import converted
 
 #: Runs a case. Gives None if it does not fail in the way sought, else a wrong element's index
 #: in the output, or () if the failure has no place.
-Fails = Callable[[Specimen], Shape | None]
+Fails = Callable[[GeneratedCase], Shape | None]
 
 _ALL = slice(None)
 _ONE_BY_ONE = 12  # up to this many elements of an array are each simplified
@@ -43,28 +43,28 @@ class _OutOfTime(Exception):
     pass
 
 
-def minimise(
-    space: Space, accuracy: Accuracy, specimen: Specimen, at: Shape, fails: Fails, deadline: float
-) -> Specimen:
+def shrink(
+    space: Space, accuracy: Accuracy, case: GeneratedCase, at: Shape, fails: Fails, deadline: float
+) -> GeneratedCase:
     """The smallest failing case found by `deadline`, which is on the `time.monotonic` clock.
 
-    It is the last case for which `fails` gave a place, or `specimen` if there was none.
+    It is the last case for which `fails` gave a place, or `case` if there was none.
     """
-    minimiser = _Minimiser(space, accuracy, specimen, at, fails, deadline)
+    shrinker = _Shrinker(space, accuracy, case, at, fails, deadline)
     with suppress(_OutOfTime):
-        minimiser.shrink()
-        minimiser.search_simpler_attrs()
-        minimiser.simplify_values()
-        minimiser.simplify_attrs()
-    return minimiser.best
+        shrinker.shrink_structure()
+        shrinker.search_simpler_attrs()
+        shrinker.simplify_values()
+        shrinker.simplify_attrs()
+    return shrinker.best
 
 
-class _Minimiser:
+class _Shrinker:
     def __init__(
         self,
         space: Space,
         accuracy: Accuracy,
-        best: Specimen,
+        best: GeneratedCase,
         at: Shape,
         fails: Fails,
         deadline: float,
@@ -77,7 +77,7 @@ class _Minimiser:
     def shape(self) -> Shape:
         return self.best.recipe.shape
 
-    def shrink(self) -> None:
+    def shrink_structure(self) -> None:
         before = None
         while self.best is not before:
             before = self.best
@@ -102,7 +102,7 @@ class _Minimiser:
         formed = self.space.form(shape, replaying({**recipe.answers, **(answers or {})}))
         if formed.shape != shape:
             return False
-        old = {**self.best.arrays, **(arrays or {})}
+        old = {**self.best.data, **(arrays or {})}
         fitted = {
             (i, j): conformed(old.get((i, j), old[i, 0]), data.shape)
             for i, slot in enumerate(formed.form.inputs)
@@ -110,14 +110,14 @@ class _Minimiser:
             for j, data in enumerate(tensors_of(slot))
         }
         recipe = replace(recipe, shape=shape, chosen=formed.chosen, **changes)
-        specimen = assemble(self.space, recipe, formed.form, fitted, self.accuracy)
-        fingerprint = _fingerprint(specimen)
+        case = assemble(self.space, recipe, formed.form, fitted, self.accuracy)
+        fingerprint = _fingerprint(case)
         if fingerprint in self._tried:
             return False
         self._tried.add(fingerprint)
-        at = self.fails(specimen)
+        at = self.fails(case)
         if at is not None:
-            self.best, self.at = specimen, at
+            self.best, self.at = case, at
         return at is not None
 
     def cut(self, windows: Mapping[int, slice]) -> bool:
@@ -201,7 +201,7 @@ class _Minimiser:
             plain = choice.simplest()
             if answer == plain or self.attempt(answers={choice.name: plain}):
                 continue
-            for k in range(len(answer)) if choice.sort is not Sort.PERMUTATION else ():
+            for k in range(len(answer)) if choice.kind is not ChoiceKind.PERMUTATION else ():
                 for value in (plain[k], plain[k] + 1, plain[k] - 1, answer[k] // 2):
                     other = (*answer[:k], value, *answer[k + 1 :])
                     nearer = abs(value - plain[k]) < abs(answer[k] - plain[k])
@@ -242,25 +242,25 @@ class _Minimiser:
             fresh = Recipe(formed.shape, formed.chosen, attrs, values, recipe.strides, aim, seed)
             if time.monotonic() > self.deadline - _WAY_BACK:
                 return False
-            specimen = build(space, fresh, self.accuracy)
-            if (at := self.fails(specimen)) is not None:
-                return self._switch(specimen, at)
+            case = build(space, fresh, self.accuracy)
+            if (at := self.fails(case)) is not None:
+                return self._switch(case, at)
         return False
 
-    def _switch(self, specimen: Specimen, at: Shape) -> bool:
+    def _switch(self, case: GeneratedCase, at: Shape) -> bool:
         deadline = self.deadline - _WAY_BACK
-        other = _Minimiser(self.space, self.accuracy, specimen, at, self.fails, deadline)
+        other = _Shrinker(self.space, self.accuracy, case, at, self.fails, deadline)
         with suppress(_OutOfTime):
-            other.shrink()
+            other.shrink_structure()
         # If it is larger, go back. The case returned must be the last that was seen to fail.
-        if other.best.case.elements > self.best.case.elements and self.fails(self.best) is not None:
+        if other.best.elements > self.best.elements and self.fails(self.best) is not None:
             return False
         self.best, self.at = other.best, other.at
         return True
 
     def simplify_values(self) -> None:
-        for place in list(self.best.arrays):
-            array = self.best.arrays[place]
+        for place in list(self.best.data):
+            array = self.best.data[place]
             counting = np.arange(array.size).reshape(array.shape) % 100 + 1
             plain = [np.zeros(array.shape), np.ones(array.shape), counting]
             if self.space.operator.moves:
@@ -273,7 +273,7 @@ class _Minimiser:
                 needed = self._clear(place, converted(backdrop, array.dtype))
             for flat in needed if len(needed) <= _ONE_BY_ONE else ():
                 for value in simpler(array.reshape(-1)[flat : flat + 1]):
-                    changed = self.best.arrays[place].copy()
+                    changed = self.best.data[place].copy()
                     changed.reshape(-1)[flat] = value
                     if self._holds(place, changed):
                         break
@@ -284,7 +284,7 @@ class _Minimiser:
         for _ in range(_CLEARINGS):
             if not stretches:
                 break
-            stretch, changed = stretches.popleft(), self.best.arrays[place].copy()
+            stretch, changed = stretches.popleft(), self.best.data[place].copy()
             changed.flat[stretch] = backdrop.flat[stretch]
             if self._holds(place, changed):
                 continue
@@ -295,18 +295,17 @@ class _Minimiser:
         return [*needed, *chain(*stretches)]
 
     def _holds(self, place: Place, array: Array) -> bool:
-        same = array.tobytes() == self.best.arrays[place].tobytes()
+        same = array.tobytes() == self.best.data[place].tobytes()
         return same or self.attempt(arrays={place: array})
 
     def _tensors(self) -> Iterator[tuple[Place, Array, tuple[int, ...]]]:
         """Each array, with the axis of the main shape that each of its axes runs along."""
-        for (i, j), array in self.best.arrays.items():
+        for (i, j), array in self.best.data.items():
             data: Data = tensors_of(self.best.form.inputs[i])[j]
             rank = len(self.shape)
             yield (i, j), array, data.along or tuple(range(rank - array.ndim, rank))
 
 
-def _fingerprint(specimen: Specimen) -> int:
-    case = specimen.case
+def _fingerprint(case: GeneratedCase) -> int:
     contents = tuple((array.shape, hash(array.tobytes())) for array in case.arrays)
     return hash((contents, case.layouts, repr(case.call.attrs)))

@@ -1,4 +1,4 @@
-"""What the minimiser tries in the place of a size, a value or an array."""
+"""What shrinking tries in place of a size, a value or an array."""
 
 from math import prod
 

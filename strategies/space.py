@@ -15,7 +15,7 @@ from opcert.specs.entry import AttrSpec, Entry
 from opcert.specs.errors import InputError
 from opcert.strategies.choices import Choice, Chooser, RandInt, Source
 from opcert.strategies.constraints import REFUSED, Constraints, tensors_of
-from opcert.strategies.fitting import MOST_ELEMENTS, Fitter, Formed, Trial
+from opcert.strategies.fitting import MOST_ELEMENTS, Fit, Fitter, Formed
 
 __all__ = ["Formed", "Space", "tensors_of", "why_untestable"]
 
@@ -136,13 +136,13 @@ class Space:
 
         The source is asked each question once. The result's shape and answers give it again.
         """
-        trial = self._trial(self._ranked(shape), source)
-        if trial.fits:
-            return trial.formed
-        rank = len(trial.formed.shape)
+        fit = self._try(self._ranked(shape), source)
+        if fit.fits:
+            return fit.formed
+        rank = len(fit.formed.shape)
         if rank not in self._witnesses:
             self._witnesses[rank] = list(self._fitter.witnesses(self._starts(rank)))
-        return self._fitter.nearest(trial.formed, self._witnesses[rank])
+        return self._fitter.nearest(fit.formed, self._witnesses[rank])
 
     def _ranked(self, shape: Shape) -> Shape:
         if len(shape) not in self.ranks:
@@ -155,18 +155,18 @@ class Space:
 
     @property
     def _fitter(self) -> Fitter:
-        return Fitter(self._trial, least=0 if self.empty else 1)
+        return Fitter(self._try, least=0 if self.empty else 1)
 
-    def _trial(self, shape: Shape, source: Source) -> Trial:
+    def _try(self, shape: Shape, source: Source) -> Fit:
         chooser = Chooser(source, self.fixed, self.degenerate, self._dtype)
         try:
             form = self.operator.shapes.form(shape, chooser)
         except (ArithmeticError, LookupError, TypeError, ValueError):
             if not chooser.doubtful:  # else it is an axis that this rank lacks, or the like
                 raise
-            return Trial(Formed(shape, tuple(chooser.chosen), Form([])), REFUSED)
+            return Fit(Formed(shape, tuple(chooser.chosen), Form([])), REFUSED)
         misfit = self._constraints.misfit(form, self.degenerate, chooser.doubtful)
-        return Trial(Formed(shape, tuple(chooser.chosen), form), misfit)
+        return Fit(Formed(shape, tuple(chooser.chosen), form), misfit)
 
     def _survey(self) -> Iterator[Formed]:
         """One valid form for each rank that has any."""

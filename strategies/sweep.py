@@ -12,7 +12,7 @@ from opcert.reference.evaluation import evaluate
 from opcert.specs.call import Call, Case, Output
 from opcert.specs.dtypes import DTYPES, Array, bits, is_float
 from opcert.specs.errors import InputError
-from opcert.strategies.build import Specimen, assemble
+from opcert.strategies.build import GeneratedCase, assemble
 from opcert.strategies.choices import Choice
 from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.space import Space
@@ -56,7 +56,7 @@ class Sweep:
             arrays.append(patterns.astype(f"u{dtype.itemsize}", copy=False).view(dtype))
         return arrays
 
-    def specimen(self, chunk: int, accuracy: Accuracy) -> Specimen:
+    def case(self, chunk: int, accuracy: Accuracy) -> GeneratedCase:
         arrays = {(i, 0): x for i, x in enumerate(self.inputs(chunk * self.size, self.size))}
         return assemble(self.space, self._recipe, self._form, arrays, accuracy)
 

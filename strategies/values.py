@@ -13,7 +13,7 @@ SPECIALS = 16
 
 _HARD = (Values.SPECIAL, Values.BITS, Values.WIDE, Values.SUBNORMAL, Values.WHOLE)
 _POOL = 1 << 10  # values of each hard class that mixed arrays draw on
-_MOST_STREWN = 1 << 13
+_MOST_MIXED_IN = 1 << 13
 _MOST_MARKS = 8
 #: Where float16, float32, int32, uint32 and double stop holding every integer.
 _INTEGER_EDGES = [7, 8, 11, 15, 16, 24, 31, 32, 53]
@@ -191,12 +191,12 @@ class Filler:
 
     def _mixed(self, size: int) -> Array:
         array = self._ordinary(size)
-        count = min((size + int(self.rng.random() * 4)) // 4, _MOST_STREWN)
+        count = min((size + int(self.rng.random() * 4)) // 4, _MOST_MIXED_IN)
         if count:
             hard = self._from(_hard_pool(self.dtype), count)
             if (marks := self._landmarks()).size:
                 hard[::4] = self._from(converted(marks, self.dtype), len(hard[::4]))
             array[self._below(size, count)] = hard
-        if (step := size // SPECIALS) >= SPECIALS:  # room enough to leave none of them to chance
+        if (step := size // SPECIALS) >= SPECIALS:  # there is room for every special value
             array[self._below(step, 1)[0] :: step][:SPECIALS] = specials(self.dtype)
         return array

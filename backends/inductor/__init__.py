@@ -1,8 +1,4 @@
-"""The `inductor` backend: the operators of the `torch` backend, through torch.compile.
-
-backend.py   the backend class
-waivers/     Inductor's known faults
-"""
+"""The `inductor` backend: torch's operators through torch.compile. waivers/ has known faults."""
 
 from opcert.backends.inductor.backend import InductorBackend
 

@@ -13,21 +13,18 @@ from torch.fx.experimental import _config as shapes_config
 from torch.utils._pytree import tree_map_only
 
 from opcert.backends.base import Unsupported
-from opcert.backends.torch.backend import TorchBackend
-from opcert.backends.torch.operators import OPERATORS, Operator
+from opcert.backends.mapping import Mapped
+from opcert.backends.torch.backend import TorchBackend, apply
+from opcert.backends.torch.operators import OPERATORS
 from opcert.specs.call import Call
 from opcert.specs.entry import Entry
 
 #: Exp as the torch backend composes it. As Python numbers, each set of factors would be a graph.
-_SCALED_EXP = Operator(lambda x, k: torch.exp((x.to(k.dtype) * k[0] + k[1]) * k[2]).to(x.dtype))
+_SCALED_EXP = Mapped(lambda x, k: torch.exp((x.to(k.dtype) * k[0] + k[1]) * k[2]).to(x.dtype))
 
 
 class _Compiled(Exception):
     """Stops a call where its compiled graph would start."""
-
-
-def _apply(operator: Operator, arguments: list[Any], attrs: dict[str, Any]) -> list[torch.Tensor]:
-    return operator(*arguments, **attrs)
 
 
 class InductorBackend(TorchBackend):
@@ -43,11 +40,9 @@ class InductorBackend(TorchBackend):
         limits = torch._dynamo.config
         limits.cache_size_limit = limits.accumulated_cache_size_limit = 1 << 20
         config.compile_threads = 1  # each graph has one kernel, so a pool would only idle
-        shapes_config.use_duck_shape = (
-            False  # sizes that happen to be equal get no graph to themselves
-        )
+        shapes_config.use_duck_shape = False  # sizes that happen to be equal get no extra graph
         # Without fullgraph, whatever cannot be compiled silently runs in eager mode.
-        self._compiled = torch.compile(_apply, backend=self._compile, fullgraph=True, dynamic=True)
+        self._compiled = torch.compile(apply, backend=self._compile, fullgraph=True, dynamic=True)
 
     def describe(self) -> dict[str, str]:
         return {**super().describe(), "mode": "torch.compile(fullgraph=True, dynamic=True)"}
@@ -78,7 +73,7 @@ class InductorBackend(TorchBackend):
         return counted
 
     def _compute(
-        self, operator: Operator, arguments: list[Any], attrs: dict[str, Any]
+        self, operator: Mapped, arguments: list[Any], attrs: dict[str, Any]
     ) -> list[torch.Tensor]:
         if operator is OPERATORS["Exp"] and attrs != {"base": -1, "scale": 1, "shift": 0}:
             operator, arguments, attrs = _SCALED_EXP, _with_factors(*arguments, **attrs), {}
@@ -96,10 +91,10 @@ def _with_factors(x: torch.Tensor, base: float, scale: float, shift: float) -> l
     return [x, x.new_tensor(factors, dtype=torch.promote_types(x.dtype, torch.float32))]
 
 
-def _raise_if_declined(operator: Operator, arguments: list[Any], attrs: dict[str, Any]) -> None:
+def _raise_if_declined(operator: Mapped, arguments: list[Any], attrs: dict[str, Any]) -> None:
     """Tracing would turn Unsupported into an error of its own, so ask first, with no data."""
     try:
-        operator(*tree_map_only(torch.Tensor, lambda x: x.to("meta"), arguments), **attrs)
+        apply(operator, tree_map_only(torch.Tensor, lambda x: x.to("meta"), arguments), attrs)
     except Unsupported:
         raise
     except Exception:  # if it is more than a want of data, the real call raises it too

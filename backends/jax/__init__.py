@@ -1,9 +1,4 @@
-"""The `jax` backend: JAX's own operators.
-
-backend.py    the backend class
-operators.py  each operator as a call to JAX
-waivers/      JAX's known faults
-"""
+"""The `jax` backend. operators.py maps each operator to JAX; waivers/ has its known faults."""
 
 from opcert.backends.jax.backend import JaxBackend
 

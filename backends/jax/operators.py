@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -11,16 +10,7 @@ from jax import lax
 from jax.scipy import special
 
 from opcert.backends.base import Unsupported
-
-
-@dataclass(frozen=True)
-class Operator:
-    #: Takes the inputs by position and the attributes by name. It may raise Unsupported.
-    function: Callable[..., Any]
-    #: The inputs that JAX wants as Python numbers or lists.
-    on_host: tuple[int, ...] = ()
-    #: The function also takes `out_dtype`.
-    typed: bool = False
+from opcert.backends.mapping import Mapped, only
 
 
 def composed(formula: Callable[..., Any]) -> Callable[..., Any]:
@@ -66,7 +56,7 @@ def log(x: Any, base: float, scale: float, shift: float) -> Any:
     return _scaled_log(x, log=1.0 if base == -1 else math.log(base), scale=scale, shift=shift)
 
 
-def over_axes(function: Callable[..., Any], typed: bool = False) -> Operator:
+def over_axes(function: Callable[..., Any], typed: bool = False) -> Mapped:
     """`typed` keeps the dtype of small integers, which JAX would widen to int64."""
 
     def reduce(
@@ -77,18 +67,14 @@ def over_axes(function: Callable[..., Any], typed: bool = False) -> Operator:
         dtype = {"dtype": out_dtype} if typed and jnp.issubdtype(out_dtype, jnp.integer) else {}
         return function(x, axis=over, keepdims=keep_dims, **dtype)
 
-    return Operator(reduce, on_host=(1,), typed=True)
+    return Mapped(reduce, on_host=(1,), typed=True)
 
 
-def arg(function: Callable[..., Any]) -> Operator:
+def arg(function: Callable[..., Any]) -> Mapped:
     def index(x: Any, dimension: Any, dtype: int, out_dtype: Any) -> Any:
-        return function(x, _only(dimension)).astype(out_dtype)
+        return function(x, only(dimension)).astype(out_dtype)
 
-    return Operator(index, on_host=(1,), typed=True)
-
-
-def _only(number: int | list[int]) -> int:
-    return number[0] if isinstance(number, list) else number
+    return Mapped(index, on_host=(1,), typed=True)
 
 
 def pad(x: Any, paddings: list[list[int]], constant: Any = None) -> Any:
@@ -101,10 +87,8 @@ def slice_(x: Any, offsets: list[int], size: list[int]) -> Any:
     return lax.slice(x, offsets, ends)
 
 
-def _for_floats(floats: Callable[..., Any], integers: Callable[..., Any]) -> Operator:
-    return Operator(
-        lambda *x: (floats if jnp.issubdtype(x[0].dtype, jnp.inexact) else integers)(*x)
-    )
+def _for_floats(floats: Callable[..., Any], integers: Callable[..., Any]) -> Mapped:
+    return Mapped(lambda *x: (floats if jnp.issubdtype(x[0].dtype, jnp.inexact) else integers)(*x))
 
 
 #: Those whose inputs and attributes go to a function as they are.
@@ -184,10 +168,10 @@ _PLAIN: dict[str, Callable[..., Any]] = {
 }
 
 OPERATORS = {
-    **{name: Operator(function) for name, function in _PLAIN.items()},
-    "Expand": Operator(expand, on_host=(1,)),
-    "Transpose": Operator(jnp.transpose, on_host=(1,)),
-    "Cast": Operator(lambda x, dst_type, out_dtype: x.astype(out_dtype), typed=True),
+    **{name: Mapped(function) for name, function in _PLAIN.items()},
+    "Expand": Mapped(expand, on_host=(1,)),
+    "Transpose": Mapped(jnp.transpose, on_host=(1,)),
+    "Cast": Mapped(lambda x, dst_type, out_dtype: x.astype(out_dtype), typed=True),
     "Div": _for_floats(jnp.divide, jnp.floor_divide),
     "ReduceSum": over_axes(jnp.sum, typed=True),
     "ReduceMean": over_axes(jnp.mean),
@@ -198,12 +182,12 @@ OPERATORS = {
     "ReduceAny": over_axes(jnp.any),
     "ArgMaxV2": arg(jnp.argmax),
     "ArgMin": arg(jnp.argmin),
-    "BroadcastTo": Operator(expand, on_host=(1,)),
-    "TransposeV2": Operator(jnp.transpose, on_host=(1,)),
-    "Tile": Operator(jnp.tile, on_host=(1,)),
-    "Slice": Operator(slice_, on_host=(1, 2)),
-    "Pad": Operator(pad, on_host=(1,)),
-    "PadV2": Operator(pad, on_host=(1,)),
-    "Split": Operator(lambda at, x, num_split: jnp.split(x, num_split, _only(at)), on_host=(0,)),
-    "Fill": Operator(lambda dims, value: jnp.full(dims, value.reshape(())), on_host=(0,)),
+    "BroadcastTo": Mapped(expand, on_host=(1,)),
+    "TransposeV2": Mapped(jnp.transpose, on_host=(1,)),
+    "Tile": Mapped(jnp.tile, on_host=(1,)),
+    "Slice": Mapped(slice_, on_host=(1, 2)),
+    "Pad": Mapped(pad, on_host=(1,)),
+    "PadV2": Mapped(pad, on_host=(1,)),
+    "Split": Mapped(lambda at, x, num_split: jnp.split(x, num_split, only(at)), on_host=(0,)),
+    "Fill": Mapped(lambda dims, value: jnp.full(dims, value.reshape(())), on_host=(0,)),
 }

@@ -8,11 +8,11 @@ from pathlib import Path
 from opcert.backends.base import Backend, Unsupported
 from opcert.backends.native import abi
 from opcert.backends.native.buffers import Buffer, Region
-from opcert.backends.native.guarded_call import Trial
+from opcert.backends.native.guarded_call import GuardedCall
 from opcert.backends.native.library import library_at
 from opcert.backends.native.structs import call_struct, entry_struct
 from opcert.backends.native.trap import Trap
-from opcert.backends.outcome import BackendError, Outcome, Progress
+from opcert.backends.outcome import BackendError, Notify, Outcome
 from opcert.specs.call import Case
 from opcert.specs.entry import Entry
 
@@ -21,7 +21,7 @@ _MOST_OVER_READ = 1 << 20
 
 
 class NativeBackend(Backend):
-    """It lays out its own memory, so a host calls `execute` in place of `prepare` and `run`."""
+    """It lays out its own memory, so opcert calls `run_case` in place of `prepare` and `run`."""
 
     alignment = 1
     over_read = 0
@@ -83,10 +83,10 @@ class NativeBackend(Backend):
         except Unsupported:
             return False
 
-    def execute(self, case: Case, progress: Progress) -> Outcome:
+    def run_case(self, case: Case, notify: Notify) -> Outcome:
         call, operands = call_struct(case)
         buffers = [
             Buffer(operand, self._regions[i], self.alignment, self.over_read)
             for i, operand in enumerate(operands)
         ]
-        return Trial(self._library, self._trap, call, buffers, progress).outcome()
+        return GuardedCall(self._library, self._trap, call, buffers, notify).outcome()

@@ -19,7 +19,6 @@ from opcert.specs.dtypes import Array
 PAGE = mmap.PAGESIZE
 _LEAST_GUARD = 1 << 24  # only address space, so it can be wide enough to catch a long stride
 _MARGIN = 1024
-_GAP = 0x77  # between the elements of a strided input: a large number in every dtype
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _LIBC.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
@@ -32,9 +31,9 @@ class Side(StrEnum):
 
 
 class Fill(NamedTuple):
-    """The bytes that memory holds before a run.
+    """The bytes that memory holds before a run: poison in outputs, and canaries around tensors.
 
-    The canaries differ, or a kernel that copied one element too many would leave no trace.
+    The canaries differ, or else copying one element too many would leave no trace.
     """
 
     poison: int
@@ -88,7 +87,7 @@ class Buffer:
         self.size = prod(operand.shape) * self.width if self._image is None else self._image.size
 
     def place(self, side: Side, fill: Fill, leeway: int = 0) -> None:
-        """Lay it afresh against one guard, or `leeway` bytes from it, a multiple of the grain."""
+        """Fill it again, against one guard or `leeway` bytes from it, a multiple of `grain`."""
         self.region.reserve(self.size + self.over_read + leeway + self.grain + _MARGIN)
         memory = self.region.memory
         if side is Side.END:
@@ -112,7 +111,7 @@ class Buffer:
             return Side.START, self.address - address
         return Side.END, address - self.address - self.size + 1
 
-    def scribbles(self) -> dict[Side, int]:
+    def changed_canaries(self) -> dict[Side, int]:
         """The reach of the farthest canary that has changed, on each side that has one."""
         canary = bytes([self._canary])
         front, back = self._front.tobytes().lstrip(canary), self._back.tobytes().rstrip(canary)
@@ -145,9 +144,7 @@ def _image(operand: Operand, values: Array) -> Array:
         return values.ravel().view(np.uint8)
     axes = zip(operand.shape, operand.strides, strict=True)
     span = 1 + sum((size - 1) * stride for size, stride in axes)
-    image = np.full(span * values.itemsize, _GAP, np.uint8)
-    Layout(operand.strides).view(image, values)[...] = values
-    return image
+    return Layout(operand.strides).buffer(values)[: span * values.itemsize]
 
 
 def _round_up(size: int, step: int) -> int:

@@ -1,4 +1,4 @@
-"""One case on a native library: run against each guard in turn, and tell what the memory shows."""
+"""Running one case on a native library twice: with a guard page after each tensor, then before."""
 
 import time
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ import numpy as np
 
 from opcert.backends.native import abi
 from opcert.backends.native.buffers import FILLS, Buffer, Fill, Side
-from opcert.backends.native.library import Library, Status
+from opcert.backends.native.library import Library, ReturnStatus
 from opcert.backends.native.trap import Overrun, Overruns, Trap
-from opcert.backends.outcome import Ending, Outcome, Progress, Unwritten
+from opcert.backends.outcome import Event, Notify, Outcome, OutcomeKind, Unwritten
 from opcert.specs.dtypes import Array
 
 #: An overrun is measured by running again, as far as this many bytes and for about this long.
@@ -28,20 +28,20 @@ class _Placement(NamedTuple):
 
 
 class _Ended(Exception):
-    def __init__(self, ending: Ending, message: str) -> None:
-        self.outcome = Outcome(ending, message=message)
+    def __init__(self, kind: OutcomeKind, message: str) -> None:
+        self.outcome = Outcome(kind, message=message)
 
 
-class Trial:
+class GuardedCall:
     def __init__(
         self,
         library: Library,
         trap: Trap,
         call: abi.Call,
         buffers: Sequence[Buffer],
-        progress: Progress,
+        notify: Notify,
     ) -> None:
-        self.library, self.trap, self.call, self.progress = library, trap, call, progress
+        self.library, self.trap, self.call, self.notify = library, trap, call, notify
         self.buffers = buffers
         self.outputs = [buffer for buffer in buffers if buffer.operand.values is None]
         #: The distinct sets of outputs. A kernel may take another path at another address.
@@ -52,9 +52,9 @@ class Trial:
         unwritten = None
         try:
             if self.library.has("opcert_prepare"):
-                self.progress.compiling(True)
+                self.notify(Event.COMPILING, True)
                 self._checked(_Placement(Side.END, FILLS[0], "opcert_prepare"))
-                self.progress.compiling(False)
+                self.notify(Event.COMPILING, False)
             for side, fills in ((Side.END, FILLS), (Side.START, FILLS[::-1])):
                 left = self._against(side, *fills)
                 if left and not unwritten:
@@ -62,13 +62,15 @@ class Trial:
         except _Ended as ended:
             return ended.outcome
         if unwritten:
-            return Outcome(Ending.RETURNED, shown, changed=self._changed, unwritten=unwritten)
+            return Outcome(OutcomeKind.RETURNED, shown, changed=self._changed, unwritten=unwritten)
         first, *others = self._results
-        return Outcome(Ending.RETURNED, first, changed=self._changed, alternatives=tuple(others))
+        return Outcome(
+            OutcomeKind.RETURNED, first, changed=self._changed, alternatives=tuple(others)
+        )
 
     def _against(self, side: Side, fill: Fill, other: Fill) -> Unwritten | None:
-        """An element that holds the poison may just be right. It is unwritten only if, at the same
-        address, it holds another poison too."""
+        """An element that holds the poison may just be right. It counts as unwritten only if a
+        second run, with another poison at the same address, leaves that one too."""
         suspects = self._poisoned_after(_Placement(side, fill))
         if not any(marks.any() for marks in suspects):
             return None
@@ -96,11 +98,11 @@ class Trial:
             deadline = time.monotonic() + _MEASURING_SECONDS
             for key, overrun in overruns.items():
                 overruns[key] = self._measured(overrun, placement, deadline)
-            raise _Ended(Ending.OUT_OF_BOUNDS, str(overruns))
+            raise _Ended(OutcomeKind.OUT_OF_BOUNDS, str(overruns))
         if status.code == abi.UNSUPPORTED:
-            raise _Ended(Ending.DECLINED, status.message or "no reason given")
+            raise _Ended(OutcomeKind.DECLINED, status.message or "no reason given")
         if status.code != abi.OK:
-            raise _Ended(Ending.EXCEPTION, status.failure(placement.function))
+            raise _Ended(OutcomeKind.EXCEPTION, status.failure(placement.function))
         for buffer in self.buffers:
             if not self._changed and (element := buffer.first_change()) is not None:
                 place = f"first at element {element} of its buffer"
@@ -108,7 +110,7 @@ class Trial:
 
     def _run(
         self, placement: _Placement, moved: Overrun | None = None, leeway: int = 0
-    ) -> tuple[Status, Overruns]:
+    ) -> tuple[ReturnStatus, Overruns]:
         """With `moved`, that overrun's buffer lies `leeway` bytes from the guard that it ran at."""
         for buffer in self.buffers:
             if moved and buffer is moved.buffer:
@@ -119,14 +121,14 @@ class Trial:
         run = partial(self.library.status, placement.function, self.call)
         status, overruns = self.trap.watch(run, self.buffers, self._warn)
         if time.monotonic() - began > _SLOW_SECONDS:
-            self.progress.compiling(placement.function == "opcert_prepare")
+            self.notify(Event.COMPILING, placement.function == "opcert_prepare")
         for buffer in self.buffers:
-            for side, reach in buffer.scribbles().items():
+            for side, reach in buffer.changed_canaries().items():
                 overruns.add(Overrun(buffer, side, True, reach))
         return status, overruns
 
     def _warn(self, overruns: Overruns) -> None:
-        self.progress.overran(str(overruns))
+        self.notify(Event.OVERRAN, str(overruns))
 
     def _measured(self, overrun: Overrun, placement: _Placement, deadline: float) -> Overrun:
         """Find how far it goes by moving the guard away. If it does not recur, a minimum stays."""

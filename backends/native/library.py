@@ -13,7 +13,7 @@ _LIBM = ctypes.CDLL("libm.so.6")  # musl answers to this name too
 _Environment = ctypes.c_uint64 * 16  # room for any fenv_t; x86-64's, of 32 bytes, is the largest
 
 
-class Status(NamedTuple):
+class ReturnStatus(NamedTuple):
     code: int
     message: str
 
@@ -56,11 +56,11 @@ class Library:
         function = self._functions[name]
         return self._within(function, *arguments) if function else None
 
-    def status(self, name: str, *arguments: Any) -> Status:
+    def status(self, name: str, *arguments: Any) -> ReturnStatus:
         """Call a function whose last parameter is a message."""
         message = ctypes.create_string_buffer(abi.MESSAGE_SIZE)
         code = self.call(name, *arguments, message) or abi.OK
-        return Status(code, abi.decoded(message.value))
+        return ReturnStatus(code, abi.decoded(message.value))
 
     def _require(self, name: str) -> None:
         if not self.has(name):

@@ -1,13 +1,13 @@
 """Cases and entries as the structs of opcert.h. ctypes keeps alive all that they point to."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import c_int64
 from math import prod
 from typing import Any, NamedTuple
 
 from opcert.backends.base import Unsupported
 from opcert.backends.native import abi
-from opcert.specs.call import Case
+from opcert.specs.call import Call, Case, Slot, counts_of, slots_of
 from opcert.specs.dtypes import DTYPES, Array, DType, Shape, name_of
 from opcert.specs.entry import Entry, TensorSpec
 
@@ -28,16 +28,16 @@ class Operand(NamedTuple):
 
 def call_struct(case: Case) -> tuple[abi.Call, list[Operand]]:
     call, entry = case.call, case.call.entry
-    inputs, outputs = list(_slots(entry.inputs, case.counts)), _output_slots(case)
+    inputs, outputs = case.slots, _output_slots(call)
     struct = _struct(entry, inputs, outputs, call.attrs)
     operands = []
     for i, (array, layout) in enumerate(zip(call.inputs, case.layouts, strict=True)):
         if array is None:
-            struct.inputs[i] = _tensor(inputs[i][0], None)
+            struct.inputs[i] = _tensor(inputs[i].position, None)
         else:
             strides = layout.strides if layout and array.size else dense_strides(array.shape)
             operands.append(_operand(f"input {i}", struct.inputs[i], array, strides, array))
-    present = (k for k, (_, spec) in enumerate(outputs) if spec)
+    present = (k for k, slot in enumerate(outputs) if slot.spec)
     for k, output in zip(present, call.outputs, strict=True):
         strides = dense_strides(output.shape)
         operands.append(_operand(f"output {k}", struct.outputs[k], output, strides, None))
@@ -46,38 +46,29 @@ def call_struct(case: Case) -> tuple[abi.Call, list[Operand]]:
 
 def entry_struct(entry: Entry) -> abi.Call:
     fixed = {attr.name: attr.value for attr in entry.attrs if attr.selects}
-    return _struct(entry, list(enumerate(entry.inputs)), list(enumerate(entry.outputs)), fixed)
+    inputs, outputs = (slots_of(specs, [1] * len(specs)) for specs in (entry.inputs, entry.outputs))
+    return _struct(entry, inputs, outputs, fixed)
 
 
 def dense_strides(shape: Shape) -> tuple[int, ...]:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-_Slot = tuple[int, TensorSpec | None]
-
-
-def _slots(specs: Sequence[TensorSpec | None], counts: Sequence[int]) -> Iterator[_Slot]:
-    for slot, (spec, count) in enumerate(zip(specs, counts, strict=True)):
-        yield from [(slot, spec)] * count
-
-
-def _output_slots(case: Case) -> list[_Slot]:
-    """If the entry has several dynamic outputs, they are taken to be of one length."""
-    specs = case.call.entry.outputs
-    dynamic = [spec.dynamic for spec in specs if spec]
-    length = (len(case.call.outputs) - dynamic.count(False)) // max(sum(dynamic), 1)
-    return list(_slots(specs, [length if spec and spec.dynamic else 1 for spec in specs]))
+def _output_slots(call: Call) -> list[Slot]:
+    specs = call.entry.outputs
+    absent = specs.count(None)  # these have a slot, but no place in `call.outputs`
+    return slots_of(specs, counts_of(specs, len(call.outputs) + absent))
 
 
 def _struct(
-    entry: Entry, inputs: Sequence[_Slot], outputs: Sequence[_Slot], attrs: Mapping[str, Any]
+    entry: Entry, inputs: Sequence[Slot], outputs: Sequence[Slot], attrs: Mapping[str, Any]
 ) -> abi.Call:
     return abi.Call(
         abi.encoded(entry.op),
         abi.encoded(entry.bin_filename),
         abi.encoded(entry.chip) if entry.chip else None,
-        _array(abi.Tensor, [_tensor(*slot) for slot in inputs]),
-        _array(abi.Tensor, [_tensor(*slot) for slot in outputs]),
+        _array(abi.Tensor, [_tensor(slot.position, slot.spec) for slot in inputs]),
+        _array(abi.Tensor, [_tensor(slot.position, slot.spec) for slot in outputs]),
         _array(abi.Attr, [_attr(name, value) for name, value in attrs.items()]),
         len(inputs),
         len(outputs),

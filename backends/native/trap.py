@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from opcert.backends.native.buffers import PAGE, Buffer, Side, protect
 
-#: A kernel that opens more than this many bytes of guards is running away, and is left to die.
+#: A kernel that opens more than this many bytes of guards is left to crash.
 _MOST_OPENED = 1 << 20
 _SA_SIGINFO = 4  # <signal.h>
 
@@ -93,7 +93,7 @@ class Trap:
     def watch(
         self, run: Callable[[], Any], buffers: Sequence[Buffer], warn: Callable[[Overruns], None]
     ) -> tuple[Any, Overruns]:
-        """Run a kernel. `warn` hears of each fault at once, since the kernel may never return."""
+        """Run a kernel. `warn` is told of each fault at once, since the kernel may never return."""
         self._buffers, self._warn, self._overruns = buffers, warn, Overruns()
         #: For each open page, the threads that have faulted on it.
         self._opened: dict[int, set[int]] = {}

@@ -1,8 +1,4 @@
-"""The `numba` backend: opcert's own kernels for the five bundled operators, compiled by Numba.
-
-backend.py  the backend class, which prepares the arrays for each kernel
-kernels.py  the kernels
-"""
+"""The `numba` backend. kernels.py has opcert's own kernels for the five bundled operators."""
 
 from opcert.backends.numba.backend import NumbaBackend
 

@@ -1,10 +1,4 @@
-"""The `onnxruntime` backend: ONNX Runtime's own kernels.
-
-backend.py    the backend class
-operators.py  each operator as a small ONNX graph
-graph.py      building such graphs
-waivers/      ONNX Runtime's known faults
-"""
+"""The `onnxruntime` backend. operators.py maps each operator to a graph; waivers/ has faults."""
 
 from opcert.backends.onnxruntime.backend import OnnxRuntimeBackend
 

@@ -1,4 +1,4 @@
-"""A backend in a child process, which may crash, hang or scribble without harming the run."""
+"""A backend in a child process, where a crash, a hang or a wild write cannot harm the run."""
 
 import fcntl
 import os
@@ -15,11 +15,11 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from opcert.backends.outcome import BackendError, Declared, Ending, Identity, Outcome
+from opcert.backends.outcome import BackendError, Event, Outcome, OutcomeKind
 from opcert.backends.process import supervisor
-from opcert.backends.process.child import SHOW_STACK, Reply, Request
-from opcert.backends.process.shared_memory import Arena
-from opcert.backends.session.base import Driver, Launch
+from opcert.backends.process.child import SHOW_STACK
+from opcert.backends.process.shared_memory import SharedArrays
+from opcert.backends.session.base import BackendSpec, Request, Session
 from opcert.specs.call import Case
 from opcert.specs.entry import Entry
 
@@ -33,19 +33,17 @@ _NOISE = ("Extension modules:", '  File "<frozen', *(f'  File "{path}/' for path
 class _Lost(Exception):
     """The child has died, or has been killed for hanging."""
 
-    def __init__(self, ending: Ending, message: str, log: str) -> None:
-        self.outcome = Outcome(ending, message=message, log=log)
+    def __init__(self, kind: OutcomeKind, message: str, log: str) -> None:
+        self.outcome = Outcome(kind, message=message, log=log)
 
 
-class Isolated(Driver):
-    def __init__(self, launch: Launch) -> None:
-        super().__init__(launch)
-        self._inputs, self._outputs = Arena(), Arena()
-        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (lives as we do)
+class ChildSession(Session):
+    def __init__(self, spec: BackendSpec) -> None:
+        super().__init__(spec)
+        self._inputs, self._outputs = SharedArrays(), SharedArrays()
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed in `close`)
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)  # so that it can be emptied in use
         self._connection: Connection | None = None
-        self._identity: Identity | None = None
-        self._declared: Declared | None = None
         self._entry: Entry | None = None
         self._busy = False
         self._start_supervisor()
@@ -66,48 +64,38 @@ class Isolated(Driver):
                 env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
             )
 
-    def identify(self) -> Identity:
-        if self._identity is None:
+    def ask(self, request: Request, *arguments: Any) -> Any:
+        if request is Request.LOAD:
             self._fork()
-            arguments = self.launch.target, self.launch.folder
-            self._identity = self._ask("cannot be imported", Request.LOAD, *arguments)
-        assert self._identity
-        return self._identity
+        try:
+            return self._exchange(request, arguments, self.spec.compile_timeout)
+        except _Lost as lost:
+            message = f"{request.value}: {lost.outcome.message}\n{lost.outcome.log}"
+            raise BackendError(message.strip()) from None
+        except BackendError:
+            self._stop()
+            raise
 
-    def open(self) -> Declared:
-        if self._declared is None:
-            self.identify()
-            arguments = self.launch.device, dict(self.launch.options)
-            self._declared = self._ask("cannot be started", Request.OPEN, *arguments)
-        assert self._declared
-        return self._declared
-
-    def supports(self, entry: Entry) -> bool:
-        self.open()
-        return bool(self._ask("failed in supports()", Request.SUPPORTS, entry))
-
-    def run(self, case: Case, timeout: float | None = None) -> Outcome:
-        self.open()
+    def _run(self, case: Case, timeout: float) -> Outcome:
         call, places = case.call, self._inputs.write(case.call.inputs)
         entry, self._entry = (None if call.entry is self._entry else call.entry), call.entry
         arguments = entry, places, call.attrs, call.outputs, case.layouts, case.counts
         try:
-            outcome, stored = self._exchange(Request.RUN, arguments, timeout or self.launch.timeout)
+            outcome, written = self._exchange(Request.RUN, arguments, timeout)
         except _Lost as lost:
             return lost.outcome
-        outputs = tuple(array.copy() for array in self._outputs.read(stored) if array is not None)
+        outputs = tuple(array.copy() for array in self._outputs.read(written) if array is not None)
         result: Outcome = replace(outcome, outputs=outputs)
-        if result.ending.spoils:
+        if result.kind.needs_restart:
             result = replace(result, log=self._tail() + result.log)
-            self.reset()
         elif os.fstat(self._log.fileno()).st_size > _LOG_LIMIT:
             self._log.truncate(0)
         return result
 
-    def reset(self) -> None:
+    def _stop(self) -> None:
         if self._connection is None:
             return
-        if self._declared and not self._busy:
+        if self._is_open and not self._busy:
             with suppress(OSError):
                 self._connection.send((Request.CLOSE, ()))
                 select.select([self._control], [], [], _GRACE)
@@ -115,7 +103,7 @@ class Isolated(Driver):
 
     def close(self) -> None:
         try:
-            self.reset()
+            self._stop()
         finally:
             self._control.close()
             self._supervisor.kill()
@@ -124,7 +112,7 @@ class Isolated(Driver):
                 resource.close()
 
     def _fork(self) -> None:
-        self.reset()
+        self._stop()
         if self._supervisor.poll() is not None:
             self._control.close()
             self._start_supervisor()
@@ -137,6 +125,8 @@ class Isolated(Driver):
         for fd in (self._connection, self._control):
             self._poll.register(fd, select.POLLIN)
         self._pid = self._number()
+        with suppress(OSError):
+            self._connection.send(self.spec)
 
     def _number(self) -> int | None:
         """The supervisor's next message, or None if it has gone."""
@@ -150,61 +140,50 @@ class Isolated(Driver):
         """End the child if it has not ended, and give its exit code."""
         assert self._connection
         connection, self._connection = self._connection, None
-        self._identity = self._declared = self._entry = None
-        self._busy = False
-        self.generation += 1
+        self._entry, self._busy = None, False
+        super()._stop()
         with suppress(OSError):
             self._control.sendall(supervisor.KILL)
         code = self._number()
         connection.close()
         return code
 
-    def _ask(self, what: str, request: Request, *arguments: Any) -> Any:
-        try:
-            return self._exchange(request, arguments, self.launch.compile_timeout)
-        except _Lost as lost:
-            message = f"{what}: {lost.outcome.message}\n{lost.outcome.log}"
-            raise BackendError(message.strip()) from None
-        except BackendError:
-            self.reset()
-            raise
-
     def _exchange(self, request: Request, arguments: tuple[Any, ...], timeout: float) -> Any:
         assert self._connection
         limit, doing, self._busy = timeout, "no answer", True
         overrun = None
 
-        def lost(ending: Ending, message: str) -> _Lost:
+        def lost(kind: OutcomeKind, message: str) -> _Lost:
             if overrun:
-                ending, message = Ending.OUT_OF_BOUNDS, f"{overrun}; then {message}"
-            return _Lost(ending, message, self._tail())
+                kind, message = OutcomeKind.OUT_OF_BOUNDS, f"{overrun}; then {message}"
+            return _Lost(kind, message, self._tail())
 
         try:
             self._connection.send((request, arguments))
             while ready := dict(self._poll.poll(min(limit * 1000, 2**31 - 1))):
                 if self._connection.fileno() not in ready:
                     raise EOFError  # the child has ended, and something it forked holds its socket
-                reply, answer = self._connection.recv()
-                if reply is Reply.COMPILING:
-                    limit = self.launch.compile_timeout if answer else timeout
+                event, answer = self._connection.recv()
+                if event is Event.COMPILING:
+                    limit = self.spec.compile_timeout if answer else timeout
                     doing = "still compiling" if answer else "no answer"
                     continue
-                if reply is Reply.OVERRAN:
+                if event is Event.OVERRAN:
                     overrun = answer
                     continue
                 self._busy = False
-                if reply is Reply.ERROR:
+                if event is Event.ERROR:
                     raise BackendError(answer)
                 return answer
         except (EOFError, OSError):
-            select.select([self._control], [], [], 1)  # let it finish dying, for its true exit code
-            raise lost(Ending.CRASH, _cause(self._kill())) from None
+            select.select([self._control], [], [], 1)  # wait until it has died, for its exit code
+            raise lost(OutcomeKind.CRASH, _cause(self._kill())) from None
         with suppress(ProcessLookupError):
             if self._pid:
                 os.kill(self._pid, SHOW_STACK)
                 time.sleep(0.05)
         self._kill()
-        raise lost(Ending.TIMEOUT, f"{doing} after {limit:g} s")
+        raise lost(OutcomeKind.TIMEOUT, f"{doing} after {limit:g} s")
 
     def _tail(self) -> str:
         """The last that the child printed, without what Python adds about opcert's own frames."""

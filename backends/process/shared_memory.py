@@ -15,24 +15,24 @@ from opcert.specs.dtypes import Array, DType, Shape
 _LEAST = 1 << 20
 
 
-class Stored(NamedTuple):
+class ArrayPlace(NamedTuple):
     offset: int
     shape: Shape
     dtype: DType
 
 
-class Arena:
+class SharedArrays:
     """One side writes, and the other reads until the next write."""
 
     def __init__(self, fd: int | None = None) -> None:
         self.fd = os.memfd_create("opcert") if fd is None else fd
         self._memory = np.zeros(0, np.uint8)
 
-    def write(self, arrays: Sequence[Array | None]) -> list[Stored | None]:
-        places: list[Stored | None] = []
+    def write(self, arrays: Sequence[Array | None]) -> list[ArrayPlace | None]:
+        places: list[ArrayPlace | None] = []
         end = 0
         for array in arrays:
-            places.append(None if array is None else Stored(end, array.shape, array.dtype))
+            places.append(None if array is None else ArrayPlace(end, array.shape, array.dtype))
             end += 0 if array is None else -(-array.nbytes // 64) * 64
         if end >= self._memory.size:
             os.ftruncate(self.fd, max(end + end // 4, _LEAST, os.fstat(self.fd).st_size))
@@ -42,7 +42,7 @@ class Arena:
                 self._view(place)[...] = array
         return places
 
-    def read(self, places: Sequence[Stored | None]) -> list[Array | None]:
+    def read(self, places: Sequence[ArrayPlace | None]) -> list[Array | None]:
         """Read-only views, so that a wild write cannot change what the other side sent."""
         if os.fstat(self.fd).st_size > self._memory.size:
             self._map(mmap.ACCESS_READ)
@@ -55,5 +55,5 @@ class Arena:
     def _map(self, access: int) -> None:
         self._memory = np.frombuffer(mmap.mmap(self.fd, 0, access=access), np.uint8)
 
-    def _view(self, place: Stored) -> Array:
+    def _view(self, place: ArrayPlace) -> Array:
         return np.ndarray(place.shape, place.dtype, self._memory, place.offset)

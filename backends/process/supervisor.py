@@ -17,7 +17,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from opcert.backends.process.child import serve
-from opcert.backends.process.shared_memory import Arena
+from opcert.backends.process.shared_memory import SharedArrays
 
 #: A worker sends START with the child's socket, or KILL. It gets the pid, and later the exit code.
 START, KILL = b"s", b"k"
@@ -41,7 +41,7 @@ def main(control_fd: int, inputs_fd: int, outputs_fd: int) -> None:
                 ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
                 for fd in (channel, inputs_fd, outputs_fd):
                     os.set_inheritable(fd, False)
-                serve(Connection(channel), Arena(inputs_fd), Arena(outputs_fd))
+                serve(Connection(channel), SharedArrays(inputs_fd), SharedArrays(outputs_fd))
                 return
             os.close(channel)
             control.sendall(NUMBER.pack(pid))

@@ -1,7 +1,5 @@
-"""A session is opcert's handle on a running backend.
+"""A session is opcert's handle on a running backend. base.py has `Session` and `BackendSpec`.
 
-base.py        `Session`, and the `BackendSpec` that says how to start one
-in_process.py  the session for a backend in this process; ../process/ has the usual one
-calling.py     calling a backend's methods, and turning what happens into an `Outcome`
-loading.py     importing the backend that the user named
+in_process.py is the session for a backend in this process, and ../process/ has the usual one.
+Either way, loading.py imports the backend and calling.py runs each case on it.
 """

@@ -1,22 +1,32 @@
-"""The runner's handle on a backend, and the simplest one: a backend in this very process."""
+"""opcert's handle on a backend."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from opcert.backends.outcome import BackendError, Declared, Identity, Outcome
-from opcert.backends.session.calling import Host
+from opcert.backends.base import Capabilities
+from opcert.backends.outcome import BackendError, Outcome
 from opcert.specs.call import Case
 from opcert.specs.entry import Entry
 
+_CALLS_REMEMBERED = 4096
+_LARGEST_REMEMBERED = 1 << 12  # elements, for a case that cannot be built again
+_REOPENING_ATTEMPTS = 2  # a device may still be held by the process that just crashed
+
 
 @dataclass(frozen=True)
-class Launch:
-    """How to start a backend."""
+class BackendSpec:
+    """Which backend to start, and how."""
 
+    #: As given to --backend.
     target: str
+    #: Its name in reports, once that is known.
+    name: str = ""
     device: str | None = None
     options: Mapping[str, str] = field(default_factory=dict)
     #: Seconds for one call, and for importing, opening or compiling.
@@ -26,73 +36,107 @@ class Launch:
     folder: Path | None = None
 
 
-class Driver(ABC):
-    """Starts its backend when it is first needed, and again after each `reset`.
+class Request(Enum):
+    """What a session asks of a backend. Each value is what the user is told if that fails."""
 
-    Any method may raise BackendError.
+    LOAD = "cannot be imported"
+    OPEN = "cannot be started"
+    SUPPORTS = "failed in supports()"
+    RUN = "failed in run()"
+    CLOSE = "failed in close()"
+
+
+class EarlierCall(NamedTuple):
+    """A call that the backend has had since it was last opened."""
+
+    cache_key: object
+    rebuild: Callable[[], Case]
+
+
+def cache_key(case: Case) -> object:
+    """What a backend might key a cache by: the operator and its first input's shape."""
+    return case.call.op, case.shapes[0]
+
+
+class Session(ABC):
+    """A backend that is opened when it is first needed, and again after each crash or hang.
+
+    A subclass decides where the backend runs. Any method that needs it may raise BackendError.
     """
 
-    def __init__(self, launch: Launch) -> None:
-        self.launch = launch
-        #: Counts the resets, so that a caller can tell whether earlier calls still matter.
-        self.generation = 0
+    def __init__(self, spec: BackendSpec) -> None:
+        self.spec = spec
+        #: None until the backend has been opened.
+        self.capabilities: Capabilities | None = None
+        #: Why it could not be opened. Once this is set, it is not tried again.
+        self.error: str | None = None
+        self._identity: tuple[str, bool] | None = None
+        self._is_open = False
+        self._history: deque[EarlierCall] = deque(maxlen=_CALLS_REMEMBERED)
 
-    @abstractmethod
-    def identify(self) -> Identity:
-        """Import the backend, without opening its device."""
+    @property
+    def device(self) -> str:
+        described = self.capabilities and self.capabilities.description.get("device")
+        return described or self.spec.device or "cpu"
 
-    @abstractmethod
-    def open(self) -> Declared: ...
+    def identify(self) -> tuple[str, bool]:
+        """Import the backend without opening it. Gives its name, and whether it is built in."""
+        self._identity = self._identity or self.ask(Request.LOAD)
+        return self._identity
 
-    @abstractmethod
-    def supports(self, entry: Entry) -> bool: ...
-
-    @abstractmethod
-    def run(self, case: Case, timeout: float | None = None) -> Outcome:
-        """Run one case. An outcome that spoils the backend resets it."""
-
-    @abstractmethod
-    def reset(self) -> None:
-        """Forget all that earlier calls left behind."""
-
-    def close(self) -> None:
-        self.reset()
-
-
-class InProcess(Driver):
-    """For debuggers. No time limit holds, and a reset only builds the class again."""
-
-    _host: Host | None = None
-    _declared: Declared | None = None
-
-    def _loaded(self) -> Host:
-        self._host = self._host or Host(self.launch.target, self.launch.folder)
-        return self._host
-
-    def identify(self) -> Identity:
-        return self._loaded().identity
-
-    def open(self) -> Declared:
-        if self._declared is None:
-            self._declared = self._loaded().open(self.launch.device, self.launch.options)
-        return self._declared
+    def open(self) -> Capabilities:
+        """Open the backend, unless it is open already."""
+        attempts = _REOPENING_ATTEMPTS if self.capabilities else 1
+        while not self._is_open and self.error is None:
+            try:
+                self.identify()
+                self.capabilities = self.ask(Request.OPEN, self.spec.device, {**self.spec.options})
+                self._is_open = True
+                self._history.clear()
+            except BackendError as error:
+                attempts -= 1
+                if not attempts:
+                    self.error = f"was lost, and {error}" if self.capabilities else str(error)
+        if self.error is not None or self.capabilities is None:
+            raise BackendError(self.error)
+        return self.capabilities
 
     def supports(self, entry: Entry) -> bool:
         self.open()
-        return self._loaded().supports(entry)
+        return bool(self.ask(Request.SUPPORTS, entry))
 
-    def run(self, case: Case, timeout: float | None = None) -> Outcome:
+    def run(
+        self, case: Case, timeout: float | None = None, rebuild: Callable[[], Case] | None = None
+    ) -> Outcome:
+        """Run one case. `rebuild` makes it again, so that remembering it takes no memory."""
         self.open()
-        outcome = self._loaded().execute(case)
-        # Copies, because the backend may use the same buffers for its next call.
-        outcome = replace(outcome, outputs=tuple(a.copy() for a in outcome.outputs))
-        if outcome.ending.spoils:
-            self.reset()
+        if rebuild or case.elements <= _LARGEST_REMEMBERED:
+            bare = rebuild or partial(Case, case.call, case.layouts, case.counts)
+            self._history.append(EarlierCall(cache_key(case), bare))
+        outcome = self._run(case, timeout or self.spec.timeout)
+        if outcome.kind.needs_restart:
+            self._stop()
         return outcome
 
-    def reset(self) -> None:
-        if self._host and self._declared:
-            with suppress(BackendError):
-                self._host.close()
-        self._host = self._declared = None
-        self.generation += 1
+    def earlier_calls(self) -> list[EarlierCall]:
+        """The calls before the latest one. After a crash they are kept until the next `open`."""
+        return list(self._history)[:-1]
+
+    def restart(self) -> None:
+        """Start afresh, without any state that earlier calls left behind."""
+        self._stop()
+        self.open()
+
+    def close(self) -> None:
+        self._stop()
+
+    @abstractmethod
+    def ask(self, request: Request, *arguments: Any) -> Any:
+        """Make any request but RUN. `InProcessSession.ask` shows what each takes and gives."""
+
+    @abstractmethod
+    def _run(self, case: Case, timeout: float) -> Outcome: ...
+
+    def _stop(self) -> None:
+        """Drop the backend's state. A subclass closes the backend first."""
+        self._identity, self._is_open = None, False

@@ -1,8 +1,8 @@
-"""The code that runs beside a backend: it builds each call, and turns what happens into data."""
+"""Calling a backend, and turning whatever it returns or raises into plain data."""
 
 import copy
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,74 +10,58 @@ from typing import Any
 
 import numpy as np
 
-from opcert.backends.base import Backend, Unsupported
-from opcert.backends.memory import Staged
+from opcert.backends.base import Backend, Capabilities, Unsupported
+from opcert.backends.builtin import BUILTINS
+from opcert.backends.memory import InputBuffer
 from opcert.backends.native.backend import NativeBackend
-from opcert.backends.outcome import BackendError, Declared, Ending, Identity, Outcome, Progress
-from opcert.backends.session.loading import load
+from opcert.backends.outcome import BackendError, Event, Notify, Outcome, OutcomeKind
 from opcert.specs.call import Case
 from opcert.specs.dtypes import DTYPES, Array, checked_name, is_float
-from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
 
 _LONGEST_TEXT = 4000
 
 
-class Host:
-    def __init__(self, target: str, folder: Path | None = None) -> None:
-        with _explained("cannot be imported"):
-            self.backend = load(target, folder or Path.cwd())
-        cls = type(self.backend)
-        name = text(self.backend.name or cls.__name__)
-        self.identity = Identity(name, f"{cls.__module__}:{cls.__qualname__}")
-
-    def open(self, device: str | None, options: Mapping[str, str]) -> Declared:
-        with _explained("cannot be started"):
-            self.backend.open(device, dict(options))
-            return _declared(self.backend)
-
-    def supports(self, entry: Entry) -> bool:
-        with _explained("failed in supports()"):
-            return bool(self.backend.supports(entry))
-
-    def close(self) -> None:
-        with _explained("failed in close()"):
-            self.backend.close()
-
-    def execute(self, case: Case, progress: Progress | None = None) -> Outcome:
-        progress = progress or Progress()
-        try:
-            if isinstance(self.backend, NativeBackend):
-                return self.backend.execute(case, progress)
-            return self._execute(case, progress)
-        except Unsupported as refusal:
-            return Outcome(Ending.DECLINED, message=text(refusal) or "no reason given")
-        except (Exception, SystemExit) as error:
-            return Outcome(Ending.EXCEPTION, message=_summary(error), log=_trace(error))
-
-    def _execute(self, case: Case, progress: Progress) -> Outcome:
-        staged = [
-            None if array is None else Staged(array, layout)
-            for array, layout in zip(case.call.inputs, case.layouts, strict=True)
-        ]
-        inputs = tuple(None if one is None else one.array for one in staged)
-        call = replace(case.call, inputs=inputs, attrs=copy.deepcopy(case.call.attrs))
-        if type(self.backend).prepare is not Backend.prepare:
-            progress.compiling(True)
-            self.backend.prepare(call)
-            progress.compiling(False)
-        outputs = as_arrays(self.backend.run(call))
-        changed = None
-        for i, one in enumerate(staged):
-            if one and (side := one.overrun()):
-                return Outcome(Ending.OUT_OF_BOUNDS, message=f"wrote {side} of input {i}")
-            if one and not changed and (element := one.first_change()) is not None:
-                changed = f"input {i} was changed, first at element {element} of its buffer"
-        return Outcome(Ending.RETURNED, outputs, changed=changed)
+def identity_of(backend: Backend) -> tuple[str, bool]:
+    """The backend's name, and whether it is the built-in backend of that name, not a subclass."""
+    name = _text(backend.name or type(backend).__name__)
+    return name, name in BUILTINS and backend.__module__.startswith(f"opcert.backends.{name}")
 
 
-def text(value: object) -> str:
-    """A backend's words, as valid Unicode of bounded length."""
+def run_case(backend: Backend, case: Case, notify: Notify = lambda *_: None) -> Outcome:
+    try:
+        if isinstance(backend, NativeBackend):
+            return backend.run_case(case, notify)
+        return _run_in_buffers(backend, case, notify)
+    except Unsupported as refusal:
+        return Outcome(OutcomeKind.DECLINED, message=_text(refusal) or "no reason given")
+    except (Exception, SystemExit) as error:
+        return Outcome(OutcomeKind.EXCEPTION, message=_summary(error), log=_trace(error))
+
+
+def _run_in_buffers(backend: Backend, case: Case, notify: Notify) -> Outcome:
+    buffers = [
+        None if array is None else InputBuffer(array, layout)
+        for array, layout in zip(case.call.inputs, case.layouts, strict=True)
+    ]
+    inputs = tuple(None if buffer is None else buffer.array for buffer in buffers)
+    call = replace(case.call, inputs=inputs, attrs=copy.deepcopy(case.call.attrs))
+    if type(backend).prepare is not Backend.prepare:
+        notify(Event.COMPILING, True)
+        backend.prepare(call)
+        notify(Event.COMPILING, False)
+    outputs = as_arrays(backend.run(call))
+    changed = None
+    for i, buffer in enumerate(buffers):
+        if buffer and (side := buffer.overrun()):
+            return Outcome(OutcomeKind.OUT_OF_BOUNDS, message=f"wrote {side} of input {i}")
+        if buffer and not changed and (element := buffer.first_change()) is not None:
+            changed = f"input {i} was changed, first at element {element} of its buffer"
+    return Outcome(OutcomeKind.RETURNED, outputs, changed=changed)
+
+
+def _text(value: object) -> str:
+    """Text from a backend, as valid Unicode of bounded length."""
     words = str(value).encode("utf-8", "backslashreplace").decode()
     half = _LONGEST_TEXT // 2
     return words if len(words) <= _LONGEST_TEXT else f"{words[:half]} [...] {words[-half:]}"
@@ -93,7 +77,7 @@ def as_arrays(returned: Any) -> tuple[Array, ...]:
     return tuple(map(np.asarray, items))
 
 
-def _declared(backend: Backend) -> Declared:
+def capabilities_of(backend: Backend) -> Capabilities:
     names: Sequence[str] = backend.flushes_subnormals
     try:
         flushes = {checked_name(str(n)) for n in ([names] if isinstance(names, str) else names)}
@@ -105,41 +89,42 @@ def _declared(backend: Backend) -> Declared:
         value = getattr(backend, name)
         if value is not None and not (isinstance(value, int) and value >= least):
             raise BackendError(f"{name} must be None or an integer from {least}, not {value!r}")
-    declared = Declared(
+    capabilities = Capabilities(
         bool(backend.strided),
         tuple(sorted(flushes)),
         bool(backend.degenerate_shapes),
         backend.max_rank,
         backend.max_elements,
         backend.shape_pool,
-        {text(key): text(value) for key, value in backend.describe().items()},
+        {_text(key): _text(value) for key, value in backend.describe().items()},
     )
     if isinstance(backend, NativeBackend):
-        return replace(declared, alignment=backend.alignment, over_read=backend.over_read)
-    return declared
+        return replace(capabilities, alignment=backend.alignment, over_read=backend.over_read)
+    return capabilities
 
 
 @contextmanager
-def _explained(what: str) -> Iterator[None]:
+def explained(what: str) -> Iterator[None]:
+    """Turn any exception into a BackendError that says what failed, and where."""
     try:
         yield
     except BackendError as error:
-        raise BackendError(f"{what}: {text(error)}") from None
+        raise BackendError(f"{what}: {_text(error)}") from None
     except (Exception, SystemExit) as error:
         frames = _frames(error)
         place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
-        raise BackendError(f"{what}: {_summary(error)}{text(place)}") from error
+        raise BackendError(f"{what}: {_summary(error)}{_text(place)}") from error
 
 
 def _summary(error: BaseException) -> str:
-    return text(f"{type(error).__name__}: {error}")
+    return _text(f"{type(error).__name__}: {error}")
 
 
 def _frames(error: BaseException) -> list[traceback.FrameSummary]:
-    """The traceback without opcert's own way in."""
-    ours = (__file__, str(Path(__file__).with_name("loading.py")), "<frozen")
+    """The traceback without opcert's own frames."""
+    ours = (f"{Path(__file__).parent}/", "<frozen")
     return [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(ours)]
 
 
 def _trace(error: BaseException) -> str:
-    return text("".join(traceback.format_list(_frames(error))))
+    return _text("".join(traceback.format_list(_frames(error))))

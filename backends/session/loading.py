@@ -53,7 +53,7 @@ def _definition(target: str) -> str:
     if builtin := BUILTINS.get(target):
         if builtin.missing:
             raise BackendError(f"{builtin.missing[0]} is not installed; {builtin.how_to_install}")
-        return builtin.defined_as
+        return f"opcert.backends.{target}:{builtin.cls}"
     if target.endswith(".py"):
         raise BackendError(f"name the class too, as in {target}:MyBackend")
     if ":" in target:

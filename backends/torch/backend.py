@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from opcert.backends.base import Backend, Unsupported
-from opcert.backends.torch.operators import OPERATORS, Operator
+from opcert.backends.mapping import Mapped
+from opcert.backends.torch.operators import OPERATORS
 from opcert.backends.torch.tensors import DeviceInput, to_numpy, torch_dtype
 from opcert.specs.call import Call
 from opcert.specs.entry import Entry
@@ -67,6 +68,14 @@ class TorchBackend(Backend):
         return [to_numpy(result) for result in results]
 
     def _compute(
-        self, operator: Operator, arguments: list[Any], attrs: dict[str, Any]
+        self, operator: Mapped, arguments: list[Any], attrs: dict[str, Any]
     ) -> list[torch.Tensor]:
-        return operator(*arguments, **attrs)
+        return apply(operator, arguments, attrs)
+
+
+def apply(operator: Mapped, arguments: list[Any], attrs: dict[str, Any]) -> list[torch.Tensor]:
+    result = operator.function(*arguments, **attrs)
+    results = [result] if isinstance(result, torch.Tensor) else list(result)
+    if operator.view:
+        return [r.clone(memory_format=torch.contiguous_format) for r in results]
+    return results

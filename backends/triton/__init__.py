@@ -1,9 +1,4 @@
-"""The `triton` backend: opcert's own Triton kernels for the five bundled operators.
-
-backend.py    the backend class
-operators.py  launching the kernel for each operator
-kernels.py    the kernels
-"""
+"""The `triton` backend. kernels.py has opcert's own kernels, and operators.py launches them."""
 
 from opcert.backends.triton.backend import TritonBackend
 

@@ -1,4 +1,11 @@
-"""The `opcert` command."""
+"""The `opcert` command. A subcommand imports what it needs only when it runs, to start quickly.
+
+run.py       run and sweep
+examples.py  replay, show and export
+listings.py  specs, backends and header
+reports.py   merge, report and diff
+options.py   giving a command some of the options of a run
+"""
 
 import sys
 from importlib.metadata import version
@@ -8,19 +15,7 @@ from typing import Annotated
 import typer
 
 from opcert.backends.outcome import BackendError
-from opcert.conformance.cli import (
-    backends,
-    diff,
-    export,
-    header,
-    merge,
-    replay,
-    report,
-    run,
-    show,
-    specs,
-    sweep,
-)
+from opcert.conformance.cli import examples, listings, reports, run
 from opcert.reports.verdicts import Exit
 from opcert.specs.errors import InputError, printable
 
@@ -30,17 +25,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(run.run)
-app.command()(replay.replay)
-app.command()(show.show)
-app.command()(export.export)
-app.command()(sweep.sweep)
-app.command()(specs.specs)
-app.command()(backends.backends)
-app.command()(merge.merge)
-app.command()(report.report)
-app.command()(diff.diff)
-app.command()(header.header)
+for _command in (
+    *(run.run, examples.replay, examples.show, examples.export, run.sweep),
+    *(listings.specs, listings.backends, reports.merge, reports.report, reports.diff),
+    listings.header,
+):
+    app.command()(_command)
 
 
 def _print_version(asked: bool) -> None:

@@ -3,34 +3,30 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
-from opcert.conformance.settings.options import OPTIONS, Takes, flag_of
-
-if TYPE_CHECKING:
-    from opcert.conformance.settings.loading import Settings
+from opcert.conformance.settings.options import OPTIONS, Settings, flag_of
 
 F = TypeVar("F", bound=Callable[..., None])
 
 #: Those of every command that starts a backend.
 BACKEND_OPTIONS = ("backend", "device", "option", "timeout", "compile_timeout", "in_process")
 
-_TYPES = {Takes.NOTHING: bool, Takes.ONE: str | None, Takes.MANY: list[str] | None}
-
 
 def with_options(*names: str) -> Callable[[F], F]:
     """The command gets these options in its `**given`."""
 
     def parameter(name: str) -> inspect.Parameter:
-        takes, metavar, help = OPTIONS[name]
+        _, metavar, help = OPTIONS[name]
+        text = list[str] if OPTIONS[name].repeats else str
         option = typer.Option(flag_of(name), metavar=metavar, help=help, show_default=False)
         return inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
-            default=False if takes is Takes.NOTHING else None,
-            annotation=Annotated[_TYPES[takes], option],
+            default=None if metavar else False,
+            annotation=Annotated[text | None if metavar else bool, option],
         )
 
     def decorate(command: Any) -> Any:
@@ -44,8 +40,7 @@ def with_options(*names: str) -> Callable[[F], F]:
     return decorate
 
 
-def settings_from(given: dict[str, Any]) -> "Settings":
-    # Commands import what they need as they run, so that each starts without the others' cost.
+def settings_from(given: dict[str, Any]) -> Settings:
     from opcert.conformance.settings.loading import load_settings
 
     return load_settings(given, Path.cwd())

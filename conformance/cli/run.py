@@ -1,19 +1,16 @@
-"""`opcert run`: a thin front to pytest that keeps the user's own pytest set-up out."""
+"""The commands that run tests: `opcert run` and `opcert sweep`."""
 
 import os
-import tempfile
+from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import Annotated, Any
 
 import typer
 
-from opcert.conformance.cli.options import with_options
-from opcert.conformance.settings.options import OPTIONS, flag_of
-from opcert.reports.verdicts import Exit
-
-#: From pytest's exit codes. The rest, such as an interrupt, mean that the run did not finish.
-_STATUS = {0: Exit.OK, 4: Exit.USAGE, 5: Exit.NOTHING_CHECKED}
+from opcert.conformance.cli.options import BACKEND_OPTIONS, settings_from, with_options
+from opcert.conformance.settings.options import OPTIONS
+from opcert.reports.verdicts import exit_status
+from opcert.specs.errors import InputError
 
 
 @with_options(*OPTIONS)
@@ -23,47 +20,61 @@ def run(
     ] = None,
     keyword: Annotated[
         str | None,
-        typer.Option("-k", metavar="EXPRESSION", help="Only tests that pytest -k selects."),
+        typer.Option("-k", metavar="EXPRESSION", help="Run only the tests that pytest -k selects."),
     ] = None,
     **given: Any,
 ) -> None:
-    """Certify backends against spec files."""
-    import pytest
+    """Test backends against spec files, and write a report with a verdict for each."""
+    from opcert.conformance.planning.plan import make_plan
+    from opcert.conformance.plugin.launch import launch
+    from opcert.conformance.plugin.report_builder import replace_old_report
 
-    from opcert.conformance.plugin.controller import FRONT
-    from opcert.conformance.plugin.progress import Progress
+    if workers is None:
+        workers = "auto" if len(given["device"] or ()) > 1 and not given["in_process"] else "1"
+    _check_workers(workers, "auto", "logical")
+    settings = settings_from(given)
+    plan = partial(make_plan, settings, Path.cwd(), keyword or None, replace_old_report)
+    status, _ = launch(plan, workers)
+    raise typer.Exit(status)
 
-    if workers not in (None, "auto", "logical") and not str(workers).isdecimal():
+
+@with_options(
+    *BACKEND_OPTIONS,
+    *("op", "dtype", "specs", "chip", "operators", "profile", "waivers", "no_waivers"),
+    *("shard", "workers_per_device", "out", "config"),
+)
+def sweep(
+    attr: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE", help="An attribute, if not its default. May be repeated."
+        ),
+    ] = None,
+    workers: Annotated[str, typer.Option("-n", metavar="auto|N", help="Worker processes.")] = "1",
+    **given: Any,
+) -> None:
+    """Judge every input of an elementwise operator: up to 2^32 inputs, or pairs of them."""
+    from opcert.conformance.planning.sweep import make_sweep_plan
+    from opcert.conformance.plugin.launch import launch
+    from opcert.reports.sweep import sweep_lines
+
+    _check_workers(workers, "auto")
+    settings = settings_from(given)
+    if not (settings.backend and settings.op and settings.dtype):
+        raise InputError("a sweep needs --backend, --op and --dtype")
+    if not all("=" in pair for pair in attr or ()):
+        raise InputError("--attr: should be NAME=VALUE")
+    attrs = {name.strip(): text for name, _, text in (pair.partition("=") for pair in attr or ())}
+    asked = len(os.sched_getaffinity(0)) if workers == "auto" else int(workers)
+    count = settings.workers(asked)
+    plan = partial(make_sweep_plan, settings, Path.cwd(), attrs, count, list(given))
+    status, report = launch(plan, str(count))
+    for result in report.results if report else ():
+        for line in sweep_lines(result):
+            print(line)
+    raise typer.Exit(exit_status(report) if report else status)
+
+
+def _check_workers(workers: str, *words: str) -> None:
+    if workers not in words and not workers.isdecimal():
         raise typer.BadParameter(f"should be auto or a number, not {workers!r}", param_hint="-n")
-    if workers is None and len(given["device"] or ()) > 1 and not given["in_process"]:
-        workers = "auto"
-    arguments = [
-        flag_of(name, "opcert-") + ("" if item is True else f"={item}")
-        for name, value in given.items()
-        for item in (value if isinstance(value, list) else [value])
-        if item is not None and item is not False
-    ]
-    if workers not in (None, "1"):  # one worker beside an idle controller would only be slower
-        arguments.append(f"-n{workers}")
-    if keyword:
-        arguments.append(f"-k={keyword}")
-    if given["in_process"]:
-        arguments.append("--capture=no")  # a debugger needs the terminal
-    for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
-        os.environ.pop(name, None)
-    with tempfile.TemporaryDirectory(prefix="opcert-") as scratch:
-        ini = Path(scratch, "pytest.ini")
-        ini.write_text("[pytest]\n")
-        os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = scratch
-        code = pytest.main(
-            [
-                *("-c", str(ini), f"--rootdir={Path(__file__).parents[1]}", "--noconftest"),
-                *("--disable-plugin-autoload", "-p", "xdist.plugin"),
-                *("-p", "opcert.conformance.plugin"),
-                *("-p", "no:cacheprovider", "--assert=plain", "-qq", "--tb=no", "-rN"),
-                *("-o", "console_output_style=classic"),
-                *("--pyargs", "opcert.conformance", *arguments),
-            ],
-            plugins=[ModuleType(FRONT), Progress(undisturbed=given["in_process"])],
-        )
-    raise typer.Exit(_STATUS.get(code, Exit.FAILED))

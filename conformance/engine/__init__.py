@@ -1,1 +1,10 @@
-"""To be described."""
+"""Running one test in a worker. Start with run_test.py.
+
+run_test.py  the path from an entry to a result
+cases.py     a test's generated cases, which are shared between backends
+tally.py     counting the cases, elements and errors
+message.py   what a worker sends back about a test
+replay.py    running a stored example again
+against.py   comparing two backends, for --against
+sweep.py     running a sweep in place of the usual cases
+"""

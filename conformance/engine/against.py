@@ -1,40 +1,53 @@
-"""Comparing two backends directly, with the reference as the umpire."""
+"""Running each case on a second backend too. Where they differ, the reference decides."""
 
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 
-from opcert.backends.outcome import BackendError, Ending
-from opcert.conformance.examiner import Examiner, is_exempt, past_limits
+from opcert.backends.outcome import BackendError, OutcomeKind
+from opcert.backends.session.base import Session
+from opcert.conformance.engine.replay import run_and_judge
 from opcert.conformance.judging.judge import Judgement
+from opcert.conformance.planning.limits import why_withheld
+from opcert.conformance.planning.plan import Plan, Test
 from opcert.reference.acceptance.expected import Exact
+from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reports.records import Against
 from opcert.reports.text.failure import accepted_text
 from opcert.reports.text.numbers import number
 
-_MOST_LOSSES = 5  # crashes and the like, after which the other backend is left alone in this test
+_MOST_RESTARTS = 5  # after this many, the other backend gets no more cases of this test
 
 
-class Duel:
-    def __init__(self, name: str, other: Examiner) -> None:
-        self.name, self.other = name, other
-        self._identical = self._losses = 0
+class CrossCheck:
+    def __init__(self, name: str, other: Session, accuracy: Accuracy) -> None:
+        """`name` is that of the backend under test, and `accuracy` is the other backend's."""
+        self.name, self.other, self.accuracy = name, other, accuracy
+        self._identical = self._restarts = 0
+        #: The cases that differ, by whether each of the two backends is right.
         self._sides = Counter[tuple[bool, bool]]()
         self._first: str | None = None
 
+    @classmethod
+    def start(cls, test: Test, plan: Plan, other: Session) -> "CrossCheck | None":
+        """None if the other backend cannot run this test."""
+        with suppress(BackendError):  # the session keeps the reason, and the report shows it
+            if other.supports(test.entry):
+                return cls(test.backend, other, plan.accuracy(test, other.open()))
+        return None
+
     def add(self, ours: Judgement) -> None:
-        case, station = ours.case, self.other.station
+        if ours.outcome.kind is OutcomeKind.DECLINED:
+            return
         try:
-            declared = station.ready()
-            if self._losses >= _MOST_LOSSES or is_exempt(case, declared):
+            if why_withheld(ours.case, self.other.open()) or self._restarts >= _MOST_RESTARTS:
                 return
-            if past_limits(case, declared):
-                return
-            theirs = self.other.examine(case)
+            theirs = run_and_judge(self.other, ours.case, self.accuracy)
         except BackendError:
-            return  # the station keeps the reason, and the report shows it
-        self._losses += theirs.outcome.ending.spoils
-        if theirs.outcome.ending is Ending.DECLINED:
+            return
+        self._restarts += theirs.outcome.kind.needs_restart
+        if theirs.outcome.kind is OutcomeKind.DECLINED:
             return
         if _same(ours, theirs):
             self._identical += 1
@@ -44,7 +57,7 @@ class Duel:
             self._first = self._describe(ours, theirs)
 
     def _describe(self, ours: Judgement, theirs: Judgement) -> str:
-        names = self.name, self.other.station.name
+        names = self.name, self.other.spec.name
         finding, name = (
             (ours.findings[0], names[0]) if ours.findings else (theirs.findings[0], names[1])
         )
@@ -61,7 +74,7 @@ class Duel:
         sides = [self._sides[ours, theirs] for ours in (True, False) for theirs in (True, False)]
         compared = self._identical + sum(sides)
         both, this, other, neither = sides
-        name = self.other.station.name
+        name = self.other.spec.name
         return Against(name, compared, self._identical, both, this, other, neither, self._first)
 
 

@@ -1,49 +1,133 @@
-"""Running a stored example again."""
+"""Running a stored example again: first in a test, in `opcert replay`, or in a user's own test."""
 
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
-from opcert.backends.outcome import Ending
-from opcert.backends.session.base import Launch
-from opcert.conformance.examiner import Examiner
-from opcert.conformance.judging.judge import Judgement
+from opcert.backends.outcome import BackendError, OutcomeKind
+from opcert.backends.session.base import BackendSpec, Session
+from opcert.conformance.judging.judge import Judgement, judge
+from opcert.conformance.planning.examples import load_example
+from opcert.conformance.planning.limits import why_withheld
+from opcert.conformance.planning.sessions import start_session
+from opcert.conformance.settings.loading import checked_settings
+from opcert.conformance.settings.options import Settings
+from opcert.reference.acceptance.expected import Expected
 from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.acceptance.rules import Tolerance
 from opcert.reference.evaluation import expect
-from opcert.reports.examples.file import Example, Setting
+from opcert.reports.examples.file import Example, ReplaySettings
+from opcert.reports.text.failure import failure_text
+from opcert.reports.verdicts import Exit
+from opcert.specs.call import Case
+from opcert.specs.errors import printable
 
 
-def replay(examiner: Examiner, example: Example) -> Judgement:
-    """The first judgement that finds something, or the last."""
+def replay(session: Session, example: Example, accuracy: Accuracy) -> Judgement:
+    """Make the example's calls. Gives the first judgement with a finding, or else the last."""
     if example.earlier or example.repeats > 1:
-        examiner.station.driver.reset()  # as when it was confirmed
+        session.restart()  # as when it was confirmed
     for case in example.earlier:
-        judgement = examiner.examine(case)
-        if judgement.outcome.ending.spoils:
+        judgement = run_and_judge(session, case, accuracy)
+        if judgement.outcome.kind.needs_restart:
             return judgement
-    expected = expect(example.case, examiner.accuracy)
+    expected = expect(example.case, accuracy)
     for _ in range(example.repeats):
-        judgement = examiner.examine(example.case, expected)
-        if judgement.findings or judgement.outcome.ending is Ending.DECLINED:
+        judgement = run_and_judge(session, example.case, accuracy, expected)
+        if judgement.findings or judgement.outcome.kind is OutcomeKind.DECLINED:
             break
     return judgement
 
 
-def accuracy_of(setting: Setting, flushes: frozenset[str]) -> Accuracy:
-    """The accuracy that an example was judged by, with what the backend now declares."""
-    tolerance = Tolerance(*setting.tolerance) if setting.tolerance else None
-    return Accuracy(Profile(setting.profile), tolerance, flushes)
+def run_and_judge(
+    session: Session, case: Case, accuracy: Accuracy, expected: Sequence[Expected] | None = None
+) -> Judgement:
+    """For a case that was made for another backend. This one gets views only if it takes them."""
+    if case.strided and not session.open().strided:
+        case = replace(case, layouts=(None,) * len(case.layouts))
+    return judge(case, session.run(case), accuracy, expected)
 
 
-def restored(launch: Launch, setting: Setting, name: str, with_timeout: bool) -> Launch:
-    """The example's circumstances, for whatever was not given, if this is the backend it came from.
+def replay_on(
+    example: Example, target: str, settings: Settings, given: Mapping[str, Any], folder: Path
+) -> tuple[Exit, str]:
+    """Start a backend for one example. Gives the exit status, and the text to show.
 
-    Otherwise a fault that needs a device or an option would seem to be gone.
+    A timeout or profile that was `given` takes the place of the example's.
     """
-    if name != setting.backend and launch.target != setting.target:
-        return launch
+    device = next(iter(settings.device), None)
+    with closing(start_session(settings, folder, target, device=device)) as session:
+        try:
+            name, _ = session.identify()
+            if name == example.settings.backend or target == example.settings.target:
+                session.spec = _restored(session.spec, example.settings, not given.get("timeout"))
+            capabilities = session.open()
+            flushes = frozenset(capabilities.flushes_subnormals)
+            accuracy = accuracy_of(example.settings, flushes)
+            if given.get("profile"):
+                accuracy = Accuracy(settings.profile, flushes=flushes)
+            refusal = why_withheld(example.case, capabilities)
+            if not session.supports(example.case.call.entry):
+                refusal = "the backend has no kernel for the entry"
+            judgement = None if refusal else replay(session, example, accuracy)
+        except BackendError as error:
+            raise BackendError(f"backend {target} {error}") from None
+    if judgement is None or judgement.outcome.kind is OutcomeKind.DECLINED:
+        why = judgement.outcome.message if judgement else refusal
+        return Exit.NOTHING_CHECKED, printable(f"NOT RUN on {name}: {why}")
+    rule = "its own tolerance" if accuracy.tolerance else f"{accuracy.profile} profile"
+    where = printable(f"on {name} ({session.device}, {rule})")
+    if not judgement.findings:
+        times = f", {example.repeats} times" if example.repeats > 1 else ""
+        return Exit.OK, f"passes {where}{times}"
+    failures = (failure_text(finding.failure()) for finding in judgement.findings)
+    return Exit.FAILED, "\n".join([f"FAILS {where}", *failures])
+
+
+def accuracy_of(stored: ReplaySettings, flushes: frozenset[str]) -> Accuracy:
+    """The accuracy that an example was judged by, with the dtypes that the backend now flushes."""
+    tolerance = Tolerance(*stored.tolerance) if stored.tolerance else None
+    return Accuracy(Profile(stored.profile), tolerance, flushes)
+
+
+def _restored(spec: BackendSpec, stored: ReplaySettings, with_timeout: bool) -> BackendSpec:
+    """Without its stored device and options, a fault that needs them would seem to be gone."""
     return replace(
-        launch,
-        device=launch.device or setting.device,
-        options={**setting.options, **launch.options},
-        timeout=setting.timeout if with_timeout else launch.timeout,
+        spec,
+        device=spec.device or stored.device,
+        options={**stored.options, **spec.options},
+        timeout=stored.timeout if with_timeout else spec.timeout,
     )
+
+
+def replay_in_test(
+    source: bytes | str | PathLike[str],
+    backend: str,
+    operators: Sequence[str | PathLike[str]],
+    near: str | PathLike[str] | None,
+    given: Mapping[str, Any],
+) -> tuple[Exit, str]:
+    """For `replay_example`. No settings file is read, so a test does the same in every project."""
+    above = list(Path(near).resolve().parents) if near else []
+    folders = [*above[:1], Path.cwd(), *above[1:]]
+    files = [_home(folders, Path(path)) / path for path in operators]
+    chosen = {name: value for name, value in given.items() if value is not None}
+    settings = checked_settings(**chosen, operators=files)
+    example = load_example(source if isinstance(source, bytes) else Path(source), settings)
+    return replay_on(example, backend, settings, given, _home(folders, *_files_of(backend)))
+
+
+def _home(folders: Sequence[Path], *paths: Path) -> Path:
+    """The first of the folders that holds one of the paths, or else the current one."""
+    holding = (folder for folder in folders if any((folder / path).exists() for path in paths))
+    return next(holding, Path.cwd())
+
+
+def _files_of(target: str) -> list[Path]:
+    """What a backend's target may stand for: a file, a library, a module or a package."""
+    source = target.rpartition(":")[0] or target
+    module = source.replace(".", "/")
+    return [Path(source), Path(f"{module}.py"), Path(module, "__init__.py")]

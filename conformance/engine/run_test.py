@@ -1,245 +1,127 @@
-"""One test: every case of one entry on one backend, ending in a result and its examples."""
+"""One test, from its entry to its result: build each case, run it, judge it, and add it up."""
 
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import deque
+from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
-from opcert.backends.outcome import BackendError, Ending
-from opcert.conformance.engine.against import Duel
+from opcert.backends.outcome import BackendError, OutcomeKind
+from opcert.backends.session.base import Session
+from opcert.conformance.engine.against import CrossCheck
+from opcert.conformance.engine.cases import cases_for
+from opcert.conformance.engine.message import ResultMessage
 from opcert.conformance.engine.replay import replay
 from opcert.conformance.engine.tally import Tally
-from opcert.conformance.examiner import Examiner, is_exempt, past_limits
-from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.judge import Judgement
-from opcert.conformance.planning.examples import Stored
-from opcert.conformance.settings.waivers import Named
-from opcert.conformance.triage.facts.collector import Symptoms
-from opcert.conformance.triage.investigation import Evidence, Investigation
-from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reports.examples.file import Example, decode
-from opcert.reports.records import FailureKind, Result, Status, Waived
-from opcert.specs.call import Case
-from opcert.strategies.build import Specimen, assemble, build
+from opcert.conformance.judging.judge import judge
+from opcert.conformance.judging.waiving import with_gap_waived
+from opcert.conformance.planning.limits import why_withheld
+from opcert.conformance.planning.plan import Plan, Test
+from opcert.conformance.planning.sessions import backend_record
+from opcert.conformance.triage.failures import failures_of
+from opcert.conformance.triage.triage import GaveUp, Triage
+from opcert.reports.examples.file import decode
+from opcert.reports.records import Result, Status, Waived
+from opcert.strategies.build import build
+from opcert.strategies.levels import digest
 from opcert.strategies.recipe import Recipe
-from opcert.strategies.space import Space
-
-T = TypeVar("T")
-
-# Once a test has failed, it goes on to look for faults of other kinds. But each crash costs a
-# restart and each hang a wait, so it stops at whichever of these comes first.
-_MOST_SECONDS_LOST = 15.0
-_MOST_LOSSES_RUNNING = 12
-_MOST_INVESTIGATIONS = 3  # for one kind of finding, if each turns out to be intermittent
 
 
-@dataclass(frozen=True, eq=False)
-class Caught:
-    """A failure on its way to a report."""
-
-    finding: Finding
-    #: The size of the largest input of values.
-    size: int
-    earlier: tuple[Case, ...]
-    repeats: int
-    facts: tuple[str, ...]
-    #: None for a stored example.
-    evidence: Evidence | None = None
-
-    @classmethod
-    def anew(cls, found: Evidence) -> "Caught":
-        size = max((array.size for array in found.specimen.arrays.values()), default=0)
-        return cls(found.finding, size, found.earlier, found.repeats, found.facts, found)
-
-    @classmethod
-    def again(cls, finding: Finding, example: Example) -> "Caught":
-        size, fact = example.failure.input_elements, "this is a stored example, and it still fails"
-        return cls(finding, size, example.earlier, example.repeats, (fact,))
+def run_test(
+    test: Test, plan: Plan, session: Session, against: Session | None = None
+) -> ResultMessage:
+    began, examples = time.monotonic(), dict[str, bytes]()
+    if not (result := result_if_untested(test, session)):
+        result, examples = _run_cases(test, plan, session, against)
+    if result.status is not Status.NOT_RUN:
+        result = with_gap_waived(result, test.waivers_on(session.device))
+    result = replace(result, device=session.device, seconds=round(time.monotonic() - began, 3))
+    against_error = against.error if against else None
+    return ResultMessage(result, backend_record(session), examples, against_error)
 
 
-class Runner:
-    def __init__(self, examiner: Examiner, space: Space, duel: Duel | None = None) -> None:
-        self.examiner, self.space, self.duel = examiner, space, duel
-        self.tally, self.symptoms = Tally(space), Symptoms()
-        self.caught: dict[FailureKind, Caught] = {}
-        self._waived = Counter[tuple[str, FailureKind]]()
-        self._declined = Counter[str]()
-        self._investigated = Counter[FailureKind]()
-        self._drawn = self._stored = self._losses_running = 0
-        self._seconds_lost = self._slowest = self._began = 0.0
-        #: Why some cases were not run.
-        self._cut_short: str | None = None
-
-    def run(
-        self,
-        stored: Sequence[Stored],
-        recipes: Sequence[Recipe],
-        make: Callable[[Recipe, Accuracy], Specimen] | None = None,
-    ) -> None:
-        """`make` builds a recipe's case, if the caller may have it already."""
-        queue, maker = deque(recipes), make or partial(build, self.space)
-
-        def attempt(recipe: Recipe) -> None:
-            if self._try(maker(recipe, self.examiner.accuracy)):
-                # Cases like the one that brought the backend down go last.
-                later = sorted(queue, key=partial(_likeness, recipe))
-                queue.clear()
-                queue.extend(later)
-
-        for _ in self.each(stored, self._replay):
-            pass
-        for _ in self.each(recipes, lambda _: attempt(queue.popleft())):
-            pass
-
-    def each(self, items: Sequence[T], attempt: Callable[[T], object]) -> Iterator[None]:
-        """Attempt the items one by one, for as long as that is of use."""
-        for done, item in enumerate(items):
-            hopeless = self._losses_running >= _MOST_LOSSES_RUNNING
-            if hopeless or self._seconds_lost > _MOST_SECONDS_LOST:
-                self._cut_short = f"{len(items) - done} cases were not run after repeated failures"
-                return
-            try:
-                self._began = time.monotonic()
-                attempt(item)
-            except BackendError as error:
-                self._cut_short = str(error)
-                return
-            yield
-
-    def _replay(self, stored: Stored) -> None:
-        example = decode(stored.content, stored.name)
-        case = replace(example.case, call=replace(example.case.call, entry=self.space.entry))
-        declared = self.examiner.station.ready()
-        if is_exempt(case, declared) or past_limits(case, declared):
-            return
-        judgement = replay(self.examiner, replace(example, case=case))
-        if judgement.outcome.ending is Ending.DECLINED:
-            return
-        self._stored += 1
-        self.tally.add(judgement)
-        for finding in judgement.findings:
-            kind = Evidence.kind_of(finding, example.repeats)
-            if waiver := self.examiner.waiver_for(finding, kind):
-                self._waived[waiver.id, kind] += 1
-            else:
-                self.caught.setdefault(kind, Caught.again(finding, example))
-
-    def _try(self, specimen: Specimen) -> bool:
-        """Run one planned case, and say whether it cost the backend its process."""
-        recipe = specimen.recipe
-        if not self.admits(specimen.case):
-            return False
-        case, rebuild = specimen.case, partial(_case_of, self.space, recipe)
-        judgement = self.examiner.examine(case, specimen.expected, self.patience(), rebuild)
-        return self.take(specimen, judgement, recipe)
-
-    def admits(self, case: Case) -> bool:
-        """Whether the backend's declarations let it be given this case."""
-        declared = self.examiner.station.ready()
-        if is_exempt(case, declared):
-            return False
-        if limit := past_limits(case, declared):
-            self._declined[limit] += 1
-        return not limit
-
-    def take(self, specimen: Specimen, judgement: Judgement, recipe: Recipe | None = None) -> bool:
-        """Count a case and follow up its findings. Says whether it cost the backend its process."""
-        seconds = time.monotonic() - self._began
-        if judgement.outcome.ending is Ending.DECLINED:
-            self._declined[judgement.outcome.message] += 1
-            return False
-        self._drawn += bool(recipe and recipe.drawn)
-        self.tally.add(judgement, recipe)
-        if self.duel:
-            self.duel.add(judgement)
-        if not self._pursue(specimen, judgement) or not judgement.outcome.ending.spoils:
-            self._losses_running, self._slowest = 0, max(self._slowest, seconds)
-            return False
-        began = time.monotonic()
-        self.examiner.station.ready()
-        self._seconds_lost += min(seconds, 1) + time.monotonic() - began
-        self._losses_running += 1
-        return True
-
-    def patience(self) -> float | None:
-        """Once a hang is on record, there is no need to wait for another in full."""
-        if FailureKind.TIMEOUT not in self.caught:
+def result_if_untested(test: Test, session: Session) -> Result | None:
+    """The result, if the backend cannot be started or has no kernel for the entry."""
+    try:
+        if session.supports(test.entry):
             return None
-        return min(max(20 * self._slowest, 1), self.examiner.station.driver.launch.timeout)
+    except BackendError as error:
+        return test.result(Status.NOT_RUN, str(error))
+    return test.result(Status.UNSUPPORTED, "the backend has no kernel for the entry")
 
-    def _pursue(self, specimen: Specimen, judgement: Judgement) -> bool:
-        """Deal with a case's findings, and say whether any of them counts."""
-        standing = []
-        for finding in judgement.findings:
-            if waiver := self.examiner.waiver_for(finding):
-                self._waive(waiver, finding.kind, specimen)
-            else:
-                standing.append(finding)
-        self.symptoms.see(judgement, standing)
-        if not standing:
-            return False
-        fresh = [finding for finding in standing if finding.kind not in self.caught]
-        history = self.examiner.station.earlier_calls() if fresh else []
-        for finding in fresh:
-            if self._investigated[finding.kind] and self._is_known_flake(specimen, finding):
+
+def _run_cases(
+    test: Test, plan: Plan, session: Session, against: Session | None
+) -> tuple[Result, dict[str, bytes]]:
+    capabilities = session.open()
+    accuracy = plan.accuracy(test, capabilities)
+    cases = cases_for(test.entry, plan, capabilities)
+    tally = Tally(cases.space)
+    triage = Triage(session, cases.space, accuracy, test.waivers_on(session.device))
+    cross_check = against and CrossCheck.start(test, plan, against)
+    queue, stopped = deque(cases.recipes), None
+    try:
+        _replay_examples(test, session, tally, triage)
+        while queue:
+            triage.give_up_if_too_costly(len(queue))
+            began, recipe = time.monotonic(), queue.popleft()
+
+            case = cases.build(recipe, accuracy)  # the inputs, and what the reference accepts
+            if not tally.admits(case, capabilities):
                 continue
-            self._investigated[finding.kind] += 1
-            evidence = Investigation(self.examiner, self.space, specimen, finding).conclude(history)
-            if waiver := self.examiner.waiver_for(evidence.finding, evidence.kind):
-                self._waived[waiver.id, evidence.kind] += 1
-            else:
-                self.caught.setdefault(evidence.kind, Caught.anew(evidence))
-        return bool(self.caught)
+            outcome = session.run(case, triage.timeout, partial(build, cases.space, recipe))
+            judgement = judge(case, outcome, accuracy, case.expected)
 
-    def _is_known_flake(self, specimen: Specimen, finding: Finding) -> bool:
-        """This kind has proved intermittent before. Is there no more to this finding than that?"""
-        flaky = FailureKind.NONDETERMINISTIC
-        if flaky in self.caught and self._investigated[finding.kind] >= _MOST_INVESTIGATIONS:
-            return True
-        if flaky not in self.caught and not self.examiner.waiver_for(finding, flaky):
-            return False
-        return not all(
-            self.examiner.recurs(finding.kind, specimen.case, specimen.expected) for _ in range(4)
-        )
-
-    def _waive(self, named: Named, kind: FailureKind, specimen: Specimen) -> None:
-        self._waived[named.id, kind] += 1
-        when = named.waiver.when
-        if when and when.contains:
-            # One NaN must not excuse a whole tensor, so the case runs again without such values.
-            arrays = {place: when.cleansed(array) for place, array in specimen.arrays.items()}
-            accuracy = self.examiner.accuracy
-            cleansed = assemble(self.space, specimen.recipe, specimen.form, arrays, accuracy)
-            if not when.holds(cleansed.case):  # the operator's repairs may bring such values back
-                self._pursue(cleansed, self.examiner.examine(cleansed.case, cleansed.expected))
-
-    def counted(self, result: Result) -> Result:
-        """The result with its status and counts. The failures are the caller's to add."""
-        declined = self._declined.total()
-        refusal = "; ".join(reason for reason, _ in self._declined.most_common(3))
-        status, reason = Status.WAIVED if self._waived else Status.PASSED, None
-        if self.caught or self._cut_short:
-            status, reason = Status.FAILED if self.caught else Status.NOT_RUN, self._cut_short
-        elif declined:
-            status, reason = Status.PARTIAL if self.tally.computed else Status.UNSUPPORTED, refusal
-        elif self.tally.elements == self.tally.open and not self._waived:
-            status, reason = Status.NOT_RUN, "no element could be judged"
-        return replace(
-            self.tally.counted(result),
-            status=status,
-            reason=reason,
-            drawn_cases=self._drawn,
-            stored_cases=self._stored,
-            declined_cases=declined,
-            waived=tuple(Waived(id, kind, cases) for (id, kind), cases in self._waived.items()),
-            against=self.duel.record() if self.duel else None,
-        )
+            seconds = time.monotonic() - began
+            tally.add(judgement, recipe)
+            if cross_check:
+                cross_check.add(judgement)
+            if triage.add(case, judgement, seconds):  # this waives, or shrinks and confirms
+                # The case brought the backend down, so cases like it go last.
+                queue = deque(sorted(queue, key=partial(_likeness, recipe)))
+    except (BackendError, GaveUp) as error:
+        stopped = str(error)
+    failures, examples = failures_of(triage, plan.settings, test.dtype)
+    result = replace(
+        result_of(test, tally, triage, stopped),
+        case_digest=digest(cases.recipes),
+        override=test.override.text() if test.override else None,
+        failures=failures,
+        against=cross_check.record() if cross_check else None,
+    )
+    return result, examples
 
 
-def _case_of(space: Space, recipe: Recipe) -> Case:
-    return build(space, recipe).case
+def _replay_examples(test: Test, session: Session, tally: Tally, triage: Triage) -> None:
+    for content in test.examples:
+        example = decode(content, "a stored example")
+        # It may have come from an entry that has since been renamed.
+        case = replace(example.case, call=replace(example.case.call, entry=test.entry))
+        if why_withheld(case, session.open()):
+            continue
+        judgement = replay(session, replace(example, case=case), triage.accuracy)
+        if judgement.outcome.kind is not OutcomeKind.DECLINED:
+            tally.add(judgement)
+            tally.stored += 1
+            triage.add_replayed(example, judgement)
+
+
+def result_of(test: Test, tally: Tally, triage: Triage, stopped: str | None) -> Result:
+    """The status and the counts. `stopped` says why some cases were not run, if any were not."""
+    if triage.confirmed:
+        result = test.result(Status.FAILED, stopped)
+    elif stopped:
+        result = test.result(Status.NOT_RUN, stopped)
+    elif tally.declined:
+        reasons = "; ".join(reason for reason, _ in tally.declined.most_common(3))
+        result = test.result(Status.PARTIAL if tally.computed else Status.UNSUPPORTED, reasons)
+    elif triage.waived:
+        result = test.result(Status.WAIVED)
+    elif tally.elements == tally.open:
+        result = test.result(Status.NOT_RUN, "no element could be judged")
+    else:
+        result = test.result(Status.PASSED)
+    waived = tuple(Waived(id, kind, cases) for (id, kind), cases in triage.waived.items())
+    return replace(tally.counted(result), waived=waived)
 
 
 def _likeness(fatal: Recipe, other: Recipe) -> int:

@@ -1,104 +1,116 @@
-"""One worker's share of a sweep."""
+"""One worker's part of a sweep. It runs as a test does, with chunks of inputs for its cases."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from opcert.backends.outcome import BackendError, Ending, Outcome
-from opcert.conformance.certifier import Certifier, Delivery
-from opcert.conformance.engine.run_test import Runner
+from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
+from opcert.backends.session.base import Session
+from opcert.conformance.engine.message import ResultMessage
+from opcert.conformance.engine.run_test import result_if_untested, result_of
+from opcert.conformance.engine.tally import Tally
 from opcert.conformance.judging.judge import Judgement, judge
 from opcert.conformance.planning.plan import Test
-from opcert.reports.records import FailingRange, Number, Result, Status, Swept
+from opcert.conformance.planning.sessions import backend_record
+from opcert.conformance.planning.sweep import SweepPlan
+from opcert.conformance.triage.failures import failures_of
+from opcert.conformance.triage.triage import GaveUp, Triage
+from opcert.reports.records import FailingRange, Failure, Number, Swept
 from opcert.reports.sweep import MOST_RANGES, coalesced
 from opcert.reports.text.numbers import number
 from opcert.specs.dtypes import Array, bits
 from opcert.strategies.sweep import Sweep
 
-_REPORT_SECONDS = 0.5
+#: A part reports its result so far after this many chunks. Each such step is one pytest item.
+CHUNKS_PER_STEP = 16
 
 
-class Sweeper:
-    def __init__(self, certifier: Certifier, test: Test, sweep: Sweep) -> None:
-        self.certifier, self.test, self.sweep = certifier, test, sweep
-        self._judged, self._worst = 0, 0.0
+def run_sweep(test: Test, plan: SweepPlan, part: int, session: Session) -> Iterator[ResultMessage]:
+    """The result so far, after each step. If the part stops early, there are fewer messages."""
+    if result := result_if_untested(test, session):
+        yield ResultMessage(result, backend_record(session), part=part)
+        return
+    began, chunks = time.monotonic(), plan.parts(test)[part]
+    sweep, accuracy = plan.sweep(test), plan.accuracy(test, session.open())
+    triage = Triage(session, sweep.space, accuracy, test.waivers_on(session.device))
+    tally = _SweepTally(sweep)
+    failures, examples, stopped = tuple[Failure, ...](), dict[str, bytes](), None
+    for done, chunk in enumerate(chunks, 1):
+        try:
+            triage.give_up_if_too_costly(len(chunks) - done + 1)
+            _run_chunk(chunk, sweep, session, tally, triage)
+        except (BackendError, GaveUp) as error:
+            stopped = str(error)
+        final = done == len(chunks) or stopped is not None
+        if done % CHUNKS_PER_STEP and not final:
+            continue
+        if len(triage.confirmed) > len(failures):
+            failures, examples = failures_of(triage, plan.settings, test.dtype)
+        result = replace(
+            result_of(test, tally, triage, stopped),
+            device=session.device,
+            seconds=round(time.monotonic() - began, 3),
+            failures=failures,
+            sweep=tally.record(),
+        )
+        yield ResultMessage(result, backend_record(session), examples, part=part, final=final)
+        if final:
+            return
+
+
+def _run_chunk(
+    chunk: int, sweep: Sweep, session: Session, tally: "_SweepTally", triage: Triage
+) -> None:
+    began, capabilities, outcome = time.monotonic(), session.open(), None
+    if plateau := sweep.plateau(chunk, triage.accuracy):
+        flat, right = plateau
+        if not tally.admits(flat, capabilities):
+            return
+        outcome = session.run(flat, triage.timeout)
+        if _all_equal(outcome, right, sweep.size):
+            tally.add_correct(flat.call.outputs[0])
+            return
+    case = sweep.case(chunk, triage.accuracy)
+    if not tally.admits(case, capabilities):
+        return
+    outcome = outcome or session.run(case, triage.timeout)
+    judgement = judge(case, outcome, triage.accuracy, case.expected)
+    tally.add_chunk(judgement, chunk)
+    triage.add(case, judgement, time.monotonic() - began)
+
+
+class _SweepTally(Tally):
+    """Also keeps the ranges of inputs that fail, and the input with the worst error."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        super().__init__(sweep.space)
+        self.sweep, self._worst = sweep, 0.0
         self._worst_at: tuple[Number, ...] = ()
         self._failing: tuple[FailingRange, ...] = ()
 
-    def run(self, chunks: Sequence[int]) -> Iterator[tuple[Delivery, bool]]:
-        """All that is known so far, now and then, and whether that is the last word."""
-        began = told = time.monotonic()
-        station, entry = self.certifier.station(self.test.target), self.test.subject.entry
-        examples: dict[str, bytes] = {}
-        try:
-            station.ready()
-            supported = station.driver.supports(entry)
-        except BackendError as error:
-            yield Delivery(self.test.result(Status.NOT_RUN, str(error)), station.record()), True
-            return
-        if not supported:
-            yield Delivery(self.test.unsupported(), station.record()), True
-            return
-        runner = Runner(self.certifier.examiner(self.test), self.sweep.space)
-        result = self.test.result(Status.PASSED)
-
-        def delivery() -> Delivery:
-            nonlocal result
-            if len(runner.caught) > len(result.failures):
-                result = replace(
-                    result, failures=self.certifier.failures(self.test, runner, examples)
-                )
-            counted = replace(
-                self._counted(runner, result), seconds=round(time.monotonic() - began, 3)
-            )
-            return Delivery(replace(counted, device=station.device), station.record(), examples)
-
-        for _ in runner.each(chunks, lambda chunk: self._judge(runner, chunk)):
-            if time.monotonic() - told > _REPORT_SECONDS:
-                yield delivery(), False
-                told = time.monotonic()
-        yield delivery(), True
-
-    def _counted(self, runner: Runner, result: Result) -> Result:
+    def record(self) -> Swept:
         attrs = {name: repr(value) for name, value in self.sweep.attrs.items()}
-        swept = Swept(self.sweep.total, self._judged, attrs, self._worst_at, self._failing)
-        return replace(runner.counted(result), sweep=swept)
+        judged = self.cases * self.sweep.size
+        return Swept(self.sweep.total, judged, attrs, self._worst_at, self._failing)
 
-    def _judge(self, runner: Runner, chunk: int) -> bool:
-        examiner, outcome = runner.examiner, None
-        if plateau := self.sweep.plateau(chunk, examiner.accuracy):
-            case, right = plateau
-            if not runner.admits(case):
-                return False
-            outcome = examiner.station.run(case, runner.patience())
-            if _all_equal(outcome, right, self.sweep.size):
-                runner.tally.add_correct(case.call.outputs[0])
-                self._judged += self.sweep.size
-                return False
-        specimen = self.sweep.specimen(chunk, examiner.accuracy)
-        if not runner.admits(specimen.case):
-            return False
-        outcome = outcome or examiner.station.run(specimen.case, runner.patience())
-        judgement = judge(specimen.case, outcome, examiner.accuracy, specimen.expected)
-        if outcome.ending is not Ending.DECLINED:
-            self._note(judgement, chunk * self.sweep.size)
-        return runner.take(specimen, judgement)
-
-    def _note(self, judgement: Judgement, start: int) -> None:
-        self._judged += self.sweep.size
+    def add_chunk(self, judgement: Judgement, chunk: int) -> None:
+        self.add(judgement)
+        start = chunk * self.sweep.size
+        if judgement.outcome.kind is OutcomeKind.DECLINED:
+            return
         if not judgement.comparisons:  # the call failed outright, so all its inputs did
-            self._fail(start + np.arange(self.sweep.size))
+            self._add_failing(start + np.arange(self.sweep.size))
             return
         comparison = judgement.comparisons[0]
-        self._fail(start + comparison.wrong)
+        self._add_failing(start + comparison.wrong)
         ulps = np.where(np.isfinite(comparison.ulps), comparison.ulps, 0)
         if ulps.size and ulps.max() > self._worst:
             self._worst = float(ulps.max())
             self._worst_at = self._numbers(start + int(comparison.inexact[ulps.argmax()]))
 
-    def _fail(self, wrong: Array) -> None:
+    def _add_failing(self, wrong: Array) -> None:
         if not wrong.size:
             return
         gaps = np.diff(wrong)

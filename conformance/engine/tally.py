@@ -1,43 +1,61 @@
 """Counting what one test judged, and how large the errors were."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from math import prod
 
 import numpy as np
 
+from opcert.backends.base import Capabilities
+from opcert.backends.outcome import OutcomeKind
 from opcert.conformance.judging.judge import Judgement
+from opcert.conformance.planning.limits import is_exempt, why_withheld
 from opcert.reference.acceptance.expected import Bounded
-from opcert.reference.arithmetic.real import Selection
+from opcert.reference.arithmetic.real import Subset
 from opcert.reference.domain.forms import Values
 from opcert.reports.records import HISTOGRAM_EDGES, CurvePoint, Errors, Result
-from opcert.specs.call import Output
+from opcert.specs.call import Case, Output
 from opcert.specs.dtypes import Array, is_float, spacing
-from opcert.strategies.coverage import Aspect, Class, borne_out, content_classes, structure_classes
+from opcert.strategies.coverage import Aspect, Class, content_classes, present_in, structure_classes
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.space import Space
 
-_BINADES = np.exp2(np.arange(-12.0, 21.0))
+_POWERS_OF_TWO = np.exp2(np.arange(-12.0, 21.0))
 #: The inputs at which one point of the error curve ends and the next begins.
-_CURVE_EDGES = np.concatenate([-_BINADES[::-1], [0], _BINADES])
+_CURVE_EDGES = np.concatenate([-_POWERS_OF_TWO[::-1], [0], _POWERS_OF_TWO])
 
 
 class Tally:
     def __init__(self, space: Space) -> None:
         self.space = space
-        self.cases = self.elements = self.open = self.excused = 0
-        #: Some case had elements. A framework may answer an empty one with no kernel at all.
+        self.cases = self.drawn = self.stored = self.elements = self.open = self.excused = 0
+        #: The number of cases that were not run, by reason.
+        self.declined = Counter[str]()
+        #: Whether any case had elements. A framework may answer an empty one with no kernel.
         self.computed = False
         self._classes: set[Class] = set()
         self._histogram = np.zeros(len(HISTOGRAM_EDGES) + 2, np.int64)
         self._worst_ulp = self._worst_share = 0.0
         self._curve: tuple[CurvePoint, ...] = ()
 
+    def admits(self, case: Case, capabilities: Capabilities) -> bool:
+        """Whether the backend is to be given this case. One past its limits counts as declined."""
+        reason = why_withheld(case, capabilities)
+        if reason and not is_exempt(case, capabilities):
+            self.declined[reason] += 1
+        return not reason
+
     def add(self, judgement: Judgement, recipe: Recipe | None = None) -> None:
+        if judgement.outcome.kind is OutcomeKind.DECLINED:
+            self.declined[judgement.outcome.message] += 1
+            return
         self.cases += 1
         self.computed |= not judgement.case.empty
         if recipe:
-            self._classes |= borne_out(structure_classes(self.space, recipe), judgement.case.shapes)
+            self.drawn += recipe.drawn
+            self._classes |= present_in(
+                structure_classes(self.space, recipe), judgement.case.shapes
+            )
             self._classes |= content_classes(self.space, recipe)
         # There are no comparisons if the call failed outright.
         for comparison, right, got in zip(
@@ -54,7 +72,7 @@ class Tally:
                 self._histogram += np.bincount(bins, minlength=self._histogram.size)
                 self._worst_ulp = max(self._worst_ulp, _largest(comparison.ulps))
                 self._worst_share = max(self._worst_share, _largest(comparison.shares))
-            if recipe and not self._curve and self._surveys(recipe, judgement):
+            if recipe and not self._curve and self._spans_all_inputs(recipe, judgement):
                 self._curve = _curve(judgement.case.arrays[0], got, right, comparison.wrong)
 
     def add_correct(self, output: Output) -> None:
@@ -64,7 +82,7 @@ class Tally:
         self.elements += prod(output.shape)
         self._histogram[0] += prod(output.shape) * is_float(output.dtype)
 
-    def _surveys(self, recipe: Recipe, judgement: Judgement) -> bool:
+    def _spans_all_inputs(self, recipe: Recipe, judgement: Judgement) -> bool:
         """Whether a case spans all inputs of an elementwise operator at its defaults."""
         shapes = judgement.case.shapes
         spans = recipe.values == (Values.EVERY,) and recipe.attrs == self.space.defaults
@@ -79,6 +97,9 @@ class Tally:
         return replace(
             result,
             cases=self.cases,
+            drawn_cases=self.drawn,
+            stored_cases=self.stored,
+            declined_cases=self.declined.total(),
             elements=self.elements,
             open_elements=self.open,
             excused_elements=self.excused,
@@ -88,7 +109,7 @@ class Tally:
 
 
 def _curve(x: Array, got: Array, right: Bounded, wrong: Array) -> tuple[CurvePoint, ...]:
-    select = Selection(right.shape, np.arange(got.size))
+    select = Subset(right.shape, np.arange(got.size))
     with np.errstate(all="ignore"):
         inputs, exact = x.ravel().astype(float), right.real.value.ravel()
         ulp = spacing(exact, right.dtype)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from opcert.reference.acceptance.expected import AnyOf, Bounded, Expected
-from opcert.reference.arithmetic.real import Selection
+from opcert.reference.arithmetic.real import Subset
 from opcert.reports.examples.raw_export import Accepted
 
 
@@ -11,7 +11,7 @@ def accepted_by(expected: Expected) -> Accepted:
     open = np.broadcast_to(False if expected.open is None else expected.open, expected.shape)
     if not isinstance(expected, Bounded):
         return Accepted(expected.values, "example" if isinstance(expected, AnyOf) else "bits", open)
-    select = Selection(expected.shape, np.arange(open.size))
+    select = Subset(expected.shape, np.arange(open.size))
     with np.errstate(all="ignore"):
         intervals = [
             tuple(np.broadcast_to(end, open.size).astype(expected.dtype) for end in interval)

@@ -24,6 +24,22 @@ class Finding:
     output: int = 0
     wrong: Array | None = None
 
+    # Triage fills in the rest, once it knows how to make the fault show again.
+    #: The calls to make first, because the fault needs the state that they leave behind.
+    earlier: tuple[Case, ...] = ()
+    #: If above 1, the fault is intermittent, and a replay must try this many times.
+    repeats: int = 1
+    facts: tuple[str, ...] = ()
+    #: The size of the largest input that holds values. By default, of the largest input.
+    input_elements: int | None = None
+
+    @property
+    def failure_kind(self) -> FailureKind:
+        """The kind to report. Crashes, hangs and overruns keep theirs even when intermittent."""
+        fatal = FailureKind.CRASH, FailureKind.TIMEOUT, FailureKind.OUT_OF_BOUNDS
+        flaky = self.repeats > 1 and self.kind not in fatal
+        return FailureKind.NONDETERMINISTIC if flaky else self.kind
+
     @property
     def at(self) -> Shape:
         """The index of the first wrong element, or () if the finding has no place."""
@@ -31,13 +47,22 @@ class Finding:
             return ()
         return tuple(map(int, np.unravel_index(self.wrong[0], self.expected[self.output].shape)))
 
-    def failure(self, input_elements: int | None = None) -> Failure:
-        """As a record, with no example yet."""
-        if input_elements is None:
-            input_elements = max((array.size for array in self.case.arrays), default=0)
-        inputs, attrs = excerpts(self.case), attribute_texts(self.case)
-        mismatch, log = self._mismatch(), self.outcome.log
-        return Failure(self.kind, self.message, None, input_elements, inputs, attrs, mismatch, log)
+    def failure(self) -> Failure:
+        """As a record for a report, with no example file yet."""
+        largest = max((array.size for array in self.case.arrays), default=0)
+        return Failure(
+            self.failure_kind,
+            self.message,
+            example=None,
+            input_elements=largest if self.input_elements is None else self.input_elements,
+            inputs=excerpts(self.case),
+            attrs=attribute_texts(self.case),
+            mismatch=self._mismatch(),
+            log=self.outcome.log,
+            intermittent=self.repeats > 1,
+            earlier_calls=len(self.earlier),
+            facts=self.facts,
+        )
 
     def _mismatch(self) -> Mismatch | None:
         if self.wrong is None:

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from opcert.backends.outcome import Ending, Outcome
+from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.conformance.judging.finding import Finding
 from opcert.reference.acceptance.expected import Comparison, Expected
 from opcert.reference.acceptance.profiles import Accuracy
@@ -38,13 +38,13 @@ def judge(
     def found(kind: FailureKind, message: str, output: int = 0, wrong: Array | None = None) -> None:
         findings.append(Finding(kind, message, case, outcome, expected, output, wrong))
 
-    if outcome.ending.spoils:
-        found(FailureKind(outcome.ending), outcome.message)
-    elif outcome.ending is Ending.RETURNED:
-        misfits = dict(_misfits(outcome.outputs, expected))
-        for kind, message in misfits.items():
+    if outcome.kind.needs_restart:
+        found(FailureKind(outcome.kind), outcome.message)
+    elif outcome.kind is OutcomeKind.RETURNED:
+        unlike = dict(_wrong_shapes_and_dtypes(outcome.outputs, expected))
+        for kind, message in unlike.items():
             found(kind, message)
-        if not misfits:
+        if not unlike:
             comparisons = _compared(case, outcome.outputs, accuracy, expected)
         if left := outcome.unwritten:
             found(FailureKind.VALUE, left.message, left.output, left.elements)
@@ -63,7 +63,7 @@ def judge(
     return Judgement(case, outcome, expected, tuple(findings), tuple(comparisons))
 
 
-def _misfits(
+def _wrong_shapes_and_dtypes(
     outputs: Sequence[Array], expected: Sequence[Expected]
 ) -> Iterator[tuple[FailureKind, str]]:
     if len(outputs) != len(expected):
@@ -93,7 +93,7 @@ def _compared(
 
 
 def _flushed_inputs(case: Case, accuracy: Accuracy) -> Iterator[list[Array | None]]:
-    """The inputs with the subnormals of some of them zeroed: a kernel may flush any, or none."""
+    """The inputs, with the subnormals in some of them set to zero. A kernel may flush any."""
     inputs, zeroed = case.call.inputs, {}
     for i, array in enumerate(inputs):
         if array is not None and name_of(array.dtype) in accuracy.flushes:
@@ -108,7 +108,7 @@ def _flushed_inputs(case: Case, accuracy: Accuracy) -> Iterator[list[Array | Non
 
 
 def _best_of(first: Comparison, other: Comparison) -> Comparison:
-    """Only what both reject stays wrong. What the other accepts no longer counts as error."""
+    """An element stays wrong only if both reject it. If `other` accepts it, it has no error."""
     wrong = np.intersect1d(first.wrong, other.wrong, assume_unique=True)
     kept = ~np.isin(first.inexact, np.setdiff1d(first.wrong, wrong, assume_unique=True))
     measures = {name: getattr(first, name)[kept] for name in ("inexact", "ulps", "shares")}

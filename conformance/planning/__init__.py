@@ -1,1 +1,9 @@
-"""To be described."""
+"""From the settings to the list of tests. All the user's files are read and checked here.
+
+plan.py      `Plan` and `Test`, and `make_plan`
+entries.py   the entries of the spec files, and the user's own operators
+examples.py  stored examples, and the entries that they belong to
+sessions.py  starting a backend with the settings
+limits.py    the cases that a backend's capabilities leave out
+sweep.py     the plan of `opcert sweep`
+"""

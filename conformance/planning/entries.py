@@ -1,32 +1,17 @@
-"""The entries that the settings ask for: one subject for each entry and dtype."""
+"""Reading the spec files and the user's own operators."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
-from opcert.conformance.settings.loading import Settings
+from opcert.conformance.settings.options import Settings
 from opcert.reference.catalogue import catalogue
 from opcert.reference.declaration import DECLARED
-from opcert.reference.registry import blaming, is_builtin, load_operators, main_dtype, operators
+from opcert.reference.registry import is_builtin, load_operators, operators, reporting_errors_in
 from opcert.specs.entry import Entry, Spec
 from opcert.specs.errors import InputError, unknown
 from opcert.specs.reader import load_specs
 from opcert.strategies.build import build
 from opcert.strategies.drawn import draw_recipes
 from opcert.strategies.space import Space, why_untestable
-
-
-@dataclass(frozen=True, eq=False)
-class Subject:
-    entry: Entry
-    #: The path of its spec file.
-    spec: str
-    #: The main input's.
-    dtype: str
-
-    @cached_property
-    def untestable(self) -> str | None:
-        return why_untestable(self.entry)
 
 
 def read_specs(settings: Settings) -> list[Spec]:
@@ -47,36 +32,27 @@ def read_specs(settings: Settings) -> list[Spec]:
     return [spec for spec in specs if any(entry.chip in settings.chip for entry in spec.entries)]
 
 
-def subjects_of(specs: Sequence[Spec]) -> list[Subject]:
-    return [
-        Subject(variant, spec.path, main_dtype(variant))
-        for spec in specs
-        for entry in spec.entries
-        for variant in entry.variants()
-    ]
+def try_own_operators(entries: Sequence[Entry]) -> list[str]:
+    """Make a few cases of each of the user's operators, to report a mistake in one only once.
 
-
-def try_own_operators(subjects: Sequence[Subject]) -> list[str]:
-    """Make a few cases of each of the user's operators, so that a mistake in one is said once.
-
-    Gives a note for each that takes a built-in operator's place.
+    Gives a note for each one that replaces a built-in operator.
     """
     builtin = {op.name for op in DECLARED if is_builtin(op)}
     notes: dict[str, None] = {}
-    for subject in subjects:
-        operator = operators().get(subject.entry.op)
+    for entry in entries:
+        operator = operators().get(entry.op)
         if operator is None or is_builtin(operator):
             continue
         if operator.name in builtin:
             notes[f"{operator.name} is judged by your own declaration, not by opcert's"] = None
-        with blaming(operator.function.__code__.co_filename):
-            if not subject.untestable:
-                space = Space(subject.entry)
+        with reporting_errors_in(operator.function.__code__.co_filename):
+            if not why_untestable(entry):
+                space = Space(entry)
                 for recipe in draw_recipes(space, strided=False, number=0, count=4):
                     build(space, recipe)
     return list(notes)
 
 
 def operator_names(specs: Sequence[Spec]) -> set[str]:
-    """The names that are not misspellings."""
+    """The operator names that a user may write: those in the specs, and those opcert knows."""
     return {entry.op for spec in specs for entry in spec.entries} | set(operators())

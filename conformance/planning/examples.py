@@ -1,33 +1,36 @@
-"""Stored examples as inputs: checking them, and finding the tests that they belong to."""
+"""Checking stored examples, and finding the entries that they belong to."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from opcert.conformance.planning.entries import Subject
-from opcert.conformance.settings.loading import Settings
+from opcert.conformance.settings.options import Settings
 from opcert.reference.acceptance.profiles import Profile
 from opcert.reference.evaluation import expect
-from opcert.reference.registry import operators, why_no_reference
-from opcert.reports.examples.file import MAX_BYTES, Example, decode
-from opcert.reports.formats.folder import EXAMPLES
+from opcert.reference.registry import load_operators, operators, why_no_reference
+from opcert.reports.examples.file import EXAMPLES, MAX_BYTES, Example, decode, read_example
 from opcert.specs.call import Case
 from opcert.specs.documents import read_bytes
 from opcert.specs.dtypes import name_of
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError, unknown
+from opcert.strategies.space import why_untestable
 
 
-class Stored(NamedTuple):
-    name: str
-    content: bytes
+def load_example(source: Path | bytes, settings: Settings) -> Example:
+    """Read and check an example, given its file or its content, for the user's operators too."""
+    for path in settings.operators:
+        load_operators(path)
+    name = source if isinstance(source, Path) else "the example"
+    example = read_example(source) if isinstance(source, Path) else decode(source, name)
+    check_example(example, name)
+    return example
 
 
 def check_example(example: Example, source: object) -> None:
     """Refuse an example whose calls the reference cannot judge."""
-    if example.setting.profile not in list(Profile):
-        raise InputError(f"{source}: {unknown('profile', example.setting.profile, Profile)}")
+    if example.settings.profile not in list(Profile):
+        raise InputError(f"{source}: {unknown('profile', example.settings.profile, Profile)}")
     for case in (*example.earlier, example.case):
         entry = case.call.entry
         if entry.op not in operators():
@@ -38,11 +41,11 @@ def check_example(example: Example, source: object) -> None:
 
 def _inconsistency(case: Case) -> str | None:
     call = case.call
+    dtypes = [None if array is None else name_of(array.dtype) for array in call.inputs]
+    counted = len(case.counts) == len(call.entry.inputs) and sum(case.counts) == len(dtypes)
+    if not counted or dtypes != [spec and spec.dtype for _, spec, _ in case.slots]:
+        return "its inputs are not those of its entry"
     try:
-        slots = zip(call.entry.inputs, case.counts, strict=True)
-        wanted = [t and t.dtype for t, count in slots for _ in range(min(count, len(call.inputs)))]
-        if wanted != [None if array is None else name_of(array.dtype) for array in call.inputs]:
-            return "its inputs are not those of its entry"
         outputs = tuple((output.shape, output.dtype) for output in expect(case))
     except Exception as error:  # whatever an operator's function makes of invalid inputs
         return f"its inputs are outside the operator's domain ({type(error).__name__}: {error})"
@@ -50,9 +53,9 @@ def _inconsistency(case: Case) -> str | None:
 
 
 def gather_examples(
-    settings: Settings, subjects: Sequence[Subject], left_out: Sequence[Subject]
-) -> tuple[dict[Subject, list[Stored]], list[str]]:
-    """The examples to run first in each test, and a note for each that belongs to no entry."""
+    settings: Settings, entries: Sequence[Entry]
+) -> tuple[dict[Entry, list[bytes]], list[str]]:
+    """The content of each entry's example files, and a note for each file that fits no entry."""
     for path in settings.examples:
         if not path.exists():
             raise InputError(f"--examples: {path} does not exist")
@@ -60,8 +63,8 @@ def gather_examples(
         file for path in (*settings.examples, settings.out / EXAMPLES) for file in _files(path)
     ]
     alike = defaultdict(list)
-    for subject in (*subjects, *left_out) if files else ():
-        alike[_signature(subject.entry)].append(subject)
+    for entry in dict.fromkeys(entries) if files else ():
+        alike[_signature(entry)].append(entry)
     found, notes, seen = defaultdict(list), [], set()
     for file in files:
         content = read_bytes(file, MAX_BYTES)
@@ -70,15 +73,15 @@ def gather_examples(
         seen.add(content)
         example = decode(content, file)
         entry = example.case.call.entry
-        # Kernels get renamed, so an entry that takes the same call will do if the name has gone.
-        fitting = [s for s in alike[_signature(entry)] if not s.untestable]
-        named = [s for s in fitting if s.entry.bin_filename == entry.bin_filename]
+        # Kernels get renamed, so if the name has gone, any entry that takes this call will do.
+        fitting = [other for other in alike[_signature(entry)] if not why_untestable(other)]
+        named = [other for other in fitting if other.bin_filename == entry.bin_filename]
         if not fitting:
             notes.append(f"example {file} was not run: it belongs to no entry of these specs")
             continue
         check_example(example, file)
-        for subject in named or fitting:
-            found[subject].append(Stored(str(file), content))
+        for owner in named or fitting:
+            found[owner].append(content)
     return dict(found), notes
 
 

@@ -1,98 +1,123 @@
-"""All that a run needs, read and checked once. Workers get it whole, and need no shared disk."""
+"""The plan of a run: its tests, with all that they need from the user's files.
+
+Workers get the plan whole, so they need no disk in common with the controller.
+"""
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import product
 from pathlib import Path
 
+from opcert.backends.base import Capabilities
 from opcert.backends.builtin import BUILTINS, DEFAULTS, waiver_files
 from opcert.backends.outcome import BackendError
-from opcert.conformance.planning.entries import (
-    Subject,
-    operator_names,
-    read_specs,
-    subjects_of,
-    try_own_operators,
-)
-from opcert.conformance.planning.examples import Stored, gather_examples
-from opcert.conformance.settings.loading import Settings
-from opcert.conformance.settings.waivers import Named, read_waivers
+from opcert.conformance.planning.entries import operator_names, read_specs, try_own_operators
+from opcert.conformance.planning.examples import gather_examples
+from opcert.conformance.planning.sessions import start_session
+from opcert.conformance.settings.options import Settings
+from opcert.conformance.settings.overrides import Override
+from opcert.conformance.settings.waivers import Waiver, Waivers, read_waivers
+from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.registry import main_dtype
 from opcert.reports.files import slug
-from opcert.reports.records import Result, SourceFile, Status, Waived
-from opcert.reports.verdicts import GAPS
+from opcert.reports.records import Result, SourceFile, Status, WaiverRecord
 from opcert.specs.documents import read_bytes
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError, unknown
-
-
-@dataclass(frozen=True)
-class Target:
-    #: As given to --backend.
-    given: str
-    name: str
-    #: The waivers that it ships with, if it is a built-in backend itself and not a subclass.
-    waivers: tuple[Named, ...] = ()
+from opcert.strategies.space import why_untestable
 
 
 @dataclass(frozen=True, eq=False)
 class Test:
+    """One backend on one entry with one dtype."""
+
     __test__ = False  # pytest is not to collect this class
 
+    #: Its name in pytest, and its place in an unsharded run.
     id: str
     position: int
-    target: Target
-    subject: Subject
+    #: The backend's name.
+    backend: str
+    entry: Entry
+    #: The path of the entry's spec file.
+    spec: str
+    #: Why opcert cannot test the entry, if it cannot.
+    untestable: str | None = None
+    override: Override | None = None
+    #: Those whose scope includes this test, on any device.
+    waivers: Waivers = field(default_factory=dict)
+    #: The content of each stored example to run first.
+    examples: Sequence[bytes] = ()
+
+    @property
+    def dtype(self) -> str:
+        return main_dtype(self.entry)
+
+    def waivers_on(self, device: str) -> Waivers:
+        return {id: waiver for id, waiver in self.waivers.items() if waiver.on(device)}
 
     def result(self, status: Status, reason: str | None = None) -> Result:
         """A result with nothing counted yet."""
-        entry, subject = self.subject.entry, self.subject
-        names = self.target.name, entry.op, entry.bin_filename, entry.dtypes
-        place = self.id, self.position, subject.spec, entry.chip
-        return Result(*names, status, subject.dtype, *place, reason)
-
-    def unsupported(self) -> Result:
-        return self.result(Status.UNSUPPORTED, "the backend has no kernel for the entry")
+        entry = self.entry
+        names = self.backend, entry.op, entry.bin_filename, entry.dtypes
+        place = self.id, self.position, self.spec, entry.chip
+        return Result(*names, status, self.dtype, *place, reason)
 
 
 @dataclass
-class Job:
+class Plan:
     settings: Settings
-    #: The folder that the settings' paths count from.
+    #: The folder that the settings' paths are relative to.
     folder: Path
+    #: The expression given to pytest's -k.
+    keyword: str | None = None
     specs: tuple[SourceFile, ...] = ()
     operators: tuple[SourceFile, ...] = ()
-    waivers: tuple[Named, ...] = ()
-    targets: list[Target] = field(default_factory=list)
-    against: Target | None = None
+    waivers: dict[str, Waiver] = field(default_factory=dict)
+    #: For each backend's name, what was given to --backend.
+    backends: dict[str, str] = field(default_factory=dict)
+    #: The name of the backend that was given to --against.
+    against: str | None = None
     #: This shard's tests, the untestable ones included.
     tests: list[Test] = field(default_factory=list)
-    left_out: list[Subject] = field(default_factory=list)
-    examples: dict[Subject, list[Stored]] = field(default_factory=dict)
+    #: The entries that --op and --dtype left out.
+    left_out: list[Entry] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def waivers_for(self, test: Test, device: str) -> list[Named]:
-        entry, subject = test.subject.entry, test.subject
-        return [
-            named
-            for named in (*self.waivers, *test.target.waivers)
-            if named.waiver.holds(test.target.name, entry.op, subject.dtype, entry.bin_filename)
-            and named.waiver.on(device)
-        ]
+    @property
+    def level(self) -> str:
+        """As the report shows it."""
+        return str(self.settings.level)
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        """The command that repeats the run."""
+        keyword = [f"-k{self.keyword}"] if self.keyword else []
+        return "opcert", "run", *self.settings.arguments(), *keyword
+
+    @property
+    def waiver_records(self) -> tuple[WaiverRecord, ...]:
+        return tuple(WaiverRecord(id, w.text(), w.reason) for id, w in self.waivers.items())
+
+    def accuracy(self, test: Test, capabilities: Capabilities) -> Accuracy:
+        """How accurate a backend with these capabilities must be in this test."""
+        flushes = frozenset(capabilities.flushes_subnormals)
+        if test.override:
+            return test.override.accuracy(flushes)
+        return Accuracy(self.settings.profile, flushes=flushes)
 
 
-def with_gap_waived(result: Result, waivers: Sequence[Named]) -> Result:
-    """A waived gap keeps its status, since it is still untested; it only stops failing the run."""
-    covering = [
-        w.id for w in waivers if result.status in GAPS and w.waiver.covers_gap(result.status)
-    ]
-    waived = tuple(Waived(id, result.status, result.declined_cases) for id in covering[:1])
-    scope = tuple(named.id for named in waivers)
-    return replace(result, waived=result.waived + waived, waivers_in_scope=scope)
-
-
-def prepare(settings: Settings, folder: Path, checked: Callable[[Job], None]) -> Job:
-    """`checked` is called once the user's files have been read, before any backend is imported."""
+def make_plan(
+    settings: Settings,
+    folder: Path,
+    keyword: str | None = None,
+    after_reading: Callable[[Plan], None] | None = None,
+) -> Plan:
+    """`after_reading` is called once the user's files are checked, before a backend is imported."""
     specs = read_specs(settings)
     ops = operator_names(specs)
     for op in settings.op:
@@ -100,81 +125,84 @@ def prepare(settings: Settings, folder: Path, checked: Callable[[Job], None]) ->
             raise InputError(f"--op: {unknown('operator', op, ops)}")
     for i, override in enumerate(settings.override):
         override.check_ops(ops, f"{settings.config}: override[{i}].op")
-    job = Job(
-        settings,
-        folder,
-        tuple(SourceFile(spec.path, spec.sha256) for spec in specs),
-        tuple(
-            SourceFile(str(path), hashlib.sha256(read_bytes(path)).hexdigest())
-            for path in settings.operators
-        ),
-        _user_waivers(settings, ops, [entry for spec in specs for entry in spec.entries]),
+    plan = Plan(settings, folder, keyword)
+    plan.specs = tuple(SourceFile(spec.path, spec.sha256) for spec in specs)
+    plan.operators = tuple(
+        SourceFile(str(path), hashlib.sha256(read_bytes(path)).hexdigest())
+        for path in settings.operators
     )
-    subjects: list[Subject] = []
-    for subject in subjects_of(specs):
-        wanted = not settings.op or subject.entry.op in settings.op
-        wanted &= not settings.dtype or subject.dtype in settings.dtype
-        (subjects if wanted else job.left_out).append(subject)
-    job.examples, job.notes = gather_examples(settings, subjects, job.left_out)
-    job.notes += try_own_operators(subjects)
-    checked(job)
-    for given in dict.fromkeys(settings.backend or DEFAULTS):
-        job.targets.append(_identified(given, job, ops))
-    for name, count in Counter(target.name for target in job.targets).items():
+    plan.waivers = _user_waivers(settings, ops, [entry for spec in specs for entry in spec.entries])
+    entries = [(s.path, variant) for s in specs for e in s.entries for variant in e.variants()]
+    selected = [(path, entry) for path, entry in entries if _is_selected(entry, settings)]
+    plan.left_out = [entry for _, entry in entries if not _is_selected(entry, settings)]
+    examples, plan.notes = gather_examples(settings, [entry for _, entry in entries])
+    plan.notes += try_own_operators([entry for _, entry in selected])
+    if after_reading:
+        after_reading(plan)
+    _add_backends(plan, ops)
+    number, count = settings.shard or (1, 1)
+    untestable = cache(why_untestable)  # slow, and the same for each backend
+    plan.tests = [
+        replace(test, untestable=untestable(test.entry), examples=examples.get(test.entry, ()))
+        for test in list(_tests(plan, selected))[number - 1 :: count]
+    ]
+    return plan
+
+
+def _is_selected(entry: Entry, settings: Settings) -> bool:
+    has_op = not settings.op or entry.op in settings.op
+    return has_op and (not settings.dtype or main_dtype(entry) in settings.dtype)
+
+
+def _user_waivers(settings: Settings, ops: set[str], entries: list[Entry]) -> dict[str, Waiver]:
+    paths = [] if settings.no_waivers else list(dict.fromkeys(settings.waivers))
+    names, waivers = Counter(path.name for path in paths), dict[str, Waiver]()
+    for path in paths:
+        # By name alone where that is enough, so that shards on other machines agree.
+        label = path.name if names[path.name] == 1 else str(path)
+        waivers |= read_waivers(path, label, ops, entries)
+    return waivers
+
+
+def _add_backends(plan: Plan, ops: set[str]) -> None:
+    """Find each backend's name, and add the waivers that ship with the built-in ones."""
+    settings = plan.settings
+    found = {target: _identify(target, plan) for target in settings.backend or DEFAULTS}
+    for name, count in Counter(name for name, _ in found.values()).items():
         if count > 1:
             raise InputError(
                 f"--backend: {count} backends are named {name!r}; give each its own name"
             )
+    for target, (name, is_builtin) in found.items():
+        plan.backends[name] = target
+        for file in waiver_files(name) if is_builtin and not settings.no_waivers else ():
+            for id, waiver in read_waivers(file, f"opcert:{name}/{file.name}", ops).items():
+                plan.waivers[id] = waiver.model_copy(update={"backend": (name,)})
     if settings.against:
-        job.against = _identified(settings.against, job, ops)
-    number, count = settings.shard or (1, 1)
-    job.tests = _tests(job.targets, subjects)[number - 1 :: count]
-    return job
+        plan.against, _ = _identify(settings.against, plan)
 
 
-def _user_waivers(settings: Settings, ops: set[str], entries: list[Entry]) -> tuple[Named, ...]:
-    paths = [] if settings.no_waivers else list(dict.fromkeys(settings.waivers))
-    # By name alone where that is enough, so that shards on other machines agree.
-    names = Counter(path.name for path in paths)
-    labels = [path.name if names[path.name] == 1 else str(path) for path in paths]
-    return tuple(
-        w
-        for p, label in zip(paths, labels, strict=True)
-        for w in read_waivers(p, label, ops, entries)
-    )
-
-
-def _identified(given: str, job: Job, ops: set[str]) -> Target:
-    builtin = BUILTINS.get(given)
-    if builtin and not builtin.missing:  # known without paying for the framework's import
-        name, defined_as = given, builtin.defined_as
-    else:
-        driver = job.settings.driver(given, None, job.folder)
+def _identify(target: str, plan: Plan) -> tuple[str, bool]:
+    if target in BUILTINS and not BUILTINS[target].missing:
+        return target, True  # without paying for the framework's import
+    with closing(start_session(plan.settings, plan.folder, target)) as session:
         try:
-            identity = driver.identify()
+            return session.identify()
         except BackendError as error:
-            raise InputError(f"backend {given} {error}") from None
-        finally:
-            driver.close()
-        name, defined_as = identity.name, identity.defined_as
-    ships = name in BUILTINS and BUILTINS[name].defined_as == defined_as
-    if not ships or job.settings.no_waivers:
-        return Target(given, name)
-    own = {"backend": (name,)}
-    files = waiver_files(name)
-    waivers = [w for f in files for w in read_waivers(f, f"opcert:{name}/{f.name}", ops)]
-    return Target(given, name, tuple(Named(id, w.model_copy(update=own)) for id, w in waivers))
+            raise InputError(f"backend {target} {error}") from None
 
 
-def _tests(targets: Sequence[Target], subjects: Sequence[Subject]) -> list[Test]:
-    """Entry by entry, so that a worker can use one plan of cases for several backends."""
-    tests: list[Test] = []
+def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:
+    """Entry by entry, so that a worker can use the same cases for several backends."""
     seen = Counter[str]()
-    for subject in subjects:
-        entry = subject.entry
-        for target in targets:
-            words = target.name, entry.op, subject.dtype, entry.chip, entry.bin_filename
-            id = "-".join(slug(word, 80) for word in words if word)
-            seen[id] += 1
-            tests.append(Test(id + f".{seen[id]}" * (seen[id] > 1), len(tests), target, subject))
-    return tests
+    for position, ((spec, entry), backend) in enumerate(product(entries, plan.backends)):
+        dtype = main_dtype(entry)
+        words = backend, entry.op, dtype, entry.chip, entry.bin_filename
+        id = "-".join(slug(word, 80) for word in words if word)
+        seen[id] += 1
+        id += f".{seen[id]}" * (seen[id] > 1)
+        scope = backend, entry.op, dtype, entry.bin_filename
+        # The last override wins, so that a file can go from the general to the particular.
+        override = next((o for o in reversed(plan.settings.override) if o.holds(*scope)), None)
+        waivers = {name: waiver for name, waiver in plan.waivers.items() if waiver.holds(*scope)}
+        yield Test(id, position, backend, entry, spec, override=override, waivers=waivers)

@@ -1,22 +1,30 @@
-"""The pytest plugin. Unless a run names the suite, it adds its options and does nothing else."""
+"""The pytest plugin. Unless a run names the suite, it adds its options and does nothing else.
+
+controller.py      the hooks of the process that owns the run: it gathers results and reports
+worker.py          the hooks of each process that runs tests
+report_builder.py  the report that the results so far make
+checkpoints.py     keeping that report on disk during the run
+launch.py          starting pytest for `opcert run` and `opcert sweep`
+progress.py        the progress that those two commands show
+"""
 
 from pathlib import Path
 
 import pytest
 
-from opcert.conformance.settings.options import OPTIONS, Takes, flag_of
+from opcert.conformance.settings.options import OPTIONS, flag_of
 
-SUITE = Path(__file__).resolve().parents[1]
+_SUITE = Path(__file__).resolve().parents[1]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("opcert", "opcert: conformance of tensor operator kernels")
     for name, option in OPTIONS.items():
         flag = flag_of(name, "opcert-")
-        if option.takes is Takes.NOTHING:
+        if option.metavar is None:
             group.addoption(flag, action="store_true", default=None, help=option.help)
         else:
-            action = "append" if option.takes is Takes.MANY else "store"
+            action = "append" if option.repeats else "store"
             group.addoption(flag, action=action, metavar=option.metavar, help=option.help)
 
 
@@ -29,21 +37,23 @@ def pytest_configure(config: pytest.Config) -> None:
 
         config.pluginmanager.register(Worker.remote(workerinput["opcert"]))
     elif workerinput is None and not config.option.help and _names_the_suite(config):
-        from opcert.conformance.plugin.controller import start
+        from opcert.conformance.plugin.controller import Controller
 
-        start(config)
+        # `opcert run` and `opcert sweep` bring a controller of their own.
+        if not any(isinstance(p, Controller) for p in config.pluginmanager.get_plugins()):
+            config.pluginmanager.register(Controller.from_options(config))
 
 
 def _names_the_suite(config: pytest.Config) -> bool:
-    # Under xdist the controller collects nothing, so this has to be told from the arguments.
+    # Under xdist the controller collects nothing, so only the arguments can tell.
     for argument in config.args:
         target = argument.partition("::")[0]
         if config.option.pyargs and f"{target}.".startswith("opcert.conformance."):
             return True
         if (config.invocation_params.dir / target).resolve() in (
-            SUITE,
-            SUITE / "suite.py",
-            SUITE.parent,
+            _SUITE,
+            _SUITE / "suite.py",
+            _SUITE.parent,
         ):
             return True
     return False

@@ -9,9 +9,9 @@ _PAUSE_PER_SECOND_SPENT = 50  # so that writing takes a fiftieth of the time at 
 
 
 class Checkpoints:
-    """Writes in the background, because the next result may be a long hang away."""
+    """Writes in the background, because a hang may delay the next result for a long time."""
 
-    def __init__(self, write: Callable[[], None]) -> None:
+    def __init__(self, write: Callable[[], object]) -> None:
         self._write = write
         self._stale, self._stopped = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._keep_writing, daemon=True)

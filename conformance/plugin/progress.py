@@ -1,4 +1,4 @@
-"""The progress of `opcert run`, in place of pytest's dots: a bar on a terminal, or plain lines."""
+"""Showing progress in place of pytest's dots: a bar on a terminal, and plain lines elsewhere."""
 
 import os
 import sys
@@ -15,10 +15,12 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from opcert.conformance.plugin.worker import unpack
+from opcert.conformance.engine.message import ResultMessage
+from opcert.conformance.planning.plan import Plan
+from opcert.conformance.planning.sweep import SweepPlan
+from opcert.conformance.suite import id_of_test
 from opcert.reports.records import Result, Status
 from opcert.reports.text import summary
-from opcert.reports.verdicts import SEVERITY
 from opcert.specs.errors import printable
 
 #: Well within the few minutes of silence after which CI services give a job up.
@@ -27,17 +29,19 @@ _MOST_RUNNING = 6
 
 
 class Progress:
-    """A pytest plugin. With `undisturbed` it prints only between tests, as a debugger needs."""
+    """A pytest plugin. Under --in-process it prints only between tests, as a debugger needs."""
 
-    def __init__(self, undisturbed: bool = False) -> None:
-        self._undisturbed = undisturbed
+    def __init__(self, plan: Plan) -> None:
+        self._in_process, self._is_sweep = plan.settings.in_process, isinstance(plan, SweepPlan)
+        #: Each step of a sweep repeats its failures, which are shown once.
+        self._shown: set[str] = set()
         # Our own copy, made before pytest captures standard output to run a test.
         self._file = os.fdopen(
             os.dup(1), "w", 1, encoding=sys.stdout.encoding, errors="backslashreplace"
         )
         self._console = Console(file=self._file, force_terminal=self._file.isatty())
         self._live: Live | None = None
-        self._heart = threading.Thread(target=self._beat, daemon=True)
+        self._heartbeat = threading.Thread(target=self._beat, daemon=True)
         self._over = threading.Event()
         self._total: int | None = None
         self._began = time.monotonic()
@@ -54,7 +58,7 @@ class Progress:
 
     def _start(self, total: int) -> None:
         first, self._total = self._total is None, total
-        if not first or self._undisturbed:
+        if not first or self._in_process:
             return
         sys.stdout.flush()
         if self._console.is_terminal and not self._console.is_dumb_terminal:
@@ -67,7 +71,7 @@ class Progress:
             )
             self._live.start()
         else:
-            self._heart.start()
+            self._heartbeat.start()
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._running[nodeid] = time.monotonic()
@@ -75,16 +79,19 @@ class Progress:
     @pytest.hookimpl(tryfirst=True)  # before the controller takes the result off the report
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if packed := vars(report).get("opcert"):
-            result = unpack(packed).result
+            result = ResultMessage.unpack(packed).result
             self._counts[result.status] += 1
             for line in _failure_lines(result):
-                self._say(line, "red")
+                if not self._is_sweep or line not in self._shown:
+                    self._shown.add(line)
+                    self._say(line, "red")
         elif report.failed:
             self._counts[Status.NOT_RUN] += 1
-            self._say(f"NOT RUN {_name(report.nodeid)}", "red")
-        else:
-            return
-        self._running.pop(report.nodeid, None)
+            self._say(f"NOT RUN {id_of_test(report.nodeid)}", "red")
+            self.pytest_runtest_logfinish(report.nodeid)  # a dead worker never says so itself
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        self._running.pop(nodeid, None)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self) -> tuple[str, str, str]:
@@ -94,7 +101,7 @@ class Progress:
     def pytest_sessionfinish(self) -> None:
         self._stop()
         if self._total:
-            self._say(self._tally())
+            self._say(self._counts_line())
 
     def pytest_unconfigure(self) -> None:
         self._stop()
@@ -102,8 +109,8 @@ class Progress:
 
     def _stop(self) -> None:
         self._over.set()
-        if self._heart.is_alive():
-            self._heart.join()
+        if self._heartbeat.is_alive():
+            self._heartbeat.join()
         if self._live:
             self._live.stop()
             self._live = None
@@ -118,17 +125,19 @@ class Progress:
     def _beat(self) -> None:
         while not self._over.wait(HEARTBEAT_SECONDS):
             running = ", ".join(self._running_lines())
-            self._file.write(f"{self._tally()}{running and '; running '}{running}\n")
+            self._file.write(f"{self._counts_line()}{running and '; running '}{running}\n")
 
-    def _tally(self) -> str:
+    def _counts_line(self) -> str:
         counts = self._counts.copy()
-        told = ", ".join(f"{counts[status]} {status}" for status in SEVERITY if counts[status])
+        told = summary.counts_text(counts)
         elapsed = timedelta(seconds=round(time.monotonic() - self._began))
+        if self._is_sweep:
+            return f"{counts.total() / (self._total or 1):.0%} swept in {elapsed}"
         return f"{counts.total()}/{self._total} tests in {elapsed}{told and ': '}{told}"
 
     def _running_lines(self) -> list[str]:
         running, now = list(self._running.copy().items()), time.monotonic()
-        lines = [f"{_name(id)} ({now - began:.0f} s)" for id, began in running[:_MOST_RUNNING]]
+        lines = [f"{id_of_test(id)} ({now - began:.0f} s)" for id, began in running[:_MOST_RUNNING]]
         return lines + [f"and {len(running) - len(lines)} more"] * (len(running) > len(lines))
 
     def _display(self) -> Group:
@@ -138,13 +147,9 @@ class Progress:
             self._total, counts.total(), 24, complete_style=colour, finished_style=colour
         )
         top = Table.grid(padding=(0, 1))
-        top.add_row(bar, Text(self._tally()))
+        top.add_row(bar, Text(self._counts_line()))
         running = (Text(f"  {line}", "dim", no_wrap=True) for line in self._running_lines())
         return Group(top, *running)
-
-
-def _name(nodeid: str) -> str:
-    return nodeid.rpartition("::")[2].partition("@")[0]
 
 
 def _failure_lines(result: Result) -> Iterator[str]:

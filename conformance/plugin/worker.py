@@ -1,90 +1,99 @@
 """The pytest hooks of a process that runs tests: an xdist worker, or the only process."""
 
-import base64
-import json
 import pickle
 from collections.abc import Generator
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 import pytest
-from pydantic import TypeAdapter
 
-from opcert.conformance.certifier import Certifier, Delivery
-from opcert.conformance.planning.plan import Job
-from opcert.conformance.plugin import SUITE
-from opcert.conformance.suite import Conformance, SuiteFolder
+from opcert.backends.session.base import Session
+from opcert.conformance.engine.message import ResultMessage
+from opcert.conformance.engine.run_test import run_test
+from opcert.conformance.engine.sweep import CHUNKS_PER_STEP, run_sweep
+from opcert.conformance.planning.plan import Plan, Test
+from opcert.conformance.planning.sessions import start_session
+from opcert.conformance.planning.sweep import SweepPlan
+from opcert.conformance.suite import FOLDER, Conformance, SuiteFolder
 from opcert.reference.registry import load_operators
 
 
 class Worker:
-    def __init__(self, job: Job, device: str | None) -> None:
-        self.job, self.certifier = job, Certifier(job, device)
+    def __init__(self, plan: Plan, device: str | None) -> None:
+        self.plan, self.device = plan, device
+        #: By backend name, and under None for --against. Each stays open from test to test.
+        self._sessions: dict[str | None, Session] = {}
 
     @classmethod
-    def remote(cls, parcel: tuple[bytes, str | None]) -> "Worker":
-        # From the controller, which runs any code it likes in this process in any case.
-        job: Job = pickle.loads(parcel[0])
-        if not job.folder.is_dir():  # another machine, on which paths count from our own folder
-            job.folder = Path.cwd()
-        for path in job.settings.operators:
-            load_operators(job.folder / path)
-        return cls(job, parcel[1])
+    def remote(cls, sent: tuple[bytes, str | None]) -> "Worker":
+        # Unpickling is safe here: the controller can run any code in this process in any case.
+        plan: Plan = pickle.loads(sent[0])
+        if not plan.folder.is_dir():  # another machine, so paths are relative to our own folder
+            plan.folder = Path.cwd()
+        for path in plan.settings.operators:
+            load_operators(plan.folder / path)
+        return cls(plan, sent[1])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collect_directory(
         self, path: Path, parent: pytest.Collector
     ) -> pytest.Collector | None:
-        if path.resolve() != SUITE:
+        if path.resolve() != FOLDER:
             return None
-        return SuiteFolder.from_parent(parent, path=path, make=self._items)
+        return SuiteFolder.from_parent(parent, path=path, make_items=self._items)
 
     def pytest_ignore_collect(self, collection_path: Path, config: pytest.Config) -> bool | None:
         # pytest takes an existing path after --opcert-out, say, for a test path while it looks
         # for its settings. In opcert's checkout it would then miss `testpaths`, and collect all.
         unnamed = config.args_source is pytest.Config.ArgsSource.INVOCATION_DIR
-        return True if unnamed and not collection_path.resolve().is_relative_to(SUITE) else None
-
-    def _items(self, parent: pytest.Collector) -> list[pytest.Item]:
-        items: list[pytest.Item] = []
-        for test in self.job.tests:
-            if not test.subject.untestable:
-                item = Conformance.from_parent(parent, name=test.id)
-                item.test, item.certify = test, self.certifier.certify
-                item.out, item.require_all = (
-                    str(self.job.settings.out),
-                    self.job.settings.require_all,
-                )
-                items.append(item)
-        return items
+        return True if unnamed and not collection_path.resolve().is_relative_to(FOLDER) else None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if isinstance(item, Conformance) and item.delivery:
-            # One string: xdist aborts on anything that it cannot serialise.
-            vars(report)["opcert"], item.delivery = pack(item.delivery), None
+        if isinstance(item, Conformance):
+            item.attach_result(report)
         return report
 
     def pytest_unconfigure(self) -> None:
-        self.certifier.close()
+        while self._sessions:
+            self._sessions.popitem()[1].close()
 
+    def _items(self, parent: pytest.Collector) -> list[pytest.Item]:
+        plan = self.plan
+        item = partial(Conformance.from_parent, parent, plan=plan)
+        tests = [test for test in plan.tests if not test.untestable]
+        if not isinstance(plan, SweepPlan):
+            return [item(name=test.id, run=partial(self._run_test, test)) for test in tests]
+        items: list[pytest.Item] = []
+        for test in tests:
+            for part, chunks in enumerate(plan.parts(test)):
+                next_step = partial(
+                    next, run_sweep(test, plan, part, self._session(test.backend)), None
+                )
+                for start in range(0, len(chunks), CHUNKS_PER_STEP):
+                    items.append(item(name=f"{test.id}[{part}-{start}]", run=next_step))
+                    # The steps of a part share its state, so one worker must run them all.
+                    items[-1].add_marker(pytest.mark.xdist_group(f"{test.position}-{part}"))
+        return items
 
-@cache
-def _adapter() -> TypeAdapter[Delivery]:
-    return TypeAdapter(Delivery)
+    def _run_test(self, test: Test) -> ResultMessage:
+        return run_test(test, self.plan, self._session(test.backend), self._against())
 
+    def _session(self, name: str) -> Session:
+        plan = self.plan
+        if name not in self._sessions:
+            backend = plan.backends[name], name, self.device
+            self._sessions[name] = start_session(plan.settings, plan.folder, *backend)
+        return self._sessions[name]
 
-def pack(delivery: Delivery) -> str:
-    examples = {name: base64.b64encode(data).decode() for name, data in delivery.examples.items()}
-    rest = _adapter().dump_python(replace(delivery, examples={}), mode="json")
-    return json.dumps([rest, examples])
-
-
-def unpack(text: str) -> Delivery:
-    rest, examples = json.loads(text)
-    decoded = {name: base64.b64decode(data) for name, data in examples.items()}
-    return replace(_adapter().validate_python(rest), examples=decoded)
+    def _against(self) -> Session | None:
+        plan, target = self.plan, self.plan.settings.against
+        if target and plan.against and None not in self._sessions:
+            # --device and --option are only for the backends under test.
+            settings = replace(plan.settings, option={})
+            self._sessions[None] = start_session(settings, plan.folder, target, plan.against)
+        return self._sessions.get(None)

@@ -1,4 +1,4 @@
-"""A waiver's condition on the case."""
+"""A waiver's `when` condition, which limits it to some cases."""
 
 from enum import StrEnum
 from math import prod
@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from opcert.conformance.settings.scope import Many, one_of
+from opcert.conformance.settings.values import Many, one_of
 from opcert.specs.call import Case
 from opcert.specs.documents import Table
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float, rounded, subnormal
@@ -54,7 +54,7 @@ class Match(Table):
 _Match = Annotated[Match, BeforeValidator(lambda v: v if isinstance(v, dict) else {"in": v})]
 
 
-class Hard(StrEnum):
+class SpecialValue(StrEnum):
     NAN = "nan"
     INF = "inf"
     SUBNORMAL = "subnormal"
@@ -63,11 +63,11 @@ class Hard(StrEnum):
     def marks(self, array: Array) -> Array:
         with np.errstate(all="ignore"):
             match self:
-                case Hard.NAN:
+                case SpecialValue.NAN:
                     return np.asarray(np.isnan(array))
-                case Hard.INF:
+                case SpecialValue.INF:
                     return np.asarray(np.isinf(array))
-                case Hard.SUBNORMAL:
+                case SpecialValue.SUBNORMAL:
                     return subnormal(array)
             return np.asarray((array == 0) & np.signbit(array))
 
@@ -84,7 +84,7 @@ class Condition(Table):
     #: Inputs of one element, by their names in the spec.
     inputs: dict[str, _Match] = Field(default_factory=dict)
     #: Some input holds one of these.
-    contains: Many[Annotated[Hard, one_of(Hard)]] = ()
+    contains: Many[Annotated[SpecialValue, one_of(SpecialValue)]] = ()
 
     @model_validator(mode="after")
     def _narrows(self) -> Self:
@@ -103,15 +103,15 @@ class Condition(Table):
             and self.strided in (None, case.strided)
             and all(name in attrs and match(attrs[name]) for name, match in self.attrs.items())
             and all(_has_scalar(case, name, match) for name, match in self.inputs.items())
-            and (not self.contains or any(self._hard(array).any() for array in case.arrays))
+            and (not self.contains or any(self._special(array).any() for array in case.arrays))
         )
 
-    def cleansed(self, array: Array) -> Array:
-        """With 1 in place of the values that `contains` names."""
-        return np.where(self._hard(array), np.ones_like(array), array)
+    def without_special_values(self, array: Array) -> Array:
+        """The array with 1 in place of the values that `contains` names."""
+        return np.where(self._special(array), np.ones_like(array), array)
 
-    def _hard(self, array: Array) -> Array:
-        marks = [hard.marks(array) for hard in self.contains if is_float(array.dtype)]
+    def _special(self, array: Array) -> Array:
+        marks = [value.marks(array) for value in self.contains if is_float(array.dtype)]
         return np.asarray(np.logical_or.reduce(marks) if marks else False)
 
     def text(self) -> str:
@@ -127,9 +127,7 @@ class Condition(Table):
 
 def _has_scalar(case: Case, name: str, match: Match) -> bool:
     """Whether the input of this name has one element, which matches."""
-    slots = zip(case.call.entry.inputs, case.counts, strict=True)
-    specs = [tensor for tensor, count in slots for _ in range(count)]
     return any(
         spec and spec.name == name and x is not None and x.size == 1 and match(x.item(), x.dtype)
-        for spec, x in zip(specs, case.call.inputs, strict=True)
+        for (_, spec, _), x in zip(case.slots, case.call.inputs, strict=True)
     )

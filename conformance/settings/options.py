@@ -1,63 +1,139 @@
-"""The options of a run. `opcert run --level`, `pytest --opcert-level` and `level =` are one."""
+"""The settings of a run. Each is at once `--NAME`, pytest's `--opcert-NAME`, and a TOML key.
 
-from enum import Enum, auto
-from typing import NamedTuple
+pytest reads this table in every project that has opcert installed, so the types of the values are
+imported only when loading.py checks them.
+"""
 
+# ruff: noqa: RUF009 (_one, _flag and _many give dataclass fields, not default values)
 
-class Takes(Enum):
-    NOTHING = auto()
-    ONE = auto()
-    MANY = auto()
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from opcert.conformance.settings.overrides import Override
+    from opcert.conformance.settings.values import (
+        DTypeName,
+        ElementCount,
+        KeyValues,
+        LevelName,
+        Many,
+        Positive,
+        ProfileName,
+        Seconds,
+        Shard,
+        UserPath,
+    )
 
 
 class Option(NamedTuple):
-    takes: Takes
+    default: Any
+    #: The name of its value in the help. None for a flag, which takes no value.
     metavar: str | None
     help: str
 
-
-def _flag(help: str) -> Option:
-    return Option(Takes.NOTHING, None, help)
-
-
-def _one(metavar: str, help: str) -> Option:
-    return Option(Takes.ONE, metavar, help)
+    @property
+    def repeats(self) -> bool:
+        return isinstance(self.default, tuple | dict)
 
 
-def _many(metavar: str, help: str) -> Option:
-    return Option(Takes.MANY, metavar, f"{help} May be repeated.")
+def _one(metavar: str | None, help: str, default: Any = None) -> Any:
+    return field(metadata={"option": Option(default, metavar, help)})
 
 
-OPTIONS = {
-    "backend": _many(
+def _flag(help: str) -> Any:
+    return _one(None, help, False)
+
+
+def _many(metavar: str, help: str, default: Any = ()) -> Any:
+    return _one(metavar, f"{help} May be repeated.", default)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Make one with `load_settings` or `checked_settings`, which fill in the defaults."""
+
+    backend: Many[str] = _many(
         "B",
-        "A built-in or entry-point name, package.module:Class, file.py:Class or a shared library.",
-    ),
-    "specs": _many("PATH", "A spec file, or a folder of them. Default: the five bundled specs."),
-    "catalogue": _flag("Test the default entries of every built-in operator."),
-    "operators": _many("FILE", "A Python file that declares operators of your own."),
-    "op": _many("NAME", "Only this operator."),
-    "dtype": _many("NAME", "Only the tests whose main input has this dtype."),
-    "chip": _many("NAME", "Only the specs in this chip's folder."),
-    "level": _one("LEVEL", "smoke, standard (the default) or thorough."),
-    "profile": _one("P", "standard (the default), relaxed, torch, cann or cann-mere."),
-    "seed": _one("N", "Picks the cases. Default: 0."),
-    "max_elements": _one("N", "Make the largest tensors just larger than this, such as 2^31."),
-    "waivers": _many("FILE", "A TOML file of waivers."),
-    "no_waivers": _flag("Apply no waiver, built-in or yours."),
-    "require_all": _flag("Exit 1 for partial, unsupported and no_reference too, unless waived."),
-    "against": _one("B", "Also run each case on this backend, and compare the two."),
-    "examples": _many("DIR", "Stored examples to run first, beside those in the output folder."),
-    "out": _one("DIR", "Where reports and examples go. Default: opcert-results."),
-    "shard": _one("I/N", "Run the I-th of N parts, counting from 1."),
-    "device": _many("NAME", "Passed to the backend. Workers are spread over the devices."),
-    "workers_per_device": _one("N", "The most workers on one device. Default: 1 off the CPU."),
-    "option": _many("KEY=VALUE", "Passed to the backend."),
-    "timeout": _one("SECONDS", "A longer call is a hang. Default: 60."),
-    "compile_timeout": _one("SECONDS", "To start or compile. Default: 10 timeouts, at least 60."),
-    "in_process": _flag("Run the backend in opcert's own process, for a debugger."),
-    "config": _one("FILE", "Read settings from this TOML file, not from pyproject.toml."),
-}
+        "The backend to test: file.py:Class, package.module:Class, a shared library, or the name "
+        "of a built-in backend or an entry point. Default: numpy, torch and numba.",
+    )
+    specs: Many[UserPath] = _many(
+        "PATH", "A spec file, or a folder of them. Default: the five bundled specs."
+    )
+    catalogue: bool = _flag("Test every built-in operator, with no need for spec files.")
+    operators: Many[UserPath] = _many("FILE", "A Python file that declares operators of your own.")
+    op: Many[str] = _many("NAME", "Test only this operator.")
+    dtype: Many[DTypeName] = _many("NAME", "Run only the tests whose main input has this dtype.")
+    chip: Many[str] = _many("NAME", "Load only the spec files in this chip's folder.")
+    level: LevelName = _one(
+        "LEVEL", "How many cases to run: smoke, standard (the default) or thorough.", "standard"
+    )
+    profile: ProfileName = _one(
+        "P",
+        "How accurate a kernel must be: standard (the default), relaxed, torch, cann or cann-mere.",
+        "standard",
+    )
+    seed: int = _one("N", "The seed from which cases are generated. Default: 0.", 0)
+    max_elements: ElementCount | None = _one(
+        "N", "Give the largest tensors just over this many elements, such as 2^31."
+    )
+    waivers: Many[UserPath] = _many("FILE", "A TOML file of known faults that do not fail the run.")
+    no_waivers: bool = _flag("Ignore all waivers, both built-in ones and yours.")
+    require_all: bool = _flag(
+        "Also exit 1 if a result is partial, unsupported or no_reference, unless it is waived."
+    )
+    against: str | None = _one("B", "Also run each case on this backend, and compare the two.")
+    examples: Many[UserPath] = _many(
+        "DIR", "Stored examples to run first, in addition to those in the output folder."
+    )
+    out: UserPath = _one(
+        "DIR", "Where reports and examples go. Default: opcert-results.", Path("opcert-results")
+    )
+    shard: Shard | None = _one("I/N", "Split the tests into N parts and run part I, from 1 to N.")
+    device: Many[str] = _many("NAME", "Passed to the backend. Workers are spread over the devices.")
+    workers_per_device: Positive | None = _one(
+        "N", "The most workers on one device. Default: no limit on the CPU, and 1 elsewhere."
+    )
+    option: KeyValues = _many("KEY=VALUE", "Passed to the backend's open().", {})
+    timeout: Seconds = _one("SECONDS", "A call that takes longer is a hang. Default: 60.", 60)
+    compile_timeout: Seconds | None = _one(
+        "SECONDS",
+        "The time limit for starting the backend or compiling. Default: 10 times --timeout, and "
+        "at least 60.",
+    )
+    in_process: bool = _flag("Run the backend in opcert's own process, for a debugger.")
+    config: UserPath | None = _one("FILE", "Read settings from this TOML file, not pyproject.toml.")
+    #: Only a settings file can give these.
+    override: Many[Override] = ()
+
+    def workers(self, asked: int) -> int:
+        """How many to start: at least one for each device, and at most as many as it may have."""
+        devices = self.device or ("cpu",)
+        on_cpu = all(device.partition(":")[0] == "cpu" for device in devices)
+        each = self.workers_per_device or (None if on_cpu else 1)
+        count = max(asked, len(devices))
+        return min(count, each * len(devices)) if each else count
+
+    def arguments(self, *names: str) -> list[str]:
+        """The flags that give these settings, or all of them, where they are not the default."""
+        words = []
+        for name in names or OPTIONS:
+            value = getattr(self, name)
+            if value == OPTIONS[name].default:
+                continue
+            if name == "shard":
+                value = "/".join(map(str, value))
+            elif name == "option":
+                value = tuple(f"{key}={text}" for key, text in value.items())
+            for item in value if isinstance(value, tuple) else [value]:
+                words.append(flag_of(name) if item is True else f"{flag_of(name)}={item}")
+        return words
+
+
+OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Settings) if f.metadata}
 
 
 def flag_of(name: str, prefix: str = "") -> str:

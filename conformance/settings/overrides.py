@@ -1,10 +1,11 @@
-"""A vendor's own accuracy for some operators and dtypes."""
+"""Overrides, which hold some tests to another profile or to a tolerance of the user's own."""
 
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from opcert.conformance.settings.scope import ProfileName, Scope
+from opcert.conformance.settings.scope import Scope
+from opcert.conformance.settings.values import ProfileName
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.acceptance.rules import Tolerance
 

@@ -1,38 +1,10 @@
-"""The part that waivers and overrides share: which tests they apply to."""
+"""Which tests a waiver or an override applies to."""
 
-from collections.abc import Collection, Iterable
-from typing import Annotated, Any, TypeVar
+from collections.abc import Collection
 
-from pydantic import AfterValidator, BeforeValidator, ValidationInfo
-
-from opcert.reference.acceptance.profiles import Profile
+from opcert.conformance.settings.values import DTypeName, Many
 from opcert.specs.documents import Table
-from opcert.specs.dtypes import checked_name
 from opcert.specs.errors import InputError, unknown
-
-T = TypeVar("T")
-
-#: One value, or a list of them.
-Many = Annotated[
-    tuple[T, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
-]
-DTypeName = Annotated[str, AfterValidator(checked_name)]
-
-
-def one_of(choices: Iterable[str]) -> BeforeValidator:
-    """Takes these words in any case, and suggests one of them for any other."""
-    words = [str(choice) for choice in choices]
-
-    def check(value: Any, info: ValidationInfo) -> Any:
-        word = str(value).strip().lower()
-        if word not in words:
-            raise ValueError(unknown(info.field_name or "value", str(value), words))
-        return word
-
-    return BeforeValidator(check)
-
-
-ProfileName = Annotated[Profile, one_of(Profile)]
 
 
 class Scope(Table):

@@ -1,15 +1,16 @@
 """Waivers: known faults, each with its reason, that do not fail a run."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, TypeAdapter, model_validator
 
 from opcert.conformance.settings.conditions import Condition
-from opcert.conformance.settings.scope import Many, ProfileName, Scope, one_of
+from opcert.conformance.settings.scope import Scope
+from opcert.conformance.settings.values import Many, ProfileName, one_of
 from opcert.reference.registry import operators
-from opcert.reports.records import FailureKind, Status, WaiverRecord
+from opcert.reports.records import FailureKind, Status
 from opcert.reports.verdicts import GAPS
 from opcert.specs.documents import Table, read_toml, validated
 from opcert.specs.entry import Entry
@@ -37,7 +38,9 @@ class Waiver(Scope):
         if self.profile and set(self.kind) != {FailureKind.VALUE}:
             raise ValueError('`profile` goes only with kind = "value"')
         if self.when and set(self.kind) & set(GAPS):
-            raise ValueError("`when` goes only with kinds of failure; a gap has no failing case")
+            raise ValueError(
+                "`when` goes only with kinds of failure, not with a status such as unsupported"
+            )
         return self
 
     def on(self, device: str) -> bool:
@@ -57,12 +60,8 @@ class Waiver(Scope):
         return " ".join(str(part) for part in parts if part)
 
 
-class Named(NamedTuple):
-    id: str
-    waiver: Waiver
-
-    def record(self) -> WaiverRecord:
-        return WaiverRecord(self.id, self.waiver.text(), self.waiver.reason)
+#: By id: the name of a waiver's file and its position there, such as "waivers.toml[0]".
+Waivers = Mapping[str, Waiver]
 
 
 class _File(Table):
@@ -72,8 +71,8 @@ class _File(Table):
 
 def read_waivers(
     path: Path, label: str, ops: Collection[str], entries: Collection[Entry] = ()
-) -> list[Named]:
-    """`ops` are the operator names that are not misspellings, and `entries` name the inputs."""
+) -> dict[str, Waiver]:
+    """Operator names are checked against `ops`, and input names against `entries`."""
     document = read_toml(path)
     version = document.get("format_version", document.get("format-version"))
     if isinstance(version, int) and version > FORMAT_VERSION:
@@ -83,7 +82,7 @@ def read_waivers(
         waiver.check_ops(ops, f"{path}: waiver[{i}].op")
         if misspelt := next(_misspellings(waiver, entries), None):
             raise InputError(f"{path}: waiver[{i}].when: {misspelt}")
-    return [Named(f"{label}[{i}]", waiver) for i, waiver in enumerate(waivers)]
+    return {f"{label}[{i}]": waiver for i, waiver in enumerate(waivers)}
 
 
 def _misspellings(waiver: Waiver, entries: Collection[Entry]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opcert.reference.acceptance.rules import Rule
-from opcert.reference.arithmetic.real import Interval, Real, Selection
+from opcert.reference.arithmetic.real import Interval, Real, Subset
 from opcert.specs.dtypes import Array, DType, Kind, Shape, bits, kind_of, limits, rounded, spacing
 
 _CHUNK = 1 << 14  # elements whose bounds are computed together; the temporaries stay in cache
@@ -59,7 +59,7 @@ class Expected(ABC):
 
 
 class Exact(Expected):
-    """These very bits, except that any NaN stands for any other, and any true byte for true."""
+    """Exactly these bits, except that any NaN matches any other, and any non-zero byte is true."""
 
     def __init__(self, values: Any, open: Any = None) -> None:
         self._values = np.asarray(values)
@@ -76,7 +76,7 @@ class Exact(Expected):
             return Comparison(*self._judged((bits(got) != 0) != self.values))
         wrong, open = self._judged(bits(got) != bits(self.values))
         if wrong.size and kind is not Kind.INTEGER:
-            select = Selection(self.shape, wrong)
+            select = Subset(self.shape, wrong)
             a, b = select(got), select(self.values)
             parts = [(a.real, b.real), (a.imag, b.imag)] if kind is Kind.COMPLEX else [(a, b)]
             with np.errstate(all="ignore"):
@@ -111,7 +111,7 @@ class Bounded(Expected):
     def values(self) -> Array:
         return rounded(self.real.value, self.dtype)
 
-    def intervals(self, select: Selection) -> list[Interval]:
+    def intervals(self, select: Subset) -> list[Interval]:
         """The accepted intervals. Their ends are values of the dtype, held as wide floats."""
         ends = [self.real.precision.outward(*pair) for pair in self.real.intervals(select)]
         intervals = [(self._stored(lo), self._stored(hi)) for lo, hi in ends]
@@ -144,7 +144,7 @@ class Bounded(Expected):
         golden = self.values.reshape(-1)[flat].astype(wide)
         off = (seen != golden) & ~(np.isnan(seen) & np.isnan(golden))
         flat, seen = flat[off], seen[off]
-        select = Selection(self.shape, flat)
+        select = Subset(self.shape, flat)
         exact = select(self.real.value)
         inside, reach = np.zeros(flat.size, bool), np.zeros(flat.size, wide)
         for lo, hi in self.intervals(select):
@@ -160,20 +160,20 @@ class Bounded(Expected):
 
     def accepted(self, flat: int) -> list[tuple[Any, Any]]:
         with np.errstate(all="ignore"):
-            intervals = self.intervals(Selection(self.shape, np.array([flat])))
+            intervals = self.intervals(Subset(self.shape, np.array([flat])))
             ends = [np.append(lo, hi).astype(self.dtype) for lo, hi in intervals]
         return [(lo, hi) for lo, hi in {pair.tobytes(): pair for pair in ends}.values()]
 
 
 class Tolerated(Bounded):
-    """A float result that meets a rule. With `excuses`, its derived bounds are accepted too."""
+    """A float result that meets a rule. With `excuses`, the derived bounds are accepted too."""
 
     def __init__(self, real: Real, dtype: DType, flushes: bool, rule: Rule, excuses: bool) -> None:
         super().__init__(real, dtype, flushes)
         self.rule, self.excuses = rule, excuses
         self._derived = Bounded(real, dtype, flushes)
 
-    def intervals(self, select: Selection) -> list[Interval]:
+    def intervals(self, select: Subset) -> list[Interval]:
         golden = select(self.values).astype(self.real.precision.exact)
         limit = np.where(np.isfinite(golden), self.rule.limit(golden, self.dtype), 0)
         lo, hi = self._inward(golden - limit, golden), self._inward(golden + limit, golden)
@@ -192,7 +192,7 @@ class Tolerated(Bounded):
         each = super().compare(got, outputs)
         if not each.inexact.size:
             return each
-        select = Selection(self.shape, each.inexact)
+        select = Subset(self.shape, each.inexact)
         counted = np.ones(each.inexact.size, bool)
         if self.excuses:
             counted = np.isin(each.inexact, self._derived.compare(got, outputs).wrong)
@@ -200,9 +200,9 @@ class Tolerated(Bounded):
             golden = select(self.values).astype(float)
             error = np.nan_to_num(np.abs(select(got).astype(float) - golden), nan=np.inf)
             judged = got.size - each.open
-            crowd = self.rule.crowd(error[counted], golden[counted], judged)
+            too_many = self.rule.too_many(error[counted], golden[counted], judged)
             breaks = ~(error <= self.rule.limit(golden, self.dtype))
-            breaks |= self.rule.crowd(error, golden, judged)
-        wrong = np.union1d(each.wrong, each.inexact[counted][crowd])
+            breaks |= self.rule.too_many(error, golden, judged)
+        wrong = np.union1d(each.wrong, each.inexact[counted][too_many])
         excused = int(np.count_nonzero(breaks & ~counted))
         return Comparison(wrong, each.open, each.inexact, each.ulps, each.shares, excused)

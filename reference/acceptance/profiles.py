@@ -37,8 +37,8 @@ _PUBLISHED: dict[Profile, dict[str, Rule]] = {
     },
 }
 
-# A published rule yields only to rounding that no float32 kernel can avoid (see docs/accuracy.md),
-# not to a function's generous budget. Every such rule allows more than 10 ULP of float32.
+# An element may break a published rule only through rounding that no float32 kernel can avoid (see
+# docs/accuracy.md), so budgets are cut. Every such rule allows more than 10 ULP of float32.
 _BUDGET_UNDER_A_RULE = 3
 
 

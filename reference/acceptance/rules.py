@@ -13,8 +13,8 @@ class Rule(ABC):
     def limit(self, golden: Array, dtype: DType) -> Array:
         """The error that no element may pass."""
 
-    def crowd(self, error: Array, golden: Array, judged: int) -> Array:
-        """The elements to blame if errors, each within its limit, are too many for one tensor.
+    def too_many(self, error: Array, golden: Array, judged: int) -> Array:
+        """The elements to reject if each error is within its limit, but together they are not.
 
         The arrays hold only the elements that are off, out of `judged` in all.
         """
@@ -46,7 +46,7 @@ class MeanRelative(Rule):
     def limit(self, golden: Array, dtype: DType) -> Array:
         return np.asarray(np.nextafter(10 * self.threshold * (np.abs(golden) + 1e-7), 0))
 
-    def crowd(self, error: Array, golden: Array, judged: int) -> Array:
+    def too_many(self, error: Array, golden: Array, judged: int) -> Array:
         relative = error / (np.abs(golden) + 1e-7)
         return np.asarray(
             (relative >= self.threshold) & (relative.sum() >= self.threshold * judged)
@@ -66,6 +66,6 @@ class Mixed(Rule):
     def limit(self, golden: Array, dtype: DType) -> Array:
         return np.asarray(np.maximum(self.floor, 32 * spacing(golden, dtype)))
 
-    def crowd(self, error: Array, golden: Array, judged: int) -> Array:
+    def too_many(self, error: Array, golden: Array, judged: int) -> Array:
         outside = error > self.threshold * (1 + np.abs(golden))
         return np.asarray(outside & (100 * int(outside.sum()) > judged))

@@ -1,4 +1,4 @@
-"""Arrays of real numbers that know how far a right kernel may stray from them.
+"""Arrays of real numbers that know how far a right kernel's results may be from them.
 
 A `Real` holds the exact result, computed at once, and a way to compute the accepted intervals,
 which runs only for the elements where a kernel's output is not the correctly rounded result.
@@ -17,7 +17,7 @@ from opcert.specs.dtypes import Array, Shape
 Interval = tuple[Array, Array]
 
 
-class Selection:
+class Subset:
     """Some elements of a result, by flat index. Calling it gathers them from an operand."""
 
     def __init__(self, shape: Shape, flat: Array) -> None:
@@ -38,7 +38,7 @@ class Selection:
 
 
 #: Gives, for the selected elements, intervals of which a right result lies in at least one.
-Bounds = Callable[[Selection], Sequence[Interval]]
+Bounds = Callable[[Subset], Sequence[Interval]]
 
 
 class Real:
@@ -63,13 +63,13 @@ class Real:
     def shape(self) -> Shape:
         return self.value.shape
 
-    def intervals(self, select: Selection) -> Sequence[Interval]:
+    def intervals(self, select: Subset) -> Sequence[Interval]:
         if self._bounds is None:
             value = select(self.value)
             return [(value, value)]
         return self._bounds(select)
 
-    def hull(self, select: Selection) -> Interval:
+    def hull(self, select: Subset) -> Interval:
         los, his = zip(*self.intervals(select), strict=True)
         return reduce(np.minimum, los), reduce(np.maximum, his)
 
@@ -80,7 +80,7 @@ class Real:
     def within(self, error: Callable[..., Any], *operands: Any) -> "Real":
         """Allow an absolute error of `error(*operands)` more, wherever the value is finite."""
 
-        def bounds(select: Selection) -> list[Interval]:
+        def bounds(select: Subset) -> list[Interval]:
             margin = error(*(select(_value(operand)) for operand in operands))
             margin = np.where(np.isfinite(select(self.value)), margin, 0)
             return [(lo - margin, hi + margin) for lo, hi in self.intervals(select)]
@@ -91,7 +91,7 @@ class Real:
         """Allow `ulps`, or `ulps(*operands)`, more ULP of the working precision at each end."""
         precision = self.precision
 
-        def bounds(select: Selection) -> list[Interval]:
+        def bounds(select: Subset) -> list[Interval]:
             count = ulps(*(select(_value(o)) for o in operands)) if callable(ulps) else ulps
             count = np.minimum(count, precision.budget)
             return [
@@ -107,7 +107,7 @@ class Real:
         If this value carries error itself, `function` must be monotonic across that error.
         """
 
-        def bounds(select: Selection) -> list[Interval]:
+        def bounds(select: Subset) -> list[Interval]:
             if self._bounds is None:
                 value = select(result)
                 return [(value, value)]
@@ -120,7 +120,7 @@ class Real:
     def clamp(self, low: float = -np.inf, high: float = np.inf) -> "Real":
         """State the result's range: error never carries a right kernel outside it."""
 
-        def bounds(select: Selection) -> list[Interval]:
+        def bounds(select: Subset) -> list[Interval]:
             return [(lo.clip(low, high), hi.clip(low, high)) for lo, hi in self.intervals(select)]
 
         return Real(self.value, self.precision, bounds, self.open)
@@ -133,7 +133,7 @@ class Real:
 
     def settled(self) -> tuple[Array, Array, Array]:
         """The low end, the high end and the open mask of every element, as an operand."""
-        select = Selection(self.shape, np.arange(self.value.size))
+        select = Subset(self.shape, np.arange(self.value.size))
         lo, hi = (np.broadcast_to(end, select.flat.shape) for end in self._operand(select))
         open = select.open if self.open is None else select.open | select(self.open)
         return lo.reshape(self.shape), hi.reshape(self.shape), open.reshape(self.shape)
@@ -144,14 +144,14 @@ class Real:
             return Real(self.value[key], self.precision, None, open)
         settled = cache(self.settled)
 
-        def bounds(select: Selection) -> list[Interval]:
+        def bounds(select: Subset) -> list[Interval]:
             lo, hi, late = (select(part[key]) for part in settled())
             select.open |= late
             return [(lo, hi)]
 
         return Real(self.value[key], self.precision, bounds, open)
 
-    def _operand(self, select: Selection) -> Interval:
+    def _operand(self, select: Subset) -> Interval:
         """The interval of this value as the next step may see it: rounded, or flushed."""
         lo, hi = self.hull(select)
         if self._bounds is None:
@@ -166,7 +166,7 @@ class Real:
     def _step(self, ufunc: np.ufunc, left: Any, right: Any) -> "Real":
         a, b = self._lift(left), self._lift(right)
 
-        def bounds(select: Selection) -> list[Interval]:
+        def bounds(select: Subset) -> list[Interval]:
             first, second = a._operand(select), b._operand(select)
             if ufunc is np.divide:
                 select.open |= (second[0] <= 0) & (second[1] >= 0) & (second[0] < second[1])
@@ -207,7 +207,7 @@ class Real:
         if self._bounds is None:
             return self.exactly(-self.value)
 
-        def bounds(select: Selection) -> list[Interval]:
+        def bounds(select: Subset) -> list[Interval]:
             return [(-hi, -lo) for lo, hi in self.intervals(select)]
 
         return Real(-self.value, self.precision, bounds, self.open)
@@ -216,7 +216,7 @@ class Real:
         if self._bounds is None:
             return self.exactly(np.abs(self.value))
 
-        def bounds(select: Selection) -> list[Interval]:
+        def bounds(select: Subset) -> list[Interval]:
             return [
                 (np.maximum(np.maximum(lo, -hi), 0), np.maximum(-lo, hi))
                 for lo, hi in self.intervals(select)
@@ -232,9 +232,9 @@ def where(mask: Any, chosen: Any, other: Any) -> Real:
     if not np.any(mask) and b.shape == np.broadcast_shapes(np.shape(mask), a.shape, b.shape):
         return b
 
-    def bounds(select: Selection) -> list[Interval]:
+    def bounds(select: Subset) -> list[Interval]:
         picked = select(mask)
-        left, right = Selection(select.shape, select.flat), Selection(select.shape, select.flat)
+        left, right = Subset(select.shape, select.flat), Subset(select.shape, select.flat)
         pairs = [(x, y) for x in a.intervals(left) for y in b.intervals(right)]
         select.open |= np.where(picked, left.open, right.open)
         return [(np.where(picked, x[0], y[0]), np.where(picked, x[1], y[1])) for x, y in pairs]
@@ -250,7 +250,7 @@ def either(first: Real, *others: Any) -> Real:
     """Accept whatever any of these accepts, but nothing between. The first is the exact result."""
     forms = [first, *map(first._lift, others)]
 
-    def bounds(select: Selection) -> list[Interval]:
+    def bounds(select: Subset) -> list[Interval]:
         return [interval for form in forms for interval in form.intervals(select)]
 
     return Real(first.value, first.precision, bounds, reduce(_union, (f.open for f in forms)))
@@ -267,7 +267,7 @@ def past_the_sum(a: Array, b: Array) -> Array:
     return np.where(abs(lost) > 0, np.nextafter(total, lost * np.inf), total)
 
 
-def _span(select: Selection, corners: list[Array]) -> Interval:
+def _span(select: Subset, corners: list[Array]) -> Interval:
     """The least interval that holds the corners. If only some are NaN, the element is open."""
     lo, hi = reduce(np.fmin, corners), reduce(np.fmax, corners)
     select.open |= np.isnan(reduce(np.minimum, corners)) & ~np.isnan(lo)

@@ -6,7 +6,7 @@ from functools import cache, reduce
 import numpy as np
 
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.arithmetic.real import Interval, Real, Selection
+from opcert.reference.arithmetic.real import Interval, Real, Subset
 from opcert.specs.dtypes import Array
 
 #: Combines, with a ufunc and from a starting value, the terms that go into each result.
@@ -153,7 +153,7 @@ def _also(value: float | Array, where: Array, usual: Interval) -> Interval:
 
 
 def _bounded(value: Array, precision: Precision, ends: Callable[[], list[Interval]]) -> Real:
-    def bounds(select: Selection) -> list[Interval]:
+    def bounds(select: Subset) -> list[Interval]:
         return [(select(low), select(high)) for low, high in ends()]
 
     return Real(value, precision, bounds)

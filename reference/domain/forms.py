@@ -1,4 +1,4 @@
-"""The words in which an operator states its domain: shapes, attributes and values."""
+"""The classes in which an operator states its domain: shapes, attributes and values."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,9 +17,9 @@ class Values(StrEnum):
 
     ORDINARY = "ordinary"  #: a few units either side of zero
     WHOLE = "whole"  #: small non-zero integers, on which most arithmetic is exact
-    MIXED = "mixed"  #: ordinary, with hard values of every other class strewn in
+    MIXED = "mixed"  #: ordinary, with some values of the other classes among them
     BITS = "bits"  #: random bit patterns
-    WIDE = "wide"  #: magnitudes spread over many binades
+    WIDE = "wide"  #: magnitudes spread over many powers of two
     HUGE = "huge"
     TINY = "tiny"
     SUBNORMAL = "subnormal"
@@ -34,15 +34,15 @@ class Values(StrEnum):
     MINUS_ONE = "minus one"
     NAN = "nan"
     INFINITY = "infinity"
-    NEAR_ONE = "near one"  #: what a comparison with a tolerance takes for 1
+    NEAR_ONE = "near one"  #: so near 1 that a comparison with a tolerance calls it 1
 
 
 class Draw(Protocol):
-    """The decisions that remain once a case's main shape is known.
+    """Answers the questions that a shape family has about a case, such as which axis to reduce.
 
-    Random, directed and shrunk cases all come from answering these differently. The simplest
-    answer is the first option, the number nearest zero, or the identity. A decision that is
-    named after an attribute which the entry fixes gives the entry's value.
+    opcert answers at random for a drawn case, in every way in turn for directed cases, and more
+    simply when it shrinks. The simplest answer is the first option, the number nearest zero, or
+    the identity. If a question has the name of an attribute that the entry fixes, that value wins.
     """
 
     #: Whether the backend takes empty tensors.
@@ -81,14 +81,14 @@ class Scalar(Data):
 
 @dataclass(frozen=True)
 class Index:
-    """An input whose values are part of the form: a permutation, a shape, axes."""
+    """An input whose values the family chooses itself, such as a permutation or a list of axes."""
 
     values: Any
 
 
 @dataclass(frozen=True)
 class Form:
-    """A case without its values. A dynamic input is a list of Data."""
+    """The shape of each input of a case, without its values. A dynamic input is a list of Data."""
 
     inputs: Sequence[Data | Index | list[Data]]
     #: The attributes that depend on the shapes, such as an axis.
@@ -97,7 +97,7 @@ class Form:
 
 @dataclass(frozen=True)
 class Shapes:
-    """A family of forms: `form` turns any main shape of these ranks into a valid case."""
+    """A shape family. opcert picks a main shape, and `form` derives the inputs' shapes from it."""
 
     form: Callable[[Shape, Draw], Form]
     ranks: tuple[int, int] = (0, MAX_RANK)

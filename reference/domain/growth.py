@@ -1,4 +1,4 @@
-"""Keeping the tensors of a form that repeats or pads near the size of its main shape."""
+"""Size limits for operators that repeat or pad, so that a case stays near its intended size."""
 
 from collections.abc import Callable, Sequence
 from math import prod
@@ -9,13 +9,13 @@ from opcert.specs.dtypes import Shape
 def room(shape: Shape) -> int:
     """The most elements that one input or output may have, all of a dynamic one taken together.
 
-    Three times leaves a large tensor room to grow, and a small one can grow on every axis at once.
+    A large tensor may grow threefold. The constant lets a small one grow on every axis at once.
     """
     return 3 * _volume(shape) + (1 << 13)
 
 
 def halved(shape: Shape, amounts: Sequence[int], grown: Callable[[list[int]], Shape]) -> list[int]:
-    """The amounts, halved until the shape that `grown` makes of them has room.
+    """The amounts, halved until the shape that `grown` makes of them fits in `room`.
 
     Amounts of 1 go last, and one at a time, so that as many axes as possible stay changed.
     """

@@ -1,7 +1,7 @@
 """Rows of values that keep every element visible in a sum, a product or an extreme.
 
 Among a million random terms, one that is lost changes a sum by less than rounding may. Each
-pattern here is made so that the right result is pinned, and a single element changes it.
+pattern here has only one right result, which any single element changes.
 """
 
 from collections.abc import Callable
@@ -45,7 +45,7 @@ def visible_in_means(rng: Generator, count: int, length: int, dtype: DType) -> A
 
 
 def visible_in_prefixes(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Terms of alternating sign, so that every running sum is small and each output is pinned."""
+    """Terms of alternating sign, so that every running sum is small and exact."""
     if kind_of(dtype) is not Kind.FLOAT:
         return visible_terms(rng, count, length, dtype)
     most = max(_largest_term(length, dtype) // 2, 1)
@@ -55,7 +55,7 @@ def visible_in_prefixes(rng: Generator, count: int, length: int, dtype: DType) -
 
 
 def _largest_term(length: int, dtype: DType) -> int:
-    # A total is at most twice this, which leaves the dtype a digit in hand.
+    # A total is at most twice this, which leaves the dtype one bit to spare.
     return max(min(60, 2 ** (limits(dtype).digits - 2), _EXACT // (length + 4)), 1)
 
 
@@ -74,7 +74,7 @@ def visible_factors(rng: Generator, count: int, length: int, dtype: DType) -> Ar
     stretch of even length shows too. They are too few for any order to leave float32's range.
     """
     if kind_of(dtype) is Kind.BOOL:
-        return lone(False)(rng, count, length, dtype)
+        return odd_one_out(False)(rng, count, length, dtype)
     if kind_of(dtype) is Kind.INTEGER:
         rows = _words(rng, count, length, dtype) | 1
         return np.where(rows == 1, 3, rows)
@@ -102,7 +102,7 @@ def cancelling(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     return rows
 
 
-def lone_infinity(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+def one_infinity(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     """One infinity among small terms. A compensated sum turns it into NaN."""
     rows = visible_terms(rng, count, length, dtype)
     if kind_of(dtype) is Kind.FLOAT:
@@ -111,9 +111,9 @@ def lone_infinity(rng: Generator, count: int, length: int, dtype: DType) -> Arra
 
 
 def anywhere(rng: Generator, count: int, length: int) -> Array:
-    """Half at random, and the rest at an end, or beside the last whole tile of some size.
+    """A position in each row: at random for half of them, else at an end or beside a tile's edge.
 
-    A row tests one position only. So if there are rows enough, the first ones take each in turn.
+    A row tests one position only. So given enough rows, every position gets a row of its own.
     """
     tile = 1 << rng.integers(0, length.bit_length(), count)
     edges: list[Any] = [length - 1, 0, length // tile * tile - rng.integers(0, 2, count), tile]
@@ -138,8 +138,8 @@ def at_the_end(rng: Generator, count: int, length: int) -> Array:
     return np.full(count, length - 1)
 
 
-def lone(truth: bool, places: Places = anywhere) -> Pattern:
-    """One element with this truth among the opposite; every third row or so has none."""
+def odd_one_out(truth: bool, places: Places = anywhere) -> Pattern:
+    """Rows in which just one element is true, or just one is false. About a third have none."""
 
     def pattern(rng: Generator, count: int, length: int, dtype: DType) -> Array:
         rows = np.full((count, length), not truth)
@@ -159,7 +159,7 @@ def lone(truth: bool, places: Places = anywhere) -> Pattern:
 
 
 def power_of_two(truth: bool) -> Pattern:
-    """As many elements with this truth as wrap a counter of some width back to 0."""
+    """Rows with exactly 2^k true, or false, elements, which wraps a k-bit counter back to 0."""
 
     def pattern(rng: Generator, count: int, length: int, dtype: DType) -> Array:
         alike = np.arange(length) < 1 << (length.bit_length() - 1)
@@ -176,7 +176,7 @@ def extremes(largest: bool) -> dict[str, Pattern]:
         "first wins": partial(narrowly, [at_the_start]),
         "last wins": partial(narrowly, [at_the_end]),
         "ties": partial(narrowly, [early, anywhere, anywhere, at_the_end]),
-        "lone NaN": partial(_lone_nan, partial(narrowly, [anywhere])),
+        "lone NaN": partial(_one_nan, partial(narrowly, [anywhere])),
     }
 
 
@@ -199,7 +199,7 @@ def _narrow_win(
     return rows
 
 
-def _lone_nan(others: Pattern, rng: Generator, count: int, length: int, dtype: DType) -> Array:
+def _one_nan(others: Pattern, rng: Generator, count: int, length: int, dtype: DType) -> Array:
     rows = others(rng, count, length, dtype)
     if kind_of(dtype) is Kind.FLOAT:
         rows[np.arange(count), anywhere(rng, count, length)] = rng.choice([np.nan, -np.nan], count)

@@ -31,12 +31,12 @@ def rows_of(x: Any, axes: Axes, keep_dims: bool = False) -> Array:
 
 
 def reduced(x: Any, axes: Array, noop_with_empty_axes: bool = False, **others: Any) -> Axes:
-    """The axes that a Reduce operator takes. None at all means every one, unless `noop`."""
+    """The axes that a Reduce operator takes. An empty list means all, unless `noop`."""
     return list(axes.ravel().tolist() or (() if noop_with_empty_axes else range(len(x.shape))))
 
 
 def in_rows(pattern: Pattern, axes_of: Callable[..., Axes]) -> Aim:
-    """An aim that lays a pattern along the axes `axes_of(*inputs, **attrs)` of the first input."""
+    """An aim that puts a pattern in the first input, along the axes that `axes_of` gives."""
 
     def aim(
         rng: np.random.Generator, x: Array, *inputs: Any, dtypes: Sequence[DType], **attrs: Any
@@ -54,7 +54,7 @@ def in_rows(pattern: Pattern, axes_of: Callable[..., Axes]) -> Aim:
 def over_axes(least_rank: int = 0, empty_rows: bool = True) -> Shapes:
     """x and a list of its axes: any of them, each once, in any order and of either sign.
 
-    A lone axis may also come as a scalar.
+    A single axis may also come as a scalar.
     """
 
     def form(shape: Shape, draw: Draw) -> Form:
@@ -96,7 +96,7 @@ def index_dtype(code: int) -> DType:
     return next(DTYPES[name] for name, known in _DTYPE_CODES.items() if known == code)
 
 
-def strange_indices(entry: Entry) -> str | None:
+def unsupported_indices(entry: Entry) -> str | None:
     """Why an entry whose outputs are values and indices cannot be tested, or None."""
     x, values, indices = entry.inputs[0], *entry.outputs
     if not (x and values and indices):

@@ -1,7 +1,4 @@
-"""The built-in operators, by family. Every module below this folder is imported to declare them.
+"""The built-in operators, by family: unary/ and binary/ (elementwise), movement/ and reductions/.
 
-unary/       elementwise operators of one tensor
-binary/      elementwise operators of two or more tensors
-movement/    operators that only copy or select elements
-reductions/  operators that work along rows: reductions, scans and sorts
+Every module below this folder is imported, and declares the operators that it defines.
 """

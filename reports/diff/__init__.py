@@ -1,6 +1,4 @@
-"""Comparing two reports, for `opcert diff`.
+"""Comparing two reports, for `opcert diff`. Start with changes.py.
 
-changes.py       what changed, and whether it is a regression
-pairing.py       which results of the two reports belong to the same test
-error_growth.py  whether a kernel's error has grown
+It uses pairing.py to match the two reports' results, and error_growth.py to compare their errors.
 """

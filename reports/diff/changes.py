@@ -12,7 +12,7 @@ from opcert.reports.text.failure import replay_command
 from opcert.specs.errors import printable
 
 
-class Sort(StrEnum):
+class ChangeKind(StrEnum):
     NEW_FAILURE = "New failures"
     LOST_COVERAGE = "Lost coverage"
     GROWN_ERROR = "Grown error"
@@ -21,14 +21,14 @@ class Sort(StrEnum):
     NOTE = "Other changes"
 
 
-_REGRESSIONS = Sort.NEW_FAILURE, Sort.LOST_COVERAGE, Sort.GROWN_ERROR
+_REGRESSIONS = ChangeKind.NEW_FAILURE, ChangeKind.LOST_COVERAGE, ChangeKind.GROWN_ERROR
 _LEVELS = "smoke", "standard", "thorough"
 _TESTED = Status.PASSED, Status.WAIVED, Status.PARTIAL, Status.FAILED
 
 
 @dataclass(frozen=True)
 class Change:
-    sort: Sort
+    kind: ChangeKind
     text: str
     command: str | None = None
 
@@ -44,14 +44,14 @@ def changes(old: Report, new: Report) -> list[Change]:
 
 
 def regressions(found: Sequence[Change]) -> int:
-    return sum(change.sort in _REGRESSIONS for change in found)
+    return sum(change.kind in _REGRESSIONS for change in found)
 
 
 def render(found: Sequence[Change]) -> str:
     lines = []
-    for sort in Sort:
-        if group := [change for change in found if change.sort is sort]:
-            lines.append(f"{sort} ({len(group)}):")
+    for kind in ChangeKind:
+        if group := [change for change in found if change.kind is kind]:
+            lines.append(f"{kind} ({len(group)}):")
             for change in group:
                 lines.append(f"  {printable(change.text)}")
                 lines += [f"    {change.command}"] if change.command else []
@@ -60,30 +60,30 @@ def render(found: Sequence[Change]) -> str:
     return "\n".join([*lines, f"{count or 'No'} regression{'s' * (count != 1)}."])
 
 
-def _change(sort: Sort, result: Result, text: str, command: str | None = None) -> Change:
-    return Change(sort, f"{summary.title(result)}: {summary.clipped(text, 300)}", command)
+def _change(kind: ChangeKind, result: Result, text: str, command: str | None = None) -> Change:
+    return Change(kind, f"{summary.title(result)}: {summary.clipped(text, 300)}", command)
 
 
 def _run_changes(old: Report, new: Report) -> Iterator[Change]:
     was, now = old.terms, new.terms
     if alarm := summary.alarm(new):
-        yield Change(Sort.LOST_COVERAGE, f"the new report: {alarm}")
+        yield Change(ChangeKind.LOST_COVERAGE, f"the new report: {alarm}")
     if was.level != now.level:
         known = was.level in _LEVELS and now.level in _LEVELS
         rose = known and _LEVELS.index(now.level) > _LEVELS.index(was.level)
-        sort = Sort.GAINED_COVERAGE if rose else Sort.LOST_COVERAGE
-        yield Change(sort, f"the level was {was.level}, and is {now.level}")
+        kind = ChangeKind.GAINED_COVERAGE if rose else ChangeKind.LOST_COVERAGE
+        yield Change(kind, f"the level was {was.level}, and is {now.level}")
     if was.profile != now.profile:
-        sort = Sort.NOTE if now.profile == "standard" else Sort.LOST_COVERAGE
-        yield Change(sort, f"the profile was {was.profile}, and is {now.profile}")
+        kind = ChangeKind.NOTE if now.profile == "standard" else ChangeKind.LOST_COVERAGE
+        yield Change(kind, f"the profile was {was.profile}, and is {now.profile}")
     for name in ("seed", "max_elements", "opcert_version"):
         if (a := getattr(was, name)) != (b := getattr(now, name)):
-            yield Change(Sort.NOTE, f"{name} was {a}, and is {b}")
+            yield Change(ChangeKind.NOTE, f"{name} was {a}, and is {b}")
     names, backends = backend_names(old, new), {backend.name: backend for backend in new.backends}
     for before in old.backends:
         if after := backends.get(names[before.name]):
             if before.name != after.name:
-                yield Change(Sort.NOTE, f"{after.name} is compared with {before.name}")
+                yield Change(ChangeKind.NOTE, f"{after.name} is compared with {before.name}")
             # A backend declares only once it has been opened.
             if all(_ran(*side) for side in ((old, before.name), (new, after.name))):
                 yield from _declarations(after.name, before.declarations, after.declarations)
@@ -107,7 +107,7 @@ def _declarations(backend: str, was: dict[str, str], now: dict[str, str]) -> Ite
         else:
             narrower = not set(b.split(", ")) <= set(a.split(", "))
         text = f"{backend}: {key} was {a or 'not declared'}, and is {b or 'not declared'}"
-        yield Change(Sort.LOST_COVERAGE if narrower else Sort.GAINED_COVERAGE, text)
+        yield Change(ChangeKind.LOST_COVERAGE if narrower else ChangeKind.GAINED_COVERAGE, text)
 
 
 def _failures(
@@ -127,25 +127,25 @@ def _failures(
         was = f"was {before.status}" if before else "is new"
         for failure in fresh:
             text = f"{was}; now {failure.kind}: {failure.message}"
-            sort = Sort.NOTE if luck else Sort.NEW_FAILURE
-            yield _change(sort, after, text, replay_command(failure, new.run.out))
+            kind = ChangeKind.NOTE if luck else ChangeKind.NEW_FAILURE
+            yield _change(kind, after, text, replay_command(failure, new.run.out))
         if not after.failures and not (before and before.status is Status.FAILED):
-            yield _change(Sort.NEW_FAILURE, after, f"{was}; now failed")
+            yield _change(ChangeKind.NEW_FAILURE, after, f"{was}; now failed")
     elif before and before.status is Status.PASSED and after.status is Status.WAIVED:
         # A waiver that stood before covers a known fault, which only these cases happen to meet.
         added = {w.waiver for w in after.waived} - set(before.waivers_in_scope)
-        sort = Sort.NEW_FAILURE if added or _same_cases(before, after) else Sort.NOTE
-        yield _change(sort, after, "was passed; now has a fault that is waived")
+        kind = ChangeKind.NEW_FAILURE if added or _same_cases(before, after) else ChangeKind.NOTE
+        yield _change(kind, after, "was passed; now has a fault that is waived")
     elif before and before.status is Status.FAILED and after.status is Status.WAIVED:
-        yield _change(Sort.NOTE, after, "was failed; now waived")
+        yield _change(ChangeKind.NOTE, after, "was failed; now waived")
     elif before and _faulty(before) and after.status is Status.PASSED:
         text = f"was {before.status}; now passed"
         if (old.terms.profile, before.override) != (new.terms.profile, after.override):
-            yield _change(Sort.NOTE, after, f"{text}, under another rule")
+            yield _change(ChangeKind.NOTE, after, f"{text}, under another rule")
         elif after.stored_cases or before.case_digest == after.case_digest:
-            yield _change(Sort.FIX, after, text)
+            yield _change(ChangeKind.FIX, after, text)
         else:
-            yield _change(Sort.FIX, after, f"{text}, though on other cases")
+            yield _change(ChangeKind.FIX, after, f"{text}, though on other cases")
 
 
 def _faulty(result: Result) -> bool:
@@ -173,23 +173,25 @@ def _coverage(before: Result | None, after: Result | None, same_plan: bool) -> I
     tested_before = before is not None and before.status in _TESTED
     if after is None:
         if before and tested_before:
-            yield _change(Sort.LOST_COVERAGE, before, f"was {before.status}; now not in the report")
+            yield _change(
+                ChangeKind.LOST_COVERAGE, before, f"was {before.status}; now not in the report"
+            )
         return
     was = f"was {before.status}" if before else "is new"
     now = f"now {after.status}" + (f": {after.reason}" if after.reason else "")
     if before is None or not tested_before:
         if after.status in _TESTED and after.status is not Status.FAILED:
-            yield _change(Sort.GAINED_COVERAGE, after, f"{was}; {now}")
+            yield _change(ChangeKind.GAINED_COVERAGE, after, f"{was}; {now}")
     elif after.status not in _TESTED or (
         after.status is Status.PARTIAL and not before.declined_cases
     ):
-        yield _change(Sort.LOST_COVERAGE, after, f"{was}; {now}")
+        yield _change(ChangeKind.LOST_COVERAGE, after, f"{was}; {now}")
     elif after.status is not Status.FAILED and (loss := _loss(before, after, same_plan)):
-        yield _change(Sort.LOST_COVERAGE, after, loss)
+        yield _change(ChangeKind.LOST_COVERAGE, after, loss)
     elif before.status is Status.PARTIAL and after.status is Status.PASSED:
-        yield _change(Sort.GAINED_COVERAGE, after, f"{was}; {now}")
+        yield _change(ChangeKind.GAINED_COVERAGE, after, f"{was}; {now}")
     elif before.status is Status.FAILED and after.status is Status.PARTIAL:
-        yield _change(Sort.NOTE, after, f"{was}; {now}")
+        yield _change(ChangeKind.NOTE, after, f"{was}; {now}")
 
 
 def _loss(before: Result, after: Result, same_plan: bool) -> str | None:
@@ -215,4 +217,4 @@ def _growth(before: Result, after: Result) -> Iterator[Change]:
     if before.errors and after.errors and not _faulty(before) and not _faulty(after):
         same = _same_cases(before, after) and before.declined_cases == after.declined_cases
         if text := growth(before.errors, after.errors, same):
-            yield _change(Sort.GROWN_ERROR, after, text)
+            yield _change(ChangeKind.GROWN_ERROR, after, text)

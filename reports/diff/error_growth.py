@@ -31,12 +31,12 @@ def growth(before: Errors, after: Errors, same_cases: bool) -> str | None:
             return f"{was:.0%} of the elements were {what}, and {now:.0%} are"
     was, now = _typical(before), _typical(after)
     if before.curve and _larger(was, now):
-        return f"the worst error of a typical binade was {was:.3g} ULP, and is {now:.3g}"
+        return f"the typical worst error per power of two was {was:.3g} ULP, and is {now:.3g}"
     return None
 
 
 def _typical(errors: Errors) -> float:
-    """Over the binades that allow any error. The curve spans all inputs, on any seed."""
+    """The median over ranges that allow any error. The curve has all inputs, on any seed."""
     return median([point.worst for point in errors.curve if point.allowed] or [0])
 
 

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from opcert.reports.records import Report, Result
 from opcert.reports.verdicts import SEVERITY
 
-#: What may tell apart two results of one backend, operator and dtypes, from the surest on. Spec
+#: Keys that tell apart results with one backend, operator and dtypes, the most reliable first. Spec
 #: files move, and a kernel's name holds a hash that changes when its entry is edited.
 _MARKS: tuple[Callable[[Result], Hashable], ...] = (
     lambda result: (result.chip, result.entry, result.spec),
@@ -40,7 +40,7 @@ def pairs(old: Report, new: Report) -> Iterator[tuple[Result | None, Result | No
 def _paired(
     before: Sequence[Result], after: Sequence[Result]
 ) -> Iterator[tuple[Result | None, Result | None]]:
-    # Where nothing tells results apart, like goes with like, so that their order changes nothing.
+    # Results that no key tells apart are paired by status, so that their order changes nothing.
     before, after = sorted(before, key=_state), sorted(after, key=_state)
     for mark in _MARKS:
         waiting = defaultdict(list)

@@ -1,6 +1,7 @@
 """Stored examples: one `.npz` of raw bytes and a JSON manifest, read without pickle.
 
-An example is concrete. It replays with no seed and no spec file, under any Hypothesis.
+An example holds the actual arrays, so it replays with no seed and no spec file, under any version
+of Hypothesis.
 """
 
 import hashlib
@@ -9,7 +10,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from math import prod
 from pathlib import Path
@@ -19,15 +20,16 @@ import numpy as np
 from pydantic import Field, TypeAdapter
 
 from opcert.reports.files import slug
-from opcert.reports.formats.json_report import check_version
 from opcert.reports.records import Failure
 from opcert.specs.call import Call, Case, Layout, Output
-from opcert.specs.documents import MIB, parse_json, read_bytes, validated
+from opcert.specs.documents import MIB, check_version, parse_json, read_bytes, validated
 from opcert.specs.dtypes import DTYPES, Array, name_of
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
 
 FORMAT_VERSION = 1
+#: The folder for examples, inside the output folder.
+EXAMPLES = "examples"
 #: Of the file, of what it unpacks to, and of the buffers that its calls need.
 MAX_BYTES = 1024 * MIB
 
@@ -35,8 +37,8 @@ _Count = Annotated[int, Field(ge=0, lt=1 << 62)]
 
 
 @dataclass(frozen=True)
-class Setting:
-    """The circumstances in which a failure was found, which a replay restores."""
+class ReplaySettings:
+    """The settings under which a failure was found. A replay restores them."""
 
     backend: str
     target: str
@@ -55,24 +57,25 @@ class Example:
     got: tuple[Array, ...]
     right: tuple[Array, ...]
     failure: Failure
-    setting: Setting
+    settings: ReplaySettings
     #: Calls to make first, because the fault needs what they leave behind.
     earlier: tuple[Case, ...] = ()
     #: How often a replay makes the call before it believes that the fault is gone.
     repeats: int = 1
 
     def file_name(self, dtype: str) -> str:
-        """The same for the same calls, so that a fault found again adds no file."""
-        digest = hashlib.sha256(
-            repr((replace(self.setting, timeout=1), self.failure.kind)).encode()
-        )
+        """The same calls always get the same name, so a fault that is found again adds no file."""
+        # Changing this text would rename examples that users already have.
+        fields = asdict(replace(self.settings, timeout=1))
+        settings = ", ".join(f"{name}={value!r}" for name, value in fields.items())
+        digest = hashlib.sha256(f"(Setting({settings}), {self.failure.kind!r})".encode())
         for case in (*self.earlier, self.case):
             digest.update(
                 repr((case.call.entry, case.call.attrs, case.layouts, case.shapes)).encode()
             )
             for array in case.arrays:
                 digest.update(array.tobytes())
-        words = self.setting.backend, self.case.call.op, dtype, self.failure.kind
+        words = self.settings.backend, self.case.call.op, dtype, self.failure.kind
         return "-".join(slug(word, 40) for word in words) + f"-{digest.hexdigest()[:10]}.npz"
 
 
@@ -103,7 +106,7 @@ class _Manifest:
     got: tuple[_Tensor, ...]
     right: tuple[_Tensor, ...]
     failure: Failure
-    setting: Setting
+    setting: ReplaySettings
     repeats: Annotated[int, Field(ge=1, le=1_000_000)]
 
 
@@ -139,7 +142,7 @@ def encode(example: Example) -> bytes | None:
         ),
         tuple(tensor(a, f"right{i}") for i, a in enumerate(example.right)),
         example.failure,
-        example.setting,
+        example.settings,
         example.repeats,
     )
     text = json.dumps(_adapter().dump_python(manifest), indent=1)
@@ -196,8 +199,8 @@ def _example(members: Mapping[str, Array], source: object) -> Example:
     *earlier, last = cases = tuple(map(case, manifest.calls))
     _check_size(_needed(cases), source)
     got, right = (tuple(map(array, tensors)) for tensors in (manifest.got, manifest.right))
-    failure, setting = manifest.failure, manifest.setting
-    return Example(last, got, right, failure, setting, tuple(earlier), manifest.repeats)
+    failure, settings = manifest.failure, manifest.setting
+    return Example(last, got, right, failure, settings, tuple(earlier), manifest.repeats)
 
 
 def _needed(cases: tuple[Case, ...]) -> int:

@@ -6,18 +6,13 @@ from dataclasses import asdict, dataclass
 from math import isfinite
 from typing import Any
 
-import numpy as np
-
 from opcert.reports.examples.file import Example
 from opcert.reports.text.numbers import excerpts
-from opcert.specs.call import Case, Layout
+from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, name_of
 
 NAME = "example.json"
 FORMAT_VERSION = 1
-
-#: Fills the gaps of a strided input, as in a run. It makes a large number in every dtype.
-_GAP = 0x77
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +45,7 @@ def render(example: Example, accepted: Sequence[Accepted]) -> dict[str, bytes]:
                 continue
             file = store(f"{prefix}input{i}", array)
             view = layout and {
-                "file": store(f"{prefix}input{i}_buffer", _buffer(array, layout)),
+                "file": store(f"{prefix}input{i}_buffer", layout.buffer(array)),
                 **layout._asdict(),
             }
             inputs.append({"name": next(names), **_kind(array), "file": file, "view": view})
@@ -88,7 +83,7 @@ def render(example: Example, accepted: Sequence[Accepted]) -> dict[str, bytes]:
             "mismatch": failure.mismatch and asdict(failure.mismatch),
             "facts": failure.facts,
         },
-        "setting": asdict(example.setting),
+        "setting": asdict(example.settings),
     }
     # Last, so that a folder with a description has all its tensors.
     return files | {NAME: json.dumps(description, indent=1, allow_nan=False).encode() + b"\n"}
@@ -96,12 +91,6 @@ def render(example: Example, accepted: Sequence[Accepted]) -> dict[str, bytes]:
 
 def _kind(array: Array) -> dict[str, Any]:
     return {"dtype": name_of(array.dtype), "shape": array.shape}
-
-
-def _buffer(array: Array, layout: Layout) -> Array:
-    memory = np.full(layout.span(array.shape) * array.itemsize, _GAP, np.uint8)
-    layout.view(memory, array)[...] = array
-    return memory
 
 
 def _plain(value: Any) -> Any:

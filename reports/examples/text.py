@@ -4,7 +4,7 @@ import numpy as np
 
 from opcert.reports.examples.file import Example
 from opcert.reports.text.failure import failure_text
-from opcert.reports.text.numbers import attribute_texts, excerpts, number
+from opcert.reports.text.numbers import aligned, attribute_texts, excerpts, number
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, name_of
 from opcert.specs.errors import printable
@@ -14,14 +14,14 @@ _SHOWN = 40  # enough for the 33 elements to which a fault in a tail often shrin
 
 def headline(example: Example) -> list[str]:
     """What failed, where and how."""
-    entry, setting = example.case.call.entry, example.setting
-    rule = f"the {setting.profile} profile"
-    if setting.tolerance:
-        rule = "rtol {:g}, atol {:g} and {:g} ULP".format(*setting.tolerance)
+    entry, settings = example.case.call.entry, example.settings
+    rule = f"the {settings.profile} profile"
+    if settings.tolerance:
+        rule = "rtol {:g}, atol {:g} and {:g} ULP".format(*settings.tolerance)
     circumstances = [
-        f"{setting.backend} ({setting.target})",
-        *([f"device {setting.device}"] if setting.device else []),
-        *(f"{key}={value}" for key, value in setting.options.items()),
+        f"{settings.backend} ({settings.target})",
+        *([f"device {settings.device}"] if settings.device else []),
+        *(f"{key}={value}" for key, value in settings.options.items()),
     ]
     return [
         printable(f"{entry.op} {'/'.join(entry.dtypes)} ({entry.bin_filename})"),
@@ -81,6 +81,4 @@ def _table(
         index = tuple(map(int, np.unravel_index(flat, shape)))
         cells = ("{0.text} ({0.bits})".format(number(array[index])) for _, array in columns)
         rows.append([str(list(index)), *cells, "<- first wrong" * (index == marked)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return lines + [f"{size - count:,} more elements; --all shows them"] * (count < size)
+    return aligned(rows) + [f"{size - count:,} more elements; --all shows them"] * (count < size)

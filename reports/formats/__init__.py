@@ -2,7 +2,6 @@
 
 folder.py       writing every format into the output folder
 json_report.py  report.json, from which the others can be made again
-schema.py       its JSON Schema
 junit.py        junit.xml
 markdown.py     report.md
 html/           report.html

@@ -7,8 +7,6 @@ from opcert.reports.files import write_atomically
 from opcert.reports.formats import html, json_report, junit, markdown
 from opcert.reports.records import Report
 
-EXAMPLES = "examples"
-
 #: The formats that are made from `report.json`, with the one that CI acts on first.
 RENDERERS: dict[str, Callable[[Report], str]] = {
     junit.NAME: junit.render,

@@ -3,12 +3,11 @@
 import json
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter
 
 from opcert.reports.records import FORMAT_VERSION, Report
-from opcert.specs.documents import MIB, parse_json, read_bytes, validated
+from opcert.specs.documents import MIB, check_version, parse_json, read_bytes, validated
 from opcert.specs.errors import InputError
 
 NAME = "report.json"
@@ -40,14 +39,3 @@ def read_report(path: Path) -> Report:
     if strangers := {result.backend for result in report.results} - names:
         raise InputError(f"{path}: {min(strangers)!r} has results, but is not among the backends")
     return report
-
-
-def check_version(data: Any, newest: int, source: object, what: str) -> None:
-    version = data.get("format_version") if isinstance(data, dict) else None
-    if type(version) is not int or version < 1:
-        raise InputError(f"{source}: this is not an opcert {what}: it has no format_version")
-    if version > newest:
-        raise InputError(
-            f"{source}: this {what} has format version {version}, and this opcert reads up to "
-            f"{newest}; upgrade opcert"
-        )

@@ -3,14 +3,15 @@
 from collections import Counter, defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from opcert.reports.ci import CiStatus, ci_status
 from opcert.reports.records import Report, Result, Status, Verdict
 from opcert.reports.text import summary
 from opcert.reports.text.failure import result_text
-from opcert.reports.verdicts import is_open_gap
 from opcert.specs.errors import printable
 
 NAME = "junit.xml"
 
+_TAGS = {CiStatus.FAILURE: "failure", CiStatus.ERROR: "error"}
 _COUNTED = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
 
@@ -51,21 +52,12 @@ def _suite(root: Element, report: Report, name: str, seconds: float) -> Element:
 def _test(suite: Element, result: Result, report: Report) -> None:
     group = f"{result.backend}.{result.op}"
     case = _child(suite, "testcase", classname=group, name=result.id, time=str(result.seconds))
-    gap = f"{result.status}: {result.reason}"
+    status, message = ci_status(result, report.terms.require_all, report.terms.waivers)
     if result.status is Status.FAILED:
-        message = summary.clipped("; ".join(f"{f.kind}: {f.message}" for f in result.failures), 500)
         kinds = ",".join(failure.kind for failure in result.failures)
         _child(case, "failure", result_text(result, report.run.out), message=message, type=kinds)
-    elif result.status is Status.NOT_RUN:
-        _child(case, "error", message=gap, type=result.status)
-    elif report.terms.require_all and is_open_gap(result):
-        _child(case, "failure", message=gap, type=result.status)
-    elif result.status is Status.WAIVED:
-        used = {waived.waiver for waived in result.waived}
-        reasons = "; ".join(f"{w.reason} ({w.id})" for w in report.terms.waivers if w.id in used)
-        _child(case, "skipped", message=f"waived: {reasons}", type=result.status)
-    elif result.status is not Status.PASSED:
-        _child(case, "skipped", message=gap, type=result.status)
+    elif status is not CiStatus.PASSED:
+        _child(case, _TAGS.get(status, "skipped"), message=message, type=result.status)
 
 
 def _whole_run(suite: Element, report: Report) -> None:

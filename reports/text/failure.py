@@ -65,7 +65,7 @@ def failure_text(failure: Failure) -> str:
         rows.append(("needs", f"{failure.earlier_calls} earlier call(s), kept in the example"))
     if failure.intermittent:
         rows.append(("intermittent", "a replay repeats the call many times"))
-    rows += [("observed", fact) for fact in failure.facts]
+    rows += [("fact", fact) for fact in failure.facts]
     width = max((len(label) for label, _ in rows), default=0)
     lines = [printable(f"{failure.kind}: {failure.message}", keep="\n")]
     lines += [printable(f"  {label:<{width}}  {text}") for label, text in rows]

@@ -1,9 +1,11 @@
-"""Elements and tensors as text."""
+"""Elements, tensors and tables as text."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from opcert.reports.records import Excerpt, Number
-from opcert.specs.call import Case
+from opcert.specs.call import Case, Slot
 from opcert.specs.dtypes import Array, Kind, bits, kind_of, name_of
 
 _SHOWN = 16  # elements of each input that a failure records
@@ -22,23 +24,29 @@ def number(element: Array | np.generic) -> Number:
 
 
 def excerpts(case: Case) -> tuple[Excerpt, ...]:
-    names = [
-        (tensor.name or f"input {i}") + (f"[{j}]" if tensor.dynamic else "") if tensor else ""
-        for i, (tensor, count) in enumerate(zip(case.call.entry.inputs, case.counts, strict=True))
-        for j in range(count)
-    ]
     return tuple(
         Excerpt(
-            name,
+            _name(slot),
             name_of(array.dtype),
             array.shape,
             tuple(map(number, array.reshape(-1)[:_SHOWN])),
             *(layout or (None, 0)),
         )
-        for name, array, layout in zip(names, case.call.inputs, case.layouts, strict=True)
+        for slot, array, layout in zip(case.slots, case.call.inputs, case.layouts, strict=True)
         if array is not None
     )
 
 
+def _name(slot: Slot) -> str:
+    position, spec, item = slot
+    return (spec.name or f"input {position}") + f"[{item}]" * spec.dynamic if spec else ""
+
+
 def attribute_texts(case: Case) -> dict[str, str]:
     return {name: repr(value) for name, value in case.call.attrs.items()}
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -55,10 +55,13 @@ def profile_text(report: Report) -> str:
     return f"{report.terms.profile} profile{' with overrides' * bool(report.terms.overrides)}"
 
 
+def counts_text(counts: Counter[Status]) -> str:
+    return ", ".join(f"{counts[status]} {status}" for status in SEVERITY if counts[status])
+
+
 def verdict_text(report: Report, backend: str) -> str:
     """A verdict is never shown without its profile."""
-    counts = Counter(result.status for result in report.results if result.backend == backend)
-    tally = ", ".join(f"{counts[status]} {status}" for status in SEVERITY if counts[status])
+    tally = counts_text(Counter(r.status for r in report.results if r.backend == backend))
     return f"{report.verdicts[backend]} ({profile_text(report)}): {tally or 'nothing ran'}"
 
 
@@ -81,7 +84,7 @@ def caveats(report: Report) -> list[str]:
         lines.append("the run did not finish")
     lines += _gaps(report)
     for backend in report.backends:
-        # Taking strided inputs adds cases; every other declaration takes some away.
+        # Taking strided inputs adds cases; every other capability takes some away.
         narrowing = {k: v for k, v in backend.declarations.items() if k != "strided"}
         lines += [f"{backend.name} declares {key} = {value}" for key, value in narrowing.items()]
     lines += [f"override: {override}" for override in report.terms.overrides]
@@ -121,14 +124,14 @@ def _comparisons(report: Report) -> list[str]:
         )
         for result, against in own:
             sides = {
-                backend.name: against.only_this_right,
-                f"{other} ": against.only_other_right,
+                f"only {backend.name}": against.only_this_right,
+                f"only {other} ": against.only_other_right,
                 "neither": against.neither_right,
             }
-            if told := [f"with {name.strip()} in {n} cases" for name, n in sides.items() if n]:
+            if told := [f"{name.strip()} is right in {n} cases" for name, n in sides.items() if n]:
                 lines.append(
-                    f"{result.op} {'/'.join(result.dtypes)}: the reference sides "
-                    f"{' and '.join(told)}; first, {against.first_difference}"
+                    f"{result.op} {'/'.join(result.dtypes)}: "
+                    f"{' and '.join(told)}; the first: {against.first_difference}"
                 )
     return lines
 
@@ -142,7 +145,7 @@ def _gaps(report: Report) -> list[str]:
             reasons[result.backend, result.status, result.reason].append(result)
     groups = defaultdict[object, list[Result]](list)
     for (backend, status, reason), results in reasons.items():
-        # A framework words its refusal anew for each dtype and each of its inner kernels.
+        # A framework's refusal has other words for each dtype and each of its inner kernels.
         refused = all(r.declined_cases and r.op == results[0].op for r in results)
         groups[backend, status, results[0].op if refused else reason] += results
     return [_gap(results) for results in groups.values()]

@@ -6,10 +6,12 @@ import sys
 
 import numpy as np
 import pytest
-from inprocess import entry_for, run_test
+from inprocess import entry_for, result_on
+from libraries import loaded
 
-from opcert.backends.outcome import BackendError, Ending
-from opcert.backends.session.calling import Host
+from opcert.backends.outcome import BackendError, OutcomeKind
+from opcert.backends.session.base import Request
+from opcert.backends.session.calling import run_case
 from opcert.reference.registry import operators
 from opcert.reports.records import FailureKind
 from opcert.specs.call import Call, Case, Output
@@ -18,14 +20,14 @@ from opcert.specs.dtypes import DTYPES
 
 def opened(name, device=None):
     pytest.importorskip("torch" if name == "inductor" else name)
-    host = Host(name)
-    return host, host.open(device, {})
+    session = loaded(name)
+    return session.backend, session.ask(Request.OPEN, device, {})
 
 
 def case_of(op, x, *others, shape=None, **attrs):
     dtype = next(name for name, dtype in DTYPES.items() if dtype == x.dtype)
     call = Call(entry_for(op, dtype), (x, *others), attrs, (Output(shape or x.shape, x.dtype),))
-    return Case(call, (None,) * len(call.inputs), (1,) * len(call.inputs))
+    return Case.of(call)
 
 
 @pytest.fixture(autouse=True)
@@ -56,9 +58,9 @@ def triton_in_the_interpreter(monkeypatch):
 )
 def test_entry_passes(backend, op, dtype):
     pytest.importorskip(backend)
-    runner = run_test(backend, entry_for(op, dtype), shape_pool="4")
-    assert not runner.caught
-    assert runner.tally.cases > 50
+    result = result_on(backend, entry_for(op, dtype), shape_pool="4")
+    assert not result.failures
+    assert result.cases > 50
 
 
 @pytest.mark.parametrize(
@@ -67,8 +69,9 @@ def test_entry_passes(backend, op, dtype):
 )
 def test_known_fault_is_found_unaided_and_its_waiver_covers_it(project, backend, op, dtype):
     pytest.importorskip(backend)
-    runner = run_test(backend, entry_for(op, dtype), shape_pool="2")
-    assert runner.caught[FailureKind.VALUE].finding.case.elements <= 2
+    result = result_on(backend, entry_for(op, dtype), shape_pool="2")
+    (failure,) = (f for f in result.failures if f.kind is FailureKind.VALUE)
+    assert failure.input_elements <= 2
 
     options = "--catalogue", "--option", "shape_pool=2"
     status, output = project.smoke(backend, *options, op=op, dtype=dtype)
@@ -86,10 +89,10 @@ def test_tables_name_only_operators_that_exist(name):
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "double"])
 def test_jax_declares_flushing_just_where_it_flushes(dtype):
-    host, declared = opened("jax", "cpu")
+    backend, declared = opened("jax", "cpu")
     least = np.ones(4, f"u{DTYPES[dtype].itemsize}").view(DTYPES[dtype])
     call = Call(entry_for("Mul", "float32"), (least, np.full_like(least, 2)), {}, ())
-    assert (not host.backend.run(call)[0].any()) == (dtype in declared.flushes_subnormals)
+    assert (not backend.run(call)[0].any()) == (dtype in declared.flushes_subnormals)
 
 
 @pytest.mark.parametrize(
@@ -106,9 +109,9 @@ def test_missing_device_is_one_clear_error(name, device, words):
 
 
 def test_onnxruntime_declines_a_dtype_that_it_has_no_kernel_for():
-    host, _ = opened("onnxruntime")
-    outcome = host.execute(case_of("Round", np.ones(3, DTYPES["bfloat16"]), decimals=0))
-    assert outcome.ending is Ending.DECLINED
+    backend, _ = opened("onnxruntime")
+    outcome = run_case(backend, case_of("Round", np.ones(3, DTYPES["bfloat16"]), decimals=0))
+    assert outcome.kind is OutcomeKind.DECLINED
     assert "no Round" in outcome.message
 
 
@@ -146,36 +149,36 @@ def test_triton_kernels_compile_for_a_gpu_without_flushing(project):
 
 class TestInductor:
     def test_compiles_in_prepare_and_other_sizes_reuse_the_graph(self):
-        host, _ = opened("inductor")
+        backend, _ = opened("inductor")
         from torch._inductor import metrics
 
         x = np.float32([[0.5, 1.5, 2.5], [3.5, -0.75, 9]])
         before = metrics.generated_kernel_count
-        host.backend.prepare(case_of("Round", x, decimals=0).call)
+        backend.prepare(case_of("Round", x, decimals=0).call)
         assert metrics.generated_kernel_count == before + 1
         for values in (x, np.tile(x, (3, 2))):
-            outcome = host.execute(case_of("Round", values, decimals=0))
+            outcome = run_case(backend, case_of("Round", values, decimals=0))
             assert np.array_equal(outcome.outputs[0], np.rint(values))
         assert metrics.generated_kernel_count == before + 1
 
     @pytest.mark.filterwarnings("ignore:Torchinductor does not support")
     def test_declines_what_it_leaves_to_eager_mode(self):
         case = case_of("Transpose", np.ones((2, 3), np.complex64), np.array([1, 0]), shape=(3, 2))
-        outcome = opened("inductor")[0].execute(case)
-        assert outcome.ending is Ending.DECLINED
+        outcome = run_case(opened("inductor")[0], case)
+        assert outcome.kind is OutcomeKind.DECLINED
         assert "generates no kernel" in outcome.message
 
     def test_does_not_pass_eager_results_when_compiling_is_switched_off(self):
-        host, _ = opened("inductor")
+        backend, _ = opened("inductor")
         import torch
 
         with torch.compiler.set_stance("force_eager"):
-            outcome = host.execute(case_of("Round", np.ones(3, np.float32), decimals=0))
-        assert outcome.ending is not Ending.RETURNED
+            outcome = run_case(backend, case_of("Round", np.ones(3, np.float32), decimals=0))
+        assert outcome.kind is not OutcomeKind.RETURNED
 
     def test_declines_what_the_torch_table_declines(self):
-        outcome = opened("inductor")[0].execute(case_of("Round", np.int32([15]), decimals=-1))
-        assert outcome.ending is Ending.DECLINED
+        outcome = run_case(opened("inductor")[0], case_of("Round", np.int32([15]), decimals=-1))
+        assert outcome.kind is OutcomeKind.DECLINED
         assert "no integer round" in outcome.message
 
 
@@ -195,7 +198,7 @@ class TestListing:
         assert "--backend acme:Torch" in rows["torch"]["advice"]
 
     def test_says_how_to_get_what_is_missing(self, monkeypatch, capsys):
-        from opcert.conformance.cli.backends import backends
+        from opcert.conformance.cli.listings import backends
 
         monkeypatch.setitem(sys.modules, "jax", None)
         backends()

@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from opcert.conformance.plugin.devices import workers_for
-from opcert.conformance.settings.loading import Settings
+from opcert.conformance.settings.loading import checked_settings
 from opcert.specs.reader import BUNDLED
 
 WRONG_IN_HALF = """
@@ -32,7 +31,7 @@ WRONG_IN_HALF = """
     ],
 )
 def test_how_many_workers_the_devices_get(devices, each, asked, workers):
-    assert workers_for(Settings(device=devices, workers_per_device=each), asked) == workers
+    assert checked_settings(device=devices, workers_per_device=each).workers(asked) == workers
 
 
 def test_workers_are_spread_over_the_devices(project):

@@ -4,14 +4,13 @@ from functools import cache
 
 import numpy as np
 import pytest
-import trials
+import scoring
 from detection import BUNDLED
 from faults.kernel import kernels
-from inprocess import entry_for, run_test
+from inprocess import entry_for, result_on
 
 from opcert.backends import Backend
 from opcert.backends.numpy import NumpyBackend
-from opcert.reports.records import FailureKind
 
 #: For each kernel, a piece of every fact that is to be stated, in order.
 FACTS = {
@@ -37,7 +36,7 @@ FACTS = {
 #: These fail too seldom at `smoke` for their facts to be more than chance.
 AT_STANDARD = {
     "round.tail_rounds_ties_away": ["block of 8 (at most 7)", "exactly on a tie", "away from zero"],
-    "exp_loops.one_call_in_twenty_loses_a_store": ["the kernel gave 0"],
+    "exp_loops.one_call_in_twenty_loses_a_store": ["the same call failed", "the kernel gave 0"],
     "transpose.eight_unmerged_axes": ["have rank 8:", "right values in the wrong places"],
     "transpose.matrix_transpose_conjugates": ["have rank 2:"],
     "expand.repeat_count_has_16_bits": ["65,536 elements or more", "the kernel gave 0"],
@@ -46,23 +45,19 @@ AT_STANDARD = {
 
 @cache
 def finished(name, level):
-    return trials.whole_test(name, kernels()[name].dtypes[0], level, 0)
+    entry = scoring.Group((name,), kernels()[name].dtypes[0], level, 0).entry
+    return result_on("faults.kernel:KernelBackend", entry, level, kernel=name)
 
 
 def facts_of(name, level):
-    runner = finished(name, level)
-    return [
-        fact
-        for caught in runner.caught.values()
-        for fact in runner.symptoms.facts(caught.finding.kind, caught.finding, runner.examiner)
-    ]
+    return [fact for failure in finished(name, level).failures for fact in failure.facts]
 
 
 @pytest.mark.parametrize("name", FACTS | AT_STANDARD)
 def test_these_facts_are_stated_and_no_others(name):
     level = "smoke" if name in FACTS else "standard"
     facts, pieces = facts_of(name, level), (FACTS | AT_STANDARD)[name]
-    assert finished(name, level).caught
+    assert finished(name, level).failures
     assert len(facts) == len(pieces), facts
     assert all(piece in fact for piece, fact in zip(pieces, facts, strict=True)), facts
 
@@ -82,10 +77,9 @@ class BesideTies(Backend):
 
 
 def test_the_neighbours_of_ties_are_told_from_ties(monkeypatch):
-    monkeypatch.setattr(trials, "BesideTies", BesideTies, raising=False)
-    runner = run_test("trials:BesideTies", entry_for("Round", "float32"), "standard")
-    example = runner.caught[FailureKind.VALUE].finding
-    facts = runner.symptoms.facts(FailureKind.VALUE, example, runner.examiner)
+    monkeypatch.setattr(scoring, "BesideTies", BesideTies, raising=False)
+    (failure,) = result_on("scoring:BesideTies", entry_for("Round", "float32"), "standard").failures
+    facts = failure.facts
     assert any(fact.endswith("within 2 ULP of a tie or step") for fact in facts), facts
 
 
@@ -96,7 +90,7 @@ def test_a_kernel_of_another_family_is_not_blamed_on_strides_that_it_never_got()
 
 
 def test_the_map_is_of_a_case_that_shows_the_pattern():
-    origin = finished("exp_loops.tail_forgets_shift", "smoke").symptoms.origin(FailureKind.VALUE)
+    origin = finished("exp_loops.tail_forgets_shift", "smoke").failures[0].origin
     assert origin.wrong >= 16
     cells = "".join(origin.map)
     assert set(cells[: len(cells) // 2]) == {"0"} != set(cells[len(cells) // 2 :])

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from xml.etree import ElementTree
 
 import pytest
 from harness import ROOT
@@ -68,6 +69,27 @@ def test_bare_pytest_runs_the_suite_from_any_folder(project):
     assert project.command(*suite, "-k", "nothing_is_called_this")[0] == 5
     project.backend("def supports(self, entry): return False\n" + RIGHT)
     assert project.command(*suite, "--opcert-op=Exp")[0] == 5
+
+
+@pytest.mark.parametrize(
+    ("body", "flags", "code", "tag"),
+    [
+        ("def open(self, device, options): raise OSError('no card')", [], 4, "error"),
+        ("def open(self, device, options): raise OSError('no card')", ["-n2"], 4, "error"),
+        ("def supports(self, entry): return False", [], 5, "skipped"),
+        ("max_rank = 2", ["--opcert-require-all"], 1, "failure"),
+    ],
+)
+def test_pytests_junit_file_agrees_with_opcerts(project, body, flags, code, tag):
+    backend = project.backend(f"{body}\n{RIGHT}")
+    suite = *PYTEST, "--pyargs", "opcert.conformance", f"--opcert-backend={backend}", *flags
+    options = "--opcert-op=Exp", "--opcert-level=smoke", "--junitxml=pytest.xml"
+    status, output = project.command(*suite, *options)
+    assert status == code, output
+    for file in ("pytest.xml", "opcert-results/junit.xml"):
+        cases = ElementTree.parse(project.folder / file).iter("testcase")
+        own = [case for case in cases if case.get("name").startswith("vendor-")]
+        assert [[child.tag for child in case] for case in own] == [[tag]] * 3, file
 
 
 def test_the_plugin_is_idle_in_other_test_runs(project):
@@ -194,7 +216,7 @@ def test_overrides_and_profiles_loosen_only_what_they_name_and_are_reported(proj
     assert "override: Exp float32: rtol 3e-05" in output and "with overrides" in output
 
 
-def test_against_says_which_backend_the_reference_sides_with(project):
+def test_against_says_which_backend_is_right(project):
     backend = project.backend("""
         def run(self, call):
             y = right(call)
@@ -202,7 +224,7 @@ def test_against_says_which_backend_the_reference_sides_with(project):
     """)
     status, output = project.smoke(backend, "--against", "numpy")
     against = project.report()["results"][0]["against"]
-    assert status == 1 and "the reference sides with numpy" in output
+    assert status == 1 and "only numpy is right in" in output
     assert against["only_other_right"] and against["identical"] and not against["only_this_right"]
     status, output = project.smoke("numpy", "--against", backend)
     assert status == 0 and project.report()["results"][0]["against"]["only_this_right"]

@@ -48,6 +48,41 @@ def test_a_sound_kernel_passes_a_sweep_of_pairs_and_one_with_attributes(project)
     assert status == 2 and "base is one of" in output
 
 
+@pytest.mark.parametrize(
+    ("stop", "workers"),
+    [("os.kill(worker, signal.SIGTERM)", "1"), ("os.kill(worker, signal.SIGKILL)", "2")],
+)
+def test_a_sweep_that_is_cut_short_keeps_what_it_judged_and_does_not_pass(project, stop, workers):
+    backend = project.backend(f"""
+        calls = 0
+        def run(self, call):
+            import signal
+            self.calls += 1
+            if self.calls == 40:
+                supervisor = Path(f"/proc/{{os.getppid()}}/stat").read_text()
+                worker = int(supervisor.rpartition(")")[2].split()[1])
+                {stop}
+                time.sleep(600)
+            return np.exp(call.inputs[0].astype(float)).astype(np.float32)
+    """)
+    sweep = "sweep", "--backend", backend, "--op", "Exp", "--dtype", "float32", "-n", workers
+    status, output = project.opcert(*sweep)
+    (result,) = project.report()["results"]
+    assert (status, result["status"]) == (1, "not_run"), output
+    assert result["reason"] == "the sweep did not finish"
+    assert 32 << 18 <= result["sweep"]["judged"] < 1 << 32
+
+
+def test_a_sweep_gives_up_on_a_kernel_that_always_crashes(project):
+    backend = project.backend("def run(self, call): os.abort()")
+    status, output = project.opcert(
+        "sweep", "--backend", backend, "--op", "Exp", "--dtype", "float32"
+    )
+    (result,) = project.report()["results"]
+    assert status == 1 and set(project.failures()) == {"crash"} and output.count("FAILED") == 1
+    assert "cases were not run" in result["reason"] and project.report()["run"]["finished"]
+
+
 def test_chunks_hold_every_pair_once():
     sweep = Sweep(Space(entry_for("Add", "int8")), {})
     chunks = [sweep.inputs(k * sweep.size, sweep.size) for k in range(sweep.chunks)]
@@ -61,7 +96,7 @@ def test_a_plateau_is_what_the_reference_gives_throughout(op):
     plateaus = {k: sweep.plateau(k, STANDARD) for k in range(0, sweep.chunks, 397)}
     assert any(plateaus.values()) and not all(plateaus.values())
     for k in [k for k, plateau in plateaus.items() if plateau][::5]:
-        assert (sweep.specimen(k, STANDARD).expected[0].values == plateaus[k][1]).all()
+        assert (sweep.case(k, STANDARD).expected[0].values == plateaus[k][1]).all()
 
 
 @pytest.mark.parametrize(

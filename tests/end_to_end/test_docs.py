@@ -52,8 +52,8 @@ def test_the_settings_and_waivers_in_the_docs_are_valid(project):
     assert len(project.report()["terms"]["waivers"]) == 2
 
 
-def test_generated_tables_are_current():
-    for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]().items():
+def test_generated_tables_and_the_schema_are_current():
+    for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["files"]().items():
         assert path.read_text() == text, "run `make docs`"
 
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-import trials
+import scoring
 from detection import BUNDLED
 from faults.kernel import Fault, kernels
 
@@ -24,28 +24,28 @@ def others(chosen, step):
 
 def tried(chosen, level):
     assert chosen
-    return [trial for heat in trials.heats(chosen, level, SEED) for trial in trials.run(heat)]
+    return [score for group in scoring.groups(chosen, level, SEED) for score in scoring.run(group)]
 
 
 @pytest.mark.parametrize("op", BUNDLED)
 def test_directed_cases_of_standard_catch_every_faulty_kernel(op):
     found = tried(of(FAULTY, op), "standard")
-    assert [trial for trial in found if not trial.finding or trial.by_chance] == []
+    assert [score for score in found if not score.finding or score.by_chance] == []
 
 
 def test_standard_catches_a_sample_of_the_faults_in_other_operators():
-    assert [trial for trial in tried(others(FAULTY, 8), "standard") if not trial.finding] == []
+    assert [score for score in tried(others(FAULTY, 8), "standard") if not score.finding] == []
 
 
 def test_smoke_catches_85_percent():
     chosen = [kernel for kernel in FAULTY if kernel.op in BUNDLED]
-    missed = {trial.name for trial in tried(chosen, "smoke") if not trial.finding}
+    missed = {score.name for score in tried(chosen, "smoke") if not score.finding}
     assert len(missed) <= 0.15 * len(chosen), sorted(missed)
 
 
 def test_no_sound_kernel_is_accused():
     chosen = [kernel for kernel in SOUND if kernel.op in BUNDLED] + others(SOUND, 8)
-    assert [trial for trial in tried(chosen, "smoke") if trial.finding] == []
+    assert [score for score in tried(chosen, "smoke") if score.finding] == []
 
 
 def test_every_kind_of_fault_has_several_kernels():
@@ -54,7 +54,7 @@ def test_every_kind_of_fault_has_several_kernels():
 
 
 def test_the_runner_scores_opcert_and_the_baseline():
-    script = Path(trials.__file__).with_name("detection.py")
+    script = Path(scoring.__file__).with_name("detection.py")
     names = "transpose.by_permuting_strides", "transpose.stride_has_16_bits", "*.double_passes_*"
     command = [sys.executable, script, "--baseline", *(f"-k{name}" for name in names)]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -17,9 +17,9 @@ from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.evaluation import STANDARD, evaluate
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.build import assemble, build
-from opcert.strategies.levels import Effort, Level, plan
+from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.recipe import Strides
-from opcert.strategies.shrink import minimise
+from opcert.strategies.shrink import shrink
 from opcert.strategies.space import Space
 from opcert.strategies.values import specials
 
@@ -114,7 +114,7 @@ FLOATS = {
 
 @cache
 def small_recipes(op):
-    recipes = plan(Space(entry_for(op, "int32")), Effort(Level.SMOKE), strided=True)
+    recipes = recipes_for(Space(entry_for(op, "int32")), Level.SMOKE, strided=True)
     return [recipe for recipe in recipes if math.prod(recipe.shape) <= 300]
 
 
@@ -125,12 +125,12 @@ def test_generated_integer_cases_match_python(op, dtype):
     arity = 4 if op == "Addcmul" else 3 if op.startswith("Clip") else 2
     space = Space(entry_of(op, [dtype] * arity, "bool" if op in TRUTHS else dtype))
     like = {2: "Add", 3: "ClipByValue"}.get(arity)
-    recipes = small_recipes(like) if like else plan(space, Effort(Level.SMOKE, max_elements=300))
+    recipes = small_recipes(like) if like else recipes_for(space, Level.SMOKE, max_elements=300)
     info, checked = np.iinfo(dtype), 0
     for recipe in recipes[::4]:
-        specimen = build(space, replace(recipe, aim=None))
-        got = specimen.expected[0].values.ravel().tolist()
-        columns = [x.ravel().tolist() for x in np.broadcast_arrays(*specimen.case.call.inputs)]
+        case = build(space, replace(recipe, aim=None))
+        got = case.expected[0].values.ravel().tolist()
+        columns = [x.ravel().tolist() for x in np.broadcast_arrays(*case.call.inputs)]
         exact = map(INTEGERS[op], *columns)
         assert got == [(y - info.min) % 2**info.bits + info.min for y in exact]
         checked += len(got)
@@ -246,26 +246,26 @@ def test_a_flushed_remainder_gains_no_divisor():
     assert not accepts(expected("FloorMod", "float32", *inputs), 0)
 
 
-def traps(specimen):
-    x1, x2 = specimen.case.call.inputs
+def traps(case):
+    x1, x2 = case.call.inputs
     return ((x2 == 0) | ((x1 == LEAST) & (x2 == -1))).any()
 
 
 @pytest.mark.parametrize("op", ["Div", "RealDiv", "FloorDiv", "TruncateDiv", "FloorMod", "Mod"])
 def test_no_generated_or_shrunk_case_can_trap(op):
     space = Space(entry_for(op, "int32"))
-    specimens = [build(space, recipe) for recipe in small_recipes(op)]
-    assert not any(map(traps, specimens))
-    assert any((s.case.call.inputs[0] == LEAST).any() for s in specimens)
+    cases = [build(space, recipe) for recipe in small_recipes(op)]
+    assert not any(map(traps, cases))
+    assert any((s.call.inputs[0] == LEAST).any() for s in cases)
     tried = []
 
-    def fails(specimen):
-        tried.append(specimen)
-        return () if (specimen.case.call.inputs[0] == LEAST).any() else None
+    def fails(case):
+        tried.append(case)
+        return () if (case.call.inputs[0] == LEAST).any() else None
 
-    start = next(s for s in specimens if s.expected[0].values.size > 1 and fails(s) == ())
-    best = minimise(space, STANDARD, start, (), fails, time.monotonic() + 600)
-    assert [x.item() for x in best.case.call.inputs] == [LEAST, 1]
+    start = next(s for s in cases if s.expected[0].values.size > 1 and fails(s) == ())
+    best = shrink(space, STANDARD, start, (), fails, time.monotonic() + 600)
+    assert [x.item() for x in best.call.inputs] == [LEAST, 1]
     assert not any(map(traps, tried))
 
 
@@ -277,7 +277,7 @@ def test_a_repair_that_a_zero_stride_cannot_hold_gives_up_the_stride():
 
     def case_for(divisors):
         arrays = {(0, 0): np.full(2, LEAST, np.int32), (1, 0): np.array(divisors, np.int32)}
-        return assemble(space, recipe, form, arrays, STANDARD).case
+        return assemble(space, recipe, form, arrays, STANDARD)
 
     assert case_for([3, 2]).layouts[0].strides == (0,)
     repaired = case_for([3, -1])

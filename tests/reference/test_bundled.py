@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from inprocess import entry_for
 
-from opcert.backends.outcome import Ending, Outcome
+from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.conformance.judging.judge import judge
 from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.acceptance.rules import Tolerance
@@ -39,7 +39,7 @@ def verdict(op, dtype, inputs, got, accuracy=None, **attrs):
     call = Call(entry(op, dtype), arrays, DEFAULTS.get(op, {}) | attrs, ())
     output = np.full((1, 1) if op == "Addr" else (1,), got, DTYPES[dtype])
     case = Case(call, (None,) * len(arrays), (1,) * len(arrays))
-    judgement = judge(case, Outcome(Ending.RETURNED, (output,)), accuracy or Accuracy())
+    judgement = judge(case, Outcome(OutcomeKind.RETURNED, (output,)), accuracy or Accuracy())
     return "wrong" if judgement.findings else "open" if judgement.comparisons[0].open else "right"
 
 

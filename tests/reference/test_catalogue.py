@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from inprocess import run_test
+from inprocess import result_on
 
 from opcert.backends.torch.operators import OPERATORS as TORCH
 from opcert.reference.catalogue import catalogue
@@ -26,8 +26,8 @@ def test_every_operator_has_entries_a_description_and_a_torch_mapping():
 def test_the_reference_passes_itself_with_few_open_elements(op):
     own = [entry for entry in ENTRIES if entry.op == op]
     for entry in {entry.bin_filename: entry for entry in (own[1 % len(own)], own[-1])}.values():
-        runner = run_test("numpy", entry)
-        assert not runner.caught and runner.tally.open < 0.05 * runner.tally.elements, entry
+        result = result_on("numpy", entry)
+        assert not result.failures and result.open_elements < 0.05 * result.elements, entry
 
 
 @pytest.mark.parametrize("size", [1, 3, 67])

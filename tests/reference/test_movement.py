@@ -13,7 +13,7 @@ from inprocess import entry_for
 from opcert.reference.domain.growth import room
 from opcert.strategies.build import build
 from opcert.strategies.choices import replaying
-from opcert.strategies.levels import Effort, Level, plan
+from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.space import Space
 
 
@@ -183,9 +183,9 @@ FREE = [op for op in ORACLES if op != "TransposeV2"]
 
 
 @cache
-def specimens(op, dtype="float32", degenerate=True):
+def cases(op, dtype="float32", degenerate=True):
     space = Space(entry_for(op, dtype), degenerate)
-    return [build(space, recipe) for recipe in plan(space, Effort(Level.SMOKE, seed=3))]
+    return [build(space, recipe) for recipe in recipes_for(space, Level.SMOKE, seed=3)]
 
 
 def as_bits(array):
@@ -195,33 +195,33 @@ def as_bits(array):
 
 @pytest.mark.parametrize("op", ORACLES)
 def test_the_reference_agrees_with_plain_loops(op):
-    small = [s for s in specimens(op) if sum(prod(e.shape) for e in s.expected) <= 1500]
+    small = [s for s in cases(op) if sum(prod(e.shape) for e in s.expected) <= 1500]
     assert len(small) > 25
-    for specimen in small:
-        call = specimen.case.call
+    for case in small:
+        call = case.call
         rights = ORACLES[op](*map(as_bits, call.inputs), **call.attrs)
-        for expected, (shape, elements) in zip(specimen.expected, rights, strict=True):
+        for expected, (shape, elements) in zip(case.expected, rights, strict=True):
             assert (expected.shape, expected.dtype, expected.open) == (shape, np.float32, None)
             assert as_bits(expected.values).ravel().tolist() == elements
 
 
 @pytest.mark.parametrize("op", FREE)
 def test_tensors_stay_near_the_main_shape_and_within_rank_8(op):
-    for specimen in specimens(op):
-        most, call = room(specimen.recipe.shape), specimen.case.call
+    for case in cases(op):
+        most, call = room(case.recipe.shape), case.call
         totals = Counter()
-        for (position, _), array in specimen.arrays.items():
+        for (position, _), array in case.data.items():
             totals[position] += array.size
         assert max(*totals.values(), sum(prod(out.shape) for out in call.outputs)) <= most
-        assert specimen.case.rank <= 8
+        assert case.rank <= 8
 
 
 @pytest.mark.parametrize("op", FREE)
 def test_degenerate_shapes_come_only_where_the_backend_takes_them(op):
-    assert any(specimen.case.empty for specimen in specimens(op))
-    for specimen in specimens(op, degenerate=False):
-        assert not specimen.case.empty
-        assert all(out.shape for out in specimen.case.call.outputs)
+    assert any(case.empty for case in cases(op))
+    for case in cases(op, degenerate=False):
+        assert not case.empty
+        assert all(out.shape for out in case.call.outputs)
 
 
 @pytest.mark.parametrize("op", ["Pad", "PadV2"])
@@ -233,8 +233,8 @@ def test_float8_is_padded_but_never_cropped(op):
             for side in (entry.inputs, entry.outputs)
         )
         space = Space(replace(entry, inputs=inputs, outputs=outputs))
-        cases = (build(space, recipe).case for recipe in plan(space, Effort(Level.SMOKE)))
-        return min(case.call.inputs[1].min() for case in cases)
+        built = (build(space, recipe) for recipe in recipes_for(space, Level.SMOKE))
+        return min(case.call.inputs[1].min() for case in built)
 
     assert least_padding("int8") < 0 == least_padding("float8_e4m3fn")
 
@@ -263,7 +263,7 @@ def test_failures_with_dynamic_tensors_shrink_and_replay(project):
 @pytest.mark.parametrize(("dtype", "block"), [("float32", 8), ("float16", 16)])
 def test_transpose_v2_gets_only_the_calls_that_cann_sends_it(dtype, block):
     space, perms = Space(entry_for("TransposeV2", dtype)), Counter()
-    for recipe in plan(space, Effort(Level.STANDARD)):
+    for recipe in recipes_for(space, Level.STANDARD):
         x, perm = space.form(recipe.shape, replaying(recipe.answers)).form.inputs
         (first, *middle, last), perm = x.shape, tuple(perm.values)
         assert min(x.shape) >= 2

@@ -17,7 +17,7 @@ from opcert.reference.domain import patterns
 from opcert.reference.evaluation import evaluate
 from opcert.specs.dtypes import DTYPES, is_float, rounded
 from opcert.strategies.build import build
-from opcert.strategies.levels import Effort, Level, plan
+from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.space import Space
 
 FLOATS = ["float16", "bfloat16", "float32"]
@@ -39,12 +39,12 @@ def accepts(rights, *outputs):
 def small_cases(op, dtype):
     """The finite ones among the smoke cases, so that the aims and the forms are checked too."""
     space = Space(entry_for(op, dtype))
-    recipes = [r for r in plan(space, Effort(Level.SMOKE, 1)) if math.prod(r.shape) <= 520]
-    specimens = [build(space, recipe) for recipe in recipes[::2]]
+    recipes = [r for r in recipes_for(space, Level.SMOKE, 1) if math.prod(r.shape) <= 520]
+    cases = [build(space, recipe) for recipe in recipes[::2]]
     with np.errstate(invalid="ignore"):
-        finite = [s for s in specimens if all(np.isfinite(a).all() for a in s.case.arrays)]
+        finite = [s for s in cases if all(np.isfinite(a).all() for a in s.arrays)]
     assert len(finite) >= 8
-    return [(s.case.call, s.expected) for s in finite]
+    return [(s.call, s.expected) for s in finite]
 
 
 def exactly(array):
@@ -205,7 +205,7 @@ def test_losing_any_one_element_of_a_long_row_is_rejected(op, pattern, without, 
 @pytest.mark.parametrize("op", ["ReduceSum", "Cumsum", "ArgMaxV2"])
 def test_every_seed_works_along_a_row_of_over_a_million(op):
     space = Space(entry_for(op, "float16"))
-    recipes = plan(space, Effort(Level.STANDARD, 5))
+    recipes = recipes_for(space, Level.STANDARD, 5)
     assert {r.aim for r in recipes if r.shape == (2**20 + 7,)} == set(space.operator.aims)
 
 

@@ -16,7 +16,7 @@ from opcert.reference.registry import operators
 from opcert.specs.dtypes import DTYPES, bits, is_float, limits
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
 from opcert.strategies.build import build
-from opcert.strategies.levels import Effort, Level, plan
+from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.space import Space, why_untestable
 
 FLOATS = ["float16", "bfloat16", "float32"]
@@ -52,10 +52,10 @@ def rejected(right, got):
 def samples(op, dtype, out=None, count=250):
     """Attributes, and distinct values that the smoke level tries with them."""
     space, rng = Space(entry(op, dtype, out)), np.random.default_rng(0)
-    recipes = [r for r in plan(space, Effort(Level.SMOKE)) if 30 < math.prod(r.shape) < 3000]
+    recipes = [r for r in recipes_for(space, Level.SMOKE) if 30 < math.prod(r.shape) < 3000]
     groups = {}
     for recipe in recipes[::3]:
-        call = build(space, recipe).case.call
+        call = build(space, recipe).call
         groups.setdefault(tuple(call.attrs.items()), []).append(call.inputs[0].ravel())
     for attrs, arrays in groups.items():
         distinct = np.unique(bits(np.concatenate(arrays)))
@@ -379,6 +379,6 @@ def test_cast_refuses_a_dst_type_that_is_not_its_output():
 )
 def test_integers_that_do_not_fit_are_tried_but_rare(subject):
     space = Space(entry(*subject))
-    outputs = [build(space, recipe).expected[0] for recipe in plan(space, Effort(Level.SMOKE))]
+    outputs = [build(space, recipe).expected[0] for recipe in recipes_for(space, Level.SMOKE)]
     share = sum(int(y.open.sum()) for y in outputs) / sum(y.values.size for y in outputs)
     assert 0 < share < 0.05

@@ -5,17 +5,17 @@ from sample_reports import failure, report, result
 from typer.testing import CliRunner
 
 from opcert.conformance.cli import app
-from opcert.reports.diff.changes import Sort, changes
+from opcert.reports.diff.changes import ChangeKind, changes
 from opcert.reports.formats import json_report
 from opcert.reports.records import BackendRecord, CurvePoint, Errors, Waived
 
-NEW, LOST, GROWN, FIX, GAINED, NOTE = Sort
+NEW, LOST, GROWN, FIX, GAINED, NOTE = ChangeKind
 #: Keeps a report from being one in which nothing was checked.
 OTHER = result(op="Other")
 
 
 def sorts(before, after, **terms):
-    return [c.sort for c in changes(report(OTHER, *before), report(OTHER, *after, **terms))]
+    return [c.kind for c in changes(report(OTHER, *before), report(OTHER, *after, **terms))]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_results_are_matched_by_what_they_test():
 
 def test_backends_are_matched_by_name_unless_there_is_one_each():
     one = changes(report(result(backend="v1")), report(result("failed", backend="v2")))
-    assert [change.sort for change in one] == [NOTE, NEW]
+    assert [change.kind for change in one] == [NOTE, NEW]
     assert sorts([result(backend="torch")], []) == [LOST]
 
 
@@ -114,8 +114,8 @@ def test_narrower_declaration_loses_coverage(was, now):
     wide, narrow = (
         report(result(), backends=[BackendRecord("npu", "", {}, d)]) for d in (was, now)
     )
-    assert [change.sort for change in changes(wide, narrow)] == [LOST]
-    assert [change.sort for change in changes(narrow, wide)] == [GAINED]
+    assert [change.kind for change in changes(wide, narrow)] == [LOST]
+    assert [change.kind for change in changes(narrow, wide)] == [GAINED]
 
 
 def test_lost_cases():

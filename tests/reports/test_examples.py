@@ -116,15 +116,17 @@ def test_an_example_that_would_unpack_past_the_limit_is_refused():
 
 def test_version_1_of_each_stored_format_still_opens(project):
     example = read_example(FORMATS / "example-1.npz")
-    assert example.case.strided and example.setting.options == {"path": "fast"}
+    assert example.case.strided and example.settings.options == {"path": "fast"}
     assert example.got[0].tobytes() == example.right[0][::-1].tobytes()
     replay = "replay", FORMATS / "example-1.npz", "--backend", project.backend(STRIDED)
     assert project.opcert(*replay)[0] == 1
     report = read_report(FORMATS / "report-1.json")
     assert report.verdicts == {"vendor": "nonconformant"}
-    assert report.results[0].failures[0].mismatch == example.failure.mismatch
+    (failure,) = report.results[0].failures
+    assert failure.mismatch == example.failure.mismatch
+    assert failure.example == f"examples/{example.file_name('bfloat16')}"
     waivers = read_waivers(FORMATS / "waivers-1.toml", "w", {"Addr", "Round"})
-    assert [waiver.text() for _, waiver in waivers] == [
+    assert [waiver.text() for waiver in waivers.values()] == [
         "value in my-npu Addr float16/bfloat16 on npu within the relaxed profile",
         "value/crash in Round Round_FP32_ND when rank >= 7 and elements is not 1 and "
         "output_elements <= 9 and decimals = -1 or -2 and x = 0.5 and not empty and strided and "

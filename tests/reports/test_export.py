@@ -15,7 +15,7 @@ from opcert.conformance import replay_example
 from opcert.conformance.cli import app
 from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.evaluation import expect
-from opcert.reports.examples.file import Example, Setting, encode
+from opcert.reports.examples.file import Example, ReplaySettings, encode
 from opcert.specs.call import Call, Case, Layout, Output
 from opcert.specs.dtypes import DTYPES, bits
 from opcert.specs.errors import InputError
@@ -32,7 +32,7 @@ def exp_case(x=X, layout=None):
 def stored(project, case=None, setting=None, **more):
     case = case or exp_case()
     right = expect(case)[0].values
-    setting = Setting("vendor", "vendor.py:Vendor", **setting or {})
+    setting = ReplaySettings("vendor", "vendor.py:Vendor", **setting or {})
     fault = failure(mismatch=replace(failure().mismatch, index=(1,) * right.ndim))
     example = Example(case, (np.zeros_like(right),), (right,), fault, setting, **more)
     (project.folder / "fault.npz").write_bytes(encode(example))

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import subprocess
+from importlib.resources import files
 from xml.etree import ElementTree
 
 import jsonschema
@@ -13,14 +14,14 @@ from sample_reports import failure, large_report, report, result
 from typer.testing import CliRunner
 
 from opcert.conformance.cli import app
-from opcert.reports.formats import json_report, junit, markdown, schema
+from opcert.reports.formats import json_report, junit, markdown
 from opcert.reports.formats.folder import RENDERERS
 from opcert.reports.records import BackendRecord, Status
 from opcert.reports.text import summary
 from opcert.reports.verdicts import exit_status
 from opcert.specs.errors import InputError
 
-SCHEMA = json.loads(schema.SHIPPED.read_text())
+SCHEMA = json.loads((files("opcert.reports") / "report.schema.json").read_text())
 
 
 @pytest.fixture(scope="module")
@@ -102,10 +103,6 @@ def test_bad_report_is_refused(real, tmp_path, change, message):
     (tmp_path / "report.json").write_text(json.dumps(real[0].report() | change))
     with pytest.raises(InputError, match=message):
         json_report.read_report(tmp_path)
-
-
-def test_schema_is_current():
-    assert json.loads(schema.render()) == SCHEMA, schema.__doc__
 
 
 def test_schema_refuses_what_is_not_a_report(real):

@@ -182,5 +182,5 @@ def test_ten_thousand_results(tmp_path):
 def test_failures_past_the_budget_are_left_to_the_json(monkeypatch):
     broken = large_report(600, failing=1)
     whole = len(html.render(broken))
-    monkeypatch.setattr(html, "_MOST_DEFLATED", 200_000)
+    monkeypatch.setattr(html.page, "_MOST_DEFLATED", 200_000)
     assert len(html.render(broken)) < whole - 200_000

@@ -18,7 +18,7 @@ from opcert.specs.entry import Entry
 from opcert.strategies import calls
 from opcert.strategies.build import build
 from opcert.strategies.coverage import content_classes, structure_classes
-from opcert.strategies.levels import Effort, Level, digest, plan
+from opcert.strategies.levels import Level, digest, recipes_for
 from opcert.strategies.space import Space
 
 OPS = ["Exp", "Round", "Addr", "Expand", "Transpose"]
@@ -27,7 +27,7 @@ OPS = ["Exp", "Round", "Addr", "Expand", "Transpose"]
 @cache
 def planned(op, dtype="float16", seed=0, strided=True, degenerate=True):
     space = Space(entry_for(op, dtype), degenerate)
-    return space, plan(space, Effort(seed=seed), strided)
+    return space, recipes_for(space, seed=seed, strided=strided)
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -56,7 +56,7 @@ def test_standard_has_every_16_bit_input_at_every_decimals(dtype):
     space, recipes = planned("Round", dtype)
     whole = set()
     for recipe in (recipe for recipe in recipes if "every" in recipe.values):
-        call = build(space, recipe).case.call
+        call = build(space, recipe).call
         if np.unique(bits(call.inputs[0])).size == 1 << 16:
             whole.add(call.attrs["decimals"])
     assert whole == set(range(-10, 11))
@@ -64,14 +64,14 @@ def test_standard_has_every_16_bit_input_at_every_decimals(dtype):
 
 def test_a_backend_gets_only_what_it_declares():
     space, recipes = planned("Transpose", strided=False, degenerate=False)
-    cases = [build(space, recipe).case for recipe in recipes if np.prod(recipe.shape) < 1000]
+    cases = [build(space, recipe) for recipe in recipes if np.prod(recipe.shape) < 1000]
     assert not any(case.strided or case.empty or not case.call.outputs[0].shape for case in cases)
     assert sum(recipe.drawn for recipe in recipes) == 100
 
 
 def test_max_elements_reaches_past_2_to_the_31():
     space = Space(entry_for("Expand", "int8"))
-    shapes = [r.shape for r in plan(space, Effort(Level.SMOKE, max_elements=1 << 31))]
+    shapes = [r.shape for r in recipes_for(space, Level.SMOKE, max_elements=1 << 31)]
     assert max(np.prod(shape, dtype=object) for shape in shapes) > 1 << 31
     assert max(max(shape, default=0) for shape in shapes) < 1 << 31  # the shape input is int32
 
@@ -79,7 +79,7 @@ def test_max_elements_reaches_past_2_to_the_31():
 def test_the_digest_stands_for_the_arrays():
     space, recipes = planned("Addr")
     for recipe in recipes[::97]:
-        first, second = (build(space, recipe).case for _ in range(2))
+        first, second = (build(space, recipe) for _ in range(2))
         assert [a.tobytes() for a in first.arrays] == [a.tobytes() for a in second.arrays]
     assert digest(recipes) != digest(planned("Addr", seed=1)[1])
 
@@ -89,11 +89,11 @@ def test_constants_in_local_modules_do_not_change_the_cases(project):
     script = """
         import constants
         from opcert.specs import load_entries
-        from opcert.strategies.levels import Effort, digest, plan
+        from opcert.strategies.levels import digest, recipes_for
         from opcert.strategies.space import Space
 
         entry = next(e for e in load_entries() if (e.op, e.dtypes) == ("Exp", ("float16",)))
-        print(digest(plan(Space(entry), Effort(), True)))
+        print(digest(recipes_for(Space(entry), strided=True)))
     """
     _, output = project.command(sys.executable, project.write("main.py", script))
     assert output.strip() == digest(planned("Exp")[1])
@@ -133,7 +133,9 @@ def test_an_entry_without_a_reference_has_no_strategy():
 @pytest.mark.parametrize("seed", [0, 2])
 def test_no_hard_value_leaves_much_of_a_large_case_open(seed):
     space = Space(entry_for("Addr", "float32"))
-    thin = [r for r in plan(space, Effort(Level.STANDARD, seed), True) if r.shape == (3, 349527)]
+    thin = [
+        r for r in recipes_for(space, Level.STANDARD, seed, strided=True) if r.shape == (3, 349527)
+    ]
     assert thin
     for recipe in thin:
         (right,) = build(space, recipe).expected

@@ -9,7 +9,7 @@ from inprocess import entry_for
 
 from opcert.reference.domain.forms import Values
 from opcert.strategies.build import build
-from opcert.strategies.levels import Effort, plan
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.pool import pooled
 from opcert.strategies.space import Space
 
@@ -17,7 +17,7 @@ from opcert.strategies.space import Space
 @cache
 def planned(op):
     space = Space(entry_for(op, "float16"), True)
-    return space, plan(space, Effort(), strided=True)
+    return space, recipes_for(space, strided=True)
 
 
 @pytest.mark.parametrize("size", [1, 2, 6, 32])
@@ -38,7 +38,7 @@ def test_a_small_pool_still_meets_every_16_bit_value_at_each_setting():
     every = [recipe for recipe in pooled(space, recipes, 2) if Values.EVERY in recipe.values]
     assert {recipe.attrs["decimals"] for recipe in every} == set(range(-10, 11))
     for recipe in every:
-        assert np.unique(build(space, recipe).case.arrays[0].view(np.uint16)).size == 1 << 16
+        assert np.unique(build(space, recipe).arrays[0].view(np.uint16)).size == 1 << 16
 
 
 @pytest.mark.parametrize("op", ["Round", "Addr", "Transpose"])

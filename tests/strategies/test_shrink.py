@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 import pytest
-import trials
+import scoring
 from faults.kernel import kernels
 from inprocess import entry_for
 
@@ -12,14 +12,14 @@ from opcert.reference.domain.forms import Values
 from opcert.reference.evaluation import STANDARD
 from opcert.strategies.build import build
 from opcert.strategies.recipe import Recipe, Strides
-from opcert.strategies.shrink import minimise
+from opcert.strategies.shrink import shrink
 from opcert.strategies.space import Space
 
 PLAIN = {"base": -1, "scale": 1, "shift": 0}
 
 
 def shrunk(name):
-    (one,) = trials.shrink(trials.Heat((name,), kernels()[name].dtypes[0], "standard", 0))
+    (one,) = scoring.shrink(scoring.Group((name,), kernels()[name].dtypes[0], "standard", 0))
     return one
 
 
@@ -69,25 +69,25 @@ def test_a_fault_of_caching_is_found_on_a_tiny_shape(name):
     assert shrunk(name).elements <= 4
 
 
-def minimised(fails, seconds):
+def shrunk_while(fails, seconds):
     space = Space(entry_for("Round", "float32"))
     recipe = Recipe((50,), (), {"decimals": 2}, (Values.ORDINARY,), (Strides.CONTIGUOUS,))
     start = build(space, recipe)
-    return start, minimise(space, STANDARD, start, (), fails, time.monotonic() + seconds)
+    return start, shrink(space, STANDARD, start, (), fails, time.monotonic() + seconds)
 
 
 def test_nothing_runs_after_the_deadline():
-    start, best = minimised(lambda specimen: pytest.fail("a case was run"), -1)
+    start, best = shrunk_while(lambda case: pytest.fail("a case was run"), -1)
     assert best is start
 
 
 def test_values_that_a_failure_does_not_need_are_cleared():
-    def fails(specimen):
-        (x,) = specimen.case.call.inputs
+    def fails(case):
+        (x,) = case.call.inputs
         return () if x.size >= 40 and x.min() < -4 and x.max() > 4 else None
 
-    _, best = minimised(fails, 60)
-    (x,) = best.case.call.inputs
+    _, best = shrunk_while(fails, 60)
+    (x,) = best.call.inputs
     assert x.size == 40 and sorted(x[x != 1]) == pytest.approx([-4.5, 4.5], abs=0.4)
     assert np.all(x * 8 % 1 == 0)
 
@@ -95,14 +95,14 @@ def test_values_that_a_failure_does_not_need_are_cleared():
 def test_simpler_attributes_are_not_bought_with_a_larger_case():
     failed = []
 
-    def fails(specimen):
-        call = specimen.case.call
+    def fails(case):
+        call = case.call
         if call.attrs["decimals"] != 2 and np.size(call.inputs[0]) < 1000:
             return None
-        failed.append(specimen)
+        failed.append(case)
         return ()
 
-    _, best = minimised(fails, 60)
-    assert (best.case.elements, best.case.call.attrs) == (1, {"decimals": 2})
+    _, best = shrunk_while(fails, 60)
+    assert (best.elements, best.call.attrs) == (1, {"decimals": 2})
     assert best is failed[-1]
-    assert any(specimen.case.call.attrs["decimals"] == 0 for specimen in failed)
+    assert any(case.call.attrs["decimals"] == 0 for case in failed)

@@ -13,9 +13,9 @@ from opcert.reference.registry import _by_name
 from opcert.specs.errors import InputError
 from opcert.specs.schema import parse_entries
 from opcert.strategies.build import build
-from opcert.strategies.choices import Choice, Chosen, Sort, replaying
+from opcert.strategies.choices import Choice, ChoiceKind, Chosen, replaying
 from opcert.strategies.drawn import calls
-from opcert.strategies.levels import Effort, Level, plan
+from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.space import Space, why_untestable
 
 ATTR_TYPES = {bool: "bool", int: "int", float: "float", str: "string", list: "list_int"}
@@ -67,10 +67,10 @@ def planned(entry, degenerate=True, level=Level.SMOKE):
     """The calls of a plan, each checked against the entry and replayed from its recipe."""
     assert why_untestable(entry) is None
     space, found = Space(entry, degenerate), []
-    for recipe in plan(space, Effort(level, seed=1), strided=True):
+    for recipe in recipes_for(space, level, seed=1, strided=True):
         again = space.form(recipe.shape, replaying(recipe.answers))
         assert (again.shape, again.chosen) == (recipe.shape, recipe.chosen)
-        case = build(space, recipe).case
+        case = build(space, recipe)
         assert_meets(case.call, case.counts)
         found.append(case.call)
     return found
@@ -133,7 +133,7 @@ def test_ranges_on_input_and_output_are_intersected():
 
 def test_a_long_fixed_axis_does_not_multiply_the_large_cases():
     space = Space(entry("Exp", [tensor(-1, 4096)], [ANY]))
-    elements = [prod(recipe.shape) for recipe in plan(space, Effort(Level.STANDARD))]
+    elements = [prod(recipe.shape) for recipe in recipes_for(space, Level.STANDARD)]
     assert 1 << 20 <= max(elements) <= 1 << 22
 
 
@@ -389,5 +389,5 @@ def test_the_public_strategy_meets_the_entry(call):
 )
 def test_an_axis_keeps_its_place_when_another_is_dropped(axes, answer, dropped, left):
     """Of a main shape of rank 3. With 4 axes, the answer is where a new one goes."""
-    chosen = Chosen(Choice("axis", Sort.AXIS, ((-axes, axes - 1),)), (answer,))
+    chosen = Chosen(Choice("axis", ChoiceKind.AXIS, ((-axes, axes - 1),)), (answer,))
     assert chosen.without_axis(dropped, 3) == (left,)

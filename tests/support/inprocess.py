@@ -1,15 +1,15 @@
 """Running one test on a backend in this process, without pytest's suite around it."""
 
-from opcert.backends.session.base import InProcess, Launch
-from opcert.conformance.engine.run_test import Runner
-from opcert.conformance.examiner import Examiner
-from opcert.conformance.station import Station
-from opcert.reference.acceptance.profiles import Accuracy, Profile
+from contextlib import closing
+from pathlib import Path
+
+from opcert.conformance.engine.run_test import run_test
+from opcert.conformance.planning.plan import Plan, Test
+from opcert.conformance.planning.sessions import start_session
+from opcert.conformance.settings.loading import checked_settings
 from opcert.reference.catalogue import catalogue
 from opcert.reference.registry import main_dtype
 from opcert.specs import load_entries
-from opcert.strategies.levels import Effort, Level, plan
-from opcert.strategies.space import Space
 
 
 def entry_for(op, dtype):
@@ -18,12 +18,8 @@ def entry_for(op, dtype):
     return next(e for e in (*entries, *catalogue().entries) if (e.op, main_dtype(e)) == (op, dtype))
 
 
-def run_test(target, entry, level="smoke", seed=0, profile="standard", **options):
-    """The finished Runner. Its `caught` maps each kind of failure to what was found."""
-    station = Station(InProcess(Launch(target, options=options)), "test", target)
-    declared = station.ready()
-    accuracy = Accuracy(Profile(profile), flushes=frozenset(declared.flushes_subnormals))
-    space = Space(entry, declared.degenerate_shapes)
-    runner = Runner(Examiner(station, accuracy), space)
-    runner.run([], plan(space, Effort(Level(level), seed), declared.strided, declared.shape_pool))
-    return runner
+def result_on(target, entry, level="smoke", **options):
+    """The Result of one test, with no waivers. `options` go to the backend."""
+    plan = Plan(checked_settings(level=level, option=options, in_process=True), Path.cwd())
+    with closing(start_session(plan.settings, plan.folder, target, "test")) as session:
+        return run_test(Test("test", 0, "test", entry, "test"), plan, session).result

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from opcert.backends.session.base import BackendSpec
+from opcert.backends.session.in_process import InProcessSession
 from opcert.specs.call import Call, Case, Output
 from opcert.specs.dtypes import name_of
 from opcert.specs.entry import Entry, TensorSpec
@@ -33,6 +35,13 @@ def compile_library(path, *arguments, source=None, compiler=CC, language="c"):
 def compile_broken(path):
     sources = SOURCES / "broken.c", EXAMPLE / "kernels.c", EXAMPLE / "elements.c"
     return compile_library(path, *sources, "-pthread")
+
+
+def loaded(target, folder=None):
+    """A session whose backend has been imported, and not yet opened."""
+    session = InProcessSession(BackendSpec(str(target), folder=folder))
+    session.identify()
+    return session
 
 
 def case_of(op, inputs, outputs, **attrs):

@@ -1,14 +1,12 @@
-"""Each operator in PyTorch's terms. Every module here has a table called `OPERATORS`."""
+"""Each operator as a call to PyTorch. There is one module, with one table, for each family."""
 
 import importlib
 import pkgutil
 
-from opcert.backends.torch.operators.operator import Operator
+from opcert.backends.mapping import Mapped
 
-__all__ = ["OPERATORS", "Operator"]
-
-OPERATORS: dict[str, Operator] = {
+OPERATORS: dict[str, Mapped] = {
     name: operator
     for module in pkgutil.iter_modules(__path__, f"{__name__}.")
-    for name, operator in getattr(importlib.import_module(module.name), "OPERATORS", {}).items()
+    for name, operator in importlib.import_module(module.name).OPERATORS.items()
 }

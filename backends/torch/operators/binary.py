@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from opcert.backends.base import Unsupported
-from opcert.backends.torch.operators.operator import Operator
+from opcert.backends.mapping import Mapped, only
 
 
-def promoting(function: Any) -> Operator:
+def promoting(function: Any) -> Mapped:
     """For operators with entries of mixed dtypes.
 
     PyTorch leaves a rank-0 operand out of type promotion, where CANN's output dtype is the same at
@@ -21,7 +21,7 @@ def promoting(function: Any) -> Operator:
             return function(x1, x2)
         return function(*(x if x.dim() else x.unsqueeze(0) for x in (x1, x2)))
 
-    return Operator(ranked)
+    return Mapped(ranked)
 
 
 def div(x1: Tensor, x2: Tensor) -> Tensor:
@@ -65,51 +65,56 @@ def lerp(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
     return torch.lerp(start, end, weight)
 
 
-def scaled(function: Any) -> Operator:
-    def with_value(term: Tensor, x1: Tensor, x2: Tensor, value: Any) -> Any:
-        return function(term, x1, x2, value=value[0] if isinstance(value, list) else value)
+def addr(x1: Tensor, x2: Tensor, x3: Tensor, beta: Any, alpha: Any) -> Tensor:
+    return torch.addr(x1, x2, x3, beta=only(beta), alpha=only(alpha))
 
-    return Operator(with_value, on_host=(3,))
+
+def scaled(function: Any) -> Mapped:
+    def with_value(term: Tensor, x1: Tensor, x2: Tensor, value: Any) -> Any:
+        return function(term, x1, x2, value=only(value))
+
+    return Mapped(with_value, on_host=(3,))
 
 
 OPERATORS = {
     "Add": promoting(torch.add),
-    "AddV2": Operator(torch.add),
+    "AddV2": Mapped(torch.add),
     "Mul": promoting(torch.mul),
-    "Ger": Operator(torch.outer),
-    "SquaredDifference": Operator(squared_difference),
-    "Maximum": Operator(torch.maximum),
-    "Minimum": Operator(torch.minimum),
+    "Ger": Mapped(torch.outer),
+    "SquaredDifference": Mapped(squared_difference),
+    "Maximum": Mapped(torch.maximum),
+    "Minimum": Mapped(torch.minimum),
     # Where the limits cross, PyTorch's upper one wins.
-    "ClipByValue": Operator(lambda x, low, high: torch.clamp(x, low, torch.maximum(low, high))),
-    "ClipByValueV2": Operator(torch.clamp),
-    "Div": Operator(div),
-    "RealDiv": Operator(real_div, typed=True),
-    "DivNoNan": Operator(div_no_nan),
-    "Xdivy": Operator(lambda x1, x2: torch.where(x1 == 0, 0, x1 / x2)),
-    "FloorDiv": Operator(floor_div),
+    "ClipByValue": Mapped(lambda x, low, high: torch.clamp(x, low, torch.maximum(low, high))),
+    "ClipByValueV2": Mapped(torch.clamp),
+    "Div": Mapped(div),
+    "RealDiv": Mapped(real_div, typed=True),
+    "DivNoNan": Mapped(div_no_nan),
+    "Xdivy": Mapped(lambda x1, x2: torch.where(x1 == 0, 0, x1 / x2)),
+    "FloorDiv": Mapped(floor_div),
     "TruncateDiv": promoting(lambda x1, x2: torch.div(x1, x2, rounding_mode="trunc")),
-    "FloorMod": Operator(torch.remainder),
-    "Mod": Operator(torch.fmod),
-    "TruncateMod": Operator(torch.fmod),
-    "Pow": Operator(torch.pow),
-    "Atan2": Operator(torch.atan2),
-    "Xlogy": Operator(torch.xlogy),
-    "Equal": Operator(torch.eq),
-    "NotEqual": Operator(torch.ne),
-    "Less": Operator(torch.lt),
-    "LessEqual": Operator(torch.le),
-    "Greater": Operator(torch.gt),
-    "GreaterEqual": Operator(torch.ge),
-    "LogicalAnd": Operator(torch.logical_and),
-    "LogicalOr": Operator(torch.logical_or),
-    "BitwiseAnd": Operator(torch.bitwise_and),
-    "BitwiseOr": Operator(torch.bitwise_or),
-    "BitwiseXor": Operator(torch.bitwise_xor),
-    "RightShift": Operator(torch.bitwise_right_shift),
-    "Gcd": Operator(torch.gcd),
-    "Axpy": Operator(axpy),
+    "FloorMod": Mapped(torch.remainder),
+    "Mod": Mapped(torch.fmod),
+    "TruncateMod": Mapped(torch.fmod),
+    "Pow": Mapped(torch.pow),
+    "Atan2": Mapped(torch.atan2),
+    "Xlogy": Mapped(torch.xlogy),
+    "Equal": Mapped(torch.eq),
+    "NotEqual": Mapped(torch.ne),
+    "Less": Mapped(torch.lt),
+    "LessEqual": Mapped(torch.le),
+    "Greater": Mapped(torch.gt),
+    "GreaterEqual": Mapped(torch.ge),
+    "LogicalAnd": Mapped(torch.logical_and),
+    "LogicalOr": Mapped(torch.logical_or),
+    "BitwiseAnd": Mapped(torch.bitwise_and),
+    "BitwiseOr": Mapped(torch.bitwise_or),
+    "BitwiseXor": Mapped(torch.bitwise_xor),
+    "RightShift": Mapped(torch.bitwise_right_shift),
+    "Gcd": Mapped(torch.gcd),
+    "Axpy": Mapped(axpy),
     "Addcmul": scaled(torch.addcmul),
     "Addcdiv": scaled(torch.addcdiv),
-    "Lerp": Operator(lerp),
+    "Addr": Mapped(addr, on_host=(3, 4)),
+    "Lerp": Mapped(lerp),
 }

@@ -6,11 +6,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from opcert.backends.torch.operators.operator import Operator
+from opcert.backends.mapping import Mapped, only
 
 Paddings = list[list[int]]
 
 _MOST_REFLECTED = 3  # PyTorch reflects the last one, two or three axes of a batch
+
+
+def expand(x: Tensor, shape: list[int]) -> Tensor:
+    # To keep a size, PyTorch takes only -1 on an axis of x, and only 1 on a new one.
+    new = len(shape) - x.dim()
+    return x.expand([(1 if i < new else -1) if abs(n) == 1 else n for i, n in enumerate(shape)])
 
 
 def broadcast_to(x: Tensor, shape: list[int]) -> Tensor:
@@ -30,7 +36,7 @@ def last_axis_first(paddings: Paddings) -> list[int]:
 
 def pad(x: Tensor, paddings: Paddings, constant: Any = None) -> Tensor:
     # functional.pad calls this kernel too, but takes its value as a double, which int64 is not.
-    value = constant[0] if isinstance(constant, list) else 0 if constant is None else constant
+    value = 0 if constant is None else only(constant)
     return torch.constant_pad_nd(x, last_axis_first(paddings), value)
 
 
@@ -64,7 +70,7 @@ def symmetric(x: Tensor, axis: int, before: int, after: int) -> Tensor:
 
 
 def split(split_dim: int | list[int], x: Tensor, num_split: int) -> tuple[Tensor, ...]:
-    return x.tensor_split(num_split, split_dim[0] if isinstance(split_dim, list) else split_dim)
+    return x.tensor_split(num_split, only(split_dim))
 
 
 def select(condition: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
@@ -76,23 +82,25 @@ def fill(dims: list[int], value: Tensor) -> Tensor:
 
 
 OPERATORS = {
-    "TensorMove": Operator(torch.clone),
-    "Fill": Operator(fill, on_host=(0,)),
-    "BroadcastTo": Operator(broadcast_to, on_host=(1,), view=True),
-    "Tile": Operator(lambda x, multiples: x.repeat(multiples), on_host=(1,)),
-    "Slice": Operator(slice_, on_host=(1, 2), view=True),
-    "Pad": Operator(pad, on_host=(1,)),
-    "PadV2": Operator(pad, on_host=(1, 2)),
-    "MirrorPad": Operator(mirror_pad, on_host=(1,)),
-    "ConcatD": Operator(lambda *x, concat_dim, N: torch.cat(x, concat_dim)),
-    "Pack": Operator(lambda *x, axis, N: torch.stack(x, axis)),
-    "Unpack": Operator(lambda x, num, axis: x.unbind(axis), view=True),
-    "Split": Operator(split, on_host=(0,), view=True),
-    "Roll": Operator(lambda x, shifts, dims: torch.roll(x, shifts, dims)),
-    "TransposeV2": Operator(lambda x, perm: x.permute(perm), on_host=(1,), view=True),
-    "Tril": Operator(torch.tril),
-    "Triu": Operator(torch.triu),
-    "Select": Operator(select),
-    "SelectV2": Operator(torch.where),
-    "MaskedFill": Operator(lambda x, mask, value: x.masked_fill(mask, value.reshape(()))),
+    "Expand": Mapped(expand, on_host=(1,), view=True),
+    "Transpose": Mapped(lambda x, perm: x.permute(perm), on_host=(1,), view=True),
+    "TensorMove": Mapped(torch.clone),
+    "Fill": Mapped(fill, on_host=(0,)),
+    "BroadcastTo": Mapped(broadcast_to, on_host=(1,), view=True),
+    "Tile": Mapped(lambda x, multiples: x.repeat(multiples), on_host=(1,)),
+    "Slice": Mapped(slice_, on_host=(1, 2), view=True),
+    "Pad": Mapped(pad, on_host=(1,)),
+    "PadV2": Mapped(pad, on_host=(1, 2)),
+    "MirrorPad": Mapped(mirror_pad, on_host=(1,)),
+    "ConcatD": Mapped(lambda *x, concat_dim, N: torch.cat(x, concat_dim)),
+    "Pack": Mapped(lambda *x, axis, N: torch.stack(x, axis)),
+    "Unpack": Mapped(lambda x, num, axis: x.unbind(axis), view=True),
+    "Split": Mapped(split, on_host=(0,), view=True),
+    "Roll": Mapped(lambda x, shifts, dims: torch.roll(x, shifts, dims)),
+    "TransposeV2": Mapped(lambda x, perm: x.permute(perm), on_host=(1,), view=True),
+    "Tril": Mapped(torch.tril),
+    "Triu": Mapped(torch.triu),
+    "Select": Mapped(select),
+    "SelectV2": Mapped(torch.where),
+    "MaskedFill": Mapped(lambda x, mask, value: x.masked_fill(mask, value.reshape(()))),
 }

@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opcert.backends.torch.operators.operator import Operator
+from opcert.backends.mapping import Mapped, only
 
 _INDICES = {3: torch.int32, 9: torch.int64}  # CANN's DT_INT32 and DT_INT64
 
 
-def over_axes(function: Callable[..., Tensor], typed: bool = False) -> Operator:
+def over_axes(function: Callable[..., Tensor], typed: bool = False) -> Mapped:
     """`typed` names the result's dtype, since PyTorch would sum small integers into int64."""
 
     def reduce(
@@ -28,7 +28,7 @@ def over_axes(function: Callable[..., Tensor], typed: bool = False) -> Operator:
         dtype = {"dtype": out_dtype} if typed else {}
         return function(x, axes or list(range(x.dim())), keep_dims, **dtype)
 
-    return Operator(reduce, on_host=(1,), typed=True)
+    return Mapped(reduce, on_host=(1,), typed=True)
 
 
 def prod(x: Tensor, axes: list[int], keep_dims: bool, dtype: torch.dtype) -> Tensor:
@@ -43,21 +43,21 @@ def prod(x: Tensor, axes: list[int], keep_dims: bool, dtype: torch.dtype) -> Ten
     return result.reshape(kept) if keep_dims else result
 
 
-def arg(function: Callable[..., Tensor]) -> Operator:
+def arg(function: Callable[..., Tensor]) -> Mapped:
     def index(x: Tensor, dimension: Any, dtype: int, out_dtype: torch.dtype) -> Tensor:
-        return function(x, dimension[0] if isinstance(dimension, list) else dimension).to(out_dtype)
+        return function(x, only(dimension)).to(out_dtype)
 
-    return Operator(index, on_host=(1,), typed=True)
+    return Mapped(index, on_host=(1,), typed=True)
 
 
-def with_value(function: Callable[..., Any]) -> Operator:
+def with_value(function: Callable[..., Any]) -> Mapped:
     def both(
         x: Tensor, dimension: int, keep_dims: bool, indice_dtype: int, out_dtype: torch.dtype
     ) -> tuple[Tensor, Tensor]:
         values, indices = function(x, dimension, keep_dims)
         return indices.to(out_dtype), values
 
-    return Operator(both, typed=True)
+    return Mapped(both, typed=True)
 
 
 def cumsum(x: Tensor, axis: list[int], exclusive: bool, reverse: bool) -> Tensor:
@@ -101,9 +101,9 @@ OPERATORS = {
     "ArgMin": arg(torch.argmin),
     "ArgMaxWithValue": with_value(torch.max),
     "ArgMinWithValue": with_value(torch.min),
-    "Cumsum": Operator(cumsum, on_host=(1,)),
-    "Sort": Operator(sort),
-    "TopKV2": Operator(top_k, on_host=(1,)),
-    "Dot": Operator(torch.dot),
-    "AddN": Operator(add_n),
+    "Cumsum": Mapped(cumsum, on_host=(1,)),
+    "Sort": Mapped(sort),
+    "TopKV2": Mapped(top_k, on_host=(1,)),
+    "Dot": Mapped(torch.dot),
+    "AddN": Mapped(add_n),
 }

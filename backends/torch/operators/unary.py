@@ -6,7 +6,24 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from opcert.backends.torch.operators.operator import Operator
+from opcert.backends.base import Unsupported
+from opcert.backends.mapping import Mapped
+
+
+def exp(x: Tensor, base: float, scale: float, shift: float) -> Tensor:
+    if (base, scale, shift) == (-1, 1, 0):
+        return torch.exp(x)
+    # PyTorch has no exp with these attributes, so one is composed, in float32 or better.
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    return torch.exp((wide * scale + shift) * (1 if base == -1 else math.log(base))).to(x.dtype)
+
+
+def round_(x: Tensor, decimals: int) -> Tensor:
+    if decimals == 0:
+        return torch.round(x)
+    if not x.is_floating_point():
+        raise Unsupported("PyTorch has no integer round with decimals")
+    return torch.round(x, decimals=decimals)
 
 
 def log(x: Tensor, base: float, scale: float, shift: float) -> Tensor:
@@ -63,10 +80,12 @@ _PLAIN: dict[str, Callable[..., Tensor]] = {
 }
 
 OPERATORS = {
-    **{name: Operator(function) for name, function in _PLAIN.items()},
-    "Log": Operator(log),
+    **{name: Mapped(function) for name, function in _PLAIN.items()},
+    "Exp": Mapped(exp),
+    "Round": Mapped(round_),
+    "Log": Mapped(log),
     # With a float scalar PyTorch turns integers into float32, and CANN turns them back.
-    "Adds": Operator(lambda x, value: torch.add(x, value).to(x.dtype)),
-    "Muls": Operator(lambda x, value: torch.mul(x, value).to(x.dtype)),
-    "Cast": Operator(cast, typed=True),
+    "Adds": Mapped(lambda x, value: torch.add(x, value).to(x.dtype)),
+    "Muls": Mapped(lambda x, value: torch.mul(x, value).to(x.dtype)),
+    "Cast": Mapped(cast, typed=True),
 }

@@ -1,7 +1,6 @@
 """What the failing cases have in common, that passing ones lack."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import accumulate
 from math import log, prod
 from typing import Any, NamedTuple
 
@@ -12,26 +11,29 @@ from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, Shape
 from opcert.strategies.space import Space
 
-#: A pattern counts if chance would make it this rarely, as a logarithm. About a hundred patterns
-#: are looked for, so that one failure in a thousand is given one that means nothing.
+#: A pattern is reported only if its probability by chance is below this (as a logarithm). About a
+#: hundred patterns are looked for, so one failure in a thousand gets a meaningless one.
 UNLIKELY = log(1e-5)
 
 
 class Outline(NamedTuple):
-    """A case without its bulk."""
+    """The shapes, attributes and small inputs of a case, without its large arrays."""
 
     #: Of each input, and then of each output.
     shapes: list[Shape]
     attrs: Mapping[str, Any]
     strided: bool
-    #: The inputs that are small enough to be a scalar or a list of axes.
-    small: list[Array | None]
-    counts: tuple[int, ...]
+    #: The inputs that are small enough to be a scalar or a list of axes, by position in the entry.
+    small: Mapping[int, Array]
 
     @classmethod
     def of(cls, case: Case) -> "Outline":
-        small = [x if x is not None and x.size <= MAX_RANK else None for x in case.call.inputs]
-        return cls(case.shapes, case.call.attrs, case.strided, small, case.counts)
+        small = {
+            slot.position: x
+            for slot, x in zip(case.slots, case.call.inputs, strict=True)
+            if x is not None and x.size <= MAX_RANK and not slot.item
+        }
+        return cls(case.shapes, case.call.attrs, case.strided, small)
 
     @property
     def largest(self) -> Shape:
@@ -46,7 +48,7 @@ class Outline(NamedTuple):
         """An attribute by name, or a small input by its position in the entry."""
         if isinstance(key, str):
             return self.attrs[key]
-        array = self.small[[0, *accumulate(self.counts)][key]]
+        array = self.small.get(key)
         if array is None:
             return None
         return array.item() if array.size == 1 else array.tolist()
@@ -58,7 +60,7 @@ Trait = tuple[str, Callable[[Outline], bool]]
 def case_facts(
     space: Space, failed: Sequence[Outline], passed: Sequence[Outline], example: Outline
 ) -> list[str]:
-    """The rarest trait of all failing cases; then the rarest among the cases that have that."""
+    """Of the traits that all failing cases share, the rarest among passing ones; then the next."""
     if len(failed) < 2:
         return []
     shared = [

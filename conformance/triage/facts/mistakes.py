@@ -1,4 +1,4 @@
-"""Other questions to which a wrong output is the right answer. The backend is not called."""
+"""Checks whether a wrong output matches a common mistake, such as ignoring an attribute."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from opcert.backends.memory import Staged
+from opcert.backends.memory import InputBuffer
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import judge
 from opcert.reference.acceptance.profiles import Accuracy, Profile
@@ -17,29 +17,29 @@ from opcert.specs.dtypes import DTYPES, Array, bits, is_float
 from opcert.strategies.space import Space
 
 #: What a reference may raise for a call that is outside its domain.
-REFUSALS = ValueError, IndexError, TypeError, ArithmeticError
+DOMAIN_ERRORS = ValueError, IndexError, TypeError, ArithmeticError
 VARIED = 6  # different wrong values, below which an explanation may fit by chance
 
 
 def explanations(
-    space: Space, accuracy: Accuracy, telling: Finding | None, example: Finding
+    space: Space, accuracy: Accuracy, clearest: Finding | None, example: Finding
 ) -> list[str]:
-    """`telling` is a failing case before shrinking."""
+    """`clearest` is a failing case before shrinking."""
     facts = []
-    if telling and np.unique(bits(_wrong_values(telling))).size >= VARIED:
-        shape, count = list(telling.expected[telling.output].shape), _wrong_values(telling).size
+    if clearest and np.unique(bits(_wrong_values(clearest))).size >= VARIED:
+        shape, count = list(clearest.expected[clearest.output].shape), _wrong_values(clearest).size
         reasons = [
             f"are what {words} would give"
-            for words in _mistakes(space, accuracy, telling)
+            for words in _mistakes(space, accuracy, clearest)
             if words in _mistakes(space, accuracy, example)
         ]
-        reasons = reasons or list(_misplacement(space, telling))
+        reasons = reasons or list(_misplacement(space, clearest))
         facts += [
             f"in an output of shape {shape}, all {count:,} wrong elements {r}" for r in reasons
         ]
     floats = [name for name in space.entry.dtypes if is_float(DTYPES[name])]
     flushing = replace(accuracy, flushes=accuracy.flushes | set(floats))
-    if all(_passes(finding, flushing) for finding in (example, telling or example)):
+    if all(_passes(finding, flushing) for finding in (example, clearest or example)):
         facts.append(f"this example would pass if flushes_subnormals named {' and '.join(floats)}")
     elif accuracy.profile is Profile.STANDARD and not accuracy.tolerance:
         relaxed = replace(accuracy, profile=Profile.RELAXED)
@@ -58,14 +58,14 @@ def _passes(finding: Finding, accuracy: Accuracy) -> bool:
 
 
 def _mistakes(space: Space, accuracy: Accuracy, finding: Finding) -> Iterator[str]:
-    """The misreadings of the call under which every wrong element is right."""
+    """Each mistake that would give all of the wrong elements. The backend is not called."""
     case, call = finding.case, finding.case.call
 
     def explains(inputs: Sequence[Array | None], attrs: Mapping[str, Any]) -> bool:
         outputs = finding.outcome.outputs
         try:
             rights = evaluate(call.entry, inputs, case.counts, attrs, accuracy)
-        except REFUSALS:
+        except DOMAIN_ERRORS:
             return False
         if [right.shape for right in rights] != [got.shape for got in outputs]:
             return False
@@ -94,7 +94,7 @@ def _as_if_contiguous(array: Array | None, layout: Layout | None) -> Array | Non
     if array is None or layout is None:
         return array
     # The same bytes as the backend was given, those between the elements included.
-    view = Staged(array, layout).array
+    view = InputBuffer(array, layout).array
     integers = as_strided(bits(view), (array.size,), (array.itemsize,))
     return np.array(integers).view(array.dtype).reshape(array.shape)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.triage.facts.cases import UNLIKELY
-from opcert.conformance.triage.facts.mistakes import REFUSALS
+from opcert.conformance.triage.facts.mistakes import DOMAIN_ERRORS
 from opcert.reference.acceptance.expected import Bounded
 from opcert.reference.domain.forms import Data
 from opcert.reference.evaluation import evaluate
@@ -20,13 +20,13 @@ from opcert.strategies.space import Space
 
 _EXAMINED = 128  # wrong elements of one case, and as many of all its elements to compare them with
 _ENOUGH = 17  # different errors: that so many fall on one side by chance is UNLIKELY
-_SLIGHT = 64  # ULP; up to here an error speaks of precision rather than of logic
+_SLIGHT = 64  # ULP; an error up to this suggests lost precision, not wrong logic
 _RIGHT = "the right result"
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Some wrong elements of one case, and then some of its elements taken regardless."""
+    """Some wrong elements of one case, followed by some of all its elements for comparison."""
 
     wrong: int
     got: Array
@@ -48,7 +48,7 @@ class Sample:
 
 
 def _spread(size: int) -> Array:
-    """Places at steps of the golden ratio, which fall in with no period of the data."""
+    """Positions at steps of the golden ratio, so that they match no period in the data."""
     if size <= _EXAMINED:
         return np.arange(size)
     return np.unique((np.arange(_EXAMINED) * (size * 0.6180339887) % size).astype(np.intp))
@@ -82,12 +82,12 @@ def value_facts(space: Space, samples: Sequence[Sample], example: Sample) -> lis
     properties = [each for name in names for each in _properties(space, name, every)]
     if len(names) == 3:
         properties.insert(0, ("the two inputs are equal", partial(_are_equal, names[0], names[1])))
-    found = islice((words for words, marks in properties if _is_peculiar(marks, every)), 1)
+    found = islice((words for words, marks in properties if _is_significant(marks, every)), 1)
     count = sum(sample.wrong for sample in samples)
     return [f"in all {count:,} wrong elements examined, {w}" for w in (*found, *_errors(every))]
 
 
-def _is_peculiar(marks: Marks, samples: Sequence[Sample]) -> bool:
+def _is_significant(marks: Marks, samples: Sequence[Sample]) -> bool:
     """Whether every wrong element has the property, and too few others for that to be chance."""
     chance = 0.0
     for k, sample in enumerate(samples):
@@ -106,7 +106,7 @@ def _are_equal(first: str, second: str, sample: Sample) -> Array:
 
 
 def _properties(space: Space, name: str, samples: Sequence[Sample]) -> Iterator[tuple[str, Marks]]:
-    """The most particular first."""
+    """The properties to look for, the most specific first."""
     dtype = samples[0].columns[name].dtype
     if kind_of(dtype) not in (Kind.FLOAT, Kind.INTEGER):
         return
@@ -143,7 +143,7 @@ def _is_elementwise(space: Space) -> bool:
 
 
 def _on_step(space: Space, name: str, ulps: int, sample: Sample) -> Array:
-    """Where the exact result is level on either side of the input, at two different heights."""
+    """Marks the inputs at which the exact result jumps from one constant value to another."""
     x = sample.columns[name]
     if is_float(x.dtype):
         if x.dtype.itemsize > 4 and not ulps:
@@ -154,7 +154,7 @@ def _on_step(space: Space, name: str, ulps: int, sample: Sample) -> Array:
     around = np.stack([x - step - step, x - step, x + step, x + step + step])
     try:
         (right,) = evaluate(space.entry, [around.ravel()], [1], sample.attrs)
-    except REFUSALS:
+    except DOMAIN_ERRORS:
         return np.zeros(x.shape, bool)
     exact = right.real.value if isinstance(right, Bounded) else right.values
     a, b, c, d = exact.reshape(around.shape)

@@ -17,7 +17,7 @@ def outer_update(shape: Shape, draw: Draw) -> Form:
 
 
 def cancellation(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
-    """x1 such that the two terms all but cancel."""
+    """x1 such that the two terms nearly cancel."""
     x1, x2, x3, beta, alpha = inputs
     rows, columns = np.atleast_2d(x1).shape
     opposite = -alpha.item() * np.outer(x2[:rows], x3[:columns]) / (beta.item() or 1)

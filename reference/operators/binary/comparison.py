@@ -52,7 +52,7 @@ def half_zeros(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
     return {i: np.where(rng.random(x.shape) < 0.5, x, x * 0) for i, x in enumerate(inputs)}
 
 
-# Zero is a landmark so that it is strewn into the cases that are about shapes, too.
+# Zero is a landmark so that the cases which test a shape contain zeros too.
 @operator("LogicalAnd", dtypes=ANY_REAL, landmarks=[0], aims={"half zeros": half_zeros})
 def logical_and(x1: Any, x2: Any) -> Any:
     """x1 and x2. Everything but zero is true, NaN included."""

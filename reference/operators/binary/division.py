@@ -8,18 +8,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from opcert.reference import Real, either, operator, where
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.arithmetic.real import Interval, Selection
+from opcert.reference.arithmetic.real import Interval, Subset
 from opcert.reference.operators.binary.operands import (
     ANY_REAL,
     NUMBERS,
     converted,
     mixes_kinds,
     quotient,
-    range_ends,
+    results_at_limits,
     signs,
+    unmixed,
 )
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float
 from opcert.specs.entry import Entry
@@ -60,7 +62,7 @@ def floats_to_integers(entry: Entry) -> str | None:
 
 
 def whole_quotients(
-    rng: np.random.Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
+    rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
 ) -> dict[int, Array]:
     """x1 at or next to a multiple of x2, from once to more than the dtype can count."""
     reach = rng.choice([4, 8 * dtypes[0].itemsize - 2], x2.shape)
@@ -68,9 +70,9 @@ def whole_quotients(
 
 
 def extreme_quotients(
-    rng: np.random.Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
+    rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
 ) -> dict[int, Array]:
-    return {0: range_ends(rng, x2, dtypes[0]) * x2} if is_float(dtypes[0]) else {}
+    return {0: results_at_limits(rng, x2, dtypes[0]) * x2} if is_float(dtypes[0]) else {}
 
 
 _WHOLE = {"whole quotients": whole_quotients}
@@ -81,7 +83,7 @@ def truncated(x1: Array, x2: Array) -> Array:
     return np.asarray((x1 - np.fmod(x1, x2)) // x2)
 
 
-@operator("Div", dtypes=NUMBERS, aims=_BOTH, valid=no_trap, refuses=mixes_kinds)
+@unmixed("Div", dtypes=NUMBERS, aims=_BOTH, valid=no_trap)
 def div(x1: Any, x2: Any) -> Any:
     """x1 / x2, within 2.5 ULP (OpenCL). An integer quotient rounds down. Integers are never
     divided by 0, nor the least one by -1."""
@@ -97,7 +99,7 @@ def real_div(x1: Any, x2: Any, out_dtype: DType, precision: Precision) -> Any:
     return quotient(converted(x1, precision), converted(x2, precision))
 
 
-@operator("DivNoNan", dtypes=NUMBERS, aims=_BOTH, valid=no_overflow, refuses=mixes_kinds)
+@unmixed("DivNoNan", dtypes=NUMBERS, aims=_BOTH, valid=no_overflow)
 def div_no_nan(x1: Any, x2: Any) -> Any:
     """0 where x2 is 0, whatever x1 is; elsewhere x1 / x2, within 2.5 ULP (OpenCL). An integer
     quotient is truncated, and the least integer is never divided by -1."""
@@ -106,7 +108,7 @@ def div_no_nan(x1: Any, x2: Any) -> Any:
     return np.where(x2 == 0, 0, truncated(x1, np.where(x2 == 0, 1, x2)))
 
 
-@operator("Xdivy", aims=_BOTH, refuses=mixes_kinds)
+@unmixed("Xdivy", aims=_BOTH)
 def xdivy(x1: Real, x2: Real) -> Real:
     """0 where x1 is 0, even if x2 is 0 or NaN; elsewhere x1 / x2, within 2.5 ULP (OpenCL)."""
     return where(x1.value == 0, 0, quotient(x1, x2))
@@ -119,7 +121,7 @@ def whole_part(q: Real, rounding: Callable[[Array], Array]) -> Real:
     """
     y, precision = q.apply(rounding), q.precision
 
-    def candidates(select: Selection) -> list[Interval]:
+    def candidates(select: Subset) -> list[Interval]:
         lo, hi = y.hull(select)
         # The exact way is (x1 - remainder) / x2, less 1 if need be, taken to the nearest integer.
         # Its relative error of 2u hides a unit from 1/(4u) up; with the last steps, 3 ULP.
@@ -131,7 +133,7 @@ def whole_part(q: Real, rounding: Callable[[Array], Array]) -> Real:
     return Real(y.value, precision, candidates)
 
 
-@operator("FloorDiv", dtypes=NUMBERS, aims=_BOTH, valid=no_trap, refuses=mixes_kinds)
+@unmixed("FloorDiv", dtypes=NUMBERS, aims=_BOTH, valid=no_trap)
 def floor_div(x1: Any, x2: Any) -> Any:
     """floor(x1 / x2), of the exact or the correctly rounded quotient; from 2^22 up, within 3 ULP.
     Over an infinity of the other sign, a finite x1 gives 0 or -1. Integers are never divided by
@@ -153,8 +155,8 @@ def truncate_div(x1: Any, x2: Any, out_dtype: DType, precision: Precision) -> An
     return whole_part(x1 / x2, np.trunc).open_where(x2.value == 0)  # a flushed subnormal
 
 
-@operator("Mod", dtypes=NUMBERS, aims=_WHOLE, valid=no_zero, refuses=mixes_kinds)
-@operator("TruncateMod", dtypes=NUMBERS, aims=_WHOLE, valid=no_zero, refuses=mixes_kinds)
+@unmixed("Mod", dtypes=NUMBERS, aims=_WHOLE, valid=no_zero)
+@unmixed("TruncateMod", dtypes=NUMBERS, aims=_WHOLE, valid=no_zero)
 def mod(x1: Any, x2: Any) -> Any:
     """The remainder with the sign of x1, as C's fmod: exact (OpenCL). The divisor is never 0,
     and the least integer is never divided by -1."""
@@ -163,7 +165,7 @@ def mod(x1: Any, x2: Any) -> Any:
     return x1.exactly(np.fmod(x1.value, x2.value)).open_where(x2.value == 0)  # as in TruncateDiv
 
 
-@operator("FloorMod", dtypes=NUMBERS, aims=_WHOLE, valid=no_zero, refuses=mixes_kinds)
+@unmixed("FloorMod", dtypes=NUMBERS, aims=_WHOLE, valid=no_zero)
 def floor_mod(x1: Any, x2: Any) -> Any:
     """The remainder with the sign of x2, correctly rounded, which may make it x2 itself. The
     divisor is never 0, and the least integer is never divided by -1."""

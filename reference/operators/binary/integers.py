@@ -3,25 +3,26 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.random import Generator
 
-from opcert.reference import Values, operator
-from opcert.reference.operators.binary.operands import mixes_kinds, signs
+from opcert.reference import Values
+from opcert.reference.operators.binary.operands import signs, unmixed
 from opcert.specs.dtypes import Array, DType
 
 
-@operator("BitwiseAnd", dtypes=["integer"], filler=Values.BITS, refuses=mixes_kinds)
+@unmixed("BitwiseAnd", dtypes=["integer"], filler=Values.BITS)
 def bitwise_and(x1: Array, x2: Array) -> Array:
     """The bits that are set in both operands."""
     return np.asarray(x1 & x2)
 
 
-@operator("BitwiseOr", dtypes=["integer"], filler=Values.BITS, refuses=mixes_kinds)
+@unmixed("BitwiseOr", dtypes=["integer"], filler=Values.BITS)
 def bitwise_or(x1: Array, x2: Array) -> Array:
     """The bits that are set in either operand."""
     return np.asarray(x1 | x2)
 
 
-@operator("BitwiseXor", dtypes=["integer"], filler=Values.BITS, refuses=mixes_kinds)
+@unmixed("BitwiseXor", dtypes=["integer"], filler=Values.BITS)
 def bitwise_xor(x1: Array, x2: Array) -> Array:
     """The bits that are set in just one operand."""
     return np.asarray(x1 ^ x2)
@@ -31,9 +32,7 @@ def below_the_width(x: Array, count: Array) -> dict[int, Array]:
     return {1: count % (8 * x.dtype.itemsize)}
 
 
-@operator(
-    "RightShift", dtypes=["integer"], valid=below_the_width, filler=Values.BITS, refuses=mixes_kinds
-)
+@unmixed("RightShift", dtypes=["integer"], valid=below_the_width, filler=Values.BITS)
 def right_shift(x: Array, count: Array) -> Array:
     """x shifted right, keeping its sign. No count is negative or reaches the width of the dtype:
     CANN's definition is silent there, and defers to TensorFlow's, which leaves both undefined."""
@@ -41,7 +40,7 @@ def right_shift(x: Array, count: Array) -> Array:
 
 
 def common_factors(
-    rng: np.random.Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
+    rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
 ) -> dict[int, Array]:
     """Multiples of one factor of any size. They are integers, so that none moves to a neighbour."""
     bits = 8 * dtypes[0].itemsize - 1
@@ -61,7 +60,7 @@ def common_factors(
 
 
 def fibonacci_pairs(
-    rng: np.random.Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
+    rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
 ) -> dict[int, Array]:
     """The operands on which Euclid's algorithm takes the most steps."""
     numbers = [1, 2]
@@ -72,11 +71,8 @@ def fibonacci_pairs(
     return {0: series[k + larger_first], 1: series[k + 1 - larger_first]}
 
 
-@operator(
-    "Gcd",
-    dtypes=["integer"],
-    aims={"common factors": common_factors, "fibonacci": fibonacci_pairs},
-    refuses=mixes_kinds,
+@unmixed(
+    "Gcd", dtypes=["integer"], aims={"common factors": common_factors, "fibonacci": fibonacci_pairs}
 )
 def gcd(x1: Array, x2: Array) -> Array:
     """The greatest common divisor of the magnitudes; gcd(0, 0) is 0. The magnitude of the least

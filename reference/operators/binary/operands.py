@@ -1,13 +1,15 @@
-"""What the operators of two or more operands share: hard pairs, conversion and a quotient."""
+"""What the operators of two or more operands share: aims, conversion and a quotient."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from opcert.reference import Real
+from opcert.reference import Real, operator
 from opcert.reference.arithmetic.precision import FLOAT64, Precision
-from opcert.reference.arithmetic.real import Interval, Selection
+from opcert.reference.arithmetic.real import Interval, Subset
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float, limits
 from opcert.specs.entry import Entry
 
@@ -21,6 +23,10 @@ def mixes_kinds(entry: Entry) -> str | None:
     return None
 
 
+#: `operator`, for the many that are not defined on a mix of floats and other dtypes.
+unmixed = partial(operator, refuses=mixes_kinds)
+
+
 def plain(x: Real | Array) -> Array:
     return x.value if isinstance(x, Real) else x
 
@@ -30,11 +36,11 @@ def converted(x: Any, precision: Precision) -> Real:
     return x if isinstance(x, Real) else Real(x, precision).within_ulps(0)
 
 
-def budgeted(y: Real, ulps: float) -> Real:
-    """A function's result with its budget, which never changes its sign or moves an exact zero."""
+def sign_preserving_error(y: Real, ulps: float) -> Real:
+    """Allow this many ULP of error, but never a change of sign or an inexact zero."""
     widened = y.within_ulps(ulps)
 
-    def bounds(select: Selection) -> list[Interval]:
+    def bounds(select: Subset) -> list[Interval]:
         (lo, hi), value = widened.hull(select), select(y.value)
         return [
             (np.where(value >= 0, lo.clip(min=0), lo), np.where(value <= 0, hi.clip(max=0), hi))
@@ -45,14 +51,14 @@ def budgeted(y: Real, ulps: float) -> Real:
 
 def quotient(x1: Real, x2: Real) -> Real:
     """OpenCL allows a division 2.5 ULP in float32, and nothing in double."""
-    return x1 / x2 if x1.precision.working == FLOAT64 else budgeted(x1 / x2, 2.5)
+    return x1 / x2 if x1.precision.working == FLOAT64 else sign_preserving_error(x1 / x2, 2.5)
 
 
-def signs(rng: np.random.Generator, like: Array) -> Array:
+def signs(rng: Generator, like: Array) -> Array:
     return np.asarray(rng.choice([-1.0, 1.0], like.shape))
 
 
-def range_ends(rng: np.random.Generator, like: Array, dtype: DType) -> Array:
+def results_at_limits(rng: Generator, like: Array, dtype: DType) -> Array:
     """Results at which this dtype overflows, turns subnormal or vanishes."""
     if is_float(dtype):
         info = limits(dtype)
@@ -62,18 +68,18 @@ def range_ends(rng: np.random.Generator, like: Array, dtype: DType) -> Array:
     return np.asarray(rng.choice(ends, like.shape) * signs(rng, like))
 
 
-def neighbours(rng: np.random.Generator, x1: Array, x2: Array) -> dict[int, Array]:
+def neighbours(rng: Generator, x1: Array, x2: Array) -> dict[int, Array]:
     """Operands that are equal, or differ in the last place."""
     return {0: x1, 1: x1}
 
 
-def opposites(rng: np.random.Generator, x1: Array, x2: Array) -> dict[int, Array]:
-    """Operands whose sum all but cancels."""
+def opposites(rng: Generator, x1: Array, x2: Array) -> dict[int, Array]:
+    """Operands whose sum is nearly zero."""
     return {0: x1, 1: -x1}
 
 
 def one_bit_apart(
-    rng: np.random.Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
+    rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
 ) -> dict[int, Array]:
     """Operands that differ in one bit, anywhere in the word."""
     dtype = dtypes[0]

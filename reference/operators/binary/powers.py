@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from opcert.reference import Real, operator, where
+from opcert.reference import Real, where
 from opcert.reference.operators.binary.division import reaching
 from opcert.reference.operators.binary.operands import (
     NUMBERS,
-    budgeted,
-    mixes_kinds,
     neighbours,
     opposites,
-    range_ends,
+    results_at_limits,
+    sign_preserving_error,
     signs,
+    unmixed,
 )
 from opcert.reference.operators.unary.exp import SATURATED
 from opcert.specs.dtypes import Array, DType, is_float, limits
@@ -37,7 +38,7 @@ def computable(base: Array, exponent: Array) -> dict[int, Array]:
 
 
 def whole_exponents(
-    rng: np.random.Generator, base: Array, exponent: Array, dtypes: Sequence[DType]
+    rng: Generator, base: Array, exponent: Array, dtypes: Sequence[DType]
 ) -> dict[int, Array]:
     """Odd and even powers, of every size up to where the dtype holds no odd number."""
     digits = limits(dtypes[1]).digits + 1 if is_float(dtypes[1]) else 6
@@ -49,21 +50,20 @@ def whole_exponents(
 
 
 def finite_powers(
-    rng: np.random.Generator, base: Array, exponent: Array, dtypes: Sequence[DType]
+    rng: Generator, base: Array, exponent: Array, dtypes: Sequence[DType]
 ) -> dict[int, Array]:
     """Results at the ends of the range, and spread between them."""
-    ends = np.log(abs(range_ends(rng, base, dtypes[0])))
+    ends = np.log(abs(results_at_limits(rng, base, dtypes[0])))
     t = ends * np.minimum(2 * rng.random(base.shape), 1)
     return {0: abs(base), 1: t / np.log(abs(base))}
 
 
-@operator(
+@unmixed(
     "Pow",
     dtypes=NUMBERS,
     landmarks=[0, 1, -1, 2, -2, 3, 0.5, -0.5],  # kernels have fast paths for these exponents
     aims={"whole exponents": whole_exponents, "finite powers": finite_powers},
     valid=computable,
-    refuses=mixes_kinds,
 )
 def pow_(base: Any, exponent: Any) -> Any:
     """base^exponent, with C's special cases exact. Within 16 ULP (OpenCL), or 3 + 7·|ln y| if that
@@ -72,7 +72,7 @@ def pow_(base: Any, exponent: Any) -> Any:
     if not isinstance(base, Real):
         y = base ** np.where(exponent < 0, exponent & 1, exponent)
         return np.where((exponent < 0) & (base != 1) & (base != -1), 0, y)
-    # NumPy takes a lone exponent of 0.5 for a square root, which has no value at -infinity.
+    # NumPy takes a scalar exponent of 0.5 for a square root, which has no value at -infinity.
     root_of_infinity = np.isinf(base.value) & (exponent.value == 0.5)
     y = np.where(root_of_infinity, np.inf, np.power(base.value, exponent.value))
     y = np.where((exponent.value == 0) | (base.value == 1), 1, y)  # even for a signalling NaN
@@ -89,30 +89,28 @@ def pow_(base: Any, exponent: Any) -> Any:
     return where(y < 0, -size, size)
 
 
-def any_angle(rng: np.random.Generator, y: Array, x: Array) -> dict[int, Array]:
+def any_angle(rng: Generator, y: Array, x: Array) -> dict[int, Array]:
     """Points all round the circle, at every distance."""
     angle = rng.uniform(-np.pi, np.pi, y.shape)
     return {0: y * np.sin(angle), 1: y * np.cos(angle)}
 
 
-@operator(
-    "Atan2",
-    aims={"diagonal": neighbours, "antidiagonal": opposites, "any angle": any_angle},
-    refuses=mixes_kinds,
-)
+@unmixed("Atan2", aims={"diagonal": neighbours, "antidiagonal": opposites, "any angle": any_angle})
 def atan2(y: Real, x: Real) -> Real:
     """The angle of the point (x2, x1), within 6 ULP (OpenCL). Zeros and infinities have their
     signs, as in C: atan2(-0, -1) is -π."""
-    return budgeted(y.exactly(np.arctan2(y.value, x.value)), 6)
+    return sign_preserving_error(y.exactly(np.arctan2(y.value, x.value)), 6)
 
 
-def logarithms(rng: np.random.Generator, x1: Array, x2: Array) -> dict[int, Array]:
+def logarithms(rng: Generator, x1: Array, x2: Array) -> dict[int, Array]:
     """x2 that has a logarithm, and half the time a tiny one."""
     near_one = 1 + signs(rng, x2) * 2 ** rng.uniform(-24, 0, x2.shape)
     return {1: np.where(rng.random(x2.shape) < 0.5, abs(x2), near_one)}
 
 
-@operator("Xlogy", landmarks=[0, 1], aims={"logarithms": logarithms}, refuses=mixes_kinds)
+@unmixed("Xlogy", landmarks=[0, 1], aims={"logarithms": logarithms})
 def xlogy(x1: Real, x2: Real) -> Real:
     """x1·ln(x2), with the logarithm within 3 ULP (OpenCL). 0 where x1 is 0, unless x2 is NaN."""
-    return where((x1.value == 0) & ~np.isnan(x2.value), 0, x1 * budgeted(x2.apply(np.log), 3))
+    return where(
+        (x1.value == 0) & ~np.isnan(x2.value), 0, x1 * sign_preserving_error(x2.apply(np.log), 3)
+    )

@@ -1,6 +1,6 @@
 """A term plus a scaled term: Axpy, Addcmul, Addcdiv and Lerp.
 
-Each sound order of the steps is written out. Any step may round or not, which admits FMA.
+Each valid order of the steps is written out. Any step may round or not, which admits FMA.
 """
 
 from fractions import Fraction
@@ -8,27 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import (
-    Attr,
-    Draw,
-    Form,
-    Real,
-    Scalar,
-    Shapes,
-    broadcast,
-    either,
-    operator,
-    where,
-)
+from opcert.reference import Attr, Draw, Form, Real, Scalar, Shapes, broadcast, either, where
 from opcert.reference.acceptance.expected import AnyOf
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.operators.binary.operands import (
-    NUMBERS,
-    converted,
-    mixes_kinds,
-    plain,
-    quotient,
-)
+from opcert.reference.operators.binary.operands import NUMBERS, converted, plain, quotient, unmixed
 from opcert.specs.dtypes import Array, Shape, is_float
 
 
@@ -43,13 +26,12 @@ def scalable(x1: Array, x2: Array, alpha: float) -> dict[int, Array]:
     return {1: np.fmod(x2, int(np.iinfo(x2.dtype).max // Fraction(abs(alpha))) + 1)}
 
 
-@operator(
+@unmixed(
     "Axpy",
     attrs={"alpha": Attr(1.0, -1.0, 2.0, 0.3, -2.5, 0.0, 1e-6, 1e5, magnitudes=(1e-30, 1e30))},
     dtypes=NUMBERS,
     aims={"cancellation": cancelled_sum},
     valid=scalable,
-    refuses=mixes_kinds,
 )
 def axpy(x1: Any, x2: Any, alpha: float, precision: Precision) -> Any:
     """x1 + alpha·x2, where the product and the sum may each round. Integers may go through
@@ -81,12 +63,11 @@ def cancelled_product(rng: np.random.Generator, *inputs: Array) -> dict[int, Arr
     return {0: -value.item() * x1 * x2}
 
 
-@operator(
+@unmixed(
     "Addcmul",
     shapes=Shapes(three_and_a_scalar),
     dtypes=NUMBERS,
     aims={"cancellation": cancelled_product},
-    refuses=mixes_kinds,
 )
 def addcmul(term: Any, x1: Any, x2: Any, value: Any) -> Any:
     """input + value·x1·x2, with the products in any order, and each step free to round or
@@ -102,12 +83,7 @@ def cancelled_quotient(rng: np.random.Generator, *inputs: Array) -> dict[int, Ar
     return {0: -value.item() * x1 / x2}
 
 
-@operator(
-    "Addcdiv",
-    shapes=Shapes(three_and_a_scalar),
-    aims={"cancellation": cancelled_quotient},
-    refuses=mixes_kinds,
-)
+@unmixed("Addcdiv", shapes=Shapes(three_and_a_scalar), aims={"cancellation": cancelled_quotient})
 def addcdiv(term: Real, x1: Real, x2: Real, value: Real) -> Real:
     """input + value·x1 / x2, scaled before or after a division within 2.5 ULP (OpenCL), with each
     step free to round or overflow. Open: a step that may overflow or vanish, and so make NaN."""
@@ -130,11 +106,10 @@ def crossing(rng: np.random.Generator, start: Array, end: Array, weight: Array) 
     return {2: start / (start - end)}
 
 
-@operator(
+@unmixed(
     "Lerp",
     landmarks=[0, 0.5, -0.5, 1],
     aims={"between": between, "close ends": close_ends, "cancellation": crossing},
-    refuses=mixes_kinds,
 )
 def lerp(start: Real, end: Real, weight: Real) -> Real:
     """start + weight·(end - start), with each step free to round or overflow. From |weight| = 1/2

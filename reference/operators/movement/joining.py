@@ -36,7 +36,7 @@ def concatenations(shape: Shape, draw: Draw) -> Form:
     moves=True,
 )
 def concat_d(x: list[Array], concat_dim: int, N: int) -> Array:
-    """The N >= 2 tensors of x, end to end along concat_dim, where alone they differ. Bit-exact."""
+    """The N >= 2 tensors of x, joined along concat_dim. Their other sizes agree. Bit-exact."""
     return np.concatenate(x, concat_dim)
 
 

@@ -1,4 +1,4 @@
-"""Operators that give each element another place: Roll and TransposeV2."""
+"""Operators that give each element another place: Transpose, TransposeV2 and Roll."""
 
 from math import prod
 
@@ -9,6 +9,20 @@ from opcert.specs.dtypes import Array, Shape
 
 _BLOCK = 32  # bytes
 _MOST_IN_BATCH = 256  # elements, of which TransposeV2 takes at least 1,024 batches at rank 4
+
+
+def permutations(shape: Shape, draw: Draw) -> Form:
+    rank = len(shape)
+    perm = draw.permutation("perm", rank)
+    from_end = draw.pick("negative axes", [(), range(rank), range(0, rank, 2)])
+    spelt = [axis - rank if i in from_end else axis for i, axis in enumerate(perm)]
+    return Form([Data(shape), Index(spelt)])
+
+
+@operator("Transpose", shapes=Shapes(permutations), moves=True)
+def transpose(x: Array, perm: Array) -> Array:
+    """Output axis i is input axis perm[i]. Negative values count from the end."""
+    return x.transpose(perm.tolist())
 
 
 def rolls(shape: Shape, draw: Draw) -> Form:

@@ -1,4 +1,4 @@
-"""Operators that make copies: TensorMove, Fill, BroadcastTo and Tile."""
+"""Operators that repeat a tensor or a constant, such as Expand, Tile and Fill."""
 
 import numpy as np
 
@@ -15,11 +15,23 @@ def tensor_move(x: Array) -> Array:
     return x
 
 
-def fillings(shape: Shape, draw: Draw) -> Form:
+@operator("OnesLike", moves=True)
+def ones_like(x: Array) -> Array:
+    """Ones, whatever x holds."""
+    return np.ones_like(x)
+
+
+@operator("ZerosLike", moves=True)
+def zeros_like(x: Array) -> Array:
+    """Zeros with every bit clear, whatever x holds."""
+    return np.zeros_like(x)
+
+
+def fills(shape: Shape, draw: Draw) -> Form:
     return Form([Index(shape), Scalar(draw.pick("value", [(), (1,)]))])
 
 
-@operator("Fill", shapes=Shapes(fillings), moves=True, subject=1)
+@operator("Fill", shapes=Shapes(fills), moves=True, subject=1)
 def fill(dims: Array, value: Array) -> Array:
     """A tensor of shape dims that holds the one element of value everywhere. Bit-exact."""
     return np.broadcast_to(value.reshape(()), dims.tolist())
@@ -31,10 +43,33 @@ def without_new_axes(x: Shape, draw: Draw) -> Shape:
     return x[draw.pick("new axes", [0, leading, min(leading, 1), max(leading - 1, 0)]) :]
 
 
+def before_broadcast(shape: Shape, draw: Draw) -> Shape:
+    spread = draw.per_axis("broadcast", [(0, 1)] * len(shape))
+    return tuple(1 if unit else size for size, unit in zip(shape, spread, strict=True))
+
+
+def expansions(shape: Shape, draw: Draw) -> Form:
+    """The main shape is the output's."""
+    x = before_broadcast(shape, draw)
+    # An axis that keeps its size can be asked for by that size, by -1, or by 1.
+    spellings = draw.per_axis("spelling", [(0, 2)] * len(shape))
+    target = [
+        (size, -1, 1)[spelling] if size == own else size
+        for size, own, spelling in zip(shape, x, spellings, strict=True)
+    ]
+    return Form([Data(without_new_axes(x, draw)), Index(target)])
+
+
+@operator("Expand", shapes=Shapes(expansions, empty=False), moves=True)
+def expand(x: Array, shape: Array) -> Array:
+    """Broadcast x to shape. -1 keeps x's size, and so does 1."""
+    target = [1 if size == -1 else size for size in shape.tolist()]
+    return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(target)))
+
+
 def broadcasts(shape: Shape, draw: Draw) -> Form:
     """The main shape is the output's."""
-    spread = draw.per_axis("broadcast", [(0, 1)] * len(shape))
-    x = tuple(1 if unit else size for size, unit in zip(shape, spread, strict=True))
+    x = before_broadcast(shape, draw)
     keeps = draw.per_axis("-1", [(0, 1)] * len(shape))
     target = [-1 if keep and n == own else n for n, own, keep in zip(shape, x, keeps, strict=True)]
     return Form([Data(without_new_axes(x, draw)), Index(target)])

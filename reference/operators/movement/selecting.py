@@ -8,8 +8,8 @@ from opcert.reference.domain.rows import Aim
 from opcert.specs.dtypes import Array, Shape
 
 
-def lopsided(position: int) -> dict[str, Aim]:
-    """Masks that are nearly all one way, for kernels that copy a tile in which nothing changes."""
+def uneven_masks(position: int) -> dict[str, Aim]:
+    """Masks that are nearly all set or all clear. A kernel may have a fast path for such a tile."""
 
     def aim(last: bool, truth: bool) -> Aim:
         def mask(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
@@ -36,7 +36,7 @@ def leading_conditions(shape: Shape, draw: Draw) -> Form:
     return Form([Data(condition, along=tuple(range(len(condition)))), Data(shape), Data(shape)])
 
 
-@operator("Select", shapes=Shapes(leading_conditions), moves=True, aims=lopsided(0), subject=1)
+@operator("Select", shapes=Shapes(leading_conditions), moves=True, aims=uneven_masks(0), subject=1)
 def select(condition: Array, x1: Array, x2: Array) -> Array:
     """x1 where condition holds and x2, of the same shape, elsewhere. Bit-exact.
 
@@ -45,7 +45,7 @@ def select(condition: Array, x1: Array, x2: Array) -> Array:
     return np.where(condition.reshape(condition.shape + (1,) * (x1.ndim - condition.ndim)), x1, x2)
 
 
-@operator("SelectV2", shapes=broadcast(3), moves=True, aims=lopsided(0), subject=1)
+@operator("SelectV2", shapes=broadcast(3), moves=True, aims=uneven_masks(0), subject=1)
 def select_v2(condition: Array, x1: Array, x2: Array) -> Array:
     """x1 where condition holds and x2 elsewhere. All three broadcast. Bit-exact."""
     return np.where(condition, x1, x2)
@@ -56,7 +56,7 @@ def maskings(shape: Shape, draw: Draw) -> Form:
     return Form([*broadcast(2).form(shape, draw).inputs, value])
 
 
-@operator("MaskedFill", shapes=Shapes(maskings), moves=True, aims=lopsided(1))
+@operator("MaskedFill", shapes=Shapes(maskings), moves=True, aims=uneven_masks(1))
 def masked_fill(x: Array, mask: Array, value: Array) -> Array:
     """The one element of value where mask holds, and x elsewhere. Both broadcast. Bit-exact."""
     return np.where(mask, value.reshape(()), x)

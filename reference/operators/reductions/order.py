@@ -16,7 +16,7 @@ from opcert.reference.domain.rows import (
     index_code,
     index_dtype,
     rows_of,
-    strange_indices,
+    unsupported_indices,
 )
 from opcert.specs.dtypes import Array, DType, Shape
 
@@ -128,7 +128,7 @@ def _sorted_along(shape: Shape, draw: Draw) -> Form:
     },
     dtypes=_ORDERED,
     outputs=2,
-    refuses=strange_indices,
+    refuses=unsupported_indices,
     aims={aim: in_rows(rows, lambda x, axis, **attrs: [axis]) for aim, rows in _TO_SORT.items()},
     filler="shuffled",
 )
@@ -171,7 +171,7 @@ def _top_aim(name: str) -> Aim:
     },
     dtypes=_ORDERED,
     outputs=2,
-    refuses=strange_indices,
+    refuses=unsupported_indices,
     aims={
         **{aim: in_rows(rows, lambda x, k, dim, **attrs: [dim]) for aim, rows in _TO_SORT.items()},
         "last wins": _top_aim("last wins"),

@@ -1,7 +1,7 @@
 """Reductions over a list of axes.
 
 An empty list means every axis, or none under `noop_with_empty_axes`. No axis is listed twice,
-and a lone one may be a scalar.
+and a single one may be a scalar.
 """
 
 from collections.abc import Callable, Mapping
@@ -17,7 +17,7 @@ from opcert.specs.dtypes import Array, DType
 
 _KEEP = {"keep_dims": Attr(False, True)}
 _KEEP_AND_NOOP = _KEEP | {"noop_with_empty_axes": Attr(True, False)}
-_HARD_SUMS = {"cancellation": patterns.cancelling, "lone infinity": patterns.lone_infinity}
+_HARD_SUMS = {"cancellation": patterns.cancelling, "lone infinity": patterns.one_infinity}
 
 
 def _reduction(
@@ -27,7 +27,7 @@ def _reduction(
     shapes: Shapes | None = None,
     attrs: Mapping[str, Attr] = _KEEP_AND_NOOP,
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """The first pattern of rows fills the cases that are about shapes."""
+    """The first of the patterns in `rows` gives the values for the cases that test a shape."""
     return operator(
         name,
         shapes=shapes or over_axes(),
@@ -42,11 +42,11 @@ def _rows(x: Any, axes: Array, keep_dims: bool, noop_with_empty_axes: bool = Fal
     return rows_of(x, reduced(x, axes, noop_with_empty_axes), keep_dims)
 
 
-def _lone(truth: bool) -> dict[str, Pattern]:
+def _odd_ones_out(truth: bool) -> dict[str, Pattern]:
     return {
-        "lone": patterns.lone(truth),
-        "first alone": patterns.lone(truth, patterns.at_the_start),
-        "last alone": patterns.lone(truth, patterns.at_the_end),
+        "lone": patterns.odd_one_out(truth),
+        "first alone": patterns.odd_one_out(truth, patterns.at_the_start),
+        "last alone": patterns.odd_one_out(truth, patterns.at_the_end),
         "a power of two": patterns.power_of_two(truth),
     }
 
@@ -111,13 +111,13 @@ def reduce_min(x: Any, axes: Array, keep_dims: bool, noop_with_empty_axes: bool)
     return x.exactly(least) if isinstance(x, Real) else least
 
 
-@_reduction("ReduceAll", "float bool", _lone(False), attrs=_KEEP)
+@_reduction("ReduceAll", "float bool", _odd_ones_out(False), attrs=_KEEP)
 def reduce_all(x: Any, axes: Array, keep_dims: bool) -> Any:
     """Whether no element over axes is zero. An empty list of axes means all of them."""
     return np.all(_rows(x, axes, keep_dims) != 0, axis=-1)
 
 
-@_reduction("ReduceAny", "float bool", _lone(True), attrs=_KEEP)
+@_reduction("ReduceAny", "float bool", _odd_ones_out(True), attrs=_KEEP)
 def reduce_any(x: Any, axes: Array, keep_dims: bool) -> Any:
     """Whether some element over axes is not zero. An empty list of axes means all of them."""
     return np.any(_rows(x, axes, keep_dims) != 0, axis=-1)

@@ -52,7 +52,7 @@ def cumsum(x: Any, axis: Array, exclusive: bool, reverse: bool) -> Any:
 
 
 def _as_products(pattern: Pattern) -> Aim:
-    """Two vectors whose products are a pattern's terms, but only if they are rightly paired."""
+    """Two vectors whose products are a pattern's terms, if the kernel pairs them correctly."""
 
     def aim(rng: Generator, x: Array, y: Array, dtypes: Sequence[DType]) -> dict[int, Any]:
         if not x.size:

@@ -1,10 +1,4 @@
-"""Elementwise operators of one tensor.
+"""Elementwise operators of one tensor, in modules named after what they compute.
 
-cast.py, erf.py, exp.py, log.py, round.py   one operator each
-elementary.py     roots, reciprocals and other simple functions, and what these modules share
-trigonometry.py   circular functions and their inverses
-whole.py          rounding to a whole number
-sign.py           operators on the sign or the bits
-nonfinite.py      finding and replacing NaN and infinity
-with_scalar.py    Adds and Muls, whose second operand is an attribute
+elementary.py also has what these modules share. with_scalar.py has Adds and Muls.
 """

@@ -56,7 +56,7 @@ def ties(rng: np.random.Generator, x: Array, dst_type: int) -> dict[int, Array]:
 
 
 def mostly_fitting(x: Array, dst_type: int) -> dict[int, Array]:
-    """Half of all floats fit no integer, and would be open. Only the ends of the range stay so."""
+    """Scale most floats into the integer's range, or half of the results could not be judged."""
     target = _TARGETS[dst_type]
     if not is_float(x.dtype) or kind_of(target) is not Kind.INTEGER:
         return {}
@@ -80,7 +80,7 @@ def mostly_fitting(x: Array, dst_type: int) -> dict[int, Array]:
     refuses=contradiction,
 )
 def cast(x: Real | Array, dst_type: int, in_dtype: DType, out_dtype: DType) -> Real | Exact:
-    """x in the output's dtype: integers wrap, and all but zero is true.
+    """x in the output's dtype. Integers wrap. As a bool, every value except zero is true.
 
     Into a float it rounds to nearest even, at once or by way of float32, and past the range of
     float8_e4m3fn gives NaN or saturates. A float into an integer is truncated and NaN gives 0;

@@ -1,7 +1,7 @@
 """Powers, and the elementary functions that take no attributes.
 
-Each budget is from the OpenCL C specification's table "ULP Values for Single-Precision Built-in
-Math Functions", for the full profile.
+Each budget, the error allowed in ULP, is from the OpenCL C specification's table "ULP Values for
+Single-Precision Built-in Math Functions", for the full profile.
 """
 
 import math
@@ -18,8 +18,8 @@ from opcert.specs.dtypes import Array, DType, is_float, limits
 SMALL = [2.0**-6, 2.0**-12, 2.0**-24]
 
 
-def budgeted(x: Real, function: Callable[[Array], Array], ulps: float) -> Real:
-    """`function` within its budget, except at its exact zeros, which C and OpenCL pin."""
+def within_budget(x: Real, function: Callable[[Array], Array], ulps: float) -> Real:
+    """`function` within this many ULP. An exact 0 must be exact, as C and OpenCL require."""
     y = x.apply(function, ulps)
     return where(y.value == 0, 0, y)
 
@@ -34,7 +34,7 @@ def both_signs(*sizes: float) -> list[float]:
     return [sign * size for size in sizes for sign in (1.0, -1.0)]
 
 
-def range_ends(dtype: DType) -> Array:
+def range_limits(dtype: DType) -> Array:
     """Where values overflow, turn subnormal and vanish, in this dtype and in float32."""
     return np.array([(f.max, f.tiny, f.least) for f in (limits(dtype), limits(FLOAT32))]).ravel()
 
@@ -49,7 +49,7 @@ def positive(rng: np.random.Generator, x: Array) -> dict[int, Array]:
 
 
 def square_limits(dtype: DType) -> list[float]:
-    ends = range_ends(dtype) if is_float(dtype) else [np.iinfo(dtype).max, 2**24]
+    ends = range_limits(dtype) if is_float(dtype) else [np.iinfo(dtype).max, 2**24]
     return both_signs(0, 1, *np.sqrt(ends))
 
 
@@ -59,26 +59,26 @@ def square(x: Any) -> Any:
     return x * x
 
 
-@operator("Reciprocal", landmarks=lambda dtype: both_signs(0, 1, 2, *1 / range_ends(dtype)))
+@operator("Reciprocal", landmarks=lambda dtype: both_signs(0, 1, 2, *1 / range_limits(dtype)))
 def reciprocal(x: Real) -> Real:
     """1/x, within 2.5 ULP (OpenCL). A zero gives the infinity of its sign."""
-    return budgeted(x, np.reciprocal, ulps=2.5)
+    return within_budget(x, np.reciprocal, ulps=2.5)
 
 
 def root_marks(dtype: DType) -> list[float]:
-    return [0, -0.0, 1, 2, 4, *range_ends(dtype)]
+    return [0, -0.0, 1, 2, 4, *range_limits(dtype)]
 
 
 @operator("Sqrt", landmarks=root_marks, aims={"positive": positive}, monotonic=True)
 def sqrt(x: Real) -> Real:
     """The square root, within 3 ULP (OpenCL). NaN below zero."""
-    return budgeted(x, np.sqrt, ulps=3)
+    return within_budget(x, np.sqrt, ulps=3)
 
 
 @operator("Rsqrt", landmarks=root_marks, aims={"positive": positive})
 def rsqrt(x: Real) -> Real:
     """1/sqrt(x), within 2 ULP (OpenCL). NaN below zero; a zero gives the infinity of its sign."""
-    return budgeted(x, lambda x: 1 / np.sqrt(x), ulps=2)
+    return within_budget(x, lambda x: 1 / np.sqrt(x), ulps=2)
 
 
 @operator(
@@ -90,7 +90,7 @@ def rsqrt(x: Real) -> Real:
 )
 def log1p(x: Real) -> Real:
     """ln(1 + x), within 2 ULP (OpenCL), however small x is. NaN below -1."""
-    return budgeted(x, np.log1p, ulps=2)
+    return within_budget(x, np.log1p, ulps=2)
 
 
 def expm1_marks(dtype: DType) -> list[float]:
@@ -108,7 +108,7 @@ def expm1_marks(dtype: DType) -> list[float]:
 )
 def expm1(x: Real) -> Real:
     """e^x - 1, within 3 ULP (OpenCL), however small x is."""
-    return budgeted(x, np.expm1, ulps=3)
+    return within_budget(x, np.expm1, ulps=3)
 
 
 @operator(
@@ -121,4 +121,4 @@ def expm1(x: Real) -> Real:
 )
 def tanh(x: Real) -> Real:
     """The hyperbolic tangent, within 5 ULP (OpenCL)."""
-    return budgeted(x, np.tanh, ulps=5)
+    return within_budget(x, np.tanh, ulps=5)

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from opcert.reference import Real, operator
-from opcert.reference.operators.unary.elementary import SMALL, both_signs, budgeted, uniform
+from opcert.reference.operators.unary.elementary import SMALL, both_signs, uniform, within_budget
 from opcert.specs.dtypes import Array, DType
 
 #: A step of at most 2^-9 from a node leaves under 2^-55 of the result past the fifth power.
@@ -50,4 +50,4 @@ def error_function(x: Array) -> Array:
 )
 def erf(x: Real) -> Real:
     """The error function, within 16 ULP (OpenCL), however small x is."""
-    return budgeted(x, error_function, ulps=16)
+    return within_budget(x, error_function, ulps=16)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from opcert.reference import Attr, Real, operator
-from opcert.reference.operators.unary.elementary import attribute, budgeted, range_ends
+from opcert.reference.operators.unary.elementary import attribute, range_limits, within_budget
 from opcert.specs.dtypes import Array, DType
 
 
@@ -16,7 +16,7 @@ def input_for(t: Array, base: float, scale: float, shift: float) -> Array:
 
 def thresholds(dtype: DType, **attrs: float) -> Array:
     """The pole, the zero, the ends of a reduced mantissa and the ends of the range."""
-    return input_for(np.array([0, 1, 0.5**0.5, 2**0.5, 2, *range_ends(dtype)]), **attrs)
+    return input_for(np.array([0, 1, 0.5**0.5, 2**0.5, 2, *range_limits(dtype)]), **attrs)
 
 
 def positive(rng: np.random.Generator, x: Array, **attrs: float) -> dict[int, Array]:
@@ -52,7 +52,7 @@ def log(x: Real, base: float, scale: float, shift: float) -> Real:
         t = t.open_where(overflows | ((size != 0) & (abs(size) < precision.underflow)))
         y = t.apply(np.log, ulps=3)
     else:
-        y = budgeted(t, np.log, ulps=3)
+        y = within_budget(t, np.log, ulps=3)
     if base == -1:
         return y
     return (y / attribute(base, x).apply(np.log, ulps=3)).within_ulps(2.5)

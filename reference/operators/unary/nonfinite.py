@@ -18,12 +18,12 @@ def range_edges(dtype: DType, **attrs: float) -> list[float]:
     return [math.nan, *both_signs(math.inf, *largest)]
 
 
-def strewn(rng: np.random.Generator, x: Array, **attrs: float) -> dict[int, Array]:
-    """As many of each class as of finite values, so that a misplaced answer shows."""
+def mixed_classes(rng: np.random.Generator, x: Array, **attrs: float) -> dict[int, Array]:
+    """Finite, NaN, +inf and -inf in equal shares, so that a misplaced answer shows."""
     return {0: np.choose(rng.integers(0, 4, x.shape), [x, math.nan, math.inf, -math.inf])}
 
 
-classifying = partial(operator, landmarks=range_edges, aims={"strewn": strewn})
+classifying = partial(operator, landmarks=range_edges, aims={"strewn": mixed_classes})
 
 
 @classifying("IsFinite")

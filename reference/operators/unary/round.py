@@ -1,10 +1,13 @@
-"""Round."""
+"""Round, and rounding to a whole number in each of the four directions."""
+
+from functools import partial
 
 import numpy as np
 
 from opcert.reference import Attr, Real, operator
 from opcert.reference.acceptance.expected import Exact
-from opcert.reference.arithmetic.real import Interval, Selection
+from opcert.reference.arithmetic.real import Interval, Subset
+from opcert.reference.operators.unary.elementary import both_signs
 from opcert.specs.dtypes import Array, DType, rounded
 
 #: 10^10 is the last power of ten that is exact in float32.
@@ -55,7 +58,7 @@ def round_(x: Real | Array, decimals: int) -> Real | Exact:
     power = np.array(10.0 ** abs(decimals))
     held = rounded(power, precision.working)
 
-    def multiples(select: Selection) -> list[Interval]:
+    def multiples(select: Subset) -> list[Interval]:
         # A kernel's own s is within 4u: a power of ten, its reciprocal, a product, one to spare.
         near = select(s)
         ends = np.rint(near * (1 - 4 * precision.u)), np.rint(near * (1 + 4 * precision.u))
@@ -85,3 +88,40 @@ def round_integers(x: Array, decimals: int) -> Exact:
     y = np.asarray((quotient + up) * step)
     overflows = np.asarray((y < info.min) | (y > info.max), bool)
     return Exact(np.where(overflows, 0, y).astype(x.dtype), open=overflows)
+
+
+# Past the first few: where bfloat16, float16, float32 and double run out of fraction bits, and
+# where a detour through an integer overflows.
+_SIZES = [0, 0.5, 1, 1.5, 2, 2.5, *(2.0**k for k in (7, 10, 15, 22, 23, 24, 31, 32, 52, 63))]
+
+
+def halves(rng: np.random.Generator, x: Array) -> dict[int, Array]:
+    """Whole numbers and ties of every size, sign and parity."""
+    return {0: np.floor(2 ** rng.uniform(0, 25, x.shape)) * rng.choice([-0.5, 0.5], x.shape)}
+
+
+rounding = partial(operator, landmarks=both_signs(*_SIZES), aims={"halves": halves}, monotonic=True)
+
+
+@rounding("Ceil")
+def ceil(x: Real) -> Real:
+    """The least whole number that is not below x, exactly."""
+    return x.apply(np.ceil)
+
+
+@rounding("Floor")
+def floor(x: Real) -> Real:
+    """The greatest whole number that is not above x, exactly."""
+    return x.apply(np.floor)
+
+
+@rounding("Rint")
+def rint(x: Real) -> Real:
+    """The nearest whole number, ties to even, exactly."""
+    return x.apply(np.rint)
+
+
+@rounding("Trunc", dtypes=("float", "integer"))
+def trunc(x: Real | Array) -> Real | Array:
+    """x without its fraction, exactly. Integers stay as they are."""
+    return x.apply(np.trunc) if isinstance(x, Real) else x

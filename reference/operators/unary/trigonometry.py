@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from opcert.reference import Real, operator, where
-from opcert.reference.operators.unary.elementary import SMALL, both_signs, budgeted, uniform
+from opcert.reference.operators.unary.elementary import SMALL, both_signs, uniform, within_budget
 from opcert.specs.dtypes import Array
 
 
@@ -29,25 +29,25 @@ on_unit_interval = partial(
 @periodic("Sin")
 def sin(x: Real) -> Real:
     """The sine, within 4 ULP (OpenCL) for every finite x, however large. NaN at infinity."""
-    return budgeted(x, np.sin, ulps=4)
+    return within_budget(x, np.sin, ulps=4)
 
 
 @periodic("Cos")
 def cos(x: Real) -> Real:
     """The cosine, within 4 ULP (OpenCL) for every finite x, however large. NaN at infinity."""
-    return budgeted(x, np.cos, ulps=4)
+    return within_budget(x, np.cos, ulps=4)
 
 
 @on_unit_interval("Asin", monotonic=True)
 def asin(x: Real) -> Real:
     """The inverse sine, within 4 ULP (OpenCL). NaN outside [-1, 1]."""
-    return budgeted(x, np.arcsin, ulps=4)
+    return within_budget(x, np.arcsin, ulps=4)
 
 
 @on_unit_interval("Acos")
 def acos(x: Real) -> Real:
     """The inverse cosine, within 4 ULP (OpenCL). NaN outside [-1, 1]."""
-    return budgeted(x, np.arccos, ulps=4)
+    return within_budget(x, np.arccos, ulps=4)
 
 
 @operator(
@@ -58,7 +58,7 @@ def acos(x: Real) -> Real:
 )
 def atan(x: Real) -> Real:
     """The inverse tangent, within 5 ULP (OpenCL)."""
-    return budgeted(x, np.arctan, ulps=5)
+    return within_budget(x, np.arctan, ulps=5)
 
 
 def zero_crossings(rng: np.random.Generator, x: Array) -> dict[int, Array]:

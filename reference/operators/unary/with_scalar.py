@@ -1,4 +1,4 @@
-"""Adds and Muls: arithmetic with a float32 attribute, which goes for integer tensors too."""
+"""Adds and Muls: arithmetic with a float32 attribute, on integer tensors too."""
 
 from collections.abc import Callable
 from operator import add, mul
@@ -10,7 +10,7 @@ from opcert.reference import Attr, Real, operator
 from opcert.reference.acceptance.expected import AnyOf
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import past_the_sum
-from opcert.reference.operators.unary.elementary import attribute, both_signs, range_ends
+from opcert.reference.operators.unary.elementary import attribute, both_signs, range_limits
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float, limits
 from opcert.specs.entry import Entry
 
@@ -21,7 +21,7 @@ _SINGLE = Precision()
 
 def ends(dtype: DType) -> Array:
     if is_float(dtype):
-        return np.array(both_signs(*range_ends(dtype)))
+        return np.array(both_signs(*range_limits(dtype)))
     return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], float)
 
 
@@ -31,8 +31,8 @@ def may_not_fit(result: Array, dtype: DType) -> Array:
     return np.asarray((reach <= info.min - 1.0) | (reach >= info.max + 1.0))
 
 
-def mostly_fitting(step: Step, tamed: Step) -> Callable[..., dict[int, Array]]:
-    """Keeps open results rare: `tamed` replaces the integers that give one, but for the ends."""
+def mostly_fitting(step: Step, smaller: Step) -> Callable[..., dict[int, Array]]:
+    """Replace most integers whose result may not fit, since such a result cannot be judged."""
 
     def repair(x: Array, value: float) -> dict[int, Array]:
         if is_float(x.dtype):
@@ -40,7 +40,7 @@ def mostly_fitting(step: Step, tamed: Step) -> Callable[..., dict[int, Array]]:
         info, wide = np.iinfo(x.dtype), x.astype(float)
         stray = may_not_fit(step(wide, value), x.dtype) & (x != info.min) & (x != info.max)
         fitting = x.copy()
-        fitting[stray] = tamed(wide[stray], value)
+        fitting[stray] = smaller(wide[stray], value)
         return {0: fitting}
 
     return repair

@@ -1,10 +1,6 @@
-"""report.html.
+"""report.html. page.py renders templates/, which has the HTML, CSS and JavaScript.
 
-page.py       rendering the page
-overview.py   the data for its verdicts and matrices
-table.py      the data for its table of results
-error_map.py  the image that shows where wrong elements lie
-templates/    its HTML, CSS and JavaScript
+The data comes from overview.py (verdicts and matrices), table.py (results) and error_map.py.
 """
 
 from opcert.reports.formats.html.page import NAME, render

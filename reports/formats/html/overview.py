@@ -25,7 +25,7 @@ MARKS: dict[str, tuple[str, str]] = {
 
 _MEANINGS = {
     Verdict.CONFORMANT: "Every entry of the specs passed.",
-    Verdict.CONFORMANT_WITH_WAIVERS: "Every entry of the specs passed, but for waived faults.",
+    Verdict.CONFORMANT_WITH_WAIVERS: "Every entry of the specs passed, except for waived faults.",
     Verdict.INCOMPLETE: "No failure was found, but this run does not certify the backend.",
     Verdict.NONCONFORMANT: "At least one entry has a fault that no waiver covers.",
 }

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 NAME = "report.html"
 
 _TEMPLATES = Path(__file__).with_name("templates")
-#: Failures that the page shows outright. The rest are deflated, and shown with their results.
-_OUTRIGHT = 40
-_PARCEL = 100
+#: This many failures are in the page as HTML. The rest are compressed, in batches.
+_UNCOMPRESSED = 40
+_BATCH = 100
 #: 10,000 results take up to 5 MB without their failures, and the page is to stay under 10.
 _MOST_DEFLATED = 4_000_000
 
@@ -36,9 +36,9 @@ def render(report: Report) -> str:
     environment, script = _environment(), _asset("charts.js") + _asset("results.js")
     card = vars(environment.get_template("failure.html").module)["card"]
     failures = [(result, failure) for result in report.results for failure in result.failures]
-    cards = [card(*pair, report.run.out) for pair in failures[:_OUTRIGHT]]
-    parcels = _parcels(failures[_OUTRIGHT:], lambda *pair: card(*pair, report.run.out))
-    data = table_data(report) | {"parcels": parcels, "parcelSize": _PARCEL}
+    cards = [card(*pair, report.run.out) for pair in failures[:_UNCOMPRESSED]]
+    parcels = _parcels(failures[_UNCOMPRESSED:], lambda *pair: card(*pair, report.run.out))
+    data = table_data(report) | {"parcels": parcels, "parcelSize": _BATCH}
     return environment.get_template("report.html").render(
         report=report,
         overview=overview(report),
@@ -56,8 +56,8 @@ def _parcels(
     failures: Sequence[tuple[Result, Failure]], card: Callable[[Result, Failure], str]
 ) -> list[str]:
     parcels: list[str] = []
-    for start in range(0, len(failures), _PARCEL):
-        cards = json.dumps([card(*pair) for pair in failures[start : start + _PARCEL]])
+    for start in range(0, len(failures), _BATCH):
+        cards = json.dumps([card(*pair) for pair in failures[start : start + _BATCH]])
         parcels.append(base64.b64encode(zlib.compress(cards.encode())).decode())
         if sum(map(len, parcels)) > _MOST_DEFLATED:
             return parcels[:-1]

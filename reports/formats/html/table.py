@@ -103,5 +103,5 @@ def _against(against: Against) -> str:
         "neither accepted": against.neither_right,
     }
     told = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    first = f"; first, {against.first_difference}" if against.first_difference else ""
+    first = f"; the first: {against.first_difference}" if against.first_difference else ""
     return f"{against.backend}, in {against.compared:,} cases: {told}{first}"

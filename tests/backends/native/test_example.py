@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import Project
-from inprocess import entry_for, run_test
+from inprocess import entry_for, result_on
 from libraries import EXAMPLE, compile_broken
 
 #: For each entry: its fault, the kind of failure, its words, and the size that it must shrink to.
@@ -59,9 +59,9 @@ def test_the_example_passes_on_the_five_operators(example):
     + [("Addr", dtype) for dtype in ("float32", "int8", "bool")],
 )
 def test_the_example_passes_in_its_other_code_paths(example, op, dtype):
-    runner = run_test(str(example.folder / "libkernels.so"), entry_for(op, dtype))
-    assert runner.tally.elements
-    assert not runner.caught
+    result = result_on(str(example.folder / "libkernels.so"), entry_for(op, dtype))
+    assert result.elements
+    assert not result.failures
 
 
 def test_broken_variants_shrink_and_replay(project, example):

@@ -9,12 +9,25 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from libraries import CC, CXX, HEADER, IDLE, SOURCES, VERSIONED, case_of, compile_library, copying
+from libraries import (
+    CC,
+    CXX,
+    HEADER,
+    IDLE,
+    SOURCES,
+    VERSIONED,
+    case_of,
+    compile_library,
+    copying,
+    loaded,
+)
 
+from opcert.backends.base import Capabilities
 from opcert.backends.native import abi
-from opcert.backends.outcome import BackendError, Declared, Ending
-from opcert.backends.session.base import InProcess, Launch
-from opcert.backends.session.calling import Host
+from opcert.backends.outcome import BackendError, OutcomeKind
+from opcert.backends.session.base import BackendSpec, Request
+from opcert.backends.session.calling import run_case
+from opcert.backends.session.in_process import InProcessSession
 from opcert.specs.call import Call, Case, Layout, Output
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
@@ -39,9 +52,9 @@ def echo_path(tmp_path_factory):
 
 @pytest.fixture
 def echo(echo_path):
-    host = Host(str(echo_path))
-    host.open(None, {})
-    return host
+    session = loaded(str(echo_path))
+    session.ask(Request.OPEN, None, {})
+    return session
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +70,7 @@ def test_the_header_is_clean_and_exports_what_it_declares(tmp_path, compiler, la
     flags = f"-std={standard}", "-fvisibility=hidden", *STRICT
     path = tmp_path / "lib.so"
     compile_library(path, *flags, source=VERSIONED + run, compiler=compiler, language=language)
-    assert Host(str(path)).execute(copying(ONE)).message == "opcert_run failed: Transpose"
+    assert run_case(loaded(path).backend, copying(ONE)).message == "opcert_run failed: Transpose"
 
 
 def test_the_header_and_its_python_mirror_agree(tmp_path):
@@ -102,7 +115,7 @@ def test_a_call_carries_every_sort_of_tensor(echo):
     flags = Output((3,), DTYPES["bool"])
     call = Call(ENTRY, inputs, {}, (flags, flags, Output((2, 5), DTYPES["double"])))
     seen = json.loads(
-        echo.execute(Case(call, (Layout((1, 4), 3), None, None, None), (1, 1, 2))).message
+        run_case(echo.backend, Case(call, (Layout((1, 4), 3), None, None, None), (1, 1, 2))).message
     )
     assert seen["names"] == ["Mix", "Mix_é", "chip9"]
     assert seen["prepared"] == 1
@@ -127,22 +140,24 @@ def test_a_call_carries_every_sort_of_attribute(echo):
         "ints": [1, -2], "reals": [0.5], "flags": [False, True], "texts": ["a", ""],
         "pads": [[1, 2], [], [3]],
     }  # fmt: skip
-    seen = json.loads(echo.execute(case_of("Any", [ONE], [ONE], **attrs)).message)["attrs"]
+    seen = json.loads(run_case(echo.backend, case_of("Any", [ONE], [ONE], **attrs)).message)[
+        "attrs"
+    ]
     assert repr(seen) == repr(attrs)
 
 
 def test_supports_sees_the_entry_and_the_attributes_that_it_fixes(echo):
-    assert echo.supports(ENTRY)
+    assert echo.ask(Request.SUPPORTS, ENTRY)
     seen = json.loads(echo.backend.describe()["log"])
     assert [tensor[2:4] for tensor in seen["inputs"]] == [[0, 11], [1, 0], [2, 5]]
     assert seen["attrs"] == {"mode": "mean"}
-    assert not echo.supports(replace(ENTRY, op="Missing"))
-    assert not echo.supports(replace(ENTRY, inputs=(TensorSpec("a", "int4"),)))
+    assert not echo.ask(Request.SUPPORTS, replace(ENTRY, op="Missing"))
+    assert not echo.ask(Request.SUPPORTS, replace(ENTRY, inputs=(TensorSpec("a", "int4"),)))
 
 
 def test_a_failure_to_prepare_is_a_failure(echo):
-    outcome = echo.execute(case_of("Hard", [ONE], [ONE]))
-    assert outcome.ending is Ending.EXCEPTION
+    outcome = run_case(echo.backend, case_of("Hard", [ONE], [ONE]))
+    assert outcome.kind is OutcomeKind.EXCEPTION
     assert outcome.message == "opcert_prepare failed: no registers"
 
 
@@ -153,24 +168,24 @@ def test_open_declare_describe_and_close(echo):
         "alignment": "256 bytes",
         "over_read": "32 bytes",
     }
-    declared = Declared(
+    declared = Capabilities(
         strided=True, flushes_subnormals=("bfloat16", "float32"), degenerate_shapes=False,
         max_rank=5, max_elements=2**33, shape_pool=7, description=description,
         alignment=256, over_read=32,
     )  # fmt: skip
-    assert echo.open("npu:1", {"tile": "64", "é": "a=b"}) == declared
-    echo.close()
+    assert echo.ask(Request.OPEN, "npu:1", {"tile": "64", "é": "a=b"}) == declared
+    echo.ask(Request.CLOSE)
     assert echo.backend.describe()["log"] == "closed"
     with pytest.raises(BackendError, match="opcert_open failed: there is no npu:9"):
-        echo.open("npu:9", {})
+        echo.ask(Request.OPEN, "npu:9", {})
 
 
 def test_two_functions_are_enough(idle):
-    host = Host(str(idle))
-    assert replace(host.open(None, {}), description={}) == Declared()
-    assert host.supports(ENTRY)
-    assert host.execute(copying(ONE)).unwritten
-    host.close()
+    session = loaded(str(idle))
+    assert replace(session.ask(Request.OPEN, None, {}), description={}) == Capabilities()
+    assert session.ask(Request.SUPPORTS, ENTRY)
+    assert run_case(session.backend, copying(ONE)).unwritten
+    session.ask(Request.CLOSE)
 
 
 @pytest.mark.parametrize(
@@ -188,7 +203,7 @@ def test_a_bad_declaration_is_refused(tmp_path, statement, complaint):
     declare = f"void opcert_declare(opcert_declarations *d) {{ d->{statement}; }}"
     path = compile_library(tmp_path / "lib.so", source=VERSIONED + IDLE + declare)
     with pytest.raises(BackendError, match=complaint):
-        Host(str(path)).open(None, {})
+        loaded(path).open()
 
 
 @pytest.mark.parametrize(
@@ -204,7 +219,7 @@ def test_a_bad_declaration_is_refused(tmp_path, statement, complaint):
 def test_ways_to_name_a_library(tmp_path, idle, target, name):
     (tmp_path / target).parent.mkdir(exist_ok=True)
     (tmp_path / target).write_bytes(idle.read_bytes())
-    assert Host(target, tmp_path).identity.name == name
+    assert loaded(target, tmp_path).identify()[0] == name
 
 
 @pytest.mark.parametrize(
@@ -222,7 +237,7 @@ def test_ways_to_name_a_library(tmp_path, idle, target, name):
 )
 def test_a_library_that_does_not_fit_is_refused(tmp_path, source, complaint):
     with pytest.raises(BackendError, match=complaint):
-        Host(str(compile_library(tmp_path / "lib.so", source=source)))
+        loaded(str(compile_library(tmp_path / "lib.so", source=source)))
 
 
 @pytest.mark.parametrize(
@@ -237,7 +252,7 @@ def test_a_library_that_does_not_fit_is_refused(tmp_path, source, complaint):
 def test_what_is_no_library_is_refused(tmp_path, target, complaint):
     (tmp_path / "text.so").write_text("int main() {}")
     with pytest.raises(BackendError, match=complaint):
-        Host(target, tmp_path)
+        loaded(target, tmp_path)
 
 
 def test_fast_math_holds_in_the_kernels_and_nowhere_else(tmp_path):
@@ -250,11 +265,11 @@ def test_fast_math_holds_in_the_kernels_and_nowhere_else(tmp_path):
     startup = subprocess.check_output([CC, "-print-file-name=crtfastmath.o"], text=True).strip()
     path = compile_library(tmp_path / "lib.so", "-ffast-math", startup, source=VERSIONED + source)
     tiny = np.array([2.0**-126], np.float32)
-    driver = InProcess(Launch(str(path)))
+    session = InProcessSession(BackendSpec(str(path)))
     for _ in range(2):
-        assert driver.run(case_of("Halve", [tiny], [tiny])).outputs[0].tobytes() == bytes(4)
+        assert session.run(case_of("Halve", [tiny], [tiny])).outputs[0].tobytes() == bytes(4)
         assert (tiny * np.float32(0.5)).view(np.uint32) == 1 << 22
-        driver.reset()
+        session.restart()
 
 
 def test_the_header_command_prints_where_it_is(project):

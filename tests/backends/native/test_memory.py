@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from libraries import VERSIONED, case_of, compile_broken, compile_library, copying
+from libraries import VERSIONED, case_of, compile_broken, compile_library, copying, loaded
 
 from opcert.backends.native.buffers import FILLS
-from opcert.backends.outcome import Ending
-from opcert.backends.process.session import Isolated
-from opcert.backends.session.base import InProcess, Launch
-from opcert.backends.session.calling import Host
+from opcert.backends.outcome import OutcomeKind
+from opcert.backends.process.session import ChildSession
+from opcert.backends.session.base import BackendSpec, Request
+from opcert.backends.session.calling import run_case
+from opcert.backends.session.in_process import InProcessSession
 from opcert.conformance.judging.judge import judge
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.specs.call import Layout
@@ -23,20 +24,20 @@ X, Y = "input 0 (x)", "output 0 (y)"
 
 
 @pytest.fixture(scope="module")
-def driver(tmp_path_factory):
+def session(tmp_path_factory):
     path = compile_broken(tmp_path_factory.mktemp("broken") / "libbroken.so")
-    with closing(Isolated(Launch(str(path)))) as isolated:
-        yield isolated
+    with closing(ChildSession(BackendSpec(str(path)))) as child:
+        yield child
 
 
 @pytest.fixture
-def run(driver):
+def run(session):
     def run(fault, x=FIVE, timeout=None, **options):
-        driver.reset()
         options = {"fault": fault, **{key: str(value) for key, value in options.items()}}
-        driver.launch = replace(driver.launch, options=options)
+        session.spec = replace(session.spec, options=options)
+        session.restart()
         case = copying(x)
-        return judge(case, driver.run(case, timeout), Accuracy())
+        return judge(case, session.run(case, timeout), Accuracy())
 
     return run
 
@@ -178,23 +179,24 @@ def test_a_changed_input_is_named(run):
 @pytest.mark.parametrize(
     ("fault", "ending", "message"),
     [
-        ("fails", Ending.EXCEPTION, "opcert_run failed: tiling <b>failed</b> \\xff"),
-        ("fails-with-a-code", Ending.EXCEPTION, "opcert_run returned status -1"),
-        ("fills-the-message", Ending.EXCEPTION, "opcert_run failed: " + "a" * 1024),
-        ("declines", Ending.DECLINED, "too small"),
+        ("fails", OutcomeKind.EXCEPTION, "opcert_run failed: tiling <b>failed</b> \\xff"),
+        ("fails-with-a-code", OutcomeKind.EXCEPTION, "opcert_run returned status -1"),
+        ("fills-the-message", OutcomeKind.EXCEPTION, "opcert_run failed: " + "a" * 1024),
+        ("declines", OutcomeKind.DECLINED, "too small"),
     ],
     ids=["fails", "code", "full", "declines"],
 )
 def test_a_status_and_its_message_come_back(run, fault, ending, message):
     outcome = run(fault).outcome
-    assert (outcome.ending, outcome.message) == (ending, message)
+    assert (outcome.kind, outcome.message) == (ending, message)
 
 
-def test_guards_hold_as_mappings_are_reused_and_grown_in_one_process(driver):
-    host = Host(driver.launch.target)  # a driver would start afresh after each overrun
-    host.open(None, {"fault": "over-read"})
+def test_guards_hold_as_mappings_are_reused_and_grown_in_one_process(session):
+    local = loaded(session.spec.target)
+    local.ask(Request.OPEN, None, {"fault": "over-read"})
     for size in (5, 5, 300_000, 7):
-        outcome = host.execute(copying(np.ones(size, np.float32)))
+        # Not through the session, which would start afresh after each overrun.
+        outcome = run_case(local.backend, copying(np.ones(size, np.float32)))
         assert outcome.message == f"read 4 bytes past the end of {X}"
 
 
@@ -205,11 +207,13 @@ def test_a_strided_input_ends_at_its_last_element_and_its_gaps_are_watched(tmp_p
         ((int32_t *)call->inputs[0].data)[opcert_attr_named(call, "at")->integer] = 0;
         return OPCERT_OK;
     }"""
-    driver = InProcess(Launch(str(compile_library(tmp_path / "a.so", source=VERSIONED + source))))
+    session = InProcessSession(
+        BackendSpec(str(compile_library(tmp_path / "a.so", source=VERSIONED + source)))
+    )
 
     def write(at):
         case = case_of("Poke", [FIVE], [FIVE[:0]], at=at)
-        return driver.run(replace(case, layouts=(Layout((2,), 5),)))
+        return session.run(replace(case, layouts=(Layout((2,), 5),)))
 
     assert write(3).changed == f"{X} was changed, first at element 3 of its buffer"
     assert write(9).message == f"wrote 4 bytes past the end of {X}"
@@ -223,10 +227,12 @@ def test_the_right_one_of_several_outputs_is_named(tmp_path):
         memset(call->outputs[1].data, 0, opcert_attr_named(call, "bytes")->integer);
         return OPCERT_OK;
     }"""
-    driver = InProcess(Launch(str(compile_library(tmp_path / "a.so", source=VERSIONED + source))))
+    session = InProcessSession(
+        BackendSpec(str(compile_library(tmp_path / "a.so", source=VERSIONED + source)))
+    )
 
     def write(count):
-        return driver.run(case_of("Two", [], [FIVE, np.zeros((2, 3), np.int8)], bytes=count))
+        return session.run(case_of("Two", [], [FIVE, np.zeros((2, 3), np.int8)], bytes=count))
 
     assert [array.tolist() for array in write(6).outputs] == [[0] * 5, [[0] * 3] * 2]
     assert write(7).message == "wrote 1 byte past the end of output 1 (y1)"

@@ -1,17 +1,58 @@
-"""`opcert export`."""
+"""The commands for a stored example: `opcert replay`, `opcert show` and `opcert export`."""
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from opcert.conformance.cli.options import settings_from, with_options
+from opcert.conformance.cli.options import BACKEND_OPTIONS, settings_from, with_options
+from opcert.conformance.settings.options import Settings
+from opcert.reports.files import path_argument, shell_command, write_atomically
+from opcert.reports.verdicts import Exit
 from opcert.specs.errors import InputError, printable
 
 if TYPE_CHECKING:
-    from opcert.conformance.settings.loading import Settings
     from opcert.reports.examples.file import Example
+
+
+@with_options(*BACKEND_OPTIONS, "profile", "operators", "config")
+def replay(
+    files: Annotated[list[Path], typer.Argument(metavar="EXAMPLE...", show_default=False)],
+    **given: Any,
+) -> None:
+    """Run stored examples again: exit 1 while a fault stands, and 0 once it is fixed.
+
+    On the backend that an example came from, its device, options and timeout are the defaults.
+    """
+    from opcert.conformance.engine.replay import replay_on
+    from opcert.conformance.planning.examples import load_example
+
+    settings = settings_from(given)
+    if not settings.backend:  # never taken from the example: a file must not choose code to run
+        raise InputError("name the backend to replay on, with --backend")
+    examples = [(file, load_example(file, settings)) for file in files]
+    statuses = set()
+    for file, example in examples:
+        for target in settings.backend:
+            status, text = replay_on(example, target, settings, given, Path.cwd())
+            print(f"{printable(str(file))}: {text}")
+            statuses.add(status)
+    raise typer.Exit(Exit.FAILED if Exit.FAILED in statuses else max(statuses))
+
+
+def show(
+    file: Annotated[Path, typer.Argument(metavar="EXAMPLE", show_default=False)],
+    whole: Annotated[bool, typer.Option("--all", help="Print every element.")] = False,
+) -> None:
+    """Print a stored example: the failure, the inputs, what came back and what is right."""
+    from opcert.reports.examples.file import read_example
+    from opcert.reports.examples.text import example_text
+
+    example = read_example(file)
+    replay = ["opcert", "replay", path_argument(file), *example.failure.replay_arguments]
+    print(f"{example_text(example, whole)}\n\n{shell_command(replay)}")
 
 
 class Format(StrEnum):
@@ -36,24 +77,18 @@ def export(
 
     The test runs the backend that the example came from, unless --backend names another.
     """
-    from opcert.conformance.planning.examples import check_example
-    from opcert.reference.registry import load_operators
+    from opcert.conformance.planning.examples import load_example
     from opcert.reports.examples import pytest_export
-    from opcert.reports.examples.file import MAX_BYTES, decode
-    from opcert.reports.files import path_argument, shell_command, write_atomically
+    from opcert.reports.examples.file import MAX_BYTES
     from opcert.specs.documents import read_bytes
 
     settings = settings_from(given)
-    for path in settings.operators:
-        load_operators(path)
-    content = read_bytes(file, MAX_BYTES)
-    example = decode(content, file)
-    check_example(example, file)
+    example = load_example(file, settings)
     name = pytest_export.identifier(file.stem)[:200] or "example"
     if format is Format.PYTEST:
         out = out or Path()
         out = out if out.suffix == ".py" else out / f"test_{name}.py"
-        arguments = _arguments(example, settings, given)
+        content, arguments = read_bytes(file, MAX_BYTES), _arguments(example, settings, given)
         files = {out: pytest_export.render(example, content, arguments).encode()}
         told = f"which runs {arguments['backend']}"
     else:
@@ -70,13 +105,13 @@ def export(
         print(shell_command(["pytest", path_argument(out)]))
 
 
-def _arguments(example: "Example", settings: "Settings", given: dict[str, Any]) -> dict[str, Any]:
+def _arguments(example: "Example", settings: Settings, given: dict[str, Any]) -> dict[str, Any]:
     """For `replay_example`. Whatever is left out, it takes from the example."""
     for name in ("backend", "device"):
         if len(given[name] or ()) > 1:
             raise InputError(f"--{name}: an exported test takes only one")
     chosen = {
-        "backend": settings.backend[0] if given["backend"] else example.setting.target,
+        "backend": settings.backend[0] if given["backend"] else example.settings.target,
         "device": given["device"] and settings.device[0],
         "options": given["option"] and dict(settings.option),
         "timeout": given["timeout"] and settings.timeout,
@@ -87,8 +122,6 @@ def _arguments(example: "Example", settings: "Settings", given: dict[str, Any]) 
 
 
 def _raw(example: "Example", profile: str | None) -> dict[str, bytes]:
-    from dataclasses import replace
-
     from opcert.conformance.engine.replay import accuracy_of
     from opcert.conformance.judging.accepted import accepted_by
     from opcert.reference.evaluation import expect
@@ -96,7 +129,7 @@ def _raw(example: "Example", profile: str | None) -> dict[str, bytes]:
 
     if profile:
         example = replace(
-            example, setting=replace(example.setting, profile=profile, tolerance=None)
+            example, settings=replace(example.settings, profile=profile, tolerance=None)
         )
-    rights = expect(example.case, accuracy_of(example.setting, frozenset()))
+    rights = expect(example.case, accuracy_of(example.settings, frozenset()))
     return raw_export.render(example, list(map(accepted_by, rights)))

@@ -1,0 +1,44 @@
+"""A backend in this process: the worker's under `--in-process`, and otherwise the child's."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from opcert.backends.base import Backend
+from opcert.backends.outcome import BackendError, Outcome
+from opcert.backends.session.base import Request, Session
+from opcert.backends.session.calling import capabilities_of, explained, identity_of, run_case
+from opcert.backends.session.loading import load
+from opcert.specs.call import Case
+
+
+class InProcessSession(Session):
+    """No time limit applies, and a restart only builds the class again."""
+
+    backend: Backend
+
+    def ask(self, request: Request, *arguments: Any) -> Any:
+        with explained(request.value):
+            match request:
+                case Request.LOAD:
+                    self.backend = load(self.spec.target, self.spec.folder or Path.cwd())
+                    return identity_of(self.backend)
+                case Request.OPEN:
+                    self.backend.open(*arguments)
+                    return capabilities_of(self.backend)
+                case Request.SUPPORTS:
+                    return bool(self.backend.supports(*arguments))
+                case Request.CLOSE:
+                    return self.backend.close()
+
+    def _run(self, case: Case, timeout: float) -> Outcome:
+        outcome = run_case(self.backend, case)
+        # Copies, because the backend may use the same buffers for its next call.
+        return replace(outcome, outputs=tuple(array.copy() for array in outcome.outputs))
+
+    def _stop(self) -> None:
+        if self._is_open:
+            with suppress(BackendError):
+                self.ask(Request.CLOSE)
+        super()._stop()

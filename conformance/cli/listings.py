@@ -1,0 +1,130 @@
+"""The commands that say what opcert has: `opcert specs`, `opcert backends` and `opcert header`."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from importlib.metadata import PackageNotFoundError, entry_points, version
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from opcert.backends.builtin import BUILTINS, DEFAULTS
+from opcert.backends.session.loading import ENTRY_POINTS
+from opcert.conformance.cli.options import settings_from, with_options
+from opcert.reports.text.numbers import aligned
+from opcert.specs.errors import printable
+
+
+@with_options("chip", "catalogue", "operators", "config")
+def specs(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="[PATH]...", show_default=False)
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    **given: Any,
+) -> None:
+    """List the operators in spec files or folders, and what can be tested."""
+    from opcert.conformance.planning.entries import read_specs
+    from opcert.reference.registry import main_dtype, operators
+    from opcert.strategies.space import why_untestable
+
+    found = read_specs(settings_from({**given, "specs": paths}))
+    by_op = defaultdict(list)
+    for entry in (entry for file in found for entry in file.entries):
+        by_op[entry.op].append(entry)
+    ops: dict[str, dict[str, Any]] = {}
+    for op, entries in sorted(by_op.items()):
+        reasons = Counter(filter(None, map(why_untestable, entries)))
+        ops[op] = {
+            "entries": len(entries),
+            "reference": op in operators(),
+            "testable": len(entries) - reasons.total(),
+            "untestable": dict(reasons),
+            "dtypes": list(dict.fromkeys(map(main_dtype, entries))),
+            "chips": sorted({entry.chip for entry in entries if entry.chip}),
+        }
+    totals = {key: sum(op[key] for op in ops.values()) for key in ("entries", "testable")}
+    if as_json:
+        print(json.dumps({"files": len(found), **totals, "ops": ops}, indent=1))
+        return
+    width = max(map(len, ["operator", *ops]))
+    print(f"{'operator':<{width}}  entries  testable")
+    for op, row in ops.items():
+        why = "; ".join(f"{count}: {reason}" for reason, count in row["untestable"].items())
+        counts = f"{row['entries']:>7}  {row['testable']:>8}"
+        print(printable(f"{op:<{width}}  {counts}  {why or ' '.join(row['dtypes'])}"))
+    print(f"{len(found)} files, {totals['entries']} entries, {totals['testable']} testable")
+
+
+def header(
+    folder: Annotated[
+        bool, typer.Option("--dir", help="Print only its folder, for a compiler's -I.")
+    ] = False,
+) -> None:
+    """Print the path of opcert.h, the interface for kernels in a shared library."""
+    path = Path(str(files("opcert.backends") / "opcert.h"))
+    print(path.parent if folder else path)
+
+
+@dataclass(frozen=True)
+class _Row:
+    name: str
+    installed: bool
+    #: It runs when no backend is named.
+    default: bool
+    #: The package that provides its kernels, with the version.
+    package: str
+    summary: str
+    #: What to do before it can be used by this name.
+    advice: str | None = None
+
+
+def backends(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """List the backends that are installed, and how to get the rest."""
+    # From package metadata alone, so that no framework's or vendor's code runs.
+    rows = [*_built_in(), *_from_entry_points()]
+    if as_json:
+        print(json.dumps([asdict(row) for row in rows], indent=1))
+        return
+    table = [("backend", "status", "package", "runs")] + [
+        (row.name, _status(row), row.package, row.summary) for row in rows
+    ]
+    for line in aligned(table):
+        print(printable(line))
+    print()
+    for row in rows:
+        if row.advice:
+            print(printable(f"{row.name}: {row.advice}"))
+    print("Your own: --backend package.module:Class, path/to/file.py:Class or path/to/library.so")
+
+
+def _status(row: _Row) -> str:
+    return "not installed" if not row.installed else "default" if row.default else "installed"
+
+
+def _built_in() -> Iterator[_Row]:
+    for name, builtin in BUILTINS.items():
+        package = builtin.needs[0] if builtin.needs else name
+        advice = f"needs {' and '.join(missing)}; " if (missing := builtin.missing) else None
+        advice = advice and advice + builtin.how_to_install
+        yield _Row(
+            name, not missing, name in DEFAULTS, _versioned(package), builtin.summary, advice
+        )
+
+
+def _from_entry_points() -> Iterator[_Row]:
+    for point in sorted(entry_points(group=ENTRY_POINTS), key=lambda point: point.name):
+        package = f"{point.dist.name} {point.dist.version}" if point.dist else ""
+        hidden = f"the built-in backend has this name; use --backend {point.value}"
+        advice = hidden if point.name in BUILTINS else None
+        yield _Row(point.name, True, False, package, point.value, advice)
+
+
+def _versioned(package: str) -> str:
+    try:
+        return f"{package} {version(package)}"
+    except PackageNotFoundError:  # missing, or installed under another name: onnxruntime-gpu
+        return package

@@ -1,0 +1,45 @@
+"""The generated cases of one test. A worker keeps the small ones for the entry's next backend."""
+
+from functools import lru_cache
+
+from opcert.backends.base import Capabilities
+from opcert.conformance.planning.plan import Plan
+from opcert.reference.acceptance.profiles import Accuracy
+from opcert.specs.entry import Entry
+from opcert.strategies.build import GeneratedCase, build
+from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.recipe import Recipe
+from opcert.strategies.space import Space
+
+_LARGEST_KEPT = 1 << 13  # elements. For larger cases, building is little of the cost
+_MOST_KEPT = 1 << 21  # elements in all, which take about 100 MB with their references
+
+
+class Cases:
+    def __init__(
+        self, entry: Entry, level: Level, seed: int, max_elements: int | None,
+        strided: bool, degenerate: bool, pool: int | None, keep: bool,
+    ) -> None:  # fmt: skip
+        self.space = space = Space(entry, degenerate)
+        self.recipes = recipes_for(space, level, seed, max_elements, strided, pool)
+        self._kept: dict[tuple[int, Accuracy], GeneratedCase] = {}
+        self._room = _MOST_KEPT if keep else 0
+
+    def build(self, recipe: Recipe, accuracy: Accuracy) -> GeneratedCase:
+        """The case for one of `recipes`. It can be used again, as a backend only gets copies."""
+        if kept := self._kept.get((id(recipe), accuracy)):
+            return kept
+        case = build(self.space, recipe, accuracy)
+        if self._room > 0 and case.elements <= _LARGEST_KEPT:
+            self._kept[id(recipe), accuracy] = case
+            self._room -= case.elements + 100  # and something for its records
+        return case
+
+
+def cases_for(entry: Entry, plan: Plan, capabilities: Capabilities) -> Cases:
+    amount = plan.settings.level, plan.settings.seed, plan.settings.max_elements
+    shapes = capabilities.strided, capabilities.degenerate_shapes, capabilities.shape_pool
+    return _latest(entry, *amount, *shapes, len(plan.backends) > 1)
+
+
+_latest = lru_cache(maxsize=1)(Cases)

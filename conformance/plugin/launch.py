@@ -1,0 +1,51 @@
+"""Starting pytest for `opcert run` and `opcert sweep`, without the user's own pytest set-up."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from opcert.conformance.planning.plan import Plan
+from opcert.conformance.planning.sweep import SweepPlan
+from opcert.conformance.plugin.controller import Controller
+from opcert.conformance.plugin.progress import Progress
+from opcert.conformance.suite import FOLDER
+from opcert.reports.records import Report
+from opcert.reports.verdicts import Exit
+
+#: From pytest's exit codes. The rest, such as an interrupt, mean that the run did not finish.
+_STATUS = {0: Exit.OK, 4: Exit.USAGE, 5: Exit.NOTHING_CHECKED}
+
+
+def launch(make_plan: Callable[[], Plan], workers: str) -> tuple[Exit, Report | None]:
+    """Make the plan and run it. `workers` is as for pytest's -n."""
+    for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
+        os.environ.pop(name, None)
+    with tempfile.TemporaryDirectory(prefix="opcert-") as scratch:
+        # Planning may use Hypothesis, which would otherwise leave a folder in the user's project.
+        os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = scratch
+        try:
+            plan = make_plan()
+        except KeyboardInterrupt:
+            return Exit.FAILED, None
+        ini = Path(scratch, "pytest.ini")
+        ini.write_text("[pytest]\n")
+        arguments = [
+            *("-c", str(ini), f"--rootdir={FOLDER}", "--noconftest"),
+            *("--disable-plugin-autoload", "-p", "xdist.plugin", "-p", "opcert.conformance.plugin"),
+            *("-p", "no:cacheprovider", "--assert=plain", "-qq", "--tb=no", "-rN"),
+            *("-o", "console_output_style=classic", "--pyargs", "opcert.conformance"),
+        ]
+        if workers != "1":  # one worker beside an idle controller would only be slower
+            arguments.append(f"-n{workers}")
+            if isinstance(plan, SweepPlan):  # a new worker could not resume a dead one's part
+                arguments += ["--dist=loadgroup", "--max-worker-restart=0"]
+        if plan.keyword:
+            arguments.append(f"-k={plan.keyword}")
+        if plan.settings.in_process:
+            arguments.append("--capture=no")  # a debugger needs the terminal
+        controller = Controller(plan)
+        code = pytest.main(arguments, plugins=[controller, Progress(plan)])
+    return _STATUS.get(code, Exit.FAILED), controller.report

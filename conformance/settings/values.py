@@ -1,0 +1,66 @@
+"""The types of the values that users write in settings and waivers, with their checks."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+
+from opcert.reference.acceptance.profiles import Profile
+from opcert.specs.dtypes import checked_name
+from opcert.specs.errors import unknown
+from opcert.strategies.levels import Level
+
+T = TypeVar("T")
+
+
+def one_of(choices: Iterable[str]) -> BeforeValidator:
+    """Takes these words in any case, and suggests one of them for any other."""
+    words = [str(choice) for choice in choices]
+
+    def check(value: Any, info: ValidationInfo) -> Any:
+        word = str(value).strip().lower()
+        if word not in words:
+            raise ValueError(unknown(info.field_name or "value", str(value), words))
+        return word
+
+    return BeforeValidator(check)
+
+
+def _shard(value: Any) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", str(value))
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise ValueError(f"should be I/N with I from 1 to N, such as 2/4, not {value!r}")
+    return int(match[1]), int(match[2])
+
+
+def _key_values(value: Any) -> Any:
+    if isinstance(value, dict):  # TOML has typed values, and a backend gets text either way
+        return {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in value.items()}
+    pairs = [str(item).partition("=") for item in (value if isinstance(value, list) else [value])]
+    if bad := [key for key, equals, _ in pairs if not key or not equals]:
+        raise ValueError(f"should be KEY=VALUE, not {bad[0]!r}")
+    return {key: text for key, _, text in pairs}
+
+
+def _power(value: Any) -> Any:
+    match = re.fullmatch(r"2(?:\^|\*\*)(\d\d?)", str(value))
+    return 1 << int(match[1]) if match else value
+
+
+#: One value, or a list of them.
+Many = Annotated[
+    tuple[T, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
+]
+DTypeName = Annotated[str, AfterValidator(checked_name)]
+ProfileName = Annotated[Profile, one_of(Profile)]
+LevelName = Annotated[Level, one_of(Level)]
+UserPath = Annotated[
+    Path, BeforeValidator(lambda v: Path(v).expanduser() if isinstance(v, str) else v)
+]
+Seconds = Annotated[float, Field(gt=0)]
+Positive = Annotated[int, Field(ge=1)]
+ElementCount = Annotated[int, Field(ge=1, le=1 << 40), BeforeValidator(_power)]
+Shard = Annotated[tuple[int, int], BeforeValidator(_shard)]
+KeyValues = Annotated[dict[str, str], BeforeValidator(_key_values)]
