@@ -31,8 +31,8 @@ def accepted_text(mismatch: Mismatch) -> str:
 
 
 def error_text(mismatch: Mismatch) -> str:
-    size = "no finite number of" if mismatch.ulps is None else f"{mismatch.ulps:.4g}"
-    return f"{size} ULP from the exact result, {mismatch.exact}"
+    size = "not a finite distance" if mismatch.ulps is None else f"{mismatch.ulps:.4g} ULP"
+    return f"{size} from the exact result, {mismatch.exact}"
 
 
 def result_text(result: Result, folder: str) -> str:

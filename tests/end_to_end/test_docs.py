@@ -13,33 +13,39 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("guide", ["certifying.md", "reproducing.md"])
-def test_a_guide_runs_as_written(project, guide):
-    output, commands = "", 0
-    for language, text in blocks(ROOT / "docs" / guide):
+@pytest.mark.parametrize(
+    ("guide", "least"),
+    [("getting-started", 3), ("certifying", 6), ("reproducing", 6), ("own-operators", 1)],
+)
+def test_a_guide_runs_as_written(project, guide, least):
+    """Blocks of `sh` are run. Those of `bash` install opcert, which the packaging tests do."""
+    page, output, commands = ROOT / f"docs/{guide}.md", "", 0
+    json_names = iter(re.findall(r"Save this as `(\S+\.json)`", page.read_text()))
+    for language, text in blocks(page):
         if language in ("python", "toml"):
             project.write(text.splitlines()[0].removeprefix("# "), text)
+        elif language == "json":
+            project.write(next(json_names), text)
         elif language == "text":
-            lines = [line.strip() for line in text.splitlines() if "observed" not in line]
-            assert not [line for line in lines if line not in output], output
-        else:
+            # The counts in facts, and the bits of a NaN, depend on the processor.
+            lines = [line.strip() for line in text.splitlines() if " fact " not in line]
+            assert not [line for line in lines if line.partition("nan (")[0] not in output], output
+        elif language == "sh":
             for line in text.splitlines():
                 status, output = project.command("bash", "-c", line)
                 assert status == int(line.partition("# exits ")[2] or 0), f"{line}\n{output}"
                 commands += 1
-    assert commands > 5
+    assert commands >= least
 
 
 def test_the_operators_in_the_docs_pass_on_the_reference(project):
-    code = [
-        text for language, text in blocks(ROOT / "docs/own-operators.md") if language == "python"
-    ]
-    project.write("ops.py", "\n".join(["from opcert.reference import *", *code]))
-    spec = (ROOT / "examples/specs/leaky_relu_binary.json").read_text()
-    project.write("flip.json", spec.replace("LeakyRelu", "Flip").replace("slope", "axis"))
-    assert (
-        project.smoke("numpy", "--operators", "ops.py", "--specs", "flip.json", op="Flip")[0] == 0
-    )
+    code = [text for kind, text in blocks(ROOT / "docs/own-operators.md") if kind == "python"]
+    project.write("ops.py", "\n".join(code))
+    spec = ROOT / "examples/specs/leaky_relu_binary.json"
+    flip = spec.read_text().replace("LeakyRelu", "Flip").replace("slope", "axis")
+    specs = "--specs", spec, "--specs", project.write("flip.json", flip)
+    project.smoke("numpy", "--operators", "ops.py", *specs, "--op", "LeakyRelu", op="Flip")
+    assert [result["status"] for result in project.report()["results"]] == ["passed"] * 2
 
 
 def test_the_settings_and_waivers_in_the_docs_are_valid(project):
