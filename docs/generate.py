@@ -27,15 +27,20 @@ def options_table():
     return table(["Option", "Meaning"], rows)
 
 
+def with_default(name, default):
+    return name if callable(default) else f"{name}={default}"  # some depend on the entry's dtypes
+
+
 def operators_table():
     rows = []
-    for name, operator in sorted(operators().items()):
+    for op, operator in sorted(operators().items()):
         if is_builtin(operator):
             inputs = list(inspect.signature(operator.function).parameters)[: operator.inputs]
-            arguments = "; ".join(filter(None, map(", ".join, (inputs, operator.attrs))))
+            attrs = [with_default(name, attr.default) for name, attr in operator.attrs.items()]
+            arguments = "; ".join(filter(None, map(", ".join, (inputs, attrs))))
             kinds = "any" if len(operator.kinds) == 4 else ", ".join(sorted(operator.kinds))
             meaning = operator.function.__doc__.replace("*", "\\*")
-            rows.append((f"**{name}**({arguments})", kinds, meaning))
+            rows.append((f"**{op}**({arguments})", kinds, meaning))
     return table(["Operator", "Dtypes", "Meaning, accepted error, and what is open"], rows)
 
 

@@ -66,7 +66,8 @@ def reporting_errors_in(source: str) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == source]
         place = f"line {lines[-1]}: " if lines else ""
-        hint = " (a function of plain NumPy needs tolerance=)" if "'Real'" in str(error) else ""
+        hint = " (use x.apply(function), or give tolerance= for plain arrays)"
+        hint = hint if "'Real'" in str(error) else ""
         raise InputError(f"{source}: {place}{type(error).__name__}: {error}{hint}") from error
 
 

@@ -58,7 +58,7 @@ class Settings:
     backend: Many[str] = _many(
         "B",
         "The backend to test: file.py:Class, package.module:Class, a shared library, or the name "
-        "of a built-in backend or an entry point. Default: numpy, torch and numba.",
+        "of a built-in backend or an entry point.",
     )
     specs: Many[UserPath] = _many(
         "PATH", "A spec file, or a folder of them. Default: the five bundled specs."

@@ -118,7 +118,7 @@ class Real:
         return applied.within_ulps(ulps) if ulps else applied
 
     def clamp(self, low: float = -np.inf, high: float = np.inf) -> "Real":
-        """State the result's range: error never carries a right kernel outside it."""
+        """Limit the bounds to a range that no right result leaves. The value is not changed."""
 
         def bounds(select: Subset) -> list[Interval]:
             return [(lo.clip(low, high), hi.clip(low, high)) for lo, hi in self.intervals(select)]

@@ -86,19 +86,19 @@ def _run_changes(old: Report, new: Report) -> Iterator[Change]:
                 yield Change(ChangeKind.NOTE, f"{after.name} is compared with {before.name}")
             # A backend declares only once it has been opened.
             if all(_ran(*side) for side in ((old, before.name), (new, after.name))):
-                yield from _declarations(after.name, before.declarations, after.declarations)
+                yield from _capabilities(after.name, before.declarations, after.declarations)
 
 
 def _ran(report: Report, backend: str) -> bool:
     return any(result.cases for result in report.results if result.backend == backend)
 
 
-def _declarations(backend: str, was: dict[str, str], now: dict[str, str]) -> Iterator[Change]:
+def _capabilities(backend: str, was: dict[str, str], now: dict[str, str]) -> Iterator[Change]:
     for key in dict.fromkeys([*was, *now]):
         a, b = was.get(key), now.get(key)
         if a == b:
             continue
-        if key == "strided":  # the one declaration that adds cases
+        if key == "strided":  # the one capability that adds cases
             narrower = b is None
         elif a is None or b is None:
             narrower = a is None

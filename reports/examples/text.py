@@ -37,6 +37,7 @@ def example_text(example: Example, whole: bool = False) -> str:
     if origin := failure.origin:
         shape = list(origin.output_shape)
         lines += ["", f"before shrinking: {origin.wrong:,} wrong in an output of {shape}"]
+        lines += ["  (a map of it: . is a region with no wrong element, and 9 has only wrong ones)"]
         lines += [printable(f"  {row.replace('0', '.')}") for row in origin.map]
     for n, case in enumerate(example.earlier, 1):
         lines += ["", f"earlier call {n}: {_call_text(case)}"]

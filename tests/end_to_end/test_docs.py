@@ -48,6 +48,31 @@ def test_the_operators_in_the_docs_pass_on_the_reference(project):
     assert [result["status"] for result in project.report()["results"]] == ["passed"] * 2
 
 
+@pytest.mark.parametrize(
+    ("kernel", "status"),
+    [("x * (gate / 6)", 0), ("x * gate * np.float32(1 / 6)", 0), ("x * gate * 0.166667", 1)],
+)
+def test_the_docs_way_to_allow_other_orders_accepts_those_and_no_more(project, kernel, status):
+    (code,) = (text for _, text in blocks(ROOT / "docs/own-operators.md") if "either(" in text)
+    spec = (ROOT / "examples/specs/softsign_binary.json").read_text()
+    project.write("ops.py", code)
+    project.write("spec.json", spec.replace("Softsign", "HardSwish"))
+    backend = project.backend(f"""
+        def run(self, call):
+            (x,) = call.inputs
+            gate = np.clip(x + 3, 0, 6)
+            return {kernel}
+    """)
+    files = "--operators", "ops.py", "--specs", "spec.json"
+    assert project.smoke(backend, *files, op="HardSwish")[0] == status
+
+
+def test_the_entries_in_the_docs_can_be_tested(project):
+    for _, text in (b for b in blocks(ROOT / "docs/spec-format.md") if b[0] == "json"):
+        status, output = project.opcert("specs", project.write("entry.json", text))
+        assert status == 0 and "1 entries, 1 testable" in output, output
+
+
 def test_the_settings_and_waivers_in_the_docs_are_valid(project):
     *settings, waivers = (text for _, text in blocks(ROOT / "docs/configuration.md"))
     project.write("pyproject.toml", "\n".join(settings))

@@ -76,7 +76,7 @@ def reduce_sum(
 def reduce_mean(x: Real, axes: Array, keep_dims: bool, noop_with_empty_axes: bool) -> Real:
     """The sum over axes divided by its length n, or NaN if n is 0: within (m + 2)·u·Σ|x|/n for m
     non-zero terms, which admits scaling them first. If every partial sum is representable, no
-    more is allowed than half the terms' lowest bit, or 4u·Σ|x| if that is larger, over n.
+    more is allowed than max(q/2, 4u·Σ|x|)/n, with q the largest power of two in every term.
     """
     return summed([_rows(x, axes, keep_dims, noop_with_empty_axes)], x.precision, mean=True)
 
