@@ -62,12 +62,8 @@ def replay_example(
     __tracebackhide__ = True
     from opcert.conformance.engine.replay import replay_in_test
 
-    given = {
-        "device": device,
-        "option": dict(options or {}),
-        "timeout": timeout,
-        "profile": profile,
-    }
+    given: dict[str, Any] = {"device": device, "timeout": timeout, "profile": profile}
+    given["option"] = dict(options or {})
     status, text = replay_in_test(example, backend, operators, near, given)
     if status:
         raise AssertionError(text)

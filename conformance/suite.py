@@ -40,7 +40,7 @@ class Suite(pytest.File):
 class Conformance(pytest.Item):
     """The backend's output is accepted on every case of the entry."""
 
-    def __init__(self, *, plan: Plan, run: Callable[[], ResultMessage | None], **node: Any) -> None:
+    def __init__(self, *, plan: Plan, run: Callable[[], ResultMessage], **node: Any) -> None:
         super().__init__(**node)
         self._plan, self._run = plan, run
         self._message: ResultMessage | None = None
@@ -48,8 +48,6 @@ class Conformance(pytest.Item):
 
     def runtest(self) -> None:
         self._message, settings = self._run(), self._plan.settings
-        if self._message is None:
-            return  # a step of a sweep that has stopped early
         result = self._message.result
         self._status, reason = ci_status(result, settings.require_all, self._plan.waiver_records)
         match self._status:
@@ -72,6 +70,17 @@ class Conformance(pytest.Item):
         return self.path, 0, self.name
 
 
+class SweepPart(pytest.Item):
+    """One worker's part of a sweep. It reports as it goes, as pytest's subtests do."""
+
+    messages: Iterator[ResultMessage]
+
+    def runtest(self) -> None:
+        for message in self.messages:
+            report = pytest.TestReport(self.nodeid, self.location, {}, "passed", None, "call")
+            vars(report)["opcert"] = message.pack()
+            self.ihook.pytest_runtest_logreport(report=report)
+
+
 def id_of_test(nodeid: str) -> str:
-    """The id of the test that an item belongs to, without a sweep's step or an xdist group."""
-    return nodeid.rpartition("::")[2].partition("@")[0].partition("[")[0]
+    return nodeid.rpartition("::")[2].partition("@")[0]  # xdist adds @ and the name of a group

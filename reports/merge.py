@@ -50,7 +50,7 @@ def _shard_problems(reports: Sequence[tuple[str, Report]]) -> list[str]:
     shards = [report.run.shard or (1, 1) for _, report in reports]
     counts = sorted({count for _, count in shards})
     if len(counts) > 1:
-        return [f"the shards are of different splits: into {' and '.join(map(str, counts))} parts"]
+        return [f"the shards disagree on how many there are: {' and '.join(map(str, counts))}"]
     numbers, (count,) = [number for number, _ in shards], counts
     missing = [f"shard {n}/{count} is missing" for n in range(1, count + 1) if n not in numbers]
     twice = sorted({n for n in numbers if numbers.count(n) > 1})

@@ -46,9 +46,8 @@ def conclude(
 def _verdict(statuses: set[Status], run: Run) -> Verdict:
     if Status.FAILED in statuses:
         return Verdict.NONCONFORMANT
-    if not statuses or statuses - {Status.PASSED, Status.WAIVED} or run.shortfalls:
-        return Verdict.INCOMPLETE
-    if not run.finished:
+    untested = not statuses or statuses - {Status.PASSED, Status.WAIVED}
+    if untested or run.shortfalls or not run.finished:
         return Verdict.INCOMPLETE
     return Verdict.CONFORMANT_WITH_WAIVERS if Status.WAIVED in statuses else Verdict.CONFORMANT
 

@@ -128,8 +128,7 @@ def _raw(example: "Example", profile: str | None) -> dict[str, bytes]:
     from opcert.reports.examples import raw_export
 
     if profile:
-        example = replace(
-            example, settings=replace(example.settings, profile=profile, tolerance=None)
-        )
+        settings = replace(example.settings, profile=profile, tolerance=None)
+        example = replace(example, settings=settings)
     rights = expect(example.case, accuracy_of(example.settings, frozenset()))
     return raw_export.render(example, list(map(accepted_by, rights)))

@@ -89,10 +89,8 @@ def backends(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")
     if as_json:
         print(json.dumps([asdict(row) for row in rows], indent=1))
         return
-    table = [("backend", "status", "package", "runs")] + [
-        (row.name, _status(row), row.package, row.summary) for row in rows
-    ]
-    for line in aligned(table):
+    table = [(row.name, _status(row), row.package, row.summary) for row in rows]
+    for line in aligned([("backend", "status", "package", "runs"), *table]):
         print(printable(line))
     print()
     for row in rows:
@@ -107,12 +105,9 @@ def _status(row: _Row) -> str:
 
 def _built_in() -> Iterator[_Row]:
     for name, builtin in BUILTINS.items():
-        package = builtin.needs[0] if builtin.needs else name
-        advice = f"needs {' and '.join(missing)}; " if (missing := builtin.missing) else None
-        advice = advice and advice + builtin.how_to_install
-        yield _Row(
-            name, not missing, name in DEFAULTS, _versioned(package), builtin.summary, advice
-        )
+        package, missing = _versioned(builtin.needs[0] if builtin.needs else name), builtin.missing
+        advice = f"needs {' and '.join(missing)}; {builtin.how_to_install}" if missing else None
+        yield _Row(name, not missing, name in DEFAULTS, package, builtin.summary, advice)
 
 
 def _from_entry_points() -> Iterator[_Row]:

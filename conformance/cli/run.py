@@ -56,7 +56,6 @@ def sweep(
     """Judge every input of an elementwise operator: up to 2^32 inputs, or pairs of them."""
     from opcert.conformance.planning.sweep import make_sweep_plan
     from opcert.conformance.plugin.launch import launch
-    from opcert.reports.sweep import sweep_lines
 
     _check_workers(workers, "auto")
     settings = settings_from(given)
@@ -66,12 +65,8 @@ def sweep(
         raise InputError("--attr: should be NAME=VALUE")
     attrs = {name.strip(): text for name, _, text in (pair.partition("=") for pair in attr or ())}
     asked = len(os.sched_getaffinity(0)) if workers == "auto" else int(workers)
-    count = settings.workers(asked)
-    plan = partial(make_sweep_plan, settings, Path.cwd(), attrs, count, list(given))
-    status, report = launch(plan, str(count))
-    for result in report.results if report else ():
-        for line in sweep_lines(result):
-            print(line)
+    plan = partial(make_sweep_plan, settings, Path.cwd(), attrs, settings.workers(asked), [*given])
+    status, report = launch(plan)
     raise typer.Exit(exit_status(report) if report else status)
 
 

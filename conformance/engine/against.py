@@ -7,8 +7,7 @@ import numpy as np
 
 from opcert.backends.outcome import BackendError, OutcomeKind
 from opcert.backends.session.base import Session
-from opcert.conformance.engine.replay import run_and_judge
-from opcert.conformance.judging.judge import Judgement
+from opcert.conformance.judging.judge import Judgement, run_and_judge
 from opcert.conformance.planning.limits import why_withheld
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.reference.acceptance.expected import Exact

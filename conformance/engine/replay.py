@@ -9,20 +9,18 @@ from typing import Any
 
 from opcert.backends.outcome import BackendError, OutcomeKind
 from opcert.backends.session.base import BackendSpec, Session
-from opcert.conformance.judging.judge import Judgement, judge
+from opcert.conformance.judging.judge import Judgement, run_and_judge
 from opcert.conformance.planning.examples import load_example
-from opcert.conformance.planning.limits import why_withheld
+from opcert.conformance.planning.limits import NO_KERNEL, why_withheld
 from opcert.conformance.planning.sessions import start_session
 from opcert.conformance.settings.loading import checked_settings
 from opcert.conformance.settings.options import Settings
-from opcert.reference.acceptance.expected import Expected
 from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.acceptance.rules import Tolerance
 from opcert.reference.evaluation import expect
 from opcert.reports.examples.file import Example, ReplaySettings
 from opcert.reports.text.failure import failure_text
 from opcert.reports.verdicts import Exit
-from opcert.specs.call import Case
 from opcert.specs.errors import printable
 
 
@@ -40,15 +38,6 @@ def replay(session: Session, example: Example, accuracy: Accuracy) -> Judgement:
         if judgement.findings or judgement.outcome.kind is OutcomeKind.DECLINED:
             break
     return judgement
-
-
-def run_and_judge(
-    session: Session, case: Case, accuracy: Accuracy, expected: Sequence[Expected] | None = None
-) -> Judgement:
-    """For a case that was made for another backend. This one gets views only if it takes them."""
-    if case.strided and not session.open().strided:
-        case = replace(case, layouts=(None,) * len(case.layouts))
-    return judge(case, session.run(case), accuracy, expected)
 
 
 def replay_on(
@@ -71,7 +60,7 @@ def replay_on(
                 accuracy = Accuracy(settings.profile, flushes=flushes)
             refusal = why_withheld(example.case, capabilities)
             if not session.supports(example.case.call.entry):
-                refusal = "the backend has no kernel for the entry"
+                refusal = NO_KERNEL
             judgement = None if refusal else replay(session, example, accuracy)
         except BackendError as error:
             raise BackendError(f"backend {target} {error}") from None

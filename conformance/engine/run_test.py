@@ -14,7 +14,7 @@ from opcert.conformance.engine.replay import replay
 from opcert.conformance.engine.tally import Tally
 from opcert.conformance.judging.judge import judge
 from opcert.conformance.judging.waiving import with_gap_waived
-from opcert.conformance.planning.limits import why_withheld
+from opcert.conformance.planning.limits import NO_KERNEL, why_withheld
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sessions import backend_record
 from opcert.conformance.triage.failures import failures_of
@@ -46,7 +46,7 @@ def result_if_untested(test: Test, session: Session) -> Result | None:
             return None
     except BackendError as error:
         return test.result(Status.NOT_RUN, str(error))
-    return test.result(Status.UNSUPPORTED, "the backend has no kernel for the entry")
+    return test.result(Status.UNSUPPORTED, NO_KERNEL)
 
 
 def _run_cases(

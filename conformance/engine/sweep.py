@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from opcert.conformance.engine.run_test import result_if_untested, result_of
 from opcert.conformance.engine.tally import Tally
 from opcert.conformance.judging.judge import Judgement, judge
 from opcert.conformance.planning.plan import Test
-from opcert.conformance.planning.sessions import backend_record
+from opcert.conformance.planning.sessions import backend_record, start_session
 from opcert.conformance.planning.sweep import SweepPlan
 from opcert.conformance.triage.failures import failures_of
 from opcert.conformance.triage.triage import GaveUp, Triage
@@ -23,19 +24,28 @@ from opcert.reports.text.numbers import number
 from opcert.specs.dtypes import Array, bits
 from opcert.strategies.sweep import Sweep
 
-#: A part reports its result so far after this many chunks. Each such step is one pytest item.
-CHUNKS_PER_STEP = 16
+_REPORT_SECONDS = 0.5
 
 
-def run_sweep(test: Test, plan: SweepPlan, part: int, session: Session) -> Iterator[ResultMessage]:
-    """The result so far, after each step. If the part stops early, there are fewer messages."""
-    if result := result_if_untested(test, session):
-        yield ResultMessage(result, backend_record(session), part=part)
-        return
-    began, chunks = time.monotonic(), plan.parts(test)[part]
-    sweep, accuracy = plan.sweep(test), plan.accuracy(test, session.open())
+def run_sweep(plan: SweepPlan, part: int) -> Iterator[ResultMessage]:
+    """This part of each test in turn, on the part's own device. Gives the results as they grow."""
+    devices = plan.settings.device or (None,)
+    for test in (test for test in plan.tests if part < len(plan.parts(test))):
+        backend = plan.backends[test.backend], test.backend, devices[part % len(devices)]
+        with closing(start_session(plan.settings, plan.folder, *backend)) as session:
+            if result := result_if_untested(test, session):
+                yield ResultMessage(result, backend_record(session), part=part)
+            else:
+                yield from _run_chunks(test, plan, part, session)
+
+
+def _run_chunks(
+    test: Test, plan: SweepPlan, part: int, session: Session
+) -> Iterator[ResultMessage]:
+    began = reported = time.monotonic()
+    sweep, chunks = plan.sweep(test), plan.parts(test)[part]
+    tally, accuracy = _SweepTally(sweep), plan.accuracy(test, session.open())
     triage = Triage(session, sweep.space, accuracy, test.waivers_on(session.device))
-    tally = _SweepTally(sweep)
     failures, examples, stopped = tuple[Failure, ...](), dict[str, bytes](), None
     for done, chunk in enumerate(chunks, 1):
         try:
@@ -43,18 +53,14 @@ def run_sweep(test: Test, plan: SweepPlan, part: int, session: Session) -> Itera
             _run_chunk(chunk, sweep, session, tally, triage)
         except (BackendError, GaveUp) as error:
             stopped = str(error)
-        final = done == len(chunks) or stopped is not None
-        if done % CHUNKS_PER_STEP and not final:
-            continue
+        final, now = done == len(chunks) or stopped is not None, time.monotonic()
         if len(triage.confirmed) > len(failures):
             failures, examples = failures_of(triage, plan.settings, test.dtype)
-        result = replace(
-            result_of(test, tally, triage, stopped),
-            device=session.device,
-            seconds=round(time.monotonic() - began, 3),
-            failures=failures,
-            sweep=tally.record(),
-        )
+        elif now - reported < _REPORT_SECONDS and not final:
+            continue
+        reported, result = now, result_of(test, tally, triage, stopped)
+        result = replace(result, device=session.device, seconds=round(now - began, 3))
+        result = replace(result, failures=failures, sweep=tally.record())
         yield ResultMessage(result, backend_record(session), examples, part=part, final=final)
         if final:
             return

@@ -1,8 +1,5 @@
 """Deciding whether what a backend did with one case is right.
 
-judge.py     `judge`, which compares an outcome with the reference and gives a `Judgement`
-finding.py   `Finding`: one thing that was wrong with one call
-waiving.py   which waiver, if any, excuses a finding or an untested result
-check.py     judging a call that a user's own test made
-accepted.py  the accepted values as plain arrays, for `opcert export`
+judge.py compares an outcome with the reference, and gives a `Finding` (finding.py) for each thing
+that is wrong. waiving.py applies waivers. check.py serves `check`, and accepted.py `opcert export`.
 """

@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from opcert.backends.outcome import Outcome, OutcomeKind
+from opcert.backends.session.base import Session
 from opcert.conformance.judging.finding import Finding
 from opcert.reference.acceptance.expected import Comparison, Expected
 from opcert.reference.acceptance.profiles import Accuracy
@@ -61,6 +62,15 @@ def judge(
         if outcome.changed:
             found(FailureKind.INPUT_CHANGED, outcome.changed)
     return Judgement(case, outcome, expected, tuple(findings), tuple(comparisons))
+
+
+def run_and_judge(
+    session: Session, case: Case, accuracy: Accuracy, expected: Sequence[Expected] | None = None
+) -> Judgement:
+    """The case may have been made for another backend, so views are dropped if need be."""
+    if case.strided and not session.open().strided:
+        case = replace(case, layouts=(None,) * len(case.layouts))
+    return judge(case, session.run(case), accuracy, expected)
 
 
 def _wrong_shapes_and_dtypes(

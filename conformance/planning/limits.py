@@ -4,6 +4,8 @@ from opcert.backends.base import Capabilities
 from opcert.reference.registry import operators
 from opcert.specs.call import Case
 
+NO_KERNEL = "the backend has no kernel for the entry"
+
 
 def why_withheld(case: Case, capabilities: Capabilities) -> str | None:
     """Why the backend is not given this case, or None if it is."""

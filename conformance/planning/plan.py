@@ -43,8 +43,7 @@ class Test:
     #: The backend's name.
     backend: str
     entry: Entry
-    #: The path of the entry's spec file.
-    spec: str
+    spec_file: str
     #: Why opcert cannot test the entry, if it cannot.
     untestable: str | None = None
     override: Override | None = None
@@ -64,7 +63,7 @@ class Test:
         """A result with nothing counted yet."""
         entry = self.entry
         names = self.backend, entry.op, entry.bin_filename, entry.dtypes
-        place = self.id, self.position, self.spec, entry.chip
+        place = self.id, self.position, self.spec_file, entry.chip
         return Result(*names, status, self.dtype, *place, reason)
 
 
@@ -100,8 +99,8 @@ class Plan:
         return "opcert", "run", *self.settings.arguments(), *keyword
 
     @property
-    def waiver_records(self) -> tuple[WaiverRecord, ...]:
-        return tuple(WaiverRecord(id, w.text(), w.reason) for id, w in self.waivers.items())
+    def waiver_records(self) -> Iterator[WaiverRecord]:
+        return (WaiverRecord(id, w.text(), w.reason) for id, w in self.waivers.items())
 
     def accuracy(self, test: Test, capabilities: Capabilities) -> Accuracy:
         """How accurate a backend with these capabilities must be in this test."""
@@ -167,7 +166,7 @@ def _user_waivers(settings: Settings, ops: set[str], entries: list[Entry]) -> di
 def _add_backends(plan: Plan, ops: set[str]) -> None:
     """Find each backend's name, and add the waivers that ship with the built-in ones."""
     settings = plan.settings
-    found = {target: _identify(target, plan) for target in settings.backend or DEFAULTS}
+    found = {t: _identify(t, plan) for t in dict.fromkeys(settings.backend or DEFAULTS)}
     for name, count in Counter(name for name, _ in found.values()).items():
         if count > 1:
             raise InputError(

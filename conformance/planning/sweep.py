@@ -20,6 +20,7 @@ from opcert.strategies.sweep import Sweep
 class SweepPlan(Plan):
     #: The attributes, as the user typed them.
     attrs: Mapping[str, str]
+    #: Each worker takes one part of every test.
     workers: int
     #: The other flags of the command.
     arguments: Sequence[str]
@@ -33,6 +34,11 @@ class SweepPlan(Plan):
         attrs = (f"--attr={name}={text}" for name, text in self.attrs.items())
         return "opcert", "sweep", *self.arguments, *attrs
 
+    @property
+    def inputs(self) -> int:
+        """How many this shard has, over all tests."""
+        return sum(self.sweep(test).size * sum(map(len, self.parts(test))) for test in self.tests)
+
     def sweep(self, test: Test) -> Sweep:
         space = Space(test.entry)
         return Sweep(space, {name: _attribute(space, name, v) for name, v in self.attrs.items()})
@@ -42,7 +48,7 @@ class SweepPlan(Plan):
         number, count = self.settings.shard or (1, 1)
         total = self.sweep(test).chunks
         if not (chunks := range(number - 1, total, count)):
-            raise InputError(f"--shard: this sweep has only {total} parts")
+            raise InputError(f"--shard: this sweep has only {total} chunks")
         return [chunks[k :: self.workers] for k in range(min(self.workers, len(chunks)))]
 
 
@@ -67,8 +73,8 @@ def make_sweep_plan(
         )
     plan = replace(plan, settings=settings, tests=list(distinct.values()), notes=[])
     sweep_plan = SweepPlan(**vars(plan), attrs=attrs, workers=workers, arguments=arguments)
-    for test in sweep_plan.tests:
-        sweep_plan.parts(test)  # refuses what cannot be swept, before anything runs
+    # This also refuses what cannot be swept, before anything runs.
+    sweep_plan.workers = max(len(sweep_plan.parts(test)) for test in sweep_plan.tests)
     return sweep_plan
 
 

@@ -105,7 +105,7 @@ class Controller:
         self._builder.select(set(map(id_of_test, ids)))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._builder.select({id_of_test(item.name) for item in session.items})
+        self._builder.select({item.name for item in session.items})
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if packed := vars(report).pop("opcert", None):
@@ -127,10 +127,10 @@ class Controller:
         self._checkpoints.stop()
         self.report = self._builder.write(ended=True)
         # The report knows best why tests did not run: a backend that cannot start is a usage error.
-        codes = [pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED]
-        codes += [pytest.ExitCode.TESTS_FAILED] * (session.testsfailed == self._not_run)
-        if session.exitstatus in codes:
-            session.exitstatus = _PYTEST_CODES.get(exit_status(self.report), session.exitstatus)
+        codes, status = pytest.ExitCode, session.exitstatus
+        only_not_run = status == codes.TESTS_FAILED and session.testsfailed == self._not_run
+        if only_not_run or status in (codes.OK, codes.NO_TESTS_COLLECTED):
+            session.exitstatus = _PYTEST_CODES.get(exit_status(self.report), status)
 
     def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
         if self.report:

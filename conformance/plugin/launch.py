@@ -19,15 +19,15 @@ from opcert.reports.verdicts import Exit
 _STATUS = {0: Exit.OK, 4: Exit.USAGE, 5: Exit.NOTHING_CHECKED}
 
 
-def launch(make_plan: Callable[[], Plan], workers: str) -> tuple[Exit, Report | None]:
-    """Make the plan and run it. `workers` is as for pytest's -n."""
+def launch(planner: Callable[[], Plan], workers: str = "1") -> tuple[Exit, Report | None]:
+    """Make the plan and run it. `workers` is as for pytest's -n; a sweep's plan has its own."""
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(name, None)
     with tempfile.TemporaryDirectory(prefix="opcert-") as scratch:
         # Planning may use Hypothesis, which would otherwise leave a folder in the user's project.
         os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = scratch
         try:
-            plan = make_plan()
+            plan = planner()
         except KeyboardInterrupt:
             return Exit.FAILED, None
         ini = Path(scratch, "pytest.ini")
@@ -38,10 +38,9 @@ def launch(make_plan: Callable[[], Plan], workers: str) -> tuple[Exit, Report | 
             *("-p", "no:cacheprovider", "--assert=plain", "-qq", "--tb=no", "-rN"),
             *("-o", "console_output_style=classic", "--pyargs", "opcert.conformance"),
         ]
+        workers = str(plan.workers) if isinstance(plan, SweepPlan) else workers
         if workers != "1":  # one worker beside an idle controller would only be slower
             arguments.append(f"-n{workers}")
-            if isinstance(plan, SweepPlan):  # a new worker could not resume a dead one's part
-                arguments += ["--dist=loadgroup", "--max-worker-restart=0"]
         if plan.keyword:
             arguments.append(f"-k={plan.keyword}")
         if plan.settings.in_process:

@@ -32,8 +32,10 @@ class Progress:
     """A pytest plugin. Under --in-process it prints only between tests, as a debugger needs."""
 
     def __init__(self, plan: Plan) -> None:
-        self._in_process, self._is_sweep = plan.settings.in_process, isinstance(plan, SweepPlan)
-        #: Each step of a sweep repeats its failures, which are shown once.
+        self._in_process = plan.settings.in_process
+        #: For a sweep: its inputs, how many each part of each test has run, and the failures shown.
+        self._inputs = plan.inputs if isinstance(plan, SweepPlan) else 0
+        self._swept: dict[tuple[str, int], int] = {}
         self._shown: set[str] = set()
         # Our own copy, made before pytest captures standard output to run a test.
         self._file = os.fdopen(
@@ -79,10 +81,12 @@ class Progress:
     @pytest.hookimpl(tryfirst=True)  # before the controller takes the result off the report
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if packed := vars(report).get("opcert"):
-            result = ResultMessage.unpack(packed).result
-            self._counts[result.status] += 1
+            message = ResultMessage.unpack(packed)
+            result = message.result
+            self._counts[result.status] += message.final
+            self._swept[result.id, message.part] = result.sweep.judged if result.sweep else 0
             for line in _failure_lines(result):
-                if not self._is_sweep or line not in self._shown:
+                if not self._inputs or line not in self._shown:
                     self._shown.add(line)
                     self._say(line, "red")
         elif report.failed:
@@ -131,9 +135,14 @@ class Progress:
         counts = self._counts.copy()
         told = summary.counts_text(counts)
         elapsed = timedelta(seconds=round(time.monotonic() - self._began))
-        if self._is_sweep:
-            return f"{counts.total() / (self._total or 1):.0%} swept in {elapsed}"
+        if self._inputs:
+            return f"{self._share():.0%} swept in {elapsed}"
         return f"{counts.total()}/{self._total} tests in {elapsed}{told and ': '}{told}"
+
+    def _share(self) -> float:
+        if self._inputs:
+            return sum(self._swept.copy().values()) / self._inputs
+        return self._counts.copy().total() / (self._total or 1)
 
     def _running_lines(self) -> list[str]:
         running, now = list(self._running.copy().items()), time.monotonic()
@@ -141,11 +150,8 @@ class Progress:
         return lines + [f"and {len(running) - len(lines)} more"] * (len(running) > len(lines))
 
     def _display(self) -> Group:
-        counts = self._counts.copy()
-        colour = "red" if counts[Status.FAILED] else "green"
-        bar = ProgressBar(
-            self._total, counts.total(), 24, complete_style=colour, finished_style=colour
-        )
+        colour = "red" if self._counts[Status.FAILED] else "green"
+        bar = ProgressBar(1, self._share(), 24, complete_style=colour, finished_style=colour)
         top = Table.grid(padding=(0, 1))
         top.add_row(bar, Text(self._counts_line()))
         running = (Text(f"  {line}", "dim", no_wrap=True) for line in self._running_lines())

@@ -51,7 +51,8 @@ class ReportBuilder:
     def select(self, ids: Collection[str]) -> None:
         """pytest has kept only these tests. If it left any out, the untestable ones go too."""
         dropped = [test for test in self.plan.tests if test.id not in ids]
-        if self.plan.keyword or any(not test.untestable for test in dropped):
+        chosen = self.plan.keyword or any(not test.untestable for test in dropped)
+        if chosen and not isinstance(self.plan, SweepPlan):  # whose items are parts, not tests
             self._deselected = dropped
 
     def add(self, message: ResultMessage) -> None:
@@ -67,8 +68,10 @@ class ReportBuilder:
             self._against_errors[f"--against {settings.against} {message.against_error}"] = None
 
     def add_lost(self, id: str, reason: str) -> None:
-        """This test ended without a result."""
+        """This test, or this part of a sweep, ended without a result."""
         self._lost[id] = reason
+        if id not in self._parts:
+            self.plan.notes.append(f"{id} of the sweep stopped: {reason}")
 
     def write(self, ended: bool) -> Report:
         plan, settings, deselected = self.plan, self.plan.settings, set(self._deselected)
@@ -141,7 +144,7 @@ class ReportBuilder:
             specs=plan.specs,
             operators=plan.operators,
             selection=Selection(settings.op, settings.dtype, settings.chip, plan.keyword, left_out),
-            waivers=plan.waiver_records,
+            waivers=tuple(plan.waiver_records),
             overrides=tuple(override.text() for override in settings.override),
             options=settings.option,
             max_elements=settings.max_elements,

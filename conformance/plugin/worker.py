@@ -11,11 +11,11 @@ import pytest
 from opcert.backends.session.base import Session
 from opcert.conformance.engine.message import ResultMessage
 from opcert.conformance.engine.run_test import run_test
-from opcert.conformance.engine.sweep import CHUNKS_PER_STEP, run_sweep
+from opcert.conformance.engine.sweep import run_sweep
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sessions import start_session
 from opcert.conformance.planning.sweep import SweepPlan
-from opcert.conformance.suite import FOLDER, Conformance, SuiteFolder
+from opcert.conformance.suite import FOLDER, Conformance, SuiteFolder, SweepPart
 from opcert.reference.registry import load_operators
 
 
@@ -63,37 +63,22 @@ class Worker:
             self._sessions.popitem()[1].close()
 
     def _items(self, parent: pytest.Collector) -> list[pytest.Item]:
-        plan = self.plan
+        if isinstance(plan := self.plan, SweepPlan):
+            parts = [SweepPart.from_parent(parent, name=f"part{k}") for k in range(plan.workers)]
+            for k, part in enumerate(parts):
+                part.messages = run_sweep(plan, k)
+            return [*parts]
         item = partial(Conformance.from_parent, parent, plan=plan)
-        tests = [test for test in plan.tests if not test.untestable]
-        if not isinstance(plan, SweepPlan):
-            return [item(name=test.id, run=partial(self._run_test, test)) for test in tests]
-        items: list[pytest.Item] = []
-        for test in tests:
-            for part, chunks in enumerate(plan.parts(test)):
-                next_step = partial(
-                    next, run_sweep(test, plan, part, self._session(test.backend)), None
-                )
-                for start in range(0, len(chunks), CHUNKS_PER_STEP):
-                    items.append(item(name=f"{test.id}[{part}-{start}]", run=next_step))
-                    # The steps of a part share its state, so one worker must run them all.
-                    items[-1].add_marker(pytest.mark.xdist_group(f"{test.position}-{part}"))
-        return items
+        tests = (test for test in plan.tests if not test.untestable)
+        return [item(name=test.id, run=partial(self._run_test, test)) for test in tests]
 
     def _run_test(self, test: Test) -> ResultMessage:
-        return run_test(test, self.plan, self._session(test.backend), self._against())
-
-    def _session(self, name: str) -> Session:
-        plan = self.plan
-        if name not in self._sessions:
-            backend = plan.backends[name], name, self.device
-            self._sessions[name] = start_session(plan.settings, plan.folder, *backend)
-        return self._sessions[name]
-
-    def _against(self) -> Session | None:
-        plan, target = self.plan, self.plan.settings.against
-        if target and plan.against and None not in self._sessions:
+        plan, name, sessions = self.plan, test.backend, self._sessions
+        if name not in sessions:
+            target = plan.backends[name]
+            sessions[name] = start_session(plan.settings, plan.folder, target, name, self.device)
+        if plan.settings.against and plan.against and None not in sessions:
             # --device and --option are only for the backends under test.
-            settings = replace(plan.settings, option={})
-            self._sessions[None] = start_session(settings, plan.folder, target, plan.against)
-        return self._sessions.get(None)
+            settings, target = replace(plan.settings, option={}), plan.settings.against
+            sessions[None] = start_session(settings, plan.folder, target, plan.against)
+        return run_test(test, plan, sessions[name], sessions.get(None))

@@ -92,7 +92,7 @@ class Settings:
     out: UserPath = _one(
         "DIR", "Where reports and examples go. Default: opcert-results.", Path("opcert-results")
     )
-    shard: Shard | None = _one("I/N", "Split the tests into N parts and run part I, from 1 to N.")
+    shard: Shard | None = _one("I/N", "Split the run into N shards and run shard I, from 1 to N.")
     device: Many[str] = _many("NAME", "Passed to the backend. Workers are spread over the devices.")
     workers_per_device: Positive | None = _one(
         "N", "The most workers on one device. Default: no limit on the CPU, and 1 elsewhere."

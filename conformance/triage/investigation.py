@@ -167,9 +167,8 @@ class Investigation:
                     start += size
         if len(needed) > _MOST_EARLIER or not (finding := self._rerun_after(needed)):
             return None
-        earlier = tuple(call.rebuild() for call in needed)
         fact = "this call passes in a fresh process, and fails after the earlier calls"
-        return replace(finding, earlier=earlier, facts=(fact,))
+        return replace(finding, earlier=_rebuilt(needed), facts=(fact,))
 
     def _rerun_after(self, calls: Sequence[EarlierCall]) -> Finding | None:
         self.session.restart()
@@ -183,11 +182,15 @@ class Investigation:
         began = time.monotonic()
         self.rerun()
         repeats = int(min(max(30 / (time.monotonic() - began), 200), 20_000))
-        earlier = tuple(call.rebuild() for call in history[-4:])
-        fact = (
-            "it did not come back when the call was repeated, so a passing replay is weak evidence"
-        )
+        earlier = _rebuilt(history[-4:])
+        fact = "it did not fail again when repeated, so a passing replay is weak evidence"
         return replace(self.finding, earlier=earlier, repeats=repeats, facts=(fact,))
+
+
+def _rebuilt(calls: Sequence[EarlierCall]) -> tuple[Case, ...]:
+    """Without what is expected of them, which is large and no longer needed."""
+    cases = (call.rebuild() for call in calls)
+    return tuple(Case(case.call, case.layouts, case.counts) for case in cases)
 
 
 def _generated(case: Case) -> GeneratedCase:

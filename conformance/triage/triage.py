@@ -7,7 +7,7 @@ from dataclasses import replace
 from opcert.backends.outcome import OutcomeKind
 from opcert.backends.session.base import Session
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.judge import Judgement, judge
+from opcert.conformance.judging.judge import Judgement, run_and_judge
 from opcert.conformance.judging.waiving import waiver_for
 from opcert.conformance.settings.conditions import Condition
 from opcert.conformance.settings.waivers import Waivers
@@ -88,10 +88,9 @@ class Triage:
         self.facts.add(judgement, unwaived)
         new = [finding for finding in unwaived if finding.kind not in self.confirmed]
         history = self.session.earlier_calls() if new else []
+        context = self.session, self.space, self.accuracy, self.waivers
         for finding in new:
-            investigation = Investigation(
-                self.session, self.space, self.accuracy, self.waivers, finding
-            )
+            investigation = Investigation(*context, finding)
             if not self._is_known_to_be_flaky(investigation):
                 self._investigated[finding.kind] += 1
                 self._record(investigation.run(history))
@@ -119,5 +118,5 @@ class Triage:
         data = {place: when.without_special_values(array) for place, array in case.data.items()}
         plain = assemble(self.space, case.recipe, case.form, data, self.accuracy)
         if not when.holds(plain):  # the operator's `valid` function may bring such values back
-            judgement = judge(plain, self.session.run(plain), self.accuracy, plain.expected)
+            judgement = run_and_judge(self.session, plain, self.accuracy, plain.expected)
             self._follow_up(plain, judgement)

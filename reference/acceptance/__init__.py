@@ -1,7 +1,5 @@
-"""Which outputs are accepted.
+"""Which outputs are accepted. expected.py compares an output with the reference's result.
 
-expected.py  `Expected`: what is accepted for one output, and the comparison with it
-profiles.py  the accuracy profiles, such as `standard` and `relaxed`
-rules.py     tolerances such as rtol and atol, which some profiles use
-ordering.py  what is accepted from operators that sort or pick an extreme, where ties are free
+profiles.py has the accuracy profiles, and rules.py the tolerances that some of them use.
+ordering.py covers operators that sort or pick an extreme, where ties may fall either way.
 """

@@ -1,8 +1,5 @@
-"""An operator's domain: the shapes, attributes and values that it takes.
+"""An operator's domain: the shapes, attributes and values that it takes. forms.py has the classes.
 
-forms.py     the classes in which a declaration states its domain
-families.py  the usual shape families: elementwise and broadcast
-rows.py      the shape family of reductions, and placing values along its rows
-patterns.py  row values with which a lost or misplaced element changes the result
-growth.py    limits on the output size of operators that repeat or pad
+families.py has the elementwise and broadcast shape families, and rows.py that of reductions.
+patterns.py has values for those rows. growth.py limits the size of what repeats or pads.
 """

@@ -8,15 +8,12 @@ import numpy as np
 
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.domain.forms import Data, Draw, Form, Index, Shapes
-from opcert.specs.dtypes import DTYPES, Array, DType, Shape
-from opcert.specs.entry import Entry
+from opcert.specs.dtypes import Array, DType, Shape
 
 Axes = Sequence[int]
 #: Makes values of a dtype, as an array with the shape (rows, length), neither of which is 0.
 Pattern = Callable[[np.random.Generator, int, int, DType], Array]
 Aim = Callable[..., dict[int, Any]]
-
-_DTYPE_CODES = {"int32": 3, "int64": 9}  # CANN's DT_INT32 and DT_INT64
 
 
 def rows_of(x: Any, axes: Axes, keep_dims: bool = False) -> Array:
@@ -80,30 +77,3 @@ def filled(shape: Shape, axes: Axes) -> Shape:
     """With at least one element along each of these axes."""
     taken = {axis % len(shape) for axis in axes}
     return tuple(max(size, 1) if axis in taken else size for axis, size in enumerate(shape))
-
-
-def index_code(position: int) -> Callable[[Entry], int | None]:
-    """The default of an attribute that only repeats the dtype of an output of indices."""
-
-    def code(entry: Entry) -> int | None:
-        tensor = entry.outputs[position]
-        return _DTYPE_CODES.get(tensor.dtype) if tensor else None
-
-    return code
-
-
-def index_dtype(code: int) -> DType:
-    return next(DTYPES[name] for name, known in _DTYPE_CODES.items() if known == code)
-
-
-def unsupported_indices(entry: Entry) -> str | None:
-    """Why an entry whose outputs are values and indices cannot be tested, or None."""
-    x, values, indices = entry.inputs[0], *entry.outputs
-    if not (x and values and indices):
-        return "the entry lacks its input, its values or its indices"
-    if values.dtype != x.dtype or indices.dtype not in _DTYPE_CODES:
-        return "the values must have the input's dtype, and the indices int32 or int64"
-    for attr in entry.attrs:
-        if attr.name.endswith("_dtype") and attr.selects and attr.value != index_code(1)(entry):
-            return f"{attr.name} = {attr.value} does not mean {indices.dtype}"
-    return None

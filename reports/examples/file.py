@@ -179,10 +179,8 @@ def _example(members: Mapping[str, Array], source: object) -> Example:
     def array(tensor: _Tensor) -> Array:
         return members[str(tensor.data)].view(DTYPES[tensor.dtype]).reshape(tensor.shape)
 
-    def layout(tensor: _Tensor | None) -> Layout | None:
-        return (
-            None if not tensor or tensor.strides is None else Layout(tensor.strides, tensor.offset)
-        )
+    def layout(t: _Tensor | None) -> Layout | None:
+        return None if not t or t.strides is None else Layout(t.strides, t.offset)
 
     def case(call: _Call) -> Case:
         inputs = tuple(array(tensor) if tensor else None for tensor in call.inputs)
@@ -191,10 +189,7 @@ def _example(members: Mapping[str, Array], source: object) -> Example:
         return Case(Call(call.entry, inputs, call.attrs, outputs), layouts, call.counts)
 
     # From the manifest alone, since many tensors could name one member.
-    stored = [t for call in manifest.calls for t in call.inputs if t] + [
-        *manifest.got,
-        *manifest.right,
-    ]
+    stored = [*manifest.got, *manifest.right, *(t for c in manifest.calls for t in c.inputs if t)]
     _check_size(sum(prod(t.shape) * DTYPES[t.dtype].itemsize for t in stored), source)
     *earlier, last = cases = tuple(map(case, manifest.calls))
     _check_size(_needed(cases), source)

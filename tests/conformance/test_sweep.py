@@ -58,6 +58,7 @@ def test_a_sweep_that_is_cut_short_keeps_what_it_judged_and_does_not_pass(projec
         def run(self, call):
             import signal
             self.calls += 1
+            time.sleep(0.6 * (self.calls == 39))  # so that the result so far is sent
             if self.calls == 40:
                 supervisor = Path(f"/proc/{{os.getppid()}}/stat").read_text()
                 worker = int(supervisor.rpartition(")")[2].split()[1])
@@ -70,7 +71,52 @@ def test_a_sweep_that_is_cut_short_keeps_what_it_judged_and_does_not_pass(projec
     (result,) = project.report()["results"]
     assert (status, result["status"]) == (1, "not_run"), output
     assert result["reason"] == "the sweep did not finish"
-    assert 32 << 18 <= result["sweep"]["judged"] < 1 << 32
+    assert 39 << 18 <= result["sweep"]["judged"] < 1 << 32
+
+
+def test_every_device_sweeps_a_part_of_every_test_however_slow_it_is(project):
+    backend = project.backend("""
+        def open(self, device, options):
+            self.slow = device == "npu:1"
+        def run(self, call):
+            time.sleep(0.1 * self.slow)
+            return right(call) + np.float16(self.slow and call.op == "Round")
+    """)
+    devices = "--device", "npu:0", "--device", "npu:1"
+    operators = "--op", "Exp", "--op", "Round", "--dtype", "float16"
+    assert project.opcert("sweep", "--backend", backend, *devices, *operators)[0] == 1
+    results = {r["op"]: (r["status"], r["sweep"]["judged"]) for r in project.report()["results"]}
+    assert results == {"Exp": ("passed", 65536), "Round": ("failed", 65536)}
+
+
+def test_a_sweep_closes_each_backend_before_it_opens_the_next(project):
+    body = """
+        name = "{}"
+        def open(self, device, options):
+            Path("device").mkdir()
+        def close(self):
+            Path("device").rmdir()
+        def run(self, call):
+            return right(call)
+    """
+    backends = [f"--backend={project.backend(body.format(name), f'{name}.py')}" for name in "ab"]
+    status, output = project.opcert(*SWEEP, *backends)
+    assert status == 0 and "100% swept" in output, output
+
+
+def test_an_interrupted_sweep_keeps_the_failure_that_it_has_found(project):
+    backend = project.backend("""
+        def run(self, call):
+            pattern = call.inputs[0].view(np.uint16)
+            if pattern.size == 4096 and pattern[0] == 4096:  # the second chunk
+                supervisor = Path(f"/proc/{os.getppid()}/stat").read_text()
+                os.kill(int(supervisor.rpartition(")")[2].split()[1]), 15)
+                time.sleep(600)
+            return np.asarray(-right(call))
+    """)
+    status, output = project.opcert(*SWEEP, "--backend", backend)
+    assert status == 1 and project.failures()["value"]["path"].exists(), output
+    assert "6% swept" in output and not project.report()["run"]["finished"]
 
 
 def test_a_sweep_gives_up_on_a_kernel_that_always_crashes(project):

@@ -1,4 +1,4 @@
 """Elementwise operators of two or more tensors, in modules named after what they compute.
 
-operands.py has what they share. scaled.py has a term plus a scaled term, such as Addcmul and Lerp.
+operands.py and aims.py have what they share. scaled.py has Axpy, Addcmul, Addcdiv and Lerp.
 """

@@ -7,15 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Data, Form, Real, Shapes
-from opcert.reference.operators.binary.operands import (
-    ANY_REAL,
-    NUMBERS,
-    neighbours,
-    opposites,
-    plain,
-    results_at_limits,
-    unmixed,
-)
+from opcert.reference.operators.binary.aims import neighbours, opposites, results_at_limits
+from opcert.reference.operators.binary.operands import ANY_REAL, NUMBERS, plain, unmixed
 from opcert.specs.dtypes import Array, DType, Shape
 
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from opcert.reference import operator
-from opcert.reference.operators.binary.operands import ANY_REAL, neighbours, one_bit_apart, plain
+from opcert.reference.operators.binary.aims import neighbours, one_bit_apart
+from opcert.reference.operators.binary.operands import ANY_REAL, plain
 from opcert.specs.dtypes import Array
 
 _CLOSE: dict[str, Any] = {"neighbours": neighbours, "one bit apart": one_bit_apart}

@@ -13,14 +13,13 @@ from numpy.random import Generator
 from opcert.reference import Real, either, operator, where
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import Interval, Subset
+from opcert.reference.operators.binary.aims import results_at_limits, signs
 from opcert.reference.operators.binary.operands import (
     ANY_REAL,
     NUMBERS,
     converted,
     mixes_kinds,
     quotient,
-    results_at_limits,
-    signs,
     unmixed,
 )
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float

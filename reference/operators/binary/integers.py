@@ -6,7 +6,8 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Values
-from opcert.reference.operators.binary.operands import signs, unmixed
+from opcert.reference.operators.binary.aims import signs
+from opcert.reference.operators.binary.operands import unmixed
 from opcert.specs.dtypes import Array, DType
 
 

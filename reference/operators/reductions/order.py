@@ -8,25 +8,45 @@ from opcert.reference import Attr, Data, Draw, Form, Index, Real, Shapes, operat
 from opcert.reference.acceptance.ordering import leading, winner
 from opcert.reference.domain import patterns
 from opcert.reference.domain.forms import MAX_RANK
-from opcert.reference.domain.rows import (
-    Aim,
-    Axes,
-    filled,
-    in_rows,
-    index_code,
-    index_dtype,
-    rows_of,
-    unsupported_indices,
-)
-from opcert.specs.dtypes import Array, DType, Shape
+from opcert.reference.domain.rows import Aim, Axes, filled, in_rows, rows_of
+from opcert.specs.dtypes import DTYPES, Array, DType, Shape
+from opcert.specs.entry import Entry
 
 _RANKS = (1, MAX_RANK)
 _ORDERED = ("float", "integer")
+_DTYPE_CODES = {"int32": 3, "int64": 9}  # CANN's DT_INT32 and DT_INT64
 _TO_SORT = {
     "shuffled": patterns.shuffled,
     "in order": patterns.in_order,
     "outliers": patterns.outliers,
 }
+
+
+def index_code(position: int) -> Callable[[Entry], int | None]:
+    """The default of an attribute that only repeats the dtype of an output of indices."""
+
+    def code(entry: Entry) -> int | None:
+        tensor = entry.outputs[position]
+        return _DTYPE_CODES.get(tensor.dtype) if tensor else None
+
+    return code
+
+
+def index_dtype(code: int) -> DType:
+    return next(DTYPES[name] for name, known in _DTYPE_CODES.items() if known == code)
+
+
+def unsupported_indices(entry: Entry) -> str | None:
+    """Why an entry whose outputs are values and indices cannot be tested, or None."""
+    x, values, indices = entry.inputs[0], *entry.outputs
+    if not (x and values and indices):
+        return "the entry lacks its input, its values or its indices"
+    if values.dtype != x.dtype or indices.dtype not in _DTYPE_CODES:
+        return "the values must have the input's dtype, and the indices int32 or int64"
+    for attr in entry.attrs:
+        if attr.name.endswith("_dtype") and attr.selects and attr.value != index_code(1)(entry):
+            return f"{attr.name} = {attr.value} does not mean {indices.dtype}"
+    return None
 
 
 def _dimension_as_input(*spellings: Callable[[int], Any]) -> Shapes:

@@ -1,0 +1,46 @@
+"""Hard pairs of operands, which several operators use as their aims."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference.arithmetic.precision import FLOAT64
+from opcert.specs.dtypes import Array, DType, is_float, limits
+
+
+def signs(rng: Generator, like: Array) -> Array:
+    return np.asarray(rng.choice([-1.0, 1.0], like.shape))
+
+
+def results_at_limits(rng: Generator, like: Array, dtype: DType) -> Array:
+    """Results at which this dtype overflows, turns subnormal or vanishes."""
+    if is_float(dtype):
+        info = limits(dtype)
+        ends = [info.max, info.tiny, info.least, info.least / 2, info.least * 1.5]
+    else:
+        ends = [2.0 ** (8 * dtype.itemsize - 1), 2.0 ** (8 * dtype.itemsize)]
+    return np.asarray(rng.choice(ends, like.shape) * signs(rng, like))
+
+
+def neighbours(rng: Generator, x1: Array, x2: Array) -> dict[int, Array]:
+    """Operands that are equal, or differ in the last place."""
+    return {0: x1, 1: x1}
+
+
+def opposites(rng: Generator, x1: Array, x2: Array) -> dict[int, Array]:
+    """Operands whose sum is nearly zero."""
+    return {0: x1, 1: -x1}
+
+
+def one_bit_apart(
+    rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
+) -> dict[int, Array]:
+    """Operands that differ in one bit, anywhere in the word."""
+    dtype = dtypes[0]
+    if dtype != dtypes[1] or dtype in (np.bool_, FLOAT64):
+        return {}
+    word = np.dtype(f"u{dtype.itemsize}")
+    first = np.asarray(rng.integers(0, np.iinfo(word).max, x1.shape, word, endpoint=True))
+    bit = word.type(1) << rng.integers(0, 8 * dtype.itemsize, x1.shape, word)
+    return {0: first.view(dtype), 1: np.asarray(first ^ bit).view(dtype)}
