@@ -29,6 +29,7 @@ from opcert.strategies.recipe import Recipe
 def run_test(
     test: Test, plan: Plan, session: Session, against: Session | None = None
 ) -> ResultMessage:
+    """`against` is a second backend, to compare with the one under test."""
     began, examples = time.monotonic(), dict[str, bytes]()
     if not (result := result_if_untested(test, session)):
         result, examples = _run_cases(test, plan, session, against)
@@ -58,25 +59,27 @@ def _run_cases(
     tally = Tally(cases.space)
     triage = Triage(session, cases.space, accuracy, test.waivers_on(session.device))
     cross_check = against and CrossCheck.start(test, plan, against)
+
+    def run_case(recipe: Recipe) -> bool:
+        """Says whether the case brought the backend down. Its arrays are freed on return."""
+        began = time.monotonic()
+        case = cases.build(recipe, accuracy)  # the inputs, and what the reference accepts
+        if not tally.admits(case, capabilities):
+            return False
+        outcome = session.run(case, triage.timeout, partial(build, cases.space, recipe))
+        judgement = judge(case, outcome, accuracy, case.expected)
+        seconds = time.monotonic() - began
+        tally.add(judgement, recipe)
+        if cross_check:
+            cross_check.add(judgement)
+        return triage.add(case, judgement, seconds)  # this waives, or shrinks and confirms
+
     queue, stopped = deque(cases.recipes), None
     try:
         _replay_examples(test, session, tally, triage)
         while queue:
             triage.give_up_if_too_costly(len(queue))
-            began, recipe = time.monotonic(), queue.popleft()
-
-            case = cases.build(recipe, accuracy)  # the inputs, and what the reference accepts
-            if not tally.admits(case, capabilities):
-                continue
-            outcome = session.run(case, triage.timeout, partial(build, cases.space, recipe))
-            judgement = judge(case, outcome, accuracy, case.expected)
-
-            seconds = time.monotonic() - began
-            tally.add(judgement, recipe)
-            if cross_check:
-                cross_check.add(judgement)
-            if triage.add(case, judgement, seconds):  # this waives, or shrinks and confirms
-                # The case brought the backend down, so cases like it go last.
+            if run_case(recipe := queue.popleft()):  # so cases like this one go last
                 queue = deque(sorted(queue, key=partial(_likeness, recipe)))
     except (BackendError, GaveUp) as error:
         stopped = str(error)
