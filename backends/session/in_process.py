@@ -41,4 +41,5 @@ class InProcessSession(Session):
         if self._is_open:
             with suppress(BackendError):
                 self.ask(Request.CLOSE)
+        vars(self).pop("backend", None)  # so that it is gone before the next one is built
         super()._stop()

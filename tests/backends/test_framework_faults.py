@@ -1,4 +1,4 @@
-"""The findings print what they say they do. A failure may mean that a framework was mended."""
+"""The docs' examples of frameworks' faults print what they say. A failure may mean a fix."""
 
 import re
 import sys

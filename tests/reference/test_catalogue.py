@@ -1,4 +1,4 @@
-"""Every built-in operator has default entries, on which the machinery accuses no one."""
+"""Every built-in operator has default entries, on which the reference passes as a backend."""
 
 import numpy as np
 import pytest

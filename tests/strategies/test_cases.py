@@ -1,4 +1,4 @@
-"""What the plan of a test covers, and the strategies that users import."""
+"""What the cases of a test cover, and the strategies that users import."""
 
 import json
 import sys
