@@ -54,7 +54,7 @@ def _run_chunks(
         except (BackendError, GaveUp) as error:
             stopped = str(error)
         final, now = done == len(chunks) or stopped is not None, time.monotonic()
-        if len(triage.confirmed) > len(failures):
+        if len(triage.confirmed) > len(failures) or final:  # by the end there are more facts
             failures, examples = failures_of(triage, plan.settings, test.dtype)
         elif now - reported < _REPORT_SECONDS and not final:
             continue
