@@ -131,7 +131,7 @@ class Directed:
                 yield Draft(shape, self.default, _SIMPLEST, {**others, i: Values.EACH}, turn=turn)
 
     def broadcast_scalars(self) -> Iterator[Draft]:
-        """Each special value in an input of one element, as broadcasting that has its own path."""
+        """Each special value in an input of one element, for which kernels have a separate path."""
         if self.moves:
             return
         shape, data = self.space.fit(shapes.WITH_TAIL[0]), self.space.data
@@ -192,7 +192,7 @@ class Directed:
             yield Draft(shapes.EXHAUSTIVE[0], self.default, _SIMPLEST, self._all(Values.EVERY))
 
     def dense(self) -> Iterator[Draft]:
-        """Many values where the operator is hardest, for faults that few float32 inputs show."""
+        """Many values where the operator is hardest, for faults that only a few inputs show."""
         if self.space.operator.filler_aim:  # many rows whose running totals leave the dtype's range
             yield Draft((255, 257), self.default, _SIMPLEST, self._all(Values.HUGE))
         if self.moves or self._widest() * len(self.space.data) <= 2:

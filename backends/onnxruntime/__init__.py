@@ -1,4 +1,4 @@
-"""The `onnxruntime` backend. operators.py maps each operator to a graph; waivers/ has faults."""
+"""The `onnxruntime` backend. operators.py has the graphs, and waivers/ the known faults."""
 
 from opcert.backends.onnxruntime.backend import OnnxRuntimeBackend
 

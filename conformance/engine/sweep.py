@@ -56,7 +56,7 @@ def _run_chunks(
         final, now = done == len(chunks) or stopped is not None, time.monotonic()
         if len(triage.confirmed) > len(failures) or final:  # by the end there are more facts
             failures, examples = failures_of(triage, plan.settings, test.dtype)
-        elif now - reported < _REPORT_SECONDS and not final:
+        elif now - reported < _REPORT_SECONDS:
             continue
         reported, result = now, result_of(test, tally, triage, stopped)
         result = replace(result, device=session.device, seconds=round(now - began, 3))

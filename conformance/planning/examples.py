@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from opcert.conformance.settings.options import Settings
@@ -66,6 +67,7 @@ def gather_examples(
     for entry in dict.fromkeys(entries) if files else ():
         alike[_signature(entry)].append(entry)
     found, notes, seen = defaultdict(list), [], set()
+    untestable = cache(why_untestable)  # slow, and many examples share an entry
     for file in files:
         content = read_bytes(file, MAX_BYTES)
         if content in seen:
@@ -74,7 +76,7 @@ def gather_examples(
         example = decode(content, file)
         entry = example.case.call.entry
         # Kernels get renamed, so if the name has gone, any entry that takes this call will do.
-        fitting = [other for other in alike[_signature(entry)] if not why_untestable(other)]
+        fitting = [other for other in alike[_signature(entry)] if not untestable(other)]
         named = [other for other in fitting if other.bin_filename == entry.bin_filename]
         if not fitting:
             notes.append(f"example {file} was not run: it belongs to no entry of these specs")
