@@ -112,9 +112,14 @@ def _first_findings(group):
             outcome = session.run(case, rebuild=partial(build, space, recipe))
             if findings := judge(case, outcome, accuracy, case.expected).findings:
                 running.remove(session)
-                yield Investigation(session, space, accuracy, {}, findings[0])
+                pick = partial(_of_kind, findings[0].kind)
+                yield Investigation(session, space, accuracy, findings[0], pick)
         if not running:
             return
+
+
+def _of_kind(kind, findings):
+    return next((finding for finding in findings if finding.kind is kind), None)
 
 
 def _by_opcert(group):

@@ -8,8 +8,11 @@ import pytest
 
 from opcert.conformance.engine.message import ResultMessage
 from opcert.conformance.planning.plan import Plan
-from opcert.reports.ci import CiStatus, ci_status
-from opcert.reports.text.failure import result_text
+from opcert.conformance.planning.terms import run_of, terms_of
+from opcert.reports.ci import CiStatus, ci_status, details
+from opcert.reports.diff.changes import result_changes
+from opcert.reports.records import BackendRecord, Change
+from opcert.reports.verdicts import conclude
 from opcert.specs.errors import printable
 
 FOLDER = Path(__file__).resolve().parent
@@ -43,26 +46,33 @@ class Conformance(pytest.Item):
     def __init__(self, *, plan: Plan, run: Callable[[], ResultMessage], **node: Any) -> None:
         super().__init__(**node)
         self._plan, self._run = plan, run
-        self._message: ResultMessage | None = None
+        self._messages: Sequence[ResultMessage] = ()
         self._status = CiStatus.PASSED
 
     def runtest(self) -> None:
-        self._message, settings = self._run(), self._plan.settings
-        result = self._message.result
-        self._status, reason = ci_status(result, settings.require_all, self._plan.waiver_records)
-        match self._status:
-            case CiStatus.FAILURE | CiStatus.ERROR:
-                failures = result_text(result, str(settings.out))
-                pytest.fail(failures or printable(reason), pytrace=False)
-            case CiStatus.EXPECTED_FAILURE:
-                pytest.xfail(printable(reason))
-            case CiStatus.SKIPPED:
-                pytest.skip(printable(reason))
+        self.conclude([self._run()])
 
-    def attach_result(self, report: pytest.TestReport) -> None:
-        """pytest's report carries the result to the controller."""
-        if self._message:
-            vars(report)["opcert"], self._message = self._message.pack(), None
+    def conclude(self, messages: Sequence[ResultMessage]) -> None:
+        """End this phase of the item as these results say."""
+        self._messages, settings = messages, self._plan.settings
+        for message in messages:
+            result, waivers = message.result, self._plan.waiver_records
+            changes = _changes(message, self._plan)
+            self._status, reason = ci_status(result, settings.require_all, waivers, changes)
+            match self._status:
+                case CiStatus.FAILURE | CiStatus.ERROR:
+                    told = details(result, str(settings.out), reason, changes)
+                    pytest.fail(told, pytrace=False)
+                case CiStatus.EXPECTED_FAILURE:
+                    pytest.xfail(printable(reason))
+                case CiStatus.SKIPPED:
+                    pytest.skip(printable(reason))
+
+    def attach_results(self, report: pytest.TestReport) -> None:
+        """pytest's report carries the results to the controller."""
+        if self._messages:
+            vars(report)["opcert"] = [message.pack() for message in self._messages]
+            self._messages = ()
             if self._status is CiStatus.ERROR:
                 report.when = "setup"  # pytest calls a failure an error only outside "call"
 
@@ -78,8 +88,17 @@ class SweepPart(pytest.Item):
     def runtest(self) -> None:
         for message in self.messages:
             report = pytest.TestReport(self.nodeid, self.location, {}, "passed", None, "call")
-            vars(report)["opcert"] = message.pack()
+            vars(report)["opcert"] = [message.pack()]
             self.ihook.pytest_runtest_logreport(report=report)
+
+
+def _changes(message: ResultMessage, plan: Plan) -> list[Change] | None:
+    """How one result differs from the baseline, if there is one."""
+    if not plan.baseline:
+        return None
+    others = [BackendRecord(name, "") for name in plan.backends if name != message.backend.name]
+    alone = conclude(terms_of(plan), run_of(plan), [message.backend, *others], [message.result])
+    return list(result_changes(plan.baseline, alone, whole=False))
 
 
 def id_of_test(nodeid: str) -> str:

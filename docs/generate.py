@@ -1,6 +1,5 @@
 """Rewrites what is generated from the source: some tables, and the schema. Run by `make docs`."""
 
-import inspect
 import json
 import re
 from pathlib import Path
@@ -35,9 +34,8 @@ def operators_table():
     rows = []
     for op, operator in sorted(operators().items()):
         if is_builtin(operator):
-            inputs = list(inspect.signature(operator.function).parameters)[: operator.inputs]
             attrs = [with_default(name, attr.default) for name, attr in operator.attrs.items()]
-            arguments = "; ".join(filter(None, map(", ".join, (inputs, attrs))))
+            arguments = "; ".join(filter(None, map(", ".join, (operator.input_names, attrs))))
             kinds = "any" if len(operator.kinds) == 4 else ", ".join(sorted(operator.kinds))
             meaning = operator.function.__doc__.replace("*", "\\*")
             rows.append((f"**{op}**({arguments})", kinds, meaning))

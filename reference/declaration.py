@@ -39,6 +39,10 @@ class Operator:
     monotonic: bool
     refuses: Callable[[Entry], str | None] | None
 
+    @property
+    def input_names(self) -> list[str]:
+        return list(inspect.signature(self.function).parameters)[: self.inputs]
+
 
 #: Every declaration so far, oldest first.
 DECLARED: list[Operator] = []

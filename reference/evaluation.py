@@ -33,6 +33,45 @@ def evaluate(
     accuracy: Accuracy = STANDARD,
 ) -> list[Expected]:
     operator = operators()[entry.op]
+
+    def expected(result: Any, dtype: DType) -> Expected:
+        if isinstance(result, Expected):
+            return result
+        if is_float(dtype) and operator.tolerance and not isinstance(result, Real):
+            result = Real(result, accuracy.precision(entry))
+        if not isinstance(result, Real):
+            result = np.asarray(result)
+            narrows = result.dtype != dtype and is_float(result.dtype) and is_float(dtype)
+            return Exact(rounded(result, dtype) if narrows else result.astype(dtype, copy=False))
+        flushes = name_of(dtype) in accuracy.flushes
+        if rule := accuracy.rule(dtype) or operator.tolerance:
+            excuses = rule is not accuracy.tolerance and rule is not operator.tolerance
+            return Tolerated(result, dtype, flushes, rule, excuses)
+        return Bounded(result, dtype, flushes)
+
+    slots = results_of(entry, inputs, counts, attrs, accuracy)
+    for i, (tensor, slot) in enumerate(zip(entry.outputs, slots, strict=True)):
+        if tensor and tensor.dynamic != isinstance(slot, list):
+            given = "one tensor" if tensor.dynamic else "a list, so it must be dynamic"
+            raise SignatureError(f"the reference's output {i} is {given}")
+    with np.errstate(all="ignore"):
+        return [
+            expected(result, DTYPES[tensor.dtype])
+            for tensor, slot in zip(entry.outputs, slots, strict=True)
+            if tensor
+            for result in (slot if tensor.dynamic else [slot])
+        ]
+
+
+def results_of(
+    entry: Entry,
+    inputs: Sequence[Array | None],
+    counts: Sequence[int],
+    attrs: Mapping[str, Any],
+    accuracy: Accuracy = STANDARD,
+) -> list[Any]:
+    """What the operator's function returns for each output of the entry."""
+    operator = operators()[entry.op]
     precision = accuracy.precision(entry)
 
     def operand(array: Array | None) -> Any:
@@ -43,21 +82,6 @@ def evaluate(
             # fmax and pow treat that unlike any other NaN. The hardware's widening quiets it.
             array = array.astype(np.float32)
         return array.astype(precision.exact) if operator.tolerance else Real(array, precision)
-
-    def expected(result: Any, dtype: DType) -> Expected:
-        if isinstance(result, Expected):
-            return result
-        if is_float(dtype) and operator.tolerance and not isinstance(result, Real):
-            result = Real(result, precision)
-        if not isinstance(result, Real):
-            result = np.asarray(result)
-            narrows = result.dtype != dtype and is_float(result.dtype) and is_float(dtype)
-            return Exact(rounded(result, dtype) if narrows else result.astype(dtype, copy=False))
-        flushes = name_of(dtype) in accuracy.flushes
-        if rule := accuracy.rule(dtype) or operator.tolerance:
-            excuses = rule is not accuracy.tolerance and rule is not operator.tolerance
-            return Tolerated(result, dtype, flushes, rule, excuses)
-        return Bounded(result, dtype, flushes)
 
     first = next(filter(None, entry.outputs))
     context = {
@@ -75,14 +99,4 @@ def evaluate(
         results = operator.function(
             *arguments, **attrs, **{name: context[name] for name in operator.context}
         )
-        slots = results if operator.outputs > 1 else [results]
-        for i, (tensor, slot) in enumerate(zip(entry.outputs, slots, strict=True)):
-            if tensor and tensor.dynamic != isinstance(slot, list):
-                given = "one tensor" if tensor.dynamic else "a list, so it must be dynamic"
-                raise SignatureError(f"the reference's output {i} is {given}")
-        return [
-            expected(result, DTYPES[tensor.dtype])
-            for tensor, slot in zip(entry.outputs, slots, strict=True)
-            if tensor
-            for result in (slot if tensor.dynamic else [slot])
-        ]
+    return list(results) if operator.outputs > 1 else [results]

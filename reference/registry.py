@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import runpy
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,6 +52,8 @@ def load_operators(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path}: no such file of operators")
     before = len(DECLARED)
+    # For its siblings. Last, so that a file called numpy.py there does not hide the library.
+    sys.path.append(str(path.resolve().parent))
     with reporting_errors_in(str(path)):
         runpy.run_path(str(path))
     if len(DECLARED) == before:

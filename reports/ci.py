@@ -1,11 +1,13 @@
 """How a result shows to a CI system. The pytest suite and junit.xml both follow this one rule."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 
-from opcert.reports.records import Result, Status, WaiverRecord
+from opcert.reports.records import Change, Result, Status, WaiverRecord
+from opcert.reports.text.failure import result_text
 from opcert.reports.text.summary import clipped
 from opcert.reports.verdicts import is_unwaived_gap
+from opcert.specs.errors import printable
 
 
 class CiStatus(Enum):
@@ -18,10 +20,22 @@ class CiStatus(Enum):
 
 
 def ci_status(
-    result: Result, require_all: bool, waivers: Iterable[WaiverRecord]
+    result: Result,
+    require_all: bool,
+    waivers: Iterable[WaiverRecord],
+    changes: Sequence[Change] | None = None,
 ) -> tuple[CiStatus, str]:
-    """The status, and a short message that gives the reason."""
+    """The status, and a short message that gives the reason.
+
+    `changes` are the result's differences from the baseline, if the run has one.
+    """
     reason = f"{result.status}: {result.reason}"
+    if changes is not None and result.status is not Status.NOT_RUN:
+        if regressions := [change.text for change in changes if change.kind.is_regression]:
+            return CiStatus.FAILURE, clipped("; ".join(regressions), 500)
+        if result.status is Status.FAILED:
+            return CiStatus.EXPECTED_FAILURE, "failed, as the baseline expects"
+        require_all = False
     match result.status:
         case Status.PASSED:
             return CiStatus.PASSED, ""
@@ -35,3 +49,10 @@ def ci_status(
         case Status.NOT_RUN:
             return CiStatus.ERROR, reason
     return CiStatus.FAILURE if require_all and is_unwaived_gap(result) else CiStatus.SKIPPED, reason
+
+
+def details(result: Result, folder: str, reason: str, changes: Sequence[Change] | None) -> str:
+    """The long form of a message from `ci_status`. `folder` is where the report lies."""
+    failures = result_text(result, folder)
+    told = [printable(reason)] * (changes is not None or not failures)
+    return "\n\n".join(filter(None, [*told, failures]))

@@ -1,14 +1,12 @@
 """Joining the reports of a run's shards."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from opcert.reports.records import BackendRecord, Report, Result, Terms
 from opcert.reports.sweep import join_sweeps
-from opcert.reports.verdicts import conclude
-
-#: Starts the shortfall that one shard alone has. Merging all the shards removes it.
-ONLY_SHARD = "only shard"
+from opcert.reports.verdicts import ONLY_SHARD, conclude
 
 
 def merge(reports: Sequence[tuple[str, Report]], out: str) -> tuple[Report, list[str]]:
@@ -18,6 +16,7 @@ def merge(reports: Sequence[tuple[str, Report]], out: str) -> tuple[Report, list
     """
     (_, first), runs = reports[0], [report.run for _, report in reports]
     problems = _shard_problems(reports) + _disagreements(reports)
+    problems = problems or _missing_results(reports)
     results: dict[str, Result] = {}
     for result in (result for _, report in reports for result in report.results):
         twin = results.get(result.id)  # in a sweep, every shard has a part of each result
@@ -34,6 +33,8 @@ def merge(reports: Sequence[tuple[str, Report]], out: str) -> tuple[Report, list
         command=tuple(word for word in first.run.command if not word.startswith("--shard=")),
         out=out,
         shard=None,
+        tests=len(results),
+        folder=os.path.relpath(os.curdir, out),
         shortfalls=tuple(dict.fromkeys([*problems, *kept])),
         notes=tuple(dict.fromkeys(note for run in runs for note in run.notes)),
     )
@@ -55,6 +56,15 @@ def _shard_problems(reports: Sequence[tuple[str, Report]]) -> list[str]:
     missing = [f"shard {n}/{count} is missing" for n in range(1, count + 1) if n not in numbers]
     twice = sorted({n for n in numbers if numbers.count(n) > 1})
     return missing + [f"shard {n}/{count} is given more than once" for n in twice]
+
+
+def _missing_results(reports: Sequence[tuple[str, Report]]) -> list[str]:
+    """A report of opcert 0.1 does not say how many results it had, but their positions tell."""
+    if any(r.run.tests is not None or r.terms.selection.left_out for _, r in reports):
+        return []
+    positions = {result.position for _, report in reports for result in report.results}
+    missing = max(positions, default=-1) + 1 - len(positions)
+    return [f"at least {missing:,} of the run's results are missing"] * (missing > 0)
 
 
 def _disagreements(reports: Sequence[tuple[str, Report]]) -> list[str]:
@@ -84,5 +94,6 @@ def _comparable(terms: Terms) -> Terms:
     return replace(
         terms,
         specs=tuple(replace(file, path="") for file in terms.specs),
+        broken_specs=(),
         operators=tuple(replace(file, path="") for file in terms.operators),
     )

@@ -6,8 +6,13 @@ from enum import StrEnum
 FORMAT_VERSION = 1
 
 #: The upper ends, in ULP, of the histogram's bins. One bin comes before them, for correctly
-#: rounded elements, and one after, for larger errors and wrong infinities or NaN.
+#: rounded elements, and one after, for larger errors and for those that have no size in ULP.
 HISTOGRAM_EDGES = (1, 2, 4, 8, 16, 64, 256, 1024)
+
+#: In place of an operator, in the result that a backend gets if closing it goes wrong.
+CLOSING = "close()"
+#: Among the needs of a failure that has no example of one element.
+MANY_ELEMENTS = "more than one element"
 
 
 class Status(StrEnum):
@@ -39,6 +44,29 @@ class FailureKind(StrEnum):
     TIMEOUT = "timeout"
 
 
+class Severity(StrEnum):
+    """How bad a fault is. The worst comes first."""
+
+    GROSS = "gross"
+    SPECIAL_VALUES = "special_values"
+    ACCURACY = "accuracy"
+
+
+class ChangeKind(StrEnum):
+    NEW_FAULT = "new_fault"
+    WORSE_FAULT = "worse_fault"
+    NEWLY_FOUND = "newly_found"
+    LOST_COVERAGE = "lost_coverage"
+    GROWN_ERROR = "grown_error"
+    FIX = "fix"
+    GAINED_COVERAGE = "gained_coverage"
+    NOTE = "note"
+
+    @property
+    def is_regression(self) -> bool:
+        return self not in (ChangeKind.FIX, ChangeKind.GAINED_COVERAGE, ChangeKind.NOTE)
+
+
 @dataclass(frozen=True)
 class Number:
     """One element, as text that reads back exactly, and as hexadecimal bits."""
@@ -62,7 +90,7 @@ class Excerpt:
 
 @dataclass(frozen=True)
 class Mismatch:
-    """The first wrong element of a case."""
+    """One element of an output, beside what is accepted there."""
 
     output: int
     index: tuple[int, ...]
@@ -75,6 +103,15 @@ class Mismatch:
     """From the exact result, in ULP of the output dtype; null where that has no finite value."""
     inputs: dict[str, Number] = field(default_factory=dict)
     """By name, the element at the same index of each input that has the output's shape."""
+
+
+@dataclass(frozen=True)
+class Worst:
+    """The element that was furthest off, and the case that it was in."""
+
+    mismatch: Mismatch
+    input_shapes: tuple[tuple[int, ...], ...]
+    attrs: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -92,10 +129,12 @@ class Origin:
 
 @dataclass(frozen=True)
 class Failure:
+    """One fault of a test."""
+
     kind: FailureKind
     message: str
     example: str | None
-    """The stored example, relative to the report; null if it was too large to store."""
+    """The stored example, relative to the report; null if it is too large, or no call failed."""
     input_elements: int
     """The size of the example's largest input of values."""
     inputs: tuple[Excerpt, ...] = ()
@@ -112,6 +151,18 @@ class Failure:
     facts: tuple[str, ...] = ()
     """Checked facts that point to the cause."""
     origin: Origin | None = None
+    severity: Severity | None = None
+    """That of its worst element; null in a report of opcert 0.1."""
+    cases: dict[Severity, int] = field(default_factory=dict)
+    """The generated cases that show it, each counted under the severity of its worst element."""
+    wrong_elements: int = 0
+    symptoms: tuple[str, ...] = ()
+    """The ways in which it showed, such as "NaN for a number". The example's comes first."""
+    needs: tuple[str, ...] = ()
+    """What shrinking could not take away, such as "a non-contiguous input"."""
+    worst: Worst | None = None
+    worst_error: float | None = None
+    """The largest relative error that is finite."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +187,13 @@ class Errors:
     """Elements in each bin: correctly rounded; up to 1, 2, 4, 8, 16, 64, 256, 1024 ULP; more."""
     curve: tuple[CurvePoint, ...] = ()
     """For an operator of one input, at its default attributes, by rising input."""
+    worst_at: Worst | None = None
+    """The element that has the error `worst_ulp`."""
+    unmeasured: int = 0
+    """Elements of the last bin whose error has no size in ULP, and is not in `worst_ulp`: one of
+    the two values is NaN or infinite, or the error is far larger than the exact result."""
+    unmeasured_wrong: int = 0
+    """How many of those are wrong."""
 
 
 @dataclass(frozen=True)
@@ -232,6 +290,22 @@ class Result:
     """The `id` of each waiver whose scope holds this test, used or not."""
     against: Against | None = None
     sweep: Swept | None = None
+    other_dtypes: dict[str, str] = field(default_factory=dict)
+    """By name, the inputs and outputs whose dtype is not the main input's."""
+    waived_elements: int = 0
+    """Output elements that were wrong, or never came back, and that a waiver excused."""
+    open_cases: int = 0
+    """Cases in which most elements are open."""
+    waived_cases: int = 0
+    """Cases in which most elements are waived."""
+    empty_cases: int = 0
+    """Cases with no output element."""
+    uncovered: tuple[str, ...] = ()
+    """Classes of case that the level requires, and that the backend's shape pool left out."""
+    meets: str | None = None
+    """For a failed test: the strictest profile under which all of it would pass, if any."""
+    unexamined_cases: int = 0
+    """Failing cases that fit none of `failures`, and were found after the limit on faults."""
 
 
 @dataclass(frozen=True)
@@ -244,6 +318,8 @@ class BackendRecord:
     """The capabilities that it declares, where they differ from the defaults."""
     error: str | None = None
     """Why it could not be started, or started again."""
+    host: str | None = None
+    """The processor of the machine that it ran on."""
 
 
 @dataclass(frozen=True)
@@ -293,6 +369,8 @@ class Terms:
     in_process: bool = False
     require_all: bool = False
     against: str | None = None
+    broken_specs: tuple[str, ...] = ()
+    """For each spec file of a folder that could not be read, its name and the cause."""
 
 
 @dataclass(frozen=True)
@@ -313,6 +391,28 @@ class Run:
     shortfalls: tuple[str, ...] = ()
     """Why this run cannot certify, such as a filter. No verdict is better than `incomplete`."""
     notes: tuple[str, ...] = ()
+    tests: int | None = None
+    """How many results the run wrote. A report with fewer has lost some."""
+    folder: str | None = None
+    """The folder that the run started in, relative to the report's."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """One difference from a baseline, or from an earlier report."""
+
+    kind: ChangeKind
+    text: str
+    test: str | None = None
+    """The `id` of the result that it is about, if this report has one."""
+    failure: int | None = None
+    """The place among that result's failures of the one that it is about."""
+
+
+@dataclass(frozen=True)
+class BaselineCheck:
+    file: str
+    changes: tuple[Change, ...]
 
 
 @dataclass(frozen=True)
@@ -325,3 +425,5 @@ class Report:
     results: tuple[Result, ...]
     stale_waivers: tuple[str, ...] = ()
     """The `id` of each waiver that excused nothing in a test that it covers, or covers no test."""
+    baseline: BaselineCheck | None = None
+    """How the run differs from the baseline that it was given. This decides the exit status."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from opcert.reports.records import Errors, FailingRange, Number, Result, Waived
-from opcert.reports.verdicts import SEVERITY
+from opcert.reports.verdicts import STATUS_ORDER
 
 #: More ranges than this are joined across their smallest gaps, which keeps memory constant.
 MOST_RANGES = 32
@@ -30,7 +30,7 @@ def coalesced(ranges: Iterable[FailingRange]) -> tuple[FailingRange, ...]:
 
 def join_sweeps(a: Result, b: Result) -> Result:
     """One result from two that swept different inputs."""
-    worse = max(a, b, key=lambda result: SEVERITY.index(result.status))
+    worse = max(a, b, key=lambda result: STATUS_ORDER.index(result.status))
     if not (a.sweep and b.sweep):
         return worse
     wider = max(a, b, key=lambda result: result.errors.worst_ulp if result.errors else 0)
@@ -44,7 +44,9 @@ def join_sweeps(a: Result, b: Result) -> Result:
         worst_at=wider.sweep.worst_at if wider.sweep else (),
         failing=coalesced((*a.sweep.failing, *b.sweep.failing)),
     )
+    counts: tuple[str, ...]
     counts = "cases", "declined_cases", "elements", "open_elements", "excused_elements", "seconds"
+    counts += "waived_elements", "open_cases", "waived_cases", "empty_cases", "unexamined_cases"
     return replace(
         worse,
         **{name: getattr(a, name) + getattr(b, name) for name in counts},
@@ -59,7 +61,13 @@ def _joined_errors(a: Errors | None, b: Errors | None) -> Errors | None:
     if not (a and b):
         return a or b
     histogram = tuple(map(sum, zip(a.histogram, b.histogram, strict=True)))
-    return Errors(max(a.worst_ulp, b.worst_ulp), max(a.worst_share, b.worst_share), histogram)
+    return replace(
+        max(a, b, key=lambda errors: errors.worst_ulp),
+        worst_share=max(a.worst_share, b.worst_share),
+        histogram=histogram,
+        unmeasured=a.unmeasured + b.unmeasured,
+        unmeasured_wrong=a.unmeasured_wrong + b.unmeasured_wrong,
+    )
 
 
 def sweep_lines(result: Result) -> list[str]:

@@ -1,6 +1,12 @@
-"""What results add up to: verdicts, stale waivers and the exit status."""
+"""From the evidence to statuses, verdicts and the exit status. Nothing else decides these.
 
-from collections.abc import Iterable, Sequence
+There is one rule. A backend is certified if nothing failed, if all that is required was run, and
+if most of that was judged and accepted without a waiver. `with_status` applies it to one test, and
+`conclude` to a run, whether the run was just made, merged from shards, or read from a file.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from enum import IntEnum
 
 from opcert.reports.records import (
@@ -18,10 +24,16 @@ from opcert.reports.records import (
 GAPS = (Status.PARTIAL, Status.UNSUPPORTED, Status.NO_REFERENCE)
 
 #: From the best to the worst.
-SEVERITY = (
+STATUS_ORDER = (
     Status.PASSED, Status.WAIVED, Status.PARTIAL, Status.NO_REFERENCE, Status.UNSUPPORTED,
     Status.NOT_RUN, Status.FAILED,
 )  # fmt: skip
+
+#: Starts the shortfall that one shard alone has. Merging all the shards removes it.
+ONLY_SHARD = "only shard"
+#: The size that the largest tensors of the level `standard` go past.
+_REQUIRED_ELEMENTS = 1 << 20
+_CLASSES_NAMED = 4
 
 
 class Exit(IntEnum):
@@ -31,16 +43,84 @@ class Exit(IntEnum):
     NOTHING_CHECKED = 5
 
 
+def with_status(result: Result) -> Result:
+    """The result with the status that its counts support, if that is worse than its own."""
+    supported = [(result.status, result.reason), *_shortcomings(result)]
+    status, reason = max(supported, key=lambda pair: STATUS_ORDER.index(pair[0]))
+    return replace(result, status=status, reason=reason)
+
+
+def _shortcomings(result: Result) -> Iterator[tuple[Status, str | None]]:
+    if result.failures:
+        yield Status.FAILED, result.reason
+    if result.status in (Status.UNSUPPORTED, Status.NO_REFERENCE):
+        return
+    waived = any(one.kind not in GAPS for one in result.waived)
+    if waived:
+        yield Status.WAIVED, None
+    if result.declined_cases:
+        yield Status.PARTIAL, f"{result.declined_cases:,} cases were declined"
+    if not is_judged(result):
+        if waived:
+            yield Status.PARTIAL, "no element was judged, since every call had a waived fault"
+        elif not result.declined_cases:
+            yield Status.NOT_RUN, "no element could be judged"
+    # By cases as well as by elements, since a few large cases hold most of the elements.
+    cases = result.cases - result.empty_cases
+    counts = {
+        "elements": (result.elements, result.open_elements, result.waived_elements),
+        "cases": (cases, result.open_cases, result.waived_cases),
+    }
+    for unit, (total, open, excused) in counts.items():
+        if 2 * (open + excused) >= total > 0:
+            shares = {"open": open, "waived": excused}
+            told = " and ".join(f"{n / total:.0%} are {why}" for why, n in shares.items() if n)
+            yield Status.PARTIAL, f"too little was checked: of its {unit}, {told}"
+    if missing := result.uncovered:
+        more = len(missing) - _CLASSES_NAMED
+        names = ", ".join(missing[:_CLASSES_NAMED]) + f" and {more} more" * (more > 0)
+        yield Status.PARTIAL, f"the backend's shape_pool leaves out {names}"
+
+
+def is_judged(result: Result) -> bool:
+    """Whether any element was judged, and not then excused."""
+    return result.elements > result.open_elements + result.waived_elements
+
+
 def conclude(
     terms: Terms, run: Run, backends: Sequence[BackendRecord], results: Iterable[Result]
 ) -> Report:
-    ordered = tuple(sorted(results, key=lambda result: result.position))
+    ordered = tuple(sorted(map(with_status, results), key=lambda result: result.position))
+    run = replace(run, shortfalls=run.shortfalls or shortfalls_of(terms, run.shard))
+    if run.tests is not None and (lost := run.tests - len(ordered)) > 0:
+        missing = f"{lost:,} of the run's {run.tests:,} results are missing"
+        shortfalls = tuple(dict.fromkeys([missing, *run.shortfalls]))
+        run = replace(run, finished=False, shortfalls=shortfalls)
     verdicts = {
         backend.name: _verdict({r.status for r in ordered if r.backend == backend.name}, run)
         for backend in backends
     }
     stale = _stale(terms, run, ordered)
     return Report(FORMAT_VERSION, verdicts, terms, run, tuple(backends), ordered, stale)
+
+
+def shortfalls_of(terms: Terms, shard: tuple[int, int] | None) -> tuple[str, ...]:
+    """What a certificate requires, and these settings leave out."""
+    chosen, reasons = terms.selection, []
+    if filters := [", ".join(names) for names in (chosen.ops, chosen.dtypes) if names]:
+        reasons.append(f"only {' in '.join(filters)}")
+    if chosen.keyword:
+        reasons.append(f"only the tests that match {chosen.keyword!r}")
+    elif chosen.left_out and not filters:
+        reasons.append("only some tests were selected")
+    if terms.level == "smoke":
+        reasons.append("the smoke level does not certify")
+    elif terms.max_elements and terms.max_elements < _REQUIRED_ELEMENTS:
+        reasons.append(f"no tensor had more than {terms.max_elements:,} elements")
+    reasons += [f"a spec file was skipped: {error}" for error in terms.broken_specs]
+    if shard and shard[1] > 1:
+        reasons.append(f"{ONLY_SHARD} {shard[0]}/{shard[1]}")
+    return tuple(reasons)
 
 
 def _verdict(statuses: set[Status], run: Run) -> Verdict:
@@ -54,16 +134,17 @@ def _verdict(statuses: set[Status], run: Run) -> Verdict:
 
 def _stale(terms: Terms, run: Run, results: Sequence[Result]) -> tuple[str, ...]:
     used = {waived.waiver for result in results for waived in result.waived}
-    tried = {id for result in results for id in result.waivers_in_scope}
+    scoped = {id for result in results for id in result.waivers_in_scope}
+    tried = {id for result in results if result.cases for id in result.waivers_in_scope}
     # Only a whole run can tell that a waiver covers nothing, and a built-in one may be for
     # specs or devices that this user does not have.
     whole = run.finished and not run.shortfalls
-    return tuple(
-        waiver.id
-        for waiver in terms.waivers
-        if waiver.id not in used
-        and (waiver.id in tried or (whole and not waiver.id.startswith("opcert:")))
-    )
+
+    def covers_nothing(id: str) -> bool:
+        return whole and id not in scoped and not id.startswith("opcert:")
+
+    unused = (waiver.id for waiver in terms.waivers if waiver.id not in used)
+    return tuple(id for id in unused if id in tried or covers_nothing(id))
 
 
 def is_unwaived_gap(result: Result) -> bool:
@@ -78,8 +159,15 @@ def exit_status(report: Report) -> Exit:
         own = [result for result in results if result.backend == backend.name]
         if backend.error and not any(result.cases or result.failures for result in own):
             return Exit.USAGE
-    if not report.run.finished or any(r.status in (Status.FAILED, Status.NOT_RUN) for r in results):
+    if not report.run.finished or any(result.status is Status.NOT_RUN for result in results):
         return Exit.FAILED
-    if report.terms.require_all and any(map(is_unwaived_gap, results)):
+    if report.baseline:
+        failed = any(change.kind.is_regression for change in report.baseline.changes)
+    else:
+        gaps = bool(report.terms.broken_specs) or any(map(is_unwaived_gap, results))
+        failed = any(result.status is Status.FAILED for result in results)
+        failed |= report.terms.require_all and gaps
+    if failed:
         return Exit.FAILED
-    return Exit.OK if any(result.cases for result in results) else Exit.NOTHING_CHECKED
+    checked = any(is_judged(result) or result.failures for result in results)
+    return Exit.OK if checked else Exit.NOTHING_CHECKED

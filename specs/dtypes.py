@@ -128,6 +128,11 @@ def _rounds_once(source: DType, dtype: DType) -> bool:
     return bool(np.array([1 + step + 2.0**-40], source).astype(dtype)[0] > 1)
 
 
+def most_ulps(dtype: DType) -> float:
+    """An error of more ULP than this is larger than the value itself, so ULP do not describe it."""
+    return float(1 << limits(dtype).digits)
+
+
 def spacing(values: Array, dtype: DType) -> Array:
     """One ULP of `dtype` at each value: never less than its smallest subnormal."""
     info = limits(dtype)

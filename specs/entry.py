@@ -89,3 +89,6 @@ class Spec:
     path: str
     sha256: str
     entries: tuple[Entry, ...]
+    chip: str | None = None
+    #: Why it could not be read. It then has no entries.
+    error: str | None = None

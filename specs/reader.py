@@ -7,6 +7,7 @@ from pathlib import Path
 
 from opcert.specs.entry import Entry, Spec
 from opcert.specs.errors import InputError
+from opcert.specs.folders import files_below
 
 BUNDLED = Path(__file__).parent / "data"
 
@@ -16,31 +17,43 @@ def load_entries(*paths: str | os.PathLike[str]) -> list[Entry]:
 
     Raises InputError, naming the file, the place and the cause, if a file is broken.
     """
-    return [entry for spec in load_specs(map(Path, paths)) for entry in spec.entries]
+    specs = load_specs(map(Path, paths))
+    if error := next(filter(None, (spec.error for spec in specs)), None):
+        raise InputError(error)
+    return [entry for spec in specs for entry in spec.entries]
 
 
 def load_specs(paths: Iterable[Path]) -> list[Spec]:
+    """A broken file in a folder becomes a spec with an error, unless no other can be read."""
+    named = list(paths) or [BUNDLED]
+    files = {os.path.realpath(file): file for path in named for file in _find(path)}
+    specs = [_read(file, Path(real), file in named) for real, file in files.items()]
+    if all(spec.error for spec in specs):
+        raise InputError(specs[0].error)
+    return specs
+
+
+def _read(file: Path, real: Path, must: bool) -> Spec:
     # Imported here, so that a backend's process never loads pydantic on opcert's account.
     from opcert.specs.documents import read_bytes
     from opcert.specs.schema import parse_entries
 
-    files = {file.resolve(): file for path in list(paths) or [BUNDLED] for file in _find(path)}
-    specs = []
-    for resolved, file in files.items():
+    # Vendors keep specs at <op>/op_host/config/<chip>/<op>_binary.json.
+    chip = real.parent.name if real.parent.parent.name == "config" else None
+    label = f"opcert:{file.name}" if file.parent == BUNDLED else str(file)
+    data = b""
+    try:
         data = read_bytes(file)
-        # Vendors keep specs at <op>/op_host/config/<chip>/<op>_binary.json.
-        chip = resolved.parent.name if resolved.parent.parent.name == "config" else None
-        label = f"opcert:{file.name}" if file.parent == BUNDLED else str(file)
-        digest = hashlib.sha256(data).hexdigest()
-        specs.append(Spec(label, digest, parse_entries(data, file, chip)))
-    return specs
+        return Spec(label, hashlib.sha256(data).hexdigest(), parse_entries(data, file, chip), chip)
+    except InputError as error:
+        if must:
+            raise
+        return Spec(label, hashlib.sha256(data).hexdigest(), (), chip, str(error))
 
 
 def _find(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    # Names that start with a dot are left by editors and by macOS, such as ._exp_binary.json.
-    files = sorted(file for file in path.rglob("*_binary.json") if not file.name.startswith("."))
-    if not files:
+    if not (files := files_below(path, "*_binary.json")):
         raise InputError(f"{path}: this folder holds no *_binary.json file")
     return files

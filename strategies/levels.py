@@ -13,7 +13,6 @@ from opcert.strategies import shapes
 from opcert.strategies.directed import Directed
 from opcert.strategies.drafts import Draft
 from opcert.strategies.drawn import draw_recipes
-from opcert.strategies.pool import pooled
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.space import Space
 
@@ -39,7 +38,6 @@ def recipes_for(
     seed: int = 0,
     max_elements: int | None = None,
     strided: bool = False,
-    shape_pool: int | None = None,
 ) -> list[Recipe]:
     """The recipes of one test, in the order in which they run. They depend on the arguments alone.
 
@@ -64,7 +62,7 @@ def recipes_for(
         # The last two are left out, and so is the flat one where int32 could not give its size.
         largest = [shape for shape in shapes.past(limit)[:3] if max(shape) < 1 << 31]
         recipes += _large(Directed(space, random, strided), largest)
-    return pooled(space, recipes, shape_pool) if shape_pool else recipes
+    return recipes
 
 
 def digest(recipes: Iterable[Recipe]) -> str:

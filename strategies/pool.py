@@ -36,6 +36,15 @@ def pooled(space: Space, recipes: Sequence[Recipe], size: int) -> list[Recipe]:
     return moved
 
 
+def left_out(space: Space, recipes: Sequence[Recipe], moved: Sequence[Recipe]) -> tuple[str, ...]:
+    """The classes of case that the recipes exercise, and no longer do once they are pooled."""
+    before, after = (
+        set[Class]().union(*(_exercised(space, recipe) for recipe in some))
+        for some in (recipes, moved)
+    )
+    return tuple(f"{aspect} {name}" for aspect, name in sorted(before - after - {_SOME_VIEW}))
+
+
 def _enumerates(recipe: Recipe) -> bool:
     return Values.EVERY in recipe.values or Values.CROSSED in recipe.values
 

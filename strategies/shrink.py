@@ -4,6 +4,7 @@ It works on concrete arrays, cutting them along the axes of the main shape. So i
 values that fail, which shrinking a recipe would not, and it serves directed cases as well as drawn.
 """
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -57,6 +58,25 @@ def shrink(
         shrinker.simplify_values()
         shrinker.simplify_attrs()
     return shrinker.best
+
+
+def cut_to_element(
+    space: Space, accuracy: Accuracy, case: GeneratedCase, at: Shape, right: Array
+) -> GeneratedCase | None:
+    """A contiguous case of only the output element at this index, whose right value is `right`.
+
+    None if there is no such case, as when the element is a sum.
+    """
+    if len(at) != len(case.recipe.shape):
+        return None
+    shrinker = _Shrinker(space, accuracy, case, at, lambda _: at, math.inf)
+    shrinker.cut({axis: slice(i, i + 1) for axis, i in enumerate(at)})
+    data = shrinker.best.data
+    if space.operator.moves:  # the element may have come from anywhere
+        data = {p: np.full_like(x, right) if x.dtype == right.dtype else x for p, x in data.items()}
+    shrinker.attempt(arrays=data, strides=(Strides.CONTIGUOUS,) * len(case.recipe.strides))
+    alone = shrinker.best
+    return alone if alone.expected[0].values.tobytes() == right.tobytes() else None
 
 
 class _Shrinker:
@@ -265,6 +285,8 @@ class _Shrinker:
             plain = [np.zeros(array.shape), np.ones(array.shape), counting]
             if self.space.operator.moves:
                 plain.reverse()  # distinct numbers show where each element went
+            if place[0] in self.space.scalars:
+                plain.insert(0, plain.pop(1))  # a factor is plainest at 1
             if any(self._holds(place, converted(values, array.dtype)) for values in plain):
                 continue
             needed = list(range(array.size)) if array.size <= _ONE_BY_ONE else []

@@ -6,13 +6,16 @@ from contextlib import suppress
 from typing import Any
 
 import torch
-import torch._dynamo
-from torch._inductor import config, metrics
-from torch._inductor.compile_fx import compile_fx
-from torch.fx.experimental import _config as shapes_config
-from torch.utils._pytree import tree_map_only
 
 from opcert.backends.base import Unsupported
+from opcert.backends.inductor.internals import (
+    compile_fx,
+    dynamo_config,
+    inductor_config,
+    metrics,
+    shapes_config,
+    tree_map_only,
+)
 from opcert.backends.mapping import Mapped
 from opcert.backends.torch.backend import TorchBackend, apply
 from opcert.backends.torch.operators import OPERATORS
@@ -37,9 +40,8 @@ class InductorBackend(TorchBackend):
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
         super().open(device, options)
         self.shape_pool = int(options.get("shape_pool", 6))  # a graph takes a second or two
-        limits = torch._dynamo.config
-        limits.cache_size_limit = limits.accumulated_cache_size_limit = 1 << 20
-        config.compile_threads = 1  # each graph has one kernel, so a pool would only idle
+        dynamo_config.cache_size_limit = dynamo_config.accumulated_cache_size_limit = 1 << 20
+        inductor_config.compile_threads = 1  # a graph has one kernel, so a pool would only idle
         shapes_config.use_duck_shape = False  # sizes that happen to be equal get no extra graph
         # Without fullgraph, whatever cannot be compiled silently runs in eager mode.
         self._compiled = torch.compile(apply, backend=self._compile, fullgraph=True, dynamic=True)
@@ -50,7 +52,7 @@ class InductorBackend(TorchBackend):
     def prepare(self, call: Call) -> None:
         if call.entry != self._entry:
             self._entry = call.entry
-            torch._dynamo.reset()  # every call would otherwise try the guards of earlier entries
+            torch.compiler.reset()  # each call would otherwise try the guards of earlier entries
         self._preparing = True
         try:
             with suppress(_Compiled):

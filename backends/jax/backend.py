@@ -1,5 +1,6 @@
 """JAX's own operators, which XLA compiles once for each shape."""
 
+import os
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -22,6 +23,8 @@ class JaxBackend(Backend):
 
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
         jax.config.update("jax_enable_x64", True)  # or else int64 silently becomes int32
+        # JAX would take three quarters of a GPU's memory, and leave none for a second worker.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         platform, _, index = (device or "").partition(":")
         devices = {f"{i}": one for i, one in enumerate(jax.devices(platform or None))}
         if (index := index or "0") not in devices:

@@ -41,9 +41,9 @@ def serve(connection: Connection, inputs: SharedArrays, outputs: SharedArrays) -
             return
         try:
             answer = run(*arguments) if request is Request.RUN else session.ask(request, *arguments)
-            if request is Request.CLOSE:
-                return
         except BackendError as error:
             notify(Event.ERROR, str(error))
         else:
             notify(Event.DONE, answer)
+        if request is Request.CLOSE:
+            return

@@ -24,8 +24,7 @@ from opcert.specs.call import Case
 from opcert.specs.entry import Entry
 
 _LOG_TAIL = 3000  # bytes of the child's output that a failure keeps
-_LOG_LIMIT = 1 << 24
-_GRACE = 10  # seconds that a backend has to close
+_GRACE = 10  # seconds that a backend has to exit once it is closed
 _OWN_CODE = (Path(__file__).parents[1] / name for name in ("native", "process", "session"))
 _NOISE = ("Extension modules:", '  File "<frozen', *(f'  File "{path}/' for path in _OWN_CODE))
 
@@ -88,20 +87,34 @@ class ChildSession(Session):
         result: Outcome = replace(outcome, outputs=outputs)
         if result.kind.needs_restart:
             result = replace(result, log=self._tail() + result.log)
-        elif os.fstat(self._log.fileno()).st_size > _LOG_LIMIT:
-            self._log.truncate(0)
         return result
 
     def _stop(self) -> None:
         if self._connection is None:
             return
-        if self._is_open and not self._busy:
-            with suppress(OSError):
-                self._connection.send((Request.CLOSE, ()))
-                select.select([self._control], [], [], _GRACE)
-        self._kill()
+        if self.is_open and not self._busy:
+            self._note_closing(self._close_backend())
+        if self._connection:
+            self._kill()
+
+    def _close_backend(self) -> Outcome | None:
+        """Ask the child to close the backend and exit. Gives what went wrong, if anything did."""
+        # After a fault, the device may never answer, and nothing is to be learnt by waiting.
+        limit = _GRACE if self._is_suspect else max(self.spec.timeout, _GRACE)
+        try:
+            self._exchange(Request.CLOSE, (), limit)
+        except _Lost as lost:
+            return lost.outcome
+        except BackendError as error:
+            return Outcome(OutcomeKind.EXCEPTION, message=str(error))
+        # A library's destructors run now. A thread that merely outlives the backend is no fault.
+        if select.select([self._control], [], [], _GRACE)[0] and (code := self._kill()):
+            return Outcome(OutcomeKind.CRASH, message=_cause(code), log=self._tail())
+        return None
 
     def close(self) -> None:
+        if self._log.closed:
+            return
         try:
             self._stop()
         finally:

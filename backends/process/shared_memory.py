@@ -3,6 +3,7 @@
 It has no name, so nothing is left behind however the processes end.
 """
 
+import ctypes
 import mmap
 import os
 from collections.abc import Sequence
@@ -13,6 +14,15 @@ import numpy as np
 from opcert.specs.dtypes import Array, DType, Shape
 
 _LEAST = 1 << 20
+_MFD_CLOEXEC = 1  # <linux/memfd.h>
+
+
+def _unnamed_memory() -> int:
+    """From the C library, since a Python built for old systems, as conda's is, leaves it out."""
+    fd = int(ctypes.CDLL(None, use_errno=True).memfd_create(b"opcert", _MFD_CLOEXEC))
+    if fd < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return fd
 
 
 class ArrayPlace(NamedTuple):
@@ -25,7 +35,7 @@ class SharedArrays:
     """One side writes, and the other reads until the next write."""
 
     def __init__(self, fd: int | None = None) -> None:
-        self.fd = os.memfd_create("opcert") if fd is None else fd
+        self.fd = _unnamed_memory() if fd is None else fd
         self._memory = np.zeros(0, np.uint8)
 
     def write(self, arrays: Sequence[Array | None]) -> list[ArrayPlace | None]:

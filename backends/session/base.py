@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from opcert.backends.base import Capabilities
-from opcert.backends.outcome import BackendError, Outcome
+from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.specs.call import Case
 from opcert.specs.entry import Entry
 
 _CALLS_REMEMBERED = 4096
 _LARGEST_REMEMBERED = 1 << 12  # elements, for a case that cannot be built again
+_LARGEST_PROBE = 64
 _REOPENING_ATTEMPTS = 2  # a device may still be held by the process that just crashed
 
 
@@ -70,8 +71,14 @@ class Session(ABC):
         self.capabilities: Capabilities | None = None
         #: Why it could not be opened. Once this is set, it is not tried again.
         self.error: str | None = None
+        #: What went wrong when the backend was closed, if it ever did.
+        self.closing_fault: Outcome | None = None
+        #: Whether a call has gone so wrong since it was opened that the device may be spoilt.
+        self._is_suspect = False
+        #: A small case that has come back, to ask again after an exception.
+        self._probe: Case | None = None
         self._identity: tuple[str, bool] | None = None
-        self._is_open = False
+        self.is_open = False
         self._history: deque[EarlierCall] = deque(maxlen=_CALLS_REMEMBERED)
 
     @property
@@ -87,11 +94,11 @@ class Session(ABC):
     def open(self) -> Capabilities:
         """Open the backend, unless it is open already."""
         attempts = _REOPENING_ATTEMPTS if self.capabilities else 1
-        while not self._is_open and self.error is None:
+        while not self.is_open and self.error is None:
             try:
                 self.identify()
                 self.capabilities = self.ask(Request.OPEN, self.spec.device, {**self.spec.options})
-                self._is_open = True
+                self.is_open, self._is_suspect = True, False
                 self._history.clear()
             except BackendError as error:
                 attempts -= 1
@@ -114,9 +121,20 @@ class Session(ABC):
             bare = rebuild or partial(Case, case.call, case.layouts, case.counts)
             self._history.append(EarlierCall(cache_key(case), bare))
         outcome = self._run(case, timeout or self.spec.timeout)
-        if outcome.kind.needs_restart:
+        if outcome.kind.needs_restart and not self._survived(outcome, case):
+            self._is_suspect = True
             self._stop()
+        elif outcome.kind is OutcomeKind.RETURNED and 1 < case.elements <= _LARGEST_PROBE:
+            self._probe = Case(case.call, case.layouts, case.counts)
         return outcome
+
+    def _survived(self, outcome: Outcome, case: Case) -> bool:
+        """Most exceptions do no harm, but after a device-side assert every call raises."""
+        probe = self._probe
+        if outcome.kind is not OutcomeKind.EXCEPTION or not probe:
+            return False
+        same_test = probe.call.entry is case.call.entry
+        return same_test and self._run(probe, self.spec.timeout).kind is OutcomeKind.RETURNED
 
     def earlier_calls(self) -> list[EarlierCall]:
         """The calls before the latest one. After a crash they are kept until the next `open`."""
@@ -137,6 +155,10 @@ class Session(ABC):
     @abstractmethod
     def _run(self, case: Case, timeout: float) -> Outcome: ...
 
+    def _note_closing(self, fault: Outcome | None) -> None:
+        if not self._is_suspect:
+            self.closing_fault = self.closing_fault or fault
+
     def _stop(self) -> None:
         """Drop the backend's state. A subclass closes the backend first."""
-        self._identity, self._is_open = None, False
+        self._identity, self.is_open = None, False

@@ -1,12 +1,11 @@
 """A backend in this process: the worker's under `--in-process`, and otherwise the child's."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from opcert.backends.base import Backend
-from opcert.backends.outcome import BackendError, Outcome
+from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.session.base import Request, Session
 from opcert.backends.session.calling import capabilities_of, explained, identity_of, run_case
 from opcert.backends.session.loading import load
@@ -38,8 +37,10 @@ class InProcessSession(Session):
         return replace(outcome, outputs=tuple(array.copy() for array in outcome.outputs))
 
     def _stop(self) -> None:
-        if self._is_open:
-            with suppress(BackendError):
+        if self.is_open:
+            try:
                 self.ask(Request.CLOSE)
+            except BackendError as error:
+                self._note_closing(Outcome(OutcomeKind.EXCEPTION, message=str(error)))
         vars(self).pop("backend", None)  # so that it is gone before the next one is built
         super()._stop()

@@ -9,6 +9,7 @@ import torch
 
 from opcert.backends.base import Backend, Unsupported
 from opcert.backends.mapping import Mapped
+from opcert.backends.torch.fallback import FallbackWatch, watch_fallbacks
 from opcert.backends.torch.operators import OPERATORS
 from opcert.backends.torch.tensors import DeviceInput, to_numpy, torch_dtype
 from opcert.specs.call import Call
@@ -22,6 +23,7 @@ class TorchBackend(Backend):
     name = "torch"
     strided = True
     device = torch.device("cpu")
+    _fallbacks: FallbackWatch | None = None
 
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
         kind = (device or "cpu").partition(":")[0]
@@ -31,6 +33,8 @@ class TorchBackend(Backend):
             importlib.import_module(f"torch_{kind}")  # torch_npu, torch_mlu, torch_musa
         self.device = torch.device(device or "cpu")
         torch.ones(1, device=self.device).cpu()  # a missing device fails here, once
+        if self.device.type != "cpu":
+            self._fallbacks = watch_fallbacks(self.device.type)
 
     def describe(self) -> dict[str, str]:
         module = getattr(torch, self.device.type, None)
@@ -57,12 +61,15 @@ class TorchBackend(Backend):
         attrs = dict(call.attrs)
         if operator.typed:
             attrs["out_dtype"] = torch_dtype(call.outputs[0].dtype)
+        fallbacks = self._fallbacks and self._fallbacks.count
         try:
             results = self._compute(operator, arguments, attrs)
         except RuntimeError as error:  # NotImplementedError is one
             if _NO_KERNEL.search(str(error)):
                 raise Unsupported(f"PyTorch: {str(error).splitlines()[0]}") from None
             raise
+        if self._fallbacks and self._fallbacks.count != fallbacks:
+            raise Unsupported(f"{self.device.type} has no kernel, and falls back to the CPU")
         for one in held.values():
             one.copy_back()
         return [to_numpy(result) for result in results]

@@ -1,5 +1,6 @@
 """The commands for a stored example: `opcert replay`, `opcert show` and `opcert export`."""
 
+from collections import Counter
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -62,7 +63,7 @@ class Format(StrEnum):
 
 @with_options("backend", "device", "option", "timeout", "profile", "operators", "config")
 def export(
-    file: Annotated[Path, typer.Argument(metavar="EXAMPLE", show_default=False)],
+    files: Annotated[list[Path], typer.Argument(metavar="EXAMPLE...", show_default=False)],
     format: Annotated[
         Format, typer.Option(help="A pytest file, or a folder of .bin tensors with example.json.")
     ] = Format.PYTEST,
@@ -73,9 +74,9 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
     **given: Any,
 ) -> None:
-    """Turn a stored example into a regression test that does not need the example's file.
+    """Turn stored examples into regression tests that do not need the examples' files.
 
-    The test runs the backend that the example came from, unless --backend names another.
+    A test runs the backend that its example came from, unless --backend names another.
     """
     from opcert.conformance.planning.examples import load_example
     from opcert.reports.examples import pytest_export
@@ -83,26 +84,33 @@ def export(
     from opcert.specs.documents import read_bytes
 
     settings = settings_from(given)
-    example = load_example(file, settings)
-    name = pytest_export.identifier(file.stem)[:200] or "example"
-    if format is Format.PYTEST:
-        out = out or Path()
-        out = out if out.suffix == ".py" else out / f"test_{name}.py"
-        content, arguments = read_bytes(file, MAX_BYTES), _arguments(example, settings, given)
-        files = {out: pytest_export.render(example, content, arguments).encode()}
-        told = f"which runs {arguments['backend']}"
-    else:
-        out = out or Path(name)
-        raw = _raw(example, settings.profile if given["profile"] else None)
-        files, told = {out / name: data for name, data in raw.items()}, f"{len(raw)} files"
-    for path, data in files.items():
+    tests: dict[Path, list[pytest_export.Exported]] = {}
+    written: dict[Path, bytes] = {}
+    lines, names = [], Counter[str]()
+    for file in dict.fromkeys(files):
+        example, name = load_example(file, settings), pytest_export.identifier(file.stem)[:200]
+        names[name] += 1
+        name = (name or "example") + f"_{names[name]}" * (names[name] > 1)
+        if format is Format.PYTEST:
+            path = out if out and out.suffix == ".py" else (out or Path()) / f"test_{name}.py"
+            arguments = _arguments(example, settings, given)
+            test = pytest_export.Exported(example, read_bytes(file, MAX_BYTES), arguments)
+            tests.setdefault(path, []).append(test)
+            lines.append(f"wrote {path}, which runs {arguments['backend']}")
+        else:
+            folder = out if out and len(files) == 1 else (out or Path()) / name
+            raw = _raw(example, settings.profile if given["profile"] else None)
+            written |= {folder / member: data for member, data in raw.items()}
+            lines.append(f"wrote {folder}, {len(raw)} files")
+    written |= {path: pytest_export.render(some).encode() for path, some in tests.items()}
+    for path, data in written.items():
         if not force and path.exists() and read_bytes(path, 2 * MAX_BYTES) != data:
             raise InputError(f"{path} exists and differs; give another --out, or --force")
-    for path, data in files.items():
+    for path, data in written.items():
         write_atomically(path, data)
-    print(printable(f"wrote {out}, {told}"))
-    if format is Format.PYTEST:
-        print(shell_command(["pytest", path_argument(out)]))
+    print("\n".join(map(printable, dict.fromkeys(lines))))
+    if tests:
+        print(shell_command(["pytest", *map(path_argument, tests)]))
 
 
 def _arguments(example: "Example", settings: Settings, given: dict[str, Any]) -> dict[str, Any]:

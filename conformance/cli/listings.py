@@ -46,9 +46,10 @@ def specs(
             "dtypes": list(dict.fromkeys(map(main_dtype, entries))),
             "chips": sorted({entry.chip for entry in entries if entry.chip}),
         }
+    broken = [file.error for file in found if file.error]
     totals = {key: sum(op[key] for op in ops.values()) for key in ("entries", "testable")}
     if as_json:
-        print(json.dumps({"files": len(found), **totals, "ops": ops}, indent=1))
+        print(json.dumps({"files": len(found), **totals, "broken": broken, "ops": ops}, indent=1))
         return
     width = max(map(len, ["operator", *ops]))
     print(f"{'operator':<{width}}  entries  testable")
@@ -56,6 +57,8 @@ def specs(
         why = "; ".join(f"{count}: {reason}" for reason, count in row["untestable"].items())
         counts = f"{row['entries']:>7}  {row['testable']:>8}"
         print(printable(f"{op:<{width}}  {counts}  {why or ' '.join(row['dtypes'])}"))
+    for error in broken:
+        print(printable(f"skipped: {error}"))
     print(f"{len(found)} files, {totals['entries']} entries, {totals['testable']} testable")
 
 

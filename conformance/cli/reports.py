@@ -1,22 +1,36 @@
-"""The commands that work on reports: `opcert merge`, `opcert report` and `opcert diff`."""
+"""The commands that work on reports: `opcert merge`, `report`, `diff` and `baseline`."""
 
 import sys
 from dataclasses import replace
 from pathlib import Path, PurePath
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from opcert.reports.files import write_atomically
+from opcert.conformance.cli.options import settings_from, with_options
+from opcert.reports.files import path_argument, shell_command, write_atomically
 from opcert.reports.verdicts import Exit, exit_status
 from opcert.specs.errors import InputError, printable
 
 
+@with_options("baseline", "config")
 def merge(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", show_default=False)],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the joined report goes.")],
+    **given: Any,
 ) -> None:
     """Join the reports of a run's shards. Exit 1 if one is missing or had other settings."""
+    from opcert.reports.formats.folder import claimed, remove_report
+
+    with claimed(out):
+        if not any(_folder_of(source).resolve() == out.resolve() for source in folders):
+            remove_report(out)
+        raise typer.Exit(_merge(folders, out, settings_from(given).baseline))
+
+
+def _merge(folders: list[Path], out: Path, baseline: Path | None) -> Exit:
+    from opcert.reports.diff.baseline import read_baseline
+    from opcert.reports.diff.changes import with_baseline
     from opcert.reports.examples.file import EXAMPLES, MAX_BYTES
     from opcert.reports.formats import terminal
     from opcert.reports.formats.folder import write_report
@@ -32,12 +46,14 @@ def merge(
                 raise InputError(f"{source}: the example {path!r} lies outside {EXAMPLES}/")
             examples[path] = read_bytes(_folder_of(source) / path, MAX_BYTES)
     merged, problems = merge([(str(folder), report) for folder, report in reports], str(out))
+    if baseline:
+        merged = with_baseline(merged, read_baseline(baseline), str(baseline))
     for path, content in examples.items():
         write_atomically(out / path, content)
     write_report(merged, out)
     print(terminal.render(merged, sys.stdout.isatty()))
     status = exit_status(merged)
-    raise typer.Exit(Exit.FAILED if problems or status is Exit.USAGE else status)
+    return Exit.FAILED if problems or status is Exit.USAGE else status
 
 
 def report(source: Annotated[Path, typer.Argument(metavar="DIR", show_default=False)]) -> None:
@@ -56,19 +72,49 @@ def diff(
     old: Annotated[Path, typer.Argument(metavar="OLD", show_default=False)],
     new: Annotated[Path, typer.Argument(metavar="NEW", show_default=False)],
 ) -> None:
-    """Compare two reports: exit 1 on a new failure, lost coverage or grown error.
+    """Compare two reports: exit 1 on a new or worse fault, lost coverage or grown error.
 
     Each is a report.json, or its folder.
     """
-    from opcert.reports.diff.changes import changes, regressions, render
+    from opcert.reports.diff.changes import changes
     from opcert.reports.formats.json_report import read_report
+    from opcert.reports.text.changes import change_lines
 
     before, after = read_report(old), read_report(new)
     # The examples are where the report is now, which may not be where it was written.
-    here = replace(after.run, out=str(_folder_of(new)))
-    found = changes(before, replace(after, run=here))
-    print(render(found))
-    raise typer.Exit(Exit.FAILED if regressions(found) else Exit.OK)
+    after = replace(after, run=replace(after.run, out=str(_folder_of(new))))
+    found = changes(before, after)
+    print("\n".join(change_lines(found, after)))
+    raise typer.Exit(Exit.FAILED if any(c.kind.is_regression for c in found) else Exit.OK)
+
+
+def baseline(
+    results: Annotated[Path, typer.Argument(metavar="RESULTS", show_default=False)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the baseline goes.")],
+) -> None:
+    """Record a run's known faults and its coverage, for `opcert run --baseline FILE`.
+
+    RESULTS is a report.json, or its folder.
+    """
+    from opcert.reports.diff.baseline import read_baseline, render_baseline
+    from opcert.reports.formats.json_report import read_report
+    from opcert.reports.text import summary
+
+    report = read_report(results)
+    if alarm := summary.alarm(report):
+        raise InputError(f"{results}: {alarm} It cannot be a baseline.")
+    if report.run.shard and report.run.shard[1] > 1:
+        raise InputError(f"{results}: this is one shard; join them all with `opcert merge` first")
+    if out.exists():
+        try:
+            read_baseline(out)
+        except InputError as error:
+            raise InputError(f"{error}\nOnly a baseline is replaced; delete it first") from None
+    write_atomically(out, render_baseline(report))
+    faults = sum(len(result.failures) for result in report.results)
+    print(printable(f"wrote {out}: {len(report.results):,} test(s), {faults:,} known fault(s)"))
+    command = (word for word in report.run.command if not word.startswith("--baseline="))
+    print(shell_command([*command, f"--baseline={path_argument(out)}"]))
 
 
 def _folder_of(report: Path) -> Path:

@@ -9,7 +9,6 @@ import typer
 
 from opcert.conformance.cli.options import BACKEND_OPTIONS, settings_from, with_options
 from opcert.conformance.settings.options import OPTIONS
-from opcert.reports.verdicts import exit_status
 from opcert.specs.errors import InputError
 
 
@@ -27,15 +26,16 @@ def run(
     """Test backends against spec files, and write a report with a verdict for each."""
     from opcert.conformance.planning.plan import make_plan
     from opcert.conformance.plugin.launch import launch
-    from opcert.conformance.plugin.report_builder import replace_old_report
+    from opcert.conformance.plugin.output import taken_over
+    from opcert.conformance.plugin.report_builder import write_unfinished
 
     if workers is None:
         workers = "auto" if len(given["device"] or ()) > 1 and not given["in_process"] else "1"
     _check_workers(workers, "auto", "logical")
-    settings = settings_from(given)
-    plan = partial(make_plan, settings, Path.cwd(), keyword or None, replace_old_report)
-    status, _ = launch(plan, workers)
-    raise typer.Exit(status)
+    with taken_over(given, Path.cwd()):
+        settings = settings_from(given)
+        plan = partial(make_plan, settings, Path.cwd(), keyword or None, write_unfinished)
+        raise typer.Exit(launch(plan, workers))
 
 
 @with_options(
@@ -56,18 +56,23 @@ def sweep(
     """Judge every input of an elementwise operator: up to 2^32 inputs, or pairs of them."""
     from opcert.conformance.planning.sweep import make_sweep_plan
     from opcert.conformance.plugin.launch import launch
+    from opcert.conformance.plugin.output import taken_over
 
     _check_workers(workers, "auto")
-    settings = settings_from(given)
-    if not (settings.backend and settings.op and settings.dtype):
-        raise InputError("a sweep needs --backend, --op and --dtype")
-    if not all("=" in pair for pair in attr or ()):
+    with taken_over(given, Path.cwd()):
+        settings = settings_from(given)
+        if not (settings.backend and settings.op and settings.dtype):
+            raise InputError("a sweep needs --backend, --op and --dtype")
+        asked = len(os.sched_getaffinity(0)) if workers == "auto" else int(workers)
+        attrs, count = _attributes(attr or []), settings.workers(asked)
+        plan = partial(make_sweep_plan, settings, Path.cwd(), attrs, count, [*given])
+        raise typer.Exit(launch(plan))
+
+
+def _attributes(pairs: list[str]) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
         raise InputError("--attr: should be NAME=VALUE")
-    attrs = {name.strip(): text for name, _, text in (pair.partition("=") for pair in attr or ())}
-    asked = len(os.sched_getaffinity(0)) if workers == "auto" else int(workers)
-    plan = partial(make_sweep_plan, settings, Path.cwd(), attrs, settings.workers(asked), [*given])
-    status, report = launch(plan)
-    raise typer.Exit(exit_status(report) if report else status)
+    return {name.strip(): text for name, _, text in (pair.partition("=") for pair in pairs)}
 
 
 def _check_workers(workers: str, *words: str) -> None:

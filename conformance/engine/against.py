@@ -63,7 +63,7 @@ class CrossCheck:
         mismatch = finding.failure().mismatch
         if not (mismatch and ours.comparisons and theirs.comparisons):
             return f"{name}: {finding.kind}: {finding.message}"
-        a, b = (number(j.outcome.outputs[finding.output][finding.at]) for j in (ours, theirs))
+        a, b = (number(j.outputs[finding.output][finding.at]) for j in (ours, theirs))
         return (
             f"at {list(finding.at)} of {list(finding.expected[finding.output].shape)}, {names[0]} "
             f"gives {a.text}, {names[1]} gives {b.text}, and {accepted_text(mismatch)} is accepted"
@@ -80,7 +80,7 @@ class CrossCheck:
 def _same(ours: Judgement, theirs: Judgement) -> bool:
     if not (ours.comparisons and theirs.comparisons):
         return False
-    pairs = zip(ours.outcome.outputs, theirs.outcome.outputs, strict=True)
+    pairs = zip(ours.outputs, theirs.outputs, strict=True)
     same_kinds = [f.kind for f in ours.findings] == [f.kind for f in theirs.findings]
     return same_kinds and not any(
         Exact(a if a.dtype != bool else a.view(np.uint8) != 0).compare(b, ()).wrong.size

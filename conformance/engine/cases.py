@@ -8,6 +8,7 @@ from opcert.reference.acceptance.profiles import Accuracy
 from opcert.specs.entry import Entry
 from opcert.strategies.build import GeneratedCase, build
 from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.pool import left_out, pooled
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.space import Space
 
@@ -21,7 +22,10 @@ class Cases:
         strided: bool, degenerate: bool, pool: int | None, keep: bool,
     ) -> None:  # fmt: skip
         self.space = space = Space(entry, degenerate)
-        self.recipes = recipes_for(space, level, seed, max_elements, strided, pool)
+        required = recipes_for(space, level, seed, max_elements, strided)
+        self.recipes = pooled(space, required, pool) if pool else required
+        #: The classes of case that the level requires, and that the pool leaves out.
+        self.uncovered = left_out(space, required, self.recipes) if pool else ()
         self._kept: dict[tuple[int, Accuracy], GeneratedCase] = {}
         self._room = _MOST_KEPT if keep else 0
 

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -20,7 +21,9 @@ from opcert.conformance.planning.sessions import backend_record
 from opcert.conformance.triage.failures import failures_of
 from opcert.conformance.triage.triage import GaveUp, Triage
 from opcert.reports.examples.file import decode
-from opcert.reports.records import Result, Status, Waived
+from opcert.reports.files import slug
+from opcert.reports.records import CLOSING, Failure, FailureKind, Result, Severity, Status
+from opcert.reports.verdicts import with_status
 from opcert.strategies.build import build
 from opcert.strategies.levels import digest
 from opcert.strategies.recipe import Recipe
@@ -38,6 +41,23 @@ def run_test(
     result = replace(result, device=session.device, seconds=round(time.monotonic() - began, 3))
     against_error = against.error if against else None
     return ResultMessage(result, backend_record(session), examples, against_error)
+
+
+def close_backend(session: Session, plan: Plan) -> ResultMessage | None:
+    """Close a session for good. If closing it ever went wrong, that is a result of its own."""
+    session.close()
+    if not (fault := session.closing_fault):
+        return None
+    message, name = f"as the backend was closed: {fault.message}", session.spec.name
+    kind, cause = FailureKind(fault.kind), (f"{fault.kind} in {CLOSING}",)
+    failure = Failure(
+        kind, message, None, 0, log=fault.log, severity=Severity.GROSS, symptoms=cause
+    )
+    last = max(test.position for test in plan.tests)
+    names = name, CLOSING, "after the last call", ()
+    result = Result(*names, Status.FAILED, "any", f"{slug(name)}-close", last + 1, "")
+    result = replace(result, device=session.device, failures=(failure,))
+    return ResultMessage(result, backend_record(session))
 
 
 def result_if_untested(test: Test, session: Session) -> Result | None:
@@ -72,7 +92,7 @@ def _run_cases(
         tally.add(judgement, recipe)
         if cross_check:
             cross_check.add(judgement)
-        return triage.add(case, judgement, seconds)  # this waives, or shrinks and confirms
+        return triage.add(case, judgement, seconds)  # this waives, or sorts into faults
 
     queue, stopped = deque(cases.recipes), None
     try:
@@ -83,15 +103,22 @@ def _run_cases(
                 queue = deque(sorted(queue, key=partial(_likeness, recipe)))
     except (BackendError, GaveUp) as error:
         stopped = str(error)
-    failures, examples = failures_of(triage, plan.settings, test.dtype)
+    triage.sorter.settle()
+    faults = triage.sorter.distinct()
+    failures, examples = failures_of(faults, triage.sorter, plan.settings, test.dtype)
+    result = result_of(test, tally, triage, stopped)
     result = replace(
-        result_of(test, tally, triage, stopped),
+        result,
         case_digest=digest(cases.recipes),
         override=test.override.text() if test.override else None,
         failures=failures,
+        uncovered=cases.uncovered,
         against=cross_check.record() if cross_check else None,
     )
-    return result, examples
+    if faults and not stopped and all(fault.is_steady for fault in faults):
+        with suppress(BackendError):
+            result = replace(result, meets=triage.profiles.strictest(session))
+    return with_status(result), examples
 
 
 def _replay_examples(test: Test, session: Session, tally: Tally, triage: Triage) -> None:
@@ -109,22 +136,14 @@ def _replay_examples(test: Test, session: Session, tally: Tally, triage: Triage)
 
 
 def result_of(test: Test, tally: Tally, triage: Triage, stopped: str | None) -> Result:
-    """The status and the counts. `stopped` says why some cases were not run, if any were not."""
-    if triage.confirmed:
-        result = test.result(Status.FAILED, stopped)
-    elif stopped:
+    """The counts, for `with_status` to judge. `stopped` says why some cases were not run."""
+    result = test.result(Status.PASSED)
+    if stopped:
         result = test.result(Status.NOT_RUN, stopped)
     elif tally.declined:
         reasons = "; ".join(reason for reason, _ in tally.declined.most_common(3))
         result = test.result(Status.PARTIAL if tally.computed else Status.UNSUPPORTED, reasons)
-    elif triage.waived:
-        result = test.result(Status.WAIVED)
-    elif tally.elements == tally.open:
-        result = test.result(Status.NOT_RUN, "no element could be judged")
-    else:
-        result = test.result(Status.PASSED)
-    waived = tuple(Waived(id, kind, cases) for (id, kind), cases in triage.waived.items())
-    return replace(tally.counted(result), waived=waived)
+    return triage.counted(tally.counted(result))
 
 
 def _likeness(fatal: Recipe, other: Recipe) -> int:

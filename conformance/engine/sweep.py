@@ -10,7 +10,7 @@ import numpy as np
 from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.session.base import Session
 from opcert.conformance.engine.message import ResultMessage
-from opcert.conformance.engine.run_test import result_if_untested, result_of
+from opcert.conformance.engine.run_test import close_backend, result_if_untested, result_of
 from opcert.conformance.engine.tally import Tally
 from opcert.conformance.judging.judge import Judgement, judge
 from opcert.conformance.planning.plan import Test
@@ -21,7 +21,8 @@ from opcert.conformance.triage.triage import GaveUp, Triage
 from opcert.reports.records import FailingRange, Failure, Number, Swept
 from opcert.reports.sweep import MOST_RANGES, coalesced
 from opcert.reports.text.numbers import number
-from opcert.specs.dtypes import Array, bits
+from opcert.reports.verdicts import with_status
+from opcert.specs.dtypes import Array, bits, most_ulps
 from opcert.strategies.sweep import Sweep
 
 _REPORT_SECONDS = 0.5
@@ -37,6 +38,7 @@ def run_sweep(plan: SweepPlan, part: int) -> Iterator[ResultMessage]:
                 yield ResultMessage(result, backend_record(session), part=part)
             else:
                 yield from _run_chunks(test, plan, part, session)
+            yield from filter(None, [close_backend(session, plan)])
 
 
 def _run_chunks(
@@ -47,20 +49,23 @@ def _run_chunks(
     tally, accuracy = _SweepTally(sweep), plan.accuracy(test, session.open())
     triage = Triage(session, sweep.space, accuracy, test.waivers_on(session.device))
     failures, examples, stopped = tuple[Failure, ...](), dict[str, bytes](), None
+    sorter, investigated = triage.sorter, 0
     for done, chunk in enumerate(chunks, 1):
         try:
             triage.give_up_if_too_costly(len(chunks) - done + 1)
             _run_chunk(chunk, sweep, session, tally, triage)
         except (BackendError, GaveUp) as error:
             stopped = str(error)
+        sorter.settle()
         final, now = done == len(chunks) or stopped is not None, time.monotonic()
-        if len(triage.confirmed) > len(failures) or final:  # by the end there are more facts
-            failures, examples = failures_of(triage, plan.settings, test.dtype)
+        if len(sorter.faults) > investigated or final:  # by the end there are more facts
+            investigated, faults = len(sorter.faults), sorter.distinct()
+            failures, examples = failures_of(faults, sorter, plan.settings, test.dtype)
         elif now - reported < _REPORT_SECONDS:
             continue
         reported, result = now, result_of(test, tally, triage, stopped)
         result = replace(result, device=session.device, seconds=round(now - began, 3))
-        result = replace(result, failures=failures, sweep=tally.record())
+        result = with_status(replace(result, failures=failures, sweep=tally.record()))
         yield ResultMessage(result, backend_record(session), examples, part=part, final=final)
         if final:
             return
@@ -93,13 +98,13 @@ class _SweepTally(Tally):
     def __init__(self, sweep: Sweep) -> None:
         super().__init__(sweep.space)
         self.sweep, self._worst = sweep, 0.0
-        self._worst_at: tuple[Number, ...] = ()
+        self._worst_inputs: tuple[Number, ...] = ()
         self._failing: tuple[FailingRange, ...] = ()
 
     def record(self) -> Swept:
         attrs = {name: repr(value) for name, value in self.sweep.attrs.items()}
         judged = self.cases * self.sweep.size
-        return Swept(self.sweep.total, judged, attrs, self._worst_at, self._failing)
+        return Swept(self.sweep.total, judged, attrs, self._worst_inputs, self._failing)
 
     def add_chunk(self, judgement: Judgement, chunk: int) -> None:
         self.add(judgement)
@@ -111,10 +116,14 @@ class _SweepTally(Tally):
             return
         comparison = judgement.comparisons[0]
         self._add_failing(start + comparison.wrong)
-        ulps = np.where(np.isfinite(comparison.ulps), comparison.ulps, 0)
-        if ulps.size and ulps.max() > self._worst:
+        if not comparison.ulps.size:
+            return
+        ulps = np.where(
+            comparison.ulps <= most_ulps(judgement.outputs[0].dtype), comparison.ulps, 0
+        )
+        if ulps.max() > self._worst:
             self._worst = float(ulps.max())
-            self._worst_at = self._numbers(start + int(comparison.inexact[ulps.argmax()]))
+            self._worst_inputs = self._numbers(start + int(comparison.inexact[ulps.argmax()]))
 
     def _add_failing(self, wrong: Array) -> None:
         if not wrong.size:

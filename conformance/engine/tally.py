@@ -8,14 +8,15 @@ import numpy as np
 
 from opcert.backends.base import Capabilities
 from opcert.backends.outcome import OutcomeKind
+from opcert.conformance.judging.elements import worst_at
 from opcert.conformance.judging.judge import Judgement
 from opcert.conformance.planning.limits import is_exempt, why_withheld
 from opcert.reference.acceptance.expected import Bounded
 from opcert.reference.arithmetic.real import Subset
 from opcert.reference.domain.forms import Values
-from opcert.reports.records import HISTOGRAM_EDGES, CurvePoint, Errors, Result
+from opcert.reports.records import HISTOGRAM_EDGES, CurvePoint, Errors, Result, Worst
 from opcert.specs.call import Case, Output
-from opcert.specs.dtypes import Array, is_float, spacing
+from opcert.specs.dtypes import Array, is_float, most_ulps, spacing
 from opcert.strategies.coverage import Aspect, Class, content_classes, present_in, structure_classes
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.space import Space
@@ -35,7 +36,9 @@ class Tally:
         self.computed = False
         self._classes: set[Class] = set()
         self._histogram = np.zeros(len(HISTOGRAM_EDGES) + 2, np.int64)
+        self._open_cases = self._empty_cases = self._unmeasured = self._unmeasured_wrong = 0
         self._worst_ulp = self._worst_share = 0.0
+        self._worst_at: Worst | None = None
         self._curve: tuple[CurvePoint, ...] = ()
 
     def admits(self, case: Case, capabilities: Capabilities) -> bool:
@@ -57,10 +60,12 @@ class Tally:
                 structure_classes(self.space, recipe), judgement.case.shapes
             )
             self._classes |= content_classes(self.space, recipe)
+        elements = sum(prod(output.shape) for output in judgement.case.call.outputs)
+        self._empty_cases += not elements
+        self._open_cases += 2 * sum(c.open for c in judgement.comparisons) >= elements > 0
         # There are no comparisons if the call failed outright.
-        for comparison, right, got in zip(
-            judgement.comparisons, judgement.expected, judgement.outcome.outputs, strict=False
-        ):
+        for k, comparison in enumerate(judgement.comparisons):
+            right, got = judgement.expected[k], judgement.outputs[k]
             self.elements += got.size
             self.open += comparison.open
             self.excused += comparison.excused
@@ -68,12 +73,25 @@ class Tally:
                 continue
             self._histogram[0] += got.size - comparison.open - comparison.inexact.size
             if comparison.inexact.size:
-                bins = np.searchsorted(HISTOGRAM_EDGES, comparison.ulps) + 1
-                self._histogram += np.bincount(bins, minlength=self._histogram.size)
-                self._worst_ulp = max(self._worst_ulp, _largest(comparison.ulps))
-                self._worst_share = max(self._worst_share, _largest(comparison.shares))
+                self._add_errors(judgement, k)
             if recipe and not self._curve and self._spans_all_inputs(recipe, judgement):
                 self._curve = _curve(judgement.case.arrays[0], got, right, comparison.wrong)
+
+    def _add_errors(self, judgement: Judgement, output: int) -> None:
+        comparison, right = judgement.comparisons[output], judgement.expected[output]
+        measured = comparison.ulps <= most_ulps(right.dtype)
+        ulps = np.where(measured, comparison.ulps, 0)
+        bins = np.searchsorted(HISTOGRAM_EDGES, ulps[measured]) + 1
+        self._histogram += np.bincount(bins, minlength=self._histogram.size)
+        if (others := comparison.inexact[~measured]).size:
+            self._histogram[-1] += others.size
+            self._unmeasured += others.size
+            self._unmeasured_wrong += int(np.isin(others, comparison.wrong).sum())
+        self._worst_share = max(self._worst_share, _largest(comparison.shares))
+        if ulps.max() > self._worst_ulp:
+            self._worst_ulp, flat = float(ulps.max()), int(comparison.inexact[ulps.argmax()])
+            got = judgement.outputs[output]
+            self._worst_at = worst_at(judgement.case, output, got, right, flat)
 
     def add_correct(self, output: Output) -> None:
         """A case in which every element is known to be the correctly rounded result."""
@@ -93,7 +111,10 @@ class Tally:
         for aspect, name in sorted(self._classes):
             covered[aspect].append(name)
         histogram = tuple(self._histogram.tolist())
-        errors = Errors(_brief(self._worst_ulp), _brief(self._worst_share), histogram, self._curve)
+        errors = Errors(
+            *(_brief(self._worst_ulp), _brief(self._worst_share), histogram, self._curve),
+            *(self._worst_at, self._unmeasured, self._unmeasured_wrong),
+        )
         return replace(
             result,
             cases=self.cases,
@@ -102,6 +123,8 @@ class Tally:
             declined_cases=self.declined.total(),
             elements=self.elements,
             open_elements=self.open,
+            open_cases=self._open_cases,
+            empty_cases=self._empty_cases,
             excused_elements=self.excused,
             covered={str(aspect): tuple(covered[aspect]) for aspect in Aspect if aspect in covered},
             errors=errors if any(histogram) else None,
@@ -128,7 +151,7 @@ def _curve(x: Array, got: Array, right: Bounded, wrong: Array) -> tuple[CurvePoi
         CurvePoint(
             _brief(inputs[i].min()),
             _brief(inputs[i].max()),
-            _brief(_largest(errors[i])),
+            _brief(errors[i].max(initial=0, where=errors[i] <= most_ulps(right.dtype))),
             _brief(_largest(allowed[i])),
             int(failing[k]),
         )
@@ -137,7 +160,7 @@ def _curve(x: Array, got: Array, right: Bounded, wrong: Array) -> tuple[CurvePoi
 
 
 def _largest(values: Array) -> float:
-    """The largest that is finite. Wrong infinities and NaN show in the histogram's last bin."""
+    """The largest that is finite."""
     return float(np.max(values, initial=0, where=values < 1e308))
 
 

@@ -1,16 +1,17 @@
 """One thing that was wrong with one call."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from opcert.backends.outcome import Outcome
-from opcert.reference.acceptance.expected import Bounded, Expected
-from opcert.reports.records import Failure, FailureKind, Mismatch
-from opcert.reports.text.numbers import attribute_texts, excerpts, number
+from opcert.conformance.judging.elements import mismatch_at
+from opcert.reference.acceptance.expected import Expected
+from opcert.reports.records import Failure, FailureKind
+from opcert.reports.text.numbers import attribute_texts, excerpts
 from opcert.specs.call import Case
-from opcert.specs.dtypes import Array, Shape, spacing
+from opcert.specs.dtypes import Array, Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,8 @@ class Finding:
     case: Case
     outcome: Outcome
     expected: Sequence[Expected]
+    #: The outputs as they were judged, in their right shapes and dtypes.
+    outputs: Sequence[Array] = ()
     #: For wrong values: which output, and the flat indices of its wrong elements.
     output: int = 0
     wrong: Array | None = None
@@ -41,15 +44,37 @@ class Finding:
         return FailureKind.NONDETERMINISTIC if flaky else self.kind
 
     @property
+    def got(self) -> Array:
+        """The output that has the wrong elements."""
+        return self.outputs[self.output]
+
+    @property
+    def is_unwritten(self) -> bool:
+        """Whether the wrong elements are those that the kernel never stored."""
+        return bool(self.outcome.unwritten and self.outcome.unwritten.message == self.message)
+
+    @property
     def at(self) -> Shape:
         """The index of the first wrong element, or () if the finding has no place."""
         if self.wrong is None:
             return ()
-        return tuple(map(int, np.unravel_index(self.wrong[0], self.expected[self.output].shape)))
+        return tuple(map(int, np.unravel_index(self.wrong[0], self.got.shape)))
+
+    def only(self, kept: Array) -> "Finding":
+        """With those of its wrong elements that `kept` marks, which must be at least one."""
+        if self.wrong is None or kept.all():
+            return self
+        wrong = self.wrong[kept]
+        message = self.message if self.is_unwritten else wrong_count(wrong.size, self.got.size)
+        return replace(self, wrong=wrong, message=message)
 
     def failure(self) -> Failure:
         """As a record for a report, with no example file yet."""
         largest = max((array.size for array in self.case.arrays), default=0)
+        mismatch = None
+        if self.wrong is not None:
+            right = self.expected[self.output]
+            mismatch = mismatch_at(self.case, self.output, self.got, right, int(self.wrong[0]))
         return Failure(
             self.failure_kind,
             self.message,
@@ -57,27 +82,13 @@ class Finding:
             input_elements=largest if self.input_elements is None else self.input_elements,
             inputs=excerpts(self.case),
             attrs=attribute_texts(self.case),
-            mismatch=self._mismatch(),
+            mismatch=mismatch,
             log=self.outcome.log,
             intermittent=self.repeats > 1,
             earlier_calls=len(self.earlier),
             facts=self.facts,
         )
 
-    def _mismatch(self) -> Mismatch | None:
-        if self.wrong is None:
-            return None
-        right, got = self.expected[self.output], self.outcome.outputs[self.output][self.at]
-        accepted = tuple((number(lo), number(hi)) for lo, hi in right.accepted(int(self.wrong[0])))
-        inputs = {
-            excerpt.name: number(array[self.at])
-            for excerpt, array in zip(excerpts(self.case), self.case.arrays, strict=True)
-            if array.shape == right.shape
-        }
-        if not isinstance(right, Bounded):
-            return Mismatch(self.output, self.at, number(got), accepted, inputs=inputs)
-        exact = right.real.value[self.at]
-        with np.errstate(all="ignore"):
-            ulps = float(abs(got.astype(exact.dtype) - exact) / spacing(exact, right.dtype))
-        finite = ulps if np.isfinite(ulps) else None
-        return Mismatch(self.output, self.at, number(got), accepted, str(exact), finite, inputs)
+
+def wrong_count(wrong: int, elements: int) -> str:
+    return f"{wrong:,} of {elements:,} elements {'is' if wrong == 1 else 'are'} wrong"

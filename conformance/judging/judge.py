@@ -8,14 +8,14 @@ import numpy as np
 
 from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.backends.session.base import Session
-from opcert.conformance.judging.finding import Finding
+from opcert.conformance.judging.finding import Finding, wrong_count
 from opcert.reference.acceptance.expected import Comparison, Expected
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.evaluation import evaluate, expect
 from opcert.reference.registry import operators
 from opcert.reports.records import FailureKind
 from opcert.specs.call import Case
-from opcert.specs.dtypes import Array, bits, name_of, subnormal
+from opcert.specs.dtypes import Array, bits, is_float, name_of, rounded, subnormal
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,9 @@ class Judgement:
     outcome: Outcome
     expected: Sequence[Expected]
     findings: tuple[Finding, ...] = ()
-    #: One for each output, if they all had the right shape and dtype.
+    #: The outputs in their right shapes and dtypes, if their values could be judged.
+    outputs: tuple[Array, ...] = ()
+    #: One for each of `outputs`.
     comparisons: tuple[Comparison, ...] = ()
 
 
@@ -34,34 +36,31 @@ def judge(
     """Check the shape, the dtype and every element of each output, and that no input changed."""
     expected = expect(case, accuracy) if expected is None else expected
     findings: list[Finding] = []
-    comparisons: Sequence[Comparison] = ()
+    outputs = _conformed(outcome.outputs, expected)
+    comparisons = _compared(case, outputs, accuracy, expected) if outputs else []
 
     def found(kind: FailureKind, message: str, output: int = 0, wrong: Array | None = None) -> None:
-        findings.append(Finding(kind, message, case, outcome, expected, output, wrong))
+        findings.append(Finding(kind, message, case, outcome, expected, outputs, output, wrong))
 
     if outcome.kind.needs_restart:
         found(FailureKind(outcome.kind), outcome.message)
     elif outcome.kind is OutcomeKind.RETURNED:
-        unlike = dict(_wrong_shapes_and_dtypes(outcome.outputs, expected))
-        for kind, message in unlike.items():
+        for kind, message in dict(_wrong_shapes_and_dtypes(outcome.outputs, expected)).items():
             found(kind, message)
-        if not unlike:
-            comparisons = _compared(case, outcome.outputs, accuracy, expected)
-        if left := outcome.unwritten:
-            found(FailureKind.VALUE, left.message, left.output, left.elements)
-        for k, comparison in enumerate(() if left else comparisons):
-            if count := comparison.wrong.size:
-                verb = "is" if count == 1 else "are"
-                message = f"{count:,} of {outcome.outputs[k].size:,} elements {verb} wrong"
-                found(FailureKind.VALUE, message, k, comparison.wrong)
-                break
+        for k, comparison in enumerate(comparisons):
+            wrong = comparison.wrong
+            if (left := outcome.unwritten) and left.output == k:
+                found(FailureKind.VALUE, left.message, k, left.elements)
+                wrong = np.setdiff1d(wrong, left.elements, assume_unique=True)
+            if wrong.size:
+                found(FailureKind.VALUE, wrong_count(wrong.size, outputs[k].size), k, wrong)
         if outcome.alternatives and not findings:
-            outputs, *rest = outcome.alternatives
-            other = replace(outcome, outputs=outputs, alternatives=tuple(rest))
+            first, *rest = outcome.alternatives
+            other = replace(outcome, outputs=first, alternatives=tuple(rest))
             return judge(case, other, accuracy, expected)
         if outcome.changed:
             found(FailureKind.INPUT_CHANGED, outcome.changed)
-    return Judgement(case, outcome, expected, tuple(findings), tuple(comparisons))
+    return Judgement(case, outcome, expected, tuple(findings), outputs, tuple(comparisons))
 
 
 def run_and_judge(
@@ -71,6 +70,16 @@ def run_and_judge(
     if case.strided and not session.open().strided:
         case = replace(case, layouts=(None,) * len(case.layouts))
     return judge(case, session.run(case), accuracy, expected)
+
+
+def wrong_under(finding: Finding, accuracy: Accuracy) -> Array:
+    """Marks those of a finding's wrong elements that another accuracy rejects too."""
+    assert finding.wrong is not None
+    if finding.is_unwritten:
+        return np.ones(finding.wrong.size, bool)
+    rights = expect(finding.case, accuracy)
+    comparison = _compared(finding.case, finding.outputs, accuracy, rights)[finding.output]
+    return np.isin(finding.wrong, comparison.wrong, assume_unique=True)
 
 
 def _wrong_shapes_and_dtypes(
@@ -85,6 +94,24 @@ def _wrong_shapes_and_dtypes(
             yield FailureKind.SHAPE, f"{name} has shape {list(got.shape)}, not {list(right.shape)}"
         if got.dtype != right.dtype:
             yield FailureKind.DTYPE, f"{name} is {name_of(got.dtype)}, not {name_of(right.dtype)}"
+
+
+def _conformed(outputs: Sequence[Array], expected: Sequence[Expected]) -> tuple[Array, ...]:
+    """A wrong dtype, or a wrong axis of size 1, still leaves values that can be judged."""
+    if len(outputs) != len(expected):
+        return ()
+    conformed = []
+    for got, right in zip(outputs, expected, strict=True):
+        if [n for n in got.shape if n != 1] != [n for n in right.shape if n != 1]:
+            return ()
+        if got.dtype != right.dtype:
+            if not np.can_cast(got.dtype, np.longdouble):  # such as complex numbers, or text
+                return ()
+            with np.errstate(all="ignore"):
+                both = is_float(got.dtype) and is_float(right.dtype)
+                got = rounded(got.astype(float), right.dtype) if both else got.astype(right.dtype)
+        conformed.append(got.reshape(right.shape))
+    return tuple(conformed)
 
 
 def _compared(

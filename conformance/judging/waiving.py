@@ -1,31 +1,82 @@
 """Applying waivers: to a finding, and to a result that leaves something untested."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from opcert.conformance.judging.elements import lined_up
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.judge import judge
-from opcert.conformance.settings.waivers import Waivers
+from opcert.conformance.judging.judge import wrong_under
+from opcert.conformance.settings.conditions import Condition
+from opcert.conformance.settings.waivers import Waiver, Waivers, input_positions
 from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.arithmetic.real import Subset
 from opcert.reports.records import FailureKind, Result, Waived
 from opcert.reports.verdicts import GAPS
+from opcert.specs.dtypes import Array
+from opcert.strategies.space import Space
 
 
-def waiver_for(
-    finding: Finding, waivers: Waivers, accuracy: Accuracy, kind: FailureKind | None = None
-) -> str | None:
-    """The id of the first waiver that excuses the finding. `kind` replaces the finding's own."""
-    for id, waiver in waivers.items():
-        if (kind or finding.failure_kind) not in waiver.kind:
-            continue
-        if waiver.when and not waiver.when.holds(finding.case):
-            continue
-        if waiver.profile:
-            looser = Accuracy(waiver.profile, flushes=accuracy.flushes)
-            again = judge(finding.case, finding.outcome, looser).findings
-            if any(other.kind is FailureKind.VALUE for other in again):
+@dataclass(frozen=True)
+class WaiverCheck:
+    """The waivers of one test."""
+
+    waivers: Waivers
+    space: Space
+    accuracy: Accuracy
+
+    def apply(
+        self, finding: Finding, kind: FailureKind | None = None
+    ) -> tuple[Finding | None, list[str]]:
+        """What is left of a finding, and the ids of the waivers that excused the rest of it.
+
+        `kind` replaces the finding's own.
+        """
+        used = []
+        for id, waiver in self.waivers.items():
+            if (kind or finding.failure_kind) not in waiver.kind:
                 continue
-        return id
-    return None
+            excused = self._excused(waiver, finding)
+            if excused.any():
+                used.append(id)
+                if excused.all():
+                    return None, used
+                finding = finding.only(~excused)
+        return finding, used
+
+    def unwaived(self, findings: tuple[Finding, ...]) -> list[Finding]:
+        return without_side_effects([left for f in findings if (left := self.apply(f)[0])])
+
+    def _excused(self, waiver: Waiver, finding: Finding) -> Array:
+        """One mark for each wrong element, or one for the whole finding."""
+        excused = np.ones(1, bool)
+        if waiver.when:
+            excused = (
+                self._matching(waiver.when, finding)
+                if waiver.when.holds(finding.case)
+                else ~excused
+            )
+        if waiver.profile and excused.any():
+            looser = Accuracy(waiver.profile, flushes=self.accuracy.flushes)
+            excused = excused & ~wrong_under(finding, looser)
+        return excused
+
+    def _matching(self, when: Condition, finding: Finding) -> Array:
+        case, right = finding.case, None
+        given = zip(case.slots, case.call.inputs, strict=True)
+        values = {slot.position: x.reshape(1) for slot, x in given if x is not None and x.size == 1}
+        if finding.wrong is not None and (when.inputs or when.result):
+            select = Subset(finding.got.shape, finding.wrong)
+            values |= {i: select(x) for i, x in lined_up(case, self.space, select.shape)}
+            right = select(finding.expected[finding.output].values)
+        positions = input_positions(case.call.entry) if when.inputs else {}
+        return when.marks({name: values[i] for name, i in positions.items() if i in values}, right)
+
+
+def without_side_effects(findings: list[Finding]) -> list[Finding]:
+    """An output of the wrong dtype or shape may hold wrong values for that reason alone."""
+    unlike = any(f.kind in (FailureKind.DTYPE, FailureKind.SHAPE) for f in findings)
+    return [f for f in findings if not (unlike and f.kind is FailureKind.VALUE)]
 
 
 def with_gap_waived(result: Result, waivers: Waivers) -> Result:

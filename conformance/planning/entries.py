@@ -10,6 +10,7 @@ from opcert.specs.entry import Entry, Spec
 from opcert.specs.errors import InputError, unknown
 from opcert.specs.reader import load_specs
 from opcert.strategies.build import build
+from opcert.strategies.defaults import default_spec
 from opcert.strategies.drawn import draw_recipes
 from opcert.strategies.space import Space, why_untestable
 
@@ -21,15 +22,19 @@ def read_specs(settings: Settings) -> list[Spec]:
     specs = load_specs(settings.specs) if settings.specs or not settings.catalogue else []
     if settings.catalogue:
         specs.append(catalogue())
+    if not settings.specs:
+        listed = {entry.op for spec in specs for entry in spec.entries}
+        own = [op for name, op in operators().items() if name in set(settings.op) - listed]
+        specs += [default_spec(op) for op in own if not is_builtin(op)]
     if not settings.chip:
         return specs
-    chips = {entry.chip for spec in specs for entry in spec.entries if entry.chip}
+    chips = {spec.chip for spec in specs if spec.chip}
     for chip in settings.chip:
         if not chips:
             raise InputError(f"--chip {chip}: no spec file lies in a config/<chip>/ folder")
         if chip not in chips:
             raise InputError(f"--chip: {unknown('chip', chip, chips)}")
-    return [spec for spec in specs if any(entry.chip in settings.chip for entry in spec.entries)]
+    return [spec for spec in specs if spec.chip in settings.chip]
 
 
 def try_own_operators(entries: Sequence[Entry]) -> list[str]:

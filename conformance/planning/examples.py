@@ -15,6 +15,7 @@ from opcert.specs.documents import read_bytes
 from opcert.specs.dtypes import name_of
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError, unknown
+from opcert.specs.folders import files_below
 from opcert.strategies.space import why_untestable
 
 
@@ -90,7 +91,7 @@ def gather_examples(
 def _files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
-    return sorted(file for file in path.rglob("*.npz") if not file.name.startswith("."))
+    return files_below(path, "*.npz") if path.is_dir() else []
 
 
 def _signature(entry: Entry) -> str:

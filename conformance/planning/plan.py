@@ -23,8 +23,9 @@ from opcert.conformance.settings.overrides import Override
 from opcert.conformance.settings.waivers import Waiver, Waivers, read_waivers
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.registry import main_dtype
+from opcert.reports.diff.baseline import read_baseline
 from opcert.reports.files import slug
-from opcert.reports.records import Result, SourceFile, Status, WaiverRecord
+from opcert.reports.records import Report, Result, SourceFile, Status, WaiverRecord
 from opcert.specs.documents import read_bytes
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError, unknown
@@ -64,7 +65,9 @@ class Test:
         entry = self.entry
         names = self.backend, entry.op, entry.bin_filename, entry.dtypes
         place = self.id, self.position, self.spec_file, entry.chip
-        return Result(*names, status, self.dtype, *place, reason)
+        tensors, dtype = entry.tensors, self.dtype
+        others = {tensor.name: tensor.dtype for tensor in tensors if tensor.dtype != dtype}
+        return Result(*names, status, dtype, *place, reason, other_dtypes=others)
 
 
 @dataclass
@@ -85,6 +88,9 @@ class Plan:
     tests: list[Test] = field(default_factory=list)
     #: The entries that --op and --dtype left out.
     left_out: list[Entry] = field(default_factory=list)
+    #: For each spec file that could not be read, its name and the cause.
+    broken_specs: tuple[str, ...] = ()
+    baseline: Report | None = None
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -126,6 +132,8 @@ def make_plan(
         override.check_ops(ops, f"{settings.config}: override[{i}].op")
     plan = Plan(settings, folder, keyword)
     plan.specs = tuple(SourceFile(spec.path, spec.sha256) for spec in specs)
+    plan.broken_specs = tuple(spec.error for spec in specs if spec.error)
+    plan.baseline = read_baseline(settings.baseline) if settings.baseline else None
     plan.operators = tuple(
         SourceFile(str(path), hashlib.sha256(read_bytes(path)).hexdigest())
         for path in settings.operators

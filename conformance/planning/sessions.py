@@ -1,7 +1,10 @@
 """Starting a backend with the user's settings, and describing it for the report."""
 
 import os
+import platform
+import re
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 
 from opcert.backends.base import Capabilities
@@ -33,4 +36,10 @@ def backend_record(session: Session) -> BackendRecord:
         if value != defaults[name]
     }
     spec = session.spec
-    return BackendRecord(spec.name, spec.target, description, declared, session.error)
+    return BackendRecord(spec.name, spec.target, description, declared, session.error, _processor())
+
+
+@cache
+def _processor() -> str:
+    model = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return f"{model[1]} ({platform.machine()})" if model else platform.machine()

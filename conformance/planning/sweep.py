@@ -59,7 +59,7 @@ def make_sweep_plan(
     arguments = settings.arguments(*flags)
     # Without spec files, any built-in operator can be swept.
     settings = replace(settings, catalogue=not settings.specs, level=Level.STANDARD)
-    settings = replace(settings, max_elements=None, against=None)
+    settings = replace(settings, max_elements=None, against=None, baseline=None)
     # A shard of a sweep has every test, and a part of the inputs.
     plan = make_plan(replace(settings, shard=None), folder)
     distinct: dict[object, Test] = {}

@@ -3,6 +3,7 @@
 controller.py      the hooks of the process that owns the run: it gathers results and reports
 worker.py          the hooks of each process that runs tests
 report_builder.py  the report that the results so far make
+output.py          taking over the output folder
 checkpoints.py     keeping that report on disk during the run
 launch.py          starting pytest for `opcert run` and `opcert sweep`
 progress.py        the progress that those two commands show

@@ -2,8 +2,11 @@
 
 import pickle
 import signal
+import sys
 import threading
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -12,13 +15,14 @@ from opcert.backends.builtin import DEFAULTS
 from opcert.conformance.engine.message import ResultMessage
 from opcert.conformance.planning.plan import Plan, make_plan
 from opcert.conformance.plugin.checkpoints import Checkpoints
-from opcert.conformance.plugin.report_builder import ReportBuilder, replace_old_report
+from opcert.conformance.plugin.output import taken_over
+from opcert.conformance.plugin.report_builder import ReportBuilder, write_unfinished
 from opcert.conformance.plugin.worker import Worker
 from opcert.conformance.settings.loading import load_settings
 from opcert.conformance.settings.options import OPTIONS
 from opcert.conformance.suite import id_of_test
 from opcert.reports.formats import terminal
-from opcert.reports.records import Report, Status
+from opcert.reports.records import Report
 from opcert.reports.verdicts import Exit, exit_status
 from opcert.specs.errors import InputError, printable
 
@@ -37,7 +41,11 @@ class Controller:
         self._checkpoints = Checkpoints(lambda: self._builder.write(ended=False))
         self._pickled_plan: bytes | None = None
         self._workers_on = [0] * len(plan.settings.device)
-        self._not_run = 0
+        #: Under --dist each: by worker, which copy of each test it runs.
+        self._copy_of: dict[str, int] | None = None
+        self._free_copies: list[int] = []
+        #: How many of pytest's failures came with a result, which the report then accounts for.
+        self._explained = 0
         self._sigterm_handler: Any = None
 
     @classmethod
@@ -45,8 +53,11 @@ class Controller:
         """For a run that was started with pytest itself."""
         folder, keyword = config.invocation_params.dir, config.option.keyword or None
         given = {name: getattr(config.option, f"opcert_{name}") for name in OPTIONS}
-        after_reading = None if config.option.collectonly else replace_old_report
+        after_reading = None if config.option.collectonly else write_unfinished
         try:
+            if not config.option.collectonly:
+                config.add_cleanup((stack := ExitStack()).close)
+                stack.enter_context(taken_over(given, folder))
             settings = load_settings(given, folder, "opcert-")
             return cls(make_plan(settings, folder, keyword, after_reading))
         except InputError as error:
@@ -57,7 +68,7 @@ class Controller:
     def pytest_configure(self, config: pytest.Config) -> None:
         option, settings, devices = config.option, self.plan.settings, self.plan.settings.device
         if asked := getattr(option, "numprocesses", None):
-            option.numprocesses = settings.workers(asked)
+            option.numprocesses = min(settings.workers(asked), option.maxprocesses or sys.maxsize)
             option.tx = ["popen"] * option.numprocesses
         workers = getattr(option, "tx", None) or []
         count = len(workers) or 1
@@ -86,6 +97,14 @@ class Controller:
         return f"opcert: {backends}; {len(plan.tests)} tests; {terms}"
 
     @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self, config: pytest.Config, specs: Sequence[Any]) -> None:
+        if config.option.dist == "each" and len(specs) > 1:
+            devices, count = self.plan.settings.device, len(specs)
+            distinct = count <= len(set(devices)) == len(devices)
+            self._builder.expect_copies(devices[:count] if distinct else [s.id for s in specs])
+            self._copy_of, self._free_copies = {}, list(range(count))
+
+    @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         self._pickled_plan = self._pickled_plan or pickle.dumps(self.plan)
         device = None
@@ -93,12 +112,16 @@ class Controller:
             node.opcert_device = self._workers_on.index(min(self._workers_on))
             self._workers_on[node.opcert_device] += 1
             device = self.plan.settings.device[node.opcert_device]
+        if self._copy_of is not None:
+            self._copy_of[node.gateway.id] = self._free_copies.pop(0)
         node.workerinput["opcert"] = self._pickled_plan, device
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         if self._workers_on:
             self._workers_on[node.opcert_device] -= 1
+        if self._copy_of is not None:
+            self._free_copies.append(self._copy_of[node.gateway.id])
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
@@ -108,10 +131,12 @@ class Controller:
         self._builder.select({item.name for item in session.items})
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if packed := vars(report).pop("opcert", None):
-            message = ResultMessage.unpack(packed)
-            self._not_run += message.result.status is Status.NOT_RUN
-            self._builder.add(message)
+        if messages := list(map(ResultMessage.unpack, vars(report).pop("opcert", ()))):
+            self._explained += report.failed
+            for message in messages:
+                if self._copy_of is not None:
+                    message = replace(message, part=self._copy_of[vars(report)["worker_id"]])
+                self._builder.add(message)
             self._checkpoints.changed()
         elif report.failed and "suite.py::" in report.nodeid:
             cause = report.longreprtext.strip().splitlines() or ["unknown"]
@@ -128,17 +153,20 @@ class Controller:
         self.report = self._builder.write(ended=True)
         # The report knows best why tests did not run: a backend that cannot start is a usage error.
         codes, status = pytest.ExitCode, session.exitstatus
-        only_not_run = status == codes.TESTS_FAILED and session.testsfailed == self._not_run
-        if only_not_run or status in (codes.OK, codes.NO_TESTS_COLLECTED):
-            session.exitstatus = _PYTEST_CODES.get(exit_status(self.report), status)
+        explained = status == codes.TESTS_FAILED and session.testsfailed == self._explained
+        if explained or status in (codes.OK, codes.NO_TESTS_COLLECTED):
+            session.exitstatus = _PYTEST_CODES.get(self.exit_status(self.report), status)
+
+    def exit_status(self, report: Report) -> Exit:
+        status = exit_status(report)
+        return Exit.USAGE if self._builder.write_error and status is not Exit.FAILED else status
 
     def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
         if self.report:
             failures = config.option.tbstyle == "no"  # otherwise pytest has shown them
             terminalreporter.write_sep("=", "opcert")
-            terminalreporter.write_line(
-                terminal.render(self.report, terminalreporter.hasmarkup, failures)
-            )
+            colour, error = terminalreporter.hasmarkup, self._builder.write_error
+            terminalreporter.write_line(terminal.render(self.report, colour, failures, error))
 
     def pytest_unconfigure(self) -> None:
         self._checkpoints.stop()

@@ -12,14 +12,13 @@ from opcert.conformance.planning.sweep import SweepPlan
 from opcert.conformance.plugin.controller import Controller
 from opcert.conformance.plugin.progress import Progress
 from opcert.conformance.suite import FOLDER
-from opcert.reports.records import Report
 from opcert.reports.verdicts import Exit
 
 #: From pytest's exit codes. The rest, such as an interrupt, mean that the run did not finish.
 _STATUS = {0: Exit.OK, 4: Exit.USAGE, 5: Exit.NOTHING_CHECKED}
 
 
-def launch(planner: Callable[[], Plan], workers: str = "1") -> tuple[Exit, Report | None]:
+def launch(planner: Callable[[], Plan], workers: str = "1") -> Exit:
     """Make the plan and run it. `workers` is as for pytest's -n; a sweep's plan has its own."""
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(name, None)
@@ -29,7 +28,7 @@ def launch(planner: Callable[[], Plan], workers: str = "1") -> tuple[Exit, Repor
         try:
             plan = planner()
         except KeyboardInterrupt:
-            return Exit.FAILED, None
+            return Exit.FAILED
         ini = Path(scratch, "pytest.ini")
         ini.write_text("[pytest]\n")
         arguments = [
@@ -47,4 +46,6 @@ def launch(planner: Callable[[], Plan], workers: str = "1") -> tuple[Exit, Repor
             arguments.append("--capture=no")  # a debugger needs the terminal
         controller = Controller(plan)
         code = pytest.main(arguments, plugins=[controller, Progress(plan)])
-    return _STATUS.get(code, Exit.FAILED), controller.report
+    if isinstance(plan, SweepPlan) and controller.report:
+        return controller.exit_status(controller.report)
+    return _STATUS.get(code, Exit.FAILED)

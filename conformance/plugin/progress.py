@@ -19,8 +19,9 @@ from opcert.conformance.engine.message import ResultMessage
 from opcert.conformance.planning.plan import Plan
 from opcert.conformance.planning.sweep import SweepPlan
 from opcert.conformance.suite import id_of_test
-from opcert.reports.records import Result, Status
+from opcert.reports.records import CLOSING, Result, Status
 from opcert.reports.text import summary
+from opcert.reports.text.failure import headline
 from opcert.specs.errors import printable
 
 #: Well within the few minutes of silence after which CI services give a job up.
@@ -80,16 +81,16 @@ class Progress:
 
     @pytest.hookimpl(tryfirst=True)  # before the controller takes the result off the report
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if packed := vars(report).get("opcert"):
-            message = ResultMessage.unpack(packed)
+        messages = list(map(ResultMessage.unpack, vars(report).get("opcert", ())))
+        for message in messages:
             result = message.result
-            self._counts[result.status] += message.final
+            self._counts[result.status] += message.final and result.op != CLOSING
             self._swept[result.id, message.part] = result.sweep.judged if result.sweep else 0
             for line in _failure_lines(result):
                 if not self._inputs or line not in self._shown:
                     self._shown.add(line)
                     self._say(line, "red")
-        elif report.failed:
+        if report.failed and not messages:
             self._counts[Status.NOT_RUN] += 1
             self._say(f"NOT RUN {id_of_test(report.nodeid)}", "red")
             self.pytest_runtest_logfinish(report.nodeid)  # a dead worker never says so itself
@@ -160,5 +161,4 @@ class Progress:
 
 def _failure_lines(result: Result) -> Iterator[str]:
     for failure in result.failures:
-        message = summary.clipped(failure.message.partition("\n")[0], 160)
-        yield f"FAILED {summary.title(result)}: {failure.kind}: {message}"
+        yield f"FAILED {summary.title(result)}: {summary.clipped(headline(failure), 200)}"

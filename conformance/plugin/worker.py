@@ -10,7 +10,7 @@ import pytest
 
 from opcert.backends.session.base import Session
 from opcert.conformance.engine.message import ResultMessage
-from opcert.conformance.engine.run_test import run_test
+from opcert.conformance.engine.run_test import close_backend, run_test
 from opcert.conformance.engine.sweep import run_sweep
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sessions import start_session
@@ -55,8 +55,15 @@ class Worker:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if isinstance(item, Conformance):
-            item.attach_result(report)
+            item.attach_results(report)
         return report
+
+    def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        """After its last test, a worker closes its backends while it can still report on that."""
+        if nextitem is None and isinstance(item, Conformance):
+            tested = [session for name, session in self._sessions.items() if name is not None]
+            closings = [close_backend(session, self.plan) for session in tested]
+            item.conclude([message for message in closings if message])
 
     def pytest_unconfigure(self) -> None:
         while self._sessions:

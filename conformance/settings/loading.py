@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -34,6 +35,18 @@ def load_settings(given: Mapping[str, Any], folder: Path, prefix: str = "") -> S
     return replace(checked_settings(), **stored | flags | {"option": options})
 
 
+def output_folder(given: Mapping[str, Any], folder: Path) -> Path:
+    """Where a command would write, as far as that can be told even if its settings are wrong."""
+    if not given.get("out"):
+        with suppress(InputError):
+            config = Path(given["config"]).expanduser() if given.get("config") else None
+            if found := _settings_table(config, folder):
+                path, table, _ = found
+                if isinstance(table, dict) and isinstance(table.get("out"), str):
+                    return path.parent / Path(table["out"]).expanduser()
+    return Path(given.get("out") or OPTIONS["out"].default).expanduser()
+
+
 def checked_settings(**given: Any) -> Settings:
     """These values and the defaults for the rest, without reading any file."""
     return Settings(**dict(_table().validate_python(given)))
@@ -54,20 +67,25 @@ def _set_in(table: Table) -> dict[str, Any]:
     return {name: getattr(table, name) for name in table.model_fields_set}
 
 
-def _from_file(config: Path | None, folder: Path) -> dict[str, Any]:
+def _settings_table(config: Path | None, folder: Path) -> tuple[Path, Any, str] | None:
+    """The settings file, the table of settings in it, and that table's name."""
     nearest = (parent / "pyproject.toml" for parent in (folder, *folder.parents))
     found = config or next(filter(Path.is_file, nearest), None)
     if found is None:
-        return {}
+        return None
     path = config or Path(os.path.relpath(found, folder))
     document = read_toml(path)
     tools = document.get("tool")
     if isinstance(tools, dict) and "opcert" in tools:
-        stored = _set_in(validated(_table(), tools["opcert"], path, "tool.opcert"))
-    elif path.name == "pyproject.toml":
+        return path, tools["opcert"], "tool.opcert"
+    return None if path.name == "pyproject.toml" else (path, document, "")
+
+
+def _from_file(config: Path | None, folder: Path) -> dict[str, Any]:
+    if not (found := _settings_table(config, folder)):
         return {}
-    else:
-        stored = _set_in(validated(_table(), document, path))
+    path, table, root = found
+    stored = _set_in(validated(_table(), table, path, root))
     if "config" in stored:
         raise InputError(f"{path}: `config` can be given only on the command line")
     return {name: _rebased(name, v, path.parent) for name, v in stored.items()} | {"config": path}
@@ -86,4 +104,4 @@ def _rebased(name: str, value: Any, folder: Path) -> Any:
         return tuple(map(target, value))
     if name == "against":
         return target(value)
-    return folder / value if name == "out" else value
+    return folder / value if name in ("out", "baseline") else value

@@ -85,6 +85,9 @@ class Settings:
     require_all: bool = _flag(
         "Also exit 1 if a result is partial, unsupported or no_reference, unless it is waived."
     )
+    baseline: UserPath | None = _one(
+        "FILE", "Exit 1 only for a fault that is new or worse than in this file, or lost coverage."
+    )
     against: str | None = _one("B", "Also run each case on this backend, and compare the two.")
     examples: Many[UserPath] = _many(
         "DIR", "Stored examples to run first, in addition to those in the output folder."

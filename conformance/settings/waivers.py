@@ -37,6 +37,9 @@ class Waiver(Scope):
             )
         if self.profile and set(self.kind) != {FailureKind.VALUE}:
             raise ValueError('`profile` goes only with kind = "value"')
+        elements = {FailureKind.VALUE, FailureKind.NONDETERMINISTIC}
+        if self.when and self.when.result and not elements.issuperset(self.kind):
+            raise ValueError('`when.result` goes only with kind = "value" or "nondeterministic"')
         if self.when and set(self.kind) & set(GAPS):
             raise ValueError(
                 "`when` goes only with kinds of failure, not with a status such as unsupported"
@@ -93,5 +96,12 @@ def _misspellings(waiver: Waiver, entries: Collection[Entry]) -> Iterator[str]:
     yield from (unknown("attribute", n, attrs) for n in waiver.when.attrs if n not in attrs)
     # Only a spec names inputs, and this run may have none for the waiver's operators.
     if own := [entry for entry in entries if entry.op in waiver.op]:
-        inputs = {tensor.name for entry in own for tensor in entry.inputs if tensor}
-        yield from (unknown("input", n, inputs) for n in waiver.when.inputs if n not in inputs)
+        inputs = {name for entry in own for name in input_positions(entry)}
+        yield from (unknown("input", n, inputs) for n in waiver.when.input_names if n not in inputs)
+
+
+def input_positions(entry: Entry) -> dict[str, int]:
+    """An input goes by its name in the spec file, and by the one in opcert's table of operators."""
+    operator = operators().get(entry.op)
+    declared = {name: i for i, name in enumerate(operator.input_names if operator else ())}
+    return declared | {tensor.name: i for i, tensor in enumerate(entry.inputs) if tensor}

@@ -1,18 +1,20 @@
-"""Writing down a test's confirmed findings: a record for the report, and an example file."""
+"""Writing down a test's faults: for each a record for the report, and an example file."""
 
+from collections.abc import Sequence
 from dataclasses import astuple, replace
 
 from opcert.conformance.settings.options import Settings
-from opcert.conformance.triage.triage import Triage
+from opcert.conformance.triage.faults.fault import Fault
+from opcert.conformance.triage.sorting import FaultSorter
 from opcert.reports.examples.file import EXAMPLES, Example, ReplaySettings, encode
 from opcert.reports.records import Failure
 
 
 def failures_of(
-    triage: Triage, settings: Settings, dtype: str
+    faults: Sequence[Fault], sorter: FaultSorter, settings: Settings, dtype: str
 ) -> tuple[tuple[Failure, ...], dict[str, bytes]]:
     """The failures, and the content of their example files by name."""
-    spec, accuracy = triage.session.spec, triage.accuracy
+    spec, accuracy = sorter.session.spec, sorter.accuracy
     tolerance = astuple(accuracy.tolerance) if accuracy.tolerance else None
     found_under = ReplaySettings(
         spec.name, spec.target, spec.device, settings.option, settings.timeout,
@@ -24,13 +26,10 @@ def failures_of(
         *settings.arguments("option", "operators"),
     )
     failures, files = [], {}
-    for finding in triage.confirmed.values():
-        failure = replace(
-            finding.failure(),
-            replay_arguments=replay_arguments,
-            facts=(*finding.facts, *triage.facts.about(finding)),
-            origin=triage.facts.origin(finding.kind),
-        )
+    for fault in faults:
+        finding = fault.finding
+        facts = (*finding.facts, *fault.facts.about(finding, sorter.passed))
+        failure = replace(fault.failure(), replay_arguments=replay_arguments, facts=facts)
         got, right = finding.outcome.outputs, tuple(output.values for output in finding.expected)
         example = Example(
             finding.case, got, right, failure, found_under, finding.earlier, finding.repeats

@@ -5,7 +5,7 @@ three is shrunk and confirmed in its own way.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -13,9 +13,7 @@ from opcert.backends.outcome import BackendError
 from opcert.backends.session.base import EarlierCall, Session, cache_key
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import judge
-from opcert.conformance.judging.waiving import waiver_for
 from opcert.conformance.planning.limits import why_withheld
-from opcert.conformance.settings.waivers import Waivers
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reports.records import FailureKind
 from opcert.specs.call import Case
@@ -35,9 +33,10 @@ class Investigation:
     session: Session
     space: Space
     accuracy: Accuracy
-    waivers: Waivers
     #: As it was first seen, on a generated case.
     finding: Finding
+    #: Gives the part of a call's findings that is this fault, so that shrinking stays on it.
+    pick: Callable[[tuple[Finding, ...]], Finding | None]
     _shrink_seconds_left = _SHRINK_SECONDS
 
     def run(self, history: Sequence[EarlierCall]) -> Finding:
@@ -55,14 +54,12 @@ class Investigation:
         return replace(found, input_elements=max(sizes, default=0))
 
     def rerun(self, case: Case | None = None, timeout: float | None = None) -> Finding | None:
-        """Run a case, by default the first one. Gives its finding of this kind, unless waived."""
+        """Run a case, by default the first one. Gives its finding, if it shows this fault."""
         case = _generated(case or self.finding.case)
         if why_withheld(case, self.session.open()):
             return None
         outcome = self.session.run(case, timeout)
-        findings = judge(case, outcome, self.accuracy, case.expected).findings
-        alike = (finding for finding in findings if finding.kind is self.finding.kind)
-        return next((f for f in alike if not waiver_for(f, self.waivers, self.accuracy)), None)
+        return self.pick(judge(case, outcome, self.accuracy, case.expected).findings)
 
     def _fails_always(self) -> Finding | None:
         if not self._fails_each_time(self.finding.case, 4):

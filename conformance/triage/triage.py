@@ -1,29 +1,29 @@
-"""What becomes of each finding of one test: it is waived, or already known, or investigated."""
+"""What becomes of each finding of one test: it is waived, or passed on to be sorted into faults."""
 
 import time
 from collections import Counter
 from dataclasses import replace
+from math import prod
 
 from opcert.backends.outcome import OutcomeKind
 from opcert.backends.session.base import Session
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement, run_and_judge
-from opcert.conformance.judging.waiving import waiver_for
+from opcert.conformance.judging.waiving import WaiverCheck, without_side_effects
 from opcert.conformance.settings.conditions import Condition
 from opcert.conformance.settings.waivers import Waivers
-from opcert.conformance.triage.facts.collector import FactCollector
-from opcert.conformance.triage.investigation import Investigation
+from opcert.conformance.triage.profiles import ProfileSearch
+from opcert.conformance.triage.sorting import FaultSorter
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reports.examples.file import Example
-from opcert.reports.records import FailureKind
+from opcert.reports.records import FailureKind, Result, Waived
 from opcert.strategies.build import GeneratedCase, assemble
 from opcert.strategies.space import Space
 
-# Once a test has failed, it goes on to look for faults of other kinds. But each crash costs a
-# restart and each hang a wait, so it gives up at whichever of these limits comes first.
+# Once a test has failed, it goes on to look for other faults. But each crash costs a restart and
+# each hang a wait, so it gives up at whichever of these limits comes first.
 _MOST_SECONDS_LOST = 15.0
 _MOST_RESTARTS_IN_A_ROW = 12
-_MOST_INVESTIGATIONS = 3  # for one kind of finding, if each turns out to be intermittent
 
 
 class GaveUp(Exception):
@@ -34,19 +34,19 @@ class Triage:
     def __init__(
         self, session: Session, space: Space, accuracy: Accuracy, waivers: Waivers
     ) -> None:
-        self.session, self.space, self.accuracy, self.waivers = session, space, accuracy, waivers
-        #: The first finding of each kind that no waiver excuses, shrunk and confirmed.
-        self.confirmed: dict[FailureKind, Finding] = {}
+        self.session, self.space, self.accuracy = session, space, accuracy
+        self._check = WaiverCheck(waivers, space, accuracy)
+        self.sorter = FaultSorter(session, self._check)
+        self.profiles = ProfileSearch(self._check)
         #: The number of cases, by the waiver's id and the kind of failure.
-        self.waived = Counter[tuple[str, FailureKind]]()
-        self.facts = FactCollector(space, accuracy)
-        self._investigated = Counter[FailureKind]()
+        self._waived = Counter[tuple[str, FailureKind]]()
+        self._waived_elements = self._waived_cases = self._never_returned = 0
         self._restarts_in_a_row, self._seconds_lost, self._slowest = 0, 0.0, 0.0
 
     @property
     def timeout(self) -> float | None:
         """A shorter time limit once a hang is confirmed, since another would add nothing."""
-        if FailureKind.TIMEOUT not in self.confirmed:
+        if all(fault.finding.kind is not FailureKind.TIMEOUT for fault in self.sorter.faults):
             return None
         return min(max(20 * self._slowest, 1), self.session.spec.timeout)
 
@@ -59,7 +59,11 @@ class Triage:
         """Follow up a case that took this long. Says whether it failed and cost a restart."""
         if judgement.outcome.kind is OutcomeKind.DECLINED:
             return False
-        if not self._follow_up(case, judgement) or not judgement.outcome.kind.needs_restart:
+        is_open = self.session.is_open
+        findings = self._unwaived(judgement, counted=True)
+        self.profiles.add(case, judgement, findings)
+        self.sorter.add(judgement, findings)
+        if is_open or not findings:
             self._restarts_in_a_row, self._slowest = 0, max(self._slowest, seconds)
             return False
         began = time.monotonic()
@@ -70,46 +74,68 @@ class Triage:
 
     def add_replayed(self, example: Example, judgement: Judgement) -> None:
         """A stored example has been shrunk and confirmed already."""
-        facts = ("this is a stored example, and it still fails",)
-        size = example.failure.input_elements
+        earlier, repeats = example.earlier, example.repeats
+        findings = tuple(replace(f, earlier=earlier, repeats=repeats) for f in judgement.findings)
+        facts, size = (
+            ("this is a stored example, and it still fails",),
+            example.failure.input_elements,
+        )
+        left = self._unwaived(replace(judgement, findings=findings), counted=True)
+        self.profiles.add(None, judgement, left)
+        for finding in left:
+            self.sorter.add_stored(replace(finding, facts=facts, input_elements=size))
+
+    def counted(self, result: Result) -> Result:
+        """The result with the counts of what was waived."""
+        return replace(
+            result,
+            elements=result.elements + self._never_returned,
+            waived=tuple(Waived(id, kind, cases) for (id, kind), cases in self._waived.items()),
+            waived_elements=self._waived_elements,
+            waived_cases=self._waived_cases,
+            unexamined_cases=self.sorter.unexamined,
+        )
+
+    def _unwaived(self, judgement: Judgement, counted: bool) -> list[Finding]:
+        findings, used, excused = [], set(), 0
         for finding in judgement.findings:
-            finding = replace(finding, earlier=example.earlier, repeats=example.repeats)
-            self._record(replace(finding, facts=facts, input_elements=size))
+            left, ids = self._check.apply(finding)
+            used |= {(id, finding.failure_kind) for id in ids}
+            if left and left.repeats == 1:
+                left, ids = self._waive_if_intermittent(left)
+                used |= {(id, FailureKind.NONDETERMINISTIC) for id in ids}
+            findings += [left] if left else []
+            excused += _wrong_count(finding) - (_wrong_count(left) if left else 0)
+        self._waived.update(sorted(used))
+        if used and counted:
+            self._count_excused(judgement, excused)
+        if isinstance(case := judgement.case, GeneratedCase):
+            for id, _ in sorted(used):
+                self._retry_without_special_values(case, self._check.waivers[id].when)
+        return without_side_effects(findings)
 
-    def _follow_up(self, case: GeneratedCase, judgement: Judgement) -> bool:
-        """Says whether the case counts toward a failure."""
-        unwaived = []
-        for finding in judgement.findings:
-            if id := waiver_for(finding, self.waivers, self.accuracy):
-                self.waived[id, finding.kind] += 1
-                self._retry_without_special_values(case, self.waivers[id].when)
-            else:
-                unwaived.append(finding)
-        self.facts.add(judgement, unwaived)
-        new = [finding for finding in unwaived if finding.kind not in self.confirmed]
-        history = self.session.earlier_calls() if new else []
-        context = self.session, self.space, self.accuracy, self.waivers
-        for finding in new:
-            investigation = Investigation(*context, finding)
-            if not self._is_known_to_be_flaky(investigation):
-                self._investigated[finding.kind] += 1
-                self._record(investigation.run(history))
-        return bool(unwaived and self.confirmed)
+    def _count_excused(self, judgement: Judgement, excused: int) -> None:
+        elements = sum(prod(output.shape) for output in judgement.case.call.outputs)
+        open = sum(comparison.open for comparison in judgement.comparisons)
+        if not judgement.comparisons:
+            excused = elements
+            self._never_returned += elements
+        self._waived_elements += excused
+        # The tally has counted a case that is mostly open already.
+        self._waived_cases += 2 * open < elements <= 2 * (open + excused)
 
-    def _record(self, finding: Finding) -> None:
-        if id := waiver_for(finding, self.waivers, self.accuracy):
-            self.waived[id, finding.failure_kind] += 1
-        else:
-            self.confirmed.setdefault(finding.failure_kind, finding)
-
-    def _is_known_to_be_flaky(self, investigation: Investigation) -> bool:
-        """Whether this kind of finding has proved intermittent before, and seems so again."""
-        finding, flaky = investigation.finding, FailureKind.NONDETERMINISTIC
-        times = self._investigated[finding.kind]
-        if flaky in self.confirmed and times >= _MOST_INVESTIGATIONS:
-            return True
-        known = flaky in self.confirmed or waiver_for(finding, self.waivers, self.accuracy, flaky)
-        return bool(times and known) and not all(investigation.rerun() for _ in range(4))
+    def _waive_if_intermittent(self, finding: Finding) -> tuple[Finding | None, list[str]]:
+        """A waiver for nondeterminism excuses only what is seen to come right when it is rerun."""
+        flaky, waivers = FailureKind.NONDETERMINISTIC, self._check.waivers.values()
+        if replace(finding, repeats=2).failure_kind is not flaky or not any(
+            flaky in waiver.kind for waiver in waivers
+        ):
+            return finding, []
+        left, ids = self._check.apply(finding, flaky)
+        if not ids or left:
+            return finding, []
+        steady = self.sorter.steady_part(finding)
+        return steady, ids if steady is not finding else []
 
     def _retry_without_special_values(self, case: GeneratedCase, when: Condition | None) -> None:
         """A waiver for NaN inputs must not excuse the rest of a tensor that has one NaN."""
@@ -119,4 +145,10 @@ class Triage:
         plain = assemble(self.space, case.recipe, case.form, data, self.accuracy)
         if not when.holds(plain):  # the operator's `valid` function may bring such values back
             judgement = run_and_judge(self.session, plain, self.accuracy, plain.expected)
-            self._follow_up(plain, judgement)
+            findings = self._unwaived(judgement, counted=False)
+            self.profiles.add(None, judgement, findings)
+            self.sorter.add(judgement, findings)
+
+
+def _wrong_count(finding: Finding) -> int:
+    return 0 if finding.wrong is None else finding.wrong.size

@@ -2,20 +2,67 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import PurePath
 
-from opcert.reports.records import Report, Result
-from opcert.reports.verdicts import SEVERITY
+from opcert.reports.records import Change, ChangeKind, Report, Result
+from opcert.reports.text import summary
+from opcert.reports.verdicts import STATUS_ORDER
+
+#: How much of a case digest is compared, and so how much a baseline keeps.
+DIGEST_LENGTH = 10
+#: On other cases, a count has grown only if it is this many times as large, and this much more.
+_FACTOR, _STEP = 2, 10
 
 #: Keys that tell apart results with one backend, operator and dtypes, the most reliable first. Spec
 #: files move, and a kernel's name holds a hash that changes when its entry is edited.
+#: The first is for a test that ran once on each device, and has the device in its id.
 _MARKS: tuple[Callable[[Result], Hashable], ...] = (
+    lambda result: (result.chip, result.entry, result.id.partition("@")[2] or object()),
     lambda result: (result.chip, result.entry, result.spec),
     lambda result: (result.chip, result.entry, PurePath(result.spec).name),
     lambda result: (result.chip, result.entry),
-    lambda result: (result.chip, result.case_digest),
+    lambda result: (result.chip, result.case_digest[:DIGEST_LENGTH]),
     lambda result: result.chip,
 )
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One test in two reports. One of the two may lack it."""
+
+    old: Report
+    new: Report
+    before: Result | None
+    after: Result | None
+
+    @property
+    def upgraded(self) -> bool:
+        return self.old.terms.opcert_version != self.new.terms.opcert_version
+
+    @property
+    def same_plan(self) -> bool:
+        """Whether a class of case can go missing only because the entry or the backend changed."""
+        was, now = (
+            (r.terms.seed, r.terms.level, r.run.environment.get("hypothesis"))
+            for r in (self.old, self.new)
+        )
+        return was == now and not self.upgraded
+
+    @property
+    def same_cases(self) -> bool:
+        digests = {one and one.case_digest[:DIGEST_LENGTH] for one in (self.before, self.after)}
+        return len(digests) == 1
+
+    def has_grown(self, was: float, now: float, steady: bool = True) -> bool:
+        """Whether a count of cases has risen by more than a change of cases, or luck, explains."""
+        return now > (was if steady and self.same_cases else _FACTOR * was + _STEP)
+
+    def change(self, kind: ChangeKind, text: str, failure: int | None = None) -> Change:
+        result = self.after or self.before
+        assert result
+        told = f"{summary.title(result)}: {summary.clipped(text, 300)}"
+        return Change(kind, told, self.after.id if self.after else None, failure)
 
 
 def backend_names(old: Report, new: Report) -> dict[str, str]:
@@ -25,16 +72,20 @@ def backend_names(old: Report, new: Report) -> dict[str, str]:
     return {backend.name: backend.name for backend in old.backends}
 
 
-def pairs(old: Report, new: Report) -> Iterator[tuple[Result | None, Result | None]]:
+def pairs(old: Report, new: Report) -> Iterator[Pair]:
     """Every result once, beside its counterpart or None."""
     names = backend_names(old, new)
     groups: dict[Hashable, tuple[list[Result], list[Result]]] = defaultdict(lambda: ([], []))
     for r in new.results:
-        groups[r.backend, r.op, r.dtype, r.dtypes][1].append(r)
+        groups[r.backend, r.op, r.dtype, _other_dtypes(r)][1].append(r)
     for r in old.results:
-        groups[names.get(r.backend), r.op, r.dtype, r.dtypes][0].append(r)
+        groups[names.get(r.backend), r.op, r.dtype, _other_dtypes(r)][0].append(r)
     for before, after in groups.values():
-        yield from _paired(before, after)
+        yield from (Pair(old, new, *pair) for pair in _paired(before, after))
+
+
+def _other_dtypes(result: Result) -> tuple[str, ...]:
+    return tuple(dtype for dtype in result.dtypes if dtype != result.dtype)
 
 
 def _paired(
@@ -59,4 +110,4 @@ def _paired(
 
 
 def _state(result: Result) -> tuple[int, float]:
-    return SEVERITY.index(result.status), result.errors.worst_ulp if result.errors else 0
+    return STATUS_ORDER.index(result.status), result.errors.worst_ulp if result.errors else 0

@@ -1,12 +1,14 @@
 """`report.json`."""
 
 import json
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from opcert.reports.records import FORMAT_VERSION, Report
+from opcert.reports.verdicts import conclude
 from opcert.specs.documents import MIB, check_version, parse_json, read_bytes, validated
 from opcert.specs.errors import InputError
 
@@ -38,4 +40,16 @@ def read_report(path: Path) -> Report:
         raise InputError(f"{path}: backend {min(missing)!r} has no verdict")
     if strangers := {result.backend for result in report.results} - names:
         raise InputError(f"{path}: {min(strangers)!r} has results, but is not among the backends")
-    return report
+    return _reconcluded(report)
+
+
+def _reconcluded(report: Report) -> Report:
+    """A file's verdicts are not believed. They follow from its results, as they did in the run."""
+    again = conclude(report.terms, report.run, report.backends, report.results)
+    notes = [
+        f"the file calls {name} {report.verdicts[name]}, but its results make it {verdict}"
+        for name, verdict in again.verdicts.items()
+        if verdict is not report.verdicts[name]
+    ]
+    run = replace(again.run, notes=(*notes, *again.run.notes))
+    return replace(again, run=run, baseline=report.baseline)

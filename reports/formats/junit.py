@@ -3,10 +3,9 @@
 from collections import Counter, defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from opcert.reports.ci import CiStatus, ci_status
-from opcert.reports.records import Report, Result, Status, Verdict
+from opcert.reports.ci import CiStatus, ci_status, details
+from opcert.reports.records import Change, Report, Result, Verdict
 from opcert.reports.text import summary
-from opcert.reports.text.failure import result_text
 from opcert.specs.errors import printable
 
 NAME = "junit.xml"
@@ -20,6 +19,9 @@ def render(report: Report) -> str:
     results = defaultdict(list)
     for result in report.results:
         results[result.backend].append(result)
+    changes = defaultdict(list)
+    for change in report.baseline.changes if report.baseline else ():
+        changes[change.test].append(change)
     for backend in report.backends:
         own = results[backend.name]
         suite = _suite(root, report, backend.name, sum(result.seconds for result in own))
@@ -28,8 +30,8 @@ def render(report: Report) -> str:
         for name, value in {"verdict": report.verdicts[backend.name], **terms}.items():
             _child(properties, "property", name=name, value=value)
         for result in own:
-            _test(suite, result, report)
-    _whole_run(_suite(root, report, "opcert", 0), report)
+            _test(suite, result, report, changes[result.id] if report.baseline else None)
+    _whole_run(_suite(root, report, "opcert", 0), report, changes[None])
     for element in (root, *root):
         tags = Counter(descendant.tag for descendant in element.iter())
         element.set("tests", str(tags["testcase"]))
@@ -49,22 +51,30 @@ def _suite(root: Element, report: Report, name: str, seconds: float) -> Element:
     return _child(root, "testsuite", name=name, time=f"{seconds:.3f}", timestamp=report.run.started)
 
 
-def _test(suite: Element, result: Result, report: Report) -> None:
+def _test(suite: Element, result: Result, report: Report, changes: list[Change] | None) -> None:
     group = f"{result.backend}.{result.op}"
     case = _child(suite, "testcase", classname=group, name=result.id, time=str(result.seconds))
-    status, message = ci_status(result, report.terms.require_all, report.terms.waivers)
-    if result.status is Status.FAILED:
-        kinds = ",".join(failure.kind for failure in result.failures)
-        _child(case, "failure", result_text(result, report.run.out), message=message, type=kinds)
-    elif status is not CiStatus.PASSED:
-        _child(case, _TAGS.get(status, "skipped"), message=message, type=result.status)
+    status, message = ci_status(result, report.terms.require_all, report.terms.waivers, changes)
+    if status is not CiStatus.PASSED:
+        kinds = ",".join(dict.fromkeys(f.kind for f in result.failures)) or result.status
+        # In the body too, since some CI systems show nothing else.
+        body = details(result, report.run.out, message, changes)
+        _child(case, _TAGS.get(status, "skipped"), body, message=message, type=kinds)
 
 
-def _whole_run(suite: Element, report: Report) -> None:
+def _whole_run(suite: Element, report: Report, changes: list[Change]) -> None:
     """One more test, since a run can go wrong with no result to show for it."""
     case = _child(suite, "testcase", classname="opcert", name="the run is complete", time="0")
-    caveats = "\n".join(summary.caveats(report))
+    lines = [change.text for change in changes if change.kind.is_regression]
     if alarm := summary.alarm(report):
-        _child(case, "error", caveats, message=alarm, type="run")
+        tag, message = "error", alarm
+    elif lines:
+        tag, message = "failure", "coverage that the baseline has was lost"
+    elif report.terms.broken_specs and report.terms.require_all and not report.baseline:
+        tag, message = "failure", "a spec file was skipped"
     elif report.run.shortfalls or Verdict.INCOMPLETE in report.verdicts.values():
-        _child(case, "skipped", caveats, message="incomplete: not everything was tested")
+        tag, message = "skipped", "incomplete: not everything was tested"
+    else:
+        return
+    body = "\n".join([message, *lines, *summary.caveats(report)])
+    _child(case, tag, body, message=message, type="run")

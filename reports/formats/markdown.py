@@ -10,16 +10,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from opcert.reports.files import shell_command
-from opcert.reports.records import Failure, Report, Result, Status
+from opcert.reports.records import Report, Status
 from opcert.reports.text import summary
-from opcert.reports.text.failure import failure_text, replay_command
-from opcert.reports.verdicts import SEVERITY
+from opcert.reports.text.causes import Cause, causes
+from opcert.reports.text.changes import by_heading, regressions_text
+from opcert.reports.text.failure import (
+    cause_line,
+    failure_text,
+    remarks,
+    replay_command,
+    severities_text,
+)
+from opcert.reports.verdicts import STATUS_ORDER
 from opcert.specs.errors import printable
 
 NAME = "report.md"
 
 # With these the file stays under the 65,536 characters that GitHub allows in a comment.
-_BACKENDS, _FAILURES, _OPERATORS, _LINES = 20, 5, 20, 15
+_BACKENDS, _FAILURES, _LINES = 20, 5, 18
 _LONGEST_NAME, _LONGEST_LINE, _LONGEST_COMMAND = 80, 240, 2000
 
 
@@ -32,6 +40,7 @@ def render(report: Report) -> str:
         _verdicts(report),
         f"{sum(result.cases for result in report.results):,} cases from {len(terms.specs):,} spec "
         f"file(s); {_code(facts)}.",
+        *_baseline(report),
         *_failures(report),
     ]
     if measured := summary.measurements(report):
@@ -44,7 +53,7 @@ def render(report: Report) -> str:
 
 def _verdicts(report: Report) -> str:
     counts = Counter((result.backend, result.status) for result in report.results)
-    statuses = [status for status in SEVERITY if any(s is status for _, s in counts)]
+    statuses = [status for status in STATUS_ORDER if any(s is status for _, s in counts)]
     rows = [["Backend", "Verdict", "Judged by", *(s.replace("_", " ") for s in statuses)]]
     rows.append(["---"] * 3 + ["---:"] * len(statuses))
     for name, verdict in list(report.verdicts.items())[:_BACKENDS]:
@@ -57,36 +66,34 @@ def _verdicts(report: Report) -> str:
     return "\n".join(lines) if report.verdicts else ""
 
 
-def _failures(report: Report) -> list[str]:
-    failed = [result for result in report.results if result.status is Status.FAILED]
-    if not failed:
+def _baseline(report: Report) -> list[str]:
+    if not report.baseline:
         return []
-    groups: dict[tuple[str, str], list[Result]] = {}
-    for result in failed:
-        groups.setdefault((result.backend, result.op), []).append(result)
-    lines = []
-    for (backend, op), results in list(groups.items())[:_OPERATORS]:
-        dtypes = ", ".join(dict.fromkeys(result.dtype for result in results))
-        kinds = ", ".join(dict.fromkeys(f.kind for result in results for f in result.failures))
-        lines.append(f"- {_code(op)} on {_code(backend)}, {_code(dtypes)}: {kinds}")
-    if len(groups) > _OPERATORS:
-        lines.append(f"- and {len(groups) - _OPERATORS:,} more operators")
-    # One of each operator first, since an operator's dtypes tend to fail alike.
-    varied = [
-        *(group[0] for group in groups.values()),
-        *(r for g in groups.values() for r in g[1:]),
-    ]
-    failures = [(result, failure) for result in varied for failure in result.failures]
-    blocks = [f"### Failed tests: {len(failed):,}", "\n".join(lines)]
-    blocks += [_failure(*pair, report.run.out) for pair in failures[:_FAILURES]]
-    if len(failures) > _FAILURES:
-        blocks.append(f"{len(failures) - _FAILURES:,} more failures are in `report.html`.")
+    changes = report.baseline.changes
+    lines = [f"{words}: {c.text}" for words, group in by_heading(changes).items() for c in group]
+    heading = f"### Against {_code(report.baseline.file)}: {regressions_text(changes)}"
+    return [heading, _fenced(_brief(lines))] if lines else [heading]
+
+
+def _failures(report: Report) -> list[str]:
+    if not (found := causes(report)):
+        return []
+    failed = sum(result.status is Status.FAILED for result in report.results)
+    blocks = [f"### Failed tests: {failed:,}, with {severities_text(found)}"]
+    blocks.append(_fenced(_brief([cause_line(cause) for cause in found])))
+    told = causes(report, regressions_only=True)
+    blocks += [_failure(cause, report.run.out) for cause in told[:_FAILURES]]
+    if len(told) > _FAILURES:
+        blocks.append(f"{len(told) - _FAILURES:,} more faults are in `report.html`.")
     return blocks
 
 
-def _failure(result: Result, failure: Failure, folder: str) -> str:
-    lines = _brief([summary.title(result), *failure_text(replace(failure, log="")).splitlines()])
-    command = replay_command(failure, folder)
+def _failure(cause: Cause, folder: str) -> str:
+    text = failure_text(
+        replace(cause.failure, log=""), [("test", r) for r in remarks(cause.result)]
+    )
+    lines = _brief([summary.title(cause.result), *text.splitlines()])
+    command = replay_command(cause.failure, folder)
     return _fenced([*lines, _command(command)] if command else lines)
 
 

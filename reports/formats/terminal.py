@@ -10,7 +10,9 @@ from rich.text import Text
 from opcert.reports.formats import html
 from opcert.reports.records import Report, Result, Status
 from opcert.reports.text import summary
-from opcert.reports.text.failure import result_text
+from opcert.reports.text.causes import causes
+from opcert.reports.text.changes import change_lines
+from opcert.reports.text.failure import cause_line, cause_text, severities_text
 from opcert.specs.errors import printable
 
 _CELLS = {
@@ -22,21 +24,25 @@ _CELLS = {
     Status.NO_REFERENCE: ("nref", "magenta"),
     Status.NOT_RUN: ("nrun", "magenta"),
 }
+_MOST_LISTED = 40
 #: The worst status of the entries that have a reference, and whether there are others too.
 _Cell = tuple[Status, bool]
 
 
-def render(report: Report, colour: bool = False, failures: bool = True) -> str:
+def render(
+    report: Report, colour: bool = False, failures: bool = True, write_error: str | None = None
+) -> str:
+    """With a baseline, only the failures that it does not expect are told in full."""
     # Wide, so that no line is wrapped: a replay command must survive being pasted.
     console = Console(force_terminal=colour, color_system="standard" if colour else None, width=400)
-    blocks = [result_text(r, report.run.out) for r in report.results if r.failures and failures]
+    told = causes(report, regressions_only=True) if failures else []
+    blocks = [*(cause_text(cause, report.run.out) for cause in told), _fault_list(report)]
     shown: set[_Cell] = set()
     for backend in report.backends:
-        # Operators with no reference are counted in the caveats, and would only bury the rest.
         rows = {
             op: {dtype: _cell(results) for dtype, results in cells.items()}
             for op, cells in summary.matrix(report, backend.name).items()
-            if any(r.status is not Status.NO_REFERENCE for cell in cells.values() for r in cell)
+            if summary.has_run(cells)
         }
         shown |= {cell for cells in rows.values() for cell in cells.values()}
         with console.capture() as capture:
@@ -51,8 +57,20 @@ def render(report: Report, colour: bool = False, failures: bool = True) -> str:
     blocks.append(", ".join(legend))
     notes = summary.measurements(report) + summary.caveats(report)
     blocks.append("\n".join(f"- {printable(note, keep=chr(10))}" for note in notes))
-    blocks.append(printable(f"Report: {PurePath(report.run.out, html.NAME)}"))
+    if report.baseline:
+        lines = change_lines(report.baseline.changes, report)
+        blocks.append("\n".join([printable(f"Against {report.baseline.file}:"), *lines]))
+    page = f"Report: {PurePath(report.run.out, html.NAME)}"
+    blocks.append(printable(f"ERROR: {write_error}" if write_error else page))
     return "\n\n".join(filter(None, blocks))
+
+
+def _fault_list(report: Report) -> str:
+    """A line for each cause, the gross ones first."""
+    found = causes(report)
+    lines = [f"  {cause_line(cause)}" for cause in found[:_MOST_LISTED]]
+    lines += [f"  and {len(found) - len(lines):,} more"] * (len(found) > len(lines))
+    return "\n".join(map(printable, [f"{severities_text(found)}:", *lines])) if found else ""
 
 
 def _cell(results: Sequence[Result]) -> _Cell:

@@ -1,1 +1,8 @@
-"""The wording that all formats share: of a run (summary.py), a failure and its numbers."""
+"""The wording that all formats share.
+
+summary.py  a run: its verdicts, its matrix and its caveats
+causes.py   its failures, grouped by their cause
+failure.py  one failure
+changes.py  the differences from a baseline or an earlier report
+numbers.py  elements, tensors and tables
+"""

@@ -1,13 +1,107 @@
 """A failure in words, as the terminal, pytest and JUnit show it."""
 
+from collections import Counter
+from collections.abc import Sequence
 from math import prod
 from pathlib import PurePath
 from textwrap import indent
 
 from opcert.reports.files import path_argument, shell_command
-from opcert.reports.records import Excerpt, Failure, Mismatch, Result
-from opcert.reports.text.summary import title
+from opcert.reports.records import (
+    MANY_ELEMENTS,
+    Excerpt,
+    Failure,
+    FailureKind,
+    Mismatch,
+    Result,
+    Severity,
+    Worst,
+)
+from opcert.reports.text.causes import Cause
+from opcert.reports.text.summary import clipped, dtype_order, title
 from opcert.specs.errors import printable
+
+SEVERITIES = {
+    Severity.GROSS: "gross",
+    Severity.SPECIAL_VALUES: "special values",
+    Severity.ACCURACY: "small loss of accuracy",
+}
+_FEW_ULPS = 100
+#: Wrong values and their like have symptoms that say more than their message does.
+_BY_SYMPTOM = FailureKind.VALUE, FailureKind.NONDETERMINISTIC
+
+
+def headline(failure: Failure) -> str:
+    """One line that tells a fault from the others of its test."""
+    by_symptom = failure.symptoms and (failure.kind in _BY_SYMPTOM or not failure.message)
+    what = failure.symptoms[0] if by_symptom else failure.message.partition("\n")[0]
+    needs = f", which needs {needs_text(failure)}" if failure.needs else ""
+    severity = f" ({SEVERITIES[failure.severity]})" if failure.severity else ""
+    return f"{failure.kind}{severity}: {what}{needs}"
+
+
+def cause_line(cause: Cause) -> str:
+    results = [cause.result, *(result for result, _ in cause.others)]
+    dtypes = ", ".join(sorted({result.dtype for result in results}, key=dtype_order))
+    what = clipped(headline(cause.failure), 200)
+    return f"{cause.result.backend}: {cause.result.op} {dtypes}: {what}"
+
+
+def severities_text(causes: Sequence[Cause]) -> str:
+    """Such as "3 faults (1 gross, 2 special values)"."""
+    counts = Counter(cause.failure.severity for cause in causes)
+    told = ", ".join(f"{counts[key]:,} {words}" for key, words in SEVERITIES.items() if counts[key])
+    return f"{len(causes):,} fault{'s' * (len(causes) != 1)}{told and f' ({told})'}"
+
+
+def needs_text(failure: Failure) -> str:
+    """The size is the example's, since no smaller case was found."""
+    size = f"about {failure.input_elements:,} elements"
+    sized = {MANY_ELEMENTS: size} if failure.input_elements > 2 else {}
+    return " and ".join(sized.get(need, need) for need in failure.needs)
+
+
+def extent_text(failure: Failure) -> str:
+    """How bad a fault is, and how much it touched."""
+    cases, elements = sum(failure.cases.values()), failure.wrong_elements
+    parts = [
+        failure.severity and SEVERITIES[failure.severity],
+        cases and f"in {cases:,} case{'s' * (cases > 1)}",
+        elements and f"{elements:,} wrong element{'s' * (elements > 1)}",
+    ]
+    return ", ".join(str(part) for part in parts if part)
+
+
+def worst_text(worst: Worst) -> str:
+    mismatch = worst.mismatch
+    right = mismatch.exact or mismatch.accepted[0][0].text
+    return f"{mismatch.got.text} for {right}, {place_text(worst)}"
+
+
+def place_text(worst: Worst) -> str:
+    shapes = " and ".join(str(list(shape)) for shape in worst.input_shapes[:3])
+    given = {name: number.text for name, number in worst.mismatch.inputs.items()} | worst.attrs
+    values = ", ".join(f"{name}={text}" for name, text in given.items())
+    return f"at {list(worst.mismatch.index)}, from shape {shapes}{values and ', with '}{values}"
+
+
+def no_example_text(failure: Failure) -> str:
+    if not failure.inputs:
+        return "No call went wrong, so there is no example. Repeat the run to see it again."
+    return "The example is too large to store."
+
+
+def remarks(result: Result) -> list[str]:
+    """What holds for the whole of a failed test."""
+    lines = []
+    if result.meets:
+        lines.append(f"the whole test would pass under --profile {result.meets}")
+    if result.unexamined_cases:
+        count = result.unexamined_cases
+        lines.append(f"{count:,} more cases fail, past the limit on the faults of one test")
+    if result.failures and result.reason and not result.declined_cases:
+        lines.append(result.reason)
+    return lines
 
 
 def replay_command(failure: Failure, folder: str) -> str | None:
@@ -31,22 +125,34 @@ def accepted_text(mismatch: Mismatch) -> str:
 
 
 def error_text(mismatch: Mismatch) -> str:
-    size = "not a finite distance" if mismatch.ulps is None else f"{mismatch.ulps:.4g} ULP"
+    """In ULP only while the error is less than the result. Beyond that, ULP say nothing."""
+    got, exact = float(mismatch.got.text), float(mismatch.exact or "nan")
+    if mismatch.ulps is None:
+        return f"the exact result is {mismatch.exact}"
+    small = abs(got - exact) <= abs(exact) or mismatch.ulps <= _FEW_ULPS
+    size = f"{mismatch.ulps:.4g} ULP" if small else f"{abs(got - exact):.4g}"
     return f"{size} from the exact result, {mismatch.exact}"
 
 
 def result_text(result: Result, folder: str) -> str:
     """Every failure of a result, each with its replay command."""
-    heading = printable(title(result))
-    blocks = []
-    for failure in result.failures:
-        command = replay_command(failure, folder) or "(the example is too large to store)"
-        blocks.append(f"{heading}\n{indent(failure_text(failure), '  ')}\n  {command}")
-    return "\n\n".join(blocks)
+    return "\n\n".join(cause_text(Cause(result, failure), folder) for failure in result.failures)
 
 
-def failure_text(failure: Failure) -> str:
-    rows = [(input_label(excerpt.name), _tensor_text(excerpt)) for excerpt in failure.inputs]
+def cause_text(cause: Cause, folder: str) -> str:
+    result, failure = cause.result, cause.failure
+    rows = [("test", remark) for remark in remarks(result) if failure is result.failures[0]]
+    if cause.others:
+        rows.append(("also in", cause.others_text))
+    command = replay_command(failure, folder) or no_example_text(failure)
+    body = indent(failure_text(failure, rows), "  ")
+    return f"{printable(title(result))}\n{body}\n  {command}"
+
+
+def failure_text(failure: Failure, more: Sequence[tuple[str, str]] = ()) -> str:
+    """`more` has further rows, each a label and a text."""
+    rows = [("severity", extent_text(failure))] if failure.severity else []
+    rows += [(input_label(excerpt.name), _tensor_text(excerpt)) for excerpt in failure.inputs]
     if failure.attrs:
         rows.append(("attributes", ", ".join(f"{k}={v}" for k, v in failure.attrs.items())))
     if mismatch := failure.mismatch:
@@ -61,11 +167,14 @@ def failure_text(failure: Failure) -> str:
         rows.append(("accepted", accepted_text(mismatch)))
         if mismatch.exact is not None:
             rows.append(("error", error_text(mismatch)))
+    if failure.worst:
+        rows.append(("worst", worst_text(failure.worst)))
     if failure.earlier_calls:
         rows.append(("needs", f"{failure.earlier_calls} earlier call(s), kept in the example"))
     if failure.intermittent:
         rows.append(("intermittent", "a replay repeats the call many times"))
     rows += [("fact", fact) for fact in failure.facts]
+    rows += more
     width = max((len(label) for label, _ in rows), default=0)
     lines = [printable(f"{failure.kind}: {failure.message}", keep="\n")]
     lines += [printable(f"  {label:<{width}}  {text}") for label, text in rows]

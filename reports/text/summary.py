@@ -1,11 +1,11 @@
 """What every format says in the same words: the matrix, the verdicts and the caveats."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from opcert.reports.records import Report, Result, Status
 from opcert.reports.sweep import sweep_lines
-from opcert.reports.verdicts import SEVERITY, Exit, exit_status
+from opcert.reports.verdicts import STATUS_ORDER, Exit, exit_status
 from opcert.specs.dtypes import DTYPES
 
 Matrix = dict[str, dict[str, list[Result]]]
@@ -30,6 +30,12 @@ def matrix(report: Report, backend: str) -> Matrix:
     return {op: dict(cells[op]) for op in sorted(cells)}
 
 
+def has_run(cells: Mapping[str, Sequence[Result]]) -> bool:
+    """Whether a row of a matrix is worth showing. The others are counted in the caveats."""
+    untested = Status.UNSUPPORTED, Status.NO_REFERENCE
+    return any(result.status not in untested for cell in cells.values() for result in cell)
+
+
 def dtype_order(name: str) -> tuple[int, str]:
     return (list(DTYPES).index(name) if name in DTYPES else len(DTYPES)), name
 
@@ -44,11 +50,19 @@ def clipped(text: str, longest: int) -> str:
 
 def title(result: Result) -> str:
     chip = f"{result.chip}, " if result.chip else ""
-    return f"{result.backend}: {result.op} {'/'.join(result.dtypes)} ({chip}{result.entry})"
+    device = f" on {copy}" if (copy := result.id.partition("@")[2]) else ""
+    return f"{result.backend}{device}: {result.op} {dtypes_text(result)} ({chip}{result.entry})"
+
+
+def dtypes_text(result: Result) -> str:
+    """The main dtype, and then the others with their tensors, as in "float16 with int64 axes"."""
+    others = [f"{dtype} {name}".strip() for name, dtype in result.other_dtypes.items()]
+    others = others or [dtype for dtype in result.dtypes if dtype != result.dtype]
+    return result.dtype + " with " * bool(others) + " and ".join(others)
 
 
 def worst(results: Sequence[Result]) -> Status:
-    return max((result.status for result in results), key=SEVERITY.index)
+    return max((result.status for result in results), key=STATUS_ORDER.index)
 
 
 def profile_text(report: Report) -> str:
@@ -56,7 +70,7 @@ def profile_text(report: Report) -> str:
 
 
 def counts_text(counts: Counter[Status]) -> str:
-    return ", ".join(f"{counts[status]} {status}" for status in SEVERITY if counts[status])
+    return ", ".join(f"{counts[status]} {status}" for status in STATUS_ORDER if counts[status])
 
 
 def verdict_text(report: Report, backend: str) -> str:
@@ -130,7 +144,7 @@ def _comparisons(report: Report) -> list[str]:
             }
             if told := [f"{name.strip()} is right in {n} cases" for name, n in sides.items() if n]:
                 lines.append(
-                    f"{result.op} {'/'.join(result.dtypes)}: "
+                    f"{result.op} {dtypes_text(result)}: "
                     f"{' and '.join(told)}; the first: {against.first_difference}"
                 )
     return lines
@@ -157,4 +171,7 @@ def _gap(results: Sequence[Result]) -> str:
     what = f"{first.op} " * (len(ops) == 1) + ", ".join(names[:4]) + ", ..." * (len(names) > 4)
     count = f"{len(results)} tests of " * (len(results) > 1)
     more = " (and other reasons)" * any(r.reason != first.reason for r in results)
-    return f"{first.backend}: {count}{what}: {first.status}: {first.reason}{more}"
+    some = "some cases were declined: " * (
+        first.status is Status.PARTIAL and first.declined_cases > 0
+    )
+    return f"{first.backend}: {count}{what}: {first.status}: {some}{first.reason}{more}"

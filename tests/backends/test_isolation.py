@@ -3,12 +3,9 @@
 import os
 import signal
 import subprocess
-import time
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
-from harness import OPCERT
+from harness import OPCERT, eventually, processes_in
 
 
 def replays(project, backend, *failures):
@@ -177,22 +174,6 @@ def test_vendor_code_loads_only_in_a_child_unless_asked(project):
     assert (
         set(importers.read_text().split()) == {"True"} and project.report()["terms"]["in_process"]
     )
-
-
-def processes_in(folder):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/cwd"):
-        with suppress(OSError):
-            if path.readlink() == folder:
-                found.append(int(path.parent.name))
-    return found
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 STUCK = """

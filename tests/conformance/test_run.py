@@ -1,6 +1,5 @@
 """`opcert run` and bare pytest: selection, settings, verdicts and exit codes."""
 
-import json
 import os
 import sys
 from xml.etree import ElementTree
@@ -16,14 +15,8 @@ RIGHT = "def run(self, call): return right(call)"
 PYTEST = [sys.executable, "-P", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 
 
-def one_entry(project, index=3, source="round_binary.json"):
-    """A spec file that holds Round on int32 alone, so that a whole run is quick."""
-    spec = json.loads((BUNDLED / source).read_text())
-    return project.write("one.json", json.dumps({**spec, "op_list": [spec["op_list"][index]]}))
-
-
 def test_only_a_whole_run_is_conformant(project):
-    run = "run", "--backend", project.backend(RIGHT), "--specs", one_entry(project)
+    run = "run", "--backend", project.backend(RIGHT), *project.spec("Round", "int32")
     status, output = project.opcert(*run)
     report = project.report()
     (result,) = report["results"]
@@ -156,19 +149,16 @@ def test_answering_only_empty_cases_is_no_support(project):
     assert result["cases"] > 0 and result["status"] == "unsupported"
 
 
-def test_bad_input_exits_2_and_leaves_the_old_report(project):
-    project.smoke("numpy")
-    before = project.report()
+def test_bad_input_exits_2_with_one_message(project):
     project.write("bad_binary.json", '{"op_type": "Exp", "op_list": [{}]}')
     for arguments, said in [
         (["--specs", "."], "bad_binary.json: op_list[0].bin_filename"),
         (["--op", "exp"], "did you mean 'Exp'"),
         (["--waivers", "none.toml"], "none.toml: No such file"),
+        (["--backend", "troch"], "did you mean 'torch'"),
     ]:
         status, output = project.opcert("run", *arguments)
-        assert status == 2 and output.count(said) == 1 and project.report() == before
-    status, output = project.opcert("run", "--backend", "troch")
-    assert status == 2 and "did you mean 'torch'" in output and not project.report()["verdicts"]
+        assert status == 2 and output.count(said) == 1
 
 
 @pytest.mark.parametrize(

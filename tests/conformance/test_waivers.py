@@ -8,10 +8,6 @@ from opcert.specs import InputError
 ADDR = {"op": "Addr", "dtype": "bfloat16"}
 
 
-def waivers(project, text):
-    return "--waivers", project.write("w.toml", f'[[waiver]]\nreason = "known"\n{text}')
-
-
 def test_torch_addr_is_waived_by_default_and_found_without(project):
     status, output = project.smoke("torch", **ADDR)
     assert status == 0 and project.report()["results"][0]["status"] == "waived"
@@ -43,7 +39,7 @@ STEPWISE = """
 
 def test_a_looser_profile_still_catches_other_faults_and_other_devices(project):
     backend = project.backend(STEPWISE)
-    waived = waivers(project, 'op = "Addr"\nkind = "value"\nprofile = "relaxed"\ndevice = "npu"')
+    waived = project.waivers('op = "Addr"\nkind = "value"\nprofile = "relaxed"\ndevice = "npu"')
     assert project.smoke(backend, *waived, "--device", "npu:1", **ADDR)[0] == 0
     assert project.smoke(backend, *waived, "--device", "gpu", "--out", "o", **ADDR)[0] == 1
     assert project.smoke(backend, *waived, "--device", "npu", "--option", "worse=", **ADDR)[0] == 1
@@ -56,7 +52,7 @@ def test_a_condition_excuses_only_the_cases_that_meet_it(project):
             return call.inputs[0].copy() if call.attrs["decimals"] < 0 else right(call)
     """)
     for condition, status in [("{max = -1}", 0), ("[-1, -2]", 1)]:
-        waived = waivers(project, f'kind = "value"\nwhen.attrs.decimals = {condition}')
+        waived = project.waivers(f'kind = "value"\nwhen.attrs.decimals = {condition}')
         assert project.smoke(backend, *waived, op="Round")[0] == status
     assert int(project.failures()["value"]["attrs"]["decimals"]) < -2
 
@@ -67,9 +63,9 @@ def test_a_condition_can_name_a_scalar_input(project):
             return right(call) + call.outputs[0].dtype.type(call.inputs[3].item() == 0)
     """)
     for condition, status in [("beta = 0", 0), ("alpha = 0", 1), ("beta = {min = 0.5}", 1)]:
-        waived = waivers(project, f'op = "Addr"\nkind = "value"\nwhen.inputs.{condition}')
+        waived = project.waivers(f'op = "Addr"\nkind = "value"\nwhen.inputs.{condition}')
         assert project.smoke(backend, *waived, **ADDR)[0] == status
-    waived = waivers(project, 'op = "Addr"\nkind = "value"\nwhen.inputs.betta = 0')
+    waived = project.waivers('op = "Addr"\nkind = "value"\nwhen.inputs.betta = 0')
     status, output = project.smoke(backend, *waived, **ADDR)
     assert status == 2 and "did you mean 'beta'" in output
 
@@ -81,7 +77,7 @@ def test_a_condition_can_name_the_size_of_the_output(project):
             return ~y if y.size == 1 else y
     """)
     for size, status in [(1, 0), (2, 1)]:
-        waived = waivers(project, f'kind = "value"\nwhen.output_elements = {size}')
+        waived = project.waivers(f'kind = "value"\nwhen.output_elements = {size}')
         run = project.smoke(backend, "--catalogue", *waived, op="ReduceAny", dtype="bool")
         assert run[0] == status
 
@@ -93,14 +89,74 @@ def test_one_nan_does_not_excuse_the_rest_of_its_tensor(project):
             y[np.isnan(call.inputs[0])] = 0
             return y + (broken() and y.size > 1 << 16)
     """)
-    waived = waivers(project, 'kind = "value"\nwhen.contains = "nan"')
+    waived = project.waivers('kind = "value"\nwhen.contains = "nan"')
     assert project.smoke(backend, *waived)[0] == 1
     project.fix()
     assert project.smoke(backend, *waived)[0] == 0
 
 
+def test_a_waiver_can_name_elements_and_excuses_no_others(project):
+    backend = project.backend("""
+        def run(self, call):
+            (x,), y = call.inputs, right(call)
+            y[(x >= 88) & (y > 1e38)] = np.inf
+            if broken() and (x >= 88).any():
+                y[x == 1] = 0
+            return y
+    """)
+    waived = project.waivers('op = "Exp"\nkind = "value"\nwhen.inputs.x = {min = 88}')
+    assert project.smoke(backend, *waived)[0] == 1
+    assert project.failures()["value"]["mismatch"]["inputs"]["x"]["text"] == "1.0"
+    project.fix()
+    for condition in ("inputs.x = {min = 88}", "result.magnitude = {min = 1e38}"):
+        waived = project.waivers(f'op = "Exp"\nkind = "value"\nwhen.{condition}')
+        assert project.smoke(backend, *waived)[0] == 0
+        assert project.result()["status"] == "waived" and not project.report()["stale_waivers"]
+
+
+def test_the_waivers_for_fmod_and_gcd_excuse_their_faults(project):
+    run = "run", "--backend", "torch", "--catalogue", "--level", "smoke"
+    flags = "--op", "Mod", "--op", "Gcd", "--dtype", "float32", "--dtype", "int32"
+    assert project.opcert(*run, *flags)[0] == 0
+    statuses = {(r["op"], r["dtype"]): r["status"] for r in project.report()["results"]}
+    assert statuses["Gcd", "int32"] == "waived"
+    assert statuses["Mod", "float32"] in ("waived", "passed")  # only its vector loop is wrong
+
+
+NINE_IN_TEN = """
+    calls = 0
+    def run(self, call):
+        self.calls += 1
+        with open("calls", "a") as log:
+            print(os.getpid(), file=log)
+        y = right(call)
+        if self.calls % 10 and y.size > 4:
+            y.flat[0] = -1
+        if broken() and y.ndim == 3 and y.size:
+            y.flat[-1] = -1
+        return y
+"""
+
+
+def test_a_waived_intermittent_fault_costs_no_shrinking_and_hides_no_steady_one(project):
+    backend, waived = project.backend(NINE_IN_TEN), project.waivers('kind = "nondeterministic"')
+    project.smoke(backend, *waived, "--out", "both")
+    assert set(project.failures("both")) == {"value"}
+    project.fix()
+    (project.folder / "calls").unlink()
+    assert project.smoke(backend, *waived)[0] == 0 and project.result()["status"] == "waived"
+    calls = (project.folder / "calls").read_text().split()
+    assert len(set(calls)) == 1 and len(calls) <= 10 * project.result()["cases"]
+
+
+def test_a_waiver_of_an_unsupported_test_is_not_stale(project):
+    backend = project.backend("def supports(self, entry): return False\ndef run(self, call): ...")
+    project.smoke(backend, *project.waivers('kind = "crash"'))
+    assert not project.report()["stale_waivers"]
+
+
 def test_a_waiver_that_no_longer_applies_is_reported(project):
-    status, output = project.smoke("numpy", *waivers(project, 'op = "Exp"\nkind = "crash"'))
+    status, output = project.smoke("numpy", *project.waivers('op = "Exp"\nkind = "crash"'))
     assert status == 0 and project.report()["stale_waivers"] == ["w.toml[0]"]
     assert "stale waiver" in output and project.report()["results"][0]["status"] == "passed"
 
@@ -120,4 +176,4 @@ def test_a_waiver_that_no_longer_applies_is_reported(project):
 )
 def test_a_bad_waiver_is_an_error_that_names_its_place(project, text, said):
     with pytest.raises(InputError, match=f"w.toml: .*{said}"):
-        read_waivers(waivers(project, text)[1], "w", {"Exp", "Round"})
+        read_waivers(project.folder / project.waivers(text)[1], "w", {"Exp", "Round"})

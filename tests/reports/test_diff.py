@@ -1,15 +1,17 @@
 """`opcert diff`: what is a regression, and what is noise."""
 
+from dataclasses import replace
+
 import pytest
 from sample_reports import failure, report, result
 from typer.testing import CliRunner
 
 from opcert.conformance.cli import app
-from opcert.reports.diff.changes import ChangeKind, changes
+from opcert.reports.diff.changes import changes
 from opcert.reports.formats import json_report
-from opcert.reports.records import BackendRecord, CurvePoint, Errors, Waived
+from opcert.reports.records import BackendRecord, ChangeKind, CurvePoint, Errors, Waived
 
-NEW, LOST, GROWN, FIX, GAINED, NOTE = ChangeKind
+NEW, WORSE, FOUND, LOST, GROWN, FIX, GAINED, NOTE = ChangeKind
 #: Keeps a report from being one in which nothing was checked.
 OTHER = result(op="Other")
 
@@ -47,15 +49,66 @@ def test_change_of_status(was, now, expected):
     assert sorts(*([result(status)] if status else [] for status in (was, now))) == expected
 
 
-def test_new_kind_of_failure_counts_unless_it_may_be_luck():
-    def failing(*failures, **more):
-        return [result("failed", failures=failures, **more)]
+def failing(*failures, **more):
+    return [result("failed", failures=failures, **more)]
 
+
+def test_a_new_kind_of_failure_counts_on_any_cases():
     value, crash = failure(), failure("crash")
-    assert sorts(failing(value), failing(value, crash)) == [NEW]
-    assert sorts(failing(value), failing(value, crash, stored_cases=1)) == [NEW]
-    assert sorts(failing(value), failing(value, crash, case_digest="other")) == [NOTE]
-    assert sorts(failing(failure("nondeterministic")), failing(value)) == [NOTE]
+    for more in ({}, {"stored_cases": 1}, {"case_digest": "other"}):
+        assert sorts(failing(value), failing(value, crash, **more)) == [NEW]
+    assert sorts(failing(value, crash), failing(value)) == [FIX]
+
+
+@pytest.mark.parametrize(
+    ("change", "same_cases", "other_cases"),
+    [
+        ({}, [], []),
+        ({"cases": {"gross": 9}}, [], []),
+        ({"cases": {"gross": 11}}, [WORSE], []),
+        ({"cases": {"gross": 31}}, [WORSE], [WORSE]),
+        ({"wrong_elements": 200}, [WORSE], []),
+        ({"worst_error": 3.0}, [WORSE], []),
+        ({"symptoms": ("NaN",)}, [NEW, FIX], [NEW, FIX]),
+        ({"needs": ("another scale",)}, [NEW, FIX], [NEW, FIX]),
+    ],
+)
+def test_a_known_fault_that_changes(change, same_cases, other_cases):
+    known = failure(needs=("a non-contiguous input",))
+    now = replace(known, **change)
+    assert sorts(failing(known), failing(now)) == same_cases
+    assert sorts(failing(known), failing(now, case_digest="other")) == other_cases
+
+
+def test_a_small_error_that_turns_gross_is_worse():
+    known = failure(severity="accuracy", cases={"accuracy": 10})
+    now = failure(cases={"gross": 1, "accuracy": 9})
+    assert sorts(failing(known), failing(now)) == [WORSE]
+
+
+def test_an_intermittent_fault_may_show_more_often_but_hides_no_steady_one():
+    flaky = failure("nondeterministic", intermittent=True)
+    assert sorts(failing(flaky), failing(replace(flaky, cases={"gross": 20}))) == []
+    assert sorts(failing(flaky), failing(flaky, failure())) == [NEW]
+
+
+def test_a_report_of_the_first_release_has_one_failure_of_each_kind():
+    old = report(*failing(failure(symptoms=(), severity=None, cases={})), opcert_version="0.0.9")
+    new = report(*failing(failure(), failure(symptoms=("NaN",))))
+    assert [change.kind for change in changes(old, new)] == [NOTE, FOUND]
+
+
+def test_a_waived_fault_that_spreads_or_appears_in_a_partial_test_is_a_regression():
+    def waived(status, cases):
+        return [result(status, waived=(Waived("w", "value", cases),), waivers_in_scope=("w",))]
+
+    assert sorts(waived("waived", 3), waived("waived", 3)) == []
+    assert sorts(waived("waived", 3), waived("waived", 33)) == [WORSE]
+    assert sorts([result("partial")], waived("partial", 1)) == [NEW]
+
+
+def test_a_failing_test_can_lose_coverage_too():
+    assert sorts(failing(failure()), failing(failure(), declined_cases=50)) == [LOST]
 
 
 def test_old_waiver_that_other_cases_meet_is_no_regression():
@@ -162,7 +215,7 @@ def test_command(tmp_path):
         (tmp_path / name / "report.json").write_text(json_report.render(report(result(status))))
     worse = CliRunner().invoke(app, ["diff", f"{tmp_path}/old", f"{tmp_path}/new/report.json"])
     assert worse.exit_code == 1
-    assert "New failures (1):\n  npu: Exp float16" in worse.output
+    assert "New faults (1):\n  npu: Exp float16" in worse.output
     assert f"opcert replay {tmp_path}/new/examples/value.npz" in worse.output
     better = CliRunner().invoke(app, ["diff", f"{tmp_path}/new", f"{tmp_path}/old"])
     assert better.exit_code == 0 and "Fixes (1):" in better.output

@@ -1,4 +1,4 @@
-"""report.html, as written and in a browser."""
+"""report.html as it is written. test_page.py has it in a browser."""
 
 import base64
 import re
@@ -7,7 +7,7 @@ import zlib
 from dataclasses import replace
 
 import pytest
-from browser import answer_of, having, opened, parsed, text
+from markup import having, parsed, text
 from sample_reports import COVERED, failure, large_report, report, result
 
 from opcert.reports.formats import html
@@ -50,11 +50,6 @@ def mixed():
     )
 
 
-def written(one, folder):
-    (folder / html.NAME).write_text(html.render(one))
-    return folder / html.NAME
-
-
 def test_first_screen_needs_no_script_and_no_colour(mixed):
     page = parsed(html.render(mixed))
     npu, torch = map(text, having(page, "verdict"))
@@ -63,12 +58,10 @@ def test_first_screen_needs_no_script_and_no_colour(mixed):
     assert "Conformant standard profile" in torch
     rows = [[text(cell) for cell in row] for row in having(page, "matrix")[0].iter("tr")]
     assert rows == [
-        ["", "f16", "f32", "i8"],
-        ["Addr", "", "", "–"],
-        ["Exp", "✕ 1/2", "W", ""],
-        ["Mystery", "", "", "?"],
-        ["Round", "U", "", ""],
+        ["", "f16", "f32"],
+        ["Exp", "✕ 1/2", "W"],
     ]
+    assert text(having(page, "untested")[0]) == "3 more operators, not tested Addr, Mystery, Round"
     assert set(Status) <= set(MARKS)
     assert len({mark for mark, _ in MARKS.values()}) == len(MARKS)
 
@@ -76,7 +69,12 @@ def test_first_screen_needs_no_script_and_no_colour(mixed):
 def test_says_what_was_certified(mixed):
     terms = text(parsed(html.render(mixed)).find(".//*[@id='terms']"))
     for fact in (
-        *("profile standard", "level standard", "seed 4711", "only operators Exp, Round, Mystery"),
+        *(
+            "profile standard",
+            "level of testing standard",
+            "seed 4711",
+            "only operators Exp, Round, Mystery",
+        ),
         *("opcert 0.1.0", "kernels 7.1", "ran on npu:3", "declares max_rank = 6"),
         *("a.json " + "5e" * 32, "value in Exp erratum 12", "To repeat the run opcert run"),
     ):
@@ -88,7 +86,7 @@ def test_failure_shows_values_bits_map_and_command(mixed):
     for fact in (
         *("only the last 3 elements", "x float16[1] 0.0 0x0000", "got 2.0 0x4000"),
         *("accepted 1.0 0x3c00", "2 of 8 wrong", "Traceback", "x there -0.5 0xb800"),
-        "opcert replay out/examples/value.npz --backend npu.py:Npu",
+        "opcert replay examples/value.npz --backend npu.py:Npu",
     ):
         assert fact in text(card)
     assert card.find(".//img").get("src") == map_image(["0009", "0001"])
@@ -111,76 +109,12 @@ def test_unfinished_run_says_so_first(results):
 def test_refers_to_nothing_outside_itself(mixed):
     markup = html.render(mixed)
     links = [e.get(key) for e in parsed(markup).iter() for key in ("src", "href") if e.get(key)]
-    assert links and all(link.startswith(("#", "data:")) for link in links)
+    assert links and all(link.startswith(("#", "data:", "./examples/")) for link in links)
     assert not re.search(r"url\(|@import", markup)
-
-
-def test_link_opens_a_result_with_its_charts(mixed, tmp_path):
-    page = opened(written(mixed, tmp_path), "backend=npu&status=failed")
-    (row,), (detail,) = having(page, "result"), having(page, "detail")
-    assert [text(cell) for cell in row][5:] == ["100", "980", "2%", "900", "45000%"]
-    assert "980 judged, 20 open" in text(detail)
-    assert "2^k + 1" in map(text, having(detail, "chip"))
-    heights = [float(bar.get("height")) for bar in having(detail, "bin")]
-    assert heights[0] > heights[1] > heights[2] > heights[8] > heights[3] == 0
-    low, limit = (float(dot.get("cy")) for dot in having(detail, "dot"))
-    band = having(detail, "limit")[0].get("d")
-    assert {float(y) for y in re.findall(r" ([\d.]+)H", band)} == {limit} and low > limit
-    assert len(having(detail, "cross")) == len(having(detail, "failure")) == 1
-
-
-def test_filters_sorting_and_the_matrix(mixed, tmp_path):
-    script = """
-        const seen = {}, form = document.forms[0];
-        const rows = document.getElementsByClassName("result");
-        const cells = (n) => [...rows].map((row) => row.cells[n].textContent);
-        const wanted = {backend: "torch", op: "Round", dtype: "int8", status: "waived"};
-        wanted.text = "OTHER";
-        for (const [name, value] of Object.entries(wanted)) {
-          form.elements[name].value = value;
-          form.dispatchEvent(new Event("input"));
-          seen[name] = cells(4).map((entry) => entry.trim());
-          document.getElementById("clear").click();
-        }
-        document.querySelectorAll("#table th")[2].click();
-        seen.sorted = cells(2);
-        document.querySelector(".matrix td.failed").click();
-        seen.cell = cells(0);
-        return seen;
-    """
-    assert answer_of(written(mixed, tmp_path), script) == {
-        "backend": ["Exp_float16"],
-        "op": ["Round_float16"],
-        "dtype": ["Mystery_int8"],
-        "status": ["Exp_float32"],
-        "text": ["Exp_other"],
-        "sorted": ["Exp"] * 4 + ["Mystery", "Round"],
-        "cell": ["✕ failed", "✓ passed"],
-    }
-
-
-def test_ten_thousand_results(tmp_path):
-    large = large_report()
-    page = written(large, tmp_path)
-    assert page.stat().st_size < 10_000_000
-    last = [one for one in large.results if one.failures][-1]
-    script = f"""
-        const count = () => document.querySelectorAll(".result").length, seen = [count()];
-        dispatchEvent(new Event("beforeprint"));
-        seen.push(count(), document.querySelectorAll("details:not([open])").length);
-        dispatchEvent(new Event("afterprint"));
-        document.getElementById("more").click();
-        seen.push(count());
-        location.hash = "text={last.entry}";
-        const card = () => document.querySelector(".detail .failure .message");
-        for (let i = 0; i < 2000 && !card(); i++) await new Promise((go) => setTimeout(go, 10));
-        return [...seen, card().textContent];
-    """
-    assert answer_of(page, script) == [100, 2000, 0, 600, last.failures[0].message]
 
 
 def test_failures_past_the_budget_are_left_to_the_json(monkeypatch):
     broken = large_report(600, failing=1)
     whole = len(html.render(broken))
-    monkeypatch.setattr(html.page, "_MOST_DEFLATED", 200_000)
+    monkeypatch.setattr(html.cards, "_MOST_DEFLATED", 200_000)
     assert len(html.render(broken)) < whole - 200_000

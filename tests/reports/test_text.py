@@ -8,11 +8,12 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from browser import having, opened, parsed, text
+from browser import chromium
 from harness import ROOT, Project
 from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from markup import having, parsed, text
 from sample_reports import failure, report, result
 from typer.testing import CliRunner
 
@@ -102,7 +103,8 @@ def test_markdown(run):
 
 
 def test_html(run):
-    page = opened(run[2] / "report.html", "open")
+    with chromium() as opened:
+        page = parsed(opened(run[2] / "report.html", "open").content())
     assert len(page.findall(".//script")) == 2 and page.find(".//*[@id='owned']") is None
     assert text(having(page, "verdict")[0]).startswith(MARKUP)
     assert len(having(page, "detail")) == 6
@@ -111,11 +113,13 @@ def test_html(run):
 
 def test_pasted_command_replays(run):
     project, output, out = run
-    command = having(parsed((out / "report.html").read_text()), "command")[0].text
-    assert command in output and command in (out / "report.md").read_text()
-    status, told = project.command("bash", "-c", command)
-    assert status == 1 and f"FAILS on {MARKUP}" in told
-    assert not (project.folder / "owned").exists()
+    on_page = having(parsed((out / "report.html").read_text()), "command")[0].text
+    command = next(line.strip() for line in output.splitlines() if "opcert replay" in line)
+    assert command in (out / "report.md").read_text()
+    for script in (command, f'cd "$0" && {on_page}'):
+        status, told = project.command("bash", "-c", script, out)
+        assert status == 1 and f"FAILS on {MARKUP}" in told
+    assert not [*project.folder.rglob("owned")]
 
 
 def test_exported_files(run):

@@ -1,10 +1,14 @@
 """Driving opcert as a user does, in a folder of the test's own."""
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
+import time
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -32,6 +36,44 @@ class Vendor(Backend):
     name = "vendor"
 """
 
+# Importing opcert is most of what a short command costs, so each is forked from one import.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(
+    [
+        *("opcert.conformance.cli", "opcert.conformance.plugin.launch"),
+        *("opcert.specs.schema", "hypothesis", "jinja2"),
+    ]
+)
+
+
+def _main(words, folder, output, env):
+    from opcert.conformance.cli import main
+
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(env)
+    with Path(output).open("a") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    sys.argv[:] = ["opcert", *words]
+    main()
+
+
+def processes_in(folder):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cwd"):
+        with suppress(OSError):
+            if path.readlink() == folder:
+                found.append(int(path.parent.name))
+    return found
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
 
 class Project:
     """A vendor's folder."""
@@ -51,6 +93,21 @@ class Project:
         self.write(file, _BACKEND + textwrap.indent(textwrap.dedent(body), "    "))
         return f"{file}:Vendor"
 
+    def spec(self, op="Exp", dtype="float32"):
+        """The options for a spec file that has one bundled entry, so that a whole run is quick."""
+        spec = json.loads((ROOT / f"specs/data/{op.lower()}_binary.json").read_text())
+        entry = next(e for e in spec["op_list"] if e["inputs"][0]["dtype"] == dtype)
+        return "--specs", self.write("one.json", json.dumps({**spec, "op_list": [entry]})).name
+
+    def waivers(self, *tables):
+        """The options for a file of these waivers, each without its reason."""
+        text = "".join(f'[[waiver]]\nreason = "known"\n{table}\n' for table in tables)
+        return "--waivers", self.write("w.toml", text).name
+
+    def result(self, out="opcert-results"):
+        (result,) = self.report(out)["results"]
+        return result
+
     def fix(self):
         self.write("fixed", "")
 
@@ -68,8 +125,18 @@ class Project:
         return done.returncode, done.stdout
 
     def opcert(self, *arguments, env=None):
-        """The exit status, and all that was printed."""
-        return self.command(*OPCERT, *arguments, env=env)
+        """The exit status, and all that was printed. With `env`, from a new interpreter."""
+        if env:
+            return self.command(*OPCERT, *arguments, env=env)
+        with tempfile.NamedTemporaryFile("r", errors="replace") as output:
+            words = list(map(str, arguments))
+            run = _FORKS.Process(
+                target=_main, args=(words, self.folder, output.name, {**os.environ})
+            )
+            run.start()
+            run.join(600)
+            run.kill()
+            return run.exitcode, output.read()
 
     def smoke(self, backend, *arguments, op="Exp", dtype="float32", env=None):
         selection = "--op", op, "--dtype", dtype, "--level", "smoke"

@@ -15,9 +15,11 @@ from opcert.reports.records import (
     Origin,
     Result,
     Run,
+    Severity,
     SourceFile,
     Status,
     Terms,
+    Waived,
 )
 from opcert.reports.verdicts import conclude
 
@@ -42,6 +44,11 @@ def failure(kind="value", **changes):
         mismatch=Mismatch(0, (0,), TWO, ((ONE, ONE),), "1.0", 1024.0),
         replay_arguments=("--backend", "npu.py:Npu"),
         origin=Origin(((2, 4),), {}, (2, 4), 2, ("0009", "0001")),
+        severity=Severity.GROSS,
+        cases={Severity.GROSS: 10},
+        wrong_elements=100,
+        symptoms=("a wrong number",),
+        worst_error=1.0,
     )
     return replace(plain, **changes)
 
@@ -57,6 +64,7 @@ def result(status="passed", op="Exp", dtype="float16", backend="npu", **changes)
         elements=1000 * tested,
         case_digest="same" * tested,
         failures=(failure(),) * (status == "failed"),
+        waived=(Waived("w", "value", 1),) * (status == "waived"),
     )
     return replace(plain, **changes)
 

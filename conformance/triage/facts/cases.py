@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opcert.reference.domain.forms import MAX_RANK
-from opcert.specs.call import Case
+from opcert.specs.call import Case, Layout
 from opcert.specs.dtypes import Array, Shape
 from opcert.strategies.space import Space
 
@@ -22,7 +22,8 @@ class Outline(NamedTuple):
     #: Of each input, and then of each output.
     shapes: list[Shape]
     attrs: Mapping[str, Any]
-    strided: bool
+    #: Of each input that is present.
+    layouts: tuple[Layout | None, ...]
     #: The inputs that are small enough to be a scalar or a list of axes, by position in the entry.
     small: Mapping[int, Array]
 
@@ -33,7 +34,13 @@ class Outline(NamedTuple):
             for slot, x in zip(case.slots, case.call.inputs, strict=True)
             if x is not None and x.size <= MAX_RANK and not slot.item
         }
-        return cls(case.shapes, case.call.attrs, case.strided, small)
+        given = zip(case.layouts, case.call.inputs, strict=True)
+        layouts = tuple(layout for layout, x in given if x is not None)
+        return cls(case.shapes, case.call.attrs, layouts, small)
+
+    @property
+    def strided(self) -> bool:
+        return any(self.layouts)
 
     @property
     def largest(self) -> Shape:

@@ -1,7 +1,6 @@
 """Checks whether a wrong output matches a common mistake, such as ignoring an attribute."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,10 @@ from numpy.lib.stride_tricks import as_strided
 
 from opcert.backends.memory import InputBuffer
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.judge import judge
-from opcert.reference.acceptance.profiles import Accuracy, Profile
+from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.evaluation import evaluate
 from opcert.specs.call import Layout
-from opcert.specs.dtypes import DTYPES, Array, bits, is_float
+from opcert.specs.dtypes import Array, bits
 from opcert.strategies.space import Space
 
 #: What a reference may raise for a call that is outside its domain.
@@ -37,24 +35,11 @@ def explanations(
         facts += [
             f"in an output of shape {shape}, all {count:,} wrong elements {r}" for r in reasons
         ]
-    floats = [name for name in space.entry.dtypes if is_float(DTYPES[name])]
-    flushing = replace(accuracy, flushes=accuracy.flushes | set(floats))
-    if all(_passes(finding, flushing) for finding in (example, clearest or example)):
-        facts.append(f"this example would pass if flushes_subnormals named {' and '.join(floats)}")
-    elif accuracy.profile is Profile.STANDARD and not accuracy.tolerance:
-        relaxed = replace(accuracy, profile=Profile.RELAXED)
-        facts += ["this example would pass the relaxed profile"] * _passes(example, relaxed)
     return facts
 
 
 def _wrong_values(finding: Finding) -> Array:
-    return np.asarray(finding.outcome.outputs[finding.output].reshape(-1)[finding.wrong])
-
-
-def _passes(finding: Finding, accuracy: Accuracy) -> bool:
-    return all(
-        f.kind is not finding.kind for f in judge(finding.case, finding.outcome, accuracy).findings
-    )
+    return np.asarray(finding.got.reshape(-1)[finding.wrong])
 
 
 def _mistakes(space: Space, accuracy: Accuracy, finding: Finding) -> Iterator[str]:
@@ -62,7 +47,7 @@ def _mistakes(space: Space, accuracy: Accuracy, finding: Finding) -> Iterator[st
     case, call = finding.case, finding.case.call
 
     def explains(inputs: Sequence[Array | None], attrs: Mapping[str, Any]) -> bool:
-        outputs = finding.outcome.outputs
+        outputs = finding.outputs
         try:
             rights = evaluate(call.entry, inputs, case.counts, attrs, accuracy)
         except DOMAIN_ERRORS:

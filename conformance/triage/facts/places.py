@@ -33,7 +33,7 @@ class Spread(NamedTuple):
     @classmethod
     def of(cls, finding: Finding) -> "Spread":
         assert finding.wrong is not None
-        got, wrong = finding.outcome.outputs[finding.output], finding.wrong
+        got, wrong = finding.got, finding.wrong
         width = got.shape[-1] if got.ndim else 1
         row, column = np.divmod(wrong, width)
         columns = int(np.count_nonzero(np.bincount(column)))

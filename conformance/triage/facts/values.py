@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from opcert.conformance.judging.elements import lined_up
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.triage.facts.cases import UNLIKELY
 from opcert.conformance.triage.facts.mistakes import DOMAIN_ERRORS
 from opcert.reference.acceptance.expected import Bounded
 from opcert.reference.domain.forms import Data
 from opcert.reference.evaluation import evaluate
-from opcert.specs.dtypes import Array, DType, Kind, Shape, is_float, kind_of, limits, spacing
+from opcert.specs.dtypes import Array, DType, Kind, is_float, kind_of, limits, spacing
 from opcert.strategies.choices import Choice
 from opcert.strategies.space import Space
 
@@ -37,11 +38,12 @@ class Sample:
     @classmethod
     def of(cls, finding: Finding, space: Space) -> "Sample":
         assert finding.wrong is not None
-        got, call = finding.outcome.outputs[finding.output], finding.case.call
+        got, call = finding.got, finding.case.call
         wrong = finding.wrong[_spread(finding.wrong.size)]
         at = np.unravel_index(np.concatenate([wrong, _spread(got.size)]), got.shape or (1,))
         columns = {
-            name: np.atleast_1d(array)[at] for name, array in _lined_up(finding, space, got.shape)
+            _input_name(space, i): np.atleast_1d(array)[at]
+            for i, array in lined_up(finding.case, space, got.shape)
         }
         columns[_RIGHT] = np.atleast_1d(finding.expected[finding.output].values)[at]
         return cls(wrong.size, np.atleast_1d(got)[at][: wrong.size], columns, call.attrs)
@@ -54,19 +56,9 @@ def _spread(size: int) -> Array:
     return np.unique((np.arange(_EXAMINED) * (size * 0.6180339887) % size).astype(np.intp))
 
 
-def _lined_up(finding: Finding, space: Space, shape: Shape) -> Iterator[tuple[str, Array]]:
-    """The inputs that have one value for each element of the output."""
-    if space.operator.moves or set(finding.case.counts) != {1}:
-        return
-    form = space.ranks[max(space.ranks)].form
-    for i in space.data:
-        x, slot, tensor = finding.case.call.inputs[i], form.inputs[i], space.entry.inputs[i]
-        if isinstance(slot, Data) and slot.along:
-            x = np.expand_dims(x, tuple(a for a in range(len(shape)) if a not in slot.along))
-        sizes = zip(x.shape[::-1], shape[::-1], strict=False)
-        if tensor and x.ndim <= len(shape) and all(own in (1, size) for own, size in sizes):
-            name = f"input {tensor.name or i}" if len(space.data) > 1 else "the input"
-            yield name, np.broadcast_to(x, shape)
+def _input_name(space: Space, position: int) -> str:
+    tensor = space.entry.inputs[position]
+    return f"input {(tensor and tensor.name) or position}" if len(space.data) > 1 else "the input"
 
 
 #: Marks the elements of a sample that have some property.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opcert.reports.records import BackendRecord, Report, Result, Status, Verdict
 from opcert.reports.text import summary
-from opcert.reports.verdicts import SEVERITY
+from opcert.reports.verdicts import STATUS_ORDER
 
 LEFT_OUT = "left_out"
 
@@ -16,11 +16,24 @@ MARKS: dict[str, tuple[str, str]] = {
     Status.PASSED: ("✓", "every case was accepted"),
     Status.WAIVED: ("W", "has a fault that a waiver covers"),
     Status.FAILED: ("✕", "has a fault"),
-    Status.PARTIAL: ("P", "the backend declined some cases"),
+    Status.PARTIAL: ("P", "passed, but only a part of it was checked"),
     Status.UNSUPPORTED: ("U", "the backend declined the entry"),
     Status.NO_REFERENCE: ("?", "opcert cannot judge the entry"),
     Status.NOT_RUN: ("!", "the test did not finish"),
     LEFT_OUT: ("–", "not selected for this run"),
+}
+
+PROFILES = {
+    "standard": "each element within bounds derived for float32 arithmetic",
+    "relaxed": "each element within bounds derived for arithmetic in the tensors' own dtype",
+    "torch": "the tolerances of PyTorch's assert_close",
+    "cann": "CANN's mixed tolerance",
+    "cann-mere": "CANN's limits on the mean and the largest relative error",
+}
+LEVELS = {
+    "smoke": "a quick sample of the cases",
+    "standard": "the cases that a certificate requires",
+    "thorough": "many more cases than a certificate requires",
 }
 
 _MEANINGS = {
@@ -53,6 +66,8 @@ class Panel:
     #: None where the specs have no entry.
     rows: dict[str, list[Cell | None]]
     worst_first: bool
+    #: The operators that have no row, because none of their tests ran.
+    untested: list[str]
 
 
 def overview(report: Report) -> list[Panel]:
@@ -62,8 +77,11 @@ def overview(report: Report) -> list[Panel]:
 def _panel(report: Report, backend: BackendRecord) -> Panel:
     left_out = report.terms.selection.left_out
     cells = {op: dict.fromkeys(dtypes, Cell(LEFT_OUT)) for op, dtypes in left_out.items()}
-    for op, row in summary.matrix(report, backend.name).items():
+    matrix = summary.matrix(report, backend.name)
+    for op, row in matrix.items():
         cells.setdefault(op, {}).update({dtype: _cell(tests) for dtype, tests in row.items()})
+    untested = sorted(op for op in cells if not summary.has_run(matrix.get(op, {})))
+    cells = {op: row for op, row in cells.items() if op not in set(untested)}
     dtypes = sorted({dtype for row in cells.values() for dtype in row}, key=summary.dtype_order)
     ops, long = sorted(cells), len(cells) > _SCREENFUL
     if long:
@@ -81,10 +99,11 @@ def _panel(report: Report, backend: BackendRecord) -> Panel:
         list(dict.fromkeys(result.device for result in own if result.device)),
         {status: counts[status] for status in MARKS if counts[status]},
         sum(result.cases for result in own),
-        sum(result.elements - result.open_elements for result in own),
+        sum(result.elements - result.open_elements - result.waived_elements for result in own),
         dtypes,
         {op: [cells[op].get(dtype) for dtype in dtypes] for op in ops},
         long,
+        untested,
     )
 
 
@@ -95,7 +114,5 @@ def _cell(results: Sequence[Result]) -> Cell:
 
 
 def _urgency(statuses: set[str]) -> int:
-    """Failures first. Rows with nothing testable go last, or they would bury the rest."""
-    if statuses <= {Status.NO_REFERENCE, LEFT_OUT}:
-        return 1 if Status.NO_REFERENCE in statuses else 2
-    return -max(SEVERITY.index(Status(status)) for status in statuses - {LEFT_OUT})
+    """Failures first."""
+    return -max(STATUS_ORDER.index(Status(status)) for status in statuses - {LEFT_OUT})

@@ -3,13 +3,16 @@
 Most of a large report is repetition, and the pool holds each value once.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from math import isfinite, log1p
 from typing import Any
 
+from opcert.reports.formats.html.cards import anchor_of
 from opcert.reports.formats.html.overview import MARKS
 from opcert.reports.records import HISTOGRAM_EDGES, Against, CurvePoint, Report, Result
-from opcert.reports.text.summary import clipped, dtype_order
+from opcert.reports.text.failure import worst_text
+from opcert.reports.text.summary import clipped, dtype_order, dtypes_text
 from opcert.specs.errors import printable
 
 #: A curve's heights go from 0 to this, each as one character from "?" on. Its plot has about two
@@ -17,10 +20,19 @@ from opcert.specs.errors import printable
 _STEPS = 63
 
 
-def table_data(report: Report) -> dict[str, Any]:
+def table_data(report: Report, anchors: Sequence[str]) -> dict[str, Any]:
+    """`anchors` are those of the failures' cards, in the order in which the page holds them."""
     pool: dict[Hashable, int] = {}
     waivers = {waiver.id: waiver.reason for waiver in report.terms.waivers}
-    fields = [_fields(result, waivers) for result in report.results]
+    numbers = {anchor: number for number, anchor in enumerate(anchors)}
+    # The curves of one entry are drawn together, so they have one scale.
+    points = defaultdict[Hashable, list[CurvePoint]](list)
+    for result in report.results:
+        points[_entry(result)] += result.errors.curve if result.errors else ()
+    fields = [
+        _fields(result, waivers, _top(points[_entry(result)])) | _cards(result, numbers)
+        for result in report.results
+    ]
     rows = [[pool.setdefault(value, len(pool)) for value in row.values()] for row in fields]
     return {
         "fields": list(fields[0]) if fields else [],
@@ -41,15 +53,23 @@ def _as_text(value: object) -> object:
     return printable(value, keep="\n\t") if isinstance(value, str) else value
 
 
-def _fields(result: Result, waivers: dict[str, str]) -> dict[str, Hashable]:
+def _entry(result: Result) -> Hashable:
+    return result.op, result.dtypes, result.entry, result.chip
+
+
+def _cards(result: Result, numbers: dict[str, int]) -> dict[str, Hashable]:
+    anchors = tuple(anchor_of(result, i) for i in range(len(result.failures)))
+    return {"anchors": anchors, "cards": tuple(numbers[anchor] for anchor in anchors)}
+
+
+def _fields(result: Result, waivers: dict[str, str], top: float) -> dict[str, Hashable]:
     errors = result.errors
     curve = errors.curve if errors else ()
-    top = _top(curve)
     return {
         "backend": result.backend,
         "op": result.op,
         "dtype": result.dtype,
-        "dtypes": result.dtypes,
+        "dtypes": dtypes_text(result),
         "entry": result.entry,
         "spec": result.spec,
         "chip": result.chip,
@@ -63,6 +83,7 @@ def _fields(result: Result, waivers: dict[str, str]) -> dict[str, Hashable]:
         "declined": result.declined_cases,
         "elements": result.elements,
         "open": result.open_elements,
+        "waivedElements": result.waived_elements,
         "excused": result.excused_elements,
         "digest": result.case_digest,
         "seconds": round(result.seconds, 2),
@@ -71,6 +92,10 @@ def _fields(result: Result, waivers: dict[str, str]) -> dict[str, Hashable]:
         "against": result.against and _against(result.against),
         "kinds": tuple(failure.kind for failure in result.failures),
         "ulp": errors and errors.worst_ulp,
+        "worstAt": errors and errors.worst_at and worst_text(errors.worst_at),
+        "unmeasured": errors and errors.unmeasured,
+        "unmeasuredWrong": errors and errors.unmeasured_wrong,
+        "curveWorst": _curve_worst(curve),
         "share": errors and errors.worst_share,
         "histogram": errors and errors.histogram,
         "inputs": tuple((point.low, point.high) for point in curve),
@@ -79,6 +104,13 @@ def _fields(result: Result, waivers: dict[str, str]) -> dict[str, Hashable]:
         "allowed": _heights([point.allowed for point in curve], top),
         "wrong": "".join("x" if point.wrong else "." for point in curve),
     }
+
+
+def _curve_worst(curve: Sequence[CurvePoint]) -> str | None:
+    point = max(curve, key=lambda point: point.worst, default=None)
+    if not (point and point.worst):
+        return None
+    return f"{point.worst:.3g} ULP, for an input from {point.low:g} to {point.high:g}"
 
 
 def _top(curve: Sequence[CurvePoint]) -> float:

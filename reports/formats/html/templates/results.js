@@ -1,136 +1,86 @@
 
-// The table of results: filters, sorting, and each result's details. The filters live in the
-// address, as in report.html#op=Exp&status=failed&open, so that a view can be linked to.
+// The table of results. All of its state lives in the address, as in
+// report.html#op=Exp&sort=-Cases&rows=3,7, so that a view can be linked to and Back undoes a step.
 
 const PAGE = 100;
 const MOST_PRINTED = 2000;
 const FILTERS = ["backend", "op", "dtype", "status"];
+const KEYS = [...FILTERS, "text", "sort", "rows", "open"];
 const STATUSES = Object.keys(data.marks);
 const byId = (id) => document.getElementById(id);
-const words = (name) => name.replaceAll("_", " ");
 const form = byId("filters");
 const body = byId("table").tBodies[0];
 
-let failuresBefore = 0;
-// A field is looked up in the pool only when it is read, which most never are.
-class Result {}
-data.fields.forEach((field, i) =>
-  Object.defineProperty(Result.prototype, field, { get() { return data.pool[this.row[i]]; } }),
-);
-const results = data.rows.map((row) => {
-  const result = Object.assign(new Result(), { row, firstFailure: failuresBefore, isOpen: false });
-  failuresBefore += result.kinds.length;
-  return result;
-});
-
 function percent(share) {
   if (share > 0 && share < 0.001) return "<0.1%";
+  if (share > 1000) return "far over";
   // Just over the limit must not read as 100%.
   return `${brief(share > 1 ? Math.max(100 * share, 101) : 100 * share)}%`;
 }
 
 const mark = (status) => html("span", { class: `mark ${status}` }, data.marks[status][0]);
+const over = (text) => html("span", { class: "over" }, text);
 const ifRun = (result, value) => (result.cases ? value : null);
-const shareCell = (share) => html("span", share > 1 ? { class: "over" } : {}, percent(share));
+const ulpCell = (ulp, r) => [brief(ulp), r.unmeasuredWrong && over(` + ${compact(r.unmeasuredWrong)} wrong`)];
 const COLUMNS = [
-  { title: "Status", key: (r) => STATUSES.indexOf(r.status), show: (_, r) => [mark(r.status), ` ${words(r.status)}`] },
+  { title: "Status", key: (r) => STATUSES.indexOf(r.status), show: (_, r) => [mark(r.status), html("span", { class: "minor" }, ` ${words(r.status)}`)] },
   { title: "Backend", key: (r) => r.backend },
   { title: "Operator", key: (r) => r.op },
-  { title: "Dtypes", key: (r) => r.dtypes.join(", ") },
-  { title: "Entry", key: (r) => `${r.chip ?? ""} ${r.entry}`, show: (text) => html("code", {}, text) },
+  { title: "Dtype", key: (r) => r.dtypes },
+  { title: "Entry", minor: true, key: (r) => `${r.chip ?? ""} ${r.entry}`, show: (text) => html("code", {}, text) },
   { title: "Cases", figure: true, key: (r) => ifRun(r, r.cases), show: whole },
-  { title: "Elements judged", figure: true, key: (r) => ifRun(r, r.elements - r.open), show: whole },
+  { title: "Elements judged", figure: true, key: (r) => ifRun(r, r.judged), show: whole },
   { title: "Open", figure: true, key: (r) => ifRun(r, r.open / (r.elements || 1)), show: percent },
-  { title: "Worst ULP", figure: true, key: (r) => r.ulp, show: brief },
-  { title: "Of allowed", figure: true, key: (r) => r.share, show: shareCell },
+  { title: "Worst ULP", figure: true, key: (r) => r.ulp, show: ulpCell },
+  {
+    title: "Of allowed",
+    figure: true,
+    key: (r) => (r.unmeasuredWrong ? Infinity : r.share),
+    show: (share) => (share > 1 ? over(percent(share)) : percent(share)),
+  },
 ];
-let order = null;
+const classOf = (column) => (column.figure ? { class: "figure minor" } : column.minor ? { class: "minor" } : {});
+
+// What the address says, and how much of the table is drawn.
+let view = new URLSearchParams();
+let openRows = new Set();
 let shown = PAGE;
 
-function list(pairs) {
-  const given = pairs.filter(([, value]) => value);
-  return html("dl", {}, given.flatMap(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
+function matching() {
+  const texts = (view.get("text") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+  const searched = (r) => `${r.chip ?? ""} ${r.entry} ${r.op} ${r.dtypes}`.toLowerCase();
+  const found = results.filter(
+    (r) => FILTERS.every((name) => !view.get(name) || r[name] === view.get(name)) && texts.every((text) => searched(r).includes(text)),
+  );
+  const column = sortedBy();
+  if (!column) return found;
+  const [key, sign] = [(r) => column.key(r) ?? -1, view.get("sort").startsWith("-") ? -1 : 1];
+  return found.sort((a, b) => sign * ((key(a) > key(b)) - (key(a) < key(b))));
 }
 
-function facts(r) {
-  const sorts = `${whole(r.cases - r.drawn - r.stored)} directed, ${whole(r.drawn)} drawn, ${r.stored} stored`;
-  return list([
-    ["entry", r.entry],
-    ["spec file", r.spec],
-    ["chip", r.chip],
-    ["device", r.device],
-    ["not tested", r.reason],
-    ["cases", r.cases && `${sorts}, in ${r.seconds} s`],
-    ["declined", r.declined && `${whole(r.declined)} cases`],
-    ["elements", r.cases && `${whole(r.elements - r.open)} judged, ${whole(r.open)} open`],
-    ["excused", r.excused && `${whole(r.excused)} elements, for rounding that float32 cannot avoid`],
-    ["override", r.override],
-    ...r.waived.map(([id, kind, cases, why]) => ["waived", `${words(kind)} in ${cases} cases: ${why} (${id})`]),
-    ["against", r.against],
-    ["case digest", r.digest],
-  ]);
-}
-
-const outright = document.querySelectorAll("#failures .failure");
-const inflated = [];
-
-async function inflate(parcel) {
-  const bytes = Uint8Array.from(atob(parcel), (character) => character.charCodeAt(0));
-  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
-}
-
-function failureCard(number, kind) {
-  if (number < outright.length) return outright[number].cloneNode(true);
-  const place = number - outright.length;
-  const parcel = Math.floor(place / data.parcelSize);
-  const holder = html("div", {}, html("p", {}, `A failure of kind ${words(kind)}. Its details are in report.json.`));
-  if (parcel < data.parcels.length) {
-    inflated[parcel] ??= inflate(data.parcels[parcel]);
-    // A card is markup from the same escaping template as those that the page shows outright.
-    inflated[parcel].then((cards) => (holder.innerHTML = cards[place % data.parcelSize]));
-  }
-  return holder;
-}
-
-function detail(r) {
-  const chips = (names) => names.map((name) => html("span", { class: "chip" }, name));
-  const covered = list(r.covered.map(([aspect, names]) => [aspect, chips(names)]));
-  const parts = [
-    html("div", { class: "lists" }, facts(r), covered),
-    html("div", { class: "charts" }, r.histogram && histogramChart(r), r.inputs.length && curveChart(r)),
-    ...r.kinds.map((kind, i) => failureCard(r.firstFailure + i, kind)),
-  ];
-  return html("tr", { class: "detail" }, html("td", { colspan: COLUMNS.length }, parts));
-}
+const sortedBy = () => COLUMNS.find(({ title }) => title === view.get("sort")?.replace(/^-/, ""));
+const detailRow = (r) => html("tr", { class: "detail" }, html("td", { colspan: COLUMNS.length }, detail(r)));
 
 function rows(r) {
-  const cells = COLUMNS.map(({ key, show = String, figure }) =>
-    html("td", figure ? { class: "figure" } : {}, key(r) === null ? "" : show(key(r), r)),
-  );
-  const row = html("tr", { class: "result", tabindex: 0, "aria-expanded": r.isOpen }, cells);
-  row.onclick = () => {
-    r.isOpen = !r.isOpen;
-    row.setAttribute("aria-expanded", r.isOpen);
-    if (r.isOpen) row.after(detail(r));
+  const cells = COLUMNS.map((column) => {
+    const { key, show = String } = column;
+    return html("td", classOf(column), key(r) === null ? "" : show(key(r), r));
+  });
+  const row = html("tr", { class: "result", tabindex: 0, "aria-expanded": openRows.has(r.number) }, cells);
+  row.addEventListener("click", () => {
+    const opens = !openRows.delete(r.number);
+    if (opens) openRows.add(r.number);
+    row.setAttribute("aria-expanded", opens);
+    if (opens) row.after(detailRow(r));
     else row.nextSibling.remove();
-  };
-  row.onkeydown = (event) => event.key === "Enter" && row.click();
-  return r.isOpen ? [row, detail(r)] : [row];
-}
-
-function matching() {
-  const text = form.elements.text.value.toLowerCase();
-  const wanted = FILTERS.map((name) => [name, form.elements[name].value]).filter(([, value]) => value);
-  const found = results.filter(
-    (r) => wanted.every(([name, value]) => r[name] === value) && (!text || `${r.chip ?? ""} ${r.entry}`.toLowerCase().includes(text)),
-  );
-  if (!order) return found;
-  const key = (r) => order.column.key(r) ?? -1;
-  return found.sort((a, b) => order.sign * ((key(a) > key(b)) - (key(a) < key(b))));
-}
-
-function chosen() {
-  return [...new FormData(form)].filter(([, value]) => value);
+    record({ open: "", rows: [...openRows].join(",") || "none" });
+  });
+  row.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    row.click();
+  });
+  return openRows.has(r.number) ? [row, detailRow(r)] : [row];
 }
 
 function draw() {
@@ -140,74 +90,98 @@ function draw() {
 }
 
 function count(found, limit) {
-  const filters = chosen().map(([name, value]) => `${name} ${value}`).join(", ");
+  const filters = [...FILTERS, "text"].filter((name) => view.get(name)?.trim()).map((name) => `${name} ${view.get(name).trim()}`);
   const first = found.length > limit ? `; the first ${whole(limit)} are shown` : "";
   byId("count").textContent =
-    `${whole(found.length)} of ${whole(results.length)} results${filters && ` (${filters})`}${first}`;
+    `${whole(found.length)} of ${whole(results.length)} results${filters.length ? ` (${filters.join(", ")})` : ""}${first}`;
   byId("more").hidden = found.length <= limit;
   byId("more").textContent = `Show ${whole(Math.min(found.length - limit, 5 * PAGE))} more`;
 }
 
-function filter(wanted, open) {
+// Put these changes into the address. An empty value removes its key.
+function record(changes, replacing = false) {
+  for (const [key, value] of Object.entries(changes)) value ? view.set(key, value) : view.delete(key);
+  const hash = `#${String(view).replaceAll("%2C", ",") || "results"}`;
+  if (hash !== location.hash) history[replacing ? "replaceState" : "pushState"](null, "", hash);
+  byId("expand").textContent = openRows.size ? "Close all" : "Open all";
+}
+
+function go(changes, replacing) {
+  record(changes, replacing);
+  show();
+}
+
+// Make the form, the headings and the table agree with `view`.
+function show() {
   for (const name of [...FILTERS, "text"]) {
-    const [field, value] = [form.elements[name], wanted.get(name) ?? ""];
+    const [field, value] = [form.elements[name], view.get(name) ?? ""];
     // A value that no result has must select nothing, rather than everything.
     if (field.options && ![...field.options].some((o) => o.value === value)) field.add(new Option(value, value));
-    field.value = value;
+    if (field.value !== value) field.value = value;
   }
-  shown = PAGE;
+  COLUMNS.forEach((column, i) => {
+    const heading = byId("table").tHead.rows[0].cells[i];
+    if (column === sortedBy()) heading.setAttribute("aria-sort", view.get("sort").startsWith("-") ? "descending" : "ascending");
+    else heading.removeAttribute("aria-sort");
+  });
   const found = matching();
-  if (open || found.length === 1) found.slice(0, shown).forEach((r) => (r.isOpen = true));
+  const all = view.has("open") || (found.length === 1 && !view.has("rows"));
+  const numbers = all ? found.slice(0, PAGE).map((r) => r.number) : (view.get("rows")?.match(/\d+/g) ?? []).map(Number);
+  openRows = new Set(numbers);
+  shown = Math.max(PAGE, found.findLastIndex((r) => openRows.has(r.number)) + 1);
+  byId("expand").textContent = openRows.size ? "Close all" : "Open all";
   draw();
 }
 
+// The address has changed: by a link, by Back, or because the page has just been opened.
 function follow() {
-  const wanted = new URLSearchParams(location.hash.slice(1));
-  if (![...FILTERS, "text", "open"].some((name) => wanted.has(name))) return false;
-  filter(wanted, wanted.has("open"));
-  byId("results").scrollIntoView();
-  return true;
+  const hash = location.hash.slice(1);
+  view = new URLSearchParams([...new URLSearchParams(hash)].filter(([key]) => KEYS.includes(key)));
+  // A failure that is not among the first has its card only inside its result.
+  const inTable = hash.startsWith("failure-") && ![...outright].some((card) => card.id === hash);
+  const owner = inTable && results.find((r) => r.anchors.includes(hash));
+  if (owner) view = new URLSearchParams({ backend: owner.backend, op: owner.op, rows: owner.number });
+  show();
+  if (view.size) byId("results").scrollIntoView();
 }
 
 function headings() {
   const cells = COLUMNS.map((column) => {
-    const cell = html("th", column.figure ? { class: "figure" } : {}, html("button", {}, column.title));
-    cell.onclick = () => {
-      order = { column, sign: order?.column === column ? -order.sign : column.figure ? -1 : 1 };
-      cells.forEach((other) => other.removeAttribute("aria-sort"));
-      cell.setAttribute("aria-sort", order.sign > 0 ? "ascending" : "descending");
-      draw();
-    };
+    const cell = html("th", { scope: "col", tabindex: 0, ...classOf(column) }, column.title);
+    const [first, second] = column.figure ? [`-${column.title}`, column.title] : [column.title, `-${column.title}`];
+    cell.addEventListener("click", () => go({ sort: view.get("sort") === first ? second : first }));
+    cell.addEventListener("keydown", ({ key }) => key === "Enter" && cell.click());
     return cell;
   });
   return html("tr", {}, cells);
 }
 
-function listen() {
-  form.onsubmit = (event) => event.preventDefault();
-  form.oninput = () => {
-    const wanted = new URLSearchParams(chosen());
-    history.replaceState(null, "", `#${String(wanted) || "results"}`);
-    filter(wanted);
-  };
-  byId("clear").onclick = () => (form.reset(), form.oninput());
-  byId("more").onclick = () => ((shown += 5 * PAGE), draw());
-  byId("expand").onclick = ({ target }) => {
-    const open = target.textContent === "Open all";
-    (open ? matching().slice(0, shown) : results).forEach((r) => (r.isOpen = open));
-    target.textContent = open ? "Close all" : "Open all";
-    draw();
-  };
+// A cell leads to its tests. Tab stops only at those that failed, since there may be thousands.
+function linkMatrices() {
   for (const matrix of document.querySelectorAll(".matrix")) {
-    matrix.tBodies[0].onclick = ({ target }) => {
+    for (const cell of matrix.querySelectorAll("td.failed")) cell.tabIndex = 0;
+    matrix.addEventListener("keydown", ({ key, target }) => key === "Enter" && target.click());
+    matrix.tBodies[0].addEventListener("click", ({ target }) => {
       const cell = target.closest("th, td[class]:not(.left_out)");
       if (!cell) return;
       const wanted = { backend: matrix.dataset.backend, op: cell.parentNode.cells[0].textContent };
       if (cell.cellIndex) wanted.dtype = matrix.rows[0].cells[cell.cellIndex].title;
       location.hash = new URLSearchParams(wanted);
       follow();
-    };
+    });
   }
+}
+
+function listen() {
+  form.addEventListener("submit", (event) => event.preventDefault());
+  form.addEventListener("input", ({ target }) => {
+    // Typing a word is one step back, not one for each letter.
+    const typing = target.name === "text" && view.has("text");
+    go({ [target.name]: target.value, rows: "", open: "" }, typing);
+  });
+  byId("clear").addEventListener("click", () => go(Object.fromEntries(KEYS.map((key) => [key, ""]))));
+  byId("more").addEventListener("click", () => ((shown += 5 * PAGE), draw()));
+  byId("expand").addEventListener("click", () => go(openRows.size ? { open: "", rows: "none" } : { open: "all", rows: "" }));
   addEventListener("hashchange", follow);
   // Paper has nothing to click: unfold what is folded, and print more than one page of results.
   let folded = [];
@@ -232,5 +206,6 @@ for (const name of FILTERS) {
 }
 byId("table").tHead.append(headings());
 form.hidden = byId("table").parentNode.hidden = false;
+linkMatrices();
 listen();
-if (!follow()) draw();
+follow();

@@ -1,0 +1,51 @@
+"""Single elements of an output: the inputs that they come from, and their records in a report."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from opcert.reference.acceptance.expected import Bounded, Expected
+from opcert.reference.domain.forms import Data
+from opcert.reports.records import Mismatch, Worst
+from opcert.reports.text.numbers import attribute_texts, excerpts, number
+from opcert.specs.call import Case
+from opcert.specs.dtypes import Array, Shape, spacing
+from opcert.strategies.space import Space
+
+
+def lined_up(case: Case, space: Space, shape: Shape) -> Iterator[tuple[int, Array]]:
+    """The inputs that have one value for each element of an output, by position, in its shape."""
+    if space.operator.moves or set(case.counts) != {1}:
+        return
+    form = space.ranks[max(space.ranks)].form
+    for i in space.data:
+        x, slot = case.call.inputs[i], form.inputs[i]
+        if x is None:
+            continue
+        if isinstance(slot, Data) and slot.along and x.ndim == len(slot.along) <= len(shape):
+            x = np.expand_dims(x, tuple(a for a in range(len(shape)) if a not in slot.along))
+        sizes = zip(x.shape[::-1], shape[::-1], strict=False)
+        if x.ndim <= len(shape) and all(own in (1, size) for own, size in sizes):
+            yield i, np.broadcast_to(x, shape)
+
+
+def mismatch_at(case: Case, output: int, got: Array, right: Expected, flat: int) -> Mismatch:
+    at = tuple(map(int, np.unravel_index(flat, right.shape)))
+    accepted = tuple((number(lo), number(hi)) for lo, hi in right.accepted(flat))
+    inputs = {
+        excerpt.name: number(array[at])
+        for excerpt, array in zip(excerpts(case), case.arrays, strict=True)
+        if array.shape == right.shape
+    }
+    if not isinstance(right, Bounded):
+        return Mismatch(output, at, number(got[at]), accepted, inputs=inputs)
+    exact = right.real.value[at]
+    with np.errstate(all="ignore"):
+        ulps = float(abs(got[at].astype(exact.dtype) - exact) / spacing(exact, right.dtype))
+    finite = ulps if np.isfinite(ulps) else None
+    return Mismatch(output, at, number(got[at]), accepted, str(exact), finite, inputs)
+
+
+def worst_at(case: Case, output: int, got: Array, right: Expected, flat: int) -> Worst:
+    shapes = tuple(array.shape for array in case.arrays)
+    return Worst(mismatch_at(case, output, got, right, flat), shapes, attribute_texts(case))

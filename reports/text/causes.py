@@ -1,0 +1,66 @@
+"""Grouping the failures of a report by their cause, so that each is told once, the worst first."""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from opcert.reports.records import Failure, FailureKind, Report, Result, Severity
+from opcert.reports.text.summary import dtype_order, dtypes_text
+
+_MOST_NAMED = 12
+
+
+@dataclass
+class Cause:
+    """A failure, and those of the operator's other tests that look the same."""
+
+    result: Result
+    failure: Failure
+    others: list[tuple[Result, Failure]] = field(default_factory=list)
+
+    @property
+    def others_text(self) -> str:
+        results = sorted((r for r, _ in self.others), key=lambda result: dtype_order(result.dtype))
+        counts = Counter(map(dtypes_text, results))
+        names = [name + f" ({n} entries)" * (n > 1) for name, n in counts.items()]
+        more = len(names) - _MOST_NAMED
+        return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+
+
+def causes(report: Report, regressions_only: bool = False) -> list[Cause]:
+    """With `regressions_only`, without the failures that the run's baseline expects."""
+    new = regressed(report) if regressions_only and report.baseline else None
+    failures = [
+        (result, failure)
+        for result in report.results
+        for i, failure in enumerate(result.failures)
+        if new is None or (result.id, i) in new
+    ]
+    found: dict[Hashable, Cause] = {}
+    seen = Counter[Hashable]()
+    for result, failure in sorted(failures, key=lambda pair: _rank(pair[1])):
+        key = result.backend, result.op, _likeness(failure)
+        seen[key, result.id] += 1  # two faults of one test are never one cause
+        cause = found.setdefault((key, seen[key, result.id]), Cause(result, failure))
+        if cause.result is not result:
+            cause.others.append((result, failure))
+    return list(found.values())
+
+
+def regressed(report: Report) -> set[tuple[str | None, int | None]]:
+    """The failures that are new or worse, each as its result's id and its place there."""
+    changes = report.baseline.changes if report.baseline else ()
+    return {(change.test, change.failure) for change in changes if change.kind.is_regression}
+
+
+def _rank(failure: Failure) -> int:
+    return list(Severity).index(failure.severity or Severity.GROSS)
+
+
+def _likeness(failure: Failure) -> Hashable:
+    if failure.kind is FailureKind.EXCEPTION and failure.log:  # its message may name the dtype
+        return failure.message.partition(":")[0], tuple(failure.log.splitlines()[-2:])
+    if failure.kind is FailureKind.DTYPE:
+        return failure.kind, failure.needs
+    # A report of opcert 0.1 has no symptoms, and its messages are too alike to go by.
+    return failure.kind, failure.symptoms[:1] or id(failure), failure.needs, failure.severity

@@ -1,0 +1,45 @@
+"""The differences from a baseline or an earlier report, in words."""
+
+from collections.abc import Sequence
+
+from opcert.reports.records import Change, ChangeKind, Report
+from opcert.reports.text.failure import replay_command
+from opcert.specs.errors import printable
+
+HEADINGS = {
+    ChangeKind.NEW_FAULT: "New faults",
+    ChangeKind.WORSE_FAULT: "Worse faults",
+    ChangeKind.NEWLY_FOUND: "Newly found since opcert was upgraded, and perhaps not new",
+    ChangeKind.LOST_COVERAGE: "Lost coverage",
+    ChangeKind.GROWN_ERROR: "Grown error",
+    ChangeKind.FIX: "Fixes",
+    ChangeKind.GAINED_COVERAGE: "Gained coverage",
+    ChangeKind.NOTE: "Other changes",
+}
+
+
+def by_heading(changes: Sequence[Change]) -> dict[str, list[Change]]:
+    groups = {words: [c for c in changes if c.kind is kind] for kind, words in HEADINGS.items()}
+    return {words: group for words, group in groups.items() if group}
+
+
+def regressions_text(changes: Sequence[Change]) -> str:
+    found = sum(change.kind is ChangeKind.NEWLY_FOUND for change in changes)
+    count = sum(change.kind.is_regression for change in changes) - found
+    also = f", and {found} newly found fault{'s' * (found != 1)}" * (found > 0)
+    return f"{count or 'No'} regression{'s' * (count != 1)}{also}."
+
+
+def change_lines(changes: Sequence[Change], report: Report) -> list[str]:
+    """`report` is the newer of the two."""
+    failures, lines = {result.id: result.failures for result in report.results}, []
+    for heading, group in by_heading(changes).items():
+        lines.append(f"{heading} ({len(group)}):")
+        for change in group:
+            lines.append(f"  {printable(change.text)}")
+            own = failures.get(change.test or "", ())
+            for failure in own[change.failure :][:1] if change.failure is not None else ():
+                command = replay_command(failure, report.run.out)
+                lines += [f"    {command}"] if command else []
+        lines.append("")
+    return [*lines, regressions_text(changes)]
