@@ -10,12 +10,14 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    # The rest of ci.md is for machines and devices that are not here.
+    text = page.read_text().partition("## A repository for CI")[0]
+    return re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize(
     ("guide", "least"),
-    [("getting-started", 3), ("certifying", 6), ("reproducing", 6), ("own-operators", 1)],
+    [("getting-started", 3), ("certifying", 6), ("reproducing", 6), ("own-operators", 1), ("ci", 4)],
 )
 def test_a_guide_runs_as_written(project, guide, least):
     """Blocks of `sh` are run. Those of `bash` install opcert, which the packaging tests do."""
