@@ -74,12 +74,17 @@ def _shortcomings(result: Result) -> Iterator[tuple[Status, str | None]]:
     for unit, (total, open, excused) in counts.items():
         if 2 * (open + excused) >= total > 0:
             shares = {"open": open, "waived": excused}
-            told = " and ".join(f"{n / total:.0%} are {why}" for why, n in shares.items() if n)
+            told = " and ".join(f"{_share(n, total)} are {why}" for why, n in shares.items() if n)
             yield Status.PARTIAL, f"too little was checked: of its {unit}, {told}"
     if missing := result.uncovered:
         more = len(missing) - _CLASSES_NAMED
         names = ", ".join(missing[:_CLASSES_NAMED]) + f" and {more} more" * (more > 0)
         yield Status.PARTIAL, f"the backend's shape_pool leaves out {names}"
+
+
+def _share(part: int, whole: int) -> str:
+    """Rounded down, so that 100% means all."""
+    return f"{100 * part // whole or 'under 1'}%"
 
 
 def is_judged(result: Result) -> bool:

@@ -79,6 +79,15 @@ def cut_to_element(
     return alone if alone.expected[0].values.tobytes() == right.tobytes() else None
 
 
+def cut_to_miniature(space: Space, accuracy: Accuracy, case: GeneratedCase) -> GeneratedCase:
+    """The case with axes of 2, 3, 4 and so on. Those that were equal, or longer, still are."""
+    shape = case.recipe.shape
+    smaller = {n: k for k, n in enumerate(sorted({n for n in shape if n > 1}), 2)}
+    shrinker = _Shrinker(space, accuracy, case, (), lambda _: (), math.inf)
+    shrinker.cut({axis: slice(smaller[n]) for axis, n in enumerate(shape) if n > 1})
+    return shrinker.best
+
+
 class _Shrinker:
     def __init__(
         self,

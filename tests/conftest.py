@@ -5,6 +5,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_hypothesis_cache(tmp_path_factory):
+    """Without it, each command would parse all of opcert's source again, for its constants."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HYPOTHESIS_STORAGE_DIRECTORY", str(tmp_path_factory.mktemp("hypothesis")))
+        yield
+
+
 @pytest.fixture
 def project(tmp_path):
     from harness import Project  # here, since a bare `pytest` loads this file too

@@ -24,7 +24,7 @@ def launch(planner: Callable[[], Plan], workers: str = "1") -> Exit:
         os.environ.pop(name, None)
     with tempfile.TemporaryDirectory(prefix="opcert-") as scratch:
         # Planning may use Hypothesis, which would otherwise leave a folder in the user's project.
-        os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = scratch
+        os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", scratch)
         try:
             plan = planner()
         except KeyboardInterrupt:

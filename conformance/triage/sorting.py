@@ -1,7 +1,6 @@
 """Sorting the findings of one test into faults. faults/ has the means, and this file the order."""
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,20 +9,21 @@ from math import prod
 import numpy as np
 
 from opcert.backends.outcome import BackendError
-from opcert.backends.session.base import EarlierCall, Session
+from opcert.backends.session.base import Session
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.judge import Judgement, run_and_judge
+from opcert.conformance.judging.judge import Judgement
 from opcert.conformance.judging.waiving import WaiverCheck
 from opcert.conformance.triage.facts.cases import Outline
 from opcert.conformance.triage.facts.collector import FactCollector
 from opcert.conformance.triage.faults.fault import Fault
-from opcert.conformance.triage.faults.isolation import most_varied, right_alone
+from opcert.conformance.triage.faults.isolation import Isolation, most_varied
 from opcert.conformance.triage.faults.joining import groups_of
-from opcert.conformance.triage.faults.sighting import Sighting, Symptom
+from opcert.conformance.triage.faults.sighting import Sighting
 from opcert.conformance.triage.faults.traits import traits_of
 from opcert.conformance.triage.faults.trigger import Traits, Trigger, narrowed, trigger_of
+from opcert.conformance.triage.faults.waiting import Waiting
 from opcert.conformance.triage.investigation import Investigation
-from opcert.specs.dtypes import Array, bits
+from opcert.specs.dtypes import Array
 from opcert.strategies.space import Space
 
 #: The most faults that one test reports.
@@ -34,10 +34,19 @@ _MOST_INVESTIGATIONS = 4 * MOST_FAULTS
 _MOST_WAITING = 1 << 20
 #: How many of the findings that wait together are checked, before all go to an unsteady fault.
 _MOST_CHECKS = 12
-#: Of the findings that wait together, how many have elements tried on their own.
-_MOST_ISOLATED = 32
-#: A call that is wrong nine times in ten comes right within this many, but for a chance of 1e-9.
-_RERUNS, _RERUN_SECONDS = 200, 3.0
+#: Of the findings that wait together, how many are tried in a smaller case, and how many again.
+_MOST_ISOLATED, _MOST_REPEATED = 32, 256
+_LARGEST_REPEATED = 1 << 12
+
+_Pick = Callable[[tuple[Finding, ...]], Finding | None]
+
+
+@dataclass(frozen=True)
+class _Cover:
+    """A class of faults that can hide others, and the check that finds what lies behind them."""
+
+    includes: Callable[[Fault], bool]
+    has_another_cause: Callable[[Finding, Array], Array]
 
 
 @dataclass(eq=False)
@@ -55,28 +64,21 @@ class _Seen:
         return traits_of(self.outline, self.space)
 
 
-@dataclass(eq=False)
-class _Waiting:
-    #: The place of its case among those seen.
-    number: int
-    sighting: Sighting
-    history: Sequence[EarlierCall]
-    #: Marks the wrong elements that no fault accounts for yet.
-    free: Array
-    #: Elements that were seen to be a certain fault's, though its trigger may not say so.
-    given: tuple[Fault, Array] | None = None
-
-
 class FaultSorter:
     def __init__(self, session: Session, check: WaiverCheck) -> None:
         self.session, self._check = session, check
         self.space, self.accuracy = check.space, check.accuracy
+        self.isolation = Isolation(session, self.space, self.accuracy)
+        self._covers = (
+            _Cover(lambda fault: fault.is_arithmetic, self.isolation.right_alone),
+            _Cover(lambda fault: fault.is_small_movement, self.isolation.right_in_miniature),
+        )
         #: One for each investigation. Some may be the same; `distinct` joins those.
         self.faults: list[Fault] = []
         #: The failing cases past the limit on investigations, and past the limit on faults.
         self._left_over, self._dropped = set[int](), set[int]()
         self._seen: list[_Seen] = []
-        self._waiting: list[_Waiting] = []
+        self._waiting: list[Waiting] = []
         self._held = self._checks_left = 0
         self._stored: list[Sighting] = []
 
@@ -97,7 +99,7 @@ class FaultSorter:
         history = self.session.earlier_calls() if findings else []
         for sighting in map(self._sighting, findings):
             self._waiting.append(
-                _Waiting(len(self._seen) - 1, sighting, history, sighting.everything)
+                Waiting(len(self._seen) - 1, sighting, history, sighting.everything)
             )
         self._held += prod(outline.largest) if findings else 0
         # A crash or a hang cannot wait, since the test must know whether going on is worth it.
@@ -126,107 +128,103 @@ class FaultSorter:
         self._dropped = {number for fault in faults[MOST_FAULTS:] for number in fault.cases}
         return faults[:MOST_FAULTS]
 
-    def steady_part(self, finding: Finding) -> Finding | None:
-        """Rerun a finding's call. Gives what is wrong with it every time, if anything is."""
-        deadline = time.monotonic() + _RERUN_SECONDS
-        for _ in range(_RERUNS):
-            kept = self._recurring(finding, same_values=False)
-            if not kept.any():
-                return None
-            finding = finding.only(kept)
-            if time.monotonic() > deadline:
-                break
-        return finding
-
-    def _recurring(self, finding: Finding, same_values: bool) -> Array:
-        """Run a finding's call once more, and mark what is wrong again."""
-        again = run_and_judge(self.session, finding.case, self.accuracy, finding.expected)
-        alike = [f for f in again.findings if (f.kind, f.output) == (finding.kind, finding.output)]
-        if finding.wrong is None:
-            return np.array([bool(alike)])
-        kept = np.zeros(finding.wrong.size, bool)
-        for other in alike:
-            same = bits(other.got).flat[finding.wrong] == bits(finding.got).flat[finding.wrong]
-            assert other.wrong is not None
-            kept |= np.isin(finding.wrong, other.wrong) & (same | (not same_values))
-        return kept
-
     def _sighting(self, finding: Finding) -> Sighting:
         return Sighting.of(finding, self.space, self.accuracy)
 
-    def _settle(self, waiting: Sequence[_Waiting], narrow: bool) -> None:
+    def _settle(self, waiting: Sequence[Waiting], narrow: bool) -> None:
         self._checks_left = _MOST_CHECKS
         for fault in self.faults:
             self._account(fault, waiting)
-        for example in sorted(self._stored, key=_complexity):
+        for example in sorted(self._stored, key=lambda one: one.complexity):
             if (example.finding.outcome.kind.needs_restart or narrow) and (
                 free := self._unaccounted(example)
             ).any():
-                symptom = _clearest_symptom(example, free)[1]
-                self._add_fault([example], symptom, waiting, narrow)
+                self._add_fault([example], example.clearest_symptom(free)[1], waiting, narrow)
         if narrow:
             self._stored = []
+        known = len(self.faults)
         while left := [one for one in waiting if one.free.any()]:
-            if len(self.faults) >= _MOST_INVESTIGATIONS:
+            if self._is_full:
                 self._left_over |= {one.number for one in left}
                 break
-            self._investigate(min(left, key=_priority), waiting, narrow)
+            self._investigate(min(left, key=lambda one: one.priority), waiting, narrow)
         with suppress(BackendError):
-            self._look_behind_arithmetic(waiting)
+            if len(self.faults) > known:  # so the process is fresh, with no further restart
+                self._look_for_unsteady(waiting)
+            for cover in self._covers:
+                self._look_behind(cover, waiting)
         for one in waiting:
-            for fault, marks in self._shares(one):
+            for fault, marks in one.shares(self.faults):
                 fault.add(one.number, one.sighting, marks)
 
-    def _investigate(self, first: _Waiting, waiting: Sequence[_Waiting], narrow: bool) -> None:
-        _, symptom = _clearest_symptom(first.sighting, first.free)
+    @property
+    def _is_full(self) -> bool:
+        return len(self.faults) >= _MOST_INVESTIGATIONS
+
+    def _example(self, one: Waiting, finding: Finding, pick: _Pick) -> Sighting:
+        investigation = Investigation(self.session, self.space, self.accuracy, finding, pick)
+        return self._sighting(investigation.run(one.history))
+
+    def _investigate(self, first: Waiting, waiting: Sequence[Waiting], narrow: bool) -> None:
+        _, symptom = first.sighting.clearest_symptom(first.free)
         marks = first.free & first.sighting.showing(symptom)
         finding = first.sighting.finding.only(marks)
         unsteady = [f for f in self.faults if not f.is_steady and f.finding.kind is finding.kind]
         if unsteady and self._is_unsteady(finding, unsteady[0]):
-            self._give(first, unsteady[0], first.free)
+            first.give(unsteady[0], first.free)
             self._account_unsteady(unsteady[0], waiting)
             return
-        pick = partial(self._pick, finding, symptom)
-        investigation = Investigation(self.session, self.space, self.accuracy, finding, pick)
-        example = self._sighting(investigation.run(first.history))
+        example = self._example(first, finding, partial(self._pick, finding, symptom, None))
         fault = self._add_fault([example, first.sighting], symptom, waiting, narrow)
-        self._give(first, fault, marks & first.free)
+        first.give(fault, marks & first.free)
 
-    def _look_behind_arithmetic(self, waiting: Sequence[_Waiting]) -> None:
-        """Check that what was put down to faults of one element is wrong on its own too."""
-        given = [one for one in waiting if self._arithmetic(one).any()]
+    def _look_for_unsteady(self, waiting: Sequence[Waiting]) -> None:
+        """Check that what was put down to steady faults is wrong after other calls too."""
+        if self._is_full or not all(fault.is_steady for fault in self.faults):
+            return
+        values = [one for one in waiting if one.sighting.finding.wrong is not None]
+        small = [one for one in values if one.sighting.finding.case.elements <= _LARGEST_REPEATED]
+        repeated = [one for one in small if one.assumed.any()][:_MOST_REPEATED][::-1]
+        mended = [(o, o.assumed & ~self.isolation.recurring(o.sighting.finding)) for o in repeated]
+        if mended := [(one, marks) for one, marks in mended if marks.any()]:
+            first, marks = mended[-1]
+            finding = first.sighting.finding.only(marks)
+            fault = self._add_hidden(first, marks, partial(_at_the_same_elements, finding))
+            for one, marks in mended:
+                one.give(fault, marks)
+
+    def _look_behind(self, cover: _Cover, waiting: Sequence[Waiting]) -> None:
+        """Check that what was put down to faults that need little does need as little."""
+
+        def doubtful(one: Waiting) -> Array:
+            return np.asarray(one.assumed & self._unaccounted(one.sighting, cover))
+
+        given = [one for one in waiting if doubtful(one).any()]
         chosen = most_varied([one.sighting.traits for one in given], _MOST_ISOLATED)
-        for one in sorted((given[i] for i in chosen), key=lambda one: _complexity(one.sighting)):
-            marks = self._right_alone(one.sighting, self._arithmetic(one))
-            if not marks.any() or len(self.faults) >= _MOST_INVESTIGATIONS:
+        for one in sorted((given[i] for i in chosen), key=lambda one: one.sighting.complexity):
+            if self._is_full or not (marks := doubtful(one)).any():
                 continue
-            finding, (_, symptom) = (
-                one.sighting.finding.only(marks),
-                _clearest_symptom(one.sighting, marks),
-            )
+            if not (marks := cover.has_another_cause(one.sighting.finding, marks)).any():
+                continue
+            finding = one.sighting.finding.only(marks)
             unsteady = [fault for fault in self.faults if not fault.is_steady]
             if unsteady and self._is_unsteady(finding, unsteady[0]):
                 continue
-            pick = partial(self._pick, finding, symptom, behind_arithmetic=True)
-            investigation = Investigation(self.session, self.space, self.accuracy, finding, pick)
-            example = self._sighting(investigation.run(one.history))
-            trigger = trigger_of(example, symptom)
-            fault = Fault(example, trigger, FactCollector(self.space, self.accuracy))
-            self.faults.append(fault)
-            self._give(one, fault, marks)
+            pick = partial(self._pick, finding, one.sighting.clearest_symptom(marks)[1], cover)
+            fault = self._add_hidden(one, marks, pick)
+            if fault.is_steady and cover.includes(fault):  # so this check cannot tell them apart
+                self.faults.remove(fault)
+                return
+            one.give(fault, marks)
 
-    def _arithmetic(self, one: _Waiting) -> Array:
-        """Marks the large errors that only a fault of one element accounts for."""
-        sighting = one.sighting
-        marks = ~one.free & self._unaccounted(sighting, behind_arithmetic=True)
-        # Vector and scalar loops may well round differently, so small errors prove nothing.
-        marks &= ~sighting.showing(Symptom.SMALL_ERROR) & ~sighting.narrow
-        return marks & ~one.given[1] if one.given else marks
-
-    def _right_alone(self, sighting: Sighting, marks: Array) -> Array:
-        if not marks.any():
-            return marks
-        return right_alone(self.session, self.space, self.accuracy, sighting.finding, marks)
+    def _add_hidden(self, one: Waiting, marks: Array, pick: _Pick) -> Fault:
+        example = self._example(one, one.sighting.finding.only(marks), pick)
+        symptom = one.sighting.clearest_symptom(marks)[1]
+        if not example.showing(symptom).any():
+            symptom = example.clearest_symptom(example.everything)[1]
+        facts = FactCollector(self.space, self.accuracy)
+        self.faults.append(Fault(example, trigger_of(example, symptom), facts))
+        return self.faults[-1]
 
     def _is_unsteady(self, finding: Finding, fault: Fault) -> bool:
         self._checks_left -= 1
@@ -235,36 +233,33 @@ class FaultSorter:
         with suppress(BackendError):
             if fault.finding.earlier:
                 self.session.restart()
-                return not self._recurring(finding, same_values=True).any()
-            return self.steady_part(finding) is None
+                return not self.isolation.recurring(finding, same_values=True).any()
+            return self.isolation.steady_part(finding) is None
         return True
 
     def _pick(
-        self,
-        first: Finding,
-        symptom: str,
-        findings: tuple[Finding, ...],
-        behind_arithmetic: bool = False,
+        self, first: Finding, symptom: str, behind: _Cover | None, findings: tuple[Finding, ...]
     ) -> Finding | None:
         """The wrong elements that look like the first finding's, and that are no known fault's."""
         for finding in self._check.unwaived(findings):
             if finding.kind is first.kind:
                 sighting = self._sighting(finding)
-                marks = sighting.showing(symptom) & self._unaccounted(sighting, behind_arithmetic)
-                marks = self._right_alone(sighting, marks) if behind_arithmetic else marks
+                marks = sighting.showing(symptom) & self._unaccounted(sighting, behind)
+                if behind and marks.any():
+                    marks = behind.has_another_cause(finding, marks)
                 if marks.any():
                     return finding.only(marks)
         return None
 
-    def _unaccounted(self, sighting: Sighting, behind_arithmetic: bool = False) -> Array:
+    def _unaccounted(self, sighting: Sighting, behind: _Cover | None = None) -> Array:
         free = sighting.everything
         for fault in self.faults:
-            if fault.is_steady and not (behind_arithmetic and fault.is_arithmetic):
+            if fault.is_steady and not (behind and behind.includes(fault)):
                 free &= ~fault.trigger.covers(sighting)
         return free
 
     def _add_fault(
-        self, examples: Sequence[Sighting], symptom: str, waiting: Sequence[_Waiting], narrow: bool
+        self, examples: Sequence[Sighting], symptom: str, waiting: Sequence[Waiting], narrow: bool
     ) -> Fault:
         trigger = trigger_of(examples[0], symptom)
         if narrow:
@@ -277,16 +272,16 @@ class FaultSorter:
             self._account_unsteady(fault, waiting)
         return fault
 
-    def _lacking(self, trigger: Trigger, waiting: Sequence[_Waiting]) -> list[Traits]:
+    def _lacking(self, trigger: Trigger, waiting: Sequence[Waiting]) -> list[Traits]:
         """The cases that could have shown a fault, and did not."""
         showing = {one.number for one in waiting if trigger.shown(one.sighting).any()}
         return [s.traits for n, s in enumerate(self._seen) if not s.spoilt and n not in showing]
 
-    def _account(self, fault: Fault, waiting: Sequence[_Waiting]) -> None:
+    def _account(self, fault: Fault, waiting: Sequence[Waiting]) -> None:
         for one in waiting if fault.is_steady else ():
             one.free &= ~fault.trigger.covers(one.sighting)
 
-    def _account_unsteady(self, fault: Fault, waiting: Sequence[_Waiting]) -> None:
+    def _account_unsteady(self, fault: Fault, waiting: Sequence[Waiting]) -> None:
         """No trait tells when such a fault shows. Its elements are those that change on a rerun."""
         with suppress(BackendError):
             if fault.finding.earlier and self._checks_left > 0:
@@ -294,40 +289,17 @@ class FaultSorter:
             for one in reversed(waiting) if self._checks_left > 0 else ():
                 finding = one.sighting.finding
                 if finding.kind is fault.finding.kind and one.free.any():
-                    self._give(one, fault, one.free & ~self._recurring(finding, same_values=True))
-
-    def _give(self, one: _Waiting, fault: Fault, marks: Array) -> None:
-        if marks.any():
-            one.given = fault, marks | (one.given[1] if one.given else False)
-            one.free &= ~marks
-
-    def _shares(self, one: _Waiting) -> Iterator[tuple[Fault, Array]]:
-        """Each element goes to one fault: if it can, one with its symptom, and the narrowest."""
-        sighting, left = one.sighting, one.sighting.everything
-        steady = [fault for fault in self.faults if fault.is_steady]
-        steady.sort(key=lambda fault: -len(fault.trigger.traits) - len(fault.trigger.specials))
-        claims = [one.given] if one.given else []
-        claims += [(fault, fault.trigger.shown(sighting)) for fault in steady]
-        claims += [(fault, fault.trigger.covers(sighting)) for fault in steady]
-        shares: dict[Fault, Array] = {}
-        for fault, marks in claims:
-            shares[fault] = shares.get(fault, False) | (marks & left)
-            left = left & ~marks
-        return ((fault, marks) for fault, marks in shares.items() if marks.any())
+                    one.give(fault, one.free & ~self.isolation.recurring(finding, same_values=True))
 
 
-def _clearest_symptom(sighting: Sighting, free: Array) -> tuple[bool, str]:
-    """The symptom to follow up, and whether all of its elements have a second symptom too."""
-    single = free & (np.sum(list(sighting.symptoms.values()), axis=0) == 1)
-    among = single if single.any() else free
-    return not single.any(), next(s for s, marks in sighting.symptoms.items() if marks[among].any())
-
-
-def _complexity(sighting: Sighting) -> tuple[int, int]:
-    return len({trait.need for trait in sighting.traits}), sighting.finding.case.elements
-
-
-def _priority(one: _Waiting) -> tuple[object, ...]:
-    """Simple cases go first, as a fault that needs little would also show in the others."""
-    ambiguous, symptom = _clearest_symptom(one.sighting, one.free)
-    return ambiguous, symptom != Symptom.WRONG_NUMBER, *_complexity(one.sighting)
+def _at_the_same_elements(first: Finding, findings: tuple[Finding, ...]) -> Finding | None:
+    """Only in the first case is it known which elements are not a steady fault's."""
+    for finding in findings:
+        if finding.case is first.case and (finding.kind, finding.output) == (
+            first.kind,
+            first.output,
+        ):
+            assert finding.wrong is not None and first.wrong is not None
+            if (marks := np.isin(finding.wrong, first.wrong)).any():
+                return finding.only(marks)
+    return None

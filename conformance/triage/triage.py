@@ -134,7 +134,7 @@ class Triage:
         left, ids = self._check.apply(finding, flaky)
         if not ids or left:
             return finding, []
-        steady = self.sorter.steady_part(finding)
+        steady = self.sorter.isolation.steady_part(finding)
         return steady, ids if steady is not finding else []
 
     def _retry_without_special_values(self, case: GeneratedCase, when: Condition | None) -> None:

@@ -76,7 +76,9 @@ def test_known_fault_is_found_unaided_and_its_waiver_covers_it(project, backend,
     options = "--catalogue", "--option", "shape_pool=2"
     status, output = project.smoke(backend, *options, op=op, dtype=dtype)
     assert status == 0, output
-    assert [result["status"] for result in project.report()["results"]] == ["waived"]
+    result = project.result()
+    # Two shapes are too few for a backend that has a pool.
+    assert result["waived"] and result["status"] == ("partial" if backend == "jax" else "waived")
 
 
 @pytest.mark.parametrize("name", ["jax", "onnxruntime"])

@@ -95,7 +95,8 @@ def test_a_device_that_cannot_be_reopened_leaves_the_rest_not_run(project):
     """)
     status, output = project.opcert("run", "--backend", backend, "--op", "Exp")
     assert [r["status"] for r in project.report()["results"]] == ["failed", "not_run", "not_run"]
-    assert status == 1 and output.count("fell off the bus") == 1 and "crash" in project.failures()
+    assert status == 1 and "crash" in project.failures()
+    assert output.count("- backend vendor was lost") == 1 and "not_run: " not in output
 
 
 def test_a_fault_in_one_call_of_twenty_is_nondeterministic(project):

@@ -60,12 +60,23 @@ def test_a_new_fault_in_a_failing_test_is_a_regression(project):
         "exp.polynomial_is_short exp.undeclared_flushing",
         "exp.infinite_from_88 exp.clamp_swallows_nan exp_loops.ignores_strides",
         "round.ties_away_from_zero round.subnormals_pass_through",
+        "transpose.cache_key_lacks_perm transpose.same_shape_counts_as_the_identity",
     ],
 )
 def test_mixtures_of_the_benchmarks_faults(names):
     (counted,) = mixtures.count(Group(tuple(names.split()), "float32", "smoke", 0))
     assert len(counted.failures) == counted.shown == len(names.split())
     assert not counted.slid
+
+
+@pytest.mark.parametrize("spoil", [np.negative, np.sqrt, np.zeros_like, np.ones_like])
+def test_a_kernel_that_is_wrong_everywhere_has_one_fault(spoil):
+    class Spoilt(Backend):
+        def run(self, call):
+            return spoil(NumpyBackend().run(call)[0])
+
+    failures = result_on(Spoilt, entry_for("Exp", "float16")).failures
+    assert [failure.severity for failure in failures] == ["gross"]
 
 
 class Counting(Backend):
@@ -88,7 +99,7 @@ def test_a_known_fault_costs_no_further_shrinking_or_restart(monkeypatch):
     monkeypatch.setattr(Investigation, "run", lambda *a: investigated.append(a) or run(*a))
     monkeypatch.setattr(Counting, "opened", 0)
     failures = result_on(Counting, entry_for("Exp", "float32")).failures
-    assert [sum(failure.cases.values()) > 20 for failure in failures] == [True, True]
+    assert [sum(failure.cases.values()) > 10 for failure in failures] == [True, True]
     assert len(investigated) == 2 and Counting.opened == 3  # once, and once to confirm each
 
 

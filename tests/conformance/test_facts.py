@@ -14,7 +14,7 @@ from opcert.backends.numpy import NumpyBackend
 
 #: For each kernel, a piece of every fact that is to be stated, in order.
 FACTS = {
-    "exp.cast_truncates": ["toward zero", "within 1 ULP", "pass the relaxed profile"],
+    "exp.cast_truncates": ["toward zero", "within 1 ULP"],
     "exp.clamp_swallows_nan": ["the input is NaN", "the kernel gave inf"],
     "exp.range_reduction_makes_nan_of_minus_infinity": ["the input is -inf", "gave NaN"],
     "exp.fast_path_forgets_shift": ["scale = 1:", "shift other than 0:", "the default shift"],

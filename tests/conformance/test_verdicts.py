@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from harness import OPCERT, ROOT, eventually
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from inprocess import entry_for, result_on
 from sample_reports import report, result
@@ -251,7 +251,7 @@ _WAIVERS = st.lists(
 _WAYS = "values", "slightly", "dtype", "shape", "garbage", "raises", "declines", "mixed"
 
 
-@settings(max_examples=50)
+@settings(max_examples=50, suppress_health_check=[HealthCheck.nested_given])
 @given(st.sampled_from(_WAYS), _DECLARATIONS, _WAIVERS)
 def test_no_mix_of_declarations_and_waivers_certifies_a_kernel_that_is_wrong_everywhere(
     how, declares, waivers

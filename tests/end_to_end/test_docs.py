@@ -17,7 +17,13 @@ def blocks(page):
 
 @pytest.mark.parametrize(
     ("guide", "least"),
-    [("getting-started", 3), ("certifying", 6), ("reproducing", 6), ("own-operators", 1), ("ci", 4)],
+    [
+        ("getting-started", 3),
+        ("certifying", 6),
+        ("reproducing", 6),
+        ("own-operators", 1),
+        ("ci", 4),
+    ],
 )
 def test_a_guide_runs_as_written(project, guide, least):
     """Blocks of `sh` are run. Those of `bash` install opcert, which the packaging tests do."""
@@ -29,8 +35,9 @@ def test_a_guide_runs_as_written(project, guide, least):
         elif language == "json":
             project.write(next(json_names), text)
         elif language == "text":
-            # The counts in facts, and the bits of a NaN, depend on the processor.
-            lines = [line.strip() for line in text.splitlines() if " fact " not in line]
+            # Counts, the worst element and the bits of a NaN depend on the processor.
+            varying = "fact ", "severity ", "worst "
+            lines = [x for x in map(str.strip, text.splitlines()) if not x.startswith(varying)]
             assert not [line for line in lines if line.partition("nan (")[0] not in output], output
         elif language == "sh":
             for line in text.splitlines():

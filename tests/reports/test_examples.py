@@ -36,7 +36,7 @@ def test_an_example_replays_alone_on_another_machine(project, tmp_path):
     )
     failure = project.failures()["value"]
     assert status == 1 and failure["inputs"][0]["strides"] and failure["input_elements"] <= 4
-    assert all(word in output for word in ("index", "got", "accepted", "ULP"))
+    assert all(word in output for word in ("index", "got", "accepted", "exact result"))
     pasted = next(line for line in output.splitlines() if line.strip().startswith("opcert replay"))
     assert project.opcert(*shlex.split(pasted)[1:])[0] == 1
     elsewhere = Project(tmp_path / "elsewhere")

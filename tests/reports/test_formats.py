@@ -151,7 +151,8 @@ def test_an_operators_refusals_share_one_line():
     refusals = [result("partial", dtype=d, reason=f"no {d}") for d in ("int8", "float16")]
     unknown = [result("no_reference", op) for op in ("New", "Newer")]
     assert summary.caveats(report(*refusals, *unknown)) == [
-        "npu: 2 tests of Exp float16, int8: partial: no int8 (and other reasons)",
+        "npu: 2 tests of Exp float16, int8: partial: some cases were declined: no int8"
+        " (and other reasons)",
         "npu: 2 tests of New, Newer: no_reference: why no_reference",
     ]
 

@@ -55,7 +55,7 @@ def test_first_screen_needs_no_script_and_no_colour(mixed):
     npu, torch = map(text, having(page, "verdict"))
     assert "npu on npu:3 Nonconformant standard profile" in npu
     assert "1 unsupported ? 1 no reference – 2 left out" in npu
-    assert "Conformant standard profile" in torch
+    assert "Incomplete standard profile" in torch and "only Exp, Round, Mystery" in torch
     rows = [[text(cell) for cell in row] for row in having(page, "matrix")[0].iter("tr")]
     assert rows == [
         ["", "f16", "f32"],

@@ -18,10 +18,11 @@ from sample_reports import failure, report, result
 from typer.testing import CliRunner
 
 from opcert.conformance.cli import app
-from opcert.reports.diff import changes as diff
+from opcert.reports.diff.changes import changes
 from opcert.reports.files import shell_command
 from opcert.reports.formats import html, json_report, junit, markdown
 from opcert.reports.records import BackendRecord, WaiverRecord
+from opcert.reports.text.changes import change_lines
 from opcert.specs.errors import printable
 
 MARKUP = (
@@ -164,7 +165,7 @@ def test_no_text_changes_the_structure_of_any_format(word):
         return [[(e.tag, sorted(e.attrib)) for e in t.iter()] for t in trees], markdown_shape(md)
 
     assert shapes(report_of(word)) == shapes(report_of("plain"))
-    told = diff.render(diff.changes(report(), report_of(word)))
+    told = "\n".join(change_lines(changes(report(), report_of(word)), report_of(word)))
     assert told == printable(told, keep="\n")
 
 

@@ -8,7 +8,8 @@ At the end, two faults are joined if one rule describes their cases about as wel
 traits.py    what can be said of a case: its rank, sizes, layouts, attributes
 sighting.py  what can be said of a wrong element: its symptom, its special values, its severity
 trigger.py   which wrong elements a fault accounts for
-isolation.py whether a wrong element needs the rest of its case
 fault.py     a fault's example, and the counts of all that it accounts for
+waiting.py   a finding whose wrong elements are not yet shared out
+isolation.py whether a wrong element needs the rest of its case, or the calls before it
 joining.py   whether two faults are one
 """

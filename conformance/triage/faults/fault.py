@@ -9,7 +9,7 @@ import numpy as np
 from opcert.conformance.judging.elements import worst_at
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.triage.facts.collector import FactCollector
-from opcert.conformance.triage.faults.sighting import GRADES, Sighting
+from opcert.conformance.triage.faults.sighting import GRADES, Sighting, Symptom
 from opcert.conformance.triage.faults.traits import is_structural, size_of
 from opcert.conformance.triage.faults.trigger import Traits, Trigger
 from opcert.reports.records import Failure, Worst
@@ -18,6 +18,8 @@ from opcert.specs.dtypes import Array
 #: An example is typical of a fault if it stands for at least one in this many of its cases.
 _USUAL = 4
 _NEARLY_ALL = 0.8
+#: As a power of two.
+_FEW = 3
 
 
 class Fault:
@@ -28,6 +30,7 @@ class Fault:
         self.grades: dict[int, int] = {}
         self.cases: dict[int, Traits] = {}
         self.elements = self.narrow_elements = 0
+        self._mostly_wrong_cases = 0
         self.symptoms = {trigger.symptom: None}
         #: The least and the greatest relative error.
         self.errors = np.inf, 0.0
@@ -47,6 +50,18 @@ class Fault:
     def is_arithmetic(self) -> bool:
         """Whether it needs only one element, in any layout."""
         return size_of(self.example.traits) == 0 and not any(map(is_structural, self.trigger.needs))
+
+    @property
+    def is_small_movement(self) -> bool:
+        """Whether it moves a few elements wrongly, as it would in a large case of the same form."""
+        few = 0 < size_of(self.example.traits) <= _FEW and not self.trigger.tails
+        misplaces = self.trigger.symptom == Symptom.WRONG_NUMBER
+        return self.facts.space.operator.moves and few and misplaces
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it spoils most of the output in most of the cases that show it."""
+        return 2 * self._mostly_wrong_cases > len(self.cases)
 
     @property
     def is_narrow(self) -> bool:
@@ -69,6 +84,7 @@ class Fault:
         if finding.wrong is None:
             return
         self.elements += finding.wrong.size
+        self._mostly_wrong_cases += 2 * finding.wrong.size > finding.got.size
         self.narrow_elements += int(sighting.narrow[marks].sum())
         errors = sighting.errors[marks]
         self.errors = min(self.errors[0], errors.min()), max(self.errors[1], errors.max())

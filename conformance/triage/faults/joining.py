@@ -7,9 +7,10 @@ say, or an overflow that gives infinity on some inputs and NaN on others.
 from collections.abc import Mapping, Sequence
 
 from opcert.conformance.triage.faults.fault import Fault
-from opcert.conformance.triage.faults.sighting import Symptom
-from opcert.conformance.triage.faults.traits import is_structural, size_of
+from opcert.conformance.triage.faults.sighting import Symptom, is_nan_input
+from opcert.conformance.triage.faults.traits import is_slight, is_structural, size_of
 from opcert.conformance.triage.faults.trigger import TRAIT_BITS, Traits, as_large, bits_to_tell
+from opcert.specs.dtypes import is_float
 
 #: Small errors run on into large ones if no more than this factor lies between them.
 _GAP = 2
@@ -77,19 +78,36 @@ def _are_one_in_arithmetic(a: Fault, b: Fault, cases: Mapping[int, Traits]) -> b
         return True
     if _conflict(a, b):
         return False
-    needs = a.trigger.needs, b.trigger.needs
-    if a.trigger.symptom == b.trigger.symptom:
-        shared = needs[0] & needs[1] or needs[0] == needs[1]
-        return bool(shared) or _is_remainder(a, b, cases) or _is_remainder(b, a, cases)
+    if _spills_into(a, b) or _spills_into(b, a):
+        return True
+    needs, symptoms = (a.trigger.needs, b.trigger.needs), {a.trigger.symptom, b.trigger.symptom}
+    same_parameter = (needs[0] - a.trigger.specials) & (needs[1] - b.trigger.specials)
+    low, high = sorted((a, b), key=lambda fault: fault.errors)
+    runs_on = high.errors[0] <= _GAP * low.errors[1]
+    if len(symptoms) == 1:
+        if needs[0] & needs[1] or needs[0] == needs[1]:
+            return True
+        about_nan = {any(map(is_nan_input, fault.trigger.specials)) for fault in (a, b)}
+        alike = runs_on and len(about_nan) == 1
+        return alike and (_is_remainder(a, b, cases) or _is_remainder(b, a, cases))
     if not _may_show_together(a, b):
         return False
-    if (needs[0] - a.trigger.specials) & (needs[1] - b.trigger.specials):
+    if same_parameter:
         return _one_rule_fits(a, b, cases)
-    low, high = sorted((a, b), key=lambda fault: fault.errors)
+    if not is_float(a.finding.got.dtype):  # among integers, zero is a number like any other
+        return runs_on and (needs[0] <= needs[1] or needs[1] <= needs[0])
     finite = {Symptom.WRONG_NUMBER, Symptom.SMALL_ERROR, Symptom.ZERO}
-    if {a.trigger.symptom, b.trigger.symptom} <= finite and needs[0] == needs[1]:
-        return high.errors[0] <= _GAP * low.errors[1]
-    return False
+    return symptoms <= finite and runs_on and needs[0] == needs[1]
+
+
+def _spills_into(a: Fault, b: Fault) -> bool:
+    """A formula that is wrong nearly everywhere is also wrong at zeros and at the range's ends."""
+    if not a.is_dense or not a.trigger.needs <= b.trigger.needs:
+        return False
+    about_nan = b.trigger.symptom == Symptom.NAN or any(map(is_nan_input, b.trigger.specials))
+    if a.trigger.symptom == Symptom.WRONG_NUMBER and not about_nan:
+        return True
+    return a.trigger.symptom == b.trigger.symptom
 
 
 def _conflict(a: Fault, b: Fault) -> bool:
@@ -97,7 +115,7 @@ def _conflict(a: Fault, b: Fault) -> bool:
     for one, other in ((a, b), (b, a)):
         needed = {t.subject for t in one.trigger.traits if t.need}
         needed &= {t.subject for t in other.trigger.traits if t.need}
-        own = {t for t in one.trigger.traits if t.subject in needed}
+        own = {t for t in one.trigger.traits if t.subject in needed and not is_slight(t)}
         if any(own <= case for case in other.cases.values()):
             return False
     return True

@@ -76,6 +76,26 @@ class Sighting:
     def showing(self, symptom: str) -> Array:
         return self.symptoms.get(symptom, ~self.everything)
 
+    @property
+    def from_nan(self) -> Array:
+        """Marks the elements that come from a NaN input."""
+        marks = [shown for name, shown in self.specials.items() if is_nan_input(name)]
+        return np.asarray(np.logical_or.reduce([~self.everything, *marks]))
+
+    @property
+    def complexity(self) -> tuple[int, int]:
+        return len({trait.need for trait in self.traits}), self.finding.case.elements
+
+    def clearest_symptom(self, marks: Array) -> tuple[bool, str]:
+        """Whether all these elements have two symptoms, and the symptom to follow up."""
+        single = marks & (np.sum(list(self.symptoms.values()), axis=0) == 1)
+        among = single if single.any() else marks
+        return not single.any(), next(s for s, shown in self.symptoms.items() if shown[among].any())
+
+
+def is_nan_input(special: str) -> bool:
+    return special.startswith("NaN in ")
+
 
 def _cause(finding: Finding) -> str:
     """What tells two failures of one kind apart, without the numbers that differ between calls."""

@@ -37,6 +37,11 @@ def is_structural(need: str) -> bool:
     return need in (_VIEW, _EMPTY.need)
 
 
+def is_slight(trait: Trait) -> bool:
+    """Whether it says how near a parameter is to having no effect, and so how large an error is."""
+    return trait.statement.startswith(("is tiny", "is nearly 1"))
+
+
 @lru_cache(maxsize=1 << 12)
 def size_of(traits: frozenset[Trait]) -> int:
     """The binary logarithm of the size of the case's largest tensor, and -1 if it is empty."""

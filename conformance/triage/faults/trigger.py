@@ -7,7 +7,7 @@ from math import log2
 
 import numpy as np
 
-from opcert.conformance.triage.faults.sighting import Sighting, Symptom
+from opcert.conformance.triage.faults.sighting import Sighting, Symptom, is_nan_input
 from opcert.conformance.triage.faults.traits import RANK_ZERO, Trait, size_of
 from opcert.reports.records import FailureKind
 from opcert.specs.dtypes import Array
@@ -70,6 +70,10 @@ class Trigger:
             return ~sighting.everything
         marks = [sighting.specials.get(name, False) for name in self.specials]
         marks += [tail.holds(sighting) for tail in self.tails]
+        # What goes wrong for plain numbers says nothing of NaN, which takes a path of its own.
+        plain = not any(trait.need for trait in self.traits)
+        if plain and not any(map(is_nan_input, self.specials)):
+            marks.append(~sighting.from_nan)
         inside = sighting.everything
         for mark in marks:
             inside &= mark
