@@ -41,7 +41,7 @@ class Group:
 
     @property
     def entry(self):
-        return _entry(kernels()[self.names[0]].op, self.dtype)
+        return entry_of(kernels()[self.names[0]].op, self.dtype)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Shrunk:
 
 
 @cache
-def _entry(op, dtypes):
+def entry_of(op, dtypes):
     main, _, out = dtypes.partition(">")
     entries = [variant for entry in load_entries() for variant in entry.variants()]
     own = (e for e in (*entries, *catalogue().entries) if (e.op, main_dtype(e)) == (op, main))

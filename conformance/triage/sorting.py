@@ -154,8 +154,8 @@ class FaultSorter:
             for cover in self._covers:
                 self._look_behind(cover, waiting)
         for one in waiting:
-            for fault, marks in one.shares(self.faults):
-                fault.add(one.number, one.sighting, marks)
+            for fault in (shares := one.shares(self.faults)):
+                fault.add(one.number, one.sighting, shares)
 
     @property
     def _is_full(self) -> bool:

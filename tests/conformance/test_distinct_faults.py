@@ -95,12 +95,19 @@ class Counting(Backend):
 
 
 def test_a_known_fault_costs_no_further_shrinking_or_restart(monkeypatch):
-    investigated, run = [], Investigation.run
-    monkeypatch.setattr(Investigation, "run", lambda *a: investigated.append(a) or run(*a))
+    restarts, run = [], Investigation.run
+
+    def investigate(*arguments):
+        before, example = Counting.opened, run(*arguments)
+        restarts.append(Counting.opened - before)
+        return example
+
+    monkeypatch.setattr(Investigation, "run", investigate)
     monkeypatch.setattr(Counting, "opened", 0)
     failures = result_on(Counting, entry_for("Exp", "float32")).failures
     assert [sum(failure.cases.values()) > 10 for failure in failures] == [True, True]
-    assert len(investigated) == 2 and Counting.opened == 3  # once, and once to confirm each
+    assert len(restarts) == 2
+    assert Counting.opened - sum(restarts) == 2  # at the start, and after the first exception
 
 
 class ManyErrors(Backend):

@@ -35,7 +35,9 @@ GPU = """
     name = "gpu"
     def run(self, call):
         y = right(call)
-        return np.where(abs(y - 2) < 0.5, np.nextafter(y, 9), y) if y.dtype == np.float32 and call.op == "Exp" else y
+        if y.dtype != np.float32 or call.op != "Exp":
+            return y
+        return np.where(abs(y - 2) < 0.5, np.nextafter(y, 9), y)
 """
 
 

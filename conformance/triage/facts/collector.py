@@ -4,7 +4,7 @@ A fact says what was checked and on how much. It is stated only if the shrunk ex
 it, because the cases of a test come in groups that share much besides the cause.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,55 +17,77 @@ from opcert.conformance.triage.facts.places import Spread, origin_of, place_fact
 from opcert.conformance.triage.facts.values import Sample, value_facts
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reports.records import Origin
-from opcert.specs.dtypes import DTYPES, bits, is_float
+from opcert.specs.dtypes import DTYPES, Array, bits, is_float
 from opcert.strategies.space import Space
 
 _MOST_SAMPLES = 1000
+
+#: Marks of a finding's wrong elements, for the collector of each fault that has some of them.
+Shares = Mapping["FactCollector", Array]
 
 
 class FactCollector:
     def __init__(self, space: Space, accuracy: Accuracy) -> None:
         self.space, self.accuracy = space, accuracy
         self._floats = [name for name in space.entry.dtypes if is_float(DTYPES[name])]
-        self._failed: list[Outline] = []
-        #: The rest are about wrong values.
-        self._spreads: list[Spread] = []
+        #: This collector, and those that it has absorbed.
+        self._members = {self}
+        #: By the case's number.
+        self._failed: dict[int, Outline] = {}
+        #: The rest are about wrong values. Spreads are by the case's number and the output.
+        self._spreads: dict[tuple[int, int], Spread] = {}
         self._samples: list[Sample] = []
-        self._clearest: Finding | None = None
+        self._clearest: tuple[Finding, Shares] | None = None
         self.flushing_explains = not accuracy.flushes.issuperset(self._floats)
 
-    def add(self, finding: Finding) -> None:
-        self._failed.append(Outline.of(finding.case))
+    def add(self, number: int, whole: Finding, shares: Shares) -> None:
+        """Take note of this collector's share of a finding, in the case with this number."""
+        finding = whole.only(shares[self])
+        self._failed[number] = Outline.of(finding.case)
         if finding.wrong is None:
             return
-        self._spreads.append(Spread.of(finding))
+        self._add_spread((number, finding.output), Spread.of(finding))
         if len(self._samples) < _MOST_SAMPLES:
             self._samples.append(Sample.of(finding, self.space))
-        self._clearest = max(self._clearest or finding, finding, key=_clarity)
+        self._keep_clearest((whole, shares))
         self.flushing_explains = self.flushing_explains and self._is_flushing(finding)
 
     def absorb(self, other: "FactCollector") -> None:
         """Take over the cases of another, which has turned out to be about the same fault."""
-        self._failed += other._failed
-        self._spreads += other._spreads
+        self._members |= other._members
+        self._failed |= other._failed
+        for key, spread in other._spreads.items():
+            self._add_spread(key, spread)
         self._samples += other._samples
-        found = filter(None, (self._clearest, other._clearest))
-        self._clearest = max(found, key=_clarity, default=None)
+        if other._clearest:
+            self._keep_clearest(other._clearest)
         self.flushing_explains &= other.flushing_explains
+
+    def _add_spread(self, key: tuple[int, int], spread: Spread) -> None:
+        self._spreads[key] = spread.joined(self._spreads[key]) if key in self._spreads else spread
+
+    def _keep_clearest(self, other: tuple[Finding, Shares]) -> None:
+        both = self._clearest or other, other
+        self._clearest = max(both, key=lambda pair: _clarity(self._own_part(*pair)))
+
+    def _own_part(self, whole: Finding, shares: Shares) -> Finding:
+        own = [marks for collector, marks in shares.items() if collector in self._members]
+        return whole.only(np.logical_or.reduce(own))
 
     def origin(self) -> Origin | None:
         """A map of the wrong elements in the failing case that shows their pattern best."""
-        return origin_of(self._clearest) if self._clearest else None
+        return origin_of(self._own_part(*self._clearest)) if self._clearest else None
 
     def about(self, example: Finding, passed: Sequence[Outline]) -> tuple[str, ...]:
         """The facts about the fault, given its shrunk example and the cases that passed."""
         space = self.space
-        facts = case_facts(space, self._failed, passed, Outline.of(example.case))
+        facts = case_facts(space, [*self._failed.values()], passed, Outline.of(example.case))
         if example.wrong is not None:
+            clearest = self._own_part(*self._clearest) if self._clearest else None
             with np.errstate(all="ignore"):
-                facts += place_facts(self._spreads, Spread.of(example))
+                facts += place_facts([*self._spreads.values()], Spread.of(example))
                 facts += value_facts(space, self._samples, Sample.of(example, space))
-                facts += explanations(space, self.accuracy, self._clearest, example)
+                facts += explanations(space, self.accuracy, clearest, example)
             if self.flushing_explains and self._is_flushing(example):
                 named = " and ".join(self._floats)
                 facts.append(f"every wrong element would pass if flushes_subnormals named {named}")

@@ -1,7 +1,7 @@
 """One fault of a test: its example, and the counts of the wrong elements that it accounts for."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -74,13 +74,14 @@ class Fault:
         shown = self.example.grades[self.example.showing(self.trigger.symptom)]
         return max([*self.grades.values(), int(shown.max())])
 
-    def add(self, number: int, sighting: Sighting, marks: Array) -> None:
-        """Count these wrong elements of the case with this number."""
+    def add(self, number: int, sighting: Sighting, shares: Mapping["Fault", Array]) -> None:
+        """Count this fault's share of the wrong elements, in the case with this number."""
+        marks = shares[self]
         finding, grade = sighting.finding.only(marks), int(sighting.grades[marks].max())
         self.grades[number] = max(grade, self.grades.get(number, 0))
         self.cases[number] = sighting.traits
         self.symptoms |= {s: None for s, shown in sighting.symptoms.items() if shown[marks].any()}
-        self.facts.add(finding)
+        self.facts.add(number, sighting.finding, {f.facts: own for f, own in shares.items()})
         if finding.wrong is None:
             return
         self.elements += finding.wrong.size

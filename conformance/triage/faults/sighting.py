@@ -78,9 +78,11 @@ class Sighting:
 
     @property
     def from_nan(self) -> Array:
-        """Marks the elements that come from a NaN input."""
+        """Marks the elements that a NaN input should have reached."""
+        nothing = ~self.everything
         marks = [shown for name, shown in self.specials.items() if is_nan_input(name)]
-        return np.asarray(np.logical_or.reduce([~self.everything, *marks]))
+        reached = self.specials.get("NaN as the result", nothing)
+        return np.asarray(np.logical_or.reduce([nothing, *marks]) & reached)
 
     @property
     def complexity(self) -> tuple[int, int]:

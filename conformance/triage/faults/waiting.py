@@ -1,6 +1,6 @@
 """A finding whose wrong elements have yet to be shared out among the faults."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -40,7 +40,7 @@ class Waiting:
         ambiguous, symptom = self.sighting.clearest_symptom(self.free)
         return ambiguous, symptom != Symptom.WRONG_NUMBER, *self.sighting.complexity
 
-    def shares(self, faults: Sequence[Fault]) -> Iterator[tuple[Fault, Array]]:
+    def shares(self, faults: Sequence[Fault]) -> dict[Fault, Array]:
         """Each element goes to one fault: if it can, one with its symptom, and the narrowest."""
         sighting, left = self.sighting, self.sighting.everything
         steady = [fault for fault in faults if fault.is_steady]
@@ -51,4 +51,4 @@ class Waiting:
         for fault, marks in claims:
             shares[fault] = shares.get(fault, False) | (marks & left)
             left = left & ~marks
-        return ((fault, marks) for fault, marks in shares.items() if marks.any())
+        return {fault: marks for fault, marks in shares.items() if marks.any()}
