@@ -264,7 +264,8 @@ class FaultSorter:
         trigger = trigger_of(examples[0], symptom)
         if narrow:
             failing = [(one.sighting, one.free) for one in waiting]
-            trigger = narrowed(trigger, examples, failing, self._lacking(trigger, waiting))
+            lacking = self._lacking(trigger, examples[0].finding.case.elements, waiting)
+            trigger = narrowed(trigger, examples, failing, lacking)
         fault = Fault(examples[0], trigger, FactCollector(self.space, self.accuracy))
         self.faults.append(fault)
         self._account(fault, waiting)
@@ -272,10 +273,14 @@ class FaultSorter:
             self._account_unsteady(fault, waiting)
         return fault
 
-    def _lacking(self, trigger: Trigger, waiting: Sequence[Waiting]) -> list[Traits]:
-        """The cases that could have shown a fault, and did not."""
+    def _lacking(self, trigger: Trigger, least: int, waiting: Sequence[Waiting]) -> list[Traits]:
+        """The cases that could have shown a fault that needs this many elements, and did not."""
         showing = {one.number for one in waiting if trigger.shown(one.sighting).any()}
-        return [s.traits for n, s in enumerate(self._seen) if not s.spoilt and n not in showing]
+        return [
+            seen.traits
+            for number, seen in enumerate(self._seen)
+            if not seen.spoilt and number not in showing and prod(seen.outline.largest) >= least
+        ]
 
     def _account(self, fault: Fault, waiting: Sequence[Waiting]) -> None:
         for one in waiting if fault.is_steady else ():

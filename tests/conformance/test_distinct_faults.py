@@ -79,6 +79,19 @@ def test_a_kernel_that_is_wrong_everywhere_has_one_fault(spoil):
     assert [failure.severity for failure in failures] == ["gross"]
 
 
+@pytest.mark.parametrize("limit", [90, 1000, 3000])
+def test_a_limit_between_two_powers_of_two_is_one_fault(limit):
+    class LosesItsLast(Backend):
+        def run(self, call):
+            y = np.array(NumpyBackend().run(call)[0])
+            if y.size > limit:
+                y.flat[-1] = np.nan
+            return y
+
+    failures = result_on(LosesItsLast, entry_for("Exp", "float32"), "standard").failures
+    assert [failure.input_elements for failure in failures] == [limit + 1]
+
+
 class Counting(Backend):
     """It raises on every tensor of rank 2, and overflows early."""
 

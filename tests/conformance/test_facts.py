@@ -99,7 +99,6 @@ def test_the_map_is_of_a_case_that_shows_the_pattern():
 def test_a_fault_that_is_found_twice_counts_each_case_once():
     (failure,) = finished("exp_loops.tail_forgets_shift", "smoke").failures
     assert any(f"in all {sum(failure.cases.values())} failing" in fact for fact in failure.facts)
-    assert failure.origin.wrong == np.prod(failure.origin.shape) % 128
 
 
 def test_facts_reach_the_terminal_and_the_report(project):

@@ -71,7 +71,7 @@ class Trigger:
         marks = [sighting.specials.get(name, False) for name in self.specials]
         marks += [tail.holds(sighting) for tail in self.tails]
         # What goes wrong for plain numbers says nothing of NaN, which takes a path of its own.
-        plain = not any(trait.need for trait in self.traits)
+        plain = self.symptom != Symptom.UNWRITTEN and not any(trait.need for trait in self.traits)
         if plain and not any(map(is_nan_input, self.specials)):
             marks.append(~sighting.from_nan)
         inside = sighting.everything
