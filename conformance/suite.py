@@ -1,6 +1,7 @@
 """The conformance suite as pytest sees it: one item for each backend, entry and dtype."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +98,9 @@ def _changes(message: ResultMessage, plan: Plan) -> list[Change] | None:
     if not plan.baseline:
         return None
     others = [BackendRecord(name, "") for name in plan.backends if name != message.backend.name]
-    alone = conclude(terms_of(plan), run_of(plan), [message.backend, *others], [message.result])
+    # With its device in its id, as in the baseline of a run that put every test on every device.
+    result = replace(message.result, id=f"{message.result.id}@{message.result.device}")
+    alone = conclude(terms_of(plan), run_of(plan), [message.backend, *others], [result])
     return list(result_changes(plan.baseline, alone, whole=False))
 
 

@@ -163,6 +163,8 @@ class Failure:
     worst: Worst | None = None
     worst_error: float | None = None
     """The largest relative error that is finite."""
+    mostly_wrong_cases: int = 0
+    """The cases in which it makes more than half of an output wrong."""
 
 
 @dataclass(frozen=True)

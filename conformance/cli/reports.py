@@ -46,7 +46,7 @@ def _merge(folders: list[Path], out: Path, baseline: Path | None) -> Exit:
                 raise InputError(f"{source}: the example {path!r} lies outside {EXAMPLES}/")
             examples[path] = read_bytes(_folder_of(source) / path, MAX_BYTES)
     merged, problems = merge([(str(folder), report) for folder, report in reports], str(out))
-    if baseline:
+    if baseline and not any(result.sweep for result in merged.results):
         merged = with_baseline(merged, read_baseline(baseline), str(baseline))
     for path, content in examples.items():
         write_atomically(out / path, content)
@@ -105,6 +105,11 @@ def baseline(
         raise InputError(f"{results}: {alarm} It cannot be a baseline.")
     if report.run.shard and report.run.shard[1] > 1:
         raise InputError(f"{results}: this is one shard; join them all with `opcert merge` first")
+    if any(not failure.symptoms for result in report.results for failure in result.failures):
+        why = "opcert 0.1 kept too little of each fault for a baseline"
+        raise InputError(f"{results}: {why}; repeat the run with this version")
+    if out.is_dir():
+        raise InputError(f"--out: {out} is a folder; name a file, such as baseline.json")
     if out.exists():
         try:
             read_baseline(out)
@@ -113,6 +118,8 @@ def baseline(
     write_atomically(out, render_baseline(report))
     faults = sum(len(result.failures) for result in report.results)
     print(printable(f"wrote {out}: {len(report.results):,} test(s), {faults:,} known fault(s)"))
+    if any("@" in result.id for result in report.results):
+        return  # only pytest can run each test on every device
     command = (word for word in report.run.command if not word.startswith("--baseline="))
     print(shell_command([*command, f"--baseline={path_argument(out)}"]))
 

@@ -31,8 +31,8 @@ def run(
 
     if workers is None:
         workers = "auto" if len(given["device"] or ()) > 1 and not given["in_process"] else "1"
-    _check_workers(workers, "auto", "logical")
     with taken_over(given, Path.cwd()):
+        _check_workers(workers, "auto", "logical")
         settings = settings_from(given)
         plan = partial(make_plan, settings, Path.cwd(), keyword or None, write_unfinished)
         raise typer.Exit(launch(plan, workers))
@@ -58,8 +58,8 @@ def sweep(
     from opcert.conformance.plugin.launch import launch
     from opcert.conformance.plugin.output import taken_over
 
-    _check_workers(workers, "auto")
     with taken_over(given, Path.cwd()):
+        _check_workers(workers, "auto")
         settings = settings_from(given)
         if not (settings.backend and settings.op and settings.dtype):
             raise InputError("a sweep needs --backend, --op and --dtype")

@@ -13,7 +13,7 @@ from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.arithmetic.real import Subset
 from opcert.reports.records import FailureKind, Result, Waived
 from opcert.reports.verdicts import GAPS
-from opcert.specs.dtypes import Array
+from opcert.specs.dtypes import Array, Kind, is_float, kind_of, spacing
 from opcert.strategies.space import Space
 
 
@@ -74,9 +74,27 @@ class WaiverCheck:
 
 
 def without_side_effects(findings: list[Finding]) -> list[Finding]:
-    """An output of the wrong dtype or shape may hold wrong values for that reason alone."""
-    unlike = any(f.kind in (FailureKind.DTYPE, FailureKind.SHAPE) for f in findings)
-    return [f for f in findings if not (unlike and f.kind is FailureKind.VALUE)]
+    """Leaves out the wrong elements that an output's wrong dtype is enough to account for."""
+    if all(finding.kind is not FailureKind.DTYPE for finding in findings):
+        return findings
+    marked = ((finding, ~_lost_in_its_dtype(finding)) for finding in findings)
+    return [finding.only(kept) for finding, kept in marked if kept.any()]
+
+
+def _lost_in_its_dtype(finding: Finding) -> Array:
+    if finding.wrong is None:
+        return np.zeros(1, bool)
+    select = Subset(finding.got.shape, finding.wrong)
+    got, right = select(finding.got), select(finding.expected[finding.output].values)
+    returned = finding.outcome.outputs[finding.output].dtype
+    if returned == right.dtype or kind_of(right.dtype) is Kind.COMPLEX:
+        return np.zeros(finding.wrong.size, bool)
+    with np.errstate(all="ignore"):
+        held = right.astype(float).astype(returned).astype(float)
+        step = spacing(held, returned) if is_float(returned) else 1
+        narrower = not np.can_cast(right.dtype, returned)
+        near = np.isclose(got.astype(float), held, 0, narrower * step, equal_nan=True)
+    return np.broadcast_to(near, finding.wrong.size)
 
 
 def with_gap_waived(result: Result, waivers: Waivers) -> Result:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
-from opcert.reports.diff.pairing import DIGEST_LENGTH
+from opcert.reports.diff.pairing import DIGEST_LENGTH, gave_up
 from opcert.reports.records import FORMAT_VERSION as REPORT_VERSION
 from opcert.reports.records import (
     BackendRecord,
@@ -35,6 +35,7 @@ class _Fault:
     symptoms: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
     cases: dict[Severity, int] = field(default_factory=dict)
+    mostly_wrong_cases: int = 0
     wrong_elements: int = 0
     worst_error: float | None = None
     intermittent: bool = False
@@ -56,11 +57,16 @@ class _Test:
     #: The ranks that ran, and the size that the largest tensor went past.
     ranks: str = ""
     largest: str = ""
+    cases: int = 0
+    #: It stopped early, after too many crashes or hangs.
+    gave_up: bool = False
     declined_cases: int = 0
     unexamined_cases: int = 0
     uncovered: tuple[str, ...] = ()
     override: str | None = None
     waived: tuple[Waived, ...] = ()
+    waived_cases: int = 0
+    waived_elements: int = 0
     waivers_in_scope: tuple[str, ...] = ()
     faults: tuple[_Fault, ...] = ()
 
@@ -126,13 +132,15 @@ def _test(result: Result) -> _Test:
         case_digest=result.case_digest[:DIGEST_LENGTH],
         ranks=" ".join(result.covered.get("ranks", ())),
         largest=max(sizes, default=""),
+        gave_up=gave_up(result),
         faults=tuple(_Fault(**_shared(failure, _Fault)) for failure in result.failures),
         **{name: getattr(result, name) for name in _AS_IN_A_RESULT},
     )
 
 
 _AS_IN_A_RESULT = (
-    "declined_cases", "unexamined_cases", "uncovered", "override", "waived", "waivers_in_scope",
+    "cases", "declined_cases", "unexamined_cases", "uncovered", "override",
+    "waived", "waived_cases", "waived_elements", "waivers_in_scope",
 )  # fmt: skip
 
 
@@ -142,6 +150,9 @@ def _shared(record: object, kind: type) -> dict[str, Any]:
 
 def read_baseline(path: Path) -> Report:
     """As a report that has only what a comparison reads."""
+    if not path.exists():
+        hint = "to make one, run without a baseline, and then use `opcert baseline`"
+        raise InputError(f"{path}: there is no such baseline; {hint}")
     data = parse_json(read_bytes(path), path)
     if isinstance(data, dict) and "results" in data:
         raise InputError(f"{path}: this is a report; make a baseline of it with `opcert baseline`")
@@ -162,7 +173,7 @@ def _result(test: _Test) -> Result:
     return Result(
         *(test.backend, test.op, test.entry, test.dtypes, test.status, test.dtypes[0]),
         *(f"@{test.device or ''}", 0, "", test.chip),
-        cases=int(bool(test.case_digest)),
+        reason="it gave up" if test.gave_up else None,
         case_digest=test.case_digest,
         covered={
             "ranks": tuple(test.ranks.split()),

@@ -6,7 +6,7 @@ from dataclasses import replace
 from opcert.reports.diff.coverage import GONE, coverage_changes, run_changes
 from opcert.reports.diff.error_growth import growth
 from opcert.reports.diff.faults import fault_changes
-from opcert.reports.diff.pairing import Pair, pairs
+from opcert.reports.diff.pairing import Pair, pairs, possible_pairs
 from opcert.reports.records import BaselineCheck, Change, ChangeKind, Report, Result, Status
 
 #: Beyond this many, tests that are gone share one line.
@@ -31,11 +31,22 @@ def changes(old: Report, new: Report, whole: bool = True) -> list[Change]:
 
 
 def result_changes(old: Report, new: Report, whole: bool) -> Iterator[Change]:
-    for pair in pairs(old, new):
-        if pair.after or whole:
-            yield from fault_changes(pair)
-            yield from coverage_changes(pair)
-            yield from _growth(pair)
+    if whole:
+        for pair in pairs(old, new):
+            yield from _of_pair(pair)
+        return
+    # A renamed entry may be any of several. The whole run's comparison has the last word.
+    for possible in possible_pairs(old, new):
+        readings = map(_of_pair, possible)
+        yield from min(readings, key=lambda some: (_regressions(some), len(some)))
+
+
+def _of_pair(pair: Pair) -> list[Change]:
+    return [*fault_changes(pair), *coverage_changes(pair), *_growth(pair)]
+
+
+def _regressions(found: list[Change]) -> int:
+    return sum(change.kind.is_regression for change in found)
 
 
 def _growth(pair: Pair) -> Iterator[Change]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from opcert.reports.diff.pairing import Pair, backend_names
-from opcert.reports.records import CLOSING, Change, ChangeKind, Report, Result, Status
+from opcert.reports.diff.pairing import Pair, backend_names, gave_up
+from opcert.reports.records import CLOSING, Change, ChangeKind, FailureKind, Report, Result, Status
 from opcert.reports.text import summary
 from opcert.reports.verdicts import is_unwaived_gap
 
@@ -11,6 +11,7 @@ GONE = "not in the report"
 
 _LEVELS = "smoke", "standard", "thorough"
 _TESTED = Status.PASSED, Status.WAIVED, Status.PARTIAL, Status.FAILED
+_FATAL = FailureKind.CRASH, FailureKind.TIMEOUT, FailureKind.EXCEPTION, FailureKind.OUT_OF_BOUNDS
 
 
 def run_changes(old: Report, new: Report) -> Iterator[Change]:
@@ -100,8 +101,10 @@ def _loss(before: Result, after: Result, pair: Pair) -> str | None:
         return f"{after.declined_cases} cases are declined, where {before.declined_cases} were"
     if before.sweep and after.sweep and after.sweep.judged < before.sweep.judged:
         return f"{after.sweep.judged:,} inputs are swept, where {before.sweep.judged:,} were"
-    if after.status is Status.FAILED and after.reason and not after.declined_cases:
-        return None  # it gave up early, after a number of cases that depends on the machine
+    if gave_up(after):
+        was, now = _came_back(before), _came_back(after)
+        fewer = pair.has_grown(now, was, steady=False)
+        return f"it gave up when {now:,} calls had come back, where {was:,} did" if fewer else None
     missing = [
         f"{aspect} {name}"
         for aspect, names in before.covered.items()
@@ -111,3 +114,8 @@ def _loss(before: Result, after: Result, pair: Pair) -> str | None:
         and (pair.same_plan or name.startswith("past 2^"))
     ]
     return f"no longer covers {', '.join(missing)}" if missing else None
+
+
+def _came_back(result: Result) -> int:
+    fatal = (failure for failure in result.failures if failure.kind in _FATAL)
+    return result.cases - sum(sum(failure.cases.values()) for failure in fatal)

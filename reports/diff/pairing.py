@@ -1,11 +1,11 @@
 """Which result of one report tests the same thing as which result of another."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from opcert.reports.records import Change, ChangeKind, Report, Result
+from opcert.reports.records import Change, ChangeKind, Report, Result, Status
 from opcert.reports.text import summary
 from opcert.reports.verdicts import STATUS_ORDER
 
@@ -52,7 +52,7 @@ class Pair:
     @property
     def same_cases(self) -> bool:
         digests = {one and one.case_digest[:DIGEST_LENGTH] for one in (self.before, self.after)}
-        return len(digests) == 1
+        return len(digests) == 1 and not (self.before and gave_up(self.before))
 
     def has_grown(self, was: float, now: float, steady: bool = True) -> bool:
         """Whether a count of cases has risen by more than a change of cases, or luck, explains."""
@@ -65,6 +65,11 @@ class Pair:
         return Change(kind, told, self.after.id if self.after else None, failure)
 
 
+def gave_up(result: Result) -> bool:
+    """Whether a failed test stopped early, after a number of cases that depends on the machine."""
+    return result.status is Status.FAILED and bool(result.reason) and not result.declined_cases
+
+
 def backend_names(old: Report, new: Report) -> dict[str, str]:
     """The new name of each old backend. Two reports of one backend each are always compared."""
     if len(old.backends) == len(new.backends) == 1:
@@ -74,14 +79,27 @@ def backend_names(old: Report, new: Report) -> dict[str, str]:
 
 def pairs(old: Report, new: Report) -> Iterator[Pair]:
     """Every result once, beside its counterpart or None."""
+    for before, after in _groups(old, new):
+        yield from (Pair(old, new, *pair) for pair in _paired(before, after))
+
+
+def possible_pairs(old: Report, part: Report) -> Iterator[list[Pair]]:
+    """For each result of a part of a run, its counterparts as far as that part alone can tell."""
+    for before, after in _groups(old, part):
+        for result in after:
+            alike = ([one for one in before if mark(one) == mark(result)] for mark in _MARKS)
+            found: Sequence[Result | None] = next(filter(None, alike), ())
+            yield [Pair(old, part, one, result) for one in found or [None]]
+
+
+def _groups(old: Report, new: Report) -> Iterable[tuple[list[Result], list[Result]]]:
     names = backend_names(old, new)
     groups: dict[Hashable, tuple[list[Result], list[Result]]] = defaultdict(lambda: ([], []))
     for r in new.results:
         groups[r.backend, r.op, r.dtype, _other_dtypes(r)][1].append(r)
     for r in old.results:
         groups[names.get(r.backend), r.op, r.dtype, _other_dtypes(r)][0].append(r)
-    for before, after in groups.values():
-        yield from (Pair(old, new, *pair) for pair in _paired(before, after))
+    return groups.values()
 
 
 def _other_dtypes(result: Result) -> tuple[str, ...]:

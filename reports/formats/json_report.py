@@ -33,6 +33,8 @@ def read_report(path: Path) -> Report:
     """A report, from its file or its folder."""
     path = path / NAME if path.is_dir() else path
     data = parse_json(read_bytes(path, _MAX_BYTES), path)
+    if isinstance(data, dict) and "tests" in data and "results" not in data:
+        raise InputError(f"{path}: this is a baseline, which only --baseline takes, not a report")
     check_version(data, FORMAT_VERSION, path, "report")
     report = validated(adapter(), data, path)
     names = {backend.name for backend in report.backends}

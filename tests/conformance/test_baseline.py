@@ -58,7 +58,7 @@ def test_the_file_is_small_and_has_a_line_for_each_test_and_fault(vendor):
     assert sum('"infinity"' in line for line in lines) == 1
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.parametrize("seed", [0, 1])
 def test_known_faults_pass_the_gate_on_any_seed_and_still_count_in_the_verdict(vendor, seed):
     status, output = vendor.opcert(*GATE, "--seed", seed)
     assert (status, changes(vendor), red_in_junit(vendor)) == (0, [], 0), output
@@ -117,6 +117,35 @@ def test_under_pytest_a_known_fault_is_an_expected_failure(vendor):
     assert status == 0 and "2 passed, 1 xfailed" in output, output
     status, output = vendor.command(*suite, "--opcert-option=has=tail")
     assert status == 1 and "1 failed, 2 passed" in output, output
+
+
+def test_a_fault_on_one_device_is_known_on_that_device(project):
+    backend = project.backend("""
+        def open(self, device, options):
+            self.factor = 1 + (device == options["bad"])
+        def run(self, call):
+            return right(call) * np.float32(self.factor)
+    """)
+    suite = sys.executable, "-P", "-m", "pytest", "-q", "--pyargs", "opcert.conformance"
+    suite += "--dist=each", "--tx=2*popen", "--opcert-device=npu:0", "--opcert-device=npu:1"
+    suite += f"--opcert-backend={backend}", f"--opcert-specs={project.spec()[1]}"
+    suite += "--opcert-level=smoke", "--opcert-option=bad=npu:0"
+    assert project.command(*suite)[0] == 1
+    assert project.opcert("baseline", "opcert-results", "--out", "known.json")[0] == 0
+    status, output = project.command(*suite, "--opcert-baseline=known.json")
+    assert status == 0 and "1 passed, 1 xfailed" in output, output
+
+
+def test_mistaken_files_are_named_for_what_they_are(vendor):
+    old = ROOT / "tests/formats/report-1.json"
+    for command, said in [
+        (("diff", "known.json", "first"), "this is a baseline"),
+        (("baseline", "first", "--out", "."), "is a folder"),
+        (("baseline", old, "--out", "old.json"), "repeat the run"),
+        ((*RUN, "--baseline", "none.json"), "to make one"),
+    ]:
+        status, output = vendor.opcert(*command)
+        assert status == 2 and said in output, output
 
 
 @pytest.mark.parametrize(

@@ -92,10 +92,32 @@ def test_an_intermittent_fault_may_show_more_often_but_hides_no_steady_one():
     assert sorts(failing(flaky), failing(flaky, failure())) == [NEW]
 
 
-def test_a_report_of_the_first_release_has_one_failure_of_each_kind():
+def test_a_failure_from_the_first_release_vouches_for_no_later_one():
     old = report(*failing(failure(symptoms=(), severity=None, cases={})), opcert_version="0.0.9")
-    new = report(*failing(failure(), failure(symptoms=("NaN",))))
-    assert [change.kind for change in changes(old, new)] == [NOTE, FOUND]
+    new = report(*failing(failure()))
+    for before, after in ((old, new), (new, old)):
+        assert [change.kind for change in changes(before, after)] == [NOTE, FOUND]
+    assert not changes(old, old)
+
+
+def test_other_cases_may_be_shared_out_differently_among_the_faults():
+    nan, infinity = failure(symptoms=("NaN",)), failure(symptoms=("infinity",))
+    before = failing(nan, replace(infinity, cases={"gross": 50}))
+    moved = failing(replace(nan, cases={"gross": 50}), infinity, case_digest="other")
+    joined = failure(symptoms=("zero", "NaN", "infinity"), cases={"gross": 60})
+    assert sorts(before, moved) == sorts(before, failing(joined, case_digest="other")) == []
+
+
+def test_a_new_waiver_does_not_borrow_the_cases_of_a_fault_that_still_fails():
+    waived = failing(failure(), waived=(Waived("w", "value", 5),))
+    assert sorts(failing(failure()), waived) == [NEW]
+
+
+def test_a_part_of_a_run_takes_a_renamed_entry_for_whichever_it_is_like():
+    old = report(result(entry="a"), result("failed", entry="b"))
+    for status in ("passed", "failed"):
+        assert not changes(old, report(result(status, entry="renamed")), whole=False)
+    assert changes(old, report(result("failed", entry="a")), whole=False)
 
 
 def test_a_waived_fault_that_spreads_or_appears_in_a_partial_test_is_a_regression():

@@ -9,7 +9,10 @@ import tempfile
 import textwrap
 import time
 from contextlib import suppress
+from functools import cache
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest import mock
 
 ROOT = Path(__file__).parents[2]
 OPCERT = [sys.executable, "-P", "-c", "from opcert.conformance.cli import main; main()"]
@@ -38,12 +41,14 @@ class Vendor(Backend):
 
 # Importing opcert is most of what a short command costs, so each is forked from one import.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [
-        *("opcert.conformance.cli", "opcert.conformance.plugin.launch"),
-        *("opcert.specs.schema", "hypothesis", "jinja2"),
-    ]
-)
+_FORKS.set_forkserver_preload(["warm"])
+
+
+@cache
+def _start_forkserver():
+    """It finds what to preload only through PYTHONPATH, and passes over an ImportError."""
+    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent)):
+        forkserver.ensure_running()
 
 
 def _main(words, folder, output, env):
@@ -129,6 +134,7 @@ class Project:
         if env:
             return self.command(*OPCERT, *arguments, env=env)
         with tempfile.NamedTemporaryFile("r", errors="replace") as output:
+            _start_forkserver()
             words = list(map(str, arguments))
             run = _FORKS.Process(
                 target=_main, args=(words, self.folder, output.name, {**os.environ})

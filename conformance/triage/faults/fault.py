@@ -1,6 +1,6 @@
 """One fault of a test: its example, and the counts of the wrong elements that it accounts for."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -30,7 +30,8 @@ class Fault:
         self.grades: dict[int, int] = {}
         self.cases: dict[int, Traits] = {}
         self.elements = self.narrow_elements = 0
-        self._mostly_wrong_cases = 0
+        #: The share of an output that it makes wrong, by the case's number.
+        self._shares = defaultdict[int, float](float)
         self.symptoms = {trigger.symptom: None}
         #: The least and the greatest relative error.
         self.errors = np.inf, 0.0
@@ -59,6 +60,10 @@ class Fault:
         return self.facts.space.operator.moves and few and misplaces
 
     @property
+    def _mostly_wrong_cases(self) -> int:
+        return sum(share > 0.5 for share in self._shares.values())
+
+    @property
     def is_dense(self) -> bool:
         """Whether it spoils most of the output in most of the cases that show it."""
         return 2 * self._mostly_wrong_cases > len(self.cases)
@@ -85,7 +90,7 @@ class Fault:
         if finding.wrong is None:
             return
         self.elements += finding.wrong.size
-        self._mostly_wrong_cases += 2 * finding.wrong.size > finding.got.size
+        self._shares[number] += finding.wrong.size / finding.got.size
         self.narrow_elements += int(sighting.narrow[marks].sum())
         errors = sighting.errors[marks]
         self.errors = min(self.errors[0], errors.min()), max(self.errors[1], errors.max())
@@ -113,6 +118,8 @@ class Fault:
     def _absorb(self, other: "Fault") -> None:
         for number, grade in other.grades.items():
             self.grades[number] = max(grade, self.grades.get(number, 0))
+        for number, share in other._shares.items():
+            self._shares[number] += share
         self.cases |= other.cases
         self.needs &= other.needs
         self.narrow_elements += other.narrow_elements
@@ -136,5 +143,6 @@ class Fault:
             needs=tuple(sorted(self.needs)),
             worst=self._worst[1] if self._worst else None,
             worst_error=float(f"{self._largest:.3g}") or None,
+            mostly_wrong_cases=self._mostly_wrong_cases,
             origin=self.facts.origin(),
         )
