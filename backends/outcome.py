@@ -1,10 +1,11 @@
 """What comes back from a backend."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
+from opcert.specs.call import Case
 from opcert.specs.dtypes import Array
 
 
@@ -36,6 +37,13 @@ class Unwritten:
     message: str
 
 
+class EarlierCall(NamedTuple):
+    """A call that the backend has had since it was last opened."""
+
+    cache_key: object
+    rebuild: Callable[[], Case]
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
     kind: OutcomeKind
@@ -48,6 +56,13 @@ class Outcome:
     unwritten: Unwritten | None = None
     #: If the case was run more than once, the other sets of outputs. All of them must be right.
     alternatives: tuple[tuple[Array, ...], ...] = ()
+    seconds: float = 0.0
+
+    # The session fills in the rest.
+    #: Gives the calls that this backend had before this one.
+    earlier_calls: Callable[[], Sequence[EarlierCall]] = tuple
+    #: The backend had to be stopped after this call.
+    stopped: bool = False
 
 
 class Event(Enum):

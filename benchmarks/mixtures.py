@@ -126,9 +126,9 @@ def _culprits(session, finding):
 def count(group):
     plain, slides = Investigation.run, []
 
-    def watched(self, history):
+    def watched(self):
         Mixture.investigating = True
-        example = plain(self, history)
+        example = plain(self)
         if example.repeats == 1 and not example.earlier:
             before, after = (_culprits(self.session, one) for one in (self.finding, example))
             slides.append(bool(before) and not before & after)

@@ -109,7 +109,7 @@ def _first_findings(group):
     for recipe in recipes_for(space, Level(group.level), group.seed, strided=declared.strided):
         case = build(space, recipe, accuracy)
         for session in [] if is_exempt(case, declared) else list(running):
-            outcome = session.run(case, rebuild=partial(build, space, recipe))
+            (outcome,) = session.run_batch([case], rebuilds=[partial(build, space, recipe)])
             if findings := judge(case, outcome, accuracy, case.expected).findings:
                 running.remove(session)
                 pick = partial(_of_kind, findings[0].kind)
@@ -166,7 +166,7 @@ def shrink(group):
     results = []
     for investigation in _first_findings(group):
         began, session = time.monotonic(), investigation.session
-        small = investigation.run(session.earlier_calls())
+        small = investigation.run()
         example = small.failure_kind, small.case.shapes, dict(small.case.call.attrs)
         seconds, size = time.monotonic() - began, small.input_elements
         results.append(Shrunk(session.spec.name, group.dtype, *example, size, seconds))

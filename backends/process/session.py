@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -18,6 +19,7 @@ from typing import Any
 from opcert.backends.outcome import BackendError, Event, Outcome, OutcomeKind
 from opcert.backends.process import supervisor
 from opcert.backends.process.child import SHOW_STACK
+from opcert.backends.process.journal import Journal, Progress
 from opcert.backends.process.shared_memory import SharedArrays
 from opcert.backends.session.base import BackendSpec, Request, Session
 from opcert.specs.call import Case
@@ -32,14 +34,17 @@ _NOISE = ("Extension modules:", '  File "<frozen', *(f'  File "{path}/' for path
 class _Lost(Exception):
     """The child has died, or has been killed for hanging."""
 
-    def __init__(self, kind: OutcomeKind, message: str, log: str) -> None:
-        self.outcome = Outcome(kind, message=message, log=log)
+    def __init__(self, kind: OutcomeKind, message: str, log: str, progress: Progress) -> None:
+        seconds = time.monotonic() - progress.time
+        self.outcome = Outcome(kind, message=message, log=log, seconds=seconds)
+        #: How many calls of the batch had ended.
+        self.calls = progress.calls
 
 
 class ChildSession(Session):
     def __init__(self, spec: BackendSpec) -> None:
         super().__init__(spec)
-        self._inputs, self._outputs = SharedArrays(), SharedArrays()
+        self._inputs, self._journal = SharedArrays(), Journal()
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed in `close`)
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)  # so that it can be emptied in use
         self._connection: Connection | None = None
@@ -49,7 +54,7 @@ class ChildSession(Session):
 
     def _start_supervisor(self) -> None:
         self._control, theirs = socket.socketpair()
-        fds = theirs.fileno(), self._inputs.fd, self._outputs.fd
+        fds = theirs.fileno(), self._inputs.fd, self._journal.fd
         with theirs:
             self._supervisor = subprocess.Popen(
                 # -u keeps what a kernel printed just before it crashed, C's stdout included.
@@ -75,19 +80,21 @@ class ChildSession(Session):
             self._stop()
             raise
 
-    def _run(self, case: Case, timeout: float) -> Outcome:
-        call, places = case.call, self._inputs.write(case.call.inputs)
-        entry, self._entry = (None if call.entry is self._entry else call.entry), call.entry
-        arguments = entry, places, call.attrs, call.outputs, case.layouts, case.counts
+    def _run(self, cases: Sequence[Case], timeout: float) -> list[Outcome]:
+        places = self._inputs.write([array for case in cases for array in case.call.inputs])
+        described = [(c.call.attrs, c.call.outputs, c.layouts, c.counts) for c in cases]
+        entry = cases[0].call.entry
+        changed_entry, self._entry = (None if entry is self._entry else entry), entry
         try:
-            outcome, written = self._exchange(Request.RUN, arguments, timeout)
+            self._exchange(Request.RUN, (changed_entry, places, described), timeout)
         except _Lost as lost:
-            return lost.outcome
-        outputs = tuple(array.copy() for array in self._outputs.read(written) if array is not None)
-        result: Outcome = replace(outcome, outputs=outputs)
-        if result.kind.needs_restart:
-            result = replace(result, log=self._tail() + result.log)
-        return result
+            # If it died after its last call, that call is still the one to blame.
+            done = [one for one in self._journal.read() if not one.kind.needs_restart]
+            return [*done[: min(lost.calls, len(cases) - 1)], lost.outcome]
+        *done, last = self._journal.read()
+        if last.kind.needs_restart:
+            last = replace(last, log=self._tail() + last.log)
+        return [*done, last]
 
     def _stop(self) -> None:
         if self._connection is None:
@@ -121,7 +128,7 @@ class ChildSession(Session):
             self._control.close()
             self._supervisor.kill()
             self._supervisor.wait()
-            for resource in (self._inputs, self._outputs, self._log):
+            for resource in (self._inputs, self._journal, self._log):
                 resource.close()
 
     def _fork(self) -> None:
@@ -166,14 +173,15 @@ class ChildSession(Session):
         limit, doing, self._busy = timeout, "no answer", True
         overrun = None
 
-        def lost(kind: OutcomeKind, message: str) -> _Lost:
+        def lost(kind: OutcomeKind, message: str, progress: Progress) -> _Lost:
             if overrun:
                 kind, message = OutcomeKind.OUT_OF_BOUNDS, f"{overrun}; then {message}"
-            return _Lost(kind, message, self._tail())
+            return _Lost(kind, message, self._tail(), progress)
 
+        self._journal.clear()
         try:
             self._connection.send((request, arguments))
-            while ready := dict(self._poll.poll(min(limit * 1000, 2**31 - 1))):
+            while ready := self._wait(limit):
                 if self._connection.fileno() not in ready:
                     raise EOFError  # the child has ended, and something it forked holds its socket
                 event, answer = self._connection.recv()
@@ -190,13 +198,24 @@ class ChildSession(Session):
                 return answer
         except (EOFError, OSError):
             select.select([self._control], [], [], 1)  # wait until it has died, for its exit code
-            raise lost(OutcomeKind.CRASH, _cause(self._kill())) from None
+            cause = _cause(self._kill())
+            raise lost(OutcomeKind.CRASH, cause, self._journal.progress) from None
+        progress = self._journal.progress  # now, since the slow call may yet end
         with suppress(ProcessLookupError):
             if self._pid:
                 os.kill(self._pid, SHOW_STACK)
                 time.sleep(0.05)
         self._kill()
-        raise lost(OutcomeKind.TIMEOUT, f"{doing} after {limit:g} s")
+        raise lost(OutcomeKind.TIMEOUT, f"{doing} after {limit:g} s", progress)
+
+    def _wait(self, limit: float) -> dict[int, int]:
+        """What is ready to be read. Nothing is, if no call has ended for `limit` seconds."""
+        deadline = time.monotonic() + limit
+        while (left := deadline - time.monotonic()) > 0:
+            if ready := self._poll.poll(min(left * 1000, 2**31 - 1)):
+                return dict(ready)
+            deadline = max(deadline, self._journal.progress.time + limit)
+        return {}
 
     def _tail(self) -> str:
         """The last that the child printed, without what Python adds about opcert's own frames."""

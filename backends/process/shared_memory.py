@@ -1,4 +1,4 @@
-"""Shared memory through which arrays cross between a worker and its backend's process.
+"""Shared memory through which inputs cross from a worker to its backend's process.
 
 It has no name, so nothing is left behind however the processes end.
 """
@@ -14,10 +14,12 @@ import numpy as np
 from opcert.specs.dtypes import Array, DType, Shape
 
 _LEAST = 1 << 20
+#: Memory is used again from call to call, up to this many bytes.
+MOST_KEPT = 1 << 28
 _MFD_CLOEXEC = 1  # <linux/memfd.h>
 
 
-def _unnamed_memory() -> int:
+def unnamed_memory() -> int:
     """From the C library, since a Python built for old systems, as conda's is, leaves it out."""
     fd = int(ctypes.CDLL(None, use_errno=True).memfd_create(b"opcert", _MFD_CLOEXEC))
     if fd < 0:
@@ -35,7 +37,7 @@ class SharedArrays:
     """One side writes, and the other reads until the next write."""
 
     def __init__(self, fd: int | None = None) -> None:
-        self.fd = _unnamed_memory() if fd is None else fd
+        self.fd = unnamed_memory() if fd is None else fd
         self._memory = np.zeros(0, np.uint8)
 
     def write(self, arrays: Sequence[Array | None]) -> list[ArrayPlace | None]:

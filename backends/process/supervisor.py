@@ -18,6 +18,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from opcert.backends.process.child import serve
+from opcert.backends.process.journal import Journal
 from opcert.backends.process.shared_memory import SharedArrays
 
 #: A worker sends START with the child's socket, or KILL. It gets the pid, and later the exit code.
@@ -29,7 +30,7 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36  # <linux/prctl.h>
 _LOG_LIMIT, _LOG_KEPT = 1 << 22, 1 << 16
 
 
-def main(control_fd: int, inputs_fd: int, outputs_fd: int) -> None:
+def main(control_fd: int, inputs_fd: int, journal_fd: int) -> None:
     # A run may crash thousands of times. To get a core file, replay with --in-process.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     # A server that the backend starts becomes our child when the backend ends, even if it has
@@ -45,9 +46,9 @@ def main(control_fd: int, inputs_fd: int, outputs_fd: int) -> None:
                 control.close()
                 os.setpgid(0, 0)
                 ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-                for fd in (channel, inputs_fd, outputs_fd):
+                for fd in (channel, inputs_fd, journal_fd):
                     os.set_inheritable(fd, False)
-                serve(Connection(channel), SharedArrays(inputs_fd), SharedArrays(outputs_fd))
+                serve(Connection(channel), SharedArrays(inputs_fd), Journal(journal_fd))
                 return
             os.close(channel)
             control.sendall(NUMBER.pack(pid))

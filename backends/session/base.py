@@ -1,16 +1,15 @@
 """opcert's handle on a backend."""
 
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from opcert.backends.base import Capabilities
-from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
+from opcert.backends.outcome import BackendError, EarlierCall, Outcome, OutcomeKind
 from opcert.specs.call import Case
 from opcert.specs.entry import Entry
 
@@ -47,16 +46,13 @@ class Request(Enum):
     CLOSE = "failed in close()"
 
 
-class EarlierCall(NamedTuple):
-    """A call that the backend has had since it was last opened."""
-
-    cache_key: object
-    rebuild: Callable[[], Case]
-
-
 def cache_key(case: Case) -> object:
     """What a backend might key a cache by: the operator and its first input's shape."""
     return case.call.op, case.shapes[0]
+
+
+def _latest(history: list[EarlierCall], end: int) -> list[EarlierCall]:
+    return history[max(end - _CALLS_REMEMBERED, 0) : end]
 
 
 class Session(ABC):
@@ -79,7 +75,8 @@ class Session(ABC):
         self._probe: Case | None = None
         self._identity: tuple[str, bool] | None = None
         self.is_open = False
-        self._history: deque[EarlierCall] = deque(maxlen=_CALLS_REMEMBERED)
+        #: Outcomes refer to this list, so it is only ever added to or replaced.
+        self._history: list[EarlierCall] = []
 
     @property
     def device(self) -> str:
@@ -99,7 +96,7 @@ class Session(ABC):
                 self.identify()
                 self.capabilities = self.ask(Request.OPEN, self.spec.device, {**self.spec.options})
                 self.is_open, self._is_suspect = True, False
-                self._history.clear()
+                self._history = []
             except BackendError as error:
                 attempts -= 1
                 if not attempts:
@@ -112,21 +109,39 @@ class Session(ABC):
         self.open()
         return bool(self.ask(Request.SUPPORTS, entry))
 
-    def run(
-        self, case: Case, timeout: float | None = None, rebuild: Callable[[], Case] | None = None
-    ) -> Outcome:
-        """Run one case. `rebuild` makes it again, so that remembering it takes no memory."""
+    def run(self, case: Case, timeout: float | None = None) -> Outcome:
+        return self.run_batch([case], timeout)[0]
+
+    def run_batch(
+        self,
+        cases: Sequence[Case],
+        timeout: float | None = None,
+        rebuilds: Sequence[Callable[[], Case]] = (),
+    ) -> list[Outcome]:
+        """Run cases of one entry in order, as far as the first call that does not come back.
+
+        The time limit is for each call. `rebuilds` make the cases again, so that remembering them
+        takes no memory.
+        """
         self.open()
+        outcomes = self._run(cases, timeout or self.spec.timeout)
+        for k, (case, outcome) in enumerate(zip(cases, outcomes, strict=False)):
+            earlier = partial(_latest, self._history, len(self._history))
+            self._remember(case, rebuilds[k] if rebuilds else None)
+            if stopped := outcome.kind.needs_restart and not self._survived(outcome, case):
+                self._is_suspect = True
+                self._stop()
+            elif outcome.kind is OutcomeKind.RETURNED and 1 < case.elements <= _LARGEST_PROBE:
+                self._probe = Case(case.call, case.layouts, case.counts)
+            outcomes[k] = replace(outcome, earlier_calls=earlier, stopped=stopped)
+        return outcomes
+
+    def _remember(self, case: Case, rebuild: Callable[[], Case] | None) -> None:
+        if len(self._history) >= 2 * _CALLS_REMEMBERED:
+            self._history = self._history[-_CALLS_REMEMBERED:]
         if rebuild or case.elements <= _LARGEST_REMEMBERED:
             bare = rebuild or partial(Case, case.call, case.layouts, case.counts)
             self._history.append(EarlierCall(cache_key(case), bare))
-        outcome = self._run(case, timeout or self.spec.timeout)
-        if outcome.kind.needs_restart and not self._survived(outcome, case):
-            self._is_suspect = True
-            self._stop()
-        elif outcome.kind is OutcomeKind.RETURNED and 1 < case.elements <= _LARGEST_PROBE:
-            self._probe = Case(case.call, case.layouts, case.counts)
-        return outcome
 
     def _survived(self, outcome: Outcome, case: Case) -> bool:
         """Most exceptions do no harm, but after a device-side assert every call raises."""
@@ -134,11 +149,7 @@ class Session(ABC):
         if outcome.kind is not OutcomeKind.EXCEPTION or not probe:
             return False
         same_test = probe.call.entry is case.call.entry
-        return same_test and self._run(probe, self.spec.timeout).kind is OutcomeKind.RETURNED
-
-    def earlier_calls(self) -> list[EarlierCall]:
-        """The calls before the latest one. After a crash they are kept until the next `open`."""
-        return list(self._history)[:-1]
+        return same_test and self._run([probe], self.spec.timeout)[0].kind is OutcomeKind.RETURNED
 
     def restart(self) -> None:
         """Start afresh, without any state that earlier calls left behind."""
@@ -153,7 +164,7 @@ class Session(ABC):
         """Make any request but RUN. `InProcessSession.ask` shows what each takes and gives."""
 
     @abstractmethod
-    def _run(self, case: Case, timeout: float) -> Outcome: ...
+    def _run(self, cases: Sequence[Case], timeout: float) -> list[Outcome]: ...
 
     def _note_closing(self, fault: Outcome | None) -> None:
         if not self._is_suspect:

@@ -1,8 +1,9 @@
 """Calling a backend, and turning whatever it returns or raises into plain data."""
 
 import copy
+import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,18 @@ def identity_of(backend: Backend) -> tuple[str, bool]:
     """The backend's name, and whether it is the built-in backend of that name, not a subclass."""
     name = _text(backend.name or type(backend).__name__)
     return name, name in BUILTINS and backend.__module__.startswith(f"opcert.backends.{name}")
+
+
+def run_cases(
+    backend: Backend, cases: Iterable[Case], notify: Notify = lambda *_: None
+) -> Iterator[Outcome]:
+    """Stops at a call that does not come back. Outputs are valid only until the next call."""
+    for case in cases:
+        began = time.monotonic()
+        outcome = run_case(backend, case, notify)
+        yield replace(outcome, seconds=time.monotonic() - began)
+        if outcome.kind.needs_restart:
+            return
 
 
 def run_case(backend: Backend, case: Case, notify: Notify = lambda *_: None) -> Outcome:

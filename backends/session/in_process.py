@@ -1,5 +1,6 @@
 """A backend in this process: the worker's under `--in-process`, and otherwise the child's."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from opcert.backends.base import Backend
 from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.session.base import Request, Session
-from opcert.backends.session.calling import capabilities_of, explained, identity_of, run_case
+from opcert.backends.session.calling import capabilities_of, explained, identity_of, run_cases
 from opcert.backends.session.loading import load
 from opcert.specs.call import Case
 
@@ -31,10 +32,11 @@ class InProcessSession(Session):
                 case Request.CLOSE:
                     return self.backend.close()
 
-    def _run(self, case: Case, timeout: float) -> Outcome:
-        outcome = run_case(self.backend, case)
-        # Copies, because the backend may use the same buffers for its next call.
-        return replace(outcome, outputs=tuple(array.copy() for array in outcome.outputs))
+    def _run(self, cases: Sequence[Case], timeout: float) -> list[Outcome]:
+        return [
+            replace(outcome, outputs=tuple(array.copy() for array in outcome.outputs))
+            for outcome in run_cases(self.backend, cases)
+        ]
 
     def _stop(self) -> None:
         if self.is_open:

@@ -1,7 +1,6 @@
 """One test, from its entry to its result: build each case, run it, judge it, and add it up."""
 
 import time
-from collections import deque
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,6 +10,7 @@ from opcert.backends.session.base import Session
 from opcert.conformance.engine.against import CrossCheck
 from opcert.conformance.engine.cases import cases_for
 from opcert.conformance.engine.message import ResultMessage
+from opcert.conformance.engine.queue import CaseQueue
 from opcert.conformance.engine.replay import replay
 from opcert.conformance.engine.tally import Tally
 from opcert.conformance.judging.judge import judge
@@ -26,7 +26,6 @@ from opcert.reports.records import CLOSING, Failure, FailureKind, Result, Severi
 from opcert.reports.verdicts import with_status
 from opcert.strategies.build import build
 from opcert.strategies.levels import digest
-from opcert.strategies.recipe import Recipe
 
 
 def run_test(
@@ -79,28 +78,28 @@ def _run_cases(
     tally = Tally(cases.space)
     triage = Triage(session, cases.space, accuracy, test.waivers_on(session.device))
     cross_check = against and CrossCheck.start(test, plan, against)
+    admits = partial(tally.admits, capabilities=capabilities)
+    queue, stopped = CaseQueue(cases.recipes), None
 
-    def run_case(recipe: Recipe) -> bool:
-        """Says whether the case brought the backend down. Its arrays are freed on return."""
-        began = time.monotonic()
-        case = cases.build(recipe, accuracy)  # the inputs, and what the reference accepts
-        if not tally.admits(case, capabilities):
-            return False
-        outcome = session.run(case, triage.timeout, partial(build, cases.space, recipe))
-        judgement = judge(case, outcome, accuracy, case.expected)
-        seconds = time.monotonic() - began
-        tally.add(judgement, recipe)
-        if cross_check:
-            cross_check.add(judgement)
-        return triage.add(case, judgement, seconds)  # this waives, or sorts into faults
+    def run_batch() -> None:
+        """Its arrays are freed on return."""
+        batch = queue.take(partial(cases.build, accuracy=accuracy), admits)
+        rebuilds = [partial(build, cases.space, case.recipe) for case in batch]
+        outcomes = session.run_batch(batch, triage.timeout, rebuilds) if batch else []
+        queue.put_back(batch[len(outcomes) :])
+        for case, outcome in zip(batch, outcomes, strict=False):
+            judgement = judge(case, outcome, accuracy, case.expected)
+            tally.add(judgement, case.recipe)
+            if cross_check:
+                cross_check.add(judgement)
+            if triage.add(case, judgement):  # this waives, or sorts into faults
+                queue.postpone_like(case.recipe)
 
-    queue, stopped = deque(cases.recipes), None
     try:
         _replay_examples(test, session, tally, triage)
         while queue:
             triage.give_up_if_too_costly(len(queue))
-            if run_case(recipe := queue.popleft()):  # so cases like this one go last
-                queue = deque(sorted(queue, key=partial(_likeness, recipe)))
+            run_batch()
     except (BackendError, GaveUp) as error:
         stopped = str(error)
     triage.sorter.settle()
@@ -144,7 +143,3 @@ def result_of(test: Test, tally: Tally, triage: Triage, stopped: str | None) -> 
         reasons = "; ".join(reason for reason, _ in tally.declined.most_common(3))
         result = test.result(Status.PARTIAL if tally.computed else Status.UNSUPPORTED, reasons)
     return triage.counted(tally.counted(result))
-
-
-def _likeness(fatal: Recipe, other: Recipe) -> int:
-    return (len(other.shape) == len(fatal.shape)) + (other.shape == fatal.shape)

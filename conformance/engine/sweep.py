@@ -74,7 +74,7 @@ def _run_chunks(
 def _run_chunk(
     chunk: int, sweep: Sweep, session: Session, tally: "_SweepTally", triage: Triage
 ) -> None:
-    began, capabilities, outcome = time.monotonic(), session.open(), None
+    capabilities, outcome = session.open(), None
     if plateau := sweep.plateau(chunk, triage.accuracy):
         flat, right = plateau
         if not tally.admits(flat, capabilities):
@@ -89,7 +89,7 @@ def _run_chunk(
     outcome = outcome or session.run(case, triage.timeout)
     judgement = judge(case, outcome, triage.accuracy, case.expected)
     tally.add_chunk(judgement, chunk)
-    triage.add(case, judgement, time.monotonic() - began)
+    triage.add(case, judgement)
 
 
 class _SweepTally(Tally):

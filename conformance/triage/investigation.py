@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from opcert.backends.outcome import BackendError
-from opcert.backends.session.base import EarlierCall, Session, cache_key
+from opcert.backends.outcome import BackendError, EarlierCall
+from opcert.backends.session.base import Session, cache_key
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import judge
 from opcert.conformance.planning.limits import why_withheld
@@ -39,8 +39,9 @@ class Investigation:
     pick: Callable[[tuple[Finding, ...]], Finding | None]
     _shrink_seconds_left = _SHRINK_SECONDS
 
-    def run(self, history: Sequence[EarlierCall]) -> Finding:
+    def run(self) -> Finding:
         """The finding on its smallest case, with what a replay needs to make it show again."""
+        history = self.finding.outcome.earlier_calls()
         lost = "the backend was lost before this could be confirmed"
         found = replace(self.finding, facts=(lost,))
         with suppress(BackendError):  # if the device has gone, what was seen is still reported

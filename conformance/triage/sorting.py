@@ -96,11 +96,8 @@ class FaultSorter:
         spoilt = not judgement.outputs or 2 * wrong > sum(got.size for got in judgement.outputs)
         outline, passed = Outline.of(judgement.case), not judgement.findings
         self._seen.append(_Seen(outline, self.space, passed, spoilt))
-        history = self.session.earlier_calls() if findings else []
         for sighting in map(self._sighting, findings):
-            self._waiting.append(
-                Waiting(len(self._seen) - 1, sighting, history, sighting.everything)
-            )
+            self._waiting.append(Waiting(len(self._seen) - 1, sighting, sighting.everything))
         self._held += prod(outline.largest) if findings else 0
         # A crash or a hang cannot wait, since the test must know whether going on is worth it.
         if self._held > _MOST_WAITING:
@@ -161,9 +158,9 @@ class FaultSorter:
     def _is_full(self) -> bool:
         return len(self.faults) >= _MOST_INVESTIGATIONS
 
-    def _example(self, one: Waiting, finding: Finding, pick: _Pick) -> Sighting:
+    def _example(self, finding: Finding, pick: _Pick) -> Sighting:
         investigation = Investigation(self.session, self.space, self.accuracy, finding, pick)
-        return self._sighting(investigation.run(one.history))
+        return self._sighting(investigation.run())
 
     def _investigate(self, first: Waiting, waiting: Sequence[Waiting], narrow: bool) -> None:
         _, symptom = first.sighting.clearest_symptom(first.free)
@@ -174,7 +171,7 @@ class FaultSorter:
             first.give(unsteady[0], first.free)
             self._account_unsteady(unsteady[0], waiting)
             return
-        example = self._example(first, finding, partial(self._pick, finding, symptom, None))
+        example = self._example(finding, partial(self._pick, finding, symptom, None))
         fault = self._add_fault([example, first.sighting], symptom, waiting, narrow)
         first.give(fault, marks & first.free)
 
@@ -218,7 +215,7 @@ class FaultSorter:
             one.give(fault, marks)
 
     def _add_hidden(self, one: Waiting, marks: Array, pick: _Pick) -> Fault:
-        example = self._example(one, one.sighting.finding.only(marks), pick)
+        example = self._example(one.sighting.finding.only(marks), pick)
         symptom = one.sighting.clearest_symptom(marks)[1]
         if not example.showing(symptom).any():
             symptom = example.clearest_symptom(example.everything)[1]

@@ -55,20 +55,20 @@ class Triage:
         if in_a_row or self._seconds_lost > _MOST_SECONDS_LOST:
             raise GaveUp(f"{cases_left} cases were not run after repeated failures")
 
-    def add(self, case: GeneratedCase, judgement: Judgement, seconds: float) -> bool:
-        """Follow up a case that took this long. Says whether it failed and cost a restart."""
-        if judgement.outcome.kind is OutcomeKind.DECLINED:
+    def add(self, case: GeneratedCase, judgement: Judgement) -> bool:
+        """Follow up a case. Says whether it failed and cost a restart."""
+        outcome = judgement.outcome
+        if outcome.kind is OutcomeKind.DECLINED:
             return False
-        is_open = self.session.is_open
         findings = self._unwaived(judgement, counted=True)
         self.profiles.add(case, judgement, findings)
         self.sorter.add(judgement, findings)
-        if is_open or not findings:
-            self._restarts_in_a_row, self._slowest = 0, max(self._slowest, seconds)
+        if not (outcome.stopped and findings):
+            self._restarts_in_a_row, self._slowest = 0, max(self._slowest, outcome.seconds)
             return False
         began = time.monotonic()
         self.session.open()
-        self._seconds_lost += min(seconds, 1) + time.monotonic() - began
+        self._seconds_lost += min(outcome.seconds, 1) + time.monotonic() - began
         self._restarts_in_a_row += 1
         return True
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from opcert.backends.session.base import EarlierCall
 from opcert.conformance.triage.faults.fault import Fault
 from opcert.conformance.triage.faults.sighting import Sighting, Symptom
 from opcert.specs.dtypes import Array
@@ -16,7 +15,6 @@ class Waiting:
     #: The place of its case among those that have run.
     number: int
     sighting: Sighting
-    history: Sequence[EarlierCall]
     #: Marks the wrong elements that no fault accounts for yet.
     free: Array
     #: Elements that were seen to be a certain fault's, though its trigger may not say so.

@@ -1,0 +1,42 @@
+"""The cases that a test has yet to run, and how many of them go to the backend at once."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+
+from opcert.strategies.build import GeneratedCase
+from opcert.strategies.recipe import Recipe
+
+#: A batch ends at whichever limit comes first. Its arrays then still fit the processor's cache.
+_MOST_CASES, _MOST_ELEMENTS = 64, 1 << 16
+
+
+class CaseQueue:
+    def __init__(self, recipes: Iterable[Recipe]) -> None:
+        self._recipes, self._batch_size = deque(recipes), 1
+
+    def __len__(self) -> int:
+        return len(self._recipes)
+
+    def take(
+        self, build: Callable[[Recipe], GeneratedCase], admits: Callable[[GeneratedCase], bool]
+    ) -> list[GeneratedCase]:
+        """The next batch, without the cases that are not admitted."""
+        batch, room = list[GeneratedCase](), _MOST_ELEMENTS
+        while self._recipes and len(batch) < self._batch_size and room > 0:
+            if admits(case := build(self._recipes.popleft())):
+                batch.append(case)
+                room -= case.elements
+        return batch
+
+    def put_back(self, unrun: Sequence[GeneratedCase]) -> None:
+        """What a batch leaves over is built in vain, so batches grow only while none does."""
+        self._recipes.extendleft(case.recipe for case in reversed(unrun))
+        self._batch_size = 1 if unrun else min(2 * self._batch_size, _MOST_CASES)
+
+    def postpone_like(self, fatal: Recipe) -> None:
+        """Cases like one that brought the backend down go last."""
+
+        def likeness(other: Recipe) -> int:
+            return (len(other.shape) == len(fatal.shape)) + (other.shape == fatal.shape)
+
+        self._recipes = deque(sorted(self._recipes, key=likeness))
