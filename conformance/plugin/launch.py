@@ -1,5 +1,6 @@
 """Starting pytest for `opcert run` and `opcert sweep`, without the user's own pytest set-up."""
 
+import gc
 import os
 import tempfile
 from collections.abc import Callable
@@ -35,6 +36,7 @@ def launch(planner: Callable[[], Plan], workers: str = "1") -> Exit:
             *("-c", str(ini), f"--rootdir={FOLDER}", "--noconftest"),
             *("--disable-plugin-autoload", "-p", "xdist.plugin", "-p", "opcert.conformance.plugin"),
             *("-p", "no:cacheprovider", "--assert=plain", "-qq", "--tb=no", "-rN"),
+            *("-p", "no:unraisableexception"),  # it ends a run with five garbage collections
             *("-o", "console_output_style=classic", "--pyargs", "opcert.conformance"),
         ]
         workers = str(plan.workers) if isinstance(plan, SweepPlan) else workers
@@ -45,6 +47,7 @@ def launch(planner: Callable[[], Plan], workers: str = "1") -> Exit:
         if plan.settings.in_process:
             arguments.append("--capture=no")  # a debugger needs the terminal
         controller = Controller(plan)
+        gc.freeze()  # or each full collection would go through all that has been imported
         code = pytest.main(arguments, plugins=[controller, Progress(plan)])
     if isinstance(plan, SweepPlan) and controller.report:
         return controller.exit_status(controller.report)
