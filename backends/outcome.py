@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array
+from opcert.specs.errors import ExplainedError
 
 
-class BackendError(Exception):
+class BackendError(ExplainedError):
     """The backend cannot be imported, started or asked. The message is for the user."""
 
 

@@ -4,9 +4,22 @@ reader.py finds spec files, and schema.py reads one into the records of entry.py
 and `Case`. dtypes.py, documents.py (reading JSON and TOML) and errors.py serve every package.
 """
 
-from opcert.specs.call import Call
-from opcert.specs.entry import Entry
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from opcert.specs.errors import InputError
-from opcert.specs.reader import load_entries
 
 __all__ = ["Call", "Entry", "InputError", "load_entries"]
+
+if TYPE_CHECKING:
+    from opcert.specs.call import Call
+    from opcert.specs.entry import Entry
+    from opcert.specs.reader import load_entries
+else:
+    # These need NumPy. `opcert --help` needs only errors.py, and should not wait for it.
+    _MODULES = {"Call": "call", "Entry": "entry", "load_entries": "reader"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -4,7 +4,11 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 
-class InputError(ValueError):
+class ExplainedError(Exception):
+    """Its message says all that the user needs, so a command shows no traceback."""
+
+
+class InputError(ExplainedError, ValueError):
     """A file or option that the user must fix. The message names the place and the cause."""
 
 

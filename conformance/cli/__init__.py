@@ -14,10 +14,9 @@ from typing import Annotated
 
 import typer
 
-from opcert.backends.outcome import BackendError
 from opcert.conformance.cli import examples, listings, reports, run
 from opcert.reports.verdicts import Exit
-from opcert.specs.errors import InputError, printable
+from opcert.specs.errors import ExplainedError, printable
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -57,6 +56,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
-    except (InputError, BackendError) as error:
+    except ExplainedError as error:
         print(printable(f"ERROR: {error}", keep="\n"), file=sys.stderr)
         sys.exit(Exit.USAGE)

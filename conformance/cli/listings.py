@@ -11,10 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from opcert.backends.builtin import BUILTINS, DEFAULTS
-from opcert.backends.session.loading import ENTRY_POINTS
 from opcert.conformance.cli.options import settings_from, with_options
-from opcert.reports.text.numbers import aligned
 from opcert.specs.errors import printable
 
 
@@ -87,6 +84,8 @@ class _Row:
 
 def backends(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """List the backends that are installed, and how to get the rest."""
+    from opcert.reports.text.numbers import aligned
+
     # From package metadata alone, so that no framework's or vendor's code runs.
     rows = [*_built_in(), *_from_entry_points()]
     if as_json:
@@ -107,6 +106,8 @@ def _status(row: _Row) -> str:
 
 
 def _built_in() -> Iterator[_Row]:
+    from opcert.backends.builtin import BUILTINS, DEFAULTS
+
     for name, builtin in BUILTINS.items():
         package, missing = _versioned(builtin.needs[0] if builtin.needs else name), builtin.missing
         advice = f"needs {' and '.join(missing)}; {builtin.how_to_install}" if missing else None
@@ -114,6 +115,9 @@ def _built_in() -> Iterator[_Row]:
 
 
 def _from_entry_points() -> Iterator[_Row]:
+    from opcert.backends.builtin import BUILTINS
+    from opcert.backends.session.loading import ENTRY_POINTS
+
     for point in sorted(entry_points(group=ENTRY_POINTS), key=lambda point: point.name):
         package = f"{point.dist.name} {point.dist.version}" if point.dist else ""
         hidden = f"the built-in backend has this name; use --backend {point.value}"

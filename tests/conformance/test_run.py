@@ -100,6 +100,11 @@ def test_the_plugin_is_idle_in_other_test_runs(project):
     assert status == 0 and not (project.folder / "opcert-results").exists(), output
 
 
+def test_help_imports_no_numpy(project):
+    status, output = project.opcert("--help", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    assert status == 0 and "opcert.conformance.cli" in output and "numpy" not in output
+
+
 def test_opcert_run_keeps_the_users_pytest_set_up_out(project):
     project.write("conftest.py", "raise SystemExit('conftest was loaded')")
     project.write("pytest.ini", "[pytest]\naddopts = --no-such-flag")
