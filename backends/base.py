@@ -22,6 +22,8 @@ class Backend:
     name: str = ""
     #: Inputs may be non-contiguous views. No stride is negative.
     strided: bool = False
+    #: Inputs may be reversed views too, such as x[::-1]. This implies `strided`.
+    negative_strides: bool = False
     #: The dtypes whose subnormals may act as zero in arithmetic, such as ("float32",).
     flushes_subnormals: Sequence[str] = ()
     #: If False, the backend gets no empty tensor, and no data movement whose result has rank 0.
@@ -59,6 +61,7 @@ class Capabilities:
     """What a backend declared once it was opened. `Backend` explains each field."""
 
     strided: bool = False
+    negative_strides: bool = False
     flushes_subnormals: tuple[str, ...] = ()
     degenerate_shapes: bool = True
     max_rank: int | None = None

@@ -106,7 +106,8 @@ def _first_findings(group):
     declared = running[0].open()
     accuracy = Accuracy(flushes=frozenset(declared.flushes_subnormals))
     space = Space(group.entry, declared.degenerate_shapes)
-    for recipe in recipes_for(space, Level(group.level), group.seed, strided=declared.strided):
+    views = {"strided": declared.strided, "negative_strides": declared.negative_strides}
+    for recipe in recipes_for(space, Level(group.level), group.seed, **views):
         case = build(space, recipe, accuracy)
         for session in [] if is_exempt(case, declared) else list(running):
             (outcome,) = session.run_batch([case], rebuilds=[partial(build, space, recipe)])

@@ -13,6 +13,8 @@ HISTOGRAM_EDGES = (1, 2, 4, 8, 16, 64, 256, 1024)
 CLOSING = "close()"
 #: Among the needs of a failure that has no example of one element.
 MANY_ELEMENTS = "more than one element"
+#: The capabilities that add cases. Every other takes some away, or accepts more.
+WIDENING = ("strided", "negative_strides")
 
 
 class Status(StrEnum):

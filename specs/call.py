@@ -37,14 +37,22 @@ class Call:
 
 
 class Layout(NamedTuple):
-    """Where a view's elements lie in its buffer, counted in elements. No stride is negative."""
+    """Where a view's elements lie in its buffer, counted in elements."""
 
     strides: tuple[int, ...]
+    #: Of the view's first element. Along a negative stride, the others lie before it.
     offset: int = 0
 
+    @property
+    def negative(self) -> bool:
+        return any(stride < 0 for stride in self.strides)
+
     def span(self, shape: Shape) -> int:
-        """The buffer's length. A kernel that ignores the strides reads wrong data, not past it."""
-        last = sum((size - 1) * stride for size, stride in zip(shape, self.strides, strict=True))
+        """The buffer's length.
+
+        A kernel that ignores the strides, or their signs, reads wrong data, but not past the end.
+        """
+        last = sum((size - 1) * abs(step) for size, step in zip(shape, self.strides, strict=True))
         return self.offset + max(last + 1, prod(shape))
 
     def view(self, memory: Array, like: Array) -> Array:
@@ -132,3 +140,7 @@ class Case:
     @property
     def strided(self) -> bool:
         return any(self.layouts)
+
+    @property
+    def negative_strides(self) -> bool:
+        return any(layout and layout.negative for layout in self.layouts)

@@ -20,7 +20,7 @@ from opcert.specs.call import Call, Case, Layout, Output
 from opcert.specs.dtypes import DTYPES, Array, Kind, Shape, kind_of
 from opcert.specs.entry import Entry
 from opcert.strategies.choices import replaying
-from opcert.strategies.layouts import layout_for
+from opcert.strategies.layouts import layout_for, reversed_layout
 from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.space import Space, tensors_of
 from opcert.strategies.values import SPECIALS, Filler, converted, nudged
@@ -82,7 +82,10 @@ def _layout(recipe: Recipe, form: Form, place: Place, shape: Shape) -> Layout | 
     if strides is Strides.CONTIGUOUS or (count % 2 and place[1] < count - 1):
         return None
     # Not from the recipe's seed: recipes of one structure must have the same strides.
-    return layout_for(strides, shape, zlib.crc32(repr((shape, *place, recipe.answers)).encode()))
+    layout = layout_for(strides, shape, zlib.crc32(repr((shape, *place, recipe.answers)).encode()))
+    if layout and recipe.reversal:
+        return reversed_layout(layout, shape, recipe.reversal)
+    return layout
 
 
 def _as_viewed(array: Array, layout: Layout | None) -> Array:

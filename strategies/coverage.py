@@ -27,6 +27,8 @@ def structure_classes(space: Space, recipe: Recipe) -> set[Class]:
     classes = {(Aspect.RANKS, str(len(recipe.shape)))}
     classes |= {(Aspect.SHAPES, name) for name in _shape_classes(recipe.shape)}
     classes |= {(Aspect.LAYOUTS, str(recipe.strides[i])) for i in space.data}
+    if recipe.reversal:
+        classes.add((Aspect.LAYOUTS, str(recipe.reversal)))
     return classes | {
         (Aspect.FORMS, f"{choice.name} {'plain' if answer == choice.simplest() else 'varied'}")
         for choice, answer in recipe.chosen

@@ -14,7 +14,7 @@ from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
 from opcert.strategies.build import build
 from opcert.strategies.choices import RandInt, sampling
-from opcert.strategies.recipe import Recipe, Strides
+from opcert.strategies.recipe import Recipe, Reversal, Strides
 from opcert.strategies.space import Space, why_untestable
 
 # Hypothesis mixes integers from the source of imported modules into its draws, so that one seed
@@ -40,22 +40,26 @@ _DRAWN: dict[str, list[Recipe]] = {}
 
 
 def calls(
-    entry: Entry, *, strided: bool = False, degenerate_shapes: bool = True
+    entry: Entry,
+    *,
+    strided: bool = False,
+    negative_strides: bool = False,
+    degenerate_shapes: bool = True,
 ) -> st.SearchStrategy[Call]:
     """Valid calls to an entry's kernel, for a Hypothesis test of your own.
 
-    `strided` and `degenerate_shapes` mean what they do on a backend. Raises InputError if opcert
-    cannot test the entry.
+    The options mean what they do on a backend. Raises InputError if opcert cannot test the entry.
     """
     if reason := why_untestable(entry):
         raise InputError(f"{entry.bin_filename}: {reason}")
     space = Space(entry, degenerate_shapes)
 
-    def call(recipe: Recipe) -> Call:
-        case = build(space, recipe)
+    def call(recipe: Recipe, reversal: Reversal | None) -> Call:
+        case = build(space, replace(recipe, reversal=reversal))
         return replace(case.call, inputs=tuple(map(_laid_out, case.call.inputs, case.layouts)))
 
-    return recipes(space, strided).map(call)
+    reversals = st.sampled_from([None, *Reversal] if negative_strides else [None])
+    return st.builds(call, recipes(space, strided or negative_strides), reversals)
 
 
 def _laid_out(array: Array | None, layout: Layout | None) -> Array | None:

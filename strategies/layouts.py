@@ -5,7 +5,7 @@ from random import Random
 
 from opcert.specs.call import Layout
 from opcert.specs.dtypes import Shape
-from opcert.strategies.recipe import Strides
+from opcert.strategies.recipe import Reversal, Strides
 
 
 def layout_for(kind: Strides, shape: Shape, salt: int) -> Layout | None:
@@ -40,6 +40,19 @@ def layout_for(kind: Strides, shape: Shape, salt: int) -> Layout | None:
     if all(strides[axis] == dense[axis] for axis in long):
         return None
     return Layout(strides, random.choice([0, 0, 5]))
+
+
+def reversed_layout(layout: Layout, shape: Shape, reversal: Reversal) -> Layout:
+    """The same elements of the buffer, with some axes running backwards."""
+    long = [axis for axis, size in enumerate(shape) if size > 1 and layout.strides[axis]]
+    axes = {
+        Reversal.FIRST: long[:1],
+        Reversal.INNER: long[1:-1],
+        Reversal.LAST: long[-1:],
+        Reversal.ALL: long,
+    }[reversal]
+    strides = tuple(-step if axis in axes else step for axis, step in enumerate(layout.strides))
+    return Layout(strides, layout.offset + sum((shape[a] - 1) * layout.strides[a] for a in axes))
 
 
 def _strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ from opcert.strategies import shapes
 from opcert.strategies.directed import Directed
 from opcert.strategies.drafts import Draft
 from opcert.strategies.drawn import draw_recipes
-from opcert.strategies.recipe import Recipe
+from opcert.strategies.recipe import Recipe, Reversal, Strides
 from opcert.strategies.space import Space
 
 
@@ -30,6 +30,7 @@ class Level(StrEnum):
 
 _DRAWN = {Level.SMOKE: 8, Level.STANDARD: 100, Level.THOROUGH: 2000}
 _THOROUGH_ROUNDS = 16
+_LEAST_AXES = {Reversal.ALL: 1, Reversal.FIRST: 2, Reversal.LAST: 2, Reversal.INNER: 3}
 
 
 def recipes_for(
@@ -38,6 +39,7 @@ def recipes_for(
     seed: int = 0,
     max_elements: int | None = None,
     strided: bool = False,
+    negative_strides: bool = False,
 ) -> list[Recipe]:
     """The recipes of one test, in the order in which they run. They depend on the arguments alone.
 
@@ -62,12 +64,23 @@ def recipes_for(
         # The last two are left out, and so is the flat one where int32 could not give its size.
         largest = [shape for shape in shapes.past(limit)[:3] if max(shape) < 1 << 31]
         recipes += _large(Directed(space, random, strided), largest)
-    return recipes
+    return recipes + _reversed(recipes) if negative_strides else recipes
 
 
 def digest(recipes: Iterable[Recipe]) -> str:
     text = "\n".join(recipe.identity for recipe in recipes)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _reversed(recipes: Iterable[Recipe]) -> list[Recipe]:
+    """Each case that has a view, again with each reversal that differs at its rank."""
+    return [
+        replace(recipe, reversal=reversal)
+        for recipe in recipes
+        if set(recipe.strides) != {Strides.CONTIGUOUS}
+        for reversal, least in _LEAST_AXES.items()
+        if sum(size > 1 for size in recipe.shape) >= least
+    ]
 
 
 def _standard(directed: Directed) -> list[Recipe]:

@@ -32,7 +32,8 @@ def pooled(space: Space, recipes: Sequence[Recipe], size: int) -> list[Recipe]:
             setting = repr(recipe.attrs)
             if settings.setdefault(host.structure, setting) != setting:
                 host = _host(recipe, shared, shared, turn)
-        moved.append(replace(recipe, shape=host.shape, chosen=host.chosen, strides=host.strides))
+        recipe = replace(recipe, shape=host.shape, chosen=host.chosen)
+        moved.append(replace(recipe, strides=host.strides, reversal=host.reversal))
     return moved
 
 

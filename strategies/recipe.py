@@ -19,6 +19,15 @@ class Strides(StrEnum):
     BROADCAST = "stride-0"
 
 
+class Reversal(StrEnum):
+    """Which axes of a view run backwards. Axes of size 1 do not count."""
+
+    FIRST = "first axis reversed"
+    INNER = "inner axes reversed"
+    LAST = "last axis reversed"
+    ALL = "all axes reversed"
+
+
 @dataclass(frozen=True)
 class Recipe:
     #: The main shape, from which the operator's family derives the shape of every tensor.
@@ -36,6 +45,8 @@ class Recipe:
     drawn: bool = False
     #: Which value fills the inputs of the class EACH.
     turn: int = 0
+    #: For each input that is a view.
+    reversal: Reversal | None = None
 
     @property
     def answers(self) -> dict[str, Answer]:
@@ -44,7 +55,8 @@ class Recipe:
     @property
     def structure(self) -> str:
         """What a backend that compiles per shape would specialise on."""
-        return repr((self.shape, self.answers, [str(kind) for kind in self.strides]))
+        layouts = [str(kind) for kind in (*self.strides, self.reversal) if kind]
+        return repr((self.shape, self.answers, layouts))
 
     @property
     def identity(self) -> str:

@@ -218,10 +218,13 @@ class _Shrinker:
                 self.attempt((*shape[: axis - 1], merged, *shape[axis:]), answers)
 
     def simplify_form(self) -> None:
+        if self.best.recipe.reversal:
+            self.attempt(reversal=None)
         for i in range(len(self.best.recipe.strides)):
             strides = self.best.recipe.strides
-            # Of the views, a stepped one needs the fewest axes.
-            for kind in (Strides.CONTIGUOUS, Strides.STEPPED):
+            # Of the views, a stepped one needs the fewest axes. A reversed one needs no gaps.
+            plainest = Strides.OFFSET if self.best.recipe.reversal else Strides.STEPPED
+            for kind in (Strides.CONTIGUOUS, plainest):
                 if strides[i] is kind or self.attempt(
                     strides=(*strides[:i], kind, *strides[i + 1 :])
                 ):
@@ -269,6 +272,7 @@ class _Shrinker:
             values = tuple(fill if i in space.data else v for i, v in enumerate(recipe.values))
             formed = space.form(shape, replaying(recipe.answers))
             fresh = Recipe(formed.shape, formed.chosen, attrs, values, recipe.strides, aim, seed)
+            fresh = replace(fresh, reversal=recipe.reversal)
             if time.monotonic() > self.deadline - _WAY_BACK:
                 return False
             case = build(space, fresh, self.accuracy)

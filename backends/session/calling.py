@@ -103,7 +103,8 @@ def capabilities_of(backend: Backend) -> Capabilities:
         if value is not None and not (isinstance(value, int) and value >= least):
             raise BackendError(f"{name} must be None or an integer from {least}, not {value!r}")
     capabilities = Capabilities(
-        bool(backend.strided),
+        bool(backend.strided or backend.negative_strides),
+        bool(backend.negative_strides),
         tuple(sorted(flushes)),
         bool(backend.degenerate_shapes),
         backend.max_rank,

@@ -19,10 +19,10 @@ _MOST_KEPT = 1 << 21  # elements in all, which take about 100 MB with their refe
 class Cases:
     def __init__(
         self, entry: Entry, level: Level, seed: int, max_elements: int | None,
-        strided: bool, degenerate: bool, pool: int | None, keep: bool,
+        strided: bool, negative_strides: bool, degenerate: bool, pool: int | None, keep: bool,
     ) -> None:  # fmt: skip
         self.space = space = Space(entry, degenerate)
-        required = recipes_for(space, level, seed, max_elements, strided)
+        required = recipes_for(space, level, seed, max_elements, strided, negative_strides)
         self.recipes = pooled(space, required, pool) if pool else required
         #: The classes of case that the level requires, and that the pool leaves out.
         self.uncovered = left_out(space, required, self.recipes) if pool else ()
@@ -42,8 +42,9 @@ class Cases:
 
 def cases_for(entry: Entry, plan: Plan, capabilities: Capabilities) -> Cases:
     amount = plan.settings.level, plan.settings.seed, plan.settings.max_elements
-    shapes = capabilities.strided, capabilities.degenerate_shapes, capabilities.shape_pool
-    return _latest(entry, *amount, *shapes, len(plan.backends) > 1)
+    views = capabilities.strided, capabilities.negative_strides
+    shapes = capabilities.degenerate_shapes, capabilities.shape_pool
+    return _latest(entry, *amount, *views, *shapes, len(plan.backends) > 1)
 
 
 _latest = lru_cache(maxsize=1)(Cases)

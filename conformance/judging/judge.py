@@ -67,7 +67,10 @@ def run_and_judge(
     session: Session, case: Case, accuracy: Accuracy, expected: Sequence[Expected] | None = None
 ) -> Judgement:
     """The case may have been made for another backend, so views are dropped if need be."""
-    if case.strided and not session.open().strided:
+    takes = session.open()
+    if (case.strided and not takes.strided) or (
+        case.negative_strides and not takes.negative_strides
+    ):
         case = replace(case, layouts=(None,) * len(case.layouts))
     return judge(case, session.run(case), accuracy, expected)
 

@@ -3,7 +3,16 @@
 from collections.abc import Iterator
 
 from opcert.reports.diff.pairing import Pair, backend_names, gave_up
-from opcert.reports.records import CLOSING, Change, ChangeKind, FailureKind, Report, Result, Status
+from opcert.reports.records import (
+    CLOSING,
+    WIDENING,
+    Change,
+    ChangeKind,
+    FailureKind,
+    Report,
+    Result,
+    Status,
+)
 from opcert.reports.text import summary
 from opcert.reports.verdicts import is_unwaived_gap
 
@@ -51,7 +60,7 @@ def _capabilities(backend: str, was: dict[str, str], now: dict[str, str]) -> Ite
         a, b = was.get(key), now.get(key)
         if a == b:
             continue
-        if key == "strided":  # the one capability that adds cases
+        if key in WIDENING:
             narrower = b is None
         elif a is None or b is None:
             narrower = a is None

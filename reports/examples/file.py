@@ -34,6 +34,7 @@ EXAMPLES = "examples"
 MAX_BYTES = 1024 * MIB
 
 _Count = Annotated[int, Field(ge=0, lt=1 << 62)]
+_Stride = Annotated[int, Field(gt=-(1 << 62), lt=1 << 62)]
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class _Tensor:
     shape: Annotated[tuple[_Count, ...], Field(max_length=32)]
     #: The member of the archive that holds its bytes, in row-major order.
     data: str | None = None
-    strides: tuple[_Count, ...] | None = None
+    strides: tuple[_Stride, ...] | None = None
     offset: _Count = 0
 
 
@@ -180,7 +181,12 @@ def _example(members: Mapping[str, Array], source: object) -> Example:
         return members[str(tensor.data)].view(DTYPES[tensor.dtype]).reshape(tensor.shape)
 
     def layout(t: _Tensor | None) -> Layout | None:
-        return None if not t or t.strides is None else Layout(t.strides, t.offset)
+        if not t or t.strides is None:
+            return None
+        reaches = ((size - 1) * stride for size, stride in zip(t.shape, t.strides, strict=True))
+        if prod(t.shape) and t.offset + sum(min(reach, 0) for reach in reaches) < 0:
+            raise ValueError("a view reaches back past the start of its buffer")
+        return Layout(t.strides, t.offset)
 
     def case(call: _Call) -> Case:
         inputs = tuple(array(tensor) if tensor else None for tensor in call.inputs)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from opcert.reports.records import Report, Result, Status
+from opcert.reports.records import WIDENING, Report, Result, Status
 from opcert.reports.sweep import sweep_lines
 from opcert.reports.verdicts import STATUS_ORDER, Exit, exit_status
 from opcert.specs.dtypes import DTYPES
@@ -98,8 +98,7 @@ def caveats(report: Report) -> list[str]:
         lines.append("the run did not finish")
     lines += _gaps(report)
     for backend in report.backends:
-        # Taking strided inputs adds cases; every other capability takes some away.
-        narrowing = {k: v for k, v in backend.declarations.items() if k != "strided"}
+        narrowing = {k: v for k, v in backend.declarations.items() if k not in WIDENING}
         lines += [f"{backend.name} declares {key} = {value}" for key, value in narrowing.items()]
     lines += [f"override: {override}" for override in report.terms.overrides]
     uses = Counter[str]()

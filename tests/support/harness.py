@@ -47,7 +47,8 @@ _FORKS.set_forkserver_preload(["warm"])
 @cache
 def _start_forkserver():
     """It finds what to preload only through PYTHONPATH, and passes over an ImportError."""
-    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent)):
+    folders = filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+    with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(folders)):
         forkserver.ensure_running()
 
 

@@ -43,6 +43,10 @@ class Outline(NamedTuple):
         return any(self.layouts)
 
     @property
+    def negative_strides(self) -> bool:
+        return any(layout and layout.negative for layout in self.layouts)
+
+    @property
     def largest(self) -> Shape:
         """The shape of the largest tensor: the output's, unless an input is larger."""
         return max(reversed(self.shapes), key=prod)
@@ -95,6 +99,7 @@ def case_facts(
 def _traits(space: Space, failed: Sequence[Outline]) -> Iterator[Trait]:
     """The traits worth asking about. Of two that hold for the same cases, the first is stated."""
     yield "have an input that is not contiguous", lambda case: case.strided
+    yield "have an input with a negative stride", lambda case: case.negative_strides
     if not prod(failed[0].shapes[-1]) or not prod(failed[0].shapes[0]):
         yield "have an empty tensor", lambda case: any(0 in shape for shape in case.shapes)
     else:

@@ -116,7 +116,9 @@ def _kinds(layout: Layout, shape: Shape) -> Iterator[str]:
     strides = [stride for stride, n in zip(layout.strides, shape, strict=True) if n > 1]
     yield f"has a stride of 0: {0 in strides}"
     yield f"has a last stride of 1: {strides[-1:] == [1]}"
-    yield f"is permuted: {strides != sorted(strides, reverse=True)}"
+    yield f"is permuted: {strides != sorted(strides, key=abs, reverse=True)}"
+    if layout.negative:
+        yield "has a negative stride"
     yield f"has an offset: {layout.offset > 0}"
 
 
