@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from opcert.backends.session.base import Session
@@ -24,6 +25,9 @@ class Worker:
         self.plan, self.device = plan, device
         #: By backend name, and under None for --against. Each stays open from test to test.
         self._sessions: dict[str | None, Session] = {}
+        # glibc hands large blocks back to the system, so each temporary array would fault all its
+        # pages in afresh. Once it has freed a block, it keeps those up to that size (mallopt(3)).
+        np.empty(31 << 20, np.uint8)
 
     @classmethod
     def remote(cls, sent: tuple[bytes, str | None]) -> "Worker":

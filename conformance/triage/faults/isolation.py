@@ -5,7 +5,6 @@ is right on its own, in a miniature of its case, or when its call is repeated, h
 """
 
 import time
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -93,10 +92,12 @@ class Isolation:
 
 def most_varied(cases: Sequence[Traits], count: int) -> list[int]:
     """The places of some cases, each with as many traits as possible that the earlier ones lack."""
-    seen, left, chosen = Counter[Trait](), list(range(len(cases))), list[int]()
-    while left and len(chosen) < count:
-        best = max(left, key=lambda i: sum(1 / (1 + seen[trait]) ** 2 for trait in cases[i]))
-        seen.update(cases[best])
-        left.remove(best)
-        chosen.append(best)
+    columns = {trait: k for k, trait in enumerate(sorted(set[Trait]().union(*cases), key=repr))}
+    has, chosen = np.zeros((len(cases), len(columns))), list[int]()
+    for row, traits in zip(has, cases, strict=True):
+        row[[columns[trait] for trait in traits]] = 1
+    for _ in range(min(count, len(cases))):
+        novelty = (has / (1 + has[chosen].sum(0)) ** 2).sum(1)
+        novelty[chosen] = -1
+        chosen.append(int(novelty.argmax()))
     return chosen
