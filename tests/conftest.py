@@ -1,8 +1,18 @@
+import gc
+import os
+
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def little_overhead():
+    """Idle BLAS threads spin in each new process, and collections go through all of PyTorch."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -14,7 +24,7 @@ def one_hypothesis_cache(tmp_path_factory):
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, request):
     from harness import Project  # here, since a bare `pytest` loads this file too
 
-    return Project(tmp_path / "vendor")
+    return Project(tmp_path / "vendor", getattr(request.module, "IN_PROCESS", False))

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from harness import ROOT, Project
 
+IN_PROCESS = True
 KNOWN_FAULTS = """
     def open(self, device, options):
         self.has = options.get("has", "").split()
@@ -28,7 +29,7 @@ GATE = *RUN, "--baseline", "known.json"
 
 @pytest.fixture(scope="module")
 def first(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("first"))
+    project = Project(tmp_path_factory.mktemp("first"), IN_PROCESS)
     project.backend(KNOWN_FAULTS)
     assert project.opcert(*RUN, "--out", "first")[0] == 1
     assert project.opcert("baseline", "first", "--out", "known.json")[0] == 0

@@ -11,6 +11,7 @@ from opcert.backends.numpy import NumpyBackend
 from opcert.conformance.triage import sorting
 from opcert.conformance.triage.investigation import Investigation
 
+IN_PROCESS = True
 THREE_FAULTS = """
     def open(self, device, options):
         self.faults = options["faults"]

@@ -56,6 +56,7 @@ def test_workers_in_other_folders_need_no_shared_disk(project, tmp_path):
 
 
 def test_merged_shards_equal_one_run(project):
+    project.in_process = True
     backend, spec = project.backend(WRONG_IN_HALF), BUNDLED / "exp_binary.json"
     run = "run", "--backend", backend, "--specs", spec, "--level", "smoke"
     project.opcert(*run, "--out", "whole")

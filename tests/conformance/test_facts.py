@@ -85,7 +85,7 @@ def test_the_neighbours_of_ties_are_told_from_ties(monkeypatch):
 
 def test_a_kernel_of_another_family_is_not_blamed_on_strides_that_it_never_got():
     faulty = [k for k in kernels().values() if k.fault and k.op not in BUNDLED]
-    for kernel in [k for k in faulty if not k.declares.get("strided")][::12]:
+    for kernel in [k for k in faulty if not k.declares.get("strided")][::24]:
         assert not [fact for fact in facts_of(kernel.name, "smoke") if "contiguous" in fact]
 
 

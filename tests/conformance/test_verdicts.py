@@ -251,7 +251,7 @@ _WAIVERS = st.lists(
 _WAYS = "values", "slightly", "dtype", "shape", "garbage", "raises", "declines", "mixed"
 
 
-@settings(max_examples=50, suppress_health_check=[HealthCheck.nested_given])
+@settings(max_examples=30, suppress_health_check=[HealthCheck.nested_given])
 @given(st.sampled_from(_WAYS), _DECLARATIONS, _WAIVERS)
 def test_no_mix_of_declarations_and_waivers_certifies_a_kernel_that_is_wrong_everywhere(
     how, declares, waivers

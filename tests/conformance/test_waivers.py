@@ -5,6 +5,7 @@ import pytest
 from opcert.conformance.settings.waivers import read_waivers
 from opcert.specs import InputError
 
+IN_PROCESS = True
 ADDR = {"op": "Addr", "dtype": "bfloat16"}
 
 
@@ -139,6 +140,7 @@ NINE_IN_TEN = """
 
 
 def test_a_waived_intermittent_fault_costs_no_shrinking_and_hides_no_steady_one(project):
+    project.in_process = False  # so that a restart would show as another process
     backend, waived = project.backend(NINE_IN_TEN), project.waivers('kind = "nondeterministic"')
     project.smoke(backend, *waived, "--out", "both")
     assert set(project.failures("both")) == {"value"}

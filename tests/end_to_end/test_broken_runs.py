@@ -93,6 +93,7 @@ def test_maxprocesses_limits_the_workers(project):
 
 
 def test_export_takes_several_examples(project):
+    project.in_process = True
     backend = project.backend(WRONG)
     project.smoke(backend, "--dtype", "float16", op="Round")
     examples = sorted(project.folder.glob("opcert-results/examples/*.npz"))[:2]

@@ -48,6 +48,7 @@ def test_an_example_replays_alone_on_another_machine(project, tmp_path):
 
 
 def test_stored_examples_run_first_and_are_never_deleted(project):
+    project.in_process = True
     faulty = "def run(self, call): return right(call) + (broken() and call.inputs[0].shape == {})"
     backend = project.backend(faulty.format((4095,)))
     assert project.opcert("run", "--backend", backend, "--op", "Round", "--dtype", "int32")[0] == 1

@@ -43,7 +43,7 @@ GPU = """
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("page"))
+    project = Project(tmp_path_factory.mktemp("page"), in_process=True)
     backends = "--backend", project.backend(NPU), "--backend", project.backend(GPU, "gpu.py")
     waivers = project.waivers(
         'op = "ReduceMax"\ndtype = "float16"\nkind = "value"\nwhen.contains = "nan"',

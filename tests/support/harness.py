@@ -84,8 +84,9 @@ def eventually(condition):
 class Project:
     """A vendor's folder."""
 
-    def __init__(self, folder):
-        self.folder = Path(folder)
+    def __init__(self, folder, in_process=False):
+        """`in_process` saves each run a second or two, where isolation is not what is tested."""
+        self.folder, self.in_process = Path(folder), in_process
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def write(self, name, text):
@@ -132,6 +133,8 @@ class Project:
 
     def opcert(self, *arguments, env=None):
         """The exit status, and all that was printed. With `env`, from a new interpreter."""
+        if self.in_process and arguments[0] == "run":
+            arguments += ("--in-process",)
         if env:
             return self.command(*OPCERT, *arguments, env=env)
         with tempfile.NamedTemporaryFile("r", errors="replace") as output:

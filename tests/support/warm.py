@@ -1,5 +1,6 @@
 """What each command's process is forked from, so that a test pays only for its own work."""
 
+import gc
 from importlib import import_module
 
 from sample_reports import report, result
@@ -11,10 +12,12 @@ from opcert.specs import load_entries
 from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.space import Space
 
-for name in ("opcert.conformance.cli", "opcert.conformance.plugin.launch", "xdist.plugin"):
-    import_module(name)
+for name in ("cli", "plugin.launch", "plugin.worker", "planning.sweep"):
+    import_module(f"opcert.conformance.{name}")
+import_module("xdist.plugin")
 checked_settings()
 page.render(report(result("failed")))
 json_report.render(report(result()))
 # At its first draw, Hypothesis parses the source of every local module, for its constants.
 recipes_for(Space(load_entries()[0]), Level.SMOKE)
+gc.freeze()
