@@ -74,7 +74,8 @@ def test_the_c_library(released, header):
     ],
 )
 def test_public_names_can_be_imported(module, names):
-    assert set(names.split()) <= set(vars(importlib.import_module(f"opcert.{module}")))
+    imported = importlib.import_module(f"opcert.{module}")
+    assert all(hasattr(imported, name) and name in dir(imported) for name in names.split())
 
 
 @pytest.mark.parametrize(
