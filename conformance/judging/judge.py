@@ -89,7 +89,7 @@ def _wrong_shapes_and_dtypes(
     outputs: Sequence[Array], expected: Sequence[Expected]
 ) -> Iterator[tuple[FailureKind, str]]:
     if len(outputs) != len(expected):
-        yield FailureKind.SHAPE, f"{len(outputs)} outputs came back, not {len(expected)}"
+        yield FailureKind.SHAPE, f"the number of outputs is {len(outputs)}, not {len(expected)}"
         return
     for k, (got, right) in enumerate(zip(outputs, expected, strict=True)):
         name = f"output {k}" if len(outputs) > 1 else "the output"

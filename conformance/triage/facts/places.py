@@ -73,7 +73,8 @@ def _tail(extents: Sequence[Extent], example: Extent, unit: str) -> str | None:
             f"those after the last whole block of {tile:,} (at most {last:,})"
         )
     if _is_unlikely(extents, [min(last, extent.length) for extent in extents]):
-        return f"{cases}, only the last {last:,} {unit} can be wrong"
+        which = f"{last:,} {unit}" if last > 1 else unit.replace("elements", "element")
+        return f"{cases}, only the last {which} can be wrong"
     return None
 
 
