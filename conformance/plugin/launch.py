@@ -1,6 +1,5 @@
 """Starting pytest for `opcert run` and `opcert sweep`, without the user's own pytest set-up."""
 
-import gc
 import os
 import tempfile
 from collections.abc import Callable
@@ -47,7 +46,6 @@ def launch(planner: Callable[[], Plan], workers: str = "1") -> Exit:
         if plan.settings.in_process:
             arguments.append("--capture=no")  # a debugger needs the terminal
         controller = Controller(plan)
-        gc.freeze()  # or each full collection would go through all that has been imported
         code = pytest.main(arguments, plugins=[controller, Progress(plan)])
     if isinstance(plan, SweepPlan) and controller.report:
         return controller.exit_status(controller.report)
