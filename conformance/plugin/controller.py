@@ -94,7 +94,8 @@ class Controller:
         plan, settings, names = self.plan, self.plan.settings, ", ".join(self.plan.backends)
         backends = names if settings.backend else f"no backend named, so running {names}"
         terms = f"level {plan.level}, profile {settings.profile}, seed {settings.seed}"
-        return f"opcert: {backends}; {len(plan.tests)} tests; {terms}"
+        count = len(plan.tests)
+        return f"opcert: {backends}; {count} test{'s' * (count != 1)}; {terms}"
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, config: pytest.Config, specs: Sequence[Any]) -> None:
