@@ -61,8 +61,13 @@ def read_toml(path: Path) -> Any:
 
 def check_version(data: Any, newest: int, source: object, what: str) -> None:
     version = data.get("format_version") if isinstance(data, dict) else None
-    if type(version) is not int or version < 1:
+    if version is None:
         raise InputError(f"{source}: this is not an opcert {what}: it has no format_version")
+    if type(version) is not int or version < 1:
+        raise InputError(
+            f"{source}: format_version should be a whole number from 1 up, with no quotes or "
+            f"decimal point, not {version!r:.40}"
+        )
     if version > newest:
         raise InputError(
             f"{source}: this {what} has format version {version}, and this opcert reads up to "
