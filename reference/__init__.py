@@ -12,9 +12,10 @@ arithmetic/     `Real`, which computes an exact result together with its bounds
 from opcert.reference.acceptance.rules import Tolerance
 from opcert.reference.arithmetic.real import Real, either, where
 from opcert.reference.declaration import operator
+from opcert.reference.domain.dimensions import dimensions
 from opcert.reference.domain.families import broadcast, elementwise
 from opcert.reference.domain.forms import Attr, Data, Draw, Form, Index, Scalar, Shapes, Values
 
 __all__ = ["Real", "Tolerance", "either", "operator", "where"]  # for an operator's mathematics
 __all__ += ["Attr", "Data", "Draw", "Form", "Index", "Scalar", "Shapes", "Values"]  # for its domain
-__all__ += ["broadcast", "elementwise"]
+__all__ += ["broadcast", "dimensions", "elementwise"]

@@ -4,8 +4,8 @@ A recipe describes a case in a few numbers, and `build` turns it into arrays.
 
 What is valid   space.py, with constraints.py, fitting.py and choices.py
 Recipes         recipe.py; levels.py lists those of one test; coverage.py classifies them
-  directed      directed.py, with sizes.py, shapes.py, parameters.py and drafts.py
-  drawn         drawn.py, which has the Hypothesis strategies
+  directed      factors/ has what can vary, and crossings/ the combinations that a test must have
+  drawn         drawn.py, which has the Hypothesis strategies; nearby.py, for the search
   pooled        pool.py, for backends that compile for each shape
 Arrays          build.py, with values.py and layouts.py
 Every input     sweep.py

@@ -153,6 +153,10 @@ def _filled(space: Space, recipe: Recipe, form: Form) -> dict[Place, Array]:
             arrays[i, j] = filler.fill(values, size, later if crosses else 1).reshape(data.shape)
             if values in (Values.CROSSED, Values.EVERY) and i not in space.scalars:
                 later *= period
+            if values is Values.EACH and recipe.spot and size:
+                special, arrays[i, j] = arrays[i, j].flat[0], filler.fill(Values.ORDINARY, size)
+                arrays[i, j][recipe.spot.within(size)] = special
+                arrays[i, j] = arrays[i, j].reshape(data.shape)
     if recipe.aim:
         _aim(space, recipe.aim, form, attrs, arrays, rng)
     return arrays

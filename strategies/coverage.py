@@ -7,6 +7,7 @@ from math import prod
 
 from opcert.specs.dtypes import Shape
 from opcert.strategies.choices import ChoiceKind
+from opcert.strategies.factors.sizes import SPANS
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.space import Space
 
@@ -14,10 +15,12 @@ from opcert.strategies.space import Space
 class Aspect(StrEnum):
     RANKS = "ranks"
     SHAPES = "shapes"
+    SIZES = "sizes"
     FORMS = "forms"
     LAYOUTS = "layouts"
     VALUES = "values"
     ATTRIBUTES = "attributes"
+    CROSSINGS = "crossings"
 
 
 Class = tuple[Aspect, str]
@@ -26,6 +29,7 @@ Class = tuple[Aspect, str]
 def structure_classes(space: Space, recipe: Recipe) -> set[Class]:
     classes = {(Aspect.RANKS, str(len(recipe.shape)))}
     classes |= {(Aspect.SHAPES, name) for name in _shape_classes(recipe.shape)}
+    classes |= {(Aspect.SIZES, name) for name in _size_classes(space, recipe.shape)}
     classes |= {(Aspect.LAYOUTS, str(recipe.strides[i])) for i in space.data}
     if recipe.reversal:
         classes.add((Aspect.LAYOUTS, str(recipe.reversal)))
@@ -53,6 +57,20 @@ def content_classes(space: Space, recipe: Recipe) -> set[Class]:
         if tensor := space.entry.inputs[i]:
             classes.add((Aspect.ATTRIBUTES, f"{tensor.name or i} {recipe.values[i]}"))
     return classes
+
+
+def _size_classes(space: Space, shape: Shape) -> set[str]:
+    """The class of size of each named dimension, or else that of the last axis."""
+    names = space.operator.shapes.names or ("last axis",)
+    own = zip(names[::-1], shape[::-1], strict=False) if all(shape) else ()
+    return {f"{name} {_size_class(size)}" for name, size in own}
+
+
+@lru_cache(maxsize=1 << 12)
+def _size_class(size: int) -> str:
+    if size == 1 or size > SPANS[-1].high:
+        return "of 1" if size == 1 else f"past {SPANS[-1].high:,}"
+    return next(f"of {low:,} to {high:,}" for low, high in SPANS if size <= high)
 
 
 @lru_cache(maxsize=1 << 12)

@@ -1,21 +1,33 @@
-"""Hypothesis strategies. Hypothesis draws a recipe, and NumPy fills the arrays from it."""
+"""Hypothesis strategies. Hypothesis draws a level of each factor, and NumPy fills the arrays."""
 
 import hashlib
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis import strategies as st
 
 from opcert.reference.domain.forms import Values
+from opcert.reference.evaluation import STANDARD
 from opcert.specs.call import Call, Layout
 from opcert.specs.dtypes import Array, Shape
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
 from opcert.strategies.build import build
-from opcert.strategies.choices import RandInt, sampling
-from opcert.strategies.recipe import Recipe, Reversal, Strides
+from opcert.strategies.choices import RandInt
+from opcert.strategies.factors import sizes
+from opcert.strategies.factors.contents import AIM, SPOT, TURN, layout, values
+from opcert.strategies.factors.rows import Row, any_of, often_first
+from opcert.strategies.factors.sizes import DEGENERATE, GROWING, RANK, TOTAL, Span
+from opcert.strategies.factors.table import Table
+from opcert.strategies.recipe import Recipe, Reversal, Spot, Strides
+from opcert.strategies.shrink import cut_to_windows
 from opcert.strategies.space import Space, why_untestable
+
+T = TypeVar("T")
 
 # Hypothesis mixes integers from the source of imported modules into its draws, so that one seed
 # could give different cases in different folders. It passes over those below 100, so larger
@@ -23,18 +35,10 @@ from opcert.strategies.space import Space, why_untestable
 _BASE = 64
 _DIGITS = [st.integers(0, top) for top in range(_BASE)]
 
-_MOST_ELEMENTS = 1 << 13
-_SIZES = [1, 2, 3, 4, 5, 2, 3, 1, 6, 7, 8, 9, 16, 17, 31, 32, 33, 64, 65]
-_TENSOR_VALUES = [
-    Values.WHOLE, Values.ORDINARY, Values.MIXED, Values.MIXED, Values.MIXED, Values.LANDMARKS,
-    Values.WIDE, Values.BITS, Values.SPECIAL, Values.SUBNORMAL, Values.TINY, Values.HUGE,
-]  # fmt: skip
-_SCALAR_VALUES = [
-    Values.ONE, Values.ZERO, Values.WHOLE, Values.ORDINARY, Values.ORDINARY, Values.WIDE,
-    Values.MINUS_ONE, Values.SPECIAL, Values.BITS,
-]  # fmt: skip
-_MOVED_VALUES = [Values.WHOLE, Values.BITS, Values.BITS, Values.BITS, Values.MIXED]
-_STRIDES = [Strides.CONTIGUOUS] * 4 + list(Strides)
+#: The suite leaves large cases to its directed ones.
+_LARGEST_IN_SUITE = 1 << 13
+_SPANS = [*sizes.SPANS, *sizes.SPANS, *(Span(size, size) for size in sizes.EXACT_SIZES)]
+_ENUMERATED = [Values.CROSSED, Values.EACH, Values.EVERY, Values.ONE]
 
 _DRAWN: dict[str, list[Recipe]] = {}
 
@@ -45,21 +49,40 @@ def calls(
     strided: bool = False,
     negative_strides: bool = False,
     degenerate_shapes: bool = True,
+    max_elements: int = 1 << 20,
 ) -> st.SearchStrategy[Call]:
     """Valid calls to an entry's kernel, for a Hypothesis test of your own.
 
-    The options mean what they do on a backend. Raises InputError if opcert cannot test the entry.
+    The largest tensors, which are rare, go just past `max_elements`. The other options mean what
+    they do on a backend. Raises InputError if opcert cannot test the entry.
     """
     if reason := why_untestable(entry):
         raise InputError(f"{entry.bin_filename}: {reason}")
-    space = Space(entry, degenerate_shapes)
+    table = Table(Space(entry, degenerate_shapes), strided or negative_strides)
 
-    def call(recipe: Recipe, reversal: Reversal | None) -> Call:
-        case = build(space, replace(recipe, reversal=reversal))
+    def call(randint: RandInt) -> Call:
+        recipe = _recipe(table, max_elements, 0, randint)
+        reversal = any_of([None, *Reversal] if negative_strides else [None], randint)
+        case = build(table.space, replace(recipe, reversal=reversal))
+        case = cut_to_windows(table.space, STANDARD, case, _windows(recipe.shape, randint))
         return replace(case.call, inputs=tuple(map(_laid_out, case.call.inputs, case.layouts)))
 
-    reversals = st.sampled_from([None, *Reversal] if negative_strides else [None])
-    return st.builds(call, recipes(space, strided or negative_strides), reversals)
+    return drawing(call)
+
+
+def _windows(shape: Shape, randint: RandInt) -> dict[int, slice]:
+    """Nearly always the whole of each axis. But each draw can be shrunk to keep one half of it.
+
+    So Hypothesis can cut a case down to a wrong element without changing any value.
+    """
+    windows = {}
+    for axis, size in enumerate(shape):
+        kept = range(size)
+        for _ in range(max(size - 1, 0).bit_length()):
+            half, side = (len(kept) + 1) // 2, randint(0, _BASE - 1)
+            kept = kept[:half] if side == 0 else kept[-half:] if side == 1 else kept
+        windows[axis] = slice(kept.start, kept.stop)
+    return windows
 
 
 def _laid_out(array: Array | None, layout: Layout | None) -> Array | None:
@@ -68,9 +91,11 @@ def _laid_out(array: Array | None, layout: Layout | None) -> Array | None:
     return layout.view(layout.buffer(array, gap=0), array)
 
 
-def recipes(space: Space, strided: bool, salt: int = 0) -> st.SearchStrategy[Recipe]:
+def drawing(make: Callable[[RandInt], T]) -> st.SearchStrategy[T]:
+    """What a function makes of integers that Hypothesis draws."""
+
     @st.composite
-    def recipe(draw: st.DrawFn) -> Recipe:
+    def made(draw: st.DrawFn) -> T:
         def randint(low: int, high: int) -> int:
             count = high - low + 1
             if count <= _BASE:
@@ -79,48 +104,72 @@ def recipes(space: Space, strided: bool, salt: int = 0) -> st.SearchStrategy[Rec
                 number = (randint(0, (count - 1) // _BASE) * _BASE + randint(0, _BASE - 1)) % count
             return low + (number - min(low, 0)) % count if high >= 0 else low + number
 
-        return _recipe(space, strided, salt, randint)
+        return make(randint)
 
-    return recipe()
+    return made()
 
 
-def _recipe(space: Space, strided: bool, salt: int, randint: RandInt) -> Recipe:
-    formed = space.form(_shape(space, randint), sampling(randint))
-    values = [Values.ZERO] * len(space.entry.inputs)
-    strides = [Strides.CONTIGUOUS] * len(values)
-    for i in space.data + space.scalars:
-        options = _SCALAR_VALUES if i in space.scalars else _TENSOR_VALUES
-        options = _MOVED_VALUES if space.operator.moves else options
-        values[i] = options[randint(0, len(options) - 1)]
-        if strided and i in space.data:
-            strides[i] = _STRIDES[randint(0, len(_STRIDES) - 1)]
-    aims = [None, None, *space.operator.aims]
-    aim = aims[randint(0, len(aims) - 1)] if space.operator.aims else None
-    attrs = space.sample_attrs(randint)
-    drawn = randint(0, _BASE - 1)
-    recipe = Recipe(formed.shape, formed.chosen, attrs, tuple(values), tuple(strides), aim, drawn)
-    # Hypothesis repeats drawn seeds, so the values follow from the whole recipe.
-    digest = hashlib.blake2b(f"{salt}{recipe.identity}".encode(), digest_size=8).digest()
+def explore(
+    strategy: st.SearchStrategy[T], visit: Callable[[T], None], salt: int, count: int
+) -> None:
+    """Have Hypothesis draw this many values, whatever the user's settings. It follows `target`."""
+
+    @seed(salt)
+    @settings(
+        max_examples=count,
+        phases=[Phase.generate, Phase.target],
+        database=None,
+        deadline=None,
+        derandomize=False,
+        backend="hypothesis",
+        verbosity=Verbosity.quiet,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(strategy)
+    def test(value: T) -> None:
+        visit(value)
+
+    test()
+
+
+def _recipe(table: Table, largest: int, salt: int, randint: RandInt) -> Recipe:
+    space, row = table.space, _sizes(table, largest, randint)
+    for i in space.data:
+        row[values(i)] = any_of([*table.classes * 2, *_ENUMERATED], randint)
+        row[layout(i)] = often_first(
+            list(Strides) if table.strided else [Strides.CONTIGUOUS], randint
+        )
+        if row[values(i)] is Values.EACH:
+            row |= {TURN: any_of(range(32), randint), SPOT: often_first([None, *Spot], randint)}
+    row[AIM] = often_first([None, *space.operator.aims], randint)
+    recipe = table.recipe(row | table.parameters.any_row(randint), randint, 0, frozenset())
+    if randint(0, 1):
+        recipe = replace(recipe, attrs=space.sample_attrs(randint))
+    # Hypothesis repeats the numbers that it draws, so the shape goes into the seed too.
+    text = repr((salt, recipe.shape, randint(0, _BASE**2 - 1)))
+    digest = hashlib.blake2b(text.encode(), digest_size=8).digest()
     return replace(recipe, seed=int.from_bytes(digest), drawn=True)
 
 
-def _shape(space: Space, randint: RandInt) -> Shape:
-    ranks = list(space.ranks)
-    ranks += [rank for rank in ranks if 1 <= rank <= 4]  # the everyday ranks come twice as often
-    rank = ranks[randint(0, len(ranks) - 1)]
-    shape: list[int] = []
-    room = _MOST_ELEMENTS
-    for left in reversed(range(rank)):
-        # Past the listed sizes come arbitrary ones, and last an empty axis.
-        index = randint(0, len(_SIZES) + 4)
-        size = _SIZES[index] if index < len(_SIZES) else randint(1, 300)
-        if index == len(_SIZES) + 4 and size % 2 and space.empty:
-            size = 0
-        fits = max(room >> left, 1)  # leaves room for two along each axis to come
-        shape.append(size if size <= fits else 1 + size % fits)
-        room //= shape[-1] or 1
-    turn = randint(0, max(rank - 1, 0))  # or the first axes would always be the long ones
-    return (*shape[turn:], *shape[:turn])
+def _sizes(table: Table, largest: int, randint: RandInt) -> Row:
+    # The everyday ranks come twice as often.
+    rank = any_of([*table.space.ranks, *table.ranks(1, 2, 3, 4)], randint)
+    cheap = [total for total in sizes.CHEAP_TOTALS if total <= largest]
+    row: Row = {RANK: rank, TOTAL: any_of(cheap, randint)}
+    kind = randint(0, _BASE - 1) if rank else 0
+    axis = randint(0, rank - 1) if rank else 0
+    if 16 <= kind < 40:
+        spans = [span for span in _SPANS if span.high << rank - 1 <= largest]
+        row[sizes.size(axis)] = any_of(spans or [Span(1, 1)], randint)
+    elif 40 <= kind < 56:
+        row[DEGENERATE] = tuple((a, 1) for a in range(rank) if a == axis or randint(0, 2) == 2)
+    elif 56 <= kind < 60 and table.space.empty:
+        row[DEGENERATE] = ((axis, 0),)
+    elif kind == 61 and largest >= 1 << 16:
+        row[TOTAL] = any_of([1 << 16, largest], randint)
+        if rank <= 3 and row[TOTAL] == 1 << 16 and randint(0, 1):
+            row[GROWING] = (axis,)
+    return row
 
 
 def draw_recipes(space: Space, strided: bool, number: int, count: int) -> list[Recipe]:
@@ -142,27 +191,16 @@ def draw_recipes(space: Space, strided: bool, number: int, count: int) -> list[R
 
 
 def _draw(space: Space, strided: bool, number: int, count: int) -> list[Recipe]:
-    found: dict[int, Recipe] = {}
+    table, found = Table(space, strided), dict[str, Recipe]()
+
+    def keep(recipe: Recipe) -> None:
+        found[recipe.identity] = recipe
+
     # Different draws can make the same recipe, so a further round makes up the number.
     for turn in range(count):
         salt = zlib.crc32(f"{space.entry.op} {number} {turn}".encode())
-
-        @seed(salt)
-        @settings(
-            max_examples=count - len(found) + count // 8 + 1,
-            phases=[Phase.generate],
-            database=None,
-            deadline=None,
-            derandomize=False,
-            backend="hypothesis",
-            verbosity=Verbosity.quiet,
-            suppress_health_check=list(HealthCheck),
-        )
-        @given(recipes(space, strided, salt))
-        def collect(recipe: Recipe) -> None:
-            found[recipe.seed] = recipe
-
-        collect()
+        recipes = drawing(partial(_recipe, table, _LARGEST_IN_SUITE, salt))
+        explore(recipes, keep, salt, count - len(found) + count // 8 + 1)
         if len(found) >= count:
             break
     return list(found.values())[:count]

@@ -16,7 +16,10 @@ def layout_for(kind: Strides, shape: Shape, salt: int) -> Layout | None:
     dense = _strides(shape, axes)
     long = [axis for axis in axes if shape[axis] > 1]
     if kind is Strides.OFFSET:
-        return Layout(dense, random.choice([1, 3, 7]))
+        loose = [
+            stride if axis in long else random.choice([1, 7]) for axis, stride in enumerate(dense)
+        ]
+        return Layout(tuple(loose), random.choice([1, 3, 7]))
     if not long:
         return None
     match kind:
@@ -25,6 +28,8 @@ def layout_for(kind: Strides, shape: Shape, salt: int) -> Layout | None:
             if [axis for axis in axes if axis in long] == long:
                 axes.reverse()
             strides = _strides(shape, axes)
+        case Strides.CHANNELS_LAST:
+            strides = _strides(shape, [0, *axes[2:], 1] if len(shape) > 2 else axes[::-1])
         case Strides.STEPPED:
             step = random.choice([2, 3])
             strides = tuple(stride * step for stride in dense)
@@ -32,7 +37,7 @@ def layout_for(kind: Strides, shape: Shape, salt: int) -> Layout | None:
             gap = random.choice(long[1:] or long)
             strides = _strides([size + 3 * (axis == gap) for axis, size in enumerate(shape)], axes)
         case _:
-            flat = random.choice(long)
+            flat = long[0] if kind is Strides.BROADCAST else random.choice(long[1:] or long)
             stored = _strides(
                 [1 if axis == flat else size for axis, size in enumerate(shape)], axes
             )

@@ -1,18 +1,18 @@
 """The cases of one test: the directed ones and then the drawn ones, for a level and a seed."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from enum import StrEnum
-from itertools import islice
-from math import prod
 from random import Random
 
-from opcert.specs.dtypes import Shape
-from opcert.strategies import shapes
-from opcert.strategies.directed import Directed
-from opcert.strategies.drafts import Draft
+from opcert.strategies.crossings import sizes, structure, values
+from opcert.strategies.crossings.crossing import Crosser, Crossing
 from opcert.strategies.drawn import draw_recipes
+from opcert.strategies.factors.covering import Cover
+from opcert.strategies.factors.rows import Row
+from opcert.strategies.factors.table import Table
 from opcert.strategies.recipe import Recipe, Reversal, Strides
 from opcert.strategies.space import Space
 
@@ -27,9 +27,15 @@ class Level(StrEnum):
         """The size that this level's largest tensors go past."""
         return {Level.SMOKE: 1 << 16, Level.STANDARD: 1 << 20, Level.THOROUGH: 1 << 24}[self]
 
+    @property
+    def searched(self) -> int:
+        """How many cases the search for the worst error may take."""
+        return {Level.SMOKE: 0, Level.STANDARD: 32, Level.THOROUGH: 500}[self]
+
 
 _DRAWN = {Level.SMOKE: 8, Level.STANDARD: 100, Level.THOROUGH: 2000}
-_THOROUGH_ROUNDS = 16
+#: The strength of each round of the cover. Rounds differ in what they leave to chance.
+_STRENGTHS = {Level.SMOKE: [1], Level.STANDARD: [2], Level.THOROUGH: [3, *[2] * 11]}
 _LEAST_AXES = {Reversal.ALL: 1, Reversal.FIRST: 2, Reversal.LAST: 2, Reversal.INNER: 3}
 
 
@@ -45,31 +51,82 @@ def recipes_for(
 
     `max_elements` is the size that the largest tensors go past, if not the level's own.
     """
-    entry = space.entry
-    name = repr((seed, entry.op, entry.bin_filename, entry.dtypes))
-    random = Random(name)
-    if level is Level.SMOKE:
-        recipes = _smoke(Directed(space, random, strided))
-    else:
-        rounds = _THOROUGH_ROUNDS if level is Level.THOROUGH else 1
-        recipes = [r for _ in range(rounds) for r in _standard(Directed(space, random, strided))]
+    entry, table = space.entry, Table(space, strided)
+    random = Random(repr((seed, entry.op, entry.bin_filename, entry.dtypes)))
+    crosser = Crosser(table, random)
+    first, *opening = (_recipe(table, row, random) for row in structure.opening(crosser))
+    recipes = [first, first, *opening]
+    for strength in _STRENGTHS[level]:
+        wanted = list(crossings(Crosser(table, random), strength))
+        if level is Level.SMOKE:
+            wanted = [_sampled(crossing, random) for crossing in wanted]
+        recipes += _covering(table, wanted, random)
     drawn = draw_recipes(space, strided, seed, _DRAWN[level])
     recipes += [replace(recipe, seed=random.getrandbits(63)) for recipe in drawn]
     limit = max_elements or level.elements
     if limit < level.elements:
-        recipes = [recipe for recipe in recipes if prod(recipe.shape) <= limit]
+        recipes = _without_larger(table, recipes, limit)
     elif level is Level.THOROUGH:
-        recipes += _large(Directed(space, random, strided), shapes.past(level.elements)[:2])
+        recipes += [_recipe(table, row, random) for row in sizes.largest(crosser, level.elements)]
     if limit > level.elements:
-        # The last two are left out, and so is the flat one where int32 could not give its size.
-        largest = [shape for shape in shapes.past(limit)[:3] if max(shape) < 1 << 31]
-        recipes += _large(Directed(space, random, strided), largest)
+        recipes += [_recipe(table, row, random) for row in sizes.largest(crosser, limit)]
     return recipes + _reversed(recipes) if negative_strides else recipes
+
+
+def crossings(crosser: Crosser, strength: int) -> Iterator[Crossing]:
+    """Those that leave least free come first, so that the others can be packed into their cases."""
+    if strength > 1:
+        yield from sizes.of_large_tensors(crosser, Level.STANDARD.elements)
+    yield from sizes.of_limits(crosser)
+    yield from sizes.of_axes(crosser)
+    yield from structure.of_paths(crosser)
+    yield from values.of_parameters(crosser)
+    yield values.of_paths(crosser)
+    yield values.of_every_value(crosser)
+    if not crosser.table.moves:
+        yield from values.of_inputs(crosser)
+    if crosser.table.strided:
+        yield from structure.of_views(crosser)
+    yield structure.of_any_factors(crosser, strength)
 
 
 def digest(recipes: Iterable[Recipe]) -> str:
     text = "\n".join(recipe.identity for recipe in recipes)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _recipe(table: Table, row: Row, random: Random, names: Iterable[str] = ()) -> Recipe:
+    def randint(low: int, high: int) -> int:
+        return low + int(random.random() * (high - low + 1))  # Random.randint takes far longer
+
+    return table.recipe(row, randint, random.getrandbits(63), frozenset(names))
+
+
+def _sampled(crossing: Crossing, random: Random) -> Crossing:
+    """Rows at even steps. A part of a crossing does not go by its name."""
+    rows, count = crossing.rows, crossing.sample
+    if len(rows) <= count:
+        return crossing
+    start = random.random()
+    return Crossing("", [rows[int((start + k) * len(rows) / count)] for k in range(count)])
+
+
+def _covering(table: Table, wanted: Sequence[Crossing], random: Random) -> list[Recipe]:
+    """Recipes that have every row of the crossings, the cheapest first."""
+    cover, names = Cover(table.fits), defaultdict[int, set[str]](set)
+    for crossing in wanted:
+        for row in crossing.rows:
+            names[cover.add(row)].add(crossing.name)
+    recipes = [_recipe(table, row, random, names[k] - {""}) for k, row in enumerate(cover.rows)]
+    return sorted(recipes, key=lambda recipe: table.cost(recipe.shape).bit_length())
+
+
+def _without_larger(table: Table, recipes: Sequence[Recipe], limit: int) -> list[Recipe]:
+    """A crossing that loses a case is no longer claimed."""
+    larger = [recipe for recipe in recipes if table.cost(recipe.shape) > limit]
+    lost = frozenset[str]().union(*(recipe.crossings for recipe in larger))
+    kept = (recipe for recipe in recipes if table.cost(recipe.shape) <= limit)
+    return [replace(recipe, crossings=recipe.crossings - lost) for recipe in kept]
 
 
 def _reversed(recipes: Iterable[Recipe]) -> list[Recipe]:
@@ -81,87 +138,3 @@ def _reversed(recipes: Iterable[Recipe]) -> list[Recipe]:
         for reversal, least in _LEAST_AXES.items()
         if sum(size > 1 for size in recipe.shape) >= least
     ]
-
-
-def _standard(directed: Directed) -> list[Recipe]:
-    return [
-        *_opening(directed),
-        *_recipes(
-            directed,
-            directed.ranks(),
-            directed.one_element(),
-            directed.values(),
-            directed.uniform(),
-            directed.broadcast_scalars(),
-            directed.fragile(),
-            directed.attributes(),
-            directed.borderline(),
-            directed.forms(),
-            directed.paths(),
-            directed.empties(),
-            directed.layouts(),
-            directed.layouts_crossed(),
-            directed.tails(),
-            directed.exhaustive(),
-            directed.dense(),
-            directed.sizes.rows(),
-            directed.sizes.short_rows(),
-            directed.sizes.parallel(),
-            directed.sizes.long(),
-            directed.sizes.large(shapes.past(Level.STANDARD.elements)),
-        ),
-    ]
-
-
-def _smoke(directed: Directed) -> list[Recipe]:
-    """The small groups of directed cases, and a sample of each of the others."""
-
-    def some(drafts: Iterable[Draft], count: int, largest: int = 1 << 13) -> list[Draft]:
-        every = [draft for draft in drafts if prod(draft.shape) <= largest]
-        step = max(len(every) / count, 1)
-        start = directed.random.random() * step
-        return [every[int(start + k * step) % len(every)] for k in range(min(count, len(every)))]
-
-    threefold = len(directed.space.data) > 2 and not directed.moves
-    moves = directed.moves  # an entry that moves data goes wrong by shape, and others by value
-    return [
-        *_opening(directed),
-        *_recipes(
-            directed,
-            some(directed.ranks(), 16),
-            some(directed.one_element(), 4),
-            some(directed.values(), 8 if moves else 50),
-            some(directed.uniform(), 6),
-            some(directed.broadcast_scalars(), 6),
-            some(directed.fragile(), 8),
-            some(directed.attributes(), 16 if moves else 70),
-            some(directed.borderline(), 24),
-            some(directed.forms(), 20 if moves else 12),
-            some(directed.paths(), 24 if moves else 14),
-            some(directed.empties(), 6),
-            some(directed.layouts(), 8 if moves else 14),
-            some(directed.layouts_crossed(), 10),
-            some(directed.tails(), 10 if moves else 28),
-            islice(directed.exhaustive(), 1 if moves else 2),
-            some(directed.sizes.parallel(), 4, 1 << 17)
-            if moves
-            else islice(directed.sizes.parallel(), 2),
-            some(directed.sizes.long(), 2, 1 << 18) if moves else (),
-            # Crossing three inputs' special values leaves many elements open. These are judged.
-            [*islice(directed.exhaustive(), 2, 4), *directed.dense()] if threefold else (),
-        ),
-    ]
-
-
-def _large(directed: Directed, sized: Sequence[Shape]) -> list[Recipe]:
-    return _recipes(directed, directed.sizes.large(sized))
-
-
-def _opening(directed: Directed) -> list[Recipe]:
-    """For faults of caching. It starts with the very same call twice running."""
-    recipes = _recipes(directed, directed.caches())
-    return [recipes[0], *recipes]
-
-
-def _recipes(directed: Directed, *groups: Iterable[Draft]) -> list[Recipe]:
-    return [directed.drafter.recipe(draft) for group in groups for draft in group]

@@ -9,7 +9,7 @@ from dataclasses import replace
 from math import log, prod
 
 from opcert.reference.domain.forms import Values
-from opcert.strategies import shapes
+from opcert.specs.dtypes import Shape
 from opcert.strategies.coverage import Aspect, Class, structure_classes
 from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.space import Space
@@ -32,7 +32,7 @@ def pooled(space: Space, recipes: Sequence[Recipe], size: int) -> list[Recipe]:
             setting = repr(recipe.attrs)
             if settings.setdefault(host.structure, setting) != setting:
                 host = _host(recipe, shared, shared, turn)
-        recipe = replace(recipe, shape=host.shape, chosen=host.chosen)
+        recipe = replace(recipe, shape=host.shape, chosen=host.chosen, crossings=frozenset())
         moved.append(replace(recipe, strides=host.strides, reversal=host.reversal))
     return moved
 
@@ -71,7 +71,8 @@ def _anchors(space: Space, recipes: Sequence[Recipe]) -> list[Recipe]:
     In most families the first three have rank 2, so that one graph of dynamic shapes serves them.
     """
     dense = [r for r in recipes if not r.drawn and set(r.strides) <= {Strides.CONTIGUOUS}]
-    tailed = [r for r in dense if r.shape == space.fit(shapes.WITH_TAIL[1])]
+    rank = len(space.fit((2, 2)))
+    tailed = [r for r in dense if len(r.shape) == rank and _has_tails(r.shape)]
     # Arithmetic wants every input at its full size, and data movement wants something to move.
     pick = max if space.operator.moves else min
     groups: list[Iterable[Recipe]] = [
@@ -81,6 +82,10 @@ def _anchors(space: Space, recipes: Sequence[Recipe]) -> list[Recipe]:
         filter(_enumerates, dense),
     ]
     return list({recipe.structure: recipe for group in groups for recipe in group}.values())
+
+
+def _has_tails(shape: Shape) -> bool:
+    return 512 < prod(shape) < 4096 and all(size % 2 and size > 4 for size in shape)
 
 
 def _varied(recipe: Recipe) -> int:
@@ -109,7 +114,7 @@ def _filled(
 
 def _exercised(space: Space, recipe: Recipe) -> set[Class]:
     """A tensor with no elements tests no tail, form or layout, whatever its shape says."""
-    classes = structure_classes(space, recipe)
+    classes = {one for one in structure_classes(space, recipe) if one[0] is not Aspect.SIZES}
     if prod(recipe.shape) == 0:
         return classes & {_EMPTY}
     if prod(recipe.shape) == 1:

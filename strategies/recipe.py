@@ -13,10 +13,12 @@ from opcert.strategies.choices import Answer, Chosen
 class Strides(StrEnum):
     CONTIGUOUS = "contiguous"
     PERMUTED = "permuted"
+    CHANNELS_LAST = "channels last"  #: the second axis is the innermost
     STEPPED = "stepped"
     PADDED = "padded"  #: rows are contiguous, with gaps between them
-    OFFSET = "offset"
-    BROADCAST = "stride-0"
+    OFFSET = "offset"  #: dense but not aligned, and its axes of size 1 have any stride
+    BROADCAST = "stride-0"  #: along the first axis that is longer than 1
+    INNER_BROADCAST = "inner stride-0"
 
 
 class Reversal(StrEnum):
@@ -26,6 +28,18 @@ class Reversal(StrEnum):
     INNER = "inner axes reversed"
     LAST = "last axis reversed"
     ALL = "all axes reversed"
+
+
+class Spot(StrEnum):
+    """Where one special value sits among ordinary ones."""
+
+    FIRST = "first"
+    TILE_EDGE = "at a tile's edge"
+    LAST = "last"
+
+    def within(self, size: int) -> int:
+        edge = (1 << size.bit_length() >> 1) - 1
+        return {Spot.FIRST: 0, Spot.TILE_EDGE: edge, Spot.LAST: size - 1}[self]
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,10 @@ class Recipe:
     turn: int = 0
     #: For each input that is a view.
     reversal: Reversal | None = None
+    #: If it is set, inputs of the class EACH have their value there alone.
+    spot: Spot | None = None
+    #: The names of the crossings that need this case.
+    crossings: frozenset[str] = frozenset()
 
     @property
     def answers(self) -> dict[str, Answer]:
@@ -62,4 +80,5 @@ class Recipe:
     def identity(self) -> str:
         """All that the case depends on, given the entry."""
         values = [str(kind) for kind in self.values]
-        return repr((self.structure, dict(self.attrs), values, self.aim, self.seed, self.turn))
+        contents = values, self.aim, self.seed, self.turn, self.spot and str(self.spot)
+        return repr((self.structure, dict(self.attrs), *contents))

@@ -83,8 +83,16 @@ def cut_to_miniature(space: Space, accuracy: Accuracy, case: GeneratedCase) -> G
     """The case with axes of 2, 3, 4 and so on. Those that were equal, or longer, still are."""
     shape = case.recipe.shape
     smaller = {n: k for k, n in enumerate(sorted({n for n in shape if n > 1}), 2)}
+    windows = {axis: slice(smaller[n]) for axis, n in enumerate(shape) if n > 1}
+    return cut_to_windows(space, accuracy, case, windows)
+
+
+def cut_to_windows(
+    space: Space, accuracy: Accuracy, case: GeneratedCase, windows: Mapping[int, slice]
+) -> GeneratedCase:
+    """Only these stretches of the main shape's axes, if the entry admits that."""
     shrinker = _Shrinker(space, accuracy, case, (), lambda _: (), math.inf)
-    shrinker.cut({axis: slice(smaller[n]) for axis, n in enumerate(shape) if n > 1})
+    shrinker.cut(windows)
     return shrinker.best
 
 

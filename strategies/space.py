@@ -19,6 +19,8 @@ from opcert.strategies.fitting import MOST_ELEMENTS, Fit, Fitter, Formed
 
 __all__ = ["Formed", "Space", "tensors_of", "why_untestable"]
 
+_NO_FORM = Form([])
+
 
 def why_untestable(entry: Entry) -> str | None:
     """Why no case of this entry can be made and judged, or None if they can."""
@@ -157,16 +159,25 @@ class Space:
     def _fitter(self) -> Fitter:
         return Fitter(self._try, least=0 if self.empty else 1)
 
-    def _try(self, shape: Shape, source: Source) -> Fit:
-        chooser = Chooser(source, self.fixed, self.degenerate, self._dtype)
+    def unfitted(self, shape: Shape, source: Source) -> Formed:
+        """What the family makes of a shape, whether or not the entry admits it."""
+        return self._formed(shape, Chooser(source, self.fixed, self.degenerate, self._dtype))
+
+    def _formed(self, shape: Shape, chooser: Chooser) -> Formed:
         try:
             form = self.operator.shapes.form(shape, chooser)
         except (ArithmeticError, LookupError, TypeError, ValueError):
             if not chooser.doubtful:  # else it is an axis that this rank lacks, or the like
                 raise
-            return Fit(Formed(shape, tuple(chooser.chosen), Form([])), REFUSED)
-        misfit = self._constraints.misfit(form, self.degenerate, chooser.doubtful)
-        return Fit(Formed(shape, tuple(chooser.chosen), form), misfit)
+            form = _NO_FORM
+        return Formed(shape, tuple(chooser.chosen), form)
+
+    def _try(self, shape: Shape, source: Source) -> Fit:
+        chooser = Chooser(source, self.fixed, self.degenerate, self._dtype)
+        formed = self._formed(shape, chooser)
+        if formed.form is _NO_FORM:
+            return Fit(formed, REFUSED)
+        return Fit(formed, self._constraints.misfit(formed.form, self.degenerate, chooser.doubtful))
 
     def _survey(self) -> Iterator[Formed]:
         """One valid form for each rank that has any."""

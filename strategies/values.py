@@ -57,8 +57,11 @@ def specials(dtype: DType) -> Array:
 
 
 def notable(dtype: DType, landmarks: Array) -> Array:
-    """The distinct special values, and then the first few landmarks."""
+    """The distinct special values, the first few landmarks, and the NaNs with extreme payloads."""
     values = np.concatenate([specials(dtype), converted(landmarks[:_MOST_MARKS], dtype)])
+    if kind_of(dtype) is Kind.FLOAT and dtype.itemsize > 1:
+        infinity = bits(np.array([np.inf], dtype))
+        values = np.concatenate([values, (infinity + 1).view(dtype), (~(infinity & 0)).view(dtype)])
     return values[np.sort(np.unique(bits(values), return_index=True)[1])]
 
 
@@ -146,7 +149,13 @@ class Filler:
     def _spread(self, values: Values, size: int) -> Array:
         if self.kind is Kind.INTEGER:
             top = np.iinfo(self.dtype).max.bit_length()
-            low, high = {Values.HUGE: (top - 2, top), Values.TINY: (0, 3)}.get(values, (0, top))
+            # Integers have no subnormals. That class is those that fit in half the bits.
+            widths = {
+                Values.HUGE: (top - 2, top),
+                Values.TINY: (0, 3),
+                Values.SUBNORMAL: (0, top // 2),
+            }
+            low, high = widths.get(values, (0, top))
             shifts = top - self.rng.integers(low + 1, high + 1, size)
             magnitude = self.fill(Values.BITS, size) & self.dtype.type((1 << top) - 1)
             signs = self._signs(size).astype(self.dtype)

@@ -12,8 +12,9 @@ from opcert.conformance.engine.cases import cases_for
 from opcert.conformance.engine.message import ResultMessage
 from opcert.conformance.engine.queue import CaseQueue
 from opcert.conformance.engine.replay import replay
+from opcert.conformance.engine.search import ErrorSearch
 from opcert.conformance.engine.tally import Tally
-from opcert.conformance.judging.judge import judge
+from opcert.conformance.judging.judge import Judgement, judge, run_and_judge
 from opcert.conformance.judging.waiving import with_gap_waived
 from opcert.conformance.planning.limits import NO_KERNEL, why_withheld
 from opcert.conformance.planning.plan import Plan, Test
@@ -24,7 +25,7 @@ from opcert.reports.examples.file import decode
 from opcert.reports.files import slug
 from opcert.reports.records import CLOSING, Failure, FailureKind, Result, Severity, Status
 from opcert.reports.verdicts import with_status
-from opcert.strategies.build import build
+from opcert.strategies.build import GeneratedCase, build
 from opcert.strategies.levels import digest
 
 
@@ -75,10 +76,11 @@ def _run_cases(
     capabilities = session.open()
     accuracy = plan.accuracy(test, capabilities)
     cases = cases_for(test.entry, plan, capabilities)
-    tally = Tally(cases.space)
+    tally = Tally(cases.space, cases.recipes)
     triage = Triage(session, cases.space, accuracy, test.waivers_on(session.device))
     cross_check = against and CrossCheck.start(test, plan, against)
     admits = partial(tally.admits, capabilities=capabilities)
+    search = ErrorSearch(cases.space, accuracy, bool(capabilities.shape_pool))
     queue, stopped = CaseQueue(cases.recipes), None
 
     def run_batch() -> None:
@@ -90,16 +92,28 @@ def _run_cases(
         for case, outcome in zip(batch, outcomes, strict=False):
             judgement = judge(case, outcome, accuracy, case.expected)
             tally.add(judgement, case.recipe)
+            search.add(judgement)
             if cross_check:
                 cross_check.add(judgement)
             if triage.add(case, judgement):  # this waives, or sorts into faults
                 queue.postpone_like(case.recipe)
+
+    def run_searched(case: GeneratedCase) -> Judgement | None:
+        """It depends on the kernel's errors, so it adds nothing to what the test covers."""
+        if why_withheld(case, capabilities):
+            return None
+        judgement = run_and_judge(session, case, accuracy, case.expected)
+        tally.add(judgement)
+        tally.drawn += judgement.outcome.kind is not OutcomeKind.DECLINED
+        triage.add(case, judgement)
+        return judgement
 
     try:
         _replay_examples(test, session, tally, triage)
         while queue:
             triage.give_up_if_too_costly(len(queue))
             run_batch()
+        search.run(plan.settings.level.searched, plan.settings.seed, run_searched)
     except (BackendError, GaveUp) as error:
         stopped = str(error)
     triage.sorter.settle()

@@ -1,6 +1,7 @@
 """Counting what one test judged, and how large the errors were."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from math import prod
 
@@ -17,6 +18,7 @@ from opcert.reference.domain.forms import Values
 from opcert.reports.records import HISTOGRAM_EDGES, CurvePoint, Errors, Result, Worst
 from opcert.specs.call import Case, Output
 from opcert.specs.dtypes import Array, is_float, most_ulps, spacing
+from opcert.strategies.build import GeneratedCase
 from opcert.strategies.coverage import Aspect, Class, content_classes, present_in, structure_classes
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.space import Space
@@ -27,8 +29,10 @@ _CURVE_EDGES = np.concatenate([-_POWERS_OF_TWO[::-1], [0], _POWERS_OF_TWO])
 
 
 class Tally:
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, recipes: Iterable[Recipe] = ()) -> None:
         self.space = space
+        #: How many cases each crossing still needs.
+        self._lacking = Counter(name for recipe in recipes for name in recipe.crossings)
         self.cases = self.drawn = self.stored = self.elements = self.open = self.excused = 0
         #: The number of cases that were not run, by reason.
         self.declined = Counter[str]()
@@ -46,6 +50,8 @@ class Tally:
         reason = why_withheld(case, capabilities)
         if reason and not is_exempt(case, capabilities):
             self.declined[reason] += 1
+        elif reason and isinstance(case, GeneratedCase):
+            self._lacking.subtract(case.recipe.crossings)
         return not reason
 
     def add(self, judgement: Judgement, recipe: Recipe | None = None) -> None:
@@ -56,6 +62,7 @@ class Tally:
         self.computed |= not judgement.case.empty
         if recipe:
             self.drawn += recipe.drawn
+            self._lacking.subtract(recipe.crossings)
             self._classes |= present_in(
                 structure_classes(self.space, recipe), judgement.case.shapes
             )
@@ -108,7 +115,8 @@ class Tally:
 
     def counted(self, result: Result) -> Result:
         covered = defaultdict(list)
-        for aspect, name in sorted(self._classes):
+        whole = {(Aspect.CROSSINGS, name) for name, count in self._lacking.items() if not count}
+        for aspect, name in sorted(self._classes | whole):
             covered[aspect].append(name)
         histogram = tuple(self._histogram.tolist())
         errors = Errors(

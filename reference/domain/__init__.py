@@ -1,5 +1,6 @@
 """An operator's domain: the shapes, attributes and values that it takes. forms.py has the classes.
 
 families.py has the elementwise and broadcast shape families, and rows.py that of reductions.
-patterns.py has values for those rows. growth.py limits the size of what repeats or pads.
+dimensions.py makes a family from named dimensions. patterns.py has values for rows.
+growth.py limits the size of what repeats or pads.
 """

@@ -20,13 +20,11 @@ def broadcast(inputs: int = 2) -> Shapes:
             tuple(1 if unit >> i & 1 else size for size, unit in zip(shape, units, strict=True))
             for i in range(inputs)
         ]
-        whole_rank = draw.pick("whole rank", [None, *range(inputs)])
         # An input of lower rank may still lead with a unit axis, as (1,) does against (2, 3).
-        spared = draw.pick("unit axis kept", [0, 1])
+        spared = draw.pick("leading unit axes", [0, len(shape), len(shape), 1])
         lowered = [s[max(len(s) - len(squeezed(s)) - spared, 0) :] for s in shapes]
-        return Form(
-            [Data(s if whole_rank in (None, i) else lowered[i]) for i, s in enumerate(shapes)]
-        )
+        full_rank = next((i for i in range(inputs) if units and not units[0] >> i & 1), 0)
+        return Form([Data(s if i == full_rank else lowered[i]) for i, s in enumerate(shapes)])
 
     return Shapes(form)
 

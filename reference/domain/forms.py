@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from math import prod
 from typing import Any, Protocol, TypeVar
 
 from opcert.specs.dtypes import DType, Shape
@@ -10,6 +11,8 @@ from opcert.specs.dtypes import DType, Shape
 T = TypeVar("T")
 
 MAX_RANK = 8
+#: In `Data.along`, for an axis that runs along no axis of the main shape.
+OFF_AXIS = -1
 
 
 class Values(StrEnum):
@@ -103,6 +106,10 @@ class Shapes:
     ranks: tuple[int, int] = (0, MAX_RANK)
     #: Whether an axis of the main shape may have size 0.
     empty: bool = True
+    #: The names of the main shape's last axes, for reports.
+    names: tuple[str, ...] = ()
+    #: How many elements a main shape stands for, in memory or in time. It rises with each size.
+    cost: Callable[[Shape], int] = prod
 
 
 class Attr:

@@ -58,17 +58,18 @@ def over_axes(least_rank: int = 0, empty_rows: bool = True) -> Shapes:
         rank = len(shape)
         if not rank:
             return Form([Data(()), Index([])])
-        first = draw.axis("axis", rank)
-        also = draw.per_axis("also", [(0, 1)] * rank)
-        # The largest cases are too few to spend one on an empty list.
-        extent = draw.pick("axes", ["one", "several"] * 3 + ["none"] * (prod(shape) < 1 << 16))
-        others = [a for a in range(rank) if also[a] and a != first % rank]
+        kept = draw.per_axis("kept axes", [(0, 1)] * rank)
+        axes = [axis for axis in range(rank) if not kept[axis]] or [rank - 1]
         spelling = draw.pick("spelling", ["rising", "from the end", "mixed"])
-        axes = [first, *others] if extent == "several" else [first] if extent == "one" else []
-        if len(axes) > 1 and spelling != "mixed":
-            axes = sorted(axis % rank - rank * (spelling != "rising") for axis in axes)
+        if spelling == "mixed":
+            axes = [axis - rank * (k % 2) for k, axis in enumerate([*axes[1:], axes[0]])]
+        elif spelling == "from the end":
+            axes = [axis - rank for axis in axes]
+        # The largest cases are too few to spend one on an empty list.
+        if draw.degenerate and draw.pick("axes", [*["listed"] * 4, "none"]) == "none":
+            axes = [] if prod(shape) < 1 << 16 else axes
         x = Data(shape if empty_rows else filled(shape, axes or range(rank)))
-        return Form([x, Index(first if len(axes) == 1 and spelling == "mixed" else axes)])
+        return Form([x, Index(axes[0] if len(axes) == 1 and spelling == "mixed" else axes)])
 
     return Shapes(form, ranks=(least_rank, Shapes.ranks[1]))
 

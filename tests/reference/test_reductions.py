@@ -206,7 +206,7 @@ def test_losing_any_one_element_of_a_long_row_is_rejected(op, pattern, without, 
 def test_every_seed_works_along_a_row_of_over_a_million(op):
     space = Space(entry_for(op, "float16"))
     recipes = recipes_for(space, Level.STANDARD, 5)
-    assert {r.aim for r in recipes if r.shape == (2**20 + 7,)} == set(space.operator.aims)
+    assert {r.aim for r in recipes if r.shape[:1] > (2**20,)} == set(space.operator.aims)
 
 
 def test_a_filler_must_be_a_class_of_values_or_an_aim():

@@ -133,9 +133,8 @@ def test_an_entry_without_a_reference_has_no_strategy():
 @pytest.mark.parametrize("seed", [0, 2])
 def test_no_hard_value_leaves_much_of_a_large_case_open(seed):
     space = Space(entry_for("Addr", "float32"))
-    thin = [
-        r for r in recipes_for(space, Level.STANDARD, seed, strided=True) if r.shape == (3, 349527)
-    ]
+    recipes = recipes_for(space, Level.STANDARD, seed, strided=True)
+    thin = [recipe for recipe in recipes if max(recipe.shape) > 1 << 18]
     assert thin
     for recipe in thin:
         (right,) = build(space, recipe).expected

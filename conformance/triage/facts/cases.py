@@ -1,6 +1,7 @@
 """What the failing cases have in common, that passing ones lack."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from math import log, prod
 from typing import Any, NamedTuple
 
@@ -9,11 +10,20 @@ import numpy as np
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.specs.call import Case, Layout
 from opcert.specs.dtypes import Array, Shape
+from opcert.strategies.build import GeneratedCase
+from opcert.strategies.coverage import Aspect, Class, structure_classes
+from opcert.strategies.recipe import Recipe
 from opcert.strategies.space import Space
 
 #: A pattern is reported only if its probability by chance is below this (as a logarithm). About a
 #: hundred patterns are looked for, so one failure in a thousand gets a meaningless one.
 UNLIKELY = log(1e-5)
+
+_FACTOR_WORDS = {
+    Aspect.SIZES: "have {}",
+    Aspect.FORMS: "have the form '{}'",
+    Aspect.LAYOUTS: "have an input with the layout '{}'",
+}
 
 
 class Outline(NamedTuple):
@@ -26,6 +36,8 @@ class Outline(NamedTuple):
     layouts: tuple[Layout | None, ...]
     #: The inputs that are small enough to be a scalar or a list of axes, by position in the entry.
     small: Mapping[int, Array]
+    #: A stored example has none.
+    recipe: Recipe | None = None
 
     @classmethod
     def of(cls, case: Case) -> "Outline":
@@ -36,7 +48,8 @@ class Outline(NamedTuple):
         }
         given = zip(case.layouts, case.call.inputs, strict=True)
         layouts = tuple(layout for layout, x in given if x is not None)
-        return cls(case.shapes, case.call.attrs, layouts, small)
+        recipe = case.recipe if isinstance(case, GeneratedCase) else None
+        return cls(case.shapes, case.call.attrs, layouts, small, recipe)
 
     @property
     def strided(self) -> bool:
@@ -110,6 +123,18 @@ def _traits(space: Space, failed: Sequence[Outline]) -> Iterator[Trait]:
         if tensor and i not in space.data:
             default = 1 if i in space.scalars else None
             yield from _parameter_traits(tensor.name or f"input {i}", i, default, failed[0])
+    yield from _factor_traits(space, failed[0])
+
+
+def _factor_traits(space: Space, first: Outline) -> Iterator[Trait]:
+    """The levels of factors, under the names that a result lists as covered."""
+
+    def has(one: Class, case: Outline) -> bool:
+        return case.recipe is not None and one in structure_classes(space, case.recipe)
+
+    for aspect, name in sorted(structure_classes(space, first.recipe)) if first.recipe else ():
+        if aspect in _FACTOR_WORDS:
+            yield _FACTOR_WORDS[aspect].format(name), partial(has, (aspect, name))
 
 
 def _shape_traits(failed: Sequence[Outline]) -> Iterator[Trait]:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference import Data, Form, Real, Shapes
+from opcert.reference import Real, dimensions
 from opcert.reference.operators.binary.aims import neighbours, opposites, results_at_limits
 from opcert.reference.operators.binary.operands import ANY_REAL, NUMBERS, plain, unmixed
-from opcert.specs.dtypes import Array, DType, Shape
+from opcert.specs.dtypes import Array, DType
 
 
 def extreme_sums(rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]) -> dict[int, Array]:
@@ -41,11 +41,7 @@ def mul(x1: Any, x2: Any) -> Any:
     return x1 * x2
 
 
-def outer(shape: Shape, draw: object) -> Form:
-    return Form([Data((size,), along=(axis,)) for axis, size in enumerate(shape)])
-
-
-@unmixed("Ger", shapes=Shapes(outer, ranks=(2, 2)))
+@unmixed("Ger", shapes=dimensions("m, n -> m n"))
 def ger(x1: Real, x2: Real) -> Real:
     """The outer product of two vectors, correctly rounded."""
     return x1[:, None] * x2

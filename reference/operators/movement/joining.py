@@ -3,13 +3,12 @@
 import numpy as np
 
 from opcert.reference import Attr, Data, Draw, Form, Index, Shapes, operator
-from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
 from opcert.reference.domain.growth import share
 from opcert.specs.dtypes import Array, Shape
 
 #: Mostly few. Kernels take their tensors in batches, so some counts lie just past a power of two.
 _COUNTS = [2, 2, 3, 3, 4, 5, 8, 9, 17, 33, 65]
-_OFF_AXIS = -1  # runs along no axis of the main shape
 
 
 def resized(shape: Shape, axis: int, size: int) -> Shape:
@@ -65,7 +64,7 @@ def unstackings(shape: Shape, draw: Draw) -> Form:
     """The main shape is each output's."""
     axis, count = draw.axis("axis", len(shape) + 1), draw.pick("num", [1, *_COUNTS])
     at, part, axes = axis % (len(shape) + 1), share(shape, count), range(len(shape))
-    x = Data((*part[:at], count, *part[at:]), along=(*axes[:at], _OFF_AXIS, *axes[at:]))
+    x = Data((*part[:at], count, *part[at:]), along=(*axes[:at], OFF_AXIS, *axes[at:]))
     return Form([x], {"num": count, "axis": axis})
 
 

@@ -30,9 +30,14 @@ class Crop(Enum):
 def margins(shape: Shape, draw: Draw, most: Sequence[int] | None = None) -> Margins:
     """Margins up to `most`, or else up to a little past each size and at times far wider."""
     ranges = [(0, limit) for limit in most or [size + 2 for size in shape]]
-    amounts = draw.per_axis("before", ranges) + draw.per_axis("after", ranges)
-    stretch = 1 if most else draw.pick("wide margins", [1, 1, 1, 17])
     rank = len(shape)
+    changed = draw.per_axis("axes with margins", [(0, 1)] * rank)
+    before, after = draw.per_axis("before", ranges), draw.per_axis("after", ranges)
+    after = tuple(
+        a if b else min(a or 1, r[1]) for a, b, r in zip(after, before, ranges, strict=True)
+    )
+    amounts = [amount * changed[k % rank] for k, amount in enumerate(before + after)]
+    stretch = 1 if most else draw.pick("wide margins", [1, 1, 1, 17])
 
     def grown(amounts: list[int]) -> Shape:
         return tuple(size + amounts[i] + amounts[rank + i] for i, size in enumerate(shape))
@@ -116,7 +121,7 @@ _EDGE = {"REFLECT": 0, "SYMMETRIC": 1}
 
 
 def mirrorings(shape: Shape, draw: Draw) -> Form:
-    mode = draw.pick("mode", list(_EDGE))
+    mode = draw.pick("mode", ["SYMMETRIC"] if 0 in shape else list(_EDGE))
     if mode == "REFLECT":  # a padding must be less than the size, which none is on an empty axis
         shape = tuple(size or 1 for size in shape)
     most = [size - (mode == "REFLECT") for size in shape]

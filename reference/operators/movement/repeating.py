@@ -87,7 +87,9 @@ def broadcast_to(x: Array, shape: Array) -> Array:
 
 def tilings(shape: Shape, draw: Draw) -> Form:
     """A few copies of a tensor of the main shape, or that shape's worth of copies of a tiny one."""
-    more = draw.per_axis("copies", [(0, 4)] * len(shape))
+    repeated = draw.per_axis("repeated axes", [(0, 1)] * len(shape))
+    copies = draw.per_axis("copies", [(1, 4)] * len(shape))
+    more = [count * repeats for count, repeats in zip(copies, repeated, strict=True)]
 
     def grown(more: list[int]) -> Shape:
         return tuple((size or 1) * (k + 1) for size, k in zip(shape, more, strict=True))

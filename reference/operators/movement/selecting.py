@@ -32,7 +32,7 @@ def leading_conditions(shape: Shape, draw: Draw) -> Form:
     rank = len(shape)
     units = draw.per_axis("broadcast", [(0, 1)] * rank)
     condition = tuple(1 if unit else size for size, unit in zip(shape, units, strict=True))
-    condition = draw.pick("condition", [shape, condition, shape[:1], shape[:-1], condition[:2], ()])
+    condition = draw.pick("condition", [condition, shape, shape[:1], shape[:-1], condition[:2], ()])
     return Form([Data(condition, along=tuple(range(len(condition)))), Data(shape), Data(shape)])
 
 

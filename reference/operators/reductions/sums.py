@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference import Attr, Data, Draw, Form, Index, Real, Shapes, operator
+from opcert.reference import Attr, Data, Draw, Form, Index, Real, Shapes, dimensions, operator
 from opcert.reference.arithmetic.sums import summed
 from opcert.reference.domain import patterns
 from opcert.reference.domain.forms import MAX_RANK
@@ -71,7 +71,7 @@ def _as_products(pattern: Pattern) -> Aim:
 
 @operator(
     "Dot",
-    shapes=Shapes(lambda shape, draw: Form([Data(shape)] * 2), ranks=(1, 1)),
+    shapes=dimensions("n, n"),
     dtypes=("float", "integer"),
     aims={
         "visible terms": _as_products(patterns.visible_terms),

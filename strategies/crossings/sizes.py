@@ -1,0 +1,117 @@
+"""The crossings of the size of each axis, and of the limits that axes pass."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from math import isqrt
+
+from opcert.strategies.crossings.crossing import ALL, LIMIT, Crosser, Crossing
+from opcert.strategies.factors.contents import BULK_VIEWS, SHOWING, VIEWS
+from opcert.strategies.factors.rows import Row, cross, in_turn, levels
+from opcert.strategies.factors.sizes import (
+    EXACT_SIZES,
+    GROWING,
+    RANK,
+    ROUNDING,
+    SPANS,
+    TOTAL,
+    Rounding,
+    Span,
+    most_cost,
+    size,
+)
+
+_ODD, _VARIED, _ALIGNED = levels(ROUNDING, [Rounding.ODD, Rounding.VARIED, Rounding.ALIGNED])
+
+
+def each_axis(rank: int, spans: Sequence[Span]) -> list[Row]:
+    """The largest classes come first, as the others can be packed around them."""
+    return [
+        {size(axis): span, TOTAL: None, GROWING: None}
+        for span in spans[::-1]
+        for axis in range(rank)
+    ]
+
+
+def of_axes(crosser: Crosser) -> Iterator[Crossing]:
+    on_paths, cost = crosser.on_paths, crosser.table.cost
+    classes, pairs, rounded, exact = (list[Row]() for _ in range(4))
+    for rank, most in crosser.by_rank(ALL, 9, 8, 4, 1):
+        classes += on_paths(rank, each_axis(rank, SPANS if rank < 4 else SPANS[:5]), most)
+    for rank, most in crosser.by_rank(0, 3, 8):
+        spans = SPANS[1:] if rank == crosser.table.nearest_rank(2) else SPANS[1:3]
+        for axes in combinations(range(rank), 2):
+            both = cross({RANK: rank, TOTAL: None}, *(levels(size(a), spans) for a in axes))
+            pairs += on_paths(rank, [row for row in both if most_cost(row, cost) <= LIMIT], most)
+    for rank, most in crosser.by_rank(0, 9, 27, 27):
+        rounded += on_paths(rank, cross({TOTAL: 1 << 11}, [_ODD, _ALIGNED]), most)
+    for rank in crosser.table.ranks(1, 2):
+        spans = [Span(n, n) for n in EXACT_SIZES if rank == 1 or n < 1 << 14]
+        exact += on_paths(rank, cross(each_axis(rank, spans), _VARIED), 1)
+    yield Crossing("pairs of axes × classes of size", crosser.shown(pairs), 4)
+    yield Crossing("paths × axes × classes of size", crosser.shown(classes), 12)
+    yield Crossing("paths × tails and whole tiles", crosser.shown(rounded), 8)
+    yield Crossing("axes × exact sizes", crosser.shown(exact), 20)
+
+
+def of_limits(crosser: Crosser) -> Iterator[Crossing]:
+    """A limit of 2^16 may be on one axis, on a run of axes, or on the whole."""
+    table, on_paths, two = crosser.table, crosser.on_paths, crosser.table.nearest_rank(2)
+    runs, far, views = (list[Row]() for _ in range(3))
+    for rank, most in crosser.by_rank(2, 9, 6, 1):
+        neighbours = [tuple(range(*ends)) for ends in combinations(range(rank + 1), 2)]
+        runs += on_paths(rank, levels(GROWING, neighbours), most)
+    runs += on_paths(table.nearest_rank(5), [{}], 1)
+    for rank, most in crosser.by_rank(2, 4):
+        long = levels(GROWING, combinations(range(rank), 1))
+        far += on_paths(rank, cross(crosser.usual, long, table.questions[rank].extremes), most)
+    for rank, most in crosser.by_rank(0, 2, 1) if table.strided else ():
+        views += on_paths(rank, list(map(table.viewed, VIEWS)), most)
+    # Rows that divide no tile, and rows of whole vectors. Then each path at its most usual.
+    thin = [{size(two - 1): Span(n, n), GROWING: None} for n in (3, 16) if two > 1]
+    whole = on_paths(two, cross(crosser.usual, thin), 9)
+    square = crosser.usual | _square(two, LIMIT) | _ODD
+    whole += on_paths(two, cross(square, table.parameters.ends), 9)
+    runs = in_turn(crosser.shown(runs, {TOTAL: LIMIT}), [_ODD, _VARIED, _ALIGNED])
+    yield Crossing("paths past 2^16", crosser.shown(whole[::-1], {TOTAL: LIMIT}), 2)
+    yield Crossing("paths × runs of axes past 2^16", runs, 2 * table.moves)
+    yield Crossing("largest amounts × axes past 2^16", crosser.shown(far, {TOTAL: LIMIT}))
+    yield Crossing("views × paths past 2^16", crosser.shown(views, {TOTAL: LIMIT}))
+
+
+def of_large_tensors(crosser: Crosser, total: int) -> Iterator[Crossing]:
+    table, on_paths, two = crosser.table, crosser.on_paths, crosser.table.nearest_rank(2)
+    square, past = crosser.usual | _square(two, total), f"past 2^{total.bit_length() - 1}"
+    rows = on_paths(two, [square], 4)
+    rows += on_paths(two, each_axis(two, SPANS[:1] * (two > 1))[::-1], 2)
+    rows[0] |= table.parameters.default
+    rows[-1] |= table.parameters.ends[-1]
+    for rank in set(table.ranks(1, 3)) - {two}:
+        rows += on_paths(rank, [{}], 1)
+    if table.space.operator.filler_aim:
+        aimed = [table.holding(SHOWING, aim) for aim in table.space.operator.aims]
+        rows += cross(crosser.whole, aimed[1:], {RANK: table.nearest_rank(1)})
+    yield Crossing(f"paths {past}", crosser.shown(rows, {TOTAL: total}, _ODD))
+    oblong = on_paths(two, each_axis(two, SPANS[3:4] * (two > 1)), 3)
+    yield Crossing("paths × oblong shapes", crosser.shown(oblong, {TOTAL: total // 4}))
+    if table.strided:
+        views = on_paths(two, list(map(table.viewed, BULK_VIEWS)), 2 if table.moves else 1)
+        yield Crossing(
+            f"views × paths {past}", crosser.shown(square, views, {TOTAL: total}, _ALIGNED)
+        )
+
+
+def largest(crosser: Crosser, total: int) -> list[Row]:
+    """A few cases just past this size: square, thin and flat. No axis is too long for an int32."""
+    table, two = crosser.table, crosser.table.nearest_rank(2)
+    shapes = [_square(two, total), {size(0): Span(3, 3)}] if two > 1 else []
+    rows = crosser.on_paths(two, shapes, 1)
+    if total <= 1 << 30:
+        rows += crosser.on_paths(table.nearest_rank(1), [{}], 1)
+    return crosser.shown(crosser.usual, table.parameters.default, rows, {TOTAL: total}, _ODD)
+
+
+def _square(rank: int, total: int) -> Row:
+    """The first axis is just past the square root. With more axes, they share the total."""
+    side = isqrt(total)
+    first = {size(0): Span(side + 1, side + side // 16 + 1)} if rank == 2 else {}
+    return {**first, GROWING: None}
