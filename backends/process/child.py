@@ -1,7 +1,9 @@
 """The backend's process: it answers a worker's requests until it is told to stop."""
 
 import faulthandler
+import gc
 import signal
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from multiprocessing.connection import Connection
@@ -14,6 +16,7 @@ from opcert.backends.session.base import Request
 from opcert.backends.session.calling import run_cases
 from opcert.backends.session.in_process import InProcessSession
 from opcert.specs.call import Call, Case
+from opcert.specs.imports import long_lived
 
 #: Makes the child print where it is, before it is killed for hanging.
 SHOW_STACK = signal.SIGUSR2
@@ -23,10 +26,16 @@ def serve(connection: Connection, inputs: SharedArrays, journal: Journal) -> Non
     faulthandler.enable()
     faulthandler.register(SHOW_STACK)
     session = InProcessSession(connection.recv())  # the worker sends its BackendSpec first
-    entry = None
+    entry, is_builtin = None, False
 
     def notify(event: Event, value: Any) -> None:
         connection.send((event, value))
+
+    def load() -> tuple[str, bool]:
+        nonlocal is_builtin
+        with long_lived():
+            name, is_builtin = session.ask(Request.LOAD)
+        return name, is_builtin
 
     def run(changed_entry: Any, places: Any, described: Any) -> None:
         nonlocal entry
@@ -38,12 +47,13 @@ def serve(connection: Connection, inputs: SharedArrays, journal: Journal) -> Non
         )
         journal.write(run_cases(session.backend, cases, notify))
 
+    own: dict[Request, Callable[..., Any]] = {Request.LOAD: load, Request.RUN: run}
     while True:
         try:
             request, arguments = connection.recv()
         except EOFError:
             return
-        respond = run if request is Request.RUN else partial(session.ask, request)
+        respond = own.get(request) or partial(session.ask, request)
         try:
             answer = respond(*arguments)
         except BackendError as error:
@@ -51,4 +61,6 @@ def serve(connection: Connection, inputs: SharedArrays, journal: Journal) -> Non
         else:
             notify(Event.DONE, answer)
         if request is Request.CLOSE:
+            if not is_builtin:
+                gc.unfreeze()  # so that all of a vendor's destructors run, since one may crash
             return

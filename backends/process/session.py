@@ -49,7 +49,7 @@ class ChildSession(Session):
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)  # so that it can be emptied in use
         self._connection: Connection | None = None
         self._entry: Entry | None = None
-        self._busy = False
+        self._busy = self._is_loading = False
         self._start_supervisor()
 
     def _start_supervisor(self) -> None:
@@ -68,11 +68,21 @@ class ChildSession(Session):
                 env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
             )
 
+    def begin_loading(self) -> None:
+        """Have a fresh child import the backend, and do not wait for it. `identify` waits."""
+        self._fork()
+        self._is_loading = True
+        self._send(Request.LOAD, ())
+
     def ask(self, request: Request, *arguments: Any) -> Any:
         if request is Request.LOAD:
-            self._fork()
+            if not self._is_loading:
+                self.begin_loading()
+            self._learn_pid()
+        else:
+            self._send(request, arguments)
         try:
-            return self._exchange(request, arguments, self.spec.compile_timeout)
+            return self._answer(self.spec.compile_timeout)
         except _Lost as lost:
             message = f"{request.value}: {lost.outcome.message}\n{lost.outcome.log}"
             raise BackendError(message.strip()) from None
@@ -85,8 +95,9 @@ class ChildSession(Session):
         described = [(c.call.attrs, c.call.outputs, c.layouts, c.counts) for c in cases]
         entry = cases[0].call.entry
         changed_entry, self._entry = (None if entry is self._entry else entry), entry
+        self._send(Request.RUN, (changed_entry, places, described))
         try:
-            self._exchange(Request.RUN, (changed_entry, places, described), timeout)
+            self._answer(timeout)
         except _Lost as lost:
             # If it died after its last call, that call is still the one to blame.
             done = [one for one in self._journal.read() if not one.kind.needs_restart]
@@ -108,8 +119,9 @@ class ChildSession(Session):
         """Ask the child to close the backend and exit. Gives what went wrong, if anything did."""
         # After a fault, the device may never answer, and nothing is to be learnt by waiting.
         limit = _GRACE if self._is_suspect else max(self.spec.timeout, _GRACE)
+        self._send(Request.CLOSE, ())
         try:
-            self._exchange(Request.CLOSE, (), limit)
+            self._answer(limit)
         except _Lost as lost:
             return lost.outcome
         except BackendError as error:
@@ -144,9 +156,14 @@ class ChildSession(Session):
         self._poll = select.poll()
         for fd in (self._connection, self._control):
             self._poll.register(fd, select.POLLIN)
-        self._pid = self._number()
         with suppress(OSError):
             self._connection.send(self.spec)
+
+    def _learn_pid(self) -> None:
+        """This is the supervisor's first message about a child."""
+        if self._is_loading:
+            self._is_loading = False
+            self._pid = self._number()
 
     def _number(self) -> int | None:
         """The supervisor's next message, or None if it has gone."""
@@ -159,6 +176,7 @@ class ChildSession(Session):
     def _kill(self) -> int | None:
         """End the child if it has not ended, and give its exit code."""
         assert self._connection
+        self._learn_pid()
         connection, self._connection = self._connection, None
         self._entry, self._busy = None, False
         super()._stop()
@@ -168,9 +186,16 @@ class ChildSession(Session):
         connection.close()
         return code
 
-    def _exchange(self, request: Request, arguments: tuple[Any, ...], timeout: float) -> Any:
+    def _send(self, request: Request, arguments: tuple[Any, ...]) -> None:
         assert self._connection
-        limit, doing, self._busy = timeout, "no answer", True
+        self._busy = True
+        self._journal.clear()
+        with suppress(OSError):  # the child has gone, which `_answer` finds out
+            self._connection.send((request, arguments))
+
+    def _answer(self, timeout: float) -> Any:
+        assert self._connection
+        limit, doing = timeout, "no answer"
         overrun = None
 
         def lost(kind: OutcomeKind, message: str, progress: Progress) -> _Lost:
@@ -178,9 +203,7 @@ class ChildSession(Session):
                 kind, message = OutcomeKind.OUT_OF_BOUNDS, f"{overrun}; then {message}"
             return _Lost(kind, message, self._tail(), progress)
 
-        self._journal.clear()
         try:
-            self._connection.send((request, arguments))
             while ready := self._wait(limit):
                 if self._connection.fileno() not in ready:
                     raise EOFError  # the child has ended, and something it forked holds its socket

@@ -1,15 +1,19 @@
 """The commands that run tests: `opcert run` and `opcert sweep`."""
 
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from opcert.conformance.cli.options import BACKEND_OPTIONS, settings_from, with_options
-from opcert.conformance.settings.options import OPTIONS
+from opcert.conformance.settings.options import OPTIONS, Settings
 from opcert.specs.errors import InputError
+from opcert.specs.imports import long_lived
 
 
 @with_options(*OPTIONS)
@@ -24,16 +28,13 @@ def run(
     **given: Any,
 ) -> None:
     """Test backends against spec files, and write a report with a verdict for each."""
-    from opcert.conformance.planning.plan import make_plan
-    from opcert.conformance.plugin.launch import launch
-    from opcert.conformance.plugin.output import taken_over
-    from opcert.conformance.plugin.report_builder import write_unfinished
-
     if workers is None:
         workers = "auto" if len(given["device"] or ()) > 1 and not given["in_process"] else "1"
-    with taken_over(given, Path.cwd()):
-        _check_workers(workers, "auto", "logical")
-        settings = settings_from(given)
+    with _starting(given, workers, "auto", "logical") as settings:
+        from opcert.conformance.planning.plan import make_plan
+        from opcert.conformance.plugin.launch import launch
+        from opcert.conformance.plugin.report_builder import write_unfinished
+
         plan = partial(make_plan, settings, Path.cwd(), keyword or None, write_unfinished)
         raise typer.Exit(launch(plan, workers))
 
@@ -54,19 +55,41 @@ def sweep(
     **given: Any,
 ) -> None:
     """Judge every input of an elementwise operator: up to 2^32 inputs, or pairs of them."""
-    from opcert.conformance.planning.sweep import make_sweep_plan
-    from opcert.conformance.plugin.launch import launch
-    from opcert.conformance.plugin.output import taken_over
+    with _starting(given, workers, "auto") as settings:
+        from opcert.conformance.planning.sweep import make_sweep_plan
+        from opcert.conformance.plugin.launch import launch
 
-    with taken_over(given, Path.cwd()):
-        _check_workers(workers, "auto")
-        settings = settings_from(given)
         if not (settings.backend and settings.op and settings.dtype):
             raise InputError("a sweep needs --backend, --op and --dtype")
         asked = len(os.sched_getaffinity(0)) if workers == "auto" else int(workers)
         attrs, count = _attributes(attr or []), settings.workers(asked)
         plan = partial(make_sweep_plan, settings, Path.cwd(), attrs, count, [*given])
         raise typer.Exit(launch(plan))
+
+
+@contextmanager
+def _starting(given: dict[str, Any], workers: str, *words: str) -> Iterator[Settings]:
+    """Takes over the output folder, and gives the settings. `words` are those that -n takes.
+
+    If the tests will run in this process, their backends start while it imports the rest.
+    """
+    with ExitStack() as stack:
+        with long_lived():
+            from opcert.conformance.planning.ahead import started_ahead
+
+            here = workers in ("0", "1") and len(given["device"] or ()) < 2
+            if here and not given["in_process"]:
+                stack.enter_context(started_ahead(given["backend"] or (), Path.cwd()))
+            from opcert.backends.builtin import DEFAULTS
+            from opcert.conformance.plugin.output import taken_over
+
+            stack.enter_context(taken_over(given, Path.cwd()))
+            _check_workers(workers, *words)
+            settings = settings_from(given)
+            if here and not settings.in_process:  # a settings file may name them
+                stack.enter_context(started_ahead(settings.backend or DEFAULTS, Path.cwd()))
+            import_module("opcert.conformance.plugin.launch")
+        yield settings
 
 
 def _attributes(pairs: list[str]) -> dict[str, str]:

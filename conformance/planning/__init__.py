@@ -4,6 +4,7 @@ plan.py      `Plan` and `Test`, and `make_plan`
 entries.py   the entries of the spec files, and the user's own operators
 examples.py  stored examples, and the entries that they belong to
 sessions.py  starting a backend with the settings
+ahead.py     starting it early, while opcert itself is still starting
 limits.py    the cases that a backend's capabilities leave out
 sweep.py     the plan of `opcert sweep`
 """

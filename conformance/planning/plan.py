@@ -6,7 +6,6 @@ Workers get the plan whole, so they need no disk in common with the controller.
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
@@ -17,7 +16,7 @@ from opcert.backends.builtin import BUILTINS, DEFAULTS, waiver_files
 from opcert.backends.outcome import BackendError
 from opcert.conformance.planning.entries import operator_names, read_specs, try_own_operators
 from opcert.conformance.planning.examples import gather_examples
-from opcert.conformance.planning.sessions import start_session
+from opcert.conformance.planning.sessions import identify
 from opcert.conformance.settings.options import Settings
 from opcert.conformance.settings.overrides import Override
 from opcert.conformance.settings.waivers import Waiver, Waivers, read_waivers
@@ -192,11 +191,10 @@ def _add_backends(plan: Plan, ops: set[str]) -> None:
 def _identify(target: str, plan: Plan) -> tuple[str, bool]:
     if target in BUILTINS and not BUILTINS[target].missing:
         return target, True  # without paying for the framework's import
-    with closing(start_session(plan.settings, plan.folder, target)) as session:
-        try:
-            return session.identify()
-        except BackendError as error:
-            raise InputError(f"backend {target} {error}") from None
+    try:
+        return identify(plan.settings, plan.folder, target)
+    except BackendError as error:
+        raise InputError(f"backend {target} {error}") from None
 
 
 def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:

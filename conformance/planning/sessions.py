@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+from contextlib import closing
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ from opcert.backends.base import Capabilities
 from opcert.backends.process.session import ChildSession
 from opcert.backends.session.base import BackendSpec, Session
 from opcert.backends.session.in_process import InProcessSession
+from opcert.conformance.planning.ahead import take_session, waiting_session
 from opcert.conformance.settings.options import Settings
 from opcert.reports.records import BackendRecord
 
@@ -19,12 +21,28 @@ def start_session(
     settings: Settings, folder: Path, target: str, name: str = "", device: str | None = None
 ) -> Session:
     """The backend is not imported until the session needs it. Paths are relative to `folder`."""
+    spec = _spec(settings, folder, target, name, device)
+    if settings.in_process:
+        return InProcessSession(spec)
+    return take_session(spec) or ChildSession(spec)
+
+
+def identify(settings: Settings, folder: Path, target: str) -> tuple[str, bool]:
+    """A backend's name, and whether it is built in. One that was started ahead stays imported."""
+    if not settings.in_process and (waiting := waiting_session(_spec(settings, folder, target))):
+        return waiting.identify()
+    with closing(start_session(settings, folder, target)) as session:
+        return session.identify()
+
+
+def _spec(
+    settings: Settings, folder: Path, target: str, name: str = "", device: str | None = None
+) -> BackendSpec:
     options = dict(settings.option)
     if target == "numpy":  # it runs the reference, so it needs the user's operators
         options["operators"] = os.pathsep.join(str(folder / path) for path in settings.operators)
     compile_timeout = settings.compile_timeout or max(10 * settings.timeout, 60)
-    spec = BackendSpec(target, name, device, options, settings.timeout, compile_timeout, folder)
-    return InProcessSession(spec) if settings.in_process else ChildSession(spec)
+    return BackendSpec(target, name, device, options, settings.timeout, compile_timeout, folder)
 
 
 def backend_record(session: Session) -> BackendRecord:

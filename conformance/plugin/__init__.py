@@ -6,14 +6,17 @@ report_builder.py  the report that the results so far make
 output.py          taking over the output folder
 checkpoints.py     keeping that report on disk during the run
 launch.py          starting pytest for `opcert run` and `opcert sweep`
-progress.py        the progress that those two commands show
+progress.py        the progress that those two commands show, with bar.py on a terminal
+constants.py       sparing Hypothesis its search for constants
 """
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from opcert.conformance.settings.options import OPTIONS, flag_of
+from opcert.specs.imports import long_lived
 
 _SUITE = Path(__file__).resolve().parents[1]
 
@@ -34,11 +37,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     workerinput = getattr(config, "workerinput", None)
     if workerinput is not None and "opcert" in workerinput:
-        from opcert.conformance.plugin.worker import Worker
+        with long_lived():
+            from opcert.conformance.planning.ahead import started_ahead
+
+            config.add_cleanup((stack := ExitStack()).close)
+            stack.enter_context(started_ahead(workerinput["opcert_ahead"], Path.cwd()))
+            from opcert.conformance.plugin.worker import Worker
 
         config.pluginmanager.register(Worker.remote(workerinput["opcert"]))
     elif workerinput is None and not config.option.help and _names_the_suite(config):
-        from opcert.conformance.plugin.controller import Controller
+        with long_lived():
+            from opcert.conformance.plugin.controller import Controller
 
         # `opcert run` and `opcert sweep` bring a controller of their own.
         if not any(isinstance(p, Controller) for p in config.pluginmanager.get_plugins()):

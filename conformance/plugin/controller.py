@@ -13,6 +13,7 @@ import pytest
 
 from opcert.backends.builtin import DEFAULTS
 from opcert.conformance.engine.message import ResultMessage
+from opcert.conformance.planning.ahead import close_waiting, started_ahead
 from opcert.conformance.planning.plan import Plan, make_plan
 from opcert.conformance.plugin.checkpoints import Checkpoints
 from opcert.conformance.plugin.output import taken_over
@@ -54,11 +55,14 @@ class Controller:
         folder, keyword = config.invocation_params.dir, config.option.keyword or None
         given = {name: getattr(config.option, f"opcert_{name}") for name in OPTIONS}
         after_reading = None if config.option.collectonly else write_unfinished
+        config.add_cleanup((stack := ExitStack()).close)
         try:
             if not config.option.collectonly:
-                config.add_cleanup((stack := ExitStack()).close)
                 stack.enter_context(taken_over(given, folder))
             settings = load_settings(given, folder, "opcert-")
+            elsewhere = getattr(config.option, "tx", None) or settings.in_process
+            if not (elsewhere or config.option.collectonly):
+                stack.enter_context(started_ahead(settings.backend or DEFAULTS, folder))
             return cls(make_plan(settings, folder, keyword, after_reading))
         except InputError as error:
             raise pytest.UsageError(printable(str(error), keep="\n")) from None
@@ -80,6 +84,8 @@ class Controller:
             option.maxschedchunk = len(settings.backend or DEFAULTS)
         if not workers or option.dist == "no" or option.collectonly:
             config.pluginmanager.register(Worker(self.plan, next(iter(devices), None)))
+        else:
+            close_waiting()  # each worker starts its own
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -116,6 +122,9 @@ class Controller:
         if self._copy_of is not None:
             self._copy_of[node.gateway.id] = self._free_copies.pop(0)
         node.workerinput["opcert"] = self._pickled_plan, device
+        tested = {test.backend for test in self.plan.tests if not test.untestable}
+        ahead = [target for name, target in self.plan.backends.items() if name in tested]
+        node.workerinput["opcert_ahead"] = [] if self.plan.settings.in_process else ahead
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:

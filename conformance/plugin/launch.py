@@ -9,6 +9,7 @@ import pytest
 
 from opcert.conformance.planning.plan import Plan
 from opcert.conformance.planning.sweep import SweepPlan
+from opcert.conformance.plugin.constants import without_local_constants
 from opcert.conformance.plugin.controller import Controller
 from opcert.conformance.plugin.progress import Progress
 from opcert.conformance.suite import FOLDER
@@ -16,6 +17,11 @@ from opcert.reports.verdicts import Exit
 
 #: From pytest's exit codes. The rest, such as an interrupt, mean that the run did not finish.
 _STATUS = {0: Exit.OK, 4: Exit.USAGE, 5: Exit.NOTHING_CHECKED}
+#: Plugins of pytest that would only cost time. The first ends a run with five garbage collections.
+_UNUSED = (
+    *("unraisableexception", "cacheprovider", "doctest", "junitxml", "pastebin"),
+    *("setuponly", "setupplan", "unittest"),
+)
 
 
 def launch(planner: Callable[[], Plan], workers: str = "1") -> Exit:
@@ -26,21 +32,22 @@ def launch(planner: Callable[[], Plan], workers: str = "1") -> Exit:
         # Planning may use Hypothesis, which would otherwise leave a folder in the user's project.
         os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", scratch)
         try:
-            plan = planner()
+            with without_local_constants():
+                plan = planner()
         except KeyboardInterrupt:
             return Exit.FAILED
         ini = Path(scratch, "pytest.ini")
         ini.write_text("[pytest]\n")
         arguments = [
             *("-c", str(ini), f"--rootdir={FOLDER}", "--noconftest"),
-            *("--disable-plugin-autoload", "-p", "xdist.plugin", "-p", "opcert.conformance.plugin"),
-            *("-p", "no:cacheprovider", "--assert=plain", "-qq", "--tb=no", "-rN"),
-            *("-p", "no:unraisableexception"),  # it ends a run with five garbage collections
+            *("--disable-plugin-autoload", "-p", "opcert.conformance.plugin"),
+            *("--assert=plain", "-qq", "--tb=no", "-rN"),
+            *(f"-pno:{name}" for name in _UNUSED),
             *("-o", "console_output_style=classic", "--pyargs", "opcert.conformance"),
         ]
         workers = str(plan.workers) if isinstance(plan, SweepPlan) else workers
         if workers != "1":  # one worker beside an idle controller would only be slower
-            arguments.append(f"-n{workers}")
+            arguments += "-p", "xdist.plugin", f"-n{workers}"
         if plan.keyword:
             arguments.append(f"-k={plan.keyword}")
         if plan.settings.in_process:

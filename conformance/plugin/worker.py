@@ -16,6 +16,7 @@ from opcert.conformance.engine.sweep import run_sweep
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sessions import start_session
 from opcert.conformance.planning.sweep import SweepPlan
+from opcert.conformance.plugin.constants import without_local_constants
 from opcert.conformance.suite import FOLDER, Conformance, SuiteFolder, SweepPart
 from opcert.reference.registry import load_operators
 
@@ -92,4 +93,5 @@ class Worker:
             # --device and --option are only for the backends under test.
             settings, target = replace(plan.settings, option={}), plan.settings.against
             sessions[None] = start_session(settings, plan.folder, target, plan.against)
-        return run_test(test, plan, sessions[name], sessions.get(None))
+        with without_local_constants():
+            return run_test(test, plan, sessions[name], sessions.get(None))
