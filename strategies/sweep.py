@@ -1,6 +1,7 @@
 """Every input of an elementwise operator, in chunks that are numbered by bit pattern."""
 
 from collections.abc import Mapping
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -40,6 +41,7 @@ class Sweep:
             )
         values, strides = (Values.BITS,) * positions, (Strides.CONTIGUOUS,) * positions
         self._recipe = Recipe(formed.shape, formed.chosen, self.attrs, values, strides)
+        self._plateaus = cache(self._find_plateaus)
 
     @property
     def chunks(self) -> int:
@@ -47,8 +49,9 @@ class Sweep:
 
     def inputs(self, start: int, size: int) -> list[Array]:
         """The inputs numbered from `start`. The last input's bit pattern changes fastest."""
-        index = np.arange(size, dtype=np.uint32)
-        index += np.uint32(start)
+        return self._at(_counting(size) + np.uint32(start))
+
+    def _at(self, index: Array) -> list[Array]:
         arrays, later = [], self.total
         for dtype, count in zip(self.dtypes, self._counts, strict=True):
             later //= count
@@ -66,17 +69,29 @@ class Sweep:
         A monotonic function that rounds to one value at both ends does so all the way between.
         For Exp, that spares the reference seven of every eight float32 inputs.
         """
-        operator, entry = self.space.operator, self.space.entry
-        if not operator.monotonic or self.attrs != self.space.defaults or len(self.dtypes) > 1:
+        if (right := self._plateaus(accuracy).get(chunk)) is None:
             return None
-        # A chunk never spans the sign bit, and holds a NaN only if it ends in one.
         (x,) = self.inputs(chunk * self.size, self.size)
-        ends = x[[0, -1]]
-        if not is_float(x.dtype) or not np.isfinite(ends).all():
-            return None
-        (right,) = evaluate(entry, [ends], [1], self.attrs, accuracy)
-        first, last = bits(right.values)
-        if first != last or right.open is not None or np.isnan(right.values[0]):
-            return None
-        call = Call(entry, (x,), self.attrs, (Output(x.shape, right.dtype),))
-        return Case(call, (None,), (1,)), right.values[:1]
+        call = Call(self.space.entry, (x,), self.attrs, (Output(x.shape, right.dtype),))
+        return Case(call, (None,), (1,)), right
+
+    def _find_plateaus(self, accuracy: Accuracy) -> dict[int, Array]:
+        """The result of each chunk that has only one, from a single run of the reference."""
+        monotonic = self.space.operator.monotonic and self.attrs == self.space.defaults
+        if not monotonic or len(self.dtypes) > 1 or not is_float(self.dtypes[0]):
+            return {}
+        starts = np.arange(self.chunks) * self.size
+        (ends,) = self._at(starts[:, None] + [0, self.size - 1])
+        # A chunk never spans the sign bit, and holds a NaN only if it ends in one.
+        with np.errstate(invalid="ignore"):
+            chunks = np.flatnonzero(np.isfinite(ends).all(axis=1))
+            (right,) = evaluate(self.space.entry, [ends[chunks].ravel()], [1], self.attrs, accuracy)
+            judged = ~np.isnan(right.values) & (True if right.open is None else ~right.open)
+        first, last = bits(right.values).reshape(-1, 2).T
+        flat = (first == last) & judged.reshape(-1, 2).all(axis=1)
+        return dict(zip(chunks[flat].tolist(), right.values[::2][flat, None], strict=True))
+
+
+@cache
+def _counting(size: int) -> Array:
+    return np.arange(size, dtype=np.uint32)

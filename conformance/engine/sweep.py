@@ -51,13 +51,16 @@ def _run_chunks(
     failures, examples, stopped = tuple[Failure, ...](), dict[str, bytes](), None
     sorter, investigated = triage.sorter, 0
     for done, chunk in enumerate(chunks, 1):
+        was_judged = True
         try:
             triage.give_up_if_too_costly(len(chunks) - done + 1)
-            _run_chunk(chunk, sweep, session, tally, triage)
+            was_judged = _run_chunk(chunk, sweep, session, tally, triage)
         except (BackendError, GaveUp) as error:
             stopped = str(error)
-        sorter.settle()
-        final, now = done == len(chunks) or stopped is not None, time.monotonic()
+        final = done == len(chunks) or stopped is not None
+        if was_judged or final:
+            sorter.settle()
+        now = time.monotonic()
         if len(sorter.faults) > investigated or final:  # by the end there are more facts
             investigated, faults = len(sorter.faults), sorter.distinct()
             failures, examples = failures_of(faults, sorter, plan.settings, test.dtype)
@@ -73,23 +76,25 @@ def _run_chunks(
 
 def _run_chunk(
     chunk: int, sweep: Sweep, session: Session, tally: "_SweepTally", triage: Triage
-) -> None:
+) -> bool:
+    """Says whether triage has seen the chunk, as it need not see a plateau that is right."""
     capabilities, outcome = session.open(), None
     if plateau := sweep.plateau(chunk, triage.accuracy):
         flat, right = plateau
         if not tally.admits(flat, capabilities):
-            return
+            return False
         outcome = session.run(flat, triage.timeout)
         if _all_equal(outcome, right, sweep.size):
             tally.add_correct(flat.call.outputs[0])
-            return
+            return False
     case = sweep.case(chunk, triage.accuracy)
     if not tally.admits(case, capabilities):
-        return
+        return False
     outcome = outcome or session.run(case, triage.timeout)
     judgement = judge(case, outcome, triage.accuracy, case.expected)
     tally.add_chunk(judgement, chunk)
     triage.add(case, judgement)
+    return True
 
 
 class _SweepTally(Tally):

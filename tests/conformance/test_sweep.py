@@ -145,6 +145,17 @@ def test_a_plateau_is_what_the_reference_gives_throughout(op):
         assert (sweep.case(k, STANDARD).expected[0].values == plateaus[k][1]).all()
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_chunk_is_a_plateau_just_if_it_is_finite_and_has_one_result(dtype):
+    sweep = Sweep(Space(entry_for("Exp", dtype)), {})
+    for k in range(sweep.chunks):
+        case = sweep.case(k, STANDARD)
+        with np.errstate(invalid="ignore"):
+            finite = np.isfinite(case.call.inputs[0]).all()
+        flat = finite and np.unique(bits(case.expected[0].values)).size == 1
+        assert bool(sweep.plateau(k, STANDARD)) == flat
+
+
 @pytest.mark.parametrize(
     ("op", "said"), [("Transpose", "not elementwise"), ("Add", r"2\^64 inputs")]
 )
