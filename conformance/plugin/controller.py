@@ -24,6 +24,7 @@ from opcert.conformance.settings.options import OPTIONS
 from opcert.conformance.suite import id_of_test
 from opcert.reports.formats import terminal
 from opcert.reports.records import Report
+from opcert.reports.text.numbers import counted
 from opcert.reports.verdicts import Exit, exit_status
 from opcert.specs.errors import InputError, printable
 
@@ -100,8 +101,7 @@ class Controller:
         plan, settings, names = self.plan, self.plan.settings, ", ".join(self.plan.backends)
         backends = names if settings.backend else f"no backend named, so running {names}"
         terms = f"level {plan.level}, profile {settings.profile}, seed {settings.seed}"
-        count = len(plan.tests)
-        return f"opcert: {backends}; {count} test{'s' * (count != 1)}; {terms}"
+        return f"opcert: {backends}; {counted(len(plan.tests), 'test')}; {terms}"
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, config: pytest.Config, specs: Sequence[Any]) -> None:

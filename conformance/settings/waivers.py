@@ -12,7 +12,7 @@ from opcert.conformance.settings.values import Many, ProfileName, one_of
 from opcert.reference.registry import operators
 from opcert.reports.records import FailureKind, Status
 from opcert.reports.verdicts import GAPS
-from opcert.specs.documents import Table, read_toml, validated
+from opcert.specs.documents import Table, check_version, read_toml, validated
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError, unknown
 
@@ -68,7 +68,7 @@ Waivers = Mapping[str, Waiver]
 
 
 class _File(Table):
-    format_version: Annotated[int, Field(ge=1)] = FORMAT_VERSION
+    format_version: int = FORMAT_VERSION
     waiver: Many[Waiver] = ()
 
 
@@ -77,9 +77,9 @@ def read_waivers(
 ) -> dict[str, Waiver]:
     """Operator names are checked against `ops`, and input names against `entries`."""
     document = read_toml(path)
-    version = document.get("format_version", document.get("format-version"))
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(f"{path}: format version {version} needs a newer opcert")
+    # A waiver file may leave its version out, and may write - for _.
+    version = document.get("format_version", document.get("format-version", FORMAT_VERSION))
+    check_version({"format_version": version}, FORMAT_VERSION, path, "waiver file")
     waivers = validated(TypeAdapter(_File), document, path).waiver
     for i, waiver in enumerate(waivers):
         waiver.check_ops(ops, f"{path}: waiver[{i}].op")

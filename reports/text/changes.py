@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from opcert.reports.records import Change, ChangeKind, Report
 from opcert.reports.text.failure import replay_command
+from opcert.reports.text.numbers import counted
 from opcert.specs.errors import printable
 
 HEADINGS = {
@@ -26,8 +27,8 @@ def by_heading(changes: Sequence[Change]) -> dict[str, list[Change]]:
 def regressions_text(changes: Sequence[Change]) -> str:
     found = sum(change.kind is ChangeKind.NEWLY_FOUND for change in changes)
     count = sum(change.kind.is_regression for change in changes) - found
-    also = f", and {found} newly found fault{'s' * (found != 1)}" * (found > 0)
-    return f"{count or 'No'} regression{'s' * (count != 1)}{also}."
+    also = f", and {counted(found, 'newly found fault')}" * (found > 0)
+    return f"{counted(count, 'regression') if count else 'No regressions'}{also}."
 
 
 def change_lines(changes: Sequence[Change], report: Report) -> list[str]:

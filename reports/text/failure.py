@@ -18,6 +18,7 @@ from opcert.reports.records import (
     Worst,
 )
 from opcert.reports.text.causes import Cause
+from opcert.reports.text.numbers import counted
 from opcert.reports.text.summary import clipped, dtype_order, title
 from opcert.specs.errors import printable
 
@@ -51,7 +52,7 @@ def severities_text(causes: Sequence[Cause]) -> str:
     """Such as "3 faults (1 gross, 2 special values)"."""
     counts = Counter(cause.failure.severity for cause in causes)
     told = ", ".join(f"{counts[key]:,} {words}" for key, words in SEVERITIES.items() if counts[key])
-    return f"{len(causes):,} fault{'s' * (len(causes) != 1)}{told and f' ({told})'}"
+    return f"{counted(len(causes), 'fault')}{told and f' ({told})'}"
 
 
 def needs_text(failure: Failure) -> str:
@@ -66,8 +67,8 @@ def extent_text(failure: Failure) -> str:
     cases, elements = sum(failure.cases.values()), failure.wrong_elements
     parts = [
         failure.severity and SEVERITIES[failure.severity],
-        cases and f"in {cases:,} case{'s' * (cases > 1)}",
-        elements and f"{elements:,} wrong element{'s' * (elements > 1)}",
+        cases and f"in {counted(cases, 'case')}",
+        elements and counted(elements, "wrong element"),
     ]
     return ", ".join(str(part) for part in parts if part)
 

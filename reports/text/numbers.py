@@ -1,4 +1,4 @@
-"""Elements, tensors and tables as text."""
+"""Counts, elements, tensors and tables as text."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,11 @@ from opcert.specs.call import Case, Slot
 from opcert.specs.dtypes import Array, Kind, bits, kind_of, name_of
 
 _SHOWN = 16  # elements of each input that a failure records
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 case" and "1,024 cases"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def number(element: Array | np.generic) -> Number:

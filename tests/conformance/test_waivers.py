@@ -179,3 +179,16 @@ def test_a_waiver_that_no_longer_applies_is_reported(project):
 def test_a_bad_waiver_is_an_error_that_names_its_place(project, text, said):
     with pytest.raises(InputError, match=f"w.toml: .*{said}"):
         read_waivers(project.folder / project.waivers(text)[1], "w", {"Exp", "Round"})
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("format_version = 2\nnew_key = 1", "format version 2.*upgrade opcert"),
+        ("format-version = 2", "format version 2.*upgrade opcert"),
+        ("format_version = 0", "a whole number from 1 up"),
+    ],
+)
+def test_a_waiver_file_of_another_version_is_refused(project, text, said):
+    with pytest.raises(InputError, match=f"w.toml: .*{said}"):
+        read_waivers(project.write("w.toml", text), "w", set())
