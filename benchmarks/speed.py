@@ -1,8 +1,8 @@
 """opcert's speed and memory on the torch backend, as ratios to baselines from the same run.
 
-    python benchmarks/speed.py [wall] [elements] [sweep] [memory]
+    python benchmarks/speed.py [start] [wall] [elements] [sweep] [memory]
 
-Run it on an idle machine with at least two cores. All four parts take about ten minutes.
+Run it on an idle machine with at least two cores. All five parts take about ten minutes.
 """
 
 import json
@@ -27,12 +27,19 @@ HERE = Path(__file__).parent
 BIN = Path(sys.executable).parent
 ARITHMETIC = ("Exp", "Round", "Addr")
 
+# `import pydantic` alone, like `import xdist` or `import rich`, loads next to nothing.
+BARE_START = """
+import hypothesis.strategies, jinja2, ml_dtypes, numpy, pytest, rich.console, typer, xdist.plugin
+from pydantic import BaseModel, TypeAdapter
+"""
+
 BARE_SWEEP = """
-import torch
-SIZE = 1 << 16  # the fastest of 2^16, 2^18 and 2^20
-for start in range(-(1 << 31), 1 << 31, SIZE):
-    x = (torch.arange(SIZE, dtype=torch.int32) + start).view(torch.float32)
-    torch.testing.assert_close(torch.exp(x), torch.exp(x.double()).float(), equal_nan=True)
+import sys, torch
+size, step = map(int, sys.argv[1:])
+counting = torch.arange(size, dtype=torch.int32)
+for start in range(-(1 << 31), 1 << 31, size * step):
+    x = (counting + start).view(torch.float32)
+    torch.exp(x), torch.exp(x.double())
 """
 
 
@@ -72,6 +79,14 @@ def row(what, ours, theirs, unit):
     print(
         f"{what}: {ours:,.1f} against {theirs:,.1f} {unit}: {ours / theirs:,.2f} times", flush=True
     )
+
+
+def start():
+    """The least of five runs each, since these are short. Each is in a new, empty folder."""
+    smoke = "--backend", "numpy", "--op", "Exp", "--dtype", "float32", "--level", "smoke"
+    commands = (BIN / "opcert", "run", *smoke), (sys.executable, "-c", BARE_START)
+    times = [[1000 * measure(*command).seconds for command in commands] for _ in range(5)]
+    row("one smoke test, against importing the dependencies", *np.min(times, axis=0), "ms")
 
 
 def wall():
@@ -144,10 +159,16 @@ def elements():
         row(f"distinct inputs, {name}", ours / our_time, theirs / their_time, "a second")
 
 
+def bare_sweep(size, step=1):
+    """Seconds for one in `step` of the chunks of this size."""
+    return measure(sys.executable, "-c", BARE_SWEEP, str(size), str(step), cores=1).seconds
+
+
 def sweep():
     ours = opcert("--op", "Exp", "--dtype", "float32", command="sweep", cores=1)
-    bare = measure(sys.executable, "-c", BARE_SWEEP, cores=1)
-    row("sweep of float32 Exp, against a bare loop", ours.seconds, bare.seconds, "s")
+    size = min((1 << 14, 1 << 16, 1 << 18, 1 << 20), key=lambda size: bare_sweep(size, step=16))
+    bare = bare_sweep(size)
+    row("sweep of float32 Exp, against the kernel and a float64 exp", ours.seconds, bare, "s")
     print(f"largest process in the sweep: {ours.peak_mib:,.0f} MiB")
 
 
@@ -159,7 +180,7 @@ def memory():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (wall, elements, sweep, memory)}
+    parts = {part.__name__: part for part in (start, wall, elements, sweep, memory)}
     if not set(sys.argv[1:]) <= set(parts):
         raise SystemExit(__doc__)
     for name in sys.argv[1:] or parts:
