@@ -56,11 +56,14 @@ def sweep(
 ) -> None:
     """Judge every input of an elementwise operator: up to 2^32 inputs, or pairs of them."""
     with _starting(given, workers, "auto") as settings:
+        from opcert.conformance.planning.ahead import close_waiting
         from opcert.conformance.planning.sweep import make_sweep_plan
         from opcert.conformance.plugin.launch import launch
 
         if not (settings.backend and settings.op and settings.dtype):
             raise InputError("a sweep needs --backend, --op and --dtype")
+        if len(settings.backend) > 1:
+            close_waiting()  # a sweep has only one backend loaded at a time
         asked = len(os.sched_getaffinity(0)) if workers == "auto" else int(workers)
         attrs, count = _attributes(attr or []), settings.workers(asked)
         plan = partial(make_sweep_plan, settings, Path.cwd(), attrs, count, [*given])

@@ -3,6 +3,7 @@
 This module is imported early, so it must need little more than NumPy.
 """
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +12,8 @@ from opcert.backends.builtin import BUILTINS
 from opcert.backends.process.session import ChildSession
 from opcert.backends.session.base import BackendSpec
 
-#: By target and folder. None of them has been opened.
-_waiting: dict[tuple[str, Path | None], ChildSession] = {}
+#: By target and folder, each with what it inherited. None of them has been opened.
+_waiting: dict[tuple[str, Path | None], tuple[ChildSession, object]] = {}
 
 
 @contextmanager
@@ -20,10 +21,11 @@ def started_ahead(targets: Iterable[str], folder: Path) -> Iterator[None]:
     """Does not wait. Only a built-in backend is imported, as the user's files may prove wrong."""
     try:
         for target in targets:
-            if (key := (target, folder)) not in _waiting:
-                _waiting[key] = ChildSession(BackendSpec(target, folder=folder))
+            if (target, folder) not in _waiting:
+                session = ChildSession(BackendSpec(target, folder=folder))
+                _waiting[target, folder] = session, _inherited()
                 if target in BUILTINS:
-                    _waiting[key].begin_loading()
+                    session.begin_loading()
         yield
     finally:
         close_waiting()
@@ -31,16 +33,33 @@ def started_ahead(targets: Iterable[str], folder: Path) -> Iterator[None]:
 
 def waiting_session(spec: BackendSpec) -> ChildSession | None:
     """The session that was started ahead, if there is one. It goes on waiting for its test."""
-    if session := _waiting.get((spec.target, spec.folder)):
-        session.spec = spec
+    if (key := (spec.target, spec.folder)) not in _waiting:
+        return None
+    session, inherited = _waiting[key]
+    if inherited != _inherited():  # a conftest.py may have chosen the visible devices since
+        del _waiting[key]
+        session.close()
+        return None
+    session.spec = spec
     return session
 
 
 def take_session(spec: BackendSpec) -> ChildSession | None:
     """The same, but the session is now the caller's to close."""
-    return waiting_session(spec) and _waiting.pop((spec.target, spec.folder))
+    if session := waiting_session(spec):
+        del _waiting[spec.target, spec.folder]
+    return session
 
 
 def close_waiting() -> None:
     while _waiting:
-        _waiting.popitem()[1].close()
+        _, (session, _) = _waiting.popitem()
+        session.close()
+
+
+def _inherited() -> object:
+    """What a new process would get from this one, but for the variables that every run changes."""
+    variables = {
+        k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "HYPOTHESIS_"))
+    }
+    return variables, Path.cwd(), os.sched_getaffinity(0)

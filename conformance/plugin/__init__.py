@@ -6,7 +6,7 @@ report_builder.py  the report that the results so far make
 output.py          taking over the output folder
 checkpoints.py     keeping that report on disk during the run
 launch.py          starting pytest for `opcert run` and `opcert sweep`
-progress.py        the progress that those two commands show, with bar.py on a terminal
+progress.py        the progress that those two commands show
 constants.py       sparing Hypothesis its search for constants
 """
 

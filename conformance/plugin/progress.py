@@ -7,9 +7,13 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 import pytest
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
 
 from opcert.conformance.engine.message import ResultMessage
 from opcert.conformance.planning.plan import Plan
@@ -19,9 +23,6 @@ from opcert.reports.records import CLOSING, Result, Status
 from opcert.reports.text import summary
 from opcert.reports.text.failure import headline
 from opcert.specs.errors import printable
-
-if TYPE_CHECKING:
-    from opcert.conformance.plugin.bar import Bar, State
 
 #: Well within the few minutes of silence after which CI services give a job up.
 HEARTBEAT_SECONDS = 30.0
@@ -41,7 +42,8 @@ class Progress:
         self._file = os.fdopen(
             os.dup(1), "w", 1, encoding=sys.stdout.encoding, errors="backslashreplace"
         )
-        self._bar: Bar | None = None
+        self._console = Console(file=self._file, force_terminal=self._file.isatty())
+        self._live: Live | None = None
         self._heartbeat = threading.Thread(target=self._beat, daemon=True)
         self._over = threading.Event()
         self._total: int | None = None
@@ -62,14 +64,17 @@ class Progress:
         if not first or self._in_process:
             return
         sys.stdout.flush()
-        if self._file.isatty():
-            from opcert.conformance.plugin.bar import Bar
-
-            if not (bar := Bar(self._file, self._state)).console.is_dumb_terminal:
-                self._bar = bar
-                bar.start()
-                return
-        self._heartbeat.start()
+        if self._console.is_terminal and not self._console.is_dumb_terminal:
+            self._live = Live(
+                console=self._console,
+                get_renderable=self._display,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start()
+        else:
+            self._heartbeat.start()
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._running[nodeid] = time.monotonic()
@@ -111,13 +116,13 @@ class Progress:
         self._over.set()
         if self._heartbeat.is_alive():
             self._heartbeat.join()
-        if self._bar:
-            self._bar.stop()
-            self._bar = None
+        if self._live:
+            self._live.stop()
+            self._live = None
 
     def _say(self, line: str, style: str = "") -> None:
-        if self._bar:
-            self._bar.say(printable(line), style)
+        if self._live:
+            self._console.print(Text(printable(line), style), soft_wrap=True)
         else:
             sys.stdout.flush()
             self._file.write(f"{printable(line)}\n")
@@ -145,9 +150,13 @@ class Progress:
         lines = [f"{id_of_test(id)} ({now - began:.0f} s)" for id, began in running[:_MOST_RUNNING]]
         return lines + [f"and {len(running) - len(lines)} more"] * (len(running) > len(lines))
 
-    def _state(self) -> "State":
-        failed = self._counts[Status.FAILED] > 0
-        return self._share(), failed, self._counts_line(), self._running_lines()
+    def _display(self) -> Group:
+        colour = "red" if self._counts[Status.FAILED] else "green"
+        bar = ProgressBar(1, self._share(), 24, complete_style=colour, finished_style=colour)
+        top = Table.grid(padding=(0, 1))
+        top.add_row(bar, Text(self._counts_line()))
+        running = (Text(f"  {line}", "dim", no_wrap=True) for line in self._running_lines())
+        return Group(top, *running)
 
 
 def _failure_lines(result: Result) -> Iterator[str]:

@@ -1,0 +1,94 @@
+"""What a run does early, or not at all, so that it starts quickly."""
+
+import gc
+import sys
+from contextlib import closing
+
+import pytest
+from harness import processes_in
+from hypothesis.internal.conjecture import providers
+
+from opcert.backends.session.base import BackendSpec
+from opcert.conformance.planning.ahead import started_ahead, take_session
+from opcert.conformance.plugin.constants import without_local_constants
+from opcert.specs.imports import long_lived
+
+COUNTED = """
+    with open("imports", "a") as file:
+        print(os.getpid(), file=file)
+    def run(self, call):
+        return right(call)
+"""
+
+
+def test_a_backend_is_imported_once_to_name_it_and_to_test_it(project):
+    assert project.smoke(project.backend(COUNTED))[0] == 0
+    assert len((project.folder / "imports").read_text().split()) == 1
+    assert not processes_in(project.folder)
+
+
+def test_a_backend_is_not_imported_if_a_file_of_the_user_is_wrong(project):
+    backends = project.backend(COUNTED), "--backend", "numpy"
+    assert project.smoke(*backends, *project.waivers('kind = "crsh"'))[0] == 2
+    assert not (project.folder / "imports").exists() and not processes_in(project.folder)
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_a_backend_sees_the_environment_that_a_conftest_sets(project, workers):
+    project.write(
+        "conftest.py",
+        """
+        import os
+        def pytest_collection_finish():
+            os.environ["VISIBLE_DEVICES"] = "3"
+        """,
+    )
+    backend = project.backend("""
+        def describe(self):
+            return {"visible": os.environ.get("VISIBLE_DEVICES")}
+        def run(self, call):
+            return right(call)
+    """)
+    suite = sys.executable, "-m", "pytest", "-p", "conftest", "--pyargs", "opcert.conformance"
+    options = f"--opcert-backend={backend}", "--opcert-level=smoke", "--opcert-op=Round"
+    status, output = project.command(*suite, *options, "--opcert-dtype=int32", "-n", workers)
+    assert status == 0, output
+    assert project.report()["backends"][0]["description"]["visible"] == "3"
+
+
+def test_a_session_that_was_started_ahead_is_handed_over_once(tmp_path):
+    spec = BackendSpec("numpy", "numpy", folder=tmp_path)
+    with started_ahead(["numpy"], tmp_path):
+        session = take_session(spec)
+        assert take_session(spec) is None
+    with closing(session):
+        assert session.spec is spec and session.identify() == ("numpy", True)
+        session.restart()
+
+
+def test_a_vendors_destructor_that_crashes_at_exit_is_found_even_in_a_cycle(project):
+    backend = project.backend("""
+        def __init__(self):
+            self.itself = self
+        def __del__(self, abort=os.abort):
+            abort()
+        def run(self, call):
+            return right(call)
+    """)
+    status, output = project.smoke(backend)
+    assert status == 1 and "as the backend was closed" in output and "SIGABRT" in output
+
+
+def test_the_collector_is_left_as_it_was_even_if_an_import_fails():
+    with pytest.raises(ImportError), long_lived():
+        assert not gc.isenabled()
+        raise ImportError
+    assert gc.isenabled()
+
+
+def test_hypothesis_looks_for_constants_again_after_a_test():
+    """This also fails if Hypothesis renames the function, which would make every run slower."""
+    search = providers._get_local_constants
+    with without_local_constants():
+        assert providers._get_local_constants is not search
+    assert providers._get_local_constants is search
