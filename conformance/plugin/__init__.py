@@ -12,11 +12,11 @@ constants.py       sparing Hypothesis its search for constants
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from opcert.conformance.settings.options import OPTIONS, flag_of
-from opcert.specs.imports import long_lived
 
 _SUITE = Path(__file__).resolve().parents[1]
 
@@ -37,21 +37,33 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     workerinput = getattr(config, "workerinput", None)
     if workerinput is not None and "opcert" in workerinput:
-        with long_lived():
-            from opcert.conformance.planning.ahead import started_ahead
-
-            config.add_cleanup((stack := ExitStack()).close)
-            stack.enter_context(started_ahead(workerinput["opcert_ahead"], Path.cwd()))
-            from opcert.conformance.plugin.worker import Worker
-
-        config.pluginmanager.register(Worker.remote(workerinput["opcert"]))
+        _add_worker(config, workerinput)
     elif workerinput is None and not config.option.help and _names_the_suite(config):
-        with long_lived():
-            from opcert.conformance.plugin.controller import Controller
+        _add_controller(config)
 
-        # `opcert run` and `opcert sweep` bring a controller of their own.
-        if not any(isinstance(p, Controller) for p in config.pluginmanager.get_plugins()):
-            config.pluginmanager.register(Controller.from_options(config))
+
+def _add_worker(config: pytest.Config, workerinput: dict[str, Any]) -> None:
+    from opcert.specs.imports import long_lived
+
+    with long_lived():
+        from opcert.conformance.planning.ahead import started_ahead
+
+        config.add_cleanup((stack := ExitStack()).close)
+        stack.enter_context(started_ahead(workerinput["opcert_ahead"], Path.cwd()))
+        from opcert.conformance.plugin.worker import Worker
+
+    config.pluginmanager.register(Worker.remote(workerinput["opcert"]))
+
+
+def _add_controller(config: pytest.Config) -> None:
+    from opcert.specs.imports import long_lived
+
+    with long_lived():
+        from opcert.conformance.plugin.controller import Controller
+
+    # `opcert run` and `opcert sweep` bring a controller of their own.
+    if not any(isinstance(p, Controller) for p in config.pluginmanager.get_plugins()):
+        config.pluginmanager.register(Controller.from_options(config))
 
 
 def _names_the_suite(config: pytest.Config) -> bool:
