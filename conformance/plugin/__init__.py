@@ -7,9 +7,12 @@ output.py          taking over the output folder
 checkpoints.py     keeping that report on disk during the run
 launch.py          starting pytest for `opcert run` and `opcert sweep`
 progress.py        the progress that those two commands show
+constants.py       sparing Hypothesis its search for constants
 """
 
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -34,15 +37,33 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     workerinput = getattr(config, "workerinput", None)
     if workerinput is not None and "opcert" in workerinput:
+        _add_worker(config, workerinput)
+    elif workerinput is None and not config.option.help and _names_the_suite(config):
+        _add_controller(config)
+
+
+def _add_worker(config: pytest.Config, workerinput: dict[str, Any]) -> None:
+    from opcert.specs.imports import long_lived
+
+    with long_lived():
+        from opcert.conformance.planning.ahead import started_ahead
+
+        config.add_cleanup((stack := ExitStack()).close)
+        stack.enter_context(started_ahead(workerinput["opcert_ahead"], Path.cwd()))
         from opcert.conformance.plugin.worker import Worker
 
-        config.pluginmanager.register(Worker.remote(workerinput["opcert"]))
-    elif workerinput is None and not config.option.help and _names_the_suite(config):
+    config.pluginmanager.register(Worker.remote(workerinput["opcert"]))
+
+
+def _add_controller(config: pytest.Config) -> None:
+    from opcert.specs.imports import long_lived
+
+    with long_lived():
         from opcert.conformance.plugin.controller import Controller
 
-        # `opcert run` and `opcert sweep` bring a controller of their own.
-        if not any(isinstance(p, Controller) for p in config.pluginmanager.get_plugins()):
-            config.pluginmanager.register(Controller.from_options(config))
+    # `opcert run` and `opcert sweep` bring a controller of their own.
+    if not any(isinstance(p, Controller) for p in config.pluginmanager.get_plugins()):
+        config.pluginmanager.register(Controller.from_options(config))
 
 
 def _names_the_suite(config: pytest.Config) -> bool:
