@@ -14,6 +14,7 @@ from faults.kernel import KernelBackend, kernels
 from opcert.backends.memory import InputBuffer
 from opcert.backends.session.base import BackendSpec
 from opcert.backends.session.in_process import InProcessSession
+from opcert.conformance.engine.search import ErrorSearch
 from opcert.conformance.judging.judge import judge
 from opcert.conformance.planning.limits import is_exempt
 from opcert.conformance.triage.investigation import Investigation
@@ -101,22 +102,35 @@ def run(group):
 
 
 def _first_findings(group):
-    """For each kernel that fails, an Investigation of its first finding, not yet run."""
-    running = [_session(name) for name in group.names]
-    declared = running[0].open()
+    sessions = [_session(name) for name in group.names]
+    return first_findings(sessions, group.entry, Level(group.level), group.seed)
+
+
+def first_findings(sessions, entry, level, seed):
+    """For each backend that fails, an Investigation of its first finding, not yet run."""
+    declared = sessions[0].open()
     accuracy = Accuracy(flushes=frozenset(declared.flushes_subnormals))
-    space = Space(group.entry, declared.degenerate_shapes)
+    space = Space(entry, declared.degenerate_shapes)
+    running = {session: ErrorSearch(space, accuracy) for session in sessions}
+    found = []
+
+    def attempt(session, case):
+        (outcome,) = session.run_batch([case], rebuilds=[partial(build, space, case.recipe)])
+        judgement = judge(case, outcome, accuracy, case.expected)
+        if findings := judgement.findings:
+            del running[session]
+            pick = partial(_of_kind, findings[0].kind)
+            found.append(Investigation(session, space, accuracy, findings[0], pick))
+        return judgement
+
     views = {"strided": declared.strided, "negative_strides": declared.negative_strides}
-    for recipe in recipes_for(space, Level(group.level), group.seed, **views):
-        case = build(space, recipe, accuracy)
-        for session in [] if is_exempt(case, declared) else list(running):
-            (outcome,) = session.run_batch([case], rebuilds=[partial(build, space, recipe)])
-            if findings := judge(case, outcome, accuracy, case.expected).findings:
-                running.remove(session)
-                pick = partial(_of_kind, findings[0].kind)
-                yield Investigation(session, space, accuracy, findings[0], pick)
-        if not running:
-            return
+    for recipe in recipes_for(space, level, seed, **views):
+        if running and not is_exempt(case := build(space, recipe, accuracy), declared):
+            for session, search in list(running.items()):
+                search.add(attempt(session, case))
+    for session, search in list(running.items()):
+        search.run(level.searched, seed, partial(attempt, session))
+    return found
 
 
 def _of_kind(kind, findings):

@@ -78,11 +78,14 @@ def assemble(
 
 def _layout(recipe: Recipe, form: Form, place: Place, shape: Shape) -> Layout | None:
     strides, count = recipe.strides[place[0]], len(tensors_of(form.inputs[place[0]]))
-    # A kernel may look at only the first few tensors of a list. Of an odd number, those are dense.
-    if strides is Strides.CONTIGUOUS or (count % 2 and place[1] < count - 1):
+    if strides is Strides.CONTIGUOUS:
         return None
     # Not from the recipe's seed: recipes of one structure must have the same strides.
-    layout = layout_for(strides, shape, zlib.crc32(repr((shape, *place, recipe.answers)).encode()))
+    salt = zlib.crc32(repr((recipe.shape, place[0], recipe.answers)).encode())
+    # A kernel may judge a list by one of its tensors, so at times only the first or last is a view.
+    if place[1] != (place[1], place[1], 0, count - 1)[salt >> 8 & 3]:
+        return None
+    layout = layout_for(strides, shape, salt + place[1])
     if layout and recipe.reversal:
         return reversed_layout(layout, shape, recipe.reversal)
     return layout

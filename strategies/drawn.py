@@ -7,13 +7,14 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis import strategies as st
 
 from opcert.reference.domain.forms import Values
 from opcert.reference.evaluation import STANDARD
 from opcert.specs.call import Call, Layout
-from opcert.specs.dtypes import Array, Shape
+from opcert.specs.dtypes import Array
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
 from opcert.strategies.build import build
@@ -24,7 +25,7 @@ from opcert.strategies.factors.rows import Row, any_of, often_first
 from opcert.strategies.factors.sizes import DEGENERATE, GROWING, RANK, TOTAL, Span
 from opcert.strategies.factors.table import Table
 from opcert.strategies.recipe import Recipe, Reversal, Spot, Strides
-from opcert.strategies.shrink import cut_to_windows
+from opcert.strategies.shrink import cut_to_positions
 from opcert.strategies.space import Space, why_untestable
 
 T = TypeVar("T")
@@ -61,28 +62,26 @@ def calls(
     table = Table(Space(entry, degenerate_shapes), strided or negative_strides)
 
     def call(randint: RandInt) -> Call:
-        recipe = _recipe(table, max_elements, 0, randint)
+        recipe = any_recipe(table, max_elements, 0, randint)
         reversal = any_of([None, *Reversal] if negative_strides else [None], randint)
+        kept, flatten = [_kept(size, randint) for size in recipe.shape], not randint(0, 7)
         case = build(table.space, replace(recipe, reversal=reversal))
-        case = cut_to_windows(table.space, STANDARD, case, _windows(recipe.shape, randint))
+        case = cut_to_positions(table.space, STANDARD, case, kept, flatten)
         return replace(case.call, inputs=tuple(map(_laid_out, case.call.inputs, case.layouts)))
 
     return drawing(call)
 
 
-def _windows(shape: Shape, randint: RandInt) -> dict[int, slice]:
-    """Nearly always the whole of each axis. But each draw can be shrunk to keep one half of it.
+def _kept(size: int, randint: RandInt) -> Array:
+    """Nearly always every position of an axis. But each draw can shrink to fix one bit of them.
 
-    So Hypothesis can cut a case down to a wrong element without changing any value.
+    So Hypothesis can cut a case down to a wrong element, by halves, without changing any value.
     """
-    windows = {}
-    for axis, size in enumerate(shape):
-        kept = range(size)
-        for _ in range(max(size - 1, 0).bit_length()):
-            half, side = (len(kept) + 1) // 2, randint(0, _BASE - 1)
-            kept = kept[:half] if side == 0 else kept[-half:] if side == 1 else kept
-        windows[axis] = slice(kept.start, kept.stop)
-    return windows
+    kept = np.arange(size)
+    for bit in range(max(size - 1, 0).bit_length()):
+        half = kept[kept >> bit & 1 == randint(0, _BASE - 1)]
+        kept = half if half.size else kept
+    return kept
 
 
 def _laid_out(array: Array | None, layout: Layout | None) -> Array | None:
@@ -132,7 +131,7 @@ def explore(
     test()
 
 
-def _recipe(table: Table, largest: int, salt: int, randint: RandInt) -> Recipe:
+def any_recipe(table: Table, largest: int, salt: int, randint: RandInt) -> Recipe:
     space, row = table.space, _sizes(table, largest, randint)
     for i in space.data:
         row[values(i)] = any_of([*table.classes * 2, *_ENUMERATED], randint)
@@ -142,6 +141,8 @@ def _recipe(table: Table, largest: int, salt: int, randint: RandInt) -> Recipe:
         if row[values(i)] is Values.EACH:
             row |= {TURN: any_of(range(32), randint), SPOT: often_first([None, *Spot], randint)}
     row[AIM] = often_first([None, *space.operator.aims], randint)
+    if not randint(0, 7):
+        row |= table.questions[row[RANK]].simplest
     recipe = table.recipe(row | table.parameters.any_row(randint), randint, 0, frozenset())
     if randint(0, 1):
         recipe = replace(recipe, attrs=space.sample_attrs(randint))
@@ -199,7 +200,7 @@ def _draw(space: Space, strided: bool, number: int, count: int) -> list[Recipe]:
     # Different draws can make the same recipe, so a further round makes up the number.
     for turn in range(count):
         salt = zlib.crc32(f"{space.entry.op} {number} {turn}".encode())
-        recipes = drawing(partial(_recipe, table, _LARGEST_IN_SUITE, salt))
+        recipes = drawing(partial(any_recipe, table, _LARGEST_IN_SUITE, salt))
         explore(recipes, keep, salt, count - len(found) + count // 8 + 1)
         if len(found) >= count:
             break

@@ -1,7 +1,6 @@
 """Cases whose values lie near those of another case."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
@@ -15,23 +14,23 @@ from opcert.strategies.simpler import conformed
 from opcert.strategies.space import Space, tensors_of
 from opcert.strategies.values import nudged
 
-_SEEDS = 1 << 12
+#: For each input of values, how many ULP its values may move.
+Reach = dict[int, int]
+
+#: Each reach is 2 to this power times the one before.
+_BITS_APART = 3
+_ELEMENTS = 1 << 11
 
 
-class Step(NamedTuple):
-    #: For each input of values, the binary logarithm of how many ULP its values may move.
-    spreads: dict[int, int]
-    seed: int
-
-
-def steps(space: Space) -> st.SearchStrategy[Step]:
+def reaches(space: Space) -> st.SearchStrategy[Reach]:
+    """From one ULP to a factor of about two."""
     dtypes = {i: DTYPES[t.dtype] for i in space.data if (t := space.entry.inputs[i])}
-    most = {i: limits(t).digits if is_float(t) else 4 * t.itemsize for i, t in dtypes.items()}
+    digits = {i: limits(t).digits if is_float(t) else 4 * t.itemsize for i, t in dtypes.items()}
 
-    def step(randint: RandInt) -> Step:
-        return Step({i: randint(0, digits) for i, digits in most.items()}, randint(0, _SEEDS - 1))
+    def reach(randint: RandInt) -> Reach:
+        return {i: 1 << _BITS_APART * randint(0, n // _BITS_APART) for i, n in digits.items()}
 
-    return drawing(step)
+    return drawing(reach)
 
 
 def near(
@@ -39,22 +38,21 @@ def near(
     accuracy: Accuracy,
     centre: GeneratedCase,
     host: GeneratedCase | None,
-    step: Step,
-    elements: int,
+    reach: Reach,
+    rng: np.random.Generator,
 ) -> GeneratedCase:
-    """With the structure of `host`. If that is None, with a plain one of so many elements."""
+    """With the structure of `host`. If that is None, with a plain one."""
     if host:
         recipe, form = host.recipe, host.form
     else:
-        formed = space.form((elements,), Choice.simplest)
+        formed = space.form((_ELEMENTS,), Choice.simplest)
         recipe, form = replace(centre.recipe, shape=formed.shape, chosen=formed.chosen), formed.form
-    rng, arrays = np.random.default_rng([step.seed, *step.spreads.values()]), {}
+    arrays = {}
     for i in space.data + space.scalars:
         for j, data in enumerate(tensors_of(form.inputs[i])):
             arrays[i, j] = conformed(centre.data.get((i, j), centre.data[i, 0]), data.shape)
-            if i in step.spreads:
-                reach = 1 << step.spreads[i]
-                moves = np.asarray(rng.integers(-reach, reach, data.shape, endpoint=True))
+            if i in reach:
+                moves = np.asarray(rng.integers(-reach[i], reach[i], data.shape, endpoint=True))
                 with np.errstate(all="ignore"):
                     arrays[i, j] = nudged(arrays[i, j], moves)
     return assemble(

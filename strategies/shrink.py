@@ -83,16 +83,27 @@ def cut_to_miniature(space: Space, accuracy: Accuracy, case: GeneratedCase) -> G
     """The case with axes of 2, 3, 4 and so on. Those that were equal, or longer, still are."""
     shape = case.recipe.shape
     smaller = {n: k for k, n in enumerate(sorted({n for n in shape if n > 1}), 2)}
-    windows = {axis: slice(smaller[n]) for axis, n in enumerate(shape) if n > 1}
-    return cut_to_windows(space, accuracy, case, windows)
-
-
-def cut_to_windows(
-    space: Space, accuracy: Accuracy, case: GeneratedCase, windows: Mapping[int, slice]
-) -> GeneratedCase:
-    """Only these stretches of the main shape's axes, if the entry admits that."""
     shrinker = _Shrinker(space, accuracy, case, (), lambda _: (), math.inf)
-    shrinker.cut(windows)
+    shrinker.cut({axis: slice(smaller[n]) for axis, n in enumerate(shape) if n > 1})
+    return shrinker.best
+
+
+def cut_to_positions(
+    space: Space, accuracy: Accuracy, case: GeneratedCase, kept: Sequence[Array], flatten: bool
+) -> GeneratedCase:
+    """Only these positions along each axis of the main shape, if the entry admits that.
+
+    With `flatten`, a case of one element loses its axes too.
+    """
+    shrinker = _Shrinker(space, accuracy, case, (), lambda _: (), math.inf)
+    arrays = {}
+    for place, array, along in shrinker.tensors():
+        for own, axis in enumerate(along):
+            if axis >= 0 and array.shape[own] == case.recipe.shape[axis] > kept[axis].size:
+                arrays[place] = array = array.take(kept[axis], own)
+    shrinker.attempt(tuple(positions.size for positions in kept), arrays=arrays)
+    if flatten and prod(shrinker.shape) == 1:
+        shrinker.drop_axes()
     return shrinker.best
 
 
@@ -161,7 +172,7 @@ class _Shrinker:
         """Try keeping only these stretches of some axes of the main shape."""
         shape = tuple(len(range(n)[windows.get(a, _ALL)]) for a, n in enumerate(self.shape))
         arrays = {}
-        for place, array, along in self._tensors():
+        for place, array, along in self.tensors():
             whole = [
                 a in windows and n == self.shape[a] for a, n in zip(along, array.shape, strict=True)
             ]
@@ -216,7 +227,7 @@ class _Shrinker:
             if self.shape[axis] <= 1 or 0 < prod(self.shape) <= 512:
                 arrays = {
                     place: np.take(array, 0, along.index(axis))
-                    for place, array, along in self._tensors()
+                    for place, array, along in self.tensors()
                     if axis in along and array.size
                 }
                 if self.attempt(shape, answers, arrays):
@@ -341,7 +352,7 @@ class _Shrinker:
         same = array.tobytes() == self.best.data[place].tobytes()
         return same or self.attempt(arrays={place: array})
 
-    def _tensors(self) -> Iterator[tuple[Place, Array, tuple[int, ...]]]:
+    def tensors(self) -> Iterator[tuple[Place, Array, tuple[int, ...]]]:
         """Each array, with the axis of the main shape that each of its axes runs along."""
         for (i, j), array in self.best.data.items():
             data: Data = tensors_of(self.best.form.inputs[i])[j]

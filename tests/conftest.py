@@ -28,3 +28,15 @@ def project(tmp_path, request):
     from harness import Project  # here, since a bare `pytest` loads this file too
 
     return Project(tmp_path / "vendor", getattr(request.module, "IN_PROCESS", False))
+
+
+@pytest.fixture
+def declare():
+    """`operator`, for declarations that last only as long as one test."""
+    from opcert.reference import declaration, registry  # here, for the same reason
+
+    registry.operators()
+    before = len(declaration.DECLARED)
+    yield declaration.operator
+    del declaration.DECLARED[before:]
+    registry._by_name.cache_clear()

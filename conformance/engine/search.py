@@ -14,13 +14,13 @@ from opcert.conformance.judging.judge import Judgement
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.strategies.build import GeneratedCase
 from opcert.strategies.drawn import explore
-from opcert.strategies.nearby import Step, near, steps
+from opcert.strategies.nearby import Reach, near, reaches
 from opcert.strategies.shrink import cut_to_element
 from opcert.strategies.space import Space
 
 #: The search starts from no larger case than this, or than that if it cannot be cut to an element.
 _LARGEST, _LARGEST_WHOLE = 1 << 17, 1 << 13
-_ELEMENTS = 1 << 11
+_ROUND = 32
 
 
 class ErrorSearch:
@@ -54,22 +54,24 @@ class ErrorSearch:
         self, count: int, seed: int, attempt: Callable[[GeneratedCase], Judgement | None]
     ) -> None:
         """Try up to this many cases, and none after one fails. `attempt` may withhold a case."""
-        errors: list[Exception] = []
+        salt = zlib.crc32(f"{self._space.entry.bin_filename} {seed}".encode())
+        rng, errors = np.random.default_rng(salt), list[Exception]()
 
-        def visit(step: Step) -> None:
-            if self._failed or errors or not self._centre:
+        def visit(reach: Reach) -> None:
+            nonlocal count
+            if self._failed or errors or not (count and self._centre):
                 return
+            count -= 1
             try:
-                case = near(self._space, self._accuracy, *self._centre, step, _ELEMENTS)
-                judgement = attempt(case)
+                judgement = attempt(near(self._space, self._accuracy, *self._centre, reach, rng))
                 share = self.add(judgement) if judgement else 0.0
             except Exception as error:  # Hypothesis would run the case again, and call it flaky
                 errors.append(error)
             else:
                 target(share)
 
-        if count and self._centre and not self._failed:
-            salt = zlib.crc32(f"{self._space.entry.bin_filename} {seed}".encode())
-            explore(steps(self._space), visit, salt, count)
+        # Hypothesis draws no reach twice in a round, yet one is worth a new try at a new centre.
+        while count and self._centre and not (self._failed or errors):
+            explore(reaches(self._space), visit, salt + count, min(count, _ROUND))
         if errors:
             raise errors[0]

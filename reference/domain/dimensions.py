@@ -49,6 +49,9 @@ def dimensions(
         if name not in names:
             known = ", ".join(names)
             raise ValueError(f"{signature!r} has no dimension {name!r}; its inputs have {known}")
+    for name in inspect.signature(cost).parameters if cost else ():
+        if name not in (*names, *formulas):
+            raise ValueError(f"{signature!r} has no dimension {name!r} for the cost")
     if min(multiples.values(), default=1) < 1:
         raise ValueError(f"{signature!r}: each number in multiple_of must be 1 or more")
     batched = [term for term in inputs if [_BATCH] in term]

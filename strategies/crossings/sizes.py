@@ -34,7 +34,7 @@ def each_axis(rank: int, spans: Sequence[Span]) -> list[Row]:
 
 def of_axes(crosser: Crosser) -> Iterator[Crossing]:
     on_paths, cost = crosser.on_paths, crosser.table.cost
-    classes, pairs, rounded, exact = (list[Row]() for _ in range(4))
+    classes, pairs, rounded, exact, viewed = (list[Row]() for _ in range(5))
     for rank, most in crosser.by_rank(ALL, 9, 8, 4, 1):
         classes += on_paths(rank, each_axis(rank, SPANS if rank < 4 else SPANS[:5]), most)
     for rank, most in crosser.by_rank(0, 3, 8):
@@ -42,11 +42,16 @@ def of_axes(crosser: Crosser) -> Iterator[Crossing]:
         for axes in combinations(range(rank), 2):
             both = cross({RANK: rank, TOTAL: None}, *(levels(size(a), spans) for a in axes))
             pairs += on_paths(rank, [row for row in both if most_cost(row, cost) <= LIMIT], most)
-    for rank, most in crosser.by_rank(0, 9, 27, 27):
-        rounded += on_paths(rank, cross({TOTAL: 1 << 11}, [_ODD, _ALIGNED]), most)
+    tiled = [{TOTAL: 1 << 11} | _ODD, {TOTAL: 1 << 11} | _ALIGNED, {TOTAL: 1 << 14} | _VARIED]
+    for rank, most in crosser.by_rank(0, 9, 27, 27, 4):
+        rounded += on_paths(rank, tiled, most)
     for rank in crosser.table.ranks(1, 2):
         spans = [Span(n, n) for n in EXACT_SIZES if rank == 1 or n < 1 << 14]
         exact += on_paths(rank, cross(each_axis(rank, spans), _VARIED), 1)
+    for rank, most in crosser.by_rank(1, 2) if crosser.table.strided else ():
+        views = cross(list(map(crosser.table.viewed, VIEWS)), each_axis(rank, SPANS[-1:]))
+        viewed += on_paths(rank, views, most)
+    yield Crossing("views × paths × long axes", crosser.shown(viewed), 1)
     yield Crossing("pairs of axes × classes of size", crosser.shown(pairs), 4)
     yield Crossing("paths × axes × classes of size", crosser.shown(classes), 12)
     yield Crossing("paths × tails and whole tiles", crosser.shown(rounded), 8)

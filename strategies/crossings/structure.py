@@ -46,7 +46,7 @@ def of_paths(crosser: Crosser) -> Iterator[Crossing]:
         if not rank:
             continue
         deep, axes = rank > 4, range(rank)
-        every += on_paths(rank, [{TOTAL: 0, ROUNDING: Rounding.VARIED}], 32 if deep else ALL)
+        every += on_paths(rank, [{TOTAL: 0, ROUNDING: Rounding.VARIED}], ALL if rank < 6 else 32)
         every += on_paths(rank, [{TOTAL: 1 << 6, ROUNDING: Rounding.EQUAL}], 2 if deep else 24)
         others = [level for own in questions.others for level in own]
         choices += on_paths(rank, others, 8 if rank < 4 else 1) if rank < 6 else []

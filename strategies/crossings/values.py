@@ -48,6 +48,8 @@ def of_paths(crosser: Crosser) -> Crossing:
         rows += crosser.on_paths(two, cross(aimed, each_axis(two, SPANS[1::3])), 4)
         choices = [level for own in table.questions[one].unranked for level in own] or [{}]
         rows += cross(crosser.whole, aimed, {RANK: one}, each_axis(one, SPANS[-1:]), choices)
+        everyday = map(table.holding, [Values.MIXED, Values.SPECIAL, Values.WHOLE, Values.ORDINARY])
+        rows += cross(crosser.whole, list(everyday), {RANK: one}, each_axis(one, SPANS[1:]))
         # A 16-bit count of like elements wraps to exactly 0.
         alike = [table.holding(Values.ZERO), table.holding(Values.ONE)]
         rows += cross(crosser.whole, [*aimed, *alike], exactly((LIMIT,)))
@@ -113,6 +115,9 @@ def _each_special(crosser: Crosser) -> Iterator[Row]:
         each = cross({values(i): Values.EACH, SPOT: None}, levels(TURN, table.turns(i)))
         if len(data) > 1 or operator.filler_aim:
             yield from cross(plain, others, each)
+        if operator.filler_aim:
+            rows = cross(plain, others, each, {TOTAL: 1 << 11})
+            yield from crosser.on_paths(table.nearest_rank(2), rows, 2)
         yield from in_turn(cross(plain, table.holding(Values.ORDINARY), each), levels(SPOT, Spot))
         for path in _with_one_element(crosser, plain[RANK], i):
             yield from in_turn(cross(plain, beside, path, each), choices)

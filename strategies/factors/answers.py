@@ -5,8 +5,8 @@ axes. It decides how data moves, and so which part of a kernel runs.
 """
 
 from functools import lru_cache
-from itertools import product
-from math import prod
+from itertools import permutations, product
+from math import factorial, prod
 
 from opcert.strategies.choices import Answer, Choice, ChoiceKind, RandInt, Source
 from opcert.strategies.factors.covering import packed
@@ -18,6 +18,8 @@ FROM_END = Factor("axes counted from the end")
 
 #: Paths are exhaustive on this many axes, if they are no more than three broadcast inputs have.
 _EXHAUSTIVE_AXES, _MOST_PATHS = 4, 7**4
+#: On more axes, they are if they are no more than the permutations of five.
+_FEW_PATHS = 120
 _MOVING = ChoiceKind.PER_AXIS, ChoiceKind.PERMUTATION
 _ABOUT_AXES = ChoiceKind.AXIS, *_MOVING
 _SIMPLEST: Answer = ()
@@ -74,11 +76,13 @@ class Questions:
 def _paths(choice: Choice) -> list[Answer]:
     if choice.kind is ChoiceKind.AXIS:
         return [(axis,) for axis in range(choice.ranges[0][1] + 1)]
+    if choice.kind is ChoiceKind.PERMUTATION and factorial(len(choice.ranges)) <= _FEW_PATHS:
+        return list(permutations(choice.simplest()))
     options = [range(low, high + 1) for low, high in choice.ranges]
     if choice.kind is not ChoiceKind.PER_AXIS or max(map(len, options), default=0) > 16:
         return choice.notable()
     varied = sum(len(own) > 1 for own in options)
-    if varied <= _EXHAUSTIVE_AXES and prod(map(len, options)) <= _MOST_PATHS:
+    if prod(map(len, options)) <= (_MOST_PATHS if varied <= _EXHAUSTIVE_AXES else _FEW_PATHS):
         return list(dict.fromkeys([choice.simplest(), *product(*options)]))
     axes = [Factor("axis", axis) for axis in range(len(options))]
     pairs = packed(at_strength(2, list(map(levels, axes, options))))

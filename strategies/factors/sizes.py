@@ -46,7 +46,6 @@ CHEAP_TOTALS = [0, 1 << 6, 1 << 9, 1 << 11]
 #: Two axes with classes of their own share a case only if it has no more elements than this.
 MOST_SHARED = 1 << 15
 _STEPS = 4095
-_MOST_OF_ONE_AXIS = 1 << 40
 
 #: The number of elements that a main shape stands for.
 Cost = Callable[[Shape], int]
@@ -71,19 +70,25 @@ def shape_of(row: Row, cost: Cost, randint: RandInt) -> Shape:
     sizes, growing = dict(row[DEGENERATE]), row.get(GROWING)
     for axis in range(rank):
         if axis not in sizes and (span := row.get(size(axis))):
-            sizes[axis] = min(_rounded(_within(span.low, span.high, randint), rounding, randint), span.high)
+            sizes[axis] = min(
+                _rounded(_within(span.low, span.high, randint), rounding, randint), span.high
+            )
     free = [axis for axis in growing or range(rank) if axis not in sizes]
     if growing:
         sizes = dict.fromkeys(set(range(rank)) - set(free), 2) | sizes
 
-    def spent(trial: int, axes: Sequence[int]) -> int:
-        shape = [trial if axis in axes else sizes.get(axis) or 1 for axis in range(rank)]
-        return prod(shape[axis] for axis in growing) if growing else cost(tuple(shape))
-
     def enough(axes: Sequence[int]) -> int:
         """The least size that passes the total, if all these axes have it."""
-        most = min(total + 2, _MOST_OF_ONE_AXIS)
-        return max(bisect_right(range(most), total, key=lambda n: spent(n, axes)), 2)
+
+        def spent(trial: int) -> int:
+            shape = tuple(trial if axis in axes else sizes.get(axis) or 1 for axis in range(rank))
+            return prod(shape[axis] for axis in growing) if growing else cost(shape)
+
+        # A product is the usual cost, and needs no search.
+        guess = int((total / max(spent(1), 1)) ** (1 / len(axes))) + 1
+        if not spent(guess - 1) <= total < spent(guess):
+            guess = bisect_right(range(total + 2), total, key=spent)
+        return max(guess, 2)
 
     short = [2, 3, 4, 5, 7][: 4 + (rank < 4)] if rank <= 4 else [4, *[2, 3] * rank][:rank]
     if free and rounding is Rounding.EQUAL:

@@ -3,10 +3,11 @@
 import json
 import sys
 from functools import cache
+from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 from inprocess import entry_for
 
@@ -18,6 +19,8 @@ from opcert.specs.entry import Entry
 from opcert.strategies import calls
 from opcert.strategies.build import build
 from opcert.strategies.coverage import content_classes, structure_classes
+from opcert.strategies.drawn import any_recipe
+from opcert.strategies.factors.table import Table
 from opcert.strategies.levels import Level, digest, recipes_for
 from opcert.strategies.space import Space
 
@@ -122,7 +125,39 @@ def test_check_says_what_is_wrong_and_hypothesis_can_shrink_to_it():
     smallest = find(
         calls(entry_for("Round", "float32")), fails, settings=settings(max_examples=300)
     )
-    assert smallest.inputs[0].size <= 16
+    assert smallest.inputs[0].size == 1
+
+
+@pytest.mark.parametrize("seed, op", enumerate(["Transpose", "Add", "ReduceMax", "Addr"]))
+def test_hypothesis_shrinks_a_fault_of_one_rare_value_to_one_element(op, seed):
+    def has_it(call):
+        return bool((bits(call.inputs[0]) % 997 == 123).any())
+
+    strategy = calls(entry_for(op, "float32"), strided=True, max_elements=1 << 12)
+    plain = settings(max_examples=300, phases=[Phase.generate, Phase.shrink])
+    found = find(strategy, has_it, settings=plain, random=Random(seed))
+    assert found.inputs[0].size == 1
+
+
+@pytest.mark.parametrize("op", ["Addr", "Add", "Transpose", "ReduceSum"])
+def test_calls_draws_every_class_of_case_that_the_suite_has(op):
+    space, recipes = planned(op)
+    table, random = Table(space, strided=True), Random(0)
+    drawn = (any_recipe(table, 1 << 20, 0, random.randint) for _ in range(6000))
+
+    def classes(some):
+        return {
+            one for r in some for one in structure_classes(space, r) | content_classes(space, r)
+        }
+
+    assert classes(recipes) - classes(drawn) == set()
+
+
+def test_calls_reaches_its_largest_size_under_hypothesis():
+    strategy = calls(entry_for("Transpose", "int8"), max_elements=1 << 17)
+    quick = settings(max_examples=2000, phases=[Phase.generate])
+    found = find(strategy, lambda c: c.inputs[0].size > 1 << 17, settings=quick, random=Random(0))
+    assert found.inputs[0].size < 1 << 21
 
 
 def test_an_entry_without_a_reference_has_no_strategy():

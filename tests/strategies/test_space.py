@@ -7,9 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 
-from opcert.reference import Attr, Data, Form, Shapes, operator
-from opcert.reference.declaration import DECLARED
-from opcert.reference.registry import _by_name
+from opcert.reference import Attr, Data, Form, Shapes
 from opcert.specs.errors import InputError
 from opcert.specs.schema import parse_entries
 from opcert.strategies.build import build
@@ -90,14 +88,6 @@ def values(found, position):
 
 def attr_values(found, name):
     return {repr(call.attrs[name]) for call in found}
-
-
-@pytest.fixture
-def declare():
-    before = len(DECLARED)
-    yield operator
-    del DECLARED[before:]
-    _by_name.cache_clear()
 
 
 def test_a_fixed_shape_is_the_only_one():

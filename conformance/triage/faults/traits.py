@@ -145,6 +145,8 @@ def _parameter(name: str, value: Any, default: Any) -> Iterator[Trait]:
         yield Trait(name, f"is tiny: {0 < abs(value) < 1e-3}")
         yield Trait(name, f"is large: {abs(value) > 5}")
         yield Trait(name, f"is nearly 1: {0 < abs(value - 1) < 1e-2}")
+    if type(value) is int and value > 2:  # a count, which a kernel takes in batches
+        yield from (Trait(name, f"> 2^{k}") for k in range(1, (value - 1).bit_length()))
 
 
 def _list_traits(name: str, values: list[Any]) -> Iterator[Trait]:

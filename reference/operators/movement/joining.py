@@ -8,7 +8,7 @@ from opcert.reference.domain.growth import share
 from opcert.specs.dtypes import Array, Shape
 
 #: Mostly few. Kernels take their tensors in batches, so some counts lie just past a power of two.
-_COUNTS = [2, 2, 3, 3, 4, 5, 8, 9, 17, 33, 65]
+_COUNTS = [2, 2, 3, 3, 4, 5, 8, 9, 17, 33, 65, 129]
 
 
 def resized(shape: Shape, axis: int, size: int) -> Shape:

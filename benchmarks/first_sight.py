@@ -1,0 +1,41 @@
+"""How many of the re-enacted public bug reports in unseen/ `standard` catches.
+
+    python benchmarks/first_sight.py --seed 0 -n 2
+
+It prints counts alone. With -v it names the misses, and they are then no longer unseen.
+"""
+
+import argparse
+from functools import partial
+
+import scoring
+from detection import each
+from unseen.bug import bugs
+
+from opcert.backends.session.base import BackendSpec
+from opcert.backends.session.in_process import InProcessSession
+from opcert.strategies.levels import Level
+
+
+def missed(seed, name):
+    """The name, if no case shows the bug."""
+    bug, spec = bugs()[name], BackendSpec("unseen.bug:BugBackend", name, options={"kernel": name})
+    entry = scoring.entry_of(bug.op, bug.dtype)
+    found = scoring.first_findings([InProcessSession(spec)], entry, Level.STANDARD, seed)
+    return [] if found else [name]
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("-n", type=int, default=1, help="processes")
+    parser.add_argument("-v", action="store_true", help="name each miss")
+    options, names = parser.parse_args(), list(bugs())
+    misses = each(partial(missed, options.seed), names, options.n)
+    print(f"caught {len(names) - len(misses)} of {len(names)}", *misses * options.v, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,142 @@
+"""What the directed cases cover, judged from the cases themselves and not from their rows."""
+
+from functools import cache
+from itertools import combinations, permutations, product
+from math import prod
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from inprocess import entry_for, result_on
+
+from opcert.backends.numpy import NumpyBackend
+from opcert.reference.domain.forms import Values
+from opcert.strategies.build import build
+from opcert.strategies.choices import replaying
+from opcert.strategies.factors.contents import showing_values
+from opcert.strategies.factors.covering import packed
+from opcert.strategies.factors.rows import Factor, at_strength, levels
+from opcert.strategies.levels import recipes_for
+from opcert.strategies.recipe import Strides
+from opcert.strategies.space import Space
+
+SEEDS = pytest.mark.parametrize("seed", [0, 7])
+
+
+@cache
+def planned(op, seed, dtype="float32"):
+    """Each directed recipe with its form."""
+    space = Space(entry_for(op, dtype))
+    recipes = [r for r in recipes_for(space, seed=seed, strided=True) if not r.drawn]
+    return [(r, space.form(r.shape, replaying(r.answers)).form) for r in recipes]
+
+
+def dense(op, seed):
+    return [(r, form) for r, form in planned(op, seed) if set(r.strides) == {Strides.CONTIGUOUS}]
+
+
+def axes_in(recipe, form):
+    return tuple(int(axis) % len(recipe.shape) for axis in np.ravel(form.inputs[1].values))
+
+
+@settings(max_examples=30)
+@given(st.lists(st.integers(1, 5), min_size=3, max_size=7), st.integers(1, 3))
+def test_a_cover_has_every_combination_at_its_strength(counts, strength):
+    factors = [Factor("f", k) for k in range(len(counts))]
+    wanted = at_strength(
+        strength, [levels(f, range(n)) for f, n in zip(factors, counts, strict=True)]
+    )
+    rows = packed(wanted)
+    for group in combinations(range(len(counts)), strength):
+        seen = {tuple(row.get(factors[k]) for k in group) for row in rows}
+        assert set(product(*(range(counts[k]) for k in group))) <= seen
+    assert len(rows) <= 3 * prod(sorted(counts)[-strength:]) + 8
+
+
+@SEEDS
+def test_every_broadcast_pattern_up_to_rank_4_with_a_unit_axis_in_each_place(seed):
+    def pattern(recipe, form):
+        padded = [(1,) * (len(recipe.shape) - len(x.shape)) + x.shape for x in form.inputs]
+        return tuple((a > 1, b > 1) for a, b in zip(*padded, strict=True))
+
+    shown = [(r, form) for r, form in dense("Add", seed) if 0 not in r.shape]
+    seen = {pattern(r, form) for r, form in shown if set(r.values) <= {"mixed", "ordinary"}}
+    axes = list(product([False, True], repeat=2))
+    wanted = {p for rank in range(5) for p in product(axes, repeat=rank) if p.count(axes[0]) <= 1}
+    assert wanted <= seen
+
+
+@SEEDS
+def test_every_subset_of_axes_is_summed_on_values_that_show_a_lost_term(seed):
+    shown = [(r, f) for r, f in dense("ReduceSum", seed) if r.aim == "visible terms"]
+    seen = {(len(r.shape), *sorted(axes_in(r, f))) for r, f in shown if min(r.shape, default=0) > 1}
+    for rank in range(1, 5):
+        subsets = (s for k in range(1, rank + 1) for s in combinations(range(rank), k))
+        assert {(rank, *subset) for subset in subsets} <= seen
+
+
+@SEEDS
+def test_each_axis_passes_2_to_the_16_with_each_permutation_and_more_than_one_row(seed):
+    long = [(r, f) for r, f in dense("Transpose", seed) if min(r.shape, default=0) > 1]
+    seen = {(axes_in(r, f), axis) for r, f in long for axis, n in enumerate(r.shape) if n > 65536}
+    for rank in (1, 2, 3):
+        assert set(product(permutations(range(rank)), range(rank))) <= seen
+
+
+@SEEDS
+def test_large_tensors_are_also_views_on_each_path(seed):
+    large = [r for r, _ in planned("ConcatD", seed) if prod(r.shape) > 1 << 20]
+    seen = {(r.strides[0], r.answers["concat_dim"][0] % len(r.shape)) for r in large}
+    assert set(product(["contiguous", "permuted", "padded", "stride-0"], [0, 1])) <= seen
+
+
+@SEEDS
+def test_each_power_of_two_and_the_sizes_of_models_occur(seed):
+    last = {r.shape[-1] for r, _ in dense("Exp", seed) if r.shape}
+    wanted = {2**k + step for k in range(1, 16) for step in (-1, 0, 1)}
+    assert wanted | {64, 80, 128, 768, 4096, 11008, 50257} <= last
+
+
+@SEEDS
+def test_any_layout_of_one_input_meets_any_of_the_other_and_any_class_of_values(seed):
+    recipes = [r for r, _ in planned("Add", seed) if sum(n > 1 for n in r.shape) > 1]
+    assert {r.strides for r in recipes} == set(product(Strides, Strides))
+    classes = [Values.SPECIAL, Values.SUBNORMAL, Values.HUGE, Values.BITS, Values.ZERO]
+    assert set(product(Strides, classes)) <= {(r.strides[1], r.values[1]) for r in recipes}
+
+
+@pytest.mark.parametrize("op", ["Acos", "Equal", "IsNan", "Add"])
+def test_shapes_are_tested_on_values_whose_results_differ(op):
+    space = Space(entry_for(op, "float32"))
+    large, small = showing_values(space)
+    assert (large is Values.MIXED) == (op == "Add") and small is not Values.MIXED
+    whole = (r for r, form in dense(op, 0) if {x.shape for x in form.inputs} == {r.shape})
+    recipe = next(r for r in whole if prod(r.shape) > 1 << 16 and r.values[0] is large)
+    results = build(space, recipe).expected[0].values.ravel()
+    assert np.mean(results[1:] != results[:-1]) > 0.08 and np.mean(results != results) < 0.5
+
+
+def test_a_special_value_sits_alone_in_each_spot():
+    space, places = Space(entry_for("Exp", "float32")), set()
+    for recipe in (r for r, _ in planned("Exp", 0) if r.spot):
+        (x,) = build(space, recipe).arrays
+        hard = np.flatnonzero(~(abs(x) <= 5))
+        assert hard.size <= 1
+        places |= {int(k) if k < x.size - 1 else -1 for k in hard}
+    assert places == {0, 511, -1}
+
+
+class Limited(NumpyBackend):
+    max_rank = 4
+
+
+def test_a_result_names_only_the_crossings_that_ran_whole():
+    entry = entry_for("Pack", "int8")
+    whole = set(result_on("numpy", entry, "standard").covered["crossings"])
+    assert {"every path", "any 2 factors", "paths past 2^20", "views × paths"} <= whole
+    limited = set(result_on(Limited, entry, "standard").covered["crossings"])
+    assert "axes × exact sizes" in limited and "every path" in whole - limited
+    small = set(result_on("numpy", entry, "standard", max_elements=1 << 18).covered["crossings"])
+    assert "every path" in small and "paths past 2^20" not in small
+    assert "every path" not in result_on("numpy", entry).covered["crossings"]
