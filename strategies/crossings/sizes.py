@@ -116,7 +116,7 @@ def largest(crosser: Crosser, total: int) -> list[Row]:
 
 
 def _square(rank: int, total: int) -> Row:
-    """The first axis is just past the square root. With more axes, they share the total."""
+    """Rows just past the square root, and more rows than that. More axes share the total."""
     side = isqrt(total)
-    first = {size(0): Span(side + 1, side + side // 16 + 1)} if rank == 2 else {}
-    return {**first, GROWING: None}
+    spans = [Span(side + 9, side + 64), Span(side + 1, side + 8)] if rank == 2 else []
+    return {GROWING: None, **{size(axis): span for axis, span in enumerate(spans)}}

@@ -70,9 +70,7 @@ def shape_of(row: Row, cost: Cost, randint: RandInt) -> Shape:
     sizes, growing = dict(row[DEGENERATE]), row.get(GROWING)
     for axis in range(rank):
         if axis not in sizes and (span := row.get(size(axis))):
-            sizes[axis] = min(
-                _rounded(_within(span.low, span.high, randint), rounding, randint), span.high
-            )
+            sizes[axis] = _in_span(span, rounding, randint)
     free = [axis for axis in growing or range(rank) if axis not in sizes]
     if growing:
         sizes = dict.fromkeys(set(range(rank)) - set(free), 2) | sizes
@@ -112,6 +110,12 @@ def _within(low: int, high: int, randint: RandInt) -> int:
     if low == high:
         return low
     return min(int(low * ((high + 1) / low) ** (randint(0, _STEPS) / _STEPS)), high)
+
+
+def _in_span(span: Span, rounding: Rounding, randint: RandInt) -> int:
+    # An odd size is rounded up to, so the last size of the span is not drawn for it.
+    high = max(span.high - (rounding is Rounding.ODD), span.low)
+    return min(_rounded(_within(span.low, high, randint), rounding, randint), span.high)
 
 
 def _rounded(length: int, rounding: Rounding, randint: RandInt) -> int:

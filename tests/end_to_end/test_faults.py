@@ -37,6 +37,11 @@ def test_standard_catches_a_sample_of_the_faults_in_other_operators():
     assert [score for score in tried(others(FAULTY, 8), "standard") if not score.finding] == []
 
 
+def test_directed_cases_catch_the_faults_that_need_several_conditions():
+    chosen = [kernel for kernel in FAULTY if kernel.name.startswith("conjunctions.")]
+    assert [s for s in tried(chosen, "standard") if not s.finding or s.by_chance] == []
+
+
 def test_smoke_catches_85_percent():
     chosen = [kernel for kernel in FAULTY if kernel.op in BUNDLED]
     missed = {score.name for score in tried(chosen, "smoke") if not score.finding}
