@@ -7,6 +7,7 @@ from opcert.specs.call import GAP, Layout
 from opcert.specs.dtypes import Array
 
 ALIGNMENT = 64
+_COMPARED = 1 << 18  # bytes at a time, so that a large input needs no large temporary
 _MARGIN = bytes([GAP]) * ALIGNMENT
 
 
@@ -38,8 +39,11 @@ class InputBuffer:
         """The first element of the buffer that differs from what was put there."""
         if self._memory.size < 1 << 16 and self._memory.tobytes() == self._pristine.tobytes():
             return None
-        differs = self._memory != self._pristine
-        return int(differs.argmax()) // self.array.itemsize if differs.any() else None
+        for start in range(0, self._memory.size, _COMPARED):
+            part = slice(start, start + _COMPARED)
+            if (differs := self._memory[part] != self._pristine[part]).any():
+                return (start + int(differs.argmax())) // self.array.itemsize
+        return None
 
 
 def flattened(array: Array) -> tuple[Array, tuple[int, ...]]:

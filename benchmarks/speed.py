@@ -20,7 +20,7 @@ import numpy as np
 from opcert.specs import load_entries
 from opcert.specs.dtypes import bits
 from opcert.strategies.build import build
-from opcert.strategies.levels import recipes_for
+from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.space import Space
 
 HERE = Path(__file__).parent
@@ -152,10 +152,28 @@ def sweep():
 
 
 def memory():
-    selection = "--dtype", "float32", *(f"--op={op}" for op in ARITHMETIC), "--level", "smoke"
-    for times in (1, 10, 20):
-        peak = opcert(*selection, "--max-elements", str(times << 20)).peak_mib
-        print(f"largest process at {times} x 2^20 elements: {peak:,.0f} MiB", flush=True)
+    """How the largest process grows between two sizes, against the largest case's own tensors."""
+
+    def peak_mib(op, size):
+        selection = "--dtype", "float32", "--op", op, "--level", "smoke"
+        return opcert(*selection, "--max-elements", str(size)).peak_mib
+
+    def own_bytes(op):
+        entry = next(e for e in load_entries() if (e.op, e.inputs[0].dtype) == (op, "float32"))
+        space, size = Space(entry), 1 << 20
+        recipes = recipes_for(space, Level.SMOKE, max_elements=size, strided=True)
+        cases = (build(space, recipe) for recipe in recipes if np.prod(recipe.shape) > size)
+        return max(
+            sum(x.nbytes for x in case.arrays) / case.elements + case.call.outputs[0].dtype.itemsize
+            for case in cases
+        )
+
+    small, large = 20, 80  # in 2^20 elements, so that MiB over these is bytes for each element
+    peaks = {op: [peak_mib(op, size << 20) for size in (small, large)] for op in ARITHMETIC}
+    for op, (low, high) in peaks.items():
+        print(f"{op}: {low:,.0f} MiB at {small} x 2^20 elements, {high:,.0f} MiB at {large} x 2^20")
+        further = (high - low) / (large - small)
+        row(f"each further element of {op}, against its tensors", further, own_bytes(op), "bytes")
 
 
 if __name__ == "__main__":

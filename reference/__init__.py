@@ -2,6 +2,7 @@
 
 declaration.py  `@operator`, which declares an operator; registry.py finds the declared ones
 evaluation.py   runs a declaration on a case, and gives what is accepted for each output
+lining.py       cuts a pointwise operator's inputs to fit one piece of its output
 catalogue.py    default entries for the built-in operators, from catalogue.toml
 operators/      the declarations of the built-in operators
 domain/         the shapes, attributes and values that an operator takes

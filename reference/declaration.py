@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from opcert.reference.acceptance.rules import Tolerance
@@ -37,6 +38,8 @@ class Operator:
     filler_aim: str | None
     subject: int
     monotonic: bool
+    #: None unless the operator is pointwise. It names the inputs that do not have the last axes.
+    along: Mapping[int, tuple[int, ...]] | None
     refuses: Callable[[Entry], str | None] | None
 
     @property
@@ -63,6 +66,7 @@ def operator(
     filler: Values | str | None = None,
     subject: int = 0,
     monotonic: bool = False,
+    pointwise: bool | Mapping[int, tuple[int, ...]] = False,
     refuses: Callable[[Entry], str | None] | None = None,
 ) -> Callable[[F], F]:
     """Declare the decorated function to be the meaning of the operator `name`.
@@ -93,6 +97,9 @@ def operator(
                With an aim, its values are used exactly, and all aims are also run on long rows.
     subject:   the position of the main input, whose dtype names the test.
     monotonic: at the default attributes, the result never falls as the only input rises.
+    pointwise: each output element depends only on the input elements that broadcast to it, so a
+               large case can be judged in pieces. If an input runs along other axes of the output
+               than the last, give `{position: axes}` in place of True.
     refuses:   a function `(entry)` that says why an entry cannot be tested, or gives None.
     """
 
@@ -107,6 +114,7 @@ def operator(
         if filler_aim is not None and filler_aim not in (aims or {}):
             raise TypeError(f"{name}: the filler {filler_aim!r} is neither of Values nor an aim")
         values = filler if isinstance(filler, Values) else None
+        along = pointwise if isinstance(pointwise, Mapping) else {} if pointwise else None
         DECLARED.append(
             Operator(
                 name=name,
@@ -126,9 +134,14 @@ def operator(
                 filler_aim=filler_aim,
                 subject=subject,
                 monotonic=monotonic,
+                along=along,
                 refuses=refuses,
             )
         )
         return function
 
     return declare
+
+
+#: `operator`, for the many that compute each element on its own.
+pointwise = partial(operator, pointwise=True)

@@ -1,16 +1,21 @@
 """Running an operator's declaration on concrete inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from opcert.reference.acceptance.expected import Bounded, Exact, Expected, Tolerated
+from opcert.reference.acceptance.pieced import Pieced
 from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.arithmetic.pieces import Piece, Pieces, is_large
 from opcert.reference.arithmetic.real import Real
+from opcert.reference.lining import Lining
 from opcert.reference.registry import main_dtype, operators
 from opcert.specs.call import Case, slots_of
-from opcert.specs.dtypes import DTYPES, Array, DType, is_float, name_of, rounded
+from opcert.specs.dtypes import DTYPES, Array, DType, bits, is_float, name_of, rounded, subnormal
 from opcert.specs.entry import Entry
 
 STANDARD = Accuracy()
@@ -20,9 +25,12 @@ class SignatureError(TypeError):
     """An entry's outputs are not those that the operator gives."""
 
 
-def expect(case: Case, accuracy: Accuracy = STANDARD) -> list[Expected]:
-    """What is accepted for each output of a case."""
-    return evaluate(case.call.entry, case.call.inputs, case.counts, case.call.attrs, accuracy)
+def expect(
+    case: Case, accuracy: Accuracy = STANDARD, flushed: Collection[int] = ()
+) -> list[Expected]:
+    """What is accepted for each output of a case, if the `flushed` inputs have no subnormals."""
+    call = case.call
+    return evaluate(call.entry, call.inputs, case.counts, call.attrs, accuracy, flushed)
 
 
 def evaluate(
@@ -31,6 +39,60 @@ def evaluate(
     counts: Sequence[int],
     attrs: Mapping[str, Any],
     accuracy: Accuracy = STANDARD,
+    flushed: Collection[int] = (),
+) -> list[Expected]:
+    """For a large case of a pointwise operator, the work is left until a piece is asked for."""
+
+    def run(arrays: Sequence[Array | None]) -> list[Expected]:
+        if flushed:
+            arrays = [_flushed(x) if i in flushed else x for i, x in enumerate(arrays)]
+        return _evaluate_whole(entry, arrays, counts, attrs, accuracy)
+
+    lining = _lining_if_large(entry, inputs, counts)
+    return (lining and _in_pieces(lining, run)) or run(inputs)
+
+
+def _lining_if_large(
+    entry: Entry, inputs: Sequence[Array | None], counts: Sequence[int]
+) -> Lining | None:
+    along = operators()[entry.op].along
+    # The product is a quick upper limit on the size of the output.
+    if along is None or not is_large(prod(x.size for x in inputs if x is not None)):
+        return None
+    slots = enumerate(slots_of(entry.inputs, counts))
+    named = {i: along[slot.position] for i, slot in slots if slot.spec and slot.position in along}
+    lining = Lining.of(inputs, named)
+    return lining if lining and is_large(prod(lining.shape)) else None
+
+
+def _in_pieces(
+    lining: Lining, run: Callable[[Sequence[Array | None]], list[Expected]]
+) -> list[Expected]:
+    """Empty if an output does not have the shape that the inputs broadcast to."""
+
+    def part(output: int, piece: Piece) -> Expected:
+        return run(lining.cut(piece))[output]
+
+    pieces = Pieces(lining.shape)
+    first = pieces.around(0)
+    outputs = run(lining.cut(first))
+    if any(output.shape != tuple(axis.stop for axis in first.block) for output in outputs):
+        return []
+    return [Pieced(pieces, partial(part, k), output) for k, output in enumerate(outputs)]
+
+
+def _flushed(x: Array | None) -> Array:
+    assert x is not None
+    sign = bits(x) & bits(x).dtype.type(1 << 8 * x.itemsize - 1)
+    return np.where(subnormal(x), sign, bits(x)).view(x.dtype)
+
+
+def _evaluate_whole(
+    entry: Entry,
+    inputs: Sequence[Array | None],
+    counts: Sequence[int],
+    attrs: Mapping[str, Any],
+    accuracy: Accuracy,
 ) -> list[Expected]:
     operator = operators()[entry.op]
 

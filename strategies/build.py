@@ -60,7 +60,7 @@ def assemble(
     arrays = {place: _as_viewed(array, views[place]) for place, array in arrays.items()}
     for place, array in _repairs(space.entry, form, arrays, attrs).items():
         arrays[place] = array
-        if _as_viewed(array, views[place]).tobytes() != array.tobytes():
+        if views[place] and _as_viewed(array, views[place]).tobytes() != array.tobytes():
             views[place] = None  # a stride of 0 cannot hold the repaired values
     counts = []
     inputs: list[Array | None] = []

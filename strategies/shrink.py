@@ -6,6 +6,7 @@ values that fail, which shrinking a recipe would not, and it serves directed cas
 
 import math
 import time
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -18,7 +19,7 @@ import numpy as np
 
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.domain.forms import Data, Values
-from opcert.specs.dtypes import Array, Shape
+from opcert.specs.dtypes import Array, Shape, bits
 from opcert.strategies.build import GeneratedCase, Place, assemble, build
 from opcert.strategies.choices import Answer, ChoiceKind, replaying
 from opcert.strategies.recipe import Recipe, Strides
@@ -37,6 +38,8 @@ _CLEARED, _CLEARINGS = 1 << 13, 64
 #: The search for values that fail with simpler attributes: how many of an attribute's options it
 #: tries, on how many elements at once, and how often it refills a shape that cannot grow.
 _SEARCHED_OPTIONS, _ROOM, _REFILLS = 3, 1 << 14, 6
+#: No larger main shape is tried. It would take most of the time, and the memory of a second case.
+_LARGEST = 1 << 26
 _WAY_BACK = 3.0  # seconds that the search leaves for what comes after it
 
 
@@ -129,9 +132,10 @@ class _Shrinker:
         recipe = self.best.recipe
         shape = recipe.shape if shape is None else shape
         formed = self.space.form(shape, replaying({**recipe.answers, **(answers or {})}))
-        if formed.shape != shape:
+        if formed.shape != shape or prod(shape) > _LARGEST:
             return False
-        old = {**self.best.data, **(arrays or {})}
+        # Copies, because a view would keep alive the whole of the array that it was cut from.
+        old = {**self.best.data, **{place: x.copy() for place, x in (arrays or {}).items()}}
         fitted = {
             (i, j): conformed(old.get((i, j), old[i, 0]), data.shape)
             for i, slot in enumerate(formed.form.inputs)
@@ -294,18 +298,18 @@ class _Shrinker:
     def simplify_values(self) -> None:
         for place in list(self.best.data):
             array = self.best.data[place]
-            counting = np.arange(array.size).reshape(array.shape) % 100 + 1
-            plain = [np.zeros(array.shape), np.ones(array.shape), counting]
+            counting = np.arange(1.0, 101)
+            plain = [np.zeros(1), np.ones(1), counting]
             if self.space.operator.moves:
                 plain.reverse()  # distinct numbers show where each element went
             if place[0] in self.space.scalars:
                 plain.insert(0, plain.pop(1))  # a factor is plainest at 1
-            if any(self._holds(place, converted(values, array.dtype)) for values in plain):
+            if any(self._holds(place, _repeated(values, array)) for values in plain):
                 continue
             needed = list(range(array.size)) if array.size <= _ONE_BY_ONE else []
             if _ONE_BY_ONE < array.size <= _CLEARED:
-                backdrop = counting if self.space.operator.moves else np.ones(array.shape)
-                needed = self._clear(place, converted(backdrop, array.dtype))
+                backdrop = counting if self.space.operator.moves else np.ones(1)
+                needed = self._clear(place, _repeated(backdrop, array))
             for flat in needed if len(needed) <= _ONE_BY_ONE else ():
                 for value in simpler(array.reshape(-1)[flat : flat + 1]):
                     changed = self.best.data[place].copy()
@@ -330,7 +334,7 @@ class _Shrinker:
         return [*needed, *chain(*stretches)]
 
     def _holds(self, place: Place, array: Array) -> bool:
-        same = array.tobytes() == self.best.data[place].tobytes()
+        same = np.array_equal(bits(array), bits(self.best.data[place]))
         return same or self.attempt(arrays={place: array})
 
     def _tensors(self) -> Iterator[tuple[Place, Array, tuple[int, ...]]]:
@@ -341,6 +345,17 @@ class _Shrinker:
             yield (i, j), array, data.along or tuple(range(rank - array.ndim, rank))
 
 
+def _repeated(values: Array, like: Array) -> Array:
+    """An array with the shape and dtype of another, which holds these values over and over."""
+    copies = -(-like.size // values.size)
+    return np.tile(converted(values, like.dtype), copies)[: like.size].reshape(like.shape)
+
+
+def _checksum(array: Array) -> int:
+    """A large array is read in place. Small ones are many, so they get more bits."""
+    return hash(array.tobytes()) if array.size <= _ROOM else zlib.crc32(bits(array).data)
+
+
 def _fingerprint(case: GeneratedCase) -> int:
-    contents = tuple((array.shape, hash(array.tobytes())) for array in case.arrays)
+    contents = tuple((array.shape, _checksum(array)) for array in case.arrays)
     return hash((contents, case.layouts, repr(case.call.attrs)))

@@ -1,7 +1,7 @@
 """Filling an array with values of one class."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -15,6 +15,18 @@ _HARD = (Values.SPECIAL, Values.BITS, Values.WIDE, Values.SUBNORMAL, Values.WHOL
 _POOL = 1 << 10  # values of each hard class that mixed arrays draw on
 _MOST_MIXED_IN = 1 << 13
 _MOST_MARKS = 8
+#: Values are made this many at a time, because the temporaries are up to eight times as wide.
+_PIECE = 1 << 16
+#: Classes that take several draws for each value. Up to this size, they are made all at once.
+_SEVERAL_DRAWS = (
+    Values.WHOLE,
+    Values.WIDE,
+    Values.HUGE,
+    Values.TINY,
+    Values.SUBNORMAL,
+    Values.LANDMARKS,
+)
+_MOST_AT_ONCE = 1 << 21
 #: Where float16, float32, int32, uint32 and double stop holding every integer.
 _INTEGER_EDGES = [7, 8, 11, 15, 16, 24, 31, 32, 53]
 
@@ -82,17 +94,20 @@ class Filler:
         if self.kind is Kind.COMPLEX:
             parts = Filler(self.rng, DTYPES["float32"], self._landmarks, self._turn)
             return parts.fill(values, 2 * size, repeat).view(self.dtype)
+        if size > _MOST_AT_ONCE and values in _SEVERAL_DRAWS:
+            return self._in_pieces(size, lambda start, count: self.fill(values, count))
         match values:
             case Values.ZERO | Values.ONE | Values.MINUS_ONE | Values.NAN | Values.INFINITY:
                 return np.full(size, self._constant(values), self.dtype)
             case Values.MINUS_ZERO:
                 return np.full(size, converted(np.array(-0.0), self.dtype), self.dtype)
             case Values.CROSSED:
-                return specials(self.dtype)[np.arange(size) // repeat % SPECIALS]
+                return self._in_pieces(size, partial(self._crossed, repeat))
             case Values.EACH:
-                return notable(self.dtype, self._landmarks()).take([self._turn] * size, mode="wrap")
+                chosen = notable(self.dtype, self._landmarks()).take([self._turn], mode="wrap")
+                return chosen.repeat(size)
             case Values.EVERY:
-                return self._every(size, repeat)
+                return self._in_pieces(size, partial(self._every, repeat))
             case Values.NEAR_ONE:
                 # 2^-20 above it in float32: under a tolerance of 1e-6, and past any rounding.
                 step = np.array(8 if self.dtype.itemsize >= 4 else 1)
@@ -108,12 +123,24 @@ class Filler:
                 words = self.rng.bit_generator.random_raw(-(-size * self.dtype.itemsize // 8))
                 return words.view(self.dtype)[:size]
             case Values.SPECIAL:
-                return self._from(specials(self.dtype), size)
+                return self._in_pieces(size, lambda _, n: self._from(specials(self.dtype), n))
             case Values.LANDMARKS:
                 return self._near_landmarks(size)
             case Values.MIXED:
                 return self._mixed(size)
         return self._spread(values, size)
+
+    def _in_pieces(self, size: int, make: Callable[[int, int], Array]) -> Array:
+        """`make` gets where a piece starts, and its size."""
+        if size <= _PIECE:
+            return make(0, size)
+        array = np.empty(size, self.dtype)
+        for start in range(0, size, _PIECE):
+            array[start : start + _PIECE] = make(start, min(_PIECE, size - start))
+        return array
+
+    def _crossed(self, repeat: int, start: int, size: int) -> Array:
+        return specials(self.dtype)[np.arange(start, start + size) // repeat % SPECIALS]
 
     def _from(self, pool: Array, size: int) -> Array:
         return pool[self._below(pool.size, size)]
@@ -138,7 +165,10 @@ class Filler:
     def _ordinary(self, size: int) -> Array:
         if self.kind is Kind.INTEGER:
             return self.rng.integers(0 if self.dtype.kind == "u" else -100, 101, size, self.dtype)
-        # Uniform on [-5, 5], the range that CANN's accuracy rules assume.
+        return self._in_pieces(size, lambda _, count: self._uniform(count))
+
+    def _uniform(self, size: int) -> Array:
+        """On [-5, 5], the range that CANN's accuracy rules assume."""
         if self.dtype.itemsize >= 4:
             return self.rng.uniform(-5, 5, size).astype(self.dtype)
         return (self.rng.random(size, np.float32) * 10 - 5).astype(self.dtype)
@@ -163,8 +193,8 @@ class Filler:
         magnitude = np.exp2(self.rng.uniform(low, high, size))
         return converted(magnitude * self._signs(size), self.dtype)
 
-    def _every(self, size: int, repeat: int) -> Array:
-        index = np.arange(size, dtype=np.uint64) // np.uint64(repeat)
+    def _every(self, repeat: int, start: int, size: int) -> Array:
+        index = np.arange(start, start + size, dtype=np.uint64) // np.uint64(repeat)
         width = 8 * self.dtype.itemsize
         if self.kind is Kind.BOOL:
             return np.asarray(index % 2 == 1)

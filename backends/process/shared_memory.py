@@ -39,6 +39,7 @@ class SharedArrays:
     def __init__(self, fd: int | None = None) -> None:
         self.fd = unnamed_memory() if fd is None else fd
         self._memory = np.zeros(0, np.uint8)
+        self._written = 0
 
     def write(self, arrays: Sequence[Array | None]) -> list[ArrayPlace | None]:
         places: list[ArrayPlace | None] = []
@@ -46,6 +47,11 @@ class SharedArrays:
         for array in arrays:
             places.append(None if array is None else ArrayPlace(end, array.shape, array.dtype))
             end += 0 if array is None else -(-array.nbytes // 64) * 64
+        if self._written > max(end, MOST_KEPT):
+            # This frees the pages. The size comes back, since the other side has it all mapped.
+            os.ftruncate(self.fd, 0)
+            os.ftruncate(self.fd, self._memory.size)
+        self._written = end
         if end >= self._memory.size:
             os.ftruncate(self.fd, max(end + end // 4, _LEAST, os.fstat(self.fd).st_size))
             self._map(mmap.ACCESS_WRITE)

@@ -8,13 +8,15 @@ import numpy as np
 
 from opcert.backends.base import Capabilities
 from opcert.backends.outcome import OutcomeKind
+from opcert.conformance.judging.comparing import errors_of
 from opcert.conformance.judging.elements import worst_at
+from opcert.conformance.judging.errors import BINS, ErrorCounts, largest
 from opcert.conformance.judging.judge import Judgement
 from opcert.conformance.planning.limits import is_exempt, why_withheld
-from opcert.reference.acceptance.expected import Bounded
+from opcert.reference.acceptance.expected import Bounded, Expected
 from opcert.reference.arithmetic.real import Subset
 from opcert.reference.domain.forms import Values
-from opcert.reports.records import HISTOGRAM_EDGES, CurvePoint, Errors, Result, Worst
+from opcert.reports.records import CurvePoint, Errors, Result, Worst
 from opcert.specs.call import Case, Output
 from opcert.specs.dtypes import Array, is_float, most_ulps, spacing
 from opcert.strategies.coverage import Aspect, Class, content_classes, present_in, structure_classes
@@ -35,7 +37,7 @@ class Tally:
         #: Whether any case had elements. A framework may answer an empty one with no kernel.
         self.computed = False
         self._classes: set[Class] = set()
-        self._histogram = np.zeros(len(HISTOGRAM_EDGES) + 2, np.int64)
+        self._histogram = np.zeros(BINS, np.int64)
         self._open_cases = self._empty_cases = self._unmeasured = self._unmeasured_wrong = 0
         self._worst_ulp = self._worst_share = 0.0
         self._worst_at: Worst | None = None
@@ -69,29 +71,24 @@ class Tally:
             self.elements += got.size
             self.open += comparison.open
             self.excused += comparison.excused
-            if not isinstance(right, Bounded):
+            if not right.has_bounds:
                 continue
-            self._histogram[0] += got.size - comparison.open - comparison.inexact.size
-            if comparison.inexact.size:
-                self._add_errors(judgement, k)
+            self._histogram[0] += got.size - comparison.open
+            if errors := errors_of(comparison, right.dtype):
+                self._add_errors(judgement, k, errors)
             if recipe and not self._curve and self._spans_all_inputs(recipe, judgement):
-                self._curve = _curve(judgement.case.arrays[0], got, right, comparison.wrong)
+                self._curve = _curve(judgement.case.arrays[0], got, right.whole(), comparison.wrong)
 
-    def _add_errors(self, judgement: Judgement, output: int) -> None:
-        comparison, right = judgement.comparisons[output], judgement.expected[output]
-        measured = comparison.ulps <= most_ulps(right.dtype)
-        ulps = np.where(measured, comparison.ulps, 0)
-        bins = np.searchsorted(HISTOGRAM_EDGES, ulps[measured]) + 1
-        self._histogram += np.bincount(bins, minlength=self._histogram.size)
-        if (others := comparison.inexact[~measured]).size:
-            self._histogram[-1] += others.size
-            self._unmeasured += others.size
-            self._unmeasured_wrong += int(np.isin(others, comparison.wrong).sum())
-        self._worst_share = max(self._worst_share, _largest(comparison.shares))
-        if ulps.max() > self._worst_ulp:
-            self._worst_ulp, flat = float(ulps.max()), int(comparison.inexact[ulps.argmax()])
-            got = judgement.outputs[output]
-            self._worst_at = worst_at(judgement.case, output, got, right, flat)
+    def _add_errors(self, judgement: Judgement, output: int, errors: ErrorCounts) -> None:
+        self._histogram += errors.histogram
+        self._histogram[0] -= errors.histogram.sum()
+        self._unmeasured += errors.unmeasured
+        self._unmeasured_wrong += errors.unmeasured_wrong
+        self._worst_share = max(self._worst_share, errors.worst_share)
+        if errors.worst_ulps > self._worst_ulp:
+            got, right = judgement.outputs[output], judgement.expected[output]
+            self._worst_ulp = errors.worst_ulps
+            self._worst_at = worst_at(judgement.case, output, got, right, errors.worst_at)
 
     def add_correct(self, output: Output) -> None:
         """A case in which every element is known to be the correctly rounded result."""
@@ -131,7 +128,8 @@ class Tally:
         )
 
 
-def _curve(x: Array, got: Array, right: Bounded, wrong: Array) -> tuple[CurvePoint, ...]:
+def _curve(x: Array, got: Array, right: Expected, wrong: Array) -> tuple[CurvePoint, ...]:
+    assert isinstance(right, Bounded)
     select = Subset(right.shape, np.arange(got.size))
     with np.errstate(all="ignore"):
         inputs, exact = x.ravel().astype(float), right.real.value.ravel()
@@ -152,16 +150,11 @@ def _curve(x: Array, got: Array, right: Bounded, wrong: Array) -> tuple[CurvePoi
             _brief(inputs[i].min()),
             _brief(inputs[i].max()),
             _brief(errors[i].max(initial=0, where=errors[i] <= most_ulps(right.dtype))),
-            _brief(_largest(allowed[i])),
+            _brief(largest(allowed[i])),
             int(failing[k]),
         )
         for k, i in members
     )
-
-
-def _largest(values: Array) -> float:
-    """The largest that is finite."""
-    return float(np.max(values, initial=0, where=values < 1e308))
 
 
 def _brief(value: float) -> float:

@@ -2,4 +2,5 @@
 
 judge.py compares an outcome with the reference, and gives a `Finding` (finding.py) for each thing
 that is wrong. waiving.py applies waivers. check.py serves `check`, and accepted.py `opcert export`.
+comparing.py takes a large output in pieces, and errors.py and indices.py hold what those add up to.
 """

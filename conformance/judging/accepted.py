@@ -8,6 +8,7 @@ from opcert.reports.examples.raw_export import Accepted
 
 
 def accepted_by(expected: Expected) -> Accepted:
+    expected = expected.whole()
     open = np.broadcast_to(False if expected.open is None else expected.open, expected.shape)
     if not isinstance(expected, Bounded):
         return Accepted(expected.values, "example" if isinstance(expected, AnyOf) else "bits", open)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from opcert.reference.acceptance.expected import Bounded, Expected
+from opcert.reference.acceptance.expected import Expected
 from opcert.reference.domain.forms import Data
 from opcert.reports.records import Mismatch, Worst
 from opcert.reports.text.numbers import attribute_texts, excerpts, number
@@ -37,9 +37,9 @@ def mismatch_at(case: Case, output: int, got: Array, right: Expected, flat: int)
         for excerpt, array in zip(excerpts(case), case.arrays, strict=True)
         if array.shape == right.shape
     }
-    if not isinstance(right, Bounded):
+    if not right.has_bounds:
         return Mismatch(output, at, number(got[at]), accepted, inputs=inputs)
-    exact = right.real.value[at]
+    exact = right.exact_at(np.array([flat]))[0]
     with np.errstate(all="ignore"):
         ulps = float(abs(got[at].astype(exact.dtype) - exact) / spacing(exact, right.dtype))
     finite = ulps if np.isfinite(ulps) else None

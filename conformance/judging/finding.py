@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opcert.backends.outcome import Outcome
+from opcert.conformance.judging import indices
 from opcert.conformance.judging.elements import mismatch_at
+from opcert.conformance.judging.indices import Indices
 from opcert.reference.acceptance.expected import Expected
 from opcert.reports.records import Failure, FailureKind
 from opcert.reports.text.numbers import attribute_texts, excerpts
@@ -26,6 +28,10 @@ class Finding:
     #: For wrong values: which output, and the flat indices of its wrong elements.
     output: int = 0
     wrong: Array | None = None
+    #: If those are very many, `wrong` is a sample, and each in it stands for this many.
+    weight: float = 1
+    #: All that the sample was taken from. It is lost when a part of the sample is picked.
+    all_wrong: Indices | None = None
 
     # Triage fills in the rest, once it knows how to make the fault show again.
     #: The calls to make first, because the fault needs the state that they leave behind.
@@ -49,6 +55,11 @@ class Finding:
         return self.outputs[self.output]
 
     @property
+    def count(self) -> int:
+        """The number of wrong elements."""
+        return 0 if self.wrong is None else round(self.wrong.size * self.weight)
+
+    @property
     def is_unwritten(self) -> bool:
         """Whether the wrong elements are those that the kernel never stored."""
         return bool(self.outcome.unwritten and self.outcome.unwritten.message == self.message)
@@ -64,9 +75,25 @@ class Finding:
         """With those of its wrong elements that `kept` marks, which must be at least one."""
         if self.wrong is None or kept.all():
             return self
-        wrong = self.wrong[kept]
-        message = self.message if self.is_unwritten else wrong_count(wrong.size, self.got.size)
-        return replace(self, wrong=wrong, message=message)
+        return self._listing(self.wrong[kept], self.weight, None)
+
+    def with_wrong(self, wrong: Array | Indices) -> "Finding":
+        """With these as all its wrong elements, which must be at least one."""
+        if wrong.size <= indices.MOST_LISTED:
+            return self._listing(wrong.listed() if isinstance(wrong, Indices) else wrong, 1, None)
+        every = wrong if isinstance(wrong, Indices) else Indices([wrong])
+        sample = every.listed()
+        return self._listing(sample, every.size / sample.size, every)
+
+    def includes(self, flat: Array) -> Array:
+        """Marks those of some ascending flat indices that are among its wrong elements."""
+        assert self.wrong is not None
+        return self.all_wrong.includes(flat) if self.all_wrong else np.isin(flat, self.wrong)
+
+    def _listing(self, wrong: Array, weight: float, every: Indices | None) -> "Finding":
+        count = round(wrong.size * weight)
+        message = self.message if self.is_unwritten else wrong_count(count, self.got.size)
+        return replace(self, message=message, wrong=wrong, weight=weight, all_wrong=every)
 
     def failure(self) -> Failure:
         """As a record for a report, with no example file yet."""

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 
 from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.backends.session.base import Session
-from opcert.conformance.judging.finding import Finding, wrong_count
+from opcert.conformance.judging.comparing import Summary, compared, rejected_among
+from opcert.conformance.judging.finding import Finding
+from opcert.conformance.judging.indices import Indices
 from opcert.reference.acceptance.expected import Comparison, Expected
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reference.evaluation import evaluate, expect
-from opcert.reference.registry import operators
+from opcert.reference.evaluation import expect
 from opcert.reports.records import FailureKind
 from opcert.specs.call import Case
-from opcert.specs.dtypes import Array, bits, is_float, name_of, rounded, subnormal
+from opcert.specs.dtypes import Array, is_float, name_of, rounded
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +37,10 @@ def judge(
     expected = expect(case, accuracy) if expected is None else expected
     findings: list[Finding] = []
     outputs = _conformed(outcome.outputs, expected)
-    comparisons = _compared(case, outputs, accuracy, expected) if outputs else []
+    comparisons = compared(case, outputs, accuracy, expected) if outputs else []
 
-    def found(kind: FailureKind, message: str, output: int = 0, wrong: Array | None = None) -> None:
-        findings.append(Finding(kind, message, case, outcome, expected, outputs, output, wrong))
+    def found(kind: FailureKind, message: str) -> None:
+        findings.append(Finding(kind, message, case, outcome, expected, outputs))
 
     if outcome.kind.needs_restart:
         found(FailureKind(outcome.kind), outcome.message)
@@ -48,12 +48,9 @@ def judge(
         for kind, message in dict(_wrong_shapes_and_dtypes(outcome.outputs, expected)).items():
             found(kind, message)
         for k, comparison in enumerate(comparisons):
-            wrong = comparison.wrong
-            if (left := outcome.unwritten) and left.output == k:
-                found(FailureKind.VALUE, left.message, k, left.elements)
-                wrong = np.setdiff1d(wrong, left.elements, assume_unique=True)
-            if wrong.size:
-                found(FailureKind.VALUE, wrong_count(wrong.size, outputs[k].size), k, wrong)
+            if comparison.wrong.size or outcome.unwritten:
+                blank = Finding(FailureKind.VALUE, "", case, outcome, expected, outputs, k)
+                findings += _wrong_values(blank, comparison)
         if outcome.alternatives and not findings:
             first, *rest = outcome.alternatives
             other = replace(outcome, outputs=first, alternatives=tuple(rest))
@@ -80,9 +77,19 @@ def wrong_under(finding: Finding, accuracy: Accuracy) -> Array:
     assert finding.wrong is not None
     if finding.is_unwritten:
         return np.ones(finding.wrong.size, bool)
-    rights = expect(finding.case, accuracy)
-    comparison = _compared(finding.case, finding.outputs, accuracy, rights)[finding.output]
-    return np.isin(finding.wrong, comparison.wrong, assume_unique=True)
+    return rejected_among(finding.wrong, finding.output, finding.case, finding.outputs, accuracy)
+
+
+def _wrong_values(blank: Finding, comparison: Comparison) -> Iterator[Finding]:
+    """The elements of one output that were never stored, and then the other wrong ones."""
+    wrong = comparison.all_wrong if isinstance(comparison, Summary) else comparison.wrong
+    if (left := blank.outcome.unwritten) and left.output == blank.output:
+        yield replace(blank, message=left.message).with_wrong(left.elements)
+        unwritten = Indices([left.elements])
+        batches = wrong if isinstance(wrong, Indices) else [wrong]
+        wrong = Indices(batch[~unwritten.includes(batch)] for batch in batches)
+    if wrong.size:
+        yield blank.with_wrong(wrong)
 
 
 def _wrong_shapes_and_dtypes(
@@ -115,41 +122,3 @@ def _conformed(outputs: Sequence[Array], expected: Sequence[Expected]) -> tuple[
                 got = rounded(got.astype(float), right.dtype) if both else got.astype(right.dtype)
         conformed.append(got.reshape(right.shape))
     return tuple(conformed)
-
-
-def _compared(
-    case: Case, outputs: Sequence[Array], accuracy: Accuracy, expected: Sequence[Expected]
-) -> list[Comparison]:
-    def compare(rights: Sequence[Expected]) -> list[Comparison]:
-        return [right.compare(got, outputs) for got, right in zip(outputs, rights, strict=True)]
-
-    comparisons, call = compare(expected), case.call
-    if accuracy.flushes and not operators()[call.op].moves:
-        variants = _flushed_inputs(case, accuracy)
-        while any(c.wrong.size for c in comparisons) and (inputs := next(variants, None)):
-            others = compare(evaluate(call.entry, inputs, case.counts, call.attrs, accuracy))
-            comparisons = list(map(_best_of, comparisons, others))
-    return comparisons
-
-
-def _flushed_inputs(case: Case, accuracy: Accuracy) -> Iterator[list[Array | None]]:
-    """The inputs, with the subnormals in some of them set to zero. A kernel may flush any."""
-    inputs, zeroed = case.call.inputs, {}
-    for i, array in enumerate(inputs):
-        if array is not None and name_of(array.dtype) in accuracy.flushes:
-            small = subnormal(array)
-            if small.any():
-                sign = bits(array) & bits(array).dtype.type(1 << 8 * array.itemsize - 1)
-                zeroed[i] = np.where(small, sign, bits(array)).view(array.dtype)
-    # Every subset of up to five inputs; of more than that, all together and each alone.
-    sizes = range(len(zeroed), 0, -1) if len(zeroed) <= 5 else (len(zeroed), 1)
-    for subset in (subset for size in sizes for subset in combinations(zeroed, size)):
-        yield [zeroed[i] if i in subset else array for i, array in enumerate(inputs)]
-
-
-def _best_of(first: Comparison, other: Comparison) -> Comparison:
-    """An element stays wrong only if both reject it. If `other` accepts it, it has no error."""
-    wrong = np.intersect1d(first.wrong, other.wrong, assume_unique=True)
-    kept = ~np.isin(first.inexact, np.setdiff1d(first.wrong, wrong, assume_unique=True))
-    measures = {name: getattr(first, name)[kept] for name in ("inexact", "ulps", "shares")}
-    return replace(first, wrong=wrong, **measures)

@@ -6,6 +6,7 @@ import numpy as np
 
 from opcert.conformance.judging.elements import lined_up
 from opcert.conformance.judging.finding import Finding
+from opcert.conformance.judging.indices import Indices
 from opcert.conformance.judging.judge import wrong_under
 from opcert.conformance.settings.conditions import Condition
 from opcert.conformance.settings.waivers import Waiver, Waivers, input_positions
@@ -36,16 +37,31 @@ class WaiverCheck:
         for id, waiver in self.waivers.items():
             if (kind or finding.failure_kind) not in waiver.kind:
                 continue
-            excused = self._excused(waiver, finding)
-            if excused.any():
+            left = self._left_by(waiver, finding)
+            if left is not finding:
                 used.append(id)
-                if excused.all():
+                if left is None:
                     return None, used
-                finding = finding.only(~excused)
+                finding = left
         return finding, used
 
     def unwaived(self, findings: tuple[Finding, ...]) -> list[Finding]:
         return without_side_effects([left for f in findings if (left := self.apply(f)[0])])
+
+    def _left_by(self, waiver: Waiver, finding: Finding) -> Finding | None:
+        if not finding.all_wrong:
+            excused = self._excused(waiver, finding)
+            return None if excused.all() else finding.only(~excused) if excused.any() else finding
+
+        def unexcused(batch: Array) -> Array:
+            excused = self._excused(waiver, replace(finding, wrong=batch))
+            return np.asarray(batch[~np.broadcast_to(excused, batch.shape)])
+
+        # Each wrong element must be excused, and not only those of the sample.
+        left = Indices(map(unexcused, finding.all_wrong))
+        if left.size == finding.all_wrong.size:
+            return finding
+        return finding.with_wrong(left) if left.size else None
 
     def _excused(self, waiver: Waiver, finding: Finding) -> Array:
         """One mark for each wrong element, or one for the whole finding."""
@@ -68,7 +84,7 @@ class WaiverCheck:
         if finding.wrong is not None and (when.inputs or when.result):
             select = Subset(finding.got.shape, finding.wrong)
             values |= {i: select(x) for i, x in lined_up(case, self.space, select.shape)}
-            right = select(finding.expected[finding.output].values)
+            right = finding.expected[finding.output].values_at(finding.wrong)
         positions = input_positions(case.call.entry) if when.inputs else {}
         return when.marks({name: values[i] for name, i in positions.items() if i in values}, right)
 
@@ -85,7 +101,7 @@ def _lost_in_its_dtype(finding: Finding) -> Array:
     if finding.wrong is None:
         return np.zeros(1, bool)
     select = Subset(finding.got.shape, finding.wrong)
-    got, right = select(finding.got), select(finding.expected[finding.output].values)
+    got, right = select(finding.got), finding.expected[finding.output].values_at(finding.wrong)
     returned = finding.outcome.outputs[finding.output].dtype
     if returned == right.dtype or kind_of(right.dtype) is Kind.COMPLEX:
         return np.zeros(finding.wrong.size, bool)

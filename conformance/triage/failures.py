@@ -6,7 +6,7 @@ from dataclasses import astuple, replace
 from opcert.conformance.settings.options import Settings
 from opcert.conformance.triage.faults.fault import Fault
 from opcert.conformance.triage.sorting import FaultSorter
-from opcert.reports.examples.file import EXAMPLES, Example, ReplaySettings, encode
+from opcert.reports.examples.file import EXAMPLES, Example, ReplaySettings, can_store, encode
 from opcert.reports.records import Failure
 
 
@@ -30,12 +30,13 @@ def failures_of(
         finding = fault.finding
         facts = (*finding.facts, *fault.facts.about(finding, sorter.passed))
         failure = replace(fault.failure(), replay_arguments=replay_arguments, facts=facts)
-        got, right = finding.outcome.outputs, tuple(output.values for output in finding.expected)
-        example = Example(
-            finding.case, got, right, failure, found_under, finding.earlier, finding.repeats
-        )
-        if content := encode(example):
-            name = example.file_name(dtype)
-            files[name], failure = content, replace(failure, example=f"{EXAMPLES}/{name}")
+        if can_store(finding.case):
+            got, right = finding.outcome.outputs, tuple(one.values for one in finding.expected)
+            example = Example(
+                finding.case, got, right, failure, found_under, finding.earlier, finding.repeats
+            )
+            if content := encode(example):
+                name = example.file_name(dtype)
+                files[name], failure = content, replace(failure, example=f"{EXAMPLES}/{name}")
         failures.append(failure)
     return tuple(failures), files

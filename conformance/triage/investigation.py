@@ -15,6 +15,7 @@ from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import judge
 from opcert.conformance.planning.limits import why_withheld
 from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reports.examples.file import can_store
 from opcert.reports.records import FailureKind
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Shape
@@ -46,7 +47,8 @@ class Investigation:
         found = replace(self.finding, facts=(lost,))
         with suppress(BackendError):  # if the device has gone, what was seen is still reported
             found = (
-                self._fails_always()
+                self._too_large_to_repeat()
+                or self._fails_always()
                 or self._fails_sometimes()
                 or self._fails_after_earlier_calls(history)
                 or self._failed_once(history)
@@ -61,6 +63,17 @@ class Investigation:
             return None
         outcome = self.session.run(case, timeout)
         return self.pick(judge(case, outcome, self.accuracy, case.expected).findings)
+
+    def _too_large_to_repeat(self) -> Finding | None:
+        """Another call would need as much memory again. A small part of the case may fail too."""
+        if can_store(self.finding.case):
+            return None
+        if self.finding.kind is not FailureKind.TIMEOUT:
+            small = self._shrunk(tries=1)
+            if can_store(small.case):
+                return replace(self, finding=small).run()
+        fact = "a call this large is not repeated; run the same command to see it again"
+        return replace(self.finding, facts=(fact,))
 
     def _fails_always(self) -> Finding | None:
         if not self._fails_each_time(self.finding.case, 4):

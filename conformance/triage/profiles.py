@@ -1,8 +1,10 @@
 """Finding the strictest profile under which the whole of a failed test would pass."""
 
+from dataclasses import replace
+
 from opcert.backends.session.base import Session
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.judge import Judgement, judge, run_and_judge
+from opcert.conformance.judging.judge import Judgement, judge, run_and_judge, wrong_under
 from opcert.conformance.judging.waiving import WaiverCheck
 from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.strategies.build import GeneratedCase, build
@@ -31,7 +33,8 @@ class ProfileSearch:
             self._candidates = [
                 accuracy
                 for accuracy in self._candidates
-                if self._passes(judge(judgement.case, judgement.outcome, accuracy), accuracy)
+                if not _is_ruled_out(findings[0], accuracy)
+                and self._passes(judge(judgement.case, judgement.outcome, accuracy), accuracy)
             ]
         elif case and any(comparison.inexact.size for comparison in judgement.comparisons):
             self._inexact.append(case.recipe)
@@ -50,3 +53,10 @@ class ProfileSearch:
     def _passes(self, judgement: Judgement, accuracy: Accuracy) -> bool:
         check = WaiverCheck(self._check.waivers, self._check.space, accuracy)
         return not check.unwaived(judgement.findings)
+
+
+def _is_ruled_out(finding: Finding, accuracy: Accuracy) -> bool:
+    """Whether the first wrong element of a large output is enough to tell, which saves a pass."""
+    if finding.wrong is None or not finding.expected[finding.output].pieces:
+        return False
+    return bool(wrong_under(replace(finding, wrong=finding.wrong[:1]), accuracy)[0])

@@ -92,7 +92,7 @@ class FaultSorter:
 
     def add(self, judgement: Judgement, findings: Sequence[Finding]) -> None:
         """Take note of a case. `findings` are those of its findings that are not waived."""
-        wrong = sum(f.wrong.size for f in judgement.findings if f.wrong is not None)
+        wrong = sum(finding.count for finding in judgement.findings)
         spoilt = not judgement.outputs or 2 * wrong > sum(got.size for got in judgement.outputs)
         outline, passed = Outline.of(judgement.case), not judgement.findings
         self._seen.append(_Seen(outline, self.space, passed, spoilt))
@@ -302,6 +302,6 @@ def _at_the_same_elements(first: Finding, findings: tuple[Finding, ...]) -> Find
             first.output,
         ):
             assert finding.wrong is not None and first.wrong is not None
-            if (marks := np.isin(finding.wrong, first.wrong)).any():
+            if (marks := first.includes(finding.wrong)).any():
                 return finding.only(marks)
     return None

@@ -15,7 +15,7 @@ from opcert.conformance.settings.waivers import Waivers
 from opcert.conformance.triage.profiles import ProfileSearch
 from opcert.conformance.triage.sorting import FaultSorter
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reports.examples.file import Example
+from opcert.reports.examples.file import Example, can_store
 from opcert.reports.records import FailureKind, Result, Waived
 from opcert.strategies.build import GeneratedCase, assemble
 from opcert.strategies.space import Space
@@ -27,7 +27,7 @@ _MOST_RESTARTS_IN_A_ROW = 12
 
 
 class GaveUp(Exception):
-    """A test that has already failed costs too many restarts to go on."""
+    """A test that has already failed costs too many restarts, or too much memory, to go on."""
 
 
 class Triage:
@@ -42,6 +42,7 @@ class Triage:
         self._waived = Counter[tuple[str, FailureKind]]()
         self._waived_elements = self._waived_cases = self._never_returned = 0
         self._restarts_in_a_row, self._seconds_lost, self._slowest = 0, 0.0, 0.0
+        self._holds_too_much = False
 
     @property
     def timeout(self) -> float | None:
@@ -54,6 +55,8 @@ class Triage:
         in_a_row = self._restarts_in_a_row >= _MOST_RESTARTS_IN_A_ROW
         if in_a_row or self._seconds_lost > _MOST_SECONDS_LOST:
             raise GaveUp(f"{cases_left} cases were not run after repeated failures")
+        if self._holds_too_much:  # its tensors are kept for the report, and leave no room for more
+            raise GaveUp(f"{cases_left} cases were not run after a very large case failed")
 
     def add(self, case: GeneratedCase, judgement: Judgement) -> bool:
         """Follow up a case. Says whether it failed and cost a restart."""
@@ -63,6 +66,7 @@ class Triage:
         findings = self._unwaived(judgement, counted=True)
         self.profiles.add(case, judgement, findings)
         self.sorter.add(judgement, findings)
+        self._holds_too_much |= bool(findings) and not can_store(case)
         if not (outcome.stopped and findings):
             self._restarts_in_a_row, self._slowest = 0, max(self._slowest, outcome.seconds)
             return False
@@ -105,7 +109,7 @@ class Triage:
                 left, ids = self._waive_if_intermittent(left)
                 used |= {(id, FailureKind.NONDETERMINISTIC) for id in ids}
             findings += [left] if left else []
-            excused += _wrong_count(finding) - (_wrong_count(left) if left else 0)
+            excused += finding.count - (left.count if left else 0)
         self._waived.update(sorted(used))
         if used and counted:
             self._count_excused(judgement, excused)
@@ -131,6 +135,8 @@ class Triage:
             flaky in waiver.kind for waiver in waivers
         ):
             return finding, []
+        if finding.all_wrong:  # reruns would vouch only for a sample of the elements
+            return finding, []
         left, ids = self._check.apply(finding, flaky)
         if not ids or left:
             return finding, []
@@ -148,7 +154,3 @@ class Triage:
             findings = self._unwaived(judgement, counted=False)
             self.profiles.add(None, judgement, findings)
             self.sorter.add(judgement, findings)
-
-
-def _wrong_count(finding: Finding) -> int:
-    return 0 if finding.wrong is None else finding.wrong.size

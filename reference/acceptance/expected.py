@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.acceptance.rules import Rule
+from opcert.reference.acceptance.rules import Rule, Totals
+from opcert.reference.arithmetic.pieces import Piece, Pieces, is_large
 from opcert.reference.arithmetic.real import Interval, Real, Subset
 from opcert.specs.dtypes import Array, DType, Kind, Shape, bits, kind_of, limits, rounded, spacing
 
 _CHUNK = 1 << 14  # elements whose bounds are computed together; the temporaries stay in cache
+_EXACT_SCALE = 16  # comparing bits has no wide temporaries, so its pieces can be larger
 _nothing = partial(np.zeros, 0, np.intp)
 
 
@@ -30,11 +32,19 @@ class Comparison:
     excused: int = 0
 
 
+#: Judges one piece of an output. Flat indices count from the start of the piece.
+Comparer = Callable[[Piece], Comparison]
+
+
 class Expected(ABC):
     shape: Shape
     dtype: DType
     #: Marks the elements that are not judged; broadcasts to `shape`.
     open: Array | None
+    #: Whether it is a float result with bounds, whose errors are measured.
+    has_bounds = False
+    #: Set if the output is large, and `comparer` can judge it in these pieces.
+    pieces: Pieces | None = None
 
     @property
     @abstractmethod
@@ -44,6 +54,22 @@ class Expected(ABC):
     @abstractmethod
     def compare(self, got: Array, outputs: Sequence[Array]) -> Comparison:
         """Judge `got`, which is one of `outputs` and has the right shape and dtype."""
+
+    def comparer(self, got: Array, outputs: Sequence[Array]) -> Comparer:
+        """As `compare`, for each of `pieces`."""
+        raise NotImplementedError
+
+    def whole(self) -> "Expected":
+        """The same, computed for all elements at once."""
+        return self
+
+    def values_at(self, flat: Array) -> Array:
+        """`values` at some ascending flat indices."""
+        return np.broadcast_to(Subset(self.shape, flat)(self.values), flat.shape)
+
+    def exact_at(self, flat: Array) -> Array:
+        """The same, before they are rounded into the dtype."""
+        return self.values_at(flat)
 
     def accepted(self, flat: int) -> list[tuple[Any, Any]]:
         """The closed intervals that are accepted at one element, as values of the dtype."""
@@ -65,6 +91,8 @@ class Exact(Expected):
         self._values = np.asarray(values)
         self.shape, self.dtype = self._values.shape, self._values.dtype
         self.open = None if open is None else np.asarray(open)
+        if is_large(self._values.size):
+            self.pieces = Pieces(self.shape, _EXACT_SCALE)
 
     @property
     def values(self) -> Array:
@@ -84,6 +112,14 @@ class Exact(Expected):
             wrong = wrong[~np.logical_and.reduce(same)]
         return Comparison(wrong, open)
 
+    def comparer(self, got: Array, outputs: Sequence[Array]) -> Comparer:
+        def compare(piece: Piece) -> Comparison:
+            at = piece.block
+            open = None if self.open is None else np.broadcast_to(self.open, self.shape)[at]
+            return Exact(self.values[at], open).compare(got[at], ())
+
+        return compare
+
 
 class AnyOf(Exact):
     """Any output that passes a check, as when ties may fall either way. `values` is one of them.
@@ -93,7 +129,7 @@ class AnyOf(Exact):
 
     def __init__(self, values: Any, rejects: Callable[..., Array], open: Any = None) -> None:
         super().__init__(values, open)
-        self._rejects = rejects
+        self._rejects, self.pieces = rejects, None
 
     def compare(self, got: Array, outputs: Sequence[Array]) -> Comparison:
         with np.errstate(all="ignore"):
@@ -103,6 +139,8 @@ class AnyOf(Exact):
 class Bounded(Expected):
     """A float result that lies within its bounds, once those are rounded into the dtype."""
 
+    has_bounds = True
+
     def __init__(self, real: Real, dtype: DType, flushes: bool = False) -> None:
         self.real, self.flushes = real, flushes
         self.shape, self.dtype, self.open = real.shape, dtype, real.open
@@ -110,6 +148,9 @@ class Bounded(Expected):
     @cached_property
     def values(self) -> Array:
         return rounded(self.real.value, self.dtype)
+
+    def exact_at(self, flat: Array) -> Array:
+        return np.broadcast_to(Subset(self.shape, flat)(self.real.value), flat.shape)
 
     def intervals(self, select: Subset) -> list[Interval]:
         """The accepted intervals. Their ends are values of the dtype, held as wide floats."""
@@ -189,20 +230,38 @@ class Tolerated(Bounded):
         return np.where(end > golden, np.floor(end / step), np.ceil(end / step)) * step
 
     def compare(self, got: Array, outputs: Sequence[Array]) -> Comparison:
-        each = super().compare(got, outputs)
+        return self.compare_within(got, None)
+
+    def compare_within(self, got: Array, totals: Callable[[], Totals] | None) -> Comparison:
+        """If this is one piece of an output, `totals` gives those of the whole output."""
+        each = super().compare(got, ())
         if not each.inexact.size:
             return each
-        select = Subset(self.shape, each.inexact)
-        counted = np.ones(each.inexact.size, bool)
-        if self.excuses:
-            counted = np.isin(each.inexact, self._derived.compare(got, outputs).wrong)
         with np.errstate(all="ignore"):
-            golden = select(self.values).astype(float)
-            error = np.nan_to_num(np.abs(select(got).astype(float) - golden), nan=np.inf)
-            judged = got.size - each.open
-            too_many = self.rule.too_many(error[counted], golden[counted], judged)
+            error, golden, counted, own = self._errors(got, each)
+            total = totals() if totals else own
+            rejects = partial(self.rule.too_many, judged=total.judged)
+            too_many = rejects(error[counted], golden[counted], total.counted)
             breaks = ~(error <= self.rule.limit(golden, self.dtype))
-            breaks |= self.rule.too_many(error, golden, judged)
+            breaks |= rejects(error, golden, total.every)
         wrong = np.union1d(each.wrong, each.inexact[counted][too_many])
         excused = int(np.count_nonzero(breaks & ~counted))
         return Comparison(wrong, each.open, each.inexact, each.ulps, each.shares, excused)
+
+    def totals(self, got: Array) -> Totals:
+        each = super().compare(got, ())
+        if not each.inexact.size:
+            return Totals(0, 0, got.size - each.open)
+        with np.errstate(all="ignore"):
+            return self._errors(got, each)[-1]
+
+    def _errors(self, got: Array, each: Comparison) -> tuple[Array, Array, Array, Totals]:
+        """At the inexact elements: the error, the golden value, and whether the rule counts it."""
+        select = Subset(self.shape, each.inexact)
+        counted = np.ones(each.inexact.size, bool)
+        if self.excuses:
+            counted = np.isin(each.inexact, self._derived.compare(got, ()).wrong)
+        golden = select(self.values).astype(float)
+        error = np.nan_to_num(np.abs(select(got).astype(float) - golden), nan=np.inf)
+        loads = self.rule.load(error[counted], golden[counted]), self.rule.load(error, golden)
+        return error, golden, counted, Totals(*loads, got.size - each.open)

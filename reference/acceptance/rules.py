@@ -2,21 +2,43 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from opcert.specs.dtypes import Array, DType, spacing
 
 
+class Totals(NamedTuple):
+    """What a joint rule adds up over a whole output."""
+
+    #: The load of the elements that are not excused, and of all of them.
+    counted: float
+    every: float
+    judged: int
+
+    def joined(self, other: "Totals") -> "Totals":
+        return Totals(
+            self.counted + other.counted, self.every + other.every, self.judged + other.judged
+        )
+
+
 class Rule(ABC):
+    #: Whether it also limits the errors of an output together.
+    is_joint: ClassVar[bool] = False
+
     @abstractmethod
     def limit(self, golden: Array, dtype: DType) -> Array:
         """The error that no element may pass."""
 
-    def too_many(self, error: Array, golden: Array, judged: int) -> Array:
+    def load(self, error: Array, golden: Array) -> float:
+        """What these elements count towards the limit on all errors together."""
+        return 0
+
+    def too_many(self, error: Array, golden: Array, load: float, judged: int) -> Array:
         """The elements to reject if each error is within its limit, but together they are not.
 
-        The arrays hold only the elements that are off, out of `judged` in all.
+        The arrays hold some elements that are off. `load` and `judged` are the whole output's.
         """
         return np.zeros(error.shape, bool)
 
@@ -42,15 +64,20 @@ class MeanRelative(Rule):
     """
 
     threshold: float
+    is_joint = True
 
     def limit(self, golden: Array, dtype: DType) -> Array:
         return np.asarray(np.nextafter(10 * self.threshold * (np.abs(golden) + 1e-7), 0))
 
-    def too_many(self, error: Array, golden: Array, judged: int) -> Array:
-        relative = error / (np.abs(golden) + 1e-7)
-        return np.asarray(
-            (relative >= self.threshold) & (relative.sum() >= self.threshold * judged)
-        )
+    def load(self, error: Array, golden: Array) -> float:
+        return float(self._relative(error, golden).sum())
+
+    def too_many(self, error: Array, golden: Array, load: float, judged: int) -> Array:
+        large = self._relative(error, golden) >= self.threshold
+        return np.asarray(large & (load >= self.threshold * judged))
+
+    def _relative(self, error: Array, golden: Array) -> Array:
+        return np.asarray(error / (np.abs(golden) + 1e-7))
 
 
 @dataclass(frozen=True)
@@ -62,10 +89,16 @@ class Mixed(Rule):
 
     threshold: float
     floor: float
+    is_joint = True
 
     def limit(self, golden: Array, dtype: DType) -> Array:
         return np.asarray(np.maximum(self.floor, 32 * spacing(golden, dtype)))
 
-    def too_many(self, error: Array, golden: Array, judged: int) -> Array:
-        outside = error > self.threshold * (1 + np.abs(golden))
-        return np.asarray(outside & (100 * int(outside.sum()) > judged))
+    def load(self, error: Array, golden: Array) -> float:
+        return int(self._outside(error, golden).sum())
+
+    def too_many(self, error: Array, golden: Array, load: float, judged: int) -> Array:
+        return np.asarray(self._outside(error, golden) & (100 * load > judged))
+
+    def _outside(self, error: Array, golden: Array) -> Array:
+        return np.asarray(error > self.threshold * (1 + np.abs(golden)))

@@ -75,7 +75,7 @@ class Example:
                 repr((case.call.entry, case.call.attrs, case.layouts, case.shapes)).encode()
             )
             for array in case.arrays:
-                digest.update(array.tobytes())
+                digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         words = self.settings.backend, self.case.call.op, dtype, self.failure.kind
         return "-".join(slug(word, 40) for word in words) + f"-{digest.hexdigest()[:10]}.npz"
 
@@ -114,6 +114,12 @@ class _Manifest:
 @cache
 def _adapter() -> TypeAdapter[_Manifest]:
     return TypeAdapter(_Manifest)
+
+
+def can_store(case: Case) -> bool:
+    """Whether there is room for a case's inputs, the backend's outputs and the right ones."""
+    outputs = sum(prod(shape) * dtype.itemsize for shape, dtype in case.call.outputs)
+    return 2 * outputs + _needed((case,)) <= MAX_BYTES - MIB
 
 
 def encode(example: Example) -> bytes | None:

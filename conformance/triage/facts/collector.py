@@ -22,16 +22,18 @@ from opcert.strategies.space import Space
 
 _MOST_SAMPLES = 1000
 
-#: Marks of a finding's wrong elements, for the collector of each fault that has some of them.
-Shares = Mapping["FactCollector", Array]
+#: Marks of a finding's wrong elements, by the key of each collector whose fault has some of them.
+Shares = Mapping[object, Array]
 
 
 class FactCollector:
     def __init__(self, space: Space, accuracy: Accuracy) -> None:
         self.space, self.accuracy = space, accuracy
         self._floats = [name for name in space.entry.dtypes if is_float(DTYPES[name])]
-        #: This collector, and those that it has absorbed.
-        self._members = {self}
+        #: Stands for this collector. A reference cycle would keep large tensors past the test.
+        self.key = object()
+        #: The keys of this collector, and of those that it has absorbed.
+        self._members = {self.key}
         #: By the case's number.
         self._failed: dict[int, Outline] = {}
         #: The rest are about wrong values. Spreads are by the case's number and the output.
@@ -42,7 +44,7 @@ class FactCollector:
 
     def add(self, number: int, whole: Finding, shares: Shares) -> None:
         """Take note of this collector's share of a finding, in the case with this number."""
-        finding = whole.only(shares[self])
+        finding = whole.only(shares[self.key])
         self._failed[number] = Outline.of(finding.case)
         if finding.wrong is None:
             return
@@ -71,7 +73,7 @@ class FactCollector:
         self._clearest = max(both, key=lambda pair: _clarity(self._own_part(*pair)))
 
     def _own_part(self, whole: Finding, shares: Shares) -> Finding:
-        own = [marks for collector, marks in shares.items() if collector in self._members]
+        own = [marks for key, marks in shares.items() if key in self._members]
         return whole.only(np.logical_or.reduce(own))
 
     def origin(self) -> Origin | None:
@@ -102,6 +104,6 @@ class FactCollector:
 def _clarity(finding: Finding) -> tuple[int, ...]:
     """How well a case shows a pattern: varied wrong elements among right ones, and not too many."""
     assert finding.wrong is not None
-    size, wrong = finding.got.size, finding.wrong.size
+    size, wrong = finding.got.size, finding.count
     varied = np.unique(bits(finding.got.reshape(-1)[finding.wrong[:64]])).size >= VARIED
     return size <= 1 << 17, min(wrong, 16), wrong < size, varied, min(size, 1000), -size

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from opcert.backends.memory import InputBuffer
+from opcert.conformance.judging.comparing import summary
 from opcert.conformance.judging.finding import Finding
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.evaluation import evaluate
+from opcert.reports.examples.file import can_store
 from opcert.specs.call import Layout
 from opcert.specs.dtypes import Array, bits
 from opcert.strategies.space import Space
@@ -24,6 +26,8 @@ def explanations(
 ) -> list[str]:
     """`clearest` is a failing case before shrinking."""
     facts = []
+    if clearest and (clearest.weight > 1 or not can_store(clearest.case)):
+        return []  # only a sample of the elements is known, or each check would need too much
     if clearest and np.unique(bits(_wrong_values(clearest))).size >= VARIED:
         shape, count = list(clearest.expected[clearest.output].shape), _wrong_values(clearest).size
         reasons = [
@@ -54,11 +58,16 @@ def _mistakes(space: Space, accuracy: Accuracy, finding: Finding) -> Iterator[st
             return False
         if [right.shape for right in rights] != [got.shape for got in outputs]:
             return False
-        comparison = rights[finding.output].compare(outputs[finding.output], outputs)
+        right, got = rights[finding.output], finding.got
         assert finding.wrong is not None
+        if right.pieces:
+            whole = summary(right.pieces, right.comparer(got, outputs), right.dtype)
+            open, rejected = whole.open, whole.all_wrong.includes(finding.wrong)
+        else:
+            comparison = right.compare(got, outputs)
+            open, rejected = comparison.open, np.isin(finding.wrong, comparison.wrong)
         # An open element accepts anything, which explains nothing.
-        judged = comparison.open < finding.wrong.size
-        return judged and not np.isin(finding.wrong, comparison.wrong).any()
+        return open < finding.wrong.size and not rejected.any()
 
     if case.strided and not space.operator.valid:
         dense = list(map(_as_if_contiguous, call.inputs, case.layouts))
@@ -85,12 +94,12 @@ def _as_if_contiguous(array: Array | None, layout: Layout | None) -> Array | Non
 
 
 def _misplacement(space: Space, finding: Finding) -> Iterator[str]:
-    right = bits(finding.expected[finding.output].values).reshape(-1)
-    got = bits(_wrong_values(finding))
-    if np.array_equal(np.sort(got), np.sort(right[finding.wrong])):
+    assert finding.wrong is not None
+    right, got = finding.expected[finding.output], bits(_wrong_values(finding))
+    if np.array_equal(np.sort(got), np.sort(bits(right.values_at(finding.wrong)))):
         yield "are right values in the wrong places"
     elif space.operator.moves:
-        source = np.unique(np.concatenate([right, bits(finding.case.arrays[0]).ravel()]))
+        source = np.union1d(*(np.unique(bits(x)) for x in (right.values, finding.case.arrays[0])))
         # Of a narrow dtype, a large input holds every value there is.
         if source.size <= 256**got.itemsize // 8 and np.isin(got, source).all():
             yield "are copies of other elements"

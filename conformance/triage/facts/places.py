@@ -10,10 +10,13 @@ from opcert.conformance.judging.finding import Finding
 from opcert.conformance.triage.facts.cases import UNLIKELY
 from opcert.reports.records import Origin
 from opcert.reports.text.numbers import attribute_texts
+from opcert.specs.dtypes import Array
 
 _MAP_ROWS, _MAP_COLUMNS = 32, 64
 #: Wrong elements come in runs, so only this many of one case count as separate evidence.
 _INDEPENDENT = 4
+#: A cell of the map counts as all wrong if a sample of the wrong elements fills this much of it.
+_NEARLY_FULL = 0.95
 
 
 class Extent(NamedTuple):
@@ -36,9 +39,9 @@ class Spread(NamedTuple):
         got, wrong = finding.got, finding.wrong
         width = got.shape[-1] if got.ndim else 1
         row, column = np.divmod(wrong, width)
-        columns = int(np.count_nonzero(np.bincount(column)))
+        columns = int(np.count_nonzero(np.diff(np.sort(column)))) + 1
         return cls(
-            Extent(got.size, int(wrong[0]), wrong.size),
+            Extent(got.size, int(wrong[0]), finding.count),
             Extent(width, int(column.min()), columns),
             Extent(got.size // width, int(row[0]), int(np.count_nonzero(np.diff(row))) + 1),
         )
@@ -94,14 +97,18 @@ def origin_of(finding: Finding) -> Origin:
     row, column = np.divmod(finding.wrong, columns)
     cells = row * height // rows * width + column * width // columns
     wrong = np.bincount(cells, minlength=height * width).reshape(height, width)
-    sizes = np.outer(
-        *(np.bincount(np.arange(n) * k // n) for n, k in ((rows, height), (columns, width)))
-    )
-    digits = np.where(wrong == sizes, 9, np.ceil(8 * wrong / sizes)).astype(int)
+    sizes = np.outer(_cell_sizes(rows, height), _cell_sizes(columns, width))
+    full = wrong * finding.weight >= sizes * (1 if finding.weight == 1 else _NEARLY_FULL)
+    digits = np.where(full, 9, np.ceil(8 * wrong * finding.weight / sizes)).astype(int)
     return Origin(
         tuple(array.shape for array in finding.case.arrays),
         attribute_texts(finding.case),
         shape,
-        finding.wrong.size,
+        finding.count,
         tuple("".join(map(str, line)) for line in digits),
     )
+
+
+def _cell_sizes(length: int, cells: int) -> Array:
+    """How many places of an axis fall into each cell of the map."""
+    return np.diff(-(-np.arange(cells + 1) * length // cells))

@@ -12,7 +12,6 @@ from opcert.conformance.judging.elements import lined_up
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.triage.facts.cases import UNLIKELY
 from opcert.conformance.triage.facts.mistakes import DOMAIN_ERRORS
-from opcert.reference.acceptance.expected import Bounded
 from opcert.reference.domain.forms import Data
 from opcert.reference.evaluation import evaluate
 from opcert.specs.dtypes import Array, DType, Kind, is_float, kind_of, limits, spacing
@@ -40,12 +39,13 @@ class Sample:
         assert finding.wrong is not None
         got, call = finding.got, finding.case.call
         wrong = finding.wrong[_spread(finding.wrong.size)]
-        at = np.unravel_index(np.concatenate([wrong, _spread(got.size)]), got.shape or (1,))
+        others, right = _spread(got.size), finding.expected[finding.output]
+        at = np.unravel_index(np.concatenate([wrong, others]), got.shape or (1,))
         columns = {
             _input_name(space, i): np.atleast_1d(array)[at]
             for i, array in lined_up(finding.case, space, got.shape)
         }
-        columns[_RIGHT] = np.atleast_1d(finding.expected[finding.output].values)[at]
+        columns[_RIGHT] = np.concatenate([right.values_at(wrong), right.values_at(others)])
         return cls(wrong.size, np.atleast_1d(got)[at][: wrong.size], columns, call.attrs)
 
 
@@ -148,7 +148,7 @@ def _on_step(space: Space, name: str, ulps: int, sample: Sample) -> Array:
         (right,) = evaluate(space.entry, [around.ravel()], [1], sample.attrs)
     except DOMAIN_ERRORS:
         return np.zeros(x.shape, bool)
-    exact = right.real.value if isinstance(right, Bounded) else right.values
+    exact = right.exact_at(np.arange(around.size))
     a, b, c, d = exact.reshape(around.shape)
     return np.asarray((a == b) & (c == d) & (b != c))
 

@@ -86,12 +86,12 @@ class Fault:
         self.grades[number] = max(grade, self.grades.get(number, 0))
         self.cases[number] = sighting.traits
         self.symptoms |= {s: None for s, shown in sighting.symptoms.items() if shown[marks].any()}
-        self.facts.add(number, sighting.finding, {f.facts: own for f, own in shares.items()})
+        self.facts.add(number, sighting.finding, {f.facts.key: own for f, own in shares.items()})
         if finding.wrong is None:
             return
-        self.elements += finding.wrong.size
-        self._shares[number] += finding.wrong.size / finding.got.size
-        self.narrow_elements += int(sighting.narrow[marks].sum())
+        self.elements += finding.count
+        self._shares[number] += finding.count / finding.got.size
+        self.narrow_elements += round(int(sighting.narrow[marks].sum()) * finding.weight)
         errors = sighting.errors[marks]
         self.errors = min(self.errors[0], errors.min()), max(self.errors[1], errors.max())
         self._largest = errors.max(initial=self._largest, where=errors < 1e300)

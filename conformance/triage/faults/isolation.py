@@ -41,7 +41,7 @@ class Isolation:
         spread = np.unique(np.linspace(0, places.size - 1, _ELEMENTS_TRIED, dtype=int))
         for k in places[spread][::-1]:
             at = tuple(map(int, np.unravel_index(finding.wrong[k], finding.got.shape)))
-            right = np.asarray(case.expected[0].values[at])
+            right = case.expected[0].values_at(finding.wrong[k : k + 1]).reshape(())
             alone = cut_to_element(self.space, self.accuracy, case, at, right)
             if alone is None or alone is case:
                 break
@@ -67,8 +67,7 @@ class Isolation:
         kept = np.zeros(finding.wrong.size, bool)
         for other in alike:
             same = bits(other.got).flat[finding.wrong] == bits(finding.got).flat[finding.wrong]
-            assert other.wrong is not None
-            kept |= np.isin(finding.wrong, other.wrong) & (same | (not same_values))
+            kept |= other.includes(finding.wrong) & (same | (not same_values))
         return kept
 
     def steady_part(self, finding: Finding) -> Finding | None:

@@ -12,7 +12,6 @@ from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import wrong_under
 from opcert.conformance.triage.facts.cases import Outline
 from opcert.conformance.triage.faults.traits import Trait, traits_of
-from opcert.reference.acceptance.expected import Bounded
 from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.arithmetic.real import Subset
 from opcert.reports.records import FailureKind, Severity
@@ -120,10 +119,11 @@ class _Elements:
         expected = finding.expected[finding.output]
         self.dtype, self.count = expected.dtype, finding.wrong.size
         self.select = Subset(expected.shape, finding.wrong)
-        self.got, self.right = self._numbers(finding.got), self._numbers(expected.values)
-        self.exact = (
-            self._numbers(expected.real.value) if isinstance(expected, Bounded) else self.right
-        )
+        self.values = expected.values_at(finding.wrong)
+        self.got, self.right = self._numbers(self.select(finding.got)), self._numbers(self.values)
+        self.exact = self.right
+        if expected.has_bounds:
+            self.exact = self._numbers(expected.exact_at(finding.wrong))
         errors = np.abs(self.got - self.exact) / np.abs(self.exact)
         self.errors = np.nan_to_num(errors, nan=np.inf, posinf=np.inf)
         self.narrow = np.zeros(self.count, bool)
@@ -132,8 +132,7 @@ class _Elements:
         if looser and not space.operator.moves:
             self.narrow = ~wrong_under(finding, relaxed)
 
-    def _numbers(self, array: Array) -> Array:
-        chosen = self.select(array)
+    def _numbers(self, chosen: Array) -> Array:
         chosen = np.abs(chosen) if kind_of(chosen.dtype) is Kind.COMPLEX else chosen
         return np.broadcast_to(chosen.astype(float), self.count)
 
@@ -170,8 +169,7 @@ class _Elements:
         )
 
     def specials(self) -> Iterator[tuple[str, Array]]:
-        right = self.finding.expected[self.finding.output].values
-        for name, marks in _special_values(self.select(right)):
+        for name, marks in _special_values(self.values):
             yield f"{name} as the result", np.broadcast_to(marks, self.count)
         case, entry = self.finding.case, self.space.entry
         columns = dict(lined_up(case, self.space, self.select.shape))

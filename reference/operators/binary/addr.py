@@ -29,6 +29,7 @@ def cancellation(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
     shapes=Shapes(outer_update, ranks=(2, 2)),
     dtypes=("float", "integer", "bool"),
     aims={"cancellation": cancellation},
+    pointwise={1: (0,), 2: (1,)},
 )
 def addr(x1: Any, x2: Any, x3: Any, beta: Any, alpha: Any) -> Any:
     """beta·x1 + alpha·outer(x2, x3). beta = 0 ignores x1, even NaN."""

@@ -45,7 +45,7 @@ def outer(shape: Shape, draw: object) -> Form:
     return Form([Data((size,), along=(axis,)) for axis, size in enumerate(shape)])
 
 
-@unmixed("Ger", shapes=Shapes(outer, ranks=(2, 2)))
+@unmixed("Ger", shapes=Shapes(outer, ranks=(2, 2)), pointwise={0: (0,), 1: (1,)})
 def ger(x1: Real, x2: Real) -> Real:
     """The outer product of two vectors, correctly rounded."""
     return x1[:, None] * x2

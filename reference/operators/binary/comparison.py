@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import operator
+from opcert.reference.declaration import pointwise
 from opcert.reference.operators.binary.aims import neighbours, one_bit_apart
 from opcert.reference.operators.binary.operands import ANY_REAL, plain
 from opcert.specs.dtypes import Array
@@ -12,37 +12,37 @@ from opcert.specs.dtypes import Array
 _CLOSE: dict[str, Any] = {"neighbours": neighbours, "one bit apart": one_bit_apart}
 
 
-@operator("Equal", dtypes=ANY_REAL, aims=_CLOSE)
+@pointwise("Equal", dtypes=ANY_REAL, aims=_CLOSE)
 def equal(x1: Any, x2: Any) -> Any:
     """x1 = x2. The two zeros are equal, and NaN equals nothing."""
     return plain(x1) == plain(x2)
 
 
-@operator("NotEqual", dtypes=ANY_REAL, aims=_CLOSE)
+@pointwise("NotEqual", dtypes=ANY_REAL, aims=_CLOSE)
 def not_equal(x1: Any, x2: Any) -> Any:
     """x1 ≠ x2. The two zeros are equal, and NaN differs from everything."""
     return plain(x1) != plain(x2)
 
 
-@operator("Less", dtypes=ANY_REAL, aims=_CLOSE)
+@pointwise("Less", dtypes=ANY_REAL, aims=_CLOSE)
 def less(x1: Any, x2: Any) -> Any:
     """x1 < x2, which is false if either is NaN."""
     return plain(x1) < plain(x2)
 
 
-@operator("LessEqual", dtypes=ANY_REAL, aims=_CLOSE)
+@pointwise("LessEqual", dtypes=ANY_REAL, aims=_CLOSE)
 def less_equal(x1: Any, x2: Any) -> Any:
     """x1 ≤ x2, which is false if either is NaN."""
     return plain(x1) <= plain(x2)
 
 
-@operator("Greater", dtypes=ANY_REAL, aims=_CLOSE)
+@pointwise("Greater", dtypes=ANY_REAL, aims=_CLOSE)
 def greater(x1: Any, x2: Any) -> Any:
     """x1 > x2, which is false if either is NaN."""
     return plain(x1) > plain(x2)
 
 
-@operator("GreaterEqual", dtypes=ANY_REAL, aims=_CLOSE)
+@pointwise("GreaterEqual", dtypes=ANY_REAL, aims=_CLOSE)
 def greater_equal(x1: Any, x2: Any) -> Any:
     """x1 ≥ x2, which is false if either is NaN."""
     return plain(x1) >= plain(x2)
@@ -54,13 +54,13 @@ def half_zeros(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
 
 
 # Zero is a landmark so that the cases which test a shape contain zeros too.
-@operator("LogicalAnd", dtypes=ANY_REAL, landmarks=[0], aims={"half zeros": half_zeros})
+@pointwise("LogicalAnd", dtypes=ANY_REAL, landmarks=[0], aims={"half zeros": half_zeros})
 def logical_and(x1: Any, x2: Any) -> Any:
     """x1 and x2. Everything but zero is true, NaN included."""
     return (plain(x1) != 0) & (plain(x2) != 0)
 
 
-@operator("LogicalOr", dtypes=ANY_REAL, landmarks=[0], aims={"half zeros": half_zeros})
+@pointwise("LogicalOr", dtypes=ANY_REAL, landmarks=[0], aims={"half zeros": half_zeros})
 def logical_or(x1: Any, x2: Any) -> Any:
     """x1 or x2. Everything but zero is true, NaN included."""
     return (plain(x1) != 0) | (plain(x2) != 0)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference import Real, either, operator, where
+from opcert.reference import Real, either, where
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import Interval, Subset
+from opcert.reference.declaration import pointwise
 from opcert.reference.operators.binary.aims import results_at_limits, signs
 from opcert.reference.operators.binary.operands import (
     ANY_REAL,
@@ -89,7 +90,7 @@ def div(x1: Any, x2: Any) -> Any:
     return quotient(x1, x2) if isinstance(x1, Real) else x1 // x2
 
 
-@operator("RealDiv", dtypes=ANY_REAL, aims=_BOTH, valid=no_trap, refuses=floats_to_integers)
+@pointwise("RealDiv", dtypes=ANY_REAL, aims=_BOTH, valid=no_trap, refuses=floats_to_integers)
 def real_div(x1: Any, x2: Any, out_dtype: DType, precision: Precision) -> Any:
     """x1 / x2, within 2.5 ULP (OpenCL); integer operands may round to float32 first. An integer
     output is truncated, and never has a divisor of 0, nor the least integer over -1."""
@@ -144,7 +145,7 @@ def floor_div(x1: Any, x2: Any) -> Any:
     return either(y, where(just_below_zero, -1, y)) if just_below_zero.any() else y
 
 
-@operator("TruncateDiv", dtypes=NUMBERS, aims=_BOTH, valid=no_zero, refuses=floats_to_integers)
+@pointwise("TruncateDiv", dtypes=NUMBERS, aims=_BOTH, valid=no_zero, refuses=floats_to_integers)
 def truncate_div(x1: Any, x2: Any, out_dtype: DType, precision: Precision) -> Any:
     """trunc(x1 / x2), of the exact or the correctly rounded quotient; from 2^22 up, within 3 ULP.
     The divisor is never 0, and the least integer is never divided by -1."""

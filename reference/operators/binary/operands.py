@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import Real, operator
+from opcert.reference import Real
 from opcert.reference.arithmetic.precision import FLOAT64, Precision
 from opcert.reference.arithmetic.real import Interval, Subset
+from opcert.reference.declaration import pointwise
 from opcert.specs.dtypes import DTYPES, Array, is_float
 from opcert.specs.entry import Entry
 
@@ -21,8 +22,8 @@ def mixes_kinds(entry: Entry) -> str | None:
     return None
 
 
-#: `operator`, for the many that are not defined on a mix of floats and other dtypes.
-unmixed = partial(operator, refuses=mixes_kinds)
+#: `pointwise`, for the many that are not defined on a mix of floats and other dtypes.
+unmixed = partial(pointwise, refuses=mixes_kinds)
 
 
 def plain(x: Real | Array) -> Array:

@@ -1,10 +1,14 @@
 """Cast."""
 
+from functools import partial
+
 import numpy as np
 
-from opcert.reference import Attr, Real, either, operator
+from opcert.reference import Attr, Real, either
 from opcert.reference.acceptance.expected import Exact
+from opcert.reference.arithmetic.pieces import in_pieces
 from opcert.reference.arithmetic.precision import FLOAT32, FLOAT64, Precision
+from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import both_signs
 from opcert.specs.dtypes import DTYPES, Array, DType, Kind, is_float, kind_of, limits, spacing
 from opcert.specs.entry import Entry
@@ -60,6 +64,10 @@ def mostly_fitting(x: Array, dst_type: int) -> dict[int, Array]:
     target = _TARGETS[dst_type]
     if not is_float(x.dtype) or kind_of(target) is not Kind.INTEGER:
         return {}
+    return {0: in_pieces(partial(scaled_into, target), x)}
+
+
+def scaled_into(target: DType, x: Array) -> Array:
     wide = x.astype(float)
     stray = outside(wide, target) & (abs(wide) < limits(x.dtype).max)
     moved = abs(wide[stray]) if target.kind == "u" else wide[stray]
@@ -67,10 +75,10 @@ def mostly_fitting(x: Array, dst_type: int) -> dict[int, Array]:
     scaled = np.frexp(moved)[0] * float(np.iinfo(target).max + 1)
     fitting = x.copy()
     fitting[stray] = np.where(outside(moved, target), scaled, moved)
-    return {0: fitting}
+    return fitting
 
 
-@operator(
+@pointwise(
     "Cast",
     attrs={"dst_type": Attr(output_code)},
     dtypes=("float", "integer", "bool"),

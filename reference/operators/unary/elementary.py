@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import Real, operator, where
+from opcert.reference import Real, where
 from opcert.reference.arithmetic.precision import FLOAT32
+from opcert.reference.declaration import pointwise
 from opcert.specs.dtypes import Array, DType, is_float, limits
 
 #: Below these, the second term of a series is lost in float16 and float32, and kernels return x.
@@ -53,13 +54,13 @@ def square_limits(dtype: DType) -> list[float]:
     return both_signs(0, 1, *np.sqrt(ends))
 
 
-@operator("Square", dtypes=("float", "integer"), landmarks=square_limits)
+@pointwise("Square", dtypes=("float", "integer"), landmarks=square_limits)
 def square(x: Any) -> Any:
     """x·x, rounded once. Integers wrap."""
     return x * x
 
 
-@operator("Reciprocal", landmarks=lambda dtype: both_signs(0, 1, 2, *1 / range_limits(dtype)))
+@pointwise("Reciprocal", landmarks=lambda dtype: both_signs(0, 1, 2, *1 / range_limits(dtype)))
 def reciprocal(x: Real) -> Real:
     """1/x, within 2.5 ULP (OpenCL). A zero gives the infinity of its sign."""
     return within_budget(x, np.reciprocal, ulps=2.5)
@@ -69,19 +70,19 @@ def root_marks(dtype: DType) -> list[float]:
     return [0, -0.0, 1, 2, 4, *range_limits(dtype)]
 
 
-@operator("Sqrt", landmarks=root_marks, aims={"positive": positive}, monotonic=True)
+@pointwise("Sqrt", landmarks=root_marks, aims={"positive": positive}, monotonic=True)
 def sqrt(x: Real) -> Real:
     """The square root, within 3 ULP (OpenCL). NaN below zero."""
     return within_budget(x, np.sqrt, ulps=3)
 
 
-@operator("Rsqrt", landmarks=root_marks, aims={"positive": positive})
+@pointwise("Rsqrt", landmarks=root_marks, aims={"positive": positive})
 def rsqrt(x: Real) -> Real:
     """1/sqrt(x), within 2 ULP (OpenCL). NaN below zero; a zero gives the infinity of its sign."""
     return within_budget(x, lambda x: 1 / np.sqrt(x), ulps=2)
 
 
-@operator(
+@pointwise(
     "Log1p",
     # Kernels reduce 1 + x to the range from sqrt(1/2) to sqrt(2).
     landmarks=[-1, -0.5, 0.5**0.5 - 1, 2**0.5 - 1, 1, 2**24, *both_signs(0, *SMALL)],
@@ -100,7 +101,7 @@ def expm1_marks(dtype: DType) -> list[float]:
     return [*top, *top - math.log(2), *bottom, *both_signs(0, math.log(2) / 2, 1, *SMALL)]
 
 
-@operator(
+@pointwise(
     "Expm1",
     landmarks=expm1_marks,
     aims={"whole range": uniform(-20, 90), "small": uniform(-1, 1)},
@@ -111,7 +112,7 @@ def expm1(x: Real) -> Real:
     return within_budget(x, np.expm1, ulps=3)
 
 
-@operator(
+@pointwise(
     "Tanh",
     # The result rounds to 1 from 3.5, 4.5 and 9.0 in bfloat16, float16 and float32. e^2x and e^x
     # overflow float16 at 5.5 and 11.1, and float32 at 44.4 and 88.7.

@@ -4,7 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from opcert.reference import Real, operator
+from opcert.reference import Real
+from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import SMALL, both_signs, uniform, within_budget
 from opcert.specs.dtypes import Array, DType
 
@@ -41,7 +42,7 @@ def error_function(x: Array) -> Array:
     return np.asarray(np.copysign(total, x))
 
 
-@operator(
+@pointwise(
     "Erf",
     # The result rounds to 1 from 2.2, 2.6 and 3.9 in bfloat16, float16 and float32.
     landmarks=both_signs(0, 0.5, 1, 2.19, 2.59, 3.92, 6, *SMALL),

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from opcert.reference import Attr, Real, operator, where
+from opcert.reference import Attr, Real, where
 from opcert.reference.arithmetic.precision import FLOAT32
+from opcert.reference.declaration import pointwise
 from opcert.specs.dtypes import Array, DType, limits
 
 #: Past this |t|, exp(t) is 0 or infinite in float32: ln(2^150) is 103.97.
@@ -35,7 +36,7 @@ def whole_range(rng: np.random.Generator, x: Array, **attrs: float) -> dict[int,
     return {0: input_for(rng.uniform(-1, 1, x.shape) * reach, **attrs)}
 
 
-@operator(
+@pointwise(
     "Exp",
     attrs={
         "base": Attr(-1.0, 2.0, 10.0, 0.5, 1.0, math.e, magnitudes=(2e-6, 1e30), signed=False),

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from opcert.reference import Attr, Real, operator
+from opcert.reference import Attr, Real
+from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import attribute, range_limits, within_budget
 from opcert.specs.dtypes import Array, DType
 
@@ -25,7 +26,7 @@ def positive(rng: np.random.Generator, x: Array, **attrs: float) -> dict[int, Ar
     return {0: input_for(2 ** (rng.uniform(-1, 1, x.shape) * reach), **attrs)}
 
 
-@operator(
+@pointwise(
     "Log",
     attrs={
         "base": Attr(-1.0, 2.0, 10.0, 0.5, math.e, magnitudes=(2e-6, 1e30), signed=False),

@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from opcert.reference import Attr, Real, operator
+from opcert.reference import Attr, Real
 from opcert.reference.arithmetic.precision import FLOAT32
+from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import both_signs
 from opcert.specs.dtypes import DTYPES, Array, DType, limits
 from opcert.specs.entry import Entry
@@ -23,7 +24,7 @@ def mixed_classes(rng: np.random.Generator, x: Array, **attrs: float) -> dict[in
     return {0: np.choose(rng.integers(0, 4, x.shape), [x, math.nan, math.inf, -math.inf])}
 
 
-classifying = partial(operator, landmarks=range_edges, aims={"strewn": mixed_classes})
+classifying = partial(pointwise, landmarks=range_edges, aims={"strewn": mixed_classes})
 
 
 @classifying("IsFinite")

@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from opcert.reference import Attr, Real, operator
+from opcert.reference import Attr, Real
 from opcert.reference.acceptance.expected import Exact
 from opcert.reference.arithmetic.real import Interval, Subset
+from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import both_signs
 from opcert.specs.dtypes import Array, DType, rounded
 
@@ -40,7 +41,7 @@ def ties(rng: np.random.Generator, x: Array, decimals: int) -> dict[int, Array]:
     return {0: np.where(rng.random(x.shape) < 0.5, exact, near)}
 
 
-@operator(
+@pointwise(
     "Round",
     attrs={"decimals": Attr(0, *DECIMALS)},
     dtypes=("float", "integer"),
@@ -100,7 +101,9 @@ def halves(rng: np.random.Generator, x: Array) -> dict[int, Array]:
     return {0: np.floor(2 ** rng.uniform(0, 25, x.shape)) * rng.choice([-0.5, 0.5], x.shape)}
 
 
-rounding = partial(operator, landmarks=both_signs(*_SIZES), aims={"halves": halves}, monotonic=True)
+rounding = partial(
+    pointwise, landmarks=both_signs(*_SIZES), aims={"halves": halves}, monotonic=True
+)
 
 
 @rounding("Ceil")

@@ -4,24 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import Real, operator
+from opcert.reference import Real
 from opcert.reference.acceptance.expected import Exact
+from opcert.reference.declaration import pointwise
 from opcert.specs.dtypes import Array
 
 
-@operator("Abs", dtypes=("float", "integer"), landmarks=[0.0])
+@pointwise("Abs", dtypes=("float", "integer"), landmarks=[0.0])
 def abs_(x: Any) -> Any:
     """|x|, exactly. The least integer wraps to itself."""
     return abs(x)
 
 
-@operator("Neg", dtypes=("float", "integer"), landmarks=[0.0])
+@pointwise("Neg", dtypes=("float", "integer"), landmarks=[0.0])
 def neg(x: Any) -> Any:
     """-x, exactly. The least integer wraps to itself."""
     return -x
 
 
-@operator("Signbit", dtypes=("float", "integer", "bool"), landmarks=[0.0, -0.0])
+@pointwise("Signbit", dtypes=("float", "integer", "bool"), landmarks=[0.0, -0.0])
 def signbit(x: Real | Array) -> Exact:
     """Whether x is negative or -0.
 
@@ -34,13 +35,13 @@ def signbit(x: Real | Array) -> Exact:
     return Exact(negative, open=negative & np.isnan(x.value))
 
 
-@operator("LogicalNot", dtypes=("bool",))
+@pointwise("LogicalNot", dtypes=("bool",))
 def logical_not(x: Array) -> Array:
     """Not x."""
     return ~x
 
 
-@operator("Invert", dtypes=("integer",))
+@pointwise("Invert", dtypes=("integer",))
 def invert(x: Array) -> Array:
     """Every bit of x flipped."""
     return ~x

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from opcert.reference import Real, operator, where
+from opcert.reference import Real, where
+from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import SMALL, both_signs, uniform, within_budget
 from opcert.specs.dtypes import Array
 
@@ -17,12 +18,12 @@ def quarter_turns(rng: np.random.Generator, x: Array) -> dict[int, Array]:
 
 
 periodic = partial(
-    operator,
+    pointwise,
     landmarks=both_signs(*(k * math.pi / 4 for k in range(9)), 2**24, 2**31, *SMALL),
     aims={"quarter turns": quarter_turns},
 )
 on_unit_interval = partial(
-    operator, landmarks=both_signs(0, 0.5, 0.5**0.5, 1, *SMALL), aims={"inside": uniform(-1, 1)}
+    pointwise, landmarks=both_signs(0, 0.5, 0.5**0.5, 1, *SMALL), aims={"inside": uniform(-1, 1)}
 )
 
 
@@ -50,7 +51,7 @@ def acos(x: Real) -> Real:
     return within_budget(x, np.arccos, ulps=4)
 
 
-@operator(
+@pointwise(
     "Atan",
     # Kernels change formula at tan(π/8), 1 and tan(3π/8). x·x overflows from 2^8 and from 2^64.
     landmarks=both_signs(0, 2**0.5 - 1, 1, 2**0.5 + 1, 2**8, 2**24, 2**64, *SMALL),
@@ -65,7 +66,7 @@ def zero_crossings(rng: np.random.Generator, x: Array) -> dict[int, Array]:
     return {0: np.floor(2 ** rng.uniform(0, 24, x.shape)) * rng.choice([-1, 1], x.shape)}
 
 
-@operator(
+@pointwise(
     "Sinc",
     landmarks=both_signs(0, 0.5, 1, 2, 3, 2**23, *SMALL),
     aims={"zero crossings": zero_crossings, "main lobe": uniform(-1, 1)},

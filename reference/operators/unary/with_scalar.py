@@ -1,15 +1,18 @@
 """Adds and Muls: arithmetic with a float32 attribute, on integer tensors too."""
 
 from collections.abc import Callable
+from functools import partial
 from operator import add, mul
 from typing import Any
 
 import numpy as np
 
-from opcert.reference import Attr, Real, operator
+from opcert.reference import Attr, Real
 from opcert.reference.acceptance.expected import AnyOf
+from opcert.reference.arithmetic.pieces import in_pieces
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import past_the_sum
+from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import attribute, both_signs, range_limits
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float, limits
 from opcert.specs.entry import Entry
@@ -34,14 +37,15 @@ def may_not_fit(result: Array, dtype: DType) -> Array:
 def mostly_fitting(step: Step, smaller: Step) -> Callable[..., dict[int, Array]]:
     """Replace most integers whose result may not fit, since such a result cannot be judged."""
 
-    def repair(x: Array, value: float) -> dict[int, Array]:
-        if is_float(x.dtype):
-            return {}
+    def fitted(value: float, x: Array) -> Array:
         info, wide = np.iinfo(x.dtype), x.astype(float)
         stray = may_not_fit(step(wide, value), x.dtype) & (x != info.min) & (x != info.max)
         fitting = x.copy()
         fitting[stray] = smaller(wide[stray], value)
-        return {0: fitting}
+        return fitting
+
+    def repair(x: Array, value: float) -> dict[int, Array]:
+        return {} if is_float(x.dtype) else {0: in_pieces(partial(fitted, value), x)}
 
     return repair
 
@@ -78,7 +82,7 @@ def huge(entry: Entry) -> float:
     return min(1.5 * limits(dtype).max, 2.0**127) if is_float(dtype) else np.iinfo(dtype).max / 2
 
 
-@operator(
+@pointwise(
     "Adds",
     # 0.1 and 2049 do not fit 16-bit floats. Drawn sizes stay below 2^15, so int16 sums can fit.
     attrs={"value": Attr(1.0, 0.1, -2.5, 2049.0, huge, 0.0, -1.0, 1e-7, magnitudes=(1e-30, 3e4))},
@@ -96,7 +100,7 @@ def adds(x: Real | Array, value: float) -> Real | AnyOf:
     return x + attribute(value, x) if isinstance(x, Real) else on_integers(add, x, value)
 
 
-@operator(
+@pointwise(
     "Muls",
     # 0.1 does not fit 16-bit floats, and the last two lie outside float16's range.
     attrs={"value": Attr(3.0, 0.1, -2.5, 1.0, 0.0, -1.0, 1e5, 1e-8, magnitudes=(1e-30, 1e30))},

@@ -1,0 +1,78 @@
+"""Cutting a large tensor into pieces, so that the temporaries of one piece stay in cache."""
+
+from collections.abc import Callable, Iterator
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from opcert.specs.dtypes import Array, Shape
+
+#: The most elements in one piece.
+PIECE = 1 << 15
+#: A tensor is cut only if it has more elements than this many pieces.
+_FEWEST = 4
+
+
+class Piece(NamedTuple):
+    """A block of a tensor whose flat indices run from `start` to just before `stop`."""
+
+    start: int
+    stop: int
+    #: One for each axis, so that the piece keeps the tensor's rank.
+    block: tuple[slice, ...]
+
+
+def is_large(elements: int) -> bool:
+    return elements > _FEWEST * PIECE
+
+
+class Pieces:
+    """The pieces of a shape that is not empty and has an axis, in the order of flat indices."""
+
+    def __init__(self, shape: Shape, scale: int = 1) -> None:
+        """`scale` makes each piece that many times as large, for work that is very light."""
+        most, self.shape = scale * PIECE, shape
+        # A piece has one place on each axis before this one, and all of each axis after it.
+        self._axis = next(a for a in range(len(shape)) if prod(shape[a + 1 :]) <= most)
+        self._row, length = prod(shape[self._axis + 1 :]), shape[self._axis]
+        count = -(-length // (most // self._row))
+        self._step = -(-length // count)
+
+    def __iter__(self) -> Iterator[Piece]:
+        start, size = 0, prod(self.shape)
+        while start < size:
+            piece = self.around(start)
+            yield piece
+            start = piece.stop
+
+    def around(self, flat: int) -> Piece:
+        """The piece that has this element."""
+        length = self.shape[self._axis]
+        outer, place = divmod(flat // self._row, length)
+        first = place - place % self._step
+        last = min(first + self._step, length)
+        start = (outer * length + first) * self._row
+        index = [slice(first, last), *(slice(0, n) for n in self.shape[self._axis + 1 :])]
+        for size in reversed(self.shape[: self._axis]):
+            outer, place = divmod(outer, size)
+            index.insert(0, slice(place, place + 1))
+        return Piece(start, start + (last - first) * self._row, tuple(index))
+
+    def holding(self, flat: Array) -> Iterator[tuple[Piece, Array]]:
+        """Each piece that has any of these ascending flat indices, and their places in it."""
+        while flat.size:
+            piece = self.around(int(flat[0]))
+            count = int(np.searchsorted(flat, piece.stop))
+            yield piece, flat[:count] - piece.start
+            flat = flat[count:]
+
+
+def in_pieces(function: Callable[[Array], Array], x: Array) -> Array:
+    """`function(x)`, for one that treats each element alone and keeps the dtype."""
+    if not is_large(x.size):
+        return function(x)
+    result = np.empty(x.shape, x.dtype)
+    for piece in Pieces(x.shape):
+        result[piece.block] = function(x[piece.block])
+    return result
