@@ -20,7 +20,8 @@ import numpy as np
 
 from opcert.backends import Backend
 
-TESTS = ("Transpose", "int8"), ("Neg", "float16")
+#: Transpose is in the bundled specs, and Neg only in the catalogue.
+TESTS = ("Transpose", "int8", ()), ("Neg", "float16", ("--catalogue",))
 GIB = 1 << 20  # in KiB
 
 
@@ -90,11 +91,12 @@ def watch(process):
     return together, ended[2].ru_maxrss
 
 
-def is_caught(op, dtype, bits):
+def is_caught(op, dtype, options, bits):
     command = [
         *(Path(sys.executable).with_name("opcert"), "run", "--op", op, "--dtype", dtype),
         *("--backend", f"{Path(__file__).resolve()}:NarrowIndex", "--option", f"bits={bits}"),
         *("--level", "smoke", "--max-elements", f"2^{bits - 1}", "--timeout", "600"),
+        *options,
     ]
     with tempfile.TemporaryDirectory() as folder:
         began = time.monotonic()
@@ -107,10 +109,10 @@ def is_caught(op, dtype, bits):
         flush=True,
     )
     sizes = [[failure["input_elements"] for failure in result["failures"]] for result in results]
-    return all(own and min(own) > 1 << bits - 1 for own in sizes)
+    return bool(sizes) and all(own and min(own) > 1 << bits - 1 for own in sizes)
 
 
 if __name__ == "__main__":
     index_bits = int(sys.argv[1]) if sys.argv[1:] else 32
-    caught = [is_caught(op, dtype, index_bits) for op, dtype in TESTS]
+    caught = [is_caught(*test, index_bits) for test in TESTS]
     sys.exit(not all(caught))

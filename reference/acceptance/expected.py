@@ -14,7 +14,7 @@ from opcert.reference.arithmetic.real import Interval, Real, Subset
 from opcert.specs.dtypes import Array, DType, Kind, Shape, bits, kind_of, limits, rounded, spacing
 
 _CHUNK = 1 << 14  # elements whose bounds are computed together; the temporaries stay in cache
-_EXACT_SCALE = 16  # comparing bits has no wide temporaries, so its pieces can be larger
+_EXACT_SCALE = 4  # comparing bits has no wide temporaries, so its pieces can be larger
 _nothing = partial(np.zeros, 0, np.intp)
 
 
@@ -244,7 +244,9 @@ class Tolerated(Bounded):
             too_many = rejects(error[counted], golden[counted], total.counted)
             breaks = ~(error <= self.rule.limit(golden, self.dtype))
             breaks |= rejects(error, golden, total.every)
-        wrong = np.union1d(each.wrong, each.inexact[counted][too_many])
+        rejected = np.isin(each.inexact, each.wrong)
+        rejected[counted] |= too_many
+        wrong = each.inexact[rejected]
         excused = int(np.count_nonzero(breaks & ~counted))
         return Comparison(wrong, each.open, each.inexact, each.ulps, each.shares, excused)
 

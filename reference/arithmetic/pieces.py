@@ -8,10 +8,10 @@ import numpy as np
 
 from opcert.specs.dtypes import Array, Shape
 
-#: The most elements in one piece.
-PIECE = 1 << 15
+#: The most elements in one piece. Smaller ones lose more to the cost of each NumPy call.
+PIECE = 1 << 17
 #: A tensor is cut only if it has more elements than this many pieces.
-_FEWEST = 4
+_FEWEST = 2
 
 
 class Piece(NamedTuple):

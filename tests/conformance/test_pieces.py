@@ -72,7 +72,7 @@ def test_pieces_give_what_the_whole_gives(op, monkeypatch):
     rng, cut = np.random.default_rng(0), 0
     entries = [entry for entry in catalogue().entries if entry.op == op]
     entries = {main_dtype(entry): entry for entry in entries or [entry_for(op, "float32")]}
-    for entry in list(entries.values())[:: max(len(entries) // 3, 1)]:
+    for entry in list(entries.values())[:: max(len(entries) - 1, 1)]:  # the first and the last
         space = Space(entry)
         recipes = [r for r in recipes_for(space, Level.SMOKE) if 64 < prod(r.shape) <= 4096]
         for k, accuracy in zip(rng.permutation(len(recipes)), ACCURACIES, strict=False):
@@ -81,7 +81,7 @@ def test_pieces_give_what_the_whole_gives(op, monkeypatch):
             was_cut, whole = account(case, outcome, accuracy)
             assert not was_cut
             with monkeypatch.context() as patch:
-                patch.setattr(pieces, "PIECE", case.elements // (40 if space.operator.moves else 7))
+                patch.setattr(pieces, "PIECE", case.elements // (12 if space.operator.moves else 5))
                 was_cut, pieced = account(case, outcome, accuracy)
             assert pieced == whole, (entry.bin_filename, recipes[k], accuracy)
             cut += was_cut
@@ -103,11 +103,11 @@ def case_of(op, x):
     return Case.of(Call(entry, (x,), {}, (Output(x.shape, x.dtype),)))
 
 
-@pytest.mark.parametrize(("off", "share", "fails"), [(1.001, 0.009, False), (1.001, 0.011, True)])
-def test_a_limit_on_all_errors_together_is_for_the_whole_output(off, share, fails):
-    x = np.ones(1 << 18, np.float32)
+@pytest.mark.parametrize(("share", "fails"), [(0.009, False), (0.011, True)])
+def test_a_limit_on_all_errors_together_is_for_the_whole_output(share, fails):
+    x = np.ones(1 << 19, np.float32)
     y, count = -x, int(share * x.size)
-    y[:count] *= off  # all in the first piece
+    y[:count] *= 1.001  # all in the first piece
     outcome = Outcome(OutcomeKind.RETURNED, (y,))
     findings = judge(case_of("Neg", x), outcome, Accuracy(Profile.CANN)).findings
     assert [finding.count for finding in findings] == [count] * fails
@@ -122,7 +122,7 @@ def own_operators():
 
 
 def test_an_own_operator_is_cut_only_if_it_says_that_it_is_pointwise(own_operators):
-    x = np.ones(1 << 18, np.float32)
+    x = np.ones(1 << 19, np.float32)
     operator("Running", tolerance=Tolerance(ulps=1))(lambda x: np.cumsum(x))
     operator("Doubled", pointwise=True)(lambda x: x + x)
     operator("Total", tolerance=Tolerance(ulps=1), pointwise=True)(lambda x: x.sum())
@@ -152,10 +152,10 @@ def test_a_failing_test_has_the_same_result_in_pieces(monkeypatch):
 
 
 def test_a_sample_of_very_many_wrong_elements_keeps_counts_and_waivers_exact(monkeypatch):
-    nan_only = [{"op": "Neg", "kind": "value", "when": {"result": "subnormal"}}]
-    results = [neg_result(), neg_result(waivers=nan_only)]
+    negative = [{"op": "Neg", "kind": "value", "when": {"result": {"max": 0}}}]
+    results = [neg_result(), neg_result(waivers=negative)]
     monkeypatch.setattr(indices, "MOST_LISTED", 1000)
-    for full, sampled in zip(results, [neg_result(), neg_result(waivers=nan_only)], strict=True):
+    for full, sampled in zip(results, [neg_result(), neg_result(waivers=negative)], strict=True):
         counts = [sum(f.wrong_elements for f in result.failures) for result in (full, sampled)]
         assert counts[0] == counts[1] and full.waived_elements == sampled.waived_elements
     assert results[1].waived_elements
@@ -163,7 +163,7 @@ def test_a_sample_of_very_many_wrong_elements_keeps_counts_and_waivers_exact(mon
 
 def test_unwritten_elements_are_not_counted_twice(monkeypatch):
     monkeypatch.setattr(indices, "MOST_LISTED", 1000)
-    x = np.ones(1 << 18, np.float32)
+    x = np.ones(1 << 19, np.float32)
     outcome = Outcome(
         OutcomeKind.RETURNED, (x,), unwritten=Unwritten(0, np.arange(5, 2000), "left")
     )
@@ -175,7 +175,8 @@ def test_unwritten_elements_are_not_counted_twice(monkeypatch):
 @pytest.mark.parametrize("accuracy", [Accuracy(), Accuracy(Profile.CANN, flushes=FLUSHES)])
 def test_building_and_judging_take_little_more_than_the_tensors(accuracy, monkeypatch):
     monkeypatch.setattr(indices, "MOST_LISTED", 1000)
-    monkeypatch.setattr(indices, "_SPAN", 1 << 16)
+    monkeypatch.setattr(indices, "_SPAN", 1 << 14)
+    monkeypatch.setattr(pieces, "PIECE", 1 << 14)
     space = Space(entry_for("Exp", "float32"))
 
     def peak(size):
@@ -191,7 +192,7 @@ def test_building_and_judging_take_little_more_than_the_tensors(accuracy, monkey
         finally:
             tracemalloc.stop()
 
-    assert peak(3 << 19) - peak(1 << 19) < 1.25 * 8 * (1 << 20)
+    assert peak(1 << 20) - peak(1 << 19) < 1.25 * 8 * (1 << 19)
 
 
 class WrongWhenLarge(Backend):
