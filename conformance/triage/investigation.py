@@ -72,7 +72,9 @@ class Investigation:
             small = self._shrunk(tries=1)
             if can_store(small.case):
                 return replace(self, finding=small).run()
-        fact = "a call this large is not repeated; run the same command to see it again"
+        fact = (
+            "a call this large is not repeated, and only far smaller ones were tried in its place"
+        )
         return replace(self.finding, facts=(fact,))
 
     def _fails_always(self) -> Finding | None:

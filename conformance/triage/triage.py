@@ -56,7 +56,7 @@ class Triage:
         if in_a_row or self._seconds_lost > _MOST_SECONDS_LOST:
             raise GaveUp(f"{cases_left} cases were not run after repeated failures")
         if self._holds_too_much:  # its tensors are kept for the report, and leave no room for more
-            raise GaveUp(f"{cases_left} cases were not run after a very large case failed")
+            raise GaveUp(f"stopped after a very large case failed, with {cases_left} more to run")
 
     def add(self, case: GeneratedCase, judgement: Judgement) -> bool:
         """Follow up a case. Says whether it failed and cost a restart."""

@@ -17,6 +17,7 @@ from opcert.conformance.planning.limits import why_withheld
 from opcert.conformance.triage.faults.traits import Trait
 from opcert.conformance.triage.faults.trigger import Traits
 from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reports.examples.file import can_store
 from opcert.specs.dtypes import Array, bits
 from opcert.strategies.build import GeneratedCase
 from opcert.strategies.shrink import cut_to_element, cut_to_miniature
@@ -60,6 +61,8 @@ class Isolation:
 
     def recurring(self, finding: Finding, same_values: bool = False) -> Array:
         """Run a finding's call once more, and mark what is wrong again."""
+        if not can_store(finding.case):  # there may be no memory for another call of this size
+            return np.ones(1 if finding.wrong is None else finding.wrong.size, bool)
         again = run_and_judge(self.session, finding.case, self.accuracy, finding.expected)
         alike = [f for f in again.findings if (f.kind, f.output) == (finding.kind, finding.output)]
         if finding.wrong is None:
