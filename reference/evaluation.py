@@ -55,9 +55,11 @@ def evaluate(
 def _lining_if_large(
     entry: Entry, inputs: Sequence[Array | None], counts: Sequence[int]
 ) -> Lining | None:
-    along = operators()[entry.op].along
-    # The product is a quick upper limit on the size of the output.
-    if along is None or not is_large(prod(x.size for x in inputs if x is not None)):
+    if (along := operators()[entry.op].along) is None:
+        return None
+    # An upper limit on the size of the output, which is quick enough for every small case.
+    shapes = [x.shape for x in inputs if x is not None]
+    if not is_large(prod(map(prod, shapes if along else set(shapes)))):
         return None
     slots = enumerate(slots_of(entry.inputs, counts))
     named = {i: along[slot.position] for i, slot in slots if slot.spec and slot.position in along}

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from opcert.reference.arithmetic.pieces import Piece
 from opcert.specs.dtypes import Array, Shape
 
@@ -25,12 +23,16 @@ class Lining:
         shapes = [() if x is None else x.shape for x in inputs]
         rank = max([*map(len, shapes), *(axis + 1 for own in along.values() for axis in own)])
         axes = [along.get(i, tuple(range(rank - len(s), rank))) for i, s in enumerate(shapes)]
-        try:
-            sizes = [dict(zip(*pair, strict=True)) for pair in zip(axes, shapes, strict=True)]
-            shape = np.broadcast_shapes(*([own.get(a, 1) for a in range(rank)] for own in sizes))
-        except ValueError:
-            return None
-        return cls(inputs, axes, shape)
+        sizes = [1] * rank
+        for own, shape in zip(axes, shapes, strict=True):
+            if len(own) != len(shape):
+                return None
+            for axis, size in zip(own, shape, strict=True):
+                if sizes[axis] == 1:
+                    sizes[axis] = size
+                elif size not in (1, sizes[axis]):
+                    return None
+        return cls(inputs, axes, tuple(sizes))
 
     def cut(self, piece: Piece) -> list[Array | None]:
         def part(x: Array, axes: tuple[int, ...]) -> Array:

@@ -134,8 +134,7 @@ class _Shrinker:
         formed = self.space.form(shape, replaying({**recipe.answers, **(answers or {})}))
         if formed.shape != shape or prod(shape) > _LARGEST:
             return False
-        # Copies, because a view would keep alive the whole of the array that it was cut from.
-        old = {**self.best.data, **{place: x.copy() for place, x in (arrays or {}).items()}}
+        old = {**self.best.data, **{place: _detached(x) for place, x in (arrays or {}).items()}}
         fitted = {
             (i, j): conformed(old.get((i, j), old[i, 0]), data.shape)
             for i, slot in enumerate(formed.form.inputs)
@@ -343,6 +342,14 @@ class _Shrinker:
             data: Data = tensors_of(self.best.form.inputs[i])[j]
             rank = len(self.shape)
             yield (i, j), array, data.along or tuple(range(rank - array.ndim, rank))
+
+
+def _detached(array: Array) -> Array:
+    """A small view would keep alive the whole of the array that it was cut from."""
+    base = array.base
+    return (
+        array.copy() if isinstance(base, np.ndarray) and base.nbytes > 2 * array.nbytes else array
+    )
 
 
 def _repeated(values: Array, like: Array) -> Array:

@@ -18,13 +18,19 @@ class Pieced(Expected):
     pieces: Pieces
 
     def __init__(self, pieces: Pieces, part: Callable[[Piece], Expected], first: Expected) -> None:
-        self.pieces, self._part = pieces, part
+        self.pieces, self._compute = pieces, part
+        self._latest = 0, first
         self.shape, self.dtype, self.has_bounds = pieces.shape, first.dtype, first.has_bounds
         self._is_joint = isinstance(first, Tolerated) and first.rule.is_joint
 
+    def _part(self, piece: Piece) -> Expected:
+        if self._latest[0] != piece.start:
+            self._latest = piece.start, self._compute(piece)
+        return self._latest[1]
+
     def whole(self) -> Expected:
         index = tuple(slice(0, size) for size in self.shape)
-        return self._part(Piece(0, int(np.prod(self.shape)), index))
+        return self._compute(Piece(0, int(np.prod(self.shape)), index))
 
     @cached_property
     def open(self) -> Array | None:  # type: ignore[override]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
 
 from opcert.reference.acceptance.rules import MeanRelative, Mixed, Rule, Tolerance
 from opcert.reference.arithmetic.precision import FLOAT32, FLOAT64, Precision
@@ -57,12 +58,17 @@ class Accuracy:
         return self.tolerance or _PUBLISHED.get(self.profile, {}).get(name_of(dtype))
 
     def precision(self, entry: Entry) -> Precision:
-        floats = [DTYPES[name] for name in entry.dtypes if is_float(DTYPES[name])]
-        working = FLOAT64 if FLOAT64 in floats else FLOAT32
-        storage = [dtype for dtype in floats if dtype.itemsize > 1]
-        if self.profile is Profile.RELAXED and storage:
-            working = min(storage, key=lambda dtype: limits(dtype).digits)
-        flushes = not self.flushes.isdisjoint(entry.dtypes)
-        if self.profile in _PUBLISHED:
-            return Precision(working, flushes, _BUDGET_UNDER_A_RULE)
-        return Precision(working, flushes)
+        return _precision(self.profile, self.flushes, entry.dtypes)
+
+
+@cache
+def _precision(profile: Profile, flushed: frozenset[str], dtypes: tuple[str, ...]) -> Precision:
+    floats = [DTYPES[name] for name in dtypes if is_float(DTYPES[name])]
+    working = FLOAT64 if FLOAT64 in floats else FLOAT32
+    storage = [dtype for dtype in floats if dtype.itemsize > 1]
+    if profile is Profile.RELAXED and storage:
+        working = min(storage, key=lambda dtype: limits(dtype).digits)
+    flushes = not flushed.isdisjoint(dtypes)
+    if profile in _PUBLISHED:
+        return Precision(working, flushes, _BUDGET_UNDER_A_RULE)
+    return Precision(working, flushes)

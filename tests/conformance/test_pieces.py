@@ -22,7 +22,7 @@ from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.arithmetic import pieces
 from opcert.reference.catalogue import catalogue
 from opcert.reference.declaration import DECLARED
-from opcert.reference.evaluation import expect
+from opcert.reference.evaluation import evaluate, expect
 from opcert.reference.registry import _by_name, is_builtin, main_dtype, operators
 from opcert.reports.examples import file
 from opcert.reports.records import Status
@@ -111,6 +111,12 @@ def test_a_limit_on_all_errors_together_is_for_the_whole_output(share, fails):
     outcome = Outcome(OutcomeKind.RETURNED, (y,))
     findings = judge(case_of("Neg", x), outcome, Accuracy(Profile.CANN)).findings
     assert [finding.count for finding in findings] == [count] * fails
+
+
+def test_an_outer_product_is_cut_though_its_inputs_are_small():
+    x = np.arange(1000, dtype=np.float32)
+    (right,) = evaluate(entry_for("Ger", "float32"), [x, x], [1, 1], {})
+    assert right.pieces and (right.values == np.outer(x, x)).all()
 
 
 @pytest.fixture
