@@ -17,6 +17,7 @@ from opcert.conformance.planning.limits import why_withheld
 from opcert.conformance.triage.faults.traits import Trait
 from opcert.conformance.triage.faults.trigger import Traits
 from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reports.examples.file import can_store
 from opcert.specs.dtypes import Array, bits
 from opcert.strategies.build import GeneratedCase
 from opcert.strategies.shrink import cut_to_element, cut_to_miniature
@@ -41,7 +42,7 @@ class Isolation:
         spread = np.unique(np.linspace(0, places.size - 1, _ELEMENTS_TRIED, dtype=int))
         for k in places[spread][::-1]:
             at = tuple(map(int, np.unravel_index(finding.wrong[k], finding.got.shape)))
-            right = np.asarray(case.expected[0].values[at])
+            right = case.expected[0].values_at(finding.wrong[k : k + 1]).reshape(())
             alone = cut_to_element(self.space, self.accuracy, case, at, right)
             if alone is None or alone is case:
                 break
@@ -60,6 +61,8 @@ class Isolation:
 
     def recurring(self, finding: Finding, same_values: bool = False) -> Array:
         """Run a finding's call once more, and mark what is wrong again."""
+        if not can_store(finding.case):  # there may be no memory for another call of this size
+            return np.ones(1 if finding.wrong is None else finding.wrong.size, bool)
         again = run_and_judge(self.session, finding.case, self.accuracy, finding.expected)
         alike = [f for f in again.findings if (f.kind, f.output) == (finding.kind, finding.output)]
         if finding.wrong is None:
@@ -67,8 +70,7 @@ class Isolation:
         kept = np.zeros(finding.wrong.size, bool)
         for other in alike:
             same = bits(other.got).flat[finding.wrong] == bits(finding.got).flat[finding.wrong]
-            assert other.wrong is not None
-            kept |= np.isin(finding.wrong, other.wrong) & (same | (not same_values))
+            kept |= other.includes(finding.wrong) & (same | (not same_values))
         return kept
 
     def steady_part(self, finding: Finding) -> Finding | None:

@@ -41,7 +41,7 @@ def mul(x1: Any, x2: Any) -> Any:
     return x1 * x2
 
 
-@unmixed("Ger", shapes=dimensions("m, n -> m n"))
+@unmixed("Ger", shapes=dimensions("m, n -> m n"), pointwise={0: (0,), 1: (1,)})
 def ger(x1: Real, x2: Real) -> Real:
     """The outer product of two vectors, correctly rounded."""
     return x1[:, None] * x2
