@@ -12,9 +12,9 @@ from opcert.strategies.choices import Answer, Chosen
 
 class Strides(StrEnum):
     CONTIGUOUS = "contiguous"
+    STEPPED = "stepped"
     PERMUTED = "permuted"
     CHANNELS_LAST = "channels last"  #: the second axis is the innermost
-    STEPPED = "stepped"
     PADDED = "padded"  #: rows are contiguous, with gaps between them
     OFFSET = "offset"  #: dense but not aligned, and its axes of size 1 have any stride
     BROADCAST = "stride-0"  #: along the first axis that is longer than 1

@@ -256,7 +256,8 @@ class _Shrinker:
             if answer == plain or self.attempt(answers={choice.name: plain}):
                 continue
             for k in range(len(answer)) if choice.kind is not ChoiceKind.PERMUTATION else ():
-                for value in (plain[k], plain[k] + 1, plain[k] - 1, answer[k] // 2):
+                near = plain[k], plain[k] + 1, plain[k] - 1, answer[k] // 2
+                for value in range(answer[k]) if choice.kind is ChoiceKind.PICK else near:
                     other = (*answer[:k], value, *answer[k + 1 :])
                     nearer = abs(value - plain[k]) < abs(answer[k] - plain[k])
                     if nearer and self.attempt(answers={choice.name: other}):

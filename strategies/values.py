@@ -17,16 +17,11 @@ _MOST_MIXED_IN = 1 << 13
 _MOST_MARKS = 8
 #: Values are made this many at a time, because the temporaries are up to eight times as wide.
 _PIECE = 1 << 16
-#: Classes that take several draws for each value. Up to this size, they are made all at once.
-_SEVERAL_DRAWS = (
-    Values.WHOLE,
-    Values.WIDE,
-    Values.HUGE,
-    Values.TINY,
-    Values.SUBNORMAL,
-    Values.LANDMARKS,
-)
-_MOST_AT_ONCE = 1 << 21
+#: Classes in which a value does not depend on its place, so that any piece is like another.
+_PLACELESS = (
+    Values.WHOLE, Values.WIDE, Values.HUGE, Values.TINY, Values.SUBNORMAL, Values.LANDMARKS,
+    Values.SPECIAL,
+)  # fmt: skip
 #: Where float16, float32, int32, uint32 and double stop holding every integer.
 _INTEGER_EDGES = [7, 8, 11, 15, 16, 24, 31, 32, 53]
 
@@ -97,7 +92,7 @@ class Filler:
         if self.kind is Kind.COMPLEX:
             parts = Filler(self.rng, DTYPES["float32"], self._landmarks, self._turn)
             return parts.fill(values, 2 * size, repeat).view(self.dtype)
-        if size > _MOST_AT_ONCE and values in _SEVERAL_DRAWS:
+        if size > _PIECE and values in _PLACELESS:
             return self._in_pieces(size, lambda start, count: self.fill(values, count))
         match values:
             case Values.ZERO | Values.ONE | Values.MINUS_ONE | Values.NAN | Values.INFINITY:
@@ -126,7 +121,7 @@ class Filler:
                 words = self.rng.bit_generator.random_raw(-(-size * self.dtype.itemsize // 8))
                 return words.view(self.dtype)[:size]
             case Values.SPECIAL:
-                return self._in_pieces(size, lambda _, n: self._from(specials(self.dtype), n))
+                return self._from(specials(self.dtype), size)
             case Values.LANDMARKS:
                 return self._near_landmarks(size)
             case Values.MIXED:

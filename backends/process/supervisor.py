@@ -13,7 +13,7 @@ import signal
 import socket
 import struct
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -58,13 +58,8 @@ def main(control_fd: int, inputs_fd: int, journal_fd: int) -> None:
 def _watch(pid: int, control: socket.socket) -> int:
     """Wait for the child to end, or for any word from the worker. Gives the child's exit code."""
     ended = os.WEXITED | os.WNOHANG | os.WNOWAIT  # it stays a zombie, so its pid is not reused
-    with ExitStack() as stack:
-        events = [control.fileno()]
-        with suppress(AttributeError, OSError):  # an old Linux or Python, on which we only poll
-            events.append(os.pidfd_open(pid))
-            stack.callback(os.close, events[-1])
-        while not os.waitid(os.P_PID, pid, ended) and not select.select(events, [], [], 0.02)[0]:
-            _trim_log()
+    while not os.waitid(os.P_PID, pid, ended) and not select.select([control], [], [], 0.02)[0]:
+        _trim_log()
     os.kill(pid, signal.SIGKILL)
     with suppress(ProcessLookupError):
         os.killpg(pid, signal.SIGKILL)

@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 from opcert.strategies.factors.contents import SHOWING
 from opcert.strategies.factors.rows import Row, cross, in_turn
+from opcert.strategies.factors.sizes import TOTAL
 from opcert.strategies.factors.table import Table
 
 #: Where a grid of blocks ends, a 16-bit index wraps, and threads begin.
 LIMIT = 1 << 16
 #: As a number of paths.
 ALL = 1 << 12
+#: Keeps a row out of the large cases, where a kernel may take quite another path.
+CHEAP: Row = {TOTAL: None}
 
 
 class Crossing(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations, permutations
 
 from opcert.reference.domain.forms import MAX_RANK
-from opcert.strategies.crossings.crossing import ALL, LIMIT, Crosser, Crossing
+from opcert.strategies.crossings.crossing import ALL, CHEAP, LIMIT, Crosser, Crossing
 from opcert.strategies.factors.answers import FROM_END, source_of
 from opcert.strategies.factors.contents import SHOWING, VIEWS, layout
 from opcert.strategies.factors.rows import Row, at_strength, cross, in_turn, levels
@@ -66,7 +66,7 @@ def of_paths(crosser: Crosser) -> Iterator[Crossing]:
     yield Crossing("every path", crosser.shown(every), 30)
     yield Crossing("paths × unit axes", crosser.shown(units), 14)
     yield Crossing("paths × empty axes", crosser.shown(empty), 6)
-    yield Crossing("paths × other choices", crosser.shown(choices), 10)
+    yield Crossing("paths × other choices", crosser.shown(choices, CHEAP), 10)
     yield Crossing("one element × ranks and parameters", crosser.shown(single), 6)
 
 
@@ -83,8 +83,9 @@ def of_views(crosser: Crosser) -> Iterator[Crossing]:
     for rank in table.ranks(2, 3):
         rows = cross(views, [_degenerate(1, [axis]) for axis in range(rank)])
         units += crosser.on_paths(rank, rows, 1)
-    yield Crossing("views × paths", crosser.shown(paths), 12)
-    yield Crossing("views × inputs × ranks", crosser.shown(alone), 10)
+    small = levels(TOTAL, CHEAP_TOTALS[:3])
+    yield Crossing("views × paths", in_turn(crosser.shown(paths), small), 12)
+    yield Crossing("views × inputs × ranks", crosser.shown(alone, CHEAP), 10)
     yield Crossing("views × unit axes", crosser.shown(units), 2)
 
 
@@ -101,7 +102,7 @@ def of_any_factors(crosser: Crosser, strength: int) -> Crossing:
         *(levels(layout(i), Strides) for i in space.data if table.strided),
     ]
     # On fewer axes, some layouts and choices make no difference.
-    shown = table.holding(SHOWING) | {RANK: table.nearest_rank(3)}
+    shown = table.holding(SHOWING) | {RANK: table.nearest_rank(3)} | CHEAP
     rows = cross(shown, at_strength(strength, factors))
     large = {TOTAL: LIMIT, RANK: table.nearest_rank(2)}
     rows += crosser.shown(large, [row for own in choices for row in own] if strength > 1 else [])

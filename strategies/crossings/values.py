@@ -5,7 +5,7 @@ from math import prod
 
 from opcert.reference.domain.forms import Values
 from opcert.strategies.choices import Choice
-from opcert.strategies.crossings.crossing import LIMIT, Crosser, Crossing
+from opcert.strategies.crossings.crossing import CHEAP, LIMIT, Crosser, Crossing
 from opcert.strategies.crossings.sizes import each_axis
 from opcert.strategies.factors.answers import source_of
 from opcert.strategies.factors.contents import SHOWING, SPOT, TURN, values
@@ -53,7 +53,7 @@ def of_paths(crosser: Crosser) -> Crossing:
         # A 16-bit count of like elements wraps to exactly 0.
         alike = [table.holding(Values.ZERO), table.holding(Values.ONE)]
         rows += cross(crosser.whole, [*aimed, *alike], exactly((LIMIT,)))
-    return Crossing("values × paths", cross(table.dense, rows), 10)
+    return Crossing("values × paths", cross(table.dense, CHEAP, rows), 10)
 
 
 def of_inputs(crosser: Crosser) -> Iterator[Crossing]:
@@ -82,7 +82,7 @@ def of_every_value(crosser: Crosser) -> Crossing:
     if table.moves or len(space.data) > 1:
         sets = crosser.parameters.ends[: 1 if table.moves else 2]
     elif len(sets) > 24:
-        sets = crosser.parameters.corners[:8]
+        sets = [*crosser.parameters.ends, *crosser.parameters.alone]
     whole = table.dense | {k: v for q in table.questions.values() for k, v in q.simplest.items()}
     shapes = [
         space.form(s, Choice.simplest) for s in ((256, 256), (LIMIT, 2), (2, LIMIT), (LIMIT,))

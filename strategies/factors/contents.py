@@ -32,7 +32,7 @@ BULK_VIEWS = [Strides.PERMUTED, Strides.PADDED, Strides.BROADCAST]
 
 _CANDIDATES = [Values.ORDINARY, Values.WHOLE, Values.LANDMARKS, Values.WIDE, Values.SPECIAL]
 #: An earlier candidate is preferred if it shows this share of what the best one does.
-_NEARLY = 0.8
+_NEARLY = 0.55
 
 
 def values(position: int) -> Factor:

@@ -14,7 +14,6 @@ from opcert.strategies.factors.covering import packed
 from opcert.strategies.factors.rows import Factor, Row, any_of, at_strength, cross, levels
 from opcert.strategies.space import Space
 
-_EVERYDAY_SCALARS = [Values.ORDINARY, Values.ORDINARY, Values.ZERO]
 _HARD_SCALARS = [
     Values.MINUS_ONE, Values.WHOLE, Values.NAN, Values.INFINITY, Values.HUGE, Values.TINY,
     Values.SUBNORMAL,
@@ -50,7 +49,10 @@ class Parameters:
         for i in space.scalars:
             # The sign of a computed zero is free, but a moved one keeps it.
             one, zero = (space.operator.filler, [Values.MINUS_ZERO]) if moves else (Values.ONE, [])
-            values = [one, *_EVERYDAY_SCALARS, *_HARD_SCALARS, *zero]
+            # An ordinary bool would be a second zero, half of the time.
+            is_bool = (tensor := space.entry.inputs[i]) and tensor.dtype == "bool" and not moves
+            other = Values.ONE if is_bool else Values.ORDINARY
+            values = [one, other, other, Values.ZERO, *_HARD_SCALARS, *zero]
             add(Factor("scalar", i), values, [Values.MINUS_ZERO, Values.NEAR_ONE])
         varied = [factor for factor, count in self._everyday.items() if count > 1]
         self.default: Row = dict.fromkeys(self._values, 0)
@@ -63,6 +65,8 @@ class Parameters:
         corners = [levels(factor, [0, _CHANGED, *zeros[factor]]) for factor in varied]
         #: Each parameter at and off its default, in combination.
         self.corners = self._combined(self.factors if len(varied) == 1 else corners, 16)
+        #: One parameter at a time, at each of its other listed values.
+        self.alone = cross(self.default, [level for own in listed for level in own[1:]])
         #: Every listed value, in combination.
         self.every = self._combined(listed, 160)
 

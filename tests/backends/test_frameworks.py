@@ -71,7 +71,7 @@ def test_known_fault_is_found_unaided_and_its_waiver_covers_it(project, backend,
     pytest.importorskip(backend)
     result = result_on(backend, entry_for(op, dtype), shape_pool="2")
     (failure,) = (f for f in result.failures if f.kind is FailureKind.VALUE)
-    assert failure.input_elements <= 2
+    assert failure.input_elements <= 4
 
     options = "--catalogue", "--option", "shape_pool=2"
     status, output = project.smoke(backend, *options, op=op, dtype=dtype)

@@ -26,7 +26,7 @@ def test_a_crash_a_hang_and_a_wrong_value_in_one_entry(project):
                 ctypes.string_at(0)
             if broken() and shape == (129,):
                 time.sleep(600)
-            if broken() and shape == (3000,):
+            if broken() and shape == (3072,):
                 y[-1] = -1
             return y
     """)

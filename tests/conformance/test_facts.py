@@ -17,7 +17,7 @@ FACTS = {
     "exp.cast_truncates": ["toward zero", "within 1 ULP"],
     "exp.clamp_swallows_nan": ["the input is NaN", "the kernel gave inf"],
     "exp.range_reduction_makes_nan_of_minus_infinity": ["the input is -inf", "gave NaN"],
-    "exp.fast_path_forgets_shift": ["scale = 1:", "shift other than 0:", "the default shift"],
+    "exp.fast_path_forgets_shift": ["base = -1:", "shift other", "scale = 1:", "the default shift"],
     "exp.undeclared_flushing": ["right result is subnormal", "gave 0", "flushes_subnormals"],
     "exp_loops.ignores_strides": ["not contiguous", "as if contiguous"],
     "exp_loops.tail_forgets_shift": ["shift other", "129 el", "block of 128 ", "the default shift"],
@@ -38,7 +38,7 @@ AT_STANDARD = {
     "round.tail_rounds_ties_away": ["block of 8 (at most 7)", "exactly on a tie", "away from zero"],
     "exp_loops.one_call_in_twenty_loses_a_store": ["the same call failed", "the kernel gave 0"],
     "transpose.eight_unmerged_axes": ["have rank 8:", "right values in the wrong places"],
-    "transpose.matrix_transpose_conjugates": ["have rank 2:"],
+    "transpose.matrix_transpose_conjugates": ["have rank 2:", "the form 'perm varied':"],
     "expand.repeat_count_has_16_bits": ["65,536 elements or more", "the kernel gave 0"],
 }
 

@@ -30,7 +30,7 @@ def entry(op):
 
 def given_to_a_backend(op, **declared):
     space = Space(entry(op))
-    recipes = recipes_for(space, Level.STANDARD, max_elements=500, **declared)
+    recipes = recipes_for(space, Level.STANDARD, max_elements=1000, **declared)
     for case in (build(space, recipe) for recipe in recipes):
         for values, layout in zip(case.call.inputs, case.layouts, strict=True):
             if layout:

@@ -56,9 +56,11 @@ def account(case, outcome, accuracy):
     """All that a report takes from a judgement."""
     judgement = judge(case, outcome, accuracy)
     (comparison,), (right,) = judgement.comparisons, judgement.expected
-    errors = errors_of(comparison, right.dtype)
+    errors, values = errors_of(comparison, right.dtype), right.values.copy()
+    if right.has_bounds:  # the bits of a computed NaN depend on the length of NumPy's loop
+        values[values != values] = np.nan
     return isinstance(comparison, Summary), (
-        (comparison.wrong.tolist(), comparison.open, comparison.excused, right.values.tobytes()),
+        (comparison.wrong.tolist(), comparison.open, comparison.excused, values.tobytes()),
         errors and (errors.histogram.tolist(), *errors[1:]),
         [
             (f.failure(), wrong_under(f, Accuracy(Profile.CANN)).tolist())

@@ -128,7 +128,7 @@ def test_check_says_what_is_wrong_and_hypothesis_can_shrink_to_it():
     assert smallest.inputs[0].size == 1
 
 
-@pytest.mark.parametrize("seed, op", enumerate(["Transpose", "Add", "ReduceMax", "Addr"]))
+@pytest.mark.parametrize("seed, op", [*enumerate(["Transpose", "Add", "ReduceMax", "Addr"])])
 def test_hypothesis_shrinks_a_fault_of_one_rare_value_to_one_element(op, seed):
     def has_it(call):
         return bool((bits(call.inputs[0]) % 997 == 123).any())

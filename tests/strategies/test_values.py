@@ -29,7 +29,6 @@ def test_pieces_hold_the_values_that_the_whole_would(kind, dtype, monkeypatch):
 @pytest.mark.parametrize("kind", Values)
 def test_a_large_array_needs_no_wide_temporary(kind, monkeypatch):
     monkeypatch.setattr(values, "_PIECE", 1 << 12)
-    monkeypatch.setattr(values, "_MOST_AT_ONCE", 1 << 12)
     tracemalloc.start()
     try:
         array = filled(kind, "float16", 1 << 19)

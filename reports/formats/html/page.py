@@ -59,8 +59,6 @@ def _environment() -> "Environment":
     # Imported here, since workers and replays import this module and render nothing.
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-    from opcert.reports.formats.html.compiled import CompiledTemplates
-
     def as_text(value: Any) -> Any:
         return printable(value, keep="\n\t") if type(value) is str else value
 
@@ -72,7 +70,6 @@ def _environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
-        bytecode_cache=CompiledTemplates(Path(__file__)),
         optimized=False,  # a third of the time to compile, for templates that run once or twice
     )
     # Unlike Jinja's own `join` and `replace`, these give plain text, which `as_text` then sees.
