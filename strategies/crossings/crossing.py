@@ -49,6 +49,11 @@ class Crosser:
         """Each row on at most this many of the paths of a rank."""
         return in_turn(rows, self._paths[rank], most)
 
+    def on_busy_paths(self, rank: int, rows: Sequence[Row], most: int) -> list[Row]:
+        """The same, but not on a path that only copies, such as the identity. For costly cases."""
+        paths, copies = self._paths[rank], self.table.moves and self.table.questions[rank].can_idle
+        return in_turn(rows, paths[:-1] if copies and len(paths) > 1 else paths, most)
+
     def by_rank(self, *most_paths: int) -> Iterator[tuple[int, int]]:
         """Ranks 1, 2 and so on, or the nearest that the entry has, each with its number.
 

@@ -64,13 +64,13 @@ def of_limits(crosser: Crosser) -> Iterator[Crossing]:
     runs, far, views = (list[Row]() for _ in range(3))
     for rank, most in crosser.by_rank(2, 9, 6, 1):
         neighbours = [tuple(range(*ends)) for ends in combinations(range(rank + 1), 2)]
-        runs += on_paths(rank, levels(GROWING, neighbours), most)
+        runs += crosser.on_busy_paths(rank, levels(GROWING, neighbours), most)
     runs += on_paths(table.nearest_rank(5), [{}], 1)
     for rank, most in crosser.by_rank(2, 4):
         long = levels(GROWING, combinations(range(rank), 1))
         far += on_paths(rank, cross(crosser.usual, long, table.questions[rank].extremes), most)
     for rank, most in crosser.by_rank(0, 2, 1) if table.strided else ():
-        views += on_paths(rank, list(map(table.viewed, VIEWS)), most)
+        views += crosser.on_busy_paths(rank, list(map(table.viewed, VIEWS)), most)
     # Rows that divide no tile, and rows of whole vectors. Then each path at its most usual.
     thin = [{size(two - 1): Span(n, n), GROWING: None} for n in (3, 16) if two > 1]
     whole = on_paths(two, cross(crosser.usual, thin), 9)
@@ -87,7 +87,7 @@ def of_large_tensors(crosser: Crosser, total: int) -> Iterator[Crossing]:
     table, on_paths, two = crosser.table, crosser.on_paths, crosser.table.nearest_rank(2)
     square, past = crosser.usual | _square(two, total), f"past 2^{total.bit_length() - 1}"
     rows = on_paths(two, [square], 4)
-    rows += on_paths(two, each_axis(two, SPANS[:1] * (two > 1))[::-1], 2)
+    rows += crosser.on_busy_paths(two, each_axis(two, SPANS[:1] * (two > 1))[::-1], 2)
     rows[0] |= table.parameters.default
     rows[-1] |= table.parameters.ends[-1]
     for rank in set(table.ranks(1, 3)) - {two}:
@@ -96,10 +96,11 @@ def of_large_tensors(crosser: Crosser, total: int) -> Iterator[Crossing]:
         aimed = [table.holding(SHOWING, aim) for aim in table.space.operator.aims]
         rows += cross(crosser.whole, aimed[1:], {RANK: table.nearest_rank(1)})
     yield Crossing(f"paths {past}", crosser.shown(rows, {TOTAL: total}, _ODD))
-    oblong = on_paths(two, each_axis(two, SPANS[3:4] * (two > 1)), 3)
+    oblong = crosser.on_busy_paths(two, each_axis(two, SPANS[3:4] * (two > 1)), 3)
     yield Crossing("paths × oblong shapes", crosser.shown(oblong, {TOTAL: total // 4}))
     if table.strided:
-        views = on_paths(two, list(map(table.viewed, BULK_VIEWS)), 2 if table.moves else 1)
+        bulk = list(map(table.viewed, BULK_VIEWS))
+        views = crosser.on_busy_paths(two, bulk, 2 if table.moves else 1)
         yield Crossing(
             f"views × paths {past}", crosser.shown(square, views, {TOTAL: total}, _ALIGNED)
         )

@@ -41,6 +41,8 @@ class Questions:
         short, asked = ([chosen.choice for chosen in probe.chosen] for probe in probes)
         about_axes = [choice for choice in asked if choice.kind in _ABOUT_AXES]
         path = next(iter(about_axes or asked), None)
+        #: Whether the simplest path is one that moves nothing.
+        self.can_idle = path is not None and path.kind in _MOVING
         #: The simplest comes first.
         self.paths: list[Row] = [{RANK: rank}]
         if path:
