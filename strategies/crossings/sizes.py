@@ -100,7 +100,7 @@ def of_large_tensors(crosser: Crosser, total: int) -> Iterator[Crossing]:
     yield Crossing("paths × oblong shapes", crosser.shown(oblong, {TOTAL: total // 4}))
     if table.strided:
         bulk = list(map(table.viewed, BULK_VIEWS))
-        views = crosser.on_busy_paths(two, bulk, 2 if table.moves else 1)
+        views = crosser.on_busy_paths(two, bulk, 3 if table.moves else 1)
         yield Crossing(
             f"views × paths {past}", crosser.shown(square, views, {TOTAL: total}, _ALIGNED)
         )

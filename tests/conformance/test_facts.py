@@ -35,7 +35,7 @@ FACTS = {
 }
 #: These fail too seldom at `smoke` for their facts to be more than chance.
 AT_STANDARD = {
-    "round.tail_rounds_ties_away": ["block of 8 (at most 7)", "exactly on a tie", "away from zero"],
+    "round.tail_rounds_ties_away": ["block of 8 (at most", "exactly on a tie", "away from zero"],
     "exp_loops.one_call_in_twenty_loses_a_store": ["the same call failed", "the kernel gave 0"],
     "transpose.eight_unmerged_axes": ["have rank 8:", "right values in the wrong places"],
     "transpose.matrix_transpose_conjugates": ["have rank 2:", "the form 'perm varied':"],

@@ -9,6 +9,8 @@ from opcert.specs.dtypes import Array, Shape
 
 #: Mostly few. Kernels take their tensors in batches, so some counts lie just past a power of two.
 _COUNTS = [2, 2, 3, 3, 4, 5, 8, 9, 17, 33, 65, 129]
+#: Two stays first, since the first option is the one that large cases get.
+_COUNTS_FROM_ONE = [2, 1, *_COUNTS[1:]]
 
 
 def resized(shape: Shape, axis: int, size: int) -> Shape:
@@ -41,7 +43,7 @@ def concat_d(x: list[Array], concat_dim: int, N: int) -> Array:
 
 def stacks(shape: Shape, draw: Draw) -> Form:
     """The main shape is each input's."""
-    axis, count = draw.axis("axis", len(shape) + 1), draw.pick("N", [1, *_COUNTS])
+    axis, count = draw.axis("axis", len(shape) + 1), draw.pick("N", _COUNTS_FROM_ONE)
     stated = draw.pick("N is stated", [count, count, count, 1])
     return Form([[Data(share(shape, count))] * count], {"axis": axis, "N": stated})
 
@@ -62,7 +64,7 @@ def pack(x: list[Array], axis: int, N: int) -> Array:
 
 def unstackings(shape: Shape, draw: Draw) -> Form:
     """The main shape is each output's."""
-    axis, count = draw.axis("axis", len(shape) + 1), draw.pick("num", [1, *_COUNTS])
+    axis, count = draw.axis("axis", len(shape) + 1), draw.pick("num", _COUNTS_FROM_ONE)
     at, part, axes = axis % (len(shape) + 1), share(shape, count), range(len(shape))
     x = Data((*part[:at], count, *part[at:]), along=(*axes[:at], OFF_AXIS, *axes[at:]))
     return Form([x], {"num": count, "axis": axis})
@@ -81,7 +83,7 @@ def unpack(x: Array, num: int, axis: int) -> list[Array]:
 
 def splits(shape: Shape, draw: Draw) -> Form:
     """The main shape is each output's."""
-    axis, count = draw.axis("split_dim", len(shape)), draw.pick("num_split", [1, *_COUNTS])
+    axis, count = draw.axis("split_dim", len(shape)), draw.pick("num_split", _COUNTS_FROM_ONE)
     part = share(shape, count)
     split_dim = Index(draw.pick("split_dim's shape", [axis, [axis]]))
     return Form([split_dim, Data(resized(part, axis, part[axis] * count))], {"num_split": count})
