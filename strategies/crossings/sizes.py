@@ -34,7 +34,7 @@ def each_axis(rank: int, spans: Sequence[Span]) -> list[Row]:
 
 def of_axes(crosser: Crosser) -> Iterator[Crossing]:
     on_paths, cost = crosser.on_paths, crosser.table.cost
-    classes, pairs, rounded, exact, viewed = (list[Row]() for _ in range(5))
+    classes, pairs, rounded, exact, viewed, chosen = (list[Row]() for _ in range(6))
     for rank, most in crosser.by_rank(ALL, 9, 8, 4, 1):
         classes += on_paths(rank, each_axis(rank, SPANS if rank < 4 else SPANS[:5]), most)
     for rank, most in crosser.by_rank(0, 3, 8):
@@ -51,6 +51,11 @@ def of_axes(crosser: Crosser) -> Iterator[Crossing]:
     for rank, most in crosser.by_rank(1, 2) if crosser.table.strided else ():
         views = cross(list(map(crosser.table.viewed, VIEWS)), each_axis(rank, SPANS[-1:]))
         viewed += on_paths(rank, views, most)
+    for rank, most in crosser.by_rank(0, 2):
+        choices = [level for own in crosser.table.questions[rank].unranked for level in own]
+        long = cross(each_axis(rank, [Span(8193, 12288)]), choices)
+        chosen += crosser.on_busy_paths(rank, long, most)
+    yield Crossing("choices × paths × long axes", crosser.shown(chosen))
     yield Crossing("views × paths × long axes", crosser.shown(viewed), 1)
     yield Crossing("pairs of axes × classes of size", crosser.shown(pairs), 4)
     yield Crossing("paths × axes × classes of size", crosser.shown(classes), 12)
@@ -76,6 +81,8 @@ def of_limits(crosser: Crosser) -> Iterator[Crossing]:
     whole = on_paths(two, cross(crosser.usual, thin), 9)
     square = crosser.usual | _square(two, LIMIT) | _ODD
     whole += on_paths(two, cross(square, table.parameters.ends), 9)
+    oblong = each_axis(two, [Span(65, 100)] * (two > 1))
+    whole += on_paths(two, cross(crosser.usual, oblong, table.parameters.ends[1:]), 4)
     runs = in_turn(crosser.shown(runs, {TOTAL: LIMIT}), [_ODD, _VARIED, _ALIGNED])
     yield Crossing("paths past 2^16", crosser.shown(whole[::-1], {TOTAL: LIMIT}), 2)
     yield Crossing("paths × runs of axes past 2^16", runs, 2 * table.moves)

@@ -42,11 +42,12 @@ def opening(crosser: Crosser) -> list[Row]:
 def of_paths(crosser: Crosser) -> Iterator[Crossing]:
     table, on_paths = crosser.table, crosser.on_paths
     every, choices, units, empty = (list[Row]() for _ in range(4))
+    tiny = crosser.usual | {TOTAL: 0, ROUNDING: Rounding.VARIED}
     for rank, questions in table.questions.items():
         if not rank:
             continue
         deep, axes = rank > 4, range(rank)
-        every += on_paths(rank, [{TOTAL: 0, ROUNDING: Rounding.VARIED}], ALL if rank < 6 else 32)
+        every += on_paths(rank, [tiny], ALL if rank < 6 else 32)
         every += on_paths(rank, [{TOTAL: 1 << 6, ROUNDING: Rounding.EQUAL}], 2 if deep else 24)
         others = [level for own in questions.others for level in own]
         choices += on_paths(rank, others, 8 if rank < 4 else 1) if rank < 6 else []

@@ -45,7 +45,7 @@ def of_paths(crosser: Crosser) -> Crossing:
         rows += crosser.on_paths(rank, [*map(table.holding, table.classes), *aimed], most)
     if crosser.space.operator.filler_aim:  # the aims are then patterns for rows of any length
         one, two = table.nearest_rank(1), table.nearest_rank(2)
-        rows += crosser.on_paths(two, cross(aimed, each_axis(two, SPANS[1::3])), 4)
+        rows += crosser.on_paths(two, cross(crosser.usual, aimed, each_axis(two, SPANS[1::3])), 4)
         choices = [level for own in table.questions[one].unranked for level in own] or [{}]
         rows += cross(crosser.whole, aimed, {RANK: one}, each_axis(one, SPANS[-1:]), choices)
         everyday = map(table.holding, [Values.MIXED, Values.SPECIAL, Values.WHOLE, Values.ORDINARY])
