@@ -83,7 +83,7 @@ def _layout(recipe: Recipe, form: Form, place: Place, shape: Shape) -> Layout | 
     # Not from the recipe's seed: recipes of one structure must have the same strides.
     salt = zlib.crc32(repr((recipe.shape, place[0], recipe.answers)).encode())
     # A kernel may judge a list by one of its tensors, so at times only the first or last is a view.
-    if place[1] != (place[1], place[1], 0, count - 1)[salt >> 8 & 3]:
+    if place[1] not in (range(count), range(count), [0], [count - 1])[salt >> 8 & 3]:
         return None
     layout = layout_for(strides, shape, salt + place[1])
     if layout and recipe.reversal:
@@ -157,9 +157,9 @@ def _filled(space: Space, recipe: Recipe, form: Form) -> dict[Place, Array]:
             if values in (Values.CROSSED, Values.EVERY) and i not in space.scalars:
                 later *= period
             if values is Values.EACH and recipe.spot and size:
-                special, arrays[i, j] = arrays[i, j].flat[0], filler.fill(Values.ORDINARY, size)
-                arrays[i, j][recipe.spot.within(size)] = special
-                arrays[i, j] = arrays[i, j].reshape(data.shape)
+                others = filler.fill(Values.ORDINARY, size)
+                others[recipe.spot.within(size)] = arrays[i, j].flat[0]
+                arrays[i, j] = others.reshape(data.shape)
     if recipe.aim:
         _aim(space, recipe.aim, form, attrs, arrays, rng)
     return arrays

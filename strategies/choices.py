@@ -59,7 +59,7 @@ class Choice(NamedTuple):
         elif len(self.ranges) == 1:
             ((low, high),) = self.ranges
             marks = 1, -1, 2, low, high, low + 1, high - 1, (low + high) // 2, high // 2, low // 2
-            answers = [self.fit((mark,)) for mark in marks]
+            answers = [self.fit((mark,)) for mark in (*marks, high - 9, low + 9)]
         else:
             answers = self._patterns()
         return list(dict.fromkeys([self.simplest(), *answers]))

@@ -17,7 +17,8 @@ def layout_for(kind: Strides, shape: Shape, salt: int) -> Layout | None:
     long = [axis for axis in axes if shape[axis] > 1]
     if kind is Strides.OFFSET:
         loose = [
-            stride if axis in long else random.choice([1, 7]) for axis, stride in enumerate(dense)
+            stride if axis in long else random.choice([1, 7, 13, 29])
+            for axis, stride in enumerate(dense)
         ]
         return Layout(tuple(loose), random.choice([1, 3, 7]))
     if not long:

@@ -54,6 +54,16 @@ class Crosser:
         paths, copies = self._paths[rank], self.table.moves and self.table.questions[rank].can_idle
         return in_turn(rows, paths[:-1] if copies and len(paths) > 1 else paths, most)
 
+    def inner_paths(self, rank: int) -> list[Row]:
+        """Those that leave all but the last three axes alone, as one batch."""
+        simplest, *others = self.table.questions[rank].paths
+
+        def batch(path: Row) -> list[object]:
+            return [answer[:-3] for answer in path.values() if isinstance(answer, tuple)]
+
+        inner = [path for path in self._paths[rank] if batch(path) == batch(simplest)]
+        return [path for path in inner if path is not simplest or not others]
+
     def by_rank(self, *most_paths: int) -> Iterator[tuple[int, int]]:
         """Ranks 1, 2 and so on, or the nearest that the entry has, each with its number.
 

@@ -18,6 +18,7 @@ from opcert.strategies.factors.sizes import (
     Span,
     most_cost,
     size,
+    unit_axes,
 )
 
 _ODD, _VARIED, _ALIGNED = levels(ROUNDING, [Rounding.ODD, Rounding.VARIED, Rounding.ALIGNED])
@@ -66,11 +67,16 @@ def of_axes(crosser: Crosser) -> Iterator[Crossing]:
 def of_limits(crosser: Crosser) -> Iterator[Crossing]:
     """A limit of 2^16 may be on one axis, on a run of axes, or on the whole."""
     table, on_paths, two = crosser.table, crosser.on_paths, crosser.table.nearest_rank(2)
-    runs, far, views = (list[Row]() for _ in range(3))
+    runs, far, views, units = (list[Row]() for _ in range(4))
     for rank, most in crosser.by_rank(2, 9, 6, 1):
         neighbours = [tuple(range(*ends)) for ends in combinations(range(rank + 1), 2)]
         runs += crosser.on_busy_paths(rank, levels(GROWING, neighbours), most)
-    runs += on_paths(table.nearest_rank(5), [{}], 1)
+    deep = table.nearest_rank(5)
+    runs += on_paths(deep, [{}], 1)
+    batched = cross(unit_axes(deep)[:1], {GROWING: (deep - 1,)})
+    runs += in_turn(batched, crosser.inner_paths(deep), 2)
+    for rank, most in crosser.by_rank(0, 3, 3):
+        units += crosser.on_busy_paths(rank, unit_axes(rank), most)
     for rank, most in crosser.by_rank(2, 4):
         long = levels(GROWING, combinations(range(rank), 1))
         far += on_paths(rank, cross(crosser.usual, long, table.questions[rank].extremes), most)
@@ -87,6 +93,7 @@ def of_limits(crosser: Crosser) -> Iterator[Crossing]:
     yield Crossing("paths past 2^16", crosser.shown(whole[::-1], {TOTAL: LIMIT}), 2)
     yield Crossing("paths × runs of axes past 2^16", runs, 2 * table.moves)
     yield Crossing("largest amounts × axes past 2^16", crosser.shown(far, {TOTAL: LIMIT}))
+    yield Crossing("paths × unit axes past 2^16", crosser.shown(units, {TOTAL: LIMIT}))
     yield Crossing("views × paths past 2^16", crosser.shown(views, {TOTAL: LIMIT}))
 
 
@@ -103,7 +110,9 @@ def of_large_tensors(crosser: Crosser, total: int) -> Iterator[Crossing]:
         aimed = [table.holding(SHOWING, aim) for aim in table.space.operator.aims]
         rows += cross(crosser.whole, aimed[1:], {RANK: table.nearest_rank(1)})
     yield Crossing(f"paths {past}", crosser.shown(rows, {TOTAL: total}, _ODD))
-    oblong = crosser.on_busy_paths(two, each_axis(two, SPANS[3:4] * (two > 1)), 3)
+    # One axis has a tail or is whole tiles, and the other is past a thousand.
+    spans = [Span(65, 255), Span(256, 256)] * (two > 1)
+    oblong = crosser.on_busy_paths(two, each_axis(two, spans), 3)
     yield Crossing("paths × oblong shapes", crosser.shown(oblong, {TOTAL: total // 4}))
     if table.strided:
         bulk = list(map(table.viewed, BULK_VIEWS))
@@ -119,6 +128,9 @@ def largest(crosser: Crosser, total: int) -> list[Row]:
     shapes = [_square(two, total), {size(0): Span(3, 3)}] if two > 1 else []
     rows = crosser.on_paths(two, shapes, 1)
     if total <= 1 << 30:
+        # A grid has at most 65,535 blocks, and a block may take one row or many.
+        tall = [{size(0): Span(LIMIT + 1, LIMIT + 64)}, {size(1): Span(3, 3)}] if two > 1 else []
+        rows += crosser.on_busy_paths(two, tall, 2) if total > 1 << 20 else []
         rows += crosser.on_paths(table.nearest_rank(1), [{}], 1)
     return crosser.shown(crosser.usual, table.parameters.default, rows, {TOTAL: total}, _ODD)
 

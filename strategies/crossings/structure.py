@@ -16,6 +16,7 @@ from opcert.strategies.factors.sizes import (
     TOTAL,
     Rounding,
     exactly,
+    unit_axes,
 )
 from opcert.strategies.recipe import Strides
 
@@ -51,10 +52,9 @@ def of_paths(crosser: Crosser) -> Iterator[Crossing]:
         every += on_paths(rank, [{TOTAL: 1 << 6, ROUNDING: Rounding.EQUAL}], 2 if deep else 24)
         others = [level for own in questions.others for level in own]
         choices += on_paths(rank, others, 8 if rank < 4 else 1) if rank < 6 else []
-        alone = [_degenerate(1, [axis]) for axis in axes if rank > 1]
         several = {axes[::2], axes[1::2], axes[1:], axes[:-1], axes[:2], axes[-2:], axes[1:-1]}
         sets = sorted({tuple(some) for some in several if 1 < len(some) < rank})
-        units += _distinct(crosser, on_paths(rank, alone, 1 if deep else 81))
+        units += _distinct(crosser, on_paths(rank, unit_axes(rank), 1 if deep else 81))
         units += on_paths(rank, [_degenerate(1, some) for some in sets], 2 if deep else 4)
         if crosser.space.empty:
             rows = [_degenerate(0, some) for some in [*combinations(axes, 1), axes]]
@@ -82,8 +82,13 @@ def of_views(crosser: Crosser) -> Iterator[Crossing]:
     for rank in table.ranks(1, 2, 3, 4):
         alone += cross(crosser.whole, each, {RANK: rank})
     for rank in table.ranks(2, 3):
-        rows = cross(views, [_degenerate(1, [axis]) for axis in range(rank)])
+        rows = cross(views, unit_axes(rank))
         units += crosser.on_paths(rank, rows, 1)
+    for rank in table.ranks(
+        2, 3, 4
+    ):  # such a view counts as contiguous, whatever those strides are
+        loose = table.viewed(Strides.OFFSET)
+        units += crosser.on_paths(rank, cross(loose, unit_axes(rank)), 4)
     small = levels(TOTAL, CHEAP_TOTALS[:3])
     yield Crossing("views × paths", in_turn(crosser.shown(paths), small), 12)
     yield Crossing("views × inputs × ranks", crosser.shown(alone, CHEAP), 10)
@@ -103,7 +108,7 @@ def of_any_factors(crosser: Crosser, strength: int) -> Crossing:
         *(levels(layout(i), Strides) for i in space.data if table.strided),
     ]
     # On fewer axes, some layouts and choices make no difference.
-    shown = table.holding(SHOWING) | {RANK: table.nearest_rank(3)} | CHEAP
+    shown = table.holding(SHOWING) | {RANK: table.nearest_rank(4)} | CHEAP
     rows = cross(shown, at_strength(strength, factors))
     large = {TOTAL: LIMIT, RANK: table.nearest_rank(2)}
     rows += crosser.shown(large, [row for own in choices for row in own] if strength > 1 else [])

@@ -16,6 +16,8 @@ from opcert.strategies.space import Formed, tensors_of
 
 #: A body of whole vectors, and then a tail.
 _ROOMY: Row = {TOTAL: 1 << 9, ROUNDING: Rounding.ODD}
+#: Each gives some input of some family 65,536 elements.
+_WITH_ROOM_FOR_16_BITS = (256, 256), (LIMIT, 2), (2, LIMIT), (LIMIT,)
 
 
 def of_parameters(crosser: Crosser) -> Iterator[Crossing]:
@@ -83,19 +85,19 @@ def of_every_value(crosser: Crosser) -> Crossing:
         sets = crosser.parameters.ends[: 1 if table.moves else 2]
     elif len(sets) > 24:
         sets = [*crosser.parameters.ends, *crosser.parameters.alone]
-    whole = table.dense | {k: v for q in table.questions.values() for k, v in q.simplest.items()}
-    shapes = [
-        space.form(s, Choice.simplest) for s in ((256, 256), (LIMIT, 2), (2, LIMIT), (LIMIT,))
-    ]
+    whole = table.dense.copy()
+    for questions in table.questions.values():
+        whole |= questions.simplest
+    roomy = [space.form(shape, Choice.simplest) for shape in _WITH_ROOM_FOR_16_BITS]
     for i in space.data:
-        shape = max((min(_size(one, i), LIMIT), -k, one.shape) for k, one in enumerate(shapes))[2]
+        sizes = [min(_size(formed, i), LIMIT) for formed in roomy]
+        shape = roomy[sizes.index(max(sizes))].shape
         held = table.holding(Values.ORDINARY) | {values(i): Values.EVERY}
         rows += cross(whole, exactly(shape), held, sets)
     if len(space.data) > 1 and all(dtype.itemsize == 1 for dtype in table.dtypes.values()):
         rows += cross(whole, exactly((256, 256)), table.holding(Values.EVERY), sets[0])
-    return Crossing(
-        "every value of 16 bits", rows, 1 if table.moves else 4 if len(space.data) > 2 else 2
-    )
+    sample = 1 if table.moves else 4 if len(space.data) > 2 else 2
+    return Crossing("every value of 16 bits", rows, sample)
 
 
 def _aimed(crosser: Crosser) -> list[Row]:

@@ -60,6 +60,11 @@ def exactly(shape: Shape) -> Row:
     return {RANK: len(shape), **spans, TOTAL: None, ROUNDING: Rounding.VARIED}
 
 
+def unit_axes(rank: int) -> list[Row]:
+    """Each axis in turn has size 1, beside at least one that does not."""
+    return [{DEGENERATE: ((axis, 1),)} for axis in range(rank) if rank > 1]
+
+
 def most_cost(row: Row, cost: Cost) -> int:
     """That of the largest shape with the row's classes, if its free axes are short."""
     return cost(tuple(row.get(size(axis), Span(2, 2)).high for axis in range(row[RANK])))

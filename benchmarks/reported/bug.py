@@ -1,6 +1,6 @@
 """Declaring a re-enacted bug, the backend that has it, and the check that it is a real fault.
 
-From `benchmarks/`, `python -m unseen.bug [MODULE]` runs each bug on its witness. That uses none of
+From `benchmarks/`, `python -m reported.bug [MODULE]` runs each bug on its witness. That uses none of
 opcert's cases, and prints only the bugs whose witness does not show them.
 """
 
@@ -59,12 +59,12 @@ def reported(op, dtype, source, witness, **declares):
 def bugs(*modules):
     found = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
     for name in modules or found:
-        importlib.import_module(f"unseen.{name}")
+        importlib.import_module(f"reported.{name}")
     return _BUGS
 
 
 class BugBackend(NumpyBackend):
-    """`--backend unseen.bug:BugBackend --option kernel=NAME`, from `benchmarks/`."""
+    """`--backend reported.bug:BugBackend --option kernel=NAME`, from `benchmarks/`."""
 
     name = "reported-bug"
     strided = False
@@ -103,4 +103,6 @@ def main(modules):
 
 
 if __name__ == "__main__":
-    importlib.import_module("unseen.bug").main(sys.argv[1:])  # the modules declare their bugs there
+    importlib.import_module("reported.bug").main(
+        sys.argv[1:]
+    )  # the modules declare their bugs there

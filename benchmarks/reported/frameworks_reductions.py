@@ -4,8 +4,8 @@ from math import prod
 
 import numpy as np
 
-from unseen.bug import Crash, reported
-from unseen.frameworks_helpers import (
+from reported.bug import Crash, reported
+from reported.frameworks_helpers import (
     GITHUB,
     around,
     axis_of,

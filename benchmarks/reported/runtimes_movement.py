@@ -4,8 +4,8 @@ from math import prod
 
 import numpy as np
 
-from unseen.bug import Crash, reported
-from unseen.runtimes_helpers import (
+from reported.bug import Crash, reported
+from reported.runtimes_helpers import (
     BURN,
     CANN,
     MLX,

@@ -4,8 +4,8 @@ from itertools import dropwhile
 
 import numpy as np
 
-from unseen.bug import Crash, reported
-from unseen.runtimes_helpers import (
+from reported.bug import Crash, reported
+from reported.runtimes_helpers import (
     BURN,
     LLAMA,
     MLX,

@@ -4,8 +4,8 @@ from math import prod
 
 import numpy as np
 
-from unseen.bug import Crash, reported
-from unseen.frameworks_helpers import GITHUB, if_different, ints, memory_at, noise, spoil
+from reported.bug import Crash, reported
+from reported.frameworks_helpers import GITHUB, if_different, ints, memory_at, noise, spoil
 
 
 def is_channels_last(x):

@@ -4,8 +4,8 @@ from math import prod
 
 import numpy as np
 
-from unseen.bug import reported
-from unseen.runtimes_helpers import (
+from reported.bug import reported
+from reported.runtimes_helpers import (
     BURN,
     CANDLE,
     LLAMA,

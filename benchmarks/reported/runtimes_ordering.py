@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unseen.bug import reported
-from unseen.runtimes_helpers import LLAMA, MLX, ORT, element_strides, floats, noise, replaced
+from reported.bug import reported
+from reported.runtimes_helpers import LLAMA, MLX, ORT, element_strides, floats, noise, replaced
 
 LARGEST = {"sorted": True, "dim": -1, "largest": True, "indices_dtype": 3}
 

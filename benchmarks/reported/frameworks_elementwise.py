@@ -3,8 +3,8 @@
 import numpy as np
 from ml_dtypes import bfloat16
 
-from unseen.bug import Crash, reported
-from unseen.frameworks_helpers import (
+from reported.bug import Crash, reported
+from reported.frameworks_helpers import (
     GITHUB,
     floats,
     if_different,

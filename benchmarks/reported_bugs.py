@@ -1,8 +1,6 @@
-"""How many of the re-enacted public bug reports in unseen/ `standard` catches.
+"""How many of the re-enacted public bug reports in reported/ `standard` catches.
 
-    python benchmarks/first_sight.py --seed 0 -n 2
-
-It prints counts alone. With -v it names the misses, and they are then no longer unseen.
+python benchmarks/reported_bugs.py --seed 0 -n 2
 """
 
 import argparse
@@ -10,7 +8,7 @@ from functools import partial
 
 import scoring
 from detection import each
-from unseen.bug import bugs
+from reported.bug import bugs
 
 from opcert.backends.session.base import BackendSpec
 from opcert.backends.session.in_process import InProcessSession
@@ -19,7 +17,7 @@ from opcert.strategies.levels import Level
 
 def missed(seed, name):
     """The name, if no case shows the bug."""
-    bug, spec = bugs()[name], BackendSpec("unseen.bug:BugBackend", name, options={"kernel": name})
+    bug, spec = bugs()[name], BackendSpec("reported.bug:BugBackend", name, options={"kernel": name})
     entry = scoring.entry_of(bug.op, bug.dtype)
     found = scoring.first_findings([InProcessSession(spec)], entry, Level.STANDARD, seed)
     return [] if found else [name]
@@ -31,10 +29,9 @@ def main():
     )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-n", type=int, default=1, help="processes")
-    parser.add_argument("-v", action="store_true", help="name each miss")
     options, names = parser.parse_args(), list(bugs())
     misses = each(partial(missed, options.seed), names, options.n)
-    print(f"caught {len(names) - len(misses)} of {len(names)}", *misses * options.v, sep="\n")
+    print(f"caught {len(names) - len(misses)} of {len(names)}", *misses, sep="\n")
 
 
 if __name__ == "__main__":

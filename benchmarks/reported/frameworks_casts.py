@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unseen.bug import reported
-from unseen.frameworks_helpers import GITHUB, floats, spoil
+from reported.bug import reported
+from reported.frameworks_helpers import GITHUB, floats, spoil
 
 
 def bits_of(x):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unseen.bug import Crash, reported
-from unseen.frameworks_helpers import GITHUB, around, axis_of, floats, ints, noise, spoil
+from reported.bug import Crash, reported
+from reported.frameworks_helpers import GITHUB, around, axis_of, floats, ints, noise, spoil
 
 ASCENDING = {"axis": -1, "descending": False, "stable": False, "y2_dtype": 9}
 FORWARD = {"exclusive": False, "reverse": False}

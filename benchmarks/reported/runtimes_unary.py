@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unseen.bug import reported
-from unseen.runtimes_helpers import CANDLE, CANN, ORT, TT_METAL, TVM, floats, replaced
+from reported.bug import reported
+from reported.runtimes_helpers import CANDLE, CANN, ORT, TT_METAL, TVM, floats, replaced
 
 
 @reported("Asin", "float32", TVM + "pull/19567", lambda: ([floats(0.47)], {}))
