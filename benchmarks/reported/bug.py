@@ -1,7 +1,7 @@
 """Declaring a re-enacted bug, the backend that has it, and the check that it is a real fault.
 
-From `benchmarks/`, `python -m reported.bug [MODULE]` runs each bug on its witness. That uses none of
-opcert's cases, and prints only the bugs whose witness does not show them.
+From `benchmarks/`, `python -m reported.bug [MODULE]` runs each bug on its witness. That uses
+none of opcert's cases, and prints only the bugs whose witness does not show them.
 """
 
 import importlib
