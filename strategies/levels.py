@@ -103,12 +103,13 @@ def _recipe(table: Table, row: Row, random: Random, names: Iterable[str] = ()) -
 
 
 def _sampled(crossing: Crossing, random: Random) -> Crossing:
-    """Rows at even steps. A part of a crossing does not go by its name."""
+    """The first row, and others at even steps. A part of a crossing does not go by its name."""
     rows, count = crossing.rows, crossing.sample
     if len(rows) <= count:
         return crossing
     start = random.random()
-    return Crossing("", [rows[int((start + k) * len(rows) / count)] for k in range(count)])
+    steps = [int((start + k) * len(rows) / count) if k else 0 for k in range(count)]
+    return Crossing("", [rows[step] for step in steps])
 
 
 def _covering(table: Table, wanted: Sequence[Crossing], random: Random) -> list[Recipe]:

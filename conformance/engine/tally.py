@@ -108,7 +108,7 @@ class Tally:
         """Whether a case spans all inputs of an elementwise operator at its defaults."""
         shapes = judgement.case.shapes
         spans = recipe.values == (Values.EVERY,) and recipe.attrs == self.space.defaults
-        return spans and len(shapes) == 2 and shapes[0] == shapes[1]
+        return spans and not recipe.drawn and len(shapes) == 2 and shapes[0] == shapes[1]
 
     def counted(self, result: Result) -> Result:
         covered = defaultdict(list)

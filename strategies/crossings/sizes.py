@@ -60,7 +60,7 @@ def of_axes(crosser: Crosser) -> Iterator[Crossing]:
     yield Crossing("views × paths × long axes", crosser.shown(viewed), 1)
     yield Crossing("pairs of axes × classes of size", crosser.shown(pairs), 4)
     yield Crossing("paths × axes × classes of size", crosser.shown(classes), 12)
-    yield Crossing("paths × tails and whole tiles", crosser.shown(rounded), 8)
+    yield Crossing("paths × tails and whole tiles", crosser.shown(rounded), 14)
     yield Crossing("axes × exact sizes", crosser.shown(exact), 20)
 
 
@@ -90,11 +90,11 @@ def of_limits(crosser: Crosser) -> Iterator[Crossing]:
     oblong = each_axis(two, [Span(65, 100)] * (two > 1))
     whole += on_paths(two, cross(crosser.usual, oblong, table.parameters.ends[1:]), 4)
     runs = in_turn(crosser.shown(runs, {TOTAL: LIMIT}), [_ODD, _VARIED, _ALIGNED])
-    yield Crossing("paths past 2^16", crosser.shown(whole[::-1], {TOTAL: LIMIT}), 2)
-    yield Crossing("paths × runs of axes past 2^16", runs, 2 * table.moves)
+    yield Crossing("paths past 2^16", crosser.shown(whole[::-1], {TOTAL: LIMIT}), 3)
+    yield Crossing("paths × runs of axes past 2^16", runs, 3)
     yield Crossing("largest amounts × axes past 2^16", crosser.shown(far, {TOTAL: LIMIT}))
     yield Crossing("paths × unit axes past 2^16", crosser.shown(units, {TOTAL: LIMIT}))
-    yield Crossing("views × paths past 2^16", crosser.shown(views, {TOTAL: LIMIT}))
+    yield Crossing("views × paths past 2^16", crosser.shown(views, {TOTAL: LIMIT}), 1)
 
 
 def of_large_tensors(crosser: Crosser, total: int) -> Iterator[Crossing]:

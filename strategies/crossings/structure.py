@@ -64,11 +64,11 @@ def of_paths(crosser: Crosser) -> Iterator[Crossing]:
     single = [{RANK: rank} | _degenerate(1, range(rank or 1)) for rank in table.questions]
     held = [table.holding(values) for values in table.classes]
     single += cross(single[:2], table.parameters.corners) + in_turn(held, single[:2])
-    yield Crossing("every path", crosser.shown(every), 30)
+    yield Crossing("every path", crosser.shown(every), 44)
     yield Crossing("paths × unit axes", crosser.shown(units), 14)
-    yield Crossing("paths × empty axes", crosser.shown(empty), 6)
+    yield Crossing("paths × empty axes", crosser.shown(empty), 12)
     yield Crossing("paths × other choices", crosser.shown(choices, CHEAP), 10)
-    yield Crossing("one element × ranks and parameters", crosser.shown(single), 6)
+    yield Crossing("one element × ranks and parameters", crosser.shown(single), 10)
 
 
 def of_views(crosser: Crosser) -> Iterator[Crossing]:
@@ -90,7 +90,7 @@ def of_views(crosser: Crosser) -> Iterator[Crossing]:
         loose = table.viewed(Strides.OFFSET)
         units += crosser.on_paths(rank, cross(loose, unit_axes(rank)), 4)
     small = levels(TOTAL, CHEAP_TOTALS[:3])
-    yield Crossing("views × paths", in_turn(crosser.shown(paths), small), 12)
+    yield Crossing("views × paths", in_turn(crosser.shown(paths), small), 20)
     yield Crossing("views × inputs × ranks", crosser.shown(alone, CHEAP), 10)
     yield Crossing("views × unit axes", crosser.shown(units), 2)
 

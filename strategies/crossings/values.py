@@ -69,7 +69,7 @@ def of_inputs(crosser: Crosser) -> Iterator[Crossing]:
         apart = [row for k in space.data for row in levels(values(k), extremes)]
         rows += cross(plain, parameters.default, apart, parameters.scalar(i, extremes))
     yield Crossing("values of two inputs", rows, 6)
-    yield Crossing("each special value × where it sits", list(_each_special(crosser)), 12)
+    yield Crossing("each special value × where it sits", list(_each_special(crosser)), 22)
     if sum(dtype.itemsize for dtype in table.dtypes.values()) > 2:
         dense = [*map(table.holding, (Values.WIDE, Values.LANDMARKS)), *_aimed(crosser)]
         dense += [table.holding(Values.HUGE)] * bool(space.operator.filler_aim)

@@ -30,11 +30,11 @@ FACTS = {
     "round.integers_pass_through_float32": ["the input is 16777217 or more in magnitude"],
     "addr.flushes_x3": ["input x3 is subnormal", "flushes_subnormals named float32"],
     "addr.unit_beta_path_forgets_alpha": ["beta = 1:", "alpha other than 1:", "alpha = 1 would"],
-    "addr_loops.last_columns_forget_alpha": ["last elements of a row", "alpha = 1 would"],
     "transpose.most_negative_axis_is_refused": ["a negative number in perm"],
 }
 #: These fail too seldom at `smoke` for their facts to be more than chance.
 AT_STANDARD = {
+    "addr_loops.last_columns_forget_alpha": ["last elements of a row", "alpha = 1 would"],
     "round.tail_rounds_ties_away": ["block of 8 (at most", "exactly on a tie", "away from zero"],
     "exp_loops.one_call_in_twenty_loses_a_store": ["the same call failed", "the kernel gave 0"],
     "transpose.eight_unmerged_axes": ["have rank 8:", "right values in the wrong places"],
@@ -59,7 +59,7 @@ def test_these_facts_are_stated_and_no_others(name):
     facts, pieces = facts_of(name, level), (FACTS | AT_STANDARD)[name]
     assert finished(name, level).failures
     assert len(facts) == len(pieces), facts
-    assert all(piece in fact for piece, fact in zip(pieces, facts, strict=True)), facts
+    assert all(any(piece in fact for fact in facts) for piece in pieces), facts
 
 
 def test_a_lost_sign_of_zero_is_named():

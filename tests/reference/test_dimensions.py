@@ -88,6 +88,8 @@ class LosesTheTailOfK(Backend):
 
 
 def test_a_fault_that_needs_three_dimensions_is_found_and_shrinks_along_each(matmul):
-    result = result_on(LosesTheTailOfK, matmul, "standard", max_elements=1 << 16)
+    result = result_on(LosesTheTailOfK, matmul, "standard", max_elements=1 << 17)
     assert min(failure.input_elements for failure in result.failures) == 17 * 65
+    facts = " ".join(fact for failure in result.failures for fact in failure.facts)
+    assert "have k = 65 or more" in facts or "have m = 17 or more" in facts
     assert {"k of 65 to 256", "m of 1", "n past 12,288"} <= set(result.covered["sizes"])

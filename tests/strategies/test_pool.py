@@ -35,7 +35,7 @@ def test_only_structures_change_and_few_are_compiled(op, size):
 
 def test_a_small_pool_still_meets_every_16_bit_value_at_each_setting():
     space, recipes = planned("Round")
-    every = [recipe for recipe in pooled(space, recipes, 2) if Values.EVERY in recipe.values]
+    every = [r for r in pooled(space, recipes, 2) if Values.EVERY in r.values and not r.drawn]
     assert {recipe.attrs["decimals"] for recipe in every} == set(range(-10, 11))
     for recipe in every:
         assert np.unique(build(space, recipe).arrays[0].view(np.uint16)).size == 1 << 16

@@ -20,7 +20,6 @@ from opcert.strategies.space import Space
 UNLIKELY = log(1e-5)
 
 _FACTOR_WORDS = {
-    Aspect.SIZES: "have {}",
     Aspect.FORMS: "have the form '{}'",
     Aspect.LAYOUTS: "have an input with the layout '{}'",
 }
@@ -123,16 +122,25 @@ def _traits(space: Space, failed: Sequence[Outline]) -> Iterator[Trait]:
         if tensor and i not in space.data:
             default = 1 if i in space.scalars else None
             yield from _parameter_traits(tensor.name or f"input {i}", i, default, failed[0])
-    yield from _factor_traits(space, failed[0])
+    yield from _factor_traits(space, failed)
 
 
-def _factor_traits(space: Space, first: Outline) -> Iterator[Trait]:
+def _factor_traits(space: Space, failed: Sequence[Outline]) -> Iterator[Trait]:
     """The levels of factors, under the names that a result lists as covered."""
 
     def has(one: Class, case: Outline) -> bool:
         return case.recipe is not None and one in structure_classes(space, case.recipe)
 
-    for aspect, name in sorted(structure_classes(space, first.recipe)) if first.recipe else ():
+    def reaches(axis: int, least: int, case: Outline) -> bool:
+        return case.recipe is not None and case.recipe.shape[axis] >= least
+
+    recipes = [case.recipe for case in failed if case.recipe]
+    # A class of size would suggest an upper limit too, which few faults have.
+    names = space.operator.shapes.names
+    for axis, name in enumerate(names, -len(names)):
+        if (least := min((recipe.shape[axis] for recipe in recipes), default=0)) > 1:
+            yield f"have {name} = {least:,} or more", partial(reaches, axis, least)
+    for aspect, name in sorted(structure_classes(space, recipes[0])) if recipes else ():
         if aspect in _FACTOR_WORDS:
             yield _FACTOR_WORDS[aspect].format(name), partial(has, (aspect, name))
 
