@@ -34,7 +34,11 @@ FACTS = {
 }
 #: These fail too seldom at `smoke` for their facts to be more than chance.
 AT_STANDARD = {
-    "addr_loops.last_columns_forget_alpha": ["last elements of a row", "alpha = 1 would"],
+    "addr_loops.last_columns_forget_alpha": [
+        "alpha other than 1",
+        "block of 256",
+        "alpha = 1 would",
+    ],
     "round.tail_rounds_ties_away": ["block of 8 (at most", "exactly on a tie", "away from zero"],
     "exp_loops.one_call_in_twenty_loses_a_store": ["the same call failed", "the kernel gave 0"],
     "transpose.eight_unmerged_axes": ["have rank 8:", "right values in the wrong places"],

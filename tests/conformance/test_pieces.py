@@ -222,7 +222,7 @@ def test_a_case_too_large_to_store_is_reported_and_never_repeated(most_mib, stor
     (failure,) = result.failures
     assert result.status is Status.FAILED and "after a very large case failed" in result.reason
     assert WrongWhenLarge.large_calls == 1 and (failure.example is not None) == stored
-    assert (failure.input_elements > 1 << 20) != stored and failure.mismatch.got.text == "77.0"
+    assert (failure.input_elements > 1 << 19) != stored and failure.mismatch.got.text == "77.0"
 
 
 def test_a_failing_case_is_freed_when_its_test_ends(monkeypatch):
