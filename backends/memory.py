@@ -28,6 +28,7 @@ class InputBuffer:
         else:
             self.array = self._memory.view(values.dtype).reshape(values.shape)
         self.array[...] = values
+        self._layout = layout
         self._pristine = self._memory.copy() if layout else values.reshape(-1).view(np.uint8)
 
     def overrun(self) -> str | None:
@@ -35,8 +36,15 @@ class InputBuffer:
             return "before the start"
         return "past the end" if self._after.tobytes() != _MARGIN else None
 
-    def first_change(self) -> int | None:
-        """The first element of the buffer that differs from what was put there."""
+    def first_change(self, only_gaps: bool = False) -> int | None:
+        """The first element of the buffer that differs from what was put there.
+
+        With `only_gaps`, the input's own elements may change, but not those between them.
+        """
+        if only_gaps and self._layout is None:
+            return None
+        if only_gaps and self._layout:
+            self._layout.view(self._pristine, self.array)[...] = self.array
         if self._memory.size < 1 << 16 and self._memory.tobytes() == self._pristine.tobytes():
             return None
         for start in range(0, self._memory.size, _COMPARED):

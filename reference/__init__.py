@@ -3,7 +3,7 @@
 declaration.py  `@operator`, which declares an operator; registry.py finds the declared ones
 evaluation.py   runs a declaration on a case, and gives what is accepted for each output
 lining.py       cuts a pointwise operator's inputs to fit one piece of its output
-catalogue.py    default entries for the built-in operators, from catalogue.toml
+catalogue/      default entries for the built-in operators
 operators/      the declarations of the built-in operators
 domain/         the shapes, attributes and values that an operator takes
 acceptance/     comparing an output with what is accepted, and the accuracy profiles
@@ -11,12 +11,48 @@ arithmetic/     `Real`, which computes an exact result together with its bounds
 """
 
 from opcert.reference.acceptance.rules import Tolerance
+from opcert.reference.arithmetic.contractions import contract, matmul
+from opcert.reference.arithmetic.functions import (
+    clip,
+    concatenate,
+    cos,
+    erf,
+    exp,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    product,
+    quotient,
+    rsqrt,
+    sigmoid,
+    sin,
+    sqrt,
+    tanh,
+)  # fmt: skip
 from opcert.reference.arithmetic.real import Real, either, where
+from opcert.reference.arithmetic.reductions import largest, mean, moments, total
+from opcert.reference.arithmetic.softmax import log_softmax, softmax
 from opcert.reference.declaration import operator
 from opcert.reference.domain.dimensions import dimensions
 from opcert.reference.domain.families import broadcast, elementwise
-from opcert.reference.domain.forms import Attr, Data, Draw, Form, Index, Scalar, Shapes, Values
+from opcert.reference.domain.forms import (
+    Attr,
+    Data,
+    Draw,
+    Form,
+    Index,
+    Indices,
+    Scalar,
+    Shapes,
+    Values,
+)  # fmt: skip
 
-__all__ = ["Real", "Tolerance", "either", "operator", "where"]  # for an operator's mathematics
-__all__ += ["Attr", "Data", "Draw", "Form", "Index", "Scalar", "Shapes", "Values"]  # for its domain
+# For an operator's mathematics:
+__all__ = ["Real", "Tolerance", "either", "operator", "where"]
+__all__ += ["clip", "concatenate", "maximum", "minimum", "product", "quotient"]
+__all__ += ["cos", "erf", "exp", "log", "log1p", "rsqrt", "sigmoid", "sin", "sqrt", "tanh"]
+__all__ += ["contract", "largest", "log_softmax", "matmul", "mean", "moments", "softmax", "total"]
+# For its domain:
+__all__ += ["Attr", "Data", "Draw", "Form", "Index", "Indices", "Scalar", "Shapes", "Values"]
 __all__ += ["broadcast", "dimensions", "elementwise"]

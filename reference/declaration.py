@@ -41,6 +41,8 @@ class Operator:
     #: None unless the operator is pointwise. It names the inputs that do not have the last axes.
     along: Mapping[int, tuple[int, ...]] | None
     refuses: Callable[[Entry], str | None] | None
+    in_place: Mapping[int, int]
+    tiling: Callable[..., str | None] | None
 
     @property
     def input_names(self) -> list[str]:
@@ -68,13 +70,18 @@ def operator(
     monotonic: bool = False,
     pointwise: bool | Mapping[int, tuple[int, ...]] = False,
     refuses: Callable[[Entry], str | None] | None = None,
+    in_place: Mapping[int, int] | None = None,
+    tiling: Callable[..., str | None] | None = None,
 ) -> Callable[[F], F]:
     """Declare the decorated function to be the meaning of the operator `name`.
 
     The function takes the inputs by position and the attributes by name. A float input arrives
     as a `Real`, and any other as an array. It returns a `Real`, or an array that must be matched
     exactly, or a tuple of them. Parameters named `in_dtype`, `out_dtype` and `precision` receive
-    the main input's dtype, the first output's dtype and the working precision.
+    the main input's dtype, the first output's dtype and the working precision, and a keyword-only
+    `entry` receives the call's entry. An input that is left out arrives as None, and the result for
+    an output that is left out is ignored. If a `Real` is returned for an integer output, any
+    integer within its bounds is accepted.
 
     shapes:    which shapes the inputs may have. Default: they broadcast against each other.
     dtypes:    the kinds of dtype that the main input may have: "float", "integer" or "bool".
@@ -101,6 +108,10 @@ def operator(
                large case can be judged in pieces. If an input runs along other axes of the output
                than the last, give `{position: axes}` in place of True.
     refuses:   a function `(entry)` that says why an entry cannot be tested, or gives None.
+    in_place:  `{output: input}`, by position, for outputs that a kernel may write over an input.
+               If all outputs are such, an entry need not list them.
+    tiling:    says why CANN's tiling would refuse a valid call, or gives None. It is called as
+               `(*inputs, **attrs)`, with inputs in their own dtypes, and may ask for `entry`.
     """
 
     def declare(function: F) -> F:
@@ -108,7 +119,10 @@ def operator(
         attributes = dict(attrs or {})
         if missing := attributes.keys() - parameters.keys():
             raise TypeError(f"{name}: the function has no parameter for {sorted(missing)}")
-        inputs = sum(p not in attributes and p not in CONTEXT for p in parameters)
+        context = [p for p in CONTEXT if p in parameters]
+        if "entry" in parameters and parameters["entry"].kind is inspect.Parameter.KEYWORD_ONLY:
+            context += ["entry"] * ("entry" not in attributes)
+        inputs = sum(p not in attributes and p not in context for p in parameters)
         kinds = dtypes or (list(Kind) if moves else [Kind.FLOAT])
         filler_aim = None if isinstance(filler, Values) else filler
         if filler_aim is not None and filler_aim not in (aims or {}):
@@ -120,7 +134,7 @@ def operator(
                 name=name,
                 function=function,
                 inputs=inputs,
-                context=tuple(p for p in CONTEXT if p in parameters),
+                context=tuple(context),
                 shapes=shapes or (elementwise() if inputs == 1 else broadcast(inputs)),
                 attrs=attributes,
                 kinds=frozenset(map(Kind, [kinds] if isinstance(kinds, str) else kinds)),
@@ -136,6 +150,8 @@ def operator(
                 monotonic=monotonic,
                 along=along,
                 refuses=refuses,
+                in_place=dict(in_place or {}),
+                tiling=tiling,
             )
         )
         return function

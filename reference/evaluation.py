@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.acceptance.expected import Bounded, Exact, Expected, Tolerated
+from opcert.reference.acceptance.expected import Bounded, Exact, Expected, Stepped, Tolerated
 from opcert.reference.acceptance.pieced import Pieced
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.arithmetic.pieces import Piece, Pieces, is_large
@@ -107,6 +107,8 @@ def _evaluate_whole(
             result = np.asarray(result)
             narrows = result.dtype != dtype and is_float(result.dtype) and is_float(dtype)
             return Exact(rounded(result, dtype) if narrows else result.astype(dtype, copy=False))
+        if not is_float(dtype):
+            return Stepped(result, dtype)
         flushes = name_of(dtype) in accuracy.flushes
         if rule := accuracy.rule(dtype) or operator.tolerance:
             excuses = rule is not accuracy.tolerance and rule is not operator.tolerance
@@ -115,6 +117,8 @@ def _evaluate_whole(
 
     slots = results_of(entry, inputs, counts, attrs, accuracy)
     for i, (tensor, slot) in enumerate(zip(entry.outputs, slots, strict=True)):
+        if tensor and slot is None:
+            raise SignatureError(f"the reference gives no output {i} here")
         if tensor and tensor.dynamic != isinstance(slot, list):
             given = "one tensor" if tensor.dynamic else "a list, so it must be dynamic"
             raise SignatureError(f"the reference's output {i} is {given}")
@@ -152,6 +156,7 @@ def results_of(
         "in_dtype": DTYPES[main_dtype(entry)],
         "out_dtype": DTYPES[first.dtype],
         "precision": precision,
+        "entry": entry,
     }
     with np.errstate(all="ignore"):
         arguments: list[Any] = [[] for _ in entry.inputs]

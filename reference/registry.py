@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -82,9 +83,23 @@ def main_dtype(entry: Entry) -> str:
     return tensor.dtype if tensor else next(iter(entry.dtypes), "none")
 
 
+def completed(entry: Entry) -> Entry:
+    """The entry as its calls have it, with each output that overwrites an input listed as such."""
+    operator = operators().get(entry.op)
+    if not operator or not operator.in_place or len(entry.inputs) != operator.inputs:
+        return entry
+    outputs = list(entry.outputs)
+    if not outputs and len(operator.in_place) == operator.outputs:
+        outputs = [entry.inputs[operator.in_place[k]] for k in range(operator.outputs)]
+    for k, i in operator.in_place.items():
+        if k < len(outputs) and (output := outputs[k]):
+            outputs[k] = replace(output, overwrites=i) if entry.inputs[i] else None
+    return replace(entry, outputs=tuple(outputs))
+
+
 def why_no_reference(entry: Entry) -> str | None:
     """Why no output of this entry can be judged, or None if they can."""
-    operator = operators().get(entry.op)
+    operator, entry = operators().get(entry.op), completed(entry)
     if operator is None:
         return "opcert has no reference for this operator"
     for tensor in entry.tensors:
@@ -101,6 +116,10 @@ def why_no_reference(entry: Entry) -> str | None:
         )
     if not any(entry.outputs):
         return "the entry has no output"
+    for output in filter(None, entry.outputs):
+        target = None if output.overwrites is None else entry.inputs[output.overwrites]
+        if target and target.dtype != output.dtype:
+            return f"an output of {output.dtype} cannot overwrite an input of {target.dtype}"
     if extra := [attr.name for attr in entry.attrs if attr.name not in operator.attrs]:
         return f"the reference does not know the attribute {extra[0]!r}"
     if kind_of(DTYPES[main_dtype(entry)]) not in operator.kinds:

@@ -23,9 +23,10 @@ class Output(NamedTuple):
 class Call:
     """One call to a kernel."""
 
+    #: An optional tensor that this call leaves out is None in its entry too.
     entry: Entry
     #: NumPy arrays in spec order. A dynamic input adds all its tensors in place, and an optional
-    #: input that the entry leaves out is None.
+    #: input that is left out is None.
     inputs: tuple[Any, ...]
     #: Every attribute of the operator, as plain Python values.
     attrs: Mapping[str, Any]
@@ -34,6 +35,20 @@ class Call:
     @property
     def op(self) -> str:
         return self.entry.op
+
+    @property
+    def in_place(self) -> dict[int, int]:
+        """For each of `outputs` that a kernel may write over one of `inputs`, the two positions."""
+        if all(not spec or spec.overwrites is None for spec in self.entry.outputs):
+            return {}
+        inputs = slots_of(self.entry.inputs, counts_of(self.entry.inputs, len(self.inputs)))
+        places = {(slot.position, slot.item): i for i, slot in enumerate(inputs)}
+        outputs = ((spec, item) for _, spec, item in output_slots(self) if spec)
+        return {
+            k: places[spec.overwrites, item]
+            for k, (spec, item) in enumerate(outputs)
+            if spec.overwrites is not None
+        }
 
 
 class Layout(NamedTuple):
@@ -92,6 +107,12 @@ def counts_of(specs: Sequence[TensorSpec | None], tensors: int) -> tuple[int, ..
     dynamic = [bool(spec and spec.dynamic) for spec in specs]
     length = (tensors - dynamic.count(False)) // max(sum(dynamic), 1)
     return tuple(length if many else 1 for many in dynamic)
+
+
+def output_slots(call: Call) -> list[Slot]:
+    """An output that is left out has a slot, but no place in `call.outputs`."""
+    specs = call.entry.outputs
+    return slots_of(specs, counts_of(specs, len(call.outputs) + specs.count(None)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """One compiled kernel, as a spec file describes it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,6 +23,11 @@ class TensorSpec:
     dynamic: bool = False
     #: The kernel takes any dtype of this width: the spec says `DtypeByte`.
     by_width: bool = False
+    # The names of stored examples are made from the repr, so these two stay out of it.
+    #: A call may leave it out.
+    optional: bool = field(default=False, repr=False)
+    #: For an output that a kernel writes in place: the position of the input that it overwrites.
+    overwrites: int | None = field(default=None, repr=False)
 
     def admits(self, shape: Shape) -> bool:
         if self.sizes is None:
@@ -60,6 +66,29 @@ class Entry:
     def dtypes(self) -> tuple[str, ...]:
         """The distinct dtypes of the inputs and outputs, in spec order."""
         return tuple(dict.fromkeys(tensor.dtype for tensor in self.tensors))
+
+    @property
+    def kernel(self) -> tuple[str, str, str | None, str]:
+        """The same for all calls of one test, whichever optional tensors they leave out."""
+        return self.op, self.bin_filename, self.chip, self.dtypes[0]
+
+    def without(self, inputs: Collection[int], outputs: Collection[int]) -> "Entry":
+        """The entry of a call that leaves out the tensors at these positions."""
+        if not inputs and not outputs:
+            return self
+        return replace(
+            self,
+            inputs=tuple(None if i in inputs else t for i, t in enumerate(self.inputs)),
+            outputs=tuple(None if k in outputs else t for k, t in enumerate(self.outputs)),
+        )
+
+    def narrowed_like(self, other: "Entry") -> "Entry":
+        """Without the tensors that another entry leaves out."""
+        inputs, outputs = (
+            [i for i, tensor in enumerate(side) if tensor is None]
+            for side in (other.inputs, other.outputs)
+        )
+        return self.without(inputs, outputs)
 
     def variants(self) -> list["Entry"]:
         """This entry once for each dtype to test. `DtypeByte` means every dtype of a width."""

@@ -73,7 +73,8 @@ class _Tensor(BaseModel):
     def spec(self) -> TensorSpec:
         dynamic, by_width = self.paramType == "dynamic", self.dtype_match_mode == "DtypeByte"
         sizes, layout = self._sizes(), self.format.upper()
-        return TensorSpec(self.name, self.dtype, sizes, layout, dynamic, by_width)
+        optional = self.paramType == "optional"
+        return TensorSpec(self.name, self.dtype, sizes, layout, dynamic, by_width, optional)
 
 
 def _unwrap(item: Any) -> Any:

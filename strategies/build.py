@@ -13,13 +13,14 @@ import numpy as np
 
 from opcert.reference.acceptance.expected import Expected
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reference.domain.forms import Form, Index, Values
+from opcert.reference.domain.forms import Form, Index, Indices, Values
 from opcert.reference.evaluation import STANDARD, evaluate
 from opcert.reference.registry import operators
 from opcert.specs.call import Call, Case, Layout, Output
 from opcert.specs.dtypes import DTYPES, Array, Kind, Shape, kind_of
 from opcert.specs.entry import Entry
 from opcert.strategies.choices import replaying
+from opcert.strategies.constraints import entry_of
 from opcert.strategies.layouts import layout_for, reversed_layout
 from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.space import Space, tensors_of
@@ -56,23 +57,29 @@ def assemble(
 ) -> GeneratedCase:
     """The case of a form whose tensors have these values."""
     attrs = {**recipe.attrs, **form.attrs}
+    entry = entry_of(space.entry, form)
     views = {place: _layout(recipe, form, place, array.shape) for place, array in arrays.items()}
+    overwritten = space.operator.in_place.values()
+    for place, view in views.items():
+        if place[0] in overwritten and view and 0 in view.strides:
+            views[place] = None  # its elements could not take different results
     arrays = {place: _as_viewed(array, views[place]) for place, array in arrays.items()}
-    for place, array in _repairs(space.entry, form, arrays, attrs).items():
-        arrays[place] = array
-        if views[place] and _as_viewed(array, views[place]).tobytes() != array.tobytes():
-            views[place] = None  # a stride of 0 cannot hold the repaired values
+    for repair in (_wrapped_indices, partial(_repairs, entry, attrs)):
+        for place, array in repair(form, arrays).items():
+            arrays[place] = array
+            if views[place] and _as_viewed(array, views[place]).tobytes() != array.tobytes():
+                views[place] = None  # a stride of 0 cannot hold the repaired values
     counts = []
     inputs: list[Array | None] = []
     layouts: list[Layout | None] = []
-    for i, argument in enumerate(_arguments(space.entry, form, arrays)):
+    for i, argument in enumerate(_arguments(entry, form, arrays)):
         tensors = argument if isinstance(argument, list) else [argument]
         counts.append(len(tensors))
         inputs += tensors
         layouts += [views.get((i, j)) for j in range(len(tensors))]
-    expected = evaluate(space.entry, inputs, counts, attrs, accuracy)
+    expected = evaluate(entry, inputs, counts, attrs, accuracy)
     outputs = tuple(Output(output.shape, output.dtype) for output in expected)
-    call = Call(space.entry, tuple(inputs), copy.deepcopy(attrs), outputs)
+    call = Call(entry, tuple(inputs), copy.deepcopy(attrs), outputs)
     return GeneratedCase(call, tuple(layouts), tuple(counts), expected, recipe, form, arrays)
 
 
@@ -102,7 +109,7 @@ def _as_viewed(array: Array, layout: Layout | None) -> Array:
 def _arguments(entry: Entry, form: Form, arrays: Mapping[Place, Array]) -> Iterator[Any]:
     """For each input of the entry: an array, a list of them, or None."""
     for i, (tensor, slot) in enumerate(zip(entry.inputs, form.inputs, strict=True)):
-        if tensor is None:
+        if tensor is None or slot is None:
             yield None
         elif isinstance(slot, Index):
             yield np.array(slot.values, DTYPES[tensor.dtype])
@@ -118,8 +125,20 @@ def _placed(changes: Mapping[int, Any]) -> Iterator[tuple[Place, Array]]:
             yield (i, j), np.asarray(values)
 
 
+def _wrapped_indices(form: Form, arrays: Mapping[Place, Array]) -> dict[Place, Array]:
+    """Each input of indices, with the values that are out of range wrapped into it."""
+    wrapped = {}
+    for (i, j), array in arrays.items():
+        if isinstance(slot := form.inputs[i], Indices) and array.size:
+            size = np.minimum(slot.size, np.iinfo(array.dtype).max).astype(array.dtype)
+            remainder = np.fmod if slot.negative else np.mod
+            valid = (array < size) & (array >= (-size if slot.negative else 0))
+            wrapped[i, j] = np.where(valid, array, remainder(array, size))
+    return wrapped
+
+
 def _repairs(
-    entry: Entry, form: Form, arrays: Mapping[Place, Array], attrs: Mapping[str, Any]
+    entry: Entry, attrs: Mapping[str, Any], form: Form, arrays: Mapping[Place, Array]
 ) -> dict[Place, Array]:
     """The arrays that must change before any kernel is given this case."""
     valid = operators()[entry.op].valid
@@ -178,13 +197,16 @@ def _aim(
     aim, entry = space.operator.aims[name], space.entry
     if "dtypes" in inspect.signature(aim).parameters:
         attrs = {**attrs, "dtypes": [tensor and DTYPES[tensor.dtype] for tensor in entry.inputs]}
-    wide = {place: array.astype(float) for place, array in arrays.items()}
+    arrays |= _wrapped_indices(form, arrays)
+    wide = {
+        place: x if place[0] in space.indices else x.astype(float) for place, x in arrays.items()
+    }
     for place, values in _placed(aim(rng, *_arguments(entry, form, wide), **attrs)):
-        old = arrays[place]
-        if not values.size:
+        old = arrays.get(place)
+        if old is None or not values.size:
             continue
         new = _cut_to(values, old.shape)
-        if name == space.operator.filler_aim:
+        if name == space.operator.filler_aim or place[0] in space.indices:
             new = new if new.dtype == old.dtype else converted(new, old.dtype)
         elif new.dtype != old.dtype or new.dtype == np.float64:
             # Half stay where they were aimed, and the rest move to a neighbour.

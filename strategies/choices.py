@@ -7,12 +7,16 @@ from math import prod
 from typing import Any, NamedTuple, TypeVar
 
 from opcert.specs.dtypes import DType
+from opcert.specs.entry import Entry
 
 T = TypeVar("T")
 
 Answer = tuple[int, ...]
 #: Gives an integer from a closed range, as `random.Random.randint` does.
 RandInt = Callable[[int, int], int]
+
+#: Begins the question of whether a case has an optional input. The answers are yes and no.
+GIVEN = "has input "
 
 _FEW = 32  # a choice with no more answers than this has all of them tried
 _WIDE = 16  # from a range of more integers than this, even draws would seldom hit what matters
@@ -149,9 +153,12 @@ class Chooser:
     """The `Draw` that forms are given: it takes answers from a source, and records them."""
 
     def __init__(
-        self, source: Source, fixed: Mapping[str, Any], degenerate: bool, dtype: DType
+        self, source: Source, fixed: Mapping[str, Any], degenerate: bool, dtype: DType, entry: Entry
     ) -> None:
         self._source, self._fixed, self.degenerate, self.dtype = source, fixed, degenerate, dtype
+        self.entry = entry
+        #: The inputs that the family is ready to do without.
+        self.optional: set[int] = set()
         self.chosen: list[Chosen] = []
         #: The entry fixed an answer that was not on offer, so the form may not be valid.
         self.doubtful = False
@@ -164,6 +171,13 @@ class Chooser:
         choice = Choice(name, kind, tuple(ranges))
         self.chosen.append(Chosen(choice, self._source(choice)))
         return self.chosen[-1].answer
+
+    def given(self, position: int) -> bool:
+        self.optional.add(position)
+        tensor = self.entry.inputs[position]
+        if not tensor or not tensor.optional:
+            return bool(tensor)
+        return self.pick(GIVEN + (tensor.name or str(position)), [True, False])
 
     def pick(self, name: str, options: Sequence[T]) -> T:
         if name in self._fixed:

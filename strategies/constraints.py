@@ -5,15 +5,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opcert.reference.domain.forms import Data, Form, Index
+from opcert.reference.domain.forms import Data, Form, Index, Indices
 from opcert.reference.evaluation import evaluate
-from opcert.specs.dtypes import DTYPES, Shape
+from opcert.specs.dtypes import DTYPES, Array, Shape
 from opcert.specs.entry import Entry, TensorSpec
 
 
-def tensors_of(slot: Data | Index | list[Data]) -> list[Data]:
+def tensors_of(slot: Data | Index | list[Data] | None) -> list[Data]:
     """The tensors to be filled with values for one input of a form."""
     return slot if isinstance(slot, list) else [slot] if isinstance(slot, Data) else []
+
+
+def entry_of(entry: Entry, form: Form) -> Entry:
+    """Without the tensors that a form leaves out."""
+    absent = [i for i, slot in enumerate(form.inputs) if slot is None]
+    return entry.without(absent, form.absent_outputs)
+
+
+def placeholders(entry: Entry, form: Form) -> tuple[list[Array | None], list[int]]:
+    """The plainest inputs of a form, and how many belong to each input of the entry."""
+    tensors: list[list[Any]] = []
+    for tensor, slot in zip(entry.inputs, form.inputs, strict=True):
+        if not tensor or slot is None:
+            tensors.append([None])
+        elif isinstance(slot, Index):
+            tensors.append([np.array(slot.values, DTYPES[tensor.dtype])])
+        else:
+            fill = np.zeros if isinstance(slot, Indices) else np.ones
+            tensors.append([fill(data.shape, DTYPES[tensor.dtype]) for data in tensors_of(slot)])
+    return [array for arrays in tensors for array in arrays], list(map(len, tensors))
 
 
 class Gap(NamedTuple):
@@ -75,7 +95,7 @@ class Constraints:
         shapes = self.outputs(form)
         if isinstance(shapes, Exception):
             return REFUSED
-        tensors = list(filter(None, self._entry.outputs))
+        tensors = list(filter(None, entry_of(self._entry, form).outputs))
         dynamic = sum(tensor.dynamic for tensor in tensors)
         each = (len(shapes) - len(tensors) + dynamic) // max(dynamic, 1)
         tensors = [tensor for tensor in tensors for _ in range(each if tensor.dynamic else 1)]
@@ -92,17 +112,8 @@ class Constraints:
         return self._evaluated[key]
 
     def _evaluate(self, form: Form) -> list[Shape]:
-        inputs: list[Any] = []
-        counts = []
-        for tensor, slot in zip(self._entry.inputs, form.inputs, strict=True):
-            arrays: list[Any] = [None]
-            if tensor and isinstance(slot, Index):
-                arrays = [np.array(slot.values, DTYPES[tensor.dtype])]
-            elif tensor:
-                arrays = [np.ones(data.shape, DTYPES[tensor.dtype]) for data in tensors_of(slot)]
-            inputs += arrays
-            counts.append(len(arrays))
-        outputs = evaluate(self._entry, inputs, counts, {**self._defaults, **form.attrs})
+        entry, attrs = entry_of(self._entry, form), {**self._defaults, **form.attrs}
+        outputs = evaluate(entry, *placeholders(entry, form), attrs)
         return [output.shape for output in outputs]
 
     def _attr_distance(self, name: str, value: Any) -> int:

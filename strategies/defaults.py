@@ -8,13 +8,13 @@ import numpy as np
 from opcert.reference.acceptance.expected import Expected
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.declaration import Operator
-from opcert.reference.domain.forms import Form, Index
+from opcert.reference.domain.forms import Form, Index, Indices
 from opcert.reference.evaluation import results_of
 from opcert.reference.registry import reporting_errors_in
 from opcert.specs.dtypes import DTYPES, DType, Kind, is_float, name_of
 from opcert.specs.entry import AttrSpec, Entry, Spec, TensorSpec
 from opcert.strategies.choices import Choice, Chooser
-from opcert.strategies.constraints import tensors_of
+from opcert.strategies.constraints import placeholders
 
 _DTYPES = {
     Kind.FLOAT: ("float16", "bfloat16", "float32"),
@@ -35,15 +35,23 @@ def default_spec(operator: Operator) -> Spec:
 def _entry(operator: Operator, dtype: str) -> Entry:
     low, high = operator.shapes.ranks
     shape = (2,) * min(max(low, 2), high)
-    form = operator.shapes.form(shape, Chooser(Choice.simplest, {}, True, DTYPES[dtype]))
-    inputs = tuple(
-        TensorSpec(name, "int64" if isinstance(slot, Index) else dtype, dynamic=type(slot) is list)
-        for name, slot in zip(operator.input_names, form.inputs, strict=True)
-    )
     names = ["y"] if operator.outputs == 1 else [f"y{k}" for k in range(operator.outputs)]
     outputs = tuple(TensorSpec(name, dtype) for name in names)
     attrs = tuple(AttrSpec(name) for name in operator.attrs)
-    entry = Entry(operator.name, f"{operator.name}_{dtype}", inputs, outputs, attrs)
+    plain = tuple(TensorSpec(name, dtype) for name in operator.input_names)
+    entry = Entry(operator.name, f"{operator.name}_{dtype}", plain, outputs, attrs)
+    chooser = Chooser(Choice.simplest, {}, True, DTYPES[dtype], entry)
+    form = operator.shapes.form(shape, chooser)
+    inputs = (
+        TensorSpec(
+            tensor.name,
+            "int64" if isinstance(slot, Index | Indices) else dtype,
+            dynamic=isinstance(slot, list),
+            optional=i in chooser.optional or slot is None,
+        )
+        for i, (tensor, slot) in enumerate(zip(plain, form.inputs, strict=True))
+    )
+    entry = replace(entry, inputs=tuple(inputs))
     typed = (
         replace(tensor, dtype=_dtype_of(result, DTYPES[dtype]), dynamic=isinstance(result, list))
         for tensor, result in zip(outputs, _results(operator, entry, form), strict=True)
@@ -53,16 +61,9 @@ def _entry(operator: Operator, dtype: str) -> Entry:
 
 def _results(operator: Operator, entry: Entry, form: Form) -> list[object]:
     """What the declaration gives for inputs of ones."""
-    tensors = [
-        [np.array(slot.values, np.int64)]
-        if isinstance(slot, Index)
-        else [np.ones(data.shape, DTYPES[tensor.dtype]) for data in tensors_of(slot)]
-        for tensor, slot in zip(entry.tensors, form.inputs, strict=False)
-    ]
     defaults = {name: attr.default for name, attr in operator.attrs.items()}
     attrs = {name: value(entry) if callable(value) else value for name, value in defaults.items()}
-    inputs = [array for arrays in tensors for array in arrays]
-    return results_of(entry, inputs, list(map(len, tensors)), {**attrs, **form.attrs})
+    return results_of(entry, *placeholders(entry, form), {**attrs, **form.attrs})
 
 
 def _dtype_of(result: object, main: DType) -> str:

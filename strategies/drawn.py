@@ -179,7 +179,9 @@ def draw_recipes(space: Space, strided: bool, number: int, count: int) -> list[R
     A recipe holds no dtype, and a draw costs more than a small case does. So entries that differ
     only in name and dtypes share one draw, and the caller gives each its own values.
     """
-    tensors = [t and (t.sizes, t.dynamic) for t in (*space.entry.inputs, *space.entry.outputs)]
+    tensors = [
+        t and (t.sizes, t.dynamic, t.format) for t in (*space.entry.inputs, *space.entry.outputs)
+    ]
     domain = id(space.operator), tensors, space.entry.attrs, space.options, space.degenerate
     # A form may ask other questions of another dtype.
     questions = [[chosen.choice for chosen in formed.chosen] for formed in space.ranks.values()]

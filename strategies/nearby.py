@@ -10,8 +10,8 @@ from opcert.specs.dtypes import DTYPES, is_float, limits
 from opcert.strategies.build import GeneratedCase, assemble
 from opcert.strategies.choices import Choice, RandInt
 from opcert.strategies.drawn import drawing
-from opcert.strategies.simpler import conformed
-from opcert.strategies.space import Space, tensors_of
+from opcert.strategies.simpler import refitted
+from opcert.strategies.space import Space
 from opcert.strategies.values import nudged
 
 #: For each input of values, how many ULP its values may move.
@@ -47,14 +47,12 @@ def near(
     else:
         formed = space.form((_ELEMENTS,), Choice.simplest)
         recipe, form = replace(centre.recipe, shape=formed.shape, chosen=formed.chosen), formed.form
-    arrays = {}
-    for i in space.data + space.scalars:
-        for j, data in enumerate(tensors_of(form.inputs[i])):
-            arrays[i, j] = conformed(centre.data.get((i, j), centre.data[i, 0]), data.shape)
-            if i in reach:
-                moves = np.asarray(rng.integers(-reach[i], reach[i], data.shape, endpoint=True))
-                with np.errstate(all="ignore"):
-                    arrays[i, j] = nudged(arrays[i, j], moves)
+    arrays = refitted(space.entry, form, centre.data)
+    for (i, j), array in arrays.items():
+        if i in reach:
+            moves = np.asarray(rng.integers(-reach[i], reach[i], array.shape, endpoint=True))
+            with np.errstate(all="ignore"):
+                arrays[i, j] = nudged(array, moves)
     return assemble(
         space, replace(recipe, drawn=True, crossings=frozenset()), form, arrays, accuracy
     )

@@ -21,9 +21,9 @@ from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.domain.forms import Data, Values
 from opcert.specs.dtypes import Array, Shape, bits
 from opcert.strategies.build import GeneratedCase, Place, assemble, build
-from opcert.strategies.choices import Answer, ChoiceKind, replaying
+from opcert.strategies.choices import GIVEN, Answer, ChoiceKind, replaying
 from opcert.strategies.recipe import Recipe, Strides
-from opcert.strategies.simpler import conformed, shorter, simpler
+from opcert.strategies.simpler import refitted, shorter, simpler
 from opcert.strategies.space import Space, tensors_of
 from opcert.strategies.values import converted
 
@@ -154,12 +154,7 @@ class _Shrinker:
         if formed.shape != shape or prod(shape) > _LARGEST:
             return False
         old = {**self.best.data, **{place: _detached(x) for place, x in (arrays or {}).items()}}
-        fitted = {
-            (i, j): conformed(old.get((i, j), old[i, 0]), data.shape)
-            for i, slot in enumerate(formed.form.inputs)
-            if (i, 0) in old
-            for j, data in enumerate(tensors_of(slot))
-        }
+        fitted = refitted(self.space.entry, formed.form, old)
         recipe = replace(recipe, shape=shape, chosen=formed.chosen, **changes)
         case = assemble(self.space, recipe, formed.form, fitted, self.accuracy)
         fingerprint = _fingerprint(case)
@@ -253,6 +248,9 @@ class _Shrinker:
                     break
         for choice, answer in self.best.recipe.chosen:
             plain = choice.simplest()
+            if choice.name.startswith(GIVEN):  # an input is simplest when it is left out
+                self.attempt(answers={choice.name: (1,)})
+                continue
             if answer == plain or self.attempt(answers={choice.name: plain}):
                 continue
             for k in range(len(answer)) if choice.kind is not ChoiceKind.PERMUTATION else ():

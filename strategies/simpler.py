@@ -1,10 +1,14 @@
 """What shrinking tries in place of a size, a value or an array."""
 
+from collections.abc import Mapping
 from math import prod
 
 import numpy as np
 
-from opcert.specs.dtypes import Array, Kind, Shape, bits, kind_of, limits
+from opcert.reference.domain.forms import Form
+from opcert.specs.dtypes import DTYPES, Array, Kind, Shape, bits, kind_of, limits
+from opcert.specs.entry import Entry
+from opcert.strategies.constraints import tensors_of
 from opcert.strategies.values import converted
 
 
@@ -30,6 +34,19 @@ def simpler(element: Array) -> Array:
             smaller = [n for n in powers if n < abs(int(element[0]))]
             return np.concatenate([plain, np.array(smaller, dtype) * np.sign(element)])
     return plain
+
+
+def refitted(
+    entry: Entry, form: Form, arrays: Mapping[tuple[int, int], Array]
+) -> dict[tuple[int, int], Array]:
+    """The tensors of a form, with the values of those of another. One that it lacked has ones."""
+    fitted = {}
+    for i, (tensor, slot) in enumerate(zip(entry.inputs, form.inputs, strict=True)):
+        if tensor:
+            first = arrays.get((i, 0), np.ones(1, DTYPES[tensor.dtype]))
+            for j, data in enumerate(tensors_of(slot)):
+                fitted[i, j] = conformed(arrays.get((i, j), first), data.shape)
+    return fitted
 
 
 def conformed(array: Array, shape: Shape) -> Array:

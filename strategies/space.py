@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.domain.forms import Attr, Form, Scalar
+from opcert.reference.domain.forms import Attr, Form, Indices, Scalar
 from opcert.reference.evaluation import SignatureError
-from opcert.reference.registry import main_dtype, operators, why_no_reference
+from opcert.reference.registry import completed, main_dtype, operators, why_no_reference
 from opcert.specs.dtypes import DTYPES, Array, DType, Shape
 from opcert.specs.entry import AttrSpec, Entry
 from opcert.specs.errors import InputError
-from opcert.strategies.choices import Choice, Chooser, RandInt, Source
+from opcert.strategies.choices import Choice, Chooser, RandInt, Source, replaying
 from opcert.strategies.constraints import REFUSED, Constraints, tensors_of
 from opcert.strategies.fitting import MOST_ELEMENTS, Fit, Fitter, Formed
 
@@ -29,6 +29,7 @@ def why_untestable(entry: Entry) -> str | None:
 
 class Space:
     def __init__(self, entry: Entry, degenerate: bool = True) -> None:
+        entry = completed(entry)
         self.entry, self.operator = entry, operators()[entry.op]
         self._dtype = DTYPES[main_dtype(entry)]
         #: For each attribute, the values that are always tested, the default first.
@@ -82,7 +83,7 @@ class Space:
         for i, (tensor, slot) in enumerate(
             zip(self.entry.inputs, witness.form.inputs, strict=True)
         ):
-            if tensor and tensor.dynamic != isinstance(slot, list):
+            if tensor and slot is not None and tensor.dynamic != isinstance(slot, list):
                 given = "one tensor" if tensor.dynamic else "a list, so it must be dynamic"
                 return f"the reference's input {i} is {given}"
         for name, value in self.fixed.items():
@@ -113,22 +114,37 @@ class Space:
     @cached_property
     def data(self) -> list[int]:
         """The positions of the inputs that hold tensors of values."""
-        return [i for i, slot in self._slots() if tensors_of(slot) and not isinstance(slot, Scalar)]
+        return [i for i, slot in self._slots if tensors_of(slot) and not isinstance(slot, Scalar)]
+
+    @cached_property
+    def indices(self) -> list[int]:
+        """Those among `data` whose values are positions along an axis."""
+        return [i for i, slot in self._slots if isinstance(slot, Indices)]
 
     @cached_property
     def scalars(self) -> list[int]:
-        return [i for i, slot in self._slots() if isinstance(slot, Scalar)]
+        return [i for i, slot in self._slots if isinstance(slot, Scalar)]
 
+    @cached_property
     def _slots(self) -> list[tuple[int, Any]]:
+        """Each input that a case can have. One that the simplest lacks may need another answer."""
         if not self.ranks:
             raise InputError(f"{self.entry.bin_filename}: {why_untestable(self.entry)}")
-        form = self.ranks[max(self.ranks)].form
-        return [(i, slot) for i, slot in enumerate(form.inputs) if self.entry.inputs[i]]
+        simplest = self.ranks[max(self.ranks)]
+        slots = list(simplest.form.inputs)
+        for choice, answer in simplest.chosen if None in slots else ():
+            for other in choice.neighbours(answer):
+                source = replaying({**simplest.answers, choice.name: other})
+                for i, slot in enumerate(self.unfitted(simplest.shape, source).form.inputs):
+                    slots[i] = slot if slots[i] is None else slots[i]
+        return [
+            (i, slot) for i, slot in enumerate(slots) if self.entry.inputs[i] and slot is not None
+        ]
 
     def fit(self, shape: Shape) -> Shape:
         """The nearest main shape that the entry admits. Surplus axes are folded into the first."""
         if not self._constraints.sized:
-            return self._ranked(shape)
+            return self.ranked(shape)
         if shape not in self._fitted:
             self._fitted[shape] = self.form(shape, Choice.simplest).shape
         return self._fitted[shape]
@@ -138,7 +154,7 @@ class Space:
 
         The source is asked each question once. The result's shape and answers give it again.
         """
-        fit = self._try(self._ranked(shape), source)
+        fit = self._try(self.ranked(shape), source)
         if fit.fits:
             return fit.formed
         rank = len(fit.formed.shape)
@@ -146,7 +162,8 @@ class Space:
             self._witnesses[rank] = list(self._fitter.witnesses(self._starts(rank)))
         return self._fitter.nearest(fit.formed, self._witnesses[rank])
 
-    def _ranked(self, shape: Shape) -> Shape:
+    def ranked(self, shape: Shape) -> Shape:
+        """The nearest shape of a rank that has valid cases."""
         if len(shape) not in self.ranks:
             rank = min(self.ranks, key=lambda rank: abs(rank - len(shape)))
             surplus = len(shape) - rank
@@ -161,7 +178,10 @@ class Space:
 
     def unfitted(self, shape: Shape, source: Source) -> Formed:
         """What the family makes of a shape, whether or not the entry admits it."""
-        return self._formed(shape, Chooser(source, self.fixed, self.degenerate, self._dtype))
+        return self._formed(shape, self._chooser(source))
+
+    def _chooser(self, source: Source) -> Chooser:
+        return Chooser(source, self.fixed, self.degenerate, self._dtype, self.entry)
 
     def _formed(self, shape: Shape, chooser: Chooser) -> Formed:
         try:
@@ -173,7 +193,7 @@ class Space:
         return Formed(shape, tuple(chooser.chosen), form)
 
     def _try(self, shape: Shape, source: Source) -> Fit:
-        chooser = Chooser(source, self.fixed, self.degenerate, self._dtype)
+        chooser = self._chooser(source)
         formed = self._formed(shape, chooser)
         if formed.form is _NO_FORM:
             return Fit(formed, REFUSED)

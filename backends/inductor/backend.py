@@ -20,7 +20,6 @@ from opcert.backends.mapping import Mapped
 from opcert.backends.torch.backend import TorchBackend, apply
 from opcert.backends.torch.operators import OPERATORS
 from opcert.specs.call import Call
-from opcert.specs.entry import Entry
 
 #: Exp as the torch backend composes it. As Python numbers, each set of factors would be a graph.
 _SCALED_EXP = Mapped(lambda x, k: torch.exp((x.to(k.dtype) * k[0] + k[1]) * k[2]).to(x.dtype))
@@ -32,7 +31,7 @@ class _Compiled(Exception):
 
 class InductorBackend(TorchBackend):
     name = "inductor"
-    _entry: Entry | None = None
+    _kernel: object = None
     _preparing = False
     #: How many generated kernels are in the graphs that the latest call has run.
     _kernels_run = 0
@@ -50,8 +49,8 @@ class InductorBackend(TorchBackend):
         return {**super().describe(), "mode": "torch.compile(fullgraph=True, dynamic=True)"}
 
     def prepare(self, call: Call) -> None:
-        if call.entry != self._entry:
-            self._entry = call.entry
+        if call.entry.kernel != self._kernel:
+            self._kernel = call.entry.kernel
             torch.compiler.reset()  # each call would otherwise try the guards of earlier entries
         self._preparing = True
         try:
@@ -83,7 +82,7 @@ class InductorBackend(TorchBackend):
             _raise_if_declined(operator, arguments, attrs)
         self._kernels_run = 0
         results = self._compiled(operator, arguments, attrs)
-        if not self._kernels_run and any(result.numel() for result in results):
+        if not self._kernels_run and any(r is not None and r.numel() for r in results):
             raise Unsupported("Inductor generates no kernel for this, and leaves it to eager mode")
         return results
 

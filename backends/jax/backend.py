@@ -10,6 +10,7 @@ import numpy as np
 
 from opcert.backends.base import Backend, Unsupported
 from opcert.backends.jax.operators import OPERATORS
+from opcert.backends.mapping import wanted
 from opcert.specs.call import Call
 from opcert.specs.entry import Entry
 
@@ -19,7 +20,7 @@ _NO_KERNEL = re.compile(r"does not accept dtype")
 
 class JaxBackend(Backend):
     name = "jax"
-    _entry: Entry | None = None
+    _kernel: object = None
 
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
         jax.config.update("jax_enable_x64", True)  # or else int64 silently becomes int32
@@ -44,17 +45,12 @@ class JaxBackend(Backend):
         return entry.op in OPERATORS
 
     def run(self, call: Call) -> Any:
-        if call.entry != self._entry:
-            self._entry = call.entry
+        if call.entry.kernel != self._kernel:
+            self._kernel = call.entry.kernel
             jax.clear_caches()  # each shape holds over a megabyte, and the next entry has its own
-        operator, attrs = OPERATORS[call.op], dict(call.attrs)
-        arguments = [
-            array if array is None else array.tolist() if i in operator.on_host
-            else jax.device_put(array, self.device)
-            for i, array in enumerate(call.inputs)
-        ]  # fmt: skip
-        if operator.typed:
-            attrs["out_dtype"] = call.outputs[0].dtype
+        operator = OPERATORS[call.op]
+        arguments = operator.arguments(call, lambda array: jax.device_put(array, self.device))
+        attrs = operator.keywords(call, np.dtype)
         try:
             with jax.default_device(self.device):
                 results = operator.function(*arguments, **attrs)
@@ -62,4 +58,5 @@ class JaxBackend(Backend):
             if _NO_KERNEL.search(str(error)):
                 raise Unsupported(f"JAX: {error}") from None
             raise
-        return [np.array(r) for r in (results if isinstance(results, list | tuple) else [results])]
+        results = results if isinstance(results, list | tuple) else [results]
+        return [np.array(result) for result in wanted(call, results)]

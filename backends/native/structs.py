@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from opcert.backends.base import Unsupported
 from opcert.backends.native import abi
-from opcert.specs.call import Call, Case, Slot, counts_of, slots_of
+from opcert.specs.call import Case, Slot, output_slots, slots_of
 from opcert.specs.dtypes import DTYPES, Array, DType, Shape, name_of
 from opcert.specs.entry import Entry, TensorSpec
 
@@ -28,7 +28,7 @@ class Operand(NamedTuple):
 
 def call_struct(case: Case) -> tuple[abi.Call, list[Operand]]:
     call, entry = case.call, case.call.entry
-    inputs, outputs = case.slots, _output_slots(call)
+    inputs, outputs = case.slots, output_slots(call)
     struct = _struct(entry, inputs, outputs, call.attrs)
     operands = []
     for i, (array, layout) in enumerate(zip(call.inputs, case.layouts, strict=True)):
@@ -52,12 +52,6 @@ def entry_struct(entry: Entry) -> abi.Call:
 
 def dense_strides(shape: Shape) -> tuple[int, ...]:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
-def _output_slots(call: Call) -> list[Slot]:
-    specs = call.entry.outputs
-    absent = specs.count(None)  # these have a slot, but no place in `call.outputs`
-    return slots_of(specs, counts_of(specs, len(call.outputs) + absent))
 
 
 def _struct(

@@ -37,14 +37,14 @@ def serve(connection: Connection, inputs: SharedArrays, journal: Journal) -> Non
             name, is_builtin = session.ask(Request.LOAD)
         return name, is_builtin
 
-    def run(changed_entry: Any, places: Any, described: Any) -> None:
+    def run(places: Any, described: Any) -> None:
         nonlocal entry
-        entry, arrays = changed_entry or entry, iter(inputs.read(places))
-        assert entry is not None
-        cases = (
-            Case(Call(entry, tuple(islice(arrays, len(layouts))), attrs, wanted), layouts, counts)
-            for attrs, wanted, layouts, counts in described
-        )
+        arrays, cases = iter(inputs.read(places)), []
+        for changed_entry, attrs, wanted, layouts, counts in described:
+            entry = changed_entry or entry
+            assert entry is not None
+            call = Call(entry, tuple(islice(arrays, len(layouts))), attrs, wanted)
+            cases.append(Case(call, layouts, counts))
         journal.write(run_cases(session.backend, cases, notify))
 
     own: dict[Request, Callable[..., Any]] = {Request.LOAD: load, Request.RUN: run}

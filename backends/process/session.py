@@ -92,10 +92,13 @@ class ChildSession(Session):
 
     def _run(self, cases: Sequence[Case], timeout: float) -> list[Outcome]:
         places = self._inputs.write([array for case in cases for array in case.call.inputs])
-        described = [(c.call.attrs, c.call.outputs, c.layouts, c.counts) for c in cases]
-        entry = cases[0].call.entry
-        changed_entry, self._entry = (None if entry is self._entry else entry), entry
-        self._send(Request.RUN, (changed_entry, places, described))
+        described = []
+        for case in cases:
+            call = case.call
+            changed_entry = None if call.entry is self._entry else call.entry
+            self._entry = call.entry
+            described.append((changed_entry, call.attrs, call.outputs, case.layouts, case.counts))
+        self._send(Request.RUN, (places, described))
         try:
             self._answer(timeout)
         except _Lost as lost:

@@ -148,7 +148,7 @@ class Session(ABC):
         probe = self._probe
         if outcome.kind is not OutcomeKind.EXCEPTION or not probe:
             return False
-        same_test = probe.call.entry is case.call.entry
+        same_test = probe.call.entry.kernel == case.call.entry.kernel
         return same_test and self._run([probe], self.spec.timeout)[0].kind is OutcomeKind.RETURNED
 
     def restart(self) -> None:

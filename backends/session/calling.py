@@ -64,11 +64,15 @@ def _run_in_buffers(backend: Backend, case: Case, notify: Notify) -> Outcome:
         backend.prepare(call)
         notify(Event.COMPILING, False)
     outputs = as_arrays(backend.run(call))
-    changed = None
+    changed, overwritten = None, call.in_place.values()
     for i, buffer in enumerate(buffers):
         if buffer and (side := buffer.overrun()):
             return Outcome(OutcomeKind.OUT_OF_BOUNDS, message=f"wrote {side} of input {i}")
-        if buffer and not changed and (element := buffer.first_change()) is not None:
+        if (
+            buffer
+            and not changed
+            and (element := buffer.first_change(i in overwritten)) is not None
+        ):
             changed = f"input {i} was changed, first at element {element} of its buffer"
     return Outcome(OutcomeKind.RETURNED, outputs, changed=changed)
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from opcert.backends.base import Backend, Unsupported
-from opcert.backends.mapping import Mapped
+from opcert.backends.mapping import Mapped, wanted
 from opcert.backends.torch.fallback import FallbackWatch, watch_fallbacks
 from opcert.backends.torch.operators import OPERATORS
 from opcert.backends.torch.tensors import DeviceInput, to_numpy, torch_dtype
@@ -48,19 +48,13 @@ class TorchBackend(Backend):
         return entry.op in OPERATORS
 
     def run(self, call: Call) -> Any:
-        operator = OPERATORS[call.op]
-        held = {
-            i: DeviceInput(array, self.device)
-            for i, array in enumerate(call.inputs)
-            if array is not None and i not in operator.on_host
-        }
-        arguments = [
-            held[i].tensor if i in held else None if array is None else array.tolist()
-            for i, array in enumerate(call.inputs)
-        ]
-        attrs = dict(call.attrs)
-        if operator.typed:
-            attrs["out_dtype"] = torch_dtype(call.outputs[0].dtype)
+        operator, held = OPERATORS[call.op], list[DeviceInput]()
+
+        def on_device(array: Any) -> torch.Tensor:
+            held.append(DeviceInput(array, self.device))
+            return held[-1].tensor
+
+        arguments, attrs = operator.arguments(call, on_device), operator.keywords(call, torch_dtype)
         fallbacks = self._fallbacks and self._fallbacks.count
         try:
             results = self._compute(operator, arguments, attrs)
@@ -70,9 +64,9 @@ class TorchBackend(Backend):
             raise
         if self._fallbacks and self._fallbacks.count != fallbacks:
             raise Unsupported(f"{self.device.type} has no kernel, and falls back to the CPU")
-        for one in held.values():
+        for one in held:
             one.copy_back()
-        return [to_numpy(result) for result in results]
+        return [to_numpy(result) for result in wanted(call, results)]
 
     def _compute(
         self, operator: Mapped, arguments: list[Any], attrs: dict[str, Any]

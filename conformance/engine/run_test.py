@@ -21,6 +21,7 @@ from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sessions import backend_record
 from opcert.conformance.triage.failures import failures_of
 from opcert.conformance.triage.triage import GaveUp, Triage
+from opcert.reference.registry import completed
 from opcert.reports.examples.file import decode
 from opcert.reports.files import slug
 from opcert.reports.records import CLOSING, Failure, FailureKind, Result, Severity, Status
@@ -138,7 +139,8 @@ def _replay_examples(test: Test, session: Session, tally: Tally, triage: Triage)
     for content in test.examples:
         example = decode(content, "a stored example")
         # It may have come from an entry that has since been renamed.
-        case = replace(example.case, call=replace(example.case.call, entry=test.entry))
+        entry = completed(test.entry).narrowed_like(example.case.call.entry)
+        case = replace(example.case, call=replace(example.case.call, entry=entry))
         if why_withheld(case, session.open()):
             continue
         judgement = replay(session, replace(example, case=case), triage.accuracy)

@@ -15,7 +15,7 @@ from opcert.conformance.judging.errors import BINS, ErrorCounts, largest
 from opcert.conformance.judging.judge import Judgement
 from opcert.conformance.planning.limits import is_exempt, why_withheld
 from opcert.reference.acceptance.expected import Bounded, Expected
-from opcert.reference.arithmetic.real import Subset
+from opcert.reference.arithmetic.subsets import Subset
 from opcert.reference.domain.forms import Values
 from opcert.reports.records import CurvePoint, Errors, Result, Worst
 from opcert.specs.call import Case, Output

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from opcert.reference.acceptance.expected import AnyOf, Bounded, Expected
-from opcert.reference.arithmetic.real import Subset
+from opcert.reference.acceptance.expected import AnyOf, Bounded, Expected, Stepped
+from opcert.reference.arithmetic.subsets import Subset
 from opcert.reports.examples.raw_export import Accepted
 
 
 def accepted_by(expected: Expected) -> Accepted:
     expected = expected.whole()
     open = np.broadcast_to(False if expected.open is None else expected.open, expected.shape)
-    if not isinstance(expected, Bounded):
+    if not isinstance(expected, Bounded | Stepped):
         return Accepted(expected.values, "example" if isinstance(expected, AnyOf) else "bits", open)
     select = Subset(expected.shape, np.arange(open.size))
     with np.errstate(all="ignore"):

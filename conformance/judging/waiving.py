@@ -11,7 +11,7 @@ from opcert.conformance.judging.judge import wrong_under
 from opcert.conformance.settings.conditions import Condition
 from opcert.conformance.settings.waivers import Waiver, Waivers, input_positions
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reference.arithmetic.real import Subset
+from opcert.reference.arithmetic.subsets import Subset
 from opcert.reports.records import FailureKind, Result, Waived
 from opcert.reports.verdicts import GAPS
 from opcert.specs.dtypes import Array, Kind, is_float, kind_of, spacing

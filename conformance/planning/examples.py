@@ -8,7 +8,7 @@ from pathlib import Path
 from opcert.conformance.settings.options import Settings
 from opcert.reference.acceptance.profiles import Profile
 from opcert.reference.evaluation import expect
-from opcert.reference.registry import load_operators, operators, why_no_reference
+from opcert.reference.registry import completed, load_operators, operators, why_no_reference
 from opcert.reports.examples.file import EXAMPLES, MAX_BYTES, Example, decode, read_example
 from opcert.specs.call import Case
 from opcert.specs.documents import read_bytes
@@ -66,7 +66,7 @@ def gather_examples(
     ]
     alike = defaultdict(list)
     for entry in dict.fromkeys(entries) if files else ():
-        alike[_signature(entry)].append(entry)
+        alike[entry.op].append(entry)
     found, notes, seen = defaultdict(list), [], set()
     untestable = cache(why_untestable)  # slow, and many examples share an entry
     for file in files:
@@ -77,7 +77,7 @@ def gather_examples(
         example = decode(content, file)
         entry = example.case.call.entry
         # Kernels get renamed, so if the name has gone, any entry that takes this call will do.
-        fitting = [other for other in alike[_signature(entry)] if not untestable(other)]
+        fitting = [o for o in alike[entry.op] if _takes(o, entry) and not untestable(o)]
         named = [other for other in fitting if other.bin_filename == entry.bin_filename]
         if not fitting:
             notes.append(f"example {file} was not run: it belongs to no entry of these specs")
@@ -92,6 +92,16 @@ def _files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     return files_below(path, "*.npz") if path.is_dir() else []
+
+
+def _takes(entry: Entry, called: Entry) -> bool:
+    """Whether an entry's kernel takes the calls of another, which may leave tensors out."""
+    entry = completed(entry)
+    pairs = zip(entry.inputs, called.inputs, strict=False)
+    lacks_required = any(own and not own.optional and not given for own, given in pairs)
+    if lacks_required and entry.bin_filename != called.bin_filename:
+        return False
+    return _signature(entry.narrowed_like(called)) == _signature(called)
 
 
 def _signature(entry: Entry) -> str:

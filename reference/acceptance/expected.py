@@ -10,7 +10,8 @@ import numpy as np
 
 from opcert.reference.acceptance.rules import Rule, Totals
 from opcert.reference.arithmetic.pieces import Piece, Pieces, is_large
-from opcert.reference.arithmetic.real import Interval, Real, Subset
+from opcert.reference.arithmetic.real import Real
+from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.specs.dtypes import Array, DType, Kind, Shape, bits, kind_of, limits, rounded, spacing
 
 _CHUNK = 1 << 14  # elements whose bounds are computed together; the temporaries stay in cache
@@ -134,6 +135,57 @@ class AnyOf(Exact):
     def compare(self, got: Array, outputs: Sequence[Array]) -> Comparison:
         with np.errstate(all="ignore"):
             return Comparison(*self._judged(np.asarray(self._rejects(*outputs))))
+
+
+class Stepped(Exact):
+    """An integer that was rounded from a real number, and may fall either way near a step.
+
+    Open: the real number is NaN, or the result may not fit the dtype.
+    """
+
+    def __init__(self, real: Real, dtype: DType) -> None:
+        self._range = (0, 1) if kind_of(dtype) is Kind.BOOL else _float_range(dtype)
+        fits = (real.value >= self._range[0]) & (real.value <= self._range[1])
+        self._real = real.open_where(~fits)
+        super().__init__(np.where(fits, np.rint(real.value), 0).astype(dtype), self._real.open)
+        self.pieces = None
+
+    def intervals(self, select: Subset) -> list[Interval]:
+        """The accepted intervals. Their ends are whole numbers, held as wide floats."""
+        low, high = self._range
+        golden = select(self.values).astype(float)
+        intervals = []
+        for lo, hi in self._real.intervals(select):
+            select.leave_open(~((lo >= low) & (hi <= high)))
+            lo, hi = np.ceil(lo), np.floor(hi)
+            intervals.append((np.where(lo <= hi, lo, golden), np.where(lo <= hi, hi, golden)))
+        return [(lo.clip(low, high), hi.clip(low, high)) for lo, hi in intervals]
+
+    def compare(self, got: Array, outputs: Sequence[Array]) -> Comparison:
+        differing, open = self._judged(got != self.values)
+        if not differing.size:
+            return Comparison(open=open)
+        select = Subset(self.shape, differing)
+        seen = select(got).astype(self._real.precision.exact)
+        inside = np.zeros(differing.size, bool)
+        with np.errstate(all="ignore"):
+            for lo, hi in self.intervals(select):
+                inside |= (lo <= seen) & (seen <= hi)
+        late = select.open
+        return Comparison(differing[~(inside | late)], open + int(np.count_nonzero(late)))
+
+    def accepted(self, flat: int) -> list[tuple[Any, Any]]:
+        with np.errstate(all="ignore"):
+            intervals = self.intervals(Subset(self.shape, np.array([flat])))
+            return list(
+                dict.fromkeys(tuple(np.append(*pair).astype(self.dtype)) for pair in intervals)
+            )
+
+
+def _float_range(dtype: DType) -> tuple[float, float]:
+    """The least and the greatest float64 that an integer dtype holds."""
+    info = np.iinfo(dtype)
+    return info.min, info.max if dtype.itemsize < 8 else np.nextafter(float(info.max), 0)
 
 
 class Bounded(Expected):

@@ -1,11 +1,12 @@
 """Profiles: the named answers to "how accurate must a kernel be?"."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 
 from opcert.reference.acceptance.rules import MeanRelative, Mixed, Rule, Tolerance
-from opcert.reference.arithmetic.precision import FLOAT32, FLOAT64, Precision
+from opcert.reference.arithmetic.precision import FLOAT32, FLOAT64, Allowance, Precision
 from opcert.specs.dtypes import DTYPES, DType, is_float, limits, name_of
 from opcert.specs.entry import Entry
 
@@ -52,23 +53,28 @@ class Accuracy:
     tolerance: Tolerance | None = None
     #: The dtypes whose subnormals the backend says that it flushes.
     flushes: frozenset[str] = frozenset()
+    allowances: frozenset[Allowance] = frozenset()
 
     def rule(self, dtype: DType) -> Rule | None:
         """The rule for outputs of this dtype, or None if their bounds are derived."""
         return self.tolerance or _PUBLISHED.get(self.profile, {}).get(name_of(dtype))
 
     def precision(self, entry: Entry) -> Precision:
-        return _precision(self.profile, self.flushes, entry.dtypes)
+        inputs = tuple(tensor.dtype for tensor in entry.inputs if tensor)
+        return _precision(self, entry.dtypes, inputs)
 
 
 @cache
-def _precision(profile: Profile, flushed: frozenset[str], dtypes: tuple[str, ...]) -> Precision:
+def _precision(accuracy: Accuracy, dtypes: tuple[str, ...], inputs: tuple[str, ...]) -> Precision:
     floats = [DTYPES[name] for name in dtypes if is_float(DTYPES[name])]
     working = FLOAT64 if FLOAT64 in floats else FLOAT32
-    storage = [dtype for dtype in floats if dtype.itemsize > 1]
-    if profile is Profile.RELAXED and storage:
-        working = min(storage, key=lambda dtype: limits(dtype).digits)
-    flushes = not flushed.isdisjoint(dtypes)
-    if profile in _PUBLISHED:
-        return Precision(working, flushes, _BUDGET_UNDER_A_RULE)
-    return Precision(working, flushes)
+    if accuracy.profile is Profile.RELAXED:
+        working = _narrowest([dtype for dtype in floats if dtype.itemsize > 1], working)
+    flushes = not accuracy.flushes.isdisjoint(dtypes)
+    budget = _BUDGET_UNDER_A_RULE if accuracy.profile in _PUBLISHED else math.inf
+    storage = _narrowest([DTYPES[name] for name in inputs if is_float(DTYPES[name])], working)
+    return Precision(working, flushes, budget, storage, accuracy.allowances)
+
+
+def _narrowest(dtypes: list[DType], default: DType) -> DType:
+    return min(dtypes, key=lambda dtype: limits(dtype).digits, default=default)

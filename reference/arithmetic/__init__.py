@@ -1,5 +1,12 @@
 """Arithmetic that gives an exact result together with the error that a right kernel may have.
 
-real.py has `Real`, the array type in which operators are written. sums.py bounds sums and products
-in any order. precision.py describes the floating-point format in which a kernel may compute.
+real.py          `Real`, the array type in which operators are written, with + - * / and views
+functions.py     exp, sqrt, tanh and the like, each with its budget; products, extrema and joins
+sums.py          sums and products of exact terms, in any order
+reductions.py    the total, mean, variance and greatest of values that carry error
+contractions.py  matmul, convolution and any other sum of products
+softmax.py       the exponentials of softmax, in one pass or in several
+precision.py     the arithmetic in which a kernel may compute, and the allowances that widen it
+subsets.py       the elements whose bounds are being computed; pieces.py cuts a large tensor
+erf.py           the error function, which NumPy lacks
 """

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 
@@ -13,6 +14,18 @@ FLOAT32, FLOAT64 = DTYPES["float32"], DTYPES["double"]
 CAN_JUDGE_DOUBLE = np.finfo(np.longdouble).nmant > 52
 
 
+class Allowance(StrEnum):
+    """A shortcut that right kernels take by design. docs/accuracy.md derives what each costs."""
+
+    TF32 = "tf32"  #: a contraction keeps 11 digits of each operand
+    FP8_SUMS = "fp8-sums"  #: a contraction of 8-bit floats keeps 14 digits of each sum
+    HALF_SUMS = "16-bit-sums"  #: a contraction of 16-bit floats keeps its sums in their dtype
+    FAST_FUNCTIONS = "fast-functions"  #: tanh, log, sin and cos have an absolute error
+    ONE_PASS_VARIANCE = "one-pass-variance"  #: a variance is E[x²] - E[x]²
+    FLUSHED_SUBNORMALS = "flushed-subnormals"  #: in every dtype
+    FINITE_INPUTS = "finite-inputs"  #: what NaN or an infinity in an input reaches is not judged
+
+
 @dataclass(frozen=True)
 class Precision:
     #: The narrowest dtype that a step may round into.
@@ -21,6 +34,9 @@ class Precision:
     flushes: bool = False
     #: No function is allowed more ULP than this, whatever its own budget.
     budget: float = math.inf
+    #: The float dtype of the inputs that has the fewest digits.
+    storage: DType = FLOAT32
+    allowances: frozenset[Allowance] = frozenset()
 
     @property
     def exact(self) -> DType:

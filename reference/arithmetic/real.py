@@ -6,39 +6,26 @@ which runs only for the elements where a kernel's output is not the correctly ro
 
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from opcert.reference.arithmetic.pieces import Pieces, is_large
 from opcert.reference.arithmetic.precision import Precision
-from opcert.specs.dtypes import Array, Shape
-
-#: Both ends are NaN where the result must be NaN.
-Interval = tuple[Array, Array]
-
-
-class Subset:
-    """Some elements of a result, by flat index. Calling it gathers them from an operand."""
-
-    def __init__(self, shape: Shape, flat: Array) -> None:
-        self.shape, self.flat = shape, flat
-        #: Elements that turn out to be open while their intervals are computed.
-        self.open = np.zeros(flat.size, bool)
-        self._index: tuple[Array, ...] | None = None
-
-    def __call__(self, operand: Any) -> Array:
-        array = np.asarray(operand)
-        if array.size == 1:
-            return array.reshape(1)
-        if array.shape == self.shape and array.flags.c_contiguous:
-            return np.asarray(array.reshape(-1)[self.flat])
-        if self._index is None:
-            self._index = np.unravel_index(self.flat, self.shape)
-        return np.asarray(np.broadcast_to(array, self.shape)[self._index])
-
+from opcert.reference.arithmetic.subsets import Block, Interval, Subset, ends_of
+from opcert.specs.dtypes import Array, DType, Shape, limits, rounded
 
 #: Gives, for the selected elements, intervals of which a right result lies in at least one.
 Bounds = Callable[[Subset], Sequence[Interval]]
+
+
+class Settled(NamedTuple):
+    """Every element's bounds as an operand, in the shape of the value."""
+
+    lo: Array
+    hi: Array
+    open: Array
 
 
 class Real:
@@ -58,20 +45,37 @@ class Real:
         self.precision = precision
         self.open = open
         self._bounds = bounds
+        self._settled: Settled | None = None
+
+    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError("NumPy would drop the bounds of a 'Real'")
 
     @property
     def shape(self) -> Shape:
         return self.value.shape
 
+    @property
+    def ndim(self) -> int:
+        return self.value.ndim
+
+    @property
+    def size(self) -> int:
+        return self.value.size
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether every kernel holds these very values, as it does those of an input."""
+        return self._bounds is None
+
     def intervals(self, select: Subset) -> Sequence[Interval]:
         if self._bounds is None:
             value = select(self.value)
             return [(value, value)]
-        return self._bounds(select)
+        return select.once(self._bounds, self._bounds)
 
     def hull(self, select: Subset) -> Interval:
-        los, his = zip(*self.intervals(select), strict=True)
-        return reduce(np.minimum, los), reduce(np.maximum, his)
+        first, *others = intervals = self.intervals(select)
+        return select.span([end for pair in intervals for end in pair]) if others else first
 
     def exactly(self, value: Any) -> "Real":
         """Other values at this precision, free of error, and open where these are."""
@@ -101,17 +105,71 @@ class Real:
 
         return Real(self.value, precision, bounds, self.open)
 
-    def apply(self, function: Callable[[Array], Array], ulps: float = 0) -> "Real":
+    def within_roundings(self, count: Any, dtype: DType | None = None) -> "Real":
+        """Allow `count` more roundings, of this value or of any multiple of it that is no smaller.
+
+        They are into `dtype`, or by default the working precision. `count` may be an array.
+        """
+        precision = self.precision
+        u = 2.0 ** -limits(dtype).digits if dtype else precision.u
+        underflow = max(limits(dtype).least if dtype else 0, precision.underflow)
+
+        def bounds(select: Subset) -> list[Interval]:
+            steps = select(count)
+            growth = np.expm1(steps * u)
+
+            def margin(end: Array) -> Array:
+                size = np.abs(end)
+                return np.where((size > 0) & (size < np.inf), size * growth + steps * underflow, 0)
+
+            # No rounding changes a sign.
+            return [
+                (np.maximum(lo - margin(lo), np.where(lo < 0, -np.inf, 0)),
+                 np.minimum(hi + margin(hi), np.where(hi > 0, np.inf, 0)))
+                for lo, hi in self.intervals(select)
+            ]  # fmt: skip
+
+        return Real(self.value, precision, bounds, self.open)
+
+    def maybe_stored(self, dtype: DType) -> "Real":
+        """A kernel may go on with this value as it is, or as it has stored it in `dtype`."""
+
+        def bounds(select: Subset) -> list[Interval]:
+            lo, hi = self.as_operand(select)
+            stored = [rounded(end, dtype).astype(self.precision.exact) for end in (lo, hi)]
+            return [select.span([lo, hi, *stored])]
+
+        return Real(self.value, self.precision, bounds, self.open)
+
+    def apply(
+        self,
+        function: Callable[[Array], Array],
+        ulps: float = 0,
+        turns: Sequence[float] = (),
+        period: float | None = None,
+    ) -> "Real":
         """`function` of each element, with a budget in ULP.
 
-        If this value carries error itself, `function` must be monotonic across that error.
+        If this value carries error itself, `turns` must list each point at which `function` changes
+        between rising and falling. With a `period`, they repeat.
         """
 
         def bounds(select: Subset) -> list[Interval]:
             if self._bounds is None:
                 value = select(result)
                 return [(value, value)]
-            return [_span(select, [function(end) for end in self._operand(select)])]
+            lo, hi = self.as_operand(select)
+            corners = [function(lo), function(hi)]
+            for turn in turns:
+                first = turn + period * np.ceil((lo - turn) / period) if period else turn
+                # Far from 0, the multiple of a period is itself uncertain.
+                doubt = 4 * np.finfo(float).eps * np.abs(first) if period else 0
+                passed = (lo - doubt <= first) & (first <= hi + doubt) & (lo < hi)
+                if period:
+                    passed |= (first - period >= lo - doubt) & (lo < hi)
+                peak = function(np.full(1, turn, self.precision.exact))
+                corners.append(np.where(passed, peak, corners[0]))
+            return [select.span(corners)]
 
         result = function(self.value)
         applied = Real(result, self.precision, bounds, self.open)
@@ -131,31 +189,67 @@ class Real:
             return self
         return Real(self.value, self.precision, self._bounds, _union(self.open, np.asarray(mask)))
 
-    def settled(self) -> tuple[Array, Array, Array]:
-        """The low end, the high end and the open mask of every element, as an operand."""
-        select = Subset(self.shape, np.arange(self.value.size))
-        lo, hi = (np.broadcast_to(end, select.flat.shape) for end in self._operand(select))
-        open = select.open if self.open is None else select.open | select(self.open)
-        return lo.reshape(self.shape), hi.reshape(self.shape), open.reshape(self.shape)
+    def settled(self) -> Settled:
+        """For a step that mixes elements, such as a sum. It is computed once, in pieces."""
+        if self._settled is None:
+            self._settled = self._settle()
+        return self._settled
+
+    def _settle(self) -> Settled:
+        open = np.zeros(self.shape, bool)
+        if self.open is not None:
+            open |= self.open
+        if self._bounds is None or not self.size:
+            return Settled(self.value, self.value, open)
+        lo, hi = np.empty_like(self.value), np.empty_like(self.value)
+        blocks = [piece.block for piece in Pieces(self.shape)] if is_large(self.size) else [None]
+        for block in blocks:
+            select, at = Block(self.shape, block), block or (np.newaxis, ...)
+            lo[at], hi[at] = self._as_operand(select)
+            if select.has_open:
+                open[at] |= select.open
+        return Settled(lo, hi, open)
+
+    def moved(self, function: Callable[[Array], Array]) -> "Real":
+        """`function` may pick, repeat and rearrange elements, and add zeros. It adds no error."""
+        open = None if self.open is None else function(np.broadcast_to(self.open, self.shape))
+        if self._bounds is None:
+            return Real(function(self.value), self.precision, None, open)
+        return settled_later(
+            function(self.value),
+            self.precision,
+            lambda: Settled(*map(function, self.settled())),
+            open,
+        )
 
     def __getitem__(self, key: Any) -> "Real":
-        open = None if self.open is None else np.broadcast_to(self.open, self.shape)[key]
-        if self._bounds is None:
-            return Real(self.value[key], self.precision, None, open)
-        settled = cache(self.settled)
+        return self.moved(lambda x: x[key])
 
-        def bounds(select: Subset) -> list[Interval]:
-            lo, hi, late = (select(part[key]) for part in settled())
-            select.open |= late
-            return [(lo, hi)]
+    def reshape(self, *shape: Any) -> "Real":
+        return self.moved(lambda x: x.reshape(*shape))
 
-        return Real(self.value[key], self.precision, bounds, open)
+    def transpose(self, *axes: Any) -> "Real":
+        return self.moved(lambda x: x.transpose(*axes))
 
-    def _operand(self, select: Subset) -> Interval:
+    def swapaxes(self, first: int, second: int) -> "Real":
+        return self.moved(lambda x: x.swapaxes(first, second))
+
+    def squeeze(self, axis: int | tuple[int, ...]) -> "Real":
+        return self.moved(lambda x: x.squeeze(axis))
+
+    def as_operand(self, select: Subset) -> Interval:
         """The interval of this value as the next step may see it: rounded, or flushed."""
-        lo, hi = self.hull(select)
         if self._bounds is None:
-            return lo, hi
+            return self.hull(select)
+        # A row's statistic, say, is bounded once and not for each element that it reaches.
+        if self._settled is None and 2 * self.size > prod(select.gathered):
+            return select.once(self, self._as_operand)
+        lo, hi, open = self.settled()
+        select.leave_open(select(open))
+        return select(lo), select(hi)
+
+    def _as_operand(self, select: Subset) -> Interval:
+        lo, hi = self.hull(select)
         lo, hi = self.precision.outward(lo, hi)
         if self.precision.flushes:
             tiny = self.precision.tiny
@@ -164,22 +258,26 @@ class Real:
         return lo, hi
 
     def _step(self, ufunc: np.ufunc, left: Any, right: Any) -> "Real":
-        a, b = self._lift(left), self._lift(right)
+        a, b = self.lift(left), self.lift(right)
 
         def bounds(select: Subset) -> list[Interval]:
-            first, second = a._operand(select), b._operand(select)
+            first, second = a.as_operand(select), b.as_operand(select)
             if ufunc is np.divide:
-                select.open |= (second[0] <= 0) & (second[1] >= 0) & (second[0] < second[1])
-            corners = [ufunc(x, y) for x in first for y in second]
-            if ufunc is np.add:
-                corners += map(past_the_sum, first, second)
-            elif ufunc is np.subtract:
-                corners += map(past_the_sum, first, (-second[1], -second[0]))
-            return [_span(select, corners)]
+                select.leave_open((second[0] <= 0) & (second[1] >= 0) & (second[0] < second[1]))
+            if ufunc is np.subtract:
+                ends = [-end for end in ends_of(second)]
+                second = ends[-1], ends[0]
+            if ufunc in (np.add, np.subtract):
+                return [_sum(select, first, second)]
+            lo, hi = select.span([ufunc(x, y) for x in ends_of(first) for y in ends_of(second)])
+            if ufunc is np.multiply and a is b:  # both factors have the same error
+                lo = np.where((first[0] < 0) & (first[1] > 0), 0, lo)
+            return [(lo, hi)]
 
         return Real(ufunc(a.value, b.value), self.precision, bounds, _union(a.open, b.open))
 
-    def _lift(self, other: Any) -> "Real":
+    def lift(self, other: Any) -> "Real":
+        """A number or an array as an exact operand of this precision."""
         return other if isinstance(other, Real) else Real(other, self.precision)
 
     def __add__(self, other: Any) -> "Real":
@@ -228,15 +326,15 @@ class Real:
 def where(mask: Any, chosen: Any, other: Any) -> Real:
     """`chosen` where the mask is set, and `other` elsewhere. One of the two must be a Real."""
     real = chosen if isinstance(chosen, Real) else other
-    a, b = real._lift(chosen), real._lift(other)
+    a, b = real.lift(chosen), real.lift(other)
     if not np.any(mask) and b.shape == np.broadcast_shapes(np.shape(mask), a.shape, b.shape):
         return b
 
     def bounds(select: Subset) -> list[Interval]:
         picked = select(mask)
-        left, right = Subset(select.shape, select.flat), Subset(select.shape, select.flat)
-        pairs = [(x, y) for x in a.intervals(left) for y in b.intervals(right)]
-        select.open |= np.where(picked, left.open, right.open)
+        (left, left_open), (right, right_open) = map(select.apart, (a.intervals, b.intervals))
+        pairs = [(x, y) for x in left for y in right]
+        select.leave_open(np.where(picked, left_open, right_open))
         return [(np.where(picked, x[0], y[0]), np.where(picked, x[1], y[1])) for x, y in pairs]
 
     open = None
@@ -248,12 +346,38 @@ def where(mask: Any, chosen: Any, other: Any) -> Real:
 
 def either(first: Real, *others: Any) -> Real:
     """Accept whatever any of these accepts, but nothing between. The first is the exact result."""
-    forms = [first, *map(first._lift, others)]
+    forms = [first, *map(first.lift, others)]
 
     def bounds(select: Subset) -> list[Interval]:
         return [interval for form in forms for interval in form.intervals(select)]
 
-    return Real(first.value, first.precision, bounds, reduce(_union, (f.open for f in forms)))
+    return Real(first.value, first.precision, bounds, open_in(*forms))
+
+
+def settled_later(
+    value: Array, precision: Precision, settle: Callable[[], Settled], open: Array | None = None
+) -> Real:
+    """A result whose bounds are computed for all elements at once, if any of them is asked for."""
+    settled = cache(settle)
+
+    def bounds(select: Subset) -> list[Interval]:
+        lo, hi, late = settled()
+        select.leave_open(select(late))
+        return [(select(lo), select(hi))]
+
+    return Real(value, precision, bounds, open)
+
+
+def open_in(*operands: Real) -> Array | None:
+    """The elements that are open in any of these."""
+    return reduce(_union, (operand.open for operand in operands))
+
+
+def _sum(select: Subset, first: Interval, second: Interval) -> Interval:
+    pairs = list(zip(first, second, strict=True))[: max(map(len, map(ends_of, (first, second))))]
+    lo, hi = select.span([step(x, y) for x, y in pairs for step in (np.add, past_the_sum)])
+    select.leave_open((lo == -np.inf) & (hi == np.inf))  # the two infinities may meet
+    return lo, hi
 
 
 def past_the_sum(a: Array, b: Array) -> Array:
@@ -265,13 +389,6 @@ def past_the_sum(a: Array, b: Array) -> Array:
     part = total - a
     lost = (a - (total - part)) + (b - part)  # Knuth's TwoSum
     return np.where(abs(lost) > 0, np.nextafter(total, lost * np.inf), total)
-
-
-def _span(select: Subset, corners: list[Array]) -> Interval:
-    """The least interval that holds the corners. If only some are NaN, the element is open."""
-    lo, hi = reduce(np.fmin, corners), reduce(np.fmax, corners)
-    select.open |= np.isnan(reduce(np.minimum, corners)) & ~np.isnan(lo)
-    return lo, hi
 
 
 def _union(a: Array | None, b: Array | None) -> Array | None:

@@ -6,7 +6,8 @@ from functools import cache, reduce
 import numpy as np
 
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.arithmetic.real import Interval, Real, Subset
+from opcert.reference.arithmetic.real import Real
+from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.specs.dtypes import Array
 
 #: Combines, with a ufunc and from a starting value, the terms that go into each result.
@@ -145,6 +146,11 @@ def _lowest_bit(values: Array) -> Array:
     return np.where(
         usable, np.ldexp((digits & -digits).astype(values.dtype), exponents - 53), np.inf
     )
+
+
+def common_quantum(values: Array) -> float:
+    """The largest power of two that divides all the values. Infinity if none but 0 is finite."""
+    return float(_lowest_bit(values).min(initial=np.inf))
 
 
 def _also(value: float | Array, where: Array, usual: Interval) -> Interval:

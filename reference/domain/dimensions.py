@@ -30,7 +30,8 @@ def dimensions(
     """Inputs whose axes have names. Each name is a dimension, which opcert varies on its own.
 
     Commas part the inputs, and spaces their axes. `...` is any number of batch axes, a number is
-    a fixed size, and `(h d)` is one axis of size h·d. The outputs may follow `->`.
+    a fixed size, and `(h d)` is one axis of size h·d. An input that ends in `?` is left out of
+    some cases, if its entry allows that. The outputs may follow `->`.
 
     broadcast:   the inputs' batch axes broadcast against each other. By default they are equal.
     multiple_of: for some dimensions, a number that divides each of their sizes.
@@ -41,7 +42,9 @@ def dimensions(
     """
     multiples, formulas = dict(multiple_of or {}), dict(derived or {})
     before, arrow, after = signature.partition("->")
-    inputs = [_term(text, signature) for text in before.split(",")]
+    texts = [text.strip() for text in before.split(",")]
+    inputs = [_term(text.removesuffix("?"), signature) for text in texts]
+    optional = [i for i, text in enumerate(texts) if text.endswith("?")]
     outputs = [_term(text, signature) for text in after.split(",")] if arrow else []
     names = [name for name in _names(inputs) if name not in formulas]
     asked = [name for f in formulas.values() for name in inspect.signature(f).parameters]
@@ -78,7 +81,8 @@ def dimensions(
                 else:
                     axes.append((_size(axis, sizes), axis_of.get(" ".join(axis), OFF_AXIS)))
             tensors.append(Data(tuple(n for n, _ in axes), tuple(along for _, along in axes)))
-        return Form(tensors)
+        absent = [i for i in optional if not draw.given(i)]
+        return Form([None if i in absent else tensor for i, tensor in enumerate(tensors)])
 
     def cost_of(shape: Shape) -> int:
         batch, sizes = sizes_in(shape)

@@ -7,6 +7,7 @@ from math import prod
 from typing import Any, Protocol, TypeVar
 
 from opcert.specs.dtypes import DType, Shape
+from opcert.specs.entry import Entry
 
 T = TypeVar("T")
 
@@ -52,6 +53,10 @@ class Draw(Protocol):
     degenerate: bool
     #: The main input's.
     dtype: DType
+    entry: Entry
+
+    def given(self, position: int) -> bool:
+        """Whether this case has the input. It varies only if the entry marks it as optional."""
 
     def pick(self, name: str, options: Sequence[T]) -> T: ...
 
@@ -83,6 +88,19 @@ class Scalar(Data):
 
 
 @dataclass(frozen=True)
+class Indices(Data):
+    """An input of positions along an axis. It is filled with integers, wrapped into range.
+
+    So the classes of values give both ends, repeats, one position throughout, and those near 2^k.
+    """
+
+    #: The length of that axis, or one length for each position along this input's last axis.
+    size: int | tuple[int, ...] = field(kw_only=True)
+    #: Whether a position may count from the end, down to -size.
+    negative: bool = field(default=False, kw_only=True)
+
+
+@dataclass(frozen=True)
 class Index:
     """An input whose values the family chooses itself, such as a permutation or a list of axes."""
 
@@ -93,9 +111,12 @@ class Index:
 class Form:
     """The shape of each input of a case, without its values. A dynamic input is a list of Data."""
 
-    inputs: Sequence[Data | Index | list[Data]]
+    #: None for an optional input that this case leaves out.
+    inputs: Sequence[Data | Index | list[Data] | None]
     #: The attributes that depend on the shapes, such as an axis.
     attrs: Mapping[str, Any] = field(default_factory=dict)
+    #: The positions of the optional outputs that this case leaves out.
+    absent_outputs: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -46,8 +46,9 @@ def of_axes(crosser: Crosser) -> Iterator[Crossing]:
     tiled = [{TOTAL: 1 << 11} | _ODD, {TOTAL: 1 << 11} | _ALIGNED, {TOTAL: 1 << 14} | _VARIED]
     for rank, most in crosser.by_rank(0, 9, 27, 27, 4):
         rounded += on_paths(rank, tiled, most)
+    flattest = crosser.table.nearest_rank(1)
     for rank in crosser.table.ranks(1, 2):
-        spans = [Span(n, n) for n in EXACT_SIZES if rank == 1 or n < 1 << 14]
+        spans = [Span(n, n) for n in EXACT_SIZES if rank == flattest or n < 1 << 14]
         exact += on_paths(rank, cross(each_axis(rank, spans), _VARIED), 1)
     for rank, most in crosser.by_rank(1, 2) if crosser.table.strided else ():
         views = cross(list(map(crosser.table.viewed, VIEWS)), each_axis(rank, SPANS[-1:]))

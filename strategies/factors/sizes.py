@@ -45,6 +45,7 @@ CHEAP_TOTALS = [0, 1 << 6, 1 << 9, 1 << 11]
 
 #: Two axes with classes of their own share a case only if it has no more elements than this.
 MOST_SHARED = 1 << 15
+_MOST_COST = 1 << 20
 _STEPS = 4095
 
 #: The number of elements that a main shape stands for.
@@ -108,6 +109,14 @@ def shape_of(row: Row, cost: Cost, randint: RandInt) -> Shape:
         sizes[axis] = length
         free.remove(axis)
     return tuple(sizes[axis] for axis in range(rank))
+
+
+def affordable(shape: Shape, cost: Cost, total: int) -> Shape:
+    """With its longest axes halved, if its cost grows so fast that it is far past the total."""
+    sizes = list(shape)
+    while cost(tuple(sizes)) > max(_MOST_COST, 4 * total, prod(sizes)) and max(sizes) > 1:
+        sizes[sizes.index(max(sizes))] = (max(sizes) + 1) // 2
+    return tuple(sizes)
 
 
 def _within(low: int, high: int, randint: RandInt) -> int:

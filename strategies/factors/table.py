@@ -81,9 +81,9 @@ class Table:
         ):
             if row.get(factor) is None:
                 row[factor] = any_of(options, randint)
-        formed = space.form(
-            sizes.shape_of(row, self.cost, randint), source_of(row, randint, self.moves)
-        )
+        shape = space.ranked(sizes.shape_of(row, self.cost, randint))
+        shape = sizes.affordable(shape, self.cost, row[TOTAL])
+        formed = space.form(shape, source_of(row, randint, self.moves))
         attrs, classes = self.parameters.values_of(row, randint)
         strides = [Strides.CONTIGUOUS] * len(space.entry.inputs)
         aim, viewed = row.get(AIM), self.strided and randint(0, 3) == 3
@@ -92,6 +92,8 @@ class Table:
             if classes[i] == SHOWING:
                 least = min((prod(x.shape) for x in tensors_of(formed.form.inputs[i])), default=0)
                 classes[i], aim = self._showing[least < _FEW], aim or space.operator.filler_aim
+                if i in space.indices:
+                    classes[i] = Values.BITS  # which wrap to any position alike
             if viewed and layout(i) not in row:
                 row[layout(i)] = often_first(list(Strides), randint)
         for i in space.data + space.scalars:

@@ -18,7 +18,7 @@ MATMUL = "... m k, ... k n -> ... m n"
 
 
 def shapes_of(family, shape, source=Choice.simplest):
-    form = family.form(shape, Chooser(source, {}, True, np.dtype("f4")))
+    form = family.form(shape, Chooser(source, {}, True, np.dtype("f4"), None))
     return [data.shape for data in form.inputs]
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from opcert.reference.acceptance.profiles import Accuracy, Profile
+from opcert.reference.arithmetic.erf import error_function
 from opcert.reference.evaluation import evaluate
 from opcert.reference.operators.unary.cast import CODES
-from opcert.reference.operators.unary.erf import error_function
 from opcert.reference.registry import operators
 from opcert.specs.dtypes import DTYPES, bits, is_float, limits
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec

@@ -79,6 +79,8 @@ def _mistakes(space: Space, accuracy: Accuracy, finding: Finding) -> Iterator[st
             yield f"the default {name}"
     for i in space.scalars if set(case.counts) == {1} else ():
         inputs, tensor = list(call.inputs), space.entry.inputs[i]
+        if inputs[i] is None:
+            continue
         inputs[i] = np.ones_like(inputs[i])
         if tensor and explains(inputs, call.attrs):
             yield f"{tensor.name or f'input {i}'} = 1"

@@ -13,7 +13,7 @@ from opcert.conformance.judging.judge import wrong_under
 from opcert.conformance.triage.facts.cases import Outline
 from opcert.conformance.triage.faults.traits import Trait, traits_of
 from opcert.reference.acceptance.profiles import Accuracy, Profile
-from opcert.reference.arithmetic.real import Subset
+from opcert.reference.arithmetic.subsets import Subset
 from opcert.reports.records import FailureKind, Severity
 from opcert.specs.dtypes import Array, Kind, is_float, kind_of, limits, spacing, subnormal
 from opcert.strategies.space import Space

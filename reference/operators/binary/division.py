@@ -11,8 +11,9 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Real, either, where
+from opcert.reference.arithmetic.functions import quotient
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.arithmetic.real import Interval, Subset
+from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.binary.aims import results_at_limits, signs
 from opcert.reference.operators.binary.operands import (
@@ -20,7 +21,6 @@ from opcert.reference.operators.binary.operands import (
     NUMBERS,
     converted,
     mixes_kinds,
-    quotient,
     unmixed,
 )
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float

@@ -1,45 +1,9 @@
-"""Erf, which NumPy lacks: a short Taylor series about the nearest of many nodes."""
-
-from functools import cache
-
-import numpy as np
+"""Erf."""
 
 from opcert.reference import Real
+from opcert.reference.arithmetic.erf import error_function
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import SMALL, both_signs, uniform, within_budget
-from opcert.specs.dtypes import Array, DType
-
-#: A step of at most 2^-9 from a node leaves under 2^-55 of the result past the fifth power.
-_NODES_PER_UNIT, _DEGREE = 256, 5
-#: 1 - erf(7) is 4e-23.
-_SATURATED = 7
-#: At 7, the series for the nodes has shrunk below 2^-64 of its sum by its 130th term.
-_TERMS = 140
-
-
-@cache
-def _taylor_coefficients(dtype: DType) -> Array:
-    """Row n holds, for every node, the nth derivative of erf over n!."""
-    a = np.arange(_SATURATED * _NODES_PER_UNIT + 1, dtype=np.longdouble) / _NODES_PER_UNIT
-    slope = np.exp(-a * a) / np.sqrt(np.arctan(np.longdouble(1)))  # 2/sqrt(π)·e^(-a²)
-    # erf(a) = slope·Σ a·(2a²)^n / (2n + 1)!!, in which no terms cancel.
-    odd = np.arange(3, 2 * _TERMS, 2)[:, None]
-    rows = [slope * a * (1 + np.cumprod(2 * a * a / odd, axis=0).sum(axis=0)), slope]
-    for n in range(2, _DEGREE + 1):  # from erf'' = -2a·erf'
-        rows.append(-2 * (a * rows[-1] + (n - 2) / np.longdouble(n - 1) * rows[-2]) / n)
-    return np.array(rows, dtype)
-
-
-def error_function(x: Array) -> Array:
-    size = np.minimum(abs(x), _SATURATED)
-    node = np.rint(np.fmin(size, _SATURATED) * _NODES_PER_UNIT)  # NaN gets a node, and stays NaN
-    step, index = size - node / _NODES_PER_UNIT, node.astype(np.intp)
-    highest, *rows = _taylor_coefficients(x.dtype)[::-1]
-    total = highest.take(index)
-    for row in rows:
-        total *= step
-        total += row.take(index)
-    return np.asarray(np.copysign(total, x))
 
 
 @pointwise(

@@ -6,7 +6,7 @@ import numpy as np
 
 from opcert.reference import Attr, Real
 from opcert.reference.acceptance.expected import Exact
-from opcert.reference.arithmetic.real import Interval, Subset
+from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import both_signs
 from opcert.specs.dtypes import Array, DType, rounded

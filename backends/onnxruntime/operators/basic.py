@@ -1,4 +1,4 @@
-"""Each operator in ONNX's terms: a function from NumPy arrays and attributes to a graph."""
+"""Elementwise operators, reductions and data movement."""
 
 import math
 from collections.abc import Callable

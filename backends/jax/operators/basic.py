@@ -1,4 +1,4 @@
-"""Each operator in JAX's terms."""
+"""Elementwise operators, reductions and data movement."""
 
 import math
 from collections.abc import Callable

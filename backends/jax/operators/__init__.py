@@ -1,0 +1,5 @@
+"""Each operator in JAX's terms. There is one module, with one table, for each family."""
+
+from opcert.backends.mapping import Mapped, gathered
+
+OPERATORS: dict[str, Mapped] = gathered(__name__, __path__)

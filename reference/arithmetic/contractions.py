@@ -1,0 +1,147 @@
+"""Sums of products, such as matmul and convolution, bounded by a few more of the same."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opcert.reference.arithmetic.precision import FLOAT32, Allowance, Precision
+from opcert.reference.arithmetic.real import Real, Settled, settled_later
+from opcert.reference.arithmetic.reductions import within_range
+from opcert.reference.arithmetic.sums import common_quantum
+from opcert.specs.dtypes import Array, limits, spacing
+
+#: Each element of its result is a sum of products of one element of each argument.
+Bilinear = Callable[[Array, Array], Array]
+
+_TF32_DIGITS, _FP8_SUM_DIGITS = 11, 14
+
+
+def matmul(a: Any, b: Any, plus: Any = None) -> Any:
+    """As NumPy's. Integers are added in int64."""
+    if isinstance(a, Real) or isinstance(b, Real):
+        return contract(np.matmul, a, b, plus)
+    # BLAS is far quicker than NumPy's integer loop, and is exact on narrow integers.
+    wide = np.float64 if max(a.itemsize, b.itemsize) <= 2 else np.int64
+    y = np.matmul(a.astype(wide), b.astype(wide)).astype(np.int64)
+    return y if plus is None else y + plus
+
+
+def contract(bilinear: Bilinear, first: Any, second: Any, plus: Any = None) -> Real:
+    """`bilinear(first, second) + plus`, with the terms in any order, `plus` among them.
+
+    m non-zero terms are within (2m + 1)·u·Σ|term|, since tensor cores truncate where others round.
+    There is no error if every partial sum is representable. Open: terms of both signs may overflow,
+    or an infinity meets a factor that may or may not be 0.
+    """
+    like = first if isinstance(first, Real) else second
+    a, b, c = like.lift(first), like.lift(second), like.lift(0 if plus is None else plus)
+    precision = a.precision
+    value = np.asarray(bilinear(a.value, b.value) + c.value)
+
+    def settle() -> Settled:
+        x, y, z = _Operand.of(a, precision), _Operand.of(b, precision), _Operand.of(c)
+        size = bilinear(x.size, y.size)
+        error: Any = z.radius
+        if x.is_inexact or y.is_inexact:
+            error = error + bilinear(x.radius, y.size) + bilinear(x.size - x.radius, y.radius)
+        adder = _adder(precision)
+        error = error + _rounding_error(bilinear, x, y, z, size, precision, adder)
+        open = z.unsure | _reached(bilinear, x.unsure, y.unsure)
+        for one, other, form in (x, y, bilinear), (y, x, lambda p, q: bilinear(q, p)):
+            if one.infinite.any():
+                open = open | (form(one.infinite * 1.0, other.may_vanish(precision) * 1.0) > 0)
+        error = np.where(np.isfinite(value), error, 0)
+        open = np.broadcast_to(open, value.shape)
+        return within_range(value, value, size + z.size, error, open, adder.range)
+
+    y = settled_later(value, precision, settle)
+    opens = [np.broadcast_to(False if r.open is None else r.open, r.shape) for r in (a, b, c)]
+    if any(real.open is not None for real in (a, b, c)):
+        return y.open_where(opens[2] | _reached(bilinear, opens[0], opens[1]))
+    return y
+
+
+class _Operand(NamedTuple):
+    #: Where it is not finite, all of these three are 0.
+    value: Array
+    radius: Array
+    #: The largest magnitude that a kernel may see.
+    size: Array
+    is_inexact: bool
+    infinite: Array
+    #: It is open, or it may or may not be finite.
+    unsure: Array
+
+    @classmethod
+    def of(cls, real: Real, factor_in: Precision | None = None) -> "_Operand":
+        lo, hi, unsure = real.settled()
+        if factor_in and Allowance.TF32 in factor_in.allowances and factor_in.working == FLOAT32:
+            lo, hi = _cut(lo, np.floor), _cut(hi, np.ceil)
+        value, finite = real.value, np.isfinite(lo) & np.isfinite(hi) & np.isfinite(real.value)
+        infinite = np.zeros(value.shape, bool)
+        if not finite.all():
+            certain = ((lo == hi) & (lo == value)) | (np.isnan(lo) & np.isnan(value))
+            unsure, infinite = unsure | ~(finite | certain), np.isinf(value)
+            value, lo, hi = (np.where(finite, part, 0) for part in (value, lo, hi))
+        radius = np.maximum(hi - value, value - lo)
+        return cls(value, radius, np.abs(value) + radius, bool(radius.any()), infinite, unsure)
+
+    def may_vanish(self, precision: Precision) -> Array:
+        least = self.size - 2 * self.radius
+        vanishes = least < precision.tiny if precision.flushes else least <= 0
+        return np.asarray((self.size > 0) & vanishes)
+
+
+def _cut(values: Array, direction: np.ufunc) -> Array:
+    """To a neighbour in TF32. Some hardware truncates, and some rounds."""
+    step = spacing(values, FLOAT32) * 2.0 ** (limits(FLOAT32).digits - _TF32_DIGITS)
+    cut = direction(values / step) * step
+    return np.asarray(np.where(np.abs(cut) > limits(FLOAT32).max, cut * np.inf, cut))
+
+
+class _Adder(NamedTuple):
+    u: float
+    range: Precision
+
+
+def _adder(precision: Precision) -> _Adder:
+    width, allowed = precision.storage.itemsize, precision.allowances
+    if width == 1 and Allowance.FP8_SUMS in allowed:
+        return _Adder(max(precision.u, 2.0**-_FP8_SUM_DIGITS), precision)
+    if width == 2 and Allowance.HALF_SUMS in allowed:
+        precision = replace(precision, working=precision.storage)
+    return _Adder(precision.u, precision)
+
+
+def _rounding_error(
+    bilinear: Bilinear,
+    x: _Operand,
+    y: _Operand,
+    z: _Operand,
+    size: Array,
+    precision: Precision,
+    adder: _Adder,
+) -> Array:
+    # A tensor core aligns a subnormal operand as if it were the least normal one.
+    tiny = limits(precision.storage).tiny
+    if any(((side.size > 0) & (side.size < tiny)).any() for side in (x, y)):
+        size = bilinear(*(np.where(s.size > 0, np.maximum(s.size, tiny), 0) for s in (x, y)))
+    size = size + z.size
+    count = bilinear((x.size > 0) * 1.0, (y.size > 0) * 1.0) + (z.size > 0)
+    error: Array = (2 * count + 1) * adder.u * size + count * adder.range.underflow
+    if x.is_inexact or y.is_inexact or z.is_inexact:
+        return error
+    quantum = min(common_quantum(x.value) * common_quantum(y.value), common_quantum(z.value))
+    return np.where((size * adder.u < quantum) & (quantum >= adder.range.underflow), 0, error)
+
+
+def _reached(bilinear: Bilinear, first: Array, second: Array) -> Any:
+    """The results that have a marked element of either operand among their terms."""
+    reached: Any = False
+    if first.any():
+        reached = bilinear(first * 1.0, np.ones(second.shape)) > 0
+    if second.any():
+        reached = reached | (bilinear(np.ones(first.shape), second * 1.0) > 0)
+    return reached

@@ -1,0 +1,153 @@
+"""Reductions of values that may carry error. Each keeps the axes that it reduces, with size 1."""
+
+from collections.abc import Sequence
+from functools import cache
+from math import log, prod
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.arithmetic.precision import Allowance, Precision
+from opcert.reference.arithmetic.real import Real, Settled, settled_later
+from opcert.reference.arithmetic.sums import common_quantum, summed
+from opcert.specs.dtypes import Array
+
+Axes = int | Sequence[int]
+
+
+class _Rows:
+    """The elements of a value that go into each result."""
+
+    def __init__(self, x: Real, axis: Axes) -> None:
+        self.axes = (int(axis),) if isinstance(axis, int | np.integer) else tuple(axis)
+        self.length = prod(x.shape[axis] for axis in self.axes)
+        self.open = None if x.open is None else self.any(np.broadcast_to(x.open, x.shape))
+
+    def fold(self, ufunc: np.ufunc, terms: Array, start: float) -> Array:
+        return np.asarray(ufunc.reduce(terms, self.axes, keepdims=True, initial=start))
+
+    def sum(self, terms: Array) -> Array:
+        return self.fold(np.add, terms, 0)
+
+    def mean(self, terms: Array) -> Array:
+        return self.sum(terms) / np.float64(self.length)
+
+    def any(self, mask: Array) -> Array:
+        return self.fold(np.logical_or, mask, False)
+
+
+def total(x: Any, axis: Axes) -> Any:
+    """The sum, in any order. Integers wrap."""
+    if not isinstance(x, Real):
+        return np.sum(x, axis if isinstance(axis, int) else tuple(axis), x.dtype, keepdims=True)
+    rows, precision = _Rows(x, axis), x.precision
+    if x.is_exact:
+        return summed([x.value], precision, rows.fold).open_where(rows.open)
+
+    def settle() -> Settled:
+        lo, hi, open = x.settled()
+        sizes = np.maximum(-lo, hi)
+        sizes[~np.isfinite(sizes)] = 0
+        size, u = rows.sum(sizes), precision.u
+        # An addition errs by at most u·Σ|term|, and by no more than its smaller operand.
+        error = rows.sum(np.minimum(u * size, (1 + 2 * rows.length * u) * sizes))
+        if np.array_equal(lo, hi):
+            error = np.where(size * u <= common_quantum(lo), 0, error)
+        if precision.flushes:
+            error = error + rows.length * precision.underflow
+        return within_range(rows.sum(lo), rows.sum(hi), size, error, rows.any(open), precision)
+
+    return settled_later(rows.sum(x.value), precision, settle, rows.open)
+
+
+def within_range(
+    lo: Array, hi: Array, size: Array, error: Array, open: Array, precision: Precision
+) -> Settled:
+    """The bounds of a sum whose finite terms have magnitudes that total `size`.
+
+    If the terms of one sign may overflow together, that end is infinite. If both may, or if the
+    other infinity is there already, the sum may be NaN, and is open.
+    """
+    open = open | (np.isnan(lo) != np.isnan(hi))
+    lo, hi = lo - error, hi + error
+    if (large := size + error >= precision.max).any():
+        above = large & ~((size + hi) / 2 + error < precision.max) & ~np.isnan(hi)
+        below = large & ~((size - lo) / 2 + error < precision.max) & ~np.isnan(lo)
+        open = open | (large & (np.isinf(lo) | np.isinf(hi)) & (lo == hi))
+        lo, hi = np.where(below, -np.inf, lo), np.where(above, np.inf, hi)
+    return Settled(lo, hi, open | ((lo == -np.inf) & (hi == np.inf)))
+
+
+def mean(x: Real, axis: Axes) -> Real:
+    """The sum over its length. A kernel may scale the sum, or each term, by a rounded 1/n."""
+    rows, precision = _Rows(x, axis), x.precision
+    y: Real = total(x, axis) / rows.length
+    # Scaled first, the terms are inexact, and each may underflow.
+    size = cache(lambda: rows.mean(np.nan_to_num(np.abs(x.value), posinf=0)))
+
+    def settle() -> Settled:
+        lo, hi, open = y.settled()
+        count = rows.sum(x.value != 0)
+        error = (count + 2) * (precision.u * size() + precision.underflow * (count > 0))
+        return Settled(np.minimum(lo, y.value - error), np.maximum(hi, y.value + error), open)
+
+    return settled_later(y.value, precision, settle, y.open).within_roundings(2)
+
+
+def largest(x: Any, axis: Axes) -> Any:
+    """The greatest, exactly. NaN wins, and that of no floats is -∞."""
+    if not isinstance(x, Real):
+        return np.max(x, axis if isinstance(axis, int) else tuple(axis), keepdims=True)
+    rows = _Rows(x, axis)
+    value = rows.fold(np.maximum, x.value, -np.inf)
+    if x.is_exact:
+        return Real(value, x.precision, None, rows.open)
+
+    def settle() -> Settled:
+        lo, hi, open = x.settled()
+        lo, hi = (rows.fold(np.maximum, end, -np.inf) for end in (lo, hi))
+        return Settled(lo, hi, rows.any(open))
+
+    return settled_later(value, x.precision, settle, rows.open)
+
+
+def moments(x: Real, axis: Axes) -> tuple[Real, Real]:
+    """The mean, and the variance about it with no correction for bias.
+
+    The bounds hold for two passes, for Welford's method and for merged blocks; docs/accuracy.md
+    derives them. Open: the mean of a row with an infinity, and rows whose sums may overflow.
+    """
+    rows, precision = _Rows(x, axis), x.precision
+    n, u = rows.length, precision.u
+    centre = rows.mean(x.value)
+    variance = rows.mean(np.square(x.value - centre))
+
+    @cache
+    def settle() -> tuple[Settled, Settled]:
+        lo, hi, open = x.settled()
+        sizes, radii = np.maximum(-lo, hi), np.maximum(hi - x.value, x.value - lo)
+        size, finite = rows.mean(sizes), np.isfinite(centre)
+        drift = (n + 6 + 3 * log(n or 1)) * (u * size + precision.underflow * (size > 0))
+        moved = np.where(finite, rows.mean(radii) + drift, 0)
+        # The error in the elements moves the standard deviation by at most its root mean square.
+        spread, blur = np.sqrt(variance), np.sqrt(rows.mean(np.square(radii)))
+        least, most = np.maximum(spread - blur, 0), spread + blur
+        error = 3 * drift * most + drift**2 + np.expm1((n + 6) * u) * most**2
+        error = error + (n + 2) * precision.underflow * (size > 0)
+        floor = 0.0
+        squares = 4 * n * (most**2 + error)
+        if Allowance.ONE_PASS_VARIANCE in precision.allowances:
+            power = rows.mean(np.square(sizes))
+            error, floor = error + np.expm1((3 * n + 8) * u) * power, -np.inf
+            squares = np.maximum(squares, 2 * n * power)
+        open = rows.any(open) | (finite & ~(2 * n * size < precision.max))
+        ends = np.maximum(least**2 - error, floor), most**2 + error
+        return (
+            Settled(centre - moved, centre + moved, open | rows.any(np.isinf(x.value))),
+            Settled(*ends, open | (finite & ~(squares < precision.max))),
+        )
+
+    return (
+        settled_later(centre, precision, lambda: settle()[0], rows.open),
+        settled_later(variance, precision, lambda: settle()[1], rows.open),
+    )

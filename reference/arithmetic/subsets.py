@@ -1,0 +1,97 @@
+"""The elements of a result whose bounds are being computed."""
+
+from collections.abc import Callable, Hashable
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from opcert.specs.dtypes import Array, Shape
+
+T = TypeVar("T")
+
+#: Both ends are NaN where the result must be NaN.
+Interval = tuple[Array, Array]
+
+
+class Subset:
+    """Some elements of a result, by flat index. Calling it gathers them from an operand."""
+
+    def __init__(self, shape: Shape, flat: Array) -> None:
+        self.shape, self.flat = shape, flat
+        #: The shape to which everything that is gathered broadcasts.
+        self.gathered: Shape = flat.shape
+        self._index: tuple[Array, ...] | None = None
+        self._open: Any = False
+        self._known: dict[Hashable, tuple[Any, Any]] = {}
+
+    def __call__(self, operand: Any) -> Array:
+        array = np.asarray(operand)
+        if array.size == 1:
+            return array.reshape(1)
+        if array.shape == self.shape and array.flags.c_contiguous:
+            return np.asarray(array.reshape(-1)[self.flat])
+        if self._index is None:
+            self._index = np.unravel_index(self.flat, self.shape)
+        return np.asarray(np.broadcast_to(array, self.shape)[self._index])
+
+    @property
+    def open(self) -> Array:
+        """The elements that turned out to be open while their intervals were computed."""
+        return np.asarray(np.zeros(self.gathered, bool) | self._open)
+
+    @property
+    def has_open(self) -> bool:
+        return self._open is not False
+
+    def leave_open(self, mask: Any) -> None:
+        if mask is not False and np.any(mask):
+            self._open = self._open | mask
+
+    def apart(self, compute: Callable[["Subset"], T]) -> tuple[T, Any]:
+        """What `compute` gives, and the elements that it would have left open."""
+        before, self._open = self._open, False
+        result = compute(self)
+        own, self._open = self._open, before
+        return result, own
+
+    def once(self, key: Hashable, compute: Callable[["Subset"], T]) -> T:
+        """So a step that a formula uses twice is evaluated once."""
+        if key not in self._known:
+            self._known[key] = self.apart(compute)
+        result: T
+        result, open = self._known[key]
+        self.leave_open(open)
+        return result
+
+    def span(self, corners: list[Array]) -> Interval:
+        """The least interval that holds the corners. If only some are NaN, the element is open."""
+        if len(corners) == 1:
+            return corners[0], corners[0]
+        lo, hi = reduce(np.minimum, corners), reduce(np.maximum, corners)
+        if (undefined := np.isnan(lo)).any():
+            lo, hi = reduce(np.fmin, corners), reduce(np.fmax, corners)
+            self.leave_open(undefined & ~np.isnan(lo))
+        return lo, hi
+
+
+class Block(Subset):
+    """A block of a result. What it takes from an operand is a view, and is not yet broadcast."""
+
+    def __init__(self, shape: Shape, block: tuple[slice, ...] | None = None) -> None:
+        """With no `block`, it is all of the result."""
+        super().__init__(shape, np.zeros(0, np.intp))
+        self._block = block
+        self.gathered = tuple(s.stop - s.start for s in block) if block else shape or (1,)
+
+    def __call__(self, operand: Any) -> Array:
+        array = np.atleast_1d(operand)
+        if self._block is None:
+            return array
+        axes = zip(self._block[-array.ndim :], array.shape, strict=True)
+        return array[tuple(own if size > 1 else slice(None) for own, size in axes)]
+
+
+def ends_of(interval: Interval) -> tuple[Array, ...]:
+    """Both ends, or the only one of an exact value."""
+    return interval[:1] if interval[0] is interval[1] else interval
