@@ -1,0 +1,131 @@
+"""Rows that are hard to normalise, with weights that show every misplaced element."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference.domain.patterns import anywhere
+from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
+from opcert.specs.dtypes import Array, DType, limits, spacing
+
+#: The aim that fills the cases about shapes.
+FILLER = "outliers"
+
+
+def ordinary(rng: Generator, shape: Any, dtype: DType) -> Array:
+    """Of either sign and of a size from 1/2 to 2, with every digit in use."""
+    values = rng.random(shape, np.float32) * 3 - 1.5
+    return np.asarray(values + np.copysign(np.float32(0.5), values)).astype(dtype)
+
+
+def _noise(rng: Generator, count: int, length: int) -> Array:
+    return ordinary(rng, (count, length), np.dtype(np.float32))
+
+
+def _sizes(rng: Generator, count: int, least: float, most: float) -> Array:
+    """One size for each row, from 2^least to 2^most."""
+    return np.exp2(rng.uniform(least, most, (count, 1))).astype(np.float32)
+
+
+def outliers(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """Each row has its own mean and size, and four elements that hold most of its squares.
+
+    So rounding cannot hide the loss of one of those, however long the row is. They are the first,
+    the last, and two that may be anywhere.
+    """
+    rows = _noise(rng, count, length) + rng.uniform(-1, 1, (count, 1)).astype(np.float32)
+    for places in 0, -1, anywhere(rng, count, length), anywhere(rng, count, length):
+        rows[np.arange(count), places] = _noise(rng, 1, count)[0] * np.sqrt(length)
+    return (rows * _sizes(rng, count, -3, 2)).astype(dtype)
+
+
+def sparse(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """Zeros, but for two elements. There is no long sum in which lost precision could hide."""
+    rows = np.zeros((count, length), dtype)
+    for _ in range(2):
+        rows[np.arange(count), anywhere(rng, count, length)] = ordinary(rng, count, dtype)
+    return rows
+
+
+def far_mean(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """A mean far above the spread, which E[x²] - E[x]² loses."""
+    centre = _noise(rng, count, 1) * _sizes(rng, count, 4, 12)
+    digits = min(limits(dtype).digits, 16)
+    spread = np.maximum(centre * _sizes(rng, count, -digits, 4 - digits), spacing(centre, dtype))
+    return np.asarray(centre + spread * _noise(rng, count, length)).astype(dtype)
+
+
+def constant(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """No variance at all. Every fourth row is 0, as padding is."""
+    level = _noise(rng, count, 1) * _sizes(rng, count, -6, 6)
+    level[1::4] = 0
+    return level.astype(dtype).repeat(length, axis=1)
+
+
+def near_epsilon(epsilon: float, rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """A variance within a factor of 100 of epsilon."""
+    size = np.sqrt(epsilon or 1e-12) * _sizes(rng, count, -3, 3)
+    return np.asarray(_noise(rng, count, length) * size).astype(dtype)
+
+
+def large_squares(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """Squares that are past the range of float16, and whose sum is within that of float32."""
+    most = min(np.log2(limits(dtype).max) - 2, 40)
+    return (_noise(rng, count, length) * _sizes(rng, count, 8, most)).astype(dtype)
+
+
+def one_not_finite(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """One NaN or infinity in every eighth row, which must spoil that row and no other."""
+    rows, spoilt = outliers(rng, count, length, dtype), np.arange(count // 2 % 8, count, 8)
+    values = rng.choice([np.nan, np.nan, np.inf, -np.inf], spoilt.size)
+    rows[spoilt, anywhere(rng, spoilt.size, length)] = values
+    return rows
+
+
+def _patterns(epsilon: float) -> dict[str, Pattern]:
+    return {
+        FILLER: outliers,
+        "sparse rows": sparse,
+        "mean far above the spread": far_mean,
+        "constant rows": constant,
+        "variance near epsilon": partial(near_epsilon, epsilon),
+        "large squares": large_squares,
+        "one not finite": one_not_finite,
+    }
+
+
+def hard_rows(
+    axes_of: Callable[..., Axes], addends: Sequence[int] = (0,), weights: Sequence[int] = ()
+) -> dict[str, Aim]:
+    """An aim for each pattern. `axes_of(*inputs, **attrs)` gives the axes of a row of input 0.
+
+    The inputs at the positions `addends` add up to the pattern, and the `weights` are ordinary.
+    """
+
+    def aim(
+        name: str, rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any
+    ) -> dict[int, Any]:
+        pattern = _patterns(attrs.get("epsilon", 1e-6))[name]
+        values = in_rows(pattern, axes_of)(rng, *inputs, dtypes=dtypes, **attrs)
+        for i in addends[1:] if values else ():
+            values[0], values[i] = _parts(rng, values[0], dtypes[i])
+        present = [i for i in weights if inputs[i] is not None]
+        return values | {i: ordinary(rng, inputs[i].shape, dtypes[i]) for i in present}
+
+    return {name: partial(aim, name) for name in _patterns(0)}
+
+
+def _parts(rng: Generator, total: Array, dtype: DType) -> tuple[Array, Array]:
+    """Two addends. One is within a factor of two of the total, so the other is exact."""
+    wide = total.astype(np.float32)
+    near = (wide * (rng.random(total.shape, np.float32) + 0.5)).astype(total.dtype)
+    rest = np.nan_to_num(wide - near.astype(np.float32), posinf=0, neginf=0)
+    return near, rest.astype(dtype)
+
+
+def like_input(position: int) -> Callable[..., Axes]:
+    """For `hard_rows`: a row has as many of the last axes as this input has."""
+    return lambda *inputs, **attrs: range(-inputs[position].ndim, 0)

@@ -1,0 +1,51 @@
+"""The steps that the norms share. docs/families/norms.md says why each is accepted."""
+
+from collections.abc import Sequence
+
+from opcert.reference import Real, either, mean, product, quotient, sqrt
+from opcert.reference.domain.rows import Axes
+from opcert.specs.dtypes import DType, rounded
+
+
+def last_axes(count: int) -> Axes:
+    return range(-count, 0)
+
+
+def inverse_root(variance: Real, epsilon: float) -> Real:
+    """1 / √(variance + epsilon). The error of those two steps also admits rsqrt."""
+    return quotient(1, sqrt(variance + epsilon))
+
+
+def inverse_rms(x: Real, axes: Axes, epsilon: float) -> Real:
+    return inverse_root(mean(x * x, axes).clamp(low=0), epsilon)
+
+
+def scaled(x: Real, rstd: Real, gamma: Real, stored: DType | None = None) -> Real:
+    """x·rstd·gamma in any order, or with x·rstd rounded to the dtype `stored` first."""
+    y: Real = product(x, rstd, gamma)
+    if stored is None or not is_narrow(stored, x):
+        return y
+    return either(y, (x * rstd).maybe_stored(stored) * gamma)
+
+
+def rms_normalised(
+    addends: Sequence[Real], gamma: Real, epsilon: float, dtype: DType
+) -> tuple[Real, Real, Real]:
+    """y, rstd and x, where x is one tensor of `dtype` or the sum of two.
+
+    A kernel may go on with the sum as it is or as it has stored it. The mean square takes one of
+    the two for a whole row, which is far tighter than a choice for each element.
+    """
+    x = sum(addends[1:], addends[0])
+    forms, operand = [x], x
+    if len(addends) > 1 and is_narrow(dtype, x):
+        stored = x.exactly(rounded(x.value, dtype))
+        if (stored.value != x.value).any():
+            forms, operand = [x, stored], either(x, stored)
+    rstd = either(*(inverse_rms(form, last_axes(gamma.ndim), epsilon) for form in forms))
+    return scaled(operand, rstd, gamma, dtype), rstd, x
+
+
+def is_narrow(dtype: DType, x: Real) -> bool:
+    """Whether storing x in the dtype is one more rounding than the working precision has."""
+    return dtype.itemsize < x.precision.working.itemsize

@@ -1,0 +1,39 @@
+"""The shapes and attributes of the norms that run over the last axes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from opcert.reference import Attr, Data, Draw, Form, Shapes
+from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference.domain.rows import filled
+from opcert.specs.dtypes import Array, Shape
+
+
+def epsilons(default: float) -> Attr:
+    """The default, one that float16 cannot hold, one that shows on any row, and none."""
+    return Attr(default, 1e-12, 0.25, 0.0, magnitudes=(1e-12, 1), signed=False)
+
+
+def split(shape: Shape, draw: Draw) -> tuple[Shape, Shape]:
+    """The shape of x, and the last axes of it that make a row. No row is empty."""
+    first = draw.axis("first normalised axis", len(shape)) % len(shape)
+    shape = filled(shape, range(first, len(shape)))
+    return shape, shape[first:]
+
+
+def over_rows(form: Callable[[Shape, Draw], Form]) -> Shapes:
+    return Shapes(form, ranks=(1, MAX_RANK))
+
+
+def weighted_rows(addends: int = 1, weights: int = 1) -> Shapes:
+    """Some inputs with the shape of x, and then some with the shape of a row."""
+
+    def form(shape: Shape, draw: Draw) -> Form:
+        x, row = split(shape, draw)
+        return Form([Data(x)] * addends + [Data(row)] * weights)
+
+    return over_rows(form)
+
+
+def not_empty(x: Array, *inputs: Any, **attrs: Any) -> str | None:
+    return None if x.size else "x is empty"
