@@ -39,7 +39,7 @@ def outliers(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     rows = _noise(rng, count, length) + rng.uniform(-1, 1, (count, 1)).astype(np.float32)
     for places in 0, -1, anywhere(rng, count, length), anywhere(rng, count, length):
         rows[np.arange(count), places] = _noise(rng, 1, count)[0] * np.sqrt(length)
-    return (rows * _sizes(rng, count, -3, 2)).astype(dtype)
+    return np.asarray(rows * _sizes(rng, count, -3, 2)).astype(dtype)
 
 
 def sparse(rng: Generator, count: int, length: int, dtype: DType) -> Array:
