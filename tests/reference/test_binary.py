@@ -78,6 +78,7 @@ BITS = {
 NUMBERS = {
     "Add": operator.add,
     "AddV2": operator.add,
+    "Sub": operator.sub,
     "Mul": operator.mul,
     "SquaredDifference": lambda a, b: (a - b) ** 2,
     "Maximum": max,
@@ -166,9 +167,10 @@ def test_truths_of_special_floats_match_python(op, dtype):
     assert expected(op, dtype, a, b).values.tolist() == list(map(TRUTHS[op], a, b))
 
 
-def test_bools_add_as_or_and_multiply_as_and():
+def test_bools_add_as_or_subtract_as_xor_and_multiply_as_and():
     a, b = zip(*product([False, True], repeat=2), strict=True)
     assert expected("Add", "bool", a, b).values.tolist() == [False, True, True, True]
+    assert expected("Sub", "bool", a, b).values.tolist() == [False, True, True, False]
     assert expected("Mul", "bool", a, b).values.tolist() == [False, False, False, True]
 
 

@@ -96,8 +96,10 @@ FUNCTIONS = {
     "Reciprocal": (lambda x: 1 / x, 2.5),
     "Rint": (mp.nint, 0),
     "Rsqrt": (lambda x: 1 / mp.sqrt(x), 2),
+    "Sign": (mp.sign, 0),
     "Sin": (mp.sin, 4),
     "Sqrt": (mp.sqrt, 3),
+    "Tan": (mp.tan, 5),
     "Tanh": (mp.tanh, 5),
     "Trunc": (lambda x: mp.mpf(int(x)), 0),
     "Abs": (abs, 0),
@@ -140,6 +142,7 @@ def test_the_budget_is_accepted_and_no_more(op, side):
         "Log1p": [0, 0, INF, NAN],
         "Expm1": [0, 0, INF, -1],
         "Sin": [0, 0, NAN, NAN],
+        "Tan": [0, 0, NAN, NAN],
         "Cos": [1, 1, NAN, NAN],
         "Sinc": [1, 1, NAN, NAN],
         "Tanh": [0, 0, 1, -1],
@@ -224,6 +227,7 @@ def wrapped(value, dtype):
 INTEGER_FUNCTIONS = {
     "Abs": abs,
     "Neg": lambda x: -x,
+    "Sign": lambda x: (x > 0) - (x < 0),
     "Square": lambda x: x * x,
     "Trunc": lambda x: x,
     "Invert": lambda x: -1 - x,
@@ -382,3 +386,8 @@ def test_integers_that_do_not_fit_are_tried_but_rare(subject):
     outputs = [build(space, recipe).expected[0] for recipe in recipes_for(space, Level.SMOKE)]
     share = sum(int(y.open.sum()) for y in outputs) / sum(y.values.size for y in outputs)
     assert 0 < share < 0.05
+
+
+def test_the_sign_of_nan_is_zero_or_nan():
+    right = expected("Sign", [NAN, NAN, NAN, INF, -0.0], "float32")
+    assert rejected(right, [0, NAN, 1, 1, -1]) == [2, 4]

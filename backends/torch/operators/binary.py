@@ -24,6 +24,10 @@ def promoting(function: Any) -> Mapped:
     return Mapped(ranked)
 
 
+def sub(x1: Tensor, x2: Tensor) -> Tensor:
+    return torch.logical_xor(x1, x2) if x1.dtype == torch.bool else torch.sub(x1, x2)
+
+
 def div(x1: Tensor, x2: Tensor) -> Tensor:
     return torch.div(x1, x2, rounding_mode=None if x1.is_floating_point() else "floor")
 
@@ -79,6 +83,7 @@ def scaled(function: Any) -> Mapped:
 OPERATORS = {
     "Add": promoting(torch.add),
     "AddV2": Mapped(torch.add),
+    "Sub": Mapped(sub),
     "Mul": promoting(torch.mul),
     "Ger": Mapped(torch.outer),
     "SquaredDifference": Mapped(squared_difference),

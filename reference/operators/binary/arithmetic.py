@@ -1,4 +1,4 @@
-"""Sums, products and extremes of two operands."""
+"""Sums, differences, products and extremes of two operands."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,6 +24,13 @@ def extreme_products(
     return {1: results_at_limits(rng, x1, dtypes[0]) / x1}
 
 
+def extreme_differences(
+    rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
+) -> dict[int, Array]:
+    terms = extreme_sums(rng, x1, x2, dtypes)
+    return {0: terms[0], 1: -terms[1]}
+
+
 _SUMS: dict[str, Any] = {"cancellation": opposites, "range ends": extreme_sums}
 _PAIRS = {"neighbours": neighbours}
 
@@ -33,6 +40,14 @@ _PAIRS = {"neighbours": neighbours}
 def add(x1: Any, x2: Any) -> Any:
     """x1 + x2, correctly rounded. Integers wrap, and on bools it is `or`."""
     return x1 + x2
+
+
+@unmixed(
+    "Sub", dtypes=ANY_REAL, aims={"cancellation": neighbours, "range ends": extreme_differences}
+)
+def sub(x1: Any, x2: Any) -> Any:
+    """x1 - x2, correctly rounded. Integers wrap, and on bools it is `xor`."""
+    return x1 ^ x2 if plain(x1).dtype == bool else x1 - x2
 
 
 @unmixed("Mul", dtypes=ANY_REAL, aims={"range ends": extreme_products})

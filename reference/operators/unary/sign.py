@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import Real
+from opcert.reference import Real, either
 from opcert.reference.acceptance.expected import Exact
 from opcert.reference.declaration import pointwise
 from opcert.specs.dtypes import Array
@@ -20,6 +20,16 @@ def abs_(x: Any) -> Any:
 def neg(x: Any) -> Any:
     """-x, exactly. The least integer wraps to itself."""
     return -x
+
+
+@pointwise("Sign", dtypes=("float", "integer"), landmarks=[0.0])
+def sign(x: Real | Array) -> Real | Array:
+    """-1, 0 or 1, exactly. NaN gives 0, as in CANN's kernel and PyTorch, or NaN, as in
+    TensorFlow, which CANN's definition names."""
+    if not isinstance(x, Real):
+        return np.sign(x)
+    signs = np.sign(x.value)
+    return either(x.exactly(np.where(np.isnan(signs), 0, signs)), signs)
 
 
 @pointwise("Signbit", dtypes=("float", "integer", "bool"), landmarks=[0.0, -0.0])

@@ -39,6 +39,12 @@ def cos(x: Real) -> Real:
     return within_budget(x, np.cos, ulps=4)
 
 
+@periodic("Tan")
+def tan(x: Real) -> Real:
+    """The tangent, within 5 ULP (OpenCL) for every finite x, however large. NaN at infinity."""
+    return within_budget(x, np.tan, ulps=5)
+
+
 @on_unit_interval("Asin", monotonic=True)
 def asin(x: Real) -> Real:
     """The inverse sine, within 4 ULP (OpenCL). NaN outside [-1, 1]."""
