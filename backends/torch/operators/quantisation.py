@@ -1,0 +1,104 @@
+"""Quantisers, composed in float32 as CANN defines them.
+
+PyTorch fuses none with a norm. Its own `quantize_per_channel` is another operator: it takes only
+float32, gives no float8, and confines the zero points to the output's range.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from opcert.backends.mapping import Mapped
+
+_ROUNDINGS = {"round": torch.round, "floor": torch.floor, "ceil": torch.ceil, "trunc": torch.trunc}
+
+
+def range_of(dtype: torch.dtype) -> tuple[float, float]:
+    info = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
+    return info.min, info.max
+
+
+def stored(y: Tensor, point: Tensor | None, dtype: torch.dtype, mode: str = "round") -> Tensor:
+    y = y if point is None else y + point.float()
+    y = y if dtype.is_floating_point else _ROUNDINGS[mode](y)
+    if dtype == torch.int32:  # float32 does not hold its greatest value
+        return y.clamp(-(2.0**31), 2.0**31).long().clamp(*range_of(dtype)).to(dtype)
+    return y.clamp(*range_of(dtype)).to(dtype)
+
+
+def along(x: Tensor, axis: int, parameter: Any) -> Any:
+    shape = [1] * x.dim()
+    if parameter is not None:
+        shape[axis] = parameter.numel()
+        parameter = parameter.float().reshape(shape)
+    return parameter
+
+
+def quantize(
+    x: Tensor, scales: Tensor, points: Any, dtype: str, axis: int, out_dtype: torch.dtype
+) -> Tensor:
+    return stored(x.float() / along(x, axis, scales), along(x, axis, points), out_dtype)
+
+
+def ascend_quant(
+    x: Tensor, scale: Tensor, offset: Any, axis: int, out_dtype: torch.dtype, **attrs: Any
+) -> Tensor:
+    scale = along(x, axis, scale)
+    y = x.float() * scale * scale if attrs["sqrt_mode"] else x.float() * scale
+    return stored(y, along(x, axis, offset), out_dtype, attrs["round_mode"])
+
+
+def dynamic_quant(
+    x: Tensor, smooth: Any, group_ends: Any, dst_type: int, out_dtype: torch.dtype
+) -> list[Tensor]:
+    if group_ends is not None:
+        rows = torch.arange(x.shape[:-1].numel(), device=x.device).reshape(x.shape[:-1])
+        smooth = smooth[torch.bucketize(rows, group_ends, right=True)]
+    x = x.float() if smooth is None else x.float() * smooth.float()
+    scale = x.abs().amax(-1, keepdim=True) / range_of(out_dtype)[1]
+    return [stored(torch.where(x == 0, x, x / scale), None, out_dtype), scale.squeeze(-1)]
+
+
+def quantised_norm(
+    x: Tensor, *parameters: Any, epsilon: float, div_mode: bool, out_dtype: torch.dtype, **_: Any
+) -> list[Any]:
+    """y1, y2, rstd and the norm before beta. x is in float32."""
+    gamma, scales1, scales2, points1, points2, beta = parameters
+    axes = tuple(range(-gamma.dim(), 0))
+    rstd = torch.rsqrt((x * x).mean(axes, keepdim=True) + epsilon)
+    norm = x * rstd * gamma.float()
+    y = norm if beta is None else norm + beta.float()
+    scaled = torch.div if div_mode else torch.mul
+    results = [
+        None if scales is None else stored(scaled(y, scales.float()), points, out_dtype)
+        for scales, points in ((scales1, points1), (scales2, points2))
+    ]
+    return [*results, rstd, norm]
+
+
+def rms_norm_quant(outputs: int) -> Mapped:
+    def run(x: Tensor, *parameters: Any, **attrs: Any) -> list[Any]:
+        return quantised_norm(x.float(), *parameters, **attrs)[:outputs]
+
+    return Mapped(run, typed=True)
+
+
+def add_rms_norm_quant(outputs: int) -> Mapped:
+    def run(x1: Tensor, x2: Tensor, *parameters: Any, **attrs: Any) -> list[Any]:
+        x = x1.float() + x2.float()
+        y1, y2, _, norm = quantised_norm(x, *parameters, **attrs)
+        return [y1, y2, *(y.to(x1.dtype) for y in (x, norm)[: outputs - 2])]
+
+    return Mapped(run, typed=True)
+
+
+OPERATORS = {
+    "Quantize": Mapped(quantize, typed=True),
+    "AscendQuantV2": Mapped(ascend_quant, typed=True),
+    "DynamicQuant": Mapped(dynamic_quant, typed=True),
+    "RmsNormQuantV2": rms_norm_quant(outputs=2),
+    "RmsNormQuantV3": rms_norm_quant(outputs=3),
+    "AddRmsNormQuant": add_rms_norm_quant(outputs=3),
+    "AddRmsNormQuantV2": add_rms_norm_quant(outputs=4),
+}

@@ -1,0 +1,1 @@
+"""Quantisation: scaling floats into a narrow dtype, alone or after a norm."""

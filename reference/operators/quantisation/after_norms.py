@@ -1,0 +1,99 @@
+"""RMS norms whose result is quantised, once or twice, in the same kernel."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from opcert.reference import Attr, Real, operator
+from opcert.reference.declaration import F
+from opcert.reference.operators.norms.aims import FILLER
+from opcert.reference.operators.norms.formulas import is_narrow, rms_normalised
+from opcert.reference.operators.norms.shapes import epsilons, not_empty, over_rows
+from opcert.reference.operators.quantisation import norm_domain as domain
+from opcert.reference.operators.quantisation.formulas import divided, quantised
+from opcert.reference.operators.quantisation.targets import target_code, wrong_target
+from opcert.specs.dtypes import DType
+
+
+def _twice_quantised(
+    y: Real, parameters: Sequence[Any], div_mode: bool, stored: DType, target: DType
+) -> list[Real | None]:
+    """y + beta, quantised by each set of scales. y and the sum may each be stored first."""
+    scales1, scales2, zero_points1, zero_points2, beta = parameters
+
+    def maybe_stored(y: Real) -> Real:
+        return y.maybe_stored(stored) if is_narrow(stored, y) else y
+
+    y = maybe_stored(y) if beta is None else maybe_stored(maybe_stored(y) + beta)
+    return [
+        scales and quantised(divided(y, scales) if div_mode else y * scales, points, target)
+        for scales, points in ((scales1, zero_points1), (scales2, zero_points2))
+    ]
+
+
+def _quantising_norm(
+    name: str, form: Any, addends: int, outputs: int, **attrs: Attr
+) -> Callable[[F], F]:
+    shared = {"epsilon": epsilons(1e-6), "div_mode": Attr(True, False)}
+    return operator(
+        name,
+        shapes=over_rows(form),
+        attrs={**shared, "dst_type": Attr(target_code), **attrs},
+        outputs=outputs,
+        aims=domain.aims(addends),
+        filler=FILLER,
+        valid=domain.mostly_finite(addends),
+        refuses=wrong_target,
+        tiling=not_empty if addends == 1 else domain.tiling_with_add,
+    )
+
+
+@_quantising_norm("RmsNormQuantV2", domain.plain, addends=1, outputs=2)
+def rms_norm_quant(
+    x: Real, gamma: Real, scales1: Real, scales2: Any, zero_points1: Any, zero_points2: Any,
+    beta: Any, epsilon: float, div_mode: bool, dst_type: int, in_dtype: DType, out_dtype: DType,
+) -> list[Real | None]:  # fmt: skip
+    """RmsNorm of x, plus beta, quantised as by Quantize with each set of scales and zero points.
+    Without `div_mode` the scales multiply. The norm and its sum with beta may each be rounded to
+    x's dtype first. With no scales2 there is no y2. NaN is open.
+    """
+    y, _, _ = rms_normalised([x], gamma, epsilon, in_dtype)
+    parameters = scales1, scales2, zero_points1, zero_points2, beta
+    return _twice_quantised(y, parameters, div_mode, in_dtype, out_dtype)
+
+
+@_quantising_norm("RmsNormQuantV3", domain.with_rstd, 1, outputs=3, output_rstd=Attr(False))
+def rms_norm_quant_with_rstd(
+    x: Real, gamma: Real, scales1: Real, scales2: Any, zero_points1: Any, zero_points2: Any,
+    beta: Any, epsilon: float, div_mode: bool, dst_type: int, output_rstd: bool,
+    in_dtype: DType, out_dtype: DType,
+) -> list[Real | None]:  # fmt: skip
+    """As RmsNormQuantV2, and with `output_rstd` also RmsNorm's rstd."""
+    y, rstd, _ = rms_normalised([x], gamma, epsilon, in_dtype)
+    parameters = scales1, scales2, zero_points1, zero_points2, beta
+    return [*_twice_quantised(y, parameters, div_mode, in_dtype, out_dtype), rstd]
+
+
+@_quantising_norm("AddRmsNormQuant", domain.with_add, addends=2, outputs=3, axis=Attr(-1))
+def add_rms_norm_quant(
+    x1: Real, x2: Real, gamma: Real, scales1: Real, scales2: Any, zero_points1: Any,
+    zero_points2: Any, beta: Any, axis: int, epsilon: float, div_mode: bool, dst_type: int,
+    in_dtype: DType, out_dtype: DType,
+) -> list[Real | None]:  # fmt: skip
+    """RmsNormQuantV2 of x1 + x2, and that sum, which may be rounded before it is normalised."""
+    y, _, x = rms_normalised([x1, x2], gamma, epsilon, in_dtype)
+    parameters = scales1, scales2, zero_points1, zero_points2, beta
+    return [*_twice_quantised(y, parameters, div_mode, in_dtype, out_dtype), x]
+
+
+@_quantising_norm(
+    "AddRmsNormQuantV2", domain.with_result, 2, outputs=4, axis=Attr(-1), output_res=Attr(False)
+)
+def add_rms_norm_quant_with_result(
+    x1: Real, x2: Real, gamma: Real, scales1: Real, scales2: Any, zero_points1: Any,
+    zero_points2: Any, bias: Any, axis: int, epsilon: float, div_mode: bool, dst_type: int,
+    output_res: bool, in_dtype: DType, out_dtype: DType,
+) -> list[Real | None]:  # fmt: skip
+    """As AddRmsNormQuant, and with `output_res` also the norm before the bias is added."""
+    y, _, x = rms_normalised([x1, x2], gamma, epsilon, in_dtype)
+    parameters = scales1, scales2, zero_points1, zero_points2, bias
+    return [*_twice_quantised(y, parameters, div_mode, in_dtype, out_dtype), x, y]

@@ -1,0 +1,134 @@
+"""Values that are hard to quantise, made backwards from the results that they are to give."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference.domain.rows import Aim
+from opcert.reference.operators.quantisation.formulas import ends
+from opcert.specs.dtypes import Array, DType, Shape, is_float, limits, spacing
+
+#: The aim that fills the cases about shapes.
+FILLER = "whole range"
+#: The greatest float8_e4m3fn. In a wider range, a zero point would be too small to show.
+_WIDEST = 448
+
+
+class Quantiser(NamedTuple):
+    """It gives x·scale^power + zero point, in the dtype `target`."""
+
+    target: DType
+    power: int
+
+    @property
+    def centre(self) -> float:
+        return float(np.ceil(sum(ends(self.target)) / 2))
+
+    @property
+    def reach(self) -> float:
+        """How far from the centre everyday results lie."""
+        return min(ends(self.target)[1] - self.centre, _WIDEST)
+
+    def scales(self, gains: Array, dtype: DType) -> Array:
+        """Those that multiply x by these gains."""
+        return np.asarray(np.copysign(abs(gains) ** (1 / self.power), gains)).astype(dtype)
+
+    def zero_points(self, rng: Generator, shape: Shape, dtype: DType, whole: bool) -> Array:
+        points = np.clip(self.centre + rng.uniform(-20, 20, shape), *ends(dtype))
+        return np.asarray(np.rint(points) if whole else points).astype(dtype)
+
+
+def signed(rng: Generator, shape: Shape) -> Array:
+    """From -1 to 1."""
+    return np.asarray(rng.random(shape, np.float32) * 2 - 1)
+
+
+def varied(rng: Generator, shape: Shape) -> Array:
+    """Gains from 1/2 to 2, with every digit in use. One in eight is negative."""
+    return np.asarray(np.exp2(signed(rng, shape)) * np.where(rng.random(shape) < 1 / 8, -1, 1))
+
+
+def powers_of_four(rng: Generator, shape: Shape) -> Array:
+    """Gains whose scales are exact, whether they multiply, divide or are squared."""
+    return np.asarray(4.0 ** rng.integers(-1, 3, shape))
+
+
+def whole_range(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
+    """Every level, and a little past both ends."""
+    return signed(rng, shape) * (1.1 * quantiser.reach) + quantiser.centre
+
+
+def ties(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
+    """Levels, and the points halfway between two. For a float they are in every binade."""
+    if not is_float(quantiser.target):
+        return np.asarray(np.rint(2 * whole_range(rng, shape, quantiser)) / 2)
+    info = limits(quantiser.target)
+    size = np.exp2(rng.uniform(np.log2(info.least) - 1, np.log2(info.max), shape))
+    half = spacing(size, quantiser.target) / 2
+    return np.asarray(np.copysign(np.rint(size / half) * half, signed(rng, shape)))
+
+
+def both_limits(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
+    """Within two steps of an end of the range, or past it by enough to wrap an int16 or int32."""
+    low, high = ends(quantiser.target)
+    step = spacing(np.array(high), quantiser.target) if is_float(quantiser.target) else 1
+    side = signed(rng, shape)
+    near = np.where(side < 0, low, high) + np.rint(4 * signed(rng, shape)) * step / 2
+    far = np.copysign(high * np.exp2(26 * rng.random(shape)), side)
+    return np.where(abs(side) < 0.75, near, far)
+
+
+def tiny_gains(
+    rng: Generator, shape: Shape, quantiser: Quantiser, dtypes: Sequence[DType]
+) -> Array:
+    """Those of the least scales that keep x and the scale, which have these dtypes, in range."""
+    x, scale = map(limits, dtypes)
+    spread = np.exp2(rng.uniform(0, 8, shape))
+    if quantiser.power < 0:
+        return np.asarray(spread / max(x.tiny, scale.tiny) / 4)
+    return np.asarray(spread * max(2 * quantiser.reach / x.max, scale.least**quantiser.power))
+
+
+def hard_results(quantiser_of: Callable[..., Quantiser]) -> dict[str, Aim]:
+    """Aims for x, scales and zero points along an `axis`. `quantiser_of` takes the attributes."""
+    results = {
+        FILLER: whole_range,
+        "ties": ties,
+        "both limits": both_limits,
+        "tiny scales": whole_range,
+    }
+
+    def aim(
+        name: str, rng: Generator, *inputs: Any, dtypes: Sequence[DType], axis: int, **attrs: Any
+    ) -> dict[int, Any]:
+        (x, scales, points), quantiser = inputs, quantiser_of(**attrs)
+        exact = name in ("ties", "both limits")
+        if name == "tiny scales":
+            gains = tiny_gains(rng, scales.shape, quantiser, dtypes[:2])
+        else:
+            gains = powers_of_four(rng, scales.shape) if exact else 24 * varied(rng, scales.shape)
+        if name == "both limits":  # x must stay within float16
+            gains = gains * 4.0 ** (8 * quantiser.target.itemsize // 3)
+        values = {1: quantiser.scales(gains, dtypes[1])}
+        wanted = results[name](rng, x.shape, quantiser)
+        if points is not None:
+            values[2] = quantiser.zero_points(rng, points.shape, dtypes[2], whole=exact)
+            if exact and is_float(quantiser.target):  # or x would need too many digits
+                values[2] = np.where(rng.random(points.shape) < 0.25, values[2], 0 * values[2])
+            wanted = wanted - along(axis, x.ndim, values[2].astype(np.float32))
+        gains = along(axis, x.ndim, values[1].astype(float) ** quantiser.power)
+        return {0: wanted / gains if exact else (wanted / gains).astype(dtypes[0]), **values}
+
+    return {name: partial(aim, name) for name in results}
+
+
+def along(axis: int, rank: int, parameter: Any) -> Any:
+    """Scales or zero points, in a shape that broadcasts along this axis of x."""
+    if parameter is None:
+        return None
+    shape = [1] * rank
+    shape[axis] = parameter.size
+    return parameter.reshape(shape)

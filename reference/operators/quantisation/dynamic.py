@@ -1,0 +1,137 @@
+"""DynamicQuant, which finds a scale for each row."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import (
+    Attr,
+    Data,
+    Draw,
+    Form,
+    Index,
+    Real,
+    Shapes,
+    either,
+    largest,
+    operator,
+    quotient,
+    where,
+)
+from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
+from opcert.reference.domain.patterns import anywhere
+from opcert.reference.operators.quantisation.aims import signed, varied
+from opcert.reference.operators.quantisation.formulas import ends, quantised
+from opcert.reference.operators.quantisation.nonfinite import made_finite
+from opcert.reference.operators.quantisation.targets import target_code, wrong_target
+from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
+from opcert.specs.entry import Entry
+
+_MOST_GROUPS = 1024
+#: A division within 2.5 ULP has a relative error of at most this many roundings.
+_ROUNDINGS_IN_A_DIVISION = 5
+
+
+def smoothed_rows(shape: Shape, draw: Draw) -> Form:
+    """x, and perhaps a smoothing scale for each column, or a row of them for each group of rows."""
+    rows, length, index = prod(shape[:-1]), shape[-1], draw.entry.inputs[2]
+    smoothed, grouped = draw.given(1), draw.given(2)
+    if not grouped or not (smoothed or (index and not index.optional)):
+        return Form([Data(shape), Data((length,)) if smoothed else None, None])
+    groups = min(draw.pick("groups", [3, 1, 2, 8, 65, _MOST_GROUPS]), rows)
+    # The ends of the groups are scattered, so some groups are empty. The last is the last row.
+    ends = np.sort(np.random.default_rng([rows, groups]).integers(0, rows + 1, groups - 1))
+    smooth_scales = Data((groups, length), (OFF_AXIS, len(shape) - 1))
+    return Form([Data(shape), smooth_scales, Index([*ends.tolist(), rows])])
+
+
+def one_peak(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """Each row has a size of its own, and one element that is the greatest even once smoothed."""
+    rows = signed(rng, (count, length))
+    rows[np.arange(count), anywhere(rng, count, length)] = rng.choice([-5, 5], count)
+    return np.asarray(rows * np.exp2(4 * signed(rng, (count, 1))))
+
+
+def rows_of_zeros(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """Every other row is padding, and the rest have only one sign."""
+    signs = np.resize([0, -1, -0.0, 1], (count, 1))
+    return np.asarray(abs(one_peak(rng, count, length, dtype)) * signs)
+
+
+def tiny_rows(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """Down to float16's subnormals, or to where the scale is nearly subnormal in float32."""
+    size = max(limits(dtype).tiny / 16, 2.0**-104)
+    return one_peak(rng, count, length, dtype) * size
+
+
+def huge_rows(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """Once smoothed, some are past the range of float16."""
+    rows = one_peak(rng, count, length, dtype)
+    return np.asarray(rows / abs(rows).max(-1, keepdims=True) * min(limits(dtype).max, 2.0**126))
+
+
+def _aim(
+    pattern: Any,
+    rng: Generator,
+    x: Array,
+    smooth: Any,
+    *index: Any,
+    dtypes: Sequence[DType],
+    **_: Any,
+) -> dict[int, Any]:
+    rows = pattern(rng, prod(x.shape[:-1]), x.shape[-1], dtypes[0])
+    values = {0: rows.reshape(x.shape).astype(dtypes[0])}
+    return values | ({} if smooth is None else {1: varied(rng, smooth.shape).astype(dtypes[1])})
+
+
+_PATTERNS = {
+    "one peak": one_peak,
+    "rows of zeros": rows_of_zeros,
+    "tiny scales": tiny_rows,
+    "huge scales": huge_rows,
+}
+
+
+def _mostly_finite(x: Array, smooth: Array | None, *index: Any, **attrs: Any) -> dict[int, Array]:
+    return {0: made_finite(x, x.shape[-1])} | ({} if smooth is None else {1: made_finite(smooth)})
+
+
+def _tiling(x: Array, smooth: Any, *index: Any, entry: Entry, **attrs: Any) -> str | None:
+    ignored = entry.chip == "ascend310p" and smooth is not None
+    return "on this chip, smooth_scales is reserved" if ignored else None
+
+
+@operator(
+    "DynamicQuant",
+    shapes=Shapes(smoothed_rows, ranks=(2, MAX_RANK), empty=False),
+    attrs={"dst_type": Attr(target_code)},
+    outputs=2,
+    aims={name: partial(_aim, pattern) for name, pattern in _PATTERNS.items()},
+    filler="one peak",
+    valid=_mostly_finite,
+    refuses=wrong_target,
+    tiling=_tiling,
+)
+def dynamic_quant(
+    x: Real, smooth_scales: Real | None, group_index: Array | None, dst_type: int, out_dtype: DType
+) -> tuple[Real, Real]:
+    """Each row of x·smooth_scales over its scale, rounded to nearest, and that scale: its greatest
+    magnitude over the output dtype's. A row of zeros gives zeros, or in float8 perhaps NaN, with a
+    scale of 0. Open: the results of a row with NaN, and an infinity's own.
+    """
+    if smooth_scales is not None:
+        if group_index is not None:
+            groups = np.searchsorted(group_index, np.arange(prod(x.shape[:-1])), side="right")
+            smooth_scales = smooth_scales[groups.reshape(x.shape[:-1])]
+        x = x * smooth_scales
+    peak = largest(abs(x), -1)
+    # A kernel may find the reciprocal of the scale first, and divide again to store the scale.
+    scale = quotient(peak, ends(out_dtype)[1]).within_roundings(_ROUNDINGS_IN_A_DIVISION)
+    y = quantised(quotient(x, scale), None, out_dtype)
+    zero = x.lift(0)
+    padding = either(zero, np.nan) if is_float(out_dtype) else zero
+    return where(peak.value == 0, padding, y), scale.squeeze(-1)

@@ -1,0 +1,156 @@
+"""The shapes and values of the RMS norms that quantise.
+
+Their inputs are x, or two addends, and then gamma, two scales, two zero points and beta.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import Data, Draw, Form
+from opcert.reference.domain.rows import Aim
+from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
+from opcert.reference.operators.norms.shapes import split
+from opcert.reference.operators.quantisation.aims import Quantiser, powers_of_four, ties, varied
+from opcert.reference.operators.quantisation.nonfinite import made_finite
+from opcert.reference.operators.quantisation.targets import target_of
+from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
+from opcert.specs.entry import Entry
+
+#: Positions, counted from the end of the inputs, and among the outputs.
+_GAMMA, _SCALES1, _SCALES2, _POINTS1, _POINTS2, _BETA = range(-6, 0)
+_Y2, _RSTD, _SUM, _RESULT = 1, 2, 2, 3
+#: Ascend 310P takes no shorter row.
+_SHORTEST_ROW = 32
+
+
+def _form(shape: Shape, draw: Draw, may_be_per_tensor: bool) -> Form:
+    """The scales and zero points have gamma's shape, or one element. y2 needs scales2."""
+    x, row = split(shape, draw)
+    specs = draw.entry.inputs
+    scales = Data(draw.pick("scales", [row, (1,)]) if may_be_per_tensor else row)
+    inputs: list[Data | None] = [Data(x)] * (len(specs) + _GAMMA)
+    inputs += [Data(row), scales, scales, scales, scales, Data(row)]
+    for i in range(len(specs) + _SCALES2, len(specs)):
+        inputs[i] = inputs[i] if draw.given(i) else None
+    # Some entries have zero_points2 and no scales2. Only they get one without the other.
+    if specs[_SCALES2] and not inputs[_SCALES2]:
+        inputs[_POINTS2] = None
+    return Form(inputs, absent_outputs=() if inputs[_SCALES2] else (_Y2,))
+
+
+def _switched(form: Form, name: str, output: int, present: bool) -> Form:
+    """With an attribute that says whether an output is present."""
+    absent = form.absent_outputs + (output,) * (not present)
+    return replace(form, attrs={name: present}, absent_outputs=absent)
+
+
+def plain(shape: Shape, draw: Draw) -> Form:
+    return _form(shape, draw, may_be_per_tensor=True)
+
+
+def with_rstd(shape: Shape, draw: Draw) -> Form:
+    form = plain(shape, draw)
+    return _switched(form, "output_rstd", _RSTD, draw.pick("output_rstd", [True, False]))
+
+
+def with_add(shape: Shape, draw: Draw) -> Form:
+    return _form(shape, draw, may_be_per_tensor=False)
+
+
+def with_result(shape: Shape, draw: Draw) -> Form:
+    """If the entry's sum is optional, a call has either that or the norm's result.
+
+    The result then comes with one scale for the whole tensor, and with no bias and no y2.
+    """
+    form, total = with_add(shape, draw), draw.entry.outputs[_SUM]
+    if total and not total.optional:
+        return _switched(form, "output_res", _RESULT, draw.pick("output_res", [True, False]))
+    if not draw.pick("output_res", [False, True]):
+        return _switched(form, "output_res", _RESULT, False)
+    x, one = form.inputs[0], Data((1,))
+    assert isinstance(x, Data)
+    point = one if form.inputs[_POINTS1] else None
+    inputs = [x, x, Data(x.shape[-1:]), one, None, point, None, None]
+    return Form(inputs, {"output_res": True}, (_Y2, _SUM))
+
+
+def tiling_with_add(*inputs: Array, entry: Entry, **attrs: Any) -> str | None:
+    if entry.chip != "ascend310p":
+        return None
+    if inputs[_GAMMA].size < _SHORTEST_ROW:
+        return f"on this chip, a row has at least {_SHORTEST_ROW} elements"
+    return "on this chip, there is no resOut" if attrs.get("output_res") else None
+
+
+def aims(addends: int) -> dict[str, Aim]:
+    """The norms' hard rows, with scales that spread the results over the output's range."""
+    rows = hard_rows(like_input(addends), range(addends), weights=[addends, addends + 5])
+
+    def aim(
+        name: str, rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any
+    ) -> dict[int, Any]:
+        quantiser = Quantiser(target_of(attrs["dst_type"]), -1 if attrs["div_mode"] else 1)
+        values = rows.get(name, rows[FILLER])(rng, *inputs, dtypes=dtypes, **attrs)
+        values = {i - len(inputs): own for i, own in values.items()}
+        shape, exact = inputs[_SCALES1].shape, name == "ties"
+        for i in _SCALES1, _SCALES2:
+            if inputs[i] is not None:
+                gains = powers_of_four(rng, shape) if exact else varied(rng, shape)
+                gains = gains if exact else gains * quantiser.reach / 4
+                values[i] = quantiser.scales(gains, dtypes[i])
+        for i in _POINTS1, _POINTS2:
+            if inputs[i] is not None:
+                values[i] = quantiser.zero_points(rng, shape, dtypes[i], whole=exact)
+        if exact:
+            _put_ties(rng, values, quantiser)
+        elif name == "tiny scales":
+            _shrink_scales(values, quantiser)
+        return {i + len(inputs): own for i, own in values.items()}
+
+    names = FILLER, "sparse rows", "constant rows", "variance near epsilon", "large squares"
+    return {name: partial(aim, name) for name in (*names, "ties", "tiny scales")}
+
+
+def _put_ties(rng: Generator, values: dict[int, Array], quantiser: Quantiser) -> None:
+    """A norm is exact only where it is 0. So gamma is 0, and beta or a zero point is the tie."""
+    gamma = values[_GAMMA]
+    values[_GAMMA] = np.where(rng.random(gamma.shape) < 0.25, gamma, np.zeros_like(gamma))
+    if _BETA in values:
+        gains = values[_SCALES1].astype(float) ** quantiser.power
+        values[_BETA] = (ties(rng, gamma.shape, quantiser) / gains).astype(gamma.dtype)
+        return
+    for i in _POINTS1, _POINTS2:
+        if i in values and is_float(values[i].dtype):
+            values[i] = ties(rng, values[i].shape, quantiser).astype(values[i].dtype)
+
+
+def _shrink_scales(values: dict[int, Array], quantiser: Quantiser) -> None:
+    """By a power of two, which gamma and beta make up for."""
+    factor = max(16 * limits(values[_GAMMA].dtype).tiny, 2.0**-100)
+    weights = factor**-quantiser.power
+    for i, by in (_SCALES1, factor), (_SCALES2, factor), (_GAMMA, weights), (_BETA, weights):
+        if i in values:
+            values[i] = (values[i].astype(float) * by).astype(values[i].dtype)
+
+
+def mostly_finite(addends: int) -> Callable[..., dict[int, Array]]:
+    """Only a few rows have NaN or infinities, no parameter has any, and no divisor is 0."""
+
+    def valid(*inputs: Any, div_mode: bool, **attrs: Any) -> dict[int, Array]:
+        changes = {}
+        for i, old in enumerate(inputs):
+            if old is None or not is_float(old.dtype):
+                continue
+            new = made_finite(old, inputs[_GAMMA].size if i < addends else 0)
+            if div_mode and i - len(inputs) in (_SCALES1, _SCALES2) and not new.all():
+                new = np.where(new == 0, 1, new)
+            if new is not old:
+                changes[i] = new
+        return changes
+
+    return valid

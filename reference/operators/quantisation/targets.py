@@ -1,0 +1,42 @@
+"""The dtypes that quantisers give, and the attributes that name them."""
+
+from opcert.reference.operators.unary.cast import CODES
+from opcert.specs.dtypes import DTYPES, DType
+from opcert.specs.entry import Entry
+
+#: What Quantize's `dtype` calls each of them. The others have CANN's number, in `dst_type`.
+_NAMES = {
+    "int8": "torch.qint8",
+    "uint8": "torch.quint8",
+    "int32": "torch.qint32",
+    "float8_e4m3fn": "torch.float8_e4m3fn",
+    "float8_e5m2": "torch.float8_e5m2",
+}
+_TARGETS = {key: DTYPES[dtype] for dtype, name in _NAMES.items() for key in (name, CODES[dtype])}
+
+
+def _first_output(entry: Entry) -> str:
+    return next(filter(None, entry.outputs)).dtype
+
+
+def target_name(entry: Entry) -> str:
+    return _NAMES[_first_output(entry)]
+
+
+def target_code(entry: Entry) -> int:
+    return CODES[_first_output(entry)]
+
+
+def target_of(name_or_code: str | int) -> DType:
+    return _TARGETS[name_or_code]
+
+
+def wrong_target(entry: Entry) -> str | None:
+    dtype = _first_output(entry)
+    if dtype not in _NAMES:
+        return f"the reference does not quantise into {dtype}"
+    for attr in entry.attrs:
+        names_it = attr.selects and attr.name in ("dtype", "dst_type")
+        if names_it and attr.value not in (_NAMES[dtype], CODES[dtype]):
+            return f"{attr.name} {attr.value} is not the output's dtype, {dtype}"
+    return None
