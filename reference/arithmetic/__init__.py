@@ -2,6 +2,7 @@
 
 real.py          `Real`, the array type in which operators are written, with + - * / and views
 functions.py     exp, sqrt, tanh and the like, each with its budget; products, extrema and joins
+scaling.py       scale·x + shift and rounding to a step, in any order of their constants
 sums.py          sums and products of exact terms, in any order
 reductions.py    the total, mean, variance and greatest of values that carry error
 contractions.py  matmul, convolution and any other sum of products

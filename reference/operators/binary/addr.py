@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import Data, Draw, Form, Real, Scalar, Shapes, operator
-from opcert.reference.arithmetic.precision import Precision
+from opcert.reference import Data, Draw, Form, Real, Scalar, Shapes, operator, product
 from opcert.specs.dtypes import Array, Shape
 
 
@@ -35,32 +34,9 @@ def addr(x1: Any, x2: Any, x3: Any, beta: Any, alpha: Any) -> Any:
     """beta·x1 + alpha·outer(x2, x3). beta = 0 ignores x1, even NaN."""
     if not isinstance(x1, Real):  # integers wrap, and for bools NumPy's + and * are or and and
         return beta * x1 + (alpha * x2)[:, None] * x3
-    precision = x1.precision
-    a, b, rows, columns = alpha.value.flat[0], beta.value.flat[0], x2.value[:, None], x3.value
-    kept, outer = b * x1.value if b else np.zeros(()), (a * rows) * columns
-
-    def error(kept: Array, outer: Array, row: Array, column: Array) -> Any:
-        # Three roundings reach either term, and 5u leaves room for their compounding. A product
-        # that underflows loses an absolute amount, which the remaining factor then scales.
-        factor = np.maximum(abs(a), np.maximum(abs(row), abs(column)))
-        return 5 * precision.u * (abs(kept) + abs(outer)) + precision.underflow * (2 + factor)
-
-    y = x1.exactly(kept + outer).within(error, kept, outer, rows, columns)
-    return y.open_where(precision.overflows(kept)).open_where(
-        depends_on_order(a, rows, columns, precision)
-    )
-
-
-def depends_on_order(alpha: Any, rows: Array, columns: Array, precision: Precision) -> Any:
-    """Where some order of a triple product overflows, or makes a zero that meets an infinity."""
-    largest = np.prod([np.max(abs(factor), initial=1) for factor in (alpha, rows, columns)])
-    if largest < precision.max / 2:
-        return False
-    pairs = [(alpha * rows, columns), (alpha * columns, rows), (rows * columns, alpha)]
-    unstable = precision.overflows(alpha * rows * columns)
-    for pair, third in pairs:
-        unstable |= precision.overflows(pair)
-        if np.isinf(third).any():
-            unstable |= np.isinf(third) & (pair != 0) & (abs(pair) < precision.tiny)
-    # At alpha = 0 a kernel may skip the product, or make NaN of 0·infinity.
-    return unstable | ~(np.isfinite(rows) & np.isfinite(columns)) if alpha == 0 else unstable
+    alpha, beta, x2 = alpha.reshape(()), beta.reshape(()), x2[:, None]
+    # Each term may have five roundings in all, as a kernel may take either scalar out of the sum.
+    kept, outer = (beta * x1).within_roundings(4), product(alpha, x2, x3).within_roundings(3)
+    if alpha.value == 0:  # a kernel may skip the product, or make NaN of 0·infinity
+        outer = outer.open_where(np.isnan(outer.value))
+    return kept + outer if beta.value else outer

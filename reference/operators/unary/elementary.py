@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from opcert.reference import Real, where
+from opcert.reference.arithmetic import functions
 from opcert.reference.arithmetic.precision import FLOAT32
 from opcert.reference.declaration import pointwise
 from opcert.specs.dtypes import Array, DType, is_float, limits
@@ -73,13 +74,13 @@ def root_marks(dtype: DType) -> list[float]:
 @pointwise("Sqrt", landmarks=root_marks, aims={"positive": positive}, monotonic=True)
 def sqrt(x: Real) -> Real:
     """The square root, within 3 ULP (OpenCL). NaN below zero."""
-    return within_budget(x, np.sqrt, ulps=3)
+    return functions.sqrt(x)
 
 
 @pointwise("Rsqrt", landmarks=root_marks, aims={"positive": positive})
 def rsqrt(x: Real) -> Real:
     """1/sqrt(x), within 2 ULP (OpenCL). NaN below zero; a zero gives the infinity of its sign."""
-    return within_budget(x, lambda x: 1 / np.sqrt(x), ulps=2)
+    return functions.rsqrt(x)
 
 
 @pointwise(
@@ -91,7 +92,7 @@ def rsqrt(x: Real) -> Real:
 )
 def log1p(x: Real) -> Real:
     """ln(1 + x), within 2 ULP (OpenCL), however small x is. NaN below -1."""
-    return within_budget(x, np.log1p, ulps=2)
+    return functions.log1p(x)
 
 
 def expm1_marks(dtype: DType) -> list[float]:
@@ -109,7 +110,7 @@ def expm1_marks(dtype: DType) -> list[float]:
 )
 def expm1(x: Real) -> Real:
     """e^x - 1, within 3 ULP (OpenCL), however small x is."""
-    return within_budget(x, np.expm1, ulps=3)
+    return functions.expm1(x)
 
 
 @pointwise(
@@ -122,4 +123,4 @@ def expm1(x: Real) -> Real:
 )
 def tanh(x: Real) -> Real:
     """The hyperbolic tangent, within 5 ULP (OpenCL)."""
-    return within_budget(x, np.tanh, ulps=5)
+    return functions.tanh(x)

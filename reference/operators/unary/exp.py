@@ -1,16 +1,17 @@
 """Exp."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from opcert.reference import Attr, Real, where
+from opcert.reference import Attr, Real
+from opcert.reference.arithmetic import functions
+from opcert.reference.arithmetic.functions import SATURATED
 from opcert.reference.arithmetic.precision import FLOAT32
+from opcert.reference.arithmetic.scaling import affine
 from opcert.reference.declaration import pointwise
 from opcert.specs.dtypes import Array, DType, limits
-
-#: Past this |t|, exp(t) is 0 or infinite in float32: ln(2^150) is 103.97.
-SATURATED = 104
 
 
 def log_of(base: float) -> float:
@@ -49,20 +50,24 @@ def whole_range(rng: np.random.Generator, x: Array, **attrs: float) -> dict[int,
 )
 def exp(x: Real, base: float, scale: float, shift: float) -> Real:
     """base^(scale·x + shift), where base -1 means e."""
-    t, log, precision = x, log_of(base), x.precision
-    if (base, scale, shift) != (-1, 1, 0):
+    if (base, scale, shift) == (-1, 1, 0):
+        return functions.exp(x)
+    # Six roundings at most: the product, the sum, ln(base), its product, and a change to base 2
+    # (a constant and a product).
+    t = affine(x, scale, shift, times=log_of(base), roundings=6)
+    return functions.exp(t.open_where(_depends_on_the_method(x, base, scale, shift, t)))
+
+
+def _depends_on_the_method(x: Real, base: float, scale: float, shift: float, t: Real) -> Any:
+    precision = x.precision
+    unsure: Any = False
+    is_narrow = precision.max < limits(FLOAT32).max / 2
+    if base == 1 or is_narrow:
         product = scale * x.value
         power = product + shift
-        # Six roundings at most: the product, the sum, ln(base), its product, and a change to
-        # base 2 (a constant and a product). Any order of them, and FMA, stays within this.
-        t = x.exactly(power * log).within(
-            lambda product: 6 * precision.u * (abs(product) + abs(shift)) * abs(log), product
-        )
-        if base == 1:  # infinity·0 is NaN, but pow(1, anything) is 1
-            t = t.open_where(~np.isfinite(power) | precision.overflows(power))
-        if precision.max < limits(FLOAT32).max / 2:  # a float16 step overflows before t saturates
-            steps = precision.overflows(product) | precision.overflows(power)
-            t = t.open_where(steps & (abs(t.value) < SATURATED))
-    # 3 + 2|t| ULP is the budget for exp in TOSA and WGSL.
-    y = t.apply(np.exp).within_ulps(lambda t: 3 + 2 * np.fmin(abs(t), SATURATED), t)
-    return where(t.value == -np.inf, 0, y.clamp(low=0))
+    if base == 1:  # infinity·0 is NaN, but pow(1, anything) is 1
+        unsure = ~np.isfinite(power) | precision.overflows(power)
+    if is_narrow:  # a float16 step overflows before t saturates
+        steps = precision.overflows(product) | precision.overflows(power)
+        unsure = unsure | (steps & (abs(t.value) < SATURATED))
+    return unsure

@@ -6,16 +6,13 @@ import numpy as np
 
 from opcert.reference import Attr, Real
 from opcert.reference.acceptance.expected import Exact
-from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.reference.arithmetic.scaling import of_nearest_whole
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import both_signs
 from opcert.specs.dtypes import Array, DType, rounded
 
 #: 10^10 is the last power of ten that is exact in float32.
 DECIMALS = [sign * k for k in range(1, 11) for sign in (1, -1)]
-
-#: With more candidates than this, they lie under 2u apart, so that their 2 ULP intervals overlap.
-APART = 5
 
 
 def scaled(x: Array, decimals: int) -> Array:
@@ -55,26 +52,15 @@ def round_(x: Real | Array, decimals: int) -> Real | Exact:
         return round_integers(x, decimals)
     if decimals == 0:
         return x.exactly(np.rint(x.value))
-    precision, s = x.precision, scaled(x.value, decimals)
+    precision, s = x.precision, x.exactly(scaled(x.value, decimals))
     power = np.array(10.0 ** abs(decimals))
     held = rounded(power, precision.working)
-
-    def multiples(select: Subset) -> list[Interval]:
-        # A kernel's own s is within 4u: a power of ten, its reciprocal, a product, one to spare.
-        near = select(s)
-        ends = np.rint(near * (1 - 4 * precision.u)), np.rint(near * (1 + 4 * precision.u))
-        # A tie that the working precision can hold is computed exactly, and must go to even.
-        tie = (abs(near - np.rint(near)) == 0.5) & (abs(near) < 0.5 / precision.u) & (held == power)
-        first = np.where(tie, np.rint(near), np.minimum(*ends))
-        last = np.where(tie, np.rint(near), np.maximum(*ends))
-        count = int(np.fmin(np.nan_to_num(last - first), APART).max(initial=0))
-        each = [scaled(np.minimum(first + k, last), -decimals) for k in range(count + 1)]
-        return [*((n, n) for n in each[:-1]), (each[-1], scaled(last, -decimals))]
-
+    # Scaling takes a power of ten, its reciprocal and a product, with one rounding to spare.
     # Scaling back takes a division, or a reciprocal and a product: 2 ULP.
-    y = Real(scaled(np.rint(s), -decimals), precision, multiples).within_ulps(2)
+    back = partial(scaled, decimals=-decimals)
+    y = of_nearest_whole(back, s, roundings=4, exact_ties=bool(held == power)).within_ulps(2)
     # In the last binade, either scaling may overflow.
-    size = abs(s if decimals > 0 else x.value)
+    size = abs((s if decimals > 0 else x).value)
     last_binade = np.ldexp(0.5, np.frexp(precision.max)[1])
     return y.open_where(((size >= last_binade) | np.isinf(held)) & (size < np.inf))
 
