@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from opcert.specs.allowances import Allowance
 from opcert.specs.call import Call
 from opcert.specs.entry import Entry
 
@@ -26,6 +27,8 @@ class Backend:
     negative_strides: bool = False
     #: The dtypes whose subnormals may act as zero in arithmetic, such as ("float32",).
     flushes_subnormals: Sequence[str] = ()
+    #: Shortcuts that its kernels take by design, such as ("tf32",), as `--allow` names them.
+    allowances: Sequence[str] = ()
     #: If False, the backend gets no empty tensor, and no data movement whose result has rank 0.
     degenerate_shapes: bool = True
     #: Cases past these limits are not run, which makes the result `partial`.
@@ -71,3 +74,5 @@ class Capabilities:
     #: In bytes. Only a native library declares these two; see opcert.h.
     alignment: int = 1
     over_read: int = 0
+    #: Its own, and those that the user gave it.
+    allowances: tuple[Allowance, ...] = ()

@@ -41,7 +41,7 @@ extern "C" {
 #define OPCERT_MESSAGE_SIZE 1024
 
 enum opcert_dtype {
-    OPCERT_ABSENT = 0, /* an optional tensor that the entry leaves out */
+    OPCERT_ABSENT = 0, /* an optional tensor that the entry, or this call, leaves out */
     OPCERT_BOOL = 1,   /* one byte: 0 or 1 in an input; in an output, non-zero is true */
     OPCERT_INT8 = 2,
     OPCERT_INT16 = 3,
@@ -63,12 +63,13 @@ enum opcert_dtype {
 #define OPCERT_DTYPE_BIT(dtype) (UINT64_C(1) << (dtype))
 
 typedef struct opcert_tensor {
-    /* The element whose indices are all 0. An input's memory must not be changed.
+    /* The element whose indices are all 0. An input's memory must not be changed,
+     * unless an output lies over it: see opcert_call.outputs.
      * An empty tensor's pointer is not NULL, and an absent one's is. */
     void *data;
     const int64_t *shape; /* `rank` sizes */
     /* `rank` strides, in elements, none negative. They are the dense row-major ones, except in
-     * the inputs of a library that declares `strided`. */
+     * the inputs of a library that declares `strided`, and in the outputs that lie over those. */
     const int64_t *strides;
     const char *name;   /* the spec's, for messages: bind by position */
     const char *format; /* the spec's, such as "ND" or "NCHW" */
@@ -104,8 +105,10 @@ typedef struct opcert_call {
     const char *chip;  /* the chip whose folder held the spec, or NULL */
     /* In spec order. An absent tensor keeps its place, and a dynamic one adds all its tensors. */
     const opcert_tensor *inputs;
-    const opcert_tensor *outputs; /* allocated by opcert; write every element */
-    const opcert_attr *attrs;     /* every attribute of the operator, defaults included */
+    /* Allocated by opcert; write every element. An output that the operator writes in place has
+     * the `data` and `strides` of its input, and needs only the elements that change. */
+    const opcert_tensor *outputs;
+    const opcert_attr *attrs; /* every attribute of the operator, defaults included */
     int64_t input_count;
     int64_t output_count;
     int64_t attr_count;
@@ -156,6 +159,10 @@ OPCERT_EXPORT void opcert_close(void);
 
 /* Called after opcert_open, with the defaults filled in. */
 OPCERT_EXPORT void opcert_declare(opcert_declarations *declarations);
+
+/* The shortcuts that the kernels take by design, as --allow names them: "tf32 fast-functions".
+ * Called after opcert_open. */
+OPCERT_EXPORT const char *opcert_allowances(void);
 
 /* Versions and hardware, for the report. The key "device" names the device in use. */
 OPCERT_EXPORT const opcert_pair *opcert_describe(void);

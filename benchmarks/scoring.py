@@ -16,7 +16,7 @@ from opcert.backends.session.base import BackendSpec
 from opcert.backends.session.in_process import InProcessSession
 from opcert.conformance.engine.search import ErrorSearch
 from opcert.conformance.judging.judge import judge
-from opcert.conformance.planning.limits import is_exempt
+from opcert.conformance.planning.limits import why_exempt
 from opcert.conformance.triage.investigation import Investigation
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.catalogue import catalogue
@@ -109,7 +109,7 @@ def _first_findings(group):
 def first_findings(sessions, entry, level, seed):
     """For each backend that fails, an Investigation of its first finding, not yet run."""
     declared = sessions[0].open()
-    accuracy = Accuracy(flushes=frozenset(declared.flushes_subnormals))
+    accuracy = Accuracy().allowing(declared.allowances, declared.flushes_subnormals)
     space = Space(entry, declared.degenerate_shapes)
     running = {session: ErrorSearch(space, accuracy) for session in sessions}
     found = []
@@ -125,7 +125,7 @@ def first_findings(sessions, entry, level, seed):
 
     views = {"strided": declared.strided, "negative_strides": declared.negative_strides}
     for recipe in recipes_for(space, level, seed, **views):
-        if running and not is_exempt(case := build(space, recipe, accuracy), declared):
+        if running and not why_exempt(case := build(space, recipe, accuracy), declared):
             for session, search in list(running.items()):
                 search.add(attempt(session, case))
     for session, search in list(running.items()):

@@ -28,7 +28,12 @@ __all__ = ["check", "replay_example"]
 
 
 def check(
-    call: "Call", outputs: Any, *, profile: str = "standard", flushes_subnormals: Sequence[str] = ()
+    call: "Call",
+    outputs: Any,
+    *,
+    profile: str = "standard",
+    flushes_subnormals: Sequence[str] = (),
+    allow: Sequence[str] = (),
 ) -> None:
     """Raise AssertionError unless `outputs`, an array or a sequence of them, are right for `call`.
 
@@ -37,7 +42,7 @@ def check(
     __tracebackhide__ = True
     from opcert.conformance.judging.check import what_is_wrong
 
-    if message := what_is_wrong(call, outputs, profile, flushes_subnormals):
+    if message := what_is_wrong(call, outputs, profile, flushes_subnormals, allow):
         raise AssertionError(message)
 
 
@@ -49,6 +54,7 @@ def replay_example(
     options: Mapping[str, str] | None = None,
     timeout: float | None = None,
     profile: str | None = None,
+    allow: Sequence[str] = (),
     operators: Sequence[str | PathLike[str]] = (),
     near: str | PathLike[str] | None = None,
 ) -> None:
@@ -63,7 +69,7 @@ def replay_example(
     from opcert.conformance.engine.replay import replay_in_test
 
     given: dict[str, Any] = {"device": device, "timeout": timeout, "profile": profile}
-    given["option"] = dict(options or {})
+    given |= {"option": dict(options or {}), "allow": allow}
     status, text = replay_in_test(example, backend, operators, near, given)
     if status:
         raise AssertionError(text)

@@ -2,6 +2,7 @@
 
 declaration.py  `@operator`, which declares an operator; registry.py finds the declared ones
 evaluation.py   runs a declaration on a case, and gives what is accepted for each output
+left_out.py     the valid calls that an allowance leaves out
 lining.py       cuts a pointwise operator's inputs to fit one piece of its output
 catalogue/      default entries for the built-in operators
 operators/      the declarations of the built-in operators

@@ -43,6 +43,7 @@ class Operator:
     refuses: Callable[[Entry], str | None] | None
     in_place: Mapping[int, int]
     tiling: Callable[..., str | None] | None
+    masks: frozenset[int]
 
     @property
     def input_names(self) -> list[str]:
@@ -72,6 +73,7 @@ def operator(
     refuses: Callable[[Entry], str | None] | None = None,
     in_place: Mapping[int, int] | None = None,
     tiling: Callable[..., str | None] | None = None,
+    masks: Sequence[int] = (),
 ) -> Callable[[F], F]:
     """Declare the decorated function to be the meaning of the operator `name`.
 
@@ -112,6 +114,8 @@ def operator(
                If all outputs are such, an entry need not list them.
     tiling:    says why CANN's tiling would refuse a valid call, or gives None. It is called as
                `(*inputs, **attrs)`, with inputs in their own dtypes, and may ask for `entry`.
+    masks:     the positions of the inputs in which -∞ hides an element, as in a softmax. It stays
+               there under the allowance `finite-inputs`.
     """
 
     def declare(function: F) -> F:
@@ -152,6 +156,7 @@ def operator(
                 refuses=refuses,
                 in_place=dict(in_place or {}),
                 tiling=tiling,
+                masks=frozenset(masks),
             )
         )
         return function

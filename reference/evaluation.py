@@ -14,7 +14,7 @@ from opcert.reference.arithmetic.pieces import Piece, Pieces, is_large
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.lining import Lining
 from opcert.reference.registry import main_dtype, operators
-from opcert.specs.call import Case, slots_of
+from opcert.specs.call import Case, grouped, slots_of
 from opcert.specs.dtypes import DTYPES, Array, DType, bits, is_float, name_of, rounded, subnormal
 from opcert.specs.entry import Entry
 
@@ -159,12 +159,7 @@ def results_of(
         "entry": entry,
     }
     with np.errstate(all="ignore"):
-        arguments: list[Any] = [[] for _ in entry.inputs]
-        for (position, spec, _), array in zip(slots_of(entry.inputs, counts), inputs, strict=True):
-            if spec and spec.dynamic:
-                arguments[position].append(operand(array))
-            else:
-                arguments[position] = operand(array)
+        arguments = grouped(entry.inputs, counts, list(map(operand, inputs)))
         results = operator.function(
             *arguments, **attrs, **{name: context[name] for name in operator.context}
         )

@@ -15,6 +15,8 @@ CLOSING = "close()"
 MANY_ELEMENTS = "more than one element"
 #: The capabilities that add cases. Every other takes some away, or accepts more.
 WIDENING = ("strided", "negative_strides")
+#: Among a backend's declarations.
+ALLOWANCES = "allowances"
 
 
 class Status(StrEnum):
@@ -310,6 +312,11 @@ class Result:
     """For a failed test: the strictest profile under which all of it would pass, if any."""
     unexamined_cases: int = 0
     """Failing cases that fit none of `failures`, and were found after the limit on faults."""
+    sensitivity: float | None = None
+    """The least relative error, over a whole output, that the test was seen to reject. At 1, an
+    output of zeros would have passed. Null if no right result was a number other than 0."""
+    by_width: bool = False
+    """The entry names another dtype of this width, so the backend need not have this one."""
 
 
 @dataclass(frozen=True)
@@ -319,7 +326,7 @@ class BackendRecord:
     """As given to --backend."""
     description: dict[str, str] = field(default_factory=dict)
     declarations: dict[str, str] = field(default_factory=dict)
-    """The capabilities that it declares, where they differ from the defaults."""
+    """Its capabilities where they differ from the defaults. `allowances` includes the user's."""
     error: str | None = None
     """Why it could not be started, or started again."""
     host: str | None = None

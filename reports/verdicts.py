@@ -76,6 +76,8 @@ def _shortcomings(result: Result) -> Iterator[tuple[Status, str | None]]:
             shares = {"open": open, "waived": excused}
             told = " and ".join(f"{_share(n, total)} are {why}" for why, n in shares.items() if n)
             yield Status.PARTIAL, f"too little was checked: of its {unit}, {told}"
+    if result.sensitivity is not None and result.sensitivity >= 1:
+        yield Status.PARTIAL, "too little was checked: an output of zeros would have passed"
     if missing := result.uncovered:
         more = len(missing) - _CLASSES_NAMED
         names = ", ".join(missing[:_CLASSES_NAMED]) + f" and {more} more" * (more > 0)
@@ -101,8 +103,9 @@ def conclude(
         missing = f"{lost:,} of the run's {run.tests:,} results are missing"
         shortfalls = tuple(dict.fromkeys([missing, *run.shortfalls]))
         run = replace(run, finished=False, shortfalls=shortfalls)
+    required = list(filter(_is_required, ordered))
     verdicts = {
-        backend.name: _verdict({r.status for r in ordered if r.backend == backend.name}, run)
+        backend.name: _verdict({r.status for r in required if r.backend == backend.name}, run)
         for backend in backends
     }
     stale = _stale(terms, run, ordered)
@@ -152,10 +155,15 @@ def _stale(terms: Terms, run: Run, results: Sequence[Result]) -> tuple[str, ...]
     return tuple(id for id in unused if id in tried or covers_nothing(id))
 
 
+def _is_required(result: Result) -> bool:
+    """CANN sends a kernel only some of the dtypes of its width, and a spec does not say which."""
+    return not (result.by_width and result.status is Status.UNSUPPORTED)
+
+
 def is_unwaived_gap(result: Result) -> bool:
     """Whether the result is a gap in testing that no waiver covers."""
     covered = any(waived.kind in GAPS for waived in result.waived)
-    return result.status in GAPS and not covered
+    return result.status in GAPS and _is_required(result) and not covered
 
 
 def exit_status(report: Report) -> Exit:

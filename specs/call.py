@@ -109,6 +109,19 @@ def counts_of(specs: Sequence[TensorSpec | None], tensors: int) -> tuple[int, ..
     return tuple(length if many else 1 for many in dynamic)
 
 
+def grouped(
+    specs: Sequence[TensorSpec | None], counts: Sequence[int], tensors: Sequence[Any]
+) -> list[Any]:
+    """One item for each spec: its tensor, or for a dynamic one, a list of them."""
+    groups: list[Any] = [[] for _ in specs]
+    for (position, spec, _), tensor in zip(slots_of(specs, counts), tensors, strict=True):
+        if spec and spec.dynamic:
+            groups[position].append(tensor)
+        else:
+            groups[position] = tensor
+    return groups
+
+
 def output_slots(call: Call) -> list[Slot]:
     """An output that is left out has a slot, but no place in `call.outputs`."""
     specs = call.entry.outputs

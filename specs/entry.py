@@ -57,6 +57,8 @@ class Entry:
     outputs: tuple[TensorSpec | None, ...]
     attrs: tuple[AttrSpec, ...] = ()
     chip: str | None = None
+    #: It is one of the `variants` of the entry that the spec lists, with another dtype.
+    retyped: bool = field(default=False, repr=False, compare=False)
 
     @property
     def tensors(self) -> tuple[TensorSpec, ...]:
@@ -108,7 +110,7 @@ class Entry:
             return tensor
 
         inputs, outputs = tuple(map(swap, self.inputs)), tuple(map(swap, self.outputs))
-        return replace(self, inputs=inputs, outputs=outputs)
+        return replace(self, inputs=inputs, outputs=outputs, retyped=True)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ _ATTR_TYPES: dict[str, type] = {
     **dict.fromkeys(("string", "str"), str),
     "bool": bool,
 }
+#: As in all of CANN's spec files for RmsNormQuantV2 and V3, whose definitions say "epsilon".
+_MISSPELT = {"epsilion": "epsilon"}
 
 _Name = Annotated[str, Field(min_length=1)]
 
@@ -154,7 +156,8 @@ def parse_entries(data: bytes, source: object, chip: str | None) -> tuple[Entry,
 
     def attribute(attr: _Attr) -> AttrSpec:
         differs = attr.value is not None and len(seen[attr.name]) > 1
-        return AttrSpec(attr.name, attr.value, differs or isinstance(attr.value, bool | str))
+        name = _MISSPELT.get(attr.name, attr.name)
+        return AttrSpec(name, attr.value, differs or isinstance(attr.value, bool | str))
 
     return tuple(
         Entry(

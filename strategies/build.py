@@ -15,7 +15,9 @@ from opcert.reference.acceptance.expected import Expected
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.domain.forms import Form, Index, Indices, Values
 from opcert.reference.evaluation import STANDARD, evaluate
+from opcert.reference.left_out import made_finite
 from opcert.reference.registry import operators
+from opcert.specs.allowances import Allowance
 from opcert.specs.call import Call, Case, Layout, Output
 from opcert.specs.dtypes import DTYPES, Array, Kind, Shape, kind_of
 from opcert.specs.entry import Entry
@@ -64,6 +66,8 @@ def assemble(
         if place[0] in overwritten and view and 0 in view.strides:
             views[place] = None  # its elements could not take different results
     arrays = {place: _as_viewed(array, views[place]) for place, array in arrays.items()}
+    if Allowance.FINITE_INPUTS in accuracy.allowances:
+        arrays = {place: made_finite(entry.op, place[0], x) for place, x in arrays.items()}
     for repair in (_wrapped_indices, partial(_repairs, entry, attrs)):
         for place, array in repair(form, arrays).items():
             arrays[place] = array

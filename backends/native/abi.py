@@ -95,6 +95,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "opcert_open": (c_int32, c_char_p, POINTER(Pair), c_char_p),
     "opcert_close": (None,),
     "opcert_declare": (None, POINTER(Declarations)),
+    "opcert_allowances": (c_char_p,),
     "opcert_describe": (POINTER(Pair),),
     "opcert_supports": (c_int32, POINTER(Call)),
     "opcert_prepare": (c_int32, POINTER(Call), c_char_p),

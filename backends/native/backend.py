@@ -60,6 +60,7 @@ class NativeBackend(Backend):
         self.alignment, self.over_read = said.alignment, said.over_read
         self.strided, self.degenerate_shapes = bool(said.strided), bool(said.degenerate_shapes)
         self.flushes_subnormals = flushes
+        self.allowances = abi.decoded(self._library.call("opcert_allowances")).split()
         for name in limits:
             limit = getattr(said, name)
             setattr(self, name, None if limit == abi.NO_LIMIT else limit)

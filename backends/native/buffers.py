@@ -11,6 +11,7 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from opcert.backends.native.structs import Operand, dense_strides
 from opcert.specs.call import Layout
@@ -97,6 +98,8 @@ class Buffer:
             start, before, after = leeway, leeway, self.over_read + _MARGIN
         end = start + self.size
         self.address = self.operand.struct.data = self.region.address + start
+        if self.operand.overlay:
+            self.operand.overlay.data = self.address
         self._data = memory[start:end]
         #: The bytes between the data and the guard that it was laid against.
         self.clearance = after if side is Side.END else before
@@ -118,20 +121,34 @@ class Buffer:
         return {side: len(rest) for side, rest in ((Side.END, back), (Side.START, front)) if rest}
 
     def first_change(self) -> int | None:
-        """The first element of an input's buffer that differs from what was put there."""
+        """The first element of an input's buffer that differs from what was put there.
+
+        If an output lies over the input, only the gaps between its elements count.
+        """
         if self._image is None or not _LIBC.memcmp(self.address, self._source, self.size):
             return None
-        return int((self._data != self._image).argmax()) // self.width
+        changed = self._data != self._image
+        if self.operand.overlay:
+            self._elements(changed.view(np.uint8), f"u{self.width}")[...] = 0
+        return int(changed.argmax()) // self.width if changed.any() else None
 
     def holds(self, array: Array) -> bool:
+        if self.operand.overlay:
+            return self.contents().tobytes() == array.tobytes()
         return not _LIBC.memcmp(self.address, array.ctypes.data, self.size)
 
     def contents(self) -> Array:
         """A copy of an output."""
-        return self._data.copy().view(self.operand.dtype).reshape(self.operand.shape)
+        return self._elements(self._data, self.operand.dtype).copy()
+
+    def _elements(self, memory: Array, dtype: DTypeLike) -> Array:
+        strides = [stride * self.width for stride in self.operand.strides]
+        return np.ndarray(self.operand.shape, dtype, memory, 0, strides)
 
     def poisoned(self, fill: Fill) -> Array:
         """Marks the elements of an output that hold the poison, compared as bits."""
+        if self.operand.overlay:  # it starts with the input's values
+            return np.zeros(0, bool)
         word = int.from_bytes(bytes([fill.poison]) * self.width)
         marks: Array = self._data.view(f"u{self.width}") == np.array(word, f"u{self.width}")
         return marks

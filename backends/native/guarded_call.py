@@ -43,7 +43,8 @@ class GuardedCall:
     ) -> None:
         self.library, self.trap, self.call, self.notify = library, trap, call, notify
         self.buffers = buffers
-        self.outputs = [buffer for buffer in buffers if buffer.operand.values is None]
+        written = {b.operand.output: b for b in buffers if b.operand.output is not None}
+        self.outputs = [written[k] for k in sorted(written)]
         #: The distinct sets of outputs. A kernel may take another path at another address.
         self._results: list[tuple[Array, ...]] = []
         self._changed: str | None = None

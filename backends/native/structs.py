@@ -24,24 +24,33 @@ class Operand(NamedTuple):
     dtype: DType
     #: None for an output.
     values: Array | None
+    #: Its place among the call's outputs, if it is one, or if one is written over it.
+    output: int | None = None
+    #: The struct of the output that is written over this input.
+    overlay: abi.Tensor | None = None
 
 
 def call_struct(case: Case) -> tuple[abi.Call, list[Operand]]:
     call, entry = case.call, case.call.entry
     inputs, outputs = case.slots, output_slots(call)
     struct = _struct(entry, inputs, outputs, call.attrs)
-    operands = []
+    operands, in_place = {}, call.in_place
     for i, (array, layout) in enumerate(zip(call.inputs, case.layouts, strict=True)):
         if array is None:
             struct.inputs[i] = _tensor(inputs[i].position, None)
         else:
             strides = layout.strides if layout and array.size else dense_strides(array.shape)
-            operands.append(_operand(f"input {i}", struct.inputs[i], array, strides, array))
-    present = (k for k, slot in enumerate(outputs) if slot.spec)
-    for k, output in zip(present, call.outputs, strict=True):
-        strides = dense_strides(output.shape)
-        operands.append(_operand(f"output {k}", struct.outputs[k], output, strides, None))
-    return struct, operands
+            operands[i] = _operand(f"input {i}", struct.inputs[i], array, strides, array)
+    present = (place for place, slot in enumerate(outputs) if slot.spec)
+    for k, (place, output) in enumerate(zip(present, call.outputs, strict=True)):
+        under = operands[in_place[k]] if k in in_place else None
+        strides = under.strides if under else dense_strides(output.shape)
+        own = _operand(f"output {place}", struct.outputs[place], output, strides, None)
+        if under:
+            operands[in_place[k]] = under._replace(output=k, overlay=own.struct)
+        else:
+            operands[len(inputs) + k] = own._replace(output=k)
+    return struct, list(operands.values())
 
 
 def entry_struct(entry: Entry) -> abi.Call:

@@ -10,6 +10,7 @@ from typing import Any
 
 from opcert.backends.base import Capabilities
 from opcert.backends.outcome import BackendError, EarlierCall, Outcome, OutcomeKind
+from opcert.specs.allowances import Allowance, checked_allowances
 from opcert.specs.call import Case
 from opcert.specs.entry import Entry
 
@@ -34,6 +35,8 @@ class BackendSpec:
     compile_timeout: float = 600
     #: Where the target's file or module is looked for, if not in the current folder.
     folder: Path | None = None
+    #: Allowances that it gets beside those that it declares.
+    allow: tuple[Allowance, ...] = ()
 
 
 class Request(Enum):
@@ -94,7 +97,9 @@ class Session(ABC):
         while not self.is_open and self.error is None:
             try:
                 self.identify()
-                self.capabilities = self.ask(Request.OPEN, self.spec.device, {**self.spec.options})
+                declared = self.ask(Request.OPEN, self.spec.device, {**self.spec.options})
+                allowances = checked_allowances(declared.allowances + self.spec.allow)
+                self.capabilities = replace(declared, allowances=allowances)
                 self.is_open, self._is_suspect = True, False
                 self._history = []
             except BackendError as error:

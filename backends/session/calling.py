@@ -16,6 +16,7 @@ from opcert.backends.builtin import BUILTINS
 from opcert.backends.memory import InputBuffer
 from opcert.backends.native.backend import NativeBackend
 from opcert.backends.outcome import BackendError, Event, Notify, Outcome, OutcomeKind
+from opcert.specs.allowances import checked_allowances
 from opcert.specs.call import Case
 from opcert.specs.dtypes import DTYPES, Array, checked_name, is_float
 from opcert.specs.errors import InputError
@@ -102,6 +103,10 @@ def capabilities_of(backend: Backend) -> Capabilities:
         raise BackendError(f"flushes_subnormals: {error}") from None
     if wrong := [name for name in flushes if name in DTYPES and not is_float(DTYPES[name])]:
         raise BackendError(f"flushes_subnormals: {wrong[0]} has no subnormals")
+    try:
+        allowances = checked_allowances(backend.allowances)
+    except InputError as error:
+        raise BackendError(f"allowances: {error}") from None
     for name, least in {"max_rank": 0, "max_elements": 1, "shape_pool": 1}.items():
         value = getattr(backend, name)
         if value is not None and not (isinstance(value, int) and value >= least):
@@ -115,6 +120,7 @@ def capabilities_of(backend: Backend) -> Capabilities:
         backend.max_elements,
         backend.shape_pool,
         {_text(key): _text(value) for key, value in backend.describe().items()},
+        allowances=allowances,
     )
     if isinstance(backend, NativeBackend):
         return replace(capabilities, alignment=backend.alignment, over_read=backend.over_read)

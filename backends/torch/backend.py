@@ -15,8 +15,8 @@ from opcert.backends.torch.tensors import DeviceInput, to_numpy, torch_dtype
 from opcert.specs.call import Call
 from opcert.specs.entry import Entry
 
-#: How PyTorch's dispatch macros say that an operator has no kernel for a dtype.
-_NO_KERNEL = re.compile(r"not implemented for '\w+'")
+#: How PyTorch's dispatch macros say that an operator has no kernel for a dtype, and torch_npu too.
+_NO_KERNEL = re.compile(r"not implemented for ('\w+'|DT_\w+)")
 
 
 class TorchBackend(Backend):

@@ -56,8 +56,18 @@ def roll_axis_by_axis(x, shifts, dims):
     return rolled(x, shifts, dims)
 
 
+def one_for_each_axis(multiples, x):
+    return np.pad(multiples, (max(x.ndim - multiples.size, 0), 0), constant_values=1)
+
+
+@faulty("Tile", "float32", Fault.RANK)
+def tile_counts_few_multiples_from_the_first_axis(x, multiples):
+    return np.tile(x, np.pad(multiples, (0, max(x.ndim - multiples.size, 0)), constant_values=1))
+
+
 @sound("Tile", "int8")
 def tile_by_broadcasting(x, multiples, outputs):
+    multiples = one_for_each_axis(multiples, x)
     shape = (1,) * (multiples.size - x.ndim) + x.shape
     own = [n for size in shape for n in (1, size)]
     wide = [n for pair in zip(multiples.tolist(), shape, strict=True) for n in pair]
@@ -249,6 +259,7 @@ def triu_clears_everything_one_diagonal_early(x, diagonal):
 
 @faulty("Tile", "float16", Fault.RANK)
 def tile_repeats_elements_on_a_fifth_axis(x, multiples):
+    multiples = one_for_each_axis(multiples, x)
     x, few = x.reshape((1,) * (multiples.size - x.ndim) + x.shape), multiples.copy()
     for axis in np.flatnonzero(multiples > 1)[4:]:
         x, few[axis] = x.repeat(few[axis], axis), 1

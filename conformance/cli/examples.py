@@ -12,13 +12,14 @@ from opcert.conformance.cli.options import BACKEND_OPTIONS, settings_from, with_
 from opcert.conformance.settings.options import Settings
 from opcert.reports.files import path_argument, shell_command, write_atomically
 from opcert.reports.verdicts import Exit
+from opcert.specs.allowances import checked_allowances
 from opcert.specs.errors import InputError, printable
 
 if TYPE_CHECKING:
     from opcert.reports.examples.file import Example
 
 
-@with_options(*BACKEND_OPTIONS, "profile", "operators", "config")
+@with_options(*BACKEND_OPTIONS, "profile", "allow", "operators", "config")
 def replay(
     files: Annotated[list[Path], typer.Argument(metavar="EXAMPLE...", show_default=False)],
     **given: Any,
@@ -61,7 +62,7 @@ class Format(StrEnum):
     RAW = "raw"
 
 
-@with_options("backend", "device", "option", "timeout", "profile", "operators", "config")
+@with_options("backend", "device", "option", "timeout", "profile", "allow", "operators", "config")
 def export(
     files: Annotated[list[Path], typer.Argument(metavar="EXAMPLE...", show_default=False)],
     format: Annotated[
@@ -99,7 +100,7 @@ def export(
             lines.append(f"wrote {path}, which runs {arguments['backend']}")
         else:
             folder = out if out and len(files) == 1 else (out or Path()) / name
-            raw = _raw(example, settings.profile if given["profile"] else None)
+            raw = _raw(example, settings, given)
             written |= {folder / member: data for member, data in raw.items()}
             lines.append(f"wrote {folder}, {len(raw)} files")
     written |= {path: pytest_export.render(some).encode() for path, some in tests.items()}
@@ -124,19 +125,23 @@ def _arguments(example: "Example", settings: Settings, given: dict[str, Any]) ->
         "options": given["option"] and dict(settings.option),
         "timeout": given["timeout"] and settings.timeout,
         "profile": given["profile"] and str(settings.profile),
+        "allow": given["allow"] and list(map(str, settings.allow)),
         "operators": list(map(str, settings.operators)),
     }
     return {name: value for name, value in chosen.items() if value or name == "backend"}
 
 
-def _raw(example: "Example", profile: str | None) -> dict[str, bytes]:
+def _raw(example: "Example", settings: Settings, given: dict[str, Any]) -> dict[str, bytes]:
     from opcert.conformance.engine.replay import accuracy_of
     from opcert.conformance.judging.accepted import accepted_by
     from opcert.reference.evaluation import expect
     from opcert.reports.examples import raw_export
 
-    if profile:
-        settings = replace(example.settings, profile=profile, tolerance=None)
-        example = replace(example, settings=settings)
-    rights = expect(example.case, accuracy_of(example.settings, frozenset()))
+    stored = example.settings
+    if given["profile"]:
+        stored = replace(stored, profile=settings.profile, tolerance=None)
+    if given["allow"]:
+        stored = replace(stored, allowances=checked_allowances(stored.allowances + settings.allow))
+    example = replace(example, settings=stored)
+    rights = expect(example.case, accuracy_of(stored))
     return raw_export.render(example, list(map(accepted_by, rights)))

@@ -20,6 +20,7 @@ from opcert.reference.acceptance.rules import Tolerance
 from opcert.reference.evaluation import expect
 from opcert.reports.examples.file import Example, ReplaySettings
 from opcert.reports.text.failure import failure_text
+from opcert.reports.text.summary import allowing_text
 from opcert.reports.verdicts import Exit
 from opcert.specs.errors import printable
 
@@ -54,10 +55,10 @@ def replay_on(
             if name == example.settings.backend or target == example.settings.target:
                 session.spec = _restored(session.spec, example.settings, not given.get("timeout"))
             capabilities = session.open()
-            flushes = frozenset(capabilities.flushes_subnormals)
-            accuracy = accuracy_of(example.settings, flushes)
+            accuracy = accuracy_of(example.settings)
+            accuracy = accuracy.allowing(capabilities.allowances, capabilities.flushes_subnormals)
             if given.get("profile"):
-                accuracy = Accuracy(settings.profile, flushes=flushes)
+                accuracy = accuracy.under(settings.profile)
             refusal = why_withheld(example.case, capabilities)
             if not session.supports(example.case.call.entry):
                 refusal = NO_KERNEL
@@ -68,6 +69,7 @@ def replay_on(
         why = judgement.outcome.message if judgement else refusal
         return Exit.NOTHING_CHECKED, printable(f"NOT RUN on {name}: {why}")
     rule = "its own tolerance" if accuracy.tolerance else f"{accuracy.profile} profile"
+    rule += allowing_text(sorted(accuracy.allowances))
     where = printable(f"on {name} ({session.device}, {rule})")
     if not judgement.findings:
         times = f", {example.repeats} times" if example.repeats > 1 else ""
@@ -76,10 +78,10 @@ def replay_on(
     return Exit.FAILED, "\n".join([f"FAILS {where}", *failures])
 
 
-def accuracy_of(stored: ReplaySettings, flushes: frozenset[str]) -> Accuracy:
-    """The accuracy that an example was judged by, with the dtypes that the backend now flushes."""
+def accuracy_of(stored: ReplaySettings) -> Accuracy:
+    """The accuracy that an example was judged by, but for the dtypes that its backend flushed."""
     tolerance = Tolerance(*stored.tolerance) if stored.tolerance else None
-    return Accuracy(Profile(stored.profile), tolerance, flushes)
+    return Accuracy(Profile(stored.profile), tolerance).allowing(stored.allowances)
 
 
 def _restored(spec: BackendSpec, stored: ReplaySettings, with_timeout: bool) -> BackendSpec:

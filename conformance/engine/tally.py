@@ -9,15 +9,17 @@ import numpy as np
 
 from opcert.backends.base import Capabilities
 from opcert.backends.outcome import OutcomeKind
+from opcert.conformance.engine.sensitivity import Sensitivity
 from opcert.conformance.judging.comparing import errors_of
 from opcert.conformance.judging.elements import worst_at
 from opcert.conformance.judging.errors import BINS, ErrorCounts, largest
 from opcert.conformance.judging.judge import Judgement
-from opcert.conformance.planning.limits import is_exempt, why_withheld
+from opcert.conformance.planning.limits import why_exempt, why_withheld
 from opcert.reference.acceptance.expected import Bounded, Expected
 from opcert.reference.arithmetic.subsets import Subset
 from opcert.reference.domain.forms import Values
 from opcert.reports.records import CurvePoint, Errors, Result, Worst
+from opcert.specs.allowances import Allowance
 from opcert.specs.call import Case, Output
 from opcert.specs.dtypes import Array, is_float, most_ulps, spacing
 from opcert.strategies.build import GeneratedCase
@@ -28,6 +30,7 @@ from opcert.strategies.space import Space
 _POWERS_OF_TWO = np.exp2(np.arange(-12.0, 21.0))
 #: The inputs at which one point of the error curve ends and the next begins.
 _CURVE_EDGES = np.concatenate([-_POWERS_OF_TWO[::-1], [0], _POWERS_OF_TWO])
+_NON_FINITE = {(Aspect.VALUES, str(values)) for values in (Values.NAN, Values.INFINITY)}
 
 
 class Tally:
@@ -46,11 +49,15 @@ class Tally:
         self._worst_ulp = self._worst_share = 0.0
         self._worst_at: Worst | None = None
         self._curve: tuple[CurvePoint, ...] = ()
+        self._sensitivity = Sensitivity()
+        self._never_run: set[Class] = set()
 
     def admits(self, case: Case, capabilities: Capabilities) -> bool:
         """Whether the backend is to be given this case. One past its limits counts as declined."""
+        if Allowance.FINITE_INPUTS in capabilities.allowances and not self.space.operator.moves:
+            self._never_run = _NON_FINITE
         reason = why_withheld(case, capabilities)
-        if reason and not is_exempt(case, capabilities):
+        if reason and not why_exempt(case, capabilities):
             self.declined[reason] += 1
         elif reason and isinstance(case, GeneratedCase):
             self._lacking.subtract(case.recipe.crossings)
@@ -72,6 +79,7 @@ class Tally:
         elements = sum(prod(output.shape) for output in judgement.case.call.outputs)
         self._empty_cases += not elements
         self._open_cases += 2 * sum(c.open for c in judgement.comparisons) >= elements > 0
+        self._sensitivity.add(judgement)
         # There are no comparisons if the call failed outright.
         for k, comparison in enumerate(judgement.comparisons):
             right, got = judgement.expected[k], judgement.outputs[k]
@@ -113,7 +121,7 @@ class Tally:
     def counted(self, result: Result) -> Result:
         covered = defaultdict(list)
         whole = {(Aspect.CROSSINGS, name) for name, count in self._lacking.items() if not count}
-        for aspect, name in sorted(self._classes | whole):
+        for aspect, name in sorted((self._classes | whole) - self._never_run):
             covered[aspect].append(name)
         histogram = tuple(self._histogram.tolist())
         errors = Errors(
@@ -132,6 +140,7 @@ class Tally:
             empty_cases=self._empty_cases,
             excused_elements=self.excused,
             covered={str(aspect): tuple(covered[aspect]) for aspect in Aspect if aspect in covered},
+            sensitivity=self._sensitivity.value,
             errors=errors if any(histogram) else None,
         )
 

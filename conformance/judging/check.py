@@ -11,15 +11,19 @@ from opcert.backends.session.calling import as_arrays
 from opcert.conformance.judging.judge import judge
 from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reports.text.failure import failure_text
+from opcert.specs.allowances import checked_allowances
 from opcert.specs.call import Call, Case
 from opcert.specs.dtypes import checked_name
 
 
-def what_is_wrong(call: Call, outputs: Any, profile: str, flushes: Sequence[str]) -> str:
+def what_is_wrong(
+    call: Call, outputs: Any, profile: str, flushes: Sequence[str], allow: Sequence[str] = ()
+) -> str:
     """A description of each failure, or an empty string if the outputs are right."""
     inputs = tuple(None if x is None else np.asarray(x, order="C") for x in call.inputs)
     case = Case.of(replace(call, inputs=inputs))
-    accuracy = Accuracy(Profile(profile), flushes=frozenset(map(checked_name, flushes)))
+    accuracy = Accuracy(Profile(profile))
+    accuracy = accuracy.allowing(checked_allowances(allow), map(checked_name, flushes))
     arrays = tuple(np.asarray(output, order="C") for output in as_arrays(outputs))
     findings = judge(case, Outcome(OutcomeKind.RETURNED, arrays), accuracy).findings
     return "\n".join(failure_text(finding.failure()) for finding in findings)

@@ -73,8 +73,7 @@ class WaiverCheck:
                 else ~excused
             )
         if waiver.profile and excused.any():
-            looser = Accuracy(waiver.profile, flushes=self.accuracy.flushes)
-            excused = excused & ~wrong_under(finding, looser)
+            excused = excused & ~wrong_under(finding, self.accuracy.under(waiver.profile))
         return excused
 
     def _matching(self, when: Condition, finding: Finding) -> Array:

@@ -8,7 +8,13 @@ from pathlib import Path
 from opcert.conformance.settings.options import Settings
 from opcert.reference.acceptance.profiles import Profile
 from opcert.reference.evaluation import expect
-from opcert.reference.registry import completed, load_operators, operators, why_no_reference
+from opcert.reference.registry import (
+    completed,
+    is_builtin,
+    load_operators,
+    operators,
+    why_no_reference,
+)
 from opcert.reports.examples.file import EXAMPLES, MAX_BYTES, Example, decode, read_example
 from opcert.specs.call import Case
 from opcert.specs.documents import read_bytes
@@ -38,7 +44,9 @@ def check_example(example: Example, source: object) -> None:
         if entry.op not in operators():
             raise InputError(f"{source}: unknown operator {entry.op!r}; give it with --operators")
         if reason := why_no_reference(entry) or _inconsistency(case):
-            raise InputError(f"{source}: this example cannot be judged: {reason}")
+            hint = f"; if this {entry.op} is your own, give it with --operators"
+            hint *= is_builtin(operators()[entry.op])
+            raise InputError(f"{source}: this example cannot be judged: {reason}{hint}")
 
 
 def _inconsistency(case: Case) -> str | None:

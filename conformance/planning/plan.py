@@ -66,7 +66,8 @@ class Test:
         place = self.id, self.position, self.spec_file, entry.chip
         tensors, dtype = entry.tensors, self.dtype
         others = {tensor.name: tensor.dtype for tensor in tensors if tensor.dtype != dtype}
-        return Result(*names, status, dtype, *place, reason, other_dtypes=others)
+        result = Result(*names, status, dtype, *place, reason)
+        return replace(result, other_dtypes=others, by_width=entry.retyped)
 
 
 @dataclass
@@ -109,10 +110,8 @@ class Plan:
 
     def accuracy(self, test: Test, capabilities: Capabilities) -> Accuracy:
         """How accurate a backend with these capabilities must be in this test."""
-        flushes = frozenset(capabilities.flushes_subnormals)
-        if test.override:
-            return test.override.accuracy(flushes)
-        return Accuracy(self.settings.profile, flushes=flushes)
+        rule = test.override.accuracy if test.override else Accuracy(self.settings.profile)
+        return rule.allowing(capabilities.allowances, capabilities.flushes_subnormals)
 
 
 def make_plan(

@@ -42,7 +42,8 @@ def _spec(
     if target == "numpy":  # it runs the reference, so it needs the user's operators
         options["operators"] = os.pathsep.join(str(folder / path) for path in settings.operators)
     compile_timeout = settings.compile_timeout or max(10 * settings.timeout, 60)
-    return BackendSpec(target, name, device, options, settings.timeout, compile_timeout, folder)
+    timeouts = settings.timeout, compile_timeout
+    return BackendSpec(target, name, device, options, *timeouts, folder, settings.allow)
 
 
 def backend_record(session: Session) -> BackendRecord:

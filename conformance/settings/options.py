@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from opcert.conformance.settings.overrides import Override
     from opcert.conformance.settings.values import (
+        Allowances,
         DTypeName,
         ElementCount,
         KeyValues,
@@ -75,6 +76,11 @@ class Settings:
         "P",
         "How accurate a kernel must be: standard (the default), relaxed, torch, cann or cann-mere.",
         "standard",
+    )
+    allow: Allowances = _many(
+        "NAME",
+        "Accept a shortcut that kernels take by design: tf32, 16-bit-sums, fp8-sums, "
+        "fast-functions, one-pass-variance, flushed-subnormals, finite-inputs or cann-tiling.",
     )
     seed: int = _one("N", "The seed from which cases are generated. Default: 0.", 0)
     max_elements: ElementCount | None = _one(

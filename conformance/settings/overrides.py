@@ -30,10 +30,11 @@ class Override(Scope):
         given = {"rtol": self.rtol, "atol": self.atol, "ulps": self.ulps}
         return {name: value for name, value in given.items() if value is not None}
 
-    def accuracy(self, flushes: frozenset[str]) -> Accuracy:
+    @property
+    def accuracy(self) -> Accuracy:
         if self.profile:
-            return Accuracy(self.profile, flushes=flushes)
-        return Accuracy(tolerance=Tolerance(**self._tolerances), flushes=flushes)
+            return Accuracy(self.profile)
+        return Accuracy(tolerance=Tolerance(**self._tolerances))
 
     def text(self) -> str:
         rule = ", ".join(f"{name} {value:g}" for name, value in self._tolerances.items())

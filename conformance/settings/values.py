@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from opcert.reference.acceptance.profiles import Profile
+from opcert.specs.allowances import Allowance, checked_allowances
 from opcert.specs.dtypes import checked_name
 from opcert.specs.errors import unknown
 from opcert.strategies.levels import Level
@@ -26,6 +27,10 @@ def one_of(choices: Iterable[str]) -> BeforeValidator:
         return word
 
     return BeforeValidator(check)
+
+
+def _allowances(value: Any) -> tuple[Allowance, ...]:
+    return checked_allowances(value if isinstance(value, list | tuple) else str(value))
 
 
 def _shard(value: Any) -> tuple[int, int]:
@@ -55,6 +60,7 @@ Many = Annotated[
 ]
 DTypeName = Annotated[str, AfterValidator(checked_name)]
 ProfileName = Annotated[Profile, one_of(Profile)]
+Allowances = Annotated[tuple[Allowance, ...], BeforeValidator(_allowances)]
 LevelName = Annotated[Level, one_of(Level)]
 UserPath = Annotated[
     Path, BeforeValidator(lambda v: Path(v).expanduser() if isinstance(v, str) else v)

@@ -8,6 +8,7 @@ from opcert.conformance.triage.faults.fault import Fault
 from opcert.conformance.triage.sorting import FaultSorter
 from opcert.reports.examples.file import EXAMPLES, Example, ReplaySettings, can_store, encode
 from opcert.reports.records import Failure
+from opcert.specs.allowances import checked_allowances
 
 
 def failures_of(
@@ -18,7 +19,7 @@ def failures_of(
     tolerance = astuple(accuracy.tolerance) if accuracy.tolerance else None
     found_under = ReplaySettings(
         spec.name, spec.target, spec.device, settings.option, settings.timeout,
-        str(accuracy.profile), tolerance,
+        str(accuracy.profile), tolerance, checked_allowances(accuracy.allowances),
     )  # fmt: skip
     replay_arguments = (
         *([f"--backend={spec.target}"] if spec.target[:1] == "-" else ["--backend", spec.target]),

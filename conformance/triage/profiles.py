@@ -17,7 +17,7 @@ _STRICTEST_FIRST = Profile.STANDARD, Profile.RELAXED, Profile.TORCH, Profile.CAN
 class ProfileSearch:
     def __init__(self, check: WaiverCheck) -> None:
         self._check = check
-        others = (Accuracy(profile, flushes=check.accuracy.flushes) for profile in _STRICTEST_FIRST)
+        others = map(check.accuracy.under, _STRICTEST_FIRST)
         #: Those that have accepted every failing case so far.
         self._candidates = [accuracy for accuracy in others if accuracy != check.accuracy]
         #: The cases that passed with some error, which another profile might not allow.
@@ -43,7 +43,7 @@ class ProfileSearch:
         """This runs the inexact cases again, unless the profile only widens the present one."""
         for accuracy in self._candidates:
             own = self._check.accuracy
-            widens = accuracy.profile is Profile.RELAXED and own == Accuracy(flushes=own.flushes)
+            widens = accuracy.profile is Profile.RELAXED and own == own.under(Profile.STANDARD)
             cases = (build(self._check.space, recipe, accuracy) for recipe in self._inexact)
             judged = (run_and_judge(session, case, accuracy, case.expected) for case in cases)
             if widens or all(self._passes(judgement, accuracy) for judgement in judged):

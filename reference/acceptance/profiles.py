@@ -1,12 +1,14 @@
 """Profiles: the named answers to "how accurate must a kernel be?"."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cache
 
 from opcert.reference.acceptance.rules import MeanRelative, Mixed, Rule, Tolerance
-from opcert.reference.arithmetic.precision import FLOAT32, FLOAT64, Allowance, Precision
+from opcert.reference.arithmetic.precision import FLOAT32, FLOAT64, Precision
+from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES, DType, is_float, limits, name_of
 from opcert.specs.entry import Entry
 
@@ -54,6 +56,17 @@ class Accuracy:
     #: The dtypes whose subnormals the backend says that it flushes.
     flushes: frozenset[str] = frozenset()
     allowances: frozenset[Allowance] = frozenset()
+
+    def allowing(self, allowances: Iterable[Allowance], flushes: Iterable[str] = ()) -> "Accuracy":
+        """With these allowances too, and for a backend that also flushes these dtypes."""
+        allowed = self.allowances.union(allowances)
+        if Allowance.FLUSHED_SUBNORMALS in allowed:
+            flushes = [name for name, dtype in DTYPES.items() if is_float(dtype)]
+        return replace(self, flushes=self.flushes.union(flushes), allowances=allowed)
+
+    def under(self, profile: Profile) -> "Accuracy":
+        """With another profile in place of its own rule."""
+        return replace(self, profile=profile, tolerance=None)
 
     def rule(self, dtype: DType) -> Rule | None:
         """The rule for outputs of this dtype, or None if their bounds are derived."""

@@ -2,28 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from enum import StrEnum
 
 import numpy as np
 
+from opcert.specs.allowances import Allowance as Allowance
 from opcert.specs.dtypes import DTYPES, Array, DType, limits, rounded, spacing
 
 FLOAT32, FLOAT64 = DTYPES["float32"], DTYPES["double"]
 
 #: A reference for double needs more digits than double has, which not every platform offers.
 CAN_JUDGE_DOUBLE = np.finfo(np.longdouble).nmant > 52
-
-
-class Allowance(StrEnum):
-    """A shortcut that right kernels take by design. docs/accuracy.md derives what each costs."""
-
-    TF32 = "tf32"  #: a contraction keeps 11 digits of each operand
-    FP8_SUMS = "fp8-sums"  #: a contraction of 8-bit floats keeps 14 digits of each sum
-    HALF_SUMS = "16-bit-sums"  #: a contraction of 16-bit floats keeps its sums in their dtype
-    FAST_FUNCTIONS = "fast-functions"  #: tanh, log, sin and cos have an absolute error
-    ONE_PASS_VARIANCE = "one-pass-variance"  #: a variance is E[x²] - E[x]²
-    FLUSHED_SUBNORMALS = "flushed-subnormals"  #: in every dtype
-    FINITE_INPUTS = "finite-inputs"  #: what NaN or an infinity in an input reaches is not judged
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from opcert.reference.registry import operators
+from opcert.reference.registry import is_builtin, operators, why_no_reference
 from opcert.specs.entry import PLAIN_FORMATS, AttrSpec, Entry, Spec, TensorSpec
 
 _SETS = {
@@ -32,6 +32,8 @@ def catalogue() -> Spec:
         for op in row["ops"].split()
         if op in operators()
         for entry in _entries(op, row)
+        # A user's operator may share a built-in one's name, and nothing else.
+        if is_builtin(operators()[op]) or not why_no_reference(entry)
     )
     return Spec("opcert:catalogue", hashlib.sha256(b"".join(tables)).hexdigest(), entries)
 

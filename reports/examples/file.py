@@ -21,6 +21,7 @@ from pydantic import Field, TypeAdapter
 
 from opcert.reports.files import slug
 from opcert.reports.records import Failure
+from opcert.specs.allowances import Allowance
 from opcert.specs.call import Call, Case, Layout, Output
 from opcert.specs.documents import MIB, check_version, parse_json, read_bytes, validated
 from opcert.specs.dtypes import DTYPES, Array, name_of
@@ -49,6 +50,7 @@ class ReplaySettings:
     profile: str = "standard"
     #: rtol, atol and ulps, if an override took the profile's place.
     tolerance: tuple[float, float, float] | None = None
+    allowances: tuple[Allowance, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,8 @@ class Example:
         """The same calls always get the same name, so a fault that is found again adds no file."""
         # Changing this text would rename examples that users already have.
         fields = asdict(replace(self.settings, timeout=1))
+        if not fields["allowances"]:
+            del fields["allowances"]
         settings = ", ".join(f"{name}={value!r}" for name, value in fields.items())
         digest = hashlib.sha256(f"(Setting({settings}), {self.failure.kind!r})".encode())
         for case in (*self.earlier, self.case):

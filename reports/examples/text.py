@@ -5,6 +5,7 @@ import numpy as np
 from opcert.reports.examples.file import Example
 from opcert.reports.text.failure import failure_text
 from opcert.reports.text.numbers import aligned, attribute_texts, excerpts, number
+from opcert.reports.text.summary import allowing_text
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, name_of
 from opcert.specs.errors import printable
@@ -18,6 +19,7 @@ def headline(example: Example) -> list[str]:
     rule = f"the {settings.profile} profile"
     if settings.tolerance:
         rule = "rtol {:g}, atol {:g} and {:g} ULP".format(*settings.tolerance)
+    rule += allowing_text(settings.allowances)
     circumstances = [
         f"{settings.backend} ({settings.target})",
         *([f"device {settings.device}"] if settings.device else []),

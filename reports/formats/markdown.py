@@ -57,7 +57,8 @@ def _verdicts(report: Report) -> str:
     rows = [["Backend", "Verdict", "Judged by", *(s.replace("_", " ") for s in statuses)]]
     rows.append(["---"] * 3 + ["---:"] * len(statuses))
     for name, verdict in list(report.verdicts.items())[:_BACKENDS]:
-        words = _code(name), f"**{verdict.replace('_', ' ')}**", _code(summary.profile_text(report))
+        rule = summary.rule_text(report, name)
+        words = _code(name), f"**{verdict.replace('_', ' ')}**", _code(rule)
         rows.append([*words, *(f"{counts[name, status]:,}" for status in statuses)])
     lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows]
     if rest := list(report.verdicts.values())[_BACKENDS:]:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from opcert.reports.records import WIDENING, Report, Result, Status
+from opcert.reports.records import ALLOWANCES, WIDENING, Report, Result, Status
 from opcert.reports.sweep import sweep_lines
 from opcert.reports.verdicts import STATUS_ORDER, Exit, exit_status
 from opcert.specs.dtypes import DTYPES
@@ -65,8 +65,17 @@ def worst(results: Sequence[Result]) -> Status:
     return max((result.status for result in results), key=STATUS_ORDER.index)
 
 
-def profile_text(report: Report) -> str:
-    return f"{report.terms.profile} profile{' with overrides' * bool(report.terms.overrides)}"
+def rule_text(report: Report, backend: str) -> str:
+    allowed = [
+        one.declarations.get(ALLOWANCES, "") for one in report.backends if one.name == backend
+    ]
+    overrides = " with overrides" * bool(report.terms.overrides)
+    return f"{report.terms.profile} profile{overrides}{allowing_text(allowed)}"
+
+
+def allowing_text(allowances: Sequence[str]) -> str:
+    """To follow the name of a rule."""
+    return f", allowing {', '.join(allowances)}" if any(allowances) else ""
 
 
 def counts_text(counts: Counter[Status]) -> str:
@@ -74,9 +83,9 @@ def counts_text(counts: Counter[Status]) -> str:
 
 
 def verdict_text(report: Report, backend: str) -> str:
-    """A verdict is never shown without its profile."""
+    """A verdict is never shown without its profile and allowances."""
     tally = counts_text(Counter(r.status for r in report.results if r.backend == backend))
-    return f"{report.verdicts[backend]} ({profile_text(report)}): {tally or 'nothing ran'}"
+    return f"{report.verdicts[backend]} ({rule_text(report, backend)}): {tally or 'nothing ran'}"
 
 
 def alarm(report: Report) -> str | None:
@@ -99,6 +108,8 @@ def caveats(report: Report) -> list[str]:
     lines += _gaps(report)
     for backend in report.backends:
         narrowing = {k: v for k, v in backend.declarations.items() if k not in WIDENING}
+        if allowed := narrowing.pop(ALLOWANCES, None):
+            lines.append(f"{backend.name} is allowed {allowed}")
         lines += [f"{backend.name} declares {key} = {value}" for key, value in narrowing.items()]
     lines += [f"override: {override}" for override in report.terms.overrides]
     uses = Counter[str]()

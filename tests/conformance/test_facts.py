@@ -15,8 +15,12 @@ from opcert.backends.numpy import NumpyBackend
 #: For each kernel, a piece of every fact that is to be stated, in order.
 FACTS = {
     "exp.cast_truncates": ["toward zero", "within 1 ULP"],
-    "exp.clamp_swallows_nan": ["the input is NaN", "the kernel gave inf"],
-    "exp.range_reduction_makes_nan_of_minus_infinity": ["the input is -inf", "gave NaN"],
+    "exp.clamp_swallows_nan": ["the input is NaN", "the kernel gave inf", "finite-inputs"],
+    "exp.range_reduction_makes_nan_of_minus_infinity": [
+        "the input is -inf",
+        "gave NaN",
+        "finite-inputs",
+    ],
     "exp.fast_path_forgets_shift": ["base = -1:", "shift other", "scale = 1:", "the default shift"],
     "exp.undeclared_flushing": ["right result is subnormal", "gave 0", "flushes_subnormals"],
     "exp_loops.ignores_strides": ["not contiguous", "as if contiguous"],

@@ -100,6 +100,11 @@ def cumsum(x: Array, axis: Array, exclusive: bool, reverse: bool) -> Node:
     return op.CumSum(x, axis.reshape(()), exclusive=int(exclusive), reverse=int(reverse))
 
 
+def tile(x: Array, times: Array) -> Any:
+    times = np.pad(times, (max(x.ndim - times.size, 0), 0), constant_values=1)
+    return op.Tile(np.array(x, ndmin=times.size), _indices(times))
+
+
 def slice_(x: Array, offsets: Array, size: Array) -> Node:
     if not x.ndim:
         raise Unsupported("ONNX Runtime does not slice a tensor of rank 0")
@@ -178,7 +183,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Cumsum": cumsum,
     "BroadcastTo": expand,
     "TransposeV2": transpose,
-    "Tile": lambda x, times: op.Tile(np.array(x, ndmin=times.size), _indices(times)),
+    "Tile": tile,
     "Slice": slice_,
     "Pad": lambda x, paddings: op.Pad(x, _indices(paddings.T)),
     "PadV2": lambda x, paddings, value: op.Pad(x, _indices(paddings.T), value.reshape(())),

@@ -87,7 +87,7 @@ OPERATORS = {
     "TensorMove": Mapped(torch.clone),
     "Fill": Mapped(fill, on_host=(0,)),
     "BroadcastTo": Mapped(broadcast_to, on_host=(1,), view=True),
-    "Tile": Mapped(lambda x, multiples: x.repeat(multiples), on_host=(1,)),
+    "Tile": Mapped(lambda x, multiples: x.tile(multiples), on_host=(1,)),
     "Slice": Mapped(slice_, on_host=(1, 2), view=True),
     "Pad": Mapped(pad, on_host=(1,)),
     "PadV2": Mapped(pad, on_host=(1, 2)),

@@ -5,19 +5,18 @@ it, because the cases of a test come in groups that share much besides the cause
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.judge import wrong_under
+from opcert.conformance.triage.facts.allowances import Excuses
 from opcert.conformance.triage.facts.cases import Outline, case_facts
 from opcert.conformance.triage.facts.mistakes import VARIED, explanations
 from opcert.conformance.triage.facts.places import Spread, origin_of, place_facts
 from opcert.conformance.triage.facts.values import Sample, value_facts
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reports.records import Origin
-from opcert.specs.dtypes import DTYPES, Array, bits, is_float
+from opcert.specs.dtypes import Array, bits
 from opcert.strategies.space import Space
 
 _MOST_SAMPLES = 1000
@@ -29,7 +28,6 @@ Shares = Mapping[object, Array]
 class FactCollector:
     def __init__(self, space: Space, accuracy: Accuracy) -> None:
         self.space, self.accuracy = space, accuracy
-        self._floats = [name for name in space.entry.dtypes if is_float(DTYPES[name])]
         #: Stands for this collector. A reference cycle would keep large tensors past the test.
         self.key = object()
         #: The keys of this collector, and of those that it has absorbed.
@@ -40,19 +38,19 @@ class FactCollector:
         self._spreads: dict[tuple[int, int], Spread] = {}
         self._samples: list[Sample] = []
         self._clearest: tuple[Finding, Shares] | None = None
-        self.flushing_explains = not accuracy.flushes.issuperset(self._floats)
+        self.excuses = Excuses(accuracy)
 
     def add(self, number: int, whole: Finding, shares: Shares) -> None:
         """Take note of this collector's share of a finding, in the case with this number."""
         finding = whole.only(shares[self.key])
         self._failed[number] = Outline.of(finding.case)
+        self.excuses.add(finding)
         if finding.wrong is None:
             return
         self._add_spread((number, finding.output), Spread.of(finding))
         if len(self._samples) < _MOST_SAMPLES:
             self._samples.append(Sample.of(finding, self.space))
         self._keep_clearest((whole, shares))
-        self.flushing_explains = self.flushing_explains and self._is_flushing(finding)
 
     def absorb(self, other: "FactCollector") -> None:
         """Take over the cases of another, which has turned out to be about the same fault."""
@@ -63,7 +61,7 @@ class FactCollector:
         self._samples += other._samples
         if other._clearest:
             self._keep_clearest(other._clearest)
-        self.flushing_explains &= other.flushing_explains
+        self.excuses.absorb(other.excuses)
 
     def _add_spread(self, key: tuple[int, int], spread: Spread) -> None:
         self._spreads[key] = spread.joined(self._spreads[key]) if key in self._spreads else spread
@@ -90,15 +88,7 @@ class FactCollector:
                 facts += place_facts([*self._spreads.values()], Spread.of(example))
                 facts += value_facts(space, self._samples, Sample.of(example, space))
                 facts += explanations(space, self.accuracy, clearest, example)
-            if self.flushing_explains and self._is_flushing(example):
-                named = " and ".join(self._floats)
-                facts.append(f"every wrong element would pass if flushes_subnormals named {named}")
-        return tuple(facts)
-
-    def _is_flushing(self, finding: Finding) -> bool:
-        """Whether the wrong elements would be accepted from a backend that declares flushing."""
-        flushing = replace(self.accuracy, flushes=self.accuracy.flushes | set(self._floats))
-        return not wrong_under(finding, flushing).any()
+        return (*facts, *self.excuses.facts(example))
 
 
 def _clarity(finding: Finding) -> tuple[int, ...]:

@@ -68,11 +68,11 @@ def _may_show_together(a: Fault, b: Fault) -> bool:
     """For two faults with different symptoms."""
     specials = a.trigger.specials, b.trigger.specials
     apart = all(specials) and not specials[0] & specials[1]
-    return not apart and a.facts.flushing_explains == b.facts.flushing_explains
+    return not apart and a.facts.excuses.single == b.facts.excuses.single
 
 
 def _are_one_in_arithmetic(a: Fault, b: Fault, cases: Mapping[int, Traits]) -> bool:
-    if a.facts.flushing_explains and b.facts.flushing_explains:
+    if a.facts.excuses.single & b.facts.excuses.single:
         return True
     if a.is_narrow and b.is_narrow:
         return True

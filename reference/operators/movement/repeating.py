@@ -96,13 +96,17 @@ def tilings(shape: Shape, draw: Draw) -> Form:
 
     few = tuple(k + 1 for k in halved(shape, more, grown))
     x, multiples = draw.pick("many copies", [(shape, few), (shape, few), (few, shape)])
-    return Form([Data(without_new_axes(x, draw)), Index(multiples)])
+    x = without_new_axes(x, draw)
+    if len(x) == len(multiples) and draw.pick("leading 1s", ["listed", "left out"]) == "left out":
+        multiples = squeezed(multiples) or multiples[-1:]
+    return Form([Data(x), Index(multiples)])
 
 
 @operator("Tile", shapes=Shapes(tilings), moves=True)
 def tile(x: Array, multiples: Array) -> Array:
     """x, repeated multiples[i] >= 0 times along axis i. Bit-exact.
 
-    If multiples is longer than x's rank, x first gains leading axes of size 1.
+    If multiples is longer than x's rank, x first gains leading axes of size 1. If it is shorter,
+    the leading axes are not repeated.
     """
     return np.tile(x, multiples.tolist())

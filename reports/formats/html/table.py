@@ -85,6 +85,7 @@ def _fields(result: Result, waivers: dict[str, str], top: float) -> dict[str, Ha
         "open": result.open_elements,
         "waivedElements": result.waived_elements,
         "excused": result.excused_elements,
+        "sensitivity": result.sensitivity,
         "digest": result.case_digest,
         "seconds": round(result.seconds, 2),
         "covered": tuple(result.covered.items()),

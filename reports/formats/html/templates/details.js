@@ -32,6 +32,7 @@ function facts(r) {
     declined ? ["declined", r.reason ? `${declined}: ${r.reason}` : declined] : ["not tested", r.reason],
     ["elements", r.cases && `${whole(r.judged)} judged, ${whole(r.open)} open${waived}`],
     ["worst error", r.worstAt && `${brief(r.ulp)} ULP: ${r.worstAt}`],
+    ["sensitivity", r.sensitivity && (r.sensitivity < 1 ? `a relative error of ${r.sensitivity} over a whole output would have failed` : "none: an output of zeros would have passed")],
     ["at the defaults", r.curveWorst],
     ["no size in ULP", r.unmeasured && `${whole(r.unmeasured)} elements, of which ${whole(r.unmeasuredWrong)} are wrong`],
     ["excused", r.excused && `${whole(r.excused)} elements, for rounding that float32 cannot avoid`],

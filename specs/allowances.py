@@ -1,0 +1,34 @@
+"""The named ways in which a run may ask less of a backend. docs/allowances.md derives each."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from opcert.specs.errors import InputError, unknown
+
+
+class Allowance(StrEnum):
+    """A shortcut that right kernels take by design. None holds by default."""
+
+    FLUSHED_SUBNORMALS = "flushed-subnormals"  #: in every dtype
+    FAST_FUNCTIONS = "fast-functions"  #: tanh, log, sin and cos have an absolute error
+    ONE_PASS_VARIANCE = "one-pass-variance"  #: a variance is E[x²] - E[x]²
+    TF32 = "tf32"  #: a contraction keeps 11 digits of each operand
+    FP8_SUMS = "fp8-sums"  #: a contraction of 8-bit floats keeps 14 digits of each sum
+    HALF_SUMS = "16-bit-sums"  #: a contraction of 16-bit floats keeps its sums in their dtype
+    FINITE_INPUTS = "finite-inputs"  #: no input holds NaN or an infinity, but for a mask of -∞
+    CANN_TILING = "cann-tiling"  #: no call is one that CANN's tiling refuses
+
+
+#: These widen bounds. The others leave cases out.
+WIDER_BOUNDS: tuple[Allowance, ...] = tuple(
+    one for one in Allowance if one not in (Allowance.FINITE_INPUTS, Allowance.CANN_TILING)
+)
+
+
+def checked_allowances(names: str | Iterable[str]) -> tuple[Allowance, ...]:
+    """In a fixed order, each once. A name may be a list itself, parted by commas or spaces."""
+    text = names if isinstance(names, str) else " ".join(map(str, names))
+    words = text.replace(",", " ").replace("_", "-").lower().split()
+    if wrong := [word for word in words if word not in list(Allowance)]:
+        raise InputError(unknown("allowance", wrong[0], Allowance))
+    return tuple(one for one in Allowance if one in words)
