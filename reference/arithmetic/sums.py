@@ -21,9 +21,15 @@ def whole_rows(ufunc: np.ufunc, terms: Array, start: float) -> Array:
 
 
 def summed(
-    factors: Sequence[Array], precision: Precision, fold: Fold = whole_rows, mean: bool = False
+    factors: Sequence[Array],
+    precision: Precision,
+    fold: Fold = whole_rows,
+    mean: bool = False,
+    divisor: int | Array | None = None,
 ) -> Real:
     """The sum, or mean, of terms that are each the product of `factors`.
+
+    With a `divisor`, it is a mean that divides by that, and not by the length of the last axis.
 
     m non-zero terms, added in any order, err by at most (m - 1)·u·Σ|term|, and by m·u·Σ|term| if
     they are products. That holds for every m; docs/accuracy.md has the proof. But if the terms
@@ -31,7 +37,7 @@ def summed(
     than q/u, every partial sum is representable and none errs.
     """
     terms, u = reduce(np.multiply, factors), precision.u
-    length = terms.shape[-1] if mean else 1
+    length = divisor if divisor is not None else terms.shape[-1] if mean else 1
     total = fold(np.add, terms, 0)
     value = np.asarray(total / length)
 
@@ -49,7 +55,7 @@ def summed(
         underflows = (quantum < precision.underflow) * count * (1 + precision.flushes)
         error = error + underflows * precision.underflow
         overflows = up + error > precision.max, down + error > precision.max
-        if mean:
+        if mean or divisor is not None:
             error = _mean_error(error, exact, quantum, count, up + down, length, precision)
         signs = zip(overflows, (np.inf, -np.inf), strict=True)
         above, below = (over | (fold(np.add, terms == inf, 0) > 0) for over, inf in signs)
@@ -71,7 +77,7 @@ def _mean_error(
     quantum: Array,
     count: Array,
     size: Array,
-    length: int,
+    length: int | Array,
     precision: Precision,
 ) -> Array:
     """A kernel may scale the sum by a rounded 1/n, or scale each term before it adds them."""

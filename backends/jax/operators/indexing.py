@@ -1,0 +1,58 @@
+"""Gathers, scatters and slices."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import vmap
+
+from opcert.backends.mapping import Mapped, only
+from opcert.backends.spellings import slice_items
+
+
+def gather_v2(x: Any, indices: Any, axis: Any, batch_dims: int, **attrs: Any) -> Any:
+    at, batch = only(axis) % x.ndim, batch_dims % indices.ndim
+
+    def take(x: Any, indices: Any) -> Any:
+        return x[along(at - batch, indices)]
+
+    batched = take
+    for _ in range(batch):
+        batched = vmap(batched)
+    return batched(x, indices)
+
+
+def along(axis: int, indices: Any) -> tuple[Any, ...]:
+    return (*[slice(None)] * axis, indices)
+
+
+def elements(indices: Any, axis: int) -> tuple[Any, ...]:
+    at = list(jnp.indices(indices.shape, sparse=True))
+    at[axis] = indices
+    return tuple(at)
+
+
+def scatter_elements(
+    var: Any, indices: Any, updates: Any, axis: int, reduction: str, include_self: bool
+) -> Any:
+    places, used = var.at[elements(indices, axis)], updates[tuple(map(slice, indices.shape))]
+    return places.add(used) if reduction == "add" else places.set(used)
+
+
+def index_add(var: Any, indices: Any, updates: Any, alpha: Any, axis: int) -> Any:
+    scaled = updates if alpha is None else updates * alpha
+    return var.at[along(axis % var.ndim, indices)].add(scaled)
+
+
+OPERATORS = {
+    "GatherV2": Mapped(gather_v2, on_host=(2,)),
+    "GatherElements": Mapped(lambda x, index, dim: x[elements(index, dim)]),
+    "GatherNd": Mapped(lambda x, indices, **attrs: x[jnp.unstack(indices, axis=-1)]),
+    "Embedding": Mapped(lambda x, indices: x[indices]),
+    "IndexFill": Mapped(lambda x, at, v, dim: x.at[along(dim % x.ndim, at)].set(v.reshape(()))),
+    "ScatterElementsV2": Mapped(scatter_elements),
+    "ScatterNdUpdate": Mapped(lambda x, at, new, **attrs: x.at[jnp.unstack(at, axis=-1)].set(new)),
+    "ScatterAdd": Mapped(lambda var, indices, updates, **attrs: var.at[indices].add(updates)),
+    "InplaceIndexAdd": Mapped(index_add),
+    "Concat": Mapped(lambda at, *x, N: jnp.concatenate(x, only(at)), on_host=(0,)),
+    "StridedSlice": Mapped(lambda x, *at, **masks: x[slice_items(*at, **masks)], on_host=(1, 2, 3)),
+}

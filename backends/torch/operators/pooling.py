@@ -1,0 +1,66 @@
+"""Pooling. An NHWC image reaches PyTorch as a channels-last view."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from opcert.backends.mapping import Mapped
+from opcert.backends.spellings import Pooling
+
+
+def in_either_format(pool: Callable[..., Tensor]) -> Mapped:
+    def function(x: Tensor, **attrs: Any) -> Tensor:
+        channels = attrs["data_format"].index("C")
+        x = x.movedim(channels, 1)
+        return pool(x, Pooling.of(x.shape[2:], **attrs), **attrs).movedim(1, channels)
+
+    return Mapped(function)
+
+
+def takes_padding(pooling: Pooling) -> bool:
+    """PyTorch pads both ends alike, and by at most half a window."""
+    halves = zip(pooling.before, pooling.kernel, strict=True)
+    return pooling.before == pooling.after and all(2 * pad <= size for pad, size in halves)
+
+
+def padded(x: Tensor, pooling: Pooling, value: float) -> Tensor:
+    (top, left), (bottom, right) = pooling.before, pooling.after
+    return torch.constant_pad_nd(x, [left, right, top, bottom], value)
+
+
+def overhung(x: Tensor, pooling: Pooling, value: float) -> Tensor:
+    return torch.constant_pad_nd(x, [0, pooling.overhang[1], 0, pooling.overhang[0]], value)
+
+
+def max_pool(x: Tensor, pooling: Pooling, ceil_mode: bool, **attrs: Any) -> Tensor:
+    kernel, stride, before, *_ = pooling
+    if takes_padding(pooling):
+        return functional.max_pool2d(x, kernel, stride, before, ceil_mode=ceil_mode)
+    least = -torch.inf if x.is_floating_point() else torch.iinfo(x.dtype).min
+    return functional.max_pool2d(
+        overhung(padded(x, pooling, least), pooling, least), kernel, stride
+    )
+
+
+def avg_pool(
+    x: Tensor, pooling: Pooling, ceil_mode: bool, exclusive: bool, divisor_override: int, **_: Any
+) -> Tensor:
+    kernel, stride, before, *_rest = pooling
+    if takes_padding(pooling):
+        divisor = divisor_override or None
+        return functional.avg_pool2d(x, kernel, stride, before, ceil_mode, not exclusive, divisor)
+
+    # PyTorch has no average with such padding, so it is composed, in float32 as CANN's kernels are.
+    def sums(image: Tensor, padding: float) -> Tensor:
+        image = overhung(padded(image, pooling, padding), pooling, 0)
+        return functional.avg_pool2d(image, kernel, stride, divisor_override=1)
+
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    counts = divisor_override or sums(wide.new_ones(1, *x.shape[2:]), not exclusive)
+    return (sums(wide, 0) / counts).to(x.dtype)
+
+
+OPERATORS = {"MaxPoolV3": in_either_format(max_pool), "AvgPoolV2": in_either_format(avg_pool)}

@@ -1,0 +1,1 @@
+"""Operators that read or write at the positions that a tensor of indices gives."""

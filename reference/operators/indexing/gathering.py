@@ -1,0 +1,117 @@
+"""Operators that read at given positions: GatherV2, GatherElements, GatherNd and Embedding."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from opcert.reference import Attr, Draw, Form, Index, Indices, Shapes, operator
+from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference.operators.indexing import shapes
+from opcert.reference.operators.indexing.positions import Table, index_aims
+from opcert.specs.dtypes import Array, Shape
+
+ANY_RANK = (1, MAX_RANK)
+_NEGATIVE = "negative_index_support"
+
+
+def _gathered_slices(shape: Shape, draw: Draw) -> Form:
+    rank = len(shape)
+    axis = draw.axis("axis", rank)
+    at = axis % rank
+    x, count = shapes.slices(shape, at, draw)
+    batch, from_the_end = draw.pick("batch", [(0, 0), (1, 0), (at, 0), (0, 1), (1, 1), (at, 1)])
+    batch, negative = min(batch, at), draw.pick(_NEGATIVE, [False, True])
+    own = shapes.listed(shapes.folded(count, MAX_RANK + 1 - rank, draw), at, 0)
+    along = (*range(batch), *(own.along or ()))
+    indices = Indices(shape[:batch] + own.shape, along, size=x.shape[at], negative=negative)
+    # The definition takes no value below -rank(x).
+    batch_dims = -len(own.shape) if from_the_end and len(own.shape) <= rank else batch
+    return Form([x, indices, Index([axis])], {"batch_dims": batch_dims, _NEGATIVE: negative})
+
+
+@operator(
+    "GatherV2",
+    shapes=Shapes(_gathered_slices, ANY_RANK),
+    attrs={"batch_dims": Attr(0), _NEGATIVE: Attr(False)},
+    moves=True,
+    aims=index_aims(lambda x, _, axis, **attrs: Table(x.shape[axis.item()], attrs[_NEGATIVE])),
+    filler="anywhere",
+)
+def gather_v2(
+    x: Array, indices: Array, axis: Array, batch_dims: int, negative_index_support: bool
+) -> Array:
+    """The slices of x along axis that indices name. Bit-exact. x and indices share their first
+    batch_dims axes, which count from the end of indices if negative. An index may count from the
+    end only with negative_index_support.
+    """
+    at, batch = axis.item() % x.ndim, batch_dims % indices.ndim
+    items, before, after = prod(x.shape[:batch]), x.shape[:at], x.shape[at + 1 :]
+    own = indices.shape[batch:]
+    table = x.reshape(items, prod(before[batch:]), x.shape[at], prod(after))
+    picked = table[np.arange(items)[:, None], :, indices.reshape(items, prod(own))]
+    return picked.swapaxes(1, 2).reshape(before + own + after)
+
+
+def _gathered_elements(shape: Shape, draw: Draw) -> Form:
+    dim = draw.axis("dim", len(shape))
+    return Form(shapes.elements(shape, dim, draw), {"dim": dim})
+
+
+@operator(
+    "GatherElements",
+    shapes=Shapes(_gathered_elements, ANY_RANK),
+    attrs={"dim": Attr(0)},
+    moves=True,
+    aims=index_aims(lambda x, index, dim: Table(x.shape[dim], axis=dim)),
+    filler="anywhere",
+)
+def gather_elements(x: Array, index: Array, dim: int) -> Array:
+    """y[i, j, k] = x[i, index[i, j, k], k] if dim is 1, and likewise on any axis. Bit-exact.
+    On the other axes index may be shorter than x. No index is negative.
+    """
+    at: list[Any] = list(np.indices(index.shape, sparse=True))
+    at[dim] = index
+    return np.asarray(x[tuple(at)])
+
+
+def _gathered_coordinates(shape: Shape, draw: Draw) -> Form:
+    negative = draw.pick(_NEGATIVE, [False, True])
+    x, indices, _ = shapes.coordinates(shape, draw, negative)
+    return Form([x, indices], {_NEGATIVE: negative})
+
+
+def first_axes(x: Array, indices: Array, *updates: Array, **attrs: Any) -> Table:
+    return Table(x.shape[: indices.shape[-1]], attrs.get(_NEGATIVE, False))
+
+
+@operator(
+    "GatherNd",
+    shapes=Shapes(_gathered_coordinates, ANY_RANK),
+    attrs={_NEGATIVE: Attr(False)},
+    moves=True,
+    aims=index_aims(first_axes),
+    filler="anywhere",
+)
+def gather_nd(x: Array, indices: Array, negative_index_support: bool = False) -> Array:
+    """The slices of x whose first coordinates are the rows of indices. Bit-exact. A coordinate may
+    count from the end only with negative_index_support.
+    """
+    return np.asarray(x[tuple(np.moveaxis(indices, -1, 0))])
+
+
+def _looked_up(shape: Shape, draw: Draw) -> Form:
+    x, count = shapes.slices(shape, 0, draw)
+    return Form([x, shapes.listed(shapes.folded(count, MAX_RANK - 1, draw), 0, x.shape[0])])
+
+
+@operator(
+    "Embedding",
+    shapes=Shapes(_looked_up, (2, 2), names=("rows", "width")),
+    moves=True,
+    aims=index_aims(lambda x, indices: Table(len(x))),
+    filler="anywhere",
+)
+def embedding(x: Array, indices: Array) -> Array:
+    """The row of the matrix x that each index names. Bit-exact. No index is negative."""
+    return np.asarray(x[indices])

@@ -1,0 +1,97 @@
+"""Patterns of indices. Random ones seldom reach the ends of a long axis, or come in runs."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference.domain.rows import Aim
+from opcert.specs.dtypes import Array, Shape
+
+#: Makes positions below a size, as an array with the shape (rows, length). None of the three is 0.
+Positions = Callable[[Generator, int, int, int], Array]
+
+
+class Table(NamedTuple):
+    """What the indices of one call point into."""
+
+    #: The indexed axis's length, or the lengths of several, if each index is a row of coordinates.
+    size: int | Shape
+    negative: bool = False
+    #: Each row of indices along this axis has its own row of the table. By default all share one.
+    axis: int | None = None
+
+
+def anywhere(rng: Generator, rows: int, length: int, size: int) -> Array:
+    """At random, with the first and the last position in each row."""
+    positions = rng.integers(0, size, (rows, length))
+    if length > 2:
+        positions[:, rng.choice(length, 2, replace=False)] = 0, size - 1
+    return positions
+
+
+def distinct(rng: Generator, rows: int, length: int, size: int) -> Array:
+    """As few repeats as can be, so that no write hides another. The first row has both ends."""
+    order = np.append([size - 1, 0], 1 + rng.permutation(max(size - 2, 0)))[:size]
+    shifts = rng.integers(0, size, (rows, 1))
+    shifts[0] = 0
+    return np.asarray((rng.permutation(np.resize(order, length)) + shifts) % size)
+
+
+def consecutive(rng: Generator, rows: int, length: int, size: int) -> Array:
+    """A run, which a kernel may copy as one block, but for two neighbours that change places."""
+    run = np.arange(length) + rng.integers(0, max(size - length, 0) + 1)
+    if length > 3:
+        at = rng.integers(1, length - 2)
+        run[[at, at + 1]] = run[[at + 1, at]]
+    return np.tile(run % size, (rows, 1))
+
+
+def in_runs(rng: Generator, rows: int, length: int, size: int) -> Array:
+    """Sorted, with runs of one position that are long enough to cross the edge of a tile."""
+    few = rng.integers(0, size, length.bit_length())
+    return np.sort(rng.choice(few, (rows, length)))
+
+
+def all_alike(rng: Generator, rows: int, length: int, size: int) -> Array:
+    return np.full((rows, length), rng.choice([0, size - 1, int(rng.integers(size))]))
+
+
+_PATTERNS: dict[str, Positions] = {
+    "anywhere": anywhere,
+    "distinct": distinct,
+    "consecutive": consecutive,
+    "in runs": in_runs,
+    "all alike": all_alike,
+}
+
+
+def index_aims(table_of: Callable[..., Table]) -> dict[str, Aim]:
+    """For indices that are the second input. `table_of` takes the inputs and the attributes."""
+
+    def aim_of(pattern: Positions) -> Aim:
+        def aim(rng: Generator, *inputs: Any, **attrs: Any) -> dict[int, Any]:
+            indices = inputs[1]
+            if not indices.size:
+                return {}
+            positions = _laid_out(pattern, rng, indices.shape, table_of(*inputs, **attrs))
+            return {1: positions.astype(indices.dtype)}
+
+        return aim
+
+    return {name: aim_of(pattern) for name, pattern in _PATTERNS.items()}
+
+
+def _laid_out(pattern: Positions, rng: Generator, shape: Shape, table: Table) -> Array:
+    size, negative, axis = table
+    if isinstance(size, tuple):
+        flat = pattern(rng, 1, prod(shape[:-1]), prod(size))[0]
+        positions = np.stack(np.unravel_index(flat, size), -1).reshape(shape)
+    elif axis is None:
+        positions = pattern(rng, 1, prod(shape), size).reshape(shape)
+    else:
+        rows = pattern(rng, prod(shape) // shape[axis], shape[axis], size)
+        positions = np.moveaxis(rows.reshape(*np.delete(shape, axis), -1), -1, axis)
+    return np.asarray(positions - rng.integers(0, 2, shape) * size if negative else positions)

@@ -1,0 +1,206 @@
+"""Operators that write at given positions, or add to what is there."""
+
+from typing import Any
+
+import numpy as np
+
+from opcert.reference import Attr, Data, Draw, Form, Scalar, Shapes, operator
+from opcert.reference.arithmetic.precision import Precision
+from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
+from opcert.reference.operators.indexing import shapes
+from opcert.reference.operators.indexing.gathering import (
+    ANY_RANK,
+    first_axes,
+    gather_elements,
+    gather_nd,
+)
+from opcert.reference.operators.indexing.positions import Table, index_aims
+from opcert.reference.operators.indexing.writes import (
+    accumulated,
+    flat_positions,
+    overwritten,
+    with_visible_terms,
+)
+from opcert.reference.operators.movement.joining import resized
+from opcert.specs.dtypes import Array, DType, Shape
+from opcert.specs.entry import Entry
+
+_LOCKING = {"use_locking": Attr(False, True)}
+
+
+def _filled_slices(shape: Shape, draw: Draw) -> Form:
+    dim = draw.axis("dim", len(shape))
+    x, count = shapes.slices(shape, dim, draw)
+    one = draw.pick("scalars", [(1,), ()])
+    indices = shapes.listed(one if count == 1 else (count,), dim % len(shape), x.shape[dim], True)
+    return Form([x, indices, Scalar(one)], {"dim": dim})
+
+
+@operator(
+    "IndexFill",
+    shapes=Shapes(_filled_slices, ANY_RANK),
+    attrs={"dim": Attr(0)},
+    moves=True,
+    aims=index_aims(lambda x, indices, value, dim: Table(x.shape[dim], negative=True)),
+    filler="anywhere",
+)
+def index_fill(x: Array, indices: Array, value: Array, dim: int) -> Array:
+    """x, with the one element of value in each slice along dim that indices name. Bit-exact.
+    An index may count from the end.
+    """
+    y = x.copy()
+    np.moveaxis(y, dim, 0)[indices] = value.reshape(())
+    return y
+
+
+def _scattered_elements(shape: Shape, draw: Draw) -> Form:
+    axis = draw.axis("axis", len(shape))
+    var, indices = shapes.elements(shape, axis, draw)
+    axes = range(len(shape))
+    longer = draw.pick("longer updates", [(), axes[-1:], axes[:1], axes[-3:]])
+    updates = Data(tuple(n + (a in longer) for a, n in enumerate(indices.shape)))
+    return Form([var, indices, updates], {"axis": axis})
+
+
+def _element_places(var: Any, indices: Array, axis: int, **attrs: Any) -> Array:
+    return gather_elements(flat_positions(var), indices, axis)
+
+
+def _leaves_out_var(entry: Entry) -> str | None:
+    fixed = {attr.name: attr.value for attr in entry.attrs if attr.selects}
+    differs = not fixed.get("include_self", True) and fixed.get("reduction") != "none"
+    return "CANN's kernels disagree on what include_self = False means" if differs else None
+
+
+def _is_empty(*inputs: Array, **attrs: Any) -> str | None:
+    return None if all(x.size for x in inputs) else "the tiling takes no empty tensor"
+
+
+@operator(
+    "ScatterElementsV2",
+    shapes=Shapes(_scattered_elements, ANY_RANK),
+    attrs={"axis": Attr(0), "reduction": Attr("none", "add"), "include_self": Attr(True)},
+    moves=True,
+    aims=with_visible_terms(
+        index_aims(lambda var, *_, axis, **attrs: Table(var.shape[axis], axis=axis)),
+        _element_places,
+    ),
+    filler="distinct",
+    in_place={0: 0},
+    refuses=_leaves_out_var,
+    tiling=_is_empty,
+)
+def scatter_elements_v2(
+    var: Array,
+    indices: Array,
+    updates: Array,
+    axis: int,
+    reduction: str,
+    include_self: bool,
+    precision: Precision,
+) -> Any:
+    """var[i, indices[i, j, k], k] = updates[i, j, k] if axis is 1, and likewise on any axis.
+    Bit-exact, and where indices repeat, any one update may win. With reduction "add", the updates
+    are added as in ScatterAdd. indices may be shorter than updates, and than var off that axis.
+    """
+    places = _element_places(var, indices, axis)
+    if reduction == "add":
+        return accumulated(var, places, updates, precision, var.dtype)
+    return overwritten(var, places, updates)
+
+
+def _updates(shape: Shape, own_axes: int, rank: int) -> Data:
+    """Slices of var, after the axes that they share with the indices."""
+    rest = range(rank - len(shape) + own_axes, rank)
+    return Data(shape, (0, *[OFF_AXIS] * (own_axes - 1), *rest))
+
+
+def _scattered_coordinates(shape: Shape, draw: Draw) -> Form:
+    var, indices, named = shapes.coordinates(shape, draw)
+    return Form([var, indices, _updates(named, len(indices.shape) - 1, len(shape))])
+
+
+@operator(
+    "ScatterNdUpdate",
+    shapes=Shapes(_scattered_coordinates, ANY_RANK),
+    attrs=_LOCKING,
+    moves=True,
+    aims=index_aims(first_axes),
+    filler="distinct",
+    in_place={0: 0},
+    tiling=lambda var, *others, **attrs: _is_empty(var),
+)
+def scatter_nd_update(var: Array, indices: Array, updates: Array, use_locking: bool) -> Any:
+    """var, with updates in the slices whose first coordinates are the rows of indices. Bit-exact.
+    Where indices repeat, each element may come from any one of the updates. None is negative.
+    """
+    return overwritten(var, gather_nd(flat_positions(var), indices), updates)
+
+
+def _slice_places(var: Any, indices: Array, axis: int = 0, **attrs: Any) -> Array:
+    return flat_positions(var).take(indices, axis)
+
+
+_ADDED_SLICES = with_visible_terms(
+    index_aims(lambda var, *_, axis=0, **attrs: Table(var.shape[axis])), _slice_places
+)
+
+
+def _added_rows(shape: Shape, draw: Draw) -> Form:
+    var, count = shapes.slices(shape, 0, draw)
+    rows = shapes.folded(count, MAX_RANK + 1 - len(shape), draw)
+    slices = _updates(rows + shape[1:], len(rows), len(shape))
+    updates = draw.pick("updates", [slices, slices, slices, Data(())])
+    return Form([var, shapes.listed(rows, 0, var.shape[0]), updates])
+
+
+@operator(
+    "ScatterAdd",
+    shapes=Shapes(_added_rows, ANY_RANK),
+    attrs=_LOCKING,
+    dtypes=("float", "integer"),
+    aims=_ADDED_SLICES,
+    filler="anywhere",
+    in_place={0: 0},
+)
+def scatter_add(
+    var: Any, indices: Array, updates: Any, use_locking: bool, precision: Precision, in_dtype: DType
+) -> Any:
+    """var[indices[i]] += updates[i], or += a scalar. Each element is bounded as ReduceSum is, but
+    with the u and the range of var's own dtype, in which atomic additions round. Integers wrap.
+    """
+    return accumulated(var, _slice_places(var, indices), updates, precision, in_dtype)
+
+
+def _added_slices(shape: Shape, draw: Draw) -> Form:
+    axis = draw.axis("axis", len(shape))
+    var, count = shapes.slices(shape, axis, draw)
+    indices = shapes.listed((count,), axis % len(shape), var.shape[axis])
+    alpha = Scalar((1,)) if draw.given(3) else None
+    return Form([var, indices, Data(resized(shape, axis, count)), alpha], {"axis": axis})
+
+
+@operator(
+    "InplaceIndexAdd",
+    shapes=Shapes(_added_slices, ANY_RANK),
+    attrs={"axis": Attr(0)},
+    dtypes=("float", "integer", "bool"),
+    aims=_ADDED_SLICES,
+    filler="anywhere",
+    in_place={0: 0},
+)
+def inplace_index_add(
+    var: Any,
+    indices: Array,
+    updates: Any,
+    alpha: Any,
+    axis: int,
+    precision: Precision,
+    in_dtype: DType,
+) -> Any:
+    """Slice indices[i] of var along axis gains alpha times slice i of updates. It is bounded as
+    ScatterAdd is, with one more rounding for alpha, which may scale each update or their sum.
+    For bools, + is or and · is and.
+    """
+    places = _slice_places(var, indices, axis)
+    return accumulated(var, places, updates, precision, in_dtype, alpha)

@@ -1,0 +1,60 @@
+"""The shapes of a table and of the indices into it.
+
+On the indexed axis, the main shape's size is that of the longer of the two. So the table's length
+and the number of indices each meet every class of size, beside a short and a long partner.
+"""
+
+from math import isqrt, prod
+
+from opcert.reference import Data, Draw, Indices
+from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
+from opcert.reference.operators.movement.joining import resized
+from opcert.specs.dtypes import Shape
+
+
+def lengths(n: int, draw: Draw) -> tuple[int, int]:
+    """The length of the indexed axis, and the number of indices."""
+    third, one = -(-n // 3), min(n, 1)
+    options = [(n + (n > 1), n), (n, n), (n, third), (third, n), (min(n, 3), n), (one, n), (n, one)]
+    return draw.pick("lengths", options + [(n or 2, 0)] * draw.degenerate)
+
+
+def folded(count: int, most_axes: int, draw: Draw) -> Shape:
+    """A shape for about this many indices."""
+    side = max(isqrt(count), 1)
+    matrix = side, -(-count // side)
+    cube = min(side, 2), -(-side // 2), matrix[1]
+    shape = draw.pick("axes of indices", [(count,), matrix, (count, 1), cube])
+    return shape if len(shape) <= most_axes else (count,)
+
+
+def listed(shape: Shape, axis: int, size: int | Shape, negative: bool = False) -> Indices:
+    """Indices whose first axis stands for an axis of the main shape."""
+    along = (axis, *[OFF_AXIS] * len(shape))[: len(shape)]
+    return Indices(shape, along, size=size, negative=negative)
+
+
+def slices(shape: Shape, axis: int, draw: Draw) -> tuple[Data, int]:
+    """The table, and how many of its slices along `axis` are named."""
+    size, count = lengths(shape[axis], draw)
+    return Data(resized(shape, axis, size)), count
+
+
+def elements(shape: Shape, axis: int, draw: Draw) -> tuple[Data, Indices]:
+    """A table, and indices of its rank that are no larger on any axis but `axis`."""
+    table, count = slices(shape, axis, draw)
+    axes = range(len(shape))
+    shorter = draw.pick("shorter axes", [(), axes, axes[:1], axes[-1:], axes[1:-1]])
+    own = tuple(n - (n + 1) // 3 if a in shorter else n for a, n in enumerate(shape))
+    return table, Indices(resized(own, axis, count), size=table.shape[axis])
+
+
+def coordinates(shape: Shape, draw: Draw, negative: bool = False) -> tuple[Data, Indices, Shape]:
+    """A table, rows of coordinates on its first axes, and the shape of all that they name."""
+    depth = draw.axis("last indexed axis", len(shape)) % len(shape) + 1
+    indexed, rest = shape[:depth], shape[depth:]
+    size, count = lengths(prod(indexed), draw)
+    if size < prod(indexed):
+        indexed = tuple(min(n, round(size ** (1 / depth)) + a % 2) for a, n in enumerate(indexed))
+    rows = folded(count, MAX_RANK - max(len(rest), 1), draw)
+    return Data(indexed + rest), listed((*rows, depth), 0, indexed, negative), rows + rest

@@ -1,0 +1,125 @@
+"""What is accepted when several updates go to one place, and values that show each of them.
+
+`places` has the shape of the updates, and gives the flat position in x of each.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import Real, either, where
+from opcert.reference.acceptance.expected import AnyOf, Exact
+from opcert.reference.arithmetic.precision import Precision
+from opcert.reference.arithmetic.sums import summed
+from opcert.reference.domain.rows import Aim
+from opcert.specs.dtypes import Array, DType, Kind, is_float, kind_of, limits
+
+#: Beyond this many terms, a rounded product would leave the bound too wide to show one of them.
+_FEW_TERMS = 8
+_LARGEST_TERM = 60
+
+
+def flat_positions(x: Any) -> Array:
+    """Gathering from these gives the places to which the matching scatter writes."""
+    return np.arange(x.size).reshape(x.shape)
+
+
+def corner(updates: Array, places: Array) -> Array:
+    """The updates that have a place. A scalar goes to every one."""
+    used = updates[tuple(map(slice, places.shape))] if updates.ndim else updates
+    return np.broadcast_to(used, places.shape)
+
+
+def overwritten(x: Array, places: Array, updates: Array) -> AnyOf:
+    """Each element is any one of the updates that go to it, or as it was if none does."""
+    places, updates = places.ravel(), corner(updates, places).ravel()
+    y = x.copy()
+    y.reshape(-1)[places] = updates
+
+    def rejects(got: Array) -> Array:
+        wrong = np.zeros(y.size, bool)
+        wrong[Exact(y).compare(got, ()).wrong] = True
+        if wrong.any():
+            losers = Exact(updates).compare(got.ravel()[places], ()).wrong
+            wrong[np.delete(places, losers)] = False
+        return wrong
+
+    return AnyOf(y, rejects)
+
+
+def accumulated(
+    x: Any, places: Array, updates: Any, precision: Precision, dtype: DType, alpha: Any = None
+) -> Any:
+    """x plus alpha times the updates that go to each element, in any order. Integers wrap.
+
+    Atomic additions have no wider accumulator, so every step may round into x's own dtype.
+    """
+    x, updates, alpha = (t.value if isinstance(t, Real) else t for t in (x, updates, alpha))
+    places, updates = places.ravel(), corner(updates, places).ravel()
+    alpha = None if alpha is None or alpha == 1 else alpha.reshape(())
+
+    def fold(ufunc: np.ufunc, terms: Array, start: float) -> Array:
+        totals = terms[: x.size].astype(np.result_type(terms, start))
+        ufunc.at(totals, places, terms[x.size :].astype(totals.dtype, copy=False))
+        return totals.reshape(x.shape)
+
+    if not is_float(dtype):
+        scaled = updates if alpha is None else updates * alpha
+        return fold(np.add, np.append(x, scaled), False)
+    precision = replace(precision, working=dtype)
+    terms = np.append(x, updates).astype(precision.exact, copy=False)
+    if alpha is None:
+        return summed([terms], precision, fold)
+    is_update = np.arange(terms.size) >= x.size
+    scaled_first = summed([terms, np.where(is_update, alpha, 1)], precision, fold)
+    # A kernel that sorts the indices may scale the sum of a run. That can overflow otherwise.
+    before, run = Real(x, precision), summed([np.where(is_update, terms, 0)], precision, fold)
+    return either(
+        scaled_first, where(fold(np.add, is_update, 0) > 1, before + run * alpha, scaled_first)
+    )
+
+
+def with_visible_terms(aims: dict[str, Aim], places_of: Callable[..., Array]) -> dict[str, Aim]:
+    """Each aim at the indices, with values on which any lost or repeated update changes a sum.
+
+    The inputs are x, indices, updates and perhaps alpha. `places_of` takes the first two, and the
+    attributes.
+    """
+
+    def aim_of(indices_aim: Aim) -> Aim:
+        def aim(rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any) -> Any:
+            new = indices_aim(rng, *inputs, **attrs)
+            adds = attrs.get("reduction") != "none"
+            if not (new and adds) or kind_of(dtypes[0]) is Kind.INTEGER:
+                return new
+            x, _, updates, *alpha = inputs
+            hits = np.bincount(places_of(x, new[1], **attrs).ravel(), minlength=1)
+            return new | _visible(rng, dtypes[0], int(hits.max()), x, updates, *alpha)
+
+        return aim
+
+    return {name: aim_of(aim) for name, aim in aims.items()}
+
+
+def _visible(
+    rng: Generator, dtype: DType, hits: int, x: Array, updates: Array, alpha: Array | None = None
+) -> dict[int, Array]:
+    """Whole numbers so small that every partial sum is exact in the dtype itself.
+
+    If more updates meet than the dtype can count, most of them are 0.
+    """
+    if kind_of(dtype) is Kind.BOOL:  # one true hides the rest
+        return {0: rng.random(x.shape) < 1 / 4, 2: rng.random(updates.shape) < 1 / max(hits, 2)}
+    new, room = {}, 2.0 ** limits(dtype).digits / (hits + 1)
+    if alpha is not None and hits > _FEW_TERMS and 0 < abs(alpha) <= _FEW_TERMS:
+        whole = np.copysign(np.ceil(abs(alpha)), alpha)
+        new[3], room = whole.astype(dtype), room / abs(whole.item())
+    most = int(np.clip(room, 1, _LARGEST_TERM))
+    terms = np.append(np.arange(-most, 0), np.arange(1, most + 1)).astype(dtype)
+    new[0], new[2] = (np.asarray(rng.choice(terms, t.shape)) for t in (x, updates))
+    if room < 1 and updates.ndim:
+        new[2][rng.random(updates.shape) > room] = 0
+    return new

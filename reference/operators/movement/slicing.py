@@ -1,0 +1,116 @@
+"""StridedSlice, which is Python's indexing with slices, spelt as three lists and five masks."""
+
+from typing import Any
+
+import numpy as np
+
+from opcert.reference import Attr, Data, Draw, Form, Index, Shapes, operator
+from opcert.reference.domain.forms import MAX_RANK
+from opcert.specs.dtypes import Array, Shape
+
+_MASKS = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
+_FAR = (1 << 31) - 1
+
+
+def _range(n: int, first: int, last: int, step: int, spelling: str) -> slice:
+    """From `first` to `last` inclusive, or from `last` back to `first` if the step is negative."""
+
+    def spelt(at: int, outermost: bool, far: int) -> int | None:
+        if outermost and spelling in ("masked", "past the ends"):
+            return None if spelling == "masked" else far
+        return at - n if at < 0 or (spelling == "from the end" and at < n) else at
+
+    if step > 0:
+        return slice(spelt(first, first == 0, -_FAR), spelt(last + 1, last == n - 1, _FAR), step)
+    return slice(spelt(last, last == n - 1, _FAR), spelt(first - 1, first == 0, -_FAR), step)
+
+
+def _strided_slices(shape: Shape, draw: Draw) -> Form:
+    axes = range(len(shape))
+    directions = draw.per_axis("whole, forward or backward", [(0, 2)] * len(shape))
+    heads = draw.per_axis("cut from the start", [(0, n // 2) for n in shape])
+    tails = draw.per_axis("cut from the end", [(0, max(n - 1, 0) // 2) for n in shape])
+    steps = draw.pick("steps", [(2, 1), (1, 1), (1, 2), (2, 2), (3, 5), (33, 17), (1, 1 << 16)])
+    spelling = draw.pick("spelling", ["plain", "from the end", "masked", "past the ends"])
+    most = axes if draw.degenerate else axes[1:]
+    dropped = draw.pick(
+        "dropped axes", [(), (), (), axes[:-1][:1], axes[1:][-1:], axes[1::2], most]
+    )
+    backward = draw.degenerate and draw.pick("ends change places", [*[False] * 7, True])
+    items: list[Any] = []
+    for axis, (n, direction) in enumerate(zip(shape, directions, strict=True)):
+        first, last, step = heads[axis], n - 1 - tails[axis], steps[axis == axes[-1]]
+        if axis in dropped and n:
+            items.append(first - n * (spelling == "from the end"))
+        elif direction:
+            ends = (last, first) if backward else (first, last)
+            items.append(_range(n, *ends, step if direction == 1 else -step, spelling))
+        else:
+            items.append(_range(n, 0, n - 1, 1, spelling))
+    whole = [not directions[axis] and isinstance(items[axis], slice) for axis in axes]
+    items = _abridged(items, whole, draw.pick("whole axes", ["listed", "ellipsis", "left out"]))
+    places = [(), (), (0,), (len(items),), (len(items) // 2,), (len(items), 0)]
+    for at in draw.pick("new axes", places)[: MAX_RANK - max(len(shape), len(items))]:
+        items.insert(at, None)
+    return _encoded(shape, items)
+
+
+def _abridged(items: list[Any], whole: list[bool], how: str) -> list[Any]:
+    """With an ellipsis for the first run of whole axes, or without the last run."""
+    if how == "left out":
+        return items[: max((at + 1 for at, own in enumerate(whole) if not own), default=1)]
+    start = [*whole, True].index(True)
+    if how == "listed" or start == MAX_RANK:
+        return items
+    return [*items[:start], ..., *items[[*whole, False].index(False, start) :]]
+
+
+def _encoded(shape: Shape, items: list[Any]) -> Form:
+    """A begin or an end that a mask overrides is 1, so that a kernel that reads it goes wrong."""
+    rows, masks = [], dict.fromkeys(_MASKS, 0)
+    for at, item in enumerate(items):
+        own = item if isinstance(item, slice) else slice(1, 1, 1)
+        if isinstance(item, int):
+            own = slice(item, item + 1, 1)
+        rows.append([1 if part is None else part for part in (own.start, own.stop, own.step)])
+        flags = own.start is None, own.stop is None, item is ..., item is None, type(item) is int
+        for name, flag in zip(_MASKS, flags, strict=True):
+            masks[name] |= flag << at
+    return Form([Data(shape), *(Index(list(column)) for column in zip(*rows, strict=True))], masks)
+
+
+@operator(
+    "StridedSlice",
+    shapes=Shapes(_strided_slices, ranks=(1, MAX_RANK)),
+    attrs=dict.fromkeys(_MASKS, Attr(0)),
+    moves=True,
+)
+def strided_slice(
+    x: Array,
+    begin: Array,
+    end: Array,
+    strides: Array,
+    begin_mask: int,
+    end_mask: int,
+    ellipsis_mask: int,
+    new_axis_mask: int,
+    shrink_axis_mask: int,
+) -> Array:
+    """x[begin[0]:end[0]:strides[0], ...] as in Python. Bit-exact. Bit i of a mask leaves out item
+    i's begin or end, or makes that item an ellipsis, a new axis, or the single index begin[i].
+    """
+
+    def item(i: int) -> Any:
+        if ellipsis_mask >> i & 1:
+            return ...
+        if new_axis_mask >> i & 1:
+            return np.newaxis
+        if shrink_axis_mask >> i & 1:
+            return begin[i]
+        start, stop = (
+            None if begin_mask >> i & 1 else begin[i],
+            None if end_mask >> i & 1 else end[i],
+        )
+        return slice(start, stop, strides[i])
+
+    return np.array(x[tuple(map(item, range(len(begin))))], order="C")

@@ -1,0 +1,1 @@
+"""Operators that reduce each window of an image to one value."""

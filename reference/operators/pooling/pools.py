@@ -1,0 +1,122 @@
+"""MaxPoolV3 and AvgPoolV2."""
+
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import Attr, Real, Values, operator
+from opcert.reference.acceptance.ordering import finite_keys, from_keys
+from opcert.reference.arithmetic.sums import summed
+from opcert.reference.domain import patterns
+from opcert.reference.domain.rows import in_rows
+from opcert.reference.operators.pooling.windows import ATTRS, IMAGES, plane, pooled, windows_of
+from opcert.specs.dtypes import Array, DType
+
+_MOST_IN_WINDOW, _LONGEST_STRIDE = 255, 63
+
+
+def _close_values(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """Neighbouring values with few ties, and one above them all.
+
+    So each window has a winner of its own. Half of the planes lie below 0, where padding would win.
+    """
+    low, high = finite_keys(dtype)
+    spread = min(high // 2, 1 << 12)
+    top = rng.integers(low + spread, high, (count, 1), endpoint=True)
+    order = top - 1 - rng.integers(0, spread, (count, length))
+    order[np.arange(count), patterns.anywhere(rng, count, length)] = top[:, 0]
+    return from_keys(order, dtype)
+
+
+_WINNERS = {
+    "close values": _close_values,
+    "in order": patterns.in_order,
+    "lone NaN": patterns.extremes(True)["lone NaN"],
+}
+
+
+@operator(
+    "MaxPoolV3",
+    shapes=IMAGES,
+    attrs=ATTRS,
+    dtypes=("float", "integer"),
+    aims={name: in_rows(pattern, plane) for name, pattern in _WINNERS.items()},
+    filler="close values",
+)
+def max_pool_v3(
+    x: Any,
+    ksize: list[int],
+    strides: list[int],
+    padding_mode: str,
+    pads: list[int],
+    data_format: str,
+    global_pooling: bool,
+    ceil_mode: bool,
+) -> Any:
+    """The greatest element of each window, exactly; NaN if any is. Padding never wins. With
+    ceil_mode a last window may reach past the padding, but none starts past the image.
+    """
+    windows = windows_of(
+        x.shape, ksize, strides, padding_mode, pads, data_format, global_pooling, ceil_mode
+    )
+    if isinstance(x, Real):
+        return x.exactly(pooled(windows, np.maximum, x.value, -np.inf))
+    return pooled(windows, np.maximum, x, np.iinfo(x.dtype).min)
+
+
+def _one_sign(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """Whole numbers whose sums soon pass what 16 bits hold exactly."""
+    return np.abs(patterns.visible_terms(rng, count, length, dtype))
+
+
+def _average_limits(x: Array, exclusive: bool, divisor_override: int, **attrs: Any) -> str | None:
+    windows = windows_of(x.shape, **attrs)
+    if attrs["global_pooling"]:
+        return None
+    if prod(along.size for along in windows) > _MOST_IN_WINDOW:
+        return f"a window has more than {_MOST_IN_WINDOW} elements"
+    for along in windows:
+        if along.stride > _LONGEST_STRIDE:
+            return f"a stride is over {_LONGEST_STRIDE}"
+        if along.planned > len(along.starts):
+            return "shape inference counts a window that starts past the image, and tiling does not"
+        if attrs["padding_mode"] == "SAME" and along.starts[-1] + along.size < along.length:
+            return "the last window of SAME ends before the image does"
+    return None
+
+
+@operator(
+    "AvgPoolV2",
+    shapes=IMAGES,
+    attrs=ATTRS | {"exclusive": Attr(True, False), "divisor_override": Attr(0, 3, 1, 255)},
+    aims={
+        "visible terms": in_rows(patterns.visible_in_means, plane),
+        "one sign": in_rows(_one_sign, plane),
+    },
+    filler=Values.WHOLE,
+    tiling=_average_limits,
+)
+def avg_pool_v2(
+    x: Real,
+    ksize: list[int],
+    strides: list[int],
+    padding_mode: str,
+    pads: list[int],
+    data_format: str,
+    global_pooling: bool,
+    ceil_mode: bool,
+    exclusive: bool,
+    divisor_override: int,
+) -> Real:
+    """The sum of each of MaxPoolV3's windows, over divisor_override if that is not 0, or else over
+    the number of its elements. Padding is among them unless exclusive. Bounded as ReduceMean is.
+    """
+    down, across = windows = windows_of(
+        x.shape, ksize, strides, padding_mode, pads, data_format, global_pooling, ceil_mode
+    )
+    counts = np.outer(down.elements(not exclusive), across.elements(not exclusive))
+    divisor = divisor_override or counts[(..., *[None] * (3 - across.axis))]
+    return summed([x.value], x.precision, partial(pooled, windows), divisor=divisor)
