@@ -54,14 +54,14 @@ def three_and_a_scalar(shape: Shape, draw: Draw) -> Form:
 
 
 def scalar(value: Real | Array) -> Any:
-    """Its one element, which takes no part in broadcasting."""
-    single = plain(value).reshape(())
-    return converted(single, value.precision) if isinstance(value, Real) else single
+    """One element takes no part in broadcasting. A Foreach operator may give one for each."""
+    own = plain(value).reshape(()) if value.size == 1 else plain(value)
+    return converted(own, value.precision) if isinstance(value, Real) else own
 
 
 def cancelled_product(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
     _, x1, x2, value = inputs
-    return {0: -value.item() * x1 * x2}
+    return {0: -scalar(value) * x1 * x2}
 
 
 @unmixed(
@@ -81,7 +81,7 @@ def addcmul(term: Any, x1: Any, x2: Any, value: Any) -> Any:
 
 def cancelled_quotient(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
     _, x1, x2, value = inputs
-    return {0: -value.item() * x1 / x2}
+    return {0: -scalar(value) * x1 / x2}
 
 
 @unmixed("Addcdiv", shapes=Shapes(three_and_a_scalar), aims={"cancellation": cancelled_quotient})

@@ -1,0 +1,107 @@
+"""The elementwise formulas that only Foreach operators have."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import Attr, Real, either, sigmoid
+from opcert.reference.arithmetic.precision import FLOAT32, Precision
+from opcert.reference.operators.binary import arithmetic, division
+from opcert.reference.operators.binary.operands import NUMBERS, plain
+from opcert.reference.operators.foreach.wrapper import Formula, as_declared, with_dtypes
+from opcert.reference.operators.unary.elementary import (
+    SMALL,
+    both_signs,
+    range_limits,
+    uniform,
+    within_budget,
+)
+from opcert.specs.dtypes import Array, DType, limits
+
+
+def may_saturate(formula: Formula) -> Formula:
+    """CANN's definitions leave overflow unsaid, and its kernels take narrow integers through
+    floats, from which a cast saturates."""
+
+    def function(*operands: Any) -> Any:
+        dtype = plain(operands[0]).dtype
+        if dtype.kind == "f" or dtype.itemsize >= 4:
+            return formula.function(*operands)
+        y = np.asarray(formula.function(*(x.astype(np.int64) for x in operands)))
+        info = np.iinfo(dtype)
+        return either(Real(y.astype(dtype), Precision()), y.clip(info.min, info.max))
+
+    text = f"{formula.text}. Integers of 8 and 16 bits may also saturate"
+    return replace(formula, function=function, text=text)
+
+
+def _scaled_sum(sign: str, function: Callable[..., Any]) -> Formula:
+    def cancelled(rng: Generator, x1: Array, x2: Array, alpha: Array) -> dict[int, Array]:
+        return {0: -function(0, x2, alpha)}
+
+    text = f"x1 {sign} alpha·x2, where each step may round. Integers wrap"
+    return may_saturate(Formula(function, text, NUMBERS, aims={"cancellation": cancelled}))
+
+
+ADD_SCALED = _scaled_sum("+", lambda x1, x2, alpha: x1 + alpha * x2)
+SUB_SCALED = _scaled_sum("-", lambda x1, x2, alpha: x1 - alpha * x2)
+
+#: By ForeachBinaryOp's `op_code`.
+_CODED = [as_declared(f) for f in (arithmetic.add, arithmetic.sub, arithmetic.mul, division.div)]
+_DIVIDE = 3
+
+
+def _coded(x1: Any, x2: Any, op_code: int) -> Any:
+    if op_code == _DIVIDE and not isinstance(x1, Real):
+        return division.div_no_nan(x1, x2)
+    return _CODED[op_code].function(x1, x2)
+
+
+def _hard_pairs(rng: Generator, x1: Array, x2: Array, op_code: int, dtypes: Sequence[DType]) -> Any:
+    aims = list(_CODED[op_code].aims.values())
+    return with_dtypes(aims[rng.integers(len(aims))], dtypes)(rng, x1, x2)
+
+
+BY_CODE = Formula(
+    _coded,
+    "Add, Sub, Mul or Div, for an op_code of 0 to 3. Integers divide as in DivNoNan",
+    NUMBERS,
+    attrs={"op_code": Attr(0, 1, 2, 3)},
+    aims={"hard pairs": _hard_pairs},
+    valid=lambda x1, x2, op_code: division.no_overflow(x1, x2) if op_code == _DIVIDE else {},
+)
+
+
+def _exponential_marks(dtype: DType) -> list[float]:
+    """Where e^±x leaves the range, and e^x/2 after it; and where e^-x is lost beside 1 or e^x."""
+    ends = np.log(range_limits(dtype))
+    lost = np.array([limits(dtype).digits, limits(FLOAT32).digits]) * math.log(2)
+    return both_signs(0, 1, *ends, *ends + math.log(2), *lost, *lost / 2, *SMALL)
+
+
+def _exponential(function: Callable[[Real], Real], text: str) -> Formula:
+    aims = {"whole range": uniform(-104, 104), "small": uniform(-1, 1)}
+    return Formula(function, text, landmarks=_exponential_marks, aims=aims)
+
+
+SINH = _exponential(lambda x: within_budget(x, np.sinh, 4), "sinh(x), within 4 ULP (OpenCL)")
+COSH = _exponential(lambda x: within_budget(x, np.cosh, 4), "cosh(x), within 4 ULP (OpenCL)")
+SIGMOID = _exponential(sigmoid, "1 / (1 + e^-x), with the errors of Exp and Div")
+
+
+def _erfc(x: Array) -> Array:
+    """NumPy has none, and 1 - erf(x) has no digits left past 6."""
+    return np.fromiter(map(math.erfc, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+
+ERFC = Formula(
+    lambda x: within_budget(x, _erfc, 16),
+    "1 - erf(x), within 16 ULP (OpenCL), however small it is",
+    # It turns subnormal at 2.8 and 9.2 in float16 and float32, and vanishes at 3.9 and 10.1.
+    landmarks=both_signs(0, 0.5, 1, 2.83, 3.92, 9.19, 10.05, *SMALL),
+    aims={"whole range": uniform(-4, 11)},
+)

@@ -1,0 +1,71 @@
+"""The shapes of the tensors in a list, and of the operands that go with it."""
+
+from collections.abc import Callable, Sequence
+from enum import Enum
+from typing import Any
+
+from opcert.reference import Data, Draw, Form, Scalar, Shapes
+from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
+from opcert.specs.dtypes import Shape
+
+#: No Foreach operator of CANN takes a longer list.
+MOST_TENSORS = 256
+#: Kernels see a tensor as flat, so more axes than this would only repeat cases.
+RANKS = (0, 4)
+#: The sizes in a long list. They straddle CANN's block of 32 bytes, and their number is prime.
+_ASSORTED = (1, 2, 17, 3, 8, 1, 33)
+
+
+class Operand(Enum):
+    LIST = "a list of tensors"
+    SCALAR = "one number for all tensors"
+    SCALARS = "one number for each tensor"
+
+    @classmethod
+    def named(cls, name: str) -> "Operand":
+        return cls.LIST if name.endswith("*") else cls.SCALARS if name == "scalars" else cls.SCALAR
+
+
+def tensors(shape: Shape, draw: Draw) -> list[Data]:
+    """The main shape is the largest tensor's. Or it is (n,), and a long list has n small ones."""
+    main, length = Data(shape), draw.pick("list", ["one", "short", "long"])
+    if length == "one":
+        return [main]
+    if length == "long" and len(shape) == 1 and 0 < shape[0] <= 4 * MOST_TENSORS:
+        count = min(shape[0], MOST_TENSORS)
+        return [_apart(_ASSORTED[k % len(_ASSORTED)]) for k in range(count)]
+    half = Data(tuple((size + 1) // 2 for size in shape))
+    single, empty = (_apart(), _apart(3, 0)) if draw.degenerate else (_apart(1), _apart(1, 1))
+    deep = _apart(*(1,) * (MAX_RANK - 2), 2, 3)
+    if length == "short":
+        return draw.pick("sizes", [[half, main], [main, deep], [main, main]])
+    return draw.pick("gaps", [[empty, main, single], [single, empty, main], [main, half, empty]])
+
+
+def _apart(*shape: int) -> Data:
+    return Data(shape, (OFF_AXIS,) * len(shape))
+
+
+def lists_with(operands: Sequence[Operand]) -> Shapes:
+    """All lists have the same shapes."""
+
+    def form(shape: Shape, draw: Draw) -> Form:
+        own = tensors(shape, draw)
+        inputs: list[Data | list[Data]] = []
+        for operand, spec in zip(operands, draw.entry.inputs, strict=True):
+            if operand is Operand.LIST:
+                inputs.append(own)
+            elif spec and spec.dynamic:  # a scalar, which a call then has once for each tensor
+                inputs.append([_apart(1)] * len(own))
+            else:
+                inputs.append(Scalar((len(own) if operand is Operand.SCALARS else 1,), (OFF_AXIS,)))
+        return Form(inputs)
+
+    return Shapes(form, RANKS)
+
+
+def no_longer_than(most: int) -> Callable[..., str | None]:
+    def tiling(first: Sequence[Any], *others: Any) -> str | None:
+        return f"a list has more than {most} tensors" if len(first) > most else None
+
+    return tiling

@@ -1,0 +1,85 @@
+"""The Foreach operators that reduce: ForeachNorm and ForeachNonFiniteCheckAndUnscale."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import Draw, Form, Index, Real, Scalar, Shapes, operator, sqrt, total
+from opcert.reference.domain.patterns import anywhere
+from opcert.reference.operators.binary.aims import signs
+from opcert.reference.operators.binary.operands import plain
+from opcert.reference.operators.foreach.lists import RANKS, tensors
+from opcert.specs.dtypes import Array, Shape
+
+#: Among this many terms of like size, a lost one still shows in the 8 digits of bfloat16.
+_FEW = 8
+
+
+def with_an_order(shape: Shape, draw: Draw) -> Form:
+    return Form([tensors(shape, draw), Index([draw.pick("order", [2, 1])])])
+
+
+def sparse(rng: Generator, x: Array) -> Array:
+    """A few values with every digit in use, often at an end or beside a tile's edge."""
+    values = np.zeros(x.shape)
+    if x.size:
+        at = anywhere(rng, int(rng.integers(1, _FEW + 1)), x.size)
+        values.flat[at] = rng.uniform(2, 4, at.size) * signs(rng, at)
+    return values
+
+
+def dense(rng: Generator, x: Array) -> Array:
+    """Small multiples of a power of two. Their sums are exact in float32, and fit float16."""
+    step = 2.0 ** -max(x.size.bit_length() - 12, 0)
+    return np.asarray(rng.choice(np.array([-3, -2, -1, 1, 2, 3]) * step, x.shape))
+
+
+def visible_terms(rng: Generator, x: list[Array], order: Array) -> dict[int, Any]:
+    """No terms cancel in a norm, so a lost element shows among few, and a lost tile among many."""
+    return {0: [(sparse if rng.random() < 0.5 else dense)(rng, one) for one in x]}
+
+
+@operator(
+    "ForeachNorm",
+    shapes=Shapes(with_an_order, RANKS),
+    aims={"visible terms": visible_terms},
+    filler="visible terms",
+)
+def norm(x: list[Real], scalar: Real | Array) -> list[Real]:
+    """The 1-norm or 2-norm of each tensor of a list, with shape (1,), and 0 if it is empty. The sum
+    may be in any order, squares may overflow or vanish in float32, and the root has 3 ULP."""
+    rows = [one.reshape(-1) for one in x]
+    if plain(scalar).item() == 1:
+        return [total(abs(row), 0) for row in rows]
+    return [sqrt(total(row * row, 0).clamp(low=0)) for row in rows]
+
+
+def with_a_flag_and_a_scale(shape: Shape, draw: Draw) -> Form:
+    return Form([tensors(shape, draw), Index([draw.pick("found_inf", [0, 1])]), Scalar((1,))])
+
+
+def one_non_finite(rng: Generator, x: Sequence[Array], *others: Array) -> dict[int, Any]:
+    """Ordinary values, and in two cases of three just one in the whole list that is not finite."""
+    values = [np.asarray(rng.uniform(-5, 5, one.shape)) for one in x]
+    if (filled := [one for one in values if one.size]) and rng.random() < 2 / 3:
+        chosen = filled[anywhere(rng, 1, len(filled))[0]]
+        chosen.flat[anywhere(rng, 1, chosen.size)] = rng.choice([np.inf, -np.inf, np.nan])
+    return {0: values}
+
+
+@operator(
+    "ForeachNonFiniteCheckAndUnscale",
+    shapes=Shapes(with_a_flag_and_a_scale, RANKS),
+    outputs=2,
+    in_place={0: 0, 1: 1},
+    aims={"one non-finite": one_non_finite},
+    filler="one non-finite",
+)
+def unscale(scaled_grads: list[Real], found_inf: Real, inv_scale: Real) -> tuple[list[Real], Array]:
+    """Each tensor of a list times inv_scale, in place and correctly rounded. found_inf becomes 1
+    if any element was NaN or infinite before that, and otherwise keeps its value."""
+    finite = all(np.isfinite(x.value).all() for x in scaled_grads)
+    scale = inv_scale.reshape(())
+    return [x * scale for x in scaled_grads], np.where(finite, found_inf.value, 1)

@@ -1,0 +1,151 @@
+"""Declaring the Foreach operator of an elementwise formula."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import Attr, Real, operator
+from opcert.reference.declaration import DECLARED
+from opcert.reference.operators.binary.operands import mixes_kinds
+from opcert.reference.operators.foreach.joining import Joint
+from opcert.reference.operators.foreach.lists import Operand, lists_with, no_longer_than
+from opcert.specs.dtypes import Array, DType, is_float
+
+Changes = Callable[..., Mapping[int, Any]]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """What is done to each tensor. The fields after `text` are as for `@operator`."""
+
+    function: Callable[..., Any]
+    #: What it computes, as the start of a sentence.
+    text: str
+    dtypes: Sequence[str] | None = None
+    attrs: Mapping[str, Attr] = field(default_factory=dict)
+    landmarks: Sequence[float] | Callable[..., Any] = ()
+    aims: Mapping[str, Changes] = field(default_factory=dict)
+    valid: Changes | None = None
+    moves: bool = False
+
+
+def as_declared(function: Callable[..., Any], **fixed: Any) -> Formula:
+    """The formula of an operator, with its attributes at these values or at their defaults."""
+    wrapped = next(op for op in reversed(DECLARED) if op.function is function)
+    attrs = {name: attr.default for name, attr in wrapped.attrs.items()} | fixed
+    marks = wrapped.landmarks
+    return Formula(
+        partial(function, **attrs),
+        wrapped.name + "".join(f" with {name} {value:g}" for name, value in fixed.items()),
+        dtypes=[kind for kind in ("float", "integer") if kind in wrapped.kinds],
+        landmarks=partial(marks, **attrs) if callable(marks) else marks,
+        aims={name: partial(aim, **attrs) for name, aim in wrapped.aims.items()},
+        valid=wrapped.valid,
+        moves=wrapped.moves,
+    )
+
+
+def foreach(name: str, formula: Formula, inputs: str, longest: int | None = None) -> None:
+    """Declare an operator that applies the formula to each tensor of some lists.
+
+    inputs:  their names. A list ends in *, `scalars` has one number for each tensor, and any other
+             has one for all.
+    longest: the most tensors that CANN takes in a list, if that is fewer than usual.
+    """
+    operands = [Operand.named(word) for word in inputs.split()]
+    first, in_place = operands.index(Operand.LIST), name.endswith("Inplace")
+
+    def function(*arguments: Any, **attrs: Any) -> list[Any]:
+        joint = Joint(operands, [_as_held(own, arguments[first][0]) for own in arguments])
+        if joint.saves_time:
+            return joint.cut(formula.function(*joint.joined(), **attrs))
+        return [formula.function(*own, **attrs) for own in joint.apart()]
+
+    names = [*inputs.replace("*", "").split(), *formula.attrs]
+    parameters = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names]
+    vars(function)["__signature__"] = inspect.Signature(parameters)
+    function.__doc__ = _description(formula, operands, in_place)
+
+    aims = dict(formula.aims)
+    has_scalars = set(operands) != {Operand.LIST}
+    if has_scalars and formula.landmarks and not callable(formula.landmarks):
+        aims["scalars at landmarks"] = partial(_at_landmarks, operands, formula.landmarks)
+    operator(
+        name,
+        shapes=lists_with(operands),
+        attrs=formula.attrs,
+        dtypes=formula.dtypes,
+        moves=formula.moves,
+        landmarks=formula.landmarks,
+        aims={key: on_lists(operands, aim) for key, aim in aims.items()},
+        valid=partial(_repairs, operands, formula.valid) if has_scalars or formula.valid else None,
+        subject=first,
+        refuses=mixes_kinds,
+        in_place={0: first} if in_place else None,
+        tiling=no_longer_than(longest) if longest else None,
+    )(function)
+
+
+def _description(formula: Formula, operands: Sequence[Operand], in_place: bool) -> str:
+    scalars = [f", with {operand.value}" for operand in operands if operand is not Operand.LIST]
+    return f"For each tensor of a list{''.join(scalars)}{', in place' * in_place}: {formula.text}."
+
+
+def _as_held(argument: Any, tensor: Real | Array) -> Any:
+    """An integer scalar in the tensors' dtype, which it fits."""
+    if isinstance(argument, list) or isinstance(tensor, Real):
+        return argument
+    return argument.astype(tensor.dtype)
+
+
+def on_lists(operands: Sequence[Operand], aim: Changes) -> Changes:
+    """An aim for tensors as one for lists."""
+
+    def aimed(
+        rng: Generator, *arguments: Any, dtypes: Sequence[DType], **attrs: Any
+    ) -> dict[int, Any]:
+        joint = Joint(operands, arguments)
+        changes = with_dtypes(aim, dtypes)(rng, *joint.joined(), **attrs)
+        return {i: joint.as_input(i, values) for i, values in changes.items()}
+
+    return aimed
+
+
+def with_dtypes(aim: Changes, dtypes: Sequence[DType]) -> Changes:
+    return partial(aim, dtypes=dtypes) if "dtypes" in inspect.signature(aim).parameters else aim
+
+
+def _at_landmarks(
+    operands: Sequence[Operand],
+    landmarks: Sequence[float],
+    rng: Generator,
+    *inputs: Array,
+    dtypes: Sequence[DType],
+) -> dict[int, Array]:
+    """Kernels have fast paths for such scalars, as for an exponent of 2 or 1/2."""
+    return {
+        i: np.asarray(rng.choice(landmarks, inputs[i].shape)).astype(dtypes[i])
+        for i, operand in enumerate(operands)
+        if operand is not Operand.LIST
+    }
+
+
+def _repairs(
+    operands: Sequence[Operand], valid: Changes | None, *arguments: Any, **attrs: Any
+) -> dict[int, Any]:
+    """Scalars that fit the tensors' dtype, and then what the formula asks for."""
+    dtype, changes = arguments[operands.index(Operand.LIST)][0].dtype, dict[int, Any]()
+    for i, (operand, argument) in enumerate(zip(operands, arguments, strict=True)):
+        if operand is not Operand.LIST and isinstance(argument, list):
+            changes[i] = argument[:1] * len(argument)
+        elif operand is not Operand.LIST and not is_float(dtype):
+            changes[i] = argument.astype(dtype)
+    if valid:
+        joint = Joint(operands, [changes.get(i, old) for i, old in enumerate(arguments)])
+        changes |= {i: joint.as_input(i, new) for i, new in valid(*joint.joined(), **attrs).items()}
+    return changes

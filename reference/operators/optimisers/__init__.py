@@ -1,0 +1,1 @@
+"""Optimisers, which update a parameter and its state in place."""

@@ -1,0 +1,141 @@
+"""ApplyAdamWV2."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import (
+    Attr,
+    Data,
+    Draw,
+    Form,
+    Real,
+    Scalar,
+    Shapes,
+    either,
+    maximum,
+    operator,
+    product,
+    quotient,
+    sqrt,
+    where,
+)
+from opcert.reference.operators.binary.aims import signs
+from opcert.reference.operators.binary.operands import plain
+from opcert.reference.operators.binary.powers import pow_
+from opcert.reference.operators.binary.scaled import lerp
+from opcert.specs.dtypes import Array, Shape
+
+#: float32 holds each step up to this, and the one after it.
+_LAST_STEP = (1 << 24) - 1
+#: An element has four results and some forty steps, so it costs as much as this many.
+_COST = 8
+
+
+def states(shape: Shape, draw: Draw) -> Form:
+    """AMSGrad needs max_grad_norm."""
+    inputs: list[Data | None] = [*[Data(shape)] * 4, Scalar((1,))]
+    if draw.given(5):
+        return Form([*inputs, Data(shape)])
+    return Form([*inputs, None], {"amsgrad": False}, absent_outputs=(3,))
+
+
+def reachable(
+    var: Array, m: Array, v: Array, grad: Array, step: Array, most: Array | None, **attrs: Any
+) -> dict[int, Array]:
+    """Means of squares are not negative, and the step is a count."""
+    count = np.fmin(np.floor(abs(step.astype(float))), _LAST_STEP)
+    return {2: abs(v), 4: count} | ({} if most is None else {5: abs(most)})
+
+
+def of_size(rng: Generator, size: Any, like: Array, weight: Any) -> dict[int, Array]:
+    """The state after gradients of about this size."""
+
+    def near(value: Any) -> Array:
+        return np.asarray(value * rng.uniform(0.5, 2, like.shape))
+
+    signed = {
+        i: near(value) * signs(rng, like) for i, value in {0: weight, 1: size, 3: size}.items()
+    }
+    return signed | {2: near(size * size), 5: near(size * size)}
+
+
+def in_training(rng: Generator, var: Array, *others: Any, lr: float, **attrs: Any) -> Any:
+    """Weights of the size of one update, so that they do not hide it."""
+    return of_size(rng, 2 ** rng.uniform(-6, 6, var.shape), var, lr)
+
+
+def near_eps(rng: Generator, var: Array, *others: Any, lr: float, eps: float, **attrs: Any) -> Any:
+    """Gradients so small that it matters where eps is added."""
+    return of_size(rng, eps * 2 ** rng.uniform(-4, 4, var.shape), var, lr)
+
+
+def from_rest(rng: Generator, var: Array, *others: Any, lr: float, **attrs: Any) -> Any:
+    """No state yet, and gradients whose squares leave float16's range at either end."""
+    inputs = of_size(rng, 2 ** rng.uniform(-14, 14, var.shape), var, lr)
+    return inputs | {i: np.zeros(var.shape, np.float32) for i in (1, 2, 5)}
+
+
+def _fraction(*values: float, least: float, most: float) -> Attr:
+    return Attr(0.1, *values, magnitudes=(least, most), signed=False)
+
+
+@operator(
+    "ApplyAdamWV2",
+    shapes=Shapes(states, (0, 4), cost=lambda shape: _COST * prod(shape)),
+    attrs={
+        "lr": _fraction(1e-3, 0.75, least=1e-8, most=0.99),
+        "beta1": _fraction(0.9, 0.6, least=1e-3, most=0.999),
+        "beta2": _fraction(0.999, 0.95, least=1e-3, most=0.9999),
+        "weight_decay": _fraction(0.01, 0.6, least=1e-6, most=0.99),
+        "eps": _fraction(1e-8, 1e-3, least=1e-15, most=0.99),
+        "amsgrad": Attr(False, True),
+        "maximize": Attr(False, True),
+    },
+    outputs=4,
+    in_place={0: 0, 1: 1, 2: 2, 3: 5},
+    aims={"in training": in_training, "near eps": near_eps, "from rest": from_rest},
+    valid=reachable,
+)
+def apply_adam_w_v2(
+    var: Real,
+    m: Real,
+    v: Real,
+    grad: Real,
+    step: Real | Array,
+    max_grad_norm: Real | None,
+    lr: float,
+    beta1: float,
+    beta2: float,
+    weight_decay: float,
+    eps: float,
+    amsgrad: bool,
+    maximize: bool,
+) -> tuple[Real, Real, Real, Real | None]:
+    """One step of AdamW as in PyTorch, in place; `step` counts the steps before it. With amsgrad,
+    max_grad_norm keeps the greatest v so far and takes its place. Each operation has the error of
+    its own operator, and products may be in any order. Open: a step that may overflow."""
+    number, t = var.exactly, var.exactly(plain(step).reshape(()) + 1)
+    grad = -grad if maximize else grad
+    m = lerp(m, grad, 1 - number(beta1))
+    v = beta2 * v + product(1 - number(beta2), grad, grad)
+    power = v
+    if amsgrad:
+        power = max_grad_norm = maximum(max_grad_norm, v)
+    bias1, bias2 = (1 - pow_(number(beta), t) for beta in (beta1, beta2))
+    power = power.clamp(low=0)
+    spread = either(quotient(sqrt(power), sqrt(bias2)), sqrt(quotient(power, bias2)))
+    update = product(quotient(lr, bias1), m, quotient(1, spread + eps))
+    return decayed(var, number(lr) * weight_decay, update), m, v, max_grad_norm
+
+
+def decayed(var: Real, rate: Real, update: Real) -> Real:
+    """var - rate·var - update, in any order."""
+    y = var * (1 - rate) - update
+    # Another order rounds other partial results. There are three, none above 2|var| + |update|.
+    u, underflow = var.precision.u, var.precision.underflow
+    y = y.within(lambda var, update: 3 * (u * (abs(var) + abs(update)) + underflow), var, update)
+    infinite = np.isinf(var.value)  # then var - rate·var is NaN
+    return either(y, where(infinite, np.nan, y)) if infinite.any() else y
