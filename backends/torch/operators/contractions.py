@@ -3,9 +3,12 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from opcert.backends.mapping import Mapped
+from opcert.backends.windows import geometry
+from opcert.specs.entry import Entry
 
 
 def alike(out_dtype: torch.dtype, *tensors: Tensor | None) -> list[Any]:
@@ -18,6 +21,20 @@ def transposed(x: Tensor, transpose: bool) -> Tensor:
     return x.mT if transpose else x
 
 
+def product(a: Tensor, b: Tensor, c: Tensor | None, **factors: float) -> Tensor:
+    """a @ b + c, with batch axes that broadcast, in one call that rounds once."""
+    if c is None and not factors:
+        return torch.matmul(a, b)
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    c = a.new_zeros(()) if c is None else c
+    if not batch:
+        return torch.addmm(c, a, b, **factors)
+    shape = (*batch, a.shape[-2], b.shape[-1])
+    a, b = (x.expand(*batch, -1, -1).flatten(0, -3) for x in (a, b))
+    c = c.expand(shape).flatten(0, -3) if len(batch) > 1 and c.dim() > 2 else c
+    return torch.baddbmm(c, a, b, **factors).reshape(shape)
+
+
 def mat_mul(
     x1: Tensor,
     x2: Tensor,
@@ -28,8 +45,99 @@ def mat_mul(
     out_dtype: torch.dtype,
     **ignored: Any,
 ) -> Tensor:
-    a, b, c = alike(out_dtype, transposed(x1, transpose_x1), transposed(x2, transpose_x2), bias)
-    return (torch.mm(a, b) if c is None else torch.addmm(c, a, b)).to(out_dtype)
+    a, b = transposed(x1, transpose_x1), transposed(x2, transpose_x2)
+    return product(*alike(out_dtype, a, b, bias)).to(out_dtype)
 
 
-OPERATORS = {"MatMulV3": Mapped(mat_mul, typed=True)}
+def batch_mat_mul(*inputs: Any, adj_x1: bool, adj_x2: bool, **attrs: Any) -> Tensor:
+    return mat_mul(*inputs, transpose_x1=adj_x1, transpose_x2=adj_x2, **attrs)
+
+
+def gemm(
+    a: Tensor, b: Tensor, c: Tensor | None, alpha: float, beta: float, out_dtype: Any, **attrs: Any
+) -> Tensor:
+    a, b = transposed(a, attrs["transpose_a"]), transposed(b, attrs["transpose_b"])
+    return product(*alike(out_dtype, a, b, c), alpha=alpha, beta=beta).to(out_dtype)
+
+
+def unpacked(words: Tensor) -> Tensor:
+    """The float32 in the low half of each word."""
+    return words.view(torch.int64).to(torch.int32).view(torch.float32)
+
+
+def to_int8(y: Tensor) -> Tensor:
+    return y.round().clamp(-128, 127).to(torch.int8)
+
+
+def transpose_batch_mat_mul(
+    x1: Tensor, x2: Tensor, bias: Tensor | None, scale: Tensor | None, out_dtype: Any, **attrs: Any
+) -> Tensor:
+    x1, x2 = x1.permute(attrs["perm_x1"]), x2.permute(attrs["perm_x2"])
+    y = product(*alike(out_dtype, x1, x2, bias)).permute(attrs["perm_y"])
+    if scale is not None:
+        return to_int8(y.flatten(1).unsqueeze(1) * unpacked(scale))
+    if (parts := attrs["batch_split_factor"]) > 1:
+        y = y.reshape(len(y), parts, -1).transpose(0, 1)
+    return y.to(out_dtype).contiguous()
+
+
+def quant_batch_matmul(
+    x1: Tensor,
+    x2: Tensor,
+    scale: Tensor,
+    offset: Tensor | None,
+    bias: Tensor | None,
+    pertoken_scale: Tensor | None,
+    out_dtype: torch.dtype,
+    **attrs: Any,
+) -> Tensor:
+    # PyTorch has no such operator. It is composed as CANN defines it: in int32, and then float32.
+    a, b = transposed(x1, attrs["transpose_x1"]), transposed(x2, attrs["transpose_x2"])
+    y = torch.matmul(a.int(), b.int())
+    if bias is not None and not bias.is_floating_point():
+        y, bias = y + bias, None
+    if out_dtype == torch.int32:
+        return y
+    y = y.float() * (scale.float() if scale.is_floating_point() else unpacked(scale))
+    y = y if pertoken_scale is None else y * pertoken_scale[:, None]
+    for addend in (offset, bias):
+        y = y if addend is None else y + addend
+    return to_int8(y) if out_dtype == torch.int8 else y.to(out_dtype)
+
+
+def convolution(
+    x: Tensor,
+    filter: Tensor,
+    bias: Tensor | None,
+    *rest: Any,
+    out_dtype: torch.dtype,
+    entry: Entry,
+    **attrs: Any,
+) -> Tensor:
+    plan = geometry(entry, x.shape, filter.shape, attrs)
+    x, filter = x.permute(plan.x_order), filter.permute(plan.filter_order)
+    padding = [min(pair) for pair in plan.pads]
+    if any(before != after for before, after in plan.pads):  # PyTorch pads both ends alike
+        extra = [end - min(pair) for pair in plan.pads[::-1] for end in pair]
+        x = F.pad(x, extra)
+    function = F.conv2d if x.dim() == 4 else F.conv3d
+    options = plan.strides, padding, plan.dilations, attrs["groups"]
+    if x.is_floating_point():
+        x, filter, bias = alike(out_dtype, x, filter, bias)
+        y = function(x, filter, bias, *options)
+    else:  # PyTorch has no sum of int8 in int32, but double holds the same integers
+        y = function(x.double(), filter.double(), None, *options).float()
+        y = y * rest[0].reshape(-1, 1, 1, 1)
+        y = y if bias is None else y + bias.reshape(-1, 1, 1, 1)
+    return y.to(out_dtype).permute(plan.y_order).contiguous()
+
+
+OPERATORS = {
+    "MatMulV3": Mapped(mat_mul, typed=True),
+    "BatchMatMulV3": Mapped(batch_mat_mul, typed=True),
+    "GemmV3": Mapped(gemm, typed=True),
+    "TransposeBatchMatMul": Mapped(transpose_batch_mat_mul, typed=True),
+    "QuantBatchMatmulV3": Mapped(quant_batch_matmul, typed=True),
+    "Conv2DV2": Mapped(convolution, typed=True, sees_entry=True),
+    "Conv3DV2": Mapped(convolution, typed=True, sees_entry=True),
+}

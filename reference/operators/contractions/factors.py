@@ -6,6 +6,7 @@ root. So structure is tested where the bound is 0, and precision where there are
 
 from collections.abc import Callable
 from math import isqrt
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -13,42 +14,57 @@ from numpy.random import Generator
 from opcert.reference.domain.patterns import anywhere
 from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
 
-#: Makes m rows and n rows, each of k values of a dtype. Each of the m meets each of the n.
-Factors = Callable[[Generator, int, int, int, DType], tuple[Array, Array]]
 
-_EXACT = 1 << 24  # float32 holds every integer up to this
-#: This many products of factors up to this size, and a bias, stay within bfloat16's 256 integers.
-_LEFT_OVER, SMALL = 3, 7
+class Sizes(NamedTuple):
+    """Each of m rows of k values meets each of n such rows."""
+
+    m: int
+    n: int
+    k: int
+    #: A result adds this many inner products: in a convolution, one for each tap of the filter.
+    taps: int = 1
 
 
-def visible_terms(rng: Generator, m: int, n: int, k: int, dtype: DType) -> tuple[Array, Array]:
+#: Makes the m rows and the n rows, for operands of a dtype.
+Factors = Callable[[Generator, Sizes, DType], tuple[Array, Array]]
+
+#: Products of factors up to this size, two or three of them and a bias, total less than 256. Up
+#: to there, even bfloat16 holds every integer.
+SMALL = 7
+
+
+def visible_terms(rng: Generator, sizes: Sizes, dtype: DType) -> tuple[Array, Array]:
     """Whole numbers, none of them 0, of whose products all but a few cancel in pairs.
 
     A sum climbs through the first half of a row and falls through the second. So it passes what 16
     bits hold, stays exact in float32, and ends so small that any one term changes the output.
     """
-    pairs, most = max(k - _LEFT_OVER + 1, 0) // 2, largest_factor(k, dtype)
+    m, n, k, taps = sizes
+    pairs, most = max(k - 2, 0) // 2, _largest_factor(k * taps, dtype)
+    small = max(int(SMALL / taps**0.25), 1)  # a sum of random signs grows as the root of its length
     left_over = np.zeros(k, bool)
     left_over[rng.choice(k, k - 2 * pairs, replace=False)] = True
     rising, falling = np.flatnonzero(~left_over).reshape(2, pairs)
-    order = np.argsort(np.concatenate([rising, rng.permutation(falling), *left_over.nonzero()]))
+    order = np.empty(k, np.intp)
+    order[np.concatenate([rising, rng.permutation(falling), *left_over.nonzero()])] = np.arange(k)
 
     def rows(count: int, sign: int) -> Array:
         half = rng.integers(1, most + 1, (count, pairs), np.int8) * signs(rng, (count, 1))
-        rest = whole(rng, (count, k - 2 * pairs), SMALL)
+        rest = whole(rng, (count, k - 2 * pairs), small)
         return np.concatenate([half, sign * half, rest], axis=1).take(order, axis=1)
 
     return rows(m, -1), rows(n, 1)
 
 
-def largest_factor(terms: int, dtype: DType) -> int:
-    """Such that all the products total less than 2^24. Some have more digits than float16 has."""
-    digits = limits(dtype).digits if is_float(dtype) else 8
-    return max(min(63, 2**digits, isqrt(_EXACT // (terms + _LEFT_OVER * SMALL**2))), 1)
+def _largest_factor(terms: int, dtype: DType) -> int:
+    """Such that the sum holds the total of all the products: 2^24 in float32, or 2^31 in int32."""
+    room, digits = (24, min(limits(dtype).digits, 6)) if is_float(dtype) else (31, 7)
+    return max(min((1 << digits) - 1, isqrt((1 << room) // (terms + SMALL**2))), 1)
 
 
-def sparse_rows(rng: Generator, m: int, n: int, k: int, dtype: DType) -> tuple[Array, Array]:
+def sparse_rows(rng: Generator, sizes: Sizes, dtype: DType) -> tuple[Array, Array]:
     """Every digit is in use, but each of the m rows has one or two values that are not 0."""
+    m, n, k, _ = sizes
     rows = np.zeros((m, k), np.float32)
     for step in 1, 2:
         chosen = np.arange(0, m, step)
@@ -56,16 +72,19 @@ def sparse_rows(rng: Generator, m: int, n: int, k: int, dtype: DType) -> tuple[A
     return rows, full_width(rng, (n, k), dtype)
 
 
-def sparse_columns(rng: Generator, m: int, n: int, k: int, dtype: DType) -> tuple[Array, Array]:
-    columns, rows = sparse_rows(rng, n, m, k, dtype)
+def sparse_columns(rng: Generator, sizes: Sizes, dtype: DType) -> tuple[Array, Array]:
+    columns, rows = sparse_rows(rng, sizes._replace(m=sizes.n, n=sizes.m), dtype)
     return rows, columns
 
 
-def same_sign(rng: Generator, m: int, n: int, k: int, dtype: DType) -> tuple[Array, Array]:
+def same_sign(rng: Generator, sizes: Sizes, dtype: DType) -> tuple[Array, Array]:
     """Nothing cancels, so errors that lean one way add up. Sums stay within float16's range."""
-    scale = 2.0 ** -(k.bit_length() // 2) if is_float(dtype) else 1
-    first, second = (np.abs(full_width(rng, (count, k), dtype)) * scale for count in (m, n))
-    return first * signs(rng, (m, 1)), second
+    m, n, k, taps = sizes
+    first, second = (full_width(rng, (count, k), dtype) for count in (m, n))
+    if not is_float(dtype):
+        return np.abs(first).clip(max=np.iinfo(dtype).max), -np.abs(second)
+    scale = 2.0 ** -((k * taps).bit_length() // 2)
+    return np.abs(first) * scale, np.abs(second) * (scale * signs(rng, ()))
 
 
 def full_width(rng: Generator, shape: Shape, dtype: DType) -> Array:

@@ -1,26 +1,34 @@
-"""Products of matrices of floats."""
+"""MatMulV3, BatchMatMulV3 and GemmV3."""
 
 from dataclasses import replace
 from typing import Any
 
-from opcert.reference import Attr, Data, Draw, Form, Real, dimensions, matmul, operator
+import numpy as np
+
+from opcert.reference import Attr, Data, Draw, Form, Real, dimensions, either, matmul, operator
 from opcert.reference.domain.forms import OFF_AXIS
+from opcert.reference.operators.contractions.aims import FILLER, contraction_aims
 from opcert.reference.operators.contractions.matrices import (
     ENABLE_HF32,
     TRANSPOSE,
+    batched_bias,
     in_float32,
-    matrix_aims,
+    is_for_950,
+    matrices,
     maybe_hf32,
     no_empty_tensor,
     transposable,
     transposed,
     transposed_by,
-    without_offset_w,
+    unused,
 )
-from opcert.specs.dtypes import Shape
+from opcert.specs.dtypes import Array, Shape
+from opcert.specs.entry import Entry
 
 _DEFAULT, _HIGH_PRECISION, _HF32 = 0x1, 0x4, 0x40  # values of opImplMode
 _MATRICES = dimensions("m k, k n -> m n")
+_BATCHES = matrices(most_batch_axes=4)
+_ONE_BATCH = replace(dimensions("... m k, ... k n -> ... m n"), ranks=(3, 4))
 
 
 def _with_bias(shape: Shape, draw: Draw) -> Form:
@@ -41,9 +49,9 @@ def _with_bias(shape: Shape, draw: Draw) -> Form:
         ),
         "enable_hf32": ENABLE_HF32,
     },
-    aims=matrix_aims(transposed_by("transpose_x1", "transpose_x2")),
-    filler="visible terms",
-    refuses=without_offset_w,
+    aims=contraction_aims(transposed_by("transpose_x1", "transpose_x2")),
+    filler=FILLER,
+    refuses=unused(3),
     tiling=no_empty_tensor,
 )
 def mat_mul(
@@ -63,3 +71,103 @@ def mat_mul(
     """
     x1 = maybe_hf32(x1, enable_hf32 or opImplMode == _HF32)
     return matmul(transposed(x1, transpose_x1), transposed(x2, transpose_x2), bias)
+
+
+def _with_batched_bias(shape: Shape, draw: Draw) -> Form:
+    x1, x2 = _BATCHES.form(shape, draw).inputs
+    given, batched = draw.given(2), draw.pick("bias shape", [False, True]) and len(shape) > 3
+    bias = batched_bias(shape) if batched else Data(shape[-1:])
+    return Form([x1, x2, bias if given else None, None])
+
+
+@operator(
+    "BatchMatMulV3",
+    shapes=transposable(replace(_BATCHES, form=_with_batched_bias), "adj_x1", "adj_x2"),
+    attrs={
+        "adj_x1": TRANSPOSE,
+        "adj_x2": TRANSPOSE,
+        "offset_x": Attr(0),
+        "enable_hf32": ENABLE_HF32,
+    },
+    aims=contraction_aims(transposed_by("adj_x1", "adj_x2")),
+    filler=FILLER,
+    refuses=unused(3),
+    tiling=no_empty_tensor,
+)
+def batch_mat_mul(
+    x1: Real,
+    x2: Real,
+    bias: Real | None,
+    offset_w: None,
+    adj_x1: bool,
+    adj_x2: bool,
+    offset_x: int,
+    enable_hf32: bool,
+) -> Any:
+    """As MatMulV3, with up to four batch axes, which broadcast. The bias is one row, or one row for
+    each matrix of the output.
+    """
+    return matmul(transposed(maybe_hf32(x1, enable_hf32), adj_x1), transposed(x2, adj_x2), bias)
+
+
+def _with_addend(shape: Shape, draw: Draw) -> Form:
+    """a and b have one rank, and c broadcasts to the output."""
+    operands: list[Any] = list(_ONE_BATCH.form(shape, draw).inputs)
+    rank = len(shape)
+    if rank > 3 and (shared := draw.pick("shared operand", [None, 1, 0])) is not None:
+        operands[shared] = replace(operands[shared], shape=(1, *operands[shared].shape[1:]))
+    along, given = (*range(rank - 2), rank - 1), draw.given(2)
+    if is_for_950(draw.entry):  # there it only adds the product to a whole c
+        c = Data(tuple(shape[axis] for axis in along), along)
+        return Form([*operands, c if given else None], {"alpha": 1.0, "beta": 1.0})
+    kept = draw.pick("axes of c", ["bmn", "n", "m1", "1", "mn", "1n", "b1n", "bm1", "1mn"])
+    kept = kept[-len(along) :]
+    along = along[-len(kept) :]
+    c = Data(tuple(1 if k == "1" else shape[a] for k, a in zip(kept, along, strict=True)), along)
+    return Form([*operands, c if given else None])
+
+
+def _gemm_limits(a: Array, b: Array, c: Array | None, entry: Entry, **attrs: Any) -> str | None:
+    if is_for_950(entry):
+        return "a has a batch axis" if a.ndim > 2 else no_empty_tensor(a, b)
+    return "c is left out" if c is None else no_empty_tensor(a, b)
+
+
+@operator(
+    "GemmV3",
+    shapes=transposable(replace(_ONE_BATCH, form=_with_addend), "transpose_a", "transpose_b"),
+    attrs={
+        # The everyday values are powers of two, which keep whole sums exact.
+        "alpha": Attr(1.0, 0.5, -1.0, -0.25, 0.0, 0.3, magnitudes=(1e-4, 1e4)),
+        "beta": Attr(1.0, -2.0, 0.0, 0.5, -0.7, magnitudes=(1e-4, 1e4)),
+        "transpose_a": TRANSPOSE,
+        "transpose_b": TRANSPOSE,
+        "enable_hf32": ENABLE_HF32,
+    },
+    aims=contraction_aims(transposed_by("transpose_a", "transpose_b")),
+    filler=FILLER,
+    tiling=_gemm_limits,
+)
+def gemm(
+    a: Real,
+    b: Real,
+    c: Real | None,
+    alpha: float,
+    beta: float,
+    transpose_a: bool,
+    transpose_b: bool,
+    enable_hf32: bool,
+) -> Any:
+    """alpha·(a @ b) + beta·c, bounded as MatMulV3 is. alpha may scale the sum or either operand.
+    Where alpha or beta is 0, what it multiplies may or may not be read, so its NaN may be lost.
+    """
+    a, b = transposed(maybe_hf32(a, enable_hf32), transpose_a), transposed(b, transpose_b)
+    addend = a.lift(0) if c is None else c * beta
+    if c is not None and beta == 0:
+        addend = addend.open_where(~np.isfinite(c.value))
+    if alpha == 1:
+        return matmul(a, b, addend)
+    scaled_last = matmul(a, b) * alpha + addend
+    if alpha == 0:
+        return either(scaled_last, addend)
+    return either(scaled_last, matmul(a * alpha, b, addend), matmul(a, b * alpha, addend))

@@ -1,17 +1,13 @@
-"""What the matrix products share: their shapes, their hard values and HF32."""
+"""What the contractions share: the shapes of matrices, HF32, and the inputs that go unused."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from numpy.random import Generator
-
-from opcert.reference import Attr, Data, Draw, Form, Real, Shapes
+from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, dimensions
 from opcert.reference.arithmetic.precision import Allowance
-from opcert.reference.domain.rows import Aim
-from opcert.reference.operators.contractions import factors
-from opcert.specs.dtypes import Array, DType, Shape
+from opcert.reference.domain.forms import OFF_AXIS
+from opcert.specs.dtypes import Array, Shape
 from opcert.specs.entry import Entry
 
 TRANSPOSE = Attr(False, True)
@@ -30,47 +26,30 @@ def transposable(shapes: Shapes, *names: str) -> Shapes:
 
     def form(shape: Shape, draw: Draw) -> Form:
         attrs = {name: draw.pick(name, [False, True]) for name in names}
-        inputs: list[Any] = list(shapes.form(shape, draw).inputs)
+        plain = shapes.form(shape, draw)
+        inputs: list[Any] = list(plain.inputs)
         for i, name in enumerate(names):
             if attrs[name]:
                 inputs[i] = permuted(inputs[i], [*range(len(inputs[i].shape) - 2), -1, -2])
-        return Form(inputs, attrs)
+        return Form(inputs, {**plain.attrs, **attrs})
 
     return replace(shapes, form=form)
 
 
-def matrix_aims(as_rows: Callable[..., tuple[Array, Array]]) -> dict[str, Aim]:
-    """`as_rows(x1, x2, **attrs)` gives views of both operands that are summed along the last axis.
-
-    The third input is added to the product, and gets values like those of a factor.
-    """
-
-    def aim_at(pattern: factors.Factors) -> Aim:
-        def aim(
-            rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any
-        ) -> dict[int, Any]:
-            values = {i: np.ones(inputs[i].shape, np.float32) for i in (0, 1)}
-            a, b = as_rows(*values.values(), **attrs)
-            if a.size and b.size:
-                k = a.shape[-1]
-                rows, columns = pattern(rng, a.size // k, b.size // k, k, dtypes[0])
-                a[...], b[...] = rows.reshape(a.shape), columns.reshape(b.shape)
-            if inputs[2] is not None:
-                values[2] = addend(rng, pattern, inputs[2].shape, dtypes[2])
-            return {i: x.astype(dtypes[i]) for i, x in values.items()}
-
-        return aim
-
-    return {name: aim_at(pattern) for name, pattern in factors.FACTORS.items()}
+def matrices(most_batch_axes: int) -> Shapes:
+    """Two stacks of matrices, whose batch axes broadcast."""
+    shapes = dimensions("... m k, ... k n -> ... m n", broadcast=True)
+    return replace(shapes, ranks=(3, 3 + most_batch_axes))
 
 
-def addend(rng: Generator, pattern: factors.Factors, shape: Shape, dtype: DType) -> Array:
-    if pattern is factors.visible_terms:
-        return factors.whole(rng, shape, factors.SMALL**2)
-    return factors.full_width(rng, shape, dtype)
+def batched_bias(shape: Shape) -> Data:
+    """One row for each matrix of the output."""
+    *batch, _, _, n = shape
+    return Data((*batch, 1, n), (*range(len(batch)), OFF_AXIS, len(shape) - 1))
 
 
 def transposed_by(first: str, second: str) -> Callable[..., tuple[Array, Array]]:
+    """Views both operands as rows along k, given the names of the attributes that swap them."""
     return lambda x1, x2, **attrs: (transposed(x1, attrs[first]), transposed(x2, not attrs[second]))
 
 
@@ -92,6 +71,20 @@ def no_empty_tensor(x1: Array, x2: Array, *others: Any, **attrs: Any) -> str | N
     return None if x1.size and x2.size else "a tensor is empty"
 
 
-def without_offset_w(entry: Entry) -> str | None:
-    offset = entry.inputs[3]
-    return "offset_w has no meaning for floats" if offset and not offset.optional else None
+def unused(*positions: int) -> Callable[[Entry], str | None]:
+    """Refuses an entry that requires one of these inputs, to which CANN gives no meaning."""
+
+    def refuses(entry: Entry) -> str | None:
+        required = (t for i in positions if (t := entry.inputs[i]) and not t.optional)
+        return next((f"the input {tensor.name} has no meaning here" for tensor in required), None)
+
+    return refuses
+
+
+def is_for_950(entry: Entry) -> bool:
+    """These chips have kernels of their own, for which some operators are defined more narrowly."""
+    return entry.chip in ("ascend950", "ascend350")
+
+
+def is_for_910(entry: Entry) -> bool:
+    return entry.chip in ("ascend910b", "ascend910_93")

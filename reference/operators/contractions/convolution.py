@@ -1,0 +1,165 @@
+"""Conv2DV2 and Conv3DV2."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opcert.reference import Attr, Real, contract, operator
+from opcert.reference.arithmetic.precision import Precision
+from opcert.reference.operators.contractions.aims import FILLER, contraction_aims
+from opcert.reference.operators.contractions.matrices import (
+    ENABLE_HF32,
+    is_for_910,
+    maybe_hf32,
+    unused,
+)
+from opcert.reference.operators.contractions.scales import from_int32
+from opcert.reference.operators.contractions.windows import (
+    FILTER_FORMATS,
+    Windows,
+    channels_first,
+    convolutions,
+    layout_of,
+    relaid,
+)
+from opcert.specs.dtypes import Array, Shape
+from opcert.specs.entry import Entry
+
+# SPECIFIC comes several times, since only it reads `pads`.
+_PAD_MODES = ["SPECIFIC", "SAME", "SPECIFIC", "VALID"]
+_MOST_SIZE, _MOST_GROUPS, _MOST_PLACES_ON_910 = 1_000_000, 65_535, 65_535
+
+
+def _attrs(spatial: int) -> dict[str, Attr]:
+    return {
+        "strides": Attr([1] * (spatial + 2)),
+        "pads": Attr([0] * 2 * spatial),
+        "dilations": Attr([1] * (spatial + 2)),
+        "groups": Attr(1),
+        "data_format": Attr(layout_of),
+        "offset_x": Attr(0),
+        "pad_mode": Attr("SPECIFIC"),
+        "enable_hf32": ENABLE_HF32,
+    }
+
+
+def _as_rows(x: Array, filter: Array, data_format: str, groups: int, **attrs: Any) -> Any:
+    """Along the channels of a group."""
+    last = "N" + channels_first(data_format)[2:] + "C"
+    x = relaid(x, data_format, last)
+    return x.reshape(*x.shape[:-1], groups, -1), relaid(filter, FILTER_FORMATS[data_format], last)
+
+
+def _refuses(rank: int) -> Callable[[Entry], str | None]:
+    def refuses(entry: Entry) -> str | None:
+        x, filter, *_, y = entry.tensors
+        formats = {name: own for name, own in FILTER_FORMATS.items() if len(name) == rank}
+        if formats.get(x.format) != filter.format or y.format not in formats:
+            pairs = " or ".join(map(" with ".join, formats.items()))
+            return f"the formats of x and the filter must be {pairs}"
+        if any(a.name == "data_format" and a.selects and a.value != x.format for a in entry.attrs):
+            return "data_format is not the format of x"
+        scaled = x.dtype == "int8" and rank == 5 and entry.inputs[3] is not None
+        if "int" in x.dtype and not scaled:
+            return "the only integer convolution is that of int8 with a scale"
+        return unused(*range(3 + scaled, len(entry.inputs)))(entry)
+
+    return refuses
+
+
+def _limits(x: Array, filter: Array, *rest: Any, entry: Entry, **attrs: Any) -> str | None:
+    if max(*x.shape, *filter.shape) > _MOST_SIZE or attrs["groups"] > _MOST_GROUPS:
+        return "an axis is longer than 1,000,000, or there are more than 65,535 groups"
+    if is_for_910(entry) and x[0, 0].size > _MOST_PLACES_ON_910:
+        return "a channel of x has 65,536 elements or more"
+    return None
+
+
+def _convolved(
+    x: Any, filter: Any, bias: Any, scale: Any, entry: Entry, precision: Precision, **attrs: Any
+) -> Any:
+    windows, layout = Windows.of(x.shape, filter.shape, **attrs), attrs["data_format"]
+    plain = channels_first(layout)
+    x, filter = relaid(x, layout, plain), relaid(filter, FILTER_FORMATS[layout], plain)
+    bias, scale = (t and t.reshape(-1, *[1] * len(windows.axes)) for t in (bias, scale))
+    if scale is None:
+        y = contract(windows.correlate, maybe_hf32(x, attrs["enable_hf32"]), filter, bias)
+        if (infinite := ~np.isfinite(filter.value)).any():
+            y = y.open_where(windows.correlate(np.zeros(x.shape), infinite * 1.0, padding=1) > 0)
+    else:
+        y = from_int32(windows.correlate(x, filter.astype(float)), precision) * scale
+        y = y if bias is None else y + bias
+    return relaid(y, plain, entry.tensors[-1].format)
+
+
+@operator(
+    "Conv2DV2",
+    shapes=convolutions("hw", [*_PAD_MODES, "SPECIFIC", "SAME_UPPER", "SAME_LOWER"]),
+    attrs=_attrs(2),
+    aims=contraction_aims(_as_rows, has_taps=True),
+    filler=FILLER,
+    refuses=_refuses(4),
+    tiling=_limits,
+)
+def conv2d(
+    x: Real,
+    filter: Real,
+    bias: Real | None,
+    offset_w: None,
+    strides: Shape,
+    pads: Shape,
+    dilations: Shape,
+    groups: int,
+    data_format: str,
+    offset_x: int,
+    pad_mode: str,
+    enable_hf32: bool,
+    precision: Precision,
+    *,
+    entry: Entry,
+) -> Any:
+    """The correlation of x, padded with zeros, and a filter, in groups of channels, plus a bias.
+    Each output is a sum of products, bounded as in MatMulV3. Also open: padding meets a weight that
+    is not finite, since a kernel may multiply the zero or skip it.
+    """
+    attrs = {"strides": strides, "pads": pads, "dilations": dilations, "groups": groups}
+    modes = {"data_format": data_format, "pad_mode": pad_mode, "enable_hf32": enable_hf32}
+    return _convolved(x, filter, bias, None, entry, precision, **attrs, **modes)
+
+
+@operator(
+    "Conv3DV2",
+    shapes=convolutions("dhw", _PAD_MODES),
+    attrs=_attrs(3),
+    dtypes=("float", "integer"),
+    aims=contraction_aims(_as_rows, scale=[3], has_taps=True),
+    filler=FILLER,
+    refuses=_refuses(5),
+    tiling=_limits,
+)
+def conv3d(
+    x: Any,
+    filter: Any,
+    bias: Real | None,
+    scale: Real | None,
+    offset: None,
+    offset_w: None,
+    strides: Shape,
+    pads: Shape,
+    dilations: Shape,
+    groups: int,
+    data_format: str,
+    offset_x: int,
+    pad_mode: str,
+    enable_hf32: bool,
+    precision: Precision,
+    *,
+    entry: Entry,
+) -> Any:
+    """As Conv2DV2, with a depth. For int8, it is the exact sum times a scale for each channel, plus
+    the bias, in float32. Floats take no scale.
+    """
+    attrs = {"strides": strides, "pads": pads, "dilations": dilations, "groups": groups}
+    modes = {"data_format": data_format, "pad_mode": pad_mode, "enable_hf32": enable_hf32}
+    return _convolved(x, filter, bias, scale, entry, precision, **attrs, **modes)

@@ -1,0 +1,186 @@
+"""The geometry of a convolution: where its filter goes, and the shapes that cases give it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from opcert.reference import Data, Draw, Form, Shapes
+from opcert.reference.domain.forms import OFF_AXIS
+from opcert.reference.operators.contractions.matrices import is_for_910, permuted
+from opcert.specs.dtypes import Array, Shape
+from opcert.specs.entry import Entry
+
+#: For each format of x, that of the filter.
+FILTER_FORMATS = {"NCHW": "NCHW", "NHWC": "HWCN", "NCDHW": "NCDHW", "NDHWC": "DHWCN"}
+
+
+def relaid(x: Any, source: str, target: str) -> Any:
+    return x.transpose([source.index(axis) for axis in target])
+
+
+def channels_first(layout: str) -> str:
+    return "NC" + "DHW"[5 - len(layout) :]
+
+
+class Axis(NamedTuple):
+    """One spatial axis."""
+
+    size: int
+    taps: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+
+    @property
+    def reach(self) -> int:
+        return self.dilation * (self.taps - 1) + 1
+
+    @property
+    def outputs(self) -> int:
+        return (self.before + self.size + self.after - self.reach) // self.stride + 1
+
+    def padded_as(self, pad_mode: str) -> "Axis":
+        """The SAME modes give ⌈size/stride⌉ outputs. Only SAME_LOWER puts the odd zero first."""
+        if pad_mode == "SPECIFIC":
+            return self
+        needed = max(self.reach - (self.size % self.stride or self.stride), 0)
+        total = 0 if pad_mode == "VALID" else needed
+        before = (total + (pad_mode == "SAME_LOWER")) // 2
+        return self._replace(before=before, after=total - before)
+
+
+@dataclass(frozen=True)
+class Windows:
+    """It takes and gives arrays that have their channels first."""
+
+    axes: Sequence[Axis]
+    groups: int
+
+    @classmethod
+    def of(cls, x: Shape, filter: Shape, data_format: str, **attrs: Any) -> "Windows":
+        """From the shapes and attributes of a call."""
+        names, pads = channels_first(data_format)[2:], attrs["pads"]
+        axes = []
+        for name, before, after in zip(names, pads[::2], pads[1::2], strict=True):
+            at, taps = data_format.index(name), filter[FILTER_FORMATS[data_format].index(name)]
+            axis = Axis(x[at], taps, attrs["strides"][at], attrs["dilations"][at], before, after)
+            axes.append(axis.padded_as(attrs["pad_mode"]))
+        return cls(axes, attrs["groups"])
+
+    def correlate(self, x: Array, filter: Array, padding: float = 0) -> Array:
+        axes, groups = self.axes, self.groups
+        padded = np.full(
+            (*x.shape[:2], *(a.before + a.size + a.after for a in axes)), 1.0 * padding
+        )
+        padded[(..., *(slice(a.before, a.before + a.size) for a in axes))] = x
+        # As (batch, channels, taps..., outputs...).
+        view = sliding_window_view(
+            padded, [a.outputs * a.stride - a.stride + 1 for a in axes], tuple(range(2, x.ndim))
+        )
+        taps = (slice(0, a.reach, a.dilation) for a in axes)
+        view = view[(..., *taps, *(slice(None, None, a.stride) for a in axes))]
+        columns = view.reshape(len(x), groups, filter[0].size, -1)
+        y = filter.reshape(groups, -1, filter[0].size) @ columns
+        return np.asarray(y.reshape(len(x), len(filter), *(a.outputs for a in axes)))
+
+
+# Each is for depth, height and width. A 2D convolution takes the last two.
+_TAPS = [(1, 1, 1), (3, 3, 3), (2, 3, 1), (3, 1, 2), (1, 2, 5), (1, 7, 7), (2, 4, 33)]
+_STRIDES = [(1, 1, 1), (2, 2, 2), (3, 1, 2), (1, 4, 3)]
+_DILATIONS = [(1, 1, 1), (2, 2, 2), (2, 1, 3)]
+_PADDINGS = ["none", "half", "uneven", "past the filter"]
+#: A filter is made smaller until no case unfolds into more elements, or takes more products.
+_MOST_UNFOLDED, _MOST_PRODUCTS = 1 << 21, 1 << 26
+#: An element counts as this many, since a filter reads it several times.
+_READS = 4
+
+
+def convolutions(names: Sequence[str], pad_modes: Sequence[str]) -> Shapes:
+    """x, a filter and a bias. The main shape is the batch, the channels, and x's sizes."""
+
+    def form(shape: Shape, draw: Draw) -> Form:
+        batch, ins, outs, *sizes = shape
+        layout = layout_of(draw.entry)
+        axes = [Axis(size, 1, 1, 1, 0, 0) for size in sizes]
+        groups, pad_mode = 1, "SPECIFIC"
+        if not is_for_910(draw.entry):  # there a plain format means a pointwise filter
+            axes, pad_mode = _axes(sizes, pad_modes, draw)
+            groups, outs = draw.pick(
+                "grouping", [(1, outs), (2, outs), (3, outs), (ins, ins), (ins, 2 * ins)]
+            )
+            ins, outs = ins + -ins % groups, outs + -outs % groups
+            axes = _affordable(axes, pad_mode, batch, ins, outs // groups)
+        plain = channels_first(layout)
+        x = Data((batch, ins, *sizes), (0, 1, *range(3, len(shape))))
+        filter = Data(
+            (outs, ins // groups, *(a.taps for a in axes)), (2, 1, *[OFF_AXIS] * len(axes))
+        )
+        order = [plain.index(axis) for axis in layout]
+        filter_order = [plain.index(axis) for axis in FILTER_FORMATS[layout]]
+        attrs = {
+            "strides": [[1, 1, *(a.stride for a in axes)][i] for i in order],
+            "pads": [pad for a in axes for pad in (a.before, a.after)],
+            "dilations": [[1, 1, *(a.dilation for a in axes)][i] for i in order],
+            "groups": groups,
+            "pad_mode": pad_mode,
+        }
+        channels = Data((outs,), (2,))
+        rest: list[Data | None] = [None] * (len(draw.entry.inputs) - 2)
+        rest[0] = channels if draw.given(2) else None
+        if draw.dtype == np.int8:
+            rest[1] = channels
+        return Form([permuted(x, order), permuted(filter, filter_order), *rest], attrs)
+
+    rank = 3 + len(names)
+    return Shapes(form, (rank, rank), False, ("batch", "in", "out", *names), _cost)
+
+
+def layout_of(entry: Entry) -> str:
+    return entry.tensors[0].format
+
+
+def _axes(sizes: Sequence[int], pad_modes: Sequence[str], draw: Draw) -> tuple[list[Axis], str]:
+    asked = {"filter size": _TAPS, "stride": _STRIDES, "dilation": _DILATIONS}
+    picks = (draw.pick(name, options)[-len(sizes) :] for name, options in asked.items())
+    axes = [Axis(*own, 0, 0) for own in zip(sizes, *picks, strict=True)]
+    padding, pad_mode = draw.pick("padding", _PADDINGS), draw.pick("pad_mode", pad_modes)
+    if pad_mode == "SPECIFIC":
+        for i, axis in enumerate(axes):
+            half = axis.reach // 2
+            amounts = [(0, 0), (half, half), ((1, 2), (2, 0), (0, 1))[i], (axis.reach + i,) * 2]
+            before, after = amounts[_PADDINGS.index(padding)]
+            axes[i] = axis._replace(before=before, after=after)
+    return axes, pad_mode
+
+
+def _affordable(axes: list[Axis], pad_mode: str, batch: int, ins: int, outs: int) -> list[Axis]:
+    """With no more taps than fit in the padded input, and no more than the case can afford."""
+    if not pad_mode.startswith("SAME"):
+        room = [(a.before + a.size + a.after - 1) // a.dilation + 1 for a in axes]
+        axes = [a._replace(taps=min(a.taps, most)) for a, most in zip(axes, room, strict=True)]
+    while True:
+        unfolded = batch * ins * prod(a.taps * a.padded_as(pad_mode).outputs for a in axes)
+        padded = batch * max(ins, outs) * prod(a.before + a.size + a.after for a in axes)
+        if (
+            max(unfolded, padded, ins * outs * prod(a.taps for a in axes)) <= _MOST_UNFOLDED
+            and unfolded * outs <= _MOST_PRODUCTS
+        ):
+            return axes
+        i = max(range(len(axes)), key=lambda i: axes[i].taps + axes[i].before + axes[i].after)
+        smaller = axes[i]._replace(before=axes[i].before // 2, after=axes[i].after // 2)
+        most = (smaller.before + smaller.size + smaller.after - 1) // smaller.dilation + 1
+        smaller = smaller._replace(taps=min((smaller.taps + 1) // 2, most))
+        if smaller == axes[i]:
+            return axes
+        axes[i] = smaller
+
+
+def _cost(shape: Shape) -> int:
+    batch, ins, outs, *sizes = shape
+    places = batch * prod(sizes)
+    return _READS * max(places * ins, places * outs, ins * outs, places * ins * outs // 64)
