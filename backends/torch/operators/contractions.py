@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -21,18 +22,18 @@ def transposed(x: Tensor, transpose: bool) -> Tensor:
     return x.mT if transpose else x
 
 
-def product(a: Tensor, b: Tensor, c: Tensor | None, **factors: float) -> Tensor:
+def product(a: Tensor, b: Tensor, c: Tensor | None, alpha: float = 1, beta: float = 1) -> Tensor:
     """a @ b + c, with batch axes that broadcast, in one call that rounds once."""
-    if c is None and not factors:
+    if c is None and alpha == 1:
         return torch.matmul(a, b)
-    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     c = a.new_zeros(()) if c is None else c
     if not batch:
-        return torch.addmm(c, a, b, **factors)
+        return torch.addmm(c, a, b, alpha=alpha, beta=beta)
     shape = (*batch, a.shape[-2], b.shape[-1])
     a, b = (x.expand(*batch, -1, -1).flatten(0, -3) for x in (a, b))
     c = c.expand(shape).flatten(0, -3) if len(batch) > 1 and c.dim() > 2 else c
-    return torch.baddbmm(c, a, b, **factors).reshape(shape)
+    return torch.baddbmm(c, a, b, alpha=alpha, beta=beta).reshape(shape)
 
 
 def mat_mul(
@@ -49,8 +50,10 @@ def mat_mul(
     return product(*alike(out_dtype, a, b, bias)).to(out_dtype)
 
 
-def batch_mat_mul(*inputs: Any, adj_x1: bool, adj_x2: bool, **attrs: Any) -> Tensor:
-    return mat_mul(*inputs, transpose_x1=adj_x1, transpose_x2=adj_x2, **attrs)
+def batch_mat_mul(
+    x1: Tensor, x2: Tensor, bias: Any, offset_w: None, adj_x1: bool, adj_x2: bool, **attrs: Any
+) -> Tensor:
+    return mat_mul(x1, x2, bias, offset_w, adj_x1, adj_x2, **attrs)
 
 
 def gemm(

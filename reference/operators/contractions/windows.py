@@ -6,7 +6,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from opcert.reference import Data, Draw, Form, Shapes
 from opcert.reference.domain.forms import OFF_AXIS
@@ -30,19 +30,28 @@ class Axis(NamedTuple):
     """One spatial axis."""
 
     size: int
-    taps: int
-    stride: int
-    dilation: int
-    before: int
-    after: int
+    taps: int = 1
+    stride: int = 1
+    dilation: int = 1
+    #: The amounts of padding.
+    before: int = 0
+    after: int = 0
 
     @property
     def reach(self) -> int:
         return self.dilation * (self.taps - 1) + 1
 
     @property
+    def padded_size(self) -> int:
+        return self.before + self.size + self.after
+
+    @property
     def outputs(self) -> int:
-        return (self.before + self.size + self.after - self.reach) // self.stride + 1
+        return (self.padded_size - self.reach) // self.stride + 1
+
+    def fitted(self) -> "Axis":
+        """With no more taps than fit in the padded input."""
+        return self._replace(taps=min(self.taps, (self.padded_size - 1) // self.dilation + 1))
 
     def padded_as(self, pad_mode: str) -> "Axis":
         """The SAME modes give ⌈size/stride⌉ outputs. Only SAME_LOWER puts the odd zero first."""
@@ -74,16 +83,18 @@ class Windows:
 
     def correlate(self, x: Array, filter: Array, padding: float = 0) -> Array:
         axes, groups = self.axes, self.groups
-        padded = np.full(
-            (*x.shape[:2], *(a.before + a.size + a.after for a in axes)), 1.0 * padding
+        padded = np.full((*x.shape[:2], *(a.padded_size for a in axes)), float(padding))
+        padded[(slice(None),) * 2 + tuple(slice(a.before, a.before + a.size) for a in axes)] = x
+        steps = list(zip(axes, padded.strides[2:], strict=True))
+        view = as_strided(
+            padded,
+            (*x.shape[:2], *(a.taps for a in axes), *(a.outputs for a in axes)),
+            (
+                *padded.strides[:2],
+                *(a.dilation * s for a, s in steps),
+                *(a.stride * s for a, s in steps),
+            ),
         )
-        padded[(..., *(slice(a.before, a.before + a.size) for a in axes))] = x
-        # As (batch, channels, taps..., outputs...).
-        view = sliding_window_view(
-            padded, [a.outputs * a.stride - a.stride + 1 for a in axes], tuple(range(2, x.ndim))
-        )
-        taps = (slice(0, a.reach, a.dilation) for a in axes)
-        view = view[(..., *taps, *(slice(None, None, a.stride) for a in axes))]
         columns = view.reshape(len(x), groups, filter[0].size, -1)
         y = filter.reshape(groups, -1, filter[0].size) @ columns
         return np.asarray(y.reshape(len(x), len(filter), *(a.outputs for a in axes)))
@@ -106,7 +117,7 @@ def convolutions(names: Sequence[str], pad_modes: Sequence[str]) -> Shapes:
     def form(shape: Shape, draw: Draw) -> Form:
         batch, ins, outs, *sizes = shape
         layout = layout_of(draw.entry)
-        axes = [Axis(size, 1, 1, 1, 0, 0) for size in sizes]
+        axes = [Axis(size) for size in sizes]
         groups, pad_mode = 1, "SPECIFIC"
         if not is_for_910(draw.entry):  # there a plain format means a pointwise filter
             axes, pad_mode = _axes(sizes, pad_modes, draw)
@@ -147,7 +158,7 @@ def layout_of(entry: Entry) -> str:
 def _axes(sizes: Sequence[int], pad_modes: Sequence[str], draw: Draw) -> tuple[list[Axis], str]:
     asked = {"filter size": _TAPS, "stride": _STRIDES, "dilation": _DILATIONS}
     picks = (draw.pick(name, options)[-len(sizes) :] for name, options in asked.items())
-    axes = [Axis(*own, 0, 0) for own in zip(sizes, *picks, strict=True)]
+    axes = [Axis(*own) for own in zip(sizes, *picks, strict=True)]
     padding, pad_mode = draw.pick("padding", _PADDINGS), draw.pick("pad_mode", pad_modes)
     if pad_mode == "SPECIFIC":
         for i, axis in enumerate(axes):
@@ -159,23 +170,16 @@ def _axes(sizes: Sequence[int], pad_modes: Sequence[str], draw: Draw) -> tuple[l
 
 
 def _affordable(axes: list[Axis], pad_mode: str, batch: int, ins: int, outs: int) -> list[Axis]:
-    """With no more taps than fit in the padded input, and no more than the case can afford."""
-    if not pad_mode.startswith("SAME"):
-        room = [(a.before + a.size + a.after - 1) // a.dilation + 1 for a in axes]
-        axes = [a._replace(taps=min(a.taps, most)) for a, most in zip(axes, room, strict=True)]
+    """With the widest filter and its padding halved, until the case costs little enough."""
     while True:
-        unfolded = batch * ins * prod(a.taps * a.padded_as(pad_mode).outputs for a in axes)
-        padded = batch * max(ins, outs) * prod(a.before + a.size + a.after for a in axes)
-        if (
-            max(unfolded, padded, ins * outs * prod(a.taps for a in axes)) <= _MOST_UNFOLDED
-            and unfolded * outs <= _MOST_PRODUCTS
-        ):
-            return axes
-        i = max(range(len(axes)), key=lambda i: axes[i].taps + axes[i].before + axes[i].after)
-        smaller = axes[i]._replace(before=axes[i].before // 2, after=axes[i].after // 2)
-        most = (smaller.before + smaller.size + smaller.after - 1) // smaller.dilation + 1
-        smaller = smaller._replace(taps=min((smaller.taps + 1) // 2, most))
-        if smaller == axes[i]:
+        axes = axes if pad_mode.startswith("SAME") else [a.fitted() for a in axes]
+        places = batch * prod(a.padded_as(pad_mode).outputs for a in axes)
+        terms = ins * prod(a.taps for a in axes)
+        largest = max(places * terms, places * outs, terms * outs)
+        cheap = largest <= _MOST_UNFOLDED and places * terms * outs <= _MOST_PRODUCTS
+        i, a = max(enumerate(axes), key=lambda own: own[1].taps + own[1].before + own[1].after)
+        smaller = a._replace(taps=(a.taps + 1) // 2, before=a.before // 2, after=a.after // 2)
+        if cheap or smaller == a:
             return axes
         axes[i] = smaller
 
