@@ -1,16 +1,30 @@
-"""The exponentials of a softmax, whether a kernel finds each row's maximum first or as it goes."""
+"""The exponentials of a softmax, whether a kernel finds each row's maximum first or as it goes.
 
+docs/families/softmax.md derives the bounds.
+"""
+
+from collections.abc import Callable
+from functools import cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from opcert.reference.arithmetic.functions import exp, log, quotient
-from opcert.reference.arithmetic.real import Real
+from opcert.reference.arithmetic.functions import log, quotient
+from opcert.reference.arithmetic.real import Real, where
 from opcert.reference.arithmetic.reductions import Axes, largest, total
+from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.specs.dtypes import Array
 
 #: Each time that a running maximum moves, the sum is scaled: an exp of 3 ULP, and a product.
 _ROUNDINGS_TO_RESCALE = 7
+#: To divide by s as exp(t - log s) costs this many for each unit of log s: 3 ULP for the log,
+#: one rounding for the difference, and 2 ULP for the exp.
+_ROUNDINGS_THROUGH_LOG = 11
+#: Terms this far below the maximum are counted apart. Any distance is sound, and e^-24 is unseen.
+_FAR = 24
+#: A row is open if a kernel's maximum may be further than this from the true one.
+MOST_DOUBT = 1.0
 
 
 class Exponentials(NamedTuple):
@@ -24,22 +38,81 @@ class Exponentials(NamedTuple):
 
 
 def exponentials(x: Real, axis: Axes) -> Exponentials:
-    """A row with NaN or +∞, or with nothing but -∞, is NaN throughout."""
+    """A row with NaN or +∞, or with nothing but -∞, is NaN throughout.
+
+    Open: x has so much error that the greatest term of the row is in doubt by a factor of e.
+    """
     # Softmax is the same for any shift, so an error in the maximum is no error of the result.
     top = largest(x.exactly(x.value), axis)
     # From a running maximum, the same distance is taken in several steps, which each round.
     shifted = (x - top).within_roundings(1)
-    terms = exp(shifted).within_roundings(_ROUNDINGS_TO_RESCALE)
-    # A term is rescaled only for greater ones. With error in x, any term may be the greater.
-    length = prod(x.shape) // max(top.size, 1)
-    moves = (length - 1) * ((x.value < top.value) if x.is_exact else np.ones((), bool))
-    summands = terms.within_roundings(_ROUNDINGS_TO_RESCALE * moves)
-    return Exponentials(shifted, terms, summands, total(summands, axis))
+    value, length = np.exp(shifted.value), prod(x.shape) // max(top.size, 1)
+
+    @cache
+    def survey() -> tuple[Array, Array]:
+        """For each row: how many terms may be near its maximum, and whether it is open."""
+        lo, hi, _ = x.settled()
+        least, most = (largest(x.lift(end), axis).value - top.value for end in (lo, hi))
+        near = total((hi - top.value >= -_FAR).astype(np.int32), axis)
+        return near, (most > MOST_DOUBT) | (least < -MOST_DOUBT)
+
+    def moves(select: Subset, lo: Array) -> Array:
+        """A term is rescaled only for greater ones."""
+        return np.where(lo >= -_FAR, select(survey()[0]), length)
+
+    def rescaled(times: Callable[[Subset, Array], Any]) -> Real:
+        def bounds(select: Subset) -> list[Interval]:
+            lo, hi = x.as_operand(select)
+            if x.is_exact:
+                lo = hi = select(shifted.value)
+            else:
+                lo, hi = lo - select(top.value), hi - select(top.value)
+                select.leave_open(select(survey()[1]))
+            return [_exp_between(lo, hi, times(select, lo), x)]
+
+        return Real(value, x.precision, bounds, shifted.open)
+
+    summands = rescaled(moves)
+    summed = total(summands, axis)
+    if x.is_exact:
+        summed = _or_counted(summed, shifted.value, axis, length)
+    # The greatest term is among the summands, and none is negative.
+    summed = summed.clamp(low=1 if x.is_exact else np.exp(-MOST_DOUBT))
+    return Exponentials(shifted, rescaled(lambda select, lo: 1), summands, summed)
+
+
+def _exp_between(lo: Array, hi: Array, rescalings: Any, x: Real) -> Interval:
+    """The bounds of exp(t) for t from lo to hi, taken in this many more steps of exp and ×."""
+    precision = x.precision
+    # Twice the distance at which exp underflows. Past it, no relative error is seen.
+    distance = np.minimum(np.abs(lo), -2 * np.log(precision.underflow))
+    # exp has 3 + 2|t| ULP, of two roundings each, and t has two roundings of its own.
+    ulps = np.minimum(3 + 2 * distance, precision.budget)
+    steps = _ROUNDINGS_TO_RESCALE * rescalings
+    error = precision.u * (2 * (ulps + distance) + steps)
+    lost = (3 + steps) * precision.underflow * (hi > -np.inf)
+    if x.is_exact:
+        error *= lo != 0  # exp(0) is 1, as C and OpenCL require
+    return np.maximum(np.exp(lo - error) - lost, 0), np.exp(hi + error) + lost
+
+
+def _or_counted(summed: Real, shifted: Array, axis: Axes, length: int) -> Real:
+    """Ties for the maximum add up exactly, if the other terms together cannot change a sum of 1."""
+    u = summed.precision.u
+    # The others are rescaled and added at most `length` times, and still total less than u/4.
+    unseen = np.log(u / 4 / max(length, 1)) - (_ROUNDINGS_TO_RESCALE + 1) * length * u
+    counted = ~total(~((shifted == 0) | (shifted < unseen)), axis) & (summed.value * u <= 1)
+    return where(counted, summed.exactly(summed.value).within(lambda: u / 4), summed)
+
+
+def normalised(terms: Real, summed: Real) -> Real:
+    """terms / summed, where a kernel may also take log(summed) off the exponents."""
+    return quotient(terms, summed.within_roundings(_ROUNDINGS_THROUGH_LOG * np.log(summed.value)))
 
 
 def softmax(x: Real, axis: Axes) -> Real:
     parts = exponentials(x, axis)
-    return quotient(parts.terms, parts.total)
+    return normalised(parts.terms, parts.total)
 
 
 def log_softmax(x: Real, axis: Axes) -> Real:

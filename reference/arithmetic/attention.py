@@ -1,0 +1,100 @@
+"""Scaled dot-product attention, computed whole or block by block as flash attention does.
+
+docs/families/attention.md derives the bounds.
+"""
+
+from math import copysign, sqrt
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.arithmetic.contractions import matmul
+from opcert.reference.arithmetic.functions import quotient, tanh
+from opcert.reference.arithmetic.real import Real, where
+from opcert.reference.arithmetic.reductions import total
+from opcert.reference.arithmetic.softmax import MOST_DOUBT, Exponentials, exponentials, normalised
+from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.specs.dtypes import Array, limits
+
+#: The roundings that grow with a score itself. In exp2(s·c - max·c), c = scale·log2(e) has three
+#: and each product one. Two more merge the parts of a split row by their log-sum-exp.
+_SCORE_ROUNDINGS = 7
+
+
+def attention(
+    q: Real,
+    k: Real,
+    v: Real,
+    scale: float,
+    allowed: Any = True,
+    bias: Real | None = None,
+    softcap: float = 0.0,
+) -> Real:
+    """softmax(q·kᵀ·scale + bias)·v over the last two axes. The other axes broadcast.
+
+    A query sees only the keys that are `allowed` and whose bias is not -∞, and gives 0 if there are
+    none. With a `softcap` c, a score s becomes c·tanh(s/c) before the bias is added.
+
+    Open: what a hidden NaN or infinity reaches, since a kernel may skip a hidden key or give it a
+    weight of 0. Also whatever may overflow, and a row whose scores are all -∞ with no mask's help.
+    """
+    scores = _scores(q, k, scale, bias, softcap)
+    if bias is not None:
+        allowed = allowed & (bias.value != -np.inf)
+    hidden = ~np.broadcast_to(allowed, scores.shape)
+    parts = exponentials(where(hidden, -np.inf, scores), -1)
+    weights = _stored(parts)
+    # The divisor may be the sum of the weights before they were rounded, or after.
+    y = normalised(matmul(weights, v), total(weights, -1))
+    # If the weights are normalised first, each product may underflow in the units of the result.
+    y = y.within(lambda: v.shape[-2] * y.precision.underflow)
+    blind = hidden.all(-1, keepdims=True)
+    sunk = ~blind & (hidden | (scores.value == -np.inf)).all(-1, keepdims=True)
+    open = sunk | _reached_if_not_skipped(hidden, scores.value, v.value)
+    return where(blind, 0, y).open_where(open | _may_overflow(q, k, v, scale))
+
+
+def _scores(q: Real, k: Real, scale: float, bias: Real | None, softcap: float) -> Real:
+    """The scale may be applied to q, to k, to both or to their product."""
+    root, half = sqrt(abs(scale)), -(-_SCORE_ROUNDINGS // 2)
+    queries = (q * copysign(root, scale)).within_roundings(half)
+    keys = (k.swapaxes(-1, -2) * root).within_roundings(half)
+    bias = None if bias is None else bias.within_roundings(_SCORE_ROUNDINGS)
+    scores: Real = matmul(queries, keys, plus=None if softcap else bias)
+    if not softcap:
+        return scores
+    capped = (softcap * tanh(quotient(scores, softcap))).within_roundings(_SCORE_ROUNDINGS)
+    return capped if bias is None else capped + bias
+
+
+def _stored(parts: Exponentials) -> Real:
+    """The weights, rounded to the inputs' dtype before or after they are divided by their sum."""
+    summands, precision = parts.summands, parts.summands.precision
+    storage = limits(precision.storage)
+    # A normalised weight that underflows loses half of the least number.
+    least = max(storage.least / 2, precision.underflow)
+    lost = least * parts.total.value * np.exp(MOST_DOUBT)
+
+    def bounds(select: Subset) -> list[Interval]:
+        lo, hi = summands.hull(select)
+        # Rounding to nearest errs by no more than the weight itself.
+        error = np.minimum(hi, hi * 2.0**-storage.digits + select(lost))
+        return [(np.maximum(lo - error, 0), hi + error)]
+
+    return Real(summands.value, precision, bounds, summands.open)
+
+
+def _reached_if_not_skipped(hidden: Array, scores: Array, v: Array) -> Array:
+    reached = (hidden & ~(scores < np.inf)).any(-1, keepdims=True)
+    if (nonfinite := ~np.isfinite(v)).any():
+        reached = reached | (hidden.astype(np.float32) @ nonfinite.astype(np.float32) > 0)
+    return np.asarray(reached)
+
+
+def _may_overflow(q: Real, k: Real, v: Real, scale: float) -> Array:
+    """A score before it is scaled, or a running sum of values while each still has weight 1."""
+    queries, keys, values = (np.where(np.isfinite(x.value), abs(x.value), 0) for x in (q, k, v))
+    most = queries.max(-1, keepdims=True, initial=1) * keys.max((-2, -1), keepdims=True, initial=1)
+    scores = most * q.shape[-1] * max(2 * abs(scale), 1)  # log2(e) is less than 2
+    sums = values.sum(-2, keepdims=True) * np.exp(MOST_DOUBT)
+    return np.asarray((scores >= q.precision.max) | (sums >= q.precision.max))

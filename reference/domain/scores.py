@@ -1,0 +1,88 @@
+"""Rows of scores and of masks that show a mistake in a softmax.
+
+Among thousands of like scores, one that is lost changes the sum by less than rounding may. So most
+patterns here give a few scores nearly all of the weight, or make the sum exact.
+"""
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference.domain.patterns import anywhere
+from opcert.reference.domain.rows import Pattern
+from opcert.specs.dtypes import Array, DType, limits
+
+_CONTENDERS = 4
+#: exp of a distance past this is 0 or infinite in float32.
+_OUT_OF_RANGE = 120
+
+
+def contenders(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """A few high scores, one of them last. The rest weigh as much as one of those, or nothing."""
+    return _contenders(rng, count, length).astype(dtype)
+
+
+def _contenders(rng: Generator, count: int, length: int) -> Array:
+    depth = rng.choice([np.log(length), np.log(length), 30], (count, 1)).astype(np.float32)
+    rows = rng.random((count, length), np.float32) * 4 - 2 - depth
+    places = [anywhere(rng, count, length) for _ in range(min(_CONTENDERS - 1, length // 4))]
+    for place in (*places, np.full(count, length - 1)):
+        rows[np.arange(count), place] = rng.uniform(-1, 1, count)
+    return np.asarray(rows + rng.uniform(-4, 4, (count, 1)).astype(np.float32))
+
+
+def ties(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """Equal scores, throughout a row or among others that weigh nothing. The sum is their count."""
+    tied = rng.random((count, length), np.float32) < rng.choice([0.5, 1], (count, 1))
+    tied[:, -1] = True
+    top = rng.uniform(-4, 4, (count, 1))
+    return np.where(tied, top.astype(dtype), (top - _OUT_OF_RANGE).astype(dtype))
+
+
+def rising(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """So that a running maximum moves in every block. Some span all of exp's range, or fall."""
+    span = rng.choice([2, 10, 30, _OUT_OF_RANGE, _OUT_OF_RANGE, -_OUT_OF_RANGE], (count, 1))
+    return np.asarray((np.linspace(0, 1, length) - rng.random((count, 1))) * span).astype(dtype)
+
+
+def far_from_zero(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """Rows on which exp alone overflows or underflows, and rows below a mask of -10,000."""
+    offsets = [15, 90, 1000, -20, -_OUT_OF_RANGE, -1000, -20000, -min(limits(dtype).max, 1e31)]
+    rows = _contenders(rng, count, length) + rng.choice(offsets, (count, 1))
+    return np.asarray(rows.clip(min=-limits(dtype).max)).astype(dtype)
+
+
+def lone_winner(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """One score is so far above the rest that exp overflows if the maximum misses it."""
+    rows = rng.random((count, length), np.float32) * 4 - 2
+    rows[np.arange(count), anywhere(rng, count, length)] += _OUT_OF_RANGE
+    return rows.astype(dtype)
+
+
+def masked_start(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """-∞ over the first blocks of a row, where a running maximum meets -∞ - -∞."""
+    hidden = np.arange(length) < anywhere(rng, count, length)[:, None]
+    return np.where(hidden, -np.inf, _contenders(rng, count, length)).astype(dtype)
+
+
+PATTERNS: dict[str, Pattern] = {
+    "contenders": contenders,
+    "ties": ties,
+    "rising": rising,
+    "far from zero": far_from_zero,
+    "lone winner": lone_winner,
+    "masked start": masked_start,
+}
+
+
+def hidden_places(rng: Generator, shape: tuple[int, ...]) -> Array:
+    """Each row hides some places at random, its start, its end, all but one, none, or all."""
+    count, length = int(np.prod(shape[:-1])), shape[-1]
+    if not count * length:
+        return np.zeros(shape, bool)
+    place, edge = np.arange(length), anywhere(rng, count, length)[:, None]
+    scattered = rng.random((count, length), np.float32) < 1 / 3
+    kinds = [scattered, scattered, place < edge, place < edge, place > edge, place != edge]
+    kinds += [place < 0, place >= 0]
+    # The few rows of a small mask stand for many, so none of them is wholly hidden.
+    kind = rng.integers(0, len(kinds) - (count < 3), (count, 1))
+    return np.asarray(np.choose(kind, kinds)).reshape(shape)

@@ -1,0 +1,1 @@
+"""Attention and rotary embeddings, by the definitions of ONNX opset 23."""

@@ -1,0 +1,36 @@
+"""The axes along which a softmax or its gradient is taken."""
+
+from typing import Any
+
+from opcert.reference import Data, Draw, Form, Shapes
+from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference.domain.rows import Axes
+from opcert.specs.dtypes import Array, Shape
+
+
+def along_axes(inputs: int, attribute: str = "axes") -> Shapes:
+    """Inputs of one shape, and a list of their axes. Most lists have just one."""
+
+    def form(shape: Shape, draw: Draw) -> Form:
+        rank, tensors = len(shape), [Data(shape)] * inputs
+        axis = draw.axis("along", rank)
+        listed = {attr.name for attr in draw.entry.attrs}
+        if "dim" in listed and attribute not in listed:
+            return Form(tensors, {"dim": axis % rank})
+        more = draw.pick("more axes", [*["none"] * 6, "one", "all"])
+        count = {"none": 0, "one": min(1, rank - 1), "all": rank - 1}[more]
+        others = [(axis + 1 + k) % rank for k in range(count)]
+        return Form(tensors, {attribute: [axis, *others]})
+
+    return Shapes(form, ranks=(1, MAX_RANK))
+
+
+def axes_of(*inputs: Any, axes: Axes = (), axis: Axes = (), dim: int = -1, **others: Any) -> Axes:
+    """The operators spell them in three ways. An empty list means the last axis."""
+    return [dim] if dim != -1 else list(axes or axis or [-1])
+
+
+def one_axis_only(x: Array, *inputs: Array, **attrs: Any) -> str | None:
+    if len(axes_of(**attrs)) > 1:
+        return "CANN's tiling takes one axis only"
+    return None if x.size else "CANN's tiling takes no empty tensor"

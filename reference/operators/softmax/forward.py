@@ -1,0 +1,127 @@
+"""SoftmaxV2, LogSoftmaxV2 and ScaledMaskedSoftmaxV2."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import (
+    Attr,
+    Data,
+    Draw,
+    Form,
+    Real,
+    Shapes,
+    log_softmax,
+    operator,
+    softmax,
+    where,
+)
+from opcert.reference.domain import scores
+from opcert.reference.domain.forms import OFF_AXIS
+from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
+from opcert.reference.operators.softmax.axes import along_axes, axes_of, one_axis_only
+from opcert.specs.dtypes import Array, DType, Shape
+from opcert.specs.entry import Entry
+
+_AIMS = {name: in_rows(pattern, axes_of) for name, pattern in scores.PATTERNS.items()}
+_MASKED_SCORE = -10000
+_LONGEST_MASKED_ROW = 4096
+
+
+def _widens(entry: Entry) -> bool:
+    return len(set(entry.dtypes)) > 1
+
+
+@operator(
+    "SoftmaxV2",
+    shapes=along_axes(1),
+    attrs={"axes": Attr([-1]), "half_to_float": Attr(_widens), "dim": Attr(-1)},
+    aims=_AIMS,
+    filler="contenders",
+    tiling=one_axis_only,
+)
+def softmax_v2(x: Real, axes: Axes, half_to_float: bool, dim: int) -> Real:
+    """exp(x - max) / Σ exp(x - max) over the axes, or over dim in an entry that has no axes. The
+    maximum may be found first or as the sum runs. -∞ gives exactly 0. A row with NaN or +∞, or with
+    nothing but -∞, is NaN.
+    """
+    return softmax(x, axes_of(axes=axes, dim=dim))
+
+
+@operator(
+    "LogSoftmaxV2",
+    shapes=along_axes(1),
+    attrs={"axes": Attr([-1])},
+    aims=_AIMS,
+    filler="contenders",
+    tiling=one_axis_only,
+)
+def log_softmax_v2(logits: Real, axes: Axes) -> Real:
+    """(x - max) - log Σ exp(x - max) over the axes, with the sum bounded as in SoftmaxV2. The error
+    may not grow with the maximum, as that of x - (max + log Σ) does.
+    """
+    return log_softmax(logits, axes_of(axes=axes))
+
+
+def _with_a_mask(shape: Shape, draw: Draw) -> Form:
+    """Both have four axes, and the mask may broadcast along the first two."""
+    lacking = 4 - len(shape)
+    along = (OFF_AXIS,) * lacking + tuple(range(len(shape)))
+    shared = draw.per_axis("broadcast", [(0, 1)] * (len(shape) - 2) + [(0, 0)] * 2)
+    own = tuple(1 if unit else size for size, unit in zip(shape, shared, strict=True))
+    x, mask = (Data((1,) * lacking + sizes, along) for sizes in (shape, own))
+    return Form([x, mask if draw.given(1) else None])
+
+
+def _masked(pattern: Pattern) -> Aim:
+    def aim(
+        rng: Generator,
+        x: Array,
+        mask: Array | None,
+        scale: float,
+        dtypes: Sequence[DType],
+        **attrs: Any,
+    ) -> dict[int, Any]:
+        if not x.size:
+            return {}
+        rows = in_rows(pattern, axes_of)(rng, x, dtypes=dtypes)[0]
+        unscaled = (rows.astype(float) / (scale or 1)).astype(dtypes[0])
+        return {0: unscaled} | ({} if mask is None else {1: scores.hidden_places(rng, mask.shape)})
+
+    return aim
+
+
+def _masked_tiling(x: Array, mask: Array | None, **attrs: Any) -> str | None:
+    if mask is None:
+        return "CANN's tiling needs the mask"
+    fits = 0 < x.shape[-1] <= _LONGEST_MASKED_ROW
+    return None if fits else f"CANN's tiling takes rows of 1 to {_LONGEST_MASKED_ROW:,} elements"
+
+
+def _fixes_a_triangle(entry: Entry) -> str | None:
+    fixed = any(a.name == "fixed_triu_mask" and a.selects and a.value for a in entry.attrs)
+    return "CANN does not define fixed_triu_mask = true" if fixed else None
+
+
+@operator(
+    "ScaledMaskedSoftmaxV2",
+    shapes=Shapes(_with_a_mask, ranks=(2, 4)),
+    attrs={
+        "scale": Attr(1.0, 0.125, 0.3, -2.0, 0.0, magnitudes=(1e-2, 1e2)),
+        "fixed_triu_mask": Attr(False),
+    },
+    aims={name: _masked(pattern) for name, pattern in scores.PATTERNS.items()},
+    filler="contenders",
+    refuses=_fixes_a_triangle,
+    tiling=_masked_tiling,
+)
+def scaled_masked_softmax(x: Real, mask: Array | None, scale: float, fixed_triu_mask: bool) -> Real:
+    """SoftmaxV2 of x·scale along the last axis, with -10,000 in place of each score where the mask
+    is true. So a row that is wholly masked is uniform. Open: rows whose greatest score is so large
+    that its rounding passes 1.
+    """
+    masked = np.broadcast_to(False if mask is None else mask, x.shape)
+    # A kernel may fold log2(e) into the scale, which rounds both of them and their product.
+    return softmax(where(masked, _MASKED_SCORE, x * scale).within_roundings(3), -1)

@@ -1,0 +1,111 @@
+"""SoftmaxGrad and LogSoftmaxGrad."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import Attr, Real, either, exp, operator, total
+from opcert.reference.arithmetic.sums import summed
+from opcert.reference.domain import patterns, scores
+from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
+from opcert.reference.operators.softmax.axes import along_axes, axes_of, one_axis_only
+from opcert.specs.dtypes import Array, DType
+
+_SINGLE = [np.dtype(np.float32)]
+
+
+def _rows(pattern: Pattern, rng: Generator, x: Array, **attrs: Any) -> Array:
+    return np.asarray(in_rows(pattern, axes_of)(rng, x, **attrs).get(0, x))
+
+
+def _log_probabilities(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    pattern = rng.choice(["contenders", "contenders", "rising", "masked start"])
+    rows = scores.PATTERNS[pattern](rng, count, length, _SINGLE[0])
+    rows -= rows.max(-1, keepdims=True)
+    return np.asarray(rows - np.log(np.exp(rows).sum(-1, keepdims=True))).astype(dtype)
+
+
+def _visible_products(
+    rng: Generator, y: Array, grad: Array, dtypes: Sequence[DType], **attrs: Any
+) -> dict[int, Any]:
+    """The products y·grad are whole numbers with an exact sum, which each of them changes."""
+    terms = _rows(patterns.visible_terms, rng, y, dtypes=dtypes, **attrs)
+    y = rng.choice(np.array([1, 0.5, 0.25], np.float32), y.shape)
+    return {0: y.astype(dtypes[0]), 1: (terms.astype(np.float32) / y).astype(dtypes[1])}
+
+
+def _probabilities(spread: float) -> Aim:
+    """What a softmax gives. With no `spread`, the gradient is constant and the result cancels."""
+
+    def aim(
+        rng: Generator, y: Array, grad: Array, dtypes: Sequence[DType], **attrs: Any
+    ) -> dict[int, Any]:
+        y = np.exp(_rows(_log_probabilities, rng, y, dtypes=_SINGLE, **attrs))
+        grad = rng.uniform(-1, 1) + spread * rng.uniform(-1, 1, y.shape)
+        return {0: y.astype(dtypes[0]), 1: grad.astype(dtypes[1])}
+
+    return aim
+
+
+@operator(
+    "SoftmaxGrad",
+    shapes=along_axes(2),
+    attrs={"axes": Attr([-1])},
+    aims={
+        "visible terms": _visible_products,
+        "probabilities": _probabilities(spread=5),
+        "cancellation": _probabilities(spread=0),
+    },
+    filler="visible terms",
+    tiling=one_axis_only,
+)
+def softmax_grad(softmax: Real, grad_softmax: Real, axes: Axes) -> Real:
+    """y·(dy - s) or y·dy - y·s, where y is a softmax, dy its gradient, and s = Σ y·dy over the axes
+    is bounded as Dot is.
+    """
+    y, dy, taken = softmax, grad_softmax, tuple(axes_of(axes=axes))
+
+    def fold(ufunc: np.ufunc, terms: Array, start: float) -> Array:
+        return np.asarray(ufunc.reduce(terms, taken, keepdims=True, initial=start))
+
+    s = summed([y.value, dy.value], y.precision, fold)
+    return either(y * (dy - s), y * dy - y * s)
+
+
+def _visible_gradients(
+    rng: Generator, grad: Array, x: Array, dtypes: Sequence[DType], **attrs: Any
+) -> dict[int, Any]:
+    """The sum is exact, and every exp(x) is near enough to 1 to show it."""
+    terms = _rows(patterns.visible_terms, rng, grad, dtypes=dtypes, **attrs)
+    return {0: terms, 1: (-rng.random(x.shape, np.float32)).astype(dtypes[1])}
+
+
+def _of_a_loss(
+    rng: Generator, grad: Array, x: Array, dtypes: Sequence[DType], **attrs: Any
+) -> dict[int, Any]:
+    """What NLLLoss sends back: one term in each row, which has no sum to hide its error in."""
+
+    def one_hot(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+        hot = np.arange(length) == patterns.anywhere(rng, count, length)[:, None]
+        return np.where(hot, rng.uniform(-5, 5, (count, 1)), 0).astype(dtype)
+
+    rows = (_rows(p, rng, x, dtypes=dtypes, **attrs) for p in (one_hot, _log_probabilities))
+    return dict(enumerate(rows))
+
+
+@operator(
+    "LogSoftmaxGrad",
+    shapes=along_axes(2, "axis"),
+    attrs={"axis": Attr([-1])},
+    aims={"visible terms": _visible_gradients, "one-hot": _of_a_loss},
+    filler="visible terms",
+    tiling=one_axis_only,
+)
+def log_softmax_grad(grad: Real, x: Real, axis: Axes) -> Real:
+    """grad - exp(x)·Σ grad over the axes, where x is a log-softmax. The sum is bounded as ReduceSum
+    is.
+    """
+    sums: Real = total(grad, axes_of(axis=axis))
+    return grad - exp(x) * sums

@@ -1,0 +1,158 @@
+"""NLLLoss and CrossEntropyLoss."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from opcert.reference import (
+    Attr,
+    Real,
+    Shapes,
+    concatenate,
+    largest,
+    log_softmax,
+    matmul,
+    operator,
+    quotient,
+    total,
+    where,
+)
+from opcert.reference.arithmetic.sums import summed
+from opcert.reference.domain import scores
+from opcert.reference.operators.softmax import targets
+from opcert.specs.dtypes import Array
+from opcert.specs.entry import Entry
+
+#: Of a term (1 - ε)·w·loss / Σw or ε/C·loss / Σw in any order: ε, 1 - ε or 1/C, and three steps.
+_FACTOR_ROUNDINGS = 5
+
+
+class _Picked(NamedTuple):
+    """For each target, in one row. Both numbers are 0 where it is ignored."""
+
+    counts: Array
+    score: Real
+    weight: Real
+
+
+def _picked(x: Real, target: Array, weight: Real | None, ignore_index: int) -> _Picked:
+    (axis,), classes = targets.class_axis(x), target.astype(np.int64).ravel()
+    counts = classes != ignore_index
+    classes = np.where(counts, classes, 0)
+    at = np.expand_dims(classes.reshape(target.shape if axis else ()), axis)
+    score = x.moved(lambda x: np.take_along_axis(x, at, axis).ravel())
+    weights = x.lift(np.ones(classes.size)) if weight is None else weight[classes]
+    return _Picked(counts, where(counts, score, 0), where(counts, weights, 0))
+
+
+def _mean(loss: Real, picked: _Picked) -> Real:
+    """If each term is divided before the sum, each may underflow."""
+    y = quotient(loss, total(picked.weight, 0).reshape(loss.shape))
+    return y.within(lambda: np.count_nonzero(picked.counts) * y.precision.underflow)
+
+
+def _unjudged(like: Real, shape: tuple[int, ...]) -> Real:
+    return like.lift(np.zeros(shape)).open_where(True)
+
+
+@operator(
+    "NLLLoss",
+    shapes=Shapes(targets.with_targets, ranks=(1, 4)),
+    attrs=targets.ATTRS,
+    outputs=2,
+    aims={
+        "visible terms": targets.visible_losses,
+        "few targets": targets.labelled(scores.masked_start, sparse=True),
+        "contenders": targets.labelled(scores.contenders),
+    },
+    filler="visible terms",
+    valid=targets.in_range,
+)
+def nll_loss(
+    x: Real, target: Array, weight: Real | None, reduction: str, ignore_index: int
+) -> tuple[Real, Real]:
+    """-weight[t]·x[t] for each target t, or 0 if t is ignore_index; then their sum, or that over
+    total_weight, the sum of their weights. Sums are bounded as Dot is. The mean of no targets is
+    NaN. Open: total_weight, if reduction is "none".
+    """
+    picked = _picked(x, target, weight, ignore_index)
+    if reduction == "none":
+        losses = -picked.score * picked.weight
+        return losses.reshape(target.shape if x.ndim > 1 else ()), _unjudged(x, ())
+    factors, total_weight = [-picked.score.value, picked.weight.value], total(picked.weight, 0)
+    if reduction == "sum":
+        return summed(factors, x.precision), total_weight.reshape(())
+    # The bounds of a mean admit a kernel that scales each term first.
+    loss = summed(factors, x.precision, mean=True) * target.size
+    return _mean(loss, picked), total_weight.reshape(())
+
+
+def _asks_for_zloss(entry: Entry) -> str | None:
+    asked = any("zloss" in attr.name and attr.selects and attr.value for attr in entry.attrs)
+    return "CANN does not implement the z-loss" if asked else None
+
+
+@operator(
+    "CrossEntropyLoss",
+    shapes=Shapes(targets.with_targets, ranks=(2, 2)),
+    attrs=targets.ATTRS
+    | {
+        "label_smoothing": Attr(0.0, 0.1, 1.0),
+        "lse_square_scale_for_zloss": Attr(0.0),
+        "return_zloss": Attr(False),
+    },
+    outputs=4,
+    aims={name: targets.labelled(pattern) for name, pattern in scores.PATTERNS.items()}
+    | {"few targets": targets.labelled(scores.contenders, sparse=True)},
+    filler="contenders",
+    valid=targets.in_range,
+    refuses=_asks_for_zloss,
+)
+def cross_entropy_loss(
+    input: Real,
+    target: Array,
+    weight: Real | None,
+    reduction: str,
+    ignore_index: int,
+    label_smoothing: float,
+    lse_square_scale_for_zloss: float,
+    return_zloss: bool,
+) -> tuple[Real, Real, Real, Real]:
+    """NLLLoss of log_prob = x - lse, where lse = log Σ exp(x) may be rounded. With label_smoothing
+    ε, a row's loss is 1 - ε of that, and ε/C of -Σ weight·log_prob over its C classes. Open: the
+    two z-loss outputs, which CANN does not implement, and a loss whose terms may overflow.
+    """
+    precision, classes, smoothing = input.precision, input.shape[1], label_smoothing
+    # lse lies from the maximum to log C above it.
+    lse = np.abs(largest(input, 1).value) + np.log(classes)
+    log_prob = log_softmax(input, 1).within(lambda lse: precision.u * lse, lse)
+    picked = _picked(log_prob, target, weight, ignore_index)
+    hard = -picked.score * picked.weight
+    terms, size = [hard * (1 - smoothing)], np.abs(hard.value)
+    if smoothing:
+        soft, soft_size = _over_all_classes(log_prob, weight, lse)
+        terms.append(where(picked.counts, soft, 0) * (smoothing / classes))
+        size = np.append(size, np.where(picked.counts, soft_size, 0))
+    parts = concatenate([term[None] for term in terms], 0).within_roundings(_FACTOR_ROUNDINGS)
+    sizes = np.where(np.isfinite(size), size, 0).reshape(parts.shape)
+    axes = (0,) if reduction == "none" else (0, 1)
+    loss = total(parts, axes).reshape(-1)
+    # The terms may be added before they are scaled. At ε = 1, a kernel need not form 0·∞.
+    open = 2 * sizes.sum(axes) >= precision.max
+    open |= (smoothing == 1) & np.isinf(hard.value)[None].any(axes)
+    loss = _mean(loss, picked) if reduction == "mean" else loss
+    return loss.open_where(open), log_prob, _unjudged(input, (1,)), _unjudged(input, (1,))
+
+
+def _over_all_classes(log_prob: Real, weight: Real | None, lse: Array) -> tuple[Real, Array]:
+    """-Σ weight·log_prob for each row, and a bound on the magnitudes of its partial sums.
+
+    A kernel may take it as lse·Σ weight - Σ weight·x. As |x| ≤ |log_prob| + |lse|, those two sums
+    of C terms have 2·|lse|·Σ|weight| more magnitude to round.
+    """
+    classes, u = log_prob.shape[1], log_prob.precision.u
+    weights = log_prob.lift(np.ones(classes)) if weight is None else weight
+    more = 2 * lse[:, 0] * np.abs(weights.value).sum()
+    soft = -matmul(log_prob, weights[:, None]).reshape(-1)
+    size = np.nan_to_num(np.abs(log_prob.value), posinf=0) @ np.abs(weights.value) + more
+    return soft.within(lambda more: (classes + 1) * u * more, more), size

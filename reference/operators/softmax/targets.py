@@ -1,0 +1,109 @@
+"""The domain of a loss: scores with their classes on axis 1, a target class, and class weights."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import Attr, Data, Draw, Form
+from opcert.reference.domain import patterns, scores
+from opcert.reference.domain.forms import OFF_AXIS
+from opcert.reference.domain.rows import Aim, Pattern, in_rows
+from opcert.specs.dtypes import Array, DType, Shape
+
+ATTRS = {
+    "reduction": Attr("mean", "none", "sum"),
+    # The last is class 0 to a kernel that keeps 32 bits of it.
+    "ignore_index": Attr(-100, 0, 2, -1, 255, 1 << 32),
+}
+_FEW = 4
+
+
+def with_targets(shape: Shape, draw: Draw) -> Form:
+    """x is (C), (N, C) or (N, C, H, W). A main shape of three axes has W = 1."""
+    axis = min(len(shape) - 1, 1)
+    sizes = [(max(n, 1) if a == axis else n, a) for a, n in enumerate(shape)]
+    sizes += [(1, OFF_AXIS)] * (len(shape) == 3)
+    others = sizes[:axis] + sizes[axis + 1 :] or [(1, OFF_AXIS)]
+    x, target, weight = (Data(*zip(*own, strict=True)) for own in (sizes, others, [sizes[axis]]))
+    return Form([x, target, weight if draw.given(2) else None])
+
+
+def class_axis(x: Any, *inputs: Any, **attrs: Any) -> list[int]:
+    return [min(x.ndim - 1, 1)]
+
+
+def in_range(
+    x: Array, target: Array, weight: Array | None, ignore_index: int, **attrs: Any
+) -> dict[int, Any]:
+    """A target is a class, or else it is ignore_index."""
+    wide = target.astype(np.int64)
+    return {1: np.where(wide == ignore_index, wide, wide % x.shape[class_axis(x)[0]])}
+
+
+def _targets(rng: Generator, count: int, classes: int, ignore_index: int, dtype: DType) -> Array:
+    info = np.iinfo(dtype)
+    classes = min(classes, info.max + 1)
+    targets = patterns.anywhere(rng, count, classes)
+    chance = rng.random(count) + (np.arange(count) == count - 1)  # the last one counts
+    # The classes that ignore_index becomes if it counts from the end, or is cut to a byte.
+    alike = rng.choice([ignore_index % classes, ignore_index % 256 % classes], count)
+    targets = np.where(chance < 0.25, alike, targets)
+    if info.min <= ignore_index <= info.max:
+        targets[chance < 0.15] = ignore_index
+    return targets
+
+
+def labelled(pattern: Pattern, sparse: bool = False) -> Aim:
+    """A pattern of scores. If `sparse`, only a few targets are not ignored, or none."""
+
+    def aim(
+        rng: Generator,
+        x: Array,
+        target: Array,
+        weight: Array | None,
+        ignore_index: int,
+        dtypes: Sequence[DType],
+        **attrs: Any,
+    ) -> dict[int, Any]:
+        classes, count = x.shape[class_axis(x)[0]], target.size
+        changes = (
+            {} if weight is None else {2: rng.uniform(0.25, 4, weight.shape).astype(dtypes[2])}
+        )
+        if not count:
+            return changes
+        targets = _targets(rng, count, classes, ignore_index, dtypes[1])
+        if sparse and np.iinfo(dtypes[1]).min <= ignore_index <= np.iinfo(dtypes[1]).max:
+            kept = [*patterns.anywhere(rng, _FEW, count), count - 1][rng.integers(_FEW + 2) :]
+            targets = np.where(np.isin(np.arange(count), kept), targets, ignore_index)
+        changes[1] = targets.astype(dtypes[1]).reshape(target.shape)
+        return changes | in_rows(pattern, class_axis)(rng, x, dtypes=dtypes)
+
+    return aim
+
+
+def visible_losses(
+    rng: Generator,
+    x: Array,
+    target: Array,
+    weight: Array | None,
+    ignore_index: int,
+    dtypes: Sequence[DType],
+    **attrs: Any,
+) -> dict[int, Any]:
+    """The weighted losses are whole numbers with an exact sum, which each of them changes."""
+    (axis,), count = class_axis(x), target.size
+    classes = x.shape[axis]
+    weights = np.exp2(rng.integers(-2, 2, classes) * (weight is not None))
+    if not count:
+        return {2: weights.astype(dtypes[2])} if weight is not None else {}
+    targets = _targets(rng, count, classes, ignore_index, dtypes[1])
+    rows = scores.contenders(rng, count, classes, dtypes[0])
+    if (counted := np.flatnonzero(targets != ignore_index)).size:
+        terms = patterns.visible_in_means(rng, 1, counted.size, dtypes[0])[0].astype(float)
+        rows[counted, targets[counted]] = terms / weights[targets[counted]]
+    moved = np.moveaxis(x, axis, -1).shape
+    changes = {0: np.moveaxis(rows.reshape(moved), -1, axis)}
+    changes[1] = targets.astype(dtypes[1]).reshape(target.shape)
+    return changes | ({} if weight is None else {2: weights.astype(dtypes[2])})
