@@ -12,6 +12,8 @@ _NODES_PER_UNIT, _DEGREE = 256, 5
 _SATURATED = 7
 #: At 7, the series for the nodes has shrunk below 2^-64 of its sum by its 130th term.
 _TERMS = 140
+#: At 3.5, 1 - erf has 32 digits left, and a continued fraction of 24 terms is good to 2^-50.
+_TAIL, _DEPTH = 3.5, 24
 
 
 @cache
@@ -37,3 +39,14 @@ def error_function(x: Array) -> Array:
         total *= step
         total += row.take(index)
     return np.asarray(np.copysign(total, x))
+
+
+def complementary_error_function(x: Array) -> Array:
+    """1 - erf(x), with digits to spare for float32 however small it is."""
+    result = np.asarray(1 - error_function(x))
+    if (far := x > _TAIL).any():
+        fraction = tail = x[far]
+        for n in range(_DEPTH, 0, -1):  # Laplace's continued fraction
+            fraction = tail + n / 2 / fraction
+        result[far] = np.exp(-tail * tail) / (fraction * np.sqrt(4 * np.arctan(x.dtype.type(1))))
+    return result

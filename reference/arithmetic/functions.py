@@ -5,21 +5,22 @@ The budgets are OpenCL's for single precision, and for exp that of TOSA and WGSL
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import cycle
 from math import pi
 from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.erf import error_function
+from opcert.reference.arithmetic.erf import complementary_error_function, error_function
 from opcert.reference.arithmetic.precision import FLOAT64, Allowance
 from opcert.reference.arithmetic.real import Real, Settled, open_in, settled_later, where
-from opcert.reference.arithmetic.subsets import Interval, Subset, ends_of
+from opcert.reference.arithmetic.subsets import Block, Interval, Subset, ends_of
 from opcert.specs.dtypes import Array
 
 #: Past this |t|, exp(t) is 0 or infinite in float32: ln(2^150) is 103.97.
 SATURATED = 104
 #: The absolute errors that CUDA's programming guide gives for __tanhf, and for __logf and __sinf.
-_FAST_TANH, _FAST_OTHERS = 2.0**-11, 2.0**-21
+_FAST_TANH, FAST_OTHERS = 2.0**-11, 2.0**-21
 
 
 def constant(value: Any, like: Real) -> Real:
@@ -62,11 +63,11 @@ def expm1(x: Real) -> Real:
 
 
 def log(x: Real) -> Real:
-    return with_fast_error(sign_preserving_error(x.apply(np.log), 3), _FAST_OTHERS)
+    return with_fast_error(sign_preserving_error(x.apply(np.log), 3), FAST_OTHERS)
 
 
 def log1p(x: Real) -> Real:
-    return with_fast_error(sign_preserving_error(x.apply(np.log1p), 2), _FAST_OTHERS)
+    return with_fast_error(sign_preserving_error(x.apply(np.log1p), 2), FAST_OTHERS)
 
 
 def sqrt(x: Real) -> Real:
@@ -86,6 +87,10 @@ def erf(x: Real) -> Real:
     return sign_preserving_error(x.apply(error_function), 16)
 
 
+def erfc(x: Real) -> Real:
+    return sign_preserving_error(x.apply(complementary_error_function), 16)
+
+
 def sin(x: Real) -> Real:
     return _wave(x, np.sin, [pi / 2, -pi / 2])
 
@@ -97,7 +102,7 @@ def cos(x: Real) -> Real:
 def _wave(x: Real, function: Callable[[Array], Array], turns: Sequence[float]) -> Real:
     y = sign_preserving_error(x.apply(function, turns=turns, period=2 * pi), 4)
     # The angle is reduced with a π of working precision, so the error grows past one turn.
-    return with_fast_error(y, _FAST_OTHERS * np.maximum(abs(x.value) / pi, 1))
+    return with_fast_error(y, FAST_OTHERS * np.maximum(abs(x.value) / pi, 1))
 
 
 def sigmoid(x: Real) -> Real:
@@ -164,6 +169,7 @@ def product(*factors: Any) -> Any:
         if (overflows := precision.overflows(most)).any():
             select.leave_open(overflows & (reduce(np.minimum, sizes) < 1))
         error = np.where(np.isfinite(error), error, 0)
+        select.leave_open((lo == -np.inf) & (hi == np.inf))  # ∞ times a factor that may be 0
         return [(lo - error, hi + error)]
 
     value = reduce(np.multiply, (real.value for real in reals))
@@ -182,8 +188,36 @@ def concatenate(parts: Sequence[Any], axis: int) -> Any:
         ends = zip(*(real.settled() for real in reals), strict=True)
         return Settled(*(np.concatenate(end, axis) for end in ends))
 
+    whole = settled_later(value, precision, settle)
+
+    def bounds(select: Subset) -> Sequence[Interval]:
+        # An output needs bounds only where a kernel is inexact, which in 16 bits is seldom.
+        if isinstance(select, Block) or select.shape != value.shape or not select.flat.size:
+            return whole.intervals(select)
+        return _gathered_from(reals, axis, select)
+
     opens = [np.broadcast_to(False if r.open is None else r.open, r.shape) for r in reals]
-    return settled_later(value, precision, settle).open_where(np.concatenate(opens, axis))
+    return Real(value, precision, bounds).open_where(np.concatenate(opens, axis))
+
+
+def _gathered_from(parts: Sequence[Real], axis: int, select: Subset) -> list[Interval]:
+    """The intervals of some elements of a concatenation, each from its own part."""
+    index, start = list(np.unravel_index(select.flat, select.shape)), 0
+    along, open, found = index[axis], np.zeros(select.gathered, bool), []
+    for part in parts:
+        if (own := (along >= start) & (along < start + part.shape[axis])).any():
+            index[axis] = along - start
+            inner = Subset(part.shape, np.ravel_multi_index([i[own] for i in index], part.shape))
+            found.append((own, part.intervals(inner)))
+            open[own] = inner.open
+        start += part.shape[axis]
+    select.leave_open(open)
+    count = max(len(intervals) for _, intervals in found)
+    ends = np.empty((count, 2, *select.gathered), parts[0].precision.exact)
+    for own, intervals in found:
+        for k, (lo, hi) in zip(range(count), cycle(intervals)):
+            ends[k, 0, own], ends[k, 1, own] = lo, hi
+    return [(lo, hi) for lo, hi in ends]
 
 
 def _lifted(*operands: Any) -> list[Real]:

@@ -1,0 +1,146 @@
+"""Activation functions of `Real`s, whose bounds admit each of the usual ways to write them.
+
+A formula such as 1 + tanh or ln(1 + e^x) cancels in the negative tail, and is right all the same.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.arithmetic.functions import (
+    FAST_OTHERS,
+    SATURATED,
+    clip,
+    constant,
+    erfc,
+    exp,
+    expm1,
+    maximum,
+    sigmoid,
+    sign_preserving_error,
+    tanh,
+    with_fast_error,
+)
+from opcert.reference.arithmetic.real import Real, either, where
+from opcert.reference.arithmetic.subsets import Interval, Subset
+
+#: Gelu's tanh form is x·sigmoid(LINEAR·x + CUBIC·x³), since (1 + tanh(t)) / 2 = sigmoid(2t).
+LINEAR = math.sqrt(8 / math.pi)
+CUBIC = 0.044715 * LINEAR
+#: FastGelu is x·sigmoid(FAST·x).
+FAST = 1.702
+
+
+def cancelled(y: Real, roundings: float) -> Real:
+    """A value that is never negative, and may come from terms near 1 that cancel.
+
+    It may be off by this many times u. But below u² the terms have long since rounded to 1, so
+    they cancel exactly: the value may then be lost, and may not grow.
+    """
+    u = y.precision.u
+
+    def bounds(select: Subset) -> list[Interval]:
+        lo, hi = y.hull(select)
+        return [((lo - roundings * u).clip(min=0), np.where(hi < u * u, hi, hi + roundings * u))]
+
+    return Real(y.value, y.precision, bounds, y.open)
+
+
+def also(y: Real, mask: Any, other: Any) -> Real:
+    """y, or where the mask is set, `other` too."""
+    return either(y, where(mask, other, y)) if np.any(mask) else y
+
+
+def by_sign(x: Real, positive: Real, other: Real) -> Real:
+    """`positive` where x > 0, and `other` elsewhere. If x may have either sign, so may a kernel."""
+    sides = [x.value] if x.is_exact else [x.value, *x.settled()[:2]]
+    first, *others = (where(side > 0, positive, other) for side in sides)
+    return either(first, *others) if others else first
+
+
+def relu(x: Any) -> Any:
+    return maximum(x, 0)
+
+
+def leaky_relu(x: Real, slope: float) -> Real:
+    return also(by_sign(x, x, x * constant(slope, x)), (x.value == -np.inf) & (slope == 0), 0)
+
+
+def elu(x: Real, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Real:
+    t = x if input_scale == 1 else x * constant(input_scale, x)
+    negative = where(t.value == 0, 0, either(expm1(t), exp(t) - 1))
+    if (alpha, scale) == (1, 1):
+        return by_sign(x, x, negative)
+    # The constants may be multiplied first, or one after the other.
+    both = (negative * (alpha * scale)).within_roundings(1 + 2 * (x.precision.working.itemsize < 4))
+    both = also(both, x.precision.overflows(negative.value * alpha), both.value * np.inf)
+    return by_sign(x, x * constant(scale, x), both)
+
+
+def hard_sigmoid(x: Real, alpha: float = 1 / 6, beta: float = 0.5) -> Real:
+    # (x + 3) / 6 has another constant, and may round the sum, 1/6 and their product.
+    line = (x * alpha).within_roundings(2) + constant(beta, x)
+    gate: Real = clip(line.within_roundings(2), 0, 1)
+    return gate
+
+
+def hard_swish(x: Real) -> Real:
+    # x·min(max(x + 3, 0), 6) / 6 multiplies by 6 first, which may overflow.
+    return also(gated(x, hard_sigmoid(x)), x.precision.overflows(6 * x.value.clip(0)), np.inf)
+
+
+def gated(x: Real, gate: Real) -> Real:
+    """x·gate, or x / (1/gate) within 2.5 ULP. For ∞·0, both NaN and the limit 0 are accepted."""
+    y = sign_preserving_error(x * gate.clamp(0, 1), 2.5)
+    return also(y, np.isinf(x.value) & (gate.value == 0), 0)
+
+
+def scaled(x: Real, scale: float) -> Real:
+    """scale·x. Open: 0·∞, since a kernel may have a path of its own for a scale of 0."""
+    if scale == 1:
+        return x
+    return (x * constant(scale, x)).open_where(scale == 0 and np.isinf(x.value))
+
+
+def swish(x: Real, scale: float = 1) -> Real:
+    return gated(x, sigmoid(scaled(x, scale)))
+
+
+def softplus(x: Real) -> Real:
+    """ln(1 + e^x), with the budgets of exp and log. It may not overflow where e^x does."""
+
+    def shift(x: Any) -> Any:
+        # A relative error in e^x, of at most 2u for each ULP, is an absolute one in x.
+        ulps = np.minimum(3 + 2 * np.fmin(abs(x), SATURATED), precision.budget)
+        return 2 * precision.u * ulps
+
+    precision = x.precision
+    y = x.within(shift, x).apply(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))))
+    # 1 + e^x rounds, and so does one more sum below 2 if a kernel adds ln 2 and takes it away.
+    return cancelled(with_fast_error(sign_preserving_error(y, 3), FAST_OTHERS), 2)
+
+
+def mish(x: Real) -> Real:
+    return gated(x, tanh(softplus(x)))
+
+
+def normal_cdf(x: Real) -> Real:
+    """erfc(-x/√2) / 2, or (1 + erf(x/√2)) / 2, which has half of erf's 16 ULP and of a rounding."""
+    t = (x * -(np.sqrt(x.precision.exact.type(0.5)))).within_roundings(1)
+    return cancelled(erfc(t) * 0.5, (min(16, x.precision.budget) + 1) / 2)
+
+
+def gelu_exponent(x: Real) -> Real:
+    """Its terms have one sign, and pass through at most three constants and five steps."""
+    return x.apply(lambda x: x * (LINEAR + CUBIC * x * x)).within_roundings(8)
+
+
+def tanh_gate(t: Real) -> Real:
+    """sigmoid(t), or (1 + tanh(t/2)) / 2, which has half of tanh's 5 ULP and of a rounding."""
+    return cancelled(sigmoid(t), 3)
+
+
+def gelu(x: Real, approximate: str = "none") -> Real:
+    """`approximate` is "none" or "tanh"."""
+    return gated(x, tanh_gate(gelu_exponent(x)) if approximate == "tanh" else normal_cdf(x))

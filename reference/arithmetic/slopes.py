@@ -1,0 +1,98 @@
+"""The derivatives of the activation functions.
+
+Each is a tuple of factors, since a kernel may multiply an incoming gradient by them in any order.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opcert.reference.arithmetic.activations import (
+    CUBIC,
+    LINEAR,
+    also,
+    cancelled,
+    gelu_exponent,
+    normal_cdf,
+    softplus,
+    tanh_gate,
+)
+from opcert.reference.arithmetic.functions import clip, exp, product, sigmoid, tanh
+from opcert.reference.arithmetic.real import Real
+
+#: Past this size of x, each slope here is 0 or 1 even in double: e^-1024 is 2^-1477.
+_FLAT = 1024
+
+
+class Slope(NamedTuple):
+    factors: tuple[Real, ...]
+    #: Where the usual formula meets ∞·0. Both NaN and the limit are accepted there.
+    undefined: Any = False
+
+    def times(self, *gradient: Real) -> Real:
+        first, *others = factors = (*gradient, *self.factors)
+        y = product(*factors) if len(others) > 1 else first * others[0]
+        return also(y, self.undefined, np.nan)
+
+
+def complement(t: Real) -> Real:
+    """sigmoid(-t), or 1 - sigmoid(t).
+
+    Near 1, a sigmoid is off by 2.5u from its division and u from its sum. Multiplied out, as in
+    1 + t - t·sigmoid(t), the formula has two more roundings of terms of size t.
+    """
+    return cancelled(sigmoid(-t), 5.5)
+
+
+def sigmoid_slope(x: Real) -> Slope:
+    return Slope((sigmoid(x), complement(x)))
+
+
+def swish_slope(t: Real) -> Slope:
+    """The slope of x·sigmoid(t), where t is a multiple of x."""
+    near = _within_reach(t)
+    return Slope(_gate_slope(sigmoid(near), near, near), _may_be_infinite(t, t.value))
+
+
+def gelu_slope(x: Real, approximate: str = "none") -> Slope:
+    near = _within_reach(x)
+    if approximate == "tanh":
+        t = gelu_exponent(near)
+        # x·dt/dx has one constant more than t, the 3.
+        rate = near.apply(lambda x: x * (LINEAR + 3 * CUBIC * x * x)).within_roundings(9)
+        cube = x.value * x.value * x.value
+        return Slope(_gate_slope(tanh_gate(t), t, rate), _may_be_infinite(x, cube))
+    # As (x/√2)², the exponent has two roundings twice over, before its own.
+    bell = exp(near.apply(lambda x: -x * x / 2, turns=[0]).within_roundings(4))
+    # 1/√(2π) may be the product of two rounded constants, so the term has four roundings more.
+    height = 1 / np.sqrt(8 * np.arctan(x.precision.exact.type(1)))
+    # It may also be added to erf before the 1 is.
+    term = near * cancelled((bell * height).within_roundings(4), 1)
+    return Slope((normal_cdf(near) + term,), np.isinf(x.value))
+
+
+def mish_slope(x: Real, gate: Real | None = None) -> Slope:
+    """gate + x·sigmoid(x)·(1 - gate²), where the gate is tanh(softplus(x)) unless it is given."""
+    if gate is not None:
+        # As (1 - gate)·(1 + gate), the last factor has three roundings.
+        return Slope((gate + product(x, sigmoid(x), (1 - gate * gate).within_roundings(3)),))
+    near = _within_reach(x)
+    soft = softplus(near)
+    # 1 - tanh² has tanh's 5 ULP twice, and the rounding of the square.
+    rest = cancelled(soft.apply(lambda t: np.cosh(t) ** -2), 11)
+    return Slope((tanh(soft) + product(near, sigmoid(near), rest),), np.isinf(x.value))
+
+
+def _gate_slope(gate: Real, t: Real, rate: Real) -> tuple[Real, Real]:
+    """The slope of x·gate, where the gate is sigmoid(t) and the rate is x·dt/dx."""
+    # Multiplied out, the second term has two more products.
+    return gate, 1 + (rate * complement(t)).within_roundings(2)
+
+
+def _within_reach(x: Real) -> Real:
+    near: Real = clip(x, -_FLAT, _FLAT)
+    return near
+
+
+def _may_be_infinite(x: Real, intermediate: Any) -> Any:
+    return np.isinf(intermediate) | x.precision.overflows(intermediate)

@@ -1,0 +1,1 @@
+"""Activation functions, the linear units that they gate, and the gradients of both."""

@@ -1,0 +1,148 @@
+"""Activations that are built on e^x, and their gradients."""
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import Attr, Real, dimensions, elementwise, exp, minimum, product
+from opcert.reference.arithmetic import activations, functions
+from opcert.reference.arithmetic.activations import also, by_sign, scaled
+from opcert.reference.arithmetic.functions import constant
+from opcert.reference.arithmetic.slopes import mish_slope, swish_slope
+from opcert.reference.declaration import pointwise
+from opcert.reference.operators.activations.domain import (
+    arguments,
+    exponent_marks,
+    multipliers,
+    whole_range,
+)
+from opcert.specs.dtypes import Array, DType
+
+# Selu has the second alpha and scale. Celu's input_scale is 1/alpha.
+_ELU = {
+    "alpha": Attr(1.0, 1.6732632, 0.0, -2.0, magnitudes=(1e-3, 1e2)),
+    "scale": Attr(1.0, 1.050701, -0.5, magnitudes=(1e-3, 1e2)),
+    "input_scale": Attr(1.0, 0.3, -2.0, magnitudes=(1e-3, 1e2)),
+}
+# CANN's kernel has paths of its own for 0 and -1.
+_SWISH = {"scale": Attr(1.0, 1.702, -1.0, 0.0, 0.1, magnitudes=(1e-3, 1e2))}
+
+
+def elu_marks(dtype: DType, input_scale: float, **attrs: Any) -> list[float]:
+    return exponent_marks(dtype, input_scale)
+
+
+def sigmoids(rng: Generator, y: Array, dy: Array) -> dict[int, Array]:
+    return {0: 1 / (1 + np.exp(-arguments(rng, y.shape))), 1: multipliers(rng, dy.shape)}
+
+
+def elus(
+    rng: Generator, dy: Array, y: Array, alpha: float = 1, scale: float = 1, **attrs: Any
+) -> dict[int, Array]:
+    negative = alpha * scale * np.expm1(-abs(arguments(rng, y.shape)))
+    return {0: multipliers(rng, dy.shape), 1: negative}
+
+
+def mishes(rng: Generator, dy: Array, x: Array, tanhx: Array | None) -> dict[int, Array]:
+    x = arguments(rng, x.shape)
+    return {0: multipliers(rng, dy.shape), 1: x, 2: np.tanh(np.logaddexp(0, x))}
+
+
+@pointwise("Sigmoid", landmarks=exponent_marks, aims=whole_range(0), monotonic=True)
+def sigmoid(x: Real) -> Real:
+    """1 / (1 + e^-x), with the budgets of exp and division. It may be 0 where e^-x overflows."""
+    return functions.sigmoid(x).clamp(0, 1)
+
+
+@pointwise("SigmoidGrad", shapes=elementwise(2), landmarks=[0, 1, 0.5], aims={"sigmoids": sigmoids})
+def sigmoid_grad(y: Real, dy: Real) -> Real:
+    """dy·y·(1 - y), multiplied in any order, or dy·(y - y²). Open: only some orders overflow."""
+    # The square rounds by u·y², unless y is 1.
+    rest = (1 - y).within(lambda at: y.precision.u * abs(at) * (at != 1), y)
+    return also(product(dy, y, rest), np.isinf(y.value), np.nan)
+
+
+@pointwise("Elu", attrs=_ELU, landmarks=elu_marks, aims=whole_range(0, "input_scale"))
+def elu(x: Real, alpha: float, scale: float, input_scale: float) -> Real:
+    """scale·x if x > 0, and otherwise alpha·scale·(e^(input_scale·x) - 1), by exp or by expm1."""
+    return activations.elu(x, alpha, scale, input_scale)
+
+
+@pointwise("EluGrad", shapes=elementwise(2), landmarks=[0, -0.0, -1], aims={"results": elus})
+def elu_grad(grads: Real, y: Real) -> Real:
+    """grads·(min(y, 0) + 1), where y is Elu's result. Open: y is NaN."""
+    return (grads * (y.lift(minimum(y, 0)) + 1)).open_where(np.isnan(y.value))
+
+
+@pointwise(
+    "EluGradV2",
+    shapes=elementwise(2),
+    attrs={**_ELU, "is_result": Attr(False, True)},
+    landmarks=elu_marks,
+    aims={**whole_range(1, "input_scale"), "results": elus},
+)
+def elu_grad_v2(
+    grads: Real, x: Real, alpha: float, scale: float, input_scale: float, is_result: bool
+) -> Real:
+    """grads·scale if x > 0, and otherwise grads·input_scale·alpha·scale·e^(input_scale·x).
+
+    With is_result, x is Elu's result, and the latter is grads·input_scale·(x + alpha·scale).
+    Factors may be multiplied in any order. Open: x is NaN, or only some orders overflow.
+    """
+    alpha_, scale_, rate = (constant(value, x) for value in (alpha, scale, input_scale))
+    factors = [x + alpha_ * scale_] if is_result else [alpha_, scale_, exp(scaled(x, input_scale))]
+    return by_sign(x, grads * scale_, product(grads, rate, *factors)).open_where(np.isnan(x.value))
+
+
+@pointwise("Swish", attrs=_SWISH, landmarks=exponent_marks, aims=whole_range(0, "scale"))
+def swish(x: Real, scale: float) -> Real:
+    """x·sigmoid(scale·x), or x / (1 + e^(-scale·x)). For ∞·0 it may be NaN or 0."""
+    return activations.swish(x, scale)
+
+
+@pointwise(
+    "SwishGrad",
+    shapes=elementwise(3),
+    attrs=_SWISH,
+    landmarks=exponent_marks,
+    aims=whole_range(1, "scale"),
+)
+def swish_grad(grad: Real, x: Real, y: Real, scale: float) -> Real:
+    """As SiluGrad, at scale·x. y is not read."""
+    return swish_slope(scaled(x, scale)).times(grad)
+
+
+@pointwise("SiluGrad", shapes=elementwise(2), landmarks=exponent_marks, aims=whole_range(1))
+def silu_grad(dy: Real, x: Real) -> Real:
+    """dy·s·(1 + x·(1 - s)), where s = sigmoid(x). An infinite x may give NaN or the limit."""
+    return swish_slope(x).times(dy)
+
+
+@pointwise("Softplus", landmarks=exponent_marks, aims=whole_range(0), monotonic=True)
+def softplus(x: Real) -> Real:
+    """ln(1 + e^x), with the budgets of exp and log. The sum may round, but may not overflow."""
+    return activations.softplus(x)
+
+
+@pointwise("SoftplusGrad", landmarks=exponent_marks, aims=whole_range(1))
+def softplus_grad(gradients: Real, features: Real) -> Real:
+    """gradients·sigmoid(features), or gradients / (1 + e^-features)."""
+    return activations.gated(gradients, functions.sigmoid(features))
+
+
+@pointwise("Mish", landmarks=exponent_marks, aims=whole_range(0))
+def mish(x: Real) -> Real:
+    """x·tanh(softplus(x)), or the same as a ratio of exponentials. -∞ may give NaN or 0."""
+    return activations.mish(x)
+
+
+@pointwise(
+    "MishGrad",
+    shapes=dimensions("..., ..., ...?"),
+    landmarks=exponent_marks,
+    aims={"whole range": mishes},
+)
+def mish_grad(grad: Real, x: Real, tanhx: Real | None) -> Real:
+    """grad·(t + x·sigmoid(x)·(1 - t²)), where t is tanhx, or without it tanh(softplus(x))."""
+    return mish_slope(x, tanhx).times(grad)

@@ -1,0 +1,170 @@
+"""Gated linear units, which multiply one half of a tensor by an activation of the other half."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, concatenate, either, operator
+from opcert.reference.arithmetic.activations import gated, gelu, swish
+from opcert.reference.arithmetic.functions import sigmoid
+from opcert.reference.arithmetic.slopes import Slope, gelu_slope, sigmoid_slope, swish_slope
+from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference.operators.activations.domain import (
+    Aim,
+    arguments,
+    exponent_marks,
+    gelu_marks,
+    multipliers,
+)
+from opcert.reference.operators.movement.joining import resized
+from opcert.specs.dtypes import Array, Shape
+
+_DIM = {"dim": Attr(-1)}
+_GE_GLU = {**_DIM, "approximate": Attr(1, 0), "activate_left": Attr(False, True)}
+_FORMS = ("none", "tanh")
+
+
+def halved(*lengths: int) -> Shapes:
+    """The main shape is that of one half. Along `dim`, each input is this many times as long."""
+
+    def form(shape: Shape, draw: Draw) -> Form:
+        dim = draw.axis("dim", len(shape))
+        return Form([Data(resized(shape, dim, n * shape[dim])) for n in lengths], {"dim": dim})
+
+    return Shapes(form, ranks=(1, MAX_RANK), cost=lambda shape: 2 * prod(shape))
+
+
+def halves(x: Real, dim: int) -> tuple[Real, Real]:
+    return x.moved(lambda x: np.split(x, 2, dim)[0]), x.moved(lambda x: np.split(x, 2, dim)[1])
+
+
+def over_the_gate(position: int, left: bool) -> dict[str, Aim]:
+    """The activated half covers the whole curve, and all else multiplies it."""
+
+    def aim(rng: Generator, *inputs: Array, dim: int, **attrs: Any) -> dict[int, Array]:
+        values = {i: multipliers(rng, x.shape) for i, x in enumerate(inputs)}
+        gate = np.split(values[position], 2, dim)[not attrs.get("activate_left", left)]
+        gate[...] = arguments(rng, gate.shape)
+        return values
+
+    return {"whole range": aim}
+
+
+def not_empty(*inputs: Array, **attrs: Any) -> str | None:
+    return None if inputs[0].size else "x is empty"
+
+
+def stored_times(y: Real, other: Real) -> Real:
+    """y·other. A kernel may first round y to the tensors' dtype, as separate operators do."""
+    # In another order, the division and the product each round another value.
+    return (y.maybe_stored(y.precision.storage) * other).within_roundings(1)
+
+
+def through(slope: Slope, dy: Real, other: Real) -> Real:
+    """dy·other·slope. A kernel may first round dy·other to the tensors' dtype."""
+    fused, storage = slope.times(dy, other), dy.precision.storage
+    if storage == dy.precision.working:
+        return fused
+    return either(fused, slope.times((dy * other).maybe_stored(storage)))
+
+
+def joined(parts: list[Real], dim: int) -> Real:
+    whole: Real = concatenate(parts, dim)
+    return whole
+
+
+@operator(
+    "GLU", shapes=halved(2), attrs=_DIM, landmarks=exponent_marks, aims=over_the_gate(0, left=False)
+)
+def glu(x: Real, dim: int) -> Real:
+    """a·sigmoid(b), or a / (1 + e^-b), where a and b are the halves of x along dim."""
+    a, b = halves(x, dim)
+    return gated(a, sigmoid(b))
+
+
+@operator(
+    "GLUGrad",
+    shapes=halved(1, 2),
+    attrs=_DIM,
+    landmarks=exponent_marks,
+    aims=over_the_gate(1, left=False),
+)
+def glu_grad(dy: Real, x: Real, dim: int) -> Real:
+    """dy·s joined to dy·a·s·(1 - s), where s = sigmoid(b). Open: only some orders overflow."""
+    a, b = halves(x, dim)
+    slope = sigmoid_slope(b)
+    return joined([gated(dy, slope.factors[0]), slope.times(dy, a)], dim)
+
+
+@operator(
+    "SwiGlu",
+    shapes=halved(2),
+    attrs=_DIM,
+    landmarks=exponent_marks,
+    aims=over_the_gate(0, left=True),
+)
+def swi_glu(x: Real, dim: int) -> Real:
+    """swish(a)·b, where a and b are the halves of x along dim. swish(a) may round to x's dtype."""
+    a, b = halves(x, dim)
+    return stored_times(swish(a), b)
+
+
+@operator(
+    "SwiGluGrad",
+    shapes=halved(1, 2),
+    attrs=_DIM,
+    landmarks=exponent_marks,
+    aims=over_the_gate(1, left=True),
+)
+def swi_glu_grad(dy: Real, x: Real, dim: int) -> Real:
+    """dy·b times the slope of swish at a, joined to dy·swish(a).
+
+    dy·b and swish(a) may round to x's dtype. Open: only some orders of a product overflow.
+    """
+    a, b = halves(x, dim)
+    # dy·sigmoid(a) may come first, and underflow.
+    second = either(stored_times(swish(a), dy), Slope((a, sigmoid(a))).times(dy))
+    return joined([through(swish_slope(a), dy, b), second], dim)
+
+
+@operator(
+    "GeGluV2",
+    shapes=halved(2),
+    attrs=_GE_GLU,
+    outputs=2,
+    landmarks=gelu_marks,
+    aims=over_the_gate(0, left=False),
+    tiling=not_empty,
+)
+def ge_glu_v2(x: Real, dim: int, approximate: int, activate_left: bool) -> tuple[Real, Real]:
+    """a·gelu(b) and gelu(b), where a and b are the halves of x along dim.
+
+    activate_left swaps them. approximate is 1 for the tanh form, and 0 for erf. gelu(b) may round
+    to x's dtype before the product.
+    """
+    a, b = halves(x, dim)[:: -1 if activate_left else 1]
+    activated = gelu(b, _FORMS[approximate])
+    return stored_times(activated, a), activated
+
+
+@operator(
+    "GeGluGradV2",
+    shapes=halved(1, 2, 1),
+    attrs=_GE_GLU,
+    landmarks=gelu_marks,
+    aims=over_the_gate(1, left=False),
+    tiling=not_empty,
+)
+def ge_glu_grad_v2(
+    dy: Real, x: Real, activated: Real, dim: int, approximate: int, activate_left: bool
+) -> Real:
+    """dy times the third input, joined to dy·a times the slope of gelu at b. As in GeGluV2.
+
+    dy·a may round to x's dtype. Open: only some orders of a product overflow.
+    """
+    order = -1 if activate_left else 1
+    a, b = halves(x, dim)[::order]
+    slope = gelu_slope(b, _FORMS[approximate])
+    return joined([dy * activated, through(slope, dy, a)][::order], dim)
