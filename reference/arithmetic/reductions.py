@@ -9,6 +9,7 @@ import numpy as np
 
 from opcert.reference.arithmetic.precision import Allowance, Precision
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
+from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.arithmetic.sums import common_quantum, summed
 from opcert.specs.dtypes import Array
 
@@ -43,15 +44,23 @@ def total(x: Any, axis: Axes) -> Any:
     rows, precision = _Rows(x, axis), x.precision
     if x.is_exact:
         return summed([x.value], precision, rows.fold).open_where(rows.open)
+    return _sum_of(x, rows, may_be_exact=True)
+
+
+def _sum_of(x: Real, rows: _Rows, may_be_exact: bool) -> Real:
+    precision, u = x.precision, x.precision.u
 
     def settle() -> Settled:
         lo, hi, open = x.settled()
         sizes = np.maximum(-lo, hi)
-        sizes[~np.isfinite(sizes)] = 0
-        size, u = rows.sum(sizes), precision.u
-        # An addition errs by at most u·Σ|term|, and by no more than its smaller operand.
-        error = rows.sum(np.minimum(u * size, (1 + 2 * rows.length * u) * sizes))
-        if np.array_equal(lo, hi):
+        if not np.isfinite(size := rows.sum(sizes)).all():
+            sizes = np.where(np.isfinite(sizes), sizes, 0)
+            size = rows.sum(sizes)
+        # An addition errs by at most u·Σ|term|, and by no more than its smaller operand. There is
+        # one term more than there are additions, so each term may also be rounded once.
+        growth = 1 + 2 * rows.length * u
+        error = growth * rows.sum(np.minimum(u * size / growth, sizes))
+        if may_be_exact and np.array_equal(lo, hi):
             error = np.where(size * u <= common_quantum(lo), 0, error)
         if precision.flushes:
             error = error + rows.length * precision.underflow
@@ -80,18 +89,16 @@ def within_range(
 
 def mean(x: Real, axis: Axes) -> Real:
     """The sum over its length. A kernel may scale the sum, or each term, by a rounded 1/n."""
-    rows, precision = _Rows(x, axis), x.precision
-    y: Real = total(x, axis) / rows.length
-    # Scaled first, the terms are inexact, and each may underflow.
-    size = cache(lambda: rows.mean(np.nan_to_num(np.abs(x.value), posinf=0)))
+    rows = _Rows(x, axis)
+    y = _sum_of(x, rows, may_be_exact=False) / rows.length
 
-    def settle() -> Settled:
-        lo, hi, open = y.settled()
-        count = rows.sum(x.value != 0)
-        error = (count + 2) * (precision.u * size() + precision.underflow * (count > 0))
-        return Settled(np.minimum(lo, y.value - error), np.maximum(hi, y.value + error), open)
+    def bounds(select: Subset) -> list[Interval]:
+        # Scaled first, each term may underflow.
+        lost = select(terms()) * x.precision.underflow
+        return [(lo - lost, hi + lost) for lo, hi in y.intervals(select)]
 
-    return settled_later(y.value, precision, settle, y.open).within_roundings(2)
+    terms = cache(lambda: rows.sum(x.settled().lo != 0) if x.is_exact else rows.length)
+    return Real(y.value, y.precision, bounds, y.open).within_roundings(2)
 
 
 def largest(x: Any, axis: Axes) -> Any:
@@ -114,8 +121,9 @@ def largest(x: Any, axis: Axes) -> Any:
 def moments(x: Real, axis: Axes) -> tuple[Real, Real]:
     """The mean, and the variance about it with no correction for bias.
 
-    The bounds hold for two passes, for Welford's method and for merged blocks; docs/accuracy.md
-    derives them. Open: the mean of a row with an infinity, and rows whose sums may overflow.
+    The bounds hold for two passes, for Welford's method and for merged blocks. They are derived in
+    docs/families/norms.md. Open: the mean of a row with an infinity and no NaN, and rows whose
+    sums may overflow.
     """
     rows, precision = _Rows(x, axis), x.precision
     n, u = rows.length, precision.u
@@ -125,25 +133,30 @@ def moments(x: Real, axis: Axes) -> tuple[Real, Real]:
     @cache
     def settle() -> tuple[Settled, Settled]:
         lo, hi, open = x.settled()
-        sizes, radii = np.maximum(-lo, hi), np.maximum(hi - x.value, x.value - lo)
-        size, finite = rows.mean(sizes), np.isfinite(centre)
-        drift = (n + 6 + 3 * log(n or 1)) * (u * size + precision.underflow * (size > 0))
-        moved = np.where(finite, rows.mean(radii) + drift, 0)
-        # The error in the elements moves the standard deviation by at most its root mean square.
-        spread, blur = np.sqrt(variance), np.sqrt(rows.mean(np.square(radii)))
-        least, most = np.maximum(spread - blur, 0), spread + blur
-        error = 3 * drift * most + drift**2 + np.expm1((n + 6) * u) * most**2
-        error = error + (n + 2) * precision.underflow * (size > 0)
+        sizes, finite = np.maximum(-lo, hi), np.isfinite(centre)
+        size = rows.mean(sizes)
+        shift = blur = np.zeros(())
+        if not x.is_exact:
+            # Error in the elements moves the standard deviation by at most its root mean square.
+            radii = np.maximum(hi - x.value, x.value - lo)
+            shift, blur = rows.mean(radii), np.sqrt(rows.mean(np.square(radii)))
+        underflow = precision.underflow * (size > 0)
+        drift = np.expm1((n + 2 + 3 * log(n or 1)) * u) * size + (n + 2) * underflow
+        moved = np.where(finite, shift + drift, 0)
+        least, most = np.maximum(np.sqrt(variance) - blur, 0), np.sqrt(variance) + blur
+        error = 3 * drift * most + 2 * drift**2
+        error = error + np.expm1((n + 7) * u) * (most**2 + error) + (n + 2) * underflow
         floor = 0.0
-        squares = 4 * n * (most**2 + error)
+        squares = 4 * n * (most**2 + error)  # a difference may be twice a deviation
         if Allowance.ONE_PASS_VARIANCE in precision.allowances:
             power = rows.mean(np.square(sizes))
-            error, floor = error + np.expm1((3 * n + 8) * u) * power, -np.inf
-            squares = np.maximum(squares, 2 * n * power)
+            one_pass = np.expm1((3 * n + 6) * u) * power + (n + 2) * underflow
+            error, floor = np.maximum(error, one_pass), -np.inf
+            squares = np.maximum(squares, n * (power + one_pass))
         open = rows.any(open) | (finite & ~(2 * n * size < precision.max))
         ends = np.maximum(least**2 - error, floor), most**2 + error
         return (
-            Settled(centre - moved, centre + moved, open | rows.any(np.isinf(x.value))),
+            Settled(centre - moved, centre + moved, open | np.isinf(size)),
             Settled(*ends, open | (finite & ~(squares < precision.max))),
         )
 

@@ -1,9 +1,14 @@
 """Normalisation, and its gradients."""
 
+from math import prod
+
 import torch
 from torch import Tensor
 
 from opcert.backends.mapping import Mapped
+from opcert.backends.torch.tensors import torch_dtype
+from opcert.specs.dtypes import DTYPES
+from opcert.specs.entry import Entry
 
 aten = torch.ops.aten
 
@@ -23,8 +28,128 @@ def add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float) -> list[
     return [*rms_norm(x, gamma, epsilon), x]
 
 
+def as_outputs(results: list[Tensor], entry: Entry) -> list[Tensor]:
+    """PyTorch gives statistics in the dtype of the weights, where an entry may ask for x's."""
+    pairs = zip(results, entry.outputs, strict=True)
+    return [
+        result.to(torch_dtype(DTYPES[spec.dtype])) if spec else result for result, spec in pairs
+    ]
+
+
+def layer_norm(
+    x: Tensor, row: list[int], gamma: Tensor | None, beta: Tensor | None, epsilon: float
+) -> list[Tensor]:
+    # On the CPU, only float32 weights make it give mean and rstd in float32.
+    gamma = x.new_ones(row, dtype=torch.float32) if gamma is None else gamma.float()
+    return list(
+        torch.native_layer_norm(x, row, gamma, beta if beta is None else beta.float(), epsilon)
+    )
+
+
+def layer_norm_v3(
+    x: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    begin_norm_axis: int,
+    begin_params_axis: int,
+    epsilon: float,
+) -> list[Tensor]:
+    row = x.shape[begin_norm_axis:]
+    if gamma.shape == row:
+        return list(torch.native_layer_norm(x, row, gamma, beta, epsilon))
+    # PyTorch's weights have the shape of a row, so others are applied afterwards.
+    y, mean, rstd = torch.native_layer_norm(x, row, gamma.new_ones(row), None, epsilon)
+    return [torch.addcmul(beta, y, gamma).to(x.dtype), mean, rstd]
+
+
+def add_layer_norm(
+    x1: Tensor,
+    x2: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    bias: Tensor | None,
+    epsilon: float,
+    additional_output: bool,
+) -> list[Tensor]:
+    x = x1 + x2 if bias is None else x1 + x2 + bias
+    return [*layer_norm(x, list(gamma.shape), gamma, beta, epsilon), x]
+
+
+def group_norm(
+    x: Tensor,
+    gamma: Tensor | None,
+    beta: Tensor | None,
+    num_groups: int,
+    data_format: str,
+    eps: float,
+    is_training: bool,
+    entry: Entry,
+) -> list[Tensor]:
+    # As torch.group_norm does, which gives y alone.
+    layout = torch._prims_common.suggest_memory_format(x)
+    gamma, beta = (w if w is None else w.contiguous() for w in (gamma, beta))
+    sizes = x.shape[0], x.shape[1], prod(x.shape[2:])
+    x = x.contiguous(memory_format=layout)
+    return as_outputs(list(torch.native_group_norm(x, gamma, beta, *sizes, num_groups, eps)), entry)
+
+
+def batch_norm(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    epsilon: float,
+    momentum: float,
+    is_training: bool,
+    entry: Entry,
+) -> list[Tensor]:
+    spec = entry.inputs[0]
+    channels = -1 if spec and spec.format in ("NHWC", "NDHWC") else 1
+    x = x.movedim(channels, 1)
+    # The four must have one dtype, and only float32 gives the saved statistics in float32.
+    weight, bias, mean, variance = (one.float() for one in (weight, bias, mean, variance))
+    y, *saved = torch.native_batch_norm(
+        x, weight, bias, mean, variance, is_training, momentum, epsilon
+    )
+    if is_training and (entry.chip or "").startswith(("ascend910", "ascend310")):
+        saved[1] = torch.batch_norm_update_stats(x, weight.clone(), None, 0.0)[1]  # the variance
+    return as_outputs([y.movedim(1, channels), mean, variance, *saved], entry)
+
+
+def rms_norm_grad(dy: Tensor, x: Tensor, rstd: Tensor, gamma: Tensor) -> list[Tensor]:
+    # PyTorch's fused gradient has no kernel for the CPU, so this is CANN's definition, in float32.
+    wide, rows = (one.float().reshape(rstd.numel(), gamma.numel()) for one in (dy, x))
+    rstd = rstd.reshape(-1, 1)
+    unit, g = rows * rstd, wide * gamma.flatten()
+    dx = (g - unit * (g * unit).mean(-1, keepdim=True)) * rstd
+    return [dx.to(x.dtype).reshape(x.shape), (wide * unit).sum(0).reshape(gamma.shape)]
+
+
+def layer_norm_grad(
+    dy: Tensor,
+    x: Tensor,
+    rstd: Tensor,
+    mean: Tensor,
+    gamma: Tensor,
+    output_mask: list[bool],
+    entry: Entry,
+) -> list[Tensor]:
+    gamma = gamma.to(rstd.dtype)  # it must have the dtype of the statistics
+    saved = mean.contiguous(), rstd.contiguous()  # as the forward pass leaves them
+    results = aten.native_layer_norm_backward(dy, x, gamma.shape, *saved, gamma, gamma, output_mask)
+    return as_outputs(list(results), entry)
+
+
 OPERATORS = {
     "RmsNorm": Mapped(rms_norm),
     "GemmaRmsNorm": Mapped(gemma_rms_norm),
     "AddRmsNorm": Mapped(add_rms_norm),
+    "LayerNormV3": Mapped(layer_norm_v3),
+    "LayerNormV4": Mapped(layer_norm, on_host=(1,)),
+    "AddLayerNorm": Mapped(add_layer_norm),
+    "GroupNormV2": Mapped(group_norm, sees_entry=True),
+    "BatchNormV3": Mapped(batch_norm, sees_entry=True),
+    "RmsNormGrad": Mapped(rms_norm_grad),
+    "LayerNormGradV3": Mapped(layer_norm_grad, sees_entry=True),
 }

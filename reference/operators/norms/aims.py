@@ -108,7 +108,7 @@ def hard_rows(
     def aim(
         name: str, rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any
     ) -> dict[int, Any]:
-        pattern = _patterns(attrs.get("epsilon", 1e-6))[name]
+        pattern = _patterns(attrs.get("epsilon", attrs.get("eps", 0)))[name]
         values = in_rows(pattern, axes_of)(rng, *inputs, dtypes=dtypes, **attrs)
         for i in addends[1:] if values else ():
             values[0], values[i] = _parts(rng, values[0], dtypes[i])
@@ -119,11 +119,12 @@ def hard_rows(
 
 
 def _parts(rng: Generator, total: Array, dtype: DType) -> tuple[Array, Array]:
-    """Two addends. One is within a factor of two of the total, so the other is exact."""
+    """Two addends whose sum is exact, since the first is within a factor of two of the total."""
     wide = total.astype(np.float32)
     near = (wide * (rng.random(total.shape, np.float32) + 0.5)).astype(total.dtype)
-    rest = np.nan_to_num(wide - near.astype(np.float32), posinf=0, neginf=0)
-    return near, rest.astype(dtype)
+    rest = (wide - near.astype(np.float32)).astype(dtype).astype(np.float32)
+    rest[~np.isfinite(rest)] = 0
+    return (wide - rest).astype(total.dtype), rest.astype(dtype)
 
 
 def like_input(position: int) -> Callable[..., Axes]:

@@ -1,8 +1,11 @@
 """The steps that the norms share. docs/families/norms.md says why each is accepted."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from opcert.reference import Real, either, mean, product, quotient, sqrt
+import numpy as np
+
+from opcert.reference import Real, either, mean, product, quotient, sqrt, where
 from opcert.reference.domain.rows import Axes
 from opcert.specs.dtypes import DType, rounded
 
@@ -44,6 +47,37 @@ def rms_normalised(
             forms, operand = [x, stored], either(x, stored)
     rstd = either(*(inverse_rms(form, last_axes(gamma.ndim), epsilon) for form in forms))
     return scaled(operand, rstd, gamma, dtype), rstd, x
+
+
+def normalised(
+    x: Real,
+    centre: Real,
+    rstd: Real,
+    gamma: Real | None,
+    beta: Real | None,
+    stored: DType | None = None,
+) -> Real:
+    """(x - centre)·rstd·gamma + beta, or x·s + (beta - centre·s) where s is rstd·gamma.
+
+    The product may be rounded to the dtype `stored` before gamma and after it. Open: centre·s may
+    overflow, or s is infinite. A row whose rstd is NaN is NaN.
+    """
+    # The second form rounds x·s, centre·s and the bracket, and |x| ≤ |x - centre| + |centre|.
+    centred, factor = x - centre.within_roundings(3), rstd.within_roundings(1)
+    y = centred * factor if gamma is None else scaled(centred, factor, gamma, stored)
+    if beta is not None:
+        y = y.maybe_stored(stored) if stored and is_narrow(stored, x) else y
+        y = y + beta.within_roundings(1)
+    reach = np.maximum(abs(centre.value), 1) * rstd.value
+    weight = 1 if gamma is None else np.maximum(abs(gamma.value), 1)
+    limit = x.precision.max / 2  # half is left for beta
+    if _greatest(reach) * _greatest(weight) > limit:
+        y = y.open_where(reach * weight > limit)
+    return where(np.isnan(rstd.value), np.nan, y)
+
+
+def _greatest(values: Any) -> Any:
+    return np.fmax.reduce(values, None, initial=0)
 
 
 def is_narrow(dtype: DType, x: Real) -> bool:

@@ -7,6 +7,7 @@ from opcert.reference import Attr, Data, Draw, Form, Shapes
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import filled
 from opcert.specs.dtypes import Array, Shape
+from opcert.specs.entry import Entry
 
 
 def epsilons(default: float) -> Attr:
@@ -37,3 +38,8 @@ def weighted_rows(addends: int = 1, weights: int = 1) -> Shapes:
 
 def not_empty(x: Array, *inputs: Any, **attrs: Any) -> str | None:
     return None if x.size else "x is empty"
+
+
+def is_older_chip(entry: Entry) -> bool:
+    """Whether the entry is for a chip before Ascend 950, for which CANN defines less."""
+    return (entry.chip or "").startswith(("ascend910", "ascend310"))

@@ -1,0 +1,168 @@
+"""GroupNormV2 and BatchNormV3, whose weights belong to channels."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, either, moments, operator
+from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference.domain.rows import Aim, Axes, filled
+from opcert.reference.operators.norms.aims import FILLER, hard_rows
+from opcert.reference.operators.norms.formulas import inverse_root, normalised
+from opcert.reference.operators.norms.shapes import epsilons, is_older_chip, not_empty
+from opcert.specs.dtypes import Array, DType, Shape
+from opcert.specs.entry import Entry
+
+
+def _along(values: Real, axis: int, rank: int) -> Real:
+    """One value for each channel, shaped to broadcast against x."""
+    return values.reshape(-1, *[1] * (rank - 1 - axis))
+
+
+def _in_groups(shape: Shape, draw: Draw) -> Form:
+    batch, channels, *rest = filled(shape, range(1, len(shape)))
+    groups = min(draw.pick("num_groups", [1, 2, 3, 8, 32, channels]), channels)
+    channels += -channels % groups
+    weights = (Data((channels,), (1,)) if draw.given(i) else None for i in (1, 2))
+    return Form([Data((batch, channels, *rest)), *weights], {"num_groups": groups})
+
+
+def _grouped(x: Any, groups: int) -> Any:
+    return x.reshape(x.shape[0], groups, prod(x.shape[1:]) // groups)
+
+
+def _in_each_group(aim: Aim) -> Aim:
+    def grouped(
+        rng: Generator, x: Array, *weights: Any, dtypes: Sequence[DType], **attrs: Any
+    ) -> dict[int, Any]:
+        values = aim(rng, _grouped(x, attrs["num_groups"]), *weights, dtypes=dtypes, **attrs)
+        return values | {0: values[0].reshape(x.shape)} if x.size else values
+
+    return grouped
+
+
+_GROUPS = hard_rows(lambda *inputs, **attrs: [-1], weights=(1, 2))
+
+
+@operator(
+    "GroupNormV2",
+    shapes=Shapes(_in_groups, ranks=(2, MAX_RANK)),
+    attrs={
+        "num_groups": Attr(1),
+        "data_format": Attr("NHWC", "NCHW"),
+        "eps": epsilons(1e-5),
+        "is_training": Attr(True, False),
+    },
+    outputs=3,
+    aims={name: _in_each_group(aim) for name, aim in _GROUPS.items()},
+    filler=FILLER,
+    tiling=not_empty,
+)
+def group_norm(
+    x: Real,
+    gamma: Real | None,
+    beta: Real | None,
+    num_groups: int,
+    data_format: str,
+    eps: float,
+    is_training: bool,
+    in_dtype: DType,
+) -> tuple[Real, Real, Real]:
+    """As LayerNormV4, over each group of channels in each sample of x, which is (N, C, ...). gamma
+    and beta are (C), and mean and rstd are (N, num_groups). data_format and is_training have no
+    effect.
+    """
+    mean, variance = (moment.squeeze(-1) for moment in moments(_grouped(x, num_groups), -1))
+    rstd = inverse_root(variance, eps)
+
+    def to_channels(values: Array) -> Array:
+        repeated = values.repeat(x.shape[1] // num_groups, axis=1)
+        return repeated.reshape(*x.shape[:2], *[1] * (x.ndim - 2))
+
+    gamma, beta = (None if w is None else _along(w, 1, x.ndim) for w in (gamma, beta))
+    y = normalised(x, mean.moved(to_channels), rstd.moved(to_channels), gamma, beta, in_dtype)
+    return y, mean, rstd
+
+
+def _channel_axis(entry: Entry, rank: int) -> int:
+    x = entry.inputs[0]
+    return rank - 1 if x and x.format in ("NHWC", "NDHWC") else 1
+
+
+def _all_but(axis: int, rank: int) -> Axes:
+    return [other for other in range(rank) if other != axis]
+
+
+def _with_statistics(shape: Shape, draw: Draw) -> Form:
+    axis = _channel_axis(draw.entry, len(shape))
+    # Inference is the simpler half, so it gets fewer cases.
+    training = draw.pick("is_training", [True, True, False])
+    x = filled(shape, range(len(shape)) if training else [axis])
+    inputs = [Data(x), *[Data((x[axis],), (axis,))] * 4]
+    return Form(inputs, {"is_training": training}, () if training else (1, 2, 3, 4))
+
+
+def _across_the_batch(x: Array, weight: Array, *others: Any, **attrs: Any) -> Axes:
+    return _all_but(1 if x.shape[1] == weight.size else x.ndim - 1, x.ndim)
+
+
+def _batch_tiling(
+    x: Array, *others: Any, is_training: bool, entry: Entry, **attrs: Any
+) -> str | None:
+    return "this chip only trains" if is_older_chip(entry) and not is_training else not_empty(x)
+
+
+def _blended(old: Real, new: Real, momentum: float) -> Real:
+    rate = old.lift(momentum)
+    return either((1 - rate) * old + rate * new, old + rate * (new - old))
+
+
+@operator(
+    "BatchNormV3",
+    shapes=Shapes(_with_statistics, ranks=(2, MAX_RANK)),
+    attrs={
+        "epsilon": epsilons(1e-5),
+        "momentum": Attr(0.1, 0.0, 1.0, magnitudes=(1e-3, 1), signed=False),
+        "is_training": Attr(True),
+    },
+    outputs=5,
+    aims=hard_rows(_across_the_batch, weights=(1, 2, 3, 4)),
+    valid=lambda *inputs, **attrs: {4: abs(inputs[4])},
+    filler=FILLER,
+    in_place={1: 3, 2: 4},
+    tiling=_batch_tiling,
+)
+def batch_norm(
+    x: Real,
+    weight: Real,
+    bias: Real,
+    running_mean: Real,
+    running_var: Real,
+    epsilon: float,
+    momentum: float,
+    is_training: bool,
+    *,
+    entry: Entry,
+) -> tuple[Real | None, ...]:
+    """As LayerNormV4, over all axes but the channels, and with no rounding to 16 bits before the
+    end. The running mean and unbiased variance move toward the batch's by `momentum`, in place;
+    with one element in a channel, that variance is open. save_rstd is the variance itself on
+    Ascend 910 and 310. Inference uses the running values, and gives y alone.
+    """
+    axis = _channel_axis(entry, x.ndim)
+    weight, bias = _along(weight, axis, x.ndim), _along(bias, axis, x.ndim)
+    if not is_training:
+        mean, variance = _along(running_mean, axis, x.ndim), _along(running_var, axis, x.ndim)
+        return normalised(x, mean, inverse_root(variance, epsilon), weight, bias), *[None] * 4
+    mean, variance = moments(x, _all_but(axis, x.ndim))
+    rstd = inverse_root(variance, epsilon)
+    y = normalised(x, mean, rstd, weight, bias)
+    mean, variance, rstd = mean.reshape(-1), variance.reshape(-1), rstd.reshape(-1)
+    n = np.float64(x.size // x.shape[axis])
+    # n/(n - 1) is rounded, and may be multiplied by the momentum first.
+    unbiased = (variance * (n / (n - 1))).within_roundings(3).open_where(n == 1)
+    running = _blended(running_mean, mean, momentum), _blended(running_var, unbiased, momentum)
+    return y, *running, mean, variance if is_older_chip(entry) else rstd

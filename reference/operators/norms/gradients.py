@@ -1,0 +1,167 @@
+"""RmsNormGrad and LayerNormGradV3."""
+
+from collections.abc import Sequence
+from functools import reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import Attr, Data, Draw, Form, Real, mean, operator, product, total
+from opcert.reference.domain.patterns import anywhere
+from opcert.reference.domain.rows import Aim
+from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input, ordinary
+from opcert.reference.operators.norms.formulas import last_axes
+from opcert.reference.operators.norms.shapes import is_older_chip, not_empty, over_rows, split
+from opcert.specs.dtypes import Array, DType, Shape
+from opcert.specs.entry import Entry
+
+#: The most steps in one term of dx, apart from its sum: two subtractions of the mean, three factors
+#: of rstd and three other products, a rounded 1/n with its product, a factor of n, two additions.
+_STEPS = 13
+#: The forward pass had an epsilon between these.
+_EPSILONS = 1e-12, 1.0
+
+
+def _gradients(
+    dy: Real, x: Real, rstd: Real, centre: Real | None, gamma: Real
+) -> tuple[Real, Real]:
+    """dx and dgamma. Without a `centre`, they are those of RmsNorm."""
+    row, batch = last_axes(gamma.ndim), range(x.ndim - gamma.ndim)
+    # Every term of dx has one factor of gamma, so this admits any order of the steps.
+    g = dy * gamma.within_roundings(_STEPS)
+    # As in the forward pass, x and the mean may each be scaled before they are subtracted.
+    centred = x if centre is None else x - centre.within_roundings(4)
+    unit = centred * rstd
+    slope, level = mean(g * unit, row), g
+    if centre is not None:
+        # They may also be summed apart, as Σg·x - mean·Σg. Each sum has n + 1 roundings.
+        apart = (2 * gamma.size + 2) * x.precision.u * abs(centre.value) * rstd.value
+        slope = slope.within(np.multiply, apart, abs(g.value).mean(tuple(row), keepdims=True))
+        level = g - mean(g, row)
+        rstd = rstd.open_where(x.precision.overflows(centre.value * rstd.value))
+    dx = _in_any_range((level - unit * slope) * rstd, [dy, gamma, x, x, rstd, rstd, rstd], row)
+    terms = product(dy, centred, rstd.within_roundings(2))
+    return dx, total(terms, batch).reshape(gamma.shape)
+
+
+def _in_any_range(dx: Real, factors: Sequence[Real], row: Sequence[int]) -> Real:
+    """Allow for a product of some of the factors, such as rstd³, leaving float32's range.
+
+    No such product or sum of them is above `most`, and nothing that underflows is scaled by more.
+    """
+    sizes = {id(f): np.abs(f.value).max(tuple(row), keepdims=True, initial=1) for f in factors}
+    # x - mean may be twice as large as x, and is a factor twice.
+    most = 4 * prod(dx.shape[row[0] :]) * reduce(np.multiply, (sizes[id(f)] for f in factors))
+    lost = _STEPS * dx.precision.underflow
+    return dx.within(lambda most: lost * most, most).open_where(most >= dx.precision.max)
+
+
+def _statistics(x: Array, rstd: Array, axes: int, centred: bool) -> dict[int, Any]:
+    """The nearest rstd, and the mean, that a forward pass on x could have saved."""
+    if not x.size:
+        return {}
+    rows = x.reshape(-1, prod(x.shape[-axes:])).astype(float)
+    centre = rows.mean(-1, keepdims=True) if centred else np.zeros(1)
+    variance = np.square(rows - centre).mean(-1).reshape(rstd.shape)
+    most, least = (1 / np.sqrt(variance + epsilon) for epsilon in _EPSILONS)
+    saved = {2: np.nan_to_num(abs(rstd.astype(float))).clip(least, most)}
+    return saved | {3: centre.reshape(rstd.shape)} if centred else saved
+
+
+def _with_gradient(aim: Aim) -> Aim:
+    """A pattern in x. In dy, a few rows and columns are so large that no sum can hide them."""
+
+    def backward(
+        rng: Generator, dy: Array, x: Array, *others: Any, dtypes: Sequence[DType], **attrs: Any
+    ) -> dict[int, Any]:
+        rstd, gamma = others[0], others[-1]
+        values = aim(rng, x, gamma, dtypes=[dtypes[1], dtypes[-1]], epsilon=1e-6)
+        if not x.size:
+            return {len(dtypes) - 1: values[1]}
+        shape = x.size // gamma.size, gamma.size
+        sizes = np.outer(*(_emphasis(rng, length) for length in shape))
+        dy = (ordinary(rng, shape, sizes.dtype) * sizes).astype(dtypes[0]).reshape(x.shape)
+        rstd = np.exp2(rng.uniform(0, 12, rstd.shape))  # `valid` lowers it to fit each row
+        return {0: dy, 1: values[0], 2: rstd, len(dtypes) - 1: values[1]}
+
+    return backward
+
+
+def _emphasis(rng: Generator, length: int) -> Array:
+    """Factors of which the first, the last and two more are each 1/16 of the others' total."""
+    large = np.sqrt(max(length / 16, 1))
+    factors = np.full(length, 1 / large, np.float32)
+    factors[[0, -1, *anywhere(rng, 2, length)]] = large
+    return factors
+
+
+_AIMS = {name: _with_gradient(aim) for name, aim in hard_rows(like_input(1), weights=[1]).items()}
+
+
+def _saved_shape(x: Shape, row: Shape) -> Shape:
+    return x[: -len(row)] + (1,) * len(row)
+
+
+def _after_rms(shape: Shape, draw: Draw) -> Form:
+    x, row = split(shape, draw)
+    saved = draw.pick("rstd", [_saved_shape(x, row), x[: -len(row)] or (1,)])
+    return Form([Data(x), Data(x), Data(saved, tuple(range(len(saved)))), Data(row)])
+
+
+@operator(
+    "RmsNormGrad",
+    shapes=over_rows(_after_rms),
+    outputs=2,
+    aims=_AIMS,
+    valid=lambda dy, x, rstd, gamma: _statistics(x, rstd, gamma.ndim, centred=False),
+    filler=FILLER,
+    tiling=not_empty,
+)
+def rms_norm_grad(dy: Real, x: Real, rstd: Real, gamma: Real) -> tuple[Real, Real]:
+    """dx = (g - z·mean(g·z))·rstd and dgamma = Σ dy·z over the rows, where g = dy·gamma and z =
+    x·rstd. The steps may be in any order, in float32. rstd is one that RmsNorm could have given,
+    with or without its unit axes. Open: dx in rows where some order may overflow.
+    """
+    return _gradients(dy, x, rstd.reshape(_saved_shape(x.shape, gamma.shape)), None, gamma)
+
+
+_ALL = [True] * 3
+_SOME = [[bool(bits >> k & 1) for k in range(3)] for bits in range(1, 7)]
+
+
+def _after_layer(shape: Shape, draw: Draw) -> Form:
+    x, row = split(shape, draw)
+    saved = Data(_saved_shape(x, row))
+    whole = draw.pick("outputs", ["all", "all", "some"]) == "all"
+    mask = draw.pick("output mask", _SOME)
+    mask = _ALL if whole else mask
+    absent = tuple(k for k, wanted in enumerate(mask) if not wanted)
+    return Form([Data(x), Data(x), saved, saved, Data(row)], {"output_mask": mask}, absent)
+
+
+def _layer_tiling(dy: Array, *others: Any, output_mask: list[bool], entry: Entry) -> str | None:
+    if is_older_chip(entry) and not all(output_mask):
+        return "this chip gives all three outputs"
+    return not_empty(dy)
+
+
+@operator(
+    "LayerNormGradV3",
+    shapes=over_rows(_after_layer),
+    attrs={"output_mask": Attr(_ALL)},
+    outputs=3,
+    aims=_AIMS,
+    valid=lambda dy, x, rstd, mean, gamma, **attrs: _statistics(x, rstd, gamma.ndim, centred=True),
+    filler=FILLER,
+    tiling=_layer_tiling,
+)
+def layer_norm_grad(
+    dy: Real, x: Real, rstd: Real, mean: Real, gamma: Real, output_mask: list[bool]
+) -> tuple[Real, Real, Real]:
+    """As RmsNormGrad with z = (x - mean)·rstd, and with mean(g)·rstd taken from dx. pd_beta is Σ dy
+    over the rows. A call leaves out the outputs that output_mask does not ask for.
+    """
+    pd_beta = total(dy, range(x.ndim - gamma.ndim)).reshape(gamma.shape)
+    return *_gradients(dy, x, rstd, mean, gamma), pd_beta

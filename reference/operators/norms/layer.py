@@ -1,0 +1,149 @@
+"""LayerNormV3, LayerNormV4 and AddLayerNorm."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference import Attr, Data, Draw, Form, Index, Real, either, moments, operator
+from opcert.reference.domain.rows import Aim, Axes
+from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
+from opcert.reference.operators.norms.formulas import inverse_root, is_narrow, last_axes, normalised
+from opcert.reference.operators.norms.shapes import epsilons, not_empty, over_rows, split
+from opcert.specs.dtypes import Array, DType, Shape
+
+Three = tuple[Real, Real, Real]
+
+
+def layer_normalised(
+    x: Real, axes: Axes, gamma: Real | None, beta: Real | None, epsilon: float, dtype: DType
+) -> Three:
+    mean, variance = moments(x, axes)
+    rstd = inverse_root(variance, epsilon)
+    return normalised(x, mean, rstd, gamma, beta, dtype), mean, rstd
+
+
+def _from_axes(shape: Shape, draw: Draw) -> Form:
+    rank, first = len(shape), draw.axis("begin_norm_axis", len(shape))
+    x = (*shape[:first], *(size or 1 for size in shape[first:]))
+    later = draw.pick("weights begin later by", [0, 0, 0, 1, -1, rank, -rank])
+    own = min(max(first % rank + later, 0), rank - 1)
+    attrs = {"begin_norm_axis": first, "begin_params_axis": own - rank * (first < 0)}
+    return Form([Data(x), Data(x[own:]), Data(x[own:])], attrs)
+
+
+def _from_norm_axis(x: Any, *weights: Any, begin_norm_axis: int, **attrs: Any) -> Axes:
+    return range(begin_norm_axis % x.ndim, x.ndim)
+
+
+@operator(
+    "LayerNormV3",
+    shapes=over_rows(_from_axes),
+    attrs={"begin_norm_axis": Attr(0), "begin_params_axis": Attr(0), "epsilon": epsilons(1e-5)},
+    outputs=3,
+    aims=hard_rows(_from_norm_axis, weights=(1, 2)),
+    filler=FILLER,
+    tiling=not_empty,
+)
+def layer_norm_v3(
+    x: Real,
+    gamma: Real,
+    beta: Real,
+    begin_norm_axis: int,
+    begin_params_axis: int,
+    epsilon: float,
+    in_dtype: DType,
+) -> Three:
+    """As LayerNormV4, over the axes from begin_norm_axis on. gamma and beta have x's axes from
+    begin_params_axis on, which may be earlier or later.
+    """
+    axes = _from_norm_axis(x, begin_norm_axis=begin_norm_axis)
+    return layer_normalised(x, axes, gamma, beta, epsilon, in_dtype)
+
+
+def _from_shape(shape: Shape, draw: Draw) -> Form:
+    x, row = split(shape, draw)
+    return Form(
+        [Data(x), Index(list(row)), *(Data(row) if draw.given(i) else None for i in (2, 3))]
+    )
+
+
+@operator(
+    "LayerNormV4",
+    shapes=over_rows(_from_shape),
+    attrs={"epsilon": epsilons(1e-5)},
+    outputs=3,
+    aims=hard_rows(lambda x, row, *weights, **attrs: last_axes(row.size), weights=(2, 3)),
+    filler=FILLER,
+    tiling=not_empty,
+)
+def layer_norm_v4(
+    x: Real,
+    normalized_shape: Array,
+    gamma: Real | None,
+    beta: Real | None,
+    epsilon: float,
+    in_dtype: DType,
+) -> Three:
+    """(x - mean)·rstd·gamma + beta, mean, and rstd = 1/√(variance + epsilon), over the last axes.
+    The variance may be found in two passes, by Welford's method or from merged blocks; E[x²] -
+    E[x]² needs an allowance. The product may be rounded to x's dtype before and after gamma. Open:
+    rows whose sums may overflow float32, and the mean of a row with an infinity.
+    """
+    return layer_normalised(x, last_axes(normalized_shape.size), gamma, beta, epsilon, in_dtype)
+
+
+def _with_addends(shape: Shape, draw: Draw) -> Form:
+    x, row = split(shape, draw)
+    bias = Data(draw.pick("bias", [row, x]))
+    gives_x = draw.pick("additional_output", [False, True])
+    inputs = [Data(x), Data(x), Data(row), Data(row), bias if draw.given(4) else None]
+    return Form(inputs, {"additional_output": gives_x}, () if gives_x else (3,))
+
+
+def _without_bias(aim: Aim) -> Aim:
+    """A bias would spoil the pattern, so it is 0."""
+
+    def unbiased(
+        rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any
+    ) -> dict[int, Any]:
+        values = aim(rng, *inputs, dtypes=dtypes, **attrs)
+        return values | {4: np.zeros_like(values[4])} if 4 in values else values
+
+    return unbiased
+
+
+_ADDED = hard_rows(like_input(2), addends=(0, 1), weights=(2, 3, 4))
+
+
+@operator(
+    "AddLayerNorm",
+    shapes=over_rows(_with_addends),
+    attrs={"epsilon": epsilons(1e-5), "additional_output": Attr(False)},
+    outputs=4,
+    aims={name: aim if name == FILLER else _without_bias(aim) for name, aim in _ADDED.items()},
+    filler=FILLER,
+    tiling=not_empty,
+)
+def add_layer_norm(
+    x1: Real,
+    x2: Real,
+    gamma: Real,
+    beta: Real,
+    bias: Real | None,
+    epsilon: float,
+    additional_output: bool,
+    out_dtype: DType,
+) -> tuple[Real, Real, Real, Real]:
+    """LayerNormV4 of x1 + x2 + bias, and with additional_output that sum. The additions may be in
+    any order, and each may round to y's dtype. The bias has the shape of gamma or of x1.
+    """
+
+    def added(a: Real, b: Real) -> Real:
+        return (a + b).maybe_stored(out_dtype) if is_narrow(out_dtype, a) else a + b
+
+    x = added(x1, x2)
+    if bias is not None:
+        x = either(added(x, bias), added(added(x1, bias), x2), added(added(x2, bias), x1))
+    return *layer_normalised(x, last_axes(gamma.ndim), gamma, beta, epsilon, out_dtype), x
