@@ -50,7 +50,7 @@ def rotary_embedding(
     cos, sin = (table.unsqueeze(2 if x.dim() == 3 else 1).to(wide) for table in (cos, sin))
     end = rotary_embedding_dim or heads.shape[-1]
     axis, split = (-1, (-1, 2)) if interleaved else (-2, (2, -1))
-    a, b = heads[..., :end].unflatten(-1, split).unbind(axis)
+    a, b = torch.unflatten(heads[..., :end], -1, split).unbind(axis)
     turned = torch.stack([a * cos - b * sin, b * cos + a * sin], axis).flatten(-2)
     return torch.cat([turned, heads[..., end:]], -1).reshape(x.shape).to(x.dtype)
 
