@@ -55,6 +55,13 @@ def in_runs(rng: Generator, rows: int, length: int, size: int) -> Array:
     return np.sort(rng.choice(few, (rows, length)))
 
 
+def powers_of_two(rng: Generator, rows: int, length: int, size: int) -> Array:
+    """Each position comes exactly 2^k times, which wraps a k-bit count of them back to 0."""
+    counts = [1 << k for k in range(length.bit_length()) if length >> k & 1]
+    few = (rng.integers(size) + np.arange(len(counts))) % size
+    return np.tile(rng.permutation(few.repeat(counts)), (rows, 1))
+
+
 def all_alike(rng: Generator, rows: int, length: int, size: int) -> Array:
     return np.full((rows, length), rng.choice([0, size - 1, int(rng.integers(size))]))
 
@@ -64,6 +71,7 @@ _PATTERNS: dict[str, Positions] = {
     "distinct": distinct,
     "consecutive": consecutive,
     "in runs": in_runs,
+    "powers of two": powers_of_two,
     "all alike": all_alike,
 }
 

@@ -111,8 +111,10 @@ def _visible(
 
     If more updates meet than the dtype can count, most of them are 0.
     """
-    if kind_of(dtype) is Kind.BOOL:  # one true hides the rest
-        return {0: rng.random(x.shape) < 1 / 4, 2: rng.random(updates.shape) < 1 / max(hits, 2)}
+    if kind_of(dtype) is Kind.BOOL:
+        # One true hides the rest, so there are few, unless a count of them all could wrap to 0.
+        share = 1 if hits % 256 == 0 else 1 / max(hits, 2)
+        return {0: rng.random(x.shape) < 1 / 4, 2: rng.random(updates.shape) < share}
     new, room = {}, 2.0 ** limits(dtype).digits / (hits + 1)
     if alpha is not None and hits > _FEW_TERMS and 0 < abs(alpha) <= _FEW_TERMS:
         whole = np.copysign(np.ceil(abs(alpha)), alpha)
