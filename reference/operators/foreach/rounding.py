@@ -17,7 +17,7 @@ def half_away(x: Array) -> Array:
     return np.where(abs(x - whole) >= 0.5, whole + np.sign(x), whole)
 
 
-_MODES = {1: np.rint, 2: np.floor, 3: np.ceil, 4: half_away, 5: np.trunc}
+_MODES: dict[int, Any] = {1: np.rint, 2: np.floor, 3: np.ceil, 4: half_away, 5: np.trunc}
 _RINT = as_declared(rint)
 
 
