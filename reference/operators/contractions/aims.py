@@ -1,4 +1,4 @@
-"""Putting the patterns of factors into an operator's inputs, with a bias and scales to match."""
+"""Putting the patterns of products into an operator's inputs, with a bias and scales to match."""
 
 from collections.abc import Callable, Sequence
 from math import prod
@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from opcert.reference.domain import products
 from opcert.reference.domain.rows import Aim
-from opcert.reference.operators.contractions import factors, scales
+from opcert.reference.operators.contractions import scales
 from opcert.specs.dtypes import Array, DType, is_float
 
 FILLER = "visible terms"
@@ -30,8 +31,8 @@ def contraction_aims(
     the second view.
     """
 
-    def aim_at(pattern: factors.Factors) -> Aim:
-        exact = pattern is factors.visible_terms
+    def aim_at(pattern: products.Operands) -> Aim:
+        exact = pattern is products.visible_terms
 
         def aim(
             rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any
@@ -41,7 +42,7 @@ def contraction_aims(
             typical = 1.0
             if a.size and b.size:
                 k, taps = a.shape[-1], prod(b.shape[1:-1]) if has_taps else 1
-                sizes = factors.Sizes(a.size // k, b.size // k, k, taps)
+                sizes = products.Sizes(a.size // k, b.size // k, k, taps)
                 rows, columns = pattern(rng, sizes, dtypes[0])
                 a[...], b[...] = rows.reshape(a.shape), columns.reshape(b.shape)
                 if scale and not exact:
@@ -49,9 +50,9 @@ def contraction_aims(
             if inputs[bias] is not None:
                 shape = inputs[bias].shape
                 if exact:
-                    values[bias] = factors.whole(rng, shape, factors.SMALL**2)
+                    values[bias] = products.whole(rng, shape, products.SMALL**2)
                 elif is_float(dtypes[bias]):
-                    values[bias] = factors.full_width(rng, shape, dtypes[bias])
+                    values[bias] = products.full_width(rng, shape, dtypes[bias])
                 else:
                     values[bias] = rng.uniform(-typical, typical, shape).clip(-(2**30), 2**30)
             for i in (i for i in scale if inputs[i] is not None):
@@ -59,11 +60,11 @@ def contraction_aims(
                     values[i] = rng.choice(_PLAIN_SCALES, inputs[i].shape)
                 else:
                     size = _WITHIN_INT8 / typical if i == scale[0] else 1
-                    values[i] = factors.full_width(rng, inputs[i].shape, np.dtype("f")) * size / 2
+                    values[i] = products.full_width(rng, inputs[i].shape, np.dtype("f")) * size / 2
                 if not is_float(dtypes[i]):
                     values[i] = scales.packed(values[i], rng.integers(-50, 50, inputs[i].shape))
             return {i: x.astype(dtypes[i]) for i, x in values.items()}
 
         return aim
 
-    return {name: aim_at(pattern) for name, pattern in factors.FACTORS.items()}
+    return {name: aim_at(pattern) for name, pattern in products.PATTERNS.items()}

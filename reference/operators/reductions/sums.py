@@ -8,8 +8,9 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Index, Real, Shapes, dimensions, operator
+from opcert.reference.arithmetic.contractions import matmul
 from opcert.reference.arithmetic.sums import summed
-from opcert.reference.domain import patterns
+from opcert.reference.domain import patterns, products
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
 from opcert.specs.dtypes import Array, DType, Shape, is_float
@@ -51,12 +52,18 @@ def cumsum(x: Any, axis: Array, exclusive: bool, reverse: bool) -> Any:
     return summed([x.value], x.precision, running) if isinstance(x, Real) else running(np.add, x, 0)
 
 
-def _as_products(pattern: Pattern) -> Aim:
-    """Two vectors whose products are a pattern's terms, if the kernel pairs them correctly."""
+def _as_products(pattern: Pattern, of_floats: products.Operands | None = None) -> Aim:
+    """Two vectors whose products are a pattern's terms, if the kernel pairs them correctly.
+
+    Floats are made by `of_floats` instead, if it is given.
+    """
 
     def aim(rng: Generator, x: Array, y: Array, dtypes: Sequence[DType]) -> dict[int, Any]:
         if not x.size:
             return {}
+        if of_floats and is_float(dtypes[0]):
+            rows = of_floats(rng, products.Sizes(1, 1, x.size), dtypes[0])
+            return {i: row[0].astype(dtypes[i]) for i, row in enumerate(rows)}
         terms = pattern(rng, 1, x.size, dtypes[0])[0]
         if not is_float(dtypes[0]):  # an odd factor cannot wrap a term to 0
             return {0: terms, 1: patterns.visible_factors(rng, 1, x.size, dtypes[1])[0]}
@@ -74,16 +81,18 @@ def _as_products(pattern: Pattern) -> Aim:
     shapes=dimensions("n, n"),
     dtypes=("float", "integer"),
     aims={
-        "visible terms": _as_products(patterns.visible_terms),
+        "visible terms": _as_products(patterns.visible_terms, products.visible_terms),
+        "sparse rows": _as_products(patterns.visible_terms, products.sparse_rows),
         "cancellation": _as_products(patterns.cancelling),
     },
     filler="visible terms",
 )
 def dot(x: Any, y: Any) -> Any:
-    """The inner product of two vectors, in any order, with or without FMA: m non-zero products
-    are within m·u·Σ|x·y|, and exact if every partial sum is representable.
+    """The inner product of two vectors, in any order, rounded or truncated: m non-zero products
+    are within (2m + 1)·u·Σ|x·y|, and exact if every partial sum is representable. Open: products of
+    both signs may overflow.
     """
-    return summed([x.value, y.value], x.precision) if isinstance(x, Real) else (x * y).sum()
+    return matmul(x, y) if isinstance(x, Real) else (x * y).sum()
 
 
 def _addends(shape: Shape, draw: Draw) -> Form:

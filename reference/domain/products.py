@@ -26,7 +26,7 @@ class Sizes(NamedTuple):
 
 
 #: Makes the m rows and the n rows, for operands of a dtype.
-Factors = Callable[[Generator, Sizes, DType], tuple[Array, Array]]
+Operands = Callable[[Generator, Sizes, DType], tuple[Array, Array]]
 
 #: Products of factors up to this size, two or three of them and a bias, total less than 256. Up
 #: to there, even bfloat16 holds every integer.
@@ -104,7 +104,7 @@ def signs(rng: Generator, shape: Shape) -> Array:
     return whole(rng, shape, 1)
 
 
-FACTORS: dict[str, Factors] = {
+PATTERNS: dict[str, Operands] = {
     "visible terms": visible_terms,
     "sparse rows": sparse_rows,
     "sparse columns": sparse_columns,
