@@ -128,6 +128,13 @@ class _Entry(BaseModel):
     inputs: list[_Slot]
     outputs: list[_Slot]
     attrs: list[_Attr | None] | None = None
+    simplified_key: Any = None
+
+    @property
+    def own_key(self) -> str | None:
+        """The key by which CANN picks the kernel, if the operator makes that itself."""
+        key = str(self.simplified_key)
+        return key if key.lstrip("['").startswith("diy,") else None
 
 
 class _File(BaseModel):
@@ -149,14 +156,18 @@ _FILE = TypeAdapter(_File)
 
 def parse_entries(data: bytes, source: object, chip: str | None) -> tuple[Entry, ...]:
     file = validated(_FILE, parse_json(data, source), source)
-    seen = defaultdict(set)
+    seen, seen_with_key = defaultdict(set), defaultdict(set)
     for entry in file.op_list:
         for attr in filter(None, entry.attrs or ()):
             seen[attr.name].add(attr.matched_on())
+            seen_with_key[attr.name, entry.own_key].add(attr.matched_on())
 
-    def attribute(attr: _Attr) -> AttrSpec:
-        differs = attr.value is not None and len(seen[attr.name]) > 1
+    def attribute(attr: _Attr, entry: _Entry) -> AttrSpec:
         name = _MISSPELT.get(attr.name, attr.name)
+        if entry.own_key and isinstance(attr.value, bool):
+            # Such a key holds only formats and dtypes, so its one kernel serves either value.
+            return AttrSpec(name, attr.value, len(seen_with_key[attr.name, entry.own_key]) > 1)
+        differs = attr.value is not None and len(seen[attr.name]) > 1
         return AttrSpec(name, attr.value, differs or isinstance(attr.value, bool | str))
 
     return tuple(
@@ -165,8 +176,9 @@ def parse_entries(data: bytes, source: object, chip: str | None) -> tuple[Entry,
             entry.bin_filename,
             tuple(tensor.spec() if tensor else None for tensor in entry.inputs),
             tuple(tensor.spec() if tensor else None for tensor in entry.outputs),
-            tuple(map(attribute, filter(None, entry.attrs or ()))),
+            tuple(attribute(attr, entry) for attr in entry.attrs or () if attr),
             chip,
+            in_file=len(file.op_list),
         )
         for entry in file.op_list
     )

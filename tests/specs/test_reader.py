@@ -174,3 +174,18 @@ def test_narrow_floats_are_rounded_once(name, wide):
     assert (bits(rounded(np.nextafter(ties, 0), dtype)) == lower).all()
     assert (bits(rounded(np.nextafter(ties, np.inf), dtype)) == lower + 1).all()
     assert (bits(rounded(ties, dtype)) == lower + lower % 2).all()
+
+
+@pytest.mark.parametrize(("second_key", "selects"), [("diy,2/1", False), ("diy,2/0", True)])
+def test_a_bool_selects_only_among_entries_with_one_key_of_their_own(read, second_key, selects):
+    def flagged(name, key, value):
+        attrs = [{"name": "transpose", "dtype": "bool", "value": value}]
+        return entry(name, simplified_key=key, attrs=attrs)
+
+    entries = read([flagged("a", "diy,2/0", False), flagged("b", second_key, True)])
+    assert [one.attrs[0].selects for one in entries] == [selects] * 2
+
+
+def test_canns_misspelling_of_epsilon_is_corrected(read):
+    (only,) = read([entry(attrs=[{"name": "epsilion", "dtype": "float", "value": None}])])
+    assert only.attrs[0].name == "epsilon"
