@@ -59,6 +59,8 @@ class Entry:
     chip: str | None = None
     #: It is one of the `variants` of the entry that the spec lists, with another dtype.
     retyped: bool = field(default=False, repr=False, compare=False)
+    #: How many entries its spec file has.
+    in_file: int = field(default=1, repr=False)
 
     @property
     def tensors(self) -> tuple[TensorSpec, ...]:

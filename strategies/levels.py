@@ -7,6 +7,7 @@ from dataclasses import replace
 from enum import StrEnum
 from random import Random
 
+from opcert.specs.entry import Entry
 from opcert.strategies.crossings import sizes, structure, values
 from opcert.strategies.crossings.crossing import Crosser, Crossing
 from opcert.strategies.drawn import draw_recipes
@@ -36,6 +37,9 @@ class Level(StrEnum):
 _DRAWN = {Level.SMOKE: 8, Level.STANDARD: 100, Level.THOROUGH: 2000}
 #: The strength of each round of the cover. Rounds differ in what they leave to chance.
 _STRENGTHS = {Level.SMOKE: [1], Level.STANDARD: [2], Level.THOROUGH: [3, *[2] * 11]}
+#: At `smoke`, a spec file whose entries have more tensors than this in all gets thinner samples.
+_MOST_TENSORS = 48
+_TENSORS_IN_A_LIST = 8
 _LEAST_AXES = {Reversal.ALL: 1, Reversal.FIRST: 2, Reversal.LAST: 2, Reversal.INNER: 3}
 
 
@@ -59,7 +63,7 @@ def recipes_for(
     for strength in _STRENGTHS[level]:
         wanted = list(crossings(Crosser(table, random), strength))
         if level is Level.SMOKE:
-            wanted = [_sampled(crossing, random) for crossing in wanted]
+            wanted = _samples(wanted, entry, random)
         recipes += _covering(table, wanted, random)
     drawn = draw_recipes(space, strided, seed, _DRAWN[level])
     recipes += [replace(recipe, seed=random.getrandbits(63)) for recipe in drawn]
@@ -100,6 +104,21 @@ def _recipe(table: Table, row: Row, random: Random, names: Iterable[str] = ()) -
         return low + int(random.random() * (high - low + 1))  # Random.randint takes far longer
 
     return table.recipe(row, randint, random.getrandbits(63), frozenset(names))
+
+
+def _samples(wanted: Sequence[Crossing], entry: Entry, random: Random) -> list[Crossing]:
+    """The entries of a large file are one kernel in many dtypes, so they share the samples out.
+
+    Each keeps that of the last crossing, which has every level of each factor.
+    """
+    *others, each_factor = (_sampled(crossing, random) for crossing in wanted)
+    tensors = sum(_TENSORS_IN_A_LIST if tensor.dynamic else 1 for tensor in entry.tensors)
+    if (share := _MOST_TENSORS / (tensors * entry.in_file)) < 1:
+        others = [
+            Crossing("", [row for row in crossing.rows if random.random() < share])
+            for crossing in others
+        ]
+    return [*others, each_factor]
 
 
 def _sampled(crossing: Crossing, random: Random) -> Crossing:

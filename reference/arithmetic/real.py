@@ -270,6 +270,7 @@ class Real:
             if ufunc in (np.add, np.subtract):
                 return [_sum(select, first, second)]
             lo, hi = select.span([ufunc(x, y) for x in ends_of(first) for y in ends_of(second)])
+            select.leave_open((lo == -np.inf) & (hi == np.inf))  # ∞ times a factor that may be 0
             if ufunc is np.multiply and a is b:  # both factors have the same error
                 lo = np.where((first[0] < 0) & (first[1] > 0), 0, lo)
             return [(lo, hi)]

@@ -75,7 +75,8 @@ def of_inputs(crosser: Crosser) -> Iterator[Crossing]:
         dense += [table.holding(Values.HUGE)] * bool(space.operator.filler_aim)
         rows = cross(crosser.whole, exactly((255, 257)), dense, parameters.ends)
         # Crossing three inputs' special values leaves many elements open. These are judged.
-        yield Crossing("many hard values", rows, len(rows) * (len(space.data) > 2))
+        sample = 2 if space.operator.filler_aim else len(rows)
+        yield Crossing("many hard values", rows, sample * (len(space.data) > 2))
 
 
 def of_every_value(crosser: Crosser) -> Crossing:

@@ -1,5 +1,6 @@
 """What the directed cases cover, judged from the cases themselves and not from their rows."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import combinations, permutations, product
 from math import prod
@@ -17,7 +18,7 @@ from opcert.strategies.choices import replaying
 from opcert.strategies.factors.contents import showing_values
 from opcert.strategies.factors.covering import packed
 from opcert.strategies.factors.rows import Factor, at_strength, levels
-from opcert.strategies.levels import recipes_for
+from opcert.strategies.levels import Level, digest, recipes_for
 from opcert.strategies.recipe import Strides
 from opcert.strategies.space import Space
 
@@ -141,3 +142,14 @@ def test_a_result_names_only_the_crossings_that_ran_whole():
     small = set(result_on("numpy", entry, "standard", max_elements=1 << 18).covered["crossings"])
     assert "every path" in small and "paths past 2^20" not in small
     assert "every path" not in result_on("numpy", entry).covered["crossings"]
+
+
+def test_the_entries_of_a_large_file_share_the_sample_of_smoke_and_each_has_all_of_standard():
+    alone = entry_for("Add", "float32")
+    one, other = (replace(alone, bin_filename=name, in_file=400) for name in "ab")
+    whole, first, second = (recipes_for(Space(e), Level.SMOKE) for e in (alone, one, other))
+    assert len(first) < len(whole) / 2
+    assert {r.shape for r in first} != {r.shape for r in second}
+    assert all(any("each factor" in r.crossings for r in own) for own in (first, second))
+    standard = recipes_for(Space(replace(alone, in_file=400)))
+    assert digest(standard) == digest(recipes_for(Space(alone)))
