@@ -389,7 +389,9 @@ def past_the_sum(a: Array, b: Array) -> Array:
     total = a + b
     part = total - a
     lost = (a - (total - part)) + (b - part)  # Knuth's TwoSum
-    return np.where(abs(lost) > 0, np.nextafter(total, lost * np.inf), total)
+    # From half a step to just over one, which rounds to one. np.nextafter is far slower.
+    step = np.copysign(total * (0.51 * np.finfo(total.dtype).eps), lost)
+    return np.where(abs(lost) > 0, total + step, total)
 
 
 def _union(a: Array | None, b: Array | None) -> Array | None:

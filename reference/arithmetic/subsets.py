@@ -22,6 +22,7 @@ class Subset:
         #: The shape to which everything that is gathered broadcasts.
         self.gathered: Shape = flat.shape
         self._index: tuple[Array, ...] | None = None
+        self._places: dict[Shape, Any] = {}
         self._open: Any = False
         self._known: dict[Hashable, tuple[Any, Any]] = {}
 
@@ -33,7 +34,13 @@ class Subset:
             return np.asarray(array.reshape(-1)[self.flat])
         if self._index is None:
             self._index = np.unravel_index(self.flat, self.shape)
-        return np.asarray(np.broadcast_to(array, self.shape)[self._index])
+        if not array.flags.c_contiguous:
+            return np.asarray(np.broadcast_to(array, self.shape)[self._index])
+        if array.shape not in self._places:  # one flat index gathers far faster than one an axis
+            axes = zip(self._index[-array.ndim :], array.shape, strict=True)
+            own = [index if size > 1 else 0 for index, size in axes]
+            self._places[array.shape] = np.ravel_multi_index(own, array.shape)
+        return np.asarray(array.reshape(-1)[self._places[array.shape]])
 
     @property
     def open(self) -> Array:
