@@ -4,6 +4,7 @@ python benchmarks/reported_bugs.py --seed 0 -n 2
 """
 
 import argparse
+import fnmatch
 from functools import partial
 
 import scoring
@@ -29,7 +30,9 @@ def main():
     )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-n", type=int, default=1, help="processes")
-    options, names = parser.parse_args(), list(bugs())
+    parser.add_argument("-k", default="*", metavar="GLOB", help="bugs by name, as module.function")
+    options = parser.parse_args()
+    names = fnmatch.filter(bugs(), options.k)
     misses = each(partial(missed, options.seed), names, options.n)
     print(f"caught {len(names) - len(misses)} of {len(names)}", *misses, sep="\n")
 
