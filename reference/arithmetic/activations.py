@@ -10,11 +10,11 @@ import numpy as np
 
 from opcert.reference.arithmetic.functions import (
     FAST_OTHERS,
-    SATURATED,
     clip,
     constant,
     erfc,
     exp,
+    exp_budget,
     expm1,
     maximum,
     sigmoid,
@@ -109,14 +109,10 @@ def swish(x: Real, scale: float = 1) -> Real:
 
 def softplus(x: Real) -> Real:
     """ln(1 + e^x), with the budgets of exp and log. It may not overflow where e^x does."""
-
-    def shift(x: Any) -> Any:
-        # A relative error in e^x, of at most 2u for each ULP, is an absolute one in x.
-        ulps = np.minimum(3 + 2 * np.fmin(abs(x), SATURATED), precision.budget)
-        return 2 * precision.u * ulps
-
-    precision = x.precision
-    y = x.within(shift, x).apply(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))))
+    u, budget = x.precision.u, x.precision.budget
+    # A relative error in e^x is an absolute one in x.
+    shifted = x.within(lambda x: 2 * u * np.minimum(exp_budget(x), budget), x)
+    y = shifted.apply(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))))
     # 1 + e^x rounds, and so does one more sum below 2 if a kernel adds ln 2 and takes it away.
     return cancelled(with_fast_error(sign_preserving_error(y, 3), FAST_OTHERS), 2)
 

@@ -52,9 +52,14 @@ def quotient(x1: Any, x2: Any) -> Real:
     return y if y.precision.working == FLOAT64 else sign_preserving_error(y, 2.5)
 
 
+def exp_budget(t: Array) -> Array:
+    """In ULP, each of which is a relative error of at most 2u."""
+    return np.asarray(3 + 2 * np.fmin(abs(t), SATURATED))
+
+
 def exp(t: Real) -> Real:
     """Within 3 + 2|t| ULP, which admits exp2(t·log2(e)). exp(-∞) is exactly 0."""
-    y = t.apply(np.exp).within_ulps(lambda t: 3 + 2 * np.fmin(abs(t), SATURATED), t)
+    y = t.apply(np.exp).within_ulps(exp_budget, t)
     return where(t.value == -np.inf, 0, y.clamp(low=0))
 
 
@@ -106,8 +111,23 @@ def _wave(x: Real, function: Callable[[Array], Array], turns: Sequence[float]) -
 
 
 def sigmoid(x: Real) -> Real:
-    """1 / (1 + e^-x). Where e^-x may overflow, the result may be 0."""
-    return with_fast_error(quotient(1, 1 + exp(-x)), _FAST_TANH / 2)  # as (1 + tanh(x/2)) / 2
+    """1 / (1 + e^-x), or e^x / (1 + e^x). Where e^-x may overflow, the result may be 0.
+
+    It is bounded in one step, which is several times quicker than in three.
+    """
+    precision, y = x.precision, x.apply(lambda x: 1 / (1 + np.exp(-x)))
+    division = min(2.5, precision.budget)
+
+    def bounds(select: Subset) -> list[Interval]:
+        lo, hi = y.hull(select)
+        # exp's error reaches the result 1 - y times over. Then come the sum and the division.
+        ulps = np.minimum(exp_budget(select(x.value)), precision.budget) * (1 - lo) + 0.5 + division
+        error = 2 * precision.u * ulps * hi + np.where(hi > 0, division * precision.underflow, 0)
+        lo = lo - error
+        return [(np.where(lo * precision.max < 1, 0, lo), np.minimum(hi + error, 1))]
+
+    bounded = Real(y.value, precision, bounds, y.open)
+    return with_fast_error(bounded, _FAST_TANH / 2)  # as (1 + tanh(x/2)) / 2
 
 
 def with_fast_error(y: Real, error: Any) -> Real:

@@ -76,34 +76,33 @@ def gelu_grad(dy: Tensor, x: Tensor, approximate: str) -> Any:
 
 
 def _halves(x: Tensor, dim: int, swapped: bool = False) -> tuple[Tensor, ...]:
-    return x.tensor_split(2, dim)[:: -1 if swapped else 1]
-
-
-# PyTorch has no fused SwiGlu or GeGlu. These are the steps that a model takes, in its own dtype.
+    """For SwiGlu and GeGlu, which PyTorch has no fused operator for."""
+    return _wide(x).tensor_split(2, dim)[:: -1 if swapped else 1]
 
 
 def swi_glu(x: Tensor, dim: int) -> Tensor:
     a, b = _halves(x, dim)
-    return functional.silu(a) * b
+    return (functional.silu(a) * b).to(x.dtype)
 
 
 def swi_glu_grad(dy: Tensor, x: Tensor, dim: int) -> Tensor:
     a, b = _halves(x, dim)
-    return torch.cat([aten.silu_backward(dy * b, a), dy * functional.silu(a)], dim)
+    return torch.cat([aten.silu_backward(dy * b, a), dy * functional.silu(a)], dim).to(x.dtype)
 
 
 def ge_glu(x: Tensor, dim: int, approximate: int, activate_left: bool) -> tuple[Tensor, Tensor]:
     a, b = _halves(x, dim, activate_left)
-    activated = functional.gelu(b, approximate=_FORMS[approximate])
-    return a * activated, activated
+    # As CANN defines it. PyTorch's own erf form, with its faults, is tested as GeluV2.
+    activated = functional.gelu(b, approximate="tanh") if approximate else b * torch.special.ndtr(b)
+    return (a * activated).to(x.dtype), activated.to(x.dtype)
 
 
 def ge_glu_grad(
     dy: Tensor, x: Tensor, activated: Tensor, dim: int, approximate: int, activate_left: bool
 ) -> Tensor:
     a, b = _halves(x, dim, activate_left)
-    parts = [dy * activated, gelu_grad(dy * a, b, _FORMS[approximate])]
-    return torch.cat(parts[:: -1 if activate_left else 1], dim)
+    parts = [_wide(dy) * activated, gelu_grad(dy * a, b, _FORMS[approximate])]
+    return torch.cat(parts[:: -1 if activate_left else 1], dim).to(x.dtype)
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {

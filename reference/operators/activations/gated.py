@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, concatenate, either, operator
 from opcert.reference.arithmetic.activations import gated, gelu, swish
-from opcert.reference.arithmetic.functions import sigmoid
+from opcert.reference.arithmetic.functions import product, sigmoid
 from opcert.reference.arithmetic.slopes import Slope, gelu_slope, sigmoid_slope, swish_slope
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.operators.activations.domain import (
@@ -124,9 +124,10 @@ def swi_glu_grad(dy: Real, x: Real, dim: int) -> Real:
     dy·b and swish(a) may round to x's dtype. Open: only some orders of a product overflow.
     """
     a, b = halves(x, dim)
-    # dy·sigmoid(a) may come first, and underflow.
-    second = either(stored_times(swish(a), dy), Slope((a, sigmoid(a))).times(dy))
-    return joined([through(swish_slope(a), dy, b), second], dim)
+    slope = swish_slope(a)
+    gate = slope.factors[0]
+    second = either(stored_times(gated(a, gate), dy), product(dy, a, gate))
+    return joined([through(slope, dy, b), second], dim)
 
 
 @operator(
