@@ -48,7 +48,9 @@ def fused(
         if scales is not None
     ]
     results += [x, norm] if len(addends) > 1 else [rstd]
-    return [y.astype(out.dtype).reshape(out.shape) for y, out in zip(results, outputs, strict=False)]
+    return [
+        y.astype(out.dtype).reshape(out.shape) for y, out in zip(results, outputs, strict=False)
+    ]
 
 
 PLAIN, WITH_ADD = ("RmsNormQuantV3", "float32>int8"), ("AddRmsNormQuantV2", "float16>int8")
@@ -127,7 +129,9 @@ def mean_counts_the_padding_of_a_long_row(*inputs, outputs, **attrs):
     def padded(rows):
         return mean_square(tiles(rows, 16).reshape(len(rows), -1) if rows.size else rows)
 
-    return fused(inputs, outputs, attrs, mean_square=padded if inputs[2].size > 2048 else mean_square)
+    return fused(
+        inputs, outputs, attrs, mean_square=padded if inputs[2].size > 2048 else mean_square
+    )
 
 
 @faulty(*PLAIN, Fault.RANK)

@@ -100,7 +100,9 @@ def assert_accepted(case, results):
         assert y.shape == right.shape and not wrong(right, y.nan_to_num(0, INF, -INF).numpy())
 
 
-@pytest.mark.parametrize(("dtype", "target", "top"), [("bfloat16", "int8", 127), ("float16", E4M3, 448)])
+@pytest.mark.parametrize(
+    ("dtype", "target", "top"), [("bfloat16", "int8", 127), ("float16", E4M3, 448)]
+)
 def test_dynamic_quant_against_float64(dtype, target, top):
     groups = set()
     for case in small_cases("DynamicQuant", dtype, target):
