@@ -171,17 +171,21 @@ class _Shrinker:
         shape = tuple(len(range(n)[windows.get(a, _ALL)]) for a, n in enumerate(self.shape))
         arrays = {}
         for place, array, along in self.tensors():
-            whole = [
-                a in windows and n == self.shape[a] for a, n in zip(along, array.shape, strict=True)
-            ]
-            cuts = zip(along, whole, strict=True)
-            arrays[place] = array[tuple(windows[a] if w else _ALL for a, w in cuts)]
+            for own, axis in enumerate(along):
+                size, length = self.shape[axis] if axis in windows else 0, array.shape[own]
+                if size and size == length:
+                    array = array[(_ALL,) * own + (windows[axis],)]
+                elif size and length and length % size == 0:  # equal parts, as a GLU's two halves
+                    kept = np.arange(length).reshape(-1, size)[:, windows[axis]]
+                    array = array.take(kept.ravel(), own)
+            arrays[place] = array
         return shape != self.shape and self.attempt(shape, arrays=arrays)
 
     def cut_around_failure(self) -> None:
         """Most wrong values need only their own element, and many shape faults a tiny shape."""
         if len(self.at) == len(self.shape):
-            self.cut({axis: slice(i, i + 1) for axis, i in enumerate(self.at)})
+            at = (i % max(n, 1) for i, n in zip(self.at, self.shape, strict=True))
+            self.cut({axis: slice(i, i + 1) for axis, i in enumerate(at)})
         for size in (1, 2, 3):
             if self.cut({axis: slice(size) for axis, n in enumerate(self.shape) if n > size}):
                 return
