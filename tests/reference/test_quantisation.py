@@ -157,7 +157,8 @@ def test_only_a_quotient_within_its_error_of_a_tie_goes_either_way():
 
 @pytest.mark.parametrize(
     ("target", "low", "high"),
-    [("int8", -128, 127), ("uint8", 0, 255), ("int32", -(2**31), 2**31 - 1), (E4M3, -448, 448), (E5M2, -57344, 57344)],
+    [("int8", -128, 127), ("uint8", 0, 255), ("int32", -(2**31), 2**31 - 1),
+     (E4M3, -448, 448), (E5M2, -57344, 57344)],
 )  # fmt: skip
 def test_every_dtype_saturates_and_nan_is_open(target, low, high):
     (y,) = expected("Quantize", "float32", target, [-INF, -1e10, 1e10, INF, NAN], [1], axis=0)
