@@ -163,7 +163,7 @@ def test_minus_infinity_gives_exactly_zero_and_spoils_only_a_row_of_nothing_else
 def test_one_lost_tie_among_a_hundred_thousand_is_rejected():
     n = 100_000
     (y,) = expected("SoftmaxV2", np.full(n, 2.5))
-    assert wrong(y, np.full(n, 1 / n)) == [] and len(wrong(y, np.full(n, 1 / (n - 2)))) == n
+    assert wrong(y, np.full(n, 1 / n)) == [] and len(wrong(y, np.full(n, 1 / (n - 1)))) == n
 
 
 def test_a_running_maximum_that_moves_at_every_element_is_accepted():
