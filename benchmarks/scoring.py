@@ -76,7 +76,7 @@ def entry_of(op, dtypes):
     main, _, out = dtypes.partition(">")
     entries = [variant for entry in load_entries() for variant in entry.variants()]
     own = (e for e in (*entries, *catalogue().entries) if (e.op, main_dtype(e)) == (op, main))
-    return next(entry for entry in own if out in ("", entry.outputs[0].dtype))
+    return next(entry for entry in own if not out or entry.outputs[0].dtype == out)
 
 
 def groups(chosen, level, seed):

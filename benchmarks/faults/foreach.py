@@ -174,6 +174,7 @@ def adam_with_exp_and_log(*inputs, **attrs):
         attrs,
         bias=lambda beta, t: 1 - np.exp(t * np.log(beta)),
         spread=lambda power, bias, eps: np.sqrt(power / bias) + eps,
+        weights=lambda var, rate, update: var - (update + rate * var),
     )
 
 

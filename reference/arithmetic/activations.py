@@ -36,13 +36,17 @@ def cancelled(y: Real, roundings: float) -> Real:
     """A value that is never negative, and may come from terms near 1 that cancel.
 
     It may be off by this many times u. But below u² the terms have long since rounded to 1, so
-    they cancel exactly: the value may then be lost, and may not grow.
+    they cancel exactly: the value may then be lost, and may grow only as it does in more
+    precision.
     """
     u = y.precision.u
 
     def bounds(select: Subset) -> list[Interval]:
         lo, hi = y.hull(select)
-        return [((lo - roundings * u).clip(min=0), np.where(hi < u * u, hi, hi + roundings * u))]
+        growth = np.zeros(())
+        for unit in sorted({min(unit, u) for unit in (2.0**-53, 2.0**-24, u)}):
+            growth = np.where(hi >= unit * unit, unit, growth)
+        return [((lo - roundings * u).clip(min=0), hi + roundings * growth)]
 
     return Real(y.value, y.precision, bounds, y.open)
 

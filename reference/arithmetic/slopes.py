@@ -39,7 +39,7 @@ def complement(t: Real) -> Real:
     """sigmoid(-t), or 1 - sigmoid(t).
 
     Near 1, a sigmoid is off by 2.5u from its division and u from its sum. Multiplied out, as in
-    1 + t - t·sigmoid(t), the formula has two more roundings of terms of size t.
+    1 + (t - t·sigmoid(t)), the formula has two more roundings of terms of size t.
     """
     return cancelled(sigmoid(-t), 5.5)
 

@@ -1,6 +1,7 @@
 """The activations against PyTorch in float64, and their gradients against its autograd."""
 
 import math
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -11,8 +12,10 @@ from torch.nn import functional
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.catalogue import catalogue
 from opcert.reference.evaluation import evaluate
+from opcert.reference.left_out import beyond_tiling
 from opcert.reference.registry import main_dtype, operators
 from opcert.specs.allowances import Allowance
+from opcert.specs.call import Call, Case
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.build import build
 from opcert.strategies.levels import Level, recipes_for
@@ -215,6 +218,37 @@ def test_a_far_tail_may_be_lost_and_may_not_grow(op):
     right = expected(op, x)
     assert wrong(right, [0, 0]) == [] and wrong(right, [1e-12] * 2) == [0, 1]
     assert wrong(right, [-1e-12] * 2) == [0, 1]
+
+
+def test_a_formula_that_cancels_may_do_so_in_double():
+    x = torch.linspace(-40, 0, 2001)
+    for op, y in {
+        "GeluV2": functional.gelu(x.double()),
+        "Gelu": functional.gelu(x.double(), approximate="tanh"),
+        "Softplus": (1 + x.double().exp()).log(),
+    }.items():
+        assert wrong(expected(op, x.numpy()), y.numpy()) == []
+
+
+@pytest.mark.parametrize(
+    ("op", "chip", "sizes", "attrs", "refused"),
+    [
+        ("EluGradV2", None, [1, 1], {"alpha": -1.0}, False),
+        ("EluGradV2", None, [1, 1], {"alpha": -1.0, "is_result": True}, True),
+        ("HardSigmoidGrad", None, [1, 1], {}, False),
+        ("HardSigmoidGrad", None, [1, 1], {"alpha": 0.0}, True),
+        ("SwiGlu", "ascend310p", [32], {}, False),
+        ("SwiGlu", "ascend310p", [16], {}, True),
+        ("SwiGlu", "ascend950", [0], {}, False),
+        ("SwiGluGrad", "ascend950", [0, 0], {}, True),
+        ("GeGluV2", "ascend950", [2], {"approximate": 0}, False),
+        ("GeGluV2", "ascend310p", [2], {"approximate": 0}, True),
+    ],
+)
+def test_limits_of_tiling(op, chip, sizes, attrs, refused):
+    space, inputs = space_of(op, "float32"), tuple(np.ones(n, np.float32) for n in sizes)
+    call = Call(replace(space.entry, chip=chip), inputs, space.defaults | attrs, ())
+    assert bool(beyond_tiling(Case.of(call))) == refused
 
 
 def test_a_sigmoid_may_be_zero_only_where_its_exponential_overflows():

@@ -33,6 +33,10 @@ def elu_marks(dtype: DType, input_scale: float, **attrs: Any) -> list[float]:
     return exponent_marks(dtype, input_scale)
 
 
+def elu_tiling(*inputs: Array, alpha: float, is_result: bool, **attrs: Any) -> str | None:
+    return "alpha is negative with is_result" if is_result and alpha < 0 else None
+
+
 def sigmoids(rng: Generator, y: Array, dy: Array) -> dict[int, Array]:
     return {0: 1 / (1 + np.exp(-arguments(rng, y.shape))), 1: multipliers(rng, dy.shape)}
 
@@ -81,6 +85,7 @@ def elu_grad(grads: Real, y: Real) -> Real:
     attrs={**_ELU, "is_result": Attr(False, True)},
     landmarks=elu_marks,
     aims={**whole_range(1, "input_scale"), "results": elus},
+    tiling=elu_tiling,
 )
 def elu_grad_v2(
     grads: Real, x: Real, alpha: float, scale: float, input_scale: float, is_result: bool

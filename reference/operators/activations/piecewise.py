@@ -79,7 +79,13 @@ def hard_sigmoid(x: Any, alpha: float, beta: float, precision: Precision) -> Rea
     return gate.apply(np.trunc)
 
 
-@pointwise("HardSigmoidGrad", shapes=elementwise(2), attrs=_LINE, landmarks=corners)
+@pointwise(
+    "HardSigmoidGrad",
+    shapes=elementwise(2),
+    attrs=_LINE,
+    landmarks=corners,
+    tiling=lambda *inputs, alpha, beta: None if alpha else "alpha is 0",
+)
 def hard_sigmoid_grad(grads: Real, x: Real, alpha: float, beta: float) -> Real:
     """alpha·grads where 0 < alpha·x + beta < 1, and otherwise 0 or grads·0.
 

@@ -90,8 +90,8 @@ _TABLE: dict[str, dict[str, Formula]] = {
 
 #: The operators for which CANN's documents, or its tiling for some chip, allow only shorter lists.
 _LONGEST = {
-    50: "AddScalar AddcmulScalar DivScalarList LerpScalar MulScalar MulScalarInplace "
-    "MulScalarList SubScalarInplace",
+    50: "AddList AddScalar AddcmulScalar DivScalarList LerpScalar MulScalar MulScalarInplace "
+    "MulScalarList Sqrt SubScalarInplace",
     128: "AddcmulScalarList Log1p",
 }
 

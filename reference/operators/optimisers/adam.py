@@ -22,6 +22,7 @@ from opcert.reference import (
     sqrt,
     where,
 )
+from opcert.reference.arithmetic.activations import also
 from opcert.reference.operators.binary.aims import signs
 from opcert.reference.operators.binary.operands import plain
 from opcert.reference.operators.binary.powers import pow_
@@ -59,7 +60,8 @@ def of_size(rng: Generator, size: Any, like: Array, weight: Any) -> dict[int, Ar
     signed = {
         i: near(value) * signs(rng, like) for i, value in {0: weight, 1: size, 3: size}.items()
     }
-    return signed | {2: near(size * size), 5: near(size * size)}
+    step = np.exp2(rng.uniform(0, 14, 1))  # 0.999^t fades from 1 to u over these
+    return signed | {2: near(size * size), 4: step, 5: near(size * size)}
 
 
 def in_training(rng: Generator, var: Array, *others: Any, lr: float, **attrs: Any) -> Any:
@@ -75,7 +77,7 @@ def near_eps(rng: Generator, var: Array, *others: Any, lr: float, eps: float, **
 def from_rest(rng: Generator, var: Array, *others: Any, lr: float, **attrs: Any) -> Any:
     """No state yet, and gradients whose squares leave float16's range at either end."""
     inputs = of_size(rng, 2 ** rng.uniform(-14, 14, var.shape), var, lr)
-    return inputs | {i: np.zeros(var.shape, np.float32) for i in (1, 2, 5)}
+    return inputs | {4: np.zeros(1)} | {i: np.zeros(var.shape, np.float32) for i in (1, 2, 5)}
 
 
 def _fraction(*values: float, least: float, most: float) -> Attr:
@@ -137,5 +139,7 @@ def decayed(var: Real, rate: Real, update: Real) -> Real:
     # Another order rounds other partial results. There are three, none above 2|var| + |update|.
     u, underflow = var.precision.u, var.precision.underflow
     y = y.within(lambda var, update: 3 * (u * (abs(var) + abs(update)) + underflow), var, update)
+    for partial in var.value - update.value, -rate.value * var.value - update.value:
+        y = also(y, var.precision.overflows(partial), partial * np.inf)
     infinite = np.isinf(var.value)  # then var - rate·var is NaN
     return either(y, where(infinite, np.nan, y)) if infinite.any() else y
