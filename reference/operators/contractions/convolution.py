@@ -68,11 +68,19 @@ def _refuses(rank: int) -> Callable[[Entry], str | None]:
     return refuses
 
 
-def _limits(x: Array, filter: Array, *rest: Any, entry: Entry, **attrs: Any) -> str | None:
+def _limits(
+    x: Array, filter: Array, bias: Any, *rest: Any, entry: Entry, **attrs: Any
+) -> str | None:
     if max(*x.shape, *filter.shape) > _MOST_SIZE or attrs["groups"] > _MOST_GROUPS:
         return "an axis is longer than 1,000,000, or there are more than 65,535 groups"
     if is_for_910(entry) and x[0, 0].size > _MOST_PLACES_ON_910:
         return "a channel of x has 65,536 elements or more"
+    if x.dtype == np.int8 and (bias is None or attrs["groups"] > 1):
+        return "int8 needs a bias, and one group"
+    if attrs["pad_mode"].startswith("SAME_"):
+        axes = Windows.of(x.shape, filter.shape, **attrs).axes
+        if any((a.outputs - 1) * a.stride + a.reach < a.size for a in axes):
+            return "the last window of SAME_UPPER or SAME_LOWER ends before x does"
     return None
 
 

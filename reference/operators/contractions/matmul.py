@@ -1,6 +1,7 @@
 """MatMulV3, BatchMatMulV3 and GemmV3."""
 
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,18 @@ def _with_bias(shape: Shape, draw: Draw) -> Form:
     return Form([*_MATRICES.form(shape, draw).inputs, bias if given else None, None])
 
 
+def _limits(x1: Array, x2: Array, bias: Any, *rest: Any, entry: Entry, **attrs: Any) -> str | None:
+    if not is_for_950(entry):
+        return no_empty_tensor(x1, x2)
+    if bias is None:  # then k alone may be 0
+        names = ("adj_x1", "adj_x2") if "adj_x1" in attrs else ("transpose_x1", "transpose_x2")
+        rows = transposed_by(*names)(x1, x2, **attrs)
+        return None if all(all(x.shape[:-1]) for x in rows) else "the output is empty"
+    if bias.ndim > 2 and not prod(x1.shape[:-2]) == prod(x2.shape[:-2]) == prod(bias.shape[:-2]):
+        return "the bias has batch axes, and those of x1 and x2 differ"
+    return no_empty_tensor(x1, x2)
+
+
 @operator(
     "MatMulV3",
     shapes=transposable(replace(_MATRICES, form=_with_bias), "transpose_x1", "transpose_x2"),
@@ -52,7 +65,7 @@ def _with_bias(shape: Shape, draw: Draw) -> Form:
     aims=contraction_aims(transposed_by("transpose_x1", "transpose_x2")),
     filler=FILLER,
     refuses=unused(3),
-    tiling=no_empty_tensor,
+    tiling=_limits,
 )
 def mat_mul(
     x1: Real,
@@ -92,7 +105,7 @@ def _with_batched_bias(shape: Shape, draw: Draw) -> Form:
     aims=contraction_aims(transposed_by("adj_x1", "adj_x2")),
     filler=FILLER,
     refuses=unused(3),
-    tiling=no_empty_tensor,
+    tiling=_limits,
 )
 def batch_mat_mul(
     x1: Real,
@@ -128,8 +141,8 @@ def _with_addend(shape: Shape, draw: Draw) -> Form:
 
 
 def _gemm_limits(a: Array, b: Array, c: Array | None, entry: Entry, **attrs: Any) -> str | None:
-    if is_for_950(entry):
-        return "a has a batch axis" if a.ndim > 2 else no_empty_tensor(a, b)
+    if is_for_950(entry) and a.ndim > 2:
+        return "a has a batch axis"
     return "c is left out" if c is None else no_empty_tensor(a, b)
 
 

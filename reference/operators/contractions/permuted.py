@@ -68,8 +68,11 @@ def _limits(x1: Array, x2: Array, bias: Any, scale: Any, entry: Entry, **attrs: 
     if max(b, n, 0 if scale is None else b * n, 0 if batch_second else k) >= _INNER_LIMIT:
         return "an axis has 65,536 elements or more"
     if attrs["perm_x2"] == _SWAPPED or (batch_second and b * k >= _INNER_LIMIT):
-        plain = batch_second and scale is None and attrs["batch_split_factor"] == 1
+        more = bias is not None or scale is not None or attrs["enable_hf32"]
+        plain = batch_second and not more and attrs["batch_split_factor"] == 1
         return None if plain else "a swapped x2 or a long b·k needs x1 as (m, b, k), and no more"
+    if bias is not None and bias.itemsize == 2 and entry.tensors[-1].dtype != "float16":
+        return "a 16-bit bias needs an output of float16"
     return None
 
 
