@@ -14,8 +14,9 @@ import numpy as np
 
 from opcert.reference import Real, matmul
 from opcert.reference.acceptance.expected import Bounded
-from opcert.reference.arithmetic.precision import Allowance, Precision
+from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.sums import common_quantum
+from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES
 
 #: For each folder's name, the dtype of a and b, and the allowance for such a kernel.

@@ -8,7 +8,7 @@ import importlib
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,6 @@ from scoring import entry_of
 from opcert.backends import Call
 from opcert.backends.numpy import NumpyBackend
 from opcert.conformance.judging.check import what_is_wrong
-from opcert.reference.catalogue import catalogue, operators
 from opcert.reference.evaluation import expect
 from opcert.specs.call import Case, Output
 
@@ -84,19 +83,9 @@ class BugBackend(NumpyBackend):
         return right if wrong is None else wrong
 
 
-def entry_for(bug):
-    """The bug's entry. One that lists no outputs is given the inputs that it writes over."""
-    own = [entry for entry in catalogue().entries if entry.op == bug.op]
-    if own[0].outputs:
-        return entry_of(bug.op, bug.dtype)
-    entry = next(entry for entry in own if entry.inputs[0].dtype == bug.dtype)
-    written = operators()[bug.op].in_place.values()
-    return replace(entry, outputs=tuple(entry.inputs[place] for place in written))
-
-
 def shows_on_its_witness(bug):
     inputs, attrs = bug.witness()
-    entry = entry_for(bug)
+    entry = completed(entry_of(bug.op, bug.dtype))
     rights = expect(Case.of(Call(entry, tuple(inputs), attrs, ())))
     call = Call(entry, tuple(inputs), attrs, tuple(Output(y.shape, y.dtype) for y in rights))
     backend = BugBackend()

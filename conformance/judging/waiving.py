@@ -72,8 +72,9 @@ class WaiverCheck:
                 if waiver.when.holds(finding.case)
                 else ~excused
             )
-        if waiver.profile and excused.any():
-            excused = excused & ~wrong_under(finding, self.accuracy.under(waiver.profile))
+        if (waiver.profile or waiver.allow) and excused.any():
+            looser = self.accuracy.under(waiver.profile) if waiver.profile else self.accuracy
+            excused = excused & ~wrong_under(finding, looser.allowing(waiver.allow))
         return excused
 
     def _matching(self, when: Condition, finding: Finding) -> Array:

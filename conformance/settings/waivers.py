@@ -8,10 +8,11 @@ from pydantic import Field, StringConstraints, TypeAdapter, model_validator
 
 from opcert.conformance.settings.conditions import Condition
 from opcert.conformance.settings.scope import Scope
-from opcert.conformance.settings.values import Many, ProfileName, one_of
+from opcert.conformance.settings.values import Allowances, Many, ProfileName, one_of
 from opcert.reference.registry import operators
 from opcert.reports.records import FailureKind, Status
 from opcert.reports.verdicts import GAPS
+from opcert.specs.allowances import WIDER_BOUNDS
 from opcert.specs.documents import Table, check_version, read_toml, validated
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError, unknown
@@ -26,17 +27,22 @@ class Waiver(Scope):
     device: Many[str] = ()
     #: Wrong values are excused only if they meet this profile.
     profile: ProfileName | None = None
+    #: Wrong values are excused only if these allowances would accept them.
+    allow: Allowances = ()
     when: Condition | None = None
 
     @model_validator(mode="after")
     def _leaves_something_tested(self) -> Self:
-        if FailureKind.VALUE in self.kind and not (self.profile or self.when):
+        if FailureKind.VALUE in self.kind and not (self.profile or self.allow or self.when):
             raise ValueError(
-                "a waiver for wrong values needs a looser `profile` or a `when` condition, "
-                "so that other faults in the entry still fail"
+                "a waiver for wrong values needs a looser `profile` or a `when` condition, or "
+                "`allow`, so that other faults in the entry still fail"
             )
-        if self.profile and set(self.kind) != {FailureKind.VALUE}:
-            raise ValueError('`profile` goes only with kind = "value"')
+        for key in "profile", "allow":
+            if getattr(self, key) and set(self.kind) != {FailureKind.VALUE}:
+                raise ValueError(f'`{key}` goes only with kind = "value"')
+        if fewer := [one for one in self.allow if one not in WIDER_BOUNDS]:
+            raise ValueError(f"{fewer[0]} leaves cases out and excuses none; give it with --allow")
         elements = {FailureKind.VALUE, FailureKind.NONDETERMINISTIC}
         if self.when and self.when.result and not elements.issuperset(self.kind):
             raise ValueError('`when.result` goes only with kind = "value" or "nondeterministic"')
@@ -58,6 +64,7 @@ class Waiver(Scope):
             f"{'/'.join(self.kind)} in {self.scope_text()}",
             self.device and f"on {'/'.join(self.device)}",
             self.profile and f"within the {self.profile} profile",
+            self.allow and f"within what {' and '.join(self.allow)} would allow",
             self.when and f"when {self.when.text()}",
         ]
         return " ".join(str(part) for part in parts if part)

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opcert.reference.arithmetic.precision import FLOAT32, Allowance, Precision
+from opcert.reference.arithmetic.precision import FLOAT32, Precision
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
 from opcert.reference.arithmetic.reductions import within_range
 from opcert.reference.arithmetic.sums import common_quantum
+from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import Array, limits, spacing
 
 #: Each element of its result is a sum of products of one element of each argument.

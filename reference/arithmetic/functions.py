@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from opcert.reference.arithmetic.erf import complementary_error_function, error_function
-from opcert.reference.arithmetic.precision import FLOAT64, Allowance
+from opcert.reference.arithmetic.precision import FLOAT64
 from opcert.reference.arithmetic.real import Real, Settled, open_in, settled_later, where
 from opcert.reference.arithmetic.subsets import Block, Interval, Subset, ends_of
+from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import Array
 
 #: Past this |t|, exp(t) is 0 or infinite in float32: ln(2^150) is 103.97.

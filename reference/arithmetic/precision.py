@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opcert.specs.allowances import Allowance as Allowance
+from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES, Array, DType, limits, rounded, spacing
 
 FLOAT32, FLOAT64 = DTYPES["float32"], DTYPES["double"]

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.precision import Allowance, Precision
+from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.arithmetic.sums import common_quantum, summed
+from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import Array
 
 Axes = int | Sequence[int]
@@ -123,7 +124,7 @@ def moments(x: Real, axis: Axes) -> tuple[Real, Real]:
 
     The bounds hold for two passes, for Welford's method and for merged blocks. They are derived in
     docs/families/norms.md. Open: the mean of a row with an infinity and no NaN, and rows whose
-    sums may overflow.
+    sums, or the square of whose mean, may overflow.
     """
     rows, precision = _Rows(x, axis), x.precision
     n, u = rows.length, precision.u
@@ -142,12 +143,16 @@ def moments(x: Real, axis: Axes) -> tuple[Real, Real]:
             shift, blur = rows.mean(radii), np.sqrt(rows.mean(np.square(radii)))
         underflow = precision.underflow * (size > 0)
         drift = np.expm1((n + 2 + 3 * log(n or 1)) * u) * size + (n + 2) * underflow
+        # A long block may be merged into a short one, such as the row's tail.
+        drift = drift + 3 * u * rows.fold(np.maximum, sizes, 0)
         moved = np.where(finite, shift + drift, 0)
         least, most = np.maximum(np.sqrt(variance) - blur, 0), np.sqrt(variance) + blur
         error = 3 * drift * most + 2 * drift**2
         error = error + np.expm1((n + 7) * u) * (most**2 + error) + (n + 2) * underflow
         floor = 0.0
         squares = 4 * n * (most**2 + error)  # a difference may be twice a deviation
+        # A block that is merged into an empty one has the square of its mean multiplied by 0.
+        squares = np.maximum(squares, np.square(abs(centre) + moved + np.sqrt(squares)))
         if Allowance.ONE_PASS_VARIANCE in precision.allowances:
             power = rows.mean(np.square(sizes))
             one_pass = np.expm1((3 * n + 6) * u) * power + (n + 2) * underflow

@@ -233,8 +233,6 @@ def test_a_formula_that_cancels_may_do_so_in_double():
 @pytest.mark.parametrize(
     ("op", "chip", "sizes", "attrs", "refused"),
     [
-        ("EluGradV2", None, [1, 1], {"alpha": -1.0}, False),
-        ("EluGradV2", None, [1, 1], {"alpha": -1.0, "is_result": True}, True),
         ("HardSigmoidGrad", None, [1, 1], {}, False),
         ("HardSigmoidGrad", None, [1, 1], {"alpha": 0.0}, True),
         ("SwiGlu", "ascend310p", [32], {}, False),

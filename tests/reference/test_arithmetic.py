@@ -12,9 +12,10 @@ from opcert import reference as ref
 from opcert.reference import Real
 from opcert.reference.acceptance.expected import Bounded, Stepped
 from opcert.reference.arithmetic import pieces
-from opcert.reference.arithmetic.precision import Allowance, Precision
+from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.softmax import exponentials
 from opcert.reference.arithmetic.sums import summed
+from opcert.specs.allowances import Allowance
 
 F32, F16 = np.dtype(np.float32), np.dtype(np.float16)
 STANDARD = Precision()

@@ -12,11 +12,12 @@ import torch
 
 from opcert.reference import Real, moments
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reference.arithmetic.precision import Allowance, Precision
+from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.catalogue import catalogue
 from opcert.reference.evaluation import STANDARD, evaluate
 from opcert.reference.operators.norms import aims
 from opcert.reference.registry import main_dtype
+from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.build import build
 from opcert.strategies.levels import Level, recipes_for

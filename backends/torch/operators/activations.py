@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from opcert.backends.base import Unsupported
 from opcert.backends.mapping import Mapped
 
 aten = torch.ops.aten
@@ -45,8 +44,6 @@ def hard_swish_grad(dy: Tensor, x: Tensor) -> Tensor:
 def elu_grad_v2(
     dy: Tensor, x: Tensor, alpha: float, scale: float, input_scale: float, is_result: bool
 ) -> Any:
-    if is_result and alpha < 0:
-        raise Unsupported("PyTorch has no gradient from the result of an elu with a negative alpha")
     return aten.elu_backward(dy, alpha, scale, input_scale, is_result, x)
 
 

@@ -5,7 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference import Attr, Real, dimensions, elementwise, exp, minimum, product
+from opcert.reference import (
+    Attr,
+    Data,
+    Draw,
+    Form,
+    Real,
+    Shapes,
+    dimensions,
+    elementwise,
+    exp,
+    minimum,
+    product,
+)
 from opcert.reference.arithmetic import activations, functions
 from opcert.reference.arithmetic.activations import also, by_sign, scaled
 from opcert.reference.arithmetic.functions import constant
@@ -17,7 +29,7 @@ from opcert.reference.operators.activations.domain import (
     multipliers,
     whole_range,
 )
-from opcert.specs.dtypes import Array, DType
+from opcert.specs.dtypes import Array, DType, Shape
 
 # Selu has the second alpha and scale. Celu's input_scale is 1/alpha.
 _ELU = {
@@ -33,8 +45,13 @@ def elu_marks(dtype: DType, input_scale: float, **attrs: Any) -> list[float]:
     return exponent_marks(dtype, input_scale)
 
 
-def elu_tiling(*inputs: Array, alpha: float, is_result: bool, **attrs: Any) -> str | None:
-    return "alpha is negative with is_result" if is_result and alpha < 0 else None
+def from_x_or_result(shape: Shape, draw: Draw) -> Form:
+    """With a negative alpha, Elu's result does not tell the sign of x."""
+    is_result = draw.pick("is_result", [False, True])
+    alpha = draw.pick("alpha of a result", [1.0, float(np.float32(1.6732632)), 0.0, 0.125])
+    return Form(
+        [Data(shape)] * 2, {"is_result": is_result} | ({"alpha": alpha} if is_result else {})
+    )
 
 
 def sigmoids(rng: Generator, y: Array, dy: Array) -> dict[int, Array]:
@@ -81,19 +98,19 @@ def elu_grad(grads: Real, y: Real) -> Real:
 
 @pointwise(
     "EluGradV2",
-    shapes=elementwise(2),
-    attrs={**_ELU, "is_result": Attr(False, True)},
+    shapes=Shapes(from_x_or_result),
+    attrs={**_ELU, "is_result": Attr(False)},
     landmarks=elu_marks,
     aims={**whole_range(1, "input_scale"), "results": elus},
-    tiling=elu_tiling,
 )
 def elu_grad_v2(
     grads: Real, x: Real, alpha: float, scale: float, input_scale: float, is_result: bool
 ) -> Real:
     """grads·scale if x > 0, and otherwise grads·input_scale·alpha·scale·e^(input_scale·x).
 
-    With is_result, x is Elu's result, and the latter is grads·input_scale·(x + alpha·scale).
-    Factors may be multiplied in any order. Open: x is NaN, or only some orders overflow.
+    With is_result, x is Elu's result, alpha is not negative, and the latter is
+    grads·input_scale·(x + alpha·scale). Factors may be multiplied in any order.
+    Open: x is NaN, or only some orders overflow.
     """
     alpha_, scale_, rate = (constant(value, x) for value in (alpha, scale, input_scale))
     factors = [x + alpha_ * scale_] if is_result else [alpha_, scale_, exp(scaled(x, input_scale))]

@@ -59,6 +59,7 @@ def _form(shape: Shape, draw: Draw) -> Form:
     },
     aims=AIMS,
     filler="matched keys",
+    masks=[3],
 )
 def scaled_dot_product(
     Q: Real,

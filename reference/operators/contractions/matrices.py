@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, dimensions
-from opcert.reference.arithmetic.precision import Allowance
 from opcert.reference.domain.forms import OFF_AXIS
+from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import Array, Shape
 from opcert.specs.entry import Entry
 

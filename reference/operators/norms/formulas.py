@@ -68,6 +68,7 @@ def normalised(
     if beta is not None:
         y = y.maybe_stored(stored) if stored and is_narrow(stored, x) else y
         y = y + beta.within_roundings(1)
+    y = y.within(lambda: x.precision.underflow)  # x·s and centre·s may each underflow
     reach = np.maximum(abs(centre.value), 1) * rstd.value
     weight = 1 if gamma is None else np.maximum(abs(gamma.value), 1)
     limit = x.precision.max / 2  # half is left for beta

@@ -13,7 +13,13 @@ from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Aim
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input, ordinary
 from opcert.reference.operators.norms.formulas import last_axes
-from opcert.reference.operators.norms.shapes import is_older_chip, not_empty, over_rows, split
+from opcert.reference.operators.norms.shapes import (
+    is_older_chip,
+    not_empty,
+    over_rows,
+    split,
+    whole_blocks,
+)
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
@@ -110,6 +116,12 @@ def _after_rms(shape: Shape, draw: Draw) -> Form:
     return Form([Data(x), Data(x), Data(saved, tuple(range(len(saved)))), Data(row)])
 
 
+def _rms_tiling(dy: Array, x: Array, rstd: Array, gamma: Array, entry: Entry) -> str | None:
+    if entry.chip == "ascend910" and gamma.size % 64:
+        return "this chip takes rows whose length is a multiple of 64"
+    return None if entry.chip == "ascend950" else whole_blocks(x, entry=entry)
+
+
 @operator(
     "RmsNormGrad",
     shapes=over_rows(_after_rms),
@@ -117,7 +129,7 @@ def _after_rms(shape: Shape, draw: Draw) -> Form:
     aims=_AIMS,
     valid=lambda dy, x, rstd, gamma: _statistics(x, rstd, gamma.ndim, centred=False),
     filler=FILLER,
-    tiling=not_empty,
+    tiling=_rms_tiling,
 )
 def rms_norm_grad(dy: Real, x: Real, rstd: Real, gamma: Real) -> tuple[Real, Real]:
     """dx = (g - z·mean(g·z))·rstd and dgamma = Σ dy·z over the rows, where g = dy·gamma and z =

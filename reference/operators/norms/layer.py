@@ -10,8 +10,15 @@ from opcert.reference import Attr, Data, Draw, Form, Index, Real, either, moment
 from opcert.reference.domain.rows import Aim, Axes
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
 from opcert.reference.operators.norms.formulas import inverse_root, is_narrow, last_axes, normalised
-from opcert.reference.operators.norms.shapes import epsilons, not_empty, over_rows, split
+from opcert.reference.operators.norms.shapes import (
+    epsilons,
+    not_empty,
+    over_rows,
+    split,
+    whole_blocks,
+)
 from opcert.specs.dtypes import Array, DType, Shape
+from opcert.specs.entry import Entry
 
 Three = tuple[Real, Real, Real]
 
@@ -124,7 +131,7 @@ _ADDED = hard_rows(like_input(2), addends=(0, 1), weights=(2, 3, 4))
     outputs=4,
     aims={name: aim if name == FILLER else _without_bias(aim) for name, aim in _ADDED.items()},
     filler=FILLER,
-    tiling=not_empty,
+    tiling=whole_blocks,
 )
 def add_layer_norm(
     x1: Real,
@@ -135,6 +142,8 @@ def add_layer_norm(
     epsilon: float,
     additional_output: bool,
     out_dtype: DType,
+    *,
+    entry: Entry,
 ) -> tuple[Real, Real, Real, Real]:
     """LayerNormV4 of x1 + x2 + bias, and with additional_output that sum. The additions may be in
     any order, and each may round to y's dtype. The bias has the shape of gamma or of x1.
@@ -146,4 +155,6 @@ def add_layer_norm(
     x = added(x1, x2)
     if bias is not None:
         x = either(added(x, bias), added(added(x1, bias), x2), added(added(x2, bias), x1))
-    return *layer_normalised(x, last_axes(gamma.ndim), gamma, beta, epsilon, out_dtype), x
+    y, mean, rstd = layer_normalised(x, last_axes(gamma.ndim), gamma, beta, epsilon, out_dtype)
+    not_valid = entry.chip == "ascend310p"  # as CANN's documents say
+    return y, mean.open_where(not_valid), rstd.open_where(not_valid), x

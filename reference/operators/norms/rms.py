@@ -6,7 +6,7 @@ from opcert.reference import Real, operator
 from opcert.reference.declaration import F
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
 from opcert.reference.operators.norms.formulas import inverse_rms, last_axes, rms_normalised, scaled
-from opcert.reference.operators.norms.shapes import epsilons, not_empty, weighted_rows
+from opcert.reference.operators.norms.shapes import epsilons, not_empty, weighted_rows, whole_blocks
 from opcert.specs.dtypes import DType
 
 
@@ -18,7 +18,7 @@ def _over_gamma(name: str, addends: int = 1) -> Callable[[F], F]:
         outputs=1 + addends,
         aims=hard_rows(like_input(addends), range(addends), weights=[addends]),
         filler=FILLER,
-        tiling=not_empty,
+        tiling=whole_blocks if name == "RmsNorm" else not_empty,
     )
 
 

@@ -40,6 +40,12 @@ def not_empty(x: Array, *inputs: Any, **attrs: Any) -> str | None:
     return None if x.size else "x is empty"
 
 
+def whole_blocks(x: Array, *inputs: Any, entry: Entry, **attrs: Any) -> str | None:
+    if entry.chip == "ascend310p" and x.shape[-1] * x.itemsize < 32:
+        return "this chip needs 32 bytes along the last axis"
+    return not_empty(x)
+
+
 def is_older_chip(entry: Entry) -> bool:
     """Whether the entry is for a chip before Ascend 950, for which CANN defines less."""
     return (entry.chip or "").startswith(("ascend910", "ascend310"))

@@ -27,7 +27,6 @@ from opcert.specs.entry import Entry
 
 _AIMS = {name: in_rows(pattern, axes_of) for name, pattern in scores.PATTERNS.items()}
 _MASKED_SCORE = -10000
-_LONGEST_MASKED_ROW = 4096
 
 
 def _widens(entry: Entry) -> bool:
@@ -41,6 +40,7 @@ def _widens(entry: Entry) -> bool:
     aims=_AIMS,
     filler="contenders",
     tiling=one_axis_only,
+    masks=[0],
 )
 def softmax_v2(x: Real, axes: Axes, half_to_float: bool, dim: int) -> Real:
     """exp(x - max) / Σ exp(x - max) over the axes, or over dim in an entry that has no axes. The
@@ -57,6 +57,7 @@ def softmax_v2(x: Real, axes: Axes, half_to_float: bool, dim: int) -> Real:
     aims=_AIMS,
     filler="contenders",
     tiling=one_axis_only,
+    masks=[0],
 )
 def log_softmax_v2(logits: Real, axes: Axes) -> Real:
     """(x - max) - log Σ exp(x - max) over the axes, with the sum bounded as in SoftmaxV2. The error
@@ -93,11 +94,11 @@ def _masked(pattern: Pattern) -> Aim:
     return aim
 
 
-def _masked_tiling(x: Array, mask: Array | None, **attrs: Any) -> str | None:
+def _masked_tiling(x: Array, mask: Array | None, entry: Entry, **attrs: Any) -> str | None:
     if mask is None:
-        return "CANN's tiling needs the mask"
-    fits = 0 < x.shape[-1] <= _LONGEST_MASKED_ROW
-    return None if fits else f"CANN's tiling takes rows of 1 to {_LONGEST_MASKED_ROW:,} elements"
+        return "there is no mask"
+    longest = 8192 if entry.chip == "ascend950" else 4096
+    return None if 0 < x.shape[-1] <= longest else f"rows must have 1 to {longest:,} elements"
 
 
 def _fixes_a_triangle(entry: Entry) -> str | None:
@@ -116,6 +117,7 @@ def _fixes_a_triangle(entry: Entry) -> str | None:
     filler="contenders",
     refuses=_fixes_a_triangle,
     tiling=_masked_tiling,
+    masks=[0],
 )
 def scaled_masked_softmax(x: Real, mask: Array | None, scale: float, fixed_triu_mask: bool) -> Real:
     """SoftmaxV2 of x·scale along the last axis, with -10,000 in place of each score where the mask

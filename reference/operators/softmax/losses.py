@@ -107,6 +107,7 @@ def _asks_for_zloss(entry: Entry) -> str | None:
     filler="contenders",
     valid=targets.in_range,
     refuses=_asks_for_zloss,
+    masks=[0],
 )
 def cross_entropy_loss(
     input: Real,
@@ -120,7 +121,8 @@ def cross_entropy_loss(
 ) -> tuple[Real, Real, Real, Real]:
     """NLLLoss of log_prob = x - lse, where lse = log Σ exp(x) may be rounded. With label_smoothing
     ε, a row's loss is 1 - ε of that, and ε/C of -Σ weight·log_prob over its C classes. Open: the
-    two z-loss outputs, which CANN does not implement, and a loss whose terms may overflow.
+    two z-loss outputs, which CANN does not implement, a loss whose terms may overflow, and a
+    smoothed mean over weights that total 0.
     """
     precision, classes, smoothing = input.precision, input.shape[1], label_smoothing
     # lse lies from the maximum to log C above it.
@@ -140,7 +142,10 @@ def cross_entropy_loss(
     # The terms may be added before they are scaled. At ε = 1, a kernel need not form 0·∞.
     open = 2 * sizes.sum(axes) >= precision.max
     open |= (smoothing == 1) & np.isinf(hard.value)[None].any(axes)
-    loss = _mean(loss, picked) if reduction == "mean" else loss
+    if reduction == "mean":
+        loss = _mean(loss, picked)
+        # The two parts may be divided apart, and the first is then 0/0.
+        open |= bool(smoothing) & (picked.weight.value.sum() == 0) & picked.counts.any()
     return loss.open_where(open), log_prob, _unjudged(input, (1,)), _unjudged(input, (1,))
 
 
