@@ -19,6 +19,7 @@ from opcert.backends import Call
 from opcert.backends.numpy import NumpyBackend
 from opcert.conformance.judging.check import what_is_wrong
 from opcert.reference.evaluation import expect
+from opcert.reference.registry import completed
 from opcert.specs.call import Case, Output
 
 

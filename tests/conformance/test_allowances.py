@@ -128,6 +128,19 @@ def test_finite_inputs_keeps_all_that_is_only_moved():
     assert made_finite("Transpose", 0, x) is x
 
 
+@pytest.mark.parametrize(("op", "position"), [("SoftmaxV2", 0), ("Attention", 3)])
+def test_finite_inputs_keeps_a_mask_of_minus_infinity(op, position):
+    x = np.float32([np.nan, -np.inf, np.inf, 3])
+    assert made_finite(op, position, x).tolist() == [1, -np.inf, 1, 3]
+
+
+def test_a_waiver_excuses_only_what_its_allowance_would():
+    entry = entry_for("Tanh", "float32")
+    for allowance, status in ("fast-functions", "waived"), ("tf32", "failed"):
+        waivers = [{"kind": "value", "allow": allowance}]
+        assert result_on(Shortcut, entry, waivers=waivers, kernel="tanh_from_exp").status == status
+
+
 def test_a_kernel_for_a_width_may_decline_all_but_its_own_dtype(tmp_path):
     project = Project(tmp_path, in_process=True)
     backend = project.backend("""

@@ -168,6 +168,9 @@ def test_a_waiver_that_no_longer_applies_is_reported(project):
     [
         ('kind = "value"', "needs a looser `profile` or a `when`"),
         ('kind = "value"\nwhen = {}', "must say something"),
+        ('kind = "value"\nallow = "tf23"', "did you mean 'tf32'"),
+        ('kind = "value"\nallow = "finite-inputs"', "leaves cases out and excuses none"),
+        ('kind = "crash"\nallow = "tf32"', "`allow` goes only with"),
         ('kind = "crsh"', "did you mean 'crash'"),
         ('kind = "crash"\nop = "Exq"', r"waiver\[0\].op: .*did you mean 'Exp'"),
         ('kind = "crash"\ndtype = "bfloat"', "did you mean 'bfloat16'"),

@@ -205,6 +205,19 @@ def test_the_moments_are_exact_and_their_bounds_hold_each_method(pattern, length
                 assert real.settled().lo[i, 0] <= found <= real.settled().hi[i, 0]
 
 
+def test_the_mean_may_come_from_a_long_block_that_is_merged_into_the_tail():
+    rows = aims.sparse(np.random.default_rng(0), 1000, 1000, np.dtype(F32))
+    tail, share = rows[:, -1:], F32(999) * (1 / F32(1000))
+    found = tail + (rows[:, :-1].mean(-1, keepdims=True) - tail) * share
+    lo, hi, _ = moments(Real(rows, Precision()), -1)[0].settled()
+    assert ((lo <= found) & (found <= hi)).all()
+
+
+def test_a_row_is_open_only_if_the_square_of_its_mean_overflows():
+    rstd = expected("LayerNormV3", [[2e19], [1e19]], [1], [0], begin_norm_axis=1)[2]
+    assert wrong(rstd, [NAN, NAN]) == [1]
+
+
 def test_one_pass_variance_needs_its_allowance():
     x = np.array([1000.1, 1000.7, 1001.2], F32)
     rstd = 1 / np.sqrt((x * x).mean() - x.mean() ** 2)

@@ -198,6 +198,12 @@ def test_the_mean_loss_is_over_the_weights_of_the_targets_that_count():
     assert wrong(loss, NAN) == wrong(total, 0) == [] and wrong(loss, 0) == [0]
 
 
+def test_a_smoothed_mean_over_no_weight_is_open():
+    for weight, rejected in (0, []), (1, [0]):
+        loss, *_ = expected("CrossEntropyLoss", [[0, 0]], [1], [1, weight], label_smoothing=0.1)
+        assert wrong(loss, NAN) == rejected
+
+
 def test_smoothing_is_shared_among_all_classes_and_not_the_other_ones():
     x = np.log([[0.5, 0.25, 0.25]])
     loss, *_ = expected("CrossEntropyLoss", x, [0], label_smoothing=0.75)
