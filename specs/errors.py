@@ -14,7 +14,7 @@ class InputError(ExplainedError, ValueError):
 
 def unknown(what: str, word: str, known: Iterable[str]) -> str:
     """Say that `word` is not a known `what`, and suggest what was meant."""
-    names = {name.lower(): name for name in known}
+    names = {name.lower(): str(name) for name in known}
     message = f"unknown {what} {word!r}"
     if close := get_close_matches(word.lower(), names, n=1):
         return f"{message}; did you mean {names[close[0]]!r}?"

@@ -54,8 +54,12 @@ class Flash:
     def scores(self):
         return self.masked(self.capped(self.products() * self.scale))
 
-    def exponentials(self, s, top):
+    def fused(self, s, top):
         return np.exp2(fma(s, LOG2E, -(guarded(top) * LOG2E)))
+
+    def exponentials(self, s, top):
+        # Under a finite mask, the rounding of max·log2(e) is enough to overflow.
+        return np.where(abs(top) < 2**24, self.fused(s, top), np.exp2((s - guarded(top)) * LOG2E))
 
     def factor(self, old, new):
         return np.exp2((old - guarded(new)) * LOG2E)
@@ -147,6 +151,12 @@ def whole_scores_and_normalised_weights(self):
 def rescales_by_nan_after_hidden_blocks(self, old, new):
     blind = np.all(top_of(self.scores()) == -np.inf) if self.keys > self.block else True
     return np.exp(old - (guarded(new) if blind else new))
+
+
+@faulty("Attention", "float32", Fault.OVERFLOW)
+@replacing("exponentials")
+def fused_exponent_overflows_under_left_padding(self, s, top):
+    return self.fused(s, top) if self.keys > 128 else Flash.exponentials(self, s, top)
 
 
 @faulty("Attention", "float16", Fault.NONFINITE)

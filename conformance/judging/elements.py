@@ -8,14 +8,18 @@ from opcert.reference.acceptance.expected import Expected
 from opcert.reference.domain.forms import Data
 from opcert.reports.records import Mismatch, Worst
 from opcert.reports.text.numbers import attribute_texts, excerpts, number
-from opcert.specs.call import Case
+from opcert.specs.call import Case, grouped, output_slots
 from opcert.specs.dtypes import Array, Shape, spacing
 from opcert.strategies.space import Space
 
 
-def lined_up(case: Case, space: Space, shape: Shape) -> Iterator[tuple[int, Array]]:
+def lined_up(case: Case, space: Space, output: int) -> Iterator[tuple[int, Array]]:
     """The inputs that have one value for each element of an output, by position, in its shape."""
-    if space.operator.moves or set(case.counts) != {1}:
+    if space.operator.moves:
+        return
+    shape = case.call.outputs[output].shape
+    if set(case.counts) != {1}:
+        yield from _of_a_list(case, space, output, shape)
         return
     form = space.ranks[max(space.ranks)].form
     for i in space.data:
@@ -27,6 +31,17 @@ def lined_up(case: Case, space: Space, shape: Shape) -> Iterator[tuple[int, Arra
         sizes = zip(x.shape[::-1], shape[::-1], strict=False)
         if x.ndim <= len(shape) and all(own in (1, size) for own, size in sizes):
             yield i, np.broadcast_to(x, shape)
+
+
+def _of_a_list(case: Case, space: Space, output: int, shape: Shape) -> Iterator[tuple[int, Array]]:
+    """Each tensor of a list of results comes from the tensors and scalars in the same place."""
+    _, spec, item = [slot for slot in output_slots(case.call) if slot.spec][output]
+    inputs = grouped(case.call.entry.inputs, case.counts, case.call.inputs)
+    for i, x in enumerate(inputs if spec and spec.dynamic else []):
+        if isinstance(x, list) and x[item].shape == shape:
+            yield i, x[item]
+        elif i in space.scalars and np.shape(x) == (max(case.counts),):
+            yield i, np.broadcast_to(x[item], shape)
 
 
 def mismatch_at(case: Case, output: int, got: Array, right: Expected, flat: int) -> Mismatch:

@@ -83,7 +83,7 @@ class WaiverCheck:
         values = {slot.position: x.reshape(1) for slot, x in given if x is not None and x.size == 1}
         if finding.wrong is not None and (when.inputs or when.result):
             select = Subset(finding.got.shape, finding.wrong)
-            values |= {i: select(x) for i, x in lined_up(case, self.space, select.shape)}
+            values |= {i: select(x) for i, x in lined_up(case, self.space, finding.output)}
             right = finding.expected[finding.output].values_at(finding.wrong)
         positions = input_positions(case.call.entry) if when.inputs else {}
         return when.marks({name: values[i] for name, i in positions.items() if i in values}, right)

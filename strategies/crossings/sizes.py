@@ -115,6 +115,11 @@ def of_large_tensors(crosser: Crosser, total: int) -> Iterator[Crossing]:
     spans = [Span(65, 255), Span(256, 256)] * (two > 1)
     oblong = crosser.on_busy_paths(two, each_axis(two, spans), 3)
     yield Crossing("paths × oblong shapes", crosser.shown(oblong, {TOTAL: total // 4}))
+    if table.space.operator.filler_aim and two > 2:
+        # A contraction may move to tensor cores only where every axis fills their tiles.
+        long = cross(crosser.whole, table.parameters.default, each_axis(two, [Span(4096, 4096)]))
+        filled = {RANK: two, TOTAL: total // 2, ROUNDING: Rounding.EQUAL}
+        yield Crossing("hard values × long axes × full tiles", cross(long, aimed[1:], filled))
     if table.strided:
         bulk = list(map(table.viewed, BULK_VIEWS))
         views = crosser.on_busy_paths(two, bulk, 3 if table.moves else 1)

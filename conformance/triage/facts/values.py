@@ -43,7 +43,7 @@ class Sample:
         at = np.unravel_index(np.concatenate([wrong, others]), got.shape or (1,))
         columns = {
             _input_name(space, i): np.atleast_1d(array)[at]
-            for i, array in lined_up(finding.case, space, got.shape)
+            for i, array in lined_up(finding.case, space, finding.output)
         }
         columns[_RIGHT] = np.concatenate([right.values_at(wrong), right.values_at(others)])
         return cls(wrong.size, np.atleast_1d(got)[at][: wrong.size], columns, call.attrs)

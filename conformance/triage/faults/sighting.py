@@ -172,7 +172,7 @@ class _Elements:
         for name, marks in _special_values(self.values):
             yield f"{name} as the result", np.broadcast_to(marks, self.count)
         case, entry = self.finding.case, self.space.entry
-        columns = dict(lined_up(case, self.space, self.select.shape))
+        columns = dict(lined_up(case, self.space, self.finding.output))
         for slot, x in zip(case.slots, case.call.inputs, strict=True):
             i, holds_values = slot.position, (*self.space.data, *self.space.scalars)
             if x is None or i not in holds_values or self.space.operator.moves:

@@ -66,17 +66,26 @@ def _values(rng: Generator, shape: Shape) -> Array:
     return columns.reshape(batch, heads, size, keys).swapaxes(2, 3)
 
 
+def _even(rng: Generator, q: Shape, k: Shape) -> tuple[Array, Array]:
+    return _noise(rng, q) / (4 * q[3]), _noise(rng, k)
+
+
+def _large_values(rng: Generator, shape: Shape) -> Array:
+    """Float16 holds each, and any mean of them, but not the sum of four."""
+    return (3 + _noise(rng, shape)) * np.float32(2**13)
+
+
 def _mask(rng: Generator, shape: Shape, dtype: DType) -> Array:
     hidden = scores.hidden_places(rng, shape)
     if not is_float(dtype):
         return ~hidden
     # Models also hide a key with the least finite number. That hides no whole row.
-    finite = (rng.random((*shape[:-1], 1)) < 0.25) & ~hidden[..., :1]
+    finite = (rng.random((*shape[:-1], 1)) < 0.25) & ~hidden.all(-1, keepdims=True)
     far = np.where(finite, -limits(dtype).max, -np.inf)
     return np.where(hidden, far, 2 * _noise(rng, shape)).astype(dtype)
 
 
-def _aim(pair: Pair) -> Aim:
+def _aim(pair: Pair, values: Callable[[Generator, Shape], Array] = _values) -> Aim:
     def aim(
         rng: Generator,
         q: Array,
@@ -88,7 +97,7 @@ def _aim(pair: Pair) -> Aim:
         **attrs: Any,
     ) -> dict[int, Any]:
         queries, keys = pair(rng, q.shape, k.shape)
-        data = queries / (scale or 1 / sqrt(q.shape[3])), keys, _values(rng, v.shape)
+        data = queries / (scale or 1 / sqrt(q.shape[3])), keys, values(rng, v.shape)
         changes = {i: x.astype(dtypes[i]) for i, x in enumerate(data)}
         return changes | ({} if mask is None else {3: _mask(rng, mask.shape, dtypes[3])})
 
@@ -102,4 +111,5 @@ AIMS = {
         for name in ("contenders", "rising", "far from zero", "lone winner")
     },
     "large products": _aim(_large_products),
+    "large values": _aim(_even, _large_values),
 }
