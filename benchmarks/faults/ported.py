@@ -75,7 +75,7 @@ def split_k_gemm(a, b, bias=None, offset_w=None, *, transpose_x1, transpose_x2, 
 @sound("GemmV3", "bfloat16")
 def linear_combination_gemm(a, b, c=None, *, alpha, beta, transpose_a, transpose_b, outputs, **_):
     """CUTLASS's default epilogue scales the finished sum, and reads c only if beta is not 0."""
-    a, b = single(a.T if transpose_a else a), single(b.T if transpose_b else b)
+    a, b = (single(x.swapaxes(-1, -2) if t else x) for x, t in ((a, transpose_a), (b, transpose_b)))
     y = F(alpha) * tiled_product(a, b, slice(None), 32)
     return stored(outputs, y + F(beta) * single(c) if c is not None and beta else y)
 

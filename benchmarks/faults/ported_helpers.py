@@ -95,10 +95,10 @@ def running_maximum_and_sum(rows, size):
 
 def tiled_product(a, b, ks, tile):
     """a @ b over a stretch of k, one tile at a time into a float32 accumulator."""
-    a, b = a[:, ks], b[ks]
-    total = np.zeros((a.shape[0], b.shape[1]), F)
-    for block in blocks(len(b), tile):
-        total += a[:, block] @ b[block]
+    a, b = a[..., ks], b[..., ks, :]
+    total = a[..., :0] @ b[..., :0, :]
+    for block in blocks(b.shape[-2], tile):
+        total += a[..., block] @ b[..., block, :]
     return total
 
 

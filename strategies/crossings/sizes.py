@@ -120,6 +120,9 @@ def of_large_tensors(crosser: Crosser, total: int) -> Iterator[Crossing]:
         long = cross(crosser.whole, table.parameters.default, each_axis(two, [Span(4096, 4096)]))
         filled = {RANK: two, TOTAL: total // 2, ROUNDING: Rounding.EQUAL}
         yield Crossing("hard values × long axes × full tiles", cross(long, aimed[1:], filled))
+        past_limit = each_axis(two, [Span(LIMIT + 1, LIMIT + 15)])
+        rows = crosser.shown(crosser.whole, past_limit, filled | {TOTAL: 2 * total})
+        yield Crossing("axes past 2^16 × full tiles", rows)
     if table.strided:
         bulk = list(map(table.viewed, BULK_VIEWS))
         views = crosser.on_busy_paths(two, bulk, 3 if table.moves else 1)

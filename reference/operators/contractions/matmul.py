@@ -172,7 +172,8 @@ def gemm(
     enable_hf32: bool,
 ) -> Any:
     """alpha·(a @ b) + beta·c, bounded as MatMulV3 is. alpha may scale the sum or either operand.
-    Where alpha or beta is 0, what it multiplies may or may not be read, so its NaN may be lost.
+    There may be one batch axis, which broadcasts, as c does. Where alpha or beta is 0, what it
+    multiplies may or may not be read, so its NaN may be lost.
     """
     a, b = transposed(maybe_hf32(a, enable_hf32), transpose_a), transposed(b, transpose_b)
     addend = a.lift(0) if c is None else c * beta

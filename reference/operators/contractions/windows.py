@@ -102,6 +102,7 @@ class Windows:
 
 # Each is for depth, height and width. A 2D convolution takes the last two.
 _TAPS = [(1, 1, 1), (3, 3, 3), (2, 3, 1), (3, 1, 2), (1, 2, 5), (1, 7, 7), (2, 4, 33)]
+_TAPS += [(1, 300, 1), (2, 2, 300)]  # as for audio, and as state-space models use
 _STRIDES = [(1, 1, 1), (2, 2, 2), (3, 1, 2), (1, 4, 3)]
 _DILATIONS = [(1, 1, 1), (2, 2, 2), (2, 1, 3)]
 _PADDINGS = ["none", "half", "uneven", "past the filter"]

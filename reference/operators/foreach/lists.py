@@ -14,6 +14,7 @@ MOST_TENSORS = 256
 RANKS = (0, 4)
 #: The sizes in a long list. They straddle CANN's block of 32 bytes, and their number is prime.
 _ASSORTED = (1, 2, 17, 3, 8, 1, 33)
+_WITH_GAPS = (3, 0, 17, 1, 8, 2, 33)
 
 
 class Operand(Enum):
@@ -33,7 +34,9 @@ def tensors(shape: Shape, draw: Draw) -> list[Data]:
         return [main]
     if length == "long" and len(shape) == 1 and 0 < shape[0] <= 4 * MOST_TENSORS:
         count = min(shape[0], MOST_TENSORS)
-        return [_apart(_ASSORTED[k % len(_ASSORTED)]) for k in range(count)]
+        # A launch that skips empty tensors may miscount where the next one starts.
+        sizes = draw.pick("assortment", [_ASSORTED, _WITH_GAPS if draw.degenerate else _ASSORTED])
+        return [_apart(sizes[k % len(sizes)]) for k in range(count)]
     half = Data(tuple((size + 1) // 2 for size in shape))
     single, empty = (_apart(), _apart(3, 0)) if draw.degenerate else (_apart(1), _apart(1, 1))
     deep = _apart(*(1,) * (MAX_RANK - 2), 2, 3)
