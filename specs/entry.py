@@ -94,25 +94,29 @@ class Entry:
         )
         return self.without(inputs, outputs)
 
-    def variants(self) -> list["Entry"]:
-        """This entry once for each dtype to test. `DtypeByte` means every dtype of a width."""
-        marked = dict.fromkeys(t.dtype for t in self.tensors if t.by_width and t.dtype in DTYPES)
+    def variants(self, kept: Collection[int] = ()) -> list["Entry"]:
+        """This entry once for each dtype to test. `DtypeByte` means every dtype of a width.
+
+        The inputs at the positions `kept` have their own dtype in each, even if they are marked.
+        """
+        free = self.without(kept, ()).tensors
+        marked = dict.fromkeys(t.dtype for t in free if t.by_width and t.dtype in DTYPES)
         # One group changes at a time: a second marked dtype adds tests, not a product of them.
         return [self] + [
-            self._retyped(declared, other)
+            self._retyped(declared, other, kept)
             for declared in marked
             for other in BY_WIDTH[DTYPES[declared].itemsize]
             if other != declared
         ]
 
-    def _retyped(self, declared: str, other: str) -> "Entry":
+    def _retyped(self, declared: str, other: str, kept: Collection[int]) -> "Entry":
         def swap(tensor: TensorSpec | None) -> TensorSpec | None:
             if tensor and tensor.by_width and tensor.dtype == declared:
                 return replace(tensor, dtype=other)
             return tensor
 
-        inputs, outputs = tuple(map(swap, self.inputs)), tuple(map(swap, self.outputs))
-        return replace(self, inputs=inputs, outputs=outputs, retyped=True)
+        inputs = tuple(t if i in kept else swap(t) for i, t in enumerate(self.inputs))
+        return replace(self, inputs=inputs, outputs=tuple(map(swap, self.outputs)), retyped=True)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from opcert.strategies.choices import Choice, Chooser, RandInt, Source, replayin
 from opcert.strategies.constraints import REFUSED, Constraints, tensors_of
 from opcert.strategies.fitting import MOST_ELEMENTS, Fit, Fitter, Formed
 
-__all__ = ["Formed", "Space", "tensors_of", "why_untestable"]
+__all__ = ["Formed", "Space", "tensors_of", "variants_of", "why_untestable"]
 
 _NO_FORM = Form([])
 
@@ -25,6 +25,21 @@ _NO_FORM = Form([])
 def why_untestable(entry: Entry) -> str | None:
     """Why no case of this entry can be made and judged, or None if they can."""
     return why_no_reference(entry) or Space(entry).why_no_case()
+
+
+def variants_of(entry: Entry) -> list[Entry]:
+    """An entry once for each dtype to test. Indices and scales mean nothing in another dtype."""
+    operator = operators().get(entry.op)
+    marked = {i for i, tensor in enumerate(entry.inputs) if tensor and tensor.by_width}
+    if not operator or marked <= {operator.subject}:
+        return entry.variants()
+    if operator.subject not in marked:
+        return entry.variants(marked)
+    if why_untestable(entry):
+        return entry.variants()
+    space = Space(entry)
+    values = set(space.data + space.scalars) - set(space.indices)
+    return entry.variants(marked - values)
 
 
 class Space:

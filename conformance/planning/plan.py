@@ -28,7 +28,7 @@ from opcert.reports.records import Report, Result, SourceFile, Status, WaiverRec
 from opcert.specs.documents import read_bytes
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError, unknown
-from opcert.strategies.space import why_untestable
+from opcert.strategies.space import variants_of, why_untestable
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +137,7 @@ def make_plan(
         for path in settings.operators
     )
     plan.waivers = _user_waivers(settings, ops, [entry for spec in specs for entry in spec.entries])
-    entries = [(s.path, variant) for s in specs for e in s.entries for variant in e.variants()]
+    entries = [(s.path, variant) for s in specs for e in s.entries for variant in variants_of(e)]
     selected = [(path, entry) for path, entry in entries if _is_selected(entry, settings)]
     plan.left_out = [entry for _, entry in entries if not _is_selected(entry, settings)]
     examples, plan.notes = gather_examples(settings, [entry for _, entry in entries])

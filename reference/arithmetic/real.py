@@ -355,6 +355,11 @@ def either(first: Real, *others: Any) -> Real:
     return Real(first.value, first.precision, bounds, open_in(*forms))
 
 
+def undefined(like: Real, shape: Shape) -> Real:
+    """An output to which an operator's definition gives no values. Only its shape is judged."""
+    return like.lift(np.zeros(shape)).open_where(True)
+
+
 def settled_later(
     value: Array, precision: Precision, settle: Callable[[], Settled], open: Array | None = None
 ) -> Real:

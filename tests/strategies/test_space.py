@@ -1,6 +1,7 @@
 """Every planned case meets what its spec entry says, and what the entry allows is really varied."""
 
 import json
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -8,13 +9,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 from opcert.reference import Attr, Data, Form, Shapes
+from opcert.reference.catalogue import catalogue
 from opcert.specs.errors import InputError
 from opcert.specs.schema import parse_entries
 from opcert.strategies.build import build
 from opcert.strategies.choices import Choice, ChoiceKind, Chosen, replaying
 from opcert.strategies.drawn import calls
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space, why_untestable
+from opcert.strategies.space import Space, variants_of, why_untestable
 
 ATTR_TYPES = {bool: "bool", int: "int", float: "float", str: "string", list: "list_int"}
 
@@ -381,3 +383,23 @@ def test_an_axis_keeps_its_place_when_another_is_dropped(axes, answer, dropped, 
     """Of a main shape of rank 3. With 4 axes, the answer is where a new one goes."""
     chosen = Chosen(Choice("axis", ChoiceKind.AXIS, ((-axes, axes - 1),)), (answer,))
     assert chosen.without_axis(dropped, 3) == (left,)
+
+
+def test_indices_and_scales_keep_their_dtype_when_an_entry_goes_by_width():
+    def variants(op, dtype, marked):
+        entry = next(e for e in catalogue().entries if (e.op, e.dtypes[0]) == (op, dtype))
+        sides = {
+            side: tuple(t and replace(t, by_width=t.name in marked) for t in getattr(entry, side))
+            for side in ("inputs", "outputs")
+        }
+        return variants_of(replace(entry, **sides))
+
+    gathers = variants("GatherNd", "int64", {"x", "indices", "y"})
+    assert [entry.inputs[0].dtype for entry in gathers] == [
+        "int64",
+        "uint64",
+        "double",
+        "complex64",
+    ]
+    assert {entry.inputs[1].dtype for entry in gathers} == {"int64"}
+    assert len(variants("QuantBatchMatmulV3", "int8", {"scale"})) == 1

@@ -97,9 +97,11 @@ def _description(formula: Formula, operands: Sequence[Operand], in_place: bool) 
 
 
 def _as_held(argument: Any, tensor: Real | Array) -> Any:
-    """An integer scalar in the tensors' dtype, which it fits."""
-    if isinstance(argument, list) or isinstance(tensor, Real):
+    """A scalar as a kernel holds it: in the working precision, or in the integers' dtype."""
+    if isinstance(argument, list):
         return argument
+    if isinstance(tensor, Real):
+        return argument if tensor.precision.working.itemsize >= 4 else argument.within_ulps(0)
     return argument.astype(tensor.dtype)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Index, Real, either, moments, operator
+from opcert.reference.arithmetic.real import undefined
 from opcert.reference.domain.rows import Aim, Axes
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
 from opcert.reference.operators.norms.formulas import inverse_root, is_narrow, last_axes, normalised
@@ -156,5 +157,6 @@ def add_layer_norm(
     if bias is not None:
         x = either(added(x, bias), added(added(x1, bias), x2), added(added(x2, bias), x1))
     y, mean, rstd = layer_normalised(x, last_axes(gamma.ndim), gamma, beta, epsilon, out_dtype)
-    not_valid = entry.chip == "ascend310p"  # as CANN's documents say
-    return y, mean.open_where(not_valid), rstd.open_where(not_valid), x
+    if entry.chip == "ascend310p":  # CANN's documents say that neither is valid there
+        mean = rstd = undefined(x, mean.shape)
+    return y, mean, rstd, x

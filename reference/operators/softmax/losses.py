@@ -17,6 +17,7 @@ from opcert.reference import (
     total,
     where,
 )
+from opcert.reference.arithmetic.real import undefined
 from opcert.reference.arithmetic.sums import summed
 from opcert.reference.domain import scores
 from opcert.reference.operators.softmax import targets
@@ -51,10 +52,6 @@ def _mean(loss: Real, picked: _Picked) -> Real:
     return y.within(lambda: np.count_nonzero(picked.counts) * y.precision.underflow)
 
 
-def _unjudged(like: Real, shape: tuple[int, ...]) -> Real:
-    return like.lift(np.zeros(shape)).open_where(True)
-
-
 @operator(
     "NLLLoss",
     shapes=Shapes(targets.with_targets, ranks=(1, 4)),
@@ -78,7 +75,7 @@ def nll_loss(
     picked = _picked(x, target, weight, ignore_index)
     if reduction == "none":
         losses = -picked.score * picked.weight
-        return losses.reshape(target.shape if x.ndim > 1 else ()), _unjudged(x, ())
+        return losses.reshape(target.shape if x.ndim > 1 else ()), undefined(x, ())
     factors, total_weight = [-picked.score.value, picked.weight.value], total(picked.weight, 0)
     if reduction == "sum":
         return summed(factors, x.precision), total_weight.reshape(())
@@ -146,7 +143,7 @@ def cross_entropy_loss(
         loss = _mean(loss, picked)
         # The two parts may be divided apart, and the first is then 0/0.
         open |= bool(smoothing) & (picked.weight.value.sum() == 0) & picked.counts.any()
-    return loss.open_where(open), log_prob, _unjudged(input, (1,)), _unjudged(input, (1,))
+    return loss.open_where(open), log_prob, undefined(input, (1,)), undefined(input, (1,))
 
 
 def _over_all_classes(log_prob: Real, weight: Real | None, lse: Array) -> tuple[Real, Array]:
