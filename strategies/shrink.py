@@ -129,6 +129,7 @@ class _Shrinker:
         return self.best.recipe.shape
 
     def shrink_structure(self) -> None:
+        self.isolate_in_list()
         before = None
         while self.best is not before:
             before = self.best
@@ -180,6 +181,19 @@ class _Shrinker:
                     array = array.take(kept.ravel(), own)
             arrays[place] = array
         return shape != self.shape and self.attempt(shape, arrays=arrays)
+
+    def isolate_in_list(self) -> None:
+        """Where lists give a list, most failures need only one place in each of them."""
+        data, count = self.best.data, max(self.best.counts)
+        if count == 1 or not any(output and output.dynamic for output in self.space.entry.outputs):
+            return
+        answers = {choice.name: choice.simplest() for choice, _ in self.best.recipe.chosen}
+        for item in range(count):
+            arrays = {(i, 0): x for (i, j), x in data.items() if j == item}
+            for i in (i for i in self.space.scalars if data[i, 0].size == count):
+                arrays[i, 0] = data[i, 0][item : item + 1]
+            if self.attempt(data[self.space.operator.subject, item].shape, answers, arrays):
+                return
 
     def cut_around_failure(self) -> None:
         """Most wrong values need only their own element, and many shape faults a tiny shape."""

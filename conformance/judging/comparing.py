@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,6 +18,10 @@ from opcert.reference.evaluation import expect
 from opcert.reference.registry import operators
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, DType, name_of, subnormal
+
+_FEW_OUTPUTS = 8
+#: For a case with more: its latest outputs, and their wrong elements under each accuracy.
+_COMPARED = WeakKeyDictionary[Case, tuple[Sequence[Array], dict[Accuracy, list[Array]]]]()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,6 +60,8 @@ def rejected_among(
     flat: Array, output: int, case: Case, outputs: Sequence[Array], accuracy: Accuracy
 ) -> Array:
     """Marks those of some ascending elements of one output that are not accepted."""
+    if len(outputs) > _FEW_OUTPUTS:
+        return np.isin(flat, _wrong_in_each(case, outputs, accuracy)[output], assume_unique=True)
     expected = expect(case, accuracy)
     right = expected[output]
     if not right.pieces or _is_judged_whole(case, accuracy, expected):
@@ -62,6 +69,17 @@ def rejected_among(
         return np.isin(flat, wrong, assume_unique=True)
     compare, parts = _comparer(case, outputs, accuracy, right, output), right.pieces.holding(flat)
     return np.concatenate([np.isin(places, compare(piece).wrong) for piece, places in parts])
+
+
+def _wrong_in_each(case: Case, outputs: Sequence[Array], accuracy: Accuracy) -> list[Array]:
+    """Each tensor of a long list may have a finding, and one comparison serves them all."""
+    if case not in _COMPARED or _COMPARED[case][0] is not outputs:
+        _COMPARED[case] = outputs, {}
+    known = _COMPARED[case][1]
+    if accuracy not in known:
+        comparisons = _compared_whole(case, outputs, accuracy, expect(case, accuracy))
+        known[accuracy] = [comparison.wrong for comparison in comparisons]
+    return known[accuracy]
 
 
 def summary(pieces: Pieces, compare: Comparer, dtype: DType) -> Summary:

@@ -85,8 +85,13 @@ class WaiverCheck:
             select = Subset(finding.got.shape, finding.wrong)
             values |= {i: select(x) for i, x in lined_up(case, self.space, finding.output)}
             right = finding.expected[finding.output].values_at(finding.wrong)
+        elif finding.wrong is None:  # any one scalar of a list may have brought the call down
+            inputs = zip(case.slots, case.call.inputs, strict=True)
+            scalars = ((slot.position, x) for slot, x in inputs if x is not None)
+            values |= {i: x.ravel() for i, x in scalars if i in self.space.scalars}
         positions = input_positions(case.call.entry) if when.inputs else {}
-        return when.marks({name: values[i] for name, i in positions.items() if i in values}, right)
+        marks = when.marks({name: values[i] for name, i in positions.items() if i in values}, right)
+        return marks.any(keepdims=True) if finding.wrong is None else marks
 
 
 def without_side_effects(findings: list[Finding]) -> list[Finding]:

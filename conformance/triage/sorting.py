@@ -31,6 +31,8 @@ MOST_FAULTS = 8
 #: Several investigations may turn out to be about one fault.
 _MOST_INVESTIGATIONS = 4 * MOST_FAULTS
 #: Findings wait until the test has shown more of what passes, or until they hold this much.
+#: Of a long list of outputs that are wrong, only this many are followed up.
+_MOST_SIGHTINGS = 12
 _MOST_WAITING = 1 << 20
 #: How many of the findings that wait together are checked, before all go to an unsteady fault.
 _MOST_CHECKS = 12
@@ -96,7 +98,7 @@ class FaultSorter:
         spoilt = not judgement.outputs or 2 * wrong > sum(got.size for got in judgement.outputs)
         outline, passed = Outline.of(judgement.case), not judgement.findings
         self._seen.append(_Seen(outline, self.space, passed, spoilt))
-        for sighting in map(self._sighting, findings):
+        for sighting in map(self._sighting, findings[:: len(findings) // _MOST_SIGHTINGS + 1]):
             self._waiting.append(Waiting(len(self._seen) - 1, sighting, sighting.everything))
         self._held += prod(outline.largest) if findings else 0
         # A crash or a hang cannot wait, since the test must know whether going on is worth it.

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from opcert.backends.base import Unsupported
 from opcert.backends.mapping import Mapped
 from opcert.backends.spellings import Pooling
 
@@ -36,6 +37,16 @@ def overhung(x: Tensor, pooling: Pooling, value: float) -> Tensor:
 
 
 def max_pool(x: Tensor, pooling: Pooling, ceil_mode: bool, **attrs: Any) -> Tensor:
+    try:
+        return _max_pool(x, pooling, ceil_mode)
+    except RuntimeError as error:
+        if "numeric_limits<integer_t>" not in str(error):
+            raise
+        limit = "a channels-last image with more pixels than its integer dtype can count"
+        raise Unsupported(f"PyTorch's max_pool2d does not take {limit}") from None
+
+
+def _max_pool(x: Tensor, pooling: Pooling, ceil_mode: bool) -> Tensor:
     kernel, stride, before, *_ = pooling
     if takes_padding(pooling):
         return functional.max_pool2d(x, kernel, stride, before, ceil_mode=ceil_mode)

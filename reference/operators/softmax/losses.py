@@ -141,8 +141,9 @@ def cross_entropy_loss(
     open |= (smoothing == 1) & np.isinf(hard.value)[None].any(axes)
     if reduction == "mean":
         loss = _mean(loss, picked)
-        # The two parts may be divided apart, and the first is then 0/0.
-        open |= bool(smoothing) & (picked.weight.value.sum() == 0) & picked.counts.any()
+        # The two parts may be divided apart, and before they are scaled. One may then be 0/0.
+        room = abs(picked.weight.value.sum()) * precision.max
+        open |= bool(smoothing) & (2 * sizes.sum() >= room) & picked.counts.any()
     return loss.open_where(open), log_prob, undefined(input, (1,)), undefined(input, (1,))
 
 
