@@ -38,8 +38,8 @@ _DRAWN = {Level.SMOKE: 8, Level.STANDARD: 100, Level.THOROUGH: 2000}
 #: The strength of each round of the cover. Rounds differ in what they leave to chance.
 _STRENGTHS = {Level.SMOKE: [1], Level.STANDARD: [2], Level.THOROUGH: [3, *[2] * 11]}
 #: At `smoke`, a spec file whose entries have more tensors than this in all gets thinner samples.
-_MOST_TENSORS = 48
-_TENSORS_IN_A_LIST = 8
+_MOST_TENSORS = 40
+_TENSORS_IN_A_LIST = 16
 _LEAST_AXES = {Reversal.ALL: 1, Reversal.FIRST: 2, Reversal.LAST: 2, Reversal.INNER: 3}
 
 

@@ -30,9 +30,9 @@ from opcert.strategies.space import Space
 MOST_FAULTS = 8
 #: Several investigations may turn out to be about one fault.
 _MOST_INVESTIGATIONS = 4 * MOST_FAULTS
-#: Findings wait until the test has shown more of what passes, or until they hold this much.
 #: Of a long list of outputs that are wrong, only this many are followed up.
 _MOST_SIGHTINGS = 12
+#: Findings wait until the test has shown more of what passes, or until they hold this much.
 _MOST_WAITING = 1 << 20
 #: How many of the findings that wait together are checked, before all go to an unsteady fault.
 _MOST_CHECKS = 12

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference import Attr, Real, operator
+from opcert.reference import Attr, Real, either, operator
 from opcert.reference.declaration import DECLARED
 from opcert.reference.operators.binary.operands import mixes_kinds
 from opcert.reference.operators.foreach.joining import Joint
 from opcert.reference.operators.foreach.lists import Operand, lists_with, no_longer_than
-from opcert.specs.dtypes import Array, DType, is_float
+from opcert.specs.dtypes import Array, DType, is_float, rounded
 
 Changes = Callable[..., Mapping[int, Any]]
 
@@ -63,8 +63,8 @@ def foreach(name: str, formula: Formula, inputs: str, longest: int | None = None
     def function(*arguments: Any, **attrs: Any) -> list[Any]:
         joint = Joint(operands, [_as_held(own, arguments[first][0]) for own in arguments])
         if joint.saves_time:
-            return joint.cut(formula.function(*joint.joined(), **attrs))
-        return [formula.function(*own, **attrs) for own in joint.apart()]
+            return joint.cut(_applied(formula, operands, joint.joined(), attrs))
+        return [_applied(formula, operands, own, attrs) for own in joint.apart()]
 
     names = [*inputs.replace("*", "").split(), *formula.attrs]
     parameters = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names]
@@ -97,12 +97,26 @@ def _description(formula: Formula, operands: Sequence[Operand], in_place: bool) 
 
 
 def _as_held(argument: Any, tensor: Real | Array) -> Any:
-    """A scalar as a kernel holds it: in the working precision, or in the integers' dtype."""
-    if isinstance(argument, list):
+    """An integer scalar in the tensors' dtype, which it fits."""
+    if isinstance(argument, list) or isinstance(tensor, Real):
         return argument
-    if isinstance(tensor, Real):
-        return argument if tensor.precision.working.itemsize >= 4 else argument.within_ulps(0)
     return argument.astype(tensor.dtype)
+
+
+def _applied(formula: Formula, operands: Sequence[Operand], own: Sequence[Any], attrs: Any) -> Any:
+    """A kernel that may work in 16 bits may also round its scalars to them first."""
+    y = formula.function(*own, **attrs)
+    tensor = own[operands.index(Operand.LIST)]
+    narrow = isinstance(tensor, Real) and tensor.precision.working.itemsize < 4
+    if not (narrow and set(operands) != {Operand.LIST} and isinstance(y, Real)):
+        return y
+    narrowed = [
+        x.exactly(rounded(x.value, x.precision.working))
+        if operand is not Operand.LIST and isinstance(x, Real)
+        else x
+        for operand, x in zip(operands, own, strict=True)
+    ]
+    return either(y, formula.function(*narrowed, **attrs))
 
 
 def on_lists(operands: Sequence[Operand], aim: Changes) -> Changes:
