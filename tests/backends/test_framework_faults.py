@@ -11,7 +11,8 @@ MODULES = {"PyTorch": "torch", "Inductor": "torch", "JAX": "jax", "ONNX Runtime"
 
 _, *_parts = re.split(r"^## (.+)$", (ROOT / "docs/findings.md").read_text("utf-8"), flags=re.M)
 SECTIONS = dict(zip(_parts[::2], _parts[1::2], strict=True))
-SECTIONS["PyTorch"] += (ROOT / "docs/findings-torch.md").read_text("utf-8")
+for _page in "findings-torch.md", "findings-models.md":
+    SECTIONS["PyTorch"] += (ROOT / "docs" / _page).read_text("utf-8")
 
 
 @pytest.mark.parametrize("framework", SECTIONS)

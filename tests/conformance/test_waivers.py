@@ -1,7 +1,10 @@
 """Waivers excuse what they name, and nothing else."""
 
+import numpy as np
 import pytest
+from inprocess import entry_for, result_on
 
+from opcert.backends import Backend
 from opcert.conformance.settings.waivers import read_waivers
 from opcert.specs import InputError
 
@@ -155,6 +158,28 @@ def test_a_waiver_of_an_unsupported_test_is_not_stale(project):
     backend = project.backend("def supports(self, entry): return False\ndef run(self, call): ...")
     project.smoke(backend, *project.waivers('kind = "crash"'))
     assert not project.report()["stale_waivers"]
+
+
+class DropsLargeScalars(Backend):
+    def run(self, call):
+        *tensors, scalars = call.inputs
+        if (scalars < -3).any():
+            raise ValueError("too low")
+        with np.errstate(all="ignore"):
+            return [
+                np.asarray(x + np.where(s > 3, 0, s)) for x, s in zip(tensors, scalars, strict=True)
+            ]
+
+
+@pytest.mark.parametrize(("limit", "kinds"), [(3, set()), (4, {"value", "exception"})])
+def test_a_condition_reaches_each_scalar_of_a_list(limit, kinds):
+    waivers = [
+        {"kind": "value", "when": {"inputs": {"scalars": {"min": limit}}}},
+        {"kind": "exception", "when": {"inputs": {"scalars": {"max": -limit}}}},
+    ]
+    entry = entry_for("ForeachAddScalarList", "float32")
+    result = result_on(DropsLargeScalars, entry, waivers=waivers)
+    assert {failure.kind for failure in result.failures} == kinds and result.waived
 
 
 def test_a_waiver_that_no_longer_applies_is_reported(project):

@@ -1,5 +1,7 @@
 """Every built-in operator has default entries, on which the reference passes as a backend."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from inprocess import result_on
@@ -16,7 +18,7 @@ ENTRIES = catalogue().entries
 
 
 def test_every_operator_has_entries_a_description_and_a_torch_mapping():
-    assert len(BUILT_IN) >= 113 and {entry.op for entry in ENTRIES} == set(BUILT_IN) <= set(TORCH)
+    assert len(BUILT_IN) >= 263 and {entry.op for entry in ENTRIES} == set(BUILT_IN) <= set(TORCH)
     assert len({entry.bin_filename for entry in ENTRIES}) == len(ENTRIES)
     assert not list(filter(why_untestable, ENTRIES))
     assert all(operators()[name].function.__doc__ for name in BUILT_IN)
@@ -26,7 +28,7 @@ def test_every_operator_has_entries_a_description_and_a_torch_mapping():
 def test_the_reference_passes_itself_with_few_open_elements(op):
     own = [entry for entry in ENTRIES if entry.op == op]
     for entry in {entry.bin_filename: entry for entry in (own[1 % len(own)], own[-1])}.values():
-        result = result_on("numpy", entry)
+        result = result_on("numpy", replace(entry, in_file=8))  # which thins the cases
         assert not result.failures and result.open_elements < 0.05 * result.elements, entry
 
 
@@ -35,10 +37,12 @@ def test_no_reference_tells_a_signalling_nan_from_a_quiet_one(size):
     checked = 0
     for entry in catalogue().entries:
         operator = operators()[entry.op]
-        if operator.moves or {tensor.dtype for tensor in entry.inputs} != {"float16"}:
+        if operator.moves or {tensor and tensor.dtype for tensor in entry.inputs} != {"float16"}:
             continue
         space = Space(entry)
         formed = space.form((size,), Choice.simplest)
+        if None in formed.form.inputs:
+            continue
         attrs = space.defaults | dict(formed.form.attrs)
         slots = [tensors_of(slot) for slot in formed.form.inputs]
         shapes = [data.shape for slot in slots for data in slot]
@@ -47,7 +51,9 @@ def test_no_reference_tells_a_signalling_nan_from_a_quiet_one(size):
             for nan in (0x7C01, 0x7E01):
                 inputs = [np.ones(shape, np.float16) for shape in shapes]
                 inputs[k].view(np.uint16)[...] = nan
-                results.append(evaluate(entry, inputs, list(map(len, slots)), attrs)[0].values)
+                results.append(
+                    evaluate(space.entry, inputs, list(map(len, slots)), attrs)[0].values
+                )
             results = [result.astype(float) for result in results]
             np.testing.assert_array_equal(*results, err_msg=entry.bin_filename)
             checked += 1

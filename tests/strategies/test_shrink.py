@@ -1,5 +1,6 @@
 """Failures of the benchmark's kernels shrink to the smallest case that has the fault."""
 
+import math
 import time
 
 import numpy as np
@@ -11,6 +12,7 @@ from inprocess import entry_for
 from opcert.reference.domain.forms import Values
 from opcert.reference.evaluation import STANDARD
 from opcert.strategies.build import build
+from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.shrink import shrink
 from opcert.strategies.space import Space
@@ -67,6 +69,20 @@ def test_a_shape_fault_shrinks_to_its_smallest_shape(name, output, attrs):
 )
 def test_a_fault_of_caching_is_found_on_a_tiny_shape(name):
     assert shrunk(name).elements <= 4
+
+
+def test_a_fault_that_shows_deep_in_a_long_list_shrinks_to_one_tensor():
+    space = Space(entry_for("ForeachAddScalarList", "float32"))
+    cases = (build(space, recipe) for recipe in recipes_for(space, Level.STANDARD))
+    start = next(case for case in cases if case.counts[0] > 100 and case.arrays[90].size > 1)
+    x, scalar = start.arrays[90].flat[1], start.arrays[-1][90]
+
+    def fails(case):
+        pairs = zip(case.arrays[:-1], case.arrays[-1], strict=True)
+        return () if any(own == scalar and x in tensor for tensor, own in pairs) else None
+
+    small = shrink(space, STANDARD, start, (), fails, math.inf)
+    assert [array.ravel().tolist() for array in small.arrays] == [[x], [scalar]]
 
 
 def shrunk_while(fails, seconds):
