@@ -1,0 +1,16 @@
+"""Layer normalisation."""
+
+import numpy as np
+
+from opcert.backends.onnxruntime.graph import Node, op
+from opcert.specs.dtypes import Array
+
+
+def layer_norm(
+    x: Array, row: Array, gamma: Array | None, beta: Array | None, epsilon: float
+) -> Node:
+    gamma = np.ones(row, x.dtype) if gamma is None else gamma
+    return op.LayerNormalization(x, gamma, beta, axis=-row.size, epsilon=epsilon)
+
+
+OPERATORS = {"LayerNormV4": layer_norm}
