@@ -36,8 +36,8 @@ def cancelled(y: Real, roundings: float) -> Real:
     """A value that is never negative, and may come from terms near 1 that cancel.
 
     It may be off by this many times u. But below u² the terms have long since rounded to 1, so
-    they cancel exactly: the value may then be lost, and may grow only as it does in more
-    precision.
+    they cancel exactly: the value may then be lost, and may grow only by as much, or as it
+    does in more precision.
     """
     u = y.precision.u
 
@@ -46,7 +46,9 @@ def cancelled(y: Real, roundings: float) -> Real:
         growth = np.zeros(())
         for unit in sorted({min(unit, u) for unit in (2.0**-53, 2.0**-24, u)}):
             growth = np.where(hi >= unit * unit, unit, growth)
-        return [((lo - roundings * u).clip(min=0), hi + roundings * growth)]
+        # Where it may be lost, a result that is as near on the other side is no worse.
+        above = np.maximum(roundings * growth, np.minimum(hi, roundings * u))
+        return [((lo - roundings * u).clip(min=0), hi + above)]
 
     return Real(y.value, y.precision, bounds, y.open)
 

@@ -218,6 +218,11 @@ def test_a_row_is_open_only_if_the_square_of_its_mean_overflows():
     assert wrong(rstd, [NAN, NAN]) == [1]
 
 
+def test_a_folded_shift_may_overflow():
+    y = expected("LayerNormV3", [1, 1], [2e37, 1], [-3.3e38, 0], epsilon=0.25)[0]
+    assert wrong(y, [-INF, -INF]) == [1]
+
+
 def test_one_pass_variance_needs_its_allowance():
     x = np.array([1000.1, 1000.7, 1001.2], F32)
     rstd = 1 / np.sqrt((x * x).mean() - x.mean() ** 2)

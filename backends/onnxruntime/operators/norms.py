@@ -10,7 +10,9 @@ def layer_norm(
     x: Array, row: Array, gamma: Array | None, beta: Array | None, epsilon: float
 ) -> Node:
     gamma = np.ones(row, x.dtype) if gamma is None else gamma
-    return op.LayerNormalization(x, gamma, beta, axis=-row.size, epsilon=epsilon)
+    # ONNX Runtime crashes if the input B is left out by an empty name.
+    weights = [gamma] if beta is None else [gamma, beta]
+    return op.LayerNormalization(x, *weights, axis=-row.size, epsilon=epsilon)
 
 
 OPERATORS = {"LayerNormV4": layer_norm}

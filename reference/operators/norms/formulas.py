@@ -71,9 +71,10 @@ def normalised(
     y = y.within(lambda: x.precision.underflow)  # x·s and centre·s may each underflow
     reach = np.maximum(abs(centre.value), 1) * rstd.value
     weight = 1 if gamma is None else np.maximum(abs(gamma.value), 1)
-    limit = x.precision.max / 2  # half is left for beta
-    if _greatest(reach) * _greatest(weight) > limit:
-        y = y.open_where(reach * weight > limit)
+    shift = 0 if beta is None else np.nan_to_num(abs(beta.value), posinf=0)
+    room = (x.precision.max - shift) / 2  # the bracket holds beta too
+    if _greatest(reach) * _greatest(weight) > np.min(room, initial=np.inf):
+        y = y.open_where(reach * weight > room)
     return where(np.isnan(rstd.value), np.nan, y)
 
 
