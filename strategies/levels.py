@@ -38,7 +38,7 @@ _DRAWN = {Level.SMOKE: 8, Level.STANDARD: 100, Level.THOROUGH: 2000}
 #: The strength of each round of the cover. Rounds differ in what they leave to chance.
 _STRENGTHS = {Level.SMOKE: [1], Level.STANDARD: [2], Level.THOROUGH: [3, *[2] * 11]}
 #: At `smoke`, a spec file whose entries have more tensors than this in all gets thinner samples.
-_MOST_TENSORS = 40
+_MOST_TENSORS = 36
 _TENSORS_IN_A_LIST = 16
 _LEAST_AXES = {Reversal.ALL: 1, Reversal.FIRST: 2, Reversal.LAST: 2, Reversal.INNER: 3}
 
@@ -59,13 +59,16 @@ def recipes_for(
     random = Random(repr((seed, entry.op, entry.bin_filename, entry.dtypes)))
     crosser = Crosser(table, random)
     first, *opening = (_recipe(table, row, random) for row in structure.opening(crosser))
-    recipes = [first, first, *opening]
+    share = _share(entry) if level is Level.SMOKE else 1
+    # Faults of caching need all of the opening, so an entry takes it whole or not at all.
+    takes_turn = share == 1 or random.random() < share
+    recipes = [first, first, *opening * takes_turn]
     for strength in _STRENGTHS[level]:
         wanted = list(crossings(Crosser(table, random), strength))
         if level is Level.SMOKE:
-            wanted = _samples(wanted, entry, random)
+            wanted = _samples(wanted, share, random)
         recipes += _covering(table, wanted, random)
-    drawn = draw_recipes(space, strided, seed, _DRAWN[level])
+    drawn = draw_recipes(space, strided, seed, _DRAWN[level]) if takes_turn else []
     recipes += [replace(recipe, seed=random.getrandbits(63)) for recipe in drawn]
     limit = max_elements or level.elements
     if limit < level.elements:
@@ -106,14 +109,16 @@ def _recipe(table: Table, row: Row, random: Random, names: Iterable[str] = ()) -
     return table.recipe(row, randint, random.getrandbits(63), frozenset(names))
 
 
-def _samples(wanted: Sequence[Crossing], entry: Entry, random: Random) -> list[Crossing]:
-    """The entries of a large file are one kernel in many dtypes, so they share the samples out.
-
-    Each keeps that of the last crossing, which has every level of each factor.
-    """
-    *others, each_factor = (_sampled(crossing, random) for crossing in wanted)
+def _share(entry: Entry) -> float:
+    """The entries of a large file are one kernel in many dtypes, so they share the samples out."""
     tensors = sum(_TENSORS_IN_A_LIST if tensor.dynamic else 1 for tensor in entry.tensors)
-    if (share := _MOST_TENSORS / (tensors * entry.in_file)) < 1:
+    return min(_MOST_TENSORS / (tensors * entry.in_file), 1)
+
+
+def _samples(wanted: Sequence[Crossing], share: float, random: Random) -> list[Crossing]:
+    """Any share keeps all of the last crossing, which has every level of each factor."""
+    *others, each_factor = (_sampled(crossing, random) for crossing in wanted)
+    if share < 1:
         others = [
             Crossing("", [row for row in crossing.rows if random.random() < share])
             for crossing in others
