@@ -91,7 +91,7 @@ class WaiverCheck:
             values |= {i: x.ravel() for i, x in scalars if i in self.space.scalars}
         positions = input_positions(case.call.entry) if when.inputs else {}
         marks = when.marks({name: values[i] for name, i in positions.items() if i in values}, right)
-        return marks.any(keepdims=True) if finding.wrong is None else marks
+        return np.full(1, marks.any()) if finding.wrong is None else marks
 
 
 def without_side_effects(findings: list[Finding]) -> list[Finding]:

@@ -60,7 +60,8 @@ def gemm(
     a: Tensor, b: Tensor, c: Tensor | None, alpha: float, beta: float, out_dtype: Any, **attrs: Any
 ) -> Tensor:
     a, b = transposed(a, attrs["transpose_a"]), transposed(b, attrs["transpose_b"])
-    return product(*alike(out_dtype, a, b, c), alpha=alpha, beta=beta).to(out_dtype)
+    a, b, c = alike(out_dtype, a, b, c)
+    return product(a, b, c, alpha, beta).to(out_dtype)
 
 
 def unpacked(words: Tensor) -> Tensor:

@@ -72,7 +72,7 @@ def _even(rng: Generator, q: Shape, k: Shape) -> tuple[Array, Array]:
 
 def _large_values(rng: Generator, shape: Shape) -> Array:
     """Float16 holds each, and any mean of them, but not the sum of four."""
-    return (3 + _noise(rng, shape)) * np.float32(2**13)
+    return np.asarray((3 + _noise(rng, shape)) * np.float32(2**13))
 
 
 def _mask(rng: Generator, shape: Shape, dtype: DType) -> Array:
