@@ -7,6 +7,7 @@ from functools import cache, partial
 import numpy as np
 import pytest
 import torch
+from oracles import wrong
 from torch.nn import functional
 
 from opcert.reference.acceptance.profiles import Accuracy
@@ -149,12 +150,6 @@ def expected(op, *values, dtype="float32", **attrs):
     inputs += [None] * len(absent)
     entry = space.entry.without(absent, ())
     return evaluate(entry, inputs, [1] * len(inputs), space.defaults | attrs)[0]
-
-
-def wrong(right, values):
-    with np.errstate(over="ignore"):
-        got = np.array(values).astype(right.dtype).reshape(right.shape)
-    return right.compare(got, [got]).wrong.tolist()
 
 
 def in_double(op, inputs, attrs):

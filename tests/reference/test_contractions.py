@@ -11,12 +11,13 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from oracles import wrong
 
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.catalogue import catalogue
 from opcert.reference.evaluation import evaluate
 from opcert.specs.allowances import Allowance
-from opcert.specs.dtypes import DTYPES, rounded
+from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import TensorSpec
 from opcert.strategies.build import build
 from opcert.strategies.levels import Level, recipes_for
@@ -47,12 +48,6 @@ def expected(op, target, *values, allow=(), **attrs):
     entry = space.entry.without([i for i, x in enumerate(inputs) if x is None], ())
     accuracy = Accuracy().allowing(map(Allowance, allow))
     return evaluate(entry, inputs, [1] * len(inputs), space.defaults | attrs, accuracy)[0]
-
-
-def wrong(right, values):
-    got = np.array(values).reshape(right.shape)
-    got = rounded(got.astype(float), right.dtype) if right.has_bounds else got.astype(right.dtype)
-    return right.compare(got, [got]).wrong.tolist()
 
 
 def accepted(right, *candidates):

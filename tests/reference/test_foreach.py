@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+from oracles import wrong
 from torch.optim.adam import _single_tensor_adam
 
 from opcert.reference.catalogue import catalogue
@@ -78,12 +79,6 @@ def expected(op, dtype, *values, **attrs):
         inputs += [np.array(x, DTYPES[spec.dtype]) for x in (own if spec.dynamic else [own])]
         counts.append(len(own) if spec.dynamic else 1)
     return evaluate(space.entry, inputs, counts, space.defaults | attrs)
-
-
-def wrong(right, values):
-    with np.errstate(all="ignore"):
-        got = np.array(values).astype(right.dtype).reshape(right.shape)
-    return right.compare(got, [got]).wrong.tolist()
 
 
 def small_cases(op, dtype, count):

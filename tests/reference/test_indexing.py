@@ -8,21 +8,14 @@ from itertools import permutations
 import numpy as np
 import pytest
 import torch
+from oracles import space_of, wrong
 
-from opcert.reference.catalogue import catalogue
 from opcert.reference.evaluation import evaluate
-from opcert.reference.registry import main_dtype
-from opcert.specs.dtypes import DTYPES, rounded
+from opcert.specs.dtypes import DTYPES
 from opcert.strategies.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
 
 NAN, INF = math.nan, math.inf
-
-
-@cache
-def space_of(op, dtype):
-    return Space(next(e for e in catalogue().entries if e.op == op and main_dtype(e) == dtype))
 
 
 def expected(op, dtype, *values, **attrs):
@@ -32,14 +25,6 @@ def expected(op, dtype, *values, **attrs):
         inputs[i] = np.array(own, DTYPES[space.entry.inputs[i].dtype])
     entry = space.entry.without([i for i, x in enumerate(inputs) if x is None], ())
     return evaluate(entry, inputs, [1] * len(inputs), space.defaults | attrs)[0]
-
-
-def wrong(right, values):
-    got = np.array(values).reshape(right.shape)
-    with np.errstate(all="ignore"):
-        got = rounded(got.astype(float), right.dtype) if right.has_bounds else got
-        got = got.astype(right.dtype)
-    return right.compare(got, [got]).wrong.tolist()
 
 
 @cache

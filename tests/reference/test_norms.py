@@ -3,32 +3,24 @@
 import math
 from dataclasses import replace
 from fractions import Fraction
-from functools import cache
 from itertools import compress
 
 import numpy as np
 import pytest
 import torch
+from oracles import space_of, wrong
 
 from opcert.reference import Real, moments
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.catalogue import catalogue
 from opcert.reference.evaluation import STANDARD, evaluate
 from opcert.reference.operators.norms import aims
-from opcert.reference.registry import main_dtype
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
 
 NAN, INF, F32 = math.nan, math.inf, np.float32
-
-
-@cache
-def space_of(op, dtype):
-    return Space(next(e for e in catalogue().entries if (e.op, main_dtype(e)) == (op, dtype)))
 
 
 def expected(op, *values, dtype="float32", entry=None, accuracy=STANDARD, **attrs):
@@ -37,12 +29,6 @@ def expected(op, *values, dtype="float32", entry=None, accuracy=STANDARD, **attr
     inputs = [np.array(own, DTYPES[spec.dtype]) for own, spec in pairs]
     counts, attrs = [1] * len(inputs), space.defaults | attrs
     return evaluate(entry or space.entry, inputs, counts, attrs, accuracy)
-
-
-def wrong(right, values):
-    with np.errstate(all="ignore"):
-        got = np.array(values).astype(right.dtype).reshape(right.shape)
-        return right.compare(got, [got]).wrong.tolist()
 
 
 def small_cases(op, dtype):

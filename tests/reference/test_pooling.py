@@ -7,21 +7,15 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from oracles import space_of, wrong
 
-from opcert.reference.catalogue import catalogue
 from opcert.reference.evaluation import evaluate
-from opcert.reference.registry import main_dtype, operators
-from opcert.specs.dtypes import DTYPES, rounded
+from opcert.reference.registry import operators
+from opcert.specs.dtypes import DTYPES
 from opcert.strategies.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
 
 NAN, INF = math.nan, math.inf
-
-
-@cache
-def space_of(op, dtype):
-    return Space(next(e for e in catalogue().entries if e.op == op and main_dtype(e) == dtype))
 
 
 def along_a_row(op, size, stride, pads=(0, 0), **attrs):
@@ -32,12 +26,6 @@ def along_a_row(op, size, stride, pads=(0, 0), **attrs):
 def expected(op, row, *window, dtype="float32", **attrs):
     x, entry = np.array([[[row]]], DTYPES[dtype]), space_of(op, dtype).entry
     return evaluate(entry, [x], [1], along_a_row(op, *window, **attrs))[0]
-
-
-def wrong(right, values):
-    got = np.array(values).reshape(right.shape)
-    got = rounded(got.astype(float), right.dtype) if right.has_bounds else got.astype(right.dtype)
-    return right.compare(got, [got]).wrong.tolist()
 
 
 @cache

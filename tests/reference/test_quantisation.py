@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from oracles import wrong
 
 from opcert.reference.catalogue import catalogue
 from opcert.reference.evaluation import evaluate
@@ -37,11 +38,6 @@ def expected(op, dtype, target, *values, absent=(), **attrs):
         inputs[i] = None if own is None else np.array(own, DTYPES[space.entry.inputs[i].dtype])
     entry = space.entry.without([i for i, x in enumerate(inputs) if x is None], absent)
     return evaluate(entry, inputs, [1] * len(inputs), space.defaults | attrs)
-
-
-def wrong(right, values):
-    got = np.array(values).astype(right.dtype).reshape(right.shape)
-    return right.compare(got, [got]).wrong.tolist()
 
 
 def small_cases(op, dtype, target):

@@ -1,16 +1,15 @@
 """Softmax, its gradients and the losses, against PyTorch in float64 and values worked by hand."""
 
 import math
-from functools import cache
 
 import numpy as np
 import pytest
 import torch
+from oracles import space_of, wrong
 from torch.nn import functional
 
-from opcert.reference.catalogue import catalogue
 from opcert.reference.evaluation import evaluate
-from opcert.reference.registry import main_dtype, operators
+from opcert.reference.registry import operators
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
 from opcert.strategies.build import build
@@ -18,11 +17,6 @@ from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.space import Space, why_untestable
 
 NAN, INF, F32 = math.nan, math.inf, np.float32
-
-
-@cache
-def space_of(op, dtype):
-    return Space(next(e for e in catalogue().entries if (e.op, main_dtype(e)) == (op, dtype)))
 
 
 def expected(op, *values, dtype="float32", **attrs):
@@ -33,12 +27,6 @@ def expected(op, *values, dtype="float32", **attrs):
     entry = space.entry.without(range(len(values), len(specs)), ())
     inputs += [None] * (len(specs) - len(values))
     return evaluate(entry, inputs, [1] * len(specs), space.defaults | attrs)
-
-
-def wrong(right, values):
-    got = np.array(values).astype(right.dtype).reshape(right.shape)
-    with np.errstate(all="ignore"):
-        return right.compare(got, [got]).wrong.tolist()
 
 
 def small_cases(op, dtype):
