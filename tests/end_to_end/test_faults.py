@@ -34,7 +34,7 @@ def test_directed_cases_of_standard_catch_every_faulty_kernel(op):
 
 
 def test_standard_catches_a_sample_of_the_faults_in_other_operators():
-    assert [score for score in tried(others(FAULTY, 12), "standard") if not score.finding] == []
+    assert [score for score in tried(others(FAULTY, 16), "standard") if not score.finding] == []
 
 
 def test_directed_cases_catch_the_faults_that_need_several_conditions():
@@ -49,7 +49,7 @@ def test_smoke_catches_85_percent():
 
 
 def test_no_sound_kernel_is_accused():
-    chosen = [kernel for kernel in SOUND if kernel.op in BUNDLED] + others(SOUND, 8)
+    chosen = [kernel for kernel in SOUND if kernel.op in BUNDLED] + others(SOUND, 12)
     assert [score for score in tried(chosen, "smoke") if score.finding] == []
 
 

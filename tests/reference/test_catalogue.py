@@ -27,8 +27,10 @@ def test_every_operator_has_entries_a_description_and_a_torch_mapping():
 @pytest.mark.parametrize("op", BUILT_IN)
 def test_the_reference_passes_itself_with_few_open_elements(op):
     own = [entry for entry in ENTRIES if entry.op == op]
-    for entry in {entry.bin_filename: entry for entry in (own[1 % len(own)], own[-1])}.values():
-        result = result_on("numpy", replace(entry, in_file=8))  # which thins the cases
+    first, last = own[1 % len(own)], own[-1]
+    for entry in {"float" in entry.dtypes[0]: entry for entry in (last, first)}.values():
+        # The Foreach operators share most of their code, so each gets a part of the cases.
+        result = result_on("numpy", replace(entry, in_file=4) if "Foreach" in op else entry)
         assert not result.failures and result.open_elements < 0.05 * result.elements, entry
 
 

@@ -55,7 +55,8 @@ def broadcast_to(x, shape):
 
 def tile(x, multiples):
     x = x.reshape((1,) * (len(multiples) - x.ndim) + x.shape)
-    sizes = [n * m for n, m in zip(x.shape, multiples.tolist(), strict=True)]
+    counts = [1] * (x.ndim - len(multiples)) + multiples.tolist()
+    sizes = [n * m for n, m in zip(x.shape, counts, strict=True)]
     yield made(sizes, lambda i: at(x, [k % n for k, n in zip(i, x.shape, strict=True)]))
 
 

@@ -106,6 +106,7 @@ _TAPS += [(1, 300, 1), (2, 2, 300)]  # as for audio, and as state-space models u
 _STRIDES = [(1, 1, 1), (2, 2, 2), (3, 1, 2), (1, 4, 3)]
 _DILATIONS = [(1, 1, 1), (2, 2, 2), (2, 1, 3)]
 _PADDINGS = ["none", "half", "uneven", "past the filter"]
+_MOST_PADDING = 255
 #: A filter is made smaller until no case unfolds into more elements, or takes more products.
 _MOST_UNFOLDED, _MOST_PRODUCTS = 1 << 21, 1 << 26
 #: An element counts as this many, since a filter reads it several times.
@@ -160,12 +161,14 @@ def _axes(sizes: Sequence[int], pad_modes: Sequence[str], draw: Draw) -> tuple[l
     asked = {"filter size": _TAPS, "stride": _STRIDES, "dilation": _DILATIONS}
     picks = (draw.pick(name, options)[-len(sizes) :] for name, options in asked.items())
     axes = [Axis(*own) for own in zip(sizes, *picks, strict=True)]
+    # Dilated, a long filter would need more padding than CANN takes.
+    axes = [a._replace(dilation=1) if a.reach > 2 * _MOST_PADDING else a for a in axes]
     padding, pad_mode = draw.pick("padding", _PADDINGS), draw.pick("pad_mode", pad_modes)
     if pad_mode == "SPECIFIC":
         for i, axis in enumerate(axes):
             half = axis.reach // 2
             amounts = [(0, 0), (half, half), ((1, 2), (2, 0), (0, 1))[i], (axis.reach + i,) * 2]
-            before, after = amounts[_PADDINGS.index(padding)]
+            before, after = (min(n, _MOST_PADDING) for n in amounts[_PADDINGS.index(padding)])
             axes[i] = axis._replace(before=before, after=after)
     return axes, pad_mode
 
