@@ -1,7 +1,7 @@
 """Reductions of values that may carry error. Each keeps the axes that it reduces, with size 1."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
 from math import log, prod
 from typing import Any
 
@@ -23,9 +23,14 @@ class _Rows:
     def __init__(self, x: Real, axis: Axes) -> None:
         self.axes = (int(axis),) if isinstance(axis, int | np.integer) else tuple(axis)
         self.length = prod(x.shape[axis] for axis in self.axes)
+        last = self.axes in ((-1,), (x.ndim - 1,))
+        self._are_few_and_last = last and self.length <= 8 and x.size > 1 << 10
         self.open = None if x.open is None else self.any(np.broadcast_to(x.open, x.shape))
 
     def fold(self, ufunc: np.ufunc, terms: Array, start: float) -> Array:
+        if self._are_few_and_last and terms.shape[-1] > 1 and terms.dtype != bool:
+            # NumPy starts a loop for each row, which takes far longer than a short row does.
+            return np.asarray(reduce(ufunc, np.split(terms, terms.shape[-1], -1), start))
         return np.asarray(ufunc.reduce(terms, self.axes, keepdims=True, initial=start))
 
     def sum(self, terms: Array) -> Array:

@@ -49,7 +49,8 @@ def of_paths(crosser: Crosser) -> Crossing:
         one, two = table.nearest_rank(1), table.nearest_rank(2)
         rows += crosser.on_paths(two, cross(crosser.usual, aimed, each_axis(two, SPANS[1::3])), 4)
         choices = [level for own in table.questions[one].unranked for level in own] or [{}]
-        rows += cross(crosser.whole, aimed, {RANK: one}, each_axis(one, SPANS[-1:]), choices)
+        long = cross(crosser.whole, aimed, {RANK: one}, each_axis(one, SPANS[-1:]))
+        rows += in_turn(long, choices, 10) if len(choices) > 20 else cross(long, choices)
         everyday = map(table.holding, [Values.MIXED, Values.SPECIAL, Values.WHOLE, Values.ORDINARY])
         rows += cross(crosser.whole, list(everyday), {RANK: one}, each_axis(one, SPANS[1:]))
         # A 16-bit count of like elements wraps to exactly 0.

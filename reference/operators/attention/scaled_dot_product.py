@@ -17,9 +17,9 @@ _ROOM = 1 << 16
 
 
 def _cost(shape: Shape) -> int:
-    """The scores, and Q, K, V and the result at the first head size."""
+    """The scores and their weights, and Q, K, V and the result at the first head size."""
     *heads, queries, keys = shape
-    return prod(heads) * (queries * keys + 2 * _HEAD_SIZES[0] * (queries + keys))
+    return 2 * prod(heads) * (queries * keys + _HEAD_SIZES[0] * (queries + keys))
 
 
 def _form(shape: Shape, draw: Draw) -> Form:
