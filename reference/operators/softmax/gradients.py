@@ -63,7 +63,7 @@ def _probabilities(spread: float) -> Aim:
 )
 def softmax_grad(softmax: Real, grad_softmax: Real, axes: Axes) -> Real:
     """y·(dy - s) or y·dy - y·s, where y is a softmax, dy its gradient, and s = Σ y·dy over the axes
-    is bounded as Dot is.
+    may be in any order.
     """
     y, dy, taken = softmax, grad_softmax, tuple(axes_of(axes=axes))
 

@@ -69,7 +69,7 @@ def nll_loss(
     x: Real, target: Array, weight: Real | None, reduction: str, ignore_index: int
 ) -> tuple[Real, Real]:
     """-weight[t]·x[t] for each target t, or 0 if t is ignore_index; then their sum, or that over
-    total_weight, the sum of their weights. Sums are bounded as Dot is. The mean of no targets is
+    total_weight, the sum of their weights. Sums may be in any order. The mean of no targets is
     NaN. Open: total_weight, if reduction is "none".
     """
     picked = _picked(x, target, weight, ignore_index)
