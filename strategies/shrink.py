@@ -184,13 +184,13 @@ class _Shrinker:
 
     def isolate_in_list(self) -> None:
         """Where lists give a list, most failures need only one place in each of them."""
-        data, count = self.best.data, max(self.best.counts)
-        if count == 1 or not any(output and output.dynamic for output in self.space.entry.outputs):
+        data, count = self.best.data, self.best.counts[self.space.operator.subject]
+        if count < 2 or not any(output and output.dynamic for output in self.space.entry.outputs):
             return
         answers = {choice.name: choice.simplest() for choice, _ in self.best.recipe.chosen}
         for item in range(count):
             arrays = {(i, 0): x for (i, j), x in data.items() if j == item}
-            for i in (i for i in self.space.scalars if data[i, 0].size == count):
+            for i in (i for i in self.space.scalars if np.size(data.get((i, 0), ())) == count):
                 arrays[i, 0] = data[i, 0][item : item + 1]
             if self.attempt(data[self.space.operator.subject, item].shape, answers, arrays):
                 return

@@ -38,9 +38,9 @@ def _of_a_list(case: Case, space: Space, output: int, shape: Shape) -> Iterator[
     _, spec, item = [slot for slot in output_slots(case.call) if slot.spec][output]
     inputs = grouped(case.call.entry.inputs, case.counts, case.call.inputs)
     for i, x in enumerate(inputs if spec and spec.dynamic else []):
-        if isinstance(x, list) and x[item].shape == shape:
+        if isinstance(x, list) and item < len(x) and x[item].shape == shape:
             yield i, x[item]
-        elif i in space.scalars and np.shape(x) == (max(case.counts),):
+        elif i in space.scalars and np.shape(x) == (max(case.counts),) and item < len(x):
             yield i, np.broadcast_to(x[item], shape)
 
 

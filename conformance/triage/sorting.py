@@ -98,7 +98,9 @@ class FaultSorter:
         spoilt = not judgement.outputs or 2 * wrong > sum(got.size for got in judgement.outputs)
         outline, passed = Outline.of(judgement.case), not judgement.findings
         self._seen.append(_Seen(outline, self.space, passed, spoilt))
-        for sighting in map(self._sighting, findings[:: len(findings) // _MOST_SIGHTINGS + 1]):
+        step = len(findings) // _MOST_SIGHTINGS + 1
+        followed = (f for k, f in enumerate(findings) if f.wrong is None or not k % step)
+        for sighting in map(self._sighting, followed):
             self._waiting.append(Waiting(len(self._seen) - 1, sighting, sighting.everything))
         self._held += prod(outline.largest) if findings else 0
         # A crash or a hang cannot wait, since the test must know whether going on is worth it.

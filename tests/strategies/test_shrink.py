@@ -85,6 +85,20 @@ def test_a_fault_that_shows_deep_in_a_long_list_shrinks_to_one_tensor():
     assert [array.ravel().tolist() for array in small.arrays] == [[x], [scalar]]
 
 
+def test_the_two_halves_of_a_gated_input_shrink_together():
+    space = Space(entry_for("GLU", "float32"))
+    start = build(
+        space, Recipe((50,), (), space.defaults, (Values.ORDINARY,), (Strides.CONTIGUOUS,))
+    )
+    pair = start.arrays[0][[30, 80]].tolist()
+
+    def fails(case):
+        pairs = case.arrays[0].reshape(2, -1).T.tolist()
+        return (pairs.index(pair),) if pair in pairs else None
+
+    assert shrink(space, STANDARD, start, (30,), fails, math.inf).arrays[0].tolist() == pair
+
+
 def shrunk_while(fails, seconds):
     space = Space(entry_for("Round", "float32"))
     recipe = Recipe((50,), (), {"decimals": 2}, (Values.ORDINARY,), (Strides.CONTIGUOUS,))
