@@ -29,9 +29,14 @@ def test_the_reference_passes_itself_with_few_open_elements(op):
     own = [entry for entry in ENTRIES if entry.op == op]
     first, last = own[1 % len(own)], own[-1]
     for entry in {"float" in entry.dtypes[0]: entry for entry in (last, first)}.values():
-        # The Foreach operators share most of their code, so each gets a part of the cases.
-        result = result_on("numpy", replace(entry, in_file=4) if "Foreach" in op else entry)
-        assert not result.failures and result.open_elements < 0.05 * result.elements, entry
+        # The promise of 5% is for `standard`. One large case can sway a quick sample of it.
+        for level, in_file in ("smoke", 24), ("smoke", 1), ("standard", 1):
+            result = result_on("numpy", replace(entry, in_file=in_file), level)
+            assert not result.failures, entry
+            if result.open_elements < 0.05 * result.elements:
+                break
+        else:
+            pytest.fail(f"{result.open_elements} of {result.elements} are open in {entry}")
 
 
 @pytest.mark.parametrize("size", [1, 3, 67])
