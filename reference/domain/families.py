@@ -1,7 +1,9 @@
 """The shape families that many operators share."""
 
+from typing import Any
+
 from opcert.reference.domain.forms import Data, Draw, Form, Shapes
-from opcert.specs.dtypes import Shape
+from opcert.specs.dtypes import Array, Shape
 
 
 def elementwise(inputs: int = 1) -> Shapes:
@@ -27,6 +29,11 @@ def broadcast(inputs: int = 2) -> Shapes:
         return Form([Data(s if i == full_rank else lowered[i]) for i, s in enumerate(shapes)])
 
     return Shapes(form)
+
+
+def not_empty(x: Array, *inputs: Any, **attrs: Any) -> str | None:
+    """For `tiling=`, where CANN refuses a first input that is empty."""
+    return None if x.size else "x is empty"
 
 
 def squeezed(shape: Shape) -> Shape:

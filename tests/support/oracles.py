@@ -3,17 +3,15 @@
 from functools import cache
 
 import numpy as np
+from inprocess import entry_for
 
-from opcert.reference.catalogue import catalogue
-from opcert.reference.registry import main_dtype
 from opcert.specs.dtypes import rounded
 from opcert.strategies.space import Space
 
 
 @cache
 def space_of(op, dtype):
-    """That of the catalogue's first entry for this operator with this main dtype."""
-    return Space(next(e for e in catalogue().entries if (e.op, main_dtype(e)) == (op, dtype)))
+    return Space(entry_for(op, dtype))
 
 
 def wrong(right, values):

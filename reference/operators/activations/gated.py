@@ -10,6 +10,7 @@ from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, concatenate, 
 from opcert.reference.arithmetic.activations import gated, gelu, swish
 from opcert.reference.arithmetic.functions import product, sigmoid
 from opcert.reference.arithmetic.slopes import Slope, gelu_slope, sigmoid_slope, swish_slope
+from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.operators.activations.domain import (
     Aim,
@@ -51,10 +52,6 @@ def over_the_gate(position: int, left: bool) -> dict[str, Aim]:
         return values
 
     return {"whole range": aim}
-
-
-def not_empty(*inputs: Array, **attrs: Any) -> str | None:
-    return None if inputs[0].size else "x is empty"
 
 
 def swi_glu_tiling(*inputs: Array, dim: int, entry: Entry) -> str | None:

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, either, moments, operator
+from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Aim, Axes, filled
 from opcert.reference.operators.norms.aims import FILLER, hard_rows
 from opcert.reference.operators.norms.formulas import inverse_root, normalised
-from opcert.reference.operators.norms.shapes import epsilons, is_older_chip, not_empty
+from opcert.reference.operators.norms.shapes import epsilons, is_older_chip
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Real, mean, operator, product, total
+from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Aim
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input, ordinary
 from opcert.reference.operators.norms.formulas import last_axes
 from opcert.reference.operators.norms.shapes import (
     is_older_chip,
-    not_empty,
     over_rows,
     split,
     whole_blocks,

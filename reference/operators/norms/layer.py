@@ -8,12 +8,12 @@ from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Index, Real, either, moments, operator
 from opcert.reference.arithmetic.real import undefined
+from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.rows import Aim, Axes
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
 from opcert.reference.operators.norms.formulas import inverse_root, is_narrow, last_axes, normalised
 from opcert.reference.operators.norms.shapes import (
     epsilons,
-    not_empty,
     over_rows,
     split,
     whole_blocks,

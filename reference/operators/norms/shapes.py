@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opcert.reference import Attr, Data, Draw, Form, Shapes
+from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import filled
 from opcert.specs.dtypes import Array, Shape
@@ -34,10 +35,6 @@ def weighted_rows(addends: int = 1, weights: int = 1) -> Shapes:
         return Form([Data(x)] * addends + [Data(row)] * weights)
 
     return over_rows(form)
-
-
-def not_empty(x: Array, *inputs: Any, **attrs: Any) -> str | None:
-    return None if x.size else "x is empty"
 
 
 def whole_blocks(x: Array, *inputs: Any, entry: Entry, **attrs: Any) -> str | None:

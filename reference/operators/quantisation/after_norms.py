@@ -5,9 +5,10 @@ from typing import Any
 
 from opcert.reference import Attr, Real, operator
 from opcert.reference.declaration import F
+from opcert.reference.domain.families import not_empty
 from opcert.reference.operators.norms.aims import FILLER
 from opcert.reference.operators.norms.formulas import is_narrow, rms_normalised
-from opcert.reference.operators.norms.shapes import epsilons, not_empty, over_rows
+from opcert.reference.operators.norms.shapes import epsilons, over_rows
 from opcert.reference.operators.quantisation import norm_domain as domain
 from opcert.reference.operators.quantisation.formulas import divided, quantised
 from opcert.reference.operators.quantisation.targets import target_code, wrong_target
