@@ -2,7 +2,7 @@
 
 The interpreter holds bfloat16 as uint16 and computes on the bit patterns. Given a real bfloat16
 dtype, NumPy gets most operations right by itself. `_Mends` has the rest, and where a mend is shared
-with float16 or float8, they get it too.
+with float16 or float8, they get it too. backports.py has the mends that only older versions need.
 """
 
 import ctypes
@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from opcert.backends.base import Unsupported
-from opcert.backends.triton import libdevice, syntax
+from opcert.backends.triton import backports, libdevice, syntax
 from opcert.backends.triton.autotuning import Tuning
 from opcert.specs.dtypes import DTYPES, Array, bits, limits, rounded
 
@@ -30,13 +30,14 @@ _FLOATS = {
     "fp8e4nv": DTYPES["float8_e4m3fn"], "fp8e5": DTYPES["float8_e5m2"], "bf16": _BFLOAT16,
     "fp16": DTYPES["float16"], "fp32": DTYPES["float32"], "fp64": DTYPES["double"],
 }  # fmt: skip
+_MEMORY_FUNCTIONS = ("load", "store", "atomic_cas", "atomic_rmw")
 
 #: Words of the errors that mean that the interpreter, and not the kernel, is at fault.
 _GAPS = (
     "not supported in interpreter",  # libdevice and inline assembly
     "'InterpreterBuilder' object has no",  # an operation that this version lacks
     "outside of JIT",  # a builtin that it does not reach, such as those of CUDA's libdevice
-    "only 0-dimensional arrays",  # a loop, in an old Triton with a new NumPy
+    "fail to convert fp8",  # a kind of float8 that this version lacks
     "All-NaN slice",  # tl.argmax of nothing but NaN
 )
 
@@ -85,12 +86,18 @@ def mended_interpreter() -> Iterator[None]:
         raise
     finally:
         for owner, name, original, _ in patches:
-            setattr(owner, name, original)
+            if original is None:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, original)
 
 
 @cache
 def _patches() -> list[tuple[Any, str, Any, Any]]:
-    """The owner, the name, the original and the replacement of all that is patched."""
+    """The owner, the name, the original and the replacement of all that is patched.
+
+    The original is None where this version lacks the name, and the patch adds it.
+    """
     module = import_module(_MODULE)
 
     def found(path: str) -> Any:
@@ -106,9 +113,10 @@ def _patches() -> list[tuple[Any, str, Any, Any]]:
 
     mends, tuning = _Mends(found("tl"), found("TensorHandle")), Tuning()
     table: dict[str, Callable[..., Any]] = {
+        **backports.Backports(found("tl"), found("TensorHandle")).table(),
         "_get_np_dtype": mends.dtype,
         "_convert_float": mends.convert,
-        **{f"_interpreter.{name}": _on_bits for name in ("load", "store", "atomic_cas")},
+        **{f"_interpreter.{name}": _on_bits for name in _MEMORY_FUNCTIONS},
         "FunctionRewriter._compile_and_exec": partial(syntax.compiled, found("tl")),
         "GridExecutor.__call__": mends.launch,
         "InterpreterBuilder.cast_impl": mends.cast,
@@ -126,7 +134,8 @@ def _patches() -> list[tuple[Any, str, Any, Any]]:
         "ReduceOps.generic_reduce": partial(_declined, "tl.reduce with its own function"),
         "ScanOps.generic_scan": partial(_declined, "tl.associative_scan with its own function"),
     }
-    if hasattr(found("InterpreterBuilder"), "create_dot_scaled"):  # it goes through float16
+    builder = found("InterpreterBuilder")
+    if hasattr(builder, "create_dot_scaled"):  # it goes through float16
         table["InterpreterBuilder.create_dot_scaled"] = partial(_declined, "tl.dot_scaled")
     # libdevice is stubs that return None. Their code is swapped, as kernels import them by name.
     stubs = inspect.getmembers(import_module("triton.language.extra.libdevice"), inspect.isfunction)
@@ -139,6 +148,8 @@ def _patches() -> list[tuple[Any, str, Any, Any]]:
         (cuda, name, getattr(cuda, name), partial(libdevice.computed, name))
         for name in libdevice.FUNCTIONS
     ]
+    if not hasattr(builder, "get_bf16"):
+        swaps.append((builder, "get_bf16", None, backports.bfloat16_constant))
     # A kernel that has run outside is in this cache, with Python's meaning of its syntax.
     owner, cached = found("InterpretedFunction"), found("InterpretedFunction.rewritten_fn")
     return [*starmap(patch, table.items()), *swaps, (owner, "rewritten_fn", cached, {})]
@@ -154,7 +165,8 @@ def _libdevice(*args: Any, **_: Any) -> Any:
 
 
 def _on_bits(original: Any, *args: Any) -> Any:
-    """The functions that touch memory are in C++, and take only NumPy's own dtypes."""
+    """The functions that touch memory are in C++, and take only dense arrays of NumPy's dtypes."""
+    args = tuple(np.asarray(one, order="C") if isinstance(one, np.ndarray) else one for one in args)
     held = [getattr(one, "dtype", one) is _BFLOAT16 for one in args]
     if not any(held):
         return original(*args)
@@ -233,7 +245,8 @@ class _Mends:
         return result
 
     def fma(self, original: Any, builder: Any, *operands: Any) -> Any:
-        if operands[2].data.dtype != _BFLOAT16:
+        """It rounds once. Below float64, the product is exact in float64."""
+        if (kind := operands[2].dtype.scalar).name not in ("bf16", "fp16", "fp32"):
             return original(builder, *operands)
         x, y, z = (one.data.astype(np.float64) for one in operands)
         total = x * y + z
@@ -241,7 +254,7 @@ class _Mends:
         # An inexact sum moves to its odd neighbour, so that it cannot pass for a tie.
         move = (np.abs(lost) > 0) & (bits(total) % 2 == 0)
         total = np.where(move, np.nextafter(total, np.copysign(np.inf, lost)), total)
-        return self._handle(rounded(total, _BFLOAT16), self._tl.bfloat16)
+        return self._handle(rounded(total, _FLOATS[kind.name]), kind)
 
     def atomic(self, original: Any, builder: Any, op: Any, *args: Any) -> Any:
         if args[1].data.dtype != _BFLOAT16:
@@ -257,11 +270,12 @@ class _Mends:
             cell += values[at]
         return self._handle(before, self._tl.bfloat16)
 
-    def extreme(self, original: Any, ops: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+    def extreme(self, original: Any, ops: Any, x: Any, **reductions: Any) -> Any:
         if x.dtype.name == "bf16":  # NumPy skips NaN only in its own floats
             wide = self._handle(x.handle.data.astype(np.float32), self._tl.float32)
             x = self._tl.tensor(wide, x.type)
-        return original(ops, x, *args, **kwargs)
+        reductions = {name: backports.skipping_nan(one) for name, one in reductions.items()}
+        return original(ops, x, **reductions)
 
     def total(self, original: Any, ops: Any, x: Any) -> Any:
         """A GPU adds 16-bit floats in a tree, and rounds each sum. Sizes are powers of two."""

@@ -19,6 +19,8 @@ pytestmark = pytest.mark.usefixtures("triton_in_the_interpreter")
 jit = interpreter.InterpretedFunction
 BF16 = torch.bfloat16
 INF, NAN = float("inf"), float("nan")
+#: Before 3.8, Triton's compiler too takes -x for 0 - x, which is never -0.
+HAS_NEGATION = hasattr(interpreter.InterpreterBuilder, "create_fneg")
 
 
 @jit
@@ -56,7 +58,7 @@ ELEMENTWISE = {
     "subtract": (lambda x, y, _: x - y, torch.sub),
     "multiply": (lambda x, y, _: x * y, torch.mul),
     "divide": (lambda x, y, _: x / y, torch.div),
-    "negate": (lambda x, y, _: -x, lambda x, y: -x),
+    "negate": (lambda x, y, _: -x, lambda x, y: -x if HAS_NEGATION else 0 - x),
     "abs": (lambda x, y, _: tl.abs(x), lambda x, y: x.abs()),
     "compare": (lambda x, y, _: x < y, lambda x, y: (x < y).to(BF16)),
     "where": (lambda x, y, _: tl.where(x >= y, x, y), lambda x, y: torch.where(x >= y, x, y)),
@@ -117,6 +119,48 @@ def test_what_is_just_past_a_tie_is_rounded_once():
     )
     x, y = torch.tensor([[17, 17], [1e-30, -1e-30]], dtype=BF16)  # 17² is between 288 and 290
     same(run(lambda x, y, _: tl.fma(x, x, y), x, y), torch.tensor([290, 288], dtype=BF16))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+def test_a_fused_multiply_add_gives_the_error_of_a_product(dtype):
+    eps = torch.finfo(dtype).eps
+    x = torch.tensor([1 + eps], dtype=dtype)
+    got = run(lambda x, *_: tl.fma(x, x, -(x * x)), x, dtype=dtype)
+    same(got, torch.tensor([eps**2], dtype=dtype))
+
+
+#: A kernel, its x, and what a GPU gives. The interpreter of some version gives something else.
+AS_ON_A_GPU = {
+    "maximum": (lambda x, *_: tl.maximum(x, 0.0), [NAN, -1.0], [0.0, 0.0]),
+    "minimum": (lambda x, *_: tl.minimum(0.0, x), [NAN, -1.0], [0.0, -1.0]),
+    "clamp": (lambda x, *_: tl.clamp(x, -1.0, 2.0), [NAN, 3.0], [-1.0, 2.0]),
+    "argmin": (lambda x, *_: tl.argmin(x, 0), [NAN, 3.0], [1, 1]),
+    "reversed scan": (lambda x, *_: tl.cumsum(x, reverse=True), [1, 2, 3, 4], [10, 9, 7, 4]),
+    "sum of masks": (lambda x, *_: (x > 0) + (x > 1), [0, 1, 2, 3], [0, 1, 0, 0]),
+    "difference of masks": (lambda x, *_: (x > 1) - (x > 0), [0, 1, 2, 3], [0, 1, 0, 0]),
+    "unsigned not": (lambda x, *_: ~x.to(tl.uint8), [0, 5], [255, 250]),
+    "umulhi": (lambda x, *_: tl.umulhi(x.to(tl.int32), x.to(tl.int32)), [-1, 2**16], [-2, 1]),
+    "histogram": (lambda x, *_: tl.histogram(x.to(tl.int32), 4), [0, 3, 4, -1], [1, 0, 0, 1]),
+}
+
+
+@pytest.mark.parametrize("name", AS_ON_A_GPU)
+def test_every_version_computes_as_a_gpu_does(name):
+    kernel, x, right = AS_ON_A_GPU[name]
+    x = torch.tensor(x)
+    assert run(kernel, x, dtype=x.dtype).tolist() == right
+
+
+@pytest.mark.parametrize("flag", [False, True])
+def test_a_bool_argument_is_a_mask(flag):
+    @jit
+    def store_if(out, flag):
+        tl.store(out, 1.0, mask=flag)
+
+    out = torch.zeros(1)
+    with mended_interpreter():
+        store_if[(1,)](out, flag)
+    assert out.item() == flag
 
 
 def test_dot_accumulates_in_float32():
@@ -188,8 +232,8 @@ def own_sum(x):
     [
         (lambda x, *_: own_sum(x), "tl.reduce"),
         (lambda x, *_: tl.associative_scan(x, 0, add), "tl.associative_scan"),
-        (lambda x, *_: x.to(tl.float8e4b8), "convert bf16 to fp8e4b8"),
-        (lambda x, *_: x.to(tl.float8e5) > 0.0, "float8"),
+        (lambda x, *_: x.to(tl.float8e4b8), "convert.* fp8e4b8"),
+        (lambda x, *_: x.to(tl.float8e5) > x.to(tl.float8e5), "float8"),
         (lambda x, *_: tl.argmax(x * NAN, 0), "All-NaN"),
         (lambda x, *_: tanh(x), "libdevice"),
         (lambda x, *_: div_rn(x.to(tl.float32), x), "libdevice"),
@@ -229,6 +273,6 @@ def test_a_kernel_s_own_error_comes_out_and_the_interpreter_is_restored():
     x, out = torch.ones(1, dtype=BF16), torch.empty(1, dtype=BF16)
     with pytest.raises(interpreter.InterpreterError, match="reshape"):
         run(lambda x, *_: x.reshape(2), x)
-    assert all(getattr(owner, name) is original for owner, name, original, _ in _patches())
+    assert all(getattr(owner, name, None) is before for owner, name, before, _ in _patches())
     apply[(1,)](out, x, x, 0.3, lambda x, y, _: x + y, 1)
     assert out.view(torch.int16) == 2 * x.view(torch.int16)  # it adds the bit patterns again

@@ -67,6 +67,15 @@ def a_counter_is_as_wide_as_its_bounds(out, n):
         tl.store(out + i, (i << 31) >> 31)
 
 
+@stores(0, 1, 2, 3)
+def a_condition_ends_a_loop(out, n):
+    i = 0
+    while tl.condition(i < n, disable_licm=True):
+        tl.static_assert(i < n, "the loop went on")
+        tl.store(out + i, i)
+        i += 1
+
+
 @stores(-1, -1, 0, 0)
 def a_static_counter_stays_a_constant(out, n):
     for i in tl.static_range(4):
