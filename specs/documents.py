@@ -3,7 +3,8 @@
 import json
 import tomllib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -50,8 +51,10 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
     return data
 
 
-def parse_json(data: bytes, source: object) -> Any:
-    return _parse(lambda: json.loads(data, object_pairs_hook=_unique), source, "JSON")
+def parse_json(data: bytes, source: object, only_once: Container[str] | None = None) -> Any:
+    """No key may have two values. With `only_once`, the last value of any other key counts."""
+    hook = partial(_unique, only_once)
+    return _parse(lambda: json.loads(data, object_pairs_hook=hook), source, "JSON")
 
 
 def read_toml(path: Path) -> Any:
@@ -100,10 +103,12 @@ def explain(errors: ValidationError, root: str = "") -> str:
     return f"{place.lstrip('.') or 'top level'}: {cause}"
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique(only_once: Container[str] | None, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     table = dict(pairs)
     if len(table) < len(pairs):
         for key in (k for k, count in Counter(k for k, _ in pairs).items() if count > 1):
+            if only_once is not None and key not in only_once:
+                continue
             if other := [value for k, value in pairs if k == key and value != table[key]]:
                 raise ValueError(
                     f"key {key!r} is given twice, as {other[0]!r:.40} and as {table[key]!r:.40}"

@@ -40,6 +40,7 @@ class _Tensor(BaseModel):
     format: str = "ND"
     paramType: Literal["required", "optional", "dynamic"] = "required"
     dtype_match_mode: str | None = None
+    index: Any = None
 
     @field_validator("dtype")
     @classmethod
@@ -136,6 +137,11 @@ class _Entry(BaseModel):
         key = str(self.simplified_key)
         return key if key.lstrip("['").startswith("diy,") else None
 
+    @property
+    def is_for_cann(self) -> bool:
+        """Whether it was written for CANN's compiler, which has each tensor numbered."""
+        return any(tensor and tensor.index is not None for tensor in self.inputs + self.outputs)
+
 
 class _File(BaseModel):
     op_type: _Name
@@ -155,7 +161,9 @@ _FILE = TypeAdapter(_File)
 
 
 def parse_entries(data: bytes, source: object, chip: str | None) -> tuple[Entry, ...]:
-    file = validated(_FILE, parse_json(data, source), source)
+    # CANN's build takes the last value of a key that an entry gives twice. A second list of entries
+    # is still refused, since the first would go untested in silence.
+    file = validated(_FILE, parse_json(data, source, only_once=_File.model_fields), source)
     seen, seen_with_key = defaultdict(set), defaultdict(set)
     for entry in file.op_list:
         for attr in filter(None, entry.attrs or ()):
@@ -168,7 +176,9 @@ def parse_entries(data: bytes, source: object, chip: str | None) -> tuple[Entry,
             # Such a key holds only formats and dtypes, so its one kernel serves either value.
             return AttrSpec(name, attr.value, len(seen_with_key[attr.name, entry.own_key]) > 1)
         differs = attr.value is not None and len(seen[attr.name]) > 1
-        return AttrSpec(name, attr.value, differs or isinstance(attr.value, bool | str))
+        # CANN builds with --simplified_key_mode=0, under which its runtime compares no attribute.
+        is_fixed = isinstance(attr.value, bool | str) and not entry.is_for_cann
+        return AttrSpec(name, attr.value, differs or is_fixed)
 
     return tuple(
         Entry(

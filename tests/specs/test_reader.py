@@ -189,3 +189,23 @@ def test_a_bool_selects_only_among_entries_with_one_key_of_their_own(read, secon
 def test_canns_misspelling_of_epsilon_is_corrected(read):
     (only,) = read([entry(attrs=[{"name": "epsilion", "dtype": "float", "value": None}])])
     assert only.attrs[0].name == "epsilon"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values", "selects"),
+    [
+        ("string", ["none", "none"], False),
+        ("bool", [False, False], False),
+        ("bool", [False, True], True),
+    ],
+)
+def test_in_canns_own_entries_a_value_that_all_share_is_a_placeholder(read, dtype, values, selects):
+    attrs = [[{"name": "a", "dtype": dtype, "value": value}] for value in values]
+    numbered = [tensor(index=0)]
+    entries = read([entry(f"k{i}", inputs=numbered, attrs=one) for i, one in enumerate(attrs)])
+    assert [e.attrs[0].selects for e in entries] == [selects] * 2
+
+
+def test_of_a_key_that_an_entry_gives_twice_the_last_counts(read):
+    twice = EXP.replace('"bin_filename"', '"bin_filename": "first", "bin_filename"')
+    assert read(twice) == read(EXP)

@@ -79,6 +79,8 @@ def _element_limits(
 ) -> str | None:
     if not all(x.size for x in (var, *others)):
         return "a tensor is empty"
+    if is_for_950(entry) and reduction == "add" and var.dtype == np.float64:
+        return "this chip adds no doubles"
     if entry.chip is None or is_for_950(entry):
         return None
     axis, last = axis % var.ndim, var.ndim - 1
