@@ -1,6 +1,8 @@
 """Whether a run tests less, or by a looser rule, than an earlier one did."""
 
+from collections import Counter
 from collections.abc import Iterator
+from pathlib import PurePath
 
 from opcert.reports.diff.pairing import Pair, backend_names, gave_up
 from opcert.reports.records import (
@@ -38,8 +40,10 @@ def run_changes(old: Report, new: Report) -> Iterator[Change]:
     for name in ("seed", "max_elements", "opcert_version"):
         if (a := getattr(was, name)) != (b := getattr(now, name)):
             yield Change(ChangeKind.NOTE, f"{name} was {a}, and is {b}")
-    if len(now.broken_specs) > len(was.broken_specs):
-        skipped = "; ".join(error for error in now.broken_specs if error not in was.broken_specs)
+    further = Counter(map(_spec_file, now.broken_specs)) - Counter(
+        map(_spec_file, was.broken_specs)
+    )
+    if skipped := "; ".join(error for error in now.broken_specs if _spec_file(error) in further):
         yield Change(ChangeKind.LOST_COVERAGE, f"more spec files are skipped: {skipped}")
     names, backends = backend_names(old, new), {backend.name: backend for backend in new.backends}
     for before in old.backends:
@@ -49,6 +53,12 @@ def run_changes(old: Report, new: Report) -> Iterator[Change]:
             # A backend declares only once it has been opened.
             if all(_ran(*side) for side in ((old, before.name), (new, after.name))):
                 yield from _capabilities(after.name, before.declarations, after.declarations)
+
+
+def _spec_file(error: str) -> tuple[str, ...]:
+    """The chip and the name of the file that an error is about. Its tree may have been moved."""
+    parts = PurePath(error.partition(": ")[0]).parts
+    return parts[-2:] if parts[-3:-2] == ("config",) else parts[-1:]
 
 
 def _ran(report: Report, backend: str) -> bool:

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from opcert.reports.ci import CiStatus, ci_status, details
 from opcert.reports.records import Change, Report, Result, Verdict
 from opcert.reports.text import summary
+from opcert.reports.verdicts import Exit, exit_status
 from opcert.specs.errors import printable
 
 NAME = "junit.xml"
@@ -15,7 +16,7 @@ _COUNTED = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
 
 def render(report: Report) -> str:
-    root = Element("testsuites", name="opcert", time=str(report.run.seconds))
+    root = Element("testsuites", name="opcert", time=f"{report.run.seconds:.3f}")
     results = defaultdict(list)
     for result in report.results:
         results[result.backend].append(result)
@@ -31,11 +32,13 @@ def render(report: Report) -> str:
             _child(properties, "property", name=name, value=value)
         for result in own:
             _test(suite, result, report, changes[result.id] if report.baseline else None)
-    _whole_run(_suite(root, report, "opcert", 0), report, changes[None])
+    has_failure = any(element.tag in _TAGS.values() for element in root.iter())
+    _whole_run(_suite(root, report, "opcert", 0), report, changes[None], has_failure)
     for element in (root, *root):
         tags = Counter(descendant.tag for descendant in element.iter())
         element.set("tests", str(tags["testcase"]))
         element.attrib.update({name: str(tags[tag]) for tag, name in _COUNTED.items()})
+    del root.attrib["skipped"]  # junit-10.xsd allows it only on a suite
     indent(root, " ")
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
 
@@ -64,16 +67,19 @@ def _test(suite: Element, result: Result, report: Report, changes: list[Change] 
         _child(case, "system-out", summary.extent(result))
 
 
-def _whole_run(suite: Element, report: Report, changes: list[Change]) -> None:
+def _whole_run(suite: Element, report: Report, changes: list[Change], has_failure: bool) -> None:
     """One more test, since a run can go wrong with no result to show for it."""
     case = _child(suite, "testcase", classname="opcert", name="the run is complete", time="0")
     lines = [change.text for change in changes if change.kind.is_regression]
+    has_failed = exit_status(report) is not Exit.OK
     if alarm := summary.alarm(report):
         tag, message = "error", alarm
     elif lines:
         tag, message = "failure", "coverage that the baseline has was lost"
-    elif report.terms.broken_specs and report.terms.require_all and not report.baseline:
+    elif has_failed and report.terms.broken_specs and not report.baseline:
         tag, message = "failure", "a spec file was skipped"
+    elif has_failed and not has_failure:
+        tag, message = "failure", "the run failed, though none of its tests did"
     elif report.run.shortfalls or Verdict.INCOMPLETE in report.verdicts.values():
         tag, message = "skipped", "incomplete: not everything was tested"
     else:

@@ -61,7 +61,8 @@ def render(
         lines = change_lines(report.baseline.changes, report)
         blocks.append("\n".join([printable(f"Against {report.baseline.file}:"), *lines]))
     page = f"Report: {PurePath(report.run.out, html.NAME)}"
-    blocks.append(printable(f"ERROR: {write_error}" if write_error else page))
+    ending = [f"ERROR: {write_error}" if write_error else page, summary.declined_text(report)]
+    blocks.append("\n".join(map(printable, filter(None, ending))))
     return "\n\n".join(filter(None, blocks))
 
 

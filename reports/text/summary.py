@@ -89,6 +89,27 @@ def verdict_text(report: Report, backend: str) -> str:
     return f"{report.verdicts[backend]} ({rule_text(report, backend)}): {tally or 'nothing ran'}"
 
 
+def declined_text(report: Report) -> str | None:
+    """How much the backends declined, in one line. Such a run may exit 0."""
+    told = []
+    for backend in report.backends:
+        own = [result for result in report.results if result.backend == backend.name]
+        declined = [result for result in own if result.status is Status.UNSUPPORTED]
+        in_part = sum(r.declined_cases > 0 and r.status is not Status.UNSUPPORTED for r in own)
+        parts = []
+        if declined:
+            # An entry for any dtype of a width has further tests, for those that it does not name.
+            some, every = (sum(not r.by_width for r in results) for results in (declined, own))
+            entries = f"{some:,} of {every:,} {'entry' if every == 1 else 'entries'}"
+            tests = f" ({len(declined):,} of {counted(len(own), 'test')})"
+            parts.append(entries if every == len(own) else entries + tests)
+        if in_part:
+            parts.append(f"some cases of {counted(in_part, 'test')}")
+        if parts:
+            told.append(f"{backend.name} declined {', and '.join(parts)}")
+    return f"Not tested: {'; '.join(told)}." if told else None
+
+
 def alarm(report: Report) -> str | None:
     """What is wrong with the run as a whole, whatever its results say."""
     if not report.run.finished:

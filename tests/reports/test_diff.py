@@ -7,9 +7,11 @@ from sample_reports import failure, report, result
 from typer.testing import CliRunner
 
 from opcert.conformance.cli import app
-from opcert.reports.diff.changes import changes
+from opcert.reports.diff.baseline import read_baseline, render_baseline
+from opcert.reports.diff.changes import changes, with_baseline
 from opcert.reports.formats import json_report
 from opcert.reports.records import BackendRecord, ChangeKind, CurvePoint, Errors, Waived
+from opcert.reports.verdicts import exit_status
 
 NEW, WORSE, FOUND, LOST, GROWN, FIX, GAINED, NOTE = ChangeKind
 #: Keeps a report from being one in which nothing was checked.
@@ -241,3 +243,12 @@ def test_command(tmp_path):
     assert f"opcert replay {tmp_path}/new/examples/value.npz" in worse.output
     better = CliRunner().invoke(app, ["diff", f"{tmp_path}/new", f"{tmp_path}/old"])
     assert better.exit_code == 0 and "Fixes (1):" in better.output
+
+
+def test_a_baseline_knows_which_spec_files_are_broken(tmp_path):
+    def broken(path):
+        return report(result(), broken_specs=(f"{path}: not valid JSON",))
+
+    (file := tmp_path / "known.json").write_text(render_baseline(broken("a/config/c1/x.json")))
+    for path, status in {"b/config/c1/x.json": 0, "a/config/c2/x.json": 1, "a/y.json": 1}.items():
+        assert exit_status(with_baseline(broken(path), read_baseline(file), "")) == status

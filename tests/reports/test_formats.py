@@ -14,7 +14,7 @@ from sample_reports import failure, large_report, report, result
 from typer.testing import CliRunner
 
 from opcert.conformance.cli import app
-from opcert.reports.formats import json_report, junit, markdown
+from opcert.reports.formats import json_report, junit, markdown, terminal
 from opcert.reports.formats.folder import RENDERERS
 from opcert.reports.records import BackendRecord, Status
 from opcert.reports.text import summary
@@ -165,3 +165,23 @@ def test_markdown_stays_short():
         result("failed", f"{i}{long}", long, f"{i}{long}", failures=(fault,)) for i in range(99)
     ]
     assert len(markdown.render(report(*results, shortfalls=(long,) * 99))) < 65_536
+
+
+def test_junit_has_only_what_junit_10_allows_on_its_root():
+    root = ElementTree.fromstring(junit.render(report(result("unsupported"), result())))
+    assert root.attrib.keys() == {"name", "time", "tests", "failures", "errors"}
+
+
+@pytest.mark.parametrize("require_all", [False, True])
+def test_junit_follows_the_exit_status_of_a_broken_spec_file(require_all):
+    run = report(result(), broken_specs=("a_binary.json: not valid JSON",), require_all=require_all)
+    root = ElementTree.fromstring(junit.render(run))
+    assert (root.get("failures") != "0") == (exit_status(run) != 0)
+
+
+def test_the_last_line_counts_what_was_declined():
+    declined = result("unsupported", op="Round"), result("unsupported", op="Addr", by_width=True)
+    run = report(result(), result(op="Sin", declined_cases=3), *declined)
+    counts = "1 of 3 entries (2 of 4 tests), and some cases of 1 test"
+    assert terminal.render(run).splitlines()[-1] == f"Not tested: npu declined {counts}."
+    assert terminal.render(report(result())).splitlines()[-1].startswith("Report: ")
