@@ -1,8 +1,8 @@
 """Spec files, their entries, and the record of one call to a kernel.
 
 reader.py finds spec files, and schema.py reads one into the records of entry.py. call.py has `Call`
-and `Case`. dtypes.py, documents.py (reading JSON and TOML), enums.py, errors.py and imports.py
-serve every package.
+and `Case`. dtypes.py, documents.py (reading JSON and TOML), enums.py, errors.py, imports.py and
+masking.py (of secrets) serve every package.
 """
 
 from importlib import import_module

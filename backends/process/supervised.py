@@ -9,7 +9,8 @@ from typing import Any
 from opcert.backends.outcome import BackendError, Event, Outcome, OutcomeKind
 from opcert.backends.process.handle import Handle
 from opcert.backends.process.journal import Progress
-from opcert.backends.session.base import BackendSpec, Request, Session
+from opcert.backends.session.base import BackendSpec, Request
+from opcert.backends.session.masking import MaskingSession
 from opcert.specs.call import Case
 
 GRACE = 10  # seconds that a backend has to exit once it is closed
@@ -25,7 +26,7 @@ class Lost(Exception):
         self.calls = progress.calls
 
 
-class SupervisedSession(Session):
+class SupervisedSession(MaskingSession):
     """A subclass says how a child is started, and how messages cross."""
 
     def __init__(self, spec: BackendSpec) -> None:

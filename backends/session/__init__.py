@@ -2,5 +2,5 @@
 
 in_process.py is the session for a backend in this process, and ../process/ has the usual one.
 Either way, loading.py imports the backend and calling.py runs each case on it. host.py names the
-machine.
+machine, and masking.py keeps secrets out of what a backend says.
 """

@@ -7,8 +7,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from opcert.backends.base import Capabilities
+from opcert.backends.outcome import BackendError
 from opcert.backends.session.base import EXEC, BackendSpec, Session
 from opcert.backends.session.in_process import InProcessSession
+from opcert.backends.session.masking import MaskingSession
 from opcert.conformance.planning.ahead import (
     new_session,
     preload_for,
@@ -18,6 +20,11 @@ from opcert.conformance.planning.ahead import (
 from opcert.conformance.settings.options import Settings
 from opcert.reports.records import BackendRecord
 from opcert.specs.errors import InputError
+from opcert.specs.masking import masked
+
+
+class _InWorker(MaskingSession, InProcessSession):
+    """For --in-process."""
 
 
 def start_session(
@@ -29,14 +36,17 @@ def start_session(
         option = "--reference" if settings.pair else "--in-process"
         raise InputError(f"{option} does not go with a backend that is a command ({EXEC})")
     if settings.in_process:
-        return InProcessSession(spec)
+        return _InWorker(spec)
     return take_session(spec) or new_session(spec)
 
 
 def identify(settings: Settings, folder: Path, target: str) -> tuple[str, bool]:
     """A backend's name, and whether it is built in."""
-    with borrowed_session(settings, folder, target) as session:
-        return session.identify()
+    try:
+        with borrowed_session(settings, folder, target) as session:
+            return session.identify()
+    except BackendError as error:
+        raise InputError(f"backend {masked(target)} {error}") from None
 
 
 @contextmanager

@@ -1,0 +1,70 @@
+"""Keeping a backend's secrets out of what it says."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from opcert.backends.base import Capabilities
+from opcert.backends.outcome import BackendError, Outcome
+from opcert.backends.session.base import Session
+from opcert.specs.call import Case
+from opcert.specs.entry import Entry
+from opcert.specs.masking import Secrets, masked
+
+
+class MaskingSession(Session):
+    """A backend may echo its options or its command in an exception or a log.
+
+    They are hidden here, before a message is cut short or loses its numbers, since part of a
+    secret could no longer be recognised.
+    """
+
+    @property
+    def secrets(self) -> Secrets:
+        return Secrets(self.spec.options, [self.spec.target, self.spec.device])
+
+    @property
+    def device(self) -> str:
+        return masked(super().device)
+
+    def identify(self) -> tuple[str, bool]:
+        with self._masking_errors():
+            return super().identify()
+
+    def open(self) -> Capabilities:
+        with self._masking_errors():
+            return super().open()
+
+    def supports(self, entry: Entry) -> bool:
+        with self._masking_errors():
+            return super().supports(entry)
+
+    def run_batch(
+        self,
+        cases: Sequence[Case],
+        timeout: float | None = None,
+        rebuilds: Sequence[Callable[[], Case]] = (),
+    ) -> list[Outcome]:
+        with self._masking_errors():
+            return list(map(self._masked, super().run_batch(cases, timeout, rebuilds)))
+
+    def _note_closing(self, fault: Outcome | None) -> None:
+        super()._note_closing(fault and self._masked(fault))
+
+    def _masked(self, outcome: Outcome) -> Outcome:
+        if not (outcome.message or outcome.log):
+            return outcome
+        hide = self.secrets.hide
+        return replace(outcome, message=hide(outcome.message), log=hide(outcome.log))
+
+    @contextmanager
+    def _masking_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except BackendError as error:
+            hide = self.secrets.hide
+            self.error = self.error and hide(self.error)
+            error.args = (hide(str(error)),)
+            raise
