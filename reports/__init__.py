@@ -5,6 +5,7 @@ verdicts.py  what the results add up to: verdicts and the exit status
 ci.py        how a result shows in pytest and in junit.xml
 merge.py     joining the reports of shards
 sweep.py     joining and describing the results of a sweep
+masking.py   a report without its secrets
 files.py     writing files and shell commands safely
 
 formats/     report.json, report.html, report.md, junit.xml and the terminal summary

@@ -10,6 +10,7 @@ from typing import Any
 from hypothesis import control
 
 from opcert.conformance.checking.run import run_plan
+from opcert.conformance.checking.shared_folder import SharedFolder
 from opcert.conformance.planning.plan import make_plan
 from opcert.conformance.plugin.report_builder import ReportBuilder
 from opcert.conformance.settings.loading import load_settings
@@ -17,7 +18,8 @@ from opcert.conformance.settings.options import Settings
 from opcert.pairs.declaration import Declaration
 from opcert.pairs.functions import Function, callable_of, name_of_function, outside_inference_mode
 from opcert.reference.registry import use_traced
-from opcert.reports.formats import answer
+from opcert.reports.formats import answer, html
+from opcert.reports.records import Report
 from opcert.reports.verdicts import Exit, exit_status
 from opcert.specs.errors import InputError
 
@@ -30,23 +32,35 @@ def what_is_wrong(
     given: Mapping[str, Any],
 ) -> str | None:
     """`given` are the settings, by name."""
+    shared = SharedFolder(kernel, reference, inputs, limits, given) if given["out"] else None
     try:
+        if shared:
+            shared.begin()
         with outside_inference_mode(), _outside_hypothesis():
             plan = make_plan(_settings(kernel, reference, inputs, limits, given), Path.cwd())
             run_plan(plan, builder := ReportBuilder(plan))
-        report = builder.write(ended=True) if given["out"] else builder.report(ended=True)
+        report = builder.report(ended=True)
     except InputError as error:
         raise error.with_traceback(None) from error.__cause__  # its message says it all
     finally:
         use_traced(None)
+    last_line = _written(report, shared) if shared else ""
     if (status := exit_status(report)) is Exit.USAGE:
         raise InputError(f"the kernel {report.backends[0].error}")
-    text = answer.render(report, bool(given["out"]), builder.write_error)
+    text = answer.render(report, False, builder.write_error) + last_line
     if status is not Exit.OK:
         return text
     if plan.shortfalls or any(result.skipped_cases for result in report.results):
         warnings.warn(text, stacklevel=3)
     return None
+
+
+def _written(report: Report, shared: SharedFolder) -> str:
+    """Gives a line that says where. A full disk must not hide what the check found."""
+    try:
+        return f"\nReport: {shared.write(report) / html.NAME}"
+    except InputError as error:
+        return f"\nERROR: {error}"
 
 
 def _outside_hypothesis() -> AbstractContextManager[None]:

@@ -6,8 +6,10 @@ examples.py  replay, show and export
 listings.py  specs, backends, header and runner
 reports.py   merge, report, diff and baseline
 options.py   giving a command some of the options of a run
+refused.py   removing the earlier report when a command line cannot be parsed
 """
 
+import signal
 import sys
 from importlib.metadata import version
 from io import TextIOWrapper
@@ -25,11 +27,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (
+_COMMANDS = (
     *(check.check, run.run, examples.replay, examples.show, examples.export, run.sweep),
     *(listings.specs, listings.backends, reports.merge, reports.report, reports.diff),
     *(reports.baseline, listings.header, listings.runner),
-):
+)
+for _command in _COMMANDS:
     app.command()(_command)
 
 
@@ -55,8 +58,19 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    # As for Ctrl-C, so that a command keeps its results and removes its temporary files.
+    on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
+    except SystemExit as stopped:
+        # Typer exits as it handles a usage error. Their class differs between its versions.
+        if hasattr(stopped.__context__, "format_message"):
+            from opcert.conformance.cli.refused import remove_stale_report
+
+            remove_stale_report(sys.argv[1:], [command.__name__ for command in _COMMANDS])
+        raise
     except ExplainedError as error:
         print(printable(f"ERROR: {error}", keep="\n"), file=sys.stderr)
         sys.exit(Exit.USAGE)
+    finally:
+        signal.signal(signal.SIGTERM, on_sigterm)

@@ -38,8 +38,6 @@ def check(
     fault was found; 1 the kernel is wrong; 2 bad usage; 5 too little could be checked.
     """
     folder = Path.cwd()
-    if len(given["device"] or ()) > 1:
-        raise InputError("--device: a check takes only one; `opcert run --reference` takes several")
     with ExitStack() as stack:
         with long_lived():
             from opcert.conformance.planning.ahead import preload_for, started_ahead
@@ -47,19 +45,23 @@ def check(
             if not given["in_process"]:
                 preload = preload_for(given["reference"], given["backward"])
                 stack.enter_context(started_ahead([kernel], folder, preload))
+            from opcert.conformance.plugin.output import taken_over
+
+            # A project's settings are for its backends, so they are read only if they are named.
+            stack.enter_context(taken_over(given, folder, searching=False))
             from opcert.conformance.checking.run import run_plan
             from opcert.conformance.planning.plan import make_plan
-            from opcert.conformance.plugin.output import taken_over
             from opcert.conformance.plugin.report_builder import ReportBuilder, write_unfinished
             from opcert.conformance.settings.loading import load_settings
             from opcert.reports.formats import answer
             from opcert.reports.verdicts import Exit, exit_status
 
-        # A project's settings are for its backends, so they are read only if they are named.
+        if len(given["device"] or ()) > 1:
+            several = "`opcert run --reference` takes several"
+            raise InputError(f"--device: a check takes only one; {several}")
         settings = load_settings(given | {"backend": [kernel]}, folder, searching=False)
         if not settings.reference:
             raise InputError("name the PyTorch function to check against, with --reference")
-        stack.enter_context(taken_over({"out": str(settings.out)}, folder))
         # Hypothesis would otherwise leave a folder in the user's project.
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="opcert-"))
         os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", scratch)

@@ -19,6 +19,7 @@ from opcert.reports.files import path_argument, shell_command, write_atomically
 from opcert.reports.verdicts import Exit
 from opcert.specs.allowances import checked_allowances
 from opcert.specs.errors import InputError, printable
+from opcert.specs.masking import masked
 
 if TYPE_CHECKING:
     from opcert.reports.examples.file import Example
@@ -31,7 +32,8 @@ def replay(
 ) -> None:
     """Run stored examples again: exit 1 while a fault stands, and 0 once it is fixed.
 
-    On the backend that an example came from, its device, options and timeout are the defaults.
+    A file must not choose code to run, so give the --device and each --option that an example was
+    found with. Without them, a replay that finds no fault exits 5.
     """
     from opcert.conformance.engine.replay import replay_on
     from opcert.conformance.planning.examples import load_example
@@ -88,12 +90,14 @@ def export(
 ) -> None:
     """Turn stored examples into regression tests that do not need the examples' files.
 
-    A test runs the backend that its example came from, unless --backend names another.
+    A test runs the backend that you name, with the device and options that you give. It reads any
+    secret among them from an environment variable.
     """
+    from opcert.conformance.engine.replay import what_to_give
     from opcert.conformance.planning.examples import load_example
     from opcert.conformance.planning.pairs import with_pair
     from opcert.reports.examples import pytest_export
-    from opcert.reports.examples.file import MAX_BYTES
+    from opcert.reports.examples.file import MAX_BYTES, without_secrets
     from opcert.specs.documents import read_bytes
 
     settings = with_pair(settings_from(given), Path.cwd())
@@ -107,9 +111,16 @@ def export(
         if format is Format.PYTEST:
             path = out if out and out.suffix == ".py" else (out or Path()) / f"test_{name}.py"
             arguments = _arguments(example, settings, given)
-            test = pytest_export.Exported(example, read_bytes(file, MAX_BYTES), arguments)
-            tests.setdefault(path, []).append(test)
-            lines.append(f"wrote {path}, which runs {arguments['backend']}")
+            content = without_secrets(read_bytes(file, MAX_BYTES), file)
+            tests.setdefault(path, []).append(pytest_export.Exported(example, content, arguments))
+            lines.append(f"wrote {path}, which runs {(target := masked(settings.backend[0]))}")
+            lines += [
+                f"It reads a secret from the environment variable {variable}."
+                for variable in pytest_export.variables(arguments)
+            ]
+            if target == example.settings.target:
+                lacking = example.settings.lacking(arguments.get("device"), settings.option)
+                lines += what_to_give(lacking)
         else:
             folder = out if out and len(files) == 1 else (out or Path()) / name
             raw = _raw(example, settings, given)
@@ -127,18 +138,17 @@ def export(
 
 
 def _arguments(example: "Example", settings: Settings, given: dict[str, Any]) -> dict[str, Any]:
-    """For `replay_example`. Whatever is left out, it takes from the example."""
-    from opcert.backends.session.base import EXEC
-
-    for name in ("backend", "device"):
-        if len(given[name] or ()) > 1:
-            raise InputError(f"--{name}: an exported test takes only one")
-    if not given["backend"] and example.settings.target.startswith(EXEC):
-        raise InputError("a command is never taken from an example; name it with --backend")
+    """For `replay_example`. It takes a timeout or profile that is left out from the example."""
+    if not settings.backend:  # a file must not choose code to run
+        found = shell_command(["--backend", example.settings.target])
+        raise InputError(f"name the backend to test; this example was found with {found}")
+    if len(settings.backend) > 1 or len(given["device"] or ()) > 1:
+        flag = "--backend" if len(settings.backend) > 1 else "--device"
+        raise InputError(f"{flag}: an exported test takes only one")
     chosen = {
-        "backend": settings.backend[0] if given["backend"] else example.settings.target,
-        "device": given["device"] and settings.device[0],
-        "options": given["option"] and dict(settings.option),
+        "backend": settings.backend[0],
+        "device": next(iter(settings.device), None),
+        "options": dict(settings.option),
         "timeout": given["timeout"] and settings.timeout,
         "profile": given["profile"] and str(settings.profile),
         "allow": given["allow"] and list(map(str, settings.allow)),
@@ -148,7 +158,7 @@ def _arguments(example: "Example", settings: Settings, given: dict[str, Any]) ->
         "backward": settings.backward,
         "dtype": settings.reference and settings.dtype and settings.dtype[0],
     }
-    return {name: value for name, value in chosen.items() if value or name == "backend"}
+    return {name: value for name, value in chosen.items() if value}
 
 
 def _raw(example: "Example", settings: Settings, given: dict[str, Any]) -> dict[str, bytes]:

@@ -20,18 +20,19 @@ def merge(
     **given: Any,
 ) -> None:
     """Join the reports of a run's shards. Exit 1 if one is missing or had other settings."""
-    from opcert.reports.formats.folder import claimed, remove_report
+    from opcert.reports.formats.folder import claimed, refuse_other_files, remove_report
 
     with claimed(out):
-        if not any(_folder_of(source).resolve() == out.resolve() for source in folders):
+        if not is_among(out, folders):
             remove_report(out)
+        refuse_other_files(out)
         raise typer.Exit(_merge(folders, out, settings_from(given).baseline))
 
 
 def _merge(folders: list[Path], out: Path, baseline: Path | None) -> Exit:
     from opcert.reports.diff.baseline import read_baseline
     from opcert.reports.diff.changes import with_baseline
-    from opcert.reports.examples.file import EXAMPLES, MAX_BYTES
+    from opcert.reports.examples.file import EXAMPLES, MAX_BYTES, store_example, without_secrets
     from opcert.reports.formats import terminal
     from opcert.reports.formats.folder import write_report
     from opcert.reports.formats.json_report import read_report
@@ -44,12 +45,13 @@ def _merge(folders: list[Path], out: Path, baseline: Path | None) -> Exit:
         for path in (f.example for r in report.results for f in r.failures if f.example):
             if PurePath(path) != PurePath(EXAMPLES, PurePath(path).name) or path.endswith(".."):
                 raise InputError(f"{source}: the example {path!r} lies outside {EXAMPLES}/")
-            examples[path] = read_bytes(_folder_of(source) / path, MAX_BYTES)
+            file = _folder_of(source) / path
+            examples[path] = without_secrets(read_bytes(file, MAX_BYTES), file)
     merged, problems = merge([(str(folder), report) for folder, report in reports], str(out))
     if baseline and not any(result.sweep for result in merged.results):
         merged = with_baseline(merged, read_baseline(baseline), str(baseline))
     for path, content in examples.items():
-        write_atomically(out / path, content)
+        store_example(out, path, content)
     write_report(merged, out)
     print(terminal.render(merged, sys.stdout.isatty()))
     status = exit_status(merged)
@@ -122,6 +124,11 @@ def baseline(
         return  # only pytest can run each test on every device, or call `check_kernel`
     command = (word for word in report.run.command if not word.startswith("--baseline="))
     print(shell_command([*command, f"--baseline={path_argument(out)}"]))
+
+
+def is_among(folder: Path, reports: list[Path]) -> bool:
+    """Whether one of these reports, each a file or a folder, lies in the folder."""
+    return any(_folder_of(report).resolve() == folder.resolve() for report in reports)
 
 
 def _folder_of(report: Path) -> Path:

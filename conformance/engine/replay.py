@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from opcert.backends.outcome import BackendError, OutcomeKind
-from opcert.backends.session.base import EXEC, BackendSpec, Session
+from opcert.backends.session.base import EXEC, Session
 from opcert.conformance.judging.judge import Judgement, run_and_judge
 from opcert.conformance.planning.examples import load_example
 from opcert.conformance.planning.limits import NO_KERNEL, why_withheld
@@ -20,10 +20,12 @@ from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.acceptance.rules import Tolerance
 from opcert.reference.evaluation import expect
 from opcert.reports.examples.file import Example, ReplaySettings
+from opcert.reports.files import shell_command
 from opcert.reports.text.failure import failure_text
 from opcert.reports.text.summary import allowing_text
 from opcert.reports.verdicts import Exit
 from opcert.specs.errors import printable
+from opcert.specs.masking import MASK, masked
 
 
 def replay(session: Session, example: Example, accuracy: Accuracy) -> Judgement:
@@ -47,15 +49,21 @@ def replay_on(
 ) -> tuple[Exit, str]:
     """Start a backend for one example. Gives the exit status, and the text to show.
 
-    A timeout or profile that was `given` takes the place of the example's.
+    A timeout or profile that was `given` takes the place of the example's. Its device and options
+    are never used, since a backend may import or run what they name.
     """
-    device = next(iter(settings.device), None)
+    device, stored = next(iter(settings.device), None), example.settings
+    lacking: list[str] = []
     with closing(start_session(settings, folder, target, device=device)) as session:
         try:
             name, _ = session.identify()
-            if name == example.settings.backend or target == example.settings.target:
-                session.spec = _restored(session.spec, example.settings, not given.get("timeout"))
+            if is_own := name == stored.backend or masked(target) == stored.target:
+                lacking = stored.lacking(device, settings.option)
+                if not given.get("timeout"):
+                    session.spec = replace(session.spec, timeout=stored.timeout)
             capabilities = session.open()
+            if is_own and session.device == stored.device:  # it is the backend's default
+                lacking = stored.lacking(session.device, settings.option)
             accuracy = accuracy_of(example.settings)
             accuracy = accuracy.allowing(capabilities.allowances, capabilities.flushes_subnormals)
             if given.get("profile"):
@@ -65,34 +73,40 @@ def replay_on(
                 refusal = NO_KERNEL
             judgement = None if refusal else replay(session, example, accuracy)
         except BackendError as error:
-            raise BackendError(f"backend {target} {error}") from None
+            lines = [f"backend {masked(target)} {error}", *what_to_give(lacking)]
+            raise BackendError("\n".join(lines)) from None
     if judgement is None or judgement.outcome.kind is OutcomeKind.DECLINED:
         why = judgement.outcome.message if judgement else refusal
-        return Exit.NOTHING_CHECKED, printable(f"NOT RUN on {name}: {why}")
+        lines = [printable(f"NOT RUN on {name}: {why}"), *what_to_give(lacking)]
+        return Exit.NOTHING_CHECKED, "\n".join(lines)
     rule = "its own tolerance" if accuracy.tolerance else f"{accuracy.profile} profile"
     rule += allowing_text(sorted(accuracy.allowances))
     where = printable(f"on {name} ({session.device}, {rule})")
-    if not judgement.findings:
-        times = f", {example.repeats} times" if example.repeats > 1 else ""
-        return Exit.OK, f"passes {where}{times}"
-    failures = (failure_text(finding.failure()) for finding in judgement.findings)
-    return Exit.FAILED, "\n".join([f"FAILS {where}", *failures])
+    if judgement.findings:
+        failures = (failure_text(finding.failure()) for finding in judgement.findings)
+        return Exit.FAILED, "\n".join([f"FAILS {where}", *failures, *what_to_give(lacking)])
+    if lacking:
+        lines = [f"NO VERDICT {where}: the fault may need what is missing", *what_to_give(lacking)]
+        return Exit.NOTHING_CHECKED, "\n".join(lines)
+    times = f", {example.repeats} times" if example.repeats > 1 else ""
+    return Exit.OK, f"passes {where}{times}"
+
+
+def what_to_give(flags: Sequence[str]) -> list[str]:
+    """Lines that ask for the flags which an example was found with, and a replay lacks."""
+    if not flags:
+        return []
+    command = shell_command(flags)
+    lines = [f"A device or option is never taken from an example. If you trust it, give {command}"]
+    if MASK in command:
+        lines.append(f"Put the real value in place of {MASK}.")
+    return lines
 
 
 def accuracy_of(stored: ReplaySettings) -> Accuracy:
     """The accuracy that an example was judged by, but for the dtypes that its backend flushed."""
     tolerance = Tolerance(*stored.tolerance) if stored.tolerance else None
     return Accuracy(Profile(stored.profile), tolerance).allowing(stored.allowances)
-
-
-def _restored(spec: BackendSpec, stored: ReplaySettings, with_timeout: bool) -> BackendSpec:
-    """Without its stored device and options, a fault that needs them would seem to be gone."""
-    return replace(
-        spec,
-        device=spec.device or stored.device,
-        options={**stored.options, **spec.options},
-        timeout=stored.timeout if with_timeout else spec.timeout,
-    )
 
 
 def replay_in_test(

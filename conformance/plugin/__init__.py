@@ -10,7 +10,11 @@ progress.py        the progress that those two commands show
 constants.py       sparing Hypothesis its search for constants
 """
 
-from contextlib import ExitStack
+import os
+import shlex
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +23,15 @@ import pytest
 from opcert.conformance.settings.options import OPTIONS, flag_of
 
 _SUITE = Path(__file__).resolve().parents[1]
+_IS_CONFIGURED = pytest.StashKey[bool]()
+#: With one of these, pytest was never going to run a test.
+_NO_RUN = {"-h", "--help", "-V", "--version", "--co", "--collect-only"}
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # No later hook is called if pytest cannot parse its command line.
+    if config := pluginmanager.get_plugin("pytestconfig"):
+        config.add_cleanup(partial(_remove_report_if_refused, config))
     group = parser.getgroup("opcert", "opcert: conformance of tensor operator kernels")
     for name, option in OPTIONS.items():
         flag = flag_of(name, "opcert-")
@@ -35,11 +45,30 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 # Before xdist's own hook, which reads the number of workers.
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
+    config.stash[_IS_CONFIGURED] = True
     workerinput = getattr(config, "workerinput", None)
     if workerinput is not None and "opcert" in workerinput:
         _add_worker(config, workerinput)
-    elif workerinput is None and not config.option.help and _names_the_suite(config):
-        _add_controller(config)
+    elif workerinput is None and not config.option.help:
+        folder = config.invocation_params.dir
+        if _names_the_suite(config.args, config.option.pyargs, folder):
+            _add_controller(config)
+
+
+def _remove_report_if_refused(config: pytest.Config) -> None:
+    """A run that stopped at its command line or a conftest.py must leave no earlier pass."""
+    if _IS_CONFIGURED in config.stash:
+        return
+    words, folder = list(config.invocation_params.args), config.invocation_params.dir
+    with suppress(ValueError):  # they may be what is wrong
+        words[:0] = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
+        words[:0] = config.getini("addopts")
+    words = list(map(str, words))
+    if _NO_RUN.isdisjoint(words) and _names_the_suite(words, True, folder):
+        from opcert.conformance.plugin.output import output_flags, remove_earlier_report
+        from opcert.conformance.settings.loading import output_folder
+
+        remove_earlier_report(output_folder(output_flags(words, "opcert-")[0], folder))
 
 
 def _add_worker(config: pytest.Config, workerinput: dict[str, Any]) -> None:
@@ -66,16 +95,12 @@ def _add_controller(config: pytest.Config) -> None:
         config.pluginmanager.register(Controller.from_options(config))
 
 
-def _names_the_suite(config: pytest.Config) -> bool:
+def _names_the_suite(arguments: Sequence[str], as_modules: bool, folder: Path) -> bool:
     # Under xdist the controller collects nothing, so only the arguments can tell.
-    for argument in config.args:
+    for argument in arguments:
         target = argument.partition("::")[0]
-        if config.option.pyargs and f"{target}.".startswith("opcert.conformance."):
+        if as_modules and f"{target}.".startswith("opcert.conformance."):
             return True
-        if (config.invocation_params.dir / target).resolve() in (
-            _SUITE,
-            _SUITE / "suite.py",
-            _SUITE.parent,
-        ):
+        if (folder / target).resolve() in (_SUITE, _SUITE / "suite.py", _SUITE.parent):
             return True
     return False

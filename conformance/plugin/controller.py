@@ -27,6 +27,7 @@ from opcert.reports.records import Report
 from opcert.reports.text.numbers import counted
 from opcert.reports.verdicts import Exit, exit_status
 from opcert.specs.errors import InputError, printable
+from opcert.specs.masking import masked
 
 _PYTEST_CODES = {
     Exit.FAILED: pytest.ExitCode.TESTS_FAILED,
@@ -79,7 +80,7 @@ class Controller:
         workers = getattr(option, "tx", None) or []
         count = len(workers) or 1
         if count < len(devices) and not any("*" in worker for worker in workers):
-            used = ", ".join(devices[:count])
+            used = ", ".join(map(masked, devices[:count]))
             self.plan.notes.append(f"only {used} was used: give -n to use every device")
         if getattr(option, "maxschedchunk", 0) is None:
             # Tests differ tenfold in length, so xdist's large first batches leave workers idle.

@@ -18,9 +18,10 @@ from opcert.reports.verdicts import Exit
 #: From pytest's exit codes. The rest, such as an interrupt, mean that the run did not finish.
 _STATUS = {0: Exit.OK, 4: Exit.USAGE, 5: Exit.NOTHING_CHECKED}
 #: Plugins of pytest that would only cost time. The first ends a run with five garbage collections.
+#: With tmpdir, xdist would leave a temporary folder for each worker.
 _UNUSED = (
     *("unraisableexception", "cacheprovider", "doctest", "junitxml", "pastebin"),
-    *("setuponly", "setupplan", "unittest"),
+    *("setuponly", "setupplan", "tmpdir", "unittest"),
 )
 
 

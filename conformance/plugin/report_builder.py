@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
-from pathlib import PurePath
 
 from opcert.conformance.engine.message import ResultMessage
 from opcert.conformance.judging.waiving import with_gap_waived
@@ -13,14 +12,15 @@ from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sweep import SweepPlan
 from opcert.conformance.planning.terms import run_of, terms_of
 from opcert.reports.diff.changes import with_baseline
-from opcert.reports.examples.file import EXAMPLES
-from opcert.reports.files import write_atomically
+from opcert.reports.examples.file import store_example
 from opcert.reports.formats.folder import write_report
+from opcert.reports.masking import masked_report
 from opcert.reports.merge import join_backends
 from opcert.reports.records import CLOSING, BackendRecord, Report, Result, Status
 from opcert.reports.sweep import join_sweeps
 from opcert.reports.verdicts import conclude, shortfalls_of
 from opcert.specs.errors import InputError
+from opcert.specs.masking import masked
 
 
 def write_unfinished(plan: Plan) -> None:
@@ -51,7 +51,7 @@ class ReportBuilder:
 
     def expect_copies(self, labels: Sequence[str]) -> None:
         """Each test is to run on every one of these workers, and to have a result for each."""
-        self._copies = labels
+        self._copies = list(map(masked, labels))
         self._parts = {id: [None] * len(labels) for id in self._parts}
 
     def select(self, ids: Collection[str]) -> None:
@@ -64,10 +64,8 @@ class ReportBuilder:
     def add(self, message: ResultMessage) -> None:
         settings, backend, result = self.plan.settings, message.backend, message.result
         for name, content in message.examples.items():
-            path = settings.out / EXAMPLES / PurePath(name).name
-            if not path.exists():  # the name follows from the calls, so that file is as good
-                with self._writing():
-                    write_atomically(path, content)
+            with self._writing():
+                store_example(settings.out, name, content)
         if result.op == CLOSING:
             self._closings.setdefault(result.id, result)
         else:
@@ -75,7 +73,8 @@ class ReportBuilder:
         known = self._backends.get(backend.name, backend)
         self._backends[backend.name] = join_backends(known, backend)
         if message.against_error:
-            self._against_errors[f"--against {settings.against} {message.against_error}"] = None
+            against = masked(str(settings.against))
+            self._against_errors[f"--against {against} {message.against_error}"] = None
 
     def add_lost(self, id: str, reason: str) -> None:
         """This test, or this part of a sweep, ended without a result."""
@@ -120,7 +119,7 @@ class ReportBuilder:
             self._backends.get(name) or BackendRecord(name, target)
             for name, target in plan.backends.items()
         ]
-        report = conclude(terms, run, backends, results)
+        report = masked_report(conclude(terms, run, backends, results))
         if plan.baseline and ended:
             return with_baseline(report, plan.baseline, str(plan.settings.baseline))
         return report

@@ -1,7 +1,9 @@
 """Reading the settings from the command line and from `[tool.opcert]`, and checking them."""
 
 import os
-from collections.abc import Mapping
+import re
+import tomllib
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -14,8 +16,9 @@ from opcert.backends.session.base import EXEC
 from opcert.conformance.settings import values
 from opcert.conformance.settings.options import OPTIONS, Settings, flag_of
 from opcert.conformance.settings.overrides import Override
-from opcert.specs.documents import Table, explain, read_toml, validated
+from opcert.specs.documents import Table, explain, read_bytes, read_toml, validated
 from opcert.specs.errors import InputError
+from opcert.specs.masking import MASK, masked
 
 _PATHS = ("specs", "operators", "waivers", "examples")
 
@@ -36,24 +39,43 @@ def load_settings(
         raise InputError(f"{flag}: {explain(errors).partition(': ')[2]}") from None
     stored = _from_file(flags.get("config"), folder) if searching or "config" in flags else {}
     options = stored.get("option", {}) | flags.get("option", {})
-    return replace(checked_settings(), **stored | flags | {"option": options})
+    settings = replace(checked_settings(), **stored | flags | {"option": options})
+    return _without_masks(settings, prefix)
 
 
-def output_folder(given: Mapping[str, Any], folder: Path) -> Path:
+def output_folder(given: Mapping[str, Any], folder: Path, searching: bool = True) -> Path:
     """Where a command would write, as far as that can be told even if its settings are wrong."""
-    if not given.get("out"):
-        with suppress(InputError):
+    if not given.get("out") and (searching or given.get("config")):
+        with suppress(InputError, tomllib.TOMLDecodeError):
             config = Path(given["config"]).expanduser() if given.get("config") else None
-            if found := _settings_table(config, folder):
+            if found := _settings_table(config, folder, _read_at_least_out):
                 path, table, _ = found
                 if isinstance(table, dict) and isinstance(table.get("out"), str):
                     return path.parent / Path(table["out"]).expanduser()
     return Path(given.get("out") or OPTIONS["out"].default).expanduser()
 
 
+def _read_at_least_out(path: Path) -> Any:
+    """Of a file that is not valid TOML, only the names of its tables and the lines for `out`."""
+    with suppress(InputError):
+        return read_toml(path)
+    lines = read_bytes(path).decode("utf-8-sig", "replace").splitlines()
+    return tomllib.loads("\n".join(filter(re.compile(r"\s*(out\s*=|\[[\w.-]+\])").match, lines)))
+
+
 def checked_settings(**given: Any) -> Settings:
     """These values and the defaults for the rest, without reading any file."""
-    return Settings(**dict(_table().validate_python(given)))
+    return _without_masks(Settings(**dict(_table().validate_python(given))))
+
+
+def _without_masks(settings: Settings, prefix: str = "") -> Settings:
+    """A command that was pasted from a report has a mask where each secret was."""
+    for word in settings.arguments("backend", "against", "device", "option"):
+        if MASK in word:
+            flag, _, value = word.removeprefix("--").partition("=")
+            given = f"{flag_of(flag, prefix)} {masked(value)}"
+            raise InputError(f"{given}: a secret was masked; put its real value in place of {MASK}")
+    return settings
 
 
 @cache
@@ -72,14 +94,16 @@ def _set_in(table: Table) -> dict[str, Any]:
     return {name: getattr(table, name) for name in table.model_fields_set}
 
 
-def _settings_table(config: Path | None, folder: Path) -> tuple[Path, Any, str] | None:
+def _settings_table(
+    config: Path | None, folder: Path, read: Callable[[Path], Any] = read_toml
+) -> tuple[Path, Any, str] | None:
     """The settings file, the table of settings in it, and that table's name."""
     nearest = (parent / "pyproject.toml" for parent in (folder, *folder.parents))
     found = config or next(filter(Path.is_file, nearest), None)
     if found is None:
         return None
     path = config or Path(os.path.relpath(found, folder))
-    document = read_toml(path)
+    document = read(path)
     tools = document.get("tool")
     if isinstance(tools, dict) and "opcert" in tools:
         return path, tools["opcert"], "tool.opcert"

@@ -7,8 +7,10 @@ from opcert.conformance.settings.options import Settings
 from opcert.conformance.triage.faults.fault import Fault
 from opcert.conformance.triage.sorting import FaultSorter
 from opcert.reports.examples.file import EXAMPLES, Example, ReplaySettings, can_store, encode
+from opcert.reports.masking import masked_failure
 from opcert.reports.records import Failure
 from opcert.specs.allowances import checked_allowances
+from opcert.specs.masking import Secrets
 
 
 def failures_of(
@@ -20,7 +22,7 @@ def failures_of(
     found_under = ReplaySettings(
         spec.name, spec.target, spec.device, settings.option, settings.timeout,
         str(accuracy.profile), tolerance, checked_allowances(accuracy.allowances),
-    )  # fmt: skip
+    ).masked(secrets := Secrets({}))  # fmt: skip
     replay_arguments: tuple[str, ...] = (
         *([f"--backend={spec.target}"] if spec.target[:1] == "-" else ["--backend", spec.target]),
         *([f"--device={spec.device}"] if spec.device else []),
@@ -34,6 +36,7 @@ def failures_of(
         finding = fault.finding
         facts = (*finding.facts, *fault.facts.about(finding, sorter.passed))
         failure = replace(fault.failure(), replay_arguments=replay_arguments, facts=facts)
+        failure = masked_failure(failure, secrets)
         if can_store(finding.case):
             got, right = finding.outcome.outputs, tuple(one.values for one in finding.expected)
             example = Example(

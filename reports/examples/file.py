@@ -7,19 +7,21 @@ of Hypothesis.
 import hashlib
 import io
 import json
+import os
 import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from math import prod
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, TypeAdapter
 
-from opcert.reports.files import slug
+from opcert.reports.files import slug, write_atomically
+from opcert.reports.masking import masked_failure
 from opcert.reports.records import Failure
 from opcert.specs.allowances import Allowance
 from opcert.specs.call import Call, Case, Layout, Output
@@ -27,6 +29,7 @@ from opcert.specs.documents import MIB, check_version, parse_json, read_bytes, v
 from opcert.specs.dtypes import DTYPES, Array, name_of
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
+from opcert.specs.masking import Secrets
 
 FORMAT_VERSION = 1
 #: The folder for examples, inside the output folder.
@@ -40,7 +43,10 @@ _Stride = Annotated[int, Field(gt=-(1 << 62), lt=1 << 62)]
 
 @dataclass(frozen=True)
 class ReplaySettings:
-    """The settings under which a failure was found. A replay restores them."""
+    """The settings under which a failure was found.
+
+    The target, device and options can choose code to run, so a replay only tells the user of them.
+    """
 
     backend: str
     target: str
@@ -51,6 +57,16 @@ class ReplaySettings:
     #: rtol, atol and ulps, if an override took the profile's place.
     tolerance: tuple[float, float, float] | None = None
     allowances: tuple[Allowance, ...] = ()
+
+    def masked(self, secrets: Secrets) -> "ReplaySettings":
+        device, options = self.device and secrets.mask(self.device), self.options
+        target = secrets.mask(self.target)
+        return replace(self, target=target, device=device, options=secrets.mask_options(options))
+
+    def lacking(self, device: str | None, options: Mapping[str, str]) -> list[str]:
+        """The flags for the device and options that were set then, and are not set in a replay."""
+        flags = [f"--device={self.device}"] if self.device and not device else []
+        return flags + [f"--option={k}={v}" for k, v in self.options.items() if k not in options]
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,11 +179,35 @@ def encode(example: Example) -> bytes | None:
     return file.getvalue()
 
 
+def store_example(out: Path, name: str, content: bytes) -> None:
+    """No file is replaced. The name follows from the calls, so an example that has it will do."""
+    path = out / EXAMPLES / PurePath(name).name
+    if not os.path.lexists(path):
+        write_atomically(path, content)
+
+
+def without_secrets(data: bytes, source: object) -> bytes:
+    """The content of an example's file, to pass on. Earlier releases stored secrets in full."""
+    stored = _decoded(data, source)
+    example = _masked(stored)
+    is_clean = (example.settings, example.failure) == (stored.settings, stored.failure)
+    return data if is_clean else encode(example) or b""
+
+
 def read_example(path: Path) -> Example:
     return decode(read_bytes(path, MAX_BYTES), path)
 
 
 def decode(data: bytes, source: object) -> Example:
+    return _masked(_decoded(data, source))
+
+
+def _masked(example: Example) -> Example:
+    settings = example.settings.masked(secrets := Secrets({}))
+    return replace(example, settings=settings, failure=masked_failure(example.failure, secrets))
+
+
+def _decoded(data: bytes, source: object) -> Example:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             _check_size(sum(member.file_size for member in archive.infolist()), source)

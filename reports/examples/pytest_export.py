@@ -3,16 +3,17 @@
 import base64
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from opcert.reports.examples.file import Example
 from opcert.reports.examples.text import headline
 from opcert.reports.text.summary import clipped
+from opcert.specs.masking import Secrets, masked
 
 _START = '''"""Regression tests made by `opcert export`. Each fails while its fault stands."""
 
 import base64
-
+{more}
 from opcert.conformance import replay_example
 '''
 _TEST = '''
@@ -36,7 +37,14 @@ class Exported(NamedTuple):
     example: Example
     content: bytes
     #: For `replay_example`: text, numbers, and lists and tables of text.
-    arguments: Mapping[str, object]
+    arguments: Mapping[str, Any]
+
+
+class _Variable(NamedTuple):
+    name: str
+
+    def __repr__(self) -> str:
+        return f"os.environ[{self.name!r}]"
 
 
 def identifier(text: str) -> str:
@@ -44,10 +52,39 @@ def identifier(text: str) -> str:
 
 
 def render(tests: Sequence[Exported]) -> str:
-    return _START + "".join(_test(*test, f"_{k}" * (k > 1)) for k, test in enumerate(tests, 1))
+    has_secrets = any(variables(test.arguments) for test in tests)
+    start = _START.format(more="import os\n" if has_secrets else "")
+    return start + "".join(_test(*test, f"_{k}" * (k > 1)) for k, test in enumerate(tests, 1))
 
 
-def _test(example: Example, content: bytes, arguments: Mapping[str, object], number: str) -> str:
+def variables(arguments: Mapping[str, Any]) -> list[str]:
+    """The environment variables from which a test with these arguments reads its secrets."""
+    stand_ins = _with_variables(arguments)
+    values = [*stand_ins.get("options", {}).values(), *stand_ins.values()]
+    return [value.name for value in values if isinstance(value, _Variable)]
+
+
+def _with_variables(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """With a variable in place of each value that holds a secret."""
+    result = dict(arguments)
+    for name in ("backend", "device"):
+        if name in result and masked(result[name]) != result[name]:
+            result[name] = _Variable(f"OPCERT_{name.upper()}")
+    if options := result.get("options"):
+        shown = Secrets({}).mask_options(options)
+        result["options"] = {
+            key: value if value == shown[key] else _Variable(_option_variable(key))
+            for key, value in options.items()
+        }
+    return result
+
+
+def _option_variable(key: str) -> str:
+    return f"OPCERT_OPTION_{identifier(key).upper()}"
+
+
+def _test(example: Example, content: bytes, arguments: Mapping[str, Any], number: str) -> str:
+    arguments = _with_variables(arguments)
     return _TEST.format(
         # Every line is printable, so none can end its comment.
         comment="\n".join(f"# {clipped(line, 200)}".rstrip() for line in headline(example)),

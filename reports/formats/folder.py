@@ -1,8 +1,10 @@
 """The output folder: every format of the report, side by side, written by one run at a time."""
 
 import fcntl
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from opcert.reports.files import write_atomically
@@ -16,17 +18,33 @@ RENDERERS: dict[str, Callable[[Report], str]] = {
     markdown.NAME: markdown.render,
     html.NAME: html.render,
 }
-_LOCK = ".lock"
+#: How each file of a report begins, in every release. Any other file of that name is the user's.
+_BEGINNINGS = {
+    json_report.NAME: rb'\s*\{\s*"format_version":\s*\d+,\s*"verdicts":',
+    junit.NAME: rb'<\?xml [^>]*>\s*<testsuites name="opcert" ',
+    markdown.NAME: rb"## opcert conformance report\s",
+    html.NAME: rb"(?s)\s*<!doctype html>.*default-src 'none'.*<title>Conformance report",
+}
+_BEGINNING_BYTES = 4096
+
+
+def claimed(folder: Path) -> AbstractContextManager[None]:
+    """Keep other runs out of the folder. The lock ends with this process, however that ends."""
+    return _locked(folder, ".lock", fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def in_turn(folder: Path) -> AbstractContextManager[None]:
+    """For writers that claim a folder only for a moment: wait until the others have finished."""
+    return _locked(folder, ".turn", fcntl.LOCK_EX)
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Keep other runs out of the folder. The lock ends with this process, however that ends."""
+def _locked(folder: Path, name: str, how: int) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            lock = stack.enter_context((folder / _LOCK).open("a"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock = stack.enter_context((folder / name).open("a"))
+            fcntl.flock(lock, how)
         except BlockingIOError:
             raise InputError(f"{folder}: another run is writing here; give another --out") from None
         except OSError as error:
@@ -34,9 +52,27 @@ def claimed(folder: Path) -> Iterator[None]:
         yield
 
 
+def is_own_file(path: Path) -> bool:
+    """Whether opcert wrote this file, which has the name of one of a report's."""
+    try:
+        if path.is_symlink() or not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return bool(re.match(_BEGINNINGS[path.name], file.read(_BEGINNING_BYTES)))
+    except OSError:
+        return False
+
+
+def refuse_other_files(folder: Path, names: Iterable[str] = _BEGINNINGS) -> None:
+    for path in (folder / name for name in names):
+        if os.path.lexists(path) and not is_own_file(path):
+            why = "opcert did not write this, and will not replace it"
+            raise InputError(f"{path}: {why}; move it, or use another folder")
+
+
 def remove_report(folder: Path) -> None:
-    """So that an earlier pass cannot be taken for this run's. Stored examples stay."""
-    for path in (folder / name for name in (json_report.NAME, *RENDERERS)):
+    """So that an earlier pass cannot be taken for this run's. Examples and users' files stay."""
+    for path in filter(is_own_file, (folder / name for name in _BEGINNINGS)):
         try:
             path.unlink(missing_ok=True)
         except OSError as error:
@@ -44,10 +80,12 @@ def remove_report(folder: Path) -> None:
 
 
 def write_report(report: Report, folder: Path) -> None:
+    refuse_other_files(folder)
     write_atomically(folder / json_report.NAME, json_report.render(report))
     write_renderings(report, folder)
 
 
 def write_renderings(report: Report, folder: Path) -> None:
+    refuse_other_files(folder, RENDERERS)
     for name, render in RENDERERS.items():
         write_atomically(folder / name, render(report))

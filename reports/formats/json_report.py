@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from opcert.reports.masking import masked_report
 from opcert.reports.records import FORMAT_VERSION, Report
 from opcert.reports.verdicts import conclude
 from opcert.specs.documents import MIB, check_version, parse_json, read_bytes, validated
@@ -42,7 +43,7 @@ def read_report(path: Path) -> Report:
         raise InputError(f"{path}: backend {min(missing)!r} has no verdict")
     if strangers := {result.backend for result in report.results} - names:
         raise InputError(f"{path}: {min(strangers)!r} has results, but is not among the backends")
-    return _reconcluded(report)
+    return masked_report(_reconcluded(report))
 
 
 def _reconcluded(report: Report) -> Report:

@@ -120,6 +120,7 @@ def test_export_names_the_flags_that_it_needs(failed):
     example = failed.failures()["value"]["path"]
     status, output = opcert(failed, "export", example)
     flags = shlex.split(output.partition("it was found with ")[2])
+    flags += failed.failures()["value"]["replay_arguments"][:2]
     assert status == 2 and opcert(failed, "export", example, *flags, "--out", "t/test_a.py")[0] == 0
     names = runpy.run_path(str(failed.folder / "t/test_a.py"))
     with pytest.raises(AssertionError, match="FAILS on tail"):

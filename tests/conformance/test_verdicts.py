@@ -16,6 +16,7 @@ from sample_reports import report, result
 from opcert.backends import Backend, Unsupported
 from opcert.backends.numpy import NumpyBackend
 from opcert.conformance.triage.faults import isolation
+from opcert.reports.formats.folder import write_report
 from opcert.reports.records import Waived
 
 RIGHT = "def run(self, call): return right(call)"
@@ -167,8 +168,8 @@ def test_an_edited_verdict_or_status_is_not_believed(project):
     "mistake", [("--waivers", "bad.toml"), ("--level", "smok"), ("--config", "bad.toml")]
 )
 def test_bad_input_leaves_no_earlier_pass_to_be_uploaded(project, mistake):
-    for name in ("report.json", "report.html", "report.md", "junit.xml", "examples/kept.txt"):
-        project.write(f"opcert-results/{name}", "conformant")
+    write_report(report(result()), project.folder / "opcert-results")
+    project.write("opcert-results/examples/kept.txt", "mine")
     project.write("bad.toml", "[[waiver]")
     assert project.opcert("run", "--backend", "numpy", *mistake)[0] == 2
     left = [

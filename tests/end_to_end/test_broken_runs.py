@@ -22,7 +22,7 @@ def test_a_python_without_memfd_create(project):
 def test_a_broken_file_in_a_folder_is_named_and_the_rest_run(project):
     text = (project.folder / project.spec("Round", "int32")[1]).read_text()
     project.write("ops/good_binary.json", text)
-    twice = text.replace('"bin_filename"', '"bin_filename": "other", "bin_filename"')
+    twice = text.replace('"op_type"', '"op_type": "Other", "op_type"')
     project.write("ops/bad_binary.json", twice)
     status, output = project.opcert("specs", "ops")
     assert status == 0 and "skipped: ops/bad_binary.json" in output and "1 testable" in output
@@ -69,7 +69,7 @@ def test_the_sample_of_each_format_goes_through_the_commands(project):
         (("baseline", "old", "--out", "known.json"), 2),  # it has too little of each fault
         (("show", f"old/{example}"), 0),
         (("replay", f"old/{example}", "--backend", "numpy"), 0),
-        (("export", f"old/{example}"), 0),
+        (("export", f"old/{example}", "--backend=numpy"), 0),
     ]:
         status, output = project.opcert(*command)
         assert status == expected, output
@@ -95,8 +95,8 @@ def test_export_takes_several_examples(project):
     backend = project.backend(WRONG)
     project.smoke(backend, "--dtype", "float16", "--max-elements=8", op="Round")
     examples = sorted(project.folder.glob("opcert-results/examples/*.npz"))[:2]
-    assert project.opcert("export", *examples, "--out", "tests")[0] == 0
-    assert project.opcert("export", *examples, "--out", "tests/test_both.py")[0] == 0
+    for out in ("tests", "tests/test_both.py"):
+        assert project.opcert("export", *examples, "--backend", backend, "--out", out)[0] == 0
     assert project.opcert("export", *examples, "--format", "raw", "--out", "raw")[0] == 0
     assert len(list(project.folder.glob("raw/*/example.json"))) == 2
     assert "4 failed" in project.forked("pytest", "-q", "tests")[1]

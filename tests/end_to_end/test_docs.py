@@ -92,7 +92,7 @@ def test_the_entries_in_the_docs_can_be_tested(project):
 
 
 def test_the_settings_and_waivers_in_the_docs_are_valid(project):
-    *settings, waivers = (text for _, text in blocks(ROOT / "docs/configuration.md"))
+    *settings, waivers = (t for kind, t in blocks(ROOT / "docs/configuration.md") if kind == "toml")
     project.write("pyproject.toml", "\n".join(settings))
     project.write("conformance/waivers.toml", waivers)
     project.write("conformance/regressions/.keep", "")

@@ -19,7 +19,7 @@ from opcert.specs import InputError
 
 FORMATS = ROOT / "tests/formats"
 
-# Wrong only for strided inputs, and only with an option, so that both must be stored.
+# Wrong only for strided inputs, and only with an option, so that a replay needs both.
 STRIDED = """
     strided = True
     def open(self, device, options):
@@ -42,6 +42,7 @@ def test_an_example_replays_alone_on_another_machine(project, tmp_path):
     elsewhere = Project(tmp_path / "elsewhere")
     shutil.copy(failure["path"], elsewhere.folder / "one.npz")
     replay = "replay", "one.npz", "--backend", elsewhere.backend(STRIDED)
+    replay += ("--option=path=fast",)
     assert elsewhere.opcert(*replay)[0] == 1
     elsewhere.fix()
     assert elsewhere.opcert(*replay)[0] == 0
@@ -120,7 +121,7 @@ def test_version_1_of_each_stored_format_still_opens(project):
     assert example.case.strided and example.settings.options == {"path": "fast"}
     assert example.got[0].tobytes() == example.right[0][::-1].tobytes()
     replay = "replay", FORMATS / "example-1.npz", "--backend", project.backend(STRIDED)
-    assert project.opcert(*replay)[0] == 1
+    assert project.opcert(*replay, "--option=path=fast")[0] == 1
     report = read_report(FORMATS / "report-1.json")
     assert report.verdicts == {"vendor": "nonconformant"}
     (failure,) = report.results[0].failures

@@ -51,7 +51,7 @@ def test_exported_file_needs_only_the_backend(project):
             return right(call) * 2 if broken() else right(call)
     """)
     example = stored(project)
-    opcert("export", example, "--out", project.folder / "tests")
+    opcert("export", example, "--backend=vendor.py:Vendor", "--out", project.folder / "tests")
     example.unlink()
     status, output = project.command(sys.executable, "-m", "pytest", "tests/test_fault.py")
     assert status == 1 and "FAILS on vendor" in output and "1 failed" in output
@@ -85,7 +85,10 @@ def test_exported_test_fails_while_the_fault_stands(project, fault, example, tol
             {fault}
             return np.exp(call.inputs[0])
     """)
-    opcert("export", stored(project, **example), "--out", project.folder / "test_it.py")
+    given = "--backend=vendor.py:Vendor", "--out", project.folder / "test_it.py"
+    if "device" in example.get("setting", {}):
+        given += "--device=npu:1", "--option=fast=yes"
+    opcert("export", stored(project, **example), *given)
     with pytest.raises(AssertionError, match=told):
         runpy.run_path(str(project.folder / "test_it.py"))["test_exp_value"]()
 
@@ -93,7 +96,7 @@ def test_exported_test_fails_while_the_fault_stands(project, fault, example, tol
 def test_another_backend_and_no_overwriting(project):
     file, example = project.write("test_it.py", "# mine"), stored(project)
     with pytest.raises(InputError, match="--force"):
-        opcert("export", example, "--out", file)
+        opcert("export", example, "--out", file, "--backend", "numpy")
     assert file.read_text() == "# mine"
     opcert("export", example, "--out", file, "--force", "--backend", "numpy", "--timeout", "30")
     assert "backend='numpy',\n        timeout=30.0," in file.read_text()

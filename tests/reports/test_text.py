@@ -19,6 +19,7 @@ from typer.testing import CliRunner
 
 from opcert.conformance.cli import app
 from opcert.reports.diff.changes import changes
+from opcert.reports.examples.file import read_example
 from opcert.reports.files import shell_command
 from opcert.reports.formats import html, json_report, junit, markdown
 from opcert.reports.records import BackendRecord, WaiverRecord
@@ -62,7 +63,7 @@ def run(tmp_path_factory):
     project.write("waivers.toml", waiver)
     status, output = project.opcert(
         *("run", "--backend", backend, "--specs=specs", "--waivers=waivers.toml", "--level=smoke"),
-        *(f"--out={OUT}", "--option", f"key={MARKUP}\n\x1b\udcff"),
+        *(f"--out={OUT}", "--option", f"text={MARKUP}\n\x1b\udcff"),
     )
     assert status == 1, output
     return project, output, project.folder / OUT
@@ -126,7 +127,8 @@ def test_pasted_command_replays(run):
 def test_exported_files(run):
     project, _, out = run
     (example,), file = (out / "examples").iterdir(), project.folder / "test_it.py"
-    for words in (["--out", str(file)], ["--format=raw", "--out", str(project.folder / "raw")]):
+    as_test = ["--out", str(file), f"--backend={read_example(example).settings.target}"]
+    for words in (as_test, ["--format=raw", "--out", str(project.folder / "raw")]):
         assert CliRunner().invoke(app, ["export", str(example), *words]).exit_code == 0
     kinds = [type(node) for node in ast.parse(file.read_bytes()).body]
     assert kinds == [ast.Expr, ast.Import, ast.ImportFrom, ast.FunctionDef, ast.Assign]

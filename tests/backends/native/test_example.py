@@ -84,10 +84,11 @@ def test_broken_variants_shrink_and_replay(project, example):
         files.append(Path("opcert-results", failure["example"]))
     assert not wanted
 
-    status, printed = project.opcert("replay", *files, "--backend", "libbroken.so.1")
+    options += "--option=alignment=16", "--option=over_read=16"
+    status, printed = project.opcert("replay", *files, *options, "--backend", "libbroken.so.1")
     assert (status, printed.count("FAILS on")) == (1, len(BROKEN))
     assert all(words in printed for _, _, words, _ in BROKEN.values())
     status, printed = project.opcert(
-        "replay", *files, "--backend", example.folder / "libkernels.so"
+        "replay", *files, *options, "--backend", example.folder / "libkernels.so"
     )
     assert (status, printed.count("passes on")) == (0, len(BROKEN))

@@ -1,0 +1,23 @@
+"""A command line that cannot be parsed must not leave an earlier pass in its output folder."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from opcert.conformance.cli.reports import is_among
+from opcert.conformance.plugin.output import output_flags, remove_earlier_report
+from opcert.conformance.settings.loading import output_folder
+
+
+def remove_stale_report(words: Sequence[str], commands: Sequence[str]) -> None:
+    """`commands` are the names of them all. One that is misspelt counts as the nearest."""
+    given, others = output_flags(words)
+    plain = (word for word in others if not word.startswith("-"))
+    meant = (name for word in plain for name in get_close_matches(word, commands, n=1))
+    command = next(meant, None)
+    if command in ("check", "run", "sweep"):
+        remove_earlier_report(output_folder(given, Path.cwd(), searching=command != "check"))
+    elif command == "merge" and given["out"]:
+        out, sources = Path(given["out"]), [Path(word) for word in others if Path(word).exists()]
+        if not is_among(out, sources):
+            remove_earlier_report(out)
