@@ -1,5 +1,6 @@
 """The dtype names of spec files, and their NumPy counterparts."""
 
+import re
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -42,6 +43,12 @@ BY_WIDTH = {
 }
 
 _ALIASES = {"float": "float32", "float64": "double"}
+#: What a user may write, besides the names of spec files.
+_SPELLINGS = {
+    "fp16": "float16", "half": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "double",
+    "int": "int32", "long": "int64",
+}  # fmt: skip
+_LIBRARY = re.compile(r"^(torch|numpy|np|jnp|tl)\.")
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
@@ -67,11 +74,17 @@ def canonical(name: str) -> str:
     return _ALIASES.get(name, name)
 
 
+def usual_name(name: str) -> str:
+    """The usual spelling of what a user wrote, such as FP16 or torch.half. It may be no dtype."""
+    name = _LIBRARY.sub("", name.strip().lower())
+    return canonical(_SPELLINGS.get(name, name))
+
+
 def checked_name(name: str) -> str:
     """The usual spelling of a dtype that a user named."""
-    if canonical(name) not in DTYPES.keys() | UNTESTED:
+    if usual_name(name) not in DTYPES.keys() | UNTESTED:
         raise InputError(unknown("dtype", name, DTYPES.keys() | UNTESTED))
-    return canonical(name)
+    return usual_name(name)
 
 
 def name_of(dtype: DType) -> str:

@@ -213,7 +213,7 @@ def test_its_report_gives_no_command_that_cannot_run():
         (nn.ReLU, {}, "the kernel is a class"),
         ("kernels.py:relu", {}, "the kernel is a str"),
         (torch.relu, {"device": "gpu"}, "the kernel cannot be started"),
-        (torch.relu, {"dtype": "bf16"}, "did you mean 'bfloat16'"),
+        (torch.relu, {"dtype": "bflot16"}, "did you mean 'bfloat16'"),
     ],
 )
 def test_bad_usage_is_not_taken_for_a_fault(kernel, options, cause):

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 
@@ -10,7 +11,11 @@ import torch
 from harness import ROOT
 
 from opcert.conformance import check_kernel
+from opcert.conformance.settings.loading import checked_settings
+from opcert.conformance.settings.scope import Scope
 from opcert.pairs.declaration import Declaration
+from opcert.pairs.inputs.language import limited
+from opcert.pairs.inputs.signature import Size
 from opcert.specs import InputError
 
 PAGE = (ROOT / "docs/inputs.md").read_text()
@@ -186,6 +191,41 @@ def test_the_message_on_the_page_is_the_real_one():
         ("m n, n; n=0", "n=0", "no size"),
         ("m n, n; n<=7, n%8==0", "n%8==0", "no size"),
         ("m n, n; n<=2^99", "n<=2^99", "at most 2^32"),
+        ("MxN, N", "MxN", "the axes `M N`"),
+        ("bxtxd, d", "bxtxd", "the axes `b t d`"),
+        ("BSxSEQ_LEN, n", "BSxSEQ_LEN", "the axes `BS SEQ_LEN`"),
+        ("batch_sizexd_model, n", "batch_sizexd_model", "the axes `batch_size d_model`"),
+        ("32x768, 768", "32x768", "the axes `32 768`"),
+        ("m x n, n", "x", "only spaces between axes"),
+        ("(M X N), N", "(M X N)", "only spaces between axes"),
+        ("m by n, n", "by", "put spaces between axes"),
+        ("m\u00d7n, n", "m\u00d7n", "put spaces between axes"),
+        ("NCHW, W", "NCHW", "put spaces between axes"),
+        ("m*n, n", "m*n", "`m n` for several axes"),
+        ("(m k), (k n)", "(m k)", "this is one axis"),
+        ("(32 768), 768", "(32 768)", "this is one axis"),
+        ("m n, n-1", "n-1", "an axis is a name"),
+        ("m n², n", "n^2", "an axis is a name"),
+        ("m, n, n", "n", 'a matrix is "m n"'),
+        ("M N, n", "n", "differ only in case"),
+        ("_ _, n", "_", "a name of its own"),
+        ("None n, n", "None", "a name of its own"),
+        ("m n, float16", "float16", "no comma between"),
+        ("m n, mask", "mask", "no comma between"),
+        ("m n FP8, n", "FP8", "unknown option or dtype"),
+        ("m n Stride, n", "Stride", "did you mean `strided`"),
+        ("m n transposed, n", "transposed", "write `strided`"),
+        ("m n, n positive", "positive", "write `in`"),
+        ("m n, scalar", "scalar", "no axes is ()"),
+        ("m n, n -> m n", "n -> m n", "only the inputs"),
+        ("m n, n in 0...5", "0...5", "written as 0..1"),
+        ("m n, n in 0..1 IN 2..3", "IN", "given twice"),
+        ("m n, n; N<=64", "N<=64", "did you mean 'n'"),
+        ("m n, n; n=32 64", "n=32 64", "whole numbers"),
+        ("m n; n=32, 64", "64", "join several sizes with |"),
+        ("m eps, eps, eps=1", "eps=1", "also a parameter"),
+        ("m n, n; n=4|8; n=16", "n=16", "no size of 1 or more, beside n=4|8"),
+        ("m n, n; n<=8; n=16", "n=16", "no size"),
         ("m n, n; keep w", "keep w", "unknown parameter of a module"),
     ],
 )
@@ -203,10 +243,54 @@ def test_a_mistake_is_pointed_at(text, place, cause):
         ("m n;n ; 2 <= n < 2**4,", "m n, n; 2<=n<=15"),
         ("m n\nn bf16\nn % 8 == 0", "m n, n bfloat16; n%8==0"),
         ("m (stride), stride torch.float16", "m stride, stride float16"),
+        ("M N FP16 STRIDED, N Float16 IN 0..1", "M N float16 strided, N float16 in 0..1"),
+        ("m n tl.bfloat16, n np.float64", "m n bfloat16, n double"),
+        ("B Cin IN, IN", "B Cin IN, IN"),
+        ("max_len ctx idx, x", "max_len ctx idx, x"),
+        ("experts pixels MAX_LEN exp, MaxLen nx", "experts pixels MAX_LEN exp, MaxLen nx"),
+        ("b x y, y", "b x y, y"),
+        ("b x d, x d", "b x d, x d"),
+        ("m (x) (mxn), (mxn)", "m x mxn, mxn"),
+        ("m 2*d, (2 d)", "m (2 d), (2 d)"),
+        ("b (h d), (h d)", "b (h d), (h d)"),
+        ("…\u00a0n\uff0c\uff4e in \u22121..1\uff1b2≤n≤2¹⁰", "... n, n in -1..1; 2<=n<=1024"),
+        ("m n, n; m<=64; m<=128; n>=8; n>2", "m n, n; m<=64, 8<=n"),
+        ("m n, n; m=4|6|8; m=2^k; n=2|3; n=3|4", "m n, n; m=4|8, n=3"),
+        ("m n, n; m<=8; m=4|16; n>=4; n=2|4", "m n, n; m=4, n=4"),
     ],
 )
 def test_other_spellings_are_taken(text, same):
     assert str(declared(rms_norm, text).signature) == same
+
+
+def test_a_string_keeps_its_characters_between_curly_quotes():
+    signature = declared(lambda x, mode="": -x, "n, mode=\u201c≤²\u201d").signature
+    assert signature.arguments[1].values == ("≤²",)
+
+
+def test_a_limit_in_the_wrong_case_is_not_passed_as_a_keyword():
+    with pytest.raises(InputError, match="did you mean 'n'"):
+        declared(lambda x, **options: -x, "n; N=4")
+
+
+@pytest.mark.parametrize(
+    ("limits", "sizes"),
+    [
+        ("n<=64", range(2, 65)),
+        ("n>=32; n<=64; n<=128", range(32, 65)),
+        ("n=32", [32]),
+        ("n=2^k", [2, 4, 8, 16]),
+    ],
+)
+def test_a_limit_replaces_the_end_that_was_inferred(limits, sizes):
+    inferred = replace(declared(negated, "n").signature, sizes={"n": Size(low=2, high=16)})
+    assert limited(inferred, limits).sizes["n"].options == sizes
+
+
+@pytest.mark.parametrize("name", ["fp16", "FP16", "Half", "torch.half", "tl.float16"])
+def test_a_dtype_is_spelt_alike_in_the_text_the_settings_and_a_waiver(name):
+    assert declared(negated, f"n {name}").signature.tensors[0].dtype == "float16"
+    assert checked_settings(dtype=name).dtype == Scope(dtype=name).dtype == ("float16",)
 
 
 @pytest.mark.parametrize(
