@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from opcert.backends.session.loading import search_in
+from opcert.backends.session.user_files import globals_for
 from opcert.pairs.inputs.signature import Sizes
 from opcert.specs.errors import InputError
 
@@ -89,7 +89,7 @@ class _Constants(ast.NodeTransformer):
 class Problem:
     def __init__(self, path: Path, ties: dict[str, str] | None = None) -> None:
         self.path = path
-        search_in(path.parent)  # for the files that it imports
+        self._start = {**globals_for(path), "__name__": __name__, "__file__": str(path)}
         #: For a constant that must equal another, that other.
         self.ties = dict(ties or {})
         tree = ast.parse(path.read_bytes(), str(path))
@@ -101,7 +101,7 @@ class Problem:
         #: The values that the file states.
         self.constants = constants.found
         self._code = compile(ast.fix_missing_locations(tree), str(path), "exec")
-        if missing := [name for name in ("Model", *_MAKERS) if name not in self._run({})]:
+        if missing := [name for name in ("Model", *_MAKERS) if name not in self.globals_at({})]:
             hint = f"name a function, as in {path}:name"
             raise InputError(f"{path} has no {missing[0]}, as a KernelBench problem has; {hint}")
 
@@ -115,14 +115,13 @@ class Problem:
     def tie(self, names: Sequence[str]) -> None:
         self.ties |= dict.fromkeys(names[1:], names[0])
 
-    def _run(self, sizes: Sizes) -> dict[str, Any]:
+    def globals_at(self, sizes: Sizes) -> dict[str, Any]:
         tied = {name: sizes[first] for name, first in self.ties.items() if first in sizes}
-        namespace = {"__name__": __name__, "__file__": str(self.path)}
-        exec(self._code, found := {**namespace, _SIZES: {**self.constants, **sizes, **tied}})
+        exec(self._code, found := {**self._start, _SIZES: {**self.constants, **sizes, **tied}})
         return found
 
     def arguments(self, sizes: Sizes) -> list[Any]:
-        return list(_seeded(self._run(sizes)["get_inputs"]))
+        return list(_seeded(self.globals_at(sizes)["get_inputs"]))
 
     def arguments_on(self, device: Any, sizes: Sizes) -> list[Any]:
         with torch.device(device):
@@ -130,7 +129,7 @@ class Problem:
 
     def model(self, sizes: Sizes, kind: Callable[..., Any] | None = None) -> Any:
         """The problem's own, or a solution's. As in KernelBench, both are built from one seed."""
-        namespace = self._run(sizes)
+        namespace = self.globals_at(sizes)
         arguments = _seeded(namespace["get_init_inputs"])
         return _seeded(lambda: (kind or namespace["Model"])(*arguments))
 

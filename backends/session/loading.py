@@ -1,17 +1,18 @@
 """From what the user typed to a backend."""
 
-import importlib
-import importlib.util
 import re
 import sys
+from collections.abc import Mapping
 from importlib.metadata import distributions
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from opcert.backends.base import Backend
 from opcert.backends.builtin import BUILTINS
 from opcert.backends.native.backend import NativeBackend
 from opcert.backends.outcome import BackendError
+from opcert.backends.session.user_files import module_named, module_of
 from opcert.specs.errors import unknown
 
 ENTRY_POINTS = "opcert.backends"
@@ -26,6 +27,8 @@ def load(target: str, folder: Path) -> Backend:
     source, _, name = _definition(target).rpartition(":")
     if _LIBRARY.search(source):
         raise BackendError(f"a shared library is named by its path alone, as in {source}")
+    if source.endswith(".py"):  # for the processes that the backend spawns
+        _search_in((folder / Path(source).expanduser()).parent)
     module = imported(source, folder)
     if not hasattr(module, name):
         classes = [n for n, value in vars(module).items() if _is_backend(value) and n != "Backend"]
@@ -39,12 +42,12 @@ def load(target: str, folder: Path) -> Backend:
     return backend
 
 
-def imported(source: str, folder: Path) -> ModuleType:
-    """The module of a Python file, or the one of this name."""
+def imported(source: str, folder: Path, given: "Mapping[str, Any] | None" = None) -> ModuleType:
+    """The module of a Python file, or the one of this name. A file starts with `given` globals."""
+    _search_in(folder)
     if source.endswith(".py"):
-        return _from_file(_existing(folder / Path(source).expanduser()), folder)
-    search_in(folder)
-    return importlib.import_module(source)
+        return module_of(_existing(folder / Path(source).expanduser()), given)
+    return module_named(source, folder)
 
 
 def _is_library(target: str) -> bool:
@@ -77,22 +80,13 @@ def _is_backend(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, Backend)
 
 
-def search_in(*folders: Path) -> None:
+def _search_in(folder: Path) -> None:
     # Last, so that a file called torch.py or numba.py does not hide the framework.
-    sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
 
 
 def _existing(path: Path) -> Path:
     if not path.is_file():
         raise BackendError(f"there is no file {path}")
     return path
-
-
-def _from_file(path: Path, folder: Path) -> ModuleType:
-    search_in(path.parent, folder)
-    name = f"opcert_backend_{path.stem}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader  # as for any path that ends in .py
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module

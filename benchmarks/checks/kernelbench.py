@@ -3,8 +3,8 @@
     python benchmarks/checks/kernelbench.py KernelBench/KernelBench [--jobs 2]
 
 The problems are not in this repository; clone ScalingIntelligence/KernelBench. Each file is checked
-as its own solution, as `opcert check FILE --reference FILE --in-process` does it. The two wrong
-outputs are then made from the solution's, in the cases on which that one is right.
+as its own solution, as `opcert check FILE:Model --reference FILE --in-process` does it. The two
+wrong outputs are then made from the solution's, in the cases on which that one is right.
 """
 
 import time
@@ -59,7 +59,7 @@ def scored(options, name):
     given = {key: getattr(options, key) for key in ("level", "device", "allow", "time_budget")}
     began, path = time.monotonic(), f"{options.problems / name}.py"
     settings = checked_settings(
-        backend=path, reference=path, in_process=True, out=options.out / name, **given
+        backend=f"{path}:Model", reference=path, in_process=True, out=options.out / name, **given
     )
     try:
         plan = make_plan(settings, Path.cwd())

@@ -1,0 +1,43 @@
+"""Which global names a file binds, and which it reads, from its source alone."""
+
+import symtable
+from collections.abc import Iterable
+from pathlib import Path
+from tokenize import open as open_source
+
+
+class GlobalNames:
+    def __init__(self, path: Path) -> None:
+        with open_source(path) as file:
+            top = symtable.symtable(file.read(), str(path), "exec")
+        symbols = top.get_symbols()
+        self.bound = {s.get_name() for s in symbols if s.is_assigned() or s.is_imported()}
+        #: For each function and class at the top level, the globals that its code reads.
+        self.definitions: dict[str, set[str]] = {}
+        for child in top.get_children():
+            self.definitions.setdefault(child.get_name(), set()).update(_read_in(child))
+        self.read = _read_in(top)
+        at_once = {s.get_name() for s in symbols if s.is_referenced()}
+        for child in top.get_children():
+            if child.get_type() == "class":
+                at_once |= _read_directly(child)
+            elif child.get_name() not in self.bound:  # a comprehension or a lambda
+                at_once |= _read_in(child)
+        #: Those that it may read while it is imported.
+        self.read_at_import = self.reached_from(at_once)
+
+    def reached_from(self, names: Iterable[str]) -> set[str]:
+        """These, and all that their functions and classes may read."""
+        reached, waiting = set[str](), set(names)
+        while waiting:
+            reached.add(name := waiting.pop())
+            waiting |= self.definitions.get(name, set()) - reached
+        return reached
+
+
+def _read_directly(scope: symtable.SymbolTable) -> set[str]:
+    return {s.get_name() for s in scope.get_symbols() if s.is_referenced() and s.is_global()}
+
+
+def _read_in(scope: symtable.SymbolTable) -> set[str]:
+    return _read_directly(scope).union(*map(_read_in, scope.get_children()))
