@@ -90,9 +90,12 @@ class _Imports:
     def _found(self, top: str) -> str:
         for folder in self._folders:
             spec = PathFinder.find_spec(top, [str(folder)])
-            # A backend in tvm.py means the library by `import tvm`, and not itself.
-            is_itself = spec and spec.origin == self._file and not spec.submodule_search_locations
-            if spec and not is_itself and (spec.origin or _is_users_namespace(folder / top)):
+            if spec and spec.origin == self._file and not spec.submodule_search_locations:
+                # A backend in tvm.py means the library by `import tvm`, if there is one.
+                if PathFinder.find_spec(top):
+                    break
+                return _loaded(spec)
+            if spec and (spec.origin or _is_users_namespace(folder / top)):
                 return _loaded(spec)
         if top not in sys.modules:
             _FROM_SYS_PATH.add(top)
@@ -246,9 +249,8 @@ def _run(spec: ModuleSpec, given: "Mapping[str, Any] | None" = None) -> ModuleTy
 
 
 def _folder_of(spec: ModuleSpec) -> Path:
-    return Path(
-        next(iter(spec.submodule_search_locations or ()), str(spec.origin))
-    ).parent.resolve()
+    place = next(iter(spec.submodule_search_locations or ()), str(spec.origin))
+    return Path(place).parent.resolve()
 
 
 def _is_library(top: str) -> bool:

@@ -99,3 +99,9 @@ def test_a_file_rewritten_at_the_same_time_and_size_is_read_again(project, load,
         if version == 1:
             py_compile.compile(path)
         assert version == load(source).VERSION
+
+
+def test_a_files_own_objects_can_be_pickled(project, load):
+    code = "import pickle\nclass Tile: pass\ntile = pickle.loads(pickle.dumps(Tile()))"
+    project.write("own/pickled.py", code)
+    assert isinstance((module := load("own/pickled.py")).tile, module.Tile)
