@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from opcert.backends.base import Unsupported
 from opcert.specs.dtypes import Array, bits
 
 _SKIPPING_NAN: dict[Any, Any] = {
@@ -19,6 +20,16 @@ _SKIPPING_NAN: dict[Any, Any] = {
     np.argmin: np.nanargmin,
     np.argmax: np.nanargmax,
 }
+
+
+def require_a_mended_version(version: str) -> None:
+    """Older interpreters have more faults, such as a store that ignores a scalar mask."""
+    major, minor = map(int, version.split(".")[:2])
+    if (major, minor) < (3, 6):
+        raise Unsupported(
+            f"the interpreter of Triton {version} gets some right kernels wrong. Use a GPU, or "
+            "Triton 3.6 or later, which comes with PyTorch 2.10 or later"
+        )
 
 
 def skipping_nan(reduction: Any) -> Any:

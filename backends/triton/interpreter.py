@@ -99,6 +99,7 @@ def _patches() -> list[tuple[Any, str, Any, Any]]:
     The original is None where this version lacks the name, and the patch adds it.
     """
     module = import_module(_MODULE)
+    backports.require_a_mended_version(import_module("triton").__version__)
 
     def found(path: str) -> Any:
         try:

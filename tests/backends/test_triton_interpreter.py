@@ -269,6 +269,15 @@ def test_a_missing_private_name_is_unsupported(monkeypatch):
         pass
 
 
+def test_an_interpreter_that_is_too_old_is_unsupported(monkeypatch):
+    monkeypatch.setattr("triton.__version__", "3.5.1")
+    _patches.cache_clear()
+    with pytest.raises(Unsupported, match=r"Triton 3\.6 or later"), mended_interpreter():
+        pass
+    monkeypatch.setattr("triton.__version__", "3.10.0+git1234")
+    assert _patches()
+
+
 def test_a_kernel_s_own_error_comes_out_and_the_interpreter_is_restored():
     x, out = torch.ones(1, dtype=BF16), torch.empty(1, dtype=BF16)
     with pytest.raises(interpreter.InterpreterError, match="reshape"):
