@@ -3,7 +3,8 @@
 graph.py       the steps of one call, as ATen operators
 recorder.py    records them, with PyTorch's decompositions for the operators that have no rule
 memory.py      what each tensor holds, through views and writes in place
-evaluation.py  runs a graph on `Real`s
+evaluation.py  runs a graph on `Real`s; walk.py takes its steps
+overflow.py    what is accepted where an exponential leaves the range; unlimited.py finds the truth
 rules/         the bounds of each ATen operator
 sources.py     which elements of the inputs a step is made from
 sites.py       the steps that mix elements, and the rows that they mix

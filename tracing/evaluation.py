@@ -6,31 +6,28 @@ from functools import reduce
 import numpy as np
 
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.arithmetic.real import Real, settled_later
+from opcert.reference.arithmetic.real import Real, with_nonfinite
 from opcert.reference.arithmetic.subsets import Interval, Subset
-from opcert.specs.dtypes import Array, is_float, rounded
-from opcert.tracing.graph import CONSTANT, INPUT, UNSET, Graph, Node
-from opcert.tracing.rules import RULES
-from opcert.tracing.rules.integers import by_torch
-from opcert.tracing.rules.step import Held, Step, Value
-
-#: Bounds are computed lazily, by recursion, so a long chain is settled after this many steps.
-_DEEPEST = 24
+from opcert.specs.dtypes import Array, rounded
+from opcert.tracing.graph import INPUT, Graph, Node
+from opcert.tracing.overflow import with_true_values
+from opcert.tracing.rules.step import Step, Value
+from opcert.tracing.walk import by_rule, walk
 
 
 def evaluate(graph: Graph, inputs: Sequence[Value], precision: Precision) -> list[Value]:
     """A float input is a `Real`, and so is each result that a right kernel need not match."""
-    held, depths = dict[Node, Held](), dict[Node, int]()
-    for node in graph.nodes:
-        step = Step(node, precision, held)
-        value = inputs[node.first] if node.op == INPUT else _computed(step)
+
+    def compute(step: Step) -> Value:
+        node = step.node
+        value: Value = inputs[node.first] if node.op == INPUT else by_rule(step)
         if node.is_backward and node.pointwise and isinstance(value, Real):
-            value = value.open_where(_made_nan(step, value))
-        depths[node] = 1 + max((depths[operand] for operand in node.operands), default=0)
-        if depths[node] > _DEEPEST and isinstance(value, Real):
-            value, depths[node] = _settled(value), 0
-        held[node] = Held(value, step.rounds)
-    return [_output(node, held[node].value) for node in graph.outputs]
+            return value.open_where(_made_nan(step, value))
+        return value
+
+    held = walk(graph.nodes, precision, {}, compute)
+    values = with_true_values(graph, held, precision)
+    return [_output(node, value) for node, value in zip(graph.outputs, values, strict=True)]
 
 
 def _made_nan(step: Step, result: Real) -> Array:
@@ -55,48 +52,8 @@ def _output(node: Node, value: Value) -> Value:
         return value
 
     def bounds(select: Subset) -> list[Interval]:
-        intervals = list(value.intervals(select))
-        lo, hi = intervals[0]
+        intervals = value.intervals(select)
         ends = (rounded(np.asarray(end), node.dtype) for pair in intervals for end in pair)
-        if (overflows := reduce(np.logical_or, (~np.isfinite(end) for end in ends))).any():
-            specials = np.nan, np.inf, -np.inf
-            intervals += [
-                (np.where(overflows, x, lo), np.where(overflows, x, hi)) for x in specials
-            ]
-        return intervals
+        return with_nonfinite(intervals, reduce(np.logical_or, (~np.isfinite(end) for end in ends)))
 
     return Real(value.value, value.precision, bounds, value.open)
-
-
-def _computed(step: Step) -> Value:
-    node = step.node
-    if node.op == CONSTANT:
-        values: Value = Real(node.first, step.precision) if is_float(node.dtype) else node.first
-        return values
-    if node.op == UNSET:
-        return Real(np.zeros(node.shape), step.precision).open_where(True)
-    rule = RULES.get(node.op)
-    whole = not any(isinstance(step.value(operand), Real) for operand in node.operands)
-    if not (rule and rule.takes(node.function)) or (whole and rule.is_aten and not step.is_float):
-        return by_torch(step)
-    return _shaped(rule.apply(step), node)
-
-
-def _shaped(value: Value, node: Node) -> Value:
-    """A rule may keep the axes that it reduces, and need not broadcast."""
-    if value.shape == node.shape:
-        return value
-    if not np.prod(node.shape):  # such as the statistics that a batch norm does not save
-        return value.reshape(-1)[:0].reshape(node.shape)
-    if value.size == np.prod(node.shape):
-        return value.reshape(node.shape)
-    if isinstance(value, Real):
-        return value.moved(lambda x: np.broadcast_to(x, node.shape))
-    return np.broadcast_to(value, node.shape)
-
-
-def _settled(real: Real) -> Real:
-    if real.is_exact:
-        return real
-    bounds = real.settled()
-    return settled_later(real.value, real.precision, lambda: bounds, real.open)

@@ -14,6 +14,10 @@ OPAQUE = "opaque"
 COPIES = frozenset({VIEW, "clone", "_to_copy"})
 CONTRACTIONS = frozenset({"mm", "bmm", "mv", "dot", "addmm", "baddbmm", "addmv", "convolution"})
 SOFTMAXES = frozenset({"_softmax", "_safe_softmax"})
+#: The steps between the product of queries and keys, and the softmax.
+SCORING = COPIES | {"add", "sub", "mul", "div", "tanh", "where", "masked_fill"}
+SUMS = frozenset({"add", "sub", "rsub"})
+LOGARITHMS = frozenset({"log", "log1p", "log2", "log10"})
 
 
 class CannotFollow(Exception):
@@ -91,6 +95,14 @@ class Graph:
                 operand.users.append(node)
         if opaque := [node.args["why"] for node in self.of(OPAQUE)]:
             raise CannotFollow("; ".join(dict.fromkeys(opaque)))
+
+    def after(self, starts: Collection[Node]) -> list[Node]:
+        """These nodes and all that are made from them, in order."""
+        reached = set(starts)
+        for node in self.nodes:
+            if not reached.isdisjoint(node.operands):
+                reached.add(node)
+        return [node for node in self.nodes if node in reached]
 
     def of(self, *ops: str) -> Iterator[Node]:
         return (node for node in self.nodes if node.op in ops)

@@ -7,6 +7,7 @@ sums.py          sums and products of exact terms, in any order
 reductions.py    the total, mean, variance and greatest of values that carry error
 contractions.py  matmul, convolution and any other sum of products
 softmax.py       the exponentials of softmax, in one pass or in several
+shifted.py       numbers past the range of float64, such as exp(1000)
 activations.py   Gelu, Swish and the like, in each of their usual forms
 slopes.py        their derivatives
 precision.py     the arithmetic in which a kernel may compute, and the allowances that widen it

@@ -107,8 +107,12 @@ def cos(x: Real) -> Real:
 
 def _wave(x: Real, function: Callable[[Array], Array], turns: Sequence[float]) -> Real:
     y = sign_preserving_error(x.apply(function, turns=turns, period=2 * pi), 4)
-    # The angle is reduced with a π of working precision, so the error grows past one turn.
-    return with_fast_error(y, FAST_OTHERS * np.maximum(abs(x.value) / pi, 1))
+    return with_fast_error(y, fast_wave_error(x.value))
+
+
+def fast_wave_error(angle: Array) -> Array:
+    """The angle is reduced with a π of working precision, so the error grows past one turn."""
+    return np.asarray(FAST_OTHERS * np.maximum(abs(angle) / pi, 1))
 
 
 def sigmoid(x: Real) -> Real:

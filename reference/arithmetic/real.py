@@ -355,6 +355,23 @@ def either(first: Real, *others: Any) -> Real:
     return Real(first.value, first.precision, bounds, open_in(*forms))
 
 
+def or_nonfinite(y: Real, mask: Any) -> Real:
+    """y, or where the mask is set, NaN or either infinity too."""
+    if not np.any(mask):
+        return y
+
+    def bounds(select: Subset) -> list[Interval]:
+        return with_nonfinite(y.intervals(select), select(mask))
+
+    return Real(y.value, y.precision, bounds, y.open)
+
+
+def with_nonfinite(intervals: Sequence[Interval], mask: Array) -> list[Interval]:
+    lo, hi = intervals[0]
+    specials = (np.nan, np.inf, -np.inf) if mask.any() else ()
+    return [*intervals, *((np.where(mask, x, lo), np.where(mask, x, hi)) for x in specials)]
+
+
 def undefined(like: Real, shape: Shape) -> Real:
     """An output to which an operator's definition gives no values. Only its shape is judged."""
     return like.lift(np.zeros(shape)).open_where(True)

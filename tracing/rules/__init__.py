@@ -4,10 +4,12 @@ step.py          what a rule is given, and how it is declared
 integers.py      integers and masks, which PyTorch computes exactly; comparisons and casts
 movement.py      views, copies, gathers and joins
 arithmetic.py    + - × ÷, powers and elementary functions
+rearranging.py   what it may cost to collect like terms, or to move constants
 choices.py       where, clamp and the like
 activations.py   gelu, silu and the like
 reductions.py    sums, extrema, products and norms of vectors
 contractions.py  matmul, convolution, and operators that add up parts of their input
+operands.py      their operands in 16 bits; block_scales.py has scales that wait for the sum
 softmax.py       softmax, and its place in attention
 norms.py         layer, group and batch norm, and variances
 pooling.py       the greatest and the mean of windows

@@ -1,6 +1,6 @@
 """Sums, products, powers and elementary functions, element by element."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial, reduce
 from math import log as ln
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opcert.reference.arithmetic import functions
+from opcert.reference.arithmetic.activations import also
 from opcert.reference.arithmetic.functions import (
     FAST_OTHERS,
     SATURATED,
@@ -20,15 +21,15 @@ from opcert.reference.arithmetic.functions import (
 from opcert.reference.arithmetic.real import Real, open_in
 from opcert.reference.arithmetic.subsets import Interval, Subset, ends_of
 from opcert.specs.dtypes import Array
-from opcert.tracing.graph import SOFTMAXES, Node
+from opcert.tracing.graph import COPIES, SOFTMAXES, SUMS, Node
+from opcert.tracing.rules.rearranging import with_constants_moved, with_like_terms_collected
 from opcert.tracing.rules.step import Step, rule
 
 #: A run of sums or of products is taken apart into at most this many terms or factors.
 _LONGEST_RUN = 6
-_SUMS = ("add", "sub", "rsub")
 
 
-def _runs_on(step: Step, operand: Any, ops: tuple[str, ...]) -> bool:
+def _runs_on(step: Step, operand: Any, ops: Collection[str]) -> bool:
     """Whether an operand is an earlier step of the same run, with no narrow rounding between."""
     if not isinstance(operand, Node) or operand.op not in ops or operand.dtype != step.node.dtype:
         return False
@@ -37,7 +38,7 @@ def _runs_on(step: Step, operand: Any, ops: tuple[str, ...]) -> bool:
     return plain and not is_square and operand.dtype.itemsize >= 4 and step.is_float
 
 
-def _run(step: Step, ops: tuple[str, ...]) -> list[tuple[Any, bool]]:
+def _run(step: Step, ops: Collection[str]) -> list[tuple[Any, bool]]:
     """The operands of the run that ends in this step, each with whether it is a divisor."""
     parts, k = [(step.node, False)], 0
     while k < len(parts) < _LONGEST_RUN:
@@ -49,7 +50,7 @@ def _run(step: Step, ops: tuple[str, ...]) -> list[tuple[Any, bool]]:
     return parts
 
 
-@rule(*_SUMS)
+@rule(*SUMS)
 def add(step: Step, x: Any, other: Any, alpha: float = 1) -> Real:
     """A run of sums may be taken in any order. Open: only some orders overflow."""
     a, b = map(step.real, (other, x) if step.node.op == "rsub" else (x, other))
@@ -58,7 +59,10 @@ def add(step: Step, x: Any, other: Any, alpha: float = 1) -> Real:
     if step.node.goes_into(SOFTMAXES):
         # A kernel may skip what a mask of -∞ hides, and so never see a NaN there.
         y = y.open_where(np.isnan(y.value) & ((a.value == -np.inf) | (b.value == -np.inf)))
-    if alpha != 1 or len(terms := _run(step, _SUMS)) < 3:
+    if step.node.op == "sub" and _is_normaliser(other, through=COPIES | {"log"}):
+        y = _or_nan(y, b.value == np.inf)
+    y = with_like_terms_collected(step, y)
+    if alpha != 1 or len(terms := _run(step, SUMS)) < 3:
         return y
     size = reduce(np.add, (np.abs(step.real(term).value) for term, _ in terms))
     error = (len(terms) - 2) * step.precision.u
@@ -69,7 +73,8 @@ def add(step: Step, x: Any, other: Any, alpha: float = 1) -> Real:
 def multiply(step: Step, x: Any, other: Any) -> Real:
     if x is other:
         return square(step.real(x))
-    return _in_any_order(step) or step.factor(x) * step.factor(other)
+    y = _in_any_order(step) or step.factor(x) * step.factor(other)
+    return with_constants_moved(step, y)
 
 
 @rule("div")
@@ -78,7 +83,21 @@ def divide(step: Step, x: Any, other: Any, rounding_mode: str | None = None) -> 
         y = quotient(step.real(x), step.real(other)).apply(getattr(np, rounding_mode))
         # PyTorch's floor goes through fmod, which makes NaN of ∞, and -1 of -1 / ∞.
         return y.open_where(np.isinf(step.real(x).value) | np.isinf(step.real(other).value))
-    return _in_any_order(step) or quotient(step.factor(x), step.factor(other))
+    y = _in_any_order(step) or quotient(step.factor(x), step.factor(other))
+    if _is_normaliser(other, through=COPIES):
+        y = _or_nan(y, step.real(other).value == np.inf)
+    return with_constants_moved(step, y)
+
+
+def _is_normaliser(operand: Any, through: frozenset[str]) -> bool:
+    """Whether it is a sum of exponentials, as in a softmax that is written out."""
+    total = isinstance(operand, Node) and operand.comes_from(["sum"], through)
+    return bool(total and total.first.comes_from(["exp"]))
+
+
+def _or_nan(y: Real, mask: Array) -> Real:
+    """A softmax may take off its maximum first, so a score of +∞ may make its whole row NaN."""
+    return also(y, mask, np.nan)
 
 
 def _in_any_order(step: Step) -> Real | None:
@@ -143,13 +162,23 @@ def _logarithm(function: Callable[[Array], Array], x: Real) -> Real:
     return with_fast_error(_monotonic(function, 3, x).within_roundings(2), 2 * FAST_OTHERS)
 
 
+def _exp(t: Real) -> Real:
+    """A ULP stops growing at the greatest number, but a true value past it may err too."""
+    y, precision = functions.exp(t), t.precision
+    if not precision.overflows(y.value).any():
+        return y
+    error = 2 * precision.u * min(functions.exp_budget(np.array(SATURATED)), precision.budget)
+    return y.within(lambda y: error * (y - precision.max).clip(0), y)
+
+
 #: The budgets in ULP are OpenCL's.
 _FUNCTIONS: dict[str, Callable[[Real], Real]] = {
-    **{name: getattr(functions, name) for name in ("exp", "expm1", "log", "log1p", "sqrt")},
+    **{name: getattr(functions, name) for name in ("expm1", "log", "log1p", "sqrt")},
     **{name: getattr(functions, name) for name in ("tanh", "sigmoid", "erf", "erfc", "sin", "cos")},
     "rsqrt": lambda x: quotient(1, sqrt(x)),  # which admits an rsqrt too
     "reciprocal": partial(quotient, 1),
-    "exp2": lambda x: functions.exp((x * ln(2)).within_roundings(1)),
+    "exp": _exp,
+    "exp2": lambda x: _exp((x * ln(2)).within_roundings(1)),
     "log2": partial(_logarithm, np.log2),
     "log10": partial(_logarithm, np.log10),
     "tan": lambda x: quotient(functions.sin(x), functions.cos(x)),

@@ -14,12 +14,12 @@ from opcert.reference.arithmetic.precision import FLOAT64, Precision
 from opcert.reference.arithmetic.real import Real, settled_later
 from opcert.reference.arithmetic.softmax import MOST_DOUBT
 from opcert.specs.dtypes import Array
-from opcert.tracing.graph import COPIES, SOFTMAXES, CannotFollow, Node
+from opcert.tracing.graph import COPIES, SCORING, SOFTMAXES, CannotFollow, Node
+from opcert.tracing.rules.block_scales import with_scales_applied_later
 from opcert.tracing.rules.integers import called, plain
+from opcert.tracing.rules.operands import as_multiplied
 from opcert.tracing.rules.step import Step, rule
 
-#: The steps between the product of queries and keys, and the softmax.
-SCORING = COPIES | {"add", "sub", "mul", "div", "tanh", "where", "masked_fill"}
 #: A sum that starts from a bias loses the bias's last bits as it grows, by up to this many u.
 _BIAS_ROUNDINGS = 4
 
@@ -36,12 +36,14 @@ def is_scaled(node: Node) -> bool:
 
 
 def contracted(step: Step, bilinear: Bilinear, x: Node, y: Node, plus: Real | None = None) -> Real:
-    node, a, b = step.node, step.real(x), step.real(y)
+    node, (a, b) = step.node, as_multiplied(step, x, y)
     if is_scaled(node) or node.goes_into(SOFTMAXES, SCORING):
         a = a.within_roundings(2)
     result = contract(bilinear, a, b, plus)
     if node.goes_into(("add", "sub")):
         result = _from_a_bias(result, bilinear, a, b)
+    if bilinear is np.matmul:
+        result = with_scales_applied_later(step, result, x, y)
     if x.comes_from(SOFTMAXES):
         result = result.open_where(_unlike_flash(bilinear, a.value, b.value, step.precision))
     return result
@@ -81,7 +83,8 @@ def matmul_plus(step: Step, bias: Node, beta: float, alpha: float, **factors: No
         plus = plus * step.factor(beta)
     if alpha == 1:
         return contracted(step, np.matmul, x, y, plus)
-    return contract(np.matmul, step.real(x) * step.factor(alpha), step.real(y), plus)
+    a, b = as_multiplied(step, x, y)
+    return contract(np.matmul, a * step.factor(alpha), b, plus)
 
 
 def in_double(step: Step, names: tuple[str, ...], *arrays: Array, **changes: Any) -> Array:

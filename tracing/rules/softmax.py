@@ -12,9 +12,9 @@ from opcert.reference.arithmetic.real import Real, Settled, settled_later, where
 from opcert.reference.arithmetic.reductions import largest, total
 from opcert.reference.arithmetic.softmax import MOST_DOUBT, exponentials, normalised
 from opcert.specs.dtypes import Array, limits
-from opcert.tracing.graph import CONTRACTIONS, Node
-from opcert.tracing.rules.contractions import SCORING
+from opcert.tracing.graph import CONTRACTIONS, SCORING, Node
 from opcert.tracing.rules.step import Step, axes_of, rule
+from opcert.tracing.sources import links
 
 
 @rule("_softmax", "_safe_softmax")
@@ -33,9 +33,23 @@ def softmax(step: Step, x: Node, dim: int, half_to_float: bool = False) -> Real:
     if step.node.goes_into(CONTRACTIONS) and step.node.goes_into(["_softmax_backward_data"]):
         # In a row of NaN, the backward pass may still skip the hidden weights.
         y = y.open_where(np.isnan(y.value) & (scores.value == -np.inf))
+    if not (is_blind := (scores.value == -np.inf).all(axes, keepdims=True)).any():
+        return y
     if step.node.op == "_safe_softmax":
-        return where((scores.value == -np.inf).all(axes, keepdims=True), 0, y)
-    return y
+        y = where(is_blind, 0, y)
+    return y.open_where(is_blind & _sunk_without_a_mask(step, x, axes))
+
+
+def _sunk_without_a_mask(step: Step, x: Node, axes: tuple[int, ...]) -> Any:
+    """The rows in which an infinite query or key made a score -∞.
+
+    If no score is left, the formula gives NaN, and a kernel that looks for masked rows gives 0.
+    """
+    products = (link for link in links(x) if link.node.op in ("mm", "bmm"))
+    if (product := next(products, None)) is None or not step.node.goes_into(CONTRACTIONS):
+        return False
+    is_infinite = np.isinf(step.real(product.node).value).ravel()[product.places()]
+    return is_infinite.any(axes, keepdims=True)
 
 
 def _still_weights(y: Real, scores: Real, axes: tuple[int, ...]) -> Real:

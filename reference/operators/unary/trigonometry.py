@@ -5,9 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from opcert.reference import Real, where
+from opcert.reference import Real, either, where
+from opcert.reference.arithmetic.functions import fast_wave_error, quotient, with_fast_error
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import SMALL, both_signs, uniform, within_budget
+from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import Array
 
 
@@ -30,19 +32,22 @@ on_unit_interval = partial(
 @periodic("Sin")
 def sin(x: Real) -> Real:
     """The sine, within 4 ULP (OpenCL) for every finite x, however large. NaN at infinity."""
-    return within_budget(x, np.sin, ulps=4)
+    return with_fast_error(within_budget(x, np.sin, ulps=4), fast_wave_error(x.value))
 
 
 @periodic("Cos")
 def cos(x: Real) -> Real:
     """The cosine, within 4 ULP (OpenCL) for every finite x, however large. NaN at infinity."""
-    return within_budget(x, np.cos, ulps=4)
+    return with_fast_error(within_budget(x, np.cos, ulps=4), fast_wave_error(x.value))
 
 
 @periodic("Tan")
 def tan(x: Real) -> Real:
     """The tangent, within 5 ULP (OpenCL) for every finite x, however large. NaN at infinity."""
-    return within_budget(x, np.tan, ulps=5)
+    y = within_budget(x, np.tan, ulps=5)
+    if Allowance.FAST_FUNCTIONS in x.precision.allowances:  # __tanf divides __sinf by __cosf
+        return either(y, quotient(sin(x), cos(x)))
+    return y
 
 
 @on_unit_interval("Asin", monotonic=True)

@@ -6,8 +6,7 @@ from opcert.reference.arithmetic.real import Real, either
 from opcert.reference.arithmetic.reductions import total
 from opcert.reference.arithmetic.softmax import MOST_DOUBT
 from opcert.specs.dtypes import Array, limits
-from opcert.tracing.graph import CONTRACTIONS, SOFTMAXES, Node
-from opcert.tracing.rules.contractions import SCORING
+from opcert.tracing.graph import CONTRACTIONS, SCORING, SOFTMAXES, Node
 from opcert.tracing.rules.step import Step, axes_of, rule, stored
 from opcert.tracing.sources import Link, links
 

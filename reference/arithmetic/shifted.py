@@ -1,0 +1,156 @@
+"""Numbers of any size, held as mantissa·e^shift, since even float64 cannot hold exp(710).
+
+The mantissa is a `Real` near 1, so each step on it has its usual error and stays in range.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.arithmetic import functions
+from opcert.reference.arithmetic.precision import Precision
+from opcert.reference.arithmetic.real import Real, where
+from opcert.reference.arithmetic.softmax import MOST_DOUBT
+from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.specs.dtypes import Array
+
+#: A mantissa is kept within e^±8 of 1. That is inside the normal range of float16, e^-9.7 to e^11.
+_REACH = 8
+
+
+@dataclass(frozen=True)
+class Shifted:
+    mantissa: Real
+    #: This and `doubt` are finite, and have the mantissa's shape.
+    shift: Array
+    #: A kernel's shift may be off by so much. This is error that a mantissa could not hold.
+    doubt: Array
+
+    @classmethod
+    def of(cls, real: Real, shift: Any = 0, doubt: Any = 0) -> "Shifted":
+        """real·e^shift. A size that is far from 1 goes from `real` into the shift."""
+        shift, doubt = (np.zeros_like(real.value) + part for part in (shift, doubt))
+        size = np.log(np.abs(real.value))
+        if (far := np.isfinite(size) & (np.abs(size) > _REACH)).any():
+            moved = np.where(far, shift + size, shift)
+            return cls(_times_exp(real, shift - moved, 0), moved, doubt)
+        return cls(real, shift, doubt)
+
+    def at(self, shift: Any = 0, doubt: Any = 0) -> Real:
+        """The mantissa that this has under another shift. By default, that is the number itself."""
+        return _times_exp(self.mantissa, *_difference(self.shift, self.doubt, shift, doubt))
+
+    @property
+    def weight(self) -> Array:
+        """The shift, by which terms are compared. A zero weighs nothing."""
+        return np.where(self.mantissa.value == 0, -np.inf, self.shift)
+
+    def heaviest(self, axes: tuple[int, ...]) -> tuple[Array, Array]:
+        """The shift and the doubt of the largest term along some axes, which are kept."""
+        top = self.weight.max(axes, keepdims=True, initial=-np.inf)
+        doubt = np.where(self.weight == top, self.doubt, 0).max(axes, keepdims=True, initial=0)
+        return np.where(np.isfinite(top), top, 0), doubt
+
+    def with_mantissa(self, function: Callable[[Real], Real]) -> "Shifted":
+        return replace(self, mantissa=function(self.mantissa))
+
+
+def _difference(shift: Array, doubt: Array, other: Any, other_doubt: Any) -> tuple[Array, Array]:
+    """Of two shifts, with its doubt. Two that agree in both are one number, whose error cancels."""
+    result = shift - other
+    part = result - shift
+    lost = (shift - (result - part)) - (other + part)  # Knuth's TwoSum
+    is_same = (shift == other) & (doubt == other_doubt)
+    return result, np.where(is_same, 0, doubt + other_doubt + np.abs(lost))
+
+
+def _times_exp(x: Real, shift: Array, doubt: Any) -> Real:
+    """x·e^(shift ± doubt), with no error of its own."""
+    if not (np.any(shift) or np.any(doubt)) and x.shape == np.shape(shift):
+        return x
+
+    def times(values: Array, exponent: Array) -> Array:
+        return np.where((values == 0) | np.isinf(values), values, values * np.exp(exponent))
+
+    def bounds(select: Subset) -> list[Interval]:
+        exponents = select(shift) - select(doubt), select(shift) + select(doubt)
+        return [select.span([times(end, e) for end in x.hull(select) for e in exponents])]
+
+    return Real(times(x.value, shift), x.precision, bounds, x.open)
+
+
+def _endless(precision: Precision) -> Any:
+    """The shift of e^∞. It is far above any input, and far below what the reference can hold."""
+    return np.sqrt(np.finfo(precision.exact).max)
+
+
+def exp(t: Real) -> Shifted:
+    """With the budget of `functions.exp`. e^∞ is a very large number, so a ratio has its limit."""
+    finite, doubt = np.isfinite(t.value), np.zeros(t.shape)
+    shift = np.where(finite, t.value, 0)
+    if not t.is_exact:
+        lo, hi, _ = t.settled()
+        radius = np.maximum(hi - shift, shift - lo)
+        doubt = np.where(np.isfinite(radius) & (radius > MOST_DOUBT), radius, 0)
+
+    def bounds(select: Subset) -> list[Interval]:
+        lo, hi = (end - select(shift) for end in t.as_operand(select))
+        lo, hi = (np.where(select(doubt) > 0, 0, end) for end in (lo, hi))
+        # Each ULP is a relative error of at most 2u.
+        ulps = np.minimum(functions.exp_budget(select(shift)), t.precision.budget)
+        error = 2 * t.precision.u * ulps
+        return [(np.exp(lo - error), np.exp(hi + error))]
+
+    mantissa = Real(np.exp(t.value - shift), t.precision, bounds, t.open)
+    endless = t.value == np.inf
+    shift = np.where(endless, _endless(t.precision), shift)
+    return Shifted.of(where(endless, 1, mantissa), shift, doubt)
+
+
+def log(x: Shifted) -> Real:
+    """With the budget of `functions.log`, and a rounding for the sum with the shift."""
+    y = x.mantissa.apply(np.log) + x.shift
+    y = functions.sign_preserving_error(y.within(lambda doubt: doubt, x.doubt), 3)
+    y = functions.with_fast_error(y, functions.FAST_OTHERS)
+    is_endless = np.abs(y.value) > _endless(y.precision) * y.precision.u
+    return where(is_endless, y.value * np.inf, y)
+
+
+def multiply(a: Shifted, b: Shifted) -> Shifted:
+    return Shifted.of(a.mantissa * b.mantissa, *_difference(a.shift, a.doubt, -b.shift, b.doubt))
+
+
+def divide(a: Shifted, b: Shifted) -> Shifted:
+    mantissa = functions.quotient(a.mantissa, b.mantissa)
+    return Shifted.of(mantissa, *_difference(a.shift, a.doubt, b.shift, b.doubt))
+
+
+def add(a: Shifted, b: Shifted) -> Shifted:
+    return _under_one_shift(Real.__add__, a.weight >= b.weight, a, b)
+
+
+def negative(x: Shifted) -> Shifted:
+    return x.with_mantissa(Real.__neg__)
+
+
+def maximum(a: Shifted, b: Shifted) -> Shifted:
+    return _under_one_shift(functions.maximum, add(a, negative(b)).mantissa.value >= 0, a, b)
+
+
+def minimum(a: Shifted, b: Shifted) -> Shifted:
+    return negative(maximum(negative(a), negative(b)))
+
+
+def picked(mask: Array, a: Shifted, b: Shifted) -> Shifted:
+    """`a` where the mask is set, and `b` elsewhere."""
+    return _under_one_shift(lambda x, y: where(mask, x, y), mask, a, b)
+
+
+def _under_one_shift(
+    function: Callable[[Real, Real], Real], mask: Array, a: Shifted, b: Shifted
+) -> Shifted:
+    """`function` of the mantissas, under a's shift where the mask is set, and b's elsewhere."""
+    shift, doubt = np.where(mask, a.shift, b.shift), np.where(mask, a.doubt, b.doubt)
+    return Shifted.of(function(a.at(shift, doubt), b.at(shift, doubt)), shift, doubt)
