@@ -73,7 +73,8 @@ class _Walks:
         self, nodes: list[Node], sources: list[Node], held: dict[Node, Held], precision: Precision
     ) -> None:
         self._nodes, self._usual, self._precision = nodes, held, precision
-        self._true = self._walk(Unlimited(sources))
+        has_gradients = any(node.is_backward for node in nodes)
+        self._true = self._walk(Unlimited(sources, _recomputed if has_gradients else _as_it_is))
         self._limit = self._walk(Unlimited(sources, _further_out))
         # A kernel may compute in the reference's dtype, or in a wider one that overflows later.
         narrow = {node.dtype for node in sources if node.dtype.itemsize < 4}
@@ -113,7 +114,7 @@ class _Walks:
                 intervals = _mixed(is_vague & ~is_unsure, exact, intervals)
                 is_open = is_open & is_unsure
             if (is_lost := select(lost)).any():
-                true_intervals, is_unknown = _bounds_of(self._true(node), select)
+                true_intervals, is_unknown = self._true_result(node, select)
                 intervals = [*intervals, *_mixed(is_lost, true_intervals, intervals[:1])]
                 is_open = is_open | (is_lost & is_unknown)
             select.leave_open(is_open)
@@ -121,15 +122,23 @@ class _Walks:
 
         return Real(value, self._precision, bounds, open)
 
-    def _either_result(self, node: Node, select: Subset) -> tuple[list[Interval], Array]:
-        """The true result and what the steps give, and where those are not known."""
+    def _true_result(self, node: Node, select: Subset) -> tuple[list[Interval], Array]:
+        """Its intervals, and where they are not known.
+
+        Where one formula for a gradient gives NaN, another may give the limit that the gradient has
+        as its exponents grow. So a gradient counts as known only where it has reached that limit.
+        """
         intervals, is_unsure = _bounds_of(true := self._true(node), select)
         is_unsure = is_unsure | np.isnan(select(true.value))
         if node.is_backward:
-            # Another formula may turn the same overflow into its limit, where this one has NaN.
             limit, info = select(self._limit(node).value), limits(node.dtype)
             is_near = np.isclose(select(true.value), limit, 2.0**-info.digits, info.least / 2)
             is_unsure = is_unsure | ~is_near
+        return intervals, is_unsure
+
+    def _either_result(self, node: Node, select: Subset) -> tuple[list[Interval], Array]:
+        """The true result and what the steps give, and where those are not known."""
+        intervals, is_unsure = self._true_result(node, select)
         in_double = Real(_plain(self._usual[node].value), self._precision)
         for result in in_double, *(literal(node) for literal in self._literal):
             # Whether ∞ or NaN comes of an overflow depends on the order of the steps.
@@ -148,6 +157,15 @@ def _mixed(mask: Array, chosen: list[Interval], others: list[Interval]) -> list[
     """The `chosen` intervals where the mask is set, and the `others` elsewhere."""
     pairs = zip(range(max(len(chosen), len(others))), cycle(chosen), cycle(others))
     return [(np.where(mask, a[0], b[0]), np.where(mask, a[1], b[1])) for _, a, b in pairs]
+
+
+def _as_it_is(node: Node, t: Real) -> Real:
+    return t
+
+
+def _recomputed(node: Node, t: Real) -> Real:
+    """A gradient may take e^t / Σe^t as e^(t - log Σe^t), where the logarithm has been rounded."""
+    return t.within_roundings(1)
 
 
 def _further_out(node: Node, t: Real) -> Real:

@@ -31,9 +31,7 @@ KEEPS_SMALL = COPIES | _MOVES | {"add", "sum", "mean", "mul", "where", "masked_f
 class Unlimited:
     """Computes each step of one walk."""
 
-    def __init__(
-        self, sources: list[Node], exponent_of: Callable[[Node, Real], Real] = lambda node, t: t
-    ) -> None:
+    def __init__(self, sources: list[Node], exponent_of: Callable[[Node, Real], Real]) -> None:
         """`sources` are the steps that leave the range. `exponent_of` may change the t of e^t."""
         self._sources, self._exponent_of = sources, exponent_of
         self._results: dict[Node, Shifted] = {}
@@ -106,10 +104,21 @@ def _like_exp(walk: Unlimited, step: Step) -> Shifted:
     return shifted.picked(is_far, y, Shifted.of(usual))
 
 
+def _total(x: Shifted, step: Step) -> Shifted:
+    top = x.heaviest(axes := axes_of(step.node.args["dim"], step.node))
+    return Shifted.of(total(x.at(*top), axes), *top)
+
+
 def _softmax(walk: Unlimited, step: Step) -> Shifted:
     terms = walk.exp(step, step.real(step.node.first))
-    top = terms.heaviest(axes := axes_of(step.node.args["dim"], step.node))
-    return shifted.divide(terms, Shifted.of(total(terms.at(*top), axes), *top))
+    return shifted.divide(terms, _total(terms, step))
+
+
+def _softmax_backward(walk: Unlimited, step: Step) -> Shifted:
+    """y·dy - y·Σ y·dy."""
+    y = walk.named(step, "output")
+    terms = shifted.multiply(y, walk.first(step))
+    return shifted.add(terms, shifted.negative(shifted.multiply(y, _total(terms, step))))
 
 
 def _power(walk: Unlimited, step: Step) -> Shifted:
@@ -228,6 +237,7 @@ _FORMS: dict[str, _Form] = {
     **dict.fromkeys(("exp", "exp2"), _exp),
     **dict.fromkeys(("expm1", "sinh", "cosh", "sigmoid"), _like_exp),
     "_softmax": _softmax,
+    "_softmax_backward_data": _softmax_backward,
     "pow": _power,
     **dict.fromkeys(LOGARITHMS, _logarithm),
     **dict.fromkeys(SUMS, _add),

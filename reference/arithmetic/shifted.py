@@ -40,7 +40,7 @@ class Shifted:
 
     def at(self, shift: Any = 0, doubt: Any = 0) -> Real:
         """The mantissa that this has under another shift. By default, that is the number itself."""
-        return _times_exp(self.mantissa, *_difference(self.shift, self.doubt, shift, doubt))
+        return _times_exp(*_lowered(self.mantissa, self.shift, self.doubt, shift, doubt))
 
     @property
     def weight(self) -> Array:
@@ -50,20 +50,29 @@ class Shifted:
     def heaviest(self, axes: tuple[int, ...]) -> tuple[Array, Array]:
         """The shift and the doubt of the largest term along some axes, which are kept."""
         top = self.weight.max(axes, keepdims=True, initial=-np.inf)
-        doubt = np.where(self.weight == top, self.doubt, 0).max(axes, keepdims=True, initial=0)
+        # The errors of terms that tie need not be alike, so the doubt is then no one term's own.
+        doubt = np.where(self.weight == top, self.doubt, 0).sum(axes, keepdims=True)
         return np.where(np.isfinite(top), top, 0), doubt
 
     def with_mantissa(self, function: Callable[[Real], Real]) -> "Shifted":
         return replace(self, mantissa=function(self.mantissa))
 
 
-def _difference(shift: Array, doubt: Array, other: Any, other_doubt: Any) -> tuple[Array, Array]:
-    """Of two shifts, with its doubt. Two that agree in both are one number, whose error cancels."""
+def _lowered(
+    x: Real, shift: Array, doubt: Array, other: Any, other_doubt: Any
+) -> tuple[Real, Array, Array]:
+    """The mantissa, the shift and the doubt of x·e^(shift - other).
+
+    Two shifts that agree in value and in doubt are one number, whose error cancels.
+    """
     result = shift - other
     part = result - shift
     lost = (shift - (result - part)) - (other + part)  # Knuth's TwoSum
-    is_same = (shift == other) & (doubt == other_doubt)
-    return result, np.where(is_same, 0, doubt + other_doubt + np.abs(lost))
+    doubt = np.where((shift == other) & (doubt == other_doubt), 0, doubt + other_doubt)
+    # What the difference lost goes into the mantissa if that can hold it, and else into the doubt.
+    fits = np.abs(lost) < np.log(np.finfo(lost.dtype).max) / 2
+    doubt = np.where(fits, doubt, 2 * np.maximum(doubt, np.abs(lost)))
+    return _times_exp(x, np.where(fits, lost, 0), 0), result, doubt
 
 
 def _times_exp(x: Real, shift: Array, doubt: Any) -> Real:
@@ -76,7 +85,12 @@ def _times_exp(x: Real, shift: Array, doubt: Any) -> Real:
 
     def bounds(select: Subset) -> list[Interval]:
         exponents = select(shift) - select(doubt), select(shift) + select(doubt)
-        return [select.span([times(end, e) for end in x.hull(select) for e in exponents])]
+        ends = x.hull(select)
+        lo, hi = select.span([times(end, e) for end in ends for e in exponents])
+        # What vanishes here may matter again under another shift, so its bounds keep clear of 0.
+        tiny = np.finfo(lo.dtype).tiny
+        lo = np.where(ends[0] < 0, np.minimum(lo, -tiny), lo)
+        return [(lo, np.where(ends[1] > 0, np.maximum(hi, tiny), hi))]
 
     return Real(times(x.value, shift), x.precision, bounds, x.open)
 
@@ -119,12 +133,12 @@ def log(x: Shifted) -> Real:
 
 
 def multiply(a: Shifted, b: Shifted) -> Shifted:
-    return Shifted.of(a.mantissa * b.mantissa, *_difference(a.shift, a.doubt, -b.shift, b.doubt))
+    return Shifted.of(*_lowered(a.mantissa * b.mantissa, a.shift, a.doubt, -b.shift, b.doubt))
 
 
 def divide(a: Shifted, b: Shifted) -> Shifted:
     mantissa = functions.quotient(a.mantissa, b.mantissa)
-    return Shifted.of(mantissa, *_difference(a.shift, a.doubt, b.shift, b.doubt))
+    return Shifted.of(*_lowered(mantissa, a.shift, a.doubt, b.shift, b.doubt))
 
 
 def add(a: Shifted, b: Shifted) -> Shifted:

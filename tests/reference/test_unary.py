@@ -13,6 +13,7 @@ from opcert.reference.arithmetic.erf import error_function
 from opcert.reference.evaluation import evaluate
 from opcert.reference.operators.unary.cast import CODES
 from opcert.reference.registry import operators
+from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES, bits, is_float, limits
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
 from opcert.strategies.build import build
@@ -391,3 +392,18 @@ def test_integers_that_do_not_fit_are_tried_but_rare(subject):
 def test_the_sign_of_nan_is_zero_or_nan():
     right = expected("Sign", [NAN, NAN, NAN, INF, -0.0], "float32")
     assert rejected(right, [0, NAN, 1, 1, -1]) == [2, 4]
+
+
+@pytest.mark.parametrize(("op", "function"), [("Sin", np.sin), ("Cos", np.cos), ("Tan", np.tan)])
+def test_a_fast_wave_may_have_an_absolute_error_only_if_that_is_allowed(op, function):
+    x = np.array([1.56 if op == "Cos" else 3.1], np.float32)
+    spec = (TensorSpec("x", "float32"),)
+    fast = Accuracy(allowances=frozenset([Allowance.FAST_FUNCTIONS]))
+
+    def passes(error, accuracy):
+        (right,) = evaluate(Entry(op, op, spec, spec, ()), [x], [], {}, accuracy)
+        return not right.compare(function(x) + np.float32(error), ()).wrong.size
+
+    assert passes(2**-22, fast)
+    assert not passes(2**-22, Accuracy())
+    assert not passes(2**-19, fast)

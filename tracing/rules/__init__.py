@@ -11,6 +11,7 @@ reductions.py    sums, extrema, products and norms of vectors
 contractions.py  matmul, convolution, and operators that add up parts of their input
 operands.py      their operands in 16 bits; block_scales.py has scales that wait for the sum
 softmax.py       softmax, and its place in attention
+written_out.py   a softmax or a sigmoid that is written out with exp
 norms.py         layer, group and batch norm, and variances
 pooling.py       the greatest and the mean of windows
 ordering.py      sort and topk

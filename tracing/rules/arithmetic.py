@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from opcert.reference.arithmetic import functions
-from opcert.reference.arithmetic.activations import also
 from opcert.reference.arithmetic.functions import (
     FAST_OTHERS,
     SATURATED,
@@ -21,9 +20,14 @@ from opcert.reference.arithmetic.functions import (
 from opcert.reference.arithmetic.real import Real, open_in
 from opcert.reference.arithmetic.subsets import Interval, Subset, ends_of
 from opcert.specs.dtypes import Array
-from opcert.tracing.graph import COPIES, SOFTMAXES, SUMS, Node
+from opcert.tracing.graph import SOFTMAXES, SUMS, Node
 from opcert.tracing.rules.rearranging import with_constants_moved, with_like_terms_collected
 from opcert.tracing.rules.step import Step, rule
+from opcert.tracing.rules.written_out import (
+    with_maximum_taken_off,
+    with_slope_from_the_result,
+    with_underflow_of_weights,
+)
 
 #: A run of sums or of products is taken apart into at most this many terms or factors.
 _LONGEST_RUN = 6
@@ -59,8 +63,8 @@ def add(step: Step, x: Any, other: Any, alpha: float = 1) -> Real:
     if step.node.goes_into(SOFTMAXES):
         # A kernel may skip what a mask of -∞ hides, and so never see a NaN there.
         y = y.open_where(np.isnan(y.value) & ((a.value == -np.inf) | (b.value == -np.inf)))
-    if step.node.op == "sub" and _is_normaliser(other, through=COPIES | {"log"}):
-        y = _or_nan(y, b.value == np.inf)
+    if step.node.op == "sub":
+        y = with_maximum_taken_off(step, y)
     y = with_like_terms_collected(step, y)
     if alpha != 1 or len(terms := _run(step, SUMS)) < 3:
         return y
@@ -74,7 +78,7 @@ def multiply(step: Step, x: Any, other: Any) -> Real:
     if x is other:
         return square(step.real(x))
     y = _in_any_order(step) or step.factor(x) * step.factor(other)
-    return with_constants_moved(step, y)
+    return with_constants_moved(step, with_slope_from_the_result(step, y))
 
 
 @rule("div")
@@ -84,20 +88,7 @@ def divide(step: Step, x: Any, other: Any, rounding_mode: str | None = None) -> 
         # PyTorch's floor goes through fmod, which makes NaN of ∞, and -1 of -1 / ∞.
         return y.open_where(np.isinf(step.real(x).value) | np.isinf(step.real(other).value))
     y = _in_any_order(step) or quotient(step.factor(x), step.factor(other))
-    if _is_normaliser(other, through=COPIES):
-        y = _or_nan(y, step.real(other).value == np.inf)
-    return with_constants_moved(step, y)
-
-
-def _is_normaliser(operand: Any, through: frozenset[str]) -> bool:
-    """Whether it is a sum of exponentials, as in a softmax that is written out."""
-    total = isinstance(operand, Node) and operand.comes_from(["sum"], through)
-    return bool(total and total.first.comes_from(["exp"]))
-
-
-def _or_nan(y: Real, mask: Array) -> Real:
-    """A softmax may take off its maximum first, so a score of +∞ may make its whole row NaN."""
-    return also(y, mask, np.nan)
+    return with_constants_moved(step, with_maximum_taken_off(step, y))
 
 
 def _in_any_order(step: Step) -> Real | None:
@@ -167,7 +158,9 @@ def _exp(t: Real) -> Real:
     y, precision = functions.exp(t), t.precision
     if not precision.overflows(y.value).any():
         return y
-    error = 2 * precision.u * min(functions.exp_budget(np.array(SATURATED)), precision.budget)
+    error = (
+        2 * precision.u * np.minimum(functions.exp_budget(np.array(SATURATED)), precision.budget)
+    )
     return y.within(lambda y: error * (y - precision.max).clip(0), y)
 
 
@@ -194,4 +187,5 @@ _FUNCTIONS: dict[str, Callable[[Real], Real]] = {
 
 @rule(*_FUNCTIONS)
 def elementary(step: Step, x: Node) -> Real:
-    return _FUNCTIONS[step.node.op](step.real(x))
+    y = _FUNCTIONS[step.node.op](step.real(x))
+    return with_underflow_of_weights(step, y) if step.node.op == "exp" else y

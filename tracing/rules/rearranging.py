@@ -5,6 +5,7 @@ A constant is a Python number, or a tensor of rank 0. docs/accuracy.md derives t
 
 from collections.abc import Iterator
 from functools import reduce
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,9 +121,7 @@ def with_constants_moved(step: Step, y: Real) -> Real:
     x, other = step.node.first, step.node.args["other"]
     if not (step.is_float and _is_tensor(x) and _is_tensor(other)):
         return y
-    later = reduce(
-        float.__mul__, (min(c, 1.0) for c in constants_after(step, step.node, SUMS)), 1.0
-    )
+    later = prod(min(constant, 1) for constant in constants_after(step, step.node, SUMS))
     divides = step.node.op == "div"
     for held, factor in [(x, other)] if divides else [(x, other), (other, x)]:
         own, others = _constants_before(step, held), _constants_before(step, factor)

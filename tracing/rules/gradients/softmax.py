@@ -15,7 +15,8 @@ from opcert.tracing.sources import Link, links
 def softmax(step: Step, grad: Node, output: Node, dim: int, input_dtype: object) -> Real:
     """y·(dy - s) or y·dy - y·s, where s = Σ y·dy."""
     dy, y, axes = step.real(grad), step.real(output), axes_of(dim, grad)
-    s = total(y * dy, axes)
+    # As for any ∞·0 in a gradient. It comes from the logarithm of a weight of 0.
+    s = total((y * dy).open_where((y.value == 0) & np.isinf(dy.value)), axes)
     products = (link for link in links(grad) if link.node.op in ("mm", "bmm") and link.is_copy)
     if (product := next(products, None)) is None:
         return either(y * (dy - s), y * dy - y * s)
