@@ -401,7 +401,7 @@ def test_a_fast_wave_may_have_an_absolute_error_only_if_that_is_allowed(op, func
     fast = Accuracy(allowances=frozenset([Allowance.FAST_FUNCTIONS]))
 
     def passes(error, accuracy):
-        (right,) = evaluate(Entry(op, op, spec, spec, ()), [x], [], {}, accuracy)
+        (right,) = evaluate(Entry(op, op, spec, spec, ()), [x], [1], {}, accuracy)
         return not right.compare(function(x) + np.float32(error), ()).wrong.size
 
     assert passes(2**-22, fast)
