@@ -1,6 +1,6 @@
 """What a kernel may lose by collecting like terms, or by moving constants to another step.
 
-A constant is a Python number, or a tensor of rank 0. docs/accuracy.md derives the bounds.
+A constant is a Python number, or a tensor of rank 0. docs/families/traced.md derives the bounds.
 """
 
 from collections.abc import Iterator
