@@ -21,6 +21,8 @@ from opcert.tracing.rules import RULES
 from opcert.tracing.rules.step import Held, Step, Value, axes_of
 from opcert.tracing.walk import by_rule, settled, shaped
 
+#: As in `walk`, a long chain of mantissas is settled after this many steps.
+_DEEPEST = 8
 #: These only move their float operands, and may add zeros.
 _MOVES = {VIEW, WRITE, "clone", "cat", "stack", "flip", "roll", "repeat", "tril", "triu"}
 _MOVES |= {"gather", "index", "index_select"}
@@ -35,6 +37,7 @@ class Unlimited:
         """`sources` are the steps that leave the range. `exponent_of` may change the t of e^t."""
         self._sources, self._exponent_of = sources, exponent_of
         self._results: dict[Node, Shifted] = {}
+        self._depths: dict[Node, int] = {}
 
     def __call__(self, step: Step) -> Value:
         node = step.node
@@ -47,7 +50,11 @@ class Unlimited:
         if isinstance(result, Real):
             return result
         result = Shifted(*(shaped(x, node) for x in (result.mantissa, result.shift, result.doubt)))
-        self._results[node] = _as_stored(result, step)
+        stored = _as_stored(result, step)
+        self._depths[node] = 1 + max(self._depths.get(operand, 0) for operand in node.operands)
+        if self._depths[node] > _DEEPEST:
+            stored, self._depths[node] = stored.with_mantissa(settled), 0
+        self._results[node] = stored
         return result.at()
 
     def operand(self, step: Step, operand: Any) -> Shifted:
@@ -75,9 +82,7 @@ def _as_stored(x: Shifted, step: Step) -> Shifted:
         return x
     is_narrow = step.node.dtype.itemsize < step.precision.working.itemsize
     count, dtype = (1, step.node.dtype) if is_narrow else (2, None)
-    x = x.with_mantissa(lambda m: m.within_roundings(count, dtype))
-    # Mantissas do not pass through `walk`, so a long chain of them is cut at each sum of rows.
-    return x if step.node.pointwise else x.with_mantissa(settled)
+    return x.with_mantissa(lambda mantissa: mantissa.within_roundings(count, dtype))
 
 
 def _number(step: Step, value: float) -> Shifted:

@@ -1,5 +1,7 @@
 """Where the reference's own steps leave the range, the true value passes, and little else does."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
 import torch
@@ -125,6 +127,14 @@ def test_the_gradient_of_a_written_out_softmax_may_come_from_subnormal_weights()
     (got,) = run(with_gradients(lambda x: x.softmax(-1)), tensors)
     assert rejected(right, got) == []
     assert rejected(right, got * np.float32(2)) == [0]
+
+
+def test_a_long_chain_of_steps_past_the_overflow_is_followed():
+    def chain(x):
+        return reduce(lambda e, _: e * 1.5 + 1, range(60), x.exp()).log()
+
+    (right,) = expected(chain, [torch.full((2,), 1000.0)])
+    assert rejected(right, np.array([1000 + 60 * np.log(1.5) + 6e-5, 1024], np.float32)) == [1]
 
 
 def test_steps_that_stay_in_range_are_taken_only_once(monkeypatch):

@@ -24,9 +24,9 @@ from opcert.tracing.graph import SOFTMAXES, SUMS, Node
 from opcert.tracing.rules.rearranging import with_constants_moved, with_like_terms_collected
 from opcert.tracing.rules.step import Step, rule
 from opcert.tracing.rules.written_out import (
+    with_error_of_weights,
     with_maximum_taken_off,
     with_slope_from_the_result,
-    with_underflow_of_weights,
 )
 
 #: A run of sums or of products is taken apart into at most this many terms or factors.
@@ -188,4 +188,4 @@ _FUNCTIONS: dict[str, Callable[[Real], Real]] = {
 @rule(*_FUNCTIONS)
 def elementary(step: Step, x: Node) -> Real:
     y = _FUNCTIONS[step.node.op](step.real(x))
-    return with_underflow_of_weights(step, y) if step.node.op == "exp" else y
+    return with_error_of_weights(step, y) if step.node.op == "exp" else y

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opcert.reference.arithmetic.activations import also
+from opcert.reference.arithmetic.functions import SATURATED
 from opcert.reference.arithmetic.real import Real
 from opcert.specs.dtypes import Array, limits
 from opcert.tracing.graph import COPIES, Node
@@ -15,6 +16,8 @@ from opcert.tracing.rules.step import Step, axes_of
 
 #: What a weight may lose to underflow, in least numbers: 3 ULP for exp, and 2.5 for the division.
 _UNDERFLOWS = 5.5
+#: Roundings for each unit that a score is below the maximum: 1 for the difference, 2 ULP for exp.
+_PER_DISTANCE = 5
 #: Near 1, a sigmoid has a rounded sum and a division of 2.5 ULP, which is 6u in all.
 _SIGMOID_ROUNDINGS = 6
 
@@ -32,7 +35,7 @@ def with_maximum_taken_off(step: Step, y: Real) -> Real:
     return y
 
 
-def with_underflow_of_weights(step: Step, terms: Real) -> Real:
+def with_error_of_weights(step: Step, terms: Real) -> Real:
     """For an exp. A kernel holds the terms of a softmax as shares of their sum."""
     node = step.node
     total = node.goes_into(["sum"])
@@ -42,13 +45,15 @@ def with_underflow_of_weights(step: Step, terms: Real) -> Real:
     if not total or total.first.shape != node.shape:
         return terms
     sums = terms.value.sum(axes_of(total.args.get("dim"), node), keepdims=True)
-    lost = _UNDERFLOWS * step.precision.underflow * np.nan_to_num(sums, posinf=0)
+    precision = step.precision
 
-    def error(terms: Array, lost: Array) -> Array:
+    def error(terms: Array, sums: Array) -> Array:
         # A share that is far below the least number is 0, and so errs only by itself.
-        return np.minimum(lost, 2 * _UNDERFLOWS * terms)
+        lost = _UNDERFLOWS * np.minimum(precision.underflow * sums, 2 * terms)
+        distance = np.fmin(np.log(sums / terms), SATURATED)
+        return np.where(np.isfinite(sums), lost + _PER_DISTANCE * precision.u * distance * terms, 0)
 
-    return terms.within(error, terms, lost).clamp(low=0)
+    return terms.within(error, terms, sums).clamp(low=0)
 
 
 def with_slope_from_the_result(step: Step, y: Real) -> Real:
