@@ -54,6 +54,14 @@ class InputBuffer:
         return None
 
 
+def layout_of(array: Array) -> Layout | None:
+    """That in which an `InputBuffer` has put an array, if none of its strides is negative."""
+    offset = array.ctypes.data % ALIGNMENT // array.itemsize
+    if not array.size or (array.flags.c_contiguous and not offset):
+        return None
+    return Layout(tuple(stride // array.itemsize for stride in array.strides), offset)
+
+
 def flattened(array: Array) -> tuple[Array, tuple[int, ...]]:
     """The memory from an array's first element to its last, and its strides in elements."""
     strides = tuple(stride // array.itemsize for stride in array.strides)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from opcert.specs.call import Case
+from opcert.specs.call import Case, Sharing
 from opcert.specs.dtypes import Array
 from opcert.specs.enums import TextEnum
 from opcert.specs.errors import ExplainedError
@@ -71,11 +71,29 @@ class Outcome:
     alternatives: tuple[tuple[Array, ...], ...] = ()
     seconds: float = 0.0
 
+    # Only a kernel that has a reference function gives these.
+    #: Says how the result's tuples and dicts differ from the reference's, in place of outputs.
+    wrong_nesting: str | None = None
+    #: How the call that gave the `alternatives` differed from the first, in words.
+    alternative_cause: str | None = None
+    sharing: Sharing = frozenset()
+    #: Says which output a later call changed, if it changed one.
+    overwritten: str | None = None
+    #: How many Triton kernels it launched. None if its code refers to none.
+    launches: int | None = None
+    #: What Triton's interpreter did for it, in elements of a case that would take as long.
+    work: int = 0
+
     # The session fills in the rest.
     #: Gives the calls that this backend had before this one.
     earlier_calls: Callable[[], Sequence[EarlierCall]] = tuple
     #: The backend had to be stopped after this call.
     stopped: bool = False
+
+    @property
+    def is_too_slow(self) -> bool:
+        """Whether Triton's interpreter gave the call up, since it would have taken too long."""
+        return self.kind is OutcomeKind.DECLINED and self.work > 0
 
 
 class Event(Enum):

@@ -40,9 +40,13 @@ def check(
     The call's inputs must be as they were before the kernel ran.
     """
     __tracebackhide__ = True
-    from opcert.conformance.judging.check import what_is_wrong
+    from opcert.backends.session.shielding import as_the_judge
 
-    if message := what_is_wrong(call, outputs, profile, flushes_subnormals, allow):
+    with as_the_judge():
+        from opcert.conformance.judging.check import what_is_wrong
+
+        message = what_is_wrong(call, outputs, profile, flushes_subnormals, allow)
+    if message:
         raise AssertionError(message)
 
 
@@ -66,18 +70,22 @@ def check_kernel(
 
     Both are functions or modules of torch tensors, and run in this process. `inputs` is as for
     `opcert check --inputs`, or else the arguments of one call; `limits` then narrows the sizes.
-    `dtype` is a name or a torch dtype, or a list of them. It warns if it found no fault, but a
-    time budget left cases out or a parameter could not be varied.
+    `dtype` is a name or a torch dtype, or a list of them. It also raises if too little could be
+    checked, and warns if a budget left out cases other than the required ones.
 
     The examples of a failure go to `out`, or to opcert-results, and run first from then on. A
     report is written only if `out` is given.
     """
     __tracebackhide__ = True
-    from opcert.conformance.checking.in_test import what_is_wrong
+    from opcert.backends.session.shielding import as_the_judge
 
     given: dict[str, Any] = {"dtype": dtype, "device": device, "backward": backward, "seed": seed}
     given |= {"allow": allow, "level": level, "profile": profile, "time_budget": time_budget}
-    if message := what_is_wrong(kernel, reference, inputs, limits, given | {"out": out}):
+    with as_the_judge():  # first, since opcert works out its constants as it is imported
+        from opcert.conformance.checking.in_test import what_is_wrong
+
+        message = what_is_wrong(kernel, reference, inputs, limits, given | {"out": out})
+    if message:
         raise AssertionError(message)
 
 
@@ -99,17 +107,21 @@ def replay_example(
 ) -> None:
     """Raise AssertionError unless a stored example, given as its path or its content, now passes.
 
-    As in `opcert replay`, the backend runs in a child process, and what is not given is as it was
-    when the example was found. A backend that declines the call does not pass. The backend and
+    As in `opcert replay`, the backend runs in a child process, and the timeout and the profile are
+    as they were when the example was found. `device` and `options` are never taken from the
+    example, and it does not pass without them, nor if the backend declines it. The backend and
     the files of `operators` are looked for beside the file `near`, in the current folder, and then
     in each folder above `near`. The last four are for an example of `opcert check`.
     """
     __tracebackhide__ = True
-    from opcert.conformance.engine.replay import replay_in_test
+    from opcert.backends.session.shielding import as_the_judge
 
     given: dict[str, Any] = {"device": device, "timeout": timeout, "profile": profile}
     given |= {"option": dict(options or {}), "allow": allow}
     given |= {"reference": reference, "inputs": inputs, "backward": backward, "dtype": dtype}
-    status, text = replay_in_test(example, backend, operators, near, given)
+    with as_the_judge():
+        from opcert.conformance.engine.replay import replay_in_test
+
+        status, text = replay_in_test(example, backend, operators, near, given)
     if status:
         raise AssertionError(text)

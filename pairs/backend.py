@@ -6,8 +6,7 @@ import sys
 import traceback
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +14,22 @@ import numpy as np
 import torch
 
 from opcert.backends.base import Unsupported
-from opcert.backends.outcome import BackendError
-from opcert.backends.session.loading import imported
+from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.torch.backend import TorchBackend
-from opcert.backends.torch.tensors import DeviceInput, to_numpy
 from opcert.backends.triton.interpreter import (
     can_be_mended,
     has_kernels,
     is_in_use,
     mended_interpreter,
 )
-from opcert.pairs.functions import Convention, Function, found, name_of_function, told_of
-from opcert.pairs.matching import matched
-from opcert.pairs.poison import poisoned_allocations
+from opcert.backends.triton.launches import Count, TooMuchWork, counted_launches
+from opcert.backends.triton.references import References
+from opcert.pairs.convention import Convention
+from opcert.pairs.effects.observing import observed
+from opcert.pairs.functions import Function, found, name_of_function, told_of, uncompiled
+from opcert.pairs.inputs.signature import Sizes
+from opcert.pairs.loading import Solution
+from opcert.pairs.modules.matching import matched
 from opcert.pairs.problem import Problem
 from opcert.pairs.trial import COPIED, DISTANCE, Trial
 from opcert.specs.call import Call
@@ -72,8 +74,9 @@ class KernelBackend(TorchBackend):
             self.name = function.rpartition(":")[2] if ":" in function else Path(function).stem
         else:
             self.name = name_of_function(function)
-        self.strided = any(tensor.strided for tensor in self._signature.tensors)
-        self._module = lru_cache(maxsize=4)(self._built)
+        # Autograd passes views as incoming gradients, whatever the inputs were.
+        self.strided = bool(kernel.convention.seeded)
+        self.strided |= any(tensor.strided for tensor in self._signature.tensors)
 
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
         super().open(device or _default_device(), options)
@@ -82,38 +85,33 @@ class KernelBackend(TorchBackend):
         if isinstance(self._kernel.function, str):
             interpret_on_cpu(self.device.type)
         self._function = self._loaded()
-        self._interprets = has_kernels()
+        self._interprets, self._references = has_kernels(), References()
         self._names: dict[str, str] = {}
         if self._signature.parameters:
-            sizes = self._signature.small_sizes()
-            self._names = matched(self._reference(sizes), self._module(*sizes.items()))
+            sizes, updated = self._signature.small_sizes(), self._signature.updated
+            self._names = matched(self._reference(sizes), self._at(sizes), updated)
 
-    def _loaded(self) -> Function:
+    def _loaded(self) -> Function | Solution:
         function, folder = self._kernel.function, self._kernel.folder
         if not isinstance(function, str):
             return function
-        if isinstance(self._kernel.reference, Problem) and ":" not in function:
-            module = imported(function, folder)
-            if not (kind := getattr(module, "ModelNew", None) or getattr(module, "Model", None)):
-                raise BackendError(f"{function} has no ModelNew, as a KernelBench solution has")
-            solution: Function = kind
-            return solution
+        if isinstance(self._kernel.reference, Problem):
+            return Solution(self._kernel.reference, function, folder)
         try:
-            return found(function, folder, isinstance(self._kernel.reference, Problem))[0]
+            return found(function, folder)[0]
         except InputError as error:
             raise BackendError(str(error)) from None
 
-    def _reference(self, sizes: Mapping[str, int]) -> Any:
+    def _reference(self, sizes: Sizes) -> Any:
         reference = self._kernel.reference
         if isinstance(reference, Problem):
             return reference.model(sizes)
-        return found(reference, self._kernel.folder)[0] if isinstance(reference, str) else reference
+        if isinstance(reference, str):
+            reference = found(reference, self._kernel.folder)[0]
+        return uncompiled(reference)
 
-    def _built(self, *sizes: tuple[str, int]) -> Any:
-        problem = self._kernel.reference
-        if isinstance(problem, Problem) and isinstance(self._function, type):
-            return problem.model(dict(sizes), self._function)
-        return self._function
+    def _at(self, sizes: Sizes) -> Any:
+        return self._function.at(sizes) if isinstance(self._function, Solution) else self._function
 
     def describe(self) -> dict[str, str]:
         description = super().describe()
@@ -131,6 +129,8 @@ class KernelBackend(TorchBackend):
     def run(self, call: Call) -> Any:
         """A call that imports its Triton kernels runs them unmended, so it is made again."""
         was_in_use = self._interprets or is_in_use()
+        overwritten = [] if was_in_use else [call.inputs[i] for i in call.in_place.values()]
+        before = [array.copy() for array in overwritten]
 
         def imported_kernels() -> bool:
             return not was_in_use and is_in_use() and has_kernels()
@@ -144,13 +144,19 @@ class KernelBackend(TorchBackend):
             if not imported_kernels():
                 return result
         self._interprets = True
+        for array, values in zip(overwritten, before, strict=True):
+            array[...] = values
         return self._run(call)
 
     def _run(self, call: Call) -> Any:
         is_mended = self._interprets or (is_in_use() and can_be_mended())
-        with mended_interpreter() if is_mended else nullcontext(), np.errstate(all="ignore"):
+        with counted_launches() as count, np.errstate(all="ignore"):
             try:
-                return self._trial(call) if call.op in (DISTANCE, COPIED) else self._outputs(call)
+                with mended_interpreter() if is_mended else nullcontext():
+                    is_trial = call.op in (DISTANCE, COPIED)
+                    return self._trial(call) if is_trial else self._outcome(call, count)
+            except TooMuchWork as error:
+                return Outcome(OutcomeKind.DECLINED, message=str(error), work=count.work)
             except Exception as error:
                 self._decline_without_gpu(error)
                 raise
@@ -158,7 +164,7 @@ class KernelBackend(TorchBackend):
     def _trial(self, call: Call) -> Any:
         problem = self._kernel.reference
         assert isinstance(problem, Problem)
-        trial = Trial(problem, self._signature, self._built, self._names, self.device)
+        trial = Trial(problem, self._signature, self._at, self._names, self.device)
         return (trial.distance if call.op == DISTANCE else trial.copied)(**call.attrs)
 
     def _decline_without_gpu(self, error: Exception) -> None:
@@ -171,20 +177,8 @@ class KernelBackend(TorchBackend):
             advice += ", or set TRITON_INTERPRET=1"
         raise Unsupported(f"it does not run on the CPU; {advice} ({told_of(error)})")
 
-    def _outputs(self, call: Call) -> list[Any]:
-        held = [DeviceInput(array, self.device) for array in call.inputs]
-        views = [tensor.strided for tensor in self._signature.tensors]
-        tensors = [
-            one.tensor if i < len(views) and views[i] else one.tensor.contiguous()
-            for i, one in enumerate(held)
-        ]
-        sizes = self._signature.sizes_in([array.shape for array in call.inputs])
-        function = self._kernel.convention.prepared(
-            self._module(*sizes.items()), tensors, self._names
-        )
-        with poisoned_allocations(call, self.device):
-            returned = function(tensors, call.attrs)
-        outputs = [to_numpy(output.detach()) for output in returned]
-        for one in held:
-            one.copy_back()
-        return outputs
+    def _outcome(self, call: Call, count: Count) -> Outcome:
+        function = self._at(self._signature.sizes_in([array.shape for array in call.inputs]))
+        outcome = observed(call, function, self._kernel.convention, self._names, self.device, count)
+        has_triton = count.launches or self._references.include_kernels(function)
+        return replace(outcome, launches=count.launches if has_triton else None, work=count.work)

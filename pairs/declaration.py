@@ -1,17 +1,16 @@
 """A reference function as an operator, with an entry for each dtype."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from math import prod
 from pathlib import Path
 from typing import Any
 
-from opcert.backends.torch.tensors import numpy_dtype
+from opcert.backends.session.shielding import as_the_kernel
 from opcert.pairs.backend import Kernel
-from opcert.pairs.cost import Cost
-from opcert.pairs.domain import Domain
+from opcert.pairs.effects.sharing import wrong_sharing
 from opcert.pairs.functions import (
     Function,
     callable_of,
@@ -19,13 +18,17 @@ from opcert.pairs.functions import (
     identity_of,
     name_of_function,
     told_of,
+    uncompiled,
 )
-from opcert.pairs.inference import examples
-from opcert.pairs.inference.problems import from_problem
+from opcert.pairs.inference.signatures import signature_for, unvaried
 from opcert.pairs.inputs import language
 from opcert.pairs.inputs.signature import Signature
 from opcert.pairs.problem import Problem
-from opcert.pairs.reference import Point, Reference, explaining
+from opcert.pairs.reference import Reference, explaining
+from opcert.pairs.sizes.cost import Cost
+from opcert.pairs.sizes.domain import Domain
+from opcert.pairs.sizes.room import Room
+from opcert.pairs.sizes.sampling import Sampler
 from opcert.reference.acceptance.expected import NoResult
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import Real
@@ -39,9 +42,13 @@ from opcert.tracing.evaluation import evaluate
 from opcert.tracing.graph import CannotFollow, Graph
 from opcert.tracing.landmarks import landmarks_of
 
-#: Past this cost, the bounds of one case take more than a few gigabytes.
-_MOST_COST = 1 << 25
+#: A reference is traced by running it, so its smallest case may have no larger tensor than this.
+_MOST_TRACED = 1 << 25
 _LARGEST_CASE = 1 << 22
+#: A stated case that costs more than this many of the largest is judged on a sample.
+_WHOLE_CASES = 4
+#: For such a case, the cost is measured again at sizes this many times the first ones.
+_REACH_OF_LARGE_CASES = 8
 
 
 class Declaration:
@@ -64,28 +71,49 @@ class Declaration:
         self.given_kernel = given_kernel
         self._target, self._folder = target, folder
         with explaining(f"reference {target}" if isinstance(target, str) else "reference"):
-            self.source, self.name, found_in = _source(target, folder)
-            whole = _signature(self.source, inputs, given, found_in)
-            self.signature = signature = language.limited(whole, inputs)
-            objects = [identity_of(target), identity_of(given_kernel)] if given_kernel else []
-            terms = repr((signature.identity, backward, *objects))
+            with as_the_kernel():  # the reference's file may hold the kernel too
+                self.source, self.name, found_in = _source(target, folder)
+
+            def reference_with(updated: Collection[str]) -> Reference:
+                whole, self.signature = signature_for(self.source, inputs, given, found_in, updated)
+                traced = self._traced(whole)
+                return Reference(self.source, traced, dtype or traced.dtype, backward)
+
+            self.reference = reference_with(())
+            if updated := self.reference.convention.ignored:  # which only a call can show
+                self.reference = reference_with(updated)
+            objects = [] if given_kernel is None else map(identity_of, (target, given_kernel))
+            terms = repr((self.signature.identity, backward, *objects))
             self._variant = hashlib.sha256(terms.encode()).hexdigest()[:6]
             self.is_inferred = not language.has_tensors(inputs)
-            # A problem's own sizes are known to be valid, and small ones are quicker to trace.
-            sizes = {**whole.sizes, **{name: signature.sizes[name] for name in signature.hidden}}
-            traced = replace(signature, sizes=sizes) if self.problem else signature
-            _check_size(traced)
-            self.reference = Reference(self.source, traced, dtype or signature.dtype, backward)
             self.graph, self._refusal = None, None
             try:
                 self.graph = self.reference.graph_at(self.reference.start, self.reference.dtype)
             except CannotFollow as error:
                 self._refusal = f"opcert cannot follow {error}"
-            self.cost = Cost(self.reference, self.graph) if self.graph else self._input_size
+            self.cost = Cost(self.reference, self.graph)
             largest = max(_LARGEST_CASE, 4 * (largest or 0))
-            self.domain = Domain(self.reference, signature, self.cost, largest)
+            self.domain = Domain(self.reference, self.signature, self.cost, largest)
+            cost = self.cost
+            if any(cost(self.domain.point_of(one)) > largest for one in self.domain.shapes.stated):
+                cost = Cost(self.reference, self.graph, _REACH_OF_LARGE_CASES)
+            self._sampler = Sampler(self.reference, cost, _WHOLE_CASES * largest)
+            self.room = Room(self.reference, self.domain, cost, self._sampler)
             self.entry = cache(self._entry)
             self.operator = self._operator()
+
+    def _traced(self, whole: Signature) -> Signature:
+        """A problem's own sizes are known to be valid, and small ones are quicker to trace."""
+        signature = self.signature
+        if self.problem:
+            hidden = {name: signature.sizes[name] for name in signature.hidden}
+            signature = replace(signature, sizes={**whole.sizes, **hidden})
+        least = {name: signature.sizes[name].options[0] for name in signature.dimensions}
+        if max(map(prod, signature.shapes((), least))) > _MOST_TRACED:
+            raise InputError(
+                f"--inputs: a tensor has more than {_MOST_TRACED:,} elements at its smallest"
+            )
+        return signature
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Declaration, self._arguments
@@ -100,7 +128,8 @@ class Declaration:
     def kernel(self, target: str) -> Kernel:
         convention = replace(self.reference.convention, signature=self.signature)
         reference = self.problem or self._target
-        return Kernel(self.given_kernel or target, reference, convention, self._folder)
+        function = target if self.given_kernel is None else self.given_kernel
+        return Kernel(function, reference, convention, self._folder)
 
     def spec(self, dtypes: Sequence[str]) -> Spec:
         """Its digest changes with the reference's steps, and with its inputs."""
@@ -109,36 +138,32 @@ class Declaration:
         digest = hashlib.sha256(repr((entries, steps)).encode()).hexdigest()
         return Spec(f"reference:{self.name}", digest, entries)
 
-    def _input_size(self, point: Point) -> int:
-        return max(map(prod, self.signature.shapes(*point)))
-
     def _entry(self, dtype: str) -> Entry:
-        reference, tensors = self.reference, self.signature.tensors
-        convention, dtypes = reference.convention, reference.dtypes(dtype)
+        reference, convention = self.reference, self.reference.convention
         with explaining(f"the reference raises in {dtype}"):
-            returned = reference.forward(self.signature.shapes(*reference.start), dtype)
-            names = [f"output {k}" if len(returned) > 1 else "output" for k in range(len(returned))]
-            outputs = [
-                (name, numpy_dtype(x.dtype)) for name, x in zip(names, returned, strict=True)
-            ]
-        inputs = [(tensor.name, own) for tensor, own in zip(tensors, dtypes, strict=True)]
-        inputs += [(f"gradient of {outputs[k][0]}", outputs[k][1]) for k in convention.seeded]
-        outputs += [(f"{inputs[i][0]} afterwards", dtypes[i]) for i in convention.written]
-        outputs += [(f"gradient of {inputs[i][0]}", dtypes[i]) for i in convention.derived]
-        specs = (tuple(TensorSpec(n, name_of(d)) for n, d in own) for own in (inputs, outputs))
-        attrs = tuple(map(AttrSpec, self._attrs))
-        return Entry(
-            self.name, f"{self.name}_{dtype}_{self._variant}", next(specs), next(specs), attrs
+            results = zip(reference.result_names, reference.result_dtypes(dtype), strict=True)
+        described = zip(reference.inputs, reference.input_dtypes(dtype), strict=True)
+        inputs = [TensorSpec(tensor.name, name_of(own)) for tensor, own in described]
+        outputs = [TensorSpec(name, name_of(own)) for name, own in results]
+        outputs += (
+            replace(inputs[i], name=f"{inputs[i].name} afterwards", overwrites=i)
+            for i in convention.changed
         )
+        outputs += (
+            replace(inputs[i], name=f"gradient of {inputs[i].name}") for i in convention.derived
+        )
+        name, attrs = f"{self.name}_{dtype}_{self._variant}", tuple(map(AttrSpec, self._attrs))
+        return Entry(self.name, name, tuple(inputs), tuple(outputs), attrs)
 
     @property
     def _attrs(self) -> dict[str, Attr]:
         return {a.name: Attr(*a.values) for a in self.signature.arguments if len(a.values) > 1}
 
     def _operator(self) -> Operator:
-        graph, entry, tensors = self.graph, self.entry(self.reference.dtype), self.signature.tensors
+        graph, entry, tensors = self.graph, self.entry(self.reference.dtype), self.reference.inputs
         names = aims.names_of(graph) if graph else []
         masks = {i for i, tensor in enumerate(tensors) if tensor.mask}
+        outputs = enumerate(entry.outputs)
         return Operator(
             name=self.name,
             function=self._results,
@@ -155,19 +180,28 @@ class Declaration:
             valid=self.domain.valid,
             filler=Values.MIXED,
             filler_aim=aims.FILLER if names else None,
-            subject=next((i for i, tensor in enumerate(tensors) if not tensor.dtype), 0),
+            subject=next((i for i, one in enumerate(self.signature.tensors) if not one.dtype), 0),
             monotonic=False,
             along=None,
             refuses=self._refuses,
-            in_place={},
+            in_place={
+                k: one.overwrites for k, one in outputs if one and one.overwrites is not None
+            },
             tiling=None,
             masks=frozenset(masks | (aims.masks_of(graph) if graph else set())),
+            dense=frozenset(i for i, tensor in enumerate(tensors) if not tensor.strided),
+            wrong_sharing=partial(wrong_sharing, self.reference),
+            sample=self._sampler.sample,
+            unvaried=unvaried(self.reference),
         )
 
     def _refuses(self, entry: Entry) -> str | None:
-        if not self._refusal and self.domain.least_cost > _MOST_COST:
-            return "its smallest case is too large for opcert to compute bounds for"
-        return self._refusal
+        subject = entry.inputs[self.operator.subject]
+        assert subject
+        if self._refusal or self.domain.least_cost <= _LARGEST_CASE:
+            return self._refusal
+        reason = self.room.why_too_large(self.domain.least_shape, subject.dtype, False)
+        return reason and f"its smallest case cannot be judged: {reason}"
 
     def _aimed(
         self, name: str, rng: Any, /, *inputs: Array, dtypes: Sequence[DType], **scalars: Any
@@ -187,7 +221,7 @@ class Declaration:
             if isinstance(graph := self._graph(arrays, dtypes, scalars), str):
                 results = [NoResult(graph, dtype, is_invalid=True) for dtype in wanted]
             elif [node.dtype for node in graph.outputs] != wanted:
-                raise CannotFollow("outputs whose number or dtypes change from case to case")
+                raise CannotFollow("outputs whose dtypes change from case to case")
             else:
                 results = evaluate(graph, inputs, precision)
         except CannotFollow as error:
@@ -197,48 +231,24 @@ class Declaration:
     def _graph(
         self, arrays: list[Array], dtypes: list[DType], scalars: dict[str, Any]
     ) -> Graph | str:
+        """Or why the call is outside the reference's domain."""
         try:
             return self.reference.graph_of(arrays, dtypes, scalars)
         except CannotFollow:
             raise
-        except Exception as error:  # the call is outside the reference's domain
-            return f"the reference raises {told_of(error)}"
+        except Exception as error:
+            if invalid := self.reference.why_invalid(arrays, dtypes, scalars):
+                return invalid
+            raise CannotFollow(f"a call that the reference takes: {told_of(error)}") from None
 
 
 def _source(target: Function | str, folder: Path) -> tuple[Function | Problem, str, dict[str, Any]]:
     """The function, its name, and the names in its module."""
     if not isinstance(target, str):
-        return callable_of(target, "it"), name_of_function(target), {}
+        return uncompiled(callable_of(target, "it")), name_of_function(target), {}
     if target.endswith(".py"):
         if not (path := folder / Path(target).expanduser()).is_file():
             raise InputError(f"there is no file {path}")
         return (problem := Problem(path)), problem.name, {}
     function, names = found(target, folder)
-    return function, target.rpartition(":")[2], names
-
-
-def _signature(
-    source: Function | Problem, inputs: str, given: Sequence[Any] | None, names: dict[str, Any]
-) -> Signature:
-    if isinstance(source, Problem):
-        if language.has_tensors(inputs):
-            raise InputError(
-                "--inputs: a KernelBench problem has its own tensors; give only limits"
-            )
-        return from_problem(source)
-    if language.has_tensors(inputs):
-        return examples.with_parameters(language.signature_of(inputs, source), source)
-    if given is None and "get_inputs" not in names:
-        raise InputError(
-            '--inputs: name the axes of each tensor, as in "... n, n", '
-            "or give the reference's file a get_inputs() that returns example arguments"
-        )
-    return examples.from_examples(source, names["get_inputs"]() if given is None else given)
-
-
-def _check_size(signature: Signature) -> None:
-    least = {name: signature.sizes[name].options[0] for name in signature.dimensions}
-    if max(map(prod, signature.shapes((), least))) > _MOST_COST:
-        raise InputError(
-            f"--inputs: a tensor has more than {_MOST_COST:,} elements at its smallest"
-        )
+    return uncompiled(function), target.rpartition(":")[2], names

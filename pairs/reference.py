@@ -3,21 +3,24 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from opcert.backends.torch.tensors import numpy_dtype, to_tensor
-from opcert.pairs.functions import Convention, Function, told_of
-from opcert.pairs.inputs.signature import BATCH, Signature, Sizes
+from opcert.pairs.convention import Caller, Convention, Pass, Tensors
+from opcert.pairs.functions import Function, told_of
+from opcert.pairs.inputs.signature import BATCH, Signature, Sizes, Tensor
 from opcert.pairs.inputs.values import valid_values
+from opcert.pairs.nesting import WrongNesting
 from opcert.pairs.problem import Problem
 from opcert.specs.dtypes import DTYPES, Array, DType, Shape, is_float
 from opcert.specs.errors import ExplainedError, InputError
-from opcert.tracing.graph import Graph
-from opcert.tracing.recorder import record
+from opcert.tracing.graph import CannotFollow, Graph
+from opcert.tracing.patches import global_modes
+from opcert.tracing.recorder import changed_by, record
 
 _MOST_BATCH_AXES = 3
 #: The sizes from which a first valid call is sought.
@@ -37,23 +40,53 @@ class Reference:
     ) -> None:
         """It is first called in `dtype`, to see what it takes and gives."""
         self.source, self.signature, self.dtype = function, signature, dtype
-        self.convention = Convention(signature)
+        self.convention, self._modes = Convention(signature), global_modes()
         self._module = lru_cache(maxsize=4)(self._built)
         self._recorded = lru_cache(maxsize=16)(self._on_placeholders)
-        self.output_shapes = lru_cache(maxsize=1 << 12)(self._output_shapes)
+        self.gradient_shapes = lru_cache(maxsize=1 << 12)(self._gradient_shapes)
+        self.result_dtypes = cache(self._result_dtypes)
         #: Sizes that it takes, and the numbers of batch axes with which it takes them.
         self.start, self.batch_ranks = self._first_valid()
-        self.convention = self._found_convention(backward)
+        self.convention = self._found_convention()
+        if backward:
+            self.convention = self._with_gradients()
 
     def _built(self, *sizes: tuple[str, int]) -> Any:
         return self.source.model(dict(sizes)) if isinstance(self.source, Problem) else self.source
 
-    def _prepared(self, tensors: Sequence[torch.Tensor], convention: Convention) -> Any:
-        sizes = self.signature.sizes_in([tuple(x.shape) for x in tensors])
-        return convention.prepared(self._module(*sizes.items()), tensors)
+    def module_for(self, shapes: Sequence[Shape]) -> Any:
+        return self._module(*self.signature.sizes_in(shapes).items())
+
+    def _caller(self, tensors: Tensors, convention: Convention | None = None) -> Caller:
+        module = self.module_for([tuple(x.shape) for x in tensors])
+        return Caller(convention or self.convention, module, tensors)
+
+    def forward(self, tensors: Tensors, scalars: Mapping[str, Any]) -> Pass:
+        """In plain PyTorch. It may change the tensors."""
+        return self._caller(tensors).forward(tensors, scalars)
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """The signature's tensors, and then the incoming gradients."""
+        names = self.result_names
+        gradients = (f"gradient of {names[k]}" for k in self.convention.seeded)
+        return [*self.signature.tensors, *(Tensor(name, (), strided=True) for name in gradients)]
+
+    @property
+    def result_names(self) -> list[str]:
+        assert self.convention.nesting
+        return self.convention.nesting.names()
 
     def dtypes(self, dtype: str) -> list[DType]:
+        """Of the signature's tensors."""
         return [DTYPES[tensor.dtype or dtype] for tensor in self.signature.tensors]
+
+    def input_dtypes(self, dtype: str) -> list[DType]:
+        return self.dtypes(dtype) + [self.result_dtypes(dtype)[k] for k in self.convention.seeded]
+
+    def _result_dtypes(self, dtype: str) -> list[DType]:
+        results = self._results(self.signature.shapes(*self.start), dtype, {})
+        return [numpy_dtype(x.dtype) for x in results]
 
     def _placeholders(self, shapes: Sequence[Shape], dtypes: Sequence[DType]) -> list[torch.Tensor]:
         sizes, tensors = self.signature.sizes_in(shapes), self.signature.tensors
@@ -63,19 +96,20 @@ class Reference:
                 arrays[i] = np.asarray(valid_values(tensor, arrays[i], sizes)).astype(dtypes[i])
         return list(map(to_tensor, arrays))
 
-    def forward(self, shapes: Sequence[Shape], dtype: str, **scalars: Any) -> list[torch.Tensor]:
+    def _results(self, shapes: Sequence[Shape], dtype: str, scalars: Mapping[str, Any]) -> Tensors:
         """What it returns for plain values."""
         tensors = self._placeholders(shapes, self.dtypes(dtype))
-        plain = Convention(self.signature, self.convention.changed)
-        outputs: list[torch.Tensor] = self._prepared(tensors, plain)(tensors, scalars)
-        return outputs
+        plain = replace(self.convention, seeded=(), derived=())
+        return self._caller(tensors, plain).forward(tensors, scalars).results
 
-    def _output_shapes(self, *shapes: Shape) -> list[Shape]:
-        """Of the outputs that get a gradient. If it raises, the case will be found invalid."""
+    def _gradient_shapes(self, shapes: tuple[Shape, ...], places: tuple[int, ...]) -> list[Shape]:
+        """Of the incoming gradients. If it raises, the case will be found invalid."""
+        if not (seeded := self.convention.seeded):
+            return []
         with suppress(Exception):
-            outputs = self.forward(shapes, self.dtype)
-            return [tuple(outputs[k].shape) for k in self.convention.seeded]
-        return [()] * len(self.convention.seeded)
+            results = self._results(shapes, self.dtype, self.signature.scalars_at(places))
+            return [tuple(results[k].shape) for k in seeded]
+        return [()] * len(seeded)
 
     def _first_valid(self) -> tuple[Point, list[int]]:
         signature, errors = self.signature, []
@@ -88,7 +122,7 @@ class Reference:
             valid = []
             for rank in sorted(ranks, key=lambda rank: rank == 0):
                 try:
-                    self.forward(shapes := signature.shapes((2,) * rank, sizes), self.dtype)
+                    self._results(shapes := signature.shapes((2,) * rank, sizes), self.dtype, {})
                     valid.append(rank)
                 except Exception as error:
                     errors.append((shapes, error))
@@ -101,56 +135,79 @@ class Reference:
         tensors = ", ".join(f"{tensor.name} {dtype}{list(shape)}" for tensor, dtype, shape in told)
         raise InputError(f"the reference raises on {tensors}, and on other sizes: {told_of(cause)}")
 
-    def _found_convention(self, backward: bool) -> Convention:
-        signature = self.signature
-        tensors = self._placeholders(signature.shapes(*self.start), self.dtypes(self.dtype))
-        versions = [x._version for x in tensors]
-        outputs = self._prepared(tensors, self.convention)(tensors, {})
-        changed = [i for i, x in enumerate(tensors) if x._version != versions[i]]
-        returned = [x.untyped_storage().data_ptr() for x in outputs]
-        written = [i for i in changed if tensors[i].untyped_storage().data_ptr() not in returned]
-        if not (outputs or written):
+    def _at_start(self) -> list[torch.Tensor]:
+        return self._placeholders(self.signature.shapes(*self.start), self.dtypes(self.dtype))
+
+    def _found_convention(self) -> Convention:
+        tensors = self._at_start()
+        caller, count = self._caller(tensors), len(tensors)
+        first, names = caller.forward(tensors, {}), list(caller.state)
+        changed = set[int]()
+        for scalars in self.signature.scalar_choices:
+            with suppress(Exception):  # its cases will say what it raises, or cannot be followed
+                changed.update(self._changed_by(scalars))
+        inputs = tuple(sorted(i for i in changed if i < count))
+        ignored = tuple(name for i, name in enumerate(names, count) if i in changed)
+        if not (first.results or inputs or ignored):
             raise InputError("the reference returns no tensor, and changes none")
-        convention = Convention(signature, tuple(changed), tuple(written))
-        if not backward:
-            return convention
-        free = [
+        constants = tuple(name for name in names if name not in ignored)
+        return Convention(self.signature, first.nesting, inputs, constants, ignored)
+
+    def _changed_by(self, scalars: Mapping[str, Any]) -> list[int]:
+        """Positions among the inputs, and then among a module's other tensors."""
+        tensors = self._at_start()
+        caller = self._caller(tensors)
+
+        def afterwards() -> Tensors:
+            return [*caller.forward(tensors, scalars).afterwards, *caller.state.values()]
+
+        return changed_by(afterwards, [*tensors, *caller.state.values()])
+
+    def _with_gradients(self) -> Convention:
+        tensors = self._at_start()
+        free = tuple(
             i
-            for i, (tensor, x) in enumerate(zip(signature.tensors, tensors, strict=True))
+            for i, (tensor, x) in enumerate(zip(self.signature.tensors, tensors, strict=True))
             if x.is_floating_point() and not (tensor.mask or tensor.constant)
-        ]
-        leaves = [x.requires_grad_(i in free) for i, x in enumerate(tensors)]
-        ends = self._prepared(tensors, replace(convention, derived=tuple(free)))(leaves, {})
-        seeded = [k for k in range(len(outputs)) if ends[k].requires_grad]
+        )
+        convention, seeded = replace(self.convention, derived=free), set[int]()
+        reached = list[set[int]]()  # for each choice of scalars, the inputs that get a gradient
+        for scalars in self.signature.scalar_choices:
+            tensors = self._at_start()
+            try:
+                results = self._caller(tensors, convention).forward(tensors, scalars).results
+            except Exception:
+                if not scalars:
+                    raise
+                continue  # its cases will say what it raises
+            seeded |= (ends := {k for k, result in enumerate(results) if result.requires_grad})
+            if ends:
+                reached.append(_reached([results[k] for k in ends], tensors, free))
         if not seeded:
             raise InputError("--backward: no output of the reference has a gradient")
-        with torch.enable_grad():
-            total = torch.stack([ends[k].float().sum() for k in seeded]).sum()
-        gradients = torch.autograd.grad(total, [leaves[i] for i in free], allow_unused=True)
-        derived = [i for i, gradient in zip(free, gradients, strict=True) if gradient is not None]
-        return replace(convention, seeded=tuple(seeded), derived=tuple(derived))
+        derived, always = set.union(*reached), set.intersection(*reached)
+        return replace(
+            convention,
+            seeded=tuple(sorted(seeded)),
+            derived=tuple(sorted(derived)),
+            sometimes_derived=frozenset(derived - always),
+        )
 
     def graph_at(self, point: Point, dtype: str) -> Graph:
-        shapes, dtypes = self.signature.shapes(*point), self.dtypes(dtype)
-        if seeded := self.convention.seeded:
-            outputs = self.forward(shapes, dtype)
-            shapes += [tuple(outputs[k].shape) for k in seeded]
-            dtypes += [numpy_dtype(outputs[k].dtype) for k in seeded]
-        return self.graph_for(shapes, dtypes, {})
+        shapes = self.signature.shapes(*point)
+        shapes += self.gradient_shapes(tuple(shapes), self.signature.places_of({}))
+        return self.graph_for(shapes, self.input_dtypes(dtype), {})
 
     def graph_for(
         self, shapes: Sequence[Shape], dtypes: Sequence[DType], scalars: Mapping[str, Any]
     ) -> Graph:
         """The steps that it takes on plain values."""
-        chosen = [one.place_of(scalars) for one in self.signature.arguments]
-        return self._recorded(tuple(shapes), tuple(dtypes), tuple(chosen))
+        return self._recorded(tuple(shapes), tuple(dtypes), self.signature.places_of(scalars))
 
     def _on_placeholders(
-        self, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...], chosen: tuple[int, ...]
+        self, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...], places: tuple[int, ...]
     ) -> Graph:
-        arguments = zip(self.signature.arguments, chosen, strict=True)
-        scalars = {one.name: one.values[k] for one, k in arguments if one.values}
-        return self._record(self._placeholders(shapes, dtypes), scalars)
+        return self._record(self._placeholders(shapes, dtypes), self.signature.scalars_at(places))
 
     def graph_of(
         self, arrays: Sequence[Array], dtypes: Sequence[DType], scalars: Mapping[str, Any]
@@ -160,12 +217,39 @@ class Reference:
             graph = self.graph_for([array.shape for array in arrays], dtypes, scalars)
             if not graph.reads_values:
                 return graph
-        tensors = [to_tensor(x.astype(dtype)) for x, dtype in zip(arrays, dtypes, strict=True)]
-        return self._record(tensors, scalars)
+        return self._record(_tensors(arrays, dtypes), scalars)
 
-    def _record(self, tensors: Sequence[torch.Tensor], scalars: Mapping[str, Any]) -> Graph:
-        function = self._prepared(tensors, self.convention)
-        return record(lambda tensors: function(tensors, scalars), tensors)
+    def why_invalid(
+        self, arrays: Sequence[Array], dtypes: Sequence[DType], scalars: Mapping[str, Any]
+    ) -> str | None:
+        """What it raises on these values in plain PyTorch, where opcert has no part in it."""
+        try:
+            self.forward(_tensors(arrays, dtypes), scalars)
+        except WrongNesting:
+            return None
+        except Exception as error:
+            return f"the reference raises {told_of(error)}"
+        return None
+
+    def _record(self, tensors: Tensors, scalars: Mapping[str, Any]) -> Graph:
+        if global_modes() != self._modes:
+            raise CannotFollow("the reference, since a default dtype, autocast or mode was left on")
+        caller, count = self._caller(tensors), len(self.signature.tensors)
+        steady = [i for i in range(count) if i not in self.convention.changed]
+        try:
+            return record(lambda own: caller.forward(own, scalars).outputs(), tensors, steady)
+        except WrongNesting:
+            raise CannotFollow("outputs whose number changes from case to case") from None
+
+
+def _reached(ends: Tensors, tensors: Tensors, free: Sequence[int]) -> set[int]:
+    seeds = list(map(torch.ones_like, ends))
+    gradients = torch.autograd.grad(ends, [tensors[i] for i in free], seeds, allow_unused=True)
+    return {i for i, gradient in zip(free, gradients, strict=True) if gradient is not None}
+
+
+def _tensors(arrays: Sequence[Array], dtypes: Sequence[DType]) -> list[torch.Tensor]:
+    return [to_tensor(x.astype(dtype)) for x, dtype in zip(arrays, dtypes, strict=True)]
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 It runs in the kernel's process, and only shows which cases the solution was written for.
 """
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import inf, prod
@@ -13,10 +12,12 @@ import numpy as np
 import torch
 
 from opcert.backends.base import Unsupported
-from opcert.pairs.functions import Convention, varied_state
+from opcert.pairs.convention import Caller, Convention, Tensors
 from opcert.pairs.inputs.signature import Signature, Sizes
-from opcert.pairs.matching import largest_copy
+from opcert.pairs.modules.matching import own_tensors
+from opcert.pairs.modules.state import state_of
 from opcert.pairs.problem import Problem
+from opcert.pairs.sizes.room import free_bytes
 from opcert.specs.dtypes import Array
 
 #: The operators of the calls that ask for a trial.
@@ -29,8 +30,8 @@ _COPIES = 6
 class Trial:
     problem: Problem
     signature: Signature
-    #: Builds the solution, from the name and size of each dimension.
-    solution: Callable[..., Any]
+    #: Builds the solution.
+    solution: Callable[[Sizes], Any]
     #: The solution's own name for each parameter.
     names: Mapping[str, str]
     device: torch.device
@@ -38,7 +39,7 @@ class Trial:
     def distance(self, sizes: Sizes, dtype: str) -> Array:
         """Between the two results, relative to the problem's."""
         reference, tensors = self._start(sizes, dtype)
-        got = self._outputs(self.solution(*sizes.items()), tensors, self.names)
+        got = self._outputs(self.solution(sizes), tensors, self.names)
         right = self._outputs(reference, tensors, {})
         if [x.shape for x in got] != [x.shape for x in right]:
             raise ValueError("the outputs have the wrong shapes")
@@ -49,10 +50,11 @@ class Trial:
         return np.array([np.nan_to_num(distances, nan=inf).max()])
 
     def copied(self, sizes: Sizes, dtype: str) -> Array:
-        """For each parameter, 1 if the solution does not read it, but may hold a copy of it."""
-        (reference, tensors), solution = self._start(sizes, dtype), self.solution(*sizes.items())
+        """For each parameter, 1 if the solution does not read it, but may read a copy of it."""
+        (reference, tensors), solution = self._start(sizes, dtype), self.solution(sizes)
         first = self._outputs(solution, tensors, self.names)
-        room = largest_copy(reference, solution, self.names) if self.names else 0
+        own = own_tensors(reference, solution, self.names) if self.names else []
+        room = max((x.numel() for x in own if self._reads(solution, x, tensors, first)), default=0)
 
         def is_copied(k: int) -> bool:
             if tensors[k].numel() > room:
@@ -64,12 +66,23 @@ class Trial:
             [*map(is_copied, range(self.signature.tensor_arguments, len(tensors)))], float
         )
 
+    def _reads(
+        self, solution: Any, own: torch.Tensor, tensors: list[torch.Tensor], first: Tensors
+    ) -> bool:
+        """Whether its outputs depend on what a tensor of its own holds before the call."""
+        values = own.data
+        own.data = (2 * values + 1).to(values.dtype)
+        try:
+            return not all(map(torch.equal, first, self._outputs(solution, tensors, self.names)))
+        finally:
+            own.data = values
+
     def _start(self, sizes: Sizes, dtype: str) -> tuple[Any, list[torch.Tensor]]:
         """The problem's module, and its inputs and parameters."""
         if _COPIES * 4 * sum(map(prod, self.signature.shapes((), sizes))) > self._free_bytes():
             raise Unsupported("there is too little memory for these sizes")
         reference, given = self.problem.model(sizes), self.problem.arguments_on(self.device, sizes)
-        state = varied_state(reference)
+        state = state_of(reference)
         tensors = [x for x in given if isinstance(x, torch.Tensor)]
         tensors += [state[one.name].detach() for one in self.signature.parameters]
         return reference, [
@@ -79,12 +92,12 @@ class Trial:
 
     def _outputs(
         self, module: Any, tensors: list[torch.Tensor], names: Mapping[str, str]
-    ) -> list[torch.Tensor]:
+    ) -> Tensors:
         """On copies, since a module may write over its inputs."""
-        call = Convention(self.signature).prepared(module, tensors, names)
-        return call([x.clone() for x in tensors], {})
+        caller = Caller(Convention(self.signature), module, tensors, names)
+        return caller.forward([x.clone() for x in tensors], {}).results
 
     def _free_bytes(self) -> int:
         if self.device.type == "cuda":
             return torch.cuda.mem_get_info(self.device)[0] + torch.cuda.memory_reserved(self.device)
-        return os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return free_bytes()

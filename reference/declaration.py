@@ -7,9 +7,11 @@ from functools import partial
 from typing import Any, TypeVar
 
 from opcert.reference.acceptance.rules import Tolerance
+from opcert.reference.acceptance.sampled import Sample
 from opcert.reference.domain.families import broadcast, elementwise
 from opcert.reference.domain.forms import Attr, Shapes, Values
-from opcert.specs.dtypes import Kind
+from opcert.specs.call import Case, Sharing
+from opcert.specs.dtypes import Kind, Shape
 from opcert.specs.entry import Entry
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -44,6 +46,16 @@ class Operator:
     in_place: Mapping[int, int]
     tiling: Callable[..., str | None] | None
     masks: frozenset[int]
+
+    # Only the operator of a reference function has these.
+    #: The inputs that are never given as views, even if the backend takes others so.
+    dense: frozenset[int] = frozenset()
+    #: Says how the memory that a kernel's results share differs from the reference's, if it does.
+    wrong_sharing: Callable[[Case, Sharing], str | None] | None = None
+    #: Gives the slices on which a case is judged, if the whole is too dear.
+    sample: Callable[[Sequence[Shape], Mapping[str, Any]], Sample | None] | None = None
+    #: What has one value in every case, though a caller could give it another.
+    unvaried: tuple[str, ...] = ()
 
     @property
     def input_names(self) -> list[str]:

@@ -7,9 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.acceptance.expected import Bounded, Exact, Expected, Stepped, Tolerated
+from opcert.reference.acceptance.expected import (
+    Bounded,
+    Exact,
+    Expected,
+    NoResult,
+    Stepped,
+    Tolerated,
+)
 from opcert.reference.acceptance.pieced import Pieced
 from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.acceptance.sampled import Sampled, sliced
 from opcert.reference.arithmetic.pieces import Piece, Pieces, is_large
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.lining import Lining
@@ -48,6 +56,13 @@ def evaluate(
             arrays = [_flushed(x) if i in flushed else x for i, x in enumerate(arrays)]
         return _evaluate_whole(entry, arrays, counts, attrs, accuracy)
 
+    sampler, arrays = operators()[entry.op].sample, [x for x in inputs if x is not None]
+    if sampler and (sample := sampler([x.shape for x in arrays], attrs)):
+        parts = zip(run(list(map(sliced, arrays, sample.inputs))), sample.outputs, strict=True)
+        return [
+            Sampled(part, taken) if taken and not isinstance(part, NoResult) else part
+            for part, taken in parts
+        ]
     lining = _lining_if_large(entry, inputs, counts)
     return (lining and _in_pieces(lining, run)) or run(inputs)
 

@@ -42,6 +42,7 @@ class FailureKind(StrEnum):
     DTYPE = "dtype"
     EXCEPTION = "exception"
     INPUT_CHANGED = "input_changed"
+    ALIASING = "aliasing"
     NONDETERMINISTIC = "nondeterministic"
     OUT_OF_BOUNDS = "out_of_bounds"
     CRASH = "crash"
@@ -108,7 +109,7 @@ class Mismatch:
     inputs: dict[str, Number] = field(default_factory=dict)
     """By name, the element at the same index of each input that has the output's shape."""
     name: str = ""
-    """The output's, if there are several."""
+    """The output's, if there are several, or if it is written over an input."""
 
 
 @dataclass(frozen=True)
@@ -329,6 +330,12 @@ class Result:
     covered_share: float | None = None
     """If the time budget left cases out: of the test's classes of case, the share that ran. At 0,
     the test was not begun, and its cases were not counted."""
+    missing_evidence: tuple[str, ...] = ()
+    """What a pass needs and the test lacks, such as a required case that was not judged."""
+    unvaried: tuple[str, ...] = ()
+    """Attributes, scalars and parameters that had one value throughout, such as "eps=1e-06"."""
+    unsampled_elements: int = 0
+    """Output elements of very large cases that lay outside the sample that was judged."""
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,8 @@ def _shortcomings(result: Result) -> Iterator[tuple[Status, str | None]]:
     waived = any(one.kind not in GAPS for one in result.waived)
     if waived:
         yield Status.WAIVED, None
+    for reason in result.missing_evidence:
+        yield Status.PARTIAL, reason
     if result.declined_cases:
         yield Status.PARTIAL, f"{result.declined_cases:,} cases were declined"
     if skipped := result.skipped_cases:
@@ -70,7 +72,12 @@ def _shortcomings(result: Result) -> Iterator[tuple[Status, str | None]]:
     if not is_judged(result):
         if waived:
             yield Status.PARTIAL, "no element was judged, since every call had a waived fault"
-        elif not (result.declined_cases or result.invalid_cases or is_hurried(result)):
+        elif not (
+            result.declined_cases
+            or result.invalid_cases
+            or result.missing_evidence
+            or is_hurried(result)
+        ):
             yield Status.NOT_RUN, "no element could be judged"
     # By cases as well as by elements, since a few large cases hold most of the elements.
     cases = result.cases - result.empty_cases
@@ -127,7 +134,8 @@ def conclude(
 def shortfalls_of(terms: Terms, shard: tuple[int, int] | None) -> tuple[str, ...]:
     """What a certificate requires, and these settings leave out."""
     chosen, reasons = terms.selection, []
-    if filters := [", ".join(names) for names in (chosen.ops, chosen.dtypes) if names]:
+    filters = [", ".join(names) for names in (chosen.ops, chosen.dtypes) if names]
+    if filters and chosen.left_out:
         reasons.append(f"only {' in '.join(filters)}")
     if chosen.keyword:
         reasons.append(f"only the tests that match {chosen.keyword!r}")
@@ -174,8 +182,11 @@ def _is_required(result: Result) -> bool:
 
 def is_unwaived_gap(result: Result) -> bool:
     """Whether the result is a gap in testing that no waiver covers."""
-    covered = any(waived.kind in GAPS for waived in result.waived)
-    return result.status in GAPS and _is_required(result) and not covered
+    return result.status in GAPS and _is_required(result) and not _has_gap_waived(result)
+
+
+def _has_gap_waived(result: Result) -> bool:
+    return any(waived.kind in GAPS for waived in result.waived)
 
 
 def exit_status(report: Report) -> Exit:
@@ -190,12 +201,13 @@ def exit_status(report: Report) -> Exit:
     if report.baseline:
         failed = any(change.kind.is_regression for change in report.baseline.changes)
     else:
-        gaps = bool(report.terms.broken_specs) or any(map(is_unwaived_gap, results))
         failed = any(result.status is Status.FAILED for result in results)
-        failed |= report.terms.require_all and gaps
+        failed |= bool(report.terms.broken_specs)
+        failed |= report.terms.require_all and any(map(is_unwaived_gap, results))
     if failed:
         return Exit.FAILED
     checked = any(is_judged(result) or result.failures for result in results)
+    checked &= not any(one.missing_evidence and not _has_gap_waived(one) for one in results)
     if report.terms.reference:  # one kernel passes only with no gap, other than its time budget's
         checked &= not (has_stopped or any(map(is_unwaived_gap, map(_if_not_hurried, results))))
     return Exit.OK if checked else Exit.NOTHING_CHECKED

@@ -13,6 +13,9 @@ from opcert.specs.entry import Entry, TensorSpec
 #: Fills the gaps between the elements of a view. It makes a large number in every dtype.
 GAP = 0x77
 
+#: The pairs of tensors that share memory after a call. Results are numbered after arguments.
+Sharing = frozenset[tuple[int, int]]
+
 
 class Output(NamedTuple):
     shape: Shape

@@ -6,6 +6,7 @@ meets the defaults and one other setting, and the remaining settings share two s
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import log, prod
 
 from opcert.reference.domain.forms import Values
@@ -32,9 +33,24 @@ def pooled(space: Space, recipes: Sequence[Recipe], size: int) -> list[Recipe]:
             setting = repr(recipe.attrs)
             if settings.setdefault(host.structure, setting) != setting:
                 host = _host(recipe, shared, shared, turn)
-        recipe = replace(recipe, shape=host.shape, chosen=host.chosen, crossings=frozenset())
-        moved.append(replace(recipe, strides=host.strides, reversal=host.reversal))
+        moved.append(_moved(recipe, host))
     return moved
+
+
+def nearest(recipe: Recipe, moved: Sequence[Recipe]) -> Recipe:
+    """A further recipe, on a structure that the pooled ones have with the same attributes."""
+    hosts = [host for host in moved if host.attrs == recipe.attrs] or moved
+    host = min(hosts, key=lambda host: _distance(host, recipe))
+    return _moved(recipe, host)
+
+
+def _moved(recipe: Recipe, host: Recipe) -> Recipe:
+    recipe = replace(recipe, shape=host.shape, chosen=host.chosen, crossings=frozenset())
+    return replace(recipe, strides=host.strides, reversal=host.reversal)
+
+
+def _distance(host: Recipe, recipe: Recipe) -> float:
+    return abs(log(max(prod(host.shape), 1) / max(prod(recipe.shape), 1)))
 
 
 def left_out(space: Space, recipes: Sequence[Recipe], moved: Sequence[Recipe]) -> tuple[str, ...]:
@@ -53,10 +69,7 @@ def _enumerates(recipe: Recipe) -> bool:
 def _host(recipe: Recipe, pool: list[Recipe], anchors: list[Recipe], turn: int) -> Recipe:
     """A structure of about the recipe's size. Recipes take turns among several such."""
     elements = max(prod(recipe.shape), 1)
-
-    def distance(host: Recipe) -> float:
-        return abs(log(max(prod(host.shape), 1) / elements))
-
+    distance = partial(_distance, recipe=recipe)
     # Enumerated values need all their room, which a broadcast input or view would take away.
     if _enumerates(recipe) and (room := [a for a in anchors if prod(a.shape) >= elements]):
         return min(room, key=distance)

@@ -74,6 +74,14 @@ class Space:
         """Whether an axis of the main shape may have size 0."""
         return self.degenerate and self.operator.shapes.empty
 
+    @property
+    def unvaried(self) -> tuple[str, ...]:
+        """What a kernel could ignore unseen, such as an attribute that the entry does not list."""
+        listed = {attr.name for attr in self.entry.attrs}
+        unlisted = (name for name, attr in self.operator.attrs.items() if attr.others)
+        attrs = (f"{name}={self.defaults[name]!r}" for name in unlisted if name not in listed)
+        return *attrs, *self.operator.unvaried
+
     def sample_attrs(self, randint: RandInt) -> dict[str, Any]:
         def sample(name: str, attr: Attr) -> Any:
             options = self.options[name]

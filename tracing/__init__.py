@@ -3,6 +3,7 @@
 graph.py       the steps of one call, as ATen operators
 recorder.py    records them, with PyTorch's decompositions for the operators that have no rule
 memory.py      what each tensor holds, through views and writes in place
+patches.py     refuses a function of PyTorch's that other code has replaced
 evaluation.py  runs a graph on `Real`s; walk.py takes its steps
 overflow.py    what is accepted where an exponential leaves the range; unlimited.py finds the truth
 rules/         the bounds of each ATen operator

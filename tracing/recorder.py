@@ -1,6 +1,7 @@
 """Running a PyTorch function on the CPU, and recording each ATen operator that it calls."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from opcert.backends.torch.tensors import has_numpy_dtype
 from opcert.tracing.graph import CONSTANT, INPUT, OPAQUE, UNSET, VIEW, CannotFollow, Graph, Node
 from opcert.tracing.memory import Memory
+from opcert.tracing.patches import own_functions_only
 from opcert.tracing.rules import has_rule
 
 aten, Tag = torch.ops.aten, torch.Tag
@@ -39,23 +41,50 @@ _EXITS = {"numpy", "__array__", "__dlpack__", "data_ptr"}
 def record(
     function: Callable[[Sequence[torch.Tensor]], Sequence[torch.Tensor]],
     inputs: Sequence[torch.Tensor],
+    steady: Collection[int] = (),
 ) -> Graph:
-    """The function may change the inputs. Raises CannotFollow, or whatever the function raises."""
-    recorder = _Recorder()
-    memory = recorder.memory
-    for position, tensor in enumerate(inputs):
-        memory.hold(tensor, memory.node(INPUT, {"position": position}, tensor))
-    with sdpa_kernel(SDPBackend.MATH), _Exits(recorder), recorder:
+    """The function may change the inputs, but for those at the `steady` positions.
+
+    Raises CannotFollow, or whatever the function raises.
+    """
+    recorder = _Recorder(inputs)
+    with recorder.recording():
         outputs = function(inputs)
-    nodes = list(map(memory.read, outputs))
-    return Graph(memory.nodes, nodes, recorder.reads_values)
+    if any(recorder.has_changed(i, inputs[i]) for i in steady):
+        raise CannotFollow("a write to an input that it makes only for some sizes or values")
+    nodes = list(map(recorder.memory.read, outputs))
+    return Graph(recorder.memory.nodes, nodes, recorder.reads_values)
+
+
+def changed_by(
+    function: Callable[[], Sequence[torch.Tensor]], inputs: Sequence[torch.Tensor]
+) -> list[int]:
+    """The positions of the inputs that it writes to. It returns what then stands in their places.
+
+    A tensor's version would not show a write through `data`, nor its values one that does nothing.
+    """
+    recorder = _Recorder(inputs)
+    with recorder.recording():
+        afterwards = function()
+    return [i for i, tensor in enumerate(afterwards) if recorder.has_changed(i, tensor)]
 
 
 class _Recorder(TorchDispatchMode):
-    def __init__(self) -> None:
+    def __init__(self, inputs: Sequence[torch.Tensor]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.memory, self.reads_values = Memory(), False
         self._decomposing: list[Any] = []
+        self._inputs = [self.memory.node(INPUT, {"position": i}, x) for i, x in enumerate(inputs)]
+        for tensor, node in zip(inputs, self._inputs, strict=True):
+            self.memory.hold(tensor, node)
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        with sdpa_kernel(SDPBackend.MATH), own_functions_only(), _Exits(self), self:
+            yield
+
+    def has_changed(self, position: int, tensor: torch.Tensor) -> bool:
+        return self.memory.read(tensor) is not self._inputs[position]
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -69,6 +98,8 @@ class _Recorder(TorchDispatchMode):
             return func(*args, **(kwargs or {}))
         named = _by_name(func, args, kwargs or {})
         with torch._C.DisableTorchFunction():
+            if func is aten.native_batch_norm.default and named["training"]:
+                named = self._with_statistics_updated(named)
             return self._in_place(func, named) if _written_by(func) else self._step(func, named)
 
     def _step(self, func: Any, named: dict[str, Any]) -> Any:
@@ -103,6 +134,17 @@ class _Recorder(TorchDispatchMode):
             node = memory.node(op, args, tensor, function=func, output=k, pointwise=pointwise)
             memory.hold(tensor, node)
         return result
+
+    def _with_statistics_updated(self, named: dict[str, Any]) -> dict[str, Any]:
+        """Batch norm writes to its running statistics, though its schema does not say so."""
+        x, momentum = named["input"], named["momentum"]
+        if named["running_mean"] is not None and x.numel():
+            with self:
+                wide = x.to(named["running_mean"].dtype)
+                variance, mean = torch.var_mean(wide, [0, *range(2, x.ndim)], correction=1)
+                for old, new in ((named["running_mean"], mean), (named["running_var"], variance)):
+                    old.data.copy_(momentum * new + (1 - momentum) * old)
+        return named | {"running_mean": None, "running_var": None}
 
     def _decomposed(self, func: Any, named: dict[str, Any]) -> Any:
         """PyTorch defines some operators by its primitives, and those by operators again."""

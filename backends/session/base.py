@@ -89,6 +89,7 @@ class Session(ABC):
         self.is_open = False
         #: On the `time.monotonic` clock. No call or restart begins after it.
         self.deadline = math.inf
+        self._why_out_of_time = "the time budget ran out"
         #: Outcomes refer to this list, so it is only ever added to or replaced.
         self._history: list[EarlierCall] = []
 
@@ -181,7 +182,11 @@ class Session(ABC):
 
     def _keep_to_deadline(self) -> None:
         if time.monotonic() > self.deadline:
-            raise OutOfTime("the time budget ran out")
+            raise OutOfTime(self._why_out_of_time)
+
+    def forbid_calls(self, reason: str) -> None:
+        """Any further call raises OutOfTime, with this reason."""
+        self.deadline, self._why_out_of_time = -math.inf, reason
 
     def suspend(self) -> None:
         """Close the backend until it is next needed."""

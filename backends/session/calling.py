@@ -49,7 +49,9 @@ def run_case(backend: Backend, case: Case, notify: Notify = lambda *_: None) -> 
         return _run_in_buffers(backend, case, notify)
     except Unsupported as refusal:
         return Outcome(OutcomeKind.DECLINED, message=bounded_text(refusal) or "no reason given")
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # pytest.skip() and sys.exit() must not end a check either
         return Outcome(OutcomeKind.EXCEPTION, message=_summary(error), log=_trace(error))
 
 
@@ -64,8 +66,10 @@ def _run_in_buffers(backend: Backend, case: Case, notify: Notify) -> Outcome:
         notify(Event.COMPILING, True)
         backend.prepare(call)
         notify(Event.COMPILING, False)
-    outputs = as_arrays(backend.run(call))
-    changed, overwritten = None, call.in_place.values()
+    outcome = backend.run(call)
+    if not isinstance(outcome, Outcome):  # which only opcert's own backend for a pair gives
+        outcome = Outcome(OutcomeKind.RETURNED, as_arrays(outcome))
+    changed, overwritten = outcome.changed, call.in_place.values()
     for i, buffer in enumerate(buffers):
         if buffer and (side := buffer.overrun()):
             return Outcome(OutcomeKind.OUT_OF_BOUNDS, message=f"wrote {side} of input {i}")
@@ -75,7 +79,7 @@ def _run_in_buffers(backend: Backend, case: Case, notify: Notify) -> Outcome:
             and (element := buffer.first_change(i in overwritten)) is not None
         ):
             changed = f"input {i} was changed, first at element {element} of its buffer"
-    return Outcome(OutcomeKind.RETURNED, outputs, changed=changed)
+    return replace(outcome, changed=changed) if changed else outcome
 
 
 def bounded_text(value: object) -> str:

@@ -10,6 +10,7 @@ from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.session.base import Request, Session
 from opcert.backends.session.calling import capabilities_of, explained, identity_of, run_cases
 from opcert.backends.session.loading import load
+from opcert.backends.session.shielding import as_the_kernel
 from opcert.specs.call import Case
 
 
@@ -45,3 +46,15 @@ class InProcessSession(Session):
                 self._note_closing(Outcome(OutcomeKind.EXCEPTION, message=str(error)))
         vars(self).pop("backend", None)  # so that it is gone before the next one is built
         super()._stop()
+
+
+class ShieldedSession(InProcessSession):
+    """For a backend in the very process that judges it."""
+
+    def ask(self, request: Request, *arguments: Any) -> Any:
+        with as_the_kernel():
+            return super().ask(request, *arguments)
+
+    def _run(self, cases: Sequence[Case], timeout: float) -> list[Outcome]:
+        with as_the_kernel():
+            return super()._run(cases, timeout)

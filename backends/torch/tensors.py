@@ -26,8 +26,14 @@ def numpy_dtype(dtype: torch.dtype) -> DType:
 
 def to_tensor(array: Array) -> torch.Tensor:
     """A contiguous copy on the CPU."""
-    integers = np.array(array, order="C").view(f"i{array.itemsize}")
-    return torch.from_numpy(integers).view(_TORCH[array.dtype])
+    return as_tensor(np.array(array, order="C"))
+
+
+def as_tensor(array: Array) -> torch.Tensor:
+    """The same memory, unless the array runs backwards, which a tensor cannot."""
+    if any(stride < 0 for stride in array.strides):
+        array = array.copy()
+    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(_TORCH[array.dtype])
 
 
 class DeviceInput:
@@ -41,6 +47,12 @@ class DeviceInput:
             self._memory = self._host.new_empty(offset + flat.size, device=device)[offset:]
             self._memory.copy_(self._host)
         self.tensor = self._memory.view(_TORCH[array.dtype]).as_strided(array.shape, strides)
+
+    def copy_again(self) -> None:
+        """The array has new values. To the kernel, its tensor has been changed in place."""
+        if self._memory is not self._host:
+            self._memory.copy_(self._host)
+        torch.autograd.graph.increment_version(self.tensor)
 
     def copy_back(self) -> None:
         """Let opcert see what a kernel did to its input."""

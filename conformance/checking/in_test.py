@@ -50,7 +50,7 @@ def what_is_wrong(
     text = answer.render(report, False, builder.write_error) + last_line
     if status is not Exit.OK:
         return text
-    if plan.shortfalls or any(result.skipped_cases for result in report.results):
+    if any(result.skipped_cases for result in report.results):
         warnings.warn(text, stacklevel=3)
     return None
 
@@ -87,7 +87,7 @@ def _settings(
         "backend": name_of_function(kernel),
         "reference": name_of_function(reference),
         "inputs": text,
-        "dtype": [str(dtype).removeprefix("torch.") for dtype in dtypes if dtype],
+        "dtype": [str(dtype) for dtype in dtypes if dtype],
         "device": device and str(device),
         "in_process": True,
     }

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from opcert.conformance.engine.budget import Budget
-from opcert.conformance.engine.run_test import close_backend, run_test
+from opcert.conformance.engine.run_test import Interrupted, close_backend, run_test
 from opcert.conformance.planning.plan import Plan
 from opcert.conformance.planning.sessions import start_session
 from opcert.conformance.plugin.constants import without_local_constants
@@ -17,6 +17,11 @@ def run_plan(plan: Plan, builder: ReportBuilder) -> None:
         tests, budget = [test for test in plan.tests if not test.untestable], Budget()
         for k, test in enumerate(tests):
             budget.tests_left = len(tests) - k
-            builder.add(run_test(test, plan, session, budget=budget))
+            try:
+                builder.add(run_test(test, plan, session, budget=budget))
+            except Interrupted as interrupted:
+                if interrupted.so_far.result.failures:
+                    builder.add(interrupted.so_far)
+                raise
         if closed := close_backend(session, plan):
             builder.add(closed)

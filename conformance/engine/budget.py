@@ -1,20 +1,43 @@
-"""Sharing a time budget among the tests that one worker runs."""
+"""Budgets: the user's, in seconds that one worker's tests share, and the default one, in work."""
 
+import math
 import time
 from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
 
+from opcert.strategies.levels import Level
+
 #: Shrinking and confirming a test's faults may take this share of all the time that is left, and
 #: then this many seconds more, which is enough where calls are quick.
 _FOLLOW_UP_SHARE, _GRACE = 0.25, 15
+#: Work is counted in elements of a case. About this many take a second.
+_WORK_IN_A_SECOND = 10**7
+_DEFAULT_WORK = {Level.SMOKE: 1 << 27, Level.STANDARD: 1 << 27, Level.THOROUGH: 1 << 31}
+#: No call in Triton's interpreter may take more than this share of a budget, or than this much.
+_SHARE_OF_ONE_CALL, _MOST_OF_ONE_CALL = 1 / 8, 1 << 27
+
+
+class WorkLimits(NamedTuple):
+    #: For all of a test's cases but the required ones.
+    in_all: float
+    #: For the interpreter's work on one case.
+    each: float
+
+    @classmethod
+    def of(cls, level: Level, seconds: float | None) -> "WorkLimits":
+        """A time budget takes the place of the default one."""
+        work = seconds * _WORK_IN_A_SECOND if seconds else _DEFAULT_WORK[level]
+        return cls(math.inf if seconds else work, min(work * _SHARE_OF_ONE_CALL, _MOST_OF_ONE_CALL))
 
 
 class Allotment(NamedTuple):
-    """When a test must stop, on the `time.monotonic` clock."""
+    """When each part of a test must stop, on the `time.monotonic` clock."""
 
-    cases_end: float
-    follow_up_ends: float
+    #: Required cases may take from the shares of later tests.
+    required_end: float = math.inf
+    cases_end: float = math.inf
+    follow_up_ends: float = math.inf
 
 
 @dataclass
@@ -23,23 +46,29 @@ class Budget:
 
     #: How many tests this worker is likely to run yet, the next included.
     tests_left: int = 1
-    #: For each test so far, the seconds until its first case was done.
-    first_cases: list[float] = field(default_factory=list)
+    #: For each test so far, the seconds that its required cases took.
+    required_seconds: list[float] = field(default_factory=list)
     _began: float | None = None
     _saved = 0.0
 
     def allot(self, seconds: float, may_skip: bool) -> Allotment | None:
         """`seconds` is the whole budget. None if the next test is not to run.
 
-        Where a share is too short for even one case, the shares of several tests are saved up for
-        one. So the tests that run are spread over all the operators.
+        Where a share is too short for the required cases, the shares of several tests are saved up
+        for one. So the tests that run are spread over all the operators.
         """
         now = time.monotonic()
         is_first, self._began = self._began is None, self._began or now
         left = max(self._began + seconds - now, 0)
         self._saved += (share := left / self.tests_left)
-        needed = median(self.first_cases or [0])
+        needed = median(self.required_seconds or [0])
         if may_skip and not is_first and (self._saved < needed or left <= needed / 2):
             return None
         self._saved = min(max(self._saved - needed, 0), needed)
-        return Allotment(now + share, now + share + _FOLLOW_UP_SHARE * (left - share) + _GRACE)
+        follow_up = max(share + _FOLLOW_UP_SHARE * (left - share), min(needed, left)) + _GRACE
+        return Allotment(now + left, now + share, now + follow_up)
+
+    def refund(self, seconds: float, allotted: Allotment) -> Allotment:
+        """For time that went into compiling or importing."""
+        self._began = self._began and self._began + seconds
+        return Allotment(*(end + seconds for end in allotted))

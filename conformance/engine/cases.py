@@ -1,6 +1,7 @@
 """The generated cases of one test. A worker keeps the small ones for the entry's next backend."""
 
-from functools import lru_cache
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 from opcert.backends.base import Capabilities
@@ -11,8 +12,9 @@ from opcert.reference.registry import operators
 from opcert.specs.entry import Entry
 from opcert.strategies.build import GeneratedCase, build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.pool import left_out, pooled
+from opcert.strategies.pool import left_out, nearest, pooled
 from opcert.strategies.recipe import Recipe
+from opcert.strategies.required import Requirement, ordinary, requirements_of
 from opcert.strategies.space import Space
 
 _LARGEST_KEPT = 1 << 13  # elements. For larger cases, building is little of the cost
@@ -26,11 +28,22 @@ class Cases:
     ) -> None:  # fmt: skip
         self.space = space = Space(entry, degenerate)
         required = recipes_for(space, level, seed, max_elements, strided, negative_strides)
+        limits = space.operator.shapes.at_limits
+        required += [ordinary(space, shape, seed) for shape in limits]
+        self._seed, self._is_pooled = seed, bool(pool)
         self.recipes = pooled(space, required, pool) if pool else required
         #: The classes of case that the level requires, and that the pool leaves out.
         self.uncovered = left_out(space, required, self.recipes) if pool else ()
         self._kept: dict[tuple[int, Accuracy], GeneratedCase] = {}
         self._room = _MOST_KEPT if keep else 0
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        """A backend that has a pool of shapes gets the nearest in that."""
+        wanted = requirements_of(self.space, self._seed)
+        if not self._is_pooled:
+            return wanted
+        return [replace(one, recipes=[nearest(one.recipes[0], self.recipes)]) for one in wanted]
 
     def build(self, recipe: Recipe, accuracy: Accuracy) -> GeneratedCase:
         """The case for one of `recipes`. It can be used again, as a backend only gets copies."""

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
+from opcert.backends.outcome import Outcome
 from opcert.strategies.build import GeneratedCase
 from opcert.strategies.recipe import Recipe
 
@@ -30,6 +31,14 @@ class CaseQueue:
                 batch.append(case)
                 room -= case.elements
         return batch
+
+    @property
+    def covered_share(self) -> float | None:
+        """If it has given cases up: the share of the classes of case that have been run."""
+        return None
+
+    def note(self, recipe: Recipe, outcome: Outcome) -> None:
+        """Take note of what a case has cost."""
 
     def put_back(self, unrun: Sequence[GeneratedCase]) -> None:
         """What a batch leaves over is built in vain, so batches grow only while none does."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from opcert.conformance.judging.judge import Judgement
 from opcert.reference.acceptance.expected import Bounded, Expected
+from opcert.reference.acceptance.sampled import Sampled
 from opcert.reference.arithmetic.subsets import Subset
 from opcert.specs.call import output_slots
 from opcert.specs.dtypes import Array, spacing
@@ -34,7 +35,9 @@ class Sensitivity:
             k = slot.position
             if self._cases[k] >= _CASES and self._least[k].max() < 1:
                 continue
-            if 0 < got.size <= _LARGEST_MEASURED and (pair := _least_rejected(right)) is not None:
+            right = right.part if isinstance(right, Sampled) else right
+            is_dear = right.pieces and got.size > _LARGEST_MEASURED  # it would be computed whole
+            if got.size and not is_dear and (pair := _least_rejected(right)) is not None:
                 self._least[k] = np.minimum(self._least[k], pair)
                 self._cases[k] += 1
 

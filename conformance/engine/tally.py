@@ -31,6 +31,9 @@ _POWERS_OF_TWO = np.exp2(np.arange(-12.0, 21.0))
 #: The inputs at which one point of the error curve ends and the next begins.
 _CURVE_EDGES = np.concatenate([-_POWERS_OF_TWO[::-1], [0], _POWERS_OF_TWO])
 _NON_FINITE = {(Aspect.VALUES, str(values)) for values in (Values.NAN, Values.INFINITY)}
+_NEVER_LAUNCHED = (
+    "its code refers to Triton kernels, but it launched none, so only a fallback was checked"
+)
 
 
 class Tally:
@@ -54,6 +57,13 @@ class Tally:
         self._curve: tuple[CurvePoint, ...] = ()
         self._sensitivity = Sensitivity()
         self._never_run: set[Class] = set()
+        self._unsampled = 0
+        #: None unless the kernel's code refers to Triton kernels.
+        self._launches: int | None = None
+
+    @property
+    def missing_evidence(self) -> tuple[str, ...]:
+        return (_NEVER_LAUNCHED,) if self._launches == 0 else ()
 
     def admits(self, case: Case, capabilities: Capabilities) -> bool:
         """Whether the backend is to be given this case. One past its limits counts as declined."""
@@ -73,6 +83,8 @@ class Tally:
             self.declined[judgement.outcome.message] += 1
             return
         self.cases += 1
+        if judgement.outcome.launches is not None:
+            self._launches = (self._launches or 0) + judgement.outcome.launches
         self.computed |= not judgement.case.empty
         if recipe:
             self.drawn += recipe.drawn
@@ -83,18 +95,20 @@ class Tally:
             self._classes |= content_classes(self.space, recipe)
             self._add_sizes(recipe.shape)
         elements = sum(prod(output.shape) for output in judgement.case.call.outputs)
+        elements -= sum(comparison.unsampled for comparison in judgement.comparisons)
         self._empty_cases += not elements
         self._open_cases += 2 * sum(c.open for c in judgement.comparisons) >= elements > 0
         self._sensitivity.add(judgement)
         # There are no comparisons if the call failed outright.
         for k, comparison in enumerate(judgement.comparisons):
             right, got = judgement.expected[k], judgement.outputs[k]
-            self.elements += got.size
+            self.elements += got.size - comparison.unsampled
+            self._unsampled += comparison.unsampled
             self.open += comparison.open
             self.excused += comparison.excused
             if not right.has_bounds:
                 continue
-            self._histogram[0] += got.size - comparison.open
+            self._histogram[0] += got.size - comparison.unsampled - comparison.open
             if errors := errors_of(comparison, right.dtype):
                 self._add_errors(judgement, k, errors)
             if recipe and not self._curve and self._spans_all_inputs(recipe, judgement):
@@ -151,6 +165,7 @@ class Tally:
             declined_cases=self.declined.total(),
             elements=self.elements,
             open_elements=self.open,
+            unsampled_elements=self._unsampled,
             open_cases=self._open_cases,
             empty_cases=self._empty_cases,
             excused_elements=self.excused,

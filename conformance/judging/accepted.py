@@ -3,11 +3,20 @@
 import numpy as np
 
 from opcert.reference.acceptance.expected import AnyOf, Bounded, Expected, Stepped
+from opcert.reference.acceptance.sampled import Sampled
 from opcert.reference.arithmetic.subsets import Subset
 from opcert.reports.examples.raw_export import Accepted
 
 
 def accepted_by(expected: Expected) -> Accepted:
+    if isinstance(expected, Sampled):
+        part, spread = accepted_by(expected.part), expected.spread
+        shape = expected.part.shape
+        whole = [
+            (spread(low.reshape(shape)).ravel(), spread(high.reshape(shape)).ravel())
+            for low, high in part.intervals
+        ]
+        return Accepted(expected.values, part.compare, spread(part.open, others=True), whole)
     expected = expected.whole()
     open = np.broadcast_to(False if expected.open is None else expected.open, expected.shape)
     if not isinstance(expected, Bounded | Stepped):

@@ -52,8 +52,9 @@ def mismatch_at(case: Case, output: int, got: Array, right: Expected, flat: int)
         for excerpt, array in zip(excerpts(case), case.arrays, strict=True)
         if array.shape == right.shape
     }
-    names = [slot.spec.name for slot in output_slots(case.call) if slot.spec]
-    name = names[output] if len(set(names)) > 1 else ""
+    specs = [slot.spec for slot in output_slots(case.call) if slot.spec]
+    is_plain = len({spec.name for spec in specs}) == 1 and specs[output].overwrites is None
+    name = "" if is_plain else specs[output].name
     if not right.has_bounds:
         return Mismatch(output, at, number(got[at]), accepted, inputs=inputs, name=name)
     exact = right.exact_at(np.array([flat]))[0]

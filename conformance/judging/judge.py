@@ -13,6 +13,7 @@ from opcert.conformance.judging.indices import Indices
 from opcert.reference.acceptance.expected import Comparison, Expected, NoResult
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.evaluation import expect
+from opcert.reference.registry import operators
 from opcert.reports.records import FailureKind
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, is_float, name_of, rounded
@@ -33,7 +34,7 @@ class Judgement:
 def judge(
     case: Case, outcome: Outcome, accuracy: Accuracy, expected: Sequence[Expected] | None = None
 ) -> Judgement:
-    """Check the shape, the dtype and every element of each output, and that no input changed."""
+    """Check the shape, the dtype and every element of each output, and what else was written."""
     expected = expect(case, accuracy) if expected is None else expected
     findings: list[Finding] = []
     outputs = _conformed(outcome.outputs, expected)
@@ -44,6 +45,8 @@ def judge(
 
     if outcome.kind.needs_restart:
         found(FailureKind(outcome.kind), outcome.message)
+    elif outcome.wrong_nesting:
+        found(FailureKind.SHAPE, outcome.wrong_nesting)
     elif outcome.kind is OutcomeKind.RETURNED:
         for kind, message in dict(_wrong_shapes_and_dtypes(outcome.outputs, expected)).items():
             found(kind, message)
@@ -54,10 +57,25 @@ def judge(
         if outcome.alternatives and not findings:
             first, *rest = outcome.alternatives
             other = replace(outcome, outputs=first, alternatives=tuple(rest))
-            return judge(case, other, accuracy, expected)
+            return _with_fact(judge(case, other, accuracy, expected), outcome.alternative_cause)
         if outcome.changed:
             found(FailureKind.INPUT_CHANGED, outcome.changed)
+        if aliasing := outcome.overwritten or _wrong_sharing(case, outcome):
+            found(FailureKind.ALIASING, aliasing)
     return Judgement(case, outcome, expected, tuple(findings), outputs, tuple(comparisons))
+
+
+def _with_fact(judgement: Judgement, fact: str | None) -> Judgement:
+    findings = tuple(
+        replace(finding, facts=(fact,)) if fact and finding.wrong is not None else finding
+        for finding in judgement.findings
+    )
+    return replace(judgement, findings=findings)
+
+
+def _wrong_sharing(case: Case, outcome: Outcome) -> str | None:
+    wrong_sharing = operators()[case.call.op].wrong_sharing
+    return wrong_sharing(case, outcome.sharing) if wrong_sharing else None
 
 
 def run_and_judge(

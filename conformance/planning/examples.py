@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opcert.conformance.settings.options import Settings
 from opcert.reference.acceptance.profiles import Profile
@@ -15,7 +17,7 @@ from opcert.reference.registry import (
     operators,
     why_no_reference,
 )
-from opcert.reports.examples.file import EXAMPLES, MAX_BYTES, Example, decode, read_example
+from opcert.reports.examples.file import EXAMPLES, MAX_BYTES, Example, decode, encode, read_example
 from opcert.reports.files import shell_command
 from opcert.specs.call import Case
 from opcert.specs.documents import read_bytes
@@ -25,6 +27,9 @@ from opcert.specs.errors import InputError, unknown
 from opcert.specs.folders import files_below
 from opcert.strategies.space import why_untestable
 
+if TYPE_CHECKING:
+    from opcert.pairs.declaration import Declaration
+
 
 def load_example(source: Path | bytes, settings: Settings) -> Example:
     """Read and check an example, given its file or its content, for the user's operators too."""
@@ -32,8 +37,22 @@ def load_example(source: Path | bytes, settings: Settings) -> Example:
         load_operators(path)
     name = source if isinstance(source, Path) else "the example"
     example = read_example(source) if isinstance(source, Path) else decode(source, name)
+    example = (settings.pair and _fitted(example, settings.pair)) or example
     check_example(example, name)
     return example
+
+
+def _fitted(example: Example, pair: "Declaration") -> Example | None:
+    """With its calls as the pair's own, if they can be."""
+    from opcert.pairs.stored import fitted
+
+    try:
+        cases = [fitted(case, pair) for case in (*example.earlier, example.case)]
+    except Exception:  # whatever the reference makes of another function's inputs
+        return None
+    if (own := [case for case in cases if case]) != cases:
+        return None
+    return replace(example, case=own[-1], earlier=tuple(own[:-1]))
 
 
 def check_example(example: Example, source: object) -> None:
@@ -92,14 +111,19 @@ def gather_examples(
             continue
         seen.add(content)
         example = decode(content, file)
+        if settings.pair:
+            # The output folder may hold the examples of many other checks.
+            if file in given or _is_of_this_check(example, settings, entries):
+                own = _admitted(example, settings.pair)
+                if own and own.case.call.entry in entries and (content := encode(own) or b""):
+                    found[own.case.call.entry].append(content)
+                elif file in given:
+                    notes.append(f"example {file} was not run: this check takes no such call")
+            continue
         entry = example.case.call.entry
         # Kernels get renamed, so if the name has gone, any entry that takes this call will do.
         fitting = [o for o in alike[entry.op] if _takes(o, entry) and not untestable(o)]
         named = [other for other in fitting if other.bin_filename == entry.bin_filename]
-        if settings.pair:  # the output folder may hold the examples of many other checks
-            is_own = file in given or example.settings.target in settings.backend
-            if not (named and is_own) or _inconsistency(example.case):
-                continue
         if not fitting:
             notes.append(f"example {file} was not run: it belongs to no entry of these specs")
             continue
@@ -107,6 +131,20 @@ def gather_examples(
         for owner in named or fitting:
             found[owner].append(content)
     return dict(found), notes
+
+
+def _is_of_this_check(example: Example, settings: Settings, entries: Sequence[Entry]) -> bool:
+    names = {entry.bin_filename for entry in entries}
+    is_own_kernel = example.settings.target in settings.backend
+    return is_own_kernel and example.case.call.entry.bin_filename in names
+
+
+def _admitted(example: Example, pair: "Declaration") -> Example | None:
+    """It may have been found under other limits, and still keep to these."""
+    from opcert.pairs.stored import is_admitted
+
+    own = _fitted(example, pair)
+    return own if own and all(is_admitted(one, pair) for one in (*own.earlier, own.case)) else None
 
 
 def _files(path: Path) -> list[Path]:
@@ -122,10 +160,11 @@ def _takes(entry: Entry, called: Entry) -> bool:
     lacks_required = any(own and not own.optional and not given for own, given in pairs)
     if lacks_required and entry.bin_filename != called.bin_filename:
         return False
-    return _signature(entry.narrowed_like(called)) == _signature(called)
+    free = {attr.name for attr in entry.attrs if not attr.selects}  # it takes any value of these
+    return _signature(entry.narrowed_like(called), free) == _signature(called, free)
 
 
-def _signature(entry: Entry) -> str:
+def _signature(entry: Entry, free: set[str]) -> str:
     tensors = [t and (t.dtype, t.sizes) for t in (*entry.inputs, *entry.outputs)]
-    attrs = [(attr.name, attr.value if attr.selects else None) for attr in entry.attrs]
+    attrs = [(a.name, a.value if a.selects and a.name not in free else None) for a in entry.attrs]
     return repr((entry.op, tensors, attrs))

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from opcert.backends.base import Capabilities
 from opcert.conformance.settings.options import Settings
 from opcert.reference.registry import use_traced
 from opcert.specs.errors import InputError
@@ -13,8 +12,6 @@ from opcert.specs.imports import long_lived
 if TYPE_CHECKING:
     from opcert.pairs.declaration import Declaration
 
-#: Where every case is slow, a check that is given no time budget gets this one, in seconds.
-_DEFAULT_BUDGET = 20
 #: A case is slow if it costs more than this many elements.
 _SLOW_COST = 1 << 14
 
@@ -44,10 +41,6 @@ def using(settings: Settings, pair: "Declaration") -> Settings:
     return replace(settings, pair=pair)
 
 
-def default_budget(settings: Settings, capabilities: Capabilities) -> float | None:
-    if not settings.pair:
-        return None
-    from opcert.pairs.backend import INTERPRETER, MODE
-
-    is_slow = settings.pair.domain.least_cost > _SLOW_COST
-    return _DEFAULT_BUDGET if is_slow or capabilities.description.get(MODE) == INTERPRETER else None
+def has_only_slow_cases(settings: Settings) -> bool:
+    """Such a check has a budget of work, unless it is given one of time."""
+    return settings.pair is not None and settings.pair.domain.least_cost > _SLOW_COST

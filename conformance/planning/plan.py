@@ -13,10 +13,9 @@ from pathlib import Path
 
 from opcert.backends.base import Capabilities
 from opcert.backends.builtin import BUILTINS, DEFAULTS, waiver_files
-from opcert.backends.outcome import BackendError
 from opcert.conformance.planning.entries import operator_names, read_specs, try_own_operators
 from opcert.conformance.planning.examples import gather_examples
-from opcert.conformance.planning.pairs import default_budget, with_pair
+from opcert.conformance.planning.pairs import with_pair
 from opcert.conformance.planning.sessions import identify
 from opcert.conformance.planning.trials import fitted_to_kernel
 from opcert.conformance.settings.options import CHECK_OPTIONS, OPTIONS, Settings
@@ -53,6 +52,8 @@ class Test:
     waivers: Waivers = field(default_factory=dict)
     #: The content of each stored example to run first.
     examples: Sequence[bytes] = ()
+    #: What a pass needs, and planning has found that the test cannot give.
+    missing_evidence: Sequence[str] = ()
 
     @property
     def dtype(self) -> str:
@@ -96,6 +97,8 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     #: Why the run cannot certify, beside what its settings say.
     shortfalls: Sequence[str] = ()
+    #: --inputs as it was given. The settings have the limits that were added to suit the kernel.
+    given_inputs: str = ""
 
     @property
     def level(self) -> str:
@@ -105,8 +108,9 @@ class Plan:
     @property
     def command(self) -> tuple[str, ...]:
         """The command that repeats the run. None can name a kernel that a test made."""
-        settings, keyword = self.settings, [f"-k{self.keyword}"] if self.keyword else []
-        if settings.pair and settings.pair.given_kernel:
+        settings = replace(self.settings, inputs=self.given_inputs)
+        keyword = [f"-k{self.keyword}"] if self.keyword else []
+        if settings.pair and settings.pair.given_kernel is not None:
             return ()
         others = settings.arguments(*OPTIONS.keys() - CHECK_OPTIONS)
         if settings.pair and len(others + keyword) == 1 and len(settings.device) < 2:
@@ -116,9 +120,6 @@ class Plan:
     @property
     def waiver_records(self) -> Iterator[WaiverRecord]:
         return (WaiverRecord(id, w.text(), w.reason) for id, w in self.waivers.items())
-
-    def time_budget(self, capabilities: Capabilities) -> float | None:
-        return self.settings.time_budget or default_budget(self.settings, capabilities)
 
     def accuracy(self, test: Test, capabilities: Capabilities) -> Accuracy:
         """How accurate a backend with these capabilities must be in this test."""
@@ -133,6 +134,7 @@ def make_plan(
     after_reading: Callable[[Plan], None] | None = None,
 ) -> Plan:
     """`after_reading` is called once the user's files are checked, before a backend is imported."""
+    given_inputs = settings.inputs
     settings, fitting = fitted_to_kernel(with_pair(settings, folder), folder)
     specs = read_specs(settings)
     ops = operator_names(specs)
@@ -141,7 +143,7 @@ def make_plan(
             raise InputError(f"--op: {unknown('operator', op, ops)}")
     for i, override in enumerate(settings.override):
         override.check_ops(ops, f"{settings.config}: override[{i}].op")
-    plan = Plan(settings, folder, keyword)
+    plan = Plan(settings, folder, keyword, given_inputs=given_inputs)
     plan.specs = tuple(SourceFile(spec.path, spec.sha256) for spec in specs)
     plan.broken_specs = tuple(spec.error for spec in specs if spec.error)
     plan.baseline = read_baseline(settings.baseline) if settings.baseline else None
@@ -167,6 +169,7 @@ def make_plan(
             test,
             untestable=fitting.untestable or untestable(test.entry),
             examples=examples.get(test.entry, ()),
+            missing_evidence=fitting.missing_evidence,
         )
         for test in list(_tests(plan, selected))[number - 1 :: count]
     ]
@@ -175,6 +178,8 @@ def make_plan(
 
 def _is_selected(entry: Entry, settings: Settings) -> bool:
     has_op = not settings.op or entry.op in settings.op
+    if settings.pair:  # --dtype has made the entries, which may have no float input
+        return has_op
     return has_op and (not settings.dtype or main_dtype(entry) in settings.dtype)
 
 
@@ -209,10 +214,7 @@ def _add_backends(plan: Plan, ops: set[str]) -> None:
 def _identify(target: str, plan: Plan) -> tuple[str, bool]:
     if target in BUILTINS and not (BUILTINS[target].missing or plan.settings.pair):
         return target, True  # without paying for the framework's import
-    try:
-        return identify(plan.settings, plan.folder, target)
-    except BackendError as error:
-        raise InputError(f"backend {target} {error}") from None
+    return identify(plan.settings, plan.folder, target)
 
 
 def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from opcert.backends.base import Capabilities
 from opcert.backends.outcome import BackendError
 from opcert.backends.session.base import EXEC, BackendSpec, Session
-from opcert.backends.session.in_process import InProcessSession
+from opcert.backends.session.in_process import ShieldedSession
 from opcert.backends.session.masking import MaskingSession
 from opcert.conformance.planning.ahead import (
     new_session,
@@ -23,7 +23,7 @@ from opcert.specs.errors import InputError
 from opcert.specs.masking import masked
 
 
-class _InWorker(MaskingSession, InProcessSession):
+class _InWorker(MaskingSession, ShieldedSession):
     """For --in-process."""
 
 

@@ -39,14 +39,18 @@ class Fitting:
     limits: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     shortfalls: list[str] = field(default_factory=list)
+    missing_evidence: list[str] = field(default_factory=list)
     #: Why no case can be run, if none can.
     untestable: str | None = None
 
     def keep(self, names: Sequence[str], reason: str) -> None:
-        """Leave these parameters at the values that the modules start with."""
+        """Leave these parameters at the values that the modules start with. That is no pass."""
         if names := [name for name in names if f"keep {name}" not in self.limits]:
-            self.limits += [f"keep {name}" for name in names]
-            self.shortfalls.append(f"{', '.join(names)} could not be varied, since {reason}")
+            self.limits += (limits := [f"keep {name}" for name in names])
+            self.missing_evidence.append(
+                f"{', '.join(names)} could not be varied, since {reason}; "
+                f'to accept that, add "{", ".join(limits)}" to --inputs'
+            )
 
 
 def fitted_to_kernel(settings: Settings, folder: Path) -> tuple[Settings, Fitting]:
@@ -79,7 +83,7 @@ def _keep_unmatched(session: Session, fitting: Fitting) -> None:
     from opcert.pairs.backend import UNMATCHED
 
     if names := session.open().description.get(UNMATCHED):
-        fitting.keep(names.split(", "), "the kernel has no parameter to match")
+        fitting.keep(names.split(", "), "the kernel has no tensor to match")
 
 
 class _Answer(Enum):

@@ -99,7 +99,7 @@ class Settings:
     time_budget: Seconds | None = _one(
         "SECONDS",
         "Run cases for about this long, first those that cover the most. If any are left, the "
-        "verdict is incomplete.",
+        "verdict is incomplete; if a required one is, the exit status is 5.",
     )
     waivers: Many[UserPath] = _many("FILE", "A TOML file of known faults that do not fail the run.")
     no_waivers: bool = _flag("Ignore all waivers, both built-in ones and yours.")

@@ -29,7 +29,7 @@ def failures_of(
         *settings.arguments("option", "operators", "reference", "inputs", "backward"),
         *([f"--dtype={dtype}"] if settings.pair else []),
     )
-    if settings.pair and settings.pair.given_kernel:  # no command could name it
+    if settings.pair and settings.pair.given_kernel is not None:  # no command could name it
         replay_arguments = ()
     failures, files = [], {}
     for fault in faults:

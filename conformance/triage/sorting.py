@@ -117,7 +117,11 @@ class FaultSorter:
     def settle(self) -> None:
         """Give each waiting finding to its faults, and investigate those that are new."""
         waiting, self._waiting, self._held = self._waiting, [], 0
-        self._settle(waiting, narrow=True)
+        try:
+            self._settle(waiting, narrow=True)
+        except KeyboardInterrupt:  # they are still to be reported, though no more calls are made
+            self._waiting = waiting
+            raise
 
     def distinct(self) -> list[Fault]:
         """The faults so far, the worst first, as far as the limit allows."""

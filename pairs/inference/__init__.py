@@ -1,6 +1,7 @@
 """Finding a reference's inputs where --inputs does not name them.
 
-examples.py  from the arguments of one call
-problems.py  from a KernelBench problem
-limits.py    which sizes the reference takes, by trial
+signatures.py  which of these, or --inputs itself, gives the signature
+examples.py    from the arguments of one call
+problems.py    from a KernelBench problem
+limits.py      which sizes the reference takes, by trial
 """

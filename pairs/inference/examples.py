@@ -1,6 +1,6 @@
 """A signature from examples, which are the arguments of one call."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -11,19 +11,24 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from opcert.backends.torch.tensors import has_numpy_dtype, numpy_dtype
-from opcert.pairs.functions import quietly, varied_state
+from opcert.pairs.functions import quietly
 from opcert.pairs.inference.limits import free_groups, size_of
 from opcert.pairs.inputs.language import parameters_of
 from opcert.pairs.inputs.signature import Argument, Axis, Signature, Size, Sizes, Structure, Tensor
+from opcert.pairs.modules.state import state_of, varied_state
 from opcert.specs.dtypes import name_of
 from opcert.specs.errors import InputError
 
 #: A tensor needs this many elements before a pattern among them is believed.
 _TELLING = 9
 _IGNORED_TARGET = -100
+#: A buffer of integers is a count or a position. It is tried as after up to this many calls.
+_CALLS_COUNTED = 3
 
 
-def from_examples(function: Callable[..., Any], examples: Sequence[Any]) -> Signature:
+def from_examples(
+    function: Callable[..., Any], examples: Sequence[Any], updated: Collection[str] = ()
+) -> Signature:
     """Axes of one size are one dimension, since the kernel may rely on their being equal."""
     examples = examples if isinstance(examples, list | tuple) else [examples]
     tensors = [x.detach() for x in examples if isinstance(x, torch.Tensor)]
@@ -44,12 +49,12 @@ def from_examples(function: Callable[..., Any], examples: Sequence[Any]) -> Sign
         return runs(function, [_plain(x, resized) for x in examples])
 
     with quietly():
-        function(*(x.clone() if isinstance(x, torch.Tensor) else x for x in examples))
+        _called(function, [x.clone() if isinstance(x, torch.Tensor) else x for x in examples])
     groups = free_groups(stated, takes)
     sizes = {name: Size(choices=(size,)) for name, size in stated.items()}
     sizes |= {group[0]: size_of(group, stated, takes) for group in groups}
     shapes = [tuple(axes.get(n, Axis((), Fraction(n))) for n in x.shape) for x in tensors]
-    return described(function, examples, shapes, sizes, stated)
+    return replace(described(function, examples, shapes, sizes, stated, updated), stated=stated)
 
 
 def _plain(example: Any, resized: Mapping[int, int]) -> Any:
@@ -61,9 +66,18 @@ def _plain(example: Any, resized: Mapping[int, int]) -> Any:
 
 def runs(function: Callable[..., Any], arguments: Sequence[Any]) -> bool:
     with suppress(Exception), quietly():
-        function(*arguments)
+        _called(function, arguments)
         return True
     return False
+
+
+def _called(function: Callable[..., Any], arguments: Sequence[Any]) -> None:
+    """A module gets copies of its own tensors, which a call may update."""
+    if isinstance(function, torch.nn.Module):
+        state = {name: x.detach().clone() for name, x in state_of(function).items()}
+        torch.func.functional_call(function, state, tuple(arguments))
+    else:
+        function(*arguments)
 
 
 def described(
@@ -72,6 +86,7 @@ def described(
     shapes: Sequence[tuple[Axis, ...]],
     sizes: Mapping[str, Size],
     at: Sizes,
+    updated: Collection[str],
 ) -> Signature:
     """The examples have the sizes `at`. Any further shapes are those of the parameters."""
     names = [p.name for p in parameters_of(function) if p.kind <= p.POSITIONAL_OR_KEYWORD]
@@ -93,7 +108,7 @@ def described(
             tensor = _integers(tensor, function, examples, k, shapes, at)
         tensors.append(replace(tensor, strided=not x.is_contiguous()))
     signature = Signature(tuple(arguments), tuple(tensors), sizes, name_of(numpy_dtype(main)))
-    return with_parameters(signature, function, list(left))
+    return with_parameters(signature, function, updated, list(left))
 
 
 def _floats(tensor: Tensor, x: torch.Tensor) -> Tensor:
@@ -140,21 +155,34 @@ def _integers(
 
 
 def with_parameters(
-    signature: Signature, function: Callable[..., Any], shapes: Sequence[tuple[Axis, ...]] = ()
+    signature: Signature,
+    function: Callable[..., Any],
+    updated: Collection[str],
+    shapes: Sequence[tuple[Axis, ...]] = (),
 ) -> Signature:
-    """A module's parameters are inputs too. By default, their shapes are fixed."""
-    state = varied_state(function)
-    main = next((x.dtype for x in state.values()), None)
+    """A module's parameters are inputs too, as are the buffers that it has `updated`.
+
+    By default, their shapes are fixed.
+    """
+    state, always = varied_state(function, updated), varied_state(function)
+    main = next((x.dtype for x in state.values() if x.is_floating_point()), None)
     fixed = [tuple(Axis((), Fraction(size)) for size in x.shape) for x in state.values()]
     parameters = [
         Tensor(
             name,
             axes,
             None if x.dtype == main else name_of(numpy_dtype(x.dtype)),
-            range=(0, float("inf")) if name.endswith("running_var") else None,
+            range=_range_of(name, x),
             constant=not x.requires_grad,
+            updated=name not in always,
         )
         for (name, x), axes in zip(state.items(), shapes or fixed, strict=True)
     ]
-    dtype = name_of(numpy_dtype(main)) if main else signature.dtype
+    dtype = name_of(numpy_dtype(main)) if main and always else signature.dtype
     return replace(signature, tensors=(*signature.tensors, *parameters), dtype=dtype)
+
+
+def _range_of(name: str, x: torch.Tensor) -> tuple[float, float] | None:
+    if x.is_floating_point() or x.dtype == torch.bool or not x.numel():
+        return (0, float("inf")) if name.endswith("running_var") else None
+    return int(x.min()), int(x.max()) + _CALLS_COUNTED

@@ -1,17 +1,19 @@
 """A signature from a KernelBench problem, by seeing which shapes follow each of its constants."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from math import log2
 
 import torch
 
-from opcert.pairs.functions import quietly, varied_state
+from opcert.pairs.functions import quietly
 from opcert.pairs.inference.examples import described, runs
 from opcert.pairs.inference.limits import free_groups, size_of
 from opcert.pairs.inputs.signature import Axis, Signature, Size, Sizes
+from opcert.pairs.modules.state import varied_state
 from opcert.pairs.problem import Problem
 from opcert.specs.dtypes import Shape
 
@@ -19,9 +21,10 @@ from opcert.specs.dtypes import Shape
 _WIDEST_FILTER = 11
 
 
-def from_problem(problem: Problem) -> Signature:
+def from_problem(problem: Problem, updated: Collection[str] = ()) -> Signature:
     """Each dimension is a constant of the file, and goes up to the size that the file states."""
-    stated, first = problem.constants, _skeleton(problem, problem.constants)
+    skeleton = partial(_skeleton, problem, updated)
+    stated, first = problem.constants, skeleton(problem.constants)
     count = sum(isinstance(x, torch.Tensor) for x in problem.arguments_on("meta", stated))
 
     def takes(sizes: Sizes) -> bool:
@@ -35,12 +38,12 @@ def from_problem(problem: Problem) -> Signature:
     shaping = {}
     for name, size in stated.items():
         with suppress(Exception):
-            other = _skeleton(problem, {**stated, name: 2 * size})
+            other = skeleton({**stated, name: 2 * size})
             if other[:count] != first[:count] or (other != first and size > _WIDEST_FILTER):
                 shaping[name] = size
     sizes, powers = dict[str, Size](), {}
     for group in free_groups(shaping, lambda some: takes({**stated, **some})):
-        doubled = _skeleton(problem, {**stated, **{name: 2 * stated[name] for name in group}})
+        doubled = skeleton({**stated, **{name: 2 * stated[name] for name in group}})
         if own := _powers(first, doubled):
             sizes[group[0]] = replace(size_of(group, stated, takes), high=stated[group[0]])
             powers[group[0]] = own
@@ -59,13 +62,15 @@ def from_problem(problem: Problem) -> Signature:
         name: size.at_least(size.options[0] + 3 + k) for k, (name, size) in enumerate(sizes.items())
     }
     model, examples = problem.model(small), problem.arguments(small)
-    return described(model, examples, shapes, sizes, small)
+    signature = described(model, examples, shapes, sizes, small, updated)
+    return replace(signature, stated={name: stated[name] for name in sizes})
 
 
-def _skeleton(problem: Problem, sizes: Sizes) -> list[Shape]:
+def _skeleton(problem: Problem, updated: Collection[str], sizes: Sizes) -> list[Shape]:
     """The shapes of the inputs, and then of the parameters."""
     with quietly(), torch.device("meta"):
-        tensors = [*problem.arguments(sizes), *varied_state(problem.model(sizes)).values()]
+        state = varied_state(problem.model(sizes), updated)
+        tensors = [*problem.arguments(sizes), *state.values()]
     return [tuple(x.shape) for x in tensors if isinstance(x, torch.Tensor)]
 
 

@@ -112,6 +112,8 @@ class Tensor:
     #: It has no gradient.
     constant: bool = False
     structure: Structure | None = None
+    #: It is a buffer of a module, and an input only because the reference updates it.
+    updated: bool = False
 
     def __str__(self) -> str:
         """As --inputs takes it, but for the structure."""
@@ -156,6 +158,8 @@ class Signature:
     sizes: Mapping[str, Size] = field(default_factory=dict)
     #: The dtype to test, if none is asked for.
     dtype: str = "float32"
+    #: The sizes of the examples, or those that a KernelBench problem states.
+    stated: Sizes = field(default_factory=dict)
 
     @property
     def tensor_arguments(self) -> int:
@@ -164,6 +168,24 @@ class Signature:
     @property
     def parameters(self) -> tuple[Tensor, ...]:
         return self.tensors[self.tensor_arguments :]
+
+    @property
+    def updated(self) -> list[str]:
+        return [tensor.name for tensor in self.tensors if tensor.updated]
+
+    @property
+    def scalar_choices(self) -> list[dict[str, Any]]:
+        """The first value of every scalar, and then each other value in turn."""
+        others = ({one.name: value} for one in self.arguments for value in one.values[1:])
+        return [{}, *others]
+
+    def places_of(self, scalars: Mapping[str, Any]) -> tuple[int, ...]:
+        """Which of its values each argument has. Unlike the scalars, this can be a key."""
+        return tuple(argument.place_of(scalars) for argument in self.arguments)
+
+    def scalars_at(self, places: Sequence[int]) -> dict[str, Any]:
+        arguments = zip(self.arguments, places, strict=True)
+        return {one.name: one.values[k] for one, k in arguments if len(one.values) > 1}
 
     @property
     def dimensions(self) -> list[str]:
@@ -189,11 +211,19 @@ class Signature:
     def identity(self) -> str:
         """Two signatures with the same one take the same cases."""
         scalars = [(one.name, one.values) for one in self.arguments if one.values]
-        constants = [tensor.name for tensor in self.tensors if tensor.constant]
-        return f"{self}; {scalars}; {list(map(str, self.parameters))}; {constants}"
+        constants = [one.name for one in self.tensors if one.constant and not one.updated]
+        parameters = [str(one) for one in self.parameters if not one.updated]
+        return f"{self}; {scalars}; {parameters}; {constants}"
 
     def shapes(self, batch: Shape, sizes: Sizes) -> list[Shape]:
         return [tensor.shape(batch, sizes) for tensor in self.tensors]
+
+    def batch_in(self, shapes: Sequence[Shape]) -> Shape:
+        for tensor, shape in zip(self.tensors, shapes, strict=False):
+            if Axis((BATCH,)) in tensor.axes:
+                first = tensor.axes.index(Axis((BATCH,)))
+                return shape[first : first + len(shape) - len(tensor.axes) + 1]
+        return ()
 
     def sizes_in(self, shapes: Sequence[Shape]) -> dict[str, int]:
         """Of the dimensions that are fixed, or that some axis has alone."""

@@ -7,6 +7,9 @@ import numpy as np
 from opcert.pairs.inputs.signature import Sizes, Structure, Tensor
 from opcert.specs.dtypes import Array, DType, bits, is_float, limits, rounded
 
+#: They are positive, as logarithms and roots need, and too many to repeat from row to row.
+_ORDINARY = np.random.default_rng(0).uniform(0.25, 0.875, 1021)
+
 
 def valid_values(tensor: Tensor, x: Array, sizes: Sizes) -> Array:
     if tensor.index and tensor.also is not None:
@@ -18,6 +21,19 @@ def valid_values(tensor: Tensor, x: Array, sizes: Sizes) -> Array:
     if tensor.structure:
         return _structured(tensor, x)
     return _within(x, *tensor.range) if tensor.range else x
+
+
+def other_values(tensor: Tensor, x: Array, sizes: Sizes) -> Array:
+    """Ordinary values that keep to the signature. Nearly all differ from those of `x`."""
+    if tensor.index:
+        return ((x.astype(np.int64) + 1) % max(tensor.index.size(sizes), 1)).astype(x.dtype)
+    if x.dtype == bool:
+        other = np.asarray(~x)
+    elif is_float(x.dtype):
+        other = np.resize(_ORDINARY.astype(x.dtype), x.shape)
+    else:  # a new integer may be one that no kernel survives, as a divisor of 0 is
+        other = np.roll(x, 1)
+    return np.asarray(valid_values(tensor, other, sizes)).astype(x.dtype, copy=False)
 
 
 def holds_some(dtype: DType, low: float, high: float) -> bool:
@@ -70,6 +86,8 @@ def _structured(tensor: Tensor, x: Array) -> Array:
             return np.triu(x)
         case Structure.LOWER_TRIANGULAR:
             return np.tril(x)
+        case Structure.SYMMETRIC if x.shape[-1] != x.shape[-2]:  # it is a sample of the rows
+            return x
         case Structure.SYMMETRIC:
             return np.where(np.tri(x.shape[-1], dtype=bool), x, x.swapaxes(-1, -2))
         case Structure.TWO_VALUES:

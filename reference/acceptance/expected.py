@@ -31,6 +31,8 @@ class Comparison:
     shares: Array = field(default_factory=_nothing)
     #: Elements that break a published rule only through rounding that float32 cannot avoid.
     excused: int = 0
+    #: Elements that were not looked at, because only a sample of the output has bounds.
+    unsampled: int = 0
 
 
 #: Judges one piece of an output. Flat indices count from the start of the piece.

@@ -135,6 +135,10 @@ class Shapes:
     nearest: Callable[[Shape], Shape] = tuple
     #: The cost to which a case is cut, if it cannot have the sizes that it is about anyway.
     cut_to: int | None = None
+    #: The main shapes that a user has stated. A test does not pass unless each was judged.
+    stated: tuple[Shape, ...] = ()
+    #: Further ones to run, which lie at the limits that a user has set.
+    at_limits: tuple[Shape, ...] = ()
 
 
 class Attr:

@@ -33,6 +33,9 @@ def render(report: Report, has_page: bool, write_error: str | None = None) -> st
     rule = summary.rule_text(report, backend.name)
     where = ", ".join(filter(None, map(backend.description.get, ("device", "mode"))))
     lines = [f"{backend.name}: {_verdict(report)} ({rule}{where and '; '}{where})"]
+    unvaried = dict.fromkeys(name for result in report.results for name in result.unvaried)
+    if unvaried and not found:
+        lines[0] += f"; never varied: {summary.clipped(', '.join(unvaried), _LONGEST)}"
     for k, cause in enumerate(found):
         lines += [""] * (k <= _TOLD) + [f"{k + 1}. {_title(cause, report)}"]
         details = _details(cause.failure, report.run.out) if k < _TOLD else ()
@@ -120,8 +123,11 @@ def _coverage(result: Result) -> Iterator[str]:
     status = result.status if result.cases else "not checked"
     ran = f", {counted(result.cases, 'case')} in {result.seconds:.0f} s" * (result.cases > 0)
     yield f"{result.dtype}: {status}{ran}{sizes and '; sizes '}{sizes}"
-    if result.reason:
-        yield f"  {summary.clipped(result.reason, 2 * _LONGEST)}"
+    for reason in dict.fromkeys(filter(None, [result.reason, *result.missing_evidence])):
+        yield f"  {summary.clipped(reason, 2 * _LONGEST)}"
+    if result.unsampled_elements:
+        left_out = counted(result.unsampled_elements, "element")
+        yield f"  the largest cases were judged on a sample, which left out {left_out}"
     if result.skipped_cases and not is_only_hurried(result):
         yield f"  the time budget left out {counted(result.skipped_cases, 'case')}"
     if result.invalid_cases:

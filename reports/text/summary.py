@@ -11,6 +11,7 @@ from opcert.specs.dtypes import DTYPES
 
 Matrix = dict[str, dict[str, list[Result]]]
 
+_LONGEST_LINE = 400
 _SHORT = {
     "bfloat16": "bf16",
     "double": "f64",
@@ -114,7 +115,8 @@ def alarm(report: Report) -> str | None:
     """What is wrong with the run as a whole, whatever its results say."""
     if not report.run.finished:
         return "The run did not finish."
-    checked = "Too little" if report.terms.reference else "Nothing"
+    has_begun = report.terms.reference or any(result.missing_evidence for result in report.results)
+    checked = "Too little" if has_begun else "Nothing"
     causes = {
         Exit.USAGE: "A backend could not be started.",
         Exit.NOTHING_CHECKED: f"{checked} was checked.",
@@ -129,7 +131,7 @@ def caveats(report: Report, with_gaps: bool = True) -> list[str]:
     if not report.run.finished:
         lines.append("the run did not finish")
     lines += [] if report.terms.reference else _shares_covered(report)
-    lines += _gaps(report) if with_gaps else []
+    lines += _gaps(report) + _unvaried(report) if with_gaps else []
     for backend in report.backends:
         narrowing = {k: v for k, v in backend.declarations.items() if k not in WIDENING}
         if allowed := narrowing.pop(ALLOWANCES, None):
@@ -202,6 +204,16 @@ def _comparisons(report: Report) -> list[str]:
                     f"{' and '.join(told)}; the first: {against.first_difference}"
                 )
     return lines
+
+
+def _unvaried(report: Report) -> list[str]:
+    """One line, since a large library has many such attributes."""
+    names = defaultdict[str, dict[str, None]](dict)
+    for result in report.results:
+        if result.unvaried and result.cases:
+            names[result.op] |= dict.fromkeys(result.unvaried)
+    told = "; ".join(f"{op} {', '.join(own)}" for op, own in names.items())
+    return [f"never varied: {clipped(told, _LONGEST_LINE)}"] if told else []
 
 
 def _shares_covered(report: Report) -> list[str]:

@@ -97,7 +97,8 @@ class Table:
             if viewed and layout(i) not in row:
                 row[layout(i)] = often_first(list(Strides), randint)
         for i in space.data + space.scalars:
-            strides[i] = row.get(layout(i), Strides.CONTIGUOUS)
+            if i not in space.operator.dense:
+                strides[i] = row.get(layout(i), Strides.CONTIGUOUS)
         held = tuple(classes.get(i, Values.ZERO) for i in range(len(strides)))
         recipe = formed.shape, formed.chosen, attrs, held, tuple(strides), aim, seed
         return Recipe(*recipe, turn=row.get(TURN, 0), spot=row.get(SPOT), crossings=crossings)

@@ -49,21 +49,21 @@ def run(monkeypatch, tmp_path):
     return run
 
 
-def test_with_less_than_a_call_for_each_test_the_calls_are_spread_over_the_operators(run):
-    report, seconds = run(90)
-    assert 80 < seconds < 94 and len({r.op for r in report.results if r.elements}) == 5
-    assert {r.status for r in report.results} == {"partial"} and exit_status(report) is Exit.OK
+def test_with_too_little_for_each_test_those_that_run_are_spread_and_it_is_no_pass(run):
+    report, seconds = run(600)
+    assert 500 < seconds < 620 and len({r.op for r in report.results if r.elements}) == 5
+    assert {r.status for r in report.results} == {"partial"}
+    assert exit_status(report) is Exit.NOTHING_CHECKED
     assert report.verdicts == {"simulator": "incomplete"}
     cases, begun = sum(r.cases for r in report.results), sum(r.cases > 0 for r in report.results)
-    (told,) = (line for line in caveats(report) if "time budget" in line)
-    assert f"allowed {cases} cases, in {begun} of 61 tests; they cover" in told
+    assert any(f"allowed {cases} cases, in {begun} of 61 tests;" in one for one in caveats(report))
 
 
-def test_the_first_cases_cover_far_more_than_their_share(run):
-    report, seconds = run(120, op="Exp")
-    assert 105 < seconds < 124
+def test_with_time_for_the_required_cases_it_passes_and_the_first_cover_most(run):
+    report, seconds = run(600, op="Exp")
+    assert 400 < seconds < 604 and exit_status(report) is Exit.OK
     for result in report.results:
-        assert result.covered_share > 3 * result.cases / (result.cases + result.skipped_cases)
+        assert result.covered_share > 2 * result.cases / (result.cases + result.skipped_cases)
 
 
 def test_a_fault_is_reported_though_there_is_no_time_to_follow_it_up(run):
@@ -79,14 +79,14 @@ def test_a_budget_that_is_enough_changes_nothing(run):
 
 def test_pytest_workers_share_the_budget(project):
     status, output = project.smoke("numpy", "--dtype=float16", "--time-budget=1e-6", "-n", "2")
-    assert status == 0 and "the time budget allowed" in output, output
+    assert status == 5 and "the time budget allowed" in output, output
 
 
 def test_a_stored_example_that_takes_all_the_time_leaves_its_test_partial(run):
     only = {"op": "Exp", "dtype": "float32"}
     assert run(60, lambda y: y + 1, **only)[0].results[0].failures
     report, _ = run(1, seconds_a_call=30, **only)
-    assert report.results[0].stored_cases and exit_status(report) is Exit.OK
+    assert report.results[0].stored_cases and exit_status(report) is Exit.NOTHING_CHECKED
 
 
 def test_entries_that_have_no_kernel_get_no_share(project):

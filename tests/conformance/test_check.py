@@ -116,6 +116,13 @@ def test_an_example_runs_first_only_for_its_own_kernel_unless_it_is_given(failed
         assert failed.result()["stored_cases"] == stored
 
 
+@pytest.mark.parametrize(("limit", "stored"), [("n<=20", 1), ("n<=8", 0)])
+def test_an_example_from_other_limits_is_run_if_it_fits_and_is_named_if_not(failed, limit, stored):
+    given = "--inputs", f"n int32 in 0..9; {limit}", "--examples", "opcert-results/examples"
+    _, output = check(failed, "kernels.py:right", "model.py:total", *given)
+    assert failed.result()["stored_cases"] == stored and ("was not run" in output) != stored
+
+
 def test_export_names_the_flags_that_it_needs(failed):
     example = failed.failures()["value"]["path"]
     status, output = opcert(failed, "export", example)
@@ -140,7 +147,7 @@ def test_a_waiver_excuses_its_fault_and_is_shown(files):
 
 
 def test_each_report_says_which_sizes_ran_and_what_was_left_out(files):
-    assert check(files, "kernels.py:right", *PAIR, "--time-budget", "1e-6")[0] == 0
+    assert check(files, "kernels.py:right", *PAIR, "--time-budget", "1e-6")[0] == 5
     result = files.result()
     told = f"1 case; n 1; the time budget left out {result['skipped_cases']} cases"
     for name in "report.html", "report.md", "junit.xml":

@@ -1,29 +1,21 @@
 """`check_kernel`, as a user's own test calls it."""
 
 import re
-from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis.strategies import integers
+from kernel_checks import answer, quick
 from torch import nn
 
-from opcert.conformance import check_kernel
 from opcert.reports.examples.file import read_example
 from opcert.specs import InputError
 
 pytestmark = pytest.mark.usefixtures("in_own_folder")
 
-quick = partial(check_kernel, level="smoke")
 SHORT, STORED = "n; n<=9", "this is a stored example"
-
-
-def answer(*arguments, **options):
-    with pytest.raises(AssertionError) as raised:
-        quick(*arguments, **options)
-    return str(raised.value)
 
 
 def example_in(text):
@@ -85,15 +77,17 @@ def test_a_modules_parameters_are_varied_and_then_left_as_they_were():
     assert reference.weight.tolist() == [0.25] and reference.weight.dtype == torch.float32
 
 
-def test_it_warns_of_a_parameter_that_it_could_not_vary():
+def test_a_parameter_that_could_not_be_varied_is_no_pass_unless_the_user_keeps_it():
     module = nn.PReLU()
-    with pytest.warns(UserWarning, match="weight could not be varied"):
-        quick(lambda x: torch.prelu(x, module.weight), module, SHORT)
+    pair = lambda x: torch.prelu(x, module.weight), module
+    text = answer(*pair, SHORT)
+    assert "no verdict" in text and 'add "keep weight" to --inputs' in text
+    quick(*pair, SHORT, limits="keep weight")
 
 
-def test_it_warns_if_the_time_budget_left_cases_out():
-    with pytest.warns(UserWarning, match="the time budget allowed"):
-        quick(torch.neg, torch.neg, "n int32; n<=9", time_budget=1e-6)
+def test_a_compiled_module_is_matched_with_its_reference_by_name():
+    kernel, reference = nn.PReLU(init=0.5), nn.PReLU()
+    quick(torch.compile(kernel, backend="eager"), reference, "n; n=2")
 
 
 def test_gradients_are_checked_only_if_asked():
@@ -120,8 +114,8 @@ def test_gradients_are_checked_only_if_asked():
     [
         (lambda x: -x[None], "the output has shape [1, 1], not [1]"),
         (lambda x: -x.half(), "the output is float16, not float32"),
-        (lambda x: None, "the number of outputs is 0, not 1"),
-        (lambda x: -x.numpy(), "must return tensors, not ndarray"),
+        (lambda x: None, "it returns None, not tensor"),
+        (lambda x: -x.item(), "must return tensors, not float"),
         (lambda x: x.neg_(), "input 0 was changed"),
         (lambda x: x[5], "| (lambda x: x[5], "),
     ],

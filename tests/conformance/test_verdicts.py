@@ -195,10 +195,9 @@ def test_a_second_run_into_the_same_folder_is_refused(project):
     assert verdict(project) == "nonconformant"
 
 
-def test_an_exit_in_process_is_documented_and_leaves_an_unfinished_report(project):
-    project.smoke(project.backend("def run(self, call): os._exit(0)"), "--in-process")
-    assert not project.report()["run"]["finished"] and verdict(project) == "incomplete"
-    assert "os._exit" in (ROOT / "docs/ci.md").read_text()
+def test_an_exit_in_process_is_a_failure(project):
+    status, _ = project.smoke(project.backend("def run(self, call): os._exit(0)"), "--in-process")
+    assert status == 1 and verdict(project) == "nonconformant"
 
 
 def test_a_plugin_that_falls_back_to_the_cpu_is_unsupported(project):

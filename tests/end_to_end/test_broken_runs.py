@@ -28,10 +28,9 @@ def test_a_broken_file_in_a_folder_is_named_and_the_rest_run(project):
     assert status == 0 and "skipped: ops/bad_binary.json" in output and "1 testable" in output
     run = "run", "--backend", "numpy", "--specs", "ops"
     status, output = project.opcert(*run)
-    assert status == 0 and "ops/bad_binary.json" in output and "given twice" in output
+    assert status == 1 and "ops/bad_binary.json" in output and "given twice" in output
     assert project.result()["status"] == "passed"
     assert project.report()["verdicts"] == {"numpy": "incomplete"}
-    assert project.opcert(*run, "--level", "smoke", "--require-all")[0] == 1
     assert project.opcert(*run, "--specs", "ops/bad_binary.json")[0] == 2
 
 

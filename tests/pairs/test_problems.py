@@ -1,5 +1,6 @@
 """KernelBench problems, and the solutions that people and models write for them."""
 
+import re
 import shlex
 import sys
 
@@ -9,7 +10,7 @@ from checks import check, opcert
 
 from opcert.pairs import trial
 from opcert.pairs.inference.problems import from_problem
-from opcert.pairs.matching import matched
+from opcert.pairs.modules.matching import matched
 from opcert.pairs.problem import Problem
 
 PROBLEM = """
@@ -86,7 +87,7 @@ def test_parameters_of_other_names_and_in_another_order_are_varied(project, solv
         (
             "self.w, self.b = nn.Parameter(fc.weight.T.clone()), fc.bias",
             "return x @ self.w + self.b",
-            "fc.weight could not be varied, since the kernel has no parameter to match",
+            "fc.weight could not be varied, since the kernel has no tensor to match",
         ),
         (
             "self.fc, self.packed = fc, fc.weight.detach().T.contiguous()",
@@ -96,16 +97,31 @@ def test_parameters_of_other_names_and_in_another_order_are_varied(project, solv
         (
             "self.both = torch.cat([fc.weight.T, fc.bias[None]]).detach()",
             "return x @ self.both[:-1] + self.both[-1]",
-            "fc.weight, fc.bias could not be varied, since the kernel has no parameter to match",
+            "fc.weight, fc.bias could not be varied, since the kernel has no tensor to match",
         ),
     ],
     ids=["transposed", "copied", "no parameter"],
 )
-def test_a_solution_with_weights_in_a_form_of_its_own_is_not_accused(
+def test_a_solution_with_weights_in_a_form_of_its_own_is_neither_accused_nor_passed(
     project, solve, init, forward, gap
 ):
     status, output = solve(forward, init)
-    assert status == 0 and gap in output.splitlines()[0], output
+    assert status == 5 and gap in output, output
+    assert "keep" not in " ".join(project.report()["run"]["command"])
+    kept = re.search(r'add "(.*)" to --inputs', output)[1]
+    status, output = solve(forward, init, f"{FEW}, {kept}")
+    assert status == 0 and "never varied: fc.weight" in output.splitlines()[0], output
+
+
+def test_a_tensor_that_a_solution_never_reads_is_no_copy_of_a_parameter(solve):
+    init = "self.fc, self.scratch = fc, torch.zeros(999)"
+    status, output = solve("return x @ self.fc.weight.T", init)
+    assert status == 1 and "could not be varied" not in output, output
+
+
+def test_a_solution_is_judged_at_the_stated_size(solve):
+    status, output = solve("return self.fc(x) * (self.fc.weight.shape != (12, 16))", inputs="")
+    assert status == 1 and "fc.weight[12, 16]" in output, output
 
 
 def test_a_parameter_that_is_ignored_is_a_fault_though_it_starts_at_zero(project):
@@ -148,6 +164,13 @@ def test_a_bad_tail_is_a_fault(project, solve):
     forward = "k = x.shape[1] // 4 * 4; return x[:, :k] @ self.fc.weight.T[:k] + self.fc.bias"
     status, output = solve(forward, inputs="rows=2, classes=2")
     assert status == 1 and "value (gross)" in output and not gaps(project), output
+
+
+def test_a_solution_with_no_modelnew_is_not_checked_as_the_model_that_it_also_has(project):
+    project.write("problem.py", PROBLEM)
+    project.write("solution.py", PROBLEM)
+    status, output = check(project, "solution.py", "problem.py")
+    assert status == 2 and "solution.py has no ModelNew" in output, output
 
 
 def test_swapped_files_are_told_apart(project, solve):

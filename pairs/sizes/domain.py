@@ -1,14 +1,15 @@
 """The shapes and values of a pair's cases, as an operator's domain."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from math import prod
 from typing import Any
 
-from opcert.pairs.inputs.signature import BATCH, Signature, Size, Tensor
+from opcert.pairs.inputs.signature import BATCH, Argument, Signature, Size, Sizes, Tensor
 from opcert.pairs.inputs.values import valid_values
 from opcert.pairs.reference import Point, Reference
+from opcert.pairs.sizes.cost import Cost
 from opcert.reference.domain.forms import OFF_AXIS, Data, Draw, Form, Indices, Shapes
 from opcert.specs.dtypes import Array, Shape
 
@@ -23,9 +24,9 @@ class Domain:
     """The main shape has the batch axes, and then each dimension that is not fixed."""
 
     def __init__(
-        self, reference: Reference, signature: Signature, cost: Callable[[Point], int], largest: int
+        self, reference: Reference, signature: Signature, cost: Cost, largest: int
     ) -> None:
-        """No case costs more than `largest`, unless the least does."""
+        """No case costs more than `largest`, unless the least does, or it is a stated one."""
         self._reference, self._signature = reference, signature
         self._cost, self._largest = cost, largest
         self.sizes = _with_default_limits(signature)
@@ -33,10 +34,16 @@ class Domain:
         self._names = free or signature.dimensions[-1:]
         self._least = {name: self.sizes[name].options[0] for name in signature.dimensions}
         self._batch = signature.sizes.get(BATCH, Size())
+        self._stated = tuple(dict.fromkeys(map(self._shape, self._stated_points())))
+        self._shaping = _scalars_that_shape_gradients(reference)
 
     @property
     def least_cost(self) -> int:
         return self._cost(Point((), self._least))
+
+    @property
+    def least_shape(self) -> Shape:
+        return self._shape(Point((1,) * self._reference.batch_ranks[0], self._least))
 
     @property
     def shapes(self) -> Shapes:
@@ -49,7 +56,35 @@ class Domain:
             lru_cache(maxsize=1 << 14)(self._cost_of),
             lru_cache(maxsize=1 << 12)(self._nearest),
             cut_to=_ROOMY,
+            stated=self._stated,
+            at_limits=tuple(dict.fromkeys(self._at_limits())),
         )
+
+    def _near(self, sizes: Sizes) -> Point:
+        """Within the limits. Any other size is one that the reference is known to take."""
+        batch, start = self._reference.start
+        return self.point_of(self._shape(Point(batch, {**start, **sizes})))
+
+    def _stated_points(self) -> Iterator[Point]:
+        """The sizes of the examples or the problem, and each size that --inputs lists."""
+        signature = self._signature
+        if signature.stated or all(len(size.options) == 1 for size in signature.sizes.values()):
+            yield self._near(signature.stated)
+        for name in signature.dimensions:
+            size = signature.sizes[name]
+            if size.choices and size.high and len(size.options) > 1:  # and so not n=2^k alone
+                yield from (self._near({name: option}) for option in size.options)
+
+    def _at_limits(self) -> Iterator[Shape]:
+        """With each dimension at the upper limit that it was given, and then with all."""
+        sizes = self._signature.sizes
+        ends = {name: sizes[name].options[-1] for name in self._names if sizes[name].high}
+        for some in [*({name: size} for name, size in ends.items()), ends] if ends else []:
+            if self._cost(point := self._near(some)) <= self._largest:
+                yield self._shape(point)
+
+    def point_of(self, shape: Shape) -> Point:
+        return self._point(shape, Size.at_least)
 
     def _point(self, shape: Shape, fit: Callable[[Size, int], int]) -> Point:
         cut = len(shape) - len(self._names)
@@ -67,7 +102,7 @@ class Domain:
 
     def _thinned(self, shape: Shape) -> Shape:
         """The long axes are what such a case is about. Each short one takes a turn to stay."""
-        sizes = list(self._shape(self._point(shape, Size.at_least)))
+        sizes = list(self._shape(self.point_of(shape)))
         short = [k for k, size in enumerate(sizes) if 1 < size <= _SHORT]
         kept = hash(shape) % (len(short) or 1)
         for k in short[kept + 1 :] + short[:kept]:
@@ -76,9 +111,11 @@ class Domain:
         return tuple(sizes)
 
     def _cost_of(self, shape: Shape) -> int:
-        return self._cost(self._point(shape, Size.at_least))
+        return self._cost(self.point_of(shape))
 
     def _nearest(self, shape: Shape) -> Shape:
+        if shape in self._stated:
+            return shape
         point = self._point(shape, Size.nearest)
         if self._cost(point) > _ROOMY and prod(self._shape(point)) >= _SHORT * prod(shape):
             point = self._point(self._thinned(shape), Size.at_least)
@@ -95,13 +132,14 @@ class Domain:
             point = smaller
 
     def _form(self, shape: Shape, draw: Draw) -> Form:
-        point = self._point(shape, Size.at_least)
+        point = self.point_of(shape)
         inputs = [self._data(tensor, point) for tensor in self._signature.tensors]
-        if self._reference.convention.seeded:
-            for own in self._reference.output_shapes(*(data.shape for data in inputs)):
-                alike = (data.along for data in inputs if data.shape == own)
-                inputs.append(Data(own, next(alike, (OFF_AXIS,) * len(own))))
-        return Form(inputs)
+        scalars = {one.name: draw.pick(one.name, one.values) for one in self._shaping}
+        shapes, places = tuple(data.shape for data in inputs), self._signature.places_of(scalars)
+        for own in self._reference.gradient_shapes(shapes, places):
+            alike = (data.along for data in inputs if data.shape == own)
+            inputs.append(Data(own, next(alike, (OFF_AXIS,) * len(own))))
+        return Form(inputs, scalars)
 
     def _data(self, tensor: Tensor, point: Point) -> Data:
         rank, along = len(point.batch), list[int]()
@@ -120,6 +158,24 @@ class Domain:
         sizes = self._signature.sizes_in([array.shape for array in inputs])
         tensors = enumerate(zip(self._signature.tensors, inputs, strict=False))
         return {i: new for i, (t, x) in tensors if (new := valid_values(t, x, sizes)) is not x}
+
+
+def _scalars_that_shape_gradients(reference: Reference) -> list[Argument]:
+    """Such as `reduction` or `dim`. They must be chosen before the incoming gradient's shape."""
+    signature, batch = reference.signature, reference.start.batch
+    tried = [
+        signature.shapes(batch, own) for own in (reference.start.sizes, signature.small_sizes())
+    ]
+
+    def shapes_with(name: str, value: Any) -> str:
+        places = signature.places_of({name: value})
+        return repr([reference.gradient_shapes(tuple(shapes), places) for shapes in tried])
+
+    return [
+        one
+        for one in signature.arguments
+        if len(one.values) > 1 and len({shapes_with(one.name, v) for v in one.values}) > 1
+    ]
 
 
 def _with_default_limits(signature: Signature) -> dict[str, Size]:

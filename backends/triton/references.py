@@ -1,0 +1,127 @@
+"""Whether a function's code refers to Triton kernels, even in branches that it never takes."""
+
+import dis
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+#: The code of these packages is not the kernel's own, though an object of theirs may hold that.
+_LIBRARIES = {"torch", "triton", "numpy", "opcert", "pytest", "_pytest", *sys.stdlib_module_names}
+_DEFINES_KERNELS = re.compile(rb"^\s*@(triton\.)?jit\b", re.MULTILINE)
+#: A closure may hold a whole data set, so the search looks at no more objects than this.
+_MOST_OBJECTS = 20_000
+
+
+class References:
+    """The answer is kept, since the modules of one solution differ only in their sizes."""
+
+    def __init__(self) -> None:
+        self._answer: bool | None = None
+
+    def include_kernels(self, function: object) -> bool:
+        if self._answer is None:
+            self._answer = _leads_to_kernels(function)
+        return self._answer
+
+
+def _leads_to_kernels(start: object) -> bool:
+    waiting, seen = [start], {id(start)}
+    for value in waiting:
+        if _is_kernel(value) or (isinstance(value, FunctionType) and _brings_kernels(value)):
+            return True
+        for other in _named_by(value) if len(waiting) < _MOST_OBJECTS else ():
+            if id(other) not in seen:
+                seen.add(id(other))
+                waiting.append(other)
+    return False
+
+
+def _is_kernel(value: object) -> bool:
+    compiler = sys.modules.get("triton.runtime.jit")
+    return compiler is not None and issubclass(type(value), compiler.KernelInterface)
+
+
+def _is_own(definition: Any) -> bool:
+    return str(definition.__module__).partition(".")[0] not in _LIBRARIES
+
+
+def _named_by(value: Any) -> Iterator[object]:
+    """What calling or using this value may reach."""
+    if isinstance(value, FunctionType):
+        yield from _named_by_function(value)
+    elif isinstance(value, MethodType):
+        yield from (value.__func__, value.__self__)
+    elif isinstance(value, staticmethod | classmethod):
+        yield value.__func__
+    elif isinstance(value, partial):
+        yield from (value.func, *value.args, *value.keywords.values())
+    elif isinstance(value, dict):
+        yield from list(value.values())[:_MOST_OBJECTS]
+    elif isinstance(value, list | tuple):
+        yield from value[:_MOST_OBJECTS]
+    elif isinstance(value, type):
+        yield from (vars(kind).copy() for kind in value.__mro__ if _is_own(kind))
+    elif not isinstance(value, ModuleType) and (callable(value) or _is_own(type(value))):
+        yield from (type(value), getattr(value, "__dict__", None))
+
+
+def _named_by_function(function: FunctionType) -> Iterator[object]:
+    held: list[object] = [function.__defaults__, function.__kwdefaults__, vars(function)]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # a variable may have no value yet
+            held.append(cell.cell_contents)
+    if _is_own(function):
+        names = {name for code in _codes(function.__code__) for name in code.co_names}
+        held += [function.__globals__[name] for name in names & function.__globals__.keys()]
+        held += filter(None, map(_module_from, _files_imported_by(function)))
+        for value in held:  # of a module, only the attributes that the code names
+            if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _LIBRARIES:
+                named = (vars(value)[name] for name in names & vars(value).keys())
+                held += [one for one in named if all(one is not known for known in held)]
+    yield from held
+
+
+def _brings_kernels(function: FunctionType) -> bool:
+    """Whether it defines kernels, or imports a file of them, in a branch that has not run."""
+    if not _is_own(function):
+        return False
+    if any({"triton", "jit"} <= set(code.co_names) for code in _codes(function.__code__)):
+        return True
+    unloaded = (file for file in _files_imported_by(function) if not _module_from(file))
+    return any(_DEFINES_KERNELS.search(file.read_bytes()) for file in unloaded)
+
+
+def _files_imported_by(function: FunctionType) -> set[Path]:
+    """The sources that its own body imports, but for those of libraries. This imports nothing."""
+    own, files = Path(function.__code__.co_filename).absolute(), set()
+    for code in _codes(function.__code__):
+        steps = list(dis.get_instructions(code))
+        # An import is preceded by its number of leading dots, and by the names that it takes.
+        for dots, taken, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname != "IMPORT_NAME" or step.argval.partition(".")[0] in _LIBRARIES:
+                continue
+            level, path = dots.argval, step.argval.replace(".", "/")
+            anywhere = [own.parent, *map(Path, sys.path)]
+            for folder in own.parents[level - 1 : level] if level else anywhere:
+                place = Path(folder, path)
+                files |= {Path(f"{place}.py"), place / "__init__.py"}
+                files |= {place / f"{item}.py" for item in taken.argval or ()}
+    return {file.resolve() for file in files if file.is_file()}
+
+
+def _module_from(file: Path) -> ModuleType | None:
+    modules = (one for one in list(sys.modules.values()) if type(one) is ModuleType)
+    return next((one for one in modules if vars(one).get("__file__") == str(file)), None)
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    """A function's code, and that of the functions inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)

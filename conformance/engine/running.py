@@ -1,0 +1,156 @@
+"""The cases of one test, in order: stored, required, generated, and searched for."""
+
+import time
+from dataclasses import replace
+from functools import partial
+
+from opcert.backends.outcome import BackendError, Outcome, OutcomeKind, OutOfTime
+from opcert.backends.session.base import Session
+from opcert.conformance.engine.against import CrossCheck
+from opcert.conformance.engine.budget import Allotment, Budget, WorkLimits
+from opcert.conformance.engine.budget_queue import BudgetQueue
+from opcert.conformance.engine.cases import cases_for
+from opcert.conformance.engine.queue import CaseQueue
+from opcert.conformance.engine.replay import replay
+from opcert.conformance.engine.required import OUT_OF_TIME, RequiredCases
+from opcert.conformance.engine.search import ErrorSearch
+from opcert.conformance.engine.tally import Tally
+from opcert.conformance.judging.judge import Judgement, judge, run_and_judge
+from opcert.conformance.planning.limits import why_withheld
+from opcert.conformance.planning.pairs import has_only_slow_cases
+from opcert.conformance.planning.plan import Plan, Test
+from opcert.conformance.triage.triage import GaveUp, Triage
+from opcert.reference.registry import completed
+from opcert.reports.examples.file import decode
+from opcert.strategies.build import GeneratedCase, build
+from opcert.strategies.recipe import Recipe
+
+
+class Running:
+    def __init__(self, test: Test, plan: Plan, session: Session, against: Session | None) -> None:
+        self._test, self._settings, self._session = test, plan.settings, session
+        self._capabilities = capabilities = session.open()
+        self._accuracy = accuracy = plan.accuracy(test, capabilities)
+        self.cases = cases = cases_for(test.entry, plan, capabilities)
+        self.tally = Tally(cases.space, cases.recipes)
+        self.triage = Triage(session, cases.space, accuracy, test.waivers_on(session.device))
+        self.cross_check = against and CrossCheck.start(test, plan, against)
+        self._search = ErrorSearch(cases.space, accuracy, bool(capabilities.shape_pool))
+        self._build = partial(cases.build, accuracy=accuracy)
+        self._admits = partial(self.tally.admits, capabilities=capabilities)
+        self.queue = CaseQueue(cases.recipes)
+        #: What a pass needs, and this test has not got.
+        self.missing_evidence = list(test.missing_evidence)
+        self._allotted, self._budget = Allotment(), Budget()
+        #: The required cases that have run, without their arrays.
+        self._done: list[tuple[Recipe, Outcome]] = []
+
+    def run(self, budget: Budget, allotted: Allotment) -> str | None:
+        """Gives the reason, if it had to stop."""
+        self._budget, self._allotted = budget, allotted
+        self._session.deadline = allotted.follow_up_ends
+        has_required = False
+        try:
+            self._replay_examples()
+            self._run_required()
+            has_required = True
+            self._choose_queue()
+            while self.queue:
+                self.triage.give_up_if_too_costly(len(self.queue))
+                self._run_batch()
+            if not self.queue.skipped:
+                self._search.run(self._settings.level.searched, self._settings.seed, self._searched)
+        except OutOfTime:
+            self.queue.skipped += len(self.queue)
+            if not has_required:
+                self.missing_evidence.append(OUT_OF_TIME)
+        except (BackendError, GaveUp) as error:
+            return str(error)
+        return None
+
+    def _replay_examples(self) -> None:
+        for content in self._test.examples:
+            example = decode(content, "a stored example")
+            # It may have come from an entry that has since been renamed.
+            entry = completed(self._test.entry).narrowed_like(example.case.call.entry)
+            case = replace(example.case, call=replace(example.case.call, entry=entry))
+            if why_withheld(case, self._capabilities):
+                continue
+            judgement = replay(self._session, replace(example, case=case), self._accuracy)
+            if judgement.outcome.kind is not OutcomeKind.DECLINED:
+                self.tally.add(judgement)
+                self.tally.stored += 1
+                self.triage.add_replayed(example, judgement)
+
+    def _run_required(self) -> None:
+        """A test of a spec's entry that has no budget runs every case, and so needs none first."""
+        if not (self._settings.pair or self._settings.time_budget):
+            return
+        steps = self._build, self._run_one, self._follow_up
+        room = self._settings.pair.room if self._settings.pair else None
+        required = RequiredCases(*steps, room, self._test.dtype, self._is_interpreted)
+        began = time.monotonic()
+        try:
+            for requirement in self.cases.requirements:
+                if self._done and time.monotonic() > self._allotted.required_end:
+                    raise OutOfTime
+                self.triage.give_up_if_too_costly(len(self.queue))
+                if reason := required.why_unmet(requirement):
+                    self.missing_evidence.append(reason)
+        finally:
+            self._budget.required_seconds.append(time.monotonic() - began)
+
+    def _run_one(self, case: GeneratedCase) -> Outcome | None:
+        if not self._admits(case):
+            return None
+        is_first = self._settings.pair and not self._done
+        (outcome,) = self._outcomes([case])
+        if is_first:  # it may have compiled the kernel
+            self._allotted = self._budget.refund(outcome.seconds, self._allotted)
+            self._session.deadline = self._allotted.follow_up_ends
+        self._done.append((case.recipe, replace(outcome, outputs=(), alternatives=())))
+        return outcome
+
+    def _is_interpreted(self) -> bool:
+        return any(outcome.work for _, outcome in self._done)
+
+    def _choose_queue(self) -> None:
+        seconds = self._settings.time_budget
+        if seconds or self._is_interpreted() or has_only_slow_cases(self._settings):
+            limits = WorkLimits.of(self._settings.level, seconds)
+            terms = self._done, limits, self._allotted.cases_end
+            self.queue = BudgetQueue(self.cases.space, self.cases.recipes, *terms)
+
+    def _run_batch(self) -> None:
+        """Its arrays are freed on return."""
+        batch = self.queue.take(self._build, self._admits)
+        outcomes = self._outcomes(batch) if batch else []
+        self.queue.put_back(batch[len(outcomes) :])
+        for case, outcome in zip(batch, outcomes, strict=False):
+            self.queue.note(case.recipe, outcome)
+            if not outcome.is_too_slow:
+                self._follow_up(case, outcome)
+
+    def _outcomes(self, batch: list[GeneratedCase]) -> list[Outcome]:
+        rebuilds = [partial(build, self.cases.space, case.recipe) for case in batch]
+        return self._session.run_batch(batch, self.triage.timeout, rebuilds)
+
+    def _follow_up(self, case: GeneratedCase, outcome: Outcome) -> Judgement:
+        judgement = judge(case, outcome, self._accuracy, case.expected)
+        self.tally.add(judgement, case.recipe)
+        self._search.add(judgement)
+        if self.cross_check:
+            self.cross_check.add(judgement)
+        if self.triage.add(case, judgement):  # this waives, or sorts into faults
+            self.queue.postpone_like(case.recipe)
+        return judgement
+
+    def _searched(self, case: GeneratedCase) -> Judgement | None:
+        """It depends on the kernel's errors, so it adds nothing to what the test covers."""
+        if why_withheld(case, self._capabilities) or time.monotonic() > self._allotted.cases_end:
+            return None
+        judgement = run_and_judge(self._session, case, self._accuracy, case.expected)
+        self.tally.add(judgement)
+        self.tally.drawn += judgement.outcome.kind is not OutcomeKind.DECLINED
+        self.triage.add(case, judgement)
+        return judgement

@@ -1,0 +1,51 @@
+"""A module's parameters and buffers: which are inputs of a case, and copies of the others."""
+
+from collections.abc import Collection
+
+import torch
+from torch.nn import Module
+
+State = dict[str, torch.Tensor]
+
+_STATISTICS = ("running_mean", "running_var")
+
+
+def state_of(function: object) -> State:
+    """All its parameters and buffers. A plain function has none."""
+    if not isinstance(function, Module):
+        return {}
+    return dict([*function.named_parameters(), *function.named_buffers()])
+
+
+def plain_name(name: str) -> str:
+    """As it would be if no part of the module had been given to `torch.compile`."""
+    return name.replace("_orig_mod.", "")
+
+
+def varied_state(function: object, updated: Collection[str] = ()) -> State:
+    """Its float parameters, the running statistics that it uses, and the `updated` buffers.
+
+    Any other buffer, such as a causal mask, is a constant that a kernel may work out for itself.
+    """
+    if not isinstance(function, Module):
+        return {}
+    state: State = {n: x for n, x in function.named_parameters() if x.is_floating_point()}
+    for name, buffer in function.named_buffers():
+        owner = function.get_submodule(name.rpartition(".")[0])
+        is_statistic = name.endswith(_STATISTICS) and buffer.is_floating_point()
+        if name in updated or (is_statistic and not owner.training):
+            state[name] = buffer
+    return state
+
+
+def copied_state(
+    function: object, varied: Collection[str], dtype: torch.dtype | None, device: torch.device
+) -> State:
+    """Copies of all but the `varied` tensors. Those of the module's main dtype get `dtype`."""
+    state = state_of(function)
+    main = next((x.dtype for x in state.values() if x.is_floating_point()), None)
+    return {
+        name: x.detach().to(device, dtype if dtype and x.dtype == main else x.dtype, copy=True)
+        for name, x in state.items()
+        if name not in varied
+    }

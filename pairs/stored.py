@@ -1,0 +1,72 @@
+"""Fitting a stored example to a pair's entry, which may ask for more than it did back then.
+
+An example holds the inputs of a call. Which outputs are judged, and which of a module's buffers
+are inputs too, follows from the reference.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from opcert.backends.torch.tensors import to_numpy, torch_dtype
+from opcert.pairs.declaration import Declaration
+from opcert.pairs.inputs.signature import BATCH
+from opcert.pairs.inputs.values import valid_values
+from opcert.pairs.modules.state import state_of
+from opcert.reference.acceptance.expected import NoResult
+from opcert.reference.evaluation import expect
+from opcert.specs.call import Call, Case, Output
+from opcert.specs.dtypes import DTYPES, bits, name_of
+from opcert.specs.entry import Entry
+
+
+def fitted(case: Case, pair: Declaration) -> Case | None:
+    """The same call as one of the pair's own. None if it has other tensors than the pair takes."""
+    stored, tensors = case.call.entry, pair.reference.inputs
+    kept = [i for i, one in enumerate(tensors) if not one.updated or _has(stored, one.name)]
+    if stored.op != pair.name or len(kept) != len(case.arrays):
+        return None
+    given = dict(zip(kept, zip(case.arrays, case.layouts, strict=True), strict=True))
+    tested = (name_of(given[i][0].dtype) for i in kept if not tensors[i].dtype)
+    entry = pair.entry(next(tested, pair.reference.dtype))
+    state = state_of(pair.reference.module_for([x.shape for x in case.arrays]))
+    inputs, layouts = [], []
+    for i, (tensor, spec) in enumerate(zip(tensors, entry.inputs, strict=True)):
+        assert spec
+        if i not in given:  # it had the value that the module starts with
+            first = state[tensor.name].detach().to(torch_dtype(DTYPES[spec.dtype]))
+            given[i] = to_numpy(first).copy(), None
+        if given[i][0].dtype != DTYPES[spec.dtype]:
+            return None
+        inputs.append(given[i][0])
+        layouts.append(given[i][1] if tensor.strided else None)
+    call = Call(entry, tuple(inputs), case.call.attrs, ())
+    case = Case(call, tuple(layouts), (1,) * len(inputs))
+    outputs = tuple(Output(right.shape, right.dtype) for right in expect(case))
+    return replace(case, call=replace(call, outputs=outputs))
+
+
+def _has(entry: Entry, name: str) -> bool:
+    return any(spec and spec.name == name for spec in entry.inputs)
+
+
+def is_admitted(case: Case, pair: Declaration) -> bool:
+    """Whether one of the pair's calls keeps to the limits and ranges of its inputs."""
+    signature, shapes = pair.signature, [x.shape for x in case.arrays]
+    sizes, batch = signature.sizes_in(shapes), signature.batch_in(shapes)
+    varied = {one.name for one in signature.arguments if len(one.values) > 1}
+    if case.call.attrs.keys() != varied or isinstance(expect(case)[0], NoResult):
+        return False
+    if not all(signature.sizes[name].admits(size) for name, size in sizes.items()):
+        return False
+    if batch and not signature.sizes[BATCH].admits(int(np.prod(batch))):
+        return False
+    if signature.shapes(batch, sizes) != shapes[: len(signature.tensors)]:
+        return False
+    for tensor, x in zip(signature.tensors, case.arrays, strict=False):
+        with np.errstate(all="ignore"):
+            valid = np.asarray(valid_values(tensor, x, sizes)).astype(x.dtype)
+        is_outside = tensor.index and tensor.also is None and (x >= tensor.index.size(sizes)).any()
+        if is_outside or not np.array_equal(bits(valid), bits(x)):
+            return False
+    return True

@@ -1,0 +1,93 @@
+"""What is accepted for an output that is too dear to bound whole: the bounds of some slices."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opcert.reference.acceptance.expected import Comparison, Expected
+from opcert.specs.dtypes import Array, Shape
+
+
+class Slices(NamedTuple):
+    """Some ascending positions along an axis of this length."""
+
+    positions: Array
+    length: int
+
+
+#: For one tensor, by axis. Any other axis is taken whole.
+Taken = Mapping[int, Slices]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The operator gives these slices of its outputs from these slices of its inputs."""
+
+    inputs: Sequence[Taken]
+    outputs: Sequence[Taken]
+
+
+def index_of(taken: Taken, shape: Shape) -> tuple[Array, ...]:
+    axes = (taken[k].positions if k in taken else np.arange(n) for k, n in enumerate(shape))
+    return np.ix_(*axes)
+
+
+def sliced(array: Array, taken: Taken) -> Array:
+    return array[index_of(taken, array.shape)] if taken else array
+
+
+class Sampled(Expected):
+    """`part` is what is accepted for the slices. The other elements are not judged."""
+
+    def __init__(self, part: Expected, taken: Taken) -> None:
+        self.part, self._taken = part, taken
+        self.shape = tuple(taken[k].length if k in taken else n for k, n in enumerate(part.shape))
+        self.dtype, self.has_bounds = part.dtype, part.has_bounds
+
+    @property
+    def open(self) -> Array:  # type: ignore[override]
+        return self.spread(False if self.part.open is None else self.part.open, others=True)
+
+    @property
+    def values(self) -> Array:
+        return self.spread(self.part.values)
+
+    def spread(self, part: Any, others: Any = 0) -> Array:
+        """An array of the whole shape, with these values in the slices."""
+        whole = np.full(self.shape, others, np.asarray(part).dtype)
+        whole[index_of(self._taken, self.shape)] = part
+        return whole
+
+    def compare(self, got: Array, outputs: Sequence[Array]) -> Comparison:
+        comparison = self.part.compare(sliced(got, self._taken), ())
+        return replace(
+            comparison,
+            wrong=self._in_whole(comparison.wrong),
+            inexact=self._in_whole(comparison.inexact),
+            unsampled=got.size - prod(self.part.shape),
+        )
+
+    def values_at(self, flat: Array) -> Array:
+        """An element outside the slices gets the value of the next one inside."""
+        return self.part.values.reshape(-1)[self._in_part(flat)]
+
+    def exact_at(self, flat: Array) -> Array:
+        return self.part.exact_at(self._in_part(flat))
+
+    def accepted(self, flat: int) -> list[tuple[Any, Any]]:
+        return self.part.accepted(int(self._in_part(np.array([flat]))[0]))
+
+    def _in_whole(self, flat: Array) -> Array:
+        index = list(np.unravel_index(flat, self.part.shape))
+        for axis, slices in self._taken.items():
+            index[axis] = slices.positions[index[axis]]
+        return np.asarray(np.ravel_multi_index(index, self.shape))
+
+    def _in_part(self, flat: Array) -> Array:
+        index = list(np.unravel_index(flat, self.shape))
+        for axis, slices in self._taken.items():
+            index[axis] = np.searchsorted(slices.positions, index[axis])
+        return np.asarray(np.ravel_multi_index(index, self.part.shape, mode="clip"))

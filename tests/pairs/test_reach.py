@@ -1,0 +1,173 @@
+"""The judge is out of the kernel's reach, and a kernel that did not run has not passed."""
+
+import os
+import subprocess
+import sys
+from os import _exit
+
+import numpy as np
+import pytest
+import torch
+from checks import check
+from kernel_checks import answer, fault, quick
+from torch.nn import functional
+
+from opcert.backends.session.shielding import as_the_judge
+
+pytestmark = pytest.mark.usefixtures("in_own_folder")
+
+
+def flushes():
+    return np.float32(2.0**-126) / np.float32(2) == 0
+
+
+@pytest.fixture
+def flushing_turned_off():
+    yield
+    torch.set_flush_denormal(False)
+
+
+@pytest.mark.usefixtures("flushing_turned_off")
+def test_a_kernel_that_turns_flushing_on_flushes_alone():
+    def kernel(x):
+        torch.set_flush_denormal(True)
+        return x * 3
+
+    assert "flushed-subnormals" in fault(kernel, lambda x: x * 3, "n; n=8")
+    assert not flushes()
+
+
+@pytest.mark.usefixtures("flushing_turned_off")
+def test_a_program_that_flushes_has_its_kernel_flush_and_keeps_its_mode():
+    torch.set_flush_denormal(True)
+    assert "flushed-subnormals" in fault(lambda x: x * 3, lambda x: x * 3, "n; n=8")
+    assert flushes()
+
+
+@pytest.mark.parametrize(
+    "leave",
+    [
+        sys.exit,
+        lambda status: os._exit(status),
+        lambda status: _exit(status),
+        lambda _: pytest.skip(),
+    ],
+    ids=["sys.exit", "os._exit", "imported by name", "pytest.skip"],
+)
+def test_an_early_exit_is_a_fault(leave):
+    # Not 0, so that if the guard fails, pytest does not seem to have passed.
+    assert "exception" in fault(lambda x: leave(3), torch.neg, "n; n=1")
+
+
+def test_an_exit_from_c_ends_the_program_with_a_failure():
+    start = "import ctypes\nfrom opcert.backends.session.shielding import as_the_kernel\n"
+    inside, after = "with as_the_kernel(): {}\n".format, "ctypes.CDLL(None).exit(0)"
+    ends = [
+        subprocess.run([sys.executable, "-c", start + code], capture_output=True)
+        for code in (inside(after), inside("pass") + after)
+    ]
+    assert [end.returncode for end in ends] == [1, 0] and b"nothing has passed" in ends[0].stderr
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_process_that_a_kernel_forks_may_exit():
+    with as_the_judge():
+        if not (pid := os.fork()):
+            os._exit(4)
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 4
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "kernel"),
+    [
+        (functional, "softsign", lambda x: x.tanh()),
+        (functional, "softsign", torch.tanh),
+        (torch.nn.Softsign, "forward", lambda *arguments: arguments[-1].tanh()),
+    ],
+    ids=["a function", "another of PyTorch's", "a layer"],
+)
+def test_a_kernel_that_installs_itself_is_not_its_own_reference(monkeypatch, owner, name, kernel):
+    monkeypatch.setattr(owner, name, kernel)
+    with pytest.raises((AssertionError, ValueError), match="has been replaced"):
+        quick(kernel, torch.nn.Softsign(), "n; n=1")
+    quick(torch.neg, torch.neg, "n; n=1")
+    assert getattr(owner, name) is kernel
+
+
+def test_a_kernel_that_leaves_autocast_on_does_not_loosen_its_own_bounds():
+    def reference(x, y):
+        return (x @ y).float()
+
+    def kernel(x, y):
+        result = reference(x, y)
+        torch.set_autocast_enabled("cpu", True)
+        return result
+
+    try:
+        assert "autocast" in answer(kernel, reference, "m k, k m; m<=3, k<=3")
+    finally:
+        torch.set_autocast_enabled("cpu", False)
+
+
+TRITON = """
+import torch
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def negate(X, Y):
+    tl.store(Y, -tl.load(X))
+
+
+def launching(x):
+    negate[(1,)](x, y := torch.empty_like(x))
+    return y
+
+
+class Layer(torch.nn.Module):
+    def forward(self, x):
+        return launching(x) if x.is_cuda else -x
+
+
+def guarded(x):
+    return launching(x) if x.is_cuda else -x
+
+
+def forgiving(x):
+    try:
+        return launching(x.cuda())
+    except Exception:
+        return -x
+
+
+def plain(x):
+    return -x
+
+
+layer = Layer()
+"""
+LATE = """
+def late(x):
+    if x.is_cuda:
+        from with_triton import launching
+
+        return launching(x)
+    return -x
+"""
+
+
+@pytest.mark.usefixtures("triton_in_the_interpreter")
+@pytest.mark.parametrize(
+    ("kernel", "status"),
+    [("guarded", 5), ("forgiving", 5), ("layer", 5), ("late", 5), ("launching", 0), ("plain", 0)],
+)
+def test_a_kernel_that_launches_none_of_its_triton_kernels_is_not_checked(project, kernel, status):
+
+    pytest.importorskip("triton")
+    project.write("with_triton.py", TRITON)
+    project.write("late.py", LATE)
+    file = "late.py" if kernel == "late" else "with_triton.py"
+    words = "torch:neg", "--inputs", "1 int32 in 0..9", "--device", "cpu"
+    got, output = check(project, f"{file}:{kernel}", *words)
+    assert got == status and ("launched none" in output) == (status == 5), output
