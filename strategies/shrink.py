@@ -226,7 +226,8 @@ class _Shrinker(Cutter):
             if not stretches:
                 break
             stretch, changed = stretches.popleft(), self.best.data[place].copy()
-            changed.flat[stretch] = backdrop.flat[stretch]
+            span = slice(stretch.start, stretch.stop)  # an older NumPy takes no range here
+            changed.flat[span] = backdrop.flat[span]
             if self._holds(place, changed):
                 continue
             if half := len(stretch) // 2:

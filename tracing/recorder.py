@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -80,6 +81,8 @@ class _Recorder(TorchDispatchMode):
 
     @contextmanager
     def recording(self) -> Iterator[None]:
+        if torch.__version__ < "2.10":
+            import_module("torch._dynamo")  # some operators import it, which fails in a recording
         with sdpa_kernel(SDPBackend.MATH), own_functions_only(), _Exits(self), self:
             yield
 

@@ -21,6 +21,8 @@ def test_blocks_print_what_their_comments_say(project, framework, monkeypatch):
     # So that no block passes only on a processor with wider instructions.
     monkeypatch.setenv("ATEN_CPU_CAPABILITY", "avx2")
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    # A CUDA build logs a warning on a machine that has CUDA's compiler and no GPU.
+    monkeypatch.setenv("TORCH_LOGS", "-torch.utils.cpp_extension")
     code = "\n".join(re.findall(r"^```python\n(.*?)^```", SECTIONS[framework], re.M | re.S))
     promised = re.findall(r"^ *print\(.*  # (.*?); right", code, re.M)
     assert len(promised) == code.count("print(") > 0
