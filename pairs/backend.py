@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,8 @@ from opcert.backends.triton.interpreter import (
     mended_interpreter,
 )
 from opcert.backends.triton.launches import Count, TooMuchWork, counted_launches
-from opcert.backends.triton.references import References
+from opcert.backends.triton.references import refers_to_kernels
+from opcert.backends.triton.uninterpreted import interpreting_every_kernel
 from opcert.pairs.convention import Convention
 from opcert.pairs.effects.observing import observed
 from opcert.pairs.functions import Function, found, name_of_function, told_of, uncompiled
@@ -85,7 +87,20 @@ class KernelBackend(TorchBackend):
         if isinstance(self._kernel.function, str):
             interpret_on_cpu(self.device.type)
         self._function = self._loaded()
-        self._interprets, self._references = has_kernels(), References()
+        function = self._function
+        self._refers_to_kernels = refers_to_kernels(
+            function.definition if isinstance(function, Solution) else function
+        )
+        # The interpreter leaves Triton patched, which does no harm where nothing can be compiled.
+        self._takes_over = (
+            self._refers_to_kernels
+            and self.device.type == "cpu"
+            and not torch.cuda.is_available()
+            and os.environ.get("TRITON_INTERPRET") != "0"
+            and find_spec("triton") is not None
+            and can_be_mended()
+        )
+        self._interprets = self._takes_over or has_kernels()
         self._names: dict[str, str] = {}
         if self._signature.parameters:
             sizes, updated = self._signature.small_sizes(), self._signature.updated
@@ -152,7 +167,10 @@ class KernelBackend(TorchBackend):
         is_mended = self._interprets or (is_in_use() and can_be_mended())
         with counted_launches() as count, np.errstate(all="ignore"):
             try:
-                with mended_interpreter() if is_mended else nullcontext():
+                with (
+                    mended_interpreter() if is_mended else nullcontext(),
+                    interpreting_every_kernel() if self._takes_over else nullcontext(),
+                ):
                     is_trial = call.op in (DISTANCE, COPIED)
                     return self._trial(call) if is_trial else self._outcome(call, count)
             except TooMuchWork as error:
@@ -180,5 +198,5 @@ class KernelBackend(TorchBackend):
     def _outcome(self, call: Call, count: Count) -> Outcome:
         function = self._at(self._signature.sizes_in([array.shape for array in call.inputs]))
         outcome = observed(call, function, self._kernel.convention, self._names, self.device, count)
-        has_triton = count.launches or self._references.include_kernels(function)
+        has_triton = count.launches or self._refers_to_kernels
         return replace(outcome, launches=count.launches if has_triton else None, work=count.work)

@@ -13,6 +13,7 @@ from opcert.pairs.functions import Function
 from opcert.pairs.inputs.signature import Signature
 from opcert.pairs.modules.state import State, copied_state
 from opcert.pairs.nesting import Nesting
+from opcert.pairs.torch_settings import settings_kept
 
 Tensors = Sequence[torch.Tensor]
 
@@ -59,20 +60,27 @@ class Caller:
         tested = (x.dtype for x, one in zip(like, signature.tensors, strict=False) if not one.dtype)
         #: The copies. A kernel's scratch buffers are among them, and last from call to call.
         self.state = copied_state(function, self._varied, next(tested, None), like[0].device)
+        #: The settings of PyTorch's that its calls have left changed. They were put back.
+        self.changed_settings: list[str] = []
 
-    def forward(self, tensors: Tensors, scalars: Mapping[str, Any]) -> "Pass":
+    def forward(
+        self, tensors: Tensors, scalars: Mapping[str, Any], in_grad_mode: bool = False
+    ) -> "Pass":
+        """Grad mode is on in any case if there are gradients to check."""
         convention, signature = self.convention, self.convention.signature
         leaves, seeds = tensors[: len(signature.tensors)], tensors[len(signature.tensors) :]
         for i in convention.derived:
             leaves[i].requires_grad_()
-        with _as_a_case(bool(convention.derived)):
+        with _as_a_case(in_grad_mode or bool(convention.derived)):
             # Autograd lets no leaf be changed in place.
             copied = set(convention.changed) & set(convention.derived)
             own = [x.clone() if i in copied else x for i, x in enumerate(leaves)]
             arguments = own[: signature.tensor_arguments]
             state = self.state | dict(zip(self._varied, own[len(arguments) :], strict=True))
             state |= {name: state[name].clone() for name in convention.ignored if name in state}
-            result = self._called(arguments, scalars, state)
+            with settings_kept() as changed_settings:
+                result = self._called(arguments, scalars, state)
+        self.changed_settings += changed_settings
         # A module may have put a new tensor in a buffer's place.
         self.state |= {name: state[name] for name in self.state if name not in convention.ignored}
         afterwards = [*arguments, *(state[name] for name in self._varied)]
@@ -122,9 +130,7 @@ class Pass:
             )
         wanted = [self.leaves[i] for i in convention.derived]
         with _as_a_case(True):
-            # Some kernels write their result over the incoming gradient, to save memory.
-            seeds = list(map(_copy_in_its_layout, self.seeds))
-            gradients = torch.autograd.grad(ends, wanted, seeds, allow_unused=True)
+            gradients = torch.autograd.grad(ends, wanted, list(self.seeds), allow_unused=True)
         for i, gradient in zip(convention.derived, gradients, strict=True):
             if gradient is None and i not in convention.sometimes_derived:
                 name = convention.signature.tensors[i].name
@@ -138,14 +144,3 @@ def _as_a_case(with_gradients: bool) -> Iterator[None]:
     """Odd sizes make PyTorch warn, and a user's test may turn warnings into errors."""
     with warnings.catch_warnings(action="ignore"), torch.set_grad_enabled(with_gradients):
         yield
-
-
-def _copy_in_its_layout(tensor: torch.Tensor) -> torch.Tensor:
-    """`clone` would make a sliced or broadcast view dense."""
-    if tensor.is_contiguous():
-        return tensor.clone()
-    span = 1 + sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
-    # As long as a dense one, so that a kernel that ignores the strides stays inside it.
-    memory = tensor.new_zeros(max(span, tensor.numel()))
-    memory[:span] = tensor.as_strided([span], [1])
-    return memory.as_strided(tensor.shape, tensor.stride())

@@ -38,6 +38,11 @@ class Solution:
         self._function_at = lru_cache(maxsize=4)(self._built)
         self._load(self._globals_at())
 
+    @property
+    def definition(self) -> Function:
+        """The class or the function, as its file defines it."""
+        return self._named
+
     def at(self, sizes: Mapping[str, int]) -> Function:
         """What to call for these sizes. It holds only until this is called with others."""
         given = self._globals_at(*sizes.items())

@@ -19,7 +19,7 @@ from opcert.pairs.problem import Problem
 from opcert.specs.dtypes import DTYPES, Array, DType, Shape, is_float
 from opcert.specs.errors import ExplainedError, InputError
 from opcert.tracing.graph import CannotFollow, Graph
-from opcert.tracing.patches import global_modes
+from opcert.tracing.patches import active_modes
 from opcert.tracing.recorder import changed_by, record
 
 _MOST_BATCH_AXES = 3
@@ -40,7 +40,7 @@ class Reference:
     ) -> None:
         """It is first called in `dtype`, to see what it takes and gives."""
         self.source, self.signature, self.dtype = function, signature, dtype
-        self.convention, self._modes = Convention(signature), global_modes()
+        self.convention, self._modes = Convention(signature), active_modes()
         self._module = lru_cache(maxsize=4)(self._built)
         self._recorded = lru_cache(maxsize=16)(self._on_placeholders)
         self.gradient_shapes = lru_cache(maxsize=1 << 12)(self._gradient_shapes)
@@ -232,8 +232,8 @@ class Reference:
         return None
 
     def _record(self, tensors: Tensors, scalars: Mapping[str, Any]) -> Graph:
-        if global_modes() != self._modes:
-            raise CannotFollow("the reference, since a default dtype, autocast or mode was left on")
+        if active_modes() != self._modes:
+            raise CannotFollow("the reference, since a function or dispatch mode was left on")
         caller, count = self._caller(tensors), len(self.signature.tensors)
         steady = [i for i in range(count) if i not in self.convention.changed]
         try:

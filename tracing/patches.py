@@ -83,14 +83,9 @@ def _is_own_code(function: FunctionType) -> bool:
 _WATCH = _Watch()
 
 
-def global_modes() -> object:
-    """The settings of PyTorch's that change which steps a function takes."""
-    return (
-        torch.get_default_dtype(),
-        torch.is_autocast_enabled("cpu"),
-        torch._C._len_torch_function_stack(),
-        torch._C._len_torch_dispatch_stack(),
-    )
+def active_modes() -> int:
+    """A function mode or a dispatch mode can replace any function, and leaves no other trace."""
+    return torch._C._len_torch_function_stack() + torch._C._len_torch_dispatch_stack()
 
 
 @contextmanager

@@ -17,19 +17,7 @@ _DEFINES_KERNELS = re.compile(rb"^\s*@(triton\.)?jit\b", re.MULTILINE)
 _MOST_OBJECTS = 20_000
 
 
-class References:
-    """The answer is kept, since the modules of one solution differ only in their sizes."""
-
-    def __init__(self) -> None:
-        self._answer: bool | None = None
-
-    def include_kernels(self, function: object) -> bool:
-        if self._answer is None:
-            self._answer = _leads_to_kernels(function)
-        return self._answer
-
-
-def _leads_to_kernels(start: object) -> bool:
+def refers_to_kernels(start: object) -> bool:
     waiting, seen = [start], {id(start)}
     for value in waiting:
         if _is_kernel(value) or (isinstance(value, FunctionType) and _brings_kernels(value)):

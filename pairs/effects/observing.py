@@ -25,6 +25,8 @@ _LARGEST_REPEATED = 1 << 24
 #: In Triton's interpreter the calls are nearly all of the time, so only the quickest are repeated.
 #: This much work is a launch or two of a few programs.
 _MOST_WORK_REPEATED = 1 << 15
+#: A ring of up to so many buffers goes round once, in a case of up to so many elements.
+_LONGEST_RING, _LARGEST_IN_A_RING = 32, 64
 
 
 def observed(
@@ -56,16 +58,23 @@ def observed(
                 sharing=sharing_of(first.afterwards, first.results),
             )
             if repetition and count.work <= _MOST_WORK_REPEATED:
-                outcome = _repeated(outcome, call, outputs, repetition, forward)
+                outcome = _repeated(outcome, call, outputs, repetition, forward, count)
     except WrongNesting as error:
         return Outcome(OutcomeKind.RETURNED, wrong_nesting=str(error))
     for one in held:
         one.copy_back()
+    if caller.changed_settings:
+        return replace(outcome, changed=f"it changed {caller.changed_settings[0]} for its caller")
     return outcome
 
 
 def _repeated(
-    first: Outcome, call: Call, tensors: Tensors, repetition: Repetition, forward: Forward
+    first: Outcome,
+    call: Call,
+    tensors: Tensors,
+    repetition: Repetition,
+    forward: Forward,
+    count: Count,
 ) -> Outcome:
     """`tensors` are the first call's outputs, as its caller would go on holding them."""
     first = replace(first, outputs=tuple(y.copy() for y in first.outputs))
@@ -75,14 +84,19 @@ def _repeated(
         names = (spec.name for spec, then, now in outputs if spec and not _is_same(then, now))
         return next((f"a later call overwrote {name}" for name in names), None)
 
-    repetition.call_with_other_values(forward)
+    holds_memory = repetition.call_with_other_values(forward)
     if message := overwritten():
         return replace(first, overwritten=message)
-    later = _arrays(repetition.call_again(forward))
-    if all(map(_is_same, first.outputs, later)):
-        return first
-    copies = tuple(y.copy() for y in later)
-    return replace(first, alternatives=(copies,), alternative_cause=repetition.cause)
+    later = repetition.call_again(forward)
+    # Memory that NumPy or C owns may be reused too, under a new tensor each time.
+    holds_memory |= any(i < len(tensors) for i, _ in sharing_of(tensors, later))
+    if not all(map(_is_same, first.outputs, _arrays(later))):
+        copies = tuple(y.copy() for y in _arrays(later))
+        first = replace(first, alternatives=(copies,), alternative_cause=repetition.cause)
+    is_quick = max(x.size for x in call.inputs) <= _LARGEST_IN_A_RING and not count.work
+    for _ in range((_LONGEST_RING if is_quick else 2) if holds_memory else 0):
+        repetition.call_with_other_values(forward)
+    return replace(first, overwritten=overwritten() if holds_memory else None)
 
 
 def _arrays(tensors: Tensors) -> tuple[Array, ...]:

@@ -2,7 +2,8 @@
 
 After the first call comes one with other values, which must leave the first results as they are.
 Its tensors are then changed in place to the case's own values, and the kernel is called on them
-again. Under --backward, another forward pass also comes before that last call's backward pass.
+again. Under --backward, another forward pass also comes before that call's backward pass. A kernel
+that holds on to the memory of its results may have a ring of buffers, so it gets more calls.
 
 All this belongs to the case, so a fault that it shows shrinks and replays like any other.
 """
@@ -13,15 +14,17 @@ from itertools import chain, repeat
 
 import numpy as np
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from opcert.backends.memory import InputBuffer, layout_of
 from opcert.backends.torch.tensors import DeviceInput
-from opcert.pairs.convention import Pass
+from opcert.pairs.convention import Pass, Tensors
 from opcert.pairs.inputs.signature import Signature, Tensor
 from opcert.pairs.inputs.values import other_values
 from opcert.specs.dtypes import Array
 
-Forward = Callable[[list[torch.Tensor]], Pass]
+#: `Caller.forward`, with the case's scalars.
+Forward = Callable[..., Pass]
 
 
 class Repetition:
@@ -41,10 +44,12 @@ class Repetition:
             return f"{told}, with another forward pass before its backward pass"
         return told
 
-    def call_with_other_values(self, forward: Forward) -> None:
+    def call_with_other_values(self, forward: Forward) -> bool:
+        """Says whether the kernel still holds the memory of a result, once its caller lets go."""
         self._arrays, self._held = self._with_other_values()
-        with suppress(Exception):  # the reference has not been asked whether it takes these values
-            forward([one.tensor for one in self._held]).outputs()
+        tensors = [one.tensor for one in self._held]
+        storages = _storages(_results_of(forward, tensors)) - _storages(tensors)
+        return any(not storage.expired() for storage in storages)  # type: ignore[no-untyped-call]
 
     def call_again(self, forward: Forward) -> list[torch.Tensor]:
         """On the same tensors, now with the case's values. Its outputs are judged too."""
@@ -65,3 +70,16 @@ class Repetition:
             for tensor, x, layout in zip(tensors, self._values, self._layouts, strict=False)
         ]
         return arrays, [DeviceInput(array, self._device) for array in arrays]
+
+
+def _results_of(forward: Forward, tensors: Tensors) -> Tensors:
+    """In grad mode, to show a kernel that turns that off."""
+    with suppress(Exception):  # the reference has not been asked whether it takes these values
+        made = forward(tensors, in_grad_mode=True)
+        made.outputs()
+        return made.results
+    return []
+
+
+def _storages(tensors: Tensors) -> set[StorageWeakRef]:
+    return {StorageWeakRef(tensor.untyped_storage()) for tensor in tensors}  # type: ignore[no-untyped-call]

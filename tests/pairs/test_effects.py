@@ -1,6 +1,7 @@
 """A check judges all that a call does, and not only the values that it returns."""
 
 from collections import namedtuple
+from itertools import cycle
 
 import pytest
 import torch
@@ -89,10 +90,23 @@ def test_a_dict_may_have_another_order_and_a_tuple_may_be_a_list():
     quick(lambda x: {"b": [-x], "a": 2 * x}, lambda x: {"a": 2 * x, "b": (-x,)}, ONE)
 
 
-def test_a_result_must_outlive_the_next_call():
-    workspace = torch.empty(9)
-    text = fault(lambda x: torch.neg(x, out=workspace[: len(x)]), torch.neg, "n; n<=9")
+@pytest.mark.parametrize(
+    "buffers", [[torch.empty(9)], list(torch.empty(2, 9)), list(torch.empty(20, 9))], ids=len
+)
+def test_a_result_must_outlive_later_calls(buffers):
+    ring = cycle(buffers)
+    text = fault(lambda x: torch.neg(x, out=next(ring)[: len(x)]), torch.neg, "n; n<=9")
     assert "a later call overwrote output" in text and "x1[1] = " in text
+
+
+def test_a_kernel_may_hold_on_to_its_last_result():
+    held = {}
+    quick(lambda x: held.update(last=-x) or held["last"], torch.neg, ONE)
+
+
+def test_an_incoming_gradient_must_not_be_written_to():
+    in_place = doubling(lambda context, g: g.contiguous().mul_(2))
+    assert "input 1 was changed" in fault(in_place, lambda x: 2 * x, ONE, backward=True)
 
 
 @pytest.mark.parametrize("reads_version", [False, True])
@@ -185,7 +199,7 @@ def test_incoming_gradients_are_views_at_times_and_inputs_are_not():
 
     in_memory_order = doubling(lambda context, g: 2 * g.as_strided((2, 3), (3, 1)), dense_only)
     text = fault(in_memory_order, lambda x: 2 * x, GRID, backward=True)
-    assert "gradient of output[2, 3] with strides" in text and "exception" not in text
+    assert "gradient of output[2, 3] with strides" in text and "AssertionError" not in text
     quick(doubling(lambda context, g: 2 * g, dense_only), lambda x: 2 * x, GRID, backward=True)
 
 

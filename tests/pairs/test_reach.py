@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
+from functools import cache
 from os import _exit
 
 import numpy as np
@@ -94,19 +96,30 @@ def test_a_kernel_that_installs_itself_is_not_its_own_reference(monkeypatch, own
     assert getattr(owner, name) is kernel
 
 
-def test_a_kernel_that_leaves_autocast_on_does_not_loosen_its_own_bounds():
-    def reference(x, y):
-        return (x @ y).float()
+@pytest.mark.parametrize(
+    ("change", "setting"),
+    [
+        (lambda: torch.set_autocast_enabled("cpu", True), "autocast on cpu"),
+        (lambda: torch.set_grad_enabled(False), "grad mode"),
+        (lambda: torch.set_default_dtype(torch.half), "the default dtype"),
+    ],
+)
+def test_a_setting_that_a_kernel_leaves_changed_is_a_fault_and_is_put_back(change, setting):
+    assert f"it changed {setting}" in fault(lambda x: (change(), -x)[1], torch.neg, "n; n=1")
+    assert torch.is_grad_enabled() and torch.get_default_dtype() == torch.float32
+    assert not torch.is_autocast_enabled("cpu")
 
-    def kernel(x, y):
-        result = reference(x, y)
-        torch.set_autocast_enabled("cpu", True)
-        return result
 
-    try:
-        assert "autocast" in answer(kernel, reference, "m k, k m; m<=3, k<=3")
-    finally:
-        torch.set_autocast_enabled("cpu", False)
+def test_a_kernel_may_not_install_itself_as_a_mode():
+    class Doubling(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            return 2 * args[0] if function is torch.erf else function(*args, **(kwargs or {}))
+
+    with ExitStack() as stack:
+        install = cache(lambda: stack.enter_context(Doubling()))
+        assert "mode was left on" in answer(
+            lambda x: (install(), 2 * x)[1], lambda x: torch.erf(x), "n; n<=9"
+        )
 
 
 TRITON = """
@@ -171,3 +184,36 @@ def test_a_kernel_that_launches_none_of_its_triton_kernels_is_not_checked(projec
     words = "torch:neg", "--inputs", "1 int32 in 0..9", "--device", "cpu"
     got, output = check(project, f"{file}:{kernel}", *words)
     assert got == status and ("launched none" in output) == (status == 5), output
+
+
+def test_kernels_that_were_imported_for_the_compiler_run_in_the_interpreter(project):
+    pytest.importorskip("triton")
+    script = """
+        import torch
+        import triton
+        import triton.language as tl
+        from opcert.conformance import check_kernel
+
+        @triton.jit
+        def total(x):
+            return x.sum() + tl.sum(x)
+
+        @triton.jit
+        def twice_the_sum(X, Y):
+            tl.store(Y, total(tl.load(X + tl.arange(0, 2))))
+
+        def kernel(x):
+            twice_the_sum[(1,)](x, y := x.new_empty(()))
+            return y
+
+        terms = {"inputs": "2 in 0..9", "device": "cpu", "level": "smoke"}
+        check_kernel(kernel, lambda x: 2 * x.sum(), **terms)
+        try:
+            check_kernel(kernel, torch.sum, **terms)
+        except AssertionError as error:
+            print(error)
+    """
+    project.write("script.py", script)
+    env = {"PATH": os.environ["PATH"], "CUDA_VISIBLE_DEVICES": ""}
+    status, output = project.command(sys.executable, "script.py", env=env)
+    assert status == 0 and "nonconformant against sum" in output and "interpreter" in output, output
