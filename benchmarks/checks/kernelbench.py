@@ -55,7 +55,7 @@ def unnoticed(plan):
 
 
 def scored(options, name):
-    """Why the problem falls short, or else None; and the seconds of its check."""
+    """Why the problem falls short, or else None; the same of its stated size; and the seconds."""
     given = {key: getattr(options, key) for key in ("level", "device", "allow", "time_budget")}
     began, path = time.monotonic(), f"{options.problems / name}.py"
     settings = checked_settings(
@@ -64,18 +64,19 @@ def scored(options, name):
     try:
         plan = make_plan(settings, Path.cwd())
     except ExplainedError as error:
-        return str(error), time.monotonic() - began
+        return str(error), str(error), time.monotonic() - began
     run_plan(plan, builder := ReportBuilder(plan))
     report, seconds = builder.report(ended=True), time.monotonic() - began
     (result,), why = report.results, None
+    unjudged = [text for text in result.missing_evidence if text.startswith("the stated size")]
     if result.failures:
         why = f"its own reference fails: {headline(result.failures[0])}"
-    elif exit_status(report) is not Exit.OK:
+    elif exit_status(report) is not Exit.OK and result.reason not in unjudged:
         why = f"{result.status}: {result.reason}"
     elif missed := unnoticed(plan):
         why = f"it accepts {' and '.join(missed)}"
     keep_answer(options, name, answer.render(report, has_page=False))
-    return why, seconds
+    return why, why or next(iter(unjudged), None), seconds
 
 
 def main():
@@ -85,12 +86,14 @@ def main():
     options = parser.parse_args()
     files = sorted(options.problems.glob("level[12]/*.py"))
     met, times = {}, []
-    for name, (why, seconds) in each(scored, [f"{f.parent.name}/{f.stem}" for f in files], options):
-        print(f"{name}: {seconds:.0f} s: {why or 'ok'}", flush=True)
-        met.setdefault(name.partition("/")[0], []).append(not why)
+    names = [f"{file.parent.name}/{file.stem}" for file in files]
+    for name, (why, why_not_as_stated, seconds) in each(scored, names, options):
+        print(f"{name}: {seconds:.0f} s: {why_not_as_stated or 'ok'}", flush=True)
+        met.setdefault(name.partition("/")[0], []).append((not why, not why_not_as_stated))
         times.append(seconds)
     for level, marks in met.items():
-        print(f"{level}: {sum(marks)} of {len(marks)}")
+        in_all, as_stated = np.sum(marks, 0)
+        print(f"{level}: {in_all} of {len(marks)}, and {as_stated} at the stated size too")
     print("seconds for a check, at 50, 90 and 100%:", np.percentile(times, [50, 90, 100]).round())
 
 

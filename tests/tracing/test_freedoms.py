@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from traced import expected, inputs_for, rejected, run
+from traced import Index, expected, inputs_for, rejected, run, with_gradients
 
 INF, NAN = np.inf, np.nan
 NARROW = [torch.float16, torch.bfloat16]
@@ -128,6 +128,22 @@ def test_like_terms_may_be_collected(reference, kernel):
     tensors = inputs_for([(2000,), (2000,)], torch.float32)
     assert wrong(reference, kernel, tensors) == []
     assert len(wrong(reference, lambda p, g: kernel(p, g) * (1 + 1e-6), tensors)) > 1900
+
+
+def test_a_common_factor_may_be_taken_out():
+    tensors = inputs_for([(999,), (999,)], torch.float32)
+    tensors[1] /= 100
+    assert wrong(lambda a, b: a + a * b, lambda a, b: a * (1 + b), tensors) == []
+    assert wrong(lambda a, b: a + a * b, lambda a, b: a * (1 + b) * (1 + 2**-20), tensors)
+
+
+def test_the_gradient_of_cross_entropy_may_be_scaled_last():
+    def kernel(x, target, incoming):
+        return (x.log_softmax(1).exp() - F.one_hot(target, 2)) * incoming[:, None]
+
+    x, target, incoming = inputs_for([(999, 2), Index(2, (999,)), (999,)], torch.float32)
+    reference = with_gradients(lambda x, target: F.cross_entropy(x, target, reduction="none"))
+    assert wrong(reference, kernel, [4 * x, target, incoming]) == []
 
 
 def test_a_scale_may_not_be_multiplied_into_a_difference_that_cancels():

@@ -21,7 +21,11 @@ from opcert.reference.arithmetic.real import Real, open_in
 from opcert.reference.arithmetic.subsets import Interval, Subset, ends_of
 from opcert.specs.dtypes import Array
 from opcert.tracing.graph import SOFTMAXES, SUMS, Node
-from opcert.tracing.rules.rearranging import with_constants_moved, with_like_terms_collected
+from opcert.tracing.rules.rearranging import (
+    with_constants_moved,
+    with_factor_taken_out,
+    with_like_terms_collected,
+)
 from opcert.tracing.rules.step import Step, rule
 from opcert.tracing.rules.written_out import (
     with_error_of_weights,
@@ -65,7 +69,7 @@ def add(step: Step, x: Any, other: Any, alpha: float = 1) -> Real:
         y = y.open_where(np.isnan(y.value) & ((a.value == -np.inf) | (b.value == -np.inf)))
     if step.node.op == "sub":
         y = with_maximum_taken_off(step, y)
-    y = with_like_terms_collected(step, y)
+    y = with_factor_taken_out(step, with_like_terms_collected(step, y))
     if alpha != 1 or len(terms := _run(step, SUMS)) < 3:
         return y
     size = reduce(np.add, (np.abs(step.real(term).value) for term, _ in terms))

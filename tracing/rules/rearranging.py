@@ -1,4 +1,4 @@
-"""What a kernel may lose by collecting like terms, or by moving constants to another step.
+"""What a kernel may lose by collecting like terms, taking out a factor or moving constants.
 
 A constant is a Python number, or a tensor of rank 0. docs/families/traced.md derives the bounds.
 """
@@ -17,6 +17,8 @@ from opcert.tracing.rules.step import Step
 
 #: A sum is multiplied out into at most this many terms.
 _MOST_TERMS = 6
+#: In a·(1 ± y), the bracket rounds, and so may a where it is itself a product.
+_FACTORING_ROUNDINGS = 2
 
 
 def _is_tensor(operand: Any) -> bool:
@@ -41,6 +43,25 @@ def scaling(step: Step, node: Any) -> tuple[Node, float] | None:
     if node.op == "mul" and (size := _size_of(step, x)):
         return other, size
     return None
+
+
+def with_factor_taken_out(step: Step, y: Real) -> Real:
+    """a ± a·b may be computed as a·(1 ± b).
+
+    So may a ± Σa·b where only one of the a is not 0, as in the gradient of cross entropy.
+    """
+    operands = step.node.first, step.node.args["other"]
+    for a, product in (operands, operands[::-1]):
+        if isinstance(product, Node) and product.op == "mul" and isinstance(a, Node):
+            factors = (_summed(factor) for factor in product.operands)
+            if any(factor is a for factor in factors):
+                return y.within_roundings(_FACTORING_ROUNDINGS)
+    return y
+
+
+def _summed(node: Node) -> Node:
+    """What a node is the sum of, or else the node."""
+    return node.first if node.op == "sum" else node
 
 
 class _Term(NamedTuple):
