@@ -108,8 +108,7 @@ class Declaration:
         if self.problem:
             hidden = {name: signature.sizes[name] for name in signature.hidden}
             signature = replace(signature, sizes={**whole.sizes, **hidden})
-        least = {name: signature.sizes[name].options[0] for name in signature.dimensions}
-        if max(map(prod, signature.shapes((), least))) > _MOST_TRACED:
+        if max(map(prod, signature.least_shapes())) > _MOST_TRACED:
             raise InputError(
                 f"--inputs: a tensor has more than {_MOST_TRACED:,} elements at its smallest"
             )

@@ -34,7 +34,7 @@ ONLY_SHARD = "only shard"
 #: The size that the largest tensors of the level `standard` go past.
 _REQUIRED_ELEMENTS = 1 << 20
 _CLASSES_NAMED = 4
-_HURRIED = "the time budget allowed"
+_HURRIED = "budget allowed"
 
 
 class Exit(IntEnum):
@@ -66,9 +66,9 @@ def _shortcomings(result: Result) -> Iterator[tuple[Status, str | None]]:
     if skipped := result.skipped_cases:
         planned = result.cases - result.stored_cases + skipped
         share = _share(planned - skipped, planned)
-        yield Status.PARTIAL, f"{_HURRIED} {share} of its {planned:,} cases"
+        yield Status.PARTIAL, f"the {_HURRIED} {share} of its {planned:,} cases"
     elif result.covered_share == 0:
-        yield Status.PARTIAL, f"{_HURRIED} none of its cases"
+        yield Status.PARTIAL, f"the {_HURRIED} none of its cases"
     if not is_judged(result):
         if waived:
             yield Status.PARTIAL, "no element was judged, since every call had a waived fault"
@@ -214,8 +214,8 @@ def exit_status(report: Report) -> Exit:
 
 
 def is_only_hurried(result: Result) -> bool:
-    """Whether its time budget is the reason that it gives for its status."""
-    return (result.reason or "").startswith(_HURRIED)
+    """Whether its budget is the reason that it gives for its status."""
+    return is_hurried(result) and not result.declined_cases and _HURRIED in (result.reason or "")
 
 
 def _if_not_hurried(result: Result) -> Result:

@@ -89,7 +89,8 @@ class Session(ABC):
         self.is_open = False
         #: On the `time.monotonic` clock. No call or restart begins after it.
         self.deadline = math.inf
-        self._why_out_of_time = "the time budget ran out"
+        #: Nor does any once the user has interrupted the run.
+        self.is_interrupted = False
         #: Outcomes refer to this list, so it is only ever added to or replaced.
         self._history: list[EarlierCall] = []
 
@@ -181,12 +182,10 @@ class Session(ABC):
         self.open()
 
     def _keep_to_deadline(self) -> None:
+        if self.is_interrupted:
+            raise OutOfTime("the run was interrupted")
         if time.monotonic() > self.deadline:
-            raise OutOfTime(self._why_out_of_time)
-
-    def forbid_calls(self, reason: str) -> None:
-        """Any further call raises OutOfTime, with this reason."""
-        self.deadline, self._why_out_of_time = -math.inf, reason
+            raise OutOfTime("the time budget ran out")
 
     def suspend(self) -> None:
         """Close the backend until it is next needed."""

@@ -52,7 +52,10 @@ def run_test(
         result = with_gap_waived(result, test.waivers_on(session.device))
     result = replace(result, device=session.device, seconds=round(time.monotonic() - began, 3))
     against_error = against.error if against else None
-    return ResultMessage(result, backend_record(session), examples, against_error)
+    message = ResultMessage(result, backend_record(session), examples, against_error)
+    if session.is_interrupted:
+        raise Interrupted(message)
+    return message
 
 
 def close_backend(session: Session, plan: Plan) -> ResultMessage | None:
@@ -92,13 +95,13 @@ def _run_cases(
         unbegun = replace(test.result(Status.PASSED), missing_evidence=(OUT_OF_TIME,))
         return with_status(replace(unbegun, covered_share=0.0)), {}
     running = Running(test, plan, session, against)
-    triage, is_interrupted = running.triage, False
+    triage = running.triage
     try:
         stopped = running.run(budget, allotted)
         triage.sorter.settle()
     except KeyboardInterrupt:
-        stopped, is_interrupted = "it was interrupted", True
-        session.forbid_calls("the run was interrupted")
+        stopped = "it was interrupted"
+        session.is_interrupted = True
         triage.sorter.settle()
     faults = triage.sorter.distinct()
     failures, examples = failures_of(faults, triage.sorter, plan.settings, test.dtype)
@@ -114,9 +117,6 @@ def _run_cases(
         missing_evidence=(*running.missing_evidence, *running.tally.missing_evidence),
         unvaried=running.cases.space.unvaried,
     )
-    if is_interrupted:
-        message = ResultMessage(with_status(result), backend_record(session), examples)
-        raise Interrupted(message)
     if faults and not stopped and all(fault.is_steady for fault in faults):
         with suppress(BackendError):
             result = replace(result, meets=triage.profiles.strictest(session))

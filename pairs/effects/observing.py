@@ -22,9 +22,9 @@ from opcert.specs.dtypes import Array, bits
 
 #: A larger case gets one call, since more would take three times the memory.
 _LARGEST_REPEATED = 1 << 24
-#: In Triton's interpreter the calls are nearly all of the time, so only the quickest are repeated.
-#: This much work is a launch or two of a few programs.
-_MOST_WORK_REPEATED = 1 << 15
+#: In Triton's interpreter the calls are nearly all of the time, so a case is repeated only if it
+#: is a launch or two of a few programs, or has at most so many times the fewest elements.
+_QUICK_WORK, _NEARLY_LEAST = 1 << 15, 16
 #: A ring of up to so many buffers goes round once, in a case of up to so many elements.
 _LONGEST_RING, _LARGEST_IN_A_RING = 32, 64
 
@@ -57,7 +57,7 @@ def observed(
                 or _changed_constant(constants, caller.state),
                 sharing=sharing_of(first.afterwards, first.results),
             )
-            if repetition and count.work <= _MOST_WORK_REPEATED:
+            if repetition and (count.work <= _QUICK_WORK or _is_among_the_least(call, convention)):
                 outcome = _repeated(outcome, call, outputs, repetition, forward, count)
     except WrongNesting as error:
         return Outcome(OutcomeKind.RETURNED, wrong_nesting=str(error))
@@ -66,6 +66,11 @@ def observed(
     if caller.changed_settings:
         return replace(outcome, changed=f"it changed {caller.changed_settings[0]} for its caller")
     return outcome
+
+
+def _is_among_the_least(call: Call, convention: Convention) -> bool:
+    shapes = convention.signature.least_shapes()
+    return bool(max(x.size for x in call.inputs) <= _NEARLY_LEAST * max(*map(prod, shapes), 1))
 
 
 def _repeated(

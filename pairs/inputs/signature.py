@@ -218,6 +218,9 @@ class Signature:
     def shapes(self, batch: Shape, sizes: Sizes) -> list[Shape]:
         return [tensor.shape(batch, sizes) for tensor in self.tensors]
 
+    def least_shapes(self) -> list[Shape]:
+        return self.shapes((), {name: self.sizes[name].options[0] for name in self.dimensions})
+
     def batch_in(self, shapes: Sequence[Shape]) -> Shape:
         for tensor, shape in zip(self.tensors, shapes, strict=False):
             if Axis((BATCH,)) in tensor.axes:

@@ -114,11 +114,10 @@ def _growth(
     measure: _Measure, base: Sequence[float], first: int, near: _Measured, far: _Measured
 ) -> list[tuple[int, float]]:
     """For each amount, a power and a factor: it is its base times factor · size^power."""
-    if near.size == far.size:
-        return [(0, 1.0)] * len(base)
     at_near, at_far = (list(measure(one.graph)) if one.graph else [] for one in (near, far))
-    if not len(base) == len(at_near) == len(at_far):  # the steps differ, so take it as linear
-        return [(1, 1 / first)] * len(base)
+    if near.size == far.size or not len(base) == len(at_near) == len(at_far):
+        # The size is fixed, or the steps differ with it. Take every amount to be in proportion.
+        return [(1, 1 / max(first, 1))] * len(base)
     growth = []
     for amount, a, b in zip(base, at_near, at_far, strict=True):
         power = max(round(log(b / a) / log(far.size / near.size)), 0) if a and b else 0

@@ -6,6 +6,7 @@ from contextlib import suppress
 from math import prod
 from pathlib import Path
 
+from opcert.pairs.inputs.signature import Size
 from opcert.pairs.reference import Point, Reference
 from opcert.pairs.sizes.cost import Cost
 from opcert.pairs.sizes.domain import Domain
@@ -76,12 +77,13 @@ class Room:
         return f'to accept less, give --inputs the limit "{", ".join(limits)}"'
 
     def _halved(self, point: Point, name: str) -> Point:
-        size = self._domain.sizes[name]
-        half = point.sizes[name] // 2
-        smaller = max(half - half % size.multiple, size.multiple)
-        is_users_own = size.choices and name not in self._reference.signature.stated
-        smaller = smaller if is_users_own else size.at_least(smaller)
-        return Point(point.batch, {**point.sizes, name: min(smaller, point.sizes[name])})
+        signature = self._reference.signature
+        size, half = signature.sizes[name], point.sizes[name] // 2
+        if name not in signature.stated:  # so any list of sizes is the user's own, and can change
+            size = Size(multiple=size.multiple) if size.choices else size
+        return Point(
+            point.batch, {**point.sizes, name: min(size.at_least(half), point.sizes[name])}
+        )
 
 
 def free_bytes() -> int:

@@ -65,7 +65,7 @@ def _verdict(report: Report) -> str:
         return f"{verdict.replace('_', ' ')} {against}"
     if exit_status(report) is Exit.OK:
         hurried = any(map(is_hurried, report.results))
-        gap = "the time budget left out cases" if hurried else "this was not a full check"
+        gap = "the budget left out cases" if hurried else "this was not a full check"
         *_, last = gap, *report.run.shortfalls
         return f"no fault found {against}, but {summary.clipped(last, _LONGEST)}"
     return f"no verdict {against}, since too little was checked"
@@ -129,7 +129,7 @@ def _coverage(result: Result) -> Iterator[str]:
         left_out = counted(result.unsampled_elements, "element")
         yield f"  the largest cases were judged on a sample, which left out {left_out}"
     if result.skipped_cases and not is_only_hurried(result):
-        yield f"  the time budget left out {counted(result.skipped_cases, 'case')}"
+        yield f"  the budget left out {counted(result.skipped_cases, 'case')}"
     if result.invalid_cases:
         yield f"  the reference raises in {counted(result.invalid_cases, 'further case')}"
     if result.sensitivity is not None and result.sensitivity < 1:

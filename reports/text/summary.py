@@ -165,7 +165,7 @@ def sizes_text(result: Result) -> str:
 def extent(result: Result) -> str:
     parts = [counted(result.cases, "case"), sizes_text(result)]
     if result.skipped_cases:
-        parts.append(f"the time budget left out {counted(result.skipped_cases, 'case')}")
+        parts.append(f"the budget left out {counted(result.skipped_cases, 'case')}")
     return f"{result.backend} {result.dtype}: {'; '.join(filter(None, parts))}"
 
 

@@ -149,7 +149,7 @@ def test_a_waiver_excuses_its_fault_and_is_shown(files):
 def test_each_report_says_which_sizes_ran_and_what_was_left_out(files):
     assert check(files, "kernels.py:right", *PAIR, "--time-budget", "1e-6")[0] == 5
     result = files.result()
-    told = f"1 case; n 1; the time budget left out {result['skipped_cases']} cases"
+    told = f"1 case; n 1; the budget left out {result['skipped_cases']} cases"
     for name in "report.html", "report.md", "junit.xml":
         assert told in (files.folder / "opcert-results" / name).read_text()
 

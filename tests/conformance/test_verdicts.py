@@ -282,3 +282,19 @@ def test_no_mix_of_declarations_and_waivers_certifies_a_kernel_that_is_wrong_eve
 def test_most_elements_and_most_cases_must_be_checked(counts, status):
     waived = replace(result(), waived=(Waived("w", "value", 1),), **counts)
     assert report(waived).results[0].status == status
+
+
+def test_a_filter_that_leaves_nothing_out_still_certifies(project):
+    status, _ = project.opcert(
+        "run", "--backend", "numpy", *project.spec("Round", "int32"), "--op", "Round"
+    )
+    assert status == 0 and verdict(project) == "conformant"
+
+
+def test_an_attribute_that_the_entry_does_not_list_is_named(project):
+    flag, path = project.spec("Round", "int32")
+    spec = json.loads((project.folder / path).read_text())
+    spec["op_list"][0]["attrs"] = []
+    project.write(path, json.dumps(spec))
+    _, output = project.smoke("numpy", flag, path, op="Round", dtype="int32")
+    assert "never varied: Round decimals=0" in output, output

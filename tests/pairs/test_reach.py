@@ -154,6 +154,13 @@ def forgiving(x):
         return -x
 
 
+def reusing(x, held={}):
+    y = held.setdefault(x.shape, torch.empty_like(x))
+    for _ in range(9):
+        negate[(1,)](x, y)
+    return y
+
+
 def plain(x):
     return -x
 
@@ -184,6 +191,29 @@ def test_a_kernel_that_launches_none_of_its_triton_kernels_is_not_checked(projec
     words = "torch:neg", "--inputs", "1 int32 in 0..9", "--device", "cpu"
     got, output = check(project, f"{file}:{kernel}", *words)
     assert got == status and ("launched none" in output) == (status == 5), output
+
+
+@pytest.mark.usefixtures("triton_in_the_interpreter")
+def test_a_slow_kernel_in_the_interpreter_is_still_called_again(project):
+    pytest.importorskip("triton")
+    project.write("with_triton.py", TRITON)
+    words = "torch:neg", "--inputs", "1 in 0..9", "--device", "cpu", "--time-budget", "1e-6"
+    status, output = check(project, "with_triton.py:reusing", *words)
+    assert status == 1 and "a later call overwrote output" in output, output
+
+
+@pytest.mark.usefixtures("triton_in_the_interpreter")
+def test_a_stated_size_that_the_interpreter_would_take_too_long_over_is_given_up(project):
+    pytest.importorskip("triton")
+    kernel = TRITON.replace(
+        "tl.store(Y, -tl.load(X))", "i = tl.program_id(0); tl.store(Y + i, -tl.load(X + i))"
+    )
+    project.write("by_element.py", kernel.replace("(1,)", "(len(x),)"))
+    words = "torch:neg", "--inputs", "n in 0..9; n=2^20", "--device", "cpu"
+    status, output = check(project, "by_element.py:launching", *words)
+    assert (
+        status == 5 and 'too long; to accept less, give --inputs the limit "n=65536"' in output
+    ), output
 
 
 def test_kernels_that_were_imported_for_the_compiler_run_in_the_interpreter(project):

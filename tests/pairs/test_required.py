@@ -74,7 +74,7 @@ def test_the_first_call_is_not_charged_and_later_cases_may_be_left_out(monkeypat
         clock[0] += 1 if clock[0] else 1000
         return -x
 
-    with pytest.warns(UserWarning, match="the time budget allowed"):
+    with pytest.warns(UserWarning, match="the budget allowed"):
         quick(kernel, torch.neg, "n; n<=9", time_budget=30)
 
 
