@@ -42,6 +42,7 @@ from opcert.specs.errors import InputError
 UNMATCHED, MODE, INTERPRETER = "unmatched parameters", "mode", "Triton's interpreter"
 #: What Triton, and what a kernel's own check, may say of tensors on the CPU.
 _NO_DRIVER, _NOT_CUDA = r"active drivers|cpu tensor\?", r"\bCUDA\b|\.is_cuda\b|\.type == .cuda"
+_CHEAP_TO_COPY = 1 << 16
 
 
 def interpret_on_cpu(device: str | None) -> None:
@@ -144,7 +145,12 @@ class KernelBackend(TorchBackend):
     def run(self, call: Call) -> Any:
         """A call that imports its Triton kernels runs them unmended, so it is made again."""
         was_in_use = self._interprets or is_in_use()
-        overwritten = [] if was_in_use else [call.inputs[i] for i in call.in_place.values()]
+        # The first try may write to any input. A large one is copied only if it is meant to.
+        overwritten = [
+            array
+            for i, array in enumerate(() if was_in_use else call.inputs)
+            if array.size <= _CHEAP_TO_COPY or i in call.in_place.values()
+        ]
         before = [array.copy() for array in overwritten]
 
         def imported_kernels() -> bool:

@@ -66,19 +66,21 @@ def _run_in_buffers(backend: Backend, case: Case, notify: Notify) -> Outcome:
         notify(Event.COMPILING, True)
         backend.prepare(call)
         notify(Event.COMPILING, False)
-    outcome = backend.run(call)
-    if not isinstance(outcome, Outcome):  # which only opcert's own backend for a pair gives
+    outcome, labels = backend.run(call), [f"input {i}" for i in range(len(buffers))]
+    if isinstance(outcome, Outcome):  # it is a pair's, whose inputs are known by their names
+        labels = [spec.name for spec in call.entry.inputs if spec]
+    else:
         outcome = Outcome(OutcomeKind.RETURNED, as_arrays(outcome))
     changed, overwritten = outcome.changed, call.in_place.values()
     for i, buffer in enumerate(buffers):
         if buffer and (side := buffer.overrun()):
-            return Outcome(OutcomeKind.OUT_OF_BOUNDS, message=f"wrote {side} of input {i}")
+            return Outcome(OutcomeKind.OUT_OF_BOUNDS, message=f"wrote {side} of {labels[i]}")
         if (
             buffer
             and not changed
             and (element := buffer.first_change(i in overwritten)) is not None
         ):
-            changed = f"input {i} was changed, first at element {element} of its buffer"
+            changed = f"{labels[i]} was changed, first at element {element} of its buffer"
     return replace(outcome, changed=changed) if changed else outcome
 
 

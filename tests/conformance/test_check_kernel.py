@@ -116,7 +116,7 @@ def test_gradients_are_checked_only_if_asked():
         (lambda x: -x.half(), "the output is float16, not float32"),
         (lambda x: None, "it returns None, not tensor"),
         (lambda x: -x.item(), "must return tensors, not float"),
-        (lambda x: x.neg_(), "input 0 was changed"),
+        (lambda x: x.neg_(), "x1 was changed"),
         (lambda x: x[5], "| (lambda x: x[5], "),
     ],
 )

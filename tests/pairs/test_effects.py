@@ -106,7 +106,7 @@ def test_a_kernel_may_hold_on_to_its_last_result():
 
 def test_an_incoming_gradient_must_not_be_written_to():
     in_place = doubling(lambda context, g: g.contiguous().mul_(2))
-    assert "input 1 was changed" in fault(in_place, lambda x: 2 * x, ONE, backward=True)
+    assert "gradient of output was changed" in fault(in_place, lambda x: 2 * x, ONE, backward=True)
 
 
 @pytest.mark.parametrize("reads_version", [False, True])
