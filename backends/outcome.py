@@ -50,6 +50,26 @@ class Unwritten:
         return cls(output, left, f"{share} {'was' if left.size == 1 else 'were'} never written")
 
 
+class Launches(NamedTuple):
+    """Of the Triton kernels that a kernel's code refers to, in one call or in several."""
+
+    launched: frozenset[str]
+    #: Those that a guard such as `if x.is_cuda` may keep from running here.
+    guarded: frozenset[str]
+
+    def joined(self, other: "Launches") -> "Launches":
+        return Launches(self.launched | other.launched, self.guarded | other.guarded)
+
+    @property
+    def what_is_missing(self) -> str | None:
+        """Why only a fallback may have been checked."""
+        if not self.launched:
+            return "its code refers to Triton kernels, but it launched none that ran"
+        if names := ", ".join(sorted(self.guarded - self.launched)):
+            return f"its code asks is_cuda, and it never launched the Triton kernel {names}"
+        return None
+
+
 class EarlierCall(NamedTuple):
     """A call that the backend has had since it was last opened."""
 
@@ -79,8 +99,8 @@ class Outcome:
     sharing: Sharing = frozenset()
     #: Says which output a later call changed, if it changed one.
     overwritten: str | None = None
-    #: How many Triton kernels it launched. None if its code refers to none.
-    launches: int | None = None
+    #: None if its code refers to no Triton kernel.
+    launches: "Launches | None" = None
     #: What Triton's interpreter did for it, in elements of a case that would take as long.
     work: int = 0
 
@@ -89,6 +109,8 @@ class Outcome:
     earlier_calls: Callable[[], Sequence[EarlierCall]] = tuple
     #: The backend had to be stopped after this call.
     stopped: bool = False
+    #: The judge has put this in place of a failure, since the reference does not take the case.
+    is_invalid: bool = False
 
     @property
     def is_too_slow(self) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from opcert.backends.base import Unsupported
-from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
+from opcert.backends.outcome import BackendError, Launches, Outcome, OutcomeKind
 from opcert.backends.torch.backend import TorchBackend
 from opcert.backends.triton.interpreter import (
     can_be_mended,
@@ -24,14 +24,14 @@ from opcert.backends.triton.interpreter import (
     mended_interpreter,
 )
 from opcert.backends.triton.launches import Count, TooMuchWork, counted_launches
-from opcert.backends.triton.references import refers_to_kernels
+from opcert.backends.triton.references import references_of
 from opcert.backends.triton.uninterpreted import interpreting_every_kernel
 from opcert.pairs.convention import Convention
 from opcert.pairs.effects.observing import observed
 from opcert.pairs.functions import Function, found, name_of_function, told_of, uncompiled
 from opcert.pairs.inputs.signature import Sizes
 from opcert.pairs.loading import Solution
-from opcert.pairs.modules.matching import matched
+from opcert.pairs.modules.matching import differing_buffers, matched
 from opcert.pairs.problem import Problem
 from opcert.pairs.trial import COPIED, DISTANCE, Trial
 from opcert.specs.call import Call
@@ -39,7 +39,8 @@ from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
 
 #: Keys of the description, and the mode in which Triton runs with no GPU.
-UNMATCHED, MODE, INTERPRETER = "unmatched parameters", "mode", "Triton's interpreter"
+UNMATCHED, DIFFERING = "unmatched parameters", "differing buffers"
+MODE, INTERPRETER = "mode", "Triton's interpreter"
 #: What Triton, and what a kernel's own check, may say of tensors on the CPU.
 _NO_DRIVER, _NOT_CUDA = r"active drivers|cpu tensor\?", r"\bCUDA\b|\.is_cuda\b|\.type == .cuda"
 _CHEAP_TO_COPY = 1 << 16
@@ -89,12 +90,12 @@ class KernelBackend(TorchBackend):
             interpret_on_cpu(self.device.type)
         self._function = self._loaded()
         function = self._function
-        self._refers_to_kernels = refers_to_kernels(
+        self._references = references_of(
             function.definition if isinstance(function, Solution) else function
         )
         # The interpreter leaves Triton patched, which does no harm where nothing can be compiled.
         self._takes_over = (
-            self._refers_to_kernels
+            self._references.has_kernels
             and self.device.type == "cpu"
             and not torch.cuda.is_available()
             and os.environ.get("TRITON_INTERPRET") != "0"
@@ -103,9 +104,12 @@ class KernelBackend(TorchBackend):
         )
         self._interprets = self._takes_over or has_kernels()
         self._names: dict[str, str] = {}
-        if self._signature.parameters:
-            sizes, updated = self._signature.small_sizes(), self._signature.updated
-            self._names = matched(self._reference(sizes), self._at(sizes), updated)
+        self._differing: list[str] = []
+        if (constants := self._kernel.convention.constants) or self._signature.parameters:
+            sizes = self._signature.small_sizes()
+            modules = self._reference(sizes), self._at(sizes)
+            self._names = matched(*modules, self._signature.updated)
+            self._differing = differing_buffers(*modules, constants)
 
     def _loaded(self) -> Function | Solution:
         function, folder = self._kernel.function, self._kernel.folder
@@ -137,6 +141,8 @@ class KernelBackend(TorchBackend):
             description[MODE] = INTERPRETER
         if left := [p.name for p in self._signature.parameters if p.name not in self._names]:
             description[UNMATCHED] = ", ".join(left)
+        if self._differing:
+            description[DIFFERING] = ", ".join(self._differing)
         return description
 
     def supports(self, entry: Entry) -> bool:
@@ -204,5 +210,9 @@ class KernelBackend(TorchBackend):
     def _outcome(self, call: Call, count: Count) -> Outcome:
         function = self._at(self._signature.sizes_in([array.shape for array in call.inputs]))
         outcome = observed(call, function, self._kernel.convention, self._names, self.device, count)
-        has_triton = count.launches or self._refers_to_kernels
-        return replace(outcome, launches=count.launches if has_triton else None, work=count.work)
+        references, launches = self._references, None
+        if count.launched or references.has_kernels:
+            is_guarded = references.has_guard and self.device.type != "cuda"
+            guarded = references.kernels if is_guarded else frozenset()
+            launches = Launches(frozenset(count.launched), guarded)
+        return replace(outcome, launches=launches, work=count.work)

@@ -37,7 +37,7 @@ class Convention:
     ignored: tuple[str, ...] = ()
     seeded: tuple[int, ...] = ()
     derived: tuple[int, ...] = ()
-    #: Those of `derived` that some scalars leave unused. No gradient then counts as one of zeros.
+    #: Those of `derived` that the reference does not always give a gradient. None counts as zeros.
     sometimes_derived: frozenset[int] = frozenset()
 
 

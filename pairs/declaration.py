@@ -34,6 +34,7 @@ from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.declaration import Operator
 from opcert.reference.domain.forms import Attr, Values
+from opcert.specs.call import Case
 from opcert.specs.dtypes import DTYPES, Array, DType, Kind, name_of
 from opcert.specs.entry import AttrSpec, Entry, Spec, TensorSpec
 from opcert.specs.errors import InputError
@@ -69,7 +70,7 @@ class Declaration:
         """
         self._arguments = target, inputs, given, dtype, backward, largest, folder, given_kernel
         self.given_kernel = given_kernel
-        self._target, self._folder = target, folder
+        self._target, self._inputs, self._folder = target, inputs, folder
         with explaining(f"reference {target}" if isinstance(target, str) else "reference"):
             with as_the_kernel():  # the reference's file may hold the kernel too
                 self.source, self.name, found_in = _source(target, folder)
@@ -80,7 +81,7 @@ class Declaration:
                 return Reference(self.source, traced, dtype or traced.dtype, backward)
 
             self.reference = reference_with(())
-            if updated := self.reference.convention.ignored:  # which only a call can show
+            if updated := self.reference.further_inputs():
                 self.reference = reference_with(updated)
             objects = [] if given_kernel is None else map(identity_of, (target, given_kernel))
             terms = repr((self.signature.identity, backward, *objects))
@@ -91,6 +92,7 @@ class Declaration:
                 self.graph = self.reference.graph_at(self.reference.start, self.reference.dtype)
             except CannotFollow as error:
                 self._refusal = f"opcert cannot follow {error}"
+            self._refusal = self._refusal or self.reference.why_unsteady(self.graph)
             self.cost = Cost(self.reference, self.graph)
             largest = max(_LARGEST_CASE, 4 * (largest or 0))
             self.domain = Domain(self.reference, self.signature, self.cost, largest)
@@ -121,12 +123,22 @@ class Declaration:
         return Declaration(self._arguments[0], inputs, *self._arguments[2:])
 
     @property
+    def unreachable_parameters(self) -> bool:
+        """Whether it reads a module's parameters from a closure, and the user has not kept them."""
+        return self.reference.reads_outside_parameters and not language.keeps_all(self._inputs)
+
+    @property
+    def can_be_followed(self) -> bool:
+        return not self._refusal
+
+    @property
     def problem(self) -> Problem | None:
         return self.source if isinstance(self.source, Problem) else None
 
     def kernel(self, target: str) -> Kernel:
         convention = replace(self.reference.convention, signature=self.signature)
-        reference = self.problem or self._target
+        is_named = isinstance(self._target, str) and not self.problem
+        reference = self._target if is_named else self.source
         function = target if self.given_kernel is None else self.given_kernel
         return Kernel(function, reference, convention, self._folder)
 
@@ -190,6 +202,7 @@ class Declaration:
             masks=frozenset(masks | (aims.masks_of(graph) if graph else set())),
             dense=frozenset(i for i, tensor in enumerate(tensors) if not tensor.strided),
             wrong_sharing=partial(wrong_sharing, self.reference),
+            why_invalid=self._why_invalid,
             sample=self._sampler.sample,
             unvaried=unvaried(self.reference),
         )
@@ -201,6 +214,13 @@ class Declaration:
             return self._refusal
         reason = self.room.why_too_large(self.domain.least_shape, subject.dtype, False)
         return reason and f"its smallest case cannot be judged: {reason}"
+
+    def _why_invalid(self, case: Case) -> str | None:
+        """Steps are recorded on plain values, and binary cross entropy, say, refuses others."""
+        if case.elements > _LARGEST_CASE:
+            return None
+        dtypes = [x.dtype for x in case.arrays]
+        return self.reference.why_invalid(case.arrays, dtypes, case.call.attrs)
 
     def _aimed(
         self, name: str, rng: Any, /, *inputs: Array, dtypes: Sequence[DType], **scalars: Any

@@ -40,6 +40,9 @@ def found(target: str, folder: Path, may_be_class: bool = False) -> tuple[Functi
 def callable_of(value: Any, name: str, may_be_class: bool = False) -> Function:
     if isinstance(value, type) and issubclass(value, torch.autograd.Function):
         return value.apply
+    owner = getattr(value, "__self__", None)
+    if isinstance(owner, Module) and value in (owner.forward, owner.__call__):
+        return owner  # so that its parameters are varied
     if isinstance(value, type) and not may_be_class:
         raise InputError(f"{name} is a class; give an instance of it, or a function")
     if type(value).__module__.startswith("triton"):

@@ -9,18 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from opcert.backends.torch.tensors import numpy_dtype, to_tensor
+from opcert.backends.torch.tensors import numpy_dtype, to_numpy, to_tensor
 from opcert.pairs.convention import Caller, Convention, Pass, Tensors
 from opcert.pairs.functions import Function, told_of
 from opcert.pairs.inputs.signature import BATCH, Signature, Sizes, Tensor
 from opcert.pairs.inputs.values import valid_values
+from opcert.pairs.modules.state import awaits_values, state_of
 from opcert.pairs.nesting import WrongNesting
 from opcert.pairs.problem import Problem
 from opcert.specs.dtypes import DTYPES, Array, DType, Shape, is_float
 from opcert.specs.errors import ExplainedError, InputError
-from opcert.tracing.graph import CannotFollow, Graph
+from opcert.tracing.graph import UNSET, CannotFollow, Graph
 from opcert.tracing.patches import active_modes
-from opcert.tracing.recorder import changed_by, record
+from opcert.tracing.recorder import Accesses, accesses_of, record
 
 _MOST_BATCH_AXES = 3
 #: The sizes from which a first valid call is sought.
@@ -142,26 +143,50 @@ class Reference:
         tensors = self._at_start()
         caller, count = self._caller(tensors), len(tensors)
         first, names = caller.forward(tensors, {}), list(caller.state)
-        changed = set[int]()
+        seen = list[Accesses]()
         for scalars in self.signature.scalar_choices:
             with suppress(Exception):  # its cases will say what it raises, or cannot be followed
-                changed.update(self._changed_by(scalars))
+                seen.append(self._accesses(scalars))
+        changed = {i for accesses in seen for i in accesses.changed}
+        self.reads_outside_parameters = any(accesses.reads_parameters for accesses in seen)
         inputs = tuple(sorted(i for i in changed if i < count))
         ignored = tuple(name for i, name in enumerate(names, count) if i in changed)
-        if not (first.results or inputs or ignored):
+        if seen and not (first.results or inputs or ignored):
             raise InputError("the reference returns no tensor, and changes none")
+        if not (seen or first.results):  # so that there is an output, on which to say why
+            inputs = (0,)
         constants = tuple(name for name in names if name not in ignored)
         return Convention(self.signature, first.nesting, inputs, constants, ignored)
 
-    def _changed_by(self, scalars: Mapping[str, Any]) -> list[int]:
-        """Positions among the inputs, and then among a module's other tensors."""
+    def _accesses(self, scalars: Mapping[str, Any]) -> Accesses:
+        """Positions are among the inputs, and then among a module's other tensors."""
         tensors = self._at_start()
         caller = self._caller(tensors)
 
         def afterwards() -> Tensors:
             return [*caller.forward(tensors, scalars).afterwards, *caller.state.values()]
 
-        return changed_by(afterwards, [*tensors, *caller.state.values()])
+        return accesses_of(afterwards, [*tensors, *caller.state.values()])
+
+    def further_inputs(self) -> list[str]:
+        """A module's tensors that are no inputs yet, but must be. Only a call can show some."""
+        state = state_of(self.module_for(self.signature.shapes(*self.start)))
+        awaiting = (name for name in self.convention.constants if awaits_values(state[name]))
+        return [*self.convention.ignored, *awaiting]
+
+    def why_unsteady(self, graph: Graph | None) -> str | None:
+        """A count of calls in a Python attribute, say, would run ahead of the kernel's."""
+        if graph is None or any(graph.of(UNSET)):
+            return None
+        first, second = (
+            [to_numpy(x.detach()).tobytes() for x in self.forward(self._at_start(), {}).results]
+            for _ in range(2)
+        )
+        if first == second:
+            return None
+        return (
+            "the reference gives other results when it is called again; keep its state in buffers"
+        )
 
     def _with_gradients(self) -> Convention:
         tensors = self._at_start()
@@ -185,12 +210,10 @@ class Reference:
                 reached.append(_reached([results[k] for k in ends], tensors, free))
         if not seeded:
             raise InputError("--backward: no output of the reference has a gradient")
-        derived, always = set.union(*reached), set.intersection(*reached)
         return replace(
             convention,
             seeded=tuple(sorted(seeded)),
-            derived=tuple(sorted(derived)),
-            sometimes_derived=frozenset(derived - always),
+            sometimes_derived=frozenset(free) - set.intersection(*reached),
         )
 
     def graph_at(self, point: Point, dtype: str) -> Graph:

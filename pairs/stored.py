@@ -4,6 +4,7 @@ An example holds the inputs of a call. Which outputs are judged, and which of a 
 are inputs too, follows from the reference.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -50,12 +51,24 @@ def _has(entry: Entry, name: str) -> bool:
     return any(spec and spec.name == name for spec in entry.inputs)
 
 
+def other_scalars(case: Case, pair: Declaration) -> list[str]:
+    """The scalars of a stored call that the pair's inputs do not admit, as --inputs says them."""
+    arguments = {one.name: one for one in pair.signature.arguments if one.values}
+
+    def is_listed(name: str) -> bool:
+        with suppress(KeyError, ValueError):
+            arguments[name].place_of(case.call.attrs)
+            return True
+        return False
+
+    return [f"{name}={value!r}" for name, value in case.call.attrs.items() if not is_listed(name)]
+
+
 def is_admitted(case: Case, pair: Declaration) -> bool:
     """Whether one of the pair's calls keeps to the limits and ranges of its inputs."""
     signature, shapes = pair.signature, [x.shape for x in case.arrays]
     sizes, batch = signature.sizes_in(shapes), signature.batch_in(shapes)
-    varied = {one.name for one in signature.arguments if len(one.values) > 1}
-    if case.call.attrs.keys() != varied or isinstance(expect(case)[0], NoResult):
+    if other_scalars(case, pair) or isinstance(expect(case)[0], NoResult):
         return False
     if not all(signature.sizes[name].admits(size) for name, size in sizes.items()):
         return False

@@ -52,6 +52,8 @@ class Operator:
     dense: frozenset[int] = frozenset()
     #: Says how the memory that a kernel's results share differs from the reference's, if it does.
     wrong_sharing: Callable[[Case, Sharing], str | None] | None = None
+    #: Says why the reference itself refuses a case, which only running it on the values can show.
+    why_invalid: Callable[[Case], str | None] | None = None
     #: Gives the slices on which a case is judged, if the whole is too dear.
     sample: Callable[[Sequence[Shape], Mapping[str, Any]], Sample | None] | None = None
     #: What has one value in every case, though a caller could give it another.

@@ -10,7 +10,7 @@ import torch
 
 from opcert.backends.torch.tensors import numpy_dtype, to_numpy
 from opcert.specs.dtypes import Array, Shape
-from opcert.tracing.graph import CONSTANT, OPAQUE, VIEW, WRITE, Node
+from opcert.tracing.graph import CONSTANT, OPAQUE, VIEW, WRITE, CannotFollow, Node
 
 
 class _Place(NamedTuple):
@@ -76,8 +76,7 @@ class Memory:
     def write(self, tensor: torch.Tensor, node: Node) -> None:
         """Call this before the tensor itself is changed."""
         if _key(tensor) not in self._storages:
-            whole = tensor.new_empty(0).set_(tensor.untyped_storage())
-            self.hold(whole, self.constant(whole))
+            raise CannotFollow("a write to a tensor that is neither an argument nor a buffer")
         storage = self._storages[_key(tensor)]
         if tensor.numel() >= storage.length:
             self.hold(tensor, node)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch._decomp import decomposition_table
@@ -57,23 +57,33 @@ def record(
     return Graph(recorder.memory.nodes, nodes, recorder.reads_values)
 
 
-def changed_by(
+class Accesses(NamedTuple):
+    #: The positions of the inputs that a function writes to.
+    changed: list[int]
+    #: Whether it reads a `Parameter` that is none of its inputs.
+    reads_parameters: bool
+
+
+def accesses_of(
     function: Callable[[], Sequence[torch.Tensor]], inputs: Sequence[torch.Tensor]
-) -> list[int]:
-    """The positions of the inputs that it writes to. It returns what then stands in their places.
+) -> Accesses:
+    """The function returns what stands in the places of its inputs afterwards.
 
     A tensor's version would not show a write through `data`, nor its values one that does nothing.
     """
     recorder = _Recorder(inputs)
     with recorder.recording():
         afterwards = function()
-    return [i for i, tensor in enumerate(afterwards) if recorder.has_changed(i, tensor)]
+    changed = [i for i, tensor in enumerate(afterwards) if recorder.has_changed(i, tensor)]
+    return Accesses(changed, recorder.reads_parameters)
 
 
 class _Recorder(TorchDispatchMode):
     def __init__(self, inputs: Sequence[torch.Tensor]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.memory, self.reads_values = Memory(), False
+        #: A module is called with plain tensors in place of its own, so these are another's.
+        self.reads_parameters = False
         self._decomposing: list[Any] = []
         self._inputs = [self.memory.node(INPUT, {"position": i}, x) for i, x in enumerate(inputs)]
         for tensor, node in zip(inputs, self._inputs, strict=True):
@@ -94,6 +104,10 @@ class _Recorder(TorchDispatchMode):
         return False  # or else PyTorch imports its compiler, which takes seconds
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is aten.lift_fresh.default:  # the function has just made it, from Python's numbers
+            self.memory.hold(args[0], self.memory.constant(args[0]))
+        operands = (x for arg in args for x in (arg if isinstance(arg, list | tuple) else [arg]))
+        self.reads_parameters |= any(isinstance(x, torch.nn.Parameter) for x in operands)
         if _only_aliases(func):
             if func.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
                 with self:  # `to`, `reshape` and the like may copy, and the copy is a step

@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
 from opcert.backends.base import Unsupported
+from opcert.backends.triton.references import name_of_kernel
 
 #: Work is counted in elements: bounding one takes opcert about 0.1 µs. The interpreter takes about
 #: 1 ms to start a launch, and 25 µs for each value that it makes, plus 6 ns for each element of it.
@@ -16,6 +17,8 @@ _WORK_OF_A_LAUNCH, _WORK_OF_A_VALUE, _ELEMENTS_IN_A_UNIT = 1 << 13, 1 << 8, 16
 #: programs so far, once they have done enough to be typical.
 _MOST_WORK, _TYPICAL_WORK = 1 << 28, 1 << 20
 
+_Note = Callable[..., None]
+
 
 class TooMuchWork(Unsupported):
     """It is raised only between two programs, so one that never ends still counts as a hang."""
@@ -23,7 +26,8 @@ class TooMuchWork(Unsupported):
 
 @dataclass
 class Count:
-    launches: int = 0
+    #: The names of the kernels whose launches came back. A fallback may hide one that raises.
+    launched: set[str] = field(default_factory=set)
     #: The same on any machine, which seconds would not be. It stays 0 on a GPU.
     work: int = 0
     #: The work before the latest launch.
@@ -36,10 +40,10 @@ def counted_launches() -> Iterator[Count]:
     count = Count()
 
     def launched(kernel: Any, /, *args: Any, warmup: bool = False, **kwargs: Any) -> None:
-        count.launches += not warmup
+        if not warmup:
+            count.launched.add(name_of_kernel(kernel))
 
-    def interpreted(kernel: Any, /, *args: Any, warmup: bool = False, **kwargs: Any) -> None:
-        count.launches += not warmup
+    def interpreting(*args: Any, **kwargs: Any) -> None:
         count.work += _WORK_OF_A_LAUNCH
         count.earlier_work = count.work
 
@@ -57,23 +61,29 @@ def counted_launches() -> Iterator[Count]:
 
     with ExitStack() as stack:
         if compiler := sys.modules.get("triton.runtime.jit"):
-            stack.enter_context(_noting(compiler.JITFunction, "run", launched))
+            stack.enter_context(_noting(compiler.JITFunction, "run", after=launched))
         if interpreter := sys.modules.get("triton.runtime.interpreter"):
-            stack.enter_context(_noting(interpreter.InterpretedFunction, "run", interpreted))
-            stack.enter_context(_noting(interpreter.TensorHandle, "__init__", made))
-            builder = interpreter.InterpreterBuilder
-            stack.enter_context(_noting(builder, "set_grid_idx", next_program))
+            kind, builder = interpreter.InterpretedFunction, interpreter.InterpreterBuilder
+            stack.enter_context(_noting(kind, "run", before=interpreting, after=launched))
+            stack.enter_context(_noting(interpreter.TensorHandle, "__init__", before=made))
+            stack.enter_context(_noting(builder, "set_grid_idx", before=next_program))
         yield count
 
 
 @contextmanager
-def _noting(owner: type, name: str, note: Callable[..., None]) -> Iterator[None]:
-    """`note` gets the arguments of each call of a method."""
+def _noting(
+    owner: type, name: str, before: _Note | None = None, after: _Note | None = None
+) -> Iterator[None]:
+    """Each note gets the arguments of each call of a method. `after` does only if that returns."""
     method = getattr(owner, name)
 
     def noted(*args: Any, **kwargs: Any) -> Any:
-        note(*args, **kwargs)
-        return method(*args, **kwargs)
+        if before:
+            before(*args, **kwargs)
+        result = method(*args, **kwargs)
+        if after:
+            after(*args, **kwargs)
+        return result
 
     setattr(owner, name, noted)
     try:

@@ -1,10 +1,12 @@
-"""Whether a function's code refers to Triton kernels, even in branches that it never takes."""
+"""Which Triton kernels a function's code refers to, even in branches that it never takes."""
 
+import builtins
 import dis
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -13,20 +15,37 @@ from typing import Any
 #: The code of these packages is not the kernel's own, though an object of theirs may hold that.
 _LIBRARIES = {"torch", "triton", "numpy", "opcert", "pytest", "_pytest", *sys.stdlib_module_names}
 _DEFINES_KERNELS = re.compile(rb"^\s*@(triton\.)?jit\b", re.MULTILINE)
+_IMPORT = re.compile(rb"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
 #: A closure may hold a whole data set, so the search looks at no more objects than this.
 _MOST_OBJECTS = 20_000
 
 
-def refers_to_kernels(start: object) -> bool:
+@dataclass(frozen=True)
+class References:
+    #: The names of the kernels that it refers to, and that exist by now.
+    kernels: frozenset[str]
+    #: Whether it refers to any, counting those that a branch or an import has yet to define.
+    has_kernels: bool
+    #: Whether it asks if a tensor is on a GPU.
+    has_guard: bool
+
+
+def references_of(start: object) -> References:
     waiting, seen = [start], {id(start)}
     for value in waiting:
-        if _is_kernel(value) or (isinstance(value, FunctionType) and _brings_kernels(value)):
-            return True
         for other in _named_by(value) if len(waiting) < _MOST_OBJECTS else ():
             if id(other) not in seen:
                 seen.add(id(other))
                 waiting.append(other)
-    return False
+    kernels = frozenset(name_of_kernel(value) for value in waiting if _is_kernel(value))
+    own = [value for value in waiting if isinstance(value, FunctionType) and _is_own(value)]
+    has_guard = any("is_cuda" in _names_in(function) for function in own)
+    return References(kernels, bool(kernels) or any(map(_brings_kernels, own)), has_guard)
+
+
+def name_of_kernel(kernel: Any) -> str:
+    """An autotuner and the like hold the kernel as `fn`, as a kernel holds its function."""
+    return name_of_kernel(kernel.fn) if hasattr(kernel, "fn") else str(kernel.__name__)
 
 
 def _is_kernel(value: object) -> bool:
@@ -40,6 +59,8 @@ def _is_own(definition: Any) -> bool:
 
 def _named_by(value: Any) -> Iterator[object]:
     """What calling or using this value may reach."""
+    if _is_kernel(value):
+        return
     if isinstance(value, FunctionType):
         yield from _named_by_function(value)
     elif isinstance(value, MethodType):
@@ -64,7 +85,8 @@ def _named_by_function(function: FunctionType) -> Iterator[object]:
         with suppress(ValueError):  # a variable may have no value yet
             held.append(cell.cell_contents)
     if _is_own(function):
-        names = {name for code in _codes(function.__code__) for name in code.co_names}
+        names = _names_in(function)
+        held += _custom_operators(names)
         held += [function.__globals__[name] for name in names & function.__globals__.keys()]
         held += filter(None, map(_module_from, _files_imported_by(function)))
         for value in held:  # of a module, only the attributes that the code names
@@ -74,14 +96,32 @@ def _named_by_function(function: FunctionType) -> Iterator[object]:
     yield from held
 
 
+def _custom_operators(names: set[str]) -> list[object]:
+    """The definitions of those that code with these names may call, as `torch.ops.library.name`."""
+    registry = getattr(sys.modules.get("torch._library.custom_ops"), "OPDEFS", {})
+    return [one for name, one in list(registry.items()) if {"ops", *name.split("::")} <= names]
+
+
 def _brings_kernels(function: FunctionType) -> bool:
-    """Whether it defines kernels, or imports a file of them, in a branch that has not run."""
-    if not _is_own(function):
-        return False
-    if any({"triton", "jit"} <= set(code.co_names) for code in _codes(function.__code__)):
+    """Whether it refers to kernels that are defined or imported in a branch that has not run."""
+    if {"triton", "jit"} <= _names_in(function):
         return True
-    unloaded = (file for file in _files_imported_by(function) if not _module_from(file))
-    return any(_DEFINES_KERNELS.search(file.read_bytes()) for file in unloaded)
+    files = [file for file in _files_imported_by(function) if not _module_from(file)]
+    steps = (step for code in _codes(function.__code__) for step in dis.get_instructions(code))
+    read = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+    if read - function.__globals__.keys() - vars(builtins).keys():  # as after an import that failed
+        files.append(Path(function.__code__.co_filename))
+    for file in files:
+        source = file.read_bytes() if file.is_file() else b""
+        if _DEFINES_KERNELS.search(source):
+            return True
+        siblings = (file.with_name(f"{name.decode()}.py") for name in _IMPORT.findall(source))
+        files += [sibling for sibling in siblings if sibling not in files]
+    return False
+
+
+def _names_in(function: FunctionType) -> set[str]:
+    return {name for code in _codes(function.__code__) for name in code.co_names}
 
 
 def _files_imported_by(function: FunctionType) -> set[Path]:

@@ -85,6 +85,8 @@ def replay_on(
     if judgement.findings:
         failures = (failure_text(finding.failure()) for finding in judgement.findings)
         return Exit.FAILED, "\n".join([f"FAILS {where}", *failures, *what_to_give(lacking)])
+    if (launches := judgement.outcome.launches) and not launches.launched:
+        return Exit.NOTHING_CHECKED, f"NO VERDICT {where}: {launches.what_is_missing}"
     if lacking:
         lines = [f"NO VERDICT {where}: the fault may need what is missing", *what_to_give(lacking)]
         return Exit.NOTHING_CHECKED, "\n".join(lines)

@@ -50,7 +50,9 @@ class RequiredCases:
                 return None
             elif outcome.is_too_slow:
                 causes.append(outcome.message)
-            elif _is_all_open(self.follow_up(case, outcome)) and self.room:
+            elif (judgement := self.follow_up(case, outcome)).outcome.is_invalid:
+                causes.append(judgement.outcome.message)
+            elif _is_all_open(judgement) and self.room:
                 causes.append("right kernels may differ without bound on all its elements")
             else:
                 return None
@@ -70,6 +72,9 @@ class RequiredCases:
             if outcome.is_too_slow or (case.elements > _LARGE and _lacks_room(outcome)):
                 return f"{outcome.message.splitlines()[0]}; {self.room.advice(shape)}"
             judgement = self.follow_up(case, outcome)
+            if judgement.outcome.is_invalid:
+                cause = judgement.outcome.message
+                continue
             sensitivity.add(judgement)
             has_run |= not _is_all_open(judgement)
             is_telling = sensitivity.value is not None and sensitivity.value < 1

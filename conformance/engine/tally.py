@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from opcert.backends.base import Capabilities
-from opcert.backends.outcome import OutcomeKind
+from opcert.backends.outcome import Launches, OutcomeKind
 from opcert.conformance.engine.sensitivity import Sensitivity
 from opcert.conformance.judging.comparing import errors_of
 from opcert.conformance.judging.elements import worst_at
@@ -31,9 +31,6 @@ _POWERS_OF_TWO = np.exp2(np.arange(-12.0, 21.0))
 #: The inputs at which one point of the error curve ends and the next begins.
 _CURVE_EDGES = np.concatenate([-_POWERS_OF_TWO[::-1], [0], _POWERS_OF_TWO])
 _NON_FINITE = {(Aspect.VALUES, str(values)) for values in (Values.NAN, Values.INFINITY)}
-_NEVER_LAUNCHED = (
-    "its code refers to Triton kernels, but it launched none, so only a fallback was checked"
-)
 
 
 class Tally:
@@ -59,11 +56,12 @@ class Tally:
         self._never_run: set[Class] = set()
         self._unsampled = 0
         #: None unless the kernel's code refers to Triton kernels.
-        self._launches: int | None = None
+        self._launches: Launches | None = None
 
     @property
     def missing_evidence(self) -> tuple[str, ...]:
-        return (_NEVER_LAUNCHED,) if self._launches == 0 else ()
+        missing = self._launches.what_is_missing if self._launches else None
+        return (missing,) if missing else ()
 
     def admits(self, case: Case, capabilities: Capabilities) -> bool:
         """Whether the backend is to be given this case. One past its limits counts as declined."""
@@ -80,11 +78,12 @@ class Tally:
 
     def add(self, judgement: Judgement, recipe: Recipe | None = None) -> None:
         if judgement.outcome.kind is OutcomeKind.DECLINED:
-            self.declined[judgement.outcome.message] += 1
+            reasons = self.invalid if judgement.outcome.is_invalid else self.declined
+            reasons[judgement.outcome.message] += 1
             return
         self.cases += 1
-        if judgement.outcome.launches is not None:
-            self._launches = (self._launches or 0) + judgement.outcome.launches
+        if launches := judgement.outcome.launches:
+            self._launches = launches.joined(self._launches or launches)
         self.computed |= not judgement.case.empty
         if recipe:
             self.drawn += recipe.drawn

@@ -62,6 +62,10 @@ def judge(
             found(FailureKind.INPUT_CHANGED, outcome.changed)
         if aliasing := outcome.overwritten or _wrong_sharing(case, outcome):
             found(FailureKind.ALIASING, aliasing)
+    why_invalid = operators()[case.call.op].why_invalid if findings else None
+    if reason := why_invalid and why_invalid(case):
+        refused = Outcome(OutcomeKind.DECLINED, message=reason, is_invalid=True)
+        return Judgement(case, refused, expected)
     return Judgement(case, outcome, expected, tuple(findings), outputs, tuple(comparisons))
 
 

@@ -37,7 +37,12 @@ def load_example(source: Path | bytes, settings: Settings) -> Example:
         load_operators(path)
     name = source if isinstance(source, Path) else "the example"
     example = read_example(source) if isinstance(source, Path) else decode(source, name)
-    example = (settings.pair and _fitted(example, settings.pair)) or example
+    if settings.pair:
+        from opcert.pairs.stored import other_scalars
+
+        if others := other_scalars(example.case, settings.pair):
+            raise InputError(f"{name}: its call has {', '.join(others)}; give that in --inputs")
+        example = _fitted(example, settings.pair) or example
     check_example(example, name)
     return example
 

@@ -59,7 +59,13 @@ def fitted_to_kernel(settings: Settings, folder: Path) -> tuple[Settings, Fittin
         return settings, fitting
     if not settings.backend:
         raise InputError("--reference: name the kernel too, with --backend")
-    if len(settings.backend) == 1 and (pair.problem or pair.signature.parameters):
+    if pair.unreachable_parameters:
+        fitting.missing_evidence.append(
+            "the reference reads parameters that could not be varied, since it is no module; "
+            'give the two modules themselves, or to accept that, add "keep *" to --inputs'
+        )
+    has_state = pair.signature.parameters or pair.reference.convention.constants
+    if len(settings.backend) == 1 and (pair.problem or has_state) and pair.can_be_followed:
         device = next(iter(settings.device), None)
         # If it cannot be started, its test says why.
         with (
@@ -68,7 +74,7 @@ def fitted_to_kernel(settings: Settings, folder: Path) -> tuple[Settings, Fittin
         ):
             _keep_unmatched(session, fitting)
             if pair.problem:
-                trials = _Trials(session, pair)
+                trials = _Trials(session, pair, settings.inputs)
                 trials.keep_copied(trials.keep_stated(fitting), fitting)
             session.suspend()
     if fitting.limits:
@@ -80,9 +86,12 @@ def fitted_to_kernel(settings: Settings, folder: Path) -> tuple[Settings, Fittin
 
 
 def _keep_unmatched(session: Session, fitting: Fitting) -> None:
-    from opcert.pairs.backend import UNMATCHED
+    from opcert.pairs.backend import DIFFERING, UNMATCHED
 
-    if names := session.open().description.get(UNMATCHED):
+    description = session.open().description
+    if names := description.get(DIFFERING):
+        fitting.notes.append(f"the two modules hold other values in {names}, which are not copied")
+    if names := description.get(UNMATCHED):
         fitting.keep(names.split(", "), "the kernel has no tensor to match")
 
 
@@ -96,10 +105,12 @@ class _Answer(Enum):
 class _Trials:
     """Each compares a solution with PyTorch, on the problem's own inputs at some sizes."""
 
-    def __init__(self, session: Session, pair: "Declaration") -> None:
+    def __init__(self, session: Session, pair: "Declaration", inputs: str) -> None:
+        """A dimension that the user's own `inputs` limit is never narrowed further."""
         assert pair.problem
         self._session, self._pair, self._sizes = session, pair, pair.signature.sizes
-        free = [name for name, size in self._sizes.items() if len(size.options) > 1]
+        limited = set(re.findall(r"\w+", inputs))
+        free = [n for n, size in self._sizes.items() if len(size.options) > 1 and n not in limited]
         stated = {name: pair.problem.constants[name] for name in free}
         self._stated = {name: n for name, n in stated.items() if self._sizes[name].admits(n)}
         #: What the solution said when it last refused some sizes.

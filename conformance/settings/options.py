@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         Allowances,
         DTypeName,
         ElementCount,
+        JoinedText,
         KeyValues,
         LevelName,
         Many,
@@ -35,10 +36,7 @@ class Option(NamedTuple):
     #: The name of its value in the help. None for a flag, which takes no value.
     metavar: str | None
     help: str
-
-    @property
-    def repeats(self) -> bool:
-        return isinstance(self.default, tuple | dict)
+    repeats: bool = False
 
 
 def _one(metavar: str | None, help: str, default: Any = None) -> Any:
@@ -50,7 +48,7 @@ def _flag(help: str) -> Any:
 
 
 def _many(metavar: str, help: str, default: Any = ()) -> Any:
-    return _one(metavar, f"{help} May be repeated.", default)
+    return field(metadata={"option": Option(default, metavar, f"{help} May be repeated.", True)})
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ class Settings:
         "Test against this PyTorch function, file.py:name, or this KernelBench problem, and not "
         "against spec files. --backend then names the kernel's function.",
     )
-    inputs: str = _one(
+    inputs: JoinedText = _many(
         "TEXT", 'The axes of each tensor that the reference takes, such as "... n, n".', ""
     )
     backward: bool = _flag("Also check the gradients against those of the reference.")

@@ -58,6 +58,8 @@ def _power(value: Any) -> Any:
 Many = Annotated[
     tuple[T, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
 ]
+#: Several are items of one text.
+JoinedText = Annotated[str, BeforeValidator(lambda v: "; ".join(v) if isinstance(v, list) else v)]
 DTypeName = Annotated[str, AfterValidator(checked_name)]
 ProfileName = Annotated[Profile, one_of(Profile)]
 Allowances = Annotated[tuple[Allowance, ...], BeforeValidator(_allowances)]

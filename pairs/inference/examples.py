@@ -183,6 +183,6 @@ def with_parameters(
 
 
 def _range_of(name: str, x: torch.Tensor) -> tuple[float, float] | None:
-    if x.is_floating_point() or x.dtype == torch.bool or not x.numel():
+    if x.is_floating_point() or x.element_size() == 1 or not x.numel():
         return (0, float("inf")) if name.endswith("running_var") else None
     return int(x.min()), int(x.max()) + _CALLS_COUNTED

@@ -9,7 +9,7 @@ from opcert.pairs.inference import examples
 from opcert.pairs.inference.problems import from_problem
 from opcert.pairs.inputs import language
 from opcert.pairs.inputs.signature import Signature, Tensor
-from opcert.pairs.modules.state import state_of, varied_state
+from opcert.pairs.modules.state import state_of
 from opcert.pairs.problem import Problem
 from opcert.pairs.reference import Reference
 from opcert.specs.errors import InputError
@@ -25,9 +25,12 @@ def signature_for(
     """Without the limits of `inputs`, and with them. `names` are those in the reference's file."""
     whole = _whole(source, inputs, given, names, updated)
     module = source.model(whole.small_sizes()) if isinstance(source, Problem) else source
+    if not language.has_tensors(inputs):
+        whole = language.with_scalars(whole, inputs, module)
     # `keep` may name any buffer, since it is not yet known which ones the reference updates.
     others = state_of(module).keys() - {tensor.name for tensor in whole.parameters}
-    stand_ins = [Tensor(name, ()) for name in sorted(others)]
+    # And `keep *` may mean the parameters in a closure, which have no names.
+    stand_ins = [Tensor(name, ()) for name in (*sorted(others), "")]
     limited = language.limited(replace(whole, tensors=(*whole.tensors, *stand_ins)), inputs)
     tensors = (one for one in limited.tensors if not any(one is other for other in stand_ins))
     return whole, replace(limited, tensors=tuple(tensors))
@@ -58,7 +61,7 @@ def _whole(
 
 
 def unvaried(reference: Reference) -> tuple[str, ...]:
-    """The scalars that have one value in every case, and the parameters that are kept."""
+    """The scalars that have one value in every case, and a module's tensors that are no inputs."""
     signature = reference.signature
     module = reference.module_for(signature.shapes(*reference.start))
     values = {
@@ -71,7 +74,7 @@ def unvaried(reference: Reference) -> tuple[str, ...]:
         if len(argument.values) == 1:
             values[argument.name] = argument.values[0]
     varied = {tensor.name for tensor in signature.parameters}
-    kept = varied_state(module, reference.convention.ignored)
+    kept = state_of(module)
     scalars = (f"{name}={value!r}" if _is_plain(value) else name for name, value in values.items())
     return *scalars, *(name for name in kept if name not in varied)
 

@@ -64,6 +64,25 @@ def signature_of(text: str, function: Callable[..., Any]) -> Signature:
     return signature
 
 
+def with_scalars(signature: Signature, text: str, function: Callable[..., Any]) -> Signature:
+    """An inferred signature, with the text's values for scalars in place of the examples' own."""
+    arguments = {argument.name: argument for argument in signature.arguments}
+    parameters = _names(parameters_of(function))
+    for item in items_of(text):
+        match = ASSIGNMENT.fullmatch(str(item))
+        if not match or match[1] in signature.sizes or match[1] not in (*arguments, *parameters):
+            continue
+        known = arguments.get(match[1])
+        if known and not known.values:
+            item.refuse(f"{match[1]} is a tensor")
+        arguments[match[1]] = Argument(match[1], not known, _values(item, match[2]))
+    return replace(signature, arguments=tuple(arguments.values()))
+
+
+def keeps_all(text: str) -> bool:
+    return any(str(item).split() == ["keep", "*"] for item in items_of(text))
+
+
 def _check_assignments(
     text: str,
     parameters: Sequence[inspect.Parameter],

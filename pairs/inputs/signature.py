@@ -112,7 +112,7 @@ class Tensor:
     #: It has no gradient.
     constant: bool = False
     structure: Structure | None = None
-    #: It is a buffer of a module, and an input only because the reference updates it.
+    #: It is a module's, and one of the reference's `further_inputs`.
     updated: bool = False
 
     def __str__(self) -> str:

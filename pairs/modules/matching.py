@@ -27,7 +27,7 @@ def matched(reference: object, kernel: object, updated: Collection[str] = ()) ->
 
 
 def _is_parameter(tensor: torch.Tensor) -> bool:
-    return isinstance(tensor, Parameter) and tensor.is_floating_point()
+    return isinstance(tensor, Parameter)
 
 
 def _is_buffer(tensor: torch.Tensor) -> bool:
@@ -67,6 +67,13 @@ def _fits(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
         return False
     ours, theirs = _values(ours), _values(theirs)
     return ours.equal(theirs) or not ours.flatten().sort()[0].equal(theirs.flatten().sort()[0])
+
+
+def differing_buffers(reference: object, kernel: object, names: Collection[str]) -> list[str]:
+    """Those of these names that both modules have, with other values."""
+    ours, theirs = state_of(reference), state_of(kernel)
+    both = (name for name in names if name in ours and name in theirs and _is_buffer(ours[name]))
+    return [name for name in both if not _values(ours[name]).equal(_values(theirs[name]))]
 
 
 def own_tensors(reference: Module, kernel: Module, names: Mapping[str, str]) -> list[torch.Tensor]:

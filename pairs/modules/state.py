@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 import torch
-from torch.nn import Module
+from torch.nn import Module, Parameter
 
 State = dict[str, torch.Tensor]
 
@@ -23,19 +23,30 @@ def plain_name(name: str) -> str:
 
 
 def varied_state(function: object, updated: Collection[str] = ()) -> State:
-    """Its float parameters, the running statistics that it uses, and the `updated` buffers.
+    """Its float parameters, the running statistics that it uses, and the `updated` tensors.
 
     Any other buffer, such as a causal mask, is a constant that a kernel may work out for itself.
     """
     if not isinstance(function, Module):
         return {}
-    state: State = {n: x for n, x in function.named_parameters() if x.is_floating_point()}
+    parameters = function.named_parameters()
+    state: State = {name: x for name, x in parameters if x.is_floating_point() or name in updated}
     for name, buffer in function.named_buffers():
         owner = function.get_submodule(name.rpartition(".")[0])
         is_statistic = name.endswith(_STATISTICS) and buffer.is_floating_point()
         if name in updated or (is_statistic and not owner.training):
             state[name] = buffer
     return state
+
+
+def awaits_values(tensor: torch.Tensor) -> bool:
+    """Whether a tensor that `varied_state` leaves out is there to take a checkpoint's values.
+
+    So are quantised weights, and a buffer of ones or zeros, which a kernel could ignore unseen.
+    """
+    if tensor.is_floating_point():
+        return tensor.numel() > 1 and bool((tensor == 0).all() or (tensor == 1).all())
+    return isinstance(tensor, Parameter) and tensor.dtype in (torch.int8, torch.uint8)
 
 
 def copied_state(

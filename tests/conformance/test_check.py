@@ -142,7 +142,7 @@ def test_a_baseline_excuses_the_known_fault(failed):
 
 def test_a_waiver_excuses_its_fault_and_is_shown(files):
     waivers = files.waivers('op = "total"\nkind = "value"\nwhen = { elements = { min = 9 } }')
-    status, output = check(files, "kernels.py:tail", *PAIR, *waivers, "--inputs", "n int32; n<=9")
+    status, output = check(files, "kernels.py:tail", PAIR[0], *waivers, "--inputs", "n int32; n<=9")
     assert status == 0 and "- waived: " in output, output
 
 

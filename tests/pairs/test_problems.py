@@ -147,6 +147,11 @@ def test_a_solution_for_the_stated_size_only_is_reported_as_that(project, solve,
     assert project.result()["cases"] > 20
 
 
+def test_a_range_that_the_user_gives_is_not_narrowed_to_the_stated_size(solve):
+    status, output = solve("return self.fc(x) * (x.shape[1] == 16)", inputs=f"{FEW}, width<=20")
+    assert status == 1 and "takes only" not in output, output
+
+
 def test_such_a_solution_is_still_checked_at_the_stated_size(project, solve):
     status, output = solve("return self.fc(x.view(-1, 16) * 1.001)", inputs="rows=2, classes=2")
     assert status == 1 and "takes only the stated width=16" in output, output

@@ -161,6 +161,41 @@ def reusing(x, held={}):
     return y
 
 
+@triton.jit
+def broken(X, Y):
+    tl.store(Y, tl.no_such_function(X))
+
+
+def hiding(x):
+    try:
+        broken[(1,)](x, y := torch.empty_like(x))
+        return y
+    except Exception:
+        return -x
+
+
+def half_guarded(x):
+    if x.is_cuda:
+        broken[(1,)](x, x)
+    return launching(x)
+
+
+def undefined(x):
+    return never_defined(x) if x.ndim > 9 else -x
+
+
+@torch.library.custom_op("tests_of_reach::negate", mutates_args=(), device_types="cuda")
+def custom(x: torch.Tensor) -> torch.Tensor:
+    return launching(x)
+
+
+custom.register_kernel("cpu")(lambda x: -x)
+
+
+def through_an_operator(x):
+    return torch.ops.tests_of_reach.negate(x)
+
+
 def plain(x):
     return -x
 
@@ -170,7 +205,7 @@ layer = Layer()
 LATE = """
 def late(x):
     if x.is_cuda:
-        from with_triton import launching
+        from between import launching
 
         return launching(x)
     return -x
@@ -180,17 +215,27 @@ def late(x):
 @pytest.mark.usefixtures("triton_in_the_interpreter")
 @pytest.mark.parametrize(
     ("kernel", "status"),
-    [("guarded", 5), ("forgiving", 5), ("layer", 5), ("late", 5), ("launching", 0), ("plain", 0)],
+    [
+        *(
+            (name, 5)
+            for name in ("guarded", "forgiving", "layer", "late", "hiding", "half_guarded")
+        ),
+        ("undefined", 5),
+        ("through_an_operator", 5),
+        ("launching", 0),
+        ("plain", 0),
+    ],
 )
 def test_a_kernel_that_launches_none_of_its_triton_kernels_is_not_checked(project, kernel, status):
 
     pytest.importorskip("triton")
     project.write("with_triton.py", TRITON)
     project.write("late.py", LATE)
+    project.write("between.py", "from with_triton import launching")
     file = "late.py" if kernel == "late" else "with_triton.py"
     words = "torch:neg", "--inputs", "1 int32 in 0..9", "--device", "cpu"
     got, output = check(project, f"{file}:{kernel}", *words)
-    assert got == status and ("launched none" in output) == (status == 5), output
+    assert got == status and ("Triton kernel" in output) == (status == 5), output
 
 
 @pytest.mark.usefixtures("triton_in_the_interpreter")
