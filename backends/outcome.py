@@ -56,13 +56,17 @@ class Launches(NamedTuple):
     launched: frozenset[str]
     #: Those that a guard such as `if x.is_cuda` may keep from running here.
     guarded: frozenset[str]
+    #: It has CUDA source too, which cannot have run here.
+    skips_cuda: bool = False
 
     def joined(self, other: "Launches") -> "Launches":
-        return Launches(self.launched | other.launched, self.guarded | other.guarded)
+        return self._replace(launched=self.launched | other.launched)
 
     @property
     def what_is_missing(self) -> str | None:
         """Why only a fallback may have been checked."""
+        if self.skips_cuda:
+            return "its CUDA source did not run, so only a fallback was checked; give a GPU"
         if not self.launched:
             return "its code refers to Triton kernels, but it launched none that ran"
         if names := ", ".join(sorted(self.guarded - self.launched)):
@@ -99,7 +103,7 @@ class Outcome:
     sharing: Sharing = frozenset()
     #: Says which output a later call changed, if it changed one.
     overwritten: str | None = None
-    #: None if its code refers to no Triton kernel.
+    #: None if its code refers to no kernel that could be left out.
     launches: "Launches | None" = None
     #: What Triton's interpreter did for it, in elements of a case that would take as long.
     work: int = 0

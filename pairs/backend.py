@@ -211,8 +211,9 @@ class KernelBackend(TorchBackend):
         function = self._at(self._signature.sizes_in([array.shape for array in call.inputs]))
         outcome = observed(call, function, self._kernel.convention, self._names, self.device, count)
         references, launches = self._references, None
-        if count.launched or references.has_kernels:
-            is_guarded = references.has_guard and self.device.type != "cuda"
-            guarded = references.kernels if is_guarded else frozenset()
-            launches = Launches(frozenset(count.launched), guarded)
+        is_off_gpu = self.device.type != "cuda"
+        skips_cuda = is_off_gpu and references.may_skip_cuda
+        if count.launched or references.has_kernels or skips_cuda:
+            guarded = references.kernels if is_off_gpu and references.has_guard else frozenset()
+            launches = Launches(frozenset(count.launched), guarded, skips_cuda)
         return replace(outcome, launches=launches, work=count.work)

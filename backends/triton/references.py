@@ -15,6 +15,7 @@ from typing import Any
 #: The code of these packages is not the kernel's own, though an object of theirs may hold that.
 _LIBRARIES = {"torch", "triton", "numpy", "opcert", "pytest", "_pytest", *sys.stdlib_module_names}
 _DEFINES_KERNELS = re.compile(rb"^\s*@(triton\.)?jit\b", re.MULTILINE)
+_CUDA_SOURCE = re.compile(rb"""cuda_sources\s*=|\w\.cu["']""")
 _IMPORT = re.compile(rb"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
 #: A closure may hold a whole data set, so the search looks at no more objects than this.
 _MOST_OBJECTS = 20_000
@@ -28,6 +29,8 @@ class References:
     has_kernels: bool
     #: Whether it asks if a tensor is on a GPU.
     has_guard: bool
+    #: Whether it can fall back from CUDA source in its own file, which only a GPU can run.
+    may_skip_cuda: bool
 
 
 def references_of(start: object) -> References:
@@ -40,7 +43,8 @@ def references_of(start: object) -> References:
     kernels = frozenset(name_of_kernel(value) for value in waiting if _is_kernel(value))
     own = [value for value in waiting if isinstance(value, FunctionType) and _is_own(value)]
     has_guard = any("is_cuda" in _names_in(function) for function in own)
-    return References(kernels, bool(kernels) or any(map(_brings_kernels, own)), has_guard)
+    has_kernels = bool(kernels) or any(map(_brings_kernels, own))
+    return References(kernels, has_kernels, has_guard, any(map(_may_skip_cuda, own)))
 
 
 def name_of_kernel(kernel: Any) -> str:
@@ -118,6 +122,14 @@ def _brings_kernels(function: FunctionType) -> bool:
         siblings = (file.with_name(f"{name.decode()}.py") for name in _IMPORT.findall(source))
         files += [sibling for sibling in siblings if sibling not in files]
     return False
+
+
+def _may_skip_cuda(function: FunctionType) -> bool:
+    """It asks for a GPU, or reads a global that is None, as an extension that did not build is."""
+    names, file = _names_in(function), Path(function.__code__.co_filename)
+    is_unbuilt = any(function.__globals__.get(name, ...) is None for name in names)
+    asks = not names.isdisjoint(["is_cuda", "is_available"])
+    return (asks or is_unbuilt) and file.is_file() and bool(_CUDA_SOURCE.search(file.read_bytes()))
 
 
 def _names_in(function: FunctionType) -> set[str]:

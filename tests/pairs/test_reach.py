@@ -292,3 +292,21 @@ def test_kernels_that_were_imported_for_the_compiler_run_in_the_interpreter(proj
     env = {"PATH": os.environ["PATH"], "CUDA_VISIBLE_DEVICES": ""}
     status, output = project.command(sys.executable, "script.py", env=env)
     assert status == 0 and "nonconformant against sum" in output and "interpreter" in output, output
+
+
+@pytest.mark.parametrize("condition", ["x.is_cuda", "extension is not None"])
+def test_a_fallback_from_cuda_source_is_not_checked(project, condition):
+    source = f"""
+        try:
+            extension = load("negate", ["negate.cu"])
+        except Exception:
+            extension = None
+
+        def kernel(x):
+            return extension.negate(x) if {condition} else -x
+    """
+    project.write("solution.py", source)
+    status, output = check(
+        project, "solution.py:kernel", "torch:neg", "--inputs", "1", "--device=cpu"
+    )
+    assert status == 5 and "its CUDA source did not run" in output, output
