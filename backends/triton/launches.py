@@ -8,6 +8,7 @@ from math import prod
 from typing import Any
 
 from opcert.backends.base import Unsupported
+from opcert.backends.triton.interpreter import can_be_mended
 from opcert.backends.triton.references import name_of_kernel
 
 #: Work is counted in elements: bounding one takes opcert about 0.1 µs. The interpreter takes about
@@ -62,7 +63,8 @@ def counted_launches() -> Iterator[Count]:
     with ExitStack() as stack:
         if compiler := sys.modules.get("triton.runtime.jit"):
             stack.enter_context(_noting(compiler.JITFunction, "run", after=launched))
-        if interpreter := sys.modules.get("triton.runtime.interpreter"):
+        # No kernel is run in an interpreter that cannot be mended, and it may lack these methods.
+        if (interpreter := sys.modules.get("triton.runtime.interpreter")) and can_be_mended():
             kind, builder = interpreter.InterpretedFunction, interpreter.InterpreterBuilder
             stack.enter_context(_noting(kind, "run", before=interpreting, after=launched))
             stack.enter_context(_noting(interpreter.TensorHandle, "__init__", before=made))

@@ -1,0 +1,196 @@
+"""A kernel whose Triton or CUDA code did not run has not passed."""
+
+import os
+import sys
+
+import pytest
+from checks import check
+
+TRITON = """
+import torch
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def negate(X, Y):
+    tl.store(Y, -tl.load(X))
+
+
+def launching(x):
+    negate[(1,)](x, y := torch.empty_like(x))
+    return y
+
+
+class Layer(torch.nn.Module):
+    def forward(self, x):
+        return launching(x) if x.is_cuda else -x
+
+
+def guarded(x):
+    return launching(x) if x.is_cuda else -x
+
+
+def forgiving(x):
+    try:
+        return launching(x.cuda())
+    except Exception:
+        return -x
+
+
+def reusing(x, held={}):
+    y = held.setdefault(x.shape, torch.empty_like(x))
+    for _ in range(9):
+        negate[(1,)](x, y)
+    return y
+
+
+@triton.jit
+def broken(X, Y):
+    tl.store(Y, tl.no_such_function(X))
+
+
+def hiding(x):
+    try:
+        broken[(1,)](x, y := torch.empty_like(x))
+        return y
+    except Exception:
+        return -x
+
+
+def half_guarded(x):
+    if x.is_cuda:
+        broken[(1,)](x, x)
+    return launching(x)
+
+
+def undefined(x):
+    return never_defined(x) if x.ndim > 9 else -x
+
+
+@torch.library.custom_op("tests_of_reach::negate", mutates_args=(), device_types="cuda")
+def custom(x: torch.Tensor) -> torch.Tensor:
+    return launching(x)
+
+
+custom.register_kernel("cpu")(lambda x: -x)
+
+
+def through_an_operator(x):
+    return torch.ops.tests_of_reach.negate(x)
+
+
+def plain(x):
+    return -x
+
+
+layer = Layer()
+"""
+LATE = """
+def late(x):
+    if x.is_cuda:
+        from between import launching
+
+        return launching(x)
+    return -x
+"""
+
+
+@pytest.mark.usefixtures("triton_in_the_interpreter")
+@pytest.mark.parametrize(
+    ("kernel", "status"),
+    [
+        *(
+            (name, 5)
+            for name in ("guarded", "forgiving", "layer", "late", "hiding", "half_guarded")
+        ),
+        ("undefined", 5),
+        ("through_an_operator", 5),
+        ("launching", 0),
+        ("plain", 0),
+    ],
+)
+def test_a_kernel_that_launches_none_of_its_triton_kernels_is_not_checked(project, kernel, status):
+
+    pytest.importorskip("triton")
+    project.write("with_triton.py", TRITON)
+    project.write("late.py", LATE)
+    project.write("between.py", "from with_triton import launching")
+    file = "late.py" if kernel == "late" else "with_triton.py"
+    words = "torch:neg", "--inputs", "1 int32 in 0..9", "--device", "cpu"
+    got, output = check(project, f"{file}:{kernel}", *words)
+    assert got == status and ("Triton kernel" in output) == (status == 5), output
+
+
+@pytest.mark.usefixtures("triton_in_the_interpreter")
+def test_a_slow_kernel_in_the_interpreter_is_still_called_again(project):
+    pytest.importorskip("triton")
+    project.write("with_triton.py", TRITON)
+    words = "torch:neg", "--inputs", "1 in 0..9", "--device", "cpu", "--time-budget", "1e-6"
+    status, output = check(project, "with_triton.py:reusing", *words)
+    assert status == 1 and "a later call overwrote output" in output, output
+
+
+@pytest.mark.usefixtures("triton_in_the_interpreter")
+def test_a_stated_size_that_the_interpreter_would_take_too_long_over_is_given_up(project):
+    pytest.importorskip("triton")
+    kernel = TRITON.replace(
+        "tl.store(Y, -tl.load(X))", "i = tl.program_id(0); tl.store(Y + i, -tl.load(X + i))"
+    )
+    project.write("by_element.py", kernel.replace("(1,)", "(len(x),)"))
+    words = "torch:neg", "--inputs", "n in 0..9; n=2^20", "--device", "cpu"
+    status, output = check(project, "by_element.py:launching", *words)
+    assert (
+        status == 5 and 'too long; to accept less, give --inputs the limit "n=65536"' in output
+    ), output
+
+
+def test_kernels_that_were_imported_for_the_compiler_run_in_the_interpreter(project):
+    pytest.importorskip("triton")
+    script = """
+        import torch
+        import triton
+        import triton.language as tl
+        from opcert.conformance import check_kernel
+
+        @triton.jit
+        def total(x):
+            return x.sum() + tl.sum(x)
+
+        @triton.jit
+        def twice_the_sum(X, Y):
+            tl.store(Y, total(tl.load(X + tl.arange(0, 2))))
+
+        def kernel(x):
+            twice_the_sum[(1,)](x, y := x.new_empty(()))
+            return y
+
+        terms = {"inputs": "2 in 0..9", "device": "cpu", "level": "smoke"}
+        check_kernel(kernel, lambda x: 2 * x.sum(), **terms)
+        try:
+            check_kernel(kernel, torch.sum, **terms)
+        except AssertionError as error:
+            print(error)
+    """
+    project.write("script.py", script)
+    env = {"PATH": os.environ["PATH"], "CUDA_VISIBLE_DEVICES": ""}
+    status, output = project.command(sys.executable, "script.py", env=env)
+    assert status == 0 and "nonconformant against sum" in output and "interpreter" in output, output
+
+
+@pytest.mark.parametrize("condition", ["x.is_cuda", "extension is not None"])
+def test_a_fallback_from_cuda_source_is_not_checked(project, condition):
+    source = f"""
+        try:
+            extension = load("negate", ["negate.cu"])
+        except Exception:
+            extension = None
+
+        def kernel(x):
+            return extension.negate(x) if {condition} else -x
+    """
+    project.write("solution.py", source)
+    status, output = check(
+        project, "solution.py:kernel", "torch:neg", "--inputs", "1", "--device=cpu"
+    )
+    assert status == 5 and "its CUDA source did not run" in output, output
