@@ -173,7 +173,8 @@ def test_kernels_that_were_imported_for_the_compiler_run_in_the_interpreter(proj
             print(error)
     """
     project.write("script.py", script)
-    env = {"PATH": os.environ["PATH"], "CUDA_VISIBLE_DEVICES": ""}
+    env = {name: os.environ.get(name, "") for name in ("PATH", "PYTHONPATH")}
+    env["CUDA_VISIBLE_DEVICES"] = ""
     status, output = project.command(sys.executable, "script.py", env=env)
     assert status == 0 and "nonconformant against sum" in output and "interpreter" in output, output
 
