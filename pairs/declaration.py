@@ -123,7 +123,7 @@ class Declaration:
         return Declaration(self._arguments[0], inputs, *self._arguments[2:])
 
     @property
-    def unreachable_parameters(self) -> bool:
+    def has_unreachable_parameters(self) -> bool:
         """Whether it reads a module's parameters from a closure, and the user has not kept them."""
         return self.reference.reads_outside_parameters and not language.keeps_all(self._inputs)
 

@@ -64,7 +64,8 @@ class Reference:
 
     def forward(self, tensors: Tensors, scalars: Mapping[str, Any]) -> Pass:
         """In plain PyTorch. It may change the tensors."""
-        return self._caller(tensors).forward(tensors, scalars)
+        with _without_onednn():
+            return self._caller(tensors).forward(tensors, scalars)
 
     @property
     def inputs(self) -> list[Tensor]:
@@ -273,6 +274,17 @@ def _reached(ends: Tensors, tensors: Tensors, free: Sequence[int]) -> set[int]:
 
 def _tensors(arrays: Sequence[Array], dtypes: Sequence[DType]) -> list[torch.Tensor]:
     return [to_tensor(x.astype(dtype)) for x, dtype in zip(arrays, dtypes, strict=True)]
+
+
+@contextmanager
+def _without_onednn() -> Iterator[None]:
+    """It compiles for each shape, and its crash on a few would end the judge's process."""
+    was_enabled = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(False)
+    try:
+        yield
+    finally:
+        torch._C._set_mkldnn_enabled(was_enabled)
 
 
 @contextmanager

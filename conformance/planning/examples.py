@@ -120,8 +120,8 @@ def gather_examples(
             # The output folder may hold the examples of many other checks.
             if file in given or _is_of_this_check(example, settings, entries):
                 own = _admitted(example, settings.pair)
-                if own and own.case.call.entry in entries and (content := encode(own) or b""):
-                    found[own.case.call.entry].append(content)
+                if own and own.case.call.entry in entries and (fitted := encode(own)):
+                    found[own.case.call.entry].append(fitted)
                 elif file in given:
                     notes.append(f"example {file} was not run: this check takes no such call")
             continue

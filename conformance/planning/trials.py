@@ -59,7 +59,7 @@ def fitted_to_kernel(settings: Settings, folder: Path) -> tuple[Settings, Fittin
         return settings, fitting
     if not settings.backend:
         raise InputError("--reference: name the kernel too, with --backend")
-    if pair.unreachable_parameters:
+    if pair.has_unreachable_parameters:
         fitting.missing_evidence.append(
             "the reference reads parameters that could not be varied, since it is no module; "
             'give the two modules themselves, or to accept that, add "keep *" to --inputs'
