@@ -75,7 +75,8 @@ def test_the_example_passes_in_an_old_python_which_the_report_names(project):
 
 def test_a_fault_shrinks_and_replays_with_its_device_and_option(project):
     backend = through_old_python(f"{project.write('npu.py', NEGATION).name}:Npu")
-    given = "--catalogue", "--device", "npu:1", "--option", "fault=three", "--max-elements", "1024"
+    setup = "--device", "npu:1", "--option", "fault=three"
+    given = "--catalogue", *setup, "--max-elements", "1024"
     status, output = project.smoke(backend, *given, op="Neg", dtype="int32")
     (failure,) = project.failures().values()
     assert status == 1 and failure["input_elements"] == 1, output
@@ -83,16 +84,16 @@ def test_a_fault_shrinks_and_replays_with_its_device_and_option(project):
         project.result()["covered"]
     )
     assert project.report()["backends"][0]["declarations"]["flushes_subnormals"] == "bfloat16"
-    assert project.opcert("replay", failure["path"], "--backend", backend)[0] == 1
+    replay = "replay", failure["path"], "--backend", backend
+    assert project.opcert(*replay, *setup)[0] == 1 and project.opcert(*replay)[0] == 5
 
     # Nothing runs a command that only an example names.
     for verb in ("replay", "export"):
         status, output = project.opcert(verb, failure["path"])
         assert status == 2 and "--backend" in output
     project.write("npu.py", NEGATION.replace("x == 3", "False"))
-    assert (
-        project.opcert("export", failure["path"], "--backend", backend, "--out=test_a.py")[0] == 0
-    )
+    export = "export", failure["path"], "--backend", backend, *setup, "--out=test_a.py"
+    assert project.opcert(*export)[0] == 0
     assert project.forked("pytest", "test_a.py")[0] == 0
 
 
