@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 #: The upper ends, in ULP, of the histogram's bins. One bin comes before them, for correctly
 #: rounded elements, and one after, for larger errors and for those that have no size in ULP.
@@ -54,7 +54,30 @@ class Severity(StrEnum):
 
     GROSS = "gross"
     SPECIAL_VALUES = "special_values"
-    ACCURACY = "accuracy"
+    SMALL = "small"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Severity | None":
+        """Version 1 of reports, examples and baselines has another name for `small`."""
+        return cls.SMALL if value == "accuracy" else None
+
+    @property
+    def grade(self) -> int:
+        """From 0 for the mildest."""
+        return list(reversed(Severity)).index(self)
+
+
+class SpecialValue(StrEnum):
+    """What a wrong element needs, if the kernel is right there on ordinary values."""
+
+    NAN = "nan"
+    """An input is NaN."""
+    INFINITY = "infinity"
+    """An input is infinite."""
+    HUGE = "huge"
+    """The inputs are finite, but one is near overflow, or the result is, or is no number."""
+    TINY = "tiny"
+    """An input or the result is near underflow, or only the sign of a zero is wrong."""
 
 
 class ChangeKind(StrEnum):
@@ -172,6 +195,8 @@ class Failure:
     """The largest relative error that is finite."""
     mostly_wrong_cases: int = 0
     """The cases in which it makes more than half of an output wrong."""
+    special_values: tuple[SpecialValue, ...] = ()
+    """Those that its elements of the severity `special_values` need."""
 
 
 @dataclass(frozen=True)

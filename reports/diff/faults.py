@@ -29,7 +29,7 @@ _ERROR_GROWTH = 1.5
 #: What is counted of a fault's cases: in words, from a failure, and how far it may drift.
 _COUNTS: tuple[tuple[str, Callable[[Failure], int], float], ...] = (
     ("fail grossly", lambda f: f.cases.get(Severity.GROSS, 0), 1),
-    ("fail", lambda f: sum(f.cases.values()) - f.cases.get(Severity.ACCURACY, 0), 1),
+    ("fail", lambda f: sum(f.cases.values()) - f.cases.get(Severity.SMALL, 0), 1),
     ("fail", lambda f: sum(f.cases.values()), _DRIFT),
     ("fail in most elements", lambda f: f.mostly_wrong_cases, _DRIFT),
 )

@@ -31,7 +31,7 @@ from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
 from opcert.specs.masking import Secrets
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 #: The folder for examples, inside the output folder.
 EXAMPLES = "examples"
 #: Of the file, of what it unpacks to, and of the buffers that its calls need.

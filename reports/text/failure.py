@@ -25,7 +25,7 @@ from opcert.specs.errors import printable
 SEVERITIES = {
     Severity.GROSS: "gross",
     Severity.SPECIAL_VALUES: "special values",
-    Severity.ACCURACY: "small loss of accuracy",
+    Severity.SMALL: "small",
 }
 _FEW_ULPS = 100
 #: Wrong values and their like have symptoms that say more than their message does.

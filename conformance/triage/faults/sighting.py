@@ -195,7 +195,7 @@ class _Elements:
         if Symptom.UNWRITTEN in symptoms:
             special = nothing
         small = symptoms.get(Symptom.SMALL_ERROR, nothing)
-        choices = [GRADES.index(Severity.ACCURACY), GRADES.index(Severity.SPECIAL_VALUES)]
+        choices = [GRADES.index(Severity.SMALL), GRADES.index(Severity.SPECIAL_VALUES)]
         return np.select([small, special], choices, GRADES.index(Severity.GROSS)).astype(np.int8)
 
 

@@ -1,0 +1,34 @@
+"""Further calls that ask why a case failed. What they show counts as no case of the test's."""
+
+from dataclasses import dataclass
+
+from opcert.backends.outcome import OutcomeKind
+from opcert.backends.session.base import Session
+from opcert.conformance.judging.judge import Judgement, run_and_judge
+from opcert.conformance.planning.limits import why_withheld
+from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reports.examples.file import can_store
+from opcert.strategies.build import GeneratedCase
+from opcert.strategies.space import Space
+
+#: Each of these costs a restart, so a test that has met so many asks no more.
+_MOST_RESTARTS = 4
+
+
+@dataclass
+class Probe:
+    session: Session
+    space: Space
+    accuracy: Accuracy
+    _restarts = 0
+
+    def run(self, case: GeneratedCase) -> Judgement | None:
+        """None if the case cannot be run, or gives no values to judge."""
+        if self._restarts >= _MOST_RESTARTS or not can_store(case):
+            return None
+        if why_withheld(case, self.session.open()):
+            return None
+        judgement = run_and_judge(self.session, case, self.accuracy, case.expected)
+        self._restarts += judgement.outcome.stopped
+        has_values = judgement.outcome.kind is OutcomeKind.RETURNED and judgement.outputs
+        return judgement if has_values else None
