@@ -133,7 +133,7 @@ def first_findings(sessions, entry, level, seed):
     return found
 
 
-def _of_kind(kind, findings):
+def _of_kind(kind, findings, is_steady):
     return next((finding for finding in findings if finding.kind is kind), None)
 
 

@@ -6,7 +6,7 @@ settings/   what the user asks for: options, waivers and overrides           -> 
 planning/   which tests that makes, one for each backend, entry and dtype    -> Plan
 engine/     one test: build each case and run it on the backend              -> Outcome
 judging/    compare the outcome with what the reference accepts              -> Judgement
-triage/     waive each finding, or shrink it to an example that replays      -> Failure
+triage/     waive or group the findings, and shrink an example for each group-> Failure
 engine/     add up the cases and the failures                                -> Result
 plugin/     run the tests in pytest's workers, and gather their results      -> Report
 
@@ -64,6 +64,7 @@ def check_kernel(
     profile: str = "standard",
     seed: int = 0,
     time_budget: float | None = None,
+    fail_on: str = "small",
     out: str | PathLike[str] | None = None,
 ) -> None:
     """Raise AssertionError unless a kernel computes what a plain PyTorch function does.
@@ -71,7 +72,8 @@ def check_kernel(
     Both are functions or modules of torch tensors, and run in this process. `inputs` is as for
     `opcert check --inputs`, or else the arguments of one call; `limits` then narrows the sizes.
     `dtype` is a name or a torch dtype, or a list of them. It also raises if too little could be
-    checked, and warns if a budget left out cases other than the required ones.
+    checked, and warns if a budget left out cases other than the required ones. With
+    `fail_on="gross"`, it only warns of a failure that is milder than that.
 
     The examples of a failure go to `out`, or to opcert-results, and run first from then on. A
     report is written only if `out` is given.
@@ -84,7 +86,9 @@ def check_kernel(
     with as_the_judge():  # first, since opcert works out its constants as it is imported
         from opcert.conformance.checking.in_test import what_is_wrong
 
-        message = what_is_wrong(kernel, reference, inputs, limits, given | {"out": out})
+        message = what_is_wrong(
+            kernel, reference, inputs, limits, given | {"out": out, "fail_on": fail_on}
+        )
     if message:
         raise AssertionError(message)
 

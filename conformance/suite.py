@@ -57,9 +57,8 @@ class Conformance(pytest.Item):
         """End this phase of the item as these results say."""
         self._messages, settings = messages, self._plan.settings
         for message in messages:
-            result, waivers = message.result, self._plan.waiver_records
-            changes = _changes(message, self._plan)
-            self._status, reason = ci_status(result, settings.require_all, waivers, changes)
+            result, changes = message.result, _changes(message, self._plan)
+            self._status, reason = ci_status(result, terms_of(self._plan), changes)
             match self._status:
                 case CiStatus.FAILURE | CiStatus.ERROR:
                     told = details(result, str(settings.out), reason, changes)

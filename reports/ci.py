@@ -1,12 +1,12 @@
 """How a result shows to a CI system. The pytest suite and junit.xml both follow this one rule."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from enum import Enum, auto
 
-from opcert.reports.records import Change, Result, Status, WaiverRecord
+from opcert.reports.records import Change, Result, Status, Terms
 from opcert.reports.text.failure import result_text
 from opcert.reports.text.summary import clipped
-from opcert.reports.verdicts import is_unwaived_gap
+from opcert.reports.verdicts import as_held_against, is_regression, is_unwaived_gap
 from opcert.specs.errors import printable
 
 
@@ -21,21 +21,29 @@ class CiStatus(Enum):
 
 def ci_status(
     result: Result,
-    require_all: bool,
-    waivers: Iterable[WaiverRecord],
+    terms: Terms,
     changes: Sequence[Change] | None = None,
 ) -> tuple[CiStatus, str]:
     """The status, and a short message that gives the reason.
 
     `changes` are the result's differences from the baseline, if the run has one.
     """
-    reason = f"{result.status}: {result.reason}"
+    reason, require_all = f"{result.status}: {result.reason}", terms.require_all
+    milder = f"failed, but less badly than --fail-on {terms.fail_on}"
     if changes is not None and result.status is not Status.NOT_RUN:
-        if regressions := [change.text for change in changes if change.kind.is_regression]:
+        if regressions := [change.text for change in changes if is_regression(change, terms)]:
             return CiStatus.FAILURE, clipped("; ".join(regressions), 500)
         if result.status is Status.FAILED:
-            return CiStatus.EXPECTED_FAILURE, "failed, as the baseline expects"
+            is_new = any(change.kind.is_regression for change in changes)
+            return (
+                CiStatus.EXPECTED_FAILURE,
+                milder if is_new else "failed, as the baseline expects",
+            )
         require_all = False
+    if (held := as_held_against(result, terms)) is not result:
+        status, why = ci_status(held, terms)
+        is_red = status in (CiStatus.FAILURE, CiStatus.ERROR)
+        return (status, why) if is_red else (CiStatus.EXPECTED_FAILURE, milder)
     match result.status:
         case Status.PASSED:
             return CiStatus.PASSED, ""
@@ -44,7 +52,7 @@ def ci_status(
             return CiStatus.FAILURE, clipped(messages, 500)
         case Status.WAIVED:
             used = {waived.waiver for waived in result.waived}
-            reasons = "; ".join(f"{w.reason} ({w.id})" for w in waivers if w.id in used)
+            reasons = "; ".join(f"{w.reason} ({w.id})" for w in terms.waivers if w.id in used)
             return CiStatus.EXPECTED_FAILURE, f"waived: {reasons}"
         case Status.NOT_RUN:
             return CiStatus.ERROR, reason

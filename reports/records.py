@@ -1,5 +1,6 @@
 """What a run found. These records are `report.json`, and every other format renders from them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -11,8 +12,8 @@ HISTOGRAM_EDGES = (1, 2, 4, 8, 16, 64, 256, 1024)
 
 #: In place of an operator, in the result that a backend gets if closing it goes wrong.
 CLOSING = "close()"
-#: Among the needs of a failure that has no example of one element.
-MANY_ELEMENTS = "more than one element"
+#: What a failure can need, beside special values.
+MANY_ELEMENTS, A_VIEW = "more than one element", "a non-contiguous input"
 #: The capabilities that add cases. Every other takes some away, or accepts more.
 WIDENING = ("strided", "negative_strides")
 #: Among a backend's declarations.
@@ -48,6 +49,12 @@ class FailureKind(StrEnum):
     CRASH = "crash"
     TIMEOUT = "timeout"
 
+    @property
+    def is_fatal(self) -> bool:
+        """Whether the call did not come back."""
+        kinds = FailureKind
+        return self in (kinds.EXCEPTION, kinds.OUT_OF_BOUNDS, kinds.CRASH, kinds.TIMEOUT)
+
 
 class Severity(StrEnum):
     """How bad a fault is. The worst comes first."""
@@ -65,6 +72,10 @@ class Severity(StrEnum):
     def grade(self) -> int:
         """From 0 for the mildest."""
         return list(reversed(Severity)).index(self)
+
+    @staticmethod
+    def worst(severities: Iterable["Severity"]) -> "Severity":
+        return max(severities, key=lambda severity: severity.grade)
 
 
 class SpecialValue(StrEnum):
@@ -84,6 +95,7 @@ class ChangeKind(StrEnum):
     NEW_FAULT = "new_fault"
     WORSE_FAULT = "worse_fault"
     NEWLY_FOUND = "newly_found"
+    NOT_COMPARED = "not_compared"
     LOST_COVERAGE = "lost_coverage"
     GROWN_ERROR = "grown_error"
     FIX = "fix"
@@ -159,7 +171,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Failure:
-    """One fault of a test."""
+    """Some failing cases of a test that look alike, with one example."""
 
     kind: FailureKind
     message: str
@@ -184,12 +196,12 @@ class Failure:
     severity: Severity | None = None
     """That of its worst element; null in a report of opcert 0.1."""
     cases: dict[Severity, int] = field(default_factory=dict)
-    """The generated cases that show it, each counted under the severity of its worst element."""
+    """The cases that show it, each counted under the severity of its worst element."""
     wrong_elements: int = 0
     symptoms: tuple[str, ...] = ()
     """The ways in which it showed, such as "NaN for a number". The example's comes first."""
     needs: tuple[str, ...] = ()
-    """What shrinking could not take away, such as "a non-contiguous input"."""
+    """What its elements were seen to be right without, such as "a non-contiguous input"."""
     worst: Worst | None = None
     worst_error: float | None = None
     """The largest relative error that is finite."""
@@ -197,6 +209,41 @@ class Failure:
     """The cases in which it makes more than half of an output wrong."""
     special_values: tuple[SpecialValue, ...] = ()
     """Those that its elements of the severity `special_values` need."""
+    case_list: str = ""
+    """Its cases, as in a ledger."""
+
+
+@dataclass(frozen=True)
+class FailingCases:
+    """The cases of a test that went wrong in one way."""
+
+    kind: FailureKind
+    severity: Severity | None
+    """Null for what a waiver excused."""
+    cases: str
+    """A case list, with each case's number of such elements."""
+
+
+@dataclass(frozen=True)
+class Draw:
+    """What a test's cases were drawn from. A gate keeps that of its baseline."""
+
+    seed: int
+    entry: str
+    entries_in_file: int
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """What became of each case of a test. Two runs are compared by this."""
+
+    judged: str
+    """A case list, such as "0-40 43 search"."""
+    declined: str = ""
+    failing: tuple[FailingCases, ...] = ()
+    unsteady: tuple[FailureKind, ...] = ()
+    """The kinds of failure that were seen to vary between calls on the same inputs."""
+    draw: Draw | None = None
 
 
 @dataclass(frozen=True)
@@ -339,7 +386,7 @@ class Result:
     meets: str | None = None
     """For a failed test: the strictest profile under which all of it would pass, if any."""
     unexamined_cases: int = 0
-    """Failing cases that fit none of `failures`, and were found after the limit on faults."""
+    """Failing cases that fit none of `failures`, and were found after the limit on those."""
     sensitivity: float | None = None
     """The least relative error, over a whole output, that the test was seen to reject. At 1, an
     output of zeros would have passed. Null if no right result was a number other than 0."""
@@ -361,6 +408,10 @@ class Result:
     """Attributes, scalars and parameters that had one value throughout, such as "eps=1e-06"."""
     unsampled_elements: int = 0
     """Output elements of very large cases that lay outside the sample that was judged."""
+    gave_up: bool = False
+    """It stopped early, since its failures cost too many restarts or too much memory."""
+    ledger: Ledger | None = None
+    """Null if no case ran, and in version 1 of the format."""
 
 
 @dataclass(frozen=True)
@@ -428,6 +479,8 @@ class Terms:
     """For each spec file of a folder that could not be read, its name and the cause."""
     reference: str | None = None
     """The PyTorch function or KernelBench problem that took the place of spec files."""
+    fail_on: Severity = Severity.SMALL
+    """The mildest severity that fails the command. It changes no verdict."""
 
 
 @dataclass(frozen=True)
@@ -464,6 +517,8 @@ class Change:
     """The `id` of the result that it is about, if this report has one."""
     failure: int | None = None
     """The place among that result's failures of the one that it is about."""
+    severity: Severity | None = None
+    """For a change in the failing cases: that of the worst of what is new."""
 
 
 @dataclass(frozen=True)

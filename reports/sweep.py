@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from opcert.reports.ledger import joined
 from opcert.reports.records import Errors, FailingRange, Number, Result, Waived
 from opcert.reports.verdicts import STATUS_ORDER
 
@@ -54,6 +55,7 @@ def join_sweeps(a: Result, b: Result) -> Result:
         failures=tuple(failures.values())[:_MOST_FAILURES],
         waived=tuple(Waived(*key, cases) for key, cases in waived.items()),
         sweep=sweep,
+        ledger=joined(a.ledger, b.ledger) if a.ledger and b.ledger else None,
     )
 
 

@@ -12,9 +12,11 @@ from enum import IntEnum
 from opcert.reports.records import (
     FORMAT_VERSION,
     BackendRecord,
+    Change,
     Report,
     Result,
     Run,
+    Severity,
     Status,
     Terms,
     Verdict,
@@ -189,27 +191,53 @@ def _has_gap_waived(result: Result) -> bool:
     return any(waived.kind in GAPS for waived in result.waived)
 
 
+def counts_against(severity: Severity | None, terms: Terms) -> bool:
+    """Whether something this bad fails the command. What has no severity always does."""
+    return severity is None or severity.grade >= terms.fail_on.grade
+
+
+def is_regression(change: Change, terms: Terms) -> bool:
+    return change.kind.is_regression and counts_against(change.severity, terms)
+
+
+def as_held_against(result: Result, terms: Terms) -> Result:
+    """If --fail-on lets all its failures go, it has the status that they were hiding."""
+    if not result.failures or any(counts_against(f.severity, terms) for f in result.failures):
+        return result
+    missing = (
+        (*result.missing_evidence, result.reason or "")
+        if result.gave_up
+        else result.missing_evidence
+    )
+    return with_status(
+        replace(result, status=Status.PASSED, reason=None, failures=(), missing_evidence=missing)
+    )
+
+
 def exit_status(report: Report) -> Exit:
-    results = report.results
+    terms, results = report.terms, report.results
     for backend in report.backends:
         own = [result for result in results if result.backend == backend.name]
         if backend.error and not any(result.cases or result.failures for result in own):
             return Exit.USAGE
+    if not report.baseline:
+        results = tuple(as_held_against(result, terms) for result in results)
     has_stopped = any(result.status is Status.NOT_RUN for result in results)
-    if not report.run.finished or (has_stopped and not report.terms.reference):
+    if not report.run.finished or (has_stopped and not terms.reference):
         return Exit.FAILED
     if report.baseline:
-        failed = any(change.kind.is_regression for change in report.baseline.changes)
+        failed = any(is_regression(change, terms) for change in report.baseline.changes)
     else:
         failed = any(result.status is Status.FAILED for result in results)
-        failed |= bool(report.terms.broken_specs)
-        failed |= report.terms.require_all and any(map(is_unwaived_gap, results))
+        failed |= bool(terms.broken_specs)
+        failed |= terms.require_all and any(map(is_unwaived_gap, results))
     if failed:
         return Exit.FAILED
     checked = any(is_judged(result) or result.failures for result in results)
     checked &= not any(one.missing_evidence and not _has_gap_waived(one) for one in results)
-    if report.terms.reference:  # one kernel passes only with no gap, other than its time budget's
-        checked &= not (has_stopped or any(map(is_unwaived_gap, map(_if_not_hurried, results))))
+    if terms.reference:  # one kernel passes only with no gap, other than its time budget's
+        held = (_if_not_hurried(as_held_against(result, terms)) for result in results)
+        checked &= not (has_stopped or any(map(is_unwaived_gap, held)))
     return Exit.OK if checked else Exit.NOTHING_CHECKED
 
 

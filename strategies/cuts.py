@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -33,13 +34,9 @@ def cut_to_element(
     return alone if alone.expected[0].values.tobytes() == right.tobytes() else None
 
 
-def cut_to_miniature(space: Space, accuracy: Accuracy, case: GeneratedCase) -> GeneratedCase:
-    """The case with axes of 2, 3, 4 and so on. Those that were equal, or longer, still are."""
-    shape = case.recipe.shape
-    smaller = {n: k for k, n in enumerate(sorted({n for n in shape if n > 1}), 2)}
-    cutter = Cutter(space, accuracy, case, (), lambda _: (), math.inf)
-    cutter.cut({axis: slice(smaller[n]) for axis, n in enumerate(shape) if n > 1})
-    return cutter.best
+def contiguous(case: GeneratedCase) -> GeneratedCase:
+    """The same values, with no input a view."""
+    return replace(case, layouts=(None,) * len(case.layouts))
 
 
 def cut_to_positions(

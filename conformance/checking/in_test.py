@@ -50,7 +50,7 @@ def what_is_wrong(
     text = answer.render(report, False, builder.write_error) + last_line
     if status is not Exit.OK:
         return text
-    if any(result.skipped_cases for result in report.results):
+    if any(result.skipped_cases or result.failures for result in report.results):
         warnings.warn(text, stacklevel=3)
     return None
 

@@ -30,10 +30,10 @@ def merge(
 
 
 def _merge(folders: list[Path], out: Path, baseline: Path | None) -> Exit:
-    from opcert.reports.diff.baseline import read_baseline
     from opcert.reports.diff.changes import with_baseline
     from opcert.reports.examples.file import EXAMPLES, MAX_BYTES, store_example, without_secrets
     from opcert.reports.formats import terminal
+    from opcert.reports.formats.baseline import read_baseline
     from opcert.reports.formats.folder import write_report
     from opcert.reports.formats.json_report import read_report
     from opcert.reports.merge import merge
@@ -98,7 +98,8 @@ def baseline(
 
     RESULTS is a report.json, or its folder.
     """
-    from opcert.reports.diff.baseline import read_baseline, render_baseline
+    from opcert.reports.diff.known import keeps_its_cases
+    from opcert.reports.formats.baseline import read_baseline, render_baseline
     from opcert.reports.formats.json_report import read_report
     from opcert.reports.text import summary
 
@@ -107,8 +108,8 @@ def baseline(
         raise InputError(f"{results}: {alarm} It cannot be a baseline.")
     if report.run.shard and report.run.shard[1] > 1:
         raise InputError(f"{results}: this is one shard; join them all with `opcert merge` first")
-    if any(not failure.symptoms for result in report.results for failure in result.failures):
-        why = "opcert 0.1 kept too little of each fault for a baseline"
+    if any(keeps_its_cases([result]) and not result.ledger for result in report.results):
+        why = "a report of version 1 does not list its failing cases"
         raise InputError(f"{results}: {why}; repeat the run with this version")
     if out.is_dir():
         raise InputError(f"--out: {out} is a folder; name a file, such as baseline.json")
@@ -119,7 +120,7 @@ def baseline(
             raise InputError(f"{error}\nOnly a baseline is replaced; delete it first") from None
     write_atomically(out, render_baseline(report))
     faults = sum(len(result.failures) for result in report.results)
-    print(printable(f"wrote {out}: {len(report.results):,} test(s), {faults:,} known fault(s)"))
+    print(printable(f"wrote {out}: {len(report.results):,} test(s), {faults:,} known failure(s)"))
     if any("@" in result.id for result in report.results) or not report.run.command:
         return  # only pytest can run each test on every device, or call `check_kernel`
     command = (word for word in report.run.command if not word.startswith("--baseline="))

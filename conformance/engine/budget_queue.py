@@ -123,6 +123,10 @@ class BudgetQueue(CaseQueue):
     def put_back(self, unrun: Sequence[GeneratedCase]) -> None:
         """A batch of one case leaves none over."""
 
+    def keep_only(self, is_kept: Callable[[Recipe], bool]) -> None:
+        self._waiting = deque(k for k in self._waiting if is_kept(self._all[k]))
+        self._passed_over = [k for k in self._passed_over if is_kept(self._all[k])]
+
     def postpone_like(self, fatal: Recipe) -> None:
         """The order is fixed."""
 

@@ -45,6 +45,9 @@ class CaseQueue:
         self._recipes.extendleft(case.recipe for case in reversed(unrun))
         self._batch_size = 1 if unrun else min(2 * self._batch_size, _MOST_CASES)
 
+    def keep_only(self, is_kept: Callable[[Recipe], bool]) -> None:
+        self._recipes = deque(filter(is_kept, self._recipes))
+
     def postpone_like(self, fatal: Recipe) -> None:
         """Cases like one that brought the backend down go last."""
 

@@ -17,12 +17,23 @@ from opcert.conformance.judging.waiving import with_gap_waived
 from opcert.conformance.planning.limits import NO_KERNEL
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sessions import backend_record
-from opcert.conformance.triage.failures import failures_of
+from opcert.conformance.triage.failures import with_failures
 from opcert.conformance.triage.triage import Triage
 from opcert.reports.files import slug
-from opcert.reports.records import CLOSING, Failure, FailureKind, Result, Severity, Status
+from opcert.reports.records import (
+    CLOSING,
+    FailingCases,
+    Failure,
+    FailureKind,
+    Ledger,
+    Result,
+    Severity,
+    Status,
+)
 from opcert.reports.verdicts import with_status
-from opcert.strategies.levels import digest
+
+#: The name in a ledger of closing a backend.
+_CLOSE = "close"
 
 
 class Interrupted(KeyboardInterrupt):
@@ -71,7 +82,9 @@ def close_backend(session: Session, plan: Plan) -> ResultMessage | None:
     last = max(test.position for test in plan.tests)
     names = name, CLOSING, "after the last call", ()
     result = Result(*names, Status.FAILED, "any", f"{slug(name)}-close", last + 1, "")
-    result = replace(result, device=session.device, failures=(failure,))
+    ledger = Ledger(_CLOSE, failing=(FailingCases(kind, Severity.GROSS, _CLOSE),))
+    failure = replace(failure, cases={Severity.GROSS: 1}, case_list=_CLOSE)
+    result = replace(result, device=session.device, failures=(failure,), ledger=ledger)
     return ResultMessage(result, backend_record(session))
 
 
@@ -98,18 +111,16 @@ def _run_cases(
     triage = running.triage
     try:
         stopped = running.run(budget, allotted)
-        triage.sorter.settle()
+        triage.grouping.make_examples()
     except KeyboardInterrupt:
         stopped = "it was interrupted"
         session.is_interrupted = True
-        triage.sorter.settle()
-    faults = triage.sorter.distinct()
-    failures, examples = failures_of(faults, triage.sorter, plan.settings, test.dtype)
+        triage.grouping.make_examples()
     result = replace(
         result_of(test, running.tally, triage, stopped),
-        case_digest=digest(running.cases.recipes),
+        case_digest=running.cases.digest,
         override=test.override.text() if test.override else None,
-        failures=failures,
+        gave_up=running.given_up > 0,
         uncovered=running.cases.uncovered,
         against=running.cross_check.record() if running.cross_check else None,
         skipped_cases=running.queue.skipped,
@@ -117,7 +128,8 @@ def _run_cases(
         missing_evidence=(*running.missing_evidence, *running.tally.missing_evidence),
         unvaried=running.cases.space.unvaried,
     )
-    if faults and not stopped and all(fault.is_steady for fault in faults):
+    result, examples = with_failures(result, triage, plan.settings, running.cases.draw)
+    if result.failures and not (stopped or triage.cases.unsteady):
         with suppress(BackendError):
             result = replace(result, meets=triage.profiles.strictest(session))
     return with_status(result), examples
@@ -134,4 +146,4 @@ def result_of(test: Test, tally: Tally, triage: Triage, stopped: str | None) -> 
     elif tally.invalid.total() > tally.cases:
         ((reason, _),) = tally.invalid.most_common(1)
         result = test.result(Status.PARTIAL, f"most cases are invalid: {reason}")
-    return triage.counted(tally.counted(result))
+    return triage.waivers.counted(tally.counted(result))

@@ -10,18 +10,22 @@ from opcert.conformance.engine.against import CrossCheck
 from opcert.conformance.engine.budget import Allotment, Budget, WorkLimits
 from opcert.conformance.engine.budget_queue import BudgetQueue
 from opcert.conformance.engine.cases import cases_for
+from opcert.conformance.engine.giving_up import Losses
 from opcert.conformance.engine.queue import CaseQueue
 from opcert.conformance.engine.replay import replay
 from opcert.conformance.engine.required import OUT_OF_TIME, RequiredCases
 from opcert.conformance.engine.search import ErrorSearch
 from opcert.conformance.engine.tally import Tally
 from opcert.conformance.judging.judge import Judgement, judge, run_and_judge
-from opcert.conformance.planning.limits import why_withheld
+from opcert.conformance.planning.limits import why_exempt, why_withheld
 from opcert.conformance.planning.pairs import has_only_slow_cases
 from opcert.conformance.planning.plan import Plan, Test
-from opcert.conformance.triage.triage import GaveUp, Triage
+from opcert.conformance.planning.sessions import backend_record
+from opcert.conformance.triage.probe import Probe
+from opcert.conformance.triage.triage import Triage
 from opcert.reference.registry import completed
-from opcert.reports.examples.file import decode
+from opcert.reports.examples.file import Example, decode
+from opcert.reports.ledger import SEARCH
 from opcert.strategies.build import GeneratedCase, build
 from opcert.strategies.recipe import Recipe
 
@@ -31,13 +35,21 @@ class Running:
         self._test, self._settings, self._session = test, plan.settings, session
         self._capabilities = capabilities = session.open()
         self._accuracy = accuracy = plan.accuracy(test, capabilities)
-        self.cases = cases = cases_for(test.entry, plan, capabilities)
+        self.cases = cases = cases_for(test, plan, capabilities)
+        earlier, waivers = test.earlier, test.waivers_on(session.device)
+        self._known = (
+            earlier.known(cases.digest, session.device, backend_record(session))
+            if earlier
+            else None
+        )
         self.tally = Tally(cases.space, cases.recipes)
-        self.triage = Triage(session, cases.space, accuracy, test.waivers_on(session.device))
+        self.triage = Triage(Probe(session, cases.space, accuracy), waivers, self._known)
+        self._losses = Losses(session)
+        #: How many cases it did not run, because its failures cost too much.
+        self.given_up = 0
         self.cross_check = against and CrossCheck.start(test, plan, against)
         self._search = ErrorSearch(cases.space, accuracy, bool(capabilities.shape_pool))
         self._build = partial(cases.build, accuracy=accuracy)
-        self._admits = partial(self.tally.admits, capabilities=capabilities)
         self.queue = CaseQueue(cases.recipes)
         #: What a pass needs, and this test has not got.
         self.missing_evidence = list(test.missing_evidence)
@@ -56,20 +68,44 @@ class Running:
             has_required = True
             self._choose_queue()
             while self.queue:
-                self.triage.give_up_if_too_costly(len(self.queue))
-                self._run_batch()
+                if self._losses.are_too_high:
+                    self._give_up()
+                else:
+                    self._run_batch()
+            if self.given_up:
+                return self._losses.why_stopped(self.given_up)
             if not self.queue.skipped:
-                self._search.run(self._settings.level.searched, self._settings.seed, self._searched)
+                self._search.run(
+                    self._settings.level.searched, self.cases.draw.seed, self._searched
+                )
         except OutOfTime:
             self.queue.skipped += len(self.queue)
             if not has_required:
                 self.missing_evidence.append(OUT_OF_TIME)
-        except (BackendError, GaveUp) as error:
+        except BackendError as error:
+            if self.triage.cases.failing:  # its status will not show that it stopped
+                self.missing_evidence.append(str(error))
             return str(error)
         return None
 
+    def _give_up(self) -> None:
+        """A gate goes on with the cases that came back in its baseline, but only once."""
+        known, left = self._known, len(self.queue)
+        goes_on = known and not (self.given_up or self._losses.holds_too_much)
+        self.queue.keep_only(
+            lambda recipe: bool(goes_on and known and known.came_back(self.cases.number(recipe)))
+        )
+        self.given_up += left - len(self.queue)
+        self._losses.forgive()
+
+    def _admits(self, case: GeneratedCase) -> bool:
+        is_admitted = self.tally.admits(case, self._capabilities)
+        if not (is_admitted or why_exempt(case, self._capabilities)):
+            self.triage.cases.declined.add(self.cases.number(case.recipe))
+        return is_admitted
+
     def _replay_examples(self) -> None:
-        for content in self._test.examples:
+        for name, content in self._test.examples.items():
             example = decode(content, "a stored example")
             # It may have come from an entry that has since been renamed.
             entry = completed(self._test.entry).narrowed_like(example.case.call.entry)
@@ -80,12 +116,10 @@ class Running:
             if judgement.outcome.kind is not OutcomeKind.DECLINED:
                 self.tally.add(judgement)
                 self.tally.stored += 1
-                self.triage.add_replayed(example, judgement)
+                self.triage.add(name, _as_stored(judgement, example))
 
     def _run_required(self) -> None:
-        """A test of a spec's entry that has no budget runs every case, and so needs none first."""
-        if not (self._settings.pair or self._settings.time_budget):
-            return
+        """Any two runs have these in common, whatever else their budgets leave out."""
         steps = self._build, self._run_one, self._follow_up
         room = self._settings.pair.room if self._settings.pair else None
         required = RequiredCases(*steps, room, self._test.dtype, self._is_interpreted)
@@ -94,7 +128,8 @@ class Running:
             for requirement in self.cases.requirements:
                 if self._done and time.monotonic() > self._allotted.required_end:
                     raise OutOfTime
-                self.triage.give_up_if_too_costly(len(self.queue))
+                if self._losses.holds_too_much:
+                    break
                 if reason := required.why_unmet(requirement):
                     self.missing_evidence.append(reason)
         finally:
@@ -133,7 +168,7 @@ class Running:
 
     def _outcomes(self, batch: list[GeneratedCase]) -> list[Outcome]:
         rebuilds = [partial(build, self.cases.space, case.recipe) for case in batch]
-        return self._session.run_batch(batch, self.triage.timeout, rebuilds)
+        return self._session.run_batch(batch, self._losses.timeout, rebuilds)
 
     def _follow_up(self, case: GeneratedCase, outcome: Outcome) -> Judgement:
         judgement = judge(case, outcome, self._accuracy, case.expected)
@@ -141,7 +176,8 @@ class Running:
         self._search.add(judgement)
         if self.cross_check:
             self.cross_check.add(judgement)
-        if self.triage.add(case, judgement):  # this waives, or sorts into faults
+        has_failed = self.triage.add(self.cases.number(case.recipe), judgement)
+        if self._losses.add(judgement, has_failed):
             self.queue.postpone_like(case.recipe)
         return judgement
 
@@ -152,5 +188,20 @@ class Running:
         judgement = run_and_judge(self._session, case, self._accuracy, case.expected)
         self.tally.add(judgement)
         self.tally.drawn += judgement.outcome.kind is not OutcomeKind.DECLINED
-        self.triage.add(case, judgement)
+        self.triage.add(SEARCH, judgement)
         return judgement
+
+
+def _as_stored(judgement: Judgement, example: Example) -> Judgement:
+    """A stored example has been shrunk and confirmed already."""
+    findings = (
+        replace(
+            finding,
+            earlier=example.earlier,
+            repeats=example.repeats,
+            facts=("this is a stored example, and it still fails",),
+            input_elements=example.failure.input_elements,
+        )
+        for finding in judgement.findings
+    )
+    return replace(judgement, findings=tuple(findings))

@@ -1,5 +1,6 @@
 """One worker's part of a sweep. It runs as a test does, with chunks of inputs for its cases."""
 
+import hashlib
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -9,6 +10,7 @@ import numpy as np
 
 from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.session.base import Session
+from opcert.conformance.engine.giving_up import Losses
 from opcert.conformance.engine.message import ResultMessage
 from opcert.conformance.engine.run_test import close_backend, result_if_untested, result_of
 from opcert.conformance.engine.tally import Tally
@@ -16,9 +18,10 @@ from opcert.conformance.judging.judge import Judgement, judge
 from opcert.conformance.planning.plan import Test
 from opcert.conformance.planning.sessions import backend_record, start_session
 from opcert.conformance.planning.sweep import SweepPlan
-from opcert.conformance.triage.failures import failures_of
-from opcert.conformance.triage.triage import GaveUp, Triage
-from opcert.reports.records import FailingRange, Failure, Number, Swept
+from opcert.conformance.triage.failures import with_failures
+from opcert.conformance.triage.probe import Probe
+from opcert.conformance.triage.triage import Triage
+from opcert.reports.records import FailingRange, Number, Status, Swept
 from opcert.reports.sweep import MOST_RANGES, coalesced
 from opcert.reports.text.numbers import number
 from opcert.reports.verdicts import with_status
@@ -47,54 +50,60 @@ def _run_chunks(
     began = reported = time.monotonic()
     sweep, chunks = plan.sweep(test), plan.parts(test)[part]
     tally, accuracy = _SweepTally(sweep), plan.accuracy(test, session.open())
-    triage = Triage(session, sweep.space, accuracy, test.waivers_on(session.device))
-    failures, examples, stopped = tuple[Failure, ...](), dict[str, bytes](), None
-    sorter, investigated = triage.sorter, 0
+    triage = Triage(Probe(session, sweep.space, accuracy), test.waivers_on(session.device))
+    losses, stopped, entered = Losses(session), None, 0
+    found, examples = test.result(Status.PASSED), dict[str, bytes]()
     for done, chunk in enumerate(chunks, 1):
-        was_judged = True
         try:
-            triage.give_up_if_too_costly(len(chunks) - done + 1)
-            was_judged = _run_chunk(chunk, sweep, session, tally, triage)
-        except (BackendError, GaveUp) as error:
+            _run_chunk(chunk, sweep, tally, triage, losses)
+        except BackendError as error:
             stopped = str(error)
-        final = done == len(chunks) or stopped is not None
-        if was_judged or final:
-            sorter.settle()
-        now = time.monotonic()
-        if len(sorter.faults) > investigated or final:  # by the end there are more facts
-            investigated, faults = len(sorter.faults), sorter.distinct()
-            failures, examples = failures_of(faults, sorter, plan.settings, test.dtype)
+        if losses.are_too_high and done < len(chunks):
+            stopped = stopped or losses.why_stopped(len(chunks) - done)
+        final, now = done == len(chunks) or stopped is not None, time.monotonic()
+        if len(triage.grouping.groups) > entered or final:  # by the end there are more facts
+            entered = len(triage.grouping.groups)
+            triage.grouping.make_examples()
+            found, examples = with_failures(found, triage, plan.settings)
         elif now - reported < _REPORT_SECONDS:
             continue
-        reported, result = now, result_of(test, tally, triage, stopped)
-        result = replace(result, device=session.device, seconds=round(now - began, 3))
-        result = with_status(replace(result, failures=failures, sweep=tally.record()))
+        result = replace(
+            result_of(test, tally, triage, stopped),
+            device=session.device,
+            seconds=round(now - began, 3),
+            failures=found.failures,
+            unexamined_cases=found.unexamined_cases,
+            ledger=found.ledger,
+            case_digest=hashlib.sha256(repr((sweep.attrs, sweep.size)).encode()).hexdigest()[:32],
+            sweep=tally.record(),
+        )
+        reported, result = now, with_status(result)
         yield ResultMessage(result, backend_record(session), examples, part=part, final=final)
         if final:
             return
 
 
 def _run_chunk(
-    chunk: int, sweep: Sweep, session: Session, tally: "_SweepTally", triage: Triage
-) -> bool:
-    """Says whether triage has seen the chunk, as it need not see a plateau that is right."""
+    chunk: int, sweep: Sweep, tally: "_SweepTally", triage: Triage, losses: Losses
+) -> None:
+    session, accuracy = triage.probe.session, triage.probe.accuracy
     capabilities, outcome = session.open(), None
-    if plateau := sweep.plateau(chunk, triage.accuracy):
+    if plateau := sweep.plateau(chunk, accuracy):
         flat, right = plateau
         if not tally.admits(flat, capabilities):
-            return False
-        outcome = session.run(flat, triage.timeout)
+            return
+        outcome = session.run(flat, losses.timeout)
         if _all_equal(outcome, right, sweep.size):
             tally.add_correct(flat.call.outputs[0])
-            return False
-    case = sweep.case(chunk, triage.accuracy)
+            triage.cases.judged.add(chunk)
+            return
+    case = sweep.case(chunk, accuracy)
     if not tally.admits(case, capabilities):
-        return False
-    outcome = outcome or session.run(case, triage.timeout)
-    judgement = judge(case, outcome, triage.accuracy, case.expected)
+        return
+    outcome = outcome or session.run(case, losses.timeout)
+    judgement = judge(case, outcome, accuracy, case.expected)
     tally.add_chunk(judgement, chunk)
-    triage.add(case, judgement)
-    return True
+    losses.add(judgement, triage.add(chunk, judgement))
 
 
 class _SweepTally(Tally):

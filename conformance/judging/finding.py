@@ -1,5 +1,6 @@
 """One thing that was wrong with one call."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,10 @@ from opcert.reports.records import Failure, FailureKind
 from opcert.reports.text.numbers import attribute_texts, excerpts
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, Shape
+
+#: Any word with a digit in it, so an address or a temporary name too.
+_NUMBER = re.compile(r"-?\b(\w*\d[\w.+-]*|inf|nan)\b")
+_SHAPE = re.compile(r"[\[(][N, ]*[\])]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +68,18 @@ class Finding:
     def is_unwritten(self) -> bool:
         """Whether the wrong elements are those that the kernel never stored."""
         return bool(self.outcome.unwritten and self.outcome.unwritten.message == self.message)
+
+    @property
+    def cause(self) -> str:
+        """Its whole message, without what differs from call to call. A wrong number has none."""
+        if self.wrong is not None:
+            return "an unwritten element" if self.is_unwritten else ""
+        if self.kind in (FailureKind.SHAPE, FailureKind.TIMEOUT):
+            return str(self.kind)
+        words = " ".join(self.message.partition(", first at")[0].split()) or str(self.kind)
+        if self.kind in (FailureKind.CRASH, FailureKind.DTYPE):  # here a number names the cause
+            return words
+        return _SHAPE.sub("[...]", _NUMBER.sub("N", words))
 
     @property
     def at(self) -> Shape:

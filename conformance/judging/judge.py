@@ -16,7 +16,7 @@ from opcert.reference.evaluation import expect
 from opcert.reference.registry import operators
 from opcert.reports.records import FailureKind
 from opcert.specs.call import Case
-from opcert.specs.dtypes import Array, is_float, name_of, rounded
+from opcert.specs.dtypes import Array, bits, is_float, name_of, rounded
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +54,13 @@ def judge(
             if comparison.wrong.size or outcome.unwritten:
                 blank = Finding(FailureKind.VALUE, "", case, outcome, expected, outputs, k)
                 findings += _wrong_values(blank, comparison)
-        if outcome.alternatives and not findings:
+        if outcome.alternatives:
             first, *rest = outcome.alternatives
             other = replace(outcome, outputs=first, alternatives=tuple(rest))
-            return _with_fact(judge(case, other, accuracy, expected), outcome.alternative_cause)
+            later = judge(case, other, accuracy, expected)
+            if not findings:
+                return _with_fact(later, outcome.alternative_cause)
+            findings += _wrong_in_another_way(later, outputs)
         if outcome.changed:
             found(FailureKind.INPUT_CHANGED, outcome.changed)
         if aliasing := outcome.overwritten or _wrong_sharing(case, outcome):
@@ -67,6 +70,15 @@ def judge(
         refused = Outcome(OutcomeKind.DECLINED, message=reason, is_invalid=True)
         return Judgement(case, refused, expected)
     return Judgement(case, outcome, expected, tuple(findings), outputs, tuple(comparisons))
+
+
+def _wrong_in_another_way(later: Judgement, first: Sequence[Array]) -> Iterator[Finding]:
+    """A small error in a case's first call must not hide a gross one in a later call."""
+    for finding in later.findings if first else ():
+        if finding.wrong is not None and not finding.is_unwritten:
+            then, now = (y.reshape(-1)[finding.wrong] for y in (first[finding.output], finding.got))
+            if (differs := bits(then) != bits(now)).any():
+                yield finding.only(differs)
 
 
 def _with_fact(judgement: Judgement, fact: str | None) -> Judgement:

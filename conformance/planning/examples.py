@@ -1,5 +1,6 @@
 """Checking stored examples, and finding the entries that they belong to."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,6 +20,7 @@ from opcert.reference.registry import (
 )
 from opcert.reports.examples.file import EXAMPLES, MAX_BYTES, Example, decode, encode, read_example
 from opcert.reports.files import shell_command
+from opcert.reports.ledger import GIVEN_EXAMPLE, LEFT_EXAMPLE
 from opcert.specs.call import Case
 from opcert.specs.documents import read_bytes
 from opcert.specs.dtypes import name_of
@@ -98,8 +100,8 @@ def _inconsistency(case: Case) -> str | None:
 
 def gather_examples(
     settings: Settings, entries: Sequence[Entry]
-) -> tuple[dict[Entry, list[bytes]], list[str]]:
-    """The content of each entry's example files, and a note for each file that fits no entry."""
+) -> tuple[dict[Entry, dict[str, bytes]], list[str]]:
+    """Each entry's examples by name, and a note for each file that fits no entry."""
     for path in settings.examples:
         if not path.exists():
             raise InputError(f"--examples: {path} does not exist")
@@ -108,7 +110,7 @@ def gather_examples(
     alike = defaultdict(list)
     for entry in dict.fromkeys(entries) if files else ():
         alike[entry.op].append(entry)
-    found, notes, seen = defaultdict(list), [], set()
+    found, notes, seen = defaultdict[Entry, dict[str, bytes]](dict), [], set()
     untestable = cache(why_untestable)  # slow, and many examples share an entry
     for file in files:
         content = read_bytes(file, MAX_BYTES)
@@ -116,12 +118,13 @@ def gather_examples(
             continue
         seen.add(content)
         example = decode(content, file)
+        name = f"{GIVEN_EXAMPLE if file in given else LEFT_EXAMPLE}{zlib.crc32(content):08x}"
         if settings.pair:
             # The output folder may hold the examples of many other checks.
             if file in given or _is_of_this_check(example, settings, entries):
                 own = _admitted(example, settings.pair)
                 if own and own.case.call.entry in entries and (fitted := encode(own)):
-                    found[own.case.call.entry].append(fitted)
+                    found[own.case.call.entry][name] = fitted
                 elif file in given:
                     notes.append(f"example {file} was not run: this check takes no such call")
             continue
@@ -134,7 +137,7 @@ def gather_examples(
             continue
         check_example(example, file)
         for owner in named or fitting:
-            found[owner].append(content)
+            found[owner][name] = content
     return dict(found), notes
 
 

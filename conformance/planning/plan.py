@@ -5,7 +5,7 @@ Workers get the plan whole, so they need no disk in common with the controller.
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
@@ -13,6 +13,7 @@ from pathlib import Path
 
 from opcert.backends.base import Capabilities
 from opcert.backends.builtin import BUILTINS, DEFAULTS, waiver_files
+from opcert.conformance.planning.earlier import Earlier, earlier_tests
 from opcert.conformance.planning.entries import operator_names, read_specs, try_own_operators
 from opcert.conformance.planning.examples import gather_examples
 from opcert.conformance.planning.pairs import with_pair
@@ -23,8 +24,8 @@ from opcert.conformance.settings.overrides import Override
 from opcert.conformance.settings.waivers import Waiver, Waivers, read_waivers
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.registry import main_dtype
-from opcert.reports.diff.baseline import read_baseline
 from opcert.reports.files import slug
+from opcert.reports.formats.baseline import read_baseline
 from opcert.reports.records import Report, Result, SourceFile, Status, WaiverRecord
 from opcert.specs.documents import read_bytes
 from opcert.specs.entry import Entry
@@ -50,8 +51,10 @@ class Test:
     override: Override | None = None
     #: Those whose scope includes this test, on any device.
     waivers: Waivers = field(default_factory=dict)
-    #: The content of each stored example to run first.
-    examples: Sequence[bytes] = ()
+    #: The content of each stored example to run first, by its name in a ledger.
+    examples: Mapping[str, bytes] = field(default_factory=dict)
+    #: Set if a baseline has known faults of its operator.
+    earlier: Earlier | None = None
     #: What a pass needs, and planning has found that the test cannot give.
     missing_evidence: Sequence[str] = ()
 
@@ -164,14 +167,18 @@ def make_plan(
     _add_backends(plan, ops)
     number, count = settings.shard or (1, 1)
     untestable = cache(why_untestable)  # slow, and the same for each backend
+    tests, earlier = list(_tests(plan, selected)), {}
+    if plan.baseline:
+        earlier = earlier_tests(plan.baseline, [test.result(Status.NOT_RUN) for test in tests])
     plan.tests = [
         replace(
             test,
             untestable=fitting.untestable or untestable(test.entry),
-            examples=examples.get(test.entry, ()),
+            examples=examples.get(test.entry, {}),
+            earlier=earlier.get(test.id),
             missing_evidence=fitting.missing_evidence,
         )
-        for test in list(_tests(plan, selected))[number - 1 :: count]
+        for test in tests[number - 1 :: count]
     ]
     return plan
 

@@ -41,6 +41,7 @@ def terms_of(plan: Plan, deselected: Sequence[Test] = ()) -> Terms:
         against=settings.against,
         broken_specs=plan.broken_specs,
         reference=settings.reference,
+        fail_on=settings.fail_on,
     )
 
 

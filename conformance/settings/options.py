@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         Positive,
         ProfileName,
         Seconds,
+        SeverityName,
         Shard,
         UserPath,
     )
@@ -104,8 +105,14 @@ class Settings:
     require_all: bool = _flag(
         "Also exit 1 if a result is partial, unsupported or no_reference, unless it is waived."
     )
+    fail_on: SeverityName = _one(
+        "SEVERITY",
+        "Exit 1 only for a failure that is at least this bad: gross, special_values or small. The "
+        "others are still shown. Default: small, which is any failure.",
+        "small",
+    )
     baseline: UserPath | None = _one(
-        "FILE", "Exit 1 only for a fault that is new or worse than in this file, or lost coverage."
+        "FILE", "Exit 1 only for a case that fails worse than in this file, or lost coverage."
     )
     against: str | None = _one("B", "Also run each case on this backend, and compare the two.")
     examples: Many[UserPath] = _many(
@@ -163,7 +170,7 @@ OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Setti
 CHECK_OPTIONS = (
     *("reference", "inputs", "backward", "dtype"),
     *("device", "allow", "profile", "level", "seed", "max_elements", "time_budget"),
-    *("waivers", "require_all", "baseline", "examples", "out"),
+    *("waivers", "require_all", "fail_on", "baseline", "examples", "out"),
     *("option", "timeout", "compile_timeout", "in_process", "config"),
 )
 

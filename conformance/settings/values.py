@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from opcert.reference.acceptance.profiles import Profile
+from opcert.reports.records import Severity
 from opcert.specs.allowances import Allowance, checked_allowances
 from opcert.specs.dtypes import checked_name
 from opcert.specs.errors import unknown
@@ -64,6 +65,9 @@ DTypeName = Annotated[str, AfterValidator(checked_name)]
 ProfileName = Annotated[Profile, one_of(Profile)]
 Allowances = Annotated[tuple[Allowance, ...], BeforeValidator(_allowances)]
 LevelName = Annotated[Level, one_of(Level)]
+SeverityName = Annotated[
+    Severity, one_of(Severity), BeforeValidator(lambda v: re.sub(r"(?<=\w)[- ](?=\w)", "_", str(v)))
+]
 UserPath = Annotated[
     Path, BeforeValidator(lambda v: Path(v).expanduser() if isinstance(v, str) else v)
 ]

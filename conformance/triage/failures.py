@@ -1,23 +1,22 @@
-"""Writing down a test's faults: for each a record for the report, and an example file."""
+"""Writing down a test's failures: for each a record for the report, and an example file."""
 
-from collections.abc import Sequence
 from dataclasses import astuple, replace
 
 from opcert.conformance.settings.options import Settings
-from opcert.conformance.triage.faults.fault import Fault
-from opcert.conformance.triage.sorting import FaultSorter
+from opcert.conformance.triage.grouping import MOST_FAILURES
+from opcert.conformance.triage.triage import Triage
 from opcert.reports.examples.file import EXAMPLES, Example, ReplaySettings, can_store, encode
 from opcert.reports.masking import masked_failure
-from opcert.reports.records import Failure
+from opcert.reports.records import Draw, Result
 from opcert.specs.allowances import checked_allowances
 from opcert.specs.masking import Secrets
 
 
-def failures_of(
-    faults: Sequence[Fault], sorter: FaultSorter, settings: Settings, dtype: str
-) -> tuple[tuple[Failure, ...], dict[str, bytes]]:
-    """The failures, and the content of their example files by name."""
-    spec, accuracy = sorter.session.spec, sorter.accuracy
+def with_failures(
+    result: Result, triage: Triage, settings: Settings, draw: Draw | None = None
+) -> tuple[Result, dict[str, bytes]]:
+    """The result with its failures and its ledger, and the content of their files by name."""
+    spec, accuracy, dtype = triage.probe.session.spec, triage.probe.accuracy, result.dtype
     tolerance = astuple(accuracy.tolerance) if accuracy.tolerance else None
     found_under = ReplaySettings(
         spec.name, spec.target, spec.device, settings.option, settings.timeout,
@@ -31,11 +30,13 @@ def failures_of(
     )
     if settings.pair and settings.pair.given_kernel is not None:  # no command could name it
         replay_arguments = ()
-    failures, files = [], {}
-    for fault in faults:
-        finding = fault.finding
-        facts = (*finding.facts, *fault.facts.about(finding, sorter.passed))
-        failure = replace(fault.failure(), replay_arguments=replay_arguments, facts=facts)
+    failures, files, families = [], {}, triage.grouping.families()
+    for group, *others in families[:MOST_FAILURES]:
+        finding = group.example or group.start.finding
+        if not group.is_steady:
+            triage.cases.unsteady.add(finding.kind)
+        facts = (*finding.facts, *group.facts.about(finding, triage.passed))
+        failure = replace(group.failure(others), replay_arguments=replay_arguments, facts=facts)
         failure = masked_failure(failure, secrets)
         if can_store(finding.case):
             got, right = finding.outcome.outputs, tuple(one.values for one in finding.expected)
@@ -46,4 +47,6 @@ def failures_of(
                 name = example.file_name(dtype)
                 files[name], failure = content, replace(failure, example=f"{EXAMPLES}/{name}")
         failures.append(failure)
-    return tuple(failures), files
+    untold = {name for family in families[MOST_FAILURES:] for one in family for name in one.cases}
+    result = replace(result, failures=tuple(failures), unexamined_cases=len(untold))
+    return replace(result, ledger=triage.cases.ledger(draw)), files

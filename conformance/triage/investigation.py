@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from opcert.backends.outcome import BackendError, EarlierCall, OutOfTime
 from opcert.backends.session.base import Session, cache_key
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.judge import judge
+from opcert.conformance.judging.judge import Judgement, judge
+from opcert.conformance.judging.reruns import recurring
 from opcert.conformance.planning.limits import why_withheld
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reports.examples.file import can_store
@@ -35,8 +36,10 @@ class Investigation:
     accuracy: Accuracy
     #: As it was first seen, on a generated case.
     finding: Finding
-    #: Gives the part of a call's findings that is this fault, so that shrinking stays on it.
-    pick: Callable[[tuple[Finding, ...]], Finding | None]
+    #: Gives the part of a smaller case's findings that is this fault, so that shrinking stays on
+    #: it. It is also told whether the fault shows on every call.
+    pick: Callable[[Sequence[Finding], bool], Finding | None]
+    may_shrink: bool = True
     _shrink_seconds_left = _SHRINK_SECONDS
 
     def run(self) -> Finding:
@@ -56,13 +59,16 @@ class Investigation:
         sizes = [array.size for array in _generated(found.case).data.values()]
         return replace(found, input_elements=max(sizes, default=0))
 
-    def rerun(self, case: Case | None = None, timeout: float | None = None) -> Finding | None:
-        """Run a case, by default the first one. Gives its finding, if it shows this fault."""
-        case = _generated(case or self.finding.case)
+    def _run(self, case: Case, timeout: float | None = None) -> Judgement | None:
+        case = _generated(case)
         if why_withheld(case, self.session.open()):
             return None
-        outcome = self.session.run(case, timeout)
-        return self.pick(judge(case, outcome, self.accuracy, case.expected).findings)
+        return judge(case, self.session.run(case, timeout), self.accuracy, case.expected)
+
+    def _again(self, finding: Finding) -> Finding | None:
+        """Repeat a finding's call. Gives what is wrong again."""
+        judgement = self._run(finding.case)
+        return recurring(finding, judgement) if judgement else None
 
     def _too_large_to_repeat(self) -> Finding | None:
         """Another call would need as much memory again. A small part of the case may fail too."""
@@ -78,33 +84,33 @@ class Investigation:
         return replace(self.finding, facts=(fact,))
 
     def _fails_always(self) -> Finding | None:
-        if not self._fails_each_time(self.finding.case, 4):
+        if not self._fails_each_time(self.finding, 4):
             return None
         if self.finding.kind is FailureKind.TIMEOUT:
             return self.finding  # that call was in a fresh process, and hangs are not shrunk
         small = self._shrunk(tries=1)
         for candidate in dict.fromkeys([small, self.finding]):
             self.session.restart()
-            if self._fails_each_time(candidate.case, 32) and self._keeps_crashing(candidate.case):
+            if self._fails_each_time(candidate, 32) and self._keeps_crashing(candidate):
                 # If only the original fails, shrinking relied on state, so do it again without.
                 return small if candidate is small else self._shrunk(tries=1, restarting=True)
         return None
 
-    def _fails_each_time(self, case: Case, times: int) -> bool:
+    def _fails_each_time(self, finding: Finding, times: int) -> bool:
         """Whether it fails this many times in a row. Slow calls are made fewer times."""
         deadline = time.monotonic() + 0.3
         for turn in range(1 if self.finding.outcome.kind.needs_restart else times):
             if turn >= 2 and time.monotonic() > deadline:
                 break
-            if not self.rerun(case):
+            if not self._again(finding):
                 return False
         return True
 
-    def _keeps_crashing(self, case: Case) -> bool:
+    def _keeps_crashing(self, finding: Finding) -> bool:
         """Repeat a fault that costs a restart a few more times, in case it came by chance."""
         deadline = time.monotonic() + 1
         for _ in range(6 if self.finding.outcome.kind.needs_restart else 0):
-            if not self.rerun(case):
+            if not self._again(finding):
                 return False
             if time.monotonic() > deadline:
                 break
@@ -112,6 +118,8 @@ class Investigation:
 
     def _shrunk(self, tries: int, restarting: bool = False) -> Finding:
         """Each candidate gets this many tries to fail, and a fresh process if `restarting`."""
+        if not self.may_shrink:
+            return self.finding
         began, smallest = time.monotonic(), self.finding
         deadline = began + self._shrink_seconds_left
 
@@ -122,7 +130,8 @@ class Investigation:
             for _ in range(tries):
                 left = deadline - time.monotonic()
                 timeout = min(left + 1, self.session.spec.timeout)
-                if left > 0 and (finding := self.rerun(case, timeout)):
+                judgement = self._run(case, timeout) if left > 0 else None
+                if judgement and (finding := self.pick(judgement.findings, tries == 1)):
                     smallest = finding
                     return finding.at
             return None
@@ -133,26 +142,27 @@ class Investigation:
         return self.finding if best is start else smallest
 
     def _fails_sometimes(self) -> Finding | None:
-        best, (failures, calls) = self.finding, self._failure_rate(self.finding.case)
+        best, (failures, calls) = self.finding, self._failure_rate(self.finding)
         if not failures:
             return None
         if best.kind is not FailureKind.TIMEOUT:
             # Given three times the tries that a failure takes on average, a candidate that can
             # fail is missed one time in twenty.
             small = self._shrunk(tries=3 * calls // failures)
-            if small is not best and (rate := self._failure_rate(small.case))[0]:
+            rate = self._failure_rate(small) if small is not best else (0, 0)
+            if 0 < rate[0] < rate[1]:  # one that always fails shows some other fault
                 best, (failures, calls) = small, rate
         # With thirty times the tries, a replay misses the fault with a chance of e^-30.
         repeats = max(30 * calls // failures, 200)
         fact = f"the same call failed {failures} of {calls} times in a fresh process"
         return replace(best, repeats=repeats, facts=(fact,))
 
-    def _failure_rate(self, case: Case) -> tuple[int, int]:
+    def _failure_rate(self, finding: Finding) -> tuple[int, int]:
         """The numbers of failures and of calls, over enough repeats in a fresh process."""
         self.session.restart()
         deadline, failures, calls = time.monotonic() + 3, 0, 0
         while calls < 600 and (failures < 4 or failures == calls < 64):
-            failures += bool(self.rerun(case))
+            failures += bool(self._again(finding))
             calls += 1
             if time.monotonic() > deadline:
                 break
@@ -187,13 +197,13 @@ class Investigation:
         self.session.restart()
         for call in calls:
             self.session.run(call.rebuild())
-        return self.rerun()
+        return self._again(self.finding)
 
     def _failed_once(self, history: Sequence[EarlierCall]) -> Finding:
         """It was seen once and never again, so a replay is to try for about half a minute."""
         self.session.restart()
         began = time.monotonic()
-        self.rerun()
+        self._again(self.finding)
         repeats = int(min(max(30 / (time.monotonic() - began), 200), 20_000))
         earlier = _rebuilt(history[-4:])
         fact = "it did not fail again when repeated, so a passing replay is weak evidence"

@@ -23,10 +23,8 @@ class ProfileSearch:
         #: The cases that passed with some error, which another profile might not allow.
         self._inexact: list[Recipe] = []
 
-    def add(
-        self, case: GeneratedCase | None, judgement: Judgement, findings: list[Finding]
-    ) -> None:
-        """`findings` are those that are not waived. `case` is None if it has no recipe."""
+    def add(self, judgement: Judgement, findings: list[Finding], has_recipe: bool) -> None:
+        """`findings` are those that are not waived."""
         if any(finding.wrong is None for finding in findings):
             self._candidates = []
         elif findings:
@@ -36,8 +34,9 @@ class ProfileSearch:
                 if not _is_ruled_out(findings[0], accuracy)
                 and self._passes(judge(judgement.case, judgement.outcome, accuracy), accuracy)
             ]
-        elif case and any(comparison.inexact.size for comparison in judgement.comparisons):
-            self._inexact.append(case.recipe)
+        elif has_recipe and any(comparison.inexact.size for comparison in judgement.comparisons):
+            assert isinstance(judgement.case, GeneratedCase)
+            self._inexact.append(judgement.case.recipe)
 
     def strictest(self, session: Session) -> str | None:
         """This runs the inexact cases again, unless the profile only widens the present one."""

@@ -1,156 +1,110 @@
-"""What becomes of each finding of one test: it is waived, or passed on to be sorted into faults."""
+"""What becomes of each case of one test: it is waived, or graded and grouped."""
 
-import time
 from collections import Counter
-from dataclasses import replace
-from math import prod
+from collections.abc import Iterable, Sequence
 
 from opcert.backends.outcome import OutcomeKind
-from opcert.backends.session.base import Session
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.judge import Judgement, run_and_judge
+from opcert.conformance.judging.judge import Judgement
+from opcert.conformance.judging.reruns import wrong_every_time
+from opcert.conformance.judging.waiver_use import WaiverUse
 from opcert.conformance.judging.waiving import WaiverCheck, without_side_effects
-from opcert.conformance.settings.conditions import Condition
 from opcert.conformance.settings.waivers import Waivers
+from opcert.conformance.triage.facts.cases import Outline
+from opcert.conformance.triage.grouping import Grouping
+from opcert.conformance.triage.keys import Keys
+from opcert.conformance.triage.probe import Probe
 from opcert.conformance.triage.profiles import ProfileSearch
-from opcert.conformance.triage.sorting import FaultSorter
-from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reports.examples.file import Example, can_store
-from opcert.reports.records import FailureKind, Result, Waived
-from opcert.strategies.build import GeneratedCase, assemble
-from opcert.strategies.space import Space
+from opcert.conformance.triage.severity import Graded, graded
+from opcert.reports.diff.known import Known
+from opcert.reports.ledger import SEARCH, CaseName, Cases, Faults, Wrong
+from opcert.reports.records import FailureKind
 
-# Once a test has failed, it goes on to look for other faults. But each crash costs a restart and
-# each hang a wait, so it gives up at whichever of these limits comes first.
-_MOST_SECONDS_LOST = 15.0
-_MOST_RESTARTS_IN_A_ROW = 12
-
-
-class GaveUp(Exception):
-    """A test that has already failed costs too many restarts, or too much memory, to go on."""
+#: Once so many cases are confirmed to be worse than in the baseline, the gate is red anyway.
+_MOST_CONFIRMED = 3
 
 
 class Triage:
-    def __init__(
-        self, session: Session, space: Space, accuracy: Accuracy, waivers: Waivers
-    ) -> None:
-        self.session, self.space, self.accuracy = session, space, accuracy
-        self._check = WaiverCheck(waivers, space, accuracy)
-        self.sorter = FaultSorter(session, self._check)
+    def __init__(self, probe: Probe, waivers: Waivers, known: Known | None = None) -> None:
+        """`known` is what a baseline says of these very cases."""
+        self.probe, self._known, self._confirmed = probe, known, 0
+        self._check = WaiverCheck(waivers, probe.space, probe.accuracy)
+        self.waivers = WaiverUse(probe.session, self._check)
+        self.grouping = Grouping(probe, self._check)
         self.profiles = ProfileSearch(self._check)
-        #: The number of cases, by the waiver's id and the kind of failure.
-        self._waived = Counter[tuple[str, FailureKind]]()
-        self._waived_elements = self._waived_cases = self._never_returned = 0
-        self._restarts_in_a_row, self._seconds_lost, self._slowest = 0, 0.0, 0.0
-        self._holds_too_much = False
+        self.cases = Cases()
+        self.passed: list[Outline] = []
 
-    @property
-    def timeout(self) -> float | None:
-        """A shorter time limit once a hang is confirmed, since another would add nothing."""
-        if all(fault.finding.kind is not FailureKind.TIMEOUT for fault in self.sorter.faults):
-            return None
-        return min(max(20 * self._slowest, 1), self.session.spec.timeout)
-
-    def give_up_if_too_costly(self, cases_left: int) -> None:
-        in_a_row = self._restarts_in_a_row >= _MOST_RESTARTS_IN_A_ROW
-        if in_a_row or self._seconds_lost > _MOST_SECONDS_LOST:
-            raise GaveUp(f"{cases_left} cases were not run after repeated failures")
-        if self._holds_too_much:  # its tensors are kept for the report, and leave no room for more
-            raise GaveUp(f"stopped after a very large case failed, with {cases_left} more to run")
-
-    def add(self, case: GeneratedCase, judgement: Judgement) -> bool:
-        """Follow up a case. Says whether it failed and cost a restart."""
-        outcome = judgement.outcome
-        if outcome.kind is OutcomeKind.DECLINED:
+    def add(self, name: CaseName, judgement: Judgement) -> bool:
+        """Follow up a case, and enter it in the ledger. Says whether it failed."""
+        if judgement.outcome.kind is OutcomeKind.DECLINED:
+            if not judgement.outcome.is_invalid:
+                self.cases.declined.add(name)
             return False
-        findings = self._unwaived(judgement, counted=True)
-        self.profiles.add(case, judgement, findings)
-        self.sorter.add(judgement, findings)
-        self._holds_too_much |= bool(findings) and not can_store(case)
-        if not (outcome.stopped and findings):
-            self._restarts_in_a_row, self._slowest = 0, max(self._slowest, outcome.seconds)
-            return False
-        began = time.monotonic()
-        self.session.open()
-        self._seconds_lost += min(outcome.seconds, 1) + time.monotonic() - began
-        self._restarts_in_a_row += 1
-        return True
+        has_failed = False
+        for own, findings in self.waivers.unwaived(judgement):
+            self.profiles.add(own, findings, has_recipe=own is judgement and isinstance(name, int))
+            has_failed |= bool(findings)
+            if own.findings:
+                self._enter(name, own, self._graded(findings))
+        if not judgement.findings:
+            self.passed.append(Outline.of(judgement.case))
+        self.cases.unsteady |= self.waivers.intermittent
+        if not self.probe.was_cut_short:  # another run would grade the case otherwise
+            self.cases.judged.add(name)
+        return has_failed
 
-    def add_replayed(self, example: Example, judgement: Judgement) -> None:
-        """A stored example has been shrunk and confirmed already."""
-        earlier, repeats = example.earlier, example.repeats
-        findings = tuple(replace(f, earlier=earlier, repeats=repeats) for f in judgement.findings)
-        facts, size = (
-            ("this is a stored example, and it still fails",),
-            example.failure.input_elements,
-        )
-        left = self._unwaived(replace(judgement, findings=findings), counted=True)
-        self.profiles.add(None, judgement, left)
-        for finding in left:
-            self.sorter.add_stored(replace(finding, facts=facts, input_elements=size))
+    def _enter(self, name: CaseName, judgement: Judgement, parts: list[Graded]) -> None:
+        keys, known = Keys(judgement.case, self.probe), self._known
+        again = keys.again if any(part.finding.wrong is not None for part in parts) else None
+        if again and _counts(again.findings) != _counts(judgement.findings):
+            self.cases.unsteady.add(FailureKind.VALUE)
+        faults = self._faults(name, judgement.findings, parts)
+        worse = known.worsened(name, faults) if known else set()
+        if known and worse and all(map(known.may_be_luck, worse)):
+            self.cases.unsteady |= {wrong.kind for wrong in worse}
+            worse = set()
+            if self._confirmed < _MOST_CONFIRMED:
+                faults, steady_parts = self._without_luck(name, judgement, known)
+                if worse := known.worsened(name, faults):
+                    parts, self._confirmed = steady_parts, self._confirmed + 1
+        self.cases.failing[name] = faults
+        was_right = bool(known and name not in known.cases.failing)
+        for part in parts:
+            is_new = Wrong(part.finding.kind, part.severity) in worse
+            self.grouping.add(name, part, keys, is_new, was_right)
 
-    def counted(self, result: Result) -> Result:
-        """The result with the counts of what was waived."""
-        return replace(
-            result,
-            elements=result.elements + self._never_returned,
-            waived=tuple(Waived(id, kind, cases) for (id, kind), cases in self._waived.items()),
-            waived_elements=self._waived_elements,
-            waived_cases=self._waived_cases,
-            unexamined_cases=self.sorter.unexamined,
-        )
+    def _graded(self, findings: Sequence[Finding]) -> list[Graded]:
+        return [part for finding in findings for part in graded(finding, self.probe)]
 
-    def _unwaived(self, judgement: Judgement, counted: bool) -> list[Finding]:
-        findings, used, excused = [], set(), 0
-        for finding in judgement.findings:
-            left, ids = self._check.apply(finding)
-            used |= {(id, finding.failure_kind) for id in ids}
-            if left and left.repeats == 1:
-                left, ids = self._waive_if_intermittent(left)
-                used |= {(id, FailureKind.NONDETERMINISTIC) for id in ids}
-            findings += [left] if left else []
-            excused += finding.count - (left.count if left else 0)
-        self._waived.update(sorted(used))
-        if used and counted:
-            self._count_excused(judgement, excused)
-        if isinstance(case := judgement.case, GeneratedCase):
-            for id, _ in sorted(used):
-                self._retry_without_special_values(case, self._check.waivers[id].when)
-        return without_side_effects(findings)
+    def _faults(self, name: CaseName, every: Sequence[Finding], parts: Sequence[Graded]) -> Faults:
+        """`parts` are the unwaived ones of the findings. A case may be entered twice."""
+        faults, unwaived = Faults(), _counts(part.finding for part in parts)
+        for part in parts:
+            faults[Wrong(part.finding.kind, part.severity)] += part.finding.count or 1
+        for kind, count in (_counts(without_side_effects([*every])) - unwaived).items():
+            faults[Wrong(kind, None)] = count
+        # The search's cases follow from the kernel's errors, so their counts cannot be compared.
+        return Faults(faults.keys()) if name == SEARCH else faults + self.cases.faults(name)
 
-    def _count_excused(self, judgement: Judgement, excused: int) -> None:
-        elements = sum(prod(output.shape) for output in judgement.case.call.outputs)
-        open = sum(comparison.open for comparison in judgement.comparisons)
-        if not judgement.comparisons:
-            excused = elements
-            self._never_returned += elements
-        self._waived_elements += excused
-        # The tally has counted a case that is mostly open already.
-        self._waived_cases += 2 * open < elements <= 2 * (open + excused)
+    def _without_luck(
+        self, name: CaseName, judgement: Judgement, known: Known
+    ) -> tuple[Faults, list[Graded]]:
+        """Where a known fault comes and goes, only what is wrong on every call is a regression."""
 
-    def _waive_if_intermittent(self, finding: Finding) -> tuple[Finding | None, list[str]]:
-        """A waiver for nondeterminism excuses only what is seen to come right when it is rerun."""
-        flaky, waivers = FailureKind.NONDETERMINISTIC, self._check.waivers.values()
-        if replace(finding, repeats=2).failure_kind is not flaky or not any(
-            flaky in waiver.kind for waiver in waivers
-        ):
-            return finding, []
-        if finding.all_wrong:  # reruns would vouch only for a sample of the elements
-            return finding, []
-        left, ids = self._check.apply(finding, flaky)
-        if not ids or left:
-            return finding, []
-        steady = self.sorter.isolation.steady_part(finding)
-        return steady, ids if steady is not finding else []
+        def entered(findings: list[Finding]) -> tuple[Faults, list[Graded]]:
+            parts = self._graded(self._check.unwaived(tuple(findings)))
+            return self._faults(name, findings, parts), parts
 
-    def _retry_without_special_values(self, case: GeneratedCase, when: Condition | None) -> None:
-        """A waiver for NaN inputs must not excuse the rest of a tensor that has one NaN."""
-        if not (when and when.contains):
-            return
-        data = {place: when.without_special_values(array) for place, array in case.data.items()}
-        plain = assemble(self.space, case.recipe, case.form, data, self.accuracy)
-        if not when.holds(plain):  # the operator's `valid` function may bring such values back
-            judgement = run_and_judge(self.session, plain, self.accuracy, plain.expected)
-            findings = self._unwaived(judgement, counted=False)
-            self.profiles.add(None, judgement, findings)
-            self.sorter.add(judgement, findings)
+        def is_worse(findings: list[Finding]) -> bool:
+            return bool(known.worsened(name, entered(findings)[0]))
+
+        session, accuracy = self.probe.session, self.probe.accuracy
+        return entered(wrong_every_time(judgement.findings, session, accuracy, is_worse, True))
+
+
+def _counts(findings: Iterable[Finding]) -> Counter[FailureKind]:
+    counts = Counter[FailureKind]()
+    for finding in findings:
+        counts[finding.kind] += finding.count or 1
+    return counts

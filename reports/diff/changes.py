@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from opcert.reports.diff.cases import case_changes
 from opcert.reports.diff.coverage import GONE, coverage_changes, run_changes
 from opcert.reports.diff.error_growth import growth
-from opcert.reports.diff.faults import fault_changes
-from opcert.reports.diff.pairing import Pair, pairs, possible_pairs
+from opcert.reports.diff.pairing import Pair, pairs
 from opcert.reports.records import BaselineCheck, Change, ChangeKind, Report, Result, Status
+from opcert.reports.verdicts import is_hurried
 
 #: Beyond this many, tests that are gone share one line.
 _MOST_GONE = 10
@@ -31,29 +32,18 @@ def changes(old: Report, new: Report, whole: bool = True) -> list[Change]:
 
 
 def result_changes(old: Report, new: Report, whole: bool) -> Iterator[Change]:
-    if whole:
-        for pair in pairs(old, new):
-            yield from _of_pair(pair)
-        return
-    # A renamed entry may be any of several. The whole run's comparison has the last word.
-    for possible in possible_pairs(old, new):
-        readings = map(_of_pair, possible)
-        yield from min(readings, key=lambda some: (_regressions(some), len(some)))
-
-
-def _of_pair(pair: Pair) -> list[Change]:
-    return [*fault_changes(pair), *coverage_changes(pair), *_growth(pair)]
-
-
-def _regressions(found: list[Change]) -> int:
-    return sum(change.kind.is_regression for change in found)
+    for pair in pairs(old, new):
+        if whole or pair.after:
+            yield from (*case_changes(pair), *coverage_changes(pair), *_growth(pair))
 
 
 def _growth(pair: Pair) -> Iterator[Change]:
     before, after = pair.before, pair.after
     if before and after and before.errors and after.errors and _sound(before) and _sound(after):
         same = pair.same_cases and before.stored_cases == after.stored_cases
-        if text := growth(before.errors, after.errors, same):
+        if text := growth(
+            before.errors, after.errors, same and not any(map(is_hurried, (before, after)))
+        ):
             yield pair.change(ChangeKind.GROWN_ERROR, text)
 
 

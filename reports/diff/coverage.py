@@ -4,25 +4,25 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from opcert.reports.diff.pairing import Pair, backend_names, gave_up
+from opcert.reports.diff.pairing import Pair, backend_names
+from opcert.reports.ledger import read_cases
 from opcert.reports.records import (
     CLOSING,
     WIDENING,
     Change,
     ChangeKind,
-    FailureKind,
     Report,
     Result,
     Status,
 )
 from opcert.reports.text import summary
-from opcert.reports.verdicts import is_unwaived_gap
+from opcert.reports.text.numbers import counted
+from opcert.reports.verdicts import is_hurried, is_unwaived_gap
 
 GONE = "not in the report"
 
 _LEVELS = "smoke", "standard", "thorough"
 _TESTED = Status.PASSED, Status.WAIVED, Status.PARTIAL, Status.FAILED
-_FATAL = FailureKind.CRASH, FailureKind.TIMEOUT, FailureKind.EXCEPTION, FailureKind.OUT_OF_BOUNDS
 
 
 def run_changes(old: Report, new: Report) -> Iterator[Change]:
@@ -96,45 +96,52 @@ def coverage_changes(pair: Pair) -> Iterator[Change]:
     elif before is None or not tested_before:
         if after.status in _TESTED and after.status is not Status.FAILED:
             yield pair.change(ChangeKind.GAINED_COVERAGE, both)
-    elif after.status not in _TESTED or (after.status is Status.PARTIAL and _is_whole(before)):
+    elif after.status not in _TESTED or (_has_gap(after) and not _had_gap(before)):
         yield pair.change(lost, both)
+    elif before.declined_cases and after.declined_cases and not pair.known:
+        yield pair.change(
+            ChangeKind.NOT_COMPARED, f"it declines cases, and {pair.why_not_compared}"
+        )
     elif loss := _loss(before, after, pair):
         yield pair.change(lost, loss)
     elif before.status is Status.PARTIAL and after.status is Status.PASSED:
         yield pair.change(ChangeKind.GAINED_COVERAGE, both)
-    elif before.status is Status.FAILED and after.status is Status.PARTIAL:
-        yield pair.change(ChangeKind.NOTE, both)
 
 
-def _is_whole(result: Result) -> bool:
-    return result.status is not Status.PARTIAL and not (result.declined_cases or result.uncovered)
+def _has_gap(result: Result) -> bool:
+    """What a budget leaves out is no loss, as long as the required cases were judged."""
+    is_short = not is_hurried(result) or bool(result.missing_evidence)
+    return result.status is Status.PARTIAL and is_short
+
+
+def _had_gap(result: Result) -> bool:
+    return result.status is Status.PARTIAL or bool(result.declined_cases or result.uncovered)
 
 
 def _loss(before: Result, after: Result, pair: Pair) -> str | None:
     """What a result that is still tested no longer covers. A failed one can lose coverage too."""
     if after.override and after.override != before.override:
         return f"now judged by an override: {after.override}"
-    if pair.has_grown(before.declined_cases, after.declined_cases) or (
-        after.declined_cases and not before.declined_cases
-    ):
-        return f"{after.declined_cases} cases are declined, where {before.declined_cases} were"
+    declined = 0 if before.declined_cases else after.declined_cases
+    if pair.known and after.ledger:
+        declined = len(pair.known.cases.judged & read_cases(after.ledger.declined).keys())
+    if declined:
+        return f"it now declines {counted(declined, 'more case')}"
     if before.sweep and after.sweep and after.sweep.judged < before.sweep.judged:
         return f"{after.sweep.judged:,} inputs are swept, where {before.sweep.judged:,} were"
-    if gave_up(after):
-        was, now = _came_back(before), _came_back(after)
-        fewer = pair.has_grown(now, was, steady=False)
-        return f"it gave up when {now:,} calls had come back, where {was:,} did" if fewer else None
+    if after.gave_up or is_hurried(after):
+        return None
+    was, now = (
+        (r.terms.seed, r.terms.level, r.run.environment.get("hypothesis"))
+        for r in (pair.old, pair.new)
+    )
+    same_plan = was == now and not pair.is_upgraded
     missing = [
         f"{aspect} {name}"
         for aspect, names in before.covered.items()
         for name in names
         if name not in after.covered.get(aspect, ())
         # How large the largest tensor is does not depend on the seed.
-        and (pair.same_plan or name.startswith("past 2^"))
+        and (same_plan or name.startswith("past 2^"))
     ]
     return f"no longer covers {', '.join(missing)}" if missing else None
-
-
-def _came_back(result: Result) -> int:
-    fatal = (failure for failure in result.failures if failure.kind in _FATAL)
-    return result.cases - sum(sum(failure.cases.values()) for failure in fatal)

@@ -1,18 +1,21 @@
 """Which result of one report tests the same thing as which result of another."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePath
 
-from opcert.reports.records import Change, ChangeKind, Report, Result, Status
+from opcert.reports.diff.known import (
+    DIGEST_LENGTH,
+    Known,
+    have_same_cases,
+    keeps_its_cases,
+    processor_of,
+)
+from opcert.reports.records import BackendRecord, Change, ChangeKind, Report, Result, Severity
 from opcert.reports.text import summary
 from opcert.reports.verdicts import STATUS_ORDER
-
-#: How much of a case digest is compared, and so how much a baseline keeps.
-DIGEST_LENGTH = 10
-#: On other cases, a count has grown only if it is this many times as large, and this much more.
-_FACTOR, _STEP = 2, 10
 
 #: Keys that tell apart results with one backend, operator and dtypes, the most reliable first. Spec
 #: files move, and a kernel's name holds a hash that changes when its entry is edited.
@@ -35,39 +38,69 @@ class Pair:
     new: Report
     before: Result | None
     after: Result | None
+    #: The old report's results for the same backend and operator.
+    siblings: Sequence[Result]
 
     @property
-    def upgraded(self) -> bool:
+    def is_upgraded(self) -> bool:
         return self.old.terms.opcert_version != self.new.terms.opcert_version
 
     @property
-    def same_plan(self) -> bool:
-        """Whether a class of case can go missing only because the entry or the backend changed."""
-        was, now = (
-            (r.terms.seed, r.terms.level, r.run.environment.get("hypothesis"))
-            for r in (self.old, self.new)
+    def same_cases(self) -> bool:
+        return bool(
+            self.before and self.after and have_same_cases(self.before, self.after.case_digest)
         )
-        return was == now and not self.upgraded
 
     @property
-    def same_cases(self) -> bool:
-        digests = {one and one.case_digest[:DIGEST_LENGTH] for one in (self.before, self.after)}
-        return len(digests) == 1 and not (self.before and gave_up(self.before))
+    def same_rule(self) -> bool:
+        assert self.before and self.after
+        was, now = self.backends
+        is_same = (
+            was.declarations == now.declarations and self.before.override == self.after.override
+        )
+        return is_same and self.old.terms.profile == self.new.terms.profile
 
-    def has_grown(self, was: float, now: float, steady: bool = True) -> bool:
-        """Whether a count of cases has risen by more than a change of cases, or luck, explains."""
-        return now > (was if steady and self.same_cases else _FACTOR * was + _STEP)
+    @property
+    def backends(self) -> tuple[BackendRecord, BackendRecord]:
+        assert self.before and self.after
+        return _backend_of(self.before, self.old), _backend_of(self.after, self.new)
 
-    def change(self, kind: ChangeKind, text: str, failure: int | None = None) -> Change:
+    @cached_property
+    def known(self) -> Known | None:
+        """Set if the two can be compared case by case, and any case needs that."""
+        ledger = self.before and self.before.ledger
+        if not (ledger and self.same_cases and keeps_its_cases(self.siblings)):
+            return None
+        was, now = map(processor_of, self.backends)
+        return Known(ledger, self.siblings, was == now)
+
+    @property
+    def why_not_compared(self) -> str:
+        assert self.before
+        cause = "the earlier run had other cases"
+        if not self.before.ledger:
+            cause = "the earlier file does not list its cases"
+        return f"{cause}; run that release again, and write any baseline again"
+
+    def as_kind(self, kind: ChangeKind) -> ChangeKind:
+        """Another version of opcert may see a fault that was always there."""
+        return ChangeKind.NEWLY_FOUND if self.is_upgraded and self.before else kind
+
+    def change(
+        self,
+        kind: ChangeKind,
+        text: str,
+        failure: int | None = None,
+        severity: Severity | None = None,
+    ) -> Change:
         result = self.after or self.before
         assert result
         told = f"{summary.title(result)}: {summary.clipped(text, 300)}"
-        return Change(kind, told, self.after.id if self.after else None, failure)
+        return Change(kind, told, self.after.id if self.after else None, failure, severity)
 
 
-def gave_up(result: Result) -> bool:
-    """Whether a failed test stopped early, after a number of cases that depends on the machine."""
-    return result.status is Status.FAILED and bool(result.reason) and not result.declined_cases
+def _backend_of(result: Result, report: Report) -> BackendRecord:
+    return next(backend for backend in report.backends if backend.name == result.backend)
 
 
 def backend_names(old: Report, new: Report) -> dict[str, str]:
@@ -79,27 +112,16 @@ def backend_names(old: Report, new: Report) -> dict[str, str]:
 
 def pairs(old: Report, new: Report) -> Iterator[Pair]:
     """Every result once, beside its counterpart or None."""
-    for before, after in _groups(old, new):
-        yield from (Pair(old, new, *pair) for pair in _paired(before, after))
-
-
-def possible_pairs(old: Report, part: Report) -> Iterator[list[Pair]]:
-    """For each result of a part of a run, its counterparts as far as that part alone can tell."""
-    for before, after in _groups(old, part):
-        for result in after:
-            alike = ([one for one in before if mark(one) == mark(result)] for mark in _MARKS)
-            found: Sequence[Result | None] = next(filter(None, alike), ())
-            yield [Pair(old, part, one, result) for one in found or [None]]
-
-
-def _groups(old: Report, new: Report) -> Iterable[tuple[list[Result], list[Result]]]:
-    names = backend_names(old, new)
-    groups: dict[Hashable, tuple[list[Result], list[Result]]] = defaultdict(lambda: ([], []))
+    names, siblings = backend_names(old, new), defaultdict[object, list[Result]](list)
+    groups: dict[tuple[object, ...], tuple[list[Result], list[Result]]]
+    groups = defaultdict(lambda: ([], []))
     for r in new.results:
         groups[r.backend, r.op, r.dtype, _other_dtypes(r)][1].append(r)
     for r in old.results:
         groups[names.get(r.backend), r.op, r.dtype, _other_dtypes(r)][0].append(r)
-    return groups.values()
+        siblings[names.get(r.backend), r.op].append(r)
+    for key, (before, after) in groups.items():
+        yield from (Pair(old, new, *pair, siblings[key[:2]]) for pair in _paired(before, after))
 
 
 def _other_dtypes(result: Result) -> tuple[str, ...]:

@@ -6,4 +6,6 @@ junit.py        junit.xml
 markdown.py     report.md
 html/           report.html
 terminal.py     the summary at the end of a run
+answer.py       the same, for a check of one kernel
+baseline.py     the small file that stands in for an earlier report in a gate
 """

@@ -11,8 +11,9 @@ from opcert.reports.records import Excerpt, Failure, Report, Result, Status, Ver
 from opcert.reports.text import summary
 from opcert.reports.text.causes import Cause, causes
 from opcert.reports.text.changes import change_lines
-from opcert.reports.text.failure import headline, no_example_text, replay_command
+from opcert.reports.text.failure import cases_text, headline, no_example_text, replay_command
 from opcert.reports.text.numbers import counted
+from opcert.reports.text.outlook import outlook
 from opcert.reports.verdicts import Exit, exit_status, is_hurried, is_only_hurried
 from opcert.specs.errors import printable
 
@@ -34,7 +35,9 @@ def render(report: Report, has_page: bool, write_error: str | None = None) -> st
     where = ", ".join(filter(None, map(backend.description.get, ("device", "mode"))))
     lines = [f"{backend.name}: {_verdict(report)} ({rule}{where and '; '}{where})"]
     unvaried = dict.fromkeys(name for result in report.results for name in result.unvaried)
-    if unvaried and not found:
+    if found:
+        lines[0] += f": {outlook([f for result in report.results for f in result.failures])}"
+    elif unvaried:
         lines[0] += f"; never varied: {summary.clipped(', '.join(unvaried), _LONGEST)}"
     for k, cause in enumerate(found):
         lines += [""] * (k <= _TOLD) + [f"{k + 1}. {_title(cause, report)}"]
@@ -75,7 +78,9 @@ def _title(cause: Cause, report: Report) -> str:
     dtypes = [cause.result.dtype, *(result.dtype for result, _ in cause.others)]
     where = f"{', '.join(dict.fromkeys(dtypes))}: " * (len(report.results) > 1)
     cases = sum(cause.failure.cases.values())
-    count = f"; in {counted(cases, 'case')}" * (cases > 0)
+    count = f"; in {counted(cases, 'case')}" if cases else ""
+    if len(cause.failure.cases) > 1:
+        count = f"; {cases_text(cause.failure)}"
     return f"{where}{summary.clipped(headline(cause.failure), _LONGEST)}{count}"
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from opcert.reports.ledger import check_ledger
 from opcert.reports.masking import masked_report
 from opcert.reports.records import FORMAT_VERSION, Report
 from opcert.reports.verdicts import conclude
@@ -43,6 +44,8 @@ def read_report(path: Path) -> Report:
         raise InputError(f"{path}: backend {min(missing)!r} has no verdict")
     if strangers := {result.backend for result in report.results} - names:
         raise InputError(f"{path}: {min(strangers)!r} has results, but is not among the backends")
+    for result in report.results:
+        check_ledger(result, path)
     return masked_report(_reconcluded(report))
 
 

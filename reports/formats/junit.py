@@ -57,7 +57,7 @@ def _suite(root: Element, report: Report, name: str, seconds: float) -> Element:
 def _test(suite: Element, result: Result, report: Report, changes: list[Change] | None) -> None:
     group = f"{result.backend}.{result.op}"
     case = _child(suite, "testcase", classname=group, name=result.id, time=str(result.seconds))
-    status, message = ci_status(result, report.terms.require_all, report.terms.waivers, changes)
+    status, message = ci_status(result, report.terms, changes)
     if status is not CiStatus.PASSED:
         kinds = ",".join(dict.fromkeys(f.kind for f in result.failures)) or result.status
         # In the body too, since some CI systems show nothing else.

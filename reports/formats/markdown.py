@@ -88,7 +88,7 @@ def _failures(report: Report) -> list[str]:
     told = causes(report, regressions_only=True)
     blocks += [_failure(cause, report.run.out) for cause in told[:_FAILURES]]
     if len(told) > _FAILURES:
-        blocks.append(f"{len(told) - _FAILURES:,} more faults are in `report.html`.")
+        blocks.append(f"{len(told) - _FAILURES:,} more failures are in `report.html`.")
     return blocks
 
 

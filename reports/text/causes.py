@@ -58,9 +58,7 @@ def _rank(failure: Failure) -> int:
 
 
 def _likeness(failure: Failure) -> Hashable:
-    if failure.kind is FailureKind.EXCEPTION and failure.log:  # its message may name the dtype
-        return failure.message.partition(":")[0], tuple(failure.log.splitlines()[-2:])
-    if failure.kind is FailureKind.DTYPE:
+    if failure.kind is FailureKind.DTYPE:  # its message names the dtype
         return failure.kind, failure.needs
     # A report of opcert 0.1 has no symptoms, and its messages are too alike to go by.
     return failure.kind, failure.symptoms[:1] or id(failure), failure.needs, failure.severity

@@ -1,5 +1,6 @@
 """The differences from a baseline or an earlier report, in words."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from opcert.reports.records import Change, ChangeKind, Report
@@ -11,6 +12,7 @@ HEADINGS = {
     ChangeKind.NEW_FAULT: "New faults",
     ChangeKind.WORSE_FAULT: "Worse faults",
     ChangeKind.NEWLY_FOUND: "Newly found since opcert was upgraded, and perhaps not new",
+    ChangeKind.NOT_COMPARED: "Could not be compared",
     ChangeKind.LOST_COVERAGE: "Lost coverage",
     ChangeKind.GROWN_ERROR: "Grown error",
     ChangeKind.FIX: "Fixes",
@@ -25,10 +27,14 @@ def by_heading(changes: Sequence[Change]) -> dict[str, list[Change]]:
 
 
 def regressions_text(changes: Sequence[Change]) -> str:
-    found = sum(change.kind is ChangeKind.NEWLY_FOUND for change in changes)
-    count = sum(change.kind.is_regression for change in changes) - found
-    also = f", and {counted(found, 'newly found fault')}" * (found > 0)
-    return f"{counted(count, 'regression') if count else 'No regressions'}{also}."
+    kinds = Counter(change.kind for change in changes if change.kind.is_regression)
+    found, unknown = kinds.pop(ChangeKind.NEWLY_FOUND, 0), kinds.pop(ChangeKind.NOT_COMPARED, 0)
+    parts = [counted(kinds.total(), "regression")] if kinds else []
+    if found:
+        parts.append(counted(found, "newly found fault"))
+    if unknown:
+        parts.append(f"{counted(unknown, 'known fault')} that could not be compared")
+    return f"{', and '.join(parts) or 'No regressions'}."
 
 
 def change_lines(changes: Sequence[Change], report: Report) -> list[str]:

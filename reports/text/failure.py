@@ -8,7 +8,6 @@ from textwrap import indent
 
 from opcert.reports.files import path_argument, shell_command
 from opcert.reports.records import (
-    MANY_ELEMENTS,
     Excerpt,
     Failure,
     FailureKind,
@@ -33,9 +32,10 @@ _BY_SYMPTOM = FailureKind.VALUE, FailureKind.NONDETERMINISTIC
 
 
 def headline(failure: Failure) -> str:
-    """One line that tells a fault from the others of its test."""
+    """One line that tells a failure from the others of its test."""
     by_symptom = failure.symptoms and (failure.kind in _BY_SYMPTOM or not failure.message)
-    what = failure.symptoms[0] if by_symptom else failure.message.partition("\n")[0]
+    # The first line of an exception is often the same for every cause.
+    what = failure.symptoms[0] if by_symptom else " ".join(failure.message.split())
     needs = f", which needs {needs_text(failure)}" if failure.needs else ""
     severity = f" ({SEVERITIES[failure.severity]})" if failure.severity else ""
     return f"{failure.kind}{severity}: {what}{needs}"
@@ -49,28 +49,31 @@ def cause_line(cause: Cause) -> str:
 
 
 def severities_text(causes: Sequence[Cause]) -> str:
-    """Such as "3 faults (1 gross, 2 special values)"."""
+    """Such as "3 failures (1 gross, 2 special values)"."""
     counts = Counter(cause.failure.severity for cause in causes)
     told = ", ".join(f"{counts[key]:,} {words}" for key, words in SEVERITIES.items() if counts[key])
-    return f"{counted(len(causes), 'fault')}{told and f' ({told})'}"
+    return f"{counted(len(causes), 'failure')}{told and f' ({told})'}"
 
 
 def needs_text(failure: Failure) -> str:
-    """The size is the example's, since no smaller case was found."""
-    size = f"about {failure.input_elements:,} elements"
-    sized = {MANY_ELEMENTS: size} if failure.input_elements > 2 else {}
-    return " and ".join(sized.get(need, need) for need in failure.needs)
+    return " and ".join(failure.needs)
+
+
+def cases_text(failure: Failure) -> str:
+    """Such as "gross in 27 cases, small in 167"."""
+    counts = [(SEVERITIES[one], failure.cases[one]) for one in Severity if failure.cases.get(one)]
+    if not counts:
+        return SEVERITIES[failure.severity] if failure.severity else ""
+    (worst, count), *milder = counts
+    return ", ".join(
+        [f"{worst} in {counted(count, 'case')}", *(f"{w} in {n:,}" for w, n in milder)]
+    )
 
 
 def extent_text(failure: Failure) -> str:
-    """How bad a fault is, and how much it touched."""
-    cases, elements = sum(failure.cases.values()), failure.wrong_elements
-    parts = [
-        failure.severity and SEVERITIES[failure.severity],
-        cases and f"in {counted(cases, 'case')}",
-        elements and counted(elements, "wrong element"),
-    ]
-    return ", ".join(str(part) for part in parts if part)
+    """How bad a failure is, and how much it touched."""
+    elements = counted(failure.wrong_elements, "wrong element") if failure.wrong_elements else ""
+    return "; ".join(filter(None, [cases_text(failure), elements]))
 
 
 def worst_text(worst: Worst) -> str:
@@ -99,7 +102,7 @@ def remarks(result: Result) -> list[str]:
         lines.append(f"the whole test would pass under --profile {result.meets}")
     if result.unexamined_cases:
         count = result.unexamined_cases
-        lines.append(f"{count:,} more cases fail, past the limit on the faults of one test")
+        lines.append(f"{count:,} more cases fail, past the limit on the failures of one test")
     if result.failures and result.reason and not result.declined_cases:
         lines.append(result.reason)
     return lines

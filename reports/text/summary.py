@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from opcert.reports.records import ALLOWANCES, WIDENING, Report, Result, Status
+from opcert.reports.records import ALLOWANCES, WIDENING, Report, Result, Severity, Status
 from opcert.reports.sweep import sweep_lines
 from opcert.reports.text.numbers import counted
 from opcert.reports.verdicts import STATUS_ORDER, Exit, exit_status, is_hurried, is_only_hurried
@@ -137,6 +137,8 @@ def caveats(report: Report, with_gaps: bool = True) -> list[str]:
         if allowed := narrowing.pop(ALLOWANCES, None):
             lines.append(f"{backend.name} is allowed {allowed}")
         lines += [f"{backend.name} declares {key} = {value}" for key, value in narrowing.items()]
+    if report.terms.fail_on is not Severity.SMALL:
+        lines.append(f"--fail-on {report.terms.fail_on}: milder failures do not fail the command")
     lines += [f"override: {override}" for override in report.terms.overrides]
     uses = Counter[str]()
     for result in report.results:

@@ -9,8 +9,8 @@ from sample_reports import report
 
 from opcert.backends import Backend
 from opcert.backends.numpy import NumpyBackend
-from opcert.reports.diff.baseline import read_baseline, render_baseline
 from opcert.reports.diff.changes import changes
+from opcert.reports.formats.baseline import read_baseline, render_baseline
 
 
 def raises_from_rank(rank):

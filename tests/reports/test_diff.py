@@ -7,9 +7,9 @@ from sample_reports import failure, report, result
 from typer.testing import CliRunner
 
 from opcert.conformance.cli import app
-from opcert.reports.diff.baseline import read_baseline, render_baseline
 from opcert.reports.diff.changes import changes, with_baseline
 from opcert.reports.formats import json_report
+from opcert.reports.formats.baseline import read_baseline, render_baseline
 from opcert.reports.records import BackendRecord, ChangeKind, CurvePoint, Errors, Waived
 from opcert.reports.verdicts import exit_status
 

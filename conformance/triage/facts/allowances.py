@@ -30,11 +30,6 @@ class Excuses:
         possible = self._alone if self._together else []
         self._alone = [one for one in possible if self._passes(finding, [one])]
 
-    @property
-    def single(self) -> frozenset[Allowance]:
-        """The allowances of which each is enough alone."""
-        return frozenset(self._alone)
-
     def _enlarged(self, needed: set[Allowance], finding: Finding) -> set[Allowance] | None:
         if self._passes(finding, needed):
             return needed
@@ -50,15 +45,6 @@ class Excuses:
         if finding.wrong is None or not more:
             return False
         return not wrong_under(finding, self._accuracy.allowing(more)).any()
-
-    def absorb(self, other: "Excuses") -> None:
-        self._alone = [one for one in self._alone if one in other._alone]
-        if self._together is None or other._together is None:
-            self._together = None
-        else:
-            self._together |= other._together
-        self._non_finite &= other._non_finite
-        self._beyond_tiling &= other._beyond_tiling
 
     def facts(self, example: Finding) -> Iterator[str]:
         """Each holds for the shrunk example too."""

@@ -4,7 +4,7 @@ A fact says what was checked and on how much. It is stated only if the shrunk ex
 it, because the cases of a test come in groups that share much besides the cause.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,80 +14,47 @@ from opcert.conformance.triage.facts.cases import Outline, case_facts
 from opcert.conformance.triage.facts.mistakes import VARIED, explanations
 from opcert.conformance.triage.facts.places import Spread, origin_of, place_facts
 from opcert.conformance.triage.facts.values import Sample, value_facts
-from opcert.reference.acceptance.profiles import Accuracy
+from opcert.conformance.triage.probe import Probe
+from opcert.reports.ledger import CaseName
 from opcert.reports.records import Origin
-from opcert.specs.dtypes import Array, bits
-from opcert.strategies.space import Space
+from opcert.specs.dtypes import bits
 
 _MOST_SAMPLES = 1000
 
-#: Marks of a finding's wrong elements, by the key of each collector whose fault has some of them.
-Shares = Mapping[object, Array]
-
 
 class FactCollector:
-    def __init__(self, space: Space, accuracy: Accuracy) -> None:
-        self.space, self.accuracy = space, accuracy
-        #: Stands for this collector. A reference cycle would keep large tensors past the test.
-        self.key = object()
-        #: The keys of this collector, and of those that it has absorbed.
-        self._members = {self.key}
-        #: By the case's number.
-        self._failed: dict[int, Outline] = {}
-        #: The rest are about wrong values. Spreads are by the case's number and the output.
-        self._spreads: dict[tuple[int, int], Spread] = {}
+    def __init__(self, probe: Probe) -> None:
+        self.space, self.accuracy = probe.space, probe.accuracy
+        self._failed: dict[CaseName, Outline] = {}
+        #: The rest are about wrong values. Spreads are by the case and the output.
+        self._spreads: dict[tuple[CaseName, int], Spread] = {}
         self._samples: list[Sample] = []
-        self._clearest: tuple[Finding, Shares] | None = None
-        self.excuses = Excuses(accuracy)
+        self._clearest: Finding | None = None
+        self.excuses = Excuses(probe.accuracy)
 
-    def add(self, number: int, whole: Finding, shares: Shares) -> None:
-        """Take note of this collector's share of a finding, in the case with this number."""
-        finding = whole.only(shares[self.key])
-        self._failed[number] = Outline.of(finding.case)
+    def add(self, name: CaseName, finding: Finding) -> None:
+        self._failed[name] = Outline.of(finding.case)
         self.excuses.add(finding)
         if finding.wrong is None:
             return
-        self._add_spread((number, finding.output), Spread.of(finding))
+        self._spreads[name, finding.output] = Spread.of(finding)
         if len(self._samples) < _MOST_SAMPLES:
             self._samples.append(Sample.of(finding, self.space))
-        self._keep_clearest((whole, shares))
-
-    def absorb(self, other: "FactCollector") -> None:
-        """Take over the cases of another, which has turned out to be about the same fault."""
-        self._members |= other._members
-        self._failed |= other._failed
-        for key, spread in other._spreads.items():
-            self._add_spread(key, spread)
-        self._samples += other._samples
-        if other._clearest:
-            self._keep_clearest(other._clearest)
-        self.excuses.absorb(other.excuses)
-
-    def _add_spread(self, key: tuple[int, int], spread: Spread) -> None:
-        self._spreads[key] = spread.joined(self._spreads[key]) if key in self._spreads else spread
-
-    def _keep_clearest(self, other: tuple[Finding, Shares]) -> None:
-        both = self._clearest or other, other
-        self._clearest = max(both, key=lambda pair: _clarity(self._own_part(*pair)))
-
-    def _own_part(self, whole: Finding, shares: Shares) -> Finding:
-        own = [marks for key, marks in shares.items() if key in self._members]
-        return whole.only(np.logical_or.reduce(own))
+        self._clearest = max(self._clearest or finding, finding, key=_clarity)
 
     def origin(self) -> Origin | None:
         """A map of the wrong elements in the failing case that shows their pattern best."""
-        return origin_of(self._own_part(*self._clearest)) if self._clearest else None
+        return origin_of(self._clearest) if self._clearest else None
 
     def about(self, example: Finding, passed: Sequence[Outline]) -> tuple[str, ...]:
         """The facts about the fault, given its shrunk example and the cases that passed."""
         space = self.space
         facts = case_facts(space, [*self._failed.values()], passed, Outline.of(example.case))
         if example.wrong is not None:
-            clearest = self._own_part(*self._clearest) if self._clearest else None
             with np.errstate(all="ignore"):
                 facts += place_facts([*self._spreads.values()], Spread.of(example))
                 facts += value_facts(space, self._samples, Sample.of(example, space))
-                facts += explanations(space, self.accuracy, clearest, example)
+                facts += explanations(space, self.accuracy, self._clearest, example)
         return (*facts, *self.excuses.facts(example))
 
 

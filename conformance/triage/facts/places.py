@@ -46,13 +46,6 @@ class Spread(NamedTuple):
             Extent(got.size // width, int(row[0]), int(np.count_nonzero(np.diff(row))) + 1),
         )
 
-    def joined(self, other: "Spread") -> "Spread":
-        """For two parts of one output. They may share rows, so the counts are lower limits."""
-        pairs = zip(self, other, strict=True)
-        return Spread(
-            *(Extent(a.length, min(a.first, b.first), max(a.wrong, b.wrong)) for a, b in pairs)
-        )
-
 
 def place_facts(spreads: Sequence[Spread], example: Spread) -> list[str]:
     units = "elements of the output", "elements of a row", "rows of the output"

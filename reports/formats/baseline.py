@@ -1,19 +1,23 @@
 """The baseline file: what a comparison needs of a report, in a form that suits a repository."""
 
 import json
-from dataclasses import dataclass, field, fields, replace
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
-from opcert.reports.diff.pairing import DIGEST_LENGTH, gave_up
+from opcert.reports.diff.known import DIGEST_LENGTH, keeps_its_cases, processor_of
+from opcert.reports.ledger import check_ledger, packed, read_cases
 from opcert.reports.records import FORMAT_VERSION as REPORT_VERSION
 from opcert.reports.records import (
     BackendRecord,
-    Failure,
+    Draw,
+    FailingCases,
     FailureKind,
+    Ledger,
     Report,
     Result,
     Run,
@@ -25,21 +29,19 @@ from opcert.reports.records import (
 from opcert.specs.documents import check_version, parse_json, read_bytes, validated
 from opcert.specs.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class _Fault:
     kind: FailureKind
+    #: None for what a waiver excuses.
     severity: Severity | None = None
+    #: These three are for whoever reads the file. A comparison reads only the list.
     symptoms: tuple[str, ...] = ()
-    needs: tuple[str, ...] = ()
-    cases: dict[Severity, int] = field(default_factory=dict)
-    mostly_wrong_cases: int = 0
-    wrong_elements: int = 0
-    worst_error: float | None = None
-    intermittent: bool = False
-    earlier_calls: int = 0
+    cases: int = 0
+    elements: int = 0
+    case_list: str = ""
 
 
 @dataclass(frozen=True)
@@ -58,17 +60,20 @@ class _Test:
     ranks: str = ""
     largest: str = ""
     cases: int = 0
-    #: It stopped early, after too many crashes or hangs.
-    gave_up: bool = False
     declined_cases: int = 0
-    unexamined_cases: int = 0
     uncovered: tuple[str, ...] = ()
     override: str | None = None
     waived: tuple[Waived, ...] = ()
-    waived_cases: int = 0
-    waived_elements: int = 0
     waivers_in_scope: tuple[str, ...] = ()
+    #: The rest is its ledger, if its operator has known faults or declines cases.
+    draw: Draw | None = None
+    judged: str | None = None
+    declined: str = ""
+    unsteady: tuple[FailureKind, ...] = ()
     faults: tuple[_Fault, ...] = ()
+
+
+_AS_IN_A_RESULT = "cases", "declined_cases", "uncovered", "override", "waived", "waivers_in_scope"
 
 
 @dataclass(frozen=True)
@@ -81,9 +86,10 @@ class _Baseline:
     seed: int
     max_elements: int | None
     broken_specs: tuple[str, ...]
-    #: For each backend, the capabilities that it declared.
+    #: For each backend, the capabilities that it declared, and what it ran on.
     backends: dict[str, dict[str, str]]
     tests: tuple[_Test, ...]
+    processors: dict[str, str] = field(default_factory=dict)
 
 
 @cache
@@ -92,9 +98,15 @@ def _adapter() -> TypeAdapter[_Baseline]:
 
 
 def render_baseline(report: Report) -> str:
-    """One test to a line, and one fault to a line, in an order that keeps a diff small."""
-    terms = report.terms
-    tests = sorted(map(_test, report.results), key=lambda t: (t.backend, t.op, t.dtypes, t.entry))
+    """One test to a line, and one way to fail to a line, in an order that keeps a diff small."""
+    terms, operators = report.terms, defaultdict(list)
+    for result in report.results:
+        operators[result.backend, result.op].append(result)
+    tests = [
+        _with_ledger(_test(result), result) if keeps_its_cases(siblings) else _test(result)
+        for siblings in operators.values()
+        for result in siblings
+    ]
     baseline = _Baseline(
         FORMAT_VERSION,
         terms.opcert_version,
@@ -105,7 +117,8 @@ def render_baseline(report: Report) -> str:
         terms.max_elements,
         terms.broken_specs,
         {backend.name: backend.declarations for backend in report.backends},
-        tuple(tests),
+        tuple(sorted(tests, key=lambda test: (test.backend, test.op, test.dtypes, test.entry))),
+        {backend.name: processor_of(backend) for backend in report.backends},
     )
     data = _adapter().dump_python(baseline, mode="json", exclude_defaults=True)
     lines = ",\n".join(map(_test_lines, data.pop("tests")))
@@ -132,20 +145,25 @@ def _test(result: Result) -> _Test:
         case_digest=result.case_digest[:DIGEST_LENGTH],
         ranks=" ".join(result.covered.get("ranks", ())),
         largest=max(sizes, default=""),
-        gave_up=gave_up(result),
-        faults=tuple(_Fault(**_shared(failure, _Fault)) for failure in result.failures),
         **{name: getattr(result, name) for name in _AS_IN_A_RESULT},
     )
 
 
-_AS_IN_A_RESULT = (
-    "cases", "declined_cases", "unexamined_cases", "uncovered", "override",
-    "waived", "waived_cases", "waived_elements", "waivers_in_scope",
-)  # fmt: skip
+def _with_ledger(test: _Test, result: Result) -> _Test:
+    if not (ledger := result.ledger):
+        return test
 
+    def fault(line: FailingCases) -> _Fault:
+        alike = (f for f in result.failures if (f.kind, f.severity) == (line.kind, line.severity))
+        symptoms = tuple(dict.fromkeys(failure.symptoms[0] for failure in alike))
+        counts = read_cases(line.cases)
+        elements = sum(counts.values()) if line.kind is FailureKind.VALUE else 0
+        return _Fault(line.kind, line.severity, symptoms, len(counts), elements, packed(line.cases))
 
-def _shared(record: object, kind: type) -> dict[str, Any]:
-    return {one.name: getattr(record, one.name) for one in fields(kind)}
+    test = replace(
+        test, draw=ledger.draw, judged=packed(ledger.judged), declined=packed(ledger.declined)
+    )
+    return replace(test, unsteady=ledger.unsteady, faults=tuple(map(fault, ledger.failing)))
 
 
 def read_baseline(path: Path) -> Report:
@@ -157,28 +175,41 @@ def read_baseline(path: Path) -> Report:
     if isinstance(data, dict) and "results" in data:
         raise InputError(f"{path}: this is a report; make a baseline of it with `opcert baseline`")
     check_version(data, FORMAT_VERSION, path, "baseline")
+    if data["format_version"] == 1 and isinstance(data.get("tests"), list):
+        data["tests"] = list(map(_from_version_1, data["tests"]))
     stored = validated(_adapter(), data, path)
     terms = Terms(stored.opcert_version, stored.level, stored.profile, stored.seed)
     terms = replace(terms, max_elements=stored.max_elements, broken_specs=stored.broken_specs)
     run = Run("", 0, True, (), "", environment={"hypothesis": stored.hypothesis_version})
-    backends = tuple(BackendRecord(name, "", {}, own) for name, own in stored.backends.items())
-    return Report(REPORT_VERSION, {}, terms, run, backends, tuple(map(_result, stored.tests)))
+    backends = tuple(
+        BackendRecord(name, "", {}, declared, host=stored.processors.get(name))
+        for name, declared in stored.backends.items()
+    )
+    results = tuple(map(_result, stored.tests))
+    for result in results:
+        check_ledger(result, path)
+    return Report(REPORT_VERSION, {}, terms, run, backends, results)
+
+
+def _from_version_1(test: Any) -> Any:
+    """Its faults name no cases, so the test's status is all that a comparison can use of them."""
+    return test | {"faults": []} if isinstance(test, dict) else test
 
 
 def _result(test: _Test) -> Result:
-    failures = (
-        Failure(message="", example=None, input_elements=0, **_shared(fault, _Fault))
-        for fault in test.faults
-    )
+    ledger = None
+    if test.judged is not None:
+        failing = tuple(FailingCases(one.kind, one.severity, one.case_list) for one in test.faults)
+        ledger = Ledger(test.judged, test.declined, failing, test.unsteady, test.draw)
+    covered = {
+        "ranks": tuple(test.ranks.split()),
+        "shapes": (test.largest,) if test.largest else (),
+    }
     return Result(
         *(test.backend, test.op, test.entry, test.dtypes, test.status, test.dtypes[0]),
         *(f"@{test.device or ''}", 0, "", test.chip),
-        reason="it gave up" if test.gave_up else None,
         case_digest=test.case_digest,
-        covered={
-            "ranks": tuple(test.ranks.split()),
-            "shapes": (test.largest,) * bool(test.largest),
-        },
-        failures=tuple(failures),
+        covered=covered,
+        ledger=ledger,
         **{name: getattr(test, name) for name in _AS_IN_A_RESULT},
     )

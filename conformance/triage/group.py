@@ -1,0 +1,144 @@
+"""The failing cases of a test that have one key: their counts, and their example."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from opcert.conformance.judging.elements import worst_at
+from opcert.conformance.judging.finding import Finding
+from opcert.conformance.triage.facts.collector import FactCollector
+from opcert.conformance.triage.keys import Key, Need
+from opcert.conformance.triage.probe import Probe
+from opcert.conformance.triage.severity import Graded
+from opcert.reports.ledger import CaseName, case_list
+from opcert.reports.records import A_VIEW, MANY_ELEMENTS, Failure, Severity, SpecialValue, Worst
+from opcert.specs.dtypes import Array, Kind, kind_of
+
+_NEEDS: dict[object, str] = {
+    Need.OTHER_ELEMENTS: MANY_ELEMENTS,
+    Need.A_VIEW: A_VIEW,
+    SpecialValue.NAN: "NaN in an input",
+    SpecialValue.INFINITY: "an infinite input",
+    SpecialValue.HUGE: "values near overflow",
+    SpecialValue.TINY: "values at or near zero",
+}
+_LONGEST_CAUSE = 300
+
+
+class Group:
+    def __init__(self, key: Key, is_new: bool, first: Graded, probe: Probe) -> None:
+        #: `is_new` is set if its cases are worse than in the baseline.
+        self.key, self.is_new = key, is_new
+        #: The smallest of its gravest parts, and the example that has been made of that.
+        self.start = first
+        #: Whether the baseline has the case of `start` as right. Such a case is preferred.
+        self.was_right = False
+        self.example: Finding | None = None
+        self.facts = FactCollector(probe)
+        self._needs = [_NEEDS[one] for one in (key.need, key.special) if one in _NEEDS]
+        #: The severity of each case's worst element.
+        self.cases: dict[CaseName, Severity] = {}
+        self._specials: set[SpecialValue] = set()
+        self.symptoms: dict[str, None] = {}
+        self._wrong_elements, self._largest_error = 0, 0.0
+        self._mostly_wrong: set[CaseName] = set()
+        self._worst: tuple[tuple[int, float], Worst] | None = None
+
+    @property
+    def severity(self) -> Severity:
+        return self.start.severity
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether the same call always goes wrong in the same way."""
+        if self.example:
+            return self.example.repeats == 1 and not self.example.earlier
+        return self.key.need is not Need.BAD_LUCK
+
+    def offer_newly_wrong(self, part: Graded) -> None:
+        if part.severity is self.severity and not self.example:
+            rival = self.start if self.was_right else part
+            self.start, self.was_right = min(rival, part, key=gravest_then_smallest), True
+
+    def add(self, name: CaseName, part: Graded) -> None:
+        finding = part.finding
+        if part.severity.grade > self.severity.grade:
+            self.start, self.was_right, self.example = part, False, None
+        elif not (self.example or self.was_right):
+            self.start = min(self.start, part, key=gravest_then_smallest)
+        self.cases[name] = Severity.worst([part.severity, self.cases.get(name, Severity.SMALL)])
+        self._specials |= {part.special} if part.special else set()
+        self.symptoms[symptom_of(part)] = None
+        self.facts.add(name, finding)
+        if finding.wrong is None:
+            return
+        self._wrong_elements += finding.count
+        if 2 * finding.count > finding.got.size:
+            self._mostly_wrong.add(name)
+        errors = _relative_errors(finding)
+        self._largest_error = errors.max(initial=self._largest_error, where=np.isfinite(errors))
+        rank = part.severity.grade, float(errors.max())
+        if not self._worst or rank > self._worst[0]:
+            right, flat = finding.expected[finding.output], int(finding.wrong[errors.argmax()])
+            self._worst = rank, worst_at(finding.case, finding.output, finding.got, right, flat)
+
+    def failure(self, others: list["Group"]) -> Failure:
+        """As a record for a report, with no facts and no file yet. `others` are counted with it."""
+        example, every = self.example or self.start.finding, [self, *others]
+        cases = {name: own for one in reversed(every) for name, own in one.cases.items()}
+        counts = Counter(cases.values())
+        needs = [need for need in self._needs if all(need in one._needs for one in every)]
+        symptom = symptom_of(replace(self.start, finding=example))
+        return replace(
+            example.failure(),
+            severity=self.severity,
+            cases={severity: counts[severity] for severity in Severity if counts[severity]},
+            case_list=case_list(cases),
+            wrong_elements=sum(one._wrong_elements for one in every),
+            symptoms=tuple(dict.fromkeys([symptom, *(s for one in every for s in one.symptoms)])),
+            needs=tuple(needs) if self.is_steady else (),
+            special_values=tuple(sorted({value for one in every for value in one._specials})),
+            worst=self._worst[1] if self._worst else None,
+            worst_error=float(f"{max(one._largest_error for one in every):.3g}") or None,
+            mostly_wrong_cases=len({name for one in every for name in one._mostly_wrong}),
+            origin=self.facts.origin(),
+        )
+
+
+def gravest_then_smallest(part: Graded) -> tuple[int, int]:
+    return -part.severity.grade, part.finding.case.elements
+
+
+def symptom_of(part: Graded) -> str:
+    """What the kernel gave at the first wrong element."""
+    finding = part.finding
+    if finding.wrong is None or finding.is_unwritten:
+        return finding.cause[:_LONGEST_CAUSE]
+    if part.severity is Severity.SMALL:
+        return "a small error"
+    got = _numbers(finding.got.reshape(-1)[finding.wrong[:1]])[0]
+    if np.isnan(got):
+        return "NaN"
+    if np.isinf(got):
+        return "infinity"
+    right = _numbers(finding.expected[finding.output].values_at(finding.wrong[:1]))[0]
+    if got == 0 and kind_of(finding.got.dtype) is not Kind.BOOL:  # false is as likely as true
+        return "the wrong sign of zero" if right == 0 else "zero"
+    return "a wrong number"
+
+
+def _relative_errors(finding: Finding) -> Array:
+    assert finding.wrong is not None
+    expected = finding.expected[finding.output]
+    right = (expected.exact_at if expected.has_bounds else expected.values_at)(finding.wrong)
+    got, right = _numbers(finding.got.reshape(-1)[finding.wrong]), _numbers(right)
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(abs(got - right) / abs(right), nan=np.inf, posinf=np.inf)
+
+
+def _numbers(array: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return np.ravel(np.abs(array) if kind_of(array.dtype) is Kind.COMPLEX else array).astype(
+            float
+        )

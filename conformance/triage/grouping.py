@@ -1,0 +1,108 @@
+"""Grouping the failing cases of one test by their keys, and making an example for each failure."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from opcert.conformance.judging.finding import Finding
+from opcert.conformance.judging.waiving import WaiverCheck
+from opcert.conformance.triage.group import Group, gravest_then_smallest
+from opcert.conformance.triage.investigation import Investigation
+from opcert.conformance.triage.keys import Key, Keys, Need
+from opcert.conformance.triage.probe import Probe
+from opcert.conformance.triage.severity import Graded, graded
+from opcert.reports.ledger import CaseName
+from opcert.reports.records import Severity, SpecialValue
+from opcert.strategies.build import GeneratedCase
+
+#: The most failures that one test reports.
+MOST_FAILURES = 8
+_NOT_SHRUNK = "this case is not shrunk, since that could turn it into a case of a known fault"
+
+
+class Grouping:
+    def __init__(self, probe: Probe, check: WaiverCheck) -> None:
+        self._probe, self._check = probe, check
+        #: By their key, and by whether their cases are worse than in the baseline.
+        self.groups: dict[tuple[Key, bool], Group] = {}
+        self._is_elementwise = True
+
+    def add(self, name: CaseName, part: Graded, keys: Keys, is_new: bool, was_right: bool) -> None:
+        """`is_new` and `was_right` compare the case with the baseline."""
+        key = keys.of(part)
+        self._is_elementwise &= key.need is not Need.UNKNOWN
+        if not (group := self.groups.get((key, is_new))):
+            group = self.groups[key, is_new] = Group(key, is_new, part, self._probe)
+        group.add(name, part)
+        if is_new and was_right:
+            group.offer_newly_wrong(replace(part, finding=keys.alone.get(part, part.finding)))
+        # A crash may lose the backend for good, so its example cannot wait.
+        if part.finding.outcome.stopped and len(self.groups) <= MOST_FAILURES:
+            group.example = group.example or self._example(group)
+
+    def make_examples(self) -> None:
+        """An example may show that its group is unsteady, and so change the families."""
+        while lacking := [one for one, *_ in self.families()[:MOST_FAILURES] if not one.example]:
+            lacking[0].example = self._example(lacking[0])
+
+    def families(self) -> list[list[Group]]:
+        """The groups that are told as one failure. New ones come first, and then the gravest."""
+        families: list[list[Group]] = []
+        groups = sorted(self.groups.values(), key=lambda one: gravest_then_smallest(one.start))
+        for group in sorted(groups, key=lambda one: not one.is_new):
+            if family := next((one for one in families if self._are_alike(one[0], group)), None):
+                family.append(group)
+            else:
+                families.append([group])
+        return families
+
+    def _are_alike(self, first: Group, other: Group) -> bool:
+        a, b = self._plain(first.key), self._plain(other.key)
+        if (first.is_new, a.kind, a.cause) != (other.is_new, b.kind, b.cause):
+            return False
+        if not (first.is_steady and other.is_steady):  # their keys were found by chance
+            return first.is_steady == other.is_steady
+        if a.need is not b.need or a.special is b.special:
+            return a.need is b.need
+        # One fault often shows on extreme values too. NaN takes a path of its own.
+        if {a.special, b.special} == {SpecialValue.NAN, None}:
+            return False
+        return other.severity is Severity.SMALL or not first.symptoms.keys().isdisjoint(
+            other.symptoms
+        )
+
+    def _plain(self, key: Key) -> Key:
+        """Where only a few elements can be tried alone, that tells no faults apart."""
+        tells_nothing = not self._is_elementwise and key.need in (Need.NOTHING, Need.OTHER_ELEMENTS)
+        return key._replace(need=Need.UNKNOWN) if tells_nothing else key
+
+    def _is_known(self, key: Key) -> bool:
+        return any(
+            self._plain(old) == self._plain(key) for old, is_new in self.groups if not is_new
+        )
+
+    def _example(self, group: Group) -> Finding:
+        finding, probe = group.start.finding, self._probe
+        if not isinstance(finding.case, GeneratedCase):  # it is a stored example
+            return finding
+        may_shrink = not (group.is_new and self._is_known(group.key))
+        pick = partial(self._pick, group)
+        found = Investigation(
+            probe.session, probe.space, probe.accuracy, finding, pick, may_shrink
+        ).run()
+        is_small = may_shrink or found.input_elements == 1
+        return found if is_small else replace(found, facts=(*found.facts, _NOT_SHRUNK))
+
+    def _pick(self, group: Group, findings: Sequence[Finding], is_steady: bool) -> Finding | None:
+        """The part of a smaller case's findings that belongs to the group."""
+        findings, key = self._check.unwaived(tuple(findings)), self._plain(group.key)
+        alike = [one for one in findings if (one.kind, one.cause) == (key.kind, key.cause)]
+        if not (alike and is_steady):
+            return next(iter(alike), None)
+        keys = Keys(alike[0].case, self._probe)
+        parts = [part for finding in findings for part in graded(finding, self._probe)]
+        # The example of a regression should pass on the release that the baseline is of.
+        if group.was_right and any(self._is_known(keys.of(part)) for part in parts):
+            return None
+        as_grave = (part for part in parts if part.severity is group.severity)
+        return next((part.finding for part in as_grave if self._plain(keys.of(part)) == key), None)

@@ -1,0 +1,118 @@
+"""Which cases of a test newly fail, fail worse, or are fixed."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from opcert.reports.diff.known import Known, gave_values, has_faults, improved
+from opcert.reports.diff.pairing import Pair
+from opcert.reports.ledger import CaseName, Cases, Wrong, read_cases
+from opcert.reports.records import CLOSING, Change, ChangeKind, Failure, Result, Severity, Status
+from opcert.reports.text.failure import SEVERITIES, headline
+from opcert.reports.text.numbers import counted
+from opcert.reports.verdicts import GAPS
+
+#: For each case that is worse, the ways in which it is.
+_Worse = Mapping[CaseName, set[Wrong]]
+
+
+def case_changes(pair: Pair) -> Iterator[Change]:
+    before, after = pair.before, pair.after
+    if after is None:
+        if before and before.op == CLOSING:
+            yield pair.change(ChangeKind.FIX, "closing the backend no longer fails")
+    elif pair.known and after.ledger:
+        now = Cases.of(after.ledger)
+        yield from _regressions(pair, pair.known, after, now)
+        yield from _fixes(pair, pair.known.cases, now)
+    elif not (before and has_faults(before)):
+        yield from _of_a_clean_test(pair, after)
+    elif has_faults(after):
+        worst = next((failure.severity for failure in after.failures), None)
+        yield pair.change(ChangeKind.NOT_COMPARED, pair.why_not_compared, severity=worst)
+    elif after.status is Status.PASSED:
+        yield _fix(pair, "no longer fails, though on other cases")
+
+
+def _of_a_clean_test(pair: Pair, after: Result) -> Iterator[Change]:
+    before = pair.before
+    was, kind = f"was {before.status}" if before else "is new", pair.as_kind(ChangeKind.NEW_FAULT)
+    for i, failure in enumerate(after.failures):
+        yield pair.change(kind, f"{was}; {headline(failure)}", i, failure.severity)
+    if after.status is Status.FAILED and not after.failures:
+        yield pair.change(kind, "now failed")
+    if before and (used := {one.waiver for one in after.waived if one.kind not in GAPS}):
+        # A waiver that stood before is for a known fault, which only these cases may meet.
+        is_known = used <= set(before.waivers_in_scope) and not pair.same_cases
+        yield pair.change(ChangeKind.NOTE if is_known else kind, f"{was}; now has a waived fault")
+
+
+def _regressions(pair: Pair, known: Known, after: Result, now: Cases) -> Iterator[Change]:
+    worse = {n: ways for n, faults in now.failing.items() if (ways := known.worsened(n, faults))}
+    untold = {name: set(ways) for name, ways in worse.items()}
+    for i, failure in enumerate(after.failures):
+        if own := _if_all_new(failure, worse, known):
+            for name, ways in own.items():
+                untold[name] -= ways
+            yield _regression(pair, known, own, headline(failure), i)
+    rest = {n: {way for way in ways if not known.may_be_luck(way)} for n, ways in untold.items()}
+    if rest := {name: ways for name, ways in rest.items() if ways}:
+        gravest = max(set[Wrong]().union(*rest.values()), key=lambda way: (way.grade, way.kind))
+        yield _regression(pair, known, rest, _text(gravest))
+    if count := sum(not known.is_compared(name) for name in now.failing):
+        cases = counted(count, "failing case")
+        yield pair.change(ChangeKind.NOTE, f"{cases} not compared, as only this run judged them")
+
+
+def _if_all_new(failure: Failure, worse: _Worse, known: Known) -> _Worse | None:
+    """Its part of what is worse. If it has other cases too, its example may be of an old fault."""
+    is_unsteady = failure.intermittent or failure.earlier_calls > 0
+
+    def is_own(way: Wrong) -> bool:
+        is_alike = way.severity in failure.cases and (
+            failure.intermittent or way.kind is failure.kind
+        )
+        return is_alike and not (is_unsteady and known.may_be_luck(way))
+
+    own = {name: set(filter(is_own, worse.get(name, ()))) for name in read_cases(failure.case_list)}
+    return own if all(own.values()) else None
+
+
+def _regression(
+    pair: Pair, known: Known, worse: _Worse, what: str, failure: int | None = None
+) -> Change:
+    failed = sum(name in known.cases.failing for name in worse)
+    counts = {"newly failing": len(worse) - failed, "failing worse": failed}
+    told = " and ".join(f"{counted(n, 'case')} {how}" for how, n in counts.items() if n)
+    kind = ChangeKind.WORSE_FAULT if failed == len(worse) else ChangeKind.NEW_FAULT
+    # What a waiver excuses has not been graded.
+    worst = Severity.worst(
+        way.severity or Severity.GROSS for ways in worse.values() for way in ways
+    )
+    return pair.change(pair.as_kind(kind), f"{told}; {what}", failure, worst)
+
+
+def _fixes(pair: Pair, was: Cases, now: Cases) -> Iterator[Change]:
+    had, gone, fewer = Counter[Wrong](), Counter[Wrong](), Counter[Wrong]()
+    for name in was.failing.keys() & now.judged:
+        faults = now.faults(name)
+        had.update(was.failing[name].keys())
+        for wrong in improved(was.failing[name], faults) if gave_values(faults) else ():
+            if wrong.kind not in was.unsteady or not now.failing:
+                (fewer if faults[wrong] else gone)[wrong] += 1
+    for wrong in sorted(gone | fewer, key=lambda wrong: (-wrong.grade, wrong.kind)):
+        counts = {"no longer fails in": gone[wrong], "has fewer wrong elements in": fewer[wrong]}
+        told = " and ".join(f"{how} {count:,}" for how, count in counts.items() if count)
+        yield _fix(pair, f"{_text(wrong)} {told} of its {counted(had[wrong], 'case')}")
+
+
+def _fix(pair: Pair, text: str) -> Change:
+    assert pair.before and pair.after
+    if {one.waiver for one in pair.after.waived} - {one.waiver for one in pair.before.waived}:
+        return pair.change(ChangeKind.NOTE, f"with a further waiver, {text}")
+    if not pair.same_rule:
+        return pair.change(ChangeKind.NOTE, f"under another rule, {text}")
+    return pair.change(ChangeKind.FIX, text)
+
+
+def _text(wrong: Wrong) -> str:
+    return f"{wrong.kind} ({SEVERITIES[wrong.severity] if wrong.severity else 'waived'})"

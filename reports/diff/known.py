@@ -1,0 +1,115 @@
+"""The rule for one case: whether it is worse than it was in an earlier run.
+
+A gate asks this as each case runs, so that a regression gets an example of its own. The comparison
+of two results asks it again, from their ledgers.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from opcert.reports.ledger import GIVEN_EXAMPLE, LEFT_EXAMPLE, CaseName, Cases, Faults, Wrong
+from opcert.reports.records import BackendRecord, FailureKind, Ledger, Result, Severity, Status
+from opcert.reports.verdicts import GAPS
+
+#: How much of a case digest is compared, and so how much a baseline keeps.
+DIGEST_LENGTH = 10
+
+
+def has_faults(result: Result) -> bool:
+    return result.status is Status.FAILED or any(one.kind not in GAPS for one in result.waived)
+
+
+def keeps_its_cases(siblings: Sequence[Result]) -> bool:
+    """Whether a gate runs the same cases again for an operator with these results, on any seed.
+
+    Its entries share code, so other cases could show one entry's known fault in another.
+    """
+    return any(has_faults(result) or result.declined_cases for result in siblings)
+
+
+def have_same_cases(before: Result, digest: str) -> bool:
+    return before.case_digest[:DIGEST_LENGTH] == digest[:DIGEST_LENGTH]
+
+
+def processor_of(backend: BackendRecord) -> str:
+    return ", ".join(filter(None, [backend.host, backend.description.get("hardware")]))
+
+
+@dataclass(frozen=True)
+class Known:
+    """What an earlier run found on the cases that a test has now."""
+
+    ledger: Ledger
+    #: That run's results for the same backend and operator, this test's included.
+    siblings: Sequence[Result]
+    is_same_processor: bool
+
+    @cached_property
+    def cases(self) -> Cases:
+        return Cases.of(self.ledger)
+
+    def worsened(self, name: CaseName, now: Faults) -> set[Wrong]:
+        """The ways in which a case is more wrong than it was."""
+        was = self.cases.faults(name)
+        if not self.is_compared(name):
+            return set()
+        # An example of --examples must pass, unless it failed in the earlier run too.
+        has_counts = name in self.cases.judged or str(name).startswith(GIVEN_EXAMPLE)
+        if has_counts and gave_values(was):
+            worse = {wrong for wrong in now if _has_grown(wrong, was, now)}
+        else:  # there are no counts to compare, but a new way to fail is still new
+            worse = {wrong for wrong in now if not self.has_seen(wrong)}
+        return {wrong for wrong in worse if not self._is_rounding(wrong)}
+
+    def is_compared(self, name: CaseName) -> bool:
+        """A known fault may show in any way on a case that the earlier run did not judge."""
+        is_example = str(name).startswith((GIVEN_EXAMPLE, LEFT_EXAMPLE))
+        return name in self.cases.judged or is_example or not self.cases.failing
+
+    def came_back(self, name: CaseName) -> bool:
+        was_fatal = any(wrong.kind.is_fatal for wrong in self.cases.faults(name))
+        return name in self.cases.judged and not was_fatal
+
+    def has_seen(self, wrong: Wrong) -> bool:
+        """Whether the operator failed in this way before, or more gravely."""
+        return any(old.kind is wrong.kind and old.grade >= wrong.grade for old in self._ways)
+
+    def may_be_luck(self, wrong: Wrong) -> bool:
+        """Whether such a failure has been seen to come and go. So may a hang, with the load."""
+        return wrong.kind in self._unsteady or (
+            wrong.kind is FailureKind.TIMEOUT and self.has_seen(wrong)
+        )
+
+    def _is_rounding(self, wrong: Wrong) -> bool:
+        """Which elements have a small error depends on how the processor orders and fuses steps."""
+        varies = wrong.kind is FailureKind.VALUE and wrong.severity in (Severity.SMALL, None)
+        return varies and not self.is_same_processor and wrong in self._ways
+
+    @cached_property
+    def _ways(self) -> set[Wrong]:
+        lines = (line for one in self.siblings if one.ledger for line in one.ledger.failing)
+        return {Wrong(line.kind, line.severity) for line in lines}
+
+    @cached_property
+    def _unsteady(self) -> set[FailureKind]:
+        return {kind for one in self.siblings if one.ledger for kind in one.ledger.unsteady}
+
+
+def gave_values(faults: Faults) -> bool:
+    """Whether a case's elements could be judged."""
+    return not any(wrong.kind.is_fatal or wrong.kind is FailureKind.SHAPE for wrong in faults)
+
+
+def improved(was: Faults, now: Faults) -> set[Wrong]:
+    return {wrong for wrong in was if _has_grown(wrong, now, was)}
+
+
+def _has_grown(wrong: Wrong, was: Faults, now: Faults) -> bool:
+    """An element that has become milder is no regression, so graver ones are counted too."""
+
+    def at_least_as_grave(faults: Faults) -> int:
+        alike = (one for one in faults if one.kind is wrong.kind and one.grade >= wrong.grade)
+        return sum(faults[one] for one in alike)
+
+    return now[wrong] > was[wrong] and at_least_as_grave(now) > at_least_as_grave(was)

@@ -1,0 +1,63 @@
+"""What holds of a kernel that has failed, and what does not, in a few words."""
+
+from collections.abc import Sequence
+
+from opcert.reports.records import A_VIEW, Failure, FailureKind, Severity, SpecialValue
+
+_KINDS = {
+    FailureKind.SHAPE: "returns a wrong shape",
+    FailureKind.DTYPE: "returns a wrong dtype",
+    FailureKind.EXCEPTION: "raises",
+    FailureKind.INPUT_CHANGED: "changes an input",
+    FailureKind.ALIASING: "shares memory wrongly",
+    FailureKind.NONDETERMINISTIC: "is wrong now and then",
+    FailureKind.OUT_OF_BOUNDS: "goes out of bounds",
+    FailureKind.CRASH: "crashes",
+    FailureKind.TIMEOUT: "hangs",
+}
+_SPECIAL = {
+    SpecialValue.NAN: "is wrong on NaN",
+    SpecialValue.INFINITY: "is wrong on infinities",
+    SpecialValue.HUGE: "is wrong near overflow",
+    SpecialValue.TINY: "is wrong at or near zero",
+}
+
+
+def outlook(failures: Sequence[Failure]) -> str:
+    """Such as "right on finite inputs; drops NaN". It speaks of the cases that ran."""
+    fails = dict.fromkeys(words for failure in failures for words in _what_fails(failure))
+    return "; ".join(filter(None, [_what_holds(failures), ", ".join(fails)]))
+
+
+def _what_holds(failures: Sequence[Failure]) -> str | None:
+    if all(A_VIEW in failure.needs for failure in failures):
+        return "right on contiguous inputs"
+    severities = {one for failure in failures for one in (failure.severity, *failure.cases)}
+    if severities == {Severity.SPECIAL_VALUES}:
+        values = {value for failure in failures for value in failure.special_values}
+        are_not_finite = values and values <= {SpecialValue.NAN, SpecialValue.INFINITY}
+        return "right on finite inputs" if are_not_finite else "right on ordinary inputs"
+    if severities <= {Severity.SPECIAL_VALUES, Severity.SMALL}:
+        return "nearly right on ordinary inputs"
+    if all(
+        f.kind is not FailureKind.VALUE and f.kind is not FailureKind.NONDETERMINISTIC
+        for f in failures
+    ):
+        has_values = all(not f.kind.is_fatal and f.kind is not FailureKind.SHAPE for f in failures)
+        return "its values are right" if has_values else None
+    return None
+
+
+def _what_fails(failure: Failure) -> list[str]:
+    if failure.kind is not FailureKind.VALUE:
+        return [_KINDS[failure.kind]]
+    if failure.severity is Severity.SMALL:
+        return ["has small errors"]
+    if failure.severity is not Severity.SPECIAL_VALUES:
+        inputs = "non-contiguous" if A_VIEW in failure.needs else "ordinary"
+        return [f"is wrong on {inputs} inputs"]
+    told = {value: _SPECIAL[value] for value in failure.special_values}
+    mismatch = failure.mismatch
+    if SpecialValue.NAN in told and mismatch and mismatch.accepted[0][0].text == "nan":
+        told[SpecialValue.NAN] = "drops NaN"
+    return [*told.values()] or ["is wrong on special values"]
