@@ -219,18 +219,22 @@ def _unvaried(report: Report) -> list[str]:
 
 
 def _shares_covered(report: Report) -> list[str]:
-    """For each backend that the time budget hurried, how much was tested. Tests count equally."""
+    """For each backend that the time budget hurried, how much was tested."""
     lines = []
     for backend in report.backends:
-        own = [
-            r for r in report.results if r.backend == backend.name and (r.cases or is_hurried(r))
-        ]
-        if any(map(is_hurried, own)):
-            share = sum(1 if r.covered_share is None else r.covered_share for r in own) / len(own)
-            cases, begun = sum(r.cases for r in own), sum(r.cases > 0 for r in own)
-            ran = f"{counted(cases, 'case')}, in {begun:,} of {counted(len(own), 'test')}"
-            covered = f"they cover {int(100 * share)}% of the classes of case"
-            lines.append(f"{backend.name}: the time budget allowed {ran}; {covered}")
+        own = [r for r in report.results if r.backend == backend.name]
+        if not any(map(is_hurried, own)):
+            continue
+        begun = [r for r in own if r.cases or r.skipped_cases]
+        ran = sum(r.cases - r.stored_cases for r in begun)
+        planned = ran + sum(r.skipped_cases for r in begun)
+        told = []
+        if begun:
+            told.append(f"{ran:,} of the {planned:,} cases of {counted(len(begun), 'test')}")
+        # The cases of a test that was not begun were never made, so their number is not known.
+        if unbegun := sum(is_hurried(r) and not (r.cases or r.skipped_cases) for r in own):
+            told.append(f"no case of {counted(unbegun, 'other test' if begun else 'test')}")
+        lines.append(f"{backend.name}: the time budget allowed {', and '.join(told)}")
     return lines
 
 

@@ -56,7 +56,16 @@ def test_with_too_little_for_each_test_those_that_run_are_spread_and_it_is_no_pa
     assert exit_status(report) is Exit.NOTHING_CHECKED
     assert report.verdicts == {"simulator": "incomplete"}
     cases, begun = sum(r.cases for r in report.results), sum(r.cases > 0 for r in report.results)
-    assert any(f"allowed {cases} cases, in {begun} of 61 tests;" in one for one in caveats(report))
+    planned = cases + sum(r.skipped_cases for r in report.results)
+    told = f"{cases} of the {planned:,} cases of {begun} tests, and no case of {61 - begun} other"
+    assert any(told in one for one in caveats(report))
+
+
+def test_one_case_of_hundreds_is_told_as_that(run):
+    report, _ = run(1, op="Exp")
+    planned = 1 + report.results[0].skipped_cases
+    told = f"allowed 1 of the {planned} cases of 1 test, and no case of 2 other tests"
+    assert planned > 100 and f"simulator: the time budget {told}" in caveats(report)
 
 
 def test_with_time_for_the_required_cases_it_passes_and_the_first_cover_most(run):
