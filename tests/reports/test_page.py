@@ -10,9 +10,10 @@ import pytest
 from browser import chromium
 from harness import Project
 from playwright.sync_api import expect
-from sample_reports import large_report, report, result
+from sample_reports import failure, large_report, report, result
 
 from opcert.reports.formats import html
+from opcert.reports.records import Severity
 
 NPU = """
     name = "npu"
@@ -67,6 +68,30 @@ def page(run, opened):
     tab = opened(run.folder / "opcert-results/report.html")
     yield tab
     tab.close()
+
+
+@pytest.fixture
+def page_of(opened, tmp_path):
+    """Opens the page of a report that is made from these results."""
+
+    def page_of(results, fragment="", width=1280):
+        (file := tmp_path / html.NAME).write_text(html.render(report(*results)))
+        return opened(file, fragment, width)
+
+    return page_of
+
+
+def is_in_sight(element):
+    """Whether its top is in the window, with room for a few lines."""
+    return -1 <= element.bounding_box()["y"] < 700
+
+
+def sheets_of(page):
+    if not shutil.which("pdftotext"):
+        pytest.skip("pdftotext is not on PATH")
+    command, pdf = ["pdftotext", "-", "-"], page.pdf(format="A4")
+    text = subprocess.run(command, input=pdf, capture_output=True, check=True).stdout
+    return text.decode().split("\f")
 
 
 def column(page, number):
@@ -144,15 +169,98 @@ def test_back_undoes_each_step_and_the_address_holds_the_view(page):
     assert page.url.endswith("report.html") and page.input_value("[name=backend]") == ""
 
 
-def test_the_worst_errors_agree_and_say_where_they_are(page):
-    detail = open_result(page, "npu", "Exp", "float32")
-    in_table, wrong = re.fullmatch(r"([\d.]+) \+ (\S+) wrong", column(page, 9)[0]).groups()
-    told = detail.locator(".lists").inner_text()
-    assert re.search(rf"worst error\s+{in_table} ULP: .* with x=", told)
-    assert re.search(r"at the defaults\s+[\d.]+ ULP, for an input from", told)
-    heights = [float(bar.get_attribute("height")) for bar in detail.locator(".bin").all()]
-    assert 256 < float(in_table) <= 1024 and wrong != "0"
-    assert [height > 0 for height in heights[-3:]] == [True, False, True]  # <=1024, more, no size
+def test_a_failed_row_has_the_figures_of_its_cards_and_no_others(page):
+    for op in "Exp", "ReduceMax":
+        detail = open_result(page, "npu", op, "float32")
+        cards = detail.locator(".failure")
+        expect(cards.first).to_be_visible()
+        counts = re.findall(r"([\d,]+) wrong elements?\n", "".join(cards.all_inner_texts()))
+        wrong = sum(int(count.replace(",", "")) for count in counts)
+        assert [column(page, k)[0] for k in (8, 9, 10)] == [f"{wrong:,}", "", ""]
+        assert "worst" not in detail.locator(".lists").inner_text()
+
+
+def test_a_passing_row_has_one_worst_error_and_says_where_it_is(page):
+    told = open_result(page, "gpu", "Exp", "float32").locator(".lists").inner_text()
+    assert re.search(rf"worst error\s+{column(page, 9)[0]} ULP: .* with x=", told)
+    assert told.count(" ULP") == 1 and column(page, 8) == [""]
+
+
+def test_enter_on_a_cell_leads_to_the_failure_that_it_shows(page_of):
+    small = failure(severity=Severity.SMALL, message="a little off")
+    results = [result(entry=f"right_{i}") for i in range(40)]
+    results += [result("failed", entry="mild", failures=(small,)), result("failed", entry="bad")]
+    page = page_of(results)
+    for _ in range(2):  # the second time, the address does not change
+        page.get_by_role("cell", name="failed (gross), 1 of 42").press("Enter")
+        expect(page.locator(".result", has_text="bad")).to_be_focused()
+        card = page.locator(".detail .failure")
+        assert card.count() == 1 and is_in_sight(card)
+        page.keyboard.press("Tab")
+        expect(card.locator("h3 a")).to_be_focused()
+
+
+def test_an_opened_row_shows_its_failure_at_once(page_of):
+    page = page_of([result("failed", f"Op{i}") for i in range(70)], "rows=65")
+    expect(page.locator(".detail .headline")).to_be_in_viewport()
+    row = page.locator(".result").nth(30)
+    row.evaluate("row => row.scrollIntoView(false)")
+    row.press("Enter")
+    card, lists = (page.locator(f".detail {part}").first for part in (".failure", ".lists"))
+    assert is_in_sight(row) and is_in_sight(card)
+    assert card.bounding_box()["y"] < lists.bounding_box()["y"]
+
+
+def test_more_rows_stay_through_a_reload_and_open_all(page_of):
+    page = page_of([result(op=f"Op{i}") for i in range(183)])
+    page.get_by_role("button", name="Show 83 more").press("Enter")
+    expect(page.locator(".result").nth(100)).to_be_focused()
+    for step in page.reload, page.locator("#table th").nth(2).click, page.locator("#expand").click:
+        step()
+        assert page.locator(".result").count() == 183
+    assert page.locator(".detail").count() == 183
+
+
+def test_numbers_and_dtypes_are_not_sorted_as_text(page_of):
+    sizes = ["n of 1", "n of 5 to 16", "n of 17 to 64", "n of 1,025 to 4,096", "n past 12,288"]
+    covered = {"sizes": tuple(sorted(sizes))}
+    page = page_of(
+        [result(op="Op10", dtype="int16"), result(op="Op9", dtype="int8", covered=covered)]
+    )
+    for heading in "Operator", "Dtype":
+        page.locator("#table th", has_text=heading).click()
+        assert column(page, 3) == ["Op9", "Op10"]
+    page.click("#expand")
+    assert page.locator(".chip").all_inner_texts() == sizes
+
+
+def test_search_takes_the_words_that_the_page_shows(page):
+    for words, found in {
+        "exp f32": [("npu", "float32"), ("gpu", "float32")],
+        "FP16, exp gpu": [("gpu", "float16")],
+        "tanh bf16 npu": [("npu", "bfloat16")],
+        "exp gross nan": [("npu", "float32")],
+        "constructor": [],
+    }.items():
+        page.fill("[name=text]", words)
+        assert list(zip(column(page, 2), column(page, 4), strict=True)) == found, words
+
+
+def test_a_row_tells_all_that_its_test_lacks(page_of):
+    lacks = {"skipped_cases": 241, "invalid_cases": 9, "unvaried": ("eps=1e-06",)}
+    told = page_of([result("failed", reason="it gave up", **lacks)]).inner_text(".lists")
+    assert all(part in told for part in ("241 cases", "9 cases", "eps=1e-06", "it gave up"))
+
+
+def test_the_table_fits_a_window_of_any_width(page_of):
+    worst = failure(severity=Severity.SPECIAL_VALUES, wrong_elements=123_456_789)
+    long = {"entry": "e" * 60, "elements": 10**10, "failures": (worst,)}
+    long |= {"backend": "a_kernel_with_a_long_name", "other_dtypes": {"indices": "int64"}}
+    page = page_of([result("failed", "ApplyAdamWV2QuantisedGradient", "float8_e4m3fn", **long)])
+    for width in 320, 700, 701, 800, 901, 1000, 1151, 1400:
+        page.set_viewport_size({"width": width, "height": 800})
+        for box in ".wide", "html":
+            assert page.eval_on_selector(box, "e => e.scrollWidth <= e.clientWidth"), width
 
 
 def test_curves_of_two_backends_share_a_chart_with_round_ticks(page):
@@ -182,18 +290,15 @@ def test_an_index_dtype_is_named_as_such(page):
 
 def test_operators_that_were_not_tested_take_no_rows(page, run):
     assert page.locator(".matrix tbody tr").count() == 3 + 4
-    assert page.locator("#failures").bounding_box()["y"] < 900
+    assert page.locator("#failures").bounding_box()["y"] < 1000
     table = run.output[run.output.index("npu: nonconformant") : run.output.index("gpu: ")]
     assert "Tanh" not in table and "3 tests" not in table and "Tanh" in run.output
 
 
-def test_a_narrow_window_hides_no_failure_and_cuts_nothing_off(opened, tmp_path):
+def test_a_narrow_window_hides_no_failure_and_cuts_nothing_off(page_of):
     dtypes = "float16", "bfloat16", "float32", "double", "int8", "uint8", "int16", "int32", "int64"
-    wide = report(
-        *(result("failed", "TruncateMod", dtype) for dtype in (*dtypes, "uint64", "bool"))
-    )
-    (file := tmp_path / html.NAME).write_text(html.render(wide))
-    page = opened(file, "rows=0", width=390)
+    wide = [result("failed", "TruncateMod", dtype) for dtype in (*dtypes, "uint64", "bool")]
+    page = page_of(wide, "rows=0", width=390)
     for selector in (
         ".matrix td.failed",
         ".detail dd",
@@ -208,24 +313,19 @@ def test_a_narrow_window_hides_no_failure_and_cuts_nothing_off(opened, tmp_path)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
-def test_each_printed_page_of_results_has_the_headings(opened, tmp_path):
-    if not shutil.which("pdftotext"):
-        pytest.skip("pdftotext is not on PATH")
-    many = report(*(result(op=f"Op{i}", entry=f"kernel_{i}") for i in range(150)))
-    (file := tmp_path / html.NAME).write_text(html.render(many))
-    pdf = opened(file).pdf(format="A4")
-    text = subprocess.run(
-        ["pdftotext", "-", "-"], input=pdf, capture_output=True, check=True
-    ).stdout
-    sheets = [sheet for sheet in text.decode().split("\f") if "kernel_" in sheet]
+def test_each_printed_page_of_a_matrix_or_of_results_has_the_headings(page_of):
+    printed = sheets_of(page_of([result(op=f"Op{i}", entry=f"kernel_{i}") for i in range(150)]))
+    matrix = [sheet for sheet in printed if re.search(r"Op\d", sheet) and "kernel_" not in sheet]
+    assert len(matrix) > 2 and all("npu" in sheet and "f16" in sheet for sheet in matrix)
+    sheets = [sheet for sheet in printed if "kernel_" in sheet]
     assert len(sheets) > 2 and all("Backend" in sheet and "Dtype" in sheet for sheet in sheets)
     assert "kernel_149" in sheets[-1]
 
 
 def test_a_refusal_is_counted_and_the_verdict_has_no_flags(page):
     told = open_result(page, "npu", "Round", "float32").inner_text()
-    assert re.search(r"declined\s+\d+ of \d+ cases: no kernel for this rank", told)
-    assert "not tested" not in told and "--" not in page.locator(".verdict").first.inner_text()
+    assert re.search(r"declined \d+ cases\s+no kernel for this rank", told)
+    assert "--" not in page.locator(".verdict").first.inner_text()
 
 
 def test_search_ignores_case_and_stray_spaces(page):

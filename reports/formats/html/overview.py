@@ -1,27 +1,15 @@
 """The first screen of the page: for each backend, its verdict and its matrix."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import NamedTuple
 
-from opcert.reports.records import BackendRecord, Report, Result, Status, Verdict
+from opcert.reports.formats.html.limits import limits_of_backend
+from opcert.reports.formats.html.marks import LEFT_OUT, MARKS, mark_of, rank
+from opcert.reports.records import BackendRecord, Report, Result, Verdict
 from opcert.reports.text import summary
-from opcert.reports.verdicts import STATUS_ORDER
-
-LEFT_OUT = "left_out"
-
-#: Each status has a sign of its own, so that nothing rests on colour.
-MARKS: dict[str, tuple[str, str]] = {
-    Status.PASSED: ("✓", "every case was accepted"),
-    Status.WAIVED: ("W", "has a fault that a waiver covers"),
-    Status.FAILED: ("✕", "has a fault"),
-    Status.PARTIAL: ("P", "passed, but only a part of it was checked"),
-    Status.UNSUPPORTED: ("U", "the backend declined the entry"),
-    Status.NO_REFERENCE: ("?", "opcert cannot judge the entry"),
-    Status.NOT_RUN: ("!", "the test did not finish"),
-    LEFT_OUT: ("–", "not selected for this run"),
-}
 
 PROFILES = {
     "standard": "each element within bounds derived for float32 arithmetic",
@@ -43,8 +31,8 @@ _MEANINGS = {
     Verdict.NONCONFORMANT: "At least one entry has a fault that no waiver covers.",
 }
 _WITHOUT_SPECS = {
-    Verdict.CONFORMANT: "Every case passed.",
-    Verdict.CONFORMANT_WITH_WAIVERS: "Every case passed, except for waived faults.",
+    Verdict.CONFORMANT: "Every case that ran passed.",
+    Verdict.CONFORMANT_WITH_WAIVERS: "Every case that ran passed, except for waived faults.",
     Verdict.NONCONFORMANT: "The kernel has a fault that no waiver covers.",
 }
 #: A matrix with more rows than this does not fit on a screen, so its worst rows go first.
@@ -52,9 +40,11 @@ _SCREENFUL = 20
 
 
 class Cell(NamedTuple):
-    status: str
-    #: If the cell's tests differ: how many of them have this status, such as "1/3".
-    share: str = ""
+    #: The worst among its tests.
+    mark: str
+    #: How many tests have that mark, and how many there are, with those that were left out.
+    marked: int
+    tests: int
 
 
 @dataclass(frozen=True)
@@ -63,7 +53,8 @@ class Panel:
     verdict: Verdict
     meaning: str
     devices: list[str]
-    #: Tests by status.
+    limits: list[str]
+    #: Tests by mark.
     counts: dict[str, int]
     cases: int
     elements: int
@@ -80,29 +71,36 @@ def overview(report: Report) -> list[Panel]:
 
 
 def _panel(report: Report, backend: BackendRecord) -> Panel:
-    left_out = report.terms.selection.left_out
-    cells = {op: dict.fromkeys(dtypes, Cell(LEFT_OUT)) for op, dtypes in left_out.items()}
-    matrix = summary.matrix(report, backend.name)
+    # The selection counts what it left out over all backends together.
+    left_out = {
+        (op, dtype): ceil(count / len(report.backends))
+        for op, row in report.terms.selection.left_out.items()
+        for dtype, count in row.items()
+    }
+    matrix, cells = summary.matrix(report, backend.name), defaultdict[str, dict[str, Cell]](dict)
+    for (op, dtype), count in left_out.items():
+        cells[op][dtype] = Cell(LEFT_OUT, count, count)
     for op, row in matrix.items():
-        cells.setdefault(op, {}).update({dtype: _cell(tests) for dtype, tests in row.items()})
+        for dtype, tests in row.items():
+            cells[op][dtype] = _cell(tests, left_out.get((op, dtype), 0))
     untested = sorted(op for op in cells if not summary.has_run(matrix.get(op, {})))
-    cells = {op: row for op, row in cells.items() if op not in set(untested)}
+    for op in untested:
+        del cells[op]
     dtypes = sorted({dtype for row in cells.values() for dtype in row}, key=summary.dtype_order)
     ops, long = sorted(cells), len(cells) > _SCREENFUL
     if long:
-        ops.sort(key=lambda op: _urgency({cell.status for cell in cells[op].values()}))
+        ops.sort(key=lambda op: min(rank(cell.mark) for cell in cells[op].values()))
     own = [result for result in report.results if result.backend == backend.name]
-    counts = Counter[str](result.status for result in own)
-    # The selection counts what it left out over all backends together.
-    unselected = sum(count for row in left_out.values() for count in row.values())
-    counts[LEFT_OUT] = -(-unselected // len(report.backends))
+    counts = Counter(map(mark_of, own))
+    counts[LEFT_OUT] = sum(left_out.values())
     verdict = report.verdicts[backend.name]
     return Panel(
         backend,
         verdict,
         (_MEANINGS | _WITHOUT_SPECS if report.terms.reference else _MEANINGS)[verdict],
         list(dict.fromkeys(result.device for result in own if result.device)),
-        {status: counts[status] for status in MARKS if counts[status]},
+        limits_of_backend(report, backend),
+        {mark: counts[mark] for mark in MARKS if counts[mark]},
         sum(result.cases for result in own),
         sum(result.elements - result.open_elements - result.waived_elements for result in own),
         dtypes,
@@ -112,12 +110,7 @@ def _panel(report: Report, backend: BackendRecord) -> Panel:
     )
 
 
-def _cell(results: Sequence[Result]) -> Cell:
-    status = summary.worst(results)
-    count = sum(result.status is status for result in results)
-    return Cell(status, f"{count}/{len(results)}" if count < len(results) else "")
-
-
-def _urgency(statuses: set[str]) -> int:
-    """Failures first."""
-    return -max(STATUS_ORDER.index(Status(status)) for status in statuses - {LEFT_OUT})
+def _cell(results: Sequence[Result], left_out: int) -> Cell:
+    marks = list(map(mark_of, results))
+    worst = min(marks, key=rank)
+    return Cell(worst, marks.count(worst), len(marks) + left_out)

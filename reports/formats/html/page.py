@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 from opcert.reports.files import shell_command
 from opcert.reports.formats.html.cards import BATCH, cards_of, parcels
 from opcert.reports.formats.html.error_map import map_image
-from opcert.reports.formats.html.overview import LEVELS, MARKS, PROFILES, overview
+from opcert.reports.formats.html.limits import limits_of_run
+from opcert.reports.formats.html.marks import MARKS
+from opcert.reports.formats.html.overview import LEVELS, PROFILES, overview
 from opcert.reports.formats.html.table import table_data
 from opcert.reports.records import Report
 from opcert.reports.text import changes, summary
@@ -40,6 +42,7 @@ def render(report: Report) -> str:
         overview=overview(report),
         cards=list(map(card, first)),
         causes=causes(report),
+        limits=limits_of_run(report),
         used_waivers=used,
         style=_asset("report.css"),
         script=script,
@@ -75,7 +78,6 @@ def _environment() -> "Environment":
     # Unlike Jinja's own `join` and `replace`, these give plain text, which `as_text` then sees.
     environment.filters.update(
         commas=", ".join,
-        semicolons="; ".join,
         words=lambda name: name.replace("_", " "),
         number="{:,}".format,
         clipped=summary.clipped,

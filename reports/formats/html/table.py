@@ -9,10 +9,12 @@ from math import isfinite, log1p
 from typing import Any
 
 from opcert.reports.formats.html.cards import anchor_of
-from opcert.reports.formats.html.overview import MARKS
+from opcert.reports.formats.html.limits import limits_of_result
+from opcert.reports.formats.html.marks import MARKS, mark_of
 from opcert.reports.records import HISTOGRAM_EDGES, Against, CurvePoint, Report, Result
-from opcert.reports.text.failure import worst_text
-from opcert.reports.text.summary import clipped, dtype_order, dtypes_text
+from opcert.reports.text.failure import headline, worst_text
+from opcert.reports.text.summary import clipped, dtype_order, dtypes_text, short_dtype
+from opcert.specs.dtypes import DTYPES
 from opcert.specs.errors import printable
 
 #: A curve's heights go from 0 to this, each as one character from "?" on. Its plot has about two
@@ -39,10 +41,19 @@ def table_data(report: Report, anchors: Sequence[str]) -> dict[str, Any]:
         "rows": rows,
         "pool": list(map(_as_text, pool)),
         "dtypes": _as_text(tuple(sorted({r.dtype for r in report.results}, key=dtype_order))),
-        "marks": MARKS,
+        "spellings": {word: dtype for dtype in DTYPES for word in _spellings(dtype)},
+        "marks": {key: mark._asdict() for key, mark in MARKS.items()},
         "edges": HISTOGRAM_EDGES,
         "steps": _STEPS,
     }
+
+
+def _spellings(dtype: str) -> list[str]:
+    """The words by which a search finds it, such as "float16", "f16" and "fp16"."""
+    short = short_dtype(dtype)
+    if short.startswith("f"):
+        return [dtype, short, f"fp{short[1:]}", f"float{short[1:]}"]
+    return [dtype, short]
 
 
 def _as_text(value: object) -> object:
@@ -65,22 +76,25 @@ def _cards(result: Result, numbers: dict[str, int]) -> dict[str, Hashable]:
 def _fields(result: Result, waivers: dict[str, str], top: float) -> dict[str, Hashable]:
     errors = result.errors
     curve = errors.curve if errors else ()
+    # A failure's card has its worst element. Nor can ULP tell the worst, if a NaN is among them.
+    sized = errors if errors and not (result.failures or errors.unmeasured_wrong) else None
     return {
         "backend": result.backend,
         "op": result.op,
         "dtype": result.dtype,
         "dtypes": dtypes_text(result),
+        "allDtypes": result.dtypes,
         "entry": result.entry,
         "spec": result.spec,
         "chip": result.chip,
         "device": result.device,
         "status": result.status,
-        "reason": result.reason and clipped(result.reason, 300),
+        "mark": mark_of(result),
+        "limits": tuple(limits_of_result(result)),
         "override": result.override,
         "cases": result.cases,
         "drawn": result.drawn_cases,
         "stored": result.stored_cases,
-        "declined": result.declined_cases,
         "elements": result.elements,
         "open": result.open_elements,
         "waivedElements": result.waived_elements,
@@ -91,13 +105,12 @@ def _fields(result: Result, waivers: dict[str, str], top: float) -> dict[str, Ha
         "covered": tuple(result.covered.items()),
         "waived": tuple((w.waiver, w.kind, w.cases, waivers.get(w.waiver)) for w in result.waived),
         "against": result.against and _against(result.against),
-        "kinds": tuple(failure.kind for failure in result.failures),
-        "ulp": errors and errors.worst_ulp,
-        "worstAt": errors and errors.worst_at and worst_text(errors.worst_at),
+        "headlines": tuple(clipped(headline(failure), 200) for failure in result.failures),
+        "wrongElements": sum(failure.wrong_elements for failure in result.failures),
+        "ulp": sized and sized.worst_ulp,
+        "worstAt": sized and sized.worst_at and worst_text(sized.worst_at),
+        "share": sized and sized.worst_share,
         "unmeasured": errors and errors.unmeasured,
-        "unmeasuredWrong": errors and errors.unmeasured_wrong,
-        "curveWorst": _curve_worst(curve),
-        "share": errors and errors.worst_share,
         "histogram": errors and errors.histogram,
         "inputs": tuple((point.low, point.high) for point in curve),
         "top": top,
@@ -105,13 +118,6 @@ def _fields(result: Result, waivers: dict[str, str], top: float) -> dict[str, Ha
         "allowed": _heights([point.allowed for point in curve], top),
         "wrong": "".join("x" if point.wrong else "." for point in curve),
     }
-
-
-def _curve_worst(curve: Sequence[CurvePoint]) -> str | None:
-    point = max(curve, key=lambda point: point.worst, default=None)
-    if not (point and point.worst):
-        return None
-    return f"{point.worst:.3g} ULP, for an input from {point.low:g} to {point.high:g}"
 
 
 def _top(curve: Sequence[CurvePoint]) -> float:

@@ -1,7 +1,11 @@
 
-// What an opened result shows: its counts, its charts and its failures.
+// What an opened result shows: its failures, its counts and its charts.
 
 const words = (name) => name.replaceAll("_", " ");
+
+// Numbers in text go by their values, so that "17 to 64" comes before "1,025 to 4,096".
+const collator = new Intl.Collator("en", { numeric: true });
+const naturally = (a, b) => collator.compare(a.replaceAll(",", ""), b.replaceAll(",", ""));
 
 // A field is looked up in the pool only when it is read, which most never are.
 class Result {
@@ -22,19 +26,16 @@ function list(pairs) {
 function facts(r) {
   const sorts = `${whole(r.cases - r.drawn - r.stored)} directed, ${whole(r.drawn)} drawn, ${r.stored} stored`;
   const waived = r.waivedElements ? `, ${whole(r.waivedElements)} waived` : "";
-  const declined = r.declined && `${whole(r.declined)} of ${whole(r.declined + r.cases)} cases`;
   return list([
     ["entry", r.entry],
     ["spec file", r.spec],
     ["chip", r.chip],
     ["device", r.device],
     ["cases that ran", r.cases && `${sorts}, in ${r.seconds} s`],
-    declined ? ["declined", r.reason ? `${declined}: ${r.reason}` : declined] : ["not tested", r.reason],
+    ...r.limits.map((limit, i) => [i ? "" : "limits", limit]),
     ["elements", r.cases && `${whole(r.judged)} judged, ${whole(r.open)} open${waived}`],
     ["worst error", r.worstAt && `${brief(r.ulp)} ULP: ${r.worstAt}`],
     ["sensitivity", r.sensitivity && (r.sensitivity < 1 ? `a relative error of ${r.sensitivity} over a whole output would have failed` : "none: an output of zeros would have passed")],
-    ["at the defaults", r.curveWorst],
-    ["no size in ULP", r.unmeasured && `${whole(r.unmeasured)} elements, of which ${whole(r.unmeasuredWrong)} are wrong`],
     ["excused", r.excused && `${whole(r.excused)} elements, for rounding that float32 cannot avoid`],
     ["override", r.override],
     ...r.waived.map(([id, kind, cases, why]) => ["waived", `${words(kind)} in ${cases} cases: ${why} (${id})`]),
@@ -51,7 +52,7 @@ async function inflate(parcel) {
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
-function failureCard(number, kind) {
+function failureCard(number, headline) {
   if (number < outright.length) {
     const copy = outright[number].cloneNode(true);
     copy.removeAttribute("id");
@@ -59,7 +60,7 @@ function failureCard(number, kind) {
   }
   const place = number - outright.length;
   const parcel = Math.floor(place / data.parcelSize);
-  const holder = html("div", {}, html("p", {}, `A failure of kind ${words(kind)}. Its details are in report.json.`));
+  const holder = html("div", {}, html("p", {}, `${headline}. Its details are in report.json.`));
   if (parcel < data.parcels.length) {
     inflated[parcel] ??= inflate(data.parcels[parcel]);
     // A card is markup from the same escaping template as those that the page shows outright.
@@ -77,12 +78,12 @@ function curves(r) {
 }
 
 function detail(r) {
-  const chips = (names) => names.map((name) => html("span", { class: "chip" }, name));
+  const chips = (names) => names.toSorted(naturally).map((name) => html("span", { class: "chip" }, name));
   const covered = list(r.covered.map(([aspect, names]) => [aspect, chips(names)]));
   return [
+    ...r.cards.map((number, i) => failureCard(number, r.headlines[i])),
     html("div", { class: "lists" }, facts(r), covered),
     html("div", { class: "charts" }, r.histogram && histogramChart(r), r.inputs.length && curveChart(curves(r))),
-    ...r.cards.map((number, i) => failureCard(number, r.kinds[i])),
   ];
 }
 

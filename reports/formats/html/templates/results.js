@@ -5,8 +5,8 @@
 const PAGE = 100;
 const MOST_PRINTED = 2000;
 const FILTERS = ["backend", "op", "dtype", "status"];
-const KEYS = [...FILTERS, "text", "sort", "rows", "open"];
-const STATUSES = Object.keys(data.marks);
+const KEYS = [...FILTERS, "text", "sort", "shown", "rows", "open"];
+const MARKS = Object.keys(data.marks);
 const byId = (id) => document.getElementById(id);
 const form = byId("filters");
 const body = byId("table").tBodies[0];
@@ -18,44 +18,51 @@ function percent(share) {
   return `${brief(share > 1 ? Math.max(100 * share, 101) : 100 * share)}%`;
 }
 
-const mark = (status) => html("span", { class: `mark ${status}` }, data.marks[status][0]);
+function statusCell(_, r) {
+  const { sign, name, style } = data.marks[r.mark];
+  return [html("span", { class: `mark ${style}`, "aria-hidden": true }, sign), " ", html("span", { class: "status" }, name)];
+}
+
 const over = (text) => html("span", { class: "over" }, text);
+// A long name may break between its words, as in Reduce|Max or rms_|norm.
+const breakable = (name) => name.split(/(?=[A-Z][a-z])|(?<=_)/).flatMap((word) => [word, html("wbr", {})]);
 const ifRun = (result, value) => (result.cases ? value : null);
-const ulpCell = (ulp, r) => [brief(ulp), r.unmeasuredWrong && over(` + ${compact(r.unmeasuredWrong)} wrong`)];
+// `key` is what a column sorts by. Its `style` tells the CSS which to hide in a narrow window.
 const COLUMNS = [
-  { title: "Status", key: (r) => STATUSES.indexOf(r.status), show: (_, r) => [mark(r.status), html("span", { class: "minor" }, ` ${words(r.status)}`)] },
-  { title: "Backend", key: (r) => r.backend },
-  { title: "Operator", key: (r) => r.op },
-  { title: "Dtype", key: (r) => r.dtypes },
-  { title: "Entry", minor: true, key: (r) => `${r.chip ?? ""} ${r.entry}`, show: (text) => html("code", {}, text) },
-  { title: "Cases", figure: true, key: (r) => ifRun(r, r.cases), show: whole },
-  { title: "Elements judged", figure: true, key: (r) => ifRun(r, r.judged), show: whole },
-  { title: "Open", figure: true, key: (r) => ifRun(r, r.open / (r.elements || 1)), show: percent },
-  { title: "Worst ULP", figure: true, key: (r) => r.ulp, show: ulpCell },
-  {
-    title: "Of allowed",
-    figure: true,
-    key: (r) => (r.unmeasuredWrong ? Infinity : r.share),
-    show: (share) => (share > 1 ? over(percent(share)) : percent(share)),
-  },
+  { title: "Status", key: (r) => MARKS.indexOf(r.mark), show: statusCell },
+  { title: "Backend", key: (r) => r.backend, show: breakable },
+  { title: "Operator", key: (r) => r.op, show: breakable },
+  { title: "Dtype", key: (r) => `${data.dtypes.indexOf(r.dtype)} ${r.dtypes}`, show: (_, r) => r.dtypes },
+  { title: "Entry", style: "entry", key: (r) => `${r.chip ?? ""} ${r.entry}`, show: (text) => html("code", {}, text) },
+  { title: "Cases", style: "figure minor", key: (r) => ifRun(r, r.cases), show: whole },
+  { title: "Elements judged", style: "figure minor", key: (r) => ifRun(r, r.judged), show: whole },
+  { title: "Wrong", style: "figure", key: (r) => r.wrongElements || null, show: (count) => over(whole(count)) },
+  { title: "Worst ULP", style: "figure", key: (r) => r.ulp, show: brief },
+  { title: "Of allowed", style: "figure", key: (r) => r.share, show: (share) => (share > 1 ? over(percent(share)) : percent(share)) },
 ];
-const classOf = (column) => (column.figure ? { class: "figure minor" } : column.minor ? { class: "minor" } : {});
 
 // What the address says, and how much of the table is drawn.
 let view = new URLSearchParams();
 let openRows = new Set();
 let shown = PAGE;
 
+// A word that names a dtype finds only that dtype, so "f16" does not find bfloat16.
+function isFoundBy(r, word) {
+  if (Object.hasOwn(data.spellings, word)) return r.allDtypes.includes(data.spellings[word]);
+  const texts = [r.backend, r.chip, r.entry, r.op, r.dtypes, data.marks[r.mark].name, ...r.headlines];
+  return texts.join(" ").toLowerCase().includes(word);
+}
+
 function matching() {
-  const texts = (view.get("text") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
-  const searched = (r) => `${r.chip ?? ""} ${r.entry} ${r.op} ${r.dtypes}`.toLowerCase();
+  const searched = (view.get("text") ?? "").toLowerCase().split(/[\s,]+/).filter(Boolean);
   const found = results.filter(
-    (r) => FILTERS.every((name) => !view.get(name) || r[name] === view.get(name)) && texts.every((text) => searched(r).includes(text)),
+    (r) => FILTERS.every((name) => !view.get(name) || r[name] === view.get(name)) && searched.every((word) => isFoundBy(r, word)),
   );
   const column = sortedBy();
   if (!column) return found;
-  const [key, sign] = [(r) => column.key(r) ?? -1, view.get("sort").startsWith("-") ? -1 : 1];
-  return found.sort((a, b) => sign * ((key(a) > key(b)) - (key(a) < key(b))));
+  const sign = view.get("sort").startsWith("-") ? -1 : 1;
+  const compare = (a, b) => (typeof a === "string" ? naturally(a, b) : (a ?? -1) - (b ?? -1));
+  return found.sort((a, b) => sign * compare(column.key(a), column.key(b)));
 }
 
 const sortedBy = () => COLUMNS.find(({ title }) => title === view.get("sort")?.replace(/^-/, ""));
@@ -63,8 +70,8 @@ const detailRow = (r) => html("tr", { class: "detail" }, html("td", { colspan: C
 
 function rows(r) {
   const cells = COLUMNS.map((column) => {
-    const { key, show = String } = column;
-    return html("td", classOf(column), key(r) === null ? "" : show(key(r), r));
+    const { key, show = String, style = "" } = column;
+    return html("td", { class: style }, key(r) === null ? "" : show(key(r), r));
   });
   const row = html("tr", { class: "result", tabindex: 0, "aria-expanded": openRows.has(r.number) }, cells);
   row.addEventListener("click", () => {
@@ -73,7 +80,8 @@ function rows(r) {
     row.setAttribute("aria-expanded", opens);
     if (opens) row.after(detailRow(r));
     else row.nextSibling.remove();
-    record({ open: "", rows: [...openRows].join(",") || "none" });
+    record({ shown: shown > PAGE && shown, open: "", rows: [...openRows].join(",") || "none" });
+    if (opens) reveal(row);
   });
   row.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" && event.key !== " ") return;
@@ -81,6 +89,12 @@ function rows(r) {
     row.click();
   });
   return openRows.has(r.number) ? [row, detailRow(r)] : [row];
+}
+
+// Scroll until what a row has opened is in sight, or else the row is at the top.
+function reveal(row) {
+  const hidden = row.nextSibling.getBoundingClientRect().bottom - innerHeight;
+  if (hidden > 0) scrollBy(0, Math.min(hidden, row.getBoundingClientRect().top));
 }
 
 function draw() {
@@ -126,9 +140,10 @@ function show() {
   });
   const found = matching();
   const all = view.has("open") || (found.length === 1 && !view.has("rows"));
-  const numbers = all ? found.slice(0, PAGE).map((r) => r.number) : (view.get("rows")?.match(/\d+/g) ?? []).map(Number);
+  shown = Math.max(PAGE, parseInt(view.get("shown")) || 0);
+  const numbers = all ? found.slice(0, shown).map((r) => r.number) : (view.get("rows")?.match(/\d+/g) ?? []).map(Number);
   openRows = new Set(numbers);
-  shown = Math.max(PAGE, found.findLastIndex((r) => openRows.has(r.number)) + 1);
+  shown = Math.max(shown, found.findLastIndex((r) => openRows.has(r.number)) + 1);
   byId("expand").textContent = openRows.size ? "Close all" : "Open all";
   draw();
 }
@@ -142,13 +157,17 @@ function follow() {
   const owner = inTable && results.find((r) => r.anchors.includes(hash));
   if (owner) view = new URLSearchParams({ backend: owner.backend, op: owner.op, rows: owner.number });
   show();
-  if (view.size) byId("results").scrollIntoView();
+  if (!view.size) return;
+  byId("results").scrollIntoView();
+  const opened = body.querySelector("[aria-expanded=true]");
+  (opened ?? body.rows[0])?.focus({ preventScroll: true });
+  if (opened) reveal(opened);
 }
 
 function headings() {
   const cells = COLUMNS.map((column) => {
-    const cell = html("th", { scope: "col", tabindex: 0, ...classOf(column) }, column.title);
-    const [first, second] = column.figure ? [`-${column.title}`, column.title] : [column.title, `-${column.title}`];
+    const cell = html("th", { scope: "col", tabindex: 0, class: column.style ?? "" }, column.title);
+    const [first, second] = cell.matches(".figure") ? [`-${column.title}`, column.title] : [column.title, `-${column.title}`];
     cell.addEventListener("click", () => go({ sort: view.get("sort") === first ? second : first }));
     cell.addEventListener("keydown", ({ key }) => key === "Enter" && cell.click());
     return cell;
@@ -156,7 +175,8 @@ function headings() {
   return html("tr", {}, cells);
 }
 
-// A cell leads to its tests. Tab stops only at those that failed, since there may be thousands.
+// A cell leads to its tests, and opens those whose failure it shows. Tab stops only at cells that
+// failed, since there may be thousands.
 function linkMatrices() {
   for (const matrix of document.querySelectorAll(".matrix")) {
     for (const cell of matrix.querySelectorAll("td.failed")) cell.tabIndex = 0;
@@ -166,7 +186,9 @@ function linkMatrices() {
       if (!cell) return;
       const wanted = { backend: matrix.dataset.backend, op: cell.parentNode.cells[0].textContent };
       if (cell.cellIndex) wanted.dtype = matrix.rows[0].cells[cell.cellIndex].title;
-      location.hash = new URLSearchParams(wanted);
+      const own = results.filter((r) => Object.entries(wanted).every(([name, value]) => r[name] === value));
+      if (cell.matches(".failed")) wanted.rows = own.filter((r) => cell.classList.contains(r.mark)).map((r) => r.number);
+      history.pushState(null, "", `#${new URLSearchParams(wanted)}`);
       follow();
     });
   }
@@ -177,11 +199,18 @@ function listen() {
   form.addEventListener("input", ({ target }) => {
     // Typing a word is one step back, not one for each letter.
     const typing = target.name === "text" && view.has("text");
-    go({ [target.name]: target.value, rows: "", open: "" }, typing);
+    go({ [target.name]: target.value, shown: "", rows: "", open: "" }, typing);
   });
   byId("clear").addEventListener("click", () => go(Object.fromEntries(KEYS.map((key) => [key, ""]))));
-  byId("more").addEventListener("click", () => ((shown += 5 * PAGE), draw()));
-  byId("expand").addEventListener("click", () => go(openRows.size ? { open: "", rows: "none" } : { open: "all", rows: "" }));
+  byId("more").addEventListener("click", () => {
+    const firstNew = shown;
+    go({ shown: shown + 5 * PAGE });
+    body.querySelectorAll(".result")[firstNew].focus();
+  });
+  byId("expand").addEventListener("click", () => {
+    const opened = openRows.size ? { open: "", rows: "none" } : { open: "all", rows: "" };
+    go({ shown: shown > PAGE && shown, ...opened });
+  });
   addEventListener("hashchange", follow);
   // Paper has nothing to click: unfold what is folded, and print more than one page of results.
   let folded = [];
@@ -198,9 +227,8 @@ function listen() {
   });
 }
 
-const choices = { dtype: data.dtypes, status: STATUSES.filter((s) => results.some((r) => r.status === s)) };
 for (const name of FILTERS) {
-  for (const value of choices[name] ?? [...new Set(results.map((r) => r[name]))].sort()) {
+  for (const value of name === "dtype" ? data.dtypes : [...new Set(results.map((r) => r[name]))].sort(naturally)) {
     form.elements[name].add(new Option(name === "status" ? words(value) : value, value));
   }
 }
