@@ -76,8 +76,15 @@ def test_with_time_for_the_required_cases_it_passes_and_the_first_cover_most(run
 
 
 def test_a_fault_is_reported_though_there_is_no_time_to_follow_it_up(run):
-    report, seconds = run(9, lambda y: y + 1, op="Exp", dtype="float32")
-    assert seconds < 9 + 15 + 4 and report.verdicts == {"simulator": "nonconformant"}
+    sizes = []
+
+    def wrong(y):
+        sizes.append(y.size)
+        return y + 1
+
+    report, seconds = run(9, wrong, op="Exp", dtype="float32")
+    last_call_began = seconds - (3 + sizes[-1] / 1000)
+    assert last_call_began <= 9 + 15 and report.verdicts == {"simulator": "nonconformant"}
     assert all(failure.example for failure in report.results[0].failures)
 
 

@@ -15,11 +15,15 @@ from opcert.reports.formats.html.error_map import map_image
 from opcert.reports.formats.html.marks import MARKS
 from opcert.reports.records import (
     BackendRecord,
+    BaselineCheck,
+    Change,
+    ChangeKind,
     CurvePoint,
     Errors,
     Number,
     Selection,
     Severity,
+    SpecialValue,
     Status,
     Waived,
     WaiverRecord,
@@ -151,6 +155,28 @@ def test_a_verdict_has_only_its_own_backends_limits():
     page = parsed(html.render(report(result("partial"), result(backend="gpu"))))
     assert ["declined" in text(card) for card in having(page, "verdict")] == [True, False]
     assert "No case of this level" in section(parsed(html.render(report(result()))), "limits")
+
+
+def test_the_verdict_of_a_check_says_what_holds_and_where_it_ran():
+    on_nan = failure(severity=Severity.SPECIAL_VALUES, cases={}, special_values=(SpecialValue.NAN,))
+    kernel = BackendRecord("npu", "k.py:f", {"mode": "Triton's interpreter"})
+    one = result("failed", failures=(on_nan,), device="cpu")
+    page = parsed(html.render(report(one, backends=[kernel], reference="model.py:f")))
+    card = text(having(page, "verdict")[0])
+    assert "on cpu, Triton's interpreter" in card
+    assert "right on finite inputs; is wrong on NaN" in card
+
+
+def test_a_failure_is_called_known_only_if_it_was_compared_with_the_baseline():
+    new, unknown, known = (result("failed", op) for op in "ABC")
+    changes = (
+        Change(ChangeKind.NEW_FAULT, "a new case fails", new.id, 0),
+        Change(ChangeKind.NOT_COMPARED, "its cases differ", unknown.id),
+    )
+    gated = replace(report(new, unknown, known), baseline=BaselineCheck("known.json", changes))
+    cards = having(parsed(html.render(gated)), "failure")
+    ends = [text(card.find(".//h3")).partition("on npu")[2] for card in cards]
+    assert ends == [" new or worse", "", ", known from the baseline"]
 
 
 def test_only_waivers_that_were_used_take_room(mixed):

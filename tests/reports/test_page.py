@@ -135,12 +135,11 @@ def test_a_failure_has_an_anchor_a_link_and_a_command_that_can_be_copied_and_run
     assert status == 1 and "FAILS on npu" in output, output
 
 
-def test_a_failure_that_shares_a_card_still_has_an_address(page, run):
-    failed = [r for r in run.report()["results"] if r["op"] == "ReduceMax" and r["failures"]]
-    assert (
-        len(failed) == 2 and page.locator("#failures .failure", has_text="ReduceMax").count() == 1
-    )
-    anchor = f"failure-{failed[1]['id']}-1"
+def test_a_failure_that_shares_a_card_still_has_an_address(page_of):
+    failed = [result("failed", dtype=dtype) for dtype in ("float16", "float32")]
+    page = page_of(failed)
+    assert page.locator("#failures .failure").count() == 1
+    anchor = f"failure-{failed[1].id}-1"
     page.goto(f"{page.url}#{anchor}")
     expect(page.locator(f".detail [id='{anchor}']")).to_be_focused()
 
@@ -284,7 +283,7 @@ def test_the_terms_are_explained(page):
 
 
 def test_an_index_dtype_is_named_as_such(page):
-    heading = page.locator("#failures h3", has_text="ReduceMax").inner_text()
+    heading = page.locator("#failures h3", has_text="ReduceMax").first.inner_text()
     assert re.search(r"ReduceMax b?float\d\d with int64 axes", heading)
 
 

@@ -10,7 +10,7 @@ from pathlib import PurePath
 from urllib.parse import quote
 
 from opcert.reports.files import slug
-from opcert.reports.records import Failure, Report, Result
+from opcert.reports.records import ChangeKind, Failure, Report, Result
 from opcert.reports.text.causes import Cause, causes, regressed
 from opcert.reports.text.failure import replay_command
 
@@ -28,22 +28,26 @@ class Card:
     #: The example's address, and the command that replays it. Both start from the report's folder.
     link: str | None
     command: str | None
-    #: Whether the run's baseline expects it. None if there is no baseline.
+    #: Whether the run's baseline expects it. None if there is none, or it could not be compared.
     known: bool | None
 
 
 def cards_of(report: Report) -> tuple[list[Card], list[Card]]:
     """The cards that the page shows outright, and those for all the other failures."""
     new = regressed(report)
+    changes = report.baseline.changes if report.baseline else ()
+    not_compared = {change.test for change in changes if change.kind is ChangeKind.NOT_COMPARED}
 
     def card(cause: Cause) -> Card:
         result, failure = cause.result, cause.failure
         members = [(result, failure), *cause.others]
-        known = not any((r.id, _place(r, f)) in new for r, f in members)
+        known: bool | None = not any((r.id, _place(r, f)) in new for r, f in members)
+        if not report.baseline or (known and any(r.id in not_compared for r, _ in members)):
+            known = None
         link = failure.example and f"./{quote(failure.example, errors='backslashreplace')}"
         command = replay_command(_seen_from_report(failure, report.run.folder), "")
         anchor = anchor_of(result, _place(result, failure))
-        return Card(cause, anchor, link, command, known if report.baseline else None)
+        return Card(cause, anchor, link, command, known)
 
     first = sorted(map(card, causes(report)), key=lambda one: bool(one.known))[:_UNCOMPRESSED]
     shown = {one.anchor for one in first}

@@ -10,6 +10,7 @@ from opcert.reports.formats.html.limits import limits_of_backend
 from opcert.reports.formats.html.marks import LEFT_OUT, MARKS, mark_of, rank
 from opcert.reports.records import BackendRecord, Report, Result, Verdict
 from opcert.reports.text import summary
+from opcert.reports.text.outlook import outlook
 
 PROFILES = {
     "standard": "each element within bounds derived for float32 arithmetic",
@@ -94,10 +95,13 @@ def _panel(report: Report, backend: BackendRecord) -> Panel:
     counts = Counter(map(mark_of, own))
     counts[LEFT_OUT] = sum(left_out.values())
     verdict = report.verdicts[backend.name]
+    meaning = (_MEANINGS | _WITHOUT_SPECS if report.terms.reference else _MEANINGS)[verdict]
+    if report.terms.reference and (failures := [one for result in own for one in result.failures]):
+        meaning = f"In the cases that ran: {outlook(failures)}."
     return Panel(
         backend,
         verdict,
-        (_MEANINGS | _WITHOUT_SPECS if report.terms.reference else _MEANINGS)[verdict],
+        meaning,
         list(dict.fromkeys(result.device for result in own if result.device)),
         limits_of_backend(report, backend),
         {mark: counts[mark] for mark in MARKS if counts[mark]},
