@@ -34,7 +34,6 @@ _MEANINGS = {
 _WITHOUT_SPECS = {
     Verdict.CONFORMANT: "Every case that ran passed.",
     Verdict.CONFORMANT_WITH_WAIVERS: "Every case that ran passed, except for waived faults.",
-    Verdict.NONCONFORMANT: "The kernel has a fault that no waiver covers.",
 }
 #: A matrix with more rows than this does not fit on a screen, so its worst rows go first.
 _SCREENFUL = 20
