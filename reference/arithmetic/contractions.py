@@ -80,6 +80,7 @@ class _Operand(NamedTuple):
         lo, hi, unsure = real.settled()
         if factor_in and Allowance.TF32 in factor_in.allowances and factor_in.working == FLOAT32:
             lo, hi = _cut(lo, np.floor), _cut(hi, np.ceil)
+            unsure = unsure | _may_cut_to_infinity(real.value)
         value, finite = real.value, np.isfinite(lo) & np.isfinite(hi) & np.isfinite(real.value)
         infinite = np.zeros(value.shape, bool)
         if not finite.all():
@@ -100,6 +101,16 @@ def _cut(values: Array, direction: np.ufunc) -> Array:
     step = spacing(values, FLOAT32) * 2.0 ** (limits(FLOAT32).digits - _TF32_DIGITS)
     cut = direction(values / step) * step
     return np.asarray(np.where(np.abs(cut) > limits(FLOAT32).max, cut * np.inf, cut))
+
+
+def _may_cut_to_infinity(values: Array) -> Array:
+    """The NaNs whose payload is all in the bits that TF32 drops.
+
+    Widening a NaN has set its quiet bit, so that one is not looked at.
+    """
+    payload = values.astype(np.float32).view(np.uint32) & 0x3FFFFF
+    dropped = limits(FLOAT32).digits - _TF32_DIGITS
+    return np.asarray(np.isnan(values) & (payload > 0) & (payload < 1 << dropped))
 
 
 class _Adder(NamedTuple):

@@ -205,6 +205,21 @@ def test_tf32_needs_its_allowance_and_still_keeps_whole_numbers_exact():
     assert not accepts(ref.matmul(real(a, allowed), real(b, allowed)), np.nextafter(a @ b, 0))
 
 
+def test_tf32_may_cut_a_nan_to_infinity_only_if_it_drops_the_whole_payload():
+    nans = np.array([0x7F800001, 0xFF801FFF, 0x7F802000, 0x7FC00000], np.uint32).view(F32)
+    infinity = np.full((1, 1), np.inf, F32)
+
+    def accepted(precision):
+        one = real([[1.0]], precision)
+        results = (ref.matmul(real(x, precision), one) for x in nans[:, None, None])
+        return [not compared(y, infinity).wrong.size for y in results]
+
+    with np.errstate(invalid="ignore"):
+        tf32 = Precision(allowances=frozenset({Allowance.TF32}))
+        assert accepted(tf32) == [True, True, False, False]
+        assert not any(accepted(Precision()))
+
+
 def test_a_contraction_keeps_nan_and_infinity_and_is_open_only_if_the_order_matters():
     a = np.array([[np.nan, 1], [np.inf, 1], [3e38, 3e38], [3e38, -3e38], [1, 2]], F32)
     y = ref.matmul(real(a), real([[2.0], [2.0]]))
