@@ -6,6 +6,7 @@ supervised.py     what both sessions share: requests, time limits, crashes and c
 
 session.py        the session whose child imports the backend, and child.py that child
 shared_memory.py  how its inputs cross, and journal.py its outcomes
+compilers.py      whether a child that has not answered is building a kernel
 
 command.py        the session whose child becomes a command, which starts a runner
 link.py           the pipes to that command

@@ -25,6 +25,7 @@ SHOW_STACK = signal.SIGUSR2
 def serve(connection: Connection, inputs: SharedArrays, journal: Journal) -> None:
     faulthandler.enable()
     faulthandler.register(SHOW_STACK)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     session = InProcessSession(connection.recv())  # the worker sends its BackendSpec first
     entry, is_builtin = None, False
 

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -52,7 +53,7 @@ class Handle:
         if self._supervisor.poll() is not None:
             self._control.close()
             self._start_supervisor()
-        self._log.truncate(0)
+        self.clear_log()
         self._owes_pid = True
         with suppress(OSError):
             socket.send_fds(self._control, [word], fds)
@@ -73,6 +74,19 @@ class Handle:
         with suppress(ProcessLookupError):
             if self._pid:
                 os.kill(self._pid, number)
+
+    def printed_on(self, number: int) -> str:
+        """What the child prints when it gets this signal."""
+        log = self._log.fileno()
+        start, deadline = os.fstat(log).st_size, time.monotonic() + 1
+        self.send_signal(number)
+        while os.fstat(log).st_size == start and time.monotonic() < deadline:
+            time.sleep(0.01)
+        time.sleep(0.05)  # for the rest of it
+        return os.pread(log, 1 << 20, start).decode(errors="replace")
+
+    def clear_log(self) -> None:
+        self._log.truncate(0)
 
     def kill(self) -> int | None:
         """End the child if it has not ended, and give its exit code."""

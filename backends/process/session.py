@@ -1,6 +1,7 @@
 """A backend in a child process, where a crash, a hang or a wild write cannot harm the run."""
 
 import select
+import signal
 import socket
 import time
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from typing import Any
 from opcert.backends.outcome import Event, Outcome, OutcomeKind
 from opcert.backends.process import supervisor
 from opcert.backends.process.child import SHOW_STACK
+from opcert.backends.process.compilers import is_compiling
 from opcert.backends.process.handle import cause_of
 from opcert.backends.process.journal import Journal, Progress
 from opcert.backends.process.shared_memory import SharedArrays
@@ -18,6 +20,8 @@ from opcert.backends.process.supervised import GRACE, SupervisedSession
 from opcert.backends.session.base import BackendSpec, Request
 from opcert.specs.call import Case
 from opcert.specs.entry import Entry
+
+_SECONDS_TO_UNLOCK = 2
 
 
 class ChildSession(SupervisedSession):
@@ -77,9 +81,12 @@ class ChildSession(SupervisedSession):
     def _cause_of_end(self, code: int | None) -> str:
         return cause_of(code)
 
-    def _before_killing_for_a_hang(self) -> None:
-        self._child.send_signal(SHOW_STACK)
-        time.sleep(0.05)
+    def _is_compiling(self) -> bool:
+        return is_compiling(self._child.printed_on(SHOW_STACK))
+
+    def _interrupt_compiler(self) -> None:
+        self._child.send_signal(signal.SIGINT)
+        self._child.ends_within(_SECONDS_TO_UNLOCK)
 
     def _fault_at_exit(self) -> Outcome | None:
         # A thread that merely outlives the backend is no fault.

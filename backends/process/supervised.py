@@ -3,6 +3,7 @@
 import time
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +25,11 @@ class Lost(Exception):
         self.outcome = Outcome(kind, message=message, log=log, seconds=seconds)
         #: How many calls of the batch had ended.
         self.calls = progress.calls
+
+
+class _Overdue(Exception):
+    def __init__(self, progress: Progress, is_compiling: bool) -> None:
+        self.progress, self.is_compiling = progress, is_compiling
 
 
 class SupervisedSession(MaskingSession):
@@ -63,8 +69,12 @@ class SupervisedSession(MaskingSession):
     def _fault_at_exit(self) -> Outcome | None:
         """Wait for a child that has closed its backend. A library's destructors run now."""
 
-    def _before_killing_for_a_hang(self) -> None:
-        """The last chance to learn where it hangs."""
+    def _is_compiling(self) -> bool:
+        """Whether a child that has not answered is in a compiler. Its log gets where it is."""
+        return False
+
+    def _interrupt_compiler(self) -> None:
+        """If it were only killed, a build would leave its lock, and every later one would hang."""
 
     def begin_loading(self) -> None:
         """Have a fresh child import the backend, and do not wait for it. `identify` waits."""
@@ -111,7 +121,7 @@ class SupervisedSession(MaskingSession):
         limit, doing, overrun = timeout, "no answer", None
         try:
             while True:
-                event, answer = self._receive(limit)
+                event, answer = self._receive_past_compiles(limit)
                 if event is Event.COMPILING:
                     limit = self.spec.compile_timeout if answer else timeout
                     doing = "still compiling" if answer else "no answer"
@@ -122,9 +132,11 @@ class SupervisedSession(MaskingSession):
                     if event is Event.ERROR:
                         raise BackendError(answer)
                     return answer
-        except TimeoutError:
-            progress = self._progress()  # now, since the slow call may yet end
-            self._before_killing_for_a_hang()
+        except _Overdue as overdue:
+            progress = overdue.progress
+            if overdue.is_compiling:
+                limit, doing = max(limit, self.spec.compile_timeout), "still compiling"
+                self._interrupt_compiler()
             self._kill()
             kind, message = OutcomeKind.TIMEOUT, f"{doing} after {limit:g} s"
         except (EOFError, OSError):
@@ -135,7 +147,26 @@ class SupervisedSession(MaskingSession):
             kind, message = OutcomeKind.OUT_OF_BOUNDS, f"{overrun}; then {message}"
         raise Lost(kind, message, self._child.tail(), progress)
 
+    def _receive_past_compiles(self, limit: float) -> tuple[Event, Any]:
+        """Time in a compiler counts against the limit for compiling. Raises _Overdue."""
+        waited, latest, was_compiling = 0.0, None, False
+        while True:
+            with suppress(TimeoutError):
+                return self._receive(limit)
+            progress = self._progress()  # now, since the slow call may yet end
+            if progress != latest:
+                waited, latest, was_compiling = 0.0, progress, False
+            waited += limit
+            is_compiling = self._is_compiling()
+            # A compile that has only just ended leaves the call its own limit.
+            if not (waited < self.spec.compile_timeout if is_compiling else was_compiling):
+                raise _Overdue(progress, is_compiling)
+            was_compiling = is_compiling
+            self._child.clear_log()
+
     def _stop(self) -> None:
+        if self._is_busy and not self._is_loading and self._is_compiling():  # as after Ctrl-C
+            self._interrupt_compiler()
         if self._has_child and self.is_open and not self._is_busy:
             self._note_closing(self._close_backend())
         if self._has_child:
