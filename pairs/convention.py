@@ -1,8 +1,8 @@
 """Calling a reference or a kernel with a flat list of tensors, as a case holds them."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,8 +53,13 @@ class Caller:
         function: Function,
         like: Tensors,
         names: Mapping[str, str] | None = None,
+        around: Callable[[], AbstractContextManager[Any]] = nullcontext,
     ) -> None:
-        """`names` gives a module's own name for each parameter of the signature."""
+        """`names` gives a module's own name for each parameter of the signature.
+
+        Each forward pass is made inside `around()`.
+        """
+        self._around = around
         self.convention, self._function, signature = convention, function, convention.signature
         self._varied = [(names or {}).get(one.name, one.name) for one in signature.parameters]
         tested = (x.dtype for x, one in zip(like, signature.tensors, strict=False) if not one.dtype)
@@ -78,7 +83,7 @@ class Caller:
             arguments = own[: signature.tensor_arguments]
             state = self.state | dict(zip(self._varied, own[len(arguments) :], strict=True))
             state |= {name: state[name].clone() for name in convention.ignored if name in state}
-            with settings_kept() as changed_settings:
+            with settings_kept() as changed_settings, self._around():
                 result = self._called(arguments, scalars, state)
         self.changed_settings += changed_settings
         # A module may have put a new tensor in a buffer's place.

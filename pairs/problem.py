@@ -6,7 +6,7 @@ Its file is run again for each set of sizes, with those in place of its whole nu
 import ast
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import torch
 
 from opcert.backends.session.user_files import globals_for
 from opcert.pairs.inputs.signature import Sizes
+from opcert.pairs.on_the_host import OnTheHost, is_accelerator
 from opcert.specs.errors import InputError
 
 _SIZES = "__opcert_sizes__"
@@ -121,17 +122,22 @@ class Problem:
         return found
 
     def arguments(self, sizes: Sizes) -> list[Any]:
-        return list(_seeded(self.globals_at(sizes)["get_inputs"]))
+        with OnTheHost():
+            return self._arguments(sizes)
 
     def arguments_on(self, device: Any, sizes: Sizes) -> list[Any]:
         with torch.device(device):
-            return self.arguments(sizes)
+            return self._arguments(sizes) if is_accelerator(device) else self.arguments(sizes)
+
+    def _arguments(self, sizes: Sizes) -> list[Any]:
+        return list(_seeded(self.globals_at(sizes)["get_inputs"]))
 
     def model(self, sizes: Sizes, kind: Callable[..., Any] | None = None) -> Any:
         """The problem's own, or a solution's. As in KernelBench, both are built from one seed."""
         namespace = self.globals_at(sizes)
-        arguments = _seeded(namespace["get_init_inputs"])
-        return _seeded(lambda: (kind or namespace["Model"])(*arguments))
+        with nullcontext() if kind else OnTheHost():
+            arguments = _seeded(namespace["get_init_inputs"])
+            return _seeded(lambda: (kind or namespace["Model"])(*arguments))
 
 
 def _seeded(make: Callable[[], Any]) -> Any:

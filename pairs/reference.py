@@ -16,6 +16,7 @@ from opcert.pairs.inputs.signature import BATCH, Signature, Sizes, Tensor
 from opcert.pairs.inputs.values import valid_values
 from opcert.pairs.modules.state import awaits_values, state_of
 from opcert.pairs.nesting import WrongNesting
+from opcert.pairs.on_the_host import OnTheHost
 from opcert.pairs.problem import Problem
 from opcert.specs.dtypes import DTYPES, Array, DType, Shape, is_float
 from opcert.specs.errors import ExplainedError, InputError
@@ -60,7 +61,7 @@ class Reference:
 
     def _caller(self, tensors: Tensors, convention: Convention | None = None) -> Caller:
         module = self.module_for([tuple(x.shape) for x in tensors])
-        return Caller(convention or self.convention, module, tensors)
+        return Caller(convention or self.convention, module, tensors, around=OnTheHost)
 
     def forward(self, tensors: Tensors, scalars: Mapping[str, Any]) -> Pass:
         """In plain PyTorch. It may change the tensors."""

@@ -16,6 +16,7 @@ from opcert.pairs.inference.limits import free_groups, size_of
 from opcert.pairs.inputs.language import parameters_of
 from opcert.pairs.inputs.signature import Argument, Axis, Signature, Size, Sizes, Structure, Tensor
 from opcert.pairs.modules.state import state_of, varied_state
+from opcert.pairs.on_the_host import OnTheHost
 from opcert.specs.dtypes import name_of
 from opcert.specs.errors import InputError
 
@@ -48,7 +49,7 @@ def from_examples(
         resized = {stated[name]: size for name, size in sizes.items()}
         return runs(function, [_plain(x, resized) for x in examples])
 
-    with quietly():
+    with quietly(), OnTheHost():
         _called(function, [x.clone() if isinstance(x, torch.Tensor) else x for x in examples])
     groups = free_groups(stated, takes)
     sizes = {name: Size(choices=(size,)) for name, size in stated.items()}
@@ -65,7 +66,7 @@ def _plain(example: Any, resized: Mapping[int, int]) -> Any:
 
 
 def runs(function: Callable[..., Any], arguments: Sequence[Any]) -> bool:
-    with suppress(Exception), quietly():
+    with suppress(Exception), quietly(), OnTheHost():
         _called(function, arguments)
         return True
     return False

@@ -14,6 +14,7 @@ from opcert.pairs.inference.examples import described, runs
 from opcert.pairs.inference.limits import free_groups, size_of
 from opcert.pairs.inputs.signature import Axis, Signature, Size, Sizes
 from opcert.pairs.modules.state import varied_state
+from opcert.pairs.on_the_host import OnTheHost
 from opcert.pairs.problem import Problem
 from opcert.specs.dtypes import Shape
 
@@ -28,7 +29,7 @@ def from_problem(problem: Problem, updated: Collection[str] = ()) -> Signature:
     count = sum(isinstance(x, torch.Tensor) for x in problem.arguments_on("meta", stated))
 
     def takes(sizes: Sizes) -> bool:
-        with suppress(Exception), quietly(), torch.device("meta"):
+        with suppress(Exception), quietly(), torch.device("meta"), OnTheHost():
             problem.model(sizes)(*problem.arguments(sizes))
             return True
         return False
