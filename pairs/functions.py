@@ -23,7 +23,7 @@ _NOT_THE_USERS = (
 )
 
 
-def found(target: str, folder: Path, may_be_class: bool = False) -> tuple[Function, dict[str, Any]]:
+def found(target: str, folder: Path) -> tuple[Function, dict[str, Any]]:
     """What `file.py:name` or `package.module:name` stands for, and the names in its module."""
     source, _, name = target.rpartition(":")
     if not source:
@@ -34,16 +34,16 @@ def found(target: str, folder: Path, may_be_class: bool = False) -> tuple[Functi
             public = [k for k, v in vars(value).items() if callable(v) and not k.startswith("_")]
             raise InputError(f"{source}: {unknown('function', part, public)}")
         value = getattr(value, part)
-    return callable_of(value, name, may_be_class), vars(module)
+    return callable_of(value, name), vars(module)
 
 
-def callable_of(value: Any, name: str, may_be_class: bool = False) -> Function:
+def callable_of(value: Any, name: str) -> Function:
     if isinstance(value, type) and issubclass(value, torch.autograd.Function):
         return value.apply
     owner = getattr(value, "__self__", None)
     if isinstance(owner, Module) and value in (owner.forward, owner.__call__):
         return owner  # so that its parameters are varied
-    if isinstance(value, type) and not may_be_class:
+    if isinstance(value, type):
         raise InputError(f"{name} is a class; give an instance of it, or a function")
     if type(value).__module__.startswith("triton"):
         raise InputError(f"{name} is a Triton kernel; name the Python function that launches it")
