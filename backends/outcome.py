@@ -19,6 +19,10 @@ class OutOfTime(BackendError):
     """A session's deadline has passed."""
 
 
+class StrayWrite(Exception):
+    """A backend has found that its call wrote outside a tensor. The message says which."""
+
+
 class OutcomeKind(TextEnum):
     RETURNED = "returned"
     DECLINED = "declined"

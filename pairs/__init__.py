@@ -10,6 +10,8 @@ functions.py    finding a function or a module; loading.py does so for a KernelB
 convention.py   calling either as a list of tensors in and out
 nesting.py      the tuples, dicts and Nones that hold the tensors of a result
 torch_settings.py  grad mode and the like, which a call must leave as they were
+on_the_host.py  keeping a reference on the CPU, though its code names a GPU
+recompiling.py  keeping a kernel from `torch.compile` out of eager mode
 problem.py      a KernelBench problem, whose sizes are constants of its file
 loading.py      a solution to one; global_names.py finds what it takes from the problem's file
 reference.py    the reference function: its steps for each case, and what it is found to take

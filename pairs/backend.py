@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ import torch
 from opcert.backends.base import Unsupported
 from opcert.backends.outcome import BackendError, Launches, Outcome, OutcomeKind
 from opcert.backends.torch.backend import TorchBackend
+from opcert.backends.torch.tensors import HOST
+from opcert.backends.triton.autotuning import configurations_by
 from opcert.backends.triton.interpreter import (
     can_be_mended,
     has_kernels,
@@ -33,6 +36,7 @@ from opcert.pairs.inputs.signature import Sizes
 from opcert.pairs.loading import Solution
 from opcert.pairs.modules.matching import differing_buffers, matched
 from opcert.pairs.problem import Problem
+from opcert.pairs.recompiling import without_recompile_limit
 from opcert.pairs.trial import COPIED, DISTANCE, Trial
 from opcert.specs.call import Call
 from opcert.specs.entry import Entry
@@ -54,6 +58,11 @@ def interpret_on_cpu(device: str | None) -> None:
 
 def _default_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def _salt(call: Call) -> bytes:
+    """What tells a case from others, even where all have one shape."""
+    return repr([(x.shape, x.flat[:16].tobytes()) for x in call.inputs]).encode()
 
 
 @dataclass(frozen=True)
@@ -83,12 +92,17 @@ class KernelBackend(TorchBackend):
         self.strided |= any(tensor.strided for tensor in self._signature.tensors)
 
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
-        super().open(device or _default_device(), options)
+        # PyTorch's shortcuts, such as cuDNN's TF32, stay as the kernel's user has them.
+        self._open_device(device or _default_device(), options)
         if self.device.type == "cuda" and self.device.index is not None:
             torch.cuda.set_device(self.device)  # Triton launches on the current device
         if isinstance(self._kernel.function, str):
             interpret_on_cpu(self.device.type)
         self._function = self._loaded()
+        if self.device != HOST:
+            import_module("torch._dynamo")  # so that it is there to be set up for the first call
+        if self.device.type == "cuda" and find_spec("triton"):
+            import_module("triton")  # likewise
         function = self._function
         self._references = references_of(
             function.definition if isinstance(function, Solution) else function
@@ -134,7 +148,7 @@ class KernelBackend(TorchBackend):
         return self._function.at(sizes) if isinstance(self._function, Solution) else self._function
 
     def describe(self) -> dict[str, str]:
-        description = super().describe()
+        description = self._describe_device()
         if triton := sys.modules.get("triton"):
             description["triton"] = triton.__version__
         if self._interprets:
@@ -182,6 +196,8 @@ class KernelBackend(TorchBackend):
                 with (
                     mended_interpreter() if is_mended else nullcontext(),
                     interpreting_every_kernel() if self._takes_over else nullcontext(),
+                    configurations_by(_salt(call)) if self.device != HOST else nullcontext(),
+                    without_recompile_limit(),
                 ):
                     is_trial = call.op in (DISTANCE, COPIED)
                     return self._trial(call) if is_trial else self._outcome(call, count)

@@ -15,7 +15,7 @@ from opcert.backends.base import Backend, Capabilities, Unsupported
 from opcert.backends.builtin import BUILTINS
 from opcert.backends.memory import InputBuffer
 from opcert.backends.native.backend import NativeBackend
-from opcert.backends.outcome import BackendError, Event, Notify, Outcome, OutcomeKind
+from opcert.backends.outcome import BackendError, Event, Notify, Outcome, OutcomeKind, StrayWrite
 from opcert.specs.allowances import checked_allowances
 from opcert.specs.call import Case
 from opcert.specs.dtypes import DTYPES, Array, checked_name, is_float
@@ -49,6 +49,8 @@ def run_case(backend: Backend, case: Case, notify: Notify = lambda *_: None) -> 
         return _run_in_buffers(backend, case, notify)
     except Unsupported as refusal:
         return Outcome(OutcomeKind.DECLINED, message=bounded_text(refusal) or "no reason given")
+    except StrayWrite as error:
+        return Outcome(OutcomeKind.OUT_OF_BOUNDS, message=str(error))
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # pytest.skip() and sys.exit() must not end a check either

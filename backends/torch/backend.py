@@ -11,7 +11,7 @@ from opcert.backends.base import Backend, Unsupported
 from opcert.backends.mapping import Mapped, wanted
 from opcert.backends.torch.fallback import FallbackWatch, watch_fallbacks
 from opcert.backends.torch.operators import OPERATORS
-from opcert.backends.torch.tensors import DeviceInput, to_numpy, torch_dtype
+from opcert.backends.torch.tensors import DeviceInput, copy_back, to_numpy, torch_dtype
 from opcert.specs.call import Call
 from opcert.specs.entry import Entry
 
@@ -26,6 +26,11 @@ class TorchBackend(Backend):
     _fallbacks: FallbackWatch | None = None
 
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
+        self._open_device(device, options)
+        if self.device.type == "cuda":
+            _take_no_shortcuts()
+
+    def _open_device(self, device: str | None, options: Mapping[str, str]) -> None:
         kind = (device or "cpu").partition(":")[0]
         if plugin := options.get("plugin"):
             importlib.import_module(plugin)
@@ -37,6 +42,10 @@ class TorchBackend(Backend):
             self._fallbacks = watch_fallbacks(self.device.type)
 
     def describe(self) -> dict[str, str]:
+        shortcuts = {"TF32 and 16-bit sums": "off"} if self.device.type == "cuda" else {}
+        return self._describe_device() | shortcuts
+
+    def _describe_device(self) -> dict[str, str]:
         module = getattr(torch, self.device.type, None)
         if self.device.type == "cpu":
             hardware = torch.backends.cpu.get_cpu_capability()
@@ -51,7 +60,8 @@ class TorchBackend(Backend):
         operator, held = OPERATORS[call.op], list[DeviceInput]()
 
         def on_device(array: Any) -> torch.Tensor:
-            held.append(DeviceInput(array, self.device))
+            place = next(i for i, one in enumerate(call.inputs) if one is array)
+            held.append(DeviceInput(array, self.device, f"input {place}"))
             return held[-1].tensor
 
         arguments, attrs = operator.arguments(call, on_device), operator.keywords(call, torch_dtype)
@@ -64,14 +74,21 @@ class TorchBackend(Backend):
             raise
         if self._fallbacks and self._fallbacks.count != fallbacks:
             raise Unsupported(f"{self.device.type} has no kernel, and falls back to the CPU")
-        for one in held:
-            one.copy_back()
+        copy_back(held)
         return [to_numpy(result) for result in wanted(call, results)]
 
     def _compute(
         self, operator: Mapped, arguments: list[Any], attrs: dict[str, Any]
     ) -> list[torch.Tensor]:
         return apply(operator, arguments, attrs)
+
+
+def _take_no_shortcuts() -> None:
+    """By default, cuDNN cuts float32 operands to TF32, and cuBLAS adds partial sums in 16 bits."""
+    matmul = torch.backends.cuda.matmul
+    torch.backends.cudnn.allow_tf32 = matmul.allow_tf32 = False
+    matmul.allow_fp16_reduced_precision_reduction = False
+    matmul.allow_bf16_reduced_precision_reduction = False
 
 
 def apply(operator: Mapped, arguments: list[Any], attrs: dict[str, Any]) -> list[torch.Tensor]:

@@ -1,10 +1,18 @@
 """Arrays to tensors and back, bit for bit and stride for stride."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 
 from opcert.backends.memory import ALIGNMENT, flattened
+from opcert.backends.outcome import StrayWrite
+from opcert.backends.torch.margins import MARGIN, Block, on_host
+from opcert.specs.call import GAP
 from opcert.specs.dtypes import DTYPES, Array, DType
+
+#: `cpu:0` is not this. It counts as a device, so that their path can be run without a card.
+HOST = torch.device("cpu")
 
 _TORCH: dict[DType, torch.dtype] = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
 _NUMPY = {theirs: ours for ours, theirs in _TORCH.items()}
@@ -37,27 +45,48 @@ def as_tensor(array: Array) -> torch.Tensor:
 
 
 class DeviceInput:
-    """An input on the device, with the strides and the misalignment that it has on the host."""
+    """An input on the device, with the strides and the misalignment that it has on the host.
 
-    def __init__(self, array: Array, device: torch.device) -> None:
+    It is copied on the current stream, and may not have arrived for any other.
+    """
+
+    def __init__(self, array: Array, device: torch.device, name: str = "an input") -> None:
         flat, strides = flattened(array)
         self._host = self._memory = torch.from_numpy(flat.view(f"i{array.itemsize}"))
-        if device != self._host.device:  # cpu:0 too, so that this path can be run without a card
-            offset = flat.ctypes.data % ALIGNMENT // array.itemsize
-            self._memory = self._host.new_empty(offset + flat.size, device=device)[offset:]
-            self._memory.copy_(self._host)
+        #: None on the host, where the array has margins of its own.
+        self.block: Block | None = None
+        if device != HOST:
+            self._start = flat.ctypes.data % ALIGNMENT if flat.size else 0
+            self.block = Block(name, self._start + flat.nbytes, GAP, device)
+            self._memory = self._elements_in(self.block.inside())
+            # CUDA has read the array by the time that this returns.
+            self._memory.copy_(self._host, non_blocking=device.type == "cuda")
         self.tensor = self._memory.view(_TORCH[array.dtype]).as_strided(array.shape, strides)
+
+    def _elements_in(self, inside: torch.Tensor) -> torch.Tensor:
+        return inside[self._start :].view(self._host.dtype)
 
     def copy_again(self) -> None:
         """The array has new values. To the kernel, its tensor has been changed in place."""
-        if self._memory is not self._host:
+        if self.block:
             self._memory.copy_(self._host)
         torch.autograd.graph.increment_version(self.tensor)
 
-    def copy_back(self) -> None:
-        """Let opcert see what a kernel did to its input."""
-        if self._memory is not self._host:
-            self._host.copy_(self._memory)
+    def take_back(self, copy: torch.Tensor) -> None:
+        """From a copy of its block on the host."""
+        assert self.block
+        self.block.check(copy)
+        inside = copy[MARGIN:-MARGIN]
+        if self._start and (inside[: self._start] != GAP).any():
+            raise StrayWrite(f"wrote before the start of {self.block.name}")
+        self._host.copy_(self._elements_in(inside))
+
+
+def copy_back(inputs: Sequence[DeviceInput]) -> None:
+    """Let opcert see what a kernel did to its inputs. Raises StrayWrite."""
+    blocks = {one: one.block for one in inputs if one.block}
+    for one, copy in zip(blocks, on_host(list(blocks.values())), strict=True):
+        one.take_back(copy)
 
 
 def to_numpy(tensor: torch.Tensor) -> Array:

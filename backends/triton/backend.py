@@ -4,13 +4,15 @@ import os
 from collections.abc import Mapping
 from functools import partial
 from importlib import import_module
+from math import prod
 from typing import Any
 
 import numpy as np
 import torch
 
 from opcert.backends.base import Backend
-from opcert.backends.torch.tensors import DeviceInput, to_numpy, torch_dtype
+from opcert.backends.torch.margins import Block, check_margins
+from opcert.backends.torch.tensors import DeviceInput, copy_back, to_numpy, torch_dtype
 from opcert.specs.call import Call
 from opcert.specs.entry import Entry
 
@@ -60,15 +62,16 @@ class TritonBackend(Backend):
             return to_numpy(self._compute(call, compile_only=False))
 
     def _compute(self, call: Call, compile_only: bool) -> torch.Tensor:
-        held = [DeviceInput(array, self.device) for array in call.inputs]
+        held = [DeviceInput(x, self.device, f"input {i}") for i, x in enumerate(call.inputs)]
         shape, dtype = call.outputs[0]
-        y = torch.empty(shape, dtype=torch_dtype(dtype), device=self.device)
         # Poisoned, because the allocator hands back memory that may hold the last right answer.
-        y.view(-1).view(torch.uint8).fill_(0xA5)
+        block = Block("the output", prod(shape) * dtype.itemsize, 0xA5, self.device)
+        y = block.inside().view(torch_dtype(dtype)).view(shape)
         launch = partial(self._launch, compile_only)
         self._operators[call.op](launch, y, *(one.tensor for one in held), **call.attrs)
-        for one in held:
-            one.copy_back()
+        if not compile_only:
+            copy_back(held)
+            check_margins([block])
         return y
 
     def _launch(

@@ -27,7 +27,7 @@ def _passed(tensor: Tensor) -> Tensor:
 def _gather(launch: Launcher, y: Tensor, x: Tensor, strides: Sequence[int]) -> None:
     """y gets x's elements, read with these strides along y's axes."""
     axes = [pair for pair in zip(y.shape, strides, strict=True) if pair[0] > 1][::-1]
-    table = torch.tensor(axes or [(1, 0)], dtype=torch.int64, device=y.device)
+    table = torch.tensor(axes or [(1, 0)], dtype=torch.int64).to(y.device, non_blocking=True)
     launch(kernels.gather, _words(y), _words(x), table, RANK=len(axes))
 
 

@@ -9,9 +9,11 @@ import numpy as np
 import torch
 
 from opcert.backends.outcome import Outcome, OutcomeKind
-from opcert.backends.torch.tensors import DeviceInput, to_numpy
+from opcert.backends.torch.margins import check_margins, synchronize
+from opcert.backends.torch.tensors import HOST, DeviceInput, copy_back, to_numpy
 from opcert.backends.triton.launches import Count
 from opcert.pairs.convention import Caller, Convention, Tensors
+from opcert.pairs.effects.allocations import allocations_watched
 from opcert.pairs.effects.poison import poisoned_allocations
 from opcert.pairs.effects.repeating import Forward, Repetition
 from opcert.pairs.effects.sharing import sharing_of
@@ -41,31 +43,58 @@ def observed(
     shapes = [x.shape for x in call.inputs] + [output.shape for output in call.outputs]
     is_small = max(map(prod, shapes)) <= _LARGEST_REPEATED
     repetition = Repetition(convention.signature, call.inputs, device) if is_small else None
-    held = [DeviceInput(array, device) for array in call.inputs]
+    labels = [spec.name for spec in call.entry.inputs if spec]
+    held = [DeviceInput(x, device, name) for x, name in zip(call.inputs, labels, strict=True)]
     tensors = [one.tensor for one in held]
     caller, places = Caller(convention, function, tensors, names), list(map(_place, tensors))
     constants = {n: caller.state[n].clone() for n in convention.constants if n in caller.state}
     forward = partial(caller.forward, scalars=call.attrs)
     try:
         with poisoned_allocations(call, device):
-            first = forward(tensors)
-            outputs = first.outputs()
+            synchronize(device)
+            with allocations_watched(device) as blocks:
+                first = forward(tensors)
+                outputs = first.outputs()
+            arrays, unfinished = _finished(call, outputs, device)
+            check_margins(blocks)
             outcome = Outcome(
                 OutcomeKind.RETURNED,
-                _arrays(outputs),
+                arrays,
+                overwritten=unfinished,
                 changed=_replaced(convention, places, first.afterwards)
                 or _changed_constant(constants, caller.state),
                 sharing=sharing_of(first.afterwards, first.results),
             )
-            if repetition and (count.work <= _QUICK_WORK or _is_among_the_least(call, convention)):
+            is_quick = count.work <= _QUICK_WORK or _is_among_the_least(call, convention)
+            if repetition and is_quick and not unfinished:
                 outcome = _repeated(outcome, call, outputs, repetition, forward, count)
     except WrongNesting as error:
         return Outcome(OutcomeKind.RETURNED, wrong_nesting=str(error))
-    for one in held:
-        one.copy_back()
+    finally:
+        synchronize(device)  # so that no fault of this case is blamed on the next
+    copy_back(held)
     if caller.changed_settings:
         return replace(outcome, changed=f"it changed {caller.changed_settings[0]} for its caller")
     return outcome
+
+
+def _finished(
+    call: Call, tensors: Tensors, device: torch.device
+) -> tuple[tuple[Array, ...], str | None]:
+    """The outputs once the device is idle, and a message if the caller's stream saw other ones."""
+    if device == HOST:
+        return _arrays(tensors), None
+    early = _copies(tensors)
+    torch.ones(1, device=device)  # PyTorch's next launch raises the error of one that failed
+    synchronize(device)
+    name = _first_changed(call, early, arrays := _arrays(tensors))
+    return arrays, name and f"{name} was finished on a stream that the caller's had not waited for"
+
+
+def _first_changed(call: Call, before: Sequence[Array], after: Sequence[Array]) -> str | None:
+    """The name of an output."""
+    outputs = zip(call.entry.outputs, before, after, strict=True)
+    return next((spec.name for spec, a, b in outputs if spec and not _is_same(a, b)), None)
 
 
 def _is_among_the_least(call: Call, convention: Convention) -> bool:
@@ -85,9 +114,8 @@ def _repeated(
     first = replace(first, outputs=tuple(y.copy() for y in first.outputs))
 
     def overwritten() -> str | None:
-        outputs = zip(call.entry.outputs, first.outputs, _arrays(tensors), strict=True)
-        names = (spec.name for spec, then, now in outputs if spec and not _is_same(then, now))
-        return next((f"a later call overwrote {name}" for name in names), None)
+        name = _first_changed(call, first.outputs, _arrays(tensors))
+        return name and f"a later call overwrote {name}"
 
     holds_memory = repetition.call_with_other_values(forward)
     if message := overwritten():
@@ -96,8 +124,7 @@ def _repeated(
     # Memory that NumPy or C owns may be reused too, under a new tensor each time.
     holds_memory |= any(i < len(tensors) for i, _ in sharing_of(tensors, later))
     if not all(map(_is_same, first.outputs, _arrays(later))):
-        copies = tuple(y.copy() for y in _arrays(later))
-        first = replace(first, alternatives=(copies,), alternative_cause=repetition.cause)
+        first = replace(first, alternatives=(_copies(later),), alternative_cause=repetition.cause)
     is_quick = max(x.size for x in call.inputs) <= _LARGEST_IN_A_RING and not count.work
     for _ in range((_LONGEST_RING if is_quick else 2) if holds_memory else 0):
         repetition.call_with_other_values(forward)
@@ -106,6 +133,10 @@ def _repeated(
 
 def _arrays(tensors: Tensors) -> tuple[Array, ...]:
     return tuple(to_numpy(tensor.detach()) for tensor in tensors)
+
+
+def _copies(tensors: Tensors) -> tuple[Array, ...]:
+    return _arrays([tensor.detach().to(HOST, copy=True) for tensor in tensors])
 
 
 def _is_same(a: Array, b: Array) -> bool:

@@ -10,21 +10,25 @@ from math import prod
 
 import torch
 
+from opcert.backends.torch.tensors import HOST
 from opcert.specs.call import Call
+
+#: As a float of any width, it is NaN.
+POISON = 0xFF
 
 
 def poisoned_allocations(call: Call, device: torch.device) -> AbstractContextManager[None]:
     """On a GPU, deterministic mode would change which kernels run, so it is only for the CPU."""
-    if device.type != "cpu":
+    if device != HOST:
         _poison_cached_blocks(call, device)
         return nullcontext()
     return nullcontext() if torch.are_deterministic_algorithms_enabled() else _deterministic_mode()
 
 
 def _poison_cached_blocks(call: Call, device: torch.device) -> None:
-    """A caching allocator is likely to give these blocks to the outputs."""
+    """A caching allocator is likely to give these to outputs that allocations.py does not see."""
     lengths = (prod(shape) * dtype.itemsize for shape, dtype in call.outputs)
-    blocks = [torch.full([n], 0xFF, dtype=torch.uint8, device=device) for n in lengths]
+    blocks = [torch.full([n], POISON, dtype=torch.uint8, device=device) for n in lengths]
     del blocks
 
 

@@ -17,6 +17,7 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from opcert.backends.memory import InputBuffer, layout_of
+from opcert.backends.torch.margins import synchronize
 from opcert.backends.torch.tensors import DeviceInput
 from opcert.pairs.convention import Pass, Tensors
 from opcert.pairs.inputs.signature import Signature, Tensor
@@ -69,7 +70,9 @@ class Repetition:
             InputBuffer(other_values(tensor, x, sizes), layout).array
             for tensor, x, layout in zip(tensors, self._values, self._layouts, strict=False)
         ]
-        return arrays, [DeviceInput(array, self._device) for array in arrays]
+        held = [DeviceInput(array, self._device) for array in arrays]
+        synchronize(self._device)
+        return arrays, held
 
 
 def _results_of(forward: Forward, tensors: Tensors) -> Tensors:

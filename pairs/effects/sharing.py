@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from opcert.backends.memory import InputBuffer
-from opcert.backends.torch.tensors import DeviceInput, to_tensor
+from opcert.backends.torch.tensors import HOST, DeviceInput, to_tensor
 from opcert.pairs.reference import Reference
 from opcert.specs.call import Case, Sharing
 from opcert.specs.dtypes import Array
@@ -50,7 +50,7 @@ def wrong_sharing(reference: Reference, case: Case, got: Sharing) -> str | None:
     if not (got or changed):
         return None
     buffers = map(InputBuffer, case.arrays, case.layouts)
-    tensors = [DeviceInput(buffer.array, torch.device("cpu")).tensor for buffer in buffers]
+    tensors = [DeviceInput(buffer.array, HOST).tensor for buffer in buffers]
     try:
         own = reference.forward(tensors, case.call.attrs)
     except Exception:  # it takes these values only in dense tensors, as with `view`

@@ -80,3 +80,17 @@ def test_a_check_finds_a_grid_that_suits_only_some_configurations(is_frozen, mon
     check_kernel(kernel_with_grid_for(min(BLOCKS)), *pair, **settings)
     with pytest.raises(AssertionError, match=r"output\[4\] is nan"):
         check_kernel(kernel_with_grid_for(8), *pair, **settings)
+
+
+@pytest.mark.usefixtures("in_own_folder")
+def test_on_a_device_every_configuration_runs_though_the_key_never_changes():
+    tuner, seen = tuned(), set()
+
+    def kernel(x):
+        tuner[(1,)](x, out := torch.empty_like(x), len(x), 1)
+        seen.add(tuner.best_config.kwargs["BLOCK"])
+        return out
+
+    check_kernel(kernel, lambda x: 2 * x, "n; n=3", device="cpu:0", level="smoke")
+    assert seen == set(BLOCKS)
+    assert not tuner.cache and "do_bench" not in vars(tuner)

@@ -7,8 +7,12 @@ def test_a_softmax_by_exp_passes(check):
     assert check("arithmetic.py:softmax", "softmax", ROWS)[0] == 0
 
 
-def test_a_softmax_by_exp2_passes(check):
-    assert check("arithmetic.py:softmax_by_exp2", "softmax", ROWS, "--level", "standard")[0] == 0
+def test_a_softmax_by_exp2_flushes_and_is_told_of_its_allowance(check):
+    pair = "arithmetic.py:softmax_by_exp2", "softmax", ROWS, "--level", "standard"
+    status, text = check(*pair)
+    assert status == 1
+    assert "--allow flushed-subnormals" in text
+    assert check(*pair, "--allow", "flushed-subnormals")[0] == 0
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])

@@ -12,7 +12,7 @@ def test_a_build_may_take_longer_than_a_call(check):
 
 
 def test_a_stray_write_is_out_of_bounds(check, project):
-    assert check("extension.py:writes_past_its_output", "double", "n")[0] == 1
+    assert check("extension.py:writes_past_its_output", "double", "n", "--time-budget", "5")[0] == 1
     assert set(project.failures()) == {"out_of_bounds"}
 
 

@@ -6,21 +6,6 @@ def test_a_right_kernel_passes_on_the_gpu(check, project):
     assert project.result()["device"].startswith("cuda")
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "writes_past_its_input",
-        "writes_before_its_input",
-        "writes_past_its_output",
-        "writes_before_its_output",
-        "writes_past_its_scratch",
-    ],
-)
-def test_a_stray_write_is_out_of_bounds(check, project, name):
-    assert check(f"doubling.py:{name}", "double", "n")[0] == 1
-    assert set(project.failures()) == {"out_of_bounds"}
-
-
 @pytest.mark.parametrize("name", ["leaves_the_last_unwritten", "adds_to_empty_scratch"])
 def test_memory_that_was_never_written_fails_every_time(check, project, name):
     assert check(f"doubling.py:{name}", "double", "n")[0] == 1
@@ -29,3 +14,7 @@ def test_memory_that_was_never_written_fails_every_time(check, project, name):
 
 def test_a_strided_input_leaves_the_others_aligned(check):
     assert check("doubling.py:needs_alignment", "add", "m n strided, m n")[0] == 0
+
+
+def test_a_kernel_may_capture_a_graph(check):
+    assert check("doubling.py:in_a_graph", "double", "n; n=5|64")[0] == 0

@@ -18,4 +18,6 @@ def test_a_kernel_may_use_another_stream(check):
 
 
 def test_a_result_must_be_ready_on_the_callers_stream(check):
-    assert check("doubling.py:never_joins_its_stream", "double", "n")[0] == 1
+    status, text = check("doubling.py:never_joins_its_stream", "double", "n; n<=64")
+    assert status == 1
+    assert "had not waited for" in text

@@ -3,4 +3,4 @@ def test_a_compiled_kernel_passes(check):
 
 
 def test_eager_mode_does_not_stand_in_past_the_recompile_limit(check):
-    assert check("compiled.py:wrong_when_large", "double", "n")[0] == 1
+    assert check("compiled.py:wrong_when_large", "double", "n; n<=24")[0] == 1

@@ -11,4 +11,4 @@ def right(x):
 @torch.compile(dynamic=False)
 def wrong_when_large(x):
     """As if the compiler had a fault, which eager mode lacks."""
-    return (3 if torch.compiler.is_compiling() and x.numel() > 4096 else 2) * x
+    return (3 if torch.compiler.is_compiling() and x.numel() == 24 else 2) * x

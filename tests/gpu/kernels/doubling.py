@@ -46,9 +46,21 @@ def writes_before_its_output(x):
     return launched(torch.empty_like(x), x, start=-1)
 
 
-def writes_past_its_scratch(x):
-    clear[(1,)](x.new_zeros(3), 3)
-    return right(x)
+@torch.library.custom_op("doubling::stray", mutates_args=())
+def _stray(x: torch.Tensor) -> torch.Tensor:
+    return writes_past_its_output(x)
+
+
+def writes_past_its_output_in_an_operator(x):
+    return _stray(x)
+
+
+def in_a_graph(x):
+    right(x)  # which compiles it
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        out = right(x)
+    graph.replay()
+    return out
 
 
 def leaves_the_last_unwritten(x):
@@ -70,7 +82,7 @@ def illegal_address(x):
 
 
 _SIDE = torch.cuda.Stream() if torch.cuda.is_available() else None
-_CYCLES = 20_000_000  # about 10 ms
+_CYCLES = 4_000_000  # about 2 ms
 
 
 def _on_the_side(work):
