@@ -38,6 +38,15 @@ def own_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def hidden_gpus():
+    """A check would choose one, and only tests/gpu is written for that. Gives the old setting."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield visible
+
+
 @pytest.fixture
 def project(tmp_path, request):
     from harness import Project  # here, since a bare `pytest` loads this file too

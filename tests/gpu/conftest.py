@@ -1,13 +1,27 @@
 import shutil
+import subprocess
+import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
 import torch
 
 
+@cache
+def has_a_gpu():
+    """Another process asks, since this one may have looked while the GPUs were hidden."""
+    ask = sys.executable, "-c", "import torch; assert torch.cuda.is_available()"
+    is_gpu_build = torch.version.cuda or torch.version.hip
+    return is_gpu_build and subprocess.run(ask, capture_output=True).returncode == 0
+
+
 @pytest.fixture(autouse=True)
-def needs_a_gpu():
-    if not torch.cuda.is_available():
+def on_the_gpu(hidden_gpus, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    if hidden_gpus is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", hidden_gpus)
+    if not has_a_gpu():
         pytest.skip("there is no GPU")
 
 
