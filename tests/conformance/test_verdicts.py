@@ -15,7 +15,7 @@ from sample_reports import report, result
 
 from opcert.backends import Backend, Unsupported
 from opcert.backends.numpy import NumpyBackend
-from opcert.conformance.triage.faults import isolation
+from opcert.conformance.judging import reruns
 from opcert.reports.formats.folder import write_report
 from opcert.reports.records import Waived
 
@@ -264,7 +264,7 @@ def test_no_mix_of_declarations_and_waivers_certifies_a_kernel_that_is_wrong_eve
     options = {"how": how, "declares": json.dumps(declares)}
     entry = entry_for("Exp", "float16")
     # The kernel repeats itself every three calls, so further reruns of a case would show no more.
-    with mock.patch.object(isolation, "_RERUNS", 6):
+    with mock.patch.object(reruns, "_RERUNS", 6):
         found = result_on(WrongEverywhere, entry, waivers=waivers, max_elements=8, **options)
     # As if it were the only test of a whole run at a level that certifies.
     assert report(found).verdicts["test"] not in CERTIFIED

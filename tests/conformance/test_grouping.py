@@ -1,14 +1,12 @@
-"""Each fault of a test gets a failure of its own, which says how bad it is."""
+"""Failing cases are grouped by a plain key, and each group gets an example of its own."""
 
-import mixtures
 import numpy as np
 import pytest
 from inprocess import entry_for, result_on
-from scoring import Group
 
 from opcert.backends import Backend
 from opcert.backends.numpy import NumpyBackend
-from opcert.conformance.triage import sorting
+from opcert.conformance.triage import grouping
 from opcert.conformance.triage.investigation import Investigation
 
 IN_PROCESS = True
@@ -34,7 +32,7 @@ def test_three_faults_give_three_failures_and_the_gross_one_leads(project):
     told = [(f["severity"], f["mismatch"]["got"]["text"], f["input_elements"]) for f in failures]
     assert told[0] == ("gross", "nan", 301)
     assert sorted(told[1:]) == [("special_values", "1.0", 1), ("special_values", "inf", 1)]
-    assert "3 faults (1 gross, 2 special values)" in output
+    assert "3 failures (1 gross, 2 special values)" in output
     # Each example shows its own fault, and passes once that one alone is mended.
     for failure, own in zip(failures, ["tail", None, None], strict=True):
         own = own or ("nan" if failure["mismatch"]["got"]["text"] == "1.0" else "overflow")
@@ -54,20 +52,41 @@ def test_a_new_fault_in_a_failing_test_is_a_regression(project):
 
 
 @pytest.mark.parametrize(
-    "names",
+    ("name", "needs"),
     [
-        "exp.shift_not_scaled_by_log",
-        "exp_loops.ignores_strides",
-        "exp.polynomial_is_short exp.undeclared_flushing",
-        "exp.infinite_from_88 exp.clamp_swallows_nan exp_loops.ignores_strides",
-        "round.ties_away_from_zero round.subnormals_pass_through",
-        "transpose.cache_key_lacks_perm transpose.same_shape_counts_as_the_identity",
+        ("exp.shift_not_scaled_by_log", ()),
+        ("exp_loops.ignores_strides", ("a non-contiguous input",)),
+        ("exp.clamp_swallows_nan", ("NaN in an input",)),
+        ("exp.polynomial_is_short", ()),
     ],
 )
-def test_mixtures_of_the_benchmarks_faults(names):
-    (counted,) = mixtures.count(Group(tuple(names.split()), "float32", "smoke", 0))
-    assert len(counted.failures) == counted.shown == len(names.split())
-    assert not counted.slid
+def test_one_fault_gives_one_failure_with_the_needs_that_were_tested(name, needs):
+    result = result_on("faults.kernel:KernelBackend", entry_for("Exp", "float32"), kernel=name)
+    assert [failure.needs for failure in result.failures] == [needs]
+
+
+def test_a_need_that_could_not_be_tested_is_not_claimed():
+    class Flushes(Backend):
+        def run(self, call):
+            (y,) = NumpyBackend().run(call)
+            return np.where(y < np.finfo(y.dtype).tiny, 0, y).astype(y.dtype)
+
+    (failure,) = result_on(Flushes, entry_for("SoftmaxV2", "float32")).failures
+    assert failure.needs == ("values at or near zero",)
+
+
+def test_exceptions_are_told_apart_by_their_whole_message_without_its_numbers():
+    class Raises(Backend):
+        def run(self, call):
+            (x,) = call.inputs
+            cause = {2: f"no tiling for {x.shape} at {id(x):#x}", 3: f"{x.size} is too many"}
+            if x.ndim in cause:
+                raise RuntimeError(f"Exception from core.cpp:117:\n{cause[x.ndim]}")
+            return NumpyBackend().run(call)
+
+    failures = result_on(Raises, entry_for("Exp", "float32")).failures
+    ends = {failure.symptoms[0].rpartition(": ")[2] for failure in failures}
+    assert len(failures) == 2 and ends == {"no tiling for [...] at N", "N is too many"}
 
 
 @pytest.mark.parametrize("spoil", [np.negative, np.sqrt, np.zeros_like, np.ones_like])
@@ -132,7 +151,7 @@ class ManyErrors(Backend):
 
 
 def test_faults_past_the_limit_are_counted(monkeypatch):
-    monkeypatch.setattr(sorting, "MOST_FAULTS", 3)
+    monkeypatch.setattr(grouping, "MOST_FAILURES", 3)
     result = result_on(ManyErrors, entry_for("Round", "int32"))
     assert len(result.failures) == 3 and result.unexamined_cases > 0
 
@@ -156,8 +175,8 @@ def test_the_worst_element_stands_beside_the_smallest_example(project):
 @pytest.mark.parametrize(
     ("factor", "meets", "severity"),
     [
-        ("1 + 8e-7", "torch", "accuracy"),
-        ("1 + 2e-5", "cann-mere", "accuracy"),
+        ("1 + 8e-7", "torch", "small"),
+        ("1 + 2e-5", "cann-mere", "small"),
         ("2", None, "gross"),
     ],
 )
