@@ -9,7 +9,7 @@ whenever B makes any element wrong that A left right. The kernels themselves not
 import argparse
 import random
 import tempfile
-from collections import Counter, defaultdict
+from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -92,7 +92,10 @@ def _copy_in_its_layout(x):
 
 
 def _arrays(outputs):
-    return [np.array(y, order="C") for y in (outputs if isinstance(outputs, list | tuple) else [outputs])]
+    return [
+        np.array(y, order="C")
+        for y in (outputs if isinstance(outputs, list | tuple) else [outputs])
+    ]
 
 
 def _forms(outputs):
@@ -115,7 +118,9 @@ class Trial:
 
     @property
     def holds(self):
-        return (self.a_is_green or not self.is_known) and (self.both_are_red or not self.b_has_shown)
+        return (self.a_is_green or not self.is_known) and (
+            self.both_are_red or not self.b_has_shown
+        )
 
 
 def report_on(group, seed, baseline=None, **option):
@@ -125,7 +130,9 @@ def report_on(group, seed, baseline=None, **option):
     if baseline:
         earlier = earlier_tests(baseline, [test.result(Status.NOT_RUN)])
         test = replace(test, earlier=earlier.get(test.id))
-    plan = Plan(settings, Path.cwd(), backends={"both": "gate:Both"}, tests=[test], baseline=baseline)
+    plan = Plan(
+        settings, Path.cwd(), backends={"both": "gate:Both"}, tests=[test], baseline=baseline
+    )
     builder = ReportBuilder(plan)
     with closing(start_session(settings, plan.folder, "gate:Both", "both")) as session:
         builder.add(run_test(test, plan, session))
@@ -190,13 +197,14 @@ def main():
     for one in trials:
         if not one.holds or (one.is_known and one.both_are_red and not one.b_has_shown):
             print(one)
-    counts = Counter((one.is_known, one.b_has_shown) for one in trials)
-    green = sum(one.is_known and one.a_is_green for one in trials)
-    red = sum(one.b_has_shown and one.both_are_red for one in trials)
+    known, shown = [t for t in trials if t.is_known], [t for t in trials if t.b_has_shown]
+    size = np.mean([one.baseline_bytes for one in known])
     print(f"it holds for {sum(one.holds for one in trials)} of {len(trials)} pairs")
-    print(f"A stays green: {green} of the {counts[True, True] + counts[True, False]} that it is known in")
-    print(f"A with B goes red: {red} of the {counts[True, True] + counts[False, True]} that B shows in")
-    print(f"a baseline of one test has {np.mean([one.baseline_bytes for one in trials]):,.0f} bytes")
+    print(f"A is known in {len(known)}, and stays green in {sum(t.a_is_green for t in known)}")
+    print(
+        f"B shows in {len(shown)}, and turns the gate red in {sum(t.both_are_red for t in shown)}"
+    )
+    print(f"a baseline of one failing test has {size:,.0f} bytes")
     return 0 if all(one.holds for one in trials) else 1
 
 

@@ -145,7 +145,8 @@ def read_cases(text: str) -> dict[CaseName, int]:
         if named := _NAMED.fullmatch(word):
             found[named[1]] = int(named[2] or 1)
             continue
-        if not (match := _NUMBERED.fullmatch(word)) or (match[2] and "," in word):
+        match = _NUMBERED.fullmatch(word)
+        if not match or (match[2] and ("," in word or int(match[2]) < int(match[1]))):
             raise ValueError(f"{word[:40]!r} is not part of a list of cases")
         first, counts = int(match[1]), [int(count) for count in (match[3] or "1").split(",")]
         if match[2]:

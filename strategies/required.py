@@ -34,7 +34,7 @@ class Requirement:
     is_stated: bool = False
 
 
-def requirements_of(space: Space, seed: int) -> list[Requirement]:
+def requirements_of(space: Space, seed: int, max_elements: int | None = None) -> list[Requirement]:
     rank = len(space.fit((2,) * max(len(space.operator.shapes.names) + 1, 2)))  # with a batch
     tails, tiles = (
         _shapes(space, rank, _TAILS, _LONE_TAILS),
@@ -43,7 +43,10 @@ def requirements_of(space: Space, seed: int) -> list[Requirement]:
     salt = zlib.crc32(f"{space.entry.bin_filename} {seed}".encode())
 
     def recipes(shapes: Sequence[Shape], **attrs: Any) -> list[Recipe]:
-        return [ordinary(space, shape, salt, attrs) for shape in dict.fromkeys(shapes)]
+        cost = space.operator.shapes.cost
+        allowed = [shape for shape in shapes if not max_elements or cost(shape) <= max_elements]
+        distinct = dict.fromkeys(allowed or [min(shapes, key=cost)])
+        return [ordinary(space, shape, salt, attrs) for shape in distinct]
 
     tiny = [space.fit((size,) * rank) for size in _TINY]
     required = [

@@ -39,7 +39,7 @@ class Cases:
         required += [ordinary(space, shape, seed) for shape in limits]
         # Copies, since a case is known by its recipe, and some are run twice.
         self.recipes = list(map(copy, pooled(space, required, pool) if pool else required))
-        self.requirements = requirements_of(space, seed)
+        self.requirements = requirements_of(space, seed, max_elements)
         if pool:
             self.requirements = [
                 replace(one, recipes=[nearest(one.recipes[0], self.recipes)])

@@ -66,6 +66,7 @@ class Running:
             self._replay_examples()
             self._run_required()
             has_required = True
+            self._losses.forgive()  # those are much alike, so one fault may have stopped them all
             self._choose_queue()
             while self.queue:
                 if self._losses.are_too_high:

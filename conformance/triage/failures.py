@@ -35,7 +35,10 @@ def with_failures(
         finding = group.example or group.start.finding
         if not group.is_steady:
             triage.cases.unsteady.add(finding.kind)
-        facts = (*finding.facts, *group.facts.about(finding, triage.passed))
+        facts = (
+            *finding.facts,
+            *group.facts.about(finding, triage.passed, [one.facts for one in others]),
+        )
         failure = replace(group.failure(others), replay_arguments=replay_arguments, facts=facts)
         failure = masked_failure(failure, secrets)
         if can_store(finding.case):

@@ -1,6 +1,6 @@
 """Grouping the failing cases of one test by their keys, and making an example for each failure."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +11,7 @@ from opcert.conformance.triage.investigation import Investigation
 from opcert.conformance.triage.keys import Key, Keys, Need
 from opcert.conformance.triage.probe import Probe
 from opcert.conformance.triage.severity import Graded, graded
-from opcert.reports.ledger import CaseName
+from opcert.reports.ledger import CaseName, Wrong
 from opcert.reports.records import Severity, SpecialValue
 from opcert.strategies.build import GeneratedCase
 
@@ -27,18 +27,33 @@ class Grouping:
         self.groups: dict[tuple[Key, bool], Group] = {}
         self._is_elementwise = True
 
-    def add(self, name: CaseName, part: Graded, keys: Keys, is_new: bool, was_right: bool) -> None:
-        """`is_new` and `was_right` compare the case with the baseline."""
-        key = keys.of(part)
+    def add(
+        self,
+        name: CaseName,
+        parts: Sequence[Graded],
+        keys: Keys,
+        worse: Collection[Wrong],
+        was_right: bool,
+    ) -> None:
+        """`worse` and `was_right` compare the case with the baseline."""
+        own = {part: keys.of(part) for part in parts}
+        grown = [part for part in parts if Wrong(part.finding.kind, part.severity) in worse]
+        # A count may have grown through one part, while another is as it was.
+        unknown = [part for part in grown if was_right or not self._is_known(own[part])]
+        for part, key in own.items():
+            group = self._add(name, part, key, part in (unknown or grown))
+            if group.is_new and was_right:
+                group.offer_newly_wrong(replace(part, finding=keys.alone.get(part, part.finding)))
+            # A crash may lose the backend for good, so its example cannot wait.
+            if part.finding.outcome.stopped and len(self.groups) <= MOST_FAILURES:
+                group.example = group.example or self._example(group)
+
+    def _add(self, name: CaseName, part: Graded, key: Key, is_new: bool) -> Group:
         self._is_elementwise &= key.need is not Need.UNKNOWN
         if not (group := self.groups.get((key, is_new))):
             group = self.groups[key, is_new] = Group(key, is_new, part, self._probe)
         group.add(name, part)
-        if is_new and was_right:
-            group.offer_newly_wrong(replace(part, finding=keys.alone.get(part, part.finding)))
-        # A crash may lose the backend for good, so its example cannot wait.
-        if part.finding.outcome.stopped and len(self.groups) <= MOST_FAILURES:
-            group.example = group.example or self._example(group)
+        return group
 
     def make_examples(self) -> None:
         """An example may show that its group is unsteady, and so change the families."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from opcert.backends.outcome import OutcomeKind
 from opcert.conformance.judging.finding import Finding
@@ -70,12 +71,10 @@ class Triage:
                     parts, self._confirmed = steady_parts, self._confirmed + 1
         self.cases.failing[name] = faults
         was_right = bool(known and name not in known.cases.failing)
-        for part in parts:
-            is_new = Wrong(part.finding.kind, part.severity) in worse
-            self.grouping.add(name, part, keys, is_new, was_right)
+        self.grouping.add(name, parts, keys, worse, was_right)
 
     def _graded(self, findings: Sequence[Finding]) -> list[Graded]:
-        return [part for finding in findings for part in graded(finding, self.probe)]
+        return [part for one in findings for part in _adding_up(graded(one, self.probe), one.count)]
 
     def _faults(self, name: CaseName, every: Sequence[Finding], parts: Sequence[Graded]) -> Faults:
         """`parts` are the unwaived ones of the findings. A case may be entered twice."""
@@ -101,6 +100,15 @@ class Triage:
 
         session, accuracy = self.probe.session, self.probe.accuracy
         return entered(wrong_every_time(judgement.findings, session, accuracy, is_worse, True))
+
+
+def _adding_up(parts: list[Graded], count: int) -> list[Graded]:
+    """Where only a sample of the wrong elements is listed, each part's count is an estimate."""
+    *others, largest = sorted(parts, key=lambda part: part.finding.count)
+    if (finding := largest.finding).weight == 1 or finding.wrong is None or not others:
+        return parts
+    weight = (count - sum(part.finding.count for part in others)) / finding.wrong.size
+    return [*others, replace(largest, finding=replace(finding, weight=weight))]
 
 
 def _counts(findings: Iterable[Finding]) -> Counter[FailureKind]:

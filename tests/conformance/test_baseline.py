@@ -71,8 +71,8 @@ def test_known_faults_pass_the_gate_on_any_seed_and_still_count_in_the_verdict(v
     [
         ("tail", 0, ["new_fault"], 1),
         ("tail", 3, ["new_fault"], 1),
-        ("earlier", 0, ["worse_fault"], 1),
-        ("earlier", 3, ["worse_fault"], 1),
+        ("earlier", 0, ["new_fault"], 1),
+        ("earlier", 3, ["new_fault"], 1),
         ("no half", 0, ["lost_coverage"], 1),
         ("mended", 0, ["fix"], 0),
         ("mended tail", 0, ["new_fault", "fix"], 1),
@@ -86,6 +86,54 @@ def test_what_turns_the_gate_red_and_diff_agrees(vendor, has, seed, found, statu
     assert code == status and all(text in told for text in texts if "no longer fails" not in text)
 
 
+def test_a_renamed_entry_keeps_its_cases(vendor):
+    spec = json.loads((ROOT / "specs/data/exp_binary.json").read_text())
+    for entry in spec["op_list"]:
+        entry["bin_filename"] += "_v2"
+    vendor.write("ops/exp_binary.json", json.dumps(spec))
+    assert vendor.opcert(*GATE, "--specs", "ops", "--seed=5")[0] == 0
+    assert vendor.opcert(*GATE, "--specs", "ops", "--seed=5", "--option=has=tail")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "has", "found"),
+    [
+        ("failed", "", ["not_compared"]),
+        ("failed", "mended", ["fix"]),
+        ("passed", "", ["new_fault"]),
+        ("passed", "mended", []),
+    ],
+)
+def test_a_baseline_of_version_1_gates_only_its_clean_tests(vendor, status, has, found):
+    known = json.loads((ROOT / "tests/formats/baseline-1.json").read_text())
+    test = known["tests"][0] | {"status": status, "largest": "", "ranks": ""}
+    vendor.write("known.json", json.dumps(known | {"level": "smoke", "tests": [test]}))
+    code, output = vendor.opcert(*GATE, "--dtype=float32", f"--option=has={has}")
+    assert (code, changes(vendor)) == (int(not has), found), output
+    assert ("write any baseline again" in output) == (found == ["not_compared"])
+
+
+def test_deleting_a_line_makes_its_fault_new(vendor):
+    lines = (vendor.folder / "known.json").read_text().splitlines()
+    vendor.write("known.json", "\n".join(line for line in lines if '"infinity"' not in line))
+    assert vendor.opcert(*GATE)[0] == 1 and changes(vendor) == ["new_fault"]
+
+
+@pytest.mark.parametrize("damage", ["3-x", "zlib:AAAA", "zlib:eJwzNDI"])
+def test_a_damaged_list_of_cases_is_named(vendor, damage):
+    known = json.loads((vendor.folder / "known.json").read_text())
+    next(test for test in known["tests"] if "faults" in test)["faults"][0]["case_list"] = damage
+    vendor.write("known.json", json.dumps(known))
+    status, output = vendor.opcert(*GATE)
+    assert status == 2 and "known.json: Exp (" in output
+
+
+def test_examples_that_earlier_runs_left_are_no_regression_but_given_ones_must_pass(vendor):
+    assert vendor.opcert(*RUN, "--seed=9")[0] == 1
+    assert vendor.opcert(*GATE)[0] == 0
+    assert vendor.opcert(*GATE, "--examples=first/examples")[0] == 1
+
+
 def test_a_deleted_entry_is_lost_coverage(vendor):
     assert vendor.opcert(*GATE, *vendor.spec())[0] == 1
     assert changes(vendor) == ["lost_coverage"] * 2 and red_in_junit(vendor) == 1
@@ -97,7 +145,7 @@ def test_after_an_upgrade_a_further_fault_is_called_newly_found(vendor):
     assert vendor.opcert(*GATE)[0] == 0
     status, output = vendor.opcert(*GATE, "--option", "has=tail")
     assert status == 1 and changes(vendor) == ["newly_found"]
-    assert "No regressions, and 1 newly found fault." in output
+    assert "\n1 newly found fault." in output
 
 
 def test_each_shard_answers_for_its_own_tests_and_merge_for_all(vendor):
@@ -149,7 +197,7 @@ def test_mistaken_files_are_named_for_what_they_are(vendor):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        ('{"format_version": 2}', "upgrade opcert"),
+        ('{"format_version": 3}', "upgrade opcert"),
         ('{"format_version": 1}', "opcert_version: this required key is missing"),
         ("<<<<<<< HEAD", "not valid JSON"),
         ((ROOT / "tests/formats/report-1.json").read_text(), "this is a report"),

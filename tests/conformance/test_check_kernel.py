@@ -134,9 +134,7 @@ def test_an_unwritten_tail_is_one_steady_fault_with_the_least_example(dtype):
 
     text = answer(kernel, torch.clone, f"n {dtype}; n<=40")
     assert f"output[8] is {'nan' if dtype == 'bfloat16' else 2**31 - 1}" in text
-    assert (
-        "needs about 9 elements" in text and "\n2. " not in text and "nondeterministic" not in text
-    )
+    assert "x[9] =" in text and "\n2. " not in text and "nondeterministic" not in text
     assert not torch.are_deterministic_algorithms_enabled()
 
 
@@ -156,7 +154,7 @@ def test_a_kernel_may_change_an_input_that_the_reference_changes():
         torch.mul(x, 2, out=out)
 
     quick(kernel, reference, "n, n; n=1")
-    assert "a wrong number" in answer(lambda x, out: None, reference, "n, n; n=1")
+    assert "1. value (gross)" in answer(lambda x, out: None, reference, "n, n; n=1")
 
 
 @pytest.mark.parametrize(

@@ -1,80 +1,180 @@
-"""A known fault must not hide a worse one from the gate, on the same seed or on another."""
+"""A known fault must hide no other from the gate, and an unchanged kernel must stay green."""
 
-from dataclasses import replace
+import itertools
 
-import numpy as np
+import gate
 import pytest
-from inprocess import entry_for, result_on
-from sample_reports import report
+from faults.kernel import kernels
 
-from opcert.backends import Backend
 from opcert.backends.numpy import NumpyBackend
-from opcert.reports.diff.changes import changes
-from opcert.reports.formats.baseline import read_baseline, render_baseline
+from opcert.conformance.engine import giving_up
+from opcert.reports.formats.baseline import read_baseline
+from opcert.reports.formats.json_report import read_report
 
-
-def raises_from_rank(rank):
-    def spoil(y):
-        if y.ndim >= rank:
-            raise ValueError("no tiling")
+IN_PROCESS = True
+LIBRARY = """
+    strided = False
+    def open(self, device, options):
+        import test_gate_kernels
+        self.faults = [getattr(test_gate_kernels, name) for name in options["has"].split()]
+        self.state = {}
+    def run(self, call):
+        y = right(call)
+        for fault in self.faults:
+            fault(y, call.inputs[0], self.state)
         return y
+"""
+KERNELS = """
+import random
+import numpy as np
 
-    return spoil
+def drops_nan(y, x, state):
+    y[np.isnan(x)] = 1
+
+def tail(y, x, state):
+    y.reshape(-1)[-1:] = 0 if y.size > 300 else y.reshape(-1)[-1:]
+
+def first_of_rank_3(y, x, state):
+    if y.ndim == 3 and y.size > 1:
+        y.flat[0] = -7
+
+def half_when_large(y, x, state):
+    if y.size > 900:
+        y.reshape(-1)[y.size // 2 :] = -7
+
+def negative_inputs(y, x, state):
+    y[(x < -1) & (x > -2)] = -7
+
+def large_inputs(y, x, state):
+    y[(x > 2) & (x < 3)] = -7
+
+def raises_from_rank_3(y, x, state):
+    if y.ndim >= 3:
+        raise ValueError("no tiling")
+
+def now_and_then(y, x, state):
+    if y.size > 1 and random.random() < 0.2:
+        y.flat[-1] = -7
+
+def stale_cache(y, x, state):
+    y[...] = state.setdefault(y.shape, y.copy()) if y.ndim == 1 else y
+
+def only_in_float16(y, x, state):
+    if y.dtype == np.float16:
+        drops_nan(y, x, state)
+"""
 
 
-def zeros_in_the_tail(y):
-    y.reshape(-1)[max(y.size // 8 * 8, 8) :] = 0
-    return y
+@pytest.fixture
+def library(project):
+    """`library(old)` records a baseline, and gives a function that runs the gate."""
+    project.write("test_gate_kernels.py", KERNELS)
+    run = "run", "--backend", project.backend(LIBRARY), "--level=smoke", "--max-elements=999"
 
+    def recorded(old, *more, scope=("--op=Exp", "--dtype=float32")):
+        assert project.opcert(*run, *scope, f"--option=has={old}", "--out=old", *more)[0] == 1
+        assert project.opcert("baseline", "old", "--out=known.json")[0] == 0
+        folders = itertools.count()
 
-def last_element_from_rank_5(y):
-    y.reshape(-1)[y.size - (y.ndim >= 5) :] = -7
-    return y
+        def gated(new, *more):
+            out = f"out{next(folders)}"
+            flags = f"--option=has={new}", "--baseline=known.json", f"--out={out}"
+            status, output = project.opcert(*run, *scope, *flags, *more)
+            gated.report, gated.output = read_report(project.folder / out), output
+            return status
 
+        return gated
 
-def result_of(spoil, seed=0, waivers=()):
-    class Spoilt(Backend):
-        def run(self, call):
-            return spoil(np.array(NumpyBackend().run(call)[0]))
-
-    return result_on(Spoilt, entry_for("Exp", "float32"), seed=seed, waivers=waivers)
-
-
-FROM_RANK_5 = [{"kind": "value", "when": {"rank": {"min": 5}}}]
-WORSE = {
-    "dtype": (lambda y: y.astype(float), lambda y: np.full(y.shape, np.nan), ()),
-    "shape": (lambda y: y[None], lambda y: np.full_like(y, np.nan)[None], ()),
-    "exception": (raises_from_rank(3), raises_from_rank(0), ()),
-    "tail": (zeros_in_the_tail, np.zeros_like, ()),
-    "waived": (last_element_from_rank_5, lambda y: y * 0 - 7 if y.ndim >= 5 else y, FROM_RANK_5),
-}
+    return recorded
 
 
 @pytest.mark.parametrize(
-    ("name", "seed"), [*((name, 0) for name in WORSE), ("exception", 7), ("tail", 7)]
+    ("old", "new"),
+    [
+        ("drops_nan", "tail"),
+        ("tail", "first_of_rank_3"),
+        ("negative_inputs", "large_inputs"),
+        ("raises_from_rank_3", "drops_nan"),
+        ("now_and_then", "first_of_rank_3"),
+        ("stale_cache", "first_of_rank_3"),
+    ],
 )
-def test_the_gate_is_green_for_the_known_fault_and_red_for_a_worse_one(tmp_path, name, seed):
-    known, worse, waivers = WORSE[name]
-    file = tmp_path / "baseline.json"
-    file.write_text(render_baseline(report(result_of(known, 0, waivers))))
-
-    def regressions(spoil):
-        found = changes(read_baseline(file), report(result_of(spoil, seed, waivers), seed=seed))
-        return [change.text for change in found if change.kind.is_regression]
-
-    assert not regressions(known)
-    assert regressions(worse)
-
-
-@pytest.mark.parametrize("dtype", [np.float16, np.float64, np.int32])
-def test_what_a_wrong_dtype_loses_is_no_further_fault(dtype):
-    failures = result_of(lambda y: y.astype(dtype)).failures
-    assert [failure.kind for failure in failures] == ["dtype"]
+def test_a_new_fault_is_named_with_an_example_that_the_old_release_passes(
+    library, project, old, new
+):
+    gated = library(old)
+    assert gated(old, "--seed=7") == 0, gated.output
+    assert gated(f"{old} {new}", "--seed=7") == 1
+    (result,), changes = gated.report.results, gated.report.baseline.changes
+    named = [result.failures[change.failure] for change in changes if change.failure is not None]
+    assert named and all(failure.input_elements <= 400 for failure in named)
+    for failure in named if old != "now_and_then" else ():
+        replay = "replay", f"out1/{failure.example}", "--backend=vendor.py:Vendor"
+        assert project.opcert(*replay, f"--option=has={old}")[0] == 0
+        assert project.opcert(*replay, f"--option=has={old} {new}")[0] == 1
 
 
-def test_the_counts_of_a_test_that_gave_up_are_no_limit():
-    whole = result_of(raises_from_rank(3))
-    (failure,) = whole.failures
-    cut = replace(failure, cases={"gross": 2})
-    early = replace(whole, failures=(cut,), reason="90 cases were not run after repeated failures")
-    assert not changes(report(early), report(whole))
+def test_more_wrong_elements_in_cases_that_failed_already_are_a_regression(library):
+    gated = library("tail")
+    assert gated("tail half_when_large") == 1
+    assert "Worse faults (1)" in gated.output and "failing worse" in gated.output
+
+
+def test_a_fix_is_listed_though_another_fault_looks_the_same(library):
+    gated = library("negative_inputs large_inputs")
+    assert gated("large_inputs") == 0
+    assert "Fixes (" in gated.output and "no longer fails in" in gated.output
+
+
+@pytest.mark.parametrize("old", ["drops_nan", "stale_cache"])
+def test_a_budget_changes_nothing_but_how_many_cases_are_compared(library, monkeypatch, old):
+    gated, clock, right = library(old), [0.0], NumpyBackend.run
+
+    def slow(self, call):
+        clock[0] += 0.01
+        return right(self, call)
+
+    monkeypatch.setattr("time.monotonic", lambda: clock[0])
+    monkeypatch.setattr(NumpyBackend, "run", slow)
+    assert gated(old, "--time-budget=2") == 0, gated.output
+    assert gated.report.results[0].skipped_cases
+    assert gated(f"{old} tail", "--time-budget=2") == 1
+    assert gated(old, "--time-budget=0.001") == 5
+
+
+def test_a_test_that_gives_up_sooner_still_runs_all_that_came_back_before(
+    library, monkeypatch, project
+):
+    gated = library("raises_from_rank_3")
+    was = read_baseline(project.folder / "known.json").results[0]
+    monkeypatch.setattr(giving_up, "_MOST_RESTARTS_IN_A_ROW", 1)
+    monkeypatch.setattr("opcert.backends.session.base.Session._survived", lambda *_: False)
+    assert gated("raises_from_rank_3") == 0, gated.output
+    (now,) = gated.report.results
+    assert now.gave_up and now.cases < was.cases
+    assert gated("raises_from_rank_3 half_when_large") == 1
+
+
+def test_an_operator_with_a_known_fault_keeps_its_cases_and_the_others_explore(library, project):
+    gated = library("only_in_float16", scope=("--catalogue", "--op=Sqrt", "--op=BitwiseAnd"))
+    assert gated("only_in_float16", "--seed=3") == 0
+    before = {
+        result.id: result.case_digest for result in read_report(project.folder / "old").results
+    }
+    kept = {(r.op, r.case_digest == before[r.id]) for r in gated.report.results}
+    assert kept == {("Sqrt", True), ("BitwiseAnd", False)}
+
+
+def test_fail_on_gross_lets_a_milder_regression_go(library):
+    gated = library("tail")
+    assert gated("tail drops_nan", "--fail-on=gross") == 0
+    assert "New faults" in gated.output
+    assert gated("tail first_of_rank_3", "--fail-on=gross") == 1
+
+
+def test_random_pairs_of_the_benchmarks_faults():
+    """benchmarks/gate.py runs hundreds."""
+    quick = [k for k in kernels().values() if k.fault and k.op in ("Exp", "Round", "Transpose")]
+    trials = [one for pair in gate.pairs(quick, 4, "smoke", 0) for one in gate.trial(pair)]
+    assert [one for one in trials if not one.holds] == []
+    assert any(one.is_known and one.b_has_shown for one in trials)

@@ -152,6 +152,7 @@ class ManyErrors(Backend):
 
 def test_faults_past_the_limit_are_counted(monkeypatch):
     monkeypatch.setattr(grouping, "MOST_FAILURES", 3)
+    monkeypatch.setattr("opcert.conformance.triage.failures.MOST_FAILURES", 3)
     result = result_on(ManyErrors, entry_for("Round", "int32"))
     assert len(result.failures) == 3 and result.unexamined_cases > 0
 
@@ -217,3 +218,14 @@ def test_one_cause_in_several_dtypes_is_told_once(project):
     assert len([r for r in project.report()["results"] if r["failures"]]) == 4
     assert output.count("raise KeyError") == 1
     assert "Round float16, bfloat16, float32, int32: exception" in output
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64, np.int32])
+def test_what_a_wrong_dtype_loses_is_no_further_failure(dtype):
+    class Converts(Backend):
+        def run(self, call):
+            return NumpyBackend().run(call)[0].astype(dtype)
+
+    assert [one.kind for one in result_on(Converts, entry_for("Exp", "float32")).failures] == [
+        "dtype"
+    ]

@@ -228,10 +228,10 @@ def test_a_case_too_large_to_store_is_reported_and_never_repeated(most_mib, stor
 def test_a_failing_case_is_freed_when_its_test_ends(monkeypatch):
     held, add = [], Triage.add
 
-    def watched(self, case, judgement):
+    def watched(self, name, judgement):
         if judgement.findings:
-            held.extend(map(weakref.ref, (case, judgement.outcome)))
-        return add(self, case, judgement)
+            held.extend(map(weakref.ref, (judgement.case, judgement.outcome)))
+        return add(self, name, judgement)
 
     monkeypatch.setattr(Triage, "add", watched)
     gc.disable()

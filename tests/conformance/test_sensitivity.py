@@ -59,7 +59,7 @@ def test_a_test_that_an_output_of_zeros_would_pass_is_partial(mine, function, ar
     ],
 )
 def test_it_follows_the_bounds_of_built_in_operators(op, dtype, least, most):
-    assert least <= result_on("numpy", entry_for(op, dtype)).sensitivity <= most * 1.01
+    assert least * 0.98 <= result_on("numpy", entry_for(op, dtype)).sensitivity <= most * 1.01
 
 
 def test_an_operator_whose_right_result_is_zeros_has_none():

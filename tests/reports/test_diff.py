@@ -10,10 +10,20 @@ from opcert.conformance.cli import app
 from opcert.reports.diff.changes import changes, with_baseline
 from opcert.reports.formats import json_report
 from opcert.reports.formats.baseline import read_baseline, render_baseline
-from opcert.reports.records import BackendRecord, ChangeKind, CurvePoint, Errors, Waived
+from opcert.reports.records import (
+    BackendRecord,
+    ChangeKind,
+    CurvePoint,
+    Errors,
+    FailingCases,
+    FailureKind,
+    Ledger,
+    Severity,
+    Waived,
+)
 from opcert.reports.verdicts import exit_status
 
-NEW, WORSE, FOUND, LOST, GROWN, FIX, GAINED, NOTE = ChangeKind
+NEW, WORSE, FOUND, UNCOMPARED, LOST, GROWN, FIX, GAINED, NOTE = ChangeKind
 #: Keeps a report from being one in which nothing was checked.
 OTHER = result(op="Other")
 
@@ -38,7 +48,7 @@ def sorts(before, after, **terms):
         ("waived", "passed", [FIX]),
         ("failed", "waived", [NOTE]),
         ("failed", "unsupported", [LOST]),
-        ("failed", "partial", [LOST]),
+        ("failed", "partial", [FIX, LOST]),
         ("failed", None, [LOST]),
         ("passed", "partial", [LOST]),
         ("passed", "not_run", [LOST]),
@@ -55,71 +65,103 @@ def failing(*failures, **more):
     return [result("failed", failures=failures, **more)]
 
 
-def test_a_new_kind_of_failure_counts_on_any_cases():
-    value, crash = failure(), failure("crash")
-    for more in ({}, {"stored_cases": 1}, {"case_digest": "other"}):
-        assert sorts(failing(value), failing(value, crash, **more)) == [NEW]
-    assert sorts(failing(value, crash), failing(value)) == [FIX]
+def with_cases(*lines, judged="0-99", unsteady=(), **more):
+    """Each line is a kind, a severity and a case list."""
+    own = [(FailureKind(kind), how and Severity(how), cases) for kind, how, cases in lines]
+    failures = [
+        failure(kind, severity=how, cases={how: 1}, case_list=cases)
+        for kind, how, cases in own
+        if how
+    ]
+    ledger = Ledger(
+        judged, "", tuple(FailingCases(*line) for line in own), tuple(map(FailureKind, unsteady))
+    )
+    if failures:
+        return failing(*failures, ledger=ledger, **more)
+    return [result("waived" if lines else "passed", ledger=ledger, **more)]
+
+
+GROSS, SMALL, CRASH = ("value", "gross"), ("value", "small"), ("crash", "gross")
 
 
 @pytest.mark.parametrize(
-    ("change", "same_cases", "other_cases"),
+    ("was", "now", "expected"),
     [
-        ({}, [], []),
-        ({"cases": {"gross": 9}}, [], []),
-        ({"cases": {"gross": 11}}, [WORSE], []),
-        ({"cases": {"gross": 31}}, [WORSE], [WORSE]),
-        ({"wrong_elements": 200}, [WORSE], []),
-        ({"worst_error": 3.0}, [WORSE], []),
-        ({"symptoms": ("NaN",)}, [NEW, FIX], [NEW, FIX]),
-        ({"needs": ("another scale",)}, [NEW, FIX], [NEW, FIX]),
+        ([(*GROSS, "3:1000000")], [(*GROSS, "3:1000000")], []),
+        ([(*GROSS, "3:1000000")], [(*GROSS, "3:1000001")], [WORSE]),
+        ([(*SMALL, "0-98:1000")], [(*SMALL, "0-98:1000 99")], [NEW]),
+        ([(*GROSS, "3:5")], [(*GROSS, "3:4")], [FIX]),
+        ([(*GROSS, "3-9")], [(*GROSS, "4-10")], [NEW, FIX]),
+        ([(*SMALL, "3:5")], [(*GROSS, "3"), (*SMALL, "3:4")], [WORSE]),
+        ([(*GROSS, "3:5")], [(*SMALL, "3:5")], [FIX]),
+        ([(*GROSS, "3:5")], [(*SMALL, "3:6")], [WORSE, FIX]),
+        ([(*GROSS, "3:5")], [(*CRASH, "3")], [WORSE]),
+        ([(*GROSS, "3"), (*CRASH, "4")], [(*GROSS, "3:9"), (*CRASH, "4")], [WORSE]),
+        # Once a crash is fixed, its cases may show a known fault, but no other.
+        ([(*GROSS, "3"), (*CRASH, "4")], [(*GROSS, "3:1,50")], [FIX]),
+        ([(*SMALL, "3"), (*CRASH, "4")], [(*SMALL, "3"), (*GROSS, "4")], [WORSE, FIX]),
+        ([("value", None, "3:5")], [("value", None, "3:6")], [WORSE]),
+        ([(*GROSS, "3")], [(*GROSS, "3 given_0a")], [NEW]),
+        ([(*GROSS, "3")], [(*GROSS, "3 left_0a")], []),
+        ([(*GROSS, "3")], [(*GROSS, "3"), (*CRASH, "left_0a")], [NEW]),
     ],
 )
-def test_a_known_fault_that_changes(change, same_cases, other_cases):
-    known = failure(needs=("a non-contiguous input",))
-    now = replace(known, **change)
-    assert sorts(failing(known), failing(now)) == same_cases
-    assert sorts(failing(known), failing(now, case_digest="other")) == other_cases
+def test_each_case_is_compared_with_itself(was, now, expected):
+    assert sorts(with_cases(*was), with_cases(*now)) == expected
 
 
-def test_a_small_error_that_turns_gross_is_worse():
-    known = failure(severity="accuracy", cases={"accuracy": 10})
-    now = failure(cases={"gross": 1, "accuracy": 9})
-    assert sorts(failing(known), failing(now)) == [WORSE]
+def test_only_the_cases_that_both_runs_judged_are_compared():
+    short, long = with_cases((*GROSS, "3"), judged="0-9"), with_cases((*GROSS, "3 50"))
+    assert sorts(short, long) == [NOTE]
+    assert sorts(long, short) == []
+    assert sorts(with_cases(judged="0-9"), with_cases((*GROSS, "50"))) == [NEW]
 
 
-def test_an_intermittent_fault_may_show_more_often_but_hides_no_steady_one():
-    flaky = failure("nondeterministic", intermittent=True)
-    assert sorts(failing(flaky), failing(replace(flaky, cases={"gross": 20}))) == []
-    assert sorts(failing(flaky), failing(flaky, failure())) == [NEW]
+def test_other_cases_vouch_for_no_failure():
+    other = with_cases((*GROSS, "3"), case_digest="other")
+    assert sorts(with_cases((*GROSS, "3")), other) == [UNCOMPARED]
+    assert sorts(with_cases(), other) == [NEW]
+    assert sorts(other, with_cases()) == [FIX]
+    assert sorts(failing(failure(), ledger=None), failing(failure())) == [UNCOMPARED]
 
 
-def test_a_failure_from_the_first_release_vouches_for_no_later_one():
-    old = report(*failing(failure(symptoms=(), severity=None, cases={})), opcert_version="0.0.9")
-    new = report(*failing(failure()))
-    for before, after in ((old, new), (new, old)):
-        assert [change.kind for change in changes(before, after)] == [NOTE, FOUND]
-    assert not changes(old, old)
+@pytest.mark.parametrize(
+    ("was", "now", "is_red"), [(SMALL, SMALL, False), (SMALL, GROSS, True), (GROSS, SMALL, True)]
+)
+def test_only_known_small_errors_may_differ_on_another_processor(was, now, is_red):
+    def on(host, *lines):
+        return report(*with_cases(*lines), backends=[BackendRecord("npu", "", host=host)])
+
+    old, lines = on("a", (*was, "3")), ((*was, "3"), (*now, "4"))
+    assert bool(changes(old, on("b", *lines))) == is_red
+    assert changes(old, on("a", *lines))
 
 
-def test_other_cases_may_be_shared_out_differently_among_the_faults():
-    nan, infinity = failure(symptoms=("NaN",)), failure(symptoms=("infinity",))
-    before = failing(nan, replace(infinity, cases={"gross": 50}))
-    moved = failing(replace(nan, cases={"gross": 50}), infinity, case_digest="other")
-    joined = failure(symptoms=("zero", "NaN", "infinity"), cases={"gross": 60})
-    assert sorts(before, moved) == sorts(before, failing(joined, case_digest="other")) == []
+def test_an_intermittent_fault_may_show_elsewhere_but_hides_no_steady_one():
+    (old,) = with_cases((*GROSS, "3"), unsteady=["value"])
+    (new,) = with_cases((*GROSS, "4-20"), unsteady=["value"])
+    flaky = replace(new.failures[0], kind=FailureKind.NONDETERMINISTIC, intermittent=True)
+    assert sorts([old], [replace(new, failures=(flaky,))]) == []
+    assert sorts([old], [new]) == [NEW]
+
+
+def test_an_example_is_named_only_if_all_its_cases_are_regressions():
+    old = report(*with_cases((*GROSS, "3")))
+    (mixed,) = changes(old, report(*with_cases((*GROSS, "3-4"))))
+    (own,) = changes(old, report(*with_cases((*GROSS, "3"), (*GROSS, "4"))))
+    assert (mixed.failure, own.failure) == (None, 1)
 
 
 def test_a_new_waiver_does_not_borrow_the_cases_of_a_fault_that_still_fails():
     waived = failing(failure(), waived=(Waived("w", "value", 5),))
-    assert sorts(failing(failure()), waived) == [NEW]
+    assert sorts(failing(failure()), waived) == [WORSE]
 
 
-def test_a_part_of_a_run_takes_a_renamed_entry_for_whichever_it_is_like():
-    old = report(result(entry="a"), result("failed", entry="b"))
-    for status in ("passed", "failed"):
-        assert not changes(old, report(result(status, entry="renamed")), whole=False)
-    assert changes(old, report(result("failed", entry="a")), whole=False)
+def test_a_part_of_a_run_knows_a_renamed_entry_by_its_cases():
+    old = report(result(entry="a", case_digest="a"), result("failed", entry="b", case_digest="b"))
+    for status, digest in (("passed", "a"), ("failed", "b")):
+        assert not changes(old, report(result(status, entry="c", case_digest=digest)), whole=False)
+    assert changes(old, report(result("failed", entry="c", case_digest="a")), whole=False)
 
 
 def test_a_waived_fault_that_spreads_or_appears_in_a_partial_test_is_a_regression():
@@ -127,7 +169,7 @@ def test_a_waived_fault_that_spreads_or_appears_in_a_partial_test_is_a_regressio
         return [result(status, waived=(Waived("w", "value", cases),), waivers_in_scope=("w",))]
 
     assert sorts(waived("waived", 3), waived("waived", 3)) == []
-    assert sorts(waived("waived", 3), waived("waived", 33)) == [WORSE]
+    assert sorts(waived("waived", 3), waived("waived", 4)) == [NEW]
     assert sorts([result("partial")], waived("partial", 1)) == [NEW]
 
 
@@ -197,7 +239,9 @@ def test_narrower_declaration_loses_coverage(was, now):
 
 def test_lost_cases():
     assert sorts([result("partial")], [result("partial", declined_cases=6)]) == [LOST]
-    assert sorts([result("partial")], [result("partial", declined_cases=6, case_digest="b")]) == []
+    assert sorts([result("partial")], [result("partial", declined_cases=6, case_digest="b")]) == [
+        UNCOMPARED
+    ]
     wide = result(covered={"shapes": ("empty", "past 2^20 elements")})
     assert sorts([wide], [result(covered={"shapes": ("past 2^20 elements",)})]) == [LOST]
     assert sorts([wide], [result(covered={"shapes": ("past 2^20 elements",)})], seed=1) == [NOTE]

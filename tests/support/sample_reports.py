@@ -3,13 +3,16 @@
 import random
 from dataclasses import replace
 
+from opcert.reports.ledger import case_list
 from opcert.reports.records import (
     BackendRecord,
     CurvePoint,
     Errors,
     Excerpt,
+    FailingCases,
     Failure,
     FailureKind,
+    Ledger,
     Mismatch,
     Number,
     Origin,
@@ -49,6 +52,7 @@ def failure(kind="value", **changes):
         wrong_elements=100,
         symptoms=("a wrong number",),
         worst_error=1.0,
+        case_list="0-9",
     )
     return replace(plain, **changes)
 
@@ -66,7 +70,17 @@ def result(status="passed", op="Exp", dtype="float16", backend="npu", **changes)
         failures=(failure(),) * (status == "failed"),
         waived=(Waived("w", "value", 1),) * (status == "waived"),
     )
-    return replace(plain, **changes)
+    plain = replace(plain, **changes)
+    return replace(plain, ledger=ledger_of(plain)) if tested and "ledger" not in changes else plain
+
+
+def ledger_of(one):
+    """What is waived has the first cases, and what is declined the last."""
+    failing = [FailingCases(f.kind, f.severity, f.case_list) for f in one.failures]
+    faults = (waived for waived in one.waived if waived.kind in list(FailureKind))
+    failing += [FailingCases(FailureKind(w.kind), None, case_list(range(w.cases))) for w in faults]
+    judged = 105 - one.declined_cases
+    return Ledger(case_list(range(judged)), case_list(range(judged, 105)), tuple(failing))
 
 
 def report(*results, finished=True, shortfalls=(), backends=None, **terms):

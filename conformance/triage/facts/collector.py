@@ -26,8 +26,8 @@ class FactCollector:
     def __init__(self, probe: Probe) -> None:
         self.space, self.accuracy = probe.space, probe.accuracy
         self._failed: dict[CaseName, Outline] = {}
-        #: The rest are about wrong values. Spreads are by the case and the output.
-        self._spreads: dict[tuple[CaseName, int], Spread] = {}
+        #: The rest are about wrong values.
+        self._spreads: list[Spread] = []
         self._samples: list[Sample] = []
         self._clearest: Finding | None = None
         self.excuses = Excuses(probe.accuracy)
@@ -37,7 +37,7 @@ class FactCollector:
         self.excuses.add(finding)
         if finding.wrong is None:
             return
-        self._spreads[name, finding.output] = Spread.of(finding)
+        self._spreads.append(Spread.of(finding))
         if len(self._samples) < _MOST_SAMPLES:
             self._samples.append(Sample.of(finding, self.space))
         self._clearest = max(self._clearest or finding, finding, key=_clarity)
@@ -46,16 +46,22 @@ class FactCollector:
         """A map of the wrong elements in the failing case that shows their pattern best."""
         return origin_of(self._clearest) if self._clearest else None
 
-    def about(self, example: Finding, passed: Sequence[Outline]) -> tuple[str, ...]:
-        """The facts about the fault, given its shrunk example and the cases that passed."""
-        space = self.space
-        facts = case_facts(space, [*self._failed.values()], passed, Outline.of(example.case))
+    def about(
+        self, example: Finding, passed: Sequence[Outline], others: Sequence["FactCollector"]
+    ) -> tuple[str, ...]:
+        """The facts about a failure. `others` have the rest of its cases."""
+        space, every = self.space, [self, *others]
+        failed = {name: case for one in every for name, case in one._failed.items()}
+        facts = case_facts(space, [*failed.values()], passed, Outline.of(example.case))
         if example.wrong is not None:
+            spreads = [spread for one in every for spread in one._spreads]
+            samples = [sample for one in every for sample in one._samples]
             with np.errstate(all="ignore"):
-                facts += place_facts([*self._spreads.values()], Spread.of(example))
-                facts += value_facts(space, self._samples, Sample.of(example, space))
+                facts += place_facts(spreads, Spread.of(example), len(failed))
+                facts += value_facts(space, samples, Sample.of(example, space))
                 facts += explanations(space, self.accuracy, self._clearest, example)
-        return (*facts, *self.excuses.facts(example))
+        excuses = [set(one.excuses.facts(example)) for one in others]
+        return *facts, *(f for f in self.excuses.facts(example) if all(f in own for own in excuses))
 
 
 def _clarity(finding: Finding) -> tuple[int, ...]:

@@ -47,19 +47,20 @@ class Spread(NamedTuple):
         )
 
 
-def place_facts(spreads: Sequence[Spread], example: Spread) -> list[str]:
+def place_facts(spreads: Sequence[Spread], example: Spread, cases: int) -> list[str]:
     units = "elements of the output", "elements of a row", "rows of the output"
     facts = [
-        _tail([spread[k] for spread in spreads], example[k], unit) for k, unit in enumerate(units)
+        _tail([spread[k] for spread in spreads], example[k], unit, cases)
+        for k, unit in enumerate(units)
     ]
     # The tail of the whole is also in the last rows, and the reverse may hold too.
     return [fact for fact in (facts[:1] if facts[0] else facts[1:]) if fact]
 
 
-def _tail(extents: Sequence[Extent], example: Extent, unit: str) -> str | None:
+def _tail(extents: Sequence[Extent], example: Extent, unit: str, count: int) -> str | None:
     if len({extent.length for extent in extents}) < 2:
         return None
-    every, cases = [*extents, example], f"in all {len(extents):,} failing cases"
+    every, cases = [*extents, example], f"in all {count:,} failing cases"
     last = max(extent.length - extent.first for extent in every)
     # The least power of two that has no multiple after the first wrong place.
     tile = max(1 << (extent.first ^ extent.length).bit_length() for extent in every)
