@@ -11,6 +11,8 @@ from opcert.strategies.levels import Level
 #: Shrinking and confirming a test's faults may take this share of all the time that is left, and
 #: then this many seconds more, which is enough where calls are quick.
 _FOLLOW_UP_SHARE, _GRACE = 0.25, 15
+#: Planning the tests' cases is not charged to a budget, up to this many seconds in all.
+_FREE_PLANNING = 15
 #: Work is counted in elements of a case. About this many take a second.
 _WORK_IN_A_SECOND = 10**7
 _DEFAULT_WORK = {Level.SMOKE: 1 << 27, Level.STANDARD: 1 << 27, Level.THOROUGH: 1 << 31}
@@ -48,6 +50,9 @@ class Budget:
     tests_left: int = 1
     #: For each test so far, the seconds that its required cases took.
     required_seconds: list[float] = field(default_factory=list)
+    #: For each test whose planning was charged, the seconds that it took.
+    _planning_seconds: list[float] = field(default_factory=list)
+    _free_seconds_left: float = _FREE_PLANNING
     _began: float | None = None
     _saved = 0.0
 
@@ -61,12 +66,20 @@ class Budget:
         is_first, self._began = self._began is None, self._began or now
         left = max(self._began + seconds - now, 0)
         self._saved += (share := left / self.tests_left)
-        needed = median(self.required_seconds or [0])
+        needed = median(self.required_seconds or [0]) + median(self._planning_seconds or [0])
         if may_skip and not is_first and (self._saved < needed or left <= needed / 2):
             return None
         self._saved = min(max(self._saved - needed, 0), needed)
         follow_up = max(share + _FOLLOW_UP_SHARE * (left - share), min(needed, left)) + _GRACE
         return Allotment(now + left, now + share, now + follow_up)
+
+    def after_planning(self, seconds: float, allotted: Allotment) -> Allotment:
+        """Planning one test can take longer than all of a short budget."""
+        free = min(seconds, self._free_seconds_left)
+        self._free_seconds_left -= free
+        if free < seconds:
+            self._planning_seconds.append(seconds)
+        return self.refund(free, allotted)
 
     def refund(self, seconds: float, allotted: Allotment) -> Allotment:
         """For time that went into compiling or importing."""

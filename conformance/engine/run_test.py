@@ -107,7 +107,9 @@ def _run_cases(
     if allotted is None:
         unbegun = replace(test.result(Status.PASSED), missing_evidence=(OUT_OF_TIME,))
         return with_status(replace(unbegun, covered_share=0.0)), {}
+    began = time.monotonic()
     running = Running(test, plan, session, against)
+    allotted = budget.after_planning(time.monotonic() - began, allotted)
     triage = running.triage
     try:
         stopped = running.run(budget, allotted)

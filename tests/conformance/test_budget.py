@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from opcert.backends.numpy import NumpyBackend
+from opcert.conformance.engine import running
 from opcert.conformance.engine.budget import Budget
+from opcert.conformance.engine.cases import cases_for
 from opcert.conformance.engine.run_test import run_test
 from opcert.conformance.planning.plan import make_plan
 from opcert.conformance.planning.sessions import start_session
@@ -31,12 +33,17 @@ def run(monkeypatch, tmp_path):
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
     (tmp_path / "simulator.py").write_text(SIMULATOR)
 
-    def run(seconds, spoil=lambda y: y, seconds_a_call=3, **given):
+    def run(seconds, spoil=lambda y: y, seconds_a_call=3, seconds_to_plan=0, **given):
+        def slow_to_plan(*arguments):
+            clock[0] += seconds_to_plan
+            return cases_for(*arguments)
+
         def slow(self, call):
             clock[0] += seconds_a_call + call.inputs[0].size / 1000
             return [spoil(np.asarray(y)) for y in right(self, call)]
 
         monkeypatch.setattr(NumpyBackend, "run", slow)
+        monkeypatch.setattr(running, "cases_for", slow_to_plan)
         given |= {"backend": "simulator.py:Simulator", "in_process": True, "out": tmp_path}
         plan = make_plan(checked_settings(time_budget=seconds, level="smoke", **given), tmp_path)
         builder, budget = ReportBuilder(plan), Budget()
@@ -86,6 +93,18 @@ def test_a_fault_is_reported_though_there_is_no_time_to_follow_it_up(run):
     last_call_began = seconds - (3 + sizes[-1] / 1000)
     assert last_call_began <= 9 + 15 and report.verdicts == {"simulator": "nonconformant"}
     assert all(failure.example for failure in report.results[0].failures)
+
+
+def test_planning_does_not_use_up_a_short_budget(run):
+    only = {"op": "Exp", "dtype": "float32", "seconds_a_call": 0}
+    reports = (run(10, seconds_to_plan=seconds, **only)[0] for seconds in (0, 12))
+    at_once, after_planning = (report.results[0].cases for report in reports)
+    assert after_planning == at_once > 1
+
+
+def test_where_planning_takes_most_of_the_time_the_tests_that_run_are_still_spread(run):
+    report, seconds = run(300, seconds_a_call=0, seconds_to_plan=40)
+    assert len({r.op for r in report.results if r.elements}) >= 4 and seconds < 300 + 15 + 40
 
 
 def test_a_budget_that_is_enough_changes_nothing(run):
