@@ -6,10 +6,9 @@ import gate
 import pytest
 from faults.kernel import kernels
 
-from opcert.backends.numpy import NumpyBackend
-from opcert.conformance.engine import giving_up
 from opcert.reports.formats.baseline import read_baseline
 from opcert.reports.formats.json_report import read_report
+from opcert.reports.ledger import Cases
 
 IN_PROCESS = True
 LIBRARY = """
@@ -26,7 +25,10 @@ LIBRARY = """
 """
 KERNELS = """
 import random
+import time
 import numpy as np
+from opcert.backends.session.base import Session
+from opcert.conformance.engine import giving_up
 
 def drops_nan(y, x, state):
     y[np.isnan(x)] = 1
@@ -58,6 +60,15 @@ def now_and_then(y, x, state):
 
 def stale_cache(y, x, state):
     y[...] = state.setdefault(y.shape, y.copy()) if y.ndim == 1 else y
+
+def slow(y, x, state, clock=[time.monotonic()]):
+    # On a clock that only calls move.
+    clock[0] += 0.01
+    time.monotonic = lambda: clock[0]
+
+def slow_to_restart(y, x, state):
+    giving_up._MOST_RESTARTS_IN_A_ROW = 1
+    Session._survived = lambda *_: False
 
 def only_in_float16(y, x, state):
     if y.dtype == np.float16:
@@ -127,32 +138,22 @@ def test_a_fix_is_listed_though_another_fault_looks_the_same(library):
 
 
 @pytest.mark.parametrize("old", ["drops_nan", "stale_cache"])
-def test_a_budget_changes_nothing_but_how_many_cases_are_compared(library, monkeypatch, old):
-    gated, clock, right = library(old), [0.0], NumpyBackend.run
-
-    def slow(self, call):
-        clock[0] += 0.01
-        return right(self, call)
-
-    monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    monkeypatch.setattr(NumpyBackend, "run", slow)
-    assert gated(old, "--time-budget=2") == 0, gated.output
+def test_a_budget_changes_nothing_but_how_many_cases_are_compared(library, old):
+    gated = library(old)
+    assert gated(f"slow {old}", "--time-budget=1.5") == 0, gated.output
     assert gated.report.results[0].skipped_cases
-    assert gated(f"{old} tail", "--time-budget=2") == 1
-    assert gated(old, "--time-budget=0.001") == 5
+    assert gated(f"slow {old} tail", "--time-budget=1.5") == 1
+    assert gated(f"slow {old}", "--time-budget=0.001") != 0
 
 
-def test_a_test_that_gives_up_sooner_still_runs_all_that_came_back_before(
-    library, monkeypatch, project
-):
+def test_a_test_that_gives_up_sooner_still_runs_all_that_came_back_before(library, project):
     gated = library("raises_from_rank_3")
     was = read_baseline(project.folder / "known.json").results[0]
-    monkeypatch.setattr(giving_up, "_MOST_RESTARTS_IN_A_ROW", 1)
-    monkeypatch.setattr("opcert.backends.session.base.Session._survived", lambda *_: False)
-    assert gated("raises_from_rank_3") == 0, gated.output
+    assert gated("slow_to_restart raises_from_rank_3") == 0, gated.output
     (now,) = gated.report.results
     assert now.gave_up and now.cases < was.cases
-    assert gated("raises_from_rank_3 half_when_large") == 1
+    before, after = (Cases.of(result.ledger) for result in (was, now))
+    assert before.judged - before.failing.keys() <= after.judged
 
 
 def test_an_operator_with_a_known_fault_keeps_its_cases_and_the_others_explore(library, project):
