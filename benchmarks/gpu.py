@@ -66,7 +66,7 @@ def examples():
 
 
 def shards(name, count, *options, expected=0):
-    for k in range(1, count + 1):
+    for k in range(count, 0, -1):
         words = *OPCERT, "run", *options, "--shard", f"{k}/{count}"
         yield Job(f"{name}-{k}", words, expected)
 
@@ -81,14 +81,14 @@ def all_jobs():
     """The long ones come first, and the catalogue has what time is left."""
     on_gpu = "--device", "cuda"
     yield from liger() if find_spec("liger_kernel") else ()
-    yield from shards("inductor", 3, "--backend", "inductor", *on_gpu, expected=None)
+    yield from shards("inductor", 4, "--backend", "inductor", *on_gpu, expected=None)
     yield from device_tests()
     yield from examples()
-    yield from shards("triton", 2, "--backend", "triton", *on_gpu)
-    yield from shards("torch", 1, "--backend", "torch", *on_gpu, expected=None)
+    yield from shards("triton", 3, "--backend", "triton", *on_gpu)
+    yield from shards("torch", 2, "--backend", "torch", *on_gpu, expected=None)
     if find_spec("jax"):
         options = "--backend", "jax", "--device", "gpu", "--level", "smoke"
-        yield from shards("jax", 1, *options, expected=None)
+        yield from shards("jax", 2, *options, expected=None)
     options = "--backend", "torch", *on_gpu, "--catalogue", "--level", "smoke"
     yield from shards("catalogue", 16, *options, expected=None)
 
