@@ -19,8 +19,10 @@ def can_cut_storage(device: torch.device) -> bool:
 
 def synchronize(device: torch.device) -> None:
     """Wait for all of its streams. A fault in work that was still running is raised here."""
-    if wait := getattr(getattr(torch, device.type, None), "synchronize", None):
-        wait() if device.type == "mps" else wait(device)
+    if device.type == "mps":  # it has only one
+        torch.mps.synchronize()
+    elif wait := getattr(getattr(torch, device.type, None), "synchronize", None):
+        wait(device)
 
 
 class Block:
