@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 from opcert.reference.domain.forms import Values
@@ -18,8 +19,9 @@ _TILES = ((2, 128, 128, 128), (2, 64, 64, 64), (2, 32, 32, 32), (2, 16, 16, 16),
 #: A lone axis needs more, since its blocks are longer.
 _LONE_TAILS, _LONE_TILES = (2051, 67, 4), (4096, 128, 4)
 _TINY = (1, 2, 4, 16, 64)
-#: Leading axes are cut until a case costs no more than this.
-_CHEAP = 1 << 19
+#: Leading axes are cut until a case costs no more than this: in a check of one kernel, and in each
+#: of the many tests of a library.
+COST_IN_A_CHECK, COST_IN_A_LIBRARY = 1 << 19, 1 << 14
 #: An aim works on float64 copies of every input, so a dearer case goes without.
 _LARGEST_AIMED = 1 << 24
 
@@ -34,21 +36,21 @@ class Requirement:
     is_stated: bool = False
 
 
-def requirements_of(space: Space, seed: int, max_elements: int | None = None) -> list[Requirement]:
+def requirements_of(space: Space, seed: int, most_cost: int) -> list[Requirement]:
     rank = len(space.fit((2,) * max(len(space.operator.shapes.names) + 1, 2)))  # with a batch
-    tails, tiles = (
-        _shapes(space, rank, _TAILS, _LONE_TAILS),
-        _shapes(space, rank, _TILES, _LONE_TILES),
+    tails, tiles, tiny = (
+        [_cheap(space, shape, most_cost) for shape in shapes]
+        for shapes in (
+            _shapes(rank, _TAILS, _LONE_TAILS),
+            _shapes(rank, _TILES, _LONE_TILES),
+            [(size,) * rank for size in _TINY],
+        )
     )
     salt = zlib.crc32(f"{space.entry.bin_filename} {seed}".encode())
 
     def recipes(shapes: Sequence[Shape], **attrs: Any) -> list[Recipe]:
-        cost = space.operator.shapes.cost
-        allowed = [shape for shape in shapes if not max_elements or cost(shape) <= max_elements]
-        distinct = dict.fromkeys(allowed or [min(shapes, key=cost)])
-        return [ordinary(space, shape, salt, attrs) for shape in distinct]
+        return [ordinary(space, shape, salt, attrs) for shape in dict.fromkeys(shapes)]
 
-    tiny = [space.fit((size,) * rank) for size in _TINY]
     required = [
         Requirement("a tiny case", recipes(tiny)),
         Requirement("a case with tails", recipes(tails + tiny)),
@@ -105,9 +107,8 @@ def _stated(space: Space, shape: Shape, seed: int) -> Requirement:
     return Requirement(f"the stated size ({sizes})" if sizes else "the stated size", recipes, True)
 
 
-def _shapes(space: Space, rank: int, rows: Sequence[Shape], lone: Sequence[int]) -> list[Shape]:
-    wanted = [(size,) for size in lone] if rank == 1 else [_padded(row, rank) for row in rows]
-    return [_cheap(space, shape) for shape in wanted]
+def _shapes(rank: int, rows: Sequence[Shape], lone: Sequence[int]) -> list[Shape]:
+    return [(size,) for size in lone] if rank == 1 else [_padded(row, rank) for row in rows]
 
 
 def _padded(row: Shape, rank: int) -> Shape:
@@ -116,12 +117,16 @@ def _padded(row: Shape, rank: int) -> Shape:
     return sizes[len(sizes) - rank :]
 
 
-def _cheap(space: Space, shape: Shape) -> Shape:
+def _cheap(space: Space, shape: Shape, most_cost: int) -> Shape:
     """Leading axes give way first, since it is the last ones that kernels cut into tiles."""
+    cost = space.operator.shapes.cost
     for shorter in _ever_shorter(shape):
-        if space.operator.shapes.cost(fitted := space.fit(shorter)) <= _CHEAP:
+        # Fitting a shape to an entry may run the reference on it, so a dear one is not tried.
+        if cost(space.ranked(shorter)) <= most_cost and cost(space.fit(shorter)) <= most_cost:
             break
-    return fitted
+    if prod(shorter) > most_cost:
+        shorter = (1,) * len(shape)
+    return space.fit(shorter)
 
 
 def _ever_shorter(shape: Shape) -> Iterator[Shape]:

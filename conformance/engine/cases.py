@@ -17,7 +17,7 @@ from opcert.strategies.build import GeneratedCase, build
 from opcert.strategies.levels import Level, digest, recipes_for
 from opcert.strategies.pool import left_out, nearest, pooled
 from opcert.strategies.recipe import Recipe
-from opcert.strategies.required import ordinary, requirements_of
+from opcert.strategies.required import COST_IN_A_CHECK, COST_IN_A_LIBRARY, ordinary, requirements_of
 from opcert.strategies.space import Space
 
 _LARGEST_KEPT = 1 << 13  # elements. For larger cases, building is little of the cost
@@ -26,7 +26,7 @@ _MOST_KEPT = 1 << 21  # elements in all, which take about 100 MB with their refe
 
 class Cases:
     def __init__(
-        self, entry: Entry, level: Level, draw: Draw, max_elements: int | None,
+        self, entry: Entry, level: Level, draw: Draw, max_elements: int | None, required_cost: int,
         strided: bool, negative_strides: bool, degenerate: bool, pool: int | None, keep: bool,
     ) -> None:  # fmt: skip
         self.space = space = Space(entry, degenerate)
@@ -39,7 +39,9 @@ class Cases:
         required += [ordinary(space, shape, seed) for shape in limits]
         # Copies, since a case is known by its recipe, and some are run twice.
         self.recipes = list(map(copy, pooled(space, required, pool) if pool else required))
-        self.requirements = requirements_of(space, seed, max_elements)
+        self.requirements = requirements_of(
+            space, seed, min(required_cost, max_elements or required_cost)
+        )
         if pool:
             self.requirements = [
                 replace(one, recipes=[nearest(one.recipes[0], self.recipes)])
@@ -74,7 +76,8 @@ def cases_for(test: Test, plan: Plan, capabilities: Capabilities) -> Cases:
     """A test whose operator has known faults gets the cases that it has in the baseline."""
     entry, kept = test.entry, test.earlier and test.earlier.draw
     draw = kept or Draw(plan.settings.seed, entry.bin_filename, entry.in_file)
-    amount = plan.settings.level, draw, plan.settings.max_elements
+    cost = COST_IN_A_CHECK if plan.settings.pair else COST_IN_A_LIBRARY
+    amount = plan.settings.level, draw, plan.settings.max_elements, cost
     views = capabilities.strided, capabilities.negative_strides
     shapes = capabilities.degenerate_shapes, capabilities.shape_pool
     return _latest(operators()[entry.op], entry, *amount, *views, *shapes, len(plan.backends) > 1)

@@ -76,11 +76,9 @@ class Pair:
 
     @property
     def why_not_compared(self) -> str:
-        assert self.before
-        cause = "the earlier run had other cases"
-        if not self.before.ledger:
-            cause = "the earlier file does not list its cases"
-        return f"{cause}; run that release again, and write any baseline again"
+        if self.old.run.started:
+            return "the two runs need the same seed, level and version of opcert"
+        return "the baseline does not list these cases, and must be written again"
 
     def as_kind(self, kind: ChangeKind) -> ChangeKind:
         """Another version of opcert may see a fault that was always there."""

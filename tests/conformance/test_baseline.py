@@ -110,7 +110,7 @@ def test_a_baseline_of_version_1_gates_only_its_clean_tests(vendor, status, has,
     vendor.write("known.json", json.dumps(known | {"level": "smoke", "tests": [test]}))
     code, output = vendor.opcert(*GATE, "--dtype=float32", f"--option=has={has}")
     assert (code, changes(vendor)) == (int(not has), found), output
-    assert ("write any baseline again" in output) == (found == ["not_compared"])
+    assert ("must be written again" in output) == (found == ["not_compared"])
 
 
 def test_deleting_a_line_makes_its_fault_new(vendor):

@@ -93,7 +93,7 @@ def test_every_format_is_rebuilt_from_the_json_alone(real, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "upgrade opcert"),
+        ({"format_version": 3}, "upgrade opcert"),
         ({"results": [{}]}, r"results\[0\].backend"),
         ({"verdicts": {}}, "no verdict"),
         ({"backends": []}, "not among the backends"),
