@@ -26,11 +26,12 @@ def case_changes(pair: Pair) -> Iterator[Change]:
         yield from _fixes(pair, pair.known.cases, now)
     elif not (before and has_faults(before)):
         yield from _of_a_clean_test(pair, after)
-    elif has_faults(after):
+    elif has_faults(after) and after != before:
         worst = next((failure.severity for failure in after.failures), None)
         yield pair.change(ChangeKind.NOT_COMPARED, pair.why_not_compared, severity=worst)
     elif after.status is Status.PASSED:
-        yield _fix(pair, "no longer fails, though on other cases")
+        for what in [*map(headline, before.failures)] or ["its waived fault"]:
+            yield _fix(pair, f"no longer fails, though on other cases: {what}")
 
 
 def _of_a_clean_test(pair: Pair, after: Result) -> Iterator[Change]:

@@ -98,7 +98,7 @@ def coverage_changes(pair: Pair) -> Iterator[Change]:
             yield pair.change(ChangeKind.GAINED_COVERAGE, both)
     elif after.status not in _TESTED or (_has_gap(after) and not _had_gap(before)):
         yield pair.change(lost, both)
-    elif before.declined_cases and after.declined_cases and not pair.known:
+    elif before.declined_cases and after.declined_cases and not pair.known and after != before:
         yield pair.change(
             ChangeKind.NOT_COMPARED, f"it declines cases, and {pair.why_not_compared}"
         )

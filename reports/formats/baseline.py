@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from opcert.reports.records import (
     BackendRecord,
     Draw,
     FailingCases,
+    Failure,
     FailureKind,
     Ledger,
     Report,
@@ -175,8 +177,10 @@ def read_baseline(path: Path) -> Report:
     if isinstance(data, dict) and "results" in data:
         raise InputError(f"{path}: this is a report; make a baseline of it with `opcert baseline`")
     check_version(data, FORMAT_VERSION, path, "baseline")
-    if data["format_version"] == 1 and isinstance(data.get("tests"), list):
-        data["tests"] = list(map(_from_version_1, data["tests"]))
+    with suppress(AttributeError, KeyError, TypeError):  # what is malformed is named below
+        for test in data["tests"] if data["format_version"] == 1 else ():
+            for fault in test.get("faults", ()):
+                _from_version_1(fault)
     stored = validated(_adapter(), data, path)
     terms = Terms(stored.opcert_version, stored.level, stored.profile, stored.seed)
     terms = replace(terms, max_elements=stored.max_elements, broken_specs=stored.broken_specs)
@@ -191,9 +195,10 @@ def read_baseline(path: Path) -> Report:
     return Report(REPORT_VERSION, {}, terms, run, backends, results)
 
 
-def _from_version_1(test: Any) -> Any:
-    """Its faults name no cases, so the test's status is all that a comparison can use of them."""
-    return test | {"faults": []} if isinstance(test, dict) else test
+def _from_version_1(fault: dict[str, Any]) -> None:
+    """There a fault has no list of cases, and counts them by severity."""
+    fault["cases"] = sum(fault.get("cases", {}).values())
+    fault["elements"] = fault.get("wrong_elements", 0)
 
 
 def _result(test: _Test) -> Result:
@@ -211,5 +216,10 @@ def _result(test: _Test) -> Result:
         case_digest=test.case_digest,
         covered=covered,
         ledger=ledger,
+        failures=tuple(
+            Failure(one.kind, "", None, 0, severity=one.severity, symptoms=one.symptoms)
+            for one in test.faults
+            if one.symptoms
+        ),
         **{name: getattr(test, name) for name in _AS_IN_A_RESULT},
     )

@@ -73,10 +73,9 @@ def test_the_sample_of_each_format_goes_through_the_commands(project):
         status, output = project.opcert(*command)
         assert status == expected, output
     assert project.report("merged")["verdicts"] == project.report("old")["verdicts"]
-    status, output = project.smoke(
-        project.backend(RIGHT), "--baseline", FORMATS / "baseline-1.json"
-    )
-    assert "no longer fails" in output and "(special values): infinity" in output, output
+    for sample in ("baseline-1.json", "baseline-2.json"):
+        status, output = project.smoke(project.backend(RIGHT), "--baseline", FORMATS / sample)
+        assert "no longer fails" in output and "(special values): infinity" in output, output
 
 
 def test_maxprocesses_limits_the_workers(project):
