@@ -9,10 +9,10 @@ import pytest
 
 from opcert.conformance.engine.message import ResultMessage
 from opcert.conformance.planning.plan import Plan
-from opcert.conformance.planning.terms import run_of, terms_of
+from opcert.conformance.planning.terms import run_of
 from opcert.reports.ci import CiStatus, ci_status, details
 from opcert.reports.diff.changes import result_changes
-from opcert.reports.records import BackendRecord, Change
+from opcert.reports.records import BackendRecord, Change, Terms
 from opcert.reports.verdicts import conclude
 from opcert.specs.errors import printable
 
@@ -44,9 +44,11 @@ class Suite(pytest.File):
 class Conformance(pytest.Item):
     """The backend's output is accepted on every case of the entry."""
 
-    def __init__(self, *, plan: Plan, run: Callable[[], ResultMessage], **node: Any) -> None:
+    def __init__(
+        self, *, plan: Plan, terms: Terms, run: Callable[[], ResultMessage], **node: Any
+    ) -> None:
         super().__init__(**node)
-        self._plan, self._run = plan, run
+        self._plan, self._terms, self._run = plan, terms, run
         self._messages: Sequence[ResultMessage] = ()
         self._status = CiStatus.PASSED
 
@@ -57,8 +59,8 @@ class Conformance(pytest.Item):
         """End this phase of the item as these results say."""
         self._messages, settings = messages, self._plan.settings
         for message in messages:
-            result, changes = message.result, _changes(message, self._plan)
-            self._status, reason = ci_status(result, terms_of(self._plan), changes)
+            result, changes = message.result, _changes(message, self._plan, self._terms)
+            self._status, reason = ci_status(result, self._terms, changes)
             match self._status:
                 case CiStatus.FAILURE | CiStatus.ERROR:
                     told = details(result, str(settings.out), reason, changes)
@@ -92,15 +94,16 @@ class SweepPart(pytest.Item):
             self.ihook.pytest_runtest_logreport(report=report)
 
 
-def _changes(message: ResultMessage, plan: Plan) -> list[Change] | None:
+def _changes(message: ResultMessage, plan: Plan, terms: Terms) -> list[Change] | None:
     """How one result differs from the baseline, if there is one."""
     if not plan.baseline:
         return None
     others = [BackendRecord(name, "") for name in plan.backends if name != message.backend.name]
     # With its device in its id, as in the baseline of a run that put every test on every device.
     result = replace(message.result, id=f"{message.result.id}@{message.result.device}")
-    alone = conclude(terms_of(plan), run_of(plan), [message.backend, *others], [result])
-    return list(result_changes(plan.baseline, alone, whole=False))
+    alone = conclude(terms, run_of(plan), [message.backend, *others], [result])
+    siblings = tuple(one for one in plan.baseline.results if one.op == result.op)
+    return list(result_changes(replace(plan.baseline, results=siblings), alone, whole=False))
 
 
 def id_of_test(nodeid: str) -> str:

@@ -220,8 +220,7 @@ def exit_status(report: Report) -> Exit:
         own = [result for result in results if result.backend == backend.name]
         if backend.error and not any(result.cases or result.failures for result in own):
             return Exit.USAGE
-    if not report.baseline:
-        results = tuple(as_held_against(result, terms) for result in results)
+    results = tuple(as_held_against(result, terms) for result in results)
     has_stopped = any(result.status is Status.NOT_RUN for result in results)
     if not report.run.finished or (has_stopped and not terms.reference):
         return Exit.FAILED
@@ -236,8 +235,7 @@ def exit_status(report: Report) -> Exit:
     checked = any(is_judged(result) or result.failures for result in results)
     checked &= not any(one.missing_evidence and not _has_gap_waived(one) for one in results)
     if terms.reference:  # one kernel passes only with no gap, other than its time budget's
-        held = (_if_not_hurried(as_held_against(result, terms)) for result in results)
-        checked &= not (has_stopped or any(map(is_unwaived_gap, held)))
+        checked &= not (has_stopped or any(map(is_unwaived_gap, map(_if_not_hurried, results))))
     return Exit.OK if checked else Exit.NOTHING_CHECKED
 
 

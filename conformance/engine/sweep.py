@@ -76,6 +76,7 @@ def _run_chunks(
             ledger=found.ledger,
             case_digest=hashlib.sha256(repr((sweep.attrs, sweep.size)).encode()).hexdigest()[:32],
             sweep=tally.record(),
+            gave_up=stopped is not None,
         )
         reported, result = now, with_status(result)
         yield ResultMessage(result, backend_record(session), examples, part=part, final=final)

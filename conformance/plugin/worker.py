@@ -18,6 +18,7 @@ from opcert.conformance.engine.sweep import run_sweep
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sessions import start_session
 from opcert.conformance.planning.sweep import SweepPlan
+from opcert.conformance.planning.terms import terms_of
 from opcert.conformance.plugin.constants import without_local_constants
 from opcert.conformance.suite import FOLDER, Conformance, SuiteFolder, SweepPart
 from opcert.reference.registry import load_operators, use_traced
@@ -98,7 +99,7 @@ class Worker:
             for k, part in enumerate(parts):
                 part.messages = run_sweep(plan, k)
             return [*parts]
-        item = partial(Conformance.from_parent, parent, plan=plan)
+        item = partial(Conformance.from_parent, parent, plan=plan, terms=terms_of(plan))
         tests = (test for test in plan.tests if not test.untestable)
         return [item(name=test.id, run=partial(self._run_test, test)) for test in tests]
 

@@ -54,9 +54,7 @@ class Known:
         was = self.cases.faults(name)
         if not self.is_compared(name):
             return set()
-        # An example of --examples must pass, unless it failed in the earlier run too.
-        has_counts = name in self.cases.judged or str(name).startswith(GIVEN_EXAMPLE)
-        if has_counts and gave_values(was):
+        if self._has_counts(name) and gave_values(was):
             worse = {wrong for wrong in now if _has_grown(wrong, was, now)}
         else:  # there are no counts to compare, but a new way to fail is still new
             worse = {wrong for wrong in now if not self.has_seen(wrong)}
@@ -64,8 +62,13 @@ class Known:
 
     def is_compared(self, name: CaseName) -> bool:
         """A known fault may show in any way on a case that the earlier run did not judge."""
-        is_example = str(name).startswith((GIVEN_EXAMPLE, LEFT_EXAMPLE))
-        return name in self.cases.judged or is_example or not self.cases.failing
+        is_left = str(name).startswith(LEFT_EXAMPLE)
+        return self._has_counts(name) or is_left or not self.cases.failing
+
+    def _has_counts(self, name: CaseName) -> bool:
+        """Nothing was wrong in a case that was declined, nor in an example that is newly given."""
+        has_run = name in self.cases.judged or name in self.cases.declined
+        return has_run or str(name).startswith(GIVEN_EXAMPLE)
 
     def came_back(self, name: CaseName) -> bool:
         was_fatal = any(wrong.kind.is_fatal for wrong in self.cases.faults(name))

@@ -117,6 +117,12 @@ def test_only_the_cases_that_both_runs_judged_are_compared():
     assert sorts(with_cases(judged="0-9"), with_cases((*GROSS, "50"))) == [NEW]
 
 
+def test_a_case_that_was_declined_and_now_fails_is_a_regression():
+    (old,) = with_cases((*GROSS, "3"), judged="0-9")
+    old = replace(old, declined_cases=90, ledger=replace(old.ledger, declined="10-99"))
+    assert sorts([old], with_cases((*GROSS, "3 50"))) == [NEW]
+
+
 def test_other_cases_vouch_for_no_failure():
     other = with_cases((*GROSS, "3"), case_digest="other")
     assert sorts(with_cases((*GROSS, "3")), other) == [UNCOMPARED]
