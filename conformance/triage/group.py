@@ -24,6 +24,7 @@ _NEEDS: dict[object, str] = {
     SpecialValue.TINY: "values at or near zero",
 }
 _LONGEST_CAUSE = 300
+NOT_FINITE = "NaN", "infinity"
 
 
 class Group:

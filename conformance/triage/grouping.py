@@ -6,13 +6,13 @@ from functools import partial
 
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.waiving import WaiverCheck
-from opcert.conformance.triage.group import Group, gravest_then_smallest
+from opcert.conformance.triage.group import NOT_FINITE, Group, gravest_then_smallest
 from opcert.conformance.triage.investigation import Investigation
 from opcert.conformance.triage.keys import Key, Keys, Need
 from opcert.conformance.triage.probe import Probe
 from opcert.conformance.triage.severity import Graded, graded
 from opcert.reports.ledger import CaseName, Wrong
-from opcert.reports.records import Severity, SpecialValue
+from opcert.reports.records import SpecialValue
 from opcert.strategies.build import GeneratedCase
 
 #: The most failures that one test reports.
@@ -79,12 +79,13 @@ class Grouping:
             return first.is_steady == other.is_steady
         if a.need is not b.need or a.special is b.special:
             return a.need is b.need
-        # One fault often shows on extreme values too. NaN takes a path of its own.
-        if {a.special, b.special} == {SpecialValue.NAN, None}:
-            return False
-        return other.severity is Severity.SMALL or not first.symptoms.keys().isdisjoint(
-            other.symptoms
-        )
+        # One fault often shows on extreme values too, but NaN takes a path of its own.
+        are_alike = not first.symptoms.keys().isdisjoint(other.symptoms)
+        if SpecialValue.NAN in (a.special, b.special):
+            return are_alike and None not in (a.special, b.special)
+        # Where a lost tail has no key of its own, it must not take in an overflow.
+        is_overflow = not other.symptoms.keys().isdisjoint(NOT_FINITE)
+        return are_alike or self._is_elementwise or not is_overflow
 
     def _plain(self, key: Key) -> Key:
         """Where only a few elements can be tried alone, that tells no faults apart."""
