@@ -47,7 +47,7 @@ class Running:
         self._losses = Losses(session)
         #: How many cases it did not run, because its failures cost too much.
         self.given_up = 0
-        self.cross_check = against and CrossCheck.start(test, plan, against)
+        self.cross_check = CrossCheck.start(test, plan, against) if against else None
         self._search = ErrorSearch(cases.space, accuracy, bool(capabilities.shape_pool))
         self._build = partial(cases.build, accuracy=accuracy)
         self.queue = CaseQueue(cases.recipes)
