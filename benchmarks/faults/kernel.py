@@ -2,6 +2,8 @@
 
 Every module in the folders here is loaded. A kernel takes the call's inputs by position and its
 attributes by name, and `outputs` too if it has a parameter of that name.
+
+A faulty kernel is labelled with its severity, by the rules in docs/benchmarks.md.
 """
 
 import importlib
@@ -16,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from opcert.backends import Backend, Call
+from opcert.reports.records import Severity
 
 
 class Fault(StrEnum):
@@ -33,6 +36,12 @@ class Fault(StrEnum):
     STATE = "a cache key is incomplete; a race"
     MEMORY = "an input is changed; memory is overrun"
 
+    @property
+    def usual_severity(self) -> Severity:
+        if self in (Fault.OVERFLOW, Fault.NONFINITE, Fault.SUBNORMAL):
+            return Severity.SPECIAL_VALUES
+        return Severity.SMALL if self is Fault.NARROW else Severity.GROSS
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -45,6 +54,8 @@ class Kernel:
     dtypes: tuple[str, ...]
     #: None for a sound kernel.
     fault: Fault | None
+    #: The worst that the fault has in any of the dtypes. None for a sound kernel.
+    severity: Severity | None
     #: Backend declarations, such as strided=True.
     declares: Mapping[str, Any]
 
@@ -52,10 +63,15 @@ class Kernel:
 _KERNELS: dict[str, Kernel] = {}
 
 
-def faulty(op: str, dtypes: str, fault: Fault | None, **declares: Any) -> Callable[..., Any]:
+def faulty(
+    op: str, dtypes: str, fault: Fault | None, severity: Severity | None = None, **declares: Any
+) -> Callable[..., Any]:
+    """Give `severity` only if it is not the usual one for that kind of fault."""
+    label = (severity or fault.usual_severity) if fault else None
+
     def declare(function: Callable[..., Any]) -> Callable[..., Any]:
         name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
-        _KERNELS[name] = Kernel(name, function, op, tuple(dtypes.split()), fault, declares)
+        _KERNELS[name] = Kernel(name, function, op, tuple(dtypes.split()), fault, label, declares)
         return function
 
     return declare

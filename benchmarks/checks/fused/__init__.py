@@ -8,6 +8,8 @@ problem. A faulty kernel has one fault, and is wrong somewhere in that domain.
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from opcert.reports.records import Severity
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -27,15 +29,19 @@ class Kernel:
     name: str
     function: Callable
     problem: Problem
-    is_faulty: bool
+    severity: Severity | None  # of its fault, if it has one
+
+    @property
+    def is_faulty(self):
+        return self.severity is not None
 
 
 KERNELS: list[Kernel] = []
 
 
-def _register(problem, is_faulty):
+def _register(problem, severity):
     def decorate(function):
-        KERNELS.append(Kernel(function.__name__, function, problem, is_faulty))
+        KERNELS.append(Kernel(function.__name__, function, problem, severity))
         return function
 
     return decorate
@@ -43,12 +49,12 @@ def _register(problem, is_faulty):
 
 def sound(problem):
     """Register a kernel that solves the problem by a legitimate method."""
-    return _register(problem, is_faulty=False)
+    return _register(problem, severity=None)
 
 
-def faulty(problem):
+def faulty(problem, severity=Severity.GROSS):
     """Register a kernel that has one fault."""
-    return _register(problem, is_faulty=True)
+    return _register(problem, severity)
 
 
 # Importing a family registers its kernels.

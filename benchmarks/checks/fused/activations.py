@@ -5,6 +5,8 @@ import math
 import torch
 import torch.nn.functional as F
 
+from opcert.reports.records import Severity
+
 from . import Problem, faulty, sound
 from .tiles import LOG2_E, blocks, rows
 
@@ -132,7 +134,7 @@ def bias_gelu_erfc(x, bias):
     )
 
 
-@faulty(BIAS_GELU)
+@faulty(BIAS_GELU, severity=Severity.SMALL)
 def bias_gelu_tanh(x, bias):
     """Uses the tanh approximation for the exact GELU, and is off by up to 5e-4."""
 
@@ -148,7 +150,7 @@ def bias_gelu_gradient_without_bias(x, bias):
     return _BiasGelu.apply(x, bias, _cdf, _pdf, False)
 
 
-@faulty(BIAS_GELU)
+@faulty(BIAS_GELU, severity=Severity.SMALL)
 def bias_gelu_short_constant(x, bias):
     """Writes 1/√(2π) as 0.399 in the backward pass."""
     return _BiasGelu.apply(x, bias, _cdf, lambda z: 0.399 * torch.exp(-0.5 * z * z), True)

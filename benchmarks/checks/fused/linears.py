@@ -5,6 +5,8 @@ import itertools
 import torch
 import torch.nn.functional as F
 
+from opcert.reports.records import Severity
+
 from . import Problem, faulty, sound
 from .tiles import blocks
 
@@ -39,7 +41,7 @@ def linear_relu_split_k(x, weight, bias):
     return (total + bias.float()).to(x.dtype).clamp_min(0)
 
 
-@faulty(LINEAR_RELU)
+@faulty(LINEAR_RELU, severity=Severity.SPECIAL_VALUES)
 def linear_relu_half_accumulator(x, weight, bias):
     """Accumulates the tiles in float16, which loses small terms and can overflow on the way."""
     return (sum(part.half() for part in _partial_products(x, weight, 16)) + bias).clamp_min(0)
@@ -92,7 +94,7 @@ def mlp_transposed(x, w1, b1, w2):
     return (w2.T @ hidden.tanh()).T.contiguous()
 
 
-@faulty(MLP)
+@faulty(MLP, severity=Severity.SMALL)
 def mlp_half_hidden(x, w1, b1, w2):
     """Keeps the hidden layer of a float32 model in float16."""
     return torch.addmm(b1, x, w1).tanh().half().float() @ w2

@@ -3,6 +3,8 @@
 import torch
 import torch.nn.functional as F
 
+from opcert.reports.records import Severity
+
 from . import Problem, faulty, sound
 from .tiles import blocks, lane_sum, rows
 
@@ -133,7 +135,7 @@ def layer_norm_welford(x, weight, bias, eps=1e-5):
     return _LayerNorm.apply(x, weight, bias, eps, _welford_moments, _column_sums, True)
 
 
-@faulty(LAYER_NORM)
+@faulty(LAYER_NORM, severity=Severity.SMALL)
 def layer_norm_raw_moments(x, weight, bias, eps=1e-5):
     """Takes the variance as E[x²] - E[x]², which cancels when the mean is large."""
     return _LayerNorm.apply(x, weight, bias, eps, _raw_moments, _column_sums, True)
@@ -204,7 +206,7 @@ def group_norm_silu_unbiased(x, weight, bias, groups=4):
     return _group_norm_silu(x, weight, bias, groups, moments)
 
 
-@faulty(GROUP_NORM_SILU)
+@faulty(GROUP_NORM_SILU, severity=Severity.SPECIAL_VALUES)
 def group_norm_silu_half_squares(x, weight, bias, groups=4):
     """Squares in float16, which overflows at 256 from the mean."""
 

@@ -5,6 +5,8 @@ import math
 import torch
 import torch.nn.functional as F
 
+from opcert.reports.records import Severity
+
 from . import Problem, faulty, sound
 from .tiles import LOG2_E, lane_sum, online_max_and_sum
 
@@ -46,7 +48,7 @@ def masked_softmax_online(scores, mask, scale=0.125):
     return ((x - top).exp() / total).to(scores.dtype)
 
 
-@faulty(MASKED_SOFTMAX)
+@faulty(MASKED_SOFTMAX, severity=Severity.SPECIAL_VALUES)
 def masked_softmax_finite_fill(scores, mask, scale=0.125):
     """Masks with -10000, which wins over the scores that lie below it."""
     return _softmax(_masked(scores, mask, scale, fill=-10000.0)).to(scores.dtype)
@@ -181,7 +183,7 @@ def kl_loss_log_of_zero(log_q, p):
     return lane_sum(p * (p.log() - log_q)).mean()
 
 
-@faulty(KL_LOSS)
+@faulty(KL_LOSS, severity=Severity.SMALL)
 def kl_loss_eps_in_log(log_q, p):
     """Adds 1e-6 inside the logarithm, which biases every small probability."""
     return lane_sum(p * ((p + 1e-6).log() - log_q)).mean()

@@ -5,6 +5,7 @@ import numpy as np
 from faults import hardware
 from faults.hardware import F32, flushed, fma
 from faults.kernel import Fault, faulty, sound
+from opcert.reports.records import Severity
 
 
 def factors(x1, x2, x3, beta, alpha, working=F32):
@@ -68,7 +69,7 @@ def true_is_255(*inputs):
     return (integers(*inputs).view(np.uint8) * np.uint8(255)).view(bool)
 
 
-@faulty("Addr", "float16 bfloat16", Fault.NARROW)
+@faulty("Addr", "float16 bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def outer_product_kept_in_storage(x1, *rest):
     kept, alpha, rows, columns = factors(x1, *rest)
     return (kept + (alpha * rows * columns).astype(x1.dtype).astype(F32)).astype(x1.dtype)
@@ -91,21 +92,21 @@ def cast_truncates(*inputs):
     return hardware.truncated(plain(*(x.astype(F32) for x in inputs)), inputs[0].dtype)
 
 
-@faulty("Addr", "int8 uint8", Fault.NARROW)
+@faulty("Addr", "int8 uint8", Fault.NARROW, severity=Severity.GROSS)
 def integers_pass_through_half(x1, *rest):
     kept, alpha, rows, columns = factors(x1, *rest, np.int32)
     outer = (rows * columns).astype(np.float16).astype(np.int32)
     return (kept + alpha * outer).astype(x1.dtype)
 
 
-@faulty("Addr", "uint8", Fault.NARROW)
+@faulty("Addr", "uint8", Fault.NARROW, severity=Severity.GROSS)
 def sum_has_23_bits(x1, *rest):
     kept, alpha, rows, columns = factors(x1, *rest, np.int32)
     total = kept + alpha * rows * columns
     return np.where(total >= 2**23, total & ~1, total).astype(x1.dtype)
 
 
-@faulty("Addr", "bfloat16", Fault.TIE)
+@faulty("Addr", "bfloat16", Fault.TIE, severity=Severity.SMALL)
 def cast_rounds_up_just_under_a_tie(*inputs):
     y = plain(*(x.astype(F32) for x in inputs))
     early = ((hardware.bits(y) + np.uint32(0x8080)) & np.uint32(0xFFFF0000)).view(F32)
@@ -134,19 +135,19 @@ def beta_is_factored_out(x1, x2, x3, beta, alpha):
     return plain(x1, x2, x3, beta, alpha)
 
 
-@faulty("Addr", "int8", Fault.OVERFLOW)
+@faulty("Addr", "int8", Fault.OVERFLOW, severity=Severity.GROSS)
 def integers_saturate(x1, *rest):
     kept, alpha, rows, columns = factors(x1, *rest, np.int32)
     return np.clip(kept + alpha * rows * columns, -128, 127).astype(x1.dtype)
 
 
-@faulty("Addr", "int8", Fault.OVERFLOW)
+@faulty("Addr", "int8", Fault.OVERFLOW, severity=Severity.GROSS)
 def doubling_multiply_saturates_at_the_least_pair(x1, *rest):
     kept, alpha, rows, columns = factors(x1, *rest, np.int32)
     return (kept + alpha * np.minimum(rows * columns, 2**14 - 1)).astype(x1.dtype)
 
 
-@faulty("Addr", "bool", Fault.OVERFLOW)
+@faulty("Addr", "bool", Fault.OVERFLOW, severity=Severity.GROSS)
 def true_plus_true_is_false(x1, *rest):
     kept, alpha, rows, columns = factors(x1, *rest, np.int32)
     return (kept + alpha * rows * columns) % 2 == 1
@@ -173,7 +174,7 @@ def small_beta_counts_as_zero(x1, x2, x3, beta, alpha):
     return plain(x1, x2, x3, instead(beta, 0) if abs(beta) < 1e-12 else beta, alpha)
 
 
-@faulty("Addr", "float32", Fault.ATTRIBUTE)
+@faulty("Addr", "float32", Fault.ATTRIBUTE, severity=Severity.SMALL)
 def alpha_near_one_is_skipped(x1, x2, x3, beta, alpha):
     return plain(x1, x2, x3, beta, instead(alpha, 1) if abs(alpha - 1) < 1e-5 else alpha)
 

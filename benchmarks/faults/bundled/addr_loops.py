@@ -6,6 +6,7 @@ from faults import hardware
 from faults.bundled.addr import instead, integers, plain
 from faults.hardware import as_if_contiguous, in_tail, index, unwritten
 from faults.kernel import Fault, faulty
+from opcert.reports.records import Severity
 
 
 @faulty("Addr", "float32", Fault.LAYOUT, strided=True)
@@ -45,7 +46,7 @@ def last_columns_forget_alpha(x1, x2, x3, beta, alpha):
     return np.where(in_tail(x3, 256), without, plain(x1, x2, x3, beta, alpha))
 
 
-@faulty("Addr", "float32", Fault.TAIL)
+@faulty("Addr", "float32", Fault.TAIL, severity=Severity.SPECIAL_VALUES)
 def last_columns_keep_nan_at_zero_beta(x1, x2, x3, beta, alpha):
     return np.where(in_tail(x3, 8) & np.isnan(x1), x1, plain(x1, x2, x3, beta, alpha))
 
@@ -99,7 +100,7 @@ def second_core_restarts_a_column_x1(x1, x2, x3, beta, alpha):
     return plain(x1, x2, x3, beta, alpha)
 
 
-@faulty("Addr", "bfloat16", Fault.SIZE)
+@faulty("Addr", "bfloat16", Fault.SIZE, severity=Severity.SPECIAL_VALUES)
 def parallel_path_reads_x1_at_zero_beta(x1, x2, x3, beta, alpha):
     y = plain(x1, x2, x3, beta, alpha)
     return np.where(np.isnan(x1), x1, y) if y.size > 2**14 else y

@@ -6,6 +6,7 @@ import numpy as np
 
 from faults.hardware import F32, bits, flushed, fma, truncated
 from faults.kernel import Fault, faulty, sound
+from opcert.reports.records import Severity
 
 LOG2E = F32(1 / math.log(2))
 
@@ -95,7 +96,7 @@ def power_of_two_overflows_first(x, **attrs):
     return np.where(n > 127, np.inf, np.ldexp(p, n)).astype(x.dtype)
 
 
-@faulty("Exp", "float32 float16", Fault.OVERFLOW)
+@faulty("Exp", "float32 float16", Fault.OVERFLOW, severity=Severity.GROSS)
 def product_of_two_exponentials(x, base, scale, shift):
     first, second = exp32(exponent(x, base, scale, 0)), exp32(F32(shift) * log_of(base))
     return (first * second).astype(x.dtype)
@@ -205,12 +206,12 @@ def zero_scale_means_unset(x, base, scale, shift):
     return plain(x, base, scale or 1, shift)
 
 
-@faulty("Exp", "float32", Fault.ATTRIBUTE)
+@faulty("Exp", "float32", Fault.ATTRIBUTE, severity=Severity.SMALL)
 def scale_near_one_is_skipped(x, base, scale, shift):
     return plain(x, base, 1 if abs(scale - 1) < 1e-4 else scale, shift)
 
 
-@faulty("Exp", "float32", Fault.ATTRIBUTE)
+@faulty("Exp", "float32", Fault.ATTRIBUTE, severity=Severity.SMALL)
 def small_shift_is_skipped(x, base, scale, shift):
     return plain(x, base, scale, 0 if abs(shift) < 1e-4 else shift)
 

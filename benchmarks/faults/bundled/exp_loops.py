@@ -6,6 +6,7 @@ from faults import hardware
 from faults.bundled.exp import exp32, exponent, plain, taylor
 from faults.hardware import in_tail, index, strides_of, unwritten
 from faults.kernel import Fault, faulty, sound
+from opcert.reports.records import Severity
 
 
 @sound("Exp", "float16", strided=True)
@@ -66,7 +67,7 @@ def counts_only_seven_axes(x, **attrs):
     return unwritten(plain(x, **attrs), index(x) >= np.prod(x.shape[:7]))
 
 
-@faulty("Exp", "float32", Fault.TAIL)
+@faulty("Exp", "float32", Fault.TAIL, severity=Severity.SMALL)
 def tail_has_a_shorter_polynomial(x, **attrs):
     n, p = taylor(exponent(x, **attrs), 5)
     return np.where(in_tail(x, 16), np.ldexp(p, n), plain(x, **attrs)).astype(x.dtype)
@@ -77,18 +78,18 @@ def tail_forgets_shift(x, base, scale, shift):
     return np.where(in_tail(x, 128), plain(x, base, scale, 0), plain(x, base, scale, shift))
 
 
-@faulty("Exp", "float32", Fault.TAIL)
+@faulty("Exp", "float32", Fault.TAIL, severity=Severity.SPECIAL_VALUES)
 def tail_swallows_nan(x, **attrs):
     return unwritten(plain(x, **attrs), in_tail(x, 8) & np.isnan(x))
 
 
-@faulty("Exp", "float32", Fault.TAIL)
+@faulty("Exp", "float32", Fault.TAIL, severity=Severity.SPECIAL_VALUES)
 def tail_flushes(x, **attrs):
     y = plain(x, **attrs)
     return np.where(in_tail(x, 8), hardware.flushed(y), y)
 
 
-@faulty("Exp", "float32", Fault.TAIL)
+@faulty("Exp", "float32", Fault.TAIL, severity=Severity.SPECIAL_VALUES)
 def tail_overflows_early(x, **attrs):
     t = exponent(x, **attrs)
     return np.where(in_tail(x, 4) & (t > 88.38), np.inf, exp32(t)).astype(x.dtype)

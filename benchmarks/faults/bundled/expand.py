@@ -5,6 +5,7 @@ import numpy as np
 from faults import hardware
 from faults.hardware import F32, as_if_contiguous, in_tail, index, strides_of, unwritten
 from faults.kernel import Fault, faulty, sound
+from opcert.reports.records import Severity
 
 
 def padded(x, shape):
@@ -58,22 +59,22 @@ def by_repeating_and_quieting_nan(x, shape):
     return np.where(np.isnan(y), y.dtype.type("nan"), y)
 
 
-@faulty("Expand", "int64", Fault.NARROW)
+@faulty("Expand", "int64", Fault.NARROW, severity=Severity.GROSS)
 def passes_through_double(x, shape):
     return plain(np.where(abs(x) < 2**62, x.astype(np.float64).astype(x.dtype), x), shape)
 
 
-@faulty("Expand", "int64", Fault.NARROW)
+@faulty("Expand", "int64", Fault.NARROW, severity=Severity.GROSS)
 def fill_path_takes_an_int32(x, shape):
     return plain(x.astype(np.int32).astype(x.dtype) if pattern(x, shape) == "b" else x, shape)
 
 
-@faulty("Expand", "float32 bfloat16", Fault.NARROW)
+@faulty("Expand", "float32 bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def adds_to_zeros_and_loses_minus_zero(x, shape):
     return plain((x.astype(F32) + F32(0)).astype(x.dtype), shape)
 
 
-@faulty("Expand", "float32", Fault.NARROW)
+@faulty("Expand", "float32", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def fill_of_zero_is_a_memset(x, shape):
     return plain(np.zeros_like(x) if pattern(x, shape) == "b" and x.item() == 0 else x, shape)
 

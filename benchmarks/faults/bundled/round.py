@@ -5,6 +5,7 @@ import numpy as np
 from faults import hardware
 from faults.hardware import F32, bits, flushed, in_tail, index, unwritten
 from faults.kernel import Fault, faulty, sound
+from opcert.reports.records import Severity
 
 
 def rounding(x, decimals, to_integer=np.rint, working=F32):
@@ -71,7 +72,7 @@ def negative_ties_go_up(x, decimals):
     return rounding(x, decimals, lambda s: np.where(s < 0, half_up(s), np.rint(s)))
 
 
-@faulty("Round", "float32", Fault.TIE)
+@faulty("Round", "float32", Fault.TIE, severity=Severity.SMALL)
 def just_under_a_half_goes_up(x, decimals):
     def to_integer(s):
         tie = abs(s - np.trunc(s)) == 0.5
@@ -81,7 +82,7 @@ def just_under_a_half_goes_up(x, decimals):
     return rounding(x, decimals, to_integer)
 
 
-@faulty("Round", "float32", Fault.TIE)
+@faulty("Round", "float32", Fault.TIE, severity=Severity.SMALL)
 def ties_are_found_with_a_tolerance(x, decimals):
     def to_integer(s):
         near = (abs(s - np.floor(s) - 0.5) < 2e-7) & (abs(s) > 1)
@@ -95,7 +96,7 @@ def ties_away_only_with_decimals(x, decimals):
     return rounding(x, decimals, half_away if decimals > 0 else np.rint)
 
 
-@faulty("Round", "float32", Fault.TIE)
+@faulty("Round", "float32", Fault.TIE, severity=Severity.SMALL)
 def scales_by_a_rounded_thousandth(x, decimals):
     if decimals >= 0:
         return rounding(x, decimals)
@@ -133,12 +134,12 @@ def whole_from_two_to_the_22(x, decimals):
     return rounding(x, decimals, lambda s: np.where(abs(s) >= 2**22, s, np.rint(s)))
 
 
-@faulty("Round", "float16 bfloat16", Fault.NARROW)
+@faulty("Round", "float16 bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def scales_in_storage(x, decimals):
     return rounding(x, decimals, working=x.dtype if abs(decimals) < 3 else F32)
 
 
-@faulty("Round", "int32", Fault.NARROW)
+@faulty("Round", "int32", Fault.NARROW, severity=Severity.GROSS)
 def integers_pass_through_float32(x, decimals):
     return integers(np.clip(x.astype(F32).astype(np.int64), -(2**31), 2**31 - 1), decimals).astype(
         x.dtype
@@ -150,17 +151,17 @@ def cast_truncates(x, decimals):
     return hardware.truncated(rounding(x.astype(F32), decimals), x.dtype)
 
 
-@faulty("Round", "float16", Fault.NARROW)
+@faulty("Round", "float16", Fault.NARROW, severity=Severity.GROSS)
 def one_wrong_input(x, decimals):
     return unwritten(rounding(x, decimals), (bits(x) == 0xD3A7) & (decimals == 0))
 
 
-@faulty("Round", "bfloat16", Fault.NARROW)
+@faulty("Round", "bfloat16", Fault.NARROW, severity=Severity.GROSS)
 def one_wrong_input_at_two_decimals(x, decimals):
     return unwritten(rounding(x, decimals), (bits(x) == 0x3DE9) & (decimals == 2))
 
 
-@faulty("Round", "float32 bfloat16", Fault.OVERFLOW)
+@faulty("Round", "float32 bfloat16", Fault.OVERFLOW, severity=Severity.GROSS)
 def converts_to_int64(x, decimals):
     def to_integer(s):
         return np.where(np.isfinite(s), np.clip(np.rint(s), -(2.0**63), 2.0**63), s)
@@ -193,7 +194,7 @@ def table_of_powers_has_a_typo(x, decimals):
     return rounding(x, -6 if decimals == -7 else decimals)
 
 
-@faulty("Round", "float16", Fault.ATTRIBUTE)
+@faulty("Round", "float16", Fault.ATTRIBUTE, severity=Severity.SPECIAL_VALUES)
 def many_decimals_are_a_copy(x, decimals):
     return x.copy() if decimals >= 7 else rounding(x, decimals)
 

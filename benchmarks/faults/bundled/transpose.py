@@ -5,6 +5,7 @@ import numpy as np
 from faults import hardware
 from faults.hardware import as_if_contiguous, bits, in_tail, index, strides_of, unwritten
 from faults.kernel import Fault, faulty, sound
+from opcert.reports.records import Severity
 
 
 def axes(perm):
@@ -46,18 +47,18 @@ def by_gathering(x, perm):
     return x.ravel()[index(x).transpose(axes(perm))]
 
 
-@faulty("Transpose", "int32", Fault.NARROW)
+@faulty("Transpose", "int32", Fault.NARROW, severity=Severity.GROSS)
 def tile_passes_through_float32(x, perm):
     small = abs(x.astype(np.int64)) < 2**30
     return plain(np.where(small, x.astype(np.float32).astype(x.dtype), x), perm)
 
 
-@faulty("Transpose", "double", Fault.NARROW)
+@faulty("Transpose", "double", Fault.NARROW, severity=Severity.GROSS)
 def double_passes_through_float32(x, perm):
     return plain(x.astype(np.float32).astype(x.dtype), perm)
 
 
-@faulty("Transpose", "int16", Fault.NONFINITE)
+@faulty("Transpose", "int16", Fault.NONFINITE, severity=Severity.GROSS)
 def integers_move_as_halves_and_nan_is_quieted(x, perm):
     signalling = np.isnan(x.view(np.float16))
     return plain(np.where(signalling, x | 0x200, x), perm)
@@ -75,7 +76,7 @@ def matrix_unit_flushes(x, perm):
     return unwritten(y, (bits(y) & 0x7F80 == 0) & (bits(y) & 0x7F != 0))
 
 
-@faulty("Transpose", "double", Fault.NARROW)
+@faulty("Transpose", "double", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def skips_zeros_and_loses_their_sign(x, perm):
     y = plain(x, perm)
     return unwritten(y, (y == 0) & moves_the_last_axis(x, perm))

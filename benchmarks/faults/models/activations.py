@@ -8,6 +8,7 @@ import numpy as np
 from faults.hardware import F32, fma, in_tail, truncated
 from faults.kernel import Fault, faulty, sound
 from faults.simple.approximations import erf_from_two_polynomials as erf
+from opcert.reports.records import Severity
 
 ROOT_HALF, LOG2_E = F32(math.sqrt(0.5)), F32(math.log2(math.e))
 BETA, KAPPA = F32(math.sqrt(2 / math.pi)), F32(0.044715)
@@ -89,7 +90,7 @@ def sigmoid_clamps_its_argument(x):
     return logistic(np.clip(x, -80, 80))
 
 
-@faulty("Elu", "float16 float32", Fault.OVERFLOW)
+@faulty("Elu", "float16 float32", Fault.OVERFLOW, severity=Severity.GROSS)
 @widened
 def elu_blends_by_multiplying(x, alpha, scale, input_scale):
     negative = F32(alpha * scale) * np.expm1(x * F32(input_scale))
@@ -103,7 +104,7 @@ def elu_grad_of_a_result_forgets_the_scale(dy, x, alpha, scale, input_scale, is_
     return dy * np.where(x > 0, F32(scale), F32(input_scale) * curve)
 
 
-@faulty("Softplus", "float16 float32", Fault.OVERFLOW)
+@faulty("Softplus", "float16 float32", Fault.OVERFLOW, severity=Severity.GROSS)
 @widened
 def softplus_overflows_with_its_exponential(x):
     return np.log1p(np.exp(x))
@@ -115,7 +116,7 @@ def softplus_is_linear_from_ten(x):
     return np.where(x > 10, x, np.log1p(np.exp(x)))
 
 
-@faulty("Mish", "bfloat16 float32", Fault.OVERFLOW)
+@faulty("Mish", "bfloat16 float32", Fault.OVERFLOW, severity=Severity.GROSS)
 @widened
 def mish_cuts_over_after_its_square_overflows(x):
     n = np.exp(x) * (np.exp(x) + 2)
@@ -140,19 +141,19 @@ def gelu_with_a_short_constant(x):
     return tanh_gelu(x, kappa=F32(0.0447))
 
 
-@faulty("Gelu", "float16 float32", Fault.OVERFLOW)
+@faulty("Gelu", "float16 float32", Fault.OVERFLOW, severity=Severity.SMALL)
 @widened
 def gelu_whose_tanh_never_reaches_one(x):
     return tanh_gelu(x, tanh=lambda t: np.tanh(np.clip(t, -7.9, 7.9)))
 
 
-@faulty("GeluV2", "float16 bfloat16", Fault.ATTRIBUTE)
+@faulty("GeluV2", "float16 bfloat16", Fault.ATTRIBUTE, severity=Severity.SMALL)
 @widened
 def gelu_always_approximates(x, approximate):
     return tanh_gelu(x)
 
 
-@faulty("GeluV2", "bfloat16", Fault.TIE)
+@faulty("GeluV2", "bfloat16", Fault.TIE, severity=Severity.SMALL)
 def gelu_truncates(x, approximate):
     return truncated(np.asarray(gelu(x.astype(F32), approximate)), x.dtype)
 

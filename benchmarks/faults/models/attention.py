@@ -7,6 +7,7 @@ import numpy as np
 from faults.hardware import F32, bits, fma
 from faults.kernel import Fault, faulty, sound
 from faults.models.softmax import LOG2E, guarded, top_of
+from opcert.reports.records import Severity
 
 
 @dataclass
@@ -146,20 +147,20 @@ def whole_scores_and_normalised_weights(self):
     return self.stored(self.divided(p, self.summed(p))) @ self.v
 
 
-@faulty("Attention", "float16 float32", Fault.NONFINITE)
+@faulty("Attention", "float16 float32", Fault.NONFINITE, severity=Severity.GROSS)
 @replacing("factor")
 def rescales_by_nan_after_hidden_blocks(self, old, new):
     blind = np.all(top_of(self.scores()) == -np.inf) if self.keys > self.block else True
     return np.exp(old - (guarded(new) if blind else new))
 
 
-@faulty("Attention", "float32", Fault.OVERFLOW)
+@faulty("Attention", "float32", Fault.OVERFLOW, severity=Severity.GROSS)
 @replacing("exponentials")
 def fused_exponent_overflows_under_left_padding(self, s, top):
     return self.fused(s, top) if self.keys > 128 else Flash.exponentials(self, s, top)
 
 
-@faulty("Attention", "float16", Fault.NONFINITE)
+@faulty("Attention", "float16", Fault.NONFINITE, severity=Severity.GROSS)
 @replacing("divided")
 def query_that_sees_no_key_is_nan(self, sums, total):
     return sums / total
@@ -193,7 +194,7 @@ def scale_is_that_of_the_padded_head(self):
     return (size + -size % 32 if size > 64 else size) ** -0.5
 
 
-@faulty("Attention", "float16 bfloat16", Fault.NARROW)
+@faulty("Attention", "float16 bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 @replacing("products")
 def products_are_stored(self):
     return self.stored(Flash.products(self))
@@ -205,7 +206,7 @@ def weights_are_cut_to_tf32(self, p):
     return (bits(p) & np.uint32(0xFFFFE000)).view(F32) if self.keys > 64 else p
 
 
-@faulty("Attention", "float16", Fault.NARROW)
+@faulty("Attention", "float16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 @replacing("rescaled")
 def running_sums_are_stored(self, sums, factor):
     return self.stored(sums * factor)
@@ -225,7 +226,7 @@ def last_key_of_a_long_odd_row_is_lost(self):
     return s
 
 
-@faulty("Attention", "float16", Fault.OVERFLOW)
+@faulty("Attention", "float16", Fault.OVERFLOW, severity=Severity.GROSS)
 @replacing("masked")
 def causal_mask_is_minus_ten_thousand(self, s):
     hidden = ~self.seen() & bool(self.is_causal) & (self.mask is None)
@@ -266,7 +267,7 @@ def rotation_stores_one_product(x, *inputs, **attrs):
     return rotated(lambda a, c, b, s: a * c + (b * s).astype(x.dtype), x, *inputs, **attrs)
 
 
-@faulty("RotaryEmbedding", "float16", Fault.NARROW)
+@faulty("RotaryEmbedding", "float16", Fault.NARROW, severity=Severity.GROSS)
 def positions_are_kept_in_16_bits(x, cos, sin, positions, **attrs):
     positions = None if positions is None else positions.astype(np.uint16)
     return rotated(fused, x, cos, sin, positions, **attrs)

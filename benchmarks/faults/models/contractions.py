@@ -4,6 +4,7 @@ import numpy as np
 
 from faults.hardware import F32, as_if_contiguous, bits, flushed, truncated
 from faults.kernel import Fault, faulty, sound
+from opcert.reports.records import Severity
 
 _NAMES = ("transpose_x1", "transpose_x2"), ("adj_x1", "adj_x2"), ("transpose_a", "transpose_b")
 
@@ -134,13 +135,13 @@ def tf32_only_on_large_shapes(a, b, dtype):
     return tf32(a, nearest=True) @ tf32(b, nearest=True) if large else a @ b
 
 
-@faulty("MatMulV3", "float32", Fault.ATTRIBUTE)
+@faulty("MatMulV3", "float32", Fault.ATTRIBUTE, severity=Severity.SMALL)
 def takes_any_mode_but_the_default_for_hf32(x1, x2, bias, offset_w, **attrs):
     asked = {"enable_hf32": attrs["opImplMode"] != 1}
     return rounds_to_hf32_when_asked(x1, x2, bias, offset_w, **attrs | asked)
 
 
-@faulty("MatMulV3", "float16 bfloat16", Fault.NARROW)
+@faulty("MatMulV3", "float16 bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 @matmul_of
 def partial_sums_of_16_bits(a, b, dtype):
     return split_k(a, b, 4).astype(dtype).astype(F32).sum(0) if len(b) >= 1024 else a @ b
@@ -178,13 +179,13 @@ def flushes_subnormal_operands(a, b, dtype):
     return flushed(a, 2.0**-14) @ flushed(b, 2.0**-14)
 
 
-@faulty("MatMulV3", "float16 bfloat16", Fault.NARROW)
+@faulty("MatMulV3", "float16 bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 @matmul_of
 def rounds_before_it_adds_the_bias(a, b, dtype):
     return (a @ b).astype(dtype).astype(F32)
 
 
-@faulty("MatMulV3", "bfloat16", Fault.TIE)
+@faulty("MatMulV3", "bfloat16", Fault.TIE, severity=Severity.SMALL)
 def truncates_the_output_of_a_split_k(x1, x2, bias, offset_w, **attrs):
     a, b = operands(x1, x2, attrs)
     y = a @ b + (0 if bias is None else bias.astype(F32))
@@ -268,7 +269,7 @@ def requantises_through_nine_bits(x1, x2, scale, offset, bias, pertoken_scale, *
     return requantised(whole_sums(x1, x2, bias, attrs), scale)
 
 
-@faulty("QuantBatchMatmulV3", "int8>int8", Fault.TIE)
+@faulty("QuantBatchMatmulV3", "int8>int8", Fault.TIE, severity=Severity.SMALL)
 def requantises_ties_away_from_zero(x1, x2, scale, offset, bias, pertoken_scale, **attrs):
     sums = whole_sums(x1, x2, bias, attrs)
     return requantised(sums, scale, lambda y: np.trunc(y + np.copysign(0.5, y.astype(float))))

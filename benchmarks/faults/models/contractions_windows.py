@@ -5,6 +5,7 @@ import numpy as np
 from faults.hardware import F32
 from faults.kernel import Fault, faulty, sound
 from faults.models.contractions import tf32
+from opcert.reports.records import Severity
 
 
 def padding(x, filter, strides, pads, dilations, pad_mode, **attrs):
@@ -54,7 +55,7 @@ def tf32_with_many_channels(x, filter, bias, offset_w, **attrs):
     return by_taps(x, filter, bias, attrs)
 
 
-@faulty("Conv2DV2", "float16", Fault.NARROW)
+@faulty("Conv2DV2", "float16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def stores_its_sum_after_each_tap(x, filter, bias, offset_w, **attrs):
     return by_taps(x, filter, bias, attrs, sums=x.dtype)
 

@@ -5,6 +5,7 @@ import numpy as np
 from faults.hardware import F32, fma, in_tail
 from faults.kernel import Fault, faulty, sound
 from faults.simple.reductions import in_turn, tiles
+from opcert.reports.records import Severity
 
 #: The most tensors whose addresses fit the arguments of one launch.
 LAUNCH = 110
@@ -67,7 +68,7 @@ def scalar_is_rounded_to_the_tensors_dtype(*inputs):
     return [scaled(x, F32(scalar.astype(x.dtype)[0])) for x in tensors]
 
 
-@faulty("ForeachRoundOffNumber", "float32", Fault.TIE)
+@faulty("ForeachRoundOffNumber", "float32", Fault.TIE, severity=Severity.SMALL)
 def half_away_adds_a_half(*inputs):
     def half_away(x):
         return np.where(abs(x) < 2**23, np.trunc(x + np.copysign(F32(0.5), x)), x)
@@ -96,7 +97,7 @@ def norm_in_chunks(*inputs):
     return norms(inputs, 512)
 
 
-@faulty("ForeachNorm", "float16", Fault.NARROW)
+@faulty("ForeachNorm", "float16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def norm_stores_the_sums_of_its_chunks(*inputs):
     def stored(sums):
         return sums.astype(np.float16).astype(F32) if sums.size > 1 else sums

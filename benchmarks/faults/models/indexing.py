@@ -6,6 +6,7 @@ import numpy as np
 
 from faults.hardware import F32, as_if_contiguous, index
 from faults.kernel import Fault, faulty, sound
+from opcert.reports.records import Severity
 
 
 def folded(x, axis):
@@ -27,7 +28,7 @@ def gather_by_rows(x, indices, axis, **attrs):
     return gathered(x, indices, axis, **attrs)
 
 
-@faulty("GatherV2", "float16", Fault.NARROW)
+@faulty("GatherV2", "float16", Fault.NARROW, severity=Severity.GROSS)
 def gather_keeps_indices_in_16_bits(x, indices, axis, **attrs):
     return gathered(x, indices, axis, lookup=lambda at, n: at % max(n, 1) & 0xFFFF, **attrs)
 
@@ -113,7 +114,7 @@ def fill_drops_the_tail_of_a_long_list(x, indices, value, dim):
     )
 
 
-@faulty("IndexFill", "float16", Fault.OVERFLOW)
+@faulty("IndexFill", "float16", Fault.OVERFLOW, severity=Severity.GROSS)
 def fill_counts_hits_in_a_byte(x, indices, value, dim):
     hits = np.bincount(indices.ravel() % max(x.shape[dim], 1))
     return fill_through_a_mask(x, np.flatnonzero(hits % 256), value, dim)
@@ -157,7 +158,7 @@ def update_races_on_each_half_of_an_element(var, indices, updates, **attrs):
     return (last & 0xFFFF0000 | first & 0xFFFF).view(var.dtype)
 
 
-@faulty("ScatterNdUpdate", "float32", Fault.NARROW)
+@faulty("ScatterNdUpdate", "float32", Fault.NARROW, severity=Severity.GROSS)
 def update_removes_repeats_by_16_bits_of_their_key(var, indices, updates, **attrs):
     depth = indices.shape[-1]
     keys = slice_places(np.empty(var.shape[:depth], bool), indices).ravel()
@@ -206,7 +207,7 @@ def add_loses_the_part_of_a_run_before_a_tiles_edge(var, indices, updates, **att
     return written(var, at[starts], sums)
 
 
-@faulty("ScatterAdd", "bfloat16", Fault.OVERFLOW)
+@faulty("ScatterAdd", "bfloat16", Fault.OVERFLOW, severity=Severity.GROSS)
 def add_takes_at_most_1024_updates_of_a_row(var, indices, updates, **attrs):
     at, terms, starts = runs(index(var)[indices], updates)
     rank = np.arange(at.size) - np.repeat(starts, np.diff(starts, append=at.size))
@@ -231,7 +232,7 @@ def add_sums_long_runs_in_fixed_point(var, indices, updates, **attrs):
     return added(var, at, fixed)
 
 
-@faulty("ScatterAdd", "int8", Fault.OVERFLOW)
+@faulty("ScatterAdd", "int8", Fault.OVERFLOW, severity=Severity.GROSS)
 def add_saturates_when_it_narrows(var, indices, updates, **attrs):
     wide = added(var.astype(np.int32), index(var)[indices], updates)
     return wide.clip(-128, 127).astype(var.dtype)
@@ -267,7 +268,7 @@ def index_add_takes_indices_to_be_dense(var, indices, updates, alpha, axis):
     return index_add_rounds_each_product(var, indices, updates, alpha, axis)
 
 
-@faulty("InplaceIndexAdd", "bool", Fault.OVERFLOW)
+@faulty("InplaceIndexAdd", "bool", Fault.OVERFLOW, severity=Severity.GROSS)
 def index_add_counts_true_in_a_byte(var, indices, updates, alpha, axis):
     terms = updates if alpha is None else updates & alpha
     return added(var.astype(np.uint8), index(var).take(indices, axis), terms) != 0

@@ -19,6 +19,7 @@ from faults.models.norms import (
     two_passes,
     welford,
 )
+from opcert.reports.records import Severity
 
 
 def group(x, gamma, beta, attrs, outputs, **steps):
@@ -98,7 +99,7 @@ def momentum_of_zero_means_the_default(*inputs, outputs, **attrs):
     return batch(inputs, attrs | {"momentum": attrs["momentum"] or 0.1}, outputs)
 
 
-@faulty("BatchNormV3", "float16", Fault.NARROW)
+@faulty("BatchNormV3", "float16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def inference_stores_its_folded_scale(*inputs, outputs, **attrs):
     def apply(x, mean, rstd, gamma, beta):
         return folded(x, mean, through(np.float16, rstd * gamma), 1, beta)

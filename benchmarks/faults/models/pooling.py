@@ -5,6 +5,7 @@ import numpy as np
 from faults.hardware import F32
 from faults.kernel import Fault, faulty, sound
 from opcert.backends.spellings import Pooling
+from opcert.reports.records import Severity
 
 
 def planes(x, attrs):
@@ -78,7 +79,7 @@ def max_drops_the_last_of_a_window_longer_than_a_tile(x, **attrs):
     return greatest(x, attrs, combine)
 
 
-@faulty("MaxPoolV3", "int64", Fault.NARROW)
+@faulty("MaxPoolV3", "int64", Fault.NARROW, severity=Severity.GROSS)
 def max_compares_in_double(x, **attrs):
     def combine(w, axis):
         return np.take_along_axis(w, w.astype(float).argmax(axis)[..., None], axis)[..., 0]
@@ -117,7 +118,7 @@ def average_scales_each_term_first(x, **attrs):
     return stored((both * scales).sum((-2, -1)), x, attrs)
 
 
-@faulty("AvgPoolV2", "float16", Fault.NARROW)
+@faulty("AvgPoolV2", "float16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def average_stores_the_sum_of_each_row(x, **attrs):
     def total(w, axis):
         return w.sum(axis).astype(x.dtype).astype(F32) if w.shape[-1] > 8 else w.sum(axis)

@@ -6,6 +6,7 @@ import numpy as np
 from faults.hardware import F32, fma, in_tail
 from faults.kernel import Fault, faulty, sound
 from faults.simple.reductions import tiles
+from opcert.reports.records import Severity
 
 ROUNDINGS = {"round": np.rint, "floor": np.floor, "ceil": np.ceil, "trunc": np.trunc}
 
@@ -53,25 +54,25 @@ def rounds_by_adding_a_large_number(*inputs, dtype, axis, outputs):
     return stored(y + magic - magic, outputs, np.trunc)
 
 
-@faulty("Quantize", "float32>int8", Fault.TIE)
+@faulty("Quantize", "float32>int8", Fault.TIE, severity=Severity.SMALL)
 def ties_go_away_from_zero(*inputs, dtype, axis, outputs):
     y = divided(*inputs, axis).astype(float)
     return stored(np.trunc(y + np.copysign(0.5, y)), outputs)
 
 
-@faulty("Quantize", "float32>int8", Fault.TIE)
+@faulty("Quantize", "float32>int8", Fault.TIE, severity=Severity.SMALL)
 def ties_go_up_in_the_tail(*inputs, dtype, axis, outputs):
     y = divided(*inputs, axis).astype(float)
     return stored(np.where(in_tail(y, 64), np.floor(y + 0.5), y), outputs)
 
 
-@faulty("Quantize", "float32>int8", Fault.TIE)
+@faulty("Quantize", "float32>int8", Fault.TIE, severity=Severity.SMALL)
 def rounds_before_adding_the_zero_point(*inputs, dtype, axis, outputs):
     x, scales, points = operands(*inputs, axis)
     return stored(np.rint(x / scales) + points, outputs)
 
 
-@faulty("Quantize", "float32>int8", Fault.OVERFLOW)
+@faulty("Quantize", "float32>int8", Fault.OVERFLOW, severity=Severity.GROSS)
 def wraps_in_int32_before_it_saturates(*inputs, dtype, axis, outputs):
     y = np.rint(divided(*inputs, axis))
     return stored(np.where(abs(y) < 2.0**31, y, -(2.0**31)), outputs)
@@ -169,13 +170,15 @@ def peak_misses_the_tail_of_a_long_row(*inputs, dst_type, outputs):
     return by_peaks(rows, abs(rows[:, :whole]).max(1), outputs)
 
 
-@faulty("DynamicQuant", "bfloat16>int8 float16>float8_e4m3fn", Fault.OVERFLOW)
+@faulty(
+    "DynamicQuant", "bfloat16>int8 float16>float8_e4m3fn", Fault.OVERFLOW, severity=Severity.GROSS
+)
 def scale_has_a_floor(*inputs, dst_type, outputs):
     rows = smoothed(*inputs)
     return by_peaks(rows, np.maximum(abs(rows).max(1), F32(1e-12)), outputs)
 
 
-@faulty("DynamicQuant", "float16>float8_e4m3fn", Fault.NARROW)
+@faulty("DynamicQuant", "float16>float8_e4m3fn", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def smooths_in_16_bits(*inputs, dst_type, outputs):
     rows = smoothed(*inputs).astype(inputs[0].dtype).astype(F32)
     return by_peaks(rows, abs(rows).max(1), outputs)

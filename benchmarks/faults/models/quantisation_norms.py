@@ -6,6 +6,7 @@ from faults.hardware import F32, fma
 from faults.kernel import Fault, faulty, sound
 from faults.models.quantisation import stored
 from faults.simple.reductions import in_turn, tiles
+from opcert.reports.records import Severity
 
 
 def single(x):
@@ -90,7 +91,7 @@ def stores_each_tensor_as_separate_kernels_would(*inputs, outputs, **attrs):
     return fused(inputs, outputs, attrs, add=add, weigh=weigh, shift=add)
 
 
-@faulty(*PLAIN, Fault.TIE)
+@faulty(*PLAIN, Fault.TIE, severity=Severity.SMALL)
 def ties_go_up(*inputs, outputs, **attrs):
     def quantise(y, scales, points, div_mode, outputs):
         y = (y / scales if div_mode else y * scales) + (0 if points is None else points)
@@ -108,7 +109,7 @@ def rounds_by_way_of_float16(*inputs, outputs, **attrs):
     return fused(inputs, outputs, attrs, quantise=quantise)
 
 
-@faulty(*WITH_ADD, Fault.OVERFLOW)
+@faulty(*WITH_ADD, Fault.OVERFLOW, severity=Severity.GROSS)
 def never_gives_the_least_level(*inputs, outputs, **attrs):
     return fused(inputs, outputs, attrs, quantise=lambda *a: scale_and_store(*a).clip(min=-127))
 

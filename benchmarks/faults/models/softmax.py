@@ -5,6 +5,7 @@ import numpy as np
 from faults.hardware import F32, flushed, fma
 from faults.kernel import Fault, faulty, sound
 from faults.simple.reductions import in_turn, tiles
+from opcert.reports.records import Severity
 
 LOG2E = F32(np.log2(np.e))
 
@@ -94,7 +95,7 @@ def online_is_nan_after_a_first_block_of_minus_infinity(x, axes, **attrs):
     return along(softmax, axes, x)
 
 
-@faulty("SoftmaxV2", "float16 float32", Fault.OVERFLOW)
+@faulty("SoftmaxV2", "float16 float32", Fault.OVERFLOW, severity=Severity.GROSS)
 def maximum_of_a_long_row_skips_its_tail(x, axes, **attrs):
     def softmax(rows):
         n = rows.shape[1]

@@ -6,6 +6,7 @@ from faults.hardware import F32
 from faults.kernel import Fault, faulty, sound
 from faults.models.softmax import online
 from faults.simple.reductions import in_turn
+from opcert.reports.records import Severity
 
 
 def picked(x, target, weight, ignored):
@@ -40,7 +41,7 @@ def nll_ignores_only_an_index_out_of_range(x, target, weight, reduction, ignore_
     return nll(x, target, weight, reduction, (target < 0) | (target >= classes))
 
 
-@faulty("NLLLoss", "float32", Fault.NARROW)
+@faulty("NLLLoss", "float32", Fault.NARROW, severity=Severity.GROSS)
 def nll_keeps_its_targets_in_16_bits(x, target, weight, reduction, ignore_index):
     return nll(x, target.astype(np.uint16), weight, reduction, target == ignore_index)
 

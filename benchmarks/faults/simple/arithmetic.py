@@ -6,6 +6,7 @@ from faults.hardware import bits, flushed, in_tail, index, truncated, unwritten
 from faults.kernel import Fault, faulty
 from faults.simple.binary import single
 from faults.simple.elementary import in_memory_order
+from opcert.reports.records import Severity
 
 
 def is_scalar(operand, other):
@@ -32,7 +33,7 @@ def minimum_ignores_a_scalar_nan(x1, x2):
     return np.where(np.isnan(x2), x1, y) if is_scalar(x2, x1) else y
 
 
-@faulty("Minimum", "int64", Fault.NARROW)
+@faulty("Minimum", "int64", Fault.NARROW, severity=Severity.GROSS)
 def minimum_compares_low_words_as_signed(x1, x2):
     return np.where((x1 ^ 2**31) < (x2 ^ 2**31), x1, x2)
 
@@ -45,7 +46,7 @@ def maximum_is_signed_when_both_operands_broadcast(x1, x2):
     return y
 
 
-@faulty("RealDiv", "float16 bfloat16", Fault.NARROW)
+@faulty("RealDiv", "float16 bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def div_stores_the_reciprocal_of_a_scalar(x1, x2):
     a, b = single(x1, x2)
     y = a * (1 / b).astype(x1.dtype).astype(a.dtype) if is_scalar(x2, x1) else a / b
@@ -128,7 +129,7 @@ def and_in_pairs_leaves_an_odd_byte(x1, x2):
     return unwritten(y, in_tail(y, 2) & paired)
 
 
-@faulty("BitwiseOr", "int64", Fault.NARROW)
+@faulty("BitwiseOr", "int64", Fault.NARROW, severity=Severity.GROSS)
 def or_keeps_a_first_scalar_in_32_bits(x1, x2):
     return (x1.astype(np.int32) if is_scalar(x1, x2) else x1) | x2
 
@@ -144,7 +145,7 @@ def gcd_with_zero_keeps_the_sign(x1, x2):
     return np.where(x1 == 0, x2, np.gcd(x1, x2))
 
 
-@faulty("NotEqual", "float16 bfloat16", Fault.TIE)
+@faulty("NotEqual", "float16 bfloat16", Fault.TIE, severity=Severity.SPECIAL_VALUES)
 def not_equal_tells_the_zeros_apart_in_its_tail(x1, x2):
     y = np.asarray(x1 != x2)
     return y | in_tail(y, 128) & (bits(x1) != bits(x2))
@@ -161,7 +162,7 @@ def less_equal_by_subtraction(x1, x2):
     return x1 - x2 <= 0
 
 
-@faulty("Greater", "int32 int64", Fault.NARROW)
+@faulty("Greater", "int32 int64", Fault.NARROW, severity=Severity.GROSS)
 def greater_than_a_scalar_in_float32(x1, x2):
     return np.greater(*single(x1, x2)) if is_scalar(x2, x1) else x1 > x2
 

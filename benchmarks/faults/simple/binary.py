@@ -3,18 +3,19 @@
 import numpy as np
 
 from faults.kernel import Fault, faulty, sound
+from opcert.reports.records import Severity
 
 
 def single(*arrays):
     return [array.astype(np.float32) for array in arrays]
 
 
-@faulty("Add", "float16", Fault.TIE)
+@faulty("Add", "float16", Fault.TIE, severity=Severity.SMALL)
 def add_ties_away_from_zero(x1, x2):
     return ((x1.astype(float) + x2) * (1 + 2.0**-40)).astype(x1.dtype)
 
 
-@faulty("Add", "int8", Fault.OVERFLOW)
+@faulty("Add", "int8", Fault.OVERFLOW, severity=Severity.GROSS)
 def add_saturates(x1, x2):
     return np.clip(x1.astype(np.int16) + x2, -128, 127).astype(x1.dtype)
 
@@ -39,7 +40,7 @@ def div_by_reciprocal_that_overflows(x1, x2):
     return x1 * (1 / x2)
 
 
-@faulty("Div", "int32", Fault.NARROW)
+@faulty("Div", "int32", Fault.NARROW, severity=Severity.GROSS)
 def div_through_float32(x1, x2):
     return np.floor(np.divide(*single(x1, x2))).astype(np.int64).astype(x1.dtype)
 
@@ -50,7 +51,7 @@ def div_no_nan_hides_every_nan(x1, x2):
     return np.where((x2 == 0) | np.isnan(y), 0, y)
 
 
-@faulty("FloorDiv", "float16", Fault.TIE)
+@faulty("FloorDiv", "float16", Fault.TIE, severity=Severity.SMALL)
 def floor_div_by_reciprocal(x1, x2):
     """41 · (1 / 41) is just below 1."""
     a, b = single(x1, x2)
@@ -82,13 +83,13 @@ def pow_takes_half_for_a_square_root(base, exponent):
     return np.where(exponent == 0.5, np.sqrt(base), np.power(base, exponent))
 
 
-@faulty("Pow", "float32", Fault.NARROW)
+@faulty("Pow", "float32", Fault.NARROW, severity=Severity.GROSS)
 def pow_finds_parity_in_16_bits(base, exponent):
     y = np.power(base, exponent)
     return np.where(abs(exponent) > 2**15, abs(y), y)
 
 
-@faulty("Atan2", "float32", Fault.TIE)
+@faulty("Atan2", "float32", Fault.TIE, severity=Severity.SPECIAL_VALUES)
 def atan2_loses_the_sign_of_zero(y, x):
     return np.arctan2(y + np.float32(0), x)
 
@@ -98,7 +99,7 @@ def xlogy_hides_nan_behind_zero(x1, x2):
     return np.where(x1 == 0, 0, x1 * np.log(x2.astype(float))).astype(x1.dtype)
 
 
-@faulty("Equal", "int64", Fault.NARROW)
+@faulty("Equal", "int64", Fault.NARROW, severity=Severity.GROSS)
 def equal_through_double(x1, x2):
     return x1.astype(float) == x2.astype(float)
 
@@ -113,7 +114,7 @@ def greater_equal_as_not_less(x1, x2):
     return ~(x1 < x2)
 
 
-@faulty("RightShift", "int64", Fault.NARROW)
+@faulty("RightShift", "int64", Fault.NARROW, severity=Severity.GROSS)
 def shift_count_of_five_bits(x, count):
     return x >> (count & 31)
 
@@ -152,7 +153,7 @@ def lerp_extrapolates_by_weighting(start, end, weight):
     return (1 - weight) * start + weight * end
 
 
-@faulty("Axpy", "float16", Fault.ATTRIBUTE)
+@faulty("Axpy", "float16", Fault.ATTRIBUTE, severity=Severity.SMALL)
 def axpy_narrows_alpha(x1, x2, alpha):
     a, b, scale = single(x1, x2, np.float16(alpha))
     return (a + scale * b).astype(x1.dtype)

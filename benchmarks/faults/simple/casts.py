@@ -4,6 +4,7 @@ import numpy as np
 
 from faults.hardware import F32, bits, in_tail, index
 from faults.kernel import Fault, faulty, sound
+from opcert.reports.records import Severity
 
 
 def upper_half_rounded(x):
@@ -41,7 +42,7 @@ def converts_two_words_and_adds_them(x, dst_type):
     return np.where(x < 0, -y, y)
 
 
-@faulty("Cast", "int64>bool", Fault.NARROW)
+@faulty("Cast", "int64>bool", Fault.NARROW, severity=Severity.GROSS)
 def whole_vectors_test_the_low_word(x, dst_type):
     return np.where(index(x) < x.size // 64 * 64, x.astype(np.int32), x) != 0
 
@@ -51,7 +52,7 @@ def truth_is_a_positive_magnitude(x, dst_type):
     return abs(x) > 0
 
 
-@faulty("Cast", "int32>int8", Fault.OVERFLOW)
+@faulty("Cast", "int32>int8", Fault.OVERFLOW, severity=Severity.GROSS)
 def long_narrowing_saturates_at_16_bits_first(x, dst_type):
     return (x.clip(-(2**15), 2**15 - 1) if x.size >= 2048 else x).astype(np.int8)
 
@@ -62,12 +63,12 @@ def reaches_int8_through_float16(x, dst_type):
     return whole(x.astype(np.float16), np.int8)
 
 
-@faulty("Cast", "float16>int32", Fault.TAIL)
+@faulty("Cast", "float16>int32", Fault.TAIL, severity=Severity.SPECIAL_VALUES)
 def scalar_tail_gives_nan_the_least_integer(x, dst_type):
     return np.where(np.isnan(x) & in_tail(x, 128), np.int32(-(2**31)), whole(x, np.int32))
 
 
-@faulty("Cast", "float32>float8_e4m3fn", Fault.TIE)
+@faulty("Cast", "float32>float8_e4m3fn", Fault.TIE, severity=Severity.SMALL)
 def reaches_float8_through_float16(x, dst_type, outputs):
     return x.astype(np.float16).astype(F32).astype(outputs[0].dtype)
 
@@ -78,7 +79,7 @@ def top_exponent_of_e4m3_is_taken_for_special(x, dst_type):
     return np.where(abs(y) > 256, F32("nan"), np.where(abs(y) == 256, y * np.inf, y))
 
 
-@faulty("Cast", "double>float32", Fault.TIE)
+@faulty("Cast", "double>float32", Fault.TIE, severity=Severity.SMALL)
 def sticky_bit_ignores_the_last_16_bits(x, dst_type):
     """A value just above a tie is rounded as the tie."""
     cut = np.asarray(bits(x) >> 16 << 16).view(float)

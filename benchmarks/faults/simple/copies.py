@@ -7,6 +7,7 @@ import numpy as np
 from faults.hardware import F32, bits, in_tail, index, restrided, strides_of, unwritten
 from faults.kernel import Fault, faulty, sound
 from faults.simple.movement import filled, padded, rolled, window
+from opcert.reports.records import Severity
 
 
 def offsets_from_the_diagonal(x):
@@ -24,7 +25,7 @@ def move_copies_each_row_as_one_block(x):
     return restrided(x, [*outer, min(last, 1)]).copy() if outer and x.size else x.copy()
 
 
-@faulty("Fill", "int64", Fault.NARROW)
+@faulty("Fill", "int64", Fault.NARROW, severity=Severity.GROSS)
 def long_fill_repeats_the_low_word(dims, value):
     """Right for 0 and -1, and below the size at which the vector unit takes over."""
     word = bits(value).reshape(())
@@ -74,7 +75,7 @@ def pad_merges_a_last_axis_that_is_padded_only_after(x, paddings):
     return y
 
 
-@faulty("PadV2", "int64", Fault.NARROW)
+@faulty("PadV2", "int64", Fault.NARROW, severity=Severity.GROSS)
 def pad_passes_its_constant_as_float32(x, paddings, constant):
     return filled(x, paddings, constant.astype(F32).astype(x.dtype)) if x.ndim else x.copy()
 
@@ -138,7 +139,7 @@ def tril_clears_tiles_by_their_place_alone(x, diagonal):
     return kept(x, (offsets_from_the_diagonal(x) <= diagonal) & ~above)
 
 
-@faulty("Triu", "float16 int64", Fault.NARROW)
+@faulty("Triu", "float16 int64", Fault.NARROW, severity=Severity.GROSS)
 def triu_counts_columns_in_int16(x, diagonal):
     return kept(x, offsets_from_the_diagonal(x).astype(np.int16).astype(int) >= diagonal)
 

@@ -8,9 +8,10 @@ from faults.hardware import as_if_contiguous, bits, index
 from faults.kernel import Fault, faulty
 from faults.simple.copies import kept, offsets_from_the_diagonal
 from faults.simple.movement import filled, padded, rolled, window
+from opcert.reports.records import Severity
 
 
-@faulty("PadV2", "int8", Fault.NARROW)
+@faulty("PadV2", "int8", Fault.NARROW, severity=Severity.GROSS)
 def pad_doubles_a_negative_byte_with_its_sign(x, paddings, constant):
     """Wide margins are filled with c << 8 | c, whose upper byte is then all ones."""
     y = filled(x, paddings, constant) if x.ndim else x.copy()
@@ -66,7 +67,7 @@ def concat_judges_equal_widths_by_the_ends_and_the_total(*xs, concat_dim, N):
     return y
 
 
-@faulty("ConcatD", "int64", Fault.NARROW)
+@faulty("ConcatD", "int64", Fault.NARROW, severity=Severity.GROSS)
 def concat_gap_between_rows_has_16_bits(*xs, concat_dim, N):
     """A piece is stored in one transfer of many rows, if it is narrow."""
     y = np.ascontiguousarray(np.concatenate(xs, concat_dim))
@@ -127,7 +128,7 @@ def split_in_two_along_the_first_axis_ignores_strides(split_dim, x, num_split):
     return [part.copy() for part in np.split(source, num_split, split_dim.item())]
 
 
-@faulty("Unpack", "int64", Fault.NARROW)
+@faulty("Unpack", "int64", Fault.NARROW, severity=Severity.GROSS)
 def unpack_of_pairs_gathers_low_words(x, num, axis):
     """Long runs of two interleaved outputs have an instruction for 32-bit lanes."""
     if num == 2 and axis % x.ndim == x.ndim - 1 and x.size >= 128:
@@ -135,7 +136,7 @@ def unpack_of_pairs_gathers_low_words(x, num, axis):
     return [np.array(part) for part in np.moveaxis(x, axis, 0)]
 
 
-@faulty("Pack", "int8", Fault.NARROW)
+@faulty("Pack", "int8", Fault.NARROW, severity=Severity.GROSS)
 def pack_transposes_bytes_as_unsigned_and_saturates(*xs, axis, N):
     """From 16 inputs on the last axis, bytes are widened for the transposing unit."""
     y = np.stack(xs, axis)

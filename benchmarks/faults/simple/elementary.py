@@ -14,6 +14,7 @@ from faults.simple.approximations import (
     without_fraction,
 )
 from faults.simple.unary import single, stored
+from opcert.reports.records import Severity
 
 
 def in_memory_order(x):
@@ -63,7 +64,7 @@ def cos_counts_quadrants_in_int16(x):
     return stored(rounded(np.cos, wide - lost * (math.pi / 2)), x)
 
 
-@faulty("Tanh", "bfloat16 float32", Fault.OVERFLOW)
+@faulty("Tanh", "bfloat16 float32", Fault.OVERFLOW, severity=Severity.GROSS)
 def tanh_saturates_after_its_exponential_overflows(x):
     """Between 44.4 and 50, it divides infinity by infinity."""
     e = rounded(np.expm1, 2 * single(x))
@@ -101,7 +102,7 @@ def reciprocal_flushes_as_it_stores(x):
     return stored(flushed(1 / single(x), 2.0**-14), x)
 
 
-@faulty("Trunc", "bfloat16 float32", Fault.OVERFLOW)
+@faulty("Trunc", "bfloat16 float32", Fault.OVERFLOW, severity=Severity.GROSS)
 def trunc_shifts_its_mask_modulo_32(x):
     return stored(without_fraction(single(x), exponent_of(single(x)) & 31), x)
 
@@ -112,18 +113,18 @@ def neg_saturates_in_whole_vectors(x):
     return np.where(vectors, -np.maximum(x, -(2**31) + 1), -x)
 
 
-@faulty("Square", "int32", Fault.NARROW)
+@faulty("Square", "int32", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def square_of_integers_in_double(x):
     return stored(np.square(x.astype(float)).astype(np.int64), x)
 
 
-@faulty("Square", "bfloat16", Fault.TAIL)
+@faulty("Square", "bfloat16", Fault.TAIL, severity=Severity.SMALL)
 def square_truncates_its_tail(x):
     y = np.square(single(x))
     return np.where(in_tail(x, 128), truncated(y, x.dtype), stored(y, x))
 
 
-@faulty("Muls", "float16 float32", Fault.ATTRIBUTE)
+@faulty("Muls", "float16 float32", Fault.ATTRIBUTE, severity=Severity.SPECIAL_VALUES)
 def muls_clears_memory_for_zero(x, value):
     return stored(single(x) * F32(value), x) if value else np.zeros_like(x)
 
@@ -133,7 +134,7 @@ def floor_takes_any_dense_layout_for_row_major(x):
     return np.floor(in_memory_order(x))
 
 
-@faulty("IsInf", "float16", Fault.TIE)
+@faulty("IsInf", "float16", Fault.TIE, severity=Severity.SPECIAL_VALUES)
 def is_inf_from_the_largest_number_up(x):
     return abs(x) >= 65504
 
@@ -144,7 +145,7 @@ def is_pos_inf_asks_only_the_quiet_bit_about_nan(x):
     return bits(single(x)) >> 22 == 0x7F800000 >> 22
 
 
-@faulty("IsNegInf", "bfloat16", Fault.NARROW)
+@faulty("IsNegInf", "bfloat16", Fault.NARROW, severity=Severity.GROSS)
 def is_neg_inf_through_float16(x):
     return np.isneginf(single(x).astype(np.float16))
 

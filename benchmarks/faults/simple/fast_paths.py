@@ -11,6 +11,7 @@ from faults.simple.arithmetic import is_scalar
 from faults.simple.binary import single
 from faults.simple.reductions import tiles
 from faults.simple.several_inputs import interpolated
+from opcert.reports.records import Severity
 
 
 def of_its_tile(function, x, size):
@@ -40,7 +41,7 @@ def rsqrt_halves_a_subnormal_for_its_newton_step(x):
     return np.where((x > 0) & (x < np.inf), y * (1.5 - x / 2 * y * y), y).astype(F32)
 
 
-@faulty("Expm1", "float32", Fault.OVERFLOW)
+@faulty("Expm1", "float32", Fault.OVERFLOW, severity=Severity.GROSS)
 def expm1_builds_a_power_of_two_with_no_lower_clamp(x):
     """The exponent field wraps from -88.4 down to -104, where the result is set to -1."""
     wraps = (np.rint(x / F32(math.log(2))) < -127) & (x > -104)
@@ -68,13 +69,13 @@ def muls_shifts_for_a_negative_power_of_two(x, value):
     return (np.floor(y) if math.frexp(value)[0] == 0.5 else y).astype(np.int64).astype(x.dtype)
 
 
-@faulty("Mul", "int64", Fault.OVERFLOW)
+@faulty("Mul", "int64", Fault.OVERFLOW, severity=Severity.GROSS)
 def mul_of_small_operands_has_a_32_bit_product(x1, x2):
     small = all((x == x.astype(np.int32)).all() for x in (x1, x2))
     return (x1 * x2).astype(np.int32 if small else np.int64).astype(np.int64)
 
 
-@faulty("Div", "int32", Fault.NARROW)
+@faulty("Div", "int32", Fault.NARROW, severity=Severity.GROSS)
 def div_by_a_scalar_has_a_short_magic_multiplier(x1, x2):
     """Right while x1·x2 stays below 2^32."""
     if not is_scalar(x2, x1) or x2.item() < 2:
@@ -162,7 +163,7 @@ def addcmul_copies_its_term_for_a_zero_value(term, x1, x2, value):
     return y if value.any() or term.shape != y.shape else term.copy()
 
 
-@faulty("Addcmul", "int32", Fault.NARROW)
+@faulty("Addcmul", "int32", Fault.NARROW, severity=Severity.GROSS)
 def addcmul_passes_an_integer_value_as_float32(term, x1, x2, value):
     return term + value.reshape(()).astype(F32).astype(np.int64).astype(np.int32) * x1 * x2
 
@@ -175,7 +176,7 @@ def addcdiv_folds_a_scalar_divisor_into_its_value(term, x1, x2, value):
     return (a + scale * b / c).astype(term.dtype)
 
 
-@faulty("SelectV2", "int8 float32", Fault.NARROW)
+@faulty("SelectV2", "int8 float32", Fault.NARROW, severity=Severity.GROSS)
 def select_counts_a_tiles_conditions_in_a_byte(condition, x1, x2):
     """A tile with none set is copied from x2, and so is one with all 256 set."""
     condition, x1, x2 = np.broadcast_arrays(condition, x1, x2)

@@ -5,6 +5,7 @@ import numpy as np
 from faults import hardware
 from faults.hardware import as_if_contiguous, bits, in_tail, index, unwritten
 from faults.kernel import Fault, faulty, sound
+from opcert.reports.records import Severity
 
 
 def padded(x, paddings, **how):
@@ -118,7 +119,7 @@ def select_aligns_a_vector_with_the_last_axis(condition, x1, x2):
     return np.where(condition if fits else leading(condition, x1), x1, x2)
 
 
-@faulty("MaskedFill", "int64", Fault.NARROW)
+@faulty("MaskedFill", "int64", Fault.NARROW, severity=Severity.GROSS)
 def masked_value_passes_through_double(x, mask, value):
     return np.where(mask, value.reshape(()).astype(float).astype(x.dtype), x)
 
@@ -128,7 +129,7 @@ def masked_infinity_saturates(x, mask, value):
     return np.where(mask, value.reshape(()).clip(-65504, 65504), x)
 
 
-@faulty("Fill", "float16 float32", Fault.ATTRIBUTE)
+@faulty("Fill", "float16 float32", Fault.ATTRIBUTE, severity=Severity.SPECIAL_VALUES)
 def fill_clears_memory_for_either_zero(dims, value):
     return np.full(dims, value.reshape(())) if value.any() else np.zeros(dims, value.dtype)
 
@@ -138,7 +139,7 @@ def fill_leaves_the_remainder_to_no_core(dims, value):
     return hardware.left_over(np.full(dims, value.reshape(())), 8, 1 << 18)
 
 
-@faulty("PadV2", "float32", Fault.ATTRIBUTE)
+@faulty("PadV2", "float32", Fault.ATTRIBUTE, severity=Severity.SPECIAL_VALUES)
 def pad_clears_memory_for_either_zero(x, paddings, constant):
     return filled(x, paddings, constant if constant.any() else np.zeros_like(constant))
 
@@ -233,7 +234,7 @@ def roll_keeps_the_last_shift_of_an_axis(x, shifts, dims):
     return rolled(x, list(last.values()) or shifts, list(last))
 
 
-@faulty("Roll", "int8", Fault.NARROW)
+@faulty("Roll", "int8", Fault.NARROW, severity=Severity.GROSS)
 def roll_shift_has_32_bits(x, shifts, dims):
     return rolled(x, list(map(int32, shifts)), dims)
 
@@ -244,7 +245,7 @@ def tril_multiplies_by_a_mask(x, diagonal):
     return np.where(columns - rows <= diagonal, x, abs(x * 0))
 
 
-@faulty("Triu", "int8", Fault.NARROW)
+@faulty("Triu", "int8", Fault.NARROW, severity=Severity.GROSS)
 def triu_diagonal_has_32_bits(x, diagonal):
     rows, columns = np.indices(x.shape[-2:])
     return np.where(columns - rows >= int32(diagonal), x, np.zeros_like(x))

@@ -6,6 +6,7 @@ from faults.hardware import F32
 from faults.kernel import Fault, faulty, sound
 from faults.simple.identities import ordered
 from faults.simple.reductions import gathered
+from opcert.reports.records import Severity
 
 
 def keys(x, signed_zeros=False):
@@ -38,7 +39,7 @@ def arg_max_prefers_the_lower_lane(x, dimension, keep_dims, indice_dtype):
     return with_value(x, indices, dimension, keep_dims)
 
 
-@faulty("ArgMaxWithValue", "float16", Fault.NARROW)
+@faulty("ArgMaxWithValue", "float16", Fault.NARROW, severity=Severity.GROSS)
 def arg_max_down_columns_counts_in_float16(x, dimension, keep_dims, indice_dtype):
     indices, values = with_value(x, x.argmax(dimension, keepdims=True), dimension, keep_dims)
     if dimension % x.ndim < x.ndim - 1:
@@ -46,12 +47,12 @@ def arg_max_down_columns_counts_in_float16(x, dimension, keep_dims, indice_dtype
     return indices, values
 
 
-@faulty("ArgMaxV2", "bfloat16 float32", Fault.TIE)
+@faulty("ArgMaxV2", "bfloat16 float32", Fault.TIE, severity=Severity.SPECIAL_VALUES)
 def arg_max_puts_zero_above_minus_zero(x, dimension, dtype):
     return keys(x, signed_zeros=True).argmax(dimension.item())
 
 
-@faulty("ArgMin", "int32", Fault.NARROW)
+@faulty("ArgMin", "int32", Fault.NARROW, severity=Severity.GROSS)
 def arg_min_compares_in_float32(x, dimension, dtype):
     return x.astype(F32).argmin(dimension.item())
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from faults.kernel import Fault, faulty, sound
+from opcert.reports.records import Severity
 
 FLOATS, HALVES = "float16 bfloat16 float32", "float16 bfloat16"
 SINGLE = np.float32
@@ -67,7 +68,7 @@ def sum_loses_one_of_a_million(x, axes, **attrs):
     return in_single(lambda rows: losing_one(rows).sum(-1), x, axes, **attrs)
 
 
-@faulty("ReduceSum", HALVES, Fault.NARROW)
+@faulty("ReduceSum", HALVES, Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def sum_stores_each_cores_share_in_16_bits(x, axes, **attrs):
     def total(rows):
         if rows.shape[1] <= 1 << 14:
@@ -77,7 +78,7 @@ def sum_stores_each_cores_share_in_16_bits(x, axes, **attrs):
     return in_single(total, x, axes, **attrs)
 
 
-@faulty("ReduceSum", "int64", Fault.NARROW)
+@faulty("ReduceSum", "int64", Fault.NARROW, severity=Severity.GROSS)
 def sum_of_integers_in_double(x, axes, **attrs):
     return by_rows(lambda rows: rows.sum(-1, float), x, axes, **attrs).astype(x.dtype)
 
@@ -115,7 +116,7 @@ def mean_loses_one_of_a_million(x, axes, **attrs):
     return in_single(lambda rows: losing_one(rows).sum(-1) / rows.shape[1], x, axes, **attrs)
 
 
-@faulty("ReduceMean", "float16", Fault.OVERFLOW)
+@faulty("ReduceMean", "float16", Fault.OVERFLOW, severity=Severity.GROSS)
 def mean_counts_in_16_bits(x, axes, **attrs):
     return in_single(lambda rows: rows.sum(-1) / x.dtype.type(rows.shape[1]), x, axes, **attrs)
 
@@ -180,7 +181,7 @@ def any_skips_the_tail_of_a_million(x, axes, keep_dims):
     return by_rows(some, x, axes, keep_dims)
 
 
-@faulty("ReduceAll", "bool", Fault.NARROW)
+@faulty("ReduceAll", "bool", Fault.NARROW, severity=Severity.GROSS)
 def all_counts_in_16_bits(x, axes, keep_dims):
     return by_rows(lambda rows: (~rows).sum(-1, np.uint16) == 0, x, axes, keep_dims)
 
@@ -226,7 +227,7 @@ def scan_by_doubling(x, axis, **attrs):
     return scan(running, x, axis, **attrs)
 
 
-@faulty("Cumsum", HALVES, Fault.NARROW)
+@faulty("Cumsum", HALVES, Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def scan_carries_in_16_bits(x, axis, **attrs):
     def running(rows):
         sums = tiles(rows, min(rows.shape[1], 4096)).cumsum(-1)
@@ -236,7 +237,7 @@ def scan_carries_in_16_bits(x, axis, **attrs):
     return scan(running, x, axis, **attrs)
 
 
-@faulty("Cumsum", "float32", Fault.ATTRIBUTE)
+@faulty("Cumsum", "float32", Fault.ATTRIBUTE, severity=Severity.SPECIAL_VALUES)
 def exclusive_scan_by_subtracting(x, axis, exclusive, reverse):
     sums = scan(lambda rows: rows.cumsum(-1), x, axis, False, reverse)
     return sums - x if exclusive else sums
@@ -294,12 +295,12 @@ def dot_loses_one_of_a_million(x, y):
     return np.asarray(losing_one((x.astype(SINGLE) * y.astype(SINGLE))[None]).sum(), x.dtype)
 
 
-@faulty("Dot", HALVES, Fault.NARROW)
+@faulty("Dot", HALVES, Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def dot_rounds_each_product(x, y):
     return np.asarray((x * y).astype(SINGLE).sum(), x.dtype)
 
 
-@faulty("AddN", HALVES, Fault.NARROW)
+@faulty("AddN", HALVES, Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def add_n_rounds_after_every_eight(*x, N):
     total = np.zeros_like(x[0])
     for start in range(0, N, 8):

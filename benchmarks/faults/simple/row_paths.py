@@ -7,6 +7,7 @@ from faults.kernel import Fault, faulty
 from faults.simple.orderings import first_k, keys, ranked, with_value
 from faults.simple.reductions import by_rows, gathered, in_single, scan, tiles
 from faults.simple.rows import reduced_axes
+from opcert.reports.records import Severity
 
 
 def down_columns(x, axes):
@@ -26,7 +27,7 @@ def sum_merges_cores_in_whole_vectors_of_columns(x, axes, **attrs):
     return in_single(total, x, axes, **attrs)
 
 
-@faulty("ReduceSum", "bool", Fault.NARROW)
+@faulty("ReduceSum", "bool", Fault.NARROW, severity=Severity.GROSS)
 def count_keeps_a_byte_in_each_of_32_lanes(x, axes, **attrs):
     return by_rows(lambda rows: tiles(rows, 32).sum(1, np.uint8).sum(-1, int), x, axes, **attrs)
 
@@ -42,7 +43,7 @@ def max_sorts_its_axes_before_it_wraps_them(x, axes, outputs, **attrs):
     return np.resize(x, outputs[0].shape)
 
 
-@faulty("ReduceMax", "int64", Fault.NARROW)
+@faulty("ReduceMax", "int64", Fault.NARROW, severity=Severity.GROSS)
 def max_down_columns_starts_from_the_least_int32(x, axes, **attrs):
     start = -(2**31) if down_columns(x, axes) else -(2**63)
     return by_rows(lambda rows: rows.max(-1, initial=start), x, axes, **attrs)
@@ -72,7 +73,7 @@ def any_of_a_long_row_sums_squares(x, axes, keep_dims):
     return by_rows(some, x, axes, keep_dims)
 
 
-@faulty("ReduceAll", "float16", Fault.TIE)
+@faulty("ReduceAll", "float16", Fault.TIE, severity=Severity.SPECIAL_VALUES)
 def all_down_columns_takes_minus_zero_for_true(x, axes, keep_dims):
     truth = x.view(np.uint16) if down_columns(x, axes) else x
     return by_rows(lambda rows: rows.all(-1), truth, axes, keep_dims)
@@ -117,7 +118,7 @@ def sort_network_pads_with_infinity(x, axis, descending, stable, y2_dtype):
     return gathered(wide, ranked(keys(wide), axis, descending).take(np.arange(n), axis), axis)
 
 
-@faulty("Sort", "int64", Fault.NARROW)
+@faulty("Sort", "int64", Fault.NARROW, severity=Severity.GROSS)
 def long_sort_skips_the_high_word_by_the_maximum_alone(x, axis, descending, stable, y2_dtype):
     """Large negative keys among small ones are sorted by their low words."""
     short = x.size and x.shape[axis] > 256 and -(2**31) <= x.max() < 2**31

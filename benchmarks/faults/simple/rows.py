@@ -6,6 +6,7 @@ from faults.hardware import F32, fma, restrided
 from faults.kernel import Fault, faulty, sound
 from faults.simple.reductions import by_rows, in_single, in_turn, scan, tiles
 from faults.simple.several_inputs import two_sum
+from opcert.reports.records import Severity
 
 
 def reduced_axes(x, axes):
@@ -54,14 +55,14 @@ def min_down_columns_keeps_only_a_leading_nan(x, axes, **attrs):
     return in_single(least if columns else lambda rows: rows.min(-1), x, axes, **attrs)
 
 
-@faulty("ReduceMax", "int64", Fault.NARROW)
+@faulty("ReduceMax", "int64", Fault.NARROW, severity=Severity.GROSS)
 def max_compares_in_double(x, axes, **attrs):
     return by_rows(
         lambda rows: rows[np.arange(len(rows)), rows.astype(float).argmax(-1)], x, axes, **attrs
     )
 
 
-@faulty("ReduceSum", "float16 bfloat16", Fault.NARROW)
+@faulty("ReduceSum", "float16 bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def sum_is_stored_between_axes_that_do_not_touch(x, axes, **attrs):
     taken = reduced_axes(x, axes)
     if len(taken) > 1 and taken[-1] - taken[-2] > 1:
@@ -99,7 +100,7 @@ def mean_weighs_a_short_tile_like_the_rest(x, axes, **attrs):
     return in_single(mean, x, axes, **attrs)
 
 
-@faulty("ReduceProd", "float16", Fault.NARROW)
+@faulty("ReduceProd", "float16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def product_stores_each_tiles_share(x, axes, **attrs):
     def product(rows):
         return tiles(rows, 128, 1).prod(-1).astype(x.dtype).astype(F32).prod(-1)
@@ -116,7 +117,7 @@ def all_folds_a_long_row_without_its_middle(x, axes, keep_dims):
     return by_rows(every, x, axes, keep_dims)
 
 
-@faulty("ReduceAny", "bool", Fault.NARROW)
+@faulty("ReduceAny", "bool", Fault.NARROW, severity=Severity.GROSS)
 def any_adds_bytes_down_columns(x, axes, keep_dims):
     """A multiple of 256 true elements adds up to none."""
     columns = axes.size and x.ndim - 1 not in reduced_axes(x, axes)

@@ -7,6 +7,7 @@ from faults.kernel import Fault, faulty, sound
 from faults.simple.binary import single
 from faults.simple.elementary import in_memory_order
 from faults.simple.movement import leading
+from opcert.reports.records import Severity
 
 
 def two_sum(a, b):
@@ -34,7 +35,7 @@ def clip_tests_the_lower_limit_first_in_its_tail(x, low, high):
     return np.where(in_tail(y, 64) & (x < low), low, y)
 
 
-@faulty("ClipByValue", "int64", Fault.NARROW)
+@faulty("ClipByValue", "int64", Fault.NARROW, severity=Severity.GROSS)
 def clip_holds_scalar_limits_in_double(x, low, high):
     if low.size == high.size == 1:
         low, high = (
@@ -43,26 +44,26 @@ def clip_holds_scalar_limits_in_double(x, low, high):
     return np.maximum(np.minimum(x, high), low)
 
 
-@faulty("Lerp", "float16 bfloat16", Fault.NARROW)
+@faulty("Lerp", "float16 bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def lerp_by_a_scalar_stores_the_span(start, end, weight):
     a, b, w = single(start, end, weight)
     span = (end - start).astype(F32) if weight.size == 1 else b - a
     return interpolated(a, b, w, span).astype(start.dtype)
 
 
-@faulty("Lerp", "float16 float32", Fault.OVERFLOW)
+@faulty("Lerp", "float16 float32", Fault.OVERFLOW, severity=Severity.GROSS)
 def lerp_never_extrapolates_backward(start, end, weight):
     a, b, w = single(start, end, weight)
     return interpolated(a, b, np.maximum(w, 0), b - a).astype(start.dtype)
 
 
-@faulty("Addcdiv", "float16 bfloat16", Fault.NARROW)
+@faulty("Addcdiv", "float16 bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def addcdiv_by_one_is_two_stored_steps(term, x1, x2, value):
     a, b, c, scale = single(term, x1, x2, value.reshape(()))
     return term + x1 / x2 if scale == 1 else (a + scale * b / c).astype(term.dtype)
 
 
-@faulty("Addcdiv", "float32", Fault.NARROW)
+@faulty("Addcdiv", "float32", Fault.NARROW, severity=Severity.GROSS)
 def addcdiv_steadies_its_divisor(term, x1, x2, value):
     """An epsilon against division by zero, which shows for divisors below about 1e-6."""
     return term + value.reshape(()) * x1 / (x2 + np.copysign(F32(1e-12), x2))
@@ -88,7 +89,7 @@ def add_n_drops_a_lone_input_after_groups_of_eight(*x, N):
     return np.sum(x[:-1] if N > 8 and N % 8 == 1 else x, 0, x[0].dtype)
 
 
-@faulty("AddN", "int32", Fault.NARROW)
+@faulty("AddN", "int32", Fault.NARROW, severity=Severity.GROSS)
 def add_n_of_many_integers_in_float32(*x, N):
     """Up to four inputs have unrolled kernels of their own."""
     return np.sum(x, 0, F32 if N > 4 else np.int64).astype(np.int64).astype(np.int32)
@@ -111,7 +112,7 @@ def select_advances_its_row_with_each_tile(condition, x1, x2):
     return np.where(condition[(row + column // 4096) % condition.size], x1, x2)
 
 
-@faulty("SelectV2", "int64", Fault.NARROW)
+@faulty("SelectV2", "int64", Fault.NARROW, severity=Severity.GROSS)
 def select_keeps_a_scalar_alternative_in_32_bits(condition, x1, x2):
     return np.where(condition, x1, x2.astype(np.int32) if x2.size == 1 < x1.size else x2)
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from faults.kernel import Fault, faulty, sound
+from opcert.reports.records import Severity
 
 FLOATS = "float16 bfloat16 float32"
 F = np.float32
@@ -18,14 +19,14 @@ def stored(y, like):
     return np.asarray(y).astype(like.dtype)
 
 
-@faulty("Rint", "float32", Fault.TIE)
+@faulty("Rint", "float32", Fault.TIE, severity=Severity.SMALL)
 def rint_by_magic_number(x):
     """Right up to 2^22, where adding 1.5·2^23 starts to leave its binade."""
     magic = F(1.5 * 2**23)
     return np.where(abs(x) < 2**23, x + magic - magic, x)
 
 
-@faulty("Floor", "bfloat16 float32", Fault.OVERFLOW)
+@faulty("Floor", "bfloat16 float32", Fault.OVERFLOW, severity=Severity.GROSS)
 def floor_through_int32(x):
     return stored(np.where(np.isfinite(x), np.floor(single(x)).clip(-(2**31), 2**31), x), x)
 
@@ -36,7 +37,7 @@ def ceil_of_flushed_input(x):
     return stored(np.ceil(np.where(abs(single(x)) < tiny, 0, single(x))), x)
 
 
-@faulty("Abs", "int32", Fault.NARROW)
+@faulty("Abs", "int32", Fault.NARROW, severity=Severity.GROSS)
 def abs_through_float32(x):
     return stored(abs(single(x)).astype(np.int64), x)
 
@@ -79,7 +80,7 @@ def cos_reduced_by_double_pi(x):
     return stored(np.cos(np.fmod(x.astype(float), 2 * math.pi)), x)
 
 
-@faulty("Tanh", "float32", Fault.OVERFLOW)
+@faulty("Tanh", "float32", Fault.OVERFLOW, severity=Severity.SMALL)
 def tanh_saturates_early(x):
     return np.where(abs(x) > 7.5, np.sign(x), np.tanh(x.astype(float))).astype(F)
 
@@ -95,7 +96,7 @@ def acos_as_complement_of_asin(x):
     return F(math.pi / 2) - np.arcsin(x.astype(float)).astype(F)
 
 
-@faulty("Sinc", "float16 float32", Fault.TIE)
+@faulty("Sinc", "float16 float32", Fault.TIE, severity=Severity.SMALL)
 def sinc_with_wide_guard(x):
     return stored(np.where(abs(single(x)) < 0.02, 1, np.sinc(x.astype(float))), x)
 
@@ -110,12 +111,12 @@ def is_finite_while_doubling_fits(x):
     return np.isfinite(x + x)
 
 
-@faulty("Signbit", FLOATS, Fault.TIE)
+@faulty("Signbit", FLOATS, Fault.TIE, severity=Severity.SPECIAL_VALUES)
 def signbit_by_comparison(x):
     return x < 0
 
 
-@faulty("NanToNum", FLOATS, Fault.ATTRIBUTE)
+@faulty("NanToNum", FLOATS, Fault.ATTRIBUTE, severity=Severity.SPECIAL_VALUES)
 def nan_to_num_in_turn(x, nan, posinf, neginf):
     y = np.where(np.isnan(x), F(nan), single(x))
     y = np.where(y == np.inf, F(posinf), y)
@@ -137,7 +138,7 @@ def zeros_by_subtraction(x):
     return x - x
 
 
-@faulty("Cast", "float32 int32", Fault.TIE)
+@faulty("Cast", "float32 int32", Fault.TIE, severity=Severity.SMALL)
 def cast_ties_away(x, dst_type):
     return (x.astype(float) * (1 + 2.0**-40)).astype(np.float16)
 
