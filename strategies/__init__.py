@@ -10,6 +10,7 @@ Recipes         recipe.py; levels.py lists those of one test; coverage.py classi
 Arrays          build.py, with values.py and layouts.py
 Every input     sweep.py
 Shrinking       shrink.py, with cutter.py and simpler.py; cuts.py makes a smaller case in one step
+Other values    variants.py, for a case that has failed
 """
 
 from opcert.strategies.drawn import calls

@@ -1,23 +1,21 @@
-"""How bad each wrong element is."""
+"""How bad each wrong element is. An element is gross unless something milder is shown."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from opcert.conformance.judging.elements import lined_up
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.judge import wrong_under
+from opcert.conformance.judging.narrower.controls import Controls
+from opcert.conformance.judging.narrower.explained import (
+    is_explained,
+    loses_terms,
+    may_be_float16_overflow,
+)
+from opcert.conformance.judging.narrower.sizes import is_near, is_negligible, values_of
+from opcert.conformance.judging.special import SpecialInputs, has_huge_result, has_tiny_result
 from opcert.conformance.triage.probe import Probe
-from opcert.reference.acceptance.profiles import Profile
-from opcert.reference.arithmetic.subsets import Subset
 from opcert.reports.records import Severity, SpecialValue
-from opcert.specs.dtypes import Array, is_float, limits, spacing, subnormal
-
-#: An error is small if it is within 4 ULP of bfloat16, the coarsest dtype that kernels compute in.
-_SMALL_ULPS = 4
-_SMALL_SHARE = _SMALL_ULPS * 2.0**-7
-#: A result counts as the end of its dtype's range within this factor of it.
-_NEAR_THE_END = 16
+from opcert.specs.dtypes import Array, Kind, kind_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,44 +30,60 @@ class Graded:
 
 def graded(finding: Finding, probe: Probe) -> list[Graded]:
     """Each wrong element is in exactly one part. The same calls always give the same parts."""
-    if finding.wrong is None or finding.is_unwritten or not is_float(finding.got.dtype):
+    if finding.wrong is None or finding.is_unwritten or kind_of(finding.got.dtype) is Kind.COMPLEX:
         return [Graded(finding, Severity.GROSS)]
+    controls = Controls(finding, probe)
     with np.errstate(all="ignore"):
-        small = _is_small(finding, probe)
-        specials = _special_values(finding, probe)
-    parts, left = [(small, Severity.SMALL, None)], ~small
-    for special, marks in specials.items():
-        parts.append((left & marks, Severity.SPECIAL_VALUES, special))  # type: ignore[arg-type]
-        left = left & ~marks
-    parts.append((left, Severity.GROSS, None))
-    return [Graded(finding.only(marks), *why) for marks, *why in parts if marks.any()]  # type: ignore[arg-type]
+        small, specials = _marked(finding, controls)
+        if small.any() and loses_terms(controls):
+            small[:] = False
+    gross = ~np.logical_or.reduce([small, *specials.values()])
+    plain = {Severity.GROSS: gross, Severity.SMALL: small}
+    parts = [Graded(finding.only(marks), bad) for bad, marks in plain.items() if marks.any()]
+    return parts + [
+        Graded(finding.only(marks), Severity.SPECIAL_VALUES, name)
+        for name, marks in specials.items()
+        if marks.any()
+    ]
 
 
-def _is_small(finding: Finding, probe: Probe) -> Array:
+def _marked(finding: Finding, controls: Controls) -> tuple[Array, dict[SpecialValue, Array]]:
+    """Marks the small errors, and those that need each special value. No two marks overlap."""
+    small = is_near(finding)
+    if small.all():
+        return small, {}
+    inputs = SpecialInputs(finding, controls)
+    # What is still gross once the special inputs are ordinary needs no further look.
+    left = ~small & ~inputs.stays_wrong(~small, lambda part: _is_gross(part, controls))
+    explained, by_result = _by_itself(finding, left, controls)
+    left &= ~explained
+    specials = inputs.needed_by(left) if left.any() else {}
+    for marks in specials.values():
+        left &= ~marks
+    for name, marks in by_result.items():
+        specials[name] = specials.get(name, False) | (left & marks)
+    return small | explained, specials
+
+
+def _by_itself(
+    finding: Finding, among: Array, controls: Controls
+) -> tuple[Array, dict[SpecialValue, Array]]:
+    """Of the marked elements: the small errors, and those whose result leaves the usual range."""
+    tiny = among & has_tiny_result(finding)
+    huge = among & has_huge_result(finding)
+    small = among & ~tiny & ~huge & is_negligible(finding, controls.space)
+    got, exact = values_of(finding)
+    # Where only the sign of a zero is wrong, the error has no size to explain.
+    if (rest := among & ~huge & ~small & (got != exact)).any():
+        small[rest] = is_explained(finding.only(rest), controls)
+    huge |= small & ~np.isfinite(got)
+    if (rest := among & ~small & ~tiny & ~huge).any():
+        huge[rest] = may_be_float16_overflow(finding.only(rest), controls)
+    return small & ~huge, {SpecialValue.HUGE: huge, SpecialValue.TINY: tiny & ~huge}
+
+
+def _is_gross(finding: Finding, controls: Controls) -> Array:
+    """For a finding whose inputs are all ordinary."""
     assert finding.wrong is not None
-    expected, accuracy = finding.expected[finding.output], probe.accuracy
-    got = finding.got.reshape(-1)[finding.wrong].astype(float)
-    if probe.space.operator.moves or not expected.has_bounds:
-        return np.zeros(got.size, bool)
-    exact = expected.exact_at(finding.wrong).astype(float)
-    allowed = np.maximum(_SMALL_SHARE * abs(exact), _SMALL_ULPS * spacing(exact, expected.dtype))
-    near = (abs(got - exact) <= allowed) & ((got != 0) | (exact != 0))
-    relaxed = replace(accuracy, profile=Profile.RELAXED, tolerance=None)
-    return np.asarray(near | (np.isfinite(got + exact) & ~wrong_under(finding, relaxed)))
-
-
-def _special_values(finding: Finding, probe: Probe) -> dict[SpecialValue, Array]:
-    assert finding.wrong is not None
-    select = Subset(finding.got.shape, finding.wrong)
-    got, right = select(finding.got), finding.expected[finding.output].values_at(finding.wrong)
-    columns = lined_up(finding.case, probe.space, finding.output)
-    inputs = [select(x) for _, x in columns if is_float(x.dtype)]
-    huge = ~(abs(right.astype(float)) < limits(right.dtype).max / _NEAR_THE_END)
-    marks = {
-        SpecialValue.NAN: [np.isnan(x) for x in inputs],
-        SpecialValue.INFINITY: [np.isinf(x) for x in inputs],
-        SpecialValue.HUGE: [huge],
-        SpecialValue.TINY: [(got == 0) & (right == 0), *map(subnormal, [right, *inputs])],
-    }
-    nothing = np.zeros(finding.wrong.size, bool)
-    return {name: sum(own, nothing) for name, own in marks.items()}
+    small, by_result = _by_itself(finding, np.ones(finding.wrong.size, bool), controls)
+    return np.asarray(~np.logical_or.reduce([small, *by_result.values()]))

@@ -30,7 +30,7 @@ class FactCollector:
         self._spreads: list[Spread] = []
         self._samples: list[Sample] = []
         self._clearest: Finding | None = None
-        self.excuses = Excuses(probe.accuracy)
+        self.excuses = Excuses(probe)
 
     def add(self, name: CaseName, finding: Finding) -> None:
         self._failed[name] = Outline.of(finding.case)

@@ -1,0 +1,61 @@
+"""Controls: a failing case run again with other values, to see which of them its fault needs."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Protocol
+from weakref import WeakKeyDictionary
+
+from opcert.backends.outcome import Outcome
+from opcert.conformance.judging.finding import Finding
+from opcert.conformance.judging.judge import Judgement
+from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reports.examples.file import can_store
+from opcert.strategies.build import GeneratedCase
+from opcert.strategies.space import Space
+from opcert.strategies.variants import Marker, Variants
+
+#: One call may have many findings, and each control runs once for them all.
+_RUN = WeakKeyDictionary[Outcome, dict[Hashable, Judgement | None]]()
+
+
+class Caller(Protocol):
+    space: Space
+    accuracy: Accuracy
+
+    def run(self, case: GeneratedCase) -> Judgement | None: ...
+
+
+class Controls:
+    """Each gives None if it cannot be run, as for a stored example or a very large case."""
+
+    def __init__(self, finding: Finding, caller: Caller) -> None:
+        self.space, self.accuracy = caller.space, caller.accuracy
+        self._caller, self._known = caller, _RUN.setdefault(finding.outcome, {})
+        case = finding.case
+        #: The case, if it can be varied.
+        self.case = case if isinstance(case, GeneratedCase) and can_store(case) else None
+
+    def again(self) -> Judgement | None:
+        return self._run("again", replace)
+
+    def without(self, *markers: Marker) -> Judgement | None:
+        return self._run(markers, lambda case: self._variants(case).without(markers))
+
+    def ordinary(self) -> Judgement | None:
+        return self._run("ordinary", lambda case: self._variants(case).ordinary())
+
+    def shortened(self) -> Judgement | None:
+        return self._run("shortened", lambda case: self._variants(case).shortened())
+
+    def balanced(self) -> Judgement | None:
+        return self._run("balanced", lambda case: self._variants(case).balanced())
+
+    def _variants(self, case: GeneratedCase) -> Variants:
+        return Variants(case, self.space, self.accuracy)
+
+    def _run(
+        self, name: Hashable, vary: Callable[[GeneratedCase], GeneratedCase]
+    ) -> Judgement | None:
+        if name not in self._known:
+            self._known[name] = self._caller.run(vary(self.case)) if self.case else None
+        return self._known[name]
