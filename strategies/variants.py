@@ -10,6 +10,7 @@ from opcert.reference.domain.forms import Values
 from opcert.specs.call import Case
 from opcert.specs.dtypes import DTYPES, Array, DType, Kind, Shape, bits, is_float, kind_of, limits
 from opcert.strategies.build import GeneratedCase, Place, assemble
+from opcert.strategies.cuts import cut_to_positions
 from opcert.strategies.space import Space
 from opcert.strategies.values import Filler
 
@@ -61,7 +62,7 @@ def ordinary_range(dtype: DType) -> tuple[float, float]:
 
 
 class Variants:
-    """Each keeps the case's shapes, layouts and attributes, and is as valid as the case."""
+    """Each keeps the case's shapes, layouts and attributes, and is in the operator's domain."""
 
     def __init__(self, case: GeneratedCase, space: Space, accuracy: Accuracy) -> None:
         self._case, self._space, self._accuracy = case, space, accuracy
@@ -95,13 +96,19 @@ class Variants:
 
         return self._with({place: cut(x) for place, x in self._tensors.items()})
 
-    def balanced(self) -> GeneratedCase:
+    def balanced(self, longest: int | None = None) -> GeneratedCase:
         """With small whole numbers, whose sums are exact in the narrowest arithmetic.
 
         Nearly all are 1 or -1, by a Walsh function of each index. So a run of terms adds up to
         almost nothing, and so do terms that lie a power of two apart, as those of a vector lane do.
         A lost tile would then not show, so in the first tensor a few terms are doubled.
+
+        With `longest`, the case is first cut to axes of that length, if the entry admits that.
         """
+        if longest:
+            kept = [np.arange(min(size, longest)) for size in self._case.recipe.shape]
+            cut = cut_to_positions(self._space, self._accuracy, self._case, kept, flatten=False)
+            return Variants(cut, self._space, self._accuracy).balanced()
         arrays = {}
         for turn, (place, x) in enumerate(self._tensors.items()):
             values = _walsh_signs(x.shape, _SIGN_BITS[turn % len(_SIGN_BITS)])

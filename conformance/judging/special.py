@@ -1,13 +1,12 @@
 """Which wrong elements show only with NaN, infinities, or values near the ends of the range."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from opcert.conformance.judging.elements import lined_up
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement
 from opcert.conformance.judging.narrower.controls import Controls
+from opcert.conformance.judging.narrower.explained import Test
 from opcert.conformance.judging.narrower.sizes import is_near, is_negligible, values_of
 from opcert.reference.arithmetic.subsets import Subset
 from opcert.reports.records import SpecialValue
@@ -21,9 +20,6 @@ _MARKERS = {
     SpecialValue.HUGE: variants.is_huge,
     SpecialValue.TINY: variants.is_tiny,
 }
-
-#: Marks some of a finding's wrong elements.
-Test = Callable[[Finding], Array]
 
 
 class SpecialInputs:
@@ -45,7 +41,7 @@ class SpecialInputs:
         return self._wrong_in(control, among, test)
 
     def needed_by(self, among: Array) -> dict[SpecialValue, Array]:
-        """The kinds are replaced one after another. An element needs the one that ends its error."""
+        """The kinds are replaced in turn. An element needs the one that ends its error."""
         controls, markers = self._controls, list(self._held.values())
         if not controls.case or (markers and not controls.without(*markers)):
             return self._by_inspection(among)

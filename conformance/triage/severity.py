@@ -6,9 +6,9 @@ import numpy as np
 
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.narrower.controls import Controls
+from opcert.conformance.judging.narrower.exact_data import errs_only_on_long_axes, loses_terms
 from opcert.conformance.judging.narrower.explained import (
     is_explained,
-    loses_terms,
     may_be_float16_overflow,
 )
 from opcert.conformance.judging.narrower.sizes import is_near, is_negligible, values_of
@@ -35,7 +35,7 @@ def graded(finding: Finding, probe: Probe) -> list[Graded]:
     controls = Controls(finding, probe)
     with np.errstate(all="ignore"):
         small, specials = _marked(finding, controls)
-        if small.any() and loses_terms(controls):
+        if small.any() and (loses_terms(controls) or errs_only_on_long_axes(controls)):
             small[:] = False
     gross = ~np.logical_or.reduce([small, *specials.values()])
     plain = {Severity.GROSS: gross, Severity.SMALL: small}

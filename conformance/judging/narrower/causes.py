@@ -1,21 +1,23 @@
 """Whether an allowance that accepts an error is its cause. Its bounds may accept anything."""
 
 from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.judge import Judgement, wrong_under
 from opcert.conformance.judging.narrower import sizes
 from opcert.conformance.judging.narrower.controls import Controls
+from opcert.conformance.judging.narrower.exact_data import loses_terms, passes
 from opcert.conformance.judging.narrower.explained import (
     NARROW_SUMS,
     is_explained,
-    loses_terms,
     may_be_float16_overflow,
+    passing_any,
 )
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.specs.allowances import Allowance
+from opcert.specs.dtypes import Array
 
 
 def is_cause(
@@ -32,29 +34,25 @@ def is_cause(
 def shows_on_ordinary_values(allowance: Allowance, controls: Controls) -> bool:
     """Whether the kernel needs the allowance on ordinary values too."""
     control, accuracy = controls.ordinary(), controls.accuracy
-    return not _passes(control, accuracy) and _passes(control, accuracy.allowing([allowance]))
+    return not passes(control, accuracy) and passes(control, accuracy.allowing([allowance]))
 
 
 def _is_of_typical_size(finding: Finding, controls: Controls) -> bool:
-    marks = ~np.isfinite(sizes.values_of(finding)[1])  # such an error has no size
-    marks |= sizes.is_negligible(finding, controls.space)
-    for test in is_explained, may_be_float16_overflow:
-        if not marks.all():
-            marks[~marks] = test(finding.only(~marks), controls)
-    return bool(marks.all())
+    def has_no_size(part: Finding) -> Array:
+        return ~np.isfinite(sizes.values_of(part)[1])
+
+    negligible = partial(sizes.is_negligible, space=controls.space)
+    explained = partial(is_explained, controls=controls)
+    overflowed = partial(may_be_float16_overflow, controls=controls)
+    return bool(passing_any(finding, has_no_size, negligible, explained, overflowed).all())
 
 
 def _is_gone_where_exact(allowance: Allowance, without_it: Accuracy, controls: Controls) -> bool:
     """On data for which its shortcut is exact. True if there is no such data."""
     if allowance is Allowance.ONE_PASS_VARIANCE:  # nothing cancels where the mean is about 0
-        return _passes(controls.balanced(), without_it)
+        return passes(controls.balanced(), without_it)
     if allowance in NARROW_SUMS and loses_terms(controls):
         return False
     if allowance is Allowance.TF32:  # on short operands, it widens only a second contraction
-        return _passes(controls.shortened(), without_it.allowing([allowance]))
+        return passes(controls.shortened(), without_it.allowing([allowance]))
     return True
-
-
-def _passes(control: Judgement | None, accuracy: Accuracy) -> bool:
-    wrong = [one for one in control.findings if one.wrong is not None] if control else []
-    return not any(wrong_under(finding, accuracy).any() for finding in wrong)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
 from opcert.backends.outcome import Outcome
@@ -14,8 +14,10 @@ from opcert.strategies.build import GeneratedCase
 from opcert.strategies.space import Space
 from opcert.strategies.variants import Marker, Variants
 
+T = TypeVar("T")
+
 #: One call may have many findings, and each control runs once for them all.
-_RUN = WeakKeyDictionary[Outcome, dict[Hashable, Judgement | None]]()
+_RUN = WeakKeyDictionary[Outcome, dict[Hashable, Any]]()
 
 
 class Caller(Protocol):
@@ -47,8 +49,15 @@ class Controls:
     def shortened(self) -> Judgement | None:
         return self._run("shortened", lambda case: self._variants(case).shortened())
 
-    def balanced(self) -> Judgement | None:
-        return self._run("balanced", lambda case: self._variants(case).balanced())
+    def balanced(self, longest: int | None = None) -> Judgement | None:
+        return self._run(("balanced", longest), lambda case: self._variants(case).balanced(longest))
+
+    def once(self, name: Hashable, compute: Callable[[], T]) -> T:
+        """What `compute` gave when any finding of the same call first asked for it."""
+        if name not in self._known:
+            self._known[name] = compute()
+        result: T = self._known[name]
+        return result
 
     def _variants(self, case: GeneratedCase) -> Variants:
         return Variants(case, self.space, self.accuracy)
@@ -56,6 +65,4 @@ class Controls:
     def _run(
         self, name: Hashable, vary: Callable[[GeneratedCase], GeneratedCase]
     ) -> Judgement | None:
-        if name not in self._known:
-            self._known[name] = self._caller.run(vary(self.case)) if self.case else None
-        return self._known[name]
+        return self.once(name, lambda: self._caller.run(vary(self.case)) if self.case else None)

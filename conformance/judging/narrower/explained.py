@@ -1,156 +1,190 @@
-"""Which wrong elements narrower arithmetic explains, and which only look as if it did."""
+"""Which wrong elements narrower arithmetic explains, and which only look as if it did.
 
+An error that is near its result needs no more. Cancellation makes a larger one, in proportion to
+the rounding. Any other is believed only of a kernel that shows rounding on ordinary values too,
+since 16-bit bounds alone may be wide enough to explain anything.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from enum import Enum, auto
+from functools import partial
 from math import sqrt
 
 import numpy as np
 
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.judge import wrong_under
+from opcert.conformance.judging.judge import Judgement, wrong_under
 from opcert.conformance.judging.narrower import sizes
 from opcert.conformance.judging.narrower.controls import Controls
 from opcert.reference.acceptance.expected import AnyOf, Stepped
-from opcert.reference.acceptance.profiles import Profile
+from opcert.reference.acceptance.profiles import Accuracy, Profile
+from opcert.reference.arithmetic.precision import Precision
 from opcert.specs.allowances import Allowance
-from opcert.specs.call import Case
-from opcert.specs.dtypes import Array, Kind, is_float, kind_of
+from opcert.specs.dtypes import DTYPES, Array, Kind, is_float, kind_of
+from opcert.specs.entry import Entry
 from opcert.strategies.variants import most_terms
 
-#: These change a formula, in a way that need leave no trace on ordinary values.
-_FORMULAS = Allowance.FAST_FUNCTIONS, Allowance.ONE_PASS_VARIANCE
+#: Marks some of a finding's wrong elements.
+Test = Callable[[Finding], Array]
+
 NARROW_SUMS = Allowance.TF32, Allowance.FP8_SUMS, Allowance.HALF_SUMS
+#: These change a formula, in a way that need not show on ordinary values.
+_FORMULAS = Allowance.FAST_FUNCTIONS, Allowance.ONE_PASS_VARIANCE
 #: A narrow running sum is rounded about once for this many terms.
 _TILE = 64
 #: Fewer results than this may all be right by chance, though a step is narrow.
 _ENOUGH_RESULTS = 256
-#: Up to here, a count that is scaled by a 16-bit 1/n is still off by less than this share of 1.
-_LARGEST_COUNT, _LOST_TERM = 64, 0.75
+#: This share of the wrong elements may hardly move in any trial, by bad luck alone.
+_UNLUCKY = 1 / 32
 
 
 class _Trace(Enum):
-    """What a kernel does on ordinary values, in a case of the same shape."""
+    """What a kernel's errors are on ordinary values, in a case of the same shape."""
 
     NONE = auto()
     ROUNDING = auto()
     FAR_OFF = auto()
 
 
+class _In16Bits(Accuracy):
+    """Every step may round into the entry's 16-bit dtype, or else into bfloat16."""
+
+    def precision(self, entry: Entry) -> Precision:
+        precision = super().precision(entry)
+        is_narrow = precision.working.itemsize == 2
+        return precision if is_narrow else replace(precision, working=DTYPES["bfloat16"])
+
+
+def passing_any(finding: Finding, *tests: Test) -> Array:
+    """Each test gets only the elements that those before it have left, so put cheap ones first."""
+    assert finding.wrong is not None
+    marks = np.zeros(finding.wrong.size, bool)
+    for test in tests:
+        if not marks.all():
+            marks[~marks] = test(finding.only(~marks))
+    return marks
+
+
 def is_explained(finding: Finding, controls: Controls) -> Array:
     """Marks the wrong elements that are no further off than narrower arithmetic typically is."""
     expected = finding.expected[finding.output]
-    marks = sizes.is_near(finding)
-    if marks.all() or controls.space.operator.moves or isinstance(expected, AnyOf):
-        return marks  # moving or ranking values rounds nothing
     if expected.has_bounds:
-        marks[~marks] = _is_magnified_rounding(finding.only(~marks), controls)
-    elif kind_of(expected.dtype) in (Kind.INTEGER, Kind.BOOL):
-        marks = _is_over_a_step(finding)
-    return marks
+        magnified = partial(_is_magnified_rounding, controls=controls, among=finding.count)
+        return passing_any(finding, sizes.is_near, magnified)
+    # Moving or ranking values rounds nothing.
+    is_exact = controls.space.operator.moves or isinstance(expected, AnyOf)
+    if is_exact or is_float(expected.dtype):
+        return passing_any(finding)
+    return _is_over_a_step(finding)
 
 
 def may_be_float16_overflow(finding: Finding, controls: Controls) -> Array:
     """Marks the results that a step which overflows float16 would make infinite, NaN or 0."""
     got, _ = sizes.values_of(finding)
-    marks = (~np.isfinite(got) | (got == 0)) & ("float16" in finding.case.call.entry.dtypes)
-    if marks.any():
-        marks &= _is_within_narrowest_bounds(finding, controls)
-    return np.asarray(marks & (marks.any() and _trace(controls) is not _Trace.FAR_OFF))
+    marks = ~np.isfinite(got) | (got == 0)
+    has_float16 = "float16" in finding.case.call.entry.dtypes
+    if not (has_float16 and marks.any()) or _trace(finding, controls) is _Trace.FAR_OFF:
+        return passing_any(finding)
+    return np.asarray(marks & _is_accepted_in_16_bits(finding, controls))
 
 
-def loses_terms(controls: Controls) -> bool:
-    """Whether a sum or a mean is wrong on data for which every partial sum is exact.
+def _is_magnified_rounding(finding: Finding, controls: Controls, among: int) -> Array:
+    """`among` counts the wrong elements, those that are near included."""
 
-    One term of a long sum weighs less than the rounding of the others, so size cannot tell.
-    """
-    if not controls.case or controls.space.operator.along is not None:
-        return False
-    control = controls.balanced() if most_terms(controls.case) >= _TILE else None
-    return bool(control) and any(map(_miscounts, control.findings if control else ()))
+    def is_from_a_formula(part: Finding) -> Array:
+        return ~wrong_under(part, controls.accuracy.allowing(_FORMULAS))
+
+    def is_from_a_long_sum(part: Finding) -> Array:
+        """On ordinary values, the bounds of a long sum hide its rounding."""
+        is_unlucky = np.isfinite(sizes.values_of(part)[0]) & (part.count <= _UNLUCKY * among)
+        marks = is_unlucky | _is_like_a_running_sum(part)
+        return marks & _is_accepted_in_16_bits(part, controls) if marks.any() else marks
+
+    def moves_smoothly(part: Finding) -> Array:
+        return sizes.moves_as_far(part).smoothly
+
+    # With no sum in it, a formula has close bounds even in a 16-bit dtype.
+    is_plain = controls.space.operator.along is not None and finding.got.itemsize <= 2
+    trace = _Trace.ROUNDING if is_plain else _trace(finding, controls)
+    if trace is _Trace.ROUNDING:
+        in_16_bits = partial(_is_accepted_in_16_bits, controls=controls)
+        return passing_any(finding, in_16_bits, _moves_from_off_a_step)
+    if trace is _Trace.NONE:
+        in_float32 = partial(_moves_from_off_a_step, rounding=sizes.FLOAT32_ROUNDING)
+        tests = moves_smoothly, is_from_a_formula, is_from_a_long_sum, in_float32
+        return passing_any(finding, *tests)
+    return passing_any(finding, moves_smoothly)
 
 
-def growth_in(case: Case) -> float:
-    """How many times one rounding the errors of a narrow running sum typically add up to."""
-    return sqrt(max(most_terms(case) / _TILE, 1))
-
-
-def _is_magnified_rounding(finding: Finding, controls: Controls) -> Array:
-    """Cancellation magnifies rounding smoothly. Any other large error needs more evidence."""
-    moves = sizes.moves_as_far(finding)
-    marks = moves.smoothly
-    if not marks.all():
-        marks |= ~wrong_under(finding, controls.accuracy.allowing(_FORMULAS))
-    if marks.all():
-        return marks
-    possible = bounded = _is_within_narrowest_bounds(finding, controls)
-    if (abrupt := moves.at_all & ~marks).any():
-        abrupt &= ~sizes.is_on_a_step(finding)
-        marks |= abrupt & sizes.moves_as_far(finding, sizes.FLOAT32_ROUNDING).at_all
-        possible = possible | abrupt
-    if not (possible & ~marks).any():
-        return marks
-    # With no sum in it, a formula has narrow bounds even in 16 bits.
-    trace = _Trace.ROUNDING if controls.space.operator.along is not None else _trace(controls)
-    if trace is _Trace.NONE:  # the bounds of a long sum hide its rounding on ordinary values
-        return np.asarray(marks | (bounded & _is_like_a_running_sum(finding)))
-    return marks | possible if trace is _Trace.ROUNDING else marks
+def _moves_from_off_a_step(finding: Finding, rounding: float = sizes.BFLOAT16_ROUNDING) -> Array:
+    """An input that is exactly on a step, such as a tie, stays there in any arithmetic."""
+    marks = sizes.moves_as_far(finding, rounding).at_all
+    return marks & ~sizes.is_on_a_step(finding) if marks.any() else marks
 
 
 def _is_like_a_running_sum(finding: Finding) -> Array:
-    growth = growth_in(finding.case)
+    growth = _growth(finding)
     marks = sizes.is_near(finding, sizes.BFLOAT16_ROUNDING * growth)
     return marks | sizes.moves_as_far(finding, growth=growth).smoothly if growth > 1 else marks
+
+
+def _growth(finding: Finding) -> float:
+    """How many times one rounding the errors of a narrow running sum typically add up to."""
+    return sqrt(max(most_terms(finding.case) / _TILE, 1))
 
 
 def _is_over_a_step(finding: Finding) -> Array:
     """For whole numbers and truth values. Only a quantiser may take a tie either way."""
     got, exact = sizes.values_of(finding)
-    is_stepped = isinstance(finding.expected[finding.output], Stepped)
-    is_one_level = is_stepped & (abs(got - exact) == 1)
-    main = finding.case.arrays[0]
-    if is_stepped and kind_of(main.dtype) is Kind.INTEGER:  # it requantises, and nothing can move
-        return np.asarray(is_one_level & (finding.got.itemsize == 1))
+    error, is_quantised = abs(got - exact), isinstance(finding.expected[finding.output], Stepped)
+    if kind_of(finding.case.arrays[0].dtype) is Kind.INTEGER and is_quantised:
+        return np.asarray((error == 1) & (finding.got.itemsize == 1))  # integers cannot be moved
     if not any(is_float(x.dtype) for x in finding.case.arrays):
-        return np.zeros(got.size, bool)
-    moves = sizes.moves_as_far(finding).at_all
-    marks = moves & (is_one_level | ~sizes.is_on_a_step(finding))
-    # Past 2^24, float32 has no whole number between two of its values.
-    return np.asarray(
-        marks | (is_stepped & (abs(got - exact) <= sizes.FLOAT32_ROUNDING * abs(exact)))
-    )
+        return passing_any(finding)
+    if not is_quantised:
+        return _moves_from_off_a_step(finding)
+    is_past_float32 = error <= sizes.FLOAT32_ROUNDING * abs(exact)
+    may_be_moved = (error == 1) | ~sizes.is_on_a_step(finding)
+    return np.asarray(is_past_float32 | (may_be_moved & sizes.moves_as_far(finding).at_all))
 
 
-def _is_within_narrowest_bounds(finding: Finding, controls: Controls) -> Array:
-    relaxed = controls.accuracy.under(Profile.RELAXED)
-    return ~wrong_under(finding, relaxed.allowing(_FORMULAS + NARROW_SUMS))
+def _is_accepted_in_16_bits(
+    finding: Finding, controls: Controls, more: Iterable[Allowance] = _FORMULAS + NARROW_SUMS
+) -> Array:
+    own = controls.accuracy.allowing(more)
+    return ~wrong_under(finding, _In16Bits(Profile.RELAXED, None, own.flushes, own.allowances))
 
 
-def _trace(controls: Controls) -> _Trace:
-    if not (control := controls.ordinary()):
-        return _Trace.NONE
-    if not control.findings:
-        results = sum(output.size for output in control.outputs)
-        return _Trace.NONE if results >= _ENOUGH_RESULTS else _Trace.ROUNDING
-    for finding in control.findings:
-        if finding.is_unwritten:
-            return _Trace.FAR_OFF
-        if finding.wrong is None or not finding.expected[finding.output].has_bounds:
-            continue
-        far = ~(sizes.is_near(finding) | sizes.is_negligible(finding, controls.space))
-        far &= np.isfinite(finding.expected[finding.output].values_at(finding.wrong))
-        growth = growth_in(finding.case)
-        if far.any() and not sizes.moves_as_far(finding.only(far), growth=growth).at_all.all():
-            return _Trace.FAR_OFF
-    return _Trace.ROUNDING
+def _trace(finding: Finding, controls: Controls) -> _Trace:
+    def of(control: Judgement | None) -> _Trace:
+        if control and control.findings:
+            is_far_off = any(_is_far_off(one, controls) for one in control.findings)
+            return _Trace.FAR_OFF if is_far_off else _Trace.ROUNDING
+        is_too_small = sum(output.size for output in finding.outputs) < _ENOUGH_RESULTS
+        return _Trace.ROUNDING if is_too_small else _Trace.NONE
+
+    return controls.once(_Trace, lambda: of(controls.ordinary()))
 
 
-def _miscounts(finding: Finding) -> bool:
-    """It takes an output for sums only if all of it is whole numbers, and for means likewise."""
-    if finding.wrong is None or not (expected := finding.expected[finding.output]).has_bounds:
-        return False
-    every, (got, exact) = expected.exact_at(np.arange(finding.got.size)), sizes.values_of(finding)
-    for divisor in 1, finding.case.elements // finding.got.size:
-        if np.allclose(every * divisor, np.rint(every * divisor), rtol=0, atol=1e-6):
-            is_small = abs(exact * divisor) <= _LARGEST_COUNT
-            if (is_small & (abs(got - exact) * divisor >= _LOST_TERM)).any():
-                return True
-    return False
+def _is_far_off(finding: Finding, controls: Controls) -> bool:
+    """For a finding on ordinary values, whose results are all of about one size."""
+    expected = finding.expected[finding.output]
+    if finding.is_unwritten or finding.wrong is None or not expected.has_bounds:
+        return finding.is_unwritten
+    largest = np.nan_to_num(abs(expected.values.astype(float)), posinf=0).max()
+
+    def is_slight(part: Finding) -> Array:
+        got, exact = sizes.values_of(part)
+        is_lost_in_rounding = abs(got - exact) <= sizes.BFLOAT16_ROUNDING * largest
+        return np.asarray(is_lost_in_rounding | sizes.is_near(part) | ~np.isfinite(exact))
+
+    def moves(part: Finding) -> Array:
+        return sizes.moves_as_far(part, growth=_growth(part)).at_all
+
+    def needs_a_formula(part: Finding) -> Array:
+        """A one-pass variance in 16 bits may be far off, or NaN, in any short row."""
+        marks = _is_accepted_in_16_bits(part, controls, _FORMULAS)
+        return marks & ~_is_accepted_in_16_bits(part, controls, ()) if marks.any() else marks
+
+    return bool((~passing_any(finding, is_slight, moves, needs_a_formula)).mean() > _UNLUCKY)

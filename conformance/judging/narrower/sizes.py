@@ -26,14 +26,14 @@ BFLOAT16_ROUNDING, FLOAT32_ROUNDING = 2.0**-8, 2.0**-24
 _NEAR_ROUNDINGS, _NEAR_ULPS = 4, 2
 #: Inputs move by up to this many roundings, for the several steps of a kernel and their bad luck.
 _ROUNDINGS = 8
-#: One trial may move a result by little. They end when this many in a row explain nothing more.
-_IDLE_TRIALS = 4
+#: One trial may move a result by little. With many more, chance would explain too much.
+_TRIALS = 4
 #: A move that no dtype under double can tell from none.
 _HAIR = 2.0**-36
 
 _FEW_OUTPUTS = 8
 #: Each tensor of a long list may have a finding, and one trial serves them all.
-_TRIALS = WeakKeyDictionary[Case, dict[tuple[float, int], list[Expected]]]()
+_MOVED = WeakKeyDictionary[Case, dict[tuple[float, int], list[Expected]]]()
 
 
 class Moves(NamedTuple):
@@ -80,16 +80,14 @@ def moves_as_far(finding: Finding, rounding: float = BFLOAT16_ROUNDING, growth: 
     got, exact = values_of(finding)
     error = abs(got - exact) / growth
     at_all, smoothly = np.zeros((2, error.size), bool)
-    pending, trial, idle = np.isfinite(error), 0, 0
-    while pending.any() and idle < _IDLE_TRIALS:
-        up, down = (
-            _moved(finding, sign * _ROUNDINGS * rounding, trial) - exact for sign in (1, -1)
-        )
-        at_all |= pending & (np.fmax(abs(up), abs(down)) >= error)
+    for trial in range(_TRIALS):
+        if (smoothly | ~np.isfinite(error)).all():
+            break
+        share = _ROUNDINGS * rounding
+        up, down = _moved(finding, share, trial) - exact, _moved(finding, -share, trial) - exact
         slope, bend = abs(up - down) / 2, abs(up + down) / 2
-        explained = pending & (slope >= error) & (bend <= slope / 4)
-        smoothly, pending = smoothly | explained, pending & ~explained
-        trial, idle = trial + 1, 0 if explained.any() else idle + 1
+        at_all |= np.isfinite(error) & (np.fmax(abs(up), abs(down)) >= error)
+        smoothly |= (slope >= error) & (bend <= slope / 4) & np.isfinite(slope)
     return Moves(at_all, smoothly)
 
 
@@ -106,7 +104,7 @@ def _moved(finding: Finding, share: float, trial: int) -> Array:
     case = finding.case
     if not can_store(case):  # wide copies of its inputs might not fit in memory
         return np.full(finding.wrong.size, np.nan)
-    known = _TRIALS.setdefault(case, {}) if len(finding.outputs) > _FEW_OUTPUTS else {}
+    known = _MOVED.setdefault(case, {}) if len(finding.outputs) > _FEW_OUTPUTS else {}
     if (share, trial) not in known:
         rng, inputs = np.random.default_rng(trial), list(case.call.inputs)
         for i, x in enumerate(inputs):
