@@ -35,8 +35,11 @@ def errs_only_on_long_axes(controls: Controls) -> bool:
     An approximate function would be wrong in both, and narrow operands or sums in neither. A
     16-bit kernel is not asked, since its sums of squares may round once they pass 256.
     """
-    if not controls.case or _digits(controls.case) < limits(DTYPES["float32"]).digits:
+    case = controls.case
+    if not case or _digits(case) < limits(DTYPES["float32"]).digits:
         return False
+    if not all(is_float(tensor.dtype) for tensor in (case.arrays[0], *case.call.outputs)):
+        return False  # a quantiser's ties come and go with the shape
     accuracy = controls.accuracy.allowing([Allowance.TF32, Allowance.FAST_FUNCTIONS])
     if not _has_sums_of(2 * _SHORT_AXIS, controls) or passes(controls.balanced(), accuracy):
         return False
