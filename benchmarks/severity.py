@@ -1,7 +1,7 @@
 """Whether each faulty kernel gets the severity that it is labelled with, and a true allowance.
 
     python benchmarks/severity.py -n 2
-    python benchmarks/severity.py --held-out -k 'norms.*'
+    python benchmarks/severity.py -k 'norms.*'
 
 Exits with 1 if a fault of logic is `small` in any dtype, or if under 95% of the kernels are right.
 """
@@ -115,10 +115,12 @@ def report(outcomes):
     for outcome in outcomes:
         if outcome.cases:
             own[outcome.name].append(outcome)
-    table, small_logic = Counter(), 0
+    table, small_logic, held_out = Counter(), 0, []
     for name, some in sorted(own.items()):
         label, got = kernels()[name].severity, worst(one.severity for one in some)
         table[label, got] += 1
+        if is_held_out(name):
+            held_out.append(got is label)
         is_small_logic = label is Severity.GROSS and any(
             one.severity is Severity.SMALL for one in some
         )
@@ -132,6 +134,7 @@ def report(outcomes):
         print(f"{label:16}", *(f"{table[label, got]:20}" for got in Severity))
     right = sum(table[severity, severity] for severity in Severity)
     print(f"right: {right} of {len(own)} ({right / len(own):.1%})")
+    print(f"of those held out: {sum(held_out)} of {len(held_out)}")
     print(f"faults of logic that are small in some dtype: {small_logic}")
     return right >= TARGET * len(own) and not small_logic
 
@@ -142,7 +145,6 @@ def main():
     )
     add = parser.add_argument
     add("-k", action="append", metavar="GLOB", help="kernels by name, as module.function")
-    add("--held-out", action=argparse.BooleanOptionalAction, help="only that third, or the rest")
     add("--level", default="standard", choices=list(map(str, Level)))
     add("--seed", type=int, default=0)
     add("-n", type=int, default=1, help="processes")
@@ -150,9 +152,7 @@ def main():
     chosen = [
         kernel
         for name, kernel in kernels().items()
-        if kernel.fault
-        and any(fnmatch(name, pattern) for pattern in options.k or ["*"])
-        and options.held_out in (None, is_held_out(name))
+        if kernel.fault and any(fnmatch(name, pattern) for pattern in options.k or ["*"])
     ]
     outcomes = each(run, scoring.groups(chosen, options.level, options.seed), options.n)
     if not any(outcome.cases for outcome in outcomes):

@@ -40,17 +40,20 @@ class SpecialInputs:
         control = self._controls.without(*self._held.values()) if self._held else None
         return self._wrong_in(control, among, test)
 
+    def repeated(self, among: Array) -> Array:
+        """Marks those that are wrong again. Any other would seem to need whatever was replaced."""
+        control = self._controls.again() if among.any() else None
+        return self._wrong_in(control, among, _always) if control else among
+
     def needed_by(self, among: Array) -> dict[SpecialValue, Array]:
         """The kinds are replaced in turn. An element needs the one that ends its error."""
         controls, markers = self._controls, list(self._held.values())
         if not controls.case or (markers and not controls.without(*markers)):
             return self._by_inspection(among)
-        # An error that comes and goes would seem to need whatever was replaced.
-        left = self._wrong_in(controls.again(), among, _always) if markers else among
-        needs = {}
+        left, needs = among, {}
         for count, name in enumerate(self._held, 1):
             if left.any() and (control := controls.without(*markers[:count])):
-                stays = self._wrong_in(control, left, self._is_far)
+                stays = self._wrong_in(control, left, _is_far)
                 needs[name], left = left & ~stays, stays
         if needs:  # what is left is far off without them too, but not grossly
             needs[name] = needs.get(name, False) | (left & ~self._has_special_result())
@@ -58,10 +61,6 @@ class SpecialInputs:
 
     def _has_special_result(self) -> Array:
         return np.asarray(has_huge_result(self._finding) | has_tiny_result(self._finding))
-
-    def _is_far(self, finding: Finding) -> Array:
-        is_slight = is_near(finding) | is_negligible(finding, self._controls.space)
-        return np.asarray(~is_slight | has_tiny_result(finding))
 
     def _wrong_in(self, control: Judgement | None, among: Array, test: Test) -> Array:
         marks = np.zeros(among.size, bool)
@@ -108,6 +107,10 @@ def has_tiny_result(finding: Finding) -> Array:
         variants.ordinary_range(d)[0] for d in (finding.got.dtype, DTYPES["float32"])
     )
     return np.asarray((abs(exact) < least) & (abs(got) < min(least, vanishing)))
+
+
+def _is_far(finding: Finding) -> Array:
+    return np.asarray(~(is_near(finding) | is_negligible(finding)) | has_tiny_result(finding))
 
 
 def _always(finding: Finding) -> Array:

@@ -11,7 +11,7 @@ from opcert.conformance.judging.narrower.explained import (
     is_explained,
     may_be_float16_overflow,
 )
-from opcert.conformance.judging.narrower.sizes import is_near, is_negligible, values_of
+from opcert.conformance.judging.narrower.sizes import is_near, moves_as_far, values_of
 from opcert.conformance.judging.special import SpecialInputs, has_huge_result, has_tiny_result
 from opcert.conformance.triage.probe import Probe
 from opcert.reports.records import Severity, SpecialValue
@@ -56,7 +56,7 @@ def _marked(finding: Finding, controls: Controls) -> tuple[Array, dict[SpecialVa
     # What is still gross once the special inputs are ordinary needs no further look.
     left = ~small & ~inputs.stays_wrong(~small, lambda part: _is_gross(part, controls))
     explained, by_result = _by_itself(finding, left, controls)
-    left &= ~explained
+    left = inputs.repeated(left & ~explained)
     specials = inputs.needed_by(left) if left.any() else {}
     for marks in specials.values():
         left &= ~marks
@@ -71,11 +71,13 @@ def _by_itself(
     """Of the marked elements: the small errors, and those whose result leaves the usual range."""
     tiny = among & has_tiny_result(finding)
     huge = among & has_huge_result(finding)
-    small = among & ~tiny & ~huge & is_negligible(finding, controls.space)
-    got, exact = values_of(finding)
-    # Where only the sign of a zero is wrong, the error has no size to explain.
-    if (rest := among & ~huge & ~small & (got != exact)).any():
+    small = np.zeros_like(among)
+    if (rest := among & ~tiny & ~huge).any():
         small[rest] = is_explained(finding.only(rest), controls)
+    got, exact = values_of(finding)
+    # A tiny result may be what is left of terms that cancel. A zero's sign has no size to explain.
+    if finding.expected[finding.output].has_bounds and (rest := tiny & (got != exact)).any():
+        small[rest] = moves_as_far(finding.only(rest)).smoothly
     huge |= small & ~np.isfinite(got)
     if (rest := among & ~small & ~tiny & ~huge).any():
         huge[rest] = may_be_float16_overflow(finding.only(rest), controls)

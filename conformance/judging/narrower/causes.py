@@ -41,10 +41,9 @@ def _is_of_typical_size(finding: Finding, controls: Controls) -> bool:
     def has_no_size(part: Finding) -> Array:
         return ~np.isfinite(sizes.values_of(part)[1])
 
-    negligible = partial(sizes.is_negligible, space=controls.space)
     explained = partial(is_explained, controls=controls)
     overflowed = partial(may_be_float16_overflow, controls=controls)
-    return bool(passing_any(finding, has_no_size, negligible, explained, overflowed).all())
+    return bool(passing_any(finding, has_no_size, explained, overflowed).all())
 
 
 def _is_gone_where_exact(allowance: Allowance, without_it: Accuracy, controls: Controls) -> bool:

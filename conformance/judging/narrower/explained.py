@@ -71,7 +71,7 @@ def is_explained(finding: Finding, controls: Controls) -> Array:
     expected = finding.expected[finding.output]
     if expected.has_bounds:
         magnified = partial(_is_magnified_rounding, controls=controls, among=finding.count)
-        return passing_any(finding, sizes.is_near, magnified)
+        return passing_any(finding, sizes.is_near, sizes.is_negligible, magnified)
     # Moving or ranking values rounds nothing.
     is_exact = controls.space.operator.moves or isinstance(expected, AnyOf)
     if is_exact or is_float(expected.dtype):
@@ -173,11 +173,11 @@ def _is_far_off(finding: Finding, controls: Controls) -> bool:
     if finding.is_unwritten or finding.wrong is None or not expected.has_bounds:
         return finding.is_unwritten
     largest = np.nan_to_num(abs(expected.values.astype(float)), posinf=0).max()
+    slight = sizes.NEAR_ROUNDINGS * sizes.BFLOAT16_ROUNDING * largest
 
     def is_slight(part: Finding) -> Array:
         got, exact = sizes.values_of(part)
-        is_lost_in_rounding = abs(got - exact) <= sizes.BFLOAT16_ROUNDING * largest
-        return np.asarray(is_lost_in_rounding | sizes.is_near(part) | ~np.isfinite(exact))
+        return np.asarray((abs(got - exact) <= slight) | ~np.isfinite(exact))
 
     def moves(part: Finding) -> Array:
         return sizes.moves_as_far(part, growth=_growth(part)).at_all

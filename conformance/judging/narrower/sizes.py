@@ -9,21 +9,18 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from opcert.conformance.judging.elements import lined_up
 from opcert.conformance.judging.finding import Finding
 from opcert.reference.acceptance.expected import Expected
-from opcert.reference.arithmetic.subsets import Subset
 from opcert.reference.evaluation import evaluate
 from opcert.reports.examples.file import can_store
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, is_float, spacing
-from opcert.strategies.space import Space
 
 #: The relative error of one rounding. bfloat16 is the coarsest dtype that kernels compute in.
 BFLOAT16_ROUNDING, FLOAT32_ROUNDING = 2.0**-8, 2.0**-24
 
 #: A result is near the exact one within this many roundings, or this many ULP of its own dtype.
-_NEAR_ROUNDINGS, _NEAR_ULPS = 4, 2
+NEAR_ROUNDINGS, _NEAR_ULPS = 4, 2
 #: Inputs move by up to this many roundings, for the several steps of a kernel and their bad luck.
 _ROUNDINGS = 8
 #: One trial may move a result by little. With many more, chance would explain too much.
@@ -59,20 +56,15 @@ def is_near(finding: Finding, rounding: float = BFLOAT16_ROUNDING) -> Array:
         return np.zeros(finding.wrong.size, bool)
     got, exact = values_of(finding)
     ulp = spacing(exact, finding.got.dtype)
-    reach = np.maximum(_NEAR_ROUNDINGS * rounding * abs(exact), _NEAR_ULPS * ulp)
+    reach = np.maximum(NEAR_ROUNDINGS * rounding * abs(exact), _NEAR_ULPS * ulp)
     return np.asarray(np.isfinite(exact) & (abs(got - exact) <= reach))
 
 
-def is_negligible(finding: Finding, space: Space) -> Array:
-    """Marks the computed floats whose error float32 would lose beside 1, or beside their inputs."""
-    assert finding.wrong is not None
-    if not finding.expected[finding.output].has_bounds:
-        return np.zeros(finding.wrong.size, bool)
-    select, scale = Subset(finding.got.shape, finding.wrong), np.ones(finding.wrong.size)
-    for _, x in lined_up(finding.case, space, finding.output):
-        scale = np.maximum(scale, np.nan_to_num(abs(select(x).astype(float)), posinf=0))
+def is_negligible(finding: Finding) -> Array:
+    """Marks the computed floats whose error float32 would lose beside 1, such as a clamp's."""
     got, exact = values_of(finding)
-    return np.asarray(abs(got - exact) <= _ROUNDINGS * FLOAT32_ROUNDING * scale)
+    is_computed = finding.expected[finding.output].has_bounds
+    return np.asarray(is_computed & (abs(got - exact) <= _ROUNDINGS * FLOAT32_ROUNDING))
 
 
 def moves_as_far(finding: Finding, rounding: float = BFLOAT16_ROUNDING, growth: float = 1) -> Moves:
