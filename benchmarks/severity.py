@@ -7,12 +7,14 @@ Exits with 1 if a fault of logic is `small` in any dtype, or if under 95% of the
 """
 
 import argparse
+import random
 import sys
 import zlib
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import partial
+from math import prod
 
 import scoring
 from detection import each
@@ -32,6 +34,8 @@ from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.space import Space
 
 TARGET = 0.95
+#: To save time, a kernel gets no more cases once so many have failed: of any size, and large ones.
+ENOUGH, ENOUGH_FOR_LARGE, LARGE = 100, 12, 1 << 15
 
 
 @dataclass
@@ -59,6 +63,10 @@ def is_held_out(name):
     return zlib.crc32(name.encode()) % 3 == 0
 
 
+def is_large(recipe):
+    return prod(recipe.shape) > LARGE
+
+
 def session_of(name):
     return InProcessSession(BackendSpec("faults.kernel:KernelBackend", options={"kernel": name}))
 
@@ -70,6 +78,7 @@ class Grader:
         self.probe = Probe(session_of(name), space, accuracy)
         self.probe.session.open()
         self.outcome = Outcome(name, dtype)
+        self._failed = 0
         self._excuses = defaultdict(partial(Excuses, self.probe))
 
     def add(self, case):
@@ -78,9 +87,14 @@ class Grader:
         (outcome,) = probe.session.run_batch([case], rebuilds=[rebuild])
         findings = judge(case, outcome, probe.accuracy, case.expected).findings
         parts = [part for finding in findings for part in graded(finding, probe)]
+        self._failed += bool(parts)
         self.outcome.cases.update({part.severity for part in parts})
         for part in parts:
             self._excuses[part.severity].add(part.finding)
+
+    def wants(self, recipe):
+        enough = ENOUGH_FOR_LARGE if is_large(recipe) else ENOUGH
+        return self._failed < enough and not self.is_settled
 
     @property
     def is_settled(self):
@@ -101,8 +115,10 @@ def run(group):
     space = Space(group.entry, declared.degenerate_shapes)
     graders = [Grader(name, group.dtype, space, accuracy) for name in group.names]
     views = {"strided": declared.strided, "negative_strides": declared.negative_strides}
-    for recipe in recipes_for(space, Level(group.level), group.seed, **views):
-        running = [grader for grader in graders if not grader.is_settled]
+    recipes = list(recipes_for(space, Level(group.level), group.seed, **views))
+    random.Random(group.seed).shuffle(recipes)
+    for recipe in sorted(recipes, key=is_large):
+        running = [grader for grader in graders if grader.wants(recipe)]
         if running and not why_exempt(case := build(space, recipe, accuracy), declared):
             for grader in running:
                 grader.add(case)

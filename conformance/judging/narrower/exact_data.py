@@ -38,7 +38,8 @@ def errs_only_on_long_axes(controls: Controls) -> bool:
     case = controls.case
     if not case or _digits(case) < limits(DTYPES["float32"]).digits:
         return False
-    if not all(is_float(tensor.dtype) for tensor in (case.arrays[0], *case.call.outputs)):
+    dtypes = case.arrays[0].dtype, *(output.dtype for output in case.call.outputs)
+    if not all(map(is_float, dtypes)):
         return False  # a quantiser's ties come and go with the shape
     accuracy = controls.accuracy.allowing([Allowance.TF32, Allowance.FAST_FUNCTIONS])
     if not _has_sums_of(2 * _SHORT_AXIS, controls) or passes(controls.balanced(), accuracy):
