@@ -50,7 +50,11 @@ class Running:
         self.cross_check = CrossCheck.start(test, plan, against) if against else None
         self._search = ErrorSearch(cases.space, accuracy, bool(capabilities.shape_pool))
         self._build = partial(cases.build, accuracy=accuracy)
-        self.queue = CaseQueue(cases.recipes)
+        #: A test that runs every case needs none first. It still runs the required ones, so that
+        #: it has those in common with a run under any budget.
+        self._runs_all = not (self._settings.pair or self._settings.time_budget)
+        last = [one.recipes[0] for one in cases.requirements] if self._runs_all else []
+        self.queue = CaseQueue([*cases.recipes, *last])
         #: What a pass needs, and this test has not got.
         self.missing_evidence = list(test.missing_evidence)
         self._allotted, self._budget = Allotment(), Budget()
@@ -120,7 +124,8 @@ class Running:
                 self.triage.add(name, _as_stored(judgement, example))
 
     def _run_required(self) -> None:
-        """Any two runs have these in common, whatever else their budgets leave out."""
+        if self._runs_all:
+            return
         steps = self._build, self._run_one, self._follow_up
         room = self._settings.pair.room if self._settings.pair else None
         required = RequiredCases(*steps, room, self._test.dtype, self._is_interpreted)

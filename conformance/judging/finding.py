@@ -14,11 +14,12 @@ from opcert.reference.acceptance.expected import Expected
 from opcert.reports.records import Failure, FailureKind
 from opcert.reports.text.numbers import attribute_texts, excerpts
 from opcert.specs.call import Case
-from opcert.specs.dtypes import Array, Shape
+from opcert.specs.dtypes import Array, Kind, Shape, kind_of
 
 #: Any word with a digit in it, so an address or a temporary name too.
 _NUMBER = re.compile(r"-?\b(\w*\d[\w.+-]*|inf|nan)\b")
 _SHAPE = re.compile(r"[\[(][N, ]*[\])]")
+_LONGEST_SYMPTOM = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,30 @@ class Finding:
         return _SHAPE.sub("[...]", _NUMBER.sub("N", words))
 
     @property
+    def symptom(self) -> str:
+        """What the kernel gave at the first wrong element, or else the cause."""
+        if self.wrong is None or self.is_unwritten:
+            return self.cause[:_LONGEST_SYMPTOM]
+        (got,) = _numbers(self.got.reshape(-1)[self.wrong[:1]])
+        if not np.isfinite(got):
+            return "NaN" if np.isnan(got) else "infinity"
+        if got != 0 or kind_of(self.got.dtype) is Kind.BOOL:  # false is as likely as true
+            return "a wrong number"
+        (right,) = _numbers(self.expected[self.output].values_at(self.wrong[:1]))
+        return "the wrong sign of zero" if right == 0 else "zero"
+
+    @property
+    def relative_errors(self) -> Array:
+        """For each wrong element. It is infinite where it has no size."""
+        assert self.wrong is not None
+        expected, got = self.expected[self.output], _numbers(self.got.reshape(-1)[self.wrong])
+        exact = _numbers(
+            (expected.exact_at if expected.has_bounds else expected.values_at)(self.wrong)
+        )
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(abs(got - exact) / abs(exact), nan=np.inf, posinf=np.inf)
+
+    @property
     def at(self) -> Shape:
         """The index of the first wrong element, or () if the finding has no place."""
         if self.wrong is None:
@@ -132,6 +157,11 @@ class Finding:
             earlier_calls=len(self.earlier),
             facts=self.facts,
         )
+
+
+def _numbers(array: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return np.ravel(abs(array) if kind_of(array.dtype) is Kind.COMPLEX else array).astype(float)
 
 
 def wrong_count(wrong: int, elements: int) -> str:

@@ -13,7 +13,6 @@ from opcert.conformance.triage.probe import Probe
 from opcert.conformance.triage.severity import Graded
 from opcert.reports.ledger import CaseName, case_list
 from opcert.reports.records import A_VIEW, MANY_ELEMENTS, Failure, Severity, SpecialValue, Worst
-from opcert.specs.dtypes import Array, Kind, kind_of
 
 _NEEDS: dict[object, str] = {
     Need.OTHER_ELEMENTS: MANY_ELEMENTS,
@@ -23,8 +22,7 @@ _NEEDS: dict[object, str] = {
     SpecialValue.HUGE: "values near overflow",
     SpecialValue.TINY: "values at or near zero",
 }
-_LONGEST_CAUSE = 300
-NOT_FINITE = "NaN", "infinity"
+NOT_FINITE = frozenset(["NaN", "infinity"])
 
 
 class Group:
@@ -70,14 +68,14 @@ class Group:
             self.start = min(self.start, part, key=gravest_then_smallest)
         self.cases[name] = Severity.worst([part.severity, self.cases.get(name, Severity.SMALL)])
         self._specials |= {part.special} if part.special else set()
-        self.symptoms[symptom_of(part)] = None
+        self.symptoms[_symptom(part)] = None
         self.facts.add(name, finding)
         if finding.wrong is None:
             return
         self._wrong_elements += finding.count
         if 2 * finding.count > finding.got.size:
             self._mostly_wrong.add(name)
-        errors = _relative_errors(finding)
+        errors = finding.relative_errors
         self._largest_error = errors.max(initial=self._largest_error, where=np.isfinite(errors))
         rank = part.severity.grade, float(errors.max())
         if not self._worst or rank > self._worst[0]:
@@ -90,7 +88,7 @@ class Group:
         cases = {name: own for one in reversed(every) for name, own in one.cases.items()}
         counts = Counter(cases.values())
         needs = [need for need in self._needs if all(need in one._needs for one in every)]
-        symptom = symptom_of(replace(self.start, finding=example))
+        symptom = _symptom(replace(self.start, finding=example))
         return replace(
             example.failure(),
             severity=self.severity,
@@ -111,35 +109,5 @@ def gravest_then_smallest(part: Graded) -> tuple[int, int]:
     return -part.severity.grade, part.finding.case.elements
 
 
-def symptom_of(part: Graded) -> str:
-    """What the kernel gave at the first wrong element."""
-    finding = part.finding
-    if finding.wrong is None or finding.is_unwritten:
-        return finding.cause[:_LONGEST_CAUSE]
-    if part.severity is Severity.SMALL:
-        return "a small error"
-    got = _numbers(finding.got.reshape(-1)[finding.wrong[:1]])[0]
-    if np.isnan(got):
-        return "NaN"
-    if np.isinf(got):
-        return "infinity"
-    right = _numbers(finding.expected[finding.output].values_at(finding.wrong[:1]))[0]
-    if got == 0 and kind_of(finding.got.dtype) is not Kind.BOOL:  # false is as likely as true
-        return "the wrong sign of zero" if right == 0 else "zero"
-    return "a wrong number"
-
-
-def _relative_errors(finding: Finding) -> Array:
-    assert finding.wrong is not None
-    expected = finding.expected[finding.output]
-    right = (expected.exact_at if expected.has_bounds else expected.values_at)(finding.wrong)
-    got, right = _numbers(finding.got.reshape(-1)[finding.wrong]), _numbers(right)
-    with np.errstate(all="ignore"):
-        return np.nan_to_num(abs(got - right) / abs(right), nan=np.inf, posinf=np.inf)
-
-
-def _numbers(array: Array) -> Array:
-    with np.errstate(all="ignore"):
-        return np.ravel(np.abs(array) if kind_of(array.dtype) is Kind.COMPLEX else array).astype(
-            float
-        )
+def _symptom(part: Graded) -> str:
+    return "a small error" if part.severity is Severity.SMALL else part.finding.symptom

@@ -79,13 +79,15 @@ class Grouping:
             return first.is_steady == other.is_steady
         if a.need is not b.need or a.special is b.special:
             return a.need is b.need
-        # One fault often shows on extreme values too, but NaN takes a path of its own.
-        are_alike = not first.symptoms.keys().isdisjoint(other.symptoms)
+        # One fault often shows on special values too.
+        if a.need in (Need.OTHER_ELEMENTS, Need.A_VIEW):
+            return True
+        shared = first.symptoms.keys() & other.symptoms.keys()
+        # Where a lost tail has no key of its own, it must not take in a NaN or an overflow.
         if SpecialValue.NAN in (a.special, b.special):
-            return are_alike and None not in (a.special, b.special)
-        # Where a lost tail has no key of its own, it must not take in an overflow.
-        is_overflow = not other.symptoms.keys().isdisjoint(NOT_FINITE)
-        return are_alike or self._is_elementwise or not is_overflow
+            may_be_tail = not self._is_elementwise and None in (a.special, b.special)
+            return bool(shared - NOT_FINITE) and not may_be_tail
+        return bool(shared) or self._is_elementwise or NOT_FINITE.isdisjoint(other.symptoms)
 
     def _plain(self, key: Key) -> Key:
         """Where only a few elements can be tried alone, that tells no faults apart."""

@@ -73,9 +73,10 @@ class Keys:
         if cut is case:
             return Need.NOTHING
         alone = probe.run(cut) if cut else None
-        if alone and (wrong := [one for one in alone.findings if one.wrong is not None]):
-            self.alone[part] = wrong[0]
-            return Need.NOTHING
+        for own in alone.findings if alone else ():
+            if own.wrong is not None and own.symptom == finding.symptom:  # else another fault's
+                self.alone[part] = own
+                return Need.NOTHING
         if self.again and not recurring(first, self.again):
             return Need.BAD_LUCK
         if self._contiguous and not recurring(first, self._contiguous):

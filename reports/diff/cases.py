@@ -49,16 +49,17 @@ def _of_a_clean_test(pair: Pair, after: Result) -> Iterator[Change]:
 
 def _regressions(pair: Pair, known: Known, after: Result, now: Cases) -> Iterator[Change]:
     worse = {n: ways for n, faults in now.failing.items() if (ways := known.worsened(n, faults))}
-    untold = {name: set(ways) for name, ways in worse.items()}
+    untold = dict(worse)
     for i, failure in enumerate(after.failures):
         if own := _if_all_new(failure, worse, known):
             for name, ways in own.items():
-                untold[name] -= ways
+                gravest = max(way.grade for way in ways)
+                untold[name] = {way for way in untold[name] if way.grade > gravest}
             yield _regression(pair, known, own, headline(failure), i)
     rest = {n: {way for way in ways if not known.may_be_luck(way)} for n, ways in untold.items()}
     if rest := {name: ways for name, ways in rest.items() if ways}:
-        gravest = max(set[Wrong]().union(*rest.values()), key=lambda way: (way.grade, way.kind))
-        yield _regression(pair, known, rest, _text(gravest))
+        worst = max(set[Wrong]().union(*rest.values()), key=lambda way: (way.grade, way.kind))
+        yield _regression(pair, known, rest, _text(worst))
     if count := sum(not known.is_compared(name) for name in now.failing):
         cases = counted(count, "failing case")
         yield pair.change(ChangeKind.NOTE, f"{cases} not compared, as only this run judged them")

@@ -134,7 +134,7 @@ def test_an_unwritten_tail_is_one_steady_fault_with_the_least_example(dtype):
 
     text = answer(kernel, torch.clone, f"n {dtype}; n<=40")
     assert f"output[8] is {'nan' if dtype == 'bfloat16' else 2**31 - 1}" in text
-    assert "x[9] =" in text and "\n2. " not in text and "nondeterministic" not in text
+    assert "[9] =" in text and "\n2. " not in text and "nondeterministic" not in text
     assert not torch.are_deterministic_algorithms_enabled()
 
 
