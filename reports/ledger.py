@@ -58,6 +58,7 @@ class Cases:
     declined: set[CaseName] = field(default_factory=set)
     failing: dict[CaseName, Faults] = field(default_factory=dict)
     unsteady: set[FailureKind] = field(default_factory=set)
+    confirmed: set[CaseName] = field(default_factory=set)
 
     @classmethod
     def of(cls, ledger: Ledger) -> "Cases":
@@ -65,8 +66,9 @@ class Cases:
         for line in ledger.failing:
             for name, count in read_cases(line.cases).items():
                 failing[name][Wrong(line.kind, line.severity)] += count
-        judged, declined = set(read_cases(ledger.judged)), set(read_cases(ledger.declined))
-        return cls(judged, declined, dict(failing), set(ledger.unsteady))
+        lists = ledger.judged, ledger.declined, ledger.confirmed
+        judged, declined, confirmed = (set(read_cases(text)) for text in lists)
+        return cls(judged, declined, dict(failing), set(ledger.unsteady), confirmed)
 
     def faults(self, name: CaseName) -> Faults:
         return self.failing.get(name) or Counter()
@@ -79,7 +81,8 @@ class Cases:
         worst_first = sorted(lines, key=lambda wrong: (-wrong.grade, wrong.kind))
         failing = tuple(FailingCases(*wrong, counted_list(lines[wrong])) for wrong in worst_first)
         judged, declined = case_list(self.judged), case_list(self.declined)
-        return Ledger(judged, declined, failing, tuple(sorted(self.unsteady)), draw)
+        unsteady, confirmed = tuple(sorted(self.unsteady)), case_list(self.confirmed)
+        return Ledger(judged, declined, failing, unsteady, draw, confirmed)
 
 
 def joined(a: Ledger, b: Ledger) -> Ledger:

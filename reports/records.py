@@ -244,6 +244,8 @@ class Ledger:
     unsteady: tuple[FailureKind, ...] = ()
     """The kinds of failure that were seen to vary between calls on the same inputs."""
     draw: Draw | None = None
+    confirmed: str = ""
+    """In a gate: cases that were worse on every call, though such failures come and go."""
 
 
 @dataclass(frozen=True)

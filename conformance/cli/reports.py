@@ -9,7 +9,7 @@ import typer
 
 from opcert.conformance.cli.options import settings_from, with_options
 from opcert.reports.files import path_argument, shell_command, write_atomically
-from opcert.reports.verdicts import Exit, exit_status
+from opcert.reports.verdicts import Exit, exit_status, is_regression
 from opcert.specs.errors import InputError, printable
 
 
@@ -87,7 +87,7 @@ def diff(
     after = replace(after, run=replace(after.run, out=str(_folder_of(new))))
     found = changes(before, after)
     print("\n".join(change_lines(found, after)))
-    raise typer.Exit(Exit.FAILED if any(c.kind.is_regression for c in found) else Exit.OK)
+    raise typer.Exit(Exit.FAILED if any(is_regression(c, after.terms) for c in found) else Exit.OK)
 
 
 def baseline(

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
+from math import prod
+from operator import mul
 
 import numpy as np
 
@@ -16,7 +19,7 @@ from opcert.reference.evaluation import expect
 from opcert.reference.registry import operators
 from opcert.reports.records import FailureKind
 from opcert.specs.call import Case
-from opcert.specs.dtypes import Array, bits, is_float, name_of, rounded
+from opcert.specs.dtypes import Array, Shape, bits, is_float, name_of, rounded
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,13 +146,19 @@ def _wrong_shapes_and_dtypes(
             yield FailureKind.DTYPE, f"{name} is {name_of(got.dtype)}, not {name_of(right.dtype)}"
 
 
+def _is_reshaped(got: Shape, right: Shape) -> bool:
+    """Whether one has the other's axes, but for merging some and for those of size 1."""
+    fewer, more = sorted(({1, *accumulate(shape, mul)} for shape in (got, right)), key=len)
+    return prod(got) == prod(right) and fewer <= more
+
+
 def _conformed(outputs: Sequence[Array], expected: Sequence[Expected]) -> tuple[Array, ...]:
-    """A wrong dtype, or a wrong axis of size 1, still leaves values that can be judged."""
+    """A wrong dtype, or axes that were merged or split, still leaves values that can be judged."""
     if len(outputs) != len(expected):
         return ()
     conformed = []
     for got, right in zip(outputs, expected, strict=True):
-        if [n for n in got.shape if n != 1] != [n for n in right.shape if n != 1]:
+        if not _is_reshaped(got.shape, right.shape):
             return ()
         if got.dtype != right.dtype:
             if not np.can_cast(got.dtype, np.longdouble):  # such as complex numbers, or text

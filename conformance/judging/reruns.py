@@ -26,6 +26,16 @@ def recurring(finding: Finding, again: Judgement) -> Finding | None:
     return None
 
 
+def is_as_wrong(first: Judgement, again: Judgement) -> bool:
+    """Whether two calls have the same wrong elements, with the same bits."""
+
+    def marks(judgement: Judgement) -> list[object]:
+        listed = ((one, one.wrong) for one in judgement.findings if one.wrong is not None)
+        return [(one.count, one.got.flat[wrong].tobytes()) for one, wrong in listed]
+
+    return marks(first) == marks(again)
+
+
 def wrong_every_time(
     findings: Sequence[Finding],
     session: Session,

@@ -36,12 +36,10 @@ class Grouping:
         was_right: bool,
     ) -> None:
         """`worse` and `was_right` compare the case with the baseline."""
-        own = {part: keys.of(part) for part in parts}
-        grown = [part for part in parts if Wrong(part.finding.kind, part.severity) in worse]
-        # A count may have grown through one part, while another is as it was.
-        unknown = [part for part in grown if was_right or not self._is_known(own[part])]
-        for part, key in own.items():
-            group = self._add(name, part, key, part in (unknown or grown))
+        for part in parts:
+            group = self._add(
+                name, part, keys.of(part), Wrong(part.finding.kind, part.severity) in worse
+            )
             if group.is_new and was_right:
                 group.offer_newly_wrong(replace(part, finding=keys.alone.get(part, part.finding)))
             # A crash may lose the backend for good, so its example cannot wait.
@@ -56,7 +54,12 @@ class Grouping:
         return group
 
     def make_examples(self) -> None:
-        """An example may show that its group is unsteady, and so change the families."""
+        new = [group for group in self.groups.values() if group.is_new]
+        doubtful = [one for one in new if not one.was_right and self._is_known(one.key)]
+        # A count may have grown through another fault, which has a clearer group of its own.
+        for group in doubtful if len(doubtful) < len(new) else ():
+            group.is_new = False
+        # An example may show that its group is unsteady, and so change the families.
         while lacking := [one for one, *_ in self.families()[:MOST_FAILURES] if not one.example]:
             lacking[0].example = self._example(lacking[0])
 

@@ -45,6 +45,8 @@ class Keys:
         self._case, self._probe = case if isinstance(case, GeneratedCase) else None, probe
         #: For each part whose first element is wrong alone, the finding on that case.
         self.alone: dict[Graded, Finding] = {}
+        #: Unset where that case may be wrong only by luck.
+        self.is_cut_kept = True
 
     @cached_property
     def again(self) -> Judgement | None:
@@ -75,7 +77,7 @@ class Keys:
         alone = probe.run(cut) if cut else None
         for own in alone.findings if alone else ():
             if own.wrong is not None and own.symptom == finding.symptom:  # else another fault's
-                self.alone[part] = own
+                self.alone[part] = own if self.is_cut_kept else finding
                 return Need.NOTHING
         if self.again and not recurring(first, self.again):
             return Need.BAD_LUCK

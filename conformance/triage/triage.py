@@ -7,7 +7,7 @@ from dataclasses import replace
 from opcert.backends.outcome import OutcomeKind
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement
-from opcert.conformance.judging.reruns import wrong_every_time
+from opcert.conformance.judging.reruns import is_as_wrong, wrong_every_time
 from opcert.conformance.judging.waiver_use import WaiverUse
 from opcert.conformance.judging.waiving import WaiverCheck, without_side_effects
 from opcert.conformance.settings.waivers import Waivers
@@ -58,19 +58,21 @@ class Triage:
     def _enter(self, name: CaseName, judgement: Judgement, parts: list[Graded]) -> None:
         keys, known = Keys(judgement.case, self.probe), self._known
         again = keys.again if any(part.finding.wrong is not None for part in parts) else None
-        if again and _counts(again.findings) != _counts(judgement.findings):
-            self.cases.unsteady.add(FailureKind.VALUE)
+        varies = bool(again and not is_as_wrong(judgement, again))
+        self.cases.unsteady |= {FailureKind.VALUE} if varies else set()
         faults = self._faults(name, judgement.findings, parts)
         worse = known.worsened(name, faults) if known else set()
-        if known and worse and all(map(known.may_be_luck, worse)):
-            self.cases.unsteady |= {wrong.kind for wrong in worse}
-            worse = set()
-            if self._confirmed < _MOST_CONFIRMED:
-                faults, steady_parts = self._without_luck(name, judgement, known)
-                if worse := known.worsened(name, faults):
-                    parts, self._confirmed = steady_parts, self._confirmed + 1
-        self.cases.failing[name] = faults
         was_right = bool(known and name not in known.cases.failing)
+        if known and worse and all(map(known.may_be_luck, worse)):
+            if len(self.cases.confirmed) >= _MOST_CONFIRMED:
+                worse, was_right = set() if varies else worse, False
+            elif steady := self._worse_every_time(name, judgement, known, varies):
+                self.cases.confirmed.add(name)
+                parts, keys.is_cut_kept = self._graded(self._check.unwaived(tuple(steady))), False
+            else:
+                self.cases.unsteady |= {wrong.kind for wrong in worse}
+                worse = set()
+        self.cases.failing[name] = faults
         self.grouping.add(name, parts, keys, worse, was_right)
 
     def _graded(self, findings: Sequence[Finding]) -> list[Graded]:
@@ -86,20 +88,19 @@ class Triage:
         # The search's cases follow from the kernel's errors, so their counts cannot be compared.
         return Faults(faults.keys()) if name == SEARCH else faults + self.cases.faults(name)
 
-    def _without_luck(
-        self, name: CaseName, judgement: Judgement, known: Known
-    ) -> tuple[Faults, list[Graded]]:
-        """Where a known fault comes and goes, only what is wrong on every call is a regression."""
+    def _worse_every_time(
+        self, name: CaseName, judgement: Judgement, known: Known, varies: bool
+    ) -> list[Finding]:
+        """If the wrong values vary, so does their severity, and only their number is compared."""
 
-        def entered(findings: list[Finding]) -> tuple[Faults, list[Graded]]:
-            parts = self._graded(self._check.unwaived(tuple(findings)))
-            return self._faults(name, findings, parts), parts
+        def is_worse(left: list[Finding]) -> bool:
+            parts = [] if varies else self._graded(self._check.unwaived(tuple(left)))
+            return bool(known.worsened(name, self._faults(name, left, parts)))
 
-        def is_worse(findings: list[Finding]) -> bool:
-            return bool(known.worsened(name, entered(findings)[0]))
-
-        session, accuracy = self.probe.session, self.probe.accuracy
-        return entered(wrong_every_time(judgement.findings, session, accuracy, is_worse, True))
+        session, accuracy, left = self.probe.session, self.probe.accuracy, [*judgement.findings]
+        if is_worse(left):
+            left = wrong_every_time(left, session, accuracy, is_worse, restarts=True)
+        return left if is_worse(left) else []
 
 
 def _adding_up(parts: list[Graded], count: int) -> list[Graded]:

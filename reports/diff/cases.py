@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from math import comb
 
 from opcert.reports.diff.known import Known, gave_values, has_faults, improved
 from opcert.reports.diff.pairing import Pair
@@ -13,6 +14,8 @@ from opcert.reports.verdicts import GAPS
 
 #: For each case that is worse, the ways in which it is.
 _Worse = Mapping[CaseName, set[Wrong]]
+#: A gate turns red by chance at most once in so many tests that come and go.
+_ODDS = 10**6
 
 
 def case_changes(pair: Pair) -> Iterator[Change]:
@@ -37,6 +40,8 @@ def case_changes(pair: Pair) -> Iterator[Change]:
 def _of_a_clean_test(pair: Pair, after: Result) -> Iterator[Change]:
     before = pair.before
     was, kind = f"was {before.status}" if before else "is new", pair.as_kind(ChangeKind.NEW_FAULT)
+    if before and before.cases and not pair.same_cases:
+        was += " on other cases, so replay the example on that release to see if it is new"
     for i, failure in enumerate(after.failures):
         yield pair.change(kind, f"{was}; {headline(failure)}", i, failure.severity)
     if after.status is Status.FAILED and not after.failures:
@@ -49,34 +54,56 @@ def _of_a_clean_test(pair: Pair, after: Result) -> Iterator[Change]:
 
 def _regressions(pair: Pair, known: Known, after: Result, now: Cases) -> Iterator[Change]:
     worse = {n: ways for n, faults in now.failing.items() if (ways := known.worsened(n, faults))}
-    untold = dict(worse)
+    is_luck = not _is_beyond_chance(known, now, worse)
+    told: list[Severity] = []
     for i, failure in enumerate(after.failures):
-        if own := _if_all_new(failure, worse, known):
-            for name, ways in own.items():
-                gravest = max(way.grade for way in ways)
-                untold[name] = {way for way in untold[name] if way.grade > gravest}
+        own = _if_all_new(failure, worse)
+        is_steady = not (failure.intermittent or failure.earlier_calls)
+        if own and (is_steady or not is_luck or _without_luck(own, known, now)):
+            told.append(_worst(own))
             yield _regression(pair, known, own, headline(failure), i)
-    rest = {n: {way for way in ways if not known.may_be_luck(way)} for n, ways in untold.items()}
-    if rest := {name: ways for name, ways in rest.items() if ways}:
-        worst = max(set[Wrong]().union(*rest.values()), key=lambda way: (way.grade, way.kind))
-        yield _regression(pair, known, rest, _text(worst))
-    if count := sum(not known.is_compared(name) for name in now.failing):
+    rest = _without_luck(worse, known, now) if is_luck else worse
+    if rest and all(_worst(rest).grade > severity.grade for severity in told):
+        gravest = max(set[Wrong]().union(*rest.values()), key=lambda way: (way.grade, way.kind))
+        yield _regression(pair, known, rest, _text(gravest))
+    if count := sum(not known.is_compared(name) for name in now.failing.keys() - worse.keys()):
         cases = counted(count, "failing case")
         yield pair.change(ChangeKind.NOTE, f"{cases} not compared, as only this run judged them")
+    causes = {cause for one in known.siblings for old in one.failures for cause in old.symptoms}
+    for failure in () if worse else after.failures:
+        if not (failure.mismatch or causes.issuperset(failure.symptoms)):
+            yield pair.change(ChangeKind.NOTE, f"fails in another way; {headline(failure)}")
 
 
-def _if_all_new(failure: Failure, worse: _Worse, known: Known) -> _Worse | None:
+def _if_all_new(failure: Failure, worse: _Worse) -> _Worse | None:
     """Its part of what is worse. If it has other cases too, its example may be of an old fault."""
-    is_unsteady = failure.intermittent or failure.earlier_calls > 0
 
     def is_own(way: Wrong) -> bool:
-        is_alike = way.severity in failure.cases and (
-            failure.intermittent or way.kind is failure.kind
-        )
-        return is_alike and not (is_unsteady and known.may_be_luck(way))
+        return way.severity in failure.cases and (failure.intermittent or way.kind is failure.kind)
 
     own = {name: set(filter(is_own, worse.get(name, ()))) for name in read_cases(failure.case_list)}
     return own if all(own.values()) else None
+
+
+def _without_luck(worse: _Worse, known: Known, now: Cases) -> _Worse:
+    return {
+        name: ways
+        for name, ways in worse.items()
+        if name in now.confirmed or not all(map(known.may_be_luck, ways))
+    }
+
+
+def _is_beyond_chance(known: Known, now: Cases, worse: _Worse) -> bool:
+    """A fault that comes and goes leaves a case better as often as worse, so this is a sign test."""
+    both = known.cases.judged & now.judged
+    ups = len(worse.keys() & both)
+    flips = ups + sum(bool(improved(known.cases.faults(name), now.faults(name))) for name in both)
+    return sum(comb(flips, k) for k in range(ups, flips + 1)) * _ODDS < 1 << flips
+
+
+def _worst(worse: _Worse) -> Severity:
+    """What a waiver excuses has not been graded."""
+    return Severity.worst(way.severity or Severity.GROSS for ways in worse.values() for way in ways)
 
 
 def _regression(
@@ -86,11 +113,7 @@ def _regression(
     counts = {"newly failing": len(worse) - failed, "failing worse": failed}
     told = " and ".join(f"{counted(n, 'case')} {how}" for how, n in counts.items() if n)
     kind = ChangeKind.WORSE_FAULT if failed == len(worse) else ChangeKind.NEW_FAULT
-    # What a waiver excuses has not been graded.
-    worst = Severity.worst(
-        way.severity or Severity.GROSS for ways in worse.values() for way in ways
-    )
-    return pair.change(pair.as_kind(kind), f"{told}; {what}", failure, worst)
+    return pair.change(pair.as_kind(kind), f"{told}; {what}", failure, _worst(worse))
 
 
 def _fixes(pair: Pair, was: Cases, now: Cases) -> Iterator[Change]:
@@ -99,12 +122,15 @@ def _fixes(pair: Pair, was: Cases, now: Cases) -> Iterator[Change]:
         faults = now.faults(name)
         had.update(was.failing[name].keys())
         for wrong in improved(was.failing[name], faults) if gave_values(faults) else ():
-            if wrong.kind not in was.unsteady or not now.failing:
-                (fewer if faults[wrong] else gone)[wrong] += 1
+            (fewer if faults[wrong] else gone)[wrong] += 1
     for wrong in sorted(gone | fewer, key=lambda wrong: (-wrong.grade, wrong.kind)):
         counts = {"no longer fails in": gone[wrong], "has fewer wrong elements in": fewer[wrong]}
         told = " and ".join(f"{how} {count:,}" for how, count in counts.items() if count)
-        yield _fix(pair, f"{_text(wrong)} {told} of its {counted(had[wrong], 'case')}")
+        text = f"{_text(wrong)} {told} of its {counted(had[wrong], 'case')}"
+        if wrong.kind not in was.unsteady:
+            yield _fix(pair, text)
+        elif not now.failing:
+            yield pair.change(ChangeKind.NOTE, f"{text}, but it came and went before")
 
 
 def _fix(pair: Pair, text: str) -> Change:

@@ -52,16 +52,15 @@ class Known:
     def worsened(self, name: CaseName, now: Faults) -> set[Wrong]:
         """The ways in which a case is more wrong than it was."""
         was = self.cases.faults(name)
-        if not self.is_compared(name):
-            return set()
         if self._has_counts(name) and gave_values(was):
             worse = {wrong for wrong in now if _has_grown(wrong, was, now)}
         else:  # there are no counts to compare, but a new way to fail is still new
-            worse = {wrong for wrong in now if not self.has_seen(wrong)}
+            worse = {wrong for wrong in now if not self._has_seen(wrong)}
+        if not self.is_compared(name):  # a known fault may show there at another mild severity
+            worse = {wrong for wrong in worse if wrong.severity is Severity.GROSS}
         return {wrong for wrong in worse if not self._is_rounding(wrong)}
 
     def is_compared(self, name: CaseName) -> bool:
-        """A known fault may show in any way on a case that the earlier run did not judge."""
         is_left = str(name).startswith(LEFT_EXAMPLE)
         return self._has_counts(name) or is_left or not self.cases.failing
 
@@ -74,14 +73,14 @@ class Known:
         was_fatal = any(wrong.kind.is_fatal for wrong in self.cases.faults(name))
         return name in self.cases.judged and not was_fatal
 
-    def has_seen(self, wrong: Wrong) -> bool:
+    def _has_seen(self, wrong: Wrong) -> bool:
         """Whether the operator failed in this way before, or more gravely."""
         return any(old.kind is wrong.kind and old.grade >= wrong.grade for old in self._ways)
 
     def may_be_luck(self, wrong: Wrong) -> bool:
         """Whether such a failure has been seen to come and go. So may a hang, with the load."""
         return wrong.kind in self._unsteady or (
-            wrong.kind is FailureKind.TIMEOUT and self.has_seen(wrong)
+            wrong.kind is FailureKind.TIMEOUT and self._has_seen(wrong)
         )
 
     def _is_rounding(self, wrong: Wrong) -> bool:

@@ -78,6 +78,9 @@ class Pair:
     def why_not_compared(self) -> str:
         if self.old.run.started:
             return "the two runs need the same seed, level and version of opcert"
+        draws = [one and one.ledger and one.ledger.draw for one in (self.before, self.after)]
+        if all(draws) and draws[0] != draws[1]:
+            return "it did not run the baseline's cases, so give each shard --baseline too"
         return "the baseline does not list these cases, and must be written again"
 
     def as_kind(self, kind: ChangeKind) -> ChangeKind:

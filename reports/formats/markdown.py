@@ -75,7 +75,9 @@ def _baseline(report: Report) -> list[str]:
         return []
     changes = report.baseline.changes
     lines = [f"{words}: {c.text}" for words, group in by_heading(changes).items() for c in group]
-    heading = f"### Against {_code(report.baseline.file)}: {regressions_text(changes)}"
+    heading = (
+        f"### Against {_code(report.baseline.file)}: {regressions_text(changes, report.terms)}"
+    )
     return [heading, _fenced(_brief(lines))] if lines else [heading]
 
 

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from opcert.reports.records import Change, ChangeKind, Report
+from opcert.reports.records import Change, ChangeKind, Report, Terms
 from opcert.reports.text.failure import replay_command
 from opcert.reports.text.numbers import counted
+from opcert.reports.verdicts import is_regression
 from opcert.specs.errors import printable
 
 HEADINGS = {
@@ -26,7 +27,7 @@ def by_heading(changes: Sequence[Change]) -> dict[str, list[Change]]:
     return {words: group for words, group in groups.items() if group}
 
 
-def regressions_text(changes: Sequence[Change]) -> str:
+def regressions_text(changes: Sequence[Change], terms: Terms) -> str:
     kinds = Counter(change.kind for change in changes if change.kind.is_regression)
     found, unknown = kinds.pop(ChangeKind.NEWLY_FOUND, 0), kinds.pop(ChangeKind.NOT_COMPARED, 0)
     parts = [counted(kinds.total(), "regression")] if kinds else []
@@ -34,7 +35,10 @@ def regressions_text(changes: Sequence[Change]) -> str:
         parts.append(counted(found, "newly found fault"))
     if unknown:
         parts.append(f"{counted(unknown, 'known fault')} that could not be compared")
-    return f"{', and '.join(parts) or 'No regressions'}."
+    told = ", and ".join(parts) or "No regressions"
+    if parts and not any(is_regression(change, terms) for change in changes):
+        return f"{told}, which --fail-on {terms.fail_on} lets go."
+    return f"{told}."
 
 
 def change_lines(changes: Sequence[Change], report: Report) -> list[str]:
@@ -49,4 +53,4 @@ def change_lines(changes: Sequence[Change], report: Report) -> list[str]:
                 command = replay_command(failure, report.run.out)
                 lines += [f"    {command}"] if command else []
         lines.append("")
-    return [*lines, regressions_text(changes)]
+    return [*lines, regressions_text(changes, report.terms)]

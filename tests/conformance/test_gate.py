@@ -20,7 +20,8 @@ LIBRARY = """
     def run(self, call):
         y = right(call)
         for fault in self.faults:
-            fault(y, call.inputs[0], self.state)
+            if (other := fault(y, call.inputs[0], self.state)) is not None:
+                y = other
         return y
 """
 KERNELS = """
@@ -57,6 +58,16 @@ def raises_from_rank_3(y, x, state):
 def now_and_then(y, x, state):
     if y.size > 1 and random.random() < 0.2:
         y.flat[-1] = -7
+
+def often_all(y, x, state):
+    y *= 3 if random.random() < 0.7 else 1
+
+def garbage(y, x, state):
+    if y.size > 16:
+        y.flat[-1] *= 1 + random.random() / 4 if random.random() < 0.9 else 1.001
+
+def flattens(y, x, state):
+    return y.reshape(-1) if y.ndim > 1 else None
 
 def stale_cache(y, x, state):
     y[...] = state.setdefault(y.shape, y.copy()) if y.ndim == 1 else y
@@ -108,6 +119,7 @@ def library(project):
         ("raises_from_rank_3", "drops_nan"),
         ("now_and_then", "first_of_rank_3"),
         ("stale_cache", "first_of_rank_3"),
+        ("stale_cache", "tail"),
     ],
 )
 def test_a_new_fault_is_named_with_an_example_that_the_old_release_passes(
@@ -129,6 +141,20 @@ def test_more_wrong_elements_in_cases_that_failed_already_are_a_regression(libra
     gated = library("tail")
     assert gated("tail half_when_large") == 1
     assert "Worse faults (1)" in gated.output and "failing worse" in gated.output
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("now_and_then", "often_all"),
+        ("garbage", "first_of_rank_3"),
+        ("flattens", "first_of_rank_3"),
+    ],
+)
+def test_neither_luck_nor_a_wrong_shape_hides_another_fault(library, old, new):
+    gated = library(old)
+    assert gated(old) == 0 and "Fixes" not in gated.output, gated.output
+    assert gated(f"{new} {old}") == 1
 
 
 def test_a_fix_is_listed_though_another_fault_looks_the_same(library):
@@ -169,7 +195,7 @@ def test_an_operator_with_a_known_fault_keeps_its_cases_and_the_others_explore(l
 def test_fail_on_gross_lets_a_milder_regression_go(library):
     gated = library("tail")
     assert gated("tail drops_nan", "--fail-on=gross") == 0
-    assert "New faults" in gated.output
+    assert "New faults" in gated.output and "--fail-on gross lets go." in gated.output
     assert gated("tail first_of_rank_3", "--fail-on=gross") == 1
 
 

@@ -114,6 +114,7 @@ def test_only_the_cases_that_both_runs_judged_are_compared():
     short, long = with_cases((*GROSS, "3"), judged="0-9"), with_cases((*GROSS, "3 50"))
     assert sorts(short, long) == [NOTE]
     assert sorts(long, short) == []
+    assert sorts(short, with_cases((*GROSS, "3"), (*CRASH, "50"))) == [NEW]
     assert sorts(with_cases(judged="0-9"), with_cases((*GROSS, "50"))) == [NEW]
 
 
@@ -145,7 +146,7 @@ def test_only_known_small_errors_may_differ_on_another_processor(was, now, is_re
 
 def test_an_intermittent_fault_may_show_elsewhere_but_hides_no_steady_one():
     (old,) = with_cases((*GROSS, "3"), unsteady=["value"])
-    (new,) = with_cases((*GROSS, "4-20"), unsteady=["value"])
+    (new,) = with_cases((*GROSS, "4-9"), unsteady=["value"])
     flaky = replace(new.failures[0], kind=FailureKind.NONDETERMINISTIC, intermittent=True)
     assert sorts([old], [replace(new, failures=(flaky,))]) == []
     assert sorts([old], [new]) == [NEW]
