@@ -94,7 +94,7 @@ def _without_luck(worse: _Worse, known: Known, now: Cases) -> _Worse:
 
 
 def _is_beyond_chance(known: Known, now: Cases, worse: _Worse) -> bool:
-    """A fault that comes and goes leaves a case better as often as worse, so this is a sign test."""
+    """A fault that comes and goes leaves a case better as often as worse: a sign test."""
     both = known.cases.judged & now.judged
     ups = len(worse.keys() & both)
     flips = ups + sum(bool(improved(known.cases.faults(name), now.faults(name))) for name in both)
