@@ -26,7 +26,7 @@ def case_changes(pair: Pair) -> Iterator[Change]:
     elif pair.known and after.ledger:
         now = Cases.of(after.ledger)
         yield from _regressions(pair, pair.known, after, now)
-        yield from _fixes(pair, pair.known.cases, now)
+        yield from _fixes(pair, pair.known, now)
     elif not (before and has_faults(before)):
         yield from _of_a_clean_test(pair, after)
     elif has_faults(after) and after != before:
@@ -116,12 +116,14 @@ def _regression(
     return pair.change(pair.as_kind(kind), f"{told}; {what}", failure, _worst(worse))
 
 
-def _fixes(pair: Pair, was: Cases, now: Cases) -> Iterator[Change]:
+def _fixes(pair: Pair, known: Known, now: Cases) -> Iterator[Change]:
+    was = known.cases
     had, gone, fewer = Counter[Wrong](), Counter[Wrong](), Counter[Wrong]()
     for name in was.failing.keys() & now.judged:
         faults = now.faults(name)
         had.update(was.failing[name].keys())
-        for wrong in improved(was.failing[name], faults) if gave_values(faults) else ():
+        is_hidden = not gave_values(faults) or known.worsened(name, faults)
+        for wrong in () if is_hidden else improved(was.failing[name], faults):
             (fewer if faults[wrong] else gone)[wrong] += 1
     for wrong in sorted(gone | fewer, key=lambda wrong: (-wrong.grade, wrong.kind)):
         counts = {"no longer fails in": gone[wrong], "has fewer wrong elements in": fewer[wrong]}
