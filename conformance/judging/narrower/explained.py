@@ -13,6 +13,7 @@ from math import sqrt
 
 import numpy as np
 
+from opcert.conformance.judging.elements import lined_up
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement, wrong_under
 from opcert.conformance.judging.narrower import sizes
@@ -20,6 +21,7 @@ from opcert.conformance.judging.narrower.controls import Controls
 from opcert.reference.acceptance.expected import AnyOf, Stepped
 from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.arithmetic.precision import Precision
+from opcert.reference.arithmetic.subsets import Subset
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES, Array, Kind, is_float, kind_of
 from opcert.specs.entry import Entry
@@ -37,6 +39,8 @@ _TILE = 64
 _ENOUGH_RESULTS = 256
 #: This share of the wrong elements may hardly move in any trial, by bad luck alone.
 _UNLUCKY = 1 / 32
+#: A kernel is far off on ordinary values if more than this share of its errors there are.
+_FAR_OFF_SHARE = 1 / 8
 
 
 class _Trace(Enum):
@@ -95,10 +99,12 @@ def _is_magnified_rounding(finding: Finding, controls: Controls, among: int) -> 
     def is_from_a_formula(part: Finding) -> Array:
         return ~wrong_under(part, controls.accuracy.allowing(_FORMULAS))
 
-    def is_from_a_long_sum(part: Finding) -> Array:
-        """On ordinary values, the bounds of a long sum hide its rounding."""
-        is_unlucky = np.isfinite(sizes.values_of(part)[0]) & (part.count <= _UNLUCKY * among)
-        marks = is_unlucky | _is_like_a_running_sum(part)
+    def is_hidden_on_ordinary_values(part: Finding) -> Array:
+        """The bounds of a long sum hide its rounding there, and no input is large."""
+        beside_inputs = partial(_is_negligible_beside_inputs, controls=controls)
+        marks = passing_any(part, beside_inputs, _is_like_a_running_sum)
+        if np.count_nonzero(~marks) * part.weight <= _UNLUCKY * among:
+            marks = np.isfinite(sizes.values_of(part)[0])
         return marks & _is_accepted_in_16_bits(part, controls) if marks.any() else marks
 
     def moves_smoothly(part: Finding) -> Array:
@@ -112,15 +118,24 @@ def _is_magnified_rounding(finding: Finding, controls: Controls, among: int) -> 
         return passing_any(finding, in_16_bits, _moves_from_off_a_step)
     if trace is _Trace.NONE:
         in_float32 = partial(_moves_from_off_a_step, rounding=sizes.FLOAT32_ROUNDING)
-        tests = moves_smoothly, is_from_a_formula, is_from_a_long_sum, in_float32
+        tests = moves_smoothly, is_from_a_formula, in_float32, is_hidden_on_ordinary_values
         return passing_any(finding, *tests)
-    return passing_any(finding, moves_smoothly)
+    return passing_any(finding, moves_smoothly, is_from_a_formula)
 
 
 def _moves_from_off_a_step(finding: Finding, rounding: float = sizes.BFLOAT16_ROUNDING) -> Array:
     """An input that is exactly on a step, such as a tie, stays there in any arithmetic."""
     marks = sizes.moves_as_far(finding, rounding).at_all
     return marks & ~sizes.is_on_a_step(finding) if marks.any() else marks
+
+
+def _is_negligible_beside_inputs(finding: Finding, controls: Controls) -> Array:
+    """As where a log-softmax adds its row's maximum, and takes it away again."""
+    assert finding.wrong is not None
+    select, scale = Subset(finding.got.shape, finding.wrong), np.ones(finding.wrong.size)
+    for _, x in lined_up(finding.case, controls.space, finding.output):
+        scale = np.maximum(scale, np.nan_to_num(abs(select(x).astype(float)), posinf=0))
+    return sizes.is_negligible(finding, scale)
 
 
 def _is_like_a_running_sum(finding: Finding) -> Array:
@@ -177,14 +192,18 @@ def _is_far_off(finding: Finding, controls: Controls) -> bool:
 
     def is_slight(part: Finding) -> Array:
         got, exact = sizes.values_of(part)
-        return np.asarray((abs(got - exact) <= slight) | ~np.isfinite(exact))
+        return np.asarray((abs(got - exact) <= slight) | sizes.is_near(part) | ~np.isfinite(exact))
 
     def moves(part: Finding) -> Array:
-        return sizes.moves_as_far(part, growth=_growth(part)).at_all
+        """A quarter of the usual move, which leaves no room for bad luck."""
+        return sizes.moves_as_far(part, sizes.BFLOAT16_ROUNDING / 4, _growth(part)).at_all
 
     def needs_a_formula(part: Finding) -> Array:
-        """A one-pass variance in 16 bits may be far off, or NaN, in any short row."""
+        """A one-pass variance may be far off, or NaN, in any short row."""
         marks = _is_accepted_in_16_bits(part, controls, _FORMULAS)
-        return marks & ~_is_accepted_in_16_bits(part, controls, ()) if marks.any() else marks
+        if marks.any():
+            marks &= ~_is_accepted_in_16_bits(part, controls, ())
+            marks |= ~wrong_under(part, controls.accuracy.allowing(_FORMULAS))
+        return marks
 
-    return bool((~passing_any(finding, is_slight, moves, needs_a_formula)).mean() > _UNLUCKY)
+    return bool((~passing_any(finding, is_slight, moves, needs_a_formula)).mean() > _FAR_OFF_SHARE)

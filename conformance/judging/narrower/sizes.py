@@ -60,11 +60,11 @@ def is_near(finding: Finding, rounding: float = BFLOAT16_ROUNDING) -> Array:
     return np.asarray(np.isfinite(exact) & (abs(got - exact) <= reach))
 
 
-def is_negligible(finding: Finding) -> Array:
-    """Marks the computed floats whose error float32 would lose beside 1, such as a clamp's."""
+def is_negligible(finding: Finding, scale: Array | float = 1) -> Array:
+    """Marks the computed floats whose error float32 would lose beside a number of this scale."""
     got, exact = values_of(finding)
     is_computed = finding.expected[finding.output].has_bounds
-    return np.asarray(is_computed & (abs(got - exact) <= _ROUNDINGS * FLOAT32_ROUNDING))
+    return np.asarray(is_computed & (abs(got - exact) <= _ROUNDINGS * FLOAT32_ROUNDING * scale))
 
 
 def moves_as_far(finding: Finding, rounding: float = BFLOAT16_ROUNDING, growth: float = 1) -> Moves:
@@ -91,7 +91,7 @@ def is_on_a_step(finding: Finding) -> Array:
 
 
 def _moved(finding: Finding, share: float, trial: int) -> Array:
-    """The exact results once each float input has moved by up to this share. NaN if none."""
+    """The exact results once each float input has moved by half to all of this share, or NaN."""
     assert finding.wrong is not None
     case = finding.case
     if not can_store(case):  # wide copies of its inputs might not fit in memory
@@ -101,7 +101,9 @@ def _moved(finding: Finding, share: float, trial: int) -> Array:
         rng, inputs = np.random.default_rng(trial), list(case.call.inputs)
         for i, x in enumerate(inputs):
             if x is not None and is_float(x.dtype):
-                inputs[i] = np.asarray(x.astype(float) * (1 + share * rng.uniform(-1, 1, x.shape)))
+                draw = rng.uniform(-0.5, 0.5, x.shape)
+                factor = 1 + share * (draw + np.copysign(0.5, draw))
+                inputs[i] = np.asarray(x.astype(float) * factor)
         known[share, trial] = evaluate(case.call.entry, inputs, case.counts, case.call.attrs)
     result = known[share, trial][finding.output]
     if result.shape != finding.got.shape:  # the inputs have left the reference's domain
