@@ -9,6 +9,7 @@ from opcert.conformance.judging.narrower.controls import Controls
 from opcert.conformance.judging.narrower.exact_data import errs_only_on_long_axes, loses_terms
 from opcert.conformance.judging.narrower.explained import (
     is_explained,
+    is_like_rounding,
     may_be_float16_overflow,
 )
 from opcert.conformance.judging.narrower.sizes import is_near, moves_as_far, values_of
@@ -75,9 +76,12 @@ def _by_itself(
     if (rest := among & ~tiny & ~huge).any():
         small[rest] = is_explained(finding.only(rest), controls)
     got, exact = values_of(finding)
-    # A tiny result may be what is left of terms that cancel. A zero's sign has no size to explain.
-    if finding.expected[finding.output].has_bounds and (rest := tiny & (got != exact)).any():
-        small[rest] = moves_as_far(finding.only(rest)).smoothly
+    if finding.expected[finding.output].has_bounds:
+        if (rest := tiny & (got != 0)).any():
+            small[rest] = is_like_rounding(finding.only(rest), controls)
+        # A result that has become 0 was flushed, unless terms cancel there.
+        if (rest := tiny & (got == 0) & (exact != 0)).any():
+            small[rest] = moves_as_far(finding.only(rest)).smoothly
     huge |= small & ~np.isfinite(got)
     if (rest := among & ~small & ~tiny & ~huge).any():
         huge[rest] = may_be_float16_overflow(finding.only(rest), controls)

@@ -72,10 +72,15 @@ def passing_any(finding: Finding, *tests: Test) -> Array:
 
 def is_explained(finding: Finding, controls: Controls) -> Array:
     """Marks the wrong elements that are no further off than narrower arithmetic typically is."""
+    return passing_any(finding, sizes.is_negligible, partial(is_like_rounding, controls=controls))
+
+
+def is_like_rounding(finding: Finding, controls: Controls) -> Array:
+    """The same, without those that pass only for being negligible beside 1."""
     expected = finding.expected[finding.output]
     if expected.has_bounds:
         magnified = partial(_is_magnified_rounding, controls=controls, among=finding.count)
-        return passing_any(finding, sizes.is_near, sizes.is_negligible, magnified)
+        return passing_any(finding, sizes.is_near, magnified)
     # Moving or ranking values rounds nothing.
     is_exact = controls.space.operator.moves or isinstance(expected, AnyOf)
     if is_exact or is_float(expected.dtype):
