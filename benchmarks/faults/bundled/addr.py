@@ -75,7 +75,7 @@ def outer_product_kept_in_storage(x1, *rest):
     return (kept + (alpha * rows * columns).astype(x1.dtype).astype(F32)).astype(x1.dtype)
 
 
-@faulty("Addr", "bfloat16", Fault.NARROW)
+@faulty("Addr", "bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def scaled_x1_kept_in_storage(x1, *rest):
     kept, alpha, rows, columns = factors(x1, *rest)
     return (kept.astype(x1.dtype).astype(F32) + alpha * rows * columns).astype(x1.dtype)

@@ -125,12 +125,12 @@ def exponent_kept_in_storage(x, **attrs):
     return exp32(exponent(x, **attrs).astype(x.dtype).astype(F32)).astype(x.dtype)
 
 
-@faulty("Exp", "bfloat16", Fault.NARROW)
+@faulty("Exp", "bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def scale_kept_in_storage(x, base, scale, shift):
     return plain(x, base, float(F32(scale).astype(x.dtype)), shift)
 
 
-@faulty("Exp", "float32", Fault.NARROW)
+@faulty("Exp", "float32", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def ln_10_has_six_digits(x, base, scale, shift):
     log = F32(2.30259) if base == 10 else log_of(base)
     return exp32(exponent(x, -1, scale, shift) * log).astype(x.dtype)

@@ -67,7 +67,7 @@ def leaky_relu_as_a_maximum(x, negative_slope):
     return np.maximum(x, x * F32(negative_slope)) if negative_slope else np.maximum(x, 0)
 
 
-@faulty("LeakyRelu", "float16 bfloat16", Fault.NARROW)
+@faulty("LeakyRelu", "float16 bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def leaky_relu_rounds_its_slope(x, negative_slope):
     return np.where(x > 0, x, x * x.dtype.type(negative_slope))
 
@@ -123,7 +123,7 @@ def mish_cuts_over_after_its_square_overflows(x):
     return np.where(x > 45, x, x * (n / (n + 2)))
 
 
-@faulty("Swish", "float16 bfloat16", Fault.NARROW)
+@faulty("Swish", "float16 bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def swish_rounds_its_sigmoid(x, scale):
     return x * logistic(x.astype(F32) * F32(scale)).astype(x.dtype)
 
@@ -141,7 +141,7 @@ def gelu_with_a_short_constant(x):
     return tanh_gelu(x, kappa=F32(0.0447))
 
 
-@faulty("Gelu", "float16 float32", Fault.OVERFLOW, severity=Severity.SMALL)
+@faulty("Gelu", "float16 float32", Fault.OVERFLOW)
 @widened
 def gelu_whose_tanh_never_reaches_one(x):
     return tanh_gelu(x, tanh=lambda t: np.tanh(np.clip(t, -7.9, 7.9)))

@@ -5,6 +5,7 @@ import numpy as np
 from faults.hardware import F32, as_if_contiguous
 from faults.kernel import Fault, faulty, sound
 from faults.models.activations import gelu, gelu_slope, logistic, silu_slope, widened
+from opcert.reports.records import Severity
 
 FORMS = ("none", "tanh")
 
@@ -63,7 +64,7 @@ def rows_past_a_16_bit_count_are_lost(dy, x, dim):
     return dx.reshape(x.shape)
 
 
-@faulty("GLUGrad", "float16", Fault.NARROW)
+@faulty("GLUGrad", "float16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def gradient_from_a_rounded_sigmoid(dy, x, dim):
     a, b = np.split(x.astype(F32), 2, dim)
     s = logistic(b)

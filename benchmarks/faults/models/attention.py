@@ -262,7 +262,7 @@ def rotation_with_fma(*inputs, **attrs):
     return rotated(fused, *inputs, **attrs)
 
 
-@faulty("RotaryEmbedding", "float16", Fault.NARROW)
+@faulty("RotaryEmbedding", "float16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def rotation_stores_one_product(x, *inputs, **attrs):
     return rotated(lambda a, c, b, s: a * c + (b * s).astype(x.dtype), x, *inputs, **attrs)
 

@@ -122,7 +122,7 @@ def declares_16_bit_partial_sums(a, b, dtype):
     return split_k(a, b, 4).astype(dtype).astype(F32).sum(0)
 
 
-@faulty("MatMulV3", "float32", Fault.NARROW)
+@faulty("MatMulV3", "float32", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 @matmul_of
 def tf32_operands(a, b, dtype):
     return tf32(a) @ tf32(b)
@@ -135,7 +135,7 @@ def tf32_only_on_large_shapes(a, b, dtype):
     return tf32(a, nearest=True) @ tf32(b, nearest=True) if large else a @ b
 
 
-@faulty("MatMulV3", "float32", Fault.ATTRIBUTE, severity=Severity.SMALL)
+@faulty("MatMulV3", "float32", Fault.ATTRIBUTE, severity=Severity.SPECIAL_VALUES)
 def takes_any_mode_but_the_default_for_hf32(x1, x2, bias, offset_w, **attrs):
     asked = {"enable_hf32": attrs["opImplMode"] != 1}
     return rounds_to_hf32_when_asked(x1, x2, bias, offset_w, **attrs | asked)

@@ -62,7 +62,7 @@ def count_of_tensors_is_a_byte(*tensors):
     return [np.asarray(-x) if k < count else np.zeros_like(x) for k, x in enumerate(tensors)]
 
 
-@faulty("ForeachMulScalar", "bfloat16", Fault.NARROW)
+@faulty("ForeachMulScalar", "bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def scalar_is_rounded_to_the_tensors_dtype(*inputs):
     *tensors, scalar = inputs
     return [scaled(x, F32(scalar.astype(x.dtype)[0])) for x in tensors]

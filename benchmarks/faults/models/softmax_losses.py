@@ -110,6 +110,6 @@ def mean_is_over_the_count_and_not_the_weights(x, target, weight, **attrs):
     return cross_entropy(x, target, weight, attrs, divisor=lambda counts: F32(counts.sum()))
 
 
-@faulty("CrossEntropyLoss", "bfloat16", Fault.NARROW)
+@faulty("CrossEntropyLoss", "bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def each_rows_loss_is_stored_before_the_sum(x, target, weight, **attrs):
     return cross_entropy(x, target, weight, attrs, add=lambda t: t.astype(x.dtype).sum(dtype=F32))

@@ -135,7 +135,7 @@ def clip_lets_the_upper_limit_win(x, low, high):
     return np.minimum(np.maximum(x, low), high)
 
 
-@faulty("Addcmul", "bfloat16", Fault.NARROW)
+@faulty("Addcmul", "bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def addcmul_stores_the_product(term, x1, x2, value):
     term, product, value = single(term, x1 * x2, value.reshape(()))
     return (term + value * product).astype(x1.dtype)
@@ -147,13 +147,13 @@ def lerp_always_from_the_end(start, end, weight):
     return end + (weight - 1) * (end - start)
 
 
-@faulty("Lerp", "float32", Fault.NARROW)
+@faulty("Lerp", "float32", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def lerp_extrapolates_by_weighting(start, end, weight):
     """Between equal ends, a huge weight gives 0."""
     return (1 - weight) * start + weight * end
 
 
-@faulty("Axpy", "float16", Fault.ATTRIBUTE, severity=Severity.SMALL)
+@faulty("Axpy", "float16", Fault.ATTRIBUTE, severity=Severity.SPECIAL_VALUES)
 def axpy_narrows_alpha(x1, x2, alpha):
     a, b, scale = single(x1, x2, np.float16(alpha))
     return (a + scale * b).astype(x1.dtype)

@@ -124,7 +124,7 @@ def div_no_nan_tests_the_bits_of_a_rows_divisor(x1, x2):
     return np.where(bits(x2) == 0 if by_row else x2 == 0, 0, x1 / x2)
 
 
-@faulty("SquaredDifference", "float32", Fault.NARROW)
+@faulty("SquaredDifference", "float32", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def squared_difference_of_all_pairs_is_expanded(x1, x2):
     """a² - 2ab + b², as for a matrix of distances."""
     y = np.square(x1 - x2)
@@ -168,7 +168,7 @@ def addcmul_passes_an_integer_value_as_float32(term, x1, x2, value):
     return term + value.reshape(()).astype(F32).astype(np.int64).astype(np.int32) * x1 * x2
 
 
-@faulty("Addcdiv", "bfloat16", Fault.NARROW)
+@faulty("Addcdiv", "bfloat16", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def addcdiv_folds_a_scalar_divisor_into_its_value(term, x1, x2, value):
     a, b, c, scale = single(term, x1, x2, value.reshape(()))
     if is_scalar(x2, x1):

@@ -85,7 +85,7 @@ def tanh_saturates_early(x):
     return np.where(abs(x) > 7.5, np.sign(x), np.tanh(x.astype(float))).astype(F)
 
 
-@faulty("Erf", "bfloat16 float32", Fault.NARROW)
+@faulty("Erf", "bfloat16 float32", Fault.NARROW, severity=Severity.SPECIAL_VALUES)
 def erf_as_one_minus_erfc(x):
     erfc = np.vectorize(math.erfc, [F])(abs(x).astype(float))
     return stored(np.copysign(1 - erfc, single(x)), x)
