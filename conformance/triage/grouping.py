@@ -54,11 +54,11 @@ class Grouping:
         return group
 
     def make_examples(self) -> None:
-        new = [group for group in self.groups.values() if group.is_new]
-        doubtful = [one for one in new if not one.was_right and self._is_known(one.key)]
-        # A count may have grown through another fault, which has a clearer group of its own.
-        for group in doubtful if len(doubtful) < len(new) else ():
-            group.is_new = False
+        # In a case that failed before, the parts of a known fault look new beside a new one.
+        clear = [one.severity.grade for one in self.groups.values() if one.was_right]
+        for group in self.groups.values():
+            if not group.was_right and group.severity.grade <= max(clear, default=-1):
+                group.is_new = False
         # An example may show that its group is unsteady, and so change the families.
         while lacking := [one for one, *_ in self.families()[:MOST_FAILURES] if not one.example]:
             lacking[0].example = self._example(lacking[0])
@@ -87,6 +87,8 @@ class Grouping:
             return True
         shared = first.symptoms.keys() & other.symptoms.keys()
         # Where a lost tail has no key of its own, it must not take in a NaN or an overflow.
+        if {a.special, b.special} == {SpecialValue.NAN, SpecialValue.INFINITY}:
+            return bool(shared)
         if SpecialValue.NAN in (a.special, b.special):
             may_be_tail = not self._is_elementwise and None in (a.special, b.special)
             return bool(shared - NOT_FINITE) and not may_be_tail
