@@ -56,14 +56,21 @@ def _regressions(pair: Pair, known: Known, after: Result, now: Cases) -> Iterato
     worse = {n: ways for n, faults in now.failing.items() if (ways := known.worsened(n, faults))}
     is_luck = not _is_beyond_chance(known, now, worse)
     told: list[Severity] = []
+
+    def adds_something(some: _Worse) -> bool:
+        """In cases that failed before, a known fault can look worse beside a new one."""
+        return all(_worst(some).grade > severity.grade for severity in told)
+
     for i, failure in enumerate(after.failures):
         own = _if_all_new(failure, worse)
         is_steady = not (failure.intermittent or failure.earlier_calls)
-        if own and (is_steady or not is_luck or _without_luck(own, known, now)):
+        if not own or (is_luck and not is_steady and not _without_luck(own, known, now)):
+            continue
+        if own.keys() - known.cases.failing.keys() or adds_something(own):
             told.append(_worst(own))
             yield _regression(pair, known, own, headline(failure), i)
     rest = _without_luck(worse, known, now) if is_luck else worse
-    if rest and all(_worst(rest).grade > severity.grade for severity in told):
+    if rest and adds_something(rest):
         gravest = max(set[Wrong]().union(*rest.values()), key=lambda way: (way.grade, way.kind))
         yield _regression(pair, known, rest, _text(gravest))
     if count := sum(not known.is_compared(name) for name in now.failing.keys() - worse.keys()):

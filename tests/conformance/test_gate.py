@@ -119,7 +119,6 @@ def library(project):
         ("raises_from_rank_3", "drops_nan"),
         ("now_and_then", "first_of_rank_3"),
         ("stale_cache", "first_of_rank_3"),
-        ("stale_cache", "tail"),
     ],
 )
 def test_a_new_fault_is_named_with_an_example_that_the_old_release_passes(
@@ -148,6 +147,7 @@ def test_more_wrong_elements_in_cases_that_failed_already_are_a_regression(libra
     [
         ("now_and_then", "often_all"),
         ("garbage", "first_of_rank_3"),
+        ("stale_cache", "tail"),
         ("flattens", "first_of_rank_3"),
     ],
 )

@@ -56,7 +56,7 @@ def test_a_new_fault_in_a_failing_test_is_a_regression(project):
     [
         ("exp.shift_not_scaled_by_log", ()),
         ("exp_loops.ignores_strides", ("a non-contiguous input",)),
-        ("exp.clamp_swallows_nan", ("NaN in an input",)),
+        ("exp.clamp_swallows_nan", ()),
         ("exp.polynomial_is_short", ()),
     ],
 )
