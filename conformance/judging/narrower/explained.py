@@ -193,6 +193,7 @@ def _is_far_off(finding: Finding, controls: Controls) -> bool:
     if finding.is_unwritten or finding.wrong is None or not expected.has_bounds:
         return finding.is_unwritten
     largest = np.nan_to_num(abs(expected.values.astype(float)), posinf=0).max()
+    largest = max(largest, 1 / finding.case.elements)  # a few results may all be small by chance
     slight = sizes.NEAR_ROUNDINGS * sizes.BFLOAT16_ROUNDING * largest
 
     def is_slight(part: Finding) -> Array:
