@@ -12,8 +12,8 @@ HISTOGRAM_EDGES = (1, 2, 4, 8, 16, 64, 256, 1024)
 
 #: In place of an operator, in the result that a backend gets if closing it goes wrong.
 CLOSING = "close()"
-#: What a failure can need, beside special values.
-MANY_ELEMENTS, A_VIEW = "more than one element", "a non-contiguous input"
+#: Among the needs of a failure.
+A_VIEW = "a non-contiguous input"
 #: The capabilities that add cases. Every other takes some away, or accepts more.
 WIDENING = ("strided", "negative_strides")
 #: Among a backend's declarations.

@@ -200,6 +200,8 @@ class Running:
 
 def _as_stored(judgement: Judgement, example: Example) -> Judgement:
     """A stored example has been shrunk and confirmed already."""
+    now = [output.tobytes() for output in judgement.outcome.outputs]
+    is_unchanged = now == [output.tobytes() for output in example.got]
     findings = (
         replace(
             finding,
@@ -207,6 +209,7 @@ def _as_stored(judgement: Judgement, example: Example) -> Judgement:
             repeats=example.repeats,
             facts=("this is a stored example, and it still fails",),
             input_elements=example.failure.input_elements,
+            stored=example.failure if is_unchanged else None,
         )
         for finding in judgement.findings
     )

@@ -47,6 +47,8 @@ class Finding:
     facts: tuple[str, ...] = ()
     #: The size of the largest input that holds values. By default, of the largest input.
     input_elements: int | None = None
+    #: If a stored example gives the very same outputs again: the failure that it was stored for.
+    stored: Failure | None = None
 
     @property
     def failure_kind(self) -> FailureKind:

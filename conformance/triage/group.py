@@ -12,11 +12,11 @@ from opcert.conformance.triage.keys import Key, Need
 from opcert.conformance.triage.probe import Probe
 from opcert.conformance.triage.severity import Graded
 from opcert.reports.ledger import CaseName, case_list
-from opcert.reports.records import A_VIEW, MANY_ELEMENTS, Failure, Severity, SpecialValue, Worst
+from opcert.reports.records import Failure, Severity, SpecialValue, Worst
 
 _NEEDS: dict[object, str] = {
-    Need.OTHER_ELEMENTS: MANY_ELEMENTS,
-    Need.A_VIEW: A_VIEW,
+    Need.OTHER_ELEMENTS: Need.OTHER_ELEMENTS.value,
+    Need.A_VIEW: Need.A_VIEW.value,
     SpecialValue.NAN: "NaN in an input",
     SpecialValue.INFINITY: "an infinite input",
     SpecialValue.HUGE: "values near overflow",

@@ -86,9 +86,9 @@ class Grouping:
         if a.need in (Need.OTHER_ELEMENTS, Need.A_VIEW):
             return True
         shared = first.symptoms.keys() & other.symptoms.keys()
-        # Where a lost tail has no key of its own, it must not take in a NaN or an overflow.
         if {a.special, b.special} == {SpecialValue.NAN, SpecialValue.INFINITY}:
             return bool(shared)
+        # Where a lost tail has no key of its own, it must not take in a NaN or an overflow.
         if SpecialValue.NAN in (a.special, b.special):
             may_be_tail = not self._is_elementwise and None in (a.special, b.special)
             return bool(shared - NOT_FINITE) and not may_be_tail

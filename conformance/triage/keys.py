@@ -1,6 +1,6 @@
 """The key by which failures are grouped, and the few calls that it takes to find it."""
 
-from enum import Enum, auto
+from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from opcert.conformance.judging.judge import Judgement
 from opcert.conformance.judging.reruns import recurring
 from opcert.conformance.triage.probe import Probe
 from opcert.conformance.triage.severity import Graded
-from opcert.reports.records import FailureKind, SpecialValue
+from opcert.reports.records import A_VIEW, FailureKind, SpecialValue
 from opcert.specs.call import Case
 from opcert.strategies.build import GeneratedCase
 from opcert.strategies.cuts import contiguous, cut_to_element
@@ -21,13 +21,13 @@ class Need(Enum):
     """What the first wrong element was seen to be right without."""
 
     #: It is still wrong in a case of that one element.
-    NOTHING = auto()
-    OTHER_ELEMENTS = auto()
-    A_VIEW = auto()
+    NOTHING = "nothing"
+    OTHER_ELEMENTS = "more than one element"
+    A_VIEW = A_VIEW
     #: The same call made it right.
-    BAD_LUCK = auto()
+    BAD_LUCK = "bad luck"
     #: There is no case of that one element, as when it is a sum.
-    UNKNOWN = auto()
+    UNKNOWN = "unknown"
 
 
 class Key(NamedTuple):
@@ -64,10 +64,11 @@ class Keys:
             return Key(part.finding.kind, cause)
         return Key(part.finding.kind, "", self._need(part), part.special)
 
-    def _need(self, part: Graded) -> Need | None:
+    def _need(self, part: Graded) -> Need:
         finding, case, probe = part.finding, self._case, self._probe
-        if case is None or finding.wrong is None:
-            return None
+        if case is None or finding.wrong is None:  # a stored example says what it needed
+            needs = finding.stored.needs if finding.stored else ()
+            return next((need for need in Need if need.value in needs), Need.NOTHING)
         first, cut = finding.only(np.arange(finding.wrong.size) == 0), None
         if finding.output == 0:
             right = case.expected[0].values_at(finding.wrong[:1]).reshape(())

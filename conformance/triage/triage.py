@@ -28,7 +28,7 @@ _MOST_CONFIRMED = 3
 class Triage:
     def __init__(self, probe: Probe, waivers: Waivers, known: Known | None = None) -> None:
         """`known` is what a baseline says of these very cases."""
-        self.probe, self._known, self._confirmed = probe, known, 0
+        self.probe, self._known = probe, known
         self._check = WaiverCheck(waivers, probe.space, probe.accuracy)
         self.waivers = WaiverUse(probe.session, self._check)
         self.grouping = Grouping(probe, self._check)
