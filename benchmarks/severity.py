@@ -22,11 +22,11 @@ from faults.kernel import kernels
 
 from opcert.backends.session.base import BackendSpec
 from opcert.backends.session.in_process import InProcessSession
+from opcert.conformance.judging.excuses import Excuses
 from opcert.conformance.judging.judge import judge
+from opcert.conformance.judging.probe import Probe
+from opcert.conformance.judging.severity import graded
 from opcert.conformance.planning.limits import why_exempt
-from opcert.conformance.triage.facts.allowances import Excuses
-from opcert.conformance.triage.probe import Probe
-from opcert.conformance.triage.severity import graded
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reports.records import Severity
 from opcert.strategies.build import build

@@ -208,7 +208,7 @@ class Failure:
     mostly_wrong_cases: int = 0
     """The cases in which it makes more than half of an output wrong."""
     special_values: tuple[SpecialValue, ...] = ()
-    """Those that its elements of the severity `special_values` need."""
+    """Those that its elements of the severity `special_values` need. The example's comes first."""
     case_list: str = ""
     """Its cases, as in a ledger."""
 

@@ -17,11 +17,11 @@ from opcert.conformance.engine.required import OUT_OF_TIME, RequiredCases
 from opcert.conformance.engine.search import ErrorSearch
 from opcert.conformance.engine.tally import Tally
 from opcert.conformance.judging.judge import Judgement, judge, run_and_judge
+from opcert.conformance.judging.probe import Probe
 from opcert.conformance.planning.limits import why_exempt, why_withheld
 from opcert.conformance.planning.pairs import has_only_slow_cases
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sessions import backend_record
-from opcert.conformance.triage.probe import Probe
 from opcert.conformance.triage.triage import Triage
 from opcert.reference.registry import completed
 from opcert.reports.examples.file import Example, decode

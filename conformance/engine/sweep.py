@@ -15,11 +15,11 @@ from opcert.conformance.engine.message import ResultMessage
 from opcert.conformance.engine.run_test import close_backend, result_if_untested, result_of
 from opcert.conformance.engine.tally import Tally
 from opcert.conformance.judging.judge import Judgement, judge
+from opcert.conformance.judging.probe import Probe
 from opcert.conformance.planning.plan import Test
 from opcert.conformance.planning.sessions import backend_record, start_session
 from opcert.conformance.planning.sweep import SweepPlan
 from opcert.conformance.triage.failures import with_failures
-from opcert.conformance.triage.probe import Probe
 from opcert.conformance.triage.triage import Triage
 from opcert.reports.records import FailingRange, Number, Status, Swept
 from opcert.reports.sweep import MOST_RANGES, coalesced

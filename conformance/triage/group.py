@@ -7,10 +7,10 @@ import numpy as np
 
 from opcert.conformance.judging.elements import worst_at
 from opcert.conformance.judging.finding import Finding
+from opcert.conformance.judging.probe import Probe
+from opcert.conformance.judging.severity import Graded
 from opcert.conformance.triage.facts.collector import FactCollector
 from opcert.conformance.triage.keys import Key, Need
-from opcert.conformance.triage.probe import Probe
-from opcert.conformance.triage.severity import Graded
 from opcert.reports.ledger import CaseName, case_list
 from opcert.reports.records import Failure, Severity, SpecialValue, Worst
 
@@ -38,7 +38,6 @@ class Group:
         self._needs = [_NEEDS[one] for one in (key.need, key.special) if one in _NEEDS]
         #: The severity of each case's worst element.
         self.cases: dict[CaseName, Severity] = {}
-        self._specials: set[SpecialValue] = set()
         self.symptoms: dict[str, None] = {}
         self._wrong_elements, self._largest_error = 0, 0.0
         self._mostly_wrong: set[CaseName] = set()
@@ -67,7 +66,6 @@ class Group:
         elif not (self.example or self.was_right):
             self.start = min(self.start, part, key=gravest_then_smallest)
         self.cases[name] = Severity.worst([part.severity, self.cases.get(name, Severity.SMALL)])
-        self._specials |= {part.special} if part.special else set()
         self.symptoms[_symptom(part)] = None
         self.facts.add(name, finding)
         if finding.wrong is None:
@@ -97,7 +95,9 @@ class Group:
             wrong_elements=sum(one._wrong_elements for one in every),
             symptoms=tuple(dict.fromkeys([symptom, *(s for one in every for s in one.symptoms)])),
             needs=tuple(needs) if self.is_steady else (),
-            special_values=tuple(sorted({value for one in every for value in one._specials})),
+            special_values=tuple(
+                dict.fromkeys(one.key.special for one in every if one.key.special)
+            ),
             worst=self._worst[1] if self._worst else None,
             worst_error=float(f"{max(one._largest_error for one in every):.3g}") or None,
             mostly_wrong_cases=len({name for one in every for name in one._mostly_wrong}),

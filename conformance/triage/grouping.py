@@ -1,17 +1,17 @@
 """Grouping the failing cases of one test by their keys, and making an example for each failure."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from opcert.conformance.judging.finding import Finding
+from opcert.conformance.judging.probe import Probe
+from opcert.conformance.judging.severity import Graded, graded
 from opcert.conformance.judging.waiving import WaiverCheck
 from opcert.conformance.triage.group import NOT_FINITE, Group, gravest_then_smallest
 from opcert.conformance.triage.investigation import Investigation
-from opcert.conformance.triage.keys import Key, Keys, Need
-from opcert.conformance.triage.probe import Probe
-from opcert.conformance.triage.severity import Graded, graded
-from opcert.reports.ledger import CaseName, Wrong
+from opcert.conformance.triage.keys import Key, Need, key_of
+from opcert.reports.ledger import CaseName
 from opcert.reports.records import SpecialValue
 from opcert.strategies.build import GeneratedCase
 
@@ -27,31 +27,18 @@ class Grouping:
         self.groups: dict[tuple[Key, bool], Group] = {}
         self._is_elementwise = True
 
-    def add(
-        self,
-        name: CaseName,
-        parts: Sequence[Graded],
-        keys: Keys,
-        worse: Collection[Wrong],
-        was_right: bool,
-    ) -> None:
-        """`worse` and `was_right` compare the case with the baseline."""
-        for part in parts:
-            group = self._add(
-                name, part, keys.of(part), Wrong(part.finding.kind, part.severity) in worse
-            )
-            if group.is_new and was_right:
-                group.offer_newly_wrong(replace(part, finding=keys.alone.get(part, part.finding)))
-            # A crash may lose the backend for good, so its example cannot wait.
-            if part.finding.outcome.stopped and len(self.groups) <= MOST_FAILURES:
-                group.example = group.example or self._example(group)
-
-    def _add(self, name: CaseName, part: Graded, key: Key, is_new: bool) -> Group:
+    def add(self, name: CaseName, part: Graded, is_new: bool) -> Group:
+        """`is_new` says that the baseline has the case as better than this."""
+        key = key_of(part, self._probe)
         self._is_elementwise &= key.need is not Need.UNKNOWN
         if not (group := self.groups.get((key, is_new))):
             group = self.groups[key, is_new] = Group(key, is_new, part, self._probe)
         group.add(name, part)
         return group
+
+    def make_example_now(self, group: Group) -> None:
+        if len(self.groups) <= MOST_FAILURES:
+            group.example = group.example or self._example(group)
 
     def make_examples(self) -> None:
         # In a case that failed before, the parts of a known fault look new beside a new one.
@@ -122,10 +109,9 @@ class Grouping:
         alike = [one for one in findings if (one.kind, one.cause) == (key.kind, key.cause)]
         if not (alike and is_steady):
             return next(iter(alike), None)
-        keys = Keys(alike[0].case, self._probe)
-        parts = [part for finding in findings for part in graded(finding, self._probe)]
+        parts = {p: key_of(p, self._probe) for one in findings for p in graded(one, self._probe)}
         # The example of a regression should pass on the release that the baseline is of.
-        if group.was_right and any(self._is_known(keys.of(part)) for part in parts):
+        if group.was_right and any(map(self._is_known, parts.values())):
             return None
         as_grave = (part for part in parts if part.severity is group.severity)
-        return next((part.finding for part in as_grave if self._plain(keys.of(part)) == key), None)
+        return next((part.finding for part in as_grave if self._plain(parts[part]) == key), None)

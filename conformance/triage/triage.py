@@ -7,16 +7,17 @@ from dataclasses import replace
 from opcert.backends.outcome import OutcomeKind
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement
+from opcert.conformance.judging.narrower.controls import Controls
+from opcert.conformance.judging.probe import Probe
+from opcert.conformance.judging.profiles import ProfileSearch
 from opcert.conformance.judging.reruns import is_as_wrong, wrong_every_time
+from opcert.conformance.judging.severity import Graded, graded
 from opcert.conformance.judging.waiver_use import WaiverUse
 from opcert.conformance.judging.waiving import WaiverCheck, without_side_effects
 from opcert.conformance.settings.waivers import Waivers
 from opcert.conformance.triage.facts.cases import Outline
 from opcert.conformance.triage.grouping import Grouping
-from opcert.conformance.triage.keys import Keys
-from opcert.conformance.triage.probe import Probe
-from opcert.conformance.triage.profiles import ProfileSearch
-from opcert.conformance.triage.severity import Graded, graded
+from opcert.conformance.triage.keys import wrong_alone
 from opcert.reports.diff.known import Known
 from opcert.reports.ledger import SEARCH, CaseName, Cases, Faults, Wrong
 from opcert.reports.records import FailureKind
@@ -56,27 +57,33 @@ class Triage:
         return has_failed
 
     def _enter(self, name: CaseName, judgement: Judgement, parts: list[Graded]) -> None:
-        keys, known = Keys(judgement.case, self.probe), self._known
-        again = keys.again if any(part.finding.wrong is not None for part in parts) else None
-        varies = bool(again and not is_as_wrong(judgement, again))
-        self.cases.unsteady |= {FailureKind.VALUE} if varies else set()
-        faults = self._faults(name, judgement.findings, parts)
+        has_values = any(part.finding.wrong is not None for part in parts)
+        again = Controls(judgement.findings[0], self.probe).again() if has_values else None
+        if varies := bool(again and not is_as_wrong(judgement, again)):
+            self.cases.unsteady.add(FailureKind.VALUE)
+        known, faults = self._known, self._faults(name, judgement.findings, parts)
         worse = known.worsened(name, faults) if known else set()
         was_right = bool(known and name not in known.cases.failing)
-        if known and worse and all(map(known.may_be_luck, worse)):
-            if len(self.cases.confirmed) >= _MOST_CONFIRMED:
-                worse, was_right = set() if varies else worse, False
-            elif steady := self._worse_every_time(name, judgement, known, varies):
-                self.cases.confirmed.add(name)
-                parts, keys.is_cut_kept = self._graded(self._check.unwaived(tuple(steady))), False
-            else:
-                self.cases.unsteady |= {wrong.kind for wrong in worse}
-                worse = set()
+        may_be_luck = bool(known and worse and all(map(known.may_be_luck, worse)))
+        if may_be_luck and len(self.cases.confirmed) >= _MOST_CONFIRMED:
+            worse, was_right = set() if varies else worse, False
+        elif may_be_luck and (steady := self._worse_every_time(name, judgement, varies)):
+            self.cases.confirmed.add(name)
+            parts = self._graded(self._check.unwaived(tuple(steady)))
+        elif may_be_luck:
+            self.cases.unsteady |= {wrong.kind for wrong in worse}
+            worse = set()
         self.cases.failing[name] = faults
-        self.grouping.add(name, parts, keys, worse, was_right)
+        for part in parts:
+            group = self.grouping.add(name, part, Wrong(part.finding.kind, part.severity) in worse)
+            if group.is_new and was_right:
+                alone = None if may_be_luck else wrong_alone(part.finding, self.probe)
+                group.offer_newly_wrong(replace(part, finding=alone or part.finding))
+            if part.finding.outcome.stopped:  # another crash may lose the backend for good
+                self.grouping.make_example_now(group)
 
     def _graded(self, findings: Sequence[Finding]) -> list[Graded]:
-        return [part for one in findings for part in _adding_up(graded(one, self.probe), one.count)]
+        return [part for finding in findings for part in graded(finding, self.probe)]
 
     def _faults(self, name: CaseName, every: Sequence[Finding], parts: Sequence[Graded]) -> Faults:
         """`parts` are the unwaived ones of the findings. A case may be entered twice."""
@@ -89,9 +96,11 @@ class Triage:
         return Faults(faults.keys()) if name == SEARCH else faults + self.cases.faults(name)
 
     def _worse_every_time(
-        self, name: CaseName, judgement: Judgement, known: Known, varies: bool
+        self, name: CaseName, judgement: Judgement, varies: bool
     ) -> list[Finding]:
         """If the wrong values vary, so does their severity, and only their number is compared."""
+        known = self._known
+        assert known
 
         def is_worse(left: list[Finding]) -> bool:
             parts = [] if varies else self._graded(self._check.unwaived(tuple(left)))
@@ -101,15 +110,6 @@ class Triage:
         if is_worse(left):
             left = wrong_every_time(left, session, accuracy, is_worse, restarts=True)
         return left if is_worse(left) else []
-
-
-def _adding_up(parts: list[Graded], count: int) -> list[Graded]:
-    """Where only a sample of the wrong elements is listed, each part's count is an estimate."""
-    *others, largest = sorted(parts, key=lambda part: part.finding.count)
-    if (finding := largest.finding).weight == 1 or finding.wrong is None or not others:
-        return parts
-    weight = (count - sum(part.finding.count for part in others)) / finding.wrong.size
-    return [*others, replace(largest, finding=replace(finding, weight=weight))]
 
 
 def _counts(findings: Iterable[Finding]) -> Counter[FailureKind]:

@@ -10,10 +10,10 @@ from opcert.backends import Backend
 from opcert.backends.numpy import NumpyBackend
 from opcert.backends.session.base import BackendSpec
 from opcert.backends.session.in_process import InProcessSession
+from opcert.conformance.judging.excuses import Excuses
 from opcert.conformance.judging.judge import run_and_judge, wrong_under
-from opcert.conformance.triage.facts.allowances import Excuses
-from opcert.conformance.triage.probe import Probe
-from opcert.conformance.triage.severity import graded
+from opcert.conformance.judging.probe import Probe
+from opcert.conformance.judging.severity import graded
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.domain.forms import Values
 from opcert.specs.allowances import Allowance

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from opcert.backends.outcome import Outcome
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement
-from opcert.reference.acceptance.profiles import Accuracy
+from opcert.conformance.judging.probe import Probe
 from opcert.reports.examples.file import can_store
 from opcert.strategies.build import GeneratedCase
-from opcert.strategies.space import Space
+from opcert.strategies.cuts import contiguous
 from opcert.strategies.variants import Marker, Variants
 
 T = TypeVar("T")
@@ -20,25 +20,21 @@ T = TypeVar("T")
 _RUN = WeakKeyDictionary[Outcome, dict[Hashable, Any]]()
 
 
-class Caller(Protocol):
-    space: Space
-    accuracy: Accuracy
-
-    def run(self, case: GeneratedCase) -> Judgement | None: ...
-
-
 class Controls:
     """Each gives None if it cannot be run, as for a stored example or a very large case."""
 
-    def __init__(self, finding: Finding, caller: Caller) -> None:
-        self.space, self.accuracy = caller.space, caller.accuracy
-        self._caller, self._known = caller, _RUN.setdefault(finding.outcome, {})
+    def __init__(self, finding: Finding, probe: Probe) -> None:
+        self.space, self.accuracy = probe.space, probe.accuracy
+        self._probe, self._known = probe, _RUN.setdefault(finding.outcome, {})
         case = finding.case
         #: The case, if it can be varied.
         self.case = case if isinstance(case, GeneratedCase) and can_store(case) else None
 
     def again(self) -> Judgement | None:
         return self._run("again", replace)
+
+    def contiguous(self) -> Judgement | None:
+        return self._run("contiguous", contiguous) if self.case and self.case.strided else None
 
     def without(self, *markers: Marker) -> Judgement | None:
         return self._run(markers, lambda case: self._variants(case).without(markers))
@@ -65,4 +61,4 @@ class Controls:
     def _run(
         self, name: Hashable, vary: Callable[[GeneratedCase], GeneratedCase]
     ) -> Judgement | None:
-        return self.once(name, lambda: self._caller.run(vary(self.case)) if self.case else None)
+        return self.once(name, lambda: self._probe.run(vary(self.case)) if self.case else None)

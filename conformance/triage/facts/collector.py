@@ -8,13 +8,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opcert.conformance.judging.error_map import origin_of
+from opcert.conformance.judging.excuses import Excuses
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.triage.facts.allowances import Excuses
+from opcert.conformance.judging.probe import Probe
 from opcert.conformance.triage.facts.cases import Outline, case_facts
 from opcert.conformance.triage.facts.mistakes import VARIED, explanations
-from opcert.conformance.triage.facts.places import Spread, origin_of, place_facts
+from opcert.conformance.triage.facts.places import Spread, place_facts
 from opcert.conformance.triage.facts.values import Sample, value_facts
-from opcert.conformance.triage.probe import Probe
 from opcert.reports.ledger import CaseName
 from opcert.reports.records import Origin
 from opcert.specs.dtypes import bits

@@ -6,7 +6,7 @@ from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import wrong_under
 from opcert.conformance.judging.narrower.causes import is_cause, shows_on_ordinary_values
 from opcert.conformance.judging.narrower.controls import Controls
-from opcert.conformance.triage.probe import Probe
+from opcert.conformance.judging.probe import Probe
 from opcert.reference.left_out import beyond_tiling, has_non_finite_input
 from opcert.specs.allowances import WIDER_BOUNDS, Allowance
 from opcert.specs.dtypes import DTYPES, is_float

@@ -1,6 +1,6 @@
 """How bad each wrong element is. An element is gross unless something milder is shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from opcert.conformance.judging.narrower.explained import (
     may_be_float16_overflow,
 )
 from opcert.conformance.judging.narrower.sizes import is_near, moves_as_far, values_of
+from opcert.conformance.judging.probe import Probe
 from opcert.conformance.judging.special import SpecialInputs, has_huge_result, has_tiny_result
-from opcert.conformance.triage.probe import Probe
 from opcert.reports.records import Severity, SpecialValue
 from opcert.specs.dtypes import Array, Kind, kind_of
 
@@ -33,6 +33,10 @@ def graded(finding: Finding, probe: Probe) -> list[Graded]:
     """Each wrong element is in exactly one part. The same calls always give the same parts."""
     if finding.wrong is None or finding.is_unwritten or kind_of(finding.got.dtype) is Kind.COMPLEX:
         return [Graded(finding, Severity.GROSS)]
+    if (stored := finding.stored) and stored.severity is Severity.SMALL:
+        return [Graded(finding, Severity.SMALL)]  # no control can be made of a stored example
+    if stored and stored.severity is Severity.SPECIAL_VALUES and stored.special_values:
+        return [Graded(finding, stored.severity, stored.special_values[0])]
     controls = Controls(finding, probe)
     with np.errstate(all="ignore"):
         small, specials = _marked(finding, controls)
@@ -41,11 +45,21 @@ def graded(finding: Finding, probe: Probe) -> list[Graded]:
     gross = ~np.logical_or.reduce([small, *specials.values()])
     plain = {Severity.GROSS: gross, Severity.SMALL: small}
     parts = [Graded(finding.only(marks), bad) for bad, marks in plain.items() if marks.any()]
-    return parts + [
+    parts += [
         Graded(finding.only(marks), Severity.SPECIAL_VALUES, name)
         for name, marks in specials.items()
         if marks.any()
     ]
+    return _adding_up(parts, finding.count)
+
+
+def _adding_up(parts: list[Graded], count: int) -> list[Graded]:
+    """Where only a sample of the wrong elements is listed, each part's count is an estimate."""
+    *others, largest = sorted(parts, key=lambda part: part.finding.count)
+    if (finding := largest.finding).weight == 1 or finding.wrong is None or not others:
+        return parts
+    weight = (count - sum(part.finding.count for part in others)) / finding.wrong.size
+    return [*others, replace(largest, finding=replace(finding, weight=weight))]
 
 
 def _marked(finding: Finding, controls: Controls) -> tuple[Array, dict[SpecialValue, Array]]:
