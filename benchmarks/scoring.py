@@ -16,6 +16,7 @@ from opcert.backends.session.base import BackendSpec
 from opcert.backends.session.in_process import InProcessSession
 from opcert.conformance.engine.search import ErrorSearch
 from opcert.conformance.judging.judge import judge
+from opcert.conformance.judging.probe import Probe
 from opcert.conformance.planning.limits import why_exempt
 from opcert.conformance.triage.investigation import Investigation
 from opcert.reference.acceptance.profiles import Accuracy
@@ -120,7 +121,7 @@ def first_findings(sessions, entry, level, seed):
         if findings := judgement.findings:
             del running[session]
             pick = partial(_of_kind, findings[0].kind)
-            found.append(Investigation(session, space, accuracy, findings[0], pick))
+            found.append(Investigation(Probe(session, space, accuracy), findings[0], pick))
         return judgement
 
     views = {"strided": declared.strided, "negative_strides": declared.negative_strides}
@@ -142,7 +143,7 @@ def _by_opcert(group):
     for investigation in _first_findings(group):
         finding, case = investigation.finding, investigation.finding.case
         text = f"{finding.kind} on {case.shapes} {case.call.attrs}: {finding.message}"
-        found[investigation.session.spec.name] = text, case.recipe.drawn
+        found[investigation.probe.session.spec.name] = text, case.recipe.drawn
     return found
 
 
@@ -180,7 +181,7 @@ def shrink(group):
     """A Shrunk for each kernel that fails: its first finding, investigated as in any test."""
     results = []
     for investigation in _first_findings(group):
-        began, session = time.monotonic(), investigation.session
+        began, session = time.monotonic(), investigation.probe.session
         small = investigation.run()
         example = small.failure_kind, small.case.shapes, dict(small.case.call.attrs)
         seconds, size = time.monotonic() - began, small.input_elements

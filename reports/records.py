@@ -203,10 +203,6 @@ class Failure:
     needs: tuple[str, ...] = ()
     """What its elements were seen to be right without, such as "a non-contiguous input"."""
     worst: Worst | None = None
-    worst_error: float | None = None
-    """The largest relative error that is finite."""
-    mostly_wrong_cases: int = 0
-    """The cases in which it makes more than half of an output wrong."""
     special_values: tuple[SpecialValue, ...] = ()
     """Those that its elements of the severity `special_values` need. The example's comes first."""
     case_list: str = ""

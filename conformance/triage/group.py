@@ -3,8 +3,6 @@
 from collections import Counter
 from dataclasses import replace
 
-import numpy as np
-
 from opcert.conformance.judging.elements import worst_at
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.probe import Probe
@@ -39,8 +37,7 @@ class Group:
         #: The severity of each case's worst element.
         self.cases: dict[CaseName, Severity] = {}
         self.symptoms: dict[str, None] = {}
-        self._wrong_elements, self._largest_error = 0, 0.0
-        self._mostly_wrong: set[CaseName] = set()
+        self._wrong_elements = 0
         self._worst: tuple[tuple[int, float], Worst] | None = None
 
     @property
@@ -71,10 +68,7 @@ class Group:
         if finding.wrong is None:
             return
         self._wrong_elements += finding.count
-        if 2 * finding.count > finding.got.size:
-            self._mostly_wrong.add(name)
         errors = finding.relative_errors
-        self._largest_error = errors.max(initial=self._largest_error, where=np.isfinite(errors))
         rank = part.severity.grade, float(errors.max())
         if not self._worst or rank > self._worst[0]:
             right, flat = finding.expected[finding.output], int(finding.wrong[errors.argmax()])
@@ -99,8 +93,6 @@ class Group:
                 dict.fromkeys(one.key.special for one in every if one.key.special)
             ),
             worst=self._worst[1] if self._worst else None,
-            worst_error=float(f"{max(one._largest_error for one in every):.3g}") or None,
-            mostly_wrong_cases=len({name for one in every for name in one._mostly_wrong}),
             origin=self.facts.origin(),
         )
 

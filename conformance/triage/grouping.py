@@ -87,19 +87,14 @@ class Grouping:
         return key._replace(need=Need.UNKNOWN) if tells_nothing else key
 
     def _is_known(self, key: Key) -> bool:
-        return any(
-            self._plain(old) == self._plain(key) for old, is_new in self.groups if not is_new
-        )
+        return self._plain(key) in (self._plain(old) for old, is_new in self.groups if not is_new)
 
     def _example(self, group: Group) -> Finding:
-        finding, probe = group.start.finding, self._probe
+        finding = group.start.finding
         if not isinstance(finding.case, GeneratedCase):  # it is a stored example
             return finding
         may_shrink = not (group.is_new and self._is_known(group.key))
-        pick = partial(self._pick, group)
-        found = Investigation(
-            probe.session, probe.space, probe.accuracy, finding, pick, may_shrink
-        ).run()
+        found = Investigation(self._probe, finding, partial(self._pick, group), may_shrink).run()
         is_small = may_shrink or found.input_elements == 1
         return found if is_small else replace(found, facts=(*found.facts, _NOT_SHRUNK))
 

@@ -9,19 +9,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from opcert.backends.outcome import BackendError, EarlierCall, OutOfTime
-from opcert.backends.session.base import Session, cache_key
+from opcert.backends.session.base import cache_key
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement, judge
+from opcert.conformance.judging.probe import Probe
 from opcert.conformance.judging.reruns import recurring
 from opcert.conformance.planning.limits import why_withheld
-from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reports.examples.file import can_store
 from opcert.reports.records import FailureKind
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Shape
 from opcert.strategies.build import GeneratedCase
 from opcert.strategies.shrink import shrink
-from opcert.strategies.space import Space
 
 #: An attempt that starts just in time gets a second to finish, which keeps shrinking under 10 s.
 _SHRINK_SECONDS = 8.0
@@ -31,9 +30,7 @@ _MOST_EARLIER = 64
 
 @dataclass(eq=False)
 class Investigation:
-    session: Session
-    space: Space
-    accuracy: Accuracy
+    probe: Probe
     #: As it was first seen, on a generated case.
     finding: Finding
     #: Gives the part of a smaller case's findings that is this fault, so that shrinking stays on
@@ -60,10 +57,10 @@ class Investigation:
         return replace(found, input_elements=max(sizes, default=0))
 
     def _run(self, case: Case, timeout: float | None = None) -> Judgement | None:
-        case = _generated(case)
-        if why_withheld(case, self.session.open()):
+        case, session = _generated(case), self.probe.session
+        if why_withheld(case, session.open()):
             return None
-        return judge(case, self.session.run(case, timeout), self.accuracy, case.expected)
+        return judge(case, session.run(case, timeout), self.probe.accuracy, case.expected)
 
     def _again(self, finding: Finding) -> Finding | None:
         """Repeat a finding's call. Gives what is wrong again."""
@@ -78,9 +75,7 @@ class Investigation:
             small = self._shrunk(tries=1)
             if can_store(small.case):
                 return replace(self, finding=small).run()
-        fact = (
-            "a call this large is not repeated, and only far smaller ones were tried in its place"
-        )
+        fact = "a call this large is not repeated, and only far smaller ones were tried instead"
         return replace(self.finding, facts=(fact,))
 
     def _fails_always(self) -> Finding | None:
@@ -90,30 +85,21 @@ class Investigation:
             return self.finding  # that call was in a fresh process, and hangs are not shrunk
         small = self._shrunk(tries=1)
         for candidate in dict.fromkeys([small, self.finding]):
-            self.session.restart()
-            if self._fails_each_time(candidate, 32) and self._keeps_crashing(candidate):
+            self.probe.session.restart()
+            if self._fails_each_time(candidate, 32):
                 # If only the original fails, shrinking relied on state, so do it again without.
                 return small if candidate is small else self._shrunk(tries=1, restarting=True)
         return None
 
     def _fails_each_time(self, finding: Finding, times: int) -> bool:
-        """Whether it fails this many times in a row. Slow calls are made fewer times."""
-        deadline = time.monotonic() + 0.3
-        for turn in range(1 if self.finding.outcome.kind.needs_restart else times):
+        """Whether it fails this many times in a row. Slow or fatal calls are made less often."""
+        costs_restart = finding.outcome.kind.needs_restart
+        deadline = time.monotonic() + (1 if costs_restart else 0.3)
+        for turn in range(times // 4 if costs_restart else times):
             if turn >= 2 and time.monotonic() > deadline:
                 break
             if not self._again(finding):
                 return False
-        return True
-
-    def _keeps_crashing(self, finding: Finding) -> bool:
-        """Repeat a fault that costs a restart a few more times, in case it came by chance."""
-        deadline = time.monotonic() + 1
-        for _ in range(6 if self.finding.outcome.kind.needs_restart else 0):
-            if not self._again(finding):
-                return False
-            if time.monotonic() > deadline:
-                break
         return True
 
     def _shrunk(self, tries: int, restarting: bool = False) -> Finding:
@@ -126,18 +112,18 @@ class Investigation:
         def fails(case: GeneratedCase) -> Shape | None:
             nonlocal smallest
             if restarting:
-                self.session.restart()
+                self.probe.session.restart()
             for _ in range(tries):
                 left = deadline - time.monotonic()
-                timeout = min(left + 1, self.session.spec.timeout)
+                timeout = min(left + 1, self.probe.session.spec.timeout)
                 judgement = self._run(case, timeout) if left > 0 else None
                 if judgement and (finding := self.pick(judgement.findings, tries == 1)):
                     smallest = finding
                     return finding.at
             return None
 
-        start = _generated(self.finding.case)
-        best = shrink(self.space, self.accuracy, start, self.finding.at, fails, deadline)
+        start, probe = _generated(self.finding.case), self.probe
+        best = shrink(probe.space, probe.accuracy, start, self.finding.at, fails, deadline)
         self._shrink_seconds_left -= time.monotonic() - began
         return self.finding if best is start else smallest
 
@@ -159,7 +145,7 @@ class Investigation:
 
     def _failure_rate(self, finding: Finding) -> tuple[int, int]:
         """The numbers of failures and of calls, over enough repeats in a fresh process."""
-        self.session.restart()
+        self.probe.session.restart()
         deadline, failures, calls = time.monotonic() + 3, 0, 0
         while calls < 600 and (failures < 4 or failures == calls < 64):
             failures += bool(self._again(finding))
@@ -194,14 +180,14 @@ class Investigation:
         return replace(finding, earlier=_rebuilt(needed), facts=(fact,))
 
     def _rerun_after(self, calls: Sequence[EarlierCall]) -> Finding | None:
-        self.session.restart()
+        self.probe.session.restart()
         for call in calls:
-            self.session.run(call.rebuild())
+            self.probe.session.run(call.rebuild())
         return self._again(self.finding)
 
     def _failed_once(self, history: Sequence[EarlierCall]) -> Finding:
         """It was seen once and never again, so a replay is to try for about half a minute."""
-        self.session.restart()
+        self.probe.session.restart()
         began = time.monotonic()
         self._again(self.finding)
         repeats = int(min(max(30 / (time.monotonic() - began), 200), 20_000))

@@ -146,7 +146,8 @@ def _fix(pair: Pair, text: str) -> Change:
     assert pair.before and pair.after
     if {one.waiver for one in pair.after.waived} - {one.waiver for one in pair.before.waived}:
         return pair.change(ChangeKind.NOTE, f"with a further waiver, {text}")
-    if not pair.same_rule:
+    was = pair.old.terms.profile, pair.before.override, pair.backends[0].declarations
+    if was != (pair.new.terms.profile, pair.after.override, pair.backends[1].declarations):
         return pair.change(ChangeKind.NOTE, f"under another rule, {text}")
     return pair.change(ChangeKind.FIX, text)
 

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from opcert.reports.diff.cases import case_changes
 from opcert.reports.diff.coverage import GONE, coverage_changes, run_changes
-from opcert.reports.diff.error_growth import growth
-from opcert.reports.diff.pairing import Pair, pairs
-from opcert.reports.records import BaselineCheck, Change, ChangeKind, Report, Result, Status
-from opcert.reports.verdicts import is_hurried
+from opcert.reports.diff.error_growth import grown_errors
+from opcert.reports.diff.pairing import pairs
+from opcert.reports.records import BaselineCheck, Change, ChangeKind, Report
 
 #: Beyond this many, tests that are gone share one line.
 _MOST_GONE = 10
@@ -34,18 +33,4 @@ def changes(old: Report, new: Report, whole: bool = True) -> list[Change]:
 def result_changes(old: Report, new: Report, whole: bool) -> Iterator[Change]:
     for pair in pairs(old, new):
         if whole or pair.after:
-            yield from (*case_changes(pair), *coverage_changes(pair), *_growth(pair))
-
-
-def _growth(pair: Pair) -> Iterator[Change]:
-    before, after = pair.before, pair.after
-    if before and after and before.errors and after.errors and _sound(before) and _sound(after):
-        same = pair.same_cases and before.stored_cases == after.stored_cases
-        if text := growth(
-            before.errors, after.errors, same and not any(map(is_hurried, (before, after)))
-        ):
-            yield pair.change(ChangeKind.GROWN_ERROR, text)
-
-
-def _sound(result: Result) -> bool:
-    return result.status not in (Status.FAILED, Status.WAIVED)
+            yield from (*case_changes(pair), *coverage_changes(pair), *grown_errors(pair))

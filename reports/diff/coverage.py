@@ -40,9 +40,8 @@ def run_changes(old: Report, new: Report) -> Iterator[Change]:
     for name in ("seed", "max_elements", "opcert_version"):
         if (a := getattr(was, name)) != (b := getattr(now, name)):
             yield Change(ChangeKind.NOTE, f"{name} was {a}, and is {b}")
-    further = Counter(map(_spec_file, now.broken_specs)) - Counter(
-        map(_spec_file, was.broken_specs)
-    )
+    broken = Counter(map(_spec_file, was.broken_specs))
+    further = Counter(map(_spec_file, now.broken_specs)) - broken
     if skipped := "; ".join(error for error in now.broken_specs if _spec_file(error) in further):
         yield Change(ChangeKind.LOST_COVERAGE, f"more spec files are skipped: {skipped}")
     names, backends = backend_names(old, new), {backend.name: backend for backend in new.backends}
@@ -99,9 +98,7 @@ def coverage_changes(pair: Pair) -> Iterator[Change]:
     elif after.status not in _TESTED or (_has_gap(after) and not _had_gap(before)):
         yield pair.change(lost, both)
     elif before.declined_cases and after.declined_cases and not pair.known and after != before:
-        yield pair.change(
-            ChangeKind.NOT_COMPARED, f"it declines cases, and {pair.why_not_compared}"
-        )
+        yield pair.change(ChangeKind.NOT_COMPARED, f"it declines cases; {pair.why_not_compared}")
     elif loss := _loss(before, after, pair):
         yield pair.change(lost, loss)
     elif before.status is Status.PARTIAL and after.status is Status.PASSED:
@@ -131,17 +128,15 @@ def _loss(before: Result, after: Result, pair: Pair) -> str | None:
         return f"{after.sweep.judged:,} inputs are swept, where {before.sweep.judged:,} were"
     if after.gave_up or is_hurried(after):
         return None
-    was, now = (
-        (r.terms.seed, r.terms.level, r.run.environment.get("hypothesis"))
-        for r in (pair.old, pair.new)
-    )
-    same_plan = was == now and not pair.is_upgraded
+    was, now = pair.old, pair.new
+    same_plan = (was.terms.seed, was.terms.level) == (now.terms.seed, now.terms.level)
+    same_plan &= was.run.environment.get("hypothesis") == now.run.environment.get("hypothesis")
     missing = [
         f"{aspect} {name}"
         for aspect, names in before.covered.items()
         for name in names
         if name not in after.covered.get(aspect, ())
         # How large the largest tensor is does not depend on the seed.
-        and (same_plan or name.startswith("past 2^"))
+        and ((same_plan and not pair.is_upgraded) or name.startswith("past 2^"))
     ]
     return f"no longer covers {', '.join(missing)}" if missing else None

@@ -4,9 +4,12 @@ The worst error of a test often comes from one case in which terms cancel. From 
 next it can change five hundredfold, and on one seed it hides what happens to every other element.
 """
 
+from collections.abc import Iterator
 from statistics import median
 
-from opcert.reports.records import HISTOGRAM_EDGES, Errors
+from opcert.reports.diff.known import has_faults
+from opcert.reports.diff.pairing import Pair
+from opcert.reports.records import HISTOGRAM_EDGES, Change, ChangeKind, Errors
 
 #: A correctly rounded result is recorded as no error, but may be this far from exact.
 _ROUNDING = 0.5
@@ -18,7 +21,18 @@ _SHIFT = 0.05
 _CROWD = 0.01
 
 
-def growth(before: Errors, after: Errors, same_cases: bool) -> str | None:
+def grown_errors(pair: Pair) -> Iterator[Change]:
+    before, after = pair.before, pair.after
+    if not (before and after and before.errors and after.errors):
+        return
+    same = pair.same_cases and before.stored_cases == after.stored_cases
+    same &= before.skipped_cases == after.skipped_cases
+    text = _growth(before.errors, after.errors, same)
+    if text and not (has_faults(before) or has_faults(after)):
+        yield pair.change(ChangeKind.GROWN_ERROR, text)
+
+
+def _growth(before: Errors, after: Errors, same_cases: bool) -> str | None:
     """How the error has grown, in words, if it has."""
     worst = f"the worst error was {before.worst_ulp:g} ULP, and is {after.worst_ulp:g}"
     if same_cases and _larger(before.worst_ulp, after.worst_ulp):

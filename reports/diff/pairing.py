@@ -47,18 +47,8 @@ class Pair:
 
     @property
     def same_cases(self) -> bool:
-        return bool(
-            self.before and self.after and have_same_cases(self.before, self.after.case_digest)
-        )
-
-    @property
-    def same_rule(self) -> bool:
-        assert self.before and self.after
-        was, now = self.backends
-        is_same = (
-            was.declarations == now.declarations and self.before.override == self.after.override
-        )
-        return is_same and self.old.terms.profile == self.new.terms.profile
+        before, after = self.before, self.after
+        return bool(before and after and have_same_cases(before, after.case_digest))
 
     @property
     def backends(self) -> tuple[BackendRecord, BackendRecord]:

@@ -51,7 +51,6 @@ def failure(kind="value", **changes):
         cases={Severity.GROSS: 10},
         wrong_elements=100,
         symptoms=("a wrong number",),
-        worst_error=1.0,
         case_list="0-9",
     )
     return replace(plain, **changes)

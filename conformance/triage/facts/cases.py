@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opcert.reference.domain.forms import MAX_RANK
-from opcert.specs.call import Case, Layout
+from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, Shape
 from opcert.strategies.build import GeneratedCase
 from opcert.strategies.coverage import Aspect, Class, structure_classes
@@ -31,8 +31,8 @@ class Outline(NamedTuple):
     #: Of each input, and then of each output.
     shapes: list[Shape]
     attrs: Mapping[str, Any]
-    #: Of each input that is present.
-    layouts: tuple[Layout | None, ...]
+    strided: bool
+    negative_strides: bool
     #: The inputs that are small enough to be a scalar or a list of axes, by position in the entry.
     small: Mapping[int, Array]
     #: A stored example has none.
@@ -45,18 +45,8 @@ class Outline(NamedTuple):
             for slot, x in zip(case.slots, case.call.inputs, strict=True)
             if x is not None and x.size <= MAX_RANK and not slot.item
         }
-        given = zip(case.layouts, case.call.inputs, strict=True)
-        layouts = tuple(layout for layout, x in given if x is not None)
         recipe = case.recipe if isinstance(case, GeneratedCase) else None
-        return cls(case.shapes, case.call.attrs, layouts, small, recipe)
-
-    @property
-    def strided(self) -> bool:
-        return any(self.layouts)
-
-    @property
-    def negative_strides(self) -> bool:
-        return any(layout and layout.negative for layout in self.layouts)
+        return cls(case.shapes, case.call.attrs, case.strided, case.negative_strides, small, recipe)
 
     @property
     def largest(self) -> Shape:

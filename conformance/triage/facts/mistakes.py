@@ -25,21 +25,17 @@ def explanations(
     space: Space, accuracy: Accuracy, clearest: Finding | None, example: Finding
 ) -> list[str]:
     """`clearest` is a failing case before shrinking."""
-    facts = []
-    if clearest and (clearest.weight > 1 or not can_store(clearest.case)):
+    if not clearest or np.unique(bits(_wrong_values(clearest))).size < VARIED:
+        return []
+    if clearest.weight > 1 or not can_store(clearest.case):
         return []  # only a sample of the elements is known, or each check would need too much
-    if clearest and np.unique(bits(_wrong_values(clearest))).size >= VARIED:
-        shape, count = list(clearest.expected[clearest.output].shape), _wrong_values(clearest).size
-        reasons = [
-            f"are what {words} would give"
-            for words in _mistakes(space, accuracy, clearest)
-            if words in _mistakes(space, accuracy, example)
-        ]
-        reasons = reasons or list(_misplacement(space, clearest))
-        facts += [
-            f"in an output of shape {shape}, all {count:,} wrong elements {r}" for r in reasons
-        ]
-    return facts
+    reasons = [
+        f"are what {words} would give"
+        for words in _mistakes(space, accuracy, clearest)
+        if words in _mistakes(space, accuracy, example)
+    ]
+    where = f"in an output of shape {list(clearest.got.shape)}, all {clearest.count:,} wrong"
+    return [f"{where} elements {reason}" for reason in reasons or _misplacement(space, clearest)]
 
 
 def _wrong_values(finding: Finding) -> Array:
