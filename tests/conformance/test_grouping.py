@@ -168,6 +168,7 @@ def test_the_worst_element_stands_beside_the_smallest_example(project):
     _, output = project.smoke(backend, "--catalogue", op="Cumsum", dtype="bfloat16")
     failure = project.result()["failures"][0]
     worst = failure["worst"]["mismatch"]
+    assert failure["severity"] == "small"
     assert failure["input_elements"] <= 4 and worst["ulps"] > 20 * failure["mismatch"]["ulps"]
     assert f"{worst['got']['text']} for {worst['exact']}" in output
     assert "example would pass" not in output
@@ -229,3 +230,14 @@ def test_what_a_wrong_dtype_loses_is_no_further_failure(dtype):
     assert [one.kind for one in result_on(Converts, entry_for("Exp", "float32")).failures] == [
         "dtype"
     ]
+
+
+def test_a_second_run_into_one_folder_has_the_same_failures(project):
+    run = project.backend(THREE_FAULTS), "--option", "faults=overflow nan tail"
+
+    def failures():
+        project.smoke(*run, "--max-elements=999")
+        return {(f["severity"], *f["needs"], f["example"]) for f in project.result()["failures"]}
+
+    first = failures()
+    assert len(first) == 3 and failures() == first

@@ -195,6 +195,9 @@ def _is_far_off(finding: Finding, controls: Controls) -> bool:
     largest = np.nan_to_num(abs(expected.values.astype(float)), posinf=0).max()
     largest = max(largest, 1 / finding.case.elements)  # a few results may all be small by chance
     slight = sizes.NEAR_ROUNDINGS * sizes.BFLOAT16_ROUNDING * largest
+    # A running sum that is right on exact data may have been rounded at each of its steps.
+    if _growth(finding) > 1 and (exact_data := controls.balanced()) and not exact_data.findings:
+        slight *= _growth(finding)
 
     def is_slight(part: Finding) -> Array:
         got, exact = sizes.values_of(part)
