@@ -109,12 +109,17 @@ def _wrong(outputs, rights):
 @dataclass(frozen=True)
 class Trial:
     group: scoring.Group
-    #: The baseline's run found A. If not, the test is clean, and other seeds may rightly find it.
-    is_known: bool
+    #: Of A in the baseline's run.
+    failures: int
     a_is_green: bool
     b_has_shown: bool
     both_are_red: bool
     baseline_bytes: int
+
+    @property
+    def is_known(self):
+        """If not, the test is clean, and other seeds may rightly find A."""
+        return self.failures > 0
 
     @property
     def holds(self):
@@ -151,7 +156,7 @@ def trial(group):
 
     first = report_on(group, group.seed, a=a)
     with tempfile.TemporaryDirectory() as folder:
-        size = (file := Path(folder, "baseline.json")).write_text(render_baseline(first))
+        (file := Path(folder, "baseline.json")).write_text(text := render_baseline(first))
         baseline = read_baseline(file)
     unchanged = report_on(group, group.seed + 1, baseline, a=a)
     Running._outcomes, Both.b_has_shown = watched, False
@@ -160,7 +165,8 @@ def trial(group):
     finally:
         Running._outcomes = plain
     is_green, is_red = exit_status(unchanged) is Exit.OK, exit_status(changed) is Exit.FAILED
-    return [Trial(group, bool(first.results[0].failures), is_green, Both.b_has_shown, is_red, size)]
+    size = len(text.partition('"tests":')[2])
+    return [Trial(group, len(first.results[0].failures), is_green, Both.b_has_shown, is_red, size)]
 
 
 def pairs(chosen, count, level, seed):
@@ -204,7 +210,8 @@ def main():
     print(
         f"B shows in {len(shown)}, and turns the gate red in {sum(t.both_are_red for t in shown)}"
     )
-    print(f"a baseline of one failing test has {size:,.0f} bytes")
+    print(f"A is told as one failure in {sum(one.failures == 1 for one in known)}")
+    print(f"a failing test takes {size:,.0f} bytes of a baseline")
     return 0 if all(one.holds for one in trials) else 1
 
 

@@ -17,7 +17,7 @@ _NEEDS: dict[object, str] = {
     Need.A_VIEW: Need.A_VIEW.value,
     SpecialValue.NAN: "NaN in an input",
     SpecialValue.INFINITY: "an infinite input",
-    SpecialValue.HUGE: "values near overflow",
+    SpecialValue.HUGE: "values near overflow, or no finite result",
     SpecialValue.TINY: "values at or near zero",
 }
 NOT_FINITE = frozenset(["NaN", "infinity"])
