@@ -1,6 +1,6 @@
 """What a run found, and the files in which it is written down.
 
-records.py   the records of a report, from `Report` down to `Failure`
+records/     the records of a report, from `Report` down to `Failure`
 ledger.py    what became of each case of a test
 verdicts.py  what the results add up to: verdicts and the exit status
 ci.py        how a result shows in pytest and in junit.xml

@@ -1,4 +1,4 @@
-"""The formats of a report. All are rendered from the records in ../records.py.
+"""The formats of a report. All are rendered from the records in ../records/.
 
 folder.py       writing every format into the output folder
 json_report.py  report.json, from which the others can be made again
