@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from math import comb
 
-from opcert.reports.diff.known import Known, gave_values, has_faults, improved
+from opcert.reports.diff.known import Known, has_faults, has_returned, improved
 from opcert.reports.diff.pairing import Pair
 from opcert.reports.ledger import CaseName, Cases, Wrong, read_cases
 from opcert.reports.records import CLOSING, Change, ChangeKind, Failure, Result, Severity, Status
@@ -129,7 +129,7 @@ def _fixes(pair: Pair, known: Known, now: Cases) -> Iterator[Change]:
     for name in was.failing.keys() & now.judged:
         faults = now.faults(name)
         had.update(was.failing[name].keys())
-        is_hidden = not gave_values(faults) or known.worsened(name, faults)
+        is_hidden = not has_returned(faults) or known.worsened(name, faults)
         for wrong in () if is_hidden else improved(was.failing[name], faults):
             (fewer if faults[wrong] else gone)[wrong] += 1
     for wrong in sorted(gone | fewer, key=lambda wrong: (-wrong.grade, wrong.kind)):

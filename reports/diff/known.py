@@ -52,7 +52,7 @@ class Known:
     def worsened(self, name: CaseName, now: Faults) -> set[Wrong]:
         """The ways in which a case is more wrong than it was."""
         was = self.cases.faults(name)
-        if self._has_counts(name) and gave_values(was):
+        if self._has_counts(name) and has_returned(was):
             worse = {wrong for wrong in now if _has_grown(wrong, was, now)}
         else:  # there are no counts to compare, but a new way to fail is still new
             worse = {wrong for wrong in now if not self._has_seen(wrong)}
@@ -70,8 +70,7 @@ class Known:
         return has_run or str(name).startswith(GIVEN_EXAMPLE)
 
     def came_back(self, name: CaseName) -> bool:
-        was_fatal = any(wrong.kind.is_fatal for wrong in self.cases.faults(name))
-        return name in self.cases.judged and not was_fatal
+        return name in self.cases.judged and has_returned(self.cases.faults(name))
 
     def _has_seen(self, wrong: Wrong) -> bool:
         """Whether the operator failed in this way before, or more gravely."""
@@ -98,9 +97,8 @@ class Known:
         return {kind for one in self.siblings if one.ledger for kind in one.ledger.unsteady}
 
 
-def gave_values(faults: Faults) -> bool:
-    """Whether a case's elements could be judged."""
-    return not any(wrong.kind.is_fatal or wrong.kind is FailureKind.SHAPE for wrong in faults)
+def has_returned(faults: Faults) -> bool:
+    return not any(wrong.kind.is_fatal for wrong in faults)
 
 
 def improved(was: Faults, now: Faults) -> set[Wrong]:

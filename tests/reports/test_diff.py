@@ -97,6 +97,11 @@ GROSS, SMALL, CRASH = ("value", "gross"), ("value", "small"), ("crash", "gross")
         ([(*GROSS, "3:5")], [(*SMALL, "3:6")], [WORSE]),
         ([(*GROSS, "3:5")], [(*CRASH, "3")], [WORSE]),
         ([(*GROSS, "3"), (*CRASH, "4")], [(*GROSS, "3:9"), (*CRASH, "4")], [WORSE]),
+        (
+            [(*GROSS, "3"), ("shape", "gross", "3")],
+            [(*GROSS, "3:9"), ("shape", "gross", "3")],
+            [WORSE],
+        ),
         # Once a crash is fixed, its cases may show a known fault, but no other.
         ([(*GROSS, "3"), (*CRASH, "4")], [(*GROSS, "3:1,50")], [FIX]),
         ([(*SMALL, "3"), (*CRASH, "4")], [(*SMALL, "3"), (*GROSS, "4")], [WORSE]),
