@@ -47,6 +47,7 @@ class Running:
         self._losses = Losses(session)
         #: How many cases it did not run, because its failures cost too much.
         self.given_up = 0
+        self._has_gone_on = False
         self.cross_check = CrossCheck.start(test, plan, against) if against else None
         self._search = ErrorSearch(cases.space, accuracy, bool(capabilities.shape_pool))
         self._build = partial(cases.build, accuracy=accuracy)
@@ -96,7 +97,8 @@ class Running:
     def _give_up(self) -> None:
         """A gate goes on with the cases that came back in its baseline, but only once."""
         known, left = self._known, len(self.queue)
-        goes_on = known and not (self.given_up or self._losses.holds_too_much)
+        goes_on = not (self._has_gone_on or self._losses.holds_too_much)
+        self._has_gone_on = True
         self.queue.keep_only(
             lambda recipe: bool(goes_on and known and known.came_back(self.cases.number(recipe)))
         )

@@ -182,6 +182,12 @@ def test_a_test_that_gives_up_sooner_still_runs_all_that_came_back_before(librar
     assert before.judged - before.failing.keys() <= after.judged
 
 
+def test_a_release_that_newly_brings_the_backend_down_is_still_given_up_on(library):
+    gated = library("drops_nan")
+    assert gated("slow_to_restart drops_nan raises_from_rank_3") == 1
+    assert gated.report.results[0].gave_up
+
+
 def test_an_operator_with_a_known_fault_keeps_its_cases_and_the_others_explore(library, project):
     gated = library("only_in_float16", scope=("--catalogue", "--op=Sqrt", "--op=BitwiseAnd"))
     assert gated("only_in_float16", "--seed=3") == 0

@@ -53,19 +53,20 @@ pathlib.Path.write_bytes = write_unless_full
     assert not project.report()["run"]["finished"]
 
 
-def test_the_sample_of_each_format_goes_through_the_commands(project):
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_sample_of_each_format_goes_through_the_commands(project, version):
     waivers = "--waivers", FORMATS / "waivers-1.toml"
     status, output = project.smoke("numpy", *waivers, op="Round")
     assert status == 0, output
-    project.write("old/report.json", (FORMATS / "report-1.json").read_text())
+    project.write("old/report.json", (FORMATS / f"report-{version}.json").read_text())
     (example,) = (f["example"] for r in project.report("old")["results"] for f in r["failures"])
     (project.folder / "old/examples").mkdir()
-    shutil.copy(FORMATS / "example-1.npz", project.folder / "old" / example)
+    shutil.copy(FORMATS / f"example-{version}.npz", project.folder / "old" / example)
     for command, expected in [
         (("report", "old"), 0),
         (("diff", "old", "old"), 0),
         (("merge", "old", "--out", "merged"), 1),
-        (("baseline", "old", "--out", "known.json"), 2),  # it has too little of each fault
+        (("baseline", "old", "--out", "known.json"), 2 if version == 1 else 0),  # 1 has no ledger
         (("show", f"old/{example}"), 0),
         (("replay", f"old/{example}", "--backend", "numpy"), 0),
         (("export", f"old/{example}", "--backend=numpy"), 0),
