@@ -4,6 +4,7 @@ import os
 import shutil
 from xml.etree import ElementTree
 
+import pytest
 from harness import OPCERT, ROOT, processes_in
 
 RIGHT = "def run(self, call): return right(call)"
