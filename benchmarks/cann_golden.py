@@ -29,10 +29,10 @@ from opcert.reference.evaluation import STANDARD
 from opcert.reference.registry import main_dtype, operators, why_no_reference
 from opcert.specs import load_entries
 from opcert.specs.call import counts_of, grouped
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.drawn import any_recipe
 from opcert.strategies.factors.table import Table
-from opcert.strategies.space import Space, why_untestable
+from opcert.strategies.valid.space import Space, why_untestable
 
 MOST_ELEMENTS = 1 << 11
 #: A value is ordinary if it is 0, or if its magnitude is between these.

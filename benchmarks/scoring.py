@@ -15,8 +15,8 @@ from opcert.backends.memory import InputBuffer
 from opcert.backends.session.base import BackendSpec
 from opcert.backends.session.in_process import InProcessSession
 from opcert.conformance.engine.search import ErrorSearch
+from opcert.conformance.grading.probe import Probe
 from opcert.conformance.judging.judge import judge
-from opcert.conformance.judging.probe import Probe
 from opcert.conformance.planning.limits import why_exempt
 from opcert.conformance.triage.investigation import Investigation
 from opcert.reference.acceptance.profiles import Accuracy
@@ -24,9 +24,9 @@ from opcert.reference.catalogue import catalogue
 from opcert.reference.registry import main_dtype
 from opcert.specs import load_entries
 from opcert.specs.call import Layout
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 BASELINE = "baseline"
 

@@ -22,16 +22,16 @@ from faults.kernel import kernels
 
 from opcert.backends.session.base import BackendSpec
 from opcert.backends.session.in_process import InProcessSession
-from opcert.conformance.judging.excuses import Excuses
+from opcert.conformance.grading.excuses import Excuses
+from opcert.conformance.grading.probe import Probe
+from opcert.conformance.grading.severity import graded
 from opcert.conformance.judging.judge import judge
-from opcert.conformance.judging.probe import Probe
-from opcert.conformance.judging.severity import graded
 from opcert.conformance.planning.limits import why_exempt
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reports.records import Severity
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 TARGET = 0.95
 #: To save time, a kernel gets no more cases once so many have failed: of any size, and large ones.

@@ -21,9 +21,9 @@ import numpy as np
 from opcert.backends.runners.files import NAMES, text_of
 from opcert.specs import load_entries
 from opcert.specs.dtypes import bits
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 HERE = Path(__file__).resolve().parent
 BIN = Path(sys.executable).parent

@@ -2,15 +2,14 @@
 
 A recipe describes a case in a few numbers, and `build` turns it into arrays.
 
-What is valid   space.py, with constraints.py, fitting.py and choices.py
+What is valid   valid/
 Recipes         recipe.py; levels.py lists those of one test; coverage.py classifies them
   directed      factors/ has what can vary, and crossings/ the combinations that a test must have
   drawn         drawn.py, which has the Hypothesis strategies; nearby.py, for the search
   pooled        pool.py, for backends that compile for each shape
-Arrays          build.py, with values.py and layouts.py
+Arrays          arrays/
 Every input     sweep.py
-Shrinking       shrink.py, with cutter.py and simpler.py; cuts.py makes a smaller case in one step
-Other values    variants.py, for a case that has failed
+Shrinking       shrinking/
 """
 
 from opcert.strategies.drawn import calls

@@ -6,10 +6,10 @@ from functools import lru_cache
 from math import prod
 
 from opcert.specs.dtypes import Shape
-from opcert.strategies.choices import ChoiceKind
 from opcert.strategies.factors.sizes import SPANS
 from opcert.strategies.recipe import Recipe
-from opcert.strategies.space import Space
+from opcert.strategies.valid.choices import ChoiceKind
+from opcert.strategies.valid.space import Space
 
 
 class Aspect(StrEnum):

@@ -19,16 +19,16 @@ from opcert.specs.call import Call, Layout
 from opcert.specs.dtypes import Array
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
-from opcert.strategies.build import build
-from opcert.strategies.choices import RandInt
-from opcert.strategies.cuts import cut_to_positions
+from opcert.strategies.arrays.build import build
 from opcert.strategies.factors import sizes
 from opcert.strategies.factors.contents import AIM, SPOT, TURN, layout, values
 from opcert.strategies.factors.rows import Row, any_of, often_first
 from opcert.strategies.factors.sizes import DEGENERATE, GROWING, RANK, TOTAL, Span
 from opcert.strategies.factors.table import Table
 from opcert.strategies.recipe import Recipe, Reversal, Spot, Strides
-from opcert.strategies.space import Space, why_untestable
+from opcert.strategies.shrinking.cuts import cut_to_positions
+from opcert.strategies.valid.choices import RandInt
+from opcert.strategies.valid.space import Space, why_untestable
 
 T = TypeVar("T")
 

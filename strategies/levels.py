@@ -15,7 +15,7 @@ from opcert.strategies.factors.covering import Cover
 from opcert.strategies.factors.rows import Row
 from opcert.strategies.factors.table import Table
 from opcert.strategies.recipe import Recipe, Reversal, Strides
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 
 class Level(StrEnum):

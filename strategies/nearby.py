@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.specs.dtypes import DTYPES, is_float, limits
-from opcert.strategies.build import GeneratedCase, assemble
-from opcert.strategies.choices import Choice, RandInt
+from opcert.strategies.arrays.build import GeneratedCase, assemble
+from opcert.strategies.arrays.values import nudged
 from opcert.strategies.drawn import drawing
-from opcert.strategies.simpler import refitted
-from opcert.strategies.space import Space
-from opcert.strategies.values import nudged
+from opcert.strategies.shrinking.simpler import refitted
+from opcert.strategies.valid.choices import Choice, RandInt
+from opcert.strategies.valid.space import Space
 
 #: For each input of values, how many ULP its values may move.
 Reach = dict[int, int]

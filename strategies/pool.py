@@ -13,7 +13,7 @@ from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import Shape
 from opcert.strategies.coverage import Aspect, Class, structure_classes
 from opcert.strategies.recipe import Recipe, Strides
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 #: Values are judged only where there is room for them, so no recipe moves onto a smaller shape.
 _ROOMY = 64

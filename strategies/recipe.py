@@ -7,7 +7,7 @@ from typing import Any
 
 from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import Shape
-from opcert.strategies.choices import Answer, Chosen
+from opcert.strategies.valid.choices import Answer, Chosen
 
 
 class Strides(StrEnum):

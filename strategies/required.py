@@ -8,9 +8,9 @@ from typing import Any
 
 from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import Shape
-from opcert.strategies.choices import replaying
 from opcert.strategies.recipe import Recipe, Strides
-from opcert.strategies.space import Space
+from opcert.strategies.valid.choices import replaying
+from opcert.strategies.valid.space import Space
 
 #: The sizes of the last axes, for a case with tails and for one of whole tiles. Each later row
 #: is for a reference that does not take the earlier ones, or for a kernel too slow to run them.

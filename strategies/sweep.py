@@ -13,10 +13,10 @@ from opcert.reference.evaluation import evaluate
 from opcert.specs.call import Call, Case, Output
 from opcert.specs.dtypes import DTYPES, Array, bits, is_float
 from opcert.specs.errors import InputError
-from opcert.strategies.build import GeneratedCase, assemble
-from opcert.strategies.choices import Choice
+from opcert.strategies.arrays.build import GeneratedCase, assemble
 from opcert.strategies.recipe import Recipe, Strides
-from opcert.strategies.space import Space
+from opcert.strategies.valid.choices import Choice
+from opcert.strategies.valid.space import Space
 
 _MOST_INPUTS = 1 << 32
 _LARGEST_CHUNK = 1 << 18  # a float32 chunk and its float64 reference stay in cache

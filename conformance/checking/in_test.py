@@ -11,12 +11,17 @@ from hypothesis import control
 
 from opcert.conformance.checking.run import run_plan
 from opcert.conformance.checking.shared_folder import SharedFolder
+from opcert.conformance.pairs.declaration import Declaration
+from opcert.conformance.pairs.functions import (
+    Function,
+    callable_of,
+    name_of_function,
+    outside_inference_mode,
+)
 from opcert.conformance.planning.plan import make_plan
 from opcert.conformance.plugin.report_builder import ReportBuilder
 from opcert.conformance.settings.loading import load_settings
 from opcert.conformance.settings.options import Settings
-from opcert.pairs.declaration import Declaration
-from opcert.pairs.functions import Function, callable_of, name_of_function, outside_inference_mode
 from opcert.reference.registry import use_traced
 from opcert.reports.formats import answer, html
 from opcert.reports.records import Report

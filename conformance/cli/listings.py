@@ -29,7 +29,7 @@ def specs(
     """List the operators in spec files or folders, and what can be tested."""
     from opcert.conformance.planning.entries import read_specs
     from opcert.reference.registry import main_dtype, operators
-    from opcert.strategies.space import why_untestable
+    from opcert.strategies.valid.space import why_untestable
 
     found = read_specs(settings_from({**given, "specs": paths}))
     by_op = defaultdict(list)

@@ -16,10 +16,10 @@ from opcert.backends.outcome import Outcome
 from opcert.conformance.engine.budget import WorkLimits
 from opcert.conformance.engine.queue import CaseQueue
 from opcert.specs.dtypes import Array
-from opcert.strategies.build import GeneratedCase
+from opcert.strategies.arrays.build import GeneratedCase
 from opcert.strategies.coverage import content_classes, structure_classes
 from opcert.strategies.recipe import Recipe
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 #: Making and judging any case takes about as long as this many elements more would.
 _WORK_OF_A_CASE = 1 << 14

@@ -13,12 +13,12 @@ from opcert.reference.declaration import Operator
 from opcert.reference.registry import operators
 from opcert.reports.records import Draw
 from opcert.specs.entry import Entry
-from opcert.strategies.build import GeneratedCase, build
+from opcert.strategies.arrays.build import GeneratedCase, build
 from opcert.strategies.levels import Level, digest, recipes_for
 from opcert.strategies.pool import left_out, nearest, pooled
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.required import COST_IN_A_CHECK, COST_IN_A_LIBRARY, ordinary, requirements_of
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 _LARGEST_KEPT = 1 << 13  # elements. For larger cases, building is little of the cost
 _MOST_KEPT = 1 << 21  # elements in all, which take about 100 MB with their references

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
 from opcert.backends.outcome import Outcome
-from opcert.strategies.build import GeneratedCase
+from opcert.strategies.arrays.build import GeneratedCase
 from opcert.strategies.recipe import Recipe
 
 #: A batch ends at whichever limit comes first. Its arrays then still fit the processor's cache.

@@ -9,12 +9,12 @@ from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.conformance.engine.sensitivity import Sensitivity
 from opcert.conformance.judging.judge import Judgement
 from opcert.conformance.planning.limits import why_invalid
-from opcert.strategies.build import GeneratedCase
+from opcert.strategies.arrays.build import GeneratedCase
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.required import Requirement
 
 if TYPE_CHECKING:
-    from opcert.pairs.sizes.room import Room
+    from opcert.conformance.pairs.sizes.room import Room
 
 OUT_OF_TIME = "the time budget ran out before its required cases were judged"
 

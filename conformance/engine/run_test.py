@@ -13,12 +13,12 @@ from opcert.conformance.engine.message import ResultMessage
 from opcert.conformance.engine.required import OUT_OF_TIME
 from opcert.conformance.engine.running import Running
 from opcert.conformance.engine.tally import Tally
-from opcert.conformance.judging.waiving import with_gap_waived
 from opcert.conformance.planning.limits import NO_KERNEL
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sessions import backend_record
 from opcert.conformance.triage.failures import with_failures
 from opcert.conformance.triage.triage import Triage
+from opcert.conformance.waiving.findings import with_gap_waived
 from opcert.reports.files import slug
 from opcert.reports.records import (
     CLOSING,

@@ -16,8 +16,8 @@ from opcert.conformance.engine.replay import replay
 from opcert.conformance.engine.required import OUT_OF_TIME, RequiredCases
 from opcert.conformance.engine.search import ErrorSearch
 from opcert.conformance.engine.tally import Tally
+from opcert.conformance.grading.probe import Probe
 from opcert.conformance.judging.judge import Judgement, judge, run_and_judge
-from opcert.conformance.judging.probe import Probe
 from opcert.conformance.planning.limits import why_exempt, why_withheld
 from opcert.conformance.planning.pairs import has_only_slow_cases
 from opcert.conformance.planning.plan import Plan, Test
@@ -26,7 +26,7 @@ from opcert.conformance.triage.triage import Triage
 from opcert.reference.registry import completed
 from opcert.reports.examples.file import Example, decode
 from opcert.reports.ledger import SEARCH
-from opcert.strategies.build import GeneratedCase, build
+from opcert.strategies.arrays.build import GeneratedCase, build
 from opcert.strategies.recipe import Recipe
 
 

@@ -12,11 +12,11 @@ from hypothesis import target
 
 from opcert.conformance.judging.judge import Judgement
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.strategies.build import GeneratedCase
-from opcert.strategies.cuts import cut_to_element
+from opcert.strategies.arrays.build import GeneratedCase
 from opcert.strategies.drawn import explore
 from opcert.strategies.nearby import Reach, near, reaches
-from opcert.strategies.space import Space
+from opcert.strategies.shrinking.cuts import cut_to_element
+from opcert.strategies.valid.space import Space
 
 #: The search starts from no larger case than this, or than that if it cannot be cut to an element.
 _LARGEST, _LARGEST_WHOLE = 1 << 17, 1 << 13

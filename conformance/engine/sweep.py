@@ -14,8 +14,8 @@ from opcert.conformance.engine.giving_up import Losses
 from opcert.conformance.engine.message import ResultMessage
 from opcert.conformance.engine.run_test import close_backend, result_if_untested, result_of
 from opcert.conformance.engine.tally import Tally
+from opcert.conformance.grading.probe import Probe
 from opcert.conformance.judging.judge import Judgement, judge
-from opcert.conformance.judging.probe import Probe
 from opcert.conformance.planning.plan import Test
 from opcert.conformance.planning.sessions import backend_record, start_session
 from opcert.conformance.planning.sweep import SweepPlan

@@ -22,10 +22,10 @@ from opcert.reports.records import CurvePoint, Errors, Result, Worst
 from opcert.specs.allowances import Allowance
 from opcert.specs.call import Case, Output
 from opcert.specs.dtypes import Array, Shape, is_float, most_ulps, spacing
-from opcert.strategies.build import GeneratedCase
+from opcert.strategies.arrays.build import GeneratedCase
 from opcert.strategies.coverage import Aspect, Class, content_classes, present_in, structure_classes
 from opcert.strategies.recipe import Recipe
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 _POWERS_OF_TWO = np.exp2(np.arange(-12.0, 21.0))
 #: The inputs at which one point of the error curve ends and the next begins.

@@ -10,7 +10,7 @@ from opcert.reports.records import Mismatch, Worst
 from opcert.reports.text.numbers import attribute_texts, excerpts, number
 from opcert.specs.call import Case, grouped, output_slots
 from opcert.specs.dtypes import Array, Shape, spacing
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 
 def lined_up(case: Case, space: Space, output: int) -> Iterator[tuple[int, Array]]:

@@ -9,10 +9,10 @@ from opcert.reference.registry import is_builtin, load_operators, operators, rep
 from opcert.specs.entry import Entry, Spec
 from opcert.specs.errors import InputError, unknown
 from opcert.specs.reader import load_specs
-from opcert.strategies.build import build
-from opcert.strategies.defaults import default_spec
+from opcert.strategies.arrays.build import build
 from opcert.strategies.drawn import draw_recipes
-from opcert.strategies.space import Space, why_untestable
+from opcert.strategies.valid.defaults import default_spec
+from opcert.strategies.valid.space import Space, why_untestable
 
 
 def read_specs(settings: Settings) -> list[Spec]:

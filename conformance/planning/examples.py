@@ -27,10 +27,10 @@ from opcert.specs.dtypes import name_of
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError, unknown
 from opcert.specs.folders import files_below
-from opcert.strategies.space import why_untestable
+from opcert.strategies.valid.space import why_untestable
 
 if TYPE_CHECKING:
-    from opcert.pairs.declaration import Declaration
+    from opcert.conformance.pairs.declaration import Declaration
 
 
 def load_example(source: Path | bytes, settings: Settings) -> Example:
@@ -40,7 +40,7 @@ def load_example(source: Path | bytes, settings: Settings) -> Example:
     name = source if isinstance(source, Path) else "the example"
     example = read_example(source) if isinstance(source, Path) else decode(source, name)
     if settings.pair:
-        from opcert.pairs.stored import other_scalars
+        from opcert.conformance.pairs.stored import other_scalars
 
         if others := other_scalars(example.case, settings.pair):
             raise InputError(f"{name}: its call has {', '.join(others)}; give that in --inputs")
@@ -51,7 +51,7 @@ def load_example(source: Path | bytes, settings: Settings) -> Example:
 
 def _fitted(example: Example, pair: "Declaration") -> Example | None:
     """With its calls as the pair's own, if they can be."""
-    from opcert.pairs.stored import fitted
+    from opcert.conformance.pairs.stored import fitted
 
     try:
         cases = [fitted(case, pair) for case in (*example.earlier, example.case)]
@@ -149,7 +149,7 @@ def _is_of_this_check(example: Example, settings: Settings, entries: Sequence[En
 
 def _admitted(example: Example, pair: "Declaration") -> Example | None:
     """It may have been found under other limits, and still keep to these."""
-    from opcert.pairs.stored import is_admitted
+    from opcert.conformance.pairs.stored import is_admitted
 
     own = _fitted(example, pair)
     return own if own and all(is_admitted(one, pair) for one in (*own.earlier, own.case)) else None

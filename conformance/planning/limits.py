@@ -5,7 +5,7 @@ from opcert.reference.acceptance.expected import NoResult
 from opcert.reference.left_out import why_left_out
 from opcert.reference.registry import operators
 from opcert.specs.call import Case
-from opcert.strategies.build import GeneratedCase
+from opcert.strategies.arrays.build import GeneratedCase
 
 NO_KERNEL = "the backend has no kernel for the entry"
 

@@ -10,7 +10,7 @@ from opcert.specs.errors import InputError
 from opcert.specs.imports import long_lived
 
 if TYPE_CHECKING:
-    from opcert.pairs.declaration import Declaration
+    from opcert.conformance.pairs.declaration import Declaration
 
 #: A case is slow if it costs more than this many elements.
 _SLOW_COST = 1 << 14
@@ -27,8 +27,8 @@ def with_pair(settings: Settings, folder: Path) -> Settings:
     if settings.specs or settings.catalogue:
         raise InputError("--reference takes the place of --specs and --catalogue")
     with long_lived():  # and only now, since it imports PyTorch
-        from opcert.pairs.backend import interpret_on_cpu
-        from opcert.pairs.declaration import Declaration
+        from opcert.conformance.pairs.backend import interpret_on_cpu
+        from opcert.conformance.pairs.declaration import Declaration
 
     if settings.in_process:
         interpret_on_cpu(next(iter(settings.device), None))

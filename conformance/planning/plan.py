@@ -30,7 +30,7 @@ from opcert.reports.records import Report, Result, SourceFile, Status, WaiverRec
 from opcert.specs.documents import read_bytes
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError, unknown
-from opcert.strategies.space import variants_of, why_untestable
+from opcert.strategies.valid.space import variants_of, why_untestable
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from opcert.conformance.planning.plan import Plan, Test, make_plan
 from opcert.conformance.settings.options import Settings
 from opcert.specs.errors import InputError, unknown
 from opcert.strategies.levels import Level
-from opcert.strategies.space import Space
 from opcert.strategies.sweep import Sweep
+from opcert.strategies.valid.space import Space
 
 
 @dataclass(kw_only=True)

@@ -24,7 +24,7 @@ from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
 
 if TYPE_CHECKING:
-    from opcert.pairs.declaration import Declaration
+    from opcert.conformance.pairs.declaration import Declaration
 
 #: A result that is further than this from PyTorch's, relative to its norm, is no rounding error.
 _GROSS = 0.1
@@ -86,7 +86,7 @@ def fitted_to_kernel(settings: Settings, folder: Path) -> tuple[Settings, Fittin
 
 
 def _keep_unmatched(session: Session, fitting: Fitting) -> None:
-    from opcert.pairs.backend import DIFFERING, UNMATCHED
+    from opcert.conformance.pairs.backend import DIFFERING, UNMATCHED
 
     description = session.open().description
     if names := description.get(DIFFERING):
@@ -162,7 +162,7 @@ class _Trials:
 
     def keep_copied(self, sizes: Mapping[str, int], fitting: Fitting) -> None:
         """A copy that the solution made when it was built would not follow a new value."""
-        from opcert.pairs.trial import COPIED
+        from opcert.conformance.pairs.trial import COPIED
 
         if parameters := self._pair.signature.parameters:
             outcome = self._run(COPIED, sizes, len(parameters))
@@ -171,9 +171,9 @@ class _Trials:
             fitting.keep(names, "the solution reads a copy of its own")
 
     def _tried(self, sizes: Mapping[str, int], at_any_cost: bool) -> _Answer:
-        from opcert.pairs.backend import INTERPRETER, MODE
-        from opcert.pairs.reference import Point
-        from opcert.pairs.trial import DISTANCE
+        from opcert.conformance.pairs.backend import INTERPRETER, MODE
+        from opcert.conformance.pairs.reference import Point
+        from opcert.conformance.pairs.trial import DISTANCE
 
         interprets = self._session.open().description.get(MODE) == INTERPRETER
         most = _QUICK_COST_INTERPRETED if interprets else _QUICK_COST

@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import reduce
 
 from opcert.conformance.engine.message import ResultMessage
-from opcert.conformance.judging.waiving import with_gap_waived
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sweep import SweepPlan
 from opcert.conformance.planning.terms import run_of, terms_of
+from opcert.conformance.waiving.findings import with_gap_waived
 from opcert.reports.diff.changes import with_baseline
 from opcert.reports.examples.file import store_example
 from opcert.reports.formats.folder import write_report

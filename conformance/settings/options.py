@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
+    from opcert.conformance.pairs.declaration import Declaration
     from opcert.conformance.settings.overrides import Override
     from opcert.conformance.settings.values import (
         Allowances,
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
         Shard,
         UserPath,
     )
-    from opcert.pairs.declaration import Declaration
 
 
 class Option(NamedTuple):

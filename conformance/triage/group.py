@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import replace
 
+from opcert.conformance.grading.probe import Probe
+from opcert.conformance.grading.severity import Graded
 from opcert.conformance.judging.elements import worst_at
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.probe import Probe
-from opcert.conformance.judging.severity import Graded
 from opcert.conformance.triage.facts.collector import FactCollector
 from opcert.conformance.triage.keys import Key, Need
 from opcert.reports.ledger import CaseName, case_list

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from opcert.conformance.grading.probe import Probe
+from opcert.conformance.grading.severity import Graded, graded
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.probe import Probe
-from opcert.conformance.judging.severity import Graded, graded
-from opcert.conformance.judging.waiving import WaiverCheck
 from opcert.conformance.triage.group import NOT_FINITE, Group, gravest_then_smallest
 from opcert.conformance.triage.investigation import Investigation
 from opcert.conformance.triage.keys import Key, Need, key_of
+from opcert.conformance.waiving.findings import WaiverCheck
 from opcert.reports.ledger import CaseName
 from opcert.reports.records import SpecialValue
-from opcert.strategies.build import GeneratedCase
+from opcert.strategies.arrays.build import GeneratedCase
 
 #: The most failures that one test reports.
 MOST_FAILURES = 8

@@ -10,17 +10,17 @@ from dataclasses import dataclass, replace
 
 from opcert.backends.outcome import BackendError, EarlierCall, OutOfTime
 from opcert.backends.session.base import cache_key
+from opcert.conformance.grading.probe import Probe
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement, judge
-from opcert.conformance.judging.probe import Probe
 from opcert.conformance.judging.reruns import recurring
 from opcert.conformance.planning.limits import why_withheld
 from opcert.reports.examples.file import can_store
 from opcert.reports.records import FailureKind
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Shape
-from opcert.strategies.build import GeneratedCase
-from opcert.strategies.shrink import shrink
+from opcert.strategies.arrays.build import GeneratedCase
+from opcert.strategies.shrinking.shrink import shrink
 
 #: An attempt that starts just in time gets a second to finish, which keeps shrinking under 10 s.
 _SHRINK_SECONDS = 8.0

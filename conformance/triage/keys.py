@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opcert.conformance.grading.narrower.controls import Controls
+from opcert.conformance.grading.probe import Probe
+from opcert.conformance.grading.severity import Graded
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement
-from opcert.conformance.judging.narrower.controls import Controls
-from opcert.conformance.judging.probe import Probe
 from opcert.conformance.judging.reruns import recurring
-from opcert.conformance.judging.severity import Graded
 from opcert.reports.records import A_VIEW, FailureKind, SpecialValue
-from opcert.strategies.build import GeneratedCase
-from opcert.strategies.cuts import cut_to_element
+from opcert.strategies.arrays.build import GeneratedCase
+from opcert.strategies.shrinking.cuts import cut_to_element
 
 
 class Need(Enum):

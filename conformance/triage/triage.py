@@ -5,19 +5,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from opcert.backends.outcome import OutcomeKind
+from opcert.conformance.grading.narrower.controls import Controls
+from opcert.conformance.grading.probe import Probe
+from opcert.conformance.grading.profiles import ProfileSearch
+from opcert.conformance.grading.severity import Graded, graded
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement
-from opcert.conformance.judging.narrower.controls import Controls
-from opcert.conformance.judging.probe import Probe
-from opcert.conformance.judging.profiles import ProfileSearch
 from opcert.conformance.judging.reruns import is_as_wrong, wrong_every_time
-from opcert.conformance.judging.severity import Graded, graded
-from opcert.conformance.judging.waiver_use import WaiverUse
-from opcert.conformance.judging.waiving import WaiverCheck, without_side_effects
 from opcert.conformance.settings.waivers import Waivers
 from opcert.conformance.triage.facts.cases import Outline
 from opcert.conformance.triage.grouping import Grouping
 from opcert.conformance.triage.keys import wrong_alone
+from opcert.conformance.waiving.findings import WaiverCheck, without_side_effects
+from opcert.conformance.waiving.use import WaiverUse
 from opcert.reports.diff.known import Known
 from opcert.reports.ledger import SEARCH, CaseName, Cases, Faults, Wrong
 from opcert.reports.records import FailureKind

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from math import prod
 
 from opcert.reference.domain.forms import Values
-from opcert.strategies.choices import Choice
 from opcert.strategies.crossings.crossing import CHEAP, LIMIT, Crosser, Crossing
 from opcert.strategies.crossings.sizes import each_axis
 from opcert.strategies.factors.answers import source_of
@@ -12,7 +11,8 @@ from opcert.strategies.factors.contents import SHOWING, SPOT, TURN, values
 from opcert.strategies.factors.rows import Row, at_strength, cross, in_turn, levels
 from opcert.strategies.factors.sizes import RANK, ROUNDING, SPANS, TOTAL, Rounding, exactly
 from opcert.strategies.recipe import Spot
-from opcert.strategies.space import Formed, tensors_of
+from opcert.strategies.valid.choices import Choice
+from opcert.strategies.valid.space import Formed, tensors_of
 
 #: A body of whole vectors, and then a tail.
 _ROOMY: Row = {TOTAL: 1 << 9, ROUNDING: Rounding.ODD}

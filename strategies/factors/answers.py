@@ -8,11 +8,11 @@ from functools import lru_cache
 from itertools import permutations, product
 from math import factorial, prod
 
-from opcert.strategies.choices import Answer, Choice, ChoiceKind, RandInt, Source
 from opcert.strategies.factors.covering import packed
 from opcert.strategies.factors.rows import Factor, Row, any_of, at_strength, levels, often_first
 from opcert.strategies.factors.sizes import RANK
-from opcert.strategies.space import Space
+from opcert.strategies.valid.choices import Answer, Choice, ChoiceKind, RandInt, Source
+from opcert.strategies.valid.space import Space
 
 FROM_END = Factor("axes counted from the end")
 

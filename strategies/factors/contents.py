@@ -4,11 +4,11 @@ import numpy as np
 
 from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import bits
-from opcert.strategies.build import build
-from opcert.strategies.choices import Choice
+from opcert.strategies.arrays.build import build
 from opcert.strategies.factors.rows import Factor
 from opcert.strategies.recipe import Recipe, Strides
-from opcert.strategies.space import Space
+from opcert.strategies.valid.choices import Choice
+from opcert.strategies.valid.space import Space
 
 AIM = Factor("aim")
 #: Which special value an input of the class EACH holds, and where, if not throughout.

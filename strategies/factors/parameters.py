@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from opcert.reference.domain.forms import Attr, Values
-from opcert.strategies.choices import RandInt
 from opcert.strategies.factors.covering import packed
 from opcert.strategies.factors.rows import Factor, Row, any_of, at_strength, cross, levels
-from opcert.strategies.space import Space
+from opcert.strategies.valid.choices import RandInt
+from opcert.strategies.valid.space import Space
 
 _HARD_SCALARS = [
     Values.MINUS_ONE, Values.WHOLE, Values.NAN, Values.INFINITY, Values.HUGE, Values.TINY,

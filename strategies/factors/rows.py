@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import combinations, cycle, islice
 from typing import Any, NamedTuple, TypeVar
 
-from opcert.strategies.choices import RandInt
+from opcert.strategies.valid.choices import RandInt
 
 T = TypeVar("T")
 

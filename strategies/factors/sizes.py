@@ -7,8 +7,8 @@ from math import prod
 from typing import NamedTuple
 
 from opcert.specs.dtypes import Shape
-from opcert.strategies.choices import RandInt
 from opcert.strategies.factors.rows import Factor, Row, any_of
+from opcert.strategies.valid.choices import RandInt
 
 RANK = Factor("rank")
 #: The axes of size 0 or 1, as pairs of an axis and its size. They hide other factors, so they

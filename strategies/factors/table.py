@@ -8,7 +8,7 @@ import numpy as np
 
 from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import DTYPES, DType
-from opcert.strategies.choices import RandInt
+from opcert.strategies.arrays.values import notable
 from opcert.strategies.factors import contents, sizes
 from opcert.strategies.factors.answers import Questions, source_of
 from opcert.strategies.factors.contents import AIM, SHOWING, SPOT, TURN, layout, values
@@ -16,8 +16,8 @@ from opcert.strategies.factors.parameters import Parameters
 from opcert.strategies.factors.rows import Row, any_of, often_first
 from opcert.strategies.factors.sizes import DEGENERATE, RANK, ROUNDING, TOTAL, Rounding
 from opcert.strategies.recipe import Recipe, Strides
-from opcert.strategies.space import Space, tensors_of
-from opcert.strategies.values import notable
+from opcert.strategies.valid.choices import RandInt
+from opcert.strategies.valid.space import Space, tensors_of
 
 #: An input with fewer elements than this gets no special values in a case that tests a shape.
 _FEW = 32

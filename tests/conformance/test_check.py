@@ -12,7 +12,7 @@ import pytest
 from checks import check, opcert
 from harness import Project
 
-from opcert.pairs.declaration import Declaration
+from opcert.conformance.pairs.declaration import Declaration
 
 MODEL = """
 import torch

@@ -122,7 +122,7 @@ def test_gradients_are_checked_only_if_asked():
 )
 def test_a_kernel_that_misbehaves_is_told_how(kernel, told):
     text = answer(kernel, torch.neg, "n; n=1")
-    assert told in text and "pairs/" not in text
+    assert told in text and "conformance/pairs/" not in text
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "int32"])

@@ -10,9 +10,9 @@ from opcert.reports.examples.file import decode, encode, read_example
 from opcert.specs import InputError, load_entries
 from opcert.specs.call import Layout
 from opcert.strategies import calls
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 IGNORES_THE_SIGN = """
 negative_strides = True

@@ -28,9 +28,9 @@ from opcert.reports.examples import file
 from opcert.reports.records import Status
 from opcert.specs.call import Call, Case, Output
 from opcert.specs.dtypes import bits
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 POINTWISE = [name for name, op in operators().items() if op.along is not None and is_builtin(op)]
 FLUSHES = frozenset({"float16", "bfloat16", "float32"})

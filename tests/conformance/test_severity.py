@@ -10,18 +10,18 @@ from opcert.backends import Backend
 from opcert.backends.numpy import NumpyBackend
 from opcert.backends.session.base import BackendSpec
 from opcert.backends.session.in_process import InProcessSession
-from opcert.conformance.judging.excuses import Excuses
+from opcert.conformance.grading.excuses import Excuses
+from opcert.conformance.grading.probe import Probe
+from opcert.conformance.grading.severity import graded
 from opcert.conformance.judging.judge import run_and_judge, wrong_under
-from opcert.conformance.judging.probe import Probe
-from opcert.conformance.judging.severity import graded
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.domain.forms import Values
 from opcert.specs.allowances import Allowance
 from opcert.specs.call import Case
 from opcert.specs.dtypes import DTYPES
-from opcert.strategies.build import assemble, build
+from opcert.strategies.arrays.build import assemble, build
 from opcert.strategies.recipe import Recipe, Strides
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 F32, BF16 = np.float32, DTYPES["bfloat16"]
 NAN, INF = np.nan, np.inf

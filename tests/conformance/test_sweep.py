@@ -9,8 +9,8 @@ from opcert.reports.records import FailingRange
 from opcert.reports.sweep import MOST_RANGES, coalesced
 from opcert.specs import InputError
 from opcert.specs.dtypes import bits
-from opcert.strategies.space import Space
 from opcert.strategies.sweep import Sweep
+from opcert.strategies.valid.space import Space
 
 # One wrong input where Exp is flat at 1, and a wrong range where it is not.
 WRONG = """

@@ -47,7 +47,7 @@ def test_a_crash_is_shown_at_its_line_and_what_the_kernel_prints_stays_out_of_th
     status, output = project.opcert("check", "kernels.py:fragile", *PAIR, *inputs)
     assert status == 1 and output.startswith("fragile: nonconformant"), output
     assert re.search(r"1\. crash .*SIGSEGV", output) and 'kernels.py", line 12 in fragile' in output
-    assert output.count("a line for each call") <= 2 and "pairs/" not in output
+    assert output.count("a line for each call") <= 2 and "conformance/pairs/" not in output
 
 
 @pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")

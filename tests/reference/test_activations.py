@@ -18,9 +18,9 @@ from opcert.reference.registry import main_dtype, operators
 from opcert.specs.allowances import Allowance
 from opcert.specs.call import Call, Case
 from opcert.specs.dtypes import DTYPES
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 NAN, INF = math.nan, math.inf
 FINITE = Accuracy().allowing([Allowance.FINITE_INPUTS], ())

@@ -11,9 +11,9 @@ from onnx.reference import ReferenceEvaluator
 from opcert.reference.catalogue import catalogue
 from opcert.reference.evaluation import evaluate
 from opcert.specs.dtypes import DTYPES
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 NAN, INF, F32 = math.nan, math.inf, np.float32
 

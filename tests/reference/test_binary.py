@@ -16,12 +16,12 @@ from inprocess import entry_for
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.evaluation import STANDARD, evaluate
 from opcert.specs.dtypes import DTYPES
-from opcert.strategies.build import assemble, build
+from opcert.strategies.arrays.build import assemble, build
+from opcert.strategies.arrays.values import specials
 from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.recipe import Strides
-from opcert.strategies.shrink import shrink
-from opcert.strategies.space import Space
-from opcert.strategies.values import specials
+from opcert.strategies.shrinking.shrink import shrink
+from opcert.strategies.valid.space import Space
 
 inf, nan = math.inf, math.nan
 LEAST = -(2**31)

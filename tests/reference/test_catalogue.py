@@ -10,8 +10,8 @@ from opcert.backends.torch.operators import OPERATORS as TORCH
 from opcert.reference.catalogue import catalogue
 from opcert.reference.evaluation import evaluate
 from opcert.reference.registry import is_builtin, operators
-from opcert.strategies.choices import Choice
-from opcert.strategies.space import Space, tensors_of, why_untestable
+from opcert.strategies.valid.choices import Choice
+from opcert.strategies.valid.space import Space, tensors_of, why_untestable
 
 BUILT_IN = sorted(name for name, operator in operators().items() if is_builtin(operator))
 ENTRIES = catalogue().entries

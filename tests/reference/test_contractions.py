@@ -19,9 +19,9 @@ from opcert.reference.evaluation import evaluate
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import TensorSpec
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 NAN, INF, U = math.nan, math.inf, 2.0**-24
 

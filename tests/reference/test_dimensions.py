@@ -9,10 +9,10 @@ from inprocess import result_on
 from opcert.backends import Backend
 from opcert.reference import dimensions
 from opcert.reference.registry import operators
-from opcert.strategies.choices import Choice, Chooser, replaying
-from opcert.strategies.defaults import default_spec
 from opcert.strategies.levels import recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.choices import Choice, Chooser, replaying
+from opcert.strategies.valid.defaults import default_spec
+from opcert.strategies.valid.space import Space
 
 MATMUL = "... m k, ... k n -> ... m n"
 

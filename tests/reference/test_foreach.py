@@ -16,9 +16,9 @@ from opcert.reference.evaluation import evaluate
 from opcert.reference.registry import main_dtype, operators
 from opcert.specs.call import grouped
 from opcert.specs.dtypes import DTYPES
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 NAN, INF = math.nan, math.inf
 ADAM, UNSCALE = "ApplyAdamWV2", "ForeachNonFiniteCheckAndUnscale"

@@ -11,10 +11,10 @@ import pytest
 from inprocess import entry_for
 
 from opcert.reference.domain.growth import room
-from opcert.strategies.build import build
-from opcert.strategies.choices import replaying
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.choices import replaying
+from opcert.strategies.valid.space import Space
 
 
 def made(shape, element):

@@ -17,7 +17,7 @@ from opcert.reference.evaluation import STANDARD, evaluate
 from opcert.reference.operators.norms import aims
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
 
 NAN, INF, F32 = math.nan, math.inf, np.float32

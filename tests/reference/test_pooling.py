@@ -12,7 +12,7 @@ from oracles import space_of, wrong
 from opcert.reference.evaluation import evaluate
 from opcert.reference.registry import operators
 from opcert.specs.dtypes import DTYPES
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
 
 NAN, INF = math.nan, math.inf

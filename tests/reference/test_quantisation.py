@@ -15,9 +15,9 @@ from opcert.reference.evaluation import evaluate
 from opcert.reference.registry import main_dtype, operators
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space, why_untestable
+from opcert.strategies.valid.space import Space, why_untestable
 
 NAN, INF = math.nan, math.inf
 E4M3, E5M2 = "float8_e4m3fn", "float8_e5m2"

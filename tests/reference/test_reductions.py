@@ -16,9 +16,9 @@ from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.domain import patterns
 from opcert.reference.evaluation import evaluate
 from opcert.specs.dtypes import DTYPES, is_float, rounded
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 FLOATS = ["float16", "bfloat16", "float32"]
 NAN, INF = math.nan, math.inf

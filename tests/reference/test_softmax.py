@@ -12,9 +12,9 @@ from opcert.reference.evaluation import evaluate
 from opcert.reference.registry import operators
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space, why_untestable
+from opcert.strategies.valid.space import Space, why_untestable
 
 NAN, INF, F32 = math.nan, math.inf, np.float32
 

@@ -16,9 +16,9 @@ from opcert.reference.registry import operators
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES, bits, is_float, limits
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space, why_untestable
+from opcert.strategies.valid.space import Space, why_untestable
 
 FLOATS = ["float16", "bfloat16", "float32"]
 NAN, INF = math.nan, math.inf

@@ -17,12 +17,12 @@ from opcert.specs import InputError, load_entries
 from opcert.specs.dtypes import bits
 from opcert.specs.entry import Entry
 from opcert.strategies import calls
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.coverage import content_classes, structure_classes
 from opcert.strategies.drawn import any_recipe
 from opcert.strategies.factors.table import Table
 from opcert.strategies.levels import Level, digest, recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 OPS = ["Exp", "Round", "Addr", "Expand", "Transpose"]
 
@@ -93,7 +93,7 @@ def test_constants_in_local_modules_do_not_change_the_cases(project):
         import constants
         from opcert.specs import load_entries
         from opcert.strategies.levels import digest, recipes_for
-        from opcert.strategies.space import Space
+        from opcert.strategies.valid.space import Space
 
         entry = next(e for e in load_entries() if (e.op, e.dtypes) == ("Exp", ("float16",)))
         print(digest(recipes_for(Space(entry), strided=True)))

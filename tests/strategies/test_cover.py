@@ -13,14 +13,14 @@ from inprocess import entry_for, result_on
 
 from opcert.backends.numpy import NumpyBackend
 from opcert.reference.domain.forms import Values
-from opcert.strategies.build import build
-from opcert.strategies.choices import replaying
+from opcert.strategies.arrays.build import build
 from opcert.strategies.factors.contents import showing_values
 from opcert.strategies.factors.covering import packed
 from opcert.strategies.factors.rows import Factor, at_strength, levels
 from opcert.strategies.levels import Level, digest, recipes_for
 from opcert.strategies.recipe import Strides
-from opcert.strategies.space import Space
+from opcert.strategies.valid.choices import replaying
+from opcert.strategies.valid.space import Space
 
 SEEDS = pytest.mark.parametrize("seed", [0, 7])
 

@@ -8,10 +8,10 @@ import pytest
 from inprocess import entry_for
 
 from opcert.reference.domain.forms import Values
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import recipes_for
 from opcert.strategies.pool import pooled
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 
 @cache

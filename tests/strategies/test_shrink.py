@@ -11,11 +11,11 @@ from inprocess import entry_for
 
 from opcert.reference.domain.forms import Values
 from opcert.reference.evaluation import STANDARD
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.recipe import Recipe, Strides
-from opcert.strategies.shrink import shrink
-from opcert.strategies.space import Space
+from opcert.strategies.shrinking.shrink import shrink
+from opcert.strategies.valid.space import Space
 
 PLAIN = {"base": -1, "scale": 1, "shift": 0}
 

@@ -12,11 +12,11 @@ from opcert.reference import Attr, Data, Form, Shapes
 from opcert.reference.catalogue import catalogue
 from opcert.specs.errors import InputError
 from opcert.specs.schema import parse_entries
-from opcert.strategies.build import build
-from opcert.strategies.choices import Choice, ChoiceKind, Chosen, replaying
+from opcert.strategies.arrays.build import build
 from opcert.strategies.drawn import calls
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space, variants_of, why_untestable
+from opcert.strategies.valid.choices import Choice, ChoiceKind, Chosen, replaying
+from opcert.strategies.valid.space import Space, variants_of, why_untestable
 
 ATTR_TYPES = {bool: "bool", int: "int", float: "float", str: "string", list: "list_int"}
 

@@ -7,8 +7,8 @@ import pytest
 
 from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import DTYPES
-from opcert.strategies import values
-from opcert.strategies.values import Filler
+from opcert.strategies.arrays import values
+from opcert.strategies.arrays.values import Filler
 
 
 def filled(kind, dtype, size):

@@ -6,7 +6,7 @@ import numpy as np
 from inprocess import entry_for
 
 from opcert.specs.dtypes import rounded
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 
 @cache

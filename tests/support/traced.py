@@ -10,9 +10,9 @@ from opcert.backends.torch.tensors import to_numpy
 from opcert.reference.acceptance.expected import Bounded, Exact, Stepped
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import Real
+from opcert.reference.tracing.evaluation import evaluate
+from opcert.reference.tracing.recorder import record
 from opcert.specs.dtypes import is_float, limits
-from opcert.tracing.evaluation import evaluate
-from opcert.tracing.recorder import record
 
 DTYPES = [torch.float32, torch.bfloat16]
 

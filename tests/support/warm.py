@@ -10,7 +10,7 @@ from opcert.reports.formats import json_report
 from opcert.reports.formats.html import page
 from opcert.specs import load_entries
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 for name in ("cli", "plugin.launch", "plugin.worker", "planning.sweep"):
     import_module(f"opcert.conformance.{name}")

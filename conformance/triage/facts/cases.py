@@ -10,10 +10,10 @@ import numpy as np
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, Shape
-from opcert.strategies.build import GeneratedCase
+from opcert.strategies.arrays.build import GeneratedCase
 from opcert.strategies.coverage import Aspect, Class, structure_classes
 from opcert.strategies.recipe import Recipe
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 #: A pattern is reported only if its probability by chance is below this (as a logarithm). About a
 #: hundred patterns are looked for, so one failure in a thousand gets a meaningless one.

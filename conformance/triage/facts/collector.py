@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opcert.conformance.grading.excuses import Excuses
+from opcert.conformance.grading.probe import Probe
 from opcert.conformance.judging.error_map import origin_of
-from opcert.conformance.judging.excuses import Excuses
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.probe import Probe
 from opcert.conformance.triage.facts.cases import Outline, case_facts
 from opcert.conformance.triage.facts.mistakes import VARIED, explanations
 from opcert.conformance.triage.facts.places import Spread, place_facts

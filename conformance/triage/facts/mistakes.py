@@ -14,7 +14,7 @@ from opcert.reference.evaluation import evaluate
 from opcert.reports.examples.file import can_store
 from opcert.specs.call import Layout
 from opcert.specs.dtypes import Array, bits
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 #: What a reference may raise for a call that is outside its domain.
 DOMAIN_ERRORS = ValueError, IndexError, TypeError, ArithmeticError

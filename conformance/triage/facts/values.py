@@ -15,8 +15,8 @@ from opcert.conformance.triage.facts.mistakes import DOMAIN_ERRORS
 from opcert.reference.domain.forms import Data
 from opcert.reference.evaluation import evaluate
 from opcert.specs.dtypes import Array, DType, Kind, is_float, kind_of, limits, spacing
-from opcert.strategies.choices import Choice
-from opcert.strategies.space import Space
+from opcert.strategies.valid.choices import Choice
+from opcert.strategies.valid.space import Space
 
 _EXAMINED = 128  # wrong elements of one case, and as many of all its elements to compare them with
 _ENOUGH = 17  # different errors: that so many fall on one side by chance is UNLIKELY

@@ -16,9 +16,9 @@ from opcert.backends.runners.files import python_sources
 from opcert.backends.session.base import BackendSpec
 from opcert.conformance.planning.ahead import new_session
 from opcert.specs.call import Call, Case, Output
-from opcert.strategies.build import build
+from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
-from opcert.strategies.space import Space
+from opcert.strategies.valid.space import Space
 
 NEGATION = """
 import os, sys

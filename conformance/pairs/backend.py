@@ -1,0 +1,241 @@
+"""A kernel, which is any function of torch tensors, as a backend."""
+
+import os
+import re
+import sys
+import traceback
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from opcert.backends.base import Unsupported
+from opcert.backends.outcome import BackendError, Launches, Outcome, OutcomeKind
+from opcert.backends.torch.backend import TorchBackend
+from opcert.backends.torch.tensors import HOST
+from opcert.backends.triton.autotuning import configurations_by
+from opcert.backends.triton.interpreter import (
+    can_be_mended,
+    has_kernels,
+    is_in_use,
+    mended_interpreter,
+)
+from opcert.backends.triton.launches import Count, TooMuchWork, counted_launches
+from opcert.backends.triton.references import references_of
+from opcert.backends.triton.uninterpreted import interpreting_every_kernel
+from opcert.conformance.pairs.convention import Convention
+from opcert.conformance.pairs.effects.observing import observed
+from opcert.conformance.pairs.functions import (
+    Function,
+    found,
+    name_of_function,
+    told_of,
+    uncompiled,
+)
+from opcert.conformance.pairs.inputs.signature import Sizes
+from opcert.conformance.pairs.loading import Solution
+from opcert.conformance.pairs.modules.matching import differing_buffers, matched
+from opcert.conformance.pairs.problem import Problem
+from opcert.conformance.pairs.recompiling import without_recompile_limit
+from opcert.conformance.pairs.trial import COPIED, DISTANCE, Trial
+from opcert.specs.call import Call
+from opcert.specs.entry import Entry
+from opcert.specs.errors import InputError
+
+#: Keys of the description, and the mode in which Triton runs with no GPU.
+UNMATCHED, DIFFERING = "unmatched parameters", "differing buffers"
+MODE, INTERPRETER = "mode", "Triton's interpreter"
+#: What Triton, and what a kernel's own check, may say of tensors on the CPU.
+_NO_DRIVER, _NOT_CUDA = r"active drivers|cpu tensor\?", r"\bCUDA\b|\.is_cuda\b|\.type == .cuda"
+_CHEAP_TO_COPY = 1 << 16
+
+
+def interpret_on_cpu(device: str | None) -> None:
+    """Triton reads this as it is imported, which the reference's file may do too."""
+    if (device or _default_device()).partition(":")[0] == "cpu":
+        os.environ.setdefault("TRITON_INTERPRET", "1")
+
+
+def _default_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def _salt(call: Call) -> bytes:
+    """What tells a case from others, even where all have one shape."""
+    return repr([(x.shape, x.flat[:16].tobytes()) for x in call.inputs]).encode()
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """All that a backend's process needs. Calling it makes the backend."""
+
+    #: Each is the object itself, or the text that names it.
+    function: Function | str
+    reference: Function | Problem | str
+    convention: Convention
+    folder: Path
+
+    def __call__(self) -> "KernelBackend":
+        return KernelBackend(self)
+
+
+class KernelBackend(TorchBackend):
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel, self._signature = kernel, kernel.convention.signature
+        function = kernel.function
+        if isinstance(function, str):
+            self.name = function.rpartition(":")[2] if ":" in function else Path(function).stem
+        else:
+            self.name = name_of_function(function)
+        # Autograd passes views as incoming gradients, whatever the inputs were.
+        self.strided = bool(kernel.convention.seeded)
+        self.strided |= any(tensor.strided for tensor in self._signature.tensors)
+
+    def open(self, device: str | None, options: Mapping[str, str]) -> None:
+        # PyTorch's shortcuts, such as cuDNN's TF32, stay as the kernel's user has them.
+        self._open_device(device or _default_device(), options)
+        if self.device.type == "cuda" and self.device.index is not None:
+            torch.cuda.set_device(self.device)  # Triton launches on the current device
+        if isinstance(self._kernel.function, str):
+            interpret_on_cpu(self.device.type)
+        self._function = self._loaded()
+        if self.device != HOST:
+            import_module("torch._dynamo")  # so that it is there to be set up for the first call
+        if self.device.type == "cuda" and find_spec("triton"):
+            import_module("triton")  # likewise
+        function = self._function
+        self._references = references_of(
+            function.definition if isinstance(function, Solution) else function
+        )
+        # The interpreter leaves Triton patched, which does no harm where nothing can be compiled.
+        self._takes_over = (
+            self._references.has_kernels
+            and self.device.type == "cpu"
+            and not torch.cuda.is_available()
+            and os.environ.get("TRITON_INTERPRET") != "0"
+            and find_spec("triton") is not None
+            and can_be_mended()
+        )
+        self._interprets = self._takes_over or has_kernels()
+        self._names: dict[str, str] = {}
+        self._differing: list[str] = []
+        if (constants := self._kernel.convention.constants) or self._signature.parameters:
+            sizes = self._signature.small_sizes()
+            modules = self._reference(sizes), self._at(sizes)
+            self._names = matched(*modules, self._signature.updated)
+            self._differing = differing_buffers(*modules, constants)
+
+    def _loaded(self) -> Function | Solution:
+        function, folder = self._kernel.function, self._kernel.folder
+        if not isinstance(function, str):
+            return function
+        if isinstance(self._kernel.reference, Problem):
+            return Solution(self._kernel.reference, function, folder)
+        try:
+            return found(function, folder)[0]
+        except InputError as error:
+            raise BackendError(str(error)) from None
+
+    def _reference(self, sizes: Sizes) -> Any:
+        reference = self._kernel.reference
+        if isinstance(reference, Problem):
+            return reference.model(sizes)
+        if isinstance(reference, str):
+            reference = found(reference, self._kernel.folder)[0]
+        return uncompiled(reference)
+
+    def _at(self, sizes: Sizes) -> Any:
+        return self._function.at(sizes) if isinstance(self._function, Solution) else self._function
+
+    def describe(self) -> dict[str, str]:
+        description = self._describe_device()
+        if triton := sys.modules.get("triton"):
+            description["triton"] = triton.__version__
+        if self._interprets:
+            description[MODE] = INTERPRETER
+        if left := [p.name for p in self._signature.parameters if p.name not in self._names]:
+            description[UNMATCHED] = ", ".join(left)
+        if self._differing:
+            description[DIFFERING] = ", ".join(self._differing)
+        return description
+
+    def supports(self, entry: Entry) -> bool:
+        return True
+
+    def run(self, call: Call) -> Any:
+        """A call that imports its Triton kernels runs them unmended, so it is made again."""
+        was_in_use = self._interprets or is_in_use()
+        # The first try may write to any input. A large one is copied only if it is meant to.
+        overwritten = [
+            array
+            for i, array in enumerate(() if was_in_use else call.inputs)
+            if array.size <= _CHEAP_TO_COPY or i in call.in_place.values()
+        ]
+        before = [array.copy() for array in overwritten]
+
+        def imported_kernels() -> bool:
+            return not was_in_use and is_in_use() and has_kernels()
+
+        try:
+            result = self._run(call)
+        except Exception:
+            if not imported_kernels():
+                raise
+        else:
+            if not imported_kernels():
+                return result
+        self._interprets = True
+        for array, values in zip(overwritten, before, strict=True):
+            array[...] = values
+        return self._run(call)
+
+    def _run(self, call: Call) -> Any:
+        is_mended = self._interprets or (is_in_use() and can_be_mended())
+        with counted_launches() as count, np.errstate(all="ignore"):
+            try:
+                with (
+                    mended_interpreter() if is_mended else nullcontext(),
+                    interpreting_every_kernel() if self._takes_over else nullcontext(),
+                    configurations_by(_salt(call)) if self.device != HOST else nullcontext(),
+                    without_recompile_limit(),
+                ):
+                    is_trial = call.op in (DISTANCE, COPIED)
+                    return self._trial(call) if is_trial else self._outcome(call, count)
+            except TooMuchWork as error:
+                return Outcome(OutcomeKind.DECLINED, message=str(error), work=count.work)
+            except Exception as error:
+                self._decline_without_gpu(error)
+                raise
+
+    def _trial(self, call: Call) -> Any:
+        problem = self._kernel.reference
+        assert isinstance(problem, Problem)
+        trial = Trial(problem, self._signature, self._at, self._names, self.device)
+        return (trial.distance if call.op == DISTANCE else trial.copied)(**call.attrs)
+
+    def _decline_without_gpu(self, error: Exception) -> None:
+        """Asking for a GPU is no fault."""
+        said = f"{error}\n{traceback.extract_tb(error.__traceback__)[-1].line}"
+        if self.device.type != "cpu" or not re.search(f"{_NO_DRIVER}|{_NOT_CUDA}", said):
+            return
+        advice = "give a GPU as the device"
+        if re.search(_NO_DRIVER, said) and not is_in_use():
+            advice += ", or set TRITON_INTERPRET=1"
+        raise Unsupported(f"it does not run on the CPU; {advice} ({told_of(error)})")
+
+    def _outcome(self, call: Call, count: Count) -> Outcome:
+        function = self._at(self._signature.sizes_in([array.shape for array in call.inputs]))
+        outcome = observed(call, function, self._kernel.convention, self._names, self.device, count)
+        references, launches = self._references, None
+        is_off_gpu = self.device.type != "cuda"
+        skips_cuda = is_off_gpu and references.may_skip_cuda
+        if count.launched or references.has_kernels or skips_cuda:
+            guarded = references.kernels if is_off_gpu and references.has_guard else frozenset()
+            launches = Launches(frozenset(count.launched), guarded, skips_cuda)
+        return replace(outcome, launches=launches, work=count.work)

@@ -1,0 +1,105 @@
+"""Margins around the tensors that a kernel makes on a device, and NaN in those it leaves empty.
+
+PyTorch's dispatcher is asked for them, from Python and from C++ alike. Code from `torch.compile`
+goes straight to the allocator, and is left as it is.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from opcert.backends.torch.margins import Block, can_cut_storage
+from opcert.backends.torch.tensors import HOST
+from opcert.conformance.pairs.effects.poison import POISON
+
+_EMPTY = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+_FILLED = {"zeros", "ones", "full", "clone", "_to_copy"}
+_FILLED |= {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}
+#: A tensor that has margins is held until the call ends, so a loop of them must not fill the
+#: device. Past either limit, a new tensor is only poisoned.
+_MOST_BLOCKS, _MOST_BYTES = 256, 1 << 30
+
+
+@contextmanager
+def allocations_watched(device: torch.device) -> Iterator[list[Block]]:
+    """The list gets the memory of each tensor that has margins."""
+    # In a PyTorch that lacks this method, `torch.compile` runs eagerly under any dispatch mode.
+    if device == HOST or not hasattr(TorchDispatchMode, "ignore_compile_internals"):
+        yield []
+    else:
+        with _Watch(device) as watch:
+            yield watch.blocks
+
+
+class _Watch(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.blocks: list[Block] = []
+        self._device, self._bytes = device, 0
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if types or not isinstance(func, torch._ops.OpOverload):  # a subclass, or control flow
+            return func(*args, **kwargs)
+        if func.namespace != "aten":
+            return self._custom(func, args, kwargs)
+        if func is torch.ops.aten.resize_.default:
+            _make_room(*args)
+        result, name = func(*args, **kwargs), func.overloadpacket.__name__
+        if name in _EMPTY | _FILLED and "out" not in kwargs and self._is_on_device(result):
+            self._note(result, is_empty=name in _EMPTY)
+        return result
+
+    def _custom(self, func: Any, args: Any, kwargs: Any) -> Any:
+        """A mode is off inside the operator that it is given, unless it goes in as well."""
+        if not any(map(self._is_on_device, tree_leaves((args, kwargs)))):
+            return func(*args, **kwargs)
+        key = getattr(torch.DispatchKey, torch._C._dispatch_key_for_device(self._device.type))
+        with self:
+            return func.redispatch(torch.DispatchKeySet(key), *args, **kwargs)
+
+    def _is_on_device(self, value: Any) -> bool:
+        is_plain = type(value) is torch.Tensor and value.layout == torch.strided
+        return is_plain and value.device.type == self._device.type and not value.is_quantized
+
+    def _note(self, tensor: torch.Tensor, is_empty: bool) -> None:
+        if not tensor.numel() or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
+            return
+        own = tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+        has_room = len(self.blocks) < _MOST_BLOCKS and self._bytes + len(own) <= _MOST_BYTES
+        if has_room and can_cut_storage(tensor.device):
+            dtype = str(tensor.dtype).removeprefix("torch.")
+            name = f"a tensor of {dtype} that it made"
+            self.blocks.append(block := Block(name, len(own), POISON, tensor.device))
+            self._bytes += len(own)
+            inside = block.inside()
+            if not is_empty:
+                inside.copy_(own)
+            _move(tensor, inside.untyped_storage())
+        elif is_empty:
+            own.fill_(POISON)
+        if tensor.is_cuda:  # the kernel may go on to fill it from another stream
+            torch.cuda.current_stream(tensor.device).synchronize()
+
+
+def _move(tensor: torch.Tensor, storage: torch.UntypedStorage) -> None:
+    tensor.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
+def _make_room(tensor: torch.Tensor, shape: list[int]) -> None:
+    """Memory between margins cannot grow, so a tensor that must is moved out of it."""
+    storage = tensor.untyped_storage()
+    needed = (tensor.storage_offset() + prod(shape)) * tensor.element_size()
+    if needed > storage.nbytes() and not storage.resizable():
+        _move(tensor, storage.clone())  # type: ignore[no-untyped-call]

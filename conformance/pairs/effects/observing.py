@@ -1,0 +1,162 @@
+"""Calling a kernel on one case, and noting all that it does."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from math import prod
+
+import numpy as np
+import torch
+
+from opcert.backends.outcome import Outcome, OutcomeKind
+from opcert.backends.torch.margins import check_margins, synchronize
+from opcert.backends.torch.tensors import HOST, DeviceInput, copy_back, to_numpy
+from opcert.backends.triton.launches import Count
+from opcert.conformance.pairs.convention import Caller, Convention, Tensors
+from opcert.conformance.pairs.effects.allocations import allocations_watched
+from opcert.conformance.pairs.effects.poison import poisoned_allocations
+from opcert.conformance.pairs.effects.repeating import Forward, Repetition
+from opcert.conformance.pairs.effects.sharing import sharing_of
+from opcert.conformance.pairs.functions import Function
+from opcert.conformance.pairs.nesting import WrongNesting
+from opcert.specs.call import Call
+from opcert.specs.dtypes import Array, bits
+
+#: A larger case gets one call, since more would take three times the memory.
+_LARGEST_REPEATED = 1 << 24
+#: In Triton's interpreter the calls are nearly all of the time, so a case is repeated only if it
+#: is a launch or two of a few programs, or has at most so many times the fewest elements.
+_QUICK_WORK, _NEARLY_LEAST = 1 << 15, 16
+#: A ring of up to so many buffers goes round once, in a case of up to so many elements.
+_LONGEST_RING, _LARGEST_IN_A_RING = 32, 64
+
+
+def observed(
+    call: Call,
+    function: Function,
+    convention: Convention,
+    names: Mapping[str, str],
+    device: torch.device,
+    count: Count,
+) -> Outcome:
+    """`names` gives a module's own name for each parameter. `count` is of this case's launches."""
+    shapes = [x.shape for x in call.inputs] + [output.shape for output in call.outputs]
+    is_small = max(map(prod, shapes)) <= _LARGEST_REPEATED
+    repetition = Repetition(convention.signature, call.inputs, device) if is_small else None
+    labels = [spec.name for spec in call.entry.inputs if spec]
+    held = [DeviceInput(x, device, name) for x, name in zip(call.inputs, labels, strict=True)]
+    tensors = [one.tensor for one in held]
+    caller, places = Caller(convention, function, tensors, names), list(map(_place, tensors))
+    constants = {n: caller.state[n].clone() for n in convention.constants if n in caller.state}
+    forward = partial(caller.forward, scalars=call.attrs)
+    try:
+        with poisoned_allocations(call, device):
+            synchronize(device)
+            with allocations_watched(device) as blocks:
+                first = forward(tensors)
+                outputs = first.outputs()
+            arrays, unfinished = _finished(call, outputs, device)
+            check_margins(blocks)
+            outcome = Outcome(
+                OutcomeKind.RETURNED,
+                arrays,
+                overwritten=unfinished,
+                changed=_replaced(convention, places, first.afterwards)
+                or _changed_constant(constants, caller.state),
+                sharing=sharing_of(first.afterwards, first.results),
+            )
+            is_quick = count.work <= _QUICK_WORK or _is_among_the_least(call, convention)
+            if repetition and is_quick and not unfinished:
+                outcome = _repeated(outcome, call, outputs, repetition, forward, count)
+    except WrongNesting as error:
+        return Outcome(OutcomeKind.RETURNED, wrong_nesting=str(error))
+    finally:
+        synchronize(device)  # so that no fault of this case is blamed on the next
+    copy_back(held)
+    if caller.changed_settings:
+        return replace(outcome, changed=f"it changed {caller.changed_settings[0]} for its caller")
+    return outcome
+
+
+def _finished(
+    call: Call, tensors: Tensors, device: torch.device
+) -> tuple[tuple[Array, ...], str | None]:
+    """The outputs once the device is idle, and a message if the caller's stream saw other ones."""
+    if device == HOST:
+        return _arrays(tensors), None
+    early = _copies(tensors)
+    torch.ones(1, device=device)  # PyTorch's next launch raises the error of one that failed
+    synchronize(device)
+    name = _first_changed(call, early, arrays := _arrays(tensors))
+    return arrays, name and f"{name} was finished on a stream that the caller's had not waited for"
+
+
+def _first_changed(call: Call, before: Sequence[Array], after: Sequence[Array]) -> str | None:
+    """The name of an output."""
+    outputs = zip(call.entry.outputs, before, after, strict=True)
+    return next((spec.name for spec, a, b in outputs if spec and not _is_same(a, b)), None)
+
+
+def _is_among_the_least(call: Call, convention: Convention) -> bool:
+    shapes = convention.signature.least_shapes()
+    return bool(max(x.size for x in call.inputs) <= _NEARLY_LEAST * max(*map(prod, shapes), 1))
+
+
+def _repeated(
+    first: Outcome,
+    call: Call,
+    tensors: Tensors,
+    repetition: Repetition,
+    forward: Forward,
+    count: Count,
+) -> Outcome:
+    """`tensors` are the first call's outputs, as its caller would go on holding them."""
+    first = replace(first, outputs=tuple(y.copy() for y in first.outputs))
+
+    def overwritten() -> str | None:
+        name = _first_changed(call, first.outputs, _arrays(tensors))
+        return name and f"a later call overwrote {name}"
+
+    holds_memory = repetition.call_with_other_values(forward)
+    if message := overwritten():
+        return replace(first, overwritten=message)
+    later = repetition.call_again(forward)
+    # Memory that NumPy or C owns may be reused too, under a new tensor each time.
+    holds_memory |= any(i < len(tensors) for i, _ in sharing_of(tensors, later))
+    if not all(map(_is_same, first.outputs, _arrays(later))):
+        first = replace(first, alternatives=(_copies(later),), alternative_cause=repetition.cause)
+    is_quick = max(x.size for x in call.inputs) <= _LARGEST_IN_A_RING and not count.work
+    for _ in range((_LONGEST_RING if is_quick else 2) if holds_memory else 0):
+        repetition.call_with_other_values(forward)
+    return replace(first, overwritten=overwritten() if holds_memory else None)
+
+
+def _arrays(tensors: Tensors) -> tuple[Array, ...]:
+    return tuple(to_numpy(tensor.detach()) for tensor in tensors)
+
+
+def _copies(tensors: Tensors) -> tuple[Array, ...]:
+    return _arrays([tensor.detach().to(HOST, copy=True) for tensor in tensors])
+
+
+def _is_same(a: Array, b: Array) -> bool:
+    return a.dtype == b.dtype and np.array_equal(bits(a), bits(b))
+
+
+def _place(tensor: torch.Tensor) -> object:
+    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
+
+
+def _replaced(convention: Convention, places: Sequence[object], afterwards: Tensors) -> str | None:
+    """`t_()`, `resize_()` and assigning to `data` change a tensor, but none of its old bytes."""
+    for i, (tensor, now) in enumerate(zip(convention.signature.tensors, afterwards, strict=True)):
+        if i not in convention.changed and _place(now) != places[i]:
+            return f"{tensor.name} was given another shape, other strides or other memory"
+    return None
+
+
+def _changed_constant(
+    before: Mapping[str, torch.Tensor], after: Mapping[str, torch.Tensor]
+) -> str | None:
+    changed = (name for name in before if not _is_same(*_arrays([before[name], after[name]])))
+    return next((f"the module's {name} was changed" for name in changed), None)

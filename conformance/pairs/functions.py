@@ -1,0 +1,117 @@
+"""Finding a reference or a kernel, and naming it and its errors."""
+
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch.nn import Module
+
+from opcert.backends.session.loading import imported
+from opcert.specs.errors import InputError, unknown
+
+Function = Callable[..., Any]
+
+_OPCERT = Path(__file__).parents[2]
+#: How the names of the files start whose lines are left out of a traceback.
+_NOT_THE_USERS = (
+    f"{_OPCERT}/conformance/pairs/",
+    f"{_OPCERT}/reference/tracing/",
+    f"{_OPCERT}/backends/",
+    f"{Path(torch.__file__).parent}/",
+    "<frozen",
+)
+
+
+def found(target: str, folder: Path) -> tuple[Function, dict[str, Any]]:
+    """What `file.py:name` or `package.module:name` stands for, and the names in its module."""
+    source, _, name = target.rpartition(":")
+    if not source:
+        raise InputError(f"name a function in it too, as in {target}:name")
+    value: Any = (module := imported(source, folder))
+    for part in name.split("."):
+        if not hasattr(value, part):
+            public = [k for k, v in vars(value).items() if callable(v) and not k.startswith("_")]
+            raise InputError(f"{source}: {unknown('function', part, public)}")
+        value = getattr(value, part)
+    return callable_of(value, name), vars(module)
+
+
+def callable_of(value: Any, name: str) -> Function:
+    if isinstance(value, type) and issubclass(value, torch.autograd.Function):
+        return value.apply
+    owner = getattr(value, "__self__", None)
+    if isinstance(owner, Module) and value in (owner.forward, owner.__call__):
+        return owner  # so that its parameters are varied
+    if isinstance(value, type):
+        raise InputError(f"{name} is a class; give an instance of it, or a function")
+    if type(value).__module__.startswith("triton"):
+        raise InputError(f"{name} is a Triton kernel; name the Python function that launches it")
+    if not callable(value):
+        raise InputError(f"{name} is a {type(value).__name__}, not a function or a module")
+    function: Function = value
+    return function
+
+
+def uncompiled(function: Function) -> Function:
+    """What `torch.compile` was given, if this is what it made."""
+    original = getattr(function, "_orig_mod", None)
+    if original is None and isinstance(function, FunctionType):
+        original = getattr(function, "_torchdynamo_orig_callable", None)
+    return function if original is None else original
+
+
+def name_of_function(function: Any) -> str:
+    function = uncompiled(function)
+    if isinstance(function, partial):
+        return name_of_function(function.func)
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, type | Module):  # as for the `apply` of an autograd function
+        return name_of_function(owner)
+    name = getattr(function, "__name__", None) or type(function).__name__
+    return str(name).strip("<>")
+
+
+def identity_of(function: Any) -> str:
+    """What tells apart two functions of one name. It stays the same when a kernel is mended."""
+    if isinstance(function, partial):
+        return identity_of(function.func) + _plain([*function.args, *function.keywords.values()])
+    if not isinstance(function, FunctionType):
+        return repr(function) if isinstance(function, Module) else name_of_function(function)
+    code, held = function.__code__, list(function.__defaults__ or ())
+    with suppress(ValueError):  # a variable may have no value yet
+        held += [cell.cell_contents for cell in function.__closure__ or ()]
+    if code.co_name == "<lambda>":  # which usually only calls the kernel
+        held += [code.co_code, *code.co_consts, *code.co_names]
+    return function.__qualname__ + _plain(held)
+
+
+def _plain(values: Iterable[Any]) -> str:
+    """Other objects may show an address, which changes from run to run."""
+    plain = (getattr(value, "__qualname__", value) for value in values)
+    return repr([value for value in plain if isinstance(value, int | float | str | bytes)])
+
+
+def told_of(error: BaseException) -> str:
+    """An exception in one line, with the last place in the user's own code."""
+    frames = [] if isinstance(error, SyntaxError) else traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
+    place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}{place}"
+
+
+def outside_inference_mode() -> torch.inference_mode:
+    """In it, tensors have no gradients, and do not count their changes."""
+    return torch.inference_mode(False)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Odd sizes make PyTorch warn, and a user's test may turn warnings into errors."""
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        yield

@@ -1,0 +1,109 @@
+"""A KernelBench solution, loaded from its own file and built for the sizes of each case.
+
+KernelBench runs a solution among its problem's globals, so it may use them without defining them.
+"""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from opcert.backends.outcome import BackendError
+from opcert.backends.session.loading import imported
+from opcert.conformance.pairs.functions import Function, callable_of
+from opcert.conformance.pairs.global_names import GlobalNames
+from opcert.conformance.pairs.problem import Problem
+from opcert.specs.errors import InputError
+
+_USUAL_NAME = "ModelNew"
+
+
+class Solution:
+    def __init__(self, problem: Problem, target: str, folder: Path) -> None:
+        """`target` is `file.py` or `file.py:name`."""
+        source, _, name = target.rpartition(":")
+        if target.endswith(".py") or not source:
+            source, name = target, _USUAL_NAME
+        self._problem, self._source, self._name, self._folder = problem, source, name, folder
+        #: The problem's globals that it reads, and those of them that it reads as it is imported.
+        self._borrowed, self._borrowed_early = set[str](), set[str]()
+        #: The problem's variables that those may depend on. If one changes, it is imported again.
+        self._watched = set[str]()
+        if source.endswith(".py") and (path := folder / Path(source).expanduser()).is_file():
+            self._find_borrowed(GlobalNames(path))
+        self._globals_at = lru_cache(maxsize=4)(self._problems_globals)
+        self._function_at = lru_cache(maxsize=4)(self._built)
+        self._load(self._globals_at())
+
+    @property
+    def definition(self) -> Function:
+        """The class or the function, as its file defines it."""
+        return self._named
+
+    def at(self, sizes: Mapping[str, int]) -> Function:
+        """What to call for these sizes. It holds only until this is called with others."""
+        given = self._globals_at(*sizes.items())
+        if self._watched_in(given) != self._loaded_with:
+            self._load(given)
+        vars(self._module).update({name: given[name] for name in self._following})
+        return self._function_at(*sizes.items())
+
+    def _find_borrowed(self, names: GlobalNames) -> None:
+        offered = self._problem.globals_at({}).keys() - names.bound
+        self._borrowed = {name for name in names.read & offered if not name.startswith("__")}
+        self._borrowed_early = self._borrowed & names.read_at_import
+        theirs = GlobalNames(self._problem.path)
+        self._watched = theirs.reached_from(self._borrowed_early) - theirs.definitions.keys()
+
+    def _problems_globals(self, *sizes: tuple[str, int]) -> dict[str, Any]:
+        return self._problem.globals_at(dict(sizes)) if self._borrowed else {}
+
+    def _watched_in(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A large tensor's text leaves out its shape."""
+        values = {name: given.get(name) for name in self._watched}
+        return {name: (repr(x), getattr(x, "shape", None)) for name, x in values.items()}
+
+    def _load(self, given: Mapping[str, Any]) -> None:
+        borrowed = {name: given[name] for name in self._borrowed}
+        self._module = imported(self._source, self._folder, borrowed)
+        self._loaded_with = self._watched_in(given)
+        # A star import or a `global` statement may have bound some of them after all.
+        kept = {name for name in borrowed if vars(self._module).get(name) is borrowed[name]}
+        self._following = kept - self._borrowed_early
+        if self._name.partition(".")[0] in kept:  # it is the problem's, and not the solution's
+            raise BackendError(self._missing(self._module))
+        self._named = self._found(self._module)
+        self._function_at.cache_clear()
+
+    def _found(self, module: ModuleType) -> Function:
+        value: Any = module
+        for part in self._name.split("."):
+            if not hasattr(value, part):
+                raise BackendError(self._missing(module))
+            value = getattr(value, part)
+        if isinstance(value, type) and not issubclass(value, torch.autograd.Function):
+            return value
+        try:
+            return callable_of(value, self._name)
+        except InputError as error:
+            raise BackendError(str(error)) from None
+
+    def _missing(self, module: ModuleType) -> str:
+        defined = {
+            name: value
+            for name, value in vars(module).items()
+            if callable(value) and getattr(value, "__module__", None) == module.__name__
+        }
+        names = [name for name, value in defined.items() if isinstance(value, type)] or [*defined]
+        has = f"it defines {', '.join(names)}" if names else "it defines no class"
+        hint = f"to check another name, write {self._source}:NAME"
+        return f"{self._source} has no {self._name}; {has}; {hint}"
+
+    def _built(self, *sizes: tuple[str, int]) -> Function:
+        if not isinstance(self._named, type):
+            return self._named
+        module: Function = self._problem.model(dict(sizes), self._named)
+        return module

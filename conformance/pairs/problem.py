@@ -1,0 +1,149 @@
+"""A KernelBench problem: `Model`, `get_inputs` and `get_init_inputs`, with sizes as constants.
+
+Its file is run again for each set of sizes, with those in place of its whole numbers.
+"""
+
+import ast
+import re
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from opcert.backends.session.user_files import globals_for
+from opcert.conformance.pairs.inputs.signature import Sizes
+from opcert.conformance.pairs.on_the_host import OnTheHost, is_accelerator
+from opcert.specs.errors import InputError
+
+_SIZES = "__opcert_sizes__"
+#: Each gives the arguments of one method of the model.
+_MAKERS = {"get_inputs": "forward", "get_init_inputs": "__init__"}
+
+
+class _Constants(ast.NodeTransformer):
+    """Puts a lookup in place of each whole number past 1, or expression of such numbers."""
+
+    def __init__(self, tree: ast.Module) -> None:
+        self.found: dict[str, int] = {}
+        self._name = "size"
+        models = [node for node in tree.body if getattr(node, "name", "") == "Model"]
+        #: The parameters of each method of the model.
+        self._parameters = {
+            node.name: [arg.arg for arg in node.args.args[1:]]
+            for model in models
+            for node in ast.iter_child_nodes(model)
+            if isinstance(node, ast.FunctionDef)
+        }
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        """A number in what a maker returns is named after the parameter that gets it."""
+        last, names = node.body[-1], self._parameters.get(_MAKERS.get(node.name, ""), [])
+        if isinstance(last, ast.Return) and isinstance(last.value, ast.List | ast.Tuple):
+            items = last.value.elts
+            items[: len(names)] = map(self._named, names, items)
+        return self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        """Its numbers are taken for a shape, as in `rand(8, 3)` or `randint(0, 9, (8, 3))`."""
+        lists = (arg.elts for arg in node.args if isinstance(arg, ast.List | ast.Tuple))
+        shape, name = next(lists, node.args), self._name
+        shape[:] = [self._named(f"{name}_axis{k}", size) for k, size in enumerate(shape)]
+        return self.generic_visit(node)
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        target, value = node.targets[0], node.value
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+            value.elts[: len(target.elts)] = map(self._under, target.elts, value.elts)
+        else:
+            node.value = self._under(target, value)
+        return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        node.value = node.value and self._under(node.target, node.value)
+        return node
+
+    def _under(self, target: ast.expr, value: ast.expr) -> Any:
+        return self._named(target.id if isinstance(target, ast.Name) else "size", value)
+
+    def _named(self, name: str, value: ast.expr) -> Any:
+        outer, self._name = self._name, name
+        value, self._name = self.visit(value), outer
+        return value
+
+    def visit(self, node: ast.AST) -> Any:
+        if not isinstance(node, ast.Constant | ast.BinOp):
+            return super().visit(node)
+        if any(isinstance(part, ast.Name | ast.Call) for part in ast.walk(node)):
+            return node  # it follows from other constants
+        with suppress(ArithmeticError, TypeError):
+            value = eval(ast.unparse(node))  # of literals, in a file that is about to be run
+            if type(value) is int and value > 1:
+                names = (f"{self._name}_{k}" if k > 1 else self._name for k in range(1, 1 << 20))
+                name = next(name for name in names if name not in self.found)
+                self.found[name] = value
+                return ast.parse(f"{_SIZES}[{name!r}]", mode="eval").body
+        return node
+
+
+class Problem:
+    def __init__(self, path: Path, ties: dict[str, str] | None = None) -> None:
+        self.path = path
+        self._start = {**globals_for(path), "__name__": __name__, "__file__": str(path)}
+        #: For a constant that must equal another, that other.
+        self.ties = dict(ties or {})
+        tree = ast.parse(path.read_bytes(), str(path))
+        constants = _Constants(tree)
+        for k, statement in enumerate(tree.body):
+            is_maker = isinstance(statement, ast.FunctionDef) and statement.name in _MAKERS
+            if is_maker or isinstance(statement, ast.Assign | ast.AnnAssign):
+                tree.body[k] = constants.visit(statement)
+        #: The values that the file states.
+        self.constants = constants.found
+        self._code = compile(ast.fix_missing_locations(tree), str(path), "exec")
+        if missing := [name for name in ("Model", *_MAKERS) if name not in self.globals_at({})]:
+            hint = f"name a function, as in {path}:name"
+            raise InputError(f"{path} has no {missing[0]}, as a KernelBench problem has; {hint}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Problem, (self.path, self.ties)
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"\W+", "_", self.path.stem).strip("_")
+
+    def tie(self, names: Sequence[str]) -> None:
+        self.ties |= dict.fromkeys(names[1:], names[0])
+
+    def globals_at(self, sizes: Sizes) -> dict[str, Any]:
+        tied = {name: sizes[first] for name, first in self.ties.items() if first in sizes}
+        exec(self._code, found := {**self._start, _SIZES: {**self.constants, **sizes, **tied}})
+        return found
+
+    def arguments(self, sizes: Sizes) -> list[Any]:
+        with OnTheHost():
+            return self._arguments(sizes)
+
+    def arguments_on(self, device: Any, sizes: Sizes) -> list[Any]:
+        with torch.device(device):
+            return self._arguments(sizes) if is_accelerator(device) else self.arguments(sizes)
+
+    def _arguments(self, sizes: Sizes) -> list[Any]:
+        return list(_seeded(self.globals_at(sizes)["get_inputs"]))
+
+    def model(self, sizes: Sizes, kind: Callable[..., Any] | None = None) -> Any:
+        """The problem's own, or a solution's. As in KernelBench, both are built from one seed."""
+        namespace = self.globals_at(sizes)
+        with nullcontext() if kind else OnTheHost():
+            arguments = _seeded(namespace["get_init_inputs"])
+            return _seeded(lambda: (kind or namespace["Model"])(*arguments))
+
+
+def _seeded(make: Callable[[], Any]) -> Any:
+    state = torch.default_generator.get_state()
+    torch.default_generator.manual_seed(0)
+    try:
+        return make()
+    finally:
+        torch.default_generator.set_state(state)

@@ -1,0 +1,59 @@
+"""Running a graph on `Real`s, which gives each output with its bounds."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from opcert.reference.arithmetic.precision import Precision
+from opcert.reference.arithmetic.real import Real, with_nonfinite
+from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.reference.tracing.graph import INPUT, Graph, Node
+from opcert.reference.tracing.overflow import with_true_values
+from opcert.reference.tracing.rules.step import Step, Value
+from opcert.reference.tracing.walk import by_rule, walk
+from opcert.specs.dtypes import Array, rounded
+
+
+def evaluate(graph: Graph, inputs: Sequence[Value], precision: Precision) -> list[Value]:
+    """A float input is a `Real`, and so is each result that a right kernel need not match."""
+
+    def compute(step: Step) -> Value:
+        node = step.node
+        value: Value = inputs[node.first] if node.op == INPUT else by_rule(step)
+        if node.is_backward and node.pointwise and isinstance(value, Real):
+            return value.open_where(_made_nan(step, value))
+        return value
+
+    held = walk(graph.nodes, precision, {}, compute)
+    values = with_true_values(graph, held, precision)
+    return [_output(node, value) for node, value in zip(graph.outputs, values, strict=True)]
+
+
+def _made_nan(step: Step, result: Real) -> Array:
+    """Where ∞·0 or the like made a NaN. Another formula for the gradient may give its limit.
+
+    A NaN times 0 counts too, since a kernel may skip what has no gradient, such as an ignored row.
+    """
+    if not (is_nan := np.asarray(np.isnan(result.value))).any():
+        return is_nan
+    values = [one.value for one in map(step.value, step.node.operands) if isinstance(one, Real)]
+    is_new = reduce(np.logical_and, (~np.isnan(value) for value in values), is_nan)
+    meets_zero = reduce(np.logical_or, (value == 0 for value in values), False)
+    return np.asarray(is_new | (is_nan & meets_zero & (step.node.op == "mul")))
+
+
+def _output(node: Node, value: Value) -> Value:
+    """If a gradient may be infinite or NaN, it may be any of those.
+
+    Which one depends on how its formula is factored, and loss scaling treats them all alike.
+    """
+    if not (node.is_backward and isinstance(value, Real)):
+        return value
+
+    def bounds(select: Subset) -> list[Interval]:
+        intervals = value.intervals(select)
+        ends = (rounded(np.asarray(end), node.dtype) for pair in intervals for end in pair)
+        return with_nonfinite(intervals, reduce(np.logical_or, (~np.isfinite(end) for end in ends)))
+
+    return Real(value.value, value.precision, bounds, value.open)

@@ -1,0 +1,186 @@
+"""What is accepted where an exponential of the reference overflows or underflows.
+
+The usual bounds hold each value both as it is and as it is rounded. That fails here in two ways.
+Past the range of float64 they lose the true value, and before that they reach from it to ∞, and
+so accept nearly anything. For such elements the steps are taken again: once with no limit on the
+range, and once with each sure overflow taken as it comes. Either result is accepted.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial, reduce
+from itertools import cycle
+
+import numpy as np
+
+from opcert.reference.arithmetic.functions import SATURATED, exp_budget
+from opcert.reference.arithmetic.precision import Precision
+from opcert.reference.arithmetic.real import Real, or_nonfinite, where
+from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.reference.tracing.graph import LOGARITHMS, Graph, Node
+from opcert.reference.tracing.rules.step import Held, Step, Value
+from opcert.reference.tracing.unlimited import KEEPS_SMALL, Unlimited
+from opcert.reference.tracing.walk import by_rule, walk
+from opcert.specs.dtypes import Array, DType, limits, rounded
+
+_EXPONENTIALS = ("exp", "exp2", "expm1", "sinh", "cosh")
+#: These are at most 1, and only a logarithm shows what they lose when they underflow.
+_RATIOS = ("sigmoid", "_softmax")
+#: An exponent that is out of range is multiplied by this, to see what a result tends to.
+_FURTHER = 2.0**20
+
+
+def with_true_values(graph: Graph, held: dict[Node, Held], precision: Precision) -> list[Value]:
+    """The outputs, given the usual value of each node."""
+    candidates = graph.of(*_EXPONENTIALS, *_RATIOS, "pow")
+    sources = [node for node in candidates if _leaves_range(node, held)]
+    if not sources:
+        return [held[node].value for node in graph.outputs]
+    walks = _Walks(graph.after(sources), sources, held, precision)
+    return [walks.output(node) for node in graph.outputs]
+
+
+def _leaves_range(node: Node, held: dict[Node, Held]) -> bool:
+    y = held[node].value
+    if not (node.users and isinstance(y, Real)):
+        return False
+    if node.op in _RATIOS and not node.goes_into(LOGARITHMS, KEEPS_SMALL):
+        return False
+    operands = [_plain(held[operand].value) for operand in node.operands]
+    size = np.abs(y.value)
+    # A power seldom leaves float64, and until it does the usual bounds hold its true value.
+    if node.op == "pow":
+        info = np.finfo(size.dtype)
+        most, least = info.max, info.tiny
+    else:
+        most, least = limits(node.dtype).max, limits(node.dtype).tiny
+    outside = (size > most) | (size < least)
+    if not outside.any():
+        return False
+    if node.op in ("pow", "expm1", "sinh"):  # at 0 they are truly 0
+        outside &= operands[0] != 0
+    is_exact = np.isinf if node.op == "pow" else np.isneginf
+    return bool(np.any(reduce(np.logical_and, (~is_exact(x) for x in operands), outside)))
+
+
+def _plain(value: Value) -> Array:
+    return value.value if isinstance(value, Real) else value
+
+
+class _Walks:
+    """The steps from the sources on. Each walk is taken only if an element needs it."""
+
+    def __init__(
+        self, nodes: list[Node], sources: list[Node], held: dict[Node, Held], precision: Precision
+    ) -> None:
+        self._nodes, self._usual, self._precision = nodes, held, precision
+        has_gradients = any(node.is_backward for node in nodes)
+        self._true = self._walk(Unlimited(sources, _recomputed if has_gradients else _as_it_is))
+        self._limit = self._walk(Unlimited(sources, _further_out))
+        # A kernel may compute in the reference's dtype, or in a wider one that overflows later.
+        narrow = {node.dtype for node in sources if node.dtype.itemsize < 4}
+        self._literal = [
+            self._walk(partial(_literally, sources, dtype))
+            for dtype in {precision.working, *narrow}
+        ]
+        #: The reference's own numbers may have overflowed, or taken 0 for what is not.
+        self._may_have_lost = not all(np.isfinite(_plain(held[n].value)).all() for n in nodes)
+
+    def _walk(self, compute: Callable[[Step], Value]) -> Callable[[Node], Real]:
+        held = cache(lambda: walk(self._nodes, self._precision, self._usual, compute))
+        return lambda node: self._real(held()[node].value)
+
+    def _real(self, value: Value) -> Real:
+        return value if isinstance(value, Real) else Real(value, self._precision)
+
+    def output(self, node: Node) -> Value:
+        if node not in self._nodes:
+            return self._usual[node].value
+        usual = self._real(self._usual[node].value)
+        value, lost, open = usual.value, np.zeros((), bool), usual.open
+        if self._may_have_lost:
+            true = self._true(node)
+            agree = np.isclose(value, true.value, self._precision.u, self._precision.underflow)
+            lost = ~agree & ~np.isnan(true.value)
+            value = np.where(lost, true.value, value)
+            open = None if open is None else open & ~lost
+        if not isinstance(self._usual[node].value, Real) and not lost.any():
+            return self._usual[node].value
+
+        def bounds(select: Subset) -> list[Interval]:
+            intervals, is_open = _bounds_of(usual, select)
+            is_vague = is_open | reduce(np.logical_or, (np.isinf(b - a) for a, b in intervals))
+            if np.any(is_vague):
+                exact, is_unsure = self._either_result(node, select)
+                intervals = _mixed(is_vague & ~is_unsure, exact, intervals)
+                is_open = is_open & is_unsure
+            if (is_lost := select(lost)).any():
+                true_intervals, is_unknown = self._true_result(node, select)
+                intervals = [*intervals, *_mixed(is_lost, true_intervals, intervals[:1])]
+                is_open = is_open | (is_lost & is_unknown)
+            select.leave_open(is_open)
+            return intervals
+
+        return Real(value, self._precision, bounds, open)
+
+    def _true_result(self, node: Node, select: Subset) -> tuple[list[Interval], Array]:
+        """Its intervals, and where they are not known.
+
+        Where one formula for a gradient gives NaN, another may give the limit that the gradient has
+        as its exponents grow. So a gradient counts as known only where it has reached that limit.
+        """
+        intervals, is_unsure = _bounds_of(true := self._true(node), select)
+        is_unsure = is_unsure | np.isnan(select(true.value))
+        if node.is_backward:
+            limit, info = select(self._limit(node).value), limits(node.dtype)
+            is_near = np.isclose(select(true.value), limit, 2.0**-info.digits, info.least / 2)
+            is_unsure = is_unsure | ~is_near
+        return intervals, is_unsure
+
+    def _either_result(self, node: Node, select: Subset) -> tuple[list[Interval], Array]:
+        """The true result and what the steps give, and where those are not known."""
+        intervals, is_unsure = self._true_result(node, select)
+        in_double = Real(_plain(self._usual[node].value), self._precision)
+        for result in in_double, *(literal(node) for literal in self._literal):
+            # Whether ∞ or NaN comes of an overflow depends on the order of the steps.
+            more, is_open = _bounds_of(or_nonfinite(result, ~np.isfinite(result.value)), select)
+            intervals, is_unsure = [*intervals, *more], is_unsure | is_open
+        return intervals, is_unsure
+
+
+def _bounds_of(real: Real, select: Subset) -> tuple[list[Interval], Array]:
+    """Its intervals, and where it is open."""
+    intervals, is_open = select.apart(real.intervals)
+    return list(intervals), is_open | select(False if real.open is None else real.open)
+
+
+def _mixed(mask: Array, chosen: list[Interval], others: list[Interval]) -> list[Interval]:
+    """The `chosen` intervals where the mask is set, and the `others` elsewhere."""
+    pairs = zip(range(max(len(chosen), len(others))), cycle(chosen), cycle(others))
+    return [(np.where(mask, a[0], b[0]), np.where(mask, a[1], b[1])) for _, a, b in pairs]
+
+
+def _as_it_is(node: Node, t: Real) -> Real:
+    return t
+
+
+def _recomputed(node: Node, t: Real) -> Real:
+    """A gradient may take e^t / Σe^t as e^(t - log Σe^t), where the logarithm has been rounded."""
+    return t.within_roundings(1)
+
+
+def _further_out(node: Node, t: Real) -> Real:
+    is_outside = abs(t.value) > -np.log(limits(node.dtype).tiny)
+    return where(is_outside, t.exactly(t.value * _FURTHER), t)
+
+
+def _literally(sources: list[Node], dtype: DType, step: Step) -> Value:
+    """By the rules, but a source that surely leaves the range of `dtype` is just ∞ or 0."""
+    y = by_rule(step)
+    if step.node not in sources or step.node.op == "pow" or not isinstance(y, Real):
+        return y
+    dtype = dtype if step.node.dtype == dtype else step.precision.working
+    (lo, hi, _), least = abs(y).settled(), limits(dtype).least
+    # The budget of exp keeps its upper bound above 0, though under a quarter of a step it gives 0.
+    slack = (exp_budget(np.array(SATURATED)) + 1) * step.precision.underflow
+    is_zero = (abs(y.value) < least / 4) & (hi <= max(slack, least / 2))
+    return where(np.isinf(rounded(lo, dtype)), y.value * np.inf, where(is_zero, 0, y))

@@ -1,0 +1,66 @@
+"""Activation functions and their derivatives, in each of their usual forms."""
+
+from collections.abc import Callable
+
+from opcert.reference.arithmetic import activations, slopes
+from opcert.reference.arithmetic.functions import quotient
+from opcert.reference.arithmetic.real import Real, either
+from opcert.reference.tracing.graph import Node
+from opcert.reference.tracing.rules.choices import chosen
+from opcert.reference.tracing.rules.integers import compared
+from opcert.reference.tracing.rules.step import Step, rule
+
+_PLAIN: dict[str, Callable[[Real], Real]] = {
+    "silu": activations.swish,
+    "mish": activations.mish,
+    "hardsigmoid": activations.hard_sigmoid,
+    "hardswish": activations.hard_swish,
+}
+
+
+@rule(*_PLAIN)
+def plain(step: Step, x: Node) -> Real:
+    return _PLAIN[step.node.op](step.real(x))
+
+
+@rule("gelu")
+def gelu(step: Step, x: Node, approximate: str) -> Real:
+    return activations.gelu(step.real(x), approximate)
+
+
+@rule("leaky_relu")
+def leaky_relu(step: Step, x: Node, negative_slope: float) -> Real:
+    real = step.real(x)
+    return activations.by_sign(real, real, real * step.real(negative_slope))
+
+
+@rule("elu")
+def elu(step: Step, x: Node, alpha: float, scale: float, input_scale: float) -> Real:
+    return activations.elu(step.real(x), alpha, scale, input_scale)
+
+
+@rule("softplus")
+def softplus(step: Step, x: Node, beta: float, threshold: float) -> Real:
+    real = step.real(x)
+    y = activations.softplus(t := activations.scaled(real, beta))
+    y = y if beta == 1 else quotient(y, step.real(beta))
+    # Past the usual threshold of 20, x and the formula differ by far less than a rounding.
+    linear = compared(step, "gt", t, t.lift(threshold))
+    return chosen(linear, real.within_ulps(4), y)
+
+
+@rule("gelu_backward")
+def gelu_backward(step: Step, grad: Node, self: Node, approximate: str) -> Real:
+    return _times(step, slopes.gelu_slope(step.real(self), approximate), grad)
+
+
+@rule("silu_backward", "mish_backward")
+def gate_backward(step: Step, grad: Node, self: Node) -> Real:
+    slope = slopes.swish_slope if step.node.op == "silu_backward" else slopes.mish_slope
+    return _times(step, slope(step.real(self)), grad)
+
+
+def _times(step: Step, slope: slopes.Slope, grad: Node) -> Real:
+    """In a gated unit the gradient is a product, whose factors a kernel may take in any order."""
+    y, factors = slope.times(step.real(grad)), grad.args.values()
+    return either(y, slope.times(*map(step.real, factors))) if grad.op == "mul" else y

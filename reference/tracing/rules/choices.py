@@ -1,0 +1,63 @@
+"""Operators that pick one of their operands for each element."""
+
+from typing import Any
+
+from opcert.reference.arithmetic.functions import maximum, minimum
+from opcert.reference.arithmetic.real import Real, either, where
+from opcert.reference.tracing.graph import Node
+from opcert.reference.tracing.rules.integers import compared
+from opcert.reference.tracing.rules.step import Step, Value, rule
+
+
+def chosen(condition: Value, a: Real, b: Real) -> Real:
+    """Where right kernels may differ on the condition, either operand is accepted."""
+    if not isinstance(condition, Real):
+        return where(condition, a, b)
+    lo, hi, open = condition.settled()
+    masks = condition.value != 0, (lo != 0) & ~open, (hi != 0) | open
+    return either(*(where(mask, a, b) for mask in masks))
+
+
+@rule("where", exact=True)
+def where_(step: Step, condition: Node, self: Any, other: Any) -> Real:
+    return chosen(step.value(condition), step.unrounded(self), step.unrounded(other))
+
+
+@rule("masked_fill", exact=True)
+def masked_fill(step: Step, x: Node, mask: Node, value: Any) -> Real:
+    return chosen(step.value(mask), step.unrounded(value), step.unrounded(x))
+
+
+@rule("threshold", exact=True)
+def threshold(step: Step, x: Node, threshold: float, value: float) -> Real:
+    below = compared(step, "le", step.real(x), step.real(threshold))
+    return chosen(below, step.unrounded(value), step.unrounded(x))
+
+
+@rule("threshold_backward", exact=True)
+def threshold_backward(step: Step, grad: Node, self: Node, threshold: float) -> Real:
+    below = compared(step, "le", step.real(self), step.real(threshold))
+    return chosen(below, step.real(0), step.unrounded(grad))
+
+
+@rule("clamp", "clamp_min", "clamp_max", exact=True)
+def clamp(step: Step, x: Node, min: Any = None, max: Any = None) -> Real:
+    y = step.unrounded(x)
+    for limit, extreme in (min, maximum), (max, minimum):
+        y = y if limit is None else extreme(y, step.unrounded(limit))
+    return y
+
+
+@rule("hardtanh", exact=True)
+def hardtanh(step: Step, x: Node, min_val: float, max_val: float) -> Real:
+    return clamp(step, x, min_val, max_val)
+
+
+@rule("relu", exact=True)
+def relu(step: Step, x: Node) -> Real:
+    return clamp(step, x, min=0)
+
+
+@rule("maximum", "minimum", exact=True)
+def extreme_of_two(step: Step, x: Node, other: Node) -> Real:
+    return clamp(step, x, min=other) if step.node.op == "maximum" else clamp(step, x, max=other)

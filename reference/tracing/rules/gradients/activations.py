@@ -1,0 +1,63 @@
+"""Slopes that are chosen by a comparison.
+
+Open: the input is NaN. A kernel may test for either side, and PyTorch's own loops differ.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.arithmetic.activations import cancelled
+from opcert.reference.arithmetic.functions import exp, product
+from opcert.reference.arithmetic.real import Real
+from opcert.reference.tracing.graph import Node
+from opcert.reference.tracing.rules.choices import chosen
+from opcert.reference.tracing.rules.integers import compared
+from opcert.reference.tracing.rules.step import Step, rule
+
+
+def _split(step: Step, x: Node, test: str, limit: Any, passed: Real, failed: Real) -> Real:
+    real = step.real(x)
+    condition = compared(step, test, real, step.real(limit))
+    return chosen(condition, passed, failed).open_where(np.isnan(real.value))
+
+
+@rule("hardtanh_backward", exact=True)
+def hardtanh(step: Step, grad: Node, self: Node, min_val: float, max_val: float) -> Real:
+    zero = step.real(0)
+    below = _split(step, self, "lt", max_val, step.unrounded(grad), zero)
+    return _split(step, self, "gt", min_val, below, zero)
+
+
+@rule("hardshrink_backward", "softshrink_backward", exact=True)
+def shrink(step: Step, grad: Node, self: Node, lambd: float) -> Real:
+    dy = step.unrounded(grad)
+    return _split(step, self, "gt", lambd, dy, _split(step, self, "lt", -lambd, dy, step.real(0)))
+
+
+@rule("hardswish_backward")
+def hardswish(step: Step, grad: Node, self: Node) -> Real:
+    dy = step.real(grad)
+    # As (2x + 3) / 6, the slope has a rounded sum and a rounded 1/6.
+    slope = ((step.real(self) / 3).within_roundings(2) + 0.5).within_roundings(3)
+    return _split(step, self, "gt", -3, _split(step, self, "lt", 3, dy * slope, dy), step.real(0))
+
+
+@rule("elu_backward")
+def elu(
+    step: Step,
+    grad: Node,
+    alpha: float,
+    scale: float,
+    input_scale: float,
+    is_result: bool,
+    self_or_result: Node,
+) -> Real:
+    """Below 0 the slope is a multiple of e^x, which a kernel may take from the result, e^x - 1."""
+    dy, x = step.real(grad), step.real(self_or_result)
+    rate, height = step.factor(input_scale), step.real(alpha) * step.real(scale)
+    if is_result:
+        below = product(dy, rate, x + height)
+    else:  # expm1 has 3 ULP, and the two products and the sum have a rounding each
+        below = product(dy, rate, height, cancelled(exp(x * rate), 9))
+    return _split(step, self_or_result, "gt", 0, dy * step.real(scale), below)

@@ -1,0 +1,103 @@
+"""The gradients of layer, group and batch norm. That of the input is LayerNormGradV3's."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opcert.reference.arithmetic.functions import product
+from opcert.reference.arithmetic.real import Real
+from opcert.reference.arithmetic.reductions import total
+from opcert.reference.operators.norms.formulas import inverse_root
+from opcert.reference.operators.norms.gradients import layer_norm_grad
+from opcert.reference.tracing.graph import Node
+from opcert.reference.tracing.rules.step import Step, rule
+from opcert.specs.dtypes import Array, Shape
+
+
+class _Norm(NamedTuple):
+    """All have the axes (batch, group, channel of the group, position), and broadcast."""
+
+    dy: Real
+    x: Real
+    centre: Real
+    rstd: Real
+    gamma: Real
+
+    def of_input(self) -> Real:
+        """For statistics over the last two axes."""
+        rows = *self.x.shape[:2], prod(self.x.shape[2:])
+        # The operator has one gamma for all rows. So it gets a power of two that none exceeds, and
+        # the rest of gamma goes into dy.
+        most = np.exp2(np.frexp(_finite_sizes(self.gamma).max(initial=1))[1] * 1.0)
+        dy, gamma = self.dy * (self.gamma / most), self.x.lift(np.full(rows[2], most))
+        rstd, centre = (part.reshape(*rows[:2], 1) for part in (self.rstd, self.centre))
+        parts = layer_norm_grad(dy.reshape(rows), self.x.reshape(rows), rstd, centre, gamma, [])
+        dx: Real = parts[0].reshape(self.x.shape)
+        return dx.open_where(self._may_overflow((2, 3)))
+
+    def of_gamma(self, axes: tuple[int, ...]) -> Real:
+        # Along the positions, a kernel may take Σ dy·x - centre·Σ dy, whose sums round apart.
+        centre = self.centre.within_roundings(4 + 2 * self.x.shape[3])
+        y: Real = total(product(self.dy, self.x - centre, self.rstd.within_roundings(2)), axes)
+        return y.open_where(self._may_overflow(axes))
+
+    def _may_overflow(self, axes: tuple[int, ...]) -> Array:
+        """Whether those two sums may, before or after they are scaled by rstd."""
+        x, centre, rstd = (_finite_sizes(part) for part in (self.x, self.centre, self.rstd))
+        sizes = np.nan_to_num(np.abs(self.dy.value), posinf=np.inf).clip(1)
+        terms = sizes * (x + centre + 1) * rstd.clip(1)
+        return np.asarray(2 * terms.sum(axes, keepdims=True) >= self.x.precision.max)
+
+    def gradients(self, axes: tuple[int, ...]) -> tuple[Callable[[], Real], ...]:
+        """Of the input, gamma and beta. The last two are summed over these axes."""
+        return self.of_input, lambda: self.of_gamma(axes), lambda: total(self.dy, axes)
+
+
+def _finite_sizes(x: Real) -> Array:
+    return np.asarray(np.nan_to_num(np.abs(x.value), posinf=0))
+
+
+def _laid_out(step: Step, node: Node | None, shape: Shape) -> Real:
+    return step.real(node).reshape(shape) if node else Real(1, step.precision)
+
+
+@rule("native_layer_norm_backward")
+def layer_norm(
+    step: Step, grad: Node, input: Node, normalized_shape: list[int], **others: Any
+) -> tuple[Any, ...]:
+    rows, n = prod(input.shape[: -len(normalized_shape)]), prod(normalized_shape)
+    dy, x = (_laid_out(step, node, (rows, 1, n, 1)) for node in (grad, input))
+    centre, rstd = (_laid_out(step, others[name], (rows, 1, 1, 1)) for name in ("mean", "rstd"))
+    gamma = _laid_out(step, others["weight"], (n, 1))
+    return _Norm(dy, x, centre, rstd, gamma).gradients((0,))
+
+
+@rule("native_group_norm_backward")
+def group_norm(
+    step: Step, grad: Node, input: Node, N: int, C: int, HxW: int, group: int, **others: Any
+) -> tuple[Any, ...]:
+    dy, x = (_laid_out(step, node, (N, group, C // group, HxW)) for node in (grad, input))
+    centre, rstd = (_laid_out(step, others[name], (N, group, 1, 1)) for name in ("mean", "rstd"))
+    gamma = _laid_out(step, others["weight"], (group, C // group, 1))
+    return _Norm(dy, x, centre, rstd, gamma).gradients((0, 3))
+
+
+@rule("native_batch_norm_backward")
+def batch_norm(
+    step: Step, grad: Node, input: Node, train: bool, eps: float, **others: Any
+) -> tuple[Any, ...]:
+    """As a group norm of one sample, with a group for each channel."""
+    batch, channels, *space = input.shape
+    each, whole = (1, channels, 1, 1), (1, channels, 1, batch * prod(space))
+    dy, x = (step.real(node).swapaxes(0, 1).reshape(whole) for node in (grad, input))
+    names = ("save_mean", "save_invstd") if train else ("running_mean", "running_var")
+    centre, spread, gamma = (_laid_out(step, others[name], each) for name in (*names, "weight"))
+    norm = _Norm(dy, x, centre, spread if train else inverse_root(spread, eps), gamma)
+
+    def of_input() -> Real:
+        dx: Real = norm.of_input() if train else product(dy, norm.rstd, gamma)
+        return dx.reshape(channels, batch, *space).swapaxes(0, 1)
+
+    return of_input, *norm.gradients((3,))[1:]

@@ -1,0 +1,53 @@
+"""The gradient of a softmax, also as flash attention computes it."""
+
+import numpy as np
+
+from opcert.reference.arithmetic.real import Real, either
+from opcert.reference.arithmetic.reductions import total
+from opcert.reference.arithmetic.softmax import MOST_DOUBT
+from opcert.reference.tracing.graph import CONTRACTIONS, SCORING, SOFTMAXES, Node
+from opcert.reference.tracing.rules.step import Step, axes_of, rule, stored
+from opcert.reference.tracing.sources import Link, links
+from opcert.specs.dtypes import Array, limits
+
+
+@rule("_softmax_backward_data")
+def softmax(step: Step, grad: Node, output: Node, dim: int, input_dtype: object) -> Real:
+    """y·(dy - s) or y·dy - y·s, where s = Σ y·dy."""
+    dy, y, axes = step.real(grad), step.real(output), axes_of(dim, grad)
+    # As for any ∞·0 in a gradient. It comes from the logarithm of a weight of 0.
+    s = total((y * dy).open_where((y.value == 0) & np.isinf(dy.value)), axes)
+    products = (link for link in links(grad) if link.node.op in ("mm", "bmm") and link.is_copy)
+    if (product := next(products, None)) is None:
+        return either(y * (dy - s), y * dy - y * s)
+    s = s.within(lambda error: error, _through_the_output(step, product, y.value, axes))
+    # Flash attention rounds the result into the inputs' dtype, for the products that follow.
+    dx = stored(either(y * (dy - s), y * dy - y * s), step.precision.storage)
+    return dx.open_where(_may_skip_nonfinite(step, output, dy))
+
+
+def _through_the_output(step: Step, product: Link, y: Array, axes: tuple[int, ...]) -> Array:
+    """With dy = dO·Vᵀ, flash attention takes s as Σ dO·O, from the O = y·V that it has stored.
+
+    That is the same double sum in the other order, with one rounding into the inputs' dtype. It is
+    infinite, which leaves the row open, if a sum may overflow while each value still has weight 1.
+    """
+    precision, storage = step.precision, limits(step.precision.storage)
+    do, v = (np.abs(step.real(operand).value) for operand in product.node.operands)
+    terms = do.shape[-1] + np.prod([y.shape[axis] for axis in axes])
+    relative = 2.0**-storage.digits + 2 * (terms + 1) * precision.u
+    lost = max(storage.least, terms * precision.underflow)
+    errors, sizes = (
+        np.matmul(*pair).ravel()[product.places()]
+        for pair in ((do, v * relative + lost), (do.clip(1), v * np.exp(MOST_DOUBT)))
+    )
+    fits = sizes.sum(axes, keepdims=True) < precision.max
+    return np.where(fits, (y * errors).sum(axes, keepdims=True), np.inf)
+
+
+def _may_skip_nonfinite(step: Step, output: Node, dy: Real) -> bool:
+    """Whether a weight of 0, which a kernel may skip, may meet NaN or ∞ in this or a later step."""
+    softmax = output.comes_from(SOFTMAXES)
+    scores = softmax and softmax.first.comes_from(CONTRACTIONS, SCORING)
+    factors = [dy, step.real(output), *([step.real(scores)] if scores else [])]
+    return not all(np.isfinite(factor.value).all() for factor in factors)

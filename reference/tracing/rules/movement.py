@@ -1,0 +1,151 @@
+"""Operators that only move elements. PyTorch moves their positions, and the bounds follow."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from opcert.reference.arithmetic.real import Real, Settled, settled_later
+from opcert.reference.tracing.graph import VIEW, WRITE, Node
+from opcert.reference.tracing.rules.contractions import added_up
+from opcert.reference.tracing.rules.integers import called, doubt, plain
+from opcert.reference.tracing.rules.step import Step, Value, rule
+from opcert.specs.dtypes import Array
+
+_MOVES = """
+    cat stack flip roll repeat tril triu constant_pad_nd im2col pixel_shuffle pixel_unshuffle
+    reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d
+    replication_pad3d upsample_nearest1d upsample_nearest2d upsample_nearest3d diag_embed
+    embedding gather index index_select masked_select take slice_scatter select_scatter
+    diagonal_scatter index_copy index_fill masked_scatter slice_backward select_backward
+    diagonal_backward channel_shuffle split_with_sizes_copy _upsample_nearest_exact1d
+    _upsample_nearest_exact2d _upsample_nearest_exact3d
+""".split()  # noqa: SIM905
+#: The gradient of each adds up the gradients of the copies of an element.
+_GATHERS = """
+    embedding_dense max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d
+    adaptive_max_pool3d reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d
+    replication_pad2d replication_pad3d upsample_nearest1d upsample_nearest2d upsample_nearest3d
+    _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
+""".split()  # noqa: SIM905
+#: The arguments that say where elements go. All other tensors are moved.
+_DIRECTIONS = ("index", "indices", "mask")
+
+
+def rearranged(function: Callable[..., Array], *reals: Real) -> Real:
+    """As `Real.moved`, for a function of several arrays."""
+    value, open = function(*(real.value for real in reals)), None
+    if any(real.open is not None for real in reals):
+        opens = (np.broadcast_to(False if r.open is None else r.open, r.shape) for r in reals)
+        open = function(*opens)
+    if all(real.is_exact for real in reals):
+        return Real(value, reals[0].precision, None, open)
+
+    def settle() -> Settled:
+        return Settled(*(function(*ends) for ends in zip(*map(Real.settled, reals), strict=True)))
+
+    return settled_later(value, reals[0].precision, settle, open)
+
+
+@rule(VIEW, WRITE, exact=True)
+def in_memory(step: Step, first: Node, **others: Node) -> Value:
+    node = step.node
+    if not any(isinstance(step.value(operand), Real) for operand in node.operands):
+        return np.asarray(node.function(*map(step.value, node.operands)))
+    return rearranged(node.function, *map(step.unrounded, node.operands))
+
+
+@rule("clone", exact=True)
+def clone(step: Step, x: Node) -> Real:
+    return step.unrounded(x)
+
+
+@rule("fill", exact=True)
+def fill(step: Step, x: Node, value: Any) -> Real:
+    return step.unrounded(value)
+
+
+@rule(*_MOVES, exact=True)
+def moved(step: Step, first: Any, **others: Any) -> Real:
+    """Open: right kernels may differ on where an element goes."""
+    node, parts = step.node, list[Real]()
+    changes: dict[str, Any] = {}
+
+    def positions(operand: Any) -> Any:
+        """Counted from 1, over all that is moved, since 0 stands for a 0."""
+        if isinstance(operand, list):
+            return list(map(positions, operand))
+        start = 1 + sum(part.size for part in parts)
+        parts.append(step.unrounded(operand))
+        if not isinstance(operand, Node):
+            return float(start)
+        return torch.arange(start, start + parts[-1].size, dtype=torch.float64).view(operand.shape)
+
+    for name, value in node.args.items():
+        is_data = isinstance(value, Node) or name in ("tensors", "value")
+        if is_data and name not in _DIRECTIONS:
+            changes[name] = positions(value)
+    index = called(node, lambda operand: plain(step, operand), **changes).astype(np.intp)
+
+    def gathered(*arrays: Array) -> Array:
+        flat = [np.zeros(1, arrays[0].dtype), *(array.ravel() for array in arrays)]
+        return np.asarray(np.concatenate(flat)[index])
+
+    return rearranged(gathered, *parts).open_where(_misdirected(step))
+
+
+def _misdirected(step: Step) -> Any:
+    """Marks the results that a doubtful index may reach. For most operators, that is all."""
+    op, shape, args = step.node.op, step.node.shape, step.node.args
+    directions = [args.get(name) for name in _DIRECTIONS]
+    nodes: Sequence[Any] = [n for d in directions for n in (d if isinstance(d, list) else [d])]
+    marks = [doubt(step, node) for node in nodes if isinstance(node, Node)]
+    if not any(mark.any() for mark in marks):
+        return False
+    if op in ("gather", "embedding"):
+        return marks[0] if op == "gather" else marks[0][..., None]
+    if "max_pool" in op:
+        return marks[0].any(tuple(range(-2 if "2d" in op else -3, 0)), keepdims=True)
+    if op in ("scatter", "scatter_add"):
+        lines = marks[0].any(args["dim"], keepdims=True)
+        if all(own in (1, size) for own, size in zip(lines.shape, shape, strict=False)):
+            return lines
+    return True
+
+
+@rule("scatter", exact=True)
+def scatter(step: Step, x: Node, dim: int, index: Node, src: Any = None, value: Any = None) -> Real:
+    return _written_once(step, x, "value" if src is None else "src", torch.ops.aten.scatter_add)
+
+
+@rule("index_put", exact=True)
+def index_put(step: Step, x: Node, indices: Any, values: Node, accumulate: bool) -> Real:
+    if accumulate:
+        step.rounds = True
+        return added_up(step, "self", "values").open_where(_misdirected(step))
+    return _written_once(step, x, "values", None)
+
+
+def _written_once(step: Step, x: Node, name: str, adding: Any) -> Real:
+    """Open: an element that is written twice, since either write may come last."""
+    result, args = moved(step, x), step.node.args
+    if name == "value":
+        return result
+    zeros, ones = torch.zeros(x.shape), torch.ones(args[name].shape)
+    if adding:
+        writes = adding(zeros, args["dim"], plain(step, args["index"]), ones).numpy()
+    else:
+        counted = {"self": zeros, name: ones, "accumulate": True}
+        writes = called(step.node, lambda operand: plain(step, operand), **counted)
+    return result.open_where(writes > 1)
+
+
+@rule("scatter_add")
+def scatter_add(step: Step, x: Node, dim: int, index: Node, src: Node) -> Real:
+    return added_up(step, "self", "src").open_where(_misdirected(step))
+
+
+@rule(*(f"{name}_backward" for name in _GATHERS))
+def gradient_of_gather(step: Step, grad: Node, **others: Any) -> Real:
+    return added_up(step, "grad_output").open_where(_misdirected(step))

@@ -1,0 +1,74 @@
+"""Sort and topk. NaN is the greatest value."""
+
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.arithmetic.real import Real, Settled, settled_later
+from opcert.reference.tracing.graph import CannotFollow, Node
+from opcert.reference.tracing.rules.integers import between
+from opcert.reference.tracing.rules.step import Step, Value, rule
+from opcert.specs.dtypes import Array
+
+
+@rule("sort", exact=True)
+def sort(step: Step, x: Node, dim: int, descending: bool, stable: bool | None = False) -> Any:
+    def rows(real: Real) -> Real:
+        return real.moved(lambda a: np.moveaxis(np.atleast_1d(a), dim, -1))
+
+    def restored(array: Array) -> Array:
+        count = step.node.shape[dim] if x.shape else 1
+        return np.moveaxis(array[..., :count], -1, dim)
+
+    def positions() -> Value:
+        order, first, last = map(restored, _order(rows(step.real(x)), descending, bool(stable)))
+        return between(step, order, first, last)
+
+    return lambda: _sorted(rows(step.unrounded(x)), descending).moved(restored), positions
+
+
+@rule("topk", exact=True)
+def topk(step: Step, x: Node, k: int, dim: int, largest: bool, sorted: bool) -> Any:
+    if not sorted and k > 1:
+        raise CannotFollow("aten.topk with sorted=False, whose results may be in any order")
+    return sort(step, x, dim, largest)
+
+
+def _sorted(rows: Real, descending: bool) -> Real:
+    """Each rank rises with every element, so its bounds are that rank of the elements' bounds."""
+
+    def ranked(array: Array) -> Array:
+        return np.sort(array)[..., :: -1 if descending else 1]
+
+    def whole_rows(open: Array) -> Array:
+        return np.broadcast_to(open.any(-1, keepdims=True), rows.shape)
+
+    def settle() -> Settled:
+        lo, hi, open = rows.settled()
+        return Settled(ranked(lo), ranked(hi), whole_rows(open))
+
+    open = None if rows.open is None else whole_rows(np.broadcast_to(rows.open, rows.shape))
+    if rows.is_exact:
+        return Real(ranked(rows.value), rows.precision, None, open)
+    return settled_later(ranked(rows.value), rows.precision, settle, open)
+
+
+def _order(rows: Real, descending: bool, stable: bool) -> tuple[Array, Array, Array]:
+    """For each rank: the position of its element, and the first and last that it may have.
+
+    Elements whose bounds overlap may change places, and so may ties unless the sort is stable.
+    """
+    lo, hi, open = rows.settled()
+    value, lo, hi = (np.nan_to_num(a, nan=np.inf) for a in (rows.value, lo, hi))
+    if descending:
+        value, lo, hi = -value, -hi, -lo
+    order = value.argsort(stable=True)
+    lo, hi = (np.take_along_axis(end, order, -1) for end in (lo, hi))
+    before = np.maximum.accumulate(hi, -1)[..., :-1]
+    after = np.minimum.accumulate(lo[..., ::-1], -1)[..., -2::-1]
+    is_fixed = stable & (lo == hi).all(-1, keepdims=True)
+    starts = np.ones(rows.shape, bool)  # of the runs of ranks that may change places
+    starts[..., 1:] = ((before < after) | is_fixed) & ~open.any(-1, keepdims=True)
+    run, flat = starts.cumsum().reshape(rows.shape) - 1, np.flatnonzero(starts)
+    first, last = (ufunc.reduceat(order.ravel(), flat)[run] for ufunc in (np.minimum, np.maximum))
+    return order, first, last

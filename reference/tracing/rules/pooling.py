@@ -1,0 +1,139 @@
+"""The greatest and the mean of windows, and the gradient of the mean."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+
+from opcert.reference.arithmetic.functions import quotient
+from opcert.reference.arithmetic.real import Real, where
+from opcert.reference.arithmetic.reductions import largest, total, total_into
+from opcert.reference.tracing.graph import Node
+from opcert.reference.tracing.rules.contractions import added_up
+from opcert.reference.tracing.rules.integers import between
+from opcert.reference.tracing.rules.reductions import greatest_at
+from opcert.reference.tracing.rules.step import Step, Value, rule
+from opcert.specs.dtypes import Array, Shape
+
+
+def _windows(plane: Shape, outputs: Shape, **geometry: list[int]) -> Array:
+    """For each output, the flat positions in a plane of its window. Padding is at -1."""
+    rank = len(plane)
+    geometry["stride"] = geometry["stride"] or geometry["kernel_size"]
+    taps, strides, pads, dilations = (
+        np.broadcast_to(geometry[name], rank)
+        for name in ("kernel_size", "stride", "padding", "dilation")
+    )
+    reaches = dilations * (taps - 1) + 1
+    after = np.maximum((np.array(outputs) - 1) * strides + reaches - plane - pads, 0)
+    positions = np.arange(prod(plane)).reshape(plane)
+    padded = np.pad(positions, np.stack([pads, after], 1), constant_values=-1)
+    starts = (slice(0, n * stride, stride) for n, stride in zip(outputs, strides, strict=True))
+    steps = (slice(None, None, dilation) for dilation in dilations)
+    windows = sliding_window_view(padded, tuple(reaches))[*starts, *steps]
+    return windows.reshape(*outputs, -1)
+
+
+def _adaptive_windows(plane: Shape, outputs: Shape) -> Array:
+    """The same, where output i of m has the elements from ⌊i·n/m⌋ up to ⌈(i + 1)·n/m⌉."""
+    rank, windows, inside = len(plane), np.zeros((), int), np.ones((), bool)
+    for axis, (n, m) in enumerate(zip(plane, outputs, strict=True)):
+        i = np.arange(m)[:, None]
+        starts, ends = i * n // m, -(-(i + 1) * n // m)
+        own = starts + np.arange((ends - starts).max(initial=1))
+        others = tuple(k for k in range(2 * rank) if k % rank != axis)
+        windows = windows * n + np.expand_dims(own, others)
+        inside = inside & np.expand_dims(own < ends, others)
+    return np.where(inside, windows, -1).reshape(*outputs, prod(windows.shape[rank:]))
+
+
+def _rank(step: Step) -> int:
+    return 2 if "2d" in step.node.op else 3
+
+
+def _rows(x: Real, windows: Array, padding: float) -> Real:
+    """The elements of each window, along a new last axis."""
+    batch = x.shape[: 1 - windows.ndim]
+    planes = (*batch, prod(x.shape[len(batch) :]))
+    return where(windows < 0, padding, x.moved(lambda a: a.reshape(planes)[..., windows]))
+
+
+@rule("max_pool2d_with_indices", "max_pool3d_with_indices", exact=True)
+def max_pool(step: Step, x: Node, ceil_mode: bool, **geometry: list[int]) -> Any:
+    rank = _rank(step)
+    return _greatest(step, x, _windows(x.shape[-rank:], step.node.shape[-rank:], **geometry))
+
+
+@rule("adaptive_max_pool2d", "adaptive_max_pool3d", exact=True)
+def adaptive_max_pool(step: Step, x: Node, output_size: list[int]) -> Any:
+    rank = _rank(step)
+    return _greatest(step, x, _adaptive_windows(x.shape[-rank:], step.node.shape[-rank:]))
+
+
+def _greatest(step: Step, x: Node, windows: Array) -> Any:
+    def positions() -> Value:
+        taken = _rows(step.real(x), windows, -np.inf)
+        every = np.broadcast_to(windows, taken.shape)
+        place, first, last = (
+            np.take_along_axis(every, k[..., None], -1)[..., 0] for k in greatest_at(taken)
+        )
+        found = between(step, place, first, last)
+        # Kernels differ on which NaN they name, and on a window that has nothing but -∞.
+        odd = ~(taken.value.max(-1) > -np.inf)
+        return taken.lift(found).open_where(odd) if odd.any() else found
+
+    return lambda: largest(_rows(step.unrounded(x), windows, -np.inf), -1), positions
+
+
+def _divisors(plane: Shape, geometry: dict[str, Any]) -> Array:
+    """What an average pool divides each window's sum by."""
+    pool = getattr(torch.ops.aten, f"avg_pool{len(plane)}d")
+    ones = torch.ones(1, *plane, dtype=torch.float64)
+    counts = pool(ones, **geometry | {"divisor_override": 1})
+    return np.asarray(np.rint((counts / pool(ones, **geometry))[0].numpy()))
+
+
+@rule("avg_pool2d", "avg_pool3d")
+def average_pool(step: Step, x: Node, **geometry: Any) -> Real:
+    divisors = _divisors(x.shape[-_rank(step) :], geometry)
+    return quotient(added_up(step, "self", divisor_override=1), divisors)
+
+
+@rule("_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
+def adaptive_average_pool(step: Step, x: Node, output_size: list[int]) -> Real:
+    """A kernel may scale each term, and may divide by each side of the window in turn."""
+    rank = _rank(step)
+    windows = _adaptive_windows(x.shape[-rank:], step.node.shape[-rank:])
+    sums = total(_rows(step.real(x), windows, 0).within_roundings(2 * rank), -1)
+    counts = (windows >= 0).sum(-1, keepdims=True)
+    return quotient(sums, counts).within(np.multiply, counts, step.precision.underflow)
+
+
+@rule("avg_pool2d_backward", "avg_pool3d_backward")
+def average_pool_backward(step: Step, grad: Node, self: Node, **geometry: Any) -> Real:
+    rank = _rank(step)
+    sides = {name: geometry[name] for name in ("kernel_size", "stride", "padding")}
+    windows = _windows(self.shape[-rank:], grad.shape[-rank:], dilation=[1], **sides)
+    return _shared(step, grad, windows, _divisors(self.shape[-rank:], geometry))
+
+
+@rule("_adaptive_avg_pool2d_backward", "_adaptive_avg_pool3d_backward")
+def adaptive_average_pool_backward(step: Step, grad: Node, self: Node) -> Real:
+    rank = _rank(step)
+    windows = _adaptive_windows(self.shape[-rank:], grad.shape[-rank:])
+    return _shared(step, grad, windows, (windows >= 0).sum(-1))
+
+
+def _shared(step: Step, grad: Node, windows: Array, divisors: Array) -> Real:
+    """Each gradient is divided, and goes to every element of its window.
+
+    Open: a kernel may add first and then divide, and that sum may overflow.
+    """
+    rank, dy = _rank(step), step.real(grad)
+    terms = quotient(dy, divisors).within_roundings(rank)
+    terms = terms.open_where(step.precision.overflows(dy.value * windows.shape[-1]))
+    flat = terms.reshape(*grad.shape[:-rank], prod(grad.shape[-rank:]))
+    repeated = flat.moved(lambda a: np.repeat(a, windows.shape[-1], -1))
+    return total_into(repeated, windows.ravel(), prod(step.node.shape[-rank:]))

@@ -1,0 +1,34 @@
+"""Matmul of float8, with a scale for each tensor, or for each row and column."""
+
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.arithmetic.contractions import contract
+from opcert.reference.arithmetic.functions import product
+from opcert.reference.arithmetic.real import Real, either
+from opcert.reference.tracing.graph import CannotFollow, Node
+from opcert.reference.tracing.rules.step import Step, rule
+
+
+@rule("_scaled_mm")
+def scaled_matmul(
+    step: Step, x: Node, mat2: Node, scale_a: Node, scale_b: Node, bias: Node | None, **others: Any
+) -> Real:
+    """The scales may be applied to the operands, or to the sums."""
+    rows, columns = step.node.shape
+    if others["scale_result"]:
+        raise CannotFollow("aten._scaled_mm with a scale_result")
+    if scale_a.shape not in _whole((rows, 1)) or scale_b.shape not in _whole((1, columns)):
+        raise CannotFollow("aten._scaled_mm with a scale for each block")
+    # In float32, since PyTorch does not convert the scales to the dtype of the result.
+    a, b, left, right = (
+        Step(node, step.precision, step.held).real(node) for node in (x, mat2, scale_a, scale_b)
+    )
+    plus = step.real(bias) if bias else None
+    last: Real = product(contract(np.matmul, a, b), left, right)
+    return either(last + plus if plus else last, contract(np.matmul, a * left, b * right, plus))
+
+
+def _whole(shape: tuple[int, int]) -> list[tuple[int, ...]]:
+    return [(), (1,), (1, 1), shape]

@@ -1,0 +1,123 @@
+"""Sums, extrema, products and norms along axes."""
+
+from collections.abc import Callable
+from functools import partial
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.arithmetic.functions import sqrt
+from opcert.reference.arithmetic.real import Real, Settled, settled_later
+from opcert.reference.arithmetic.reductions import largest, mean, total
+from opcert.reference.tracing.graph import Node
+from opcert.reference.tracing.rules.arithmetic import power, square
+from opcert.reference.tracing.rules.contractions import is_scaled
+from opcert.reference.tracing.rules.integers import between
+from opcert.reference.tracing.rules.step import Step, Value, axes_of, rule, stored
+from opcert.specs.dtypes import Array
+
+
+def _with_sign_kept(y: Real, x: Real, axes: tuple[int, ...]) -> Real:
+    """A sum of terms that are not negative is not negative, so that its root is a number."""
+
+    def settle() -> Settled:
+        lo, hi, open = y.settled()
+        positive = ~(x.settled().lo < 0).any(axes, keepdims=True)
+        return Settled(np.where(positive, np.maximum(lo, 0), lo), hi, open)
+
+    return y if x.is_exact else settled_later(y.value, y.precision, settle, y.open)
+
+
+def sum_of(x: Real, axes: tuple[int, ...]) -> Real:
+    return _with_sign_kept(total(x, axes), x, axes)
+
+
+@rule("sum")
+def sum_(step: Step, x: Node, dim: Any = None) -> Real:
+    terms = step.real(x)
+    return sum_of(terms.within_roundings(2) if is_scaled(step.node) else terms, axes_of(dim, x))
+
+
+@rule("mean")
+def mean_(step: Step, x: Node, dim: Any = None) -> Real:
+    terms, axes = step.real(x), axes_of(dim, x)
+    return _with_sign_kept(mean(terms, axes), terms, axes)
+
+
+@rule("linalg_vector_norm")
+def vector_norm(step: Step, x: Node, ord: float, dim: Any) -> Real:
+    size, axes = abs(step.real(x)), axes_of(dim, x)
+    if abs(ord) == inf:
+        y: Real = largest(size, axes) if ord > 0 else -largest(-size, axes)
+        return y
+    if ord == 0:
+        return sum_of(size.apply(np.sign), axes).open_where(np.isnan(size.value).any())
+    if ord == 2:
+        return sqrt(sum_of(stored(square(size), step.precision.working), axes))
+    total = sum_of(power(size, size.lift(ord)), axes)
+    return total if ord == 1 else power(total, step.number(1 / ord, step.precision.working))
+
+
+@rule("norm")
+def norm(step: Step, x: Node, p: float | None, dim: Any = None) -> Real:
+    return vector_norm(step, x, 2 if p is None else p, dim)
+
+
+@rule("amax", "amin", "max", "min", "argmax", "argmin", exact=True)
+def extreme(step: Step, x: Node, dim: Any = None) -> Any:
+    is_greatest, axes = "max" in step.node.op, axes_of(dim, x)
+
+    def values() -> Any:
+        real = step.unrounded(x)
+        return largest(real, axes) if is_greatest else -largest(-real, axes)
+
+    def positions() -> Value:
+        real = step.real(x) if is_greatest else -step.real(x)
+        rows = real.moved(np.ravel if len(axes) != 1 else lambda a: np.moveaxis(a, axes[0], -1))
+        return between(step, *greatest_at(rows))
+
+    return positions if step.node.op.startswith("arg") else (values, positions)
+
+
+def greatest_at(rows: Real) -> tuple[Array, Array, Array]:
+    """Where each row first has its greatest value, and the first and last place where it may."""
+    lo, hi, open = rows.settled()
+    lo, hi = np.where(open, -inf, lo), np.where(open, inf, hi)
+    sure = lo.argmax(-1, keepdims=True)
+    least, place = np.take_along_axis(lo, sure, -1), np.arange(rows.shape[-1])
+    may = (place == sure) | (hi > least) | ((hi == least) & (place < sure))
+    may |= open & np.isnan(least)
+    return rows.value.argmax(-1), may.argmax(-1), place[-1] - may[..., ::-1].argmax(-1)
+
+
+@rule("prod", "cumprod")
+def products(step: Step, x: Node, dim: int | None = None) -> Real:
+    axes = axes_of(dim, x)
+
+    def fold(ufunc: np.ufunc, array: Array) -> Array:
+        if step.node.op == "cumprod" and axes:
+            return np.asarray(ufunc.accumulate(array, axes[0]))
+        return np.asarray(ufunc.reduce(array, axes, keepdims=True))
+
+    return _multiplied(step.real(x), fold)
+
+
+def _multiplied(x: Real, fold: Callable[[np.ufunc, Array], Array]) -> Real:
+    """The factors may be taken in any order. Open: some order overflows, or meets 0·∞."""
+    precision, value, total = x.precision, fold(np.multiply, x.value), partial(fold, np.add)
+
+    def settle() -> Settled:
+        lo, hi, open = x.settled()
+        sizes = abs(x.value) + np.nan_to_num(np.maximum(hi - x.value, x.value - lo), posinf=inf)
+        steps, size = total(np.ones(x.shape)), fold(np.multiply, sizes)
+        most = fold(np.multiply, np.where(np.isfinite(x.value), np.maximum(sizes, 1), 1))
+        error = size * np.exp(steps * precision.u) - abs(value) + steps * precision.underflow * most
+        error = np.where(np.isfinite(value), error, 0)
+        least = fold(np.multiply, np.where(sizes > 0, np.minimum(sizes, 1), 1))
+        unsure = (total(open) > 0) | ~(most * 2 < precision.max)
+        unsure |= ~np.isfinite(value) & (least < precision.tiny)
+        return Settled(value - error, value + error, unsure)
+
+    open = None if x.open is None else total(np.broadcast_to(x.open, x.shape)) > 0
+    return settled_later(value, precision, settle, open)

@@ -1,0 +1,106 @@
+"""Linear and cubic interpolation, and their gradients. Images are resized one axis at a time."""
+
+from collections.abc import Iterator
+from math import frexp, prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opcert.reference.arithmetic.real import Real, either, where
+from opcert.reference.arithmetic.reductions import total, total_into
+from opcert.reference.tracing.graph import Node
+from opcert.reference.tracing.rules.step import Step, rule
+from opcert.specs.dtypes import Array, Shape
+
+_OPS = "upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d", "upsample_bicubic2d"
+#: PyTorch's constant in Keys's cubic.
+_A = -0.75
+#: A coordinate is scale·(i + 1/2) - 1/2, and the scale may be the reciprocal of a rounded number.
+_COORDINATE_ROUNDINGS = 4
+#: The absolute error of a weight, in u. A line may be taken as a + t·(b - a). The cubic has six
+#: steps, whose results are below 6 in size and are then multiplied by at most 2 twice.
+_LINE_ERROR, _CUBIC_ERROR = 4, 48
+
+
+@rule("lerp")
+def lerp(step: Step, x: Node, end: Node, weight: Any) -> Real:
+    """From either end, or as the weighted sum that optimisers are written with."""
+    a, b, t = step.real(x), step.real(end), step.real(weight)
+    return either(a + t * (b - a), b - (1 - t) * (b - a), (1 - t) * a + t * b)
+
+
+class _Taps(NamedTuple):
+    """For each output along one axis, the inputs that it may take. The others are at -1."""
+
+    axis: int
+    places: Array
+    weights: Real
+    #: Marks the weights that may be 0.
+    vanishing: Array
+
+    def weighted(self, x: Real) -> Real:
+        """Open: a + t·(b - a) may overflow or be ∞ - ∞, or a kernel may skip a NaN of weight 0."""
+        unsure = (4 * np.abs(x.value) >= x.precision.max) | (np.isnan(x.value) & self.vanishing)
+        return where(self.places < 0, 0, (x * self.weights).open_where(unsure))
+
+
+def _cubic(t: Array) -> Array:
+    near, far = ((_A + 2) * t - (_A + 3)) * t * t + 1, _A * (((t - 5) * t + 8) * t - 4)
+    return np.where(t <= 1, near, far * (t < 2))
+
+
+def _taps(step: Step, sizes: Shape, outputs: Shape, corners: bool, scales: Any) -> Iterator[_Taps]:
+    is_cubic, u = "cubic" in step.node.op, step.precision.u
+    reach = 2 if is_cubic else 1
+    # The axes that shrink come first, so that no step is larger than both the input and the output.
+    for axis, factor in sorted(enumerate(scales, 2), key=lambda a: outputs[a[0]] / sizes[a[0]]):
+        n, m = sizes[axis], outputs[axis]
+        i = np.arange(m, dtype=step.precision.exact)[:, None]
+        if corners:
+            scale = i.dtype.type(n - 1) / (m - 1) if m > 1 else 0.0
+        else:
+            scale = 1 / i.dtype.type(factor) if factor else i.dtype.type(n) / m
+        at = scale * i if corners else scale * (i + 0.5) - 0.5
+        at = at if is_cubic else np.maximum(at, 0)
+        blur = _COORDINATE_ROUNDINGS * u * (abs(at) + 1) * (frexp(scale)[0] != 0.5)
+        places = np.floor(at).astype(int) + np.arange(-reach, reach + 2)
+        places = places[:, (abs(places - at) <= reach + blur).any(0)]
+        distance = abs(places - at)
+        weights = _cubic(distance) if is_cubic else np.maximum(1 - distance, 0)
+        # The cubic is steepest, at 1.35, where its distance is 0.6.
+        error = 1.35 * blur + _CUBIC_ERROR * u if is_cubic else blur + _LINE_ERROR * u
+        real = Real(weights, step.precision).within(lambda error: error, error)
+        # Some of PyTorch's kernels copy an axis that keeps its size, whatever its scale is.
+        real = real.open_where(n == m > 1 and scale != 1)
+        places = np.where(distance <= reach + blur, places.clip(0, n - 1), -1)
+        yield _Taps(axis, places, real, abs(weights) <= error)
+
+
+@rule(*_OPS)
+def interpolate(step: Step, x: Node, output_size: Any, align_corners: bool, **scales: Any) -> Real:
+    y, terms_in_all = step.real(x), 1
+    for taps in _taps(step, x.shape, step.node.shape, align_corners, scales.values()):
+        terms = taps.weighted(y.swapaxes(taps.axis, -1)[..., taps.places])
+        y = total(terms, -1).squeeze(-1).swapaxes(taps.axis, -1)
+        terms_in_all *= taps.places.shape[1]
+    return _with_underflows(y, terms_in_all)
+
+
+def _with_underflows(y: Real, terms: int) -> Real:
+    """A kernel may take the terms of all axes in one sum. Each has a product for each axis."""
+    return y.within(lambda: terms * (y.ndim - 2) * y.precision.underflow)
+
+
+@rule(*(f"{op}_backward" for op in _OPS))
+def interpolate_backward(
+    step: Step, grad: Node, output_size: Any, input_size: Any, align_corners: bool, **scales: Any
+) -> Real:
+    axes = list(_taps(step, step.node.shape, grad.shape, align_corners, scales.values()))
+    # A kernel may add the terms of all axes in one sum, which is longer than the sums here.
+    most = prod(np.bincount(taps.places[taps.places >= 0]).max(initial=0) for taps in axes)
+    y = step.real(grad).within_roundings(most)
+    for taps in reversed(axes):
+        terms = taps.weighted(y.swapaxes(taps.axis, -1)[..., None])
+        terms = terms.reshape(*terms.shape[:-2], taps.places.size)
+        y = total_into(terms, taps.places.ravel(), input_size[taps.axis]).swapaxes(taps.axis, -1)
+    return _with_underflows(y, most)

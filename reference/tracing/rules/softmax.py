@@ -1,0 +1,94 @@
+"""Softmax and its relatives, in one pass or in several, alone or inside attention."""
+
+from math import log as ln
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.arithmetic.attention import SCORE_ROUNDINGS, stored_weights
+from opcert.reference.arithmetic.functions import log
+from opcert.reference.arithmetic.real import Real, Settled, settled_later, where
+from opcert.reference.arithmetic.reductions import largest, total
+from opcert.reference.arithmetic.softmax import MOST_DOUBT, exponentials, normalised
+from opcert.reference.tracing.graph import CONTRACTIONS, SCORING, Node
+from opcert.reference.tracing.rules.step import Step, axes_of, rule
+from opcert.reference.tracing.sources import links
+from opcert.specs.dtypes import Array, limits
+
+
+@rule("_softmax", "_safe_softmax")
+def softmax(step: Step, x: Node, dim: int, half_to_float: bool = False) -> Real:
+    """If a contraction takes the weights, they may be computed as flash attention computes them."""
+    axes, scores = axes_of(dim, x), step.real(x)
+    if x.comes_from(CONTRACTIONS | {"mul", "div"}, SCORING):
+        scores = scores.within_roundings(SCORE_ROUNDINGS)
+    parts = exponentials(scores, axes)
+    if step.node.goes_into(CONTRACTIONS):
+        weights = stored_weights(parts)
+        y = normalised(weights, total(weights, axes))
+    else:
+        y = normalised(parts.terms, parts.total)
+    y = _still_weights(y, scores, axes)
+    if step.node.goes_into(CONTRACTIONS) and step.node.goes_into(["_softmax_backward_data"]):
+        # In a row of NaN, the backward pass may still skip the hidden weights.
+        y = y.open_where(np.isnan(y.value) & (scores.value == -np.inf))
+    if not (is_blind := (scores.value == -np.inf).all(axes, keepdims=True)).any():
+        return y
+    if step.node.op == "_safe_softmax":
+        y = where(is_blind, 0, y)
+    return y.open_where(is_blind & _sunk_without_a_mask(step, x, axes))
+
+
+def _sunk_without_a_mask(step: Step, x: Node, axes: tuple[int, ...]) -> Any:
+    """The rows in which an infinite query or key made a score -∞.
+
+    If no score is left, the formula gives NaN, and a kernel that looks for masked rows gives 0.
+    """
+    products = (link for link in links(x) if link.node.op in ("mm", "bmm"))
+    if (product := next(products, None)) is None or not step.node.goes_into(CONTRACTIONS):
+        return False
+    is_infinite = np.isinf(step.real(product.node).value).ravel()[product.places()]
+    return is_infinite.any(axes, keepdims=True)
+
+
+def _still_weights(y: Real, scores: Real, axes: tuple[int, ...]) -> Real:
+    """A row whose maximum is too much in doubt for bounds still has no NaN, and no large weight."""
+    if scores.is_exact:
+        return y
+
+    def settle() -> Settled:
+        (lo, hi, open), (low, high, unsure) = y.settled(), scores.settled()
+        ends = (np.max(end, axes, keepdims=True, initial=-np.inf) for end in (low, high))
+        moderate = np.maximum(*map(np.abs, ends)) * y.precision.u < 1
+        known = open & moderate & ~unsure.any(axes, keepdims=True)
+        most = np.where(high == -np.inf, 0, np.exp(MOST_DOUBT))
+        return Settled(np.where(known, 0, lo), np.where(known, most, hi), open & ~known)
+
+    return settled_later(y.value, y.precision, settle, y.open)
+
+
+def _greatest(x: Real, axes: tuple[int, ...]) -> Array:
+    return np.asarray(largest(x.exactly(x.value), axes).value)
+
+
+@rule("_log_softmax")
+def log_softmax(step: Step, x: Node, dim: int, half_to_float: bool) -> Real:
+    """x - max - log(sum), in any order. Fused losses add the last two first."""
+    axes, scores = axes_of(dim, x), step.real(x)
+    parts, u = exponentials(scores, axes), step.precision.u
+    logs = log(parts.total)
+    y = parts.shifted - logs
+    return y.within(lambda top, logs: u * (abs(top) + logs), _greatest(scores, axes), logs)
+
+
+@rule("logsumexp")
+def logsumexp(step: Step, x: Node, dim: Any) -> Real:
+    axes, scores = axes_of(dim, x), step.real(x)
+    top, logs = _greatest(scores, axes), log(exponentials(scores, axes).total)
+    if step.node.dtype.itemsize < 4:
+        # PyTorch rounds the differences, their exponentials, the sum and its logarithm.
+        length = max(prod(x.shape[axis] for axis in axes), 1)
+        error = 2.0 ** -limits(step.node.dtype).digits * (2 + 2 * ln(length))
+        logs = logs.within(lambda: error)
+    return where(np.isinf(top), largest(scores, axes), logs + top)

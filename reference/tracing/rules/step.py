@@ -1,0 +1,184 @@
+"""What a rule is given, and how it is declared."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from opcert.reference.arithmetic.precision import Precision
+from opcert.reference.arithmetic.real import Real
+from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.reference.tracing.graph import VIEW, WRITE, Node
+from opcert.specs.dtypes import Array, DType, is_float, limits, rounded
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: Floats are `Real`s. Integers and masks are arrays, unless right kernels may differ on them.
+Value = Real | Array
+
+#: The node's shape and dtype say all that these arguments do.
+_IMPLIED = {"dtype", "keepdim", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
+#: A step in float32 is taken to err by this many roundings, so that a kernel may rearrange it.
+_WIDE_ROUNDINGS = 2
+#: A kernel may compute a constant such as 1/√d itself, to so many ULP.
+_CONSTANT_ULPS = 2
+
+
+@dataclass
+class Held:
+    """The value of a node."""
+
+    value: Value
+    #: It has yet to be rounded into the node's dtype.
+    rounds: bool
+    stored: Real | None = None
+
+
+class Step:
+    """The node that a rule is to compute, with the values of the nodes before it."""
+
+    def __init__(self, node: Node, precision: Precision, held: dict[Node, Held]) -> None:
+        self.node, self.precision, self.held = node, precision, held
+        self.is_float = is_float(node.dtype)
+        #: Whether the result has yet to be rounded into the node's dtype.
+        self.rounds = False
+
+    def value(self, node: Node) -> Value:
+        return self.held[node].value
+
+    def real(self, operand: Any) -> Real:
+        """A node or a number, as arithmetic may see it: as it was computed, or as it is stored."""
+        if not isinstance(operand, Node):
+            return self.number(operand, self.node.dtype)
+        held = self.held[operand]
+        if held.stored is None:
+            held.stored = self._lifted(held.value)
+            if held.rounds and is_float(operand.dtype):
+                held.stored = stored(held.stored, operand.dtype)
+        # PyTorch first converts an integer, or a tensor of rank 0, to the dtype of the result.
+        if self.is_float and _digits(operand.dtype) > _digits(self.node.dtype):
+            return _converted(held.stored, self.node.dtype)
+        return held.stored
+
+    def unrounded(self, operand: Any) -> Real:
+        """For a step that only picks among its operands, so that their rounding can wait."""
+        if not isinstance(operand, Node) or operand.dtype != self.node.dtype:
+            return self.real(operand)
+        self.rounds |= self.held[operand].rounds
+        return self._lifted(self.value(operand))
+
+    def number(self, value: float, dtype: DType) -> Real:
+        """A kernel may round a Python number to its working precision, or to `dtype`."""
+        real = Real(value, self.precision)
+        return _converted(real, dtype if is_float(dtype) else self.precision.working)
+
+    def factor(self, operand: Any) -> Real:
+        real = self.real(operand)
+        is_constant = not isinstance(operand, Node) and not real.is_exact
+        return real.within_ulps(_CONSTANT_ULPS) if is_constant else real
+
+    def _lifted(self, value: Value) -> Real:
+        return value if isinstance(value, Real) else Real(value, self.precision)
+
+
+def _digits(dtype: DType) -> int:
+    return (
+        limits(dtype).digits if is_float(dtype) else 1 if dtype.kind == "b" else 8 * dtype.itemsize
+    )
+
+
+def _converted(real: Real, dtype: DType) -> Real:
+    narrowest = min(dtype, real.precision.working, key=_digits)
+    if real.is_exact and np.array_equal(rounded(real.value, narrowest), real.value, equal_nan=True):
+        return real
+    return real.maybe_stored(narrowest)
+
+
+def stored(real: Real, dtype: DType) -> Real:
+    """A result as the next step may see it, once it may have been rounded into a dtype.
+
+    The rounding may go either way, since a kernel may hold a multiple of the value, as flash
+    attention does. What the working precision holds exactly stays exact. Rounding into 8 bits is
+    what such a function is for, so it is neither optional nor loose.
+    """
+    precision = real.precision
+    if dtype.itemsize == 1:
+        return real.apply(lambda x: rounded(x, dtype).astype(precision.exact))
+    is_narrow = _digits(dtype) < _digits(precision.working)
+    dtype = dtype if is_narrow else precision.working
+    info = limits(dtype)
+    u = 2.0**-info.digits * (1 if is_narrow else _WIDE_ROUNDINGS)
+    lost = info.tiny if precision.flushes else info.least
+
+    def bounds(select: Subset) -> list[Interval]:
+        lo, hi = real.hull(select)
+        low = np.where(lo < 0, lo * (1 + u) - lost, np.maximum(lo * (1 - u) - lost, 0))
+        high = np.where(hi > 0, hi * (1 + u) + lost, np.minimum(hi * (1 - u) + lost, 0))
+        if is_narrow:
+            return [
+                (np.where(low < -info.max, -np.inf, low), np.where(high > info.max, np.inf, high))
+            ]
+        exact = (lo == hi) & (lo.astype(dtype) == lo)
+        return [(np.where(exact, lo, low), np.where(exact, hi, high))]
+
+    return Real(real.value, precision, bounds, real.open)
+
+
+@dataclass(frozen=True)
+class Rule:
+    #: It gets the step, the first argument by position, and the others by their schema's names.
+    function: Callable[..., Any]
+    #: Its result needs no rounding of its own.
+    exact: bool
+    is_aten: bool
+
+    def takes(self, overload: Any) -> bool:
+        """An overload with an argument that the rule does not know is left to PyTorch."""
+        return not self.is_aten or _binds(self.function, overload)
+
+    def apply(self, step: Step) -> Value:
+        (_, first), *others = step.node.args.items()
+        step.rounds = not self.exact
+        result = self.function(step, first, **{k: v for k, v in others if k not in _IMPLIED})
+        if isinstance(result, tuple):
+            result = result[step.node.output]
+        value: Value = result() if callable(result) else result
+        return value
+
+
+@cache
+def _binds(function: Callable[..., Any], overload: Any) -> bool:
+    names = [argument.name for argument in overload._schema.arguments[1:]]
+    try:
+        inspect.signature(function).bind(None, None, **{n: 0 for n in names if n not in _IMPLIED})
+    except TypeError:
+        return False
+    return True
+
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(*names: str, exact: bool = False) -> Callable[[F], F]:
+    """Declare the bounds of these ATen operators.
+
+    For several results, the function returns a tuple. An item of it may be a function of no
+    arguments, which is called only if that result is needed.
+    """
+
+    def declare(function: F) -> F:
+        for name in names:
+            RULES[name] = Rule(function, exact, name not in (VIEW, WRITE))
+        return function
+
+    return declare
+
+
+def axes_of(dim: Any, x: Node | Real) -> tuple[int, ...]:
+    """The axes that a reduction's `dim` names. None and an empty list mean all of them."""
+    rank = len(x.shape)
+    dims = [dim] if isinstance(dim, int) else dim or range(rank)
+    return tuple(sorted(axis % rank for axis in dims)) if rank else ()

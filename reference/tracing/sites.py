@@ -1,0 +1,137 @@
+"""The steps of a graph that mix elements, each with the rows of the inputs that it mixes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
+from math import prod
+
+from opcert.reference.domain.rows import rows_of
+from opcert.reference.tracing.graph import CONTRACTIONS, SOFTMAXES, Graph, Node
+from opcert.reference.tracing.rules.step import axes_of
+from opcert.reference.tracing.sources import Link, links, number_in
+from opcert.specs.dtypes import Array
+
+
+class Kind(Enum):
+    SUM = auto()
+    MEAN = auto()
+    PREFIX = auto()
+    PRODUCT = auto()
+    GREATEST = auto()
+    LEAST = auto()
+    NORM = auto()
+    SOFTMAX = auto()
+
+
+_KINDS = {
+    Kind.SUM: ["sum"],
+    Kind.MEAN: ["mean"],
+    Kind.PREFIX: ["cumsum"],
+    Kind.PRODUCT: ["prod", "cumprod"],
+    Kind.GREATEST: ["amax", "max", "argmax", "topk", "sort", "cummax"],
+    Kind.LEAST: ["amin", "min", "argmin", "cummin"],
+    Kind.NORM: ["var", "std", "var_mean", "std_mean", "norm", "linalg_vector_norm"],
+    Kind.SOFTMAX: [*SOFTMAXES, "_log_softmax", "logsumexp", "logcumsumexp"],
+}
+_KIND_OF = {op: kind for kind, ops in _KINDS.items() for op in ops}
+_USUAL_EPSILON, _LARGEST_EPSILON = 1e-6, 1e-2
+
+#: Lays an array with the shape of an operand out as (rows, length).
+Rows = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Reduction:
+    kind: Kind
+    node: Node
+    rows: Rows
+
+
+@dataclass(frozen=True)
+class Contraction:
+    node: Node
+    first: Node
+    second: Node
+    #: A row is what one sum takes from each operand, for one tap of a filter.
+    rows: tuple[Rows, Rows]
+    taps: int = 1
+
+
+def _along(axes: tuple[int, ...], array: Array) -> Array:
+    rows = rows_of(array, axes)
+    return rows.reshape(-1, rows.shape[-1])
+
+
+def _in_rows(count: int, array: Array) -> Array:
+    return array.reshape(count, -1)
+
+
+def _in_groups(groups: int, array: Array) -> Array:
+    """Rows along the channels of each group."""
+    return _along((2,), array.reshape(len(array), groups, array.shape[1] // groups, -1))
+
+
+def reductions(graph: Graph) -> Iterator[Reduction]:
+    for node in graph.nodes:
+        args, x = node.args, node.operands[0] if node.operands else node
+        if not prod(x.shape):
+            continue
+        if node.op == "native_group_norm":
+            count = args["N"] * args["group"]
+            yield Reduction(Kind.NORM, node, partial(_in_rows, count))
+        elif node.op == "native_layer_norm":
+            axes = tuple(range(-len(args["normalized_shape"]), 0))
+            yield Reduction(Kind.NORM, node, partial(_along, axes))
+        elif node.op == "native_batch_norm" and args["training"]:
+            yield Reduction(Kind.NORM, node, partial(_along, (0, *range(2, len(x.shape)))))
+        elif "max_pool" in node.op and not node.op.endswith("backward"):
+            yield Reduction(Kind.GREATEST, node, partial(_along, (-1,)))
+        elif kind := _KIND_OF.get(node.op):
+            axes = axes_of(args.get("dim"), x)
+            yield Reduction(_purpose(kind, x), node, partial(_along, axes))
+
+
+def _purpose(kind: Kind, x: Node) -> Kind:
+    """A sum of exponentials is a softmax that is written out, and one of squares is a norm."""
+    if kind not in (Kind.SUM, Kind.MEAN):
+        return kind
+    if x.comes_from(["exp"]):
+        return Kind.SOFTMAX
+    return Kind.NORM if any(link.is_squared for link in links(x)) else kind
+
+
+def contractions(graph: Graph) -> Iterator[Contraction]:
+    for node in graph.of(*CONTRACTIONS):
+        if not all(prod(operand.shape) for operand in node.operands):
+            continue
+        if node.op == "convolution":
+            x, weight = node.args["input"], node.args["weight"]
+            groups, taps = node.args["groups"], prod(weight.shape[2:])
+            filters: Rows = partial(_along, (1,))
+            if node.args["transposed"]:
+                filters = partial(_transposed_filters, groups)
+            yield Contraction(node, x, weight, (partial(_in_groups, groups), filters), taps)
+        else:
+            first, second = node.operands[-2:]
+            inner = -min(len(second.shape), 2)
+            yield Contraction(
+                node, first, second, (partial(_along, (-1,)), partial(_along, (inner,)))
+            )
+
+
+def _transposed_filters(groups: int, array: Array) -> Array:
+    return _in_groups(groups, array[None])
+
+
+def scores_of(softmax: Node) -> Link | None:
+    """The matrix product that a softmax is taken of, if it is."""
+    products = CONTRACTIONS - {"convolution", "mv", "dot", "addmv"}
+    return next((link for link in links(softmax.first) if link.node.op in products), None)
+
+
+def epsilon_of(graph: Graph) -> float:
+    """What the function adds to a variance, as far as that can be told."""
+    numbers = [node.args.get("eps") for node in graph.nodes]
+    numbers += [number_in(node.args["other"]) for node in graph.of("add")]
+    return next((n for n in numbers if n and 0 < n < _LARGEST_EPSILON), _USUAL_EPSILON)

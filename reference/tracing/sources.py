@@ -1,0 +1,100 @@
+"""Which elements of the inputs a step's operand is made from, one for one."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opcert.reference.tracing.graph import CONSTANT, COPIES, INPUT, VIEW, Node
+from opcert.specs.dtypes import Array, is_float
+
+_SQUARES = ("pow", "abs", "hypot")
+
+
+class Link(NamedTuple):
+    """An earlier node, from which only views and pointwise steps lead to a later one."""
+
+    node: Node
+    #: Those steps, the earliest first.
+    steps: tuple[Node, ...] = ()
+    #: As far as the steps have numbers, the later node is gain·node + offset.
+    gain: float = 1.0
+    offset: float = 0.0
+    #: It is added to another tensor, as a residual or a bias is.
+    added: bool = False
+
+    @property
+    def is_copy(self) -> bool:
+        return all(step.op in COPIES for step in self.steps)
+
+    @property
+    def is_squared(self) -> bool:
+        return any(
+            step.op in _SQUARES or (step.op == "mul" and step.first is step.args["other"])
+            for step in self.steps
+        )
+
+    def places(self) -> Array:
+        """For each element of the later node, the flat position of its element of this one."""
+        places = np.arange(prod(self.node.shape), dtype=np.int32).reshape(self.node.shape)
+        for step in self.steps:
+            if step.op == "convolution":  # its bias runs along the channels
+                places = places.reshape(-1, *[1] * (len(step.shape) - 2))
+            places = step.function(places) if step.op == VIEW else places
+            places = np.broadcast_to(places, step.shape)
+        return places
+
+
+def links(node: Node) -> Iterator[Link]:
+    """The node itself, and then each earlier one once, by the first operands first."""
+    waiting, seen = [Link(node)], {node}
+    while waiting:
+        yield (link := waiting.pop())
+        step, fresh = link.node, []
+        gain, offset = _line(step)
+        for k, operand in enumerate(_passed_on(step)):
+            if operand not in seen:
+                seen.add(operand)
+                added = link.added or (k > 0 and step.op in ("add", "sub"))
+                line = link.gain * gain, link.offset + link.gain * offset
+                fresh.append(Link(operand, (step, *link.steps), *line, added))
+        waiting += reversed(fresh)
+
+
+def sources(node: Node) -> list[Link]:
+    """The links to inputs, the largest first."""
+    found = [link for link in links(node) if link.node.op == INPUT]
+    return sorted(found, key=lambda link: -prod(link.node.shape))
+
+
+def float_sources(node: Node) -> list[Link]:
+    return [link for link in sources(node) if is_float(link.node.dtype)]
+
+
+def _passed_on(step: Node) -> list[Node]:
+    if step.op in ("addmm", "baddbmm", "convolution"):
+        return list(filter(None, [step.args.get("bias", step.first)]))
+    return step.operands if step.pointwise or step.op in COPIES else []
+
+
+def number_in(operand: Any) -> float | None:
+    """A Python number, or the value of a constant with one element."""
+    if isinstance(operand, Node):
+        is_number = operand.op == CONSTANT and operand.first.size == 1
+        return float(operand.first.item()) if is_number else None
+    return float(operand) if isinstance(operand, int | float) else None
+
+
+def _line(step: Node) -> tuple[float, float]:
+    number = number_in(step.args.get("other"))
+    if not number or not np.isfinite(number):
+        return 1, 0
+    lines = {
+        "mul": (number, 0.0),
+        "div": (1 / number, 0.0),
+        "add": (1.0, number),
+        "sub": (1.0, -number),
+        "rsub": (-1.0, number),
+    }
+    return lines.get(step.op, (1, 0))

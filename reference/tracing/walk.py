@@ -1,0 +1,70 @@
+"""Taking the steps of a graph in order, each by its rule."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.arithmetic.precision import Precision
+from opcert.reference.arithmetic.real import Real, settled_later
+from opcert.reference.tracing.graph import CONSTANT, UNSET, Node
+from opcert.reference.tracing.rules import RULES
+from opcert.reference.tracing.rules.integers import by_torch
+from opcert.reference.tracing.rules.step import Held, Step, Value
+from opcert.specs.dtypes import is_float
+
+#: Bounds are computed lazily, by recursion, so a long chain is settled after this many steps.
+_DEEPEST = 24
+
+
+def walk(
+    nodes: list[Node],
+    precision: Precision,
+    known: dict[Node, Held],
+    compute: Callable[[Step], Value],
+) -> dict[Node, Held]:
+    """The values of these nodes, beside the `known` ones that they start from."""
+    held, depths = dict(known), dict[Node, int]()
+    for node in nodes:
+        step = Step(node, precision, held)
+        value = compute(step)
+        depths[node] = 1 + max((depths.get(operand, 0) for operand in node.operands), default=0)
+        if depths[node] > _DEEPEST and isinstance(value, Real):
+            value, depths[node] = settled(value), 0
+        held[node] = Held(value, step.rounds)
+    return held
+
+
+def by_rule(step: Step) -> Value:
+    node = step.node
+    if node.op == CONSTANT:
+        values: Value = Real(node.first, step.precision) if is_float(node.dtype) else node.first
+        return values
+    if node.op == UNSET:
+        return Real(np.zeros(node.shape), step.precision).open_where(True)
+    rule = RULES.get(node.op)
+    whole = not any(isinstance(step.value(operand), Real) for operand in node.operands)
+    if not (rule and rule.takes(node.function)) or (whole and rule.is_aten and not step.is_float):
+        return by_torch(step)
+    value: Value = shaped(rule.apply(step), node)
+    return value
+
+
+def shaped(value: Any, node: Node) -> Any:
+    """A rule may keep the axes that it reduces, and need not broadcast."""
+    if value.shape == node.shape:
+        return value
+    if not np.prod(node.shape):  # such as the statistics that a batch norm does not save
+        return value.reshape(-1)[:0].reshape(node.shape)
+    if value.size == np.prod(node.shape):
+        return value.reshape(node.shape)
+    if isinstance(value, Real):
+        return value.moved(lambda x: np.broadcast_to(x, node.shape))
+    return np.broadcast_to(value, node.shape)
+
+
+def settled(real: Real) -> Real:
+    if real.is_exact:
+        return real
+    bounds = real.settled()
+    return settled_later(real.value, real.precision, lambda: bounds, real.open)

@@ -1,0 +1,157 @@
+"""A case again, with other values. What a kernel makes of it shows which values a fault needs."""
+
+from collections.abc import Callable, Collection, Mapping
+from math import prod
+
+import numpy as np
+
+from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.domain.forms import Values
+from opcert.specs.call import Case
+from opcert.specs.dtypes import DTYPES, Array, DType, Kind, Shape, bits, is_float, kind_of, limits
+from opcert.strategies.arrays.build import GeneratedCase, Place, assemble
+from opcert.strategies.arrays.values import Filler
+from opcert.strategies.shrinking.cuts import cut_to_positions
+from opcert.strategies.valid.space import Space
+
+#: Marks some of an array's values.
+Marker = Callable[[Array], Array]
+
+#: A value is near the largest of its dtype within this factor.
+_NEAR_FLOAT, _NEAR_INTEGER = 16, 4
+#: A float dtype that reaches past this is wide, as bfloat16 and float32 are.
+_WIDE = 2.0**64
+#: Which bits of an index decide the sign of a balanced value, for each input in turn. Any two
+#: differ in some of every four bits, so that the product of two inputs is balanced too.
+_SIGN_BITS = 0xFFFFFFFF, 0x55555555, 0x33333333, 0x99999999
+#: So many terms of a long sum are doubled. They add up to about 16, and bfloat16 is exact to 256.
+_DOUBLED = 256
+
+
+def is_nan(x: Array) -> Array:
+    return np.asarray(x != x)
+
+
+def is_infinite(x: Array) -> Array:
+    return np.asarray(np.isinf(x))
+
+
+def is_huge(x: Array) -> Array:
+    """Finite, and near overflow. Integers of 8 or 16 bits use their whole range every day."""
+    if is_float(x.dtype):
+        return np.asarray(np.isfinite(x) & (abs(x.astype(float)) > ordinary_range(x.dtype)[1]))
+    if kind_of(x.dtype) is Kind.INTEGER and x.itemsize >= 4:
+        return np.asarray(abs(x.astype(float)) > np.iinfo(x.dtype).max / _NEAR_INTEGER)
+    return np.zeros(x.shape, bool)
+
+
+def is_tiny(x: Array) -> Array:
+    """Near underflow, or -0."""
+    if not is_float(x.dtype):
+        return np.zeros(x.shape, bool)
+    is_plain_zero = (x == 0) & ~np.signbit(x)
+    return np.asarray((abs(x.astype(float)) < ordinary_range(x.dtype)[0]) & ~is_plain_zero)
+
+
+def ordinary_range(dtype: DType) -> tuple[float, float]:
+    """The least and the greatest ordinary magnitude. In a wide dtype, their squares are normal."""
+    info = limits(dtype)
+    if info.max > _WIDE:
+        return info.tiny**0.5, info.max**0.5
+    return info.tiny, info.max / _NEAR_FLOAT
+
+
+class Variants:
+    """Each keeps the case's shapes, layouts and attributes, and is in the operator's domain."""
+
+    def __init__(self, case: GeneratedCase, space: Space, accuracy: Accuracy) -> None:
+        self._case, self._space, self._accuracy = case, space, accuracy
+        #: Scalars are left out, since a kernel may choose its path by one.
+        self._tensors = {
+            place: x
+            for place, x in sorted(case.data.items())
+            if place[0] in space.data and is_float(x.dtype)
+        }
+
+    def without(self, markers: Collection[Marker]) -> GeneratedCase:
+        """With an ordinary value in place of each marked one."""
+        return self._with({place: _replaced(x, markers) for place, x in self._case.data.items()})
+
+    def ordinary(self) -> GeneratedCase:
+        """With random floats of a few units, on which most formulas are well-conditioned."""
+        rng = np.random.default_rng(0)
+
+        def like(x: Array) -> Array:
+            filler = Filler(rng, x.dtype, lambda: np.zeros(0))
+            return filler.fill(Values.ORDINARY, x.size).reshape(x.shape)
+
+        return self._with({place: like(x) for place, x in self._tensors.items()})
+
+    def shortened(self) -> GeneratedCase:
+        """With floats cut to the digits that bfloat16 has, so that TF32 holds them exactly."""
+
+        def cut(x: Array) -> Array:
+            spare = max(limits(x.dtype).digits - limits(DTYPES["bfloat16"]).digits, 0)
+            return np.where(np.isnan(x), x, np.asarray(bits(x) >> spare << spare).view(x.dtype))
+
+        return self._with({place: cut(x) for place, x in self._tensors.items()})
+
+    def balanced(self, longest: int | None = None) -> GeneratedCase:
+        """With small whole numbers, whose sums are exact in the narrowest arithmetic.
+
+        Nearly all are 1 or -1, by a Walsh function of each index. So a run of terms adds up to
+        almost nothing, and so do terms that lie a power of two apart, as those of a vector lane do.
+        A lost tile would then not show, so in the first tensor a few terms are doubled.
+
+        With `longest`, the case is first cut to axes of that length, if the entry admits that.
+        """
+        if longest:
+            kept = [np.arange(min(size, longest)) for size in self._case.recipe.shape]
+            cut = cut_to_positions(self._space, self._accuracy, self._case, kept, flatten=False)
+            return Variants(cut, self._space, self._accuracy).balanced()
+        arrays = {}
+        for turn, (place, x) in enumerate(self._tensors.items()):
+            values = _walsh_signs(x.shape, _SIGN_BITS[turn % len(_SIGN_BITS)])
+            if turn == 0 and x.ndim and x.size:
+                share = min(_DOUBLED / most_terms(self._case), 0.25)
+                doubled = np.random.default_rng(0).random(x.shape) < share
+                np.moveaxis(doubled, np.argmax(x.shape), 0)[-1] = True  # for a short tail
+                values[doubled] *= 2
+            arrays[place] = values.astype(x.dtype)
+        return self._with(arrays)
+
+    def _with(self, arrays: Mapping[Place, Array]) -> GeneratedCase:
+        case = self._case
+        return assemble(
+            self._space, case.recipe, case.form, {**case.data, **arrays}, self._accuracy
+        )
+
+
+def most_terms(case: Case) -> int:
+    """About how many terms the longest sum of a case may have."""
+    longest_axis = max(max(shape, default=1) for shape in case.shapes)
+    least_output = min(prod(output.shape) for output in case.call.outputs)
+    return max(longest_axis, case.elements // max(least_output, 1), 1)
+
+
+def _replaced(x: Array, markers: Collection[Marker]) -> Array:
+    """A value keeps its sign and its leading digits, so that equal ones stay equal."""
+    marks = np.logical_or.reduce([marker(x) for marker in markers])
+    if not marks.any():
+        return x
+    result = x.copy()
+    if kind_of(x.dtype) is Kind.INTEGER:
+        result[marks] //= 2 * _NEAR_INTEGER
+    elif kind_of(x.dtype) is Kind.COMPLEX:
+        result[marks] = 1
+    else:
+        finite = np.nan_to_num(x[marks].astype(float), nan=1.25, posinf=1.5, neginf=-1.5)
+        result[marks] = np.where(finite == 0, 0, 2 * np.frexp(finite)[0])
+    return result
+
+
+def _walsh_signs(shape: Shape, sign_bits: int) -> Array:
+    signs = np.ones(shape, np.int8)
+    for index in np.indices(shape, sparse=True):
+        signs *= np.where(np.bitwise_count(index & sign_bits) % 2, np.int8(-1), np.int8(1))
+    return signs

@@ -1,0 +1,76 @@
+"""Entries for an operator of the user's own that no spec file lists, made from its declaration."""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+
+from opcert.reference.acceptance.expected import Expected
+from opcert.reference.arithmetic.real import Real
+from opcert.reference.declaration import Operator
+from opcert.reference.domain.forms import Form, Index, Indices
+from opcert.reference.evaluation import results_of
+from opcert.reference.registry import reporting_errors_in
+from opcert.specs.dtypes import DTYPES, DType, Kind, is_float, name_of
+from opcert.specs.entry import AttrSpec, Entry, Spec, TensorSpec
+from opcert.strategies.valid.choices import Choice, Chooser
+from opcert.strategies.valid.constraints import placeholders
+
+_DTYPES = {
+    Kind.FLOAT: ("float16", "bfloat16", "float32"),
+    Kind.INTEGER: ("int8", "int32"),
+    Kind.BOOL: ("bool",),
+}
+
+
+def default_spec(operator: Operator) -> Spec:
+    """All tensors of values have one dtype, and indices are int64."""
+    dtypes = [dtype for kind, names in _DTYPES.items() if kind in operator.kinds for dtype in names]
+    with reporting_errors_in(operator.function.__code__.co_filename):
+        entries = tuple(_entry(operator, dtype) for dtype in dtypes)
+    digest = hashlib.sha256(repr(entries).encode()).hexdigest()
+    return Spec(f"declaration:{operator.name}", digest, entries)
+
+
+def _entry(operator: Operator, dtype: str) -> Entry:
+    low, high = operator.shapes.ranks
+    shape = (2,) * min(max(low, 2), high)
+    names = ["y"] if operator.outputs == 1 else [f"y{k}" for k in range(operator.outputs)]
+    outputs = tuple(TensorSpec(name, dtype) for name in names)
+    attrs = tuple(AttrSpec(name) for name in operator.attrs)
+    plain = tuple(TensorSpec(name, dtype) for name in operator.input_names)
+    entry = Entry(operator.name, f"{operator.name}_{dtype}", plain, outputs, attrs)
+    chooser = Chooser(Choice.simplest, {}, True, DTYPES[dtype], entry)
+    form = operator.shapes.form(shape, chooser)
+    inputs = (
+        TensorSpec(
+            tensor.name,
+            "int64" if isinstance(slot, Index | Indices) else dtype,
+            dynamic=isinstance(slot, list),
+            optional=i in chooser.optional or slot is None,
+        )
+        for i, (tensor, slot) in enumerate(zip(plain, form.inputs, strict=True))
+    )
+    entry = replace(entry, inputs=tuple(inputs))
+    typed = (
+        replace(tensor, dtype=_dtype_of(result, DTYPES[dtype]), dynamic=isinstance(result, list))
+        for tensor, result in zip(outputs, _results(operator, entry, form), strict=True)
+    )
+    return replace(entry, outputs=tuple(typed))
+
+
+def _results(operator: Operator, entry: Entry, form: Form) -> list[object]:
+    """What the declaration gives for inputs of ones."""
+    defaults = {name: attr.default for name, attr in operator.attrs.items()}
+    attrs = {name: value(entry) if callable(value) else value for name, value in defaults.items()}
+    return results_of(entry, *placeholders(entry, form), {**attrs, **form.attrs})
+
+
+def _dtype_of(result: object, main: DType) -> str:
+    """A float result has the main input's dtype if that is a float. Any other keeps its own."""
+    result = result[0] if isinstance(result, list) else result
+    result = result.value if isinstance(result, Real) else result
+    dtype = result.dtype if isinstance(result, Expected) else np.asarray(result).dtype
+    if is_float(dtype):
+        return name_of(main) if is_float(main) else "float32"
+    return name_of(dtype)

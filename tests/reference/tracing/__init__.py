@@ -1,0 +1,1 @@
+"""The tests of reference/tracing/."""
