@@ -15,7 +15,7 @@ import numpy as np
 from opcert.reference import Real, matmul
 from opcert.reference.acceptance.expected import Bounded
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.arithmetic.sums import common_quantum
+from opcert.reference.primitives.sums import common_quantum
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES
 

@@ -12,8 +12,23 @@ arithmetic/     `Real`, which computes an exact result together with its bounds
 """
 
 from opcert.reference.acceptance.rules import Tolerance
-from opcert.reference.arithmetic.contractions import contract, matmul
-from opcert.reference.arithmetic.functions import (
+from opcert.reference.arithmetic.real import Real, either, where
+from opcert.reference.declaration import operator
+from opcert.reference.domain.dimensions import dimensions
+from opcert.reference.domain.families import broadcast, elementwise
+from opcert.reference.domain.forms import (
+    Attr,
+    Data,
+    Draw,
+    Form,
+    Index,
+    Indices,
+    Scalar,
+    Shapes,
+    Values,
+)  # fmt: skip
+from opcert.reference.primitives.contractions import contract, matmul
+from opcert.reference.primitives.elementary import (
     clip,
     concatenate,
     cos,
@@ -31,23 +46,8 @@ from opcert.reference.arithmetic.functions import (
     sqrt,
     tanh,
 )  # fmt: skip
-from opcert.reference.arithmetic.real import Real, either, where
-from opcert.reference.arithmetic.reductions import largest, mean, moments, total
-from opcert.reference.arithmetic.softmax import log_softmax, softmax
-from opcert.reference.declaration import operator
-from opcert.reference.domain.dimensions import dimensions
-from opcert.reference.domain.families import broadcast, elementwise
-from opcert.reference.domain.forms import (
-    Attr,
-    Data,
-    Draw,
-    Form,
-    Index,
-    Indices,
-    Scalar,
-    Shapes,
-    Values,
-)  # fmt: skip
+from opcert.reference.primitives.reductions import largest, mean, moments, total
+from opcert.reference.primitives.softmax import log_softmax, softmax
 
 # For an operator's mathematics:
 __all__ = ["Real", "Tolerance", "either", "operator", "where"]

@@ -12,10 +12,10 @@ from itertools import cycle
 
 import numpy as np
 
-from opcert.reference.arithmetic.functions import SATURATED, exp_budget
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import Real, or_nonfinite, where
 from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.reference.primitives.elementary import SATURATED, exp_budget
 from opcert.reference.tracing.graph import LOGARITHMS, Graph, Node
 from opcert.reference.tracing.rules.step import Held, Step, Value
 from opcert.reference.tracing.unlimited import KEEPS_SMALL, Unlimited

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic import shifted
-from opcert.reference.arithmetic.functions import quotient, sqrt
 from opcert.reference.arithmetic.real import Real, where
-from opcert.reference.arithmetic.reductions import total
-from opcert.reference.arithmetic.shifted import Shifted
 from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.reference.primitives.elementary import quotient, sqrt
+from opcert.reference.primitives.reductions import total
+from opcert.reference.tracing import shifted
 from opcert.reference.tracing.graph import COPIES, LOGARITHMS, SUMS, VIEW, WRITE, Node
 from opcert.reference.tracing.rules import RULES
 from opcert.reference.tracing.rules.step import Held, Step, Value, axes_of
+from opcert.reference.tracing.shifted import Shifted
 from opcert.reference.tracing.walk import by_rule, settled, shaped
 from opcert.specs.dtypes import Array, is_float
 

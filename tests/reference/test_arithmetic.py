@@ -13,8 +13,8 @@ from opcert.reference import Real
 from opcert.reference.acceptance.expected import Bounded, Stepped
 from opcert.reference.arithmetic import pieces
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.arithmetic.softmax import exponentials
-from opcert.reference.arithmetic.sums import summed
+from opcert.reference.primitives.softmax import exponentials
+from opcert.reference.primitives.sums import summed
 from opcert.specs.allowances import Allowance
 
 F32, F16 = np.dtype(np.float32), np.dtype(np.float16)

@@ -18,10 +18,6 @@ from opcert.reference import (
     minimum,
     product,
 )
-from opcert.reference.arithmetic import activations, functions
-from opcert.reference.arithmetic.activations import also, by_sign, scaled
-from opcert.reference.arithmetic.functions import constant
-from opcert.reference.arithmetic.slopes import mish_slope, swish_slope
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.activations.domain import (
     arguments,
@@ -29,6 +25,11 @@ from opcert.reference.operators.activations.domain import (
     multipliers,
     whole_range,
 )
+from opcert.reference.primitives import activations
+from opcert.reference.primitives import elementary as functions
+from opcert.reference.primitives.activations import also, by_sign, scaled
+from opcert.reference.primitives.elementary import constant
+from opcert.reference.primitives.slopes import mish_slope, swish_slope
 from opcert.specs.dtypes import Array, DType, Shape
 
 # Selu has the second alpha and scale. Celu's input_scale is 1/alpha.

@@ -7,9 +7,6 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, concatenate, either, operator
-from opcert.reference.arithmetic.activations import gated, gelu, swish
-from opcert.reference.arithmetic.functions import product, sigmoid
-from opcert.reference.arithmetic.slopes import Slope, gelu_slope, sigmoid_slope, swish_slope
 from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.operators.activations.domain import (
@@ -20,6 +17,9 @@ from opcert.reference.operators.activations.domain import (
     multipliers,
 )
 from opcert.reference.operators.movement.joining import resized
+from opcert.reference.primitives.activations import gated, gelu, swish
+from opcert.reference.primitives.elementary import product, sigmoid
+from opcert.reference.primitives.slopes import Slope, gelu_slope, sigmoid_slope, swish_slope
 from opcert.specs.dtypes import Array, Shape
 from opcert.specs.entry import Entry
 

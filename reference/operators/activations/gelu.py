@@ -3,13 +3,13 @@
 from functools import partial
 
 from opcert.reference import Attr, Real, elementwise
-from opcert.reference.arithmetic import activations
-from opcert.reference.arithmetic.activations import FAST, scaled
-from opcert.reference.arithmetic.slopes import gelu_slope, swish_slope
 from opcert.reference.declaration import pointwise
 from opcert.reference.domain.families import broadcast
 from opcert.reference.domain.forms import Data, Draw, Form, Shapes
 from opcert.reference.operators.activations.domain import exponent_marks, gelu_marks, whole_range
+from opcert.reference.primitives import activations
+from opcert.reference.primitives.activations import FAST, scaled
+from opcert.reference.primitives.slopes import gelu_slope, swish_slope
 from opcert.specs.dtypes import Shape
 
 _APPROXIMATE = {"approximate": Attr("none", "tanh")}

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from opcert.reference import Attr, Real, clip, either, elementwise, where
-from opcert.reference.arithmetic import activations
-from opcert.reference.arithmetic.activations import also, by_sign
-from opcert.reference.arithmetic.functions import constant
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.binary.operands import NUMBERS, converted, unmixed
 from opcert.reference.operators.unary.elementary import both_signs, range_limits
+from opcert.reference.primitives import activations
+from opcert.reference.primitives.activations import also, by_sign
+from opcert.reference.primitives.elementary import constant
 from opcert.specs.dtypes import DType
 
 # Above 1, max(x, slope·x) is wrong. float16 holds neither 0.01 nor 1e-8.

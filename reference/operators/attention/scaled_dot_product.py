@@ -5,9 +5,9 @@ from math import prod, sqrt
 import numpy as np
 
 from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, operator
-from opcert.reference.arithmetic.attention import attention
 from opcert.reference.domain.forms import OFF_AXIS
 from opcert.reference.operators.attention.aims import AIMS
+from opcert.reference.primitives.attention import attention
 from opcert.specs.dtypes import Array, Shape
 
 _GROUPS = [1, 2, 3, 4, 8]

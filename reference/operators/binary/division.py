@@ -11,7 +11,6 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Real, either, where
-from opcert.reference.arithmetic.functions import quotient
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.declaration import pointwise
@@ -23,6 +22,7 @@ from opcert.reference.operators.binary.operands import (
     mixes_kinds,
     unmixed,
 )
+from opcert.reference.primitives.elementary import quotient
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float
 from opcert.specs.entry import Entry
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Real, where
-from opcert.reference.arithmetic.functions import SATURATED, sign_preserving_error
 from opcert.reference.operators.binary.aims import neighbours, opposites, results_at_limits, signs
 from opcert.reference.operators.binary.division import reaching
 from opcert.reference.operators.binary.operands import NUMBERS, unmixed
+from opcert.reference.primitives.elementary import SATURATED, sign_preserving_error
 from opcert.specs.dtypes import Array, DType, is_float, limits
 
 #: CANN's README says that larger int32 exponents time out on large tensors.

@@ -10,9 +10,9 @@ import numpy as np
 
 from opcert.reference import Attr, Draw, Form, Real, Scalar, Shapes, broadcast, either, where
 from opcert.reference.acceptance.expected import AnyOf
-from opcert.reference.arithmetic.functions import quotient
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.operators.binary.operands import NUMBERS, converted, plain, unmixed
+from opcert.reference.primitives.elementary import quotient
 from opcert.specs.dtypes import Array, Shape, is_float
 
 

@@ -13,8 +13,8 @@ from numpy.random import Generator
 from opcert.reference import Real, either, where
 from opcert.reference.acceptance.expected import AnyOf, Exact
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.arithmetic.sums import summed
 from opcert.reference.domain.rows import Aim
+from opcert.reference.primitives.sums import summed
 from opcert.specs.dtypes import Array, DType, Kind, is_float, kind_of, limits
 
 #: Beyond this many terms, a rounded product would leave the bound too wide to show one of them.

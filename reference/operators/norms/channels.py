@@ -12,8 +12,8 @@ from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Aim, Axes, filled
 from opcert.reference.operators.norms.aims import FILLER, hard_rows
-from opcert.reference.operators.norms.formulas import inverse_root, normalised
 from opcert.reference.operators.norms.shapes import epsilons, is_older_chip
+from opcert.reference.primitives.norms import inverse_root, normalised
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 

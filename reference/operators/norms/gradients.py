@@ -13,13 +13,13 @@ from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Aim
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input, ordinary
-from opcert.reference.operators.norms.formulas import last_axes
 from opcert.reference.operators.norms.shapes import (
     is_older_chip,
     over_rows,
     split,
     whole_blocks,
 )
+from opcert.reference.primitives.norms import last_axes
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 

@@ -11,13 +11,13 @@ from opcert.reference.arithmetic.real import undefined
 from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.rows import Aim, Axes
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
-from opcert.reference.operators.norms.formulas import inverse_root, is_narrow, last_axes, normalised
 from opcert.reference.operators.norms.shapes import (
     epsilons,
     over_rows,
     split,
     whole_blocks,
 )
+from opcert.reference.primitives.norms import inverse_root, is_narrow, last_axes, normalised
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 

@@ -6,8 +6,8 @@ from opcert.reference import Real, operator
 from opcert.reference.declaration import F
 from opcert.reference.domain.families import not_empty
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
-from opcert.reference.operators.norms.formulas import inverse_rms, last_axes, rms_normalised, scaled
 from opcert.reference.operators.norms.shapes import epsilons, weighted_rows, whole_blocks
+from opcert.reference.primitives.norms import inverse_rms, last_axes, rms_normalised, scaled
 from opcert.specs.dtypes import DType
 
 

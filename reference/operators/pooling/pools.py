@@ -9,10 +9,10 @@ from numpy.random import Generator
 
 from opcert.reference import Attr, Real, Values, operator
 from opcert.reference.acceptance.ordering import finite_keys, from_keys
-from opcert.reference.arithmetic.sums import summed
 from opcert.reference.domain import patterns
 from opcert.reference.domain.rows import in_rows
 from opcert.reference.operators.pooling.windows import ATTRS, IMAGES, plane, pooled, windows_of
+from opcert.reference.primitives.sums import summed
 from opcert.specs.dtypes import Array, DType
 
 _MOST_IN_WINDOW, _LONGEST_STRIDE = 255, 63

@@ -7,11 +7,11 @@ from opcert.reference import Attr, Real, operator
 from opcert.reference.declaration import F
 from opcert.reference.domain.families import not_empty
 from opcert.reference.operators.norms.aims import FILLER
-from opcert.reference.operators.norms.formulas import is_narrow, rms_normalised
 from opcert.reference.operators.norms.shapes import epsilons, over_rows
 from opcert.reference.operators.quantisation import norm_domain as domain
 from opcert.reference.operators.quantisation.formulas import divided, quantised
 from opcert.reference.operators.quantisation.targets import target_code, wrong_target
+from opcert.reference.primitives.norms import is_narrow, rms_normalised
 from opcert.specs.dtypes import DType
 
 

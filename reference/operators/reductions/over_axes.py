@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from opcert.reference import Attr, Real, Shapes, operator
-from opcert.reference.arithmetic.sums import multiplied, summed
 from opcert.reference.domain import patterns
 from opcert.reference.domain.rows import Pattern, in_rows, over_axes, reduced, rows_of
+from opcert.reference.primitives.sums import multiplied, summed
 from opcert.specs.dtypes import Array, DType
 
 _KEEP = {"keep_dims": Attr(False, True)}

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Index, Real, Shapes, dimensions, operator
-from opcert.reference.arithmetic.contractions import matmul
-from opcert.reference.arithmetic.sums import summed
 from opcert.reference.domain import patterns, products
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
+from opcert.reference.primitives.contractions import matmul
+from opcert.reference.primitives.sums import summed
 from opcert.specs.dtypes import Array, DType, Shape, is_float
 
 _MOST_ADDED = 1 << 22  # elements in all the inputs of one AddN, once there are more than two

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Real, either, exp, operator, total
-from opcert.reference.arithmetic.sums import summed
 from opcert.reference.domain import patterns, scores
 from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
 from opcert.reference.operators.softmax.axes import along_axes, axes_of, one_axis_only
+from opcert.reference.primitives.sums import summed
 from opcert.specs.dtypes import Array, DType
 
 _SINGLE = [np.dtype(np.float32)]

@@ -18,9 +18,9 @@ from opcert.reference import (
     where,
 )
 from opcert.reference.arithmetic.real import undefined
-from opcert.reference.arithmetic.sums import summed
 from opcert.reference.domain import scores
 from opcert.reference.operators.softmax import targets
+from opcert.reference.primitives.sums import summed
 from opcert.specs.dtypes import Array
 from opcert.specs.entry import Entry
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from opcert.reference import Real, where
-from opcert.reference.arithmetic import functions
 from opcert.reference.arithmetic.precision import FLOAT32
 from opcert.reference.declaration import pointwise
+from opcert.reference.primitives import elementary as functions
 from opcert.specs.dtypes import Array, DType, is_float, limits
 
 #: Below these, the second term of a series is lost in float16 and float32, and kernels return x.

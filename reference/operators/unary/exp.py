@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from opcert.reference import Attr, Real
-from opcert.reference.arithmetic import functions
-from opcert.reference.arithmetic.functions import SATURATED
 from opcert.reference.arithmetic.precision import FLOAT32
-from opcert.reference.arithmetic.scaling import affine
 from opcert.reference.declaration import pointwise
+from opcert.reference.primitives import elementary as functions
+from opcert.reference.primitives.elementary import SATURATED
+from opcert.reference.primitives.scaling import affine
 from opcert.specs.dtypes import Array, DType, limits
 
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from opcert.reference import Attr, Real
-from opcert.reference.arithmetic import functions
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import attribute, range_limits
+from opcert.reference.primitives import elementary as functions
 from opcert.specs.dtypes import Array, DType
 
 

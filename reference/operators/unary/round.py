@@ -6,9 +6,9 @@ import numpy as np
 
 from opcert.reference import Attr, Real
 from opcert.reference.acceptance.expected import Exact
-from opcert.reference.arithmetic.scaling import of_nearest_whole
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import both_signs
+from opcert.reference.primitives.scaling import of_nearest_whole
 from opcert.specs.dtypes import Array, DType, rounded
 
 #: 10^10 is the last power of ten that is exact in float32.

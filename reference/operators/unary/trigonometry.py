@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from opcert.reference import Real, either, where
-from opcert.reference.arithmetic.functions import fast_wave_error, quotient, with_fast_error
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import SMALL, both_signs, uniform, within_budget
+from opcert.reference.primitives.elementary import fast_wave_error, quotient, with_fast_error
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import Array
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from opcert.backends.torch.tensors import to_numpy, to_tensor
-from opcert.reference.arithmetic.functions import clip
 from opcert.reference.arithmetic.real import Real, Settled, either, settled_later
+from opcert.reference.primitives.elementary import clip
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.step import Step, Value, rule
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float, limits

@@ -10,7 +10,7 @@ from traced import expected, inputs_for, rejected, run, with_gradients
 from opcert.reference.acceptance.expected import Bounded
 from opcert.reference.arithmetic.precision import FLOAT32, Precision
 from opcert.reference.arithmetic.real import Real
-from opcert.reference.arithmetic.reductions import total, total_into
+from opcert.reference.primitives.reductions import total, total_into
 
 INF, NAN = np.inf, np.nan
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.activations import cancelled
-from opcert.reference.arithmetic.functions import exp, product
 from opcert.reference.arithmetic.real import Real
+from opcert.reference.primitives.activations import cancelled
+from opcert.reference.primitives.elementary import exp, product
 from opcert.reference.tracing.graph import Node
-from opcert.reference.tracing.rules.choices import chosen
+from opcert.reference.tracing.rules.elementwise.choices import chosen
 from opcert.reference.tracing.rules.integers import compared
 from opcert.reference.tracing.rules.step import Step, rule
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.tracing.graph import Node
-from opcert.reference.tracing.rules.contractions import contracted, in_double
-from opcert.reference.tracing.rules.reductions import sum_of
+from opcert.reference.tracing.rules.reducing.along_axes import sum_of
+from opcert.reference.tracing.rules.reducing.contractions import contracted, in_double
 from opcert.reference.tracing.rules.step import Step, rule
 
 

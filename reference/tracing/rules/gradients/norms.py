@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opcert.reference.arithmetic.functions import product
 from opcert.reference.arithmetic.real import Real
-from opcert.reference.arithmetic.reductions import total
-from opcert.reference.operators.norms.formulas import inverse_root
 from opcert.reference.operators.norms.gradients import layer_norm_grad
+from opcert.reference.primitives.elementary import product
+from opcert.reference.primitives.norms import inverse_root
+from opcert.reference.primitives.reductions import total
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.step import Step, rule
 from opcert.specs.dtypes import Array, Shape

@@ -3,8 +3,8 @@
 import numpy as np
 
 from opcert.reference.arithmetic.real import Real, either
-from opcert.reference.arithmetic.reductions import total
-from opcert.reference.arithmetic.softmax import MOST_DOUBT
+from opcert.reference.primitives.reductions import total
+from opcert.reference.primitives.softmax import MOST_DOUBT
 from opcert.reference.tracing.graph import CONTRACTIONS, SCORING, SOFTMAXES, Node
 from opcert.reference.tracing.rules.step import Step, axes_of, rule, stored
 from opcert.reference.tracing.sources import Link, links

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from opcert.reference.arithmetic.contractions import Bilinear, contract
-from opcert.reference.arithmetic.functions import concatenate
 from opcert.reference.arithmetic.precision import FLOAT64, Precision
 from opcert.reference.arithmetic.real import Real, settled_later
-from opcert.reference.arithmetic.softmax import MOST_DOUBT
+from opcert.reference.primitives.contractions import Bilinear, contract
+from opcert.reference.primitives.elementary import concatenate
+from opcert.reference.primitives.softmax import MOST_DOUBT
 from opcert.reference.tracing.graph import COPIES, SCORING, SOFTMAXES, CannotFollow, Node
-from opcert.reference.tracing.rules.block_scales import with_scales_applied_later
+from opcert.reference.tracing.rules.freedoms.block_scales import with_scales_applied_later
+from opcert.reference.tracing.rules.freedoms.operands import as_multiplied
 from opcert.reference.tracing.rules.integers import called, plain
-from opcert.reference.tracing.rules.operands import as_multiplied
 from opcert.reference.tracing.rules.step import Step, rule
 from opcert.specs.dtypes import Array
 

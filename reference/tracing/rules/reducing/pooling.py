@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from opcert.reference.arithmetic.functions import quotient
 from opcert.reference.arithmetic.real import Real, where
-from opcert.reference.arithmetic.reductions import largest, total, total_into
+from opcert.reference.primitives.elementary import quotient
+from opcert.reference.primitives.reductions import largest, total, total_into
 from opcert.reference.tracing.graph import Node
-from opcert.reference.tracing.rules.contractions import added_up
 from opcert.reference.tracing.rules.integers import between
-from opcert.reference.tracing.rules.reductions import greatest_at
+from opcert.reference.tracing.rules.reducing.along_axes import greatest_at
+from opcert.reference.tracing.rules.reducing.contractions import added_up
 from opcert.reference.tracing.rules.step import Step, Value, rule
 from opcert.specs.dtypes import Array, Shape
 

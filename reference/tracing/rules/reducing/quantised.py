@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.contractions import contract
-from opcert.reference.arithmetic.functions import product
 from opcert.reference.arithmetic.real import Real, either
+from opcert.reference.primitives.contractions import contract
+from opcert.reference.primitives.elementary import product
 from opcert.reference.tracing.graph import CannotFollow, Node
 from opcert.reference.tracing.rules.step import Step, rule
 

@@ -4,11 +4,11 @@ from math import prod
 
 import numpy as np
 
-from opcert.reference.arithmetic.attention import SCORE_ROUNDINGS
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.reference.primitives.attention import SCORE_ROUNDINGS
 from opcert.reference.tracing.graph import COPIES, INPUT, SCORING, SOFTMAXES, Node
-from opcert.reference.tracing.rules.rearranging import constants_after, scaling
+from opcert.reference.tracing.rules.freedoms.rearranging import constants_after, scaling
 from opcert.reference.tracing.rules.step import Step, stored
 from opcert.specs.dtypes import DType, is_float, limits, rounded
 

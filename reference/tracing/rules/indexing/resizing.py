@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opcert.reference.arithmetic.real import Real, either, where
-from opcert.reference.arithmetic.reductions import total, total_into
+from opcert.reference.primitives.reductions import total, total_into
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.step import Step, rule
 from opcert.specs.dtypes import Array, Shape

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opcert.reference.arithmetic.functions import log, quotient
 from opcert.reference.arithmetic.real import Real, where
-from opcert.reference.arithmetic.reductions import Axes, largest, total
 from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.reference.primitives.elementary import log, quotient
+from opcert.reference.primitives.reductions import Axes, largest, total
 from opcert.specs.dtypes import Array
 
 #: Each time that a running maximum moves, the sum is scaled: an exp of 3 ULP, and a product.

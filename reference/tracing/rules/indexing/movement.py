@@ -8,8 +8,8 @@ import torch
 
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
 from opcert.reference.tracing.graph import VIEW, WRITE, Node
-from opcert.reference.tracing.rules.contractions import added_up
 from opcert.reference.tracing.rules.integers import called, doubt, plain
+from opcert.reference.tracing.rules.reducing.contractions import added_up
 from opcert.reference.tracing.rules.step import Step, Value, rule
 from opcert.specs.dtypes import Array
 

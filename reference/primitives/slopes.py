@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opcert.reference.arithmetic.activations import (
+from opcert.reference.arithmetic.real import Real
+from opcert.reference.primitives.activations import (
     CUBIC,
     LINEAR,
     also,
@@ -17,8 +18,7 @@ from opcert.reference.arithmetic.activations import (
     softplus,
     tanh_gate,
 )
-from opcert.reference.arithmetic.functions import clip, exp, product, sigmoid, tanh
-from opcert.reference.arithmetic.real import Real
+from opcert.reference.primitives.elementary import clip, exp, product, sigmoid, tanh
 
 #: Past this size of x, each slope here is 0 or 1 even in double: e^-1024 is 2^-1477.
 _FLAT = 1024

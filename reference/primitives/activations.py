@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.functions import (
+from opcert.reference.arithmetic.real import Real, either, where
+from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.reference.primitives.elementary import (
     FAST_OTHERS,
     clip,
     constant,
@@ -22,8 +24,6 @@ from opcert.reference.arithmetic.functions import (
     tanh,
     with_fast_error,
 )
-from opcert.reference.arithmetic.real import Real, either, where
-from opcert.reference.arithmetic.subsets import Interval, Subset
 
 #: Gelu's tanh form is x·sigmoid(LINEAR·x + CUBIC·x³), since (1 + tanh(t)) / 2 = sigmoid(2t).
 LINEAR = math.sqrt(8 / math.pi)

@@ -3,10 +3,10 @@
 from math import prod
 from typing import Any
 
-from opcert.reference.arithmetic.functions import quotient, sqrt
 from opcert.reference.arithmetic.real import Real
-from opcert.reference.arithmetic.reductions import moments
-from opcert.reference.operators.norms.formulas import inverse_root, normalised
+from opcert.reference.primitives.elementary import quotient, sqrt
+from opcert.reference.primitives.norms import inverse_root, normalised
+from opcert.reference.primitives.reductions import moments
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.step import Step, axes_of, rule
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from opcert.reference.arithmetic import activations, slopes
-from opcert.reference.arithmetic.functions import quotient
 from opcert.reference.arithmetic.real import Real, either
+from opcert.reference.primitives import activations, slopes
+from opcert.reference.primitives.elementary import quotient
 from opcert.reference.tracing.graph import Node
-from opcert.reference.tracing.rules.choices import chosen
+from opcert.reference.tracing.rules.elementwise.choices import chosen
 from opcert.reference.tracing.rules.integers import compared
 from opcert.reference.tracing.rules.step import Step, rule
 

@@ -10,7 +10,7 @@ import numpy as np
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
 from opcert.reference.arithmetic.subsets import Interval, Subset
-from opcert.reference.arithmetic.sums import common_quantum, summed
+from opcert.reference.primitives.sums import common_quantum, summed
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import Array
 

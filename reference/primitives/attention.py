@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.contractions import matmul
-from opcert.reference.arithmetic.functions import quotient, tanh
 from opcert.reference.arithmetic.real import Real, where
-from opcert.reference.arithmetic.reductions import total
-from opcert.reference.arithmetic.softmax import MOST_DOUBT, Exponentials, exponentials, normalised
 from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.reference.primitives.contractions import matmul
+from opcert.reference.primitives.elementary import quotient, tanh
+from opcert.reference.primitives.reductions import total
+from opcert.reference.primitives.softmax import MOST_DOUBT, Exponentials, exponentials, normalised
 from opcert.specs.dtypes import Array, limits
 
 #: The roundings that grow with a score itself. In exp2(s·c - max·c), c = scale·log2(e) has three

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic import functions
-from opcert.reference.arithmetic.functions import (
+from opcert.reference.arithmetic.real import Real, open_in
+from opcert.reference.arithmetic.subsets import Interval, Subset, ends_of
+from opcert.reference.primitives import elementary as functions
+from opcert.reference.primitives.elementary import (
     FAST_OTHERS,
     SATURATED,
     product,
@@ -17,20 +19,18 @@ from opcert.reference.arithmetic.functions import (
     sqrt,
     with_fast_error,
 )
-from opcert.reference.arithmetic.real import Real, open_in
-from opcert.reference.arithmetic.subsets import Interval, Subset, ends_of
 from opcert.reference.tracing.graph import SOFTMAXES, SUMS, Node
-from opcert.reference.tracing.rules.rearranging import (
+from opcert.reference.tracing.rules.freedoms.rearranging import (
     with_constants_moved,
     with_factor_taken_out,
     with_like_terms_collected,
 )
-from opcert.reference.tracing.rules.step import Step, rule
-from opcert.reference.tracing.rules.written_out import (
+from opcert.reference.tracing.rules.freedoms.written_out import (
     with_error_of_weights,
     with_maximum_taken_off,
     with_slope_from_the_result,
 )
+from opcert.reference.tracing.rules.step import Step, rule
 from opcert.specs.dtypes import Array
 
 #: A run of sums or of products is taken apart into at most this many terms or factors.

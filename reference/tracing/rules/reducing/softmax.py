@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.attention import SCORE_ROUNDINGS, stored_weights
-from opcert.reference.arithmetic.functions import log
 from opcert.reference.arithmetic.real import Real, Settled, settled_later, where
-from opcert.reference.arithmetic.reductions import largest, total
-from opcert.reference.arithmetic.softmax import MOST_DOUBT, exponentials, normalised
+from opcert.reference.primitives.attention import SCORE_ROUNDINGS, stored_weights
+from opcert.reference.primitives.elementary import log
+from opcert.reference.primitives.reductions import largest, total
+from opcert.reference.primitives.softmax import MOST_DOUBT, exponentials, normalised
 from opcert.reference.tracing.graph import CONTRACTIONS, SCORING, Node
 from opcert.reference.tracing.rules.step import Step, axes_of, rule
 from opcert.reference.tracing.sources import links

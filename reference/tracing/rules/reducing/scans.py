@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.functions import FAST_OTHERS, with_fast_error
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
+from opcert.reference.primitives.elementary import FAST_OTHERS, with_fast_error
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.integers import by_torch
 from opcert.reference.tracing.rules.step import Step, rule

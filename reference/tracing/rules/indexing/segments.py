@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.functions import concatenate, quotient
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
-from opcert.reference.arithmetic.reductions import total_into
+from opcert.reference.primitives.elementary import concatenate, quotient
+from opcert.reference.primitives.reductions import total_into
 from opcert.reference.tracing.graph import CannotFollow, Node
 from opcert.reference.tracing.rules.integers import doubt, plain
 from opcert.reference.tracing.rules.step import Step, rule

@@ -8,8 +8,8 @@ import numpy as np
 
 from opcert.reference.arithmetic.precision import FLOAT32, Precision
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
-from opcert.reference.arithmetic.reductions import within_range
-from opcert.reference.arithmetic.sums import common_quantum
+from opcert.reference.primitives.reductions import within_range
+from opcert.reference.primitives.sums import common_quantum
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import Array, limits, spacing
 

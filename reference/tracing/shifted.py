@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic import functions
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import Real, where
-from opcert.reference.arithmetic.softmax import MOST_DOUBT
 from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.reference.primitives import elementary as functions
+from opcert.reference.primitives.softmax import MOST_DOUBT
 from opcert.specs.dtypes import Array
 
 #: A mantissa is kept within e^±8 of 1. That is inside the normal range of float16, e^-9.7 to e^11.

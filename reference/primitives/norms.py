@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import Real, either, mean, product, quotient, sqrt, where
-from opcert.reference.domain.rows import Axes
+from opcert.reference.arithmetic.real import Real, either, where
+from opcert.reference.primitives.elementary import product, quotient, sqrt
+from opcert.reference.primitives.reductions import mean
 from opcert.specs.dtypes import DType, rounded
 
 
-def last_axes(count: int) -> Axes:
+def last_axes(count: int) -> Sequence[int]:
     return range(-count, 0)
 
 
@@ -19,7 +20,7 @@ def inverse_root(variance: Real, epsilon: float) -> Real:
     return quotient(1, sqrt(variance + epsilon))
 
 
-def inverse_rms(x: Real, axes: Axes, epsilon: float) -> Real:
+def inverse_rms(x: Real, axes: Sequence[int], epsilon: float) -> Real:
     return inverse_root(mean(x * x, axes).clamp(low=0), epsilon)
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.functions import sqrt
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
-from opcert.reference.arithmetic.reductions import largest, mean, total
+from opcert.reference.primitives.elementary import sqrt
+from opcert.reference.primitives.reductions import largest, mean, total
 from opcert.reference.tracing.graph import Node
-from opcert.reference.tracing.rules.arithmetic import power, square
-from opcert.reference.tracing.rules.contractions import is_scaled
+from opcert.reference.tracing.rules.elementwise.arithmetic import power, square
 from opcert.reference.tracing.rules.integers import between
+from opcert.reference.tracing.rules.reducing.contractions import is_scaled
 from opcert.reference.tracing.rules.step import Step, Value, axes_of, rule, stored
 from opcert.specs.dtypes import Array
 

@@ -1,0 +1,12 @@
+"""Rules for operators that compute each element on its own.
+
+arithmetic.py   + - × ÷, powers and elementary functions
+choices.py      where, clamp and the like
+activations.py  gelu, silu and the like
+"""
+
+from opcert.reference.tracing.rules.elementwise import (  # noqa: F401 (each declares its rules)
+    activations,
+    arithmetic,
+    choices,
+)
