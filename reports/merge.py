@@ -9,36 +9,38 @@ from opcert.reports.sweep import join_sweeps
 from opcert.reports.verdicts import ONLY_SHARD, conclude
 
 
-def merge(reports: Sequence[tuple[str, Report]], out: str) -> tuple[Report, list[str]]:
+def merge(labelled: Sequence[tuple[str, Report]], out: str) -> tuple[Report, list[str]]:
     """One report from several, each with a label, and what is wrong with them as a set.
 
     Any such problem keeps every verdict at `incomplete` or worse.
     """
-    (_, first), runs = reports[0], [report.run for _, report in reports]
-    problems = _shard_problems(reports) + _disagreements(reports)
-    problems = problems or _missing_results(reports)
-    results: dict[str, Result] = {}
-    for result in (result for _, report in reports for result in report.results):
-        twin = results.get(result.id)  # in a sweep, every shard has a part of each result
-        results[result.id] = join_sweeps(twin, result) if twin else result
-    backends: dict[str, BackendRecord] = {}
-    for backend in (backend for _, report in reports for backend in report.backends):
-        backends[backend.name] = join_backends(backends.get(backend.name, backend), backend)
-    kept = (s for run in runs for s in run.shortfalls if not s.startswith(ONLY_SHARD))
+    reports = [report for _, report in labelled]
+    runs = [report.run for report in reports]
+    results = _joined_results(reports)
+    shortfalls = [
+        shortfall
+        for run in runs
+        for shortfall in run.shortfalls
+        if not shortfall.startswith(ONLY_SHARD)
+    ]
+    have_finished = all(run.finished for run in runs)
+    problems = _shard_problems(reports) + _disagreements(labelled)
+    if have_finished and not (problems or shortfalls):
+        problems = _missing_results(results)
     run = replace(
-        first.run,
+        runs[0],
         started=min(run.started for run in runs),
         seconds=sum(run.seconds for run in runs),
-        finished=all(run.finished for run in runs) and not problems,
-        command=tuple(word for word in first.run.command if not word.startswith("--shard=")),
+        finished=have_finished and not problems,
+        command=tuple(word for word in runs[0].command if not word.startswith("--shard=")),
         out=out,
         shard=None,
         tests=len(results),
         folder=os.path.relpath(os.curdir, out),
-        shortfalls=tuple(dict.fromkeys([*problems, *kept])),
+        shortfalls=tuple(dict.fromkeys([*problems, *shortfalls])),
         notes=tuple(dict.fromkeys(note for run in runs for note in run.notes)),
     )
-    return conclude(first.terms, run, list(backends.values()), results.values()), problems
+    return conclude(reports[0].terms, run, _joined_backends(reports), results), problems
 
 
 def join_backends(known: BackendRecord, other: BackendRecord) -> BackendRecord:
@@ -47,54 +49,82 @@ def join_backends(known: BackendRecord, other: BackendRecord) -> BackendRecord:
     return replace(fuller, error=known.error or other.error)
 
 
-def _shard_problems(reports: Sequence[tuple[str, Report]]) -> list[str]:
-    shards = [report.run.shard or (1, 1) for _, report in reports]
+def _joined_results(reports: Sequence[Report]) -> list[Result]:
+    """In a sweep, every shard has a part of each result."""
+    by_id: dict[str, Result] = {}
+    for report in reports:
+        for result in report.results:
+            earlier_part = by_id.get(result.id)
+            by_id[result.id] = join_sweeps(earlier_part, result) if earlier_part else result
+    return list(by_id.values())
+
+
+def _joined_backends(reports: Sequence[Report]) -> list[BackendRecord]:
+    by_name: dict[str, BackendRecord] = {}
+    for report in reports:
+        for backend in report.backends:
+            by_name[backend.name] = join_backends(by_name.get(backend.name, backend), backend)
+    return list(by_name.values())
+
+
+def _shard_problems(reports: Sequence[Report]) -> list[str]:
+    shards = [report.run.shard or (1, 1) for report in reports]
     counts = sorted({count for _, count in shards})
     if len(counts) > 1:
         return [f"the shards disagree on how many there are: {' and '.join(map(str, counts))}"]
-    numbers, (count,) = [number for number, _ in shards], counts
+    (count,) = counts
+    numbers = [number for number, _ in shards]
     missing = [f"shard {n}/{count} is missing" for n in range(1, count + 1) if n not in numbers]
-    twice = sorted({n for n in numbers if numbers.count(n) > 1})
-    return missing + [f"shard {n}/{count} is given more than once" for n in twice]
+    repeated = sorted({n for n in numbers if numbers.count(n) > 1})
+    return missing + [f"shard {n}/{count} is given more than once" for n in repeated]
 
 
-def _missing_results(reports: Sequence[tuple[str, Report]]) -> list[str]:
-    """A report of opcert 0.1 does not say how many results it had, but their positions tell."""
-    if any(r.run.tests is not None or r.terms.selection.left_out for _, r in reports):
+def _missing_results(results: Sequence[Result]) -> list[str]:
+    """For a run that left nothing out. A gap in its results' positions is then a lost result."""
+    if any(result.sweep for result in results):  # a sweep takes only some of the planned tests
         return []
-    positions = {result.position for _, report in reports for result in report.results}
+    positions = {result.position for result in results}
     missing = max(positions, default=-1) + 1 - len(positions)
-    return [f"at least {missing:,} of the run's results are missing"] * (missing > 0)
+    return [f"at least {missing:,} of the run's results are missing"] if missing > 0 else []
 
 
-def _disagreements(reports: Sequence[tuple[str, Report]]) -> list[str]:
-    first_label, first = reports[0]
+def _disagreements(labelled: Sequence[tuple[str, Report]]) -> list[str]:
+    """A line for each report whose settings or backends are not those of the first."""
+    first_label, first = labelled[0]
+    builds: dict[str, object] = {}
     problems = []
-    known: dict[str, object] = {}
-    for label, report in reports:
-        ours, theirs = _comparable(first.terms), _comparable(report.terms)
-        names = [f.name for f in fields(Terms) if getattr(ours, f.name) != getattr(theirs, f.name)]
+    for label, report in labelled:
+        differences = _differing_terms(first.terms, report.terms)
         if [b.name for b in report.backends] != [b.name for b in first.backends]:
-            names.append("backends")
-        for backend in report.backends:
-            if any(r.cases for r in report.results if r.backend == backend.name):
-                # Shards may run on different cards of one kind, but not on different builds.
-                described = dict(backend.description)
-                device = described.pop("device", "").partition(":")[0]
-                nature = backend.declarations, described, device
-                if known.setdefault(backend.name, nature) != nature:
-                    names.append(f"what {backend.name} declares or describes")
-        if names:
-            problems.append(f"{label} differs from {first_label} in {', '.join(names)}")
+            differences.append("backends")
+        for backend in filter(report.has_run_cases, report.backends):
+            build = _build_of(backend)
+            if builds.setdefault(backend.name, build) != build:
+                differences.append(f"what {backend.name} declares or describes")
+        if differences:
+            problems.append(f"{label} differs from {first_label} in {', '.join(differences)}")
     return problems
 
 
-def _comparable(terms: Terms) -> Terms:
-    """Without the paths, which differ between machines that hold the same files."""
+def _build_of(backend: BackendRecord) -> object:
+    """What must be equal between shards. They may run on different cards of one kind."""
+    description = dict(backend.description)
+    device_type = description.pop("device", "").partition(":")[0]
+    return backend.declarations, description, device_type
+
+
+def _differing_terms(first: Terms, other: Terms) -> list[str]:
+    first, other = _without_paths(first), _without_paths(other)
+    names = (field.name for field in fields(Terms))
+    return [name for name in names if getattr(first, name) != getattr(other, name)]
+
+
+def _without_paths(terms: Terms) -> Terms:
+    """Paths differ between machines that hold the same files."""
     return replace(
         terms,
         specs=tuple(replace(file, path="") for file in terms.specs),
         broken_specs=(),
-        reference=terms.reference and "a function",
+        reference="a function" if terms.reference else None,
         operators=tuple(replace(file, path="") for file in terms.operators),
     )

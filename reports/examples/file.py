@@ -22,6 +22,7 @@ from pydantic import Field, TypeAdapter
 
 from opcert.reports.files import slug, write_atomically
 from opcert.reports.masking import masked_failure
+from opcert.reports.migration import migrate_example
 from opcert.reports.records import Failure
 from opcert.specs.allowances import Allowance
 from opcert.specs.call import Call, Case, Layout, Output
@@ -225,6 +226,7 @@ def _decoded(data: bytes, source: object) -> Example:
 def _example(members: Mapping[str, Array], source: object) -> Example:
     document = parse_json(members["manifest"].tobytes(), f"{source}: manifest")
     check_version(document, FORMAT_VERSION, source, "example")
+    migrate_example(document)
     manifest = validated(_adapter(), document, source, "manifest")
 
     def array(tensor: _Tensor) -> Array:

@@ -78,7 +78,7 @@ def _title(cause: Cause, report: Report) -> str:
     dtypes = [cause.result.dtype, *(result.dtype for result, _ in cause.others)]
     where = f"{', '.join(dict.fromkeys(dtypes))}: " * (len(report.results) > 1)
     cases = sum(cause.failure.cases.values())
-    count = f"; in {counted(cases, 'case')}" if cases else ""
+    count = f"; in {counted(cases, 'case')}"
     if len(cause.failure.cases) > 1:
         count = f"; {cases_text(cause.failure)}"
     return f"{where}{summary.clipped(headline(cause.failure), _LONGEST)}{count}"

@@ -2,16 +2,16 @@
 
 import json
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field, TypeAdapter
 
 from opcert.reports.diff.known import DIGEST_LENGTH, keeps_its_cases, processor_of
 from opcert.reports.ledger import check_ledger, packed, read_cases
+from opcert.reports.migration import migrate_baseline
 from opcert.reports.records import FORMAT_VERSION as REPORT_VERSION
 from opcert.reports.records import (
     BackendRecord,
@@ -177,10 +177,7 @@ def read_baseline(path: Path) -> Report:
     if isinstance(data, dict) and "results" in data:
         raise InputError(f"{path}: this is a report; make a baseline of it with `opcert baseline`")
     check_version(data, FORMAT_VERSION, path, "baseline")
-    with suppress(AttributeError, KeyError, TypeError):  # what is malformed is named below
-        for test in data["tests"] if data["format_version"] == 1 else ():
-            for fault in test.get("faults", ()):
-                _from_version_1(fault)
+    migrate_baseline(data)
     stored = validated(_adapter(), data, path)
     terms = Terms(stored.opcert_version, stored.level, stored.profile, stored.seed)
     terms = replace(terms, max_elements=stored.max_elements, broken_specs=stored.broken_specs)
@@ -193,12 +190,6 @@ def read_baseline(path: Path) -> Report:
     for result in results:
         check_ledger(result, path)
     return Report(REPORT_VERSION, {}, terms, run, backends, results)
-
-
-def _from_version_1(fault: dict[str, Any]) -> None:
-    """There a fault has no list of cases, and counts them by severity."""
-    fault["cases"] = sum(fault.get("cases", {}).values())
-    fault["elements"] = fault.get("wrong_elements", 0)
 
 
 def _result(test: _Test) -> Result:
@@ -219,7 +210,7 @@ def _result(test: _Test) -> Result:
         failures=tuple(
             Failure(one.kind, "", None, 0, severity=one.severity, symptoms=one.symptoms)
             for one in test.faults
-            if one.symptoms
+            if one.severity and one.symptoms
         ),
         **{name: getattr(test, name) for name in _AS_IN_A_RESULT},
     )

@@ -1,4 +1,4 @@
-"""`report.json`."""
+"""Writing and reading `report.json`."""
 
 import json
 from dataclasses import replace
@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from opcert.reports.ledger import check_ledger
 from opcert.reports.masking import masked_report
+from opcert.reports.migration import migrate_report
 from opcert.reports.records import FORMAT_VERSION, Report
 from opcert.reports.verdicts import conclude
 from opcert.specs.documents import MIB, check_version, parse_json, read_bytes, validated
@@ -38,24 +39,25 @@ def read_report(path: Path) -> Report:
     if isinstance(data, dict) and "tests" in data and "results" not in data:
         raise InputError(f"{path}: this is a baseline, which only --baseline takes, not a report")
     check_version(data, FORMAT_VERSION, path, "report")
+    migrate_report(data)
     report = validated(adapter(), data, path)
     names = {backend.name for backend in report.backends}
     if missing := names - report.verdicts.keys():
         raise InputError(f"{path}: backend {min(missing)!r} has no verdict")
-    if strangers := {result.backend for result in report.results} - names:
-        raise InputError(f"{path}: {min(strangers)!r} has results, but is not among the backends")
+    if unlisted := {result.backend for result in report.results} - names:
+        raise InputError(f"{path}: {min(unlisted)!r} has results, but is not among the backends")
     for result in report.results:
         check_ledger(result, path)
-    return masked_report(_reconcluded(report))
+    return masked_report(_with_checked_verdicts(report))
 
 
-def _reconcluded(report: Report) -> Report:
+def _with_checked_verdicts(report: Report) -> Report:
     """A file's verdicts are not believed. They follow from its results, as they did in the run."""
-    again = conclude(report.terms, report.run, report.backends, report.results)
+    concluded = conclude(report.terms, report.run, report.backends, report.results)
     notes = [
         f"the file calls {name} {report.verdicts[name]}, but its results make it {verdict}"
-        for name, verdict in again.verdicts.items()
+        for name, verdict in concluded.verdicts.items()
         if verdict is not report.verdicts[name]
     ]
-    run = replace(again.run, notes=(*notes, *again.run.notes))
-    return replace(again, run=run, baseline=report.baseline)
+    run = replace(concluded.run, notes=(*notes, *concluded.run.notes))
+    return replace(concluded, run=run, baseline=report.baseline)

@@ -18,6 +18,7 @@ from opcert.reports.records.failures import (
 from opcert.reports.records.results import (
     CLOSING,
     HISTOGRAM_EDGES,
+    SIZE_CLASS_PREFIX,
     Against,
     CurvePoint,
     Draw,
@@ -53,6 +54,7 @@ __all__ = [
     "CLOSING",
     "FORMAT_VERSION",
     "HISTOGRAM_EDGES",
+    "SIZE_CLASS_PREFIX",
     "WIDENING",
     "Against",
     "BackendRecord",

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-#: Among the needs of a failure.
+#: In a failure's `needs`, if the same values are right when they are contiguous.
 A_VIEW = "a non-contiguous input"
 
 
@@ -23,8 +23,12 @@ class FailureKind(StrEnum):
     @property
     def is_fatal(self) -> bool:
         """Whether the call did not come back."""
-        kinds = FailureKind
-        return self in (kinds.EXCEPTION, kinds.OUT_OF_BOUNDS, kinds.CRASH, kinds.TIMEOUT)
+        return self in (
+            FailureKind.EXCEPTION,
+            FailureKind.OUT_OF_BOUNDS,
+            FailureKind.CRASH,
+            FailureKind.TIMEOUT,
+        )
 
 
 class Severity(StrEnum):
@@ -34,14 +38,9 @@ class Severity(StrEnum):
     SPECIAL_VALUES = "special_values"
     SMALL = "small"
 
-    @classmethod
-    def _missing_(cls, value: object) -> "Severity | None":
-        """Version 1 of reports, examples and baselines has another name for `small`."""
-        return cls.SMALL if value == "accuracy" else None
-
     @property
     def grade(self) -> int:
-        """From 0 for the mildest."""
+        """A number to compare severities by: 0 for the mildest, and higher for worse ones."""
         return list(reversed(Severity)).index(self)
 
     @staticmethod
@@ -68,6 +67,11 @@ class Number:
 
     text: str
     bits: str
+
+    @property
+    def with_bits(self) -> str:
+        """Such as "1.0 (0x3c00)"."""
+        return f"{self.text} ({self.bits})"
 
 
 @dataclass(frozen=True)
@@ -148,8 +152,8 @@ class Failure:
     facts: tuple[str, ...] = ()
     """Checked facts that point to the cause."""
     origin: Origin | None = None
-    severity: Severity | None = None
-    """That of its worst element; null in a report of opcert 0.1."""
+    severity: Severity = Severity.GROSS
+    """That of its worst element."""
     cases: dict[Severity, int] = field(default_factory=dict)
     """The cases that show it, each counted under the severity of its worst element."""
     wrong_elements: int = 0

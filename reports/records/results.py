@@ -10,6 +10,8 @@ from opcert.reports.records.failures import Failure, FailureKind, Number, Severi
 HISTOGRAM_EDGES = (1, 2, 4, 8, 16, 64, 256, 1024)
 #: In place of an operator, in the result that a backend gets if closing it goes wrong.
 CLOSING = "close()"
+#: Starts the classes in `covered` that say how large a tensor ran, as in "past 2^20 elements".
+SIZE_CLASS_PREFIX = "past 2^"
 
 
 class Status(StrEnum):
@@ -223,3 +225,18 @@ class Result:
     """It stopped early, since its failures cost too many restarts or too much memory."""
     ledger: Ledger | None = None
     """Null if no case ran, and in version 1 of the format."""
+
+    @property
+    def device_in_id(self) -> str:
+        """The device, if the test ran once on each of several. Otherwise it is empty."""
+        return self.id.partition("@")[2]
+
+    @property
+    def secondary_dtypes(self) -> tuple[str, ...]:
+        """Its dtypes other than the main input's."""
+        return tuple(dtype for dtype in self.dtypes if dtype != self.dtype)
+
+    @property
+    def used_waivers(self) -> set[str]:
+        """The `id` of each waiver that excused something in this test."""
+        return {waived.waiver for waived in self.waived}

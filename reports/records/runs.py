@@ -9,7 +9,7 @@ from opcert.reports.records.results import Result
 FORMAT_VERSION = 2
 #: The capabilities that add cases. Every other takes some away, or accepts more.
 WIDENING = ("strided", "negative_strides")
-#: Among a backend's declarations.
+#: The key under which a backend's `declarations` list its allowances.
 ALLOWANCES = "allowances"
 
 
@@ -128,6 +128,10 @@ class Run:
     folder: str | None = None
     """The folder that the run started in, relative to the report's."""
 
+    @property
+    def is_one_of_several_shards(self) -> bool:
+        return self.shard is not None and self.shard[1] > 1
+
 
 @dataclass(frozen=True)
 class Change:
@@ -161,3 +165,15 @@ class Report:
     """The `id` of each waiver that excused nothing in a test that it covers, or covers no test."""
     baseline: BaselineCheck | None = None
     """How the run differs from the baseline that it was given. This decides the exit status."""
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        """The differences from the baseline. A run without a baseline has none."""
+        return self.baseline.changes if self.baseline else ()
+
+    def results_of(self, backend: str) -> list[Result]:
+        return [result for result in self.results if result.backend == backend]
+
+    def has_run_cases(self, backend: BackendRecord) -> bool:
+        """If not, the backend may never have been opened, and so may have declared nothing."""
+        return any(result.cases for result in self.results_of(backend.name))

@@ -54,11 +54,10 @@ def regressed(report: Report) -> set[tuple[str | None, int | None]]:
 
 
 def _rank(failure: Failure) -> int:
-    return list(Severity).index(failure.severity or Severity.GROSS)
+    return list(Severity).index(failure.severity)
 
 
 def _likeness(failure: Failure) -> Hashable:
     if failure.kind is FailureKind.DTYPE:  # its message names the dtype
         return failure.kind, failure.needs
-    # A report of opcert 0.1 has no symptoms, and its messages are too alike to go by.
-    return failure.kind, failure.symptoms[:1] or id(failure), failure.needs, failure.severity
+    return failure.kind, failure.symptoms[:1], failure.needs, failure.severity

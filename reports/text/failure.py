@@ -33,12 +33,11 @@ _BY_SYMPTOM = FailureKind.VALUE, FailureKind.NONDETERMINISTIC
 
 def headline(failure: Failure) -> str:
     """One line that tells a failure from the others of its test."""
-    by_symptom = failure.symptoms and (failure.kind in _BY_SYMPTOM or not failure.message)
+    by_symptom = failure.kind in _BY_SYMPTOM or not failure.message
     # The first line of an exception is often the same for every cause.
     what = failure.symptoms[0] if by_symptom else " ".join(failure.message.split())
     needs = f", which needs {needs_text(failure)}" if failure.needs else ""
-    severity = f" ({SEVERITIES[failure.severity]})" if failure.severity else ""
-    return f"{failure.kind}{severity}: {what}{needs}"
+    return f"{failure.kind} ({SEVERITIES[failure.severity]}): {what}{needs}"
 
 
 def cause_line(cause: Cause) -> str:
@@ -52,7 +51,7 @@ def severities_text(causes: Sequence[Cause]) -> str:
     """Such as "3 failures (1 gross, 2 special values)"."""
     counts = Counter(cause.failure.severity for cause in causes)
     told = ", ".join(f"{counts[key]:,} {words}" for key, words in SEVERITIES.items() if counts[key])
-    return f"{counted(len(causes), 'failure')}{told and f' ({told})'}"
+    return f"{counted(len(causes), 'failure')} ({told})"
 
 
 def needs_text(failure: Failure) -> str:
@@ -63,7 +62,7 @@ def cases_text(failure: Failure) -> str:
     """Such as "gross in 27 cases, small in 167"."""
     counts = [(SEVERITIES[one], failure.cases[one]) for one in Severity if failure.cases.get(one)]
     if not counts:
-        return SEVERITIES[failure.severity] if failure.severity else ""
+        return SEVERITIES[failure.severity]
     (worst, count), *milder = counts
     return ", ".join(
         [f"{worst} in {counted(count, 'case')}", *(f"{w} in {n:,}" for w, n in milder)]
@@ -157,7 +156,7 @@ def cause_text(cause: Cause, folder: str) -> str:
 
 def failure_text(failure: Failure, more: Sequence[tuple[str, str]] = ()) -> str:
     """`more` has further rows, each a label and a text."""
-    rows = [("severity", extent_text(failure))] if failure.severity else []
+    rows = [("severity", extent_text(failure))] if failure.cases else []
     rows += [(input_label(excerpt.name), _tensor_text(excerpt)) for excerpt in failure.inputs]
     if failure.attrs:
         rows.append(("attributes", ", ".join(f"{k}={v}" for k, v in failure.attrs.items())))

@@ -3,10 +3,8 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import TypeAdapter
 
 from opcert.reports.ledger import counted_list, packed, read_cases
-from opcert.reports.records import Failure, Severity
 
 NAMES = st.integers(0, 150) | st.sampled_from(["search", "given_0a1b"])
 
@@ -15,13 +13,6 @@ NAMES = st.integers(0, 150) | st.sampled_from(["search", "given_0a1b"])
 def test_a_list_reads_back_plain_or_packed(counts):
     text = counted_list(counts)
     assert read_cases(text) == read_cases(packed(text)) == counts
-
-
-def test_version_1_has_another_name_for_small():
-    stored = {"kind": "value", "message": "", "example": None, "input_elements": 1}
-    stored |= {"severity": "accuracy", "cases": {"accuracy": 3}, "worst_error": 0.5}
-    failure = TypeAdapter(Failure).validate_python(stored)
-    assert failure.severity is Severity.SMALL and failure.cases == {Severity.SMALL: 3}
 
 
 def test_neighbours_share_a_word():

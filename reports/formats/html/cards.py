@@ -45,7 +45,7 @@ def cards_of(report: Report) -> tuple[list[Card], list[Card]]:
         if not report.baseline or (known and any(r.id in not_compared for r, _ in members)):
             known = None
         link = failure.example and f"./{quote(failure.example, errors='backslashreplace')}"
-        command = replay_command(_seen_from_report(failure, report.run.folder), "")
+        command = replay_command(_seen_from_report(failure, report.run.folder or os.curdir), "")
         anchor = anchor_of(result, _place(result, failure))
         return Card(cause, anchor, link, command, known)
 
@@ -63,7 +63,7 @@ def _place(result: Result, failure: Failure) -> int:
     return next(i for i, own in enumerate(result.failures) if own is failure)
 
 
-def _seen_from_report(failure: Failure, start: str | None) -> Failure:
+def _seen_from_report(failure: Failure, start: str) -> Failure:
     """With the files in its replay command relative to the report. The run began in `start`."""
 
     def words() -> Iterator[str]:
@@ -88,9 +88,9 @@ def _is_file(target: str) -> bool:
     return is_python or "/" in target or ".so" in target
 
 
-def _moved(path: str, start: str | None) -> str:
-    here = start in (None, os.curdir) or path.startswith("~")
-    return path if here else str(PurePath(start or "", path))
+def _moved(path: str, start: str) -> str:
+    here = start == os.curdir or path.startswith("~")
+    return path if here else str(PurePath(start, path))
 
 
 def parcels(cards: Sequence[Card], render: Callable[[Card], str]) -> list[str]:

@@ -43,10 +43,10 @@ MARKS = dict(
 
 
 def mark_of(result: Result) -> str:
-    """Its key in `MARKS`. A failure that records no severity counts as gross."""
+    """Its key in `MARKS`."""
     if result.status is not Status.FAILED:
         return result.status
-    severities = (failure.severity or Severity.GROSS for failure in result.failures)
+    severities = (failure.severity for failure in result.failures)
     return min(severities, key=rank, default=Severity.GROSS)
 
 
