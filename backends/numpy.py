@@ -9,8 +9,9 @@ import ml_dtypes
 import numpy as np
 
 from opcert.backends.base import Backend
+from opcert.reference.definition import with_operator
 from opcert.reference.evaluation import expect
-from opcert.reference.registry import load_operators
+from opcert.reference.registry import load_operators, operators
 from opcert.specs.call import Call, Case
 
 
@@ -26,4 +27,5 @@ class NumpyBackend(Backend):
         return {"device": "cpu", "numpy": np.__version__, "ml_dtypes": ml_dtypes.__version__}
 
     def run(self, call: Call) -> Any:
-        return [output.values for output in expect(Case.of(call))]
+        case = with_operator(Case.of(call), operators()[call.op])
+        return [output.values for output in expect(case)]

@@ -25,8 +25,9 @@ from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.conformance.judging.judge import judge
 from opcert.reference.catalogue import catalogue
 from opcert.reference.domain.forms import Values
+from opcert.reference.entries import main_dtype, why_no_reference
 from opcert.reference.evaluation import STANDARD
-from opcert.reference.registry import main_dtype, operators, why_no_reference
+from opcert.reference.registry import declared_for, operators
 from opcert.specs import load_entries
 from opcert.specs.call import counts_of, grouped
 from opcert.strategies.arrays.build import build
@@ -59,7 +60,7 @@ class Golden(Backend):
         # An attribute at our default is left out, so that the file's own default is checked.
         parameters = inspect.signature(self.function).parameters.values()
         optional = [one.name for one in parameters if one.default is not one.empty]
-        attrs = operators()[op].attrs
+        attrs = operators()[op].domain.attrs
         self.defaults = {name: attrs[name].default for name in optional if name in attrs}
 
     def run(self, call):
@@ -110,10 +111,14 @@ def spaces_for(op, folder):
     own = load_entries(*files) if files else []
 
     def rank(entry):
-        dtype = main_dtype(entry)
+        dtype = main_dtype(entry, declared_for(entry))
         return dtype != MAIN_DTYPES.get(op, "float32"), entry not in own, dtype
 
-    entries = [e for e in (*own, *catalogue().entries) if e.op == op and not why_no_reference(e)]
+    entries = [
+        e
+        for e in (*own, *catalogue().entries)
+        if e.op == op and not why_no_reference(e, declared_for(e))
+    ]
     best, chosen = min(map(rank, entries)), {}
     for entry in sorted(entries, key=lambda entry: -len(entry.tensors)):
         fixed = [attr for attr in entry.attrs if attr.selects]
@@ -173,7 +178,7 @@ def check(op, path, count, seed):
         print(f"{op:32}{NOT_RUN}: {error}")
         return NOT_RUN, []
     worst, text, case = min(results, key=lambda one: (RESULTS.index(one[0]), one[2].elements))
-    line = f"{op:32}{main_dtype(case.call.entry):9}{worst}"
+    line = f"{op:32}{main_dtype(case.call.entry, case.operator):9}{worst}"
     if worst != AGREES:
         times = sum(result == worst for result, _, _ in results)
         line += f" in {times} cases, such as {case.shapes} {case.call.attrs}: {text}"

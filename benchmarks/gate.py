@@ -24,10 +24,11 @@ from opcert.conformance.engine.run_test import run_test
 from opcert.conformance.engine.running import Running
 from opcert.conformance.planning.earlier import earlier_tests
 from opcert.conformance.planning.plan import Plan, Test
-from opcert.conformance.planning.sessions import start_session
-from opcert.conformance.plugin.report_builder import ReportBuilder
+from opcert.conformance.recording.builder import ReportBuilder
 from opcert.conformance.settings.loading import checked_settings
+from opcert.reference.definition import with_operator
 from opcert.reference.evaluation import expect
+from opcert.reference.registry import declared_for
 from opcert.reports.formats.baseline import read_baseline, render_baseline
 from opcert.reports.records import Status
 from opcert.reports.verdicts import Exit, exit_status
@@ -49,7 +50,7 @@ class Both(Backend):
 
     def run(self, call):
         untouched = replace(call, inputs=tuple(map(_copy_in_its_layout, call.inputs)))
-        rights = expect(Case.of(call)) if self.b else ()
+        rights = expect(with_operator(Case.of(call), declared_for(call.entry))) if self.b else ()
         mixed = _arrays(self.a.run(call))
         if not self.b or _forms(mixed) != _forms(rights):
             return mixed
@@ -139,8 +140,8 @@ def report_on(group, seed, baseline=None, **option):
         settings, Path.cwd(), backends={"both": "gate:Both"}, tests=[test], baseline=baseline
     )
     builder = ReportBuilder(plan)
-    with closing(start_session(settings, plan.folder, "gate:Both", "both")) as session:
-        builder.add(run_test(test, plan, session))
+    with closing(plan.sessions.start("gate:Both", "both")) as session:
+        builder.handle(run_test(test, plan, session))
     return builder.report(ended=True)
 
 

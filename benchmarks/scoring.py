@@ -18,10 +18,10 @@ from opcert.conformance.engine.search import ErrorSearch
 from opcert.conformance.grading.probe import Probe
 from opcert.conformance.judging.judge import judge
 from opcert.conformance.planning.limits import why_exempt
+from opcert.conformance.sources.spec_files import SpecFiles
 from opcert.conformance.triage.investigation import Investigation
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.catalogue import catalogue
-from opcert.reference.registry import main_dtype
 from opcert.specs import load_entries
 from opcert.specs.call import Layout
 from opcert.strategies.arrays.build import build
@@ -29,6 +29,7 @@ from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.valid.space import Space
 
 BASELINE = "baseline"
+main_dtype = SpecFiles().dtype_of
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def check(
     from opcert.backends.session.shielding import as_the_judge
 
     with as_the_judge():
-        from opcert.conformance.judging.check import what_is_wrong
+        from opcert.conformance.api.call import what_is_wrong
 
         message = what_is_wrong(call, outputs, profile, flushes_subnormals, allow)
     if message:
@@ -84,7 +84,7 @@ def check_kernel(
     given: dict[str, Any] = {"dtype": dtype, "device": device, "backward": backward, "seed": seed}
     given |= {"allow": allow, "level": level, "profile": profile, "time_budget": time_budget}
     with as_the_judge():  # first, since opcert works out its constants as it is imported
-        from opcert.conformance.checking.in_test import what_is_wrong
+        from opcert.conformance.api.kernel import what_is_wrong
 
         message = what_is_wrong(
             kernel, reference, inputs, limits, given | {"out": out, "fail_on": fail_on}
@@ -124,7 +124,7 @@ def replay_example(
     given |= {"option": dict(options or {}), "allow": allow}
     given |= {"reference": reference, "inputs": inputs, "backward": backward, "dtype": dtype}
     with as_the_judge():
-        from opcert.conformance.engine.replay import replay_in_test
+        from opcert.conformance.api.example import replay_in_test
 
         status, text = replay_in_test(example, backend, operators, near, given)
     if status:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from opcert.conformance.engine.message import ResultMessage
+from opcert.conformance.engine.events import Reported
 from opcert.conformance.planning.plan import Plan
 from opcert.conformance.planning.terms import run_of
 from opcert.reports.ci import CiStatus, ci_status, details
@@ -18,6 +18,10 @@ from opcert.specs.errors import printable
 
 FOLDER = Path(__file__).resolve().parent
 
+#: The attribute of a report of pytest's that carries the results to the controller.
+RESULTS = "opcert"
+
+RunItem = Callable[[pytest.Item], Iterator[Reported]]
 MakeItems = Callable[[pytest.Collector], Sequence[pytest.Item]]
 
 
@@ -44,18 +48,16 @@ class Suite(pytest.File):
 class Conformance(pytest.Item):
     """The backend's output is accepted on every case of the entry."""
 
-    def __init__(
-        self, *, plan: Plan, terms: Terms, run: Callable[[], ResultMessage], **node: Any
-    ) -> None:
+    def __init__(self, *, plan: Plan, terms: Terms, run: RunItem, **node: Any) -> None:
         super().__init__(**node)
         self._plan, self._terms, self._run = plan, terms, run
-        self._messages: Sequence[ResultMessage] = ()
+        self._messages: Sequence[Reported] = ()
         self._status = CiStatus.PASSED
 
     def runtest(self) -> None:
-        self.conclude([self._run()])
+        self.conclude(list(self._run(self)))
 
-    def conclude(self, messages: Sequence[ResultMessage]) -> None:
+    def conclude(self, messages: Sequence[Reported]) -> None:
         """End this phase of the item as these results say."""
         self._messages, settings = messages, self._plan.settings
         for message in messages:
@@ -63,17 +65,16 @@ class Conformance(pytest.Item):
             self._status, reason = ci_status(result, self._terms, changes)
             match self._status:
                 case CiStatus.FAILURE | CiStatus.ERROR:
-                    told = details(result, str(settings.out), reason, changes)
-                    pytest.fail(told, pytrace=False)
+                    text = details(result, str(settings.out), reason, changes)
+                    pytest.fail(text, pytrace=False)
                 case CiStatus.EXPECTED_FAILURE:
                     pytest.xfail(printable(reason))
                 case CiStatus.SKIPPED:
                     pytest.skip(printable(reason))
 
     def attach_results(self, report: pytest.TestReport) -> None:
-        """pytest's report carries the results to the controller."""
         if self._messages:
-            vars(report)["opcert"] = [message.pack() for message in self._messages]
+            vars(report)[RESULTS] = [message.pack() for message in self._messages]
             self._messages = ()
             if self._status is CiStatus.ERROR:
                 report.when = "setup"  # pytest calls a failure an error only outside "call"
@@ -85,16 +86,18 @@ class Conformance(pytest.Item):
 class SweepPart(pytest.Item):
     """One worker's part of a sweep. It reports as it goes, as pytest's subtests do."""
 
-    messages: Iterator[ResultMessage]
+    def __init__(self, *, run: RunItem, **node: Any) -> None:
+        super().__init__(**node)
+        self._run = run
 
     def runtest(self) -> None:
-        for message in self.messages:
+        for message in self._run(self):
             report = pytest.TestReport(self.nodeid, self.location, {}, "passed", None, "call")
-            vars(report)["opcert"] = [message.pack()]
+            vars(report)[RESULTS] = [message.pack()]
             self.ihook.pytest_runtest_logreport(report=report)
 
 
-def _changes(message: ResultMessage, plan: Plan, terms: Terms) -> list[Change] | None:
+def _changes(message: Reported, plan: Plan, terms: Terms) -> list[Change] | None:
     """How one result differs from the baseline, if there is one."""
     if not plan.baseline:
         return None
@@ -106,5 +109,9 @@ def _changes(message: ResultMessage, plan: Plan, terms: Terms) -> list[Change] |
     return list(result_changes(replace(plan.baseline, results=siblings), alone, whole=False))
 
 
-def id_of_test(nodeid: str) -> str:
+def is_of_the_suite(nodeid: str) -> bool:
+    return f"{Path(__file__).name}::" in nodeid
+
+
+def job_of(nodeid: str) -> str:
     return nodeid.rpartition("::")[2].partition("@")[0]  # xdist adds @ and the name of a group

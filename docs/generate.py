@@ -34,10 +34,18 @@ def operators_table():
     rows = []
     for op, operator in sorted(operators().items()):
         if is_builtin(operator):
-            attrs = [with_default(name, attr.default) for name, attr in operator.attrs.items()]
-            arguments = "; ".join(filter(None, map(", ".join, (operator.input_names, attrs))))
-            kinds = "any" if len(operator.kinds) == 4 else ", ".join(sorted(operator.kinds))
-            meaning = operator.function.__doc__.replace("*", "\\*")
+            attrs = [
+                with_default(name, attr.default) for name, attr in operator.domain.attrs.items()
+            ]
+            arguments = "; ".join(
+                filter(None, map(", ".join, (operator.meaning.input_names, attrs)))
+            )
+            kinds = (
+                "any"
+                if len(operator.domain.kinds) == 4
+                else ", ".join(sorted(operator.domain.kinds))
+            )
+            meaning = operator.meaning.function.__doc__.replace("*", "\\*")
             rows.append((f"**{op}**({arguments})", kinds, meaning))
     return table(["Operator", "Dtypes", "Meaning, accepted error, and what is open"], rows)
 

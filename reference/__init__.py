@@ -1,6 +1,9 @@
 """What each operator means: its domain, its exact result and the error that is accepted.
 
-declaration.py  `@operator`, which declares an operator; registry.py finds the declared ones
+definition.py   `Operator`: a meaning, a domain and hints; entries.py applies one to an entry
+declaration.py  `@operator`, which makes one from a function; registry.py finds the declared ones
+tracing/        the bounds of a plain PyTorch function, from its recorded steps
+context.py      what an operator's functions may ask to know about a call
 evaluation.py   runs a declaration on a case, and gives what is accepted for each output
 left_out.py     the valid calls that an allowance leaves out
 lining.py       cuts a pointwise operator's inputs to fit one piece of its output

@@ -20,9 +20,10 @@ from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.acceptance.sampled import Sampled, sliced
 from opcert.reference.arithmetic.pieces import Piece, Pieces, is_large
 from opcert.reference.arithmetic.real import Real
+from opcert.reference.context import Context
+from opcert.reference.definition import Operator, OperatorCase
 from opcert.reference.lining import Lining
-from opcert.reference.registry import main_dtype, operators
-from opcert.specs.call import Case, grouped, slots_of
+from opcert.specs.call import grouped, slots_of
 from opcert.specs.dtypes import DTYPES, Array, DType, bits, is_float, name_of, rounded, subnormal
 from opcert.specs.entry import Entry
 
@@ -34,14 +35,17 @@ class SignatureError(TypeError):
 
 
 def expect(
-    case: Case, accuracy: Accuracy = STANDARD, flushed: Collection[int] = ()
+    case: OperatorCase, accuracy: Accuracy = STANDARD, flushed: Collection[int] = ()
 ) -> list[Expected]:
     """What is accepted for each output of a case, if the `flushed` inputs have no subnormals."""
     call = case.call
-    return evaluate(call.entry, call.inputs, case.counts, call.attrs, accuracy, flushed)
+    return evaluate(
+        case.operator, call.entry, call.inputs, case.counts, call.attrs, accuracy, flushed
+    )
 
 
 def evaluate(
+    operator: Operator,
     entry: Entry,
     inputs: Sequence[Array | None],
     counts: Sequence[int],
@@ -54,23 +58,23 @@ def evaluate(
     def run(arrays: Sequence[Array | None]) -> list[Expected]:
         if flushed:
             arrays = [_flushed(x) if i in flushed else x for i, x in enumerate(arrays)]
-        return _evaluate_whole(entry, arrays, counts, attrs, accuracy)
+        return _evaluate_whole(operator, entry, arrays, counts, attrs, accuracy)
 
-    sampler, arrays = operators()[entry.op].sample, [x for x in inputs if x is not None]
+    sampler, arrays = operator.meaning.sample, [x for x in inputs if x is not None]
     if sampler and (sample := sampler([x.shape for x in arrays], attrs)):
         parts = zip(run(list(map(sliced, arrays, sample.inputs))), sample.outputs, strict=True)
         return [
             Sampled(part, taken) if taken and not isinstance(part, NoResult) else part
             for part, taken in parts
         ]
-    lining = _lining_if_large(entry, inputs, counts)
+    lining = _lining_if_large(operator, entry, inputs, counts)
     return (lining and _in_pieces(lining, run)) or run(inputs)
 
 
 def _lining_if_large(
-    entry: Entry, inputs: Sequence[Array | None], counts: Sequence[int]
+    operator: Operator, entry: Entry, inputs: Sequence[Array | None], counts: Sequence[int]
 ) -> Lining | None:
-    if (along := operators()[entry.op].along) is None:
+    if (along := operator.meaning.pointwise_axes) is None:
         return None
     # An upper limit on the size of the output, which is quick enough for every small case.
     shapes = [x.shape for x in inputs if x is not None]
@@ -105,18 +109,18 @@ def _flushed(x: Array | None) -> Array:
 
 
 def _evaluate_whole(
+    operator: Operator,
     entry: Entry,
     inputs: Sequence[Array | None],
     counts: Sequence[int],
     attrs: Mapping[str, Any],
     accuracy: Accuracy,
 ) -> list[Expected]:
-    operator = operators()[entry.op]
 
     def expected(result: Any, dtype: DType) -> Expected:
         if isinstance(result, Expected):
             return result
-        if is_float(dtype) and operator.tolerance and not isinstance(result, Real):
+        if is_float(dtype) and operator.meaning.tolerance and not isinstance(result, Real):
             result = Real(result, accuracy.precision(entry))
         if not isinstance(result, Real):
             result = np.asarray(result)
@@ -125,12 +129,12 @@ def _evaluate_whole(
         if not is_float(dtype):
             return Stepped(result, dtype)
         flushes = name_of(dtype) in accuracy.flushes
-        if rule := accuracy.rule(dtype) or operator.tolerance:
-            excuses = rule is not accuracy.tolerance and rule is not operator.tolerance
+        if rule := accuracy.rule(dtype) or operator.meaning.tolerance:
+            excuses = rule is not accuracy.tolerance and rule is not operator.meaning.tolerance
             return Tolerated(result, dtype, flushes, rule, excuses)
         return Bounded(result, dtype, flushes)
 
-    slots = results_of(entry, inputs, counts, attrs, accuracy)
+    slots = results_of(operator, entry, inputs, counts, attrs, accuracy)
     for i, (tensor, slot) in enumerate(zip(entry.outputs, slots, strict=True)):
         if tensor and slot is None:
             raise SignatureError(f"the reference gives no output {i} here")
@@ -147,6 +151,7 @@ def _evaluate_whole(
 
 
 def results_of(
+    operator: Operator,
     entry: Entry,
     inputs: Sequence[Array | None],
     counts: Sequence[int],
@@ -154,28 +159,22 @@ def results_of(
     accuracy: Accuracy = STANDARD,
 ) -> list[Any]:
     """What the operator's function returns for each output of the entry."""
-    operator = operators()[entry.op]
     precision = accuracy.precision(entry)
 
     def operand(array: Array | None) -> Any:
-        if array is None or operator.moves or not is_float(array.dtype):
+        if array is None or operator.meaning.moves or not is_float(array.dtype):
             return array
         if array.dtype == np.float16:
             # NumPy widens float16 by its bits, so a signalling NaN would stay one, and C's fmin,
             # fmax and pow treat that unlike any other NaN. The hardware's widening quiets it.
             array = array.astype(np.float32)
-        return array.astype(precision.exact) if operator.tolerance else Real(array, precision)
+        return (
+            array.astype(precision.exact) if operator.meaning.tolerance else Real(array, precision)
+        )
 
-    first = next(filter(None, entry.outputs))
-    context = {
-        "in_dtype": DTYPES[main_dtype(entry)],
-        "out_dtype": DTYPES[first.dtype],
-        "precision": precision,
-        "entry": entry,
-    }
     with np.errstate(all="ignore"):
         arguments = grouped(entry.inputs, counts, list(map(operand, inputs)))
-        results = operator.function(
-            *arguments, **attrs, **{name: context[name] for name in operator.context}
+        results = Context(operator, entry, accuracy).call(
+            operator.meaning.function, arguments, attrs
         )
-    return list(results) if operator.outputs > 1 else [results]
+    return list(results) if operator.meaning.outputs > 1 else [results]

@@ -61,7 +61,7 @@ def content_classes(space: Space, recipe: Recipe) -> set[Class]:
 
 def _size_classes(space: Space, shape: Shape) -> set[str]:
     """The class of size of each named dimension, or else that of the last axis."""
-    names = space.operator.shapes.names or ("last axis",)
+    names = space.operator.domain.shapes.names or ("last axis",)
     own = zip(names[::-1], shape[::-1], strict=False) if all(shape) else ()
     return {f"{name} {_size_class(size)}" for name, size in own}
 

@@ -12,7 +12,7 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis import strategies as st
 
-from opcert.reference.declaration import Operator
+from opcert.reference.definition import Operator
 from opcert.reference.domain.forms import Values
 from opcert.reference.evaluation import STANDARD
 from opcert.specs.call import Call, Layout
@@ -25,6 +25,7 @@ from opcert.strategies.factors.contents import AIM, SPOT, TURN, layout, values
 from opcert.strategies.factors.rows import Row, any_of, often_first
 from opcert.strategies.factors.sizes import DEGENERATE, GROWING, RANK, TOTAL, Span
 from opcert.strategies.factors.table import Table
+from opcert.strategies.hypothesis_internals import outside_any_test, without_local_constants
 from opcert.strategies.recipe import Recipe, Reversal, Spot, Strides
 from opcert.strategies.shrinking.cuts import cut_to_positions
 from opcert.strategies.valid.choices import RandInt
@@ -130,7 +131,8 @@ def explore(
     def test(value: T) -> None:
         visit(value)
 
-    test()
+    with without_local_constants(), outside_any_test():
+        test()
 
 
 def any_recipe(table: Table, largest: int, salt: int, randint: RandInt) -> Recipe:
@@ -142,7 +144,7 @@ def any_recipe(table: Table, largest: int, salt: int, randint: RandInt) -> Recip
         )
         if row[values(i)] is Values.EACH:
             row |= {TURN: any_of(range(32), randint), SPOT: often_first([None, *Spot], randint)}
-    row[AIM] = often_first([None, *space.operator.aims], randint)
+    row[AIM] = often_first([None, *space.operator.hints.aims], randint)
     if not randint(0, 7):
         row |= table.questions[row[RANK]].simplest
     recipe = table.recipe(row | table.parameters.any_row(randint), randint, 0, frozenset())

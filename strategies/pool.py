@@ -87,7 +87,7 @@ def _anchors(space: Space, recipes: Sequence[Recipe]) -> list[Recipe]:
     rank = len(space.fit((2, 2)))
     tailed = [r for r in dense if len(r.shape) == rank and _has_tails(r.shape)]
     # Arithmetic wants every input at its full size, and data movement wants something to move.
-    pick = max if space.operator.moves else min
+    pick = max if space.operator.meaning.moves else min
     groups: list[Iterable[Recipe]] = [
         [pick(tailed, key=_varied)] if tailed else [],
         [r for r in dense if Values.EVERY in r.values][:1],

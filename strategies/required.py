@@ -37,7 +37,9 @@ class Requirement:
 
 
 def requirements_of(space: Space, seed: int, most_cost: int) -> list[Requirement]:
-    rank = len(space.fit((2,) * max(len(space.operator.shapes.names) + 1, 2)))  # with a batch
+    rank = len(
+        space.fit((2,) * max(len(space.operator.domain.shapes.names) + 1, 2))
+    )  # with a batch
     tails, tiles, tiny = (
         [_cheap(space, shape, most_cost) for shape in shapes]
         for shapes in (
@@ -61,9 +63,9 @@ def requirements_of(space: Space, seed: int, most_cost: int) -> list[Requirement
             Requirement(f"the case with {name}={value!r}", recipes(tails + tiny, **{name: value}))
             for value in options[1:]
         )
-    stated = [_stated(space, shape, salt) for shape in space.operator.shapes.stated]
+    stated = [_stated(space, shape, salt) for shape in space.operator.domain.shapes.stated]
     # Where every size is fixed, a stated case serves for the first three.
-    shapes = set(space.operator.shapes.stated)
+    shapes = set(space.operator.domain.shapes.stated)
     return [one for one in required if not _is_among(one, shapes, space)] + stated
 
 
@@ -80,9 +82,9 @@ def ordinary(
     answers = {name: (space.options[name].index(value),) for name, value in attrs.items()}
     formed, inputs = space.form(shape, replaying(answers)), range(len(space.entry.inputs))
     values = tuple(Values.BITS if i in space.indices else Values.ORDINARY for i in inputs)
-    is_aimed = space.operator.shapes.cost(formed.shape) <= _LARGEST_AIMED
+    is_aimed = space.operator.domain.shapes.cost(formed.shape) <= _LARGEST_AIMED
     aim, dense = (
-        space.operator.filler_aim if is_aimed else None,
+        space.operator.hints.filler_aim if is_aimed else None,
         (Strides.CONTIGUOUS,) * len(values),
     )
     return Recipe(
@@ -98,7 +100,7 @@ def _stated(space: Space, shape: Shape, seed: int) -> Requirement:
         held = tuple(own if own is Values.BITS else values for own in first.values)
         return replace(first, values=held, aim=None)
 
-    names = space.operator.shapes.names
+    names = space.operator.domain.shapes.names
     sizes = ", ".join(
         f"{name}={size}" for name, size in zip(names, shape[-len(names) :], strict=False)
     )
@@ -119,7 +121,7 @@ def _padded(row: Shape, rank: int) -> Shape:
 
 def _cheap(space: Space, shape: Shape, most_cost: int) -> Shape:
     """Leading axes give way first, since it is the last ones that kernels cut into tiles."""
-    cost = space.operator.shapes.cost
+    cost = space.operator.domain.shapes.cost
     for shorter in _ever_shorter(shape):
         # Fitting a shape to an entry may run the reference on it, so a dear one is not tried.
         if cost(space.ranked(shorter)) <= most_cost and cost(space.fit(shorter)) <= most_cost:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.definition import OperatorCase
 from opcert.reference.domain.forms import Data, Values
 from opcert.reference.evaluation import evaluate
-from opcert.specs.call import Call, Case, Output
+from opcert.specs.call import Call, Output
 from opcert.specs.dtypes import DTYPES, Array, bits, is_float
 from opcert.specs.errors import InputError
 from opcert.strategies.arrays.build import GeneratedCase, assemble
@@ -63,7 +64,7 @@ class Sweep:
         arrays = {(i, 0): x for i, x in enumerate(self.inputs(chunk * self.size, self.size))}
         return assemble(self.space, self._recipe, self._form, arrays, accuracy)
 
-    def plateau(self, chunk: int, accuracy: Accuracy) -> tuple[Case, Array] | None:
+    def plateau(self, chunk: int, accuracy: Accuracy) -> tuple[OperatorCase, Array] | None:
         """The chunk's case and its one correctly rounded result, if it has only one.
 
         A monotonic function that rounds to one value at both ends does so all the way between.
@@ -73,11 +74,11 @@ class Sweep:
             return None
         (x,) = self.inputs(chunk * self.size, self.size)
         call = Call(self.space.entry, (x,), self.attrs, (Output(x.shape, right.dtype),))
-        return Case(call, (None,), (1,)), right
+        return OperatorCase(call, (None,), (1,), self.space.operator), right
 
     def _find_plateaus(self, accuracy: Accuracy) -> dict[int, Array]:
         """The result of each chunk that has only one, from a single run of the reference."""
-        monotonic = self.space.operator.monotonic and self.attrs == self.space.defaults
+        monotonic = self.space.operator.meaning.monotonic and self.attrs == self.space.defaults
         if not monotonic or len(self.dtypes) > 1 or not is_float(self.dtypes[0]):
             return {}
         starts = np.arange(self.chunks) * self.size
@@ -85,7 +86,14 @@ class Sweep:
         # A chunk never spans the sign bit, and holds a NaN only if it ends in one.
         with np.errstate(invalid="ignore"):
             chunks = np.flatnonzero(np.isfinite(ends).all(axis=1))
-            (right,) = evaluate(self.space.entry, [ends[chunks].ravel()], [1], self.attrs, accuracy)
+            (right,) = evaluate(
+                self.space.operator,
+                self.space.entry,
+                [ends[chunks].ravel()],
+                [1],
+                self.attrs,
+                accuracy,
+            )
             judged = ~np.isnan(right.values) & (True if right.open is None else ~right.open)
         first, last = bits(right.values).reshape(-1, 2).T
         flat = (first == last) & judged.reshape(-1, 2).all(axis=1)

@@ -15,12 +15,11 @@ from pathlib import Path
 import numpy as np
 from harness import each, keep_answer, parser_for
 
-from opcert.conformance.checking.run import run_plan
 from opcert.conformance.engine.cases import cases_for
+from opcert.conformance.engine.worker import run_here
 from opcert.conformance.judging.judge import judge, run_and_judge
 from opcert.conformance.planning.plan import make_plan
-from opcert.conformance.planning.sessions import start_session
-from opcert.conformance.plugin.report_builder import ReportBuilder
+from opcert.conformance.recording.builder import ReportBuilder
 from opcert.conformance.settings.loading import checked_settings
 from opcert.reports.formats import answer
 from opcert.reports.text.failure import headline
@@ -33,10 +32,9 @@ ERRORS = {"zeros": np.zeros_like, "a 0.1% error": lambda y: (y * 1.001).astype(y
 def unnoticed(plan):
     """The errors that no case of the plan's test rejects."""
     (test,), left, settings = plan.tests, dict(ERRORS), plan.settings
-    device = next(iter(settings.device), None)
-    with closing(start_session(settings, plan.folder, settings.backend[0], "", device)) as session:
+    with closing(plan.sessions.start(settings.backend[0], "", settings.first_device)) as session:
         cases, accuracy = (
-            cases_for(test.entry, plan, session.open()),
+            cases_for(test, plan, session.open()),
             plan.accuracy(test, session.open()),
         )
         for recipe in cases.recipes:
@@ -65,7 +63,9 @@ def scored(options, name):
         plan = make_plan(settings, Path.cwd())
     except ExplainedError as error:
         return str(error), str(error), time.monotonic() - began
-    run_plan(plan, builder := ReportBuilder(plan))
+    builder = ReportBuilder(plan)
+    for event in run_here(plan):
+        builder.handle(event)
     report, seconds = builder.report(ended=True), time.monotonic() - began
     (result,), why = report.results, None
     unjudged = [text for text in result.missing_evidence if text.startswith("the stated size")]

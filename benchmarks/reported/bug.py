@@ -16,9 +16,11 @@ from scoring import entry_of
 
 from opcert.backends import Call
 from opcert.backends.numpy import NumpyBackend
-from opcert.conformance.judging.check import what_is_wrong
+from opcert.conformance.api.call import what_is_wrong
+from opcert.reference.definition import with_operator
+from opcert.reference.entries import completed
 from opcert.reference.evaluation import expect
-from opcert.reference.registry import completed
+from opcert.reference.registry import declared_for
 from opcert.specs.call import Case, Output
 
 
@@ -86,8 +88,10 @@ class BugBackend(NumpyBackend):
 
 def shows_on_its_witness(bug):
     inputs, attrs = bug.witness()
-    entry = completed(entry_of(bug.op, bug.dtype))
-    rights = expect(Case.of(Call(entry, tuple(inputs), attrs, ())))
+    listed = entry_of(bug.op, bug.dtype)
+    operator = declared_for(listed)
+    entry = completed(listed, operator)
+    rights = expect(with_operator(Case.of(Call(entry, tuple(inputs), attrs, ())), operator))
     call = Call(entry, tuple(inputs), attrs, tuple(Output(y.shape, y.dtype) for y in rights))
     backend = BugBackend()
     backend.open(None, {"kernel": bug.name})

@@ -5,12 +5,15 @@ run.py       run and sweep
 examples.py  replay, show and export
 listings.py  specs, backends, header and runner
 reports.py   merge, report, diff and baseline
+executing.py running a plan for check, run or sweep
 options.py   giving a command some of the options of a run
 refused.py   removing the earlier report when a command line cannot be parsed
 """
 
+import os
 import signal
 import sys
+import tempfile
 from importlib.metadata import version
 from io import TextIOWrapper
 from typing import Annotated
@@ -28,9 +31,20 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS = (
-    *(check.check, run.run, examples.replay, examples.show, examples.export, run.sweep),
-    *(listings.specs, listings.backends, reports.merge, reports.report, reports.diff),
-    *(reports.baseline, listings.header, listings.runner),
+    check.check,
+    run.run,
+    examples.replay,
+    examples.show,
+    examples.export,
+    run.sweep,
+    listings.specs,
+    listings.backends,
+    reports.merge,
+    reports.report,
+    reports.diff,
+    reports.baseline,
+    listings.header,
+    listings.runner,
 )
 for _command in _COMMANDS:
     app.command()(_command)
@@ -61,8 +75,13 @@ def main() -> None:
     # As for Ctrl-C, so that a command keeps its results and removes its temporary files.
     on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app()
+        with tempfile.TemporaryDirectory(prefix="opcert-") as scratch:
+            # Hypothesis would otherwise leave a folder in the user's project.
+            os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", scratch)
+            app()
     except SystemExit as stopped:
+        if stopped.code == 128 + signal.SIGINT:  # as Typer exits after Ctrl-C
+            sys.exit(Exit.FAILED)
         # Typer exits as it handles a usage error. Their class differs between its versions.
         if hasattr(stopped.__context__, "format_message"):
             from opcert.conformance.cli.refused import remove_stale_report

@@ -1,9 +1,6 @@
 """The command that checks one kernel against a PyTorch function: `opcert check`."""
 
-import os
 import sys
-import tempfile
-from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,8 +8,8 @@ import typer
 
 from opcert.conformance.cli.options import with_options
 from opcert.conformance.settings.options import CHECK_OPTIONS
+from opcert.conformance.starting import started
 from opcert.specs.errors import InputError
-from opcert.specs.imports import long_lived
 
 
 @with_options(
@@ -37,42 +34,25 @@ def check(
     The bounds come from the reference's own steps, so no tolerance is needed. Exit status: 0 no
     fault was found; 1 the kernel is wrong; 2 bad usage; 5 too little could be checked.
     """
-    folder = Path.cwd()
-    with ExitStack() as stack:
-        with long_lived():
-            from opcert.conformance.planning.ahead import preload_for, started_ahead
 
-            if not given["in_process"]:
-                preload = preload_for(given["reference"], given["backward"])
-                stack.enter_context(started_ahead([kernel], folder, preload))
-            from opcert.conformance.plugin.output import taken_over
-
-            # A project's settings are for its backends, so they are read only if they are named.
-            stack.enter_context(taken_over(given, folder, searching=False))
-            from opcert.conformance.checking.run import run_plan
-            from opcert.conformance.planning.plan import make_plan
-            from opcert.conformance.plugin.report_builder import ReportBuilder, write_unfinished
-            from opcert.conformance.settings.loading import load_settings
-            from opcert.reports.formats import answer
-            from opcert.reports.verdicts import Exit, exit_status
-
+    def check_devices() -> None:
         if len(given["device"] or ()) > 1:
             several = "`opcert run --reference` takes several"
             raise InputError(f"--device: a check takes only one; {several}")
-        settings = load_settings(given | {"backend": [kernel]}, folder, searching=False)
+
+    given["backend"], folder = [kernel], Path.cwd()
+    # A project's settings are for its backends, so they are read only if they are named.
+    start = started(given, folder, runs_here=True, searching=False, check_arguments=check_devices)
+    with start as settings:
+        from opcert.conformance.cli.executing import execute
+        from opcert.conformance.planning.plan import make_plan
+        from opcert.conformance.recording.recorder import write_unfinished
+
         if not settings.reference:
             raise InputError("name the PyTorch function to check against, with --reference")
-        # Hypothesis would otherwise leave a folder in the user's project.
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="opcert-"))
-        os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", scratch)
         plan = make_plan(settings, folder, after_reading=write_unfinished)
         if sys.stderr.isatty():
             print(f"Checking at the level {plan.level}...", file=sys.stderr)
-        builder = ReportBuilder(plan)
-        with suppress(KeyboardInterrupt):
-            run_plan(plan, builder)
-        report = builder.write(ended=True)
-    if (status := exit_status(report)) is Exit.USAGE:
-        raise InputError(f"the kernel {report.backends[0].error}")
-    print(answer.render(report, True, builder.write_error))
-    raise typer.Exit(Exit.USAGE if builder.write_error and status is not Exit.FAILED else status)
+        conclusion = execute(plan)
+    print(conclusion.answer(has_page=True))
+    raise typer.Exit(conclusion.exit_status)

@@ -22,6 +22,7 @@ from opcert.specs.errors import InputError, printable
 from opcert.specs.masking import masked
 
 if TYPE_CHECKING:
+    from opcert.reference.definition import Operator
     from opcert.reports.examples.file import Example
 
 
@@ -37,16 +38,19 @@ def replay(
     """
     from opcert.conformance.engine.replay import replay_on
     from opcert.conformance.planning.examples import load_example
-    from opcert.conformance.planning.pairs import with_pair
+    from opcert.conformance.planning.sessions import Sessions
+    from opcert.conformance.sources.choice import source_for
 
-    settings = with_pair(settings_from(given), Path.cwd())
+    settings = settings_from(given)
+    source = source_for(settings, Path.cwd())
     if not settings.backend:  # never taken from the example: a file must not choose code to run
         raise InputError("name the backend to replay on, with --backend")
-    examples = [(file, load_example(file, settings)) for file in files]
+    examples = [(file, *load_example(file, settings, source)) for file in files]
+    sessions = Sessions(settings, Path.cwd(), source)
     statuses = set()
-    for file, example in examples:
+    for file, example, operator in examples:
         for target in settings.backend:
-            status, text = replay_on(example, target, settings, given, Path.cwd())
+            status, text = replay_on(example, operator, target, sessions, given)
             print(f"{printable(str(file))}: {text}")
             statuses.add(status)
     raise typer.Exit(Exit.FAILED if Exit.FAILED in statuses else max(statuses))
@@ -95,17 +99,19 @@ def export(
     """
     from opcert.conformance.engine.replay import what_to_give
     from opcert.conformance.planning.examples import load_example
-    from opcert.conformance.planning.pairs import with_pair
+    from opcert.conformance.sources.choice import source_for
     from opcert.reports.examples import pytest_export
     from opcert.reports.examples.file import MAX_BYTES, without_secrets
     from opcert.specs.documents import read_bytes
 
-    settings = with_pair(settings_from(given), Path.cwd())
+    settings = settings_from(given)
+    source = source_for(settings, Path.cwd())
     tests: dict[Path, list[pytest_export.Exported]] = {}
     written: dict[Path, bytes] = {}
     lines, names = [], Counter[str]()
     for file in dict.fromkeys(files):
-        example, name = load_example(file, settings), pytest_export.identifier(file.stem)[:200]
+        example, operator = load_example(file, settings, source)
+        name = pytest_export.identifier(file.stem)[:200]
         names[name] += 1
         name = (name or "example") + f"_{names[name]}" * (names[name] > 1)
         if format is Format.PYTEST:
@@ -123,7 +129,7 @@ def export(
                 lines += what_to_give(lacking)
         else:
             folder = out if out and len(files) == 1 else (out or Path()) / name
-            raw = _raw(example, settings, given)
+            raw = _raw(example, operator, settings, given)
             written |= {folder / member: data for member, data in raw.items()}
             lines.append(f"wrote {folder}, {len(raw)} files")
     written |= {path: pytest_export.render(some).encode() for path, some in tests.items()}
@@ -161,9 +167,12 @@ def _arguments(example: "Example", settings: Settings, given: dict[str, Any]) ->
     return {name: value for name, value in chosen.items() if value}
 
 
-def _raw(example: "Example", settings: Settings, given: dict[str, Any]) -> dict[str, bytes]:
+def _raw(
+    example: "Example", operator: "Operator", settings: Settings, given: dict[str, Any]
+) -> dict[str, bytes]:
     from opcert.conformance.engine.replay import accuracy_of
     from opcert.conformance.judging.accepted import accepted_by
+    from opcert.reference.definition import with_operator
     from opcert.reference.evaluation import expect
     from opcert.reports.examples import raw_export
 
@@ -173,5 +182,5 @@ def _raw(example: "Example", settings: Settings, given: dict[str, Any]) -> dict[
     if given["allow"]:
         stored = replace(stored, allowances=checked_allowances(stored.allowances + settings.allow))
     example = replace(example, settings=stored)
-    rights = expect(example.case, accuracy_of(stored))
+    rights = expect(with_operator(example.case, operator), accuracy_of(stored))
     return raw_export.render(example, list(map(accepted_by, rights)))

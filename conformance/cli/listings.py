@@ -27,11 +27,12 @@ def specs(
     **given: Any,
 ) -> None:
     """List the operators in spec files or folders, and what can be tested."""
-    from opcert.conformance.planning.entries import read_specs
-    from opcert.reference.registry import main_dtype, operators
+    from opcert.conformance.sources.spec_files import SpecFiles
+    from opcert.reference.entries import main_dtype
+    from opcert.reference.registry import operators
     from opcert.strategies.valid.space import why_untestable
 
-    found = read_specs(settings_from({**given, "specs": paths}))
+    found = SpecFiles().specs(settings_from({**given, "specs": paths}))
     by_op = defaultdict(list)
     for entry in (entry for file in found for entry in file.entries):
         by_op[entry.op].append(entry)
@@ -43,7 +44,7 @@ def specs(
             "reference": op in operators(),
             "testable": len(entries) - reasons.total(),
             "untestable": dict(reasons),
-            "dtypes": list(dict.fromkeys(map(main_dtype, entries))),
+            "dtypes": list(dict.fromkeys(main_dtype(e, operators().get(op)) for e in entries)),
             "chips": sorted({entry.chip for entry in entries if entry.chip}),
         }
     broken = [file.error for file in found if file.error]

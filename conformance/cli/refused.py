@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from opcert.conformance.cli.reports import is_among
-from opcert.conformance.plugin.output import output_flags, remove_earlier_report
+from opcert.conformance.recording.output import output_flags, remove_earlier_report
 from opcert.conformance.settings.loading import output_folder
 
 

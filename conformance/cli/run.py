@@ -1,19 +1,20 @@
 """The commands that run tests: `opcert run` and `opcert sweep`."""
 
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from importlib import import_module
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from opcert.conformance.cli.options import BACKEND_OPTIONS, settings_from, with_options
+from opcert.conformance.cli.options import BACKEND_OPTIONS, with_options
 from opcert.conformance.settings.options import OPTIONS, Settings
+from opcert.conformance.starting import started
 from opcert.specs.errors import InputError
-from opcert.specs.imports import long_lived
+
+if TYPE_CHECKING:
+    from opcert.conformance.planning.plan import Plan
 
 
 @with_options(*OPTIONS)
@@ -30,13 +31,11 @@ def run(
     """Test backends against spec files, and write a report with a verdict for each."""
     if workers is None:
         workers = "auto" if len(given["device"] or ()) > 1 and not given["in_process"] else "1"
-    with _starting(given, workers, "auto", "logical") as settings:
+    with _started(given, workers, ("auto", "logical")) as settings:
         from opcert.conformance.planning.plan import make_plan
-        from opcert.conformance.plugin.launch import launch
-        from opcert.conformance.plugin.report_builder import write_unfinished
+        from opcert.conformance.recording.recorder import write_unfinished
 
-        plan = partial(make_plan, settings, Path.cwd(), keyword or None, write_unfinished)
-        raise typer.Exit(launch(plan, workers))
+        _run_and_exit(make_plan(settings, Path.cwd(), keyword or None, write_unfinished), workers)
 
 
 @with_options(
@@ -55,10 +54,9 @@ def sweep(
     **given: Any,
 ) -> None:
     """Judge every input of an elementwise operator: up to 2^32 inputs, or pairs of them."""
-    with _starting(given, workers, "auto") as settings:
+    with _started(given, workers, ("auto",)) as settings:
         from opcert.conformance.planning.ahead import close_waiting
         from opcert.conformance.planning.sweep import make_sweep_plan
-        from opcert.conformance.plugin.launch import launch
 
         if not (settings.backend and settings.op and settings.dtype):
             raise InputError("a sweep needs --backend, --op and --dtype")
@@ -66,43 +64,42 @@ def sweep(
             close_waiting()  # a sweep has only one backend loaded at a time
         asked = len(os.sched_getaffinity(0)) if workers == "auto" else int(workers)
         attrs, count = _attributes(attr or []), settings.workers(asked)
-        plan = partial(make_sweep_plan, settings, Path.cwd(), attrs, count, [*given])
-        raise typer.Exit(launch(plan))
+        plan = make_sweep_plan(settings, Path.cwd(), attrs, count, [*given])
+        _run_and_exit(plan, str(plan.workers))
 
 
-@contextmanager
-def _starting(given: dict[str, Any], workers: str, *words: str) -> Iterator[Settings]:
-    """Takes over the output folder, and gives the settings. `words` are those that -n takes.
+def _started(
+    given: dict[str, Any], workers: str, words: Sequence[str]
+) -> AbstractContextManager[Settings]:
+    """`words` are what -n takes, beside a number."""
 
-    If the tests will run in this process, their backends start while it imports the rest.
-    """
-    with ExitStack() as stack:
-        with long_lived():
-            from opcert.conformance.planning.ahead import preload_for, started_ahead
+    def check_workers() -> None:
+        if workers not in words and not workers.isdecimal():
+            message = f"should be auto or a number, not {workers!r}"
+            raise typer.BadParameter(message, param_hint="-n")
 
-            here = workers in ("0", "1") and len(given["device"] or ()) < 2
-            if here and not (given["in_process"] or given.get("reference")):
-                stack.enter_context(started_ahead(given["backend"] or (), Path.cwd()))
-            from opcert.backends.builtin import DEFAULTS
-            from opcert.conformance.plugin.output import taken_over
+    runs_here = workers in ("0", "1") and len(given["device"] or ()) < 2
+    return started(given, Path.cwd(), runs_here=runs_here, check_arguments=check_workers)
 
-            stack.enter_context(taken_over(given, Path.cwd()))
-            _check_workers(workers, *words)
-            settings = settings_from(given)
-            if here and not settings.in_process:  # a settings file may name them
-                targets = settings.backend or DEFAULTS
-                preload = preload_for(settings.reference, settings.backward)
-                stack.enter_context(started_ahead(targets, Path.cwd(), preload))
-            import_module("opcert.conformance.plugin.launch")
-        yield settings
+
+def _run_and_exit(plan: "Plan", workers: str) -> NoReturn:
+    from rich.console import Console
+
+    from opcert.conformance.cli.executing import execute
+    from opcert.conformance.recording.progress import Progress, header
+    from opcert.reports.formats import terminal
+
+    print(header(plan), flush=True)
+    with closing(Progress(plan)) as progress:
+        conclusion = execute(plan, workers, progress.handle)
+    console = Console()
+    colour = console.is_terminal and not (console.no_color or console.is_dumb_terminal)
+    print(" opcert ".center(console.width, "="))
+    print(terminal.render(conclusion.report, colour, write_error=conclusion.write_error))
+    raise typer.Exit(conclusion.exit_status)
 
 
 def _attributes(pairs: list[str]) -> dict[str, str]:
     if not all("=" in pair for pair in pairs):
         raise InputError("--attr: should be NAME=VALUE")
     return {name.strip(): text for name, _, text in (pair.partition("=") for pair in pairs)}
-
-
-def _check_workers(workers: str, *words: str) -> None:
-    if workers not in words and not workers.isdecimal():
-        raise typer.BadParameter(f"should be auto or a number, not {workers!r}", param_hint="-n")

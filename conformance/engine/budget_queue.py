@@ -39,7 +39,10 @@ class BudgetQueue(CaseQueue):
     ) -> None:
         """`done` are the required cases. The deadline is on the `time.monotonic` clock."""
         self._all, self._limits, self._deadline = recipes, limits, deadline
-        self._shapes, every = space.operator.shapes, [*recipes, *(recipe for recipe, _ in done)]
+        self._shapes, every = (
+            space.operator.domain.shapes,
+            [*recipes, *(recipe for recipe, _ in done)],
+        )
         own = [structure_classes(space, one) | content_classes(space, one) for one in every]
         classes = sorted(set().union(*own))
         has = np.array([[one in some for one in classes] for some in own], float)

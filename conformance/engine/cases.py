@@ -1,47 +1,62 @@
 """The generated cases of one test. A worker keeps the small ones for the entry's next backend."""
 
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import zip_longest
-from typing import Any
 
 from opcert.backends.base import Capabilities
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reference.declaration import Operator
-from opcert.reference.registry import operators
+from opcert.reference.definition import Operator
 from opcert.reports.records import Draw
 from opcert.specs.entry import Entry
 from opcert.strategies.arrays.build import GeneratedCase, build
 from opcert.strategies.levels import Level, digest, recipes_for
 from opcert.strategies.pool import left_out, nearest, pooled
 from opcert.strategies.recipe import Recipe
-from opcert.strategies.required import COST_IN_A_CHECK, COST_IN_A_LIBRARY, ordinary, requirements_of
+from opcert.strategies.required import ordinary, requirements_of
 from opcert.strategies.valid.space import Space
 
 _LARGEST_KEPT = 1 << 13  # elements. For larger cases, building is little of the cost
 _MOST_KEPT = 1 << 21  # elements in all, which take about 100 MB with their references
 
 
+@dataclass(frozen=True)
+class CaseTerms:
+    """All that decides which cases a test has."""
+
+    operator: Operator
+    entry: Entry
+    level: Level
+    draw: Draw
+    max_elements: int | None
+    required_cost: int
+    #: What the backend takes.
+    strided: bool
+    negative_strides: bool
+    degenerate_shapes: bool
+    shape_pool: int | None
+
+
 class Cases:
-    def __init__(
-        self, entry: Entry, level: Level, draw: Draw, max_elements: int | None, required_cost: int,
-        strided: bool, negative_strides: bool, degenerate: bool, pool: int | None, keep: bool,
-    ) -> None:  # fmt: skip
-        self.space = space = Space(entry, degenerate)
+    def __init__(self, terms: CaseTerms, keep: bool) -> None:
+        """With `keep`, small cases are built only once."""
+        entry, draw, pool = terms.entry, terms.draw, terms.shape_pool
         self.draw, seed = draw, draw.seed
+        self.space = space = Space(entry, terms.degenerate_shapes, terms.operator)
         if (draw.entry, draw.entries_in_file) != (entry.bin_filename, entry.in_file):
             as_drawn = replace(entry, bin_filename=draw.entry, in_file=draw.entries_in_file)
-            space = Space(as_drawn, degenerate)
-        required = recipes_for(space, level, seed, max_elements, strided, negative_strides)
-        limits = space.operator.shapes.at_limits
+            space = Space(as_drawn, terms.degenerate_shapes, terms.operator)
+        required = recipes_for(
+            space, terms.level, seed, terms.max_elements, terms.strided, terms.negative_strides
+        )
+        limits = space.operator.domain.shapes.at_limits
         required += [ordinary(space, shape, seed) for shape in limits]
         # Copies, since a case is known by its recipe, and some are run twice.
         self.recipes = list(map(copy, pooled(space, required, pool) if pool else required))
-        self.requirements = requirements_of(
-            space, seed, min(required_cost, max_elements or required_cost)
-        )
+        cost = min(terms.required_cost, terms.max_elements or terms.required_cost)
+        self.requirements = requirements_of(space, seed, cost)
         if pool:
             self.requirements = [
                 replace(one, recipes=[nearest(one.recipes[0], self.recipes)])
@@ -74,16 +89,21 @@ class Cases:
 
 def cases_for(test: Test, plan: Plan, capabilities: Capabilities) -> Cases:
     """A test whose operator has known faults gets the cases that it has in the baseline."""
-    entry, kept = test.entry, test.earlier and test.earlier.draw
-    draw = kept or Draw(plan.settings.seed, entry.bin_filename, entry.in_file)
-    cost = COST_IN_A_CHECK if plan.settings.pair else COST_IN_A_LIBRARY
-    amount = plan.settings.level, draw, plan.settings.max_elements, cost
-    views = capabilities.strided, capabilities.negative_strides
-    shapes = capabilities.degenerate_shapes, capabilities.shape_pool
-    return _latest(operators()[entry.op], entry, *amount, *views, *shapes, len(plan.backends) > 1)
+    entry, settings = test.entry, plan.settings
+    baseline_draw = test.earlier.draw if test.earlier else None
+    terms = CaseTerms(
+        test.operator,
+        entry,
+        settings.level,
+        baseline_draw or Draw(settings.seed, entry.bin_filename, entry.in_file),
+        settings.max_elements,
+        test.policy.required_cost,
+        capabilities.strided,
+        capabilities.negative_strides,
+        capabilities.degenerate_shapes,
+        capabilities.shape_pool,
+    )
+    return _latest_cases(terms, keep=len(plan.backends) > 1)
 
 
-@lru_cache(maxsize=1)
-def _latest(operator: Operator, *arguments: Any) -> Cases:
-    """The operator is part of the key, since two reference functions may have one name."""
-    return Cases(*arguments)
+_latest_cases = lru_cache(maxsize=1)(Cases)

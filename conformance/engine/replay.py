@@ -3,21 +3,16 @@
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from opcert.backends.outcome import BackendError, OutcomeKind
-from opcert.backends.session.base import EXEC, Session
+from opcert.backends.session.base import Session
 from opcert.conformance.judging.judge import Judgement, run_and_judge
-from opcert.conformance.planning.examples import load_example
 from opcert.conformance.planning.limits import NO_KERNEL, why_withheld
-from opcert.conformance.planning.pairs import with_pair
-from opcert.conformance.planning.sessions import start_session
-from opcert.conformance.settings.loading import checked_settings
-from opcert.conformance.settings.options import Settings
+from opcert.conformance.planning.sessions import Sessions
 from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.acceptance.rules import Tolerance
+from opcert.reference.definition import Operator, with_operator
 from opcert.reference.evaluation import expect
 from opcert.reports.examples.file import Example, ReplaySettings
 from opcert.reports.files import shell_command
@@ -28,33 +23,35 @@ from opcert.specs.errors import printable
 from opcert.specs.masking import MASK, masked
 
 
-def replay(session: Session, example: Example, accuracy: Accuracy) -> Judgement:
+def replay(session: Session, example: Example, operator: Operator, accuracy: Accuracy) -> Judgement:
     """Make the example's calls. Gives the first judgement with a finding, or else the last."""
     if example.earlier or example.repeats > 1:
         session.restart()  # as when it was confirmed
-    for case in example.earlier:
-        judgement = run_and_judge(session, case, accuracy)
+    for earlier in example.earlier:
+        judgement = run_and_judge(session, with_operator(earlier, operator), accuracy)
         if judgement.outcome.kind.needs_restart:
             return judgement
-    expected = expect(example.case, accuracy)
+    case = with_operator(example.case, operator)
+    expected = expect(case, accuracy)
     for _ in range(example.repeats):
-        judgement = run_and_judge(session, example.case, accuracy, expected)
+        judgement = run_and_judge(session, case, accuracy, expected)
         if judgement.findings or judgement.outcome.kind is OutcomeKind.DECLINED:
             break
     return judgement
 
 
 def replay_on(
-    example: Example, target: str, settings: Settings, given: Mapping[str, Any], folder: Path
+    example: Example, operator: Operator, target: str, sessions: Sessions, given: Mapping[str, Any]
 ) -> tuple[Exit, str]:
     """Start a backend for one example. Gives the exit status, and the text to show.
 
     A timeout or profile that was `given` takes the place of the example's. Its device and options
     are never used, since a backend may import or run what they name.
     """
-    device, stored = next(iter(settings.device), None), example.settings
+    settings, stored = sessions.settings, example.settings
+    device = settings.first_device
     lacking: list[str] = []
-    with closing(start_session(settings, folder, target, device=device)) as session:
+    with closing(sessions.start(target, device=device)) as session:
         try:
             name, _ = session.identify()
             if is_own := name == stored.backend or masked(target) == stored.target:
@@ -68,10 +65,10 @@ def replay_on(
             accuracy = accuracy.allowing(capabilities.allowances, capabilities.flushes_subnormals)
             if given.get("profile"):
                 accuracy = accuracy.under(settings.profile)
-            refusal = why_withheld(example.case, capabilities)
+            refusal = why_withheld(with_operator(example.case, operator), capabilities)
             if not session.supports(example.case.call.entry):
                 refusal = NO_KERNEL
-            judgement = None if refusal else replay(session, example, accuracy)
+            judgement = None if refusal else replay(session, example, operator, accuracy)
         except BackendError as error:
             lines = [f"backend {masked(target)} {error}", *what_to_give(lacking)]
             raise BackendError("\n".join(lines)) from None
@@ -109,37 +106,3 @@ def accuracy_of(stored: ReplaySettings) -> Accuracy:
     """The accuracy that an example was judged by, but for the dtypes that its backend flushed."""
     tolerance = Tolerance(*stored.tolerance) if stored.tolerance else None
     return Accuracy(Profile(stored.profile), tolerance).allowing(stored.allowances)
-
-
-def replay_in_test(
-    source: bytes | str | PathLike[str],
-    backend: str,
-    operators: Sequence[str | PathLike[str]],
-    near: str | PathLike[str] | None,
-    given: Mapping[str, Any],
-) -> tuple[Exit, str]:
-    """For `replay_example`. No settings file is read, so a test does the same in every project."""
-    above = list(Path(near).resolve().parents) if near else []
-    folders = [*above[:1], Path.cwd(), *above[1:]]
-    files = [_home(folders, Path(path)) / path for path in operators]
-    chosen = {name: value for name, value in given.items() if value is not None}
-    settings = checked_settings(**chosen, operators=files)
-    if settings.reference:
-        settings = with_pair(settings, _home(folders, *_files_of(settings.reference)))
-    example = load_example(source if isinstance(source, bytes) else Path(source), settings)
-    return replay_on(example, backend, settings, given, _home(folders, *_files_of(backend)))
-
-
-def _home(folders: Sequence[Path], *paths: Path) -> Path:
-    """The first of the folders that holds one of the paths, or else the current one."""
-    holding = (folder for folder in folders if any((folder / path).exists() for path in paths))
-    return next(holding, Path.cwd())
-
-
-def _files_of(target: str) -> list[Path]:
-    """What a backend's target may stand for: a file, a library, a module or a package."""
-    if target.startswith(EXEC):
-        return []
-    source = target.rpartition(":")[0] or target
-    module = source.replace(".", "/")
-    return [Path(source), Path(f"{module}.py"), Path(module, "__init__.py")]

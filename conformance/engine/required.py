@@ -3,18 +3,15 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.conformance.engine.sensitivity import Sensitivity
 from opcert.conformance.judging.judge import Judgement
 from opcert.conformance.planning.limits import why_invalid
+from opcert.conformance.planning.plan import Test
 from opcert.strategies.arrays.build import GeneratedCase
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.required import Requirement
-
-if TYPE_CHECKING:
-    from opcert.conformance.pairs.sizes.room import Room
 
 OUT_OF_TIME = "the time budget ran out before its required cases were judged"
 
@@ -25,14 +22,12 @@ _OUT_OF_MEMORY = re.compile(r"out of memory|allocate memory|MemoryError|bad_allo
 
 @dataclass(frozen=True)
 class RequiredCases:
+    test: Test
     build: Callable[[Recipe], GeneratedCase]
     #: Gives None for a case that the backend is not given. That is counted as any other is.
     run: Callable[[GeneratedCase], Outcome | None]
     #: Judges and counts what came back.
     follow_up: Callable[[GeneratedCase, Outcome], Judgement]
-    #: A check has this. It knows which stated sizes fit this machine.
-    room: "Room | None"
-    dtype: str
     #: Whether the kernel has been seen to run in Triton's interpreter.
     is_interpreted: Callable[[], bool]
 
@@ -52,16 +47,17 @@ class RequiredCases:
                 causes.append(outcome.message)
             elif (judgement := self.follow_up(case, outcome)).outcome.is_invalid:
                 causes.append(judgement.outcome.message)
-            elif _is_all_open(judgement) and self.room:
+            elif _is_all_open(judgement) and self.test.policy.needs_evidence:
                 causes.append("right kernels may differ without bound on all its elements")
             else:
                 return None
         return causes[0]
 
     def _stated(self, requirement: Requirement) -> str | None:
-        assert self.room
+        room = self.test.policy.stated_sizes
+        assert room
         shape, sensitivity, cause = requirement.recipes[0].shape, Sensitivity(), None
-        if too_large := self.room.why_too_large(shape, self.dtype, self.is_interpreted()):
+        if too_large := room.why_too_large(shape, self.test.dtype, self.is_interpreted()):
             return too_large
         has_run = False
         for case in map(self.build, requirement.recipes):
@@ -70,7 +66,7 @@ class RequiredCases:
             if (outcome := self.run(case)) is None:
                 return None
             if outcome.is_too_slow or (case.elements > _LARGE and _lacks_room(outcome)):
-                return f"{outcome.message.splitlines()[0]}; {self.room.advice(shape)}"
+                return f"{outcome.message.splitlines()[0]}; {room.advice(shape)}"
             judgement = self.follow_up(case, outcome)
             if judgement.outcome.is_invalid:
                 cause = judgement.outcome.message
@@ -82,7 +78,7 @@ class RequiredCases:
                 return None
         if has_run and sensitivity.value is None:  # the right results are all 0, or not numbers
             return None
-        return cause or f"its bounds would accept an output of zeros; {self.room.advice(shape)}"
+        return cause or f"its bounds would accept an output of zeros; {room.advice(shape)}"
 
 
 def _is_all_open(judgement: Judgement) -> bool:

@@ -9,7 +9,7 @@ from opcert.backends.outcome import BackendError
 from opcert.backends.session.base import Session
 from opcert.backends.session.shielding import reset_float_mode
 from opcert.conformance.engine.budget import Allotment, Budget
-from opcert.conformance.engine.message import ResultMessage
+from opcert.conformance.engine.events import Reported
 from opcert.conformance.engine.required import OUT_OF_TIME
 from opcert.conformance.engine.running import Running
 from opcert.conformance.engine.tally import Tally
@@ -39,7 +39,7 @@ _CLOSE = "close"
 class Interrupted(KeyboardInterrupt):
     """It carries what the test had found by then."""
 
-    def __init__(self, so_far: ResultMessage) -> None:
+    def __init__(self, so_far: Reported) -> None:
         super().__init__()
         self.so_far = so_far
 
@@ -50,7 +50,7 @@ def run_test(
     session: Session,
     against: Session | None = None,
     budget: Budget | None = None,
-) -> ResultMessage:
+) -> Reported:
     """`against` is a second backend, to compare with the one under test."""
     reset_float_mode()  # a file of the user's may have loaded a library built with -ffast-math
     began, examples = time.monotonic(), dict[str, bytes]()
@@ -63,13 +63,13 @@ def run_test(
         result = with_gap_waived(result, test.waivers_on(session.device))
     result = replace(result, device=session.device, seconds=round(time.monotonic() - began, 3))
     against_error = against.error if against else None
-    message = ResultMessage(result, backend_record(session), examples, against_error)
+    message = Reported(result, backend_record(session), examples, against_error)
     if session.is_interrupted:
         raise Interrupted(message)
     return message
 
 
-def close_backend(session: Session, plan: Plan) -> ResultMessage | None:
+def close_backend(session: Session, plan: Plan) -> Reported | None:
     """Close a session for good. If closing it ever went wrong, that is a result of its own."""
     session.close()
     if not (fault := session.closing_fault):
@@ -85,7 +85,7 @@ def close_backend(session: Session, plan: Plan) -> ResultMessage | None:
     ledger = Ledger(_CLOSE, failing=(FailingCases(kind, Severity.GROSS, _CLOSE),))
     failure = replace(failure, cases={Severity.GROSS: 1}, case_list=_CLOSE)
     result = replace(result, device=session.device, failures=(failure,), ledger=ledger)
-    return ResultMessage(result, backend_record(session))
+    return Reported(result, backend_record(session))
 
 
 def result_if_untested(test: Test, session: Session) -> Result | None:
@@ -103,7 +103,7 @@ def _run_cases(
 ) -> tuple[Result, dict[str, bytes]]:
     allotted: Allotment | None = Allotment()
     if seconds := plan.settings.time_budget:
-        allotted = budget.allot(seconds, may_skip=not (plan.settings.pair or test.examples))
+        allotted = budget.allot(seconds, may_skip=not (test.policy.needs_evidence or test.examples))
     if allotted is None:
         unbegun = replace(test.result(Status.PASSED), missing_evidence=(OUT_OF_TIME,))
         return with_status(replace(unbegun, covered_share=0.0)), {}
@@ -130,7 +130,7 @@ def _run_cases(
         missing_evidence=(*running.missing_evidence, *running.tally.missing_evidence),
         unvaried=running.cases.space.unvaried,
     )
-    result, examples = with_failures(result, triage, plan.settings, running.cases.draw)
+    result, examples = with_failures(result, triage, plan, running.cases.draw)
     if result.failures and not (stopped or triage.cases.unsteady):
         with suppress(BackendError):
             result = replace(result, meets=triage.profiles.strictest(session))

@@ -19,11 +19,10 @@ from opcert.conformance.engine.tally import Tally
 from opcert.conformance.grading.probe import Probe
 from opcert.conformance.judging.judge import Judgement, judge, run_and_judge
 from opcert.conformance.planning.limits import why_exempt, why_withheld
-from opcert.conformance.planning.pairs import has_only_slow_cases
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sessions import backend_record
 from opcert.conformance.triage.triage import Triage
-from opcert.reference.registry import completed
+from opcert.reference.definition import with_operator
 from opcert.reports.examples.file import Example, decode
 from opcert.reports.ledger import SEARCH
 from opcert.strategies.arrays.build import GeneratedCase, build
@@ -33,6 +32,7 @@ from opcert.strategies.recipe import Recipe
 class Running:
     def __init__(self, test: Test, plan: Plan, session: Session, against: Session | None) -> None:
         self._test, self._settings, self._session = test, plan.settings, session
+        self._policy = test.policy
         self._capabilities = capabilities = session.open()
         self._accuracy = accuracy = plan.accuracy(test, capabilities)
         self.cases = cases = cases_for(test, plan, capabilities)
@@ -53,7 +53,7 @@ class Running:
         self._build = partial(cases.build, accuracy=accuracy)
         #: A test that runs every case needs none first. It still runs the required ones, so that
         #: it has those in common with a run under any budget.
-        self._runs_all = not (self._settings.pair or self._settings.time_budget)
+        self._runs_all = not (self._policy.needs_evidence or self._settings.time_budget)
         last = [one.recipes[0] for one in cases.requirements] if self._runs_all else []
         self.queue = CaseQueue([*cases.recipes, *last])
         #: What a pass needs, and this test has not got.
@@ -115,11 +115,12 @@ class Running:
         for name, content in self._test.examples.items():
             example = decode(content, "a stored example")
             # It may have come from an entry that has since been renamed.
-            entry = completed(self._test.entry).narrowed_like(example.case.call.entry)
+            entry = self.cases.space.entry.narrowed_like(example.case.call.entry)
             case = replace(example.case, call=replace(example.case.call, entry=entry))
-            if why_withheld(case, self._capabilities):
+            operator = self._test.operator
+            if why_withheld(with_operator(case, operator), self._capabilities):
                 continue
-            judgement = replay(self._session, replace(example, case=case), self._accuracy)
+            judgement = replay(self._session, replace(example, case=case), operator, self._accuracy)
             if judgement.outcome.kind is not OutcomeKind.DECLINED:
                 self.tally.add(judgement)
                 self.tally.stored += 1
@@ -128,9 +129,9 @@ class Running:
     def _run_required(self) -> None:
         if self._runs_all:
             return
-        steps = self._build, self._run_one, self._follow_up
-        room = self._settings.pair.room if self._settings.pair else None
-        required = RequiredCases(*steps, room, self._test.dtype, self._is_interpreted)
+        required = RequiredCases(
+            self._test, self._build, self._run_one, self._follow_up, self._is_interpreted
+        )
         began = time.monotonic()
         try:
             for requirement in self.cases.requirements:
@@ -146,9 +147,8 @@ class Running:
     def _run_one(self, case: GeneratedCase) -> Outcome | None:
         if not self._admits(case):
             return None
-        is_first = self._settings.pair and not self._done
         (outcome,) = self._outcomes([case])
-        if is_first:  # it may have compiled the kernel
+        if self._policy.compiles_at_first_call and not self._done:
             self._allotted = self._budget.refund(outcome.seconds, self._allotted)
             self._session.deadline = self._allotted.follow_up_ends
         self._done.append((case.recipe, replace(outcome, outputs=(), alternatives=())))
@@ -159,7 +159,7 @@ class Running:
 
     def _choose_queue(self) -> None:
         seconds = self._settings.time_budget
-        if seconds or self._is_interpreted() or has_only_slow_cases(self._settings):
+        if seconds or self._is_interpreted() or self._policy.has_only_slow_cases:
             limits = WorkLimits.of(self._settings.level, seconds)
             terms = self._done, limits, self._allotted.cases_end
             self.queue = BudgetQueue(self.cases.space, self.cases.recipes, *terms)

@@ -10,14 +10,14 @@ import numpy as np
 
 from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.session.base import Session
+from opcert.conformance.engine.events import Reported
 from opcert.conformance.engine.giving_up import Losses
-from opcert.conformance.engine.message import ResultMessage
 from opcert.conformance.engine.run_test import close_backend, result_if_untested, result_of
 from opcert.conformance.engine.tally import Tally
 from opcert.conformance.grading.probe import Probe
 from opcert.conformance.judging.judge import Judgement, judge
 from opcert.conformance.planning.plan import Test
-from opcert.conformance.planning.sessions import backend_record, start_session
+from opcert.conformance.planning.sessions import backend_record
 from opcert.conformance.planning.sweep import SweepPlan
 from opcert.conformance.triage.failures import with_failures
 from opcert.conformance.triage.triage import Triage
@@ -31,22 +31,20 @@ from opcert.strategies.sweep import Sweep
 _REPORT_SECONDS = 0.5
 
 
-def run_sweep(plan: SweepPlan, part: int) -> Iterator[ResultMessage]:
+def run_sweep(plan: SweepPlan, part: int) -> Iterator[Reported]:
     """This part of each test in turn, on the part's own device. Gives the results as they grow."""
     devices = plan.settings.device or (None,)
     for test in (test for test in plan.tests if part < len(plan.parts(test))):
-        backend = plan.backends[test.backend], test.backend, devices[part % len(devices)]
-        with closing(start_session(plan.settings, plan.folder, *backend)) as session:
+        target, device = plan.backends[test.backend], devices[part % len(devices)]
+        with closing(plan.sessions.start(target, test.backend, device)) as session:
             if result := result_if_untested(test, session):
-                yield ResultMessage(result, backend_record(session), part=part)
+                yield Reported(result, backend_record(session), part=part)
             else:
                 yield from _run_chunks(test, plan, part, session)
             yield from filter(None, [close_backend(session, plan)])
 
 
-def _run_chunks(
-    test: Test, plan: SweepPlan, part: int, session: Session
-) -> Iterator[ResultMessage]:
+def _run_chunks(test: Test, plan: SweepPlan, part: int, session: Session) -> Iterator[Reported]:
     began = reported = time.monotonic()
     sweep, chunks = plan.sweep(test), plan.parts(test)[part]
     tally, accuracy = _SweepTally(sweep), plan.accuracy(test, session.open())
@@ -64,7 +62,7 @@ def _run_chunks(
         if len(triage.grouping.groups) > entered or final:  # by the end there are more facts
             entered = len(triage.grouping.groups)
             triage.grouping.make_examples()
-            found, examples = with_failures(found, triage, plan.settings)
+            found, examples = with_failures(found, triage, plan)
         elif now - reported < _REPORT_SECONDS:
             continue
         result = replace(
@@ -79,7 +77,7 @@ def _run_chunks(
             gave_up=stopped is not None,
         )
         reported, result = now, with_status(result)
-        yield ResultMessage(result, backend_record(session), examples, part=part, final=final)
+        yield Reported(result, backend_record(session), examples, part=part, final=final)
         if final:
             return
 

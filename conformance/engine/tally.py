@@ -17,10 +17,11 @@ from opcert.conformance.judging.judge import Judgement
 from opcert.conformance.planning.limits import why_exempt, why_invalid, why_withheld
 from opcert.reference.acceptance.expected import Bounded, Expected
 from opcert.reference.arithmetic.subsets import Subset
+from opcert.reference.definition import OperatorCase
 from opcert.reference.domain.forms import Values
 from opcert.reports.records import CurvePoint, Errors, Result, Worst
 from opcert.specs.allowances import Allowance
-from opcert.specs.call import Case, Output
+from opcert.specs.call import Output
 from opcert.specs.dtypes import Array, Shape, is_float, most_ulps, spacing
 from opcert.strategies.arrays.build import GeneratedCase
 from opcert.strategies.coverage import Aspect, Class, content_classes, present_in, structure_classes
@@ -63,9 +64,12 @@ class Tally:
         missing = self._launches.what_is_missing if self._launches else None
         return (missing,) if missing else ()
 
-    def admits(self, case: Case, capabilities: Capabilities) -> bool:
+    def admits(self, case: OperatorCase, capabilities: Capabilities) -> bool:
         """Whether the backend is to be given this case. One past its limits counts as declined."""
-        if Allowance.FINITE_INPUTS in capabilities.allowances and not self.space.operator.moves:
+        if (
+            Allowance.FINITE_INPUTS in capabilities.allowances
+            and not self.space.operator.meaning.moves
+        ):
             self._never_run = _NON_FINITE
         if invalid := why_invalid(case):
             self.invalid[invalid] += 1
@@ -114,7 +118,7 @@ class Tally:
                 self._curve = _curve(judgement.case.arrays[0], got, right.whole(), comparison.wrong)
 
     def _add_sizes(self, shape: Shape) -> None:
-        names = self.space.operator.shapes.names
+        names = self.space.operator.domain.shapes.names
         sizes = dict(zip(names[::-1], shape[::-1], strict=False))
         if names and len(shape) > len(names):
             sizes["..."] = prod(shape[: -len(names)])
@@ -151,7 +155,7 @@ class Tally:
         whole = {(Aspect.CROSSINGS, name) for name, count in self._lacking.items() if not count}
         for aspect, name in sorted((self._classes | whole) - self._never_run):
             covered[aspect].append(name)
-        histogram, names = tuple(self._histogram.tolist()), self.space.operator.shapes.names
+        histogram, names = tuple(self._histogram.tolist()), self.space.operator.domain.shapes.names
         errors = Errors(
             *(_brief(self._worst_ulp), _brief(self._worst_share), histogram, self._curve),
             *(self._worst_at, self._unmeasured, self._unmeasured_wrong),

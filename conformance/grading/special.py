@@ -80,7 +80,9 @@ class SpecialInputs:
         finding, space, needs = self._finding, self._controls.space, {}
         select = Subset(finding.got.shape, self._wrong)
         own = [select(x) for _, x in lined_up(finding.case, space, finding.output)]
-        is_shrunk = not isinstance(finding.case, GeneratedCase) and space.operator.along is None
+        is_shrunk = (
+            not isinstance(finding.case, GeneratedCase) and not space.operator.meaning.is_pointwise
+        )
         for name, marker in _MARKERS.items():
             marks = np.zeros(among.size, bool)
             for x in finding.case.arrays if is_shrunk else own:

@@ -14,8 +14,8 @@ from opcert.reference.acceptance.expected import Comparer, Comparison, Expected
 from opcert.reference.acceptance.pieced import Pieced
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.arithmetic.pieces import Piece, Pieces, is_large
+from opcert.reference.definition import OperatorCase
 from opcert.reference.evaluation import expect
-from opcert.reference.registry import operators
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, DType, name_of, subnormal
 
@@ -43,7 +43,7 @@ def errors_of(comparison: Comparison, dtype: DType) -> ErrorCounts | None:
 
 
 def compared(
-    case: Case, outputs: Sequence[Array], accuracy: Accuracy, expected: Sequence[Expected]
+    case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy, expected: Sequence[Expected]
 ) -> list[Comparison]:
     """One comparison for each output."""
     if _is_judged_whole(case, accuracy, expected):
@@ -57,7 +57,7 @@ def compared(
 
 
 def rejected_among(
-    flat: Array, output: int, case: Case, outputs: Sequence[Array], accuracy: Accuracy
+    flat: Array, output: int, case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy
 ) -> Array:
     """Marks those of some ascending elements of one output that are not accepted."""
     if len(outputs) > _FEW_OUTPUTS:
@@ -71,7 +71,7 @@ def rejected_among(
     return np.concatenate([np.isin(places, compare(piece).wrong) for piece, places in parts])
 
 
-def _wrong_in_each(case: Case, outputs: Sequence[Array], accuracy: Accuracy) -> list[Array]:
+def _wrong_in_each(case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy) -> list[Array]:
     """Each tensor of a long list may have a finding, and one comparison serves them all."""
     if case not in _COMPARED or _COMPARED[case][0] is not outputs:
         _COMPARED[case] = outputs, {}
@@ -105,14 +105,14 @@ def summary(pieces: Pieces, compare: Comparer, dtype: DType) -> Summary:
     return replace(whole, inexact=at, ulps=ulps, shares=share)
 
 
-def _is_judged_whole(case: Case, accuracy: Accuracy, expected: Sequence[Expected]) -> bool:
+def _is_judged_whole(case: OperatorCase, accuracy: Accuracy, expected: Sequence[Expected]) -> bool:
     if _may_flush(case, accuracy):  # the reference then runs again, which must be in pieces too
         return not isinstance(expected[0], Pieced)
     return not any(right.pieces for right in expected)
 
 
 def _compared_whole(
-    case: Case, outputs: Sequence[Array], accuracy: Accuracy, expected: Sequence[Expected]
+    case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy, expected: Sequence[Expected]
 ) -> list[Comparison]:
     def compare(rights: Sequence[Expected]) -> list[Comparison]:
         return [right.compare(got, outputs) for got, right in zip(outputs, rights, strict=True)]
@@ -124,7 +124,7 @@ def _compared_whole(
 
 
 def _comparer(
-    case: Case, outputs: Sequence[Array], accuracy: Accuracy, right: Expected, output: int
+    case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy, right: Expected, output: int
 ) -> Comparer:
     plain = right.comparer(outputs[output], outputs)
 
@@ -143,11 +143,11 @@ def _comparer(
     return compare
 
 
-def _may_flush(case: Case, accuracy: Accuracy) -> bool:
-    return bool(accuracy.flushes) and not operators()[case.call.op].moves
+def _may_flush(case: OperatorCase, accuracy: Accuracy) -> bool:
+    return bool(accuracy.flushes) and not case.operator.meaning.moves
 
 
-def _flushed_inputs(case: Case, accuracy: Accuracy) -> Iterator[tuple[int, ...]]:
+def _flushed_inputs(case: OperatorCase, accuracy: Accuracy) -> Iterator[tuple[int, ...]]:
     """The sets of inputs whose subnormals may act as zero. A kernel may flush any."""
     holders = [
         i

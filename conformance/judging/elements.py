@@ -15,7 +15,7 @@ from opcert.strategies.valid.space import Space
 
 def lined_up(case: Case, space: Space, output: int) -> Iterator[tuple[int, Array]]:
     """The inputs that have one value for each element of an output, by position, in its shape."""
-    if space.operator.moves:
+    if space.operator.meaning.moves:
         return
     shape = case.call.outputs[output].shape
     if set(case.counts) != {1}:

@@ -11,6 +11,7 @@ from opcert.conformance.judging import indices
 from opcert.conformance.judging.elements import mismatch_at
 from opcert.conformance.judging.indices import Indices
 from opcert.reference.acceptance.expected import Expected
+from opcert.reference.definition import OperatorCase
 from opcert.reports.records import Failure, FailureKind
 from opcert.reports.text.numbers import attribute_texts, excerpts
 from opcert.specs.call import Case
@@ -26,7 +27,7 @@ _LONGEST_SYMPTOM = 300
 class Finding:
     kind: FailureKind
     message: str
-    case: Case
+    case: OperatorCase
     outcome: Outcome
     expected: Sequence[Expected]
     #: The outputs as they were judged, in their right shapes and dtypes.

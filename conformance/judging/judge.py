@@ -15,16 +15,15 @@ from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.indices import Indices
 from opcert.reference.acceptance.expected import Comparison, Expected, NoResult
 from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.definition import OperatorCase
 from opcert.reference.evaluation import expect
-from opcert.reference.registry import operators
 from opcert.reports.records import FailureKind
-from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, Shape, bits, is_float, name_of, rounded
 
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
-    case: Case
+    case: OperatorCase
     outcome: Outcome
     expected: Sequence[Expected]
     findings: tuple[Finding, ...] = ()
@@ -35,7 +34,10 @@ class Judgement:
 
 
 def judge(
-    case: Case, outcome: Outcome, accuracy: Accuracy, expected: Sequence[Expected] | None = None
+    case: OperatorCase,
+    outcome: Outcome,
+    accuracy: Accuracy,
+    expected: Sequence[Expected] | None = None,
 ) -> Judgement:
     """Check the shape, the dtype and every element of each output, and what else was written."""
     expected = expect(case, accuracy) if expected is None else expected
@@ -68,7 +70,7 @@ def judge(
             found(FailureKind.INPUT_CHANGED, outcome.changed)
         if aliasing := outcome.overwritten or _wrong_sharing(case, outcome):
             found(FailureKind.ALIASING, aliasing)
-    why_invalid = operators()[case.call.op].why_invalid if findings else None
+    why_invalid = case.operator.domain.why_invalid if findings else None
     if reason := why_invalid and why_invalid(case):
         refused = Outcome(OutcomeKind.DECLINED, message=reason, is_invalid=True)
         return Judgement(case, refused, expected)
@@ -92,13 +94,16 @@ def _with_fact(judgement: Judgement, fact: str | None) -> Judgement:
     return replace(judgement, findings=findings)
 
 
-def _wrong_sharing(case: Case, outcome: Outcome) -> str | None:
-    wrong_sharing = operators()[case.call.op].wrong_sharing
+def _wrong_sharing(case: OperatorCase, outcome: Outcome) -> str | None:
+    wrong_sharing = case.operator.meaning.wrong_sharing
     return wrong_sharing(case, outcome.sharing) if wrong_sharing else None
 
 
 def run_and_judge(
-    session: Session, case: Case, accuracy: Accuracy, expected: Sequence[Expected] | None = None
+    session: Session,
+    case: OperatorCase,
+    accuracy: Accuracy,
+    expected: Sequence[Expected] | None = None,
 ) -> Judgement:
     """The case may have been made for another backend, so views are dropped if need be."""
     expected = expect(case, accuracy) if expected is None else expected

@@ -29,10 +29,11 @@ from opcert.conformance.pairs.sizes.cost import Cost
 from opcert.conformance.pairs.sizes.domain import Domain
 from opcert.conformance.pairs.sizes.room import Room
 from opcert.conformance.pairs.sizes.sampling import Sampler
+from opcert.reference import definition
 from opcert.reference.acceptance.expected import NoResult
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import Real
-from opcert.reference.declaration import Operator
+from opcert.reference.definition import Hints, Meaning, Operator
 from opcert.reference.domain.forms import Attr, Values
 from opcert.reference.tracing import aims
 from opcert.reference.tracing.evaluation import evaluate
@@ -70,7 +71,7 @@ class Declaration:
         """
         self._arguments = target, inputs, given, dtype, backward, largest, folder, given_kernel
         self.given_kernel = given_kernel
-        self._target, self._inputs, self._folder = target, inputs, folder
+        self._target, self.inputs, self._folder = target, inputs, folder
         with explaining(f"reference {target}" if isinstance(target, str) else "reference"):
             with as_the_kernel():  # the reference's file may hold the kernel too
                 self.source, self.name, found_in = _source(target, folder)
@@ -125,7 +126,7 @@ class Declaration:
     @property
     def has_unreachable_parameters(self) -> bool:
         """Whether it reads a module's parameters from a closure, and the user has not kept them."""
-        return self.reference.reads_outside_parameters and not language.keeps_all(self._inputs)
+        return self.reference.reads_outside_parameters and not language.keeps_all(self.inputs)
 
     @property
     def can_be_followed(self) -> bool:
@@ -175,40 +176,36 @@ class Declaration:
         names = aims.names_of(graph) if graph else []
         masks = {i for i, tensor in enumerate(tensors) if tensor.mask}
         outputs = enumerate(entry.outputs)
-        return Operator(
-            name=self.name,
-            function=self._results,
-            inputs=len(entry.inputs),
-            context=("entry", "precision"),
-            shapes=self.domain.shapes,
-            attrs=self._attrs,
+        meaning = Meaning(
+            self._results,
+            tuple(tensor.name for tensor in tensors),
+            len(entry.outputs),
+            in_place={k: y.overwrites for k, y in outputs if y and y.overwrites is not None},
+            wrong_sharing=partial(wrong_sharing, self.reference),
+            sample=self._sampler.sample,
+        )
+        domain = definition.Domain(
+            self.domain.shapes,
+            self._attrs,
+            subject=next((i for i, x in enumerate(self.signature.tensors) if not x.dtype), 0),
             kinds=frozenset([Kind.FLOAT, Kind.INTEGER, Kind.BOOL]),
-            outputs=len(entry.outputs),
-            moves=False,
-            tolerance=None,
-            landmarks=landmarks_of(graph) if graph else (),
-            aims={name: partial(self._aimed, name) for name in names},
             valid=self.domain.valid,
-            filler=Values.MIXED,
-            filler_aim=aims.FILLER if names else None,
-            subject=next((i for i, one in enumerate(self.signature.tensors) if not one.dtype), 0),
-            monotonic=False,
-            along=None,
             refuses=self._refuses,
-            in_place={
-                k: one.overwrites for k, one in outputs if one and one.overwrites is not None
-            },
-            tiling=None,
+            why_invalid=self._why_invalid,
             masks=frozenset(masks | (aims.masks_of(graph) if graph else set())),
             dense=frozenset(i for i, tensor in enumerate(tensors) if not tensor.strided),
-            wrong_sharing=partial(wrong_sharing, self.reference),
-            why_invalid=self._why_invalid,
-            sample=self._sampler.sample,
             unvaried=unvaried(self.reference),
         )
+        hints = Hints(
+            landmarks_of(graph) if graph else (),
+            aims={name: partial(self._aimed, name) for name in names},
+            filler=Values.MIXED,
+            filler_aim=aims.FILLER if names else None,
+        )
+        return Operator(self.name, meaning, domain, hints)
 
     def _refuses(self, entry: Entry) -> str | None:
-        subject = entry.inputs[self.operator.subject]
+        subject = entry.inputs[self.operator.domain.subject]
         assert subject
         if self._refusal or self.domain.least_cost <= _LARGEST_CASE:
             return self._refusal

@@ -15,6 +15,7 @@ from opcert.conformance.pairs.inputs.signature import BATCH
 from opcert.conformance.pairs.inputs.values import valid_values
 from opcert.conformance.pairs.modules.state import state_of
 from opcert.reference.acceptance.expected import NoResult
+from opcert.reference.definition import with_operator
 from opcert.reference.evaluation import expect
 from opcert.specs.call import Call, Case, Output
 from opcert.specs.dtypes import DTYPES, bits, name_of
@@ -43,7 +44,9 @@ def fitted(case: Case, pair: Declaration) -> Case | None:
         layouts.append(given[i][1] if tensor.strided else None)
     call = Call(entry, tuple(inputs), case.call.attrs, ())
     case = Case(call, tuple(layouts), (1,) * len(inputs))
-    outputs = tuple(Output(right.shape, right.dtype) for right in expect(case))
+    outputs = tuple(
+        Output(right.shape, right.dtype) for right in expect(with_operator(case, pair.operator))
+    )
     return replace(case, call=replace(call, outputs=outputs))
 
 
@@ -68,7 +71,9 @@ def is_admitted(case: Case, pair: Declaration) -> bool:
     """Whether one of the pair's calls keeps to the limits and ranges of its inputs."""
     signature, shapes = pair.signature, [x.shape for x in case.arrays]
     sizes, batch = signature.sizes_in(shapes), signature.batch_in(shapes)
-    if other_scalars(case, pair) or isinstance(expect(case)[0], NoResult):
+    if other_scalars(case, pair) or isinstance(
+        expect(with_operator(case, pair.operator))[0], NoResult
+    ):
         return False
     if not all(signature.sizes[name].admits(size) for name, size in sizes.items()):
         return False

@@ -1,8 +1,9 @@
 """From the settings to the list of tests. All the user's files are read and checked here.
 
 plan.py      `Plan` and `Test`, and `make_plan`
-entries.py   the entries of the spec files, and the user's own operators
 examples.py  stored examples, and the entries that they belong to
+earlier.py   what a baseline says of each test
+terms.py     a plan as a report records it
 sessions.py  starting a backend with the settings
 ahead.py     starting it early, while opcert itself is still starting
 limits.py    the cases that a backend's capabilities leave out

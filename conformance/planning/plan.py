@@ -12,24 +12,26 @@ from itertools import product
 from pathlib import Path
 
 from opcert.backends.base import Capabilities
-from opcert.backends.builtin import BUILTINS, DEFAULTS, waiver_files
+from opcert.backends.builtin import DEFAULTS, waiver_files
 from opcert.conformance.planning.earlier import Earlier, earlier_tests
-from opcert.conformance.planning.entries import operator_names, read_specs, try_own_operators
 from opcert.conformance.planning.examples import gather_examples
-from opcert.conformance.planning.pairs import with_pair
-from opcert.conformance.planning.sessions import identify
-from opcert.conformance.planning.trials import fitted_to_kernel
-from opcert.conformance.settings.options import CHECK_OPTIONS, OPTIONS, Settings
+from opcert.conformance.planning.sessions import Sessions
+from opcert.conformance.settings.options import Settings
 from opcert.conformance.settings.overrides import Override
 from opcert.conformance.settings.waivers import Waiver, Waivers, read_waivers
+from opcert.conformance.sources.choice import source_for
+from opcert.conformance.sources.source import Policy, Source
+from opcert.conformance.sources.spec_files import SpecFiles
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reference.registry import main_dtype
+from opcert.reference.definition import Operator
+from opcert.reference.registry import operators
 from opcert.reports.files import slug
 from opcert.reports.formats.baseline import read_baseline
 from opcert.reports.records import Report, Result, SourceFile, Status, WaiverRecord
 from opcert.specs.documents import read_bytes
-from opcert.specs.entry import Entry
+from opcert.specs.entry import Entry, Spec
 from opcert.specs.errors import InputError, unknown
+from opcert.specs.masking import masked
 from opcert.strategies.valid.space import variants_of, why_untestable
 
 
@@ -46,6 +48,7 @@ class Test:
     backend: str
     entry: Entry
     spec_file: str
+    source: Source = field(default_factory=SpecFiles)
     #: Why opcert cannot test the entry, if it cannot.
     untestable: str | None = None
     override: Override | None = None
@@ -59,21 +62,41 @@ class Test:
     missing_evidence: Sequence[str] = ()
 
     @property
+    def operator(self) -> Operator:
+        """Only for a test that is not `untestable`. It is no field, since it cannot be pickled."""
+        operator = self.source.operator_of(self.entry)
+        assert operator
+        return operator
+
+    @property
+    def policy(self) -> Policy:
+        return self.source.policy
+
+    @property
     def dtype(self) -> str:
-        return main_dtype(self.entry)
+        return self.source.dtype_of(self.entry)
 
     def waivers_on(self, device: str) -> Waivers:
         return {id: waiver for id, waiver in self.waivers.items() if waiver.on(device)}
 
     def result(self, status: Status, reason: str | None = None) -> Result:
         """A result with nothing counted yet."""
-        entry = self.entry
-        names = self.backend, entry.op, entry.bin_filename, entry.dtypes
-        place = self.id, self.position, self.spec_file, entry.chip
-        tensors, dtype = entry.tensors, self.dtype
-        others = {tensor.name: tensor.dtype for tensor in tensors if tensor.dtype != dtype}
-        result = Result(*names, status, dtype, *place, reason)
-        return replace(result, other_dtypes=others, by_width=entry.retyped)
+        entry, dtype = self.entry, self.dtype
+        return Result(
+            self.backend,
+            entry.op,
+            entry.bin_filename,
+            entry.dtypes,
+            status,
+            dtype,
+            id=self.id,
+            position=self.position,
+            spec=self.spec_file,
+            chip=entry.chip,
+            reason=reason,
+            other_dtypes={x.name: x.dtype for x in entry.tensors if x.dtype != dtype},
+            by_width=entry.retyped,
+        )
 
 
 @dataclass
@@ -81,6 +104,7 @@ class Plan:
     settings: Settings
     #: The folder that the settings' paths are relative to.
     folder: Path
+    source: Source = field(default_factory=SpecFiles)
     #: The expression given to pytest's -k.
     keyword: str | None = None
     specs: tuple[SourceFile, ...] = ()
@@ -100,8 +124,6 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     #: Why the run cannot certify, beside what its settings say.
     shortfalls: Sequence[str] = ()
-    #: --inputs as it was given. The settings have the limits that were added to suit the kernel.
-    given_inputs: str = ""
 
     @property
     def level(self) -> str:
@@ -110,15 +132,29 @@ class Plan:
 
     @property
     def command(self) -> tuple[str, ...]:
-        """The command that repeats the run. None can name a kernel that a test made."""
-        settings = replace(self.settings, inputs=self.given_inputs)
-        keyword = [f"-k{self.keyword}"] if self.keyword else []
-        if settings.pair and settings.pair.given_kernel is not None:
-            return ()
-        others = settings.arguments(*OPTIONS.keys() - CHECK_OPTIONS)
-        if settings.pair and len(others + keyword) == 1 and len(settings.device) < 2:
-            return "opcert", "check", *settings.backend, *settings.arguments(*CHECK_OPTIONS)
-        return "opcert", "run", *settings.arguments(), *keyword
+        return self.source.command(self.settings, self.keyword)
+
+    @property
+    def jobs(self) -> list[str]:
+        """The names of the pieces of work that are dealt out to workers."""
+        return [test.id for test in self.tests if not test.untestable]
+
+    @property
+    def sessions(self) -> Sessions:
+        return Sessions(self.settings, self.folder, self.source)
+
+    @property
+    def backends_to_start_ahead(self) -> list[str]:
+        """The targets that a worker can start before it has unpickled the plan."""
+        if self.settings.in_process or not self.source.has_builtin_backends:
+            return []
+        tested = {test.backend for test in self.tests if not test.untestable}
+        return [target for name, target in self.backends.items() if name in tested]
+
+    def note_unused_devices(self, workers: int) -> None:
+        if workers < len(self.settings.device):
+            used = ", ".join(map(masked, self.settings.device[:workers]))
+            self.notes.append(f"only {used} was used: give -n to use every device")
 
     @property
     def waiver_records(self) -> Iterator[WaiverRecord]:
@@ -135,18 +171,67 @@ def make_plan(
     folder: Path,
     keyword: str | None = None,
     after_reading: Callable[[Plan], None] | None = None,
+    source: Source | None = None,
 ) -> Plan:
-    """`after_reading` is called once the user's files are checked, before a backend is imported."""
-    given_inputs = settings.inputs
-    settings, fitting = fitted_to_kernel(with_pair(settings, folder), folder)
-    specs = read_specs(settings)
-    ops = operator_names(specs)
+    """`after_reading` is called once the user's files are checked, before a backend is imported.
+
+    By default, the source of the tests is the one that the settings ask for.
+    """
+    source = source or source_for(settings, folder)
+    source, caveats = source.fitted_to_backend(
+        settings, Sessions(settings, folder, source).borrowed
+    )
+    specs = source.specs(settings)
+    ops = _operator_names(settings, specs)
+    plan = Plan(settings, folder, source, keyword, shortfalls=caveats.shortfalls)
+    _read_files(plan, specs, ops)
+    entries = [
+        (spec.path, variant)
+        for spec in specs
+        for entry in spec.entries
+        for variant in variants_of(entry, source.operator_of(entry))
+    ]
+    selected = [(path, entry) for path, entry in entries if _is_selected(entry, plan)]
+    plan.left_out = [entry for _, entry in entries if not _is_selected(entry, plan)]
+    examples, plan.notes = gather_examples(settings, source, [entry for _, entry in entries])
+    plan.notes += caveats.notes
+    plan.notes += source.try_entries([entry for _, entry in selected])
+    if after_reading:
+        after_reading(plan)
+
+    _add_backends(plan, ops)
+    tests, earlier = list(_tests(plan, selected)), {}
+    if plan.baseline:
+        earlier = earlier_tests(plan.baseline, [test.result(Status.NOT_RUN) for test in tests])
+    shard, shards = settings.shard or (1, 1)
+    untestable = cache(why_untestable)  # slow, and the same for each backend
+    plan.tests = [
+        replace(
+            test,
+            untestable=caveats.untestable or untestable(test.entry, source.operator_of(test.entry)),
+            examples=examples.get(test.entry, {}),
+            earlier=earlier.get(test.id),
+            missing_evidence=caveats.missing_evidence,
+        )
+        for test in tests[shard - 1 :: shards]
+    ]
+    return plan
+
+
+def _operator_names(settings: Settings, specs: Sequence[Spec]) -> set[str]:
+    """The names that a user may write. Raises if the settings have any other."""
+    ops = {entry.op for spec in specs for entry in spec.entries} | set(operators())
     for op in settings.op:
         if op not in ops:
             raise InputError(f"--op: {unknown('operator', op, ops)}")
     for i, override in enumerate(settings.override):
         override.check_ops(ops, f"{settings.config}: override[{i}].op")
-    plan = Plan(settings, folder, keyword, given_inputs=given_inputs)
+    return ops
+
+
+def _read_files(plan: Plan, specs: Sequence[Spec], ops: set[str]) -> None:
+    """Add the baseline and the user's waivers, and the digests of the files that define tests."""
+    settings = plan.settings
     plan.specs = tuple(SourceFile(spec.path, spec.sha256) for spec in specs)
     plan.broken_specs = tuple(spec.error for spec in specs if spec.error)
     plan.baseline = read_baseline(settings.baseline) if settings.baseline else None
@@ -155,39 +240,13 @@ def make_plan(
         for path in settings.operators
     )
     plan.waivers = _user_waivers(settings, ops, [entry for spec in specs for entry in spec.entries])
-    entries = [(s.path, variant) for s in specs for e in s.entries for variant in variants_of(e)]
-    selected = [(path, entry) for path, entry in entries if _is_selected(entry, settings)]
-    plan.left_out = [entry for _, entry in entries if not _is_selected(entry, settings)]
-    examples, plan.notes = gather_examples(settings, [entry for _, entry in entries])
-    plan.notes += fitting.notes
-    plan.shortfalls = fitting.shortfalls
-    plan.notes += [] if settings.pair else try_own_operators([entry for _, entry in selected])
-    if after_reading:
-        after_reading(plan)
-    _add_backends(plan, ops)
-    number, count = settings.shard or (1, 1)
-    untestable = cache(why_untestable)  # slow, and the same for each backend
-    tests, earlier = list(_tests(plan, selected)), {}
-    if plan.baseline:
-        earlier = earlier_tests(plan.baseline, [test.result(Status.NOT_RUN) for test in tests])
-    plan.tests = [
-        replace(
-            test,
-            untestable=fitting.untestable or untestable(test.entry),
-            examples=examples.get(test.entry, {}),
-            earlier=earlier.get(test.id),
-            missing_evidence=fitting.missing_evidence,
-        )
-        for test in tests[number - 1 :: count]
-    ]
-    return plan
 
 
-def _is_selected(entry: Entry, settings: Settings) -> bool:
-    has_op = not settings.op or entry.op in settings.op
-    if settings.pair:  # --dtype has made the entries, which may have no float input
-        return has_op
-    return has_op and (not settings.dtype or main_dtype(entry) in settings.dtype)
+def _is_selected(entry: Entry, plan: Plan) -> bool:
+    ops, dtypes = plan.settings.op, plan.source.dtype_filter(plan.settings)
+    if ops and entry.op not in ops:
+        return False
+    return not dtypes or plan.source.dtype_of(entry) in dtypes
 
 
 def _user_waivers(settings: Settings, ops: set[str], entries: list[Entry]) -> dict[str, Waiver]:
@@ -203,7 +262,7 @@ def _user_waivers(settings: Settings, ops: set[str], entries: list[Entry]) -> di
 def _add_backends(plan: Plan, ops: set[str]) -> None:
     """Find each backend's name, and add the waivers that ship with the built-in ones."""
     settings = plan.settings
-    found = {t: _identify(t, plan) for t in dict.fromkeys(settings.backend or DEFAULTS)}
+    found = {t: plan.sessions.identify(t) for t in dict.fromkeys(settings.backend or DEFAULTS)}
     for name, count in Counter(name for name, _ in found.values()).items():
         if count > 1:
             raise InputError(
@@ -215,26 +274,23 @@ def _add_backends(plan: Plan, ops: set[str]) -> None:
             for id, waiver in read_waivers(file, f"opcert:{name}/{file.name}", ops).items():
                 plan.waivers[id] = waiver.model_copy(update={"backend": (name,)})
     if settings.against:
-        plan.against, _ = _identify(settings.against, plan)
-
-
-def _identify(target: str, plan: Plan) -> tuple[str, bool]:
-    if target in BUILTINS and not (BUILTINS[target].missing or plan.settings.pair):
-        return target, True  # without paying for the framework's import
-    return identify(plan.settings, plan.folder, target)
+        plan.against, _ = plan.sessions.identify(settings.against)
 
 
 def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:
     """Entry by entry, so that a worker can use the same cases for several backends."""
     seen = Counter[str]()
     for position, ((spec, entry), backend) in enumerate(product(entries, plan.backends)):
-        dtype = main_dtype(entry)
+        dtype = plan.source.dtype_of(entry)
         words = backend, entry.op, dtype, entry.chip, entry.bin_filename
         id = "-".join(slug(word, 80) for word in words if word)
         seen[id] += 1
-        id += f".{seen[id]}" * (seen[id] > 1)
+        if seen[id] > 1:
+            id += f".{seen[id]}"
         scope = backend, entry.op, dtype, entry.bin_filename
         # The last override wins, so that a file can go from the general to the particular.
         override = next((o for o in reversed(plan.settings.override) if o.holds(*scope)), None)
         waivers = {name: waiver for name, waiver in plan.waivers.items() if waiver.holds(*scope)}
-        yield Test(id, position, backend, entry, spec, override=override, waivers=waivers)
+        yield Test(
+            id, position, backend, entry, spec, plan.source, override=override, waivers=waivers
+        )

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from opcert.backends.base import Capabilities
+from opcert.backends.builtin import BUILTINS
 from opcert.backends.outcome import BackendError
 from opcert.backends.session.base import EXEC, BackendSpec, Session
 from opcert.backends.session.in_process import ShieldedSession
@@ -18,6 +19,7 @@ from opcert.conformance.planning.ahead import (
     waiting_session,
 )
 from opcert.conformance.settings.options import Settings
+from opcert.conformance.sources.source import Source
 from opcert.reports.records import BackendRecord
 from opcert.specs.errors import InputError
 from opcert.specs.masking import masked
@@ -27,54 +29,64 @@ class _InWorker(MaskingSession, ShieldedSession):
     """For --in-process."""
 
 
-def start_session(
-    settings: Settings, folder: Path, target: str, name: str = "", device: str | None = None
-) -> Session:
-    """The backend is not imported until the session needs it. Paths are relative to `folder`."""
-    spec = _spec(settings, folder, target, name, device)
-    if target.startswith(EXEC) and (settings.in_process or settings.pair):
-        option = "--reference" if settings.pair else "--in-process"
-        raise InputError(f"{option} does not go with a backend that is a command ({EXEC})")
-    if settings.in_process:
+@dataclass(frozen=True)
+class Sessions:
+    """Starts the backends of a run. A target is what --backend takes."""
+
+    settings: Settings
+    #: The folder that paths are relative to.
+    folder: Path
+    source: Source
+
+    def start(self, target: str, name: str = "", device: str | None = None) -> Session:
+        """The backend is not imported until the session needs it."""
+        spec = self._spec(target, name, device)
+        if not self.settings.in_process:
+            return take_session(spec) or new_session(spec)
+        if target.startswith(EXEC):
+            raise InputError(f"--in-process does not go with a backend that is a command ({EXEC})")
         return _InWorker(spec)
-    return take_session(spec) or new_session(spec)
 
+    def identify(self, target: str) -> tuple[str, bool]:
+        """A backend's name, and whether it is built in."""
+        if self.source.has_builtin_backends and target in BUILTINS and not BUILTINS[target].missing:
+            return target, True  # without paying for the framework's import
+        try:
+            with self.borrowed(target) as session:
+                return session.identify()
+        except BackendError as error:
+            raise InputError(f"backend {masked(target)} {error}") from None
 
-def identify(settings: Settings, folder: Path, target: str) -> tuple[str, bool]:
-    """A backend's name, and whether it is built in."""
-    try:
-        with borrowed_session(settings, folder, target) as session:
-            return session.identify()
-    except BackendError as error:
-        raise InputError(f"backend {masked(target)} {error}") from None
+    @contextmanager
+    def borrowed(self, target: str, device: str | None = None) -> Iterator[Session]:
+        """For planning. A session that was started ahead stays open, and waits for its test."""
+        spec = self._spec(target, device=device)
+        if not self.settings.in_process and (waiting := waiting_session(spec)):
+            yield waiting
+        else:
+            with closing(self.start(target, device=device)) as session:
+                yield session
 
+    def without_options(self) -> "Sessions":
+        return replace(self, settings=replace(self.settings, option={}))
 
-@contextmanager
-def borrowed_session(
-    settings: Settings, folder: Path, target: str, device: str | None = None
-) -> Iterator[Session]:
-    """For planning. One that was started ahead stays imported, and goes on waiting for its test."""
-    spec = _spec(settings, folder, target, device=device)
-    if not settings.in_process and (waiting := waiting_session(spec)):
-        yield waiting
-    else:
-        with closing(start_session(settings, folder, target, device=device)) as session:
-            yield session
-
-
-def _spec(
-    settings: Settings, folder: Path, target: str, name: str = "", device: str | None = None
-) -> BackendSpec:
-    options = dict(settings.option)
-    if target == "numpy":  # it runs the reference, so it needs the user's operators
-        options["operators"] = os.pathsep.join(str(folder / path) for path in settings.operators)
-    compile_timeout = settings.compile_timeout or max(10 * settings.timeout, 60)
-    timeouts = settings.timeout, compile_timeout
-    spec = BackendSpec(target, name, device, options, *timeouts, folder, settings.allow)
-    if not settings.pair:
-        return spec
-    preload = preload_for(settings.reference, settings.backward)
-    return replace(spec, factory=settings.pair.kernel(target), preload=preload)
+    def _spec(self, target: str, name: str = "", device: str | None = None) -> BackendSpec:
+        settings, options = self.settings, dict(self.settings.option)
+        if target == "numpy":  # it runs the reference, so it needs the user's operators
+            files = (str(self.folder / path) for path in settings.operators)
+            options["operators"] = os.pathsep.join(files)
+        named = BackendSpec(
+            target,
+            name,
+            device,
+            options,
+            settings.timeout,
+            settings.compile_timeout or max(10 * settings.timeout, 60),
+            self.folder,
+            settings.allow,
+            preload=preload_for(settings.reference, settings.backward),
+        )
+        return self.source.backend_spec(named)
 
 
 def backend_record(session: Session) -> BackendRecord:

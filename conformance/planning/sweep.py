@@ -35,12 +35,16 @@ class SweepPlan(Plan):
         return "opcert", "sweep", *self.arguments, *attrs
 
     @property
+    def jobs(self) -> list[str]:
+        return [f"part{k}" for k in range(self.workers)]
+
+    @property
     def inputs(self) -> int:
         """How many this shard has, over all tests."""
         return sum(self.sweep(test).size * sum(map(len, self.parts(test))) for test in self.tests)
 
     def sweep(self, test: Test) -> Sweep:
-        space = Space(test.entry)
+        space = Space(test.entry, operator=test.operator)
         return Sweep(space, {name: _attribute(space, name, v) for name, v in self.attrs.items()})
 
     def parts(self, test: Test) -> list[range]:
@@ -81,7 +85,7 @@ def make_sweep_plan(
 def _attribute(space: Space, name: str, text: str) -> Any:
     if name not in space.options:
         raise InputError(f"--attr: {unknown('attribute', name, space.options)}")
-    options, attr = space.options[name], space.operator.attrs[name]
+    options, attr = space.options[name], space.operator.domain.attrs[name]
     if isinstance(options[0], float):
         with suppress(ValueError), np.errstate(over="ignore"):
             value = float(np.float32(text))

@@ -9,7 +9,6 @@ from functools import cache
 from importlib.metadata import version
 
 from opcert.conformance.planning.plan import Plan, Test
-from opcert.reference.registry import main_dtype
 from opcert.reports.records import Run, Selection, Terms
 
 
@@ -20,9 +19,9 @@ def terms_of(plan: Plan, deselected: Sequence[Test] = ()) -> Terms:
     if not settings.shard:  # each shard sees only its own share of what -k leaves out
         entries += [test.entry for test in deselected]
     left_out: dict[str, dict[str, int]] = {}
-    for (op, dtype), count in Counter((e.op, main_dtype(e)) for e in entries).items():
+    for (op, dtype), count in Counter((e.op, plan.source.dtype_of(e)) for e in entries).items():
         left_out.setdefault(op, {})[dtype] = count
-    dtypes = () if settings.pair else settings.dtype  # which then makes the entries
+    dtypes = plan.source.dtype_filter(settings)
     return Terms(
         opcert_version=_version("opcert"),
         level=plan.level,

@@ -1,13 +1,11 @@
 """The pytest plugin. Unless a run names the suite, it adds its options and does nothing else.
 
-controller.py      the hooks of the process that owns the run: it gathers results and reports
-worker.py          the hooks of each process that runs tests
-report_builder.py  the report that the results so far make
-output.py          taking over the output folder
-checkpoints.py     keeping that report on disk during the run
-launch.py          starting pytest for `opcert run` and `opcert sweep`
-progress.py        the progress that those two commands show
-constants.py       sparing Hypothesis its search for constants
+It is thin: pytest and xdist are the pool of workers, and ../engine/ runs the tests.
+
+controller.py  the process that owns the run: it sends out the plan, and passes on the events
+items.py       each process that runs tests
+reporting.py   the report and the exit status, where the user has started pytest
+pool.py        starting pytest, where the user has started `opcert run` or `opcert sweep`
 """
 
 import os
@@ -65,7 +63,7 @@ def _remove_report_if_refused(config: pytest.Config) -> None:
         words[:0] = config.getini("addopts")
     words = list(map(str, words))
     if _NO_RUN.isdisjoint(words) and _names_the_suite(words, True, folder):
-        from opcert.conformance.plugin.output import output_flags, remove_earlier_report
+        from opcert.conformance.recording.output import output_flags, remove_earlier_report
         from opcert.conformance.settings.loading import output_folder
 
         remove_earlier_report(output_folder(output_flags(words, "opcert-")[0], folder))
@@ -77,11 +75,12 @@ def _add_worker(config: pytest.Config, workerinput: dict[str, Any]) -> None:
     with long_lived():
         from opcert.conformance.planning.ahead import started_ahead
 
-        config.add_cleanup((stack := ExitStack()).close)
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
         stack.enter_context(started_ahead(workerinput["opcert_ahead"], Path.cwd()))
-        from opcert.conformance.plugin.worker import Worker
+        from opcert.conformance.plugin.items import Items
 
-    config.pluginmanager.register(Worker.remote(workerinput["opcert"]))
+    config.pluginmanager.register(Items.remote(*workerinput["opcert"]))
 
 
 def _add_controller(config: pytest.Config) -> None:
@@ -89,10 +88,14 @@ def _add_controller(config: pytest.Config) -> None:
 
     with long_lived():
         from opcert.conformance.plugin.controller import Controller
+        from opcert.conformance.plugin.reporting import Reporting, plan_from_options
 
     # `opcert run` and `opcert sweep` bring a controller of their own.
     if not any(isinstance(p, Controller) for p in config.pluginmanager.get_plugins()):
-        config.pluginmanager.register(Controller.from_options(config))
+        plan = plan_from_options(config)
+        reporting = Reporting(plan)
+        config.pluginmanager.register(reporting)
+        config.pluginmanager.register(Controller(plan, reporting.recorder.handle))
 
 
 def _names_the_suite(arguments: Sequence[str], as_modules: bool, folder: Path) -> bool:

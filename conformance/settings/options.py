@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from opcert.conformance.pairs.declaration import Declaration
     from opcert.conformance.settings.overrides import Override
     from opcert.conformance.settings.values import (
         Allowances,
@@ -137,8 +136,10 @@ class Settings:
     config: UserPath | None = _one("FILE", "Read settings from this TOML file, not pyproject.toml.")
     #: Only a settings file can give these.
     override: Many[Override] = ()
-    #: What planning has made of `reference`.
-    pair: Declaration | None = None
+
+    @property
+    def first_device(self) -> str | None:
+        return next(iter(self.device), None)
 
     def workers(self, asked: int) -> int:
         """How many to start: at least one for each device, and at most as many as it may have."""
@@ -168,10 +169,28 @@ OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Setti
 
 #: Those that `opcert check` takes, beside the kernel.
 CHECK_OPTIONS = (
-    *("reference", "inputs", "backward", "dtype"),
-    *("device", "allow", "profile", "level", "seed", "max_elements", "time_budget"),
-    *("waivers", "require_all", "fail_on", "baseline", "examples", "out"),
-    *("option", "timeout", "compile_timeout", "in_process", "config"),
+    "reference",
+    "inputs",
+    "backward",
+    "dtype",
+    "device",
+    "allow",
+    "profile",
+    "level",
+    "seed",
+    "max_elements",
+    "time_budget",
+    "waivers",
+    "require_all",
+    "fail_on",
+    "baseline",
+    "examples",
+    "out",
+    "option",
+    "timeout",
+    "compile_timeout",
+    "in_process",
+    "config",
 )
 
 

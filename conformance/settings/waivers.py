@@ -9,7 +9,8 @@ from pydantic import Field, StringConstraints, TypeAdapter, model_validator
 from opcert.conformance.settings.conditions import Condition
 from opcert.conformance.settings.scope import Scope
 from opcert.conformance.settings.values import Allowances, Many, ProfileName, one_of
-from opcert.reference.registry import operators
+from opcert.reference.definition import Operator
+from opcert.reference.registry import declared_for, operators
 from opcert.reports.records import FailureKind, Status
 from opcert.reports.verdicts import GAPS
 from opcert.specs.allowances import WIDER_BOUNDS
@@ -99,16 +100,16 @@ def _misspellings(waiver: Waiver, entries: Collection[Entry]) -> Iterator[str]:
     if not waiver.when:
         return
     scoped = [op for op in operators().values() if not waiver.op or op.name in waiver.op]
-    attrs = {name for op in scoped for name in op.attrs}
+    attrs = {name for op in scoped for name in op.domain.attrs}
+    attrs |= {a.name for e in entries if not waiver.op or e.op in waiver.op for a in e.attrs}
     yield from (unknown("attribute", n, attrs) for n in waiver.when.attrs if n not in attrs)
     # Only a spec names inputs, and this run may have none for the waiver's operators.
     if own := [entry for entry in entries if entry.op in waiver.op]:
-        inputs = {name for entry in own for name in input_positions(entry)}
+        inputs = {name for entry in own for name in input_positions(entry, declared_for(entry))}
         yield from (unknown("input", n, inputs) for n in waiver.when.input_names if n not in inputs)
 
 
-def input_positions(entry: Entry) -> dict[str, int]:
+def input_positions(entry: Entry, operator: Operator | None) -> dict[str, int]:
     """An input goes by its name in the spec file, and by the one in opcert's table of operators."""
-    operator = operators().get(entry.op)
-    declared = {name: i for i, name in enumerate(operator.input_names if operator else ())}
+    declared = {name: i for i, name in enumerate(operator.meaning.input_names if operator else ())}
     return declared | {tensor.name: i for i, tensor in enumerate(entry.inputs) if tensor}

@@ -2,7 +2,8 @@
 
 from dataclasses import astuple, replace
 
-from opcert.conformance.settings.options import Settings
+from opcert.backends.session.base import BackendSpec
+from opcert.conformance.planning.plan import Plan
 from opcert.conformance.triage.grouping import MOST_FAILURES
 from opcert.conformance.triage.triage import Triage
 from opcert.reports.examples.file import EXAMPLES, Example, ReplaySettings, can_store, encode
@@ -13,23 +14,23 @@ from opcert.specs.masking import Secrets
 
 
 def with_failures(
-    result: Result, triage: Triage, settings: Settings, draw: Draw | None = None
+    result: Result, triage: Triage, plan: Plan, draw: Draw | None = None
 ) -> tuple[Result, dict[str, bytes]]:
     """The result with its failures and its ledger, and the content of their files by name."""
     spec, accuracy, dtype = triage.probe.session.spec, triage.probe.accuracy, result.dtype
     tolerance = astuple(accuracy.tolerance) if accuracy.tolerance else None
+    secrets = Secrets({})
     found_under = ReplaySettings(
-        spec.name, spec.target, spec.device, settings.option, settings.timeout,
-        str(accuracy.profile), tolerance, checked_allowances(accuracy.allowances),
-    ).masked(secrets := Secrets({}))  # fmt: skip
-    replay_arguments: tuple[str, ...] = (
-        *([f"--backend={spec.target}"] if spec.target[:1] == "-" else ["--backend", spec.target]),
-        *([f"--device={spec.device}"] if spec.device else []),
-        *settings.arguments("option", "operators", "reference", "inputs", "backward"),
-        *([f"--dtype={dtype}"] if settings.pair else []),
-    )
-    if settings.pair and settings.pair.given_kernel is not None:  # no command could name it
-        replay_arguments = ()
+        spec.name,
+        spec.target,
+        spec.device,
+        plan.settings.option,
+        plan.settings.timeout,
+        str(accuracy.profile),
+        tolerance,
+        checked_allowances(accuracy.allowances),
+    ).masked(secrets)
+    replay_arguments = _replay_arguments(spec, plan, dtype)
     failures, files, families = [], {}, triage.grouping.families()
     for group, *others in families[:MOST_FAILURES]:
         finding = group.example or group.start.finding
@@ -53,3 +54,15 @@ def with_failures(
     untold = {name for family in families[MOST_FAILURES:] for one in family for name in one.cases}
     result = replace(result, failures=tuple(failures), unexamined_cases=len(untold))
     return replace(result, ledger=triage.cases.ledger(draw)), files
+
+
+def _replay_arguments(spec: BackendSpec, plan: Plan, dtype: str) -> tuple[str, ...]:
+    """The flags of `opcert replay` for a test's examples. Empty if no command can replay them."""
+    of_source = plan.source.replay_arguments(plan.settings, dtype)
+    if of_source is None:
+        return ()
+    looks_like_a_flag = spec.target.startswith("-")
+    words = [f"--backend={spec.target}"] if looks_like_a_flag else ["--backend", spec.target]
+    if spec.device:
+        words.append(f"--device={spec.device}")
+    return *words, *plan.settings.arguments("option"), *of_source

@@ -15,6 +15,7 @@ from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement, judge
 from opcert.conformance.judging.reruns import recurring
 from opcert.conformance.planning.limits import why_withheld
+from opcert.reference.definition import OperatorCase
 from opcert.reports.examples.file import can_store
 from opcert.reports.records import FailureKind
 from opcert.specs.call import Case
@@ -56,7 +57,7 @@ class Investigation:
         sizes = [array.size for array in _generated(found.case).data.values()]
         return replace(found, input_elements=max(sizes, default=0))
 
-    def _run(self, case: Case, timeout: float | None = None) -> Judgement | None:
+    def _run(self, case: OperatorCase, timeout: float | None = None) -> Judgement | None:
         case, session = _generated(case), self.probe.session
         if why_withheld(case, session.open()):
             return None

@@ -89,7 +89,7 @@ class WaiverCheck:
             inputs = zip(case.slots, case.call.inputs, strict=True)
             scalars = ((slot.position, x) for slot, x in inputs if x is not None)
             values |= {i: x.ravel() for i, x in scalars if i in self.space.scalars}
-        positions = input_positions(case.call.entry) if when.inputs else {}
+        positions = input_positions(case.call.entry, case.operator) if when.inputs else {}
         marks = when.marks({name: values[i] for name, i in positions.items() if i in values}, right)
         return np.full(1, marks.any()) if finding.wrong is None else marks
 

@@ -13,7 +13,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from opcert.reference.registry import is_builtin, operators, why_no_reference
+from opcert.reference.entries import why_no_reference
+from opcert.reference.registry import is_builtin, operators
 from opcert.specs.entry import PLAIN_FORMATS, AttrSpec, Entry, Spec, TensorSpec
 
 _SETS = {
@@ -33,7 +34,7 @@ def catalogue() -> Spec:
         if op in operators()
         for entry in _entries(op, row)
         # A user's operator may share a built-in one's name, and nothing else.
-        if is_builtin(operators()[op]) or not why_no_reference(entry)
+        if is_builtin(operators()[op]) or not why_no_reference(entry, operators()[op])
     )
     return Spec("opcert:catalogue", hashlib.sha256(b"".join(tables)).hexdigest(), entries)
 
@@ -45,7 +46,9 @@ def _entries(op: str, row: dict[str, Any]) -> Iterator[Entry]:
         if name.isupper()
     }
     fixed = row.get("attrs", {})
-    attrs = tuple(AttrSpec(name, fixed.get(name), name in fixed) for name in operators()[op].attrs)
+    attrs = tuple(
+        AttrSpec(name, fixed.get(name), name in fixed) for name in operators()[op].domain.attrs
+    )
     for dtypes in product(*variables.values()):
         bound = dict(zip(variables, dtypes, strict=True))
         inputs, outputs = (

@@ -23,7 +23,7 @@ _WIDTH, _INPUTS, _FACTS, _LOG_LINES, _LONGEST = 72, 4, 2, 3, 200
 _FRAME = re.compile(r'^  File ".*(?:\n    .*)*', re.MULTILINE)
 _NOISE = re.compile(r"[ ~^]*|Fatal Python error: .*|Timeout \(.*|.*\(most recent call \w+\):")
 _NOT_ITS_OWN = (
-    *(f"{PurePath(__file__).parents[2] / part}/" for part in ("pairs", "backends")),
+    *(f"{PurePath(__file__).parents[2] / part}/" for part in ("conformance/pairs", "backends")),
     *(f"-packages/{package}/" for package in ("torch", "triton", "numpy")),
     "/ctypes/",
 )

@@ -1,7 +1,6 @@
 """From a recipe to a concrete case."""
 
 import copy
-import inspect
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,12 +12,13 @@ import numpy as np
 
 from opcert.reference.acceptance.expected import Expected
 from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.context import Context
+from opcert.reference.definition import OperatorCase
 from opcert.reference.domain.forms import Form, Index, Indices, Values
 from opcert.reference.evaluation import STANDARD, evaluate
 from opcert.reference.left_out import made_finite
-from opcert.reference.registry import operators
 from opcert.specs.allowances import Allowance
-from opcert.specs.call import Call, Case, Layout, Output
+from opcert.specs.call import Call, Layout, Output
 from opcert.specs.dtypes import DTYPES, Array, Kind, Shape, kind_of
 from opcert.specs.entry import Entry
 from opcert.strategies.arrays.layouts import layout_for, reversed_layout
@@ -37,7 +37,7 @@ _REACH = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
-class GeneratedCase(Case):
+class GeneratedCase(OperatorCase):
     """A case with what is accepted for it, and with the parts from which to make a smaller one."""
 
     expected: list[Expected]
@@ -61,14 +61,17 @@ def assemble(
     attrs = {**recipe.attrs, **form.attrs}
     entry = entry_of(space.entry, form)
     views = {place: _layout(recipe, form, place, array.shape) for place, array in arrays.items()}
-    overwritten = space.operator.in_place.values()
+    overwritten = space.operator.meaning.in_place.values()
     for place, view in views.items():
         if place[0] in overwritten and view and 0 in view.strides:
             views[place] = None  # its elements could not take different results
     arrays = {place: _as_viewed(array, views[place]) for place, array in arrays.items()}
     if Allowance.FINITE_INPUTS in accuracy.allowances:
-        arrays = {place: made_finite(entry.op, place[0], x) for place, x in arrays.items()}
-    for repair in (_wrapped_indices, partial(_repairs, entry, attrs)):
+        arrays = {place: made_finite(space.operator, place[0], x) for place, x in arrays.items()}
+    for repair in (
+        _wrapped_indices,
+        partial(_repairs, Context(space.operator, entry, accuracy), attrs),
+    ):
         for place, array in repair(form, arrays).items():
             arrays[place] = array
             if views[place] and _as_viewed(array, views[place]).tobytes() != array.tobytes():
@@ -81,10 +84,12 @@ def assemble(
         counts.append(len(tensors))
         inputs += tensors
         layouts += [views.get((i, j)) for j in range(len(tensors))]
-    expected = evaluate(entry, inputs, counts, attrs, accuracy)
+    expected = evaluate(space.operator, entry, inputs, counts, attrs, accuracy)
     outputs = tuple(Output(output.shape, output.dtype) for output in expected)
     call = Call(entry, tuple(inputs), copy.deepcopy(attrs), outputs)
-    return GeneratedCase(call, tuple(layouts), tuple(counts), expected, recipe, form, arrays)
+    return GeneratedCase(
+        call, tuple(layouts), tuple(counts), space.operator, expected, recipe, form, arrays
+    )
 
 
 def _layout(recipe: Recipe, form: Form, place: Place, shape: Shape) -> Layout | None:
@@ -142,18 +147,17 @@ def _wrapped_indices(form: Form, arrays: Mapping[Place, Array]) -> dict[Place, A
 
 
 def _repairs(
-    entry: Entry, attrs: Mapping[str, Any], form: Form, arrays: Mapping[Place, Array]
+    context: Context, attrs: Mapping[str, Any], form: Form, arrays: Mapping[Place, Array]
 ) -> dict[Place, Array]:
     """The arrays that must change before any kernel is given this case."""
-    valid = operators()[entry.op].valid
+    valid = context.operator.domain.valid
     if valid is None:
         return {}
-    if "out_dtype" in inspect.signature(valid).parameters:
-        attrs = {**attrs, "out_dtype": DTYPES[next(filter(None, entry.outputs)).dtype]}
+    arguments = list(_arguments(context.entry, form, arrays))
     with np.errstate(all="ignore"):
         return {
             place: np.broadcast_to(new, arrays[place].shape).astype(arrays[place].dtype, order="C")
-            for place, new in _placed(valid(*_arguments(entry, form, arrays), **attrs))
+            for place, new in _placed(context.call(valid, arguments, attrs))
         }
 
 
@@ -198,19 +202,18 @@ def _aim(
 ) -> None:
     if any(kind_of(array.dtype) is Kind.COMPLEX for array in arrays.values()):
         return
-    aim, entry = space.operator.aims[name], space.entry
-    if "dtypes" in inspect.signature(aim).parameters:
-        attrs = {**attrs, "dtypes": [tensor and DTYPES[tensor.dtype] for tensor in entry.inputs]}
+    aim, entry = space.operator.hints.aims[name], space.entry
     arrays |= _wrapped_indices(form, arrays)
     wide = {
         place: x if place[0] in space.indices else x.astype(float) for place, x in arrays.items()
     }
-    for place, values in _placed(aim(rng, *_arguments(entry, form, wide), **attrs)):
+    arguments = [rng, *_arguments(entry, form, wide)]
+    for place, values in _placed(Context(space.operator, entry).call(aim, arguments, attrs)):
         old = arrays.get(place)
         if old is None or not values.size:
             continue
         new = _cut_to(values, old.shape)
-        if name == space.operator.filler_aim or place[0] in space.indices:
+        if name == space.operator.hints.filler_aim or place[0] in space.indices:
             new = new if new.dtype == old.dtype else converted(new, old.dtype)
         elif new.dtype != old.dtype or new.dtype == np.float64:
             # Half stay where they were aimed, and the rest move to a neighbour.

@@ -107,15 +107,15 @@ def of_large_tensors(crosser: Crosser, total: int) -> Iterator[Crossing]:
     rows[-1] |= table.parameters.ends[-1]
     for rank in set(table.ranks(1, 3)) - {two}:
         rows += on_paths(rank, [{}], 1)
-    if table.space.operator.filler_aim:
-        aimed = [table.holding(SHOWING, aim) for aim in table.space.operator.aims]
+    if table.space.operator.hints.filler_aim:
+        aimed = [table.holding(SHOWING, aim) for aim in table.space.operator.hints.aims]
         rows += cross(crosser.whole, aimed[1:], {RANK: table.nearest_rank(1)})
     yield Crossing(f"paths {past}", crosser.shown(rows, {TOTAL: total}, _ODD))
     # One axis has a tail or is whole tiles, and the other is past a thousand.
     spans = [Span(65, 255), Span(256, 256)] * (two > 1)
     oblong = crosser.on_busy_paths(two, each_axis(two, spans), 3)
     yield Crossing("paths × oblong shapes", crosser.shown(oblong, {TOTAL: total // 4}))
-    if table.space.operator.filler_aim and two > 2:
+    if table.space.operator.hints.filler_aim and two > 2:
         # A contraction may move to tensor cores only where every axis fills their tiles.
         long = cross(crosser.whole, table.parameters.default, each_axis(two, [Span(4096, 4096)]))
         filled = {RANK: two, TOTAL: total // 2, ROUNDING: Rounding.EQUAL}

@@ -103,7 +103,7 @@ def of_any_factors(crosser: Crosser, strength: int) -> Crossing:
         levels(RANK, table.ranks(1, 2, 3, 4, 5)),
         levels(TOTAL, CHEAP_TOTALS[::2]),
         levels(ROUNDING, [Rounding.ODD, Rounding.ALIGNED]),
-        held + [table.holding(SHOWING, aim) for aim in space.operator.aims],
+        held + [table.holding(SHOWING, aim) for aim in space.operator.hints.aims],
         *choices,
         *(levels(layout(i), Strides) for i in space.data if table.strided),
     ]

@@ -24,14 +24,16 @@ def of_parameters(crosser: Crosser) -> Iterator[Crossing]:
     table, parameters, operator = crosser.table, crosser.parameters, crosser.space.operator
     plain, aimed = crosser.whole | _ROOMY, _aimed(crosser)
     held = list(map(table.holding, table.classes))
-    backgrounds = [Values.ORDINARY, Values.WIDE, Values.WHOLE][: 1 if operator.filler_aim else 3]
-    held += [table.holding(level, aim) for aim in operator.aims for level in backgrounds]
+    backgrounds = [Values.ORDINARY, Values.WIDE, Values.WHOLE][
+        : 1 if operator.hints.filler_aim else 3
+    ]
+    held += [table.holding(level, aim) for aim in operator.hints.aims for level in backgrounds]
     rows = cross(plain, held, parameters.corners)
     yield Crossing("values × parameters", rows, 8 if table.moves else 50)
 
     # This has room for every combination of three inputs' special values.
     crossed = table.holding(Values.CROSSED) | exactly((256, 16) if len(table.dtypes) > 1 else (33,))
-    marked = [table.holding(Values.LANDMARKS)] * bool(operator.landmarks)
+    marked = [table.holding(Values.LANDMARKS)] * bool(operator.hints.landmarks)
     rows = cross(plain, [crossed, *marked], parameters.every)
     rows += in_turn(cross(plain, parameters.every), aimed, 8 if len(parameters.every) <= 32 else 1)
     yield Crossing("special values × listed parameters", rows, 16 if table.moves else 70)
@@ -45,7 +47,7 @@ def of_paths(crosser: Crosser) -> Crossing:
     table, aimed, rows = crosser.table, _aimed(crosser), list[Row]()
     for rank, most in crosser.by_rank(2, 4):
         rows += crosser.on_paths(rank, [*map(table.holding, table.classes), *aimed], most)
-    if crosser.space.operator.filler_aim:  # the aims are then patterns for rows of any length
+    if crosser.space.operator.hints.filler_aim:  # the aims are then patterns for rows of any length
         one, two = table.nearest_rank(1), table.nearest_rank(2)
         rows += crosser.on_paths(two, cross(crosser.usual, aimed, each_axis(two, SPANS[1::3])), 4)
         choices = [level for own in table.questions[one].unranked for level in own] or [{}]
@@ -73,10 +75,10 @@ def of_inputs(crosser: Crosser) -> Iterator[Crossing]:
     yield Crossing("each special value × where it sits", list(_each_special(crosser)), 22)
     if sum(dtype.itemsize for dtype in table.dtypes.values()) > 2:
         dense = [*map(table.holding, (Values.WIDE, Values.LANDMARKS)), *_aimed(crosser)]
-        dense += [table.holding(Values.HUGE)] * bool(space.operator.filler_aim)
+        dense += [table.holding(Values.HUGE)] * bool(space.operator.hints.filler_aim)
         rows = cross(crosser.whole, exactly((255, 257)), dense, parameters.ends)
         # Crossing three inputs' special values leaves many elements open. These are judged.
-        sample = 2 if space.operator.filler_aim else len(rows)
+        sample = 2 if space.operator.hints.filler_aim else len(rows)
         yield Crossing("many hard values", rows, sample * (len(space.data) > 2))
 
 
@@ -103,7 +105,7 @@ def of_every_value(crosser: Crosser) -> Crossing:
 
 
 def _aimed(crosser: Crosser) -> list[Row]:
-    return [crosser.table.holding(SHOWING, aim) for aim in crosser.space.operator.aims]
+    return [crosser.table.holding(SHOWING, aim) for aim in crosser.space.operator.hints.aims]
 
 
 def _each_special(crosser: Crosser) -> Iterator[Row]:
@@ -111,15 +113,17 @@ def _each_special(crosser: Crosser) -> Iterator[Row]:
     table, data, operator = crosser.table, crosser.space.data, crosser.space.operator
     plain = crosser.whole | crosser.parameters.default | _ROOMY | {RANK: table.nearest_rank(1)}
     # In a row, any other special value would hide this one.
-    others = table.holding(Values.ONE if operator.filler_aim else Values.CROSSED)
+    others = table.holding(Values.ONE if operator.hints.filler_aim else Values.CROSSED)
     # At a landmark, a path for one element may have a formula of its own, for operands of any size.
-    beside = list(map(table.holding, [Values.MIXED, *[Values.BITS] * bool(operator.landmarks)]))
+    beside = list(
+        map(table.holding, [Values.MIXED, *[Values.BITS] * bool(operator.hints.landmarks)])
+    )
     choices = cross(*table.questions[plain[RANK]].unranked)
     for i in data:
         each = cross({values(i): Values.EACH, SPOT: None}, levels(TURN, table.turns(i)))
-        if len(data) > 1 or operator.filler_aim:
+        if len(data) > 1 or operator.hints.filler_aim:
             yield from cross(plain, others, each)
-        if operator.filler_aim:
+        if operator.hints.filler_aim:
             rows = cross(plain, others, each, {TOTAL: 1 << 11})
             yield from crosser.on_paths(table.nearest_rank(2), rows, 2)
         yield from in_turn(cross(plain, table.holding(Values.ORDINARY), each), levels(SPOT, Spot))

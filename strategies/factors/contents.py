@@ -49,8 +49,8 @@ def showing_values(space: Space) -> tuple[Values, Values]:
     Most of ordinary values are outside Acos's domain, and no two are Equal. One NaN among the
     few values of a small input could hide a whole row. An operator's own filler is taken as it is.
     """
-    filler = space.operator.filler
-    if filler is not Values.MIXED or space.operator.filler_aim:
+    filler = space.operator.hints.filler
+    if filler is not Values.MIXED or space.operator.hints.filler_aim:
         return filler, filler
     variety = {candidate: _variety(space, candidate) for candidate in [filler, *_CANDIDATES]}
     enough = _NEARLY * max(variety.values())

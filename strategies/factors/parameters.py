@@ -28,7 +28,7 @@ _CHANGED = "changed"
 
 class Parameters:
     def __init__(self, space: Space) -> None:
-        moves, chosen = space.operator.moves, space.ranks[max(space.ranks)].form.attrs
+        moves, chosen = space.operator.meaning.moves, space.ranks[max(space.ranks)].form.attrs
         #: For each parameter: the default, other everyday values, hard ones, and borderline ones.
         self._values: dict[Factor, list[Any]] = {}
         self._everyday: dict[Factor, int] = {}
@@ -44,11 +44,13 @@ class Parameters:
 
         for name, options in space.options.items():
             free = name not in space.fixed and name not in chosen
-            near = _borderline(space.operator.attrs[name]) if free else []
+            near = _borderline(space.operator.domain.attrs[name]) if free else []
             add(Factor("attribute", name), options, near)
         for i in space.scalars:
             # The sign of a computed zero is free, but a moved one keeps it.
-            one, zero = (space.operator.filler, [Values.MINUS_ZERO]) if moves else (Values.ONE, [])
+            one, zero = (
+                (space.operator.hints.filler, [Values.MINUS_ZERO]) if moves else (Values.ONE, [])
+            )
             # An ordinary bool would be a second zero, half of the time.
             is_bool = (tensor := space.entry.inputs[i]) and tensor.dtype == "bool" and not moves
             other = Values.ONE if is_bool else Values.ORDINARY

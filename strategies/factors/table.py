@@ -25,8 +25,8 @@ _FEW = 32
 
 class Table:
     def __init__(self, space: Space, strided: bool) -> None:
-        self.space, self.strided, self.moves = space, strided, space.operator.moves
-        self.cost = space.operator.shapes.cost
+        self.space, self.strided, self.moves = space, strided, space.operator.meaning.moves
+        self.cost = space.operator.domain.shapes.cost
         self.parameters = Parameters(space)
         self.questions = {rank: Questions(space, rank) for rank in space.ranks}
         self.classes = contents.MOVED_CLASSES if self.moves else contents.COMPUTED_CLASSES
@@ -82,7 +82,7 @@ class Table:
             if row.get(factor) is None:
                 row[factor] = any_of(options, randint)
         shape = space.ranked(sizes.shape_of(row, self.cost, randint))
-        shape = sizes.affordable(shape, self.cost, row[TOTAL], space.operator.shapes.cut_to)
+        shape = sizes.affordable(shape, self.cost, row[TOTAL], space.operator.domain.shapes.cut_to)
         formed = space.form(shape, source_of(row, randint, self.moves))
         attrs, classes = self.parameters.values_of(row, randint)
         strides = [Strides.CONTIGUOUS] * len(space.entry.inputs)
@@ -91,13 +91,16 @@ class Table:
             classes[i] = row.get(values(i), SHOWING)
             if classes[i] == SHOWING:
                 least = min((prod(x.shape) for x in tensors_of(formed.form.inputs[i])), default=0)
-                classes[i], aim = self._showing[least < _FEW], aim or space.operator.filler_aim
+                classes[i], aim = (
+                    self._showing[least < _FEW],
+                    aim or space.operator.hints.filler_aim,
+                )
                 if i in space.indices:
                     classes[i] = Values.BITS  # which wrap to any position alike
             if viewed and layout(i) not in row:
                 row[layout(i)] = often_first(list(Strides), randint)
         for i in space.data + space.scalars:
-            if i not in space.operator.dense:
+            if i not in space.operator.domain.dense:
                 strides[i] = row.get(layout(i), Strides.CONTIGUOUS)
         held = tuple(classes.get(i, Values.ZERO) for i in range(len(strides)))
         recipe = formed.shape, formed.chosen, attrs, held, tuple(strides), aim, seed

@@ -27,7 +27,7 @@ def cut_to_element(
     cutter = Cutter(space, accuracy, case, at, lambda _: at, math.inf)
     cutter.cut({axis: slice(i, i + 1) for axis, i in enumerate(at)})
     data = cutter.best.data
-    if space.operator.moves:  # the element may have come from anywhere
+    if space.operator.meaning.moves:  # the element may have come from anywhere
         data = {p: np.full_like(x, right) if x.dtype == right.dtype else x for p, x in data.items()}
     cutter.attempt(arrays=data, strides=(Strides.CONTIGUOUS,) * len(case.recipe.strides))
     alone = cutter.best

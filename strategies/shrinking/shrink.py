@@ -65,7 +65,7 @@ class _Shrinker(Cutter):
 
     def isolate_in_list(self) -> None:
         """Where lists give a list, most failures need only one place in each of them."""
-        data, count = self.best.data, self.best.counts[self.space.operator.subject]
+        data, count = self.best.data, self.best.counts[self.space.operator.domain.subject]
         if count < 2 or not any(output and output.dynamic for output in self.space.entry.outputs):
             return
         answers = {choice.name: choice.simplest() for choice, _ in self.best.recipe.chosen}
@@ -73,7 +73,7 @@ class _Shrinker(Cutter):
             arrays = {(i, 0): x for (i, j), x in data.items() if j == item}
             for i in (i for i in self.space.scalars if np.size(data.get((i, 0), ())) == count):
                 arrays[i, 0] = data[i, 0][item : item + 1]
-            if self.attempt(data[self.space.operator.subject, item].shape, answers, arrays):
+            if self.attempt(data[self.space.operator.domain.subject, item].shape, answers, arrays):
                 return
 
     def cut_around_failure(self) -> None:
@@ -110,7 +110,7 @@ class _Shrinker(Cutter):
     def _keep(self, axes: Sequence[int], size: int) -> bool:
         length = self.shape[axes[0]]
         wanted = tuple(size if axis in axes else n for axis, n in enumerate(self.shape))
-        if (size := self.space.operator.shapes.nearest(wanted)[axes[0]]) >= length:
+        if (size := self.space.operator.domain.shapes.nearest(wanted)[axes[0]]) >= length:
             return False
         starts = [length - size, 0]
         if len(self.at) == len(self.shape) and self.at[axes[0]] < length:
@@ -171,7 +171,7 @@ class _Shrinker(Cutter):
             return False
         classes = Values.LANDMARKS, Values.ORDINARY, Values.BITS
         fills: list[tuple[Values, str | None]] = [(values, None) for values in classes]
-        fills += [(Values.ORDINARY, aim) for aim in space.operator.aims]
+        fills += [(Values.ORDINARY, aim) for aim in space.operator.hints.aims]
         # One element stands for any, so many are tried at once. A shape that matters has to stay.
         shapes = [space.fit((_ROOM,))] if prod(self.shape) == 1 else [self.shape] * _REFILLS
         for (seed, shape), (fill, aim) in product(enumerate(shapes), fills):
@@ -202,7 +202,7 @@ class _Shrinker(Cutter):
             array = self.best.data[place]
             counting = np.arange(1.0, 101)
             plain = [np.zeros(1), np.ones(1), counting]
-            if self.space.operator.moves:
+            if self.space.operator.meaning.moves:
                 plain.reverse()  # distinct numbers show where each element went
             if place[0] in self.space.scalars:
                 plain.insert(0, plain.pop(1))  # a factor is plainest at 1
@@ -210,7 +210,7 @@ class _Shrinker(Cutter):
                 continue
             needed = list(range(array.size)) if array.size <= _ONE_BY_ONE else []
             if _ONE_BY_ONE < array.size <= _CLEARED:
-                backdrop = counting if self.space.operator.moves else np.ones(1)
+                backdrop = counting if self.space.operator.meaning.moves else np.ones(1)
                 needed = self._clear(place, _repeated(backdrop, array))
             for flat in needed if len(needed) <= _ONE_BY_ONE else ():
                 for value in simpler(array.reshape(-1)[flat : flat + 1]):

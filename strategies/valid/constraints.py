@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opcert.reference.definition import Operator
 from opcert.reference.domain.forms import Data, Form, Index, Indices
 from opcert.reference.evaluation import evaluate
 from opcert.specs.dtypes import DTYPES, Array, Shape
@@ -72,12 +73,14 @@ REFUSED = Misfit((_INPUTS + 1, 0, 0))
 class Constraints:
     def __init__(
         self,
+        operator: Operator,
         entry: Entry,
         defaults: Mapping[str, Any],
         fixed: Mapping[str, Any],
         lengths: Mapping[str, int],
     ) -> None:
         """`fixed` and `lengths` are the values and list lengths that attributes must have."""
+        self._operator = operator
         self._entry, self._defaults, self._fixed, self._lengths = entry, defaults, fixed, lengths
         self._sized_outputs = any(tensor and tensor.sizes is not None for tensor in entry.outputs)
         #: Whether the entry limits any rank or size.
@@ -113,7 +116,7 @@ class Constraints:
 
     def _evaluate(self, form: Form) -> list[Shape]:
         entry, attrs = entry_of(self._entry, form), {**self._defaults, **form.attrs}
-        outputs = evaluate(entry, *placeholders(entry, form), attrs)
+        outputs = evaluate(self._operator, entry, *placeholders(entry, form), attrs)
         return [output.shape for output in outputs]
 
     def _attr_distance(self, name: str, value: Any) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from opcert.reference.acceptance.expected import Expected
 from opcert.reference.arithmetic.real import Real
-from opcert.reference.declaration import Operator
+from opcert.reference.definition import Operator
 from opcert.reference.domain.forms import Form, Index, Indices
 from opcert.reference.evaluation import results_of
 from opcert.reference.registry import reporting_errors_in
@@ -25,23 +25,29 @@ _DTYPES = {
 
 def default_spec(operator: Operator) -> Spec:
     """All tensors of values have one dtype, and indices are int64."""
-    dtypes = [dtype for kind, names in _DTYPES.items() if kind in operator.kinds for dtype in names]
-    with reporting_errors_in(operator.function.__code__.co_filename):
+    dtypes = [
+        dtype for kind, names in _DTYPES.items() if kind in operator.domain.kinds for dtype in names
+    ]
+    with reporting_errors_in(operator.meaning.function.__code__.co_filename):
         entries = tuple(_entry(operator, dtype) for dtype in dtypes)
     digest = hashlib.sha256(repr(entries).encode()).hexdigest()
     return Spec(f"declaration:{operator.name}", digest, entries)
 
 
 def _entry(operator: Operator, dtype: str) -> Entry:
-    low, high = operator.shapes.ranks
+    low, high = operator.domain.shapes.ranks
     shape = (2,) * min(max(low, 2), high)
-    names = ["y"] if operator.outputs == 1 else [f"y{k}" for k in range(operator.outputs)]
+    names = (
+        ["y"]
+        if operator.meaning.outputs == 1
+        else [f"y{k}" for k in range(operator.meaning.outputs)]
+    )
     outputs = tuple(TensorSpec(name, dtype) for name in names)
-    attrs = tuple(AttrSpec(name) for name in operator.attrs)
-    plain = tuple(TensorSpec(name, dtype) for name in operator.input_names)
+    attrs = tuple(AttrSpec(name) for name in operator.domain.attrs)
+    plain = tuple(TensorSpec(name, dtype) for name in operator.meaning.input_names)
     entry = Entry(operator.name, f"{operator.name}_{dtype}", plain, outputs, attrs)
     chooser = Chooser(Choice.simplest, {}, True, DTYPES[dtype], entry)
-    form = operator.shapes.form(shape, chooser)
+    form = operator.domain.shapes.form(shape, chooser)
     inputs = (
         TensorSpec(
             tensor.name,
@@ -61,9 +67,9 @@ def _entry(operator: Operator, dtype: str) -> Entry:
 
 def _results(operator: Operator, entry: Entry, form: Form) -> list[object]:
     """What the declaration gives for inputs of ones."""
-    defaults = {name: attr.default for name, attr in operator.attrs.items()}
+    defaults = {name: attr.default for name, attr in operator.domain.attrs.items()}
     attrs = {name: value(entry) if callable(value) else value for name, value in defaults.items()}
-    return results_of(entry, *placeholders(entry, form), {**attrs, **form.attrs})
+    return results_of(operator, entry, *placeholders(entry, form), {**attrs, **form.attrs})
 
 
 def _dtype_of(result: object, main: DType) -> str:

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from opcert.reference.definition import Operator
 from opcert.reference.domain.forms import Attr, Form, Indices, Scalar
+from opcert.reference.entries import completed, main_dtype, why_no_reference
 from opcert.reference.evaluation import SignatureError
-from opcert.reference.registry import completed, main_dtype, operators, why_no_reference
+from opcert.reference.registry import declared_for, operators
 from opcert.specs.dtypes import DTYPES, Array, DType, Shape
 from opcert.specs.entry import AttrSpec, Entry
 from opcert.specs.errors import InputError
@@ -22,38 +24,44 @@ __all__ = ["Formed", "Space", "tensors_of", "variants_of", "why_untestable"]
 _NO_FORM = Form([])
 
 
-def why_untestable(entry: Entry) -> str | None:
-    """Why no case of this entry can be made and judged, or None if they can."""
-    return why_no_reference(entry) or Space(entry).why_no_case()
+def why_untestable(entry: Entry, operator: Operator | None = None) -> str | None:
+    """Why no case of this entry can be made and judged, or None if they can.
+
+    By default, the operator is the declared one that the entry names.
+    """
+    operator = operator or declared_for(entry)
+    return why_no_reference(entry, operator) or Space(entry, operator=operator).why_no_case()
 
 
-def variants_of(entry: Entry) -> list[Entry]:
+def variants_of(entry: Entry, operator: Operator | None) -> list[Entry]:
     """An entry once for each dtype to test. Indices and scales mean nothing in another dtype."""
-    operator = operators().get(entry.op)
     marked = {i for i, tensor in enumerate(entry.inputs) if tensor and tensor.by_width}
-    if not operator or marked <= {operator.subject}:
+    if not operator or marked <= {operator.domain.subject}:
         return entry.variants()
-    if operator.subject not in marked:
+    if operator.domain.subject not in marked:
         return entry.variants(marked)
-    if why_untestable(entry):
+    if why_untestable(entry, operator):
         return entry.variants()
-    space = Space(entry)
+    space = Space(entry, operator=operator)
     values = set(space.data + space.scalars) - set(space.indices)
     return entry.variants(marked - values)
 
 
 class Space:
-    def __init__(self, entry: Entry, degenerate: bool = True) -> None:
-        entry = completed(entry)
-        self.entry, self.operator = entry, operators()[entry.op]
-        self._dtype = DTYPES[main_dtype(entry)]
+    def __init__(
+        self, entry: Entry, degenerate: bool = True, operator: Operator | None = None
+    ) -> None:
+        """By default, the operator is the declared one that the entry names."""
+        self.operator = operator or operators()[entry.op]
+        self.entry = entry = completed(entry, self.operator)
+        self._dtype = DTYPES[main_dtype(entry, self.operator)]
         #: For each attribute, the values that are always tested, the default first.
         self.options: dict[str, list[Any]] = {}
         #: The attributes that have one value only: the entry selects it, or lacks the attribute.
         self.fixed: dict[str, Any] = {}
         lengths: dict[str, int] = {}
         listed = {attr.name: attr for attr in entry.attrs}
-        for name, attr in self.operator.attrs.items():
+        for name, attr in self.operator.domain.attrs.items():
             own = listed.get(name)
             self.options[name] = _options(attr, own, entry)
             if own and own.selects and isinstance(own.value, list):
@@ -61,7 +69,7 @@ class Space:
             elif own is None or own.selects:
                 self.fixed[name] = self.options[name][0]
         self.defaults = {name: values[0] for name, values in self.options.items()}
-        self._constraints = Constraints(entry, self.defaults, self.fixed, lengths)
+        self._constraints = Constraints(self.operator, entry, self.defaults, self.fixed, lengths)
         self._witnesses: dict[int, list[Formed]] = {}
         self._fitted: dict[Shape, Shape] = {}
         self.degenerate = degenerate
@@ -72,15 +80,15 @@ class Space:
     @property
     def empty(self) -> bool:
         """Whether an axis of the main shape may have size 0."""
-        return self.degenerate and self.operator.shapes.empty
+        return self.degenerate and self.operator.domain.shapes.empty
 
     @property
     def unvaried(self) -> tuple[str, ...]:
         """What a kernel could ignore unseen, such as an attribute that the entry does not list."""
         listed = {attr.name for attr in self.entry.attrs}
-        unlisted = (name for name, attr in self.operator.attrs.items() if attr.others)
+        unlisted = (name for name, attr in self.operator.domain.attrs.items() if attr.others)
         attrs = (f"{name}={self.defaults[name]!r}" for name in unlisted if name not in listed)
-        return *attrs, *self.operator.unvaried
+        return *attrs, *self.operator.domain.unvaried
 
     def sample_attrs(self, randint: RandInt) -> dict[str, Any]:
         def sample(name: str, attr: Attr) -> Any:
@@ -93,10 +101,10 @@ class Space:
             sign = -1 if attr.signed and randint(0, 1) else 1
             return _plain(sign * math.exp(low + (high - low) * randint(0, 4095) / 4095), 0.0)
 
-        return {name: sample(name, attr) for name, attr in self.operator.attrs.items()}
+        return {name: sample(name, attr) for name, attr in self.operator.domain.attrs.items()}
 
     def landmarks(self, attrs: Mapping[str, Any], dtype: DType) -> Array:
-        marks = self.operator.landmarks
+        marks = self.operator.hints.landmarks
         return np.asarray(marks(dtype, **attrs) if callable(marks) else marks, float).ravel()
 
     def why_no_case(self) -> str | None:
@@ -110,7 +118,7 @@ class Space:
                 given = "one tensor" if tensor.dynamic else "a list, so it must be dynamic"
                 return f"the reference's input {i} is {given}"
         for name, value in self.fixed.items():
-            attr = self.operator.attrs[name]
+            attr = self.operator.domain.attrs[name]
             known = _options(attr, AttrSpec(name), self.entry)
             if isinstance(value, str) and attr.others and value not in known:
                 return f"the reference does not know {name} = {value!r}"
@@ -152,7 +160,9 @@ class Space:
     def _slots(self) -> list[tuple[int, Any]]:
         """Each input that a case can have. One that the simplest lacks may need another answer."""
         if not self.ranks:
-            raise InputError(f"{self.entry.bin_filename}: {why_untestable(self.entry)}")
+            raise InputError(
+                f"{self.entry.bin_filename}: {why_untestable(self.entry, self.operator)}"
+            )
         simplest = self.ranks[max(self.ranks)]
         slots = list(simplest.form.inputs)
         for choice, answer in simplest.chosen if None in slots else ():
@@ -193,7 +203,9 @@ class Space:
             if surplus > 0:
                 shape = (math.prod(shape[: surplus + 1]), *shape[surplus + 1 :]) if rank else ()
             shape = (1,) * -surplus + shape
-        return self.operator.shapes.nearest(shape if self.empty else tuple(n or 1 for n in shape))
+        return self.operator.domain.shapes.nearest(
+            shape if self.empty else tuple(n or 1 for n in shape)
+        )
 
     @property
     def _fitter(self) -> Fitter:
@@ -208,7 +220,7 @@ class Space:
 
     def _formed(self, shape: Shape, chooser: Chooser) -> Formed:
         try:
-            form = self.operator.shapes.form(shape, chooser)
+            form = self.operator.domain.shapes.form(shape, chooser)
         except (ArithmeticError, LookupError, TypeError, ValueError):
             if not chooser.doubtful:  # else it is an axis that this rank lacks, or the like
                 raise
@@ -224,8 +236,8 @@ class Space:
 
     def _survey(self) -> Iterator[Formed]:
         """One valid form for each rank that has any."""
-        low, high = self.operator.shapes.ranks
-        if self.operator.moves and not self.degenerate:
+        low, high = self.operator.domain.shapes.ranks
+        if self.operator.meaning.moves and not self.degenerate:
             low = max(low, 1)
         for rank in range(low, high + 1):
             if witness := next(self._fitter.witnesses(self._starts(rank)), None):
@@ -240,7 +252,7 @@ class Space:
             if 2 < size <= MOST_ELEMENTS >> rank
             for long in range(rank)
         ]
-        return list(map(self.operator.shapes.nearest, [(2,) * rank, *longer, (1,) * rank]))
+        return list(map(self.operator.domain.shapes.nearest, [(2,) * rank, *longer, (1,) * rank]))
 
 
 def _options(attr: Attr, own: AttrSpec | None, entry: Entry) -> list[Any]:

@@ -11,6 +11,7 @@ from opcert.backends import Backend
 from opcert.backends.numpy import NumpyBackend
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.left_out import made_finite
+from opcert.reference.registry import operators
 from opcert.specs.allowances import Allowance, checked_allowances
 from opcert.specs.errors import InputError
 
@@ -124,14 +125,14 @@ def test_flushed_subnormals_holds_in_every_float_dtype():
 
 def test_finite_inputs_keeps_all_that_is_only_moved():
     x = np.float32([np.nan, -np.inf, np.inf, 3])
-    assert made_finite("Abs", 0, x).tolist() == [1, -1, 1, 3]
-    assert made_finite("Transpose", 0, x) is x
+    assert made_finite(operators()["Abs"], 0, x).tolist() == [1, -1, 1, 3]
+    assert made_finite(operators()["Transpose"], 0, x) is x
 
 
 @pytest.mark.parametrize(("op", "position"), [("SoftmaxV2", 0), ("Attention", 3)])
 def test_finite_inputs_keeps_a_mask_of_minus_infinity(op, position):
     x = np.float32([np.nan, -np.inf, np.inf, 3])
-    assert made_finite(op, position, x).tolist() == [1, -np.inf, 1, 3]
+    assert made_finite(operators()[op], position, x).tolist() == [1, -np.inf, 1, 3]
 
 
 def test_a_waiver_excuses_only_what_its_allowance_would():

@@ -12,8 +12,7 @@ from opcert.conformance.engine.budget import Budget
 from opcert.conformance.engine.cases import cases_for
 from opcert.conformance.engine.run_test import run_test
 from opcert.conformance.planning.plan import make_plan
-from opcert.conformance.planning.sessions import start_session
-from opcert.conformance.plugin.report_builder import ReportBuilder
+from opcert.conformance.recording.builder import ReportBuilder
 from opcert.conformance.settings.loading import checked_settings
 from opcert.reports.text.summary import caveats
 from opcert.reports.verdicts import Exit, exit_status
@@ -47,10 +46,10 @@ def run(monkeypatch, tmp_path):
         given |= {"backend": "simulator.py:Simulator", "in_process": True, "out": tmp_path}
         plan = make_plan(checked_settings(time_budget=seconds, level="smoke", **given), tmp_path)
         builder, budget = ReportBuilder(plan), Budget()
-        with closing(start_session(plan.settings, tmp_path, given["backend"], "simulator")) as own:
+        with closing(plan.sessions.start(given["backend"], "simulator")) as own:
             for k, test in enumerate(plan.tests):
                 budget.tests_left = len(plan.tests) - k
-                builder.add(run_test(test, plan, own, budget=budget))
+                builder.handle(run_test(test, plan, own, budget=budget))
         return builder.report(ended=True), clock[0] - 1000
 
     return run

@@ -7,8 +7,10 @@ from dataclasses import replace
 from math import prod
 
 import numpy as np
+import oracles
 import pytest
-from inprocess import entry_for, result_on
+from inprocess import entry_for, main_dtype, result_on
+from oracles import evaluate
 
 from opcert.backends import Backend
 from opcert.backends.numpy import NumpyBackend
@@ -22,17 +24,17 @@ from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.arithmetic import pieces
 from opcert.reference.catalogue import catalogue
 from opcert.reference.declaration import DECLARED
-from opcert.reference.evaluation import evaluate, expect
-from opcert.reference.registry import _by_name, is_builtin, main_dtype, operators
+from opcert.reference.evaluation import expect
+from opcert.reference.registry import _by_name, is_builtin, operators
 from opcert.reports.examples import file
 from opcert.reports.records import Status
-from opcert.specs.call import Call, Case, Output
+from opcert.specs.call import Call, Output
 from opcert.specs.dtypes import bits
 from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.valid.space import Space
 
-POINTWISE = [name for name, op in operators().items() if op.along is not None and is_builtin(op)]
+POINTWISE = [name for name, op in operators().items() if op.meaning.is_pointwise and is_builtin(op)]
 FLUSHES = frozenset({"float16", "bfloat16", "float32"})
 ACCURACIES = [
     *(Accuracy(profile) for profile in Profile),
@@ -83,7 +85,9 @@ def test_pieces_give_what_the_whole_gives(op, monkeypatch):
             was_cut, whole = account(case, outcome, accuracy)
             assert not was_cut
             with monkeypatch.context() as patch:
-                patch.setattr(pieces, "PIECE", case.elements // (12 if space.operator.moves else 5))
+                patch.setattr(
+                    pieces, "PIECE", case.elements // (12 if space.operator.meaning.moves else 5)
+                )
                 was_cut, pieced = account(case, outcome, accuracy)
             assert pieced == whole, (entry.bin_filename, recipes[k], accuracy)
             cut += was_cut
@@ -102,7 +106,7 @@ def test_pieces_cover_each_element_once_and_in_order(shape, monkeypatch):
 
 def case_of(op, x):
     entry = replace(entry_for("Neg", "float32"), op=op)
-    return Case.of(Call(entry, (x,), {}, (Output(x.shape, x.dtype),)))
+    return oracles.case_of(Call(entry, (x,), {}, (Output(x.shape, x.dtype),)))
 
 
 @pytest.mark.parametrize(("share", "fails"), [(0.009, False), (0.011, True)])

@@ -15,9 +15,9 @@ from opcert.conformance.grading.probe import Probe
 from opcert.conformance.grading.severity import graded
 from opcert.conformance.judging.judge import run_and_judge, wrong_under
 from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.definition import with_operator
 from opcert.reference.domain.forms import Values
 from opcert.specs.allowances import Allowance
-from opcert.specs.call import Case
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import assemble, build
 from opcert.strategies.recipe import Recipe, Strides
@@ -142,7 +142,7 @@ def test_data_movement_has_no_small_errors_and_may_need_a_special_value():
 
 def test_a_stored_example_is_graded_by_what_it_holds():
     finding, probe = failing(of_x(np.nanmax), "ReduceMax", "float32", (2,), [1, NAN])
-    stored = Case(finding.case.call, finding.case.layouts, finding.case.counts)
+    stored = with_operator(finding.case, finding.case.operator)
     assert set(grades(replace(finding, case=stored), probe)) == {"nan"}
 
 

@@ -10,8 +10,8 @@ from hypothesis.internal.conjecture import providers
 
 from opcert.backends.session.base import BackendSpec
 from opcert.conformance.planning.ahead import started_ahead, take_session
-from opcert.conformance.plugin.constants import without_local_constants
 from opcert.specs.imports import long_lived
+from opcert.strategies.hypothesis_internals import without_local_constants
 
 COUNTED = """
     with open("imports", "a") as file:

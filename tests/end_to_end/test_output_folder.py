@@ -14,7 +14,7 @@ from harness import OPCERT, ROOT, eventually
 from sample_reports import report, result
 
 from opcert.conformance import check_kernel
-from opcert.conformance.checking.shared_folder import SharedFolder
+from opcert.conformance.api.shared_folder import SharedFolder
 from opcert.reports.formats.folder import write_report
 from opcert.specs import InputError
 

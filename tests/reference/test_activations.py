@@ -7,16 +7,16 @@ from functools import cache, partial
 import numpy as np
 import pytest
 import torch
-from oracles import wrong
+from inprocess import main_dtype
+from oracles import case_of, evaluate, wrong
 from torch.nn import functional
 
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.catalogue import catalogue
-from opcert.reference.evaluation import evaluate
 from opcert.reference.left_out import beyond_tiling
-from opcert.reference.registry import main_dtype, operators
+from opcert.reference.registry import operators
 from opcert.specs.allowances import Allowance
-from opcert.specs.call import Call, Case
+from opcert.specs.call import Call
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
@@ -171,7 +171,9 @@ def small_cases(op):
 
 
 def test_every_activation_has_an_oracle():
-    own = {op.name for op in operators().values() if ".activations." in op.function.__module__}
+    own = {
+        op.name for op in operators().values() if ".activations." in op.meaning.function.__module__
+    }
     assert own == set(ORACLES)
 
 
@@ -241,7 +243,7 @@ def test_a_formula_that_cancels_may_do_so_in_double():
 def test_limits_of_tiling(op, chip, sizes, attrs, refused):
     space, inputs = space_of(op, "float32"), tuple(np.ones(n, np.float32) for n in sizes)
     call = Call(replace(space.entry, chip=chip), inputs, space.defaults | attrs, ())
-    assert bool(beyond_tiling(Case.of(call))) == refused
+    assert bool(beyond_tiling(case_of(call))) == refused
 
 
 def test_a_sigmoid_may_be_zero_only_where_its_exponential_overflows():

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
+from oracles import evaluate
 
 from opcert.reference.catalogue import catalogue
-from opcert.reference.evaluation import evaluate
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for

@@ -12,9 +12,10 @@ import mpmath
 import numpy as np
 import pytest
 from inprocess import entry_for
+from oracles import evaluate
 
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reference.evaluation import STANDARD, evaluate
+from opcert.reference.evaluation import STANDARD
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import assemble, build
 from opcert.strategies.arrays.values import specials

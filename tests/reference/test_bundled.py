@@ -12,12 +12,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from inprocess import entry_for
+from oracles import evaluate
 
 from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.conformance.judging.judge import judge
 from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.acceptance.rules import Tolerance
-from opcert.reference.evaluation import evaluate
+from opcert.reference.definition import with_operator
+from opcert.reference.registry import declared_for
 from opcert.specs.call import Call, Case
 from opcert.specs.dtypes import DTYPES, bits, limits, name_of
 from opcert.strategies import calls
@@ -39,7 +41,11 @@ def verdict(op, dtype, inputs, got, accuracy=None, **attrs):
     call = Call(entry(op, dtype), arrays, DEFAULTS.get(op, {}) | attrs, ())
     output = np.full((1, 1) if op == "Addr" else (1,), got, DTYPES[dtype])
     case = Case(call, (None,) * len(arrays), (1,) * len(arrays))
-    judgement = judge(case, Outcome(OutcomeKind.RETURNED, (output,)), accuracy or Accuracy())
+    judgement = judge(
+        with_operator(case, declared_for(case.call.entry)),
+        Outcome(OutcomeKind.RETURNED, (output,)),
+        accuracy or Accuracy(),
+    )
     return "wrong" if judgement.findings else "open" if judgement.comparisons[0].open else "right"
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from inprocess import result_on
+from oracles import evaluate
 
 from opcert.backends.torch.operators import OPERATORS as TORCH
 from opcert.reference.catalogue import catalogue
-from opcert.reference.evaluation import evaluate
 from opcert.reference.registry import is_builtin, operators
 from opcert.strategies.valid.choices import Choice
 from opcert.strategies.valid.space import Space, tensors_of, why_untestable
@@ -21,7 +21,7 @@ def test_every_operator_has_entries_a_description_and_a_torch_mapping():
     assert len(BUILT_IN) >= 263 and {entry.op for entry in ENTRIES} == set(BUILT_IN) <= set(TORCH)
     assert len({entry.bin_filename for entry in ENTRIES}) == len(ENTRIES)
     assert not list(filter(why_untestable, ENTRIES))
-    assert all(operators()[name].function.__doc__ for name in BUILT_IN)
+    assert all(operators()[name].meaning.function.__doc__ for name in BUILT_IN)
 
 
 @pytest.mark.parametrize("op", BUILT_IN)
@@ -44,7 +44,9 @@ def test_no_reference_tells_a_signalling_nan_from_a_quiet_one(size):
     checked = 0
     for entry in catalogue().entries:
         operator = operators()[entry.op]
-        if operator.moves or {tensor and tensor.dtype for tensor in entry.inputs} != {"float16"}:
+        if operator.meaning.moves or {tensor and tensor.dtype for tensor in entry.inputs} != {
+            "float16"
+        }:
             continue
         space = Space(entry)
         formed = space.form((size,), Choice.simplest)

@@ -11,11 +11,10 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from oracles import wrong
+from oracles import evaluate, wrong
 
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.catalogue import catalogue
-from opcert.reference.evaluation import evaluate
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import TensorSpec

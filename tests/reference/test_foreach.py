@@ -8,12 +8,12 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from oracles import wrong
+from inprocess import main_dtype
+from oracles import evaluate, wrong
 from torch.optim.adam import _single_tensor_adam
 
 from opcert.reference.catalogue import catalogue
-from opcert.reference.evaluation import evaluate
-from opcert.reference.registry import main_dtype, operators
+from opcert.reference.registry import operators
 from opcert.specs.call import grouped
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import build

@@ -8,9 +8,8 @@ from itertools import permutations
 import numpy as np
 import pytest
 import torch
-from oracles import space_of, wrong
+from oracles import evaluate, space_of, wrong
 
-from opcert.reference.evaluation import evaluate
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for

@@ -8,12 +8,12 @@ from itertools import compress
 import numpy as np
 import pytest
 import torch
-from oracles import space_of, wrong
+from oracles import evaluate, space_of, wrong
 
 from opcert.reference import Real, moments
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.evaluation import STANDARD, evaluate
+from opcert.reference.evaluation import STANDARD
 from opcert.reference.operators.norms import aims
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES

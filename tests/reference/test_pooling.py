@@ -7,9 +7,8 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from oracles import space_of, wrong
+from oracles import evaluate, space_of, wrong
 
-from opcert.reference.evaluation import evaluate
 from opcert.reference.registry import operators
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import build
@@ -172,6 +171,6 @@ def test_an_infinity_stays_in_its_own_windows():
 def test_the_limits_of_averages(within, beyond, attrs):
     def why_refused(window):
         attributes = along_a_row("AvgPoolV2", *window, **attrs)
-        return operators()["AvgPoolV2"].tiling(np.zeros((1, 1, 1, 260)), **attributes)
+        return operators()["AvgPoolV2"].domain.tiling(np.zeros((1, 1, 1, 260)), **attributes)
 
     assert why_refused(within) is None and why_refused(beyond)

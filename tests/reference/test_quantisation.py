@@ -8,11 +8,11 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from oracles import wrong
+from inprocess import main_dtype
+from oracles import evaluate, wrong
 
 from opcert.reference.catalogue import catalogue
-from opcert.reference.evaluation import evaluate
-from opcert.reference.registry import main_dtype, operators
+from opcert.reference.registry import operators
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
 from opcert.strategies.arrays.build import build
@@ -188,7 +188,7 @@ def test_a_norm_may_be_rounded_to_its_own_dtype_and_no_other():
 
 def test_only_a_few_rows_keep_their_nan():
     x = np.full((32, 3), NAN, np.float16)
-    changes = operators()["DynamicQuant"].valid(x, np.array([INF, -INF, 3], x.dtype), None)
+    changes = operators()["DynamicQuant"].domain.valid(x, np.array([INF, -INF, 3], x.dtype), None)
     assert np.flatnonzero(~np.isfinite(changes[0]).all(1)).tolist() == [1, 17]
     assert changes[1].tolist() == [1, -1, 3]
 

@@ -9,12 +9,12 @@ from itertools import combinations, permutations, product
 import numpy as np
 import pytest
 from inprocess import entry_for
+from oracles import evaluate
 
 from opcert.reference import Values, operator
 from opcert.reference.acceptance.ordering import finite_keys, from_keys, keys
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.domain import patterns
-from opcert.reference.evaluation import evaluate
 from opcert.specs.dtypes import DTYPES, is_float, rounded
 from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
@@ -206,13 +206,13 @@ def test_losing_any_one_element_of_a_long_row_is_rejected(op, pattern, without, 
 def test_every_seed_works_along_a_row_of_over_a_million(op):
     space = Space(entry_for(op, "float16"))
     recipes = recipes_for(space, Level.STANDARD, 5)
-    assert {r.aim for r in recipes if r.shape[:1] > (2**20,)} == set(space.operator.aims)
+    assert {r.aim for r in recipes if r.shape[:1] > (2**20,)} == set(space.operator.hints.aims)
 
 
 def test_a_filler_must_be_a_class_of_values_or_an_aim():
     with pytest.raises(TypeError, match="neither of Values nor an aim"):
         operator("Lost", filler="absent")(lambda x: x)
-    assert Space(entry_for("Exp", "float32")).operator.filler is Values.MIXED
+    assert Space(entry_for("Exp", "float32")).operator.hints.filler is Values.MIXED
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "int16", "uint16"])

@@ -5,10 +5,9 @@ import math
 import numpy as np
 import pytest
 import torch
-from oracles import space_of, wrong
+from oracles import evaluate, space_of, wrong
 from torch.nn import functional
 
-from opcert.reference.evaluation import evaluate
 from opcert.reference.registry import operators
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
@@ -218,5 +217,5 @@ def test_what_cann_does_not_define_is_refused():
 
 
 def test_the_tiling_takes_one_axis():
-    tiling, x = operators()["SoftmaxV2"].tiling, np.zeros((2, 2))
+    tiling, x = operators()["SoftmaxV2"].domain.tiling, np.zeros((2, 2))
     assert tiling(x, axes=[0]) is None and tiling(x, axes=[0, 1]) and tiling(x[:0], axes=[1])

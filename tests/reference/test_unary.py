@@ -7,10 +7,10 @@ from itertools import product
 import mpmath as mp
 import numpy as np
 import pytest
+from oracles import evaluate
 
 from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.arithmetic.erf import error_function
-from opcert.reference.evaluation import evaluate
 from opcert.reference.operators.unary.cast import CODES
 from opcert.reference.registry import operators
 from opcert.specs.allowances import Allowance
@@ -34,7 +34,7 @@ def many_digits():
 
 
 def entry(op, dtype, out=None):
-    attrs = tuple(map(AttrSpec, operators()[op].attrs))
+    attrs = tuple(map(AttrSpec, operators()[op].domain.attrs))
     return Entry(op, op, (TensorSpec("x", dtype),), (TensorSpec("y", out or dtype),), attrs)
 
 
@@ -325,9 +325,9 @@ def cast_inputs(source, target):
     dtype, rng, cast = DTYPES[source], np.random.default_rng(0), operators()["Cast"]
     if source == "bool":
         return np.array([False, True])
-    ties = cast.aims["ties"](rng, np.zeros(30), CODES[target])[0]
+    ties = cast.hints.aims["ties"](rng, np.zeros(30), CODES[target])[0]
     with np.errstate(all="ignore"):
-        marks = np.array([*cast.landmarks(dtype, CODES[target]), *ties, NAN, INF, -INF])
+        marks = np.array([*cast.hints.landmarks(dtype, CODES[target]), *ties, NAN, INF, -INF])
         patterns = bits(np.append(marks.astype(dtype), np.frombuffer(rng.bytes(64), dtype)))
     return np.unique([patterns - 1, patterns, patterns + 1]).view(dtype)
 

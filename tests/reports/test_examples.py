@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 from harness import ROOT, Project
 
-from opcert.conformance.planning.examples import check_example
 from opcert.conformance.settings.waivers import read_waivers
+from opcert.conformance.sources.spec_files import SpecFiles
+from opcert.conformance.sources.stored import check_example
 from opcert.reports.examples.file import decode, read_example
 from opcert.reports.formats.json_report import read_report
 from opcert.specs import InputError
@@ -105,7 +106,7 @@ def first_input(**fields):
 )
 def test_a_damaged_example_gets_a_clear_error(change, members, said):
     with pytest.raises(InputError, match=f"^bad.npz: .*{said}"):
-        check_example(decode(edited(change, **members), "bad.npz"), "bad.npz")
+        check_example(decode(edited(change, **members), "bad.npz"), "bad.npz", SpecFiles())
 
 
 def test_an_example_that_would_unpack_past_the_limit_is_refused():

@@ -14,9 +14,11 @@ from typer.testing import CliRunner
 from opcert.conformance import replay_example
 from opcert.conformance.cli import app
 from opcert.reference.acceptance.profiles import Accuracy, Profile
+from opcert.reference.definition import OperatorCase
 from opcert.reference.evaluation import expect
+from opcert.reference.registry import declared_for
 from opcert.reports.examples.file import Example, ReplaySettings, encode
-from opcert.specs.call import Call, Case, Layout, Output
+from opcert.specs.call import Call, Layout, Output
 from opcert.specs.dtypes import DTYPES, bits
 from opcert.specs.errors import InputError
 
@@ -26,7 +28,7 @@ ATTRS = {"base": -1.0, "scale": 1.0, "shift": 0.0}
 
 def exp_case(x=X, layout=None):
     call = Call(entry_for("Exp", "float32"), (x,), ATTRS, (Output(x.shape, x.dtype),))
-    return Case(call, (layout,), (1,))
+    return OperatorCase(call, (layout,), (1,), declared_for(call.entry))
 
 
 def stored(project, case=None, setting=None, **more):

@@ -35,7 +35,8 @@ def real(tmp_path_factory):
             return np.asarray(-right(call)) if call.inputs[0].size == 1 else right(call)
     """)
     quick = (
-        "import opcert.conformance.plugin.progress as p; p.HEARTBEAT_SECONDS = 0.05; " + OPCERT[-1]
+        "import opcert.conformance.recording.progress as p; p.HEARTBEAT_SECONDS = 0.05; "
+        + OPCERT[-1]
     )
     selection = "--op", "Exp", "--dtype", "float16", "--level", "smoke"
     env = {**os.environ, "PYTEST_ADDOPTS": "--nor-this"}

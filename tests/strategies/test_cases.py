@@ -45,7 +45,7 @@ def test_standard_covers_every_class_of_case_without_hypothesis(op, seed):
     }
     wanted = {"unit axis", "equal sizes", "2^k", "2^k + 1", "2^k - 1", "tails on two axes"}
     wanted |= {"axis past 2^16", "past 2^20 elements", "permuted", "stepped", "offset", "stride-0"}
-    wanted |= {"special", "subnormal", "every", "bits", *space.operator.aims}
+    wanted |= {"special", "subnormal", "every", "bits", *space.operator.hints.aims}
     wanted |= {"2"} if op == "Addr" else set("012345678")
     wanted |= set() if op == "Expand" else {"empty"}
     wanted |= {"base + scale + shift", "scale + shift", "base"} if op == "Exp" else set()

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 
 from opcert.reference import Attr, Data, Form, Shapes
 from opcert.reference.catalogue import catalogue
+from opcert.reference.registry import declared_for
 from opcert.specs.errors import InputError
 from opcert.specs.schema import parse_entries
 from opcert.strategies.arrays.build import build
@@ -392,7 +393,7 @@ def test_indices_and_scales_keep_their_dtype_when_an_entry_goes_by_width():
             side: tuple(t and replace(t, by_width=t.name in marked) for t in getattr(entry, side))
             for side in ("inputs", "outputs")
         }
-        return variants_of(replace(entry, **sides))
+        return variants_of(replace(entry, **sides), declared_for(entry))
 
     gathers = variants("GatherNd", "int64", {"x", "indices", "y"})
     assert [entry.inputs[0].dtype for entry in gathers] == [

@@ -8,7 +8,6 @@ from unittest import mock
 import pytest
 
 from opcert.conformance.cli import main
-from opcert.reference.registry import use_traced
 
 
 def opcert(project, *words):
@@ -22,10 +21,7 @@ def opcert(project, *words):
         redirect_stderr(output),
         pytest.raises(SystemExit) as stopped,
     ):
-        try:
-            main()
-        finally:
-            use_traced(None)
+        main()
     return stopped.value.code, output.getvalue()
 
 

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from opcert.conformance.engine.run_test import run_test
 from opcert.conformance.planning.plan import Plan, Test
-from opcert.conformance.planning.sessions import start_session
 from opcert.conformance.settings.loading import checked_settings
 from opcert.conformance.settings.waivers import Waiver
+from opcert.conformance.sources.spec_files import SpecFiles
 from opcert.reference.catalogue import catalogue
-from opcert.reference.registry import main_dtype
 from opcert.specs import load_entries
+
+main_dtype = SpecFiles().dtype_of
 
 
 @cache
@@ -28,6 +29,6 @@ def result_on(backend, entry, level="smoke", waivers=(), seed=0, max_elements=No
     chosen = {"level": level, "seed": seed, "max_elements": max_elements, "option": options}
     plan = Plan(checked_settings(**chosen, in_process=not backend.startswith("exec:")), Path.cwd())
     tables = {f"w[{i}]": Waiver(reason="known", **table) for i, table in enumerate(waivers)}
-    with closing(start_session(plan.settings, plan.folder, backend, "test")) as session:
+    with closing(plan.sessions.start(backend, "test")) as session:
         test = Test("test", 0, "test", entry, "test", waivers=tables)
         return run_test(test, plan, session).result

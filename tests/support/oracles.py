@@ -5,6 +5,10 @@ from functools import cache
 import numpy as np
 from inprocess import entry_for
 
+from opcert.reference import evaluation
+from opcert.reference.definition import with_operator
+from opcert.reference.registry import declared_for
+from opcert.specs.call import Case
 from opcert.specs.dtypes import rounded
 from opcert.strategies.valid.space import Space
 
@@ -12,6 +16,15 @@ from opcert.strategies.valid.space import Space
 @cache
 def space_of(op, dtype):
     return Space(entry_for(op, dtype))
+
+
+def evaluate(entry, *arguments):
+    """With the declared operator that the entry names."""
+    return evaluation.evaluate(declared_for(entry), entry, *arguments)
+
+
+def case_of(call):
+    return with_operator(Case.of(call), declared_for(call.entry))
 
 
 def wrong(right, values):

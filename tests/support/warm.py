@@ -12,7 +12,7 @@ from opcert.specs import load_entries
 from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.valid.space import Space
 
-for name in ("cli", "plugin.launch", "plugin.worker", "planning.sweep"):
+for name in ("cli", "cli.executing", "plugin.pool", "plugin.reporting", "planning.sweep"):
     import_module(f"opcert.conformance.{name}")
 for name in ("xdist.plugin", "numpy.ma", "pdb", "opcert.backends.numpy"):
     import_module(name)

@@ -55,7 +55,7 @@ def passes(control: Judgement | None, accuracy: Accuracy) -> bool:
 
 
 def _has_sums_of(terms: int, controls: Controls) -> bool:
-    is_pointwise = controls.space.operator.along is not None
+    is_pointwise = controls.space.operator.meaning.is_pointwise
     return controls.case is not None and not is_pointwise and most_terms(controls.case) >= terms
 
 

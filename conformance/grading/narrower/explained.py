@@ -82,7 +82,7 @@ def is_like_rounding(finding: Finding, controls: Controls) -> Array:
         magnified = partial(_is_magnified_rounding, controls=controls, among=finding.count)
         return passing_any(finding, sizes.is_near, magnified)
     # Moving or ranking values rounds nothing.
-    is_exact = controls.space.operator.moves or isinstance(expected, AnyOf)
+    is_exact = controls.space.operator.meaning.moves or isinstance(expected, AnyOf)
     if is_exact or is_float(expected.dtype):
         return passing_any(finding)
     return _is_over_a_step(finding)
@@ -116,7 +116,7 @@ def _is_magnified_rounding(finding: Finding, controls: Controls, among: int) -> 
         return sizes.moves_as_far(part).smoothly
 
     # With no sum in it, a formula has close bounds even in a 16-bit dtype.
-    is_plain = controls.space.operator.along is not None and finding.got.itemsize <= 2
+    is_plain = controls.space.operator.meaning.is_pointwise and finding.got.itemsize <= 2
     trace = _Trace.ROUNDING if is_plain else _trace(finding, controls)
     if trace is _Trace.ROUNDING:
         in_16_bits = partial(_is_accepted_in_16_bits, controls=controls)

@@ -104,7 +104,9 @@ def _moved(finding: Finding, share: float, trial: int) -> Array:
                 draw = rng.uniform(-0.5, 0.5, x.shape)
                 factor = 1 + share * (draw + np.copysign(0.5, draw))
                 inputs[i] = np.asarray(x.astype(float) * factor)
-        known[share, trial] = evaluate(case.call.entry, inputs, case.counts, case.call.attrs)
+        known[share, trial] = evaluate(
+            case.operator, case.call.entry, inputs, case.counts, case.call.attrs
+        )
     result = known[share, trial][finding.output]
     if result.shape != finding.got.shape:  # the inputs have left the reference's domain
         return np.full(finding.wrong.size, np.nan)

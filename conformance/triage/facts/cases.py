@@ -126,7 +126,7 @@ def _factor_traits(space: Space, failed: Sequence[Outline]) -> Iterator[Trait]:
 
     recipes = [case.recipe for case in failed if case.recipe]
     # A class of size would suggest an upper limit too, which few faults have.
-    names = space.operator.shapes.names
+    names = space.operator.domain.shapes.names
     for axis, name in enumerate(names, -len(names)):
         if (least := min((recipe.shape[axis] for recipe in recipes), default=0)) > 1:
             yield f"have {name} = {least:,} or more", partial(reaches, axis, least)

@@ -49,7 +49,7 @@ def _mistakes(space: Space, accuracy: Accuracy, finding: Finding) -> Iterator[st
     def explains(inputs: Sequence[Array | None], attrs: Mapping[str, Any]) -> bool:
         outputs = finding.outputs
         try:
-            rights = evaluate(call.entry, inputs, case.counts, attrs, accuracy)
+            rights = evaluate(case.operator, call.entry, inputs, case.counts, attrs, accuracy)
         except DOMAIN_ERRORS:
             return False
         if [right.shape for right in rights] != [got.shape for got in outputs]:
@@ -65,7 +65,7 @@ def _mistakes(space: Space, accuracy: Accuracy, finding: Finding) -> Iterator[st
         # An open element accepts anything, which explains nothing.
         return open < finding.wrong.size and not rejected.any()
 
-    if case.strided and not space.operator.valid:
+    if case.strided and not space.operator.domain.valid:
         dense = list(map(_as_if_contiguous, call.inputs, case.layouts))
         if explains(dense, call.attrs):
             yield "reading the inputs as if contiguous"
@@ -96,7 +96,7 @@ def _misplacement(space: Space, finding: Finding) -> Iterator[str]:
     right, got = finding.expected[finding.output], bits(_wrong_values(finding))
     if np.array_equal(np.sort(got), np.sort(bits(right.values_at(finding.wrong)))):
         yield "are right values in the wrong places"
-    elif space.operator.moves:
+    elif space.operator.meaning.moves:
         source = np.union1d(*(np.unique(bits(x)) for x in (right.values, finding.case.arrays[0])))
         # Of a narrow dtype, a large input holds every value there is.
         if source.size <= 256**got.itemsize // 8 and np.isin(got, source).all():

@@ -145,7 +145,7 @@ def _on_step(space: Space, name: str, ulps: int, sample: Sample) -> Array:
         step = np.full(x.shape, ulps + 1, x.dtype)
     around = np.stack([x - step - step, x - step, x + step, x + step + step])
     try:
-        (right,) = evaluate(space.entry, [around.ravel()], [1], sample.attrs)
+        (right,) = evaluate(space.operator, space.entry, [around.ravel()], [1], sample.attrs)
     except DOMAIN_ERRORS:
         return np.zeros(x.shape, bool)
     exact = right.exact_at(np.arange(around.size))

@@ -140,7 +140,7 @@ def _with_addend(shape: Shape, draw: Draw) -> Form:
     return Form([*operands, c if given else None])
 
 
-def _gemm_limits(a: Array, b: Array, c: Array | None, entry: Entry, **attrs: Any) -> str | None:
+def _gemm_limits(a: Array, b: Array, c: Array | None, *, entry: Entry, **attrs: Any) -> str | None:
     if is_for_950(entry) and a.ndim > 2:
         return "a has a batch axis"
     return "c is left out" if c is None else no_empty_tensor(a, b)

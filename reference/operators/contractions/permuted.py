@@ -60,7 +60,9 @@ def _refuses(entry: Entry) -> str | None:
     return None if scale and scale.dtype.endswith("int64") else "int8 output needs a packed scale"
 
 
-def _limits(x1: Array, x2: Array, bias: Any, scale: Any, entry: Entry, **attrs: Any) -> str | None:
+def _limits(
+    x1: Array, x2: Array, bias: Any, scale: Any, *, entry: Entry, **attrs: Any
+) -> str | None:
     if is_for_950(entry):
         return None
     b, n, k = _as_rows(x1, x2, **attrs)[1].shape

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Real, either, operator
+from opcert.reference.context import asked_by
 from opcert.reference.declaration import DECLARED
 from opcert.reference.operators.binary.operands import mixes_kinds
 from opcert.reference.operators.foreach.joining import Joint
@@ -36,17 +37,17 @@ class Formula:
 
 def as_declared(function: Callable[..., Any], **fixed: Any) -> Formula:
     """The formula of an operator, with its attributes at these values or at their defaults."""
-    wrapped = next(op for op in reversed(DECLARED) if op.function is function)
-    attrs = {name: attr.default for name, attr in wrapped.attrs.items()} | fixed
-    marks = wrapped.landmarks
+    wrapped = next(op for op in reversed(DECLARED) if op.meaning.function is function)
+    attrs = {name: attr.default for name, attr in wrapped.domain.attrs.items()} | fixed
+    marks = wrapped.hints.landmarks
     return Formula(
         partial(function, **attrs),
         wrapped.name + "".join(f" with {name} {value:g}" for name, value in fixed.items()),
-        dtypes=[kind for kind in ("float", "integer") if kind in wrapped.kinds],
+        dtypes=[kind for kind in ("float", "integer") if kind in wrapped.domain.kinds],
         landmarks=partial(marks, **attrs) if callable(marks) else marks,
-        aims={name: partial(aim, **attrs) for name, aim in wrapped.aims.items()},
-        valid=wrapped.valid,
-        moves=wrapped.moves,
+        aims={name: partial(aim, **attrs) for name, aim in wrapped.hints.aims.items()},
+        valid=wrapped.domain.valid,
+        moves=wrapped.meaning.moves,
     )
 
 
@@ -133,7 +134,7 @@ def on_lists(operands: Sequence[Operand], aim: Changes) -> Changes:
 
 
 def with_dtypes(aim: Changes, dtypes: Sequence[DType]) -> Changes:
-    return partial(aim, dtypes=dtypes) if "dtypes" in inspect.signature(aim).parameters else aim
+    return partial(aim, dtypes=dtypes) if "dtypes" in asked_by(aim) else aim
 
 
 def _at_landmarks(

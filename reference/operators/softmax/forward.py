@@ -94,7 +94,7 @@ def _masked(pattern: Pattern) -> Aim:
     return aim
 
 
-def _masked_tiling(x: Array, mask: Array | None, entry: Entry, **attrs: Any) -> str | None:
+def _masked_tiling(x: Array, mask: Array | None, *, entry: Entry, **attrs: Any) -> str | None:
     if mask is None:
         return "there is no mask"
     longest = 8192 if entry.chip == "ascend950" else 4096

@@ -16,6 +16,8 @@ from opcert.backends.session.calling import run_case
 from opcert.backends.session.in_process import InProcessSession
 from opcert.conformance.judging.judge import judge
 from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.definition import with_operator
+from opcert.reference.registry import declared_for
 from opcert.specs.call import Layout
 from opcert.specs.dtypes import DTYPES
 
@@ -37,7 +39,11 @@ def run(session):
         session.spec = replace(session.spec, options=options)
         session.restart()
         case = copying(x)
-        return judge(case, session.run(case, timeout), Accuracy())
+        return judge(
+            with_operator(case, declared_for(case.call.entry)),
+            session.run(case, timeout),
+            Accuracy(),
+        )
 
     return run
 

@@ -13,7 +13,7 @@ from opcert.conformance.engine import budget
 from opcert.conformance.pairs import declaration
 from opcert.conformance.pairs.declaration import Declaration
 from opcert.conformance.pairs.sizes import room, sampling
-from opcert.conformance.planning import pairs as planning
+from opcert.conformance.sources import pair as planning
 
 pytestmark = pytest.mark.usefixtures("in_own_folder")
 
@@ -147,7 +147,7 @@ def small_machine(monkeypatch):
 )
 def test_only_independent_axes_are_sampled(reference, shapes, sampled):
     pair = Declaration(reference, "", [torch.randn(s) for s in shapes], None, False, None, Path())
-    sample = pair.operator.sample(shapes, {})
+    sample = pair.operator.meaning.sample(shapes, {})
     assert (sample and list(map(set, sample.inputs))) == sampled
 
 

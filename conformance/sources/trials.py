@@ -7,24 +7,21 @@ parameters in a form of its own. Neither is a wrong value, so the inputs are nar
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import compress
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.session.base import Session
-from opcert.conformance.planning.pairs import using
-from opcert.conformance.planning.sessions import borrowed_session
+from opcert.conformance.pairs.backend import DIFFERING, INTERPRETER, MODE, UNMATCHED
+from opcert.conformance.pairs.declaration import Declaration
+from opcert.conformance.pairs.reference import Point
+from opcert.conformance.pairs.trial import COPIED, DISTANCE
 from opcert.conformance.settings.options import Settings
+from opcert.conformance.sources.source import Borrow, Caveats
 from opcert.specs.call import Call, Case, Output
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import Entry
-from opcert.specs.errors import InputError
-
-if TYPE_CHECKING:
-    from opcert.conformance.pairs.declaration import Declaration
 
 #: A result that is further than this from PyTorch's, relative to its norm, is no rounding error.
 _GROSS = 0.1
@@ -34,14 +31,9 @@ _QUICK_COST, _QUICK_COST_INTERPRETED = 1 << 26, 1 << 23
 
 
 @dataclass
-class Fitting:
+class _Fitting(Caveats):
     #: Further items for --inputs.
     limits: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    shortfalls: list[str] = field(default_factory=list)
-    missing_evidence: list[str] = field(default_factory=list)
-    #: Why no case can be run, if none can.
-    untestable: str | None = None
 
     def keep(self, names: Sequence[str], reason: str) -> None:
         """Leave these parameters at the values that the modules start with. That is no pass."""
@@ -53,12 +45,11 @@ class Fitting:
             )
 
 
-def fitted_to_kernel(settings: Settings, folder: Path) -> tuple[Settings, Fitting]:
-    pair, fitting = settings.pair, Fitting()
-    if not pair:
-        return settings, fitting
-    if not settings.backend:
-        raise InputError("--reference: name the kernel too, with --backend")
+def fit_to_kernel(
+    pair: Declaration, settings: Settings, borrow: Borrow
+) -> tuple[Declaration, Caveats]:
+    """Gives the pair with any limits that its kernel needs, and what the report must say."""
+    fitting = _Fitting()
     if pair.has_unreachable_parameters:
         fitting.missing_evidence.append(
             "the reference reads parameters that could not be varied, since it is no module; "
@@ -66,28 +57,21 @@ def fitted_to_kernel(settings: Settings, folder: Path) -> tuple[Settings, Fittin
         )
     has_state = pair.signature.parameters or pair.reference.convention.constants
     if len(settings.backend) == 1 and (pair.problem or has_state) and pair.can_be_followed:
-        device = next(iter(settings.device), None)
         # If it cannot be started, its test says why.
-        with (
-            borrowed_session(settings, folder, settings.backend[0], device) as session,
-            suppress(BackendError),
-        ):
+        with borrow(settings.backend[0], settings.first_device) as session, suppress(BackendError):
             _keep_unmatched(session, fitting)
             if pair.problem:
-                trials = _Trials(session, pair, settings.inputs)
+                trials = _Trials(session, pair, pair.inputs)
                 trials.keep_copied(trials.keep_stated(fitting), fitting)
             session.suspend()
     if fitting.limits:
-        inputs = "; ".join(filter(None, [settings.inputs, *fitting.limits]))
-        settings = using(replace(settings, inputs=inputs), pair := pair.with_inputs(inputs))
+        pair = pair.with_inputs("; ".join(filter(None, [pair.inputs, *fitting.limits])))
     if pair.is_inferred:
         fitting.notes.append(f'the inputs were taken to be "{pair.signature}"')
-    return settings, fitting
+    return pair, fitting
 
 
-def _keep_unmatched(session: Session, fitting: Fitting) -> None:
-    from opcert.conformance.pairs.backend import DIFFERING, UNMATCHED
-
+def _keep_unmatched(session: Session, fitting: _Fitting) -> None:
     description = session.open().description
     if names := description.get(DIFFERING):
         fitting.notes.append(f"the two modules hold other values in {names}, which are not copied")
@@ -105,7 +89,7 @@ class _Answer(Enum):
 class _Trials:
     """Each compares a solution with PyTorch, on the problem's own inputs at some sizes."""
 
-    def __init__(self, session: Session, pair: "Declaration", inputs: str) -> None:
+    def __init__(self, session: Session, pair: Declaration, inputs: str) -> None:
         """A dimension that the user's own `inputs` limit is never narrowed further."""
         assert pair.problem
         self._session, self._pair, self._sizes = session, pair, pair.signature.sizes
@@ -116,7 +100,7 @@ class _Trials:
         #: What the solution said when it last refused some sizes.
         self._refusal = ""
 
-    def keep_stated(self, fitting: Fitting) -> dict[str, int]:
+    def keep_stated(self, fitting: _Fitting) -> dict[str, int]:
         """Fix each dimension at which the solution works only with the stated size.
 
         Gives the least sizes at which it is known to work, or else small ones.
@@ -160,10 +144,8 @@ class _Trials:
                 return sizes, _Answer.NEAR
         return whole, self._tried(whole, refuses)
 
-    def keep_copied(self, sizes: Mapping[str, int], fitting: Fitting) -> None:
+    def keep_copied(self, sizes: Mapping[str, int], fitting: _Fitting) -> None:
         """A copy that the solution made when it was built would not follow a new value."""
-        from opcert.conformance.pairs.trial import COPIED
-
         if parameters := self._pair.signature.parameters:
             outcome = self._run(COPIED, sizes, len(parameters))
             marks = outcome.outputs[0] if outcome.kind is OutcomeKind.RETURNED else ()
@@ -171,10 +153,6 @@ class _Trials:
             fitting.keep(names, "the solution reads a copy of its own")
 
     def _tried(self, sizes: Mapping[str, int], at_any_cost: bool) -> _Answer:
-        from opcert.conformance.pairs.backend import INTERPRETER, MODE
-        from opcert.conformance.pairs.reference import Point
-        from opcert.conformance.pairs.trial import DISTANCE
-
         interprets = self._session.open().description.get(MODE) == INTERPRETER
         most = _QUICK_COST_INTERPRETED if interprets else _QUICK_COST
         is_limited = self._session.device.startswith("cpu") and (interprets or not at_any_cost)

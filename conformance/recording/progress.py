@@ -1,27 +1,26 @@
-"""Showing progress in place of pytest's dots: a bar on a terminal, and plain lines elsewhere."""
+"""Showing the progress of a run: a bar on a terminal, and plain lines elsewhere."""
 
 import os
 import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import timedelta
 
-import pytest
 from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from opcert.conformance.engine.message import ResultMessage
+from opcert.conformance.engine.events import Ended, Event, Lost, Reported, Selected, Started
 from opcert.conformance.planning.plan import Plan
 from opcert.conformance.planning.sweep import SweepPlan
-from opcert.conformance.suite import id_of_test
 from opcert.reports.records import CLOSING, Result, Status
 from opcert.reports.text import summary
 from opcert.reports.text.failure import headline
+from opcert.reports.text.numbers import counted
 from opcert.specs.errors import printable
 
 #: Well within the few minutes of silence after which CI services give a job up.
@@ -29,8 +28,16 @@ HEARTBEAT_SECONDS = 30.0
 _MOST_RUNNING = 6
 
 
+def header(plan: Plan) -> str:
+    """The line with which a run begins."""
+    settings, names = plan.settings, ", ".join(plan.backends)
+    backends = names if settings.backend else f"no backend named, so running {names}"
+    terms = f"level {plan.level}, profile {settings.profile}, seed {settings.seed}"
+    return printable(f"opcert: {backends}; {counted(len(plan.tests), 'test')}; {terms}")
+
+
 class Progress:
-    """A pytest plugin. Under --in-process it prints only between tests, as a debugger needs."""
+    """Under --in-process it prints only between tests, as a debugger needs."""
 
     def __init__(self, plan: Plan) -> None:
         self._in_process = plan.settings.in_process
@@ -52,16 +59,25 @@ class Progress:
         #: When each running test began. The display's thread reads copies of this and the counts.
         self._running: dict[str, float] = {}
 
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._start(len(session.items))
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
-        self._start(len(ids))
+    def handle(self, event: Event) -> None:
+        match event:
+            case Selected(jobs):
+                self._start(len(jobs))
+            case Started(job):
+                self._running[job] = time.monotonic()
+            case Reported():
+                self._add(event)
+            case Lost(job, _):
+                self._counts[Status.NOT_RUN] += 1
+                self._say(f"NOT RUN {job}", "red")
+                self._running.pop(job, None)  # a dead worker never says that its job has ended
+            case Ended(job):
+                self._running.pop(job, None)
 
     def _start(self, total: int) -> None:
-        first, self._total = self._total is None, total
-        if not first or self._in_process:
+        has_started = self._total is not None  # each of xdist's workers tells the total
+        self._total = total
+        if has_started or self._in_process:
             return
         sys.stdout.flush()
         if self._console.is_terminal and not self._console.is_dumb_terminal:
@@ -76,40 +92,20 @@ class Progress:
         else:
             self._heartbeat.start()
 
-    def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._running[nodeid] = time.monotonic()
+    def _add(self, reported: Reported) -> None:
+        result = reported.result
+        if reported.final and result.op != CLOSING:
+            self._counts[result.status] += 1
+        self._swept[result.id, reported.part] = result.sweep.judged if result.sweep else 0
+        for line in _failure_lines(result):
+            if not self._inputs or line not in self._shown:
+                self._shown.add(line)
+                self._say(line, "red")
 
-    @pytest.hookimpl(tryfirst=True)  # before the controller takes the result off the report
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        messages = list(map(ResultMessage.unpack, vars(report).get("opcert", ())))
-        for message in messages:
-            result = message.result
-            self._counts[result.status] += message.final and result.op != CLOSING
-            self._swept[result.id, message.part] = result.sweep.judged if result.sweep else 0
-            for line in _failure_lines(result):
-                if not self._inputs or line not in self._shown:
-                    self._shown.add(line)
-                    self._say(line, "red")
-        if report.failed and not messages:
-            self._counts[Status.NOT_RUN] += 1
-            self._say(f"NOT RUN {id_of_test(report.nodeid)}", "red")
-            self.pytest_runtest_logfinish(report.nodeid)  # a dead worker never says so itself
-
-    def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        self._running.pop(nodeid, None)
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self) -> tuple[str, str, str]:
-        return "", "", ""
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self) -> None:
+    def close(self) -> None:
         self._stop()
         if self._total:
             self._say(self._counts_line())
-
-    def pytest_unconfigure(self) -> None:
-        self._stop()
         self._file.close()
 
     def _stop(self) -> None:
@@ -129,16 +125,18 @@ class Progress:
 
     def _beat(self) -> None:
         while not self._over.wait(HEARTBEAT_SECONDS):
-            running = ", ".join(self._running_lines())
-            self._file.write(f"{self._counts_line()}{running and '; running '}{running}\n")
+            line = self._counts_line()
+            if running := self._running_lines():
+                line += f"; running {', '.join(running)}"
+            self._file.write(f"{line}\n")
 
     def _counts_line(self) -> str:
         counts = self._counts.copy()
-        told = summary.counts_text(counts)
         elapsed = timedelta(seconds=round(time.monotonic() - self._began))
         if self._inputs:
             return f"{self._share():.0%} swept in {elapsed}"
-        return f"{counts.total()}/{self._total} tests in {elapsed}{told and ': '}{told}"
+        line = f"{counts.total()}/{self._total} tests in {elapsed}"
+        return f"{line}: {summary.counts_text(counts)}" if counts.total() else line
 
     def _share(self) -> float:
         if self._inputs:
@@ -147,8 +145,10 @@ class Progress:
 
     def _running_lines(self) -> list[str]:
         running, now = list(self._running.copy().items()), time.monotonic()
-        lines = [f"{id_of_test(id)} ({now - began:.0f} s)" for id, began in running[:_MOST_RUNNING]]
-        return lines + [f"and {len(running) - len(lines)} more"] * (len(running) > len(lines))
+        lines = [f"{id} ({now - began:.0f} s)" for id, began in running[:_MOST_RUNNING]]
+        if len(running) > len(lines):
+            lines.append(f"and {len(running) - len(lines)} more")
+        return lines
 
     def _display(self) -> Group:
         colour = "red" if self._counts[Status.FAILED] else "green"

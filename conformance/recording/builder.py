@@ -1,31 +1,47 @@
-"""The results of a run so far, and the report that they make at any moment."""
+"""The report that the events of a run make, at any moment."""
 
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
 
-from opcert.conformance.engine.message import ResultMessage
+from opcert.conformance.engine.events import Copied, Event, Lost, Reported, Selected
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sweep import SweepPlan
 from opcert.conformance.planning.terms import run_of, terms_of
 from opcert.conformance.waiving.findings import with_gap_waived
 from opcert.reports.diff.changes import with_baseline
 from opcert.reports.examples.file import store_example
+from opcert.reports.formats import answer
 from opcert.reports.formats.folder import write_report
 from opcert.reports.masking import masked_report
 from opcert.reports.merge import join_backends
 from opcert.reports.records import CLOSING, BackendRecord, Report, Result, Status
 from opcert.reports.sweep import join_sweeps
-from opcert.reports.verdicts import conclude, shortfalls_of
+from opcert.reports.verdicts import Exit, conclude, exit_status, shortfalls_of
 from opcert.specs.errors import InputError
 from opcert.specs.masking import masked
 
 
-def write_unfinished(plan: Plan) -> None:
-    """So that a job that is killed early still leaves a report, and one that certifies nothing."""
-    write_report(ReportBuilder(plan).report(ended=False), plan.settings.out)
+@dataclass(frozen=True)
+class Conclusion:
+    """How a run has ended."""
+
+    report: Report
+    #: Why the output folder lacks some of the report, such as a full disk.
+    write_error: str | None = None
+
+    @property
+    def exit_status(self) -> Exit:
+        status = exit_status(self.report)
+        return Exit.USAGE if self.write_error and status is not Exit.FAILED else status
+
+    def answer(self, has_page: bool) -> str:
+        """The text for a check of one kernel. Raises if the kernel could not be loaded."""
+        if exit_status(self.report) is Exit.USAGE:
+            raise InputError(f"the kernel {self.report.backends[0].error}")
+        return answer.render(self.report, has_page, self.write_error)
 
 
 class ReportBuilder:
@@ -38,7 +54,7 @@ class ReportBuilder:
         self._run, self._began = run_of(plan), time.monotonic()
         #: For each test's id, the latest message about each of its parts. A sweep has several, and
         #: so has a test that every worker runs.
-        self._parts: dict[str, list[ResultMessage | None]] = {
+        self._parts: dict[str, list[Reported | None]] = {
             test.id: [None] * (len(plan.parts(test)) if isinstance(plan, SweepPlan) else 1)
             for test in plan.tests
         }
@@ -49,19 +65,28 @@ class ReportBuilder:
         self._lost: dict[str, str] = {}
         self._against_errors: dict[str, None] = {}
 
-    def expect_copies(self, labels: Sequence[str]) -> None:
-        """Each test is to run on every one of these workers, and to have a result for each."""
-        self._copies = list(map(masked, labels))
-        self._parts = {id: [None] * len(labels) for id in self._parts}
+    def handle(self, event: Event) -> None:
+        match event:
+            case Selected(jobs):
+                self._select(set(jobs))
+            case Copied(labels):
+                self._copies = labels
+                self._parts = {id: [None] * len(labels) for id in self._parts}
+            case Reported():
+                self._add(event)
+            case Lost(job, reason):
+                self._lost[job] = reason
+                if job not in self._parts:  # no result will give the reason
+                    self.plan.notes.append(f"{job} stopped: {reason}")
 
-    def select(self, ids: Collection[str]) -> None:
-        """pytest has kept only these tests. If it left any out, the untestable ones go too."""
+    def _select(self, ids: Collection[str]) -> None:
+        """Only these tests will run. If any were left out, the untestable ones go too."""
         dropped = [test for test in self.plan.tests if test.id not in ids]
         chosen = self.plan.keyword or any(not test.untestable for test in dropped)
         if chosen and not isinstance(self.plan, SweepPlan):  # whose items are parts, not tests
             self._deselected = dropped
 
-    def add(self, message: ResultMessage) -> None:
+    def _add(self, message: Reported) -> None:
         settings, backend, result = self.plan.settings, message.backend, message.result
         for name, content in message.examples.items():
             with self._writing():
@@ -75,12 +100,6 @@ class ReportBuilder:
         if message.against_error:
             against = masked(str(settings.against))
             self._against_errors[f"--against {against} {message.against_error}"] = None
-
-    def add_lost(self, id: str, reason: str) -> None:
-        """This test, or this part of a sweep, ended without a result."""
-        self._lost[id] = reason
-        if id not in self._parts:
-            self.plan.notes.append(f"{id} of the sweep stopped: {reason}")
 
     def write(self, ended: bool) -> Report:
         report = self.report(ended)
@@ -110,7 +129,7 @@ class ReportBuilder:
         run = replace(
             self._run,
             seconds=round(time.monotonic() - self._began, 1),
-            finished=ended and complete and not self._against_errors,
+            finished=ended and complete and not (self._lost or self._against_errors),
             shortfalls=tuple(shortfalls),
             notes=tuple(plan.notes),
             tests=len(results),
@@ -130,7 +149,7 @@ class ReportBuilder:
     def _results(self, test: Test) -> Iterator[Result]:
         parts = self._parts[test.id]
         if test.untestable:
-            waivers = test.waivers_on(next(iter(self.plan.settings.device), "cpu"))
+            waivers = test.waivers_on(self.plan.settings.first_device or "cpu")
             gaps = {id: w for id, w in waivers.items() if w.covers_gap(Status.NO_REFERENCE)}
             yield with_gap_waived(test.result(Status.NO_REFERENCE, test.untestable), gaps)
         elif self._copies:
@@ -139,7 +158,7 @@ class ReportBuilder:
         else:
             yield self._joined(test, parts)
 
-    def _joined(self, test: Test, parts: Sequence[ResultMessage | None]) -> Result:
+    def _joined(self, test: Test, parts: Sequence[Reported | None]) -> Result:
         final = all(part and part.final for part in parts)
         if not (results := [part.result for part in parts if part]):
             reason = self._lost.get(test.id, "the run ended before this test")

@@ -2,15 +2,11 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hypothesis import control
-
-from opcert.conformance.checking.run import run_plan
-from opcert.conformance.checking.shared_folder import SharedFolder
+from opcert.conformance.api.shared_folder import SharedFolder
+from opcert.conformance.engine.worker import run_here
 from opcert.conformance.pairs.declaration import Declaration
 from opcert.conformance.pairs.functions import (
     Function,
@@ -18,12 +14,11 @@ from opcert.conformance.pairs.functions import (
     name_of_function,
     outside_inference_mode,
 )
-from opcert.conformance.planning.plan import make_plan
-from opcert.conformance.plugin.report_builder import ReportBuilder
+from opcert.conformance.planning.plan import Plan, make_plan
+from opcert.conformance.recording.builder import Conclusion, ReportBuilder
 from opcert.conformance.settings.loading import load_settings
-from opcert.conformance.settings.options import Settings
-from opcert.reference.registry import use_traced
-from opcert.reports.formats import answer, html
+from opcert.conformance.sources.pair import PairSource
+from opcert.reports.formats import html
 from opcert.reports.records import Report
 from opcert.reports.verdicts import Exit, exit_status
 from opcert.specs.errors import InputError
@@ -41,19 +36,16 @@ def what_is_wrong(
     try:
         if shared:
             shared.begin()
-        with outside_inference_mode(), _outside_hypothesis():
-            plan = make_plan(_settings(kernel, reference, inputs, limits, given), Path.cwd())
-            run_plan(plan, builder := ReportBuilder(plan))
-        report = builder.report(ended=True)
+        with outside_inference_mode():
+            builder = ReportBuilder(_plan(kernel, reference, inputs, limits, given))
+            for event in run_here(builder.plan):
+                builder.handle(event)
     except InputError as error:
         raise error.with_traceback(None) from error.__cause__  # its message says it all
-    finally:
-        use_traced(None)
+    report = builder.report(ended=True)
     last_line = _written(report, shared) if shared else ""
-    if (status := exit_status(report)) is Exit.USAGE:
-        raise InputError(f"the kernel {report.backends[0].error}")
-    text = answer.render(report, False, builder.write_error) + last_line
-    if status is not Exit.OK:
+    text = Conclusion(report, builder.write_error).answer(has_page=False) + last_line
+    if exit_status(report) is not Exit.OK:
         return text
     if any(result.skipped_cases or result.failures for result in report.results):
         warnings.warn(text, stacklevel=3)
@@ -68,19 +60,13 @@ def _written(report: Report, shared: SharedFolder) -> str:
         return f"\nERROR: {error}"
 
 
-def _outside_hypothesis() -> AbstractContextManager[None]:
-    """The test may be one of Hypothesis's, which refuses to be nested. The name is private."""
-    context = getattr(control, "_current_build_context", None)
-    return context.with_value(None) if context else nullcontext()
-
-
-def _settings(
+def _plan(
     kernel: Function,
     reference: Function,
     inputs: str | Sequence[Any],
     limits: str,
     given: Mapping[str, Any],
-) -> Settings:
+) -> Plan:
     examples = None
     if not isinstance(inputs, str):
         examples = inputs if isinstance(inputs, list | tuple) else [inputs]
@@ -97,6 +83,14 @@ def _settings(
         "in_process": True,
     }
     settings = load_settings({**given, **flags}, Path.cwd(), searching=False)
-    terms = next(iter(settings.dtype), None), settings.backward, None, Path.cwd()
-    pair = Declaration(reference, text, examples, *terms, callable_of(kernel, "the kernel"))
-    return replace(settings, pair=pair)
+    pair = Declaration(
+        reference,
+        text,
+        given=examples,
+        dtype=next(iter(settings.dtype), None),
+        backward=settings.backward,
+        largest=None,
+        folder=Path.cwd(),
+        given_kernel=callable_of(kernel, "the kernel"),
+    )
+    return make_plan(settings, Path.cwd(), source=PairSource(pair))

@@ -1,7 +1,8 @@
-"""What a worker sends to the controller about one test."""
+"""What the engine tells of a run, as it goes. A job is a test, or one worker's part of a sweep."""
 
 import base64
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -11,7 +12,41 @@ from opcert.reports.records import BackendRecord, Result
 
 
 @dataclass(frozen=True)
-class ResultMessage:
+class Selected:
+    """These are the jobs that will run. pytest may have left out some of the plan's."""
+
+    jobs: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Copied:
+    """Each job will run on every one of the workers that have these labels."""
+
+    labels: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Started:
+    job: str
+
+
+@dataclass(frozen=True)
+class Ended:
+    job: str
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A job has ended without its result."""
+
+    job: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Reported:
+    """The result of a test, or of closing a backend."""
+
     result: Result
     backend: BackendRecord
     #: The content of the failures' example files, by name.
@@ -29,12 +64,15 @@ class ResultMessage:
         return json.dumps([rest, examples])
 
     @staticmethod
-    def unpack(text: str) -> "ResultMessage":
+    def unpack(text: str) -> "Reported":
         rest, examples = json.loads(text)
         decoded = {name: base64.b64decode(data) for name, data in examples.items()}
         return replace(_adapter().validate_python(rest), examples=decoded)
 
 
+Event = Selected | Copied | Started | Reported | Lost | Ended
+
+
 @cache
-def _adapter() -> TypeAdapter[ResultMessage]:
-    return TypeAdapter(ResultMessage)
+def _adapter() -> TypeAdapter[Reported]:
+    return TypeAdapter(Reported)

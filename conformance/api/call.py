@@ -10,6 +10,8 @@ from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.backends.session.calling import as_arrays
 from opcert.conformance.judging.judge import judge
 from opcert.reference.acceptance.profiles import Accuracy, Profile
+from opcert.reference.definition import with_operator
+from opcert.reference.registry import operators
 from opcert.reports.text.failure import failure_text
 from opcert.specs.allowances import checked_allowances
 from opcert.specs.call import Call, Case
@@ -21,7 +23,7 @@ def what_is_wrong(
 ) -> str:
     """A description of each failure, or an empty string if the outputs are right."""
     inputs = tuple(None if x is None else np.asarray(x, order="C") for x in call.inputs)
-    case = Case.of(replace(call, inputs=inputs))
+    case = with_operator(Case.of(replace(call, inputs=inputs)), operators()[call.op])
     accuracy = Accuracy(Profile(profile))
     accuracy = accuracy.allowing(checked_allowances(allow), map(checked_name, flushes))
     arrays = tuple(np.asarray(output, order="C") for output in as_arrays(outputs))

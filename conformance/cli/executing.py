@@ -1,0 +1,35 @@
+"""Running a plan for a command: in this process, or in a pool of workers."""
+
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+from opcert.conformance.engine.events import Event
+from opcert.conformance.engine.worker import run_here
+from opcert.conformance.planning.plan import Plan
+from opcert.conformance.recording.builder import Conclusion
+from opcert.conformance.recording.recorder import Recorder
+
+
+def execute(
+    plan: Plan, workers: str = "1", show: Callable[[Event], None] | None = None
+) -> Conclusion:
+    """`workers` is as for pytest's -n. After Ctrl-C, the report has the results so far."""
+    with closing(Recorder(plan)) as recorder:
+
+        def handle(event: Event) -> None:
+            recorder.handle(event)
+            if show:
+                show(event)
+
+        with suppress(KeyboardInterrupt):
+            recorder.start()
+            if workers in ("0", "1") and not plan.keyword:
+                plan.note_unused_devices(workers=1)
+                with closing(run_here(plan)) as events:
+                    for event in events:
+                        handle(event)
+            else:  # it is pytest that understands -k
+                from opcert.conformance.plugin.pool import run_in_pool
+
+                run_in_pool(plan, workers, handle)
+        return recorder.finish()

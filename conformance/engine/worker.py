@@ -1,0 +1,102 @@
+"""The engine: it runs the jobs of a plan, and yields events. Every run goes through `Worker`."""
+
+import traceback
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from math import ceil
+
+import numpy as np
+
+from opcert.backends.session.base import Session
+from opcert.conformance.engine.budget import Budget
+from opcert.conformance.engine.events import Ended, Event, Lost, Reported, Selected, Started
+from opcert.conformance.engine.run_test import (
+    Interrupted,
+    close_backend,
+    result_if_untested,
+    run_test,
+)
+from opcert.conformance.engine.sweep import run_sweep
+from opcert.conformance.planning.plan import Plan, Test
+from opcert.conformance.planning.sweep import SweepPlan
+
+
+def run_here(plan: Plan) -> Generator[Event, None, None]:
+    """Run all the jobs of a plan in this process, one after another."""
+    with closing(Worker(plan, plan.settings.first_device)) as worker:
+        jobs = plan.jobs
+        yield Selected(jobs)
+        for k, job in enumerate(jobs):
+            yield Started(job)
+            try:
+                yield from worker.run(job, later=jobs[k + 1 :])
+            except Exception as error:  # a bug in opcert must not cost the other tests' results
+                traceback.print_exc()
+                yield Lost(job, f"opcert failed: {type(error).__name__}: {error}")
+            yield Ended(job)
+        yield from worker.close_backends()
+
+
+class Worker:
+    """Runs jobs on one device. Its backends stay open from job to job."""
+
+    def __init__(self, plan: Plan, device: str | None, workers: int = 1) -> None:
+        """`workers` is how many share the plan's jobs, and so its time budget."""
+        self._plan, self._device, self._workers = plan, device, workers
+        self._tests = {test.id: test for test in plan.tests if not test.untestable}
+        #: By the name of each backend under test.
+        self._sessions: dict[str, Session] = {}
+        self._against: Session | None = None
+        self._budget = Budget()
+        #: The ids of tests that will need no time, since their backend has no kernel for them.
+        self._unsupported: set[str] = set()
+        # glibc hands large blocks back to the system, so each temporary array would fault all its
+        # pages in afresh. Once it has freed a block, it keeps those up to that size (mallopt(3)).
+        np.empty(31 << 20, np.uint8)
+
+    def run(self, job: str, later: Iterable[str]) -> Iterator[Reported]:
+        """`later` are the jobs after this one, of which this worker is likely to get its share."""
+        if isinstance(self._plan, SweepPlan):
+            yield from run_sweep(self._plan, part=self._plan.jobs.index(job))
+            return
+        test = self._tests[job]
+        session = self._session_for(test)
+        if self._plan.settings.time_budget:
+            waiting = sum(id not in self._unsupported for id in later)
+            self._budget.tests_left = 1 + ceil(waiting / self._workers)
+        try:
+            yield run_test(test, self._plan, session, self._against_session(), self._budget)
+        except Interrupted as interrupted:
+            if interrupted.so_far.result.failures:
+                yield interrupted.so_far
+            raise
+
+    def close_backends(self) -> Sequence[Reported]:
+        """After the last job. Gives a result for each backend that failed as it was closed."""
+        closings = [close_backend(session, self._plan) for session in self._sessions.values()]
+        return [closing for closing in closings if closing]
+
+    def close(self) -> None:
+        for session in (*self._sessions.values(), self._against):
+            if session:
+                session.close()
+
+    def _session_for(self, test: Test) -> Session:
+        plan, name = self._plan, test.backend
+        if name not in self._sessions:
+            session = plan.sessions.start(plan.backends[name], name, self._device)
+            self._sessions[name] = session
+            if plan.settings.time_budget:
+                self._unsupported |= {
+                    id
+                    for id, other in self._tests.items()
+                    if other.backend == name and result_if_untested(other, session)
+                }
+        return self._sessions[name]
+
+    def _against_session(self) -> Session | None:
+        plan, target = self._plan, self._plan.settings.against
+        if target and plan.against and not self._against:
+            # --device and --option are only for the backends under test.
+            self._against = plan.sessions.without_options().start(target, plan.against)
+        return self._against

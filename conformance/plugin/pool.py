@@ -1,0 +1,69 @@
+"""pytest as the pool of workers of `opcert run` and `opcert sweep`, without the user's set-up."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from opcert.conformance.engine.events import Event, Lost
+from opcert.conformance.planning.plan import Plan
+from opcert.conformance.plugin.controller import Controller
+from opcert.conformance.suite import FOLDER
+from opcert.specs.errors import InputError
+
+#: Plugins of pytest that would only cost time. The first ends a run with five garbage collections.
+#: With tmpdir, xdist would leave a temporary folder for each worker.
+_UNUSED = [
+    "unraisableexception",
+    "cacheprovider",
+    "doctest",
+    "junitxml",
+    "pastebin",
+    "setuponly",
+    "setupplan",
+    "tmpdir",
+    "unittest",
+]
+
+
+class _WithoutDots:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self) -> tuple[str, str, str]:
+        return "", "", ""
+
+
+def run_in_pool(plan: Plan, workers: str, handle: Callable[[Event], None]) -> None:
+    """`workers` is as for pytest's -n."""
+    for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
+        os.environ.pop(name, None)
+    with tempfile.TemporaryDirectory(prefix="opcert-") as scratch:
+        ini = Path(scratch, "pytest.ini")
+        ini.write_text("[pytest]\n")
+        arguments = [
+            f"--config-file={ini}",
+            f"--rootdir={FOLDER}",
+            "--noconftest",
+            "--disable-plugin-autoload",
+            "-popcert.conformance.plugin",
+            *(f"-pno:{name}" for name in _UNUSED),
+            "--assert=plain",
+            "-qq",
+            "--tb=no",
+            "-rN",
+            "--override-ini=console_output_style=classic",
+            "--pyargs",
+            "opcert.conformance",
+        ]
+        if workers != "1":  # one worker beside an idle controller would only be slower
+            arguments += "-pxdist.plugin", f"-n{workers}"
+        if plan.keyword:
+            arguments.append(f"-k={plan.keyword}")
+        if plan.settings.in_process:
+            arguments.append("--capture=no")  # a debugger needs the terminal
+        code = pytest.main(arguments, plugins=[Controller(plan, handle), _WithoutDots()])
+    if code == pytest.ExitCode.USAGE_ERROR:
+        raise InputError("pytest refused to run the tests")
+    if code in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR):
+        handle(Lost("pytest", "it was interrupted, or failed"))

@@ -1,0 +1,130 @@
+"""Spec files as the source of tests. Each entry is judged by the operator that it names."""
+
+from collections.abc import Mapping, Sequence
+
+from opcert.backends.session.base import BackendSpec
+from opcert.conformance.settings.options import Settings
+from opcert.conformance.sources.source import Claim, Policy, Source, StoredExample, run_command
+from opcert.conformance.sources.stored import check_example
+from opcert.reference.catalogue import catalogue
+from opcert.reference.declaration import DECLARED
+from opcert.reference.definition import Operator
+from opcert.reference.entries import completed
+from opcert.reference.registry import (
+    declared_for,
+    is_builtin,
+    load_operators,
+    operators,
+    reporting_errors_in,
+)
+from opcert.specs.entry import Entry, Spec
+from opcert.specs.errors import InputError, unknown
+from opcert.specs.reader import load_specs
+from opcert.strategies.arrays.build import build
+from opcert.strategies.drawn import draw_recipes
+from opcert.strategies.required import COST_IN_A_LIBRARY
+from opcert.strategies.valid.defaults import default_spec
+from opcert.strategies.valid.space import Space, why_untestable
+
+
+class SpecFiles(Source):
+    has_builtin_backends = True
+
+    def __init__(self) -> None:
+        #: It is slow to find out, and many examples share an entry.
+        self._is_testable: dict[Entry, bool] = {}
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(COST_IN_A_LIBRARY)
+
+    def specs(self, settings: Settings) -> list[Spec]:
+        """Those of the chips that were asked for. This also loads the user's operators."""
+        for path in settings.operators:
+            load_operators(path)
+        specs = load_specs(settings.specs) if settings.specs or not settings.catalogue else []
+        if settings.catalogue:
+            specs.append(catalogue())
+        if not settings.specs:
+            listed = {entry.op for spec in specs for entry in spec.entries}
+            own = [op for name, op in operators().items() if name in set(settings.op) - listed]
+            specs += [default_spec(op) for op in own if not is_builtin(op)]
+        if not settings.chip:
+            return specs
+        chips = {spec.chip for spec in specs if spec.chip}
+        for chip in settings.chip:
+            if not chips:
+                raise InputError(f"--chip {chip}: no spec file lies in a config/<chip>/ folder")
+            if chip not in chips:
+                raise InputError(f"--chip: {unknown('chip', chip, chips)}")
+        return [spec for spec in specs if spec.chip in settings.chip]
+
+    def operator_of(self, entry: Entry) -> Operator | None:
+        return declared_for(entry)
+
+    def dtype_filter(self, settings: Settings) -> tuple[str, ...]:
+        return tuple(settings.dtype)
+
+    def backend_spec(self, named: BackendSpec) -> BackendSpec:
+        return named
+
+    def command(self, settings: Settings, keyword: str | None) -> tuple[str, ...]:
+        return run_command(settings, keyword)
+
+    def replay_arguments(self, settings: Settings, dtype: str) -> list[str]:
+        return settings.arguments("operators")
+
+    def try_entries(self, entries: Sequence[Entry]) -> list[str]:
+        """Make a few cases of each of the user's operators, to report a mistake in one only once.
+
+        Gives a note for each one that replaces a built-in operator.
+        """
+        builtin = {op.name for op in DECLARED if is_builtin(op)}
+        notes: dict[str, None] = {}
+        for entry in entries:
+            operator = operators().get(entry.op)
+            if operator is None or is_builtin(operator):
+                continue
+            if operator.name in builtin:
+                notes[f"{operator.name} is judged by your own declaration, not by opcert's"] = None
+            with reporting_errors_in(operator.meaning.function.__code__.co_filename):
+                if not why_untestable(entry):
+                    space = Space(entry)
+                    for recipe in draw_recipes(space, strided=False, number=0, count=4):
+                        build(space, recipe)
+        return list(notes)
+
+    def claim(
+        self, stored: StoredExample, by_op: Mapping[str, Sequence[Entry]], settings: Settings
+    ) -> Claim:
+        """Kernels get renamed, so if the name has gone, any entry that takes the call will do."""
+        called = stored.example.case.call.entry
+        entries = by_op.get(called.op, ())
+        fitting = [entry for entry in entries if _takes(entry, called) and self._can_test(entry)]
+        if not fitting:
+            return Claim(why_not="it belongs to no entry of these specs")
+        check_example(stored.example, stored.file, self)
+        named = [entry for entry in fitting if entry.bin_filename == called.bin_filename]
+        return Claim(dict.fromkeys(named or fitting, stored.content))
+
+    def _can_test(self, entry: Entry) -> bool:
+        if entry not in self._is_testable:
+            self._is_testable[entry] = not why_untestable(entry)
+        return self._is_testable[entry]
+
+
+def _takes(entry: Entry, called: Entry) -> bool:
+    """Whether an entry's kernel takes the calls of another, which may leave tensors out."""
+    entry = completed(entry, declared_for(entry))
+    pairs = zip(entry.inputs, called.inputs, strict=False)
+    lacks_required = any(own and not own.optional and not given for own, given in pairs)
+    if lacks_required and entry.bin_filename != called.bin_filename:
+        return False
+    free = {attr.name for attr in entry.attrs if not attr.selects}  # it takes any value of these
+    return _signature(entry.narrowed_like(called), free) == _signature(called, free)
+
+
+def _signature(entry: Entry, free: set[str]) -> str:
+    tensors = [t and (t.dtype, t.sizes) for t in (*entry.inputs, *entry.outputs)]
+    attrs = [(a.name, a.value if a.selects and a.name not in free else None) for a in entry.attrs]
+    return repr((entry.op, tensors, attrs))

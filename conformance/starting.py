@@ -1,0 +1,56 @@
+"""The start of every run that has an output folder, be it from a command or from pytest.
+
+This module is imported early, and imports the rest only once the backends' processes are starting.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from opcert.conformance.settings.options import Settings
+from opcert.specs.imports import long_lived
+
+
+@contextmanager
+def started(
+    given: Mapping[str, Any],
+    folder: Path,
+    *,
+    runs_here: bool,
+    searching: bool = True,
+    prefix: str = "",
+    check_arguments: Callable[[], None] | None = None,
+) -> Iterator[Settings]:
+    """Takes over the output folder for as long as the block lasts, and gives the settings.
+
+    given:            the options, by name
+    runs_here:        the tests will run in this process, so its backends can start already
+    searching:        look for a settings file, if none is named
+    prefix:           what the flags of the options start with, for messages
+    check_arguments:  raises for a bad argument. By then, no earlier pass is left in the folder
+    """
+    with ExitStack() as stack:
+        with long_lived():
+            from opcert.conformance.planning.ahead import preload_for, started_ahead
+
+            if runs_here and not given.get("in_process"):
+                preload = preload_for(given.get("reference"), bool(given.get("backward")))
+                stack.enter_context(started_ahead(given["backend"] or (), folder, preload))
+
+            from opcert.backends.builtin import DEFAULTS
+            from opcert.conformance.recording.output import taken_over
+            from opcert.conformance.settings.loading import load_settings
+
+            stack.enter_context(taken_over(given, folder, searching))
+            if check_arguments:
+                check_arguments()
+            settings = load_settings(given, folder, prefix, searching)
+            if runs_here and not settings.in_process:  # a settings file may name the backends
+                preload = preload_for(settings.reference, settings.backward)
+                stack.enter_context(started_ahead(settings.backend or DEFAULTS, folder, preload))
+
+            import opcert.conformance.engine.worker
+            import opcert.conformance.recording.recorder  # noqa: F401 (now, to be long-lived)
+
+        yield settings

@@ -1,0 +1,104 @@
+"""An operator, in three parts: its meaning, its domain, and hints for making hard cases.
+
+declaration.py makes one from a Python function, and says more about most of the fields.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from opcert.reference.acceptance.rules import Tolerance
+from opcert.reference.acceptance.sampled import Sample
+from opcert.reference.domain.forms import Attr, Shapes, Values
+from opcert.specs.call import Case, Sharing
+from opcert.specs.dtypes import Kind, Shape
+from opcert.specs.entry import Entry
+
+#: Gives new values for some inputs, by their positions.
+NewValues = Callable[..., Mapping[int, Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Meaning:
+    """Which results are right."""
+
+    function: Callable[..., Any]
+    input_names: tuple[str, ...]
+    outputs: int = 1
+    #: It only moves data, so its results are exact.
+    moves: bool = False
+    #: Takes the place of derived bounds.
+    tolerance: Tolerance | None = None
+    #: For each output that a kernel may write over an input, the position of that input.
+    in_place: Mapping[int, int] = field(default_factory=dict)
+    monotonic: bool = False
+    #: None unless the operator is pointwise. Otherwise, for each input that does not run along
+    #: the last axes of the output, the axes that it does run along.
+    pointwise_axes: Mapping[int, tuple[int, ...]] | None = None
+    #: Says how the memory that a kernel's results share differs from the reference's, if it does.
+    wrong_sharing: Callable[[Case, Sharing], str | None] | None = None
+    #: Gives the slices on which a case is judged, if bounding all of it would cost too much.
+    sample: Callable[[Sequence[Shape], Mapping[str, Any]], Sample | None] | None = None
+
+    @property
+    def inputs(self) -> int:
+        return len(self.input_names)
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.pointwise_axes is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """Which entries and calls are valid."""
+
+    shapes: Shapes
+    attrs: Mapping[str, Attr]
+    #: The position of the main input, and the kinds of dtype that it may have.
+    subject: int
+    kinds: frozenset[Kind]
+    #: Replaces the values that no kernel may be given.
+    valid: NewValues | None = None
+    #: Says why an entry cannot be tested.
+    refuses: Callable[[Entry], str | None] | None = None
+    #: Says why the reference itself refuses a case, which only running it on the values can show.
+    why_invalid: Callable[[Case], str | None] | None = None
+    #: Says why CANN's tiling would refuse a valid call.
+    tiling: Callable[..., str | None] | None = None
+    #: The inputs in which -∞ hides an element.
+    masks: frozenset[int] = frozenset()
+    #: The inputs that are never given as views, even if the backend takes others so.
+    dense: frozenset[int] = frozenset()
+    #: What has one value in every case, though a caller could give it another.
+    unvaried: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Hints:
+    """Which values are likely to show a fault. They never decide whether a result is right."""
+
+    landmarks: Sequence[float] | Callable[..., Any]
+    aims: Mapping[str, NewValues]
+    #: The values of a case that tests a shape, and the aim that is then applied to them, if any.
+    filler: Values
+    filler_aim: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    name: str
+    meaning: Meaning
+    domain: Domain
+    hints: Hints
+
+
+@dataclass(frozen=True, eq=False)
+class OperatorCase(Case):
+    """A case with its operator. A name is not enough, since two references may have one name."""
+
+    operator: Operator
+
+
+def with_operator(case: Case, operator: Operator) -> OperatorCase:
+    return OperatorCase(case.call, case.layouts, case.counts, operator)

@@ -1,0 +1,73 @@
+"""What an operator makes of an entry. `operator` is None where opcert has no reference for it."""
+
+from dataclasses import replace
+
+from opcert.reference.arithmetic.precision import CAN_JUDGE_DOUBLE
+from opcert.reference.definition import Operator
+from opcert.specs.dtypes import DTYPES, Kind, kind_of
+from opcert.specs.entry import PLAIN_FORMATS, Entry
+
+
+def main_dtype(entry: Entry, operator: Operator | None) -> str:
+    """The dtype that names an entry's test: its main input's, not an index's or a mask's."""
+    subject = operator.domain.subject if operator else 0
+    tensor = entry.inputs[subject] if subject < len(entry.inputs) else None
+    return tensor.dtype if tensor else next(iter(entry.dtypes), "none")
+
+
+def completed(entry: Entry, operator: Operator | None) -> Entry:
+    """The entry as its calls have it, with each output that overwrites an input listed as such."""
+    if (
+        not operator
+        or not operator.meaning.in_place
+        or len(entry.inputs) != operator.meaning.inputs
+    ):
+        return entry
+    outputs = list(entry.outputs)
+    if not outputs and len(operator.meaning.in_place) == operator.meaning.outputs:
+        outputs = [
+            entry.inputs[operator.meaning.in_place[k]] for k in range(operator.meaning.outputs)
+        ]
+    for k, i in operator.meaning.in_place.items():
+        if k < len(outputs) and (output := outputs[k]):
+            outputs[k] = replace(output, overwrites=i) if entry.inputs[i] else None
+    return replace(entry, outputs=tuple(outputs))
+
+
+def why_no_reference(entry: Entry, operator: Operator | None) -> str | None:
+    """Why no output of this entry can be judged, or None if they can."""
+    if operator is None:
+        return "opcert has no reference for this operator"
+    entry = completed(entry, operator)
+    dtype = main_dtype(entry, operator)
+    for tensor in entry.tensors:
+        if tensor.dtype not in DTYPES:
+            return f"opcert generates no values of dtype {tensor.dtype}"
+        if tensor.format not in PLAIN_FORMATS:
+            return f"format {tensor.format} is not a plain array"
+        if (
+            kind_of(DTYPES[tensor.dtype]) is Kind.COMPLEX
+            and Kind.COMPLEX not in operator.domain.kinds
+        ):
+            return "opcert has no reference for complex arithmetic"
+    if (len(entry.inputs), len(entry.outputs)) != (
+        operator.meaning.inputs,
+        operator.meaning.outputs,
+    ):
+        return (
+            f"the entry has {len(entry.inputs)} inputs and {len(entry.outputs)} outputs, "
+            f"but the reference has {operator.meaning.inputs} and {operator.meaning.outputs}"
+        )
+    if not any(entry.outputs):
+        return "the entry has no output"
+    for output in filter(None, entry.outputs):
+        target = None if output.overwrites is None else entry.inputs[output.overwrites]
+        if target and target.dtype != output.dtype:
+            return f"an output of {output.dtype} cannot overwrite an input of {target.dtype}"
+    if extra := [attr.name for attr in entry.attrs if attr.name not in operator.domain.attrs]:
+        return f"the reference does not know the attribute {extra[0]!r}"
+    if kind_of(DTYPES[dtype]) not in operator.domain.kinds:
+        return f"the reference does not define this operator on {dtype}"
+    if "double" in entry.dtypes and not (operator.meaning.moves or CAN_JUDGE_DOUBLE):
+        return "judging double needs a wider long double than this platform has"
+    return operator.domain.refuses(entry) if operator.domain.refuses else None
