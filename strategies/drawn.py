@@ -115,9 +115,7 @@ def explore(
     strategy: st.SearchStrategy[T], visit: Callable[[T], None], salt: int, count: int
 ) -> None:
     """Have Hypothesis draw this many values, whatever the user's settings. It follows `target`."""
-
-    @seed(salt)
-    @settings(
+    fixed = settings(
         max_examples=count,
         phases=[Phase.generate, Phase.target],
         database=None,
@@ -127,11 +125,14 @@ def explore(
         verbosity=Verbosity.quiet,
         suppress_health_check=list(HealthCheck),
     )
-    @given(strategy)
-    def test(value: T) -> None:
-        visit(value)
-
     with without_local_constants(), outside_any_test():
+
+        @seed(salt)
+        @fixed
+        @given(strategy)
+        def test(value: T) -> None:
+            visit(value)
+
         test()
 
 
