@@ -42,11 +42,14 @@ def shell_command(words: Iterable[str]) -> str:
 def _quoted(word: str) -> str:
     if word.isprintable():
         return shlex.quote(word)
-    escaped = (
-        c if c.isprintable() and c not in "\\'" else "".join(f"\\x{b:02x}" for b in _bytes(c))
-        for c in word
-    )
-    return f"$'{''.join(escaped)}'"
+    # Only the $'...' quoting of bash and zsh can spell a control character.
+    return f"$'{''.join(map(_escaped, word))}'"
+
+
+def _escaped(character: str) -> str:
+    if character.isprintable() and character not in "\\'":
+        return character
+    return "".join(f"\\x{byte:02x}" for byte in _bytes(character))
 
 
 def _bytes(character: str) -> bytes:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from opcert.reports.records import Draw, FailingCases, FailureKind, Ledger, Result, Severity
 from opcert.specs.errors import InputError
 
-#: A planned case has a number. The others have a word.
+#: A planned case is named by its number. The search and stored examples are named by a word.
 CaseName = int | str
 #: The search for the worst error counts as one case, since its cases follow from the kernel.
 SEARCH = "search"
@@ -29,13 +29,15 @@ _NUMBERED = re.compile(r"(\d{1,6})(?:-(\d{1,6}))?(?::(\d+(?:,\d+)*))?")
 _NAMED = re.compile(r"([a-z]\w*)(?::(\d+))?")
 #: From this many equal counts in a row, a range is shorter than listing them.
 _SHORTEST_RANGE = 5
-#: Nobody reads a longer list than this.
+#: A list of more characters than this is packed, since nobody would read it.
 _LONGEST_PLAIN = 120
-_PACKED, _MOST_UNPACKED = "zlib:", 1 << 22
+_PACKED = "zlib:"
+#: In bytes. It keeps a damaged file from filling the memory.
+_MOST_UNPACKED = 1 << 22
 
 
 class Wrong(NamedTuple):
-    """One way to go wrong."""
+    """One way in which a case can go wrong: a kind of failure, at one severity."""
 
     kind: FailureKind
     #: None for what a waiver excuses.
@@ -43,7 +45,12 @@ class Wrong(NamedTuple):
 
     @property
     def grade(self) -> int:
+        """That of its severity. What is waived ranks below every severity."""
         return self.severity.grade if self.severity else -1
+
+
+def worst_first(ways: Iterable[Wrong]) -> list[Wrong]:
+    return sorted(ways, key=lambda wrong: (-wrong.grade, wrong.kind))
 
 
 #: For one case, how many elements went wrong in each way. A failure with no elements counts 1.
@@ -66,9 +73,13 @@ class Cases:
         for line in ledger.failing:
             for name, count in read_cases(line.cases).items():
                 failing[name][Wrong(line.kind, line.severity)] += count
-        lists = ledger.judged, ledger.declined, ledger.confirmed
-        judged, declined, confirmed = (set(read_cases(text)) for text in lists)
-        return cls(judged, declined, dict(failing), set(ledger.unsteady), confirmed)
+        return cls(
+            judged=set(read_cases(ledger.judged)),
+            declined=set(read_cases(ledger.declined)),
+            failing=dict(failing),
+            unsteady=set(ledger.unsteady),
+            confirmed=set(read_cases(ledger.confirmed)),
+        )
 
     def faults(self, name: CaseName) -> Faults:
         return self.failing.get(name) or Counter()
@@ -78,19 +89,28 @@ class Cases:
         for name, faults in self.failing.items():
             for wrong, count in faults.items():
                 lines[wrong][name] = count
-        worst_first = sorted(lines, key=lambda wrong: (-wrong.grade, wrong.kind))
-        failing = tuple(FailingCases(*wrong, counted_list(lines[wrong])) for wrong in worst_first)
-        judged, declined = case_list(self.judged), case_list(self.declined)
-        unsteady, confirmed = tuple(sorted(self.unsteady)), case_list(self.confirmed)
-        return Ledger(judged, declined, failing, unsteady, draw, confirmed)
+        return Ledger(
+            judged=case_list(self.judged),
+            declined=case_list(self.declined),
+            failing=tuple(
+                FailingCases(wrong.kind, wrong.severity, counted_list(lines[wrong]))
+                for wrong in worst_first(lines)
+            ),
+            unsteady=tuple(sorted(self.unsteady)),
+            draw=draw,
+            confirmed=case_list(self.confirmed),
+        )
 
 
 def joined(a: Ledger, b: Ledger) -> Ledger:
-    """For two parts of one test, which ran different cases."""
-    judged, declined = f"{a.judged} {b.judged}", f"{a.declined} {b.declined}"
-    return Cases.of(
-        Ledger(judged, declined, a.failing + b.failing, a.unsteady + b.unsteady)
-    ).ledger()
+    """One ledger from those of two parts of a test, which ran different cases."""
+    both = Ledger(
+        judged=f"{a.judged} {b.judged}",
+        declined=f"{a.declined} {b.declined}",
+        failing=a.failing + b.failing,
+        unsteady=a.unsteady + b.unsteady,
+    )
+    return Cases.of(both).ledger()
 
 
 def case_list(names: Iterable[CaseName]) -> str:
@@ -100,26 +120,25 @@ def case_list(names: Iterable[CaseName]) -> str:
 def counted_list(counts: Mapping[CaseName, int]) -> str:
     numbers = sorted(name for name in counts if isinstance(name, int))
     words: list[str] = []
+    # Among consecutive numbers, each is the same distance from its place in the sorted list.
     for _, places in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
-        words += _words_for([(number, counts[number]) for _, number in places])
+        words += _words_for([number for _, number in places], counts)
     for name in sorted(name for name in counts if isinstance(name, str)):
         words.append(_word(name, [counts[name]]))
     return " ".join(words)
 
 
-def _words_for(neighbours: list[tuple[int, int]]) -> Iterator[str]:
-    """For cases whose numbers follow each other, each with its count."""
-    stretches = [list(equal) for _, equal in groupby(neighbours, lambda pair: pair[1])]
-
-    def is_range(stretch: list[tuple[int, int]]) -> bool:
-        return len(stretch) >= (_SHORTEST_RANGE if len(stretches) > 1 else 2)
-
-    for are_ranges, some in groupby(stretches, is_range):
-        if are_ranges:
-            yield from (_word(f"{one[0][0]}-{one[-1][0]}", [one[0][1]]) for one in some)
+def _words_for(consecutive: list[int], counts: Mapping[CaseName, int]) -> Iterator[str]:
+    """A long stretch of equal counts becomes a range. The counts between those are listed."""
+    stretches = [list(numbers) for _, numbers in groupby(consecutive, counts.get)]
+    shortest_range = _SHORTEST_RANGE if len(stretches) > 1 else 2
+    for are_long, neighbours in groupby(stretches, lambda numbers: len(numbers) >= shortest_range):
+        if are_long:
+            for stretch in neighbours:
+                yield _word(f"{stretch[0]}-{stretch[-1]}", [counts[stretch[0]]])
         else:
-            listed = [pair for stretch in some for pair in stretch]
-            yield _word(str(listed[0][0]), [count for _, count in listed])
+            listed = [number for stretch in neighbours for number in stretch]
+            yield _word(str(listed[0]), [counts[number] for number in listed])
 
 
 def _word(place: str, counts: list[int]) -> str:
@@ -135,7 +154,8 @@ def packed(text: str) -> str:
 def _unpacked(text: str) -> str:
     if not text.startswith(_PACKED):
         return text
-    reader, data = zlib.decompressobj(), base64.b64decode(text.removeprefix(_PACKED))
+    data = base64.b64decode(text.removeprefix(_PACKED))
+    reader = zlib.decompressobj()
     plain = reader.decompress(data, _MOST_UNPACKED)
     if not reader.eof:
         raise ValueError("a packed list of cases is cut short, or too long")
@@ -143,23 +163,29 @@ def _unpacked(text: str) -> str:
 
 
 def read_cases(text: str) -> dict[CaseName, int]:
+    """The count of each case in a list."""
     found: dict[CaseName, int] = {}
     for word in _unpacked(text).split():
-        if named := _NAMED.fullmatch(word):
-            found[named[1]] = int(named[2] or 1)
-            continue
-        match = _NUMBERED.fullmatch(word)
-        if not match or (match[2] and ("," in word or int(match[2]) < int(match[1]))):
-            raise ValueError(f"{word[:40]!r} is not part of a list of cases")
-        first, counts = int(match[1]), [int(count) for count in (match[3] or "1").split(",")]
-        if match[2]:
-            counts *= int(match[2]) - first + 1
-        found.update(enumerate(counts, first))
+        found.update(_read_word(word))
     return found
 
 
+def _read_word(word: str) -> Iterable[tuple[CaseName, int]]:
+    if named := _NAMED.fullmatch(word):
+        name, count = named.groups()
+        return [(name, int(count or 1))]
+    if numbered := _NUMBERED.fullmatch(word):
+        first, last, listed = numbered.groups()
+        counts = [int(count) for count in (listed or "1").split(",")]
+        if last is None:
+            return enumerate(counts, int(first))
+        if len(counts) == 1 and int(first) <= int(last):
+            return ((number, counts[0]) for number in range(int(first), int(last) + 1))
+    raise ValueError(f"{word[:40]!r} is not part of a list of cases")
+
+
 def check_ledger(result: Result, source: object) -> None:
-    """For a result that comes from a file, which may have been edited."""
+    """Refuse a result from a file if one of its case lists cannot be read."""
     try:
         if result.ledger:
             Cases.of(result.ledger)

@@ -1,4 +1,4 @@
-"""Reports and failures without their secrets. Those of earlier releases have them in full."""
+"""Reports and failures without their secrets. They are masked when written, and when read."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,15 +12,21 @@ _FLAGS = ("--backend", "--against", "--device", "--option")
 
 def masked_report(report: Report) -> Report:
     terms, run = report.terms, report.run
-    secrets = Secrets(terms.options, [terms.against, *(one.target for one in report.backends)])
+    targets = [backend.target for backend in report.backends]
+    secrets = Secrets(terms.options, [terms.against, *targets])
+    # Masking finds further secrets, so these two come previous `secrets` is tested or used to hide.
     command = _masked_arguments(run.command, secrets)
     backends = tuple(_masked_backend(backend, secrets) for backend in report.backends)
     if not secrets:
         return report
     against = terms.against and secrets.mask(terms.against)
     terms = replace(terms, options=secrets.mask_options(terms.options), against=against)
-    shortfalls, notes = (tuple(map(secrets.hide, texts)) for texts in (run.shortfalls, run.notes))
-    run = replace(run, command=command, shortfalls=shortfalls, notes=notes)
+    run = replace(
+        run,
+        command=command,
+        shortfalls=tuple(map(secrets.hide, run.shortfalls)),
+        notes=tuple(map(secrets.hide, run.notes)),
+    )
     results = tuple(_masked_result(result, secrets) for result in report.results)
     return replace(report, terms=terms, run=run, backends=backends, results=results)
 
@@ -36,10 +42,10 @@ def masked_failure(failure: Failure, secrets: Secrets) -> Failure:
 
 
 def _masked_arguments(words: Sequence[str], secrets: Secrets) -> tuple[str, ...]:
-    """Only the values of those flags, since `--inputs tokens=128` is no secret."""
+    """Masks only the values of `_FLAGS`, since `--inputs tokens=128` is no secret."""
     return tuple(
-        secrets.mask(word) if before in _FLAGS or word.partition("=")[0] in _FLAGS else word
-        for before, word in zip(["", *words], words, strict=False)
+        secrets.mask(word) if previous in _FLAGS or word.partition("=")[0] in _FLAGS else word
+        for previous, word in zip(["", *words], words, strict=False)
     )
 
 

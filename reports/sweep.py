@@ -1,5 +1,6 @@
 """Joining the results of the parts of a sweep, and describing a sweep in words."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -10,23 +11,40 @@ from opcert.reports.verdicts import STATUS_ORDER
 #: More ranges than this are joined across their smallest gaps, which keeps memory constant.
 MOST_RANGES = 32
 _MOST_FAILURES = 8
+#: The fields of a result that add up over the parts of a sweep.
+_SUMMED = (
+    "cases",
+    "declined_cases",
+    "open_cases",
+    "waived_cases",
+    "empty_cases",
+    "unexamined_cases",
+    "elements",
+    "open_elements",
+    "excused_elements",
+    "waived_elements",
+    "seconds",
+)
 
 
 def coalesced(ranges: Iterable[FailingRange]) -> tuple[FailingRange, ...]:
-    ordered = sorted(ranges, key=lambda one: one.start)
-    gaps = {i: ordered[i].start - ordered[i - 1].stop for i in range(1, len(ordered))}
-    breaks = set(
-        sorted((i for i in gaps if gaps[i] > 0), key=lambda i: -gaps[i])[: MOST_RANGES - 1]
-    )
+    """At most `MOST_RANGES` ranges, in order, that do not touch and that hold all those given."""
+    ordered = sorted(ranges, key=lambda failing: failing.start)
+    gap_before = {i: ordered[i].start - ordered[i - 1].stop for i in range(1, len(ordered))}
+    widest_first = sorted(gap_before, key=lambda i: -gap_before[i])
+    kept_gaps = set(widest_first[: MOST_RANGES - 1])
     result: list[FailingRange] = []
-    for i, one in enumerate(ordered):
-        if not result or (i in breaks and one.start > result[-1].stop):
-            result.append(one)
+    for i, failing in enumerate(ordered):
+        if not result or (i in kept_gaps and failing.start > result[-1].stop):
+            result.append(failing)
         else:
-            end = max(result[-1], one, key=lambda one: one.stop)
-            wrong = result[-1].wrong + one.wrong
-            result[-1] = replace(result[-1], stop=end.stop, last=end.last, wrong=wrong)
+            result[-1] = _extended(result[-1], failing)
     return tuple(result)
+
+
+def _extended(first: FailingRange, second: FailingRange) -> FailingRange:
+    end = second if second.stop > first.stop else first
+    return replace(first, stop=end.stop, last=end.last, wrong=first.wrong + second.wrong)
 
 
 def join_sweeps(a: Result, b: Result) -> Result:
@@ -34,26 +52,22 @@ def join_sweeps(a: Result, b: Result) -> Result:
     worse = max(a, b, key=lambda result: STATUS_ORDER.index(result.status))
     if not (a.sweep and b.sweep):
         return worse
-    wider = max(a, b, key=lambda result: result.errors.worst_ulp if result.errors else 0)
     failures = {failure.example: failure for failure in (*a.failures, *b.failures)}
-    waived: dict[tuple[str, str], int] = {}
-    for one in (*a.waived, *b.waived):
-        waived[one.waiver, one.kind] = waived.get((one.waiver, one.kind), 0) + one.cases
+    waived_cases = Counter[tuple[str, str]]()
+    for waived in (*a.waived, *b.waived):
+        waived_cases[waived.waiver, waived.kind] += waived.cases
     sweep = replace(
         a.sweep,
         judged=a.sweep.judged + b.sweep.judged,
-        worst_at=wider.sweep.worst_at if wider.sweep else (),
+        worst_at=b.sweep.worst_at if b.worst_ulp > a.worst_ulp else a.sweep.worst_at,
         failing=coalesced((*a.sweep.failing, *b.sweep.failing)),
     )
-    counts: tuple[str, ...]
-    counts = "cases", "declined_cases", "elements", "open_elements", "excused_elements", "seconds"
-    counts += "waived_elements", "open_cases", "waived_cases", "empty_cases", "unexamined_cases"
     return replace(
         worse,
-        **{name: getattr(a, name) + getattr(b, name) for name in counts},
+        **{name: getattr(a, name) + getattr(b, name) for name in _SUMMED},
         errors=_joined_errors(a.errors, b.errors),
         failures=tuple(failures.values())[:_MOST_FAILURES],
-        waived=tuple(Waived(*key, cases) for key, cases in waived.items()),
+        waived=tuple(Waived(waiver, kind, n) for (waiver, kind), n in waived_cases.items()),
         sweep=sweep,
         ledger=joined(a.ledger, b.ledger) if a.ledger and b.ledger else None,
     )
@@ -77,17 +91,20 @@ def sweep_lines(result: Result) -> list[str]:
         return []
     attrs = "".join(f" {name}={value}" for name, value in sweep.attrs.items())
     name = f"{result.op} {'/'.join(result.dtypes)}{attrs}"
-    wrong = sum(one.wrong for one in sweep.failing)
+    wrong = sum(failing.wrong for failing in sweep.failing)
     lines = [f"sweep of {name}: {sweep.judged:,} of {sweep.inputs:,} inputs run, {wrong:,} wrong"]
     if result.errors and sweep.worst_at:
         lines.append(f"worst error {result.errors.worst_ulp:g} ULP, at {_text(sweep.worst_at)}")
     elif result.errors and not wrong:
         lines.append("every judged result is correctly rounded")
-    for one in sweep.failing:
-        ends = _text(one.first) + f" to {_text(one.last)}" * (one.stop - one.start > 1)
-        lines.append(f"fails at {ends}: {one.wrong:,} of {one.stop - one.start:,} inputs")
+    for failing in sweep.failing:
+        length = failing.stop - failing.start
+        ends = _text(failing.first)
+        if length > 1:
+            ends += f" to {_text(failing.last)}"
+        lines.append(f"fails at {ends}: {failing.wrong:,} of {length:,} inputs")
     return lines
 
 
 def _text(inputs: Sequence[Number]) -> str:
-    return ", ".join(f"{number.text} ({number.bits})" for number in inputs)
+    return ", ".join(number.with_bits for number in inputs)

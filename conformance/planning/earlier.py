@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from opcert.reports.diff.known import Known, have_same_cases, keeps_its_cases, processor_of
+from opcert.reports.diff.known import Known, keeps_its_cases, processor_of
 from opcert.reports.diff.pairing import pairs
 from opcert.reports.records import BackendRecord, Draw, Report, Result
 
@@ -22,23 +22,30 @@ class Earlier:
         return self.result.ledger.draw if self.result.ledger else None
 
     def known(self, digest: str, device: str, backend: BackendRecord) -> Known | None:
-        """None if the test has other cases now. A baseline may have it once for each device."""
-        twins = (one for one in self.siblings if _names(one) == _names(self.result))
-        own = next((one for one in twins if one.id == f"@{device}"), self.result)
-        if not (own.ledger and have_same_cases(own, digest)):
-            return None
-        return Known(own.ledger, self.siblings, self.processor == processor_of(backend))
+        """What the baseline says of each case. None if the test has other cases now."""
+        is_same_processor = self.processor == processor_of(backend)
+        return Known.of(self._result_on(device), self.siblings, digest, is_same_processor)
+
+    def _result_on(self, device: str) -> Result:
+        """A baseline may have the test once for each device."""
+        for sibling in self.siblings:
+            if sibling.device_in_id == device and _identity(sibling) == _identity(self.result):
+                return sibling
+        return self.result
 
 
-def _names(result: Result) -> tuple[object, ...]:
+def _identity(result: Result) -> tuple[object, ...]:
     return result.chip, result.entry, result.dtypes
 
 
 def earlier_tests(baseline: Report, planned: Sequence[Result]) -> dict[str, Earlier]:
     """By the id of each planned test. They are matched as a comparison will match their results."""
-    backends = tuple(BackendRecord(name, "") for name in dict.fromkeys(r.backend for r in planned))
-    return {
-        pair.after.id: Earlier(pair.before, pair.siblings, processor_of(pair.backends[0]))
-        for pair in pairs(baseline, replace(baseline, backends=backends, results=tuple(planned)))
-        if pair.before and pair.after and keeps_its_cases(pair.siblings)
-    }
+    names = dict.fromkeys(result.backend for result in planned)
+    backends = tuple(BackendRecord(name, target="") for name in names)
+    coming_report = replace(baseline, backends=backends, results=tuple(planned))
+    earlier = {}
+    for pair in pairs(baseline, coming_report):
+        if pair.before and pair.after and keeps_its_cases(pair.siblings):
+            old_backend, _ = pair.backends
+            earlier[pair.after.id] = Earlier(pair.before, pair.siblings, processor_of(old_backend))
+    return earlier

@@ -15,7 +15,7 @@ _MOST_GONE = 10
 
 def with_baseline(report: Report, baseline: Report, file: str) -> Report:
     """A shard answers only for its own tests. Merging the shards then finds those that are gone."""
-    whole = not report.run.shard or report.run.shard[1] == 1
+    whole = not report.run.is_one_of_several_shards
     return replace(report, baseline=BaselineCheck(file, tuple(changes(baseline, report, whole))))
 
 
@@ -33,4 +33,6 @@ def changes(old: Report, new: Report, whole: bool = True) -> list[Change]:
 def result_changes(old: Report, new: Report, whole: bool) -> Iterator[Change]:
     for pair in pairs(old, new):
         if whole or pair.after:
-            yield from (*case_changes(pair), *coverage_changes(pair), *grown_errors(pair))
+            yield from case_changes(pair)
+            yield from coverage_changes(pair)
+            yield from grown_errors(pair)

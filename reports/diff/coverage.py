@@ -4,54 +4,59 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from opcert.reports.diff.pairing import Pair, backend_names
+from opcert.reports.diff.pairing import ResultPair, backend_names
 from opcert.reports.ledger import read_cases
 from opcert.reports.records import (
     CLOSING,
+    SIZE_CLASS_PREFIX,
     WIDENING,
     Change,
     ChangeKind,
     Report,
     Result,
     Status,
+    Terms,
 )
 from opcert.reports.text import summary
 from opcert.reports.text.numbers import counted
 from opcert.reports.verdicts import is_hurried, is_unwaived_gap
 
+#: Ends the text of the change for a test that the new report lacks.
 GONE = "not in the report"
 
+#: From the fewest cases to the most.
 _LEVELS = "smoke", "standard", "thorough"
 _TESTED = Status.PASSED, Status.WAIVED, Status.PARTIAL, Status.FAILED
 
 
 def run_changes(old: Report, new: Report) -> Iterator[Change]:
-    was, now = old.terms, new.terms
+    """The differences that concern the whole run, and no one test."""
     if alarm := summary.alarm(new):
         yield Change(ChangeKind.LOST_COVERAGE, f"the new report: {alarm}")
+    yield from _setting_changes(old.terms, new.terms)
+    yield from _newly_broken_specs(old.terms, new.terms)
+    yield from _backend_changes(old, new)
+
+
+def _setting_changes(was: Terms, now: Terms) -> Iterator[Change]:
     if was.level != now.level:
-        known = was.level in _LEVELS and now.level in _LEVELS
-        rose = known and _LEVELS.index(now.level) > _LEVELS.index(was.level)
-        kind = ChangeKind.GAINED_COVERAGE if rose else ChangeKind.LOST_COVERAGE
+        are_known = was.level in _LEVELS and now.level in _LEVELS
+        has_risen = are_known and _LEVELS.index(now.level) > _LEVELS.index(was.level)
+        kind = ChangeKind.GAINED_COVERAGE if has_risen else ChangeKind.LOST_COVERAGE
         yield Change(kind, f"the level was {was.level}, and is {now.level}")
     if was.profile != now.profile:
         kind = ChangeKind.NOTE if now.profile == "standard" else ChangeKind.LOST_COVERAGE
         yield Change(kind, f"the profile was {was.profile}, and is {now.profile}")
     for name in ("seed", "max_elements", "opcert_version"):
-        if (a := getattr(was, name)) != (b := getattr(now, name)):
-            yield Change(ChangeKind.NOTE, f"{name} was {a}, and is {b}")
-    broken = Counter(map(_spec_file, was.broken_specs))
-    further = Counter(map(_spec_file, now.broken_specs)) - broken
-    if skipped := "; ".join(error for error in now.broken_specs if _spec_file(error) in further):
-        yield Change(ChangeKind.LOST_COVERAGE, f"more spec files are skipped: {skipped}")
-    names, backends = backend_names(old, new), {backend.name: backend for backend in new.backends}
-    for before in old.backends:
-        if after := backends.get(names[before.name]):
-            if before.name != after.name:
-                yield Change(ChangeKind.NOTE, f"{after.name} is compared with {before.name}")
-            # A backend declares only once it has been opened.
-            if all(_ran(*side) for side in ((old, before.name), (new, after.name))):
-                yield from _capabilities(after.name, before.declarations, after.declarations)
+        old_value, new_value = getattr(was, name), getattr(now, name)
+        if old_value != new_value:
+            yield Change(ChangeKind.NOTE, f"{name} was {old_value}, and is {new_value}")
+
+
+def _newly_broken_specs(was: Terms, now: Terms) -> Iterator[Change]:
+    files = Counter(map(_spec_file, now.broken_specs)) - Counter(map(_spec_file, was.broken_specs))
+    if errors := [error for error in now.broken_specs if _spec_file(error) in files]:
+        yield Change(ChangeKind.LOST_COVERAGE, f"more spec files are skipped: {'; '.join(errors)}")
 
 
 def _spec_file(error: str) -> tuple[str, ...]:
@@ -60,49 +65,62 @@ def _spec_file(error: str) -> tuple[str, ...]:
     return parts[-2:] if parts[-3:-2] == ("config",) else parts[-1:]
 
 
-def _ran(report: Report, backend: str) -> bool:
-    return any(result.cases for result in report.results if result.backend == backend)
-
-
-def _capabilities(backend: str, was: dict[str, str], now: dict[str, str]) -> Iterator[Change]:
-    for key in dict.fromkeys([*was, *now]):
-        a, b = was.get(key), now.get(key)
-        if a == b:
+def _backend_changes(old: Report, new: Report) -> Iterator[Change]:
+    new_names = backend_names(old, new)
+    new_backends = {backend.name: backend for backend in new.backends}
+    for before in old.backends:
+        after = new_backends.get(new_names[before.name])
+        if after is None:
             continue
-        if key in WIDENING:
-            narrower = b is None
-        elif a is None or b is None:
-            narrower = a is None
-        elif a.isdecimal() and b.isdecimal():
-            narrower = int(b) < int(a)
-        else:
-            narrower = not set(b.split(", ")) <= set(a.split(", "))
-        text = f"{backend}: {key} was {a or 'not declared'}, and is {b or 'not declared'}"
-        yield Change(ChangeKind.LOST_COVERAGE if narrower else ChangeKind.GAINED_COVERAGE, text)
+        if before.name != after.name:
+            yield Change(ChangeKind.NOTE, f"{after.name} is compared with {before.name}")
+        if old.has_run_cases(before) and new.has_run_cases(after):
+            yield from _capability_changes(after.name, before.declarations, after.declarations)
 
 
-def coverage_changes(pair: Pair) -> Iterator[Change]:
-    before, after, lost = pair.before, pair.after, ChangeKind.LOST_COVERAGE
-    tested_before = before is not None and before.status in _TESTED
+def _capability_changes(backend: str, was: dict[str, str], now: dict[str, str]) -> Iterator[Change]:
+    for key in dict.fromkeys([*was, *now]):
+        old, new = was.get(key), now.get(key)
+        if old != new:
+            is_loss = _is_narrower(key, old, new)
+            text = f"{backend}: {key} was {old or 'not declared'}, and is {new or 'not declared'}"
+            yield Change(ChangeKind.LOST_COVERAGE if is_loss else ChangeKind.GAINED_COVERAGE, text)
+
+
+def _is_narrower(capability: str, old: str | None, new: str | None) -> bool:
+    """Whether the new value tests less than the old one. None stands for "not declared"."""
+    if capability in WIDENING:
+        return new is None
+    if old is None or new is None:
+        return old is None
+    if old.isdecimal() and new.isdecimal():  # a limit, such as max_rank
+        return int(new) < int(old)
+    return not set(new.split(", ")) <= set(old.split(", "))  # a list, such as the allowances
+
+
+def coverage_changes(pair: ResultPair) -> Iterator[Change]:
+    before, after = pair.before, pair.after
+    was_tested = before is not None and before.status in _TESTED
     if after is None:
-        if before and tested_before and before.op != CLOSING:
-            yield pair.change(lost, f"was {before.status}; now {GONE}")
+        if before and was_tested and before.op != CLOSING:
+            yield pair.change(ChangeKind.LOST_COVERAGE, f"was {before.status}; now {GONE}")
         return
-    was = f"was {before.status}" if before else "is new"
-    both = f"{was}; now {after.status}" + (f": {after.reason}" if after.reason else "")
+    statuses = f"{pair.old_status_text}; now {after.status}"
+    if after.reason:
+        statuses += f": {after.reason}"
     if before is None and pair.new.terms.require_all and is_unwaived_gap(after):
-        yield pair.change(lost, both)
-    elif before is None or not tested_before:
+        yield pair.change(ChangeKind.LOST_COVERAGE, statuses)
+    elif before is None or not was_tested:
         if after.status in _TESTED and after.status is not Status.FAILED:
-            yield pair.change(ChangeKind.GAINED_COVERAGE, both)
+            yield pair.change(ChangeKind.GAINED_COVERAGE, statuses)
     elif after.status not in _TESTED or (_has_gap(after) and not _had_gap(before)):
-        yield pair.change(lost, both)
+        yield pair.change(ChangeKind.LOST_COVERAGE, statuses)
     elif before.declined_cases and after.declined_cases and not pair.known and after != before:
         yield pair.change(ChangeKind.NOT_COMPARED, f"it declines cases; {pair.why_not_compared}")
     elif loss := _loss(before, after, pair):
-        yield pair.change(lost, loss)
+        yield pair.change(ChangeKind.LOST_COVERAGE, loss)
     elif before.status is Status.PARTIAL and after.status is Status.PASSED:
-        yield pair.change(ChangeKind.GAINED_COVERAGE, both)
+        yield pair.change(ChangeKind.GAINED_COVERAGE, statuses)
 
 
 def _has_gap(result: Result) -> bool:
@@ -115,7 +133,7 @@ def _had_gap(result: Result) -> bool:
     return result.status is Status.PARTIAL or bool(result.declined_cases or result.uncovered)
 
 
-def _loss(before: Result, after: Result, pair: Pair) -> str | None:
+def _loss(before: Result, after: Result, pair: ResultPair) -> str | None:
     """What a result that is still tested no longer covers. A failed one can lose coverage too."""
     if after.override and after.override != before.override:
         return f"now judged by an override: {after.override}"
@@ -128,15 +146,26 @@ def _loss(before: Result, after: Result, pair: Pair) -> str | None:
         return f"{after.sweep.judged:,} inputs are swept, where {before.sweep.judged:,} were"
     if after.gave_up or is_hurried(after):
         return None
-    was, now = pair.old, pair.new
-    same_plan = (was.terms.seed, was.terms.level) == (now.terms.seed, now.terms.level)
-    same_plan &= was.run.environment.get("hypothesis") == now.run.environment.get("hypothesis")
-    missing = [
+    missing = _classes_lost(before, after, _has_same_plan(pair.old, pair.new))
+    return f"no longer covers {', '.join(missing)}" if missing else None
+
+
+def _classes_lost(before: Result, after: Result, has_same_plan: bool) -> list[str]:
+    """Under another plan only the size of the largest tensor is sure to be covered again."""
+    return [
         f"{aspect} {name}"
         for aspect, names in before.covered.items()
         for name in names
         if name not in after.covered.get(aspect, ())
-        # How large the largest tensor is does not depend on the seed.
-        and ((same_plan and not pair.is_upgraded) or name.startswith("past 2^"))
+        and (has_same_plan or name.startswith(SIZE_CLASS_PREFIX))
     ]
-    return f"no longer covers {', '.join(missing)}" if missing else None
+
+
+def _has_same_plan(old: Report, new: Report) -> bool:
+    """Whether the two runs agree in all that decides which cases are generated."""
+    return (
+        old.terms.seed == new.terms.seed
+        and old.terms.level == new.terms.level
+        and old.terms.opcert_version == new.terms.opcert_version
+        and old.run.environment.get("hypothesis") == new.run.environment.get("hypothesis")
+    )

@@ -1,7 +1,7 @@
 """The rule for one case: whether it is worse than it was in an earlier run.
 
-A gate asks this as each case runs, so that a regression gets an example of its own. The comparison
-of two results asks it again, from their ledgers.
+A gate applies the rule as each case runs, so that a regression gets an example of its own. The
+comparison of two results applies it again, to their ledgers.
 """
 
 from collections.abc import Sequence
@@ -17,13 +17,19 @@ DIGEST_LENGTH = 10
 
 
 def has_faults(result: Result) -> bool:
-    return result.status is Status.FAILED or any(one.kind not in GAPS for one in result.waived)
+    """Whether the test failed, or has a fault that a waiver excused."""
+    return result.status is Status.FAILED or bool(fault_waivers(result))
+
+
+def fault_waivers(result: Result) -> set[str]:
+    """The `id` of each waiver that excused a fault in the test, and not only a gap."""
+    return {waived.waiver for waived in result.waived if waived.kind not in GAPS}
 
 
 def keeps_its_cases(siblings: Sequence[Result]) -> bool:
     """Whether a gate runs the same cases again for an operator with these results, on any seed.
 
-    Its entries share code, so other cases could show one entry's known fault in another.
+    An operator's entries share code, so other cases could show one entry's known fault in another.
     """
     return any(has_faults(result) or result.declined_cases for result in siblings)
 
@@ -45,6 +51,18 @@ class Known:
     siblings: Sequence[Result]
     is_same_processor: bool
 
+    @classmethod
+    def of(
+        cls, before: Result, siblings: Sequence[Result], digest: str, is_same_processor: bool
+    ) -> "Known | None":
+        """For a test whose cases now have this digest.
+
+        None if `before` ran other cases, or if its operator had no fault and declined no case.
+        """
+        if before.ledger and have_same_cases(before, digest) and keeps_its_cases(siblings):
+            return cls(before.ledger, siblings, is_same_processor)
+        return None
+
     @cached_property
     def cases(self) -> Cases:
         return Cases.of(self.ledger)
@@ -58,43 +76,51 @@ class Known:
             worse = {wrong for wrong in now if not self._has_seen(wrong)}
         if not self.is_compared(name):  # a known fault may show there at another mild severity
             worse = {wrong for wrong in worse if wrong.severity is Severity.GROSS}
-        return {wrong for wrong in worse if not self._is_rounding(wrong)}
+        return {wrong for wrong in worse if not self._may_be_the_processor(wrong)}
 
     def is_compared(self, name: CaseName) -> bool:
-        is_left = str(name).startswith(LEFT_EXAMPLE)
-        return self._has_counts(name) or is_left or not self.cases.failing
-
-    def _has_counts(self, name: CaseName) -> bool:
-        """Nothing was wrong in a case that was declined, nor in an example that is newly given."""
-        has_run = name in self.cases.judged or name in self.cases.declined
-        return has_run or str(name).startswith(GIVEN_EXAMPLE)
+        """Whether the earlier run says enough about this case for a mild failure to count."""
+        is_left_example = str(name).startswith(LEFT_EXAMPLE)
+        return self._has_counts(name) or is_left_example or not self.cases.failing
 
     def came_back(self, name: CaseName) -> bool:
+        """Whether the case was judged then, and did not raise, crash or hang."""
         return name in self.cases.judged and has_returned(self.cases.faults(name))
-
-    def _has_seen(self, wrong: Wrong) -> bool:
-        """Whether the operator failed in this way before, or more gravely."""
-        return any(old.kind is wrong.kind and old.grade >= wrong.grade for old in self._ways)
 
     def may_be_luck(self, wrong: Wrong) -> bool:
         """Whether such a failure has been seen to come and go. So may a hang, with the load."""
-        return wrong.kind in self._unsteady or (
-            wrong.kind is FailureKind.TIMEOUT and self._has_seen(wrong)
-        )
+        is_known_hang = wrong.kind is FailureKind.TIMEOUT and self._has_seen(wrong)
+        return wrong.kind in self._unsteady_kinds or is_known_hang
 
-    def _is_rounding(self, wrong: Wrong) -> bool:
+    def _has_counts(self, name: CaseName) -> bool:
+        """Whether it is known how many elements of the case were wrong.
+
+        A declined case, and an example that is newly given, count as having had none.
+        """
+        has_run = name in self.cases.judged or name in self.cases.declined
+        return has_run or str(name).startswith(GIVEN_EXAMPLE)
+
+    def _has_seen(self, wrong: Wrong) -> bool:
+        """Whether the operator failed in this way before, or more gravely."""
+        return any(_is_as_grave(old, wrong) for old in self._ways_seen)
+
+    def _may_be_the_processor(self, wrong: Wrong) -> bool:
         """Which elements have a small error depends on how the processor orders and fuses steps."""
         varies = wrong.kind is FailureKind.VALUE and wrong.severity in (Severity.SMALL, None)
-        return varies and not self.is_same_processor and wrong in self._ways
+        return varies and not self.is_same_processor and wrong in self._ways_seen
+
+    @property
+    def _ledgers(self) -> list[Ledger]:
+        return [sibling.ledger for sibling in self.siblings if sibling.ledger]
 
     @cached_property
-    def _ways(self) -> set[Wrong]:
-        lines = (line for one in self.siblings if one.ledger for line in one.ledger.failing)
+    def _ways_seen(self) -> set[Wrong]:
+        lines = (line for ledger in self._ledgers for line in ledger.failing)
         return {Wrong(line.kind, line.severity) for line in lines}
 
     @cached_property
-    def _unsteady(self) -> set[FailureKind]:
-        return {kind for one in self.siblings if one.ledger for kind in one.ledger.unsteady}
+    def _unsteady_kinds(self) -> set[FailureKind]:
+        return {kind for ledger in self._ledgers for kind in ledger.unsteady}
 
 
 def has_returned(faults: Faults) -> bool:
@@ -102,6 +128,7 @@ def has_returned(faults: Faults) -> bool:
 
 
 def improved(was: Faults, now: Faults) -> set[Wrong]:
+    """The ways in which a case is less wrong than it was."""
     return {wrong for wrong in was if _has_grown(wrong, now, was)}
 
 
@@ -109,7 +136,10 @@ def _has_grown(wrong: Wrong, was: Faults, now: Faults) -> bool:
     """An element that has become milder is no regression, so graver ones are counted too."""
 
     def at_least_as_grave(faults: Faults) -> int:
-        alike = (one for one in faults if one.kind is wrong.kind and one.grade >= wrong.grade)
-        return sum(faults[one] for one in alike)
+        return sum(count for other, count in faults.items() if _is_as_grave(other, wrong))
 
     return now[wrong] > was[wrong] and at_least_as_grave(now) > at_least_as_grave(was)
+
+
+def _is_as_grave(other: Wrong, wrong: Wrong) -> bool:
+    return other.kind is wrong.kind and other.grade >= wrong.grade

@@ -6,33 +6,28 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
 
-from opcert.reports.diff.known import (
-    DIGEST_LENGTH,
-    Known,
-    have_same_cases,
-    keeps_its_cases,
-    processor_of,
-)
-from opcert.reports.records import BackendRecord, Change, ChangeKind, Report, Result, Severity
+from opcert.reports.diff.known import DIGEST_LENGTH, Known, have_same_cases, processor_of
+from opcert.reports.records import BackendRecord, Change, ChangeKind, Draw, Report, Result, Severity
 from opcert.reports.text import summary
 from opcert.reports.verdicts import STATUS_ORDER
 
 #: Keys that tell apart results with one backend, operator and dtypes, the most reliable first. Spec
 #: files move, and a kernel's name holds a hash that changes when its entry is edited.
-#: The first is for a test that ran once on each device, and has the device in its id.
-_MARKS: tuple[Callable[[Result], Hashable], ...] = (
-    lambda result: (result.chip, result.entry, result.id.partition("@")[2] or object()),
+#: The first is for a test that ran once on each device. For any other test it matches nothing.
+_MATCH_KEYS: tuple[Callable[[Result], Hashable], ...] = (
+    lambda result: (result.chip, result.entry, result.device_in_id or object()),
     lambda result: (result.chip, result.entry, result.spec),
     lambda result: (result.chip, result.entry, PurePath(result.spec).name),
     lambda result: (result.chip, result.entry),
     lambda result: (result.chip, result.case_digest[:DIGEST_LENGTH]),
     lambda result: result.chip,
 )
+_LONGEST_CHANGE = 300
 
 
 @dataclass(frozen=True)
-class Pair:
-    """One test in two reports. One of the two may lack it."""
+class ResultPair:
+    """One test in two reports. One of the two reports may lack it."""
 
     old: Report
     new: Report
@@ -52,24 +47,29 @@ class Pair:
 
     @property
     def backends(self) -> tuple[BackendRecord, BackendRecord]:
+        """The old backend and the new one."""
         assert self.before and self.after
         return _backend_of(self.before, self.old), _backend_of(self.after, self.new)
 
     @cached_property
     def known(self) -> Known | None:
-        """Set if the two can be compared case by case, and any case needs that."""
-        ledger = self.before and self.before.ledger
-        if not (ledger and self.same_cases and keeps_its_cases(self.siblings)):
+        """What the old result says of each case, if the two are compared case by case."""
+        if not (self.before and self.after):
             return None
         was, now = map(processor_of, self.backends)
-        return Known(ledger, self.siblings, was == now)
+        return Known.of(self.before, self.siblings, self.after.case_digest, was == now)
+
+    @property
+    def old_status_text(self) -> str:
+        return f"was {self.before.status}" if self.before else "is new"
 
     @property
     def why_not_compared(self) -> str:
-        if self.old.run.started:
+        is_against_baseline = not self.old.run.started  # a baseline records no time
+        if not is_against_baseline:
             return "the two runs need the same seed, level and version of opcert"
-        draws = [one and one.ledger and one.ledger.draw for one in (self.before, self.after)]
-        if all(draws) and draws[0] != draws[1]:
+        was, now = _draw_of(self.before), _draw_of(self.after)
+        if was and now and was != now:
             return "it did not run the baseline's cases, so give each shard --baseline too"
         return "the baseline does not list these cases, and must be written again"
 
@@ -86,8 +86,12 @@ class Pair:
     ) -> Change:
         result = self.after or self.before
         assert result
-        told = f"{summary.title(result)}: {summary.clipped(text, 300)}"
-        return Change(kind, told, self.after.id if self.after else None, failure, severity)
+        line = f"{summary.title(result)}: {summary.clipped(text, _LONGEST_CHANGE)}"
+        return Change(kind, line, self.after.id if self.after else None, failure, severity)
+
+
+def _draw_of(result: Result | None) -> Draw | None:
+    return result.ledger.draw if result and result.ledger else None
 
 
 def _backend_of(result: Result, report: Report) -> BackendRecord:
@@ -101,44 +105,45 @@ def backend_names(old: Report, new: Report) -> dict[str, str]:
     return {backend.name: backend.name for backend in old.backends}
 
 
-def pairs(old: Report, new: Report) -> Iterator[Pair]:
+def pairs(old: Report, new: Report) -> Iterator[ResultPair]:
     """Every result once, beside its counterpart or None."""
-    names, siblings = backend_names(old, new), defaultdict[object, list[Result]](list)
-    groups: dict[tuple[object, ...], tuple[list[Result], list[Result]]]
-    groups = defaultdict(lambda: ([], []))
-    for r in new.results:
-        groups[r.backend, r.op, r.dtype, _other_dtypes(r)][1].append(r)
-    for r in old.results:
-        groups[names.get(r.backend), r.op, r.dtype, _other_dtypes(r)][0].append(r)
-        siblings[names.get(r.backend), r.op].append(r)
-    for key, (before, after) in groups.items():
-        yield from (Pair(old, new, *pair, siblings[key[:2]]) for pair in _paired(before, after))
-
-
-def _other_dtypes(result: Result) -> tuple[str, ...]:
-    return tuple(dtype for dtype in result.dtypes if dtype != result.dtype)
+    new_names = backend_names(old, new)
+    # By backend, operator and dtypes, which two results must share to be one test.
+    old_results = defaultdict[tuple[Hashable, ...], list[Result]](list)
+    new_results = defaultdict[tuple[Hashable, ...], list[Result]](list)
+    siblings = defaultdict[tuple[Hashable, ...], list[Result]](list)
+    for result in new.results:
+        new_results[result.backend, result.op, result.dtype, result.secondary_dtypes].append(result)
+    for result in old.results:
+        backend = new_names.get(result.backend)
+        old_results[backend, result.op, result.dtype, result.secondary_dtypes].append(result)
+        siblings[backend, result.op].append(result)
+    for key in dict.fromkeys([*new_results, *old_results]):
+        backend_and_op = key[:2]
+        for before, after in _paired(old_results[key], new_results[key]):
+            yield ResultPair(old, new, before, after, siblings[backend_and_op])
 
 
 def _paired(
     before: Sequence[Result], after: Sequence[Result]
 ) -> Iterator[tuple[Result | None, Result | None]]:
     # Results that no key tells apart are paired by status, so that their order changes nothing.
-    before, after = sorted(before, key=_state), sorted(after, key=_state)
-    for mark in _MARKS:
+    before, after = sorted(before, key=_status_and_error), sorted(after, key=_status_and_error)
+    for match_key in _MATCH_KEYS:
         waiting = defaultdict(list)
         for result in before:
-            waiting[mark(result)].append(result)
+            waiting[match_key(result)].append(result)
         unmatched = []
         for result in after:
-            if candidates := waiting[mark(result)]:
+            if candidates := waiting[match_key(result)]:
                 yield candidates.pop(0), result
             else:
                 unmatched.append(result)
-        before = sorted((r for results in waiting.values() for r in results), key=_state)
+        before = sorted((r for results in waiting.values() for r in results), key=_status_and_error)
         after = unmatched
     yield from ((result, None) for result in before)
     yield from ((None, result) for result in after)
 
 
-def _state(result: Result) -> tuple[int, float]:
-    return STATUS_ORDER.index(result.status), result.errors.worst_ulp if result.errors else 0
+def _status_and_error(result: Result) -> tuple[int, float]:
+    return STATUS_ORDER.index(result.status), result.worst_ulp

@@ -237,6 +237,10 @@ class Result:
         return tuple(dtype for dtype in self.dtypes if dtype != self.dtype)
 
     @property
+    def worst_ulp(self) -> float:
+        return self.errors.worst_ulp if self.errors else 0
+
+    @property
     def used_waivers(self) -> set[str]:
         """The `id` of each waiver that excused something in this test."""
         return {waived.waiver for waived in self.waived}
