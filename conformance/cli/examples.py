@@ -1,6 +1,6 @@
 """The commands for a stored example: `opcert replay`, `opcert show` and `opcert export`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -24,6 +24,9 @@ from opcert.specs.masking import masked
 if TYPE_CHECKING:
     from opcert.reference.definition import Operator
     from opcert.reports.examples.file import Example
+
+#: With a prefix, a number and a suffix, a file's name stays within the usual 255 bytes.
+_LONGEST_NAME = 200
 
 
 @with_options(*BACKEND_OPTIONS, *PAIR_OPTIONS, "profile", "allow", "operators", "config")
@@ -65,26 +68,35 @@ def show(
     from opcert.reports.examples.text import example_text
 
     example = read_example(file)
-    replay = ["opcert", "replay", path_argument(file), *example.failure.replay_arguments]
-    again = "The test that found it runs it first from now on."
-    again = shell_command(replay) if example.failure.replay_arguments else again
-    print(f"{example_text(example, whole)}\n\n{again}")
+    print(example_text(example, whole), end="\n\n")
+    if arguments := example.failure.replay_arguments:
+        print(shell_command(["opcert", "replay", path_argument(file), *arguments]))
+    else:
+        print("The test that found it runs it first from now on.")
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     PYTEST = "pytest"
     RAW = "raw"
 
 
 @with_options(
-    *("backend", "device", "option", "timeout", "profile", "allow", "operators", "config"),
+    "backend",
+    "device",
+    "option",
+    "timeout",
+    "profile",
+    "allow",
+    "operators",
+    "config",
     *PAIR_OPTIONS,
 )
 def export(
     files: Annotated[list[Path], typer.Argument(metavar="EXAMPLE...", show_default=False)],
     format: Annotated[
-        Format, typer.Option(help="A pytest file, or a folder of .bin tensors with example.json.")
-    ] = Format.PYTEST,
+        ExportFormat,
+        typer.Option(help="A pytest file, or a folder of .bin tensors with example.json."),
+    ] = ExportFormat.PYTEST,
     out: Annotated[
         Path | None,
         typer.Option(metavar="PATH", help="The file or folder. Default: named after the example."),
@@ -97,7 +109,6 @@ def export(
     A test runs the backend that you name, with the device and options that you give. It reads any
     secret among them from an environment variable.
     """
-    from opcert.conformance.engine.replay import what_to_give
     from opcert.conformance.planning.examples import load_example
     from opcert.conformance.sources.choice import source_for
     from opcert.reports.examples import pytest_export
@@ -106,45 +117,64 @@ def export(
 
     settings = settings_from(given)
     source = source_for(settings, Path.cwd())
-    tests: dict[Path, list[pytest_export.Exported]] = {}
-    written: dict[Path, bytes] = {}
-    lines, names = [], Counter[str]()
-    for file in dict.fromkeys(files):
+    tests = defaultdict[Path, list[pytest_export.ExportedTest]](list)
+    contents: dict[Path, bytes] = {}
+    lines = []
+    for file, name in _export_names(files).items():
         example, operator = load_example(file, settings, source)
-        name = pytest_export.identifier(file.stem)[:200]
-        names[name] += 1
-        name = (name or "example") + f"_{names[name]}" * (names[name] > 1)
-        if format is Format.PYTEST:
+        if format is ExportFormat.PYTEST:
             path = out if out and out.suffix == ".py" else (out or Path()) / f"test_{name}.py"
             arguments = _arguments(example, settings, given)
             content = without_secrets(read_bytes(file, MAX_BYTES), file)
-            tests.setdefault(path, []).append(pytest_export.Exported(example, content, arguments))
-            lines.append(f"wrote {path}, which runs {(target := masked(settings.backend[0]))}")
-            lines += [
-                f"It reads a secret from the environment variable {variable}."
-                for variable in pytest_export.variables(arguments)
-            ]
-            if target == example.settings.target:
-                lacking = example.settings.lacking(arguments.get("device"), settings.option)
-                lines += what_to_give(lacking)
+            tests[path].append(pytest_export.ExportedTest(example, content, arguments))
+            lines += _test_notes(path, example, arguments)
         else:
             folder = out if out and len(files) == 1 else (out or Path()) / name
             raw = _raw(example, operator, settings, given)
-            written |= {folder / member: data for member, data in raw.items()}
+            contents |= {folder / member: data for member, data in raw.items()}
             lines.append(f"wrote {folder}, {len(raw)} files")
-    written |= {path: pytest_export.render(some).encode() for path, some in tests.items()}
-    for path, data in written.items():
+    contents |= {path: pytest_export.render(some).encode() for path, some in tests.items()}
+    for path, data in contents.items():
+        # In a test's source the example is in base64, which is longer.
         if not force and path.exists() and read_bytes(path, 2 * MAX_BYTES) != data:
             raise InputError(f"{path} exists and differs; give another --out, or --force")
-    for path, data in written.items():
+    for path, data in contents.items():
         write_atomically(path, data)
     print("\n".join(map(printable, dict.fromkeys(lines))))
     if tests:
         print(shell_command(["pytest", *map(path_argument, tests)]))
 
 
+def _export_names(files: list[Path]) -> dict[Path, str]:
+    """For each example, a name that suits a module. Where two would be equal, they are numbered."""
+    from opcert.reports.examples.pytest_export import identifier
+
+    names = {}
+    uses = Counter[str]()
+    for file in dict.fromkeys(files):
+        name = identifier(file.stem)[:_LONGEST_NAME] or "example"
+        uses[name] += 1
+        names[file] = name if uses[name] == 1 else f"{name}_{uses[name]}"
+    return names
+
+
+def _test_notes(path: Path, example: "Example", arguments: dict[str, Any]) -> list[str]:
+    """What an exported test runs, and what it still needs from the user."""
+    from opcert.conformance.engine.replay import what_to_give
+    from opcert.reports.examples.pytest_export import variables
+
+    target = masked(arguments["backend"])
+    lines = [f"wrote {path}, which runs {target}"]
+    for variable in variables(arguments):
+        lines.append(f"It reads a secret from the environment variable {variable}.")
+    if target == example.settings.target:
+        lacking = example.settings.lacking(arguments.get("device"), arguments.get("options", {}))
+        lines += what_to_give(lacking)
+    return lines
+
+
 def _arguments(example: "Example", settings: Settings, given: dict[str, Any]) -> dict[str, Any]:
-    """For `replay_example`. It takes a timeout or profile that is left out from the example."""
+    """The arguments of `replay_example`. Without a timeout or a profile, it uses the example's."""
     if not settings.backend:  # a file must not choose code to run
         found = shell_command(["--backend", example.settings.target])
         raise InputError(f"name the backend to test; this example was found with {found}")
@@ -153,16 +183,16 @@ def _arguments(example: "Example", settings: Settings, given: dict[str, Any]) ->
         raise InputError(f"{flag}: an exported test takes only one")
     chosen = {
         "backend": settings.backend[0],
-        "device": next(iter(settings.device), None),
+        "device": settings.first_device,
         "options": dict(settings.option),
-        "timeout": given["timeout"] and settings.timeout,
-        "profile": given["profile"] and str(settings.profile),
-        "allow": given["allow"] and list(map(str, settings.allow)),
+        "timeout": settings.timeout if given["timeout"] else None,
+        "profile": str(settings.profile) if given["profile"] else None,
+        "allow": list(map(str, settings.allow)) if given["allow"] else None,
         "operators": list(map(str, settings.operators)),
         "reference": settings.reference,
         "inputs": settings.inputs,
         "backward": settings.backward,
-        "dtype": settings.reference and settings.dtype and settings.dtype[0],
+        "dtype": settings.dtype[0] if settings.reference and settings.dtype else None,
     }
     return {name: value for name, value in chosen.items() if value}
 

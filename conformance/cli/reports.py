@@ -42,7 +42,8 @@ def _merge(folders: list[Path], out: Path, baseline: Path | None) -> Exit:
     reports = [(folder, read_report(folder)) for folder in folders]
     examples = {}
     for source, report in reports:
-        for path in (f.example for r in report.results for f in r.failures if f.example):
+        failures = (failure for result in report.results for failure in result.failures)
+        for path in (failure.example for failure in failures if failure.example):
             if PurePath(path) != PurePath(EXAMPLES, PurePath(path).name) or path.endswith(".."):
                 raise InputError(f"{source}: the example {path!r} lies outside {EXAMPLES}/")
             file = _folder_of(source) / path
@@ -106,7 +107,7 @@ def baseline(
     report = read_report(results)
     if alarm := summary.alarm(report):
         raise InputError(f"{results}: {alarm} It cannot be a baseline.")
-    if report.run.shard and report.run.shard[1] > 1:
+    if report.run.is_one_of_several_shards:
         raise InputError(f"{results}: this is one shard; join them all with `opcert merge` first")
     if any(keeps_its_cases([result]) and not result.ledger for result in report.results):
         why = "a report of version 1 does not list its failing cases"
@@ -121,7 +122,7 @@ def baseline(
     write_atomically(out, render_baseline(report))
     faults = sum(len(result.failures) for result in report.results)
     print(printable(f"wrote {out}: {len(report.results):,} test(s), {faults:,} known failure(s)"))
-    if any("@" in result.id for result in report.results) or not report.run.command:
+    if any(result.device_in_id for result in report.results) or not report.run.command:
         return  # only pytest can run each test on every device, or call `check_kernel`
     command = (word for word in report.run.command if not word.startswith("--baseline="))
     print(shell_command([*command, f"--baseline={path_argument(out)}"]))

@@ -35,8 +35,23 @@ from opcert.specs.masking import Secrets
 FORMAT_VERSION = 2
 #: The folder for examples, inside the output folder.
 EXAMPLES = "examples"
-#: Of the file, of what it unpacks to, and of the buffers that its calls need.
+#: The limit on a file, on what it unpacks to, and on the buffers that its calls need.
 MAX_BYTES = 1024 * MIB
+#: How much of that is set aside for the manifest.
+_MANIFEST_BYTES = MIB
+#: What reading a damaged archive, or using a manifest that does not fit it, may raise.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    AttributeError,
+    EOFError,
+    KeyError,
+    MemoryError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 _Count = Annotated[int, Field(ge=0, lt=1 << 62)]
 _Stride = Annotated[int, Field(gt=-(1 << 62), lt=1 << 62)]
@@ -60,9 +75,12 @@ class ReplaySettings:
     allowances: tuple[Allowance, ...] = ()
 
     def masked(self, secrets: Secrets) -> "ReplaySettings":
-        device, options = self.device and secrets.mask(self.device), self.options
-        target = secrets.mask(self.target)
-        return replace(self, target=target, device=device, options=secrets.mask_options(options))
+        return replace(
+            self,
+            device=self.device and secrets.mask(self.device),
+            target=secrets.mask(self.target),
+            options=secrets.mask_options(self.options),
+        )
 
     def lacking(self, device: str | None, options: Mapping[str, str]) -> list[str]:
         """The flags for the device and options that were set then, and are not set in a replay."""
@@ -85,7 +103,7 @@ class Example:
 
     def file_name(self, dtype: str) -> str:
         """The same calls always get the same name, so a fault that is found again adds no file."""
-        # Changing this text would rename examples that users already have.
+        # Any change to the text that is hashed would rename examples that users already have.
         fields = asdict(replace(self.settings, timeout=1))
         if not fields["allowances"]:
             del fields["allowances"]
@@ -102,7 +120,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class _Tensor:
+class _StoredTensor:
     dtype: str
     shape: Annotated[tuple[_Count, ...], Field(max_length=32)]
     #: The member of the archive that holds its bytes, in row-major order.
@@ -112,21 +130,21 @@ class _Tensor:
 
 
 @dataclass(frozen=True)
-class _Call:
+class _StoredCall:
     entry: Entry
     attrs: dict[str, Any]
-    inputs: tuple[_Tensor | None, ...]
+    inputs: tuple[_StoredTensor | None, ...]
     counts: tuple[_Count, ...]
-    outputs: tuple[_Tensor, ...]
+    outputs: tuple[_StoredTensor, ...]
 
 
 @dataclass(frozen=True)
 class _Manifest:
     format_version: int
     #: The last is the one that failed.
-    calls: Annotated[tuple[_Call, ...], Field(min_length=1)]
-    got: tuple[_Tensor, ...]
-    right: tuple[_Tensor, ...]
+    calls: Annotated[tuple[_StoredCall, ...], Field(min_length=1)]
+    got: tuple[_StoredTensor, ...]
+    right: tuple[_StoredTensor, ...]
     failure: Failure
     setting: ReplaySettings
     repeats: Annotated[int, Field(ge=1, le=1_000_000)]
@@ -139,39 +157,42 @@ def _adapter() -> TypeAdapter[_Manifest]:
 
 def can_store(case: Case) -> bool:
     """Whether there is room for a case's inputs, the backend's outputs and the right ones."""
-    outputs = sum(prod(shape) * dtype.itemsize for shape, dtype in case.call.outputs)
-    return 2 * outputs + _needed((case,)) <= MAX_BYTES - MIB
+    return 2 * _output_bytes(case) + _buffer_bytes((case,)) <= MAX_BYTES - _MANIFEST_BYTES
 
 
 def encode(example: Example) -> bytes | None:
     """The file's content, or None if it would be too large to read back."""
     members: dict[str, Array] = {}
 
-    def tensor(array: Array, name: str, layout: Layout | None = None) -> _Tensor:
+    def tensor(array: Array, name: str, layout: Layout | None = None) -> _StoredTensor:
         members[name] = np.asarray(array, order="C").reshape(-1).view(np.uint8)
-        return _Tensor(name_of(array.dtype), array.shape, name, *(layout or (None, 0)))
+        stored = _StoredTensor(name_of(array.dtype), array.shape, name)
+        return replace(stored, strides=layout.strides, offset=layout.offset) if layout else stored
 
-    def call(number: int, case: Case) -> _Call:
+    def call(number: int, case: Case) -> _StoredCall:
         inputs = tuple(
             None if array is None else tensor(array, f"call{number}_input{i}", layout)
             for i, (array, layout) in enumerate(zip(case.call.inputs, case.layouts, strict=True))
         )
-        outputs = tuple(_Tensor(name_of(dtype), shape) for shape, dtype in case.call.outputs)
-        return _Call(case.call.entry, dict(case.call.attrs), inputs, case.counts, outputs)
+        outputs = tuple(_StoredTensor(name_of(dtype), shape) for shape, dtype in case.call.outputs)
+        return _StoredCall(case.call.entry, dict(case.call.attrs), inputs, case.counts, outputs)
 
     cases = (*example.earlier, example.case)
-    if sum(a.nbytes for a in (*example.got, *example.right)) + _needed(cases) > MAX_BYTES - MIB:
+    stored_outputs = sum(array.nbytes for array in (*example.got, *example.right))
+    if stored_outputs + _buffer_bytes(cases) > MAX_BYTES - _MANIFEST_BYTES:
         return None
     manifest = _Manifest(
-        FORMAT_VERSION,
-        tuple(call(number, case) for number, case in enumerate(cases)),
-        tuple(
-            tensor(a, f"got{i}") for i, a in enumerate(example.got) if a.dtype in DTYPES.values()
+        format_version=FORMAT_VERSION,
+        calls=tuple(call(number, case) for number, case in enumerate(cases)),
+        got=tuple(
+            tensor(array, f"got{i}")
+            for i, array in enumerate(example.got)
+            if array.dtype in DTYPES.values()
         ),
-        tuple(tensor(a, f"right{i}") for i, a in enumerate(example.right)),
-        example.failure,
-        example.settings,
-        example.repeats,
+        right=tuple(tensor(array, f"right{i}") for i, array in enumerate(example.right)),
+        failure=example.failure,
+        setting=example.settings,
+        repeats=example.repeats,
     )
     text = json.dumps(_adapter().dump_python(manifest), indent=1)
     members["manifest"] = np.frombuffer(text.encode(), np.uint8)
@@ -181,7 +202,7 @@ def encode(example: Example) -> bytes | None:
 
 
 def store_example(out: Path, name: str, content: bytes) -> None:
-    """No file is replaced. The name follows from the calls, so an example that has it will do."""
+    """Write an example, unless a file of that name exists, which then holds the same calls."""
     path = out / EXAMPLES / PurePath(name).name
     if not os.path.lexists(path):
         write_atomically(path, content)
@@ -191,8 +212,9 @@ def without_secrets(data: bytes, source: object) -> bytes:
     """The content of an example's file, to pass on. Earlier releases stored secrets in full."""
     stored = _decoded(data, source)
     example = _masked(stored)
-    is_clean = (example.settings, example.failure) == (stored.settings, stored.failure)
-    return data if is_clean else encode(example) or b""
+    if (example.settings, example.failure) == (stored.settings, stored.failure):
+        return data
+    return encode(example) or b""
 
 
 def read_example(path: Path) -> Example:
@@ -204,7 +226,8 @@ def decode(data: bytes, source: object) -> Example:
 
 
 def _masked(example: Example) -> Example:
-    settings = example.settings.masked(secrets := Secrets({}))
+    secrets = Secrets({})
+    settings = example.settings.masked(secrets)
     return replace(example, settings=settings, failure=masked_failure(example.failure, secrets))
 
 
@@ -216,10 +239,7 @@ def _decoded(data: bytes, source: object) -> Example:
             return _example(members, source)
     except InputError:
         raise
-    except (
-        zipfile.BadZipFile, zlib.error, AttributeError, EOFError, KeyError, MemoryError, OSError,
-        RuntimeError, TypeError, ValueError,
-    ) as error:  # fmt: skip
+    except _DAMAGE as error:
         raise InputError(f"{source}: this example is damaged: {error}") from None
 
 
@@ -229,34 +249,43 @@ def _example(members: Mapping[str, Array], source: object) -> Example:
     migrate_example(document)
     manifest = validated(_adapter(), document, source, "manifest")
 
-    def array(tensor: _Tensor) -> Array:
+    def array(tensor: _StoredTensor) -> Array:
         return members[str(tensor.data)].view(DTYPES[tensor.dtype]).reshape(tensor.shape)
 
-    def layout(t: _Tensor | None) -> Layout | None:
-        if not t or t.strides is None:
-            return None
-        reaches = ((size - 1) * stride for size, stride in zip(t.shape, t.strides, strict=True))
-        if prod(t.shape) and t.offset + sum(min(reach, 0) for reach in reaches) < 0:
-            raise ValueError("a view reaches back past the start of its buffer")
-        return Layout(t.strides, t.offset)
-
-    def case(call: _Call) -> Case:
+    def case(call: _StoredCall) -> Case:
         inputs = tuple(array(tensor) if tensor else None for tensor in call.inputs)
         outputs = tuple(Output(tensor.shape, DTYPES[tensor.dtype]) for tensor in call.outputs)
-        layouts = tuple(map(layout, call.inputs))
+        layouts = tuple(map(_layout, call.inputs))
         return Case(Call(call.entry, inputs, call.attrs, outputs), layouts, call.counts)
 
-    # From the manifest alone, since many tensors could name one member.
-    stored = [*manifest.got, *manifest.right, *(t for c in manifest.calls for t in c.inputs if t)]
-    _check_size(sum(prod(t.shape) * DTYPES[t.dtype].itemsize for t in stored), source)
-    *earlier, last = cases = tuple(map(case, manifest.calls))
-    _check_size(_needed(cases), source)
-    got, right = (tuple(map(array, tensors)) for tensors in (manifest.got, manifest.right))
-    failure, settings = manifest.failure, manifest.setting
-    return Example(last, got, right, failure, settings, tuple(earlier), manifest.repeats)
+    # The size is taken from the manifest first, since many tensors could name one member.
+    inputs = [tensor for call in manifest.calls for tensor in call.inputs if tensor]
+    tensors = [*manifest.got, *manifest.right, *inputs]
+    _check_size(sum(prod(t.shape) * DTYPES[t.dtype].itemsize for t in tensors), source)
+    cases = tuple(map(case, manifest.calls))
+    _check_size(_buffer_bytes(cases), source)
+    return Example(
+        case=cases[-1],
+        got=tuple(map(array, manifest.got)),
+        right=tuple(map(array, manifest.right)),
+        failure=manifest.failure,
+        settings=manifest.setting,
+        earlier=cases[:-1],
+        repeats=manifest.repeats,
+    )
 
 
-def _needed(cases: tuple[Case, ...]) -> int:
+def _layout(tensor: _StoredTensor | None) -> Layout | None:
+    if not tensor or tensor.strides is None:
+        return None
+    axes = zip(tensor.shape, tensor.strides, strict=True)
+    lowest = tensor.offset + sum(min((size - 1) * stride, 0) for size, stride in axes)
+    if prod(tensor.shape) > 0 and lowest < 0:
+        raise ValueError("a view reaches back past the start of its buffer")
+    return Layout(tensor.strides, tensor.offset)
+
+
+def _buffer_bytes(cases: tuple[Case, ...]) -> int:
     """The bytes of every input's buffer, and of the largest call's outputs."""
     inputs = sum(
         (layout.span(array.shape) if layout else array.size) * array.itemsize
@@ -264,9 +293,11 @@ def _needed(cases: tuple[Case, ...]) -> int:
         for array, layout in zip(case.call.inputs, case.layouts, strict=True)
         if array is not None
     )
-    return int(inputs) + max(
-        sum(prod(shape) * dtype.itemsize for shape, dtype in case.call.outputs) for case in cases
-    )
+    return int(inputs) + max(map(_output_bytes, cases))
+
+
+def _output_bytes(case: Case) -> int:
+    return sum(prod(shape) * dtype.itemsize for shape, dtype in case.call.outputs)
 
 
 def _check_size(size: int, source: object) -> None:

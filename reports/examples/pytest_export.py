@@ -13,27 +13,27 @@ from opcert.specs.masking import Secrets, masked
 _START = '''"""Regression tests made by `opcert export`. Each fails while its fault stands."""
 
 import base64
-{more}
+{import_os}
 from opcert.conformance import replay_example
 '''
 _TEST = '''
 
 {comment}
-def test_{name}{number}():
+def test_{name}{suffix}():
     replay_example(
-        base64.b64decode(EXAMPLE{number}),
+        base64.b64decode(EXAMPLE{suffix}),
 {arguments}
         near=__file__,
     )
 
 
 # The content of the example's .npz file.
-EXAMPLE{number} = """
+EXAMPLE{suffix} = """
 {content}"""
 '''
 
 
-class Exported(NamedTuple):
+class ExportedTest(NamedTuple):
     example: Example
     content: bytes
     #: For `replay_example`: text, numbers, and lists and tables of text.
@@ -41,6 +41,8 @@ class Exported(NamedTuple):
 
 
 class _Variable(NamedTuple):
+    """Stands for a secret. In the test's source it reads an environment variable."""
+
     name: str
 
     def __repr__(self) -> str:
@@ -51,10 +53,10 @@ def identifier(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
 
 
-def render(tests: Sequence[Exported]) -> str:
+def render(tests: Sequence[ExportedTest]) -> str:
     has_secrets = any(variables(test.arguments) for test in tests)
-    start = _START.format(more="import os\n" if has_secrets else "")
-    return start + "".join(_test(*test, f"_{k}" * (k > 1)) for k, test in enumerate(tests, 1))
+    start = _START.format(import_os="import os\n" if has_secrets else "")
+    return start + "".join(_test(test, number) for number, test in enumerate(tests, 1))
 
 
 def variables(arguments: Mapping[str, Any]) -> list[str]:
@@ -83,13 +85,14 @@ def _option_variable(key: str) -> str:
     return f"OPCERT_OPTION_{identifier(key).upper()}"
 
 
-def _test(example: Example, content: bytes, arguments: Mapping[str, Any], number: str) -> str:
-    arguments = _with_variables(arguments)
+def _test(test: ExportedTest, number: int) -> str:
+    example = test.example
+    arguments = _with_variables(test.arguments)
     return _TEST.format(
         # Every line is printable, so none can end its comment.
         comment="\n".join(f"# {clipped(line, 200)}".rstrip() for line in headline(example)),
         name=identifier(f"{example.case.call.op} {example.failure.kind}"),
-        number=number,
+        suffix=f"_{number}" if number > 1 else "",
         arguments="\n".join(f"        {name}={value!r}," for name, value in arguments.items()),
-        content=base64.encodebytes(content).decode(),
+        content=base64.encodebytes(test.content).decode(),
     )

@@ -48,11 +48,13 @@ def render(example: Example, accepted: Sequence[Accepted]) -> dict[str, bytes]:
                 "file": store(f"{prefix}input{i}_buffer", layout.buffer(array)),
                 **layout._asdict(),
             }
-            inputs.append({"name": next(names), **_kind(array), "file": file, "view": view})
+            inputs.append(
+                {"name": next(names), **_dtype_and_shape(array), "file": file, "view": view}
+            )
         return {
             "op": case.call.op,
             "entry": case.call.entry.bin_filename,
-            "attrs": {name: _plain(value) for name, value in case.call.attrs.items()},
+            "attrs": {name: _json_value(value) for name, value in case.call.attrs.items()},
             "inputs": inputs,
             "outputs": [{"dtype": name_of(o.dtype), "shape": o.shape} for o in case.call.outputs],
         }
@@ -65,7 +67,7 @@ def render(example: Example, accepted: Sequence[Accepted]) -> dict[str, bytes]:
         "repeats": example.repeats,
         "expected": [
             {
-                **_kind(rule.right),
+                **_dtype_and_shape(rule.right),
                 "file": store(f"expected{k}", rule.right),
                 "compare": rule.compare,
                 "intervals": [
@@ -76,7 +78,9 @@ def render(example: Example, accepted: Sequence[Accepted]) -> dict[str, bytes]:
             }
             for k, rule in enumerate(accepted)
         ],
-        "got": [{**_kind(a), "file": store(f"got{k}", a)} for k, a in enumerate(example.got)],
+        "got": [
+            {**_dtype_and_shape(a), "file": store(f"got{k}", a)} for k, a in enumerate(example.got)
+        ],
         "failure": {
             "kind": failure.kind,
             "message": failure.message,
@@ -89,12 +93,12 @@ def render(example: Example, accepted: Sequence[Accepted]) -> dict[str, bytes]:
     return files | {NAME: json.dumps(description, indent=1, allow_nan=False).encode() + b"\n"}
 
 
-def _kind(array: Array) -> dict[str, Any]:
+def _dtype_and_shape(array: Array) -> dict[str, Any]:
     return {"dtype": name_of(array.dtype), "shape": array.shape}
 
 
-def _plain(value: Any) -> Any:
+def _json_value(value: Any) -> Any:
     """JSON has no infinity or NaN, so they go as the text that `strtod` reads."""
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(_json_value, value))
     return str(value) if isinstance(value, float) and not isfinite(value) else value

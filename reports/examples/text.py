@@ -1,10 +1,12 @@
 """A stored example in words."""
 
+from math import prod
+
 import numpy as np
 
 from opcert.reports.examples.file import Example
 from opcert.reports.text.failure import failure_text
-from opcert.reports.text.numbers import aligned, attribute_texts, excerpts, number
+from opcert.reports.text.numbers import aligned, assignments, attribute_texts, excerpts, number
 from opcert.reports.text.summary import allowing_text
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, name_of
@@ -20,11 +22,11 @@ def headline(example: Example) -> list[str]:
     if settings.tolerance:
         rule = "rtol {:g}, atol {:g} and {:g} ULP".format(*settings.tolerance)
     rule += allowing_text(settings.allowances)
-    circumstances = [
-        f"{settings.backend} ({settings.target})",
-        *([f"device {settings.device}"] if settings.device else []),
-        *(f"{key}={value}" for key, value in settings.options.items()),
-    ]
+    circumstances = [f"{settings.backend} ({settings.target})"]
+    if settings.device:
+        circumstances.append(f"device {settings.device}")
+    if settings.options:
+        circumstances.append(assignments(settings.options))
     return [
         printable(f"{entry.op} {'/'.join(entry.dtypes)} ({entry.bin_filename})"),
         printable(f"found on {', '.join(circumstances)}; judged by {rule}"),
@@ -33,16 +35,17 @@ def headline(example: Example) -> list[str]:
 
 
 def example_text(example: Example, whole: bool = False) -> str:
-    """With `whole`, no element of any tensor is left out."""
+    """What `opcert show` prints. With `whole`, no element of any tensor is left out."""
     failure, wrong = example.failure, example.failure.mismatch
     lines = headline(example)
     if origin := failure.origin:
-        shape = list(origin.output_shape)
-        lines += ["", f"before shrinking: {origin.wrong:,} wrong in an output of {shape}"]
+        output = list(origin.output_shape)
+        lines += ["", f"before shrinking: {origin.wrong:,} wrong in an output of {output}"]
         lines += ["  (a map of it: . is a region with no wrong element, and 9 has only wrong ones)"]
         lines += [printable(f"  {row.replace('0', '.')}") for row in origin.map]
     for n, case in enumerate(example.earlier, 1):
         lines += ["", f"earlier call {n}: {_call_text(case)}"]
+    # By shape, the index of the first wrong element.
     marks = {}
     if wrong and wrong.output < len(example.right):
         marks[example.right[wrong.output].shape] = wrong.index
@@ -50,8 +53,8 @@ def example_text(example: Example, whole: bool = False) -> str:
     tables: dict[tuple[int, ...], list[tuple[str, Array]]] = {}
     for name, array in _tensors(example):
         tables.setdefault(array.shape, []).append((name, array))
-    for size, columns in tables.items():
-        lines += ["", *_table(size, columns, marks.get(size), whole)]
+    for shape, columns in tables.items():
+        lines += ["", *_table(shape, columns, marks.get(shape), whole)]
     return "\n".join(lines)
 
 
@@ -74,7 +77,9 @@ def _table(
     marked: tuple[int, ...] | None,
     whole: bool,
 ) -> list[str]:
-    size, start = columns[0][1].size, 0
+    """A row for each element, around the marked one, and a column for each tensor."""
+    size = prod(shape)
+    start = 0
     count = size if whole else min(size, _SHOWN)
     if marked and size:
         flat = int(np.ravel_multi_index(marked[: len(shape)], shape, mode="clip"))
@@ -82,6 +87,9 @@ def _table(
     rows = [[f"of {list(shape)}", *(printable(f"{n} {name_of(a.dtype)}") for n, a in columns), ""]]
     for flat in range(start, start + count):
         index = tuple(map(int, np.unravel_index(flat, shape)))
-        cells = ("{0.text} ({0.bits})".format(number(array[index])) for _, array in columns)
-        rows.append([str(list(index)), *cells, "<- first wrong" * (index == marked)])
-    return aligned(rows) + [f"{size - count:,} more elements; --all shows them"] * (count < size)
+        cells = (number(array[index]).with_bits for _, array in columns)
+        rows.append([str(list(index)), *cells, "<- first wrong" if index == marked else ""])
+    lines = aligned(rows)
+    if count < size:
+        lines.append(f"{size - count:,} more elements; --all shows them")
+    return lines

@@ -6,135 +6,189 @@ from itertools import accumulate
 from math import prod
 from pathlib import PurePath
 
-from opcert.reports.formats import html
-from opcert.reports.records import Excerpt, Failure, Report, Result, Status, Verdict
+from opcert.reports.formats.folder import page_line
+from opcert.reports.records import Excerpt, Failure, Mismatch, Report, Result, Status, Verdict
 from opcert.reports.text import summary
 from opcert.reports.text.causes import Cause, causes
-from opcert.reports.text.changes import change_lines
-from opcert.reports.text.failure import cases_text, headline, no_example_text, replay_command
-from opcert.reports.text.numbers import counted
+from opcert.reports.text.changes import baseline_lines
+from opcert.reports.text.failure import (
+    cases_text,
+    headline,
+    no_example_text,
+    replay_command,
+    short_headline,
+)
+from opcert.reports.text.measurements import sizes_text, skipped_text
+from opcert.reports.text.numbers import assignments, counted
 from opcert.reports.text.outlook import outlook
 from opcert.reports.verdicts import Exit, exit_status, is_hurried, is_only_hurried
 from opcert.specs.errors import printable
 
-#: So many faults are told with their examples. The others get a line each.
-_TOLD = 3
-_WIDTH, _INPUTS, _FACTS, _LOG_LINES, _LONGEST = 72, 4, 2, 3, 200
+#: So many faults are shown with their examples. The others get a line each.
+_FAULTS_IN_FULL = 3
+# The most that one fault shows, so that the answer fits on a screen.
+_MOST_INPUTS = 4
+_MOST_FACTS = 2
+_MOST_LOG_LINES = 3
+# In characters: the values of one input, a line about a fault, and a caveat or a reason.
+_LONGEST_VALUES = 72
+_LONGEST_LINE = 200
+_LONGEST_NOTE = 400
+
+#: One frame of a Python traceback, with its source lines.
 _FRAME = re.compile(r'^  File ".*(?:\n    .*)*', re.MULTILINE)
+#: The lines of a traceback that say nothing about the kernel.
 _NOISE = re.compile(r"[ ~^]*|Fatal Python error: .*|Timeout \(.*|.*\(most recent call \w+\):")
-_NOT_ITS_OWN = (
-    *(f"{PurePath(__file__).parents[2] / part}/" for part in ("conformance/pairs", "backends")),
-    *(f"-packages/{package}/" for package in ("torch", "triton", "numpy")),
+_OPCERT = PurePath(__file__).parents[2]
+#: A frame with one of these in its path is of the code around the kernel.
+_NOT_THE_KERNEL = (
+    f"{_OPCERT}/conformance/pairs/",
+    f"{_OPCERT}/backends/",
+    "-packages/torch/",
+    "-packages/triton/",
+    "-packages/numpy/",
     "/ctypes/",
 )
 
 
 def render(report: Report, has_page: bool, write_error: str | None = None) -> str:
-    (backend,), found = report.backends, causes(report)
-    rule = summary.rule_text(report, backend.name)
-    where = ", ".join(filter(None, map(backend.description.get, ("device", "mode"))))
-    lines = [f"{backend.name}: {_verdict(report)} ({rule}{where and '; '}{where})"]
-    unvaried = dict.fromkeys(name for result in report.results for name in result.unvaried)
-    if found:
-        lines[0] += f": {outlook([f for result in report.results for f in result.failures])}"
-    elif unvaried:
-        lines[0] += f"; never varied: {summary.clipped(', '.join(unvaried), _LONGEST)}"
-    for k, cause in enumerate(found):
-        lines += [""] * (k <= _TOLD) + [f"{k + 1}. {_title(cause, report)}"]
-        details = _details(cause.failure, report.run.out) if k < _TOLD else ()
-        lines += [f"   {line}" for line in details]
-    lines += ["", *(line for result in report.results for line in _coverage(result))]
-    lines += [
-        f"- {summary.clipped(note, 2 * _LONGEST)}"
-        for note in summary.caveats(report, with_gaps=False)
-        if note.removeprefix("not a full run: ") not in lines[0]
-    ]
-    if report.baseline:
-        lines += [
-            f"Against {report.baseline.file}:",
-            *change_lines(report.baseline.changes, report),
-        ]
-    if write_error:
-        lines.append(f"ERROR: {write_error}")
-    elif has_page:
-        lines.append(f"Report: {PurePath(report.run.out, html.NAME)}")
+    first_line = _first_line(report)
+    lines = [first_line, *_fault_lines(report), ""]
+    for result in report.results:
+        lines += _coverage(result)
+    for caveat in summary.caveats(report, with_gaps=False):
+        if caveat.removeprefix("not a full run: ") not in first_line:
+            lines.append(f"- {summary.clipped(caveat, _LONGEST_NOTE)}")
+    lines += baseline_lines(report)
+    if has_page or write_error:
+        lines.append(page_line(report, write_error))
     return "\n".join(printable(line, keep="\n") for line in lines)
+
+
+def _first_line(report: Report) -> str:
+    """The verdict, the rule and device that it holds for, and what holds of the kernel."""
+    (backend,) = report.backends
+    conditions = summary.rule_text(report, backend.name)
+    if device := ", ".join(filter(None, map(backend.description.get, ("device", "mode")))):
+        conditions += f"; {device}"
+    line = f"{backend.name}: {_verdict(report)} ({conditions})"
+    if failures := [failure for result in report.results for failure in result.failures]:
+        return f"{line}: {outlook(failures)}"
+    if unvaried := dict.fromkeys(name for result in report.results for name in result.unvaried):
+        return f"{line}; never varied: {summary.clipped(', '.join(unvaried), _LONGEST_LINE)}"
+    return line
 
 
 def _verdict(report: Report) -> str:
     """The word "incomplete" alone would not tell a quick pass from a check that showed nothing."""
-    (verdict,), against = report.verdicts.values(), f"against {report.results[0].op}"
+    (verdict,) = report.verdicts.values()
+    against = f"against {report.results[0].op}"
     if verdict is not Verdict.INCOMPLETE:
         return f"{verdict.replace('_', ' ')} {against}"
-    if exit_status(report) is Exit.OK:
-        hurried = any(map(is_hurried, report.results))
-        gap = "the budget left out cases" if hurried else "this was not a full check"
-        *_, last = gap, *report.run.shortfalls
-        return f"no fault found {against}, but {summary.clipped(last, _LONGEST)}"
-    return f"no verdict {against}, since too little was checked"
+    if exit_status(report) is not Exit.OK:
+        return f"no verdict {against}, since too little was checked"
+    if report.run.shortfalls:
+        gap = summary.clipped(report.run.shortfalls[-1], _LONGEST_LINE)
+    elif any(map(is_hurried, report.results)):
+        gap = "the budget left out cases"
+    else:
+        gap = "this was not a full check"
+    return f"no fault found {against}, but {gap}"
+
+
+def _fault_lines(report: Report) -> Iterator[str]:
+    for number, cause in enumerate(causes(report), 1):
+        if number <= _FAULTS_IN_FULL + 1:  # the faults of one line each stand together
+            yield ""
+        yield f"{number}. {_title(cause, report)}"
+        if number <= _FAULTS_IN_FULL:
+            yield from (f"   {line}" for line in _details(cause.failure, report.run.out))
 
 
 def _title(cause: Cause, report: Report) -> str:
-    dtypes = [cause.result.dtype, *(result.dtype for result, _ in cause.others)]
-    where = f"{', '.join(dict.fromkeys(dtypes))}: " * (len(report.results) > 1)
-    cases = sum(cause.failure.cases.values())
-    count = f"; in {counted(cases, 'case')}"
-    if len(cause.failure.cases) > 1:
-        count = f"; {cases_text(cause.failure)}"
-    return f"{where}{summary.clipped(headline(cause.failure), _LONGEST)}{count}"
+    failure = cause.failure
+    if len(failure.cases) > 1:
+        cases = cases_text(failure)
+    else:
+        cases = f"in {counted(sum(failure.cases.values()), 'case')}"
+    title = f"{short_headline(failure)}; {cases}"
+    if len(report.results) == 1:
+        return title
+    dtypes = dict.fromkeys(result.dtype for result in cause.results)
+    return f"{', '.join(dtypes)}: {title}"
 
 
 def _details(failure: Failure, folder: str) -> Iterator[str]:
-    yield from map(_tensor, failure.inputs[:_INPUTS])
-    if more := failure.inputs[_INPUTS:]:
-        yield summary.clipped(f"and {', '.join(one.name for one in more)}", _LONGEST)
+    yield from map(_tensor, failure.inputs[:_MOST_INPUTS])
+    if names := [excerpt.name for excerpt in failure.inputs[_MOST_INPUTS:]]:
+        yield summary.clipped(f"and {', '.join(names)}", _LONGEST_LINE)
     if failure.attrs:
-        yield ", ".join(f"{name}={value}" for name, value in failure.attrs.items())
-    if mismatch := failure.mismatch:
-        accepted = " or ".join(
-            " to ".join(dict.fromkeys(end.text for end in ends)) for ends in mismatch.accepted
-        )
-        place = f"{mismatch.name or 'output'}{list(mismatch.index) or ''}"
-        yield f"{place} is {mismatch.got.text}, but should be {accepted}"
+        yield assignments(failure.attrs)
+    if failure.mismatch:
+        yield _wrong_element(failure.mismatch)
     elif failure.message not in headline(failure):
-        yield summary.clipped(failure.message.partition("\n")[0], _LONGEST)
-    for line in _own_lines(failure.log)[-_LOG_LINES:]:
-        yield summary.clipped(f"| {line}", _LONGEST)
-    yield from [fact for fact in failure.facts if "--allow " not in fact][:_FACTS]
-    # The other way to be excused is a declaration, which only a backend's class can make.
-    excuses = [fact.partition(", or if ")[0] for fact in failure.facts if "--allow " in fact]
-    yield from excuses or ["no allowance would excuse it"] * bool(mismatch)
+        yield summary.clipped(failure.message.partition("\n")[0], _LONGEST_LINE)
+    for line in _kernel_lines(failure.log)[-_MOST_LOG_LINES:]:
+        yield summary.clipped(f"| {line}", _LONGEST_LINE)
+    yield from _facts(failure)
     yield replay_command(failure, folder) or no_example_text(failure)
 
 
-def _own_lines(log: str) -> list[str]:
+def _wrong_element(mismatch: Mismatch) -> str:
+    accepted = " or ".join(
+        low.text if low.text == high.text else f"{low.text} to {high.text}"
+        for low, high in mismatch.accepted
+    )
+    index = list(mismatch.index) if mismatch.index else ""
+    return f"{mismatch.name or 'output'}{index} is {mismatch.got.text}, but should be {accepted}"
+
+
+def _facts(failure: Failure) -> Iterator[str]:
+    """The first few facts, and then whether an allowance would excuse the failure."""
+    excuses = [fact for fact in failure.facts if "--allow " in fact]
+    yield from [fact for fact in failure.facts if fact not in excuses][:_MOST_FACTS]
+    for excuse in excuses:
+        # The rest of the sentence offers a declaration, which only a backend's class can make.
+        yield excuse.partition(", or if ")[0]
+    if failure.mismatch and not excuses:
+        yield "no allowance would excuse it"
+
+
+def _kernel_lines(log: str) -> list[str]:
     """What the kernel printed, and the last place in its own code. The report has all the log."""
-    frames = [frame for frame in _FRAME.findall(log) if not any(p in frame for p in _NOT_ITS_OWN)]
-    last = frames[:1] if "most recent call first" in log else frames[-1:]
-    lines = "\n".join([_FRAME.sub("", log), *last]).splitlines()
+    frames = [
+        frame for frame in _FRAME.findall(log) if not any(path in frame for path in _NOT_THE_KERNEL)
+    ]
+    innermost = frames[:1] if "most recent call first" in log else frames[-1:]
+    lines = "\n".join([_FRAME.sub("", log), *innermost]).splitlines()
     return [line.strip() for line in lines if not _NOISE.fullmatch(line)]
 
 
 def _tensor(excerpt: Excerpt) -> str:
-    widths = accumulate(len(value.text) + 2 for value in excerpt.values)
-    values = [v.text for v, width in zip(excerpt.values, widths, strict=True) if width <= _WIDTH]
-    values += ["..."] * (len(values) < prod(excerpt.shape))
+    texts = [value.text for value in excerpt.values]
+    ends = accumulate(len(f"{text}, ") for text in texts)
+    values = [text for text, end in zip(texts, ends, strict=True) if end <= _LONGEST_VALUES]
+    if len(values) < prod(excerpt.shape):
+        values.append("...")
     strides = f" with strides {list(excerpt.strides)}" if excerpt.strides is not None else ""
     return f"{excerpt.name}{list(excerpt.shape)}{strides} = {', '.join(values) or 'empty'}"
 
 
 def _coverage(result: Result) -> Iterator[str]:
-    sizes = summary.sizes_text(result)
-    status = result.status if result.cases else "not checked"
-    ran = f", {counted(result.cases, 'case')} in {result.seconds:.0f} s" * (result.cases > 0)
-    yield f"{result.dtype}: {status}{ran}{sizes and '; sizes '}{sizes}"
-    for reason in dict.fromkeys(filter(None, [result.reason, *result.missing_evidence])):
-        yield f"  {summary.clipped(reason, 2 * _LONGEST)}"
+    """What ran in one dtype, what did not, and how small an error would have been seen."""
+    ran = "not checked"
+    if result.cases:
+        ran = f"{result.status}, {counted(result.cases, 'case')} in {result.seconds:.0f} s"
+    if result.sizes:
+        ran += f"; sizes {sizes_text(result)}"
+    yield f"{result.dtype}: {ran}"
+    for reason in result.reasons:
+        yield f"  {summary.clipped(reason, _LONGEST_NOTE)}"
     if result.unsampled_elements:
         left_out = counted(result.unsampled_elements, "element")
         yield f"  the largest cases were judged on a sample, which left out {left_out}"
     if result.skipped_cases and not is_only_hurried(result):
-        yield f"  the budget left out {counted(result.skipped_cases, 'case')}"
+        yield f"  {skipped_text(result.skipped_cases)}"
     if result.invalid_cases:
         yield f"  the reference raises in {counted(result.invalid_cases, 'further case')}"
     if result.sensitivity is not None and result.sensitivity < 1:

@@ -14,6 +14,7 @@ from opcert.reports.ledger import check_ledger, packed, read_cases
 from opcert.reports.migration import migrate_baseline
 from opcert.reports.records import FORMAT_VERSION as REPORT_VERSION
 from opcert.reports.records import (
+    SIZE_CLASS_PREFIX,
     BackendRecord,
     Draw,
     FailingCases,
@@ -35,11 +36,11 @@ FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
-class _Fault:
+class _StoredFault:
     kind: FailureKind
     #: None for what a waiver excuses.
     severity: Severity | None = None
-    #: These three are for whoever reads the file. A comparison reads only the list.
+    #: The next three are for whoever reads the file. The gate decides by `case_list` alone.
     symptoms: tuple[str, ...] = ()
     cases: int = 0
     elements: int = 0
@@ -47,7 +48,7 @@ class _Fault:
 
 
 @dataclass(frozen=True)
-class _Test:
+class _StoredTest:
     backend: str
     op: str
     #: The main input's comes first.
@@ -72,14 +73,15 @@ class _Test:
     judged: str | None = None
     declined: str = ""
     unsteady: tuple[FailureKind, ...] = ()
-    faults: tuple[_Fault, ...] = ()
+    faults: tuple[_StoredFault, ...] = ()
 
 
+#: The fields that a stored test and a result have alike.
 _AS_IN_A_RESULT = "cases", "declined_cases", "uncovered", "override", "waived", "waivers_in_scope"
 
 
 @dataclass(frozen=True)
-class _Baseline:
+class _StoredBaseline:
     format_version: int
     opcert_version: str
     hypothesis_version: str
@@ -90,37 +92,40 @@ class _Baseline:
     broken_specs: tuple[str, ...]
     #: For each backend, the capabilities that it declared, and what it ran on.
     backends: dict[str, dict[str, str]]
-    tests: tuple[_Test, ...]
+    tests: tuple[_StoredTest, ...]
     processors: dict[str, str] = field(default_factory=dict)
 
 
 @cache
-def _adapter() -> TypeAdapter[_Baseline]:
-    return TypeAdapter(_Baseline)
+def _adapter() -> TypeAdapter[_StoredBaseline]:
+    return TypeAdapter(_StoredBaseline)
 
 
 def render_baseline(report: Report) -> str:
     """One test to a line, and one way to fail to a line, in an order that keeps a diff small."""
-    terms, operators = report.terms, defaultdict(list)
+    by_operator = defaultdict(list)
     for result in report.results:
-        operators[result.backend, result.op].append(result)
-    tests = [
-        _with_ledger(_test(result), result) if keeps_its_cases(siblings) else _test(result)
-        for siblings in operators.values()
-        for result in siblings
-    ]
-    baseline = _Baseline(
-        FORMAT_VERSION,
-        terms.opcert_version,
-        report.run.environment.get("hypothesis", ""),
-        terms.level,
-        terms.profile,
-        terms.seed,
-        terms.max_elements,
-        terms.broken_specs,
-        {backend.name: backend.declarations for backend in report.backends},
-        tuple(sorted(tests, key=lambda test: (test.backend, test.op, test.dtypes, test.entry))),
-        {backend.name: processor_of(backend) for backend in report.backends},
+        by_operator[result.backend, result.op].append(result)
+    tests = []
+    for siblings in by_operator.values():
+        needs_ledgers = keeps_its_cases(siblings)
+        for result in siblings:
+            test = _stored_test(result)
+            tests.append(_with_ledger(test, result) if needs_ledgers else test)
+    tests.sort(key=lambda test: (test.backend, test.op, test.dtypes, test.entry))
+    terms = report.terms
+    baseline = _StoredBaseline(
+        format_version=FORMAT_VERSION,
+        opcert_version=terms.opcert_version,
+        hypothesis_version=report.run.environment.get("hypothesis", ""),
+        level=terms.level,
+        profile=terms.profile,
+        seed=terms.seed,
+        max_elements=terms.max_elements,
+        broken_specs=terms.broken_specs,
+        backends={backend.name: backend.declarations for backend in report.backends},
+        tests=tuple(tests),
+        processors={backend.name: processor_of(backend) for backend in report.backends},
     )
     data = _adapter().dump_python(baseline, mode="json", exclude_defaults=True)
     lines = ",\n".join(map(_test_lines, data.pop("tests")))
@@ -134,16 +139,18 @@ def _test_lines(test: dict[str, list[object]]) -> str:
     return f'{line.removesuffix("}")}, "faults": [\n{faults}\n  ]}}' if faults else line
 
 
-def _test(result: Result) -> _Test:
-    sizes = [name for name in result.covered.get("shapes", ()) if name.startswith("past 2^")]
-    return _Test(
-        result.backend,
-        result.op,
-        tuple(dict.fromkeys([result.dtype, *result.dtypes])),
-        result.entry,
-        result.status,
-        result.chip,
-        result.id.partition("@")[2] or None,
+def _stored_test(result: Result) -> _StoredTest:
+    sizes = [
+        name for name in result.covered.get("shapes", ()) if name.startswith(SIZE_CLASS_PREFIX)
+    ]
+    return _StoredTest(
+        backend=result.backend,
+        op=result.op,
+        dtypes=(result.dtype, *result.secondary_dtypes),
+        entry=result.entry,
+        status=result.status,
+        chip=result.chip,
+        device=result.device_in_id or None,
         case_digest=result.case_digest[:DIGEST_LENGTH],
         ranks=" ".join(result.covered.get("ranks", ())),
         largest=max(sizes, default=""),
@@ -151,25 +158,35 @@ def _test(result: Result) -> _Test:
     )
 
 
-def _with_ledger(test: _Test, result: Result) -> _Test:
-    if not (ledger := result.ledger):
+def _with_ledger(test: _StoredTest, result: Result) -> _StoredTest:
+    ledger = result.ledger
+    if not ledger:
         return test
-
-    def fault(line: FailingCases) -> _Fault:
-        alike = (f for f in result.failures if (f.kind, f.severity) == (line.kind, line.severity))
-        symptoms = tuple(dict.fromkeys(failure.symptoms[0] for failure in alike))
-        counts = read_cases(line.cases)
-        elements = sum(counts.values()) if line.kind is FailureKind.VALUE else 0
-        return _Fault(line.kind, line.severity, symptoms, len(counts), elements, packed(line.cases))
-
-    test = replace(
-        test, draw=ledger.draw, judged=packed(ledger.judged), declined=packed(ledger.declined)
+    return replace(
+        test,
+        draw=ledger.draw,
+        judged=packed(ledger.judged),
+        declined=packed(ledger.declined),
+        unsteady=ledger.unsteady,
+        faults=tuple(_stored_fault(line, result) for line in ledger.failing),
     )
-    return replace(test, unsteady=ledger.unsteady, faults=tuple(map(fault, ledger.failing)))
+
+
+def _stored_fault(line: FailingCases, result: Result) -> _StoredFault:
+    alike = (f for f in result.failures if (f.kind, f.severity) == (line.kind, line.severity))
+    counts = read_cases(line.cases)
+    return _StoredFault(
+        kind=line.kind,
+        severity=line.severity,
+        symptoms=tuple(dict.fromkeys(failure.symptoms[0] for failure in alike)),
+        cases=len(counts),
+        elements=sum(counts.values()) if line.kind is FailureKind.VALUE else 0,
+        case_list=packed(line.cases),
+    )
 
 
 def read_baseline(path: Path) -> Report:
-    """As a report that has only what a comparison reads."""
+    """A baseline, as a report that has only what a comparison reads."""
     if not path.exists():
         hint = "to make one, run without a baseline, and then use `opcert baseline`"
         raise InputError(f"{path}: there is no such baseline; {hint}")
@@ -178,39 +195,65 @@ def read_baseline(path: Path) -> Report:
         raise InputError(f"{path}: this is a report; make a baseline of it with `opcert baseline`")
     check_version(data, FORMAT_VERSION, path, "baseline")
     migrate_baseline(data)
-    stored = validated(_adapter(), data, path)
-    terms = Terms(stored.opcert_version, stored.level, stored.profile, stored.seed)
-    terms = replace(terms, max_elements=stored.max_elements, broken_specs=stored.broken_specs)
-    run = Run("", 0, True, (), "", environment={"hypothesis": stored.hypothesis_version})
+    report = _as_report(validated(_adapter(), data, path))
+    for result in report.results:
+        check_ledger(result, path)
+    return report
+
+
+def _as_report(stored: _StoredBaseline) -> Report:
+    terms = Terms(
+        opcert_version=stored.opcert_version,
+        level=stored.level,
+        profile=stored.profile,
+        seed=stored.seed,
+        max_elements=stored.max_elements,
+        broken_specs=stored.broken_specs,
+    )
+    environment = {"hypothesis": stored.hypothesis_version}
+    run = Run(started="", seconds=0, finished=True, command=(), out="", environment=environment)
     backends = tuple(
-        BackendRecord(name, "", {}, declared, host=stored.processors.get(name))
+        BackendRecord(name, target="", declarations=declared, host=stored.processors.get(name))
         for name, declared in stored.backends.items()
     )
-    results = tuple(map(_result, stored.tests))
-    for result in results:
-        check_ledger(result, path)
-    return Report(REPORT_VERSION, {}, terms, run, backends, results)
+    return Report(REPORT_VERSION, {}, terms, run, backends, tuple(map(_as_result, stored.tests)))
 
 
-def _result(test: _Test) -> Result:
+def _as_result(test: _StoredTest) -> Result:
     ledger = None
     if test.judged is not None:
-        failing = tuple(FailingCases(one.kind, one.severity, one.case_list) for one in test.faults)
+        failing = tuple(FailingCases(f.kind, f.severity, f.case_list) for f in test.faults)
         ledger = Ledger(test.judged, test.declined, failing, test.unsteady, test.draw)
+    failures = tuple(
+        Failure(
+            fault.kind,
+            message="",
+            example=None,
+            input_elements=0,
+            severity=fault.severity,
+            symptoms=fault.symptoms,
+        )
+        for fault in test.faults
+        if fault.severity and fault.symptoms  # the rest were waived, or part of a graver failure
+    )
     covered = {
         "ranks": tuple(test.ranks.split()),
         "shapes": (test.largest,) if test.largest else (),
     }
     return Result(
-        *(test.backend, test.op, test.entry, test.dtypes, test.status, test.dtypes[0]),
-        *(f"@{test.device or ''}", 0, "", test.chip),
+        backend=test.backend,
+        op=test.op,
+        entry=test.entry,
+        dtypes=test.dtypes,
+        status=test.status,
+        dtype=test.dtypes[0],
+        id=f"@{test.device or ''}",
+        position=0,
+        spec="",
+        chip=test.chip,
         case_digest=test.case_digest,
         covered=covered,
         ledger=ledger,
-        failures=tuple(
-            Failure(one.kind, "", None, 0, severity=one.severity, symptoms=one.symptoms)
-            for one in test.faults
-            if one.severity and one.symptoms
-        ),
+        failures=failures,
         **{name: getattr(test, name) for name in _AS_IN_A_RESULT},
     )

@@ -53,7 +53,7 @@ def _locked(folder: Path, name: str, how: int) -> Iterator[None]:
 
 
 def is_own_file(path: Path) -> bool:
-    """Whether opcert wrote this file, which has the name of one of a report's."""
+    """Whether opcert wrote this file. Its name is that of one of a report's files."""
     try:
         if path.is_symlink() or not path.is_file():
             return False
@@ -71,12 +71,20 @@ def refuse_other_files(folder: Path, names: Iterable[str] = _BEGINNINGS) -> None
 
 
 def remove_report(folder: Path) -> None:
-    """So that an earlier pass cannot be taken for this run's. Examples and users' files stay."""
+    """Delete an earlier run's report, so that its pass cannot be taken for this run's.
+
+    Examples and the user's files stay.
+    """
     for path in filter(is_own_file, (folder / name for name in _BEGINNINGS)):
         try:
             path.unlink(missing_ok=True)
         except OSError as error:
             raise InputError(f"{path}: cannot be replaced: {error.strerror}") from None
+
+
+def page_line(report: Report, write_error: str | None) -> str:
+    """For the terminal: where the report's page is, or why it could not be written."""
+    return f"ERROR: {write_error}" if write_error else f"Report: {Path(report.run.out, html.NAME)}"
 
 
 def write_report(report: Report, folder: Path) -> None:

@@ -6,31 +6,28 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from opcert.reports.ci import CiStatus, ci_status, details
 from opcert.reports.records import Change, Report, Result, Verdict
 from opcert.reports.text import summary
+from opcert.reports.text.measurements import extent
 from opcert.reports.verdicts import Exit, exit_status
 from opcert.specs.errors import printable
 
 NAME = "junit.xml"
 
 _TAGS = {CiStatus.FAILURE: "failure", CiStatus.ERROR: "error"}
+#: For each tag, the attribute of a suite that counts it.
 _COUNTED = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
 
 def render(report: Report) -> str:
     root = Element("testsuites", name="opcert", time=f"{report.run.seconds:.3f}")
-    results = defaultdict(list)
-    for result in report.results:
-        results[result.backend].append(result)
+    # By the id of their test. Those of the whole run are under None.
     changes = defaultdict(list)
-    for change in report.baseline.changes if report.baseline else ():
+    for change in report.changes:
         changes[change.test].append(change)
     for backend in report.backends:
-        own = results[backend.name]
-        suite = _suite(root, report, backend.name, sum(result.seconds for result in own))
-        properties = SubElement(suite, "properties")
-        terms = {key: str(getattr(report.terms, key)) for key in ("profile", "level", "seed")}
-        for name, value in {"verdict": report.verdicts[backend.name], **terms}.items():
-            _child(properties, "property", name=name, value=value)
-        for result in own:
+        results = report.results_of(backend.name)
+        suite = _suite(root, report, backend.name, sum(result.seconds for result in results))
+        _properties(suite, report, backend.name)
+        for result in results:
             _test(suite, result, report, changes[result.id] if report.baseline else None)
     has_failure = any(element.tag in _TAGS.values() for element in root.iter())
     _whole_run(_suite(root, report, "opcert", 0), report, changes[None], has_failure)
@@ -54,6 +51,13 @@ def _suite(root: Element, report: Report, name: str, seconds: float) -> Element:
     return _child(root, "testsuite", name=name, time=f"{seconds:.3f}", timestamp=report.run.started)
 
 
+def _properties(suite: Element, report: Report, backend: str) -> None:
+    properties = SubElement(suite, "properties")
+    _child(properties, "property", name="verdict", value=report.verdicts[backend])
+    for name in ("profile", "level", "seed"):
+        _child(properties, "property", name=name, value=getattr(report.terms, name))
+
+
 def _test(suite: Element, result: Result, report: Report, changes: list[Change] | None) -> None:
     group = f"{result.backend}.{result.op}"
     case = _child(suite, "testcase", classname=group, name=result.id, time=str(result.seconds))
@@ -64,7 +68,7 @@ def _test(suite: Element, result: Result, report: Report, changes: list[Change] 
         body = details(result, report.run.out, message, changes)
         _child(case, _TAGS.get(status, "skipped"), body, message=message, type=kinds)
     if report.terms.reference:
-        _child(case, "system-out", summary.extent(result))
+        _child(case, "system-out", extent(result))
 
 
 def _whole_run(suite: Element, report: Report, changes: list[Change], has_failure: bool) -> None:

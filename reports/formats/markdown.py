@@ -21,18 +21,24 @@ from opcert.reports.text.failure import (
     replay_command,
     severities_text,
 )
+from opcert.reports.text.measurements import extents, sweeps_and_comparisons
 from opcert.reports.verdicts import STATUS_ORDER
 from opcert.specs.errors import printable
 
 NAME = "report.md"
 
 # With these the file stays under the 65,536 characters that GitHub allows in a comment.
-_BACKENDS, _FAILURES, _LINES = 20, 5, 18
-_LONGEST_NAME, _LONGEST_LINE, _LONGEST_COMMAND = 80, 240, 2000
+_MOST_BACKENDS = 20
+_MOST_FAILURES = 5
+_MOST_LINES = 18
+_LONGEST_NAME = 80
+_LONGEST_LINE = 240
+_LONGEST_COMMAND = 2000
 
 
 def render(report: Report) -> str:
-    terms, alarm = report.terms, summary.alarm(report)
+    terms = report.terms
+    alarm = summary.alarm(report)
     facts = f"level {terms.level}, seed {terms.seed}, opcert {terms.opcert_version}"
     source = _code(terms.reference) if terms.reference else f"{len(terms.specs):,} spec file(s)"
     blocks = [
@@ -43,12 +49,14 @@ def render(report: Report) -> str:
         *_baseline(report),
         *_failures(report),
     ]
-    if extents := summary.extents(report):
-        blocks += ["### Sizes that ran", _fenced(_brief(extents))]
-    if measured := summary.measurements(report):
-        blocks += ["### Sweeps and comparisons", _fenced(_brief(measured))]
-    if notes := summary.caveats(report):
-        blocks += ["### Not tested, waived or declared", _fenced(_brief(notes))]
+    sections = {
+        "Sizes that ran": extents(report),
+        "Sweeps and comparisons": sweeps_and_comparisons(report),
+        "Not tested, waived or declared": summary.caveats(report),
+    }
+    for heading, lines in sections.items():
+        if lines:
+            blocks += [f"### {heading}", _fenced(_brief(lines))]
     if report.run.command:
         blocks += ["To repeat the run:", _fenced([_command(shell_command(report.run.command))])]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -59,12 +67,12 @@ def _verdicts(report: Report) -> str:
     statuses = [status for status in STATUS_ORDER if any(s is status for _, s in counts)]
     rows = [["Backend", "Verdict", "Judged by", *(s.replace("_", " ") for s in statuses)]]
     rows.append(["---"] * 3 + ["---:"] * len(statuses))
-    for name, verdict in list(report.verdicts.items())[:_BACKENDS]:
+    for name, verdict in list(report.verdicts.items())[:_MOST_BACKENDS]:
         rule = summary.rule_text(report, name)
         words = _code(name), f"**{verdict.replace('_', ' ')}**", _code(rule)
         rows.append([*words, *(f"{counts[name, status]:,}" for status in statuses)])
     lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows]
-    if rest := list(report.verdicts.values())[_BACKENDS:]:
+    if rest := list(report.verdicts.values())[_MOST_BACKENDS:]:
         tally = ", ".join(f"{n} {verdict}" for verdict, n in Counter(rest).items())
         lines.append(f"\nOther backends: {tally}.")
     return "\n".join(lines) if report.verdicts else ""
@@ -73,7 +81,7 @@ def _verdicts(report: Report) -> str:
 def _baseline(report: Report) -> list[str]:
     if not report.baseline:
         return []
-    changes = report.baseline.changes
+    changes = report.changes
     lines = [f"{words}: {c.text}" for words, group in by_heading(changes).items() for c in group]
     heading = (
         f"### Against {_code(report.baseline.file)}: {regressions_text(changes, report.terms)}"
@@ -87,39 +95,42 @@ def _failures(report: Report) -> list[str]:
     failed = sum(result.status is Status.FAILED for result in report.results)
     blocks = [f"### Failed tests: {failed:,}, with {severities_text(found)}"]
     blocks.append(_fenced(_brief([cause_line(cause) for cause in found])))
-    told = causes(report, regressions_only=True)
-    blocks += [_failure(cause, report.run.out) for cause in told[:_FAILURES]]
-    if len(told) > _FAILURES:
-        blocks.append(f"{len(told) - _FAILURES:,} more failures are in `report.html`.")
+    in_full = causes(report, regressions_only=True)
+    blocks += [_failure(cause, report.run.out) for cause in in_full[:_MOST_FAILURES]]
+    if len(in_full) > _MOST_FAILURES:
+        blocks.append(f"{len(in_full) - _MOST_FAILURES:,} more failures are in `report.html`.")
     return blocks
 
 
 def _failure(cause: Cause, folder: str) -> str:
-    text = failure_text(
-        replace(cause.failure, log=""), [("test", r) for r in remarks(cause.result)]
-    )
+    rows = [("test", remark) for remark in remarks(cause.result)]
+    text = failure_text(replace(cause.failure, log=""), rows)
     lines = _brief([summary.title(cause.result), *text.splitlines()])
     command = replay_command(cause.failure, folder)
     return _fenced([*lines, _command(command)] if command else lines)
 
 
 def _brief(lines: Sequence[str]) -> list[str]:
-    shown = [summary.clipped(printable(line), _LONGEST_LINE) for line in lines[:_LINES]]
-    return shown + [f"... and {len(lines) - _LINES:,} more lines"] * (len(lines) > _LINES)
+    shown = [summary.clipped(printable(line), _LONGEST_LINE) for line in lines[:_MOST_LINES]]
+    if len(lines) > _MOST_LINES:
+        shown.append(f"... and {len(lines) - _MOST_LINES:,} more lines")
+    return shown
 
 
 def _command(command: str) -> str:
-    """Whole or not at all, since part of a command would do something else."""
+    """A command is shown whole or not at all, since part of a command would do something else."""
     return command if len(command) <= _LONGEST_COMMAND else "# the command is in report.html"
 
 
 def _delimiter(text: str, least: int) -> str:
+    """More backticks than the text has in a row, so that the text cannot close them."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def _code(text: str) -> str:
     text = summary.clipped(printable(text), _LONGEST_NAME)
-    ticks, padding = _delimiter(text, 1), " " * ("`" in text or not text)
+    ticks = _delimiter(text, 1)
+    padding = " " if "`" in text or not text else ""
     return f"{ticks}{padding}{text}{padding}{ticks}"
 
 

@@ -1,20 +1,22 @@
 """The summary at the end of a run: operator by dtype, for each backend."""
 
-from collections.abc import Sequence
-from pathlib import PurePath
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from opcert.reports.formats import html
+from opcert.reports.formats.folder import page_line
 from opcert.reports.records import Report, Result, Status
 from opcert.reports.text import summary
 from opcert.reports.text.causes import causes
-from opcert.reports.text.changes import change_lines
+from opcert.reports.text.changes import baseline_lines
 from opcert.reports.text.failure import cause_line, cause_text, severities_text
+from opcert.reports.text.measurements import sweeps_and_comparisons
 from opcert.specs.errors import printable
 
+#: For each status, its word in a matrix, and its style in Rich.
 _CELLS = {
     Status.PASSED: ("ok", "green"),
     Status.WAIVED: ("waiv", "yellow"),
@@ -25,68 +27,94 @@ _CELLS = {
     Status.NOT_RUN: ("nrun", "magenta"),
 }
 _MOST_LISTED = 40
-#: The worst status of the entries that have a reference, and whether there are others too.
-_Cell = tuple[Status, bool]
+#: So wide that no line is wrapped.
+_WIDTH = 400
+
+
+class _MatrixCell(NamedTuple):
+    #: The worst among the entries that have a reference.
+    status: Status
+    #: Whether there are also entries that have none.
+    lacks_some_references: bool
+
+
+#: By operator, then by dtype.
+_Rows = dict[str, dict[str, _MatrixCell]]
 
 
 def render(
     report: Report, colour: bool = False, failures: bool = True, write_error: str | None = None
 ) -> str:
-    """With a baseline, only the failures that it does not expect are told in full."""
-    # Wide, so that no line is wrapped: a replay command must survive being pasted.
-    console = Console(force_terminal=colour, color_system="standard" if colour else None, width=400)
-    told = causes(report, regressions_only=True) if failures else []
-    blocks = [*(cause_text(cause, report.run.out) for cause in told), _fault_list(report)]
-    shown: set[_Cell] = set()
-    for backend in report.backends:
-        rows = {
-            op: {dtype: _cell(results) for dtype, results in cells.items()}
-            for op, cells in summary.matrix(report, backend.name).items()
-            if summary.has_run(cells)
-        }
-        shown |= {cell for cells in rows.values() for cell in cells.values()}
-        with console.capture() as capture:
-            verdict = summary.verdict_text(report, backend.name)
-            console.print(Text(printable(f"{backend.name}: {verdict}"), "bold"))
-            if rows:
-                console.print(_table(rows))
-        blocks.append("\n".join(line.rstrip() for line in capture.get().splitlines()))
-    statuses = {status for status, _ in shown} - {Status.PASSED}
-    legend = [f"{_CELLS[status][0]} = {status}" for status in Status if status in statuses]
-    legend += ["* = some of its entries have no reference"] * any(some for _, some in shown)
-    blocks.append(", ".join(legend))
-    notes = summary.measurements(report) + summary.caveats(report)
-    blocks.append("\n".join(f"- {printable(note, keep=chr(10))}" for note in notes))
-    if report.baseline:
-        lines = change_lines(report.baseline.changes, report)
-        blocks.append("\n".join([printable(f"Against {report.baseline.file}:"), *lines]))
-    page = f"Report: {PurePath(report.run.out, html.NAME)}"
-    ending = [f"ERROR: {write_error}" if write_error else page, summary.declined_text(report)]
-    blocks.append("\n".join(map(printable, filter(None, ending))))
+    """With a baseline, only the failures that it does not expect are shown in full."""
+    blocks = []
+    if failures:
+        blocks += [cause_text(c, report.run.out) for c in causes(report, regressions_only=True)]
+    blocks.append(_fault_list(report))
+    matrices = {backend.name: _rows(report, backend.name) for backend in report.backends}
+    for backend, rows in matrices.items():
+        blocks.append(_matrix(f"{backend}: {summary.verdict_text(report, backend)}", rows, colour))
+    blocks.append(_legend(matrices.values()))
+    notes = sweeps_and_comparisons(report) + summary.caveats(report)
+    blocks.append("\n".join(printable(f"- {note}", keep="\n") for note in notes))
+    blocks.append("\n".join(baseline_lines(report)))
+    ending = [page_line(report, write_error), summary.declined_text(report)]
+    blocks.append("\n".join(printable(line) for line in ending if line))
     return "\n\n".join(filter(None, blocks))
 
 
 def _fault_list(report: Report) -> str:
     """A line for each cause, the gross ones first."""
     found = causes(report)
-    lines = [f"  {cause_line(cause)}" for cause in found[:_MOST_LISTED]]
-    lines += [f"  and {len(found) - len(lines):,} more"] * (len(found) > len(lines))
-    return "\n".join(map(printable, [f"{severities_text(found)}:", *lines])) if found else ""
+    if not found:
+        return ""
+    lines = [f"{severities_text(found)}:"]
+    lines += [f"  {cause_line(cause)}" for cause in found[:_MOST_LISTED]]
+    if len(found) > _MOST_LISTED:
+        lines.append(f"  and {len(found) - _MOST_LISTED:,} more")
+    return "\n".join(map(printable, lines))
 
 
-def _cell(results: Sequence[Result]) -> _Cell:
+def _rows(report: Report, backend: str) -> _Rows:
+    return {
+        op: {dtype: _cell(results) for dtype, results in cells.items()}
+        for op, cells in summary.matrix(report, backend).items()
+        if summary.has_run(cells)
+    }
+
+
+def _cell(results: Sequence[Result]) -> _MatrixCell:
     judged = [result for result in results if result.status is not Status.NO_REFERENCE]
-    return summary.worst(judged or results), 0 < len(judged) < len(results)
+    return _MatrixCell(summary.worst(judged or results), 0 < len(judged) < len(results))
 
 
-def _mark(cell: _Cell | None) -> Text:
+def _matrix(heading: str, rows: _Rows, colour: bool) -> str:
+    console = Console(
+        force_terminal=colour, color_system="standard" if colour else None, width=_WIDTH
+    )
+    with console.capture() as capture:
+        console.print(Text(printable(heading), "bold"))
+        if rows:
+            console.print(_table(rows))
+    return "\n".join(line.rstrip() for line in capture.get().splitlines())
+
+
+def _legend(matrices: Iterable[_Rows]) -> str:
+    cells = {cell for rows in matrices for row in rows.values() for cell in row.values()}
+    statuses = {cell.status for cell in cells} - {Status.PASSED}
+    legend = [f"{_CELLS[status][0]} = {status}" for status in Status if status in statuses]
+    if any(cell.lacks_some_references for cell in cells):
+        legend.append("* = some of its entries have no reference")
+    return ", ".join(legend)
+
+
+def _mark(cell: _MatrixCell | None) -> Text:
     if cell is None:
         return Text(".")
-    word, style = _CELLS[cell[0]]
-    return Text(word + "*" * cell[1], style)
+    word, style = _CELLS[cell.status]
+    return Text(f"{word}*" if cell.lacks_some_references else word, style)
 
 
-def _table(rows: dict[str, dict[str, _Cell]]) -> Table:
+def _table(rows: _Rows) -> Table:
     dtypes = sorted({dtype for cells in rows.values() for dtype in cells}, key=summary.dtype_order)
     table = Table(box=None, padding=(0, 0, 0, 1), header_style="")
     for heading in ["", *map(summary.short_dtype, dtypes)]:

@@ -237,6 +237,11 @@ class Result:
         return tuple(dtype for dtype in self.dtypes if dtype != self.dtype)
 
     @property
+    def reasons(self) -> list[str]:
+        """Its reason, and then what else a pass lacks, each once."""
+        return list(dict.fromkeys(filter(None, [self.reason, *self.missing_evidence])))
+
+    @property
     def worst_ulp(self) -> float:
         return self.errors.worst_ulp if self.errors else 0
 

@@ -171,6 +171,10 @@ class Report:
         """The differences from the baseline. A run without a baseline has none."""
         return self.baseline.changes if self.baseline else ()
 
+    @property
+    def used_waivers(self) -> set[str]:
+        return {waiver for result in self.results for waiver in result.used_waivers}
+
     def results_of(self, backend: str) -> list[Result]:
         return [result for result in self.results if result.backend == backend]
 

@@ -1,10 +1,11 @@
-"""Grouping the failures of a report by their cause, so that each is told once, the worst first."""
+"""Grouping the failures of a report by their cause, so that each is shown once, the worst first."""
 
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from opcert.reports.records import Failure, FailureKind, Report, Result, Severity
+from opcert.reports.records import Failure, FailureKind, Report, Result
+from opcert.reports.text.numbers import first_few
 from opcert.reports.text.summary import dtype_order, dtypes_text
 
 _MOST_NAMED = 12
@@ -19,12 +20,16 @@ class Cause:
     others: list[tuple[Result, Failure]] = field(default_factory=list)
 
     @property
+    def results(self) -> list[Result]:
+        return [self.result, *(result for result, _ in self.others)]
+
+    @property
     def others_text(self) -> str:
-        results = sorted((r for r, _ in self.others), key=lambda result: dtype_order(result.dtype))
+        """Such as "float16, float32 (2 entries)"."""
+        results = sorted(self.results[1:], key=lambda result: dtype_order(result.dtype))
         counts = Counter(map(dtypes_text, results))
-        names = [name + f" ({n} entries)" * (n > 1) for name, n in counts.items()]
-        more = len(names) - _MOST_NAMED
-        return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+        names = [f"{name} ({n} entries)" if n > 1 else name for name, n in counts.items()]
+        return first_few(names, _MOST_NAMED)
 
 
 def causes(report: Report, regressions_only: bool = False) -> list[Cause]:
@@ -38,9 +43,10 @@ def causes(report: Report, regressions_only: bool = False) -> list[Cause]:
     ]
     found: dict[Hashable, Cause] = {}
     seen = Counter[Hashable]()
-    for result, failure in sorted(failures, key=lambda pair: _rank(pair[1])):
+    for result, failure in sorted(failures, key=lambda pair: -pair[1].severity.grade):
         key = result.backend, result.op, _likeness(failure)
-        seen[key, result.id] += 1  # two faults of one test are never one cause
+        # Two failures of one test are never one cause, so the second goes with other tests' second.
+        seen[key, result.id] += 1
         cause = found.setdefault((key, seen[key, result.id]), Cause(result, failure))
         if cause.result is not result:
             cause.others.append((result, failure))
@@ -49,12 +55,7 @@ def causes(report: Report, regressions_only: bool = False) -> list[Cause]:
 
 def regressed(report: Report) -> set[tuple[str | None, int | None]]:
     """The failures that are new or worse, each as its result's id and its place there."""
-    changes = report.baseline.changes if report.baseline else ()
-    return {(change.test, change.failure) for change in changes if change.kind.is_regression}
-
-
-def _rank(failure: Failure) -> int:
-    return list(Severity).index(failure.severity)
+    return {(c.test, c.failure) for c in report.changes if c.kind.is_regression}
 
 
 def _likeness(failure: Failure) -> Hashable:

@@ -29,28 +29,43 @@ def by_heading(changes: Sequence[Change]) -> dict[str, list[Change]]:
 
 def regressions_text(changes: Sequence[Change], terms: Terms) -> str:
     kinds = Counter(change.kind for change in changes if change.kind.is_regression)
-    found, unknown = kinds.pop(ChangeKind.NEWLY_FOUND, 0), kinds.pop(ChangeKind.NOT_COMPARED, 0)
-    parts = [counted(kinds.total(), "regression")] if kinds else []
-    if found:
-        parts.append(counted(found, "newly found fault"))
-    if unknown:
-        parts.append(f"{counted(unknown, 'known fault')} that could not be compared")
-    told = ", and ".join(parts) or "No regressions"
-    if parts and not any(is_regression(change, terms) for change in changes):
-        return f"{told}, which --fail-on {terms.fail_on} lets go."
-    return f"{told}."
+    newly_found = kinds.pop(ChangeKind.NEWLY_FOUND, 0)
+    not_compared = kinds.pop(ChangeKind.NOT_COMPARED, 0)
+    parts = []
+    if kinds:
+        parts.append(counted(kinds.total(), "regression"))
+    if newly_found:
+        parts.append(counted(newly_found, "newly found fault"))
+    if not_compared:
+        parts.append(f"{counted(not_compared, 'known fault')} that could not be compared")
+    if not parts:
+        return "No regressions."
+    text = ", and ".join(parts)
+    if not any(is_regression(change, terms) for change in changes):
+        return f"{text}, which --fail-on {terms.fail_on} lets go."
+    return f"{text}."
+
+
+def baseline_lines(report: Report) -> list[str]:
+    """How a run differs from its baseline, for the terminal. Empty if it has no baseline."""
+    if not report.baseline:
+        return []
+    return [printable(f"Against {report.baseline.file}:"), *change_lines(report.changes, report)]
 
 
 def change_lines(changes: Sequence[Change], report: Report) -> list[str]:
-    """`report` is the newer of the two."""
-    failures, lines = {result.id: result.failures for result in report.results}, []
+    """The changes under their headings, with replay commands. `report` is the newer of the two."""
+    commands: dict[tuple[str | None, int | None], str | None] = {
+        (result.id, place): replay_command(failure, report.run.out)
+        for result in report.results
+        for place, failure in enumerate(result.failures)
+    }
+    lines = []
     for heading, group in by_heading(changes).items():
         lines.append(f"{heading} ({len(group)}):")
         for change in group:
             lines.append(f"  {printable(change.text)}")
-            own = failures.get(change.test or "", ())
-            for failure in own[change.failure :][:1] if change.failure is not None else ():
-                command = replay_command(failure, report.run.out)
-                lines += [f"    {command}"] if command else []
+            if command := commands.get((change.test, change.failure)):
+                lines.append(f"    {command}")
         lines.append("")
     return [*lines, regressions_text(changes, report.terms)]

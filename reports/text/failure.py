@@ -1,7 +1,7 @@
 """A failure in words, as the terminal, pytest and JUnit show it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import prod
 from pathlib import PurePath
 from textwrap import indent
@@ -17,8 +17,8 @@ from opcert.reports.records import (
     Worst,
 )
 from opcert.reports.text.causes import Cause
-from opcert.reports.text.numbers import counted
-from opcert.reports.text.summary import clipped, dtype_order, title
+from opcert.reports.text.numbers import assignments, counted
+from opcert.reports.text.summary import clipped, sorted_dtypes, title
 from opcert.specs.errors import printable
 
 SEVERITIES = {
@@ -26,7 +26,10 @@ SEVERITIES = {
     Severity.SPECIAL_VALUES: "special values",
     Severity.SMALL: "small",
 }
+#: An error of up to this many ULP is given in ULP, even if it is larger than the result.
 _FEW_ULPS = 100
+_LONGEST_HEADLINE = 200
+_SHAPES_SHOWN = 3
 #: Wrong values and their like have symptoms that say more than their message does.
 _BY_SYMPTOM = FailureKind.VALUE, FailureKind.NONDETERMINISTIC
 
@@ -34,39 +37,39 @@ _BY_SYMPTOM = FailureKind.VALUE, FailureKind.NONDETERMINISTIC
 def headline(failure: Failure) -> str:
     """One line that tells a failure from the others of its test."""
     by_symptom = failure.kind in _BY_SYMPTOM or not failure.message
-    # The first line of an exception is often the same for every cause.
+    # The whole message, since the first line of an exception is often the same for every cause.
     what = failure.symptoms[0] if by_symptom else " ".join(failure.message.split())
-    needs = f", which needs {needs_text(failure)}" if failure.needs else ""
+    needs = f", which needs {' and '.join(failure.needs)}" if failure.needs else ""
     return f"{failure.kind} ({SEVERITIES[failure.severity]}): {what}{needs}"
 
 
+def short_headline(failure: Failure) -> str:
+    return clipped(headline(failure), _LONGEST_HEADLINE)
+
+
 def cause_line(cause: Cause) -> str:
-    results = [cause.result, *(result for result, _ in cause.others)]
-    dtypes = ", ".join(sorted({result.dtype for result in results}, key=dtype_order))
-    what = clipped(headline(cause.failure), 200)
-    return f"{cause.result.backend}: {cause.result.op} {dtypes}: {what}"
+    dtypes = ", ".join(sorted_dtypes(cause.results))
+    return f"{cause.result.backend}: {cause.result.op} {dtypes}: {short_headline(cause.failure)}"
 
 
 def severities_text(causes: Sequence[Cause]) -> str:
     """Such as "3 failures (1 gross, 2 special values)"."""
     counts = Counter(cause.failure.severity for cause in causes)
-    told = ", ".join(f"{counts[key]:,} {words}" for key, words in SEVERITIES.items() if counts[key])
-    return f"{counted(len(causes), 'failure')} ({told})"
-
-
-def needs_text(failure: Failure) -> str:
-    return " and ".join(failure.needs)
+    parts = ", ".join(
+        f"{counts[key]:,} {words}" for key, words in SEVERITIES.items() if counts[key]
+    )
+    return f"{counted(len(causes), 'failure')} ({parts})"
 
 
 def cases_text(failure: Failure) -> str:
     """Such as "gross in 27 cases, small in 167"."""
-    counts = [(SEVERITIES[one], failure.cases[one]) for one in Severity if failure.cases.get(one)]
-    if not counts:
-        return SEVERITIES[failure.severity]
-    (worst, count), *milder = counts
-    return ", ".join(
-        [f"{worst} in {counted(count, 'case')}", *(f"{w} in {n:,}" for w, n in milder)]
-    )
+    parts: list[str] = []
+    for severity, words in SEVERITIES.items():
+        if count := failure.cases.get(severity):
+            parts.append(
+                f"{words} in {count:,}" if parts else f"{words} in {counted(count, 'case')}"
+            )
+    return ", ".join(parts) or SEVERITIES[failure.severity]
 
 
 def extent_text(failure: Failure) -> str:
@@ -82,10 +85,10 @@ def worst_text(worst: Worst) -> str:
 
 
 def place_text(worst: Worst) -> str:
-    shapes = " and ".join(str(list(shape)) for shape in worst.input_shapes[:3])
+    shapes = " and ".join(str(list(shape)) for shape in worst.input_shapes[:_SHAPES_SHOWN])
     given = {name: number.text for name, number in worst.mismatch.inputs.items()} | worst.attrs
-    values = ", ".join(f"{name}={text}" for name, text in given.items())
-    return f"at {list(worst.mismatch.index)}, from shape {shapes}{values and ', with '}{values}"
+    place = f"at {list(worst.mismatch.index)}, from shape {shapes}"
+    return f"{place}, with {assignments(given)}" if given else place
 
 
 def no_example_text(failure: Failure) -> str:
@@ -124,18 +127,19 @@ def input_label(name: str) -> str:
 
 def accepted_text(mismatch: Mismatch) -> str:
     return " or ".join(
-        f"{lo.text} ({lo.bits})" if lo.text == hi.text else f"{lo.text} to {hi.text}"
-        for lo, hi in mismatch.accepted
+        low.with_bits if low.text == high.text else f"{low.text} to {high.text}"
+        for low, high in mismatch.accepted
     )
 
 
 def error_text(mismatch: Mismatch) -> str:
     """In ULP only while the error is less than the result. Beyond that, ULP say nothing."""
-    got, exact = float(mismatch.got.text), float(mismatch.exact or "nan")
     if mismatch.ulps is None:
         return f"the exact result is {mismatch.exact}"
-    small = abs(got - exact) <= abs(exact) or mismatch.ulps <= _FEW_ULPS
-    size = f"{mismatch.ulps:.4g} ULP" if small else f"{abs(got - exact):.4g}"
+    exact = float(mismatch.exact or "nan")
+    error = abs(float(mismatch.got.text) - exact)
+    is_in_ulp = error <= abs(exact) or mismatch.ulps <= _FEW_ULPS
+    size = f"{mismatch.ulps:.4g} ULP" if is_in_ulp else f"{error:.4g}"
     return f"{size} from the exact result, {mismatch.exact}"
 
 
@@ -146,7 +150,9 @@ def result_text(result: Result, folder: str) -> str:
 
 def cause_text(cause: Cause, folder: str) -> str:
     result, failure = cause.result, cause.failure
-    rows = [("test", remark) for remark in remarks(result) if failure is result.failures[0]]
+    rows = []
+    if failure is result.failures[0]:
+        rows += [("test", remark) for remark in remarks(result)]
     if cause.others:
         rows.append(("also in", cause.others_text))
     command = replay_command(failure, folder) or no_example_text(failure)
@@ -156,23 +162,14 @@ def cause_text(cause: Cause, folder: str) -> str:
 
 def failure_text(failure: Failure, more: Sequence[tuple[str, str]] = ()) -> str:
     """`more` has further rows, each a label and a text."""
-    rows = [("severity", extent_text(failure))] if failure.cases else []
+    rows = []
+    if failure.cases:  # a replay grades and counts nothing
+        rows.append(("severity", extent_text(failure)))
     rows += [(input_label(excerpt.name), _tensor_text(excerpt)) for excerpt in failure.inputs]
     if failure.attrs:
-        rows.append(("attributes", ", ".join(f"{k}={v}" for k, v in failure.attrs.items())))
-    if mismatch := failure.mismatch:
-        output = f" of output {mismatch.output}" if mismatch.output else ""
-        output += f" ({mismatch.name})" * (mismatch.name not in ("", f"output {mismatch.output}"))
-        rows.append(("index", f"{list(mismatch.index)}{output}"))
-        if failure.input_elements > 1:
-            rows += [
-                (f"{input_label(k)} there", f"{v.text} ({v.bits})")
-                for k, v in mismatch.inputs.items()
-            ]
-        rows.append(("got", f"{mismatch.got.text} ({mismatch.got.bits})"))
-        rows.append(("accepted", accepted_text(mismatch)))
-        if mismatch.exact is not None:
-            rows.append(("error", error_text(mismatch)))
+        rows.append(("attributes", assignments(failure.attrs)))
+    if failure.mismatch:
+        rows += _mismatch_rows(failure.mismatch, with_inputs=failure.input_elements > 1)
     if failure.worst:
         rows.append(("worst", worst_text(failure.worst)))
     if failure.earlier_calls:
@@ -186,6 +183,22 @@ def failure_text(failure: Failure, more: Sequence[tuple[str, str]] = ()) -> str:
     lines += [printable(f"  {label:<{width}}  {text}") for label, text in rows]
     lines += [printable(f"  | {line}", keep="\t") for line in failure.log.splitlines()]
     return "\n".join(lines)
+
+
+def _mismatch_rows(mismatch: Mismatch, with_inputs: bool) -> Iterator[tuple[str, str]]:
+    place = str(list(mismatch.index))
+    if mismatch.output > 0:
+        place += f" of output {mismatch.output}"
+    if mismatch.name not in ("", f"output {mismatch.output}"):
+        place += f" ({mismatch.name})"
+    yield "index", place
+    if with_inputs:
+        for name, number in mismatch.inputs.items():
+            yield f"{input_label(name)} there", number.with_bits
+    yield "got", mismatch.got.with_bits
+    yield "accepted", accepted_text(mismatch)
+    if mismatch.exact is not None:
+        yield "error", error_text(mismatch)
 
 
 def _tensor_text(excerpt: Excerpt) -> str:

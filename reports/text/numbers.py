@@ -1,6 +1,6 @@
-"""Counts, elements, tensors and tables as text."""
+"""Counts, lists, elements, tensors and tables as text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,7 +13,18 @@ _SHOWN = 16  # elements of each input that a failure records
 
 def counted(count: int, noun: str) -> str:
     """Such as "1 case" and "1,024 cases"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """Such as "a, b and 3 more"."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def assignments(values: Mapping[str, str]) -> str:
+    """Such as "axis=1, keep=True"."""
+    return ", ".join(f"{name}={value}" for name, value in values.items())
 
 
 def number(element: Array | np.generic) -> Number:
@@ -23,19 +34,23 @@ def number(element: Array | np.generic) -> Number:
         if kind is Kind.FLOAT and array.itemsize < 4:
             # In full: the shortest text that would read back hides how coarse these dtypes are.
             text = repr(float(array[0]))
+        elif kind is Kind.BOOL:
+            text = str(bits(array)[0] != 0)
         else:
-            text = str(bits(array)[0] != 0 if kind is Kind.BOOL else array[0])
+            text = str(array[0])
     return Number(text, f"0x{int(bits(array)[0]):0{2 * array.itemsize}x}")
 
 
 def excerpts(case: Case) -> tuple[Excerpt, ...]:
+    """The start of each input that the case has."""
     return tuple(
         Excerpt(
-            _name(slot),
-            name_of(array.dtype),
-            array.shape,
-            tuple(map(number, array.reshape(-1)[:_SHOWN])),
-            *(layout or (None, 0)),
+            name=_name(slot),
+            dtype=name_of(array.dtype),
+            shape=array.shape,
+            values=tuple(map(number, array.reshape(-1)[:_SHOWN])),
+            strides=layout.strides if layout else None,
+            offset=layout.offset if layout else 0,
         )
         for slot, array, layout in zip(case.slots, case.call.inputs, case.layouts, strict=True)
         if array is not None
@@ -44,7 +59,10 @@ def excerpts(case: Case) -> tuple[Excerpt, ...]:
 
 def _name(slot: Slot) -> str:
     position, spec, item = slot
-    return (spec.name or f"input {position}") + f"[{item}]" * spec.dynamic if spec else ""
+    if not spec:
+        return ""
+    name = spec.name or f"input {position}"
+    return f"{name}[{item}]" if spec.dynamic else name
 
 
 def attribute_texts(case: Case) -> dict[str, str]:

@@ -15,6 +15,7 @@ _KINDS = {
     FailureKind.CRASH: "crashes",
     FailureKind.TIMEOUT: "hangs",
 }
+_KINDS_WITH_RIGHT_VALUES = FailureKind.DTYPE, FailureKind.INPUT_CHANGED, FailureKind.ALIASING
 _SPECIAL = {
     SpecialValue.NAN: "is wrong on NaN",
     SpecialValue.INFINITY: "is wrong on infinities",
@@ -32,19 +33,15 @@ def outlook(failures: Sequence[Failure]) -> str:
 def _what_holds(failures: Sequence[Failure]) -> str | None:
     if all(A_VIEW in failure.needs for failure in failures):
         return "right on contiguous inputs"
-    severities = {one for failure in failures for one in (failure.severity, *failure.cases)}
+    severities = {s for failure in failures for s in (failure.severity, *failure.cases)}
     if severities == {Severity.SPECIAL_VALUES}:
         values = {value for failure in failures for value in failure.special_values}
         are_not_finite = values and values <= {SpecialValue.NAN, SpecialValue.INFINITY}
         return "right on finite inputs" if are_not_finite else "right on ordinary inputs"
     if severities <= {Severity.SPECIAL_VALUES, Severity.SMALL}:
         return "nearly right on ordinary inputs"
-    if all(
-        f.kind is not FailureKind.VALUE and f.kind is not FailureKind.NONDETERMINISTIC
-        for f in failures
-    ):
-        has_values = all(not f.kind.is_fatal and f.kind is not FailureKind.SHAPE for f in failures)
-        return "its values are right" if has_values else None
+    if all(failure.kind in _KINDS_WITH_RIGHT_VALUES for failure in failures):
+        return "its values are right"
     return None
 
 
@@ -56,8 +53,8 @@ def _what_fails(failure: Failure) -> list[str]:
     if failure.severity is not Severity.SPECIAL_VALUES:
         inputs = "non-contiguous" if A_VIEW in failure.needs else "ordinary"
         return [f"is wrong on {inputs} inputs"]
-    told = {value: _SPECIAL[value] for value in failure.special_values}
+    phrases = {value: _SPECIAL[value] for value in failure.special_values}
     mismatch = failure.mismatch
-    if SpecialValue.NAN in told and mismatch and mismatch.accepted[0][0].text == "nan":
-        told[SpecialValue.NAN] = "drops NaN"
-    return [*told.values()] or ["is wrong on special values"]
+    if SpecialValue.NAN in phrases and mismatch and mismatch.accepted[0][0].text == "nan":
+        phrases[SpecialValue.NAN] = "drops NaN"
+    return list(phrases.values()) or ["is wrong on special values"]

@@ -1,10 +1,9 @@
 """What every format says in the same words: the matrix, the verdicts and the caveats."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from opcert.reports.records import ALLOWANCES, WIDENING, Report, Result, Severity, Status
-from opcert.reports.sweep import sweep_lines
 from opcert.reports.text.numbers import counted
 from opcert.reports.verdicts import STATUS_ORDER, Exit, exit_status, is_hurried, is_only_hurried
 from opcert.specs.dtypes import DTYPES
@@ -12,7 +11,8 @@ from opcert.specs.dtypes import DTYPES
 Matrix = dict[str, dict[str, list[Result]]]
 
 _LONGEST_LINE = 400
-_SHORT = {
+_NAMES_IN_A_GAP = 4
+_SHORT_DTYPES = {
     "bfloat16": "bf16",
     "double": "f64",
     "float8_e4m3fn": "e4m3",
@@ -26,9 +26,8 @@ _SHORT = {
 def matrix(report: Report, backend: str) -> Matrix:
     """A backend's results by operator, then by main dtype."""
     cells: Matrix = defaultdict(lambda: defaultdict(list))
-    for result in report.results:
-        if result.backend == backend:
-            cells[result.op][result.dtype].append(result)
+    for result in report.results_of(backend):
+        cells[result.op][result.dtype].append(result)
     return {op: dict(cells[op]) for op in sorted(cells)}
 
 
@@ -39,11 +38,20 @@ def has_run(cells: Mapping[str, Sequence[Result]]) -> bool:
 
 
 def dtype_order(name: str) -> tuple[int, str]:
-    return (list(DTYPES).index(name) if name in DTYPES else len(DTYPES)), name
+    """A sort key: the dtypes that opcert knows in their usual order, and then any others."""
+    place = list(DTYPES).index(name) if name in DTYPES else len(DTYPES)
+    return place, name
+
+
+def sorted_dtypes(results: Iterable[Result]) -> list[str]:
+    """The main dtypes of these results, each once."""
+    return sorted({result.dtype for result in results}, key=dtype_order)
 
 
 def short_dtype(name: str) -> str:
-    return _SHORT.get(name) or name.replace("float", "f").replace("uint", "u").replace("int", "i")
+    if name in _SHORT_DTYPES:
+        return _SHORT_DTYPES[name]
+    return name.replace("float", "f").replace("uint", "u").replace("int", "i")
 
 
 def clipped(text: str, longest: int) -> str:
@@ -52,15 +60,15 @@ def clipped(text: str, longest: int) -> str:
 
 def title(result: Result) -> str:
     chip = f"{result.chip}, " if result.chip else ""
-    device = f" on {copy}" if (copy := result.id.partition("@")[2]) else ""
+    device = f" on {result.device_in_id}" if result.device_in_id else ""
     return f"{result.backend}{device}: {result.op} {dtypes_text(result)} ({chip}{result.entry})"
 
 
 def dtypes_text(result: Result) -> str:
     """The main dtype, and then the others with their tensors, as in "float16 with int64 axes"."""
-    others = [f"{dtype} {name}".strip() for name, dtype in result.other_dtypes.items()]
-    others = others or [dtype for dtype in result.dtypes if dtype != result.dtype]
-    return result.dtype + " with " * bool(others) + " and ".join(others)
+    named = [f"{dtype} {name}".strip() for name, dtype in result.other_dtypes.items()]
+    others = named or result.secondary_dtypes  # a baseline has no names of tensors
+    return f"{result.dtype} with {' and '.join(others)}" if others else result.dtype
 
 
 def worst(results: Sequence[Result]) -> Status:
@@ -68,15 +76,14 @@ def worst(results: Sequence[Result]) -> Status:
 
 
 def rule_text(report: Report, backend: str) -> str:
-    allowed = [
-        one.declarations.get(ALLOWANCES, "") for one in report.backends if one.name == backend
-    ]
-    overrides = " with overrides" * bool(report.terms.overrides)
+    """What a backend was judged by, such as "standard profile, allowing tf32"."""
+    allowed = [b.declarations.get(ALLOWANCES, "") for b in report.backends if b.name == backend]
+    overrides = " with overrides" if report.terms.overrides else ""
     return f"{report.terms.profile} profile{overrides}{allowing_text(allowed)}"
 
 
 def allowing_text(allowances: Sequence[str]) -> str:
-    """To follow the name of a rule."""
+    """The words that follow the name of a profile, if there are any allowances."""
     return f", allowing {', '.join(allowances)}" if any(allowances) else ""
 
 
@@ -86,29 +93,37 @@ def counts_text(counts: Counter[Status]) -> str:
 
 def verdict_text(report: Report, backend: str) -> str:
     """A verdict is never shown without its profile and allowances."""
-    tally = counts_text(Counter(r.status for r in report.results if r.backend == backend))
+    tally = counts_text(Counter(result.status for result in report.results_of(backend)))
     return f"{report.verdicts[backend]} ({rule_text(report, backend)}): {tally or 'nothing ran'}"
 
 
 def declined_text(report: Report) -> str | None:
     """How much the backends declined, in one line. Such a run may exit 0."""
-    told = []
+    parts = []
     for backend in report.backends:
-        own = [result for result in report.results if result.backend == backend.name]
-        declined = [result for result in own if result.status is Status.UNSUPPORTED]
-        in_part = sum(r.declined_cases > 0 and r.status is not Status.UNSUPPORTED for r in own)
-        parts = []
-        if declined:
-            # An entry for any dtype of a width has further tests, for those that it does not name.
-            some, every = (sum(not r.by_width for r in results) for results in (declined, own))
-            entries = f"{some:,} of {every:,} {'entry' if every == 1 else 'entries'}"
-            tests = f" ({len(declined):,} of {counted(len(own), 'test')})"
-            parts.append(entries if every == len(own) else entries + tests)
-        if in_part:
-            parts.append(f"some cases of {counted(in_part, 'test')}")
-        if parts:
-            told.append(f"{backend.name} declined {', and '.join(parts)}")
-    return f"Not tested: {'; '.join(told)}." if told else None
+        if declined := _what_was_declined(report.results_of(backend.name)):
+            parts.append(f"{backend.name} declined {declined}")
+    return f"Not tested: {'; '.join(parts)}." if parts else None
+
+
+def _what_was_declined(results: Sequence[Result]) -> str:
+    wholly = [result for result in results if result.status is Status.UNSUPPORTED]
+    partly = [r for r in results if r.declined_cases and r.status is not Status.UNSUPPORTED]
+    parts = []
+    if wholly:
+        entries = _count_entries(results)
+        text = f"{_count_entries(wholly):,} of {entries:,} {'entry' if entries == 1 else 'entries'}"
+        if entries != len(results):
+            text += f" ({len(wholly):,} of {counted(len(results), 'test')})"
+        parts.append(text)
+    if partly:
+        parts.append(f"some cases of {counted(len(partly), 'test')}")
+    return ", and ".join(parts)
+
+
+def _count_entries(results: Sequence[Result]) -> int:
+    """An entry for any dtype of a width has further tests, for the dtypes that it does not name."""
+    return sum(not result.by_width for result in results)
 
 
 def alarm(report: Report) -> str | None:
@@ -130,8 +145,10 @@ def caveats(report: Report, with_gaps: bool = True) -> list[str]:
     lines += [f"not a full run: {reason}" for reason in report.run.shortfalls]
     if not report.run.finished:
         lines.append("the run did not finish")
-    lines += [] if report.terms.reference else _shares_covered(report)
-    lines += _gaps(report) + _unvaried(report) if with_gaps else []
+    if not report.terms.reference:
+        lines += _budget_lines(report)
+    if with_gaps:
+        lines += _gaps(report) + _unvaried(report)
     for backend in report.backends:
         narrowing = {k: v for k, v in backend.declarations.items() if k not in WIDENING}
         if allowed := narrowing.pop(ALLOWANCES, None):
@@ -140,14 +157,7 @@ def caveats(report: Report, with_gaps: bool = True) -> list[str]:
     if report.terms.fail_on is not Severity.SMALL:
         lines.append(f"--fail-on {report.terms.fail_on}: milder failures do not fail the command")
     lines += [f"override: {override}" for override in report.terms.overrides]
-    uses = Counter[str]()
-    for result in report.results:
-        uses.update({waived.waiver: waived.cases for waived in result.waived})
-    for waiver in report.terms.waivers:
-        if waiver.id in uses:
-            lines.append(f"waived: {waiver.scope}: {waiver.reason} ({waiver.id})")
-        elif waiver.id in report.stale_waivers:
-            lines.append(f"stale waiver, unused in this run: {waiver.id}: {waiver.scope}")
+    lines += _waiver_lines(report)
     if excused := sum(result.excused_elements for result in report.results):
         lines.append(
             f"{excused:,} elements break the {report.terms.profile} rule only through rounding "
@@ -156,112 +166,81 @@ def caveats(report: Report, with_gaps: bool = True) -> list[str]:
     return lines + list(report.run.notes)
 
 
-def sizes_text(result: Result) -> str:
-    """Such as "batch 1 to 4,096, n 8"."""
-    ends = {name: dict.fromkeys(f"{n:,}" for n in pair) for name, pair in result.sizes.items()}
-    return ", ".join(
-        f"{name.replace('...', 'batch')} {' to '.join(own)}" for name, own in ends.items()
-    )
-
-
-def extent(result: Result) -> str:
-    parts = [counted(result.cases, "case"), sizes_text(result)]
-    if result.skipped_cases:
-        parts.append(f"the budget left out {counted(result.skipped_cases, 'case')}")
-    return f"{result.backend} {result.dtype}: {'; '.join(filter(None, parts))}"
-
-
-def extents(report: Report) -> list[str]:
-    """What ran in each test against a reference function, whose sizes no spec file gives."""
-    return list(map(extent, report.results)) if report.terms.reference else []
-
-
-def measurements(report: Report) -> list[str]:
-    """What sweeps and --against found."""
-    swept = [f"{r.backend}: {line}" for r in report.results if r.sweep for line in sweep_lines(r)]
-    return swept + _comparisons(report)
-
-
-def _comparisons(report: Report) -> list[str]:
+def _waiver_lines(report: Report) -> list[str]:
     lines = []
-    for backend in report.backends:
-        own = [(r, r.against) for r in report.results if r.against and r.backend == backend.name]
-        if not own:
-            continue
-        other = own[0][1].backend
-        lines.append(
-            f"{backend.name} against {other}: {sum(a.compared for _, a in own):,} cases compared, "
-            f"{sum(a.identical for _, a in own):,} identical, "
-            f"{sum(a.both_right for _, a in own):,} different with both accepted"
-        )
-        for result, against in own:
-            sides = {
-                f"only {backend.name}": against.only_this_right,
-                f"only {other} ": against.only_other_right,
-                "neither": against.neither_right,
-            }
-            if told := [f"{name.strip()} is right in {n} cases" for name, n in sides.items() if n]:
-                lines.append(
-                    f"{result.op} {dtypes_text(result)}: "
-                    f"{' and '.join(told)}; the first: {against.first_difference}"
-                )
+    used = report.used_waivers
+    for waiver in report.terms.waivers:
+        if waiver.id in used:
+            lines.append(f"waived: {waiver.scope}: {waiver.reason} ({waiver.id})")
+        elif waiver.id in report.stale_waivers:
+            lines.append(f"stale waiver, unused in this run: {waiver.id}: {waiver.scope}")
     return lines
 
 
 def _unvaried(report: Report) -> list[str]:
-    """One line, since a large library has many such attributes."""
-    names = defaultdict[str, dict[str, None]](dict)
+    """The attributes that had one value throughout. A large library has many, so in one line."""
+    by_op = defaultdict[str, list[str]](list)
     for result in report.results:
         if result.unvaried and result.cases:
-            names[result.op] |= dict.fromkeys(result.unvaried)
-    told = "; ".join(f"{op} {', '.join(own)}" for op, own in names.items())
-    return [f"never varied: {clipped(told, _LONGEST_LINE)}"] if told else []
+            by_op[result.op] += result.unvaried
+    text = "; ".join(f"{op} {', '.join(dict.fromkeys(names))}" for op, names in by_op.items())
+    return [f"never varied: {clipped(text, _LONGEST_LINE)}"] if text else []
 
 
-def _shares_covered(report: Report) -> list[str]:
-    """For each backend that the time budget hurried, how much was tested."""
+def _budget_lines(report: Report) -> list[str]:
+    """For each backend of which the time budget left out cases, how much was tested."""
     lines = []
     for backend in report.backends:
-        own = [r for r in report.results if r.backend == backend.name]
-        if not any(map(is_hurried, own)):
+        results = report.results_of(backend.name)
+        if not any(map(is_hurried, results)):
             continue
-        begun = [r for r in own if r.cases or r.skipped_cases]
-        ran = sum(r.cases - r.stored_cases for r in begun)
-        planned = ran + sum(r.skipped_cases for r in begun)
-        told = []
+        begun = [r for r in results if r.cases or r.skipped_cases]
+        not_begun = [r for r in results if is_hurried(r) and not (r.cases or r.skipped_cases)]
+        parts = []
         if begun:
-            told.append(f"{ran:,} of the {planned:,} cases of {counted(len(begun), 'test')}")
-        # The cases of a test that was not begun were never made, so their number is not known.
-        if unbegun := sum(is_hurried(r) and not (r.cases or r.skipped_cases) for r in own):
-            told.append(f"no case of {counted(unbegun, 'other test' if begun else 'test')}")
-        lines.append(f"{backend.name}: the time budget allowed {', and '.join(told)}")
+            ran = sum(r.cases - r.stored_cases for r in begun)
+            planned = ran + sum(r.skipped_cases for r in begun)
+            parts.append(f"{ran:,} of the {planned:,} cases of {counted(len(begun), 'test')}")
+        if not_begun:  # their cases were never made, so the number of those is not known
+            parts.append(f"no case of {counted(len(not_begun), 'other test' if begun else 'test')}")
+        lines.append(f"{backend.name}: the time budget allowed {', and '.join(parts)}")
     return lines
 
 
 def _gaps(report: Report) -> list[str]:
     """One line for each reason why something went untested, or for each operator's refusals."""
-    said = {backend.error for backend in report.backends}
-    reasons = defaultdict(list)
+    backend_errors = {backend.error for backend in report.backends}
+    by_reason = defaultdict(list)
     for result in report.results:
-        if is_only_hurried(result) and not report.terms.reference:  # `_shares_covered` has it
+        if is_only_hurried(result) and not report.terms.reference:  # `_budget_lines` has it
             continue
-        if result.reason and result.reason not in said and result.status is not Status.FAILED:
-            reasons[result.backend, result.status, result.reason].append(result)
+        if result.status is Status.FAILED or result.reason in backend_errors:
+            continue
+        if result.reason:
+            by_reason[result.backend, result.status, result.reason].append(result)
     groups = defaultdict[object, list[Result]](list)
-    for (backend, status, reason), results in reasons.items():
+    for (backend, status, reason), results in by_reason.items():
         # A framework's refusal has other words for each dtype and each of its inner kernels.
-        refused = all(r.declined_cases and r.op == results[0].op for r in results)
-        groups[backend, status, results[0].op if refused else reason] += results
+        op = results[0].op
+        is_refusal_of_op = all(result.declined_cases and result.op == op for result in results)
+        groups[backend, status, op if is_refusal_of_op else reason] += results
     return [_gap(results) for results in groups.values()]
 
 
 def _gap(results: Sequence[Result]) -> str:
-    first, ops = results[0], list(dict.fromkeys(result.op for result in results))
-    names = ops if len(ops) > 1 else sorted({result.dtype for result in results}, key=dtype_order)
-    what = f"{first.op} " * (len(ops) == 1) + ", ".join(names[:4]) + ", ..." * (len(names) > 4)
-    count = f"{len(results)} tests of " * (len(results) > 1)
-    more = " (and other reasons)" * any(r.reason != first.reason for r in results)
-    some = "some cases were declined: " * (
-        first.status is Status.PARTIAL and first.declined_cases > 0
-    )
-    return f"{first.backend}: {count}{what}: {first.status}: {some}{first.reason}{more}"
+    """Such as "npu: 2 tests of Exp float16, float32: unsupported: no kernel"."""
+    first = results[0]
+    ops = list(dict.fromkeys(result.op for result in results))
+    tests = _some_of(ops) if len(ops) > 1 else f"{first.op} {_some_of(sorted_dtypes(results))}"
+    if len(results) > 1:
+        tests = f"{len(results)} tests of {tests}"
+    reason = str(first.reason)
+    if first.status is Status.PARTIAL and first.declined_cases:
+        reason = f"some cases were declined: {reason}"
+    if any(result.reason != first.reason for result in results):
+        reason += " (and other reasons)"
+    return f"{first.backend}: {tests}: {first.status}: {reason}"
+
+
+def _some_of(names: list[str]) -> str:
+    return ", ".join([*names[:_NAMES_IN_A_GAP], "..."] if len(names) > _NAMES_IN_A_GAP else names)

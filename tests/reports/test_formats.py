@@ -14,7 +14,7 @@ from sample_reports import failure, large_report, report, result
 from typer.testing import CliRunner
 
 from opcert.conformance.cli import app
-from opcert.reports.formats import json_report, junit, markdown, terminal
+from opcert.reports.formats import answer, json_report, junit, markdown, terminal
 from opcert.reports.formats.folder import RENDERERS
 from opcert.reports.records import BackendRecord, Status
 from opcert.reports.text import summary
@@ -186,3 +186,11 @@ def test_the_last_line_counts_what_was_declined():
     counts = "1 of 3 entries (2 of 4 tests), and some cases of 1 test"
     assert terminal.render(run).splitlines()[-1] == f"Not tested: npu declined {counts}."
     assert terminal.render(report(result())).splitlines()[-1].startswith("Report: ")
+
+
+def test_an_answer_shows_the_kernels_own_frame_and_not_opcerts():
+    frames = "kernel.py", files("opcert.conformance") / "pairs/backend.py"
+    log = "".join(f'  File "{path}", line 1\n' for path in frames)
+    failed = result("failed", failures=(failure("exception", mismatch=None, log=log),))
+    text = answer.render(report(failed, reference="model.py:f"), has_page=False)
+    assert '"kernel.py"' in text and "backend.py" not in text

@@ -4,7 +4,7 @@ import base64
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from urllib.parse import quote
@@ -16,8 +16,8 @@ from opcert.reports.text.failure import replay_command
 
 #: This many causes are in the page as HTML. All other failures are compressed, in batches.
 _UNCOMPRESSED = 40
-BATCH = 100
-#: 10,000 results take up to 5 MB without their failures, and the page is to stay under 10.
+BATCH_SIZE = 100
+#: In bytes. The page is to stay under 10 MB, and 10,000 results take 5 without their failures.
 _MOST_DEFLATED = 4_000_000
 
 
@@ -34,25 +34,31 @@ class Card:
 
 def cards_of(report: Report) -> tuple[list[Card], list[Card]]:
     """The cards that the page shows outright, and those for all the other failures."""
-    new = regressed(report)
-    changes = report.baseline.changes if report.baseline else ()
-    not_compared = {change.test for change in changes if change.kind is ChangeKind.NOT_COMPARED}
+    regressions = regressed(report)
+    not_compared = {c.test for c in report.changes if c.kind is ChangeKind.NOT_COMPARED}
+
+    def is_known(cause: Cause) -> bool | None:
+        if not report.baseline:
+            return None
+        members = [(cause.result, cause.failure), *cause.others]
+        if any((result.id, _place(result, failure)) in regressions for result, failure in members):
+            return False
+        if any(result.id in not_compared for result in cause.results):
+            return None
+        return True
 
     def card(cause: Cause) -> Card:
         result, failure = cause.result, cause.failure
-        members = [(result, failure), *cause.others]
-        known: bool | None = not any((r.id, _place(r, f)) in new for r, f in members)
-        if not report.baseline or (known and any(r.id in not_compared for r, _ in members)):
-            known = None
         link = failure.example and f"./{quote(failure.example, errors='backslashreplace')}"
         command = replay_command(_seen_from_report(failure, report.run.folder or os.curdir), "")
         anchor = anchor_of(result, _place(result, failure))
-        return Card(cause, anchor, link, command, known)
+        return Card(cause, anchor, link, command, is_known(cause))
 
-    first = sorted(map(card, causes(report)), key=lambda one: bool(one.known))[:_UNCOMPRESSED]
-    shown = {one.anchor for one in first}
-    rest = (card(Cause(r, failure)) for r in report.results for failure in r.failures)
-    return first, [one for one in rest if one.anchor not in shown]
+    known_last = sorted(map(card, causes(report)), key=lambda card: bool(card.known))
+    first = known_last[:_UNCOMPRESSED]
+    shown = {card.anchor for card in first}
+    every = (card(Cause(r, failure)) for r in report.results for failure in r.failures)
+    return first, [card for card in every if card.anchor not in shown]
 
 
 def anchor_of(result: Result, place: int) -> str:
@@ -60,27 +66,23 @@ def anchor_of(result: Result, place: int) -> str:
 
 
 def _place(result: Result, failure: Failure) -> int:
-    return next(i for i, own in enumerate(result.failures) if own is failure)
+    return next(i for i, candidate in enumerate(result.failures) if candidate is failure)
 
 
 def _seen_from_report(failure: Failure, start: str) -> Failure:
     """With the files in its replay command relative to the report. The run began in `start`."""
-
-    def words() -> Iterator[str]:
-        for before, word in zip(
-            ("", *failure.replay_arguments), failure.replay_arguments, strict=False
-        ):
-            flag, _, value = word.partition("=")
-            if before == "--backend":
-                yield _moved(word, start) if _is_file(word) else word
-            elif flag == "--operators" or (
-                flag in ("--backend", "--reference") and _is_file(value)
-            ):
-                yield f"{flag}={_moved(value, start)}"
-            else:
-                yield word
-
-    return replace(failure, replay_arguments=tuple(words()))
+    words = []
+    previous = ""
+    for word in failure.replay_arguments:
+        flag, _, value = word.partition("=")
+        if previous == "--backend":
+            words.append(_moved(word, start) if _is_file(word) else word)
+        elif flag == "--operators" or (flag in ("--backend", "--reference") and _is_file(value)):
+            words.append(f"{flag}={_moved(value, start)}")
+        else:
+            words.append(word)
+        previous = word
+    return replace(failure, replay_arguments=tuple(words))
 
 
 def _is_file(target: str) -> bool:
@@ -89,14 +91,16 @@ def _is_file(target: str) -> bool:
 
 
 def _moved(path: str, start: str) -> str:
-    here = start == os.curdir or path.startswith("~")
-    return path if here else str(PurePath(start, path))
+    if start == os.curdir or path.startswith("~"):
+        return path
+    return str(PurePath(start, path))
 
 
-def parcels(cards: Sequence[Card], render: Callable[[Card], str]) -> list[str]:
+def compressed_batches(cards: Sequence[Card], render: Callable[[Card], str]) -> list[str]:
+    """As many batches as the page has room for. Each is a JSON list of HTML, deflated."""
     packed: list[str] = []
-    for start in range(0, len(cards), BATCH):
-        batch = json.dumps(list(map(render, cards[start : start + BATCH])))
+    for start in range(0, len(cards), BATCH_SIZE):
+        batch = json.dumps(list(map(render, cards[start : start + BATCH_SIZE])))
         packed.append(base64.b64encode(zlib.compress(batch.encode())).decode())
         if sum(map(len, packed)) > _MOST_DEFLATED:
             return packed[:-1]

@@ -8,12 +8,14 @@ from collections.abc import Sequence
 _RED = bytes([217, 48, 54])
 #: By digit. Even one wrong element in a cell must show, so the scale starts well above nothing.
 _OPACITY = bytes([0, *range(111, 256, 18)])
+#: From the character of a digit to its value. Any other byte gets some value from 0 to 9 too.
 _DIGITS = bytes(max(code - ord("0"), 0) % 10 for code in range(256))
 
 
 def map_image(rows: Sequence[str]) -> str:
     """A data URL of a PNG with one pixel for each digit: red, and the denser the more opaque."""
     width = max(map(len, rows), default=0)
+    # Each row of a PNG starts with the number of its filter, and 0 is none.
     pixels = b"".join(
         b"\0" + row.ljust(width, "0").encode("ascii", "replace").translate(_DIGITS) for row in rows
     )

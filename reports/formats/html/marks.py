@@ -1,8 +1,9 @@
-"""The sign that a result has, in the matrix and the table. A failed one shows its severity."""
+"""The sign that a result has, in the matrix and the table. A failed result shows its severity."""
 
 from typing import NamedTuple
 
 from opcert.reports.records import Result, Severity, Status
+from opcert.reports.text.failure import SEVERITIES
 
 LEFT_OUT = "left_out"
 
@@ -17,7 +18,7 @@ class Mark(NamedTuple):
 
 
 def _failed(sign: str, severity: Severity, meaning: str) -> tuple[str, Mark]:
-    name = f"failed ({severity.replace('_', ' ')})"
+    name = f"failed ({SEVERITIES[severity]})"
     return severity, Mark(sign, name, meaning, f"{Status.FAILED} {severity}")
 
 
@@ -43,7 +44,7 @@ MARKS = dict(
 
 
 def mark_of(result: Result) -> str:
-    """Its key in `MARKS`."""
+    """The key in `MARKS` of a result's mark."""
     if result.status is not Status.FAILED:
         return result.status
     severities = (failure.severity for failure in result.failures)
@@ -51,5 +52,5 @@ def mark_of(result: Result) -> str:
 
 
 def rank(mark: str) -> int:
-    """From 0 for the worst."""
+    """A sort key, which is 0 for the worst mark."""
     return list(MARKS).index(mark)

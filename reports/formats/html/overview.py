@@ -49,6 +49,8 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Panel:
+    """What the first screen shows of one backend."""
+
     backend: BackendRecord
     verdict: Verdict
     meaning: str
@@ -77,40 +79,54 @@ def _panel(report: Report, backend: BackendRecord) -> Panel:
         for op, row in report.terms.selection.left_out.items()
         for dtype, count in row.items()
     }
-    matrix, cells = summary.matrix(report, backend.name), defaultdict[str, dict[str, Cell]](dict)
+    matrix = summary.matrix(report, backend.name)
+    cells = _cells(matrix, left_out)
+    tested = {op: cells[op] for op in sorted(cells) if summary.has_run(matrix.get(op, {}))}
+    dtypes = sorted({dtype for row in tested.values() for dtype in row}, key=summary.dtype_order)
+    ops = list(tested)
+    worst_first = len(ops) > _SCREENFUL
+    if worst_first:
+        ops.sort(key=lambda op: min(rank(cell.mark) for cell in tested[op].values()))
+    results = report.results_of(backend.name)
+    counts = Counter(map(mark_of, results))
+    counts[LEFT_OUT] = sum(left_out.values())
+    return Panel(
+        backend=backend,
+        verdict=report.verdicts[backend.name],
+        meaning=_meaning(report, backend.name),
+        devices=list(dict.fromkeys(result.device for result in results if result.device)),
+        limits=limits_of_backend(report, backend),
+        counts={mark: counts[mark] for mark in MARKS if counts[mark]},
+        cases=sum(result.cases for result in results),
+        elements=sum(r.elements - r.open_elements - r.waived_elements for r in results),
+        dtypes=dtypes,
+        rows={op: [tested[op].get(dtype) for dtype in dtypes] for op in ops},
+        worst_first=worst_first,
+        untested=sorted(cells.keys() - tested.keys()),
+    )
+
+
+def _meaning(report: Report, backend: str) -> str:
+    """What a backend's verdict means, in a sentence."""
+    verdict = report.verdicts[backend]
+    if not report.terms.reference:
+        return _MEANINGS[verdict]
+    if failures := [f for result in report.results_of(backend) for f in result.failures]:
+        return f"In the cases that ran: {outlook(failures)}."
+    return _WITHOUT_SPECS.get(verdict, _MEANINGS[verdict])
+
+
+def _cells(
+    matrix: summary.Matrix, left_out: dict[tuple[str, str], int]
+) -> dict[str, dict[str, Cell]]:
+    """By operator and dtype. `left_out` has the number of tests that were not selected in each."""
+    cells = defaultdict[str, dict[str, Cell]](dict)
     for (op, dtype), count in left_out.items():
         cells[op][dtype] = Cell(LEFT_OUT, count, count)
     for op, row in matrix.items():
-        for dtype, tests in row.items():
-            cells[op][dtype] = _cell(tests, left_out.get((op, dtype), 0))
-    untested = sorted(op for op in cells if not summary.has_run(matrix.get(op, {})))
-    for op in untested:
-        del cells[op]
-    dtypes = sorted({dtype for row in cells.values() for dtype in row}, key=summary.dtype_order)
-    ops, long = sorted(cells), len(cells) > _SCREENFUL
-    if long:
-        ops.sort(key=lambda op: min(rank(cell.mark) for cell in cells[op].values()))
-    own = [result for result in report.results if result.backend == backend.name]
-    counts = Counter(map(mark_of, own))
-    counts[LEFT_OUT] = sum(left_out.values())
-    verdict = report.verdicts[backend.name]
-    meaning = (_MEANINGS | _WITHOUT_SPECS if report.terms.reference else _MEANINGS)[verdict]
-    if report.terms.reference and (failures := [one for result in own for one in result.failures]):
-        meaning = f"In the cases that ran: {outlook(failures)}."
-    return Panel(
-        backend,
-        verdict,
-        meaning,
-        list(dict.fromkeys(result.device for result in own if result.device)),
-        limits_of_backend(report, backend),
-        {mark: counts[mark] for mark in MARKS if counts[mark]},
-        sum(result.cases for result in own),
-        sum(result.elements - result.open_elements - result.waived_elements for result in own),
-        dtypes,
-        {op: [cells[op].get(dtype) for dtype in dtypes] for op in ops},
-        long,
-        untested,
-    )
+        for dtype, results in row.items():
+            cells[op][dtype] = _cell(results, left_out.get((op, dtype), 0))
+    return cells
 
 
 def _cell(results: Sequence[Result], left_out: int) -> Cell:

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opcert.reports.files import shell_command
-from opcert.reports.formats.html.cards import BATCH, cards_of, parcels
+from opcert.reports.formats.html.cards import BATCH_SIZE, cards_of, compressed_batches
 from opcert.reports.formats.html.error_map import map_image
 from opcert.reports.formats.html.limits import limits_of_run
 from opcert.reports.formats.html.marks import MARKS
 from opcert.reports.formats.html.overview import LEVELS, PROFILES, overview
 from opcert.reports.formats.html.table import table_data
 from opcert.reports.records import Report
-from opcert.reports.text import changes, summary
+from opcert.reports.text import changes, measurements, summary
 from opcert.reports.text import failure as failure_text
 from opcert.reports.text.causes import causes
 from opcert.specs.errors import printable
@@ -31,19 +31,19 @@ _SCRIPTS = "charts.js", "details.js", "results.js"
 
 
 def render(report: Report) -> str:
-    environment, script = _environment(), "".join(map(_asset, _SCRIPTS))
-    card = vars(environment.get_template("failure.html").module)["card"]
-    first, rest = cards_of(report)
-    packed = {"parcels": parcels(rest, card), "parcelSize": BATCH}
-    data = table_data(report, [one.anchor for one in (*first, *rest)]) | packed
-    used = {waived.waiver for result in report.results for waived in result.waived}
+    environment = _environment()
+    script = "".join(map(_asset, _SCRIPTS))
+    render_card = vars(environment.get_template("failure.html").module)["card"]
+    shown, compressed = cards_of(report)
+    data = table_data(report, [card.anchor for card in (*shown, *compressed)])
+    data["batches"] = compressed_batches(compressed, render_card)
+    data["batchSize"] = BATCH_SIZE
     return environment.get_template("report.html").render(
         report=report,
         overview=overview(report),
-        cards=list(map(card, first)),
+        cards=list(map(render_card, shown)),
         causes=causes(report),
         limits=limits_of_run(report),
-        used_waivers=used,
         style=_asset("report.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -86,6 +86,13 @@ def _environment() -> "Environment":
         product=prod,
         short_dtype=summary.short_dtype,
     )
-    environment.globals.update(summary=summary, text=failure_text, changes=changes)
-    environment.globals.update(marks=MARKS, profiles=PROFILES, levels=LEVELS)
+    environment.globals.update(
+        summary=summary,
+        measurements=measurements,
+        text=failure_text,
+        changes=changes,
+        marks=MARKS,
+        profiles=PROFILES,
+        levels=LEVELS,
+    )
     return environment

@@ -12,14 +12,19 @@ from opcert.reports.formats.html.cards import anchor_of
 from opcert.reports.formats.html.limits import limits_of_result
 from opcert.reports.formats.html.marks import MARKS, mark_of
 from opcert.reports.records import HISTOGRAM_EDGES, Against, CurvePoint, Report, Result
-from opcert.reports.text.failure import headline, worst_text
-from opcert.reports.text.summary import clipped, dtype_order, dtypes_text, short_dtype
+from opcert.reports.text.failure import short_headline, worst_text
+from opcert.reports.text.summary import dtypes_text, short_dtype, sorted_dtypes
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.errors import printable
 
 #: A curve's heights go from 0 to this, each as one character from "?" on. Its plot has about two
 #: pixels for each step.
 _STEPS = 63
+#: A plot reaches this far above its highest point, but shows errors only up to so many times
+#: what is allowed, and no more than so many ULP.
+_HEADROOM = 1.25
+_MOST_TIMES_ALLOWED = 100
+_MOST_ULP = 1e30
 
 
 def table_data(report: Report, anchors: Sequence[str]) -> dict[str, Any]:
@@ -30,7 +35,8 @@ def table_data(report: Report, anchors: Sequence[str]) -> dict[str, Any]:
     # The curves of one entry are drawn together, so they have one scale.
     points = defaultdict[Hashable, list[CurvePoint]](list)
     for result in report.results:
-        points[_entry(result)] += result.errors.curve if result.errors else ()
+        if result.errors:
+            points[_entry(result)] += result.errors.curve
     fields = [
         _fields(result, waivers, _top(points[_entry(result)])) | _cards(result, numbers)
         for result in report.results
@@ -40,7 +46,7 @@ def table_data(report: Report, anchors: Sequence[str]) -> dict[str, Any]:
         "fields": list(fields[0]) if fields else [],
         "rows": rows,
         "pool": list(map(_as_text, pool)),
-        "dtypes": _as_text(tuple(sorted({r.dtype for r in report.results}, key=dtype_order))),
+        "dtypes": _as_text(tuple(sorted_dtypes(report.results))),
         "spellings": {word: dtype for dtype in DTYPES for word in _spellings(dtype)},
         "marks": {key: mark._asdict() for key, mark in MARKS.items()},
         "edges": HISTOGRAM_EDGES,
@@ -49,7 +55,7 @@ def table_data(report: Report, anchors: Sequence[str]) -> dict[str, Any]:
 
 
 def _spellings(dtype: str) -> list[str]:
-    """The words by which a search finds it, such as "float16", "f16" and "fp16"."""
+    """The words by which a search finds a dtype, such as "float16", "f16" and "fp16"."""
     short = short_dtype(dtype)
     if short.startswith("f"):
         return [dtype, short, f"fp{short[1:]}", f"float{short[1:]}"]
@@ -76,7 +82,7 @@ def _cards(result: Result, numbers: dict[str, int]) -> dict[str, Hashable]:
 def _fields(result: Result, waivers: dict[str, str], top: float) -> dict[str, Hashable]:
     errors = result.errors
     curve = errors.curve if errors else ()
-    # A failure's card has its worst element. Nor can ULP tell the worst, if a NaN is among them.
+    # The worst error is left out if a failure's card has it, or if a wrong one has no size in ULP.
     sized = errors if errors and not (result.failures or errors.unmeasured_wrong) else None
     return {
         "backend": result.backend,
@@ -105,7 +111,7 @@ def _fields(result: Result, waivers: dict[str, str], top: float) -> dict[str, Ha
         "covered": tuple(result.covered.items()),
         "waived": tuple((w.waiver, w.kind, w.cases, waivers.get(w.waiver)) for w in result.waived),
         "against": result.against and _against(result.against),
-        "headlines": tuple(clipped(headline(failure), 200) for failure in result.failures),
+        "headlines": tuple(map(short_headline, result.failures)),
         "wrongElements": sum(failure.wrong_elements for failure in result.failures),
         "ulp": sized and sized.worst_ulp,
         "worstAt": sized and sized.worst_at and worst_text(sized.worst_at),
@@ -124,10 +130,12 @@ def _top(curve: Sequence[CurvePoint]) -> float:
     """The top of the plot, in ULP. A wild error is cut off, so that the band stays visible."""
     allowed = max([1.0, *(point.allowed for point in curve)])
     worst = max([allowed, *(point.worst for point in curve)])
-    return float(f"{min(1.25 * min(worst, 100 * allowed), 1e30):.2g}")
+    top = min(_HEADROOM * min(worst, _MOST_TIMES_ALLOWED * allowed), _MOST_ULP)
+    return float(f"{top:.2g}")
 
 
 def _heights(ulps: Sequence[float], top: float) -> str:
+    """One character for each point of a curve, on a logarithmic scale."""
     scale = _STEPS / log1p(top)
     steps = (round(scale * log1p(max(ulp, 0))) if ulp < top else _STEPS for ulp in ulps)
     return bytes(ord("?") + step for step in steps).decode()
@@ -141,6 +149,6 @@ def _against(against: Against) -> str:
         f"only {against.backend} accepted": against.only_other_right,
         "neither accepted": against.neither_right,
     }
-    told = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    parts = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
     first = f"; the first: {against.first_difference}" if against.first_difference else ""
-    return f"{against.backend}, in {against.compared:,} cases: {told}{first}"
+    return f"{against.backend}, in {against.compared:,} cases: {parts}{first}"

@@ -47,8 +47,8 @@ function facts(r) {
 const outright = document.querySelectorAll("#failures .failure");
 const inflated = [];
 
-async function inflate(parcel) {
-  const bytes = Uint8Array.from(atob(parcel), (character) => character.charCodeAt(0));
+async function inflate(batch) {
+  const bytes = Uint8Array.from(atob(batch), (character) => character.charCodeAt(0));
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
@@ -59,13 +59,13 @@ function failureCard(number, headline) {
     return copy;
   }
   const place = number - outright.length;
-  const parcel = Math.floor(place / data.parcelSize);
+  const batch = Math.floor(place / data.batchSize);
   const holder = html("div", {}, html("p", {}, `${headline}. Its details are in report.json.`));
-  if (parcel < data.parcels.length) {
-    inflated[parcel] ??= inflate(data.parcels[parcel]);
+  if (batch < data.batches.length) {
+    inflated[batch] ??= inflate(data.batches[batch]);
     // A card is markup from the same escaping template as those that the page shows outright.
-    inflated[parcel].then((cards) => {
-      holder.innerHTML = cards[place % data.parcelSize];
+    inflated[batch].then((cards) => {
+      holder.innerHTML = cards[place % data.batchSize];
       if (`#${holder.firstElementChild.id}` === location.hash) holder.firstElementChild.focus();
     });
   }
