@@ -11,6 +11,11 @@ _COMPARED = 1 << 18  # bytes at a time, so that a large input needs no large tem
 _MARGIN = bytes([GAP]) * ALIGNMENT
 
 
+def rounded_up(size: int, step: int) -> int:
+    """The least multiple of `step` that is at least `size`."""
+    return -(-size // step) * step
+
+
 class InputBuffer:
     """A writable copy of an input in its layout, aligned, between two margins of known bytes."""
 

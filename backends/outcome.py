@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from opcert.specs.call import Case, Sharing
@@ -126,21 +125,16 @@ class Outcome:
         return self.kind is OutcomeKind.DECLINED and self.work > 0
 
 
-class Event(Enum):
-    """What a backend's process can tell its session. The first two matter if a call never ends."""
+class Notice(TextEnum):
+    """What a backend's process may say before it answers. docs/protocol.md describes each."""
 
     #: With True or False. It restarts the time limit: the one for compiling, or for running.
-    COMPILING = auto()
+    COMPILING = "compiling"
     #: With a message. The kernel has gone outside a buffer, and is still running.
-    OVERRAN = auto()
-    #: With the answer to a request, or with the reason why there is none.
-    DONE = auto()
-    ERROR = auto()
-    # The rest come only from a runner. docs/protocol.md has them.
-    OUTCOME = auto()
-    READING = auto()
-    BROKEN = auto()
-    ENDED = auto()
+    OVERRAN = "overran"
+    READING = "reading"
+    BROKEN = "broken"
+    ENDED = "ended"
 
 
-Notify = Callable[[Event, Any], None]
+Notify = Callable[[Notice, Any], None]

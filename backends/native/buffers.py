@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from opcert.backends.memory import rounded_up
 from opcert.backends.native.structs import Operand, dense_strides
 from opcert.specs.call import Layout
 from opcert.specs.dtypes import Array
@@ -62,7 +63,7 @@ class Region:
     def reserve(self, size: int) -> None:
         if size <= self.memory.size:
             return
-        size = _round_up(max(size + size // 4, 1 << 16), PAGE)
+        size = rounded_up(max(size + size // 4, 1 << 16), PAGE)
         guard = max(size, _LEAST_GUARD)
         mapping = mmap.mmap(-1, size + 2 * guard, mmap.MAP_PRIVATE)
         self.memory = np.frombuffer(mapping, np.uint8, size, guard)
@@ -92,7 +93,7 @@ class Buffer:
         self.region.reserve(self.size + self.over_read + leeway + self.grain + _MARGIN)
         memory = self.region.memory
         if side is Side.END:
-            room = _round_up(self.size + self.over_read, self.grain) + leeway
+            room = rounded_up(self.size + self.over_read, self.grain) + leeway
             start, before, after = memory.size - room, _MARGIN, room - self.size
         else:
             start, before, after = leeway, leeway, self.over_read + _MARGIN
@@ -162,7 +163,3 @@ def _image(operand: Operand, values: Array) -> Array:
     axes = zip(operand.shape, operand.strides, strict=True)
     span = 1 + sum((size - 1) * stride for size, stride in axes)
     return Layout(operand.strides).buffer(values)[: span * values.itemsize]
-
-
-def _round_up(size: int, step: int) -> int:
-    return -(-size // step) * step

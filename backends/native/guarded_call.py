@@ -9,7 +9,7 @@ from opcert.backends.native import abi
 from opcert.backends.native.buffers import FILLS, Buffer, Fill, Side
 from opcert.backends.native.library import Library, ReturnStatus
 from opcert.backends.native.trap import Overrun, Overruns, Trap
-from opcert.backends.outcome import Event, Notify, Outcome, OutcomeKind, Unwritten
+from opcert.backends.outcome import Notice, Notify, Outcome, OutcomeKind, Unwritten
 from opcert.specs.dtypes import Array
 
 #: An overrun is measured by running again, as far as this many bytes and for about this long.
@@ -51,9 +51,9 @@ class GuardedCall:
         unwritten = None
         try:
             if self.library.has("opcert_prepare"):
-                self.notify(Event.COMPILING, True)
+                self.notify(Notice.COMPILING, True)
                 self._checked(_Placement(Side.END, FILLS[0], "opcert_prepare"))
-                self.notify(Event.COMPILING, False)
+                self.notify(Notice.COMPILING, False)
             for side, fills in ((Side.END, FILLS), (Side.START, FILLS[::-1])):
                 left = self._against(side, *fills)
                 if left and not unwritten:
@@ -116,16 +116,17 @@ class GuardedCall:
                 buffer.place(placement.side, placement.fill)
         began = time.monotonic()
         run = partial(self.library.status, placement.function, self.call)
-        status, overruns = self.trap.watch(run, self.buffers, self._warn)
+        # A run that only measures a known overrun has no news, and there may be dozens of them.
+        status, overruns = self.trap.watch(run, self.buffers, None if moved else self._warn)
         if time.monotonic() - began > _SLOW_SECONDS:
-            self.notify(Event.COMPILING, placement.function == "opcert_prepare")
+            self.notify(Notice.COMPILING, placement.function == "opcert_prepare")
         for buffer in self.buffers:
             for side, reach in buffer.changed_canaries().items():
                 overruns.add(Overrun(buffer, side, True, reach))
         return status, overruns
 
     def _warn(self, overruns: Overruns) -> None:
-        self.notify(Event.OVERRAN, str(overruns))
+        self.notify(Notice.OVERRAN, str(overruns))
 
     def _measured(self, overrun: Overrun, placement: _Placement, deadline: float) -> Overrun:
         """Find how far it goes by moving the guard away. If it does not recur, a minimum stays."""

@@ -91,7 +91,10 @@ class Trap:
         self._lock = threading.Lock()  # a kernel's threads may fault together
 
     def watch(
-        self, run: Callable[[], Any], buffers: Sequence[Buffer], warn: Callable[[Overruns], None]
+        self,
+        run: Callable[[], Any],
+        buffers: Sequence[Buffer],
+        warn: Callable[[Overruns], None] | None,
     ) -> tuple[Any, Overruns]:
         """Run a kernel. `warn` is told of each fault at once, since the kernel may never return."""
         self._buffers, self._warn, self._overruns = buffers, warn, Overruns()
@@ -130,7 +133,8 @@ class Trap:
         side, reach = buffer.reach_of(address)
         wrote = thread in threads
         self._overruns.add(Overrun(buffer, side, wrote, reach))
-        self._warn(self._overruns)
+        if self._warn:
+            self._warn(self._overruns)
         if len(self._opened) * PAGE > _MOST_OPENED:
             return False
         if wrote or not threads:

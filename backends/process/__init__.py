@@ -1,14 +1,12 @@
 """Running a backend in another process, where a crash or a hang cannot harm the run.
 
-supervisor.py     the process between a worker and its child, which forks and kills the child
-handle.py         the worker's handle on a supervisor
-supervised.py     what both sessions share: requests, time limits, crashes and closing
+supervised.py  the session for such a backend: its time limits, crashes and closing
+child.py       that session if the process is opcert's own child
+command.py     that session if the process is a command, which starts a runner
 
-session.py        the session whose child imports the backend, and child.py that child
-shared_memory.py  how its inputs cross, and journal.py its outcomes
-compilers.py      whether a child that has not answered is building a kernel
-
-command.py        the session whose child becomes a command, which starts a runner
-link.py           the pipes to that command
-replies.py        checking what a runner says
+supervisor.py  the process between a worker and its child, which forks and kills the child
+handle.py      the worker's handle on a supervisor
+link.py        the pipes to the child
+exchange.py    the replies to one request, as they come
+replies.py     checking the value of each reply
 """

@@ -1,67 +1,73 @@
-"""The backend's process: it answers a worker's requests until it is told to stop."""
+"""A backend in a child process, where a crash, a hang or a wild write cannot harm the run."""
 
-import faulthandler
-import gc
 import signal
-from collections.abc import Callable
-from functools import partial
-from itertools import islice
-from multiprocessing.connection import Connection
-from typing import Any
+from collections.abc import Sequence
 
-from opcert.backends.outcome import BackendError, Event
-from opcert.backends.process.journal import Journal
-from opcert.backends.process.shared_memory import SharedArrays
-from opcert.backends.session.base import Request
-from opcert.backends.session.calling import run_cases
-from opcert.backends.session.in_process import InProcessSession
-from opcert.specs.call import Call, Case
-from opcert.specs.imports import long_lived
+from opcert.backends.outcome import Outcome, OutcomeKind
+from opcert.backends.process.handle import cause_of
+from opcert.backends.process.link import Link
+from opcert.backends.process.supervised import SECONDS_TO_EXIT, SupervisedSession
+from opcert.backends.process.supervisor import SHOW_STACK
+from opcert.backends.protocol.calls import Data, batch_data
+from opcert.backends.protocol.shared_memory import InputMemory, OutputFile, SharedMemory
+from opcert.backends.session.base import BackendSpec
+from opcert.specs.call import Case
+from opcert.specs.entry import Entry
 
-#: Makes the child print where it is, before it is killed for hanging.
-SHOW_STACK = signal.SIGUSR2
+#: Code that runs only while a kernel is being built. A kernel may compile in any call, such as
+#: the first with a new shape, and nothing announces that. So opcert looks at the child's stack.
+_COMPILERS = (
+    "/torch/utils/cpp_extension.py",
+    "/torch/_dynamo/convert_frame.py",
+    "/torch/_inductor/compile_fx.py",
+    "/torch/_inductor/async_compile.py",
+    "/torch/_inductor/codecache.py",
+    "/triton/compiler/",
+    "/triton/runtime/build.py",
+    "/numba/core/compiler",
+    "/cupy/cuda/compiler.py",
+    "/jax/_src/compiler.py",
+)
+_SECONDS_TO_UNLOCK = 2
 
 
-def serve(connection: Connection, inputs: SharedArrays, journal: Journal) -> None:
-    faulthandler.enable()
-    faulthandler.register(SHOW_STACK)
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
-    session = InProcessSession(connection.recv())  # the worker sends its BackendSpec first
-    entry, is_builtin = None, False
+class ChildSession(SupervisedSession):
+    def __init__(self, spec: BackendSpec) -> None:
+        super().__init__(spec)
+        self._shared = SharedMemory(InputMemory(), OutputFile())
+        #: The last entry that the present child was sent.
+        self._known_entry: Entry | None = None
 
-    def notify(event: Event, value: Any) -> None:
-        connection.send((event, value))
+    def _connect(self) -> Link:
+        self._known_entry = None
+        return Link(self._child, self.spec, self._shared)
 
-    def load() -> tuple[str, bool]:
-        nonlocal is_builtin
-        with long_lived():
-            name, is_builtin = session.ask(Request.LOAD)
-        return name, is_builtin
+    def _batch_data(self, cases: Sequence[Case]) -> list[Data]:
+        batch = batch_data(cases, self._known_entry, pickles_attrs=True)
+        self._known_entry = cases[-1].call.entry
+        return batch
 
-    def run(places: Any, described: Any) -> None:
-        nonlocal entry
-        arrays, cases = iter(inputs.read(places)), []
-        for changed_entry, attrs, wanted, layouts, counts in described:
-            entry = changed_entry or entry
-            assert entry is not None
-            call = Call(entry, tuple(islice(arrays, len(layouts))), attrs, wanted)
-            cases.append(Case(call, layouts, counts))
-        journal.write(run_cases(session.backend, cases, notify))
+    def _after_bad_reply(self, complaint: str) -> str:
+        """No link can garble a reply here, so the kernel has killed or corrupted its process."""
+        has_ended = self._child.ends_within(1)
+        code = self._kill()
+        return cause_of(code) if has_ended else f"the process was stopped: {complaint}"
 
-    own: dict[Request, Callable[..., Any]] = {Request.LOAD: load, Request.RUN: run}
-    while True:
-        try:
-            request, arguments = connection.recv()
-        except EOFError:
-            return
-        respond = own.get(request) or partial(session.ask, request)
-        try:
-            answer = respond(*arguments)
-        except BackendError as error:
-            notify(Event.ERROR, str(error))
-        else:
-            notify(Event.DONE, answer)
-        if request is Request.CLOSE:
-            if not is_builtin:
-                gc.unfreeze()  # so that all of a vendor's destructors run, since one may crash
-            return
+    def _is_compiling(self) -> bool:
+        stack = self._child.printed_on(SHOW_STACK)
+        return any(path in stack for path in _COMPILERS)
+
+    def _interrupt_compiler(self) -> None:
+        self._child.send_signal(signal.SIGINT)
+        self._child.ends_within(_SECONDS_TO_UNLOCK)
+
+    def _fault_at_exit(self) -> Outcome | None:
+        # A thread that merely outlives the backend is no fault.
+        if self._child.ends_within(SECONDS_TO_EXIT) and (code := self._kill()):
+            return Outcome(OutcomeKind.CRASH, message=cause_of(code), log=self._child.tail())
+        return None
+
+    def _release(self) -> None:
+        super()._release()
+        for memory in self._shared:
+            memory.close()

@@ -16,20 +16,27 @@ from pathlib import Path
 from opcert.backends.process import supervisor
 
 _LOG_TAIL = 3000  # bytes of the child's output that a failure keeps
-_OWN_CODE = (Path(__file__).parents[1] / name for name in ("native", "process", "session"))
+_OWN_FOLDERS = ("native", "process", "protocol", "session")
+#: The starts of the lines of a Python stack that say nothing about a kernel.
 _NOISE = (
-    *("Extension modules:", '  File "<frozen', '  File "opcert/'),  # the last is a runner's
-    *(f'  File "{path}/' for path in _OWN_CODE),
+    "Extension modules:",
+    '  File "<frozen',
+    '  File "opcert/',  # as the Python runner names the modules that it carries
+    *(f'  File "{Path(__file__).parents[1] / name}/' for name in _OWN_FOLDERS),
 )
+_LONGEST_STACK = 1 << 20  # bytes
 
 
 class Handle:
+    """Starts a supervisor, which first imports the modules in `preload`."""
+
     def __init__(self, preload: Sequence[str]) -> None:
         self._preload = preload
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed in `close`)
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)  # so that it can be emptied in use
         self._pid: int | None = None
-        self._owes_pid = False
+        #: Whether the supervisor's next message is the pid of a new child.
+        self._is_pid_due = False
         self._start_supervisor()
 
     def _start_supervisor(self) -> None:
@@ -48,27 +55,28 @@ class Handle:
                 env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
             )
 
-    def fork(self, word: bytes, fds: Sequence[int]) -> None:
-        """Ask for a child, and do not wait for it."""
+    def fork(self, fds: Sequence[int]) -> None:
+        """Ask for a child that has these files, and do not wait for it."""
         if self._supervisor.poll() is not None:
             self._control.close()
             self._start_supervisor()
         self.clear_log()
-        self._owes_pid = True
+        self._is_pid_due = True
         with suppress(OSError):
-            socket.send_fds(self._control, [word], fds)
+            socket.send_fds(self._control, [supervisor.FORK], fds)
 
     def wait_for_start(self) -> None:
-        """The pid is the supervisor's first message about a child."""
-        if self._owes_pid:
-            self._owes_pid, self._pid = False, self._number()
+        if self._is_pid_due:
+            self._is_pid_due = False
+            self._pid = self._next_number()
 
     def fileno(self) -> int:
-        """Once the child has started, this can be read only when it has ended."""
+        """A file to poll. After `wait_for_start`, it is readable only once the child has ended."""
         return self._control.fileno()
 
     def ends_within(self, seconds: float) -> bool:
-        return bool(select.select([self._control], [], [], seconds)[0])
+        readable, _, _ = select.select([self._control], [], [], seconds)
+        return bool(readable)
 
     def send_signal(self, number: int) -> None:
         with suppress(ProcessLookupError):
@@ -78,12 +86,13 @@ class Handle:
     def printed_on(self, number: int) -> str:
         """What the child prints when it gets this signal."""
         log = self._log.fileno()
-        start, deadline = os.fstat(log).st_size, time.monotonic() + 1
+        start = os.fstat(log).st_size
+        deadline = time.monotonic() + 1
         self.send_signal(number)
         while os.fstat(log).st_size == start and time.monotonic() < deadline:
             time.sleep(0.01)
         time.sleep(0.05)  # for the rest of it
-        return os.pread(log, 1 << 20, start).decode(errors="replace")
+        return os.pread(log, _LONGEST_STACK, start).decode(errors="replace")
 
     def clear_log(self) -> None:
         self._log.truncate(0)
@@ -93,9 +102,9 @@ class Handle:
         self.wait_for_start()
         with suppress(OSError):
             self._control.sendall(supervisor.KILL)
-        return self._number()
+        return self._next_number()
 
-    def _number(self) -> int | None:
+    def _next_number(self) -> int | None:
         """The supervisor's next message, or None if it has gone."""
         with suppress(OSError):
             if data := self._control.recv(supervisor.NUMBER.size, socket.MSG_WAITALL):
@@ -106,7 +115,8 @@ class Handle:
     def tail(self) -> str:
         """The last that the child printed, without what Python adds about opcert's own frames."""
         size = os.fstat(self._log.fileno()).st_size
-        data = os.pread(self._log.fileno(), 4 * _LOG_TAIL, max(size - 4 * _LOG_TAIL, 0))
+        with_noise = 4 * _LOG_TAIL
+        data = os.pread(self._log.fileno(), with_noise, max(size - with_noise, 0))
         lines = data.decode(errors="replace").splitlines(keepends=True)
         kept = (line for line in lines if line.strip() and not line.startswith(_NOISE))
         return "".join(kept)[-_LOG_TAIL:]
@@ -123,6 +133,7 @@ class Handle:
 
 
 def cause_of(code: int | None, who: str = "the process") -> str:
+    """An exit code in words. A negative one is minus the number of a signal."""
     if code is None:
         return f"{who} was lost, together with its supervisor"
     if code >= 0:

@@ -1,4 +1,4 @@
-"""The pipes to a command. No read or write waits for longer than its limit."""
+"""The pipes to a backend's process. No read or write waits for longer than its limit."""
 
 import fcntl
 import io
@@ -9,96 +9,130 @@ from collections import deque
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any
 
-from opcert.backends.process import supervisor
 from opcert.backends.process.handle import Handle
 from opcert.backends.protocol.cbor import ProtocolError
 from opcert.backends.protocol.frames import GREETING, VERSION, framed, read_message
+from opcert.backends.protocol.shared_memory import SharedMemory
+from opcert.backends.session.base import BackendSpec, Command, Request
 
-#: A login script or a simulator may print this much before the runner starts.
+#: A login script or a simulator may print this many bytes before the runner starts.
 _MOST_BANNER = 1 << 16
+_LONGEST_GREETING = 40
 _MOST_ITEMS = 1 << 17
 _PIPE_SIZE = 1 << 20  # the most that Linux gives any user, by default
+_LONGEST_POLL = 2**31 - 1  # milliseconds, in a C int
+
+
+class BadReply(Exception):
+    """The other side has broken the protocol, or has said that it cannot go on."""
+
+
+class RunnerEnded(Exception):
+    """A runner has said that the process of its backend has ended."""
+
+    def __init__(self, code: int) -> None:
+        self.code = code
 
 
 class Link:
-    def __init__(self, child: Handle, words: list[str], folder: Path) -> None:
-        (its_input, self._writer), (reader, its_output) = os.pipe(), os.pipe()
-        self._child, self._reader = child, io.FileIO(reader)
+    def __init__(
+        self, child: Handle, job: BackendSpec | Command, shared: SharedMemory | None = None
+    ) -> None:
+        """Have the supervisor fork a child, which serves a backend or becomes a command."""
+        self._child = child
+        self._shared = shared
+        childs_input, self._writer = os.pipe()
+        reader, childs_output = os.pipe()
+        self._reader = io.FileIO(reader)
         for fd in (self._writer, reader):
             with suppress(PermissionError):  # the user has many large pipes already
                 fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
-        child.fork(supervisor.BECOME, [its_input, its_output])
-        os.close(its_input)
-        os.close(its_output)
+        child.fork([childs_input, childs_output, *(memory.fd for memory in shared or ())])
+        os.close(childs_input)
+        os.close(childs_output)
         with suppress(OSError), Connection(os.dup(self._writer), readable=False) as connection:
-            connection.send((folder, words))
+            connection.send(job)
         os.set_blocking(self._writer, False)
         os.set_blocking(reader, False)
         self._unsent = deque[memoryview]()
-        #: What the command has printed in place of a greeting. None once it has greeted.
-        self.banner: bytearray | None = bytearray()
+        #: What a command has printed so far in place of a greeting. None if no greeting is due.
+        self.banner = bytearray() if isinstance(job, Command) else None
 
-    def send(self, name: str, value: Any) -> None:
-        """It is written as `receive` waits."""
-        self._unsent += map(memoryview, framed(name, value))
+    def send(self, request: Request, value: Any) -> None:
+        """This never waits. What cannot be written at once is written by `receive`."""
+        if self._shared:
+            self._shared.inputs.rewind()
+            pieces = framed(request, value, self._shared.inputs)
+            for memory in self._shared:
+                memory.free_excess()
+        else:
+            pieces = framed(request, value)
+        self._unsent += map(memoryview, pieces)
+        if self.banner is None:
+            with suppress(TimeoutError):
+                self._flush(seconds=0)
 
-    def receive(self, limit: float, most_bytes: int) -> tuple[str, Any]:
-        """The limit is on each silence, so a slow link may take longer over a large message."""
+    def receive(self, seconds: float, most_bytes: int) -> tuple[str, Any]:
+        """The next reply. `seconds` limits each silence, so a large message may take longer."""
         if self.banner is not None:
-            self._read_greeting(self.banner, time.monotonic() + limit)
-        self._flush(limit)
-        return read_message(partial(self._read_into, limit), most_bytes, _MOST_ITEMS)
+            self._read_greeting(self.banner, time.monotonic() + seconds)
+        self._flush(seconds)
+        outputs = self._shared.outputs if self._shared else None
+        return read_message(partial(self._read_into, seconds), most_bytes, _MOST_ITEMS, outputs)
+
+    def close(self) -> None:
+        os.close(self._writer)
+        self._reader.close()
 
     def _read_greeting(self, banner: bytearray, deadline: float) -> None:
         byte = memoryview(bytearray(1))
-        while len(banner) < _MOST_BANNER:
+        greeting = None
+        while not greeting:
+            if len(banner) == _MOST_BANNER:
+                raise ProtocolError(f"no runner greeted opcert in the first {_MOST_BANNER:,} bytes")
             if not self._read_into(deadline - time.monotonic(), byte):
                 raise EOFError
             banner += byte
-            if banner.endswith(b"\n") and (greeting := GREETING.search(banner[-40:])):
-                self.banner = None
-                if greeting[2]:
-                    raise ProtocolError("the link changes bytes, as a terminal does; make it raw")
-                if (version := int(greeting[1])) != VERSION:
-                    raise ProtocolError(
-                        f"the runner speaks version {version}, and this opcert speaks version "
-                        f"{VERSION}; use one from `opcert runner`"
-                    )
-                return
-        raise ProtocolError(f"no runner greeted opcert in the first {_MOST_BANNER:,} bytes")
+            greeting = GREETING.search(banner[-_LONGEST_GREETING:])
+        self.banner = None
+        if greeting["carriage_return"]:
+            raise ProtocolError("the link changes bytes, as a terminal does; make it raw")
+        if (version := int(greeting["version"])) != VERSION:
+            raise ProtocolError(
+                f"the runner speaks version {version}, and this opcert speaks version "
+                f"{VERSION}; use one from `opcert runner`"
+            )
 
-    def _flush(self, limit: float) -> None:
+    def _flush(self, seconds: float) -> None:
+        """If the child has gone, the rest is dropped. Its last replies may say why it went."""
         unsent = self._unsent
         while unsent:
             try:
                 written = os.write(self._writer, unsent[0])
             except BlockingIOError:
-                if not self._wait(self._writer, select.POLLOUT, limit):
+                if not self._wait(self._writer, select.POLLOUT, seconds):
                     unsent.clear()
-            except BrokenPipeError:  # its last words may say why
+            except BrokenPipeError:
                 unsent.clear()
             else:
-                if rest := unsent.popleft()[written:]:
+                rest = unsent.popleft()[written:]
+                if rest:
                     unsent.appendleft(rest)
 
-    def _read_into(self, limit: float, buffer: memoryview) -> int:
+    def _read_into(self, seconds: float, buffer: memoryview) -> int:
         while (count := self._reader.readinto(buffer)) is None:
-            if not self._wait(self._reader.fileno(), select.POLLIN, limit):
+            if not self._wait(self._reader.fileno(), select.POLLIN, seconds):
                 return 0
         return count
 
-    def _wait(self, fd: int, event: int, limit: float) -> bool:
-        """False if the command has ended, though something that it started holds the pipe."""
+    def _wait(self, fd: int, event: int, seconds: float) -> bool:
+        """Wait for a pipe. False if the child has ended, but something it started has the pipe."""
         poll = select.poll()
-        poll.register(fd, event)
         poll.register(self._child, select.POLLIN)
-        if not (ready := dict(poll.poll(min(max(limit, 0) * 1000, 2**31 - 1)))):
+        poll.register(fd, event)
+        ready = dict(poll.poll(min(max(seconds, 0) * 1000, _LONGEST_POLL)))
+        if not ready:
             raise TimeoutError
         return fd in ready
-
-    def close(self) -> None:
-        os.close(self._writer)
-        self._reader.close()

@@ -1,47 +1,47 @@
-"""Checking what a runner says. Anyone may have written it, so nothing is taken on trust."""
+"""Checking the value of each reply.
+
+Anyone may have written a runner, and a wrong kernel may have corrupted its process. So nothing is
+taken on trust.
+"""
 
 import signal
-from dataclasses import replace
+from contextlib import suppress
 from math import prod
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, RootModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
-from opcert.backends.base import Backend, Capabilities
-from opcert.backends.outcome import Outcome, OutcomeKind, Unwritten
+from opcert.backends.base import Capabilities
+from opcert.backends.outcome import Launches, Notice, Outcome, OutcomeKind, Unwritten
+from opcert.backends.protocol.calls import dtype_named
 from opcert.backends.protocol.cbor import ProtocolError
-from opcert.backends.session.calling import bounded_text, capabilities_of
+from opcert.backends.protocol.frames import Reply
+from opcert.backends.session.base import Request
+from opcert.backends.session.calling import bounded_text, checked_capabilities
 from opcert.specs.call import Case, output_slots
-from opcert.specs.dtypes import DTYPES, Array
+from opcert.specs.dtypes import Array
 
-#: The C runner runs a case up to four times.
+#: The most sets of outputs in an outcome. A shared library runs each case up to four times.
 MOST_RESULTS = 4
+_MOST_AXES = 64  # NumPy's limit
 
+_T = TypeVar("_T")
 _Size = Annotated[int, Field(ge=0)]
+_Positive = Annotated[int, Field(ge=1)]
 _Text = Annotated[str, BeforeValidator(lambda x: bounded_text(x) if isinstance(x, str) else x)]
-_Model = TypeVar("_Model", bound=BaseModel)
+_Pair = Annotated[list[_Size], Field(min_length=2, max_length=2)]
 
 
-class _Reply(BaseModel):
+class _Map(BaseModel):
     """Keys that it does not know are ignored, so that a runner may be newer than opcert."""
 
-    model_config = ConfigDict(strict=True, arbitrary_types_allowed=True)
+    model_config = ConfigDict(arbitrary_types_allowed=True, defer_build=True)
 
 
-class Text(RootModel[_Text]):
-    model_config = ConfigDict(strict=True)
+class Declarations(_Map):
+    """The answer to `open`."""
 
-
-class Flag(RootModel[bool]):
-    model_config = ConfigDict(strict=True)
-
-
-class ExitCode(RootModel[Annotated[int, Field(gt=-signal.NSIG, lt=256)]]):
-    model_config = ConfigDict(strict=True)
-
-
-class Opened(_Reply):
     strided: bool = False
     negative_strides: bool = False
     flushes_subnormals: list[_Text] = []
@@ -50,76 +50,149 @@ class Opened(_Reply):
     max_rank: int | None = None
     max_elements: int | None = None
     shape_pool: int | None = None
-    alignment: Annotated[int, Field(ge=1)] = 1
+    alignment: _Positive = 1
     over_read: _Size = 0
-    description: Annotated[dict[_Text, _Text], Field(max_length=256)] = {}
+    description: dict[_Text, _Text] = {}
     host: _Text | None = None
-    max_calls: Annotated[int, Field(ge=1)] | None = None
+    max_calls: _Positive | None = None
 
     def capabilities(self) -> Capabilities:
-        """They are checked as those of a backend's class are."""
-        vars(backend := Backend()).update(self)
-        own = {"alignment", "over_read", "description"}
-        return replace(capabilities_of(backend), **self.model_dump(include=own))
+        return checked_capabilities(self, self.description, self.alignment, self.over_read)
 
 
-class _Tensor(_Reply):
-    dtype: _Text
-    shape: Annotated[list[_Size], Field(max_length=32)]
+class _Tensor(_Map):
+    dtype: str
+    shape: Annotated[list[_Size], Field(max_length=_MOST_AXES)]
     data: memoryview
 
-    def array(self) -> Array:
-        if (dtype := DTYPES.get(self.dtype)) is None:
-            raise ProtocolError(f"a tensor has the unknown dtype {self.dtype[:40]!r}")
-        size = prod(self.shape) * dtype.itemsize
-        if len(self.data) != size or prod(filter(None, self.shape)) >> 56:
-            raise ProtocolError(
-                f"a {self.dtype} tensor of shape {self.shape} has {len(self.data):,} bytes"
-            )
-        return np.ndarray(self.shape, dtype, np.array(self.data))  # a copy, which is aligned
 
-
-class _Unwritten(_Reply):
+class _Unwritten(_Map):
     output: _Size
     marks: memoryview
 
 
-class _Outcome(_Reply):
+class _Launches(_Map):
+    launched: list[_Text]
+    guarded: list[_Text]
+    skips_cuda: bool
+
+
+class _Outcome(_Map):
     kind: Literal["returned", "declined", "exception", "out_of_bounds"]
-    outputs: list[_Tensor] = []
-    alternatives: Annotated[list[list[_Tensor]], Field(max_length=MOST_RESULTS - 1)] = []
+    outputs: list[_Tensor] = Field(default_factory=list)
+    alternatives: list[list[_Tensor]] = Field(default_factory=list, max_length=MOST_RESULTS - 1)
     message: _Text = "no reason given"
     log: _Text = ""
     changed: _Text | None = None
     unwritten: _Unwritten | None = None
+    # Only opcert's own child sends the rest.
+    seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    wrong_nesting: _Text | None = None
+    alternative_cause: _Text | None = None
+    overwritten: _Text | None = None
+    sharing: list[_Pair] = Field(default_factory=list)
+    launches: _Launches | None = None
+    work: _Size = 0
 
 
-def checked(model: type[_Model], name: str, value: Any) -> _Model:
-    """`name` is that of the message."""
-    try:
-        return model.model_validate(value)
-    except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        place = ".".join([name, *map(str, first["loc"])])
-        raise ProtocolError(f"{place[:200]}: {first['msg']}") from None
+_TEXT = TypeAdapter[str](_Text)
+_FLAG = TypeAdapter(bool)
+_DECLARATIONS = TypeAdapter(Declarations)
+_OUTCOME = TypeAdapter(_Outcome)
+_NOTICES: dict[Notice, TypeAdapter[Any]] = {
+    Notice.COMPILING: _FLAG,
+    Notice.OVERRAN: _TEXT,
+    Notice.READING: TypeAdapter(None),
+    Notice.BROKEN: _TEXT,
+    Notice.ENDED: TypeAdapter(Annotated[int, Field(gt=-signal.NSIG, lt=256)]),
+}
+
+
+def error_from(value: Any) -> str:
+    return _checked(_TEXT, Reply.ERROR, value)
+
+
+def notice_from(notice: Notice, value: Any) -> Any:
+    return _checked(_NOTICES[notice], notice, value)
+
+
+def answer_from(request: Request, value: Any) -> Any:
+    """The value of `done`. It is None for a request that has no answer."""
+    if request is Request.LOAD:
+        name = _checked(_TEXT, Reply.DONE, value)
+        if not name:
+            raise ProtocolError("the backend's name is empty")
+        return name
+    if request is Request.OPEN:
+        return _checked(_DECLARATIONS, Reply.DONE, value)
+    if request in (Request.SUPPORTS, Request.IS_BUILTIN):
+        return _checked(_FLAG, Reply.DONE, value)
+    return None
 
 
 def outcome_from(value: Any, case: Case, seconds: float) -> Outcome:
-    said = checked(_Outcome, "outcome", value)
-    if (kind := OutcomeKind(said.kind)) is not OutcomeKind.RETURNED:
-        return Outcome(kind, message=said.message, log=said.log, seconds=seconds)
-    first, *others = (tuple(map(_Tensor.array, ys)) for ys in [said.outputs, *said.alternatives])
-    unwritten = _unwritten(said.unwritten, case, first) if said.unwritten else None
-    return Outcome(kind, first, "", "", said.changed, unwritten, tuple(others), seconds)
+    """`seconds` is how long opcert waited for it, which counts unless the reply gives a time."""
+    reply = _checked(_OUTCOME, Reply.OUTCOME, value)
+    kind = OutcomeKind(reply.kind)
+    if reply.seconds is not None:
+        seconds = reply.seconds
+    if kind is not OutcomeKind.RETURNED:
+        return Outcome(kind, message=reply.message, log=reply.log, seconds=seconds, work=reply.work)
+    outputs = _arrays(reply.outputs)
+    return Outcome(
+        kind,
+        outputs,
+        changed=reply.changed,
+        unwritten=_unwritten(reply.unwritten, case, outputs) if reply.unwritten else None,
+        alternatives=tuple(map(_arrays, reply.alternatives)),
+        seconds=seconds,
+        wrong_nesting=reply.wrong_nesting,
+        alternative_cause=reply.alternative_cause,
+        sharing=frozenset((first, second) for first, second in reply.sharing),
+        overwritten=reply.overwritten,
+        launches=_launches(reply.launches) if reply.launches else None,
+        work=reply.work,
+    )
 
 
-def _unwritten(said: _Unwritten, case: Case, outputs: tuple[Array, ...]) -> Unwritten:
+def _checked(expected: TypeAdapter[_T], message_name: str, value: Any) -> _T:
+    try:
+        return expected.validate_python(value, strict=True)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        place = ".".join([message_name, *map(str, first["loc"])])
+        raise ProtocolError(f"{place[:200]}: {first['msg']}") from None
+
+
+def _arrays(tensors: list[_Tensor]) -> tuple[Array, ...]:
+    return tuple(map(_array, tensors))
+
+
+def _array(tensor: _Tensor) -> Array:
+    dtype = dtype_named(tensor.dtype)
+    if dtype is None:
+        raise ProtocolError(f"a tensor has the unknown dtype {tensor.dtype[:40]!r}")
+    if len(tensor.data) == prod(tensor.shape) * dtype.itemsize:
+        # NumPy refuses even an empty array if its other axes are too long.
+        with suppress(ValueError):
+            array: Array = np.ndarray(tensor.shape, dtype, tensor.data)
+            return array if array.flags.aligned else array.copy()
+    raise ProtocolError(
+        f"a {tensor.dtype} tensor of shape {tensor.shape} has {len(tensor.data):,} bytes"
+    )
+
+
+def _unwritten(reply: _Unwritten, case: Case, outputs: tuple[Array, ...]) -> Unwritten:
     labels = [
         f"output {place} ({slot.spec.name})"
         for place, slot in enumerate(output_slots(case.call))
         if slot.spec
     ]
-    k, marks = said.output, np.asarray(said.marks)
+    k, marks = reply.output, np.asarray(reply.marks)
     if k >= min(len(outputs), len(labels)) or marks.size != outputs[k].size or not marks.any():
         raise ProtocolError("outcome.unwritten does not mark elements of an output")
     return Unwritten.marked(k, marks, labels[k])
+
+
+def _launches(reply: _Launches) -> Launches:
+    return Launches(frozenset(reply.launched), frozenset(reply.guarded), reply.skips_cuda)

@@ -5,83 +5,76 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from opcert.backends.outcome import BackendError, Event, Outcome, OutcomeKind
-from opcert.backends.process.handle import Handle
-from opcert.backends.process.journal import Progress
+from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
+from opcert.backends.process.handle import Handle, cause_of
+from opcert.backends.process.link import BadReply, Link, RunnerEnded
+from opcert.backends.protocol.calls import Data, entry_data
 from opcert.backends.session.base import BackendSpec, Request
+from opcert.backends.session.calling import explained
 from opcert.backends.session.masking import MaskingSession
 from opcert.specs.call import Case
 
-GRACE = 10  # seconds that a backend has to exit once it is closed
+if TYPE_CHECKING:
+    from opcert.backends.process.exchange import Exchange
+    from opcert.backends.process.replies import Declarations
 
-
-class Lost(Exception):
-    """The child has died, or has been killed for hanging."""
-
-    def __init__(self, kind: OutcomeKind, message: str, log: str, progress: Progress) -> None:
-        seconds = time.monotonic() - progress.time
-        self.outcome = Outcome(kind, message=message, log=log, seconds=seconds)
-        #: How many calls of the batch had ended.
-        self.calls = progress.calls
+#: How long a backend has to exit, once it is closed.
+SECONDS_TO_EXIT = 10
 
 
 class _Overdue(Exception):
-    def __init__(self, progress: Progress, is_compiling: bool) -> None:
-        self.progress, self.is_compiling = progress, is_compiling
+    """The child has been silent for too long. The message says for how long."""
 
 
 class SupervisedSession(MaskingSession):
-    """A subclass says how a child is started, and how messages cross."""
+    """A subclass says what the child becomes, and who is to blame if its replies go wrong."""
+
+    _link: Link
 
     def __init__(self, spec: BackendSpec) -> None:
         super().__init__(spec)
         self._child = Handle(spec.preload)
-        self._has_child = self._is_busy = self._is_loading = False
+        self._declarations: Declarations | None = None
+        self._has_child = False
+        #: Whether the child has a request that it has not answered.
+        self._is_busy = False
+        #: Whether that request is the one that `begin_loading` sent.
+        self._is_loading = False
 
     @abstractmethod
-    def _connect(self) -> None:
+    def _connect(self) -> Link:
         """Have the supervisor fork a child."""
 
     @abstractmethod
-    def _disconnect(self) -> None: ...
+    def _batch_data(self, cases: Sequence[Case]) -> list[Data]: ...
 
     @abstractmethod
-    def _send(self, request: Request, arguments: Sequence[Any]) -> None:
-        """The arguments of RUN are the cases. If the child has gone, `_receive` finds that out."""
+    def _after_bad_reply(self, complaint: str) -> str:
+        """Kill the child. Gives the message of the kernel's crash, or raises BackendError."""
 
-    @abstractmethod
-    def _receive(self, limit: float) -> tuple[Event, Any]:
-        """Raises EOFError if the child has gone, and TimeoutError if it makes no progress."""
-
-    @abstractmethod
-    def _progress(self) -> Progress: ...
-
-    @abstractmethod
-    def _outcomes(self) -> list[Outcome]:
-        """Of the calls of the last request that ended."""
-
-    @abstractmethod
-    def _cause_of_end(self, code: int | None) -> str: ...
+    def _after_end_of_replies(self, code: int | None) -> str:
+        """The message of the crash, given the child's exit code."""
+        return cause_of(code)
 
     @abstractmethod
     def _fault_at_exit(self) -> Outcome | None:
         """Wait for a child that has closed its backend. A library's destructors run now."""
 
     def _is_compiling(self) -> bool:
-        """Whether a child that has not answered is in a compiler. Its log gets where it is."""
+        """Whether a silent child is in a compiler. Finding out may add its stack to its log."""
         return False
 
     def _interrupt_compiler(self) -> None:
-        """If it were only killed, a build would leave its lock, and every later one would hang."""
+        """Let a build clean up. If it were only killed, its lock would hang every later build."""
 
     def begin_loading(self) -> None:
         """Have a fresh child import the backend, and do not wait for it. `identify` waits."""
         self._stop()
-        self._connect()
+        self._link = self._connect()
         self._has_child = self._is_loading = True
-        self._request(Request.LOAD, ())
+        self._send(Request.LOAD)
 
     def ask(self, request: Request, *arguments: Any) -> Any:
         if request is Request.LOAD:
@@ -89,79 +82,96 @@ class SupervisedSession(MaskingSession):
                 self.begin_loading()
             self._is_loading = False
             self._child.wait_for_start()
+        elif request is Request.OPEN:
+            device, options = arguments
+            self._send(request, {"device": device, "options": options})
+        elif request is Request.SUPPORTS:
+            self._send(request, entry_data(*arguments))
         else:
-            self._request(request, arguments)
+            self._send(request)
+        exchange = self._exchange(request)
         try:
-            return self._answer(self.spec.compile_timeout)
-        except Lost as lost:
-            message = f"{request.value}: {lost.outcome.message}\n{lost.outcome.log}"
-            raise BackendError(message.strip()) from None
+            fault = self._wait_for(exchange, self.spec.compile_timeout)
+            if fault:
+                raise BackendError(f"{request.failure}: {fault.message}\n{fault.log}".strip())
+            if request is not Request.OPEN:
+                return exchange.answer
+            self._declarations = exchange.answer
+            with explained(request.failure):
+                return exchange.answer.capabilities()
         except BackendError:
             self._stop()
             raise
 
     def _run(self, cases: Sequence[Case], timeout: float) -> list[Outcome]:
-        self._request(Request.RUN, cases)
-        try:
-            self._answer(timeout)
-        except Lost as lost:
-            # If it died after its last call, that call is still the one to blame.
-            done = [one for one in self._outcomes() if not one.kind.needs_restart]
-            return [*done[: min(lost.calls, len(cases) - 1)], lost.outcome]
-        *done, last = self._outcomes()
+        self._send(Request.RUN, self._batch_data(cases))
+        exchange = self._exchange(Request.RUN, cases)
+        fault = self._wait_for(exchange, timeout)
+        if fault:
+            # If the child died after its last call, that call is still the one to blame.
+            came_back = [outcome for outcome in exchange.outcomes if not outcome.kind.needs_restart]
+            return [*came_back[: len(cases) - 1], fault]
+        *earlier, last = exchange.outcomes
         if last.kind.needs_restart:
             last = replace(last, log=self._child.tail() + last.log)
-        return [*done, last]
+        return [*earlier, last]
 
-    def _request(self, request: Request, arguments: Sequence[Any]) -> None:
+    def _send(self, request: Request, value: Any = None) -> None:
         self._is_busy = True
-        self._send(request, arguments)
+        self._link.send(request, value)
 
-    def _answer(self, timeout: float) -> Any:
-        limit, doing, overrun = timeout, "no answer", None
+    def _exchange(self, request: Request, cases: Sequence[Case] = ()) -> "Exchange":
+        # It needs pydantic. A child should be loading its backend by the time that is imported.
+        from opcert.backends.process.exchange import Exchange
+
+        return Exchange(self._link, request, cases)
+
+    def _wait_for(self, exchange: "Exchange", timeout: float) -> Outcome | None:
+        """Receive every reply. If the child dies or hangs first, kill it and give that fault."""
+        kind = OutcomeKind.CRASH
         try:
-            while True:
-                event, answer = self._receive_past_compiles(limit)
-                if event is Event.COMPILING:
-                    limit = self.spec.compile_timeout if answer else timeout
-                    doing = "still compiling" if answer else "no answer"
-                elif event is Event.OVERRAN:
-                    overrun = answer
-                elif event in (Event.DONE, Event.ERROR):
-                    self._is_busy = False
-                    if event is Event.ERROR:
-                        raise BackendError(answer)
-                    return answer
+            while not exchange.is_done:
+                self._receive(exchange, timeout)
+            return None
         except _Overdue as overdue:
-            progress = overdue.progress
-            if overdue.is_compiling:
-                limit, doing = max(limit, self.spec.compile_timeout), "still compiling"
-                self._interrupt_compiler()
             self._kill()
-            kind, message = OutcomeKind.TIMEOUT, f"{doing} after {limit:g} s"
+            kind, message = OutcomeKind.TIMEOUT, str(overdue)
+        except BadReply as complaint:
+            message = self._after_bad_reply(str(complaint))
+        except RunnerEnded as ended:
+            self._child.ends_within(1)  # for its last words
+            self._kill()
+            message = cause_of(ended.code)
         except (EOFError, OSError):
-            self._child.ends_within(1)  # wait until it has died, for its exit code
-            kind, message = OutcomeKind.CRASH, self._cause_of_end(self._kill())
-            progress = self._progress()
-        if overrun:
-            kind, message = OutcomeKind.OUT_OF_BOUNDS, f"{overrun}; then {message}"
-        raise Lost(kind, message, self._child.tail(), progress)
+            self._child.ends_within(1)  # so that the exit code is its own, and not that of our kill
+            message = self._after_end_of_replies(self._kill())
+        finally:
+            if exchange.is_done:
+                self._is_busy = False
+        if exchange.overrun:
+            kind, message = OutcomeKind.OUT_OF_BOUNDS, f"{exchange.overrun}; then {message}"
+        seconds = time.monotonic() - exchange.call_began
+        return Outcome(kind, message=message, log=self._child.tail(), seconds=seconds)
 
-    def _receive_past_compiles(self, limit: float) -> tuple[Event, Any]:
-        """Time in a compiler counts against the limit for compiling. Raises _Overdue."""
-        waited, latest, was_compiling = 0.0, None, False
+    def _receive(self, exchange: "Exchange", timeout: float) -> None:
+        """Wait for one reply. Time in a compiler counts against the limit for compiling."""
+        compile_timeout = self.spec.compile_timeout
+        limit = compile_timeout if exchange.is_compiling else timeout
+        waited = 0.0
+        was_in_compiler = False
         while True:
             with suppress(TimeoutError):
-                return self._receive(limit)
-            progress = self._progress()  # now, since the slow call may yet end
-            if progress != latest:
-                waited, latest, was_compiling = 0.0, progress, False
+                return exchange.receive(limit)
             waited += limit
-            is_compiling = self._is_compiling()
-            # A compile that has only just ended leaves the call its own limit.
-            if not (waited < self.spec.compile_timeout if is_compiling else was_compiling):
-                raise _Overdue(progress, is_compiling)
-            was_compiling = is_compiling
+            is_in_compiler = self._is_compiling()
+            if is_in_compiler and waited >= compile_timeout:
+                self._interrupt_compiler()
+                raise _Overdue(f"still compiling after {max(limit, compile_timeout):g} s")
+            # A call whose build has only just ended gets its own limit once more.
+            if not is_in_compiler and not was_in_compiler:
+                state = "still compiling" if exchange.is_compiling else "no answer"
+                raise _Overdue(f"{state} after {limit:g} s")
+            was_in_compiler = is_in_compiler
             self._child.clear_log()
 
     def _stop(self) -> None:
@@ -175,22 +185,20 @@ class SupervisedSession(MaskingSession):
     def _close_backend(self) -> Outcome | None:
         """Ask the child to close the backend and exit. Gives what went wrong, if anything did."""
         # After a fault, the device may never answer, and nothing is to be learnt by waiting.
-        limit = GRACE if self._is_suspect else max(self.spec.timeout, GRACE)
-        self._request(Request.CLOSE, ())
+        timeout = SECONDS_TO_EXIT if self._is_suspect else max(self.spec.timeout, SECONDS_TO_EXIT)
+        self._send(Request.CLOSE)
         try:
-            self._answer(limit)
-        except Lost as lost:
-            return lost.outcome
+            fault = self._wait_for(self._exchange(Request.CLOSE), timeout)
         except BackendError as error:
             return Outcome(OutcomeKind.EXCEPTION, message=str(error))
-        return self._fault_at_exit()
+        return fault or self._fault_at_exit()
 
     def _kill(self) -> int | None:
         """End the child if it has not ended, and give its exit code."""
         self._has_child = self._is_busy = self._is_loading = False
         super()._stop()
         code = self._child.kill()
-        self._disconnect()
+        self._link.close()
         return code
 
     def close(self) -> None:

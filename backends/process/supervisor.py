@@ -7,6 +7,7 @@ that hangs in native code could not notice that.
 """
 
 import ctypes
+import faulthandler
 import os
 import resource
 import select
@@ -18,41 +19,46 @@ from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import NoReturn
 
-from opcert.backends.process.child import serve
-from opcert.backends.process.journal import Journal
-from opcert.backends.process.shared_memory import SharedArrays
+from opcert.backends.protocol.serving import serve
+from opcert.backends.protocol.shared_memory import InputMemory, OutputFile, SharedMemory
+from opcert.backends.session.base import Command
 from opcert.specs.imports import long_lived
 
-#: A worker sends SERVE or BECOME with that function's files, or else KILL. It gets the child's pid,
-#: and later its exit code.
-SERVE, BECOME, KILL = b"s", b"b", b"k"
+#: A worker sends FORK with the child's files, or else KILL.
+FORK, KILL = b"f", b"k"
+#: After FORK it gets two of these: at once the child's pid, and later its exit code.
 NUMBER = struct.Struct("i")
+#: Makes a child that serves a backend print where it is.
+SHOW_STACK = signal.SIGUSR2
 
+_MOST_FILES = 4  # two pipes, and the two files of `SharedMemory`
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36  # <linux/prctl.h>
 #: The child prints to this process's output, a file. Past the limit, only its end is kept.
 _LOG_LIMIT, _LOG_KEPT = 1 << 22, 1 << 16
+_WATCH_SECONDS = 0.02
 
 
 def main(control_fd: int) -> None:
     # A run may crash thousands of times. To get a core file, replay with --in-process.
-    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_CORE)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, hard_limit))
     # A server that the backend starts becomes our child when the backend ends, even if it has
     # left the backend's process group.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
     control = socket.socket(fileno=control_fd)
     with suppress(ConnectionError):
-        while (message := socket.recv_fds(control, 1, 3))[0]:
-            word, fds, *_ = message
+        while True:
+            word, fds, _, _ = socket.recv_fds(control, 1, _MOST_FILES)
+            if not word:
+                return
             if word == KILL:
-                continue  # it crossed with the child's own end
-            if (pid := os.fork()) == 0:
+                continue  # the child had already ended by itself
+            pid = os.fork()
+            if pid == 0:
                 control.close()
-                os.setpgid(0, 0)
-                ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-                for fd in fds:
-                    os.set_inheritable(fd, False)
-                (_serve if word == SERVE else _become)(*fds)
+                _be_the_child(fds)
                 return
             for fd in fds:
                 os.close(fd)
@@ -60,36 +66,51 @@ def main(control_fd: int) -> None:
             control.sendall(NUMBER.pack(_watch(pid, control)))
 
 
-def _serve(channel: int, inputs: int, journal: int) -> None:
-    serve(Connection(channel), SharedArrays(inputs), Journal(journal))
+def _be_the_child(fds: list[int]) -> None:
+    os.setpgid(0, 0)
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    for fd in fds:
+        os.set_inheritable(fd, False)
+    requests, replies, *memory = fds
+    # Before any request, the worker sends a BackendSpec or a Command.
+    with Connection(os.dup(requests), writable=False) as connection:
+        job = connection.recv()
+    if isinstance(job, Command):
+        _become(job, requests, replies)
+    faulthandler.register(SHOW_STACK)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    inputs, outputs = memory
+    serve(job, requests, replies, SharedMemory(InputMemory(inputs), OutputFile(outputs)))
 
 
-def _become(stdin: int, stdout: int) -> None:
-    """The worker first sends the command's folder and words."""
-    folder, words = (connection := Connection(stdin)).recv()
-    os.dup2(connection.fileno(), 0)
+def _become(command: Command, stdin: int, stdout: int) -> NoReturn:
+    os.dup2(stdin, 0)
     os.dup2(stdout, 1)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
+    program = command.words[0]
     try:
-        os.chdir(folder)
-        os.execvp(words[0], words)
+        os.chdir(command.folder)
+        os.execvp(program, command.words)
     except OSError as error:
-        print(f"{words[0]}: {error.strerror}", file=sys.stderr)
+        print(f"{program}: {error.strerror}", file=sys.stderr)
         os._exit(127)  # as a shell does
 
 
 def _watch(pid: int, control: socket.socket) -> int:
     """Wait for the child to end, or for any word from the worker. Gives the child's exit code."""
     ended = os.WEXITED | os.WNOHANG | os.WNOWAIT  # it stays a zombie, so its pid is not reused
-    while not os.waitid(os.P_PID, pid, ended) and not select.select([control], [], [], 0.02)[0]:
+    while not os.waitid(os.P_PID, pid, ended):
+        has_word, _, _ = select.select([control], [], [], _WATCH_SECONDS)
+        if has_word:
+            break
         _trim_log()
     os.kill(pid, signal.SIGKILL)
     with suppress(ProcessLookupError):
         os.killpg(pid, signal.SIGKILL)
-    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    _, status = os.waitpid(pid, 0)
     _kill_orphans()
-    return code
+    return os.waitstatus_to_exitcode(status)
 
 
 def _trim_log() -> None:
@@ -101,26 +122,30 @@ def _trim_log() -> None:
 
 
 def _kill_orphans() -> None:
-    """Each one that dies hands its own children to us, so go on until there are none."""
+    """Kill our children until there are none, since each that dies hands its children to us."""
     with suppress(ChildProcessError):
         while True:
-            if not os.waitpid(-1, os.WNOHANG)[0] and not _kill_children():
+            reaped, _ = os.waitpid(-1, os.WNOHANG)
+            if not reaped and not _kill_children():
                 return
 
 
 def _kill_children() -> bool:
-    """Says whether there was any that we may kill."""
+    """Gives whether there was any child that we could kill."""
     killed = False
     for path in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):  # it has ended meanwhile, or is another user's
-            if int(path.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+            # The file reads "pid (name) state parent ...", and a name may hold any character.
+            _state, parent, *_ = path.read_bytes().rpartition(b")")[2].split()
+            if int(parent) == os.getpid():
                 os.kill(int(path.parent.name), signal.SIGKILL)
                 killed = True
     return killed
 
 
 if __name__ == "__main__":
+    _, control_fd, *preload = sys.argv
     with long_lived():
-        for name in sys.argv[2:]:
+        for name in preload:
             import_module(name)
-    main(int(sys.argv[1]))
+    main(int(control_fd))

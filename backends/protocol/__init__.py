@@ -1,8 +1,8 @@
-"""The messages between opcert and a runner, as docs/protocol.md gives them.
+"""The messages between opcert and a backend's process, as docs/protocol.md gives them.
 
-cbor.py      the encoding of a message
-frames.py    the greeting, and the length and checksum around each message
-calls.py     entries and cases as plain data, and back again
-
-Both opcert and the Python runner use all three.
+cbor.py           the encoding of a message
+frames.py         the greeting, and the length and checksum around each message
+calls.py          entries, cases and outcomes as plain data
+shared_memory.py  how tensors cross if both processes are on one machine
+serving.py        the loop that answers requests, in opcert's child and in the Python runner
 """

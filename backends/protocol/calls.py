@@ -1,102 +1,194 @@
-"""Entries, cases and tensors as the plain data of a message, and back again."""
+"""Entries, cases and outcomes as the plain data of a message.
 
+The way back for an outcome is in ../process/replies.py, since it has to be checked.
+"""
+
+import pickle
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
 
+from opcert.backends.outcome import Outcome
 from opcert.specs.call import Call, Case, Layout, Output, output_slots
-from opcert.specs.dtypes import DTYPES, Array, name_of
+from opcert.specs.dtypes import DTYPES, Array, DType, name_of
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
 
 Data = dict[str, Any]
 _Record = TypeVar("_Record")
 
-#: The most bytes in a message from a runner, apart from its tensors.
+#: The most bytes in a reply, apart from its tensors.
 MOST_BYTES = 1 << 20
+#: Twice the widest dtype's, so that an output of a wrong dtype or shape can still be shown.
+_MOST_BYTES_OF_AN_ELEMENT = 16
+#: The fields of an outcome that cross as they are. Each is left out unless it is set.
+_PLAIN_FIELDS = (
+    "message",
+    "log",
+    "changed",
+    "wrong_nesting",
+    "alternative_cause",
+    "overwritten",
+    "work",
+)
 
 
 def most_bytes_for(case: Case) -> int:
-    """In one set of outputs. There is room for a wrong dtype or shape, so that it can be shown."""
-    return MOST_BYTES + 16 * sum(prod(output.shape) for output in case.call.outputs)
+    """The most bytes that one set of a case's outputs may take in a reply."""
+    elements = sum(prod(output.shape) for output in case.call.outputs)
+    return MOST_BYTES + _MOST_BYTES_OF_AN_ELEMENT * elements
 
 
-def tensor_data(array: Array) -> Data:
-    data = array.ravel().view(np.uint8).data
-    return {"dtype": name_of(array.dtype), "shape": array.shape, "data": data}
+def dtype_named(name: str) -> DType | None:
+    """One of opcert's dtypes, or any other that a wrong kernel may return. None if it is unsafe."""
+    if name in DTYPES:
+        return DTYPES[name]
+    try:
+        dtype = np.dtype(name)
+    except (TypeError, ValueError, SyntaxError):
+        return None
+    return dtype if name_of(dtype) == name and not dtype.hasobject else None
 
 
 def entry_data(entry: Entry) -> Data:
     return vars(entry) | {
-        "inputs": [spec and vars(spec) for spec in entry.inputs],
-        "outputs": [spec and vars(spec) for spec in entry.outputs],
+        "inputs": [vars(spec) if spec else None for spec in entry.inputs],
+        "outputs": [vars(spec) if spec else None for spec in entry.outputs],
         "attrs": [vars(attr) for attr in entry.attrs],
     }
 
 
 def entry_from(data: Data) -> Entry:
-    def tensor(spec: Data) -> TensorSpec:
-        sizes = None if spec["sizes"] is None else tuple(map(tuple, spec["sizes"]))
-        return _record(TensorSpec, spec, sizes=sizes)
+    return _record(
+        Entry,
+        data,
+        inputs=tuple(map(_tensor_spec_from, data["inputs"])),
+        outputs=tuple(map(_tensor_spec_from, data["outputs"])),
+        attrs=tuple(_record(AttrSpec, attr) for attr in data["attrs"]),
+    )
 
-    sides = {side: tuple(t and tensor(t) for t in data[side]) for side in ("inputs", "outputs")}
-    return _record(Entry, data, **sides, attrs=tuple(_record(AttrSpec, a) for a in data["attrs"]))
+
+def _tensor_spec_from(data: Data | None) -> TensorSpec | None:
+    if data is None:
+        return None
+    sizes = None if data["sizes"] is None else tuple(map(tuple, data["sizes"]))
+    return _record(TensorSpec, data, sizes=sizes)
 
 
 def _record(kind: Callable[..., _Record], data: Data, **converted: Any) -> _Record:
-    """A later opcert may send keys that this runner does not know."""
-    return kind(**{name: data[name] for name in kind.__annotations__} | converted)
+    """A dataclass with its fields from `data`, which may have keys from a later opcert."""
+    fields = {name: data[name] for name in kind.__annotations__}
+    return kind(**fields | converted)
 
 
-def batch_data(cases: Sequence[Case]) -> list[Data]:
-    """A call has no entry if it has that of the call before."""
-    calls, entry = [], None
+def batch_data(
+    cases: Sequence[Case], known_entry: Entry | None = None, pickles_attrs: bool = False
+) -> list[Data]:
+    """The value of a `run`. A call leaves out its entry if the other side has just had that one.
+
+    CBOR turns a tuple into a list, and has no complex numbers. With `pickles_attrs`, which is for
+    opcert's own child, a user's attributes arrive exactly as they were declared.
+    """
+    calls = []
     for case in cases:
         call = case.call
-        own = {"attrs": call.attrs, "inputs": [*_inputs(case)], "outputs": [*_outputs(call)]}
-        calls.append(own if call.entry is entry else {"entry": entry_data(call.entry), **own})
-        entry = call.entry
+        data: Data = {"inputs": _inputs_data(case), "outputs": _wanted_data(call)}
+        if pickles_attrs:
+            data["pickled_attrs"] = pickle.dumps(call.attrs)
+        else:
+            data["attrs"] = call.attrs
+        if call.entry is not known_entry:
+            data["entry"] = entry_data(call.entry)
+        known_entry = call.entry
+        calls.append(data)
     return calls
 
 
-def _inputs(case: Case) -> Iterator[Data]:
+def _inputs_data(case: Case) -> list[Data]:
+    inputs = []
     for slot, array, layout in zip(case.slots, case.call.inputs, case.layouts, strict=True):
-        tensor = {} if array is None else tensor_data(array)
-        yield {"slot": slot.position, **tensor, **(layout._asdict() if layout else {})}
+        data = {} if array is None else _tensor_data(array)
+        data["slot"] = slot.position
+        if layout:
+            data.update(strides=layout.strides, offset=layout.offset)
+        inputs.append(data)
+    return inputs
 
 
-def _outputs(call: Call) -> Iterator[Data]:
-    wanted, in_place = enumerate(call.outputs), call.in_place
+def _wanted_data(call: Call) -> list[Data]:
+    outputs = []
+    present, in_place = enumerate(call.outputs), call.in_place
     for slot in output_slots(call):
-        tensor: Data = {"slot": slot.position}
+        data: Data = {"slot": slot.position}
         if slot.spec:
-            k, output = next(wanted)
-            tensor |= {"dtype": name_of(output.dtype), "shape": output.shape}
-            tensor |= {"over": in_place[k]} if k in in_place else {}
-        yield tensor
+            k, output = next(present)
+            data.update(dtype=name_of(output.dtype), shape=output.shape)
+            if k in in_place:
+                data["over"] = in_place[k]
+        outputs.append(data)
+    return outputs
 
 
-def cases_from(batch: Sequence[Data]) -> Iterator[Case]:
+def cases_from(batch: Sequence[Data], known_entry: Entry | None) -> list[Case]:
+    """The inverse of `batch_data`. The inputs are views of the message's bytes."""
+    cases = []
     for data in batch:
         if "entry" in data:
-            entry = entry_from(data["entry"])
-        inputs = data["inputs"]
-        arrays = tuple(_array(one) if "dtype" in one else None for one in inputs)
-        layouts = tuple(
-            Layout(tuple(one["strides"]), one["offset"]) if "strides" in one else None
-            for one in inputs
-        )
-        outputs = tuple(
-            Output(tuple(one["shape"]), DTYPES[one["dtype"]])
-            for one in data["outputs"]
-            if "dtype" in one
-        )
-        slots = Counter(one["slot"] for one in inputs)
-        counts = tuple(slots[position] for position in range(len(entry.inputs)))
-        yield Case(Call(entry, arrays, data["attrs"], outputs), layouts, counts)
+            known_entry = entry_from(data["entry"])
+        assert known_entry is not None
+        cases.append(_case_from(data, known_entry))
+    return cases
 
 
-def _array(tensor: Mapping[str, Any]) -> Array:
+def _case_from(data: Data, entry: Entry) -> Case:
+    attrs = data["attrs"] if "attrs" in data else pickle.loads(data["pickled_attrs"])
+    arrays = tuple(map(_array_from, data["inputs"]))
+    layouts = tuple(map(_layout_from, data["inputs"]))
+    present = (output for output in data["outputs"] if "dtype" in output)
+    outputs = tuple(Output(tuple(output["shape"]), DTYPES[output["dtype"]]) for output in present)
+    slots = Counter(tensor["slot"] for tensor in data["inputs"])
+    counts = tuple(slots[position] for position in range(len(entry.inputs)))
+    return Case(Call(entry, arrays, attrs, outputs), layouts, counts)
+
+
+def _array_from(tensor: Data) -> Array | None:
+    if "dtype" not in tensor:
+        return None
     return np.ndarray(tensor["shape"], DTYPES[tensor["dtype"]], tensor["data"])
+
+
+def _layout_from(tensor: Data) -> Layout | None:
+    return Layout(tuple(tensor["strides"]), tensor["offset"]) if "strides" in tensor else None
+
+
+def outcome_data(outcome: Outcome) -> Data:
+    data: Data = {"kind": outcome.kind, "outputs": _tensors_data(outcome.outputs)}
+    for name in _PLAIN_FIELDS:
+        if value := getattr(outcome, name):
+            data[name] = value
+    if outcome.alternatives:
+        data["alternatives"] = [_tensors_data(outputs) for outputs in outcome.alternatives]
+    if unwritten := outcome.unwritten:
+        marks = np.zeros(outcome.outputs[unwritten.output].size, np.uint8)
+        marks[unwritten.elements] = 1
+        data["unwritten"] = {"output": unwritten.output, "marks": marks.data}
+    if outcome.sharing:
+        data["sharing"] = sorted(outcome.sharing)
+    if launches := outcome.launches:
+        data["launches"] = {
+            "launched": sorted(launches.launched),
+            "guarded": sorted(launches.guarded),
+            "skips_cuda": launches.skips_cuda,
+        }
+    return data
+
+
+def _tensors_data(arrays: Sequence[Array]) -> list[Data]:
+    return [_tensor_data(array) for array in arrays]
+
+
+def _tensor_data(array: Array) -> Data:
+    data = array.ravel().view(np.uint8).data
+    return {"dtype": name_of(array.dtype), "shape": array.shape, "data": data}

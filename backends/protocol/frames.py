@@ -8,30 +8,49 @@ from typing import Any
 
 import numpy as np
 
-from opcert.backends.protocol.cbor import ProtocolError, decoded, encoded
+from opcert.backends.protocol.cbor import ByteStore, ProtocolError, decoded, encoded
+from opcert.specs.enums import TextEnum
 
 VERSION = 1
-#: The first that a runner says. It has the version.
-GREETING = re.compile(rb"opcert-runner (\d+)(\r?)\n\Z")
+#: The line that a runner starts with. A terminal puts a carriage return into it.
+GREETING = re.compile(rb"opcert-runner (?P<version>\d+)(?P<carriage_return>\r?)\n\Z")
 
 _LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
+#: Up to this many bytes, copying a body into one piece costs less than two more writes do.
+_LONGEST_JOINED = 1 << 16
+
+#: Reads some bytes into a buffer, and gives their count, which is 0 at the end of the input.
+ReadInto = Callable[[memoryview], int]
 
 
-def framed(name: str, value: Any) -> list[bytes]:
-    body = encoded([name, value])
+class Reply(TextEnum):
+    """The names of the messages that answer a request. All other replies are a `Notice`."""
+
+    DONE = "done"
+    ERROR = "error"
+    OUTCOME = "outcome"
+
+
+def framed(name: str, value: Any, store: ByteStore | None = None) -> list[bytes]:
+    """The frame of a message, in pieces that are to be written in order."""
+    body = encoded([name, value], store)
     pieces = [_LENGTH.pack(len(body)), body, _CHECKSUM.pack(zlib.crc32(body))]
-    return pieces if len(body) > 1 << 16 else [b"".join(pieces)]
+    return pieces if len(body) > _LONGEST_JOINED else [b"".join(pieces)]
 
 
 def read_message(
-    read_into: Callable[[memoryview], int], most_bytes: int, most_items: int
+    read_into: ReadInto, most_bytes: int, most_items: int, store: ByteStore | None = None
 ) -> tuple[str, Any]:
-    """`read_into` gives 0 or raises TimeoutError if no more comes. Between two messages, that is
-    EOFError or the same TimeoutError, and within one it is a ProtocolError."""
+    """The name and the value of the next message.
+
+    If the input ends between two messages, this raises EOFError, and a TimeoutError from
+    `read_into` passes through. Within a message, either one is a ProtocolError.
+    """
     head = memoryview(bytearray(_LENGTH.size))
-    if not (count := read_into(head)):
+    count = read_into(head)
+    if not count:
         raise EOFError
-    _fill(read_into, head, count, "the length of a message")
+    _fill(head, count, read_into, "the length of a message")
     (length,) = _LENGTH.unpack(head)
     if length > most_bytes:
         raise ProtocolError(
@@ -39,21 +58,22 @@ def read_message(
             f"its length was {bytes(head)!r}, which may be printed text"
         )
     frame = np.empty(length + _CHECKSUM.size, np.uint8).data  # it takes memory only as it fills
-    _fill(read_into, frame, 0, "a message")
-    if _CHECKSUM.unpack(frame[length:]) != (zlib.crc32(frame[:length]),):
+    _fill(frame, 0, read_into, "a message")
+    body = frame[:length]
+    if _CHECKSUM.unpack(frame[length:]) != (zlib.crc32(body),):
         raise ProtocolError("a message has the wrong checksum, so the link has garbled it")
-    message = decoded(frame[:length], most_items)
+    message = decoded(body, most_items, store)
     if not (isinstance(message, list) and len(message) == 2 and isinstance(message[0], str)):
         raise ProtocolError("a message is not an array of a name and a value")
     return message[0], message[1]
 
 
-def _fill(read_into: Callable[[memoryview], int], buffer: memoryview, size: int, what: str) -> None:
-    while size < len(buffer):
+def _fill(buffer: memoryview, filled: int, read_into: ReadInto, what: str) -> None:
+    while filled < len(buffer):
         try:
-            count = read_into(buffer[size:])
+            count = read_into(buffer[filled:])
         except TimeoutError:
             count = 0
         if not count:
-            raise ProtocolError(f"{what} stopped after {size:,} of its {len(buffer):,} bytes")
-        size += count
+            raise ProtocolError(f"{what} stopped after {filled:,} of its {len(buffer):,} bytes")
+        filled += count

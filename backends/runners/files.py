@@ -15,7 +15,7 @@ _NO_SOURCES = "SOURCES: dict[str, str] = {}\n"
 def text_of(language: str) -> str:
     if language == "c":
         return _with_includes(_HERE / "c/main.c", set())
-    launcher = (_HERE / "python/launcher.py").read_text("utf-8")
+    launcher = (_HERE / "launcher.py").read_text("utf-8")
     return launcher.replace(_NO_SOURCES, f"SOURCES = {pformat(python_sources(), width=140)}\n")
 
 

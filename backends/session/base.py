@@ -5,10 +5,9 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import Enum
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from opcert.backends.base import Backend, Capabilities
 from opcert.backends.outcome import BackendError, EarlierCall, Outcome, OutcomeKind, OutOfTime
@@ -16,6 +15,7 @@ from opcert.backends.session.host import processor
 from opcert.specs.allowances import Allowance, checked_allowances
 from opcert.specs.call import Case
 from opcert.specs.entry import Entry
+from opcert.specs.enums import TextEnum
 
 #: Starts a target that is a command, which starts a runner.
 EXEC = "exec:"
@@ -48,14 +48,32 @@ class BackendSpec:
     preload: tuple[str, ...] = ()
 
 
-class Request(Enum):
-    """What a session asks of a backend. Each value is what the user is told if that fails."""
+class Command(NamedTuple):
+    """What a target that starts with EXEC runs."""
 
-    LOAD = "cannot be imported"
-    OPEN = "cannot be started"
-    SUPPORTS = "failed in supports()"
-    RUN = "failed in run()"
-    CLOSE = "failed in close()"
+    words: list[str]
+    folder: Path
+
+
+class Request(TextEnum):
+    """What a session asks of a backend, by its name in the protocol."""
+
+    LOAD = "load"
+    #: Whether it is the built-in backend of its name, and no subclass. A runner is never asked.
+    IS_BUILTIN = "is_builtin"
+    OPEN = "open"
+    SUPPORTS = "supports"
+    RUN = "run"
+    CLOSE = "close"
+
+    @property
+    def failure(self) -> str:
+        """What the user is told of a backend that fails in this request."""
+        if self in (Request.LOAD, Request.IS_BUILTIN):
+            return "cannot be imported"
+        if self is Request.OPEN:
+            return "cannot be started"
+        return f"failed in {self}()"
 
 
 def cache_key(case: Case) -> object:
@@ -106,7 +124,8 @@ class Session(ABC):
 
     def identify(self) -> tuple[str, bool]:
         """Import the backend without opening it. Gives its name, and whether it is built in."""
-        self._identity = self._identity or self.ask(Request.LOAD)
+        if self._identity is None:
+            self._identity = self.ask(Request.LOAD), self.ask(Request.IS_BUILTIN)
         return self._identity
 
     def open(self) -> Capabilities:

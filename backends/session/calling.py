@@ -1,9 +1,10 @@
 """Calling a backend, and turning whatever it returns or raises into plain data."""
 
 import copy
+import sys
 import time
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from opcert.backends.base import Backend, Capabilities, Unsupported
 from opcert.backends.builtin import BUILTINS
 from opcert.backends.memory import InputBuffer
 from opcert.backends.native.backend import NativeBackend
-from opcert.backends.outcome import BackendError, Event, Notify, Outcome, OutcomeKind, StrayWrite
+from opcert.backends.outcome import BackendError, Notice, Notify, Outcome, OutcomeKind, StrayWrite
 from opcert.specs.allowances import checked_allowances
 from opcert.specs.call import Case
 from opcert.specs.dtypes import DTYPES, Array, checked_name, is_float
@@ -24,10 +25,14 @@ from opcert.specs.errors import InputError
 _LONGEST_TEXT = 4000
 
 
-def identity_of(backend: Backend) -> tuple[str, bool]:
-    """The backend's name, and whether it is the built-in backend of that name, not a subclass."""
-    name = bounded_text(backend.name or type(backend).__name__)
-    return name, name in BUILTINS and backend.__module__.startswith(f"opcert.backends.{name}")
+def backend_name(backend: Backend) -> str:
+    return bounded_text(backend.name or type(backend).__name__)
+
+
+def is_builtin(backend: Backend) -> bool:
+    """Whether it is the built-in backend of its name, and not a user's subclass of that."""
+    name = backend_name(backend)
+    return name in BUILTINS and backend.__module__.startswith(f"opcert.backends.{name}")
 
 
 def run_cases(
@@ -65,9 +70,9 @@ def _run_in_buffers(backend: Backend, case: Case, notify: Notify) -> Outcome:
     inputs = tuple(None if buffer is None else buffer.array for buffer in buffers)
     call = replace(case.call, inputs=inputs, attrs=copy.deepcopy(case.call.attrs))
     if type(backend).prepare is not Backend.prepare:
-        notify(Event.COMPILING, True)
+        notify(Notice.COMPILING, True)
         backend.prepare(call)
-        notify(Event.COMPILING, False)
+        notify(Notice.COMPILING, False)
     outcome, labels = backend.run(call), [f"input {i}" for i in range(len(buffers))]
     if isinstance(outcome, Outcome):  # it is a pair's, whose inputs are known by their names
         labels = [spec.name for spec in call.entry.inputs if spec]
@@ -104,35 +109,56 @@ def as_arrays(returned: Any) -> tuple[Array, ...]:
 
 
 def capabilities_of(backend: Backend) -> Capabilities:
-    names: Sequence[str] = backend.flushes_subnormals
+    if isinstance(backend, NativeBackend):
+        return checked_capabilities(
+            backend, backend.describe(), backend.alignment, backend.over_read
+        )
+    return checked_capabilities(backend, backend.describe())
+
+
+def checked_capabilities(
+    declared: Any, description: Mapping[str, str], alignment: int = 1, over_read: int = 0
+) -> Capabilities:
+    """`declared` has the class attributes of a `Backend`. Raises BackendError for a wrong one."""
+    flushed = _checked_flushes(declared.flushes_subnormals)
     try:
-        flushes = {checked_name(str(n)) for n in ([names] if isinstance(names, str) else names)}
-    except InputError as error:
-        raise BackendError(f"flushes_subnormals: {error}") from None
-    if wrong := [name for name in flushes if name in DTYPES and not is_float(DTYPES[name])]:
-        raise BackendError(f"flushes_subnormals: {wrong[0]} has no subnormals")
-    try:
-        allowances = checked_allowances(backend.allowances)
+        allowances = checked_allowances(declared.allowances)
     except InputError as error:
         raise BackendError(f"allowances: {error}") from None
-    for name, least in {"max_rank": 0, "max_elements": 1, "shape_pool": 1}.items():
-        value = getattr(backend, name)
-        if value is not None and not (isinstance(value, int) and value >= least):
-            raise BackendError(f"{name} must be None or an integer from {least}, not {value!r}")
-    capabilities = Capabilities(
-        bool(backend.strided or backend.negative_strides),
-        bool(backend.negative_strides),
-        tuple(sorted(flushes)),
-        bool(backend.degenerate_shapes),
-        backend.max_rank,
-        backend.max_elements,
-        backend.shape_pool,
-        {bounded_text(key): bounded_text(value) for key, value in backend.describe().items()},
+    return Capabilities(
+        strided=bool(declared.strided or declared.negative_strides),
+        negative_strides=bool(declared.negative_strides),
+        flushes_subnormals=flushed,
+        degenerate_shapes=bool(declared.degenerate_shapes),
+        max_rank=_checked_limit("max_rank", declared.max_rank, least=0),
+        max_elements=_checked_limit("max_elements", declared.max_elements, least=1),
+        shape_pool=_checked_limit("shape_pool", declared.shape_pool, least=1),
+        description={bounded_text(key): bounded_text(text) for key, text in description.items()},
+        alignment=alignment,
+        over_read=over_read,
         allowances=allowances,
     )
-    if isinstance(backend, NativeBackend):
-        return replace(capabilities, alignment=backend.alignment, over_read=backend.over_read)
-    return capabilities
+
+
+def _checked_flushes(declared: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(declared, str):
+        declared = [declared]
+    try:
+        names = sorted({checked_name(str(name)) for name in declared})
+    except InputError as error:
+        raise BackendError(f"flushes_subnormals: {error}") from None
+    for name in names:
+        if name in DTYPES and not is_float(DTYPES[name]):
+            raise BackendError(f"flushes_subnormals: {name} has no subnormals")
+    return tuple(names)
+
+
+def _checked_limit(name: str, value: object, least: int) -> int | None:
+    if value is None:
+        return None
+    if not isinstance(value, int) or value < least:
+        raise BackendError(f"{name} must be None or an integer from {least}, not {value!r}")
+    return min(int(value), sys.maxsize)  # the protocol's integers have 64 bits
 
 
 @contextmanager

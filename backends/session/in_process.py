@@ -8,7 +8,13 @@ from typing import Any
 from opcert.backends.base import Backend
 from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.session.base import Request, Session
-from opcert.backends.session.calling import capabilities_of, explained, identity_of, run_cases
+from opcert.backends.session.calling import (
+    backend_name,
+    capabilities_of,
+    explained,
+    is_builtin,
+    run_cases,
+)
 from opcert.backends.session.loading import load
 from opcert.backends.session.shielding import as_the_kernel
 from opcert.specs.call import Case
@@ -20,17 +26,20 @@ class InProcessSession(Session):
     backend: Backend
 
     def ask(self, request: Request, *arguments: Any) -> Any:
-        with explained(request.value):
+        with explained(request.failure):
             if request is Request.LOAD:
                 folder, factory = self.spec.folder or Path.cwd(), self.spec.factory
                 self.backend = factory() if factory else load(self.spec.target, folder)
-                return identity_of(self.backend)
+                return backend_name(self.backend)
+            if request is Request.IS_BUILTIN:
+                return is_builtin(self.backend)
             if request is Request.OPEN:
                 self.backend.open(*arguments)
                 return capabilities_of(self.backend)
             if request is Request.SUPPORTS:
                 return bool(self.backend.supports(*arguments))
-            return self.backend.close()
+            self.backend.close()
+            return None
 
     def _run(self, cases: Sequence[Case], timeout: float) -> list[Outcome]:
         return [

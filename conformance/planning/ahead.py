@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from opcert.backends.builtin import BUILTINS
-from opcert.backends.process.session import ChildSession
+from opcert.backends.process.child import ChildSession
 from opcert.backends.process.supervised import SupervisedSession
 from opcert.backends.session.base import EXEC, BackendSpec
 

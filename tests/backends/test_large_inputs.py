@@ -4,10 +4,11 @@ import os
 from contextlib import closing
 
 import numpy as np
+import pytest
 
 from opcert.backends.memory import InputBuffer
-from opcert.backends.process import shared_memory
-from opcert.backends.process.shared_memory import SharedArrays
+from opcert.backends.protocol import shared_memory
+from opcert.backends.protocol.shared_memory import InputMemory, OutputFile
 
 
 def test_the_first_change_is_found_far_into_an_input():
@@ -17,9 +18,13 @@ def test_the_first_change_is_found_far_into_an_input():
     assert buffer.first_change() == 700_001
 
 
-def test_shared_memory_is_given_back_after_a_large_input(monkeypatch):
+@pytest.mark.parametrize("kind", [InputMemory, OutputFile])
+def test_shared_memory_is_given_back_after_a_large_request(monkeypatch, kind):
     monkeypatch.setattr(shared_memory, "MOST_KEPT", 1 << 20)
-    with closing(SharedArrays()) as writer, closing(SharedArrays(os.dup(writer.fd))) as reader:
-        (large,) = reader.read(writer.write([np.ones(1 << 22, np.uint8)]))
-        (small,) = reader.read(writer.write([np.arange(5)]))
-        assert small.tolist() == [0, 1, 2, 3, 4] and large[-1] == 0
+    with closing(kind()) as writer, closing(kind(os.dup(writer.fd))) as reader:
+        for data in (b"\1" * (1 << 22), b"small", b"\2" * (1 << 23)):
+            writer.rewind()
+            offsets = [writer.put(memoryview(data)) for _ in range(2)]
+            writer.free_excess()
+            assert all(bytes(reader.get(offset, len(data))) == data for offset in offsets)
+            assert os.fstat(writer.fd).st_blocks * 512 <= 2 * len(data) + (1 << 21)

@@ -10,7 +10,7 @@ from libraries import VERSIONED, case_of, compile_broken, compile_library, copyi
 
 from opcert.backends.native.buffers import FILLS
 from opcert.backends.outcome import OutcomeKind
-from opcert.backends.process.session import ChildSession
+from opcert.backends.process.child import ChildSession
 from opcert.backends.session.base import BackendSpec, Request
 from opcert.backends.session.calling import run_case
 from opcert.backends.session.in_process import InProcessSession

@@ -171,12 +171,23 @@ def test_the_backend_gets_the_very_call_that_a_child_process_gives_it(project):
 
 
 @pytest.mark.parametrize(
-    ("returned", "kind"),
-    [("x[None]", "returned"), ("np.zeros(1 << 21)", "exception"), ("x.astype(str)", "exception")],
+    ("returned", "in_the_child", "in_a_runner"),
+    [
+        ("x[None]", "returned", "returned"),
+        ("x.astype(np.complex128)", "returned", "returned"),
+        ("x.astype(str)", "returned", "returned"),
+        ("np.zeros(1 << 21)", "returned", "exception"),
+        ("np.zeros(2, 'f4, i4')", "exception", "exception"),
+    ],
 )
-def test_a_wrong_shape_or_dtype_is_the_kernels_fault_and_not_the_links(project, returned, kind):
+def test_a_wrong_shape_or_dtype_is_the_kernels_fault_and_not_the_links(
+    project, returned, in_the_child, in_a_runner
+):
     target = project.backend(f"def run(self, call):\n    x = call.inputs[0]\n    return {returned}")
-    with closing(
-        new_session(BackendSpec(through_python(target), folder=project.folder))
-    ) as session:
-        assert session.run(copying(np.ones(2, np.float32))).kind == kind
+    x = np.ones(2, np.float32)
+    for one, kind in ((target, in_the_child), (through_python(target), in_a_runner)):
+        with closing(new_session(BackendSpec(one, folder=project.folder))) as session:
+            outcome = session.run(copying(x))
+        assert outcome.kind == kind
+        if kind == "returned":
+            np.testing.assert_array_equal(outcome.outputs[0], eval(returned), strict=True)

@@ -95,9 +95,10 @@ def main() -> None:
     # So that what C code prints just before a crash is kept.
     libc = ctypes.CDLL(None)
     libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, IONBF, 0)
-    from opcert.backends.runners.python.serving import serve
+    from opcert.backends.protocol.serving import serve
+    from opcert.backends.session.base import BackendSpec
 
-    serve(sys.argv[1], requests, replies)
+    serve(BackendSpec(sys.argv[1]), requests, replies)
 
 
 def watch(child: int, requests: int, replies: int) -> None:
