@@ -7,13 +7,13 @@ from typing import Any
 
 from opcert.conformance.api.shared_folder import SharedFolder
 from opcert.conformance.engine.worker import run_here
-from opcert.conformance.pairs.declaration import Declaration
-from opcert.conformance.pairs.functions import (
+from opcert.conformance.pairs.calling.functions import (
     Function,
     callable_of,
     name_of_function,
     outside_inference_mode,
 )
+from opcert.conformance.pairs.declaration import Declaration
 from opcert.conformance.planning.plan import Plan, make_plan
 from opcert.conformance.recording.builder import Conclusion, ReportBuilder
 from opcert.conformance.settings.loading import load_settings

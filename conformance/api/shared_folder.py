@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from opcert.conformance.pairs.functions import Function, identity_of, name_of_function
+from opcert.conformance.pairs.calling.functions import Function, identity_of, name_of_function
 from opcert.reports.files import slug
 from opcert.reports.formats import json_report
 from opcert.reports.formats.folder import (

@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from opcert.backends.session.shielding import as_the_kernel
-from opcert.conformance.pairs.backend import Kernel
-from opcert.conformance.pairs.effects.sharing import wrong_sharing
-from opcert.conformance.pairs.functions import (
+from opcert.conformance.pairs.calling.functions import (
     Function,
     callable_of,
     found,
@@ -20,10 +18,12 @@ from opcert.conformance.pairs.functions import (
     told_of,
     uncompiled,
 )
+from opcert.conformance.pairs.effects.sharing import wrong_sharing
 from opcert.conformance.pairs.inference.signatures import signature_for, unvaried
 from opcert.conformance.pairs.inputs import language
 from opcert.conformance.pairs.inputs.signature import Signature
-from opcert.conformance.pairs.problem import Problem
+from opcert.conformance.pairs.kernel.backend import Kernel
+from opcert.conformance.pairs.kernelbench.problem import Problem
 from opcert.conformance.pairs.reference import Reference, explaining
 from opcert.conformance.pairs.sizes.cost import Cost
 from opcert.conformance.pairs.sizes.domain import Domain

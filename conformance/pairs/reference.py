@@ -10,14 +10,14 @@ import numpy as np
 import torch
 
 from opcert.backends.torch.tensors import numpy_dtype, to_numpy, to_tensor
-from opcert.conformance.pairs.convention import Caller, Convention, Pass, Tensors
-from opcert.conformance.pairs.functions import Function, told_of
+from opcert.conformance.pairs.calling.convention import Caller, Convention, Pass, Tensors
+from opcert.conformance.pairs.calling.functions import Function, told_of
+from opcert.conformance.pairs.calling.nesting import WrongNesting
+from opcert.conformance.pairs.calling.on_the_host import OnTheHost
 from opcert.conformance.pairs.inputs.signature import BATCH, Signature, Sizes, Tensor
 from opcert.conformance.pairs.inputs.values import valid_values
+from opcert.conformance.pairs.kernelbench.problem import Problem
 from opcert.conformance.pairs.modules.state import awaits_values, state_of
-from opcert.conformance.pairs.nesting import WrongNesting
-from opcert.conformance.pairs.on_the_host import OnTheHost
-from opcert.conformance.pairs.problem import Problem
 from opcert.reference.tracing.graph import UNSET, CannotFollow, Graph
 from opcert.reference.tracing.patches import active_modes
 from opcert.reference.tracing.recorder import Accesses, accesses_of, record

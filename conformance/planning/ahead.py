@@ -28,7 +28,7 @@ def new_session(spec: BackendSpec) -> SupervisedSession:
 def preload_for(reference: str | None, backward: bool) -> tuple[str, ...]:
     """What the process of a kernel that has a reference function always imports."""
     gradients = ("torch.fx.experimental.symbolic_shapes",)  # which autograd imports when it is used
-    return ("opcert.conformance.pairs.backend", *gradients * backward) if reference else ()
+    return ("opcert.conformance.pairs.kernel.backend", *gradients * backward) if reference else ()
 
 
 @contextmanager

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opcert.backends.session.base import EXEC, BackendSpec
-from opcert.conformance.pairs.backend import interpret_on_cpu
 from opcert.conformance.pairs.declaration import Declaration
+from opcert.conformance.pairs.kernel.backend import interpret_on_cpu
 from opcert.conformance.pairs.stored import fitted, is_admitted, other_scalars
 from opcert.conformance.settings.options import CHECK_OPTIONS, OPTIONS, Settings
 from opcert.conformance.sources.source import (

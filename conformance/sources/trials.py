@@ -13,10 +13,10 @@ from itertools import compress
 
 from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.session.base import Session
-from opcert.conformance.pairs.backend import DIFFERING, INTERPRETER, MODE, UNMATCHED
 from opcert.conformance.pairs.declaration import Declaration
+from opcert.conformance.pairs.kernel.backend import DIFFERING, INTERPRETER, MODE, UNMATCHED
+from opcert.conformance.pairs.kernel.trial import COPIED, DISTANCE
 from opcert.conformance.pairs.reference import Point
-from opcert.conformance.pairs.trial import COPIED, DISTANCE
 from opcert.conformance.settings.options import Settings
 from opcert.conformance.sources.source import Borrow, Caveats
 from opcert.specs.call import Call, Case, Output

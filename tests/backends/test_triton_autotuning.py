@@ -64,7 +64,9 @@ def test_a_kernel_that_works_in_place_needs_restore_value(restored, result):
 @pytest.mark.parametrize("is_frozen", [False, True])
 def test_a_check_finds_a_grid_that_suits_only_some_configurations(is_frozen, monkeypatch):
     """After `gc.freeze()`, as some frameworks call it, no kernel is found before it runs."""
-    monkeypatch.setattr("opcert.conformance.pairs.backend.has_kernels", lambda: not is_frozen)
+    monkeypatch.setattr(
+        "opcert.conformance.pairs.kernel.backend.has_kernels", lambda: not is_frozen
+    )
 
     def kernel_with_grid_for(block):
         tuner = tuned()

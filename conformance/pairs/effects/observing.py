@@ -12,13 +12,13 @@ from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.backends.torch.margins import check_margins, synchronize
 from opcert.backends.torch.tensors import HOST, DeviceInput, copy_back, to_numpy
 from opcert.backends.triton.launches import Count
-from opcert.conformance.pairs.convention import Caller, Convention, Tensors
+from opcert.conformance.pairs.calling.convention import Caller, Convention, Tensors
+from opcert.conformance.pairs.calling.functions import Function
+from opcert.conformance.pairs.calling.nesting import WrongNesting
 from opcert.conformance.pairs.effects.allocations import allocations_watched
 from opcert.conformance.pairs.effects.poison import poisoned_allocations
 from opcert.conformance.pairs.effects.repeating import Forward, Repetition
 from opcert.conformance.pairs.effects.sharing import sharing_of
-from opcert.conformance.pairs.functions import Function
-from opcert.conformance.pairs.nesting import WrongNesting
 from opcert.specs.call import Call
 from opcert.specs.dtypes import Array, bits
 

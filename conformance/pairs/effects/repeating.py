@@ -19,7 +19,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from opcert.backends.memory import InputBuffer, layout_of
 from opcert.backends.torch.margins import synchronize
 from opcert.backends.torch.tensors import DeviceInput
-from opcert.conformance.pairs.convention import Pass, Tensors
+from opcert.conformance.pairs.calling.convention import Pass, Tensors
 from opcert.conformance.pairs.inputs.signature import Signature, Tensor
 from opcert.conformance.pairs.inputs.values import other_values
 from opcert.specs.dtypes import Array

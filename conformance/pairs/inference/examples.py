@@ -11,7 +11,8 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from opcert.backends.torch.tensors import has_numpy_dtype, numpy_dtype
-from opcert.conformance.pairs.functions import quietly
+from opcert.conformance.pairs.calling.functions import quietly
+from opcert.conformance.pairs.calling.on_the_host import OnTheHost
 from opcert.conformance.pairs.inference.limits import free_groups, size_of
 from opcert.conformance.pairs.inputs.language import parameters_of
 from opcert.conformance.pairs.inputs.signature import (
@@ -24,7 +25,6 @@ from opcert.conformance.pairs.inputs.signature import (
     Tensor,
 )
 from opcert.conformance.pairs.modules.state import state_of, varied_state
-from opcert.conformance.pairs.on_the_host import OnTheHost
 from opcert.specs.dtypes import name_of
 from opcert.specs.errors import InputError
 

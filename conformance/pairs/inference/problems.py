@@ -9,13 +9,13 @@ from math import log2
 
 import torch
 
-from opcert.conformance.pairs.functions import quietly
+from opcert.conformance.pairs.calling.functions import quietly
+from opcert.conformance.pairs.calling.on_the_host import OnTheHost
 from opcert.conformance.pairs.inference.examples import described, runs
 from opcert.conformance.pairs.inference.limits import free_groups, size_of
 from opcert.conformance.pairs.inputs.signature import Axis, Signature, Size, Sizes
+from opcert.conformance.pairs.kernelbench.problem import Problem
 from opcert.conformance.pairs.modules.state import varied_state
-from opcert.conformance.pairs.on_the_host import OnTheHost
-from opcert.conformance.pairs.problem import Problem
 from opcert.specs.dtypes import Shape
 
 #: A constant that shapes only parameters, and is no larger than this, is taken for a filter's size.

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from opcert.conformance.pairs.functions import Function
+from opcert.conformance.pairs.calling.functions import Function
 from opcert.conformance.pairs.inference import examples
 from opcert.conformance.pairs.inference.problems import from_problem
 from opcert.conformance.pairs.inputs import language
 from opcert.conformance.pairs.inputs.signature import Signature, Tensor
+from opcert.conformance.pairs.kernelbench.problem import Problem
 from opcert.conformance.pairs.modules.state import state_of
-from opcert.conformance.pairs.problem import Problem
 from opcert.conformance.pairs.reference import Reference
 from opcert.specs.errors import InputError
 

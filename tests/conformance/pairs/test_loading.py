@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from opcert.backends.outcome import BackendError
-from opcert.conformance.pairs.loading import Solution
-from opcert.conformance.pairs.problem import Problem
+from opcert.conformance.pairs.kernelbench.problem import Problem
+from opcert.conformance.pairs.kernelbench.solution import Solution
 
 PROBLEM = """
 import torch

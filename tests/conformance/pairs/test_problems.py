@@ -8,10 +8,10 @@ import pytest
 import torch
 from checks import check, opcert
 
-from opcert.conformance.pairs import trial
 from opcert.conformance.pairs.inference.problems import from_problem
+from opcert.conformance.pairs.kernel import trial
+from opcert.conformance.pairs.kernelbench.problem import Problem
 from opcert.conformance.pairs.modules.matching import matched
-from opcert.conformance.pairs.problem import Problem
 
 PROBLEM = """
 import torch

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch.nn import Module
 
-from opcert.conformance.pairs.functions import Function
+from opcert.conformance.pairs.calling.functions import Function
+from opcert.conformance.pairs.calling.nesting import Nesting
+from opcert.conformance.pairs.calling.torch_settings import settings_kept
 from opcert.conformance.pairs.inputs.signature import Signature
 from opcert.conformance.pairs.modules.state import State, copied_state
-from opcert.conformance.pairs.nesting import Nesting
-from opcert.conformance.pairs.torch_settings import settings_kept
 
 Tensors = Sequence[torch.Tensor]
 

@@ -17,7 +17,7 @@ from opcert.specs.errors import InputError, unknown
 
 Function = Callable[..., Any]
 
-_OPCERT = Path(__file__).parents[2]
+_OPCERT = Path(__file__).parents[3]
 #: How the names of the files start whose lines are left out of a traceback.
 _NOT_THE_USERS = (
     f"{_OPCERT}/conformance/pairs/",

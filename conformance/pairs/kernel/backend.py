@@ -29,21 +29,21 @@ from opcert.backends.triton.interpreter import (
 from opcert.backends.triton.launches import Count, TooMuchWork, counted_launches
 from opcert.backends.triton.references import references_of
 from opcert.backends.triton.uninterpreted import interpreting_every_kernel
-from opcert.conformance.pairs.convention import Convention
-from opcert.conformance.pairs.effects.observing import observed
-from opcert.conformance.pairs.functions import (
+from opcert.conformance.pairs.calling.convention import Convention
+from opcert.conformance.pairs.calling.functions import (
     Function,
     found,
     name_of_function,
     told_of,
     uncompiled,
 )
+from opcert.conformance.pairs.effects.observing import observed
 from opcert.conformance.pairs.inputs.signature import Sizes
-from opcert.conformance.pairs.loading import Solution
+from opcert.conformance.pairs.kernel.recompiling import without_recompile_limit
+from opcert.conformance.pairs.kernel.trial import COPIED, DISTANCE, Trial
+from opcert.conformance.pairs.kernelbench.problem import Problem
+from opcert.conformance.pairs.kernelbench.solution import Solution
 from opcert.conformance.pairs.modules.matching import differing_buffers, matched
-from opcert.conformance.pairs.problem import Problem
-from opcert.conformance.pairs.recompiling import without_recompile_limit
-from opcert.conformance.pairs.trial import COPIED, DISTANCE, Trial
 from opcert.specs.call import Call
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError

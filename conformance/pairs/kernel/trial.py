@@ -12,11 +12,11 @@ import numpy as np
 import torch
 
 from opcert.backends.base import Unsupported
-from opcert.conformance.pairs.convention import Caller, Convention, Tensors
+from opcert.conformance.pairs.calling.convention import Caller, Convention, Tensors
 from opcert.conformance.pairs.inputs.signature import Signature, Sizes
+from opcert.conformance.pairs.kernelbench.problem import Problem
 from opcert.conformance.pairs.modules.matching import own_tensors
 from opcert.conformance.pairs.modules.state import state_of
-from opcert.conformance.pairs.problem import Problem
 from opcert.conformance.pairs.sizes.room import free_bytes
 from opcert.specs.dtypes import Array
 

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 
 from opcert.backends.session.user_files import globals_for
+from opcert.conformance.pairs.calling.on_the_host import OnTheHost, is_accelerator
 from opcert.conformance.pairs.inputs.signature import Sizes
-from opcert.conformance.pairs.on_the_host import OnTheHost, is_accelerator
 from opcert.specs.errors import InputError
 
 _SIZES = "__opcert_sizes__"

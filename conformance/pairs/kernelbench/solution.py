@@ -13,9 +13,9 @@ import torch
 
 from opcert.backends.outcome import BackendError
 from opcert.backends.session.loading import imported
-from opcert.conformance.pairs.functions import Function, callable_of
-from opcert.conformance.pairs.global_names import GlobalNames
-from opcert.conformance.pairs.problem import Problem
+from opcert.conformance.pairs.calling.functions import Function, callable_of
+from opcert.conformance.pairs.kernelbench.global_names import GlobalNames
+from opcert.conformance.pairs.kernelbench.problem import Problem
 from opcert.specs.errors import InputError
 
 _USUAL_NAME = "ModelNew"
