@@ -1,17 +1,24 @@
 """Rewrites what is generated from the source: some tables, and the schema. Run by `make docs`."""
 
+import inspect
 import json
 import re
+import textwrap
 from pathlib import Path
 
 from pydantic import ConfigDict, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
+from opcert.conformance import check, check_kernel, replay_example
 from opcert.conformance.settings.options import OPTIONS, flag_of
 from opcert.reference.registry import is_builtin, operators
 from opcert.reports.records import FORMAT_VERSION, Report
+from opcert.specs import load_entries
+from opcert.strategies import calls
 
 DOCS = Path(__file__).parent
+#: A generated part of a page lies between <!-- NAME --> and <!-- /NAME -->.
+GENERATED_PART = re.compile(r"<!-- (\w+) -->\n.*?<!-- /\1 -->", re.DOTALL)
 
 
 def table(headings, rows):
@@ -50,6 +57,17 @@ def operators_table():
     return table(["Operator", "Dtypes", "Meaning, accepted error, and what is open"], rows)
 
 
+def signatures(*functions):
+    """A block of code with each function's parameters and their defaults, but not their types."""
+    lines = []
+    for function in functions:
+        parameters = inspect.signature(function).parameters.values()
+        untyped = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+        indent = " " * (len(function.__name__) + 1)
+        lines += textwrap.wrap(f"{function.__name__}{untyped}", 100, subsequent_indent=indent)
+    return "\n".join(["```py", *lines, "```"])
+
+
 class WithoutFieldTitles(GenerateJsonSchema):
     """pydantic makes these titles up, and they vary between its releases."""
 
@@ -74,14 +92,21 @@ def report_schema():
 
 def files():
     """The content that each generated file should have."""
-    tables = {"configuration.md": options_table(), "operators.md": operators_table()}
-    marked = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- /\2 -->)", re.DOTALL)
+    parts = {
+        "options": options_table(),
+        "operators": operators_table(),
+        "check_kernel": signatures(check_kernel),
+        "replay_example": signatures(replay_example),
+        "strategy": signatures(load_entries, calls, check),
+    }
+
+    def filled(match):
+        name = match[1]
+        return f"<!-- {name} -->\n{parts[name]}\n<!-- /{name} -->"
+
     pages = {
-        DOCS / name: marked.sub(
-            lambda match, text=text: f"{match[1]}{text}\n{match[3]}",
-            (DOCS / name).read_text(encoding="utf-8"),
-        )
-        for name, text in tables.items()
+        page: GENERATED_PART.sub(filled, page.read_text(encoding="utf-8"))
+        for page in (DOCS / "reference").glob("*.md")
     }
     return pages | {DOCS.parent / "reports/report.schema.json": report_schema()}
 

@@ -1,18 +1,13 @@
-"""The guides' commands and code run as written, and the docs are current and whole."""
+"""The guides' commands and code run as written. test_manual.py checks the docs' text."""
 
 import re
-import runpy
 
 import pytest
 from harness import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-
 
 def blocks(page):
-    # The rest of ci.md is for machines and devices that are not here.
-    text = page.read_text().partition("## A repository for CI")[0]
-    return re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def typed(project, line, fresh):
@@ -27,22 +22,24 @@ def typed(project, line, fresh):
     ("guide", "least"),
     [
         ("getting-started", 3),
-        ("check", 1),
-        ("certifying", 6),
+        ("check", 2),
+        ("certifying", 3),
         ("reproducing", 6),
-        ("own-operators", 1),
-        ("ci", 4),
+        ("own-operators", 2),
+        ("ci", 6),
+        ("c-interface", 2),
+        ("reference/python", 1),
     ],
 )
 def test_a_guide_runs_as_written(project, guide, least):
-    """Blocks of `sh` are run. Those of `bash` install opcert, which the packaging tests do."""
+    """Blocks of `sh` are run. Those of `bash` are slow, or need what is not here."""
     page, output, commands = ROOT / f"docs/{guide}.md", "", 0
-    json_names = iter(re.findall(r"Save this as `(\S+\.json)`", page.read_text()))
+    file_names = iter(re.findall(r"Save\s+this\s+as\s+`(\S+)`", page.read_text()))
     for language, text in blocks(page):
         if language in ("python", "toml"):
             project.write(text.splitlines()[0].removeprefix("# "), text)
-        elif language == "json":
-            project.write(next(json_names), text)
+        elif language in ("json", "c"):
+            project.write(next(file_names), text)
         elif language == "text":
             # Counts, the worst element and the bits of a NaN depend on the processor.
             varying = "fact ", "severity ", "worst "
@@ -86,7 +83,7 @@ def test_the_docs_way_to_allow_other_orders_accepts_those_and_no_more(project, k
 
 
 def test_the_entries_in_the_docs_can_be_tested(project):
-    for _, text in (b for b in blocks(ROOT / "docs/spec-format.md") if b[0] == "json"):
+    for _, text in (b for b in blocks(ROOT / "docs/reference/spec-format.md") if b[0] == "json"):
         status, output = project.opcert("specs", project.write("entry.json", text))
         assert status == 0 and "1 entries, 1 testable" in output, output
 
@@ -99,19 +96,3 @@ def test_the_settings_and_waivers_in_the_docs_are_valid(project):
     status, output = project.smoke("numpy", "--specs", ROOT / "specs/data")
     assert status == 0 and "The datasheet promises 2 ULP" in output, output
     assert len(project.report()["terms"]["waivers"]) == 2
-
-
-def test_generated_tables_and_the_schema_are_current():
-    for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["files"]().items():
-        assert path.read_text() == text, "run `make docs`"
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
-    for target, anchor in re.findall(r"\]\(([^)#: ]*)(?:#([^)]*))?\)", prose):
-        path = page.parent / target if target else page
-        assert path.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
