@@ -3,7 +3,8 @@
     python benchmarks/cann_golden.py ops-nn ops-math
 
 Each argument is a checkout. A golden file is NumPy or PyTorch code with which CANN's makers test an
-operator. It runs as a backend, in this process and with your rights. docs/golden.md has the result.
+operator. It runs as a backend, in this process and with your rights.
+docs/findings/golden.md has the result.
 """
 
 import argparse

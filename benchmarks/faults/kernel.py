@@ -3,7 +3,7 @@
 Every module in the folders here is loaded. A kernel takes the call's inputs by position and its
 attributes by name, and `outputs` too if it has a parameter of that name.
 
-A faulty kernel is labelled with its severity, by the rules in docs/benchmarks.md.
+A faulty kernel is labelled with its severity, by the rules in benchmarks/README.md.
 """
 
 import importlib

@@ -32,7 +32,7 @@ def summed(
     With a `divisor`, it is a mean that divides by that, and not by the length of the last axis.
 
     m non-zero terms, added in any order, err by at most (m - 1)·u·Σ|term|, and by m·u·Σ|term| if
-    they are products. That holds for every m; docs/accuracy.md has the proof. But if the terms
+    they are products. That holds for every m; docs/families/sums.md proves it. But if the terms
     are multiples of a power of two q, and neither the positive nor the negative ones total more
     than q/u, every partial sum is representable and none errs.
     """

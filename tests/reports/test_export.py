@@ -111,7 +111,7 @@ def tensor(folder, description, file=None):
 
 
 def harness_accepts(folder, expected, got):
-    """The rule of docs/reports.md, as a C++ harness would write it."""
+    """The rule of docs/reference/formats.md, as a C++ harness would write it."""
     right = tensor(folder, expected)
     good = (bits(got) == bits(right)) | (np.isnan(got) & np.isnan(right))
     for interval in expected["intervals"]:
