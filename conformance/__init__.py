@@ -2,16 +2,20 @@
 
 A run goes through these in order:
 
-settings/   what the user asks for: options, waivers and overrides           -> Settings
-planning/   which tests that makes, one for each backend, entry and dtype    -> Plan
-engine/     one test: build each case and run it on the backend              -> Outcome
-judging/    compare the outcome with what the reference accepts              -> Judgement
-triage/     waive or group the findings, and shrink an example for each group-> Failure
-engine/     add up the cases and the failures                                -> Result
-plugin/     run the tests in pytest's workers, and gather their results      -> Report
+settings/   what the user asks for: options, waivers and overrides            -> Settings
+sources/    entries and operators, from spec files or a PyTorch function      -> Source
+planning/   which tests that makes, one for each backend, entry and dtype     -> Plan
+engine/     for each test, build each case and run it on the backend          -> Outcome
+judging/    compare the outcome with what the reference accepts               -> Judgement
+waiving/    excuse the findings that are known faults
+grading/    say how bad each of the others is                                 -> Severity
+triage/     group them, and shrink an example for each group                  -> Failure
+engine/     add up the cases and the failures                                 -> Event
+recording/  gather the events                                                 -> Report
 
-engine/run_test.py has the path from an entry to its result. suite.py shows the tests to pytest,
-checking/ runs those of one kernel without it, and cli/ is the `opcert` command.
+There are three ways in: cli/ is the `opcert` command, plugin/ with suite.py is for pytest, and api/
+is behind the functions of this module. starting.py starts a run for the first two. pairs/ turns a
+kernel and its PyTorch function into an operator, entries and a backend.
 
 The functions below are public. pytest imports this package in every project that has opcert
 installed, so they import what they need only when they are called.
@@ -81,14 +85,22 @@ def check_kernel(
     __tracebackhide__ = True
     from opcert.backends.session.shielding import as_the_judge
 
-    given: dict[str, Any] = {"dtype": dtype, "device": device, "backward": backward, "seed": seed}
-    given |= {"allow": allow, "level": level, "profile": profile, "time_budget": time_budget}
+    given = {
+        "dtype": dtype,
+        "device": device,
+        "backward": backward,
+        "allow": allow,
+        "level": level,
+        "profile": profile,
+        "seed": seed,
+        "time_budget": time_budget,
+        "fail_on": fail_on,
+        "out": out,
+    }
     with as_the_judge():  # first, since opcert works out its constants as it is imported
         from opcert.conformance.api.kernel import what_is_wrong
 
-        message = what_is_wrong(
-            kernel, reference, inputs, limits, given | {"out": out, "fail_on": fail_on}
-        )
+        message = what_is_wrong(kernel, reference, inputs, limits, given)
     if message:
         raise AssertionError(message)
 
@@ -120,9 +132,17 @@ def replay_example(
     __tracebackhide__ = True
     from opcert.backends.session.shielding import as_the_judge
 
-    given: dict[str, Any] = {"device": device, "timeout": timeout, "profile": profile}
-    given |= {"option": dict(options or {}), "allow": allow}
-    given |= {"reference": reference, "inputs": inputs, "backward": backward, "dtype": dtype}
+    given = {
+        "device": device,
+        "option": dict(options or {}),
+        "timeout": timeout,
+        "profile": profile,
+        "allow": allow,
+        "reference": reference,
+        "inputs": inputs,
+        "backward": backward,
+        "dtype": dtype,
+    }
     with as_the_judge():
         from opcert.conformance.api.example import replay_in_test
 

@@ -35,10 +35,8 @@ def ci_status(
             return CiStatus.FAILURE, clipped("; ".join(regressions), 500)
         if result.status is Status.FAILED:
             is_new = any(change.kind.is_regression for change in changes)
-            return (
-                CiStatus.EXPECTED_FAILURE,
-                milder if is_new else "failed, as the baseline expects",
-            )
+            message = milder if is_new else "failed, as the baseline expects"
+            return CiStatus.EXPECTED_FAILURE, message
         require_all = False
     if (held := as_held_against(result, terms)) is not result:
         status, why = ci_status(held, terms)
@@ -56,11 +54,14 @@ def ci_status(
             return CiStatus.EXPECTED_FAILURE, f"waived: {reasons}"
         case Status.NOT_RUN:
             return CiStatus.ERROR, reason
-    return CiStatus.FAILURE if require_all and is_unwaived_gap(result) else CiStatus.SKIPPED, reason
+    if require_all and is_unwaived_gap(result):
+        return CiStatus.FAILURE, reason
+    return CiStatus.SKIPPED, reason
 
 
 def details(result: Result, folder: str, reason: str, changes: Sequence[Change] | None) -> str:
     """The long form of a message from `ci_status`. `folder` is where the report lies."""
     failures = result_text(result, folder)
-    told = [printable(reason)] * (changes is not None or not failures)
-    return "\n\n".join(filter(None, [*told, failures]))
+    if failures and changes is None:  # the message only sums them up
+        return failures
+    return "\n\n".join(filter(None, [printable(reason), failures]))

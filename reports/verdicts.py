@@ -7,7 +7,8 @@ if most of that was judged and accepted without a waiver. `with_status` applies 
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
+from typing import NamedTuple
 
 from opcert.reports.records import (
     FORMAT_VERSION,
@@ -27,16 +28,19 @@ GAPS = (Status.PARTIAL, Status.UNSUPPORTED, Status.NO_REFERENCE)
 
 #: From the best to the worst.
 STATUS_ORDER = (
-    Status.PASSED, Status.WAIVED, Status.PARTIAL, Status.NO_REFERENCE, Status.UNSUPPORTED,
-    Status.NOT_RUN, Status.FAILED,
-)  # fmt: skip
+    Status.PASSED,
+    Status.WAIVED,
+    Status.PARTIAL,
+    Status.NO_REFERENCE,
+    Status.UNSUPPORTED,
+    Status.NOT_RUN,
+    Status.FAILED,
+)
 
-#: Starts the shortfall that one shard alone has. Merging all the shards removes it.
 ONLY_SHARD = "only shard"
 #: The size that the largest tensors of the level `standard` go past.
 _REQUIRED_ELEMENTS = 1 << 20
 _CLASSES_NAMED = 4
-_HURRIED = "budget allowed"
 
 
 class Exit(IntEnum):
@@ -46,58 +50,98 @@ class Exit(IntEnum):
     NOTHING_CHECKED = 5
 
 
+class Reason(Enum):
+    """Why a test is worse than `passed`."""
+
+    FAILURES = auto()
+    WAIVERS = auto()
+    MISSING_EVIDENCE = auto()
+    DECLINED_CASES = auto()
+    INVALID_CASES = auto()
+    BUDGET = auto()
+    NOTHING_JUDGED = auto()
+    TOO_LITTLE_JUDGED = auto()
+    SHAPE_POOL = auto()
+
+
+class _Shortcoming(NamedTuple):
+    reason: Reason
+    status: Status
+    #: For the reader of a report. Nothing is decided by it.
+    text: str | None = None
+
+
 def with_status(result: Result) -> Result:
     """The result with the status that its counts support, if that is worse than its own."""
-    supported = [(result.status, result.reason), *_shortcomings(result)]
-    status, reason = max(supported, key=lambda pair: STATUS_ORDER.index(pair[0]))
-    return replace(result, status=status, reason=reason)
+    for shortcoming in _shortcomings(result):
+        if STATUS_ORDER.index(shortcoming.status) > STATUS_ORDER.index(result.status):
+            result = replace(result, status=shortcoming.status, reason=shortcoming.text)
+    return result
 
 
-def _shortcomings(result: Result) -> Iterator[tuple[Status, str | None]]:
+def _shortcomings(result: Result) -> list[_Shortcoming]:
+    """All that the counts show. Of those with one status, a report gives the first."""
+    found = []
     if result.failures:
-        yield Status.FAILED, result.reason
+        found.append(_Shortcoming(Reason.FAILURES, Status.FAILED, result.reason))
     if result.status in (Status.UNSUPPORTED, Status.NO_REFERENCE):
-        return
-    waived = any(one.kind not in GAPS for one in result.waived)
-    if waived:
-        yield Status.WAIVED, None
-    for reason in result.missing_evidence:
-        yield Status.PARTIAL, reason
+        return found
+    has_waived_faults = any(waived.kind not in GAPS for waived in result.waived)
+    if has_waived_faults:
+        found.append(_Shortcoming(Reason.WAIVERS, Status.WAIVED))
+    gaps = list(_cases_left_out(result))
+    if not is_judged(result):
+        if has_waived_faults:
+            text = "no element was judged, since every call had a waived fault"
+            gaps.append((Reason.NOTHING_JUDGED, text))
+        elif not (gaps or result.invalid_cases or is_hurried(result)):
+            text = "no element could be judged"
+            found.append(_Shortcoming(Reason.NOTHING_JUDGED, Status.NOT_RUN, text))
+    gaps += _weak_evidence(result)
+    return found + [_Shortcoming(reason, Status.PARTIAL, text) for reason, text in gaps]
+
+
+def _cases_left_out(result: Result) -> Iterator[tuple[Reason, str]]:
+    for text in result.missing_evidence:
+        yield Reason.MISSING_EVIDENCE, text
     if result.declined_cases:
-        yield Status.PARTIAL, f"{result.declined_cases:,} cases were declined"
+        yield Reason.DECLINED_CASES, f"{result.declined_cases:,} cases were declined"
+    if result.invalid_cases > result.cases:
+        yield Reason.INVALID_CASES, "most cases are invalid"
     if skipped := result.skipped_cases:
         planned = result.cases - result.stored_cases + skipped
         share = _share(planned - skipped, planned)
-        yield Status.PARTIAL, f"the {_HURRIED} {share} of its {planned:,} cases"
+        yield Reason.BUDGET, f"the budget allowed {share} of its {planned:,} cases"
     elif result.covered_share == 0:
-        yield Status.PARTIAL, f"the {_HURRIED} none of its cases"
-    if not is_judged(result):
-        if waived:
-            yield Status.PARTIAL, "no element was judged, since every call had a waived fault"
-        elif not (
-            result.declined_cases
-            or result.invalid_cases
-            or result.missing_evidence
-            or is_hurried(result)
-        ):
-            yield Status.NOT_RUN, "no element could be judged"
+        yield Reason.BUDGET, "the budget allowed none of its cases"
+
+
+def _weak_evidence(result: Result) -> Iterator[tuple[Reason, str]]:
     # By cases as well as by elements, since a few large cases hold most of the elements.
-    cases = result.cases - result.empty_cases
     counts = {
         "elements": (result.elements, result.open_elements, result.waived_elements),
-        "cases": (cases, result.open_cases, result.waived_cases),
+        "cases": (result.cases - result.empty_cases, result.open_cases, result.waived_cases),
     }
-    for unit, (total, open, excused) in counts.items():
-        if 2 * (open + excused) >= total > 0:
-            shares = {"open": open, "waived": excused}
-            told = " and ".join(f"{_share(n, total)} are {why}" for why, n in shares.items() if n)
-            yield Status.PARTIAL, f"too little was checked: of its {unit}, {told}"
+    too_little = "too little was checked"
+    for unit, (total, open, waived) in counts.items():
+        if total and open + waived >= total / 2:
+            unjudged = {"open": open, "waived": waived}
+            shares = [f"{_share(n, total)} are {why}" for why, n in unjudged.items() if n]
+            yield Reason.TOO_LITTLE_JUDGED, f"{too_little}: of its {unit}, {' and '.join(shares)}"
     if result.sensitivity is not None and result.sensitivity >= 1:
-        yield Status.PARTIAL, "too little was checked: an output of zeros would have passed"
-    if missing := result.uncovered:
-        more = len(missing) - _CLASSES_NAMED
-        names = ", ".join(missing[:_CLASSES_NAMED]) + f" and {more} more" * (more > 0)
-        yield Status.PARTIAL, f"the backend's shape_pool leaves out {names}"
+        yield Reason.TOO_LITTLE_JUDGED, f"{too_little}: an output of zeros would have passed"
+    if result.uncovered:
+        names = ", ".join(result.uncovered[:_CLASSES_NAMED])
+        if (more := len(result.uncovered) - _CLASSES_NAMED) > 0:
+            names += f" and {more} more"
+        yield Reason.SHAPE_POOL, f"the backend's shape_pool leaves out {names}"
+
+
+def _why_partial(result: Result) -> list[Reason]:
+    """Empty for any other status."""
+    if result.status is not Status.PARTIAL:
+        return []
+    return [one.reason for one in _shortcomings(result) if one.status is Status.PARTIAL]
 
 
 def _share(part: int, whole: int) -> str:
@@ -149,8 +193,15 @@ def shortfalls_of(terms: Terms, shard: tuple[int, int] | None) -> tuple[str, ...
         reasons.append(f"no tensor had more than {terms.max_elements:,} elements")
     reasons += [f"a spec file was skipped: {error}" for error in terms.broken_specs]
     if shard and shard[1] > 1:
-        reasons.append(f"{ONLY_SHARD} {shard[0]}/{shard[1]}")
+        reasons.append(f"only shard {shard[0]}/{shard[1]}")
     return tuple(reasons)
+
+
+def shortfalls_once_merged(report: Report) -> list[str]:
+    """Those of one shard, without the one that it has only for being a shard."""
+    terms, run = report.terms, report.run
+    of_a_shard = set(shortfalls_of(terms, run.shard)) - set(shortfalls_of(terms, None))
+    return [shortfall for shortfall in run.shortfalls if shortfall not in of_a_shard]
 
 
 def _verdict(statuses: set[Status], run: Run) -> Verdict:
@@ -204,49 +255,53 @@ def as_held_against(result: Result, terms: Terms) -> Result:
     """If --fail-on lets all its failures go, it has the status that they were hiding."""
     if not result.failures or any(counts_against(f.severity, terms) for f in result.failures):
         return result
-    missing = (
-        (*result.missing_evidence, result.reason or "")
-        if result.gave_up
-        else result.missing_evidence
-    )
+    missing = result.missing_evidence
+    if result.gave_up:
+        missing += (result.reason or "",)
     return with_status(
         replace(result, status=Status.PASSED, reason=None, failures=(), missing_evidence=missing)
     )
 
 
 def exit_status(report: Report) -> Exit:
-    terms, results = report.terms, report.results
-    for backend in report.backends:
-        own = [result for result in results if result.backend == backend.name]
-        if backend.error and not any(result.cases or result.failures for result in own):
-            return Exit.USAGE
-    results = tuple(as_held_against(result, terms) for result in results)
+    """That of every command that runs tests or merges their reports."""
+    if _has_a_backend_that_never_started(report):
+        return Exit.USAGE
+    results = [as_held_against(result, report.terms) for result in report.results]
     has_stopped = any(result.status is Status.NOT_RUN for result in results)
-    if not report.run.finished or (has_stopped and not terms.reference):
+    # In a run, a test that stops is a failure. For one kernel, it is a lack of evidence.
+    is_of_one_kernel = bool(report.terms.reference)
+    if not report.run.finished or _has_failed(report, results):
         return Exit.FAILED
+    if has_stopped:
+        return Exit.NOTHING_CHECKED if is_of_one_kernel else Exit.FAILED
+    if not any(is_judged(result) or result.failures for result in results):
+        return Exit.NOTHING_CHECKED
+    if any(result.missing_evidence and not _has_gap_waived(result) for result in results):
+        return Exit.NOTHING_CHECKED
+    if is_of_one_kernel and any(map(_has_gap_beside_budget, results)):
+        return Exit.NOTHING_CHECKED
+    return Exit.OK
+
+
+def _has_a_backend_that_never_started(report: Report) -> bool:
+    have_run = {result.backend for result in report.results if result.cases or result.failures}
+    return any(backend.error and backend.name not in have_run for backend in report.backends)
+
+
+def _has_failed(report: Report, results: Sequence[Result]) -> bool:
+    terms = report.terms
     if report.baseline:
-        failed = any(is_regression(change, terms) for change in report.baseline.changes)
-    else:
-        failed = any(result.status is Status.FAILED for result in results)
-        failed |= bool(terms.broken_specs)
-        failed |= terms.require_all and any(map(is_unwaived_gap, results))
-    if failed:
-        return Exit.FAILED
-    checked = any(is_judged(result) or result.failures for result in results)
-    checked &= not any(one.missing_evidence and not _has_gap_waived(one) for one in results)
-    if terms.reference:  # one kernel passes only with no gap, other than its time budget's
-        checked &= not (has_stopped or any(map(is_unwaived_gap, map(_if_not_hurried, results))))
-    return Exit.OK if checked else Exit.NOTHING_CHECKED
+        return any(is_regression(change, terms) for change in report.baseline.changes)
+    if terms.broken_specs or any(result.status is Status.FAILED for result in results):
+        return True
+    return terms.require_all and any(map(is_unwaived_gap, results))
+
+
+def _has_gap_beside_budget(result: Result) -> bool:
+    return is_unwaived_gap(result) and _why_partial(result) != [Reason.BUDGET]
 
 
 def is_only_hurried(result: Result) -> bool:
     """Whether its budget is the reason that it gives for its status."""
-    return is_hurried(result) and not result.declined_cases and _HURRIED in (result.reason or "")
-
-
-def _if_not_hurried(result: Result) -> Result:
-    if not is_only_hurried(result):
-        return result
-    return with_status(
-        replace(result, status=Status.PASSED, reason=None, skipped_cases=0, covered_share=None)
-    )
+    return _why_partial(result)[:1] == [Reason.BUDGET]

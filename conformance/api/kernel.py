@@ -31,7 +31,7 @@ def what_is_wrong(
     limits: str,
     given: Mapping[str, Any],
 ) -> str | None:
-    """`given` are the settings, by name."""
+    """The text of the error to raise, or None after a pass. `given` are the settings, by name."""
     shared = SharedFolder(kernel, reference, inputs, limits, given) if given["out"] else None
     try:
         if shared:
@@ -53,7 +53,7 @@ def what_is_wrong(
 
 
 def _written(report: Report, shared: SharedFolder) -> str:
-    """Gives a line that says where. A full disk must not hide what the check found."""
+    """Writes the report, and gives a line that says where. A full disk must not hide a fault."""
     try:
         return f"\nReport: {shared.write(report) / html.NAME}"
     except InputError as error:
@@ -67,19 +67,19 @@ def _plan(
     limits: str,
     given: Mapping[str, Any],
 ) -> Plan:
-    examples = None
-    if not isinstance(inputs, str):
-        examples = inputs if isinstance(inputs, list | tuple) else [inputs]
-    text = "; ".join(filter(None, [inputs if isinstance(inputs, str) else "", limits]))
-    dtypes = given["dtype"] if isinstance(given["dtype"], list | tuple) else [given["dtype"]]
-    places = (x.device for x in examples or () if hasattr(x, "device"))
-    device = given["device"] or next(places, None)
+    if isinstance(inputs, str):
+        examples, text = None, "; ".join(filter(None, [inputs, limits]))
+    else:
+        examples, text = _as_sequence(inputs), limits
+    dtypes = _as_sequence(given["dtype"])
+    devices_of_examples = (x.device for x in examples or () if hasattr(x, "device"))
+    device = given["device"] or next(devices_of_examples, None)
     flags = {
         "backend": name_of_function(kernel),
         "reference": name_of_function(reference),
         "inputs": text,
         "dtype": [str(dtype) for dtype in dtypes if dtype],
-        "device": device and str(device),
+        "device": str(device) if device else None,
         "in_process": True,
     }
     settings = load_settings({**given, **flags}, Path.cwd(), searching=False)
@@ -94,3 +94,7 @@ def _plan(
         given_kernel=callable_of(kernel, "the kernel"),
     )
     return make_plan(settings, Path.cwd(), source=PairSource(pair))
+
+
+def _as_sequence(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else [value]

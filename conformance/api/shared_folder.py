@@ -50,13 +50,15 @@ class SharedFolder:
         key = repr([test, identity_of(kernel), identity_of(reference), subject])
         digest = hashlib.sha256(key.encode()).hexdigest()[:10]
         name = f"{slug(name_of_function(kernel), 40)}-{digest}"
-        seen = _namesakes[f"{self._out.resolve()}/{name}"]
-        if (check := (kernel, reference, repr(given))) not in seen:
-            seen.append(check)
-        self._name = f"{name}-{seen.index(check) + 1}"
+        namesakes = _namesakes[f"{self._out.resolve()}/{name}"]
+        check = kernel, reference, repr(given)
+        if check not in namesakes:
+            namesakes.append(check)
+        #: That of this check's own folder, below failed/ or passed/.
+        self._name = f"{name}-{namesakes.index(check) + 1}"
 
     def begin(self) -> None:
-        """From here on, no earlier pass can be taken for this check's."""
+        """Removes this check's last report, so that an earlier pass is not taken for its own."""
         with self._held():
             for folder in (self._out / group / self._name for group in (_FAILED, _PASSED)):
                 remove_report(folder)
@@ -84,6 +86,7 @@ class SharedFolder:
         return _moved(json_report.read_report(file), file.parent, self._out) if file else None
 
     def _show(self, report: Report | None) -> None:
+        """Makes this the report at the top of the folder."""
         remove_report(self._out)
         refuse_other_files(self._out)
         if report:
@@ -91,7 +94,7 @@ class SharedFolder:
 
 
 def _kinds_of(inputs: Any) -> object:
-    """Without the values of tensors, which may be drawn afresh for each run."""
+    """What tells example inputs apart, but for their values, which may differ in each run."""
     if isinstance(inputs, list | tuple):
         return list(map(_kinds_of, inputs))
     if hasattr(inputs, "shape"):
@@ -100,7 +103,7 @@ def _kinds_of(inputs: Any) -> object:
 
 
 def _moved(report: Report, source: Path, target: Path) -> Report:
-    """With its paths relative to another folder."""
+    """A report whose paths are relative to `source`, with them relative to `target`."""
 
     def rebased(path: str | None) -> str | None:
         return path and os.path.relpath(source / path, target)

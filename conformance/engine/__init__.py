@@ -1,15 +1,15 @@
-"""Running one test in a worker. Start with run_test.py.
+"""The engine: it runs the jobs of a plan, and yields events. Start with worker.py.
 
-run_test.py  the path from an entry to a result
-running.py   a test's cases in order: it builds, runs, judges and counts each
-required.py  those without which a pass would be no evidence
-cases.py     a test's generated cases, which are shared between backends
-queue.py     the order in which they run, in batches
-budget.py    budgets of time and of work, and budget_queue.py the order of cases under one
-giving_up.py when a test that has failed stops looking for more
-tally.py     counting the cases, elements and errors
-message.py   what a worker sends back about a test
-replay.py    running a stored example again
-against.py   comparing two backends, for --against
-sweep.py     running a sweep in place of the usual cases
+worker.py     runs jobs one after another; events.py has what it yields
+run_test.py   one test, from its entry to its result
+running.py    a test's cases in order: it builds, runs, judges and counts each
+cases.py      a test's generated cases, which are shared between backends
+required.py   the cases without which a pass would be no evidence; sensitivity.py helps to tell
+scheduling/   the order of the other cases, and the budgets
+giving_up.py  when a test that has failed stops looking for more
+search.py     looking for a larger error near the worst one
+tally.py      counting the cases, elements and errors
+replay.py     running a stored example again
+against.py    comparing two backends, for --against
+sweep.py      running a sweep in place of the usual cases
 """

@@ -33,10 +33,13 @@ class RequiredCases:
 
     def why_unmet(self, requirement: Requirement) -> str | None:
         """Tries its cases until one is evidence. A case that fails is evidence enough."""
-        cause = self._stated(requirement) if requirement.is_stated else self._any(requirement)
-        return cause and f"{requirement.name} was not judged: {cause}"
+        if requirement.is_stated:
+            cause = self._why_stated_size_is_unmet(requirement)
+        else:
+            cause = self._why_every_case_is_unmet(requirement)
+        return f"{requirement.name} was not judged: {cause}" if cause else None
 
-    def _any(self, requirement: Requirement) -> str | None:
+    def _why_every_case_is_unmet(self, requirement: Requirement) -> str | None:
         causes = []
         for case in map(self.build, requirement.recipes):
             if invalid := why_invalid(case):
@@ -53,7 +56,8 @@ class RequiredCases:
                 return None
         return causes[0]
 
-    def _stated(self, requirement: Requirement) -> str | None:
+    def _why_stated_size_is_unmet(self, requirement: Requirement) -> str | None:
+        """At a large size, bounds may be so wide that a pass says nothing. That must not count."""
         room = self.test.policy.stated_sizes
         assert room
         shape, sensitivity, cause = requirement.recipes[0].shape, Sensitivity(), None
@@ -65,7 +69,9 @@ class RequiredCases:
                 continue
             if (outcome := self.run(case)) is None:
                 return None
-            if outcome.is_too_slow or (case.elements > _LARGE and _lacks_room(outcome)):
+            if outcome.is_too_slow or (
+                case.elements > _LARGE and _ran_out_of_time_or_memory(outcome)
+            ):
                 return f"{outcome.message.splitlines()[0]}; {room.advice(shape)}"
             judgement = self.follow_up(case, outcome)
             if judgement.outcome.is_invalid:
@@ -73,8 +79,8 @@ class RequiredCases:
                 continue
             sensitivity.add(judgement)
             has_run |= not _is_all_open(judgement)
-            is_telling = sensitivity.value is not None and sensitivity.value < 1
-            if is_telling or judgement.findings or outcome.kind is OutcomeKind.DECLINED:
+            would_reject_zeros = sensitivity.value is not None and sensitivity.value < 1
+            if would_reject_zeros or judgement.findings or outcome.kind is OutcomeKind.DECLINED:
                 return None
         if has_run and sensitivity.value is None:  # the right results are all 0, or not numbers
             return None
@@ -82,11 +88,12 @@ class RequiredCases:
 
 
 def _is_all_open(judgement: Judgement) -> bool:
+    """Whether the case has elements, and any value would have passed for each of them."""
     pairs = zip(judgement.outputs, judgement.comparisons, strict=True)
-    judged = [got.size - own.open - own.unsampled for got, own in pairs if got.size]
+    judged = [got.size - part.open - part.unsampled for got, part in pairs if got.size]
     return bool(judged) and not any(judged) and not judgement.findings
 
 
-def _lacks_room(outcome: Outcome) -> bool:
+def _ran_out_of_time_or_memory(outcome: Outcome) -> bool:
     is_out_of_memory = outcome.kind.needs_restart and _OUT_OF_MEMORY.search(outcome.message)
     return outcome.kind is OutcomeKind.TIMEOUT or bool(is_out_of_memory)

@@ -8,10 +8,10 @@ from dataclasses import replace
 from opcert.backends.outcome import BackendError
 from opcert.backends.session.base import Session
 from opcert.backends.session.shielding import reset_float_mode
-from opcert.conformance.engine.budget import Allotment, Budget
 from opcert.conformance.engine.events import Reported
 from opcert.conformance.engine.required import OUT_OF_TIME
 from opcert.conformance.engine.running import Running
+from opcert.conformance.engine.scheduling.budget import Allotment, Budget
 from opcert.conformance.engine.tally import Tally
 from opcert.conformance.planning.limits import NO_KERNEL
 from opcert.conformance.planning.plan import Plan, Test
@@ -37,7 +37,7 @@ _CLOSE = "close"
 
 
 class Interrupted(KeyboardInterrupt):
-    """It carries what the test had found by then."""
+    """Ctrl-C during a test. It carries what the test had found by then."""
 
     def __init__(self, so_far: Reported) -> None:
         super().__init__()
@@ -74,17 +74,32 @@ def close_backend(session: Session, plan: Plan) -> Reported | None:
     session.close()
     if not (fault := session.closing_fault):
         return None
-    message, name = f"as the backend was closed: {fault.message}", session.spec.name
-    kind, cause = FailureKind(fault.kind), (f"{fault.kind} in {CLOSING}",)
+    kind = FailureKind(fault.kind)
     failure = Failure(
-        kind, message, None, 0, log=fault.log, severity=Severity.GROSS, symptoms=cause
+        kind,
+        f"as the backend was closed: {fault.message}",
+        None,
+        0,
+        log=fault.log,
+        severity=Severity.GROSS,
+        symptoms=(f"{fault.kind} in {CLOSING}",),
+        cases={Severity.GROSS: 1},
+        case_list=_CLOSE,
     )
-    last = max(test.position for test in plan.tests)
-    names = name, CLOSING, "after the last call", ()
-    result = Result(*names, Status.FAILED, "any", f"{slug(name)}-close", last + 1, "")
-    ledger = Ledger(_CLOSE, failing=(FailingCases(kind, Severity.GROSS, _CLOSE),))
-    failure = replace(failure, cases={Severity.GROSS: 1}, case_list=_CLOSE)
-    result = replace(result, device=session.device, failures=(failure,), ledger=ledger)
+    result = Result(
+        backend=session.spec.name,
+        op=CLOSING,
+        entry="after the last call",
+        dtypes=(),
+        status=Status.FAILED,
+        dtype="any",
+        id=f"{slug(session.spec.name)}-close",
+        position=max(test.position for test in plan.tests) + 1,
+        spec="",
+        device=session.device,
+        failures=(failure,),
+        ledger=Ledger(_CLOSE, failing=(FailingCases(kind, Severity.GROSS, _CLOSE),)),
+    )
     return Reported(result, backend_record(session))
 
 

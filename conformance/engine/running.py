@@ -7,13 +7,13 @@ from functools import partial
 from opcert.backends.outcome import BackendError, Outcome, OutcomeKind, OutOfTime
 from opcert.backends.session.base import Session
 from opcert.conformance.engine.against import CrossCheck
-from opcert.conformance.engine.budget import Allotment, Budget, WorkLimits
-from opcert.conformance.engine.budget_queue import BudgetQueue
 from opcert.conformance.engine.cases import cases_for
 from opcert.conformance.engine.giving_up import Losses
-from opcert.conformance.engine.queue import CaseQueue
 from opcert.conformance.engine.replay import replay
 from opcert.conformance.engine.required import OUT_OF_TIME, RequiredCases
+from opcert.conformance.engine.scheduling.budget import Allotment, Budget, WorkLimits
+from opcert.conformance.engine.scheduling.budget_queue import BudgetQueue
+from opcert.conformance.engine.scheduling.queue import CaseQueue
 from opcert.conformance.engine.search import ErrorSearch
 from opcert.conformance.engine.tally import Tally
 from opcert.conformance.grading.probe import Probe
@@ -30,32 +30,39 @@ from opcert.strategies.recipe import Recipe
 
 
 class Running:
+    """One test while it runs."""
+
     def __init__(self, test: Test, plan: Plan, session: Session, against: Session | None) -> None:
         self._test, self._settings, self._session = test, plan.settings, session
         self._policy = test.policy
-        self._capabilities = capabilities = session.open()
-        self._accuracy = accuracy = plan.accuracy(test, capabilities)
-        self.cases = cases = cases_for(test, plan, capabilities)
-        earlier, waivers = test.earlier, test.waivers_on(session.device)
-        self._known = (
-            earlier.known(cases.digest, session.device, backend_record(session))
-            if earlier
-            else None
-        )
-        self.tally = Tally(cases.space, cases.recipes)
-        self.triage = Triage(Probe(session, cases.space, accuracy), waivers, self._known)
+        self._capabilities = session.open()
+        self._accuracy = plan.accuracy(test, self._capabilities)
+        self.cases = cases_for(test, plan, self._capabilities)
+        space = self.cases.space
+        self._build = partial(self.cases.build, accuracy=self._accuracy)
+        #: What the baseline says of these very cases, if it has them.
+        self._known = None
+        if test.earlier:
+            backend = backend_record(session)
+            self._known = test.earlier.known(self.cases.digest, session.device, backend)
+
+        self.tally = Tally(space, self.cases.recipes)
+        probe = Probe(session, space, self._accuracy)
+        self.triage = Triage(probe, test.waivers_on(session.device), self._known)
+        self.cross_check = CrossCheck.start(test, plan, against) if against else None
+        self._search = ErrorSearch(space, self._accuracy, bool(self._capabilities.shape_pool))
         self._losses = Losses(session)
         #: How many cases it did not run, because its failures cost too much.
         self.given_up = 0
-        self._has_gone_on = False
-        self.cross_check = CrossCheck.start(test, plan, against) if against else None
-        self._search = ErrorSearch(cases.space, accuracy, bool(capabilities.shape_pool))
-        self._build = partial(cases.build, accuracy=accuracy)
-        #: A test that runs every case needs none first. It still runs the required ones, so that
+        self._has_given_up_before = False
+
+        #: A test that runs every case needs none first. It runs the required ones last, so that
         #: it has those in common with a run under any budget.
         self._runs_all = not (self._policy.needs_evidence or self._settings.time_budget)
-        last = [one.recipes[0] for one in cases.requirements] if self._runs_all else []
-        self.queue = CaseQueue([*cases.recipes, *last])
+        recipes = list(self.cases.recipes)
+        if self._runs_all:
+            recipes += [requirement.recipes[0] for requirement in self.cases.requirements]
+        self.queue = CaseQueue(recipes)
         #: What a pass needs, and this test has not got.
         self.missing_evidence = list(test.missing_evidence)
         self._allotted, self._budget = Allotment(), Budget()
@@ -63,7 +70,7 @@ class Running:
         self._done: list[tuple[Recipe, Outcome]] = []
 
     def run(self, budget: Budget, allotted: Allotment) -> str | None:
-        """Gives the reason, if it had to stop."""
+        """Runs the cases. If it had to stop before their end, it gives the reason."""
         self._budget, self._allotted = budget, allotted
         self._session.deadline = allotted.follow_up_ends
         has_required = False
@@ -71,7 +78,8 @@ class Running:
             self._replay_examples()
             self._run_required()
             has_required = True
-            self._losses.forgive()  # those are much alike, so one fault may have stopped them all
+            # The required cases are much alike, so one fault may have crashed them all.
+            self._losses.forgive()
             self._choose_queue()
             while self.queue:
                 if self._losses.are_too_high:
@@ -95,14 +103,17 @@ class Running:
         return None
 
     def _give_up(self) -> None:
-        """A gate goes on with the cases that came back in its baseline, but only once."""
-        known, left = self._known, len(self.queue)
-        goes_on = not (self._has_gone_on or self._losses.holds_too_much)
-        self._has_gone_on = True
-        self.queue.keep_only(
-            lambda recipe: bool(goes_on and known and known.came_back(self.cases.number(recipe)))
-        )
-        self.given_up += left - len(self.queue)
+        """Drops the cases that are left.
+
+        The first time, a gate keeps those that gave a result when its baseline was made.
+        """
+        waiting, known = len(self.queue), self._known
+        if known and not (self._has_given_up_before or self._losses.holds_too_much):
+            self.queue.keep_only(lambda recipe: known.came_back(self.cases.number(recipe)))
+        else:
+            self.queue.keep_only(lambda recipe: False)
+        self._has_given_up_before = True
+        self.given_up += waiting - len(self.queue)
         self._losses.forgive()
 
     def _admits(self, case: GeneratedCase) -> bool:
@@ -145,6 +156,7 @@ class Running:
             self._budget.required_seconds.append(time.monotonic() - began)
 
     def _run_one(self, case: GeneratedCase) -> Outcome | None:
+        """Runs a required case. None if the backend is not given it."""
         if not self._admits(case):
             return None
         (outcome,) = self._outcomes([case])
@@ -161,11 +173,12 @@ class Running:
         seconds = self._settings.time_budget
         if seconds or self._is_interpreted() or self._policy.has_only_slow_cases:
             limits = WorkLimits.of(self._settings.level, seconds)
-            terms = self._done, limits, self._allotted.cases_end
-            self.queue = BudgetQueue(self.cases.space, self.cases.recipes, *terms)
+            self.queue = BudgetQueue(
+                self.cases.space, self.cases.recipes, self._done, limits, self._allotted.cases_end
+            )
 
     def _run_batch(self) -> None:
-        """Its arrays are freed on return."""
+        """A method of its own, so that the batch's arrays are freed when it returns."""
         batch = self.queue.take(self._build, self._admits)
         outcomes = self._outcomes(batch) if batch else []
         self.queue.put_back(batch[len(outcomes) :])
@@ -179,6 +192,7 @@ class Running:
         return self._session.run_batch(batch, self._losses.timeout, rebuilds)
 
     def _follow_up(self, case: GeneratedCase, outcome: Outcome) -> Judgement:
+        """Judges an outcome, and passes the judgement to all that keep count."""
         judgement = judge(case, outcome, self._accuracy, case.expected)
         self.tally.add(judgement, case.recipe)
         self._search.add(judgement)
@@ -190,18 +204,19 @@ class Running:
         return judgement
 
     def _searched(self, case: GeneratedCase) -> Judgement | None:
-        """It depends on the kernel's errors, so it adds nothing to what the test covers."""
+        """Runs a case of the search. It depends on the kernel, so it counts for no coverage."""
         if why_withheld(case, self._capabilities) or time.monotonic() > self._allotted.cases_end:
             return None
         judgement = run_and_judge(self._session, case, self._accuracy, case.expected)
         self.tally.add(judgement)
-        self.tally.drawn += judgement.outcome.kind is not OutcomeKind.DECLINED
+        if judgement.outcome.kind is not OutcomeKind.DECLINED:
+            self.tally.drawn += 1
         self.triage.add(SEARCH, judgement)
         return judgement
 
 
 def _as_stored(judgement: Judgement, example: Example) -> Judgement:
-    """A stored example has been shrunk and confirmed already."""
+    """Marks the findings as those of a stored example, which need not be shrunk or confirmed."""
     now = [output.tobytes() for output in judgement.outcome.outputs]
     is_unchanged = now == [output.tobytes() for output in example.got]
     findings = (

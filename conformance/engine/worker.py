@@ -8,7 +8,6 @@ from math import ceil
 import numpy as np
 
 from opcert.backends.session.base import Session
-from opcert.conformance.engine.budget import Budget
 from opcert.conformance.engine.events import Ended, Event, Lost, Reported, Selected, Started
 from opcert.conformance.engine.run_test import (
     Interrupted,
@@ -16,6 +15,7 @@ from opcert.conformance.engine.run_test import (
     result_if_untested,
     run_test,
 )
+from opcert.conformance.engine.scheduling.budget import Budget
 from opcert.conformance.engine.sweep import run_sweep
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sweep import SweepPlan

@@ -10,6 +10,7 @@ import numpy as np
 
 from opcert.conformance.planning.plan import Plan, Test, make_plan
 from opcert.conformance.settings.options import Settings
+from opcert.reference.domain.forms import Attr
 from opcert.specs.errors import InputError, unknown
 from opcert.strategies.levels import Level
 from opcert.strategies.sweep import Sweep
@@ -40,7 +41,7 @@ class SweepPlan(Plan):
 
     @property
     def inputs(self) -> int:
-        """How many this shard has, over all tests."""
+        """How many inputs this shard has, over all tests."""
         return sum(self.sweep(test).size * sum(map(len, self.parts(test))) for test in self.tests)
 
     def sweep(self, test: Test) -> Sweep:
@@ -62,8 +63,14 @@ def make_sweep_plan(
     """With one test for each backend, operator and set of dtypes. `flags` are the command's own."""
     arguments = settings.arguments(*flags)
     # Without spec files, any built-in operator can be swept.
-    settings = replace(settings, catalogue=not settings.specs, level=Level.STANDARD)
-    settings = replace(settings, max_elements=None, against=None, baseline=None)
+    settings = replace(
+        settings,
+        catalogue=not settings.specs,
+        level=Level.STANDARD,
+        max_elements=None,
+        against=None,
+        baseline=None,
+    )
     # A shard of a sweep has every test, and a part of the inputs.
     plan = make_plan(replace(settings, shard=None), folder)
     distinct: dict[object, Test] = {}
@@ -82,15 +89,22 @@ def make_sweep_plan(
     return sweep_plan
 
 
+def _is_in_range(value: float, attr: Attr) -> bool:
+    if not attr.magnitudes:
+        return False
+    low, high = attr.magnitudes
+    return low <= (abs(value) if attr.signed else value) <= high
+
+
 def _attribute(space: Space, name: str, text: str) -> Any:
+    """The value that --attr gives as text."""
     if name not in space.options:
         raise InputError(f"--attr: {unknown('attribute', name, space.options)}")
     options, attr = space.options[name], space.operator.domain.attrs[name]
     if isinstance(options[0], float):
         with suppress(ValueError), np.errstate(over="ignore"):
             value = float(np.float32(text))
-            low, high = attr.magnitudes if attr.magnitudes and name not in space.fixed else (1, 0)
-            if value in options or low <= (abs(value) if attr.signed else value) <= high:
+            if value in options or (name not in space.fixed and _is_in_range(value, attr)):
                 return value
     for option in options:
         if str(option).lower() == text.strip().lower():

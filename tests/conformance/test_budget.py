@@ -8,9 +8,9 @@ import pytest
 
 from opcert.backends.numpy import NumpyBackend
 from opcert.conformance.engine import running
-from opcert.conformance.engine.budget import Budget
 from opcert.conformance.engine.cases import cases_for
 from opcert.conformance.engine.run_test import run_test
+from opcert.conformance.engine.scheduling.budget import Budget
 from opcert.conformance.planning.plan import make_plan
 from opcert.conformance.recording.builder import ReportBuilder
 from opcert.conformance.settings.loading import checked_settings

@@ -9,7 +9,7 @@ import torch
 from checks import check
 from kernel_checks import fault, no_verdict, quick
 
-from opcert.conformance.engine import budget
+from opcert.conformance.engine.scheduling import budget
 from opcert.conformance.pairs import declaration
 from opcert.conformance.pairs.declaration import Declaration
 from opcert.conformance.pairs.sizes import room, sampling

@@ -13,8 +13,8 @@ from math import prod
 import numpy as np
 
 from opcert.backends.outcome import Outcome
-from opcert.conformance.engine.budget import WorkLimits
-from opcert.conformance.engine.queue import CaseQueue
+from opcert.conformance.engine.scheduling.budget import WorkLimits
+from opcert.conformance.engine.scheduling.queue import CaseQueue
 from opcert.specs.dtypes import Array
 from opcert.strategies.arrays.build import GeneratedCase
 from opcert.strategies.coverage import content_classes, structure_classes
@@ -26,8 +26,11 @@ _WORK_OF_A_CASE = 1 << 14
 
 
 class BudgetQueue(CaseQueue):
-    """A case's time and work are estimated from above, as if they grew in proportion to its size
-    from those of each case that has run."""
+    """Gives the cases one at a time, for as long as the next is estimated to fit the budget.
+
+    Each case that has run gives an estimate of the others' time and work, as if those grew in
+    proportion to size. That is an upper limit, so the least estimate is kept.
+    """
 
     def __init__(
         self,
@@ -39,22 +42,25 @@ class BudgetQueue(CaseQueue):
     ) -> None:
         """`done` are the required cases. The deadline is on the `time.monotonic` clock."""
         self._all, self._limits, self._deadline = recipes, limits, deadline
-        self._shapes, every = (
-            space.operator.domain.shapes,
-            [*recipes, *(recipe for recipe, _ in done)],
-        )
-        own = [structure_classes(space, one) | content_classes(space, one) for one in every]
-        classes = sorted(set().union(*own))
-        has = np.array([[one in some for one in classes] for some in own], float)
-        self._has, self._times_run = has[: len(recipes)], has[len(recipes) :].sum(0)
+        self._shapes = space.operator.domain.shapes
+        membership = _membership(space, [*recipes, *(recipe for recipe, _ in done)])
+        #: 1 where the case of a row is in the class of a column.
+        self._membership = membership[: len(recipes)]
+        #: For each class, how many of its cases have run.
+        self._times_run = membership[len(recipes) :].sum(axis=0)
+        #: False for each case that the backend turned out not to take.
         self._is_owed = np.ones(len(recipes), bool)
         self._costs = np.array([self._cost(recipe) for recipe in recipes])
         self._sizes = np.array([self._dimensions(recipe) for recipe in recipes])
-        self._waiting = deque(_most_novel_first(self._has, self._times_run, self._costs))
-        self._seconds, self._work = np.full((2, len(recipes)), np.inf if done else 0.0)
+        #: The estimates for each case.
+        self._seconds = np.full(len(recipes), np.inf if done else 0.0)
+        self._work = self._seconds.copy()
         self._work_left = limits.in_all
-        #: Those that seemed too dear. Later cases may show that they are not.
-        self._passed_over, self._may_go_back = list[int](), False
+        #: Cases are known here by their positions in `recipes`.
+        self._waiting = deque(_most_novel_first(self._membership, self._times_run, self._costs))
+        #: Those that seemed to need too much work. Later cases may lower their estimates.
+        self._passed_over: list[int] = []
+        self._has_new_estimates = False
         for recipe, outcome in done:
             self._learn(recipe, outcome)
 
@@ -62,7 +68,10 @@ class BudgetQueue(CaseQueue):
         return float(_WORK_OF_A_CASE + self._shapes.cost(recipe.shape))
 
     def _dimensions(self, recipe: Recipe) -> list[int]:
-        """The interpreter may be slow by the row, or by any other dimension, and not by element."""
+        """The size of the batch, and of each named dimension.
+
+        Triton's interpreter may be slow by the row, or by any other dimension, and not by element.
+        """
         named = len(self._shapes.names) or 1
         shape = (1,) * named + recipe.shape
         return [max(size, 1) for size in (prod(shape[:-named]), *shape[-named:])]
@@ -73,8 +82,9 @@ class BudgetQueue(CaseQueue):
         if not self.skipped:
             return None
         has_run = self._times_run > 0
-        owed = self._has[self._is_owed].any(0) | has_run
-        return 1000 * int(has_run.sum()) // int(owed.sum()) / 1000
+        owed = self._membership[self._is_owed].any(0) | has_run
+        thousandths = 1000 * int(has_run.sum()) // int(owed.sum())  # rounded down, so 1 means all
+        return thousandths / 1000
 
     def __len__(self) -> int:
         return len(self._waiting) + len(self._passed_over)
@@ -85,21 +95,21 @@ class BudgetQueue(CaseQueue):
         """One case, or none. All are given up once there is no room for the next."""
         k = self._next()
         if k is None or time.monotonic() + self._seconds[k] > self._deadline:
-            self.skipped += len(self) + (k is not None)
+            self.skipped += len(self) if k is None else len(self) + 1
             self._waiting.clear()
             self._passed_over.clear()
             return []
         if not admits(case := build(self._all[k])):
             self._is_owed[k] = False
             return []
-        self._times_run += self._has[k]
+        self._times_run += self._membership[k]
         return [case]
 
     def _next(self) -> int | None:
-        while self._waiting or self._may_go_back:
+        while self._waiting or self._has_new_estimates:
             if not self._waiting:
                 self._waiting, self._passed_over = deque(self._passed_over), []
-                self._may_go_back = False
+                self._has_new_estimates = False
                 continue
             k = self._waiting.popleft()
             work = self._work[k] + self._costs[k]
@@ -110,18 +120,17 @@ class BudgetQueue(CaseQueue):
 
     def note(self, recipe: Recipe, outcome: Outcome) -> None:
         self._work_left -= self._cost(recipe) + outcome.work
-        self.skipped += outcome.is_too_slow
-        self._may_go_back = True
+        if outcome.is_too_slow:
+            self.skipped += 1
+        self._has_new_estimates = True
         self._learn(recipe, outcome)
 
     def _learn(self, recipe: Recipe, outcome: Outcome) -> None:
         growth = np.maximum(self._costs / self._cost(recipe), 1)
         self._seconds = np.minimum(self._seconds, outcome.seconds * growth)
         if not outcome.is_too_slow:
-            growth = np.maximum(
-                growth, np.maximum(self._sizes / self._dimensions(recipe), 1).prod(1)
-            )
-            self._work = np.minimum(self._work, outcome.work * growth)
+            by_dimension = np.maximum(self._sizes / self._dimensions(recipe), 1).prod(axis=1)
+            self._work = np.minimum(self._work, outcome.work * np.maximum(growth, by_dimension))
 
     def put_back(self, unrun: Sequence[GeneratedCase]) -> None:
         """A batch of one case leaves none over."""
@@ -134,14 +143,22 @@ class BudgetQueue(CaseQueue):
         """The order is fixed."""
 
 
-def _most_novel_first(has: Array, times_run: Array, costs: Array) -> list[int]:
+def _membership(space: Space, recipes: Sequence[Recipe]) -> Array:
+    """A row for each recipe and a column for each class of case, with 1 where it is in that."""
+    rows = [structure_classes(space, recipe) | content_classes(space, recipe) for recipe in recipes]
+    classes = sorted(set().union(*rows))
+    return np.array([[name in row for name in classes] for row in rows], float)
+
+
+def _most_novel_first(membership: Array, times_run: Array, costs: Array) -> list[int]:
     """Next comes the case that adds most for its cost. A class adds less each time that it runs."""
-    times, prices, order = times_run.copy(), np.sqrt(costs), []
+    times, prices = times_run.copy(), np.sqrt(costs)
+    order = []
     is_waiting = np.ones(len(costs), bool)
     for _ in costs:
         # Rounded, so that the order in which a processor adds cannot break a tie.
-        worth = (has @ np.round(2.0**30 / (1 + times) ** 2)) / prices
+        worth = (membership @ np.round(2.0**30 / (1 + times) ** 2)) / prices
         order.append(int(np.where(is_waiting, worth, -1).argmax()))
         is_waiting[order[-1]] = False
-        times += has[order[-1]]
+        times += membership[order[-1]]
     return order

@@ -12,7 +12,7 @@ _MOST_CASES, _MOST_ELEMENTS = 64, 1 << 16
 
 
 class CaseQueue:
-    #: How many cases it has given up.
+    #: How many cases a budget has left out.
     skipped = 0
 
     def __init__(self, recipes: Iterable[Recipe]) -> None:
@@ -34,14 +34,17 @@ class CaseQueue:
 
     @property
     def covered_share(self) -> float | None:
-        """If it has given cases up: the share of the classes of case that have been run."""
+        """If it has left cases out: the share of the classes of case that have been run."""
         return None
 
     def note(self, recipe: Recipe, outcome: Outcome) -> None:
         """Take note of what a case has cost."""
 
     def put_back(self, unrun: Sequence[GeneratedCase]) -> None:
-        """What a batch leaves over is built in vain, so batches grow only while none does."""
+        """A batch ends at a crash or a hang, and its later cases were then built in vain.
+
+        So batches grow only for as long as each runs to its end.
+        """
         self._recipes.extendleft(case.recipe for case in reversed(unrun))
         self._batch_size = 1 if unrun else min(2 * self._batch_size, _MOST_CASES)
 
@@ -52,6 +55,8 @@ class CaseQueue:
         """Cases like one that brought the backend down go last."""
 
         def likeness(other: Recipe) -> int:
-            return (len(other.shape) == len(fatal.shape)) + (other.shape == fatal.shape)
+            if other.shape == fatal.shape:
+                return 2
+            return 1 if len(other.shape) == len(fatal.shape) else 0
 
         self._recipes = deque(sorted(self._recipes, key=likeness))

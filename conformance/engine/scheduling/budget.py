@@ -30,7 +30,8 @@ class WorkLimits(NamedTuple):
     def of(cls, level: Level, seconds: float | None) -> "WorkLimits":
         """A time budget takes the place of the default one."""
         work = seconds * _WORK_IN_A_SECOND if seconds else _DEFAULT_WORK[level]
-        return cls(math.inf if seconds else work, min(work * _SHARE_OF_ONE_CALL, _MOST_OF_ONE_CALL))
+        each = min(work * _SHARE_OF_ONE_CALL, _MOST_OF_ONE_CALL)
+        return cls(in_all=math.inf if seconds else work, each=each)
 
 
 class Allotment(NamedTuple):
@@ -39,6 +40,7 @@ class Allotment(NamedTuple):
     #: Required cases may take from the shares of later tests.
     required_end: float = math.inf
     cases_end: float = math.inf
+    #: Shrinking and confirming the failures.
     follow_up_ends: float = math.inf
 
 
@@ -54,6 +56,7 @@ class Budget:
     _planning_seconds: list[float] = field(default_factory=list)
     _free_seconds_left: float = _FREE_PLANNING
     _began: float | None = None
+    #: The seconds of earlier shares that were too short to be used.
     _saved = 0.0
 
     def allot(self, seconds: float, may_skip: bool) -> Allotment | None:
@@ -63,18 +66,23 @@ class Budget:
         for one. So the tests that run are spread over all the operators.
         """
         now = time.monotonic()
-        is_first, self._began = self._began is None, self._began or now
+        is_first = self._began is None
+        if self._began is None:
+            self._began = now
         left = max(self._began + seconds - now, 0)
-        self._saved += (share := left / self.tests_left)
+        share = left / self.tests_left
+        self._saved += share
         needed = median(self.required_seconds or [0]) + median(self._planning_seconds or [0])
         if may_skip and not is_first and (self._saved < needed or left <= needed / 2):
             return None
         self._saved = min(max(self._saved - needed, 0), needed)
         follow_up = max(share + _FOLLOW_UP_SHARE * (left - share), min(needed, left)) + _GRACE
-        return Allotment(now + left, now + share, now + follow_up)
+        return Allotment(
+            required_end=now + left, cases_end=now + share, follow_up_ends=now + follow_up
+        )
 
     def after_planning(self, seconds: float, allotted: Allotment) -> Allotment:
-        """Planning one test can take longer than all of a short budget."""
+        """Refunds the seconds that planning a test took, which may be more than a short budget."""
         free = min(seconds, self._free_seconds_left)
         self._free_seconds_left -= free
         if free < seconds:
@@ -82,6 +90,7 @@ class Budget:
         return self.refund(free, allotted)
 
     def refund(self, seconds: float, allotted: Allotment) -> Allotment:
-        """For time that went into compiling or importing."""
-        self._began = self._began and self._began + seconds
+        """Moves every deadline back, for time that went into compiling or importing."""
+        if self._began is not None:
+            self._began += seconds
         return Allotment(*(end + seconds for end in allotted))
