@@ -58,7 +58,7 @@ Faults = Counter[Wrong]
 
 
 @dataclass
-class Cases:
+class CaseOutcomes:
     """A ledger, in the form in which it is filled in and looked up."""
 
     judged: set[CaseName] = field(default_factory=set)
@@ -68,7 +68,7 @@ class Cases:
     confirmed: set[CaseName] = field(default_factory=set)
 
     @classmethod
-    def of(cls, ledger: Ledger) -> "Cases":
+    def of(cls, ledger: Ledger) -> "CaseOutcomes":
         failing = defaultdict[CaseName, Faults](Counter)
         for line in ledger.failing:
             for name, count in read_cases(line.cases).items():
@@ -110,7 +110,7 @@ def joined(a: Ledger, b: Ledger) -> Ledger:
         failing=a.failing + b.failing,
         unsteady=a.unsteady + b.unsteady,
     )
-    return Cases.of(both).ledger()
+    return CaseOutcomes.of(both).ledger()
 
 
 def case_list(names: Iterable[CaseName]) -> str:
@@ -188,7 +188,7 @@ def check_ledger(result: Result, source: object) -> None:
     """Refuse a result from a file if one of its case lists cannot be read."""
     try:
         if result.ledger:
-            Cases.of(result.ledger)
+            CaseOutcomes.of(result.ledger)
         for failure in result.failures:
             read_cases(failure.case_list)
     except (ValueError, zlib.error) as error:

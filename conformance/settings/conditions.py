@@ -15,7 +15,7 @@ from opcert.specs.dtypes import Array, is_float, rounded, subnormal
 
 
 class Match(Table):
-    """Written as a value, a list of values, or a table of min, max, not and magnitude."""
+    """Some values. A user writes a value, a list, or a table of min, max, not and magnitude."""
 
     among: Many[Any] = Field((), alias="in")
     other_than: Many[Any] = Field((), alias="not")
@@ -34,9 +34,11 @@ class Match(Table):
     def __call__(self, value: Any) -> bool:
         """Whether an attribute or a size matches."""
         if isinstance(value, int | float):
-            return bool(self.marks(np.array(value, np.float32 if type(value) is float else None)))
-        ranged = self.min is not None or self.max is not None or self.magnitude
-        return not ranged and value in (self.among or [value]) and value not in self.other_than
+            dtype = np.float32 if type(value) is float else None  # that of a float attribute
+            return bool(self.marks(np.array(value, dtype)))
+        if self.min is not None or self.max is not None or self.magnitude:
+            return False  # only a number can lie in a range
+        return (not self.among or value in self.among) and value not in self.other_than
 
     def marks(self, array: Array) -> Array:
         """Which elements match. 0.1 in a file means the nearest value of the array's dtype."""
@@ -47,33 +49,44 @@ class Match(Table):
 
         def among(listed: tuple[Any, ...]) -> Array:
             found = np.zeros(array.shape, bool)
-            for value in (typed(one) for one in listed if isinstance(one, int | float)):
-                found |= (array == value) | ((array != array) & (value != value))
+            for value in (typed(item) for item in listed if isinstance(item, int | float)):
+                both_are_nan = (array != array) & (value != value)
+                found |= (array == value) | both_are_nan
             return found
 
         with np.errstate(all="ignore"):
-            holds = ~among(self.other_than) & (not self.among or among(self.among))
-            holds &= self.min is None or array >= typed(self.min)
-            holds &= self.max is None or array <= typed(self.max)
+            holds = ~among(self.other_than)
+            if self.among:
+                holds &= among(self.among)
+            if self.min is not None:
+                holds &= array >= typed(self.min)
+            if self.max is not None:
+                holds &= array <= typed(self.max)
             if self.magnitude:  # the least integer of a dtype has no magnitude in that dtype
                 holds &= self.magnitude.marks(np.abs(array if floats else array.astype(float)))
         return np.asarray(holds)
 
     def text(self, name: str) -> str:
-        parts = [
-            self.among and f"{name} = {' or '.join(map(repr, self.among))}",
-            self.other_than and f"{name} is not {' or '.join(map(repr, self.other_than))}",
-            self.min is not None and f"{name} >= {self.min:g}",
-            self.max is not None and f"{name} <= {self.max:g}",
-        ]
-        parts.append(self.magnitude.text(f"|{name}|") if self.magnitude else "")
-        return " and ".join(str(part) for part in parts if part)
+        parts = []
+        if self.among:
+            parts.append(f"{name} = {' or '.join(map(repr, self.among))}")
+        if self.other_than:
+            parts.append(f"{name} is not {' or '.join(map(repr, self.other_than))}")
+        if self.min is not None:
+            parts.append(f"{name} >= {self.min:g}")
+        if self.max is not None:
+            parts.append(f"{name} <= {self.max:g}")
+        if self.magnitude:
+            parts.append(self.magnitude.text(f"|{name}|"))
+        return " and ".join(parts)
 
 
 _Match = Annotated[Match, BeforeValidator(lambda v: v if isinstance(v, dict) else {"in": v})]
 
 
-class SpecialValue(StrEnum):
+class ContainedValue(StrEnum):
+    """The special values that `contains` can name."""
+
     NAN = "nan"
     INF = "inf"
     SUBNORMAL = "subnormal"
@@ -82,11 +95,11 @@ class SpecialValue(StrEnum):
     def marks(self, array: Array) -> Array:
         with np.errstate(all="ignore"):
             match self:
-                case SpecialValue.NAN:
+                case ContainedValue.NAN:
                     return np.asarray(np.isnan(array))
-                case SpecialValue.INF:
+                case ContainedValue.INF:
                     return np.asarray(np.isinf(array))
-                case SpecialValue.SUBNORMAL:
+                case ContainedValue.SUBNORMAL:
                     return subnormal(array)
             return np.asarray((array == 0) & np.signbit(array))
 
@@ -105,7 +118,7 @@ class Condition(Table):
     #: The right value of an element.
     result: _Match | None = None
     #: Some input holds one of these.
-    contains: Many[Annotated[SpecialValue, one_of(SpecialValue)]] = ()
+    contains: Many[Annotated[ContainedValue, one_of(ContainedValue)]] = ()
 
     @model_validator(mode="after")
     def _narrows(self) -> Self:
@@ -120,11 +133,11 @@ class Condition(Table):
     def holds(self, case: Case) -> bool:
         """Whether the parts about the whole case hold."""
         attrs = case.call.attrs
-        results = max((prod(output.shape) for output in case.call.outputs), default=0)
+        largest_output = max((prod(output.shape) for output in case.call.outputs), default=0)
         return (
             (self.rank is None or self.rank(case.rank))
             and (self.elements is None or self.elements(case.elements))
-            and (self.output_elements is None or self.output_elements(results))
+            and (self.output_elements is None or self.output_elements(largest_output))
             and self.empty in (None, case.empty)
             and self.strided in (None, case.strided)
             and all(name in attrs and match(attrs[name]) for name, match in self.attrs.items())
@@ -137,14 +150,17 @@ class Condition(Table):
         for key, match in self.inputs.items():
             names = _operands(key)
             if not inputs.keys() >= set(names):
-                return ~holds
-            x = inputs[names[0]]
-            with np.errstate(all="ignore"):
-                x = x.astype(float) / inputs[names[1]].astype(float) if names[1:] else x
-            holds = holds & match.marks(x)
-        if self.result:
-            return holds & (right is not None and self.result.marks(right))
-        return holds
+                return np.zeros(1, bool)
+            values = inputs[names[0]]
+            if len(names) == 2:
+                with np.errstate(all="ignore"):
+                    values = values.astype(float) / inputs[names[1]].astype(float)
+            holds = holds & match.marks(values)
+        if self.result is None:
+            return holds
+        if right is None:
+            return np.zeros_like(holds)
+        return np.asarray(holds & self.result.marks(right))
 
     def without_special_values(self, array: Array) -> Array:
         """The array with 1 in place of the values that `contains` names."""
@@ -167,4 +183,5 @@ class Condition(Table):
 
 
 def _operands(key: str) -> list[str]:
+    """The name of an input, or the two names of a quotient."""
     return [name.strip() for name in key.split("/", 1)]

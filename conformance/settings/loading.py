@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, NamedTuple, get_type_hints
 
 from pydantic import Field, TypeAdapter, ValidationError, create_model
 
@@ -20,7 +20,17 @@ from opcert.specs.documents import Table, explain, read_bytes, read_toml, valida
 from opcert.specs.errors import InputError
 from opcert.specs.masking import MASK, masked
 
+#: The settings that are lists of paths.
 _PATHS = ("specs", "operators", "waivers", "examples")
+#: A line of TOML that sets `out`, or that begins a table.
+_OUT_OR_TABLE = re.compile(r"\s*(out\s*=|\[[\w.-]+\])")
+
+
+class _SettingsFile(NamedTuple):
+    path: Path
+    #: The table of settings in it, not yet checked, and that table's name.
+    table: Any
+    table_name: str
 
 
 def load_settings(
@@ -31,16 +41,23 @@ def load_settings(
     `given` has the value of each flag as it was typed. Errors spell flags with `prefix`.
     Without `searching`, only a file that is named is read.
     """
-    typed = {name: v for name, v in given.items() if v is not None and v is not False and v != []}
+    typed = {name: value for name, value in given.items() if _was_typed(value)}
     try:
         flags = _set_in(_table().validate_python(typed))
     except ValidationError as errors:
         flag = flag_of(str(errors.errors()[0]["loc"][0]), prefix)
         raise InputError(f"{flag}: {explain(errors).partition(': ')[2]}") from None
     stored = _from_file(flags.get("config"), folder) if searching or "config" in flags else {}
-    options = stored.get("option", {}) | flags.get("option", {})
-    settings = replace(checked_settings(), **stored | flags | {"option": options})
-    return _without_masks(settings, prefix)
+    merged = stored | flags
+    merged["option"] = stored.get("option", {}) | flags.get("option", {})
+    settings = replace(checked_settings(), **merged)
+    _refuse_masks(settings, prefix)
+    return settings
+
+
+def _was_typed(value: Any) -> bool:
+    """A flag that was left out is None, False or an empty list. The number 0 is a value."""
+    return value is not None and value is not False and value != []
 
 
 def output_folder(given: Mapping[str, Any], folder: Path, searching: bool = True) -> Path:
@@ -48,10 +65,9 @@ def output_folder(given: Mapping[str, Any], folder: Path, searching: bool = True
     if not given.get("out") and (searching or given.get("config")):
         with suppress(InputError, tomllib.TOMLDecodeError):
             config = Path(given["config"]).expanduser() if given.get("config") else None
-            if found := _settings_table(config, folder, _read_at_least_out):
-                path, table, _ = found
-                if isinstance(table, dict) and isinstance(table.get("out"), str):
-                    return path.parent / Path(table["out"]).expanduser()
+            file = _settings_file(config, folder, _read_at_least_out)
+            if file and isinstance(file.table, dict) and isinstance(file.table.get("out"), str):
+                return file.path.parent / Path(file.table["out"]).expanduser()
     return Path(given.get("out") or OPTIONS["out"].default).expanduser()
 
 
@@ -60,74 +76,78 @@ def _read_at_least_out(path: Path) -> Any:
     with suppress(InputError):
         return read_toml(path)
     lines = read_bytes(path).decode("utf-8-sig", "replace").splitlines()
-    return tomllib.loads("\n".join(filter(re.compile(r"\s*(out\s*=|\[[\w.-]+\])").match, lines)))
+    return tomllib.loads("\n".join(filter(_OUT_OR_TABLE.match, lines)))
 
 
 def checked_settings(**given: Any) -> Settings:
     """These values and the defaults for the rest, without reading any file."""
-    return _without_masks(Settings(**dict(_table().validate_python(given))))
+    settings = Settings(**dict(_table().validate_python(given)))
+    _refuse_masks(settings)
+    return settings
 
 
-def _without_masks(settings: Settings, prefix: str = "") -> Settings:
+def _refuse_masks(settings: Settings, prefix: str = "") -> None:
     """A command that was pasted from a report has a mask where each secret was."""
     for word in settings.arguments("backend", "against", "device", "option"):
         if MASK in word:
             flag, _, value = word.removeprefix("--").partition("=")
             given = f"{flag_of(flag, prefix)} {masked(value)}"
             raise InputError(f"{given}: a secret was masked; put its real value in place of {MASK}")
-    return settings
 
 
 @cache
 def _table() -> TypeAdapter[Table]:
     """`Settings` as a pydantic model, which checks and converts each value."""
-    names = {**vars(values), "Override": Override, "Declaration": object}
+    names = {**vars(values), "Override": Override}
     fields: dict[str, Any] = {
         name: (type, Field(OPTIONS[name].default if name in OPTIONS else (), validate_default=True))
         for name, type in get_type_hints(Settings, localns=names, include_extras=True).items()
-        if name != "pair"
     }
     return TypeAdapter(create_model("Settings", __base__=Table, **fields))
 
 
 def _set_in(table: Table) -> dict[str, Any]:
+    """The values that were given, without the defaults."""
     return {name: getattr(table, name) for name in table.model_fields_set}
 
 
-def _settings_table(
+def _settings_file(
     config: Path | None, folder: Path, read: Callable[[Path], Any] = read_toml
-) -> tuple[Path, Any, str] | None:
-    """The settings file, the table of settings in it, and that table's name."""
-    nearest = (parent / "pyproject.toml" for parent in (folder, *folder.parents))
-    found = config or next(filter(Path.is_file, nearest), None)
-    if found is None:
+) -> _SettingsFile | None:
+    """The file that `config` names, or else the nearest pyproject.toml, if it has settings."""
+    path = config or _nearest_pyproject(folder)
+    if path is None:
         return None
-    path = config or Path(os.path.relpath(found, folder))
     document = read(path)
     tools = document.get("tool")
     if isinstance(tools, dict) and "opcert" in tools:
-        return path, tools["opcert"], "tool.opcert"
-    return None if path.name == "pyproject.toml" else (path, document, "")
+        return _SettingsFile(path, tools["opcert"], "tool.opcert")
+    return None if path.name == "pyproject.toml" else _SettingsFile(path, document, "")
+
+
+def _nearest_pyproject(folder: Path) -> Path | None:
+    for parent in (folder, *folder.parents):
+        if (parent / "pyproject.toml").is_file():
+            return Path(os.path.relpath(parent / "pyproject.toml", folder))
+    return None
 
 
 def _from_file(config: Path | None, folder: Path) -> dict[str, Any]:
-    if not (found := _settings_table(config, folder)):
+    file = _settings_file(config, folder)
+    if file is None:
         return {}
-    path, table, root = found
-    stored = _set_in(validated(_table(), table, path, root))
+    stored = _set_in(validated(_table(), file.table, file.path, file.table_name))
     if "config" in stored:
-        raise InputError(f"{path}: `config` can be given only on the command line")
-    return {name: _rebased(name, v, path.parent) for name, v in stored.items()} | {"config": path}
+        raise InputError(f"{file.path}: `config` can be given only on the command line")
+    rebased = {name: _rebased(name, value, file.path.parent) for name, value in stored.items()}
+    return rebased | {"config": file.path}
 
 
 def _rebased(name: str, value: Any, folder: Path) -> Any:
     """A path in a settings file is relative to that file's folder."""
 
     def target(text: str) -> str:
-        is_file = text.rpartition(":")[0].endswith(".py") or text.endswith((".py", ".so"))
-        is_file |= "/" in text
-        is_file &= not text.startswith(EXEC)  # a command's words are not known to be paths
-        return str(folder / Path(text).expanduser()) if is_file else text
+        return str(folder / Path(text).expanduser()) if _names_a_file(text) else text
 
     if name in _PATHS:
         return tuple(folder / path for path in value)
@@ -136,3 +156,11 @@ def _rebased(name: str, value: Any, folder: Path) -> Any:
     if name in ("against", "reference"):
         return target(value)
     return folder / value if name in ("out", "baseline") else value
+
+
+def _names_a_file(target: str) -> bool:
+    """For a backend or a reference, such as "npu.py:Npu", "lib.so" or "torch"."""
+    if target.startswith(EXEC):  # a command's words are not known to be paths
+        return False
+    before_colon = target.rpartition(":")[0]
+    return "/" in target or before_colon.endswith(".py") or target.endswith((".py", ".so"))

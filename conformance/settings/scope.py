@@ -16,7 +16,7 @@ class Scope(Table):
     entry: Many[str] = ()
 
     def holds(self, backend: str, op: str, dtype: str, entry: str) -> bool:
-        pairs = (backend, self.backend), (op, self.op), (dtype, self.dtype), (entry, self.entry)
+        pairs = [(backend, self.backend), (op, self.op), (dtype, self.dtype), (entry, self.entry)]
         return all(not names or name in names for name, names in pairs)
 
     def check_ops(self, known: Collection[str], place: str) -> None:

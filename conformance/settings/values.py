@@ -51,6 +51,7 @@ def _key_values(value: Any) -> Any:
 
 
 def _power(value: Any) -> Any:
+    """Takes "2^20" or "2**20" for that number."""
     match = re.fullmatch(r"2(?:\^|\*\*)(\d\d?)", str(value))
     return 1 << int(match[1]) if match else value
 
@@ -59,12 +60,13 @@ def _power(value: Any) -> Any:
 Many = Annotated[
     tuple[T, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
 ]
-#: Several are items of one text.
+#: A text, or a list of texts, which are then joined with "; ".
 JoinedText = Annotated[str, BeforeValidator(lambda v: "; ".join(v) if isinstance(v, list) else v)]
 DTypeName = Annotated[str, AfterValidator(checked_name)]
 ProfileName = Annotated[Profile, one_of(Profile)]
 Allowances = Annotated[tuple[Allowance, ...], BeforeValidator(_allowances)]
 LevelName = Annotated[Level, one_of(Level)]
+#: "special values" and "special-values" are taken for "special_values".
 SeverityName = Annotated[
     Severity, one_of(Severity), BeforeValidator(lambda v: re.sub(r"(?<=\w)[- ](?=\w)", "_", str(v)))
 ]

@@ -42,10 +42,11 @@ class Waiver(Scope):
         for key in "profile", "allow":
             if getattr(self, key) and set(self.kind) != {FailureKind.VALUE}:
                 raise ValueError(f'`{key}` goes only with kind = "value"')
-        if fewer := [one for one in self.allow if one not in WIDER_BOUNDS]:
-            raise ValueError(f"{fewer[0]} leaves cases out and excuses none; give it with --allow")
-        elements = {FailureKind.VALUE, FailureKind.NONDETERMINISTIC}
-        if self.when and self.when.result and not elements.issuperset(self.kind):
+        for name in self.allow:
+            if name not in WIDER_BOUNDS:
+                raise ValueError(f"{name} leaves cases out and excuses none; give it with --allow")
+        kinds_with_elements = {FailureKind.VALUE, FailureKind.NONDETERMINISTIC}
+        if self.when and self.when.result and not kinds_with_elements.issuperset(self.kind):
             raise ValueError('`when.result` goes only with kind = "value" or "nondeterministic"')
         if self.when and set(self.kind) & set(GAPS):
             raise ValueError(
@@ -54,6 +55,7 @@ class Waiver(Scope):
         return self
 
     def on(self, device: str) -> bool:
+        """Whether it applies on a device. One for "npu" applies on "npu:0" too."""
         return not self.device or device in self.device or device.partition(":")[0] in self.device
 
     def covers_gap(self, status: Status) -> bool:
@@ -61,21 +63,23 @@ class Waiver(Scope):
         return status in self.kind or (status is Status.PARTIAL and Status.UNSUPPORTED in self.kind)
 
     def text(self) -> str:
-        parts = [
-            f"{'/'.join(self.kind)} in {self.scope_text()}",
-            self.device and f"on {'/'.join(self.device)}",
-            self.profile and f"within the {self.profile} profile",
-            self.allow and f"within what {' and '.join(self.allow)} would allow",
-            self.when and f"when {self.when.text()}",
-        ]
-        return " ".join(str(part) for part in parts if part)
+        parts = [f"{'/'.join(self.kind)} in {self.scope_text()}"]
+        if self.device:
+            parts.append(f"on {'/'.join(self.device)}")
+        if self.profile:
+            parts.append(f"within the {self.profile} profile")
+        if self.allow:
+            parts.append(f"within what {' and '.join(self.allow)} would allow")
+        if self.when:
+            parts.append(f"when {self.when.text()}")
+        return " ".join(parts)
 
 
 #: By id: the name of a waiver's file and its position there, such as "waivers.toml[0]".
 Waivers = Mapping[str, Waiver]
 
 
-class _File(Table):
+class _WaiverFile(Table):
     format_version: int = FORMAT_VERSION
     waiver: Many[Waiver] = ()
 
@@ -88,7 +92,7 @@ def read_waivers(
     # A waiver file may leave its version out, and may write - for _.
     version = document.get("format_version", document.get("format-version", FORMAT_VERSION))
     check_version({"format_version": version}, FORMAT_VERSION, path, "waiver file")
-    waivers = validated(TypeAdapter(_File), document, path).waiver
+    waivers = validated(TypeAdapter(_WaiverFile), document, path).waiver
     for i, waiver in enumerate(waivers):
         waiver.check_ops(ops, f"{path}: waiver[{i}].op")
         if misspelt := next(_misspellings(waiver, entries), None):
@@ -97,6 +101,7 @@ def read_waivers(
 
 
 def _misspellings(waiver: Waiver, entries: Collection[Entry]) -> Iterator[str]:
+    """A message for each attribute or input in a condition that its operators do not have."""
     if not waiver.when:
         return
     scoped = [op for op in operators().values() if not waiver.op or op.name in waiver.op]
@@ -104,8 +109,8 @@ def _misspellings(waiver: Waiver, entries: Collection[Entry]) -> Iterator[str]:
     attrs |= {a.name for e in entries if not waiver.op or e.op in waiver.op for a in e.attrs}
     yield from (unknown("attribute", n, attrs) for n in waiver.when.attrs if n not in attrs)
     # Only a spec names inputs, and this run may have none for the waiver's operators.
-    if own := [entry for entry in entries if entry.op in waiver.op]:
-        inputs = {name for entry in own for name in input_positions(entry, declared_for(entry))}
+    if named := [entry for entry in entries if entry.op in waiver.op]:
+        inputs = {name for entry in named for name in input_positions(entry, declared_for(entry))}
         yield from (unknown("input", n, inputs) for n in waiver.when.input_names if n not in inputs)
 
 

@@ -12,6 +12,7 @@ from opcert.conformance.triage.keys import Key, Need
 from opcert.reports.ledger import CaseName, case_list
 from opcert.reports.records import Failure, Severity, SpecialValue, Worst
 
+#: How a failure's `needs` word each part of a key.
 _NEEDS: dict[object, str] = {
     Need.OTHER_ELEMENTS: Need.OTHER_ELEMENTS.value,
     Need.A_VIEW: Need.A_VIEW.value,
@@ -20,25 +21,29 @@ _NEEDS: dict[object, str] = {
     SpecialValue.HUGE: "values near overflow, or no finite result",
     SpecialValue.TINY: "values at or near zero",
 }
-NOT_FINITE = frozenset(["NaN", "infinity"])
 
 
 class Group:
     def __init__(self, key: Key, is_new: bool, first: Graded, probe: Probe) -> None:
-        #: `is_new` is set if its cases are worse than in the baseline.
-        self.key, self.is_new = key, is_new
-        #: The smallest of its gravest parts, and the example that has been made of that.
+        self.key = key
+        #: Whether its cases are worse than in the baseline.
+        self.is_new = is_new
+        #: The part that shrinking starts from: the smallest of the gravest.
         self.start = first
         #: Whether the baseline has the case of `start` as right. Such a case is preferred.
         self.was_right = False
+        #: What shrinking has made of `start`.
         self.example: Finding | None = None
         self.facts = FactCollector(probe)
-        self._needs = [_NEEDS[one] for one in (key.need, key.special) if one in _NEEDS]
+        self._needs = [_NEEDS[need] for need in (key.need, key.special) if need in _NEEDS]
         #: The severity of each case's worst element.
         self.cases: dict[CaseName, Severity] = {}
+        #: A set, in the order in which they were seen.
         self.symptoms: dict[str, None] = {}
         self._wrong_elements = 0
-        self._worst: tuple[tuple[int, float], Worst] | None = None
+        self._worst: Worst | None = None
+        #: The severity's grade and the relative error of `_worst`.
+        self._worst_rank = (-1, 0.0)
 
     @property
     def severity(self) -> Severity:
@@ -52,47 +57,59 @@ class Group:
         return self.key.need is not Need.BAD_LUCK
 
     def offer_newly_wrong(self, part: Graded) -> None:
-        if part.severity is self.severity and not self.example:
-            rival = self.start if self.was_right else part
-            self.start, self.was_right = min(rival, part, key=gravest_then_smallest), True
+        """Start from this part of a case that the baseline has as right, unless one is smaller."""
+        if part.severity is not self.severity or self.example:
+            return
+        self.start = min(self.start, part, key=gravest_then_smallest) if self.was_right else part
+        self.was_right = True
 
     def add(self, name: CaseName, part: Graded) -> None:
-        finding = part.finding
         if part.severity.grade > self.severity.grade:
-            self.start, self.was_right, self.example = part, False, None
+            self.start = part
+            self.was_right = False
+            self.example = None
         elif not (self.example or self.was_right):
             self.start = min(self.start, part, key=gravest_then_smallest)
         self.cases[name] = Severity.worst([part.severity, self.cases.get(name, Severity.SMALL)])
         self.symptoms[_symptom(part)] = None
-        self.facts.add(name, finding)
+        self.facts.add(name, part.finding)
+        self._wrong_elements += part.finding.count
+        self._keep_worst_element(part)
+
+    def _keep_worst_element(self, part: Graded) -> None:
+        finding = part.finding
         if finding.wrong is None:
             return
-        self._wrong_elements += finding.count
         errors = finding.relative_errors
         rank = part.severity.grade, float(errors.max())
-        if not self._worst or rank > self._worst[0]:
-            right, flat = finding.expected[finding.output], int(finding.wrong[errors.argmax()])
-            self._worst = rank, worst_at(finding.case, finding.output, finding.got, right, flat)
+        if rank > self._worst_rank:
+            right = finding.expected[finding.output]
+            flat_index = int(finding.wrong[errors.argmax()])
+            self._worst = worst_at(finding.case, finding.output, finding.got, right, flat_index)
+            self._worst_rank = rank
 
     def failure(self, others: list["Group"]) -> Failure:
         """As a record for a report, with no facts and no file yet. `others` are counted with it."""
-        example, every = self.example or self.start.finding, [self, *others]
-        cases = {name: own for one in reversed(every) for name, own in one.cases.items()}
+        example = self.example or self.start.finding
+        family = [self, *others]
+        cases: dict[CaseName, Severity] = {}
+        for group in reversed(family):  # so that the gravest group has the last word on a case
+            cases.update(group.cases)
         counts = Counter(cases.values())
-        needs = [need for need in self._needs if all(need in one._needs for one in every)]
-        symptom = _symptom(replace(self.start, finding=example))
+        shared_needs = [need for need in self._needs if all(need in g._needs for g in others)]
+        symptoms = [_symptom(replace(self.start, finding=example))]
+        symptoms += [symptom for group in family for symptom in group.symptoms]
+        special_values = [group.key.special for group in family if group.key.special]
         return replace(
             example.failure(),
             severity=self.severity,
             cases={severity: counts[severity] for severity in Severity if counts[severity]},
             case_list=case_list(cases),
-            wrong_elements=sum(one._wrong_elements for one in every),
-            symptoms=tuple(dict.fromkeys([symptom, *(s for one in every for s in one.symptoms)])),
-            needs=tuple(needs) if self.is_steady else (),
-            special_values=tuple(
-                dict.fromkeys(one.key.special for one in every if one.key.special)
-            ),
-            worst=self._worst[1] if self._worst else None,
+            wrong_elements=sum(group._wrong_elements for group in family),
+            symptoms=tuple(dict.fromkeys(symptoms)),
+            needs=tuple(shared_needs) if self.is_steady else (),
+            special_values=tuple(dict.fromkeys(special_values)),
+            worst=self._worst,
             origin=self.facts.origin(),
         )
 

@@ -1,13 +1,13 @@
 """Grouping the failing cases of one test by their keys, and making an example for each failure."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from opcert.conformance.grading.probe import Probe
 from opcert.conformance.grading.severity import Graded, graded
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.triage.group import NOT_FINITE, Group, gravest_then_smallest
+from opcert.conformance.triage.group import Group, gravest_then_smallest
 from opcert.conformance.triage.investigation import Investigation
 from opcert.conformance.triage.keys import Key, Need, key_of
 from opcert.conformance.waiving.findings import WaiverCheck
@@ -17,77 +17,102 @@ from opcert.strategies.arrays.build import GeneratedCase
 
 #: The most failures that one test reports.
 MOST_FAILURES = 8
+#: The symptoms of a wrong element that is not a finite number.
+_NOT_FINITE = frozenset(["NaN", "infinity"])
 _NOT_SHRUNK = "this case is not shrunk, since that could turn it into a case of a known fault"
 
 
 class Grouping:
     def __init__(self, probe: Probe, check: WaiverCheck) -> None:
-        self._probe, self._check = probe, check
+        self._probe = probe
+        self._waivers = check
         #: By their key, and by whether their cases are worse than in the baseline.
         self.groups: dict[tuple[Key, bool], Group] = {}
+        #: Whether every wrong element so far could be tried in a case of its own.
         self._is_elementwise = True
 
     def add(self, name: CaseName, part: Graded, is_new: bool) -> Group:
         """`is_new` says that the baseline has the case as better than this."""
         key = key_of(part, self._probe)
-        self._is_elementwise &= key.need is not Need.UNKNOWN
-        if not (group := self.groups.get((key, is_new))):
-            group = self.groups[key, is_new] = Group(key, is_new, part, self._probe)
+        if key.need is Need.UNKNOWN:
+            self._is_elementwise = False
+        if (key, is_new) not in self.groups:
+            self.groups[key, is_new] = Group(key, is_new, part, self._probe)
+        group = self.groups[key, is_new]
         group.add(name, part)
         return group
 
     def make_example_now(self, group: Group) -> None:
-        if len(self.groups) <= MOST_FAILURES:
-            group.example = group.example or self._example(group)
+        if len(self.groups) <= MOST_FAILURES and not group.example:
+            group.example = self._example(group)
 
     def make_examples(self) -> None:
+        """Give an example to the first group of each family that will be reported."""
         # In a case that failed before, the parts of a known fault look new beside a new one.
-        clear = [one.severity.grade for one in self.groups.values() if one.was_right]
+        surely_new = [group.severity.grade for group in self.groups.values() if group.was_right]
         for group in self.groups.values():
-            if not group.was_right and group.severity.grade <= max(clear, default=-1):
+            if not group.was_right and group.severity.grade <= max(surely_new, default=-1):
                 group.is_new = False
         # An example may show that its group is unsteady, and so change the families.
-        while lacking := [one for one, *_ in self.families()[:MOST_FAILURES] if not one.example]:
-            lacking[0].example = self._example(lacking[0])
+        while group_lacking_one := self._next_without_example():
+            group_lacking_one.example = self._example(group_lacking_one)
+
+    def _next_without_example(self) -> Group | None:
+        firsts = (family[0] for family in self.families()[:MOST_FAILURES])
+        return next((group for group in firsts if not group.example), None)
 
     def families(self) -> list[list[Group]]:
-        """The groups that are told as one failure. New ones come first, and then the gravest."""
+        """The groups that are reported as one failure. New ones come first, then the gravest."""
         families: list[list[Group]] = []
-        groups = sorted(self.groups.values(), key=lambda one: gravest_then_smallest(one.start))
-        for group in sorted(groups, key=lambda one: not one.is_new):
-            if family := next((one for one in families if self._are_alike(one[0], group)), None):
-                family.append(group)
+        for group in sorted(self.groups.values(), key=_new_then_gravest):
+            for family in families:
+                if self._are_alike(family[0], group):
+                    family.append(group)
+                    break
             else:
                 families.append([group])
         return families
 
     def _are_alike(self, first: Group, other: Group) -> bool:
-        a, b = self._plain(first.key), self._plain(other.key)
-        if (first.is_new, a.kind, a.cause) != (other.is_new, b.kind, b.cause):
+        """Whether `other` joins the family that `first` began."""
+        if self._family_key(first) != self._family_key(other):
             return False
-        if not (first.is_steady and other.is_steady):  # their keys were found by chance
-            return first.is_steady == other.is_steady
-        if a.need is not b.need or a.special is b.special:
-            return a.need is b.need
-        # One fault often shows on special values too.
-        if a.need in (Need.OTHER_ELEMENTS, Need.A_VIEW):
+        if not first.is_steady or first.key.special is other.key.special:
             return True
-        shared = first.symptoms.keys() & other.symptoms.keys()
-        if {a.special, b.special} == {SpecialValue.NAN, SpecialValue.INFINITY}:
-            return bool(shared)
-        # Where a lost tail has no key of its own, it must not take in a NaN or an overflow.
-        if SpecialValue.NAN in (a.special, b.special):
-            may_be_tail = not self._is_elementwise and None in (a.special, b.special)
-            return bool(shared - NOT_FINITE) and not may_be_tail
-        return bool(shared) or self._is_elementwise or NOT_FINITE.isdisjoint(other.symptoms)
+        return self._is_one_fault_on_other_values(first, other)
 
-    def _plain(self, key: Key) -> Key:
-        """Where only a few elements can be tried alone, that tells no faults apart."""
-        tells_nothing = not self._is_elementwise and key.need in (Need.NOTHING, Need.OTHER_ELEMENTS)
-        return key._replace(need=Need.UNKNOWN) if tells_nothing else key
+    def _family_key(self, group: Group) -> Hashable:
+        """What all the groups of a family share. An unsteady group's need was found by chance."""
+        key = self._comparable(group.key)
+        need = key.need if group.is_steady else None
+        return group.is_new, group.is_steady, key.kind, key.cause, need
+
+    def _is_one_fault_on_other_values(self, first: Group, other: Group) -> bool:
+        """For two groups whose keys differ only in the special value that they need, if any."""
+        if self._comparable(first.key).need in (Need.OTHER_ELEMENTS, Need.A_VIEW):
+            return True  # a fault of indexing shows on any values
+        specials = {first.key.special, other.key.special}
+        shared_symptoms = first.symptoms.keys() & other.symptoms.keys()
+        if specials == {SpecialValue.NAN, SpecialValue.INFINITY}:
+            return bool(shared_symptoms)
+        # Unless the operator is elementwise, a lost tail has the key of a fault on ordinary values.
+        # A dropped NaN or an overflow must not disappear into it.
+        if SpecialValue.NAN in specials:
+            may_be_lost_tail = None in specials and not self._is_elementwise
+            return bool(shared_symptoms - _NOT_FINITE) and not may_be_lost_tail
+        may_be_overflow = not _NOT_FINITE.isdisjoint(other.symptoms)
+        return bool(shared_symptoms) or self._is_elementwise or not may_be_overflow
+
+    def _comparable(self, key: Key) -> Key:
+        """If only some elements can be tried alone, what such a try shows tells no faults apart."""
+        if not self._is_elementwise and key.need in (Need.NOTHING, Need.OTHER_ELEMENTS):
+            return key._replace(need=Need.UNKNOWN)
+        return key
 
     def _is_known(self, key: Key) -> bool:
-        return self._plain(key) in (self._plain(old) for old, is_new in self.groups if not is_new)
+        """Whether some cases that are no worse than in the baseline have this key."""
+        known_keys = (self._comparable(old) for old, is_new in self.groups if not is_new)
+        return self._comparable(key) in known_keys
 
     def _example(self, group: Group) -> Finding:
         finding = group.start.finding
@@ -95,18 +120,32 @@ class Grouping:
             return finding
         may_shrink = not (group.is_new and self._is_known(group.key))
         found = Investigation(self._probe, finding, partial(self._pick, group), may_shrink).run()
-        is_small = may_shrink or found.input_elements == 1
-        return found if is_small else replace(found, facts=(*found.facts, _NOT_SHRUNK))
+        if may_shrink or found.input_elements == 1:
+            return found
+        return replace(found, facts=(*found.facts, _NOT_SHRUNK))
 
     def _pick(self, group: Group, findings: Sequence[Finding], is_steady: bool) -> Finding | None:
         """The part of a smaller case's findings that belongs to the group."""
-        findings, key = self._check.unwaived(tuple(findings)), self._plain(group.key)
-        alike = [one for one in findings if (one.kind, one.cause) == (key.kind, key.cause)]
-        if not (alike and is_steady):
-            return next(iter(alike), None)
-        parts = {p: key_of(p, self._probe) for one in findings for p in graded(one, self._probe)}
-        # The example of a regression should pass on the release that the baseline is of.
-        if group.was_right and any(map(self._is_known, parts.values())):
+        unwaived = self._waivers.unwaived(tuple(findings))
+        key = self._comparable(group.key)
+        alike = [f for f in unwaived if (f.kind, f.cause) == (key.kind, key.cause)]
+        if not alike:
             return None
-        as_grave = (part for part in parts if part.severity is group.severity)
-        return next((part.finding for part in as_grave if self._plain(parts[part]) == key), None)
+        if not is_steady:  # grading takes further calls, which would pass or fail by chance
+            return alike[0]
+        keys = {
+            part: key_of(part, self._probe)
+            for finding in unwaived
+            for part in graded(finding, self._probe)
+        }
+        # The example of a regression should pass on the release that the baseline is of.
+        if group.was_right and any(map(self._is_known, keys.values())):
+            return None
+        for part, part_key in keys.items():
+            if part.severity is group.severity and self._comparable(part_key) == key:
+                return part.finding
+        return None
+
+
+def _new_then_gravest(group: Group) -> tuple[bool, tuple[int, int]]:
+    return not group.is_new, gravest_then_smallest(group.start)

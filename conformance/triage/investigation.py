@@ -25,8 +25,35 @@ from opcert.strategies.shrinking.shrink import shrink
 
 #: An attempt that starts just in time gets a second to finish, which keeps shrinking under 10 s.
 _SHRINK_SECONDS = 8.0
+
+# A fault counts as steady if it shows so many times in a row: before shrinking, and after it in a
+# fresh process.
+_TIMES_BEFORE_SHRINKING = 4
+_TIMES_AFTER_SHRINKING = 32
+# The time for those calls. One that costs a restart gets longer, and is made a quarter as often.
+_CONFIRM_SECONDS = 0.3
+_CONFIRM_SECONDS_WITH_RESTARTS = 1.0
+
+# The rate of a fault that comes and goes is measured until it has failed so often, but with a limit
+# on the calls and the time. If no call has passed yet, it takes more failures.
+_ENOUGH_FAILURES = 4
+_ENOUGH_FAILURES_IN_A_ROW = 64
+_MOST_RATE_CALLS = 600
+_RATE_SECONDS = 3.0
+# How often a replay of such a fault makes its call. With no known rate, it goes by the time.
+_FEWEST_REPEATS = 200
+_MOST_REPEATS = 20_000
+_REPLAY_SECONDS = 30
+
+# For a fault that needs earlier calls: the time to find fewer, and the most that an example holds.
 _SEARCH_SECONDS = 10.0
 _MOST_EARLIER = 64
+
+
+@dataclass(frozen=True)
+class _FailureRate:
+    failures: int
+    calls: int
 
 
 @dataclass(eq=False)
@@ -58,7 +85,8 @@ class Investigation:
         return replace(found, input_elements=max(sizes, default=0))
 
     def _run(self, case: OperatorCase, timeout: float | None = None) -> Judgement | None:
-        case, session = _generated(case), self.probe.session
+        case = _generated(case)
+        session = self.probe.session
         if why_withheld(case, session.open()):
             return None
         return judge(case, session.run(case, timeout), self.probe.accuracy, case.expected)
@@ -80,23 +108,26 @@ class Investigation:
         return replace(self.finding, facts=(fact,))
 
     def _fails_always(self) -> Finding | None:
-        if not self._fails_each_time(self.finding, 4):
+        if not self._fails_each_time(self.finding, _TIMES_BEFORE_SHRINKING):
             return None
         if self.finding.kind is FailureKind.TIMEOUT:
             return self.finding  # that call was in a fresh process, and hangs are not shrunk
         small = self._shrunk(tries=1)
         for candidate in dict.fromkeys([small, self.finding]):
             self.probe.session.restart()
-            if self._fails_each_time(candidate, 32):
+            if self._fails_each_time(candidate, _TIMES_AFTER_SHRINKING):
                 # If only the original fails, shrinking relied on state, so do it again without.
                 return small if candidate is small else self._shrunk(tries=1, restarting=True)
         return None
 
     def _fails_each_time(self, finding: Finding, times: int) -> bool:
         """Whether it fails this many times in a row. Slow or fatal calls are made less often."""
-        costs_restart = finding.outcome.kind.needs_restart
-        deadline = time.monotonic() + (1 if costs_restart else 0.3)
-        for turn in range(times // 4 if costs_restart else times):
+        seconds = _CONFIRM_SECONDS
+        if finding.outcome.kind.needs_restart:
+            seconds = _CONFIRM_SECONDS_WITH_RESTARTS
+            times //= 4
+        deadline = time.monotonic() + seconds
+        for turn in range(times):
             if turn >= 2 and time.monotonic() > deadline:
                 break
             if not self._again(finding):
@@ -104,10 +135,14 @@ class Investigation:
         return True
 
     def _shrunk(self, tries: int, restarting: bool = False) -> Finding:
-        """Each candidate gets this many tries to fail, and a fresh process if `restarting`."""
+        """The finding on the smallest case that shrinking reaches.
+
+        Each candidate gets this many tries to fail, and a fresh process if `restarting`.
+        """
         if not self.may_shrink:
             return self.finding
-        began, smallest = time.monotonic(), self.finding
+        smallest = self.finding
+        began = time.monotonic()
         deadline = began + self._shrink_seconds_left
 
         def fails(case: GeneratedCase) -> Shape | None:
@@ -115,70 +150,82 @@ class Investigation:
             if restarting:
                 self.probe.session.restart()
             for _ in range(tries):
-                left = deadline - time.monotonic()
-                timeout = min(left + 1, self.probe.session.spec.timeout)
-                judgement = self._run(case, timeout) if left > 0 else None
-                if judgement and (finding := self.pick(judgement.findings, tries == 1)):
+                seconds_left = deadline - time.monotonic()
+                if seconds_left <= 0:
+                    break
+                judgement = self._run(case, min(seconds_left + 1, self.probe.session.spec.timeout))
+                finding = self.pick(judgement.findings, tries == 1) if judgement else None
+                if finding:
                     smallest = finding
                     return finding.at
             return None
 
-        start, probe = _generated(self.finding.case), self.probe
+        start = _generated(self.finding.case)
+        probe = self.probe
         best = shrink(probe.space, probe.accuracy, start, self.finding.at, fails, deadline)
         self._shrink_seconds_left -= time.monotonic() - began
         return self.finding if best is start else smallest
 
     def _fails_sometimes(self) -> Finding | None:
-        best, (failures, calls) = self.finding, self._failure_rate(self.finding)
-        if not failures:
+        best = self.finding
+        rate = self._failure_rate(best)
+        if not rate.failures:
             return None
         if best.kind is not FailureKind.TIMEOUT:
             # Given three times the tries that a failure takes on average, a candidate that can
             # fail is missed one time in twenty.
-            small = self._shrunk(tries=3 * calls // failures)
-            rate = self._failure_rate(small) if small is not best else (0, 0)
-            if 0 < rate[0] < rate[1]:  # one that always fails shows some other fault
-                best, (failures, calls) = small, rate
+            small = self._shrunk(tries=3 * rate.calls // rate.failures)
+            if small is not best:
+                small_rate = self._failure_rate(small)
+                # A case that always fails shows some other fault.
+                if 0 < small_rate.failures < small_rate.calls:
+                    best, rate = small, small_rate
         # With thirty times the tries, a replay misses the fault with a chance of e^-30.
-        repeats = max(30 * calls // failures, 200)
-        fact = f"the same call failed {failures} of {calls} times in a fresh process"
+        repeats = max(30 * rate.calls // rate.failures, _FEWEST_REPEATS)
+        fact = f"the same call failed {rate.failures} of {rate.calls} times in a fresh process"
         return replace(best, repeats=repeats, facts=(fact,))
 
-    def _failure_rate(self, finding: Finding) -> tuple[int, int]:
-        """The numbers of failures and of calls, over enough repeats in a fresh process."""
+    def _failure_rate(self, finding: Finding) -> _FailureRate:
+        """Repeat a finding's call in a fresh process, often enough to know how often it fails."""
         self.probe.session.restart()
-        deadline, failures, calls = time.monotonic() + 3, 0, 0
-        while calls < 600 and (failures < 4 or failures == calls < 64):
-            failures += bool(self._again(finding))
-            calls += 1
-            if time.monotonic() > deadline:
+        deadline = time.monotonic() + _RATE_SECONDS
+        failures = 0
+        for calls in range(1, _MOST_RATE_CALLS + 1):
+            if self._again(finding):
+                failures += 1
+            enough = _ENOUGH_FAILURES_IN_A_ROW if failures == calls else _ENOUGH_FAILURES
+            if failures >= enough or time.monotonic() > deadline:
                 break
-        return failures, calls
+        return _FailureRate(failures, calls)
 
     def _fails_after_earlier_calls(self, history: Sequence[EarlierCall]) -> Finding | None:
         """Find a few earlier calls that bring the fault back."""
-        key = cache_key(self.finding.case)
-        alike = [i for i, call in enumerate(history) if call.cache_key == key]
-        recent = range(max(len(history) - 8, 0), len(history))
-        likely = [history[i] for i in sorted({*alike[:2], *alike[-4:], *recent})]
-        needed = next(
-            (list(calls) for calls in (likely, history) if calls and self._rerun_after(calls)), None
-        )
-        if needed is None:
+        for calls in (_likely_causes(self.finding.case, history), list(history)):
+            if calls and self._rerun_after(calls):
+                needed = self._fewest_needed(calls)
+                break
+        else:
             return None
-        deadline, size = time.monotonic() + _SEARCH_SECONDS, len(needed)
-        while size > 1 and time.monotonic() < deadline:
-            size, start = (size + 1) // 2, 0
-            while start < len(needed) > 1 and time.monotonic() < deadline:
-                fewer = needed[:start] + needed[start + size :]
-                if fewer and self._rerun_after(fewer):
-                    needed = fewer
-                else:
-                    start += size
-        if len(needed) > _MOST_EARLIER or not (finding := self._rerun_after(needed)):
+        finding = self._rerun_after(needed) if len(needed) <= _MOST_EARLIER else None
+        if not finding:
             return None
         fact = "this call passes in a fresh process, and fails after the earlier calls"
         return replace(finding, earlier=_rebuilt(needed), facts=(fact,))
+
+    def _fewest_needed(self, calls: list[EarlierCall]) -> list[EarlierCall]:
+        """Delta debugging: leave out ever shorter runs of calls, as long as the fault returns."""
+        deadline = time.monotonic() + _SEARCH_SECONDS
+        length = len(calls)
+        while length > 1 and time.monotonic() < deadline:
+            length = (length + 1) // 2
+            start = 0
+            while len(calls) > 1 and start < len(calls) and time.monotonic() < deadline:
+                fewer = calls[:start] + calls[start + length :]
+                if fewer and self._rerun_after(fewer):
+                    calls = fewer
+                else:
+                    start += length
+        return calls
 
     def _rerun_after(self, calls: Sequence[EarlierCall]) -> Finding | None:
         self.probe.session.restart()
@@ -191,14 +238,23 @@ class Investigation:
         self.probe.session.restart()
         began = time.monotonic()
         self._again(self.finding)
-        repeats = int(min(max(30 / (time.monotonic() - began), 200), 20_000))
+        calls_in_time = int(_REPLAY_SECONDS / (time.monotonic() - began))
+        repeats = min(max(calls_in_time, _FEWEST_REPEATS), _MOST_REPEATS)
         earlier = _rebuilt(history[-4:])
         fact = "it did not fail again when repeated, so a passing replay is weak evidence"
         return replace(self.finding, earlier=earlier, repeats=repeats, facts=(fact,))
 
 
+def _likely_causes(case: Case, history: Sequence[EarlierCall]) -> list[EarlierCall]:
+    """The latest calls, and the first and last that a kernel's cache would take for this one."""
+    key = cache_key(case)
+    alike = [i for i, call in enumerate(history) if call.cache_key == key]
+    latest = range(len(history))[-8:]
+    return [history[i] for i in sorted({*alike[:2], *alike[-4:], *latest})]
+
+
 def _rebuilt(calls: Sequence[EarlierCall]) -> tuple[Case, ...]:
-    """Without what is expected of them, which is large and no longer needed."""
+    """The calls' cases, without what is expected of them, which is large and not needed."""
     cases = (call.rebuild() for call in calls)
     return tuple(Case(case.call, case.layouts, case.counts) for case in cases)
 

@@ -30,7 +30,10 @@ class Need(Enum):
 
 
 class Key(NamedTuple):
+    """What the wrong elements of one group share."""
+
     kind: FailureKind
+    #: The message without its numbers. It is empty for wrong numbers.
     cause: str = ""
     #: These two are for wrong numbers.
     need: Need | None = None
@@ -45,22 +48,28 @@ def key_of(part: Graded, probe: Probe) -> Key:
 
 def wrong_alone(finding: Finding, probe: Probe) -> Finding | None:
     """The finding on a case of only its first wrong element, if that is wrong in the same way."""
-    cut, alone = _alone(finding, probe)
-    alike = (one for one in (alone.findings if alone else ()) if one.symptom == finding.symptom)
-    return finding if cut is finding.case else next(alike, None)
+    cut, judgement = _run_alone(finding, probe)
+    if cut is finding.case:  # it has one element already
+        return finding
+    if judgement is None:
+        return None
+    return next((other for other in judgement.findings if other.symptom == finding.symptom), None)
 
 
-def _alone(finding: Finding, probe: Probe) -> tuple[GeneratedCase | None, Judgement | None]:
+def _run_alone(finding: Finding, probe: Probe) -> tuple[GeneratedCase | None, Judgement | None]:
+    """The case cut down to its first wrong element, if it can be, and the judgement of that."""
     case = finding.case
     if finding.wrong is None or finding.output > 0 or not isinstance(case, GeneratedCase):
         return None, None
     right = case.expected[0].values_at(finding.wrong[:1]).reshape(())
 
-    def tried() -> tuple[GeneratedCase | None, Judgement | None]:
+    def cut_and_run() -> tuple[GeneratedCase | None, Judgement | None]:
         cut = cut_to_element(probe.space, probe.accuracy, case, finding.at, right)
-        return cut, probe.run(cut) if cut and cut is not case else None
+        if cut is None or cut is case:
+            return cut, None
+        return cut, probe.run(cut)
 
-    return Controls(finding, probe).once(("alone", finding.at), tried)
+    return Controls(finding, probe).once(("alone", finding.at), cut_and_run)
 
 
 def _need(finding: Finding, probe: Probe) -> Need:
@@ -70,9 +79,13 @@ def _need(finding: Finding, probe: Probe) -> Need:
         return next((need for need in Need if need.value in needs), Need.NOTHING)
     if wrong_alone(finding, probe):
         return Need.NOTHING
-    controls, first = Controls(finding, probe), finding.only(np.arange(finding.wrong.size) == 0)
-    if (again := controls.again()) and not recurring(first, again):
+    controls = Controls(finding, probe)
+    first_element = finding.only(np.arange(finding.wrong.size) == 0)
+    again = controls.again()
+    if again and not recurring(first_element, again):
         return Need.BAD_LUCK
-    if (dense := controls.contiguous()) and not recurring(first, dense):
+    contiguous = controls.contiguous()
+    if contiguous and not recurring(first_element, contiguous):
         return Need.A_VIEW
-    return Need.OTHER_ELEMENTS if _alone(finding, probe)[0] else Need.UNKNOWN
+    cut, _ = _run_alone(finding, probe)
+    return Need.OTHER_ELEMENTS if cut else Need.UNKNOWN

@@ -6,7 +6,7 @@ from math import comb
 
 from opcert.reports.diff.known import Known, fault_waivers, has_faults, has_returned, improved
 from opcert.reports.diff.pairing import ResultPair
-from opcert.reports.ledger import CaseName, Cases, Wrong, read_cases, worst_first
+from opcert.reports.ledger import CaseName, CaseOutcomes, Wrong, read_cases, worst_first
 from opcert.reports.records import CLOSING, Change, ChangeKind, Failure, Result, Severity, Status
 from opcert.reports.text.failure import SEVERITIES, headline
 from opcert.reports.text.numbers import counted
@@ -23,7 +23,7 @@ def case_changes(pair: ResultPair) -> Iterator[Change]:
         if before and before.op == CLOSING:
             yield pair.change(ChangeKind.FIX, "closing the backend no longer fails")
     elif pair.known and after.ledger:
-        now = Cases.of(after.ledger)
+        now = CaseOutcomes.of(after.ledger)
         yield from _regressions(pair, pair.known, after, now)
         yield from _fixes(pair, pair.known, now)
     elif not (before and has_faults(before)):
@@ -54,7 +54,9 @@ def _faults_of_a_clean_test(pair: ResultPair, after: Result) -> Iterator[Change]
         yield pair.change(ChangeKind.NOTE if is_known else kind, f"{was}; now has a waived fault")
 
 
-def _regressions(pair: ResultPair, known: Known, after: Result, now: Cases) -> Iterator[Change]:
+def _regressions(
+    pair: ResultPair, known: Known, after: Result, now: CaseOutcomes
+) -> Iterator[Change]:
     """What is worse, and notes on failures that are not."""
     worsened = {name: known.worsened(name, faults) for name, faults in now.failing.items()}
     worse = {name: ways for name, ways in worsened.items() if ways}
@@ -71,7 +73,7 @@ def _regressions(pair: ResultPair, known: Known, after: Result, now: Cases) -> I
 
 
 def _worse_cases(
-    pair: ResultPair, known: Known, after: Result, now: Cases, worse: _Worse
+    pair: ResultPair, known: Known, after: Result, now: CaseOutcomes, worse: _Worse
 ) -> Iterator[Change]:
     """A change for each failure that is wholly new, and one for the rest if that is graver."""
     may_be_chance = not _is_beyond_chance(known, now, worse)
@@ -122,7 +124,7 @@ def _cases_if_all_worse(failure: Failure, worse: _Worse) -> _Worse | None:
     return cases if all(cases.values()) else None
 
 
-def _without_luck(worse: _Worse, known: Known, now: Cases) -> _Worse:
+def _without_luck(worse: _Worse, known: Known, now: CaseOutcomes) -> _Worse:
     """Without the cases that are worse only in ways that come and go, unless confirmed."""
     return {
         name: ways
@@ -131,7 +133,7 @@ def _without_luck(worse: _Worse, known: Known, now: Cases) -> _Worse:
     }
 
 
-def _is_beyond_chance(known: Known, now: Cases, worse: _Worse) -> bool:
+def _is_beyond_chance(known: Known, now: CaseOutcomes, worse: _Worse) -> bool:
     """A sign test: a fault that comes and goes leaves a case better as often as worse."""
     both = known.cases.judged & now.judged
     better = [name for name in both if improved(known.cases.faults(name), now.faults(name))]
@@ -157,7 +159,7 @@ def _regression(
     return pair.change(pair.as_kind(kind), f"{extent}; {what}", failure, _worst(worse))
 
 
-def _fixes(pair: ResultPair, known: Known, now: Cases) -> Iterator[Change]:
+def _fixes(pair: ResultPair, known: Known, now: CaseOutcomes) -> Iterator[Change]:
     was = known.cases
     # For each way to go wrong: how many cases had it, no longer have it, and have less of it.
     had = Counter[Wrong]()

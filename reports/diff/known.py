@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from opcert.reports.ledger import GIVEN_EXAMPLE, LEFT_EXAMPLE, CaseName, Cases, Faults, Wrong
+from opcert.reports.ledger import GIVEN_EXAMPLE, LEFT_EXAMPLE, CaseName, CaseOutcomes, Faults, Wrong
 from opcert.reports.records import BackendRecord, FailureKind, Ledger, Result, Severity, Status
 from opcert.reports.verdicts import GAPS
 
@@ -64,8 +64,8 @@ class Known:
         return None
 
     @cached_property
-    def cases(self) -> Cases:
-        return Cases.of(self.ledger)
+    def cases(self) -> CaseOutcomes:
+        return CaseOutcomes.of(self.ledger)
 
     def worsened(self, name: CaseName, now: Faults) -> set[Wrong]:
         """The ways in which a case is more wrong than it was."""

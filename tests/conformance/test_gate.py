@@ -8,7 +8,7 @@ from faults.kernel import kernels
 
 from opcert.reports.formats.baseline import read_baseline
 from opcert.reports.formats.json_report import read_report
-from opcert.reports.ledger import Cases
+from opcert.reports.ledger import CaseOutcomes
 
 IN_PROCESS = True
 LIBRARY = """
@@ -178,7 +178,7 @@ def test_a_test_that_gives_up_sooner_still_runs_all_that_came_back_before(librar
     assert gated("slow_to_restart raises_from_rank_3") == 0, gated.output
     (now,) = gated.report.results
     assert now.gave_up and now.cases < was.cases
-    before, after = (Cases.of(result.ledger) for result in (was, now))
+    before, after = (CaseOutcomes.of(result.ledger) for result in (was, now))
     assert before.judged - before.failing.keys() <= after.judged
 
 

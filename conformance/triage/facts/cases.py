@@ -18,6 +18,10 @@ from opcert.strategies.valid.space import Space
 #: A pattern is reported only if its probability by chance is below this (as a logarithm). About a
 #: hundred patterns are looked for, so one failure in a thousand gets a meaningless one.
 UNLIKELY = log(1e-5)
+#: A trait that more than this share of the cases or elements have is too common to mean much.
+COMMON = 0.75
+#: A trait must set aside at least so many passing cases, however many fail.
+_FEWEST_SET_ASIDE = 5
 
 _FACTOR_WORDS = {
     Aspect.FORMS: "have the form '{}'",
@@ -67,6 +71,7 @@ class Outline(NamedTuple):
         return array.item() if array.size == 1 else array.tolist()
 
 
+#: The words that follow "cases that", and a test of whether a case has the trait.
 Trait = tuple[str, Callable[[Outline], bool]]
 
 
@@ -83,18 +88,20 @@ def case_facts(
     ]
     facts: list[str] = []
     while shared:
-        alike = {words: list(filter(has, passed)) for words, has in shared}
-        words = min(alike, key=lambda words: len(alike[words]))
-        share = (len(alike[words]) + len(failed)) / (len(passed) + len(failed))
-        others = len(passed) - len(alike[words])
-        # A trait that sets aside few cases says little, however many fail.
-        if len(failed) * log(share) > UNLIKELY or others < 5 or (facts and share > 0.75):
+        passing_with = {words: list(filter(has, passed)) for words, has in shared}
+        words = min(passing_with, key=lambda words: len(passing_with[words]))
+        with_trait = len(failed) + len(passing_with[words])
+        without_trait = len(passed) - len(passing_with[words])
+        share = with_trait / (with_trait + without_trait)
+        may_be_chance = len(failed) * log(share) > UNLIKELY
+        if may_be_chance or without_trait < _FEWEST_SET_ASIDE or (facts and share > COMMON):
             break
         facts.append(
             f"{'among those,' if facts else 'seen'} only in cases that {words}: {len(failed):,} "
-            f"of {len(failed) + len(alike[words]):,} such cases, and none of {others:,} others"
+            f"of {with_trait:,} such cases, and none of {without_trait:,} others"
         )
-        passed, shared = alike[words], [trait for trait in shared if trait[0] != words]
+        passed = passing_with[words]
+        shared = [(other, has) for other, has in shared if other != words]
     return facts
 
 
@@ -118,25 +125,29 @@ def _traits(space: Space, failed: Sequence[Outline]) -> Iterator[Trait]:
 def _factor_traits(space: Space, failed: Sequence[Outline]) -> Iterator[Trait]:
     """The levels of factors, under the names that a result lists as covered."""
 
-    def has(one: Class, case: Outline) -> bool:
-        return case.recipe is not None and one in structure_classes(space, case.recipe)
+    def has(level: Class, case: Outline) -> bool:
+        return case.recipe is not None and level in structure_classes(space, case.recipe)
 
     def reaches(axis: int, least: int, case: Outline) -> bool:
         return case.recipe is not None and case.recipe.shape[axis] >= least
 
     recipes = [case.recipe for case in failed if case.recipe]
-    # A class of size would suggest an upper limit too, which few faults have.
+    if not recipes:
+        return
+    # Only a least size is stated. A class of size would suggest a greatest, which few faults have.
     names = space.operator.domain.shapes.names
     for axis, name in enumerate(names, -len(names)):
-        if (least := min((recipe.shape[axis] for recipe in recipes), default=0)) > 1:
+        least = min(recipe.shape[axis] for recipe in recipes)
+        if least > 1:
             yield f"have {name} = {least:,} or more", partial(reaches, axis, least)
-    for aspect, name in sorted(structure_classes(space, recipes[0])) if recipes else ():
+    for aspect, name in sorted(structure_classes(space, recipes[0])):
         if aspect in _FACTOR_WORDS:
             yield _FACTOR_WORDS[aspect].format(name), partial(has, (aspect, name))
 
 
 def _shape_traits(failed: Sequence[Outline]) -> Iterator[Trait]:
-    rank, least = min(case.rank for case in failed), min(prod(case.largest) for case in failed)
+    rank = min(case.rank for case in failed)
+    least = min(prod(case.largest) for case in failed)
     # A value fault shrinks to rank 0 and one element, so these are not stated for one.
     yield f"have rank {rank}", lambda case: case.rank == rank
     if rank > 1:
@@ -147,7 +158,12 @@ def _shape_traits(failed: Sequence[Outline]) -> Iterator[Trait]:
         yield "have axes of equal size only", lambda case: _is_cube(case.largest)
         yield "have an axis of size 1", lambda case: 1 in case.largest
         yield from _remainders("a number of elements", lambda case: prod(case.largest), failed)
-        yield from _remainders("a last axis", lambda case: (1, *case.shapes[-1])[-1], failed)
+        yield from _remainders("a last axis", _last_axis_of_output, failed)
+
+
+def _last_axis_of_output(case: Outline) -> int:
+    shape = case.shapes[-1]
+    return shape[-1] if shape else 1
 
 
 def _is_cube(shape: Shape) -> bool:
@@ -157,12 +173,13 @@ def _is_cube(shape: Shape) -> bool:
 def _remainders(
     what: str, size: Callable[[Outline], int], failed: Sequence[Outline]
 ) -> Iterator[Trait]:
+    """The trait that the failing sizes leave one remainder, by as large a power of two as fits."""
     sizes = set(map(size, failed))
     if len(sizes) < 3:  # any two sizes agree in some way
         return
     first = min(sizes)
     differing = int(np.bitwise_or.reduce([n - first for n in sizes]))
-    width = differing & -differing
+    width = differing & -differing  # the lowest bit in which any two sizes differ
     if width >= 4:
         rest = first % width
         words = f"{rest} more than a multiple" if rest else "a multiple"
@@ -170,6 +187,7 @@ def _remainders(
 
 
 def _parameter_traits(name: str, key: str | int, default: Any, first: Outline) -> Iterator[Trait]:
+    """The traits of one attribute or small input, starting from its value in one failing case."""
     value = first.parameter(key)
     # By their text, as NaN equals nothing and -0.0 is not 0.0.
     if value != default:

@@ -15,7 +15,7 @@ from opcert.conformance.judging.finding import Finding
 from opcert.conformance.triage.facts.cases import Outline, case_facts
 from opcert.conformance.triage.facts.mistakes import VARIED, explanations
 from opcert.conformance.triage.facts.places import Spread, place_facts
-from opcert.conformance.triage.facts.values import Sample, value_facts
+from opcert.conformance.triage.facts.values import ElementSample, value_facts
 from opcert.reports.ledger import CaseName
 from opcert.reports.records import Origin
 from opcert.specs.dtypes import bits
@@ -25,11 +25,12 @@ _MOST_SAMPLES = 1000
 
 class FactCollector:
     def __init__(self, probe: Probe) -> None:
-        self.space, self.accuracy = probe.space, probe.accuracy
+        self.space = probe.space
+        self.accuracy = probe.accuracy
         self._failed: dict[CaseName, Outline] = {}
         #: The rest are about wrong values.
         self._spreads: list[Spread] = []
-        self._samples: list[Sample] = []
+        self._samples: list[ElementSample] = []
         self._clearest: Finding | None = None
         self.excuses = Excuses(probe)
 
@@ -40,7 +41,7 @@ class FactCollector:
             return
         self._spreads.append(Spread.of(finding))
         if len(self._samples) < _MOST_SAMPLES:
-            self._samples.append(Sample.of(finding, self.space))
+            self._samples.append(ElementSample.of(finding, self.space))
         self._clearest = max(self._clearest or finding, finding, key=_clarity)
 
     def origin(self) -> Origin | None:
@@ -51,23 +52,35 @@ class FactCollector:
         self, example: Finding, passed: Sequence[Outline], others: Sequence["FactCollector"]
     ) -> tuple[str, ...]:
         """The facts about a failure. `others` have the rest of its cases."""
-        space, every = self.space, [self, *others]
-        failed = {name: case for one in every for name, case in one._failed.items()}
+        space = self.space
+        family = [self, *others]
+        failed = {name: case for group in family for name, case in group._failed.items()}
         facts = case_facts(space, [*failed.values()], passed, Outline.of(example.case))
         if example.wrong is not None:
-            spreads = [spread for one in every for spread in one._spreads]
-            samples = [sample for one in every for sample in one._samples]
+            spreads = [spread for group in family for spread in group._spreads]
+            samples = [sample for group in family for sample in group._samples]
             with np.errstate(all="ignore"):
                 facts += place_facts(spreads, Spread.of(example), len(failed))
-                facts += value_facts(space, samples, Sample.of(example, space))
+                facts += value_facts(space, samples, ElementSample.of(example, space))
                 facts += explanations(space, self.accuracy, self._clearest, example)
-        excuses = [set(one.excuses.facts(example)) for one in others]
-        return *facts, *(f for f in self.excuses.facts(example) if all(f in own for own in excuses))
+        # An allowance is named only if it would excuse every group of the failure.
+        excuses_of_others = [set(group.excuses.facts(example)) for group in others]
+        for excuse in self.excuses.facts(example):
+            if all(excuse in excuses for excuses in excuses_of_others):
+                facts.append(excuse)
+        return tuple(facts)
 
 
 def _clarity(finding: Finding) -> tuple[int, ...]:
-    """How well a case shows a pattern: varied wrong elements among right ones, and not too many."""
+    """A sort key for how well a case shows a pattern. What matters most comes first."""
     assert finding.wrong is not None
-    size, wrong = finding.got.size, finding.count
-    varied = np.unique(bits(finding.got.reshape(-1)[finding.wrong[:64]])).size >= VARIED
-    return size <= 1 << 17, min(wrong, 16), wrong < size, varied, min(size, 1000), -size
+    size = finding.got.size
+    first_wrong_values = finding.got.reshape(-1)[finding.wrong[:64]]
+    return (
+        size <= 1 << 17,  # it is cheap to examine
+        min(finding.count, 16),  # it has enough wrong elements to form a pattern
+        finding.count < size,  # it has right elements beside them
+        np.unique(bits(first_wrong_values)).size >= VARIED,
+        min(size, 1000),  # it is large enough to fill a map
+        -size,
+    )

@@ -24,18 +24,23 @@ VARIED = 6  # different wrong values, below which an explanation may fit by chan
 def explanations(
     space: Space, accuracy: Accuracy, clearest: Finding | None, example: Finding
 ) -> list[str]:
-    """`clearest` is a failing case before shrinking."""
+    """The mistakes that would give the wrong elements of both `clearest` and the example.
+
+    `clearest` is a failing case before shrinking.
+    """
     if not clearest or np.unique(bits(_wrong_values(clearest))).size < VARIED:
         return []
     if clearest.weight > 1 or not can_store(clearest.case):
         return []  # only a sample of the elements is known, or each check would need too much
     reasons = [
-        f"are what {words} would give"
-        for words in _mistakes(space, accuracy, clearest)
-        if words in _mistakes(space, accuracy, example)
+        f"are what {mistake} would give"
+        for mistake in _mistakes(space, accuracy, clearest)
+        if mistake in _mistakes(space, accuracy, example)
     ]
     where = f"in an output of shape {list(clearest.got.shape)}, all {clearest.count:,} wrong"
-    return [f"{where} elements {reason}" for reason in reasons or _misplacement(space, clearest)]
+    if not reasons:
+        reasons = list(_misplacement(space, clearest))
+    return [f"{where} elements {reason}" for reason in reasons]
 
 
 def _wrong_values(finding: Finding) -> Array:
@@ -44,7 +49,8 @@ def _wrong_values(finding: Finding) -> Array:
 
 def _mistakes(space: Space, accuracy: Accuracy, finding: Finding) -> Iterator[str]:
     """Each mistake that would give all of the wrong elements. The backend is not called."""
-    case, call = finding.case, finding.case.call
+    case = finding.case
+    call = case.call
 
     def explains(inputs: Sequence[Array | None], attrs: Mapping[str, Any]) -> bool:
         outputs = finding.outputs
@@ -54,16 +60,19 @@ def _mistakes(space: Space, accuracy: Accuracy, finding: Finding) -> Iterator[st
             return False
         if [right.shape for right in rights] != [got.shape for got in outputs]:
             return False
-        right, got = rights[finding.output], finding.got
+        right = rights[finding.output]
+        got = finding.got
         assert finding.wrong is not None
         if right.pieces:
             whole = summary(right.pieces, right.comparer(got, outputs), right.dtype)
-            open, rejected = whole.open, whole.all_wrong.includes(finding.wrong)
+            open_elements = whole.open
+            rejected = whole.all_wrong.includes(finding.wrong)
         else:
             comparison = right.compare(got, outputs)
-            open, rejected = comparison.open, np.isin(finding.wrong, comparison.wrong)
+            open_elements = comparison.open
+            rejected = np.isin(finding.wrong, comparison.wrong)
         # An open element accepts anything, which explains nothing.
-        return open < finding.wrong.size and not rejected.any()
+        return open_elements < finding.wrong.size and not rejected.any()
 
     if case.strided and not space.operator.domain.valid:
         dense = list(map(_as_if_contiguous, call.inputs, case.layouts))
@@ -73,8 +82,11 @@ def _mistakes(space: Space, accuracy: Accuracy, finding: Finding) -> Iterator[st
         differs = others and call.attrs[name] != default
         if differs and explains(call.inputs, {**call.attrs, name: default}):
             yield f"the default {name}"
-    for i in space.scalars if set(case.counts) == {1} else ():
-        inputs, tensor = list(call.inputs), space.entry.inputs[i]
+    if set(case.counts) != {1}:  # a list of tensors shifts the places of the inputs after it
+        return
+    for i in space.scalars:
+        inputs = list(call.inputs)
+        tensor = space.entry.inputs[i]
         if inputs[i] is None:
             continue
         inputs[i] = np.ones_like(inputs[i])
@@ -93,11 +105,13 @@ def _as_if_contiguous(array: Array | None, layout: Layout | None) -> Array | Non
 
 def _misplacement(space: Space, finding: Finding) -> Iterator[str]:
     assert finding.wrong is not None
-    right, got = finding.expected[finding.output], bits(_wrong_values(finding))
+    right = finding.expected[finding.output]
+    got = bits(_wrong_values(finding))
     if np.array_equal(np.sort(got), np.sort(bits(right.values_at(finding.wrong)))):
         yield "are right values in the wrong places"
     elif space.operator.meaning.moves:
-        source = np.union1d(*(np.unique(bits(x)) for x in (right.values, finding.case.arrays[0])))
-        # Of a narrow dtype, a large input holds every value there is.
-        if source.size <= 256**got.itemsize // 8 and np.isin(got, source).all():
+        source = np.union1d(np.unique(bits(right.values)), np.unique(bits(finding.case.arrays[0])))
+        # A large input of a narrow dtype holds most bit patterns, and so would match anything.
+        bit_patterns = 256**got.itemsize
+        if source.size <= bit_patterns // 8 and np.isin(got, source).all():
             yield "are copies of other elements"

@@ -8,9 +8,10 @@ import numpy as np
 
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.triage.facts.cases import UNLIKELY
+from opcert.specs.dtypes import Array
 
 #: Wrong elements come in runs, so only this many of one case count as separate evidence.
-_INDEPENDENT = 4
+INDEPENDENT = 4
 
 
 class Extent(NamedTuple):
@@ -23,6 +24,8 @@ class Extent(NamedTuple):
 
 
 class Spread(NamedTuple):
+    """Where one case is wrong, in its flattened output and in that output seen as a matrix."""
+
     flat: Extent
     columns: Extent
     rows: Extent
@@ -33,44 +36,60 @@ class Spread(NamedTuple):
         got, wrong = finding.got, finding.wrong
         width = got.shape[-1] if got.ndim else 1
         row, column = np.divmod(wrong, width)
-        columns = int(np.count_nonzero(np.diff(np.sort(column)))) + 1
         return cls(
             Extent(got.size, int(wrong[0]), finding.count),
-            Extent(width, int(column.min()), columns),
-            Extent(got.size // width, int(row[0]), int(np.count_nonzero(np.diff(row))) + 1),
+            Extent(width, int(column.min()), _distinct(np.sort(column))),
+            Extent(got.size // width, int(row[0]), _distinct(row)),
         )
+
+
+def _distinct(ascending: Array) -> int:
+    return int(np.count_nonzero(np.diff(ascending))) + 1
 
 
 def place_facts(spreads: Sequence[Spread], example: Spread, cases: int) -> list[str]:
-    units = "elements of the output", "elements of a row", "rows of the output"
+    """Whether only the end of each output, of each row, or of the rows, is wrong."""
+    flat = _tail([spread.flat for spread in spreads], example.flat, "elements of the output", cases)
+    if flat:  # the tail of the whole is also in the last rows, so that would say nothing more
+        return [flat]
     facts = [
-        _tail([spread[k] for spread in spreads], example[k], unit, cases)
-        for k, unit in enumerate(units)
+        _tail([spread.columns for spread in spreads], example.columns, "elements of a row", cases),
+        _tail([spread.rows for spread in spreads], example.rows, "rows of the output", cases),
     ]
-    # The tail of the whole is also in the last rows, and the reverse may hold too.
-    return [fact for fact in (facts[:1] if facts[0] else facts[1:]) if fact]
+    return [fact for fact in facts if fact]
 
 
-def _tail(extents: Sequence[Extent], example: Extent, unit: str, count: int) -> str | None:
+def _tail(extents: Sequence[Extent], example: Extent, unit: str, cases: int) -> str | None:
+    """The fact that the wrong places all lie at the end of one direction, if they do."""
     if len({extent.length for extent in extents}) < 2:
         return None
-    every, cases = [*extents, example], f"in all {count:,} failing cases"
-    last = max(extent.length - extent.first for extent in every)
+    every = [*extents, example]
+    in_all = f"in all {cases:,} failing cases"
+    longest_tail = max(extent.length - extent.first for extent in every)
     # The least power of two that has no multiple after the first wrong place.
     tile = max(1 << (extent.first ^ extent.length).bit_length() for extent in every)
-    if tile <= 2 * last + 2 and _is_unlikely(extents, [e.length % tile for e in extents]):
+    fills_half_a_tile = tile <= 2 * (longest_tail + 1)
+    if fills_half_a_tile and _is_unlikely(extents, [extent.length % tile for extent in extents]):
         return (
-            f"{cases}, only the last {unit} are wrong: "
-            f"those after the last whole block of {tile:,} (at most {last:,})"
+            f"{in_all}, only the last {unit} are wrong: "
+            f"those after the last whole block of {tile:,} (at most {longest_tail:,})"
         )
-    if _is_unlikely(extents, [min(last, extent.length) for extent in extents]):
-        which = f"{last:,} {unit}" if last > 1 else unit.replace("elements", "element")
-        return f"{cases}, only the last {which} can be wrong"
+    if _is_unlikely(extents, [min(longest_tail, extent.length) for extent in extents]):
+        one_unit = unit.replace("elements", "element")
+        which = f"{longest_tail:,} {unit}" if longest_tail > 1 else one_unit
+        return f"{in_all}, only the last {which} can be wrong"
     return None
 
 
 def _is_unlikely(extents: Sequence[Extent], tails: Sequence[int]) -> bool:
     """Whether the tails are short, and hold more of the wrong places than chance would give."""
-    shares = {e.length: (tail / e.length, e.wrong) for e, tail in zip(extents, tails, strict=True)}
-    chance = sum(min(wrong, _INDEPENDENT) * log(share) for share, wrong in shares.values())
-    return chance < UNLIKELY and sum(share <= 0.5 for share, _ in shares.values()) >= 2
+    # Cases of one length count once.
+    by_length = {extent.length: (extent, tail) for extent, tail in zip(extents, tails, strict=True)}
+    log_chance = 0.0
+    short_tails = 0
+    for extent, tail in by_length.values():
+        share = tail / extent.length
+        log_chance += min(extent.wrong, INDEPENDENT) * log(share)
+        if share <= 0.5:
+            short_tails += 1
+    return log_chance < UNLIKELY and short_tails >= 2

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from opcert.conformance.judging.elements import lined_up
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.triage.facts.cases import UNLIKELY
+from opcert.conformance.triage.facts.cases import COMMON, UNLIKELY
 from opcert.conformance.triage.facts.mistakes import DOMAIN_ERRORS
+from opcert.conformance.triage.facts.places import INDEPENDENT
 from opcert.reference.domain.forms import Data
 from opcert.reference.evaluation import evaluate
 from opcert.specs.dtypes import Array, DType, Kind, is_float, kind_of, limits, spacing
@@ -21,13 +21,17 @@ from opcert.strategies.valid.space import Space
 _EXAMINED = 128  # wrong elements of one case, and as many of all its elements to compare them with
 _ENOUGH = 17  # different errors: that so many fall on one side by chance is UNLIKELY
 _SLIGHT = 64  # ULP; an error up to this suggests lost precision, not wrong logic
+_FEW = 8  # wrong elements; so few may well have one value by chance
+_EXACT_INTEGERS = 2**53  # float64, in which values are compared, holds every integer up to this
+_GOLDEN_RATIO = 0.6180339887
 _RIGHT = "the right result"
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class ElementSample:
     """Some wrong elements of one case, followed by some of all its elements for comparison."""
 
+    #: How many of the elements are wrong, and what the kernel gave for those.
     wrong: int
     got: Array
     #: The right result, and each input that lines up with the output, by name.
@@ -35,11 +39,12 @@ class Sample:
     attrs: Mapping[str, Any]
 
     @classmethod
-    def of(cls, finding: Finding, space: Space) -> "Sample":
+    def of(cls, finding: Finding, space: Space) -> "ElementSample":
         assert finding.wrong is not None
         got, call = finding.got, finding.case.call
-        wrong = finding.wrong[_spread(finding.wrong.size)]
-        others, right = _spread(got.size), finding.expected[finding.output]
+        wrong = finding.wrong[_scattered(finding.wrong.size)]
+        others = _scattered(got.size)
+        right = finding.expected[finding.output]
         at = np.unravel_index(np.concatenate([wrong, others]), got.shape or (1,))
         columns = {
             _input_name(space, i): np.atleast_1d(array)[at]
@@ -49,55 +54,69 @@ class Sample:
         return cls(wrong.size, np.atleast_1d(got)[at][: wrong.size], columns, call.attrs)
 
 
-def _spread(size: int) -> Array:
+def _scattered(size: int) -> Array:
     """Positions at steps of the golden ratio, so that they match no period in the data."""
     if size <= _EXAMINED:
         return np.arange(size)
-    return np.unique((np.arange(_EXAMINED) * (size * 0.6180339887) % size).astype(np.intp))
+    return np.unique((np.arange(_EXAMINED) * (size * _GOLDEN_RATIO) % size).astype(np.intp))
 
 
 def _input_name(space: Space, position: int) -> str:
+    if len(space.data) <= 1:
+        return "the input"
     tensor = space.entry.inputs[position]
-    return f"input {(tensor and tensor.name) or position}" if len(space.data) > 1 else "the input"
+    return f"input {tensor.name if tensor and tensor.name else position}"
 
 
 #: Marks the elements of a sample that have some property.
-Marks = Callable[[Sample], Array]
+Marks = Callable[[ElementSample], Array]
 
 
-def value_facts(space: Space, samples: Sequence[Sample], example: Sample) -> list[str]:
+def value_facts(
+    space: Space, samples: Sequence[ElementSample], example: ElementSample
+) -> list[str]:
     if not samples or kind_of(example.got.dtype) is Kind.COMPLEX:
         return []
     every = [example, *samples]
     # The right result comes last, as an input is nearer to the cause.
-    names = [name for name in example.columns if all(name in one.columns for one in samples)]
+    names = [name for name in example.columns if all(name in s.columns for s in samples)]
     properties = [each for name in names for each in _properties(space, name, every)]
-    if len(names) == 3:
+    if len(names) == 3:  # two inputs and the right result
         properties.insert(0, ("the two inputs are equal", partial(_are_equal, names[0], names[1])))
-    found = islice((words for words, marks in properties if _is_significant(marks, every)), 1)
+    facts = []
+    for words, marks in properties:
+        if _is_significant(marks, example, samples):
+            facts.append(words)
+            break
+    facts += _errors(every)
     count = sum(sample.wrong for sample in samples)
-    return [f"in all {count:,} wrong elements examined, {w}" for w in (*found, *_errors(every))]
+    return [f"in all {count:,} wrong elements examined, {fact}" for fact in facts]
 
 
-def _is_significant(marks: Marks, samples: Sequence[Sample]) -> bool:
+def _is_significant(marks: Marks, example: ElementSample, samples: Sequence[ElementSample]) -> bool:
     """Whether every wrong element has the property, and too few others for that to be chance."""
-    chance = 0.0
-    for k, sample in enumerate(samples):
+    # The example must agree. It adds no evidence, since it was cut from one of the samples.
+    if not marks(example)[: example.wrong].all():
+        return False
+    log_chance = 0.0
+    for sample in samples:
         marked = marks(sample)
         if not marked[: sample.wrong].all():
             return False
         others = marked[sample.wrong :]
         share = (others.sum() + 1) / (others.size + 1)
-        if k and share <= 0.75:  # the first is the example, which was cut from one of the rest
-            chance += min(sample.wrong, 4) * np.log(share)
-    return chance < UNLIKELY
+        if share <= COMMON:
+            log_chance += min(sample.wrong, INDEPENDENT) * np.log(share)
+    return log_chance < UNLIKELY
 
 
-def _are_equal(first: str, second: str, sample: Sample) -> Array:
+def _are_equal(first: str, second: str, sample: ElementSample) -> Array:
     return np.asarray(sample.columns[first] == sample.columns[second])
 
 
-def _properties(space: Space, name: str, samples: Sequence[Sample]) -> Iterator[tuple[str, Marks]]:
+def _properties(
+    space: Space, name: str, samples: Sequence[ElementSample]
+) -> Iterator[tuple[str, Marks]]:
     """The properties to look for, the most specific first."""
     dtype = samples[0].columns[name].dtype
     if kind_of(dtype) not in (Kind.FLOAT, Kind.INTEGER):
@@ -106,12 +125,13 @@ def _properties(space: Space, name: str, samples: Sequence[Sample]) -> Iterator[
     def test(words: str, holds: Callable[[Array], Array]) -> tuple[str, Marks]:
         return f"{name} is {words}", lambda sample: holds(sample.columns[name].astype(float))
 
-    wrong = np.concatenate([one.columns[name][: one.wrong].astype(float) for one in samples])
-    first, least = wrong[0], np.abs(wrong).min()
+    wrong = np.concatenate([s.columns[name][: s.wrong].astype(float) for s in samples])
+    first = wrong[0]
+    least = np.abs(wrong).min()
     yield test("NaN", np.isnan)
-    if abs(first) < 2**53 or np.isinf(first):
+    if abs(first) < _EXACT_INTEGERS or np.isinf(first):
         yield test(_text(first), lambda x: (x == first) & (np.signbit(x) == np.signbit(first)))
-    if 0 < abs(first) < 2**53:
+    if 0 < abs(first) < _EXACT_INTEGERS:
         yield test(f"±{_text(abs(first))}", lambda x: abs(x) == abs(first))
     yield test("infinite", np.isinf)
     yield test("NaN or infinite", lambda x: ~np.isfinite(x))
@@ -134,13 +154,15 @@ def _is_elementwise(space: Space) -> bool:
     return list(form.inputs) == [Data((2,))] and not form.attrs and len(space.entry.outputs) == 1
 
 
-def _on_step(space: Space, name: str, ulps: int, sample: Sample) -> Array:
+def _on_step(space: Space, name: str, ulps: int, sample: ElementSample) -> Array:
     """Marks the inputs at which the exact result jumps from one constant value to another."""
     x = sample.columns[name]
     if is_float(x.dtype):
         if x.dtype.itemsize > 4 and not ulps:
             return np.zeros(x.shape, bool)  # there is no wider input to step aside in
-        x, step = x.astype(float), spacing(x.astype(float), x.dtype) * (ulps or 2.0**-16)
+        # For an exact tie, step aside by far less than the dtype can.
+        step = spacing(x.astype(float), x.dtype) * (ulps or 2.0**-16)
+        x = x.astype(float)
     else:
         step = np.full(x.shape, ulps + 1, x.dtype)
     around = np.stack([x - step - step, x - step, x + step, x + step + step])
@@ -149,24 +171,25 @@ def _on_step(space: Space, name: str, ulps: int, sample: Sample) -> Array:
     except DOMAIN_ERRORS:
         return np.zeros(x.shape, bool)
     exact = right.exact_at(np.arange(around.size))
-    a, b, c, d = exact.reshape(around.shape)
-    return np.asarray((a == b) & (c == d) & (b != c))
+    far_below, below, above, far_above = exact.reshape(around.shape)
+    return np.asarray((far_below == below) & (above == far_above) & (below != above))
 
 
-def _errors(samples: Sequence[Sample]) -> Iterator[str]:
+def _errors(samples: Sequence[ElementSample]) -> Iterator[str]:
+    """What the wrong values share, such as one value, a direction, or a small size."""
     dtype: DType = samples[0].got.dtype
     if kind_of(dtype) is Kind.BOOL:
         return
-    got = np.concatenate([one.got for one in samples]).astype(float)
-    right = np.concatenate([one.columns[_RIGHT][: one.wrong] for one in samples]).astype(float)
+    got = np.concatenate([sample.got for sample in samples]).astype(float)
+    right = np.concatenate([s.columns[_RIGHT][: s.wrong] for s in samples]).astype(float)
     if dtype.itemsize == 8 and not is_float(dtype) and (got == right).any():
         return  # float64 cannot tell these integers apart
-    if np.unique(got).size == 1 and got.size > 8:
-        same = np.unique(right).size == 1 and np.unique(np.signbit(right)).size == 1
-        signs = np.unique(np.signbit(got)).size
-        given = _text(got[0] if signs == 1 else abs(got[0]))
-        yield f"the kernel gave {given}" + (f" for {_text(right[0])}" if same else "")
-    elif np.isinf(got).all() and got.size > 8:
+    if np.unique(got).size == 1 and got.size > _FEW:
+        given = _text(got[0] if _has_one_sign(got) else abs(got[0]))
+        if np.unique(right).size == 1 and _has_one_sign(right):
+            given += f" for {_text(right[0])}"
+        yield f"the kernel gave {given}"
+    elif np.isinf(got).all() and got.size > _FEW:
         yield "the kernel gave an infinity"
     elif np.unique(right).size >= _ENOUGH:
         ways = {
@@ -182,9 +205,14 @@ def _errors(samples: Sequence[Sample]) -> Iterator[str]:
             yield f"the result is within {np.ceil(worst):.0f} ULP of the correctly rounded one"
 
 
+def _has_one_sign(values: Array) -> bool:
+    """`np.unique` takes 0.0 and -0.0 for one value."""
+    return bool(np.unique(np.signbit(values)).size == 1)
+
+
 def _text(value: float) -> str:
-    return (
-        "NaN"
-        if np.isnan(value)
-        else f"{value:.{16 if abs(value) < 1e16 and value % 1 == 0 else 9}g}"
-    )
+    """A whole number in full, and any other with the nine digits that identify a float32."""
+    if np.isnan(value):
+        return "NaN"
+    is_whole = abs(value) < 1e16 and value % 1 == 0
+    return f"{value:.16g}" if is_whole else f"{value:.9g}"

@@ -1,0 +1,74 @@
+"""One case that went wrong: its findings, their severities, and its counts for the ledger."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from opcert.conformance.grading.narrower.controls import Controls
+from opcert.conformance.grading.probe import Probe
+from opcert.conformance.grading.severity import Graded, graded
+from opcert.conformance.judging.finding import Finding
+from opcert.conformance.judging.judge import Judgement
+from opcert.conformance.judging.reruns import is_as_wrong
+from opcert.conformance.waiving.findings import without_side_effects
+from opcert.reports.ledger import SEARCH, CaseName, Faults, Wrong
+from opcert.reports.records import FailureKind
+
+
+class FailingCase:
+    def __init__(
+        self,
+        name: CaseName,
+        judgement: Judgement,
+        unwaived: Sequence[Finding],
+        probe: Probe,
+        faults_so_far: Faults,
+    ) -> None:
+        """`faults_so_far` is what the ledger has under this name.
+
+        A waiver may have a case run again without its special values, and both runs count.
+        """
+        self.name = name
+        self._probe = probe
+        self._faults_so_far = faults_so_far
+        self._grades: dict[Finding, list[Graded]] = {}
+        #: All that was wrong, waived or not.
+        self.findings = list(judgement.findings)
+        #: What no waiver excuses, split by severity.
+        self.parts = self.graded(unwaived)
+        #: Whether a second call gave other wrong values.
+        self.values_vary = self._varies_when_repeated(judgement)
+        self.faults = self.faults_of(self.findings, self.parts)
+
+    def graded(self, findings: Sequence[Finding]) -> list[Graded]:
+        """The parts of these findings. Grading is slow, so it is done once for each."""
+        for finding in findings:
+            if finding not in self._grades:
+                self._grades[finding] = graded(finding, self._probe)
+        return [part for finding in findings for part in self._grades[finding]]
+
+    def faults_of(self, findings: list[Finding], parts: Sequence[Graded]) -> Faults:
+        """The counts for the ledger. What `findings` have beyond `parts` counts as waived."""
+        faults = Faults()
+        for part in parts:
+            faults[Wrong(part.finding.kind, part.severity)] += part.finding.count or 1
+        unwaived = _counts(part.finding for part in parts)
+        for kind, count in (_counts(without_side_effects(findings)) - unwaived).items():
+            faults[Wrong(kind, None)] = count
+        if self.name == SEARCH:
+            # Its cases follow from the kernel's errors, so only the ways can be compared.
+            return Faults(faults.keys())
+        return faults + self._faults_so_far
+
+    def _varies_when_repeated(self, judgement: Judgement) -> bool:
+        if all(part.finding.wrong is None for part in self.parts):
+            return False
+        again = Controls(judgement.findings[0], self._probe).again()
+        return again is not None and not is_as_wrong(judgement, again)
+
+
+def _counts(findings: Iterable[Finding]) -> Counter[FailureKind]:
+    """The wrong elements of each kind. A finding that has no elements counts 1."""
+    counts = Counter[FailureKind]()
+    for finding in findings:
+        counts[finding.kind] += finding.count or 1
+    return counts
