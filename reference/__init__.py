@@ -9,13 +9,16 @@ left_out.py     the valid calls that an allowance leaves out
 lining.py       cuts a pointwise operator's inputs to fit one piece of its output
 catalogue/      default entries for the built-in operators
 operators/      the declarations of the built-in operators
+tracing/        bounds from the steps of a PyTorch function
+primitives/     each mathematical operation with its accepted error, which both of those use
 domain/         the shapes, attributes and values that an operator takes
 acceptance/     comparing an output with what is accepted, and the accuracy profiles
 arithmetic/     `Real`, which computes an exact result together with its bounds
 """
 
 from opcert.reference.acceptance.rules import Tolerance
-from opcert.reference.arithmetic.real import Real, either, where
+from opcert.reference.arithmetic.combining import concatenate, either, where
+from opcert.reference.arithmetic.real import Real
 from opcert.reference.declaration import operator
 from opcert.reference.domain.dimensions import dimensions
 from opcert.reference.domain.families import broadcast, elementwise
@@ -32,23 +35,18 @@ from opcert.reference.domain.forms import (
 )  # fmt: skip
 from opcert.reference.primitives.contractions import contract, matmul
 from opcert.reference.primitives.elementary import (
-    clip,
-    concatenate,
     cos,
     erf,
     exp,
     log,
     log1p,
-    maximum,
-    minimum,
-    product,
-    quotient,
     rsqrt,
     sigmoid,
     sin,
     sqrt,
     tanh,
-)  # fmt: skip
+)
+from opcert.reference.primitives.elementwise import clip, maximum, minimum, product, quotient
 from opcert.reference.primitives.reductions import largest, mean, moments, total
 from opcert.reference.primitives.softmax import log_softmax, softmax
 

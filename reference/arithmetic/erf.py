@@ -12,8 +12,11 @@ _NODES_PER_UNIT, _DEGREE = 256, 5
 _SATURATED = 7
 #: At 7, the series for the nodes has shrunk below 2^-64 of its sum by its 130th term.
 _TERMS = 140
-#: At 3.5, 1 - erf has 32 digits left, and a continued fraction of 24 terms is good to 2^-50.
-_TAIL, _DEPTH = 3.5, 24
+#: Where a continued fraction takes over from 1 - erf, and how many terms it has. At 3.5 in float64,
+#: 1 - erf has 32 digits left, and 24 terms are good to 2^-50.
+_TAIL = 3.5, 24
+#: The same for longdouble, which judges double. At 1.75, 57 digits are left.
+_LONG_TAIL = 1.75, 100
 
 
 @cache
@@ -42,11 +45,14 @@ def error_function(x: Array) -> Array:
 
 
 def complementary_error_function(x: Array) -> Array:
-    """1 - erf(x), with digits to spare for float32 however small it is."""
+    """1 - erf(x), with digits to spare for the dtype that is judged, however small it is."""
+    start, depth = _LONG_TAIL if x.dtype == np.longdouble else _TAIL
     result = np.asarray(1 - error_function(x))
-    if (far := x > _TAIL).any():
-        fraction = tail = x[far]
-        for n in range(_DEPTH, 0, -1):  # Laplace's continued fraction
+    in_tail = x > start
+    if in_tail.any():
+        fraction = tail = x[in_tail]
+        for n in range(depth, 0, -1):  # Laplace's continued fraction
             fraction = tail + n / 2 / fraction
-        result[far] = np.exp(-tail * tail) / (fraction * np.sqrt(4 * np.arctan(x.dtype.type(1))))
+        root_of_pi = np.sqrt(4 * np.arctan(x.dtype.type(1)))
+        result[in_tail] = np.exp(-tail * tail) / (fraction * root_of_pi)
     return result

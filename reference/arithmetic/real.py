@@ -67,6 +67,11 @@ class Real:
         """Whether every kernel holds these very values, as it does those of an input."""
         return self._bounds is None
 
+    @property
+    def open_mask(self) -> Array:
+        """`open`, with the shape of the value, and all false if nothing is open."""
+        return np.broadcast_to(False if self.open is None else self.open, self.shape)
+
     def intervals(self, select: Subset) -> Sequence[Interval]:
         if self._bounds is None:
             value = select(self.value)
@@ -81,6 +86,10 @@ class Real:
         """Other values at this precision, free of error, and open where these are."""
         return Real(value, self.precision, None, self.open)
 
+    def with_bounds(self, bounds: Bounds) -> "Real":
+        """The same values, open at the same elements, with other bounds."""
+        return Real(self.value, self.precision, bounds, self.open)
+
     def within(self, error: Callable[..., Any], *operands: Any) -> "Real":
         """Allow an absolute error of `error(*operands)` more, wherever the value is finite."""
 
@@ -89,7 +98,7 @@ class Real:
             margin = np.where(np.isfinite(select(self.value)), margin, 0)
             return [(lo - margin, hi + margin) for lo, hi in self.intervals(select)]
 
-        return Real(self.value, self.precision, bounds, self.open)
+        return self.with_bounds(bounds)
 
     def within_ulps(self, ulps: float | Callable[..., Any], *operands: Any) -> "Real":
         """Allow `ulps`, or `ulps(*operands)`, more ULP of the working precision at each end."""
@@ -103,7 +112,7 @@ class Real:
                 for lo, hi in self.intervals(select)
             ]
 
-        return Real(self.value, precision, bounds, self.open)
+        return self.with_bounds(bounds)
 
     def within_roundings(self, count: Any, dtype: DType | None = None) -> "Real":
         """Allow `count` more roundings, of this value or of any multiple of it that is no smaller.
@@ -129,7 +138,7 @@ class Real:
                 for lo, hi in self.intervals(select)
             ]  # fmt: skip
 
-        return Real(self.value, precision, bounds, self.open)
+        return self.with_bounds(bounds)
 
     def maybe_stored(self, dtype: DType) -> "Real":
         """A kernel may go on with this value as it is, or as it has stored it in `dtype`."""
@@ -139,7 +148,7 @@ class Real:
             stored = [rounded(end, dtype).astype(self.precision.exact) for end in (lo, hi)]
             return [select.span([lo, hi, *stored])]
 
-        return Real(self.value, self.precision, bounds, self.open)
+        return self.with_bounds(bounds)
 
     def apply(
         self,
@@ -181,7 +190,7 @@ class Real:
         def bounds(select: Subset) -> list[Interval]:
             return [(lo.clip(low, high), hi.clip(low, high)) for lo, hi in self.intervals(select)]
 
-        return Real(self.value, self.precision, bounds, self.open)
+        return self.with_bounds(bounds)
 
     def open_where(self, mask: Any) -> "Real":
         """Leave these elements unjudged, because right kernels may differ there without bound."""
@@ -212,15 +221,7 @@ class Real:
 
     def moved(self, function: Callable[[Array], Array]) -> "Real":
         """`function` may pick, repeat and rearrange elements, and add zeros. It adds no error."""
-        open = None if self.open is None else function(np.broadcast_to(self.open, self.shape))
-        if self._bounds is None:
-            return Real(function(self.value), self.precision, None, open)
-        return settled_later(
-            function(self.value),
-            self.precision,
-            lambda: Settled(*map(function, self.settled())),
-            open,
-        )
+        return rearranged(function, self)
 
     def __getitem__(self, key: Any) -> "Real":
         return self.moved(lambda x: x[key])
@@ -324,59 +325,6 @@ class Real:
         return Real(np.abs(self.value), self.precision, bounds, self.open)
 
 
-def where(mask: Any, chosen: Any, other: Any) -> Real:
-    """`chosen` where the mask is set, and `other` elsewhere. One of the two must be a Real."""
-    real = chosen if isinstance(chosen, Real) else other
-    a, b = real.lift(chosen), real.lift(other)
-    if not np.any(mask) and b.shape == np.broadcast_shapes(np.shape(mask), a.shape, b.shape):
-        return b
-
-    def bounds(select: Subset) -> list[Interval]:
-        picked = select(mask)
-        (left, left_open), (right, right_open) = map(select.apart, (a.intervals, b.intervals))
-        pairs = [(x, y) for x in left for y in right]
-        select.leave_open(np.where(picked, left_open, right_open))
-        return [(np.where(picked, x[0], y[0]), np.where(picked, x[1], y[1])) for x, y in pairs]
-
-    open = None
-    if a.open is not None or b.open is not None:
-        open = np.where(mask, *(False if r.open is None else r.open for r in (a, b)))
-    exact = a._bounds is None and b._bounds is None
-    return Real(np.where(mask, a.value, b.value), a.precision, None if exact else bounds, open)
-
-
-def either(first: Real, *others: Any) -> Real:
-    """Accept whatever any of these accepts, but nothing between. The first is the exact result."""
-    forms = [first, *map(first.lift, others)]
-
-    def bounds(select: Subset) -> list[Interval]:
-        return [interval for form in forms for interval in form.intervals(select)]
-
-    return Real(first.value, first.precision, bounds, open_in(*forms))
-
-
-def or_nonfinite(y: Real, mask: Any) -> Real:
-    """y, or where the mask is set, NaN or either infinity too."""
-    if not np.any(mask):
-        return y
-
-    def bounds(select: Subset) -> list[Interval]:
-        return with_nonfinite(y.intervals(select), select(mask))
-
-    return Real(y.value, y.precision, bounds, y.open)
-
-
-def with_nonfinite(intervals: Sequence[Interval], mask: Array) -> list[Interval]:
-    lo, hi = intervals[0]
-    specials = (np.nan, np.inf, -np.inf) if mask.any() else ()
-    return [*intervals, *((np.where(mask, x, lo), np.where(mask, x, hi)) for x in specials)]
-
-
-def undefined(like: Real, shape: Shape) -> Real:
-    """An output to which an operator's definition gives no values. Only its shape is judged."""
-    return like.lift(np.zeros(shape)).open_where(True)
-
-
 def settled_later(
     value: Array, precision: Precision, settle: Callable[[], Settled], open: Array | None = None
 ) -> Real:
@@ -389,6 +337,28 @@ def settled_later(
         return [(select(lo), select(hi))]
 
     return Real(value, precision, bounds, open)
+
+
+def rearranged(function: Callable[..., Array], *reals: Real) -> Real:
+    """As `Real.moved`, for a function of several arrays."""
+    value, precision = function(*(real.value for real in reals)), reals[0].precision
+    open = None
+    if any(real.open is not None for real in reals):
+        open = function(*(real.open_mask for real in reals))
+    if all(real.is_exact for real in reals):
+        return Real(value, precision, None, open)
+
+    def settle() -> Settled:
+        lows, highs, opens = zip(*(real.settled() for real in reals), strict=True)
+        return Settled(function(*lows), function(*highs), function(*opens))
+
+    return settled_later(value, precision, settle, open)
+
+
+def lifted(*operands: Any) -> list[Real]:
+    """Numbers, arrays and `Real`s, all as `Real`s. At least one must be a `Real` already."""
+    first = next(operand for operand in operands if isinstance(operand, Real))
+    return [first.lift(operand) for operand in operands]
 
 
 def open_in(*operands: Real) -> Array | None:

@@ -8,22 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.real import Real, either, where
+from opcert.reference.arithmetic.budgets import constant, sign_preserving_error, with_fast_error
+from opcert.reference.arithmetic.combining import also, either, where
+from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.primitives.elementary import (
-    FAST_OTHERS,
-    clip,
-    constant,
+    FAST_LOG_ERROR,
     erfc,
     exp,
     exp_budget,
     expm1,
-    maximum,
     sigmoid,
-    sign_preserving_error,
     tanh,
-    with_fast_error,
 )
+from opcert.reference.primitives.elementwise import clip, maximum
 
 #: Gelu's tanh form is x·sigmoid(LINEAR·x + CUBIC·x³), since (1 + tanh(t)) / 2 = sigmoid(2t).
 LINEAR = math.sqrt(8 / math.pi)
@@ -50,12 +48,7 @@ def cancelled(y: Real, roundings: float) -> Real:
         above = np.maximum(roundings * growth, np.minimum(hi, roundings * u))
         return [((lo - roundings * u).clip(min=0), hi + above)]
 
-    return Real(y.value, y.precision, bounds, y.open)
-
-
-def also(y: Real, mask: Any, other: Any) -> Real:
-    """y, or where the mask is set, `other` too."""
-    return either(y, where(mask, other, y)) if np.any(mask) else y
+    return y.with_bounds(bounds)
 
 
 def by_sign(x: Real, positive: Real, other: Real) -> Real:
@@ -69,8 +62,9 @@ def relu(x: Any) -> Any:
     return maximum(x, 0)
 
 
-def leaky_relu(x: Real, slope: float) -> Real:
-    return also(by_sign(x, x, x * constant(slope, x)), (x.value == -np.inf) & (slope == 0), 0)
+def leaky_relu(x: Real, slope: Real) -> Real:
+    """For -∞·0, both NaN and the 0 of Relu are accepted."""
+    return also(by_sign(x, x, x * slope), (x.value == -np.inf) & (slope.value == 0), 0)
 
 
 def elu(x: Real, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Real:
@@ -120,7 +114,7 @@ def softplus(x: Real) -> Real:
     shifted = x.within(lambda x: 2 * u * np.minimum(exp_budget(x), budget), x)
     y = shifted.apply(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))))
     # 1 + e^x rounds, and so does one more sum below 2 if a kernel adds ln 2 and takes it away.
-    return cancelled(with_fast_error(sign_preserving_error(y, 3), FAST_OTHERS), 2)
+    return cancelled(with_fast_error(sign_preserving_error(y, 3), FAST_LOG_ERROR), 2)
 
 
 def mish(x: Real) -> Real:

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.real import Real, where
+from opcert.reference.arithmetic.combining import where
+from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.primitives.contractions import matmul
-from opcert.reference.primitives.elementary import quotient, tanh
+from opcert.reference.primitives.elementary import tanh
+from opcert.reference.primitives.elementwise import quotient
 from opcert.reference.primitives.reductions import total
 from opcert.reference.primitives.softmax import MOST_DOUBT, Exponentials, exponentials, normalised
 from opcert.specs.dtypes import Array, limits
@@ -81,7 +83,7 @@ def stored_weights(parts: Exponentials) -> Real:
         error = np.minimum(hi, hi * 2.0**-storage.digits + select(lost))
         return [(np.maximum(lo - error, 0), hi + error)]
 
-    return Real(summands.value, precision, bounds, summands.open)
+    return summands.with_bounds(bounds)
 
 
 def _reached_if_not_skipped(hidden: Array, scores: Array, v: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opcert.reference.arithmetic.combining import either
 from opcert.reference.arithmetic.precision import FLOAT32, Precision
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
 from opcert.reference.primitives.reductions import within_range
@@ -27,6 +28,14 @@ def matmul(a: Any, b: Any, plus: Any = None) -> Any:
     wide = np.float64 if max(a.itemsize, b.itemsize) <= 2 else np.int64
     y = np.matmul(a.astype(wide), b.astype(wide)).astype(np.int64)
     return y if plus is None else y + plus
+
+
+def scaled_matmul(a: Real, b: Real, alpha: Real, plus: Real) -> Real:
+    """alpha·(a @ b) + plus. alpha may scale the sum or either operand, and 0 may skip the sum."""
+    scaled_last = matmul(a, b) * alpha + plus
+    if alpha.value == 0:
+        return either(scaled_last, plus)
+    return either(scaled_last, matmul(a * alpha, b, plus), matmul(a, b * alpha, plus))
 
 
 def contract(bilinear: Bilinear, first: Any, second: Any, plus: Any = None) -> Real:

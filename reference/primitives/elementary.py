@@ -1,60 +1,38 @@
-"""Functions of `Real`s, element by element, each with the error that a right kernel may add.
+"""Elementary functions of `Real`s, each with the error that a right kernel may add.
 
-The budgets are OpenCL's for single precision, and for exp that of TOSA and WGSL.
+Each budget in ULP is from the OpenCL C specification's table "ULP Values for Single-Precision
+Built-in Math Functions", for the full profile. That of exp is TOSA's and WGSL's.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from functools import reduce
-from itertools import cycle
-from math import pi
-from typing import Any
 
 import numpy as np
 
+from opcert.reference.arithmetic.budgets import sign_preserving_error, with_fast_error
+from opcert.reference.arithmetic.combining import either, where
 from opcert.reference.arithmetic.erf import complementary_error_function, error_function
-from opcert.reference.arithmetic.precision import FLOAT64
-from opcert.reference.arithmetic.real import Real, Settled, open_in, settled_later, where
-from opcert.reference.arithmetic.subsets import Block, Interval, Subset, ends_of
+from opcert.reference.arithmetic.real import Real, open_in
+from opcert.reference.arithmetic.subsets import Interval, Subset, ends_of
+from opcert.reference.primitives.elementwise import DIVISION_ULPS, quotient, reciprocal
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import Array
 
 #: Past this |t|, exp(t) is 0 or infinite in float32: ln(2^150) is 103.97.
 SATURATED = 104
-#: The absolute errors that CUDA's programming guide gives for __tanhf, and for __logf and __sinf.
-_FAST_TANH, FAST_OTHERS = 2.0**-11, 2.0**-21
+#: The absolute errors that CUDA's programming guide gives for __logf, __sinf and __tanhf.
+FAST_LOG_ERROR = 2.0**-21
+_FAST_SIN_ERROR = 2.0**-21
+_FAST_TANH_ERROR = 2.0**-11
 
 
-def constant(value: Any, like: Real) -> Real:
-    """A number that a kernel may first round to its working precision, such as 1/√2."""
-    return like.lift(value).within_ulps(0)
-
-
-def sign_preserving_error(y: Real, ulps: float) -> Real:
-    """Allow this many ULP of error, but never a change of sign or an inexact zero."""
-    precision = y.precision
-    count = min(ulps, precision.budget)
-
-    def bounds(select: Subset) -> list[Interval]:
-        lo, hi = y.hull(select)
-        below, above = lo - count * precision.ulp(lo), hi + count * precision.ulp(hi)
-        return [
-            (
-                np.where(lo >= 0, below.clip(min=0), below),
-                np.where(hi <= 0, above.clip(max=0), above),
-            )
-        ]
-
-    return Real(y.value, precision, bounds, y.open)
-
-
-def quotient(x1: Any, x2: Any) -> Real:
-    """x1 / x2, within 2.5 ULP in float32, which admits x1·(1/x2). In double it must be exact."""
-    y: Real = x1 / x2
-    return y if y.precision.working == FLOAT64 else sign_preserving_error(y, 2.5)
+def _monotonic(x: Real, function: Callable[[Array], Array], ulps: float) -> Real:
+    """A function that only rises or only falls, with its budget."""
+    return sign_preserving_error(x.apply(function), ulps)
 
 
 def exp_budget(t: Array) -> Array:
-    """In ULP, each of which is a relative error of at most 2u."""
+    """The budget of exp(t) in ULP, each of which is a relative error of at most 2u."""
     return np.asarray(3 + 2 * np.fmin(abs(t), SATURATED))
 
 
@@ -65,54 +43,176 @@ def exp(t: Real) -> Real:
 
 
 def expm1(x: Real) -> Real:
-    return sign_preserving_error(x.apply(np.expm1), 3)
+    return _monotonic(x, np.expm1, ulps=3)
 
 
 def log(x: Real) -> Real:
-    return with_fast_error(sign_preserving_error(x.apply(np.log), 3), FAST_OTHERS)
+    return with_fast_error(_monotonic(x, np.log, ulps=3), FAST_LOG_ERROR)
 
 
 def log1p(x: Real) -> Real:
-    return with_fast_error(sign_preserving_error(x.apply(np.log1p), 2), FAST_OTHERS)
+    return with_fast_error(_monotonic(x, np.log1p, ulps=2), FAST_LOG_ERROR)
+
+
+def log2(x: Real) -> Real:
+    return _logarithm(x, np.log2, base=2)
+
+
+def log10(x: Real) -> Real:
+    return _logarithm(x, np.log10, base=10)
+
+
+def _logarithm(x: Real, function: Callable[[Array], Array], base: int) -> Real:
+    """A kernel may multiply the logarithm of another base by a constant, which rounds twice."""
+    y = _monotonic(x, function, ulps=3).within_roundings(2)
+    return with_fast_error(y, FAST_LOG_ERROR / math.log(base))
 
 
 def sqrt(x: Real) -> Real:
-    return sign_preserving_error(x.apply(np.sqrt), 3)
+    return _monotonic(x, np.sqrt, ulps=3)
 
 
 def rsqrt(x: Real) -> Real:
-    """Within 2 ULP."""
-    return sign_preserving_error(x.apply(lambda x: 1 / np.sqrt(x)), 2)
+    """1/√x as one function, within 2 ULP."""
+    return _monotonic(x, lambda x: 1 / np.sqrt(x), ulps=2)
 
 
-def tanh(x: Real) -> Real:
-    return with_fast_error(sign_preserving_error(x.apply(np.tanh), 5), _FAST_TANH)
+def reciprocal_of_root(x: Real) -> Real:
+    """1/√x in two steps, as norms often take it. Their error also admits `rsqrt`."""
+    return reciprocal(sqrt(x))
+
+
+def power(base: Real, exponent: Real) -> Real:
+    """Within 16 ULP, or 3 + 7·|ln y| if that is more, which admits exp(exponent·ln base).
+
+    C's special cases are exact. Open: a base that may be 0 or not has a negative power.
+    """
+    precision = base.precision
+    value = _power_as_in_c(base.value, exponent.value)
+
+    def bounds(select: Subset) -> list[Interval]:
+        bases, exponents = base.as_operand(select), exponent.as_operand(select)
+        spans_zero = (bases[0] < 0) & (bases[1] > 0)
+        select.leave_open(spans_zero & (exponents[0] < 0))
+        corners = [*ends_of(bases), np.where(spans_zero, 0, bases[0])]
+        return [select.span([_power_as_in_c(x, p) for x in corners for p in ends_of(exponents)])]
+
+    def ulps(select: Subset) -> Array:
+        size = abs(select(value))
+        # ln has 3 ULP, which is 6u, and the product adds u; exp turns that into a relative error,
+        # which is worth fewer ULP below the normal range, and adds 3 ULP of its own.
+        inherited = 7 * np.fmin(abs(np.log(size)), SATURATED) * np.fmin(size / precision.tiny, 1)
+        count = np.fmax(16, 3 + inherited)
+        if base.is_exact:
+            count = np.where(abs(select(base.value)) == 1, 0, count)
+        if exponent.is_exact:
+            count = np.where(select(exponent.value) == 0, 0, count)
+        return np.asarray(count)
+
+    is_exact = base.is_exact and exponent.is_exact
+    y = Real(value, precision, None if is_exact else bounds, open_in(base, exponent))
+    return sign_preserving_error(y, ulps)
+
+
+def _power_as_in_c(base: Array, exponent: Array) -> Array:
+    # NumPy takes a scalar exponent of 0.5 for a square root, which has no value at -∞.
+    y = np.where(np.isinf(base) & (exponent == 0.5), np.inf, np.power(base, exponent))
+    return np.where((exponent == 0) | (base == 1), 1, y)  # even for a signalling NaN
+
+
+def constant_power(x: Real, exponent: Real) -> Real:
+    """`power`, for one exponent that is known when the kernel is written.
+
+    The usual exponents are products and roots, and have their bounds. Open: the root of -∞, which
+    is NaN as a root and a number in C's pow.
+    """
+    match exponent.value.item() if exponent.is_exact else None:
+        case 1:
+            return x
+        case 2:
+            return x * x
+        case -1:
+            return reciprocal(x)
+        case -2:
+            return reciprocal(x * x)
+        case 0.5:
+            return sqrt(x).open_where(x.value == -np.inf)
+        case -0.5:
+            return reciprocal_of_root(x).open_where(x.value == -np.inf)
+    return power(x, exponent)
 
 
 def erf(x: Real) -> Real:
-    return sign_preserving_error(x.apply(error_function), 16)
+    return _monotonic(x, error_function, ulps=16)
 
 
 def erfc(x: Real) -> Real:
-    return sign_preserving_error(x.apply(complementary_error_function), 16)
+    return _monotonic(x, complementary_error_function, ulps=16)
 
 
 def sin(x: Real) -> Real:
-    return _wave(x, np.sin, [pi / 2, -pi / 2])
+    return _wave(x, np.sin, turns=[math.pi / 2, -math.pi / 2])
 
 
 def cos(x: Real) -> Real:
-    return _wave(x, np.cos, [0, pi])
+    return _wave(x, np.cos, turns=[0, math.pi])
 
 
 def _wave(x: Real, function: Callable[[Array], Array], turns: Sequence[float]) -> Real:
-    y = sign_preserving_error(x.apply(function, turns=turns, period=2 * pi), 4)
-    return with_fast_error(y, fast_wave_error(x.value))
+    y = sign_preserving_error(x.apply(function, turns=turns, period=2 * math.pi), ulps=4)
+    # A fast function reduces the angle with a π of working precision, so its error grows with it.
+    return with_fast_error(y, _FAST_SIN_ERROR * np.maximum(abs(x.value) / math.pi, 1))
 
 
-def fast_wave_error(angle: Array) -> Array:
-    """The angle is reduced with a π of working precision, so the error grows past one turn."""
-    return np.asarray(FAST_OTHERS * np.maximum(abs(angle) / pi, 1))
+def tan(x: Real) -> Real:
+    """Within 5 ULP. Open: x carries so much error that it may lie on either side of a pole."""
+
+    def bounds(select: Subset) -> list[Interval]:
+        lo, hi = x.as_operand(select)
+        low, high = np.tan(lo), np.tan(hi)
+        select.leave_open((low > high) | (hi - lo >= math.pi))
+        return [select.span([low, high])]
+
+    y = sign_preserving_error(Real(np.tan(x.value), x.precision, bounds, x.open), ulps=5)
+    if Allowance.FAST_FUNCTIONS in x.precision.allowances:  # __tanf divides __sinf by __cosf
+        return either(y, quotient(sin(x), cos(x)))
+    return y
+
+
+def asin(x: Real) -> Real:
+    return _monotonic(x, np.arcsin, ulps=4)
+
+
+def acos(x: Real) -> Real:
+    return _monotonic(x, np.arccos, ulps=4)
+
+
+def atan(x: Real) -> Real:
+    return _monotonic(x, np.arctan, ulps=5)
+
+
+def sinh(x: Real) -> Real:
+    return _monotonic(x, np.sinh, ulps=4)
+
+
+def cosh(x: Real) -> Real:
+    return _monotonic(abs(x), np.cosh, ulps=4)
+
+
+def tanh(x: Real) -> Real:
+    return with_fast_error(_monotonic(x, np.tanh, ulps=5), _FAST_TANH_ERROR)
+
+
+def asinh(x: Real) -> Real:
+    return _monotonic(x, np.arcsinh, ulps=4)
+
+
+def acosh(x: Real) -> Real:
+    return _monotonic(x, np.arccosh, ulps=4)
+
+
+def atanh(x: Real) -> Real:
+    return _monotonic(x, np.arctanh, ulps=5)
 
 
 def sigmoid(x: Real) -> Real:
@@ -120,132 +220,18 @@ def sigmoid(x: Real) -> Real:
 
     It is bounded in one step, which is several times quicker than in three.
     """
-    precision, y = x.precision, x.apply(lambda x: 1 / (1 + np.exp(-x)))
-    division = min(2.5, precision.budget)
+    precision = x.precision
+    y = x.apply(lambda x: 1 / (1 + np.exp(-x)))
+    division_ulps = min(DIVISION_ULPS, precision.budget)
 
     def bounds(select: Subset) -> list[Interval]:
         lo, hi = y.hull(select)
+        exp_ulps = np.minimum(exp_budget(select(x.value)), precision.budget)
         # exp's error reaches the result 1 - y times over. Then come the sum and the division.
-        ulps = np.minimum(exp_budget(select(x.value)), precision.budget) * (1 - lo) + 0.5 + division
-        error = 2 * precision.u * ulps * hi + np.where(hi > 0, division * precision.underflow, 0)
+        ulps = exp_ulps * (1 - lo) + 0.5 + division_ulps
+        underflow = np.where(hi > 0, division_ulps * precision.underflow, 0)
+        error = 2 * precision.u * ulps * hi + underflow
         lo = lo - error
         return [(np.where(lo * precision.max < 1, 0, lo), np.minimum(hi + error, 1))]
 
-    bounded = Real(y.value, precision, bounds, y.open)
-    return with_fast_error(bounded, _FAST_TANH / 2)  # as (1 + tanh(x/2)) / 2
-
-
-def with_fast_error(y: Real, error: Any) -> Real:
-    """With this absolute error more, if fast functions are allowed."""
-    fast = Allowance.FAST_FUNCTIONS in y.precision.allowances
-    return y.within(lambda error: error, error) if fast else y
-
-
-def maximum(a: Any, b: Any) -> Any:
-    """The greater of two, exactly. NaN wins."""
-    return _extreme(np.maximum, a, b)
-
-
-def minimum(a: Any, b: Any) -> Any:
-    return _extreme(np.minimum, a, b)
-
-
-def clip(x: Any, low: Any, high: Any) -> Any:
-    return minimum(maximum(x, low), high)
-
-
-def _extreme(ufunc: np.ufunc, left: Any, right: Any) -> Any:
-    if not (isinstance(left, Real) or isinstance(right, Real)):
-        return ufunc(left, right)
-    a, b = _lifted(left, right)
-
-    def bounds(select: Subset) -> list[Interval]:
-        (lo, hi), (low, high) = a.as_operand(select), b.as_operand(select)
-        return [(ufunc(lo, low), ufunc(hi, high))]
-
-    exact = a.is_exact and b.is_exact
-    return Real(ufunc(a.value, b.value), a.precision, None if exact else bounds, open_in(a, b))
-
-
-def product(*factors: Any) -> Any:
-    """Of three or more factors, in any order. Open: only some orders overflow or make NaN."""
-    if not any(isinstance(factor, Real) for factor in factors):
-        return reduce(np.multiply, factors)
-    reals = _lifted(*factors)
-    precision, steps = reals[0].precision, len(reals) - 1
-
-    def bounds(select: Subset) -> list[Interval]:
-        def times(a: Interval, b: Interval) -> Interval:
-            return select.span([x * y for x in ends_of(a) for y in ends_of(b)])
-
-        operands = [real.as_operand(select) for real in reals]
-        lo, hi = reduce(times, operands)
-        sizes = [reduce(np.maximum, map(np.abs, ends_of(operand))) for operand in operands]
-        # The last rounding is allowed by all bounds.
-        error = np.expm1((steps - 1) * precision.u) * np.maximum(-lo, hi)
-        # No partial product is larger than `most`, or smaller than `least` unless it is 0.
-        most = reduce(np.multiply, (np.where(size < np.inf, size, 1).clip(1) for size in sizes))
-        least = reduce(np.multiply, (np.where(size > 0, size, 1).clip(max=1) for size in sizes))
-        if (vanishes := least < precision.tiny).any():
-            # What an underflow loses is scaled by the factors that are left.
-            left = np.minimum(most, reduce(np.maximum, sizes) ** (steps - 1))
-            error = error + np.where(vanishes, (steps - 1) * precision.underflow * left, 0)
-            select.leave_open(vanishes & np.isinf(reduce(np.maximum, sizes)))
-        if (overflows := precision.overflows(most)).any():
-            may_be_small = ((low < 1) & (high > -1) for low, high in operands)
-            select.leave_open(overflows & reduce(np.logical_or, may_be_small))
-        error = np.where(np.isfinite(error), error, 0)
-        select.leave_open((lo == -np.inf) & (hi == np.inf))  # ∞ times a factor that may be 0
-        return [(lo - error, hi + error)]
-
-    value = reduce(np.multiply, (real.value for real in reals))
-    return Real(value, precision, bounds, open_in(*reals))
-
-
-def concatenate(parts: Sequence[Any], axis: int) -> Any:
-    if not any(isinstance(part, Real) for part in parts):
-        return np.concatenate(parts, axis)
-    reals = _lifted(*parts)
-    value, precision = np.concatenate([real.value for real in reals], axis), reals[0].precision
-    if all(real.is_exact and real.open is None for real in reals):
-        return Real(value, precision)
-
-    def settle() -> Settled:
-        ends = zip(*(real.settled() for real in reals), strict=True)
-        return Settled(*(np.concatenate(end, axis) for end in ends))
-
-    whole = settled_later(value, precision, settle)
-
-    def bounds(select: Subset) -> Sequence[Interval]:
-        # An output needs bounds only where a kernel is inexact, which in 16 bits is seldom.
-        if isinstance(select, Block) or select.shape != value.shape or not select.flat.size:
-            return whole.intervals(select)
-        return _gathered_from(reals, axis, select)
-
-    opens = [np.broadcast_to(False if r.open is None else r.open, r.shape) for r in reals]
-    return Real(value, precision, bounds).open_where(np.concatenate(opens, axis))
-
-
-def _gathered_from(parts: Sequence[Real], axis: int, select: Subset) -> list[Interval]:
-    """The intervals of some elements of a concatenation, each from its own part."""
-    index, start = list(np.unravel_index(select.flat, select.shape)), 0
-    along, open, found = index[axis], np.zeros(select.gathered, bool), []
-    for part in parts:
-        if (own := (along >= start) & (along < start + part.shape[axis])).any():
-            index[axis] = along - start
-            inner = Subset(part.shape, np.ravel_multi_index([i[own] for i in index], part.shape))
-            found.append((own, part.intervals(inner)))
-            open[own] = inner.open
-        start += part.shape[axis]
-    select.leave_open(open)
-    count = max(len(intervals) for _, intervals in found)
-    ends = np.empty((count, 2, *select.gathered), parts[0].precision.exact)
-    for own, intervals in found:
-        for k, (lo, hi) in zip(range(count), cycle(intervals)):
-            ends[k, 0, own], ends[k, 1, own] = lo, hi
-    return [(lo, hi) for lo, hi in ends]
-
-
-def _lifted(*operands: Any) -> list[Real]:
-    first = next(operand for operand in operands if isinstance(operand, Real))
-    return [first.lift(operand) for operand in operands]
+    return with_fast_error(y.with_bounds(bounds), _FAST_TANH_ERROR / 2)  # as (1 + tanh(x/2)) / 2

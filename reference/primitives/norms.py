@@ -1,14 +1,22 @@
-"""The steps that the norms share. docs/families/norms.md says why each is accepted."""
+"""Layer and RMS norm, and their gradients. docs/families/norms.md derives the bounds."""
 
 from collections.abc import Sequence
+from functools import reduce
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.real import Real, either, where
-from opcert.reference.primitives.elementary import product, quotient, sqrt
-from opcert.reference.primitives.reductions import mean
+from opcert.reference.arithmetic.combining import either, where
+from opcert.reference.arithmetic.real import Real
+from opcert.reference.primitives.elementary import reciprocal_of_root
+from opcert.reference.primitives.elementwise import product
+from opcert.reference.primitives.reductions import mean, moments, total
 from opcert.specs.dtypes import DType, rounded
+
+#: The most steps in one term of dx, apart from its sum: two subtractions of the mean, three factors
+#: of rstd and three other products, a rounded 1/n with its product, a factor of n, two additions.
+_GRADIENT_STEPS = 13
 
 
 def last_axes(count: int) -> Sequence[int]:
@@ -16,8 +24,7 @@ def last_axes(count: int) -> Sequence[int]:
 
 
 def inverse_root(variance: Real, epsilon: float) -> Real:
-    """1 / √(variance + epsilon). The error of those two steps also admits rsqrt."""
-    return quotient(1, sqrt(variance + epsilon))
+    return reciprocal_of_root(variance + epsilon)
 
 
 def inverse_rms(x: Real, axes: Sequence[int], epsilon: float) -> Real:
@@ -79,6 +86,20 @@ def normalised(
     return where(np.isnan(rstd.value), np.nan, y)
 
 
+def layer_normalised(
+    x: Real,
+    axes: Sequence[int],
+    gamma: Real | None,
+    beta: Real | None,
+    epsilon: float,
+    dtype: DType,
+) -> tuple[Real, Real, Real]:
+    """The result, the mean and rstd of a layer norm whose input has this dtype."""
+    centre, variance = moments(x, axes)
+    rstd = inverse_root(variance, epsilon)
+    return normalised(x, centre, rstd, gamma, beta, dtype), centre, rstd
+
+
 def _greatest(values: Any) -> Any:
     return np.fmax.reduce(values, None, initial=0)
 
@@ -86,3 +107,37 @@ def _greatest(values: Any) -> Any:
 def is_narrow(dtype: DType, x: Real) -> bool:
     """Whether storing x in the dtype is one more rounding than the working precision has."""
     return dtype.itemsize < x.precision.working.itemsize
+
+
+def norm_gradients(
+    dy: Real, x: Real, rstd: Real, centre: Real | None, gamma: Real
+) -> tuple[Real, Real]:
+    """dx and dgamma. Without a `centre`, they are those of RmsNorm."""
+    row, batch = last_axes(gamma.ndim), range(x.ndim - gamma.ndim)
+    # Every term of dx has one factor of gamma, so this admits any order of the steps.
+    g = dy * gamma.within_roundings(_GRADIENT_STEPS)
+    # As in the forward pass, x and the mean may each be scaled before they are subtracted.
+    centred = x if centre is None else x - centre.within_roundings(4)
+    unit = centred * rstd
+    slope, level = mean(g * unit, row), g
+    if centre is not None:
+        # They may also be summed apart, as Σg·x - mean·Σg. Each sum has n + 1 roundings.
+        apart = (2 * gamma.size + 2) * x.precision.u * abs(centre.value) * rstd.value
+        slope = slope.within(np.multiply, apart, abs(g.value).mean(tuple(row), keepdims=True))
+        level = g - mean(g, row)
+        rstd = rstd.open_where(x.precision.overflows(centre.value * rstd.value))
+    dx = _in_any_range((level - unit * slope) * rstd, [dy, gamma, x, x, rstd, rstd, rstd], row)
+    terms = product(dy, centred, rstd.within_roundings(2))
+    return dx, total(terms, batch).reshape(gamma.shape)
+
+
+def _in_any_range(dx: Real, factors: Sequence[Real], row: Sequence[int]) -> Real:
+    """Allow for a product of some of the factors, such as rstd³, leaving float32's range.
+
+    No such product or sum of them is above `most`, and nothing that underflows is scaled by more.
+    """
+    sizes = {id(f): np.abs(f.value).max(tuple(row), keepdims=True, initial=1) for f in factors}
+    # x - mean may be twice as large as x, and is a factor twice.
+    most = 4 * prod(dx.shape[row[0] :]) * reduce(np.multiply, (sizes[id(f)] for f in factors))
+    lost = _GRADIENT_STEPS * dx.precision.underflow
+    return dx.within(lambda most: lost * most, most).open_where(most >= dx.precision.max)

@@ -1,6 +1,6 @@
 """Reductions of values that may carry error. Each keeps the axes that it reduces, with size 1."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from math import log, prod
 from typing import Any
@@ -25,7 +25,7 @@ class _Rows:
         self.length = prod(x.shape[axis] for axis in self.axes)
         last = self.axes in ((-1,), (x.ndim - 1,))
         self._are_few_and_last = last and self.length <= 8 and x.size > 1 << 10
-        self.open = None if x.open is None else self.any(np.broadcast_to(x.open, x.shape))
+        self.open = None if x.open is None else self.any(x.open_mask)
 
     def fold(self, ufunc: np.ufunc, terms: Array, start: float) -> Array:
         if self._are_few_and_last and terms.shape[-1] > 1 and terms.dtype != bool:
@@ -114,6 +114,11 @@ def _sum_of(x: Real, rows: _Rows, may_be_exact: bool) -> Real:
     return settled_later(rows.sum(x.value), precision, settle, rows.open)
 
 
+def total_of_exact_products(x: Real, y: Real, axis: Axes) -> Real:
+    """Σ x·y in any order, for operands that carry no error."""
+    return summed([x.value, y.value], x.precision, _Rows(x, axis).fold)
+
+
 def within_range(
     lo: Array, hi: Array, size: Array, error: Array, open: Array, precision: Precision
 ) -> Settled:
@@ -143,7 +148,33 @@ def mean(x: Real, axis: Axes) -> Real:
         return [(lo - lost, hi + lost) for lo, hi in y.intervals(select)]
 
     terms = cache(lambda: rows.sum(x.settled().lo != 0) if x.is_exact else rows.length)
-    return Real(y.value, y.precision, bounds, y.open).within_roundings(2)
+    return y.with_bounds(bounds).within_roundings(2)
+
+
+def product_by(x: Real, fold: Callable[[np.ufunc, Array], Array]) -> Real:
+    """Products in any order. `fold` combines, with a ufunc, the factors of each result.
+
+    Open: some order overflows, or meets 0·∞.
+    """
+    precision = x.precision
+    value = fold(np.multiply, x.value)
+
+    def settle() -> Settled:
+        lo, hi, open = x.settled()
+        radii = np.nan_to_num(np.maximum(hi - x.value, x.value - lo), posinf=np.inf)
+        sizes = abs(x.value) + radii
+        steps = fold(np.add, np.ones(x.shape))
+        # No partial product is larger than `most`, or smaller than `least` unless it is 0.
+        most = fold(np.multiply, np.where(np.isfinite(x.value), np.maximum(sizes, 1), 1))
+        least = fold(np.multiply, np.where(sizes > 0, np.minimum(sizes, 1), 1))
+        rounding = fold(np.multiply, sizes) * np.exp(steps * precision.u) - abs(value)
+        error = np.where(np.isfinite(value), rounding + steps * precision.underflow * most, 0)
+        open = (fold(np.add, open) > 0) | ~(most * 2 < precision.max)
+        open |= ~np.isfinite(value) & (least < precision.tiny)
+        return Settled(value - error, value + error, open)
+
+    open = None if x.open is None else fold(np.add, x.open_mask) > 0
+    return settled_later(value, precision, settle, open)
 
 
 def largest(x: Any, axis: Axes) -> Any:

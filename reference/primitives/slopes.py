@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opcert.reference.arithmetic.combining import also
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.primitives.activations import (
     CUBIC,
     LINEAR,
-    also,
     cancelled,
     gelu_exponent,
     normal_cdf,
     softplus,
     tanh_gate,
 )
-from opcert.reference.primitives.elementary import clip, exp, product, sigmoid, tanh
+from opcert.reference.primitives.elementary import exp, sigmoid, tanh
+from opcert.reference.primitives.elementwise import clip, product
 
 #: Past this size of x, each slope here is 0 or 1 even in double: e^-1024 is 2^-1477.
 _FLAT = 1024
@@ -81,6 +82,20 @@ def mish_slope(x: Real, gate: Real | None = None) -> Slope:
     # 1 - tanh² has tanh's 5 ULP twice, and the rounding of the square.
     rest = cancelled(soft.apply(lambda t: np.cosh(t) ** -2), 11)
     return Slope((tanh(soft) + product(near, sigmoid(near), rest),), np.isinf(x.value))
+
+
+def hard_swish_slope(x: Real) -> Real:
+    """x/3 + 1/2, which is the slope from -3 to 3."""
+    # As (2x + 3) / 6, the sum is followed by a constant and a product. Automatic differentiation
+    # adds dy·(x + 3)/6 to dy·x/6, each of which has up to three roundings before they cancel.
+    return ((x / 3).within_roundings(3) + 0.5).within_roundings(2)
+
+
+def elu_slope(x: Real, alpha: Real, scale: Real, rate: Real, is_result: bool) -> Slope:
+    """The slope below 0: rate·alpha·scale·e^(rate·x). With `is_result`, x is Elu's result."""
+    if is_result:
+        return Slope((rate, x + alpha * scale))
+    return Slope((rate, alpha, scale, exp(x * rate)))
 
 
 def _gate_slope(gate: Real, t: Real, rate: Real) -> tuple[Real, Real]:

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opcert.reference.arithmetic.real import Real, where
+from opcert.reference.arithmetic.combining import either, where
+from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
-from opcert.reference.primitives.elementary import log, quotient
+from opcert.reference.primitives.elementary import log
+from opcert.reference.primitives.elementwise import quotient
 from opcert.reference.primitives.reductions import Axes, largest, total
 from opcert.specs.dtypes import Array
 
@@ -28,6 +30,8 @@ MOST_DOUBT = 1.0
 
 
 class Exponentials(NamedTuple):
+    #: The greatest of each row.
+    top: Real
     #: x less the greatest of its row.
     shifted: Real
     #: exp(shifted), as a kernel may store it.
@@ -78,7 +82,7 @@ def exponentials(x: Real, axis: Axes) -> Exponentials:
         summed = _or_counted(summed, shifted.value, axis, length)
     # The greatest term is among the summands, and none is negative.
     summed = summed.clamp(low=1 if x.is_exact else np.exp(-MOST_DOUBT))
-    return Exponentials(shifted, rescaled(lambda select, lo: 1), summands, summed)
+    return Exponentials(top, shifted, rescaled(lambda select, lo: 1), summands, summed)
 
 
 def _exp_between(lo: Array, hi: Array, rescalings: Any, x: Real) -> Interval:
@@ -119,3 +123,16 @@ def log_softmax(x: Real, axis: Axes) -> Real:
     """The maximum is taken off first, so the error does not grow with x."""
     parts = exponentials(x, axis)
     return parts.shifted - log(parts.total)
+
+
+def fused_log_softmax(x: Real, axis: Axes) -> Real:
+    """As `log_softmax`, or as x - (max + log Σ), which fused losses take and which rounds more."""
+    parts = exponentials(x, axis)
+    logs = log(parts.total)
+    u = x.precision.u
+    return (parts.shifted - logs).within(lambda top, logs: u * (abs(top) + logs), parts.top, logs)
+
+
+def softmax_gradient(y: Real, dy: Real, weighted_sum: Real) -> Real:
+    """y·(dy - s) or y·dy - y·s, where y is a softmax and s is Σ y·dy."""
+    return either(y * (dy - weighted_sum), y * dy - y * weighted_sum)

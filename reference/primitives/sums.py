@@ -20,6 +20,20 @@ def whole_rows(ufunc: np.ufunc, terms: Array, start: float) -> Array:
     return np.asarray(ufunc.reduce(terms, axis=-1, initial=start))
 
 
+def running(axis: int, exclusive: bool = False, reverse: bool = False) -> Fold:
+    """The fold of a cumulative sum. If `exclusive`, no result has its own element as a term."""
+
+    def fold(ufunc: np.ufunc, terms: Array, start: float) -> Array:
+        direction = -1 if reverse else 1
+        rows = np.moveaxis(terms, axis, -1)[..., ::direction]
+        if exclusive:
+            rows = np.insert(rows, 0, start, axis=-1)[..., :-1]
+        results = ufunc.accumulate(rows, axis=-1)
+        return np.moveaxis(results[..., ::direction], -1, axis)
+
+    return fold
+
+
 def summed(
     factors: Sequence[Array],
     precision: Precision,

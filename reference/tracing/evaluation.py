@@ -5,8 +5,9 @@ from functools import reduce
 
 import numpy as np
 
+from opcert.reference.arithmetic.combining import with_nonfinite
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.arithmetic.real import Real, with_nonfinite
+from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.tracing.graph import INPUT, Graph, Node
 from opcert.reference.tracing.overflow import with_true_values
@@ -56,4 +57,4 @@ def _output(node: Node, value: Value) -> Value:
         ends = (rounded(np.asarray(end), node.dtype) for pair in intervals for end in pair)
         return with_nonfinite(intervals, reduce(np.logical_or, (~np.isfinite(end) for end in ends)))
 
-    return Real(value.value, value.precision, bounds, value.open)
+    return value.with_bounds(bounds)

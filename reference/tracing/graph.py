@@ -59,6 +59,11 @@ class Node:
         """The first argument, which schemas call `self` or `input`."""
         return next(iter(self.args.values()))
 
+    @property
+    def is_intermediate(self) -> bool:
+        """Whether a later step computes with this tensor, and does not only copy it out."""
+        return any(user.op not in COPIES or user.is_intermediate for user in self.users)
+
     def comes_from(self, ops: Collection[str], through: Collection[str] = COPIES) -> "Node | None":
         """A step of one of these operators that leads here, with only some others between."""
         return _nearest(self, ops, through, "operands")

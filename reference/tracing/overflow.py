@@ -12,8 +12,9 @@ from itertools import cycle
 
 import numpy as np
 
+from opcert.reference.arithmetic.combining import or_nonfinite, where
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.arithmetic.real import Real, or_nonfinite, where
+from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.primitives.elementary import SATURATED, exp_budget
 from opcert.reference.tracing.graph import LOGARITHMS, Graph, Node

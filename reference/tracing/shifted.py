@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from opcert.reference.arithmetic.budgets import sign_preserving_error, with_fast_error
+from opcert.reference.arithmetic.combining import where
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.arithmetic.real import Real, where
+from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
-from opcert.reference.primitives import elementary as functions
+from opcert.reference.primitives import elementary, elementwise
 from opcert.reference.primitives.softmax import MOST_DOUBT
 from opcert.specs.dtypes import Array
 
@@ -81,7 +83,10 @@ def _times_exp(x: Real, shift: Array, doubt: Any) -> Real:
         return x
 
     def times(values: Array, exponent: Array) -> Array:
-        return np.where((values == 0) | np.isinf(values), values, values * np.exp(exponent))
+        factor, root = np.exp(exponent), np.exp(exponent / 2)
+        # A subnormal value times a factor past the range may still be within the range.
+        scaled = np.where(np.isinf(factor), values * root * root, values * factor)
+        return np.where((values == 0) | np.isinf(values), values, scaled)
 
     def bounds(select: Subset) -> list[Interval]:
         exponents = select(shift) - select(doubt), select(shift) + select(doubt)
@@ -101,7 +106,7 @@ def _endless(precision: Precision) -> Any:
 
 
 def exp(t: Real) -> Shifted:
-    """With the budget of `functions.exp`. e^∞ is a very large number, so a ratio has its limit."""
+    """With the budget of `elementary.exp`. e^∞ is a very large number, so a ratio has its limit."""
     finite, doubt = np.isfinite(t.value), np.zeros(t.shape)
     shift = np.where(finite, t.value, 0)
     if not t.is_exact:
@@ -113,7 +118,7 @@ def exp(t: Real) -> Shifted:
         lo, hi = (end - select(shift) for end in t.as_operand(select))
         lo, hi = (np.where(select(doubt) > 0, 0, end) for end in (lo, hi))
         # Each ULP is a relative error of at most 2u.
-        ulps = np.minimum(functions.exp_budget(select(shift)), t.precision.budget)
+        ulps = np.minimum(elementary.exp_budget(select(shift)), t.precision.budget)
         error = 2 * t.precision.u * ulps
         return [(np.exp(lo - error), np.exp(hi + error))]
 
@@ -124,10 +129,10 @@ def exp(t: Real) -> Shifted:
 
 
 def log(x: Shifted) -> Real:
-    """With the budget of `functions.log`, and a rounding for the sum with the shift."""
+    """With the budget of `elementary.log`, and a rounding for the sum with the shift."""
     y = x.mantissa.apply(np.log) + x.shift
-    y = functions.sign_preserving_error(y.within(lambda doubt: doubt, x.doubt), 3)
-    y = functions.with_fast_error(y, functions.FAST_OTHERS)
+    y = sign_preserving_error(y.within(lambda doubt: doubt, x.doubt), 3)
+    y = with_fast_error(y, elementary.FAST_LOG_ERROR)
     is_endless = np.abs(y.value) > _endless(y.precision) * y.precision.u
     return where(is_endless, y.value * np.inf, y)
 
@@ -137,7 +142,7 @@ def multiply(a: Shifted, b: Shifted) -> Shifted:
 
 
 def divide(a: Shifted, b: Shifted) -> Shifted:
-    mantissa = functions.quotient(a.mantissa, b.mantissa)
+    mantissa = elementwise.quotient(a.mantissa, b.mantissa)
     return Shifted.of(*_lowered(mantissa, a.shift, a.doubt, b.shift, b.doubt))
 
 
@@ -150,7 +155,7 @@ def negative(x: Shifted) -> Shifted:
 
 
 def maximum(a: Shifted, b: Shifted) -> Shifted:
-    return _under_one_shift(functions.maximum, add(a, negative(b)).mantissa.value >= 0, a, b)
+    return _under_one_shift(elementwise.maximum, add(a, negative(b)).mantissa.value >= 0, a, b)
 
 
 def minimum(a: Shifted, b: Shifted) -> Shifted:

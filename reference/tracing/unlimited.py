@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.real import Real, where
+from opcert.reference.arithmetic.combining import where
+from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
-from opcert.reference.primitives.elementary import quotient, sqrt
+from opcert.reference.primitives.elementary import sqrt
+from opcert.reference.primitives.elementwise import quotient
 from opcert.reference.primitives.reductions import total
 from opcert.reference.tracing import shifted
 from opcert.reference.tracing.graph import COPIES, LOGARITHMS, SUMS, VIEW, WRITE, Node
@@ -175,7 +177,7 @@ def _may_vanish(ratio: Real) -> Real:
         least = 1 / y.precision.max
         return [(np.where(lo < least, lo.clip(max=0), lo), np.where(hi > -least, hi.clip(0), hi))]
 
-    return Real(y.value, y.precision, bounds, y.open)
+    return y.with_bounds(bounds)
 
 
 def _root(walk: Unlimited, step: Step) -> Shifted:

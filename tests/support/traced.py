@@ -76,6 +76,10 @@ def expected(function, tensors):
     graph, arrays = graph_of(function, tensors), list(map(to_numpy, tensors))
     stored = (x.dtype for x in arrays if is_float(x.dtype))
     precision = Precision(storage=min(stored, key=lambda dtype: limits(dtype).digits))
+    return bounds_of(graph, arrays, precision)
+
+
+def bounds_of(graph, arrays, precision):
     with np.errstate(all="ignore"):
         inputs = [Real(x, precision) if is_float(x.dtype) else x for x in arrays]
         values = evaluate(graph, inputs, precision)

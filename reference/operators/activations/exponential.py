@@ -14,10 +14,11 @@ from opcert.reference import (
     Shapes,
     dimensions,
     elementwise,
-    exp,
     minimum,
     product,
 )
+from opcert.reference.arithmetic.budgets import constant
+from opcert.reference.arithmetic.combining import also
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.activations.domain import (
     arguments,
@@ -25,11 +26,9 @@ from opcert.reference.operators.activations.domain import (
     multipliers,
     whole_range,
 )
-from opcert.reference.primitives import activations
-from opcert.reference.primitives import elementary as functions
-from opcert.reference.primitives.activations import also, by_sign, scaled
-from opcert.reference.primitives.elementary import constant
-from opcert.reference.primitives.slopes import mish_slope, swish_slope
+from opcert.reference.primitives import activations, elementary
+from opcert.reference.primitives.activations import by_sign, scaled
+from opcert.reference.primitives.slopes import elu_slope, mish_slope, swish_slope
 from opcert.specs.dtypes import Array, DType, Shape
 
 # Selu has the second alpha and scale. Celu's input_scale is 1/alpha.
@@ -74,7 +73,7 @@ def mishes(rng: Generator, dy: Array, x: Array, tanhx: Array | None) -> dict[int
 @pointwise("Sigmoid", landmarks=exponent_marks, aims=whole_range(0), monotonic=True)
 def sigmoid(x: Real) -> Real:
     """1 / (1 + e^-x), with the budgets of exp and division. It may be 0 where e^-x overflows."""
-    return functions.sigmoid(x).clamp(0, 1)
+    return elementary.sigmoid(x).clamp(0, 1)
 
 
 @pointwise("SigmoidGrad", shapes=elementwise(2), landmarks=[0, 1, 0.5], aims={"sigmoids": sigmoids})
@@ -114,8 +113,8 @@ def elu_grad_v2(
     Open: x is NaN, or only some orders overflow.
     """
     alpha_, scale_, rate = (constant(value, x) for value in (alpha, scale, input_scale))
-    factors = [x + alpha_ * scale_] if is_result else [alpha_, scale_, exp(scaled(x, input_scale))]
-    return by_sign(x, grads * scale_, product(grads, rate, *factors)).open_where(np.isnan(x.value))
+    below = elu_slope(x, alpha_, scale_, rate, is_result).times(grads)
+    return by_sign(x, grads * scale_, below).open_where(np.isnan(x.value))
 
 
 @pointwise("Swish", attrs=_SWISH, landmarks=exponent_marks, aims=whole_range(0, "scale"))
@@ -151,7 +150,7 @@ def softplus(x: Real) -> Real:
 @pointwise("SoftplusGrad", landmarks=exponent_marks, aims=whole_range(1))
 def softplus_grad(gradients: Real, features: Real) -> Real:
     """gradients·sigmoid(features), or gradients / (1 + e^-features)."""
-    return activations.gated(gradients, functions.sigmoid(features))
+    return activations.gated(gradients, elementary.sigmoid(features))
 
 
 @pointwise("Mish", landmarks=exponent_marks, aims=whole_range(0))

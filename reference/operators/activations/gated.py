@@ -18,7 +18,8 @@ from opcert.reference.operators.activations.domain import (
 )
 from opcert.reference.operators.movement.joining import resized
 from opcert.reference.primitives.activations import gated, gelu, swish
-from opcert.reference.primitives.elementary import product, sigmoid
+from opcert.reference.primitives.elementary import sigmoid
+from opcert.reference.primitives.elementwise import product
 from opcert.reference.primitives.slopes import Slope, gelu_slope, sigmoid_slope, swish_slope
 from opcert.specs.dtypes import Array, Shape
 from opcert.specs.entry import Entry

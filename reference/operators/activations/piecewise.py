@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 
 from opcert.reference import Attr, Real, clip, either, elementwise, where
+from opcert.reference.arithmetic.budgets import constant
+from opcert.reference.arithmetic.combining import also
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.binary.operands import NUMBERS, converted, unmixed
 from opcert.reference.operators.unary.elementary import both_signs, range_limits
 from opcert.reference.primitives import activations
-from opcert.reference.primitives.activations import also, by_sign
-from opcert.reference.primitives.elementary import constant
+from opcert.reference.primitives.activations import by_sign
+from opcert.reference.primitives.slopes import hard_swish_slope
 from opcert.specs.dtypes import DType
 
 # Above 1, max(x, slope·x) is wrong. float16 holds neither 0.01 nor 1e-8.
@@ -54,7 +56,7 @@ def relu_grad(gradients: Any, features: Any) -> Any:
 @pointwise("LeakyRelu", attrs=_SLOPE, landmarks=[0.0, -0.0], monotonic=True)
 def leaky_relu(x: Real, negative_slope: float) -> Real:
     """x if x > 0, and otherwise negative_slope·x, rounded once. -∞·0 may be NaN or 0."""
-    return activations.leaky_relu(x, negative_slope)
+    return activations.leaky_relu(x, constant(negative_slope, x))
 
 
 @pointwise("LeakyReluGrad", attrs=_SLOPE, landmarks=[0.0, -0.0])
@@ -108,11 +110,8 @@ def hard_swish(x: Real) -> Real:
 
 
 def hard_swish_gradient(dy: Real, x: Real, bends: Any) -> Real:
-    # As (2x + 3) / 6, the sum is followed by a constant and a product. Automatic differentiation
-    # adds dy·(x + 3)/6 to dy·x/6, each of which has up to three roundings before they cancel.
-    slope = ((x / 3).within_roundings(3) + 0.5).within_roundings(2)
     outside = by_sign(x, dy, blocked(dy))
-    return where(bends, dy * slope, outside).open_where(np.isnan(x.value))
+    return where(bends, dy * hard_swish_slope(x), outside).open_where(np.isnan(x.value))
 
 
 @pointwise("HardSwishGrad", shapes=elementwise(2), landmarks=swish_corners)

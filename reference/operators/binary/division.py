@@ -4,7 +4,7 @@ CANN's definitions do not say which way an integer quotient rounds, so its kerne
 rounds down, while RealDiv and DivNoNan truncate.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from numpy.random import Generator
 
 from opcert.reference import Real, either, where
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.binary.aims import results_at_limits, signs
 from opcert.reference.operators.binary.operands import (
@@ -22,7 +21,7 @@ from opcert.reference.operators.binary.operands import (
     mixes_kinds,
     unmixed,
 )
-from opcert.reference.primitives.elementary import quotient
+from opcert.reference.primitives.elementwise import floored_quotient, quotient, truncated_quotient
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float
 from opcert.specs.entry import Entry
 
@@ -114,35 +113,12 @@ def xdivy(x1: Real, x2: Real) -> Real:
     return where(x1.value == 0, 0, quotient(x1, x2))
 
 
-def whole_part(q: Real, rounding: Callable[[Array], Array]) -> Real:
-    """The whole part of a quotient, taken before or after it is rounded, and nothing between.
-
-    The division has no budget here, or 6 / 3 could come out as 1.
-    """
-    y, precision = q.apply(rounding), q.precision
-
-    def candidates(select: Subset) -> list[Interval]:
-        lo, hi = y.hull(select)
-        # The exact way is (x1 - remainder) / x2, less 1 if need be, taken to the nearest integer.
-        # Its relative error of 2u hides a unit from 1/(4u) up; with the last steps, 3 ULP.
-        large = abs(lo) >= 0.25 / precision.u
-        margin = 3 * precision.ulp(lo)
-        around = np.where(large, np.ceil(lo - margin), lo), np.where(large, hi + margin, lo)
-        return [around, (hi, hi)]
-
-    return Real(y.value, precision, candidates)
-
-
 @unmixed("FloorDiv", dtypes=NUMBERS, aims=_BOTH, valid=no_trap)
 def floor_div(x1: Any, x2: Any) -> Any:
     """floor(x1 / x2), of the exact or the correctly rounded quotient; from 2^22 up, within 3 ULP.
     Over an infinity of the other sign, a finite x1 gives 0 or -1. Integers are never divided by
     0, nor the least one by -1."""
-    if not isinstance(x1, Real):
-        return x1 // x2
-    y = whole_part(x1 / x2, np.floor)
-    just_below_zero = np.isinf(x2.value) & np.isfinite(x1.value) & (x1.value * x2.value < 0)
-    return either(y, where(just_below_zero, -1, y)) if just_below_zero.any() else y
+    return floored_quotient(x1, x2) if isinstance(x1, Real) else x1 // x2
 
 
 @pointwise("TruncateDiv", dtypes=NUMBERS, aims=_BOTH, valid=no_zero, refuses=floats_to_integers)
@@ -152,7 +128,7 @@ def truncate_div(x1: Any, x2: Any, out_dtype: DType, precision: Precision) -> An
     if not is_float(out_dtype):
         return truncated(x1, x2)
     x1, x2 = converted(x1, precision), converted(x2, precision)
-    return whole_part(x1 / x2, np.trunc).open_where(x2.value == 0)  # a flushed subnormal
+    return truncated_quotient(x1, x2).open_where(x2.value == 0)  # a flushed subnormal
 
 
 @unmixed("Mod", dtypes=NUMBERS, aims=_WHOLE, valid=no_zero)

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Real, where
+from opcert.reference.arithmetic.budgets import sign_preserving_error
 from opcert.reference.operators.binary.aims import neighbours, opposites, results_at_limits, signs
 from opcert.reference.operators.binary.division import reaching
 from opcert.reference.operators.binary.operands import NUMBERS, unmixed
-from opcert.reference.primitives.elementary import SATURATED, sign_preserving_error
+from opcert.reference.primitives.elementary import power
 from opcert.specs.dtypes import Array, DType, is_float, limits
 
 #: CANN's README says that larger int32 exponents time out on large tensors.
@@ -65,21 +66,7 @@ def pow_(base: Any, exponent: Any) -> Any:
     if not isinstance(base, Real):
         y = base ** np.where(exponent < 0, exponent & 1, exponent)
         return np.where((exponent < 0) & (base != 1) & (base != -1), 0, y)
-    # NumPy takes a scalar exponent of 0.5 for a square root, which has no value at -infinity.
-    root_of_infinity = np.isinf(base.value) & (exponent.value == 0.5)
-    y = np.where(root_of_infinity, np.inf, np.power(base.value, exponent.value))
-    y = np.where((exponent.value == 0) | (base.value == 1), 1, y)  # even for a signalling NaN
-
-    def ulps(size: Array, base: Array, exponent: Array) -> Array:
-        # ln has 3 ULP, which is 6u, and the product adds u; exp turns that into a relative error,
-        # which is worth fewer ULP below the normal range, and adds 3 ULP of its own.
-        inherited = 7 * np.fmin(abs(np.log(size)), SATURATED) * np.fmin(size / tiny, 1)
-        special = (size == 0) | (abs(base) == 1) | (exponent == 0)
-        return np.where(special, 0, np.fmax(16, 3 + inherited))
-
-    tiny, size = base.precision.tiny, base.exactly(abs(y))
-    size = size.within_ulps(ulps, size, base, exponent).clamp(low=0)
-    return where(y < 0, -size, size)
+    return power(base, exponent)
 
 
 def any_angle(rng: Generator, y: Array, x: Array) -> dict[int, Array]:

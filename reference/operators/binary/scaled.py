@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import Attr, Draw, Form, Real, Scalar, Shapes, broadcast, either, where
+from opcert.reference import Attr, Draw, Form, Real, Scalar, Shapes, broadcast, either
 from opcert.reference.acceptance.expected import AnyOf
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.operators.binary.operands import NUMBERS, converted, plain, unmixed
-from opcert.reference.primitives.elementary import quotient
+from opcert.reference.primitives import elementwise
+from opcert.reference.primitives.elementwise import quotient
 from opcert.specs.dtypes import Array, Shape, is_float
 
 
@@ -117,12 +118,4 @@ def lerp(start: Real, end: Real, weight: Real) -> Real:
     up it may be measured back from `end`, as CANN and PyTorch do. It may be the weighted sum of
     the ends if the weight is from 0 to 1, or if the ends lie either side of 0, as in C++. Open: a
     step that may overflow, and so make NaN."""
-    span, w = end - start, weight.value
-    forward = start + weight * span
-    backward = end + (weight - 1) * span
-    weighted = either((1 - weight) * start + weight * end, start - weight * start + weight * end)
-    # Anywhere else the two weighted ends cancel, however close they are to each other.
-    steady = ((w >= 0) & (w <= 1)) | (np.sign(start.value) * np.sign(end.value) <= 0)
-    return either(
-        forward, where(abs(w) >= 0.5, backward, forward), where(steady, weighted, forward)
-    )
+    return elementwise.lerp(start, end, weight)

@@ -1,6 +1,7 @@
 """Conv2DV2 and Conv3DV2."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,13 @@ from opcert.reference.operators.contractions.matrices import (
 from opcert.reference.operators.contractions.scales import from_int32
 from opcert.reference.operators.contractions.windows import (
     FILTER_FORMATS,
-    Windows,
     channels_first,
     convolutions,
     layout_of,
     relaid,
+    windows_of,
 )
+from opcert.reference.primitives.windows import correlate
 from opcert.specs.dtypes import Array, Shape
 from opcert.specs.entry import Entry
 
@@ -78,8 +80,8 @@ def _limits(
     if x.dtype == np.int8 and (bias is None or attrs["groups"] > 1):
         return "int8 needs a bias, and one group"
     if attrs["pad_mode"].startswith("SAME_"):
-        axes = Windows.of(x.shape, filter.shape, **attrs).axes
-        if any((a.outputs - 1) * a.stride + a.reach < a.size for a in axes):
+        axes = windows_of(x.shape, filter.shape, **attrs)
+        if any(axis.end < axis.size for axis in axes):
             return "the last window of SAME_UPPER or SAME_LOWER ends before x does"
     return None
 
@@ -87,16 +89,17 @@ def _limits(
 def _convolved(
     x: Any, filter: Any, bias: Any, scale: Any, entry: Entry, precision: Precision, **attrs: Any
 ) -> Any:
-    windows, layout = Windows.of(x.shape, filter.shape, **attrs), attrs["data_format"]
+    axes, layout = windows_of(x.shape, filter.shape, **attrs), attrs["data_format"]
+    sums = partial(correlate, axes, attrs["groups"])
     plain = channels_first(layout)
     x, filter = relaid(x, layout, plain), relaid(filter, FILTER_FORMATS[layout], plain)
-    bias, scale = (t and t.reshape(-1, *[1] * len(windows.axes)) for t in (bias, scale))
+    bias, scale = (t and t.reshape(-1, *[1] * len(axes)) for t in (bias, scale))
     if scale is None:
-        y = contract(windows.correlate, maybe_hf32(x, attrs["enable_hf32"]), filter, bias)
+        y = contract(sums, maybe_hf32(x, attrs["enable_hf32"]), filter, bias)
         if (infinite := ~np.isfinite(filter.value)).any():
-            y = y.open_where(windows.correlate(np.zeros(x.shape), infinite * 1.0, padding=1) > 0)
+            y = y.open_where(sums(np.zeros(x.shape), infinite * 1.0, padding=1) > 0)
     else:
-        y = from_int32(windows.correlate(x, filter.astype(float)), precision) * scale
+        y = from_int32(sums(x, filter.astype(float)), precision) * scale
         y = y if bias is None else y + bias
     return relaid(y, plain, entry.tensors[-1].format)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import Attr, Data, Draw, Form, Real, dimensions, either, matmul, operator
+from opcert.reference import Attr, Data, Draw, Form, Real, dimensions, matmul, operator
 from opcert.reference.domain.forms import OFF_AXIS
 from opcert.reference.operators.contractions.aims import FILLER, contraction_aims
 from opcert.reference.operators.contractions.matrices import (
@@ -23,6 +23,7 @@ from opcert.reference.operators.contractions.matrices import (
     transposed_by,
     unused,
 )
+from opcert.reference.primitives.contractions import scaled_matmul
 from opcert.specs.dtypes import Array, Shape
 from opcert.specs.entry import Entry
 
@@ -181,7 +182,4 @@ def gemm(
         addend = addend.open_where(~np.isfinite(c.value))
     if alpha == 1:
         return matmul(a, b, addend)
-    scaled_last = matmul(a, b) * alpha + addend
-    if alpha == 0:
-        return either(scaled_last, addend)
-    return either(scaled_last, matmul(a * alpha, b, addend), matmul(a, b * alpha, addend))
+    return scaled_matmul(a, b, a.lift(alpha), addend)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from opcert.reference import Real, clip, either
+from opcert.reference.arithmetic.budgets import constant
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.primitives.elementary import constant
 from opcert.specs.dtypes import Array
 
 _SCALE_BITS, _OFFSET_AT, _OFFSET_BITS, _SIGNED = 0xFFFFE000, 37, 0x1FF, 1 << 46

@@ -1,17 +1,17 @@
-"""The geometry of a convolution: where its filter goes, and the shapes that cases give it."""
+"""The shapes and attributes that place the windows of a convolution."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from opcert.reference import Data, Draw, Form, Shapes
 from opcert.reference.domain.forms import OFF_AXIS
 from opcert.reference.operators.contractions.matrices import is_for_910, permuted
-from opcert.specs.dtypes import Array, Shape
+from opcert.reference.primitives.windows import Windows
+from opcert.specs.dtypes import Shape
 from opcert.specs.entry import Entry
 
 #: For each format of x, that of the filter.
@@ -26,78 +26,24 @@ def channels_first(layout: str) -> str:
     return "NC" + "DHW"[5 - len(layout) :]
 
 
-class Axis(NamedTuple):
-    """One spatial axis."""
-
-    size: int
-    taps: int = 1
-    stride: int = 1
-    dilation: int = 1
-    #: The amounts of padding.
-    before: int = 0
-    after: int = 0
-
-    @property
-    def reach(self) -> int:
-        return self.dilation * (self.taps - 1) + 1
-
-    @property
-    def padded_size(self) -> int:
-        return self.before + self.size + self.after
-
-    @property
-    def outputs(self) -> int:
-        return (self.padded_size - self.reach) // self.stride + 1
-
-    def fitted(self) -> "Axis":
-        """With no more taps than fit in the padded input."""
-        return self._replace(taps=min(self.taps, (self.padded_size - 1) // self.dilation + 1))
-
-    def padded_as(self, pad_mode: str) -> "Axis":
-        """The SAME modes give ⌈size/stride⌉ outputs. Only SAME_LOWER puts the odd zero first."""
-        if pad_mode == "SPECIFIC":
-            return self
-        needed = max(self.reach - (self.size % self.stride or self.stride), 0)
-        total = 0 if pad_mode == "VALID" else needed
-        before = (total + (pad_mode == "SAME_LOWER")) // 2
-        return self._replace(before=before, after=total - before)
+def windows_of(x: Shape, filter: Shape, data_format: str, **attrs: Any) -> list[Windows]:
+    """Along each spatial axis, from the shapes and attributes of a call."""
+    names, pads = channels_first(data_format)[2:], attrs["pads"]
+    axes = []
+    for name, before, after in zip(names, pads[::2], pads[1::2], strict=True):
+        at, taps = data_format.index(name), filter[FILTER_FORMATS[data_format].index(name)]
+        axis = Windows(x[at], taps, attrs["strides"][at], attrs["dilations"][at], before, after)
+        axes.append(_padded(axis, attrs["pad_mode"]))
+    return axes
 
 
-@dataclass(frozen=True)
-class Windows:
-    """It takes and gives arrays that have their channels first."""
+def _padded(axis: Windows, pad_mode: str) -> Windows:
+    return axis if pad_mode == "SPECIFIC" else axis.padded_as(pad_mode)
 
-    axes: Sequence[Axis]
-    groups: int
 
-    @classmethod
-    def of(cls, x: Shape, filter: Shape, data_format: str, **attrs: Any) -> "Windows":
-        """From the shapes and attributes of a call."""
-        names, pads = channels_first(data_format)[2:], attrs["pads"]
-        axes = []
-        for name, before, after in zip(names, pads[::2], pads[1::2], strict=True):
-            at, taps = data_format.index(name), filter[FILTER_FORMATS[data_format].index(name)]
-            axis = Axis(x[at], taps, attrs["strides"][at], attrs["dilations"][at], before, after)
-            axes.append(axis.padded_as(attrs["pad_mode"]))
-        return cls(axes, attrs["groups"])
-
-    def correlate(self, x: Array, filter: Array, padding: float = 0) -> Array:
-        axes, groups = self.axes, self.groups
-        padded = np.full((*x.shape[:2], *(a.padded_size for a in axes)), float(padding))
-        padded[(slice(None),) * 2 + tuple(slice(a.before, a.before + a.size) for a in axes)] = x
-        steps = list(zip(axes, padded.strides[2:], strict=True))
-        view = as_strided(
-            padded,
-            (*x.shape[:2], *(a.taps for a in axes), *(a.outputs for a in axes)),
-            (
-                *padded.strides[:2],
-                *(a.dilation * s for a, s in steps),
-                *(a.stride * s for a, s in steps),
-            ),
-        )
-        columns = view.reshape(len(x), groups, filter[0].size, -1)
-        y = filter.reshape(groups, -1, filter[0].size) @ columns
-        return np.asarray(y.reshape(len(x), len(filter), *(a.outputs for a in axes)))
+def _fitted(axis: Windows) -> Windows:
+    """With no more taps than fit in the padded input."""
+    return replace(axis, taps=min(axis.taps, (axis.padded_size - 1) // axis.dilation + 1))
 
 
 # Each is for depth, height and width. A 2D convolution takes the last two.
@@ -119,7 +65,7 @@ def convolutions(names: Sequence[str], pad_modes: Sequence[str]) -> Shapes:
     def form(shape: Shape, draw: Draw) -> Form:
         batch, ins, outs, *sizes = shape
         layout = layout_of(draw.entry)
-        axes = [Axis(size) for size in sizes]
+        axes = [Windows(size) for size in sizes]
         groups, pad_mode = 1, "SPECIFIC"
         if not is_for_910(draw.entry):  # there a plain format means a pointwise filter
             axes, pad_mode = _axes(sizes, pad_modes, draw)
@@ -157,32 +103,34 @@ def layout_of(entry: Entry) -> str:
     return entry.tensors[0].format
 
 
-def _axes(sizes: Sequence[int], pad_modes: Sequence[str], draw: Draw) -> tuple[list[Axis], str]:
+def _axes(sizes: Sequence[int], pad_modes: Sequence[str], draw: Draw) -> tuple[list[Windows], str]:
     asked = {"filter size": _TAPS, "stride": _STRIDES, "dilation": _DILATIONS}
     picks = (draw.pick(name, options)[-len(sizes) :] for name, options in asked.items())
-    axes = [Axis(*own) for own in zip(sizes, *picks, strict=True)]
+    axes = [Windows(*own) for own in zip(sizes, *picks, strict=True)]
     # Dilated, a long filter would need more padding than CANN takes.
-    axes = [a._replace(dilation=1) if a.reach > 2 * _MOST_PADDING else a for a in axes]
+    axes = [replace(a, dilation=1) if a.reach > 2 * _MOST_PADDING else a for a in axes]
     padding, pad_mode = draw.pick("padding", _PADDINGS), draw.pick("pad_mode", pad_modes)
     if pad_mode == "SPECIFIC":
         for i, axis in enumerate(axes):
             half = axis.reach // 2
             amounts = [(0, 0), (half, half), ((1, 2), (2, 0), (0, 1))[i], (axis.reach + i,) * 2]
             before, after = (min(n, _MOST_PADDING) for n in amounts[_PADDINGS.index(padding)])
-            axes[i] = axis._replace(before=before, after=after)
+            axes[i] = replace(axis, before=before, after=after)
     return axes, pad_mode
 
 
-def _affordable(axes: list[Axis], pad_mode: str, batch: int, ins: int, outs: int) -> list[Axis]:
+def _affordable(
+    axes: list[Windows], pad_mode: str, batch: int, ins: int, outs: int
+) -> list[Windows]:
     """With the widest filter and its padding halved, until the case costs little enough."""
     while True:
-        axes = axes if pad_mode.startswith("SAME") else [a.fitted() for a in axes]
-        places = batch * prod(a.padded_as(pad_mode).outputs for a in axes)
+        axes = axes if pad_mode.startswith("SAME") else [_fitted(a) for a in axes]
+        places = batch * prod(_padded(a, pad_mode).count for a in axes)
         terms = ins * prod(a.taps for a in axes)
         largest = max(places * terms, places * outs, terms * outs)
         cheap = largest <= _MOST_UNFOLDED and places * terms * outs <= _MOST_PRODUCTS
         i, a = max(enumerate(axes), key=lambda own: own[1].taps + own[1].before + own[1].after)
-        smaller = a._replace(taps=(a.taps + 1) // 2, before=a.before // 2, after=a.after // 2)
+        smaller = replace(a, taps=(a.taps + 1) // 2, before=a.before // 2, after=a.after // 2)
         if cheap or smaller == a:
             return axes
         axes[i] = smaller

@@ -13,13 +13,14 @@ from opcert.reference.arithmetic.precision import FLOAT32, Precision
 from opcert.reference.operators.binary import arithmetic, division
 from opcert.reference.operators.binary.operands import NUMBERS, plain
 from opcert.reference.operators.foreach.wrapper import Formula, as_declared, with_dtypes
+from opcert.reference.operators.unary import log
 from opcert.reference.operators.unary.elementary import (
     SMALL,
     both_signs,
     range_limits,
     uniform,
-    within_budget,
 )
+from opcert.reference.primitives import elementary
 from opcert.specs.dtypes import Array, DType, limits
 
 
@@ -88,20 +89,25 @@ def _exponential(function: Callable[[Real], Real], text: str) -> Formula:
     return Formula(function, text, landmarks=_exponential_marks, aims=aims)
 
 
-SINH = _exponential(lambda x: within_budget(x, np.sinh, 4), "sinh(x), within 4 ULP (OpenCL)")
-COSH = _exponential(lambda x: within_budget(x, np.cosh, 4), "cosh(x), within 4 ULP (OpenCL)")
+SINH = _exponential(elementary.sinh, "sinh(x), within 4 ULP (OpenCL)")
+COSH = _exponential(elementary.cosh, "cosh(x), within 4 ULP (OpenCL)")
 SIGMOID = _exponential(sigmoid, "1 / (1 + e^-x), with the errors of Exp and Div")
 
 
-def _erfc(x: Array) -> Array:
-    """NumPy has none, and 1 - erf(x) has no digits left past 6."""
-    return np.fromiter(map(math.erfc, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
-
-
 ERFC = Formula(
-    lambda x: within_budget(x, _erfc, 16),
+    elementary.erfc,
     "1 - erf(x), within 16 ULP (OpenCL), however small it is",
     # It turns subnormal at 2.8 and 9.2 in float16 and float32, and vanishes at 3.9 and 10.1.
     landmarks=both_signs(0, 0.5, 1, 2.83, 3.92, 9.19, 10.05, *SMALL),
     aims={"whole range": uniform(-4, 11)},
 )
+
+
+def _logarithm(function: Callable[[Real], Real], base: int) -> Formula:
+    """It has the hard values of Log, and tighter bounds, since its base is a constant."""
+    text = f"log{base}(x), within 3 ULP (OpenCL) and the two roundings of a change of base"
+    return replace(as_declared(log.log, base=float(base)), function=function, text=text)
+
+
+LOG2 = _logarithm(elementary.log2, base=2)
+LOG10 = _logarithm(elementary.log10, base=10)

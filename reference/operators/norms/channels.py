@@ -13,7 +13,7 @@ from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Aim, Axes, filled
 from opcert.reference.operators.norms.aims import FILLER, hard_rows
 from opcert.reference.operators.norms.shapes import epsilons, is_older_chip
-from opcert.reference.primitives.norms import inverse_root, normalised
+from opcert.reference.primitives.norms import inverse_root, layer_normalised, normalised
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
@@ -76,16 +76,12 @@ def group_norm(
     and beta are (C), and mean and rstd are (N, num_groups). data_format and is_training have no
     effect.
     """
-    mean, variance = (moment.squeeze(-1) for moment in moments(_grouped(x, num_groups), -1))
-    rstd = inverse_root(variance, eps)
-
-    def to_channels(values: Array) -> Array:
-        repeated = values.repeat(x.shape[1] // num_groups, axis=1)
-        return repeated.reshape(*x.shape[:2], *[1] * (x.ndim - 2))
-
-    gamma, beta = (None if w is None else _along(w, 1, x.ndim) for w in (gamma, beta))
-    y = normalised(x, mean.moved(to_channels), rstd.moved(to_channels), gamma, beta, in_dtype)
-    return y, mean, rstd
+    batch, channels, *space = x.shape
+    groups = num_groups, channels // num_groups
+    gamma, beta = (None if w is None else w.reshape(*groups, 1) for w in (gamma, beta))
+    grouped = x.reshape(batch, *groups, prod(space))
+    y, mean, rstd = layer_normalised(grouped, (2, 3), gamma, beta, eps, in_dtype)
+    return y.reshape(x.shape), mean.squeeze((2, 3)), rstd.squeeze((2, 3))
 
 
 def _channel_axis(entry: Entry, rank: int) -> int:

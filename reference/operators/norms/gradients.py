@@ -1,14 +1,13 @@
 """RmsNormGrad and LayerNormGradV3."""
 
 from collections.abc import Sequence
-from functools import reduce
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference import Attr, Data, Draw, Form, Real, mean, operator, product, total
+from opcert.reference import Attr, Data, Draw, Form, Real, operator, total
 from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Aim
@@ -19,49 +18,12 @@ from opcert.reference.operators.norms.shapes import (
     split,
     whole_blocks,
 )
-from opcert.reference.primitives.norms import last_axes
+from opcert.reference.primitives.norms import norm_gradients
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
-#: The most steps in one term of dx, apart from its sum: two subtractions of the mean, three factors
-#: of rstd and three other products, a rounded 1/n with its product, a factor of n, two additions.
-_STEPS = 13
 #: The forward pass had an epsilon between these.
 _EPSILONS = 1e-12, 1.0
-
-
-def _gradients(
-    dy: Real, x: Real, rstd: Real, centre: Real | None, gamma: Real
-) -> tuple[Real, Real]:
-    """dx and dgamma. Without a `centre`, they are those of RmsNorm."""
-    row, batch = last_axes(gamma.ndim), range(x.ndim - gamma.ndim)
-    # Every term of dx has one factor of gamma, so this admits any order of the steps.
-    g = dy * gamma.within_roundings(_STEPS)
-    # As in the forward pass, x and the mean may each be scaled before they are subtracted.
-    centred = x if centre is None else x - centre.within_roundings(4)
-    unit = centred * rstd
-    slope, level = mean(g * unit, row), g
-    if centre is not None:
-        # They may also be summed apart, as Σg·x - mean·Σg. Each sum has n + 1 roundings.
-        apart = (2 * gamma.size + 2) * x.precision.u * abs(centre.value) * rstd.value
-        slope = slope.within(np.multiply, apart, abs(g.value).mean(tuple(row), keepdims=True))
-        level = g - mean(g, row)
-        rstd = rstd.open_where(x.precision.overflows(centre.value * rstd.value))
-    dx = _in_any_range((level - unit * slope) * rstd, [dy, gamma, x, x, rstd, rstd, rstd], row)
-    terms = product(dy, centred, rstd.within_roundings(2))
-    return dx, total(terms, batch).reshape(gamma.shape)
-
-
-def _in_any_range(dx: Real, factors: Sequence[Real], row: Sequence[int]) -> Real:
-    """Allow for a product of some of the factors, such as rstd³, leaving float32's range.
-
-    No such product or sum of them is above `most`, and nothing that underflows is scaled by more.
-    """
-    sizes = {id(f): np.abs(f.value).max(tuple(row), keepdims=True, initial=1) for f in factors}
-    # x - mean may be twice as large as x, and is a factor twice.
-    most = 4 * prod(dx.shape[row[0] :]) * reduce(np.multiply, (sizes[id(f)] for f in factors))
-    lost = _STEPS * dx.precision.underflow
-    return dx.within(lambda most: lost * most, most).open_where(most >= dx.precision.max)
 
 
 def _statistics(x: Array, rstd: Array, axes: int, centred: bool) -> dict[int, Any]:
@@ -136,7 +98,7 @@ def rms_norm_grad(dy: Real, x: Real, rstd: Real, gamma: Real) -> tuple[Real, Rea
     x·rstd. The steps may be in any order, in float32. rstd is one that RmsNorm could have given,
     with or without its unit axes. Open: dx in rows where some order may overflow.
     """
-    return _gradients(dy, x, rstd.reshape(_saved_shape(x.shape, gamma.shape)), None, gamma)
+    return norm_gradients(dy, x, rstd.reshape(_saved_shape(x.shape, gamma.shape)), None, gamma)
 
 
 _ALL = [True] * 3
@@ -176,4 +138,4 @@ def layer_norm_grad(
     over the rows. A call leaves out the outputs that output_mask does not ask for.
     """
     pd_beta = total(dy, range(x.ndim - gamma.ndim)).reshape(gamma.shape)
-    return *_gradients(dy, x, rstd, mean, gamma), pd_beta
+    return *norm_gradients(dy, x, rstd, mean, gamma), pd_beta

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference import Attr, Data, Draw, Form, Index, Real, either, moments, operator
-from opcert.reference.arithmetic.real import undefined
+from opcert.reference import Attr, Data, Draw, Form, Index, Real, either, operator
+from opcert.reference.arithmetic.combining import undefined
 from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.rows import Aim, Axes
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
@@ -17,19 +17,15 @@ from opcert.reference.operators.norms.shapes import (
     split,
     whole_blocks,
 )
-from opcert.reference.primitives.norms import inverse_root, is_narrow, last_axes, normalised
+from opcert.reference.primitives.norms import (
+    is_narrow,
+    last_axes,
+    layer_normalised,
+)
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
 Three = tuple[Real, Real, Real]
-
-
-def layer_normalised(
-    x: Real, axes: Axes, gamma: Real | None, beta: Real | None, epsilon: float, dtype: DType
-) -> Three:
-    mean, variance = moments(x, axes)
-    rstd = inverse_root(variance, epsilon)
-    return normalised(x, mean, rstd, gamma, beta, dtype), mean, rstd
 
 
 def _from_axes(shape: Shape, draw: Draw) -> Form:

@@ -1,6 +1,5 @@
 """MaxPoolV3 and AvgPoolV2."""
 
-from functools import partial
 from math import prod
 from typing import Any
 
@@ -11,8 +10,8 @@ from opcert.reference import Attr, Real, Values, operator
 from opcert.reference.acceptance.ordering import finite_keys, from_keys
 from opcert.reference.domain import patterns
 from opcert.reference.domain.rows import in_rows
-from opcert.reference.operators.pooling.windows import ATTRS, IMAGES, plane, pooled, windows_of
-from opcert.reference.primitives.sums import summed
+from opcert.reference.operators.pooling.windows import ATTRS, IMAGES, plane, windows_of
+from opcert.reference.primitives.windows import average_pool, divisors, pooled
 from opcert.specs.dtypes import Array, DType
 
 _MOST_IN_WINDOW, _LONGEST_STRIDE = 255, 63
@@ -73,17 +72,17 @@ def _one_sign(rng: Generator, count: int, length: int, dtype: DType) -> Array:
 
 
 def _average_limits(x: Array, exclusive: bool, divisor_override: int, **attrs: Any) -> str | None:
-    windows = windows_of(x.shape, **attrs)
+    windows = windows_of(x.shape, **attrs).values()
     if attrs["global_pooling"]:
         return None
-    if prod(along.size for along in windows) > _MOST_IN_WINDOW:
+    if prod(along.taps for along in windows) > _MOST_IN_WINDOW:
         return f"a window has more than {_MOST_IN_WINDOW} elements"
     for along in windows:
         if along.stride > _LONGEST_STRIDE:
             return f"a stride is over {_LONGEST_STRIDE}"
-        if along.planned > len(along.starts):
+        if along.nominal_count > along.count:
             return "shape inference counts a window that starts past the image, and tiling does not"
-        if attrs["padding_mode"] == "SAME" and along.starts[-1] + along.size < along.length:
+        if attrs["padding_mode"] == "SAME" and along.end < along.before + along.size:
             return "the last window of SAME ends before the image does"
     return None
 
@@ -114,9 +113,8 @@ def avg_pool_v2(
     """The sum of each of MaxPoolV3's windows, over divisor_override if that is not 0, or else over
     the number of its elements. Padding is among them unless exclusive. Bounded as ReduceMean is.
     """
-    down, across = windows = windows_of(
+    windows = windows_of(
         x.shape, ksize, strides, padding_mode, pads, data_format, global_pooling, ceil_mode
     )
-    counts = np.outer(down.elements(not exclusive), across.elements(not exclusive))
-    divisor = divisor_override or counts[(..., *[None] * (3 - across.axis))]
-    return summed([x.value], x.precision, partial(pooled, windows), divisor=divisor)
+    divisor = divisor_override or divisors(windows, x.ndim, with_padding=not exclusive)
+    return average_pool(x, windows, divisor)

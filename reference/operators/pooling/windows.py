@@ -1,17 +1,13 @@
-"""Where the windows of a pooling lie, and the shapes and attributes that place them."""
+"""The shapes and attributes that place the windows of a pooling."""
 
 from collections.abc import Sequence
-from functools import reduce
 from math import prod
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from typing import Any
 
 from opcert.reference import Attr, Data, Draw, Form, Shapes
-from opcert.specs.dtypes import Array, Shape
+from opcert.reference.primitives.windows import Grid, Windows
+from opcert.specs.dtypes import Shape
 
-_FEW = 16  # a window no longer than this is folded one offset at a time, which NumPy does faster
 #: A case may read this many elements in all its windows, or else each element nine times.
 _MOST_READS = 1 << 20
 _FORMATS = "NCHW", "NHWC"
@@ -25,47 +21,6 @@ ATTRS = {
     "global_pooling": Attr(False),
     "ceil_mode": Attr(False),
 }
-
-
-class Windows(NamedTuple):
-    """Those along one axis of an image."""
-
-    axis: int
-    length: int
-    size: int
-    stride: int
-    before: int = 0
-    after: int = 0
-    ceil: bool = False
-
-    @property
-    def planned(self) -> int:
-        """How many there are, if a last one that starts past the image is counted."""
-        spare = self.before + self.length + self.after - self.size
-        return (spare + self.ceil * (self.stride - 1)) // self.stride + 1
-
-    @property
-    def starts(self) -> Array:
-        starts = np.arange(self.planned) * self.stride - self.before
-        return starts[starts < self.length]
-
-    def elements(self, padding: bool) -> Array:
-        """How many each one covers. What lies past the padding never counts."""
-        first, last = (-self.before, self.length + self.after) if padding else (0, self.length)
-        return np.asarray(np.minimum(self.starts + self.size, last) - self.starts.clip(first))
-
-    def fold(self, ufunc: np.ufunc, terms: Array, start: Any) -> Array:
-        terms, count = np.moveaxis(terms, self.axis, 0), len(self.starts)
-        reach = max((count - 1) * self.stride + self.size, self.before + self.length)
-        dtype = np.result_type(terms, start)
-        padded = np.full_like(terms, start, dtype, shape=(reach, *terms.shape[1:]))
-        padded[self.before : self.before + self.length] = terms
-        windows = sliding_window_view(padded, self.size, 0)[:: self.stride][:count]
-        if self.size > _FEW:
-            folded: Array = ufunc.reduce(windows, -1, dtype)
-        else:
-            folded = reduce(ufunc, np.moveaxis(windows, -1, 0))
-        return np.moveaxis(folded, 0, self.axis)
 
 
 def plane(*inputs: Any, data_format: str, **others: Any) -> tuple[int, int]:
@@ -82,25 +37,19 @@ def windows_of(
     data_format: str,
     global_pooling: bool,
     ceil_mode: bool,
-) -> list[Windows]:
+) -> Grid:
     """Down the image, and across it."""
 
     def along(axis: int, before: int, after: int) -> Windows:
         n, size, stride = shape[axis], ksize[axis], strides[axis]
         if global_pooling:
-            return Windows(axis, n, n, n)
+            return Windows(n, taps=n, stride=n)
         if padding_mode == "CALCULATED":
-            return Windows(axis, n, size, stride, before, after, ceil_mode)
-        needed = max((n - 1) // stride * stride + size - n, 0) if padding_mode == "SAME" else 0
-        return Windows(axis, n, size, stride, needed // 2, needed - needed // 2)
+            return Windows(n, size, stride, before=before, after=after, ceil_mode=ceil_mode)
+        return Windows(n, size, stride).padded_as(padding_mode)
 
     down, across = plane(data_format=data_format)
-    return [along(down, *pads[:2]), along(across, *pads[2:])]
-
-
-def pooled(windows: Sequence[Windows], ufunc: np.ufunc, terms: Array, start: Any) -> Array:
-    """The terms of each window combined, with `start` for padding."""
-    return reduce(lambda part, along: along.fold(ufunc, part, start), windows, terms)
+    return {down: along(down, *pads[:2]), across: along(across, *pads[2:])}
 
 
 def _images(shape: Shape, draw: Draw) -> Form:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opcert.reference import Real, clip, quotient, where
-from opcert.reference.primitives.elementary import constant
+from opcert.reference.arithmetic.budgets import constant
 from opcert.specs.dtypes import DType, is_float, limits
 
 #: By the names that `round_mode` has for them. Ties of "round" go to the even neighbour.

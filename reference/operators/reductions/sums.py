@@ -12,7 +12,7 @@ from opcert.reference.domain import patterns, products
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
 from opcert.reference.primitives.contractions import matmul
-from opcert.reference.primitives.sums import summed
+from opcert.reference.primitives.sums import running, summed
 from opcert.specs.dtypes import Array, DType, Shape, is_float
 
 _MOST_ADDED = 1 << 22  # elements in all the inputs of one AddN, once there are more than two
@@ -41,15 +41,8 @@ def cumsum(x: Any, axis: Array, exclusive: bool, reverse: bool) -> Any:
     """Running sums along an axis, from its end if reverse, and without each element's own term if
     exclusive. Each is bounded as ReduceSum is, by its own terms alone.
     """
-
-    def running(ufunc: np.ufunc, terms: Array, start: float) -> Array:
-        rows = np.moveaxis(terms, axis.item(), -1)[..., :: -1 if reverse else 1]
-        if exclusive:
-            rows = np.insert(rows, 0, start, axis=-1)[..., :-1]
-        sums = ufunc.accumulate(rows, axis=-1)
-        return np.moveaxis(sums[..., :: -1 if reverse else 1], -1, axis.item())
-
-    return summed([x.value], x.precision, running) if isinstance(x, Real) else running(np.add, x, 0)
+    fold = running(axis.item(), exclusive, reverse)
+    return summed([x.value], x.precision, fold) if isinstance(x, Real) else fold(np.add, x, 0)
 
 
 def _as_products(pattern: Pattern, of_floats: products.Operands | None = None) -> Aim:

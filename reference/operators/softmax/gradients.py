@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference import Attr, Real, either, exp, operator, total
+from opcert.reference import Attr, Real, exp, operator, total
 from opcert.reference.domain import patterns, scores
 from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
 from opcert.reference.operators.softmax.axes import along_axes, axes_of, one_axis_only
-from opcert.reference.primitives.sums import summed
+from opcert.reference.primitives.reductions import total_of_exact_products
+from opcert.reference.primitives.softmax import softmax_gradient
 from opcert.specs.dtypes import Array, DType
 
 _SINGLE = [np.dtype(np.float32)]
@@ -65,13 +66,8 @@ def softmax_grad(softmax: Real, grad_softmax: Real, axes: Axes) -> Real:
     """y·(dy - s) or y·dy - y·s, where y is a softmax, dy its gradient, and s = Σ y·dy over the axes
     may be in any order.
     """
-    y, dy, taken = softmax, grad_softmax, tuple(axes_of(axes=axes))
-
-    def fold(ufunc: np.ufunc, terms: Array, start: float) -> Array:
-        return np.asarray(ufunc.reduce(terms, taken, keepdims=True, initial=start))
-
-    s = summed([y.value, dy.value], y.precision, fold)
-    return either(y * (dy - s), y * dy - y * s)
+    s = total_of_exact_products(softmax, grad_softmax, axes_of(axes=axes))
+    return softmax_gradient(softmax, grad_softmax, s)
 
 
 def _visible_gradients(

@@ -10,16 +10,16 @@ from opcert.reference import (
     Shapes,
     concatenate,
     largest,
-    log_softmax,
     matmul,
     operator,
     quotient,
     total,
     where,
 )
-from opcert.reference.arithmetic.real import undefined
+from opcert.reference.arithmetic.combining import undefined
 from opcert.reference.domain import scores
 from opcert.reference.operators.softmax import targets
+from opcert.reference.primitives.softmax import fused_log_softmax
 from opcert.reference.primitives.sums import summed
 from opcert.specs.dtypes import Array
 from opcert.specs.entry import Entry
@@ -124,7 +124,7 @@ def cross_entropy_loss(
     precision, classes, smoothing = input.precision, input.shape[1], label_smoothing
     # lse lies from the maximum to log C above it.
     lse = np.abs(largest(input, 1).value) + np.log(classes)
-    log_prob = log_softmax(input, 1).within(lambda lse: precision.u * lse, lse)
+    log_prob = fused_log_softmax(input, 1)
     picked = _picked(log_prob, target, weight, ignore_index)
     hard = -picked.score * picked.weight
     terms, size = [hard * (1 - smoothing)], np.abs(hard.value)

@@ -1,8 +1,4 @@
-"""Powers, and the elementary functions that take no attributes.
-
-Each budget, the error allowed in ULP, is from the OpenCL C specification's table "ULP Values for
-Single-Precision Built-in Math Functions", for the full profile.
-"""
+"""Powers, and the elementary functions that take no attributes."""
 
 import math
 from collections.abc import Callable
@@ -10,20 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import Real, where
+from opcert.reference import Real
 from opcert.reference.arithmetic.precision import FLOAT32
 from opcert.reference.declaration import pointwise
-from opcert.reference.primitives import elementary as functions
+from opcert.reference.primitives import elementary, elementwise
 from opcert.specs.dtypes import Array, DType, is_float, limits
 
 #: Below these, the second term of a series is lost in float16 and float32, and kernels return x.
 SMALL = [2.0**-6, 2.0**-12, 2.0**-24]
-
-
-def within_budget(x: Real, function: Callable[[Array], Array], ulps: float) -> Real:
-    """`function` within this many ULP. An exact 0 must be exact, as C and OpenCL require."""
-    y = x.apply(function, ulps)
-    return where(y.value == 0, 0, y)
 
 
 def attribute(value: float, x: Real) -> Real:
@@ -64,7 +54,7 @@ def square(x: Any) -> Any:
 @pointwise("Reciprocal", landmarks=lambda dtype: both_signs(0, 1, 2, *1 / range_limits(dtype)))
 def reciprocal(x: Real) -> Real:
     """1/x, within 2.5 ULP (OpenCL). A zero gives the infinity of its sign."""
-    return within_budget(x, np.reciprocal, ulps=2.5)
+    return elementwise.reciprocal(x)
 
 
 def root_marks(dtype: DType) -> list[float]:
@@ -74,13 +64,13 @@ def root_marks(dtype: DType) -> list[float]:
 @pointwise("Sqrt", landmarks=root_marks, aims={"positive": positive}, monotonic=True)
 def sqrt(x: Real) -> Real:
     """The square root, within 3 ULP (OpenCL). NaN below zero."""
-    return functions.sqrt(x)
+    return elementary.sqrt(x)
 
 
 @pointwise("Rsqrt", landmarks=root_marks, aims={"positive": positive})
 def rsqrt(x: Real) -> Real:
     """1/sqrt(x), within 2 ULP (OpenCL). NaN below zero; a zero gives the infinity of its sign."""
-    return functions.rsqrt(x)
+    return elementary.rsqrt(x)
 
 
 @pointwise(
@@ -92,7 +82,7 @@ def rsqrt(x: Real) -> Real:
 )
 def log1p(x: Real) -> Real:
     """ln(1 + x), within 2 ULP (OpenCL), however small x is. NaN below -1."""
-    return functions.log1p(x)
+    return elementary.log1p(x)
 
 
 def expm1_marks(dtype: DType) -> list[float]:
@@ -110,7 +100,7 @@ def expm1_marks(dtype: DType) -> list[float]:
 )
 def expm1(x: Real) -> Real:
     """e^x - 1, within 3 ULP (OpenCL), however small x is."""
-    return functions.expm1(x)
+    return elementary.expm1(x)
 
 
 @pointwise(
@@ -123,4 +113,4 @@ def expm1(x: Real) -> Real:
 )
 def tanh(x: Real) -> Real:
     """The hyperbolic tangent, within 5 ULP (OpenCL)."""
-    return functions.tanh(x)
+    return elementary.tanh(x)

@@ -1,9 +1,9 @@
 """Erf."""
 
 from opcert.reference import Real
-from opcert.reference.arithmetic.erf import error_function
 from opcert.reference.declaration import pointwise
-from opcert.reference.operators.unary.elementary import SMALL, both_signs, uniform, within_budget
+from opcert.reference.operators.unary.elementary import SMALL, both_signs, uniform
+from opcert.reference.primitives import elementary
 
 
 @pointwise(
@@ -15,4 +15,4 @@ from opcert.reference.operators.unary.elementary import SMALL, both_signs, unifo
 )
 def erf(x: Real) -> Real:
     """The error function, within 16 ULP (OpenCL), however small x is."""
-    return within_budget(x, error_function, ulps=16)
+    return elementary.erf(x)

@@ -8,7 +8,7 @@ import numpy as np
 from opcert.reference import Attr, Real
 from opcert.reference.arithmetic.precision import FLOAT32
 from opcert.reference.declaration import pointwise
-from opcert.reference.primitives import elementary as functions
+from opcert.reference.primitives import elementary
 from opcert.reference.primitives.elementary import SATURATED
 from opcert.reference.primitives.scaling import affine
 from opcert.specs.dtypes import Array, DType, limits
@@ -51,11 +51,11 @@ def whole_range(rng: np.random.Generator, x: Array, **attrs: float) -> dict[int,
 def exp(x: Real, base: float, scale: float, shift: float) -> Real:
     """base^(scale·x + shift), where base -1 means e."""
     if (base, scale, shift) == (-1, 1, 0):
-        return functions.exp(x)
+        return elementary.exp(x)
     # Six roundings at most: the product, the sum, ln(base), its product, and a change to base 2
     # (a constant and a product).
     t = affine(x, scale, shift, times=log_of(base), roundings=6)
-    return functions.exp(t.open_where(_depends_on_the_method(x, base, scale, shift, t)))
+    return elementary.exp(t.open_where(_depends_on_the_method(x, base, scale, shift, t)))
 
 
 def _depends_on_the_method(x: Real, base: float, scale: float, shift: float, t: Real) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from opcert.reference import Attr, Real
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.unary.elementary import attribute, range_limits
-from opcert.reference.primitives import elementary as functions
+from opcert.reference.primitives import elementary
 from opcert.specs.dtypes import Array, DType
 
 
@@ -52,7 +52,7 @@ def log(x: Real, base: float, scale: float, shift: float) -> Real:
         t = t.within(lambda t: np.finfo(precision.exact).eps * abs(t), t)
         overflows = (size > 0) & (precision.overflows(size) | precision.overflows(x.value * scale))
         t = t.open_where(overflows | ((size != 0) & (abs(size) < precision.underflow)))
-    y = functions.log(t)
+    y = elementary.log(t)
     if base == -1:
         return y
     return (y / attribute(base, x).apply(np.log, ulps=3)).within_ulps(2.5)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import Real, either
+from opcert.reference import Real
 from opcert.reference.acceptance.expected import Exact
 from opcert.reference.declaration import pointwise
+from opcert.reference.primitives import elementwise
 from opcert.specs.dtypes import Array
 
 
@@ -26,10 +27,7 @@ def neg(x: Any) -> Any:
 def sign(x: Real | Array) -> Real | Array:
     """-1, 0 or 1, exactly. NaN gives 0, as in CANN's kernel and PyTorch, or NaN, as in
     TensorFlow, which CANN's definition names."""
-    if not isinstance(x, Real):
-        return np.sign(x)
-    signs = np.sign(x.value)
-    return either(x.exactly(np.where(np.isnan(signs), 0, signs)), signs)
+    return elementwise.sign(x) if isinstance(x, Real) else np.sign(x)
 
 
 @pointwise("Signbit", dtypes=("float", "integer", "bool"), landmarks=[0.0, -0.0])

@@ -1,15 +1,14 @@
-"""The circular functions and their inverses. Budgets are OpenCL's, as in `elementary`."""
+"""The circular functions and their inverses."""
 
 import math
 from functools import partial
 
 import numpy as np
 
-from opcert.reference import Real, either, where
+from opcert.reference import Real, where
 from opcert.reference.declaration import pointwise
-from opcert.reference.operators.unary.elementary import SMALL, both_signs, uniform, within_budget
-from opcert.reference.primitives.elementary import fast_wave_error, quotient, with_fast_error
-from opcert.specs.allowances import Allowance
+from opcert.reference.operators.unary.elementary import SMALL, both_signs, uniform
+from opcert.reference.primitives import elementary
 from opcert.specs.dtypes import Array
 
 
@@ -32,34 +31,31 @@ on_unit_interval = partial(
 @periodic("Sin")
 def sin(x: Real) -> Real:
     """The sine, within 4 ULP (OpenCL) for every finite x, however large. NaN at infinity."""
-    return with_fast_error(within_budget(x, np.sin, ulps=4), fast_wave_error(x.value))
+    return elementary.sin(x)
 
 
 @periodic("Cos")
 def cos(x: Real) -> Real:
     """The cosine, within 4 ULP (OpenCL) for every finite x, however large. NaN at infinity."""
-    return with_fast_error(within_budget(x, np.cos, ulps=4), fast_wave_error(x.value))
+    return elementary.cos(x)
 
 
 @periodic("Tan")
 def tan(x: Real) -> Real:
     """The tangent, within 5 ULP (OpenCL) for every finite x, however large. NaN at infinity."""
-    y = within_budget(x, np.tan, ulps=5)
-    if Allowance.FAST_FUNCTIONS in x.precision.allowances:  # __tanf divides __sinf by __cosf
-        return either(y, quotient(sin(x), cos(x)))
-    return y
+    return elementary.tan(x)
 
 
 @on_unit_interval("Asin", monotonic=True)
 def asin(x: Real) -> Real:
     """The inverse sine, within 4 ULP (OpenCL). NaN outside [-1, 1]."""
-    return within_budget(x, np.arcsin, ulps=4)
+    return elementary.asin(x)
 
 
 @on_unit_interval("Acos")
 def acos(x: Real) -> Real:
     """The inverse cosine, within 4 ULP (OpenCL). NaN outside [-1, 1]."""
-    return within_budget(x, np.arccos, ulps=4)
+    return elementary.acos(x)
 
 
 @pointwise(
@@ -70,7 +66,7 @@ def acos(x: Real) -> Real:
 )
 def atan(x: Real) -> Real:
     """The inverse tangent, within 5 ULP (OpenCL)."""
-    return within_budget(x, np.arctan, ulps=5)
+    return elementary.atan(x)
 
 
 def zero_crossings(rng: np.random.Generator, x: Array) -> dict[int, Array]:

@@ -8,8 +8,10 @@ import numpy as np
 import torch
 
 from opcert.backends.torch.tensors import to_numpy, to_tensor
-from opcert.reference.arithmetic.real import Real, Settled, either, settled_later
-from opcert.reference.primitives.elementary import clip
+from opcert.reference.arithmetic.combining import either
+from opcert.reference.arithmetic.real import Real, Settled, settled_later
+from opcert.reference.primitives import elementwise
+from opcert.reference.primitives.elementwise import clip
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.step import Step, Value, rule
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float, limits
@@ -129,10 +131,11 @@ def copy(step: Step, target: Node, src: Node) -> Value:
     return cast(step, src)
 
 
-@rule("floor", "ceil", "trunc", "round", "sign", "sgn", exact=True)
+@rule("floor", "ceil", "trunc", "round", exact=True)
 def to_whole(step: Step, x: Node) -> Real:
-    """PyTorch's sign of NaN is 0, and NumPy's is NaN, so that is open."""
-    real = step.real(x)
-    if step.node.op in ("sign", "sgn"):
-        return real.apply(np.sign).open_where(np.isnan(real.value))
-    return real.apply(getattr(np, step.node.op))
+    return step.real(x).apply(getattr(np, step.node.op))
+
+
+@rule("sign", "sgn", exact=True)
+def sign(step: Step, x: Node) -> Real:
+    return elementwise.sign(step.real(x))

@@ -46,6 +46,18 @@ class Step:
         #: Whether the result has yet to be rounded into the node's dtype.
         self.rounds = False
 
+    @property
+    def is_alone(self) -> bool:
+        """Whether the operands are exact, and no later step computes with the result.
+
+        A kernel then has no other step to fuse this one with. So the step gets the bounds of the
+        built-in operator, which for some operators are tighter than those of a fused step.
+        """
+        operands = map(self.real, self.node.operands)
+        return not self.node.is_intermediate and all(
+            x.is_exact and x.open is None for x in operands
+        )
+
     def value(self, node: Node) -> Value:
         return self.held[node].value
 
@@ -124,7 +136,7 @@ def stored(real: Real, dtype: DType) -> Real:
         exact = (lo == hi) & (lo.astype(dtype) == lo)
         return [(np.where(exact, lo, low), np.where(exact, hi, high))]
 
-    return Real(real.value, precision, bounds, real.open)
+    return real.with_bounds(bounds)
 
 
 @dataclass(frozen=True)

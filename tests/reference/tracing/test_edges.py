@@ -1,5 +1,7 @@
 """Ties, overflow and other places where right kernels differ. Little else may be left open."""
 
+import math
+
 import by_hand
 import numpy as np
 import pytest
@@ -8,8 +10,11 @@ import torch.nn.functional as F
 from traced import expected, inputs_for, rejected, run, with_gradients
 
 from opcert.reference.acceptance.expected import Bounded
+from opcert.reference.arithmetic.erf import complementary_error_function
 from opcert.reference.arithmetic.precision import FLOAT32, Precision
 from opcert.reference.arithmetic.real import Real
+from opcert.reference.arithmetic.subsets import Subset
+from opcert.reference.primitives import elementary, elementwise
 from opcert.reference.primitives.reductions import total, total_into
 
 INF, NAN = np.inf, np.nan
@@ -166,3 +171,34 @@ def test_an_ignored_row_may_have_no_gradient_though_it_holds_nan():
     loss = with_gradients(lambda x: F.cross_entropy(x, torch.tensor([-100, 0])))
     (right,) = expected(loss, [torch.full((2, 2), NAN), torch.tensor(1.0)])
     assert rejected(right, np.zeros((2, 2), FLOAT32)) == [2, 3]
+
+
+def test_a_cumsum_with_a_dtype_has_its_true_value():
+    x = torch.tensor([2048, 1, 1], dtype=torch.float16)
+    (right,) = expected(lambda x: torch.cumsum(x, 0, dtype=x.dtype) - 2048, [x])
+    assert right.real.value.tolist() == [0, 1, 2]
+
+
+def test_a_ratio_of_exponentials_that_is_subnormal_in_float64_is_still_judged():
+    (right,) = expected(lambda x: x.exp() / (x.exp() + 1) * 3, [torch.tensor([-741.5])])
+    assert rejected(right, np.zeros(1, np.float32)) == []
+    assert rejected(right, np.ones(1, np.float32)) == [0]
+
+
+def test_erfc_is_accurate_enough_to_judge_double():
+    x = np.linspace(-6, 26, 5000)
+    ours = complementary_error_function(x.astype(np.longdouble)).astype(float)
+    np.testing.assert_allclose(ours, list(map(math.erfc, x)), rtol=2**-50)
+
+
+def test_the_tangent_of_an_angle_that_may_pass_a_pole_is_open():
+    angle = Real([1.0, 1.57, 4.71], Precision()).within(lambda: 0.01)
+    assert elementary.tan(angle).settled().open.tolist() == [False, True, True]
+
+
+def test_a_floored_quotient_of_an_inexact_dividend_takes_each_whole_number_in_reach():
+    dividend = Real([10.0], Precision()).within(lambda: 3)
+    y = elementwise.floored_quotient(dividend, dividend.lift(1))
+    intervals = y.intervals(Subset(y.shape, np.arange(1)))
+    accepted = [n for n in range(20) if any(lo <= n <= hi for lo, hi in intervals)]
+    assert accepted == list(range(7, 14))

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from opcert.reference.arithmetic.real import Real, either
+from opcert.reference.arithmetic.combining import either
+from opcert.reference.arithmetic.real import Real
 from opcert.reference.primitives import activations, slopes
-from opcert.reference.primitives.elementary import quotient
+from opcert.reference.primitives.elementwise import quotient
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.elementwise.choices import chosen
 from opcert.reference.tracing.rules.integers import compared
@@ -30,8 +31,7 @@ def gelu(step: Step, x: Node, approximate: str) -> Real:
 
 @rule("leaky_relu")
 def leaky_relu(step: Step, x: Node, negative_slope: float) -> Real:
-    real = step.real(x)
-    return activations.by_sign(real, real, real * step.real(negative_slope))
+    return activations.leaky_relu(step.real(x), step.real(negative_slope))
 
 
 @rule("elu")

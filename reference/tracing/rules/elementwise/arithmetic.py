@@ -1,24 +1,17 @@
 """Sums, products, powers and elementary functions, element by element."""
 
 from collections.abc import Callable, Collection
-from functools import partial, reduce
+from functools import reduce
 from math import log as ln
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.real import Real, open_in
-from opcert.reference.arithmetic.subsets import Interval, Subset, ends_of
-from opcert.reference.primitives import elementary as functions
-from opcert.reference.primitives.elementary import (
-    FAST_OTHERS,
-    SATURATED,
-    product,
-    quotient,
-    sign_preserving_error,
-    sqrt,
-    with_fast_error,
-)
+from opcert.reference.arithmetic.real import Real
+from opcert.reference.primitives import elementary, elementwise
+from opcert.reference.primitives.elementary import SATURATED
+from opcert.reference.primitives.elementwise import product, quotient
 from opcert.reference.tracing.graph import SOFTMAXES, SUMS, Node
 from opcert.reference.tracing.rules.freedoms.rearranging import (
     with_constants_moved,
@@ -31,7 +24,6 @@ from opcert.reference.tracing.rules.freedoms.written_out import (
     with_slope_from_the_result,
 )
 from opcert.reference.tracing.rules.step import Step, rule
-from opcert.specs.dtypes import Array
 
 #: A run of sums or of products is taken apart into at most this many terms or factors.
 _LONGEST_RUN = 6
@@ -80,7 +72,8 @@ def add(step: Step, x: Any, other: Any, alpha: float = 1) -> Real:
 @rule("mul")
 def multiply(step: Step, x: Any, other: Any) -> Real:
     if x is other:
-        return square(step.real(x))
+        real = step.real(x)
+        return real * real
     y = _in_any_order(step) or step.factor(x) * step.factor(other)
     return with_constants_moved(step, with_slope_from_the_result(step, y))
 
@@ -88,11 +81,27 @@ def multiply(step: Step, x: Any, other: Any) -> Real:
 @rule("div")
 def divide(step: Step, x: Any, other: Any, rounding_mode: str | None = None) -> Real:
     if rounding_mode:
-        y = quotient(step.real(x), step.real(other)).apply(getattr(np, rounding_mode))
-        # PyTorch's floor goes through fmod, which makes NaN of ∞, and -1 of -1 / ∞.
-        return y.open_where(np.isinf(step.real(x).value) | np.isinf(step.real(other).value))
+        return _whole_quotient(step, x, other, rounding_mode)
     y = _in_any_order(step) or quotient(step.factor(x), step.factor(other))
     return with_constants_moved(step, with_maximum_taken_off(step, y))
+
+
+def _whole_quotient(step: Step, x: Any, other: Any, rounding_mode: str) -> Real:
+    a, b = step.real(x), step.real(other)
+    if _is_constant(other):  # on CUDA, PyTorch multiplies by its reciprocal
+        y = quotient(a, b).apply(getattr(np, rounding_mode))
+        return y.open_where(np.isinf(a.value) | np.isinf(b.value))
+    if rounding_mode == "trunc":
+        return elementwise.truncated_quotient(a, b)
+    # PyTorch's floor goes through fmod, which makes NaN of ∞.
+    return elementwise.floored_quotient(a, b).open_where(np.isinf(a.value))
+
+
+def _is_constant(operand: Any) -> bool:
+    """Whether an operand is one number, which the inputs have no part in."""
+    if not isinstance(operand, Node):
+        return True
+    return prod(operand.shape) == 1 and not operand.follows_inputs
 
 
 def _in_any_order(step: Step) -> Real | None:
@@ -102,10 +111,6 @@ def _in_any_order(step: Step) -> Real | None:
     factors = [(step.factor(part), divides) for part, divides in parts]
     y: Real = product(*(quotient(1, f).within_roundings(2) if d else f for f, d in factors))
     return y
-
-
-def square(x: Real) -> Real:
-    return x * x
 
 
 @rule("neg", exact=True)
@@ -118,78 +123,54 @@ def absolute(step: Step, x: Node) -> Real:
     return abs(step.unrounded(x))
 
 
-def power(x: Real, exponent: Real) -> Real:
-    """The usual exponents cost what their products and roots do, and any other what Pow does."""
-    if exponent.size == 1 and exponent.is_exact and exponent.ndim <= x.ndim:
-        p = exponent.value.item()
-        if p in (1, 2):
-            return x if p == 1 else square(x)
-        if p in (-1, -2):
-            return quotient(1, power(x, x.lift(-p)))
-        if abs(p) == 0.5:  # PyTorch takes the root, which differs from C's pow at -∞
-            return (sqrt(x) if p > 0 else quotient(1, sqrt(x))).open_where(x.value == -np.inf)
-
-    def bounds(select: Subset) -> list[Interval]:
-        bases, powers = x.as_operand(select), exponent.as_operand(select)
-        spans_zero = (bases[0] < 0) & (bases[1] > 0)
-        select.leave_open(spans_zero & (powers[0] < 0))
-        corners = [*ends_of(bases), np.where(spans_zero, 0, bases[0])]
-        return [select.span([np.power(base, p) for base in corners for p in ends_of(powers)])]
-
-    def ulps(y: Array) -> Array:
-        return np.asarray(np.fmax(16, 3 + 7 * np.fmin(abs(np.log(abs(y))), SATURATED)))
-
-    y = Real(np.power(x.value, exponent.value), x.precision, bounds, open_in(x, exponent))
-    return y.within_ulps(ulps, y)
-
-
 @rule("pow")
-def pow_(step: Step, x: Any, exponent: Any) -> Real:
-    return power(step.real(x), step.real(exponent))
+def power(step: Step, x: Any, exponent: Any) -> Real:
+    primitive = elementary.constant_power if _is_constant(exponent) else elementary.power
+    return primitive(step.real(x), step.real(exponent))
 
 
-def _monotonic(function: Callable[[Array], Array], ulps: float, x: Real) -> Real:
-    return sign_preserving_error(x.apply(function), ulps)
+@rule("lerp")
+def lerp(step: Step, x: Node, end: Node, weight: Any) -> Real:
+    return elementwise.lerp(step.real(x), step.real(end), step.real(weight))
 
 
-def _logarithm(function: Callable[[Array], Array], x: Real) -> Real:
-    """It may be another base's, times a constant."""
-    return with_fast_error(_monotonic(function, 3, x).within_roundings(2), 2 * FAST_OTHERS)
+@rule("reciprocal")
+def reciprocal(step: Step, x: Node) -> Real:
+    return elementwise.reciprocal(step.real(x))
 
 
-def _exp(t: Real) -> Real:
-    """A ULP stops growing at the greatest number, but a true value past it may err too."""
-    y, precision = functions.exp(t), t.precision
+@rule("rsqrt")
+def rsqrt(step: Step, x: Node) -> Real:
+    """Inside a norm, many kernels divide by the root."""
+    primitive = elementary.rsqrt if step.is_alone else elementary.reciprocal_of_root
+    return primitive(step.real(x))
+
+
+@rule("expm1", "log", "log1p", "log2", "log10", "sqrt", "sigmoid", "erf", "erfc")
+@rule("sin", "cos", "tan", "asin", "acos", "atan")
+@rule("sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
+def elementary_function(step: Step, x: Node) -> Real:
+    """Each operator has the name of its primitive."""
+    primitive: Callable[[Real], Real] = getattr(elementary, step.node.op)
+    return primitive(step.real(x))
+
+
+@rule("exp")
+def exp(step: Step, x: Node) -> Real:
+    y = elementary.exp(step.real(x))
+    return y if step.is_alone else with_error_of_weights(step, _with_error_past_the_range(y))
+
+
+@rule("exp2")
+def exp2(step: Step, x: Node) -> Real:
+    t = (step.real(x) * ln(2)).within_roundings(1)
+    return _with_error_past_the_range(elementary.exp(t))
+
+
+def _with_error_past_the_range(y: Real) -> Real:
+    """A ULP stops growing at the greatest float, but a later step may use a true e^t past that."""
+    precision = y.precision
     if not precision.overflows(y.value).any():
         return y
-    error = (
-        2 * precision.u * np.minimum(functions.exp_budget(np.array(SATURATED)), precision.budget)
-    )
-    return y.within(lambda y: error * (y - precision.max).clip(0), y)
-
-
-#: The budgets in ULP are OpenCL's.
-_FUNCTIONS: dict[str, Callable[[Real], Real]] = {
-    **{name: getattr(functions, name) for name in ("expm1", "log", "log1p", "sqrt")},
-    **{name: getattr(functions, name) for name in ("tanh", "sigmoid", "erf", "erfc", "sin", "cos")},
-    "rsqrt": lambda x: quotient(1, sqrt(x)),  # which admits an rsqrt too
-    "reciprocal": partial(quotient, 1),
-    "exp": _exp,
-    "exp2": lambda x: _exp((x * ln(2)).within_roundings(1)),
-    "log2": partial(_logarithm, np.log2),
-    "log10": partial(_logarithm, np.log10),
-    "tan": lambda x: quotient(functions.sin(x), functions.cos(x)),
-    "cosh": lambda x: _monotonic(np.cosh, 4, abs(x)),
-    "sinh": partial(_monotonic, np.sinh, 4),
-    **{f"a{name}": partial(_monotonic, getattr(np, f"arc{name}"), 5) for name in ("tan", "tanh")},
-    **{
-        f"a{name}": partial(_monotonic, getattr(np, f"arc{name}"), 4)
-        for name in ("sin", "cos", "sinh", "cosh")
-    },
-}
-
-
-@rule(*_FUNCTIONS)
-def elementary(step: Step, x: Node) -> Real:
-    y = _FUNCTIONS[step.node.op](step.real(x))
-    return with_error_of_weights(step, y) if step.node.op == "exp" else y
+    ulps = np.minimum(elementary.exp_budget(np.array(SATURATED)), precision.budget)
+    return y.within(lambda y: 2 * precision.u * ulps * (y - precision.max).clip(0), y)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from opcert.reference.arithmetic.real import Real, either, where
-from opcert.reference.primitives.elementary import maximum, minimum
+from opcert.reference.arithmetic.combining import either, where
+from opcert.reference.arithmetic.real import Real
+from opcert.reference.primitives.elementwise import maximum, minimum
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.integers import compared
 from opcert.reference.tracing.rules.step import Step, Value, rule

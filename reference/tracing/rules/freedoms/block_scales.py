@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opcert.reference.arithmetic.real import Real, with_nonfinite
+from opcert.reference.arithmetic.combining import with_nonfinite
+from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.step import Step
@@ -57,7 +58,7 @@ def with_scales_applied_later(step: Step, result: Real, x: Node, y: Node) -> Rea
         lost, overflows = map(select, found)
         return with_nonfinite([(lo - lost, hi + lost) for lo, hi in intervals], overflows)
 
-    return Real(result.value, precision, bounds, result.open)
+    return result.with_bounds(bounds)
 
 
 def _product_in(operand: Node) -> Link | None:

@@ -62,4 +62,4 @@ def _maybe_scaled_and_rounded(queries: Real, scale: float, dtype: DType) -> Real
         ends = (rounded(end, dtype).astype(end.dtype) / scale for end in scaled.hull(select))
         return [select.span([*queries.hull(select), *ends])]
 
-    return Real(queries.value, queries.precision, bounds, queries.open)
+    return queries.with_bounds(bounds)

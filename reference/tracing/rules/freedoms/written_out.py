@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from opcert.reference.arithmetic.combining import also
 from opcert.reference.arithmetic.real import Real
-from opcert.reference.primitives.activations import also
 from opcert.reference.primitives.elementary import SATURATED
 from opcert.reference.tracing.graph import COPIES, Node
 from opcert.reference.tracing.rules.step import Step, axes_of

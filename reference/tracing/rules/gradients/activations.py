@@ -9,7 +9,7 @@ import numpy as np
 
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.primitives.activations import cancelled
-from opcert.reference.primitives.elementary import exp, product
+from opcert.reference.primitives.slopes import Slope, elu_slope, hard_swish_slope
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.elementwise.choices import chosen
 from opcert.reference.tracing.rules.integers import compared
@@ -38,8 +38,7 @@ def shrink(step: Step, grad: Node, self: Node, lambd: float) -> Real:
 @rule("hardswish_backward")
 def hardswish(step: Step, grad: Node, self: Node) -> Real:
     dy = step.real(grad)
-    # As (2x + 3) / 6, the slope has a rounded sum and a rounded 1/6.
-    slope = ((step.real(self) / 3).within_roundings(2) + 0.5).within_roundings(3)
+    slope = hard_swish_slope(step.real(self))
     return _split(step, self, "gt", -3, _split(step, self, "lt", 3, dy * slope, dy), step.real(0))
 
 
@@ -53,11 +52,11 @@ def elu(
     is_result: bool,
     self_or_result: Node,
 ) -> Real:
-    """Below 0 the slope is a multiple of e^x, which a kernel may take from the result, e^x - 1."""
     dy, x = step.real(grad), step.real(self_or_result)
-    rate, height = step.factor(input_scale), step.real(alpha) * step.real(scale)
-    if is_result:
-        below = product(dy, rate, x + height)
-    else:  # expm1 has 3 ULP, and the two products and the sum have a rounding each
-        below = product(dy, rate, height, cancelled(exp(x * rate), 9))
-    return _split(step, self_or_result, "gt", 0, dy * step.real(scale), below)
+    slope = elu_slope(x, step.real(alpha), step.real(scale), step.factor(input_scale), is_result)
+    if step.node.is_backward and not is_result:
+        # A kernel that has its forward pass too may take e^x from its result, e^x - 1. There expm1
+        # has 3 ULP, and the two products and the sum have a rounding each.
+        *constants, exponential = slope.factors
+        slope = Slope((*constants, cancelled(exponential, 9)))
+    return _split(step, self_or_result, "gt", 0, dy * step.real(scale), slope.times(dy))

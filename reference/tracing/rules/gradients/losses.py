@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.real import Real, where
-from opcert.reference.primitives.elementary import product, quotient
+from opcert.reference.arithmetic.combining import where
+from opcert.reference.arithmetic.real import Real
+from opcert.reference.primitives.elementwise import product, quotient
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.integers import doubt, plain
 from opcert.reference.tracing.rules.step import Step, rule

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opcert.reference.arithmetic.real import Real
-from opcert.reference.operators.norms.gradients import layer_norm_grad
-from opcert.reference.primitives.elementary import product
-from opcert.reference.primitives.norms import inverse_root
+from opcert.reference.primitives.elementwise import product
+from opcert.reference.primitives.norms import inverse_root, norm_gradients
 from opcert.reference.primitives.reductions import total
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.step import Step, rule
 from opcert.specs.dtypes import Array, Shape
+
+#: The position of the gradient of beta, after those of the input and of gamma.
+_OF_BETA = 2
 
 
 class _Norm(NamedTuple):
@@ -33,9 +35,8 @@ class _Norm(NamedTuple):
         most = np.exp2(np.frexp(_finite_sizes(self.gamma).max(initial=1))[1] * 1.0)
         dy, gamma = self.dy * (self.gamma / most), self.x.lift(np.full(rows[2], most))
         rstd, centre = (part.reshape(*rows[:2], 1) for part in (self.rstd, self.centre))
-        parts = layer_norm_grad(dy.reshape(rows), self.x.reshape(rows), rstd, centre, gamma, [])
-        dx: Real = parts[0].reshape(self.x.shape)
-        return dx.open_where(self._may_overflow((2, 3)))
+        dx, _ = norm_gradients(dy.reshape(rows), self.x.reshape(rows), rstd, centre, gamma)
+        return dx.reshape(self.x.shape).open_where(self._may_overflow((2, 3)))
 
     def of_gamma(self, axes: tuple[int, ...]) -> Real:
         # Along the positions, a kernel may take Σ dy·x - centre·Σ dy, whose sums round apart.
@@ -66,12 +67,14 @@ def _laid_out(step: Step, node: Node | None, shape: Shape) -> Real:
 @rule("native_layer_norm_backward")
 def layer_norm(
     step: Step, grad: Node, input: Node, normalized_shape: list[int], **others: Any
-) -> tuple[Any, ...]:
+) -> Any:
     rows, n = prod(input.shape[: -len(normalized_shape)]), prod(normalized_shape)
-    dy, x = (_laid_out(step, node, (rows, 1, n, 1)) for node in (grad, input))
-    centre, rstd = (_laid_out(step, others[name], (rows, 1, 1, 1)) for name in ("mean", "rstd"))
-    gamma = _laid_out(step, others["weight"], (n, 1))
-    return _Norm(dy, x, centre, rstd, gamma).gradients((0,))
+    dy, x = (step.real(node).reshape(rows, n) for node in (grad, input))
+    centre, rstd = (step.real(others[name]).reshape(rows, 1) for name in ("mean", "rstd"))
+    gamma = step.real(others["weight"]).reshape(n) if others["weight"] else x.lift(np.ones(n))
+    if step.node.output == _OF_BETA:
+        return total(dy, 0)
+    return norm_gradients(dy, x, rstd, centre, gamma)
 
 
 @rule("native_group_norm_backward")

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from opcert.reference.arithmetic.real import Real, either
-from opcert.reference.primitives.reductions import total
-from opcert.reference.primitives.softmax import MOST_DOUBT
+from opcert.reference.arithmetic.real import Real
+from opcert.reference.primitives.reductions import total, total_of_exact_products
+from opcert.reference.primitives.softmax import MOST_DOUBT, softmax_gradient
 from opcert.reference.tracing.graph import CONTRACTIONS, SCORING, SOFTMAXES, Node
 from opcert.reference.tracing.rules.step import Step, axes_of, rule, stored
 from opcert.reference.tracing.sources import Link, links
@@ -15,14 +15,16 @@ from opcert.specs.dtypes import Array, limits
 def softmax(step: Step, grad: Node, output: Node, dim: int, input_dtype: object) -> Real:
     """y·(dy - s) or y·dy - y·s, where s = Σ y·dy."""
     dy, y, axes = step.real(grad), step.real(output), axes_of(dim, grad)
+    if step.is_alone:
+        return softmax_gradient(y, dy, total_of_exact_products(y, dy, axes))
     # As for any ∞·0 in a gradient. It comes from the logarithm of a weight of 0.
     s = total((y * dy).open_where((y.value == 0) & np.isinf(dy.value)), axes)
     products = (link for link in links(grad) if link.node.op in ("mm", "bmm") and link.is_copy)
     if (product := next(products, None)) is None:
-        return either(y * (dy - s), y * dy - y * s)
+        return softmax_gradient(y, dy, s)
     s = s.within(lambda error: error, _through_the_output(step, product, y.value, axes))
     # Flash attention rounds the result into the inputs' dtype, for the products that follow.
-    dx = stored(either(y * (dy - s), y * dy - y * s), step.precision.storage)
+    dx = stored(softmax_gradient(y, dy, s), step.precision.storage)
     return dx.open_where(_may_skip_nonfinite(step, output, dy))
 
 

@@ -1,12 +1,12 @@
 """Operators that only move elements. PyTorch moves their positions, and the bounds follow."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from opcert.reference.arithmetic.real import Real, Settled, settled_later
+from opcert.reference.arithmetic.real import Real, rearranged
 from opcert.reference.tracing.graph import VIEW, WRITE, Node
 from opcert.reference.tracing.rules.integers import called, doubt, plain
 from opcert.reference.tracing.rules.reducing.contractions import added_up
@@ -31,21 +31,6 @@ _GATHERS = """
 """.split()  # noqa: SIM905
 #: The arguments that say where elements go. All other tensors are moved.
 _DIRECTIONS = ("index", "indices", "mask")
-
-
-def rearranged(function: Callable[..., Array], *reals: Real) -> Real:
-    """As `Real.moved`, for a function of several arrays."""
-    value, open = function(*(real.value for real in reals)), None
-    if any(real.open is not None for real in reals):
-        opens = (np.broadcast_to(False if r.open is None else r.open, r.shape) for r in reals)
-        open = function(*opens)
-    if all(real.is_exact for real in reals):
-        return Real(value, reals[0].precision, None, open)
-
-    def settle() -> Settled:
-        return Settled(*(function(*ends) for ends in zip(*map(Real.settled, reals), strict=True)))
-
-    return settled_later(value, reals[0].precision, settle, open)
 
 
 @rule(VIEW, WRITE, exact=True)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opcert.reference.arithmetic.real import Real, either, where
+from opcert.reference.arithmetic.combining import where
+from opcert.reference.arithmetic.real import Real
 from opcert.reference.primitives.reductions import total, total_into
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.step import Step, rule
@@ -20,13 +21,6 @@ _COORDINATE_ROUNDINGS = 4
 #: The absolute error of a weight, in u. A line may be taken as a + t·(b - a). The cubic has six
 #: steps, whose results are below 6 in size and are then multiplied by at most 2 twice.
 _LINE_ERROR, _CUBIC_ERROR = 4, 48
-
-
-@rule("lerp")
-def lerp(step: Step, x: Node, end: Node, weight: Any) -> Real:
-    """From either end, or as the weighted sum that optimisers are written with."""
-    a, b, t = step.real(x), step.real(end), step.real(weight)
-    return either(a + t * (b - a), b - (1 - t) * (b - a), (1 - t) * a + t * b)
 
 
 class _Taps(NamedTuple):

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from opcert.reference.arithmetic.combining import concatenate
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
-from opcert.reference.primitives.elementary import concatenate, quotient
+from opcert.reference.primitives.elementwise import quotient
 from opcert.reference.primitives.reductions import total_into
 from opcert.reference.tracing.graph import CannotFollow, Node
 from opcert.reference.tracing.rules.integers import doubt, plain
@@ -39,7 +40,7 @@ def _reduced(x: Real, places: Array, count: int, how: str) -> Real:
     def settle() -> Settled:
         return Settled(*map(folded, (extreme, extreme, np.logical_or), x.settled()))
 
-    open = None if x.open is None else folded(np.logical_or, np.broadcast_to(x.open, x.shape))
+    open = None if x.open is None else folded(np.logical_or, x.open_mask)
     return settled_later(folded(extreme, x.value), x.precision, settle, open)
 
 

@@ -1,17 +1,16 @@
 """Sums, extrema, products and norms along axes."""
 
-from collections.abc import Callable
-from functools import partial
 from math import inf
 from typing import Any
 
 import numpy as np
 
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
-from opcert.reference.primitives.elementary import sqrt
-from opcert.reference.primitives.reductions import largest, mean, total
+from opcert.reference.domain.rows import rows_of
+from opcert.reference.primitives.elementary import constant_power, sqrt
+from opcert.reference.primitives.reductions import largest, mean, product_by, total
+from opcert.reference.primitives.sums import multiplied, summed
 from opcert.reference.tracing.graph import Node
-from opcert.reference.tracing.rules.elementwise.arithmetic import power, square
 from opcert.reference.tracing.rules.integers import between
 from opcert.reference.tracing.rules.reducing.contractions import is_scaled
 from opcert.reference.tracing.rules.step import Step, Value, axes_of, rule, stored
@@ -42,6 +41,9 @@ def sum_(step: Step, x: Node, dim: Any = None) -> Real:
 @rule("mean")
 def mean_(step: Step, x: Node, dim: Any = None) -> Real:
     terms, axes = step.real(x), axes_of(dim, x)
+    if step.is_alone:
+        return summed([rows_of(terms, axes)], step.precision, mean=True)
+    # As a statistic, it may be found beside the variance, by Welford's method.
     return _with_sign_kept(mean(terms, axes), terms, axes)
 
 
@@ -54,9 +56,12 @@ def vector_norm(step: Step, x: Node, ord: float, dim: Any) -> Real:
     if ord == 0:
         return sum_of(size.apply(np.sign), axes).open_where(np.isnan(size.value).any())
     if ord == 2:
-        return sqrt(sum_of(stored(square(size), step.precision.working), axes))
-    total = sum_of(power(size, size.lift(ord)), axes)
-    return total if ord == 1 else power(total, step.number(1 / ord, step.precision.working))
+        squares = size * size if step.is_alone else stored(size * size, step.precision.working)
+        return sqrt(sum_of(squares, axes))
+    total = sum_of(constant_power(size, size.lift(ord)), axes)
+    return (
+        total if ord == 1 else constant_power(total, step.number(1 / ord, step.precision.working))
+    )
 
 
 @rule("norm")
@@ -100,24 +105,6 @@ def products(step: Step, x: Node, dim: int | None = None) -> Real:
             return np.asarray(ufunc.accumulate(array, axes[0]))
         return np.asarray(ufunc.reduce(array, axes, keepdims=True))
 
-    return _multiplied(step.real(x), fold)
-
-
-def _multiplied(x: Real, fold: Callable[[np.ufunc, Array], Array]) -> Real:
-    """The factors may be taken in any order. Open: some order overflows, or meets 0·∞."""
-    precision, value, total = x.precision, fold(np.multiply, x.value), partial(fold, np.add)
-
-    def settle() -> Settled:
-        lo, hi, open = x.settled()
-        sizes = abs(x.value) + np.nan_to_num(np.maximum(hi - x.value, x.value - lo), posinf=inf)
-        steps, size = total(np.ones(x.shape)), fold(np.multiply, sizes)
-        most = fold(np.multiply, np.where(np.isfinite(x.value), np.maximum(sizes, 1), 1))
-        error = size * np.exp(steps * precision.u) - abs(value) + steps * precision.underflow * most
-        error = np.where(np.isfinite(value), error, 0)
-        least = fold(np.multiply, np.where(sizes > 0, np.minimum(sizes, 1), 1))
-        unsure = (total(open) > 0) | ~(most * 2 < precision.max)
-        unsure |= ~np.isfinite(value) & (least < precision.tiny)
-        return Settled(value - error, value + error, unsure)
-
-    open = None if x.open is None else total(np.broadcast_to(x.open, x.shape)) > 0
-    return settled_later(value, precision, settle, open)
+    if step.node.op == "prod" and step.is_alone:
+        return multiplied(rows_of(step.real(x), axes), step.precision)
+    return product_by(step.real(x), fold)

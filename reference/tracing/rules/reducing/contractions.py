@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from opcert.reference.arithmetic.combining import concatenate
 from opcert.reference.arithmetic.precision import FLOAT64, Precision
 from opcert.reference.arithmetic.real import Real, settled_later
-from opcert.reference.primitives.contractions import Bilinear, contract
-from opcert.reference.primitives.elementary import concatenate
+from opcert.reference.primitives.contractions import Bilinear, contract, scaled_matmul
 from opcert.reference.primitives.softmax import MOST_DOUBT
 from opcert.reference.tracing.graph import COPIES, SCORING, SOFTMAXES, CannotFollow, Node
 from opcert.reference.tracing.rules.freedoms.block_scales import with_scales_applied_later
@@ -84,7 +84,7 @@ def matmul_plus(step: Step, bias: Node, beta: float, alpha: float, **factors: No
     if alpha == 1:
         return contracted(step, np.matmul, x, y, plus)
     a, b = as_multiplied(step, x, y)
-    return contract(np.matmul, a * step.factor(alpha), b, plus)
+    return scaled_matmul(a, b, step.factor(alpha), plus or a.lift(0))
 
 
 def in_double(step: Step, names: tuple[str, ...], *arrays: Array, **changes: Any) -> Array:
@@ -99,6 +99,8 @@ def in_double(step: Step, names: tuple[str, ...], *arrays: Array, **changes: Any
         tensor = plain(step, node)
         return tensor.double() if tensor.is_floating_point() else tensor
 
+    if "dtype" in step.node.args:  # or else PyTorch would round the results into it
+        changes["dtype"] = torch.float64
     return called(step.node, other, **given, **changes)
 
 
@@ -142,8 +144,3 @@ def _under(precision: Precision, x: Real) -> Real:
     if x.is_exact:
         return Real(x.value, precision, None, x.open)
     return settled_later(x.value, precision, x.settled, x.open)
-
-
-@rule("cumsum")
-def cumsum(step: Step, x: Node, dim: int) -> Real:
-    return added_up(step, "self")

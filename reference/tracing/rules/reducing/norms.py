@@ -4,11 +4,13 @@ from math import prod
 from typing import Any
 
 from opcert.reference.arithmetic.real import Real
-from opcert.reference.primitives.elementary import quotient, sqrt
+from opcert.reference.primitives.elementary import sqrt
+from opcert.reference.primitives.elementwise import quotient
 from opcert.reference.primitives.norms import inverse_root, normalised
 from opcert.reference.primitives.reductions import moments
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.step import Step, axes_of, rule
+from opcert.specs.dtypes import DType
 
 
 @rule("var", "std", "var_mean", "std_mean")
@@ -23,12 +25,17 @@ def variance(step: Step, x: Node, dim: Any, correction: float | None) -> tuple[R
 
 
 def _normalised(
-    step: Step, x: Real, statistics: tuple[Real, Real], eps: float, *affine: Real | None
+    x: Real,
+    statistics: tuple[Real, Real],
+    eps: float,
+    gamma: Real | None,
+    beta: Real | None,
+    stored: DType,
 ) -> tuple[Any, ...]:
     """The result, the mean and the inverse of the standard deviation."""
-    centre, rstd = statistics[0], inverse_root(statistics[1], eps)
-    gamma, beta = affine
-    return lambda: normalised(x, centre, rstd, gamma, beta, step.node.dtype), centre, rstd
+    centre, variance = statistics
+    rstd = inverse_root(variance, eps)
+    return lambda: normalised(x, centre, rstd, gamma, beta, stored), centre, rstd
 
 
 def _shaped(step: Step, node: Node | None, *shape: int) -> Real | None:
@@ -40,8 +47,8 @@ def layer_norm(
     step: Step, x: Node, normalized_shape: list[int], weight: Any, bias: Any, eps: float
 ) -> tuple[Any, ...]:
     real, axes = step.real(x), range(-len(normalized_shape), 0)
-    affine = (step.real(node) if node else None for node in (weight, bias))
-    return _normalised(step, real, moments(real, axes), eps, *affine)
+    gamma, beta = (step.real(node) if node else None for node in (weight, bias))
+    return _normalised(real, moments(real, axes), eps, gamma, beta, step.node.dtype)
 
 
 @rule("native_group_norm")
@@ -49,8 +56,8 @@ def group_norm(
     step: Step, x: Node, weight: Any, bias: Any, N: int, C: int, HxW: int, group: int, eps: float
 ) -> tuple[Any, ...]:
     real = step.real(x).reshape(N, group, C // group, HxW)
-    affine = (_shaped(step, node, group, C // group, 1) for node in (weight, bias))
-    return _normalised(step, real, moments(real, (2, 3)), eps, *affine)
+    gamma, beta = (_shaped(step, node, group, C // group, 1) for node in (weight, bias))
+    return _normalised(real, moments(real, (2, 3)), eps, gamma, beta, step.node.dtype)
 
 
 @rule("native_batch_norm")
@@ -71,5 +78,5 @@ def batch_norm(
         statistics = moments(real, (0, *range(2, rank)))
     else:
         statistics = step.real(running_mean).reshape(shape), step.real(running_var).reshape(shape)
-    affine = (_shaped(step, node, *shape) for node in (weight, bias))
-    return _normalised(step, real, statistics, eps, *affine)
+    gamma, beta = (_shaped(step, node, *shape) for node in (weight, bias))
+    return _normalised(real, statistics, eps, gamma, beta, step.node.dtype)

@@ -47,7 +47,7 @@ def _sorted(rows: Real, descending: bool) -> Real:
         lo, hi, open = rows.settled()
         return Settled(ranked(lo), ranked(hi), whole_rows(open))
 
-    open = None if rows.open is None else whole_rows(np.broadcast_to(rows.open, rows.shape))
+    open = None if rows.open is None else whole_rows(rows.open_mask)
     if rows.is_exact:
         return Real(ranked(rows.value), rows.precision, None, open)
     return settled_later(ranked(rows.value), rows.precision, settle, open)

@@ -4,12 +4,12 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.lib.stride_tricks import sliding_window_view
 
-from opcert.reference.arithmetic.real import Real, where
-from opcert.reference.primitives.elementary import quotient
+from opcert.reference.arithmetic.combining import where
+from opcert.reference.arithmetic.real import Real
+from opcert.reference.primitives.elementwise import quotient
 from opcert.reference.primitives.reductions import largest, total, total_into
+from opcert.reference.primitives.windows import Grid, Windows, average_pool, divisors, positions
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.integers import between
 from opcert.reference.tracing.rules.reducing.along_axes import greatest_at
@@ -18,26 +18,28 @@ from opcert.reference.tracing.rules.step import Step, Value, rule
 from opcert.specs.dtypes import Array, Shape
 
 
-def _windows(plane: Shape, outputs: Shape, **geometry: list[int]) -> Array:
-    """For each output, the flat positions in a plane of its window. Padding is at -1."""
-    rank = len(plane)
-    geometry["stride"] = geometry["stride"] or geometry["kernel_size"]
-    taps, strides, pads, dilations = (
-        np.broadcast_to(geometry[name], rank)
-        for name in ("kernel_size", "stride", "padding", "dilation")
-    )
-    reaches = dilations * (taps - 1) + 1
-    after = np.maximum((np.array(outputs) - 1) * strides + reaches - plane - pads, 0)
-    positions = np.arange(prod(plane)).reshape(plane)
-    padded = np.pad(positions, np.stack([pads, after], 1), constant_values=-1)
-    starts = (slice(0, n * stride, stride) for n, stride in zip(outputs, strides, strict=True))
-    steps = (slice(None, None, dilation) for dilation in dilations)
-    windows = sliding_window_view(padded, tuple(reaches))[*starts, *steps]
-    return windows.reshape(*outputs, -1)
+def _grid(step: Step, x: Node, geometry: dict[str, Any]) -> Grid:
+    """PyTorch takes a list of one number for all axes, and no strides for windows that touch."""
+    rank = _rank(step)
+    taps = np.broadcast_to(geometry["kernel_size"], rank)
+    strides = np.broadcast_to(geometry["stride"] or taps, rank)
+    dilations = np.broadcast_to(geometry.get("dilation", 1), rank)
+    pads = np.broadcast_to(geometry["padding"], rank)
+    axes = range(len(x.shape) - rank, len(x.shape))
+    return {
+        axis: Windows(x.shape[axis], n, stride, dilation, pad, pad, geometry["ceil_mode"])
+        for axis, n, stride, dilation, pad in zip(axes, taps, strides, dilations, pads, strict=True)
+    }
+
+
+def _divisors(grid: Grid, x: Node, geometry: dict[str, Any]) -> int | Array:
+    """What an average pool divides each window's sum by."""
+    override: int | None = geometry["divisor_override"]
+    return override or divisors(grid, len(x.shape), geometry["count_include_pad"])
 
 
 def _adaptive_windows(plane: Shape, outputs: Shape) -> Array:
-    """The same, where output i of m has the elements from ⌊i·n/m⌋ up to ⌈(i + 1)·n/m⌉."""
+    """As `positions`, where output i of m has the elements from ⌊i·n/m⌋ up to ⌈(i + 1)·n/m⌉."""
     rank, windows, inside = len(plane), np.zeros((), int), np.ones((), bool)
     for axis, (n, m) in enumerate(zip(plane, outputs, strict=True)):
         i = np.arange(m)[:, None]
@@ -61,9 +63,8 @@ def _rows(x: Real, windows: Array, padding: float) -> Real:
 
 
 @rule("max_pool2d_with_indices", "max_pool3d_with_indices", exact=True)
-def max_pool(step: Step, x: Node, ceil_mode: bool, **geometry: list[int]) -> Any:
-    rank = _rank(step)
-    return _greatest(step, x, _windows(x.shape[-rank:], step.node.shape[-rank:], **geometry))
+def max_pool(step: Step, x: Node, **geometry: Any) -> Any:
+    return _greatest(step, x, positions(list(_grid(step, x, geometry).values())))
 
 
 @rule("adaptive_max_pool2d", "adaptive_max_pool3d", exact=True)
@@ -73,7 +74,7 @@ def adaptive_max_pool(step: Step, x: Node, output_size: list[int]) -> Any:
 
 
 def _greatest(step: Step, x: Node, windows: Array) -> Any:
-    def positions() -> Value:
+    def indices() -> Value:
         taken = _rows(step.real(x), windows, -np.inf)
         every = np.broadcast_to(windows, taken.shape)
         place, first, last = (
@@ -84,21 +85,16 @@ def _greatest(step: Step, x: Node, windows: Array) -> Any:
         odd = ~(taken.value.max(-1) > -np.inf)
         return taken.lift(found).open_where(odd) if odd.any() else found
 
-    return lambda: largest(_rows(step.unrounded(x), windows, -np.inf), -1), positions
-
-
-def _divisors(plane: Shape, geometry: dict[str, Any]) -> Array:
-    """What an average pool divides each window's sum by."""
-    pool = getattr(torch.ops.aten, f"avg_pool{len(plane)}d")
-    ones = torch.ones(1, *plane, dtype=torch.float64)
-    counts = pool(ones, **geometry | {"divisor_override": 1})
-    return np.asarray(np.rint((counts / pool(ones, **geometry))[0].numpy()))
+    return lambda: largest(_rows(step.unrounded(x), windows, -np.inf), -1), indices
 
 
 @rule("avg_pool2d", "avg_pool3d")
-def average_pool(step: Step, x: Node, **geometry: Any) -> Real:
-    divisors = _divisors(x.shape[-_rank(step) :], geometry)
-    return quotient(added_up(step, "self", divisor_override=1), divisors)
+def average_pool_(step: Step, x: Node, **geometry: Any) -> Real:
+    grid = _grid(step, x, geometry)
+    divisor = _divisors(grid, x, geometry)
+    if step.is_alone:
+        return average_pool(step.real(x), grid, divisor)
+    return quotient(added_up(step, "self", divisor_override=1), divisor)
 
 
 @rule("_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
@@ -113,10 +109,8 @@ def adaptive_average_pool(step: Step, x: Node, output_size: list[int]) -> Real:
 
 @rule("avg_pool2d_backward", "avg_pool3d_backward")
 def average_pool_backward(step: Step, grad: Node, self: Node, **geometry: Any) -> Real:
-    rank = _rank(step)
-    sides = {name: geometry[name] for name in ("kernel_size", "stride", "padding")}
-    windows = _windows(self.shape[-rank:], grad.shape[-rank:], dilation=[1], **sides)
-    return _shared(step, grad, windows, _divisors(self.shape[-rank:], geometry))
+    grid = _grid(step, self, geometry)
+    return _shared(step, grad, positions(list(grid.values())), _divisors(grid, self, geometry))
 
 
 @rule("_adaptive_avg_pool2d_backward", "_adaptive_avg_pool3d_backward")
@@ -126,13 +120,13 @@ def adaptive_average_pool_backward(step: Step, grad: Node, self: Node) -> Real:
     return _shared(step, grad, windows, (windows >= 0).sum(-1))
 
 
-def _shared(step: Step, grad: Node, windows: Array, divisors: Array) -> Real:
+def _shared(step: Step, grad: Node, windows: Array, divisor: int | Array) -> Real:
     """Each gradient is divided, and goes to every element of its window.
 
     Open: a kernel may add first and then divide, and that sum may overflow.
     """
     rank, dy = _rank(step), step.real(grad)
-    terms = quotient(dy, divisors).within_roundings(rank)
+    terms = quotient(dy, divisor).within_roundings(rank)
     terms = terms.open_where(step.precision.overflows(dy.value * windows.shape[-1]))
     flat = terms.reshape(*grad.shape[:-rank], prod(grad.shape[-rank:]))
     repeated = flat.moved(lambda a: np.repeat(a, windows.shape[-1], -1))

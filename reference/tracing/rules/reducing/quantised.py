@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.real import Real, either
+from opcert.reference.arithmetic.combining import either
+from opcert.reference.arithmetic.real import Real
 from opcert.reference.primitives.contractions import contract
-from opcert.reference.primitives.elementary import product
+from opcert.reference.primitives.elementwise import product
 from opcert.reference.tracing.graph import CannotFollow, Node
 from opcert.reference.tracing.rules.step import Step, rule
 

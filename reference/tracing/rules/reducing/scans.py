@@ -1,20 +1,30 @@
-"""Running extrema, and the running log-sum-exp. Each result rises with every element before it."""
+"""Running sums, running extrema, and the running log-sum-exp."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from opcert.reference.arithmetic.budgets import with_fast_error
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
-from opcert.reference.primitives.elementary import FAST_OTHERS, with_fast_error
+from opcert.reference.primitives.elementary import FAST_LOG_ERROR
+from opcert.reference.primitives.sums import running, summed
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.integers import by_torch
+from opcert.reference.tracing.rules.reducing.contractions import added_up
 from opcert.reference.tracing.rules.step import Step, rule
 from opcert.specs.dtypes import Array
 
 #: The absolute error of ln(1 + e^-t), in u: 3 of the exp's 3 + 2t ULP, 1 of the sum, 3 of the log,
 #: and 1 for the difference t and for a partial result that is larger in size than the whole.
 _LOG_ADD_EXP = 8
+
+
+@rule("cumsum")
+def cumsum(step: Step, x: Node, dim: int) -> Real:
+    if step.is_alone:
+        return summed([np.atleast_1d(step.real(x).value)], step.precision, running(dim))
+    return added_up(step, "self")
 
 
 def _running(ufunc: np.ufunc, x: Real, dim: int) -> Real:
@@ -46,4 +56,4 @@ def logcumsumexp(step: Step, x: Node, dim: int) -> Real:
     y = _running(np.logaddexp, step.real(x), dim)
     count = np.ones(y.shape).cumsum(dim)
     y = y.within(lambda y, k: (k + 6) * step.precision.u * (abs(y) + _LOG_ADD_EXP), y, count)
-    return with_fast_error(y, count * FAST_OTHERS)
+    return with_fast_error(y, count * FAST_LOG_ERROR)

@@ -6,15 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.arithmetic.real import Real, Settled, settled_later, where
+from opcert.reference.arithmetic.combining import where
+from opcert.reference.arithmetic.real import Real, Settled, settled_later
 from opcert.reference.primitives.attention import SCORE_ROUNDINGS, stored_weights
 from opcert.reference.primitives.elementary import log
 from opcert.reference.primitives.reductions import largest, total
-from opcert.reference.primitives.softmax import MOST_DOUBT, exponentials, normalised
+from opcert.reference.primitives.softmax import (
+    MOST_DOUBT,
+    exponentials,
+    fused_log_softmax,
+    log_softmax,
+    normalised,
+)
 from opcert.reference.tracing.graph import CONTRACTIONS, SCORING, Node
 from opcert.reference.tracing.rules.step import Step, axes_of, rule
 from opcert.reference.tracing.sources import links
-from opcert.specs.dtypes import Array, limits
+from opcert.specs.dtypes import limits
 
 
 @rule("_softmax", "_safe_softmax")
@@ -68,24 +75,17 @@ def _still_weights(y: Real, scores: Real, axes: tuple[int, ...]) -> Real:
     return settled_later(y.value, y.precision, settle, y.open)
 
 
-def _greatest(x: Real, axes: tuple[int, ...]) -> Array:
-    return np.asarray(largest(x.exactly(x.value), axes).value)
-
-
 @rule("_log_softmax")
-def log_softmax(step: Step, x: Node, dim: int, half_to_float: bool) -> Real:
-    """x - max - log(sum), in any order. Fused losses add the last two first."""
-    axes, scores = axes_of(dim, x), step.real(x)
-    parts, u = exponentials(scores, axes), step.precision.u
-    logs = log(parts.total)
-    y = parts.shifted - logs
-    return y.within(lambda top, logs: u * (abs(top) + logs), _greatest(scores, axes), logs)
+def log_softmax_(step: Step, x: Node, dim: int, half_to_float: bool) -> Real:
+    primitive = log_softmax if step.is_alone else fused_log_softmax
+    return primitive(step.real(x), axes_of(dim, x))
 
 
 @rule("logsumexp")
 def logsumexp(step: Step, x: Node, dim: Any) -> Real:
     axes, scores = axes_of(dim, x), step.real(x)
-    top, logs = _greatest(scores, axes), log(exponentials(scores, axes).total)
+    parts = exponentials(scores, axes)
+    top, logs = parts.top.value, log(parts.total)
     if step.node.dtype.itemsize < 4:
         # PyTorch rounds the differences, their exponentials, the sum and its logarithm.
         length = max(prod(x.shape[axis] for axis in axes), 1)

@@ -1,0 +1,44 @@
+"""The kinds of error that a function or a constant may have, beside those of `Real.within`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.arithmetic.real import (
+    Real,
+)
+from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.specs.allowances import Allowance
+from opcert.specs.dtypes import Array
+
+
+def constant(value: Any, like: Real) -> Real:
+    """A number that a kernel may first round to its working precision, such as 1/√2."""
+    return like.lift(value).within_ulps(0)
+
+
+def sign_preserving_error(y: Real, ulps: float | Callable[[Subset], Array]) -> Real:
+    """Allow this many ULP of error, but never a change of sign or an inexact zero.
+
+    If the number depends on the element, `ulps` is a function that gives it for some elements.
+    """
+    precision = y.precision
+
+    def bounds(select: Subset) -> list[Interval]:
+        count = np.minimum(ulps(select) if callable(ulps) else ulps, precision.budget)
+        lo, hi = y.hull(select)
+        below = lo - count * precision.ulp(lo)
+        above = hi + count * precision.ulp(hi)
+        below = np.where(lo >= 0, below.clip(min=0), below)
+        above = np.where(hi <= 0, above.clip(max=0), above)
+        return [(below, above)]
+
+    return y.with_bounds(bounds)
+
+
+def with_fast_error(y: Real, error: Any) -> Real:
+    """Allow this absolute error more, under the allowance for fast functions."""
+    if Allowance.FAST_FUNCTIONS not in y.precision.allowances:
+        return y
+    return y.within(lambda error: error, error)

@@ -1,0 +1,142 @@
+"""Quotients, products, extrema, signs and interpolation, element by element."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.arithmetic.budgets import sign_preserving_error
+from opcert.reference.arithmetic.combining import also, either, where
+from opcert.reference.arithmetic.precision import FLOAT64
+from opcert.reference.arithmetic.real import (
+    Real,
+    lifted,
+    open_in,
+)
+from opcert.reference.arithmetic.subsets import Interval, Subset, ends_of
+from opcert.specs.dtypes import Array
+
+#: OpenCL's budget for a division in single precision. It admits x1·(1/x2).
+DIVISION_ULPS = 2.5
+
+
+def quotient(x1: Any, x2: Any) -> Real:
+    """x1 / x2, within 2.5 ULP in float32. In double it must be correctly rounded."""
+    y: Real = x1 / x2
+    return y if y.precision.working == FLOAT64 else sign_preserving_error(y, DIVISION_ULPS)
+
+
+def reciprocal(x: Real) -> Real:
+    return quotient(1, x)
+
+
+def truncated_quotient(x1: Real, x2: Real) -> Real:
+    return _whole_part(x1 / x2, np.trunc)
+
+
+def floored_quotient(x1: Real, x2: Real) -> Real:
+    """A finite number over an infinity of the other sign gives 0, or -1 as in Python."""
+    is_just_below_zero = np.isinf(x2.value) & np.isfinite(x1.value) & (x1.value * x2.value < 0)
+    return also(_whole_part(x1 / x2, np.floor), is_just_below_zero, -1)
+
+
+def _whole_part(q: Real, rounding: Callable[[Array], Array]) -> Real:
+    """The whole part of a quotient, taken before or after it is rounded, and nothing between.
+
+    The division has no budget here, or 6 / 3 could come out as 1.
+    """
+    y, precision = q.apply(rounding), q.precision
+
+    def candidates(select: Subset) -> list[Interval]:
+        lo, hi = y.hull(select)
+        # The exact way is (x1 - remainder) / x2, less 1 if need be, taken to the nearest integer.
+        # Its relative error of 2u hides a unit from 1/(4u) up; with the last steps, 3 ULP.
+        is_large = abs(lo) >= 0.25 / precision.u
+        margin = 3 * precision.ulp(lo)
+        first = np.where(is_large, np.ceil(lo - margin), lo)
+        # If the operands carry error, there may be more whole numbers between lo and hi.
+        last = np.where(is_large, hi + margin, np.maximum(lo, hi - 1))
+        return [(first, last), (hi, hi)]
+
+    return y.with_bounds(candidates)
+
+
+def sign(x: Real) -> Real:
+    """-1, 0 or 1. NaN gives 0, as in CANN's kernel and PyTorch, or NaN, as in NumPy."""
+    return either(x.apply(lambda x: np.nan_to_num(np.sign(x))), x.apply(np.sign))
+
+
+def lerp(start: Real, end: Real, weight: Real) -> Real:
+    """start + weight·(end - start), or another form wherever that form is no less accurate."""
+    span, w = end - start, weight.value
+    forward = start + weight * span
+    backward = end + (weight - 1) * span
+    weighted = either((1 - weight) * start + weight * end, start - weight * start + weight * end)
+    # Anywhere else the two weighted ends cancel, however close they are to each other.
+    is_stable = ((w >= 0) & (w <= 1)) | (np.sign(start.value) * np.sign(end.value) <= 0)
+    return either(
+        forward, where(abs(w) >= 0.5, backward, forward), where(is_stable, weighted, forward)
+    )
+
+
+def maximum(a: Any, b: Any) -> Any:
+    """The greater of two, exactly. NaN wins."""
+    return _extreme(np.maximum, a, b)
+
+
+def minimum(a: Any, b: Any) -> Any:
+    """The lesser of two, exactly. NaN wins."""
+    return _extreme(np.minimum, a, b)
+
+
+def clip(x: Any, low: Any, high: Any) -> Any:
+    return minimum(maximum(x, low), high)
+
+
+def _extreme(ufunc: np.ufunc, left: Any, right: Any) -> Any:
+    if not (isinstance(left, Real) or isinstance(right, Real)):
+        return ufunc(left, right)
+    a, b = lifted(left, right)
+
+    def bounds(select: Subset) -> list[Interval]:
+        (lo, hi), (low, high) = a.as_operand(select), b.as_operand(select)
+        return [(ufunc(lo, low), ufunc(hi, high))]
+
+    exact = a.is_exact and b.is_exact
+    return Real(ufunc(a.value, b.value), a.precision, None if exact else bounds, open_in(a, b))
+
+
+def product(*factors: Any) -> Any:
+    """Of three or more factors, in any order. Open: only some orders overflow or make NaN."""
+    if not any(isinstance(factor, Real) for factor in factors):
+        return reduce(np.multiply, factors)
+    reals = lifted(*factors)
+    precision, steps = reals[0].precision, len(reals) - 1
+
+    def bounds(select: Subset) -> list[Interval]:
+        def times(a: Interval, b: Interval) -> Interval:
+            return select.span([x * y for x in ends_of(a) for y in ends_of(b)])
+
+        operands = [real.as_operand(select) for real in reals]
+        lo, hi = reduce(times, operands)
+        sizes = [reduce(np.maximum, map(np.abs, ends_of(operand))) for operand in operands]
+        # The last rounding is allowed by all bounds.
+        error = np.expm1((steps - 1) * precision.u) * np.maximum(-lo, hi)
+        # No partial product is larger than `most`, or smaller than `least` unless it is 0.
+        most = reduce(np.multiply, (np.where(size < np.inf, size, 1).clip(1) for size in sizes))
+        least = reduce(np.multiply, (np.where(size > 0, size, 1).clip(max=1) for size in sizes))
+        if (vanishes := least < precision.tiny).any():
+            # What an underflow loses is scaled by the factors that are left.
+            left = np.minimum(most, reduce(np.maximum, sizes) ** (steps - 1))
+            error = error + np.where(vanishes, (steps - 1) * precision.underflow * left, 0)
+            select.leave_open(vanishes & np.isinf(reduce(np.maximum, sizes)))
+        if (overflows := precision.overflows(most)).any():
+            may_be_small = ((low < 1) & (high > -1) for low, high in operands)
+            select.leave_open(overflows & reduce(np.logical_or, may_be_small))
+        error = np.where(np.isfinite(error), error, 0)
+        select.leave_open((lo == -np.inf) & (hi == np.inf))  # ∞ times a factor that may be 0
+        return [(lo - error, hi + error)]
+
+    value = reduce(np.multiply, (real.value for real in reals))
+    return Real(value, precision, bounds, open_in(*reals))
