@@ -1,7 +1,13 @@
 """Attributes of CANN's that several frameworks need in another form."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+
+def log_of_base(base: float) -> float:
+    """The natural logarithm of Exp's or Log's `base`, where -1 stands for e."""
+    return 1.0 if base == -1 else math.log(base)
 
 
 def slice_items(

@@ -5,7 +5,6 @@ different ones, and a stored example always gets the same.
 """
 
 import math
-import sys
 import traceback
 import zlib
 from collections.abc import Callable, Iterator
@@ -13,26 +12,74 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from opcert.backends.triton.internals import Patch, Private, is_triton_imported, patched
 
-class Tuning:
-    """Each public method takes the autotuner's own function, and then that function's arguments."""
 
-    def __init__(self, salt: bytes = b"") -> None:
+def patches() -> list[Patch]:
+    """For the interpreter, where only the tuning key is hashed."""
+    chooser = _Chooser(salt=b"")
+    return [
+        Private.LIST_CONFIGURATIONS.wrapped_by(chooser.list_configurations),
+        Private.TIME_CONFIGURATION.wrapped_by(chooser.time_configuration),
+    ]
+
+
+@contextmanager
+def configurations_by(salt: bytes) -> Iterator[None]:
+    """For one case on a GPU. What each autotuner has learnt by timing is neither used nor lost."""
+    if not is_triton_imported():
+        yield
+        return
+    chooser = _Chooser(salt)
+    caches: dict[Any, Any] = {}
+
+    def run_untimed(original: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # These are set on the autotuner itself, since its class may override Triton's methods.
+        stand_ins = {
+            "cache": caches.setdefault(tuner, {}),
+            "cache_results": False,  # which is on disk
+            "do_bench": _run_once,
+            "prune_configs": partial(chooser.list_configurations, type(tuner).prune_configs, tuner),
+            "_bench": partial(chooser.time_configuration, type(tuner)._bench, tuner),
+        }
+        attributes = vars(tuner)
+        before = {name: attributes[name] for name in stand_ins if name in attributes}
+        attributes.update(stand_ins)
+        try:
+            return original(tuner, *args, **kwargs)
+        finally:
+            for name in stand_ins:
+                del attributes[name]
+            attributes.update(before)
+
+    with patched([Private.RUN_TUNED.wrapped_by(run_untimed)]):
+        yield
+
+
+class _Chooser:
+    """Each method takes the autotuner's own function, and then that function's arguments."""
+
+    def __init__(self, salt: bytes) -> None:
         """The hash is of the tuning key, and of `salt`."""
-        self._salt, self._has_chosen = salt, False
+        self._salt = salt
+        self._has_chosen = False
 
-    def candidates(self, original: Any, tuner: Any, kwargs: dict[str, Any]) -> list[Any]:
-        """Triton asks for these once for each new key, and then times them in order."""
-        configs, arguments = list(original(tuner, kwargs)), {**tuner.nargs, **kwargs}
+    def list_configurations(self, original: Any, tuner: Any, kwargs: dict[str, Any]) -> list[Any]:
+        """Triton asks for this list once for each new key, and then times its items in order."""
+        configs = list(original(tuner, kwargs))
+        arguments = {**tuner.nargs, **kwargs}
         key = [x for x in map(arguments.get, tuner.keys) if isinstance(x, (int, float, str))]
         first = zlib.crc32(repr(key).encode() + self._salt) % len(configs)
         self._has_chosen = False
         return configs[first:] + configs[:first]
 
-    def timings(self, original: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> list[float]:
-        """The first that would compile is the fastest.
+    def time_configuration(
+        self, original: Any, tuner: Any, /, *args: Any, **kwargs: Any
+    ) -> list[float]:
+        """A made-up time: 0 for the first configuration that would compile, and ∞ for the others.
 
-        It does run, so a kernel that lacks `restore_value` spoils its arguments as on a GPU.
+        That one does run, so a kernel that lacks `restore_value` corrupts its arguments as it
+        would on a GPU.
         """
         if self._has_chosen:
             return [math.inf]
@@ -46,39 +93,6 @@ class Tuning:
             return [math.inf]
         self._has_chosen = True
         return [0.0]
-
-
-@contextmanager
-def configurations_by(salt: bytes) -> Iterator[None]:
-    """For one case on a GPU. What each autotuner has learnt by timing is neither used nor lost."""
-    if not (module := sys.modules.get("triton.runtime.autotuner")):
-        yield
-        return
-    run, tuning, caches = module.Autotuner.run, Tuning(salt), dict[Any, Any]()
-
-    def untimed(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        own, kind = vars(tuner), type(tuner)
-        stand_ins = {
-            "cache": caches.setdefault(tuner, {}),
-            "cache_results": False,  # which is on disk
-            "do_bench": _run_once,
-            "prune_configs": partial(tuning.candidates, kind.prune_configs, tuner),
-            "_bench": partial(tuning.timings, kind._bench, tuner),
-        }
-        before = {name: own[name] for name in stand_ins if name in own}
-        own.update(stand_ins)
-        try:
-            return run(tuner, *args, **kwargs)
-        finally:
-            for name in stand_ins:
-                del own[name]
-            own.update(before)
-
-    module.Autotuner.run = untimed
-    try:
-        yield
-    finally:
-        module.Autotuner.run = run
 
 
 def _run_once(launch: Callable[[], None], **_: Any) -> None:

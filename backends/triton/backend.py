@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from functools import partial
 from importlib import import_module
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ _ARITHMETIC = {"Exp": _FLOATS, "Round": _FLOATS | _INTEGERS, "Addr": {*_FLOATS, 
 _GPU_BLOCK = 1024
 #: The interpreter runs one program at a time in Python, so it is given few and large ones.
 _INTERPRETER_BLOCK = 1 << 15
+#: Fills an output before a call, because the allocator may hand back the last right answer.
+_POISON = 0xA5
 
 
 class TritonBackend(Backend):
@@ -30,7 +32,8 @@ class TritonBackend(Backend):
     strided = True
 
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
-        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        default = "cuda" if torch.cuda.is_available() else "cpu"
+        self.device = torch.device(device or default)
         if self.device.type not in ("cpu", "cuda"):
             raise ValueError(f"the device must be cpu, cuda or cuda:N, not {device}")
         self._interpreted = self.device.type == "cpu"
@@ -62,25 +65,26 @@ class TritonBackend(Backend):
             return to_numpy(self._compute(call, compile_only=False))
 
     def _compute(self, call: Call, compile_only: bool) -> torch.Tensor:
-        held = [DeviceInput(x, self.device, f"input {i}") for i, x in enumerate(call.inputs)]
+        inputs = [DeviceInput(x, self.device, f"input {i}") for i, x in enumerate(call.inputs)]
         shape, dtype = call.outputs[0]
-        # Poisoned, because the allocator hands back memory that may hold the last right answer.
-        block = Block("the output", prod(shape) * dtype.itemsize, 0xA5, self.device)
+        block = Block("the output", prod(shape) * dtype.itemsize, _POISON, self.device)
         y = block.inside().view(torch_dtype(dtype)).view(shape)
         launch = partial(self._launch, compile_only)
-        self._operators[call.op](launch, y, *(one.tensor for one in held), **call.attrs)
+        self._operators[call.op](launch, y, *(x.tensor for x in inputs), **call.attrs)
         if not compile_only:
-            copy_back(held)
+            copy_back(inputs)
             check_margins([block])
         return y
 
     def _launch(
         self, compile_only: bool, kernel: Any, y: torch.Tensor, *arguments: Any, **flags: Any
     ) -> None:
-        if not (size := y.numel()):
+        size = y.numel()
+        if not size:
             return
         block = _GPU_BLOCK
         if self._interpreted:
-            block = min(1 << (size - 1).bit_length(), _INTERPRETER_BLOCK)
-        grid = (-(-size // block),)
+            next_power_of_two = 1 << (size - 1).bit_length()
+            block = min(next_power_of_two, _INTERPRETER_BLOCK)
+        grid = (ceil(size / block),)
         kernel.run(y, size, *arguments, **flags, BLOCK=block, grid=grid, warmup=compile_only)

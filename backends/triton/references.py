@@ -7,12 +7,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-#: The code of these packages is not the kernel's own, though an object of theirs may hold that.
+from opcert.backends.triton.internals import Private, is_triton_imported
+
+#: The code of these packages is not the user's, though one of their objects may hold a user's.
 _LIBRARIES = {"torch", "triton", "numpy", "opcert", "pytest", "_pytest", *sys.stdlib_module_names}
 _DEFINES_KERNELS = re.compile(rb"^\s*@(triton\.)?jit\b", re.MULTILINE)
 _CUDA_SOURCE = re.compile(rb"""cuda_sources\s*=|\w\.cu["']""")
@@ -23,28 +25,28 @@ _MOST_OBJECTS = 20_000
 
 @dataclass(frozen=True)
 class References:
-    #: The names of the kernels that it refers to, and that exist by now.
+    """What a function's code refers to, directly or through other functions and objects."""
+
+    #: The names of the kernels that exist by now.
     kernels: frozenset[str]
-    #: Whether it refers to any, counting those that a branch or an import has yet to define.
+    #: Whether there are any, counting those that a branch or an import has yet to define.
     has_kernels: bool
-    #: Whether it asks if a tensor is on a GPU.
+    #: Whether the code asks if a tensor is on a GPU.
     has_guard: bool
-    #: Whether it can fall back from CUDA source in its own file, which only a GPU can run.
+    #: Whether the code can fall back from CUDA source in its own file, which only a GPU can run.
     may_skip_cuda: bool
 
 
 def references_of(start: object) -> References:
-    waiting, seen = [start], {id(start)}
-    for value in waiting:
-        for other in _named_by(value) if len(waiting) < _MOST_OBJECTS else ():
-            if id(other) not in seen:
-                seen.add(id(other))
-                waiting.append(other)
-    kernels = frozenset(name_of_kernel(value) for value in waiting if _is_kernel(value))
-    own = [value for value in waiting if isinstance(value, FunctionType) and _is_own(value)]
-    has_guard = any("is_cuda" in _names_in(function) for function in own)
-    has_kernels = bool(kernels) or any(map(_brings_kernels, own))
-    return References(kernels, has_kernels, has_guard, any(map(_may_skip_cuda, own)))
+    reached = _reachable_from(start)
+    kernels = frozenset(name_of_kernel(value) for value in reached if _is_kernel(value))
+    functions = [value for value in reached if isinstance(value, FunctionType) and _is_users(value)]
+    return References(
+        kernels,
+        has_kernels=bool(kernels) or any(map(_may_define_kernels, functions)),
+        has_guard=any("is_cuda" in _names_in(function) for function in functions),
+        may_skip_cuda=any(map(_may_skip_cuda, functions)),
+    )
 
 
 def name_of_kernel(kernel: Any) -> str:
@@ -52,13 +54,33 @@ def name_of_kernel(kernel: Any) -> str:
     return name_of_kernel(kernel.fn) if hasattr(kernel, "fn") else str(kernel.__name__)
 
 
+def _reachable_from(start: object) -> list[object]:
+    reached, seen = [start], {id(start)}
+    for value in reached:  # the list grows meanwhile
+        if len(reached) >= _MOST_OBJECTS:
+            break
+        for other in _named_by(value):
+            if id(other) not in seen:
+                seen.add(id(other))
+                reached.append(other)
+    return reached
+
+
 def _is_kernel(value: object) -> bool:
-    compiler = sys.modules.get("triton.runtime.jit")
-    return compiler is not None and issubclass(type(value), compiler.KernelInterface)
+    return is_triton_imported() and issubclass(type(value), _kernel_class())
 
 
-def _is_own(definition: Any) -> bool:
-    return str(definition.__module__).partition(".")[0] not in _LIBRARIES
+@cache
+def _kernel_class() -> Any:
+    return Private.ANY_KERNEL.get()
+
+
+def _is_library(module_name: str) -> bool:
+    return module_name.partition(".")[0] in _LIBRARIES
+
+
+def _is_users(function_or_class: Any) -> bool:
+    return not _is_library(str(function_or_class.__module__))
 
 
 def _named_by(value: Any) -> Iterator[object]:
@@ -78,8 +100,8 @@ def _named_by(value: Any) -> Iterator[object]:
     elif isinstance(value, list | tuple):
         yield from value[:_MOST_OBJECTS]
     elif isinstance(value, type):
-        yield from (vars(kind).copy() for kind in value.__mro__ if _is_own(kind))
-    elif not isinstance(value, ModuleType) and (callable(value) or _is_own(type(value))):
+        yield from (vars(kind).copy() for kind in value.__mro__ if _is_users(kind))
+    elif not isinstance(value, ModuleType) and (callable(value) or _is_users(type(value))):
         yield from (type(value), getattr(value, "__dict__", None))
 
 
@@ -88,32 +110,39 @@ def _named_by_function(function: FunctionType) -> Iterator[object]:
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # a variable may have no value yet
             held.append(cell.cell_contents)
-    if _is_own(function):
+    if _is_users(function):
         names = _names_in(function)
         held += _custom_operators(names)
         held += [function.__globals__[name] for name in names & function.__globals__.keys()]
         held += filter(None, map(_module_from, _files_imported_by(function)))
-        for value in held:  # of a module, only the attributes that the code names
-            if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _LIBRARIES:
-                named = (vars(value)[name] for name in names & vars(value).keys())
-                held += [one for one in named if all(one is not known for known in held)]
+        for value in held:  # the list grows meanwhile, since a module may hold a module
+            if isinstance(value, ModuleType) and not _is_library(value.__name__):
+                # Of a module, only the attributes that the code names count.
+                for name in names & vars(value).keys():
+                    if not any(vars(value)[name] is known for known in held):
+                        held.append(vars(value)[name])
     yield from held
 
 
 def _custom_operators(names: set[str]) -> list[object]:
-    """The definitions of those that code with these names may call, as `torch.ops.library.name`."""
+    """The custom operators that code with these names may call, as `torch.ops.library.name`."""
     registry = getattr(sys.modules.get("torch._library.custom_ops"), "OPDEFS", {})
-    return [one for name, one in list(registry.items()) if {"ops", *name.split("::")} <= names]
+    return [
+        definition
+        for full_name, definition in list(registry.items())
+        if {"ops", *full_name.split("::")} <= names
+    ]
 
 
-def _brings_kernels(function: FunctionType) -> bool:
-    """Whether it refers to kernels that are defined or imported in a branch that has not run."""
+def _may_define_kernels(function: FunctionType) -> bool:
+    """Whether a branch of the function that has not run would define or import kernels."""
     if {"triton", "jit"} <= _names_in(function):
         return True
     files = [file for file in _files_imported_by(function) if not _module_from(file)]
     steps = (step for code in _codes(function.__code__) for step in dis.get_instructions(code))
-    read = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
-    if read - function.__globals__.keys() - vars(builtins).keys():  # as after an import that failed
+    globals_read = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+    undefined = globals_read - function.__globals__.keys() - vars(builtins).keys()
+    if undefined:  # as after an import that failed
         files.append(Path(function.__code__.co_filename))
     for file in files:
         source = file.read_bytes() if file.is_file() else b""
@@ -125,11 +154,17 @@ def _brings_kernels(function: FunctionType) -> bool:
 
 
 def _may_skip_cuda(function: FunctionType) -> bool:
-    """It asks for a GPU, or reads a global that is None, as an extension that did not build is."""
-    names, file = _names_in(function), Path(function.__code__.co_filename)
-    is_unbuilt = any(function.__globals__.get(name, ...) is None for name in names)
-    asks = not names.isdisjoint(["is_cuda", "is_available"])
-    return (asks or is_unbuilt) and file.is_file() and bool(_CUDA_SOURCE.search(file.read_bytes()))
+    """Whether the function's file has CUDA source, and the function has a way around it."""
+    names = _names_in(function)
+    asks_for_a_gpu = not names.isdisjoint(["is_cuda", "is_available"])
+    # An extension that did not build is usually left as a global that is None.
+    reads_none = any(
+        function.__globals__[name] is None for name in names & function.__globals__.keys()
+    )
+    if not (asks_for_a_gpu or reads_none):
+        return False
+    file = Path(function.__code__.co_filename)
+    return file.is_file() and bool(_CUDA_SOURCE.search(file.read_bytes()))
 
 
 def _names_in(function: FunctionType) -> set[str]:
@@ -137,26 +172,35 @@ def _names_in(function: FunctionType) -> set[str]:
 
 
 def _files_imported_by(function: FunctionType) -> set[Path]:
-    """The sources that its own body imports, but for those of libraries. This imports nothing."""
-    own, files = Path(function.__code__.co_filename).absolute(), set()
-    for code in _codes(function.__code__):
-        steps = list(dis.get_instructions(code))
-        # An import is preceded by its number of leading dots, and by the names that it takes.
-        for dots, taken, step in zip(steps, steps[1:], steps[2:], strict=False):
-            if step.opname != "IMPORT_NAME" or step.argval.partition(".")[0] in _LIBRARIES:
-                continue
-            level, path = dots.argval, step.argval.replace(".", "/")
-            anywhere = [own.parent, *map(Path, sys.path)]
-            for folder in own.parents[level - 1 : level] if level else anywhere:
-                place = Path(folder, path)
-                files |= {Path(f"{place}.py"), place / "__init__.py"}
-                files |= {place / f"{item}.py" for item in taken.argval or ()}
+    """The user's files that the function's body imports. This imports nothing."""
+    source = Path(function.__code__.co_filename).absolute()
+    files = set()
+    for dots, module, taken_names in _imports_in(function):
+        if _is_library(module):
+            continue
+        folders = source.parents[dots - 1 : dots] if dots else [source.parent, *map(Path, sys.path)]
+        for folder in folders:
+            place = Path(folder, module.replace(".", "/"))
+            files |= {Path(f"{place}.py"), place / "__init__.py"}
+            files |= {place / f"{name}.py" for name in taken_names}
     return {file.resolve() for file in files if file.is_file()}
 
 
+def _imports_in(function: FunctionType) -> Iterator[tuple[int, str, tuple[str, ...]]]:
+    """For each import: its number of leading dots, its module, and the names that it takes."""
+    for code in _codes(function.__code__):
+        steps = list(dis.get_instructions(code))
+        for dots, taken, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                yield dots.argval, step.argval, taken.argval or ()
+
+
 def _module_from(file: Path) -> ModuleType | None:
-    modules = (one for one in list(sys.modules.values()) if type(one) is ModuleType)
-    return next((one for one in modules if vars(one).get("__file__") == str(file)), None)
+    """The module of this file, if it has been imported."""
+    for module in list(sys.modules.values()):
+        if type(module) is ModuleType and vars(module).get("__file__") == str(file):
+            return module
+    return None
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

@@ -4,42 +4,41 @@ Triton chooses between the two as each kernel is defined. A test module has usua
 kernels by the time that it calls `check_kernel`, so it is too late to set TRITON_INTERPRET.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
-from importlib import import_module
 from types import MethodType
 from typing import Any
+
+from opcert.backends.triton.internals import Patch, Private, language, patched
+
+
+def interpreting_every_kernel() -> AbstractContextManager[None]:
+    kernel_class = Private.COMPILED_KERNEL.get()
+    return patched(
+        [
+            Private.RUN_COMPILED.replaced_by(_launch),
+            Patch(kernel_class, "__call__", _call),
+            Patch(kernel_class, "__get__", _bind),
+        ]
+    )
 
 
 @cache
 def _interpreted(function: Any) -> Any:
-    return import_module("triton.runtime.interpreter").InterpretedFunction(function)
+    return Private.INTERPRETED_KERNEL.get()(function)
 
 
-def _run(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _launch(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
     interpreted = _interpreted(kernel.fn)
     interpreted.pre_run_hooks = kernel.pre_run_hooks
     return interpreted.run(*args, **kwargs)
 
 
 def _call(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A call from inside another kernel."""
     return _interpreted(kernel.fn)(*args, **kwargs)
 
 
-def _bound(kernel: Any, tensor: Any, kind: Any = None) -> Any:
-    """Some are methods of a tensor too, as in `x.sum()`. The compiler binds those itself."""
-    is_method = isinstance(tensor, import_module("triton.language").tensor)
-    return MethodType(kernel, tensor) if is_method else kernel
-
-
-@contextmanager
-def interpreting_every_kernel() -> Iterator[None]:
-    kind = import_module("triton.runtime.jit").JITFunction
-    run, call = kind.run, kind.__call__
-    kind.run, kind.__call__, kind.__get__ = _run, _call, _bound
-    try:
-        yield
-    finally:
-        kind.run, kind.__call__ = run, call
-        del kind.__get__
+def _bind(kernel: Any, tensor: Any, owner: Any = None) -> Any:
+    """Some of Triton's own functions are methods of a tensor too, as in `x.sum()`."""
+    return MethodType(kernel, tensor) if isinstance(tensor, language().tensor) else kernel

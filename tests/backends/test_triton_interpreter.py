@@ -262,10 +262,11 @@ def test_the_commonest_functions_of_libdevice_are_computed(kernel, right):
     same(run(kernel, x, dtype=x.dtype), right(x.double()).float())
 
 
-def test_a_missing_private_name_is_unsupported(monkeypatch):
-    monkeypatch.delattr(interpreter.InterpreterBuilder, "cast_impl")
+@pytest.mark.parametrize("name", ["cast_impl", "set_grid_idx"])
+def test_a_missing_private_name_is_unsupported(monkeypatch, name):
+    monkeypatch.delattr(interpreter.InterpreterBuilder, name)
     _patches.cache_clear()
-    with pytest.raises(Unsupported, match=r"InterpreterBuilder\.cast_impl"), mended_interpreter():
+    with pytest.raises(Unsupported, match=rf"InterpreterBuilder\.{name}"), mended_interpreter():
         pass
 
 
@@ -280,8 +281,9 @@ def test_an_interpreter_that_is_too_old_is_unsupported(monkeypatch):
 
 def test_a_kernel_s_own_error_comes_out_and_the_interpreter_is_restored():
     x, out = torch.ones(1, dtype=BF16), torch.empty(1, dtype=BF16)
+    before = [getattr(owner, name, None) for owner, name, _ in _patches()]
     with pytest.raises(interpreter.InterpreterError, match="reshape"):
         run(lambda x, *_: x.reshape(2), x)
-    assert all(getattr(owner, name, None) is before for owner, name, before, _ in _patches())
+    assert [getattr(owner, name, None) for owner, name, _ in _patches()] == before
     apply[(1,)](out, x, x, 0.3, lambda x, y, _: x + y, 1)
     assert out.view(torch.int16) == 2 * x.view(torch.int16)  # it adds the bit patterns again

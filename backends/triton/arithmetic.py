@@ -1,0 +1,217 @@
+"""Makes Triton's interpreter compute as a GPU does, above all in bfloat16.
+
+The interpreter holds bfloat16 as uint16 and computes on the bit patterns. Given a real bfloat16
+dtype, NumPy gets most operations right by itself, and the wrappers here see to the rest. Where
+float16 or float8 has the same fault, they get the same fix.
+
+Each wrapper takes the interpreter's own function, and then that function's arguments.
+"""
+
+import ctypes
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opcert.backends.base import Unsupported
+from opcert.backends.triton.internals import Patch, Private, language, new_handle
+from opcert.specs.dtypes import DTYPES, Array, bits, limits, rounded
+
+_BFLOAT16 = DTYPES["bfloat16"]
+#: By Triton's names.
+_FLOATS = {
+    "fp8e4nv": DTYPES["float8_e4m3fn"],
+    "fp8e5": DTYPES["float8_e5m2"],
+    "bf16": _BFLOAT16,
+    "fp16": DTYPES["float16"],
+    "fp32": DTYPES["float32"],
+    "fp64": DTYPES["double"],
+}
+#: `tl.max`, `tl.argmax` and their like pass over NaN.
+_SKIPPING_NAN: dict[Any, Any] = {
+    np.min: np.nanmin,
+    np.max: np.nanmax,
+    np.argmin: np.nanargmin,
+    np.argmax: np.nanargmax,
+}
+
+
+def patches() -> list[Patch]:
+    wrappers: dict[Private, Callable[..., Any]] = {
+        Private.NUMPY_DTYPE: _numpy_dtype,
+        Private.CONVERT_FLOAT: _convert_float,
+        Private.LOAD: _on_bits,
+        Private.STORE: _on_bits,
+        Private.ATOMIC_CAS: _on_bits,
+        Private.ATOMIC_RMW: _on_bits,
+        Private.RUN_GRID: _run_grid,
+        Private.CAST: _cast,
+        Private.BINARY: _elementwise,
+        Private.TERNARY: _elementwise,
+        Private.FMA: _fma,
+        Private.ATOMIC: _atomic,
+        Private.MIN_OR_MAX: _min_or_max,
+        Private.SUM: _sum,
+        Private.CUMSUM: partial(_scan, np.add),
+        Private.CUMPROD: partial(_scan, np.multiply),
+        # These two round after each element in turn, which loses far more than a GPU's tree.
+        Private.CUSTOM_REDUCE: partial(_not_in_bfloat16, "tl.reduce with its own function"),
+        Private.CUSTOM_SCAN: partial(_not_in_bfloat16, "tl.associative_scan with its own function"),
+    }
+    if Private.SCALED_DOT.exists():  # it goes through float16
+        wrappers[Private.SCALED_DOT] = partial(_not_in_bfloat16, "tl.dot_scaled")
+    return [name.wrapped_by(wrapper) for name, wrapper in wrappers.items()]
+
+
+def _numpy_dtype(original: Any, dtype: Any) -> Any:
+    return _BFLOAT16 if dtype.scalar.name == "bf16" else original(dtype)
+
+
+def _on_bits(original: Any, *args: Any) -> Any:
+    """The functions that touch memory are in C++, and take only dense arrays of NumPy's dtypes."""
+    plain_args: list[Any] = []
+    has_bfloat16 = False
+    for arg in args:
+        if isinstance(arg, np.ndarray):
+            arg = np.asarray(arg, order="C")
+        if getattr(arg, "dtype", arg) is _BFLOAT16:  # such an array, or the dtype itself
+            has_bfloat16 = True
+            arg = np.dtype(np.uint16) if arg is _BFLOAT16 else bits(arg)
+        plain_args.append(arg)
+    result = original(*plain_args)
+    return result.view(_BFLOAT16) if has_bfloat16 and result is not None else result
+
+
+def _not_in_bfloat16(what: str, original: Any, owner: Any, *args: Any) -> Any:
+    operands = args[0] if isinstance(args[0], (tuple, list)) else args
+    if any(str(getattr(operand, "dtype", "")) == "bf16" for operand in operands):
+        raise Unsupported(f"Triton's interpreter cannot compute {what} in bfloat16")
+    return original(owner, *args)
+
+
+def _convert_float(_original: Any, data: Array, source: Any, target: Any, mode: Any) -> Array:
+    if not {source.name, target.name} <= _FLOATS.keys():
+        raise Unsupported(f"Triton's interpreter cannot convert {source} to {target}")
+    wide = np.float64 if source.name == "fp64" else np.float32
+    values = data.view(_FLOATS[source.name]).astype(wide)
+    return _narrowed(values, target, toward_zero=getattr(mode, "name", None) == "RTZ")
+
+
+def _cast(original: Any, builder: Any, value: Any, dtype: Any) -> Any:
+    if dtype.scalar.name not in ("bf16", "fp8e4nv", "fp8e5"):
+        return original(builder, value, dtype)
+    wide = np.longdouble if value.data.dtype.kind in "iu" else np.float64  # either is exact
+    return new_handle(_narrowed(value.data.astype(wide), dtype.scalar), dtype.scalar)
+
+
+def _narrowed(values: Array, target: Any, toward_zero: bool = False) -> Array:
+    """Numbers rounded once to a Triton float type. As on a GPU, float8 saturates."""
+    dtype = _FLOATS[target.name]
+    is_float8 = dtype.itemsize == 1
+    if is_float8:
+        values = np.clip(values, -limits(dtype).max, limits(dtype).max)
+    result = rounded(values, dtype)
+    if toward_zero:
+        has_grown = np.abs(result.astype(values.dtype)) > np.abs(values)
+        result = np.asarray(bits(result) - has_grown)  # one step back toward zero
+    return result.view(np.uint8 if is_float8 else dtype)  # the interpreter holds float8 as bytes
+
+
+def _run_grid(original: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Make each float argument a float32 scalar. As a Python float, it would become bfloat16."""
+    tl = language()
+    parameters = inspect.signature(executor.fn).parameters
+
+    def typed(name: str, value: Any) -> Any:
+        if not isinstance(value, float) or name in executor.constexprs:
+            return value
+        hint = str(parameters[name].annotation) if name in parameters else ""
+        dtype = tl.float64 if hint.endswith(("fp64", "float64")) else tl.float32
+        return tl.tensor(new_handle(np.array([value], _FLOATS[dtype.name]), dtype), dtype)
+
+    for parameter in list(parameters.values())[len(args) :]:
+        if isinstance(parameter.default, float):
+            kwargs.setdefault(parameter.name, parameter.default)
+    typed_args = [*map(typed, parameters, args), *args[len(parameters) :]]
+    typed_kwargs = {name: typed(name, value) for name, value in kwargs.items()}
+    return original(executor, *typed_args, **typed_kwargs)
+
+
+def _elementwise(original: Any, builder: Any, first: Any, *args: Any) -> Any:
+    if first.dtype.name.startswith("fp8"):  # it would compute on the bit patterns
+        raise Unsupported("Triton's interpreter cannot compute in float8")
+    result = original(builder, first, *args)
+    if result.data.dtype == bool:  # a comparison is labelled with the type of its operands
+        result.dtype = language().int1
+    elif result.dtype.name == "bf16":
+        result.data = result.data.astype(_BFLOAT16, copy=False)
+    return result
+
+
+def _fma(original: Any, builder: Any, x: Any, y: Any, z: Any) -> Any:
+    """x·y + z, rounded once. The product of two narrower floats is exact in float64."""
+    dtype = z.dtype.scalar
+    if dtype.name not in ("bf16", "fp16", "fp32"):
+        return original(builder, x, y, z)
+    product = x.data.astype(np.float64) * y.data.astype(np.float64)
+    addend = z.data.astype(np.float64)
+    total = product + addend
+    # What that sum lost to rounding, exactly, by Knuth's TwoSum.
+    kept_addend = total - product
+    lost = (product - (total - kept_addend)) + (addend - kept_addend)
+    # An inexact sum moves to its odd neighbour, so that it cannot pass for a tie.
+    must_move = (np.abs(lost) > 0) & (bits(total) % 2 == 0)
+    total = np.where(must_move, np.nextafter(total, np.copysign(np.inf, lost)), total)
+    return new_handle(rounded(total, _FLOATS[dtype.name]), dtype)
+
+
+def _atomic(
+    original: Any, builder: Any, op: Any, pointer: Any, value: Any, mask: Any, *rest: Any
+) -> Any:
+    if value.data.dtype != _BFLOAT16:
+        return original(builder, op, pointer, value, mask, *rest)
+    if op.name != "FADD":
+        raise Unsupported(f"Triton's interpreter cannot compute atomic {op.name} in bfloat16")
+    addresses, values, is_active = np.broadcast_arrays(pointer.data, value.data, mask.data)
+    before = np.zeros(values.shape, _BFLOAT16)
+    for index in zip(*np.nonzero(is_active), strict=True):
+        memory = memoryview(ctypes.c_uint16.from_address(int(addresses[index])))
+        cell = np.frombuffer(memory, _BFLOAT16)
+        before[index] = cell[0]
+        cell += values[index]
+    return new_handle(before, language().bfloat16)
+
+
+def _min_or_max(original: Any, ops: Any, x: Any, **reductions: Any) -> Any:
+    tl = language()
+    if x.dtype.name == "bf16":  # NumPy skips NaN only in its own floats
+        x = tl.tensor(new_handle(x.handle.data.astype(np.float32), tl.float32), x.type)
+    skipping = {name: _SKIPPING_NAN.get(plain, plain) for name, plain in reductions.items()}
+    return original(ops, x, **skipping)
+
+
+def _sum(original: Any, ops: Any, x: Any) -> Any:
+    """A GPU adds 16-bit floats in a tree, and rounds each sum. Sizes are powers of two."""
+    if x.dtype.name not in ("bf16", "fp16"):
+        return original(ops, x)
+    data = x.handle.data
+    axes = range(data.ndim) if ops.axis is None else [ops.axis]
+    for axis in axes:
+        while data.shape[axis] > 1:
+            data = np.add(*np.split(data, 2, axis))
+    return ops.to_tensor(data if ops.keep_dims else data.squeeze(ops.axis), x.dtype)
+
+
+def _scan(combine: np.ufunc, original: Any, ops: Any, x: Any) -> Any:
+    """As in `_sum`, a 16-bit result goes through log2(n) roundings."""
+    if x.dtype.name not in ("bf16", "fp16"):
+        return original(ops, x)
+    data = x.handle.data.copy()
+    along = np.moveaxis(data, ops.axis, 0)
+    step = 1
+    while step < len(along):
+        along[step:] = combine(along[:-step], along[step:])
+        step *= 2
+    return [ops.to_tensor(data, x.dtype)]
