@@ -74,5 +74,5 @@ class Capabilities:
     #: In bytes. Only a native library declares these two; see opcert.h.
     alignment: int = 1
     over_read: int = 0
-    #: Its own, and those that the user gave it.
+    #: Those that the backend declares, and those that the user gives it.
     allowances: tuple[Allowance, ...] = ()

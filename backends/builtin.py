@@ -10,8 +10,9 @@ class Builtin:
     #: Its class, in the module opcert.backends.NAME.
     cls: str
     summary: str
-    #: The modules that it needs, and the extra of opcert that installs them.
+    #: The modules that it imports.
     needs: tuple[str, ...] = ()
+    #: The extra of opcert's package that installs those modules.
     extra: str | None = None
 
     @property

@@ -14,9 +14,11 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Mapped:
+    """A function of a framework, and how a call's inputs and attributes are passed to it."""
+
     #: Takes the inputs by position and the attributes by name. It may raise Unsupported.
     function: Callable[..., Any]
-    #: The inputs that the framework wants as Python numbers or lists.
+    #: The positions, in the entry, of the inputs that it takes as Python numbers or lists.
     on_host: tuple[int, ...] = ()
     #: The function gives a view, which runs no kernel, so the result is copied on the device.
     view: bool = False
@@ -28,19 +30,26 @@ class Mapped:
     lists: bool = False
 
     def arguments(self, call: Call, on_device: Callable[[Any], Any]) -> list[Any]:
-        """`on_host` counts positions in the entry."""
-        grouped: list[Any] = [[] for _ in call.entry.inputs]
+        """The function's positional arguments. `on_device` makes a tensor of an array."""
+        groups: list[list[Any]] = [[] for _ in call.entry.inputs]
         for slot, array in zip(Case.of(call).slots, call.inputs, strict=True):
-            if array is not None:
-                array = array.tolist() if slot.position in self.on_host else on_device(array)
-            grouped[slot.position].append(array)
-        return [
-            argument
-            for spec, own in zip(call.entry.inputs, grouped, strict=True)
-            for argument in ([own] if self.lists and spec and spec.dynamic else own)
-        ]
+            if array is None:
+                value = None
+            elif slot.position in self.on_host:
+                value = array.tolist()
+            else:
+                value = on_device(array)
+            groups[slot.position].append(value)
+        arguments: list[Any] = []
+        for spec, group in zip(call.entry.inputs, groups, strict=True):
+            if self.lists and spec and spec.dynamic:
+                arguments.append(group)
+            else:
+                arguments.extend(group)
+        return arguments
 
     def keywords(self, call: Call, dtype_of: Callable[[DType], Any]) -> dict[str, Any]:
+        """The function's keyword arguments. `dtype_of` gives the framework's name for a dtype."""
         keywords = dict(call.attrs)
         if self.typed:
             keywords["out_dtype"] = dtype_of(call.outputs[0].dtype)
@@ -50,7 +59,7 @@ class Mapped:
 
 
 def wanted(call: Call, results: Sequence[T]) -> list[T]:
-    """Those that the call asks for, if there is a result for each output, left out or not."""
+    """Drop the results for outputs that the call leaves out, if the function gave those too."""
     slots = output_slots(call)
     if len(results) != len(slots):
         return list(results)

@@ -1,13 +1,17 @@
 """The buffers in which a backend gets its inputs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from opcert.specs.call import GAP, Layout
-from opcert.specs.dtypes import Array
+from opcert.specs.dtypes import Array, Shape
 
+#: In bytes: a cache line, and the widest vector load.
 ALIGNMENT = 64
 _COMPARED = 1 << 18  # bytes at a time, so that a large input needs no large temporary
+_SMALL = 1 << 16  # below this many bytes, Python compares more quickly than NumPy does
 _MARGIN = bytes([GAP]) * ALIGNMENT
 
 
@@ -16,13 +20,18 @@ def rounded_up(size: int, step: int) -> int:
     return -(-size // step) * step
 
 
+def change_message(label: str, element: int) -> str:
+    return f"{label} was changed, first at element {element} of its buffer"
+
+
 class InputBuffer:
     """A writable copy of an input in its layout, aligned, between two margins of known bytes."""
 
     def __init__(self, values: Array, layout: Layout | None) -> None:
         size = layout.span(values.shape) * values.itemsize if layout else values.nbytes
-        block = np.empty(size + 3 * ALIGNMENT, np.uint8)
-        start = -block.ctypes.data % ALIGNMENT + ALIGNMENT
+        block = np.empty(size + 3 * ALIGNMENT, np.uint8)  # two margins, and room to align it
+        address = block.ctypes.data
+        start = rounded_up(address, ALIGNMENT) - address + ALIGNMENT
         self._before = block[start - ALIGNMENT : start]
         self._memory = block[start : start + size]
         self._after = block[start + size : start + size + ALIGNMENT]
@@ -34,9 +43,11 @@ class InputBuffer:
             self.array = self._memory.view(values.dtype).reshape(values.shape)
         self.array[...] = values
         self._layout = layout
+        #: The bytes that the memory should still hold after the call.
         self._pristine = self._memory.copy() if layout else values.reshape(-1).view(np.uint8)
 
     def overrun(self) -> str | None:
+        """On which side a margin has been written, if one has."""
         if self._before.tobytes() != _MARGIN:
             return "before the start"
         return "past the end" if self._after.tobytes() != _MARGIN else None
@@ -46,25 +57,31 @@ class InputBuffer:
 
         With `only_gaps`, the input's own elements may change, but not those between them.
         """
-        if only_gaps and self._layout is None:
-            return None
-        if only_gaps and self._layout:
+        if only_gaps:
+            if self._layout is None:
+                return None
             self._layout.view(self._pristine, self.array)[...] = self.array
-        if self._memory.size < 1 << 16 and self._memory.tobytes() == self._pristine.tobytes():
+        if self._memory.size < _SMALL and self._memory.tobytes() == self._pristine.tobytes():
             return None
         for start in range(0, self._memory.size, _COMPARED):
             part = slice(start, start + _COMPARED)
-            if (differs := self._memory[part] != self._pristine[part]).any():
+            differs = self._memory[part] != self._pristine[part]
+            if differs.any():
                 return (start + int(differs.argmax())) // self.array.itemsize
         return None
 
 
 def layout_of(array: Array) -> Layout | None:
-    """That in which an `InputBuffer` has put an array, if none of its strides is negative."""
+    """The layout that an `InputBuffer` gave this array, which must have no negative stride."""
     offset = array.ctypes.data % ALIGNMENT // array.itemsize
     if not array.size or (array.flags.c_contiguous and not offset):
         return None
     return Layout(tuple(stride // array.itemsize for stride in array.strides), offset)
+
+
+def elements_spanned(shape: Shape, strides: Sequence[int]) -> int:
+    """From a view's first element to its last. The view is not empty, and no stride is negative."""
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
 
 
 def flattened(array: Array) -> tuple[Array, tuple[int, ...]]:
@@ -72,6 +89,6 @@ def flattened(array: Array) -> tuple[Array, tuple[int, ...]]:
     strides = tuple(stride // array.itemsize for stride in array.strides)
     if array.flags.c_contiguous:
         return array.reshape(-1), strides
-    span = 1 + sum((size - 1) * stride for size, stride in zip(array.shape, strides, strict=True))
+    span = elements_spanned(array.shape, strides)
     integers = array.view(f"u{array.itemsize}")  # as_strided does not know ml_dtypes' dtypes
     return as_strided(integers, (span,), (array.itemsize,)).view(array.dtype), strides

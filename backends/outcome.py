@@ -40,6 +40,7 @@ class OutcomeKind(TextEnum):
 class Unwritten:
     """Elements that a kernel left as they were. They are wrong whatever they happen to hold."""
 
+    #: A position in the outcome's `outputs`.
     output: int
     #: Flat indices, ascending.
     elements: Array
@@ -47,19 +48,20 @@ class Unwritten:
 
     @classmethod
     def marked(cls, output: int, marks: Array, label: str) -> "Unwritten":
-        """`label` names the output."""
-        (left,) = marks.nonzero()
-        share = f"{left.size:,} of {marks.size:,} elements of {label}"
-        return cls(output, left, f"{share} {'was' if left.size == 1 else 'were'} never written")
+        """From a flat array that is non-zero at each such element. `label` names the output."""
+        (elements,) = marks.nonzero()
+        verb = "was" if elements.size == 1 else "were"
+        share = f"{elements.size:,} of {marks.size:,} elements of {label}"
+        return cls(output, elements, f"{share} {verb} never written")
 
 
 class Launches(NamedTuple):
-    """Of the Triton kernels that a kernel's code refers to, in one call or in several."""
+    """Which of the Triton kernels in a user's code have run, in one call or in several."""
 
     launched: frozenset[str]
-    #: Those that a guard such as `if x.is_cuda` may keep from running here.
+    #: The kernels that a guard such as `if x.is_cuda` may keep from running here.
     guarded: frozenset[str]
-    #: It has CUDA source too, which cannot have run here.
+    #: Whether the code also has CUDA source, which cannot have run here.
     skips_cuda: bool = False
 
     def joined(self, other: "Launches") -> "Launches":
@@ -67,7 +69,7 @@ class Launches(NamedTuple):
 
     @property
     def what_is_missing(self) -> str | None:
-        """Why only a fallback may have been checked."""
+        """Why only a fallback may have been checked, or None if the real kernels ran."""
         if self.skips_cuda:
             return "its CUDA source did not run, so only a fallback was checked; give a GPU"
         if not self.launched:
@@ -86,6 +88,8 @@ class EarlierCall(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
+    """What came of one call. protocol/calls.py and process/replies.py carry each field across."""
+
     kind: OutcomeKind
     outputs: tuple[Array, ...] = ()
     message: str = ""
@@ -106,9 +110,9 @@ class Outcome:
     sharing: Sharing = frozenset()
     #: Says which output a later call changed, if it changed one.
     overwritten: str | None = None
-    #: None if its code refers to no kernel that could be left out.
-    launches: "Launches | None" = None
-    #: What Triton's interpreter did for it, in elements of a case that would take as long.
+    #: None if the user's code refers to no Triton or CUDA kernel.
+    launches: Launches | None = None
+    #: The work of Triton's interpreter, as the elements of a case that would take as long.
     work: int = 0
 
     # The session fills in the rest.
@@ -116,7 +120,7 @@ class Outcome:
     earlier_calls: Callable[[], Sequence[EarlierCall]] = tuple
     #: The backend had to be stopped after this call.
     stopped: bool = False
-    #: The judge has put this in place of a failure, since the reference does not take the case.
+    #: The judge has put this outcome in place of a failure, as the reference refuses the case.
     is_invalid: bool = False
 
     @property

@@ -14,12 +14,19 @@ def slice_items(
     begin: Sequence[int], end: Sequence[int], strides: Sequence[int], /, **masks: int
 ) -> tuple[Any, ...]:
     """StridedSlice's inputs and masks, as the index that Python would write."""
-    items = []
+    items: list[Any] = []
     for i, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
-        flags = {name.removesuffix("_mask") for name, mask in masks.items() if mask >> i & 1}
-        plain = slice(None if "begin" in flags else start, None if "end" in flags else stop, step)
-        others = {"ellipsis": ..., "new_axis": None, "shrink_axis": start}
-        items.append(next((item for name, item in others.items() if name in flags), plain))
+        flags = {name for name, mask in masks.items() if mask >> i & 1}
+        if "ellipsis_mask" in flags:
+            items.append(...)
+        elif "new_axis_mask" in flags:
+            items.append(None)
+        elif "shrink_axis_mask" in flags:
+            items.append(start)
+        else:
+            first = None if "begin_mask" in flags else start
+            last = None if "end_mask" in flags else stop
+            items.append(slice(first, last, step))
     return tuple(items)
 
 
@@ -28,6 +35,7 @@ class Pooling(NamedTuple):
 
     kernel: list[int]
     stride: list[int]
+    #: The padding at each end.
     before: list[int]
     after: list[int]
     #: How far past the padding the last window of ceil_mode reaches.
@@ -35,15 +43,26 @@ class Pooling(NamedTuple):
 
     @classmethod
     def of(cls, image: Sequence[int], **attrs: Any) -> "Pooling":
+        """From the height and width of the image, and the attributes of MaxPoolV3 or AvgPoolV2."""
         if attrs["global_pooling"]:
             return cls(list(image), [1, 1], [0, 0], [0, 0], [0, 0])
-        first, mode, axes = attrs["data_format"].index("H"), attrs["padding_mode"], []
-        for k, n in enumerate(image):
-            kernel, stride = attrs["ksize"][first + k], attrs["strides"][first + k]
-            before, after = attrs["pads"][2 * k : 2 * k + 2] if mode == "CALCULATED" else (0, 0)
-            if mode == "SAME":
-                total = max(kernel - (n % stride or stride), 0)
+        height_axis = attrs["data_format"].index("H")
+        pooling = cls([], [], [], [], [])
+        for k, size in enumerate(image):
+            kernel, stride = attrs["ksize"][height_axis + k], attrs["strides"][height_axis + k]
+            before = after = overhang = 0
+            if attrs["padding_mode"] == "CALCULATED":
+                before, after = attrs["pads"][2 * k : 2 * k + 2]
+            elif attrs["padding_mode"] == "SAME":
+                total = max(kernel - (size % stride or stride), 0)
                 before, after = total // 2, (total + 1) // 2
-            overhang = (kernel - before - n - after) % stride if attrs["ceil_mode"] else 0
-            axes.append((kernel, stride, before, after, overhang * (after + overhang < kernel)))
-        return cls(*map(list, zip(*axes, strict=True)))
+            if attrs["ceil_mode"]:
+                overhang = (kernel - before - size - after) % stride
+            if after + overhang >= kernel:  # that last window would start past the image
+                overhang = 0
+            pooling.kernel.append(kernel)
+            pooling.stride.append(stride)
+            pooling.before.append(before)
+            pooling.after.append(after)
+            pooling.overhang.append(overhang)
+        return pooling

@@ -5,17 +5,31 @@ from enum import IntEnum
 from typing import Any
 
 VERSION = 1
-OK, UNSUPPORTED, FAILED = 0, 0x6F7063, 1
+OK = 0
+UNSUPPORTED = 0x6F7063
+FAILED = 1
 MESSAGE_SIZE = 1024
 NO_LIMIT = -1
 
 ABSENT = 0
 DTYPE_CODES = {
-    "bool": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5,
-    "uint8": 6, "uint16": 7, "uint32": 8, "uint64": 9,
-    "float16": 10, "bfloat16": 11, "float32": 12, "double": 13,
-    "float8_e4m3fn": 14, "float8_e5m2": 15, "complex64": 16,
-}  # fmt: skip
+    "bool": 1,
+    "int8": 2,
+    "int16": 3,
+    "int32": 4,
+    "int64": 5,
+    "uint8": 6,
+    "uint16": 7,
+    "uint32": 8,
+    "uint64": 9,
+    "float16": 10,
+    "bfloat16": 11,
+    "float32": 12,
+    "double": 13,
+    "float8_e4m3fn": 14,
+    "float8_e5m2": 15,
+    "complex64": 16,
+}
 
 
 class AttrType(IntEnum):
@@ -27,7 +41,7 @@ class AttrType(IntEnum):
     LIST = 5
 
 
-class Tensor(Structure):
+class TensorStruct(Structure):
     _fields_ = (
         ("data", c_void_p),
         ("shape", POINTER(c_int64)),
@@ -41,40 +55,40 @@ class Tensor(Structure):
     )
 
 
-class Attr(Structure):
-    pass
+class AttrStruct(Structure):
+    pass  # its fields come next, because one of them points to this very type
 
 
-Attr._fields_ = (
+AttrStruct._fields_ = (
     ("name", c_char_p),
     ("type", c_int64),
     ("integer", c_int64),
     ("real", c_double),
     ("string", c_char_p),
-    ("items", POINTER(Attr)),
+    ("items", POINTER(AttrStruct)),
     ("count", c_int64),
 )
 
 
-class Call(Structure):
+class CallStruct(Structure):
     _fields_ = (
         ("op", c_char_p),
         ("entry", c_char_p),
         ("chip", c_char_p),
-        ("inputs", POINTER(Tensor)),
-        ("outputs", POINTER(Tensor)),
-        ("attrs", POINTER(Attr)),
+        ("inputs", POINTER(TensorStruct)),
+        ("outputs", POINTER(TensorStruct)),
+        ("attrs", POINTER(AttrStruct)),
         ("input_count", c_int64),
         ("output_count", c_int64),
         ("attr_count", c_int64),
     )
 
 
-class Pair(Structure):
+class PairStruct(Structure):
     _fields_ = (("key", c_char_p), ("value", c_char_p))
 
 
-class Declarations(Structure):
+class DeclarationsStruct(Structure):
     _fields_ = (
         ("alignment", c_int64),
         ("over_read", c_int64),
@@ -90,20 +104,20 @@ class Declarations(Structure):
 #: The result of each function, then its parameters.
 FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "opcert_abi_version": (c_int32,),
-    "opcert_run": (c_int32, POINTER(Call), c_char_p),
+    "opcert_run": (c_int32, POINTER(CallStruct), c_char_p),
     "opcert_name": (c_char_p,),
-    "opcert_open": (c_int32, c_char_p, POINTER(Pair), c_char_p),
+    "opcert_open": (c_int32, c_char_p, POINTER(PairStruct), c_char_p),
     "opcert_close": (None,),
-    "opcert_declare": (None, POINTER(Declarations)),
+    "opcert_declare": (None, POINTER(DeclarationsStruct)),
     "opcert_allowances": (c_char_p,),
-    "opcert_describe": (POINTER(Pair),),
-    "opcert_supports": (c_int32, POINTER(Call)),
-    "opcert_prepare": (c_int32, POINTER(Call), c_char_p),
+    "opcert_describe": (POINTER(PairStruct),),
+    "opcert_supports": (c_int32, POINTER(CallStruct)),
+    "opcert_prepare": (c_int32, POINTER(CallStruct), c_char_p),
 }
 
 
 def encoded(text: str) -> bytes:
-    """Bytes of a command line that were not UTF-8 go back to what they were."""
+    """Text for C. Bytes of a command line that were not UTF-8 go back to what they were."""
     return text.encode("utf-8", "surrogateescape")
 
 

@@ -17,11 +17,11 @@ from opcert.specs.call import Case
 from opcert.specs.entry import Entry
 
 _MOST_ALIGNMENT = 4096  # the least page size, which is all that a guard is sure to be aligned to
-_MOST_OVER_READ = 1 << 20
+_MOST_OVER_READ = 1 << 20  # as opcert.h says
 
 
 class NativeBackend(Backend):
-    """It lays out its own memory, so opcert calls `run_case` in place of `prepare` and `run`."""
+    """This backend lays out its own memory, so opcert calls `run_case`, and not `run`."""
 
     alignment = 1
     over_read = 0
@@ -34,11 +34,13 @@ class NativeBackend(Backend):
         self._trap = Trap()
 
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
-        pairs = [abi.Pair(abi.encoded(key), abi.encoded(value)) for key, value in options.items()]
+        pairs = [
+            abi.PairStruct(abi.encoded(key), abi.encoded(value)) for key, value in options.items()
+        ]
         status = self._library.status(
             "opcert_open",
             None if device is None else abi.encoded(device),
-            (abi.Pair * (len(pairs) + 1))(*pairs),
+            (abi.PairStruct * (len(pairs) + 1))(*pairs),  # the last is left null, to end the list
         )
         if status.code != abi.OK:
             raise BackendError(status.failure("opcert_open"))
@@ -46,23 +48,26 @@ class NativeBackend(Backend):
 
     def _declare(self) -> None:
         limits = dict.fromkeys(("max_rank", "max_elements", "shape_pool"), abi.NO_LIMIT)
-        said = abi.Declarations(alignment=1, degenerate_shapes=1, **limits)
-        self._library.call("opcert_declare", said)
-        if not 1 <= said.alignment <= _MOST_ALIGNMENT or said.alignment & (said.alignment - 1):
+        declared = abi.DeclarationsStruct(alignment=1, degenerate_shapes=1, **limits)
+        self._library.call("opcert_declare", declared)
+        alignment = declared.alignment
+        is_power_of_two = alignment & (alignment - 1) == 0
+        if not (1 <= alignment <= _MOST_ALIGNMENT and is_power_of_two):
             raise BackendError(
-                f"alignment must be a power of two up to {_MOST_ALIGNMENT}, not {said.alignment}"
+                f"alignment must be a power of two up to {_MOST_ALIGNMENT}, not {alignment}"
             )
-        if not 0 <= said.over_read <= _MOST_OVER_READ:
-            raise BackendError(f"over_read must be 0 to {_MOST_OVER_READ}, not {said.over_read}")
-        flushes = [n for n, code in abi.DTYPE_CODES.items() if said.flushes_subnormals >> code & 1]
-        if sum(1 << abi.DTYPE_CODES[name] for name in flushes) != said.flushes_subnormals:
-            raise BackendError("flushes_subnormals must be made of OPCERT_DTYPE_BIT(dtype) values")
-        self.alignment, self.over_read = said.alignment, said.over_read
-        self.strided, self.degenerate_shapes = bool(said.strided), bool(said.degenerate_shapes)
-        self.flushes_subnormals = flushes
+        if not 0 <= declared.over_read <= _MOST_OVER_READ:
+            raise BackendError(
+                f"over_read must be 0 to {_MOST_OVER_READ}, not {declared.over_read}"
+            )
+        self.alignment = alignment
+        self.over_read = declared.over_read
+        self.strided = bool(declared.strided)
+        self.degenerate_shapes = bool(declared.degenerate_shapes)
+        self.flushes_subnormals = _dtypes_in(declared.flushes_subnormals)
         self.allowances = abi.decoded(self._library.call("opcert_allowances")).split()
         for name in limits:
-            limit = getattr(said, name)
+            limit = getattr(declared, name)
             setattr(self, name, None if limit == abi.NO_LIMIT else limit)
 
     def close(self) -> None:
@@ -85,9 +90,16 @@ class NativeBackend(Backend):
             return False
 
     def run_case(self, case: Case, notify: Notify) -> Outcome:
-        call, operands = call_struct(case)
+        call, tensors = call_struct(case)
         buffers = [
-            Buffer(operand, self._regions[i], self.alignment, self.over_read)
-            for i, operand in enumerate(operands)
+            Buffer(tensor, self._regions[i], self.alignment, self.over_read)
+            for i, tensor in enumerate(tensors)
         ]
         return GuardedCall(self._library, self._trap, call, buffers, notify).outcome()
+
+
+def _dtypes_in(mask: int) -> list[str]:
+    names = [name for name, code in abi.DTYPE_CODES.items() if mask >> code & 1]
+    if sum(1 << abi.DTYPE_CODES[name] for name in names) != mask:
+        raise BackendError("flushes_subnormals must be made of OPCERT_DTYPE_BIT(dtype) values")
+    return names

@@ -1,5 +1,7 @@
 """Buffers that lie against a guard page, with canaries in whatever padding they need.
 
+A guard is memory that may not be touched. A canary is a known byte, which reveals a write.
+
 | guard | ...  margin | data | padding | guard |     against the end
 | guard | data | margin  ...           | guard |     against the start
 """
@@ -12,15 +14,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from opcert.backends.memory import rounded_up
-from opcert.backends.native.structs import Operand, dense_strides
+from opcert.backends.memory import elements_spanned, rounded_up
+from opcert.backends.native.structs import CallTensor, dense_strides
 from opcert.specs.call import Layout
 from opcert.specs.dtypes import Array
 from opcert.specs.enums import TextEnum
 
 PAGE = mmap.PAGESIZE
 _LEAST_GUARD = 1 << 24  # only address space, so it can be wide enough to catch a long stride
-_MARGIN = 1024
+_MARGIN = 1024  # bytes of canaries, on the side that has no guard near
+_LEAST_REGION = 1 << 16
+NO_ACCESS = 0  # PROT_NONE, which Python's mmap lacks
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _LIBC.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
@@ -58,20 +62,23 @@ class Region:
 
     def __init__(self) -> None:
         self.memory = np.zeros(0, np.uint8)
-        self.address = self.guard = 0
+        self.address = 0
+        #: The size of each guard.
+        self.guard = 0
 
     def reserve(self, size: int) -> None:
         if size <= self.memory.size:
             return
-        size = rounded_up(max(size + size // 4, 1 << 16), PAGE)
+        size = rounded_up(max(size + size // 4, _LEAST_REGION), PAGE)
         guard = max(size, _LEAST_GUARD)
         mapping = mmap.mmap(-1, size + 2 * guard, mmap.MAP_PRIVATE)
         self.memory = np.frombuffer(mapping, np.uint8, size, guard)
-        self.address, self.guard = self.memory.ctypes.data, guard
-        protect(self.address - guard, guard, 0)
-        protect(self.address + size, guard, 0)
+        self.address = self.memory.ctypes.data
+        self.guard = guard
+        protect(self.address - guard, guard, NO_ACCESS)
+        protect(self.address + size, guard, NO_ACCESS)
 
-    def guards(self, address: int) -> bool:
+    def is_in_a_guard(self, address: int) -> bool:
         offset = address - self.address
         return -self.guard <= offset < 0 or 0 <= offset - self.memory.size < self.guard
 
@@ -79,33 +86,39 @@ class Region:
 class Buffer:
     """One tensor's memory, from its first element to its last."""
 
-    def __init__(self, operand: Operand, region: Region, alignment: int, over_read: int) -> None:
-        self.operand, self.region, self.over_read = operand, region, over_read
-        self.width = operand.dtype.itemsize
-        #: The step in which the buffer can be moved.
-        self.grain = max(alignment, self.width)
-        self._image = None if operand.values is None else _image(operand, operand.values)
-        self._source = 0 if self._image is None else self._image.ctypes.data
-        self.size = prod(operand.shape) * self.width if self._image is None else self._image.size
+    def __init__(self, tensor: CallTensor, region: Region, alignment: int, over_read: int) -> None:
+        self.tensor = tensor
+        self.region = region
+        self.over_read = over_read
+        self.width = tensor.dtype.itemsize
+        #: The buffer can be moved only by multiples of this many bytes.
+        self.step = max(alignment, self.width)
+        #: For an input, the bytes that the buffer is filled with.
+        self._image = None if tensor.values is None else _image(tensor, tensor.values)
+        self._image_address = 0 if self._image is None else self._image.ctypes.data
+        self.size = prod(tensor.shape) * self.width if self._image is None else self._image.size
 
     def place(self, side: Side, fill: Fill, leeway: int = 0) -> None:
-        """Fill it again, against one guard or `leeway` bytes from it, a multiple of `grain`."""
-        self.region.reserve(self.size + self.over_read + leeway + self.grain + _MARGIN)
+        """Fill the buffer anew, `leeway` bytes from one guard. That is a multiple of `step`."""
+        self.region.reserve(self.size + self.over_read + leeway + self.step + _MARGIN)
         memory = self.region.memory
         if side is Side.END:
-            room = rounded_up(self.size + self.over_read, self.grain) + leeway
-            start, before, after = memory.size - room, _MARGIN, room - self.size
+            room = rounded_up(self.size + self.over_read, self.step) + leeway
+            start = memory.size - room
+            canaries_before, canaries_after = _MARGIN, room - self.size
         else:
-            start, before, after = leeway, leeway, self.over_read + _MARGIN
+            start = leeway
+            canaries_before, canaries_after = leeway, self.over_read + _MARGIN
         end = start + self.size
-        self.address = self.operand.struct.data = self.region.address + start
-        if self.operand.overlay:
-            self.operand.overlay.data = self.address
-        self._data = memory[start:end]
+        self.address = self.tensor.struct.data = self.region.address + start
+        if self.tensor.overlay:
+            self.tensor.overlay.data = self.address
         #: The bytes between the data and the guard that it was laid against.
-        self.clearance = after if side is Side.END else before
+        self.clearance = canaries_after if side is Side.END else canaries_before
         self._canary = fill.output_canary if self._image is None else fill.input_canary
-        self._front, self._back = memory[start - before : start], memory[end : end + after]
+        self._front = memory[start - canaries_before : start]
+        self._data = memory[start:end]
+        self._back = memory[end : end + canaries_after]
         self._front[:] = self._back[:] = self._canary
         self._data[:] = fill.poison if self._image is None else self._image
 
@@ -118,48 +131,53 @@ class Buffer:
     def changed_canaries(self) -> dict[Side, int]:
         """The reach of the farthest canary that has changed, on each side that has one."""
         canary = bytes([self._canary])
-        front, back = self._front.tobytes().lstrip(canary), self._back.tobytes().rstrip(canary)
-        return {side: len(rest) for side, rest in ((Side.END, back), (Side.START, front)) if rest}
+        reaches = {
+            Side.END: len(self._back.tobytes().rstrip(canary)),
+            Side.START: len(self._front.tobytes().lstrip(canary)),
+        }
+        return {side: reach for side, reach in reaches.items() if reach}
 
     def first_change(self) -> int | None:
         """The first element of an input's buffer that differs from what was put there.
 
         If an output lies over the input, only the gaps between its elements count.
         """
-        if self._image is None or not _LIBC.memcmp(self.address, self._source, self.size):
+        if self._image is None or not _LIBC.memcmp(self.address, self._image_address, self.size):
             return None
         changed = self._data != self._image
-        if self.operand.overlay:
+        if self.tensor.overlay:
             self._elements(changed.view(np.uint8), f"u{self.width}")[...] = 0
         return int(changed.argmax()) // self.width if changed.any() else None
 
     def holds(self, array: Array) -> bool:
-        if self.operand.overlay:
+        """Whether an output has the same bits as this array."""
+        if self.tensor.overlay:
             return self.contents().tobytes() == array.tobytes()
         return not _LIBC.memcmp(self.address, array.ctypes.data, self.size)
 
     def contents(self) -> Array:
         """A copy of an output."""
-        return self._elements(self._data, self.operand.dtype).copy()
+        return self._elements(self._data, self.tensor.dtype).copy()
 
     def _elements(self, memory: Array, dtype: DTypeLike) -> Array:
-        strides = [stride * self.width for stride in self.operand.strides]
-        return np.ndarray(self.operand.shape, dtype, memory, 0, strides)
+        strides = [stride * self.width for stride in self.tensor.strides]
+        return np.ndarray(self.tensor.shape, dtype, memory, 0, strides)
 
     def poisoned(self, fill: Fill) -> Array:
-        """Marks the elements of an output that hold the poison, compared as bits."""
-        if self.operand.overlay:  # it starts with the input's values
+        """For each element of an output, whether it has the bits of the poison."""
+        if self.tensor.overlay:  # it starts with the input's values
             return np.zeros(0, bool)
         word = int.from_bytes(bytes([fill.poison]) * self.width, "little")
         marks: Array = self._data.view(f"u{self.width}") == np.array(word, f"u{self.width}")
         return marks
 
 
-def _image(operand: Operand, values: Array) -> Array:
-    """The bytes of an input in its layout. A view's offset is dropped, or it would break both the
-    declared alignment and the fit against the guard."""
-    if operand.strides == dense_strides(operand.shape):
+def _image(tensor: CallTensor, values: Array) -> Array:
+    """The bytes of an input in its layout.
+
+    A view's offset is dropped, or it would break the declared alignment and the fit to the guard.
+    """
+    if tensor.strides == dense_strides(tensor.shape):
         return values.ravel().view(np.uint8)
-    axes = zip(operand.shape, operand.strides, strict=True)
-    span = 1 + sum((size - 1) * stride for size, stride in axes)
-    return Layout(operand.strides).buffer(values)[: span * values.itemsize]
+    span = elements_spanned(tensor.shape, tensor.strides)
+    return Layout(tensor.strides).buffer(values)[: span * values.itemsize]

@@ -1,10 +1,16 @@
-"""Running one case on a native library twice: with a guard page after each tensor, then before."""
+"""Running one case on a native library twice: with a guard page after each tensor, then before.
+
+../runners/c/ does the same for machines that have no Python, and its tests compare the two. This
+one is for `--backend lib.so`, which must work with no compiler, and under a debugger in opcert's
+own process.
+"""
 
 import time
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from opcert.backends.memory import change_message, rounded_up
 from opcert.backends.native import abi
 from opcert.backends.native.buffers import FILLS, Buffer, Fill, Side
 from opcert.backends.native.library import Library, ReturnStatus
@@ -19,13 +25,17 @@ _MEASURING_SECONDS = 5.0
 _SLOW_SECONDS = 0.005
 
 
-class _Placement(NamedTuple):
+class _Setup(NamedTuple):
+    """Of one run: the guard that the buffers lie against, their bytes, and what is called."""
+
     side: Side
     fill: Fill
     function: str = "opcert_run"
 
 
 class _Ended(Exception):
+    """A run has given no outputs, so the case ends with this outcome."""
+
     def __init__(self, kind: OutcomeKind, message: str) -> None:
         self.outcome = Outcome(kind, message=message)
 
@@ -35,14 +45,17 @@ class GuardedCall:
         self,
         library: Library,
         trap: Trap,
-        call: abi.Call,
+        call: abi.CallStruct,
         buffers: Sequence[Buffer],
         notify: Notify,
     ) -> None:
-        self.library, self.trap, self.call, self.notify = library, trap, call, notify
+        self.library = library
+        self.trap = trap
+        self.call = call
         self.buffers = buffers
-        written = {b.operand.output: b for b in buffers if b.operand.output is not None}
-        self.outputs = [written[k] for k in sorted(written)]
+        self.notify = notify
+        by_output = {b.tensor.output: b for b in buffers if b.tensor.output is not None}
+        self.outputs = [by_output[k] for k in sorted(by_output)]
         #: The distinct sets of outputs. A kernel may take another path at another address.
         self._results: list[tuple[Array, ...]] = []
         self._changed: str | None = None
@@ -52,12 +65,12 @@ class GuardedCall:
         try:
             if self.library.has("opcert_prepare"):
                 self.notify(Notice.COMPILING, True)
-                self._checked(_Placement(Side.END, FILLS[0], "opcert_prepare"))
+                self._run_checked(_Setup(Side.END, FILLS[0], "opcert_prepare"))
                 self.notify(Notice.COMPILING, False)
             for side, fills in ((Side.END, FILLS), (Side.START, FILLS[::-1])):
-                left = self._against(side, *fills)
-                if left and not unwritten:
-                    unwritten, shown = left, self._contents()
+                found = self._run_against(side, *fills)
+                if found and not unwritten:
+                    unwritten, shown = found, self._contents()
         except _Ended as ended:
             return ended.outcome
         if unwritten:
@@ -67,59 +80,66 @@ class GuardedCall:
             OutcomeKind.RETURNED, first, changed=self._changed, alternatives=tuple(others)
         )
 
-    def _against(self, side: Side, fill: Fill, other: Fill) -> Unwritten | None:
-        """An element that holds the poison may just be right. It counts as unwritten only if a
-        second run, with another poison at the same address, leaves that one too."""
-        suspects = self._poisoned_after(_Placement(side, fill))
+    def _run_against(self, side: Side, fill: Fill, other: Fill) -> Unwritten | None:
+        """Run with every buffer against one guard, and give the elements that were not written.
+
+        An element that holds the poison may just be right. It counts as unwritten only if a second
+        run, at the same address, leaves the other poison in it.
+        """
+        suspects = self._poisoned_after(_Setup(side, fill))
         if not any(marks.any() for marks in suspects):
             return None
-        again = self._poisoned_after(_Placement(side, other))
+        again = self._poisoned_after(_Setup(side, other))
         for k, buffer in enumerate(self.outputs):
-            if (left := suspects[k] & again[k]).any():
-                return Unwritten.marked(k, left, buffer.operand.label)
+            marks = suspects[k] & again[k]
+            if marks.any():
+                return Unwritten.marked(k, marks, buffer.tensor.label)
         return None
 
-    def _poisoned_after(self, placement: _Placement) -> list[Array]:
-        self._checked(placement)
-        if not any(all(map(Buffer.holds, self.outputs, known)) for known in self._results):
+    def _poisoned_after(self, setup: _Setup) -> list[Array]:
+        """Run once and keep the outputs. Gives, for each, which elements still hold the poison."""
+        self._run_checked(setup)
+        is_known = any(all(map(Buffer.holds, self.outputs, known)) for known in self._results)
+        if not is_known:
             self._results.append(self._contents())
-        return [buffer.poisoned(placement.fill) for buffer in self.outputs]
+        return [buffer.poisoned(setup.fill) for buffer in self.outputs]
 
     def _contents(self) -> tuple[Array, ...]:
         return tuple(buffer.contents() for buffer in self.outputs)
 
-    def _checked(self, placement: _Placement) -> None:
-        status, overruns = self._run(placement)
+    def _run_checked(self, setup: _Setup) -> None:
+        """Run once. Raises _Ended after an overrun, or a status other than OK."""
+        status, overruns = self._run(setup)
         if overruns:
             self._warn(overruns)
             deadline = time.monotonic() + _MEASURING_SECONDS
             for key, overrun in overruns.items():
-                overruns[key] = self._measured(overrun, placement, deadline)
+                overruns[key] = self._measured(overrun, setup, deadline)
             raise _Ended(OutcomeKind.OUT_OF_BOUNDS, str(overruns))
         if status.code == abi.UNSUPPORTED:
             raise _Ended(OutcomeKind.DECLINED, status.message or "no reason given")
         if status.code != abi.OK:
-            raise _Ended(OutcomeKind.EXCEPTION, status.failure(placement.function))
+            raise _Ended(OutcomeKind.EXCEPTION, status.failure(setup.function))
         for buffer in self.buffers:
-            if not self._changed and (element := buffer.first_change()) is not None:
-                place = f"first at element {element} of its buffer"
-                self._changed = f"{buffer.operand.label} was changed, {place}"
+            element = None if self._changed else buffer.first_change()
+            if element is not None:
+                self._changed = change_message(buffer.tensor.label, element)
 
     def _run(
-        self, placement: _Placement, moved: Overrun | None = None, leeway: int = 0
+        self, setup: _Setup, moved: Overrun | None = None, leeway: int = 0
     ) -> tuple[ReturnStatus, Overruns]:
         """With `moved`, that overrun's buffer lies `leeway` bytes from the guard that it ran at."""
         for buffer in self.buffers:
             if moved and buffer is moved.buffer:
-                buffer.place(moved.side, placement.fill, leeway)
+                buffer.place(moved.side, setup.fill, leeway)
             else:
-                buffer.place(placement.side, placement.fill)
+                buffer.place(setup.side, setup.fill)
         began = time.monotonic()
-        run = partial(self.library.status, placement.function, self.call)
+        run = partial(self.library.status, setup.function, self.call)
         # A run that only measures a known overrun has no news, and there may be dozens of them.
         status, overruns = self.trap.watch(run, self.buffers, None if moved else self._warn)
         if time.monotonic() - began > _SLOW_SECONDS:
-            self.notify(Notice.COMPILING, placement.function == "opcert_prepare")
+            self.notify(Notice.COMPILING, setup.function == "opcert_prepare")
         for buffer in self.buffers:
             for side, reach in buffer.changed_canaries().items():
                 overruns.add(Overrun(buffer, side, True, reach))
@@ -128,35 +148,53 @@ class GuardedCall:
     def _warn(self, overruns: Overruns) -> None:
         self.notify(Notice.OVERRAN, str(overruns))
 
-    def _measured(self, overrun: Overrun, placement: _Placement, deadline: float) -> Overrun:
-        """Find how far it goes by moving the guard away. If it does not recur, a minimum stays."""
-        buffer, key = overrun.buffer, (overrun.buffer, overrun.side)
+    def _measured(self, overrun: Overrun, setup: _Setup, deadline: float) -> Overrun:
+        """Find how far an overrun goes, by running again with the guard moved away.
+
+        If it does not happen again, only its least reach is known.
+        """
         if time.monotonic() > deadline:
             return overrun
         if overrun.wrote:
-            # Twice, as the last byte that it writes may be the same as one canary.
-            for fill in FILLS:
-                again = self._run(placement._replace(fill=fill), overrun, _FARTHEST)[1].get(key)
-                if again and again.wrote:
-                    reach = max(again.reach, overrun.reach)
-                    overrun = overrun._replace(reach=reach, most=reach)
-                    if reach > buffer.clearance:
-                        return overrun._replace(most=None)
-            return overrun
-        # A read leaves no mark, so search for the nearest guard that it does not touch.
-        touches, clears = -1, None  # in grains
-        while clears is None or clears - touches > 1:
-            grains = 2 * touches + 2 if clears is None else (touches + clears) // 2
-            if grains * buffer.grain > _FARTHEST or time.monotonic() > deadline:
+            return self._measured_write(overrun, setup)
+        return self._measured_read(overrun, setup, deadline)
+
+    def _repeated(self, overrun: Overrun, setup: _Setup, leeway: int) -> Overrun | None:
+        """The same overrun with its guard moved `leeway` bytes away, if it still shows."""
+        _, overruns = self._run(setup, overrun, leeway)
+        return overruns.get((overrun.buffer, overrun.side))
+
+    def _measured_write(self, overrun: Overrun, setup: _Setup) -> Overrun:
+        """A write shows in the canaries that fill the leeway."""
+        for fill in FILLS:  # both, since the last byte written may be the same as one canary
+            again = self._repeated(overrun, setup._replace(fill=fill), _FARTHEST)
+            if again and again.wrote:
+                reach = max(again.reach, overrun.reach)
+                if reach > overrun.buffer.clearance:
+                    return overrun._replace(reach=reach, most=None)
+                overrun = overrun._replace(reach=reach, most=reach)
+        return overrun
+
+    def _measured_read(self, overrun: Overrun, setup: _Setup, deadline: float) -> Overrun:
+        """A read leaves no mark, so search for the least leeway at which it misses the guard."""
+        buffer = overrun.buffer
+        # In steps: the most leeway that is known to touch the guard, and the least that misses it.
+        touches = -1
+        misses = None
+        while misses is None or misses - touches > 1:
+            steps = 2 * touches + 2 if misses is None else (touches + misses) // 2
+            leeway = steps * buffer.step
+            if leeway > _FARTHEST or time.monotonic() > deadline:
                 break
-            if again := self._run(placement, overrun, grains * buffer.grain)[1].get(key):
-                touches, overrun = grains, overrun._replace(reach=max(again.reach, overrun.reach))
-            elif buffer.clearance < overrun.reach:
+            if again := self._repeated(overrun, setup, leeway):
+                touches = steps
+                overrun = overrun._replace(reach=max(again.reach, overrun.reach))
+            elif buffer.clearance < overrun.reach:  # it would have touched, had it happened again
                 return overrun._replace(most=None)
             else:
-                clears, overrun = grains, overrun._replace(most=buffer.clearance)
+                misses = steps
+                overrun = overrun._replace(most=buffer.clearance)
         if overrun.most is None:
             return overrun
         # Kernels read whole elements, so "1 to 4 bytes" of a float32 is 4.
-        whole = -(-overrun.reach // buffer.width) * buffer.width
-        return overrun._replace(reach=min(whole, overrun.most))
+        return overrun._replace(reach=min(rounded_up(overrun.reach, buffer.width), overrun.most))

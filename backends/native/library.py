@@ -1,16 +1,13 @@
 """Loading a shared library, and calling it without letting it change this process's arithmetic."""
 
 import ctypes
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from opcert.backends.float_mode import FloatMode
 from opcert.backends.native import abi
 from opcert.backends.outcome import BackendError
-
-_LIBM = ctypes.CDLL("libm.so.6")  # musl answers to this name too
-_Environment = ctypes.c_uint64 * 16  # room for any fenv_t; x86-64's, of 32 bytes, is the largest
 
 
 class ReturnStatus(NamedTuple):
@@ -23,17 +20,13 @@ class ReturnStatus(NamedTuple):
 
 
 class Library:
-    """It has a floating-point environment of its own.
-
-    One that was linked with -ffast-math turns on flush-to-zero as it loads. That must hold for its
-    kernels, as it will for its users, and under --in-process it must not reach the reference.
-    """
+    """A loaded library. All of its code runs in a floating-point mode of its own."""
 
     def __init__(self, path: Path) -> None:
-        self._ours, self._theirs = _Environment(), _Environment()
-        _LIBM.fegetenv(self._theirs)
+        self._float_mode = FloatMode()
         try:
-            handle = self._within(ctypes.CDLL, str(path))
+            with self._float_mode.in_force():
+                handle = ctypes.CDLL(str(path))
         except OSError as error:
             raise BackendError(_why_not_loaded(path, error)) from None
         self._functions = {name: getattr(handle, name, None) for name in abi.FUNCTIONS}
@@ -52,9 +45,12 @@ class Library:
         return self._functions[name] is not None
 
     def call(self, name: str, *arguments: Any) -> Any:
-        """None if the library leaves the function out."""
+        """What a function returns, or None if the library leaves that function out."""
         function = self._functions[name]
-        return self._within(function, *arguments) if function else None
+        if not function:
+            return None
+        with self._float_mode.in_force():
+            return function(*arguments)
 
     def status(self, name: str, *arguments: Any) -> ReturnStatus:
         """Call a function whose last parameter is a message."""
@@ -69,19 +65,10 @@ class Library:
                 "(`opcert header` says where it is)"
             )
 
-    def _within(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        _LIBM.fegetenv(self._ours)
-        try:
-            _LIBM.fesetenv(self._theirs)
-            return function(*arguments)
-        finally:
-            _LIBM.fegetenv(self._theirs)
-            _LIBM.fesetenv(self._ours)
-
 
 @cache
 def library_at(path: Path) -> Library:
-    """One for each file, as a second dlopen would not run the constructors again."""
+    """A file is loaded only once, since a second dlopen would not run its constructors again."""
     return Library(path)
 
 

@@ -12,13 +12,13 @@ from opcert.specs.dtypes import DTYPES, Array, DType, Shape, name_of
 from opcert.specs.entry import Entry, TensorSpec
 
 
-class Operand(NamedTuple):
+class CallTensor(NamedTuple):
     """A tensor that is present in a call."""
 
     #: As messages name it: "input 0 (x)".
     label: str
-    #: A view into the call, whose `data` is still to be set.
-    struct: abi.Tensor
+    #: Its item in the call's struct. A `Buffer` sets the `data` of that.
+    struct: abi.TensorStruct
     shape: Shape
     strides: tuple[int, ...]
     dtype: DType
@@ -27,35 +27,39 @@ class Operand(NamedTuple):
     #: Its place among the call's outputs, if it is one, or if one is written over it.
     output: int | None = None
     #: The struct of the output that is written over this input.
-    overlay: abi.Tensor | None = None
+    overlay: abi.TensorStruct | None = None
 
 
-def call_struct(case: Case) -> tuple[abi.Call, list[Operand]]:
-    call, entry = case.call, case.call.entry
+def call_struct(case: Case) -> tuple[abi.CallStruct, list[CallTensor]]:
+    """The struct of a call, and each tensor that needs memory. An output in place needs none."""
+    call = case.call
     inputs, outputs = case.slots, output_slots(call)
-    struct = _struct(entry, inputs, outputs, call.attrs)
-    operands, in_place = {}, call.in_place
+    struct = _struct(call.entry, inputs, outputs, call.attrs)
+    tensors: dict[int, CallTensor] = {}  # the inputs by position, and then the outputs
     for i, (array, layout) in enumerate(zip(call.inputs, case.layouts, strict=True)):
         if array is None:
             struct.inputs[i] = _tensor(inputs[i].position, None)
         else:
             strides = layout.strides if layout and array.size else dense_strides(array.shape)
-            operands[i] = _operand(f"input {i}", struct.inputs[i], array, strides, array)
-    present = (place for place, slot in enumerate(outputs) if slot.spec)
-    for k, (place, output) in enumerate(zip(present, call.outputs, strict=True)):
-        under = operands[in_place[k]] if k in in_place else None
-        strides = under.strides if under else dense_strides(output.shape)
-        own = _operand(f"output {place}", struct.outputs[place], output, strides, None)
-        if under:
-            operands[in_place[k]] = under._replace(output=k, overlay=own.struct)
+            tensors[i] = _shaped(f"input {i}", struct.inputs[i], array, strides, array)
+    places = [place for place, slot in enumerate(outputs) if slot.spec]
+    in_place = call.in_place
+    for k, (place, output) in enumerate(zip(places, call.outputs, strict=True)):
+        overwritten = tensors[in_place[k]] if k in in_place else None
+        strides = overwritten.strides if overwritten else dense_strides(output.shape)
+        tensor = _shaped(f"output {place}", struct.outputs[place], output, strides, None)
+        if overwritten:
+            tensors[in_place[k]] = overwritten._replace(output=k, overlay=tensor.struct)
         else:
-            operands[len(inputs) + k] = own._replace(output=k)
-    return struct, list(operands.values())
+            tensors[len(inputs) + k] = tensor._replace(output=k)
+    return struct, list(tensors.values())
 
 
-def entry_struct(entry: Entry) -> abi.Call:
+def entry_struct(entry: Entry) -> abi.CallStruct:
+    """What `opcert_supports` gets: one tensor for each slot, and the attributes that are fixed."""
     fixed = {attr.name: attr.value for attr in entry.attrs if attr.selects}
-    inputs, outputs = (slots_of(specs, [1] * len(specs)) for specs in (entry.inputs, entry.outputs))
+    inputs = slots_of(entry.inputs, [1] * len(entry.inputs))
+    outputs = slots_of(entry.outputs, [1] * len(entry.outputs))
     return _struct(entry, inputs, outputs, fixed)
 
 
@@ -65,55 +69,64 @@ def dense_strides(shape: Shape) -> tuple[int, ...]:
 
 def _struct(
     entry: Entry, inputs: Sequence[Slot], outputs: Sequence[Slot], attrs: Mapping[str, Any]
-) -> abi.Call:
-    return abi.Call(
+) -> abi.CallStruct:
+    return abi.CallStruct(
         abi.encoded(entry.op),
         abi.encoded(entry.bin_filename),
         abi.encoded(entry.chip) if entry.chip else None,
-        _array(abi.Tensor, [_tensor(slot.position, slot.spec) for slot in inputs]),
-        _array(abi.Tensor, [_tensor(slot.position, slot.spec) for slot in outputs]),
-        _array(abi.Attr, [_attr(name, value) for name, value in attrs.items()]),
+        _array(abi.TensorStruct, [_tensor(slot.position, slot.spec) for slot in inputs]),
+        _array(abi.TensorStruct, [_tensor(slot.position, slot.spec) for slot in outputs]),
+        _array(abi.AttrStruct, [_attr(name, value) for name, value in attrs.items()]),
         len(inputs),
         len(outputs),
         len(attrs),
     )
 
 
-def _tensor(slot: int, spec: TensorSpec | None) -> abi.Tensor:
+def _tensor(slot: int, spec: TensorSpec | None) -> abi.TensorStruct:
+    """The struct of a tensor that has no shape yet."""
     if spec is None:
-        return abi.Tensor(None, None, None, b"", b"", abi.ABSENT, 0, -1, slot)
+        return abi.TensorStruct(name=b"", format=b"", dtype=abi.ABSENT, rank=-1, slot=slot)
     if spec.dtype not in abi.DTYPE_CODES:
         raise Unsupported(f"opcert.h has no {spec.dtype}")
-    names = abi.encoded(spec.name), abi.encoded(spec.format)
-    code, width = abi.DTYPE_CODES[spec.dtype], DTYPES[spec.dtype].itemsize
-    return abi.Tensor(None, None, None, *names, code, width, -1, slot)
+    return abi.TensorStruct(
+        name=abi.encoded(spec.name),
+        format=abi.encoded(spec.format),
+        dtype=abi.DTYPE_CODES[spec.dtype],
+        item_size=DTYPES[spec.dtype].itemsize,
+        rank=-1,
+        slot=slot,
+    )
 
 
-def _operand(
-    place: str, struct: abi.Tensor, like: Any, strides: tuple[int, ...], values: Array | None
-) -> Operand:
-    struct.shape, struct.strides = _array(c_int64, like.shape), _array(c_int64, strides)
-    struct.dtype, struct.item_size = abi.DTYPE_CODES[name_of(like.dtype)], like.dtype.itemsize
+def _shaped(
+    place: str, struct: abi.TensorStruct, like: Any, strides: tuple[int, ...], values: Array | None
+) -> CallTensor:
+    """Give a struct these strides, and the shape and dtype of `like`."""
     struct.rank = len(like.shape)
+    struct.shape = _array(c_int64, like.shape)
+    struct.strides = _array(c_int64, strides)
+    struct.dtype = abi.DTYPE_CODES[name_of(like.dtype)]
+    struct.item_size = like.dtype.itemsize
     label = f"{place} ({abi.decoded(struct.name)})"
-    return Operand(label, struct, like.shape, strides, like.dtype, values)
+    return CallTensor(label, struct, like.shape, strides, like.dtype, values)
 
 
-def _attr(name: str, value: Any) -> abi.Attr:
+def _attr(name: str, value: Any) -> abi.AttrStruct:
     key = abi.encoded(name)
     if value is None:
-        return abi.Attr(key, abi.AttrType.NONE)
+        return abi.AttrStruct(key, abi.AttrType.NONE)
     if isinstance(value, int):
         kind = abi.AttrType.BOOL if isinstance(value, bool) else abi.AttrType.INT
-        return abi.Attr(key, kind, value, value)
+        return abi.AttrStruct(key, kind, integer=value, real=value)
     if isinstance(value, float):
-        return abi.Attr(key, abi.AttrType.FLOAT, real=value)
+        return abi.AttrStruct(key, abi.AttrType.FLOAT, real=value)
     if isinstance(value, str):
         text = abi.encoded(value)
-        return abi.Attr(key, abi.AttrType.STRING, string=text, count=len(text))
+        return abi.AttrStruct(key, abi.AttrType.STRING, string=text, count=len(text))
     if isinstance(value, (list, tuple)):
-        items = _array(abi.Attr, [_attr("", item) for item in value])
-        return abi.Attr(key, abi.AttrType.LIST, items=items, count=len(value))
+        items = _array(abi.AttrStruct, [_attr("", item) for item in value])
+        return abi.AttrStruct(key, abi.AttrType.LIST, items=items, count=len(value))
     raise Unsupported(f"opcert.h has no attribute of type {type(value).__name__}")
 
 

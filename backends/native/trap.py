@@ -16,14 +16,14 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from opcert.backends.native.buffers import PAGE, Buffer, Side, protect
+from opcert.backends.native.buffers import NO_ACCESS, PAGE, Buffer, Side, protect
 
 #: A kernel that opens more than this many bytes of guards is left to crash.
 _MOST_OPENED = 1 << 20
 _SA_SIGINFO = 4  # <signal.h>
 
 
-class _Info(ctypes.Structure):
+class _SignalInfo(ctypes.Structure):
     """The head of siginfo_t."""
 
     _fields_ = (
@@ -34,10 +34,10 @@ class _Info(ctypes.Structure):
     )
 
 
-_Handler = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.POINTER(_Info), ctypes.c_void_p)
+_Handler = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.POINTER(_SignalInfo), ctypes.c_void_p)
 
 
-class _Action(ctypes.Structure):
+class _SignalAction(ctypes.Structure):
     """struct sigaction, as glibc and musl have it on x86-64, AArch64, POWER and RISC-V."""
 
     _fields_ = (
@@ -63,18 +63,20 @@ class Overrun(NamedTuple):
     def __str__(self) -> str:
         if self.most is None:
             count = f"at least {self.reach:,}"
+        elif self.most > self.reach:
+            count = f"{self.reach:,} to {self.most:,}"
         else:
-            count = f"{self.reach:,}" + (f" to {self.most:,}" if self.most > self.reach else "")
+            count = f"{self.reach:,}"
         unit = "byte" if (self.most or self.reach) == 1 else "bytes"
         verb = "wrote" if self.wrote else "read"
-        words = f"{verb} {count} {unit} {self.side} of {self.buffer.operand.label}"
+        words = f"{verb} {count} {unit} {self.side} of {self.buffer.tensor.label}"
         if self.side is Side.END and not self.wrote and self.buffer.over_read:
             return f"{words}, with over_read = {self.buffer.over_read}"
         return words
 
 
 class Overruns(dict[tuple[Buffer, Side], Overrun]):
-    """The worst at each end of each buffer: any write, or else the farthest read."""
+    """The worst overrun at each end of each buffer. Any write is worse than any read."""
 
     def add(self, new: Overrun) -> None:
         known = self.get((new.buffer, new.side))
@@ -82,12 +84,14 @@ class Overruns(dict[tuple[Buffer, Side], Overrun]):
             self[new.buffer, new.side] = new
 
     def __str__(self) -> str:
-        return "; ".join(map(str, sorted(self.values(), key=lambda overrun: not overrun.wrote)))
+        writes_first = sorted(self.values(), key=lambda overrun: not overrun.wrote)
+        return "; ".join(map(str, writes_first))
 
 
 class Trap:
     def __init__(self) -> None:
-        self._ours, self._before = _Action(_Handler(self._handle), flags=_SA_SIGINFO), _Action()
+        self._our_action = _SignalAction(_Handler(self._handle), flags=_SA_SIGINFO)
+        self._usual_action = _SignalAction()
         self._lock = threading.Lock()  # a kernel's threads may fault together
 
     def watch(
@@ -97,38 +101,43 @@ class Trap:
         warn: Callable[[Overruns], None] | None,
     ) -> tuple[Any, Overruns]:
         """Run a kernel. `warn` is told of each fault at once, since the kernel may never return."""
-        self._buffers, self._warn, self._overruns = buffers, warn, Overruns()
+        self._buffers = buffers
+        self._warn = warn
+        self._overruns = Overruns()
         #: For each open page, the threads that have faulted on it.
         self._opened: dict[int, set[int]] = {}
-        _sigaction(signal.SIGSEGV, ctypes.byref(self._ours), ctypes.byref(self._before))
+        _sigaction(signal.SIGSEGV, ctypes.byref(self._our_action), ctypes.byref(self._usual_action))
         try:
             return run(), self._overruns
         finally:
-            self._stand_down()
+            self._restore_usual_action()
             for page in self._opened:
-                protect(page, PAGE, 0)
+                protect(page, PAGE, NO_ACCESS)
 
-    def _stand_down(self) -> None:
-        _sigaction(signal.SIGSEGV, ctypes.byref(self._before), None)
+    def _restore_usual_action(self) -> None:
+        _sigaction(signal.SIGSEGV, ctypes.byref(self._usual_action), None)
 
     def _handle(self, number: int, info: Any, context: int) -> None:
-        faulted, opened = info.contents.code > 0, False
+        is_fault = info.contents.code > 0
+        opened = False
         try:
             with self._lock:
-                opened = faulted and self._open(info.contents.address)
+                opened = is_fault and self._open(info.contents.address)
         finally:
             if not opened:  # the instruction will fault again, and meet the usual handler
-                self._stand_down()
-            if not faulted:
+                self._restore_usual_action()
+            if not is_fault:  # someone sent the signal, so it does not come again by itself
                 signal.pthread_kill(threading.get_ident(), number)
 
     def _open(self, address: int) -> bool:
-        buffer = next((b for b in self._buffers if b.region.guards(address)), None)
+        """Note an overrun, and open its page. False if the kernel is to be left to crash."""
+        buffer = next((b for b in self._buffers if b.region.is_in_a_guard(address)), None)
         if buffer is None:
             if address:  # x86-64 gives 0 for any malformed pointer, so 0 says nothing
                 os.write(2, b"The fault was at %#x, which is near no tensor.\n" % address)
             return False
-        page, thread = address - address % PAGE, threading.get_ident()
+        page = address - address % PAGE
+        thread = threading.get_ident()
         threads = self._opened.setdefault(page, set())
         side, reach = buffer.reach_of(address)
         wrote = thread in threads
@@ -137,7 +146,9 @@ class Trap:
             self._warn(self._overruns)
         if len(self._opened) * PAGE > _MOST_OPENED:
             return False
-        if wrote or not threads:
-            protect(page, PAGE, mmap.PROT_READ | (mmap.PROT_WRITE if wrote else 0))
+        if wrote:
+            protect(page, PAGE, mmap.PROT_READ | mmap.PROT_WRITE)
+        elif not threads:
+            protect(page, PAGE, mmap.PROT_READ)
         threads.add(thread)
         return True

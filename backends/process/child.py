@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.backends.process.handle import cause_of
-from opcert.backends.process.link import Link
+from opcert.backends.process.link import PipeLink
 from opcert.backends.process.supervised import SECONDS_TO_EXIT, SupervisedSession
 from opcert.backends.process.supervisor import SHOW_STACK
 from opcert.backends.protocol.calls import Data, batch_data
@@ -38,9 +38,9 @@ class ChildSession(SupervisedSession):
         #: The last entry that the present child was sent.
         self._known_entry: Entry | None = None
 
-    def _connect(self) -> Link:
+    def _connect(self) -> PipeLink:
         self._known_entry = None
-        return Link(self._child, self.spec, self._shared)
+        return PipeLink(self._child, self.spec, self._shared)
 
     def _batch_data(self, cases: Sequence[Case]) -> list[Data]:
         batch = batch_data(cases, self._known_entry, pickles_attrs=True)

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.process.handle import cause_of
-from opcert.backends.process.link import BadReply, Link, RunnerEnded
+from opcert.backends.process.link import BadReply, PipeLink, RunnerEnded
 from opcert.backends.process.supervised import SECONDS_TO_EXIT, SupervisedSession
 from opcert.backends.protocol.calls import Data, batch_data
 from opcert.backends.session.base import EXEC, BackendSpec, Command, Request
@@ -33,7 +33,7 @@ class CommandSession(SupervisedSession):
             return False  # a built-in backend's waivers are for the versions that opcert has
         return super().ask(request, *arguments)
 
-    def _connect(self) -> Link:
+    def _connect(self) -> PipeLink:
         try:
             words = shlex.split(self.spec.target.removeprefix(EXEC))
         except ValueError as error:
@@ -41,7 +41,7 @@ class CommandSession(SupervisedSession):
         if not words:
             raise BackendError(f"has no command after {EXEC}")
         self._is_link_lost = False
-        return Link(self._child, Command(words, self.spec.folder or Path.cwd()))
+        return PipeLink(self._child, Command(words, self.spec.folder or Path.cwd()))
 
     def _batch_data(self, cases: Sequence[Case]) -> list[Data]:
         return batch_data(cases)

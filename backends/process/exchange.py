@@ -6,7 +6,7 @@ from typing import Any
 
 from opcert.backends.outcome import BackendError, Notice, Outcome
 from opcert.backends.process import replies
-from opcert.backends.process.link import BadReply, Link, RunnerEnded
+from opcert.backends.process.link import BadReply, PipeLink, RunnerEnded
 from opcert.backends.protocol.calls import MOST_BYTES, most_bytes_for
 from opcert.backends.protocol.cbor import ProtocolError
 from opcert.backends.protocol.frames import Reply
@@ -19,7 +19,7 @@ _MOST_NOTICES = 10_000
 
 
 class Exchange:
-    def __init__(self, link: Link, request: Request, cases: Sequence[Case] = ()) -> None:
+    def __init__(self, link: PipeLink, request: Request, cases: Sequence[Case] = ()) -> None:
         """The request has just been sent. `cases` are those of a `run`."""
         self._link = link
         self._request = request

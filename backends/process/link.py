@@ -36,7 +36,7 @@ class RunnerEnded(Exception):
         self.code = code
 
 
-class Link:
+class PipeLink:
     def __init__(
         self, child: Handle, job: BackendSpec | Command, shared: SharedMemory | None = None
     ) -> None:

@@ -18,7 +18,8 @@ from opcert.backends.protocol.calls import dtype_named
 from opcert.backends.protocol.cbor import ProtocolError
 from opcert.backends.protocol.frames import Reply
 from opcert.backends.session.base import Request
-from opcert.backends.session.calling import bounded_text, checked_capabilities
+from opcert.backends.session.calling import bounded_text
+from opcert.backends.session.declaring import checked_capabilities
 from opcert.specs.call import Case, output_slots
 from opcert.specs.dtypes import Array
 
@@ -60,45 +61,47 @@ class Declarations(_Map):
         return checked_capabilities(self, self.description, self.alignment, self.over_read)
 
 
-class _Tensor(_Map):
+class _TensorReply(_Map):
     dtype: str
     shape: Annotated[list[_Size], Field(max_length=_MOST_AXES)]
     data: memoryview
 
 
-class _Unwritten(_Map):
+class _UnwrittenReply(_Map):
     output: _Size
     marks: memoryview
 
 
-class _Launches(_Map):
+class _LaunchesReply(_Map):
     launched: list[_Text]
     guarded: list[_Text]
     skips_cuda: bool
 
 
-class _Outcome(_Map):
+class _OutcomeReply(_Map):
     kind: Literal["returned", "declined", "exception", "out_of_bounds"]
-    outputs: list[_Tensor] = Field(default_factory=list)
-    alternatives: list[list[_Tensor]] = Field(default_factory=list, max_length=MOST_RESULTS - 1)
+    outputs: list[_TensorReply] = Field(default_factory=list)
+    alternatives: list[list[_TensorReply]] = Field(
+        default_factory=list, max_length=MOST_RESULTS - 1
+    )
     message: _Text = "no reason given"
     log: _Text = ""
     changed: _Text | None = None
-    unwritten: _Unwritten | None = None
+    unwritten: _UnwrittenReply | None = None
     # Only opcert's own child sends the rest.
     seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     wrong_nesting: _Text | None = None
     alternative_cause: _Text | None = None
     overwritten: _Text | None = None
     sharing: list[_Pair] = Field(default_factory=list)
-    launches: _Launches | None = None
+    launches: _LaunchesReply | None = None
     work: _Size = 0
 
 
 _TEXT = TypeAdapter[str](_Text)
 _FLAG = TypeAdapter(bool)
 _DECLARATIONS = TypeAdapter(Declarations)
-_OUTCOME = TypeAdapter(_Outcome)
+_OUTCOME = TypeAdapter(_OutcomeReply)
 _NOTICES: dict[Notice, TypeAdapter[Any]] = {
     Notice.COMPILING: _FLAG,
     Notice.OVERRAN: _TEXT,
@@ -164,11 +167,11 @@ def _checked(expected: TypeAdapter[_T], message_name: str, value: Any) -> _T:
         raise ProtocolError(f"{place[:200]}: {first['msg']}") from None
 
 
-def _arrays(tensors: list[_Tensor]) -> tuple[Array, ...]:
+def _arrays(tensors: list[_TensorReply]) -> tuple[Array, ...]:
     return tuple(map(_array, tensors))
 
 
-def _array(tensor: _Tensor) -> Array:
+def _array(tensor: _TensorReply) -> Array:
     dtype = dtype_named(tensor.dtype)
     if dtype is None:
         raise ProtocolError(f"a tensor has the unknown dtype {tensor.dtype[:40]!r}")
@@ -182,7 +185,7 @@ def _array(tensor: _Tensor) -> Array:
     )
 
 
-def _unwritten(reply: _Unwritten, case: Case, outputs: tuple[Array, ...]) -> Unwritten:
+def _unwritten(reply: _UnwrittenReply, case: Case, outputs: tuple[Array, ...]) -> Unwritten:
     labels = [
         f"output {place} ({slot.spec.name})"
         for place, slot in enumerate(output_slots(case.call))
@@ -194,5 +197,5 @@ def _unwritten(reply: _Unwritten, case: Case, outputs: tuple[Array, ...]) -> Unw
     return Unwritten.marked(k, marks, labels[k])
 
 
-def _launches(reply: _Launches) -> Launches:
+def _launches(reply: _LaunchesReply) -> Launches:
     return Launches(frozenset(reply.launched), frozenset(reply.guarded), reply.skips_cuda)

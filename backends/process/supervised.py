@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.process.handle import Handle, cause_of
-from opcert.backends.process.link import BadReply, Link, RunnerEnded
+from opcert.backends.process.link import BadReply, PipeLink, RunnerEnded
 from opcert.backends.protocol.calls import Data, entry_data
 from opcert.backends.session.base import BackendSpec, Request
 from opcert.backends.session.calling import explained
@@ -31,7 +31,7 @@ class _Overdue(Exception):
 class SupervisedSession(MaskingSession):
     """A subclass says what the child becomes, and who is to blame if its replies go wrong."""
 
-    _link: Link
+    _link: PipeLink
 
     def __init__(self, spec: BackendSpec) -> None:
         super().__init__(spec)
@@ -44,7 +44,7 @@ class SupervisedSession(MaskingSession):
         self._is_loading = False
 
     @abstractmethod
-    def _connect(self) -> Link:
+    def _connect(self) -> PipeLink:
         """Have the supervisor fork a child."""
 
     @abstractmethod

@@ -20,19 +20,21 @@ def text_of(language: str) -> str:
 
 
 def python_sources() -> dict[str, str]:
-    """By path, all that a backend may import. The built-in ones come too, as it may extend them."""
+    """The modules that the Python runner carries, by path. A backend may extend a built-in one."""
     sources = {}
     for package in ("backends", "specs"):
         folder = Path(str(files(f"opcert.{package}")))
         for path in folder.rglob("*.py"):
-            if (inner := path.relative_to(folder)).parts[0] != "process":
+            inner = path.relative_to(folder)
+            if inner.parts[0] != "process":  # which is only for opcert's own side
                 sources[f"opcert/{package}/{inner}"] = path.read_text("utf-8")
     return sources
 
 
 def _with_includes(path: Path, seen: set[Path]) -> str:
-    """A C file with each file that it includes in quotes, the first time that it does."""
-    if (path := path.resolve()) in seen:
+    """The text of a C file, with each `#include "file"` pasted in. No file is pasted twice."""
+    path = path.resolve()
+    if path in seen:
         return ""
     seen.add(path)
     return re.sub(

@@ -27,6 +27,8 @@ from types import ModuleType
 from typing import Any, cast
 
 IONBF = 2  # <stdio.h>
+WATCH_MILLISECONDS = 20
+#: The text of each module of opcert's that this file carries, by its path.
 SOURCES: dict[str, str] = {}
 
 
@@ -34,29 +36,30 @@ class CarriedModules:
     """Imports from SOURCES, even where some other version of opcert is installed."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        stem, loader = name.replace(".", "/"), cast(Any, self)
-        for path in (f"{stem}.py", f"{stem}/__init__.py"):
+        stem = name.replace(".", "/")
+        for path, is_package in ((f"{stem}.py", False), (f"{stem}/__init__.py", True)):
             if path in SOURCES:
-                is_package = path != f"{stem}.py"
-                return ModuleSpec(name, loader, origin=path, is_package=is_package)
+                return ModuleSpec(name, cast(Any, self), origin=path, is_package=is_package)
         return None
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        """Python 3.9 cannot evaluate `int | None`, and its zip has no `strict`."""
         assert module.__spec__
         path = module.__file__ = str(module.__spec__.origin)
         if path.endswith("/__init__.py"):
-            module.__path__ = [folder := path.removesuffix("/__init__.py")]
+            folder = path.removesuffix("/__init__.py")
+            module.__path__ = [folder]
             sys.path_importer_cache[folder] = cast(Any, CarriedFolder(folder))
+        source = SOURCES[path]
         # For tracebacks, and for compilers that read a kernel's source.
-        linecache.cache[path] = len(SOURCES[path]), None, SOURCES[path].splitlines(True), path
+        linecache.cache[path] = len(source), None, source.splitlines(keepends=True), path
         if sys.version_info < (3, 10):  # noqa: UP036
-            vars(module)["zip"] = zip_of_any_lengths
+            vars(module)["zip"] = zip_of_any_lengths  # Python 3.9's own has no `strict`
+        # Annotations are not evaluated, since Python 3.9 could not evaluate `int | None`.
         flags = __future__.annotations.compiler_flag
-        exec(compile(SOURCES[path], path, "exec", flags), vars(module))
+        exec(compile(source, path, "exec", flags), vars(module))
 
 
 class CarriedFolder:
@@ -69,7 +72,8 @@ class CarriedFolder:
         return None
 
     def iter_modules(self, prefix: str) -> Iterator[tuple[str, bool]]:
-        for folder, _, name in (path.rpartition("/") for path in sorted(SOURCES)):
+        for path in sorted(SOURCES):
+            folder, _, name = path.rpartition("/")
             if folder == self._folder and name != "__init__.py":
                 yield prefix + name.removesuffix(".py"), False
 
@@ -87,8 +91,10 @@ def main() -> None:
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     os.write(replies, b"opcert-runner 1\n")
-    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
-    if child := os.fork():
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_CORE)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, hard_limit))
+    child = os.fork()
+    if child:
         watch(child, requests, replies)
         return
     os.setpgid(0, 0)
@@ -107,16 +113,22 @@ def watch(child: int, requests: int, replies: int) -> None:
     link.register(requests, select.POLLRDHUP)
     link.register(replies, 0)
     ended = os.WEXITED | os.WNOHANG | os.WNOWAIT  # it stays a zombie, so its pid is not reused
-    while not os.waitid(os.P_PID, child, ended) and not link.poll(20):
+    while not os.waitid(os.P_PID, child, ended) and not link.poll(WATCH_MILLISECONDS):
         pass
     os.kill(child, signal.SIGKILL)
     with suppress(ProcessLookupError):
         os.killpg(child, signal.SIGKILL)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    # ["ended", code], by hand, since this must work where NumPy cannot be imported.
-    body = b"\x82\x65ended" + (bytes([0x18, code]) if code >= 0 else bytes([0x38, ~code]))
+    _, status = os.waitpid(child, 0)
     with suppress(OSError):
-        os.write(replies, struct.pack("<Q", len(body)) + body + struct.pack("<I", zlib.crc32(body)))
+        os.write(replies, ended_frame(os.waitstatus_to_exitcode(status)))
+
+
+def ended_frame(code: int) -> bytes:
+    """The message ["ended", code]. It is made by hand, so that it needs no NumPy to be imported."""
+    # In CBOR, 0x18 starts a number n of one byte, and 0x38 starts the number -1 - n.
+    number = bytes([0x18, code]) if code >= 0 else bytes([0x38, -1 - code])
+    body = b"\x82\x65ended" + number
+    return struct.pack("<Q", len(body)) + body + struct.pack("<I", zlib.crc32(body))
 
 
 # multiprocessing imports this file under the second name, in a process that a backend spawns.

@@ -1,8 +1,13 @@
-"""A session is opcert's handle on a running backend. base.py has `Session` and `BackendSpec`.
+"""A session is opcert's handle on a running backend.
 
-in_process.py is the session for a backend in this process, and ../process/ has the usual one.
-Either way, loading.py imports the backend and calling.py runs each case on it. host.py names the
-machine, and masking.py keeps secrets out of what a backend says. user_files.py has each of a
-user's files import from its own folder. shielding.py keeps a backend in the judge's own process
-from changing the verdict.
+base.py        `Session`, and the `BackendSpec` that says which backend it starts
+in_process.py  the session for a backend in this process; ../process/ has the usual sessions
+masking.py     a session that hides secrets in what its backend says
+shielding.py   keeping a backend in the judge's own process from changing the verdict
+
+loading.py     from what the user typed to a backend
+user_files.py  running a user's files so that each imports from its own folder
+calling.py     running a case on a backend, and turning what it returns or raises into an outcome
+declaring.py   checking what a backend declares about itself
+host.py        the name of this machine's processor
 """

@@ -1,4 +1,4 @@
-"""opcert's handle on a backend."""
+"""`Session`, opcert's handle on a backend, and `BackendSpec`, which says what it starts."""
 
 import math
 import time
@@ -17,11 +17,12 @@ from opcert.specs.call import Case
 from opcert.specs.entry import Entry
 from opcert.specs.enums import TextEnum
 
-#: Starts a target that is a command, which starts a runner.
+#: The prefix of a target that is a command, which starts a runner.
 EXEC = "exec:"
+#: A fault may need an earlier call, as when a kernel caches a plan. So this many are remembered.
 _CALLS_REMEMBERED = 4096
 _LARGEST_REMEMBERED = 1 << 12  # elements, for a case that cannot be built again
-_LARGEST_PROBE = 64
+_LARGEST_PROBE = 64  # elements
 _REOPENING_ATTEMPTS = 2  # a device may still be held by the process that just crashed
 
 
@@ -35,8 +36,9 @@ class BackendSpec:
     name: str = ""
     device: str | None = None
     options: Mapping[str, str] = field(default_factory=dict)
-    #: Seconds for one call, and for importing, opening or compiling.
+    #: Seconds for one call.
     timeout: float = 60
+    #: Seconds for importing, opening or compiling.
     compile_timeout: float = 600
     #: Where the target's file or module is looked for, if not in the current folder.
     folder: Path | None = None
@@ -81,7 +83,7 @@ def cache_key(case: Case) -> object:
     return case.call.op, case.shapes[0]
 
 
-def _latest(history: list[EarlierCall], end: int) -> list[EarlierCall]:
+def _calls_before(history: list[EarlierCall], end: int) -> list[EarlierCall]:
     return history[max(end - _CALLS_REMEMBERED, 0) : end]
 
 
@@ -95,19 +97,19 @@ class Session(ABC):
         self.spec = spec
         #: None until the backend has been opened.
         self.capabilities: Capabilities | None = None
-        #: Why it could not be opened. Once this is set, it is not tried again.
+        #: Why the backend could not be opened. Once this is set, it is not tried again.
         self.error: str | None = None
         #: What went wrong when the backend was closed, if it ever did.
         self.closing_fault: Outcome | None = None
-        #: Whether a call has gone so wrong since it was opened that the device may be spoilt.
+        #: Whether a call since the backend was opened may have left the device in a bad state.
         self._is_suspect = False
-        #: A small case that has come back, to ask again after an exception.
+        #: A small case that has returned. After an exception, it shows if the backend still works.
         self._probe: Case | None = None
         self._identity: tuple[str, bool] | None = None
         self.is_open = False
         #: On the `time.monotonic` clock. No call or restart begins after it.
         self.deadline = math.inf
-        #: Nor does any once the user has interrupted the run.
+        #: Once this is set, no call or restart begins either.
         self.is_interrupted = False
         #: Outcomes refer to this list, so it is only ever added to or replaced.
         self._history: list[EarlierCall] = []
@@ -160,7 +162,7 @@ class Session(ABC):
         timeout: float | None = None,
         rebuilds: Sequence[Callable[[], Case]] = (),
     ) -> list[Outcome]:
-        """Run cases of one entry in order, as far as the first call that does not come back.
+        """Run cases of one entry in order, as far as the first call that needs a restart.
 
         The time limit is for each call. `rebuilds` make the cases again, so that remembering them
         takes no memory.
@@ -169,9 +171,10 @@ class Session(ABC):
         self.open()
         outcomes = self._run(cases, timeout or self.spec.timeout)
         for k, (case, outcome) in enumerate(zip(cases, outcomes, strict=False)):
-            earlier = partial(_latest, self._history, len(self._history))
+            earlier = partial(_calls_before, self._history, len(self._history))
             self._remember(case, rebuilds[k] if rebuilds else None)
-            if stopped := outcome.kind.needs_restart and not self._survived(outcome, case):
+            stopped = outcome.kind.needs_restart and not self._survived(outcome, case)
+            if stopped:
                 self._is_suspect = True
                 self._stop()
             elif outcome.kind is OutcomeKind.RETURNED and 1 < case.elements <= _LARGEST_PROBE:
@@ -182,12 +185,17 @@ class Session(ABC):
     def _remember(self, case: Case, rebuild: Callable[[], Case] | None) -> None:
         if len(self._history) >= 2 * _CALLS_REMEMBERED:
             self._history = self._history[-_CALLS_REMEMBERED:]
-        if rebuild or case.elements <= _LARGEST_REMEMBERED:
-            bare = rebuild or partial(Case, case.call, case.layouts, case.counts)
-            self._history.append(EarlierCall(cache_key(case), bare))
+        if not rebuild and case.elements <= _LARGEST_REMEMBERED:
+            # A plain Case, without the expected values that a subclass may hold.
+            rebuild = partial(Case, case.call, case.layouts, case.counts)
+        if rebuild:
+            self._history.append(EarlierCall(cache_key(case), rebuild))
 
     def _survived(self, outcome: Outcome, case: Case) -> bool:
-        """Most exceptions do no harm, but after a device-side assert every call raises."""
+        """Whether the backend still works after a call that raised.
+
+        Most exceptions do no harm, but after a device-side assert every call raises.
+        """
         probe = self._probe
         if outcome.kind is not OutcomeKind.EXCEPTION or not probe:
             return False
@@ -221,6 +229,7 @@ class Session(ABC):
     def _run(self, cases: Sequence[Case], timeout: float) -> list[Outcome]: ...
 
     def _note_closing(self, fault: Outcome | None) -> None:
+        """Keep the first fault in closing, unless a failed call may have caused it."""
         if not self._is_suspect:
             self.closing_fault = self.closing_fault or fault
 

@@ -8,13 +8,8 @@ from typing import Any
 from opcert.backends.base import Backend
 from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.session.base import Request, Session
-from opcert.backends.session.calling import (
-    backend_name,
-    capabilities_of,
-    explained,
-    is_builtin,
-    run_cases,
-)
+from opcert.backends.session.calling import explained, run_cases
+from opcert.backends.session.declaring import backend_name, capabilities_of, is_builtin
 from opcert.backends.session.loading import load
 from opcert.backends.session.shielding import as_the_kernel
 from opcert.specs.call import Case
@@ -42,6 +37,7 @@ class InProcessSession(Session):
             return None
 
     def _run(self, cases: Sequence[Case], timeout: float) -> list[Outcome]:
+        # Copies, since the backend may write its next outputs into the same memory.
         return [
             replace(outcome, outputs=tuple(array.copy() for array in outcome.outputs))
             for outcome in run_cases(self.backend, cases)

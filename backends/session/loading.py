@@ -16,7 +16,7 @@ from opcert.backends.session.user_files import module_named, module_of
 from opcert.specs.errors import unknown
 
 ENTRY_POINTS = "opcert.backends"
-_LIBRARY = re.compile(r"\.so(\.\d+)*$")
+_LIBRARY_SUFFIX = re.compile(r"\.so(\.\d+)*$")
 
 
 def load(target: str, folder: Path) -> Backend:
@@ -25,13 +25,13 @@ def load(target: str, folder: Path) -> Backend:
         # By its full path, as the loader would look for a bare name among the system's libraries.
         return NativeBackend(_existing(folder / Path(target).expanduser()))
     source, _, name = _definition(target).rpartition(":")
-    if _LIBRARY.search(source):
+    if _LIBRARY_SUFFIX.search(source):
         raise BackendError(f"a shared library is named by its path alone, as in {source}")
     if source.endswith(".py"):  # for the processes that the backend spawns
         _search_in((folder / Path(source).expanduser()).parent)
     module = imported(source, folder)
     if not hasattr(module, name):
-        classes = [n for n, value in vars(module).items() if _is_backend(value) and n != "Backend"]
+        classes = {key for key, value in vars(module).items() if _is_backend(value)} - {"Backend"}
         raise BackendError(unknown("class", name, classes))
     cls = getattr(module, name)
     if not _is_backend(cls):
@@ -42,8 +42,8 @@ def load(target: str, folder: Path) -> Backend:
     return backend
 
 
-def imported(source: str, folder: Path, given: "Mapping[str, Any] | None" = None) -> ModuleType:
-    """The module of a Python file, or the one of this name. A file starts with `given` globals."""
+def imported(source: str, folder: Path, given: Mapping[str, Any] | None = None) -> ModuleType:
+    """The module that `source` names, as a file or by name. A file starts with `given` globals."""
     _search_in(folder)
     if source.endswith(".py"):
         return module_of(_existing(folder / Path(source).expanduser()), given)
@@ -51,12 +51,13 @@ def imported(source: str, folder: Path, given: "Mapping[str, Any] | None" = None
 
 
 def _is_library(target: str) -> bool:
-    """By its suffix, or else because it is a path that names no Python."""
-    other_path = "/" in target and ":" not in target and not target.endswith(".py")
-    return other_path or bool(_LIBRARY.search(target))
+    """Whether a target ends in .so or the like, or is a path that names no Python code."""
+    is_other_path = "/" in target and ":" not in target and not target.endswith(".py")
+    return is_other_path or bool(_LIBRARY_SUFFIX.search(target))
 
 
 def _definition(target: str) -> str:
+    """The target as `module:Class` or `file.py:Class`, if it was only a backend's name."""
     if builtin := BUILTINS.get(target):
         if builtin.missing:
             raise BackendError(f"{builtin.missing[0]} is not installed; {builtin.how_to_install}")
@@ -65,15 +66,23 @@ def _definition(target: str) -> str:
         raise BackendError(f"name the class too, as in {target}:MyBackend")
     if ":" in target:
         return target
-    # Python 3.9's entry_points takes no group. Backwards, so that the first on the path wins.
-    installed = (point for package in [*distributions()][::-1] for point in package.entry_points)
-    points = {p.name: f"{p.module}:{p.attr}" for p in installed if p.group == ENTRY_POINTS}
+    points = _entry_points()
     if target not in points:
         raise BackendError(
             f"{unknown('backend', target, [*BUILTINS, *points])} "
             "(your own is package.module:Class, path/to/file.py:Class or path/to/library.so)"
         )
     return points[target]
+
+
+def _entry_points() -> dict[str, str]:
+    """The definitions of installed backends, by name. The first on `sys.path` wins."""
+    points: dict[str, str] = {}
+    for package in distributions():  # since Python 3.9's `entry_points` takes no group
+        for point in package.entry_points:
+            if point.group == ENTRY_POINTS:
+                points.setdefault(point.name, f"{point.module}:{point.attr}")
+    return points
 
 
 def _is_backend(value: object) -> bool:

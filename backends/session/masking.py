@@ -17,7 +17,7 @@ from opcert.specs.masking import Secrets, masked
 class MaskingSession(Session):
     """A backend may echo its options or its command in an exception or a log.
 
-    They are hidden here, before a message is cut short or loses its numbers, since part of a
+    Secrets are hidden here, before a message is cut short or loses its numbers, since part of a
     secret could no longer be recognised.
     """
 
@@ -51,7 +51,7 @@ class MaskingSession(Session):
             return list(map(self._masked, super().run_batch(cases, timeout, rebuilds)))
 
     def _note_closing(self, fault: Outcome | None) -> None:
-        super()._note_closing(fault and self._masked(fault))
+        super()._note_closing(self._masked(fault) if fault else None)
 
     def _masked(self, outcome: Outcome) -> Outcome:
         if not (outcome.message or outcome.log):
@@ -65,6 +65,7 @@ class MaskingSession(Session):
             yield
         except BackendError as error:
             hide = self.secrets.hide
-            self.error = self.error and hide(self.error)
+            if self.error:
+                self.error = hide(self.error)
             error.args = (hide(str(error)),)
             raise

@@ -1,7 +1,8 @@
 """Keeping a kernel that runs in the judge's own process from changing the verdict.
 
-It may turn on flush-to-zero, which would make the reference's arithmetic agree with its own. So
-kernels have a floating-point mode of their own. And it may exit with status 0, as if it had passed.
+A kernel may turn on flush-to-zero, which would make the reference's arithmetic agree with its
+own. So kernels have a separate floating-point mode. A kernel may also exit with status 0, as if it
+had passed.
 """
 
 import ctypes
@@ -10,55 +11,43 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import NoReturn
 
-_C = ctypes.CDLL(None)  # Python itself is linked to the C library and to libm
-#: FE_DFL_ENV of <fenv.h>, and room for the fenv_t of any processor.
-_DEFAULT_MODE, _MODE_BYTES = ctypes.c_void_p(-1), 256
+from opcert.backends.float_mode import FloatMode
+
+_C = ctypes.CDLL(None)
+_FE_DFL_ENV = ctypes.c_void_p(-1)  # <fenv.h>
 _REAL_EXIT = os._exit
 _EXITED_EARLY = b"opcert: a kernel ended the process, so nothing has passed\n"
 
-
-def _current_mode() -> Any:
-    mode = ctypes.create_string_buffer(_MODE_BYTES)
-    _C.fegetenv(mode)
-    return mode
-
-
-_kernels_mode = _current_mode()
-#: The process that may not exit now. One that a kernel forks may.
+_kernels_mode = FloatMode()
+#: The process that may not exit now. A process that a kernel forks still may.
 _guarded_pid: int | None = None
 
 
 def reset_float_mode() -> None:
     """Round to nearest and keep subnormals, as the reference's arithmetic assumes."""
-    _C.fesetenv(_DEFAULT_MODE)
+    _C.fesetenv(_FE_DFL_ENV)
 
 
 @contextmanager
 def as_the_judge() -> Iterator[None]:
     """For a check inside a user's program. Kernels get the program's mode, which is kept."""
-    callers_mode = _current_mode()
-    _C.fegetenv(_kernels_mode)
+    programs_mode = FloatMode()
+    _kernels_mode.capture()
     reset_float_mode()
     try:
         with _no_exit():
             yield
     finally:
-        _C.fesetenv(callers_mode)
+        programs_mode.apply()
 
 
 @contextmanager
 def as_the_kernel() -> Iterator[None]:
     """What a kernel does to the mode holds for its later calls, but not outside them."""
-    judges_mode = _current_mode()
-    _C.fesetenv(_kernels_mode)
-    try:
-        with _no_exit():
-            yield
-    finally:
-        _C.fegetenv(_kernels_mode)
-        _C.fesetenv(judges_mode)
+    with _kernels_mode.in_force(), _no_exit():
+        yield
 
 
 def _raising_exit(status: int) -> NoReturn:
@@ -82,10 +71,12 @@ def _no_exit() -> Iterator[None]:
         yield
         return
     # Besides `os` and `posix`, any module that has imported the function by its name.
-    modules = (one for one in list(sys.modules.values()) if type(one) is ModuleType)
-    holders = [vars(one) for one in modules if vars(one).get("_exit") is _REAL_EXIT]
-    for names in holders:
-        names["_exit"] = _raising_exit
+    namespaces = [
+        vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType
+    ]
+    holders = [namespace for namespace in namespaces if namespace.get("_exit") is _REAL_EXIT]
+    for namespace in holders:
+        namespace["_exit"] = _raising_exit
     _C["__cxa_atexit"](_at_c_exit, None, _at_c_exit)  # the last is a key for removing it
     _guarded_pid = os.getpid()
     try:
@@ -93,5 +84,5 @@ def _no_exit() -> Iterator[None]:
     finally:
         _guarded_pid = None
         _C["__cxa_finalize"](_at_c_exit)
-        for names in holders:
-            names["_exit"] = _REAL_EXIT
+        for namespace in holders:
+            namespace["_exit"] = _REAL_EXIT

@@ -1,9 +1,11 @@
 """Running a user's Python files, so that each imports the files beside it and not another's.
 
-A kernel and its reference may each have a `utils.py`, and Python has one table of modules. So a
-user's file gets an `__import__` of its own, which looks in its own folder first. What it finds has
-its usual name, unless that name means another module to the rest of the process. Libraries import
-as they always do, so a user's file never hides one from them.
+A kernel and its reference may each have a `utils.py`, and Python has one table of modules. So each
+user's file gets a separate `__import__`, which looks in that file's folder first.
+
+A module that is found there keeps its usual name, unless that name already means another module in
+this process. It is then put in a package that stands for its folder, as `opcert_folder_1a2b.utils`.
+Libraries import as they always do, so a user's file never hides a module from them.
 """
 
 import ast
@@ -22,22 +24,35 @@ from typing import Any
 
 #: A user's file of one of these names does not hide the library, even from the files beside it.
 _FRAMEWORKS = (
-    *("opcert", "numpy", "ml_dtypes", "torch", "torch_npu", "triton"),
-    *("numba", "jax", "jaxlib", "onnx", "onnxruntime", "cupy"),
+    "cupy",
+    "jax",
+    "jaxlib",
+    "ml_dtypes",
+    "numba",
+    "numpy",
+    "onnx",
+    "onnxruntime",
+    "opcert",
+    "torch",
+    "torch_npu",
+    "triton",
 )
-_STANDARD = [sysconfig.get_path("stdlib"), *(p for p in sys.path if p.endswith("lib-dynload"))]
+_STANDARD_LIBRARY = [
+    sysconfig.get_path("stdlib"),
+    *(folder for folder in sys.path if folder.endswith("lib-dynload")),
+]
 _import_module = importlib.import_module
 
 #: The folder of each top-level module that was loaded here, by its name in `sys.modules`.
-_OWNERS: dict[str, Path] = {}
+_FOLDERS: dict[str, Path] = {}
 #: The top-level names that a user's file was the first to import, and not from its own folder.
 _FROM_SYS_PATH: set[str] = set()
 #: The path and the text of each module that was run here, by name.
 _SOURCES: dict[str, tuple[Path, bytes]] = {}
 
 
-def module_of(path: Path, given: "Mapping[str, Any] | None" = None) -> ModuleType:
-    """A file's module, which runs once. With globals that it is `given`, it runs anew."""
+def module_of(path: Path, given: Mapping[str, Any] | None = None) -> ModuleType:
+    """A file's module. The file runs only once, unless it is `given` globals to start with."""
     _prepare()
     path = _resolved(path)
     name, folders = _place_of(path)
@@ -48,14 +63,14 @@ def module_of(path: Path, given: "Mapping[str, Any] | None" = None) -> ModuleTyp
 
 
 def globals_for(path: Path) -> dict[str, Any]:
-    """With these, the file's code can be run outside a module, and still import as it would."""
+    """Globals with which a file's code can run outside a module, and still import as usual."""
     _prepare()
     name, folders = _place_of(_resolved(path))
     return {"__package__": name.rpartition(".")[0], "__builtins__": _Imports(folders).builtins}
 
 
 def module_named(name: str, folder: Path) -> ModuleType:
-    """From `sys.path`. If it is in this folder, it is a user's file like any other."""
+    """Import a module from `sys.path`. One that lies in `folder` is treated as a user's file."""
     top = name.partition(".")[0]
     spec = None if _is_library(top) else PathFinder.find_spec(top)
     if not spec or _folder_of(spec) != folder.resolve():
@@ -65,56 +80,70 @@ def module_named(name: str, folder: Path) -> ModuleType:
 
 
 class _Imports:
-    """The import statements of one file."""
+    """The `__import__` of one file."""
 
     def __init__(self, folders: Sequence[Path], file: str = "") -> None:
-        self._folders, self._file = folders, file
+        self._folders = folders
+        self._file = file
+        #: For each top-level name that the file has imported, its name in `sys.modules`.
         self._names: dict[str, str] = {}
         self.builtins = {**vars(builtins), "__import__": self}
 
     def __call__(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> ModuleType:
-        if level:
+        if level:  # a relative import cannot be confused with another folder's
             return builtins.__import__(name, globals, locals, fromlist, level)
         module = builtins.__import__(self.real_name(name), globals, locals, fromlist)
-        return module if fromlist else sys.modules[self.real_name(name.partition(".")[0])]
+        if fromlist:
+            return module
+        top = name.partition(".")[0]  # `import a.b` binds a
+        return sys.modules[self.real_name(top)]
 
     def real_name(self, name: str) -> str:
         """The name in `sys.modules` of what this file calls `name`."""
         top = name.partition(".")[0]
         if self._names.get(top) not in sys.modules:
-            self._names[top] = top if _is_library(top) else self._found(top)
+            self._names[top] = top if _is_library(top) else self._real_top(top)
         return self._names[top] + name[len(top) :]
 
-    def _found(self, top: str) -> str:
-        for folder in self._folders:
-            spec = PathFinder.find_spec(top, [str(folder)])
-            if spec and spec.origin == self._file and not spec.submodule_search_locations:
-                # A backend in tvm.py means the library by `import tvm`, if there is one.
-                if PathFinder.find_spec(top):
-                    break
-                return _loaded(spec)
-            if spec and (spec.origin or _is_users_namespace(folder / top)):
-                return _loaded(spec)
+    def _real_top(self, top: str) -> str:
+        spec = self._beside_the_file(top)
+        if spec:
+            return _loaded(spec)
         if top not in sys.modules:
             _FROM_SYS_PATH.add(top)
-        elif top in _OWNERS or top in _FROM_SYS_PATH:  # it may be what another file meant
-            if spec := PathFinder.find_spec(top):
-                return _loaded(spec) if spec.origin or top in _OWNERS else top
-            if top in _OWNERS:
+        elif top in _FOLDERS or top in _FROM_SYS_PATH:
+            # The module of this name is what another user's file meant, so search again.
+            spec = PathFinder.find_spec(top)
+            if spec and (spec.origin or top in _FOLDERS):
+                return _loaded(spec)
+            if top in _FOLDERS:
                 raise ModuleNotFoundError(f"No module named {top!r}", name=top)
         return top
 
+    def _beside_the_file(self, top: str) -> ModuleSpec | None:
+        for folder in self._folders:
+            spec = PathFinder.find_spec(top, [str(folder)])
+            if not spec:
+                continue
+            is_the_file_itself = spec.origin == self._file and not spec.submodule_search_locations
+            if is_the_file_itself and PathFinder.find_spec(top):
+                return None  # a backend in tvm.py means the library by `import tvm`
+            if spec.origin or _is_users_namespace(folder / top):
+                return spec
+        return None
+
 
 class _Loader(SourceFileLoader):
-    """It reads no .pyc, whose date is too coarse to show that a file was just rewritten."""
+    """Runs a user's file with its own `__import__`."""
 
     def __init__(self, name: str, path: Path, folders: Sequence[Path]) -> None:
         super().__init__(name, str(path))
         self._folders = folders
 
     def get_code(self, fullname: str) -> CodeType:
+        # No .pyc is read, since its date is too coarse to show that a file was just rewritten.
         source = self.get_data(self.path)
         _SOURCES[fullname] = Path(self.path), source
         return compile(source, self.path, "exec", dont_inherit=True)
@@ -128,15 +157,17 @@ class _Submodules:
     """Finds the modules inside a user's package."""
 
     @staticmethod
-    def find_spec(name: str, path: Any = None, target: Any = None) -> "ModuleSpec | None":
-        owner = _owner_of(name)
-        spec = PathFinder.find_spec(name, path) if owner and path else None
-        if owner and spec and str(spec.origin).endswith(".py"):
-            return _spec(name, Path(str(spec.origin)), [owner])
+    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        folder = _home_of(name)
+        if not (folder and path):
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec and str(spec.origin).endswith(".py"):
+            return _spec(name, Path(str(spec.origin)), [folder])
         return None
 
 
-def _import_module_for_caller(name: str, package: "str | None" = None) -> ModuleType:
+def _import_module_for_caller(name: str, package: str | None = None) -> ModuleType:
     """Stands in for `importlib.import_module`, which does not go through `__import__`."""
     imports = sys._getframe(1).f_builtins.get("__import__")
     if isinstance(imports, _Imports) and not name.startswith("."):
@@ -145,59 +176,81 @@ def _import_module_for_caller(name: str, package: "str | None" = None) -> Module
 
 
 def _prepare() -> None:
-    """Also forgets a folder's modules if one of their files has changed."""
     if _Submodules not in sys.meta_path:
         sys.meta_path.insert(0, _Submodules)
         importlib.import_module = _import_module_for_caller
     importlib.invalidate_caches()
+    _forget_changed_folders()
+
+
+def _forget_changed_folders() -> None:
+    """If a file has changed since it ran, all the modules of its folder will be run again."""
     changed = {
-        _owner_of(name)
+        _home_of(name)
         for name, (path, source) in _SOURCES.items()
         if not path.is_file() or path.read_bytes() != source
     }
-    for name in [name for name in [*sys.modules, *_SOURCES] if _owner_of(name) in changed - {None}]:
-        sys.modules.pop(name, None)
-        _SOURCES.pop(name, None)
-    for name in _OWNERS.keys() - sys.modules.keys():
-        del _OWNERS[name]
+    changed.discard(None)
+    for name in [*sys.modules, *_SOURCES]:
+        if _home_of(name) in changed:
+            sys.modules.pop(name, None)
+            _SOURCES.pop(name, None)
+    for name in _FOLDERS.keys() - sys.modules.keys():
+        del _FOLDERS[name]
 
 
-def _owner_of(name: str) -> "Path | None":
+def _home_of(name: str) -> Path | None:
+    """The user's folder that a module came from. Its name may start with a folder's package."""
     parts = name.split(".")
-    return _OWNERS.get(parts[0]) or _OWNERS.get(".".join(parts[:2]))
+    return _FOLDERS.get(parts[0]) or _FOLDERS.get(".".join(parts[:2]))
 
 
 def _resolved(path: Path) -> Path:
+    """The real path of its folder, with its own name, even if the file is a symbolic link."""
     return path.parent.resolve() / path.name
 
 
 def _place_of(path: Path) -> tuple[str, list[Path]]:
     """A file's name in `sys.modules`, and the folders of its imports. Imports its package."""
-    nodes = ast.walk(ast.parse(path.read_bytes(), str(path)))
-    level = max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=0)
-    root = path.parents[min(level, len(path.parents) - 1)]
+    dots = _deepest_relative_import(path)
+    # The root is the folder that holds the file's outermost package.
+    root = path.parents[min(dots, len(path.parents) - 1)]
     while (root / "__init__.py").is_file() and root != root.parent:
         root = root.parent
-    stem, folders = path.stem.replace(".", "_"), [path.resolve().parent, path.parent, root]
-    if not level:  # it runs as a script does, without its package's __init__.py
+    folders = [path.resolve().parent, path.parent, root]
+    stem = path.stem.replace(".", "_")
+    if not dots:  # it runs as a script does, without its package's __init__.py
         name = _free_name(stem, str(path), path.parent)
-        _OWNERS[name] = path.parent
+        _FOLDERS[name] = path.parent
         return name, folders
-    top, *inner = path.parent.relative_to(root).parts
-    start = root / top / "__init__.py"
-    package = ModuleSpec(top.replace(".", "_"), None, origin=str(start) if start.exists() else None)
-    package.submodule_search_locations = [str(root / top)]
-    name = _import_module(".".join([_loaded(package), *inner])).__name__
-    return name if path.name == "__init__.py" else f"{name}.{stem}", folders
+    package = _imported_package(path.parent, root)
+    name = package if path.name == "__init__.py" else f"{package}.{stem}"
+    return name, folders
+
+
+def _deepest_relative_import(path: Path) -> int:
+    """The most leading dots in any import of a file."""
+    nodes = ast.walk(ast.parse(path.read_bytes(), str(path)))
+    return max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=0)
+
+
+def _imported_package(folder: Path, root: Path) -> str:
+    """Import a folder below `root` as a package, and give its name."""
+    top, *inner = folder.relative_to(root).parts
+    init = root / top / "__init__.py"
+    spec = ModuleSpec(top.replace(".", "_"), None, origin=str(init) if init.exists() else None)
+    spec.submodule_search_locations = [str(root / top)]
+    return _import_module(".".join([_loaded(spec), *inner])).__name__
 
 
 def _loaded(found: ModuleSpec) -> str:
     """Import a top-level module from the place where it was found, and give its name."""
-    folder, origin = _folder_of(found), found.origin
+    folder = _folder_of(found)
+    origin = found.origin
     inside = list(found.submodule_search_locations or ())
     name = _free_name(found.name, origin or inside[0], folder)
     if name not in sys.modules:
-        _OWNERS[name] = folder
+        _FOLDERS[name] = folder
         if origin:
             _run(_spec(name, Path(origin), [folder]))
         else:
@@ -206,21 +259,27 @@ def _loaded(found: ModuleSpec) -> str:
 
 
 def _free_name(name: str, place: str, folder: Path) -> str:
-    """The usual name if it means nothing else, or one inside a package for this folder."""
-    if name in sys.modules:
-        module = vars(sys.modules[name])
-        other = module.get("__file__") or next(iter(module.get("__path__", ())), name)
-    elif not _is_library(name) and (spec := find_spec(name)):
-        other = spec.origin or next(iter(spec.submodule_search_locations or ()), name)
-    else:
-        other = place
+    """The name for the module at `place`: its usual one, or one in the package for its folder."""
     package = f"opcert_folder_{zlib.crc32(os.fsencode(folder)):08x}"
-    is_usual = not _is_library(name) and _resolved(Path(other)) == _resolved(Path(place))
-    if is_usual and f"{package}.{name}" not in sys.modules:
-        return name
+    if not _is_library(name) and f"{package}.{name}" not in sys.modules:
+        meaning = _place_meant_by(name)
+        if meaning is None or _resolved(Path(meaning)) == _resolved(Path(place)):
+            return name
     if package not in sys.modules:
         _run(_namespace(package, []))
     return f"{package}.{name}"
+
+
+def _place_meant_by(name: str) -> str | None:
+    """The file or folder that a plain import of this name would give, if there is any."""
+    if name in sys.modules:
+        namespace = vars(sys.modules[name])
+        file, folders = namespace.get("__file__"), namespace.get("__path__", ())
+    elif spec := find_spec(name):
+        file, folders = spec.origin, spec.submodule_search_locations or ()
+    else:
+        return None
+    return file or next(iter(folders), name)
 
 
 def _spec(name: str, path: Path, folders: Sequence[Path]) -> ModuleSpec:
@@ -231,12 +290,13 @@ def _spec(name: str, path: Path, folders: Sequence[Path]) -> ModuleSpec:
 
 
 def _namespace(name: str, inside: list[str]) -> ModuleSpec:
+    """The spec of a package that has no __init__.py, and whose modules are in these folders."""
     spec = ModuleSpec(name, None)
     spec.submodule_search_locations = inside
     return spec
 
 
-def _run(spec: ModuleSpec, given: "Mapping[str, Any] | None" = None) -> ModuleType:
+def _run(spec: ModuleSpec, given: Mapping[str, Any] | None = None) -> ModuleType:
     module = sys.modules[spec.name] = module_from_spec(spec)
     vars(module).update(given or {})
     try:
@@ -249,13 +309,14 @@ def _run(spec: ModuleSpec, given: "Mapping[str, Any] | None" = None) -> ModuleTy
 
 
 def _folder_of(spec: ModuleSpec) -> Path:
+    """The folder that holds a module's file, or a package's own folder."""
     place = next(iter(spec.submodule_search_locations or ()), str(spec.origin))
     return Path(place).parent.resolve()
 
 
 def _is_library(top: str) -> bool:
     is_known = top in (*_FRAMEWORKS, *sys.builtin_module_names)
-    return is_known or PathFinder.find_spec(top, _STANDARD) is not None
+    return is_known or PathFinder.find_spec(top, _STANDARD_LIBRARY) is not None
 
 
 def _is_users_namespace(folder: Path) -> bool:

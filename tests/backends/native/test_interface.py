@@ -81,8 +81,14 @@ def test_the_header_and_its_python_mirror_agree(tmp_path):
         **{f"OPCERT_ATTR_{kind.name}": kind.value for kind in abi.AttrType},
         **{f"OPCERT_{DTYPES[n].name.upper()}": code for n, code in abi.DTYPE_CODES.items()},
     }
-    for struct in (abi.Tensor, abi.Attr, abi.Call, abi.Pair, abi.Declarations):
-        name = f"opcert_{struct.__name__.lower()}"
+    for struct in (
+        abi.TensorStruct,
+        abi.AttrStruct,
+        abi.CallStruct,
+        abi.PairStruct,
+        abi.DeclarationsStruct,
+    ):
+        name = f"opcert_{struct.__name__.removesuffix('Struct').lower()}"
         facts[f"sizeof({name})"] = ctypes.sizeof(struct)
         facts |= {f"offsetof({name}, {f})": getattr(struct, f).offset for f, _ in struct._fields_}
     checks = "".join(f'_Static_assert({left} == {right}, "");\n' for left, right in facts.items())
@@ -96,8 +102,10 @@ def test_the_header_and_its_python_mirror_agree(tmp_path):
 def test_version_1_keeps_its_layout():
     """Libraries are built against it. To change it, add a version."""
     layouts = {
-        struct.__name__: " ".join(f"{f}@{getattr(struct, f).offset}" for f, _ in struct._fields_)
-        for struct in (abi.Tensor, abi.Attr, abi.Call, abi.Declarations)
+        struct.__name__.removesuffix("Struct"): " ".join(
+            f"{f}@{getattr(struct, f).offset}" for f, _ in struct._fields_
+        )
+        for struct in (abi.TensorStruct, abi.AttrStruct, abi.CallStruct, abi.DeclarationsStruct)
     }
     assert layouts == {
         "Tensor": "data@0 shape@8 strides@16 name@24 format@32 "
