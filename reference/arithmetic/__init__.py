@@ -1,16 +1,13 @@
 """Arithmetic that gives an exact result together with the error that a right kernel may have.
 
-real.py          `Real`, the array type in which operators are written, with + - * / and views
-functions.py     exp, sqrt, tanh and the like, each with its budget; products, extrema and joins
-scaling.py       scale·x + shift and rounding to a step, in any order of their constants
-sums.py          sums and products of exact terms, in any order
-reductions.py    the total, mean, variance and greatest of values that carry error
-contractions.py  matmul, convolution and any other sum of products
-softmax.py       the exponentials of softmax, in one pass or in several
-shifted.py       numbers past the range of float64, such as exp(1000)
-activations.py   Gelu, Swish and the like, in each of their usual forms
-slopes.py        their derivatives
-precision.py     the arithmetic in which a kernel may compute, and the allowances that widen it
-subsets.py       the elements whose bounds are being computed; pieces.py cuts a large tensor
-erf.py           the error function, which NumPy lacks
+real.py       `Real`, the array type in which operators are written, with + - * / and views
+combining.py  choosing among `Real`s, accepting several of them, and joining them
+budgets.py    errors in ULP that keep the sign, and those of fast functions
+precision.py  the arithmetic in which a kernel may compute, and the allowances that widen it
+subsets.py    the elements whose bounds are being computed
+pieces.py     cuts a large tensor into pieces
+erf.py        the error function, which NumPy lacks
+
+An element is *open* if right kernels may differ on it without bound. It is not judged.
+u is the unit roundoff of the working precision: 2^-24 in float32.
 """

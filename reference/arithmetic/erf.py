@@ -7,7 +7,8 @@ import numpy as np
 from opcert.specs.dtypes import Array, DType
 
 #: A step of at most 2^-9 from a node leaves under 2^-55 of the result past the fifth power.
-_NODES_PER_UNIT, _DEGREE = 256, 5
+_NODES_PER_UNIT = 256
+_DEGREE = 5
 #: 1 - erf(7) is 4e-23.
 _SATURATED = 7
 #: At 7, the series for the nodes has shrunk below 2^-64 of its sum by its 130th term.
@@ -35,10 +36,11 @@ def _taylor_coefficients(dtype: DType) -> Array:
 def error_function(x: Array) -> Array:
     size = np.minimum(abs(x), _SATURATED)
     node = np.rint(np.fmin(size, _SATURATED) * _NODES_PER_UNIT)  # NaN gets a node, and stays NaN
-    step, index = size - node / _NODES_PER_UNIT, node.astype(np.intp)
+    step = size - node / _NODES_PER_UNIT
+    index = node.astype(np.intp)
     highest, *rows = _taylor_coefficients(x.dtype)[::-1]
     total = highest.take(index)
-    for row in rows:
+    for row in rows:  # Horner's rule
         total *= step
         total += row.take(index)
     return np.asarray(np.copysign(total, x))

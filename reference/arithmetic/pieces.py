@@ -1,7 +1,7 @@
 """Cutting a large tensor into pieces, so that the temporaries of one piece stay in cache."""
 
 from collections.abc import Callable, Iterator
-from math import prod
+from math import ceil, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from opcert.specs.dtypes import Array, Shape
 #: The most elements in one piece. Smaller ones lose more to the cost of each NumPy call.
 PIECE = 1 << 17
 #: A tensor is cut only if it has more elements than this many pieces.
-_FEWEST = 2
+_FEWEST_PIECES = 2
 
 
 class Piece(NamedTuple):
@@ -24,7 +24,7 @@ class Piece(NamedTuple):
 
 
 def is_large(elements: int) -> bool:
-    return elements > _FEWEST * PIECE
+    return elements > _FEWEST_PIECES * PIECE
 
 
 class Pieces:
@@ -32,12 +32,16 @@ class Pieces:
 
     def __init__(self, shape: Shape, scale: int = 1) -> None:
         """`scale` makes each piece that many times as large, for work that is very light."""
-        most, self.shape = scale * PIECE, shape
+        self.shape = shape
+        most = scale * PIECE
         # A piece has one place on each axis before this one, and all of each axis after it.
         self._axis = next(a for a in range(len(shape)) if prod(shape[a + 1 :]) <= most)
-        self._row, length = prod(shape[self._axis + 1 :]), shape[self._axis]
-        count = -(-length // (most // self._row))
-        self._step = -(-length // count)
+        #: The number of elements at each place on that axis.
+        self._row = prod(shape[self._axis + 1 :])
+        length = shape[self._axis]
+        count = ceil(length / (most // self._row))
+        #: The number of places on that axis that a piece takes.
+        self._step = ceil(length / count)
 
     def __iter__(self) -> Iterator[Piece]:
         start, size = 0, prod(self.shape)
@@ -69,7 +73,7 @@ class Pieces:
 
 
 def in_pieces(function: Callable[[Array], Array], x: Array) -> Array:
-    """`function(x)`, for one that treats each element alone and keeps the dtype."""
+    """`function(x)`, for a function that treats each element alone and keeps the dtype."""
     if not is_large(x.size):
         return function(x)
     result = np.empty(x.shape, x.dtype)

@@ -8,7 +8,8 @@ import numpy as np
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES, Array, DType, limits, rounded, spacing
 
-FLOAT32, FLOAT64 = DTYPES["float32"], DTYPES["double"]
+FLOAT32 = DTYPES["float32"]
+FLOAT64 = DTYPES["double"]
 
 #: A reference for double needs more digits than double has, which not every platform offers.
 CAN_JUDGE_DOUBLE = np.finfo(np.longdouble).nmant > 52
@@ -63,8 +64,9 @@ class Precision:
             # longdouble has rounded once already, so a near-tie of double may lie on either side.
             step = np.finfo(np.longdouble).eps
             lo, hi = lo * (1 - np.copysign(step, lo)), hi * (1 + np.copysign(step, hi))
-        wider = () if self.working.itemsize >= 4 else (FLOAT32,)
-        for dtype in (*wider, self.working):
+        # A value may reach a narrower dtype by way of float32.
+        dtypes = [self.working] if self.working.itemsize >= 4 else [FLOAT32, self.working]
+        for dtype in dtypes:
             lo = np.minimum(lo, rounded(np.asarray(lo), dtype).astype(self.exact))
             hi = np.maximum(hi, rounded(np.asarray(hi), dtype).astype(self.exact))
         return lo, hi

@@ -43,6 +43,7 @@ class Real:
         #: The exact result, as a plain array of float64 (longdouble for double entries).
         self.value: Array = np.asarray(value, precision.exact)
         self.precision = precision
+        #: Marks elements that are known to be open. More may turn out so as bounds are computed.
         self.open = open
         self._bounds = bounds
         self._settled: Settled | None = None
@@ -73,14 +74,18 @@ class Real:
         return np.broadcast_to(False if self.open is None else self.open, self.shape)
 
     def intervals(self, select: Subset) -> Sequence[Interval]:
+        """The accepted intervals of some elements. A right result lies in at least one."""
         if self._bounds is None:
             value = select(self.value)
             return [(value, value)]
         return select.once(self._bounds, self._bounds)
 
     def hull(self, select: Subset) -> Interval:
-        first, *others = intervals = self.intervals(select)
-        return select.span([end for pair in intervals for end in pair]) if others else first
+        """One interval that holds all the accepted ones."""
+        intervals = self.intervals(select)
+        if len(intervals) == 1:
+            return intervals[0]
+        return select.span([end for interval in intervals for end in interval])
 
     def exactly(self, value: Any) -> "Real":
         """Other values at this precision, free of error, and open where these are."""
@@ -131,12 +136,13 @@ class Real:
                 size = np.abs(end)
                 return np.where((size > 0) & (size < np.inf), size * growth + steps * underflow, 0)
 
-            # No rounding changes a sign.
-            return [
-                (np.maximum(lo - margin(lo), np.where(lo < 0, -np.inf, 0)),
-                 np.minimum(hi + margin(hi), np.where(hi > 0, np.inf, 0)))
-                for lo, hi in self.intervals(select)
-            ]  # fmt: skip
+            intervals = []
+            for lo, hi in self.intervals(select):
+                # No rounding changes a sign.
+                below = np.maximum(lo - margin(lo), np.where(lo < 0, -np.inf, 0))
+                above = np.minimum(hi + margin(hi), np.where(hi > 0, np.inf, 0))
+                intervals.append((below, above))
+            return intervals
 
         return self.with_bounds(bounds)
 
@@ -170,12 +176,7 @@ class Real:
             lo, hi = self.as_operand(select)
             corners = [function(lo), function(hi)]
             for turn in turns:
-                first = turn + period * np.ceil((lo - turn) / period) if period else turn
-                # Far from 0, the multiple of a period is itself uncertain.
-                doubt = 4 * np.finfo(float).eps * np.abs(first) if period else 0
-                passed = (lo - doubt <= first) & (first <= hi + doubt) & (lo < hi)
-                if period:
-                    passed |= (first - period >= lo - doubt) & (lo < hi)
+                passed = _holds_turn(lo, hi, turn, period)
                 peak = function(np.full(1, turn, self.precision.exact))
                 corners.append(np.where(passed, peak, corners[0]))
             return [select.span(corners)]
@@ -199,7 +200,7 @@ class Real:
         return Real(self.value, self.precision, self._bounds, _union(self.open, np.asarray(mask)))
 
     def settled(self) -> Settled:
-        """For a step that mixes elements, such as a sum. It is computed once, in pieces."""
+        """The bounds of all elements, for a step that mixes them, such as a sum. They are kept."""
         if self._settled is None:
             self._settled = self._settle()
         return self._settled
@@ -213,7 +214,8 @@ class Real:
         lo, hi = np.empty_like(self.value), np.empty_like(self.value)
         blocks = [piece.block for piece in Pieces(self.shape)] if is_large(self.size) else [None]
         for block in blocks:
-            select, at = Block(self.shape, block), block or (np.newaxis, ...)
+            select = Block(self.shape, block)
+            at = block or (np.newaxis, ...)  # the new axis lets a value of rank 0 take its bounds
             lo[at], hi[at] = self._as_operand(select)
             if select.has_open:
                 open[at] |= select.open
@@ -259,6 +261,7 @@ class Real:
         return lo, hi
 
     def _step(self, ufunc: np.ufunc, left: Any, right: Any) -> "Real":
+        """One of + - * /. Its own rounding is allowed where the result is next used or stored."""
         a, b = self.lift(left), self.lift(right)
 
         def bounds(select: Subset) -> list[Interval]:
@@ -362,12 +365,26 @@ def lifted(*operands: Any) -> list[Real]:
 
 
 def open_in(*operands: Real) -> Array | None:
-    """The elements that are open in any of these."""
+    """The elements that are open in any operand."""
     return reduce(_union, (operand.open for operand in operands))
 
 
+def _holds_turn(lo: Array, hi: Array, turn: float, period: float | None) -> Array:
+    """Whether an interval that is more than a point may hold `turn`, or any repeat of it."""
+    if not period:
+        return np.asarray((lo <= turn) & (turn <= hi) & (lo < hi))
+    first = turn + period * np.ceil((lo - turn) / period)
+    # Far from 0, the multiple of a period is itself uncertain, by the four roundings above.
+    slack = 4 * np.finfo(float).eps * np.abs(first)
+    holds_first = (lo - slack <= first) & (first <= hi + slack)
+    holds_previous = first - period >= lo - slack
+    return np.asarray((holds_first | holds_previous) & (lo < hi))
+
+
 def _sum(select: Subset, first: Interval, second: Interval) -> Interval:
-    pairs = list(zip(first, second, strict=True))[: max(map(len, map(ends_of, (first, second))))]
+    pairs = [(first[0], second[0])]
+    if len(ends_of(first)) > 1 or len(ends_of(second)) > 1:
+        pairs.append((first[1], second[1]))
     lo, hi = select.span([step(x, y) for x, y in pairs for step in (np.add, past_the_sum)])
     select.leave_open((lo == -np.inf) & (hi == np.inf))  # the two infinities may meet
     return lo, hi
@@ -387,7 +404,9 @@ def past_the_sum(a: Array, b: Array) -> Array:
 
 
 def _union(a: Array | None, b: Array | None) -> Array | None:
-    return b if a is None else a if b is None else a | b
+    if a is None:
+        return b
+    return a if b is None else a | b
 
 
 def _value(operand: Any) -> Any:

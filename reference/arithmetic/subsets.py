@@ -18,7 +18,8 @@ class Subset:
     """Some elements of a result, by flat index. Calling it gathers them from an operand."""
 
     def __init__(self, shape: Shape, flat: Array) -> None:
-        self.shape, self.flat = shape, flat
+        self.shape = shape
+        self.flat = flat
         #: The shape to which everything that is gathered broadcasts.
         self.gathered: Shape = flat.shape
         self._index: tuple[Array, ...] | None = None
@@ -36,10 +37,11 @@ class Subset:
             self._index = np.unravel_index(self.flat, self.shape)
         if not array.flags.c_contiguous:
             return np.asarray(np.broadcast_to(array, self.shape)[self._index])
-        if array.shape not in self._places:  # one flat index gathers far faster than one an axis
+        # One flat index gathers far faster than an index for each axis.
+        if array.shape not in self._places:
             axes = zip(self._index[-array.ndim :], array.shape, strict=True)
-            own = [index if size > 1 else 0 for index, size in axes]
-            self._places[array.shape] = np.ravel_multi_index(own, array.shape)
+            indices = [index if size > 1 else 0 for index, size in axes]
+            self._places[array.shape] = np.ravel_multi_index(indices, array.shape)
         return np.asarray(array.reshape(-1)[self._places[array.shape]])
 
     @property
@@ -57,13 +59,15 @@ class Subset:
 
     def apart(self, compute: Callable[["Subset"], T]) -> tuple[T, Any]:
         """What `compute` gives, and the elements that it would have left open."""
-        before, self._open = self._open, False
+        before = self._open
+        self._open = False
         result = compute(self)
-        own, self._open = self._open, before
-        return result, own
+        left_open = self._open
+        self._open = before
+        return result, left_open
 
     def once(self, key: Hashable, compute: Callable[["Subset"], T]) -> T:
-        """So a step that a formula uses twice is evaluated once."""
+        """What `compute` gives, kept under a key, so that a step used twice is bounded once."""
         if key not in self._known:
             self._known[key] = self.apart(compute)
         result: T
@@ -76,7 +80,8 @@ class Subset:
         if len(corners) == 1:
             return corners[0], corners[0]
         lo, hi = reduce(np.minimum, corners), reduce(np.maximum, corners)
-        if (undefined := np.isnan(lo)).any():
+        undefined = np.isnan(lo)
+        if undefined.any():
             lo, hi = reduce(np.fmin, corners), reduce(np.fmax, corners)
             self.leave_open(undefined & ~np.isnan(lo))
         return lo, hi
@@ -86,17 +91,20 @@ class Block(Subset):
     """A block of a result. What it takes from an operand is a view, and is not yet broadcast."""
 
     def __init__(self, shape: Shape, block: tuple[slice, ...] | None = None) -> None:
-        """With no `block`, it is all of the result."""
+        """A `block` of None stands for all of the result."""
         super().__init__(shape, np.zeros(0, np.intp))
         self._block = block
-        self.gathered = tuple(s.stop - s.start for s in block) if block else shape or (1,)
+        if block:
+            self.gathered = tuple(axis.stop - axis.start for axis in block)
+        else:
+            self.gathered = shape or (1,)
 
     def __call__(self, operand: Any) -> Array:
         array = np.atleast_1d(operand)
         if self._block is None:
             return array
         axes = zip(self._block[-array.ndim :], array.shape, strict=True)
-        return array[tuple(own if size > 1 else slice(None) for own, size in axes)]
+        return array[tuple(taken if size > 1 else slice(None) for taken, size in axes)]
 
 
 def ends_of(interval: Interval) -> tuple[Array, ...]:

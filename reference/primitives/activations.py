@@ -21,7 +21,7 @@ from opcert.reference.primitives.elementary import (
     sigmoid,
     tanh,
 )
-from opcert.reference.primitives.elementwise import clip, maximum
+from opcert.reference.primitives.elementwise import DIVISION_ULPS, clip, maximum
 
 #: Gelu's tanh form is x·sigmoid(LINEAR·x + CUBIC·x³), since (1 + tanh(t)) / 2 = sigmoid(2t).
 LINEAR = math.sqrt(8 / math.pi)
@@ -31,20 +31,22 @@ FAST = 1.702
 
 
 def cancelled(y: Real, roundings: float) -> Real:
-    """A value that is never negative, and may come from terms near 1 that cancel.
+    """Allow for a y that is never negative, and may come from terms near 1 that cancel.
 
-    It may be off by this many times u. But below u² the terms have long since rounded to 1, so
-    they cancel exactly: the value may then be lost, and may grow only by as much, or as it
-    does in more precision.
+    y may be off by `roundings` times u. But below u² the terms have long since rounded to 1, so
+    they cancel exactly. y may then be lost, and may grow only by its own size, or as it does in a
+    kernel that works in more precision.
     """
     u = y.precision.u
+    # The unit roundoffs in which a kernel may work: double's, float32's and the working one.
+    units = sorted({min(unit, u) for unit in (2.0**-53, 2.0**-24, u)})
 
     def bounds(select: Subset) -> list[Interval]:
         lo, hi = y.hull(select)
         growth = np.zeros(())
-        for unit in sorted({min(unit, u) for unit in (2.0**-53, 2.0**-24, u)}):
+        for unit in units:
             growth = np.where(hi >= unit * unit, unit, growth)
-        # Where it may be lost, a result that is as near on the other side is no worse.
+        # Where y may be lost, a result that is as near on the other side is no worse.
         above = np.maximum(roundings * growth, np.minimum(hi, roundings * u))
         return [((lo - roundings * u).clip(min=0), hi + above)]
 
@@ -53,9 +55,10 @@ def cancelled(y: Real, roundings: float) -> Real:
 
 def by_sign(x: Real, positive: Real, other: Real) -> Real:
     """`positive` where x > 0, and `other` elsewhere. If x may have either sign, so may a kernel."""
-    sides = [x.value] if x.is_exact else [x.value, *x.settled()[:2]]
-    first, *others = (where(side > 0, positive, other) for side in sides)
-    return either(first, *others) if others else first
+    if x.is_exact:
+        return where(x.value > 0, positive, other)
+    lo, hi, _ = x.settled()
+    return either(*(where(side > 0, positive, other) for side in (x.value, lo, hi)))
 
 
 def relu(x: Any) -> Any:
@@ -72,8 +75,10 @@ def elu(x: Real, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> 
     negative = where(t.value == 0, 0, either(expm1(t), exp(t) - 1))
     if (alpha, scale) == (1, 1):
         return by_sign(x, x, negative)
-    # The constants may be multiplied first, or one after the other.
-    both = (negative * (alpha * scale)).within_roundings(1 + 2 * (x.precision.working.itemsize < 4))
+    # The constants may be multiplied first, or one after the other, which is one more rounding.
+    # In a working precision below float32, each constant may round too.
+    roundings = 3 if x.precision.working.itemsize < 4 else 1
+    both = (negative * (alpha * scale)).within_roundings(roundings)
     both = also(both, x.precision.overflows(negative.value * alpha), both.value * np.inf)
     return by_sign(x, x * constant(scale, x), both)
 
@@ -92,7 +97,7 @@ def hard_swish(x: Real) -> Real:
 
 def gated(x: Real, gate: Real) -> Real:
     """x·gate, or x / (1/gate) within 2.5 ULP. For ∞·0, both NaN and the limit 0 are accepted."""
-    y = sign_preserving_error(x * gate.clamp(0, 1), 2.5)
+    y = sign_preserving_error(x * gate.clamp(0, 1), DIVISION_ULPS)
     return also(y, np.isinf(x.value) & (gate.value == 0), 0)
 
 
@@ -108,13 +113,13 @@ def swish(x: Real, scale: float = 1) -> Real:
 
 
 def softplus(x: Real) -> Real:
-    """ln(1 + e^x), with the budgets of exp and log. It may not overflow where e^x does."""
+    """ln(1 + e^x), with the budgets of exp and log. The result stays finite if e^x is not."""
     u, budget = x.precision.u, x.precision.budget
     # A relative error in e^x is an absolute one in x.
     shifted = x.within(lambda x: 2 * u * np.minimum(exp_budget(x), budget), x)
     y = shifted.apply(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))))
     # 1 + e^x rounds, and so does one more sum below 2 if a kernel adds ln 2 and takes it away.
-    return cancelled(with_fast_error(sign_preserving_error(y, 3), FAST_LOG_ERROR), 2)
+    return cancelled(with_fast_error(sign_preserving_error(y, ulps=3), FAST_LOG_ERROR), 2)
 
 
 def mish(x: Real) -> Real:
@@ -128,7 +133,7 @@ def normal_cdf(x: Real) -> Real:
 
 
 def gelu_exponent(x: Real) -> Real:
-    """Its terms have one sign, and pass through at most three constants and five steps."""
+    """The t of Gelu's sigmoid(t). Its terms have one sign, three constants and five steps."""
     return x.apply(lambda x: x * (LINEAR + CUBIC * x * x)).within_roundings(8)
 
 

@@ -3,7 +3,7 @@
 docs/families/attention.md derives the bounds.
 """
 
-from math import copysign, sqrt
+from math import ceil, copysign, sqrt
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,12 @@ from opcert.reference.primitives.contractions import matmul
 from opcert.reference.primitives.elementary import tanh
 from opcert.reference.primitives.elementwise import quotient
 from opcert.reference.primitives.reductions import total
-from opcert.reference.primitives.softmax import MOST_DOUBT, Exponentials, exponentials, normalised
+from opcert.reference.primitives.softmax import (
+    MOST_ERROR_OF_MAXIMUM,
+    Exponentials,
+    exponentials,
+    normalised,
+)
 from opcert.specs.dtypes import Array, limits
 
 #: The roundings that grow with a score itself. In exp2(s·c - max·c), c = scale·log2(e) has three
@@ -50,15 +55,18 @@ def attention(
     y = normalised(matmul(weights, v), total(weights, -1))
     # If the weights are normalised first, each product may underflow in the units of the result.
     y = y.within(lambda: v.shape[-2] * y.precision.underflow)
-    blind = hidden.all(-1, keepdims=True)
-    sunk = ~blind & (hidden | (scores.value == -np.inf)).all(-1, keepdims=True)
-    open = sunk | _reached_if_not_skipped(hidden, scores.value, v.value)
-    return where(blind, 0, y).open_where(open | _may_overflow(q, k, v, scale))
+    sees_nothing = hidden.all(-1, keepdims=True)
+    is_all_minus_infinity = ~sees_nothing & (hidden | (scores.value == -np.inf)).all(
+        -1, keepdims=True
+    )
+    open = is_all_minus_infinity | _reached_if_not_skipped(hidden, scores.value, v.value)
+    return where(sees_nothing, 0, y).open_where(open | _may_overflow(q, k, v, scale))
 
 
 def _scores(q: Real, k: Real, scale: float, bias: Real | None, softcap: float) -> Real:
-    """The scale may be applied to q, to k, to both or to their product."""
-    root, half = sqrt(abs(scale)), -(-SCORE_ROUNDINGS // 2)
+    """q·kᵀ·scale + bias. The scale may be applied to q, to k, to both or to their product."""
+    root = sqrt(abs(scale))
+    half = ceil(SCORE_ROUNDINGS / 2)
     queries = (q * copysign(root, scale)).within_roundings(half)
     keys = (k.swapaxes(-1, -2) * root).within_roundings(half)
     bias = None if bias is None else bias.within_roundings(SCORE_ROUNDINGS)
@@ -75,7 +83,7 @@ def stored_weights(parts: Exponentials) -> Real:
     storage = limits(precision.storage)
     # A normalised weight that underflows loses half of the least number.
     least = max(storage.least / 2, precision.underflow)
-    lost = least * parts.total.value * np.exp(MOST_DOUBT)
+    lost = least * parts.total.value * np.exp(MOST_ERROR_OF_MAXIMUM)
 
     def bounds(select: Subset) -> list[Interval]:
         lo, hi = summands.hull(select)
@@ -87,16 +95,18 @@ def stored_weights(parts: Exponentials) -> Real:
 
 
 def _reached_if_not_skipped(hidden: Array, scores: Array, v: Array) -> Array:
+    """The results that a hidden NaN or infinity reaches, if its key gets a weight of 0."""
     reached = (hidden & ~(scores < np.inf)).any(-1, keepdims=True)
-    if (nonfinite := ~np.isfinite(v)).any():
+    nonfinite = ~np.isfinite(v)
+    if nonfinite.any():
         reached = reached | (hidden.astype(np.float32) @ nonfinite.astype(np.float32) > 0)
     return np.asarray(reached)
 
 
 def _may_overflow(q: Real, k: Real, v: Real, scale: float) -> Array:
-    """A score before it is scaled, or a running sum of values while each still has weight 1."""
+    """Where an unscaled score may overflow, or a sum of values while each still has weight 1."""
     queries, keys, values = (np.where(np.isfinite(x.value), abs(x.value), 0) for x in (q, k, v))
     most = queries.max(-1, keepdims=True, initial=1) * keys.max((-2, -1), keepdims=True, initial=1)
     scores = most * q.shape[-1] * max(2 * abs(scale), 1)  # log2(e) is less than 2
-    sums = values.sum(-2, keepdims=True) * np.exp(MOST_DOUBT)
+    sums = values.sum(-2, keepdims=True) * np.exp(MOST_ERROR_OF_MAXIMUM)
     return np.asarray((scores >= q.precision.max) | (sums >= q.precision.max))

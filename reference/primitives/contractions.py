@@ -8,16 +8,18 @@ import numpy as np
 
 from opcert.reference.arithmetic.combining import either
 from opcert.reference.arithmetic.precision import FLOAT32, Precision
-from opcert.reference.arithmetic.real import Real, Settled, settled_later
+from opcert.reference.arithmetic.real import Real, Settled, lifted, settled_later
 from opcert.reference.primitives.reductions import within_range
 from opcert.reference.primitives.sums import common_quantum
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import Array, limits, spacing
 
-#: Each element of its result is a sum of products of one element of each argument.
+#: A function of which each result is a sum of products of one element of each argument.
 Bilinear = Callable[[Array, Array], Array]
 
-_TF32_DIGITS, _FP8_SUM_DIGITS = 11, 14
+#: The significant bits of TF32, and of the sums that an H100's tensor cores keep for float8.
+_TF32_DIGITS = 11
+_FP8_SUM_DIGITS = 14
 
 
 def matmul(a: Any, b: Any, plus: Any = None) -> Any:
@@ -45,8 +47,7 @@ def contract(bilinear: Bilinear, first: Any, second: Any, plus: Any = None) -> R
     There is no error if every partial sum is representable. Open: terms of both signs may overflow,
     or an infinity meets a factor that may or may not be 0.
     """
-    like = first if isinstance(first, Real) else second
-    a, b, c = like.lift(first), like.lift(second), like.lift(0 if plus is None else plus)
+    a, b, c = lifted(first, second, 0 if plus is None else plus)
     precision = a.precision
     value = np.asarray(bilinear(a.value, b.value) + c.value)
 
@@ -59,54 +60,60 @@ def contract(bilinear: Bilinear, first: Any, second: Any, plus: Any = None) -> R
         adder = _adder(precision)
         error = error + _rounding_error(bilinear, x, y, z, size, precision, adder)
         open = z.unsure | _reached(bilinear, x.unsure, y.unsure)
-        for one, other, form in (x, y, bilinear), (y, x, lambda p, q: bilinear(q, p)):
-            if one.infinite.any():
-                open = open | (form(one.infinite * 1.0, other.may_vanish(precision) * 1.0) > 0)
+        if x.infinite.any():
+            open = open | (_count(bilinear, x.infinite, y.may_vanish(precision)) > 0)
+        if y.infinite.any():
+            open = open | (_count(bilinear, x.may_vanish(precision), y.infinite) > 0)
         error = np.where(np.isfinite(value), error, 0)
         open = np.broadcast_to(open, value.shape)
         return within_range(value, value, size + z.size, error, open, adder.range)
 
     y = settled_later(value, precision, settle)
-    opens = [np.broadcast_to(False if r.open is None else r.open, r.shape) for r in (a, b, c)]
     if any(real.open is not None for real in (a, b, c)):
-        return y.open_where(opens[2] | _reached(bilinear, opens[0], opens[1]))
+        return y.open_where(c.open_mask | _reached(bilinear, a.open_mask, b.open_mask))
     return y
 
 
 class _Operand(NamedTuple):
-    #: Where it is not finite, all of these three are 0.
+    """An operand's bounds. Where an element is not finite, its value, radius and size are 0."""
+
     value: Array
+    #: The furthest that what a kernel sees may be from the value.
     radius: Array
     #: The largest magnitude that a kernel may see.
     size: Array
     is_inexact: bool
     infinite: Array
-    #: It is open, or it may or may not be finite.
+    #: Marks the elements that are open, or that may or may not be finite.
     unsure: Array
 
     @classmethod
     def of(cls, real: Real, factor_in: Precision | None = None) -> "_Operand":
+        """`factor_in` is given for a factor, which that precision may allow to be cut to TF32."""
         lo, hi, unsure = real.settled()
         if factor_in and Allowance.TF32 in factor_in.allowances and factor_in.working == FLOAT32:
             lo, hi = _cut(lo, np.floor), _cut(hi, np.ceil)
             unsure = unsure | _may_cut_to_infinity(real.value)
-        value, finite = real.value, np.isfinite(lo) & np.isfinite(hi) & np.isfinite(real.value)
+        value = real.value
+        finite = np.isfinite(lo) & np.isfinite(hi) & np.isfinite(value)
         infinite = np.zeros(value.shape, bool)
         if not finite.all():
             certain = ((lo == hi) & (lo == value)) | (np.isnan(lo) & np.isnan(value))
-            unsure, infinite = unsure | ~(finite | certain), np.isinf(value)
+            unsure = unsure | ~(finite | certain)
+            infinite = np.isinf(value)
             value, lo, hi = (np.where(finite, part, 0) for part in (value, lo, hi))
         radius = np.maximum(hi - value, value - lo)
         return cls(value, radius, np.abs(value) + radius, bool(radius.any()), infinite, unsure)
 
     def may_vanish(self, precision: Precision) -> Array:
+        """Marks the elements that a kernel may see as 0, and may not."""
         least = self.size - 2 * self.radius
         vanishes = least < precision.tiny if precision.flushes else least <= 0
         return np.asarray((self.size > 0) & vanishes)
 
 
 def _cut(values: Array, direction: np.ufunc) -> Array:
-    """To a neighbour in TF32. Some hardware truncates, and some rounds."""
+    """The neighbours in TF32 in one direction. Some hardware truncates, and some rounds."""
     step = spacing(values, FLOAT32) * 2.0 ** (limits(FLOAT32).digits - _TF32_DIGITS)
     cut = direction(values / step) * step
     return np.asarray(np.where(np.abs(cut) > limits(FLOAT32).max, cut * np.inf, cut))
@@ -115,7 +122,7 @@ def _cut(values: Array, direction: np.ufunc) -> Array:
 def _may_cut_to_infinity(values: Array) -> Array:
     """The NaNs whose payload is all in the bits that TF32 drops.
 
-    Widening a NaN has set its quiet bit, so that one is not looked at.
+    Widening a NaN has set its quiet bit, so the payload here is the 22 bits below that.
     """
     payload = values.astype(np.float32).view(np.uint32) & 0x3FFFFF
     dropped = limits(FLOAT32).digits - _TF32_DIGITS
@@ -123,7 +130,10 @@ def _may_cut_to_infinity(values: Array) -> Array:
 
 
 class _Adder(NamedTuple):
+    """What a kernel may add its products in."""
+
     u: float
+    #: The precision whose overflow and underflow the sums have.
     range: Precision
 
 
@@ -150,7 +160,7 @@ def _rounding_error(
     if any(((side.size > 0) & (side.size < tiny)).any() for side in (x, y)):
         size = bilinear(*(np.where(s.size > 0, np.maximum(s.size, tiny), 0) for s in (x, y)))
     size = size + z.size
-    count = bilinear((x.size > 0) * 1.0, (y.size > 0) * 1.0) + (z.size > 0)
+    count = _count(bilinear, x.size > 0, y.size > 0) + np.where(z.size > 0, 1, 0)
     error: Array = (2 * count + 1) * adder.u * size + count * adder.range.underflow
     if x.is_inexact or y.is_inexact or z.is_inexact:
         return error
@@ -158,11 +168,16 @@ def _rounding_error(
     return np.where((size * adder.u < quantum) & (quantum >= adder.range.underflow), 0, error)
 
 
+def _count(bilinear: Bilinear, first: Array, second: Array) -> Array:
+    """For each result, how many of its terms have a marked element of both operands."""
+    return bilinear(first.astype(float), second.astype(float))
+
+
 def _reached(bilinear: Bilinear, first: Array, second: Array) -> Any:
     """The results that have a marked element of either operand among their terms."""
     reached: Any = False
     if first.any():
-        reached = bilinear(first * 1.0, np.ones(second.shape)) > 0
+        reached = _count(bilinear, first, np.ones(second.shape, bool)) > 0
     if second.any():
-        reached = reached | (bilinear(np.ones(first.shape), second * 1.0) > 0)
+        reached = reached | (_count(bilinear, np.ones(first.shape, bool), second) > 0)
     return reached

@@ -100,19 +100,21 @@ def _extreme(ufunc: np.ufunc, left: Any, right: Any) -> Any:
     a, b = lifted(left, right)
 
     def bounds(select: Subset) -> list[Interval]:
-        (lo, hi), (low, high) = a.as_operand(select), b.as_operand(select)
-        return [(ufunc(lo, low), ufunc(hi, high))]
+        a_lo, a_hi = a.as_operand(select)
+        b_lo, b_hi = b.as_operand(select)
+        return [(ufunc(a_lo, b_lo), ufunc(a_hi, b_hi))]
 
     exact = a.is_exact and b.is_exact
     return Real(ufunc(a.value, b.value), a.precision, None if exact else bounds, open_in(a, b))
 
 
 def product(*factors: Any) -> Any:
-    """Of three or more factors, in any order. Open: only some orders overflow or make NaN."""
+    """Three or more factors, multiplied in any order. Open: only some orders overflow."""
     if not any(isinstance(factor, Real) for factor in factors):
         return reduce(np.multiply, factors)
     reals = lifted(*factors)
-    precision, steps = reals[0].precision, len(reals) - 1
+    precision = reals[0].precision
+    steps = len(reals) - 1
 
     def bounds(select: Subset) -> list[Interval]:
         def times(a: Interval, b: Interval) -> Interval:
@@ -126,12 +128,14 @@ def product(*factors: Any) -> Any:
         # No partial product is larger than `most`, or smaller than `least` unless it is 0.
         most = reduce(np.multiply, (np.where(size < np.inf, size, 1).clip(1) for size in sizes))
         least = reduce(np.multiply, (np.where(size > 0, size, 1).clip(max=1) for size in sizes))
-        if (vanishes := least < precision.tiny).any():
+        vanishes = least < precision.tiny
+        if vanishes.any():
             # What an underflow loses is scaled by the factors that are left.
             left = np.minimum(most, reduce(np.maximum, sizes) ** (steps - 1))
             error = error + np.where(vanishes, (steps - 1) * precision.underflow * left, 0)
             select.leave_open(vanishes & np.isinf(reduce(np.maximum, sizes)))
-        if (overflows := precision.overflows(most)).any():
+        overflows = precision.overflows(most)
+        if overflows.any():
             may_be_small = ((low < 1) & (high > -1) for low, high in operands)
             select.leave_open(overflows & reduce(np.logical_or, may_be_small))
         error = np.where(np.isfinite(error), error, 0)

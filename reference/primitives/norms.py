@@ -24,6 +24,7 @@ def last_axes(count: int) -> Sequence[int]:
 
 
 def inverse_root(variance: Real, epsilon: float) -> Real:
+    """rstd, which is 1 / √(variance + epsilon)."""
     return reciprocal_of_root(variance + epsilon)
 
 
@@ -71,12 +72,15 @@ def normalised(
     overflow, or s is infinite. A row whose rstd is NaN is NaN.
     """
     # The second form rounds x·s, centre·s and the bracket, and |x| ≤ |x - centre| + |centre|.
-    centred, factor = x - centre.within_roundings(3), rstd.within_roundings(1)
+    centred = x - centre.within_roundings(3)
+    factor = rstd.within_roundings(1)
     y = centred * factor if gamma is None else scaled(centred, factor, gamma, stored)
     if beta is not None:
-        y = y.maybe_stored(stored) if stored and is_narrow(stored, x) else y
+        if stored and is_narrow(stored, x):
+            y = y.maybe_stored(stored)
         y = y + beta.within_roundings(1)
     y = y.within(lambda: x.precision.underflow)  # x·s and centre·s may each underflow
+    # The size of centre·s is at most reach·weight.
     reach = np.maximum(abs(centre.value), 1) * rstd.value
     weight = 1 if gamma is None else np.maximum(abs(gamma.value), 1)
     shift = 0 if beta is None else np.nan_to_num(abs(beta.value), posinf=0)
@@ -119,9 +123,10 @@ def norm_gradients(
     # As in the forward pass, x and the mean may each be scaled before they are subtracted.
     centred = x if centre is None else x - centre.within_roundings(4)
     unit = centred * rstd
-    slope, level = mean(g * unit, row), g
+    slope = mean(g * unit, row)
+    level = g
     if centre is not None:
-        # They may also be summed apart, as Σg·x - mean·Σg. Each sum has n + 1 roundings.
+        # x and the mean may also be summed apart, as Σg·x - mean·Σg, with n + 1 roundings each.
         apart = (2 * gamma.size + 2) * x.precision.u * abs(centre.value) * rstd.value
         slope = slope.within(np.multiply, apart, abs(g.value).mean(tuple(row), keepdims=True))
         level = g - mean(g, row)

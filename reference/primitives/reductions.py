@@ -16,6 +16,10 @@ from opcert.specs.dtypes import Array
 
 Axes = int | Sequence[int]
 
+#: Rows no longer than this, in a tensor with more elements than that, are folded column by column.
+_SHORT_ROW = 8
+_MANY_ELEMENTS = 1 << 10
+
 
 class _Rows:
     """The elements of a value that go into each result."""
@@ -23,12 +27,12 @@ class _Rows:
     def __init__(self, x: Real, axis: Axes) -> None:
         self.axes = (int(axis),) if isinstance(axis, int | np.integer) else tuple(axis)
         self.length = prod(x.shape[axis] for axis in self.axes)
-        last = self.axes in ((-1,), (x.ndim - 1,))
-        self._are_few_and_last = last and self.length <= 8 and x.size > 1 << 10
+        is_last = self.axes in ((-1,), (x.ndim - 1,))
+        self._are_short = is_last and self.length <= _SHORT_ROW and x.size > _MANY_ELEMENTS
         self.open = None if x.open is None else self.any(x.open_mask)
 
     def fold(self, ufunc: np.ufunc, terms: Array, start: float) -> Array:
-        if self._are_few_and_last and terms.shape[-1] > 1 and terms.dtype != bool:
+        if self._are_short and terms.shape[-1] > 1 and terms.dtype != bool:
             # NumPy starts a loop for each row, which takes far longer than a short row does.
             return np.asarray(reduce(ufunc, np.split(terms, terms.shape[-1], -1), start))
         return np.asarray(ufunc.reduce(terms, self.axes, keepdims=True, initial=start))
@@ -43,11 +47,13 @@ class _Rows:
         return self.fold(np.logical_or, mask, False)
 
 
-class _Places:
+class _Segments:
     """As `_Rows`, where each element of the last axis says which result it goes into."""
 
     def __init__(self, x: Real, places: Array, count: int) -> None:
-        self._shape, self._terms = (*x.shape[:-1], count + 1), x.shape
+        # One more result comes first, and takes the terms whose place is -1.
+        self._shape = (*x.shape[:-1], count + 1)
+        self._terms = x.shape
         starts = np.arange(prod(x.shape[:-1])).reshape(*x.shape[:-1], 1) * (count + 1)
         self._places = (starts + places + 1).ravel()
         self.length = self.sum(np.ones(()))
@@ -59,18 +65,18 @@ class _Places:
         return sums.reshape(self._shape)[..., 1:]
 
     def any(self, mask: Array) -> Array:
-        return self.sum(mask * 1.0) > 0
+        return self.sum(mask.astype(float)) > 0
 
 
 def total_into(x: Real, places: Array, count: int) -> Real:
     """`count` sums in any order. Along the last axis, x[k] goes into places[k], if not -1."""
-    into, precision = _Places(x, places, count), x.precision
+    into, precision = _Segments(x, places, count), x.precision
 
     def settle() -> Settled:
         lo, hi, open = x.settled()
         size = into.sum(_finite_sizes(lo, hi))
         additions = np.maximum(into.length - 1, 0)
-        flushed = (size > 0) * precision.flushes * precision.underflow
+        flushed = np.where(size > 0, precision.underflow, 0) if precision.flushes else 0
         error = additions * (precision.u * size + flushed)
         return within_range(into.sum(lo), into.sum(hi), size, error, into.any(open), precision)
 
@@ -78,7 +84,7 @@ def total_into(x: Real, places: Array, count: int) -> Real:
 
 
 def _finite_sizes(lo: Array, hi: Array) -> Array:
-    """A term that may or may not overflow still has a finite end, which a sum takes in."""
+    """The magnitude of each term's larger finite end. A term that may overflow still has one."""
     return np.asarray(np.maximum(*(np.where(np.isfinite(end), abs(end), 0) for end in (lo, hi))))
 
 
@@ -98,7 +104,8 @@ def _sum_of(x: Real, rows: _Rows, may_be_exact: bool) -> Real:
     def settle() -> Settled:
         lo, hi, open = x.settled()
         sizes = np.maximum(-lo, hi)
-        if not np.isfinite(size := rows.sum(sizes)).all():
+        size = rows.sum(sizes)
+        if not np.isfinite(size).all():
             sizes = _finite_sizes(lo, hi)
             size = rows.sum(sizes)
         # An addition errs by at most u·Σ|term|, and by no more than its smaller operand. There is
@@ -108,7 +115,7 @@ def _sum_of(x: Real, rows: _Rows, may_be_exact: bool) -> Real:
         if may_be_exact and np.array_equal(lo, hi):
             error = np.where(size * u <= common_quantum(lo), 0, error)
         if precision.flushes:
-            error = error + (size > 0) * rows.length * precision.underflow
+            error = error + np.where(size > 0, rows.length * precision.underflow, 0)
         return within_range(rows.sum(lo), rows.sum(hi), size, error, rows.any(open), precision)
 
     return settled_later(rows.sum(x.value), precision, settle, rows.open)
@@ -129,7 +136,9 @@ def within_range(
     """
     open = open | (np.isnan(lo) != np.isnan(hi))
     lo, hi = lo - error, hi + error
-    if (large := size + error >= precision.max).any():
+    large = size + error >= precision.max
+    if large.any():
+        # The positive terms total (size + sum) / 2, and the negative ones (size - sum) / 2.
         above = large & ~((size + hi) / 2 + error < precision.max) & ~np.isnan(hi)
         below = large & ~((size - lo) / 2 + error < precision.max) & ~np.isnan(lo)
         open = open | (large & (np.isinf(lo) | np.isinf(hi)) & (lo == hi))
@@ -142,12 +151,15 @@ def mean(x: Real, axis: Axes) -> Real:
     rows = _Rows(x, axis)
     y = _sum_of(x, rows, may_be_exact=False) / rows.length
 
+    @cache
+    def terms() -> Any:
+        return rows.sum(x.value != 0) if x.is_exact else rows.length
+
     def bounds(select: Subset) -> list[Interval]:
-        # Scaled first, each term may underflow.
+        # Scaled first, each term that is not 0 may underflow.
         lost = select(terms()) * x.precision.underflow
         return [(lo - lost, hi + lost) for lo, hi in y.intervals(select)]
 
-    terms = cache(lambda: rows.sum(x.settled().lo != 0) if x.is_exact else rows.length)
     return y.with_bounds(bounds).within_roundings(2)
 
 
@@ -209,19 +221,24 @@ def moments(x: Real, axis: Axes) -> tuple[Real, Real]:
     @cache
     def settle() -> tuple[Settled, Settled]:
         lo, hi, open = x.settled()
-        sizes, finite = np.maximum(-lo, hi), np.isfinite(centre)
+        sizes = np.maximum(-lo, hi)
+        finite = np.isfinite(centre)
         size = rows.mean(sizes)
-        shift = blur = np.zeros(())
+        mean_error = rms_error = np.zeros(())
         if not x.is_exact:
             # Error in the elements moves the standard deviation by at most its root mean square.
             radii = np.maximum(hi - x.value, x.value - lo)
-            shift, blur = rows.mean(radii), np.sqrt(rows.mean(np.square(radii)))
-        underflow = precision.underflow * (size > 0)
+            mean_error = rows.mean(radii)
+            rms_error = np.sqrt(rows.mean(np.square(radii)))
+        underflow = np.where(size > 0, precision.underflow, 0)
+        # How far a kernel's own steps may take a mean, of the row or of any part of it.
         drift = np.expm1((n + 2 + 3 * log(n or 1)) * u) * size + (n + 2) * underflow
         # A long block may be merged into a short one, such as the row's tail.
         drift = drift + 3 * u * rows.fold(np.maximum, sizes, 0)
-        moved = np.where(finite, shift + drift, 0)
-        least, most = np.maximum(np.sqrt(variance) - blur, 0), np.sqrt(variance) + blur
+        moved = np.where(finite, mean_error + drift, 0)
+        # The range of the standard deviation, and then the error of the variance.
+        least = np.maximum(np.sqrt(variance) - rms_error, 0)
+        most = np.sqrt(variance) + rms_error
         error = 3 * drift * most + 2 * drift**2
         error = error + np.expm1((n + 7) * u) * (most**2 + error) + (n + 2) * underflow
         floor = 0.0
@@ -231,7 +248,8 @@ def moments(x: Real, axis: Axes) -> tuple[Real, Real]:
         if Allowance.ONE_PASS_VARIANCE in precision.allowances:
             power = rows.mean(np.square(sizes))
             one_pass = np.expm1((3 * n + 6) * u) * power + (n + 2) * underflow
-            error, floor = np.maximum(error, one_pass), -np.inf
+            error = np.maximum(error, one_pass)
+            floor = -np.inf  # E[x²] - E[x]² may come out negative
             squares = np.maximum(squares, n * (power + one_pass))
         open = rows.any(open) | (finite & ~(2 * n * size < precision.max))
         ends = np.maximum(least**2 - error, floor), most**2 + error

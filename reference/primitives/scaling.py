@@ -9,7 +9,7 @@ from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.specs.dtypes import Array
 
 #: With more candidates than this, they lie under 2u apart, so that their 2 ULP intervals overlap.
-_APART = 5
+_MOST_CANDIDATES = 5
 
 
 def affine(x: Real, scale: float, shift: float, times: float, roundings: int) -> Real:
@@ -23,7 +23,7 @@ def affine(x: Real, scale: float, shift: float, times: float, roundings: int) ->
 def of_nearest_whole(
     function: Callable[[Array], Array], s: Real, roundings: int, exact_ties: bool
 ) -> Real:
-    """`function(rint(s))`, where a kernel's own s is off by so many roundings.
+    """`function(rint(s))`, where a kernel's s is off by so many roundings.
 
     Near a tie, the result for either neighbour is accepted, but nothing between the two. With
     `exact_ties`, a tie that the working precision can hold is computed exactly, and goes to even.
@@ -37,8 +37,9 @@ def of_nearest_whole(
         tie = (abs(near - np.rint(near)) == 0.5) & (abs(near) < 0.5 / precision.u) & exact_ties
         first = np.where(tie, np.rint(near), np.minimum(*ends))
         last = np.where(tie, np.rint(near), np.maximum(*ends))
-        count = int(np.fmin(np.nan_to_num(last - first), _APART).max(initial=0))
-        each = [function(np.minimum(first + k, last)) for k in range(count + 1)]
-        return [*((n, n) for n in each[:-1]), (each[-1], function(last))]
+        count = int(np.fmin(np.nan_to_num(last - first), _MOST_CANDIDATES).max(initial=0))
+        results = [function(np.minimum(first + k, last)) for k in range(count + 1)]
+        # The last interval also holds any candidates that are too many to list.
+        return [(y, y) for y in results[:-1]] + [(results[-1], function(last))]
 
     return Real(function(np.rint(s.value)), precision, candidates, s.open)

@@ -1,6 +1,6 @@
 """The derivatives of the activation functions.
 
-Each is a tuple of factors, since a kernel may multiply an incoming gradient by them in any order.
+A slope is kept as factors, since a kernel may multiply an incoming gradient by them in any order.
 """
 
 from typing import Any, NamedTuple
@@ -31,8 +31,9 @@ class Slope(NamedTuple):
     undefined: Any = False
 
     def times(self, *gradient: Real) -> Real:
-        first, *others = factors = (*gradient, *self.factors)
-        y = product(*factors) if len(others) > 1 else first * others[0]
+        """The product of the slope and the incoming gradient, which may have factors too."""
+        factors = (*gradient, *self.factors)
+        y = product(*factors) if len(factors) > 2 else factors[0] * factors[1]
         return also(y, self.undefined, np.nan)
 
 
@@ -67,7 +68,7 @@ def gelu_slope(x: Real, approximate: str = "none") -> Slope:
     bell = exp(near.apply(lambda x: -x * x / 2, turns=[0]).within_roundings(4))
     # 1/√(2π) may be the product of two rounded constants, so the term has four roundings more.
     height = 1 / np.sqrt(8 * np.arctan(x.precision.exact.type(1)))
-    # It may also be added to erf before the 1 is.
+    # The term may also be added to erf before the 1 is.
     term = near * cancelled((bell * height).within_roundings(4), 1)
     return Slope((normal_cdf(near) + term,), np.isinf(x.value))
 
@@ -105,6 +106,7 @@ def _gate_slope(gate: Real, t: Real, rate: Real) -> tuple[Real, Real]:
 
 
 def _within_reach(x: Real) -> Real:
+    """x, clipped to where the slopes are flat, so that an infinite x gives the limit."""
     near: Real = clip(x, -_FLAT, _FLAT)
     return near
 

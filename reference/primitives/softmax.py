@@ -26,7 +26,7 @@ _ROUNDINGS_THROUGH_LOG = 11
 #: Terms this far below the maximum are counted apart. Any distance is sound, and e^-24 is unseen.
 _FAR = 24
 #: A row is open if a kernel's maximum may be further than this from the true one.
-MOST_DOUBT = 1.0
+MOST_ERROR_OF_MAXIMUM = 1.0
 
 
 class Exponentials(NamedTuple):
@@ -42,7 +42,7 @@ class Exponentials(NamedTuple):
 
 
 def exponentials(x: Real, axis: Axes) -> Exponentials:
-    """A row with NaN or +∞, or with nothing but -∞, is NaN throughout.
+    """exp(x - max) and its sum. A row with NaN or +∞, or with nothing but -∞, is all NaN.
 
     Open: x has so much error that the greatest term of the row is in doubt by a factor of e.
     """
@@ -50,7 +50,8 @@ def exponentials(x: Real, axis: Axes) -> Exponentials:
     top = largest(x.exactly(x.value), axis)
     # From a running maximum, the same distance is taken in several steps, which each round.
     shifted = (x - top).within_roundings(1)
-    value, length = np.exp(shifted.value), prod(x.shape) // max(top.size, 1)
+    value = np.exp(shifted.value)
+    length = prod(x.shape) // max(top.size, 1)
 
     @cache
     def survey() -> tuple[Array, Array]:
@@ -58,13 +59,15 @@ def exponentials(x: Real, axis: Axes) -> Exponentials:
         lo, hi, _ = x.settled()
         least, most = (largest(x.lift(end), axis).value - top.value for end in (lo, hi))
         near = total((hi - top.value >= -_FAR).astype(np.int32), axis)
-        return near, (most > MOST_DOUBT) | (least < -MOST_DOUBT)
+        return near, (most > MOST_ERROR_OF_MAXIMUM) | (least < -MOST_ERROR_OF_MAXIMUM)
 
     def moves(select: Subset, lo: Array) -> Array:
-        """A term is rescaled only for greater ones."""
+        """How often each term may be rescaled: at most once for each term that is greater."""
         return np.where(lo >= -_FAR, select(survey()[0]), length)
 
     def rescaled(times: Callable[[Subset, Array], Any]) -> Real:
+        """The exponentials, if each is rescaled as often as `times` says."""
+
         def bounds(select: Subset) -> list[Interval]:
             lo, hi = x.as_operand(select)
             if x.is_exact:
@@ -81,7 +84,7 @@ def exponentials(x: Real, axis: Axes) -> Exponentials:
     if x.is_exact:
         summed = _or_counted(summed, shifted.value, axis, length)
     # The greatest term is among the summands, and none is negative.
-    summed = summed.clamp(low=1 if x.is_exact else np.exp(-MOST_DOUBT))
+    summed = summed.clamp(low=1 if x.is_exact else np.exp(-MOST_ERROR_OF_MAXIMUM))
     return Exponentials(top, shifted, rescaled(lambda select, lo: 1), summands, summed)
 
 
@@ -94,9 +97,9 @@ def _exp_between(lo: Array, hi: Array, rescalings: Any, x: Real) -> Interval:
     ulps = np.minimum(3 + 2 * distance, precision.budget)
     steps = _ROUNDINGS_TO_RESCALE * rescalings
     error = precision.u * (2 * (ulps + distance) + steps)
-    lost = (3 + steps) * precision.underflow * (hi > -np.inf)
+    lost = np.where(hi > -np.inf, (3 + steps) * precision.underflow, 0)
     if x.is_exact:
-        error *= lo != 0  # exp(0) is 1, as C and OpenCL require
+        error = np.where(lo == 0, 0, error)  # exp(0) is 1, as C and OpenCL require
     return np.maximum(np.exp(lo - error) - lost, 0), np.exp(hi + error) + lost
 
 
@@ -105,7 +108,8 @@ def _or_counted(summed: Real, shifted: Array, axis: Axes, length: int) -> Real:
     u = summed.precision.u
     # The others are rescaled and added at most `length` times, and still total less than u/4.
     unseen = np.log(u / 4 / max(length, 1)) - (_ROUNDINGS_TO_RESCALE + 1) * length * u
-    counted = ~total(~((shifted == 0) | (shifted < unseen)), axis) & (summed.value * u <= 1)
+    has_other_terms = total(~((shifted == 0) | (shifted < unseen)), axis)
+    counted = ~has_other_terms & (summed.value * u <= 1)
     return where(counted, summed.exactly(summed.value).within(lambda: u / 4), summed)
 
 
@@ -120,7 +124,7 @@ def softmax(x: Real, axis: Axes) -> Real:
 
 
 def log_softmax(x: Real, axis: Axes) -> Real:
-    """The maximum is taken off first, so the error does not grow with x."""
+    """(x - max) - log Σ. The maximum is taken off first, so the error does not grow with x."""
     parts = exponentials(x, axis)
     return parts.shifted - log(parts.total)
 

@@ -50,15 +50,18 @@ def summed(
     are multiples of a power of two q, and neither the positive nor the negative ones total more
     than q/u, every partial sum is representable and none errs.
     """
-    terms, u = reduce(np.multiply, factors), precision.u
-    length = divisor if divisor is not None else terms.shape[-1] if mean else 1
+    terms = reduce(np.multiply, factors)
+    u = precision.u
+    if mean and divisor is None:
+        divisor = terms.shape[-1]
     total = fold(np.add, terms, 0)
-    value = np.asarray(total / length)
+    value = np.asarray(total if divisor is None else total / divisor)
 
     @cache
     def ends() -> list[Interval]:
         sizes = np.where(np.isfinite(terms), terms, 0)
-        up, down = fold(np.add, np.maximum(sizes, 0), 0), fold(np.add, np.maximum(-sizes, 0), 0)
+        up = fold(np.add, np.maximum(sizes, 0), 0)
+        down = fold(np.add, np.maximum(-sizes, 0), 0)
         count = fold(np.add, sizes != 0, 0)
         quantum = fold(np.minimum, reduce(np.multiply, map(_lowest_bit, factors)), np.inf)
         exact = np.maximum(up, down) * u <= quantum
@@ -66,13 +69,13 @@ def summed(
         roundings = count if len(factors) > 1 else np.where(count > 2, count - 1, 0)
         error = np.where(exact, 0, roundings * u * (up + down))
         # A product may underflow. A sum that does is exact, unless it is flushed.
-        underflows = (quantum < precision.underflow) * count * (1 + precision.flushes)
-        error = error + underflows * precision.underflow
-        overflows = up + error > precision.max, down + error > precision.max
-        if mean or divisor is not None:
-            error = _mean_error(error, exact, quantum, count, up + down, length, precision)
-        signs = zip(overflows, (np.inf, -np.inf), strict=True)
-        above, below = (over | (fold(np.add, terms == inf, 0) > 0) for over, inf in signs)
+        underflows = 2 * count if precision.flushes else count
+        error = error + np.where(quantum < precision.underflow, underflows * precision.underflow, 0)
+        # Whether some partial sum may be +∞, and whether some may be -∞.
+        above = (up + error > precision.max) | (fold(np.add, terms == np.inf, 0) > 0)
+        below = (down + error > precision.max) | (fold(np.add, terms == -np.inf, 0) > 0)
+        if divisor is not None:
+            error = _mean_error(error, exact, quantum, count, up + down, divisor, precision)
         error = np.where(np.isfinite(value), error, 0)
         usual = value - error, value + error
         return [
@@ -94,7 +97,7 @@ def _mean_error(
     length: int | Array,
     precision: Precision,
 ) -> Array:
-    """A kernel may scale the sum by a rounded 1/n, or scale each term before it adds them."""
+    """From the error of the sum. A kernel may scale that sum, or each term, by a rounded 1/n."""
     u = precision.u
     scaled_first = (count + 2) * u * size  # two more roundings, and their compounding
     # On a long row that would hide a lost term. So where the plain sum is exact, scaling first
@@ -102,7 +105,7 @@ def _mean_error(
     capped = np.minimum(scaled_first, np.maximum(quantum / 2, 4 * u * size))
     error = np.maximum(error, np.where(exact, capped, scaled_first))
     underflows = quantum / length < precision.tiny
-    return np.asarray(error / length + underflows * (count + 1) * precision.underflow)
+    return np.asarray(error / length + np.where(underflows, (count + 1) * precision.underflow, 0))
 
 
 def multiplied(factors: Array, precision: Precision) -> Real:
@@ -113,7 +116,8 @@ def multiplied(factors: Array, precision: Precision) -> Real:
     factors above 1, or smaller than that of those below, which tells if some order leaves the
     range. An element is open if one order may overflow and another underflow.
     """
-    value, u = _product(factors), precision.u
+    value = _product(factors)
+    u = precision.u
     sizes = np.where(np.isfinite(factors) & (factors != 0), np.abs(factors), 1)
     logs = np.log2(sizes)
     steps = np.count_nonzero(logs, axis=-1)
@@ -126,7 +130,8 @@ def multiplied(factors: Array, precision: Precision) -> Real:
     @cache
     def ends() -> list[Interval]:
         odd = sizes / _lowest_bit(sizes)
-        count, exact = np.count_nonzero(odd > 1, axis=-1), np.log2(odd).sum(-1) < -np.log2(u)
+        count = np.count_nonzero(odd > 1, axis=-1)
+        exact = np.log2(odd).sum(-1) < -np.log2(u)
         # The last rounding is allowed by all bounds, so two factors need nothing here.
         growth = np.where(exact | (count <= 2), 0, np.expm1((count - 1) * u))
         # What an underflow loses is then scaled by at most the factors above 1.
@@ -143,18 +148,20 @@ def multiplied(factors: Array, precision: Precision) -> Real:
             _also(np.nan, (overflows & zero) | (underflows & infinite), usual),
         ]
 
-    settled = zero | infinite | np.isnan(value)
-    return _bounded(value, precision, ends).open_where(overflows & underflows & ~settled)
+    is_decided = zero | infinite | np.isnan(value)
+    return _bounded(value, precision, ends).open_where(overflows & underflows & ~is_decided)
 
 
 def _product(factors: Array) -> Array:
-    """With the exponents kept apart, so that only the result itself can leave the range."""
+    """The product of each row. Exponents are added apart, so only the result can overflow."""
     fractions, exponents = np.frexp(factors)
     exponent = exponents.sum(-1, dtype=np.int64)
-    while (length := fractions.shape[-1]) > _BLOCK:
-        blocks = np.multiply.reduceat(fractions, np.arange(0, length, _BLOCK), axis=-1)
+    while fractions.shape[-1] > _BLOCK:
+        starts = np.arange(0, fractions.shape[-1], _BLOCK)
+        blocks = np.multiply.reduceat(fractions, starts, axis=-1)
         fractions, exponents = np.frexp(blocks)
         exponent = exponent + exponents.sum(-1)
+    # ldexp takes 32 bits, and 2^20 is past the range of any float.
     return np.asarray(np.ldexp(fractions.prod(-1), np.clip(exponent, -(1 << 20), 1 << 20)))
 
 

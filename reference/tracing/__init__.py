@@ -1,13 +1,20 @@
 """Bounds from a plain PyTorch function: its steps are recorded, and then run on `Real`s.
 
-graph.py       the steps of one call, as ATen operators
-recorder.py    records them, with PyTorch's decompositions for the operators that have no rule
-memory.py      what each tensor holds, through views and writes in place
-patches.py     refuses a function of PyTorch's that other code has replaced
-evaluation.py  runs a graph on `Real`s; walk.py takes its steps
-overflow.py    what is accepted where an exponential leaves the range; unlimited.py finds the truth
-rules/         the bounds of each ATen operator
-sources.py     which elements of the inputs a step is made from
-sites.py       the steps that mix elements, and the rows that they mix
-aims.py        hard values for those rows; landmarks.py finds the thresholds of the other steps
+Recording
+  graph.py       the steps of one call, as ATen operators
+  recorder.py    records them, with PyTorch's decompositions for the operators that have no rule
+  memory.py      what each tensor holds, through views and writes in place
+  patches.py     refuses a function of PyTorch's that other code has replaced
+Bounds
+  evaluation.py  runs a graph on `Real`s
+  walk.py        takes its steps in order
+  rules/         the bounds of each ATen operator
+  overflow.py    what is accepted where an exponential leaves the range
+  unlimited.py   the steps as they would go with no limit on the range
+  shifted.py     numbers past the range of float64, such as exp(1000)
+Hard values
+  sources.py     which elements of the inputs a step is made from
+  sites.py       the steps that mix elements, and the rows that they mix
+  aims.py        hard values for those rows
+  landmarks.py   the thresholds of the other steps
 """

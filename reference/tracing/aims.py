@@ -1,4 +1,7 @@
-"""Hard values for a function's inputs, chosen from its steps. They are the built-in operators'."""
+"""Hard values for a function's inputs, chosen from its steps.
+
+An aim is a named kind of hard case. The patterns here are those of the built-in operators.
+"""
 
 from collections.abc import Iterator
 from math import prod, sqrt
@@ -12,8 +15,8 @@ from opcert.reference.operators.attention.aims import AIMS as ATTENTION
 from opcert.reference.operators.norms import aims as norms
 from opcert.reference.tracing import sites
 from opcert.reference.tracing.graph import CONTRACTIONS, INPUT, Graph, Node
-from opcert.reference.tracing.sites import Contraction, Kind, Reduction
-from opcert.reference.tracing.sources import Link, float_sources, sources
+from opcert.reference.tracing.sites import Contraction, Reduction, ReductionKind
+from opcert.reference.tracing.sources import Origin, float_sources, sources
 from opcert.specs.dtypes import Array, DType, is_float, limits
 
 #: The aim for the cases about shapes: at each step, values on which a misplaced element shows.
@@ -23,76 +26,79 @@ MASKED = "masked scores"
 _GRAIN = 2.0**-5
 
 
-def _patterns(kind: Kind, epsilon: float) -> dict[str, Pattern]:
-    """The first is the one on which a misplaced element shows best."""
+def _patterns(kind: ReductionKind, epsilon: float) -> dict[str, Pattern]:
+    """The patterns for the rows of a reduction. A misplaced element shows best on the first."""
     summed = {"cancelling terms": patterns.cancelling, "one infinity": patterns.one_infinity}
     match kind:
-        case Kind.SUM:
+        case ReductionKind.SUM:
             return {"visible terms": patterns.visible_terms, **summed}
-        case Kind.MEAN:
+        case ReductionKind.MEAN:
             return {"visible terms": patterns.visible_in_means, **summed}
-        case Kind.PREFIX:
+        case ReductionKind.PREFIX:
             return {"visible terms": patterns.visible_in_prefixes, **summed}
-        case Kind.PRODUCT:
+        case ReductionKind.PRODUCT:
             return {"near one": patterns.near_one, "visible factors": patterns.visible_factors}
-        case Kind.GREATEST | Kind.LEAST:
-            return {"ordinary": _ordinary_rows, **patterns.extremes(kind is Kind.GREATEST)}
-        case Kind.NORM:
+        case ReductionKind.GREATEST | ReductionKind.LEAST:
+            return {"ordinary": _ordinary_rows, **patterns.extremes(kind is ReductionKind.GREATEST)}
+        case ReductionKind.NORM:
             return norms.patterns(epsilon)
     return scores.PATTERNS
 
 
 def _ordinary_rows(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Half of them have one sign, on which an extreme that starts from 0 is wrong."""
+    """Half of the rows have one sign, on which an extreme that starts from 0 is wrong."""
     rows = norms.ordinary(rng, (count, length), np.dtype(np.float32))
     signs = rng.choice([-1, 0, 0, 1], (count, 1))
     return np.asarray(np.where(signs, np.abs(rows) * signs, rows)).astype(dtype)
 
 
 def names_of(graph: Graph) -> list[str]:
-    """The aims that a function has use for, the filler first. None, if it mixes no elements."""
+    """The aims that a function has use for, the filler first. Empty if it mixes nothing."""
     names: list[str] = []
     for site in _reductions(graph):
         names += list(_patterns(site.kind, 0))[1:] or [FILLER]
-        names += [MASKED] * (site.kind is Kind.SOFTMAX)
+        if site.kind is ReductionKind.SOFTMAX:
+            names.append(MASKED)
     if any(_attentions(graph)):
         names += [*list(ATTENTION)[1:], MASKED]
     if any(_is_direct(site) for site in sites.contractions(graph)):
         names += list(products.PATTERNS)[1:]
-    return list(dict.fromkeys([FILLER, *names])) if names or any(graph.of(*CONTRACTIONS)) else []
+    if not names and not any(graph.of(*CONTRACTIONS)):
+        return []
+    return list(dict.fromkeys([FILLER, *names]))
 
 
 def masks_of(graph: Graph) -> set[int]:
     """The inputs in which -∞ hides an element."""
-    softmaxes = (site for site in sites.reductions(graph) if site.kind is Kind.SOFTMAX)
-    return {link.node.first for site in softmaxes for link in float_sources(site.node.first)}
+    softmaxes = (site for site in sites.reductions(graph) if site.kind is ReductionKind.SOFTMAX)
+    return {origin.node.first for site in softmaxes for origin in float_sources(site.node.first)}
 
 
 def _reductions(graph: Graph) -> Iterator[Reduction]:
     return (site for site in sites.reductions(graph) if float_sources(site.node.first))
 
 
-def _operands(site: Contraction) -> list[Link | None]:
+def _operands(site: Contraction) -> list[Origin | None]:
     """The input that each operand is chiefly made from."""
     found = (float_sources(x) or sources(x) for x in (site.first, site.second))
-    return [own[0] if own else None for own in found]
+    return [inputs[0] if inputs else None for inputs in found]
 
 
 def _is_direct(site: Contraction) -> bool:
     """Whether both operands are inputs, so that a pattern reaches the sum as it is."""
-    return all(link and link.is_copy for link in _operands(site))
+    return all(origin and origin.is_copy for origin in _operands(site))
 
 
-def _attentions(graph: Graph) -> Iterator[tuple[Link, Node | None]]:
+def _attentions(graph: Graph) -> Iterator[tuple[Origin, Node | None]]:
     """The scores of each softmax of a product of inputs, and the contraction of its weights."""
     for site in sites.reductions(graph):
-        link = sites.scores_of(site.node) if site.kind is Kind.SOFTMAX else None
-        if link and all(map(float_sources, link.node.operands[-2:])):
-            yield link, site.node.goes_into(CONTRACTIONS)
+        origin = sites.scores_of(site.node) if site.kind is ReductionKind.SOFTMAX else None
+        if origin and all(map(float_sources, origin.node.operands[-2:])):
+            yield origin, site.node.goes_into(CONTRACTIONS)
 
 
 def aimed(name: str, rng: Generator, graph: Graph) -> dict[int, Array]:
-    """Values for the inputs, by position. Those nearest to the inputs have the last word."""
+    """Values for the inputs, by position. The steps nearest to the inputs write theirs last."""
     filling = _Filling(rng, graph, name)
     contractions, reductions = list(sites.contractions(graph)), list(_reductions(graph))
     mixing: list[Contraction | Reduction] = [*contractions, *reductions]
@@ -103,11 +109,11 @@ def aimed(name: str, rng: Generator, graph: Graph) -> dict[int, Array]:
             filling.contract(site, name if name in products.PATTERNS else None)
     for site in reversed(reductions):
         filling.reduce(site, name)
-    for link, weighted in _attentions(graph):
+    for origin, weighted in _attentions(graph):
         if name in ATTENTION or (weighted and name in (FILLER, MASKED)):
-            filling.attend(link, weighted, name if name in ATTENTION else next(iter(ATTENTION)))
+            filling.attend(origin, weighted, name if name in ATTENTION else next(iter(ATTENTION)))
     for site in sites.reductions(graph):
-        if site.kind is Kind.SOFTMAX:
+        if site.kind is ReductionKind.SOFTMAX:
             filling.mask(site, name == MASKED)
     return filling.arrays
 
@@ -116,7 +122,8 @@ class _Filling:
     """The inputs, as patterns are written over them."""
 
     def __init__(self, rng: Generator, graph: Graph, name: str) -> None:
-        self.rng, self.epsilon = rng, sites.epsilon_of(graph)
+        self.rng = rng
+        self.epsilon = sites.epsilon_of(graph)
         self.arrays: dict[int, Array] = {}
         # Beside whole products, a bias with few digits leaves the sums exact.
         is_coarse = name == FILLER and any(graph.of(*CONTRACTIONS))
@@ -126,28 +133,35 @@ class _Filling:
                 values = np.rint(values / _GRAIN) * _GRAIN if is_coarse else values
                 self.arrays[node.first] = np.array(values, node.dtype)
 
-    def put(self, link: Link, places: Array, values: Array) -> None:
-        array = self.arrays.setdefault(link.node.first, np.zeros(link.node.shape, link.node.dtype))
+    def put(self, origin: Origin, places: Array, values: Array) -> None:
+        array = self.arrays.setdefault(
+            origin.node.first, np.zeros(origin.node.shape, origin.node.dtype)
+        )
         array.reshape(-1)[places] = values.astype(array.dtype)
 
     def reduce(self, site: Reduction, name: str | None) -> None:
-        """With the pattern of this name, if the step has one, or else with its first."""
-        own = _patterns(site.kind, self.epsilon)
+        """Fill the rows with the pattern of this name, if the step has it. None means its first."""
+        available = _patterns(site.kind, self.epsilon)
         first, *others = float_sources(site.node.first)
-        if name is None or name in own:
+        if name is None or name in available:
             places = site.rows(first.places())
             count, length = places.shape
-            values = own[name or next(iter(own))](self.rng, count, length, first.node.dtype)
-            if site.kind is Kind.SOFTMAX and 0 < abs(first.gain) < 1:
+            values = available[name or next(iter(available))](
+                self.rng, count, length, first.node.dtype
+            )
+            if site.kind is ReductionKind.SOFTMAX and 0 < abs(first.gain) < 1:
                 most = limits(first.node.dtype).max
                 scaled = values.astype(float) / first.gain
                 values = np.where(np.isinf(values), scaled, scaled.clip(-most, most))
             self.put(first, places, values)
-        for link in others if name in own else ():
-            if link.added and self.rng.random() < 0.5:  # or else it would blur the pattern
-                self.arrays[link.node.first][...] = 0
+        if name in available:
+            for origin in others:
+                # A residual or a bias would blur the pattern, so half the time it is 0.
+                if origin.added and self.rng.random() < 0.5:
+                    self.arrays[origin.node.first][...] = 0
 
     def contract(self, site: Contraction, name: str | None) -> None:
+        """Fill the operands with the pattern of this name. None means terms that all show."""
         first, second = _operands(site)
         if second is None:
             return
@@ -162,31 +176,36 @@ class _Filling:
             weights = norms.ordinary(self.rng, columns.shape, np.dtype(np.float32))
             self.put(second, columns, weights / sqrt(columns.shape[1] * site.taps))
 
-    def attend(self, product: Link, weighted: Node | None, name: str) -> None:
-        tensors = [*product.node.operands[-2:], *(weighted.operands[-1:] if weighted else ())]
-        found = [own[0] for own in map(float_sources, tensors) if own]
-        places = [_as_heads(link.places()) for link in found]
-        places[1] = places[1].swapaxes(2, 3)
+    def attend(self, product: Origin, weighted: Node | None, name: str) -> None:
+        """Fill the queries, the keys and the values. `weighted` is the product with the values."""
+        tensors = product.node.operands[-2:]
+        if weighted:
+            tensors.append(weighted.operands[-1])
+        found = [inputs[0] for inputs in map(float_sources, tensors) if inputs]
+        places = [_as_heads(origin.places()) for origin in found]
+        places[1] = places[1].swapaxes(2, 3)  # the product has the keys transposed
         scale = product.gain * found[0].gain * found[1].gain
-        dtypes = [link.node.dtype for link in (*found, found[0])]
-        q, k, v = (*places, places[1])[:3]
+        # If no input holds the values, the aim makes some like the keys, which are not used.
+        q, k = places[:2]
+        v = places[2] if len(places) > 2 else k
+        dtypes = [origin.node.dtype for origin in (*found, found[0])]
         made = ATTENTION[name](self.rng, q, k, v, None, scale=scale, dtypes=dtypes)
-        for link, own, values in zip(found, places, made.values(), strict=False):
-            self.put(link, own, values)
+        for origin, at, values in zip(found, places, made.values(), strict=False):
+            self.put(origin, at, values)
 
     def mask(self, site: Reduction, hides: bool) -> None:
         """Give each mask its rows. A float is a mask if it is added to other scores."""
-        for link in sources(site.node.first):
-            is_bool = link.node.dtype == bool
-            if not (is_bool or (hides and link.added and is_float(link.node.dtype))):
+        for origin in sources(site.node.first):
+            is_bool = origin.node.dtype == bool
+            if not (is_bool or (hides and origin.added and is_float(origin.node.dtype))):
                 continue
-            places = site.rows(link.places())
+            places = site.rows(origin.places())
             hidden = scores.hidden_places(self.rng, places.shape)
             if is_bool:  # which of true and false hides is not known, so both are tried
-                self.put(link, places, hidden ^ (self.rng.random() < 0.5))
+                self.put(origin, places, hidden ^ (self.rng.random() < 0.5))
             else:
-                shown = self.arrays[link.node.first].reshape(-1)[places]
-                self.put(link, places, np.where(hidden, -np.inf, shown.astype(float)))
+                shown = self.arrays[origin.node.first].reshape(-1)[places]
+                self.put(origin, places, np.where(hidden, -np.inf, shown.astype(float)))
 
 
 def _as_heads(places: Array) -> Array:

@@ -17,7 +17,7 @@ from opcert.specs.dtypes import Array, rounded
 
 
 def evaluate(graph: Graph, inputs: Sequence[Value], precision: Precision) -> list[Value]:
-    """A float input is a `Real`, and so is each result that a right kernel need not match."""
+    """The graph's outputs. Floats are `Real`s, and so are integers on which kernels may differ."""
 
     def compute(step: Step) -> Value:
         node = step.node
@@ -36,12 +36,15 @@ def _made_nan(step: Step, result: Real) -> Array:
 
     A NaN times 0 counts too, since a kernel may skip what has no gradient, such as an ignored row.
     """
-    if not (is_nan := np.asarray(np.isnan(result.value))).any():
+    is_nan = np.asarray(np.isnan(result.value))
+    if not is_nan.any():
         return is_nan
-    values = [one.value for one in map(step.value, step.node.operands) if isinstance(one, Real)]
+    values = [x.value for x in map(step.value, step.node.operands) if isinstance(x, Real)]
     is_new = reduce(np.logical_and, (~np.isnan(value) for value in values), is_nan)
+    if step.node.op != "mul":
+        return is_new
     meets_zero = reduce(np.logical_or, (value == 0 for value in values), False)
-    return np.asarray(is_new | (is_nan & meets_zero & (step.node.op == "mul")))
+    return np.asarray(is_new | (is_nan & meets_zero))
 
 
 def _output(node: Node, value: Value) -> Value:

@@ -6,8 +6,14 @@ from typing import Any
 
 from opcert.specs.dtypes import DType, Shape
 
-#: The steps that are not ATen operators.
-INPUT, CONSTANT, UNSET, VIEW, WRITE = "input", "constant", "unset", "view", "write"
+# The steps that are not ATen operators.
+INPUT = "input"
+CONSTANT = "constant"
+#: A tensor that nothing has been written to, as `torch.empty` gives.
+UNSET = "unset"
+VIEW = "view"
+#: A write to a part of a tensor.
+WRITE = "write"
 #: A step that cannot be followed. Its argument `why` names it.
 OPAQUE = "opaque"
 #: These pass values on as they are, but for a change of dtype.
@@ -45,12 +51,11 @@ class Node:
     users: list["Node"] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.operands = [
-            item
-            for value in self.args.values()
-            for item in (value if isinstance(value, list | tuple) else [value])
-            if isinstance(item, Node)
-        ]
+        #: The nodes among the arguments, and in those arguments that are lists.
+        self.operands: list[Node] = []
+        for value in self.args.values():
+            items = value if isinstance(value, list | tuple) else [value]
+            self.operands += [item for item in items if isinstance(item, Node)]
         self.is_backward |= any(operand.is_backward for operand in self.operands)
         self.follows_inputs: bool = self.op == INPUT or any(o.follows_inputs for o in self.operands)
 
@@ -65,15 +70,17 @@ class Node:
         return any(user.op not in COPIES or user.is_intermediate for user in self.users)
 
     def comes_from(self, ops: Collection[str], through: Collection[str] = COPIES) -> "Node | None":
-        """A step of one of these operators that leads here, with only some others between."""
+        """This step or the nearest earlier one that is among `ops`, with only `through` between."""
         return _nearest(self, ops, through, "operands")
 
     def goes_into(self, ops: Collection[str], through: Collection[str] = COPIES) -> "Node | None":
+        """A later step that is among `ops`, with only steps among `through` between."""
         found = (_nearest(user, ops, through, "users") for user in self.users)
         return next(filter(None, found), None)
 
 
 def _nearest(start: Node, ops: Collection[str], through: Collection[str], way: str) -> Node | None:
+    """A breadth-first search along the attribute `way`, which is "operands" or "users"."""
     waiting = [start]
     for node in waiting:
         if node.op in ops:
@@ -98,7 +105,8 @@ class Graph:
         for node in self.nodes:
             for operand in node.operands:
                 operand.users.append(node)
-        if opaque := [node.args["why"] for node in self.of(OPAQUE)]:
+        opaque = [node.args["why"] for node in self.of(OPAQUE)]
+        if opaque:
             raise CannotFollow("; ".join(dict.fromkeys(opaque)))
 
     def after(self, starts: Collection[Node]) -> list[Node]:

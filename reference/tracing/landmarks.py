@@ -6,13 +6,12 @@ from opcert.reference.tracing.graph import Graph, Node
 from opcert.reference.tracing.sources import float_sources, number_in
 
 #: The operators whose numbers are thresholds.
-_WITH_THRESHOLDS = {
-    *("clamp", "clamp_min", "clamp_max", "hardtanh", "threshold", "minimum", "maximum"),
-    *("lt", "le", "gt", "ge", "eq", "ne", "softplus"),
-}
+_WITH_THRESHOLDS = {"clamp", "clamp_min", "clamp_max", "hardtanh", "threshold", "softplus"}
+_WITH_THRESHOLDS |= {"minimum", "maximum", "lt", "le", "gt", "ge", "eq", "ne"}
 #: Where exp overflows in float16 and in float32, and where it underflows.
 _EXP = [11.09, 88.72, -87.34, -103.97]
-_OWN = {
+#: The landmarks that an operator has whatever its arguments are.
+_FIXED = {
     **{op: [0.0] for op in ("relu", "leaky_relu", "elu", "abs", "sign", "sqrt", "rsqrt")},
     **{op: [-3.0, 3.0] for op in ("hardswish", "hardsigmoid")},
     **dict.fromkeys(("exp", "expm1", "sigmoid", "silu", "mish", "softplus"), _EXP),
@@ -23,14 +22,14 @@ _OWN = {
 
 
 def landmarks_of(graph: Graph) -> list[float]:
-    """Each step's, taken back to the inputs through the numbers that scale and shift them."""
-    marks = (
-        (mark - link.offset) / link.gain
-        for node in sorted(graph.nodes, key=lambda node: node.op not in _WITH_THRESHOLDS)
-        for mark in _marks(node)
-        for link in float_sources(node.first)[:1]
-        if link.gain
-    )
+    """The landmarks of each step, taken back to the inputs through what scales and shifts them."""
+    marks = []
+    thresholds_first = sorted(graph.nodes, key=lambda node: node.op not in _WITH_THRESHOLDS)
+    for node in thresholds_first:
+        for mark in _marks(node):
+            sources = float_sources(node.first)
+            if sources and sources[0].gain:
+                marks.append((mark - sources[0].offset) / sources[0].gain)
     return list(dict.fromkeys(marks))
 
 
@@ -38,4 +37,4 @@ def _marks(node: Node) -> Iterator[float]:
     if node.op in _WITH_THRESHOLDS:
         given = (value for name, value in node.args.items() if name not in ("value", "beta"))
         yield from (number for number in map(number_in, given) if number is not None)
-    yield from _OWN.get(node.op, ())
+    yield from _FIXED.get(node.op, ())

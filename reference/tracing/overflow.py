@@ -18,7 +18,7 @@ from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.primitives.elementary import SATURATED, exp_budget
 from opcert.reference.tracing.graph import LOGARITHMS, Graph, Node
-from opcert.reference.tracing.rules.step import Held, Step, Value
+from opcert.reference.tracing.rules.step import NodeValue, Step, Value
 from opcert.reference.tracing.unlimited import KEEPS_SMALL, Unlimited
 from opcert.reference.tracing.walk import by_rule, walk
 from opcert.specs.dtypes import Array, DType, limits, rounded
@@ -30,23 +30,26 @@ _RATIOS = ("sigmoid", "_softmax")
 _FURTHER = 2.0**20
 
 
-def with_true_values(graph: Graph, held: dict[Node, Held], precision: Precision) -> list[Value]:
+def with_true_values(
+    graph: Graph, held: dict[Node, NodeValue], precision: Precision
+) -> list[Value]:
     """The outputs, given the usual value of each node."""
     candidates = graph.of(*_EXPONENTIALS, *_RATIOS, "pow")
     sources = [node for node in candidates if _leaves_range(node, held)]
     if not sources:
         return [held[node].value for node in graph.outputs]
-    walks = _Walks(graph.after(sources), sources, held, precision)
-    return [walks.output(node) for node in graph.outputs]
+    recomputation = _Recomputation(graph.after(sources), sources, held, precision)
+    return [recomputation.output(node) for node in graph.outputs]
 
 
-def _leaves_range(node: Node, held: dict[Node, Held]) -> bool:
+def _leaves_range(node: Node, held: dict[Node, NodeValue]) -> bool:
+    """Whether a step that later ones use overflows or underflows, and is not truly 0 or ∞."""
     y = held[node].value
     if not (node.users and isinstance(y, Real)):
         return False
     if node.op in _RATIOS and not node.goes_into(LOGARITHMS, KEEPS_SMALL):
         return False
-    operands = [_plain(held[operand].value) for operand in node.operands]
+    operands = [_values_of(held[operand].value) for operand in node.operands]
     size = np.abs(y.value)
     # A power seldom leaves float64, and until it does the usual bounds hold its true value.
     if node.op == "pow":
@@ -59,21 +62,29 @@ def _leaves_range(node: Node, held: dict[Node, Held]) -> bool:
         return False
     if node.op in ("pow", "expm1", "sinh"):  # at 0 they are truly 0
         outside &= operands[0] != 0
-    is_exact = np.isinf if node.op == "pow" else np.isneginf
-    return bool(np.any(reduce(np.logical_and, (~is_exact(x) for x in operands), outside)))
+    # e^-∞ is truly 0, and a power with an infinite operand is truly 0 or ∞.
+    for x in operands:
+        outside = outside & ~(np.isinf(x) if node.op == "pow" else np.isneginf(x))
+    return bool(np.any(outside))
 
 
-def _plain(value: Value) -> Array:
+def _values_of(value: Value) -> Array:
     return value.value if isinstance(value, Real) else value
 
 
-class _Walks:
+class _Recomputation:
     """The steps from the sources on. Each walk is taken only if an element needs it."""
 
     def __init__(
-        self, nodes: list[Node], sources: list[Node], held: dict[Node, Held], precision: Precision
+        self,
+        nodes: list[Node],
+        sources: list[Node],
+        held: dict[Node, NodeValue],
+        precision: Precision,
     ) -> None:
-        self._nodes, self._usual, self._precision = nodes, held, precision
+        self._nodes = nodes
+        self._usual = held
+        self._precision = precision
         has_gradients = any(node.is_backward for node in nodes)
         self._true = self._walk(Unlimited(sources, _recomputed if has_gradients else _as_it_is))
         self._limit = self._walk(Unlimited(sources, _further_out))
@@ -84,7 +95,7 @@ class _Walks:
             for dtype in {precision.working, *narrow}
         ]
         #: The reference's own numbers may have overflowed, or taken 0 for what is not.
-        self._may_have_lost = not all(np.isfinite(_plain(held[n].value)).all() for n in nodes)
+        self._may_have_lost = not all(np.isfinite(_values_of(held[n].value)).all() for n in nodes)
 
     def _walk(self, compute: Callable[[Step], Value]) -> Callable[[Node], Real]:
         held = cache(lambda: walk(self._nodes, self._precision, self._usual, compute))
@@ -97,7 +108,9 @@ class _Walks:
         if node not in self._nodes:
             return self._usual[node].value
         usual = self._real(self._usual[node].value)
-        value, lost, open = usual.value, np.zeros((), bool), usual.open
+        value, open = usual.value, usual.open
+        # Where the usual walk, in float64, has lost the true value.
+        lost = np.zeros((), bool)
         if self._may_have_lost:
             true = self._true(node)
             agree = np.isclose(value, true.value, self._precision.u, self._precision.underflow)
@@ -114,7 +127,8 @@ class _Walks:
                 exact, is_unsure = self._either_result(node, select)
                 intervals = _mixed(is_vague & ~is_unsure, exact, intervals)
                 is_open = is_open & is_unsure
-            if (is_lost := select(lost)).any():
+            is_lost = select(lost)
+            if is_lost.any():
                 true_intervals, is_unknown = self._true_result(node, select)
                 intervals = [*intervals, *_mixed(is_lost, true_intervals, intervals[:1])]
                 is_open = is_open | (is_lost & is_unknown)
@@ -124,12 +138,13 @@ class _Walks:
         return Real(value, self._precision, bounds, open)
 
     def _true_result(self, node: Node, select: Subset) -> tuple[list[Interval], Array]:
-        """Its intervals, and where they are not known.
+        """The intervals of the true result, and where they are not known.
 
         Where one formula for a gradient gives NaN, another may give the limit that the gradient has
         as its exponents grow. So a gradient counts as known only where it has reached that limit.
         """
-        intervals, is_unsure = _bounds_of(true := self._true(node), select)
+        true = self._true(node)
+        intervals, is_unsure = _bounds_of(true, select)
         is_unsure = is_unsure | np.isnan(select(true.value))
         if node.is_backward:
             limit, info = select(self._limit(node).value), limits(node.dtype)
@@ -140,16 +155,17 @@ class _Walks:
     def _either_result(self, node: Node, select: Subset) -> tuple[list[Interval], Array]:
         """The true result and what the steps give, and where those are not known."""
         intervals, is_unsure = self._true_result(node, select)
-        in_double = Real(_plain(self._usual[node].value), self._precision)
+        in_double = Real(_values_of(self._usual[node].value), self._precision)
         for result in in_double, *(literal(node) for literal in self._literal):
             # Whether ∞ or NaN comes of an overflow depends on the order of the steps.
             more, is_open = _bounds_of(or_nonfinite(result, ~np.isfinite(result.value)), select)
-            intervals, is_unsure = [*intervals, *more], is_unsure | is_open
+            intervals = [*intervals, *more]
+            is_unsure = is_unsure | is_open
         return intervals, is_unsure
 
 
 def _bounds_of(real: Real, select: Subset) -> tuple[list[Interval], Array]:
-    """Its intervals, and where it is open."""
+    """The intervals of some elements, and which of those are open."""
     intervals, is_open = select.apart(real.intervals)
     return list(intervals), is_open | select(False if real.open is None else real.open)
 
@@ -170,6 +186,7 @@ def _recomputed(node: Node, t: Real) -> Real:
 
 
 def _further_out(node: Node, t: Real) -> Real:
+    """An exponent that is out of range, moved far enough to show what a result tends to."""
     is_outside = abs(t.value) > -np.log(limits(node.dtype).tiny)
     return where(is_outside, t.exactly(t.value * _FURTHER), t)
 
@@ -180,7 +197,8 @@ def _literally(sources: list[Node], dtype: DType, step: Step) -> Value:
     if step.node not in sources or step.node.op == "pow" or not isinstance(y, Real):
         return y
     dtype = dtype if step.node.dtype == dtype else step.precision.working
-    (lo, hi, _), least = abs(y).settled(), limits(dtype).least
+    lo, hi, _ = abs(y).settled()
+    least = limits(dtype).least
     # The budget of exp keeps its upper bound above 0, though under a quarter of a step it gives 0.
     slack = (exp_budget(np.array(SATURATED)) + 1) * step.precision.underflow
     is_zero = (abs(y.value) < least / 4) & (hi <= max(slack, least / 2))

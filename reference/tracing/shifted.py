@@ -15,7 +15,7 @@ from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.primitives import elementary, elementwise
-from opcert.reference.primitives.softmax import MOST_DOUBT
+from opcert.reference.primitives.softmax import MOST_ERROR_OF_MAXIMUM
 from opcert.specs.dtypes import Array
 
 #: A mantissa is kept within e^±8 of 1. That is inside the normal range of float16, e^-9.7 to e^11.
@@ -25,24 +25,25 @@ _REACH = 8
 @dataclass(frozen=True)
 class Shifted:
     mantissa: Real
-    #: This and `doubt` are finite, and have the mantissa's shape.
+    #: The shift and its error are finite, and have the mantissa's shape.
     shift: Array
-    #: A kernel's shift may be off by so much. This is error that a mantissa could not hold.
-    doubt: Array
+    #: How far a kernel's shift may be off. It holds error that is too large for a mantissa.
+    shift_error: Array
 
     @classmethod
-    def of(cls, real: Real, shift: Any = 0, doubt: Any = 0) -> "Shifted":
+    def of(cls, real: Real, shift: Any = 0, error: Any = 0) -> "Shifted":
         """real·e^shift. A size that is far from 1 goes from `real` into the shift."""
-        shift, doubt = (np.zeros_like(real.value) + part for part in (shift, doubt))
+        shift, error = (np.zeros_like(real.value) + part for part in (shift, error))
         size = np.log(np.abs(real.value))
-        if (far := np.isfinite(size) & (np.abs(size) > _REACH)).any():
+        far = np.isfinite(size) & (np.abs(size) > _REACH)
+        if far.any():
             moved = np.where(far, shift + size, shift)
-            return cls(_times_exp(real, shift - moved, 0), moved, doubt)
-        return cls(real, shift, doubt)
+            return cls(_times_exp(real, shift - moved, 0), moved, error)
+        return cls(real, shift, error)
 
-    def at(self, shift: Any = 0, doubt: Any = 0) -> Real:
-        """The mantissa that this has under another shift. By default, that is the number itself."""
-        return _times_exp(*_lowered(self.mantissa, self.shift, self.doubt, shift, doubt))
+    def at(self, shift: Any = 0, error: Any = 0) -> Real:
+        """This number's mantissa under another shift. By default, that is the number itself."""
+        return _times_exp(*_lowered(self.mantissa, self.shift, self.shift_error, shift, error))
 
     @property
     def weight(self) -> Array:
@@ -50,36 +51,36 @@ class Shifted:
         return np.where(self.mantissa.value == 0, -np.inf, self.shift)
 
     def heaviest(self, axes: tuple[int, ...]) -> tuple[Array, Array]:
-        """The shift and the doubt of the largest term along some axes, which are kept."""
+        """The shift and the error of the largest term along some axes, which are kept."""
         top = self.weight.max(axes, keepdims=True, initial=-np.inf)
-        # The errors of terms that tie need not be alike, so the doubt is then no one term's own.
-        doubt = np.where(self.weight == top, self.doubt, 0).sum(axes, keepdims=True)
-        return np.where(np.isfinite(top), top, 0), doubt
+        # The errors of terms that tie need not be alike, so their errors are added.
+        error = np.where(self.weight == top, self.shift_error, 0).sum(axes, keepdims=True)
+        return np.where(np.isfinite(top), top, 0), error
 
     def with_mantissa(self, function: Callable[[Real], Real]) -> "Shifted":
         return replace(self, mantissa=function(self.mantissa))
 
 
 def _lowered(
-    x: Real, shift: Array, doubt: Array, other: Any, other_doubt: Any
+    x: Real, shift: Array, error: Array, other: Any, other_error: Any
 ) -> tuple[Real, Array, Array]:
-    """The mantissa, the shift and the doubt of x·e^(shift - other).
+    """The mantissa, the shift and the error of x·e^(shift - other).
 
-    Two shifts that agree in value and in doubt are one number, whose error cancels.
+    Two shifts that agree in value and in error are one number, whose error cancels.
     """
     result = shift - other
     part = result - shift
     lost = (shift - (result - part)) - (other + part)  # Knuth's TwoSum
-    doubt = np.where((shift == other) & (doubt == other_doubt), 0, doubt + other_doubt)
-    # What the difference lost goes into the mantissa if that can hold it, and else into the doubt.
+    error = np.where((shift == other) & (error == other_error), 0, error + other_error)
+    # What the difference lost goes into the mantissa if that can hold it, and else into the error.
     fits = np.abs(lost) < np.log(np.finfo(lost.dtype).max) / 2
-    doubt = np.where(fits, doubt, 2 * np.maximum(doubt, np.abs(lost)))
-    return _times_exp(x, np.where(fits, lost, 0), 0), result, doubt
+    error = np.where(fits, error, 2 * np.maximum(error, np.abs(lost)))
+    return _times_exp(x, np.where(fits, lost, 0), 0), result, error
 
 
-def _times_exp(x: Real, shift: Array, doubt: Any) -> Real:
-    """x·e^(shift ± doubt), with no error of its own."""
-    if not (np.any(shift) or np.any(doubt)) and x.shape == np.shape(shift):
+def _times_exp(x: Real, shift: Array, error: Any) -> Real:
+    """x·e^(shift ± error), with no rounding."""
+    if not (np.any(shift) or np.any(error)) and x.shape == np.shape(shift):
         return x
 
     def times(values: Array, exponent: Array) -> Array:
@@ -89,7 +90,7 @@ def _times_exp(x: Real, shift: Array, doubt: Any) -> Real:
         return np.where((values == 0) | np.isinf(values), values, scaled)
 
     def bounds(select: Subset) -> list[Interval]:
-        exponents = select(shift) - select(doubt), select(shift) + select(doubt)
+        exponents = select(shift) - select(error), select(shift) + select(error)
         ends = x.hull(select)
         lo, hi = select.span([times(end, e) for end in ends for e in exponents])
         # What vanishes here may matter again under another shift, so its bounds keep clear of 0.
@@ -100,50 +101,52 @@ def _times_exp(x: Real, shift: Array, doubt: Any) -> Real:
     return Real(times(x.value, shift), x.precision, bounds, x.open)
 
 
-def _endless(precision: Precision) -> Any:
+def _infinite_shift(precision: Precision) -> Any:
     """The shift of e^∞. It is far above any input, and far below what the reference can hold."""
     return np.sqrt(np.finfo(precision.exact).max)
 
 
 def exp(t: Real) -> Shifted:
     """With the budget of `elementary.exp`. e^∞ is a very large number, so a ratio has its limit."""
-    finite, doubt = np.isfinite(t.value), np.zeros(t.shape)
-    shift = np.where(finite, t.value, 0)
+    shift = np.where(np.isfinite(t.value), t.value, 0)
+    error = np.zeros(t.shape)
     if not t.is_exact:
         lo, hi, _ = t.settled()
         radius = np.maximum(hi - shift, shift - lo)
-        doubt = np.where(np.isfinite(radius) & (radius > MOST_DOUBT), radius, 0)
+        error = np.where(np.isfinite(radius) & (radius > MOST_ERROR_OF_MAXIMUM), radius, 0)
 
     def bounds(select: Subset) -> list[Interval]:
         lo, hi = (end - select(shift) for end in t.as_operand(select))
-        lo, hi = (np.where(select(doubt) > 0, 0, end) for end in (lo, hi))
+        lo, hi = (np.where(select(error) > 0, 0, end) for end in (lo, hi))
         # Each ULP is a relative error of at most 2u.
         ulps = np.minimum(elementary.exp_budget(select(shift)), t.precision.budget)
-        error = 2 * t.precision.u * ulps
-        return [(np.exp(lo - error), np.exp(hi + error))]
+        relative = 2 * t.precision.u * ulps
+        return [(np.exp(lo - relative), np.exp(hi + relative))]
 
     mantissa = Real(np.exp(t.value - shift), t.precision, bounds, t.open)
-    endless = t.value == np.inf
-    shift = np.where(endless, _endless(t.precision), shift)
-    return Shifted.of(where(endless, 1, mantissa), shift, doubt)
+    is_infinite = t.value == np.inf
+    shift = np.where(is_infinite, _infinite_shift(t.precision), shift)
+    return Shifted.of(where(is_infinite, 1, mantissa), shift, error)
 
 
 def log(x: Shifted) -> Real:
     """With the budget of `elementary.log`, and a rounding for the sum with the shift."""
     y = x.mantissa.apply(np.log) + x.shift
-    y = sign_preserving_error(y.within(lambda doubt: doubt, x.doubt), 3)
+    y = sign_preserving_error(y.within(lambda error: error, x.shift_error), 3)
     y = with_fast_error(y, elementary.FAST_LOG_ERROR)
-    is_endless = np.abs(y.value) > _endless(y.precision) * y.precision.u
-    return where(is_endless, y.value * np.inf, y)
+    is_infinite = np.abs(y.value) > _infinite_shift(y.precision) * y.precision.u
+    return where(is_infinite, y.value * np.inf, y)
 
 
 def multiply(a: Shifted, b: Shifted) -> Shifted:
-    return Shifted.of(*_lowered(a.mantissa * b.mantissa, a.shift, a.doubt, -b.shift, b.doubt))
+    return Shifted.of(
+        *_lowered(a.mantissa * b.mantissa, a.shift, a.shift_error, -b.shift, b.shift_error)
+    )
 
 
 def divide(a: Shifted, b: Shifted) -> Shifted:
     mantissa = elementwise.quotient(a.mantissa, b.mantissa)
-    return Shifted.of(*_lowered(mantissa, a.shift, a.doubt, b.shift, b.doubt))
+    return Shifted.of(*_lowered(mantissa, a.shift, a.shift_error, b.shift, b.shift_error))
 
 
 def add(a: Shifted, b: Shifted) -> Shifted:
@@ -171,5 +174,5 @@ def _under_one_shift(
     function: Callable[[Real, Real], Real], mask: Array, a: Shifted, b: Shifted
 ) -> Shifted:
     """`function` of the mantissas, under a's shift where the mask is set, and b's elsewhere."""
-    shift, doubt = np.where(mask, a.shift, b.shift), np.where(mask, a.doubt, b.doubt)
-    return Shifted.of(function(a.at(shift, doubt), b.at(shift, doubt)), shift, doubt)
+    shift, error = np.where(mask, a.shift, b.shift), np.where(mask, a.shift_error, b.shift_error)
+    return Shifted.of(function(a.at(shift, error), b.at(shift, error)), shift, error)

@@ -9,11 +9,11 @@ from math import prod
 from opcert.reference.domain.rows import rows_of
 from opcert.reference.tracing.graph import CONTRACTIONS, SOFTMAXES, Graph, Node
 from opcert.reference.tracing.rules.step import axes_of
-from opcert.reference.tracing.sources import Link, links, number_in
+from opcert.reference.tracing.sources import Origin, number_in, origins
 from opcert.specs.dtypes import Array
 
 
-class Kind(Enum):
+class ReductionKind(Enum):
     SUM = auto()
     MEAN = auto()
     PREFIX = auto()
@@ -25,17 +25,19 @@ class Kind(Enum):
 
 
 _KINDS = {
-    Kind.SUM: ["sum"],
-    Kind.MEAN: ["mean"],
-    Kind.PREFIX: ["cumsum"],
-    Kind.PRODUCT: ["prod", "cumprod"],
-    Kind.GREATEST: ["amax", "max", "argmax", "topk", "sort", "cummax"],
-    Kind.LEAST: ["amin", "min", "argmin", "cummin"],
-    Kind.NORM: ["var", "std", "var_mean", "std_mean", "norm", "linalg_vector_norm"],
-    Kind.SOFTMAX: [*SOFTMAXES, "_log_softmax", "logsumexp", "logcumsumexp"],
+    ReductionKind.SUM: ["sum"],
+    ReductionKind.MEAN: ["mean"],
+    ReductionKind.PREFIX: ["cumsum"],
+    ReductionKind.PRODUCT: ["prod", "cumprod"],
+    ReductionKind.GREATEST: ["amax", "max", "argmax", "topk", "sort", "cummax"],
+    ReductionKind.LEAST: ["amin", "min", "argmin", "cummin"],
+    ReductionKind.NORM: ["var", "std", "var_mean", "std_mean", "norm", "linalg_vector_norm"],
+    ReductionKind.SOFTMAX: [*SOFTMAXES, "_log_softmax", "logsumexp", "logcumsumexp"],
 }
 _KIND_OF = {op: kind for kind, ops in _KINDS.items() for op in ops}
-_USUAL_EPSILON, _LARGEST_EPSILON = 1e-6, 1e-2
+_USUAL_EPSILON = 1e-6
+#: A larger number that is added to a tensor is not taken for an epsilon.
+_LARGEST_EPSILON = 1e-2
 
 #: Lays an array with the shape of an operand out as (rows, length).
 Rows = Callable[[Array], Array]
@@ -43,7 +45,7 @@ Rows = Callable[[Array], Array]
 
 @dataclass(frozen=True)
 class Reduction:
-    kind: Kind
+    kind: ReductionKind
     node: Node
     rows: Rows
 
@@ -74,31 +76,32 @@ def _in_groups(groups: int, array: Array) -> Array:
 
 def reductions(graph: Graph) -> Iterator[Reduction]:
     for node in graph.nodes:
-        args, x = node.args, node.operands[0] if node.operands else node
+        args = node.args
+        x = node.operands[0] if node.operands else node
         if not prod(x.shape):
             continue
         if node.op == "native_group_norm":
             count = args["N"] * args["group"]
-            yield Reduction(Kind.NORM, node, partial(_in_rows, count))
+            yield Reduction(ReductionKind.NORM, node, partial(_in_rows, count))
         elif node.op == "native_layer_norm":
             axes = tuple(range(-len(args["normalized_shape"]), 0))
-            yield Reduction(Kind.NORM, node, partial(_along, axes))
+            yield Reduction(ReductionKind.NORM, node, partial(_along, axes))
         elif node.op == "native_batch_norm" and args["training"]:
-            yield Reduction(Kind.NORM, node, partial(_along, (0, *range(2, len(x.shape)))))
+            yield Reduction(ReductionKind.NORM, node, partial(_along, (0, *range(2, len(x.shape)))))
         elif "max_pool" in node.op and not node.op.endswith("backward"):
-            yield Reduction(Kind.GREATEST, node, partial(_along, (-1,)))
+            yield Reduction(ReductionKind.GREATEST, node, partial(_along, (-1,)))
         elif kind := _KIND_OF.get(node.op):
             axes = axes_of(args.get("dim"), x)
             yield Reduction(_purpose(kind, x), node, partial(_along, axes))
 
 
-def _purpose(kind: Kind, x: Node) -> Kind:
+def _purpose(kind: ReductionKind, x: Node) -> ReductionKind:
     """A sum of exponentials is a softmax that is written out, and one of squares is a norm."""
-    if kind not in (Kind.SUM, Kind.MEAN):
+    if kind not in (ReductionKind.SUM, ReductionKind.MEAN):
         return kind
     if x.comes_from(["exp"]):
-        return Kind.SOFTMAX
-    return Kind.NORM if any(link.is_squared for link in links(x)) else kind
+        return ReductionKind.SOFTMAX
+    return ReductionKind.NORM if any(origin.is_squared for origin in origins(x)) else kind
 
 
 def contractions(graph: Graph) -> Iterator[Contraction]:
@@ -114,7 +117,7 @@ def contractions(graph: Graph) -> Iterator[Contraction]:
             yield Contraction(node, x, weight, (partial(_in_groups, groups), filters), taps)
         else:
             first, second = node.operands[-2:]
-            inner = -min(len(second.shape), 2)
+            inner = -2 if len(second.shape) > 1 else -1
             yield Contraction(
                 node, first, second, (partial(_along, (-1,)), partial(_along, (inner,)))
             )
@@ -124,10 +127,10 @@ def _transposed_filters(groups: int, array: Array) -> Array:
     return _in_groups(groups, array[None])
 
 
-def scores_of(softmax: Node) -> Link | None:
-    """The matrix product that a softmax is taken of, if it is."""
+def scores_of(softmax: Node) -> Origin | None:
+    """The matrix product that a softmax is taken of, if there is one."""
     products = CONTRACTIONS - {"convolution", "mv", "dot", "addmv"}
-    return next((link for link in links(softmax.first) if link.node.op in products), None)
+    return next((origin for origin in origins(softmax.first) if origin.node.op in products), None)
 
 
 def epsilon_of(graph: Graph) -> float:

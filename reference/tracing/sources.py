@@ -12,16 +12,16 @@ from opcert.specs.dtypes import Array, is_float
 _SQUARES = ("pow", "abs", "hypot")
 
 
-class Link(NamedTuple):
+class Origin(NamedTuple):
     """An earlier node, from which only views and pointwise steps lead to a later one."""
 
     node: Node
-    #: Those steps, the earliest first.
+    #: The steps between the two, the earliest first.
     steps: tuple[Node, ...] = ()
     #: As far as the steps have numbers, the later node is gain·node + offset.
     gain: float = 1.0
     offset: float = 0.0
-    #: It is added to another tensor, as a residual or a bias is.
+    #: Whether the node is added to another tensor, as a residual or a bias is.
     added: bool = False
 
     @property
@@ -46,35 +46,47 @@ class Link(NamedTuple):
         return places
 
 
-def links(node: Node) -> Iterator[Link]:
-    """The node itself, and then each earlier one once, by the first operands first."""
-    waiting, seen = [Link(node)], {node}
+def origins(node: Node) -> Iterator[Origin]:
+    """The node itself, and then each earlier one once, depth first and first operands first."""
+    waiting = [Origin(node)]
+    seen = {node}
     while waiting:
-        yield (link := waiting.pop())
-        step, fresh = link.node, []
-        gain, offset = _line(step)
+        origin = waiting.pop()
+        yield origin
+        step = origin.node
+        gain, offset = _gain_and_offset(step)
+        earlier = []
         for k, operand in enumerate(_passed_on(step)):
-            if operand not in seen:
-                seen.add(operand)
-                added = link.added or (k > 0 and step.op in ("add", "sub"))
-                line = link.gain * gain, link.offset + link.gain * offset
-                fresh.append(Link(operand, (step, *link.steps), *line, added))
-        waiting += reversed(fresh)
+            if operand in seen:
+                continue
+            seen.add(operand)
+            earlier.append(
+                Origin(
+                    operand,
+                    steps=(step, *origin.steps),
+                    gain=origin.gain * gain,
+                    offset=origin.offset + origin.gain * offset,
+                    added=origin.added or (k > 0 and step.op in ("add", "sub")),
+                )
+            )
+        waiting += reversed(earlier)
 
 
-def sources(node: Node) -> list[Link]:
-    """The links to inputs, the largest first."""
-    found = [link for link in links(node) if link.node.op == INPUT]
-    return sorted(found, key=lambda link: -prod(link.node.shape))
+def sources(node: Node) -> list[Origin]:
+    """The origins that are inputs, the largest first."""
+    found = [origin for origin in origins(node) if origin.node.op == INPUT]
+    return sorted(found, key=lambda origin: -prod(origin.node.shape))
 
 
-def float_sources(node: Node) -> list[Link]:
-    return [link for link in sources(node) if is_float(link.node.dtype)]
+def float_sources(node: Node) -> list[Origin]:
+    return [origin for origin in sources(node) if is_float(origin.node.dtype)]
 
 
 def _passed_on(step: Node) -> list[Node]:
+    """The operands whose elements reach the result one for one. Of a contraction, its bias."""
     if step.op in ("addmm", "baddbmm", "convolution"):
-        return list(filter(None, [step.args.get("bias", step.first)]))
+        bias = step.args.get("bias", step.first)
+        return [bias] if bias else []
     return step.operands if step.pointwise or step.op in COPIES else []
 
 
@@ -86,7 +98,8 @@ def number_in(operand: Any) -> float | None:
     return float(operand) if isinstance(operand, int | float) else None
 
 
-def _line(step: Node) -> tuple[float, float]:
+def _gain_and_offset(step: Node) -> tuple[float, float]:
+    """For a step that scales or shifts by a number. Any other has a gain of 1 and no offset."""
     number = number_in(step.args.get("other"))
     if not number or not np.isfinite(number):
         return 1, 0

@@ -18,7 +18,7 @@ from opcert.reference.primitives.reductions import total
 from opcert.reference.tracing import shifted
 from opcert.reference.tracing.graph import COPIES, LOGARITHMS, SUMS, VIEW, WRITE, Node
 from opcert.reference.tracing.rules import RULES
-from opcert.reference.tracing.rules.step import Held, Step, Value, axes_of
+from opcert.reference.tracing.rules.step import WIDE_ROUNDINGS, NodeValue, Step, Value, axes_of
 from opcert.reference.tracing.shifted import Shifted
 from opcert.reference.tracing.walk import by_rule, settled, shaped
 from opcert.specs.dtypes import Array, is_float
@@ -33,11 +33,12 @@ KEEPS_SMALL = COPIES | _MOVES | {"add", "sum", "mean", "mul", "where", "masked_f
 
 
 class Unlimited:
-    """Computes each step of one walk."""
+    """Computes each step of one walk, and keeps the `Shifted` results for the steps that follow."""
 
     def __init__(self, sources: list[Node], exponent_of: Callable[[Node, Real], Real]) -> None:
         """`sources` are the steps that leave the range. `exponent_of` may change the t of e^t."""
-        self._sources, self._exponent_of = sources, exponent_of
+        self._sources = sources
+        self._exponent_of = exponent_of
         self._results: dict[Node, Shifted] = {}
         self._depths: dict[Node, int] = {}
 
@@ -51,11 +52,14 @@ class Unlimited:
         step.rounds = not RULES[node.op].exact or node.dtype.itemsize < _widest(node)
         if isinstance(result, Real):
             return result
-        result = Shifted(*(shaped(x, node) for x in (result.mantissa, result.shift, result.doubt)))
+        result = Shifted(
+            *(shaped(x, node) for x in (result.mantissa, result.shift, result.shift_error))
+        )
         stored = _as_stored(result, step)
         self._depths[node] = 1 + max(self._depths.get(operand, 0) for operand in node.operands)
         if self._depths[node] > _DEEPEST:
-            stored, self._depths[node] = stored.with_mantissa(settled), 0
+            stored = stored.with_mantissa(settled)
+            self._depths[node] = 0
         self._results[node] = stored
         return result.at()
 
@@ -75,6 +79,7 @@ class Unlimited:
 
 
 def _widest(node: Node) -> int:
+    """The bytes in an element of the widest float operand."""
     return max((o.dtype.itemsize for o in node.operands if is_float(o.dtype)), default=0)
 
 
@@ -83,8 +88,9 @@ def _as_stored(x: Shifted, step: Step) -> Shifted:
     if not step.rounds:
         return x
     is_narrow = step.node.dtype.itemsize < step.precision.working.itemsize
-    count, dtype = (1, step.node.dtype) if is_narrow else (2, None)
-    return x.with_mantissa(lambda mantissa: mantissa.within_roundings(count, dtype))
+    if is_narrow:
+        return x.with_mantissa(lambda mantissa: mantissa.within_roundings(1, step.node.dtype))
+    return x.with_mantissa(lambda mantissa: mantissa.within_roundings(WIDE_ROUNDINGS))
 
 
 def _number(step: Step, value: float) -> Shifted:
@@ -97,22 +103,28 @@ def _exp(walk: Unlimited, step: Step) -> Shifted:
 
 
 def _like_exp(walk: Unlimited, step: Step) -> Shifted:
-    """Far enough out, each of these is a multiple of an exponential. Nearer, its rule holds."""
-    op, t, usual = step.node.op, step.real(step.node.first), by_rule(step)
+    """expm1, sinh, cosh and sigmoid. Far from 0, each is a multiple of an exponential."""
+    op = step.node.op
+    t = step.real(step.node.first)
+    usual = by_rule(step)
     assert isinstance(usual, Real)
     far = -ln(step.precision.u) + ln(16)  # the other term is then under a sixteenth of a rounding
     if op == "sigmoid":
-        is_far, y = t.value < -far, walk.exp(step, t)
+        is_far = t.value < -far
+        y = walk.exp(step, t)
     elif op == "expm1":
-        is_far, y = t.value > far, walk.exp(step, t)
+        is_far = t.value > far
+        y = walk.exp(step, t)
     else:
         half = np.where((t.value < 0) & (op == "sinh"), -0.5, 0.5)
-        is_far, y = abs(t.value) > far, walk.exp(step, abs(t)).with_mantissa(lambda m: m * half)
+        is_far = abs(t.value) > far
+        y = walk.exp(step, abs(t)).with_mantissa(lambda mantissa: mantissa * half)
     return shifted.picked(is_far, y, Shifted.of(usual))
 
 
 def _total(x: Shifted, step: Step) -> Shifted:
-    top = x.heaviest(axes := axes_of(step.node.args["dim"], step.node))
+    axes = axes_of(step.node.args["dim"], step.node)
+    top = x.heaviest(axes)
     return Shifted.of(total(x.at(*top), axes), *top)
 
 
@@ -130,7 +142,9 @@ def _softmax_backward(walk: Unlimited, step: Step) -> Shifted:
 
 def _power(walk: Unlimited, step: Step) -> Shifted:
     """e^(p·ln|x|) where the power is far from 1, with the sign that its rule gives."""
-    x, p, usual = walk.first(step), step.real(step.node.args["exponent"]), by_rule(step)
+    x = walk.first(step)
+    p = step.real(step.node.args["exponent"])
+    usual = by_rule(step)
     assert isinstance(usual, Real)
     sign = np.power(np.sign(x.mantissa.value), p.value)
     t = shifted.log(x.with_mantissa(abs)) * p
@@ -168,8 +182,10 @@ def _divide(walk: Unlimited, step: Step) -> Shifted | None:
 
 
 def _may_vanish(ratio: Real) -> Real:
-    """A stable kernel holds a ratio as a plain float. It may take it as 1 / (1 + e^t), which is 0
-    once e^t overflows, or as e^-t, which has 3 ULP and is then divided."""
+    """Widen a small ratio, which a stable kernel holds as a plain float.
+
+    It may be 1 / (1 + e^t), which is 0 once e^t overflows, or e^-t, with 3 ULP and a division.
+    """
     y = quotient(ratio.within_ulps(3), 1)
 
     def bounds(select: Subset) -> list[Interval]:
@@ -182,7 +198,7 @@ def _may_vanish(ratio: Real) -> Real:
 
 def _root(walk: Unlimited, step: Step) -> Shifted:
     x = walk.first(step)
-    y = Shifted.of(sqrt(x.mantissa), x.shift / 2, x.doubt / 2)
+    y = Shifted.of(sqrt(x.mantissa), x.shift / 2, x.shift_error / 2)
     return y if step.node.op == "sqrt" else shifted.divide(_number(step, 1), y)
 
 
@@ -195,16 +211,19 @@ def _clamp(walk: Unlimited, step: Step) -> Shifted:
 
 
 def _pick(walk: Unlimited, step: Step) -> Shifted | None:
-    names = ("condition", "self", "other") if step.node.op == "where" else ("mask", "value", "self")
-    mask = step.value(step.node.args[names[0]])
+    if step.node.op == "where":
+        condition, chosen, other = "condition", "self", "other"
+    else:
+        condition, chosen, other = "mask", "value", "self"
+    mask = step.value(step.node.args[condition])
     if isinstance(mask, Real):  # right kernels may differ on it
         return None
-    return shifted.picked(mask, walk.named(step, names[1]), walk.named(step, names[2]))
+    return shifted.picked(mask, walk.named(step, chosen), walk.named(step, other))
 
 
-def _on(step: Step, mantissas: dict[Node, Real]) -> Real:
-    """The step's own rule, with these in place of its operands."""
-    held = step.held | {node: Held(real, rounds=False) for node, real in mantissas.items()}
+def _by_rule_on(step: Step, mantissas: dict[Node, Real]) -> Real:
+    """The result of the step's usual rule, with mantissas in place of its operands."""
+    held = step.held | {node: NodeValue(real, rounds=False) for node, real in mantissas.items()}
     result = by_rule(Step(step.node, step.precision, held))
     assert isinstance(result, Real)
     return result
@@ -214,17 +233,19 @@ def _move(walk: Unlimited, step: Step) -> Shifted:
     parts = {o: walk.operand(step, o) for o in step.node.operands if is_float(o.dtype)}
 
     def moved(part: Callable[[Shifted], Array]) -> Array:
-        return _on(step, {o: Real(part(x), step.precision) for o, x in parts.items()}).value
+        return _by_rule_on(step, {o: Real(part(x), step.precision) for o, x in parts.items()}).value
 
-    mantissa = _on(step, {operand: x.mantissa for operand, x in parts.items()})
-    return Shifted(mantissa, moved(lambda x: x.shift), moved(lambda x: x.doubt))
+    mantissa = _by_rule_on(step, {operand: x.mantissa for operand, x in parts.items()})
+    return Shifted(mantissa, moved(lambda x: x.shift), moved(lambda x: x.shift_error))
 
 
 def _reduce(walk: Unlimited, step: Step) -> Shifted:
-    """A factor that all terms of a row share can be taken out of these."""
+    """A sum, a mean or a maximum, with the shift of each row's largest term taken out of it."""
     node, x = step.node, walk.first(step)
     top = x.heaviest(axes_of(node.args.get("dim"), node.first))
-    return Shifted.of(_on(step, {node.first: x.at(*top)}), *(shaped(part, node) for part in top))
+    return Shifted.of(
+        _by_rule_on(step, {node.first: x.at(*top)}), *(shaped(part, node) for part in top)
+    )
 
 
 def _matmul(walk: Unlimited, step: Step) -> Shifted | None:
@@ -233,11 +254,11 @@ def _matmul(walk: Unlimited, step: Step) -> Shifted | None:
         return None
     a, b = walk.operand(step, left), walk.operand(step, right)
     rows, columns = a.heaviest((-1,)), b.heaviest((-2,))
-    y = Shifted.of(_on(step, {left: a.at(*rows), right: b.at(*columns)}), *rows)
+    y = Shifted.of(_by_rule_on(step, {left: a.at(*rows), right: b.at(*columns)}), *rows)
     return shifted.multiply(y, Shifted.of(y.mantissa.lift(np.ones(columns[0].shape)), *columns))
 
 
-#: None stands for the step's own rule.
+#: Computes a step from `Shifted` operands. It gives None to leave the step to its usual rule.
 _Form = Callable[[Unlimited, Step], Shifted | Real | None]
 
 _FORMS: dict[str, _Form] = {

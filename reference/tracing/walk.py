@@ -10,7 +10,7 @@ from opcert.reference.arithmetic.real import Real, settled_later
 from opcert.reference.tracing.graph import CONSTANT, UNSET, Node
 from opcert.reference.tracing.rules import RULES
 from opcert.reference.tracing.rules.integers import by_torch
-from opcert.reference.tracing.rules.step import Held, Step, Value
+from opcert.reference.tracing.rules.step import NodeValue, Step, Value
 from opcert.specs.dtypes import is_float
 
 #: Bounds are computed lazily, by recursion, so a long chain is settled after this many steps.
@@ -20,22 +20,25 @@ _DEEPEST = 24
 def walk(
     nodes: list[Node],
     precision: Precision,
-    known: dict[Node, Held],
+    known: dict[Node, NodeValue],
     compute: Callable[[Step], Value],
-) -> dict[Node, Held]:
+) -> dict[Node, NodeValue]:
     """The values of these nodes, beside the `known` ones that they start from."""
-    held, depths = dict(known), dict[Node, int]()
+    held = dict(known)
+    depths: dict[Node, int] = {}
     for node in nodes:
         step = Step(node, precision, held)
         value = compute(step)
         depths[node] = 1 + max((depths.get(operand, 0) for operand in node.operands), default=0)
         if depths[node] > _DEEPEST and isinstance(value, Real):
-            value, depths[node] = settled(value), 0
-        held[node] = Held(value, step.rounds)
+            value = settled(value)
+            depths[node] = 0
+        held[node] = NodeValue(value, step.rounds)
     return held
 
 
 def by_rule(step: Step) -> Value:
+    """The value of a step, by its rule. PyTorch itself computes integers from exact integers."""
     node = step.node
     if node.op == CONSTANT:
         values: Value = Real(node.first, step.precision) if is_float(node.dtype) else node.first
@@ -43,15 +46,17 @@ def by_rule(step: Step) -> Value:
     if node.op == UNSET:
         return Real(np.zeros(node.shape), step.precision).open_where(True)
     rule = RULES.get(node.op)
-    whole = not any(isinstance(step.value(operand), Real) for operand in node.operands)
-    if not (rule and rule.takes(node.function)) or (whole and rule.is_aten and not step.is_float):
+    if rule is None or not rule.takes(node.function):
+        return by_torch(step)
+    has_reals = any(isinstance(step.value(operand), Real) for operand in node.operands)
+    if rule.is_aten and not has_reals and not step.is_float:
         return by_torch(step)
     value: Value = shaped(rule.apply(step), node)
     return value
 
 
 def shaped(value: Any, node: Node) -> Any:
-    """A rule may keep the axes that it reduces, and need not broadcast."""
+    """A value in its node's shape. A rule may keep the axes it reduces, and need not broadcast."""
     if value.shape == node.shape:
         return value
     if not np.prod(node.shape):  # such as the statistics that a batch norm does not save
@@ -64,6 +69,7 @@ def shaped(value: Any, node: Node) -> Any:
 
 
 def settled(real: Real) -> Real:
+    """The same `Real` with its bounds computed now, so that it no longer needs earlier steps."""
     if real.is_exact:
         return real
     bounds = real.settled()

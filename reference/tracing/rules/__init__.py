@@ -3,9 +3,9 @@
 A rule adapts the operator's arguments onto reference/primitives/.
 
 step.py       what a rule is given, and how it is declared
-integers.py   integers and masks, which PyTorch computes exactly; comparisons and casts
+integers.py   integers and masks, which PyTorch computes exactly
 freedoms/     what a kernel may do across several steps, such as collecting like terms
-elementwise/  arithmetic, elementary functions and activations
+elementwise/  arithmetic, elementary functions, comparisons, casts and activations
 reducing/     sums, contractions, softmax, norms, pooling and sorts
 indexing/     views, gathers, scatters and interpolation
 gradients/    the operators that autograd calls for convolution, softmax, norms and activations
@@ -17,7 +17,6 @@ from opcert.reference.tracing.rules import (  # noqa: F401 (each declares its ru
     elementwise,
     gradients,
     indexing,
-    integers,
     reducing,
 )
 from opcert.reference.tracing.rules.step import RULES

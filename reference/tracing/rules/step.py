@@ -22,26 +22,29 @@ Value = Real | Array
 #: The node's shape and dtype say all that these arguments do.
 _IMPLIED = {"dtype", "keepdim", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 #: A step in float32 is taken to err by this many roundings, so that a kernel may rearrange it.
-_WIDE_ROUNDINGS = 2
+WIDE_ROUNDINGS = 2
 #: A kernel may compute a constant such as 1/√d itself, to so many ULP.
 _CONSTANT_ULPS = 2
 
 
 @dataclass
-class Held:
+class NodeValue:
     """The value of a node."""
 
     value: Value
-    #: It has yet to be rounded into the node's dtype.
+    #: Whether the value has yet to be rounded into the node's dtype.
     rounds: bool
+    #: The value after that rounding, kept once a step has asked for it.
     stored: Real | None = None
 
 
 class Step:
     """The node that a rule is to compute, with the values of the nodes before it."""
 
-    def __init__(self, node: Node, precision: Precision, held: dict[Node, Held]) -> None:
-        self.node, self.precision, self.held = node, precision, held
+    def __init__(self, node: Node, precision: Precision, held: dict[Node, NodeValue]) -> None:
+        self.node = node
+        self.precision = precision
+        self.held = held
         self.is_float = is_float(node.dtype)
         #: Whether the result has yet to be rounded into the node's dtype.
         self.rounds = False
@@ -76,18 +79,19 @@ class Step:
         return held.stored
 
     def unrounded(self, operand: Any) -> Real:
-        """For a step that only picks among its operands, so that their rounding can wait."""
+        """An operand before its rounding, which can wait if this step only picks among operands."""
         if not isinstance(operand, Node) or operand.dtype != self.node.dtype:
             return self.real(operand)
         self.rounds |= self.held[operand].rounds
         return self._lifted(self.value(operand))
 
     def number(self, value: float, dtype: DType) -> Real:
-        """A kernel may round a Python number to its working precision, or to `dtype`."""
+        """A Python number, which a kernel may round to its working precision, or to `dtype`."""
         real = Real(value, self.precision)
         return _converted(real, dtype if is_float(dtype) else self.precision.working)
 
     def factor(self, operand: Any) -> Real:
+        """As `real`, for a factor. If it is an inexact number, a kernel may have computed it."""
         real = self.real(operand)
         is_constant = not isinstance(operand, Node) and not real.is_exact
         return real.within_ulps(_CONSTANT_ULPS) if is_constant else real
@@ -97,12 +101,13 @@ class Step:
 
 
 def _digits(dtype: DType) -> int:
-    return (
-        limits(dtype).digits if is_float(dtype) else 1 if dtype.kind == "b" else 8 * dtype.itemsize
-    )
+    if is_float(dtype):
+        return limits(dtype).digits
+    return 1 if dtype.kind == "b" else 8 * dtype.itemsize
 
 
 def _converted(real: Real, dtype: DType) -> Real:
+    """An operand that may first be rounded into this dtype, or into the working precision."""
     narrowest = min(dtype, real.precision.working, key=_digits)
     if real.is_exact and np.array_equal(rounded(real.value, narrowest), real.value, equal_nan=True):
         return real
@@ -114,7 +119,7 @@ def stored(real: Real, dtype: DType) -> Real:
 
     The rounding may go either way, since a kernel may hold a multiple of the value, as flash
     attention does. What the working precision holds exactly stays exact. Rounding into 8 bits is
-    what such a function is for, so it is neither optional nor loose.
+    the very job of a quantiser, so that rounding must be done, and to nearest.
     """
     precision = real.precision
     if dtype.itemsize == 1:
@@ -122,7 +127,7 @@ def stored(real: Real, dtype: DType) -> Real:
     is_narrow = _digits(dtype) < _digits(precision.working)
     dtype = dtype if is_narrow else precision.working
     info = limits(dtype)
-    u = 2.0**-info.digits * (1 if is_narrow else _WIDE_ROUNDINGS)
+    u = 2.0**-info.digits * (1 if is_narrow else WIDE_ROUNDINGS)
     lost = info.tiny if precision.flushes else info.least
 
     def bounds(select: Subset) -> list[Interval]:
@@ -130,9 +135,9 @@ def stored(real: Real, dtype: DType) -> Real:
         low = np.where(lo < 0, lo * (1 + u) - lost, np.maximum(lo * (1 - u) - lost, 0))
         high = np.where(hi > 0, hi * (1 + u) + lost, np.minimum(hi * (1 - u) + lost, 0))
         if is_narrow:
-            return [
-                (np.where(low < -info.max, -np.inf, low), np.where(high > info.max, np.inf, high))
-            ]
+            low = np.where(low < -info.max, -np.inf, low)
+            high = np.where(high > info.max, np.inf, high)
+            return [(low, high)]
         exact = (lo == hi) & (lo.astype(dtype) == lo)
         return [(np.where(exact, lo, low), np.where(exact, hi, high))]
 
@@ -140,15 +145,16 @@ def stored(real: Real, dtype: DType) -> Real:
 
 
 @dataclass(frozen=True)
-class Rule:
-    #: It gets the step, the first argument by position, and the others by their schema's names.
+class AtenRule:
+    #: It is called with the step, the first argument, and the others by their schema's names.
     function: Callable[..., Any]
-    #: Its result needs no rounding of its own.
+    #: Whether the result needs no rounding into the node's dtype.
     exact: bool
+    #: False for a view and a write, which the recorder makes.
     is_aten: bool
 
     def takes(self, overload: Any) -> bool:
-        """An overload with an argument that the rule does not know is left to PyTorch."""
+        """Whether the rule knows all the overload's arguments. If not, PyTorch decomposes it."""
         return not self.is_aten or _binds(self.function, overload)
 
     def apply(self, step: Step) -> Value:
@@ -171,7 +177,7 @@ def _binds(function: Callable[..., Any], overload: Any) -> bool:
     return True
 
 
-RULES: dict[str, Rule] = {}
+RULES: dict[str, AtenRule] = {}
 
 
 def rule(*names: str, exact: bool = False) -> Callable[[F], F]:
@@ -183,7 +189,7 @@ def rule(*names: str, exact: bool = False) -> Callable[[F], F]:
 
     def declare(function: F) -> F:
         for name in names:
-            RULES[name] = Rule(function, exact, name not in (VIEW, WRITE))
+            RULES[name] = AtenRule(function, exact, name not in (VIEW, WRITE))
         return function
 
     return declare
@@ -192,5 +198,7 @@ def rule(*names: str, exact: bool = False) -> Callable[[F], F]:
 def axes_of(dim: Any, x: Node | Real) -> tuple[int, ...]:
     """The axes that a reduction's `dim` names. None and an empty list mean all of them."""
     rank = len(x.shape)
-    dims = [dim] if isinstance(dim, int) else dim or range(rank)
-    return tuple(sorted(axis % rank for axis in dims)) if rank else ()
+    if not rank:
+        return ()
+    dims = [dim] if isinstance(dim, int) else dim
+    return tuple(sorted(axis % rank for axis in dims or range(rank)))

@@ -1,6 +1,7 @@
 """Rules for operators that compute each element on its own.
 
 arithmetic.py   + - × ÷, powers and elementary functions
+comparisons.py  comparisons, casts and roundings to whole numbers
 choices.py      where, clamp and the like
 activations.py  gelu, silu and the like
 """
@@ -9,4 +10,5 @@ from opcert.reference.tracing.rules.elementwise import (  # noqa: F401 (each dec
     activations,
     arithmetic,
     choices,
+    comparisons,
 )

@@ -8,10 +8,10 @@ from opcert.reference.primitives import activations, slopes
 from opcert.reference.primitives.elementwise import quotient
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.elementwise.choices import chosen
-from opcert.reference.tracing.rules.integers import compared
+from opcert.reference.tracing.rules.elementwise.comparisons import compared
 from opcert.reference.tracing.rules.step import Step, rule
 
-_PLAIN: dict[str, Callable[[Real], Real]] = {
+_WITHOUT_ARGUMENTS: dict[str, Callable[[Real], Real]] = {
     "silu": activations.swish,
     "mish": activations.mish,
     "hardsigmoid": activations.hard_sigmoid,
@@ -19,9 +19,9 @@ _PLAIN: dict[str, Callable[[Real], Real]] = {
 }
 
 
-@rule(*_PLAIN)
-def plain(step: Step, x: Node) -> Real:
-    return _PLAIN[step.node.op](step.real(x))
+@rule(*_WITHOUT_ARGUMENTS)
+def without_arguments(step: Step, x: Node) -> Real:
+    return _WITHOUT_ARGUMENTS[step.node.op](step.real(x))
 
 
 @rule("gelu")
@@ -42,9 +42,12 @@ def elu(step: Step, x: Node, alpha: float, scale: float, input_scale: float) -> 
 @rule("softplus")
 def softplus(step: Step, x: Node, beta: float, threshold: float) -> Real:
     real = step.real(x)
-    y = activations.softplus(t := activations.scaled(real, beta))
-    y = y if beta == 1 else quotient(y, step.real(beta))
-    # Past the usual threshold of 20, x and the formula differ by far less than a rounding.
+    t = activations.scaled(real, beta)
+    y = activations.softplus(t)
+    if beta != 1:
+        y = quotient(y, step.real(beta))
+    # Past the usual threshold of 20, x and the formula differ by far less than a rounding. So a
+    # kernel may keep to the formula, whose logarithm has 3 ULP and whose sum has one more.
     linear = compared(step, "gt", t, t.lift(threshold))
     return chosen(linear, real.within_ulps(4), y)
 
@@ -62,5 +65,7 @@ def gate_backward(step: Step, grad: Node, self: Node) -> Real:
 
 def _times(step: Step, slope: slopes.Slope, grad: Node) -> Real:
     """In a gated unit the gradient is a product, whose factors a kernel may take in any order."""
-    y, factors = slope.times(step.real(grad)), grad.args.values()
-    return either(y, slope.times(*map(step.real, factors))) if grad.op == "mul" else y
+    y = slope.times(step.real(grad))
+    if grad.op != "mul":
+        return y
+    return either(y, slope.times(*map(step.real, grad.args.values())))

@@ -29,22 +29,24 @@ from opcert.reference.tracing.rules.step import Step, rule
 _LONGEST_RUN = 6
 
 
-def _runs_on(step: Step, operand: Any, ops: Collection[str]) -> bool:
+def _continues_run(step: Step, operand: Any, ops: Collection[str]) -> bool:
     """Whether an operand is an earlier step of the same run, with no narrow rounding between."""
     if not isinstance(operand, Node) or operand.op not in ops or operand.dtype != step.node.dtype:
         return False
-    plain = operand.args.get("alpha", 1) == 1 and not operand.args.get("rounding_mode")
+    has_options = operand.args.get("alpha", 1) != 1 or operand.args.get("rounding_mode")
     is_square = operand.first is operand.args["other"]
-    return plain and not is_square and operand.dtype.itemsize >= 4 and step.is_float
+    return not has_options and not is_square and operand.dtype.itemsize >= 4 and step.is_float
 
 
 def _run(step: Step, ops: Collection[str]) -> list[tuple[Any, bool]]:
     """The operands of the run that ends in this step, each with whether it is a divisor."""
-    parts, k = [(step.node, False)], 0
+    parts = [(step.node, False)]
+    k = 0
     while k < len(parts) < _LONGEST_RUN:
         node, divides = parts[k]
-        if node is step.node or (not divides and _runs_on(step, node, ops)):
-            parts[k : k + 1] = (node.first, False), (node.args["other"], node.op == "div")
+        if node is step.node or (not divides and _continues_run(step, node, ops)):
+            # The step gives way to its two operands, and the first of them is looked at next.
+            parts[k : k + 1] = [(node.first, False), (node.args["other"], node.op == "div")]
         else:
             k += 1
     return parts
@@ -53,8 +55,11 @@ def _run(step: Step, ops: Collection[str]) -> list[tuple[Any, bool]]:
 @rule(*SUMS)
 def add(step: Step, x: Any, other: Any, alpha: float = 1) -> Real:
     """A run of sums may be taken in any order. Open: only some orders overflow."""
-    a, b = map(step.real, (other, x) if step.node.op == "rsub" else (x, other))
-    b = b if alpha == 1 else b * step.factor(alpha)
+    a, b = step.real(x), step.real(other)
+    if step.node.op == "rsub":
+        a, b = b, a
+    if alpha != 1:
+        b = b * step.factor(alpha)
     y = a + b if step.node.op == "add" else a - b
     if step.node.goes_into(SOFTMAXES):
         # A kernel may skip what a mask of -∞ hides, and so never see a NaN there.
@@ -62,9 +67,11 @@ def add(step: Step, x: Any, other: Any, alpha: float = 1) -> Real:
     if step.node.op == "sub":
         y = with_maximum_taken_off(step, y)
     y = with_factor_taken_out(step, with_like_terms_collected(step, y))
-    if alpha != 1 or len(terms := _run(step, SUMS)) < 3:
+    terms = _run(step, SUMS)
+    if alpha != 1 or len(terms) < 3:
         return y
     size = reduce(np.add, (np.abs(step.real(term).value) for term, _ in terms))
+    # Of the n - 1 additions, the last is allowed by all bounds.
     error = (len(terms) - 2) * step.precision.u
     return y.within(lambda size: error * size, size).open_where(step.precision.overflows(size))
 
@@ -105,11 +112,16 @@ def _is_constant(operand: Any) -> bool:
 
 
 def _in_any_order(step: Step) -> Real | None:
-    """A run of three factors or more. A divisor may act through its reciprocal."""
-    if len(parts := _run(step, ("mul", "div"))) < 3:
+    """The product of a run of three factors or more, or None if the step ends no such run."""
+    parts = _run(step, ("mul", "div"))
+    if len(parts) < 3:
         return None
-    factors = [(step.factor(part), divides) for part, divides in parts]
-    y: Real = product(*(quotient(1, f).within_roundings(2) if d else f for f, d in factors))
+    factors = []
+    for part, divides in parts:
+        factor = step.factor(part)
+        # A divisor may act through its reciprocal, or divide another partial product than here.
+        factors.append(quotient(1, factor).within_roundings(2) if divides else factor)
+    y: Real = product(*factors)
     return y
 
 

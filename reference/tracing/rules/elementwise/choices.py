@@ -6,12 +6,12 @@ from opcert.reference.arithmetic.combining import either, where
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.primitives.elementwise import maximum, minimum
 from opcert.reference.tracing.graph import Node
-from opcert.reference.tracing.rules.integers import compared
+from opcert.reference.tracing.rules.elementwise.comparisons import compared
 from opcert.reference.tracing.rules.step import Step, Value, rule
 
 
 def chosen(condition: Value, a: Real, b: Real) -> Real:
-    """Where right kernels may differ on the condition, either operand is accepted."""
+    """a where the condition holds, b elsewhere, and either where the condition is uncertain."""
     if not isinstance(condition, Real):
         return where(condition, a, b)
     lo, hi, open = condition.settled()
@@ -44,8 +44,10 @@ def threshold_backward(step: Step, grad: Node, self: Node, threshold: float) -> 
 @rule("clamp", "clamp_min", "clamp_max", exact=True)
 def clamp(step: Step, x: Node, min: Any = None, max: Any = None) -> Real:
     y = step.unrounded(x)
-    for limit, extreme in (min, maximum), (max, minimum):
-        y = y if limit is None else extreme(y, step.unrounded(limit))
+    if min is not None:
+        y = maximum(y, step.unrounded(min))
+    if max is not None:
+        y = minimum(y, step.unrounded(max))
     return y
 
 

@@ -14,7 +14,7 @@ from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.step import Step
-from opcert.reference.tracing.sources import Link, links
+from opcert.reference.tracing.sources import Origin, origins
 from opcert.specs.dtypes import Array
 
 _GATHERS = ("index", "index_select", "gather", "repeat")
@@ -28,7 +28,7 @@ class _Parts(NamedTuple):
 
 
 def with_scales_applied_later(step: Step, result: Real, x: Node, y: Node) -> Real:
-    """For the matrix product of x and y.
+    """Widen the bounds of x @ y, if an operand has a scale that may be applied after the sum.
 
     What an unscaled term loses to underflow is then scaled. Where an unscaled sum may overflow, or
     a scale is infinite, the result may be NaN or an infinity.
@@ -40,6 +40,7 @@ def with_scales_applied_later(step: Step, result: Real, x: Node, y: Node) -> Rea
 
     @cache
     def effects() -> tuple[Array, Array] | None:
+        """What each result may lose to underflow, and whether it may overflow. None if neither."""
         a = _parts(step, x, products[0], axis=-1)
         b = _parts(step, y, products[1], axis=max(len(y.shape) - 2, 0))
         least = prod(p.unscaled.min(initial=1, where=p.unscaled > 0) for p in (a, b))
@@ -47,13 +48,14 @@ def with_scales_applied_later(step: Step, result: Real, x: Node, y: Node) -> Rea
         is_infinite = any(np.isinf(p.scale).any() for p in (a, b))
         if least >= precision.tiny and most < precision.max / 2 and not is_infinite:
             return None
-        lost = precision.underflow * np.matmul(*(p.scale * (p.unscaled > 0) for p in (a, b)))
+        lost = precision.underflow * np.matmul(*(p.scale * np.sign(p.unscaled) for p in (a, b)))
         sizes = np.matmul(a.unscaled, b.unscaled) * (1 + (2 * x.shape[-1] + 1) * precision.u)
         return np.nan_to_num(lost, posinf=0), (sizes >= precision.max) | ~np.isfinite(lost)
 
     def bounds(select: Subset) -> list[Interval]:
         intervals = list(result.intervals(select))
-        if (found := effects()) is None:
+        found = effects()
+        if found is None:
             return intervals
         lost, overflows = map(select, found)
         return with_nonfinite([(lo - lost, hi + lost) for lo, hi in intervals], overflows)
@@ -61,14 +63,17 @@ def with_scales_applied_later(step: Step, result: Real, x: Node, y: Node) -> Rea
     return result.with_bounds(bounds)
 
 
-def _product_in(operand: Node) -> Link | None:
+def _product_in(operand: Node) -> Origin | None:
     """The product or quotient of which an operand is a copy."""
-    if not (node := operand.comes_from(("mul", "div"))) or node.args.get("rounding_mode"):
+    node = operand.comes_from(("mul", "div"))
+    if node is None or node.args.get("rounding_mode"):
         return None
-    return next(link for link in links(operand) if link.node is node)
+    return next(origin for origin in origins(operand) if origin.node is node)
 
 
-def _parts(step: Step, operand: Node, product: Link | None, axis: int) -> _Parts:
+def _parts(step: Step, operand: Node, product: Origin | None, axis: int) -> _Parts:
+    """The scale is 1, unless a factor of the product is constant over blocks along the axis."""
+
     def laid_out(factor: object) -> Array:
         assert product
         sizes = np.broadcast_to(np.abs(step.real(factor).value), product.node.shape)
@@ -79,16 +84,17 @@ def _parts(step: Step, operand: Node, product: Link | None, axis: int) -> _Parts
         first, other = product.node.first, product.node.args["other"]
         divides = product.node.op == "div"
         if _has_blocks(other, product, axis):
-            unscaled, scale = laid_out(first), 1 / laid_out(other) if divides else laid_out(other)
+            unscaled = laid_out(first)
+            scale = 1 / laid_out(other) if divides else laid_out(other)
         elif not divides and _has_blocks(first, product, axis):
             unscaled, scale = laid_out(other), laid_out(first)
     return _Parts(np.nan_to_num(unscaled, posinf=0), scale)
 
 
-def _has_blocks(factor: object, product: Link, axis: int) -> bool:
+def _has_blocks(factor: object, product: Origin, axis: int) -> bool:
     """Whether one element of a factor serves neighbours along this axis of the operand."""
     if not isinstance(factor, Node) or factor.comes_from(_GATHERS):
         return True
-    *_, source = (link for link in links(factor) if link.is_copy)
+    *_, source = (origin for origin in origins(factor) if origin.is_copy)
     places = np.broadcast_to(source.places(), product.node.shape).ravel()[product.places()]
     return places.shape[axis] == 1 or bool((np.diff(places, axis=axis) == 0).any())

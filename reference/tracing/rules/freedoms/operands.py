@@ -12,34 +12,41 @@ from opcert.reference.tracing.rules.freedoms.rearranging import constants_after,
 from opcert.reference.tracing.rules.step import Step, stored
 from opcert.specs.dtypes import DType, is_float, limits, rounded
 
-#: The rules of these have allowed for the rounding already.
+#: The rules of these operators have allowed for the rounding already.
 _ROUNDED_BY_THEIR_RULES = SOFTMAXES | {"_softmax_backward_data"}
 
 
 def as_multiplied(step: Step, x: Node, y: Node) -> tuple[Real, Real]:
-    """A 16-bit kernel is one whose first float input has 16 bits."""
+    """Two operands as a kernel may multiply them. A 16-bit kernel may round them to its dtype.
+
+    That is a kernel whose first float input has 16 bits.
+    """
     inputs = (node.dtype for node in step.held if node.op == INPUT and is_float(node.dtype))
     dtype = next(inputs, step.precision.working)
     if dtype.itemsize != 2:
         return step.real(x), step.real(y)
-    # PyTorch's attention puts the root of its scale on both. The caller's operands have none.
+    # PyTorch's decomposition of attention multiplies both operands by the root of its scale. A
+    # kernel takes the caller's operands, which have 16 bits already.
     if step.node.goes_into(["_safe_softmax"], SCORING) and _scale(step, x) == _scale(step, y) != 1:
         a, b = step.real(x), step.real(y)
     else:
         a, b = _maybe_rounded(step, x, dtype), _maybe_rounded(step, y, dtype)
     if step.node.goes_into(SOFTMAXES, SCORING):
         scale = _scale(step, y) * prod(constants_after(step, step.node, COPIES))
-        a = a if scale == 1 else _maybe_scaled_and_rounded(a, scale, dtype)
+        if scale != 1:
+            a = _maybe_scaled_and_rounded(a, scale, dtype)
     return a, b
 
 
 def _scale(step: Step, operand: Node) -> float:
+    """The size of the constant by which an operand was last multiplied, or 1."""
     scaled = scaling(step, operand.comes_from(("mul", "div")))
     return scaled[1] if scaled else 1
 
 
 def _maybe_rounded(step: Step, operand: Node, dtype: DType) -> Real:
-    real, source = step.real(operand), operand
+    real = step.real(operand)
+    source = operand
     while source.op in COPIES and source.dtype != dtype:
         source = source.first
     if source.dtype == dtype or source.op in _ROUNDED_BY_THEIR_RULES:

@@ -26,7 +26,7 @@ def _is_tensor(operand: Any) -> bool:
 
 
 def _size_of(step: Step, constant: Any) -> float | None:
-    """None for a tensor, for one that a later step computes, and for 0, ∞ and NaN."""
+    """A constant's magnitude. None for a tensor, a constant not yet computed, 0, ∞ and NaN."""
     if _is_tensor(constant) or (isinstance(constant, Node) and constant not in step.held):
         return None
     size = abs(float(step.real(constant).value if isinstance(constant, Node) else constant))
@@ -39,10 +39,9 @@ def scaling(step: Step, node: Any) -> tuple[Node, float] | None:
         return None
     x, other = node.first, node.args["other"]
     if size := _size_of(step, other):
-        return x, size if node.op == "mul" else 1 / size
-    if node.op == "mul" and (size := _size_of(step, x)):
-        return other, size
-    return None
+        return x, (size if node.op == "mul" else 1 / size)
+    size = _size_of(step, x) if node.op == "mul" else None
+    return (other, size) if size else None
 
 
 def with_factor_taken_out(step: Step, y: Real) -> Real:
@@ -72,18 +71,21 @@ class _Term(NamedTuple):
 
 def _terms(step: Step) -> list[_Term]:
     """The terms of the sum that ends in this step, with its constants multiplied out."""
-    waiting, terms = [_Term(step.node, 1.0)], list[_Term]()
+    waiting = [_Term(step.node, 1.0)]
+    terms: list[_Term] = []
     while waiting:
-        node, factor = term = waiting.pop()
+        node, factor = waiting.pop()
         has_room = len(waiting) + len(terms) + 2 <= _MOST_TERMS
         if scaled := scaling(step, node):
             waiting.append(_Term(scaled[0], factor * scaled[1]))
         elif _is_tensor(node) and node.op in SUMS and has_room:
-            first, second = (node.first, node.args["other"])[:: -1 if node.op == "rsub" else 1]
+            first, second = node.first, node.args["other"]
+            if node.op == "rsub":
+                first, second = second, first
             alpha = abs(node.args.get("alpha", 1))
             waiting += [_Term(first, factor), _Term(second, factor * alpha)]
         else:
-            terms.append(term)
+            terms.append(_Term(node, factor))
     return terms
 
 
@@ -100,7 +102,8 @@ def with_like_terms_collected(step: Step, y: Real) -> Real:
     Of the n - 1 additions, each is either still there or has become a sum of coefficients. The
     last rounding is allowed by all bounds, and in its place comes the product with that sum.
     """
-    if not (step.is_float and _has_like_terms(terms := _terms(step))):
+    terms = _terms(step) if step.is_float else []
+    if not _has_like_terms(terms):
         return y
     error = (len(terms) - 1) * step.precision.u
 
@@ -144,21 +147,24 @@ def with_constants_moved(step: Step, y: Real) -> Real:
         return y
     later = prod(min(constant, 1) for constant in constants_after(step, step.node, SUMS))
     divides = step.node.op == "div"
-    for held, factor in [(x, other)] if divides else [(x, other), (other, x)]:
-        own, others = _constants_before(step, held), _constants_before(step, factor)
-        gain = max(own, 1) * max(others if divides else 1 / others, 1) / later
+    # The operand that takes the constants, and the other one. A divisor takes none.
+    choices = [(x, other)] if divides else [(x, other), (other, x)]
+    for operand, factor in choices:
+        taken_off = _constants_before(step, operand)
+        taken_over = _constants_before(step, factor)
+        gain = max(taken_off, 1) * max(taken_over if divides else 1 / taken_over, 1) / later
         if gain > 1:
-            y = _with_underflow(y, step.real(held), step.real(factor), gain, divides)
+            y = _with_underflow(y, step.real(operand), step.real(factor), gain, divides)
     return y
 
 
-def _with_underflow(y: Real, held: Real, factor: Real, gain: float, divides: bool) -> Real:
+def _with_underflow(y: Real, operand: Real, factor: Real, gain: float, divides: bool) -> Real:
     precision = y.precision
 
-    def lost(held: Array, factor: Array) -> Array:
-        size, factor = np.abs(held), np.abs(1 / factor if divides else factor)
+    def lost(operand: Array, factor: Array) -> Array:
+        size, factor = np.abs(operand), np.abs(1 / factor if divides else factor)
         underflows = (size > 0) & (size < gain * precision.tiny)
         # Rounding to nearest errs by no more than the value itself.
         return np.where(underflows, np.minimum(gain * precision.underflow, size) * factor, 0)
 
-    return y.within(lost, held, factor)
+    return y.within(lost, operand, factor)

@@ -28,7 +28,7 @@ def _sum_of_exponentials(operand: Any, through: frozenset[str] = COPIES) -> Node
 
 
 def with_maximum_taken_off(step: Step, y: Real) -> Real:
-    """For x / Σexp, or x - log Σexp. A score of +∞, less the maximum, makes its whole row NaN."""
+    """Let x / Σexp or x - log Σexp be NaN in a row with +∞, as it is once the maximum is off."""
     other = step.node.args["other"]
     if _sum_of_exponentials(other, COPIES if step.node.op == "div" else COPIES | {"log"}):
         return also(y, step.real(other).value == np.inf, np.nan)
@@ -36,7 +36,7 @@ def with_maximum_taken_off(step: Step, y: Real) -> Real:
 
 
 def with_error_of_weights(step: Step, terms: Real) -> Real:
-    """For an exp. A kernel holds the terms of a softmax as shares of their sum."""
+    """Widen an exp that gives the terms of a softmax, which a kernel holds as shares of 1."""
     node = step.node
     total = node.goes_into(["sum"])
     if not (total and total.goes_into(("div", "log", "reciprocal"))):
@@ -57,13 +57,17 @@ def with_error_of_weights(step: Step, terms: Real) -> Real:
 
 
 def with_slope_from_the_result(step: Step, y: Real) -> Real:
-    """For the product with e in the gradient of s = 1 / (1 + e).
+    """Widen the product with e in the gradient of s = 1 / (1 + e).
 
     A kernel takes e / (1 + e) as 1 - s, which has the absolute error of the s that it stored.
     """
     grad, e = step.node.first, step.node.args["other"]
-    power = e.comes_from(["exp"]) if step.node.is_backward and isinstance(e, Node) else None
-    total = power.goes_into(["add"]) if power and not power.is_backward else None
+    if not (step.node.is_backward and isinstance(e, Node)):
+        return y
+    power = e.comes_from(["exp"])
+    if power is None or power.is_backward:
+        return y
+    total = power.goes_into(["add"])
     if not (total and total.args["other"] == 1 and total.goes_into(("div", "reciprocal"))):
         return y
     error = _SIGMOID_ROUNDINGS * step.precision.u + 2.0 ** -limits(total.dtype).digits

@@ -12,11 +12,12 @@ from opcert.reference.primitives.activations import cancelled
 from opcert.reference.primitives.slopes import Slope, elu_slope, hard_swish_slope
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.elementwise.choices import chosen
-from opcert.reference.tracing.rules.integers import compared
+from opcert.reference.tracing.rules.elementwise.comparisons import compared
 from opcert.reference.tracing.rules.step import Step, rule
 
 
 def _split(step: Step, x: Node, test: str, limit: Any, passed: Real, failed: Real) -> Real:
+    """`passed` where x compares with the limit as the ATen operator `test` says, else `failed`."""
     real = step.real(x)
     condition = compared(step, test, real, step.real(limit))
     return chosen(condition, passed, failed).open_where(np.isnan(real.value))

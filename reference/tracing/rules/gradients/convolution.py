@@ -11,22 +11,29 @@ from opcert.reference.tracing.rules.reducing.along_axes import sum_of
 from opcert.reference.tracing.rules.reducing.contractions import contracted, in_double
 from opcert.reference.tracing.rules.step import Step, rule
 
+#: The positions of the gradients among the results.
+_OF_INPUT, _OF_WEIGHT, _OF_BIAS = range(3)
+
 
 @rule("convolution_backward")
 def convolution(step: Step, grad: Node, input: Node, weight: Node, **geometry: Any) -> Real:
     """Open: a factor that is not finite may meet padding or the gaps of a stride, or skip them."""
     wanted, space = step.node.output, tuple(range(2, len(grad.shape)))
-    if wanted == 2:
+    if wanted == _OF_BIAS:
         return sum_of(step.real(grad), (0, *space))
-    name, other = ("weight", weight) if wanted == 0 else ("input", input)
-    only = [k == wanted for k in range(3)]
+    name, other = ("weight", weight) if wanted == _OF_INPUT else ("input", input)
+    only = [k == wanted for k in (_OF_INPUT, _OF_WEIGHT, _OF_BIAS)]
     bilinear = partial(in_double, step, ("grad_output", name), output_mask=only)
     y = contracted(step, bilinear, grad, other)
-    # The factor that slides over the other one.
-    slides = 1 if wanted == 0 or geometry["transposed"] else 0
-    marks = ~np.isfinite(step.real((grad, other)[slides]).value)
+    # Only the factor that slides over the other one meets padding.
+    other_slides = wanted == _OF_INPUT or geometry["transposed"]
+    marks = ~np.isfinite(step.real(other if other_slides else grad).value)
     if not marks.any():
         return y
-    factors = [np.ones(grad.shape), np.ones(other.shape)]
-    factors[slides] *= marks.any(space, keepdims=True)
-    return y.open_where((bilinear(*factors) > 0).any(space, keepdims=True))
+    planes = marks.any(space, keepdims=True)
+    first, second = np.ones(grad.shape), np.ones(other.shape)
+    if other_slides:
+        second = np.where(planes, second, 0)
+    else:
+        first = np.where(planes, first, 0)
+    return y.open_where((bilinear(first, second) > 0).any(space, keepdims=True))

@@ -1,4 +1,4 @@
-"""The gradients of layer, group and batch norm. That of the input is LayerNormGradV3's."""
+"""The gradients of layer, group and batch norm."""
 
 from collections.abc import Callable
 from math import prod
@@ -19,7 +19,10 @@ _OF_BETA = 2
 
 
 class _Norm(NamedTuple):
-    """All have the axes (batch, group, channel of the group, position), and broadcast."""
+    """The operands of a group norm's gradient.
+
+    All have the axes (batch, group, channel of the group, position), and broadcast.
+    """
 
     dy: Real
     x: Real
@@ -28,12 +31,14 @@ class _Norm(NamedTuple):
     gamma: Real
 
     def of_input(self) -> Real:
-        """For statistics over the last two axes."""
+        """The gradient of x, whose statistics were taken over the last two axes."""
         rows = *self.x.shape[:2], prod(self.x.shape[2:])
-        # The operator has one gamma for all rows. So it gets a power of two that none exceeds, and
-        # the rest of gamma goes into dy.
-        most = np.exp2(np.frexp(_finite_sizes(self.gamma).max(initial=1))[1] * 1.0)
-        dy, gamma = self.dy * (self.gamma / most), self.x.lift(np.full(rows[2], most))
+        # The primitive has one gamma for all rows. So it gets a power of two that none exceeds,
+        # and the rest of gamma goes into dy.
+        _, exponent = np.frexp(_finite_sizes(self.gamma).max(initial=1))
+        most = np.exp2(float(exponent))
+        dy = self.dy * (self.gamma / most)
+        gamma = self.x.lift(np.full(rows[2], most))
         rstd, centre = (part.reshape(*rows[:2], 1) for part in (self.rstd, self.centre))
         dx, _ = norm_gradients(dy.reshape(rows), self.x.reshape(rows), rstd, centre, gamma)
         return dx.reshape(self.x.shape).open_where(self._may_overflow((2, 3)))
@@ -45,14 +50,14 @@ class _Norm(NamedTuple):
         return y.open_where(self._may_overflow(axes))
 
     def _may_overflow(self, axes: tuple[int, ...]) -> Array:
-        """Whether those two sums may, before or after they are scaled by rstd."""
+        """Whether Σ dy·x or centre·Σ dy may overflow, before or after it is scaled by rstd."""
         x, centre, rstd = (_finite_sizes(part) for part in (self.x, self.centre, self.rstd))
         sizes = np.nan_to_num(np.abs(self.dy.value), posinf=np.inf).clip(1)
         terms = sizes * (x + centre + 1) * rstd.clip(1)
         return np.asarray(2 * terms.sum(axes, keepdims=True) >= self.x.precision.max)
 
     def gradients(self, axes: tuple[int, ...]) -> tuple[Callable[[], Real], ...]:
-        """Of the input, gamma and beta. The last two are summed over these axes."""
+        """The gradients of the input, gamma and beta. The last two are summed over these axes."""
         return self.of_input, lambda: self.of_gamma(axes), lambda: total(self.dy, axes)
 
 
@@ -61,6 +66,7 @@ def _finite_sizes(x: Real) -> Array:
 
 
 def _laid_out(step: Step, node: Node | None, shape: Shape) -> Real:
+    """An operand in this shape, or 1 if it is left out."""
     return step.real(node).reshape(shape) if node else Real(1, step.precision)
 
 
@@ -93,7 +99,8 @@ def batch_norm(
 ) -> tuple[Any, ...]:
     """As a group norm of one sample, with a group for each channel."""
     batch, channels, *space = input.shape
-    each, whole = (1, channels, 1, 1), (1, channels, 1, batch * prod(space))
+    each = (1, channels, 1, 1)
+    whole = (1, channels, 1, batch * prod(space))
     dy, x = (step.real(node).swapaxes(0, 1).reshape(whole) for node in (grad, input))
     names = ("save_mean", "save_invstd") if train else ("running_mean", "running_var")
     centre, spread, gamma = (_laid_out(step, others[name], each) for name in (*names, "weight"))
@@ -103,4 +110,5 @@ def batch_norm(
         dx: Real = norm.of_input() if train else product(dy, norm.rstd, gamma)
         return dx.reshape(channels, batch, *space).swapaxes(0, 1)
 
-    return of_input, *norm.gradients((3,))[1:]
+    _, of_gamma, of_beta = norm.gradients((3,))
+    return of_input, of_gamma, of_beta

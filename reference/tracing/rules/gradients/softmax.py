@@ -4,10 +4,10 @@ import numpy as np
 
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.primitives.reductions import total, total_of_exact_products
-from opcert.reference.primitives.softmax import MOST_DOUBT, softmax_gradient
+from opcert.reference.primitives.softmax import MOST_ERROR_OF_MAXIMUM, softmax_gradient
 from opcert.reference.tracing.graph import CONTRACTIONS, SCORING, SOFTMAXES, Node
 from opcert.reference.tracing.rules.step import Step, axes_of, rule, stored
-from opcert.reference.tracing.sources import Link, links
+from opcert.reference.tracing.sources import Origin, origins
 from opcert.specs.dtypes import Array, limits
 
 
@@ -17,10 +17,13 @@ def softmax(step: Step, grad: Node, output: Node, dim: int, input_dtype: object)
     dy, y, axes = step.real(grad), step.real(output), axes_of(dim, grad)
     if step.is_alone:
         return softmax_gradient(y, dy, total_of_exact_products(y, dy, axes))
-    # As for any ∞·0 in a gradient. It comes from the logarithm of a weight of 0.
+    # ∞·0 is open, as anywhere in a gradient. Here it comes from the logarithm of a weight of 0.
     s = total((y * dy).open_where((y.value == 0) & np.isinf(dy.value)), axes)
-    products = (link for link in links(grad) if link.node.op in ("mm", "bmm") and link.is_copy)
-    if (product := next(products, None)) is None:
+    products = (
+        origin for origin in origins(grad) if origin.node.op in ("mm", "bmm") and origin.is_copy
+    )
+    product = next(products, None)
+    if product is None:
         return softmax_gradient(y, dy, s)
     s = s.within(lambda error: error, _through_the_output(step, product, y.value, axes))
     # Flash attention rounds the result into the inputs' dtype, for the products that follow.
@@ -28,21 +31,21 @@ def softmax(step: Step, grad: Node, output: Node, dim: int, input_dtype: object)
     return dx.open_where(_may_skip_nonfinite(step, output, dy))
 
 
-def _through_the_output(step: Step, product: Link, y: Array, axes: tuple[int, ...]) -> Array:
-    """With dy = dO·Vᵀ, flash attention takes s as Σ dO·O, from the O = y·V that it has stored.
+def _through_the_output(step: Step, product: Origin, y: Array, axes: tuple[int, ...]) -> Array:
+    """The error of s = Σ y·dy in flash attention, where dy = dO·Vᵀ.
 
-    That is the same double sum in the other order, with one rounding into the inputs' dtype. It is
-    infinite, which leaves the row open, if a sum may overflow while each value still has weight 1.
+    It takes s as Σ dO·O, from the O = y·V that it has stored. That is the same double sum in the
+    other order, with one rounding into the inputs' dtype. The error is infinite,
+    which leaves the row open, if a sum may overflow while each value still has weight 1.
     """
     precision, storage = step.precision, limits(step.precision.storage)
     do, v = (np.abs(step.real(operand).value) for operand in product.node.operands)
     terms = do.shape[-1] + np.prod([y.shape[axis] for axis in axes])
     relative = 2.0**-storage.digits + 2 * (terms + 1) * precision.u
     lost = max(storage.least, terms * precision.underflow)
-    errors, sizes = (
-        np.matmul(*pair).ravel()[product.places()]
-        for pair in ((do, v * relative + lost), (do.clip(1), v * np.exp(MOST_DOUBT)))
-    )
+    places = product.places()
+    errors = np.matmul(do, v * relative + lost).ravel()[places]
+    sizes = np.matmul(do.clip(1), v * np.exp(MOST_ERROR_OF_MAXIMUM)).ravel()[places]
     fits = sizes.sum(axes, keepdims=True) < precision.max
     return np.where(fits, (y * errors).sum(axes, keepdims=True), np.inf)
 
@@ -50,6 +53,8 @@ def _through_the_output(step: Step, product: Link, y: Array, axes: tuple[int, ..
 def _may_skip_nonfinite(step: Step, output: Node, dy: Real) -> bool:
     """Whether a weight of 0, which a kernel may skip, may meet NaN or ∞ in this or a later step."""
     softmax = output.comes_from(SOFTMAXES)
-    scores = softmax and softmax.first.comes_from(CONTRACTIONS, SCORING)
-    factors = [dy, step.real(output), *([step.real(scores)] if scores else [])]
+    scores = softmax.first.comes_from(CONTRACTIONS, SCORING) if softmax else None
+    factors = [dy, step.real(output)]
+    if scores:
+        factors.append(step.real(scores))
     return not all(np.isfinite(factor.value).all() for factor in factors)

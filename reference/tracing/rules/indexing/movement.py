@@ -1,6 +1,6 @@
 """Operators that only move elements. PyTorch moves their positions, and the bounds follow."""
 
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,12 @@ import torch
 
 from opcert.reference.arithmetic.real import Real, rearranged
 from opcert.reference.tracing.graph import VIEW, WRITE, Node
-from opcert.reference.tracing.rules.integers import called, doubt, plain
+from opcert.reference.tracing.rules.integers import exact_tensor, run_in_pytorch, uncertain
 from opcert.reference.tracing.rules.reducing.contractions import added_up
 from opcert.reference.tracing.rules.step import Step, Value, rule
 from opcert.specs.dtypes import Array
 
+#: Each element of their results is an element of an operand, a given number, or 0.
 _MOVES = """
     cat stack flip roll repeat tril triu constant_pad_nd im2col pixel_shuffle pixel_unshuffle
     reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d
@@ -22,7 +23,7 @@ _MOVES = """
     diagonal_backward channel_shuffle split_with_sizes_copy _upsample_nearest_exact1d
     _upsample_nearest_exact2d _upsample_nearest_exact3d
 """.split()  # noqa: SIM905
-#: The gradient of each adds up the gradients of the copies of an element.
+#: The gradient of each of these operators adds up the gradients of the copies of an element.
 _GATHERS = """
     embedding_dense max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d
     adaptive_max_pool3d reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d
@@ -53,12 +54,14 @@ def fill(step: Step, x: Node, value: Any) -> Real:
 
 @rule(*_MOVES, exact=True)
 def moved(step: Step, first: Any, **others: Any) -> Real:
-    """Open: right kernels may differ on where an element goes."""
-    node, parts = step.node, list[Real]()
+    """PyTorch runs the operator on positions, to say where each element goes. Open: an index is
+    uncertain."""
+    node = step.node
+    parts: list[Real] = []
     changes: dict[str, Any] = {}
 
     def positions(operand: Any) -> Any:
-        """Counted from 1, over all that is moved, since 0 stands for a 0."""
+        """The positions of an operand's elements among all that are moved. 0 stands for a zero."""
         if isinstance(operand, list):
             return list(map(positions, operand))
         start = 1 + sum(part.size for part in parts)
@@ -71,7 +74,9 @@ def moved(step: Step, first: Any, **others: Any) -> Real:
         is_data = isinstance(value, Node) or name in ("tensors", "value")
         if is_data and name not in _DIRECTIONS:
             changes[name] = positions(value)
-    index = called(node, lambda operand: plain(step, operand), **changes).astype(np.intp)
+    index = run_in_pytorch(node, lambda operand: exact_tensor(step, operand), **changes).astype(
+        np.intp
+    )
 
     def gathered(*arrays: Array) -> Array:
         flat = [np.zeros(1, arrays[0].dtype), *(array.ravel() for array in arrays)]
@@ -81,49 +86,48 @@ def moved(step: Step, first: Any, **others: Any) -> Real:
 
 
 def _misdirected(step: Step) -> Any:
-    """Marks the results that a doubtful index may reach. For most operators, that is all."""
+    """Marks the results that an uncertain index may reach. For most operators, that is all."""
     op, shape, args = step.node.op, step.node.shape, step.node.args
-    directions = [args.get(name) for name in _DIRECTIONS]
-    nodes: Sequence[Any] = [n for d in directions for n in (d if isinstance(d, list) else [d])]
-    marks = [doubt(step, node) for node in nodes if isinstance(node, Node)]
+    marks = []
+    for name in _DIRECTIONS:
+        given = args.get(name)
+        for node in given if isinstance(given, list) else [given]:
+            if isinstance(node, Node):
+                marks.append(uncertain(step, node))
     if not any(mark.any() for mark in marks):
         return False
-    if op in ("gather", "embedding"):
-        return marks[0] if op == "gather" else marks[0][..., None]
+    if op == "gather":
+        return marks[0]
+    if op == "embedding":
+        return marks[0][..., None]
     if "max_pool" in op:
         return marks[0].any(tuple(range(-2 if "2d" in op else -3, 0)), keepdims=True)
     if op in ("scatter", "scatter_add"):
         lines = marks[0].any(args["dim"], keepdims=True)
-        if all(own in (1, size) for own, size in zip(lines.shape, shape, strict=False)):
+        if all(length in (1, size) for length, size in zip(lines.shape, shape, strict=False)):
             return lines
     return True
 
 
 @rule("scatter", exact=True)
 def scatter(step: Step, x: Node, dim: int, index: Node, src: Any = None, value: Any = None) -> Real:
-    return _written_once(step, x, "value" if src is None else "src", torch.ops.aten.scatter_add)
+    """Open: two elements of `src` are written to one place, since either write may come last."""
+    result = moved(step, x)
+    if src is None:
+        return result
+    writes = torch.zeros(x.shape).scatter_add(dim, exact_tensor(step, index), torch.ones(src.shape))
+    return result.open_where(writes.numpy() > 1)
 
 
 @rule("index_put", exact=True)
 def index_put(step: Step, x: Node, indices: Any, values: Node, accumulate: bool) -> Real:
+    """Open: an element that is written twice, since either write may come last."""
     if accumulate:
         step.rounds = True
         return added_up(step, "self", "values").open_where(_misdirected(step))
-    return _written_once(step, x, "values", None)
-
-
-def _written_once(step: Step, x: Node, name: str, adding: Any) -> Real:
-    """Open: an element that is written twice, since either write may come last."""
-    result, args = moved(step, x), step.node.args
-    if name == "value":
-        return result
-    zeros, ones = torch.zeros(x.shape), torch.ones(args[name].shape)
-    if adding:
-        writes = adding(zeros, args["dim"], plain(step, args["index"]), ones).numpy()
-    else:
-        counted = {"self": zeros, name: ones, "accumulate": True}
-        writes = called(step.node, lambda operand: plain(step, operand), **counted)
-    return result.open_where(writes > 1)
+    counts = {"self": torch.zeros(x.shape), "values": torch.ones(values.shape), "accumulate": True}
+    writes = run_in_pytorch(step.node, partial(exact_tensor, step), **counts)
+    return moved(step, x).open_where(writes > 1)
 
 
 @rule("scatter_add")

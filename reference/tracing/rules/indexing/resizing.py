@@ -20,7 +20,10 @@ _A = -0.75
 _COORDINATE_ROUNDINGS = 4
 #: The absolute error of a weight, in u. A line may be taken as a + t·(b - a). The cubic has six
 #: steps, whose results are below 6 in size and are then multiplied by at most 2 twice.
-_LINE_ERROR, _CUBIC_ERROR = 4, 48
+_LINE_ERROR = 4
+_CUBIC_ERROR = 48
+#: The cubic is steepest where its distance is 0.6.
+_CUBIC_SLOPE = 1.35
 
 
 class _Taps(NamedTuple):
@@ -33,46 +36,66 @@ class _Taps(NamedTuple):
     vanishing: Array
 
     def weighted(self, x: Real) -> Real:
-        """Open: a + t·(b - a) may overflow or be ∞ - ∞, or a kernel may skip a NaN of weight 0."""
+        """Each input times its weight.
+
+        Open: a + t·(b - a) may overflow or be ∞ - ∞, or a kernel may skip a NaN of weight 0.
+        """
         unsure = (4 * np.abs(x.value) >= x.precision.max) | (np.isnan(x.value) & self.vanishing)
         return where(self.places < 0, 0, (x * self.weights).open_where(unsure))
 
 
 def _cubic(t: Array) -> Array:
-    near, far = ((_A + 2) * t - (_A + 3)) * t * t + 1, _A * (((t - 5) * t + 8) * t - 4)
-    return np.where(t <= 1, near, far * (t < 2))
+    """The weight of an input at the distance t."""
+    near = ((_A + 2) * t - (_A + 3)) * t * t + 1
+    far = _A * (((t - 5) * t + 8) * t - 4)
+    return np.asarray(np.select([t <= 1, t < 2], [near, far], 0))
 
 
 def _taps(step: Step, sizes: Shape, outputs: Shape, corners: bool, scales: Any) -> Iterator[_Taps]:
-    is_cubic, u = "cubic" in step.node.op, step.precision.u
+    """The axes that shrink come first, so that no step is larger than both input and output."""
+    factors = dict(enumerate(scales, 2))
+    for axis in sorted(factors, key=lambda axis: outputs[axis] / sizes[axis]):
+        yield _taps_along(step, axis, sizes[axis], outputs[axis], corners, factors[axis])
+
+
+def _taps_along(step: Step, axis: int, n: int, m: int, corners: bool, factor: Any) -> _Taps:
+    """For an axis that has n inputs and m outputs."""
+    is_cubic = "cubic" in step.node.op
+    u, exact = step.precision.u, step.precision.exact.type
     reach = 2 if is_cubic else 1
-    # The axes that shrink come first, so that no step is larger than both the input and the output.
-    for axis, factor in sorted(enumerate(scales, 2), key=lambda a: outputs[a[0]] / sizes[a[0]]):
-        n, m = sizes[axis], outputs[axis]
-        i = np.arange(m, dtype=step.precision.exact)[:, None]
-        if corners:
-            scale = i.dtype.type(n - 1) / (m - 1) if m > 1 else 0.0
-        else:
-            scale = 1 / i.dtype.type(factor) if factor else i.dtype.type(n) / m
-        at = scale * i if corners else scale * (i + 0.5) - 0.5
-        at = at if is_cubic else np.maximum(at, 0)
-        blur = _COORDINATE_ROUNDINGS * u * (abs(at) + 1) * (frexp(scale)[0] != 0.5)
-        places = np.floor(at).astype(int) + np.arange(-reach, reach + 2)
-        places = places[:, (abs(places - at) <= reach + blur).any(0)]
-        distance = abs(places - at)
-        weights = _cubic(distance) if is_cubic else np.maximum(1 - distance, 0)
-        # The cubic is steepest, at 1.35, where its distance is 0.6.
-        error = 1.35 * blur + _CUBIC_ERROR * u if is_cubic else blur + _LINE_ERROR * u
-        real = Real(weights, step.precision).within(lambda error: error, error)
-        # Some of PyTorch's kernels copy an axis that keeps its size, whatever its scale is.
-        real = real.open_where(n == m > 1 and scale != 1)
-        places = np.where(distance <= reach + blur, places.clip(0, n - 1), -1)
-        yield _Taps(axis, places, real, abs(weights) <= error)
+    # `at` is where each output lies among the inputs.
+    i = np.arange(m, dtype=exact)[:, None]
+    if corners:
+        scale = exact(n - 1) / (m - 1) if m > 1 else 0.0
+        at = scale * i
+    else:
+        scale = 1 / exact(factor) if factor else exact(n) / m
+        at = scale * (i + 0.5) - 0.5
+    if not is_cubic:
+        at = np.maximum(at, 0)
+    is_power_of_two = frexp(scale)[0] == 0.5
+    at_error = 0 if is_power_of_two else _COORDINATE_ROUNDINGS * u * (abs(at) + 1)
+
+    places = np.floor(at).astype(int) + np.arange(-reach, reach + 2)
+    places = places[:, (abs(places - at) <= reach + at_error).any(0)]
+    distance = abs(places - at)
+    if is_cubic:
+        weights = _cubic(distance)
+        error = _CUBIC_SLOPE * at_error + _CUBIC_ERROR * u
+    else:
+        weights = np.maximum(1 - distance, 0)
+        error = at_error + _LINE_ERROR * u
+    real = Real(weights, step.precision).within(lambda error: error, error)
+    # Some of PyTorch's kernels copy an axis that keeps its size, whatever its scale is.
+    real = real.open_where(n == m > 1 and scale != 1)
+    places = np.where(distance <= reach + at_error, places.clip(0, n - 1), -1)
+    return _Taps(axis, places, real, abs(weights) <= error)
 
 
 @rule(*_OPS)
 def interpolate(step: Step, x: Node, output_size: Any, align_corners: bool, **scales: Any) -> Real:
-    y, terms_in_all = step.real(x), 1
+    y = step.real(x)
+    terms_in_all = 1
     for taps in _taps(step, x.shape, step.node.shape, align_corners, scales.values()):
         terms = taps.weighted(y.swapaxes(taps.axis, -1)[..., taps.places])
         y = total(terms, -1).squeeze(-1).swapaxes(taps.axis, -1)

@@ -10,7 +10,7 @@ from opcert.reference.arithmetic.real import Real, Settled, settled_later
 from opcert.reference.primitives.elementwise import quotient
 from opcert.reference.primitives.reductions import total_into
 from opcert.reference.tracing.graph import CannotFollow, Node
-from opcert.reference.tracing.rules.integers import doubt, plain
+from opcert.reference.tracing.rules.integers import exact_tensor, uncertain
 from opcert.reference.tracing.rules.step import Step, rule
 from opcert.specs.dtypes import Array
 
@@ -30,6 +30,7 @@ def _reduced(x: Real, places: Array, count: int, how: str) -> Real:
         raise CannotFollow(f"a {how} of the elements that have one index")
 
     def folded(ufunc: np.ufunc, terms: Array) -> Array:
+        # A last row takes the terms whose place is -1.
         results = np.zeros((count + 1, *terms.T.shape[1:]), terms.dtype)
         results[places] = terms.T
         ufunc.at(results, places, terms.T)
@@ -48,25 +49,28 @@ def _reduced(x: Real, places: Array, count: int, how: str) -> Real:
 def scatter_reduce(
     step: Step, x: Node, dim: int, index: Node, src: Node, reduce: str, include_self: bool
 ) -> Real:
+    # A tensor of rank 0 counts as one of shape (1,).
     taken = tuple(np.indices(index.shape or (1,)).reshape(len(index.shape) or 1, -1))
-    terms, targets = step.real(src).reshape(src.shape or (1,))[taken], list(taken)
-    targets[dim] = plain(step, index).numpy().ravel()
-    places, own = np.ravel_multi_index(targets, x.shape or (1,)), np.arange(prod(x.shape))
+    terms = step.real(src).reshape(src.shape or (1,))[taken]
+    targets = list(taken)
+    targets[dim] = exact_tensor(step, index).numpy().ravel()
+    places = np.ravel_multi_index(targets, x.shape or (1,))
+    places_of_x = np.arange(prod(x.shape))
     if not include_self:
-        own[places] = -1
+        places_of_x[places] = -1
     terms = concatenate([step.real(x).reshape(-1), terms], 0)
-    y = _reduced(terms, np.concatenate([own, places]), own.size, reduce)
-    return y.open_where(doubt(step, index).any())
+    y = _reduced(terms, np.concatenate([places_of_x, places]), places_of_x.size, reduce)
+    return y.open_where(uncertain(step, index).any())
 
 
 @rule("_embedding_bag_forward_only", "_embedding_bag")
 def embedding_bag(step: Step, weight: Node, indices: Node, offsets: Node, **options: Any) -> Real:
-    """Its other results are only for its gradient, which has no rule."""
-    rows, starts = (plain(step, node).numpy() for node in (indices, offsets))
+    """The first result. The others serve only the gradient, which has no rule."""
+    rows, starts = (exact_tensor(step, node).numpy() for node in (indices, offsets))
     bags = np.searchsorted(starts, np.arange(rows.size), "right") - 1
     bags[(rows == options["padding_idx"]) | (bags >= step.node.shape[0])] = -1
     terms = step.real(weight)[rows].transpose()
     if factors := options["per_sample_weights"]:
         terms = terms * step.real(factors)
     y = _reduced(terms, bags, step.node.shape[0], _MODES[options["mode"]]).transpose()
-    return y.open_where(doubt(step, indices).any() | doubt(step, offsets).any())
+    return y.open_where(uncertain(step, indices).any() | uncertain(step, offsets).any())

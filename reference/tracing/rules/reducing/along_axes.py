@@ -18,7 +18,7 @@ from opcert.specs.dtypes import Array
 
 
 def _with_sign_kept(y: Real, x: Real, axes: tuple[int, ...]) -> Real:
-    """A sum of terms that are not negative is not negative, so that its root is a number."""
+    """Keep a sum y of terms x from going below 0 if no term does, so that its root is a number."""
 
     def settle() -> Settled:
         lo, hi, open = y.settled()
@@ -35,7 +35,9 @@ def sum_of(x: Real, axes: tuple[int, ...]) -> Real:
 @rule("sum")
 def sum_(step: Step, x: Node, dim: Any = None) -> Real:
     terms = step.real(x)
-    return sum_of(terms.within_roundings(2) if is_scaled(step.node) else terms, axes_of(dim, x))
+    if is_scaled(step.node):
+        terms = terms.within_roundings(2)  # a rounded scale, and the product with it
+    return sum_of(terms, axes_of(dim, x))
 
 
 @rule("mean")
@@ -79,7 +81,10 @@ def extreme(step: Step, x: Node, dim: Any = None) -> Any:
 
     def positions() -> Value:
         real = step.real(x) if is_greatest else -step.real(x)
-        rows = real.moved(np.ravel if len(axes) != 1 else lambda a: np.moveaxis(a, axes[0], -1))
+        if len(axes) == 1:
+            rows = real.moved(lambda a: np.moveaxis(a, axes[0], -1))
+        else:
+            rows = real.reshape(-1)
         return between(step, *greatest_at(rows))
 
     return positions if step.node.op.startswith("arg") else (values, positions)
@@ -90,10 +95,14 @@ def greatest_at(rows: Real) -> tuple[Array, Array, Array]:
     lo, hi, open = rows.settled()
     lo, hi = np.where(open, -inf, lo), np.where(open, inf, hi)
     sure = lo.argmax(-1, keepdims=True)
-    least, place = np.take_along_axis(lo, sure, -1), np.arange(rows.shape[-1])
-    may = (place == sure) | (hi > least) | ((hi == least) & (place < sure))
-    may |= open & np.isnan(least)
-    return rows.value.argmax(-1), may.argmax(-1), place[-1] - may[..., ::-1].argmax(-1)
+    least = np.take_along_axis(lo, sure, -1)
+    place = np.arange(rows.shape[-1])
+    # An element may win if it may pass the greatest lower bound, or may tie with it from before.
+    may_win = (place == sure) | (hi > least) | ((hi == least) & (place < sure))
+    may_win |= open & np.isnan(least)
+    first = may_win.argmax(-1)
+    last = place[-1] - may_win[..., ::-1].argmax(-1)
+    return rows.value.argmax(-1), first, last
 
 
 @rule("prod", "cumprod")

@@ -12,11 +12,11 @@ from opcert.reference.arithmetic.combining import concatenate
 from opcert.reference.arithmetic.precision import FLOAT64, Precision
 from opcert.reference.arithmetic.real import Real, settled_later
 from opcert.reference.primitives.contractions import Bilinear, contract, scaled_matmul
-from opcert.reference.primitives.softmax import MOST_DOUBT
+from opcert.reference.primitives.softmax import MOST_ERROR_OF_MAXIMUM
 from opcert.reference.tracing.graph import COPIES, SCORING, SOFTMAXES, CannotFollow, Node
 from opcert.reference.tracing.rules.freedoms.block_scales import with_scales_applied_later
 from opcert.reference.tracing.rules.freedoms.operands import as_multiplied
-from opcert.reference.tracing.rules.integers import called, plain
+from opcert.reference.tracing.rules.integers import exact_tensor, run_in_pytorch
 from opcert.reference.tracing.rules.step import Step, rule
 from opcert.specs.dtypes import Array
 
@@ -27,29 +27,38 @@ _BIAS_ROUNDINGS = 4
 def is_scaled(node: Node) -> bool:
     """Whether a sum is then scaled, so that a kernel may scale its terms instead and round them."""
     scaling = node.goes_into(("mul", "div"), COPIES | {"add", "sub"})
-    for factor in (scaling.first, scaling.args["other"]) if scaling else ():
+    if scaling is None:
+        return False
+    for factor in (scaling.first, scaling.args["other"]):
         if not isinstance(factor, Node):
-            return abs(frexp(factor)[0]) != 0.5
-        if scaling and prod(factor.shape) < prod(scaling.shape):
+            is_power_of_two = abs(frexp(factor)[0]) == 0.5
+            return not is_power_of_two
+        if prod(factor.shape) < prod(scaling.shape):
             return True
     return False
 
 
 def contracted(step: Step, bilinear: Bilinear, x: Node, y: Node, plus: Real | None = None) -> Real:
-    node, (a, b) = step.node, as_multiplied(step, x, y)
+    """A sum of products, with what the steps before and after it let a kernel do."""
+    node = step.node
+    a, b = as_multiplied(step, x, y)
     if is_scaled(node) or node.goes_into(SOFTMAXES, SCORING):
-        a = a.within_roundings(2)
+        a = a.within_roundings(2)  # a rounded scale, and the product with it
     result = contract(bilinear, a, b, plus)
     if node.goes_into(("add", "sub")):
         result = _from_a_bias(result, bilinear, a, b)
     if bilinear is np.matmul:
         result = with_scales_applied_later(step, result, x, y)
     if x.comes_from(SOFTMAXES):
-        result = result.open_where(_unlike_flash(bilinear, a.value, b.value, step.precision))
+        result = result.open_where(
+            _open_in_flash_attention(bilinear, a.value, b.value, step.precision)
+        )
     return result
 
 
 def _from_a_bias(result: Real, bilinear: Bilinear, a: Real, b: Real) -> Real:
+    """Widen a sum that a kernel may start from the bias which a later step adds."""
+
     def settle() -> Any:
         lo, hi, open = result.settled()
         sizes = (np.nan_to_num(np.abs(side.value), posinf=0) for side in (a, b))
@@ -59,12 +68,15 @@ def _from_a_bias(result: Real, bilinear: Bilinear, a: Real, b: Real) -> Real:
     return settled_later(result.value, result.precision, settle, result.open)
 
 
-def _unlike_flash(bilinear: Bilinear, weights: Array, v: Array, precision: Precision) -> Any:
-    """Flash attention may skip a value whose weight is 0, and adds the others with weight 1."""
-    finite, open = np.isfinite(v), np.zeros((), bool)
+def _open_in_flash_attention(
+    bilinear: Bilinear, weights: Array, v: Array, precision: Precision
+) -> Any:
+    """Where flash attention may skip a NaN or ∞ of weight 0, or overflow with weights of 1."""
+    finite = np.isfinite(v)
+    open = np.zeros((), bool)
     if not finite.all():
-        open = bilinear((weights < precision.tiny) * 1.0, ~finite * 1.0) > 0
-    sizes = np.where(finite, np.abs(v), 0) * np.exp(MOST_DOUBT)
+        open = bilinear((weights < precision.tiny).astype(float), (~finite).astype(float)) > 0
+    sizes = np.where(finite, np.abs(v), 0) * np.exp(MOST_ERROR_OF_MAXIMUM)
     if sizes.sum() >= precision.max:
         open = open | (bilinear(np.ones(weights.shape), sizes) >= precision.max)
     return open
@@ -72,6 +84,7 @@ def _unlike_flash(bilinear: Bilinear, weights: Array, v: Array, precision: Preci
 
 @rule("mm", "bmm", "mv", "dot")
 def matmul(step: Step, x: Node, mat2: Any = None, vec: Any = None, tensor: Any = None) -> Real:
+    """The schemas have three names for the second operand."""
     return contracted(step, np.matmul, x, mat2 or vec or tensor)
 
 
@@ -96,12 +109,12 @@ def in_double(step: Step, names: tuple[str, ...], *arrays: Array, **changes: Any
     }
 
     def other(node: Node) -> torch.Tensor:
-        tensor = plain(step, node)
+        tensor = exact_tensor(step, node)
         return tensor.double() if tensor.is_floating_point() else tensor
 
     if "dtype" in step.node.args:  # or else PyTorch would round the results into it
         changes["dtype"] = torch.float64
-    return called(step.node, other, **given, **changes)
+    return run_in_pytorch(step.node, other, **given, **changes)
 
 
 @rule("convolution")
@@ -116,6 +129,7 @@ def convolution(step: Step, x: Node, weight: Node, bias: Node | None, **geometry
 
 
 def _open_in_channels(y: Real, weight: Real, transposed: bool, groups: int) -> Real:
+    """Leave open each output channel that has a weight which is not finite."""
     marks = ~np.isfinite(weight.value).reshape(*weight.shape[:2], -1).all(-1)
     if transposed:
         marks = marks.reshape(groups, -1, marks.shape[1]).swapaxes(1, 2)
@@ -123,12 +137,15 @@ def _open_in_channels(y: Real, weight: Real, transposed: bool, groups: int) -> R
 
 
 def added_up(step: Step, *names: str, **changes: Any) -> Real:
-    """For an operator each of whose results is a sum of elements of these arguments."""
+    """The bounds of an operator each of whose results is a sum of elements of these arguments.
+
+    PyTorch says which elements, so the sums are bounded as a contraction with the number 1.
+    """
     # The allowances for contractions do not hold for plain sums.
     precision = replace(step.precision, allowances=frozenset())
     parts = [step.real(step.node.args[name]) for name in names]
     flat: Real = concatenate([part.reshape(-1) for part in parts], 0)
-    if is_scaled(step.node) or changes:
+    if is_scaled(step.node) or changes:  # the caller of a changed operator divides its sums
         flat = flat.within_roundings(2)
     ends = np.cumsum([part.size for part in parts])[:-1]
 
@@ -136,11 +153,11 @@ def added_up(step: Step, *names: str, **changes: Any) -> Real:
         arrays = (x.reshape(p.shape) for x, p in zip(np.split(terms, ends), parts, strict=True))
         return np.asarray(in_double(step, names, *arrays, **changes) * factor)
 
-    y = contract(linear, _under(precision, flat), Real(1, precision))
-    return _under(step.precision, y)
+    y = contract(linear, _at_precision(precision, flat), Real(1, precision))
+    return _at_precision(step.precision, y)
 
 
-def _under(precision: Precision, x: Real) -> Real:
+def _at_precision(precision: Precision, x: Real) -> Real:
     if x.is_exact:
         return Real(x.value, precision, None, x.open)
     return settled_later(x.value, precision, x.settled, x.open)

@@ -19,9 +19,12 @@ def variance(step: Step, x: Node, dim: Any, correction: float | None) -> tuple[R
     axes = axes_of(dim, x)
     n = prod(x.shape[axis] for axis in axes)
     centre, y = moments(step.real(x), axes)
-    if (freedom := n - (1 if correction is None else correction)) != n:
+    freedom = n - (1 if correction is None else correction)
+    if freedom != n:
         y = quotient(y * n, max(freedom, 0)).open_where(freedom <= 0)
-    return sqrt(y) if step.node.op.startswith("std") else y, centre
+    if step.node.op.startswith("std"):
+        y = sqrt(y)
+    return y, centre
 
 
 def _normalised(

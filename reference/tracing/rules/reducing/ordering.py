@@ -38,7 +38,7 @@ def _sorted(rows: Real, descending: bool) -> Real:
     """Each rank rises with every element, so its bounds are that rank of the elements' bounds."""
 
     def ranked(array: Array) -> Array:
-        return np.sort(array)[..., :: -1 if descending else 1]
+        return np.flip(np.sort(array), -1) if descending else np.sort(array)
 
     def whole_rows(open: Array) -> Array:
         return np.broadcast_to(open.any(-1, keepdims=True), rows.shape)
@@ -64,11 +64,13 @@ def _order(rows: Real, descending: bool, stable: bool) -> tuple[Array, Array, Ar
         value, lo, hi = -value, -hi, -lo
     order = value.argsort(stable=True)
     lo, hi = (np.take_along_axis(end, order, -1) for end in (lo, hi))
+    # At each gap between ranks: the greatest bound before it, and the least after it.
     before = np.maximum.accumulate(hi, -1)[..., :-1]
     after = np.minimum.accumulate(lo[..., ::-1], -1)[..., -2::-1]
     is_fixed = stable & (lo == hi).all(-1, keepdims=True)
     starts = np.ones(rows.shape, bool)  # of the runs of ranks that may change places
     starts[..., 1:] = ((before < after) | is_fixed) & ~open.any(-1, keepdims=True)
-    run, flat = starts.cumsum().reshape(rows.shape) - 1, np.flatnonzero(starts)
-    first, last = (ufunc.reduceat(order.ravel(), flat)[run] for ufunc in (np.minimum, np.maximum))
+    run = starts.cumsum().reshape(rows.shape) - 1
+    first = np.minimum.reduceat(order.ravel(), np.flatnonzero(starts))[run]
+    last = np.maximum.reduceat(order.ravel(), np.flatnonzero(starts))[run]
     return order, first, last

@@ -40,14 +40,18 @@ def _divisors(grid: Grid, x: Node, geometry: dict[str, Any]) -> int | Array:
 
 def _adaptive_windows(plane: Shape, outputs: Shape) -> Array:
     """As `positions`, where output i of m has the elements from ⌊i·n/m⌋ up to ⌈(i + 1)·n/m⌉."""
-    rank, windows, inside = len(plane), np.zeros((), int), np.ones((), bool)
+    rank = len(plane)
+    windows = np.zeros((), int)
+    inside = np.ones((), bool)
     for axis, (n, m) in enumerate(zip(plane, outputs, strict=True)):
         i = np.arange(m)[:, None]
-        starts, ends = i * n // m, -(-(i + 1) * n // m)
-        own = starts + np.arange((ends - starts).max(initial=1))
+        starts = i * n // m
+        ends = ((i + 1) * n + m - 1) // m
+        taken = starts + np.arange((ends - starts).max(initial=1))
+        # The result has an axis for each of the outputs' and then for each of the window's.
         others = tuple(k for k in range(2 * rank) if k % rank != axis)
-        windows = windows * n + np.expand_dims(own, others)
-        inside = inside & np.expand_dims(own < ends, others)
+        windows = windows * n + np.expand_dims(taken, others)
+        inside = inside & np.expand_dims(taken < ends, others)
     return np.where(inside, windows, -1).reshape(*outputs, prod(windows.shape[rank:]))
 
 
@@ -74,6 +78,8 @@ def adaptive_max_pool(step: Step, x: Node, output_size: list[int]) -> Any:
 
 
 def _greatest(step: Step, x: Node, windows: Array) -> Any:
+    """The greatest element of each window, and its flat position in its plane."""
+
     def indices() -> Value:
         taken = _rows(step.real(x), windows, -np.inf)
         every = np.broadcast_to(windows, taken.shape)
@@ -82,8 +88,8 @@ def _greatest(step: Step, x: Node, windows: Array) -> Any:
         )
         found = between(step, place, first, last)
         # Kernels differ on which NaN they name, and on a window that has nothing but -∞.
-        odd = ~(taken.value.max(-1) > -np.inf)
-        return taken.lift(found).open_where(odd) if odd.any() else found
+        is_ambiguous = ~(taken.value.max(-1) > -np.inf)
+        return taken.lift(found).open_where(is_ambiguous) if is_ambiguous.any() else found
 
     return lambda: largest(_rows(step.unrounded(x), windows, -np.inf), -1), indices
 

@@ -20,16 +20,21 @@ def scaled_matmul(
     rows, columns = step.node.shape
     if others["scale_result"]:
         raise CannotFollow("aten._scaled_mm with a scale_result")
-    if scale_a.shape not in _whole((rows, 1)) or scale_b.shape not in _whole((1, columns)):
+    if scale_a.shape not in _scale_shapes((rows, 1)) or scale_b.shape not in _scale_shapes(
+        (1, columns)
+    ):
         raise CannotFollow("aten._scaled_mm with a scale for each block")
     # In float32, since PyTorch does not convert the scales to the dtype of the result.
     a, b, left, right = (
         Step(node, step.precision, step.held).real(node) for node in (x, mat2, scale_a, scale_b)
     )
     plus = step.real(bias) if bias else None
-    last: Real = product(contract(np.matmul, a, b), left, right)
-    return either(last + plus if plus else last, contract(np.matmul, a * left, b * right, plus))
+    scaled_last: Real = product(contract(np.matmul, a, b), left, right)
+    if plus:
+        scaled_last = scaled_last + plus
+    return either(scaled_last, contract(np.matmul, a * left, b * right, plus))
 
 
-def _whole(shape: tuple[int, int]) -> list[tuple[int, ...]]:
+def _scale_shapes(shape: tuple[int, int]) -> list[tuple[int, ...]]:
+    """The shapes of one scale for a whole tensor, and this one, of a scale for each line."""
     return [(), (1,), (1, 1), shape]

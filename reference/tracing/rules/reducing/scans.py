@@ -28,6 +28,8 @@ def cumsum(step: Step, x: Node, dim: int) -> Real:
 
 
 def _running(ufunc: np.ufunc, x: Real, dim: int) -> Real:
+    """A scan whose results rise with each element, so its bounds are the scans of the bounds."""
+
     def scan(step: np.ufunc) -> Callable[[Array], Array]:
         return lambda a: step.accumulate(np.broadcast_to(a, x.shape or (1,)), dim)
 

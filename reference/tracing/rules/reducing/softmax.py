@@ -12,7 +12,7 @@ from opcert.reference.primitives.attention import SCORE_ROUNDINGS, stored_weight
 from opcert.reference.primitives.elementary import log
 from opcert.reference.primitives.reductions import largest, total
 from opcert.reference.primitives.softmax import (
-    MOST_DOUBT,
+    MOST_ERROR_OF_MAXIMUM,
     exponentials,
     fused_log_softmax,
     log_softmax,
@@ -20,7 +20,7 @@ from opcert.reference.primitives.softmax import (
 )
 from opcert.reference.tracing.graph import CONTRACTIONS, SCORING, Node
 from opcert.reference.tracing.rules.step import Step, axes_of, rule
-from opcert.reference.tracing.sources import links
+from opcert.reference.tracing.sources import origins
 from opcert.specs.dtypes import limits
 
 
@@ -36,40 +36,43 @@ def softmax(step: Step, x: Node, dim: int, half_to_float: bool = False) -> Real:
         y = normalised(weights, total(weights, axes))
     else:
         y = normalised(parts.terms, parts.total)
-    y = _still_weights(y, scores, axes)
+    y = _bounded_as_weights(y, scores, axes)
     if step.node.goes_into(CONTRACTIONS) and step.node.goes_into(["_softmax_backward_data"]):
         # In a row of NaN, the backward pass may still skip the hidden weights.
         y = y.open_where(np.isnan(y.value) & (scores.value == -np.inf))
-    if not (is_blind := (scores.value == -np.inf).all(axes, keepdims=True)).any():
+    has_no_score = (scores.value == -np.inf).all(axes, keepdims=True)
+    if not has_no_score.any():
         return y
     if step.node.op == "_safe_softmax":
-        y = where(is_blind, 0, y)
-    return y.open_where(is_blind & _sunk_without_a_mask(step, x, axes))
+        y = where(has_no_score, 0, y)
+    return y.open_where(has_no_score & _has_infinite_product(step, x, axes))
 
 
-def _sunk_without_a_mask(step: Step, x: Node, axes: tuple[int, ...]) -> Any:
+def _has_infinite_product(step: Step, x: Node, axes: tuple[int, ...]) -> Any:
     """The rows in which an infinite query or key made a score -∞.
 
     If no score is left, the formula gives NaN, and a kernel that looks for masked rows gives 0.
     """
-    products = (link for link in links(x) if link.node.op in ("mm", "bmm"))
-    if (product := next(products, None)) is None or not step.node.goes_into(CONTRACTIONS):
+    products = (origin for origin in origins(x) if origin.node.op in ("mm", "bmm"))
+    product = next(products, None)
+    if product is None or not step.node.goes_into(CONTRACTIONS):
         return False
     is_infinite = np.isinf(step.real(product.node).value).ravel()[product.places()]
     return is_infinite.any(axes, keepdims=True)
 
 
-def _still_weights(y: Real, scores: Real, axes: tuple[int, ...]) -> Real:
-    """A row whose maximum is too much in doubt for bounds still has no NaN, and no large weight."""
+def _bounded_as_weights(y: Real, scores: Real, axes: tuple[int, ...]) -> Real:
+    """Bound a row that is open for an uncertain maximum. It has no NaN, and no large weight."""
     if scores.is_exact:
         return y
 
     def settle() -> Settled:
-        (lo, hi, open), (low, high, unsure) = y.settled(), scores.settled()
+        lo, hi, open = y.settled()
+        low, high, unsure = scores.settled()
         ends = (np.max(end, axes, keepdims=True, initial=-np.inf) for end in (low, high))
         moderate = np.maximum(*map(np.abs, ends)) * y.precision.u < 1
         known = open & moderate & ~unsure.any(axes, keepdims=True)
-        most = np.where(high == -np.inf, 0, np.exp(MOST_DOUBT))
+        most = np.where(high == -np.inf, 0, np.exp(MOST_ERROR_OF_MAXIMUM))
         return Settled(np.where(known, 0, lo), np.where(known, most, hi), open & ~known)
 
     return settled_later(y.value, y.precision, settle, y.open)
