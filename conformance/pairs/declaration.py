@@ -1,270 +1,158 @@
-"""A reference function as an operator, with an entry for each dtype."""
+"""All that a check is made of: the reference, its operator, its entries, and the kernel."""
 
 import hashlib
-from collections.abc import Collection, Sequence
-from dataclasses import replace
-from functools import cache, partial
-from math import prod
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from opcert.backends.session.shielding import as_the_kernel
+from opcert.backends.torch.internals import uncompiled
 from opcert.conformance.pairs.calling.functions import (
     Function,
     callable_of,
-    found,
+    explaining,
+    find_function,
     identity_of,
     name_of_function,
-    told_of,
-    uncompiled,
 )
-from opcert.conformance.pairs.effects.sharing import wrong_sharing
-from opcert.conformance.pairs.inference.signatures import signature_for, unvaried
-from opcert.conformance.pairs.inputs import language
+from opcert.conformance.pairs.inference.signatures import signatures_for
+from opcert.conformance.pairs.inputs.language import InputsText
 from opcert.conformance.pairs.inputs.signature import Signature
-from opcert.conformance.pairs.kernel.backend import Kernel
+from opcert.conformance.pairs.kernel.backend import KernelFactory
 from opcert.conformance.pairs.kernelbench.problem import Problem
-from opcert.conformance.pairs.reference import Reference, explaining
-from opcert.conformance.pairs.sizes.cost import Cost
-from opcert.conformance.pairs.sizes.domain import Domain
-from opcert.conformance.pairs.sizes.room import Room
-from opcert.conformance.pairs.sizes.sampling import Sampler
-from opcert.reference import definition
-from opcert.reference.acceptance.expected import NoResult
-from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.arithmetic.real import Real
-from opcert.reference.definition import Hints, Meaning, Operator
-from opcert.reference.domain.forms import Attr, Values
-from opcert.reference.tracing import aims
-from opcert.reference.tracing.evaluation import evaluate
+from opcert.conformance.pairs.operator import entry_for, operator_for
+from opcert.conformance.pairs.reference import Reference
+from opcert.conformance.pairs.sizes.sizing import Sizing
 from opcert.reference.tracing.graph import CannotFollow, Graph
-from opcert.reference.tracing.landmarks import landmarks_of
-from opcert.specs.call import Case
-from opcert.specs.dtypes import DTYPES, Array, DType, Kind, name_of
-from opcert.specs.entry import AttrSpec, Entry, Spec, TensorSpec
+from opcert.specs.entry import Entry, Spec
 from opcert.specs.errors import InputError
 
-#: A reference is traced by running it, so its smallest case may have no larger tensor than this.
-_MOST_TRACED = 1 << 25
-_LARGEST_CASE = 1 << 22
-#: A stated case that costs more than this many of the largest is judged on a sample.
-_WHOLE_CASES = 4
-#: For such a case, the cost is measured again at sizes this many times the first ones.
-_REACH_OF_LARGE_CASES = 8
 
-
+@dataclass(eq=False, repr=False)
 class Declaration:
-    def __init__(
-        self,
-        target: Function | str,
-        inputs: str,
-        given: Sequence[Any] | None,
-        dtype: str | None,
-        backward: bool,
-        largest: int | None,
-        folder: Path,
-        given_kernel: Function | None = None,
-    ) -> None:
-        """`given` are example arguments, which stand in for the tensors of `inputs`.
+    """The fields are what the user gave. All else is found from them, by calling the reference."""
 
-        `given_kernel` is the kernel itself, where no text names it.
-        """
-        self._arguments = target, inputs, given, dtype, backward, largest, folder, given_kernel
-        self.given_kernel = given_kernel
-        self._target, self.inputs, self._folder = target, inputs, folder
-        with explaining(f"reference {target}" if isinstance(target, str) else "reference"):
+    #: The reference, or the text that names it.
+    target: Function | str
+    #: As for --inputs.
+    inputs: str
+    #: Example arguments, which stand in for the tensors of `inputs`.
+    given: Sequence[Any] | None
+    #: The first dtype to test. None for that of the examples or the module.
+    dtype: str | None
+    backward: bool
+    #: As for --max-elements.
+    largest: int | None
+    #: Paths are relative to this.
+    folder: Path
+    #: The kernel itself, where no text names it.
+    given_kernel: Function | None = None
+
+    def __post_init__(self) -> None:
+        is_named = isinstance(self.target, str)
+        with explaining(f"reference {self.target}" if is_named else "reference"):
             with as_the_kernel():  # the reference's file may hold the kernel too
-                self.source, self.name, found_in = _source(target, folder)
-
-            def reference_with(updated: Collection[str]) -> Reference:
-                whole, self.signature = signature_for(self.source, inputs, given, found_in, updated)
-                traced = self._traced(whole)
-                return Reference(self.source, traced, dtype or traced.dtype, backward)
-
-            self.reference = reference_with(())
-            if updated := self.reference.further_inputs():
-                self.reference = reference_with(updated)
-            objects = [] if given_kernel is None else map(identity_of, (target, given_kernel))
-            terms = repr((self.signature.identity, backward, *objects))
-            self._variant = hashlib.sha256(terms.encode()).hexdigest()[:6]
-            self.is_inferred = not language.has_tensors(inputs)
-            self.graph, self._refusal = None, None
-            try:
-                self.graph = self.reference.graph_at(self.reference.start, self.reference.dtype)
-            except CannotFollow as error:
-                self._refusal = f"opcert cannot follow {error}"
-            self._refusal = self._refusal or self.reference.why_unsteady(self.graph)
-            self.cost = Cost(self.reference, self.graph)
-            largest = max(_LARGEST_CASE, 4 * (largest or 0))
-            self.domain = Domain(self.reference, self.signature, self.cost, largest)
-            cost = self.cost
-            if any(cost(self.domain.point_of(one)) > largest for one in self.domain.shapes.stated):
-                cost = Cost(self.reference, self.graph, _REACH_OF_LARGE_CASES)
-            self._sampler = Sampler(self.reference, cost, _WHOLE_CASES * largest)
-            self.room = Room(self.reference, self.domain, cost, self._sampler)
+                self._loaded = _load(self.target, self.folder)
+            self.text = InputsText(self.inputs)
+            self.signature, self.reference = self._inspected()
+            self._graph, self._refusal = _first_graph(self.reference)
+            self.sizing = Sizing.of(self.reference, self.signature, self._graph, self.largest)
+            self._variant = self._digest_of_inputs()
             self.entry = cache(self._entry)
-            self.operator = self._operator()
-
-    def _traced(self, whole: Signature) -> Signature:
-        """A problem's own sizes are known to be valid, and small ones are quicker to trace."""
-        signature = self.signature
-        if self.problem:
-            hidden = {name: signature.sizes[name] for name in signature.hidden}
-            signature = replace(signature, sizes={**whole.sizes, **hidden})
-        if max(map(prod, signature.least_shapes())) > _MOST_TRACED:
-            raise InputError(
-                f"--inputs: a tensor has more than {_MOST_TRACED:,} elements at its smallest"
+            first_entry = self.entry(self.reference.dtype)
+            self.operator = operator_for(
+                first_entry, self.reference, self._graph, self.sizing, self._refusal
             )
-        return signature
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Declaration, self._arguments
-
-    def with_inputs(self, inputs: str) -> "Declaration":
-        return Declaration(self._arguments[0], inputs, *self._arguments[2:])
+        return Declaration, tuple(getattr(self, field.name) for field in fields(self))
 
     @property
-    def has_unreachable_parameters(self) -> bool:
-        """Whether it reads a module's parameters from a closure, and the user has not kept them."""
-        return self.reference.reads_outside_parameters and not language.keeps_all(self.inputs)
-
-    @property
-    def can_be_followed(self) -> bool:
-        return not self._refusal
+    def name(self) -> str:
+        return self._loaded.name
 
     @property
     def problem(self) -> Problem | None:
-        return self.source if isinstance(self.source, Problem) else None
+        return self._loaded.source if isinstance(self._loaded.source, Problem) else None
 
-    def kernel(self, target: str) -> Kernel:
+    @property
+    def can_be_followed(self) -> bool:
+        return self._refusal is None
+
+    @property
+    def has_unreachable_parameters(self) -> bool:
+        """Whether the reference reads parameters from a closure, and the user has not kept them."""
+        return self.reference.convention.reads_outside_parameters and not self.text.keeps_all
+
+    def kernel(self, target: str) -> KernelFactory:
+        """`target` names the kernel, unless that was given itself."""
         convention = replace(self.reference.convention, signature=self.signature)
-        is_named = isinstance(self._target, str) and not self.problem
-        reference = self._target if is_named else self.source
+        is_named = isinstance(self.target, str) and not self.problem
+        reference = self.target if is_named else self._loaded.source
         function = target if self.given_kernel is None else self.given_kernel
-        return Kernel(function, reference, convention, self._folder)
+        return KernelFactory(function, reference, convention, self.folder)
 
     def spec(self, dtypes: Sequence[str]) -> Spec:
-        """Its digest changes with the reference's steps, and with its inputs."""
+        """An entry for each dtype. The digest changes with the reference's steps and inputs."""
         entries = tuple(map(self.entry, dict.fromkeys(dtypes or [self.signature.dtype])))
-        steps = [node.op for node in self.graph.nodes] if self.graph else []
+        steps = [node.op for node in self._graph.nodes] if self._graph else []
         digest = hashlib.sha256(repr((entries, steps)).encode()).hexdigest()
         return Spec(f"reference:{self.name}", digest, entries)
 
+    def _inspected(self) -> tuple[Signature, Reference]:
+        """Only a call shows which buffers must be inputs, so a module may be inspected twice."""
+        get_examples = self._loaded.get_inputs if self.given is None else lambda: self.given or ()
+
+        def inspected_with(extra_state: Collection[str]) -> tuple[Signature, Reference]:
+            source = self._loaded.source
+            tested, traced = signatures_for(source, self.text, get_examples, extra_state)
+            return tested, Reference(source, traced, self.dtype or traced.dtype, self.backward)
+
+        signature, reference = inspected_with(())
+        extra_state = reference.extra_state()
+        return inspected_with(extra_state) if extra_state else (signature, reference)
+
+    def _digest_of_inputs(self) -> str:
+        """It ends the name of each entry, to tell apart two checks against one reference."""
+        terms: list[object] = [self.signature.identity, self.backward]
+        if self.given_kernel is not None:
+            terms += [identity_of(self.target), identity_of(self.given_kernel)]
+        return hashlib.sha256(repr(tuple(terms)).encode()).hexdigest()[:6]
+
     def _entry(self, dtype: str) -> Entry:
-        reference, convention = self.reference, self.reference.convention
-        with explaining(f"the reference raises in {dtype}"):
-            results = zip(reference.result_names, reference.result_dtypes(dtype), strict=True)
-        described = zip(reference.inputs, reference.input_dtypes(dtype), strict=True)
-        inputs = [TensorSpec(tensor.name, name_of(own)) for tensor, own in described]
-        outputs = [TensorSpec(name, name_of(own)) for name, own in results]
-        outputs += (
-            replace(inputs[i], name=f"{inputs[i].name} afterwards", overwrites=i)
-            for i in convention.changed
-        )
-        outputs += (
-            replace(inputs[i], name=f"gradient of {inputs[i].name}") for i in convention.derived
-        )
-        name, attrs = f"{self.name}_{dtype}_{self._variant}", tuple(map(AttrSpec, self._attrs))
-        return Entry(self.name, name, tuple(inputs), tuple(outputs), attrs)
-
-    @property
-    def _attrs(self) -> dict[str, Attr]:
-        return {a.name: Attr(*a.values) for a in self.signature.arguments if len(a.values) > 1}
-
-    def _operator(self) -> Operator:
-        graph, entry, tensors = self.graph, self.entry(self.reference.dtype), self.reference.inputs
-        names = aims.names_of(graph) if graph else []
-        masks = {i for i, tensor in enumerate(tensors) if tensor.mask}
-        outputs = enumerate(entry.outputs)
-        meaning = Meaning(
-            self._results,
-            tuple(tensor.name for tensor in tensors),
-            len(entry.outputs),
-            in_place={k: y.overwrites for k, y in outputs if y and y.overwrites is not None},
-            wrong_sharing=partial(wrong_sharing, self.reference),
-            sample=self._sampler.sample,
-        )
-        domain = definition.Domain(
-            self.domain.shapes,
-            self._attrs,
-            subject=next((i for i, x in enumerate(self.signature.tensors) if not x.dtype), 0),
-            kinds=frozenset([Kind.FLOAT, Kind.INTEGER, Kind.BOOL]),
-            valid=self.domain.valid,
-            refuses=self._refuses,
-            why_invalid=self._why_invalid,
-            masks=frozenset(masks | (aims.masks_of(graph) if graph else set())),
-            dense=frozenset(i for i, tensor in enumerate(tensors) if not tensor.strided),
-            unvaried=unvaried(self.reference),
-        )
-        hints = Hints(
-            landmarks_of(graph) if graph else (),
-            aims={name: partial(self._aimed, name) for name in names},
-            filler=Values.MIXED,
-            filler_aim=aims.FILLER if names else None,
-        )
-        return Operator(self.name, meaning, domain, hints)
-
-    def _refuses(self, entry: Entry) -> str | None:
-        subject = entry.inputs[self.operator.domain.subject]
-        assert subject
-        if self._refusal or self.domain.least_cost <= _LARGEST_CASE:
-            return self._refusal
-        reason = self.room.why_too_large(self.domain.least_shape, subject.dtype, False)
-        return reason and f"its smallest case cannot be judged: {reason}"
-
-    def _why_invalid(self, case: Case) -> str | None:
-        """Steps are recorded on plain values, and binary cross entropy, say, refuses others."""
-        if case.elements > _LARGEST_CASE:
-            return None
-        dtypes = [x.dtype for x in case.arrays]
-        return self.reference.why_invalid(case.arrays, dtypes, case.call.attrs)
-
-    def _aimed(
-        self, name: str, rng: Any, /, *inputs: Array, dtypes: Sequence[DType], **scalars: Any
-    ) -> dict[int, Array]:
-        try:
-            graph = self.reference.graph_for([x.shape for x in inputs], dtypes, scalars)
-        except Exception:  # which `_results` reports
-            return {}
-        return aims.aimed(name, rng, graph)
-
-    def _results(self, /, *inputs: Any, entry: Entry, precision: Precision, **scalars: Any) -> Any:
-        dtypes = [DTYPES[tensor.dtype] for tensor in entry.inputs if tensor]
-        wanted = [DTYPES[tensor.dtype] for tensor in entry.outputs if tensor]
-        arrays = [x.value if isinstance(x, Real) else x for x in inputs]
-        results: Sequence[Any]
-        try:
-            if isinstance(graph := self._graph(arrays, dtypes, scalars), str):
-                results = [NoResult(graph, dtype, is_invalid=True) for dtype in wanted]
-            elif [node.dtype for node in graph.outputs] != wanted:
-                raise CannotFollow("outputs whose dtypes change from case to case")
-            else:
-                results = evaluate(graph, inputs, precision)
-        except CannotFollow as error:
-            results = [NoResult(f"opcert cannot follow {error}", dtype) for dtype in wanted]
-        return results if len(results) > 1 else results[0]
-
-    def _graph(
-        self, arrays: list[Array], dtypes: list[DType], scalars: dict[str, Any]
-    ) -> Graph | str:
-        """Or why the call is outside the reference's domain."""
-        try:
-            return self.reference.graph_of(arrays, dtypes, scalars)
-        except CannotFollow:
-            raise
-        except Exception as error:
-            if invalid := self.reference.why_invalid(arrays, dtypes, scalars):
-                return invalid
-            raise CannotFollow(f"a call that the reference takes: {told_of(error)}") from None
+        return entry_for(self.reference, dtype, self.name, f"{self.name}_{dtype}_{self._variant}")
 
 
-def _source(target: Function | str, folder: Path) -> tuple[Function | Problem, str, dict[str, Any]]:
-    """The function, its name, and the names in its module."""
+class _LoadedReference(NamedTuple):
+    source: Function | Problem
+    name: str
+    #: The function of that name in the reference's file. It returns example arguments.
+    get_inputs: Callable[[], Sequence[Any]] | None = None
+
+
+def _load(target: Function | str, folder: Path) -> _LoadedReference:
     if not isinstance(target, str):
-        return uncompiled(callable_of(target, "it")), name_of_function(target), {}
+        return _LoadedReference(uncompiled(callable_of(target, "it")), name_of_function(target))
     if target.endswith(".py"):
-        if not (path := folder / Path(target).expanduser()).is_file():
+        path = folder / Path(target).expanduser()
+        if not path.is_file():
             raise InputError(f"there is no file {path}")
-        return (problem := Problem(path)), problem.name, {}
-    function, names = found(target, folder)
-    return uncompiled(function), target.rpartition(":")[2], names
+        problem = Problem(path)
+        return _LoadedReference(problem, problem.name)
+    function, module = find_function(target, folder)
+    name = target.rpartition(":")[2]
+    return _LoadedReference(uncompiled(function), name, vars(module).get("get_inputs"))
+
+
+def _first_graph(reference: Reference) -> tuple[Graph | None, str | None]:
+    """The reference's steps at its first sizes, and why no case can be judged, if none can."""
+    try:
+        graph = reference.graph_at(reference.start)
+    except CannotFollow as error:
+        return None, f"opcert cannot follow {error}"
+    if reference.is_repeatable(graph):
+        return graph, None
+    advice = "keep its state in buffers"
+    return graph, f"the reference gives other results when it is called again; {advice}"

@@ -55,8 +55,8 @@ class PairSource(Source):
             COST_IN_A_CHECK,
             needs_evidence=True,
             compiles_at_first_call=True,
-            has_only_slow_cases=self.pair.domain.least_cost > _SLOW_COST,
-            stated_sizes=self.pair.room,
+            has_only_slow_cases=self.pair.sizing.family.least_cost > _SLOW_COST,
+            stated_sizes=self.pair.sizing.capacity,
         )
 
     def specs(self, settings: Settings) -> list[Spec]:
@@ -114,7 +114,7 @@ class PairSource(Source):
         return Claim(why_not="this check takes no such call" if stored.is_given else None)
 
     def _admits(self, example: Example) -> bool:
-        """It may have been found under other limits, and still keep to these."""
+        """An example may have been found under other limits, and still keep to this check's."""
         return all(is_admitted(case, self.pair) for case in (*example.earlier, example.case))
 
     def _fitted(self, example: Example) -> Example | None:

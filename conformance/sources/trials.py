@@ -7,7 +7,7 @@ parameters in a form of its own. Neither is a wrong value, so the inputs are nar
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import compress
 
@@ -16,18 +16,19 @@ from opcert.backends.session.base import Session
 from opcert.conformance.pairs.declaration import Declaration
 from opcert.conformance.pairs.kernel.backend import DIFFERING, INTERPRETER, MODE, UNMATCHED
 from opcert.conformance.pairs.kernel.trial import COPIED, DISTANCE
-from opcert.conformance.pairs.reference import Point
 from opcert.conformance.settings.options import Settings
 from opcert.conformance.sources.source import Borrow, Caveats
+from opcert.reference.domain.axes import Point
 from opcert.specs.call import Call, Case, Output
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import Entry
 
 #: A result that is further than this from PyTorch's, relative to its norm, is no rounding error.
 _GROSS = 0.1
-#: On a CPU, a trial that costs more elements than this is made only after a refusal, and
-#: never in Triton's interpreter.
-_QUICK_COST, _QUICK_COST_INTERPRETED = 1 << 26, 1 << 23
+#: On a CPU, a trial that costs more elements than this is made only if it is needed.
+_QUICK_COST = 1 << 26
+#: In Triton's interpreter, one that costs more than this is never made.
+_MOST_INTERPRETED_COST = 1 << 23
 
 
 @dataclass
@@ -37,12 +38,15 @@ class _Fitting(Caveats):
 
     def keep(self, names: Sequence[str], reason: str) -> None:
         """Leave these parameters at the values that the modules start with. That is no pass."""
-        if names := [name for name in names if f"keep {name}" not in self.limits]:
-            self.limits += (limits := [f"keep {name}" for name in names])
-            self.missing_evidence.append(
-                f"{', '.join(names)} could not be varied, since {reason}; "
-                f'to accept that, add "{", ".join(limits)}" to --inputs'
-            )
+        new = [name for name in names if f"keep {name}" not in self.limits]
+        if not new:
+            return
+        limits = [f"keep {name}" for name in new]
+        self.limits += limits
+        self.missing_evidence.append(
+            f"{', '.join(new)} could not be varied, since {reason}; "
+            f'to accept that, add "{", ".join(limits)}" to --inputs'
+        )
 
 
 def fit_to_kernel(
@@ -61,12 +65,13 @@ def fit_to_kernel(
         with borrow(settings.backend[0], settings.first_device) as session, suppress(BackendError):
             _keep_unmatched(session, fitting)
             if pair.problem:
-                trials = _Trials(session, pair, pair.inputs)
-                trials.keep_copied(trials.keep_stated(fitting), fitting)
+                trials = _Trials(session, pair)
+                working_sizes = trials.keep_stated(fitting)
+                trials.keep_copied(working_sizes, fitting)
             session.suspend()
     if fitting.limits:
-        pair = pair.with_inputs("; ".join(filter(None, [pair.inputs, *fitting.limits])))
-    if pair.is_inferred:
+        pair = replace(pair, inputs="; ".join(filter(None, [pair.inputs, *fitting.limits])))
+    if not pair.text.has_tensors:
         fitting.notes.append(f'the inputs were taken to be "{pair.signature}"')
     return pair, fitting
 
@@ -80,6 +85,8 @@ def _keep_unmatched(session: Session, fitting: _Fitting) -> None:
 
 
 class _Answer(Enum):
+    """How the solution's result compares with PyTorch's in a trial."""
+
     NEAR = auto()
     FAR = auto()
     REFUSED = auto()
@@ -87,16 +94,20 @@ class _Answer(Enum):
 
 
 class _Trials:
-    """Each compares a solution with PyTorch, on the problem's own inputs at some sizes."""
+    """Each trial compares a solution with PyTorch, on the problem's own inputs at some sizes."""
 
-    def __init__(self, session: Session, pair: Declaration, inputs: str) -> None:
-        """A dimension that the user's own `inputs` limit is never narrowed further."""
+    def __init__(self, session: Session, pair: Declaration) -> None:
         assert pair.problem
-        self._session, self._pair, self._sizes = session, pair, pair.signature.sizes
-        limited = set(re.findall(r"\w+", inputs))
-        free = [n for n, size in self._sizes.items() if len(size.options) > 1 and n not in limited]
-        stated = {name: pair.problem.constants[name] for name in free}
-        self._stated = {name: n for name, n in stated.items() if self._sizes[name].admits(n)}
+        self._session = session
+        self._pair = pair
+        self._allowed = pair.signature.allowed
+        limited_by_user = pair.text.limits(pair.signature)
+        #: The stated size of each dimension that may be fixed at that size to suit the solution.
+        self._stated: dict[str, int] = {}
+        for name, allowed in self._allowed.items():
+            size = pair.problem.constants[name]
+            if allowed.admits(size) and not allowed.is_fixed and name not in limited_by_user:
+                self._stated[name] = size
         #: What the solution said when it last refused some sizes.
         self._refusal = ""
 
@@ -106,10 +117,11 @@ class _Trials:
         Gives the least sizes at which it is known to work, or else small ones.
         """
         small = self._pair.signature.small_sizes()
-        if (first := self._tried(small, False)) in (_Answer.NEAR, _Answer.NOT_TRIED):
+        first = self._tried(small)
+        if first in (_Answer.NEAR, _Answer.NOT_TRIED):
             return small
         refusal = self._refusal
-        sizes, answer = self._working(small, first is _Answer.REFUSED)
+        sizes, answer = self._working(small, is_needed=first is _Answer.REFUSED)
         doubt = "it may take only the stated sizes, which are too large to be tried here"
         if answer is _Answer.NOT_TRIED and self._is_about_sizes(refusal):
             fitting.untestable = f"the solution refuses small sizes ({refusal}); {doubt}"
@@ -119,44 +131,57 @@ class _Trials:
             return small
         for name in sorted(self._stated, key=lambda name: -self._stated[name]):
             smaller = sizes | {name: small[name]}
-            if smaller not in (sizes, small) and self._tried(smaller, True) is _Answer.NEAR:
+            if smaller not in (sizes, small) and self._works_at(smaller):
                 sizes = smaller
         needed = [name for name in self._stated if sizes[name] != small[name]]
-        # One that also takes half the size is meant for any, and has a fault such as a bad tail.
-        halves = {name: self._sizes[name].at_least(sizes[name] // 2) for name in needed}
-        fixed = [n for n in needed if self._tried(sizes | {n: halves[n]}, True) is not _Answer.NEAR]
-        if limits := [f"{name}={sizes[name]}" for name in fixed]:
+        limits = [f"{name}={sizes[name]}" for name in needed if not self._takes_half(name, sizes)]
+        if limits:
             fitting.limits += limits
             fitting.shortfalls.append(f"the solution takes only the stated {', '.join(limits)}")
         return sizes
+
+    def _takes_half(self, name: str, sizes: dict[str, int]) -> bool:
+        """A solution that does is meant for any size, and has a fault such as a bad tail."""
+        return self._works_at(sizes | {name: self._allowed[name].at_least(sizes[name] // 2)})
+
+    def _works_at(self, sizes: Mapping[str, int]) -> bool:
+        return self._tried(sizes, is_needed=True) is _Answer.NEAR
 
     def _is_about_sizes(self, refusal: str) -> bool:
         numbers = set(map(int, re.findall(r"\d+", refusal)))
         return refusal.startswith("AssertionError") or not numbers.isdisjoint(self._stated.values())
 
-    def _working(self, small: dict[str, int], refuses: bool) -> tuple[dict[str, int], _Answer]:
+    def _working(self, small: dict[str, int], is_needed: bool) -> tuple[dict[str, int], _Answer]:
         """Tries each stated size alone, which is cheap; then all but one; and then all."""
-        names, whole = [*self._stated], small | self._stated
-        alone = [small | {name: whole[name]} for name in names if len(names) > 1]
-        all_but = [whole | {name: small[name]} for name in names if len(names) > 2]
-        for sizes in alone + all_but:
-            if self._tried(sizes, False) is _Answer.NEAR:
+        all_stated = small | self._stated
+        candidates = []
+        if len(self._stated) > 1:
+            candidates += [small | {name: size} for name, size in self._stated.items()]
+        if len(self._stated) > 2:
+            candidates += [all_stated | {name: small[name]} for name in self._stated]
+        for sizes in candidates:
+            if self._tried(sizes) is _Answer.NEAR:
                 return sizes, _Answer.NEAR
-        return whole, self._tried(whole, refuses)
+        return all_stated, self._tried(all_stated, is_needed)
 
     def keep_copied(self, sizes: Mapping[str, int], fitting: _Fitting) -> None:
         """A copy that the solution made when it was built would not follow a new value."""
         if parameters := self._pair.signature.parameters:
             outcome = self._run(COPIED, sizes, len(parameters))
             marks = outcome.outputs[0] if outcome.kind is OutcomeKind.RETURNED else ()
-            names = [one.name for one in compress(parameters, marks)]
+            names = [tensor.name for tensor in compress(parameters, marks)]
             fitting.keep(names, "the solution reads a copy of its own")
 
-    def _tried(self, sizes: Mapping[str, int], at_any_cost: bool) -> _Answer:
-        interprets = self._session.open().description.get(MODE) == INTERPRETER
-        most = _QUICK_COST_INTERPRETED if interprets else _QUICK_COST
-        is_limited = self._session.device.startswith("cpu") and (interprets or not at_any_cost)
-        if is_limited and self._pair.cost(Point((), sizes)) > most:
+    def _can_afford(self, sizes: Mapping[str, int], is_needed: bool) -> bool:
+        if not self._session.device.startswith("cpu"):
+            return True
+        cost = self._pair.sizing.cost(Point((), sizes))
+        if self._session.open().description.get(MODE) == INTERPRETER:
+            return cost <= _MOST_INTERPRETED_COST
+        return is_needed or cost <= _QUICK_COST
+
+    def _tried(self, sizes: Mapping[str, int], is_needed: bool = False) -> _Answer:
+        if not self._can_afford(sizes, is_needed):
             return _Answer.NOT_TRIED
         outcome = self._run(DISTANCE, sizes, 1)
         if outcome.kind in (OutcomeKind.DECLINED, OutcomeKind.TIMEOUT):
@@ -164,7 +189,8 @@ class _Trials:
         if outcome.kind is not OutcomeKind.RETURNED:
             self._refusal = outcome.message.partition("\n")[0].strip(": ")
             return _Answer.REFUSED
-        return _Answer.NEAR if outcome.outputs[0][0] <= _GROSS else _Answer.FAR
+        distance = outcome.outputs[0][0]
+        return _Answer.NEAR if distance <= _GROSS else _Answer.FAR
 
     def _run(self, op: str, sizes: Mapping[str, int], answers: int) -> Outcome:
         attrs = {"sizes": dict(sizes), "dtype": self._pair.reference.dtype}

@@ -1,21 +1,34 @@
-"""Shape families that are written as einsum writes them: "... m k, ... k n -> ... m n"."""
+"""Shape families that are written as einsum writes them: "... m k, ... k n -> ... m n".
+
+axes.py reads the axes of each tensor. This file adds the commas, `?` and `->` around them.
+"""
 
 import inspect
-import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from math import prod
 
 from opcert.reference.domain import families
-from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS, Data, Draw, Form, Shapes
+from opcert.reference.domain.axes import (
+    BATCH,
+    BATCH_AXES,
+    NamedSizes,
+    Point,
+    SymbolicShape,
+    along,
+    names_in,
+    parse_shape,
+    shape_at,
+)
+from opcert.reference.domain.forms import MAX_RANK, Data, Draw, Form, Shapes
+from opcert.reference.domain.text import TextSpan
 from opcert.specs.dtypes import Shape
 
-_BATCH = "..."
-_AXIS = re.compile(r"\.\.\.|\([\w\s]+\)|\w+")
 #: By default, this many steps of arithmetic cost as much as one element in memory.
 _STEPS_IN_AN_ELEMENT = 64
 
-#: A tensor's axes. Each is the batch, or the names and numbers whose product is its size.
-Term = list[list[str]]
+#: Takes some dimensions as keyword arguments.
+_Formula = Callable[..., int]
 
 
 def dimensions(
@@ -23,15 +36,15 @@ def dimensions(
     *,
     broadcast: bool = False,
     multiple_of: Mapping[str, int] | None = None,
-    derived: Mapping[str, Callable[..., int]] | None = None,
-    cost: Callable[..., int] | None = None,
+    derived: Mapping[str, _Formula] | None = None,
+    cost: _Formula | None = None,
     empty: bool = True,
 ) -> Shapes:
     """Inputs whose axes have names. Each name is a dimension, which opcert varies on its own.
 
     Commas part the inputs, and spaces their axes. `...` is any number of batch axes, a number is
-    a fixed size, and `(h d)` is one axis of size h·d. An input that ends in `?` is left out of
-    some cases, if its entry allows that. The outputs may follow `->`.
+    a fixed size, `(h d)` is one axis of size h·d, and `()` is a tensor with no axes. An input that
+    ends in `?` is left out of some cases, if its entry allows that. The outputs may follow `->`.
 
     broadcast:   the inputs' batch axes broadcast against each other. By default they are equal.
     multiple_of: for some dimensions, a number that divides each of their sizes.
@@ -40,79 +53,126 @@ def dimensions(
                  default: its largest tensor, or 1/64 of the product of all dimensions.
     empty:       whether a dimension may have size 0.
     """
-    multiples, formulas = dict(multiple_of or {}), dict(derived or {})
-    before, arrow, after = signature.partition("->")
-    texts = [text.strip() for text in before.split(",")]
-    inputs = [_term(text.removesuffix("?"), signature) for text in texts]
-    optional = [i for i, text in enumerate(texts) if text.endswith("?")]
-    outputs = [_term(text, signature) for text in after.split(",")] if arrow else []
-    names = [name for name in _names(inputs) if name not in formulas]
-    asked = [name for f in formulas.values() for name in inspect.signature(f).parameters]
-    for name in [*multiples, *asked, *(n for n in _names(outputs) if n not in formulas)]:
-        if name not in names:
-            known = ", ".join(names)
-            raise ValueError(f"{signature!r} has no dimension {name!r}; its inputs have {known}")
-    for name in inspect.signature(cost).parameters if cost else ():
-        if name not in (*names, *formulas):
-            raise ValueError(f"{signature!r} has no dimension {name!r} for the cost")
-    if min(multiples.values(), default=1) < 1:
-        raise ValueError(f"{signature!r}: each number in multiple_of must be 1 or more")
-    batched = [term for term in inputs if [_BATCH] in term]
-
-    def sizes_in(shape: Shape) -> tuple[Shape, dict[str, int]]:
-        cut = len(shape) - len(names)
-        own = zip(names, shape[cut:], strict=True)
-        sizes = {name: size + -size % multiples.get(name, 1) for name, size in own}
-        return shape[:cut], sizes | {name: _called(f, sizes) for name, f in formulas.items()}
-
-    def form(shape: Shape, draw: Draw) -> Form:
-        batch, sizes = sizes_in(shape)
-        family = (families.broadcast if broadcast else families.elementwise)(len(batched))
-        batches = iter(family.form(batch, draw).inputs if batched else ())
-        axis_of = {name: len(batch) + k for k, name in enumerate(names)}
-        tensors = []
-        for term in inputs:
-            axes: list[tuple[int, int]] = []
-            for axis in term:
-                if axis == [_BATCH] and isinstance(own := next(batches), Data):
-                    axes += zip(
-                        own.shape, range(len(batch) - len(own.shape), len(batch)), strict=True
-                    )
-                else:
-                    axes.append((_size(axis, sizes), axis_of.get(" ".join(axis), OFF_AXIS)))
-            tensors.append(Data(tuple(n for n, _ in axes), tuple(along for _, along in axes)))
-        absent = [i for i in optional if not draw.given(i)]
-        return Form([None if i in absent else tensor for i, tensor in enumerate(tensors)])
-
-    def cost_of(shape: Shape) -> int:
-        batch, sizes = sizes_in(shape)
-        if cost:
-            return prod(batch) * _called(cost, sizes)
-        tensors = (prod(_size(axis, sizes) for axis in term) for term in inputs + outputs)
-        return prod(batch) * max(*tensors, prod(shape[len(batch) :]) // _STEPS_IN_AN_ELEMENT)
-
-    named_axes = max(len(names), *(len(term) - ([_BATCH] in term) for term in inputs + outputs))
-    most_batch = max(MAX_RANK - named_axes, 0) if batched else 0
-    return Shapes(form, (len(names), len(names) + most_batch), empty, tuple(names), cost_of)
+    tensors = _Tensors.parse(signature)
+    formulas = dict(derived or {})
+    names = tuple(name for name in names_in(tensors.inputs) if name not in (BATCH, *formulas))
+    family = _NamedFamily(tensors, names, broadcast, dict(multiple_of or {}), formulas, cost)
+    family.check(signature)
+    return Shapes(family.form, family.ranks, empty, names, family.cost)
 
 
-def _term(text: str, signature: str) -> Term:
-    if stray := _AXIS.sub("", text).strip():
-        raise ValueError(f"{signature!r}: {stray!r} is not a name, a number, (a product) or ...")
-    term = [axis.strip("()").split() for axis in _AXIS.findall(text)]
-    if term.count([_BATCH]) > 1:
-        raise ValueError(f"{signature!r}: a tensor can have ... only once")
-    return term
+@dataclass(frozen=True)
+class _Tensors:
+    inputs: list[SymbolicShape]
+    outputs: list[SymbolicShape]
+    #: The positions of the inputs that a case may leave out.
+    optional: list[int]
+
+    @classmethod
+    def parse(cls, signature: str) -> "_Tensors":
+        before_arrow, *after_arrow = TextSpan.of("dimensions", signature).split("->")
+        if len(after_arrow) > 1:
+            after_arrow[1].refuse("there can be only one ->")
+        marked = before_arrow.split(",")
+        inputs = [text.removesuffix("?") for text in marked]
+        outputs = after_arrow[0].split(",") if after_arrow else []
+        return cls(
+            inputs=[parse_shape(text, text.words()) for text in inputs],
+            outputs=[parse_shape(text, text.words()) for text in outputs],
+            optional=[i for i, text in enumerate(marked) if str(text).endswith("?")],
+        )
+
+    @property
+    def batched_inputs(self) -> list[int]:
+        return [i for i, axes in enumerate(self.inputs) if BATCH_AXES in axes]
 
 
-def _names(terms: list[Term]) -> list[str]:
-    words = (word for term in terms for axis in term for word in axis)
-    return [word for word in dict.fromkeys(words) if word != _BATCH and not word.isdecimal()]
+@dataclass(frozen=True)
+class _NamedFamily:
+    """The main shape has the batch axes, and then one axis for each of `names`."""
+
+    tensors: _Tensors
+    #: The dimensions that are not derived.
+    names: tuple[str, ...]
+    broadcast: bool
+    multiples: Mapping[str, int]
+    derived: Mapping[str, _Formula]
+    item_cost: _Formula | None
+
+    def check(self, signature: str) -> None:
+        """Raises ValueError if an output or an option names a dimension that no input has."""
+        used = list(self.multiples)
+        for formula in self.derived.values():
+            used += _parameters(formula)
+        in_outputs = names_in(self.tensors.outputs)
+        used += [name for name in in_outputs if name not in (BATCH, *self.derived)]
+        for name in used:
+            if name not in self.names:
+                known = ", ".join(self.names)
+                raise ValueError(
+                    f"{signature!r} has no dimension {name!r}; its inputs have {known}"
+                )
+        for name in _parameters(self.item_cost) if self.item_cost else ():
+            if name not in (*self.names, *self.derived):
+                raise ValueError(f"{signature!r} has no dimension {name!r} for the cost")
+        if any(multiple < 1 for multiple in self.multiples.values()):
+            raise ValueError(f"{signature!r}: each number in multiple_of must be 1 or more")
+
+    @property
+    def ranks(self) -> tuple[int, int]:
+        """With the most batch axes, neither the main shape nor any tensor passes MAX_RANK."""
+        named = len(self.names)
+        if not self.tensors.batched_inputs:
+            return named, named
+        shapes = self.tensors.inputs + self.tensors.outputs
+        longest = max(named, *(len(axes) - axes.count(BATCH_AXES) for axes in shapes))
+        return named, named + max(MAX_RANK - longest, 0)
+
+    def form(self, shape: Shape, draw: Draw) -> Form:
+        batch, sizes = self._point(shape)
+        rank = len(batch)
+        positions = {name: rank + k for k, name in enumerate(self.names)}
+        batches = self._batches(batch, draw)
+        inputs: list[Data | None] = []
+        for i, axes in enumerate(self.tensors.inputs):
+            if i in self.tensors.optional and not draw.given(i):
+                inputs.append(None)
+                continue
+            input_batch = batches.get(i, ())
+            last_batch_axes = range(rank - len(input_batch), rank)
+            input_shape = shape_at(axes, Point(input_batch, sizes))
+            inputs.append(Data(input_shape, along(axes, last_batch_axes, positions)))
+        return Form(inputs)
+
+    def cost(self, shape: Shape) -> int:
+        batch, sizes = self._point(shape)
+        if self.item_cost:
+            return prod(batch) * _evaluated(self.item_cost, sizes)
+        one_item = Point((), sizes)
+        shapes = self.tensors.inputs + self.tensors.outputs
+        largest_tensor = max(prod(shape_at(axes, one_item)) for axes in shapes)
+        steps = prod(shape[len(batch) :])
+        return prod(batch) * max(largest_tensor, steps // _STEPS_IN_AN_ELEMENT)
+
+    def _point(self, shape: Shape) -> Point:
+        """With each size rounded up to its multiple, and with the derived dimensions."""
+        batch, given = Point.of(shape, self.names)
+        sizes = {name: size + -size % self.multiples.get(name, 1) for name, size in given.items()}
+        derived = {name: _evaluated(formula, sizes) for name, formula in self.derived.items()}
+        return Point(batch, sizes | derived)
+
+    def _batches(self, batch: Shape, draw: Draw) -> dict[int, Shape]:
+        """The batch axes of each input that has `...`, by the input's position."""
+        batched = self.tensors.batched_inputs
+        if not (batched and self.broadcast):
+            return dict.fromkeys(batched, batch)
+        shapes = families.broadcast_shapes(len(batched), batch, draw)
+        return dict(zip(batched, shapes, strict=True))
 
 
-def _size(axis: list[str], sizes: Mapping[str, int]) -> int:
-    return prod(int(word) if word.isdecimal() else sizes.get(word, 1) for word in axis)
+def _parameters(formula: _Formula) -> list[str]:
+    return list(inspect.signature(formula).parameters)
 
 
-def _called(function: Callable[..., int], sizes: Mapping[str, int]) -> int:
-    return function(**{name: sizes[name] for name in inspect.signature(function).parameters})
+def _evaluated(formula: _Formula, sizes: NamedSizes) -> int:
+    return formula(**{name: sizes[name] for name in _parameters(formula)})

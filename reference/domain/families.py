@@ -15,20 +15,32 @@ def broadcast(inputs: int = 2) -> Shapes:
     """Inputs that broadcast against each other, as in NumPy."""
 
     def form(shape: Shape, draw: Draw) -> Form:
-        # On each axis, 0 keeps every input whole and k > 0 has size 1 in the inputs that the
-        # bits of k name. Not all bits can be set, so the output has the main shape.
-        units = draw.per_axis("broadcast", [(0, 2**inputs - 2)] * len(shape))
-        shapes = [
-            tuple(1 if unit >> i & 1 else size for size, unit in zip(shape, units, strict=True))
-            for i in range(inputs)
-        ]
-        # An input of lower rank may still lead with a unit axis, as (1,) does against (2, 3).
-        spared = draw.pick("leading unit axes", [0, len(shape), len(shape), 1])
-        lowered = [s[max(len(s) - len(squeezed(s)) - spared, 0) :] for s in shapes]
-        full_rank = next((i for i in range(inputs) if units and not units[0] >> i & 1), 0)
-        return Form([Data(s if i == full_rank else lowered[i]) for i, s in enumerate(shapes)])
+        return Form([Data(input_shape) for input_shape in broadcast_shapes(inputs, shape, draw)])
 
     return Shapes(form)
+
+
+def broadcast_shapes(inputs: int, shape: Shape, draw: Draw) -> list[Shape]:
+    """A shape for each input. Together they broadcast to `shape`."""
+    # Each axis gets a bit mask of the inputs in which it has size 1. No mask has all its bits set,
+    # so some input always has the whole axis.
+    masks = draw.per_axis("broadcast", [(0, 2**inputs - 2)] * len(shape))
+    # An input of lower rank may still lead with unit axes, as (1,) does against (2, 3).
+    leading_units = draw.pick("leading unit axes", [0, len(shape), len(shape), 1])
+
+    def is_unit(position: int, axis: int) -> bool:
+        return bool(masks[axis] & (1 << position))
+
+    # The first input that has all of the first axis keeps every axis, so the output does too.
+    full_rank = next((i for i in range(inputs) if shape and not is_unit(i, 0)), 0)
+    shapes = []
+    for i in range(inputs):
+        sizes = tuple(1 if is_unit(i, axis) else size for axis, size in enumerate(shape))
+        if i != full_rank:
+            rank = min(len(squeezed(sizes)) + leading_units, len(sizes))
+            sizes = sizes[len(sizes) - rank :]
+        shapes.append(sizes)
+    return shapes
 
 
 def not_empty(x: Array, *inputs: Any, **attrs: Any) -> str | None:

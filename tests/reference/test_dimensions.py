@@ -46,7 +46,8 @@ def test_the_cost_is_the_largest_tensor_or_the_work_unless_it_is_given():
     "signature, options, said",
     [
         ("mk,kn->mn", {}, "no dimension 'mn'; its inputs have mk, kn"),
-        ("m k; k n", {}, "';' is not a name"),
+        ("m k; k n", {}, r"an axis is a name.*\n  m k; k n\n    \^\^$"),
+        ("m -> m -> m", {}, "only one ->"),
         ("... n ...", {}, "only once"),
         ("m n", {"multiple_of": {"k": 2}}, "no dimension 'k'"),
         ("m n", {"multiple_of": {"n": 0}}, "1 or more"),

@@ -1,15 +1,14 @@
 """Calling a reference or a kernel with a flat list of tensors, as a case holds them."""
 
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.nn import Module
 
-from opcert.conformance.pairs.calling.functions import Function
+from opcert.conformance.pairs.calling.functions import Function, quietly
 from opcert.conformance.pairs.calling.nesting import Nesting
 from opcert.conformance.pairs.calling.torch_settings import settings_kept
 from opcert.conformance.pairs.inputs.signature import Signature
@@ -22,12 +21,13 @@ Tensors = Sequence[torch.Tensor]
 class Convention:
     """How the inputs and outputs of a case stand for a call of the reference, or of the kernel.
 
-    The inputs are the signature's tensors, and then a gradient for each result in `seeded`. The
-    outputs are the results, then the inputs in `changed`, then the gradients of `derived`.
+    The inputs are the signature's tensors, and then a gradient for each differentiated result.
+    The outputs are the results, then the changed inputs, then the gradient of each differentiated
+    input.
     """
 
     signature: Signature
-    #: That of the reference's result. None takes any.
+    #: How the reference's result holds its tensors. None accepts any result.
     nesting: Nesting | None = None
     #: The inputs that the reference changes.
     changed: tuple[int, ...] = ()
@@ -35,10 +35,13 @@ class Convention:
     constants: tuple[str, ...] = ()
     #: Those that it does change, and that the user has chosen to keep out of the check.
     ignored: tuple[str, ...] = ()
-    seeded: tuple[int, ...] = ()
-    derived: tuple[int, ...] = ()
-    #: Those of `derived` that the reference does not always give a gradient. None counts as zeros.
-    sometimes_derived: frozenset[int] = frozenset()
+    #: Under --backward, the results that have a gradient, and the inputs that are given one.
+    differentiated_results: tuple[int, ...] = ()
+    differentiated_inputs: tuple[int, ...] = ()
+    #: The inputs that the reference does not always give a gradient. None then counts as zeros.
+    optional_gradients: frozenset[int] = frozenset()
+    #: Whether the reference reads a `Parameter` that cannot be varied, as one in a closure.
+    reads_outside_parameters: bool = False
 
 
 class Caller:
@@ -55,14 +58,17 @@ class Caller:
         names: Mapping[str, str] | None = None,
         around: Callable[[], AbstractContextManager[Any]] = nullcontext,
     ) -> None:
-        """`names` gives a module's own name for each parameter of the signature.
+        """`like` are the tensors of a case. They give the device, and the dtype that is tested.
 
+        `names` gives the module's name for each parameter of the signature, where that differs.
         Each forward pass is made inside `around()`.
         """
+        self._convention = convention
+        self._function = function
         self._around = around
-        self.convention, self._function, signature = convention, function, convention.signature
-        self._varied = [(names or {}).get(one.name, one.name) for one in signature.parameters]
-        tested = (x.dtype for x, one in zip(like, signature.tensors, strict=False) if not one.dtype)
+        signature = convention.signature
+        self._varied = [(names or {}).get(x.name, x.name) for x in signature.parameters]
+        tested = (like[i].dtype for i, tensor in enumerate(signature.tensors) if not tensor.dtype)
         #: The copies. A kernel's scratch buffers are among them, and last from call to call.
         self.state = copied_state(function, self._varied, next(tested, None), like[0].device)
         #: The settings of PyTorch's that its calls have left changed. They were put back.
@@ -70,19 +76,19 @@ class Caller:
 
     def forward(
         self, tensors: Tensors, scalars: Mapping[str, Any], in_grad_mode: bool = False
-    ) -> "Pass":
+    ) -> "ForwardPass":
         """Grad mode is on in any case if there are gradients to check."""
-        convention, signature = self.convention, self.convention.signature
-        leaves, seeds = tensors[: len(signature.tensors)], tensors[len(signature.tensors) :]
-        for i in convention.derived:
+        convention = self._convention
+        count = len(convention.signature.tensors)
+        leaves, incoming_gradients = tensors[:count], tensors[count:]
+        for i in convention.differentiated_inputs:
             leaves[i].requires_grad_()
-        with _as_a_case(in_grad_mode or bool(convention.derived)):
+        with quietly(in_grad_mode or bool(convention.differentiated_inputs)):
             # Autograd lets no leaf be changed in place.
-            copied = set(convention.changed) & set(convention.derived)
-            own = [x.clone() if i in copied else x for i, x in enumerate(leaves)]
-            arguments = own[: signature.tensor_arguments]
-            state = self.state | dict(zip(self._varied, own[len(arguments) :], strict=True))
-            state |= {name: state[name].clone() for name in convention.ignored if name in state}
+            cloned = set(convention.changed) & set(convention.differentiated_inputs)
+            inputs = [x.clone() if i in cloned else x for i, x in enumerate(leaves)]
+            arguments = inputs[: len(convention.signature.tensor_arguments)]
+            state = self._state_with(inputs[len(arguments) :])
             with settings_kept() as changed_settings, self._around():
                 result = self._called(arguments, scalars, state)
         self.changed_settings += changed_settings
@@ -90,14 +96,25 @@ class Caller:
         self.state |= {name: state[name] for name in self.state if name not in convention.ignored}
         afterwards = [*arguments, *(state[name] for name in self._varied)]
         nesting = convention.nesting or Nesting.of(result)
-        return Pass(convention, nesting, nesting.tensors_in(result), afterwards, leaves, seeds)
+        results = nesting.tensors_in(result)
+        return ForwardPass(convention, nesting, results, afterwards, leaves, incoming_gradients)
+
+    def _state_with(self, parameters: Tensors) -> State:
+        """The module's tensors for one call. What the call does to ignored ones does not last."""
+        state = self.state | dict(zip(self._varied, parameters, strict=True))
+        ignored = {name: state[name].clone() for name in self._convention.ignored if name in state}
+        return state | ignored
 
     def _called(self, tensors: Tensors, scalars: Mapping[str, Any], state: State) -> Any:
-        left, args, kwargs = iter(tensors), [], {}
-        for one in self.convention.signature.arguments:
-            value = one.values[one.place_of(scalars)] if one.values else next(left)
-            if one.by_keyword:
-                kwargs[one.name] = value
+        remaining = iter(tensors)
+        args, kwargs = [], {}
+        for argument in self._convention.signature.arguments:
+            if argument.values:
+                value = argument.values[argument.position_in_values(scalars)]
+            else:
+                value = next(remaining)
+            if argument.by_keyword:
+                kwargs[argument.name] = value
             else:
                 args.append(value)
         if state and isinstance(self._function, Module):
@@ -106,7 +123,7 @@ class Caller:
 
 
 @dataclass(frozen=True)
-class Pass:
+class ForwardPass:
     """A forward pass that has been made."""
 
     convention: Convention
@@ -114,38 +131,35 @@ class Pass:
     results: Tensors
     #: What stands in the place of each of the signature's tensors, after the call.
     afterwards: Tensors
+    #: The signature's tensors as they were given. Gradients are taken with respect to these.
     leaves: Tensors
-    seeds: Tensors
+    incoming_gradients: Tensors
 
     @property
     def has_backward(self) -> bool:
-        return bool(self.convention.seeded)
+        return bool(self.convention.differentiated_results)
 
     def outputs(self) -> list[torch.Tensor]:
-        """All those of the case. This makes the backward pass, if there is one."""
+        """All the outputs of the case. This makes the backward pass, if there is one."""
         changed = [self.afterwards[i] for i in self.convention.changed]
-        return [*self.results, *changed, *(self._gradients() if self.has_backward else ())]
+        gradients = self._gradients() if self.has_backward else ()
+        return [*self.results, *changed, *gradients]
 
     def _gradients(self) -> Tensors:
         convention = self.convention
-        ends = [self.results[k] for k in convention.seeded]
-        if not all(end.requires_grad for end in ends):
+        results = [self.results[k] for k in convention.differentiated_results]
+        if not all(result.requires_grad for result in results):
             raise TypeError(
                 "the output has no gradient; wrap the kernel in a torch.autograd.Function"
             )
-        wanted = [self.leaves[i] for i in convention.derived]
-        with _as_a_case(True):
-            gradients = torch.autograd.grad(ends, wanted, list(self.seeds), allow_unused=True)
-        for i, gradient in zip(convention.derived, gradients, strict=True):
-            if gradient is None and i not in convention.sometimes_derived:
+        wanted = [self.leaves[i] for i in convention.differentiated_inputs]
+        with quietly(grad_mode=True):
+            gradients = torch.autograd.grad(
+                results, wanted, list(self.incoming_gradients), allow_unused=True
+            )
+        for i, gradient in zip(convention.differentiated_inputs, gradients, strict=True):
+            if gradient is None and i not in convention.optional_gradients:
                 name = convention.signature.tensors[i].name
                 raise TypeError(f"{name} gets no gradient; if none is meant, mark it `constant`")
         pairs = zip(wanted, gradients, strict=True)
         return [torch.zeros_like(x) if gradient is None else gradient for x, gradient in pairs]
-
-
-@contextmanager
-def _as_a_case(with_gradients: bool) -> Iterator[None]:
-    """Odd sizes make PyTorch warn, and a user's test may turn warnings into errors."""
-    with warnings.catch_warnings(action="ignore"), torch.set_grad_enabled(with_gradients):
-        yield

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
 from torch.nn import Module
 
 from opcert.backends.session.loading import imported
-from opcert.specs.errors import InputError, unknown
+from opcert.backends.torch.internals import uncompiled
+from opcert.specs.errors import ExplainedError, InputError, unknown
 
 Function = Callable[..., Any]
 
@@ -28,21 +29,23 @@ _NOT_THE_USERS = (
 )
 
 
-def found(target: str, folder: Path) -> tuple[Function, dict[str, Any]]:
-    """What `file.py:name` or `package.module:name` stands for, and the names in its module."""
+def find_function(target: str, folder: Path) -> tuple[Function, ModuleType]:
+    """What `file.py:name` or `package.module:name` stands for, and the module that it is in."""
     source, _, name = target.rpartition(":")
     if not source:
         raise InputError(f"name a function in it too, as in {target}:name")
-    value: Any = (module := imported(source, folder))
+    module = imported(source, folder)
+    value: Any = module
     for part in name.split("."):
         if not hasattr(value, part):
             public = [k for k, v in vars(value).items() if callable(v) and not k.startswith("_")]
             raise InputError(f"{source}: {unknown('function', part, public)}")
         value = getattr(value, part)
-    return callable_of(value, name), vars(module)
+    return callable_of(value, name), module
 
 
 def callable_of(value: Any, name: str) -> Function:
+    """What to call for an object that the user gave. An error calls the object `name`."""
     if isinstance(value, type) and issubclass(value, torch.autograd.Function):
         return value.apply
     owner = getattr(value, "__self__", None)
@@ -58,14 +61,6 @@ def callable_of(value: Any, name: str) -> Function:
     return function
 
 
-def uncompiled(function: Function) -> Function:
-    """What `torch.compile` was given, if this is what it made."""
-    original = getattr(function, "_orig_mod", None)
-    if original is None and isinstance(function, FunctionType):
-        original = getattr(function, "_torchdynamo_orig_callable", None)
-    return function if original is None else original
-
-
 def name_of_function(function: Any) -> str:
     function = uncompiled(function)
     if isinstance(function, partial):
@@ -78,12 +73,13 @@ def name_of_function(function: Any) -> str:
 
 
 def identity_of(function: Any) -> str:
-    """What tells apart two functions of one name. It stays the same when a kernel is mended."""
+    """A text that tells apart two functions of one name, and stays when a kernel is corrected."""
     if isinstance(function, partial):
         return identity_of(function.func) + _plain([*function.args, *function.keywords.values()])
     if not isinstance(function, FunctionType):
         return repr(function) if isinstance(function, Module) else name_of_function(function)
-    code, held = function.__code__, list(function.__defaults__ or ())
+    code = function.__code__
+    held = list(function.__defaults__ or ())
     with suppress(ValueError):  # a variable may have no value yet
         held += [cell.cell_contents for cell in function.__closure__ or ()]
     if code.co_name == "<lambda>":  # which usually only calls the kernel
@@ -92,26 +88,40 @@ def identity_of(function: Any) -> str:
 
 
 def _plain(values: Iterable[Any]) -> str:
-    """Other objects may show an address, which changes from run to run."""
+    """The text of the numbers, strings and names. That of other objects may hold an address."""
     plain = (getattr(value, "__qualname__", value) for value in values)
     return repr([value for value in plain if isinstance(value, int | float | str | bytes)])
 
 
-def told_of(error: BaseException) -> str:
+def summary_of(error: BaseException) -> str:
     """An exception in one line, with the last place in the user's own code."""
     frames = [] if isinstance(error, SyntaxError) else traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
-    place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}{place}"
+    users = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
+    place = f" ({users[-1].filename}, line {users[-1].lineno})" if users else ""
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}{place}"
+
+
+@contextmanager
+def explaining(what: str) -> Iterator[None]:
+    """Turn any exception into an InputError whose message starts with `what`, or with a flag."""
+    try:
+        yield
+    except ExplainedError as error:
+        if str(error).startswith("--"):
+            raise
+        raise InputError(f"{what}: {error}") from None
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{what}: {summary_of(error)}") from error
 
 
 def outside_inference_mode() -> torch.inference_mode:
-    """In it, tensors have no gradients, and do not count their changes."""
+    """In inference mode, tensors have no gradients, and do not count their changes."""
     return torch.inference_mode(False)
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
-    """Odd sizes make PyTorch warn, and a user's test may turn warnings into errors."""
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+def quietly(grad_mode: bool = False) -> Iterator[None]:
+    """Without warnings: odd sizes make PyTorch warn, and a user's test may make those errors."""
+    with warnings.catch_warnings(action="ignore"), torch.set_grad_enabled(grad_mode):
         yield

@@ -52,7 +52,7 @@ class Nesting:
         return "tensor" if self.container is Container.TENSOR else "None"
 
     def names(self) -> list[str]:
-        """One for each tensor, for reports."""
+        """A name for each tensor, for reports."""
         paths = list(self._paths())
         if len(paths) == 1 and self.container is not Container.DICT:
             return ["output"]
@@ -66,31 +66,31 @@ class Nesting:
             yield from ((str(key), *path) for path in item._paths())
 
     def tensors_in(self, result: Any) -> list[torch.Tensor]:
-        """In this nesting's order, whatever order a dict has them in."""
+        """The result's tensors, in this nesting's order, whatever order a dict has them in."""
         try:
             return list(self._tensors(result))
         except WrongNesting:
             raise WrongNesting(f"it returns {Nesting.of(result)}, not {self}") from None
 
     def _tensors(self, result: Any) -> Iterator[torch.Tensor]:
-        own = Nesting.of(result)
-        if (own.container, len(own.items)) != (self.container, len(self.items)):
+        actual = Nesting.of(result)
+        if (actual.container, len(actual.items)) != (self.container, len(self.items)):
             raise WrongNesting
         if self.container is Container.TENSOR:
             yield result if isinstance(result, torch.Tensor) else as_tensor(np.asarray(result))
         elif self.container is Container.DICT:
-            if set(own.keys) != set(self.keys):
+            if set(actual.keys) != set(self.keys):
                 raise WrongNesting
             for key, item in zip(self.keys, self.items, strict=True):
                 yield from item._tensors(result[key])
         elif self.container is Container.SEQUENCE:
             # Callers read a named tuple by name and by position, so the two must agree.
-            if set(own.keys) == set(self.keys) and own.keys != self.keys:
+            if set(actual.keys) == set(self.keys) and actual.keys != self.keys:
                 raise WrongNesting
             for value, item in zip(result, self.items, strict=True):
                 yield from item._tensors(value)
 
 
 def _fields(result: Any) -> tuple[str, ...]:
-    """Both a named tuple and one of PyTorch's own, such as that of `torch.max`, have these."""
+    """The names in a named tuple, or in one of PyTorch's, such as `torch.max` returns."""
     return tuple(getattr(result, "__match_args__", ()))

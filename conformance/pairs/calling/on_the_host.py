@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_map_only
+
+from opcert.backends.torch.internals import tree_map_only
 
 
 class OnTheHost(TorchFunctionMode):
@@ -24,7 +25,7 @@ class OnTheHost(TorchFunctionMode):
 
 
 def is_accelerator(device: Any) -> bool:
-    """A bare number stands for one, too."""
+    """Whether a `device` argument names one. A bare number does, as in `to(0)`."""
     if isinstance(device, str | torch.device):
         return str(device).partition(":")[0] not in ("cpu", "meta")
     return type(device) is int

@@ -3,32 +3,40 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-#: How each is read, and how it is set.
-_SETTINGS: dict[str, tuple[Callable[[], Any], Callable[[Any], Any]]] = {
-    "grad mode": (torch.is_grad_enabled, torch.set_grad_enabled),
-    "the default dtype": (torch.get_default_dtype, torch.set_default_dtype),
-    **{
-        f"autocast on {kind}": (
-            partial(torch.is_autocast_enabled, kind),
-            partial(torch.set_autocast_enabled, kind),
-        )
-        for kind in ("cpu", "cuda")
-    },
+
+class _Setting(NamedTuple):
+    read: Callable[[], Any]
+    write: Callable[[Any], Any]
+
+
+def _autocast(device_type: str) -> _Setting:
+    return _Setting(
+        partial(torch.is_autocast_enabled, device_type),
+        partial(torch.set_autocast_enabled, device_type),
+    )
+
+
+_SETTINGS = {
+    "grad mode": _Setting(torch.is_grad_enabled, torch.set_grad_enabled),
+    "the default dtype": _Setting(torch.get_default_dtype, torch.set_default_dtype),
+    "autocast on cpu": _autocast("cpu"),
+    "autocast on cuda": _autocast("cuda"),
 }
 
 
 @contextmanager
 def settings_kept() -> Iterator[list[str]]:
-    """Afterwards, the list names those that had to be put back."""
-    before, changed = {name: read() for name, (read, _) in _SETTINGS.items()}, list[str]()
+    """Put back each setting that the block changes. Afterwards, the list has their names."""
+    before = {name: setting.read() for name, setting in _SETTINGS.items()}
+    changed: list[str] = []
     try:
         yield changed
     finally:
-        for name, (read, write) in _SETTINGS.items():
-            if read() != before[name]:
-                write(before[name])
+        for name, setting in _SETTINGS.items():
+            if setting.read() != before[name]:
+                setting.write(before[name])
                 changed.append(name)

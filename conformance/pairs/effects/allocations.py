@@ -10,13 +10,18 @@ from math import prod
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
+from opcert.backends.torch.internals import (
+    CompilingDispatchMode,
+    OpOverload,
+    call_device_kernel,
+    tree_leaves,
+)
 from opcert.backends.torch.margins import Block, can_cut_storage
 from opcert.backends.torch.tensors import HOST
 from opcert.conformance.pairs.effects.poison import POISON
 
+#: The ATen operators that allocate a tensor: those that leave it empty, and those that fill it.
 _EMPTY = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 _FILLED = {"zeros", "ones", "full", "clone", "_to_copy"}
 _FILLED |= {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}
@@ -28,67 +33,63 @@ _MOST_BLOCKS, _MOST_BYTES = 256, 1 << 30
 @contextmanager
 def allocations_watched(device: torch.device) -> Iterator[list[Block]]:
     """The list gets the memory of each tensor that has margins."""
-    # In a PyTorch that lacks this method, `torch.compile` runs eagerly under any dispatch mode.
-    if device == HOST or not hasattr(TorchDispatchMode, "ignore_compile_internals"):
+    if device == HOST or not CompilingDispatchMode.is_supported:
         yield []
     else:
-        with _Watch(device) as watch:
+        with _AllocationWatch(device) as watch:
             yield watch.blocks
 
 
-class _Watch(TorchDispatchMode):
-    supports_higher_order_operators = True
-
+class _AllocationWatch(CompilingDispatchMode):  # type: ignore[no-untyped-call]
     def __init__(self, device: torch.device) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.blocks: list[Block] = []
-        self._device, self._bytes = device, 0
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True
+        self._device = device
+        self._bytes = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if types or not isinstance(func, torch._ops.OpOverload):  # a subclass, or control flow
+        if types or not isinstance(func, OpOverload):  # a subclass, or control flow
             return func(*args, **kwargs)
         if func.namespace != "aten":
-            return self._custom(func, args, kwargs)
+            return self._call_custom_operator(func, args, kwargs)
         if func is torch.ops.aten.resize_.default:
             _make_room(*args)
-        result, name = func(*args, **kwargs), func.overloadpacket.__name__
+        result = func(*args, **kwargs)
+        name = func.overloadpacket.__name__
         if name in _EMPTY | _FILLED and "out" not in kwargs and self._is_on_device(result):
-            self._note(result, is_empty=name in _EMPTY)
+            self._guard(result, is_empty=name in _EMPTY)
         return result
 
-    def _custom(self, func: Any, args: Any, kwargs: Any) -> Any:
-        """A mode is off inside the operator that it is given, unless it goes in as well."""
+    def _call_custom_operator(self, func: Any, args: Any, kwargs: Any) -> Any:
+        """PyTorch turns a mode off inside an operator, so this turns it on again."""
         if not any(map(self._is_on_device, tree_leaves((args, kwargs)))):
             return func(*args, **kwargs)
-        key = getattr(torch.DispatchKey, torch._C._dispatch_key_for_device(self._device.type))
         with self:
-            return func.redispatch(torch.DispatchKeySet(key), *args, **kwargs)
+            return call_device_kernel(func, self._device, args, kwargs)
 
     def _is_on_device(self, value: Any) -> bool:
         is_plain = type(value) is torch.Tensor and value.layout == torch.strided
         return is_plain and value.device.type == self._device.type and not value.is_quantized
 
-    def _note(self, tensor: torch.Tensor, is_empty: bool) -> None:
+    def _guard(self, tensor: torch.Tensor, is_empty: bool) -> None:
+        """Move a new tensor between margins if there is room, and poison it if it is empty."""
         if not tensor.numel() or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
             return
-        own = tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
-        has_room = len(self.blocks) < _MOST_BLOCKS and self._bytes + len(own) <= _MOST_BYTES
+        memory = tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+        has_room = len(self.blocks) < _MOST_BLOCKS and self._bytes + len(memory) <= _MOST_BYTES
         if has_room and can_cut_storage(tensor.device):
             dtype = str(tensor.dtype).removeprefix("torch.")
             name = f"a tensor of {dtype} that it made"
-            self.blocks.append(block := Block(name, len(own), POISON, tensor.device))
-            self._bytes += len(own)
+            block = Block(name, len(memory), POISON, tensor.device)
+            self.blocks.append(block)
+            self._bytes += len(memory)
             inside = block.inside()
             if not is_empty:
-                inside.copy_(own)
+                inside.copy_(memory)
             _move(tensor, inside.untyped_storage())
         elif is_empty:
-            own.fill_(POISON)
+            memory.fill_(POISON)
         if tensor.is_cuda:  # the kernel may go on to fill it from another stream
             torch.cuda.current_stream(tensor.device).synchronize()
 

@@ -24,11 +24,15 @@ from opcert.specs.dtypes import Array, bits
 
 #: A larger case gets one call, since more would take three times the memory.
 _LARGEST_REPEATED = 1 << 24
-#: In Triton's interpreter the calls are nearly all of the time, so a case is repeated only if it
-#: is a launch or two of a few programs, or has at most so many times the fewest elements.
-_QUICK_WORK, _NEARLY_LEAST = 1 << 15, 16
-#: A ring of up to so many buffers goes round once, in a case of up to so many elements.
-_LONGEST_RING, _LARGEST_IN_A_RING = 32, 64
+#: In Triton's interpreter the calls are nearly all of the time. So a case is repeated only if its
+#: work is at most this, which is a launch or two of a few programs, or if it is among the least.
+_QUICK_WORK = 1 << 15
+#: A case is among the least if it has at most this many times the fewest elements.
+_NEARLY_LEAST = 16
+#: A kernel that keeps the memory of its results may have a ring of buffers, so it is called again.
+#: A tiny case goes round a long ring, and any other round a short one.
+_LONG_RING, _SHORT_RING = 32, 2
+_LARGEST_TINY_CASE = 64
 
 
 def observed(
@@ -40,13 +44,12 @@ def observed(
     count: Count,
 ) -> Outcome:
     """`names` gives a module's own name for each parameter. `count` is of this case's launches."""
-    shapes = [x.shape for x in call.inputs] + [output.shape for output in call.outputs]
-    is_small = max(map(prod, shapes)) <= _LARGEST_REPEATED
-    repetition = Repetition(convention.signature, call.inputs, device) if is_small else None
+    values = _values_to_repeat(call, device)
     labels = [spec.name for spec in call.entry.inputs if spec]
-    held = [DeviceInput(x, device, name) for x, name in zip(call.inputs, labels, strict=True)]
-    tensors = [one.tensor for one in held]
-    caller, places = Caller(convention, function, tensors, names), list(map(_place, tensors))
+    inputs = [DeviceInput(x, device, name) for x, name in zip(call.inputs, labels, strict=True)]
+    tensors = [x.tensor for x in inputs]
+    caller = Caller(convention, function, tensors, names)
+    places = list(map(_place, tensors))
     constants = {n: caller.state[n].clone() for n in convention.constants if n in caller.state}
     forward = partial(caller.forward, scalars=call.attrs)
     try:
@@ -57,25 +60,37 @@ def observed(
                 outputs = first.outputs()
             arrays, unfinished = _finished(call, outputs, device)
             check_margins(blocks)
+            replaced = _replaced(convention, places, first.afterwards)
             outcome = Outcome(
                 OutcomeKind.RETURNED,
                 arrays,
                 overwritten=unfinished,
-                changed=_replaced(convention, places, first.afterwards)
-                or _changed_constant(constants, caller.state),
+                changed=replaced or _changed_constant(constants, caller.state),
                 sharing=sharing_of(first.afterwards, first.results),
             )
             is_quick = count.work <= _QUICK_WORK or _is_among_the_least(call, convention)
-            if repetition and is_quick and not unfinished:
+            if values is not None and is_quick and not unfinished:
+                repetition = Repetition(convention.signature, call.inputs, values, device)
                 outcome = _repeated(outcome, call, outputs, repetition, forward, count)
     except WrongNesting as error:
         return Outcome(OutcomeKind.RETURNED, wrong_nesting=str(error))
     finally:
         synchronize(device)  # so that no fault of this case is blamed on the next
-    copy_back(held)
+    copy_back(inputs)
     if caller.changed_settings:
         return replace(outcome, changed=f"it changed {caller.changed_settings[0]} for its caller")
     return outcome
+
+
+def _values_to_repeat(call: Call, device: torch.device) -> Sequence[Array] | None:
+    """The inputs, in arrays that the first call cannot change. None if the case is too large."""
+    shapes = [x.shape for x in call.inputs] + [output.shape for output in call.outputs]
+    if max(map(prod, shapes)) > _LARGEST_REPEATED:
+        return None
+    if device != HOST:
+        return call.inputs  # the kernel gets copies on the device
+    # The kernel gets these very arrays, and a wrong one may write to any of them.
+    return [np.array(x, order="C") for x in call.inputs]
 
 
 def _finished(
@@ -87,19 +102,21 @@ def _finished(
     early = _copies(tensors)
     torch.ones(1, device=device)  # PyTorch's next launch raises the error of one that failed
     synchronize(device)
-    name = _first_changed(call, early, arrays := _arrays(tensors))
-    return arrays, name and f"{name} was finished on a stream that the caller's had not waited for"
+    arrays = _arrays(tensors)
+    if name := _first_changed(call, early, arrays):
+        return arrays, f"{name} was finished on a stream that the caller's had not waited for"
+    return arrays, None
 
 
 def _first_changed(call: Call, before: Sequence[Array], after: Sequence[Array]) -> str | None:
-    """The name of an output."""
+    """The name of the first output that differs."""
     outputs = zip(call.entry.outputs, before, after, strict=True)
     return next((spec.name for spec, a, b in outputs if spec and not _is_same(a, b)), None)
 
 
 def _is_among_the_least(call: Call, convention: Convention) -> bool:
-    shapes = convention.signature.least_shapes()
-    return bool(max(x.size for x in call.inputs) <= _NEARLY_LEAST * max(*map(prod, shapes), 1))
+    fewest = max(map(prod, convention.signature.least_shapes()))
+    return bool(max(x.size for x in call.inputs) <= _NEARLY_LEAST * max(fewest, 1))
 
 
 def _repeated(
@@ -110,12 +127,15 @@ def _repeated(
     forward: Forward,
     count: Count,
 ) -> Outcome:
-    """`tensors` are the first call's outputs, as its caller would go on holding them."""
+    """The first outcome, with all that further calls show.
+
+    `tensors` are the first call's outputs, as its caller would go on holding them.
+    """
     first = replace(first, outputs=tuple(y.copy() for y in first.outputs))
 
     def overwritten() -> str | None:
         name = _first_changed(call, first.outputs, _arrays(tensors))
-        return name and f"a later call overwrote {name}"
+        return f"a later call overwrote {name}" if name else None
 
     holds_memory = repetition.call_with_other_values(forward)
     if message := overwritten():
@@ -125,10 +145,12 @@ def _repeated(
     holds_memory |= any(i < len(tensors) for i, _ in sharing_of(tensors, later))
     if not all(map(_is_same, first.outputs, _arrays(later))):
         first = replace(first, alternatives=(_copies(later),), alternative_cause=repetition.cause)
-    is_quick = max(x.size for x in call.inputs) <= _LARGEST_IN_A_RING and not count.work
-    for _ in range((_LONGEST_RING if is_quick else 2) if holds_memory else 0):
+    if not holds_memory:
+        return first
+    is_tiny = max(x.size for x in call.inputs) <= _LARGEST_TINY_CASE and not count.work
+    for _ in range(_LONG_RING if is_tiny else _SHORT_RING):
         repetition.call_with_other_values(forward)
-    return replace(first, overwritten=overwritten() if holds_memory else None)
+    return replace(first, overwritten=overwritten())
 
 
 def _arrays(tensors: Tensors) -> tuple[Array, ...]:
@@ -158,5 +180,7 @@ def _replaced(convention: Convention, places: Sequence[object], afterwards: Tens
 def _changed_constant(
     before: Mapping[str, torch.Tensor], after: Mapping[str, torch.Tensor]
 ) -> str | None:
-    changed = (name for name in before if not _is_same(*_arrays([before[name], after[name]])))
-    return next((f"the module's {name} was changed" for name in changed), None)
+    for name in before:
+        if not _is_same(*_arrays([before[name], after[name]])):
+            return f"the module's {name} was changed"
+    return None

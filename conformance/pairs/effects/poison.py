@@ -4,12 +4,12 @@ The allocator hands back memory that was lately freed. That may hold a right ans
 from call to call, so a fault would come and go.
 """
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from math import prod
 
 import torch
 
+from opcert.backends.torch.internals import deterministic_mode
 from opcert.backends.torch.tensors import HOST
 from opcert.specs.call import Call
 
@@ -22,22 +22,14 @@ def poisoned_allocations(call: Call, device: torch.device) -> AbstractContextMan
     if device != HOST:
         _poison_cached_blocks(call, device)
         return nullcontext()
-    return nullcontext() if torch.are_deterministic_algorithms_enabled() else _deterministic_mode()
+    return deterministic_mode()
 
 
 def _poison_cached_blocks(call: Call, device: torch.device) -> None:
-    """A caching allocator is likely to give these to outputs that allocations.py does not see."""
+    """Allocate a poisoned block for each output, and free them all.
+
+    A caching allocator is likely to give them to the outputs that allocations.py does not see.
+    """
     lengths = (prod(shape) * dtype.itemsize for shape, dtype in call.outputs)
     blocks = [torch.full([n], POISON, dtype=torch.uint8, device=device) for n in lengths]
     del blocks
-
-
-@contextmanager
-def _deterministic_mode() -> Iterator[None]:
-    """In it, `torch.empty` gives NaN or the largest integer, to C++ as well as to Python."""
-    # The public switch also imports Inductor, and changes its settings.
-    torch._C._set_deterministic_algorithms(True, warn_only=True)
-    try:
-        yield
-    finally:
-        torch._C._set_deterministic_algorithms(False)

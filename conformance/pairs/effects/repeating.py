@@ -12,75 +12,83 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import chain, repeat
 
-import numpy as np
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from opcert.backends.memory import InputBuffer, layout_of
 from opcert.backends.torch.margins import synchronize
 from opcert.backends.torch.tensors import DeviceInput
-from opcert.conformance.pairs.calling.convention import Pass, Tensors
-from opcert.conformance.pairs.inputs.signature import Signature, Tensor
+from opcert.conformance.pairs.calling.convention import ForwardPass, Tensors
+from opcert.conformance.pairs.inputs.signature import Signature, TensorInput
 from opcert.conformance.pairs.inputs.values import other_values
 from opcert.specs.dtypes import Array
 
 #: `Caller.forward`, with the case's scalars.
-Forward = Callable[..., Pass]
+Forward = Callable[..., ForwardPass]
 
 
 class Repetition:
-    def __init__(self, signature: Signature, inputs: Sequence[Array], device: torch.device) -> None:
-        """Make this before the first call, which may change the inputs."""
-        self._signature, self._device = signature, device
-        self._values = [np.array(x, order="C") for x in inputs]
+    def __init__(
+        self,
+        signature: Signature,
+        inputs: Sequence[Array],
+        values: Sequence[Array],
+        device: torch.device,
+    ) -> None:
+        """`inputs` give the layouts. `values` are what they held before the first call."""
+        self._signature = signature
+        self._device = device
+        self._values = values
         self._layouts = list(map(layout_of, inputs))
+        #: The inputs of the latest call with other values, on the host and on the device.
         self._arrays: list[Array] = []
         self._held: list[DeviceInput] = []
 
     @property
     def cause(self) -> str:
         """What a report says of a result that was wrong only in the last call."""
-        told = "a first call was right, and this one was on tensors that had been changed in place"
+        cause = "a first call was right, and this one was on tensors that had been changed in place"
         if len(self._values) > len(self._signature.tensors):
-            return f"{told}, with another forward pass before its backward pass"
-        return told
+            return f"{cause}, with another forward pass before its backward pass"
+        return cause
 
     def call_with_other_values(self, forward: Forward) -> bool:
         """Says whether the kernel still holds the memory of a result, once its caller lets go."""
         self._arrays, self._held = self._with_other_values()
-        tensors = [one.tensor for one in self._held]
+        tensors = [held.tensor for held in self._held]
         storages = _storages(_results_of(forward, tensors)) - _storages(tensors)
         return any(not storage.expired() for storage in storages)  # type: ignore[no-untyped-call]
 
     def call_again(self, forward: Forward) -> list[torch.Tensor]:
-        """On the same tensors, now with the case's values. Its outputs are judged too."""
-        for array, one, values in zip(self._arrays, self._held, self._values, strict=True):
+        """Call on the latest tensors, now with the case's values. Gives the outputs to judge."""
+        for array, held, values in zip(self._arrays, self._held, self._values, strict=True):
             array[...] = values
-            one.copy_again()
-        last = forward([one.tensor for one in self._held])
+            held.copy_again()
+        last = forward([held.tensor for held in self._held])
         if last.has_backward:
             with suppress(Exception):
-                forward([one.tensor for one in self._with_other_values()[1]])
+                _, others = self._with_other_values()
+                forward([held.tensor for held in others])
         return last.outputs()
 
     def _with_other_values(self) -> tuple[list[Array], list[DeviceInput]]:
         sizes = self._signature.sizes_in([x.shape for x in self._values])
-        tensors = chain(self._signature.tensors, repeat(Tensor("gradient", ())))
+        tensors = chain(self._signature.tensors, repeat(TensorInput("gradient", ())))
         arrays = [
             InputBuffer(other_values(tensor, x, sizes), layout).array
             for tensor, x, layout in zip(tensors, self._values, self._layouts, strict=False)
         ]
-        held = [DeviceInput(array, self._device) for array in arrays]
+        on_device = [DeviceInput(array, self._device) for array in arrays]
         synchronize(self._device)
-        return arrays, held
+        return arrays, on_device
 
 
 def _results_of(forward: Forward, tensors: Tensors) -> Tensors:
-    """In grad mode, to show a kernel that turns that off."""
+    """The call is made in grad mode, to show a kernel that turns that off."""
     with suppress(Exception):  # the reference has not been asked whether it takes these values
-        made = forward(tensors, in_grad_mode=True)
-        made.outputs()
-        return made.results
+        call = forward(tensors, in_grad_mode=True)
+        call.outputs()
+        return call.results
     return []
 
 

@@ -20,6 +20,7 @@ from opcert.specs.dtypes import Array
 
 
 def sharing_of(arguments: Sequence[torch.Tensor], results: Sequence[torch.Tensor]) -> Sharing:
+    """The pairs that overlap. Positions count the arguments first, and then the results."""
     tensors = [*arguments, *results]
     places = {k: _addresses(x) for k, x in enumerate(tensors) if x.numel()}
     return frozenset(
@@ -45,22 +46,25 @@ def _addresses(tensor: torch.Tensor) -> Array:
 
 
 def wrong_sharing(reference: Reference, case: Case, got: Sharing) -> str | None:
-    """The reference is run on the case as it lies in memory, since `contiguous` depends on that."""
+    """How the sharing that a kernel's call showed differs from the reference's, if it does.
+
+    The reference is run on the case as it lies in memory, since `contiguous` depends on that.
+    """
     changed = reference.convention.changed
     if not (got or changed):
         return None
     buffers = map(InputBuffer, case.arrays, case.layouts)
     tensors = [DeviceInput(buffer.array, HOST).tensor for buffer in buffers]
     try:
-        own = reference.forward(tensors, case.call.attrs)
+        call = reference.forward(tensors, case.call.attrs)
     except Exception:  # it takes these values only in dense tensors, as with `view`
-        own = reference.forward(list(map(to_tensor, case.arrays)), case.call.attrs)
-    right = sharing_of(own.afterwards, own.results)
+        call = reference.forward(list(map(to_tensor, case.arrays)), case.call.attrs)
+    of_reference = sharing_of(call.afterwards, call.results)
     names = [*(tensor.name for tensor in reference.signature.tensors), *reference.result_names]
-    if surplus := got - right:
+    if surplus := got - of_reference:
         i, k = min(surplus)
         return f"{names[k]} shares memory with {names[i]}, and the reference's does not"
-    if missing := [(i, k) for i, k in right - got if i in changed]:
+    if missing := [(i, k) for i, k in of_reference - got if i in changed]:
         i, k = min(missing)
         return f"{names[k]} is a copy, and the reference's shares memory with {names[i]}"
     return None

@@ -1,7 +1,9 @@
-"""Finding a reference's inputs where --inputs does not name them.
+"""What opcert finds out about a reference by calling it.
 
-signatures.py  which of these, or --inputs itself, gives the signature
-examples.py    from the arguments of one call
-problems.py    from a KernelBench problem
-limits.py      which sizes the reference takes, by trial
+signatures.py  its signature: from --inputs, or else from one of the next two
+examples.py    a signature from the arguments of one call
+problems.py    a signature from a KernelBench problem
+limits.py      which sizes each dimension of those may have
+start.py       a first set of sizes that the reference takes
+outputs.py     what it returns, what it changes, and which inputs get gradients
 """

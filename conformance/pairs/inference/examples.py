@@ -3,40 +3,41 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from fractions import Fraction
 from string import ascii_lowercase
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
+from opcert.backends.torch.internals import tree_leaves
 from opcert.backends.torch.tensors import has_numpy_dtype, numpy_dtype
 from opcert.conformance.pairs.calling.functions import quietly
 from opcert.conformance.pairs.calling.on_the_host import OnTheHost
-from opcert.conformance.pairs.inference.limits import free_groups, size_of
-from opcert.conformance.pairs.inputs.language import parameters_of
+from opcert.conformance.pairs.inference.limits import allowed_sizes, free_groups
+from opcert.conformance.pairs.inputs.allowed import AllowedSizes
+from opcert.conformance.pairs.inputs.arguments import parameters_of
 from opcert.conformance.pairs.inputs.signature import (
     Argument,
-    Axis,
     Signature,
-    Size,
-    Sizes,
     Structure,
-    Tensor,
+    TensorInput,
 )
 from opcert.conformance.pairs.modules.state import state_of, varied_state
+from opcert.reference.domain.axes import NamedSizes, SymbolicAxis, SymbolicShape
 from opcert.specs.dtypes import name_of
 from opcert.specs.errors import InputError
 
 #: A tensor needs this many elements before a pattern among them is believed.
-_TELLING = 9
+_LEAST_FOR_A_PATTERN = 9
+#: The default `ignore_index` of PyTorch's losses.
 _IGNORED_TARGET = -100
+#: Probabilities in bfloat16 add up to 1 within this.
+_ERROR_OF_A_SUM = 2**-7
 #: A buffer of integers is a count or a position. It is tried as after up to this many calls.
 _CALLS_COUNTED = 3
 
 
 def from_examples(
-    function: Callable[..., Any], examples: Sequence[Any], updated: Collection[str] = ()
+    function: Callable[..., Any], examples: Sequence[Any], extra_state: Collection[str] = ()
 ) -> Signature:
     """Axes of one size are one dimension, since the kernel may rely on their being equal."""
     examples = examples if isinstance(examples, list | tuple) else [examples]
@@ -49,28 +50,37 @@ def from_examples(
             )
     if not tensors:
         raise InputError('the examples have no tensor; give tensors, or axes as in "... n, n"')
-    found = list(dict.fromkeys(size for x in tensors for size in x.shape if size > 1))
-    stated = {f"{ascii_lowercase[k % 26]}{k // 26 or ''}": size for k, size in enumerate(found)}
-    axes = {size: Axis((name,)) for name, size in stated.items()}
+    distinct = list(dict.fromkeys(size for x in tensors for size in x.shape if size > 1))
+    stated = {_dimension_name(k): size for k, size in enumerate(distinct)}
+    axes = {size: SymbolicAxis((name,)) for name, size in stated.items()}
 
-    def takes(sizes: Sizes) -> bool:
+    def takes(sizes: NamedSizes) -> bool:
         resized = {stated[name]: size for name, size in sizes.items()}
-        return runs(function, [_plain(x, resized) for x in examples])
+        return runs(function, [_placeholder(x, resized) for x in examples])
 
-    with quietly(), OnTheHost():
+    with quietly(), OnTheHost():  # if the reference refuses the examples, its error is shown
         _called(function, [x.clone() if isinstance(x, torch.Tensor) else x for x in examples])
     groups = free_groups(stated, takes)
-    sizes = {name: Size(choices=(size,)) for name, size in stated.items()}
-    sizes |= {group[0]: size_of(group, stated, takes) for group in groups}
-    shapes = [tuple(axes.get(n, Axis((), Fraction(n))) for n in x.shape) for x in tensors]
-    return replace(described(function, examples, shapes, sizes, stated, updated), stated=stated)
+    allowed = {name: AllowedSizes.only(size) for name, size in stated.items()}
+    allowed |= {group[0]: allowed_sizes(group, stated, takes) for group in groups}
+    shapes = [tuple(axes.get(n, SymbolicAxis.fixed(n)) for n in x.shape) for x in tensors]
+    signature = signature_from(function, examples, shapes, allowed, stated, extra_state)
+    return replace(signature, stated=stated)
 
 
-def _plain(example: Any, resized: Mapping[int, int]) -> Any:
+def _dimension_name(k: int) -> str:
+    """a to z, then a1 to z1, and so on."""
+    number, letter = divmod(k, len(ascii_lowercase))
+    return f"{ascii_lowercase[letter]}{number or ''}"
+
+
+def _placeholder(example: Any, resized: Mapping[int, int]) -> Any:
+    """Ones, or zeros for integers. `resized` gives a new size in place of each old one."""
     if not isinstance(example, torch.Tensor):
         return example
     shape = [resized.get(size, size) for size in example.shape]
-    return example.new_full(shape, example.is_floating_point() or example.dtype == torch.bool)
+    is_integer = not example.is_floating_point() and example.dtype != torch.bool
+    return example.new_full(shape, 0 if is_integer else 1)
 
 
 def runs(function: Callable[..., Any], arguments: Sequence[Any]) -> bool:
@@ -89,109 +99,132 @@ def _called(function: Callable[..., Any], arguments: Sequence[Any]) -> None:
         function(*arguments)
 
 
-def described(
+def signature_from(
     function: Callable[..., Any],
     examples: Sequence[Any],
-    shapes: Sequence[tuple[Axis, ...]],
-    sizes: Mapping[str, Size],
-    at: Sizes,
-    updated: Collection[str],
+    shapes: Sequence[SymbolicShape],
+    allowed: Mapping[str, AllowedSizes],
+    example_sizes: NamedSizes,
+    extra_state: Collection[str],
 ) -> Signature:
-    """The examples have the sizes `at`. Any further shapes are those of the parameters."""
+    """Describes each example. `shapes` has those of the tensors, and then any of parameters."""
     names = [p.name for p in parameters_of(function) if p.kind <= p.POSITIONAL_OR_KEYWORD]
     names += [f"x{k + 1}" for k in range(len(names), len(examples))]
     floats = [x.dtype for x in examples if isinstance(x, torch.Tensor) and x.is_floating_point()]
-    main, left = next(iter(floats), torch.float32), iter(shapes)
+    main_dtype = floats[0] if floats else torch.float32
+    remaining_shapes = iter(shapes)
     arguments, tensors = [], []
     for k, (name, x) in enumerate(zip(names, examples, strict=False)):
-        arguments.append(Argument(name, values=() if isinstance(x, torch.Tensor) else (x,)))
         if not isinstance(x, torch.Tensor):
+            arguments.append(Argument(name, values=(x,)))
             continue
+        arguments.append(Argument(name))
         if not has_numpy_dtype(x.dtype):
             raise InputError(f"the example for {name} is {x.dtype}, which opcert cannot test")
-        dtype = None if x.dtype == main else name_of(numpy_dtype(x.dtype))
-        tensor = Tensor(name, next(left), dtype, mask=x.dtype == torch.bool)
+        dtype = None if x.dtype == main_dtype else name_of(numpy_dtype(x.dtype))
+        tensor = TensorInput(name, next(remaining_shapes), dtype, mask=x.dtype == torch.bool)
         if x.is_floating_point():
-            tensor = _floats(tensor, x.detach().float())
+            tensor = _with_float_pattern(tensor, x.detach().float())
         elif not tensor.mask and x.numel():
-            tensor = _integers(tensor, function, examples, k, shapes, at)
+            tensor = _with_integer_range(tensor, function, examples, k, shapes, example_sizes)
         tensors.append(replace(tensor, strided=not x.is_contiguous()))
-    signature = Signature(tuple(arguments), tuple(tensors), sizes, name_of(numpy_dtype(main)))
-    return with_parameters(signature, function, updated, list(left))
+    signature = Signature(
+        tuple(arguments), tuple(tensors), allowed, name_of(numpy_dtype(main_dtype))
+    )
+    return with_parameters(signature, function, extra_state, list(remaining_shapes))
 
 
-def _floats(tensor: Tensor, x: torch.Tensor) -> Tensor:
+def _with_float_pattern(tensor: TensorInput, x: torch.Tensor) -> TensorInput:
+    """The tensor, with any pattern that its example `x` has and that a kernel may rely on."""
+    if not x.numel():
+        return tensor
     if x.isneginf().any() and (x.isneginf() | (x == 0)).all():
         return replace(tensor, mask=True)
-    ends = float(x.min()) if x.numel() else 0.0, float(x.max()) if x.numel() else 0.0
-    if x.numel() > 2 and ends in ((-1, 1), (0, 1)) and ((x == ends[0]) | (x == ends[1])).all():
-        return replace(tensor, range=ends, structure=Structure.TWO_VALUES)
-    if x.numel() < _TELLING or ends[0] == ends[1]:
+    low, high = float(x.min()), float(x.max())
+    if x.numel() > 2 and (low, high) in ((-1, 1), (0, 1)) and ((x == low) | (x == high)).all():
+        return replace(tensor, range=(low, high), structure=Structure.TWO_VALUES)
+    if x.numel() < _LEAST_FOR_A_PATTERN or low == high:
         return tensor
-    holds = {Structure.PROBABILITIES: ends[0] >= 0 and float((x.sum(-1) - 1).abs().max()) < 2**-7}
-    if x.ndim > 1 and min(x.shape[-2:]) > 2:
-        holds[Structure.UPPER_TRIANGULAR] = x.equal(x.triu())
-        holds[Structure.LOWER_TRIANGULAR] = x.equal(x.tril())
-        holds[Structure.SYMMETRIC] = tensor.axes[-1] == tensor.axes[-2] and x.equal(x.mT)
-    return replace(tensor, structure=next((one for one, held in holds.items() if held), None))
+    return replace(tensor, structure=_structure_of(x, tensor.axes))
 
 
-def _integers(
-    tensor: Tensor,
+def _structure_of(x: torch.Tensor, axes: SymbolicShape) -> Structure | None:
+    if x.min() >= 0 and (x.sum(-1) - 1).abs().max() < _ERROR_OF_A_SUM:
+        return Structure.PROBABILITIES
+    if x.ndim < 2 or min(x.shape[-2:]) <= 2:
+        return None
+    if x.equal(x.triu()):
+        return Structure.UPPER_TRIANGULAR
+    if x.equal(x.tril()):
+        return Structure.LOWER_TRIANGULAR
+    if axes[-1] == axes[-2] and x.equal(x.mT):
+        return Structure.SYMMETRIC
+    return None
+
+
+def _with_integer_range(
+    tensor: TensorInput,
     function: Callable[..., Any],
     examples: Sequence[Any],
     position: int,
-    shapes: Sequence[tuple[Axis, ...]],
-    at: Sizes,
-) -> Tensor:
-    """They index an axis if the reference takes its last position and not the next."""
+    shapes: Sequence[SymbolicShape],
+    example_sizes: NamedSizes,
+) -> TensorInput:
+    """Integers index an axis if the reference takes its last position and not the next.
+
+    Otherwise they keep to the range of their example.
+    """
     x = examples[position]
 
     def takes(value: int) -> bool:
-        # On the CPU, since a bad index would spoil a GPU's context.
+        # On the CPU, since a bad index would corrupt a GPU's context.
         others = [e.detach().cpu().clone() if isinstance(e, torch.Tensor) else e for e in examples]
         others[position] = others[position].fill_(value)
         return runs(function, others)
 
-    weights = [Axis((), Fraction(len(p))) for p in varied_state(function).values() if p.ndim]
-    for axis in dict.fromkeys([*(axis for shape in shapes for axis in shape), *weights]):
-        size = axis.size(at)
+    weights = [SymbolicAxis.fixed(len(p)) for p in varied_state(function).values() if p.ndim]
+    axes = [axis for shape in shapes for axis in shape]
+    for axis in dict.fromkeys(axes + weights):
+        size = axis.size(example_sizes)
         fits = len(axis.names) < 2 and int(x.max()) < size <= torch.iinfo(x.dtype).max
         if fits and takes(size - 1) and not takes(size):
-            also = _IGNORED_TARGET if int(x.min()) == _IGNORED_TARGET else None
-            return replace(tensor, index=axis, also=also)
+            ignore_index = _IGNORED_TARGET if int(x.min()) == _IGNORED_TARGET else None
+            return replace(tensor, index=axis, ignore_index=ignore_index)
     return replace(tensor, range=(int(x.min()), int(x.max())))
 
 
 def with_parameters(
     signature: Signature,
     function: Callable[..., Any],
-    updated: Collection[str],
-    shapes: Sequence[tuple[Axis, ...]] = (),
+    extra_state: Collection[str],
+    shapes: Sequence[SymbolicShape] = (),
 ) -> Signature:
-    """A module's parameters are inputs too, as are the buffers that it has `updated`.
+    """A module's parameters are inputs too, as are its tensors that `extra_state` names.
 
-    By default, their shapes are fixed.
+    `shapes` are theirs. By default they are fixed.
     """
-    state, always = varied_state(function, updated), varied_state(function)
-    main = next((x.dtype for x in state.values() if x.is_floating_point()), None)
-    fixed = [tuple(Axis((), Fraction(size)) for size in x.shape) for x in state.values()]
+    state = varied_state(function, extra_state)
+    usual_state = varied_state(function)
+    main_dtype = next((x.dtype for x in state.values() if x.is_floating_point()), None)
+    fixed = [tuple(SymbolicAxis.fixed(size) for size in x.shape) for x in state.values()]
     parameters = [
-        Tensor(
+        TensorInput(
             name,
             axes,
-            None if x.dtype == main else name_of(numpy_dtype(x.dtype)),
+            None if x.dtype == main_dtype else name_of(numpy_dtype(x.dtype)),
             range=_range_of(name, x),
             constant=not x.requires_grad,
-            updated=name not in always,
+            is_extra_state=name not in usual_state,
         )
         for (name, x), axes in zip(state.items(), shapes or fixed, strict=True)
     ]
-    dtype = name_of(numpy_dtype(main)) if main and always else signature.dtype
+    dtype = name_of(numpy_dtype(main_dtype)) if main_dtype and usual_state else signature.dtype
     return replace(signature, tensors=(*signature.tensors, *parameters), dtype=dtype)
 
 
 def _range_of(name: str, x: torch.Tensor) -> tuple[float, float] | None:
-    if x.is_floating_point() or x.element_size() == 1 or not x.numel():
-        return (0, float("inf")) if name.endswith("running_var") else None
-    return int(x.min()), int(x.max()) + _CALLS_COUNTED
+    """The values that a parameter or a buffer may be given. None for any."""
+    is_count = not x.is_floating_point() and x.element_size() > 1  # a byte is a quantised weight
+    if is_count and x.numel():
+        return int(x.min()), int(x.max()) + _CALLS_COUNTED
+    return (0, float("inf")) if name.endswith("running_var") else None

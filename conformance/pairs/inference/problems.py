@@ -1,6 +1,6 @@
 """A signature from a KernelBench problem, by seeing which shapes follow each of its constants."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -11,83 +11,112 @@ import torch
 
 from opcert.conformance.pairs.calling.functions import quietly
 from opcert.conformance.pairs.calling.on_the_host import OnTheHost
-from opcert.conformance.pairs.inference.examples import described, runs
-from opcert.conformance.pairs.inference.limits import free_groups, size_of
-from opcert.conformance.pairs.inputs.signature import Axis, Signature, Size, Sizes
+from opcert.conformance.pairs.inference.examples import runs, signature_from
+from opcert.conformance.pairs.inference.limits import Takes, allowed_sizes, doubled, free_groups
+from opcert.conformance.pairs.inputs.allowed import AllowedSizes
+from opcert.conformance.pairs.inputs.signature import Signature
 from opcert.conformance.pairs.kernelbench.problem import Problem
 from opcert.conformance.pairs.modules.state import varied_state
+from opcert.reference.domain.axes import NamedSizes, SymbolicAxis, SymbolicShape
 from opcert.specs.dtypes import Shape
 
 #: A constant that shapes only parameters, and is no larger than this, is taken for a filter's size.
 _WIDEST_FILTER = 11
+#: An axis is taken for a power of a dimension if it grows so much when that is doubled.
+_GROWTHS = (1, 2, 4, 8)
+
+#: For each axis of each tensor, how many times one dimension is a factor of its size.
+_Powers = list[list[int]]
 
 
-def from_problem(problem: Problem, updated: Collection[str] = ()) -> Signature:
+def from_problem(problem: Problem, extra_state: Collection[str] = ()) -> Signature:
     """Each dimension is a constant of the file, and goes up to the size that the file states."""
-    skeleton = partial(_skeleton, problem, updated)
-    stated, first = problem.constants, skeleton(problem.constants)
-    count = sum(isinstance(x, torch.Tensor) for x in problem.arguments_on("meta", stated))
+    stated = problem.constants
+    shapes_at = partial(_shapes_at, problem, extra_state)
+    stated_shapes = shapes_at(stated)
+    takes = _test_of_sizes(problem)
+    candidates = _constants_that_shape(problem, shapes_at)
+    allowed: dict[str, AllowedSizes] = {}
+    powers: dict[str, _Powers] = {}
+    for group in free_groups(candidates, lambda some: takes({**stated, **some})):
+        name = group[0]
+        if found := _powers(stated_shapes, shapes_at(doubled(stated, group))):
+            allowed[name] = replace(allowed_sizes(group, stated, takes), high=stated[name])
+            powers[name] = found
+            problem.tie(group)
+    shapes = [_symbolic_shape(i, shape, powers, stated) for i, shape in enumerate(stated_shapes)]
+    # A dimension that no axis has alone could not be read back from a call, so it is fixed.
+    axes = {axis.names for shape in shapes for axis in shape}
+    allowed |= {name: AllowedSizes.only(stated[name]) for name in allowed if (name,) not in axes}
+    # These differ, so that integers that index one dimension are not taken to index another.
+    small = {
+        name: sizes.at_least(sizes.least + 3 + k) for k, (name, sizes) in enumerate(allowed.items())
+    }
+    model, examples = problem.model(small), problem.arguments(small)
+    signature = signature_from(model, examples, shapes, allowed, small, extra_state)
+    return replace(signature, stated={name: stated[name] for name in allowed})
 
-    def takes(sizes: Sizes) -> bool:
+
+def _shapes_at(problem: Problem, extra_state: Collection[str], sizes: NamedSizes) -> list[Shape]:
+    """The shapes of the inputs, and then of the parameters."""
+    with quietly(), torch.device("meta"):
+        state = varied_state(problem.model(sizes), extra_state)
+        tensors = [*problem.arguments(sizes), *state.values()]
+    return [tuple(x.shape) for x in tensors if isinstance(x, torch.Tensor)]
+
+
+def _test_of_sizes(problem: Problem) -> Takes:
+    """Sizes are tried on tensors that have no memory, unless the model reads their values."""
+
+    def takes_without_values(sizes: NamedSizes) -> bool:
         with suppress(Exception), quietly(), torch.device("meta"), OnTheHost():
             problem.model(sizes)(*problem.arguments(sizes))
             return True
         return False
 
-    if not takes(stated):  # it reads values, so its sizes must be tried with real ones
-        takes = lambda sizes: runs(problem.model(sizes), problem.arguments(sizes))  # noqa: E731
-    shaping = {}
+    def takes_with_values(sizes: NamedSizes) -> bool:
+        return runs(problem.model(sizes), problem.arguments(sizes))
+
+    return takes_without_values if takes_without_values(problem.constants) else takes_with_values
+
+
+def _constants_that_shape(
+    problem: Problem, shapes_at: Callable[[NamedSizes], list[Shape]]
+) -> NamedSizes:
+    """The constants that the shape of an input or a parameter follows, but for filters' sizes."""
+    stated = problem.constants
+    before = shapes_at(stated)
+    inputs = len([x for x in problem.arguments_on("meta", stated) if isinstance(x, torch.Tensor)])
+    found = {}
     for name, size in stated.items():
         with suppress(Exception):
-            other = skeleton({**stated, name: 2 * size})
-            if other[:count] != first[:count] or (other != first and size > _WIDEST_FILTER):
-                shaping[name] = size
-    sizes, powers = dict[str, Size](), {}
-    for group in free_groups(shaping, lambda some: takes({**stated, **some})):
-        doubled = skeleton({**stated, **{name: 2 * stated[name] for name in group}})
-        if own := _powers(first, doubled):
-            sizes[group[0]] = replace(size_of(group, stated, takes), high=stated[group[0]])
-            powers[group[0]] = own
-            problem.tie(group)
-    shapes = [
-        tuple(
-            _axis(size, {n: own[i][k] for n, own in powers.items()}, stated)
-            for k, size in enumerate(shape)
-        )
-        for i, shape in enumerate(first)
-    ]
-    # A dimension that no axis has alone could not be read back from a call.
-    alone = {axis.names for shape in shapes for axis in shape}
-    sizes = {n: s if (n,) in alone else Size(choices=(stated[n],)) for n, s in sizes.items()}
-    small = {
-        name: size.at_least(size.options[0] + 3 + k) for k, (name, size) in enumerate(sizes.items())
-    }
-    model, examples = problem.model(small), problem.arguments(small)
-    signature = described(model, examples, shapes, sizes, small, updated)
-    return replace(signature, stated={name: stated[name] for name in sizes})
+            after = shapes_at(doubled(stated, [name]))
+            if after[:inputs] != before[:inputs] or (after != before and size > _WIDEST_FILTER):
+                found[name] = size
+    return found
 
 
-def _skeleton(problem: Problem, updated: Collection[str], sizes: Sizes) -> list[Shape]:
-    """The shapes of the inputs, and then of the parameters."""
-    with quietly(), torch.device("meta"):
-        state = varied_state(problem.model(sizes), updated)
-        tensors = [*problem.arguments(sizes), *state.values()]
-    return [tuple(x.shape) for x in tensors if isinstance(x, torch.Tensor)]
-
-
-def _powers(before: Sequence[Shape], after: Sequence[Shape]) -> list[list[int]] | None:
-    """How often a dimension that was doubled is a factor of each axis, if it is only that."""
+def _powers(before: Sequence[Shape], after: Sequence[Shape]) -> _Powers | None:
+    """From the shapes before and after a dimension was doubled. None if it is not just a factor."""
     if list(map(len, before)) != list(map(len, after)):
         return None
-    ratios = [
-        [b / (a or 1) for a, b in zip(*pair, strict=True)]
-        for pair in zip(before, after, strict=True)
-    ]
-    if any(ratio not in (1, 2, 4, 8) for own in ratios for ratio in own):
-        return None
-    return [[int(log2(ratio)) for ratio in own] for own in ratios]
+    powers = []
+    for old_shape, new_shape in zip(before, after, strict=True):
+        growths = [new / (old or 1) for old, new in zip(old_shape, new_shape, strict=True)]
+        if any(growth not in _GROWTHS for growth in growths):
+            return None
+        powers.append([int(log2(growth)) for growth in growths])
+    return powers
 
 
-def _axis(size: int, powers: Mapping[str, int], stated: Sizes) -> Axis:
-    names = tuple(name for name, power in powers.items() for _ in range(power))
-    return Axis(names, Fraction(size, Axis(names).size(stated)))
+def _symbolic_shape(
+    position: int, shape: Shape, powers: Mapping[str, _Powers], stated: NamedSizes
+) -> SymbolicShape:
+    """That of the tensor at `position`, which has `shape` at the stated sizes."""
+    axes = []
+    for k, size in enumerate(shape):
+        names: tuple[str, ...] = ()
+        for name, of_dimension in powers.items():
+            names += (name,) * of_dimension[position][k]
+        axes.append(SymbolicAxis(names, Fraction(size, SymbolicAxis(names).size(stated))))
+    return tuple(axes)

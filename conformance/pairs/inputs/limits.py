@@ -5,92 +5,108 @@ was inferred, so that they can raise the size that a KernelBench problem states.
 """
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from math import lcm
 
-from opcert.conformance.pairs.inputs.signature import BATCH, Size
-from opcert.conformance.pairs.inputs.text import ASSIGNMENT, COUNT, NAME, Text, count_of
+from opcert.conformance.pairs.inputs.allowed import AllowedSizes
+from opcert.conformance.pairs.inputs.items import ASSIGNMENT
+from opcert.reference.domain.axes import BATCH
+from opcert.reference.domain.text import COUNT, NAME, TextSpan, count_of
 from opcert.specs.errors import unknown
 
+#: As in 2<=n<64, where either end may be left out.
 _ENDS = re.compile(rf"(?:({COUNT})(<=?))?({NAME}|\.\.\.)(?:(<=?|>=?)({COUNT}))?")
 _MULTIPLE = re.compile(rf"({NAME})%({COUNT})(?:==?0)?")
 _POWERS_OF_TWO = frozenset(1 << k for k in range(32))
 
 
 @dataclass
-class _Limits:
-    """What the user has said of one dimension."""
+class DimensionLimits:
+    """All that the user has said of one dimension."""
 
-    items: list[Text] = field(default_factory=list)
+    name: str
+    items: list[TextSpan] = field(default_factory=list)
     lows: list[int] = field(default_factory=list)
     highs: list[int] = field(default_factory=list)
     multiples: list[int] = field(default_factory=list)
     choices: list[frozenset[int]] = field(default_factory=list)
 
-    def applied_to(self, name: str, inferred: Size) -> Size:
+    def applied_to(self, inferred: AllowedSizes) -> AllowedSizes:
         choices = frozenset.intersection(*self.choices) if self.choices else inferred.choices
-        size = replace(
-            inferred,
+        allowed = AllowedSizes(
             low=max(self.lows, default=inferred.low),
             high=min(self.highs, default=inferred.high),
             multiple=lcm(inferred.multiple, *self.multiples),
             choices=tuple(sorted(choices)),
         )
-        if (self.choices and not choices) or not (size.options and size.options[-1]):
-            others = [*map(str, self.items[:-1]), inferred.text(name)]
+        choices_conflict = bool(self.choices) and not choices
+        if choices_conflict or not allowed.options or allowed.options[-1] == 0:
+            others = [*map(str, self.items[:-1]), inferred.text(self.name)]
             beside = f", beside {', '.join(filter(None, others))}" if any(others) else ""
-            self.items[-1].refuse(f"this leaves {name} no size of 1 or more{beside}")
-        return size
+            self.items[-1].refuse(f"this leaves {self.name} no size of 1 or more{beside}")
+        return allowed
+
+    def add_multiple(self, item: TextSpan, text: str) -> None:
+        multiple = count_of(item, text)
+        if multiple == 0:
+            item.refuse("no size is a multiple of 0")
+        self.multiples.append(multiple)
+
+    def add_choices(self, item: TextSpan, text: str) -> None:
+        if text.lower() == "2^k":
+            self.choices.append(_POWERS_OF_TWO)
+            return
+        if not re.fullmatch(rf"{COUNT}(\|{COUNT})*", text):
+            name = self.name
+            item.refuse(f"{name} is a dimension, so give it whole numbers, as in {name}=32|64")
+        choices = frozenset(count_of(item, part) for part in text.split("|"))
+        self.choices.append(choices)
+        self.lows.append(min(choices))
+        self.highs.append(max(choices))
+
+    def add_ends(self, item: TextSpan, match: re.Match[str]) -> None:
+        left, left_sign, _, right_sign, right = match.groups()
+        if left:
+            self._add_end(">" if left_sign == "<" else ">=", count_of(item, left))
+        if right:
+            self._add_end(right_sign, count_of(item, right))
+        if self.name == BATCH and max(self.lows, default=0) > 1:
+            item.refuse("... can have only an upper limit, or the lower limit 0")
+
+    def _add_end(self, sign: str, size: int) -> None:
+        """The dimension stands to the left of the sign."""
+        match sign:
+            case ">":
+                self.lows.append(size + 1)
+            case ">=":
+                self.lows.append(size)
+            case "<":
+                self.highs.append(size - 1)
+            case "<=":
+                self.highs.append(size)
 
 
-def narrowed(sizes: Mapping[str, Size], items: Sequence[Text]) -> dict[str, Size]:
-    """The sizes, with the limit of each item."""
-    limits: dict[str, _Limits] = {}
+def limits_in(items: Sequence[TextSpan], dimensions: Collection[str]) -> dict[str, DimensionLimits]:
+    """Each item is a limit. The result has only the dimensions that they name."""
+    found: dict[str, DimensionLimits] = {}
+
+    def limits_of(name: str, item: TextSpan) -> DimensionLimits:
+        if name not in dimensions:
+            item.refuse(unknown("dimension", name, dimensions))
+        limits = found.setdefault(name, DimensionLimits(name))
+        limits.items.append(item)
+        return limits
+
     for item in items:
-        text = re.sub(r"\s*([^\w\s])\s*", r"\1", str(item)).replace("**", "^")
-        match = _MULTIPLE.fullmatch(text) or ASSIGNMENT.fullmatch(text) or _ENDS.fullmatch(text)
-        if not match:
-            item.refuse("a limit is written as n<=4096, 2<=n<=64, n%8==0, n=64, n=32|64 or n=2^k")
-        name = match[3] if match.re is _ENDS else match[1]
-        if name not in sizes:
-            item.refuse(unknown("dimension", name, sizes))
-        given = limits.setdefault(name, _Limits())
-        given.items.append(item)
-        if match.re is _MULTIPLE:
-            _add_multiple(given, item, match[2])
-        elif match.re is ASSIGNMENT:
-            _add_choices(given, item, name, match[2])
+        without_spaces = re.sub(r"\s*([^\w\s])\s*", r"\1", str(item))
+        text = without_spaces.replace("**", "^")
+        if match := _MULTIPLE.fullmatch(text):
+            limits_of(match[1], item).add_multiple(item, match[2])
+        elif match := ASSIGNMENT.fullmatch(text):
+            limits_of(match[1], item).add_choices(item, match[2])
+        elif match := _ENDS.fullmatch(text):
+            limits_of(match[3], item).add_ends(item, match)
         else:
-            _add_ends(given, item, match)
-    return {**sizes, **{name: one.applied_to(name, sizes[name]) for name, one in limits.items()}}
-
-
-def _add_multiple(limits: _Limits, item: Text, text: str) -> None:
-    if not (multiple := count_of(item, text)):
-        item.refuse("no size is a multiple of 0")
-    limits.multiples.append(multiple)
-
-
-def _add_choices(limits: _Limits, item: Text, name: str, text: str) -> None:
-    if text.lower() == "2^k":
-        limits.choices.append(_POWERS_OF_TWO)
-        return
-    if not re.fullmatch(rf"{COUNT}(\|{COUNT})*", text):
-        item.refuse(f"{name} is a dimension, so give it whole numbers, as in {name}=32|64")
-    choices = frozenset(count_of(item, part) for part in text.split("|"))
-    limits.choices.append(choices)
-    limits.lows.append(min(choices))
-    limits.highs.append(max(choices))
-
-
-def _add_ends(limits: _Limits, item: Text, match: re.Match[str]) -> None:
-    left, left_sign, name, right_sign, right = match.groups()
-    if left:
-        limits.lows.append(count_of(item, left) + (1 if left_sign == "<" else 0))
-    if right_sign in (">", ">="):
-        limits.lows.append(count_of(item, right) + (1 if right_sign == ">" else 0))
-    elif right_sign:
-        limits.highs.append(count_of(item, right) - (1 if right_sign == "<" else 0))
-    if name == BATCH and max(limits.lows, default=0) > 1:
-        item.refuse("... can have only an upper limit, or the lower limit 0")
+            item.refuse("a limit is written as n<=4096, 2<=n<=64, n%8==0, n=64, n=32|64 or n=2^k")
+    return found

@@ -1,88 +1,29 @@
-"""The inputs of a function: each tensor's dimensions, and the sizes that those may have."""
+"""The inputs of a function: its tensors, its scalars, and the sizes of each dimension."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from fractions import Fraction
 from functools import cached_property
-from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from opcert.conformance.pairs.inputs.allowed import AllowedSizes
+from opcert.reference.domain.axes import (
+    BATCH,
+    NamedSizes,
+    Point,
+    SymbolicAxis,
+    SymbolicShape,
+    batch_in,
+    shape_at,
+    sizes_in,
+)
 from opcert.specs.dtypes import Shape
 
-#: The name that stands for any batch axes. Its limits are on their product.
-BATCH = "..."
-
-Sizes = Mapping[str, int]
-
-
-@dataclass(frozen=True)
-class Size:
-    """The sizes that one dimension may have."""
-
-    low: int = 1
-    high: int | None = None
-    multiple: int = 1
-    #: If there are any, it is one of these.
-    choices: tuple[int, ...] = ()
-
-    def admits(self, size: int) -> bool:
-        listed = not self.choices or size in self.choices
-        within = self.low <= size and (self.high is None or size <= self.high)
-        return listed and within and size % self.multiple == 0
-
-    def text(self, name: str) -> str:
-        """Its limits, as --inputs takes them."""
-        if self.choices:
-            return f"{name}={'|'.join(map(str, self.options))}"
-        ends = (
-            f"{self.low}<=" * (self.low not in (1, self.multiple)),
-            f"<={self.high}" * bool(self.high),
-        )
-        parts = [name.join(ends)] * any(ends) + [f"{name}%{self.multiple}==0"] * (self.multiple > 1)
-        return ", ".join(parts)
-
-    @cached_property
-    def options(self) -> Sequence[int]:
-        """Ascending. With no upper limit, they end far past any size that can be run."""
-        if self.choices:
-            return sorted(filter(self.admits, set(self.choices)))
-        end = 1 << 40 if self.high is None else self.high + 1
-        return range(self.low + -self.low % self.multiple, end, self.multiple)
-
-    def at_least(self, size: int) -> int:
-        """The first that is this large, or else the last."""
-        options = self.options
-        if isinstance(options, range):
-            steps = max(-(-(size - options.start) // options.step), 0)
-            return options[min(steps, len(options) - 1)]
-        return next((option for option in options if option >= size), options[-1])
-
-    def nearest(self, size: int) -> int:
-        """Sizes that are out of range are spread over the few nearest, so that cases still vary."""
-        options, spread = self.options, 4 if self.multiple <= 32 else 1
-        if 0 < size < options[0]:
-            return options[(size - 1) % min(spread, len(options))]
-        if size > options[-1] and not self.choices:
-            return options[-1 - size % min(spread, len(options))]
-        return self.at_least(size)
-
-
-class Axis(NamedTuple):
-    """Its size is the product of some dimensions and a number."""
-
-    names: tuple[str, ...]
-    factor: Fraction = Fraction(1)
-
-    def size(self, sizes: Sizes) -> int:
-        named = prod(map(sizes.__getitem__, self.names))
-        return named * self.factor.numerator // self.factor.denominator  # a Fraction is slow
-
-    def __str__(self) -> str:
-        words = [str(self.factor)] * (self.factor != 1 or not self.names) + list(self.names)
-        return words[0] if len(words) == 1 else f"({' '.join(words)})"
+#: For each argument, the position of its value among those that it may have. Unlike the values
+#: themselves, this can be the key of a cache.
+ScalarKey = tuple[int, ...]
 
 
 class Structure(Enum):
@@ -98,144 +39,164 @@ class Structure(Enum):
 
 
 @dataclass(frozen=True)
-class Tensor:
+class TensorInput:
     name: str
-    axes: tuple[Axis, ...]
+    axes: SymbolicShape
     #: None for the dtype that is being tested.
     dtype: str | None = None
     range: tuple[float, float] | None = None
-    #: Its values are positions along an axis of this size, or else the value `also`.
-    index: Axis | None = None
-    also: int | None = None
+    #: The values are positions along an axis of this size, or else `ignore_index`.
+    index: SymbolicAxis | None = None
+    ignore_index: int | None = None
     mask: bool = False
     strided: bool = False
-    #: It has no gradient.
+    #: The tensor gets no gradient.
     constant: bool = False
     structure: Structure | None = None
-    #: It is a module's, and one of the reference's `further_inputs`.
-    updated: bool = False
+    #: The tensor is a module's, and is an input only because `Reference.extra_state` names it.
+    is_extra_state: bool = False
 
     def __str__(self) -> str:
         """As --inputs takes it, but for the structure."""
-        words = [*map(str, self.axes or ["()"]), self.dtype]
-        words += [self.range and "in {:g}..{:g}".format(*self.range)]
-        words += [self.index and f"index {self.index}", f"or {self.also}" if self.also else None]
-        words += [flag for flag in ("mask", "strided") if getattr(self, flag)]
-        words += [self.structure and f"({self.structure.name.lower().replace('_', ' ')})"]
-        return " ".join(str(word) for word in words if word)
-
-    def shape(self, batch: Shape, sizes: Sizes) -> Shape:
-        parts = (batch if axis.names == (BATCH,) else (axis.size(sizes),) for axis in self.axes)
-        return tuple(size for part in parts for size in part)
+        words = [str(axis) for axis in self.axes] or ["()"]
+        if self.dtype:
+            words.append(self.dtype)
+        if self.range:
+            low, high = self.range
+            words.append(f"in {low:g}..{high:g}")
+        if self.index:
+            words.append(f"index {self.index}")
+        if self.ignore_index:
+            words.append(f"or {self.ignore_index}")
+        if self.mask:
+            words.append("mask")
+        if self.strided:
+            words.append("strided")
+        if self.structure:
+            words.append(f"({self.structure.name.lower().replace('_', ' ')})")
+        return " ".join(words)
 
 
 @dataclass(frozen=True)
 class Argument:
-    """A tensor, unless it has `values`."""
+    """An argument of the call. A scalar has the `values` to test, and a tensor has none."""
 
     name: str
     by_keyword: bool = False
     values: tuple[Any, ...] = ()
 
-    def place_of(self, attrs: Mapping[str, Any]) -> int:
-        """Which of the values a call has. A call holds floats as float32, and tuples as lists."""
-
-        def held(value: Any) -> str:
-            if isinstance(value, list | tuple):
-                return repr(list(map(held, value)))
-            return repr(np.float32(value) if type(value) in (int, float) else value)
-
+    def position_in_values(self, attrs: Mapping[str, Any]) -> int:
+        """Which of the values a call has. Raises ValueError if the call has some other value."""
         if self.name not in attrs:
             return 0
-        return list(map(held, self.values)).index(held(attrs[self.name]))
+        candidates = [_as_in_a_call(value) for value in self.values]
+        return candidates.index(_as_in_a_call(attrs[self.name]))
+
+
+def _as_in_a_call(value: Any) -> str:
+    """A text by which to compare scalars. A call holds floats as float32, and tuples as lists."""
+    if isinstance(value, list | tuple):
+        return repr([_as_in_a_call(item) for item in value])
+    return repr(np.float32(value) if type(value) in (int, float) else value)
 
 
 @dataclass(frozen=True)
 class Signature:
     arguments: tuple[Argument, ...]
     #: One for each argument that is a tensor, and then one for each parameter of a module.
-    tensors: tuple[Tensor, ...]
-    sizes: Mapping[str, Size] = field(default_factory=dict)
+    tensors: tuple[TensorInput, ...]
+    #: For each dimension. Those of BATCH are for the product of the batch axes.
+    allowed: Mapping[str, AllowedSizes] = field(default_factory=dict)
     #: The dtype to test, if none is asked for.
     dtype: str = "float32"
     #: The sizes of the examples, or those that a KernelBench problem states.
-    stated: Sizes = field(default_factory=dict)
-
-    @property
-    def tensor_arguments(self) -> int:
-        return sum(not argument.values for argument in self.arguments)
-
-    @property
-    def parameters(self) -> tuple[Tensor, ...]:
-        return self.tensors[self.tensor_arguments :]
-
-    @property
-    def updated(self) -> list[str]:
-        return [tensor.name for tensor in self.tensors if tensor.updated]
-
-    @property
-    def scalar_choices(self) -> list[dict[str, Any]]:
-        """The first value of every scalar, and then each other value in turn."""
-        others = ({one.name: value} for one in self.arguments for value in one.values[1:])
-        return [{}, *others]
-
-    def places_of(self, scalars: Mapping[str, Any]) -> tuple[int, ...]:
-        """Which of its values each argument has. Unlike the scalars, this can be a key."""
-        return tuple(argument.place_of(scalars) for argument in self.arguments)
-
-    def scalars_at(self, places: Sequence[int]) -> dict[str, Any]:
-        arguments = zip(self.arguments, places, strict=True)
-        return {one.name: one.values[k] for one, k in arguments if len(one.values) > 1}
-
-    @property
-    def dimensions(self) -> list[str]:
-        return [name for name in self.sizes if name != BATCH]
-
-    @property
-    def hidden(self) -> set[str]:
-        """The dimensions that no axis has alone."""
-        alone = {axis.names for tensor in self.tensors for axis in tensor.axes}
-        return {name for name in self.dimensions if (name,) not in alone}
-
-    def small_sizes(self) -> dict[str, int]:
-        """They differ where they can, so that one dimension is not taken for another."""
-        sizes = enumerate(self.sizes.items())
-        return {name: own.at_least(own.options[0] + 4 + k) for k, (name, own) in sizes}
+    stated: NamedSizes = field(default_factory=dict)
 
     def __str__(self) -> str:
-        tensors = ", ".join(map(str, self.tensors[: self.tensor_arguments]))
-        limits = ", ".join(filter(None, (size.text(name) for name, size in self.sizes.items())))
+        tensors = ", ".join(map(str, self.tensor_arguments))
+        texts = (sizes.text(name) for name, sizes in self.allowed.items())
+        limits = ", ".join(filter(None, texts))
         return "; ".join(filter(None, [tensors, limits]))
 
     @property
     def identity(self) -> str:
-        """Two signatures with the same one take the same cases."""
-        scalars = [(one.name, one.values) for one in self.arguments if one.values]
-        constants = [one.name for one in self.tensors if one.constant and not one.updated]
-        parameters = [str(one) for one in self.parameters if not one.updated]
+        """A text that names the entries. Two signatures with the same text take the same cases."""
+        scalars = [(scalar.name, scalar.values) for scalar in self.scalars]
+        constants = [x.name for x in self.tensors if x.constant and not x.is_extra_state]
+        parameters = [str(x) for x in self.parameters if not x.is_extra_state]
         return f"{self}; {scalars}; {parameters}; {constants}"
 
-    def shapes(self, batch: Shape, sizes: Sizes) -> list[Shape]:
-        return [tensor.shape(batch, sizes) for tensor in self.tensors]
+    @property
+    def tensor_arguments(self) -> tuple[TensorInput, ...]:
+        return self.tensors[: len(self.arguments) - len(self.scalars)]
+
+    @property
+    def parameters(self) -> tuple[TensorInput, ...]:
+        """Those of a module's parameters and buffers that are inputs."""
+        return self.tensors[len(self.tensor_arguments) :]
+
+    @property
+    def extra_state(self) -> list[str]:
+        return [tensor.name for tensor in self.tensors if tensor.is_extra_state]
+
+    @property
+    def scalars(self) -> list[Argument]:
+        return [argument for argument in self.arguments if argument.values]
+
+    @property
+    def varied_scalars(self) -> list[Argument]:
+        return [argument for argument in self.arguments if len(argument.values) > 1]
+
+    @property
+    def scalar_choices(self) -> list[dict[str, Any]]:
+        """Each scalar at its first value, which is the default, and then each other value alone."""
+        others = ({scalar.name: value} for scalar in self.scalars for value in scalar.values[1:])
+        return [{}, *others]
+
+    def key_of(self, scalars: Mapping[str, Any]) -> ScalarKey:
+        return tuple(argument.position_in_values(scalars) for argument in self.arguments)
+
+    def scalars_of(self, key: ScalarKey) -> dict[str, Any]:
+        return {
+            argument.name: argument.values[position]
+            for argument, position in zip(self.arguments, key, strict=True)
+            if len(argument.values) > 1
+        }
+
+    @property
+    def dimensions(self) -> list[str]:
+        return [name for name in self.allowed if name != BATCH]
+
+    @property
+    def hidden_dimensions(self) -> set[str]:
+        """The dimensions whose size no shape shows, since no axis has one as its only name."""
+        axes = {axis.names for tensor in self.tensors for axis in tensor.axes}
+        return {name for name in self.dimensions if (name,) not in axes}
+
+    def least_sizes(self) -> dict[str, int]:
+        return {name: self.allowed[name].least for name in self.dimensions}
+
+    def small_sizes(self) -> dict[str, int]:
+        """Sizes a little past the least. They differ, so that no dimension is taken for another."""
+        return {
+            name: sizes.at_least(sizes.least + 4 + k)
+            for k, (name, sizes) in enumerate(self.allowed.items())
+        }
+
+    @cached_property
+    def _symbolic_shapes(self) -> list[SymbolicShape]:
+        return [tensor.axes for tensor in self.tensors]
+
+    def shapes(self, point: Point) -> list[Shape]:
+        return [shape_at(axes, point) for axes in self._symbolic_shapes]
 
     def least_shapes(self) -> list[Shape]:
-        return self.shapes((), {name: self.sizes[name].options[0] for name in self.dimensions})
+        return self.shapes(Point((), self.least_sizes()))
 
     def batch_in(self, shapes: Sequence[Shape]) -> Shape:
-        for tensor, shape in zip(self.tensors, shapes, strict=False):
-            if Axis((BATCH,)) in tensor.axes:
-                first = tensor.axes.index(Axis((BATCH,)))
-                return shape[first : first + len(shape) - len(tensor.axes) + 1]
-        return ()
+        return batch_in(self._symbolic_shapes, shapes)
 
     def sizes_in(self, shapes: Sequence[Shape]) -> dict[str, int]:
-        """Of the dimensions that are fixed, or that some axis has alone."""
-        sizes = {name: own.options[0] for name, own in self.sizes.items() if len(own.options) == 1}
-        for tensor, shape in zip(self.tensors, shapes, strict=False):
-            past_batch = 0
-            for k, axis in enumerate(tensor.axes):
-                if axis.names == (BATCH,):
-                    past_batch = len(shape) - len(tensor.axes)
-                elif len(axis.names) == 1:
-                    sizes[axis.names[0]] = int(shape[k + past_batch] / axis.factor)
-        return sizes
+        """The size of each dimension that is fixed, or that the shapes show."""
+        fixed = {name: sizes.least for name, sizes in self.allowed.items() if sizes.is_fixed}
+        return fixed | sizes_in(self._symbolic_shapes, shapes)

@@ -9,21 +9,29 @@ from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from itertools import pairwise
 
-from opcert.conformance.pairs.inputs.text import ASSIGNMENT, COUNT, NAME, Text
+from opcert.conformance.pairs.inputs.items import ASSIGNMENT
+from opcert.reference.domain.axes import BATCH
+from opcert.reference.domain.text import COUNT, NAME, TextSpan
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.errors import unknown
 
-FLAGS = ("mask", "strided", "constant")
-OPTIONS = (*FLAGS, "in", "index", *DTYPES)
+#: The words that may follow a tensor's axes.
+OPTIONS = ("mask", "strided", "constant", "in", "index", *DTYPES)
 
 _SPACES = 'put spaces between axes and commas between tensors, as in "m k, k n"'
-#: Each pattern is tried at the start of each item.
+#: A pattern for each slip, with its advice. Each is tried at the start of each item.
 _PUNCTUATION = {
+    # n<=1,024
     r"[^,;\n(]*[<>=]\s*\d{1,3},\d{3}\b": "write a number without commas, and join several with |",
+    # m n -> n
     r"[^,;\n='\"]*->": "give only the inputs; the outputs are those of the reference",
+    # m n n<=64
     rf"[\w. ]*[\w.] +{NAME} *[<>=%]": "a comma or a semicolon is missing here",
+    # x: m n, or x[m, n]
     rf"{NAME} *[:\[]": "tensors have no names; give only their axes, in the order of the call",
+    # [m, n], (m, n), or m×n
     r"\[|\([^)]*,|[^,;\n='\"]*\N{MULTIPLICATION SIGN}": _SPACES,
+    # m n, 1e-6
     r"(True|False|None|-?\d*\.\d+|-?[\d.]+e-?\d+|-\d+) *([,;\n]|$)": (
         "give a scalar by name, as in eps=1e-6"
     ),
@@ -58,16 +66,18 @@ _SIZE = re.compile(
 )
 #: Usual names that are an x between two letters.
 _WORDS_WITH_X = ("exp", "ext")
+#: A name is taken for a misspelt option if it is this similar to one, on difflib's scale of 0 to 1.
+_MISSPELT = 0.8
 
 
-def check_punctuation(items: Sequence[Text]) -> None:
+def check_punctuation(items: Sequence[TextSpan]) -> None:
     for item in items:
         for slip, advice in _PUNCTUATION.items():
             if re.compile(slip).match(item.whole, item.start):
                 item.refuse(advice)
 
 
-def check_axis(word: Text, is_first: bool) -> None:
+def check_axis(word: TextSpan, is_first: bool) -> None:
     """Refuse a word that was meant as an option, or as several axes."""
     text = str(word)
     if _LIKE_A_DTYPE.fullmatch(text):
@@ -80,7 +90,7 @@ def check_axis(word: Text, is_first: bool) -> None:
         advice = f"did you mean the axes `{' '.join(axes)}`?"
         word.refuse(f"{advice} {otherwise}" if re.fullmatch(NAME, text) else advice)
     long_options = [option for option in OPTIONS if option != "in"]  # `cin` is a usual name
-    close = get_close_matches(text.lower(), long_options, 1, 0.8)
+    close = get_close_matches(text.lower(), long_options, n=1, cutoff=_MISSPELT)
     if close and not is_first and re.fullmatch(NAME, text):
         word.refuse(f"did you mean `{close[0]}`? {otherwise}")
 
@@ -95,39 +105,46 @@ def _joined_by_x(text: str) -> list[str]:
     return text.split("x") if re.fullmatch(r"[A-Z\d_]+(x[A-Z\d_]+)+", text) else []
 
 
-def check_dimensions(tensors: Sequence[Sequence[Text]]) -> None:
+def check_dimensions(tensors: Sequence[Sequence[TextSpan]]) -> None:
     """Refuse what shows only beside the other axes. Each tensor is given as its axes."""
     uses = [(name, word) for axes in tensors for word in axes for name in _names_in(word)]
     spellings: dict[str, str] = {}
     for name, word in uses:
-        if (first := spellings.setdefault(name.lower(), name)) != name:
+        first = spellings.setdefault(name.lower(), name)
+        if first != name:
             word.refuse(f"{first} and {name} differ only in case; spell them alike, or rename one")
-    if len(blanks := [word for _, word in uses if str(word) == "_"]) > 1:
+    blanks = [word for _, word in uses if str(word) == "_"]
+    if len(blanks) > 1:
         blanks[1].refuse("axes of one name have one size, so give each _ a name of its own")
-    if "y" not in spellings:
+    if "y" not in spellings:  # beside a y, an x is a coordinate
         _check_x([word for name, word in uses if name.lower() == "x"], tensors)
     for axes in tensors:
-        named = [word for word in axes if str(word) != "..."]
+        named = _without_batch(axes)
         if len(named) == 1:
             _check_only_axis(named[0], _used_as_axes(tensors))
 
 
-def _used_as_axes(tensors: Sequence[Sequence[Text]]) -> set[str]:
+def _used_as_axes(tensors: Sequence[Sequence[TextSpan]]) -> set[str]:
     """The dimensions that are an axis alone, or are in a tensor with several axes."""
-    return {
-        name
-        for axes in tensors
-        for word in axes
-        for name in _names_in(word)
-        if len(axes) - [*map(str, axes)].count("...") > 1 or str(word).strip("( )") == name
-    }
+    names = set()
+    for axes in tensors:
+        has_several = len(_without_batch(axes)) > 1
+        for word in axes:
+            is_one_name = re.fullmatch(NAME, str(word).strip("( )"))
+            if has_several or is_one_name:
+                names.update(_names_in(word))
+    return names
 
 
-def _names_in(word: Text) -> list[str]:
+def _without_batch(axes: Sequence[TextSpan]) -> list[TextSpan]:
+    return [word for word in axes if str(word) != BATCH]
+
+
+def _names_in(word: TextSpan) -> list[str]:
     return re.findall(NAME, str(word))
 
 
-def _check_x(uses: Sequence[Text], tensors: Sequence[Sequence[Text]]) -> None:
+def _check_x(uses: Sequence[TextSpan], tensors: Sequence[Sequence[TextSpan]]) -> None:
     """An x that only ever stands between two sizes means "by"."""
     inner = [word for axes in tensors for word in axes[1:-1] if str(word).lower() == "x"]
     inner += [word for word in uses if re.search(r"\w\s+[xX]\s+\w", str(word))]
@@ -135,7 +152,7 @@ def _check_x(uses: Sequence[Text], tensors: Sequence[Sequence[Text]]) -> None:
         uses[0].refuse("put only spaces between axes. If x is a dimension, write (x)")
 
 
-def _check_only_axis(word: Text, elsewhere: Collection[str]) -> None:
+def _check_only_axis(word: TextSpan, elsewhere: Collection[str]) -> None:
     """A product that is a tensor's only axis may have been meant as its shape."""
     text, names = str(word), _names_in(word)
     factors = " ".join(re.findall(rf"{NAME}|{COUNT}", text))
@@ -147,7 +164,7 @@ def _check_only_axis(word: Text, elsewhere: Collection[str]) -> None:
         word.refuse(f"this is one axis, whose size is a product; for several, write `{factors}`")
 
 
-def check_choices(items: Sequence[Text], dimensions: Collection[str]) -> None:
+def check_choices(items: Sequence[TextSpan], dimensions: Collection[str]) -> None:
     """In `n=32,64`, the 64 would be a further tensor."""
     for item, following in pairwise(items):
         assigned = ASSIGNMENT.fullmatch(str(item))

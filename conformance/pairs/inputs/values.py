@@ -1,21 +1,38 @@
 """Keeping a tensor's values to what its signature says. Values that keep to it stay as they are."""
 
 from math import ceil, floor
+from typing import Any
 
 import numpy as np
 
-from opcert.conformance.pairs.inputs.signature import Sizes, Structure, Tensor
+from opcert.conformance.pairs.inputs.signature import Signature, Structure, TensorInput
+from opcert.reference.domain.axes import NamedSizes
 from opcert.specs.dtypes import Array, DType, bits, is_float, limits, rounded
 
-#: They are positive, as logarithms and roots need, and too many to repeat from row to row.
+#: Positive values, as logarithms and roots need. Their count is a prime, so rows seldom repeat.
 _ORDINARY = np.random.default_rng(0).uniform(0.25, 0.875, 1021)
+#: Before they are scaled to probabilities, weights are cut to this range, so that none is lost.
+_LEAST_WEIGHT, _LARGEST_WEIGHT = 2.0**-14, 2.0**8
 
 
-def valid_values(tensor: Tensor, x: Array, sizes: Sizes) -> Array:
-    if tensor.index and tensor.also is not None:
+def valid_inputs(signature: Signature, /, *inputs: Array, **scalars: Any) -> dict[int, Array]:
+    """New values, by position, for the inputs of a case that the signature restricts."""
+    sizes = signature.sizes_in([x.shape for x in inputs])
+    replaced = {}
+    for i, tensor in enumerate(signature.tensors):
+        valid = valid_values(tensor, inputs[i], sizes)
+        if valid is not inputs[i]:
+            replaced[i] = valid
+    return replaced
+
+
+def valid_values(tensor: TensorInput, x: Array, sizes: NamedSizes) -> Array:
+    """`x`, with other values in place of those that the tensor may not have."""
+    if tensor.index and tensor.ignore_index is not None:
         size = tensor.index.size(sizes)
-        wrapped = x.astype(np.int64) % (size + size // 4 + 1)
-        return np.where((x == tensor.also) | (wrapped >= size), tensor.also, wrapped)
+        wrapped = x.astype(np.int64) % (size + size // 4 + 1)  # so about a fifth are ignored
+        is_ignored = (x == tensor.ignore_index) | (wrapped >= size)
+        return np.where(is_ignored, tensor.ignore_index, wrapped)
     if tensor.mask and x.dtype != bool:
         return _additive_mask(x) if is_float(x.dtype) else x & 1
     if tensor.structure:
@@ -23,7 +40,7 @@ def valid_values(tensor: Tensor, x: Array, sizes: Sizes) -> Array:
     return _within(x, *tensor.range) if tensor.range else x
 
 
-def other_values(tensor: Tensor, x: Array, sizes: Sizes) -> Array:
+def other_values(tensor: TensorInput, x: Array, sizes: NamedSizes) -> Array:
     """Ordinary values that keep to the signature. Nearly all differ from those of `x`."""
     if tensor.index:
         return ((x.astype(np.int64) + 1) % max(tensor.index.size(sizes), 1)).astype(x.dtype)
@@ -39,7 +56,7 @@ def other_values(tensor: Tensor, x: Array, sizes: Sizes) -> Array:
 def holds_some(dtype: DType, low: float, high: float) -> bool:
     """Whether a range has a finite value of the dtype in it."""
     if is_float(dtype):
-        return low <= _inward(low, dtype, 1) <= high
+        return low <= _first_value(low, dtype, direction=1) <= high
     least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return bool(np.ceil(max(low, least)) <= min(high, most))
 
@@ -53,34 +70,42 @@ def _additive_mask(x: Array) -> Array:
 def _within(x: Array, low: float, high: float) -> Array:
     if x.dtype == bool:
         return np.clip(x, low > 0, high >= 1)
-    if not is_float(x.dtype):
-        info = np.iinfo(x.dtype)
-        low, high = ceil(max(low, info.min)), floor(min(high, info.max))
-        if high - low >= info.max:
-            return np.clip(x, low, high)
-        return np.where((x >= low) & (x <= high), x, low + x.astype(np.int64) % (high - low + 1))
-    low, high = _inward(low, x.dtype, 1), _inward(high, x.dtype, -1)
+    if is_float(x.dtype):
+        return _floats_within(x, low, high)
+    info = np.iinfo(x.dtype)
+    low, high = ceil(max(low, info.min)), floor(min(high, info.max))
+    if high - low >= info.max:  # the count of its values could overflow
+        return np.clip(x, low, high)
+    return np.where((x >= low) & (x <= high), x, low + x.astype(np.int64) % (high - low + 1))
+
+
+def _floats_within(x: Array, low: float, high: float) -> Array:
+    """Values are reflected at the ends, so that small ones stay near 0, and -x becomes x."""
+    low = _first_value(low, x.dtype, direction=1)
+    high = _first_value(high, x.dtype, direction=-1)
     wide = x.astype(float)
-    # Reflected at the ends, so that small values stay near 0, and -x becomes x.
     width = high - low
-    moved = np.abs(np.remainder(wide - low + width, 2 * width) - width) + low
-    moved = np.where(np.abs(wide - low) <= width, np.abs(wide - low) + low, moved)
-    if width > limits(x.dtype).max:
+    if width > limits(x.dtype).max:  # one reflection is enough
         moved = np.where(wide < low, 2 * low - wide, 2 * high - wide)
+    else:
+        distance = np.abs(wide - low)
+        # The remainder would round a small distance away, so only far values are folded.
+        folded = np.abs(np.remainder(wide - low + width, 2 * width) - width)
+        moved = low + np.where(distance <= width, distance, folded)
     moved = np.where(np.isfinite(moved), moved, np.where(wide > 0, high, low)).clip(low, high)
     return np.where((wide >= low) & (wide <= high), x, rounded(moved, x.dtype))
 
 
-def _inward(end: float, dtype: DType, way: int) -> float:
-    """The last finite value of the dtype that is inside a range."""
+def _first_value(end: float, dtype: DType, direction: int) -> float:
+    """The first finite value of the dtype from the end of a range, going up (1) or down (-1)."""
     largest = limits(dtype).max
     near = rounded(np.array(np.clip(end, -largest, largest)), dtype)
-    if (float(near) - end) * way < 0:
-        near = np.nextafter(near, np.array(way * largest, dtype))
+    if (float(near) - end) * direction < 0:
+        near = np.nextafter(near, np.array(direction * largest, dtype))
     return float(near)
 
 
-def _structured(tensor: Tensor, x: Array) -> Array:
+def _structured(tensor: TensorInput, x: Array) -> Array:
     match tensor.structure:
         case Structure.UPPER_TRIANGULAR:
             return np.triu(x)
@@ -94,9 +119,14 @@ def _structured(tensor: Tensor, x: Array) -> Array:
             assert tensor.range
             low, high = tensor.range
             return np.where((x == high) | ((x > 0) & (x != low)), high, low)
-    weights = np.nan_to_num(np.abs(x.astype(float)), nan=1, posinf=1).clip(min=2.0**-14, max=2.0**8)
-    sums = x.astype(float).sum(-1, keepdims=True)
-    valid = (np.abs(sums - 1) < 2.0 ** (2 - limits(x.dtype).digits)) & np.all(
-        x >= 0, -1, keepdims=True
-    )
-    return np.where(valid, x, rounded(weights / weights.sum(-1, keepdims=True), x.dtype))
+    return _probabilities(x)
+
+
+def _probabilities(x: Array) -> Array:
+    """Each row that does not hold probabilities is replaced by its magnitudes over their sum."""
+    wide = x.astype(float)
+    tolerance = 2.0 ** (2 - limits(x.dtype).digits)  # 2 ULP of 1, for the rounding of the terms
+    sums_to_one = np.abs(wide.sum(-1, keepdims=True) - 1) < tolerance
+    is_valid = sums_to_one & np.all(x >= 0, -1, keepdims=True)
+    weights = np.nan_to_num(np.abs(wide), nan=1, posinf=1).clip(_LEAST_WEIGHT, _LARGEST_WEIGHT)
+    return np.where(is_valid, x, rounded(weights / weights.sum(-1, keepdims=True), x.dtype))

@@ -18,6 +18,7 @@ import torch
 from opcert.backends.base import Unsupported
 from opcert.backends.outcome import BackendError, Launches, Outcome, OutcomeKind
 from opcert.backends.torch.backend import TorchBackend
+from opcert.backends.torch.internals import import_compiler, uncompiled, without_recompile_limit
 from opcert.backends.torch.tensors import HOST
 from opcert.backends.triton.autotuning import configurations_by
 from opcert.backends.triton.interpreter import (
@@ -32,32 +33,36 @@ from opcert.backends.triton.uninterpreted import interpreting_every_kernel
 from opcert.conformance.pairs.calling.convention import Convention
 from opcert.conformance.pairs.calling.functions import (
     Function,
-    found,
+    find_function,
     name_of_function,
-    told_of,
-    uncompiled,
+    summary_of,
 )
 from opcert.conformance.pairs.effects.observing import observed
-from opcert.conformance.pairs.inputs.signature import Sizes
-from opcert.conformance.pairs.kernel.recompiling import without_recompile_limit
 from opcert.conformance.pairs.kernel.trial import COPIED, DISTANCE, Trial
 from opcert.conformance.pairs.kernelbench.problem import Problem
 from opcert.conformance.pairs.kernelbench.solution import Solution
 from opcert.conformance.pairs.modules.matching import differing_buffers, matched
+from opcert.reference.domain.axes import NamedSizes
 from opcert.specs.call import Call
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
 
-#: Keys of the description, and the mode in which Triton runs with no GPU.
-UNMATCHED, DIFFERING = "unmatched parameters", "differing buffers"
-MODE, INTERPRETER = "mode", "Triton's interpreter"
-#: What Triton, and what a kernel's own check, may say of tensors on the CPU.
-_NO_DRIVER, _NOT_CUDA = r"active drivers|cpu tensor\?", r"\bCUDA\b|\.is_cuda\b|\.type == .cuda"
+#: Keys of the backend's description.
+UNMATCHED = "unmatched parameters"
+DIFFERING = "differing buffers"
+MODE = "mode"
+#: The mode in which Triton runs with no GPU.
+INTERPRETER = "Triton's interpreter"
+#: What Triton says of tensors on the CPU.
+_NO_DRIVER = r"active drivers|cpu tensor\?"
+#: What a kernel's own check says of them, or the line of code that makes that check.
+_NOT_CUDA = r"\bCUDA\b|\.is_cuda\b|\.type == .cuda"
+#: An input of up to this many elements is saved before a call that may have to be made again.
 _CHEAP_TO_COPY = 1 << 16
 
 
 def interpret_on_cpu(device: str | None) -> None:
-    """Triton reads this as it is imported, which the reference's file may do too."""
+    """Call this before the reference's file is imported, since that may import Triton."""
     if (device or _default_device()).partition(":")[0] == "cpu":
         os.environ.setdefault("TRITON_INTERPRET", "1")
 
@@ -66,13 +71,13 @@ def _default_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def _salt(call: Call) -> bytes:
-    """What tells a case from others, even where all have one shape."""
+def _fingerprint(call: Call) -> bytes:
+    """Bytes that tell a case from others, even where all have one shape."""
     return repr([(x.shape, x.flat[:16].tobytes()) for x in call.inputs]).encode()
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelFactory:
     """All that a backend's process needs. Calling it makes the backend."""
 
     #: Each is the object itself, or the text that names it.
@@ -86,15 +91,16 @@ class Kernel:
 
 
 class KernelBackend(TorchBackend):
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel, self._signature = kernel, kernel.convention.signature
-        function = kernel.function
+    def __init__(self, factory: KernelFactory) -> None:
+        self._factory = factory
+        self._signature = factory.convention.signature
+        function = factory.function
         if isinstance(function, str):
             self.name = function.rpartition(":")[2] if ":" in function else Path(function).stem
         else:
             self.name = name_of_function(function)
         # Autograd passes views as incoming gradients, whatever the inputs were.
-        self.strided = bool(kernel.convention.seeded)
+        self.strided = bool(factory.convention.differentiated_results)
         self.strided |= any(tensor.strided for tensor in self._signature.tensors)
 
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
@@ -102,19 +108,20 @@ class KernelBackend(TorchBackend):
         self._open_device(device or _default_device(), options)
         if self.device.type == "cuda" and self.device.index is not None:
             torch.cuda.set_device(self.device)  # Triton launches on the current device
-        if isinstance(self._kernel.function, str):
+        if isinstance(self._factory.function, str):
             interpret_on_cpu(self.device.type)
         self._function = self._loaded()
+        # These two are imported now, so that they can be set up for the first call.
         if self.device != HOST:
-            import_module("torch._dynamo")  # so that it is there to be set up for the first call
+            import_compiler()
         if self.device.type == "cuda" and find_spec("triton"):
-            import_module("triton")  # likewise
+            import_module("triton")
         function = self._function
         self._references = references_of(
             function.definition if isinstance(function, Solution) else function
         )
         # The interpreter leaves Triton patched, which does no harm where nothing can be compiled.
-        self._takes_over = (
+        self._forces_interpreter = (
             self._references.has_kernels
             and self.device.type == "cpu"
             and not torch.cuda.is_available()
@@ -122,35 +129,41 @@ class KernelBackend(TorchBackend):
             and find_spec("triton") is not None
             and can_be_mended()
         )
-        self._interprets = self._takes_over or has_kernels()
+        self._interprets = self._forces_interpreter or has_kernels()
+        self._match_state()
+
+    def _match_state(self) -> None:
+        #: The kernel's name for each parameter of the signature that it has a match for.
         self._names: dict[str, str] = {}
+        #: The buffers that are no inputs, and that have other values in the kernel.
         self._differing: list[str] = []
-        if (constants := self._kernel.convention.constants) or self._signature.parameters:
+        constants = self._factory.convention.constants
+        if constants or self._signature.parameters:
             sizes = self._signature.small_sizes()
-            modules = self._reference(sizes), self._at(sizes)
-            self._names = matched(*modules, self._signature.updated)
+            modules = self._reference_at(sizes), self._kernel_at(sizes)
+            self._names = matched(*modules, self._signature.extra_state)
             self._differing = differing_buffers(*modules, constants)
 
     def _loaded(self) -> Function | Solution:
-        function, folder = self._kernel.function, self._kernel.folder
+        function, folder = self._factory.function, self._factory.folder
         if not isinstance(function, str):
             return function
-        if isinstance(self._kernel.reference, Problem):
-            return Solution(self._kernel.reference, function, folder)
+        if isinstance(self._factory.reference, Problem):
+            return Solution(self._factory.reference, function, folder)
         try:
-            return found(function, folder)[0]
+            return find_function(function, folder)[0]
         except InputError as error:
             raise BackendError(str(error)) from None
 
-    def _reference(self, sizes: Sizes) -> Any:
-        reference = self._kernel.reference
+    def _reference_at(self, sizes: NamedSizes) -> Any:
+        reference = self._factory.reference
         if isinstance(reference, Problem):
             return reference.model(sizes)
         if isinstance(reference, str):
-            reference = found(reference, self._kernel.folder)[0]
+            reference = find_function(reference, self._factory.folder)[0]
         return uncompiled(reference)
 
-    def _at(self, sizes: Sizes) -> Any:
+    def _kernel_at(self, sizes: NamedSizes) -> Any:
         return self._function.at(sizes) if isinstance(self._function, Solution) else self._function
 
     def describe(self) -> dict[str, str]:
@@ -159,8 +172,9 @@ class KernelBackend(TorchBackend):
             description["triton"] = triton.__version__
         if self._interprets:
             description[MODE] = INTERPRETER
-        if left := [p.name for p in self._signature.parameters if p.name not in self._names]:
-            description[UNMATCHED] = ", ".join(left)
+        unmatched = [x.name for x in self._signature.parameters if x.name not in self._names]
+        if unmatched:
+            description[UNMATCHED] = ", ".join(unmatched)
         if self._differing:
             description[DIFFERING] = ", ".join(self._differing)
         return description
@@ -169,7 +183,10 @@ class KernelBackend(TorchBackend):
         return True
 
     def run(self, call: Call) -> Any:
-        """A call that imports its Triton kernels runs them unmended, so it is made again."""
+        """A call that imports its Triton kernels is made again.
+
+        The first time, it ran them without opcert's corrections to Triton's interpreter.
+        """
         was_in_use = self._interprets or is_in_use()
         # The first try may write to any input. A large one is copied only if it is meant to.
         overwritten = [
@@ -201,8 +218,8 @@ class KernelBackend(TorchBackend):
             try:
                 with (
                     mended_interpreter() if is_mended else nullcontext(),
-                    interpreting_every_kernel() if self._takes_over else nullcontext(),
-                    configurations_by(_salt(call)) if self.device != HOST else nullcontext(),
+                    interpreting_every_kernel() if self._forces_interpreter else nullcontext(),
+                    configurations_by(_fingerprint(call)) if self.device != HOST else nullcontext(),
                     without_recompile_limit(),
                 ):
                     is_trial = call.op in (DISTANCE, COPIED)
@@ -214,25 +231,28 @@ class KernelBackend(TorchBackend):
                 raise
 
     def _trial(self, call: Call) -> Any:
-        problem = self._kernel.reference
+        problem = self._factory.reference
         assert isinstance(problem, Problem)
-        trial = Trial(problem, self._signature, self._at, self._names, self.device)
-        return (trial.distance if call.op == DISTANCE else trial.copied)(**call.attrs)
+        trial = Trial(problem, self._signature, self._kernel_at, self._names, self.device)
+        return trial.distance(**call.attrs) if call.op == DISTANCE else trial.copied(**call.attrs)
 
     def _decline_without_gpu(self, error: Exception) -> None:
-        """Asking for a GPU is no fault."""
-        said = f"{error}\n{traceback.extract_tb(error.__traceback__)[-1].line}"
-        if self.device.type != "cpu" or not re.search(f"{_NO_DRIVER}|{_NOT_CUDA}", said):
+        """Raises Unsupported if the kernel only asked for a GPU, which is no fault."""
+        message = f"{error}\n{traceback.extract_tb(error.__traceback__)[-1].line}"
+        if self.device.type != "cpu" or not re.search(f"{_NO_DRIVER}|{_NOT_CUDA}", message):
             return
         advice = "give a GPU as the device"
-        if re.search(_NO_DRIVER, said) and not is_in_use():
+        if re.search(_NO_DRIVER, message) and not is_in_use():
             advice += ", or set TRITON_INTERPRET=1"
-        raise Unsupported(f"it does not run on the CPU; {advice} ({told_of(error)})")
+        raise Unsupported(f"it does not run on the CPU; {advice} ({summary_of(error)})")
 
     def _outcome(self, call: Call, count: Count) -> Outcome:
-        function = self._at(self._signature.sizes_in([array.shape for array in call.inputs]))
-        outcome = observed(call, function, self._kernel.convention, self._names, self.device, count)
-        references, launches = self._references, None
+        function = self._kernel_at(self._signature.sizes_in([array.shape for array in call.inputs]))
+        outcome = observed(
+            call, function, self._factory.convention, self._names, self.device, count
+        )
+        references = self._references
+        launches = None
         is_off_gpu = self.device.type != "cuda"
         skips_cuda = is_off_gpu and references.may_skip_cuda
         if count.launched or references.has_kernels or skips_cuda:

@@ -13,11 +13,12 @@ import torch
 
 from opcert.backends.base import Unsupported
 from opcert.conformance.pairs.calling.convention import Caller, Convention, Tensors
-from opcert.conformance.pairs.inputs.signature import Signature, Sizes
+from opcert.conformance.pairs.inputs.signature import Signature
 from opcert.conformance.pairs.kernelbench.problem import Problem
-from opcert.conformance.pairs.modules.matching import own_tensors
+from opcert.conformance.pairs.modules.matching import unmatched_tensors
 from opcert.conformance.pairs.modules.state import state_of
-from opcert.conformance.pairs.sizes.room import free_bytes
+from opcert.conformance.pairs.sizes.capacity import free_bytes
+from opcert.reference.domain.axes import NamedSizes, Point
 from opcert.specs.dtypes import Array
 
 #: The operators of the calls that ask for a trial.
@@ -31,14 +32,14 @@ class Trial:
     problem: Problem
     signature: Signature
     #: Builds the solution.
-    solution: Callable[[Sizes], Any]
+    solution: Callable[[NamedSizes], Any]
     #: The solution's own name for each parameter.
     names: Mapping[str, str]
     device: torch.device
 
-    def distance(self, sizes: Sizes, dtype: str) -> Array:
-        """Between the two results, relative to the problem's."""
-        reference, tensors = self._start(sizes, dtype)
+    def distance(self, sizes: NamedSizes, dtype: str) -> Array:
+        """The distance between the two results, relative to the norm of the problem's."""
+        reference, tensors = self._problem_at(sizes, dtype)
         got = self._outputs(self.solution(sizes), tensors, self.names)
         right = self._outputs(reference, tensors, {})
         if [x.shape for x in got] != [x.shape for x in right]:
@@ -49,51 +50,54 @@ class Trial:
         ]
         return np.array([np.nan_to_num(distances, nan=inf).max()])
 
-    def copied(self, sizes: Sizes, dtype: str) -> Array:
+    def copied(self, sizes: NamedSizes, dtype: str) -> Array:
         """For each parameter, 1 if the solution does not read it, but may read a copy of it."""
-        (reference, tensors), solution = self._start(sizes, dtype), self.solution(sizes)
+        reference, tensors = self._problem_at(sizes, dtype)
+        solution = self.solution(sizes)
         first = self._outputs(solution, tensors, self.names)
-        own = own_tensors(reference, solution, self.names) if self.names else []
-        room = max((x.numel() for x in own if self._reads(solution, x, tensors, first)), default=0)
+
+        def changes_outputs(inputs: list[torch.Tensor]) -> bool:
+            return not all(map(torch.equal, first, self._outputs(solution, inputs, self.names)))
+
+        def is_read(unmatched: torch.Tensor) -> bool:
+            values = unmatched.data
+            unmatched.data = _other_values(values).to(values.dtype)
+            try:
+                return changes_outputs(tensors)
+            finally:
+                unmatched.data = values
+
+        # A copy must lie in a tensor that the solution reads, and that matches no parameter.
+        holders = unmatched_tensors(reference, solution, self.names) if self.names else []
+        largest_holder = max((x.numel() for x in holders if is_read(x)), default=0)
 
         def is_copied(k: int) -> bool:
-            if tensors[k].numel() > room:
+            if tensors[k].numel() > largest_holder:
                 return False
-            changed = [2 * x + 1 if i == k else x for i, x in enumerate(tensors)]
-            return all(map(torch.equal, first, self._outputs(solution, changed, self.names)))
+            return not changes_outputs([*tensors[:k], _other_values(tensors[k]), *tensors[k + 1 :]])
 
-        return np.array(
-            [*map(is_copied, range(self.signature.tensor_arguments, len(tensors)))], float
-        )
+        parameters = range(len(self.signature.tensor_arguments), len(tensors))
+        return np.array([is_copied(k) for k in parameters], float)
 
-    def _reads(
-        self, solution: Any, own: torch.Tensor, tensors: list[torch.Tensor], first: Tensors
-    ) -> bool:
-        """Whether its outputs depend on what a tensor of its own holds before the call."""
-        values = own.data
-        own.data = (2 * values + 1).to(values.dtype)
-        try:
-            return not all(map(torch.equal, first, self._outputs(solution, tensors, self.names)))
-        finally:
-            own.data = values
-
-    def _start(self, sizes: Sizes, dtype: str) -> tuple[Any, list[torch.Tensor]]:
+    def _problem_at(self, sizes: NamedSizes, dtype: str) -> tuple[Any, list[torch.Tensor]]:
         """The problem's module, and its inputs and parameters."""
-        if _COPIES * 4 * sum(map(prod, self.signature.shapes((), sizes))) > self._free_bytes():
+        elements = sum(map(prod, self.signature.shapes(Point((), sizes))))
+        if _COPIES * torch.float32.itemsize * elements > self._free_bytes():
             raise Unsupported("there is too little memory for these sizes")
-        reference, given = self.problem.model(sizes), self.problem.arguments_on(self.device, sizes)
+        reference = self.problem.model(sizes)
+        given = self.problem.arguments_on(self.device, sizes)
         state = state_of(reference)
         tensors = [x for x in given if isinstance(x, torch.Tensor)]
-        tensors += [state[one.name].detach() for one in self.signature.parameters]
+        tensors += [state[tensor.name].detach() for tensor in self.signature.parameters]
         return reference, [
-            x.to(self.device, x.dtype if one.dtype else getattr(torch, dtype))
-            for x, one in zip(tensors, self.signature.tensors, strict=True)
+            x.to(self.device, x.dtype if tensor.dtype else getattr(torch, dtype))
+            for x, tensor in zip(tensors, self.signature.tensors, strict=True)
         ]
 
     def _outputs(
         self, module: Any, tensors: list[torch.Tensor], names: Mapping[str, str]
     ) -> Tensors:
-        """On copies, since a module may write over its inputs."""
+        """The module is called on copies, since it may write over its inputs."""
         caller = Caller(Convention(self.signature), module, tensors, names)
         return caller.forward([x.clone() for x in tensors], {}).results
 
@@ -101,3 +105,7 @@ class Trial:
         if self.device.type == "cuda":
             return torch.cuda.mem_get_info(self.device)[0] + torch.cuda.memory_reserved(self.device)
         return free_bytes()
+
+
+def _other_values(x: torch.Tensor) -> torch.Tensor:
+    return 2 * x + 1

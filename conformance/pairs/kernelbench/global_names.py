@@ -17,20 +17,21 @@ class GlobalNames:
         for child in top.get_children():
             self.definitions.setdefault(child.get_name(), set()).update(_read_in(child))
         self.read = _read_in(top)
-        at_once = {s.get_name() for s in symbols if s.is_referenced()}
+        read_at_once = {s.get_name() for s in symbols if s.is_referenced()}
         for child in top.get_children():
             if child.get_type() == "class":
-                at_once |= _read_directly(child)
+                read_at_once |= _read_directly(child)
             elif child.get_name() not in self.bound:  # a comprehension or a lambda
-                at_once |= _read_in(child)
-        #: Those that it may read while it is imported.
-        self.read_at_import = self.reached_from(at_once)
+                read_at_once |= _read_in(child)
+        #: The globals that the file may read while it is imported.
+        self.read_at_import = self.reached_from(read_at_once)
 
     def reached_from(self, names: Iterable[str]) -> set[str]:
-        """These, and all that their functions and classes may read."""
+        """The names, and all the globals that the functions and classes of those names may read."""
         reached, waiting = set[str](), set(names)
         while waiting:
-            reached.add(name := waiting.pop())
+            name = waiting.pop()
+            reached.add(name)
             waiting |= self.definitions.get(name, set()) - reached
         return reached
 

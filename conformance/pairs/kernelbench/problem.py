@@ -7,6 +7,7 @@ import ast
 import re
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,12 @@ import torch
 
 from opcert.backends.session.user_files import globals_for
 from opcert.conformance.pairs.calling.on_the_host import OnTheHost, is_accelerator
-from opcert.conformance.pairs.inputs.signature import Sizes
+from opcert.reference.domain.axes import NamedSizes
 from opcert.specs.errors import InputError
 
+#: The global in which the rewritten file looks up its sizes.
 _SIZES = "__opcert_sizes__"
-#: Each gives the arguments of one method of the model.
+#: The functions that make arguments, each with the method of the model that takes those.
 _MAKERS = {"get_inputs": "forward", "get_init_inputs": "__init__"}
 
 
@@ -26,7 +28,9 @@ class _Constants(ast.NodeTransformer):
     """Puts a lookup in place of each whole number past 1, or expression of such numbers."""
 
     def __init__(self, tree: ast.Module) -> None:
+        #: The number that each lookup replaces, by the name that it was given.
         self.found: dict[str, int] = {}
+        #: The name for the next number. It comes from the variable or parameter that gets it.
         self._name = "size"
         models = [node for node in tree.body if getattr(node, "name", "") == "Model"]
         #: The parameters of each method of the model.
@@ -39,38 +43,42 @@ class _Constants(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         """A number in what a maker returns is named after the parameter that gets it."""
-        last, names = node.body[-1], self._parameters.get(_MAKERS.get(node.name, ""), [])
+        last = node.body[-1]
+        names = self._parameters.get(_MAKERS.get(node.name, ""), [])
         if isinstance(last, ast.Return) and isinstance(last.value, ast.List | ast.Tuple):
             items = last.value.elts
-            items[: len(names)] = map(self._named, names, items)
+            items[: len(names)] = map(self._visit_as, names, items)
         return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        """Its numbers are taken for a shape, as in `rand(8, 3)` or `randint(0, 9, (8, 3))`."""
+        """A call's numbers are taken for a shape, as in `rand(8, 3)` or `randint(0, 9, (8, 3))`."""
         lists = (arg.elts for arg in node.args if isinstance(arg, ast.List | ast.Tuple))
-        shape, name = next(lists, node.args), self._name
-        shape[:] = [self._named(f"{name}_axis{k}", size) for k, size in enumerate(shape)]
+        shape = next(lists, node.args)
+        shape[:] = [self._visit_as(f"{self._name}_axis{k}", size) for k, size in enumerate(shape)]
         return self.generic_visit(node)
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         target, value = node.targets[0], node.value
         if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
-            value.elts[: len(target.elts)] = map(self._under, target.elts, value.elts)
+            value.elts[: len(target.elts)] = map(self._assigned_to, target.elts, value.elts)
         else:
-            node.value = self._under(target, value)
+            node.value = self._assigned_to(target, value)
         return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
-        node.value = node.value and self._under(node.target, node.value)
+        node.value = node.value and self._assigned_to(node.target, node.value)
         return node
 
-    def _under(self, target: ast.expr, value: ast.expr) -> Any:
-        return self._named(target.id if isinstance(target, ast.Name) else "size", value)
+    def _assigned_to(self, target: ast.expr, value: ast.expr) -> Any:
+        return self._visit_as(target.id if isinstance(target, ast.Name) else "size", value)
 
-    def _named(self, name: str, value: ast.expr) -> Any:
-        outer, self._name = self._name, name
-        value, self._name = self.visit(value), outer
-        return value
+    def _visit_as(self, name: str, value: ast.expr) -> Any:
+        """Rewrite an expression, whose numbers are named after `name`."""
+        outer = self._name
+        self._name = name
+        rewritten = self.visit(value)
+        self._name = outer
+        return rewritten
 
     def visit(self, node: ast.AST) -> Any:
         if not isinstance(node, ast.Constant | ast.BinOp):
@@ -80,17 +88,22 @@ class _Constants(ast.NodeTransformer):
         with suppress(ArithmeticError, TypeError):
             value = eval(ast.unparse(node))  # of literals, in a file that is about to be run
             if type(value) is int and value > 1:
-                names = (f"{self._name}_{k}" if k > 1 else self._name for k in range(1, 1 << 20))
-                name = next(name for name in names if name not in self.found)
+                name = self._unused_name()
                 self.found[name] = value
                 return ast.parse(f"{_SIZES}[{name!r}]", mode="eval").body
         return node
+
+    def _unused_name(self) -> str:
+        if self._name not in self.found:
+            return self._name
+        numbered = (f"{self._name}_{k}" for k in count(2))
+        return next(name for name in numbered if name not in self.found)
 
 
 class Problem:
     def __init__(self, path: Path, ties: dict[str, str] | None = None) -> None:
         self.path = path
-        self._start = {**globals_for(path), "__name__": __name__, "__file__": str(path)}
+        self._first_globals = {**globals_for(path), "__name__": __name__, "__file__": str(path)}
         #: For a constant that must equal another, that other.
         self.ties = dict(ties or {})
         tree = ast.parse(path.read_bytes(), str(path))
@@ -102,7 +115,9 @@ class Problem:
         #: The values that the file states.
         self.constants = constants.found
         self._code = compile(ast.fix_missing_locations(tree), str(path), "exec")
-        if missing := [name for name in ("Model", *_MAKERS) if name not in self.globals_at({})]:
+        defined = self.globals_at({})
+        missing = [name for name in ("Model", *_MAKERS) if name not in defined]
+        if missing:
             hint = f"name a function, as in {path}:name"
             raise InputError(f"{path} has no {missing[0]}, as a KernelBench problem has; {hint}")
 
@@ -114,30 +129,34 @@ class Problem:
         return re.sub(r"\W+", "_", self.path.stem).strip("_")
 
     def tie(self, names: Sequence[str]) -> None:
+        """From now on, all these constants follow the first."""
         self.ties |= dict.fromkeys(names[1:], names[0])
 
-    def globals_at(self, sizes: Sizes) -> dict[str, Any]:
+    def globals_at(self, sizes: NamedSizes) -> dict[str, Any]:
+        """Run the file with these sizes. Any other constant keeps its stated value."""
         tied = {name: sizes[first] for name, first in self.ties.items() if first in sizes}
-        exec(self._code, found := {**self._start, _SIZES: {**self.constants, **sizes, **tied}})
-        return found
+        namespace = {**self._first_globals, _SIZES: {**self.constants, **sizes, **tied}}
+        exec(self._code, namespace)
+        return namespace
 
-    def arguments(self, sizes: Sizes) -> list[Any]:
+    def arguments(self, sizes: NamedSizes) -> list[Any]:
+        """Those that `get_inputs` gives, on the CPU."""
         with OnTheHost():
             return self._arguments(sizes)
 
-    def arguments_on(self, device: Any, sizes: Sizes) -> list[Any]:
+    def arguments_on(self, device: Any, sizes: NamedSizes) -> list[Any]:
         with torch.device(device):
             return self._arguments(sizes) if is_accelerator(device) else self.arguments(sizes)
 
-    def _arguments(self, sizes: Sizes) -> list[Any]:
+    def _arguments(self, sizes: NamedSizes) -> list[Any]:
         return list(_seeded(self.globals_at(sizes)["get_inputs"]))
 
-    def model(self, sizes: Sizes, kind: Callable[..., Any] | None = None) -> Any:
+    def model(self, sizes: NamedSizes, solution_class: Callable[..., Any] | None = None) -> Any:
         """The problem's own, or a solution's. As in KernelBench, both are built from one seed."""
         namespace = self.globals_at(sizes)
-        with nullcontext() if kind else OnTheHost():
+        with nullcontext() if solution_class else OnTheHost():
             arguments = _seeded(namespace["get_init_inputs"])
-            return _seeded(lambda: (kind or namespace["Model"])(*arguments))
+            return _seeded(lambda: (solution_class or namespace["Model"])(*arguments))
 
 
 def _seeded(make: Callable[[], Any]) -> Any:

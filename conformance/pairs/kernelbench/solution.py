@@ -27,13 +27,20 @@ class Solution:
         source, _, name = target.rpartition(":")
         if target.endswith(".py") or not source:
             source, name = target, _USUAL_NAME
-        self._problem, self._source, self._name, self._folder = problem, source, name, folder
-        #: The problem's globals that it reads, and those of them that it reads as it is imported.
-        self._borrowed, self._borrowed_early = set[str](), set[str]()
+        self._problem = problem
+        self._source = source
+        self._name = name
+        self._folder = folder
+        #: The problem's globals that the solution reads.
+        self._borrowed: set[str] = set()
+        #: Those of them that it reads while it is imported.
+        self._borrowed_early: set[str] = set()
         #: The problem's variables that those may depend on. If one changes, it is imported again.
         self._watched = set[str]()
-        if source.endswith(".py") and (path := folder / Path(source).expanduser()).is_file():
-            self._find_borrowed(GlobalNames(path))
+        if source.endswith(".py"):
+            path = folder / Path(source).expanduser()
+            if path.is_file():
+                self._find_borrowed(GlobalNames(path))
         self._globals_at = lru_cache(maxsize=4)(self._problems_globals)
         self._function_at = lru_cache(maxsize=4)(self._built)
         self._load(self._globals_at())
@@ -41,48 +48,50 @@ class Solution:
     @property
     def definition(self) -> Function:
         """The class or the function, as its file defines it."""
-        return self._named
+        return self._definition
 
     def at(self, sizes: Mapping[str, int]) -> Function:
         """What to call for these sizes. It holds only until this is called with others."""
         given = self._globals_at(*sizes.items())
-        if self._watched_in(given) != self._loaded_with:
+        if self._fingerprint(given) != self._loaded_with:
             self._load(given)
-        vars(self._module).update({name: given[name] for name in self._following})
+        vars(self._module).update({name: given[name] for name in self._set_for_each_call})
         return self._function_at(*sizes.items())
 
     def _find_borrowed(self, names: GlobalNames) -> None:
         offered = self._problem.globals_at({}).keys() - names.bound
         self._borrowed = {name for name in names.read & offered if not name.startswith("__")}
         self._borrowed_early = self._borrowed & names.read_at_import
-        theirs = GlobalNames(self._problem.path)
-        self._watched = theirs.reached_from(self._borrowed_early) - theirs.definitions.keys()
+        of_problem = GlobalNames(self._problem.path)
+        self._watched = (
+            of_problem.reached_from(self._borrowed_early) - of_problem.definitions.keys()
+        )
 
     def _problems_globals(self, *sizes: tuple[str, int]) -> dict[str, Any]:
         return self._problem.globals_at(dict(sizes)) if self._borrowed else {}
 
-    def _watched_in(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """A large tensor's text leaves out its shape."""
+    def _fingerprint(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The text of each watched variable, and its shape, which a large tensor's text omits."""
         values = {name: given.get(name) for name in self._watched}
         return {name: (repr(x), getattr(x, "shape", None)) for name, x in values.items()}
 
     def _load(self, given: Mapping[str, Any]) -> None:
         borrowed = {name: given[name] for name in self._borrowed}
         self._module = imported(self._source, self._folder, borrowed)
-        self._loaded_with = self._watched_in(given)
+        self._loaded_with = self._fingerprint(given)
         # A star import or a `global` statement may have bound some of them after all.
         kept = {name for name in borrowed if vars(self._module).get(name) is borrowed[name]}
-        self._following = kept - self._borrowed_early
+        self._set_for_each_call = kept - self._borrowed_early
         if self._name.partition(".")[0] in kept:  # it is the problem's, and not the solution's
-            raise BackendError(self._missing(self._module))
-        self._named = self._found(self._module)
+            raise BackendError(self._message_if_missing(self._module))
+        self._definition = self._found(self._module)
         self._function_at.cache_clear()
 
     def _found(self, module: ModuleType) -> Function:
         value: Any = module
         for part in self._name.split("."):
             if not hasattr(value, part):
-                raise BackendError(self._missing(module))
+                raise BackendError(self._message_if_missing(module))
             value = getattr(value, part)
         if isinstance(value, type) and not issubclass(value, torch.autograd.Function):
             return value
@@ -91,19 +100,20 @@ class Solution:
         except InputError as error:
             raise BackendError(str(error)) from None
 
-    def _missing(self, module: ModuleType) -> str:
+    def _message_if_missing(self, module: ModuleType) -> str:
         defined = {
             name: value
             for name, value in vars(module).items()
             if callable(value) and getattr(value, "__module__", None) == module.__name__
         }
-        names = [name for name, value in defined.items() if isinstance(value, type)] or [*defined]
+        classes = [name for name, value in defined.items() if isinstance(value, type)]
+        names = classes or list(defined)
         has = f"it defines {', '.join(names)}" if names else "it defines no class"
         hint = f"to check another name, write {self._source}:NAME"
         return f"{self._source} has no {self._name}; {has}; {hint}"
 
     def _built(self, *sizes: tuple[str, int]) -> Function:
-        if not isinstance(self._named, type):
-            return self._named
-        module: Function = self._problem.model(dict(sizes), self._named)
+        if not isinstance(self._definition, type):
+            return self._definition
+        module: Function = self._problem.model(dict(sizes), self._definition)
         return module

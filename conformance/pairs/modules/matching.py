@@ -5,24 +5,28 @@ from collections.abc import Callable, Collection, Mapping
 import torch
 from torch.nn import Module, Parameter
 
-from opcert.conformance.pairs.modules.state import State, plain_name, state_of, varied_state
+from opcert.backends.torch.internals import uncompiled_name
+from opcert.conformance.pairs.modules.state import State, state_of, varied_state
 
 
-def matched(reference: object, kernel: object, updated: Collection[str] = ()) -> dict[str, str]:
-    """By name, or else by the values that they start with, their order, or their shape alone.
+def matched(reference: object, kernel: object, extra_state: Collection[str] = ()) -> dict[str, str]:
+    """The kernel's name for each tensor of the reference's that is varied and has a match.
 
-    A parameter stands for a buffer only if it has its name. `updated` are as for `varied_state`.
+    Tensors match by name, or else by the values that they start with, their order, or their shape
+    alone. A parameter stands for a buffer only if it has the same name.
     """
-    wanted, held = varied_state(reference, updated), state_of(kernel)
-    by_plain_name = {plain_name(name): name for name in held}
+    wanted = varied_state(reference, extra_state)
+    offered = state_of(kernel)
+    by_name = {uncompiled_name(name): name for name in offered}
     names: dict[str, str] = {}
     for name, x in wanted.items():
-        if (own := by_plain_name.get(plain_name(name))) and _fits(x, held[own]):
-            names[name] = own
-    for kind in (_is_parameter, _is_buffer):
-        ours = {name: x for name, x in wanted.items() if kind(x) and name not in names}
-        theirs = {name: x for name, x in held.items() if kind(x) and name not in names.values()}
-        names |= _paired_off(ours, theirs)
+        namesake = by_name.get(uncompiled_name(name))
+        if namesake and _fits(x, offered[namesake]):
+            names[name] = namesake
+    for is_of_kind in (_is_parameter, _is_buffer):
+        unmatched = {name: x for name, x in wanted.items() if is_of_kind(x) and name not in names}
+        free = {n: x for n, x in offered.items() if is_of_kind(x) and n not in names.values()}
+        names |= _matched_without_names(unmatched, free)
     return names
 
 
@@ -34,26 +38,27 @@ def _is_buffer(tensor: torch.Tensor) -> bool:
     return not isinstance(tensor, Parameter)
 
 
-def _paired_off(ours: State, theirs: State) -> dict[str, str]:
+def _matched_without_names(wanted: State, offered: State) -> dict[str, str]:
     names: dict[str, str] = {}
 
-    def pair_off(alike: Callable[[str, str], bool]) -> None:
-        for name in [name for name in ours if name not in names]:
-            free = (other for other in theirs if other not in names.values())
-            fitting = (o for o in free if _fits(ours[name], theirs[o]) and alike(name, o))
-            if other := next(fitting, None):
-                names[name] = other
+    def match_where(are_alike: Callable[[torch.Tensor, torch.Tensor], bool]) -> None:
+        for name, x in wanted.items():
+            for other, y in offered.items():
+                are_free = name not in names and other not in names.values()
+                if are_free and _fits(x, y) and are_alike(x, y):
+                    names[name] = other
 
-    pair_off(lambda name, other: torch.equal(_values(ours[name]), _values(theirs[other])))
-    left = [x.shape for name, x in ours.items() if name not in names]
-    free = [x.shape for name, x in theirs.items() if name not in names.values()]
+    match_where(lambda x, y: torch.equal(_values(x), _values(y)))
+    wanted_shapes = [x.shape for name, x in wanted.items() if name not in names]
+    offered_shapes = [y.shape for name, y in offered.items() if name not in names.values()]
 
-    def by_order_or_shape(name: str, other: str) -> bool:
-        """A buffer that starts with other values is more likely to be scratch memory."""
-        is_plain = left == free or (left + free).count(ours[name].shape) == 2
-        return is_plain and _is_parameter(ours[name])
+    def by_order_or_shape(x: torch.Tensor, y: torch.Tensor) -> bool:
+        if _is_buffer(x):
+            return False  # a buffer that starts with other values is likely to be scratch memory
+        is_only_such_pair = (wanted_shapes + offered_shapes).count(x.shape) == 2
+        return wanted_shapes == offered_shapes or is_only_such_pair
 
-    pair_off(by_order_or_shape)
+    match_where(by_order_or_shape)
     return names
 
 
@@ -61,28 +66,34 @@ def _values(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().cpu().float()
 
 
-def _fits(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
-    """The same values in another order, as in a square transposed, have another meaning."""
-    if (ours.shape, ours.is_floating_point()) != (theirs.shape, theirs.is_floating_point()):
+def _fits(x: torch.Tensor, y: torch.Tensor) -> bool:
+    """Whether one tensor could stand for the other."""
+    if x.shape != y.shape or x.is_floating_point() != y.is_floating_point():
         return False
-    ours, theirs = _values(ours), _values(theirs)
-    return ours.equal(theirs) or not ours.flatten().sort()[0].equal(theirs.flatten().sort()[0])
+    x, y = _values(x), _values(y)
+    # The same values in another order, as in a transposed square matrix, have another meaning.
+    is_rearranged = not x.equal(y) and x.flatten().sort().values.equal(y.flatten().sort().values)
+    return not is_rearranged
 
 
 def differing_buffers(reference: object, kernel: object, names: Collection[str]) -> list[str]:
-    """Those of these names that both modules have, with other values."""
-    ours, theirs = state_of(reference), state_of(kernel)
-    both = (name for name in names if name in ours and name in theirs and _is_buffer(ours[name]))
-    return [name for name in both if not _values(ours[name]).equal(_values(theirs[name]))]
+    """The buffers, among `names`, that both modules have with different values."""
+    of_kernel = state_of(kernel)
+    buffers = {name: x for name, x in state_of(reference).items() if _is_buffer(x)}
+    shared = [name for name in names if name in buffers and name in of_kernel]
+    return [name for name in shared if not _values(buffers[name]).equal(_values(of_kernel[name]))]
 
 
-def own_tensors(reference: Module, kernel: Module, names: Mapping[str, str]) -> list[torch.Tensor]:
+def unmatched_tensors(
+    reference: Module, kernel: Module, names: Mapping[str, str]
+) -> list[torch.Tensor]:
     """The kernel's tensors that stand for none of the reference's."""
-    ours = _held(reference).keys() | names.values()
-    return [x for name, x in _held(kernel).items() if name not in ours]
+    of_reference = _all_tensors(reference).keys() | names.values()
+    return [x for name, x in _all_tensors(kernel).items() if name not in of_reference]
 
 
-def _held(module: Module) -> State:
+def _all_tensors(module: Module) -> State:
+    """Its parameters and buffers, and the tensors that are plain attributes."""
     held = state_of(module)
     for path, part in module.named_modules():
         attributes = ((f"{path}.{name}".lstrip("."), x) for name, x in vars(part).items())

@@ -11,30 +11,27 @@ _STATISTICS = ("running_mean", "running_var")
 
 
 def state_of(function: object) -> State:
-    """All its parameters and buffers. A plain function has none."""
+    """All the parameters and buffers of a module. A plain function has none."""
     if not isinstance(function, Module):
         return {}
     return dict([*function.named_parameters(), *function.named_buffers()])
 
 
-def plain_name(name: str) -> str:
-    """As it would be if no part of the module had been given to `torch.compile`."""
-    return name.replace("_orig_mod.", "")
-
-
-def varied_state(function: object, updated: Collection[str] = ()) -> State:
-    """Its float parameters, the running statistics that it uses, and the `updated` tensors.
+def varied_state(function: object, extra_state: Collection[str] = ()) -> State:
+    """The float parameters, the running statistics that are used, and those in `extra_state`.
 
     Any other buffer, such as a causal mask, is a constant that a kernel may work out for itself.
     """
     if not isinstance(function, Module):
         return {}
     parameters = function.named_parameters()
-    state: State = {name: x for name, x in parameters if x.is_floating_point() or name in updated}
+    state: State = {
+        name: x for name, x in parameters if x.is_floating_point() or name in extra_state
+    }
     for name, buffer in function.named_buffers():
         owner = function.get_submodule(name.rpartition(".")[0])
         is_statistic = name.endswith(_STATISTICS) and buffer.is_floating_point()
-        if name in updated or (is_statistic and not owner.training):
+        if name in extra_state or (is_statistic and not owner.training):
             state[name] = buffer
     return state
 
@@ -42,7 +39,7 @@ def varied_state(function: object, updated: Collection[str] = ()) -> State:
 def awaits_values(tensor: torch.Tensor) -> bool:
     """Whether a tensor that `varied_state` leaves out is there to take a checkpoint's values.
 
-    So are quantised weights, and a buffer of ones or zeros, which a kernel could ignore unseen.
+    Quantised weights are, and so is a buffer of ones or zeros, which a kernel could ignore unseen.
     """
     if tensor.is_floating_point():
         return tensor.numel() > 1 and bool((tensor == 0).all() or (tensor == 1).all())
@@ -54,9 +51,10 @@ def copied_state(
 ) -> State:
     """Copies of all but the `varied` tensors. Those of the module's main dtype get `dtype`."""
     state = state_of(function)
-    main = next((x.dtype for x in state.values() if x.is_floating_point()), None)
-    return {
-        name: x.detach().to(device, dtype if dtype and x.dtype == main else x.dtype, copy=True)
-        for name, x in state.items()
-        if name not in varied
-    }
+    main_dtype = next((x.dtype for x in state.values() if x.is_floating_point()), None)
+    copies = {}
+    for name, x in state.items():
+        if name not in varied:
+            new_dtype = dtype if dtype and x.dtype == main_dtype else x.dtype
+            copies[name] = x.detach().to(device, new_dtype, copy=True)
+    return copies

@@ -1,7 +1,8 @@
 """The sizes of a pair's cases.
 
-domain.py    their shapes and values, and the sizes that the user stated
+sizing.py    the four parts below, built for one pair
+family.py    the shapes of the cases, with the sizes that the user stated
 cost.py      how much work a shape is
-sampling.py  the slices on which a case is judged, if the whole is too dear
-room.py      whether a stated size can be run and judged here, and which limit would accept less
+sampling.py  the slices on which a case is judged, if bounding all of it would cost too much
+capacity.py  whether a stated size can be run and judged here, and which limit would accept less
 """

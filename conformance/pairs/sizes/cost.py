@@ -1,12 +1,16 @@
-"""How much work a case is, from how each step of the reference grows with each dimension."""
+"""How much work a case is, from how each step of the reference grows with each dimension.
+
+The reference is traced at two sizes of each dimension. That shows, for each step, the power with
+which its work grows in that dimension, and so gives a polynomial for the whole.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import log, prod
 from typing import NamedTuple
 
-from opcert.conformance.pairs.inputs.signature import BATCH, Sizes
-from opcert.conformance.pairs.reference import Point, Reference
+from opcert.conformance.pairs.reference import Reference
+from opcert.reference.domain.axes import Point
 from opcert.reference.tracing.graph import CONTRACTIONS, COPIES, Graph
 from opcert.specs.dtypes import Shape
 
@@ -18,111 +22,147 @@ _HEAVY = {
     **dict.fromkeys(["_softmax", "_safe_softmax", "_log_softmax", "logsumexp", "gelu", "mish"], 4),
     **dict.fromkeys(["native_layer_norm", "native_group_norm", "native_batch_norm"], 4),
 }
+#: So many products of a contraction, or elements of a convolution's windows, count as one step.
 _PRODUCTS_IN_A_STEP = 32
+_WINDOW_ELEMENTS_IN_A_STEP = 4
 
+#: Gives some amounts for a graph, such as the work of each of its steps.
 _Measure = Callable[[Graph], Iterator[float]]
 
 
-class _Measured(NamedTuple):
-    """The steps at one size of a dimension. None if the reference does not take it."""
+class _Traced(NamedTuple):
+    """The steps at one size of a dimension. The graph is None if the reference raises."""
 
     size: int
     graph: Graph | None
 
 
-class Cost:
-    """A sum of terms, each a number times powers of the dimensions and of the batch."""
+class _Probe(NamedTuple):
+    """The size of a dimension at the reference's start, and the steps at two of its sizes."""
 
+    start_size: int
+    near: _Traced
+    far: _Traced
+
+
+class _Monomial(NamedTuple):
+    factor: float
+    #: For the product of the batch axes, and then for each dimension.
+    powers: tuple[int, ...]
+
+    def at(self, sizes: Sequence[int]) -> float:
+        product: int = prod(map(pow, sizes, self.powers))
+        return self.factor * product
+
+
+class Cost:
     def __init__(self, reference: Reference, graph: Graph | None, reach: int = 1) -> None:
-        """With no graph, only the inputs count.
+        """`graph` has the steps at the reference's start. Without one, only the inputs count.
 
         Each dimension is measured at `reach` times its first size, and at twice that. Close to the
         first size, the n - 2 results of a convolution seem to grow like n².
         """
-        signature, (batch, start) = reference.signature, reference.start
-        self._signature, self._names = signature, [BATCH, *signature.dimensions]
-        self._work = defaultdict[tuple[int, ...], float](float)
-        self._steps: list[tuple[tuple[int, ...], float]] = []
-        if graph is None:
-            return
-        pairs = [(Point(batch, start), Point((2 * batch[0], *batch[1:]) if batch else (), start))]
-        for name in signature.dimensions:
-            size = signature.sizes[name]
-            near = size.at_least(reach * start[name])
-            far = size.at_least(2 * near)
-            far = size.at_least(near // 2) if far == near else far
-            pairs.append((Point(batch, {**start, name: near}), Point(batch, {**start, name: far})))
-
-        def measured(k: int, point: Point) -> _Measured:
-            is_start = point == reference.start
-            return _Measured(
-                self._sizes(*point)[k], graph if is_start else _graph_at(reference, point)
-            )
-
-        growths = [(measured(k, near), measured(k, far)) for k, (near, far) in enumerate(pairs)]
-        first = [_Measured(size, graph) for size in self._sizes(batch, start)]
-        for powers, factor in _terms(_work, first, growths):
-            self._work[powers] += factor / _STEPS_IN_AN_ELEMENT
-        self._steps = list(_terms(_step_sizes, first, growths))
-
-    def _sizes(self, batch: Sequence[int], sizes: Sizes) -> list[int]:
-        return [prod(batch), *(sizes[name] for name in self._names[1:])]
+        self._signature = reference.signature
+        self._dimensions = reference.signature.dimensions
+        self._work: list[_Monomial] = []
+        self._step_sizes: list[_Monomial] = []
+        if graph is not None:
+            probes = list(_probes(reference, graph, reach))
+            self._work = _collected(_monomials(_work, graph, probes))
+            self._step_sizes = list(_monomials(_step_sizes, graph, probes))
 
     def __call__(self, point: Point) -> int:
         """In elements, and never less than those of the largest input."""
-        sizes = self._sizes(*point)
-        work = sum(factor * prod(map(pow, sizes, own)) for own, factor in self._work.items())
-        return max(int(work), *map(prod, self._signature.shapes(*point)))
+        sizes = self._sizes(point)
+        work = sum(term.at(sizes) for term in self._work) / _STEPS_IN_AN_ELEMENT
+        return max(int(work), *map(prod, self._signature.shapes(point)))
 
     def of_shapes(self, shapes: Sequence[Shape]) -> int:
-        """Those of the inputs."""
+        """The cost of a case whose inputs have these shapes."""
         sizes = self._signature.small_sizes() | self._signature.sizes_in(shapes)
         return self(Point(self._signature.batch_in(shapes), sizes))
 
     def largest_step(self, point: Point) -> int:
         """The elements of the largest tensor that the reference makes."""
-        sizes = self._sizes(*point)
-        steps = (factor * prod(map(pow, sizes, own)) for own, factor in self._steps)
-        return int(max(steps, default=0))
+        sizes = self._sizes(point)
+        return int(max((term.at(sizes) for term in self._step_sizes), default=0))
+
+    def _sizes(self, point: Point) -> list[int]:
+        return [prod(point.batch), *(point.sizes[name] for name in self._dimensions)]
 
 
 def cost_of(graph: Graph) -> int:
     return int(sum(_work(graph)) / _STEPS_IN_AN_ELEMENT)
 
 
-def _graph_at(reference: Reference, point: Point) -> Graph | None:
-    try:
-        return reference.graph_at(point, reference.dtype)
-    except Exception:
-        return None
+def _probes(reference: Reference, first_graph: Graph, reach: int) -> Iterator[_Probe]:
+    """One for the batch, and then one for each dimension."""
+    batch, sizes = reference.start
+
+    def traced(size: int, point: Point) -> _Traced:
+        if point == reference.start:
+            return _Traced(size, first_graph)
+        try:
+            return _Traced(size, reference.graph_at(point))
+        except Exception:
+            return _Traced(size, None)
+
+    doubled = (2 * batch[0], *batch[1:]) if batch else ()
+    at_start = _Traced(prod(batch), first_graph)
+    yield _Probe(prod(batch), at_start, traced(prod(doubled), Point(doubled, sizes)))
+    for name in reference.signature.dimensions:
+        allowed = reference.signature.allowed[name]
+        near = allowed.at_least(reach * sizes[name])
+        far = allowed.at_least(2 * near)
+        if far == near:  # it is at its upper limit
+            far = allowed.at_least(near // 2)
+        yield _Probe(
+            sizes[name],
+            traced(near, Point(batch, {**sizes, name: near})),
+            traced(far, Point(batch, {**sizes, name: far})),
+        )
 
 
-def _terms(
-    measure: _Measure, first: Sequence[_Measured], growths: Sequence[tuple[_Measured, _Measured]]
-) -> Iterator[tuple[tuple[int, ...], float]]:
-    """The powers and the factor of each amount. The other arguments have an item for each size."""
-    assert first[0].graph
-    base = list(measure(first[0].graph))
-    by_size = [
-        _growth(measure, base, one.size, *two) for one, two in zip(first, growths, strict=True)
-    ]
-    for amount, own in zip(base, zip(*by_size, strict=True), strict=True):
-        yield tuple(power for power, _ in own), amount * prod(factor for _, factor in own)
+def _monomials(measure: _Measure, graph: Graph, probes: Sequence[_Probe]) -> Iterator[_Monomial]:
+    """Each amount that `measure` gives, as a function of the sizes."""
+    amounts = list(measure(graph))
+    by_dimension = [_growths(measure, amounts, probe) for probe in probes]
+    for k, amount in enumerate(amounts):
+        growths = [of_dimension[k] for of_dimension in by_dimension]
+        factor = amount * prod(growth.factor for growth in growths)
+        yield _Monomial(factor, tuple(growth.power for growth in growths))
 
 
-def _growth(
-    measure: _Measure, base: Sequence[float], first: int, near: _Measured, far: _Measured
-) -> list[tuple[int, float]]:
-    """For each amount, a power and a factor: it is its base times factor · size^power."""
-    at_near, at_far = (list(measure(one.graph)) if one.graph else [] for one in (near, far))
-    if near.size == far.size or not len(base) == len(at_near) == len(at_far):
+def _collected(terms: Iterable[_Monomial]) -> list[_Monomial]:
+    """The same sum with one term for each tuple of powers, which is quicker to evaluate."""
+    factors = defaultdict[tuple[int, ...], float](float)
+    for term in terms:
+        factors[term.powers] += term.factor
+    return [_Monomial(factor, powers) for powers, factor in factors.items()]
+
+
+class _Growth(NamedTuple):
+    """At some size of a dimension, an amount is factor · size^power times that at the start."""
+
+    factor: float
+    power: int
+
+
+def _growths(measure: _Measure, amounts: Sequence[float], probe: _Probe) -> list[_Growth]:
+    """How each of the amounts at the start grows with one dimension."""
+    start_size, near, far = probe
+    near_amounts = list(measure(near.graph)) if near.graph else []
+    far_amounts = list(measure(far.graph)) if far.graph else []
+    if near.size == far.size or not len(amounts) == len(near_amounts) == len(far_amounts):
         # The size is fixed, or the steps differ with it. Take every amount to be in proportion.
-        return [(1, 1 / max(first, 1))] * len(base)
-    growth = []
-    for amount, a, b in zip(base, at_near, at_far, strict=True):
-        power = max(round(log(b / a) / log(far.size / near.size)), 0) if a and b else 0
-        growth.append((power, a / (amount or 1) / near.size**power))
-    return growth
+        return [_Growth(1 / max(start_size, 1), 1)] * len(amounts)
+    growths = []
+    for amount, at_near, at_far in zip(amounts, near_amounts, far_amounts, strict=True):
+        power = 0
+        if at_near and at_far:
+            power = max(round(log(at_far / at_near) / log(far.size / near.size)), 0)
+        growths.append(_Growth(at_near / (amount or 1) / near.size**power, power))
+    return growths
 
 
 def _step_sizes(graph: Graph) -> Iterator[float]:
@@ -130,6 +170,7 @@ def _step_sizes(graph: Graph) -> Iterator[float]:
 
 
 def _work(graph: Graph) -> Iterator[float]:
+    """In steps on an element. Parts of a node's work that grow differently come apart."""
     for node in graph.nodes:
         if node.op in COPIES or not node.operands:
             continue
@@ -140,8 +181,10 @@ def _work(graph: Graph) -> Iterator[float]:
             places = prod(x.shape) if node.args["transposed"] else size
             products = places * prod(weight.shape[1:])
             yield products / _PRODUCTS_IN_A_STEP
-            yield products / (weight.shape[0] or 1) / 4  # the unfolded windows
+            window_elements = products / (weight.shape[0] or 1)
+            yield window_elements / _WINDOW_ELEMENTS_IN_A_STEP
         elif node.op in CONTRACTIONS:
-            yield size * node.operands[-2].shape[-1] / _PRODUCTS_IN_A_STEP
-            yield sum(prod(operand.shape) for operand in node.operands[-1:])
-            yield prod(node.operands[-2].shape)
+            left, right = node.operands[-2:]
+            yield size * left.shape[-1] / _PRODUCTS_IN_A_STEP
+            yield prod(right.shape)
+            yield prod(left.shape)

@@ -12,8 +12,8 @@ from harness import ROOT
 
 from opcert.conformance import check_kernel
 from opcert.conformance.pairs.declaration import Declaration
-from opcert.conformance.pairs.inputs.language import limited
-from opcert.conformance.pairs.inputs.signature import Size
+from opcert.conformance.pairs.inputs.allowed import AllowedSizes
+from opcert.conformance.pairs.inputs.language import InputsText
 from opcert.conformance.settings.loading import checked_settings
 from opcert.conformance.settings.scope import Scope
 from opcert.specs import InputError
@@ -141,7 +141,7 @@ def test_a_pattern_in_the_examples_is_kept(example, holds):
 
 
 def test_the_default_limits_are_those_of_the_page():
-    limits = declared(negated, "m n").domain.sizes
+    limits = declared(negated, "m n").sizing.family.allowed
     assert limits["m"].high == 2**17 and 2**14 < limits["n"].high < 2**14 + 64
 
 
@@ -283,8 +283,10 @@ def test_a_limit_in_the_wrong_case_is_not_passed_as_a_keyword():
     ],
 )
 def test_a_limit_replaces_the_end_that_was_inferred(limits, sizes):
-    inferred = replace(declared(negated, "n").signature, sizes={"n": Size(low=2, high=16)})
-    assert limited(inferred, limits).sizes["n"].options == sizes
+    inferred = replace(
+        declared(negated, "n").signature, allowed={"n": AllowedSizes(low=2, high=16)}
+    )
+    assert InputsText(limits).limited(inferred).allowed["n"].options == sizes
 
 
 @pytest.mark.parametrize("name", ["fp16", "FP16", "Half", "torch.half", "tl.float16"])

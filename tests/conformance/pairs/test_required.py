@@ -10,9 +10,8 @@ from checks import check
 from kernel_checks import fault, no_verdict, quick
 
 from opcert.conformance.engine.scheduling import budget
-from opcert.conformance.pairs import declaration
 from opcert.conformance.pairs.declaration import Declaration
-from opcert.conformance.pairs.sizes import room, sampling
+from opcert.conformance.pairs.sizes import capacity, sampling, sizing
 from opcert.conformance.sources import pair as planning
 
 pytestmark = pytest.mark.usefixtures("in_own_folder")
@@ -122,9 +121,9 @@ def test_the_verdict_names_what_was_never_varied():
 @pytest.fixture
 def small_machine(monkeypatch):
     """All that is very large is a few thousand elements."""
-    monkeypatch.setattr(declaration, "_LARGEST_CASE", 1 << 8)
+    monkeypatch.setattr(sizing, "LARGEST_CASE", 1 << 8)
     monkeypatch.setattr(sampling, "_SAMPLE_COST", 1 << 11)
-    for module in sampling, room:
+    for module in sampling, capacity:
         monkeypatch.setattr(module, "MOST_COST", 1 << 12)
 
 
@@ -175,7 +174,7 @@ def test_a_size_that_cannot_be_judged_is_no_pass_and_the_limit_that_is_named_giv
 
 
 def test_a_size_that_needs_too_much_memory_is_not_run(monkeypatch):
-    monkeypatch.setattr(room, "free_bytes", lambda: 1 << 20)
+    monkeypatch.setattr(capacity, "free_bytes", lambda: 1 << 20)
     assert "GiB" in no_verdict(torch.neg, torch.neg, [torch.empty(1 << 16)])
 
 
