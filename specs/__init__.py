@@ -1,8 +1,19 @@
 """Spec files, their entries, and the record of one call to a kernel.
 
-reader.py finds spec files, and schema.py reads one into the records of entry.py. call.py has `Call`
-and `Case`. dtypes.py, documents.py (reading JSON and TOML), enums.py, errors.py, imports.py and
-masking.py (of secrets) serve every package.
+entry.py       `Entry`: one kernel, as a spec file describes it
+call.py        `Call` and `Case`: what a backend is asked to compute
+reader.py      finding spec files and reading them; data/ has the bundled ones
+schema.py      the format of a spec file
+dtypes.py      the names of dtypes, their limits, and rounding into them
+allowances.py  the names of the shortcuts that a kernel may be allowed
+
+These serve every package:
+errors.py      the error for bad input
+documents.py   reading JSON and TOML
+folders.py     finding files in a folder
+masking.py     hiding secrets
+enums.py       an enum of strings that Python 3.9 can have
+imports.py     importing large packages quickly
 """
 
 from importlib import import_module

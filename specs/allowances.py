@@ -21,14 +21,17 @@ class Allowance(TextEnum):
 
 #: These widen bounds. The others leave cases out.
 WIDER_BOUNDS: tuple[Allowance, ...] = tuple(
-    one for one in Allowance if one not in (Allowance.FINITE_INPUTS, Allowance.CANN_TILING)
+    allowance
+    for allowance in Allowance
+    if allowance not in (Allowance.FINITE_INPUTS, Allowance.CANN_TILING)
 )
 
 
 def checked_allowances(names: str | Iterable[str]) -> tuple[Allowance, ...]:
-    """In a fixed order, each once. A name may be a list itself, parted by commas or spaces."""
+    """The named allowances, in a fixed order. A string may list several, by commas or spaces."""
     text = names if isinstance(names, str) else " ".join(map(str, names))
     words = text.replace(",", " ").replace("_", "-").lower().split()
-    if wrong := [word for word in words if word not in list(Allowance)]:
-        raise InputError(unknown("allowance", wrong[0], Allowance))
-    return tuple(one for one in Allowance if one in words)
+    for word in words:
+        if word not in list(Allowance):
+            raise InputError(unknown("allowance", word, Allowance))
+    return tuple(allowance for allowance in Allowance if allowance in words)

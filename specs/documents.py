@@ -2,7 +2,6 @@
 
 import json
 import tomllib
-from collections import Counter
 from collections.abc import Callable, Container
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from opcert.specs.errors import InputError, unknown
 
 MIB = 1 << 20
 MAX_BYTES = 64 * MIB
+_LONGEST_SHOWN = 60  # characters of a wrong value
 
 T = TypeVar("T")
 
@@ -52,8 +52,11 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
 
 
 def parse_json(data: bytes, source: object, only_once: Container[str] | None = None) -> Any:
-    """No key may have two values. With `only_once`, the last value of any other key counts."""
-    hook = partial(_unique, only_once)
+    """A key that is given twice, with two values, is an error.
+
+    With `only_once`, that holds only for those keys, and the last value of any other key counts.
+    """
+    hook = partial(_table_of, only_once)
     return _parse(lambda: json.loads(data, object_pairs_hook=hook), source, "JSON")
 
 
@@ -63,6 +66,7 @@ def read_toml(path: Path) -> Any:
 
 
 def check_version(data: Any, newest: int, source: object, what: str) -> None:
+    """Raise InputError unless `data` has a format_version that this opcert reads."""
     version = data.get("format_version") if isinstance(data, dict) else None
     if version is None:
         raise InputError(f"{source}: this is not an opcert {what}: it has no format_version")
@@ -87,10 +91,14 @@ def validated(model: TypeAdapter[T], data: Any, source: object, root: str = "") 
 
 
 def explain(errors: ValidationError, root: str = "") -> str:
+    """The first error, as its place in the document and its cause. The place starts at `root`."""
     error = errors.errors()[0]
-    place = root + "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"])
+    place = root
+    for step in error["loc"]:
+        place += f"[{step}]" if isinstance(step, int) else f".{step}"
     found = repr(error["input"])
-    found = found if len(found) <= 60 else found[:57] + "..."
+    if len(found) > _LONGEST_SHOWN:
+        found = found[: _LONGEST_SHOWN - len("...")] + "..."
     match error["type"]:
         case "value_error":
             cause = str(error["ctx"]["error"])
@@ -103,16 +111,13 @@ def explain(errors: ValidationError, root: str = "") -> str:
     return f"{place.lstrip('.') or 'top level'}: {cause}"
 
 
-def _unique(only_once: Container[str] | None, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _table_of(only_once: Container[str] | None, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     table = dict(pairs)
-    if len(table) < len(pairs):
-        for key in (k for k, count in Counter(k for k, _ in pairs).items() if count > 1):
-            if only_once is not None and key not in only_once:
-                continue
-            if other := [value for k, value in pairs if k == key and value != table[key]]:
-                raise ValueError(
-                    f"key {key!r} is given twice, as {other[0]!r:.40} and as {table[key]!r:.40}"
-                )
+    for key, value in pairs:
+        last = table[key]
+        is_checked = only_once is None or key in only_once
+        if is_checked and value is not last and value != last:
+            raise ValueError(f"key {key!r} is given twice, as {value!r:.40} and as {last!r:.40}")
     return table
 
 

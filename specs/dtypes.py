@@ -28,11 +28,30 @@ DTYPES: dict[str, DType] = {
 }
 
 #: Names that CANN knows, for which opcert generates no values.
-UNTESTED = frozenset({
-    "complex32", "complex128", "float4_e1m2", "float4_e2m1", "float6_e2m3", "float6_e3m2",
-    "float8_e8m0", "hifloat4", "hifloat8", "int2", "int4", "qint8", "qint16", "qint32", "quint8",
-    "quint16", "string", "uint1", "uint2", "uint4",
-})  # fmt: skip
+UNTESTED = frozenset(
+    {
+        "complex32",
+        "complex128",
+        "float4_e1m2",
+        "float4_e2m1",
+        "float6_e2m3",
+        "float6_e3m2",
+        "float8_e8m0",
+        "hifloat4",
+        "hifloat8",
+        "int2",
+        "int4",
+        "qint8",
+        "qint16",
+        "qint32",
+        "quint8",
+        "quint16",
+        "string",
+        "uint1",
+        "uint2",
+        "uint4",
+    }
+)
 
 #: What a kernel that is picked by element width (`DtypeByte`) is tested with.
 BY_WIDTH = {
@@ -42,12 +61,18 @@ BY_WIDTH = {
     8: ("int64", "uint64", "double", "complex64"),
 }
 
+#: Other names that spec files use.
 _ALIASES = {"float": "float32", "float64": "double"}
 #: What a user may write, besides the names of spec files.
 _SPELLINGS = {
-    "fp16": "float16", "half": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "double",
-    "int": "int32", "long": "int64",
-}  # fmt: skip
+    "fp16": "float16",
+    "half": "float16",
+    "bf16": "bfloat16",
+    "fp32": "float32",
+    "fp64": "double",
+    "int": "int32",
+    "long": "int64",
+}
 _LIBRARY = re.compile(r"^(torch|numpy|np|jnp|tl)\.")
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
@@ -88,6 +113,7 @@ def checked_name(name: str) -> str:
 
 
 def name_of(dtype: DType) -> str:
+    """The name in spec files, or NumPy's name for a dtype that opcert does not test."""
     return _NAMES.get(dtype) or str(dtype)
 
 
@@ -114,8 +140,10 @@ def bits(array: Array) -> Array:
 
 def subnormal(array: Array) -> Array:
     """Where a float array is subnormal."""
-    magnitude = bits(array) & ((1 << (8 * array.dtype.itemsize - 1)) - 1)
-    return np.asarray((magnitude != 0) & (magnitude < 1 << (limits(array.dtype).digits - 1)))
+    sign_bit = 1 << (8 * array.dtype.itemsize - 1)
+    least_normal = 1 << (limits(array.dtype).digits - 1)  # as bits
+    magnitude = bits(array) & (sign_bit - 1)
+    return np.asarray((magnitude != 0) & (magnitude < least_normal))
 
 
 def rounded(values: Array, dtype: DType) -> Array:
@@ -127,7 +155,9 @@ def rounded(values: Array, dtype: DType) -> Array:
         # where the first rounding lands on a tie of the second, so step those back off the tie.
         wide = values.reshape(-1)
         single = wide.astype(np.float32)
-        moved = np.flatnonzero(((bits(single) & 0xFFF) == 0) & (single != wide))
+        # A narrow float has at most 11 of float32's 24 digits, so a tie ends in 12 zero bits.
+        may_be_tie = (bits(single) & 0xFFF) == 0
+        moved = np.flatnonzero(may_be_tie & (single != wide))
         if moved.size:
             toward = np.where(wide[moved] > single[moved], np.inf, -np.inf).astype(np.float32)
             single[moved] = np.nextafter(single[moved], toward)

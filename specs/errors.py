@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+#: A longer list of choices would not help.
+_MOST_CHOICES = 24
+
 
 class ExplainedError(Exception):
-    """Its message says all that the user needs, so a command shows no traceback."""
+    """An error whose message says all that the user needs, so no traceback is shown."""
 
 
 class InputError(ExplainedError, ValueError):
@@ -18,7 +21,7 @@ def unknown(what: str, word: str, known: Iterable[str]) -> str:
     message = f"unknown {what} {word!r}"
     if close := get_close_matches(word.lower(), names, n=1):
         return f"{message}; did you mean {names[close[0]]!r}?"
-    if 0 < len(names) <= 24:
+    if 0 < len(names) <= _MOST_CHOICES:
         return f"{message}; choose from {', '.join(sorted(names.values()))}"
     return message
 

@@ -17,6 +17,7 @@ def files_below(folder: Path, pattern: str) -> list[Path]:
 
 
 def _walk(folder: Path, pattern: str, above: tuple[str, ...], seen: set[str]) -> Iterator[Path]:
+    """`above` has the real paths of the folders that led here, and `seen` those of all so far."""
     real = os.path.realpath(folder)
     if any(Path(parent).is_relative_to(real) for parent in above):
         raise InputError(f"{folder}: this symbolic link makes a loop, back to {real}")
@@ -35,8 +36,9 @@ def _walk(folder: Path, pattern: str, above: tuple[str, ...], seen: set[str]) ->
             yield from _walk(path, pattern, (*above, real), seen)
         # Names that start with a dot are left by editors and by macOS, such as ._exp_binary.json.
         elif not item.name.startswith("."):
-            lost_folder = item.is_symlink() and not path.suffix and not path.exists()
-            yield from [path] * (path.match(pattern) or lost_folder)
+            is_link_to_lost_folder = item.is_symlink() and not path.suffix and not path.exists()
+            if path.match(pattern) or is_link_to_lost_folder:
+                yield path
 
 
 def _is_folder(item: os.DirEntry[str]) -> bool:

@@ -14,12 +14,20 @@ from urllib.parse import quote, unquote
 
 MASK = "[Filtered]"
 
-#: A name is that of a secret if it holds one of these anywhere,
+#: A name is that of a secret if it holds one of these anywhere.
 _MARKERS = (
-    *("auth", "credential", "key", "passphrase", "passwd", "password"),
-    *("secret", "session", "sshpass", "token"),
+    "auth",
+    "credential",
+    "key",
+    "passphrase",
+    "passwd",
+    "password",
+    "secret",
+    "session",
+    "sshpass",
+    "token",
 )
-#: or one of these as whole words, as DB_PASS does and BYPASS does not.
+#: These count only as whole words, so DB_PASS names a secret and BYPASS does not.
 _WORDS = re.compile(
     r"(?<![a-z])(connect.sid|cookie|csrf|ip.address|pass|phpsessid|pwd?|remote.addr|xsrf"
     r"|x.forwarded.for|x.real.ip)(?![a-z])"
@@ -57,16 +65,16 @@ class Secrets:
         return bool(self._values)
 
     def mask_options(self, options: Mapping[str, str]) -> dict[str, str]:
-        return {name: self._named(name, value) for name, value in options.items()}
+        return {name: self._mask_value(name, value) for name, value in options.items()}
 
     def mask(self, word: str) -> str:
-        """One word of a command. It may be a whole command itself, as the last word of ssh is."""
+        """Mask one word of a command. It may be a command itself, as the last word of ssh is."""
         if match := _ASSIGNMENT.fullmatch(word):
             name, separator, value = match.groups()
-            return name + separator + self._named(name, value)
+            return name + separator + self._mask_value(name, value)
         if len(_SHELL_WORD.findall(word)) > 1:
-            word = self._command(word)
-        return self._inner_values(_URL_USER.sub(self._url_user, word))
+            word = self._mask_command(word)
+        return self._mask_inner_values(_URL_USER.sub(self._mask_url_user, word))
 
     def hide(self, text: str) -> str:
         """Any text, such as a log, without the secrets that have been masked so far."""
@@ -76,43 +84,45 @@ class Secrets:
         patterns = filter(None, map(_echo_pattern, longest_first))
         return re.sub("|".join([re.escape(MASK), *patterns]), MASK, text)
 
-    def _named(self, name: str, value: str) -> str:
-        return self._secret(value) if is_secret_name(name) else self.mask(value)
+    def _mask_value(self, name: str, value: str) -> str:
+        return self._mask_secret(value) if is_secret_name(name) else self.mask(value)
 
-    def _secret(self, value: str) -> str:
+    def _mask_secret(self, value: str) -> str:
+        """Remember a secret, in each form in which it may be echoed, and give its mask."""
         if value == MASK or value.lower() in _SWITCHES:
             return value
         # An echo may have only the token of "Bearer TOKEN", or the first word of "TOKEN command".
         token = re.sub(r"(?i)^(basic|bearer) +", "", value).partition(" ")[0]
-        for one in (value, token):
-            escaped = repr(one)[1:-1], json.dumps(one)[1:-1], quote(one, "", errors="replace")
-            self._values.update([one, unquote(one), *escaped])
+        for text in (value, token):
+            in_python, in_json = repr(text)[1:-1], json.dumps(text)[1:-1]  # without their quotes
+            in_url = quote(text, "", errors="replace")
+            self._values.update([text, unquote(text), in_python, in_json, in_url])
         return MASK
 
-    def _url_user(self, match: re.Match[str]) -> str:
+    def _mask_url_user(self, match: re.Match[str]) -> str:
         user, _, password = match[0].partition(":")
-        self._secret(password or user)
+        self._mask_secret(password or user)
         return MASK
 
-    def _inner_values(self, word: str) -> str:
+    def _mask_inner_values(self, word: str) -> str:
         for name in reversed(list(_INNER_NAME.finditer(word))):
             if is_secret_name(name[1]) and (value := _INNER_VALUE.match(word, name.end())):
-                word = word[: value.start()] + self._secret(value[0]) + word[value.end() :]
+                word = word[: value.start()] + self._mask_secret(value[0]) + word[value.end() :]
         return word
 
-    def _command(self, command: str) -> str:
-        """Words that hold no secret stay as they were typed."""
+    def _mask_command(self, command: str) -> str:
+        """Mask each word of a command. Words that hold no secret stay as they were typed."""
         earlier: list[str] = []
 
         def replaced(match: re.Match[str]) -> str:
             word = _unquoted(match[0])
             if _is_sshpass(earlier) and word.startswith("-p"):
-                result = "-p" + self._secret(word[2:])
+                result = "-p" + self._mask_secret(word[2:])
             elif _takes_secret(earlier) and not word.startswith("--"):
-                result = self._secret(word)
+                result = self._mask_secret(word)
             elif earlier[-1:] in (["-u"], ["--user"]) and re.fullmatch(r"[^:/]+:\D.*", word):
                 user, _, password = word.partition(":")  # as for curl, and not docker's UID:GID
-                result = f"{user}:{self._secret(password)}"
+                result = f"{user}:{self._mask_secret(password)}"
             else:
                 result = self.mask(word)
             earlier.append(word)
@@ -124,7 +134,7 @@ class Secrets:
 
 
 def masked(word: str) -> str:
-    """A backend's target or device."""
+    """A backend's target or device, with its secrets masked."""
     return Secrets({}).mask(word)
 
 
@@ -150,6 +160,9 @@ def _takes_secret(words: list[str]) -> bool:
 
 
 def _echo_pattern(value: str) -> str | None:
+    """The pattern that finds a secret in other text, or None if it would match too much."""
     if len(value) >= _SHORTEST_ECHO:
         return re.escape(value)
-    return None if value.isdigit() or not value else rf"(?<!\w){re.escape(value)}(?!\w)"
+    if not value or value.isdigit():
+        return None
+    return rf"(?<!\w){re.escape(value)}(?!\w)"

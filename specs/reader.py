@@ -18,14 +18,16 @@ def load_entries(*paths: str | os.PathLike[str]) -> list[Entry]:
     Raises InputError, naming the file, the place and the cause, if a file is broken.
     """
     specs = load_specs(map(Path, paths))
-    if error := next(filter(None, (spec.error for spec in specs)), None):
-        raise InputError(error)
+    for spec in specs:
+        if spec.error:
+            raise InputError(spec.error)
     return [entry for spec in specs for entry in spec.entries]
 
 
 def load_specs(paths: Iterable[Path]) -> list[Spec]:
     """A broken file in a folder becomes a spec with an error, unless no other can be read."""
     named = list(paths) or [BUNDLED]
+    # By real path, so that a file which is reached in two ways is read once.
     files = {os.path.realpath(file): file for path in named for file in _find(path)}
     specs = [_read(file, Path(real), file in named) for real, file in files.items()]
     if all(spec.error for spec in specs):
@@ -33,7 +35,8 @@ def load_specs(paths: Iterable[Path]) -> list[Spec]:
     return specs
 
 
-def _read(file: Path, real: Path, must: bool) -> Spec:
+def _read(file: Path, real: Path, is_named: bool) -> Spec:
+    """A file that the user named must be readable. `real` is its path without symbolic links."""
     # Imported here, so that a backend's process never loads pydantic on opcert's account.
     from opcert.specs.documents import read_bytes
     from opcert.specs.schema import parse_entries
@@ -46,7 +49,7 @@ def _read(file: Path, real: Path, must: bool) -> Spec:
         data = read_bytes(file)
         return Spec(label, hashlib.sha256(data).hexdigest(), parse_entries(data, file, chip), chip)
     except InputError as error:
-        if must:
+        if is_named:
             raise
         return Spec(label, hashlib.sha256(data).hexdigest(), (), chip, str(error))
 

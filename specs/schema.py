@@ -19,7 +19,12 @@ from opcert.specs.dtypes import DTYPES, UNTESTED, canonical
 from opcert.specs.entry import PLAIN_FORMATS, AttrSpec, Entry, SizeRange, TensorSpec
 from opcert.specs.errors import unknown
 
+#: What these numbers mean in a shape. At the top of a range, -1 means no limit.
 _ANY_RANK, _ANY_SIZE = -2, -1
+#: How alike two names must be, from 0 to 1, for one to be taken as a misspelling of the other.
+_LIKENESS = 0.8
+#: A larger integer might not convert to a float.
+_LARGEST_NUMBER = 1e300
 _ATTR_TYPES: dict[str, type] = {
     **dict.fromkeys(("int", "int32", "int64", "uint32"), int),
     **dict.fromkeys(("float", "float32"), float),
@@ -32,7 +37,7 @@ _MISSPELT = {"epsilion": "epsilon"}
 _Name = Annotated[str, Field(min_length=1)]
 
 
-class _Tensor(BaseModel):
+class _TensorJson(BaseModel):
     name: str = ""
     dtype: _Name
     shape: list[Annotated[StrictInt, Field(ge=_ANY_RANK)]] = [_ANY_RANK]
@@ -47,7 +52,8 @@ class _Tensor(BaseModel):
     def _spelling(cls, dtype: str) -> str:
         # A dtype newer than opcert makes its entry untestable; a misspelt one is an error.
         name = canonical(dtype)
-        if name not in DTYPES and name not in UNTESTED and get_close_matches(name, DTYPES, 1, 0.8):
+        is_known = name in DTYPES or name in UNTESTED
+        if not is_known and get_close_matches(name, DTYPES, cutoff=_LIKENESS):
             raise ValueError(unknown("dtype", dtype, DTYPES))
         return name
 
@@ -68,19 +74,28 @@ class _Tensor(BaseModel):
             rank = PLAIN_FORMATS.get(self.format.upper())
             return None if rank is None else ((0, None),) * rank
         ranges = self.range or [(0, None)] * len(self.shape)
-        return tuple(
-            (max(low, 0), None if high == -1 else high) if size == _ANY_SIZE else (size, size)
-            for size, (low, high) in zip(self.shape, ranges, strict=True)
-        )
+        sizes: list[SizeRange] = []
+        for size, (low, high) in zip(self.shape, ranges, strict=True):
+            if size == _ANY_SIZE:
+                sizes.append((max(low, 0), None if high == -1 else high))
+            else:
+                sizes.append((size, size))
+        return tuple(sizes)
 
     def spec(self) -> TensorSpec:
-        dynamic, by_width = self.paramType == "dynamic", self.dtype_match_mode == "DtypeByte"
-        sizes, layout = self._sizes(), self.format.upper()
-        optional = self.paramType == "optional"
-        return TensorSpec(self.name, self.dtype, sizes, layout, dynamic, by_width, optional)
+        return TensorSpec(
+            self.name,
+            self.dtype,
+            self._sizes(),
+            self.format.upper(),
+            dynamic=self.paramType == "dynamic",
+            by_width=self.dtype_match_mode == "DtypeByte",
+            optional=self.paramType == "optional",
+        )
 
 
-def _unwrap(item: Any) -> Any:
+def _unwrap_dynamic(item: Any) -> Any:
+    """A spec file may write a dynamic tensor as a list around it."""
     if not isinstance(item, list):
         return item
     if len(item) != 1 or not isinstance(item[0], dict):
@@ -88,10 +103,10 @@ def _unwrap(item: Any) -> Any:
     return {**item[0], "paramType": "dynamic"}
 
 
-_Slot = Annotated[_Tensor | None, BeforeValidator(_unwrap)]
+_Slot = Annotated[_TensorJson | None, BeforeValidator(_unwrap_dynamic)]
 
 
-class _Attr(BaseModel):
+class _AttrJson(BaseModel):
     name: _Name
     dtype: str = ""
     value: Any = None
@@ -107,7 +122,7 @@ class _Attr(BaseModel):
         if wanted is None:
             return self
         items = self.value if isinstance(self.value, list) else [self.value]
-        if listed != isinstance(self.value, list) or not all(_is(v, wanted) for v in items):
+        if listed != isinstance(self.value, list) or not all(_can_be(v, wanted) for v in items):
             raise ValueError(f"value {self.value!r:.60} of {self.name!r} is not a {self.dtype}")
         self.value = list(map(wanted, items)) if listed else wanted(self.value)
         return self
@@ -117,39 +132,40 @@ class _Attr(BaseModel):
         return repr(len(self.value) if isinstance(self.value, list) else self.value)
 
 
-def _is(value: Any, wanted: type) -> bool:
-    if wanted in (int, float):
-        number = type(value) in (int, float) and abs(value) < 1e300
-        return (number and wanted(value) == value) or type(value) is wanted
-    return type(value) is wanted
+def _can_be(value: Any, wanted: type) -> bool:
+    """Whether a value has this type, or is a number that converts to it exactly."""
+    if type(value) is wanted:
+        return True
+    are_numbers = wanted in (int, float) and type(value) in (int, float)
+    return are_numbers and abs(value) < _LARGEST_NUMBER and bool(wanted(value) == value)
 
 
-class _Entry(BaseModel):
+class _EntryJson(BaseModel):
     bin_filename: _Name
     inputs: list[_Slot]
     outputs: list[_Slot]
-    attrs: list[_Attr | None] | None = None
+    attrs: list[_AttrJson | None] | None = None
     simplified_key: Any = None
 
     @property
-    def own_key(self) -> str | None:
-        """The key by which CANN picks the kernel, if the operator makes that itself."""
+    def custom_key(self) -> str | None:
+        """The key by which CANN picks the kernel, if the operator makes that key itself."""
         key = str(self.simplified_key)
         return key if key.lstrip("['").startswith("diy,") else None
 
     @property
     def is_for_cann(self) -> bool:
-        """Whether it was written for CANN's compiler, which has each tensor numbered."""
+        """Whether the entry was written for CANN's compiler, which has each tensor numbered."""
         return any(tensor and tensor.index is not None for tensor in self.inputs + self.outputs)
 
 
-class _File(BaseModel):
+class _SpecJson(BaseModel):
     op_type: _Name
-    op_list: list[_Entry]
+    op_list: list[_EntryJson]
 
     @field_validator("op_list")
     @classmethod
-    def _distinct(cls, entries: list[_Entry]) -> list[_Entry]:
+    def _distinct(cls, entries: list[_EntryJson]) -> list[_EntryJson]:
         for name, count in Counter(entry.bin_filename for entry in entries).items():
             if count > 1:
                 places = [i for i, entry in enumerate(entries) if entry.bin_filename == name]
@@ -157,24 +173,26 @@ class _File(BaseModel):
         return entries
 
 
-_FILE = TypeAdapter(_File)
+_SPEC_JSON = TypeAdapter(_SpecJson)
 
 
 def parse_entries(data: bytes, source: object, chip: str | None) -> tuple[Entry, ...]:
     # CANN's build takes the last value of a key that an entry gives twice. A second list of entries
     # is still refused, since the first would go untested in silence.
-    file = validated(_FILE, parse_json(data, source, only_once=_File.model_fields), source)
+    file = validated(_SPEC_JSON, parse_json(data, source, only_once=_SpecJson.model_fields), source)
+    # The values of each attribute: in the whole file, and among the entries of one custom key.
     seen, seen_with_key = defaultdict(set), defaultdict(set)
     for entry in file.op_list:
         for attr in filter(None, entry.attrs or ()):
             seen[attr.name].add(attr.matched_on())
-            seen_with_key[attr.name, entry.own_key].add(attr.matched_on())
+            seen_with_key[attr.name, entry.custom_key].add(attr.matched_on())
 
-    def attribute(attr: _Attr, entry: _Entry) -> AttrSpec:
+    def attribute(attr: _AttrJson, entry: _EntryJson) -> AttrSpec:
+        """An attribute selects a kernel if entries differ in it, or if it was fixed by hand."""
         name = _MISSPELT.get(attr.name, attr.name)
-        if entry.own_key and isinstance(attr.value, bool):
+        if entry.custom_key and isinstance(attr.value, bool):
             # Such a key holds only formats and dtypes, so its one kernel serves either value.
-            return AttrSpec(name, attr.value, len(seen_with_key[attr.name, entry.own_key]) > 1)
+            return AttrSpec(name, attr.value, len(seen_with_key[attr.name, entry.custom_key]) > 1)
         differs = attr.value is not None and len(seen[attr.name]) > 1
         # CANN builds with --simplified_key_mode=0, under which its runtime compares no attribute.
         is_fixed = isinstance(attr.value, bool | str) and not entry.is_for_cann

@@ -1,6 +1,5 @@
 """PyTorch's operators through torch.compile. A result counts only if generated code made it."""
 
-import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -17,12 +16,13 @@ from opcert.backends.inductor.internals import (
     tree_map_only,
 )
 from opcert.backends.mapping import Mapped
+from opcert.backends.spellings import log_of_base
 from opcert.backends.torch.backend import TorchBackend, apply
 from opcert.backends.torch.operators import OPERATORS
 from opcert.specs.call import Call
 
-#: Exp as the torch backend composes it. As Python numbers, each set of factors would be a graph.
-_SCALED_EXP = Mapped(lambda x, k: torch.exp((x.to(k.dtype) * k[0] + k[1]) * k[2]).to(x.dtype))
+#: So many that PyTorch never gives up compiling a function again.
+_MOST_GRAPHS = 1 << 20
 
 
 class _Compiled(Exception):
@@ -31,6 +31,7 @@ class _Compiled(Exception):
 
 class InductorBackend(TorchBackend):
     name = "inductor"
+    #: The `Entry.kernel` of the latest call.
     _kernel: object = None
     _preparing = False
     #: How many generated kernels are in the graphs that the latest call has run.
@@ -39,7 +40,7 @@ class InductorBackend(TorchBackend):
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
         super().open(device, options)
         self.shape_pool = int(options.get("shape_pool", 6))  # a graph takes a second or two
-        dynamo_config.cache_size_limit = dynamo_config.accumulated_cache_size_limit = 1 << 20
+        dynamo_config.cache_size_limit = dynamo_config.accumulated_cache_size_limit = _MOST_GRAPHS
         inductor_config.compile_threads = 1  # a graph has one kernel, so a pool would only idle
         shapes_config.use_duck_shape = False  # sizes that happen to be equal get no extra graph
         # Without fullgraph, whatever cannot be compiled silently runs in eager mode.
@@ -77,7 +78,10 @@ class InductorBackend(TorchBackend):
         self, operator: Mapped, arguments: list[Any], attrs: dict[str, Any]
     ) -> list[torch.Tensor]:
         if operator is OPERATORS["Exp"] and attrs != {"base": -1, "scale": 1, "shift": 0}:
-            operator, arguments, attrs = _SCALED_EXP, _with_factors(*arguments, **attrs), {}
+            # As Python numbers, each set of factors would need a graph of its own.
+            operator = _SCALED_EXP
+            arguments = _with_factors(*arguments, **attrs)
+            attrs = {}
         if self._preparing:
             _raise_if_declined(operator, arguments, attrs)
         self._kernels_run = 0
@@ -87,8 +91,17 @@ class InductorBackend(TorchBackend):
         return results
 
 
+def _scaled_exp(x: torch.Tensor, factors: torch.Tensor) -> torch.Tensor:
+    """Exp as the torch backend composes it, but with its attributes in a tensor."""
+    scale, shift, log_base = factors[0], factors[1], factors[2]
+    return torch.exp((x.to(factors.dtype) * scale + shift) * log_base).to(x.dtype)
+
+
+_SCALED_EXP = Mapped(_scaled_exp)
+
+
 def _with_factors(x: torch.Tensor, base: float, scale: float, shift: float) -> list[torch.Tensor]:
-    factors = [scale, shift, 1 if base == -1 else math.log(base)]
+    factors = [scale, shift, log_of_base(base)]
     return [x, x.new_tensor(factors, dtype=torch.promote_types(x.dtype, torch.float32))]
 
 
@@ -98,5 +111,5 @@ def _raise_if_declined(operator: Mapped, arguments: list[Any], attrs: dict[str, 
         apply(operator, tree_map_only(torch.Tensor, lambda x: x.to("meta"), arguments), attrs)
     except Unsupported:
         raise
-    except Exception:  # if it is more than a want of data, the real call raises it too
+    except Exception:  # unless it is only for lack of data, the real call raises it too
         return

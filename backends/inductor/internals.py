@@ -12,6 +12,7 @@ try:
     from torch.fx.experimental import _config as shapes_config
     from torch.utils._pytree import tree_map_only
 
+    # These are read now, so that a missing one is found at the start.
     _USED = (
         dynamo_config.cache_size_limit,
         dynamo_config.accumulated_cache_size_limit,
@@ -26,5 +27,10 @@ except (ImportError, AttributeError) as error:
     ) from None
 
 __all__ = [
-    "compile_fx", "dynamo_config", "inductor_config", "metrics", "shapes_config", "tree_map_only",
-]  # fmt: skip
+    "compile_fx",
+    "dynamo_config",
+    "inductor_config",
+    "metrics",
+    "shapes_config",
+    "tree_map_only",
+]

@@ -1,4 +1,4 @@
-"""The `jax` backend. operators.py maps each operator to JAX; waivers/ has its known faults."""
+"""The `jax` backend. operators/ maps each operator to JAX; waivers/ has its known faults."""
 
 from opcert.backends.jax.backend import JaxBackend
 

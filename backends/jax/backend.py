@@ -20,6 +20,7 @@ _NO_KERNEL = re.compile(r"does not accept dtype")
 
 class JaxBackend(Backend):
     name = "jax"
+    #: The `Entry.kernel` of the latest call.
     _kernel: object = None
 
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
@@ -27,8 +28,9 @@ class JaxBackend(Backend):
         # JAX would take three quarters of a GPU's memory, and leave none for a second worker.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         platform, _, index = (device or "").partition(":")
-        devices = {f"{i}": one for i, one in enumerate(jax.devices(platform or None))}
-        if (index := index or "0") not in devices:
+        index = index or "0"
+        devices = {str(i): found for i, found in enumerate(jax.devices(platform or None))}
+        if index not in devices:
             raise ValueError(f"there is no {device}: JAX sees {len(devices)} of that kind")
         self.device = devices[index]
         self._label = f"{self.device.platform}:{index}"

@@ -10,50 +10,53 @@ import numpy as np
 from opcert.backends.base import Backend
 from opcert.backends.memory import flattened
 from opcert.backends.numba import kernels
+from opcert.backends.spellings import log_of_base
 from opcert.specs.call import Call
-from opcert.specs.dtypes import DTYPES, Array, DType
+from opcert.specs.dtypes import DTYPES, Array, DType, bits
 from opcert.specs.entry import Entry
 
-_CONVERSIONS = {
-    DTYPES["float16"]: (kernels.from_float16, kernels.to_float16),
-    DTYPES["bfloat16"]: (kernels.from_bfloat16, kernels.to_bfloat16),
-}
+_TO_FLOAT32 = {DTYPES["float16"]: kernels.from_float16, DTYPES["bfloat16"]: kernels.from_bfloat16}
+_FROM_FLOAT32 = {DTYPES["float16"]: kernels.to_float16, DTYPES["bfloat16"]: kernels.to_bfloat16}
 
 
 def _gathered(x: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
-    out, words = np.empty(math.prod(shape), x.dtype), f"u{x.itemsize}"
-    sizes, steps = np.array(shape or [1], np.int64), np.array(strides or [0], np.int64)
-    kernels.gather(flattened(x)[0].view(words), sizes, steps, out.view(words))
+    """x read with this shape and these strides, flat and contiguous."""
+    memory, _ = flattened(x)
+    out = np.empty(math.prod(shape), x.dtype)
+    sizes = np.array(shape or [1], np.int64)
+    steps = np.array(strides or [0], np.int64)
+    kernels.gather(bits(memory), sizes, steps, bits(out))
     return out
 
 
 def _broadcast(x: Array, shape: Sequence[int]) -> Array:
     """x spread over `shape`, flat and contiguous."""
-    steps = [step if size > 1 else 0 for size, step in zip(x.shape, flattened(x)[1], strict=True)]
+    _, strides = flattened(x)
+    steps = [stride if size > 1 else 0 for size, stride in zip(x.shape, strides, strict=True)]
     return _gathered(x, shape, [0] * (len(shape) - x.ndim) + steps)
 
 
 def _load(x: Array, shape: Sequence[int] | None = None) -> Array:
     """An input as kernels compute on it: flat, with 16-bit floats widened to float32."""
     flat = _broadcast(x, x.shape if shape is None else shape)
-    if x.dtype not in _CONVERSIONS:
+    if x.dtype not in _TO_FLOAT32:
         return flat
     wide = np.empty(flat.size, np.float32)
-    _CONVERSIONS[x.dtype][0](flat.view(np.uint16), wide.view(np.uint32))
+    _TO_FLOAT32[x.dtype](bits(flat), bits(wide))
     return wide
 
 
 def _store(result: Array, dtype: DType) -> Array:
-    if dtype not in _CONVERSIONS:
+    if dtype not in _FROM_FLOAT32:
         return result
     narrow = np.empty(result.size, dtype)
-    _CONVERSIONS[dtype][1](result.view(np.uint32), narrow.view(np.uint16))
+    _FROM_FLOAT32[dtype](bits(result), bits(narrow))
     return narrow
 
 
 def _exp(x: Array, base: float, scale: float, shift: float) -> Array:
     values = _load(x)
-    factors = np.array([1 if base == -1 else math.log(base), scale, shift], values.dtype)
+    factors = np.array([log_of_base(base), scale, shift], values.dtype)
     kernels.exp(values, *factors, values)
     return _store(values, x.dtype)
 
@@ -74,13 +77,13 @@ def _addr(x1: Array, x2: Array, x3: Array, beta: Array, alpha: Array) -> Array:
 
 
 def _expand(x: Array, shape: Array) -> Array:
-    own = [1] * (shape.size - x.ndim) + list(x.shape)
-    sizes = [max(pair) for pair in zip(own, shape.tolist(), strict=True)]
+    x_sizes = [1] * (shape.size - x.ndim) + list(x.shape)
+    sizes = [max(pair) for pair in zip(x_sizes, shape.tolist(), strict=True)]
     return _broadcast(x, sizes)
 
 
 def _transpose(x: Array, perm: Array) -> Array:
-    strides = flattened(x)[1]
+    _, strides = flattened(x)
     return _gathered(x, [x.shape[axis] for axis in perm], [strides[axis] for axis in perm])
 
 

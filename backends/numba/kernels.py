@@ -1,7 +1,11 @@
 """Kernels as a vendor writes them: flat loops, float32 arithmetic, 16-bit floats as integers.
 
 They share no code with the reference. Numba has no 16-bit float arrays, so those are converted
-here, bit by bit.
+here, bit by bit:
+
+    float32    1 bit of sign, 8 of exponent with a bias of 127, and 23 of fraction
+    bfloat16   the top half of a float32
+    float16    1 bit of sign, 5 of exponent with a bias of 15, and 10 of fraction
 """
 
 from collections.abc import Callable
@@ -44,9 +48,9 @@ def from_bfloat16(source: Any, out: Any) -> None:
 def to_bfloat16(source: Any, out: Any) -> None:
     for i in range(source.size):
         word = np.int64(source[i])
-        if word & 0x7FFFFFFF > 0x7F800000:
+        if word & 0x7FFFFFFF > 0x7F800000:  # NaN
             out[i] = 0x7FC0
-        else:
+        else:  # to nearest: a tie carries only into an odd last bit
             out[i] = (word + 0x7FFF + (word >> 16 & 1)) >> 16
 
 
@@ -55,7 +59,7 @@ def from_float16(source: Any, out: Any) -> None:
     for i in range(source.size):
         half: Any = np.int64(source[i])
         exponent, fraction = half >> 10 & 0x1F, half & 0x3FF
-        if exponent == 0x1F:
+        if exponent == 0x1F:  # an infinity or NaN
             exponent = 0xFF
         elif exponent:
             exponent += 127 - 15
@@ -71,17 +75,19 @@ def from_float16(source: Any, out: Any) -> None:
 def to_float16(source: Any, out: Any) -> None:
     for i in range(source.size):
         word: Any = np.int64(source[i])
-        size, exponent = word & 0x7FFFFFFF, (word >> 23 & 0xFF) - (127 - 15)
-        if size > 0x7F800000:
+        size = word & 0x7FFFFFFF
+        exponent = (word >> 23 & 0xFF) - (127 - 15)
+        if size > 0x7F800000:  # NaN
             half = 0x7E00
         elif exponent < -10:  # below half of the least subnormal
             half = 0
         else:
-            shift = 13 + max(1 - exponent, 0)
-            digits = size & 0x7FFFFF | 0x800000
-            kept = (digits + (1 << shift - 1) - 1 + (digits >> shift & 1)) >> shift
+            dropped = 23 - 10 + max(1 - exponent, 0)  # a subnormal loses more bits
+            digits = size & 0x7FFFFF | 0x800000  # with the hidden one
+            half_way = 1 << (dropped - 1)
+            kept = (digits + half_way - 1 + (digits >> dropped & 1)) >> dropped  # ties to even
             # The hidden one, and any carry out of the fraction, add to the exponent.
-            half = min((max(exponent - 1, 0) << 10) + kept, 0x7C00)
+            half = min((max(exponent - 1, 0) << 10) + kept, 0x7C00)  # at most infinity
         out[i] = word >> 31 << 15 | half
 
 
@@ -93,12 +99,14 @@ def exp(x: Any, log_base: Any, scale: Any, shift: Any, out: Any) -> None:
 
 @kernel
 def round_floats(x: Any, power: Any, finer: Any, out: Any) -> None:
+    """To a multiple of 1/power if `finer`, or else of power."""
     for i in range(x.size):
         out[i] = np.rint(x[i] * power) / power if finer else np.rint(x[i] / power) * power
 
 
 @kernel
 def round_integers(x: Any, step: Any, out: Any) -> None:
+    """To the nearest multiple of `step`, with ties to an even multiple."""
     for i in range(x.size):
         size = abs(np.int64(x[i]))
         multiple = (size + step // 2) // step

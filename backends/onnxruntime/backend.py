@@ -12,7 +12,7 @@ import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidGraph, NotImplemented
 
 from opcert.backends.base import Backend, Unsupported
-from opcert.backends.onnxruntime.graph import OPSET, Graph, element_type, traced
+from opcert.backends.onnxruntime.graph import OPSET, OnnxModel, element_type, traced
 from opcert.backends.onnxruntime.operators import OPERATORS
 from opcert.specs.call import Call
 from opcert.specs.dtypes import Array
@@ -29,14 +29,15 @@ class OnnxRuntimeBackend(Backend):
     name = "onnxruntime"
 
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
-        kind, _, index = (device or "cpu").lower().partition(":")
+        self._device = (device or "cpu").lower()
+        kind, _, index = self._device.partition(":")
         available = {
             provider.removesuffix("ExecutionProvider").lower(): provider
             for provider in onnxruntime.get_available_providers()
         }
         if kind not in available:
             raise ValueError(f"this ONNX Runtime has no {kind} provider: {', '.join(available)}")
-        self._device, self._provider = (device or "cpu").lower(), available[kind]
+        self._provider = available[kind]
         self._provider_options = {"device_id": index} if index else {}
         self._session = lru_cache(maxsize=64)(self._build)
 
@@ -53,15 +54,16 @@ class OnnxRuntimeBackend(Backend):
         return entry.op in OPERATORS and "complex64" not in entry.dtypes
 
     def prepare(self, call: Call) -> None:
-        self._session(_graph_of(call)[0])
+        model, _ = _model_of(call)
+        self._session(model)
 
     def run(self, call: Call) -> Any:
-        graph, feeds = _graph_of(call)
+        model, feeds = _model_of(call)
         values = {name: _to_value(array) for name, array in feeds.items()}
-        results = self._session(graph).run_with_ort_values(list(graph.outputs), values)
+        results = self._session(model).run_with_ort_values(list(model.outputs), values)
         return [_to_numpy(result) for result in results]
 
-    def _build(self, graph: Graph) -> Any:
+    def _build(self, model: OnnxModel) -> Any:
         settings = onnxruntime.SessionOptions()
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if self._provider != _CPU:  # or else the CPU's kernels would pass in the device's name
@@ -69,7 +71,7 @@ class OnnxRuntimeBackend(Backend):
         providers = [(self._provider, self._provider_options)]
         try:
             session = onnxruntime.InferenceSession(
-                graph.serialised(), settings, providers, enable_fallback=False
+                model.serialised(), settings, providers, enable_fallback=False
             )
         except (InvalidGraph, NotImplemented) as error:
             if lacking := _NO_KERNEL.search(str(error)):
@@ -81,7 +83,7 @@ class OnnxRuntimeBackend(Backend):
         return session
 
 
-def _graph_of(call: Call) -> tuple[Graph, dict[str, Array]]:
+def _model_of(call: Call) -> tuple[OnnxModel, dict[str, Array]]:
     return traced(OPERATORS[call.op](*call.inputs, **call.attrs), len(call.outputs))
 
 

@@ -1,4 +1,4 @@
-"""ONNX graphs, written as expressions over NumPy arrays: `op.Sqrt(op.Abs(x))`."""
+"""ONNX models, written as expressions over NumPy arrays: `op.Sqrt(op.Abs(x))`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,9 @@ OPSET, IR_VERSION = 22, 10
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class Expression:
+    """An ONNX operator applied to its inputs."""
+
     op_type: str
     #: Nodes, arrays, and None for an optional input that is left out.
     inputs: tuple[Any, ...]
@@ -22,12 +24,12 @@ class Node:
 
 
 class _Operators:
-    def __getattr__(self, op_type: str) -> Callable[..., Node]:
-        def node(*inputs: Any, **attrs: Any) -> Node:
-            frozen = ((k, tuple(v) if isinstance(v, list) else v) for k, v in attrs.items())
-            return Node(op_type, inputs, tuple(frozen))
+    def __getattr__(self, op_type: str) -> Callable[..., Expression]:
+        def applied(*inputs: Any, **attrs: Any) -> Expression:
+            hashable = {k: tuple(v) if isinstance(v, list) else v for k, v in attrs.items()}
+            return Expression(op_type, inputs, tuple(hashable.items()))
 
-        return node
+        return applied
 
 
 #: Any operator of ONNX, by name.
@@ -38,17 +40,19 @@ def element_type(dtype: DType) -> int:
     return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
-class Step(NamedTuple):
+class ModelNode(NamedTuple):
+    """A node of a model, with the names of its inputs and outputs."""
+
     op_type: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     attrs: tuple[tuple[str, Any], ...]
 
 
-class Graph(NamedTuple):
-    """It holds no shape and no value, so that one session serves many calls."""
+class OnnxModel(NamedTuple):
+    """A model holds no shape and no value, so that one session serves many calls."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[ModelNode, ...]
     inputs: tuple[tuple[str, DType], ...]
     outputs: tuple[str, ...]
 
@@ -65,24 +69,34 @@ class Graph(NamedTuple):
         return bytes(model.SerializeToString())
 
 
-def traced(result: Node | Sequence[Node], count: int) -> tuple[Graph, dict[str, Array]]:
-    """The graph of `count` outputs, which come from one node or from one each, and its feeds."""
-    steps: list[Step] = []
+def traced(
+    result: Expression | Sequence[Expression], count: int
+) -> tuple[OnnxModel, dict[str, Array]]:
+    """The model of an expression, and the array for each of its inputs, by name.
+
+    The model has `count` outputs. They are those of one expression, or one from each of several.
+    """
+    steps: list[ModelNode] = []
     feeds: dict[str, Array] = {}
-    names: dict[int, tuple[str, ...]] = {id(None): ("",)}
+    # By each value's id. In ONNX, an input that is left out has an empty name.
+    known_names: dict[int, tuple[str, ...]] = {id(None): ("",)}
 
-    def visit(value: Any, outputs: int = 1) -> tuple[str, ...]:
-        if id(value) in names:
-            return names[id(value)]
-        if isinstance(value, Node):
-            inputs = tuple(visit(one)[0] for one in value.inputs)
-            named = tuple(f"step{len(steps)}.{i}" for i in range(outputs))
-            steps.append(Step(value.op_type, inputs, named, value.attrs))
+    def names_of(value: Any, outputs: int = 1) -> tuple[str, ...]:
+        if id(value) in known_names:
+            return known_names[id(value)]
+        if isinstance(value, Expression):
+            inputs = tuple(names_of(operand)[0] for operand in value.inputs)
+            names = tuple(f"step{len(steps)}.{i}" for i in range(outputs))
+            steps.append(ModelNode(value.op_type, inputs, names, value.attrs))
         else:
-            named = (f"input{len(feeds)}",)
-            feeds[named[0]] = np.asarray(value, order="C")
-        return names.setdefault(id(value), named)
+            names = (f"input{len(feeds)}",)
+            feeds[names[0]] = np.asarray(value, order="C")
+        known_names[id(value)] = names
+        return names
 
-    outputs = visit(result, count) if isinstance(result, Node) else [visit(n)[0] for n in result]
+    if isinstance(result, Expression):
+        outputs = names_of(result, count)
+    else:
+        outputs = tuple(names_of(expression)[0] for expression in result)
     inputs = tuple((name, array.dtype) for name, array in feeds.items())
-    return Graph(tuple(steps), inputs, tuple(outputs)), feeds
+    return OnnxModel(tuple(steps), inputs, outputs), feeds

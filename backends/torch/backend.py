@@ -49,32 +49,36 @@ class TorchBackend(Backend):
         module = getattr(torch, self.device.type, None)
         if self.device.type == "cpu":
             hardware = torch.backends.cpu.get_cpu_capability()
+        elif module and hasattr(module, "get_device_name"):
+            hardware = module.get_device_name(self.device)
         else:
-            hardware = getattr(module, "get_device_name", lambda _: "unknown")(self.device)
+            hardware = "unknown"
         return {"device": str(self.device), "hardware": hardware, "torch": torch.__version__}
 
     def supports(self, entry: Entry) -> bool:
         return entry.op in OPERATORS
 
     def run(self, call: Call) -> Any:
-        operator, held = OPERATORS[call.op], list[DeviceInput]()
+        operator = OPERATORS[call.op]
+        inputs: list[DeviceInput] = []
 
         def on_device(array: Any) -> torch.Tensor:
-            place = next(i for i, one in enumerate(call.inputs) if one is array)
-            held.append(DeviceInput(array, self.device, f"input {place}"))
-            return held[-1].tensor
+            place = next(i for i, other in enumerate(call.inputs) if other is array)
+            inputs.append(DeviceInput(array, self.device, f"input {place}"))
+            return inputs[-1].tensor
 
-        arguments, attrs = operator.arguments(call, on_device), operator.keywords(call, torch_dtype)
-        fallbacks = self._fallbacks and self._fallbacks.count
+        arguments = operator.arguments(call, on_device)
+        attrs = operator.keywords(call, torch_dtype)
+        earlier_fallbacks = self._fallbacks.count if self._fallbacks else 0
         try:
             results = self._compute(operator, arguments, attrs)
         except RuntimeError as error:  # NotImplementedError is one
             if _NO_KERNEL.search(str(error)):
                 raise Unsupported(f"PyTorch: {str(error).splitlines()[0]}") from None
             raise
-        if self._fallbacks and self._fallbacks.count != fallbacks:
+        if self._fallbacks and self._fallbacks.count > earlier_fallbacks:
             raise Unsupported(f"{self.device.type} has no kernel, and falls back to the CPU")
-        copy_back(held)
+        copy_back(inputs)
         return [to_numpy(result) for result in wanted(call, results)]
 
     def _compute(
@@ -92,8 +96,9 @@ def _take_no_shortcuts() -> None:
 
 
 def apply(operator: Mapped, arguments: list[Any], attrs: dict[str, Any]) -> list[torch.Tensor]:
+    """An operator's results. A view is copied, so that some kernel does run."""
     result = operator.function(*arguments, **attrs)
     results = [result] if isinstance(result, torch.Tensor) else list(result)
     if operator.view:
-        return [r.clone(memory_format=torch.contiguous_format) for r in results]
+        return [view.clone(memory_format=torch.contiguous_format) for view in results]
     return results

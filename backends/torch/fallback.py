@@ -23,5 +23,5 @@ class FallbackWatch:
 
 @cache
 def watch_fallbacks(device_type: str) -> FallbackWatch:
-    """One for each process, since PyTorch takes only one such registration."""
+    """There is one watch for each process, since PyTorch takes only one such registration."""
     return FallbackWatch(device_type)

@@ -6,40 +6,43 @@ import torch
 
 from opcert.backends.outcome import StrayWrite
 
-#: It keeps the allocator's alignment, and holds a stray block of 1,024 floats.
+#: In bytes. This keeps the allocator's alignment, and holds a stray block of 1,024 floats.
 MARGIN = 4096
-#: PyTorch never frees the pinned memory that a copy needs if it is not to wait.
+#: In bytes. A copy that does not wait needs pinned memory, which PyTorch never frees.
 _LARGEST_PINNED = 1 << 20
 
 
 def can_cut_storage(device: torch.device) -> bool:
-    """The storage of a plugin's device may be more than a run of bytes."""
+    """Whether a storage there is a plain run of bytes. On a plugin's device it may be more."""
     return device.type in ("cpu", "cuda")
 
 
 def synchronize(device: torch.device) -> None:
-    """Wait for all of its streams. A fault in work that was still running is raised here."""
-    if device.type == "mps":  # it has only one
+    """Wait for all streams of a device. A fault in work that was still running is raised here."""
+    if device.type == "mps":  # whose function takes no device
         torch.mps.synchronize()
     elif wait := getattr(getattr(torch, device.type, None), "synchronize", None):
         wait(device)
 
 
 class Block:
+    """Memory for one tensor, with a margin on each side."""
+
     def __init__(self, name: str, size: int, byte: int, device: torch.device) -> None:
         """`size` bytes for the tensor of that name. They and the margins are filled with `byte`."""
-        self.name, self.byte = name, byte
+        self.name = name
+        self.byte = byte
         self.whole = torch.full([MARGIN + size + MARGIN], byte, dtype=torch.uint8, device=device)
 
     def inside(self) -> torch.Tensor:
-        """Where it can be, it is all of a storage, as a newly made tensor is."""
+        """The bytes between the margins. If they can, they fill a storage, as a new tensor does."""
         end = len(self.whole) - MARGIN
         if not can_cut_storage(self.whole.device):
             return self.whole[MARGIN:end]
         return self.whole.new_empty(0).set_(self.whole.untyped_storage()[MARGIN:end])
 
     def check(self, copy: torch.Tensor) -> None:
-        """Raises StrayWrite. `copy` is on the host, and has both margins, if not what is inside."""
+        """Raise StrayWrite if a margin has changed. `copy` is on the host, with both margins."""
         margins = {"before the start": copy[:MARGIN], "past the end": copy[-MARGIN:]}
         for side, margin in margins.items():
             if (margin.numpy() != self.byte).any():
@@ -47,16 +50,19 @@ class Block:
 
 
 def check_margins(blocks: Sequence[Block]) -> None:
-    """Raises StrayWrite."""
-    if blocks:
-        parts = [part for one in blocks for part in (one.whole[:MARGIN], one.whole[-MARGIN:])]
-        copies = torch.cat(parts).cpu().split(2 * MARGIN)  # type: ignore[no-untyped-call]
-        for block, copy in zip(blocks, copies, strict=True):
-            block.check(copy)
+    """Raise StrayWrite if any margin has changed. Only the margins are copied to the host."""
+    if not blocks:
+        return
+    margins = []
+    for block in blocks:
+        margins += [block.whole[:MARGIN], block.whole[-MARGIN:]]
+    copies = torch.cat(margins).cpu().split(2 * MARGIN)  # type: ignore[no-untyped-call]
+    for block, copy in zip(blocks, copies, strict=True):
+        block.check(copy)
 
 
 def on_host(blocks: Sequence[Block]) -> list[torch.Tensor]:
-    """Copies of them. Where processes share a GPU each wait takes milliseconds, so there is one."""
+    """A copy of each block. It waits only once, as a wait on a shared GPU takes milliseconds."""
     wholes = [block.whole for block in blocks]
     copies = [x.to("cpu", non_blocking=x.is_cuda and len(x) <= _LARGEST_PINNED) for x in wholes]
     if wholes:

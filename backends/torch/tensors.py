@@ -11,7 +11,7 @@ from opcert.backends.torch.margins import MARGIN, Block, on_host
 from opcert.specs.call import GAP
 from opcert.specs.dtypes import DTYPES, Array, DType
 
-#: `cpu:0` is not this. It counts as a device, so that their path can be run without a card.
+#: `cpu:0` differs from this. It counts as a device, so the code for devices can run with no card.
 HOST = torch.device("cpu")
 
 _TORCH: dict[DType, torch.dtype] = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
@@ -38,7 +38,7 @@ def to_tensor(array: Array) -> torch.Tensor:
 
 
 def as_tensor(array: Array) -> torch.Tensor:
-    """The same memory, unless the array runs backwards, which a tensor cannot."""
+    """A tensor over the same memory. An array that runs backwards is copied, as no tensor can."""
     if any(stride < 0 for stride in array.strides):
         array = array.copy()
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(_TORCH[array.dtype])
@@ -47,7 +47,7 @@ def as_tensor(array: Array) -> torch.Tensor:
 class DeviceInput:
     """An input on the device, with the strides and the misalignment that it has on the host.
 
-    It is copied on the current stream, and may not have arrived for any other.
+    It is copied on the current stream, so another stream may see it before it has arrived.
     """
 
     def __init__(self, array: Array, device: torch.device, name: str = "an input") -> None:
@@ -56,6 +56,7 @@ class DeviceInput:
         #: None on the host, where the array has margins of its own.
         self.block: Block | None = None
         if device != HOST:
+            #: The bytes by which the array is misaligned.
             self._start = flat.ctypes.data % ALIGNMENT if flat.size else 0
             self.block = Block(name, self._start + flat.nbytes, GAP, device)
             self._memory = self._elements_in(self.block.inside())
@@ -67,13 +68,13 @@ class DeviceInput:
         return inside[self._start :].view(self._host.dtype)
 
     def copy_again(self) -> None:
-        """The array has new values. To the kernel, its tensor has been changed in place."""
+        """Bring new values from the array. To the kernel, its tensor has been changed in place."""
         if self.block:
             self._memory.copy_(self._host)
         torch.autograd.graph.increment_version(self.tensor)
 
     def take_back(self, copy: torch.Tensor) -> None:
-        """From a copy of its block on the host."""
+        """Update the array from a host copy of its block. Raises StrayWrite."""
         assert self.block
         self.block.check(copy)
         inside = copy[MARGIN:-MARGIN]
@@ -84,9 +85,9 @@ class DeviceInput:
 
 def copy_back(inputs: Sequence[DeviceInput]) -> None:
     """Let opcert see what a kernel did to its inputs. Raises StrayWrite."""
-    blocks = {one: one.block for one in inputs if one.block}
-    for one, copy in zip(blocks, on_host(list(blocks.values())), strict=True):
-        one.take_back(copy)
+    blocks = {x: x.block for x in inputs if x.block}
+    for x, copy in zip(blocks, on_host(list(blocks.values())), strict=True):
+        x.take_back(copy)
 
 
 def to_numpy(tensor: torch.Tensor) -> Array:

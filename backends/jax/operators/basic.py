@@ -1,6 +1,5 @@
 """Elementwise operators, reductions and data movement."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from jax.scipy import special
 
 from opcert.backends.base import Unsupported
 from opcert.backends.mapping import Mapped, only
+from opcert.backends.spellings import log_of_base
 
 
 def composed(formula: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,7 +33,7 @@ _add_n = composed(lambda *x: sum(x[1:], x[0]))
 def exp(x: Any, base: float, scale: float, shift: float) -> Any:
     if (base, scale, shift) == (-1, 1, 0):
         return jnp.exp(x)
-    return _scaled_exp(x, log=1.0 if base == -1 else math.log(base), scale=scale, shift=shift)
+    return _scaled_exp(x, log=log_of_base(base), scale=scale, shift=shift)
 
 
 def round_(x: Any, decimals: int) -> Any:
@@ -53,11 +53,11 @@ def expand(x: Any, shape: list[int]) -> Any:
 def log(x: Any, base: float, scale: float, shift: float) -> Any:
     if (base, scale, shift) == (-1, 1, 0):
         return jnp.log(x)
-    return _scaled_log(x, log=1.0 if base == -1 else math.log(base), scale=scale, shift=shift)
+    return _scaled_log(x, log=log_of_base(base), scale=scale, shift=shift)
 
 
 def over_axes(function: Callable[..., Any], typed: bool = False) -> Mapped:
-    """`typed` keeps the dtype of small integers, which JAX would widen to int64."""
+    """With `typed`, small integers keep their dtype, which JAX would widen to int64."""
 
     def reduce(
         x: Any, axes: Any, keep_dims: bool, out_dtype: Any, noop_with_empty_axes: bool = False
@@ -70,7 +70,7 @@ def over_axes(function: Callable[..., Any], typed: bool = False) -> Mapped:
     return Mapped(reduce, on_host=(1,), typed=True)
 
 
-def arg(function: Callable[..., Any]) -> Mapped:
+def index_of(function: Callable[..., Any]) -> Mapped:
     def index(x: Any, dimension: Any, dtype: int, out_dtype: Any) -> Any:
         return function(x, only(dimension)).astype(out_dtype)
 
@@ -87,11 +87,11 @@ def slice_(x: Any, offsets: list[int], size: list[int]) -> Any:
     return lax.slice(x, offsets, ends)
 
 
-def _for_floats(floats: Callable[..., Any], integers: Callable[..., Any]) -> Mapped:
-    return Mapped(lambda *x: (floats if jnp.issubdtype(x[0].dtype, jnp.inexact) else integers)(*x))
+def div(x1: Any, x2: Any) -> Any:
+    return jnp.divide(x1, x2) if jnp.issubdtype(x1.dtype, jnp.inexact) else jnp.floor_divide(x1, x2)
 
 
-#: Those whose inputs and attributes go to a function as they are.
+#: The operators whose inputs and attributes go to a function as they are.
 _PLAIN: dict[str, Callable[..., Any]] = {
     "Exp": exp,
     "Round": round_,
@@ -175,7 +175,7 @@ OPERATORS = {
     "Expand": Mapped(expand, on_host=(1,)),
     "Transpose": Mapped(jnp.transpose, on_host=(1,)),
     "Cast": Mapped(lambda x, dst_type, out_dtype: x.astype(out_dtype), typed=True),
-    "Div": _for_floats(jnp.divide, jnp.floor_divide),
+    "Div": Mapped(div),
     "ReduceSum": over_axes(jnp.sum, typed=True),
     "ReduceMean": over_axes(jnp.mean),
     "ReduceProd": over_axes(jnp.prod, typed=True),
@@ -183,8 +183,8 @@ OPERATORS = {
     "ReduceMin": over_axes(jnp.min),
     "ReduceAll": over_axes(jnp.all),
     "ReduceAny": over_axes(jnp.any),
-    "ArgMaxV2": arg(jnp.argmax),
-    "ArgMin": arg(jnp.argmin),
+    "ArgMaxV2": index_of(jnp.argmax),
+    "ArgMin": index_of(jnp.argmin),
     "BroadcastTo": Mapped(expand, on_host=(1,)),
     "TransposeV2": Mapped(jnp.transpose, on_host=(1,)),
     "Tile": Mapped(jnp.tile, on_host=(1,)),

@@ -15,10 +15,12 @@ _SUMS: dict[str, Any] = {"precision": "highest", "preferred_element_type": jnp.f
 
 
 def products(first: str, second: str) -> Mapped:
-    """Given the names of the attributes that transpose the operands."""
+    """A matrix product. `first` and `second` name the attributes that transpose its operands."""
 
     def function(x1: Array, x2: Array, bias: Array | None, *_: Any, **attrs: Any) -> Array:
-        y = jnp.matmul(x1.mT if attrs[first] else x1, x2.mT if attrs[second] else x2, **_SUMS)
+        a = x1.mT if attrs[first] else x1
+        b = x2.mT if attrs[second] else x2
+        y = jnp.matmul(a, b, **_SUMS)
         return (y if bias is None else y + bias).astype(attrs["out_dtype"])
 
     return Mapped(function, typed=True)

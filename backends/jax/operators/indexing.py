@@ -10,22 +10,25 @@ from opcert.backends.spellings import slice_items
 
 
 def gather_v2(x: Any, indices: Any, axis: Any, batch_dims: int, **attrs: Any) -> Any:
-    at, batch = only(axis) % x.ndim, batch_dims % indices.ndim
+    axis = only(axis) % x.ndim
+    batch_rank = batch_dims % indices.ndim
 
     def take(x: Any, indices: Any) -> Any:
-        return x[along(at - batch, indices)]
+        return x[along(axis - batch_rank, indices)]
 
     batched = take
-    for _ in range(batch):
+    for _ in range(batch_rank):
         batched = vmap(batched)
     return batched(x, indices)
 
 
 def along(axis: int, indices: Any) -> tuple[Any, ...]:
+    """The index that takes these slices along one axis."""
     return (*[slice(None)] * axis, indices)
 
 
 def elements(indices: Any, axis: int) -> tuple[Any, ...]:
+    """The index that takes one element for each of `indices`, which give its place on one axis."""
     at = list(jnp.indices(indices.shape, sparse=True))
     at[axis] = indices
     return tuple(at)
@@ -34,7 +37,8 @@ def elements(indices: Any, axis: int) -> tuple[Any, ...]:
 def scatter_elements(
     var: Any, indices: Any, updates: Any, axis: int, reduction: str, include_self: bool
 ) -> Any:
-    places, used = var.at[elements(indices, axis)], updates[tuple(map(slice, indices.shape))]
+    places = var.at[elements(indices, axis)]
+    used = updates[tuple(map(slice, indices.shape))]
     return places.add(used) if reduction == "add" else places.set(used)
 
 

@@ -11,13 +11,16 @@ from opcert.backends.spellings import Pooling
 
 
 def max_pool(x: Any, **attrs: Any) -> Any:
-    first = attrs["data_format"].index("H")
-    pooling = Pooling.of(x.shape[first : first + 2], **attrs)
+    height_axis = attrs["data_format"].index("H")
+    image = slice(height_axis, height_axis + 2)
+    pooling = Pooling.of(x.shape[image], **attrs)
+    # JAX takes these for all four axes.
+    kernel, stride, pads = [1] * 4, [1] * 4, [(0, 0)] * 4
+    kernel[image] = pooling.kernel
+    stride[image] = pooling.stride
     ends = zip(pooling.before, pooling.after, pooling.overhang, strict=True)
-    pads = [(0, 0)] * 4
-    pads[first : first + 2] = [(before, after + overhang) for before, after, overhang in ends]
+    pads[image] = [(before, after + overhang) for before, after, overhang in ends]
     least = -np.inf if jnp.issubdtype(x.dtype, jnp.floating) else np.iinfo(x.dtype).min
-    kernel, stride = ([*[1] * first, *own, *[1] * (2 - first)] for own in pooling[:2])
     return lax.reduce_window(x, np.array(least, x.dtype), lax.max, kernel, stride, pads)
 
 

@@ -1,11 +1,11 @@
 """Activation functions."""
 
 from opcert.backends.base import Unsupported
-from opcert.backends.onnxruntime.graph import Node, op
+from opcert.backends.onnxruntime.graph import Expression, op
 from opcert.specs.dtypes import Array
 
 
-def elu(x: Array, alpha: float, scale: float, input_scale: float) -> Node:
+def elu(x: Array, alpha: float, scale: float, input_scale: float) -> Expression:
     if input_scale != 1:
         raise Unsupported("ONNX's Elu and Selu have no input_scale")
     return op.Elu(x, alpha=alpha) if scale == 1 else op.Selu(x, alpha=alpha, gamma=scale)

@@ -1,111 +1,117 @@
 """Elementwise operators, reductions and data movement."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from opcert.backends.base import Unsupported
-from opcert.backends.onnxruntime.graph import Node, element_type, op
+from opcert.backends.onnxruntime.graph import Expression, element_type, op
+from opcert.backends.spellings import log_of_base
 from opcert.specs.dtypes import Array, DType, is_float
 
 
-def cast(x: Any, dtype: DType) -> Node:
+def cast(x: Any, dtype: DType) -> Expression:
     return op.Cast(x, to=element_type(dtype))
 
 
-def working(dtype: DType) -> DType:
+def working_dtype(dtype: DType) -> DType:
     """The dtype in which an operator that ONNX lacks is composed."""
     return np.dtype(np.float32) if is_float(dtype) and dtype.itemsize < 4 else dtype
 
 
-def composed(formula: Callable[..., Node], *inputs: Array, **numbers: float) -> Node:
+def composed(formula: Callable[..., Expression], *inputs: Array, **numbers: float) -> Expression:
     """A formula in float32 or better. Its named numbers reach it as tensors."""
     dtype = inputs[0].dtype
-    wide = working(dtype)
+    wide = working_dtype(dtype)
     constants = {name: np.array(number, wide) for name, number in numbers.items()}
     return cast(formula(*(cast(x, wide) for x in inputs), **constants), dtype)
 
 
-def exp(x: Array, base: float, scale: float, shift: float) -> Node:
+def exp(x: Array, base: float, scale: float, shift: float) -> Expression:
     if (base, scale, shift) == (-1, 1, 0):
         return op.Exp(x)
 
-    def formula(x: Node, log: Array, scale: Array, shift: Array) -> Node:
+    def formula(x: Expression, log: Array, scale: Array, shift: Array) -> Expression:
         return op.Exp(op.Mul(op.Add(op.Mul(x, scale), shift), log))
 
-    return composed(formula, x, log=1 if base == -1 else math.log(base), scale=scale, shift=shift)
+    return composed(formula, x, log=log_of_base(base), scale=scale, shift=shift)
 
 
-def round_(x: Array, decimals: int) -> Node:
+def round_(x: Array, decimals: int) -> Expression:
     if decimals == 0 or not is_float(x.dtype):  # ONNX Runtime declines the integers
         return op.Round(x)
     there, back = (op.Mul, op.Div) if decimals > 0 else (op.Div, op.Mul)
     return composed(lambda x, k: back(op.Round(there(x, k)), k), x, k=10 ** abs(decimals))
 
 
-def addr(x1: Array, x2: Array, x3: Array, beta: Array, alpha: Array) -> Node:
+def addr(x1: Array, x2: Array, x3: Array, beta: Array, alpha: Array) -> Expression:
     add, mul = (op.Or, op.And) if x1.dtype == bool else (op.Add, op.Mul)
     ignores_x1 = not beta.item()
 
-    def formula(x1: Node, x2: Node, x3: Node, beta: Node, alpha: Node) -> Node:
+    def formula(
+        x1: Expression, x2: Expression, x3: Expression, beta: Expression, alpha: Expression
+    ) -> Expression:
         outer = mul(op.Unsqueeze(mul(alpha, x2), np.array([1])), x3)
         return outer if ignores_x1 else add(mul(beta, x1), outer)
 
     return composed(formula, x1, x2, x3, beta, alpha)
 
 
-def transpose(x: Array, perm: Array) -> Node:
+def transpose(x: Array, perm: Array) -> Expression:
     axes = [axis % x.ndim for axis in perm.tolist()]
     return op.Transpose(x, perm=axes) if axes else op.Transpose(x)
 
 
-def expand(x: Array, shape: Array) -> Node:
+def expand(x: Array, shape: Array) -> Expression:
     return op.Expand(x, _indices(abs(shape)))
 
 
-def log(x: Array, base: float, scale: float, shift: float) -> Node:
+def log(x: Array, base: float, scale: float, shift: float) -> Expression:
     if (base, scale, shift) == (-1, 1, 0):
         return op.Log(x)
 
-    def formula(x: Node, log: Array, scale: Array, shift: Array) -> Node:
+    def formula(x: Expression, log: Array, scale: Array, shift: Array) -> Expression:
         return op.Div(op.Log(op.Add(op.Mul(x, scale), shift)), log)
 
-    return composed(formula, x, log=1 if base == -1 else math.log(base), scale=scale, shift=shift)
+    return composed(formula, x, log=log_of_base(base), scale=scale, shift=shift)
 
 
-def over_axes(reduce: Callable[..., Node]) -> Callable[..., Node]:
-    def node(x: Array, axes: Array, keep_dims: bool, noop_with_empty_axes: bool = False) -> Node:
+def over_axes(reduce: Callable[..., Expression]) -> Callable[..., Expression]:
+    def node(
+        x: Array, axes: Array, keep_dims: bool, noop_with_empty_axes: bool = False
+    ) -> Expression:
         flags = {"keepdims": int(keep_dims), "noop_with_empty_axes": int(noop_with_empty_axes)}
         return reduce(x, _indices(axes), **flags)
 
     return node
 
 
-def mean(x: Array, axes: Array, **flags: int) -> Node:
-    every = not axes.size and not flags["noop_with_empty_axes"]
-    if 0 in (x.shape if every else [x.shape[axis] for axis in axes.flat]):
+def mean(x: Array, axes: Array, **flags: int) -> Expression:
+    is_over_all = not axes.size and not flags["noop_with_empty_axes"]
+    reduced_sizes = x.shape if is_over_all else [x.shape[axis] for axis in axes.flat]
+    if 0 in reduced_sizes:
         raise Unsupported("ONNX leaves the mean of no elements undefined")
     return op.ReduceMean(x, axes, **flags)
 
 
-def pow_(base: Array, exponent: Array) -> Node:
+def pow_(base: Array, exponent: Array) -> Expression:
     if not is_float(base.dtype):
         raise Unsupported("ONNX does not say that an integer power wraps, and it does not")
     return op.Pow(base, exponent)
 
 
-def cumsum(x: Array, axis: Array, exclusive: bool, reverse: bool) -> Node:
+def cumsum(x: Array, axis: Array, exclusive: bool, reverse: bool) -> Expression:
     return op.CumSum(x, axis.reshape(()), exclusive=int(exclusive), reverse=int(reverse))
 
 
 def tile(x: Array, times: Array) -> Any:
+    # ONNX wants one count for each axis, so the shorter of the two gets leading ones.
     times = np.pad(times, (max(x.ndim - times.size, 0), 0), constant_values=1)
     return op.Tile(np.array(x, ndmin=times.size), _indices(times))
 
 
-def slice_(x: Array, offsets: Array, size: Array) -> Node:
+def slice_(x: Array, offsets: Array, size: Array) -> Expression:
     if not x.ndim:
         raise Unsupported("ONNX Runtime does not slice a tensor of rank 0")
     return op.Slice(x, _indices(offsets), _indices(np.where(size == -1, x.shape, offsets + size)))

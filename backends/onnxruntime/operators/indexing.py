@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from opcert.backends.base import Unsupported
-from opcert.backends.onnxruntime.graph import Node, op
+from opcert.backends.onnxruntime.graph import Expression, op
 from opcert.specs.dtypes import Array
 
 
-def gather_v2(x: Array, indices: Array, axis: Array, batch_dims: int, **attrs: Any) -> Node:
+def gather_v2(x: Array, indices: Array, axis: Array, batch_dims: int, **attrs: Any) -> Expression:
     if batch_dims % indices.ndim:
         raise Unsupported("ONNX's Gather has no batch axes")
     return op.Gather(x, indices, axis=axis.item())
@@ -17,7 +17,7 @@ def gather_v2(x: Array, indices: Array, axis: Array, batch_dims: int, **attrs: A
 
 def scatter_elements(
     var: Array, indices: Array, updates: Array, axis: int, reduction: str, include_self: bool
-) -> Node:
+) -> Expression:
     used = updates[tuple(map(slice, indices.shape))]
     return op.ScatterElements(var, indices, used, axis=axis, reduction=reduction)
 

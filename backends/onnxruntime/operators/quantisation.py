@@ -3,11 +3,13 @@
 import numpy as np
 
 from opcert.backends.base import Unsupported
-from opcert.backends.onnxruntime.graph import Node, op
+from opcert.backends.onnxruntime.graph import Expression, op
 from opcert.specs.dtypes import DTYPES, Array
 
 
-def quantize(x: Array, scales: Array, zero_points: Array | None, dtype: str, axis: int) -> Node:
+def quantize(
+    x: Array, scales: Array, zero_points: Array | None, dtype: str, axis: int
+) -> Expression:
     if zero_points is not None:
         raise Unsupported("ONNX's zero point has the output's dtype, and is added after rounding")
     scales = scales.reshape(() if scales.size == 1 else -1)

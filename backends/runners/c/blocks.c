@@ -28,7 +28,7 @@ static void *allocated(uint64_t count, size_t size) {
     return fresh + 1;
 }
 
-/* `mark` is what `newest_block` once was. */
+/* Free all that was allocated since `newest_block` was `mark`. */
 static void free_since(const void *mark) {
     while (newest_block != mark) {
         block *older = newest_block->older;

@@ -37,7 +37,7 @@ typedef struct buffer {
     size_t size;
     region region;
     uint8_t *data, canary;
-    size_t canaries[2];       /* on each side */
+    size_t canaries[2];       /* how many lie on each side */
     size_t read[2], wrote[2]; /* how many bytes outside the data a kernel went, on each side */
 } buffer;
 
@@ -47,6 +47,7 @@ static size_t dense_size(const opcert_tensor *tensor) {
     return (size_t)opcert_elements(tensor) * (size_t)tensor->item_size;
 }
 
+/* The region for a call's tensor of this number, with at least this size. */
 static region region_for(size_t number, size_t size) {
     static region *kept;
     static size_t count;
@@ -54,113 +55,124 @@ static region region_for(size_t number, size_t size) {
         if (!(kept = realloc(kept, (number + 1) * sizeof *kept))) give_up("out of memory");
         while (count <= number) kept[count++].size = 0;
     }
-    region *own = &kept[number];
-    if (size > own->size) {
-        if (own->size) munmap(own->memory - GUARD, own->size + 2 * GUARD);
-        own->size = rounded_up(size + size / 4, 1 << 16); /* a multiple of any page size */
+    region *slot = &kept[number];
+    if (size > slot->size) {
+        if (slot->size) munmap(slot->memory - GUARD, slot->size + 2 * GUARD);
+        slot->size = rounded_up(size + size / 4, 1 << 16); /* a multiple of any page size */
         uint8_t *all =
-            mmap(NULL, own->size + 2 * GUARD, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (all == MAP_FAILED || mprotect(all + GUARD, own->size, PROT_READ | PROT_WRITE))
+            mmap(NULL, slot->size + 2 * GUARD, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (all == MAP_FAILED || mprotect(all + GUARD, slot->size, PROT_READ | PROT_WRITE))
             give_up("out of memory; the library should declare max_elements");
-        own->memory = all + GUARD;
+        slot->memory = all + GUARD;
     }
-    return *own;
+    return *slot;
 }
 
-/* Copy elements from row-major order into a tensor's layout, or the other way. Gives dense's end.
- */
+enum direction { INTO_LAYOUT, INTO_DENSE };
+
+/* Copy the elements along `axis` and the later axes, between a tensor's layout and row-major order.
+ * Gives the end of what was copied in `dense`. */
 static uint8_t *copy_view(const opcert_tensor *tensor, int32_t axis, uint8_t *laid_out,
-                          uint8_t *dense, int gathers) {
+                          uint8_t *dense, enum direction direction) {
+    /* The axes from `dense_from` on are contiguous in both, and take `size` bytes. */
     size_t size = (size_t)tensor->item_size;
     int32_t dense_from = tensor->rank;
     while (dense_from > axis &&
            tensor->strides[dense_from - 1] * tensor->item_size == (int64_t)size)
         size *= (size_t)tensor->shape[--dense_from];
     if (dense_from == axis) {
-        memcpy(gathers ? dense : laid_out, gathers ? laid_out : dense, size);
+        if (direction == INTO_DENSE) memcpy(dense, laid_out, size);
+        else memcpy(laid_out, dense, size);
         return dense + size;
     }
     for (int64_t i = 0; i < tensor->shape[axis]; i++) {
         uint8_t *part = laid_out + i * tensor->strides[axis] * tensor->item_size;
-        dense = copy_view(tensor, axis + 1, part, dense, gathers);
+        dense = copy_view(tensor, axis + 1, part, dense, direction);
     }
     return dense;
 }
 
 /* `values` is NULL for an output. A view's offset is dropped, to keep the alignment and the fit. */
 static buffer buffer_for(size_t number, opcert_tensor *tensor, int64_t place, const item *values) {
-    buffer own = {.tensor = tensor, .size = dense_size(tensor)};
-    snprintf(own.label, sizeof own.label, "%s %ld (%s)", values ? "input" : "output", (long)place,
+    buffer buf = {.tensor = tensor, .size = dense_size(tensor)};
+    snprintf(buf.label, sizeof buf.label, "%s %ld (%s)", values ? "input" : "output", (long)place,
              tensor->name);
     if (values) {
         const item *data = member(values, "data");
-        if (data->kind != BYTES || data->count != own.size) give_up("an input has the wrong size");
-        own.image = (const uint8_t *)data->bytes;
+        if (data->kind != BYTES || data->count != buf.size) give_up("an input has the wrong size");
+        buf.image = (const uint8_t *)data->bytes;
     }
-    if (values && own.size && member(values, "strides") != &nothing) {
+    if (values && buf.size && member(values, "strides") != &nothing) {
         int64_t span = 1;
         for (int32_t axis = 0; axis < tensor->rank; axis++)
             span += (tensor->shape[axis] - 1) * tensor->strides[axis];
         uint8_t *image = allocated((uint64_t)span, (size_t)tensor->item_size);
-        own.size = (size_t)span * (size_t)tensor->item_size;
-        copy_view(tensor, 0, memset(image, GAP, own.size), (uint8_t *)own.image, 0);
-        own.image = image;
+        buf.size = (size_t)span * (size_t)tensor->item_size;
+        copy_view(tensor, 0, memset(image, GAP, buf.size), (uint8_t *)buf.image, INTO_LAYOUT);
+        buf.image = image;
     }
     size_t padding = (size_t)(declared.over_read + declared.alignment + tensor->item_size);
-    own.region = region_for(number, own.size + padding + MARGIN);
-    return own;
+    buf.region = region_for(number, buf.size + padding + MARGIN);
+    return buf;
 }
 
-/* Fill it again, against one guard. */
-static void place(buffer *own, enum side side, const fill *with) {
-    size_t over_read = (size_t)declared.over_read, width = (size_t)own->tensor->item_size;
-    size_t grain = (size_t)declared.alignment > width ? (size_t)declared.alignment : width;
-    size_t room = rounded_up(own->size + over_read, grain);
-    own->data = own->region.memory + (side == END ? own->region.size - room : 0);
-    own->canaries[START] = side == END ? MARGIN : 0;
-    own->canaries[END] = side == END ? room - own->size : over_read + MARGIN;
-    own->canary = own->image ? with->input_canary : with->output_canary;
-    memset(own->data - own->canaries[START], own->canary, own->canaries[START]);
-    memset(own->data + own->size, own->canary, own->canaries[END]);
-    if (own->image) memcpy(own->data, own->image, own->size);
-    else memset(own->data, with->poison, own->size);
-    own->tensor->data = own->data;
-    if (own->overlay) own->overlay->data = own->data;
+/* Fill a buffer anew, against one guard. */
+static void place(buffer *buf, enum side side, const fill *with) {
+    size_t over_read = (size_t)declared.over_read, width = (size_t)buf->tensor->item_size;
+    size_t step = (size_t)declared.alignment > width ? (size_t)declared.alignment : width;
+    size_t room = rounded_up(buf->size + over_read, step);
+    if (side == END) {
+        buf->data = buf->region.memory + buf->region.size - room;
+        buf->canaries[START] = MARGIN;
+        buf->canaries[END] = room - buf->size;
+    } else {
+        buf->data = buf->region.memory;
+        buf->canaries[START] = 0;
+        buf->canaries[END] = over_read + MARGIN;
+    }
+    buf->canary = buf->image ? with->input_canary : with->output_canary;
+    memset(buf->data - buf->canaries[START], buf->canary, buf->canaries[START]);
+    memset(buf->data + buf->size, buf->canary, buf->canaries[END]);
+    if (buf->image) memcpy(buf->data, buf->image, buf->size);
+    else memset(buf->data, with->poison, buf->size);
+    buf->tensor->data = buf->data;
+    if (buf->overlay) buf->overlay->data = buf->data;
 }
 
 /* Note that a byte outside the data was touched. `reaches` is its `read` or its `wrote`. */
-static void note_reach(const buffer *own, size_t *reaches, const uint8_t *byte) {
-    enum side side = byte < own->data ? START : END;
+static void note_reach(const buffer *buf, size_t *reaches, const uint8_t *byte) {
+    enum side side = byte < buf->data ? START : END;
     size_t reach =
-        side == START ? (size_t)(own->data - byte) : (size_t)(byte - own->data) - own->size + 1;
+        side == START ? (size_t)(buf->data - byte) : (size_t)(byte - buf->data) - buf->size + 1;
     if (reach > reaches[side]) reaches[side] = reach;
 }
 
-static void note_changed_canaries(buffer *own, const uint8_t *first, size_t count) {
-    if (count && *first == own->canary && !memcmp(first, first + 1, count - 1)) return;
+static void note_changed_canaries(buffer *buf, const uint8_t *first, size_t count) {
+    /* The quick way out: the first byte is a canary, and each byte is the same as the next. */
+    if (count && *first == buf->canary && !memcmp(first, first + 1, count - 1)) return;
     for (size_t i = 0; i < count; i++)
-        if (first[i] != own->canary) note_reach(own, own->wrote, first + i);
+        if (first[i] != buf->canary) note_reach(buf, buf->wrote, first + i);
 }
 
 /* An output's elements, in row-major order. */
-static const uint8_t *contents_of(const buffer *own) {
-    if (!own->overlay) return own->data;
-    uint8_t *dense = allocated(dense_size(own->tensor), 1);
-    copy_view(own->tensor, 0, own->data, dense, 1);
+static const uint8_t *contents_of(const buffer *buf) {
+    if (!buf->overlay) return buf->data;
+    uint8_t *dense = allocated(dense_size(buf->tensor), 1);
+    copy_view(buf->tensor, 0, buf->data, dense, INTO_DENSE);
     return dense;
 }
 
 /* The first element of an input's buffer that differs from what was put there, or -1. If an output
  * lies over the input, only the gaps between its elements count. */
-static int64_t first_change(const buffer *own) {
-    const uint8_t *right = own->image;
-    if (own->overlay) {
-        uint8_t *written = memcpy(allocated(own->size, 1), right, own->size);
-        copy_view(own->tensor, 0, written, (uint8_t *)contents_of(own), 0);
+static int64_t first_change(const buffer *buf) {
+    const uint8_t *right = buf->image;
+    if (buf->overlay) {
+        uint8_t *written = memcpy(allocated(buf->size, 1), right, buf->size);
+        copy_view(buf->tensor, 0, written, (uint8_t *)contents_of(buf), INTO_LAYOUT);
         right = written;
     }
-    if (!right || !memcmp(own->data, right, own->size)) return -1;
+    if (!right || !memcmp(buf->data, right, buf->size)) return -1;
     int64_t byte = 0;
-    while (own->data[byte] == right[byte]) byte++;
-    return byte / own->tensor->item_size;
+    while (buf->data[byte] == right[byte]) byte++;
+    return byte / buf->tensor->item_size;
 }

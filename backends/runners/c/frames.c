@@ -10,6 +10,7 @@
 static int requests_fd, replies_fd;
 static uint32_t crc_tables[8][256];
 
+/* Table k has the CRC of each byte that is followed by k zero bytes, with zlib's polynomial. */
 static void make_crc_tables(void) {
     for (uint32_t byte = 0; byte < 256; byte++) {
         uint32_t crc = byte;
@@ -34,7 +35,7 @@ static uint32_t crc_of(const uint8_t *bytes, size_t size) {
     return ~crc;
 }
 
-/* Gives how much was done. Once the link has gone, there is no one to tell. */
+/* The bytes that a read or a write has moved. If the link has gone, this exits in silence. */
 static size_t transferred(ssize_t result) {
     if (result == 0 || (result < 0 && errno != EINTR)) _exit(0);
     return result < 0 ? 0 : (size_t)result;
@@ -86,13 +87,13 @@ static double seconds_now(void) {
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static void read_all(void *bytes, size_t size, int tells) {
-    double last_told = seconds_now();
+static void read_all(void *bytes, size_t size, int sends_notices) {
+    double last_notice = seconds_now();
     for (size_t done = 0; done < size;) {
         done += transferred(read(requests_fd, (char *)bytes + done, size - done));
-        if (tells && seconds_now() - last_told > READING_SECONDS) {
+        if (sends_notices && seconds_now() - last_notice > READING_SECONDS) {
             send_null("reading");
-            last_told = seconds_now();
+            last_notice = seconds_now();
         }
     }
 }

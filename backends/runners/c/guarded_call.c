@@ -5,13 +5,16 @@
 /* After a run this long, the time limit is started afresh: it is for one run, not for all. */
 #define SLOW_SECONDS 0.005
 
+enum function { RUN, PREPARE };
+
 typedef struct guarded_call {
     opcert_call call;
     buffer **outputs; /* of those that are present */
     size_t output_count;
     /* The distinct sets of outputs. A kernel may take another path at another address. */
-    const uint8_t **results[4], **latest;
+    const uint8_t **results[4]; /* two sides, and at most two poisons on each */
     size_t result_count;
+    const uint8_t **latest; /* the set that the latest run gave */
     char changed[200];
     /* A byte for each element of one output, and the set of outputs that shows those elements. */
     const uint8_t *unwritten, **shown;
@@ -37,7 +40,8 @@ static void make_buffers(guarded_call *g, const item *described) {
         opcert_tensor *y = (opcert_tensor *)&call->outputs[k];
         const item *over = member(&member(described, "outputs")->items[k], "over");
         if (over != &nothing) {
-            buffer *under = g->outputs[g->output_count++] = inputs[over->integer];
+            buffer *under = inputs[over->integer];
+            g->outputs[g->output_count++] = under;
             under->overlay = y;
             y->strides = under->tensor->strides;
         } else if (y->dtype != OPCERT_ABSENT) {
@@ -55,14 +59,16 @@ static void send_compiling(int is_compiling) {
     send_message();
 }
 
+/* Note why the call gives no outputs. Gives 0, for its caller to return. */
 static int ended(guarded_call *g, const char *kind, const char *why) {
     g->kind = kind;
     g->why = why;
     return 0;
 }
 
-/* Gives 0 if that ends the call. */
-static int run_once(guarded_call *g, int prepares, enum side side, const fill *with) {
+/* Fill the buffers and call the library once. Gives 0 if that ends the call. */
+static int run_once(guarded_call *g, enum function function, enum side side, const fill *with) {
+    const int prepares = function == PREPARE;
     for (size_t i = 0; i < trap.buffer_count; i++) place(&trap.buffers[i], side, with);
     memset(g->message, 0, sizeof g->message);
     if (prepares) send_compiling(1);
@@ -86,8 +92,9 @@ static int run_once(guarded_call *g, int prepares, enum side side, const fill *w
 
 static size_t size_of(const guarded_call *g, size_t k) { return dense_size(g->outputs[k]->tensor); }
 
+/* Point `latest` at the present outputs, and copy them into `results` unless they are there. */
 static void keep_outputs(guarded_call *g) {
-    const uint8_t **now = g->latest = allocated(g->output_count, sizeof *now);
+    const uint8_t **now = allocated(g->output_count, sizeof *now);
     for (size_t k = 0; k < g->output_count; k++) now[k] = contents_of(g->outputs[k]);
     for (size_t known = 0; known < g->result_count; known++) {
         size_t k = 0;
@@ -100,13 +107,14 @@ static void keep_outputs(guarded_call *g) {
     for (size_t k = 0; k < g->output_count; k++)
         now[k] = memcpy(allocated(size_of(g, k), 1), now[k], size_of(g, k));
     g->results[g->result_count++] = now;
+    g->latest = now;
 }
 
 /* The first element from `start` on that is all poison, or the number of elements. */
-static size_t next_poisoned(const buffer *own, const uint8_t *values, size_t start,
+static size_t next_poisoned(const buffer *buf, const uint8_t *values, size_t start,
                             uint8_t poison) {
-    size_t width = (size_t)own->tensor->item_size, count = (size_t)opcert_elements(own->tensor);
-    if (own->overlay) return count; /* it starts with the input's values */
+    size_t width = (size_t)buf->tensor->item_size, count = (size_t)opcert_elements(buf->tensor);
+    if (buf->overlay) return count; /* it starts with the input's values */
     for (; start < count; start++) {
         size_t byte = 0;
         while (byte < width && values[start * width + byte] == poison) byte++;
@@ -127,11 +135,11 @@ static int holds_poison(const guarded_call *g, const fill *with) {
  */
 static void mark_unwritten(guarded_call *g, size_t k, const uint8_t *before, const fill *first,
                            const fill *second) {
-    const buffer *own = g->outputs[k];
-    size_t count = (size_t)opcert_elements(own->tensor), again = 0;
+    const buffer *buf = g->outputs[k];
+    size_t count = (size_t)opcert_elements(buf->tensor), again = 0;
     uint8_t *marks = memset(allocated(count, 1), 0, count);
-    for (size_t i = 0; (i = next_poisoned(own, before, i, first->poison)) < count; i++) {
-        if (again <= i) again = next_poisoned(own, g->latest[k], i, second->poison);
+    for (size_t i = 0; (i = next_poisoned(buf, before, i, first->poison)) < count; i++) {
+        if (again <= i) again = next_poisoned(buf, g->latest[k], i, second->poison);
         if (again != i) continue;
         marks[i] = 1;
         g->unwritten = marks;
@@ -142,11 +150,11 @@ static void mark_unwritten(guarded_call *g, size_t k, const uint8_t *before, con
 
 /* An element that holds the poison may just be right, so the other poison is then tried too. */
 static int run_against(guarded_call *g, enum side side, const fill *first, const fill *second) {
-    if (!run_once(g, 0, side, first)) return 0;
+    if (!run_once(g, RUN, side, first)) return 0;
     keep_outputs(g);
     if (!holds_poison(g, first)) return 1;
     const uint8_t **before = g->latest;
-    if (!run_once(g, 0, side, second)) return 0;
+    if (!run_once(g, RUN, side, second)) return 0;
     keep_outputs(g);
     for (size_t k = 0; k < g->output_count && !g->unwritten; k++)
         mark_unwritten(g, k, before[k], first, second);
@@ -188,16 +196,20 @@ static void put_returned(const guarded_call *g) {
     }
 }
 
-/* Gives 0 if the rest of the batch is not to be run. */
+static void run_against_both_guards(guarded_call *g) {
+    if (library.prepare && !run_once(g, PREPARE, END, &fills[0])) return;
+    if (!run_against(g, END, &fills[0], &fills[1])) return;
+    run_against(g, START, &fills[1], &fills[0]);
+}
+
+/* Run a call and send its outcome. Gives 0 if the rest of the batch is not to be run. */
 static int run_call(const item *entry, const item *described) {
     guarded_call g = {.kind = NULL};
     if (!call_struct(&g.call, entry, described)) {
         ended(&g, "declined", "opcert.h lacks one of its dtypes");
     } else {
         make_buffers(&g, described);
-        if ((!library.prepare || run_once(&g, 1, END, &fills[0])) &&
-            run_against(&g, END, &fills[0], &fills[1]))
-            run_against(&g, START, &fills[1], &fills[0]);
+        run_against_both_guards(&g);
     }
     begin("outcome");
     if (g.kind) {

@@ -7,7 +7,7 @@
 
 typedef int32_t kernel_function(const opcert_call *, char *);
 
-/* Those that it leaves out are NULL. */
+/* The library's functions. Those that it leaves out are NULL. */
 static struct {
     int32_t (*abi_version)(void);
     const char *(*name)(void), *(*allowances)(void);
@@ -18,16 +18,23 @@ static struct {
     kernel_function *prepare, *run;
 } library;
 
-static opcert_declarations declared = {1, 0, 0, OPCERT_NO_LIMIT, OPCERT_NO_LIMIT, OPCERT_NO_LIMIT,
-                                       0, 1};
+static opcert_declarations declared = {
+    .alignment = 1,
+    .max_rank = OPCERT_NO_LIMIT,
+    .max_elements = OPCERT_NO_LIMIT,
+    .shape_pool = OPCERT_NO_LIMIT,
+    .degenerate_shapes = 1,
+};
 
 /* Without opcert_name, libkernels.so is "kernels". */
 static const char *name_of(char *path) {
-    const char *own = library.name ? library.name() : NULL;
-    char *file = strrchr(path, '/') + 1, *stem = strncmp(file, "lib", 3) ? file : file + 3;
+    const char *name = library.name ? library.name() : NULL;
+    if (name && *name) return name;
+    char *stem = strrchr(path, '/') + 1;
+    if (strncmp(stem, "lib", 3) == 0) stem += 3;
     char *suffix = strstr(stem, ".so");
     if (suffix && suffix > stem) *suffix = 0;
-    return own && *own ? own : stem;
+    return stem;
 }
 
 static void load_library(const char *given) {
@@ -40,10 +47,19 @@ static void load_library(const char *given) {
         send_text("error", dlerror());
         return;
     }
+/* ISO C has no cast from dlsym's result to a function pointer, so its bytes are copied. */
 #define FIND(name) \
     (address = dlsym(handle, "opcert_" #name), memcpy(&library.name, &address, sizeof address))
-    FIND(abi_version), FIND(name), FIND(allowances), FIND(open), FIND(close), FIND(declare);
-    FIND(describe), FIND(supports), FIND(prepare), FIND(run);
+    FIND(abi_version);
+    FIND(name);
+    FIND(allowances);
+    FIND(open);
+    FIND(close);
+    FIND(declare);
+    FIND(describe);
+    FIND(supports);
+    FIND(prepare);
+    FIND(run);
     if (!library.abi_version || !library.run)
         send_text("error", "it must export opcert_abi_version and opcert_run, from opcert.h");
     else if (library.abi_version() != OPCERT_ABI_VERSION)
@@ -91,7 +107,7 @@ static void put_description(const struct utsname *system) {
     size_t count = 0;
     while (pairs && pairs[count].key) count++;
     put_text("description");
-    put_head(MAP, count + 4);
+    put_head(MAP, count + 4); /* with system, interface, alignment and over_read */
     snprintf(text, sizeof text, "%s-%s-%s", system->sysname, system->release, system->machine);
     put_pair("system", text);
     for (size_t i = 0; i < count; i++) put_pair(pairs[i].key, pairs[i].value ? pairs[i].value : "");
@@ -114,7 +130,7 @@ static void put_declarations(void) {
     struct utsname system;
     uint64_t flushed = 0;
     uname(&system);
-    put_head(MAP, 11);
+    put_head(MAP, 11); /* the keys that follow */
     put_host(system.machine);
     put_limit("alignment", declared.alignment);
     put_limit("over_read", declared.over_read);

@@ -16,7 +16,7 @@ static const struct {
 #define DTYPE_COUNT ((int32_t)(sizeof dtypes / sizeof *dtypes))
 
 static opcert_attr attr_struct(const char *name, const item *value) {
-    opcert_attr attr = {name, OPCERT_ATTR_NONE, 0, 0, NULL, NULL, (int64_t)value->count};
+    opcert_attr attr = {.name = name, .type = OPCERT_ATTR_NONE, .count = (int64_t)value->count};
     if (value->kind == POSITIVE || value->kind == NEGATIVE || value->kind == BOOLEAN) {
         attr.type = value->kind == BOOLEAN ? OPCERT_ATTR_BOOL : OPCERT_ATTR_INT;
         attr.integer = value->integer;
@@ -36,9 +36,11 @@ static opcert_attr attr_struct(const char *name, const item *value) {
     return attr;
 }
 
-/* With no shape yet. `typed` has its dtype, unless it is absent. Gives 0 for an unknown dtype. */
+/* Fill in all of a tensor but its shape. `typed` is the map that has its dtype, unless the tensor
+ * is absent. Gives 0 for an unknown dtype. */
 static int tensor_struct(opcert_tensor *tensor, const item *specs, size_t slot, const item *typed) {
-    const opcert_tensor absent = {NULL, NULL, NULL, "", "", OPCERT_ABSENT, 0, -1, (int32_t)slot};
+    const opcert_tensor absent = {
+        .name = "", .format = "", .dtype = OPCERT_ABSENT, .rank = -1, .slot = (int32_t)slot};
     const item *dtype = member(typed, "dtype");
     *tensor = absent;
     for (int32_t code = 1; code < DTYPE_COUNT; code++) {
@@ -60,6 +62,7 @@ static void give_shape(opcert_tensor *tensor, const item *described) {
         strides[axis] = elements;
         elements *= shape[axis];
     }
+    /* A view has strides of its own, unless it is empty. */
     for (size_t axis = 0; elements && axis < steps->count; axis++)
         strides[axis] = steps->items[axis].integer;
     tensor->shape = shape;
@@ -73,16 +76,16 @@ static opcert_tensor *tensor_structs(const item *entry, const item *call, const 
     const item *specs = member(entry, side), *listed = call ? member(call, side) : specs;
     opcert_tensor *tensors = allocated(listed->count, sizeof *tensors);
     for (size_t i = 0; i < listed->count; i++) {
-        const item *one = &listed->items[i];
-        size_t slot = call ? (size_t)member(one, "slot")->integer : i;
-        if (!tensor_struct(&tensors[i], specs, slot, one)) return NULL;
-        if (call && tensors[i].dtype != OPCERT_ABSENT) give_shape(&tensors[i], one);
+        const item *described = &listed->items[i];
+        size_t slot = call ? (size_t)member(described, "slot")->integer : i;
+        if (!tensor_struct(&tensors[i], specs, slot, described)) return NULL;
+        if (call && tensors[i].dtype != OPCERT_ABSENT) give_shape(&tensors[i], described);
     }
     *count = (int64_t)listed->count;
     return tensors;
 }
 
-static int without_attrs(opcert_call *out, const item *entry, const item *call) {
+static int fill_all_but_attrs(opcert_call *out, const item *entry, const item *call) {
     out->op = member(entry, "op")->bytes;
     out->entry = member(entry, "bin_filename")->bytes;
     out->chip = member(entry, "chip")->bytes;
@@ -91,7 +94,7 @@ static int without_attrs(opcert_call *out, const item *entry, const item *call) 
     return out->inputs && out->outputs;
 }
 
-/* For opcert_supports. Both of these give 0 if opcert.h lacks a dtype. */
+/* For opcert_supports. Gives 0 if opcert.h lacks a dtype. */
 static int entry_struct(opcert_call *out, const item *entry) {
     const item *specs = member(entry, "attrs");
     opcert_attr *attrs = allocated(specs->count, sizeof *attrs);
@@ -100,9 +103,10 @@ static int entry_struct(opcert_call *out, const item *entry) {
         if (member(spec, "selects")->integer)
             *attrs++ = attr_struct(member(spec, "name")->bytes, member(spec, "value"));
     out->attr_count = attrs - out->attrs;
-    return without_attrs(out, entry, NULL);
+    return fill_all_but_attrs(out, entry, NULL);
 }
 
+/* For opcert_prepare and opcert_run. Gives 0 if opcert.h lacks a dtype. */
 static int call_struct(opcert_call *out, const item *entry, const item *call) {
     const item *given = member(call, "attrs");
     opcert_attr *attrs = allocated(given->count, sizeof *attrs);
@@ -110,5 +114,5 @@ static int call_struct(opcert_call *out, const item *entry, const item *call) {
         attrs[i] = attr_struct(given->items[2 * i].bytes, &given->items[2 * i + 1]);
     out->attrs = attrs;
     out->attr_count = (int64_t)given->count;
-    return without_attrs(out, entry, call);
+    return fill_all_but_attrs(out, entry, call);
 }

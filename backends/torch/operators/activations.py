@@ -9,30 +9,27 @@ from torch import Tensor
 from torch.nn import functional
 
 from opcert.backends.mapping import Mapped
+from opcert.backends.torch.composing import widened
 
 aten = torch.ops.aten
 
-_FORMS = ("none", "tanh")
+#: FastGelu is x·sigmoid(1.702·x).
+_FAST_GELU_SCALE = 1.702
 #: The alpha and beta of PyTorch's hardsigmoid, as float32 attributes.
 _HARD = (float(np.float32(1 / 6)), 0.5)
-
-
-def _wide(x: Tensor) -> Tensor:
-    """For a formula that PyTorch has no operator for. It is composed in float32 or better."""
-    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def hard_sigmoid(x: Tensor, alpha: float, beta: float) -> Tensor:
     if (alpha, beta) == _HARD and x.is_floating_point():
         return functional.hardsigmoid(x)
-    return (_wide(x) * alpha + beta).clamp(0, 1).to(x.dtype)
+    return (widened(x) * alpha + beta).clamp(0, 1).to(x.dtype)
 
 
 def hard_sigmoid_grad(dy: Tensor, x: Tensor, alpha: float, beta: float) -> Any:
     if (alpha, beta) == _HARD:
         return aten.hardsigmoid_backward(dy, x)
-    line = _wide(x) * alpha + beta
-    return torch.where((line > 0) & (line < 1), _wide(dy) * alpha, 0).to(dy.dtype)
+    line = widened(x) * alpha + beta
+    return torch.where((line > 0) & (line < 1), widened(dy) * alpha, 0).to(dy.dtype)
 
 
 def hard_swish_grad(dy: Tensor, x: Tensor) -> Tensor:
@@ -50,20 +47,20 @@ def elu_grad_v2(
 def swish(x: Tensor, scale: float) -> Tensor:
     if scale == 1:
         return functional.silu(x)
-    return (_wide(x) * torch.sigmoid(_wide(x) * scale)).to(x.dtype)
+    return (widened(x) * torch.sigmoid(widened(x) * scale)).to(x.dtype)
 
 
 def swish_grad(dy: Tensor, x: Tensor, scale: float) -> Any:
     if scale == 1:
         return aten.silu_backward(dy, x)
-    return aten.silu_backward(_wide(dy), _wide(x) * scale).to(dy.dtype)
+    return aten.silu_backward(widened(dy), widened(x) * scale).to(dy.dtype)
 
 
 def mish_grad(dy: Tensor, x: Tensor, tanhx: Tensor | None) -> Any:
     if tanhx is None:
         return aten.mish_backward(dy, x)
-    gate = _wide(tanhx)
-    return (_wide(dy) * (gate + functional.silu(_wide(x)) * (1 - gate * gate))).to(dy.dtype)
+    gate = widened(tanhx)
+    return (widened(dy) * (gate + functional.silu(widened(x)) * (1 - gate * gate))).to(dy.dtype)
 
 
 def gelu_grad(dy: Tensor, x: Tensor, approximate: str) -> Any:
@@ -73,8 +70,9 @@ def gelu_grad(dy: Tensor, x: Tensor, approximate: str) -> Any:
 
 
 def _halves(x: Tensor, dim: int, swapped: bool = False) -> tuple[Tensor, ...]:
-    """For SwiGlu and GeGlu, which PyTorch has no fused operator for."""
-    return _wide(x).tensor_split(2, dim)[:: -1 if swapped else 1]
+    """The halves of x along an axis. PyTorch has no fused SwiGlu or GeGlu."""
+    first, second = widened(x).tensor_split(2, dim)
+    return (second, first) if swapped else (first, second)
 
 
 def swi_glu(x: Tensor, dim: int) -> Tensor:
@@ -98,8 +96,9 @@ def ge_glu_grad(
     dy: Tensor, x: Tensor, activated: Tensor, dim: int, approximate: int, activate_left: bool
 ) -> Tensor:
     a, b = _halves(x, dim, activate_left)
-    parts = [_wide(dy) * activated, gelu_grad(dy * a, b, _FORMS[approximate])]
-    return torch.cat(parts[:: -1 if activate_left else 1], dim).to(x.dtype)
+    da = widened(dy) * activated
+    db = gelu_grad(dy * a, b, "tanh" if approximate else "none")
+    return torch.cat([db, da] if activate_left else [da, db], dim).to(x.dtype)
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -130,8 +129,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "GeluV2": functional.gelu,
     "GeluGrad": lambda dy, x, y: gelu_grad(dy, x, "tanh"),
     "GeluGradV2": gelu_grad,
-    "FastGelu": lambda x: swish(x, 1.702),
-    "FastGeluGrad": lambda dy, x: swish_grad(dy, x, 1.702),
+    "FastGelu": lambda x: swish(x, _FAST_GELU_SCALE),
+    "FastGeluGrad": lambda dy, x: swish_grad(dy, x, _FAST_GELU_SCALE),
     "GLU": functional.glu,
     "GLUGrad": aten.glu_backward,
     "SwiGlu": swi_glu,

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from opcert.backends.base import Unsupported
 from opcert.backends.mapping import Mapped
+from opcert.backends.torch.composing import widened
 
 
 def attention(
@@ -21,7 +22,8 @@ def attention(
         raise Unsupported("PyTorch's scaled_dot_product_attention has no soft cap")
     if is_causal and mask is not None:  # PyTorch takes one or the other
         seen = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool, device=q.device).tril()
-        mask = torch.where(seen, mask, False if mask.dtype == torch.bool else -torch.inf)
+        hidden = False if mask.dtype == torch.bool else -torch.inf
+        mask = torch.where(seen, mask, hidden)
     return functional.scaled_dot_product_attention(
         q,
         k,
@@ -45,13 +47,20 @@ def rotary_embedding(
     # PyTorch has no fused kernel, so the rotation is composed in float32.
     if position_ids is not None:
         cos, sin = cos[position_ids], sin[position_ids]
-    wide = torch.promote_types(x.dtype, torch.float32)
-    heads = (x.reshape(*x.shape[:2], num_heads, -1) if x.dim() == 3 else x).to(wide)
-    cos, sin = (table.unsqueeze(2 if x.dim() == 3 else 1).to(wide) for table in (cos, sin))
+    if x.dim() == 3:  # batch, sequence, hidden
+        heads = widened(x.reshape(*x.shape[:2], num_heads, -1))
+        head_axis = 2
+    else:  # batch, heads, sequence, head size
+        heads = widened(x)
+        head_axis = 1
+    cos = cos.unsqueeze(head_axis).to(heads.dtype)
+    sin = sin.unsqueeze(head_axis).to(heads.dtype)
     end = rotary_embedding_dim or heads.shape[-1]
-    axis, split = (-1, (-1, 2)) if interleaved else (-2, (2, -1))
-    a, b = torch.unflatten(heads[..., :end], -1, split).unbind(axis)
-    turned = torch.stack([a * cos - b * sin, b * cos + a * sin], axis).flatten(-2)
+    # The two parts of a pair are neighbours, or else lie in the two halves.
+    pair_axis = -1 if interleaved else -2
+    pairs = torch.unflatten(heads[..., :end], -1, (-1, 2) if interleaved else (2, -1))
+    a, b = pairs.unbind(pair_axis)
+    turned = torch.stack([a * cos - b * sin, b * cos + a * sin], pair_axis).flatten(-2)
     return torch.cat([turned, heads[..., end:]], -1).reshape(x.shape).to(x.dtype)
 
 

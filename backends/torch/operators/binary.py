@@ -19,7 +19,7 @@ def promoting(function: Any) -> Mapped:
     def ranked(x1: Tensor, x2: Tensor) -> Any:
         if x1.dtype == x2.dtype or (x1.dim() == 0) == (x2.dim() == 0):
             return function(x1, x2)
-        return function(*(x if x.dim() else x.unsqueeze(0) for x in (x1, x2)))
+        return function(torch.atleast_1d(x1), torch.atleast_1d(x2))  # type: ignore[no-untyped-call]
 
     return Mapped(ranked)
 
@@ -74,6 +74,8 @@ def addr(x1: Tensor, x2: Tensor, x3: Tensor, beta: Any, alpha: Any) -> Tensor:
 
 
 def scaled(function: Any) -> Mapped:
+    """For Addcmul and Addcdiv, whose last input PyTorch takes as a number."""
+
     def with_value(term: Tensor, x1: Tensor, x2: Tensor, value: Any) -> Any:
         return function(term, x1, x2, value=only(value))
 

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
+from torch.nn import functional
 
 from opcert.backends.mapping import Mapped
 from opcert.backends.windows import geometry
 from opcert.specs.entry import Entry
 
 
-def alike(out_dtype: torch.dtype, *tensors: Tensor | None) -> list[Any]:
+def in_one_dtype(out_dtype: torch.dtype, *tensors: Tensor | None) -> list[Any]:
     """PyTorch's operators take one dtype. A mixture is composed in float32, as CANN defines it."""
     mixed = any(x is not None and x.dtype != out_dtype for x in tensors)
     return [x.float() if mixed and x is not None else x for x in tensors]
@@ -32,7 +32,8 @@ def product(a: Tensor, b: Tensor, c: Tensor | None, alpha: float = 1, beta: floa
         return torch.addmm(c, a, b, alpha=alpha, beta=beta)
     shape = (*batch, a.shape[-2], b.shape[-1])
     a, b = (x.expand(*batch, -1, -1).flatten(0, -3) for x in (a, b))
-    c = c.expand(shape).flatten(0, -3) if len(batch) > 1 and c.dim() > 2 else c
+    if len(batch) > 1 and c.dim() > 2:
+        c = c.expand(shape).flatten(0, -3)
     return torch.baddbmm(c, a, b, alpha=alpha, beta=beta).reshape(shape)
 
 
@@ -47,7 +48,7 @@ def mat_mul(
     **ignored: Any,
 ) -> Tensor:
     a, b = transposed(x1, transpose_x1), transposed(x2, transpose_x2)
-    return product(*alike(out_dtype, a, b, bias)).to(out_dtype)
+    return product(*in_one_dtype(out_dtype, a, b, bias)).to(out_dtype)
 
 
 def batch_mat_mul(
@@ -60,7 +61,7 @@ def gemm(
     a: Tensor, b: Tensor, c: Tensor | None, alpha: float, beta: float, out_dtype: Any, **attrs: Any
 ) -> Tensor:
     a, b = transposed(a, attrs["transpose_a"]), transposed(b, attrs["transpose_b"])
-    a, b, c = alike(out_dtype, a, b, c)
+    a, b, c = in_one_dtype(out_dtype, a, b, c)
     return product(a, b, c, alpha, beta).to(out_dtype)
 
 
@@ -77,10 +78,11 @@ def transpose_batch_mat_mul(
     x1: Tensor, x2: Tensor, bias: Tensor | None, scale: Tensor | None, out_dtype: Any, **attrs: Any
 ) -> Tensor:
     x1, x2 = x1.permute(attrs["perm_x1"]), x2.permute(attrs["perm_x2"])
-    y = product(*alike(out_dtype, x1, x2, bias)).permute(attrs["perm_y"])
+    y = product(*in_one_dtype(out_dtype, x1, x2, bias)).permute(attrs["perm_y"])
     if scale is not None:
         return to_int8(y.flatten(1).unsqueeze(1) * unpacked(scale))
-    if (parts := attrs["batch_split_factor"]) > 1:
+    parts = attrs["batch_split_factor"]
+    if parts > 1:
         y = y.reshape(len(y), parts, -1).transpose(0, 1)
     return y.to(out_dtype).contiguous()
 
@@ -99,13 +101,17 @@ def quant_batch_matmul(
     a, b = transposed(x1, attrs["transpose_x1"]), transposed(x2, attrs["transpose_x2"])
     y = torch.matmul(a.int(), b.int())
     if bias is not None and not bias.is_floating_point():
-        y, bias = y + bias, None
+        y = y + bias
+        bias = None
     if out_dtype == torch.int32:
         return y
     y = y.float() * (scale.float() if scale.is_floating_point() else unpacked(scale))
-    y = y if pertoken_scale is None else y * pertoken_scale[:, None]
-    for addend in (offset, bias):
-        y = y if addend is None else y + addend
+    if pertoken_scale is not None:
+        y = y * pertoken_scale[:, None]
+    if offset is not None:
+        y = y + offset
+    if bias is not None:
+        y = y + bias
     return to_int8(y) if out_dtype == torch.int8 else y.to(out_dtype)
 
 
@@ -122,17 +128,19 @@ def convolution(
     x, filter = x.permute(plan.x_order), filter.permute(plan.filter_order)
     padding = [min(pair) for pair in plan.pads]
     if any(before != after for before, after in plan.pads):  # PyTorch pads both ends alike
-        extra = [end - min(pair) for pair in plan.pads[::-1] for end in pair]
-        x = F.pad(x, extra)
-    function = F.conv2d if x.dim() == 4 else F.conv3d
+        extra = [amount - min(pair) for pair in reversed(plan.pads) for amount in pair]
+        x = functional.pad(x, extra)
+    function = functional.conv2d if x.dim() == 4 else functional.conv3d
     options = plan.strides, padding, plan.dilations, attrs["groups"]
     if x.is_floating_point():
-        x, filter, bias = alike(out_dtype, x, filter, bias)
+        x, filter, bias = in_one_dtype(out_dtype, x, filter, bias)
         y = function(x, filter, bias, *options)
     else:  # PyTorch has no sum of int8 in int32, but double holds the same integers
         y = function(x.double(), filter.double(), None, *options).float()
-        y = y * rest[0].reshape(-1, 1, 1, 1)
-        y = y if bias is None else y + bias.reshape(-1, 1, 1, 1)
+        scale = rest[0]  # of each output channel
+        y = y * scale.reshape(-1, 1, 1, 1)
+        if bias is not None:
+            y = y + bias.reshape(-1, 1, 1, 1)
     return y.to(out_dtype).permute(plan.y_order).contiguous()
 
 

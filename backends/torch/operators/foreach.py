@@ -13,59 +13,70 @@ from opcert.backends.torch.operators.binary import div_no_nan
 
 Tensors = list[Tensor]
 
+#: By CANN's numbers for the modes. Its mode 4 rounds ties away from zero, which PyTorch cannot.
+_ROUNDINGS = {1: "round", 2: "floor", 3: "ceil", 5: "trunc"}
+_OP_CODES = {0: "add", 1: "sub", 2: "mul", 3: "div"}
 
-def call(name: str, first: Any, *others: Any, **keywords: Any) -> Any:
+
+def foreach(name: str, first: Any, *others: Any, **keywords: Any) -> Any:
     """`torch._foreach_NAME`. A name that ends in _ works in place, on its first list."""
     results = getattr(torch, f"_foreach_{name}")(first, *others, **keywords)
     return first if name.endswith("_") else results
 
 
 def on_lists(name: str, scalars_at: int | None = None) -> Mapped:
+    """For inputs that are all lists. The one at `scalars_at` holds a number for each tensor."""
     on_host = () if scalars_at is None else (scalars_at,)
-    return Mapped(lambda *inputs: call(name, *inputs), on_host, lists=True)
+    return Mapped(lambda *inputs: foreach(name, *inputs), on_host, lists=True)
 
 
 def with_scalar(name: str, at: int) -> Mapped:
-    def function(*inputs: Any) -> Any:
-        # An entry may mark the scalar as dynamic, and it then comes once for each tensor.
-        return call(name, *(only(only(x)) if i == at else x for i, x in enumerate(inputs)))
+    """For lists of tensors, and one number at the position `at`."""
 
-    return Mapped(function, (at,), lists=True)
+    def function(*inputs: Any) -> Any:
+        arguments = list(inputs)
+        # An entry may mark the scalar as dynamic, and it then comes once for each tensor.
+        arguments[at] = only(only(inputs[at]))
+        return foreach(name, *arguments)
+
+    return Mapped(function, on_host=(at,), lists=True)
 
 
 def with_alpha(name: str) -> Mapped:
-    return Mapped(lambda x1, x2, alpha: call(name, x1, x2, alpha=only(alpha)), (2,), lists=True)
+    return Mapped(
+        lambda x1, x2, alpha: foreach(name, x1, x2, alpha=only(alpha)), on_host=(2,), lists=True
+    )
 
 
 def powers(x: Tensors, exponents: Any) -> Any:
     if not x[0].is_floating_point() and np.min(exponents) < 0:
         raise Unsupported("PyTorch takes no integer to a negative scalar power")
-    return call("pow", x, exponents)
+    return foreach("pow", x, exponents)
 
 
 def copy(x: Tensors, out_dtype: torch.dtype) -> Any:
-    return call("copy_", [one.new_empty(one.shape, dtype=out_dtype) for one in x], x)
+    return foreach("copy_", [item.new_empty(item.shape, dtype=out_dtype) for item in x], x)
 
 
 def binary_op(x1: Tensors, x2: Tensors, op_code: int) -> Any:
-    name = ("add", "sub", "mul", "div")[op_code]
+    name = _OP_CODES[op_code]
     if name == "div" and not x1[0].is_floating_point():
         return list(map(div_no_nan, x1, x2))  # _foreach_div would give floats
-    return call(name, x1, x2)
+    return foreach(name, x1, x2)
 
 
 def round_off_number(x: Tensors, mode: Any) -> Any:
-    if name := {1: "round", 2: "floor", 3: "ceil", 5: "trunc"}.get(only(mode)):
-        return call(name, x)
-    # PyTorch rounds no ties away from zero, so that is composed, of steps that are exact.
+    if only(mode) in _ROUNDINGS:
+        return foreach(_ROUNDINGS[only(mode)], x)
+    # Rounding ties away from zero is composed, of steps that are exact.
     if not x[0].is_floating_point():
-        return call("trunc", x)
-    steps = [(2 * part).trunc().nan_to_num(0) for part in call("frac", x)]
-    return call("add", call("trunc", x), steps)
+        return foreach("trunc", x)
+    steps = [(2 * part).trunc().nan_to_num(0) for part in foreach("frac", x)]
+    return foreach("add", foreach("trunc", x), steps)
 
 
 def norm(x: Tensors, order: Any) -> Tensors:
-    return [y.reshape(1) for y in call("norm", x, only(order))]
+    return [y.reshape(1) for y in foreach("norm", x, only(order))]
 
 
 def unscale(grads: Tensors, found_inf: Tensor, inv_scale: Tensor) -> Tensors:
@@ -74,13 +85,20 @@ def unscale(grads: Tensors, found_inf: Tensor, inv_scale: Tensor) -> Tensors:
 
 
 def adam_w(
-    var: Tensor, m: Tensor, v: Tensor, grad: Tensor, step: Tensor, most: Tensor | None, **attrs: Any
+    var: Tensor,
+    m: Tensor,
+    v: Tensor,
+    grad: Tensor,
+    step: Tensor,
+    max_v: Tensor | None,
+    **attrs: Any,
 ) -> list[Any]:
     # PyTorch's kernel takes one dtype. With gradients of 16 bits, CANN's computes in float32 too.
-    wide = most if most is None else most.to(var.dtype)
-    maxima = [wide] if attrs["amsgrad"] and wide is not None else []
+    if max_v is not None:
+        max_v = max_v.to(var.dtype)
+    maxima = [max_v] if attrs["amsgrad"] and max_v is not None else []
     torch._fused_adamw_([var], [grad.to(var.dtype)], [m], [v], maxima, [step.float() + 1], **attrs)
-    return [var, m, v, wide if wide is None else wide.to(grad.dtype)]
+    return [var, m, v, None if max_v is None else max_v.to(grad.dtype)]
 
 
 _UNARY = (
@@ -91,7 +109,8 @@ _BINARY = "Add Sub Mul Div Maximum Minimum"
 
 
 def _each(names: str, suffix: str, mapped: Callable[[str], Mapped]) -> dict[str, Mapped]:
-    mark = "_" * suffix.endswith("Inplace")
+    """An operator `Foreach<name><suffix>` for each name. `mapped` gets PyTorch's name for it."""
+    mark = "_" if suffix.endswith("Inplace") else ""
     return {f"Foreach{name}{suffix}": mapped(name.lower() + mark) for name in names.split()}
 
 
@@ -109,13 +128,13 @@ OPERATORS = {
     **_each("Addcmul Addcdiv", "List", lambda name: on_lists(name, 3)),
     **_each("Addcmul Addcdiv", "ScalarList", lambda name: on_lists(name, 3)),
     "ForeachLerpScalar": with_scalar("lerp", 2),
-    "ForeachPowScalar": Mapped(lambda x, power: powers(x, only(power)), (1,), lists=True),
-    "ForeachPowScalarList": Mapped(powers, (1,), lists=True),
+    "ForeachPowScalar": Mapped(lambda x, power: powers(x, only(power)), on_host=(1,), lists=True),
+    "ForeachPowScalarList": Mapped(powers, on_host=(1,), lists=True),
     "ForeachPowScalarAndTensor": with_scalar("pow", 0),
     "ForeachCopy": Mapped(copy, typed=True, lists=True),
     "ForeachBinaryOp": Mapped(binary_op, lists=True),
-    "ForeachRoundOffNumber": Mapped(round_off_number, (1,), lists=True),
-    "ForeachNorm": Mapped(norm, (1,), lists=True),
+    "ForeachRoundOffNumber": Mapped(round_off_number, on_host=(1,), lists=True),
+    "ForeachNorm": Mapped(norm, on_host=(1,), lists=True),
     "ForeachNonFiniteCheckAndUnscale": Mapped(unscale, lists=True),
     "ApplyAdamWV2": Mapped(adam_w),
 }

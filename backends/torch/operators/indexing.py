@@ -13,14 +13,18 @@ from opcert.backends.spellings import slice_items
 def gather_v2(
     x: Tensor, indices: Tensor, axis: Any, batch_dims: int, negative_index_support: bool
 ) -> Tensor:
-    at, batch = only(axis) % x.dim(), batch_dims % indices.dim()
-    shape = *x.shape[:at], *indices.shape[batch:], *x.shape[at + 1 :]
-    if not batch and not negative_index_support:
-        return x.index_select(at, indices.flatten()).reshape(shape)
-    rows = indices.flatten(batch)
-    items = [torch.arange(n, device=x.device) for n in x.shape[:batch]]
-    items = [item.view(-1, *[1] * (batch - k)) for k, item in enumerate(items)]
-    return x.movedim(at, batch)[(*items, rows)].movedim(batch, at).reshape(shape)
+    axis = only(axis) % x.dim()
+    batch_rank = batch_dims % indices.dim()
+    shape = (*x.shape[:axis], *indices.shape[batch_rank:], *x.shape[axis + 1 :])
+    if not batch_rank and not negative_index_support:
+        return x.index_select(axis, indices.flatten()).reshape(shape)
+    # One index for each batch axis, shaped to broadcast against the flattened indices.
+    batch_indices = [
+        torch.arange(size, device=x.device).view(-1, *[1] * (batch_rank - k))
+        for k, size in enumerate(x.shape[:batch_rank])
+    ]
+    gathered = x.movedim(axis, batch_rank)[(*batch_indices, indices.flatten(batch_rank))]
+    return gathered.movedim(batch_rank, axis).reshape(shape)
 
 
 def index_fill(x: Tensor, indices: Tensor, value: Tensor, dim: int) -> Tensor:
@@ -45,17 +49,27 @@ def index_add(var: Tensor, indices: Tensor, updates: Tensor, alpha: Any, axis: i
 
 def strided_slice(x: Tensor, *lists: list[int], **masks: int) -> Tensor:
     # PyTorch takes no negative step, so such a range is taken forward and then flipped.
-    items, axis, flipped = list(slice_items(*lists, **masks)), 0, []
-    spare = x.dim() - sum(item is not None and item is not ... for item in items)
-    kept = 0
+    items = list(slice_items(*lists, **masks))
+    axes_in_ellipsis = x.dim() - len([item for item in items if isinstance(item, (int, slice))])
+    input_axis = output_axis = 0
+    flipped = []
     for k, item in enumerate(items):
-        if isinstance(item, slice) and item.step < 0:
-            taken = range(x.shape[axis])[item][::-1]
-            items[k] = slice(taken.start, taken.stop, taken.step) if taken else slice(0)
-            flipped.append(kept)
-        axis += spare if item is ... else item is not None
-        kept += spare if item is ... else not isinstance(item, int)
-    return x[tuple(items)].flip(flipped) if flipped else x[tuple(items)]
+        if item is ...:
+            input_axis += axes_in_ellipsis
+            output_axis += axes_in_ellipsis
+        elif item is None:
+            output_axis += 1
+        elif isinstance(item, slice):
+            if item.step < 0:
+                forward = range(x.shape[input_axis])[item][::-1]
+                items[k] = slice(forward.start, forward.stop, forward.step) if forward else slice(0)
+                flipped.append(output_axis)
+            input_axis += 1
+            output_axis += 1
+        else:
+            input_axis += 1
+    y = x[tuple(items)]
+    return y.flip(flipped) if flipped else y
 
 
 OPERATORS = {

@@ -15,13 +15,17 @@ _MOST_REFLECTED = 3  # PyTorch reflects the last one, two or three axes of a bat
 
 def expand(x: Tensor, shape: list[int]) -> Tensor:
     # To keep a size, PyTorch takes only -1 on an axis of x, and only 1 on a new one.
-    new = len(shape) - x.dim()
-    return x.expand([(1 if i < new else -1) if abs(n) == 1 else n for i, n in enumerate(shape)])
+    new_axes = len(shape) - x.dim()
+    sizes = list(shape)
+    for axis, size in enumerate(shape):
+        if size in (1, -1):
+            sizes[axis] = 1 if axis < new_axes else -1
+    return x.expand(sizes)
 
 
 def broadcast_to(x: Tensor, shape: list[int]) -> Tensor:
-    new = len(shape) - x.dim()  # PyTorch takes no -1 on a new axis
-    return x.broadcast_to([1 if i < new and n == -1 else n for i, n in enumerate(shape)])
+    new_axes = len(shape) - x.dim()  # PyTorch takes no -1 on a new axis
+    return x.broadcast_to([1 if i < new_axes and n == -1 else n for i, n in enumerate(shape)])
 
 
 def slice_(x: Tensor, offsets: list[int], size: list[int]) -> Tensor:
@@ -57,16 +61,19 @@ def mirror_pad(x: Tensor, paddings: Paddings, mode: str) -> Tensor:
 def reflected(x: Tensor, axes: list[int], paddings: Paddings) -> Tensor:
     last = list(range(-len(axes), 0))
     moved = x.movedim(axes, last)
-    batch, matrix = moved.shape[: last[0]], moved.shape[last[0] :]
+    batch, padded_sizes = moved.shape[: -len(axes)], moved.shape[-len(axes) :]
     amounts = last_axis_first([paddings[axis] for axis in axes])
-    y = functional.pad(moved.reshape(-1, *matrix), amounts, mode="reflect")
+    y = functional.pad(moved.reshape(-1, *padded_sizes), amounts, mode="reflect")
     return y.reshape(*batch, *y.shape[1:]).movedim(last, axes)
 
 
 def symmetric(x: Tensor, axis: int, before: int, after: int) -> Tensor:
     # PyTorch has no such mode, so it is composed.
-    image, size = x.flip(axis), x.shape[axis]
-    return torch.cat([image, x, image], axis).narrow(axis, size - before, before + size + after)
+    mirrored = x.flip(axis)
+    size = x.shape[axis]
+    return torch.cat([mirrored, x, mirrored], axis).narrow(
+        axis, size - before, before + size + after
+    )
 
 
 def split(split_dim: int | list[int], x: Tensor, num_split: int) -> tuple[Tensor, ...]:
@@ -74,7 +81,9 @@ def split(split_dim: int | list[int], x: Tensor, num_split: int) -> tuple[Tensor
 
 
 def select(condition: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
-    return torch.where(condition[(..., *[None] * (x1.dim() - condition.dim()))], x1, x2)
+    # The condition's axes are the first ones of x1, so it gets new ones at its end.
+    new_axes = [None] * (x1.dim() - condition.dim())
+    return torch.where(condition[(..., *new_axes)], x1, x2)
 
 
 def fill(dims: list[int], value: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ aten = torch.ops.aten
 
 
 def decline_mixed_on_cuda(x: Tensor, *weights: Tensor | None) -> None:
-    if x.is_cuda and any(one is not None and one.dtype != x.dtype for one in weights):
+    if x.is_cuda and any(w is not None and w.dtype != x.dtype for w in weights):
         raise Unsupported("on CUDA, PyTorch's kernel takes weights only in the dtype of x")
 
 
@@ -118,22 +118,26 @@ def batch_norm(
     channels = -1 if spec and spec.format in ("NHWC", "NDHWC") else 1
     x = x.movedim(channels, 1)
     # The four must have one dtype, and only float32 gives the saved statistics in float32.
-    weight, bias, mean, variance = (one.float() for one in (weight, bias, mean, variance))
-    y, *saved = torch.native_batch_norm(
+    weight, bias, mean, variance = (t.float() for t in (weight, bias, mean, variance))
+    y, saved_mean, saved_rstd = torch.native_batch_norm(
         x, weight, bias, mean, variance, is_training, momentum, epsilon
     )
     if is_training and (entry.chip or "").startswith(("ascend910", "ascend310")):
-        saved[1] = torch.batch_norm_update_stats(x, weight.clone(), None, 0.0)[1]  # the variance
-    return as_outputs([y.movedim(1, channels), mean, variance, *saved], entry)
+        # On these chips, that output holds the batch's variance.
+        _, saved_rstd = torch.batch_norm_update_stats(x, weight.clone(), None, 0.0)
+    return as_outputs([y.movedim(1, channels), mean, variance, saved_mean, saved_rstd], entry)
 
 
 def rms_norm_grad(dy: Tensor, x: Tensor, rstd: Tensor, gamma: Tensor) -> list[Tensor]:
     # PyTorch's fused gradient has no kernel for the CPU, so this is CANN's definition, in float32.
-    wide, rows = (one.float().reshape(rstd.numel(), gamma.numel()) for one in (dy, x))
+    rows = (rstd.numel(), gamma.numel())
+    dy_rows, x_rows = dy.float().reshape(rows), x.float().reshape(rows)
     rstd = rstd.reshape(-1, 1)
-    unit, g = rows * rstd, wide * gamma.flatten()
-    dx = (g - unit * (g * unit).mean(-1, keepdim=True)) * rstd
-    return [dx.to(x.dtype).reshape(x.shape), (wide * unit).sum(0).reshape(gamma.shape)]
+    normed = x_rows * rstd
+    d_normed = dy_rows * gamma.flatten()
+    dx = (d_normed - normed * (d_normed * normed).mean(-1, keepdim=True)) * rstd
+    dgamma = (dy_rows * normed).sum(0)
+    return [dx.to(x.dtype).reshape(x.shape), dgamma.reshape(gamma.shape)]
 
 
 def layer_norm_grad(
@@ -147,8 +151,9 @@ def layer_norm_grad(
 ) -> list[Tensor]:
     decline_mixed_on_cuda(x, gamma)
     if x.is_cuda:
-        asked = zip(entry.outputs[1:], output_mask[1:], strict=True)
-        if any(on and spec and DTYPES[spec.dtype].itemsize > x.itemsize for spec, on in asked):
+        of_weights = zip(entry.outputs[1:], output_mask[1:], strict=True)
+        dtypes = [DTYPES[spec.dtype] for spec, is_asked in of_weights if spec and is_asked]
+        if any(dtype.itemsize > x.itemsize for dtype in dtypes):
             raise Unsupported("on CUDA, PyTorch gives the weights' gradients only in x's dtype")
         mean, rstd = mean.float(), rstd.float()
     else:

@@ -10,9 +10,12 @@ from torch.nn import functional
 from opcert.backends.base import Unsupported
 from opcert.backends.mapping import Mapped
 from opcert.backends.spellings import Pooling
+from opcert.backends.torch.composing import widened
 
 
 def in_either_format(pool: Callable[..., Tensor]) -> Mapped:
+    """`pool` takes only NCHW images."""
+
     def function(x: Tensor, **attrs: Any) -> Tensor:
         channels = attrs["data_format"].index("C")
         x = x.movedim(channels, 1)
@@ -22,7 +25,7 @@ def in_either_format(pool: Callable[..., Tensor]) -> Mapped:
 
 
 def takes_padding(pooling: Pooling) -> bool:
-    """PyTorch pads both ends alike, and by at most half a window."""
+    """Whether PyTorch can pad so itself. It pads both ends alike, by at most half a window."""
     halves = zip(pooling.before, pooling.kernel, strict=True)
     return pooling.before == pooling.after and all(2 * pad <= size for pad, size in halves)
 
@@ -32,8 +35,9 @@ def padded(x: Tensor, pooling: Pooling, value: float) -> Tensor:
     return torch.constant_pad_nd(x, [left, right, top, bottom], value)
 
 
-def overhung(x: Tensor, pooling: Pooling, value: float) -> Tensor:
-    return torch.constant_pad_nd(x, [0, pooling.overhang[1], 0, pooling.overhang[0]], value)
+def with_overhang(x: Tensor, pooling: Pooling, value: float) -> Tensor:
+    bottom, right = pooling.overhang
+    return torch.constant_pad_nd(x, [0, right, 0, bottom], value)
 
 
 def max_pool(x: Tensor, pooling: Pooling, ceil_mode: bool, **attrs: Any) -> Tensor:
@@ -47,30 +51,33 @@ def max_pool(x: Tensor, pooling: Pooling, ceil_mode: bool, **attrs: Any) -> Tens
 
 
 def _max_pool(x: Tensor, pooling: Pooling, ceil_mode: bool) -> Tensor:
-    kernel, stride, before, *_ = pooling
+    kernel, stride = pooling.kernel, pooling.stride
     if takes_padding(pooling):
-        return functional.max_pool2d(x, kernel, stride, before, ceil_mode=ceil_mode)
+        return functional.max_pool2d(x, kernel, stride, pooling.before, ceil_mode=ceil_mode)
     least = -torch.inf if x.is_floating_point() else torch.iinfo(x.dtype).min
     return functional.max_pool2d(
-        overhung(padded(x, pooling, least), pooling, least), kernel, stride
+        with_overhang(padded(x, pooling, least), pooling, least), kernel, stride
     )
 
 
 def avg_pool(
     x: Tensor, pooling: Pooling, ceil_mode: bool, exclusive: bool, divisor_override: int, **_: Any
 ) -> Tensor:
-    kernel, stride, before, *_rest = pooling
+    kernel, stride = pooling.kernel, pooling.stride
     if takes_padding(pooling):
         divisor = divisor_override or None
-        return functional.avg_pool2d(x, kernel, stride, before, ceil_mode, not exclusive, divisor)
+        return functional.avg_pool2d(
+            x, kernel, stride, pooling.before, ceil_mode, not exclusive, divisor
+        )
 
     # PyTorch has no average with such padding, so it is composed, in float32 as CANN's kernels are.
     def sums(image: Tensor, padding: float) -> Tensor:
-        image = overhung(padded(image, pooling, padding), pooling, 0)
+        image = with_overhang(padded(image, pooling, padding), pooling, 0)
         return functional.avg_pool2d(image, kernel, stride, divisor_override=1)
 
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
-    counts = divisor_override or sums(wide.new_ones(1, *x.shape[2:]), not exclusive)
+    wide = widened(x)
+    ones = wide.new_ones(1, *x.shape[2:])
+    counts = divisor_override or sums(ones, padding=0 if exclusive else 1)
     return (sums(wide, 0) / counts).to(x.dtype)
 
 

@@ -19,15 +19,21 @@ def range_of(dtype: torch.dtype) -> tuple[float, float]:
     return info.min, info.max
 
 
-def stored(y: Tensor, point: Tensor | None, dtype: torch.dtype, mode: str = "round") -> Tensor:
-    y = y if point is None else y + point.float()
-    y = y if dtype.is_floating_point else _ROUNDINGS[mode](y)
+def quantised(
+    y: Tensor, zero_point: Tensor | None, dtype: torch.dtype, mode: str = "round"
+) -> Tensor:
+    """Scaled values, shifted by the zero point, rounded, and clamped into `dtype`."""
+    if zero_point is not None:
+        y = y + zero_point.float()
+    if not dtype.is_floating_point:
+        y = _ROUNDINGS[mode](y)
     if dtype == torch.int32:  # float32 does not hold its greatest value
         return y.clamp(-(2.0**31), 2.0**31).long().clamp(*range_of(dtype)).to(dtype)
     return y.clamp(*range_of(dtype)).to(dtype)
 
 
 def along(x: Tensor, axis: int, parameter: Any) -> Any:
+    """A scale or a zero point, if there is one, shaped to broadcast along one axis of x."""
     shape = [1] * x.dim()
     if parameter is not None:
         shape[axis] = parameter.numel()
@@ -38,7 +44,7 @@ def along(x: Tensor, axis: int, parameter: Any) -> Any:
 def quantize(
     x: Tensor, scales: Tensor, points: Any, dtype: str, axis: int, out_dtype: torch.dtype
 ) -> Tensor:
-    return stored(x.float() / along(x, axis, scales), along(x, axis, points), out_dtype)
+    return quantised(x.float() / along(x, axis, scales), along(x, axis, points), out_dtype)
 
 
 def ascend_quant(
@@ -46,7 +52,7 @@ def ascend_quant(
 ) -> Tensor:
     scale = along(x, axis, scale)
     y = x.float() * scale * scale if attrs["sqrt_mode"] else x.float() * scale
-    return stored(y, along(x, axis, offset), out_dtype, attrs["round_mode"])
+    return quantised(y, along(x, axis, offset), out_dtype, attrs["round_mode"])
 
 
 def dynamic_quant(
@@ -56,14 +62,15 @@ def dynamic_quant(
         rows = torch.arange(x.shape[:-1].numel(), device=x.device).reshape(x.shape[:-1])
         smooth = smooth[torch.bucketize(rows, group_ends, right=True)]
     x = x.float() if smooth is None else x.float() * smooth.float()
-    scale = x.abs().amax(-1, keepdim=True) / range_of(out_dtype)[1]
-    return [stored(torch.where(x == 0, x, x / scale), None, out_dtype), scale.squeeze(-1)]
+    _, greatest = range_of(out_dtype)
+    scale = x.abs().amax(-1, keepdim=True) / greatest
+    return [quantised(torch.where(x == 0, x, x / scale), None, out_dtype), scale.squeeze(-1)]
 
 
 def quantised_norm(
     x: Tensor, *parameters: Any, epsilon: float, div_mode: bool, out_dtype: torch.dtype, **_: Any
 ) -> list[Any]:
-    """y1, y2, rstd and the norm before beta. x is in float32."""
+    """The two quantised results, rstd, and the norm before beta is added. x is in float32."""
     gamma, scales1, scales2, points1, points2, beta = parameters
     axes = tuple(range(-gamma.dim(), 0))
     rstd = torch.rsqrt((x * x).mean(axes, keepdim=True) + epsilon)
@@ -71,7 +78,7 @@ def quantised_norm(
     y = norm if beta is None else norm + beta.float()
     scaled = torch.div if div_mode else torch.mul
     results = [
-        None if scales is None else stored(scaled(y, scales.float()), points, out_dtype)
+        None if scales is None else quantised(scaled(y, scales.float()), points, out_dtype)
         for scales, points in ((scales1, points1), (scales2, points2))
     ]
     return [*results, rstd, norm]
@@ -88,7 +95,7 @@ def add_rms_norm_quant(outputs: int) -> Mapped:
     def run(x1: Tensor, x2: Tensor, *parameters: Any, **attrs: Any) -> list[Any]:
         x = x1.float() + x2.float()
         y1, y2, _, norm = quantised_norm(x, *parameters, **attrs)
-        return [y1, y2, *(y.to(x1.dtype) for y in (x, norm)[: outputs - 2])]
+        return [y1, y2, x.to(x1.dtype), norm.to(x1.dtype)][:outputs]
 
     return Mapped(run, typed=True)
 

@@ -12,7 +12,7 @@ _INDICES = {3: torch.int32, 9: torch.int64}  # CANN's DT_INT32 and DT_INT64
 
 
 def over_axes(function: Callable[..., Tensor], typed: bool = False) -> Mapped:
-    """`typed` names the result's dtype, since PyTorch would sum small integers into int64."""
+    """With `typed`, small integers keep their dtype, where PyTorch would sum them in int64."""
 
     def reduce(
         x: Tensor,
@@ -24,7 +24,9 @@ def over_axes(function: Callable[..., Tensor], typed: bool = False) -> Mapped:
         axes = axes if isinstance(axes, list) else [axes]
         if not axes and (noop_with_empty_axes or not x.dim()):
             # PyTorch reads no axes as all of them, so a new one of size 1 is reduced.
-            x, axes, keep_dims = x.unsqueeze(0), [0], False
+            x = x.unsqueeze(0)
+            axes = [0]
+            keep_dims = False
         dtype = {"dtype": out_dtype} if typed else {}
         return function(x, axes or list(range(x.dim())), keep_dims, **dtype)
 
@@ -35,7 +37,7 @@ def prod(x: Tensor, axes: list[int], keep_dims: bool, dtype: torch.dtype) -> Ten
     if len(axes) == 1:
         return torch.prod(x, axes[0], keep_dims, dtype=dtype)
     # PyTorch takes one axis only. Several are made into one, so that it rounds no more often.
-    # torch.compile cannot trace a sort of symbolic axes.
+    # These are the axes in order, found without a sort, which torch.compile could not trace.
     taken = [a for a in range(x.dim()) if any(axis % x.dim() == a for axis in axes)]
     rows = x.movedim(taken, list(range(-len(taken), 0))).flatten(-len(taken))
     kept = [1 if axis in taken else size for axis, size in enumerate(x.shape)]
@@ -43,14 +45,14 @@ def prod(x: Tensor, axes: list[int], keep_dims: bool, dtype: torch.dtype) -> Ten
     return result.reshape(kept) if keep_dims else result
 
 
-def arg(function: Callable[..., Tensor]) -> Mapped:
+def index_of(function: Callable[..., Tensor]) -> Mapped:
     def index(x: Tensor, dimension: Any, dtype: int, out_dtype: torch.dtype) -> Tensor:
         return function(x, only(dimension)).to(out_dtype)
 
     return Mapped(index, on_host=(1,), typed=True)
 
 
-def with_value(function: Callable[..., Any]) -> Mapped:
+def index_and_value(function: Callable[..., Any]) -> Mapped:
     def both(
         x: Tensor, dimension: int, keep_dims: bool, indice_dtype: int, out_dtype: torch.dtype
     ) -> tuple[Tensor, Tensor]:
@@ -65,9 +67,8 @@ def cumsum(x: Tensor, axis: list[int], exclusive: bool, reverse: bool) -> Tensor
     (dim,) = axis
     x = x.flip(dim) if reverse else x
     if exclusive and x.shape[dim]:
-        x = torch.cat(
-            [torch.zeros_like(x.narrow(dim, 0, 1)), x.narrow(dim, 0, x.shape[dim] - 1)], dim
-        )
+        zero = torch.zeros_like(x.narrow(dim, 0, 1))
+        x = torch.cat([zero, x.narrow(dim, 0, x.shape[dim] - 1)], dim)
     sums = torch.cumsum(x, dim, dtype=x.dtype)
     return sums.flip(dim) if reverse else sums
 
@@ -97,10 +98,10 @@ OPERATORS = {
     "ReduceMin": over_axes(torch.amin),
     "ReduceAll": over_axes(torch.all),
     "ReduceAny": over_axes(torch.any),
-    "ArgMaxV2": arg(torch.argmax),
-    "ArgMin": arg(torch.argmin),
-    "ArgMaxWithValue": with_value(torch.max),
-    "ArgMinWithValue": with_value(torch.min),
+    "ArgMaxV2": index_of(torch.argmax),
+    "ArgMin": index_of(torch.argmin),
+    "ArgMaxWithValue": index_and_value(torch.max),
+    "ArgMinWithValue": index_and_value(torch.min),
     "Cumsum": Mapped(cumsum, on_host=(1,)),
     "Sort": Mapped(sort),
     "TopKV2": Mapped(top_k, on_host=(1,)),

@@ -8,12 +8,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from opcert.backends.mapping import Mapped
+from opcert.backends.torch.composing import widened
 
-_REDUCTIONS = {"none": 0, "mean": 1, "sum": 2}
+_REDUCTIONS = {"none": 0, "mean": 1, "sum": 2}  # ATen's numbers
+_MASKED_SCORE = -10000  # as CANN defines ScaledMaskedSoftmaxV2
 
 
 def along(axes: Sequence[int], function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-    """PyTorch takes one axis only, so several are made into one."""
+    """`function(*inputs, axis)` over several axes. PyTorch takes only one, so they are merged."""
     if len(axes) < 2:
         return function(*inputs, axes[0] if axes else -1)
     last = list(range(-len(axes), 0))
@@ -36,8 +38,9 @@ def scaled_masked_softmax(
     x: Tensor, mask: Tensor | None, scale: float, fixed_triu_mask: bool
 ) -> Tensor:
     # PyTorch has no such fused operator, so it is composed in float32.
-    scores = x.to(torch.promote_types(x.dtype, torch.float32)) * scale
-    scores = scores if mask is None else scores.masked_fill(mask, -10000)
+    scores = widened(x) * scale
+    if mask is not None:
+        scores = scores.masked_fill(mask, _MASKED_SCORE)
     return scores.softmax(-1).to(x.dtype)
 
 
@@ -56,7 +59,7 @@ def cross_entropy_loss(
 ) -> list[Tensor]:
     # PyTorch's operator takes no float32 weights beside 16-bit scores, and gives no log_prob. So
     # the fused operator is composed in float32.
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    wide = widened(x)
     loss = functional.cross_entropy(
         wide,
         target.long(),

@@ -1,6 +1,5 @@
 """Elementwise operators of one input."""
 
-import math
 from collections.abc import Callable
 
 import torch
@@ -8,14 +7,15 @@ from torch import Tensor
 
 from opcert.backends.base import Unsupported
 from opcert.backends.mapping import Mapped
+from opcert.backends.spellings import log_of_base
+from opcert.backends.torch.composing import widened
 
 
 def exp(x: Tensor, base: float, scale: float, shift: float) -> Tensor:
     if (base, scale, shift) == (-1, 1, 0):
         return torch.exp(x)
     # PyTorch has no exp with these attributes, so one is composed, in float32 or better.
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
-    return torch.exp((wide * scale + shift) * (1 if base == -1 else math.log(base))).to(x.dtype)
+    return torch.exp((widened(x) * scale + shift) * log_of_base(base)).to(x.dtype)
 
 
 def round_(x: Tensor, decimals: int) -> Tensor:
@@ -27,12 +27,11 @@ def round_(x: Tensor, decimals: int) -> Tensor:
 
 
 def log(x: Tensor, base: float, scale: float, shift: float) -> Tensor:
-    own = {-1.0: torch.log, 2.0: torch.log2, 10.0: torch.log10}
-    if (scale, shift) == (1, 0) and base in own:
-        return own[base](x)
+    by_base = {-1.0: torch.log, 2.0: torch.log2, 10.0: torch.log10}
+    if (scale, shift) == (1, 0) and base in by_base:
+        return by_base[base](x)
     # PyTorch has no log with these attributes, so one is composed, in float32 or better.
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
-    return (torch.log(wide * scale + shift) / (1 if base == -1 else math.log(base))).to(x.dtype)
+    return (torch.log(widened(x) * scale + shift) / log_of_base(base)).to(x.dtype)
 
 
 def cast(x: Tensor, dst_type: int, out_dtype: torch.dtype) -> Tensor:
