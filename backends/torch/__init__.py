@@ -6,6 +6,7 @@ waivers/      the known faults of those operators
 fallback.py   noticing that a device has handed an operator to the CPU
 tensors.py    arrays to tensors and back, on any device
 margins.py    memory on a device that reveals a stray write
+internals.py  the private names of PyTorch that a check needs
 """
 
 from opcert.backends.torch.backend import TorchBackend

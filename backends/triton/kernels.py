@@ -68,14 +68,29 @@ def round_integers(y, size, x, step, BLOCK: tl.constexpr):
 
 @triton.jit(do_not_specialize=["size", "columns", "x1_down", "x1_across", "x2_step", "x3_step"])
 def addr(
-    y, size, columns, x1, x1_down, x1_across, x2, x2_step, x3, x3_step, beta, alpha,
-    BOOL: tl.constexpr, BFLOAT: tl.constexpr, BLOCK: tl.constexpr,
-):  # fmt: skip
+    y,
+    size,
+    columns,
+    x1,
+    x1_down,
+    x1_across,
+    x2,
+    x2_step,
+    x3,
+    x3_step,
+    beta,
+    alpha,
+    BOOL: tl.constexpr,
+    BFLOAT: tl.constexpr,
+    BLOCK: tl.constexpr,
+):
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     inside = at < size
     row = at // columns
     column = at - row * columns
-    b, a = load(beta + at * 0, inside, BFLOAT), load(alpha + at * 0, inside, BFLOAT)
+    # Every lane reads the same two scalars.
+    b = load(beta + at * 0, inside, BFLOAT)
+    a = load(alpha + at * 0, inside, BFLOAT)
     kept = load(x1 + row * x1_down + column * x1_across, inside & (b != 0), BFLOAT)
     left = load(x2 + row * x2_step, inside, BFLOAT)
     right = load(x3 + column * x3_step, inside, BFLOAT)
@@ -88,7 +103,8 @@ def gather(y, size, x, axes, RANK: tl.constexpr, BLOCK: tl.constexpr):
     """Copies a view. `axes` has a size and a stride for each axis, the fastest first."""
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     inside = at < size
-    rest, source = at, at * 0
+    rest = at
+    source = at * 0
     for axis in tl.static_range(RANK):
         length, stride = tl.load(axes + 2 * axis), tl.load(axes + 2 * axis + 1)
         outer = rest // length
