@@ -49,7 +49,7 @@ def not_empty(x: Array, *inputs: Any, **attrs: Any) -> str | None:
 
 
 def squeezed(shape: Shape) -> Shape:
-    """Without its leading axes of size 1."""
+    """The shape without its leading axes of size 1."""
     while shape and shape[0] == 1:
         shape = shape[1:]
     return shape

@@ -51,7 +51,7 @@ class Draw(Protocol):
 
     #: Whether the backend takes empty tensors.
     degenerate: bool
-    #: The main input's.
+    #: The dtype of the main input.
     dtype: DType
     entry: Entry
 
@@ -124,6 +124,7 @@ class Shapes:
     """A shape family. opcert picks a main shape, and `form` derives the inputs' shapes from it."""
 
     form: Callable[[Shape, Draw], Form]
+    #: The fewest axes and the most that a main shape may have.
     ranks: tuple[int, int] = (0, MAX_RANK)
     #: Whether an axis of the main shape may have size 0.
     empty: bool = True
@@ -137,7 +138,7 @@ class Shapes:
     cut_to: int | None = None
     #: The main shapes that a user has stated. A test does not pass unless each was judged.
     stated: tuple[Shape, ...] = ()
-    #: Further ones to run, which lie at the limits that a user has set.
+    #: Further main shapes to run, which lie at the limits that a user has set.
     at_limits: tuple[Shape, ...] = ()
 
 
@@ -155,5 +156,7 @@ class Attr:
         magnitudes: tuple[float, float] | None = None,
         signed: bool = True,
     ) -> None:
-        self.default, self.others = default, others
-        self.magnitudes, self.signed = magnitudes, signed
+        self.default = default
+        self.others = others
+        self.magnitudes = magnitudes
+        self.signed = signed

@@ -19,8 +19,8 @@ def halved(shape: Shape, amounts: Sequence[int], grown: Callable[[list[int]], Sh
 
     Amounts of 1 go last, and one at a time, so that as many axes as possible stay changed.
     """
-    amounts, most = list(amounts), room(shape)
-    while _volume(grown(amounts)) > most:
+    amounts = list(amounts)
+    while _volume(grown(amounts)) > room(shape):
         if max(amounts) > 1:
             amounts = [(amount + 1) // 2 for amount in amounts]
         else:

@@ -2,6 +2,9 @@
 
 Among a million random terms, one that is lost changes a sum by less than rounding may. Each
 pattern here has only one right result, which any single element changes.
+
+A pattern is called as `(rng, count, length, dtype)`, and gives `count` rows of that length. A *key*
+is an integer that numbers the values of a dtype in order, so neighbouring keys are 1 ULP apart.
 """
 
 from collections.abc import Callable
@@ -19,7 +22,14 @@ from opcert.specs.dtypes import Array, DType, Kind, kind_of, limits
 Places = Callable[[Generator, int, int], Array]
 
 _EXACT = 1 << 24  # float32 holds every integer up to this
-_SHORT, _LONG = 16, 1 << 12
+#: A row of up to this length is short enough for chance to reach each of its positions.
+_SHORT = 16
+#: A case has few rows that are longer than this, so what matters in them is not left to chance.
+_LONG = 1 << 12
+#: Twice this still fits in the int8 in which terms are made.
+_LARGEST_TERM = 60
+#: How many factors of a product may be -2, in a long row and in any other. 2^100 fits in float32.
+_DOUBLINGS_IF_LONG, _DOUBLINGS = 100, 8
 
 
 def visible_terms(rng: Generator, count: int, length: int, dtype: DType) -> Array:
@@ -30,18 +40,19 @@ def visible_terms(rng: Generator, count: int, length: int, dtype: DType) -> Arra
     """
     if kind_of(dtype) is Kind.BOOL:
         rows = rng.random((count, length)) < rng.random((count, 1))
-        rows[0] |= length > _LONG
+        if length > _LONG:
+            rows[0] = True  # the largest count that there can be
         return rows
     if kind_of(dtype) is Kind.INTEGER:
-        rows = _words(rng, count, length, dtype)
+        rows = _random_bits(rng, count, length, dtype)
         return np.where(rows == 0, 1, rows)
-    return _hill(rng, count, length, _largest_term(length, dtype)).astype(dtype)
+    return _rising_then_falling(rng, count, length, _largest_term(length, dtype)).astype(dtype)
 
 
 def visible_in_means(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """The same, but smaller, since a kernel that scales each term by 1/n first is not exact."""
+    """Like `visible_terms`, but smaller: a kernel that scales each term by 1/n is not exact."""
     most = min(_largest_term(length, dtype), max(_EXACT // (4 * length**2), 1))
-    return _hill(rng, count, length, most).astype(dtype)
+    return _rising_then_falling(rng, count, length, most).astype(dtype)
 
 
 def visible_in_prefixes(rng: Generator, count: int, length: int, dtype: DType) -> Array:
@@ -51,20 +62,22 @@ def visible_in_prefixes(rng: Generator, count: int, length: int, dtype: DType) -
     most = max(_largest_term(length, dtype) // 2, 1)
     sums = rng.integers(1, most + 1, (count, length), np.int8).astype(np.float32)
     sums[:, 1::2] *= -1
-    return np.asarray(np.diff(sums, prepend=np.float32(0)) * _signs(rng, count)).astype(dtype)
+    return np.asarray(np.diff(sums, prepend=np.float32(0)) * _row_signs(rng, count)).astype(dtype)
 
 
 def _largest_term(length: int, dtype: DType) -> int:
     # A total is at most twice this, which leaves the dtype one bit to spare.
-    return max(min(60, 2 ** (limits(dtype).digits - 2), _EXACT // (length + 4)), 1)
+    return max(min(_LARGEST_TERM, 2 ** (limits(dtype).digits - 2), _EXACT // (length + 4)), 1)
 
 
-def _hill(rng: Generator, count: int, length: int, most: int) -> Array:
+def _rising_then_falling(rng: Generator, count: int, length: int, most: int) -> Array:
+    """Whole numbers up to `most` in size, whose second half nearly cancels the first."""
     rows = rng.integers(1, most + 1, (count, length), np.int8)
-    if half := length // 2:
+    half = length // 2
+    if half:
         rows[:, -half:] = -np.roll(rows[:, :half], rng.integers(half), axis=1)
         rows[:, -1] -= rng.integers(0, most + 1, count, np.int8)
-    return np.asarray(rows * _signs(rng, count))
+    return np.asarray(rows * _row_signs(rng, count))
 
 
 def visible_factors(rng: Generator, count: int, length: int, dtype: DType) -> Array:
@@ -76,12 +89,15 @@ def visible_factors(rng: Generator, count: int, length: int, dtype: DType) -> Ar
     if kind_of(dtype) is Kind.BOOL:
         return odd_one_out(False)(rng, count, length, dtype)
     if kind_of(dtype) is Kind.INTEGER:
-        rows = _words(rng, count, length, dtype) | 1
+        rows = _random_bits(rng, count, length, dtype) | 1
         return np.where(rows == 1, 3, rows)
-    rows, half = np.full((count, length), -1, np.float32), length // 2
-    marks = min(half, 100 if length > _LONG else 8)
-    at = np.arange(marks) * half // max(marks, 1)
-    rows[:, at], rows[:, length - 1 - at] = -2, -0.5
+    rows = np.full((count, length), -1, np.float32)
+    half = length // 2
+    doublings = min(half, _DOUBLINGS_IF_LONG if length > _LONG else _DOUBLINGS)
+    positions = np.arange(doublings) * half // max(doublings, 1)
+    rows[:, positions] = -2
+    rows[:, length - 1 - positions] = -0.5
+    # One more factor in each row, so that the rows have different products.
     rows[np.arange(count), rng.integers(0, length, count)] *= rng.integers(1, 16, count)
     return rows.astype(dtype)
 
@@ -90,7 +106,8 @@ def near_one(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     """Factors with every digit in use, whose partial products all stay in range."""
     if kind_of(dtype) is not Kind.FLOAT:
         return visible_factors(rng, count, length, dtype)
-    return np.exp2(rng.uniform(-1, 1, (count, length)) * min(1, 32 / length)).astype(dtype)
+    largest_exponent = min(1, 32 / length)  # so no product passes 2^32, or falls below 2^-32
+    return np.exp2(rng.uniform(-1, 1, (count, length)) * largest_exponent).astype(dtype)
 
 
 def cancelling(rng: Generator, count: int, length: int, dtype: DType) -> Array:
@@ -106,7 +123,8 @@ def one_infinity(rng: Generator, count: int, length: int, dtype: DType) -> Array
     """One infinity among small terms. A compensated sum turns it into NaN."""
     rows = visible_terms(rng, count, length, dtype)
     if kind_of(dtype) is Kind.FLOAT:
-        rows[np.arange(count), anywhere(rng, count, length)] = np.inf * _signs(rng, count)[:, 0]
+        infinities = np.inf * _row_signs(rng, count)[:, 0]
+        rows[np.arange(count), anywhere(rng, count, length)] = infinities
     return rows
 
 
@@ -116,7 +134,8 @@ def anywhere(rng: Generator, count: int, length: int) -> Array:
     A row tests one position only. So given enough rows, every position gets a row of its own.
     """
     tile = 1 << rng.integers(0, length.bit_length(), count)
-    edges: list[Any] = [length - 1, 0, length // tile * tile - rng.integers(0, 2, count), tile]
+    beside_last_edge = length // tile * tile - rng.integers(0, 2, count)
+    edges: list[Any] = [length - 1, 0, beside_last_edge, tile]
     edge = np.choose(rng.integers(0, len(edges), count), edges).clip(0, length - 1)
     places = np.where(rng.random(count) < 0.5, edge, rng.integers(0, length, count))
     if count >= length:
@@ -127,6 +146,7 @@ def anywhere(rng: Generator, count: int, length: int) -> Array:
 
 
 def early(rng: Generator, count: int, length: int) -> Array:
+    """A position in the first half of each row."""
     return anywhere(rng, count, max(length // 2, 1))
 
 
@@ -143,17 +163,22 @@ def odd_one_out(truth: bool, places: Places = anywhere) -> Pattern:
 
     def pattern(rng: Generator, count: int, length: int, dtype: DType) -> Array:
         rows = np.full((count, length), not truth)
-        present = (rng.random(count) < 2 / 3) | (places is not anywhere)
-        present[-1] |= length > _LONG
-        present[:length] |= count >= length > _SHORT
-        rows[np.arange(count), places(rng, count, length)] ^= present
+        has_one = rng.random(count) < 2 / 3
+        if places is not anywhere:
+            has_one[:] = True
+        if length > _LONG:
+            has_one[-1] = True  # `anywhere` gives the last row the last position
+        if count >= length > _SHORT:
+            has_one[:length] = True  # and it gives these rows each position once
+        rows[np.arange(count), places(rng, count, length)] ^= has_one
         if kind_of(dtype) is Kind.BOOL:
             return rows
         # Anything but a zero is true, however small, and so is NaN.
         info = limits(dtype)
         true = np.array([1, -1, 0.25, -3, info.least, -info.tiny, info.max, np.inf, np.nan], dtype)
         picks = rng.integers(0, true.size, rows.shape, np.uint8)
-        return np.asarray(np.where(rows, true[picks], np.array([0.0, -0.0], dtype)[picks & 1]))
+        false = np.array([0.0, -0.0], dtype)
+        return np.asarray(np.where(rows, true[picks], false[picks % 2]))
 
     return pattern
 
@@ -162,8 +187,9 @@ def power_of_two(truth: bool) -> Pattern:
     """Rows with exactly 2^k true, or false, elements, which wraps a k-bit counter back to 0."""
 
     def pattern(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-        alike = np.arange(length) < 1 << (length.bit_length() - 1)
-        return np.tile(np.roll(alike == truth, rng.integers(length)), (count, 1)).astype(dtype)
+        largest_power = 1 << (length.bit_length() - 1)
+        row = np.where(np.arange(length) < largest_power, truth, not truth)
+        return np.tile(np.roll(row, rng.integers(length)), (count, 1)).astype(dtype)
 
     return pattern
 
@@ -183,18 +209,19 @@ def extremes(largest: bool) -> dict[str, Pattern]:
 def _narrow_win(
     largest: bool, winners: list[Places], rng: Generator, count: int, length: int, dtype: DType
 ) -> Array:
+    """Each of `winners` places the extreme once in every row. A runner-up is one key from it."""
     low, high = finite_keys(dtype)
     spread = 1 << int(rng.integers(0, 8 * dtype.itemsize - 3))
     # The winner is any value, so that half the rows lie wholly on the losing side of 0.
     top = rng.integers(low + spread, high, (count, 1), endpoint=True)
     top[1::3] = 0  # where -0 and 0 tie
-    order = top - 1 - rng.integers(0, spread, (count, length))
-    order[np.arange(count), anywhere(rng, count, length)] = top[:, 0] - 1
+    keys = top - 1 - rng.integers(0, spread, (count, length))
+    keys[np.arange(count), anywhere(rng, count, length)] = top[:, 0] - 1
     for places in winners:
-        order[np.arange(count), places(rng, count, length)] = top[:, 0]
-    rows = from_keys(order if largest else low + high - order, dtype)
+        keys[np.arange(count), places(rng, count, length)] = top[:, 0]
+    rows = from_keys(keys if largest else low + high - keys, dtype)
     if kind_of(dtype) is Kind.FLOAT:
-        zeros = np.flatnonzero(order == 0)
+        zeros = np.flatnonzero(keys == 0)
         rows.flat[zeros] = rng.choice(np.array([0.0, -0.0], dtype), zeros.size)
     return rows
 
@@ -209,19 +236,19 @@ def _one_nan(others: Pattern, rng: Generator, count: int, length: int, dtype: DT
 def shuffled(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     """Neighbouring values in a random order, with few ties or many, and some of any size."""
     low, high = finite_keys(dtype)
-    spread = min(length << 6 >> int(rng.integers(0, 10)), high) + 1
+    # From 64 keys for each element, which gives few ties, to 8 elements for each key.
+    spread = min(64 * length // 2 ** int(rng.integers(0, 10)), high) + 1
     start = rng.integers(low, high - spread, (count, 1), endpoint=True)
     rows = from_keys(start + rng.integers(0, spread, (count, length), endpoint=True), dtype)
-    return np.where(
-        rng.random(rows.shape) < rng.choice([0, 0.5]), _words(rng, count, length, dtype), rows
-    )
+    is_replaced = rng.random(rows.shape) < rng.choice([0, 0.5])
+    return np.where(is_replaced, _random_bits(rng, count, length, dtype), rows)
 
 
 def in_order(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     """Rising or falling, so that all the greatest lie in one tile, and all the least in another."""
     low, high = finite_keys(dtype)
     order = np.sort(rng.integers(low, high, (count, length), endpoint=True))
-    return from_keys(np.where(_signs(rng, count) > 0, order, order[:, ::-1]), dtype)
+    return from_keys(np.where(_row_signs(rng, count) > 0, order, order[:, ::-1]), dtype)
 
 
 def outliers(rng: Generator, count: int, length: int, dtype: DType) -> Array:
@@ -231,11 +258,11 @@ def outliers(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     return from_keys(np.where(rng.random(far.shape) < 1 / 8, far, near), dtype)
 
 
-def _words(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+def _random_bits(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     size = count * length
-    words = rng.bit_generator.random_raw(-(-size * dtype.itemsize // 8))
+    words = rng.bit_generator.random_raw((size * dtype.itemsize + 7) // 8)  # of 8 bytes each
     return words.view(dtype)[:size].reshape(count, length)
 
 
-def _signs(rng: Generator, count: int) -> Array:
+def _row_signs(rng: Generator, count: int) -> Array:
     return rng.choice(np.array([-1, 1], np.float32), (count, 1))

@@ -28,8 +28,8 @@ class Sizes(NamedTuple):
 #: Makes the m rows and the n rows, for operands of a dtype.
 Operands = Callable[[Generator, Sizes, DType], tuple[Array, Array]]
 
-#: Products of factors up to this size, two or three of them and a bias, total less than 256. Up
-#: to there, even bfloat16 holds every integer.
+#: Three products of factors up to this size, and a bias of SMALL², total less than 256. Up to
+#: there, even bfloat16 holds every integer.
 SMALL = 7
 
 
@@ -40,13 +40,16 @@ def visible_terms(rng: Generator, sizes: Sizes, dtype: DType) -> tuple[Array, Ar
     bits hold, stays exact in float32, and ends so small that any one term changes the output.
     """
     m, n, k, taps = sizes
-    pairs, most = max(k - 2, 0) // 2, _largest_factor(k * taps, dtype)
+    pairs = max(k - 2, 0) // 2  # so two or three products are left over
+    most = _largest_factor(k * taps, dtype)
     small = max(int(SMALL / taps**0.25), 1)  # a sum of random signs grows as the root of its length
     left_over = np.zeros(k, bool)
     left_over[rng.choice(k, k - 2 * pairs, replace=False)] = True
     rising, falling = np.flatnonzero(~left_over).reshape(2, pairs)
+    # A row is made as its rising half, its falling half and the rest, and then put in this order.
+    positions = np.concatenate([rising, rng.permutation(falling), np.flatnonzero(left_over)])
     order = np.empty(k, np.intp)
-    order[np.concatenate([rising, rng.permutation(falling), *left_over.nonzero()])] = np.arange(k)
+    order[positions] = np.arange(k)
 
     def rows(count: int, sign: int) -> Array:
         half = rng.integers(1, most + 1, (count, pairs), np.int8) * signs(rng, (count, 1))
@@ -57,22 +60,28 @@ def visible_terms(rng: Generator, sizes: Sizes, dtype: DType) -> tuple[Array, Ar
 
 
 def _largest_factor(terms: int, dtype: DType) -> int:
-    """Such that the sum holds the total of all the products: 2^24 in float32, or 2^31 in int32."""
-    room, digits = (24, min(limits(dtype).digits, 6)) if is_float(dtype) else (31, 7)
-    return max(min((1 << digits) - 1, isqrt((1 << room) // (terms + SMALL**2))), 1)
+    """The largest factor with which so many products still add up exactly."""
+    if is_float(dtype):
+        exact_sums = 1 << 24  # in float32
+        factor_bits = min(limits(dtype).digits, 6)
+    else:
+        exact_sums = 1 << 31  # in int32
+        factor_bits = 7  # of an int8
+    return max(min((1 << factor_bits) - 1, isqrt(exact_sums // (terms + SMALL**2))), 1)
 
 
 def sparse_rows(rng: Generator, sizes: Sizes, dtype: DType) -> tuple[Array, Array]:
     """Every digit is in use, but each of the m rows has one or two values that are not 0."""
     m, n, k, _ = sizes
     rows = np.zeros((m, k), np.float32)
-    for step in 1, 2:
+    for step in 1, 2:  # every row gets a value, and every other row a second one
         chosen = np.arange(0, m, step)
         rows[chosen, anywhere(rng, chosen.size, k)] = full_width(rng, chosen.shape, dtype)
     return rows, full_width(rng, (n, k), dtype)
 
 
 def sparse_columns(rng: Generator, sizes: Sizes, dtype: DType) -> tuple[Array, Array]:
+    """Like `sparse_rows`, with the two operands swapped."""
     columns, rows = sparse_rows(rng, sizes._replace(m=sizes.n, n=sizes.m), dtype)
     return rows, columns
 
@@ -90,14 +99,15 @@ def same_sign(rng: Generator, sizes: Sizes, dtype: DType) -> tuple[Array, Array]
 def full_width(rng: Generator, shape: Shape, dtype: DType) -> Array:
     """Values of either sign that use all the digits of a dtype. Floats are from 1/2 to 4."""
     if not is_float(dtype):
-        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, True) * 1.0
+        info = np.iinfo(dtype)
+        return rng.integers(info.min, info.max, shape, dtype, endpoint=True).astype(float)
     return np.asarray((0.5 + 3.5 * rng.random(shape, np.float32)) * signs(rng, shape))
 
 
 def whole(rng: Generator, shape: Shape, most: int) -> Array:
     """Whole numbers of either sign, none of them 0."""
     numbers = rng.integers(-most, most, shape, np.int8)
-    return np.asarray(numbers + (numbers >= 0))
+    return np.where(numbers >= 0, numbers + 1, numbers)
 
 
 def signs(rng: Generator, shape: Shape) -> Array:

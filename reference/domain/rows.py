@@ -7,29 +7,39 @@ from typing import Any
 import numpy as np
 
 from opcert.reference.arithmetic.real import Real
-from opcert.reference.domain.forms import Data, Draw, Form, Index, Shapes
+from opcert.reference.domain.forms import MAX_RANK, Data, Draw, Form, Index, Shapes
 from opcert.specs.dtypes import Array, DType, Shape
 
 Axes = Sequence[int]
 #: Makes values of a dtype, as an array with the shape (rows, length), neither of which is 0.
 Pattern = Callable[[np.random.Generator, int, int, DType], Array]
+#: Called as `(rng, *inputs, **attrs)`. Gives new values for some inputs, by their positions.
 Aim = Callable[..., dict[int, Any]]
+
+#: One case in five has an empty list of axes.
+_LISTED_OR_NONE = ["listed", "listed", "listed", "listed", "none"]
+#: Cases of this many elements are too few to spend one on an empty list.
+_LARGE = 1 << 16
 
 
 def rows_of(x: Any, axes: Axes, keep_dims: bool = False) -> Array:
     """The values of an input, in the shape of its reduction with a last axis for each row."""
     array = x.value if isinstance(x, Real) else x
     taken = sorted(axis % array.ndim for axis in axes)
-    shape = [
-        1 if a in taken else n for a, n in enumerate(array.shape) if keep_dims or a not in taken
-    ]
+    if keep_dims:
+        shape = [1 if axis in taken else size for axis, size in enumerate(array.shape)]
+    else:
+        shape = [size for axis, size in enumerate(array.shape) if axis not in taken]
     moved = np.moveaxis(array, taken, range(-len(taken), 0))
     return np.asarray(moved.reshape(*shape, prod(array.shape[axis] for axis in taken)))
 
 
 def reduced(x: Any, axes: Array, noop_with_empty_axes: bool = False, **others: Any) -> Axes:
     """The axes that a Reduce operator takes. An empty list means all, unless `noop`."""
-    return list(axes.ravel().tolist() or (() if noop_with_empty_axes else range(len(x.shape))))
+    listed: list[int] = axes.ravel().tolist()
+    if listed or noop_with_empty_axes:
+        return listed
+    return list(range(len(x.shape)))
 
 
 def in_rows(pattern: Pattern, axes_of: Callable[..., Axes]) -> Aim:
@@ -41,9 +51,11 @@ def in_rows(pattern: Pattern, axes_of: Callable[..., Axes]) -> Aim:
         if not x.size:
             return {}
         taken = sorted(axis % x.ndim for axis in axes_of(x, *inputs, **attrs))
-        last, length = range(-len(taken), 0), prod(x.shape[axis] for axis in taken)
+        length = prod(x.shape[axis] for axis in taken)
         rows = pattern(rng, x.size // length, length, dtypes[0])
-        return {0: np.moveaxis(rows.reshape(np.moveaxis(x, taken, last).shape), last, taken)}
+        last = range(-len(taken), 0)
+        with_rows_last = np.moveaxis(x, taken, last).shape
+        return {0: np.moveaxis(rows.reshape(with_rows_last), last, taken)}
 
     return aim
 
@@ -62,19 +74,21 @@ def over_axes(least_rank: int = 0, empty_rows: bool = True) -> Shapes:
         axes = [axis for axis in range(rank) if not kept[axis]] or [rank - 1]
         spelling = draw.pick("spelling", ["rising", "from the end", "mixed"])
         if spelling == "mixed":
-            axes = [axis - rank * (k % 2) for k, axis in enumerate([*axes[1:], axes[0]])]
+            rotated = [*axes[1:], axes[0]]
+            axes = [axis - rank if k % 2 else axis for k, axis in enumerate(rotated)]
         elif spelling == "from the end":
             axes = [axis - rank for axis in axes]
-        # The largest cases are too few to spend one on an empty list.
-        if draw.degenerate and draw.pick("axes", [*["listed"] * 4, "none"]) == "none":
-            axes = [] if prod(shape) < 1 << 16 else axes
+        wants_none = draw.degenerate and draw.pick("axes", _LISTED_OR_NONE) == "none"
+        if wants_none and prod(shape) < _LARGE:
+            axes = []
         x = Data(shape if empty_rows else filled(shape, axes or range(rank)))
-        return Form([x, Index(axes[0] if len(axes) == 1 and spelling == "mixed" else axes)])
+        as_scalar = len(axes) == 1 and spelling == "mixed"
+        return Form([x, Index(axes[0] if as_scalar else axes)])
 
-    return Shapes(form, ranks=(least_rank, Shapes.ranks[1]))
+    return Shapes(form, ranks=(least_rank, MAX_RANK))
 
 
 def filled(shape: Shape, axes: Axes) -> Shape:
-    """With at least one element along each of these axes."""
+    """The shape, with at least one element along each of these axes."""
     taken = {axis % len(shape) for axis in axes}
     return tuple(max(size, 1) if axis in taken else size for axis, size in enumerate(shape))

@@ -4,6 +4,8 @@ Among thousands of like scores, one that is lost changes the sum by less than ro
 patterns here give a few scores nearly all of the weight, or make the sum exact.
 """
 
+from math import prod
+
 import numpy as np
 from numpy.random import Generator
 
@@ -11,6 +13,7 @@ from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Pattern
 from opcert.specs.dtypes import Array, DType, limits
 
+#: The most high scores in a row of `contenders`.
 _CONTENDERS = 4
 #: exp of a distance past this is 0 or infinite in float32.
 _OUT_OF_RANGE = 120
@@ -22,6 +25,7 @@ def contenders(rng: Generator, count: int, length: int, dtype: DType) -> Array:
 
 
 def _contenders(rng: Generator, count: int, length: int) -> Array:
+    # At log(length) below the high scores, the rest together weigh as much as one of those.
     depth = rng.choice([np.log(length), np.log(length), 30], (count, 1)).astype(np.float32)
     rows = rng.random((count, length), np.float32) * 4 - 2 - depth
     places = [anywhere(rng, count, length) for _ in range(min(_CONTENDERS - 1, length // 4))]
@@ -39,7 +43,7 @@ def ties(rng: Generator, count: int, length: int, dtype: DType) -> Array:
 
 
 def rising(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """So that a running maximum moves in every block. Some span all of exp's range, or fall."""
+    """Scores that move a running maximum in every block. Some rows span exp's range, or fall."""
     span = rng.choice([2, 10, 30, _OUT_OF_RANGE, _OUT_OF_RANGE, -_OUT_OF_RANGE], (count, 1))
     return np.asarray((np.linspace(0, 1, length) - rng.random((count, 1))) * span).astype(dtype)
 
@@ -76,13 +80,16 @@ PATTERNS: dict[str, Pattern] = {
 
 def hidden_places(rng: Generator, shape: tuple[int, ...]) -> Array:
     """Each row hides some places at random, its start, its end, all but one, none, or all."""
-    count, length = int(np.prod(shape[:-1])), shape[-1]
-    if not count * length:
+    count, length = prod(shape[:-1]), shape[-1]
+    if count * length == 0:
         return np.zeros(shape, bool)
-    place, edge = np.arange(length), anywhere(rng, count, length)[:, None]
+    place = np.arange(length)
+    edge = anywhere(rng, count, length)[:, None]
     scattered = rng.random((count, length), np.float32) < 1 / 3
-    kinds = [scattered, scattered, place < edge, place < edge, place > edge, place != edge]
-    kinds += [place < 0, place >= 0]
-    # The few rows of a small mask stand for many, so none of them is wholly hidden.
-    kind = rng.integers(0, len(kinds) - (count < 3), (count, 1))
+    start, end, all_but_one = place < edge, place > edge, place != edge
+    # The usual kinds stand twice, to be chosen twice as often.
+    kinds = [scattered, scattered, start, start, end, all_but_one, np.zeros(length, bool)]
+    if count >= 3:  # fewer rows are broadcast to many, so none of those is wholly hidden
+        kinds.append(np.ones(length, bool))
+    kind = rng.integers(0, len(kinds), (count, 1))
     return np.asarray(np.choose(kind, kinds)).reshape(shape)
