@@ -1,6 +1,5 @@
 """What each tensor holds, as a node, whatever views were taken of it and written to."""
 
-from collections.abc import Callable
 from functools import partial
 from math import prod
 from typing import Any, NamedTuple
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from opcert.backends.torch.internals import is_in_backward_pass
 from opcert.backends.torch.tensors import numpy_dtype, to_numpy
 from opcert.reference.tracing.graph import CONSTANT, OPAQUE, VIEW, WRITE, CannotFollow, Node
 from opcert.specs.dtypes import Array, Shape
@@ -25,6 +25,7 @@ class _Place(NamedTuple):
         return cls(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
 
     def within(self, storage: Array) -> Array:
+        """The tensor's elements, as a view of a flat array that stands for the storage."""
         if not prod(self.shape):
             return np.zeros(self.shape, storage.dtype)
         width = storage.itemsize
@@ -33,10 +34,12 @@ class _Place(NamedTuple):
 
 
 class _Storage(NamedTuple):
+    """What a storage holds now."""
+
     node: Node
     #: Where the node's elements lie.
     place: _Place
-    #: It keeps the storage alive, so that no other one gets its address.
+    #: Holding a tensor keeps the storage alive, so that no other storage gets its key.
     tensor: torch.Tensor
 
     @property
@@ -50,42 +53,46 @@ class Memory:
         self._storages: dict[int, _Storage] = {}
 
     def node(self, op: str, args: dict[str, Any], like: torch.Tensor, **others: Any) -> Node:
-        others["is_backward"] = torch._C._current_graph_task_id() != -1
-        self.nodes.append(Node(op, args, tuple(like.shape), numpy_dtype(like.dtype), **others))
-        return self.nodes[-1]
+        """Add a step whose result has the shape and the dtype of `like`."""
+        shape, dtype = tuple(like.shape), numpy_dtype(like.dtype)
+        node = Node(op, args, shape, dtype, is_backward=is_in_backward_pass(), **others)
+        self.nodes.append(node)
+        return node
 
     def constant(self, tensor: torch.Tensor) -> Node:
         return self.node(CONSTANT, {"values": to_numpy(tensor.detach()).copy()}, tensor)
 
     def hold(self, tensor: torch.Tensor, node: Node) -> None:
-        """The tensor is all that its storage holds."""
+        """Note that the tensor has the node's values, and is all that its storage holds."""
         self._storages[_key(tensor)] = _Storage(node, _Place.of(tensor), tensor)
 
     def read(self, tensor: torch.Tensor) -> Node:
-        """A tensor that no recorded step made, such as one in a closure, is a constant."""
-        if (storage := self._storages.get(_key(tensor))) is None:
+        """The node that has the tensor's values."""
+        storage = self._storages.get(_key(tensor))
+        if storage is None:  # no recorded step made it, as with a tensor in a closure
             return self.constant(tensor)
         if tensor.dtype != storage.tensor.dtype:
             why = f"a view of {storage.tensor.dtype} as {tensor.dtype}"
             return self.node(OPAQUE, {"why": why, "of": storage.node}, tensor)
-        if (place := _Place.of(tensor)) == storage.place:
+        place = _Place.of(tensor)
+        if place == storage.place:
             return storage.node
         function = partial(_viewed, storage.length, storage.place, place)
         return self.node(VIEW, {"of": storage.node}, tensor, function=function)
 
     def write(self, tensor: torch.Tensor, node: Node) -> None:
-        """Call this before the tensor itself is changed."""
+        """Note that the tensor gets the node's values. Call this before it is changed."""
         if _key(tensor) not in self._storages:
             raise CannotFollow("a write to a tensor that is neither an argument nor a buffer")
         storage = self._storages[_key(tensor)]
         if tensor.numel() >= storage.length:
             self.hold(tensor, node)
             return
-        function: Callable[..., Array]
         function = partial(_written, storage.length, storage.place, _Place.of(tensor))
-        args, old = {"into": storage.node, "values": node}, storage.node
-        self.nodes.append(Node(WRITE, args, old.shape, old.dtype, function))
-        self._storages[_key(tensor)] = storage._replace(node=self.nodes[-1])
+        old = storage.node
+        new = Node(WRITE, {"into": old, "values": node}, old.shape, old.dtype, function)
+        self.nodes.append(new)
+        self._storages[_key(tensor)] = storage._replace(node=new)
 
 
 def _key(tensor: torch.Tensor) -> int:
@@ -93,16 +100,17 @@ def _key(tensor: torch.Tensor) -> int:
 
 
 def _laid_out(length: int, place: _Place, values: Array) -> Array:
+    """A flat storage of this length, with the values in their place."""
     storage = np.zeros(length, values.dtype)
     place.within(storage)[...] = values
     return storage
 
 
-def _viewed(length: int, own: _Place, view: _Place, values: Array) -> Array:
-    return view.within(_laid_out(length, own, values))
+def _viewed(length: int, place: _Place, view: _Place, values: Array) -> Array:
+    return view.within(_laid_out(length, place, values))
 
 
-def _written(length: int, own: _Place, part: _Place, old: Array, new: Array) -> Array:
-    storage = _laid_out(length, own, old)
+def _written(length: int, place: _Place, part: _Place, old: Array, new: Array) -> Array:
+    storage = _laid_out(length, place, old)
     part.within(storage)[...] = new
-    return own.within(storage)
+    return place.within(storage)

@@ -8,6 +8,8 @@ from inprocess import result_on
 
 from opcert.backends import Backend
 from opcert.reference import dimensions
+from opcert.reference.domain.axes import Point, batch_in, parse_shape, shape_at, sizes_in
+from opcert.reference.domain.text import TextSpan
 from opcert.reference.registry import operators
 from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.choices import Choice, Chooser, replaying
@@ -29,6 +31,16 @@ def test_names_batches_numbers_products_multiples_and_derived_sizes():
     rotary = dimensions("s d, s half", multiple_of={"d": 2}, derived={"half": lambda d: d // 2})
     assert shapes_of(rotary, (3, 7)) == [(3, 8), (3, 4)]
     assert (dimensions(MATMUL).ranks, dimensions("m, n").ranks) == ((3, 8), (2, 2))
+
+
+def test_shapes_give_back_the_sizes_that_made_them():
+    texts = TextSpan.of("test", "h ... (2 d), (h w) n").split(",")
+    symbolic = [parse_shape(text, text.words()) for text in texts]
+    point = Point((7, 6), {"h": 2, "d": 3, "w": 4, "n": 5})
+    shapes = [shape_at(axes, point) for axes in symbolic]
+    assert shapes == [(2, 7, 6, 6), (8, 5)]
+    assert batch_in(symbolic, shapes) == (7, 6)
+    assert sizes_in(symbolic, shapes) == {"h": 2, "d": 3, "n": 5}
 
 
 def test_batches_can_broadcast():

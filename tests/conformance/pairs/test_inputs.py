@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import prod
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from harness import ROOT
@@ -16,7 +17,9 @@ from opcert.conformance.pairs.inputs.allowed import AllowedSizes
 from opcert.conformance.pairs.inputs.language import InputsText
 from opcert.conformance.settings.loading import checked_settings
 from opcert.conformance.settings.scope import Scope
+from opcert.reference import dimensions
 from opcert.specs import InputError
+from opcert.strategies.valid.choices import Choice, Chooser
 
 PAGE = (ROOT / "docs/inputs.md").read_text()
 ROWS = [re.findall("`(.*?)`", row.replace(r"\|", "|")) for row in re.findall(r"\n\| `.*", PAGE)]
@@ -261,6 +264,21 @@ def test_a_mistake_is_pointed_at(text, place, cause):
 )
 def test_other_spellings_are_taken(text, same):
     assert str(declared(rms_norm, text).signature) == same
+
+
+@pytest.mark.parametrize(
+    ("text", "main_shape", "shapes"),
+    [
+        ("... m k, ... k n", (7, 2, 3, 5), [(7, 2, 3), (7, 3, 5)]),
+        ("h ... d, d, ()", (7, 6, 2, 3), [(2, 7, 6, 3), (3,), ()]),
+        ("s (h d), h 2^3 (2 d), d", (3, 4, 5), [(3, 20), (4, 8, 10), (5,)]),
+    ],
+)
+def test_axes_mean_the_same_here_and_in_an_operators_dimensions(text, main_shape, shapes):
+    draw = Chooser(Choice.simplest, {}, True, np.dtype("f4"), None)
+    of_a_check = declared(negated, text).operator.domain.shapes.form(main_shape, draw)
+    assert of_a_check == dimensions(text).form(main_shape, draw)
+    assert [data.shape for data in of_a_check.inputs] == shapes
 
 
 def test_a_string_keeps_its_characters_between_curly_quotes():

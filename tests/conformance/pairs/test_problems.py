@@ -152,6 +152,14 @@ def test_a_range_that_the_user_gives_is_not_narrowed_to_the_stated_size(solve):
     assert status == 1 and "takes only" not in output, output
 
 
+def test_a_name_that_is_only_mentioned_in_the_inputs_is_not_taken_as_limited(project):
+    project.write("problem.py", PROBLEM.replace("width", "k"))
+    forward = "assert x.shape[1] == 16; return self.fc(x)"
+    project.write("solution.py", SOLUTION.format(init="self.fc = fc", forward=forward))
+    status, output = check(project, "solution.py", "problem.py", "--inputs", "rows=2, classes=2^k")
+    assert status == 0 and "takes only the stated k=16" in output, output
+
+
 def test_such_a_solution_is_still_checked_at_the_stated_size(project, solve):
     status, output = solve("return self.fc(x.view(-1, 16) * 1.001)", inputs="rows=2, classes=2")
     assert status == 1 and "takes only the stated width=16" in output, output
