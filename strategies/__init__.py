@@ -2,16 +2,23 @@
 
 A recipe describes a case in a few numbers, and `build` turns it into arrays.
 
-What is valid   valid/
-Recipes         recipe.py; levels.py lists those of one test; coverage.py classifies them
-  directed      factors/ has what can vary, and crossings/ the combinations that a test must have
-  drawn         drawn.py, which has the Hypothesis strategies; nearby.py, for the search
-  pooled        pool.py, for backends that compile for each shape
-Arrays          arrays/
-Every input     sweep.py
-Shrinking       shrinking/
+valid/                   which shapes and attributes are valid for an entry
+recipe.py                what a recipe is
+levels.py                the recipes of one test, which are directed or drawn
+factors/                 what can differ between cases
+crossings/               the combinations of factors that the directed cases must have
+drawn.py                 random recipes, from Hypothesis
+required.py              the few cases without which a pass would be no evidence
+pool.py                  the same recipes on few shapes, for a backend that compiles for each shape
+coverage.py              the classes of case that a recipe belongs to, for reports
+arrays/                  from a recipe to arrays
+nearby.py                cases near a given one, for the search for the worst error
+sweep.py                 every input of an elementwise operator
+shrinking/               smaller and simpler forms of a failing case
+user_calls.py            `calls`, the strategy for a user's own Hypothesis tests
+hypothesis_internals.py  the private names of Hypothesis that opcert uses
 """
 
-from opcert.strategies.drawn import calls
+from opcert.strategies.user_calls import calls
 
 __all__ = ["calls"]

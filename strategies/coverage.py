@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import prod
 
 from opcert.specs.dtypes import Shape
-from opcert.strategies.factors.sizes import SPANS
+from opcert.strategies.factors.sizes import SIZE_CLASSES
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.valid.choices import ChoiceKind
 from opcert.strategies.valid.space import Space
@@ -23,30 +23,43 @@ class Aspect(StrEnum):
     CROSSINGS = "crossings"
 
 
+#: A class of case, such as (Aspect.SHAPES, "unit axis").
 Class = tuple[Aspect, str]
+
+#: The names of two classes of shape.
+EMPTY, ONE_ELEMENT = "empty", "one element"
+
+#: One short of a tile of 16. A shorter axis says nothing of tiles and tails.
+_SHORTEST_TILED_AXIS = 15
+_VECTOR_LANES = 8
 
 
 def structure_classes(space: Space, recipe: Recipe) -> set[Class]:
+    """The classes of a recipe's shape, layouts and form."""
     classes = {(Aspect.RANKS, str(len(recipe.shape)))}
     classes |= {(Aspect.SHAPES, name) for name in _shape_classes(recipe.shape)}
     classes |= {(Aspect.SIZES, name) for name in _size_classes(space, recipe.shape)}
     classes |= {(Aspect.LAYOUTS, str(recipe.strides[i])) for i in space.data}
     if recipe.reversal:
         classes.add((Aspect.LAYOUTS, str(recipe.reversal)))
-    return classes | {
-        (Aspect.FORMS, f"{choice.name} {'plain' if answer == choice.simplest() else 'varied'}")
-        for choice, answer in recipe.chosen
-        if choice.kind is not ChoiceKind.PERMUTATION or len(answer) > 1
-    }
+    for choice, answer in recipe.chosen:
+        if choice.kind is ChoiceKind.PERMUTATION and len(answer) < 2:
+            continue  # there is nothing to permute
+        how = "plain" if answer == choice.simplest() else "varied"
+        classes.add((Aspect.FORMS, f"{choice.name} {how}"))
+    return classes
 
 
 def present_in(classes: set[Class], shapes: Iterable[Shape]) -> set[Class]:
-    """Without the kinds of shape that no tensor has, as a form may alter its main shape."""
-    real = {name for shape in shapes for name in _shape_classes(shape)}
-    return {one for one in classes if one[0] is not Aspect.SHAPES or one[1] in real}
+    """The classes, less those of shape that no tensor has: a form may alter its main shape."""
+    present = {name for shape in shapes for name in _shape_classes(shape)}
+    return {
+        (aspect, name) for aspect, name in classes if aspect is not Aspect.SHAPES or name in present
+    }
 
 
 def content_classes(space: Space, recipe: Recipe) -> set[Class]:
+    """The classes of a recipe's values, attributes and scalar inputs."""
     classes = {(Aspect.VALUES, str(recipe.values[i])) for i in space.data}
     if recipe.aim:
         classes.add((Aspect.VALUES, recipe.aim))
@@ -61,31 +74,38 @@ def content_classes(space: Space, recipe: Recipe) -> set[Class]:
 
 def _size_classes(space: Space, shape: Shape) -> set[str]:
     """The class of size of each named dimension, or else that of the last axis."""
-    names = space.operator.domain.shapes.names or ("last axis",)
-    own = zip(names[::-1], shape[::-1], strict=False) if all(shape) else ()
-    return {f"{name} {_size_class(size)}" for name, size in own}
+    if 0 in shape:
+        return set()
+    names = space.family.names or ("last axis",)
+    last_axes = zip(reversed(names), reversed(shape), strict=False)
+    return {f"{name} {_size_class(size)}" for name, size in last_axes}
 
 
 @lru_cache(maxsize=1 << 12)
 def _size_class(size: int) -> str:
-    if size == 1 or size > SPANS[-1].high:
-        return "of 1" if size == 1 else f"past {SPANS[-1].high:,}"
-    return next(f"of {low:,} to {high:,}" for low, high in SPANS if size <= high)
+    if size == 1:
+        return "of 1"
+    for low, high in SIZE_CLASSES:
+        if size <= high:
+            return f"of {low:,} to {high:,}"
+    return f"past {SIZE_CLASSES[-1].high:,}"
 
 
 @lru_cache(maxsize=1 << 12)
 def _shape_classes(shape: Shape) -> list[str]:
-    size, long = prod(shape), [n for n in shape if n > 1]
-    tiled = [n for n in shape if n >= 15]
+    size = prod(shape)
+    long = [n for n in shape if n > 1]
+    tiled = [n for n in shape if n >= _SHORTEST_TILED_AXIS]
+    with_tails = [n for n in tiled if n % _VECTOR_LANES]
     facts = {
-        "empty": size == 0,
-        "one element": size == 1,
+        EMPTY: size == 0,
+        ONE_ELEMENT: size == 1,
         "unit axis": 1 in shape and bool(long),
         "equal sizes": len(long) > 1 and len(set(long)) == 1,
         "2^k": any(n.bit_count() == 1 for n in tiled),
         "2^k + 1": any((n - 1).bit_count() == 1 for n in tiled),
         "2^k - 1": any((n + 1).bit_count() == 1 for n in tiled),
-        "tails on two axes": sum(n % 8 > 0 for n in tiled) > 1,
+        "tails on two axes": len(with_tails) > 1,
         "axis past 2^16": max(shape, default=0) > 1 << 16,
         **{f"past 2^{k} elements": size > 1 << k for k in (16, 20, 24, 31)},
     }

@@ -1,11 +1,15 @@
-"""Hypothesis strategies. Hypothesis draws a level of each factor, and NumPy fills the arrays."""
+"""Random recipes. Hypothesis draws a level of each factor, and NumPy later fills the arrays.
+
+Hypothesis prefers low numbers, and shrinks toward them, so a low draw stands for a simple case.
+"""
 
 import hashlib
+import math
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,97 +18,66 @@ from hypothesis import strategies as st
 
 from opcert.reference.definition import Operator
 from opcert.reference.domain.forms import Values
-from opcert.reference.evaluation import STANDARD
-from opcert.specs.call import Call, Layout
-from opcert.specs.dtypes import Array
-from opcert.specs.entry import Entry
-from opcert.specs.errors import InputError
-from opcert.strategies.arrays.build import build
+from opcert.strategies.crossings.crossing import LIMIT
 from opcert.strategies.factors import sizes
-from opcert.strategies.factors.contents import AIM, SPOT, TURN, layout, values
+from opcert.strategies.factors.contents import AIM, SPECIAL_INDEX, SPOT, layout, values
 from opcert.strategies.factors.rows import Row, any_of, often_first
-from opcert.strategies.factors.sizes import DEGENERATE, GROWING, RANK, TOTAL, Span
+from opcert.strategies.factors.sizes import GROWING, RANK, TOTAL, degenerate, only
 from opcert.strategies.factors.table import Table
 from opcert.strategies.hypothesis_internals import outside_any_test, without_local_constants
-from opcert.strategies.recipe import Recipe, Reversal, Spot, Strides
-from opcert.strategies.shrinking.cuts import cut_to_positions
-from opcert.strategies.valid.choices import RandInt
-from opcert.strategies.valid.space import Space, why_untestable
+from opcert.strategies.recipe import Recipe, Spot, Strides
+from opcert.strategies.valid.choices import LOG_SCALE_STEPS, RandInt
+from opcert.strategies.valid.space import Space
 
 T = TypeVar("T")
 
 # Hypothesis mixes integers from the source of imported modules into its draws, so that one seed
 # could give different cases in different folders. It passes over those below 100, so larger
-# numbers are put together from digits below that.
+# numbers are put together from digits in this base.
 _BASE = 64
-_DIGITS = [st.integers(0, top) for top in range(_BASE)]
+#: The strategy at position k draws from 0 to k.
+_DIGITS = [st.integers(0, highest) for highest in range(_BASE)]
 
-#: The suite leaves large cases to its directed ones.
+#: In a test of the suite, larger cases are left to the directed ones.
 _LARGEST_IN_SUITE = 1 << 13
-_SPANS = [*sizes.SPANS, *sizes.SPANS, *(Span(size, size) for size in sizes.EXACT_SIZES)]
-_ENUMERATED = [Values.CROSSED, Values.EACH, Values.EVERY, Values.ONE]
 
-_DRAWN = WeakKeyDictionary[Operator, dict[str, list[Recipe]]]()
+# One digit decides what is special about a shape. Any digit that is not here leaves it plain.
+_ONE_AXIS_IN_A_CLASS = range(16, 40)
+_UNIT_AXES = range(40, 56)
+_EMPTY_AXIS = range(56, 60)
+_LARGE = range(61, 62)
 
+#: A class of size comes twice as often as an exact size.
+_SPANS = [*sizes.SIZE_CLASSES, *sizes.SIZE_CLASSES, *map(only, sizes.EXACT_SIZES)]
+#: Classes of values that come half as often as the others.
+_RARER_CLASSES = [Values.CROSSED, Values.EACH, Values.EVERY, Values.ONE]
+#: No input has more special values and landmarks than this. An index past the last wraps around.
+_SPECIAL_INDICES = range(32)
+#: A float attribute is of everyday size if its natural logarithm is within this of 0.
+_EVERYDAY_LOG = 3
 
-def calls(
-    entry: Entry,
-    *,
-    strided: bool = False,
-    negative_strides: bool = False,
-    degenerate_shapes: bool = True,
-    max_elements: int = 1 << 20,
-) -> st.SearchStrategy[Call]:
-    """Valid calls to an entry's kernel, for a Hypothesis test of your own.
-
-    The largest tensors, which are rare, go just past `max_elements`. The other options mean what
-    they do on a backend. Raises InputError if opcert cannot test the entry.
-    """
-    if reason := why_untestable(entry):
-        raise InputError(f"{entry.bin_filename}: {reason}")
-    table = Table(Space(entry, degenerate_shapes), strided or negative_strides)
-
-    def call(randint: RandInt) -> Call:
-        recipe = any_recipe(table, max_elements, 0, randint)
-        reversal = any_of([None, *Reversal] if negative_strides else [None], randint)
-        kept, flatten = [_kept(size, randint) for size in recipe.shape], not randint(0, 7)
-        case = build(table.space, replace(recipe, reversal=reversal))
-        case = cut_to_positions(table.space, STANDARD, case, kept, flatten)
-        return replace(case.call, inputs=tuple(map(_laid_out, case.call.inputs, case.layouts)))
-
-    return drawing(call)
-
-
-def _kept(size: int, randint: RandInt) -> Array:
-    """Nearly always every position of an axis. But each draw can shrink to fix one bit of them.
-
-    So Hypothesis can cut a case down to a wrong element, by halves, without changing any value.
-    """
-    kept = np.arange(size)
-    for bit in range(max(size - 1, 0).bit_length()):
-        half = kept[kept >> bit & 1 == randint(0, _BASE - 1)]
-        kept = half if half.size else kept
-    return kept
-
-
-def _laid_out(array: Array | None, layout: Layout | None) -> Array | None:
-    if array is None or layout is None:
-        return None if array is None else array.copy()
-    return layout.view(layout.buffer(array, gap=0), array)
+_CACHE = WeakKeyDictionary[Operator, dict[str, list[Recipe]]]()
 
 
 def drawing(make: Callable[[RandInt], T]) -> st.SearchStrategy[T]:
-    """What a function makes of integers that Hypothesis draws."""
+    """The strategy of what a function makes from integers, where Hypothesis draws the integers."""
 
     @st.composite
     def made(draw: st.DrawFn) -> T:
+        def below(count: int) -> int:
+            if count <= 1:
+                return 0
+            if count <= _BASE:
+                return draw(_DIGITS[count - 1])
+            higher_digits = below((count - 1) // _BASE + 1)
+            return (higher_digits * _BASE + below(_BASE)) % count
+
         def randint(low: int, high: int) -> int:
             count = high - low + 1
-            if count <= _BASE:
-                number = draw(_DIGITS[count - 1]) if count > 1 else 0
-            else:
-                number = (randint(0, (count - 1) // _BASE) * _BASE + randint(0, _BASE - 1)) % count
-            return low + (number - min(low, 0)) % count if high >= 0 else low + number
+            number = below(count)
+            if low < 0 <= high:  # count from zero, and wrap around to the negative numbers
+                number = (number - low) % count
+            return low + number
 
         return make(randint)
 
@@ -114,7 +87,10 @@ def drawing(make: Callable[[RandInt], T]) -> st.SearchStrategy[T]:
 def explore(
     strategy: st.SearchStrategy[T], visit: Callable[[T], None], salt: int, count: int
 ) -> None:
-    """Have Hypothesis draw this many values, whatever the user's settings. It follows `target`."""
+    """Have Hypothesis draw `count` values and visit each, whatever the user's settings say.
+
+    `salt` is the seed. If `visit` calls `hypothesis.target`, later draws try to raise that score.
+    """
     fixed = settings(
         max_examples=count,
         phases=[Phase.generate, Phase.target],
@@ -136,79 +112,114 @@ def explore(
         test()
 
 
+def draw_recipes(space: Space, strided: bool, number: int, count: int) -> list[Recipe]:
+    """`count` distinct recipes for the seed `number`. They depend on the arguments alone.
+
+    A recipe holds no dtype, and a draw costs more than a small case does. So entries that differ
+    only in name and dtypes share one draw, and the caller gives each its own values.
+    """
+    cache = _CACHE.setdefault(space.operator, {})
+    key = repr((_what_draws_depend_on(space), strided, number, count))
+    if key not in cache:
+        cache[key] = _draw_distinct(space, strided, number, count)
+    return cache[key]
+
+
+def _what_draws_depend_on(space: Space) -> tuple[object, ...]:
+    entry = space.entry
+    tensors = [
+        (tensor.sizes, tensor.dynamic, tensor.format) if tensor else None
+        for tensor in (*entry.inputs, *entry.outputs)
+    ]
+    # A family may ask other questions of another dtype.
+    questions = [[chosen.choice for chosen in formed.chosen] for formed in space.ranks.values()]
+    # Where the entry limits shapes, which forms are valid may depend on the dtype too.
+    dtypes = entry.dtypes if space.limits_shapes else None
+    return tensors, entry.attrs, space.options, space.degenerate, questions, dtypes
+
+
+def _draw_distinct(space: Space, strided: bool, number: int, count: int) -> list[Recipe]:
+    table = Table(space, strided)
+    found: dict[str, Recipe] = {}
+
+    def keep(recipe: Recipe) -> None:
+        found[recipe.identity] = recipe
+
+    # Different draws can make the same recipe. So draw a few spare ones, and again if need be.
+    spare = count // 8 + 1
+    for attempt in range(count):
+        salt = zlib.crc32(f"{space.entry.op} {number} {attempt}".encode())
+        recipes = drawing(partial(any_recipe, table, _LARGEST_IN_SUITE, salt))
+        explore(recipes, keep, salt, count - len(found) + spare)
+        if len(found) >= count:
+            break
+    return list(found.values())[:count]
+
+
 def any_recipe(table: Table, largest: int, salt: int, randint: RandInt) -> Recipe:
-    space, row = table.space, _sizes(table, largest, randint)
-    for i in space.data:
-        row[values(i)] = any_of([*table.classes * 2, *_ENUMERATED], randint)
-        row[layout(i)] = often_first(
-            list(Strides) if table.strided else [Strides.CONTIGUOUS], randint
-        )
-        if row[values(i)] is Values.EACH:
-            row |= {TURN: any_of(range(32), randint), SPOT: often_first([None, *Spot], randint)}
-    row[AIM] = often_first([None, *space.operator.hints.aims], randint)
-    if not randint(0, 7):
+    """A random recipe, at most just past `largest` elements. `salt` varies its values."""
+    space = table.space
+    row = _any_shape(table, largest, randint) | _any_contents(table, randint)
+    if randint(0, 7) == 0:
         row |= table.questions[row[RANK]].simplest
-    recipe = table.recipe(row | table.parameters.any_row(randint), randint, 0, frozenset())
+    row |= table.parameters.random_row(randint)
+    recipe = table.recipe(row, randint, seed=0, crossings=frozenset())
     if randint(0, 1):
-        recipe = replace(recipe, attrs=space.sample_attrs(randint))
+        attrs = {name: _any_attribute(space, name, randint) for name in space.options}
+        recipe = replace(recipe, attrs=attrs)
     # Hypothesis repeats the numbers that it draws, so the shape goes into the seed too.
     text = repr((salt, recipe.shape, randint(0, _BASE**2 - 1)))
     digest = hashlib.blake2b(text.encode(), digest_size=8).digest()
     return replace(recipe, seed=int.from_bytes(digest), drawn=True)
 
 
-def _sizes(table: Table, largest: int, randint: RandInt) -> Row:
-    # The everyday ranks come twice as often.
-    rank = any_of([*table.space.ranks, *table.ranks(1, 2, 3, 4)], randint)
-    cheap = [total for total in sizes.CHEAP_TOTALS if total <= largest]
-    row: Row = {RANK: rank, TOTAL: any_of(cheap, randint)}
-    kind = randint(0, _BASE - 1) if rank else 0
-    axis = randint(0, rank - 1) if rank else 0
-    if 16 <= kind < 40:
-        spans = [span for span in _SPANS if span.high << rank - 1 <= largest]
-        row[sizes.size(axis)] = any_of(spans or [Span(1, 1)], randint)
-    elif 40 <= kind < 56:
-        row[DEGENERATE] = tuple((a, 1) for a in range(rank) if a == axis or randint(0, 2) == 2)
-    elif 56 <= kind < 60 and table.space.empty:
-        row[DEGENERATE] = ((axis, 0),)
-    elif kind == 61 and largest >= 1 << 16:
-        row[TOTAL] = any_of([1 << 16, largest], randint)
-        if rank <= 3 and row[TOTAL] == 1 << 16 and randint(0, 1):
+def _any_shape(table: Table, largest: int, randint: RandInt) -> Row:
+    """Random levels for the factors of the main shape. Ranks 1 to 4 come twice as often."""
+    rank = any_of([*table.space.ranks, *table.nearest_ranks(1, 2, 3, 4)], randint)
+    totals = [total for total in sizes.CHEAP_TOTALS if total <= largest]
+    row: Row = {RANK: rank, TOTAL: any_of(totals, randint)}
+    if rank == 0:
+        return row
+    kind = randint(0, _BASE - 1)
+    axis = randint(0, rank - 1)
+    if kind in _ONE_AXIS_IN_A_CLASS:
+        other_axes = 2 ** (rank - 1)
+        spans = [span for span in _SPANS if span.high * other_axes <= largest]
+        row[sizes.size(axis)] = any_of(spans or [only(1)], randint)
+    elif kind in _UNIT_AXES:  # this axis, and a third of the others
+        row |= degenerate([a for a in range(rank) if a == axis or randint(0, 2) == 2], length=1)
+    elif kind in _EMPTY_AXIS and table.space.allows_empty:
+        row |= degenerate([axis], length=0)
+    elif kind in _LARGE and largest >= LIMIT:
+        row[TOTAL] = any_of([LIMIT, largest], randint)
+        if rank <= 3 and row[TOTAL] == LIMIT and randint(0, 1):
             row[GROWING] = (axis,)
     return row
 
 
-def draw_recipes(space: Space, strided: bool, number: int, count: int) -> list[Recipe]:
-    """`count` distinct recipes from Hypothesis. They depend on the arguments alone.
-
-    A recipe holds no dtype, and a draw costs more than a small case does. So entries that differ
-    only in name and dtypes share one draw, and the caller gives each its own values.
-    """
-    tensors = [
-        t and (t.sizes, t.dynamic, t.format) for t in (*space.entry.inputs, *space.entry.outputs)
-    ]
-    domain = tensors, space.entry.attrs, space.options, space.degenerate
-    # A form may ask other questions of another dtype.
-    questions = [[chosen.choice for chosen in formed.chosen] for formed in space.ranks.values()]
-    # Under shape constraints, which forms are valid may depend on the dtype too.
-    constrained = any(tensor.sizes is not None for tensor in space.entry.tensors)
-    key = repr((domain, constrained and space.entry.dtypes, questions, strided, number, count))
-    if key not in (drawn := _DRAWN.setdefault(space.operator, {})):
-        drawn[key] = _draw(space, strided, number, count)
-    return drawn[key]
+def _any_contents(table: Table, randint: RandInt) -> Row:
+    """Random levels for the values and the layout of each input, and for the aim."""
+    classes = [*table.value_classes, *table.value_classes, *_RARER_CLASSES]
+    layouts = list(Strides) if table.strided else [Strides.CONTIGUOUS]
+    row: Row = {}
+    for i in table.space.data:
+        row[values(i)] = any_of(classes, randint)
+        row[layout(i)] = often_first(layouts, randint)
+        if row[values(i)] is Values.EACH:
+            row[SPECIAL_INDEX] = any_of(_SPECIAL_INDICES, randint)
+            row[SPOT] = often_first([None, *Spot], randint)
+    row[AIM] = often_first([None, *table.space.operator.hints.aims], randint)
+    return row
 
 
-def _draw(space: Space, strided: bool, number: int, count: int) -> list[Recipe]:
-    table, found = Table(space, strided), dict[str, Recipe]()
-
-    def keep(recipe: Recipe) -> None:
-        found[recipe.identity] = recipe
-
-    # Different draws can make the same recipe, so a further round makes up the number.
-    for turn in range(count):
-        salt = zlib.crc32(f"{space.entry.op} {number} {turn}".encode())
-        recipes = drawing(partial(any_recipe, table, _LARGEST_IN_SUITE, salt))
-        explore(recipes, keep, salt, count - len(found) + count // 8 + 1)
-        if len(found) >= count:
-            break
-    return list(found.values())[:count]
+def _any_attribute(space: Space, name: str, randint: RandInt) -> Any:
+    """A listed value. Or, a third of the time, any float32 in the attribute's range."""
+    attr = space.operator.domain.attrs[name]
+    if name in space.fixed or not attr.magnitudes or randint(0, 2) < 2:
+        return any_of(space.options[name], randint)
+    low, high = map(math.log, attr.magnitudes)
+    if randint(0, 1) == 0:  # half of them are as near to everyday size as the range allows
+        low, high = min(max(low, -_EVERYDAY_LOG), high), max(min(high, _EVERYDAY_LOG), low)
+    sign = -1 if attr.signed and randint(0, 1) else 1
+    magnitude = math.exp(low + (high - low) * randint(0, LOG_SCALE_STEPS) / LOG_SCALE_STEPS)
+    return float(np.float32(sign * magnitude))

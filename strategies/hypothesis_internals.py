@@ -1,6 +1,6 @@
 """Every private name of Hypothesis that opcert uses. A test checks that each still exists.
 
-opcert can do without either, so a version of Hypothesis that lacks one is not refused.
+opcert can do without these names, so a version of Hypothesis that lacks them is not refused.
 """
 
 import sys
@@ -22,7 +22,8 @@ def without_local_constants() -> Iterator[None]:
     if not {"_get_local_constants", "_local_constants"} <= names.keys():
         yield
         return
-    search, known = names["_get_local_constants"], names["_local_constants"]
+    search = names["_get_local_constants"]
+    known = names["_local_constants"]
     names["_get_local_constants"] = lambda: known
     try:
         yield
@@ -31,6 +32,6 @@ def without_local_constants() -> Iterator[None]:
 
 
 def outside_any_test() -> AbstractContextManager[None]:
-    """opcert may be called from a user's own Hypothesis test, and those refuse to be nested."""
+    """Hides a user's Hypothesis test that has called opcert, since such tests refuse to nest."""
     context = getattr(control, "_current_build_context", None)
     return context.with_value(None) if context else nullcontext()

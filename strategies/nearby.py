@@ -1,4 +1,4 @@
-"""Cases whose values lie near those of another case."""
+"""Cases whose values lie near those of another case, for the search for the worst error."""
 
 from dataclasses import replace
 
@@ -6,31 +6,36 @@ import numpy as np
 from hypothesis import strategies as st
 
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.specs.dtypes import DTYPES, is_float, limits
+from opcert.specs.dtypes import DType, is_float, limits
 from opcert.strategies.arrays.build import GeneratedCase, assemble
+from opcert.strategies.arrays.refitting import refitted
 from opcert.strategies.arrays.values import nudged
 from opcert.strategies.drawn import drawing
-from opcert.strategies.shrinking.simpler import refitted
 from opcert.strategies.valid.choices import Choice, RandInt
 from opcert.strategies.valid.space import Space
 
-#: For each input of values, how many ULP its values may move.
+#: For each input of values, by position, how many ULP its values may move.
 Reach = dict[int, int]
 
-#: Each reach is 2 to this power times the one before.
+#: Each reach that can be drawn is 2 to this power times the one before.
 _BITS_APART = 3
+#: The length of a case that takes its shape from no other.
 _ELEMENTS = 1 << 11
 
 
 def reaches(space: Space) -> st.SearchStrategy[Reach]:
-    """From one ULP to a factor of about two."""
-    dtypes = {i: DTYPES[t.dtype] for i in space.data if (t := space.entry.inputs[i])}
-    digits = {i: limits(t).digits if is_float(t) else 4 * t.itemsize for i, t in dtypes.items()}
+    """A strategy of reaches, from one ULP up to about a factor of two."""
+    most_steps = {i: _low_bits(dtype) // _BITS_APART for i, dtype in space.data_dtypes.items()}
 
     def reach(randint: RandInt) -> Reach:
-        return {i: 1 << _BITS_APART * randint(0, n // _BITS_APART) for i, n in digits.items()}
+        return {i: 2 ** (_BITS_APART * randint(0, most)) for i, most in most_steps.items()}
 
     return drawing(reach)
+
+
+def _low_bits(dtype: DType) -> int:
+    """How many bits of a value may change: a float's significand, or half of an integer."""
+    return limits(dtype).digits if is_float(dtype) else 4 * dtype.itemsize
 
 
 def near(
@@ -41,18 +46,22 @@ def near(
     reach: Reach,
     rng: np.random.Generator,
 ) -> GeneratedCase:
-    """With the structure of `host`. If that is None, with a plain one."""
+    """A case that repeats the values of `centre`, each moved at random within its reach.
+
+    It has the shapes and layouts of `host`. If that is None, it is one plain row.
+    """
     if host:
         recipe, form = host.recipe, host.form
     else:
         formed = space.form((_ELEMENTS,), Choice.simplest)
-        recipe, form = replace(centre.recipe, shape=formed.shape, chosen=formed.chosen), formed.form
+        recipe = replace(centre.recipe, shape=formed.shape, chosen=formed.chosen)
+        form = formed.form
     arrays = refitted(space.entry, form, centre.data)
-    for (i, j), array in arrays.items():
-        if i in reach:
-            moves = np.asarray(rng.integers(-reach[i], reach[i], array.shape, endpoint=True))
+    for (position, item), array in arrays.items():
+        if position in reach:
+            most = reach[position]
+            steps = np.asarray(rng.integers(-most, most, array.shape, endpoint=True))
             with np.errstate(all="ignore"):
-                arrays[i, j] = nudged(array, moves)
-    return assemble(
-        space, replace(recipe, drawn=True, crossings=frozenset()), form, arrays, accuracy
-    )
+                arrays[position, item] = nudged(array, steps)
+    recipe = replace(recipe, drawn=True, crossings=frozenset())
+    return assemble(space, recipe, form, arrays, accuracy)

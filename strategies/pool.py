@@ -1,5 +1,9 @@
 """A small pool of shapes, for backends that compile once for each shape.
 
+A recipe's *structure* is its shape, form and layouts. The pool is a few recipes, the *hosts*, and
+every other recipe takes the structure of one of them. The *anchors* are the hosts that any pool
+needs, because they have room for the cases that test values.
+
 Such a backend may compile for each setting of the attributes too. So every structure in the pool
 meets the defaults and one other setting, and the remaining settings share two structures.
 """
@@ -11,112 +15,130 @@ from math import log, prod
 
 from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import Shape
-from opcert.strategies.coverage import Aspect, Class, structure_classes
+from opcert.strategies.coverage import EMPTY, ONE_ELEMENT, Aspect, Class, structure_classes
+from opcert.strategies.crossings.large import LARGE
 from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.valid.space import Space
 
-#: Values are judged only where there is room for them, so no recipe moves onto a smaller shape.
-_ROOMY = 64
-_EMPTY, _SOME_VIEW = (Aspect.SHAPES, "empty"), (Aspect.LAYOUTS, "any view")
+#: A smaller host takes no other recipes, since it has no room for their values.
+_LEAST_HOST = 64
+#: A host is of about the size of a recipe if their numbers of elements are within this factor.
+_SIZE_FACTOR = 4
+#: A recipe with fewer elements may take any host that one of this size could.
+_CHEAP = 4096
+_EMPTY: Class = Aspect.SHAPES, EMPTY
+_ANY_VIEW: Class = Aspect.LAYOUTS, "any view"
 
 
 def pooled(space: Space, recipes: Sequence[Recipe], size: int) -> list[Recipe]:
     """The recipes moved onto at most `size` structures. Their values and attributes stay."""
-    anchors = _anchors(space, recipes)[: max(size // 2, min(size, 2))]
-    pool = _filled(space, recipes, anchors, size)
-    shared = anchors[:2] or list(pool.values())[:1]
-    settings: dict[str, str] = {}
+    most_anchors = max(size // 2, min(size, 2))  # half of the pool, but two if there is room
+    anchors = _anchors(space, recipes)[:most_anchors]
+    pool = _filled_pool(space, recipes, anchors, size)
+    hosts = list(pool.values())
+    shared_hosts = anchors[:2] or hosts[:1]
+    setting_of_structure: dict[str, str] = {}
     moved = []
     for turn, recipe in enumerate(recipes):
-        host = pool.get(recipe.structure) or _host(recipe, list(pool.values()), anchors, turn)
+        host = pool.get(recipe.structure) or _host_for(recipe, hosts, anchors, turn)
         if recipe.attrs != space.defaults:
             setting = repr(recipe.attrs)
-            if settings.setdefault(host.structure, setting) != setting:
-                host = _host(recipe, shared, shared, turn)
+            if setting_of_structure.setdefault(host.structure, setting) != setting:
+                host = _host_for(recipe, shared_hosts, shared_hosts, turn)
         moved.append(_moved(recipe, host))
     return moved
 
 
 def nearest(recipe: Recipe, moved: Sequence[Recipe]) -> Recipe:
-    """A further recipe, on a structure that the pooled ones have with the same attributes."""
+    """One more recipe, moved onto a structure that is already compiled for its attributes."""
     hosts = [host for host in moved if host.attrs == recipe.attrs] or moved
-    host = min(hosts, key=lambda host: _distance(host, recipe))
-    return _moved(recipe, host)
-
-
-def _moved(recipe: Recipe, host: Recipe) -> Recipe:
-    recipe = replace(recipe, shape=host.shape, chosen=host.chosen, crossings=frozenset())
-    return replace(recipe, strides=host.strides, reversal=host.reversal)
-
-
-def _distance(host: Recipe, recipe: Recipe) -> float:
-    return abs(log(max(prod(host.shape), 1) / max(prod(recipe.shape), 1)))
+    return _moved(recipe, min(hosts, key=partial(_distance, recipe)))
 
 
 def left_out(space: Space, recipes: Sequence[Recipe], moved: Sequence[Recipe]) -> tuple[str, ...]:
     """The classes of case that the recipes exercise, and no longer do once they are pooled."""
-    before, after = (
-        set[Class]().union(*(_exercised(space, recipe) for recipe in some))
-        for some in (recipes, moved)
+    lost = _exercised_by_any(space, recipes) - _exercised_by_any(space, moved) - {_ANY_VIEW}
+    return tuple(f"{aspect} {name}" for aspect, name in sorted(lost))
+
+
+def _moved(recipe: Recipe, host: Recipe) -> Recipe:
+    """The recipe with the host's structure. It then counts toward no crossing."""
+    return replace(
+        recipe,
+        shape=host.shape,
+        chosen=host.chosen,
+        strides=host.strides,
+        reversal=host.reversal,
+        crossings=frozenset(),
     )
-    return tuple(f"{aspect} {name}" for aspect, name in sorted(before - after - {_SOME_VIEW}))
 
 
-def _enumerates(recipe: Recipe) -> bool:
+def _distance(recipe: Recipe, host: Recipe) -> float:
+    """How far apart the numbers of elements are, on a logarithmic scale."""
+    return abs(log(max(prod(host.shape), 1) / max(prod(recipe.shape), 1)))
+
+
+def _enumerates_values(recipe: Recipe) -> bool:
     return Values.EVERY in recipe.values or Values.CROSSED in recipe.values
 
 
-def _host(recipe: Recipe, pool: list[Recipe], anchors: list[Recipe], turn: int) -> Recipe:
-    """A structure of about the recipe's size. Recipes take turns among several such."""
+def _host_for(recipe: Recipe, hosts: list[Recipe], anchors: list[Recipe], turn: int) -> Recipe:
+    """A host of about the recipe's size. Where there are several, they take turns."""
     elements = max(prod(recipe.shape), 1)
-    distance = partial(_distance, recipe=recipe)
+    distance = partial(_distance, recipe)
     # Enumerated values need all their room, which a broadcast input or view would take away.
-    if _enumerates(recipe) and (room := [a for a in anchors if prod(a.shape) >= elements]):
-        return min(room, key=distance)
-    hosts = sorted([host for host in pool if prod(host.shape) >= _ROOMY] or pool, key=distance)
-    alike = [host for host in hosts if elements / 4 <= prod(host.shape) <= 4 * max(elements, 4096)]
-    return alike[turn % len(alike)] if alike else hosts[0]
+    if _enumerates_values(recipe):
+        large_enough = [anchor for anchor in anchors if prod(anchor.shape) >= elements]
+        if large_enough:
+            return min(large_enough, key=distance)
+    roomy = [host for host in hosts if prod(host.shape) >= _LEAST_HOST]
+    nearest_first = sorted(roomy or hosts, key=distance)
+    least = elements / _SIZE_FACTOR
+    most = max(elements, _CHEAP) * _SIZE_FACTOR
+    alike = [host for host in nearest_first if least <= prod(host.shape) <= most]
+    return alike[turn % len(alike)] if alike else nearest_first[0]
 
 
 def _anchors(space: Space, recipes: Sequence[Recipe]) -> list[Recipe]:
-    """Room for everyday values, for every 16-bit value, past 2^20 elements, and for crossings.
+    """Hosts for everyday values, for every 16-bit value, past 2^20, and for crossed values.
 
     In most families the first three have rank 2, so that one graph of dynamic shapes serves them.
     """
-    dense = [r for r in recipes if not r.drawn and set(r.strides) <= {Strides.CONTIGUOUS}]
-    rank = len(space.fit((2, 2)))
-    tailed = [r for r in dense if len(r.shape) == rank and _has_tails(r.shape)]
-    # Arithmetic wants every input at its full size, and data movement wants something to move.
-    pick = max if space.operator.meaning.moves else min
-    groups: list[Iterable[Recipe]] = [
-        [pick(tailed, key=_varied)] if tailed else [],
-        [r for r in dense if Values.EVERY in r.values][:1],
-        [r for r in dense if prod(r.shape) > 1 << 20][:1],
-        filter(_enumerates, dense),
-    ]
-    return list({recipe.structure: recipe for group in groups for recipe in group}.values())
+    contiguous = [r for r in recipes if not r.drawn and set(r.strides) <= {Strides.CONTIGUOUS}]
+    rank = len(space.nearest_shape((2, 2)))
+    anchors = []
+    everyday = [r for r in contiguous if len(r.shape) == rank and _is_modest_with_tails(r.shape)]
+    if everyday:
+        # Arithmetic wants every input at its full size, and data movement wants something to move.
+        pick = max if space.operator.meaning.moves else min
+        anchors.append(pick(everyday, key=_varied_answers))
+    anchors += [r for r in contiguous if Values.EVERY in r.values][:1]
+    anchors += [r for r in contiguous if prod(r.shape) > LARGE][:1]
+    anchors += filter(_enumerates_values, contiguous)
+    return list({anchor.structure: anchor for anchor in anchors}.values())
 
 
-def _has_tails(shape: Shape) -> bool:
-    return 512 < prod(shape) < 4096 and all(size % 2 and size > 4 for size in shape)
+def _is_modest_with_tails(shape: Shape) -> bool:
+    return 512 < prod(shape) < 4096 and all(size % 2 == 1 and size > 4 for size in shape)
 
 
-def _varied(recipe: Recipe) -> int:
+def _varied_answers(recipe: Recipe) -> int:
+    """How many of the recipe's answers are not the simplest."""
     return sum(answer != choice.simplest() for choice, answer in recipe.chosen)
 
 
-def _filled(
+def _filled_pool(
     space: Space, recipes: Sequence[Recipe], anchors: list[Recipe], size: int
 ) -> dict[str, Recipe]:
-    """The anchors, and then whichever structure covers most classes that are still missing."""
+    """The hosts by structure: the anchors, and then whichever adds most classes of case."""
     pool = {anchor.structure: anchor for anchor in anchors}
     spare = {recipe.structure: recipe for recipe in recipes if recipe.structure not in pool}
-    classes = {key: _exercised(space, recipe) for key, recipe in (pool | spare).items()}
-    covered = set[Class]().union(*(classes[key] for key in pool))
+    classes = {structure: _exercised(space, recipe) for structure, recipe in spare.items()}
+    covered = _exercised_by_any(space, anchors)
     while spare and len(pool) < size:
-        gains = {key: sum(map(_weight, classes[key] - covered)) for key in spare}
+        gains = {structure: sum(map(_weight, classes[structure] - covered)) for structure in spare}
         # Among equals, a structure that moves or broadcasts something tests more.
-        best = max(spare, key=lambda key: (gains[key], _varied(spare[key])))
+        best = max(spare, key=lambda key: (gains[key], _varied_answers(spare[key])))
         if gains[best] or not covered:
             pool[best] = spare.pop(best)
             covered |= classes[best]
@@ -125,18 +147,26 @@ def _filled(
     return pool
 
 
+def _exercised_by_any(space: Space, recipes: Iterable[Recipe]) -> set[Class]:
+    return set[Class]().union(*(_exercised(space, recipe) for recipe in recipes))
+
+
 def _exercised(space: Space, recipe: Recipe) -> set[Class]:
-    """A tensor with no elements tests no tail, form or layout, whatever its shape says."""
-    classes = {one for one in structure_classes(space, recipe) if one[0] is not Aspect.SIZES}
+    """The classes of structure that a recipe tests, but for those of size, which are too many."""
+    classes = structure_classes(space, recipe)
+    # A tensor of one element or none tests no tail, form or layout, whatever its shape says.
     if prod(recipe.shape) == 0:
         return classes & {_EMPTY}
     if prod(recipe.shape) == 1:
-        return classes & {(Aspect.SHAPES, "one element"), (Aspect.RANKS, "0")}
-    views = {name for aspect, name in classes if aspect is Aspect.LAYOUTS} - {Strides.CONTIGUOUS}
-    return classes | {_SOME_VIEW} if views else classes
+        return classes & {(Aspect.SHAPES, ONE_ELEMENT), (Aspect.RANKS, "0")}
+    if any(aspect is Aspect.LAYOUTS and name != Strides.CONTIGUOUS for aspect, name in classes):
+        classes.add(_ANY_VIEW)
+    return {(aspect, name) for aspect, name in classes if aspect is not Aspect.SIZES}
 
 
-def _weight(one: Class) -> int:
-    if one in (_EMPTY, _SOME_VIEW):
+def _weight(case_class: Class) -> int:
+    """How much it is worth to add this class to the pool."""
+    if case_class in (_EMPTY, _ANY_VIEW):
         return 5  # even a small pool should have these
-    return 2 if one[0] is Aspect.SHAPES else 1
+    aspect, _ = case_class
+    return 2 if aspect is Aspect.SHAPES else 1

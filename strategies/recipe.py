@@ -7,18 +7,20 @@ from typing import Any
 
 from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import Shape
-from opcert.strategies.valid.choices import Answer, Chosen
+from opcert.strategies.valid.choices import Answer, Chosen, answers_by_name
 
 
 class Strides(StrEnum):
+    """How an input lies in memory. All but the first are called views."""
+
     CONTIGUOUS = "contiguous"
-    STEPPED = "stepped"
-    PERMUTED = "permuted"
+    STEPPED = "stepped"  #: every second or third element of a buffer
+    PERMUTED = "permuted"  #: dense, with its axes in another order
     CHANNELS_LAST = "channels last"  #: the second axis is the innermost
     PADDED = "padded"  #: rows are contiguous, with gaps between them
     OFFSET = "offset"  #: dense but not aligned, and its axes of size 1 have any stride
     BROADCAST = "stride-0"  #: along the first axis that is longer than 1
-    INNER_BROADCAST = "inner stride-0"
+    INNER_BROADCAST = "inner stride-0"  #: along a later such axis
 
 
 class Reversal(StrEnum):
@@ -37,15 +39,17 @@ class Spot(StrEnum):
     TILE_EDGE = "at a tile's edge"
     LAST = "last"
 
-    def within(self, size: int) -> int:
-        edge = (1 << size.bit_length() >> 1) - 1
-        return {Spot.FIRST: 0, Spot.TILE_EDGE: edge, Spot.LAST: size - 1}[self]
+    def index_in(self, size: int) -> int:
+        """The flat index of this spot, in a tensor that has `size` elements and is not empty."""
+        largest_tile = 1 << (size.bit_length() - 1)
+        return {Spot.FIRST: 0, Spot.TILE_EDGE: largest_tile - 1, Spot.LAST: size - 1}[self]
 
 
 @dataclass(frozen=True)
 class Recipe:
     #: The main shape, from which the operator's family derives the shape of every tensor.
     shape: Shape
+    #: The family's questions about that shape, with their answers.
     chosen: tuple[Chosen, ...]
     #: The attributes that the form does not set.
     attrs: Mapping[str, Any]
@@ -55,30 +59,31 @@ class Recipe:
     #: The name of one of the operator's aims.
     aim: str | None = None
     seed: int = 0
-    #: It came from Hypothesis, and is not a directed case.
+    #: Whether Hypothesis drew the case. Otherwise it is a directed case.
     drawn: bool = False
-    #: Which value fills the inputs of the class EACH.
-    turn: int = 0
-    #: For each input that is a view.
+    #: Which special value fills the inputs of the class EACH.
+    special_index: int = 0
+    #: Which axes run backwards, in each input that is a view.
     reversal: Reversal | None = None
-    #: If it is set, inputs of the class EACH have their value there alone.
+    #: If this is set, inputs of the class EACH have their special value at that spot alone.
     spot: Spot | None = None
     #: The names of the crossings that need this case.
     crossings: frozenset[str] = frozenset()
 
     @property
     def answers(self) -> dict[str, Answer]:
-        return {chosen.choice.name: chosen.answer for chosen in self.chosen}
+        return answers_by_name(self.chosen)
 
     @property
     def structure(self) -> str:
-        """What a backend that compiles per shape would specialise on."""
+        """The shapes and layouts as text: what a backend that compiles would specialise on."""
         layouts = [str(kind) for kind in (*self.strides, self.reversal) if kind]
         return repr((self.shape, self.answers, layouts))
 
     @property
     def identity(self) -> str:
-        """All that the case depends on, given the entry."""
+        """All that the case depends on, given the entry, as text. Digests are made of it."""
         values = [str(kind) for kind in self.values]
-        contents = values, self.aim, self.seed, self.turn, self.spot and str(self.spot)
+        spot = str(self.spot) if self.spot else None
+        contents = values, self.aim, self.seed, self.special_index, spot
         return repr((self.structure, dict(self.attrs), *contents))

@@ -12,129 +12,141 @@ from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.valid.choices import replaying
 from opcert.strategies.valid.space import Space
 
-#: The sizes of the last axes, for a case with tails and for one of whole tiles. Each later row
-#: is for a reference that does not take the earlier ones, or for a kernel too slow to run them.
-_TAILS = ((3, 19, 37, 67), (3, 67, 37, 19), (3, 37, 37, 37), (3, 5, 9, 19), (2, 4, 4, 4))
-_TILES = ((2, 128, 128, 128), (2, 64, 64, 64), (2, 32, 32, 32), (2, 16, 16, 16), (2, 4, 4, 4))
-#: A lone axis needs more, since its blocks are longer.
-_LONE_TAILS, _LONE_TILES = (2051, 67, 4), (4096, 128, 4)
-_TINY = (1, 2, 4, 16, 64)
+# In these lists, each later item is for a reference that does not take the earlier ones, or for a
+# kernel that is too slow to run them.
+#: The size of every leading axis, and then the sizes of the last three.
+_WITH_TAILS = ((3, 19, 37, 67), (3, 67, 37, 19), (3, 37, 37, 37), (3, 5, 9, 19), (2, 4, 4, 4))
+_IN_TILES = ((2, 128, 128, 128), (2, 64, 64, 64), (2, 32, 32, 32), (2, 16, 16, 16), (2, 4, 4, 4))
+#: A vector needs more elements than those, since its blocks are longer.
+_VECTORS_WITH_TAILS = ((2051,), (67,), (4,))
+_VECTORS_IN_TILES = ((4096,), (128,), (4,))
+#: The size of every axis of a tiny case.
+_TINY_SIZES = (1, 2, 4, 16, 64)
+
 #: Leading axes are cut until a case costs no more than this: in a check of one kernel, and in each
 #: of the many tests of a library.
 COST_IN_A_CHECK, COST_IN_A_LIBRARY = 1 << 19, 1 << 14
-#: An aim works on float64 copies of every input, so a dearer case goes without.
+#: An aim works on float64 copies of every input, so a case that costs more than this has no aim.
 _LARGEST_AIMED = 1 << 24
 
 
 @dataclass(frozen=True)
 class Requirement:
+    """A kind of case that a test must judge."""
+
     #: For reports, as in "the case with scale=2".
     name: str
-    #: They are tried in order, until one is evidence.
+    #: These are tried in order, until one is evidence.
     recipes: Sequence[Recipe]
-    #: Its shape is the user's own, and no other will do.
+    #: Whether the user stated the shape, so that no other will do.
     is_stated: bool = False
 
 
 def requirements_of(space: Space, seed: int, most_cost: int) -> list[Requirement]:
-    rank = len(
-        space.fit((2,) * max(len(space.operator.domain.shapes.names) + 1, 2))
-    )  # with a batch
-    tails, tiles, tiny = (
-        [_cheap(space, shape, most_cost) for shape in shapes]
-        for shapes in (
-            _shapes(rank, _TAILS, _LONE_TAILS),
-            _shapes(rank, _TILES, _LONE_TILES),
-            [(size,) * rank for size in _TINY],
-        )
-    )
+    """A tiny case, one with tails, one of whole tiles, each attribute value, each stated size."""
     salt = zlib.crc32(f"{space.entry.bin_filename} {seed}".encode())
+    axes_with_a_batch = max(len(space.family.names) + 1, 2)
+    rank = len(space.nearest_shape((2,) * axes_with_a_batch))
 
-    def recipes(shapes: Sequence[Shape], **attrs: Any) -> list[Recipe]:
+    def cut_to_cost(shapes: Sequence[Shape]) -> list[Shape]:
+        return [_within_cost(space, _of_rank(shape, rank), most_cost) for shape in shapes]
+
+    tails = cut_to_cost(_VECTORS_WITH_TAILS if rank == 1 else _WITH_TAILS)
+    tiles = cut_to_cost(_VECTORS_IN_TILES if rank == 1 else _IN_TILES)
+    tiny = cut_to_cost([(size,) for size in _TINY_SIZES])
+
+    def recipes(shapes: Sequence[Shape], attrs: Mapping[str, Any] | None = None) -> list[Recipe]:
         return [ordinary(space, shape, salt, attrs) for shape in dict.fromkeys(shapes)]
 
-    required = [
+    general = [
         Requirement("a tiny case", recipes(tiny)),
         Requirement("a case with tails", recipes(tails + tiny)),
         Requirement("a case of whole tiles", recipes(tiles + tiny)),
     ]
     for name, options in space.options.items():
-        required += (
-            Requirement(f"the case with {name}={value!r}", recipes(tails + tiny, **{name: value}))
-            for value in options[1:]
-        )
-    stated = [_stated(space, shape, salt) for shape in space.operator.domain.shapes.stated]
-    # Where every size is fixed, a stated case serves for the first three.
-    shapes = set(space.operator.domain.shapes.stated)
-    return [one for one in required if not _is_among(one, shapes, space)] + stated
-
-
-def _is_among(requirement: Requirement, shapes: set[Shape], space: Space) -> bool:
-    return all(one.shape in shapes and one.attrs == space.defaults for one in requirement.recipes)
+        for value in options[1:]:
+            with_value = recipes(tails + tiny, {name: value})
+            general.append(Requirement(f"the case with {name}={value!r}", with_value))
+    stated = [_stated_size(space, shape, salt) for shape in space.family.stated]
+    return [required for required in general if not _is_a_stated_case(space, required)] + stated
 
 
 def ordinary(
     space: Space, shape: Shape, seed: int, attrs: Mapping[str, Any] | None = None
 ) -> Recipe:
-    """Dense inputs of everyday values. An attribute that is not given has its default."""
+    """A recipe of contiguous inputs and everyday values. Attributes not given have the default."""
     attrs = attrs or {}
-    # A form may choose an attribute itself, by a question of that name.
+    # A family may choose an attribute itself, by a question of that name.
     answers = {name: (space.options[name].index(value),) for name, value in attrs.items()}
-    formed, inputs = space.form(shape, replaying(answers)), range(len(space.entry.inputs))
-    values = tuple(Values.BITS if i in space.indices else Values.ORDINARY for i in inputs)
-    is_aimed = space.operator.domain.shapes.cost(formed.shape) <= _LARGEST_AIMED
-    aim, dense = (
-        space.operator.hints.filler_aim if is_aimed else None,
-        (Strides.CONTIGUOUS,) * len(values),
-    )
+    formed = space.form(shape, replaying(answers))
+    positions = range(len(space.entry.inputs))
+    is_aimed = space.family.cost(formed.shape) <= _LARGEST_AIMED
     return Recipe(
-        formed.shape, formed.chosen, {**space.defaults, **attrs}, values, dense, aim, seed
+        formed.shape,
+        formed.chosen,
+        attrs={**space.defaults, **attrs},
+        values=tuple(Values.BITS if i in space.indices else Values.ORDINARY for i in positions),
+        strides=(Strides.CONTIGUOUS,) * len(positions),
+        aim=space.operator.hints.filler_aim if is_aimed else None,
+        seed=seed,
     )
 
 
-def _stated(space: Space, shape: Shape, seed: int) -> Requirement:
-    """On ordinary values, a logarithm may give only NaN, and a long sum may cancel."""
+def _is_a_stated_case(space: Space, requirement: Requirement) -> bool:
+    """Whether a stated size already meets a requirement, as it does where every size is fixed."""
+    return all(
+        recipe.shape in space.family.stated and recipe.attrs == space.defaults
+        for recipe in requirement.recipes
+    )
+
+
+def _stated_size(space: Space, shape: Shape, seed: int) -> Requirement:
+    """The requirement for a shape that the user stated.
+
+    It has recipes of other values in reserve. On ordinary ones, a logarithm may give only NaN, and
+    a long sum may cancel.
+    """
     first = ordinary(space, shape, seed)
+    reserves = [Values.WHOLE, Values.NEAR_ONE]
+    if first.aim:
+        reserves.insert(0, Values.ORDINARY)
+    recipes = [first]
+    for kind in reserves:
+        values = tuple(old if i in space.indices else kind for i, old in enumerate(first.values))
+        recipes.append(replace(first, values=values, aim=None))
 
-    def holding(values: Values) -> Recipe:
-        held = tuple(own if own is Values.BITS else values for own in first.values)
-        return replace(first, values=held, aim=None)
-
-    names = space.operator.domain.shapes.names
-    sizes = ", ".join(
-        f"{name}={size}" for name, size in zip(names, shape[-len(names) :], strict=False)
-    )
-    others = [Values.ORDINARY] if first.aim else []
-    recipes = [first, *map(holding, [*others, Values.WHOLE, Values.NEAR_ONE])]
-    return Requirement(f"the stated size ({sizes})" if sizes else "the stated size", recipes, True)
-
-
-def _shapes(rank: int, rows: Sequence[Shape], lone: Sequence[int]) -> list[Shape]:
-    return [(size,) for size in lone] if rank == 1 else [_padded(row, rank) for row in rows]
+    names = space.family.names
+    named_sizes = zip(names, shape[-len(names) :], strict=False)
+    sizes = ", ".join(f"{name}={size}" for name, size in named_sizes)
+    name = f"the stated size ({sizes})" if sizes else "the stated size"
+    return Requirement(name, recipes, is_stated=True)
 
 
-def _padded(row: Shape, rank: int) -> Shape:
-    """The last sizes of a row, with its first repeated if there are too few."""
-    sizes = (row[0],) * rank + row[1:]
-    return sizes[len(sizes) - rank :]
+def _of_rank(sizes: Shape, rank: int) -> Shape:
+    """The last `rank` of the sizes, with the first repeated if there are too few."""
+    padded = (sizes[0],) * rank + sizes[1:]
+    return padded[len(padded) - rank :]
 
 
-def _cheap(space: Space, shape: Shape, most_cost: int) -> Shape:
-    """Leading axes give way first, since it is the last ones that kernels cut into tiles."""
-    cost = space.operator.domain.shapes.cost
+def _within_cost(space: Space, shape: Shape, most_cost: int) -> Shape:
+    """A valid shape near this one, with its axes shortened until it costs at most `most_cost`."""
+    cost = space.family.cost
     for shorter in _ever_shorter(shape):
-        # Fitting a shape to an entry may run the reference on it, so a dear one is not tried.
-        if cost(space.ranked(shorter)) <= most_cost and cost(space.fit(shorter)) <= most_cost:
+        # Fitting a shape to an entry may run the reference on it, so a costly one is not fitted.
+        is_worth_fitting = cost(space.with_valid_rank(shorter)) <= most_cost
+        if is_worth_fitting and cost(space.nearest_shape(shorter)) <= most_cost:
             break
     if prod(shorter) > most_cost:
         shorter = (1,) * len(shape)
-    return space.fit(shorter)
+    return space.nearest_shape(shorter)
 
 
 def _ever_shorter(shape: Shape) -> Iterator[Shape]:
+    """The shape, halved again and again. Leading axes go first, since kernels tile the last."""
     sizes = list(shape)
     yield shape
     for axis in range(len(sizes)):
         while sizes[axis] > 3:
-            sizes[axis] = sizes[axis] // 2 | sizes[axis] % 2  # a tail stays a tail
+            half, was_odd = divmod(sizes[axis], 2)
+            sizes[axis] = half | was_odd  # so that a tail stays a tail
             yield tuple(sizes)

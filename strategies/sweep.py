@@ -25,14 +25,19 @@ _LEAST_CHUNKS = 16  # so that a small sweep can still be shared out
 
 
 class Sweep:
+    """All `total` combinations of an entry's input values, in chunks of `size`."""
+
     def __init__(self, space: Space, attrs: Mapping[str, Any]) -> None:
-        self.space, self.attrs, entry = space, {**space.defaults, **attrs}, space.entry
+        entry = space.entry
+        self.space = space
+        self.attrs = {**space.defaults, **attrs}
         self.dtypes = [DTYPES[tensor.dtype] for tensor in entry.inputs if tensor]
+        #: How many values each input can have.
         self._counts = [2 if dtype.kind == "b" else 256**dtype.itemsize for dtype in self.dtypes]
         self.total = prod(self._counts)
         self.size = min(max(self.total // _LEAST_CHUNKS, 2), _LARGEST_CHUNK)
         formed = space.form((self.size,), Choice.simplest)
-        self._form, positions = formed.form, len(entry.inputs)
+        self._form = formed.form
         if list(formed.form.inputs) != [Data((self.size,))] * len(self.dtypes) or formed.form.attrs:
             raise InputError(f"{entry.op} cannot be swept: it is not elementwise on flat tensors")
         if self.total > _MOST_INPUTS:
@@ -40,7 +45,8 @@ class Sweep:
                 f"{entry.op} on {'/'.join(entry.dtypes)} has 2^{self.total.bit_length() - 1} "
                 "inputs, and a sweep takes at most 2^32"
             )
-        values, strides = (Values.BITS,) * positions, (Strides.CONTIGUOUS,) * positions
+        values = (Values.BITS,) * len(entry.inputs)
+        strides = (Strides.CONTIGUOUS,) * len(entry.inputs)
         self._recipe = Recipe(formed.shape, formed.chosen, self.attrs, values, strides)
         self._plateaus = cache(self._find_plateaus)
 
@@ -50,17 +56,21 @@ class Sweep:
 
     def inputs(self, start: int, size: int) -> list[Array]:
         """The inputs numbered from `start`. The last input's bit pattern changes fastest."""
-        return self._at(_counting(size) + np.uint32(start))
+        return self._inputs_numbered(_counting(size) + np.uint32(start))
 
-    def _at(self, index: Array) -> list[Array]:
-        arrays, later = [], self.total
+    def _inputs_numbered(self, numbers: Array) -> list[Array]:
+        """An array for each input, whose bit patterns are the digits of these numbers."""
+        arrays = []
+        place_value = self.total
         for dtype, count in zip(self.dtypes, self._counts, strict=True):
-            later //= count
-            patterns = index if count == self.total else index // later % count
+            place_value //= count
+            is_only_input = count == self.total
+            patterns = numbers if is_only_input else numbers // place_value % count
             arrays.append(patterns.astype(f"u{dtype.itemsize}", copy=False).view(dtype))
         return arrays
 
     def case(self, chunk: int, accuracy: Accuracy) -> GeneratedCase:
+        """The case that has the inputs of one chunk."""
         arrays = {(i, 0): x for i, x in enumerate(self.inputs(chunk * self.size, self.size))}
         return assemble(self.space, self._recipe, self._form, arrays, accuracy)
 
@@ -70,11 +80,12 @@ class Sweep:
         A monotonic function that rounds to one value at both ends does so all the way between.
         For Exp, that spares the reference seven of every eight float32 inputs.
         """
-        if (right := self._plateaus(accuracy).get(chunk)) is None:
+        right = self._plateaus(accuracy).get(chunk)
+        if right is None:
             return None
         (x,) = self.inputs(chunk * self.size, self.size)
         call = Call(self.space.entry, (x,), self.attrs, (Output(x.shape, right.dtype),))
-        return OperatorCase(call, (None,), (1,), self.space.operator), right
+        return OperatorCase(call, layouts=(None,), counts=(1,), operator=self.space.operator), right
 
     def _find_plateaus(self, accuracy: Accuracy) -> dict[int, Array]:
         """The result of each chunk that has only one, from a single run of the reference."""
@@ -82,22 +93,21 @@ class Sweep:
         if not monotonic or len(self.dtypes) > 1 or not is_float(self.dtypes[0]):
             return {}
         starts = np.arange(self.chunks) * self.size
-        (ends,) = self._at(starts[:, None] + [0, self.size - 1])
+        (ends,) = self._inputs_numbered(starts[:, None] + [0, self.size - 1])
         # A chunk never spans the sign bit, and holds a NaN only if it ends in one.
         with np.errstate(invalid="ignore"):
-            chunks = np.flatnonzero(np.isfinite(ends).all(axis=1))
-            (right,) = evaluate(
-                self.space.operator,
-                self.space.entry,
-                [ends[chunks].ravel()],
-                [1],
-                self.attrs,
-                accuracy,
-            )
-            judged = ~np.isnan(right.values) & (True if right.open is None else ~right.open)
-        first, last = bits(right.values).reshape(-1, 2).T
-        flat = (first == last) & judged.reshape(-1, 2).all(axis=1)
-        return dict(zip(chunks[flat].tolist(), right.values[::2][flat, None], strict=True))
+            finite_chunks = np.flatnonzero(np.isfinite(ends).all(axis=1))
+            inputs = [ends[finite_chunks].ravel()]
+            space = self.space
+            (right,) = evaluate(space.operator, space.entry, inputs, [1], self.attrs, accuracy)
+            is_judged = ~np.isnan(right.values)
+        if right.open is not None:
+            is_judged &= ~right.open
+        # One row for each chunk, with the results at its two ends.
+        results = right.values.reshape(-1, 2)
+        first, last = bits(results).T
+        is_plateau = (first == last) & is_judged.reshape(-1, 2).all(axis=1)
+        return dict(zip(finite_chunks[is_plateau].tolist(), results[is_plateau, :1], strict=True))
 
 
 @cache

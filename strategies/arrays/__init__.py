@@ -1,1 +1,9 @@
-"""From a recipe to arrays: build.py, with the values of values.py and the views of layouts.py."""
+"""From a recipe to arrays.
+
+build.py      `build`, which makes a whole case, and `assemble`, which makes one of given arrays
+places.py     how the arrays of a case are keyed, and passed to an operator's functions
+filling.py    the values of all inputs: their classes, and then the aim
+values.py     an array of values of one class
+layouts.py    the strides of each kind of view
+refitting.py  the values of one case, in the shapes of another
+"""

@@ -1,70 +1,117 @@
 """Strides for each kind of non-contiguous view."""
 
+import zlib
 from collections.abc import Sequence
+from enum import Enum, auto
 from random import Random
 
+from opcert.reference.domain.forms import Form
 from opcert.specs.call import Layout
 from opcert.specs.dtypes import Shape
-from opcert.strategies.recipe import Reversal, Strides
+from opcert.strategies.arrays.places import Place
+from opcert.strategies.recipe import Recipe, Reversal, Strides
+from opcert.strategies.valid.choices import with_item
+from opcert.strategies.valid.constraints import tensors_of
 
 
-def layout_for(kind: Strides, shape: Shape, salt: int) -> Layout | None:
-    """A layout of this kind, or None where that would be the contiguous one."""
+class _ViewsInList(Enum):
+    """Which tensors of a list are views. A kernel may look at one, and assume the same of all."""
+
+    ALL = auto()
+    FIRST = auto()
+    LAST = auto()
+
+
+# One item of each of these lists is taken at random. Offsets and gaps are in elements, and are odd
+# so that they break any alignment.
+_VIEWS_IN_LIST = [_ViewsInList.ALL, _ViewsInList.ALL, _ViewsInList.FIRST, _ViewsInList.LAST]
+_STRIDES_OF_UNIT_AXES = [1, 7, 13, 29]
+_OFFSETS = [1, 3, 7]
+_OFFSETS_OF_OTHER_VIEWS = [0, 0, 5]
+_STEPS = [2, 3]
+
+_PADDING = 3
+
+
+def layout_in_case(recipe: Recipe, form: Form, place: Place, shape: Shape) -> Layout | None:
+    """The layout that a recipe gives one of its tensors, or None if that is contiguous."""
+    position, item = place
+    kind = recipe.strides[position]
     if kind is Strides.CONTIGUOUS or 0 in shape:
         return None
-    random, axes = Random(salt), list(range(len(shape)))
-    dense = _strides(shape, axes)
-    long = [axis for axis in axes if shape[axis] > 1]
-    if kind is Strides.OFFSET:
-        loose = [
-            stride if axis in long else random.choice([1, 7, 13, 29])
-            for axis, stride in enumerate(dense)
-        ]
-        return Layout(tuple(loose), random.choice([1, 3, 7]))
-    if not long:
+    # Not from the recipe's seed: recipes of one structure must have the same strides.
+    salt = zlib.crc32(repr((recipe.shape, position, recipe.answers)).encode())
+    views = _VIEWS_IN_LIST[(salt >> 8) % len(_VIEWS_IN_LIST)]
+    if views is _ViewsInList.FIRST and item != 0:
         return None
+    if views is _ViewsInList.LAST and item != len(tensors_of(form.inputs[position])) - 1:
+        return None
+    layout = _view(kind, shape, Random(salt + item))
+    if layout and recipe.reversal:
+        return _reversed(layout, shape, recipe.reversal)
+    return layout
+
+
+def _view(kind: Strides, shape: Shape, random: Random) -> Layout | None:
+    """A layout of this kind, or None where that would be the contiguous one."""
+    contiguous = _dense_strides(shape)
+    long_axes = [axis for axis, size in enumerate(shape) if size > 1]
+    if kind is Strides.OFFSET:
+        strides = tuple(
+            stride if axis in long_axes else random.choice(_STRIDES_OF_UNIT_AXES)
+            for axis, stride in enumerate(contiguous)
+        )
+        return Layout(strides, random.choice(_OFFSETS))
+    if not long_axes:
+        return None
+    strides = _strides(kind, shape, long_axes, random)
+    if all(strides[axis] == contiguous[axis] for axis in long_axes):
+        return None
+    return Layout(strides, random.choice(_OFFSETS_OF_OTHER_VIEWS))
+
+
+def _strides(kind: Strides, shape: Shape, long_axes: list[int], random: Random) -> tuple[int, ...]:
+    """The strides of a view, for a shape in which `long_axes` are longer than 1."""
+    axes = list(range(len(shape)))
+    inner_axes = long_axes[1:] or long_axes
     match kind:
         case Strides.PERMUTED:
             random.shuffle(axes)
-            if [axis for axis in axes if axis in long] == long:
-                axes.reverse()
-            strides = _strides(shape, axes)
+            if [axis for axis in axes if axis in long_axes] == long_axes:
+                axes.reverse()  # the shuffle moved only axes of size 1
+            return _dense_strides(shape, axes)
         case Strides.CHANNELS_LAST:
-            strides = _strides(shape, [0, *axes[2:], 1] if len(shape) > 2 else axes[::-1])
+            return _dense_strides(shape, [0, *axes[2:], 1] if len(shape) > 2 else axes[::-1])
         case Strides.STEPPED:
-            step = random.choice([2, 3])
-            strides = tuple(stride * step for stride in dense)
+            step = random.choice(_STEPS)
+            return tuple(stride * step for stride in _dense_strides(shape))
         case Strides.PADDED:
-            gap = random.choice(long[1:] or long)
-            strides = _strides([size + 3 * (axis == gap) for axis, size in enumerate(shape)], axes)
-        case _:
-            flat = long[0] if kind is Strides.BROADCAST else random.choice(long[1:] or long)
-            stored = _strides(
-                [1 if axis == flat else size for axis, size in enumerate(shape)], axes
-            )
-            strides = tuple(0 if axis == flat else stride for axis, stride in enumerate(stored))
-    if all(strides[axis] == dense[axis] for axis in long):
-        return None
-    return Layout(strides, random.choice([0, 0, 5]))
+            padded = random.choice(inner_axes)
+            return _dense_strides(with_item(shape, padded, shape[padded] + _PADDING))
+    broadcast = long_axes[0] if kind is Strides.BROADCAST else random.choice(inner_axes)
+    stored_shape = with_item(shape, broadcast, 1)
+    return with_item(_dense_strides(stored_shape), broadcast, 0)
 
 
-def reversed_layout(layout: Layout, shape: Shape, reversal: Reversal) -> Layout:
+def _reversed(layout: Layout, shape: Shape, reversal: Reversal) -> Layout:
     """The same elements of the buffer, with some axes running backwards."""
-    long = [axis for axis, size in enumerate(shape) if size > 1 and layout.strides[axis]]
+    long_axes = [axis for axis, size in enumerate(shape) if size > 1 and layout.strides[axis]]
     axes = {
-        Reversal.FIRST: long[:1],
-        Reversal.INNER: long[1:-1],
-        Reversal.LAST: long[-1:],
-        Reversal.ALL: long,
+        Reversal.FIRST: long_axes[:1],
+        Reversal.INNER: long_axes[1:-1],
+        Reversal.LAST: long_axes[-1:],
+        Reversal.ALL: long_axes,
     }[reversal]
     strides = tuple(-step if axis in axes else step for axis, step in enumerate(layout.strides))
-    return Layout(strides, layout.offset + sum((shape[a] - 1) * layout.strides[a] for a in axes))
+    to_far_end = sum((shape[axis] - 1) * layout.strides[axis] for axis in axes)
+    return Layout(strides, layout.offset + to_far_end)
 
 
-def _strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
-    """Dense strides, with the axes of `order` from slowest to fastest."""
-    strides, step = [0] * len(shape), 1
-    for axis in reversed(order):
+def _dense_strides(shape: Shape, order: Sequence[int] | None = None) -> tuple[int, ...]:
+    """Strides with no gaps. `order` has the axes from slowest to fastest, by default as in C."""
+    strides = [0] * len(shape)
+    step = 1
+    for axis in reversed(order or range(len(shape))):
         strides[axis] = step
         step *= shape[axis]
     return tuple(strides)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from math import ceil
 
 import numpy as np
 
@@ -9,21 +10,38 @@ from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import DTYPES, Array, DType, Kind, bits, kind_of, limits, rounded
 
 #: How many special values each dtype has, so that they can be crossed on a known shape.
-SPECIALS = 16
+SPECIAL_COUNT = 16
+#: How many of an operator's landmarks get cases of their own, as each special value does.
+_MOST_NOTABLE_LANDMARKS = 8
 
-_HARD = (Values.SPECIAL, Values.BITS, Values.WIDE, Values.SUBNORMAL, Values.WHOLE)
-_POOL = 1 << 10  # values of each hard class that mixed arrays draw on
+#: Ordinary floats are within this of zero, which is the range that CANN's accuracy rules assume.
+_ORDINARY_FLOAT = 5
+_ORDINARY_INTEGER = 100
+#: Wide values are from 2^-40 to 2^40, so that a product of three stays in float32's range.
+_WIDE_EXPONENT = 40
+#: The powers of two at which an integer type ends, or a float type stops holding every integer.
+_INTEGER_EDGES = [7, 8, 11, 15, 16, 24, 31, 32, 53]
+#: The number of bits in which an integer near a landmark may differ from it.
+_INTEGER_DIGITS = 6
+
+#: A quarter of a mixed array, but at most `_MOST_MIXED_IN` values, are from these classes.
+_MIXED_IN = (Values.SPECIAL, Values.BITS, Values.WIDE, Values.SUBNORMAL, Values.WHOLE)
 _MOST_MIXED_IN = 1 << 13
-_MOST_MARKS = 8
+#: Those are picked from a pool that is made once, with this many values of each class.
+_POOL_PER_CLASS = 1 << 10
+
 #: Values are made this many at a time, because the temporaries are up to eight times as wide.
 _PIECE = 1 << 16
-#: Classes in which a value does not depend on its place, so that any piece is like another.
-_PLACELESS = (
-    Values.WHOLE, Values.WIDE, Values.HUGE, Values.TINY, Values.SUBNORMAL, Values.LANDMARKS,
+#: Classes in which a value does not depend on its index, so that any piece is like another.
+_SAME_IN_EVERY_PIECE = (
+    Values.WHOLE,
+    Values.WIDE,
+    Values.HUGE,
+    Values.TINY,
+    Values.SUBNORMAL,
+    Values.LANDMARKS,
     Values.SPECIAL,
-)  # fmt: skip
-#: Where float16, float32, int32, uint32 and double stop holding every integer.
-_INTEGER_EDGES = [7, 8, 11, 15, 16, 24, 31, 32, 53]
+)
 
 
 def converted(values: Array, dtype: DType) -> Array:
@@ -33,13 +51,14 @@ def converted(values: Array, dtype: DType) -> Array:
             return rounded(np.asarray(values, np.float64), dtype)
         case Kind.INTEGER:
             info = np.iinfo(dtype)
+            # As a float, the largest 64-bit integer rounds up and out of range.
             high = float(info.max) if dtype.itemsize < 8 else np.nextafter(float(info.max), 0)
             return np.asarray(np.rint(np.nan_to_num(values)).clip(info.min, high).astype(dtype))
     return np.asarray(values).astype(dtype)
 
 
 def nudged(array: Array, steps: Array) -> Array:
-    """Each element moved by some ULP, or units. Floats keep their sign, and NaN stays away."""
+    """Each element moved by so many ULP, or units. A float that would become NaN stays as it is."""
     if kind_of(array.dtype) is Kind.INTEGER:
         return np.asarray(array + steps.astype(array.dtype))
     if kind_of(array.dtype) is not Kind.FLOAT:
@@ -50,187 +69,229 @@ def nudged(array: Array, steps: Array) -> Array:
 
 @cache
 def specials(dtype: DType) -> Array:
+    """The SPECIAL_COUNT special values of a dtype."""
     if kind_of(dtype) is Kind.FLOAT:
         info = limits(dtype)
-        both = [0.0, 1.0, np.inf, info.max, info.least, info.tiny, 2.0]
-        return converted(np.array([*both, *(-v for v in both), np.nan, 0.5]), dtype)
+        positive = [0.0, 1.0, np.inf, info.max, info.least, info.tiny, 2.0]
+        negative = [-value for value in positive]
+        return converted(np.array([*positive, *negative, np.nan, 0.5]), dtype)
     if kind_of(dtype) is Kind.BOOL:
-        return np.resize([False, True], SPECIALS)
-    ends = np.iinfo(dtype)
-    half = 1 << (4 * dtype.itemsize)  # its square just overflows
-    values = [0, 1, -1, 2, -2, 3, -3, 7, half, half - 1, ends.max, ends.max - 1, ends.max // 2]
-    values += [ends.max // 2 + 1, ends.min, ends.min + 1]
+        return np.resize([False, True], SPECIAL_COUNT)
+    lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    root = 1 << (4 * dtype.itemsize)  # it has half the bits, so its square just overflows
+    values = [0, 1, -1, 2, -2, 3, -3, 7, root, root - 1]
+    values += [highest, highest - 1, highest // 2, highest // 2 + 1, lowest, lowest + 1]
     return np.array([value % (1 << 64) for value in values], np.uint64).astype(dtype)
 
 
-def notable(dtype: DType, landmarks: Array) -> Array:
+def notable_values(dtype: DType, landmarks: Array) -> Array:
     """The distinct special values, the first few landmarks, and the NaNs with extreme payloads."""
-    values = np.concatenate([specials(dtype), converted(landmarks[:_MOST_MARKS], dtype)])
+    parts = [specials(dtype), converted(landmarks[:_MOST_NOTABLE_LANDMARKS], dtype)]
     if kind_of(dtype) is Kind.FLOAT and dtype.itemsize > 1:
         infinity = bits(np.array([np.inf], dtype))
-        values = np.concatenate([values, (infinity + 1).view(dtype), (~(infinity & 0)).view(dtype)])
-    return values[np.sort(np.unique(bits(values), return_index=True)[1])]
+        lowest_nan = infinity + 1
+        highest_nan = ~np.zeros_like(infinity)
+        parts += [lowest_nan.view(dtype), highest_nan.view(dtype)]
+    values = np.concatenate(parts)
+    _, first_occurrences = np.unique(bits(values), return_index=True)
+    return values[np.sort(first_occurrences)]
 
 
 @cache
-def _hard_pool(dtype: DType) -> Array:
-    filler = Filler(np.random.default_rng(0), dtype, lambda: np.zeros(0))
-    return np.concatenate([filler.fill(values, _POOL) for values in _HARD])
+def _pool_to_mix_in(dtype: DType) -> Array:
+    maker = ValueMaker(np.random.default_rng(0), dtype)
+    return np.concatenate([maker.make(values, _POOL_PER_CLASS) for values in _MIXED_IN])
 
 
-class Filler:
+class ValueMaker:
     """Makes flat arrays of one dtype."""
 
     def __init__(
-        self, rng: np.random.Generator, dtype: DType, landmarks: Callable[[], Array], turn: int = 0
+        self,
+        rng: np.random.Generator,
+        dtype: DType,
+        landmarks: Callable[[], Array] = lambda: np.zeros(0),
+        special_index: int = 0,
     ) -> None:
-        self.rng, self.dtype, self.kind = rng, dtype, kind_of(dtype)
-        self._landmarks, self._turn = landmarks, turn
+        """`special_index` says which of `notable_values` fills an array of the class EACH."""
+        self._rng = rng
+        self._dtype = dtype
+        self._kind = kind_of(dtype)
+        self._is_unsigned = dtype.kind == "u"
+        self._landmarks = landmarks
+        self._special_index = special_index
 
-    def fill(self, values: Values, size: int, repeat: int = 1) -> Array:
-        """`repeat` is how long enumerated values stay the same, so that other inputs cross them."""
-        if self.kind is Kind.COMPLEX:
-            parts = Filler(self.rng, DTYPES["float32"], self._landmarks, self._turn)
-            return parts.fill(values, 2 * size, repeat).view(self.dtype)
-        if size > _PIECE and values in _PLACELESS:
-            return self._in_pieces(size, lambda start, count: self.fill(values, count))
+    def make(self, values: Values, size: int, repeat: int = 1) -> Array:
+        """`size` values of a class.
+
+        CROSSED and EVERY give each value `repeat` times, while other inputs run through theirs.
+        """
+        dtype = self._dtype
+        if self._kind is Kind.COMPLEX:
+            parts = ValueMaker(self._rng, DTYPES["float32"], self._landmarks, self._special_index)
+            return parts.make(values, 2 * size, repeat).view(dtype)
+        if size > _PIECE and values in _SAME_IN_EVERY_PIECE:
+            return self._in_pieces(size, lambda start, count: self.make(values, count))
         match values:
             case Values.ZERO | Values.ONE | Values.MINUS_ONE | Values.NAN | Values.INFINITY:
-                return np.full(size, self._constant(values), self.dtype)
+                return np.full(size, self._constant(values), dtype)
             case Values.MINUS_ZERO:
-                return np.full(size, converted(np.array(-0.0), self.dtype), self.dtype)
-            case Values.CROSSED:
-                return self._in_pieces(size, partial(self._crossed, repeat))
-            case Values.EACH:
-                chosen = notable(self.dtype, self._landmarks()).take([self._turn], mode="wrap")
-                return chosen.repeat(size)
-            case Values.EVERY:
-                return self._in_pieces(size, partial(self._every, repeat))
+                return np.full(size, converted(np.array(-0.0), dtype), dtype)
             case Values.NEAR_ONE:
-                # 2^-20 above it in float32: under a tolerance of 1e-6, and past any rounding.
-                step = np.array(8 if self.dtype.itemsize >= 4 else 1)
-                return np.full(size, nudged(self._constant(Values.ONE), step), self.dtype)
-        if self.kind is Kind.BOOL:
-            return self.rng.integers(0, 2, size, np.uint8).view(self.dtype)
+                # 8 ULP is 2^-20 in float32: under a tolerance of 1e-6, and past any rounding.
+                ulps = np.array(8 if dtype.itemsize >= 4 else 1)
+                return np.full(size, nudged(self._constant(Values.ONE), ulps), dtype)
+            case Values.EACH:
+                notable = notable_values(dtype, self._landmarks())
+                return notable.take([self._special_index], mode="wrap").repeat(size)
+            case Values.CROSSED:
+                return self._in_pieces(size, partial(self._specials_in_order, repeat))
+            case Values.EVERY:
+                return self._in_pieces(size, partial(self._patterns_in_order, repeat))
+        return self._random(values, size)
+
+    def _random(self, values: Values, size: int) -> Array:
+        if self._kind is Kind.BOOL:
+            return self._rng.integers(0, 2, size, np.uint8).view(self._dtype)
         match values:
             case Values.ORDINARY:
                 return self._ordinary(size)
             case Values.WHOLE:
-                return converted(self.rng.integers(1, 9, size) * self._signs(size), self.dtype)
+                return converted(self._rng.integers(1, 9, size) * self._signs(size), self._dtype)
             case Values.BITS:
-                words = self.rng.bit_generator.random_raw(-(-size * self.dtype.itemsize // 8))
-                return words.view(self.dtype)[:size]
+                return self._random_bits(size)
             case Values.SPECIAL:
-                return self._from(specials(self.dtype), size)
+                return self._picked_from(specials(self._dtype), size)
             case Values.LANDMARKS:
                 return self._near_landmarks(size)
             case Values.MIXED:
                 return self._mixed(size)
-        return self._spread(values, size)
+        if self._kind is Kind.INTEGER:
+            return self._integers_of_magnitude(values, size)
+        return self._floats_of_magnitude(values, size)
 
-    def _in_pieces(self, size: int, make: Callable[[int, int], Array]) -> Array:
-        """`make` gets where a piece starts, and its size."""
+    def _in_pieces(self, size: int, make_piece: Callable[[int, int], Array]) -> Array:
+        """An array of the pieces that a function makes, given where each starts and its size."""
         if size <= _PIECE:
-            return make(0, size)
-        array = np.empty(size, self.dtype)
+            return make_piece(0, size)
+        array = np.empty(size, self._dtype)
         for start in range(0, size, _PIECE):
-            array[start : start + _PIECE] = make(start, min(_PIECE, size - start))
+            array[start : start + _PIECE] = make_piece(start, min(_PIECE, size - start))
         return array
 
-    def _crossed(self, repeat: int, start: int, size: int) -> Array:
-        return specials(self.dtype)[np.arange(start, start + size) // repeat % SPECIALS]
-
-    def _from(self, pool: Array, size: int) -> Array:
-        return pool[self._below(pool.size, size)]
-
-    def _below(self, limit: int, size: int) -> Array:
-        return (self.rng.random(size) * limit).astype(np.intp)  # `integers` is slow to start
-
-    def _signs(self, size: int) -> Array:
-        return np.ones(size) if self.dtype.kind == "u" else self._below(2, size) * 2.0 - 1
-
     def _constant(self, values: Values) -> Array:
-        if self.kind is Kind.BOOL:
+        """The one value of a class. For NaN and infinity, an integer has the ends of its range."""
+        if self._kind is Kind.BOOL:
             return np.array(values is not Values.ZERO)
         number = {Values.ZERO: 0, Values.ONE: 1, Values.MINUS_ONE: -1}.get(values)
         if number is not None:
-            return np.array(number).astype(self.dtype)
-        if self.kind is Kind.FLOAT:
-            return converted(np.array(np.nan if values is Values.NAN else np.inf), self.dtype)
-        info = np.iinfo(self.dtype)
-        return np.array(info.min if values is Values.NAN else info.max, self.dtype)
+            return np.array(number).astype(self._dtype)
+        if self._kind is Kind.FLOAT:
+            return converted(np.array(np.nan if values is Values.NAN else np.inf), self._dtype)
+        info = np.iinfo(self._dtype)
+        return np.array(info.min if values is Values.NAN else info.max, self._dtype)
+
+    def _specials_in_order(self, repeat: int, start: int, size: int) -> Array:
+        return specials(self._dtype)[np.arange(start, start + size) // repeat % SPECIAL_COUNT]
+
+    def _patterns_in_order(self, repeat: int, start: int, size: int) -> Array:
+        """Each bit pattern. A wide dtype has each value of its top 16 bits, over random bits."""
+        numbers = np.arange(start, start + size, dtype=np.uint64) // np.uint64(repeat)
+        if self._kind is Kind.BOOL:
+            return np.asarray(numbers % 2 == 1)
+        patterns = numbers.astype(f"u{self._dtype.itemsize}")
+        width = 8 * self._dtype.itemsize
+        if width > 16:
+            low_bits = bits(self._random_bits(size)) >> 16
+            patterns = (patterns << (width - 16)) | low_bits
+        return patterns.view(self._dtype)
+
+    def _random_bits(self, size: int) -> Array:
+        words = self._rng.bit_generator.random_raw(ceil(size * self._dtype.itemsize / 8))
+        return words.view(self._dtype)[:size]
+
+    def _picked_from(self, pool: Array, size: int) -> Array:
+        return pool[self._indices_below(pool.size, size)]
+
+    def _indices_below(self, limit: int, size: int) -> Array:
+        return (self._rng.random(size) * limit).astype(np.intp)  # `integers` is slow to start
+
+    def _signs(self, size: int) -> Array:
+        return np.ones(size) if self._is_unsigned else self._indices_below(2, size) * 2.0 - 1
 
     def _ordinary(self, size: int) -> Array:
-        if self.kind is Kind.INTEGER:
-            return self.rng.integers(0 if self.dtype.kind == "u" else -100, 101, size, self.dtype)
-        return self._in_pieces(size, lambda _, count: self._uniform(count))
+        if self._kind is Kind.INTEGER:
+            low = 0 if self._is_unsigned else -_ORDINARY_INTEGER
+            return self._rng.integers(low, _ORDINARY_INTEGER + 1, size, self._dtype)
+        return self._in_pieces(size, lambda start, count: self._ordinary_floats(count))
 
-    def _uniform(self, size: int) -> Array:
-        """On [-5, 5], the range that CANN's accuracy rules assume."""
-        if self.dtype.itemsize >= 4:
-            return self.rng.uniform(-5, 5, size).astype(self.dtype)
-        return (self.rng.random(size, np.float32) * 10 - 5).astype(self.dtype)
+    def _ordinary_floats(self, size: int) -> Array:
+        if self._dtype.itemsize >= 4:
+            return self._rng.uniform(-_ORDINARY_FLOAT, _ORDINARY_FLOAT, size).astype(self._dtype)
+        fractions = self._rng.random(size, np.float32)  # a narrow float needs no more digits
+        return (fractions * (2 * _ORDINARY_FLOAT) - _ORDINARY_FLOAT).astype(self._dtype)
 
-    def _spread(self, values: Values, size: int) -> Array:
-        if self.kind is Kind.INTEGER:
-            top = np.iinfo(self.dtype).max.bit_length()
-            # Integers have no subnormals. That class is those that fit in half the bits.
-            widths = {
-                Values.HUGE: (top - 2, top),
-                Values.TINY: (0, 3),
-                Values.SUBNORMAL: (0, top // 2),
-            }
-            low, high = widths.get(values, (0, top))
-            shifts = top - self.rng.integers(low + 1, high + 1, size)
-            magnitude = self.fill(Values.BITS, size) & self.dtype.type((1 << top) - 1)
-            signs = self._signs(size).astype(self.dtype)
-            return np.asarray((magnitude >> shifts.astype(self.dtype)) * signs)
-        info = limits(self.dtype)
-        least, tiny, largest = np.log2([info.least, info.tiny, info.max])
-        low, high = {
-            Values.HUGE: (largest / 2, largest),
-            Values.TINY: (tiny, tiny / 2),
-            Values.SUBNORMAL: (least, tiny),
-            # A product of three stays in float32's range.
-            Values.WIDE: (max(tiny, -40), min(largest, 40)),
+    def _integers_of_magnitude(self, values: Values, size: int) -> Array:
+        """Random integers, cut to a random number of bits from the range that the class has."""
+        all_bits = np.iinfo(self._dtype).max.bit_length()
+        fewest, most = {
+            Values.HUGE: (all_bits - 1, all_bits),
+            Values.TINY: (1, 3),
+            # Integers have no subnormals, so this class has those that fit in half the bits.
+            Values.SUBNORMAL: (1, all_bits // 2),
+            Values.WIDE: (1, all_bits),
         }[values]
-        magnitude = np.exp2(self.rng.uniform(low, high, size))
-        return converted(magnitude * self._signs(size), self.dtype)
+        shifts = all_bits - self._rng.integers(fewest, most + 1, size)
+        magnitudes = self._random_bits(size) & self._dtype.type((1 << all_bits) - 1)
+        signs = self._signs(size).astype(self._dtype)
+        return np.asarray((magnitudes >> shifts.astype(self._dtype)) * signs)
 
-    def _every(self, repeat: int, start: int, size: int) -> Array:
-        index = np.arange(start, start + size, dtype=np.uint64) // np.uint64(repeat)
-        width = 8 * self.dtype.itemsize
-        if self.kind is Kind.BOOL:
-            return np.asarray(index % 2 == 1)
-        patterns = index.astype(f"u{self.dtype.itemsize}")
-        if width > 16:  # every value of the top 16 bits, with random ones below
-            low = bits(self.fill(Values.BITS, size)) >> 16
-            patterns = patterns << (width - 16) | low
-        return patterns.view(self.dtype)
+    def _floats_of_magnitude(self, values: Values, size: int) -> Array:
+        """Random floats, whose exponents are uniform over the range that the class has."""
+        info = limits(self._dtype)
+        least_subnormal, least_normal, largest = np.log2([info.least, info.tiny, info.max])
+        low, high = {
+            Values.HUGE: (largest / 2, largest),  # their squares overflow
+            Values.TINY: (least_normal, least_normal / 2),  # their squares underflow
+            Values.SUBNORMAL: (least_subnormal, least_normal),
+            Values.WIDE: (max(least_normal, -_WIDE_EXPONENT), min(largest, _WIDE_EXPONENT)),
+        }[values]
+        magnitudes = np.exp2(self._rng.uniform(low, high, size))
+        return converted(magnitudes * self._signs(size), self._dtype)
 
     def _near_landmarks(self, size: int) -> Array:
+        """A third lie on a landmark or next to it, and the rest up to 2^k ULP away, for every k."""
         marks = self._landmarks()
-        if self.kind is Kind.INTEGER:
+        if self._kind is Kind.INTEGER:
             edges = np.exp2(_INTEGER_EDGES)
             marks = np.concatenate([marks, edges, -edges])
         elif not marks.size:
             marks = np.array([0.0, 1.0, -1.0])
-        # A third lie on a landmark or next to it, and the rest up to 2^k ULP away, for every k.
-        digits = limits(self.dtype).digits if self.kind is Kind.FLOAT else 6
-        far = np.exp2(self.rng.random(size) * (digits - 1)) * self.rng.uniform(-1, 1, size)
-        index = np.arange(size) + int(self.rng.integers(9 * marks.size))
-        turn = index // marks.size
-        steps = np.where(turn % 3 == 0, turn // 3 % 3 - 1, np.rint(far)).astype(np.int64)
-        return self.rng.permutation(nudged(converted(marks, self.dtype)[index % marks.size], steps))
+        digits = limits(self._dtype).digits if self._kind is Kind.FLOAT else _INTEGER_DIGITS
+        reaches = np.exp2(self._rng.random(size) * (digits - 1))
+        far_steps = np.rint(reaches * self._rng.uniform(-1, 1, size))
+
+        # The elements go round the landmarks in laps. Every third lap is near, by -1, 0 and 1 in
+        # turn. So the pattern repeats after nine laps, and it starts at a random point of those.
+        start = int(self._rng.integers(9 * marks.size))
+        lap, which_mark = np.divmod(np.arange(size) + start, marks.size)
+        near_steps = lap // 3 % 3 - 1
+        steps = np.where(lap % 3 == 0, near_steps, far_steps).astype(np.int64)
+        return self._rng.permutation(nudged(converted(marks, self._dtype)[which_mark], steps))
 
     def _mixed(self, size: int) -> Array:
+        """Ordinary values, with hard ones and landmarks at random indices."""
         array = self._ordinary(size)
-        count = min((size + int(self.rng.random() * 4)) // 4, _MOST_MIXED_IN)
+        quarter = (size + int(self._rng.random() * 4)) // 4  # rounded at random, for tiny arrays
+        count = min(quarter, _MOST_MIXED_IN)
         if count:
-            hard = self._from(_hard_pool(self.dtype), count)
-            if (marks := self._landmarks()).size:
-                hard[::4] = self._from(converted(marks, self.dtype), len(hard[::4]))
-            array[self._below(size, count)] = hard
-        if (step := size // SPECIALS) >= SPECIALS:  # there is room for every special value
-            array[self._below(step, 1)[0] :: step][:SPECIALS] = specials(self.dtype)
+            hard = self._picked_from(_pool_to_mix_in(self._dtype), count)
+            marks = self._landmarks()
+            if marks.size:
+                hard[::4] = self._picked_from(converted(marks, self._dtype), len(hard[::4]))
+            array[self._indices_below(size, count)] = hard
+        spacing = size // SPECIAL_COUNT
+        if spacing >= SPECIAL_COUNT:  # there is room for every special value, evenly spaced
+            (first,) = self._indices_below(spacing, 1)
+            array[first::spacing][:SPECIAL_COUNT] = specials(self._dtype)
         return array

@@ -1,145 +1,213 @@
-"""The crossings of hard values, with the parameters, paths and places that they meet."""
+"""The crossings of hard values, with the paths, inputs and places that they meet."""
 
 from collections.abc import Iterator
+from itertools import chain
 from math import prod
 
 from opcert.reference.domain.forms import Values
-from opcert.strategies.crossings.crossing import CHEAP, LIMIT, Crosser, Crossing
-from opcert.strategies.crossings.sizes import each_axis
-from opcert.strategies.factors.answers import source_of
-from opcert.strategies.factors.contents import SHOWING, SPOT, TURN, values
+from opcert.specs.dtypes import Shape
+from opcert.strategies.crossings.crossing import BODY_AND_TAIL, CHEAP, LIMIT, Crosser, Crossing
+from opcert.strategies.factors.answers import answerer_for
+from opcert.strategies.factors.contents import HARD_CLASSES, SPECIAL_INDEX, SPOT, values
 from opcert.strategies.factors.rows import Row, at_strength, cross, in_turn, levels
-from opcert.strategies.factors.sizes import RANK, ROUNDING, SPANS, TOTAL, Rounding, exactly
+from opcert.strategies.factors.sizes import (
+    RANK,
+    ROOMY,
+    SIZE_CLASSES,
+    TOTAL,
+    Span,
+    each_axis,
+    exactly,
+    size_classes,
+)
 from opcert.strategies.recipe import Spot
 from opcert.strategies.valid.choices import Choice
-from opcert.strategies.valid.space import Formed, tensors_of
+from opcert.strategies.valid.constraints import tensors_of
+from opcert.strategies.valid.fitting import Formed
+from opcert.strategies.valid.space import Space
 
-#: A body of whole vectors, and then a tail.
-_ROOMY: Row = {TOTAL: 1 << 9, ROUNDING: Rounding.ODD}
-#: Each gives some input of some family 65,536 elements.
-_WITH_ROOM_FOR_16_BITS = (256, 256), (LIMIT, 2), (2, LIMIT), (LIMIT,)
-
-
-def of_parameters(crosser: Crosser) -> Iterator[Crossing]:
-    table, parameters, operator = crosser.table, crosser.parameters, crosser.space.operator
-    plain, aimed = crosser.whole | _ROOMY, _aimed(crosser)
-    held = list(map(table.holding, table.classes))
-    backgrounds = [Values.ORDINARY, Values.WIDE, Values.WHOLE][
-        : 1 if operator.hints.filler_aim else 3
-    ]
-    held += [table.holding(level, aim) for aim in operator.hints.aims for level in backgrounds]
-    rows = cross(plain, held, parameters.corners)
-    yield Crossing("values × parameters", rows, 8 if table.moves else 50)
-
-    # This has room for every combination of three inputs' special values.
-    crossed = table.holding(Values.CROSSED) | exactly((256, 16) if len(table.dtypes) > 1 else (33,))
-    marked = [table.holding(Values.LANDMARKS)] * bool(operator.hints.landmarks)
-    rows = cross(plain, [crossed, *marked], parameters.every)
-    rows += in_turn(cross(plain, parameters.every), aimed, 8 if len(parameters.every) <= 32 else 1)
-    yield Crossing("special values × listed parameters", rows, 16 if table.moves else 70)
-
-    rows = in_turn(cross(plain, parameters.borderline), aimed or [table.holding(SHOWING)])
-    rows += cross(plain, crossed, parameters.borderline if crosser.space.scalars else [])
-    yield Crossing("borderline parameters", rows, 24)
+_16_BIT_PATTERNS = 1 << 16
+#: Which of these main shapes gives an input room for them all depends on the shape family.
+_SHAPES_FOR_16_BITS = (256, 256), (_16_BIT_PATTERNS, 2), (2, _16_BIT_PATTERNS), (_16_BIT_PATTERNS,)
+#: Every 16-bit value meets each combination of the parameters, if there are no more than this.
+_MOST_SETTINGS_FOR_16_BITS = 24
+#: A long row meets each option, if there are no more than this. Otherwise it meets half this many.
+_MOST_OPTIONS_ON_LONG_ROWS = 20
+#: So many paths are searched for those on which an input has one element.
+_PATHS_SEARCHED = 16
 
 
-def of_paths(crosser: Crosser) -> Crossing:
-    table, aimed, rows = crosser.table, _aimed(crosser), list[Row]()
-    for rank, most in crosser.by_rank(2, 4):
-        rows += crosser.on_paths(rank, [*map(table.holding, table.classes), *aimed], most)
-    if crosser.space.operator.hints.filler_aim:  # the aims are then patterns for rows of any length
-        one, two = table.nearest_rank(1), table.nearest_rank(2)
-        rows += crosser.on_paths(two, cross(crosser.usual, aimed, each_axis(two, SPANS[1::3])), 4)
-        choices = [level for own in table.questions[one].unranked for level in own] or [{}]
-        long = cross(crosser.whole, aimed, {RANK: one}, each_axis(one, SPANS[-1:]))
-        rows += in_turn(long, choices, 10) if len(choices) > 20 else cross(long, choices)
-        everyday = map(table.holding, [Values.MIXED, Values.SPECIAL, Values.WHOLE, Values.ORDINARY])
-        rows += cross(crosser.whole, list(everyday), {RANK: one}, each_axis(one, SPANS[1:]))
-        # A 16-bit count of like elements wraps to exactly 0.
-        alike = [table.holding(Values.ZERO), table.holding(Values.ONE)]
-        rows += cross(crosser.whole, [*aimed, *alike], exactly((LIMIT,)))
-    return Crossing("values × paths", cross(table.dense, CHEAP, rows), 10)
+def on_paths(crosser: Crosser) -> Crossing:
+    """For a path that has arithmetic of its own, and gets one class of values wrong."""
+    rows: list[Row] = []
+    for rank, most_paths in crosser.paths_by_rank({1: 2, 2: 4}):
+        rows += crosser.on_paths(rank, crosser.each_class + crosser.each_aim, most_paths)
+    if crosser.has_row_patterns:
+        rows += _rows_of_each_length(crosser)
+    rows = cross(crosser.table.contiguous, CHEAP, rows)
+    return Crossing("values × paths", rows, rows_at_smoke=10)
 
 
-def of_inputs(crosser: Crosser) -> Iterator[Crossing]:
-    """For operators that compute."""
-    table, space, parameters = crosser.table, crosser.space, crosser.parameters
-    plain = crosser.whole | _ROOMY | table.holding(Values.ORDINARY)
-    each = [levels(values(i), table.classes[2:-1]) for i in space.data]
-    rows = cross(plain, at_strength(2, each) if len(each) > 1 else [])
-    extremes = [Values.HUGE, Values.TINY]
-    for i in space.scalars:
-        apart = [row for k in space.data for row in levels(values(k), extremes)]
-        rows += cross(plain, parameters.default, apart, parameters.scalar(i, extremes))
-    yield Crossing("values of two inputs", rows, 6)
-    yield Crossing("each special value × where it sits", list(_each_special(crosser)), 22)
-    if sum(dtype.itemsize for dtype in table.dtypes.values()) > 2:
-        dense = [*map(table.holding, (Values.WIDE, Values.LANDMARKS)), *_aimed(crosser)]
-        dense += [table.holding(Values.HUGE)] * bool(space.operator.hints.filler_aim)
-        rows = cross(crosser.whole, exactly((255, 257)), dense, parameters.ends)
-        # Crossing three inputs' special values leaves many elements open. These are judged.
-        sample = 2 if space.operator.hints.filler_aim else len(rows)
-        yield Crossing("many hard values", rows, sample * (len(space.data) > 2))
+def _rows_of_each_length(crosser: Crosser) -> list[Row]:
+    """For a sum or a search that combines its partial results wrongly, which needs a long row."""
+    table = crosser.table
+    aims = crosser.each_aim
+    rank = table.nearest_rank(2)
+    short_and_long = each_axis(rank, [Span(5, 16), Span(257, 1024)])
+    rows = crosser.on_paths(rank, cross(crosser.usual_options, aims, short_and_long), most_paths=4)
+
+    rank = table.nearest_rank(1)
+    one_row = crosser.full_inputs | {RANK: rank}
+    longest = cross(one_row, aims, each_axis(rank, [SIZE_CLASSES[-1]]))
+    options = list(chain(*table.questions[rank].not_about_axes)) or [{}]
+    if len(options) <= _MOST_OPTIONS_ON_LONG_ROWS:
+        rows += cross(longest, options)
+    else:
+        rows += in_turn(longest, options, per_row=_MOST_OPTIONS_ON_LONG_ROWS // 2)
+
+    classes = [Values.MIXED, Values.SPECIAL, Values.WHOLE, Values.ORDINARY]
+    rows += cross(one_row, list(map(table.holding, classes)), each_axis(rank, size_classes(5)))
+
+    # A 16-bit count of 2^16 like elements wraps to exactly 0.
+    all_alike = [table.holding(Values.ZERO), table.holding(Values.ONE)]
+    return rows + cross(crosser.full_inputs, aims + all_alike, exactly((LIMIT,)))
 
 
-def of_every_value(crosser: Crosser) -> Crossing:
-    """All patterns of each 16-bit input, all pairs of 8-bit ones, and a spread of wider ones."""
-    table, space, sets, rows = crosser.table, crosser.space, crosser.parameters.every, list[Row]()
-    if table.moves or len(space.data) > 1:
-        sets = crosser.parameters.ends[: 1 if table.moves else 2]
-    elif len(sets) > 24:
-        sets = [*crosser.parameters.ends, *crosser.parameters.alone]
-    whole = table.dense.copy()
-    for questions in table.questions.values():
-        whole |= questions.simplest
-    roomy = [space.form(shape, Choice.simplest) for shape in _WITH_ROOM_FOR_16_BITS]
+def every_16_bit_value(crosser: Crosser) -> Crossing:
+    """For a fault at a few isolated values, such as one wrong entry of a table.
+
+    It has all patterns of each 16-bit input, all pairs of 8-bit inputs, and a spread of wider ones.
+    """
+    table = crosser.table
+    space = crosser.space
+    settings = _settings_for_16_bits(crosser)
+    plain = table.contiguous | crosser.simplest_form
+    rows: list[Row] = []
     for i in space.data:
-        sizes = [min(_size(formed, i), LIMIT) for formed in roomy]
-        shape = roomy[sizes.index(max(sizes))].shape
-        held = table.holding(Values.ORDINARY) | {values(i): Values.EVERY}
-        rows += cross(whole, exactly(shape), held, sets)
-    if len(space.data) > 1 and all(dtype.itemsize == 1 for dtype in table.dtypes.values()):
-        rows += cross(whole, exactly((256, 256)), table.holding(Values.EVERY), sets[0])
-    sample = 1 if table.moves else 4 if len(space.data) > 2 else 2
-    return Crossing("every value of 16 bits", rows, sample)
+        contents = table.holding(Values.ORDINARY) | {values(i): Values.EVERY}
+        rows += cross(plain, exactly(_shape_for_16_bits(space, i)), contents, settings)
+    if len(space.data) > 1 and all(dtype.itemsize == 1 for dtype in space.data_dtypes.values()):
+        rows += cross(plain, exactly((256, 256)), table.holding(Values.EVERY), settings[0])
+
+    if table.moves_data:
+        at_smoke = 1
+    elif len(space.data) <= 2:
+        at_smoke = 2
+    else:
+        at_smoke = 4
+    return Crossing("every value of 16 bits", rows, at_smoke)
 
 
-def _aimed(crosser: Crosser) -> list[Row]:
-    return [crosser.table.holding(SHOWING, aim) for aim in crosser.space.operator.hints.aims]
+def _settings_for_16_bits(crosser: Crosser) -> list[Row]:
+    """As many settings of the parameters as cases of 2^16 elements can afford."""
+    parameters = crosser.parameters
+    if crosser.table.moves_data:
+        return [parameters.default]
+    if len(crosser.space.data) > 1:
+        return parameters.default_and_changed
+    if len(parameters.listed_together) > _MOST_SETTINGS_FOR_16_BITS:
+        return parameters.default_and_changed + parameters.listed_alone
+    return parameters.listed_together
 
 
-def _each_special(crosser: Crosser) -> Iterator[Row]:
-    """Throughout an input, alone among ordinary values, and in an input of one element."""
-    table, data, operator = crosser.table, crosser.space.data, crosser.space.operator
-    plain = crosser.whole | crosser.parameters.default | _ROOMY | {RANK: table.nearest_rank(1)}
-    # In a row, any other special value would hide this one.
-    others = table.holding(Values.ONE if operator.hints.filler_aim else Values.CROSSED)
-    # At a landmark, a path for one element may have a formula of its own, for operands of any size.
-    beside = list(
-        map(table.holding, [Values.MIXED, *[Values.BITS] * bool(operator.hints.landmarks)])
-    )
-    choices = cross(*table.questions[plain[RANK]].unranked)
-    for i in data:
-        each = cross({values(i): Values.EACH, SPOT: None}, levels(TURN, table.turns(i)))
-        if len(data) > 1 or operator.hints.filler_aim:
-            yield from cross(plain, others, each)
-        if operator.hints.filler_aim:
-            rows = cross(plain, others, each, {TOTAL: 1 << 11})
-            yield from crosser.on_paths(table.nearest_rank(2), rows, 2)
-        yield from in_turn(cross(plain, table.holding(Values.ORDINARY), each), levels(SPOT, Spot))
-        for path in _with_one_element(crosser, plain[RANK], i):
-            yield from in_turn(cross(plain, beside, path, each), choices)
+def _shape_for_16_bits(space: Space, position: int) -> Shape:
+    """The first main shape that gives an input room for every pattern, or else for most of them."""
+
+    def room(formed: Formed) -> int:
+        return min(_elements(formed, position), _16_BIT_PATTERNS)
+
+    forms = [space.form(shape, Choice.simplest) for shape in _SHAPES_FOR_16_BITS]
+    return max(forms, key=room).shape
 
 
-def _with_one_element(crosser: Crosser, rank: int, position: int) -> Iterator[Row]:
-    """The paths on which this input has one element and another has more."""
-    questions, data = crosser.table.questions[rank], crosser.space.data
-    for path in questions.paths[:16]:
-        formed = crosser.space.unfitted((2,) * rank, source_of(questions.simplest | path, min))
-        single = [i for i in data if formed.form.inputs and _size(formed, i) == 1]
-        if position in single and single != data:
+def of_two_inputs(crosser: Crosser) -> Crossing:
+    """For an intermediate result that overflows or underflows, as in huge · huge · tiny."""
+    space = crosser.space
+    parameters = crosser.parameters
+    plain = crosser.full_inputs | BODY_AND_TAIL | crosser.table.holding(Values.ORDINARY)
+    rows: list[Row] = []
+    if len(space.data) > 1:
+        pairs = at_strength(2, [levels(values(i), HARD_CLASSES) for i in space.data])
+        rows += cross(plain, pairs)
+    extremes = [Values.HUGE, Values.TINY]
+    extreme_tensor = [row for i in space.data for row in levels(values(i), extremes)]
+    for i in space.scalars:
+        extreme_scalar = parameters.scalar_holding(i, extremes)
+        rows += cross(plain, parameters.default, extreme_tensor, extreme_scalar)
+    return Crossing("values of two inputs", rows, rows_at_smoke=6)
+
+
+def each_special_value(crosser: Crosser) -> Crossing:
+    """For a special value that is handled in one place only: in the body, say, but not the tail."""
+    rows = [row for i in crosser.space.data for row in _special_values_of(crosser, i)]
+    return Crossing("each special value × where it sits", rows, rows_at_smoke=22)
+
+
+def _special_values_of(crosser: Crosser, position: int) -> Iterator[Row]:
+    """Each special value of one input: throughout it, alone in it, and as its only element."""
+    table = crosser.table
+    rank = table.nearest_rank(1)
+    plain = crosser.full_inputs | crosser.parameters.default | BODY_AND_TAIL | {RANK: rank}
+    indices = levels(SPECIAL_INDEX, range(table.special_count(position)))
+    each_value = cross({values(position): Values.EACH, SPOT: None}, indices)
+
+    if crosser.has_row_patterns:
+        # The other inputs hold ones, since another special value in the row would hide this one.
+        throughout = cross(plain, table.holding(Values.ONE), each_value)
+        yield from throughout
+        several_rows = cross(throughout, {TOTAL: ROOMY})
+        yield from crosser.on_paths(table.nearest_rank(2), several_rows, most_paths=2)
+    elif len(crosser.space.data) > 1:
+        yield from cross(plain, table.holding(Values.CROSSED), each_value)
+
+    among_ordinary = cross(plain, table.holding(Values.ORDINARY), each_value)
+    yield from in_turn(among_ordinary, levels(SPOT, Spot))
+
+    other_inputs = [table.holding(Values.MIXED)]
+    if crosser.space.operator.hints.landmarks:
+        # A scalar at a landmark may select another formula, which must hold for any magnitude.
+        other_inputs.append(table.holding(Values.BITS))
+    options = cross(*table.questions[rank].not_about_axes)
+    for path in _paths_with_one_element(crosser, rank, position):
+        yield from in_turn(cross(plain, other_inputs, path, each_value), options)
+
+
+def _paths_with_one_element(crosser: Crosser, rank: int, position: int) -> Iterator[Row]:
+    """The paths on which this input has one element and another has more.
+
+    Any other input of one element gets an ordinary value, so that it hides nothing.
+    """
+    space = crosser.space
+    questions = crosser.table.questions[rank]
+    for path in questions.paths[:_PATHS_SEARCHED]:
+        answerer = answerer_for(questions.simplest | path, randint=min)
+        formed = space.unconstrained_form((2,) * rank, answerer)
+        if not formed.form.inputs:  # the family refused these answers
+            continue
+        single = [i for i in space.data if _elements(formed, i) == 1]
+        if position in single and single != space.data:
             yield path | dict.fromkeys(map(values, single), Values.ORDINARY)
 
 
-def _size(formed: Formed, position: int) -> int:
+def many_hard_values(crosser: Crosser) -> Crossing:
+    """For an error at rare values, where the inputs are too wide for every pattern to be tried."""
+    table = crosser.table
+    space = crosser.space
+    contents = [table.holding(Values.WIDE), table.holding(Values.LANDMARKS), *crosser.each_aim]
+    if crosser.has_row_patterns:
+        contents.append(table.holding(Values.HUGE))
+    rows: list[Row] = []
+    if sum(dtype.itemsize for dtype in space.data_dtypes.values()) > 2:
+        settings = crosser.parameters.default_and_changed
+        rows = cross(crosser.full_inputs, exactly((255, 257)), contents, settings)
+
+    # `smoke` needs these only from three inputs on, whose special values leave most elements open.
+    at_smoke = 0
+    if len(space.data) > 2:
+        at_smoke = 2 if crosser.has_row_patterns else len(rows)
+    return Crossing("many hard values", rows, at_smoke)
+
+
+def _elements(formed: Formed, position: int) -> int:
+    """How many elements an input has. For a list, how many its largest tensor has."""
     return max((prod(data.shape) for data in tensors_of(formed.form.inputs[position])), default=0)

@@ -1,7 +1,8 @@
-"""The factors of a form: one for each question that its family asks.
+"""The factors of a form: one for each question that the operator's shape family asks.
 
-The first question about axes is the path: a permutation, a broadcast pattern, a set of reduced
-axes. It decides how data moves, and so which part of a kernel runs.
+The first question about axes is the *path*: a permutation, a broadcast pattern, a set of reduced
+axes. It decides how data moves, and so which part of a kernel runs. If no question is about axes,
+the first question of any kind is the path.
 """
 
 from functools import lru_cache
@@ -11,106 +12,151 @@ from math import factorial, prod
 from opcert.strategies.factors.covering import packed
 from opcert.strategies.factors.rows import Factor, Row, any_of, at_strength, levels, often_first
 from opcert.strategies.factors.sizes import RANK
-from opcert.strategies.valid.choices import Answer, Choice, ChoiceKind, RandInt, Source
+from opcert.strategies.valid.choices import Answer, Answerer, Choice, ChoiceKind, RandInt
 from opcert.strategies.valid.space import Space
 
+#: Whether an axis is written as a negative number.
 FROM_END = Factor("axes counted from the end")
 
-#: Paths are exhaustive on this many axes, if they are no more than three broadcast inputs have.
-_EXHAUSTIVE_AXES, _MOST_PATHS = 4, 7**4
-#: On more axes, they are if they are no more than the permutations of five.
-_FEW_PATHS = 120
-_MOVING = ChoiceKind.PER_AXIS, ChoiceKind.PERMUTATION
-_ABOUT_AXES = ChoiceKind.AXIS, *_MOVING
+#: On up to four axes, every path is listed unless there are more than three broadcast inputs have.
+_FEW_AXES, _MOST_PATHS_ON_FEW_AXES = 4, 7**4
+#: On more axes, every path is listed unless there are more than the permutations of five.
+_MOST_PATHS = factorial(5)
+#: An axis with more options than this has an amount, such as a padding, and not a pattern.
+_MOST_OPTIONS_OF_A_PATTERN = 16
+#: A question depends on the sizes if it differs between shapes whose axes have these two sizes.
+_SHORT_AXIS, _LONG_AXIS = 3, 37
+
+#: For these kinds of question, the simplest answer leaves the data where it is.
+_REARRANGING = ChoiceKind.PER_AXIS, ChoiceKind.PERMUTATION
+_ABOUT_AXES = ChoiceKind.AXIS, *_REARRANGING
+#: `Choice.fit` turns an empty answer into the simplest, and a huge number into the end of a range.
 _SIMPLEST: Answer = ()
-_FAR = 1 << 62  # an answer is cut to its range
+_HUGE = 1 << 62
 
 _notable = lru_cache(maxsize=1 << 10)(Choice.notable)
 
 
-def answer(name: str) -> Factor:
-    """A level is an answer. Where the answers depend on the sizes, it is the number of one."""
-    return Factor("answer", name)
+def answer_to(choice: Choice) -> Factor:
+    """The factor of a question. A level is an answer, or a position among the notable answers.
+
+    A position still has a meaning where the valid answers depend on the sizes.
+    """
+    return Factor("answer", choice.name)
 
 
 class Questions:
-    """Those that a family asks at one rank."""
+    """The questions that a shape family asks at one rank, as rows of answers."""
 
     def __init__(self, space: Space, rank: int) -> None:
-        probes = (space.unfitted((n,) * rank, Choice.simplest) for n in (3, 37))
-        short, asked = ([chosen.choice for chosen in probe.chosen] for probe in probes)
+        asked = _asked(space, rank, _LONG_AXIS)
+        asked_of_short = _asked(space, rank, _SHORT_AXIS)
         about_axes = [choice for choice in asked if choice.kind in _ABOUT_AXES]
         path = next(iter(about_axes or asked), None)
-        #: Whether the simplest path is one that moves nothing.
-        self.can_idle = path is not None and path.kind in _MOVING
-        #: The simplest comes first.
+        others = [choice for choice in asked if choice is not path]
+
+        #: Whether the simplest path is an identity, such as the permutation (0, 1, 2).
+        self.has_identity_path = path is not None and path.kind in _REARRANGING
+        #: A row for each path, which also fixes the rank. The simplest comes first.
         self.paths: list[Row] = [{RANK: rank}]
         if path:
-            answers = _paths(path) if path in short else range(len(_notable(path)))
-            self.paths = [{RANK: rank, answer(path.name): one} for one in answers]
-        #: The levels of each other question, and of those that are the same at every rank.
+            depends_on_sizes = path not in asked_of_short
+            answers = range(len(_notable(path))) if depends_on_sizes else _path_answers(path)
+            self.paths = [{RANK: rank, answer_to(path): answer} for answer in answers]
+
+        #: For each question but the path, its levels.
         self.others: list[list[Row]] = []
-        self.unranked: list[list[Row]] = []
-        for choice in (choice for choice in asked if choice is not path):
-            count = max(len(_notable(one)) for one in (*short, choice) if one.name == choice.name)
-            own = levels(answer(choice.name), range(count))
-            self.others.append(own)
+        #: The same, but only for the questions that are not about axes, and so suit any rank.
+        self.not_about_axes: list[list[Row]] = []
+        for choice in others:
+            versions = [short for short in asked_of_short if short.name == choice.name]
+            count = max(len(_notable(version)) for version in [choice, *versions])
+            rows = levels(answer_to(choice), range(count))
+            self.others.append(rows)
             if choice.kind not in _ABOUT_AXES:
-                self.unranked.append(own)
+                self.not_about_axes.append(rows)
         if any(choice.kind is ChoiceKind.AXIS for choice in asked):
             self.others.append(levels(FROM_END, [False, True]))
-        self.simplest: Row = {answer(choice.name): _SIMPLEST for choice in asked}
-        picks = [
-            choice for choice in asked if choice.kind is ChoiceKind.PICK and choice is not path
-        ]
-        self.usual: Row = {answer(choice.name): 0 for choice in picks}
-        self.simplest |= self.usual
-        #: The amounts that depend on the sizes, such as a padding, all at one end of their ranges.
-        amounts = [c for c in asked if c not in short and c is not path and c not in picks]
-        ends = [1] + [-1] * any(low < 0 for choice in amounts for low, _ in choice.ranges)
-        self.extremes: list[Row] = [
-            {answer(c.name): (end * _FAR,) * len(c.ranges) for c in amounts}
-            for end in (ends if amounts else ())
-        ]
+
+        picks = [choice for choice in others if choice.kind is ChoiceKind.PICK]
+        #: The first of each list of options, which is the one in daily use. The path stays free.
+        self.usual_options: Row = {answer_to(choice): 0 for choice in picks}
+        #: The simplest answer to every question.
+        self.simplest: Row = {answer_to(choice): _SIMPLEST for choice in asked} | self.usual_options
+
+        amounts = [c for c in others if c not in asked_of_short and c not in picks]
+        #: Every amount that depends on the sizes, such as a padding, at one end of its range.
+        self.extreme_amounts = _at_extremes(amounts)
+
+
+def _asked(space: Space, rank: int, length: int) -> list[Choice]:
+    """The questions that the family asks of a shape whose axes all have this length."""
+    formed = space.unconstrained_form((length,) * rank, Choice.simplest)
+    return [chosen.choice for chosen in formed.chosen]
+
+
+def _at_extremes(amounts: list[Choice]) -> list[Row]:
+    """A row with every amount at its highest, and one with each at its lowest if any is signed."""
+    if not amounts:
+        return []
+    is_signed = any(low < 0 for choice in amounts for low, _ in choice.ranges)
+    ends = [_HUGE, -_HUGE] if is_signed else [_HUGE]
+    return [{answer_to(choice): (end,) * len(choice.ranges) for choice in amounts} for end in ends]
 
 
 @lru_cache(maxsize=1 << 8)
-def _paths(choice: Choice) -> list[Answer]:
-    if choice.kind is ChoiceKind.AXIS:
-        return [(axis,) for axis in range(choice.ranges[0][1] + 1)]
-    if choice.kind is ChoiceKind.PERMUTATION and factorial(len(choice.ranges)) <= _FEW_PATHS:
-        return list(permutations(choice.simplest()))
+def _path_answers(choice: Choice) -> list[Answer]:
+    """Every answer to the question of the path, or a sample if they are too many."""
     options = [range(low, high + 1) for low, high in choice.ranges]
-    if choice.kind is not ChoiceKind.PER_AXIS or max(map(len, options), default=0) > 16:
+    if choice.kind is ChoiceKind.AXIS:
+        return [(axis,) for axis in options[0] if axis >= 0]  # FROM_END gives the negative ones
+    if choice.kind is ChoiceKind.PERMUTATION and factorial(len(options)) <= _MOST_PATHS:
+        return list(permutations(choice.simplest()))
+    counts = list(map(len, options))
+    if (
+        choice.kind is not ChoiceKind.PER_AXIS
+        or max(counts, default=0) > _MOST_OPTIONS_OF_A_PATTERN
+    ):
         return choice.notable()
-    varied = sum(len(own) > 1 for own in options)
-    if prod(map(len, options)) <= (_MOST_PATHS if varied <= _EXHAUSTIVE_AXES else _FEW_PATHS):
+
+    varied_axes = sum(count > 1 for count in counts)
+    most_paths = _MOST_PATHS_ON_FEW_AXES if varied_axes <= _FEW_AXES else _MOST_PATHS
+    if prod(counts) <= most_paths:
         return list(dict.fromkeys([choice.simplest(), *product(*options)]))
+    # Too many patterns: take the notable ones, and every pair of options on every pair of axes.
     axes = [Factor("axis", axis) for axis in range(len(options))]
     pairs = packed(at_strength(2, list(map(levels, axes, options))))
     answers = [choice.fit(tuple(row.get(axis, 0) for axis in axes)) for row in pairs]
     return list(dict.fromkeys([*choice.notable(), *answers]))
 
 
-def source_of(row: Row, randint: RandInt, moves: bool = False) -> Source:
-    """Left free, a path is often the simplest. But if data only `moves`, that would do nothing."""
+def answerer_for(row: Row, randint: RandInt, moves_data: bool = False) -> Answerer:
+    """Answers each question as the row says, and at random where the row leaves it free."""
 
-    def source(choice: Choice) -> Answer:
-        level = row.get(answer(choice.name))
-        if isinstance(level, int):
-            options = _notable(choice)
-            return options[level % len(options)]
-        if level is None and choice.kind is ChoiceKind.PICK:
-            return (often_first(range(choice.ranges[0][1] + 1), randint),)
-        if level is None and not moves and choice.kind is ChoiceKind.PER_AXIS and not randint(0, 2):
-            return choice.simplest()
+    def answer(choice: Choice) -> Answer:
+        level = row.get(answer_to(choice))
         if level is None:
-            drawn = choice.sample(randint)
-            idle = moves and choice.kind in _MOVING and drawn == choice.simplest()
-            return any_of(_notable(choice)[1:] or [drawn], randint) if idle else drawn
+            return _random_answer(choice, randint, moves_data)
+        if isinstance(level, int):
+            notable = _notable(choice)
+            return notable[level % len(notable)]
         given = choice.fit(level)
         if choice.kind is ChoiceKind.AXIS and row.get(FROM_END, randint(0, 1)):
-            return (given[0] + choice.ranges[0][0],)
+            minus_rank = choice.ranges[0][0]
+            return (given[0] + minus_rank,)
         return given
 
-    return source
+    return answer
+
+
+def _random_answer(choice: Choice, randint: RandInt, moves_data: bool) -> Answer:
+    """Often the simplest, which is the fast path. But to data movement that would be a copy."""
+    if choice.kind is ChoiceKind.PICK:
+        ((_, last_option),) = choice.ranges
+        return (often_first(range(last_option + 1), randint),)
+    if not moves_data and choice.kind is ChoiceKind.PER_AXIS and randint(0, 2) == 0:
+        return choice.simplest()
+    drawn = choice.sample(randint)
+    if moves_data and choice.kind in _REARRANGING and drawn == choice.simplest():
+        return any_of(_notable(choice)[1:] or [drawn], randint)
+    return drawn

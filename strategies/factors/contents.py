@@ -1,5 +1,7 @@
 """The factors of what the inputs hold, and of how they lie in memory."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from opcert.reference.domain.forms import Values
@@ -10,61 +12,93 @@ from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.valid.choices import Choice
 from opcert.strategies.valid.space import Space
 
+#: The name of one of the operator's aims, which turn random values into a hard case.
 AIM = Factor("aim")
-#: Which special value an input of the class EACH holds, and where, if not throughout.
-TURN, SPOT = Factor("special value"), Factor("spot")
+#: Which special value an input of the class EACH holds.
+SPECIAL_INDEX = Factor("special value")
+#: Where in the input that value sits. None is everywhere.
+SPOT = Factor("spot")
 
-#: The level of `values` for cases that test a shape. `showing_values` says what it stands for.
-SHOWING = "showing"
+#: The level of `values` in a case that tests a shape. It stands for a class on which a lost or
+#: misplaced element changes the result, and `filler_classes` says which class that is.
+FILLER = "filler"
 
-COMPUTED_CLASSES = [
-    Values.ORDINARY, Values.WHOLE, Values.LANDMARKS, Values.SPECIAL, Values.BITS, Values.WIDE,
-    Values.SUBNORMAL, Values.HUGE, Values.TINY, Values.ZERO, Values.MIXED,
-]  # fmt: skip
-#: A copy through arithmetic loses the last four. Each fills a whole tensor, which may be a scalar.
+HARD_CLASSES = [
+    Values.LANDMARKS,
+    Values.SPECIAL,
+    Values.BITS,
+    Values.WIDE,
+    Values.SUBNORMAL,
+    Values.HUGE,
+    Values.TINY,
+    Values.ZERO,
+]
+#: The classes of values for an operator that computes.
+COMPUTED_CLASSES = [Values.ORDINARY, Values.WHOLE, *HARD_CLASSES, Values.MIXED]
+#: The classes of values for data movement.
 MOVED_CLASSES = [
-    Values.WHOLE, Values.BITS, Values.SPECIAL, Values.MIXED, Values.ZERO, Values.MINUS_ZERO,
-    Values.SUBNORMAL, Values.INFINITY, Values.NAN,
-]  # fmt: skip
-VIEWS = list(Strides)[1:]
-#: The views that a kernel may copy in whole rows or columns, so that their size can matter.
-BULK_VIEWS = [Strides.PERMUTED, Strides.PADDED, Strides.BROADCAST]
+    Values.WHOLE,
+    Values.BITS,
+    Values.SPECIAL,
+    Values.MIXED,
+    Values.ZERO,
+    # A copy through arithmetic may change these. Each fills its tensor, which may be a scalar.
+    Values.MINUS_ZERO,
+    Values.SUBNORMAL,
+    Values.INFINITY,
+    Values.NAN,
+]
+VIEWS = [kind for kind in Strides if kind is not Strides.CONTIGUOUS]
 
-_CANDIDATES = [Values.ORDINARY, Values.WHOLE, Values.LANDMARKS, Values.WIDE, Values.SPECIAL]
-#: An earlier candidate is preferred if it shows this share of what the best one does.
-_NEARLY = 0.55
+#: What may take the place of mixed values as the filler, the most preferred first.
+_OTHER_FILLERS = [Values.ORDINARY, Values.WHOLE, Values.LANDMARKS, Values.WIDE, Values.SPECIAL]
+#: A class can be the filler if its results have this share of the variety of the best class's.
+_ENOUGH_VARIETY = 0.55
+_SHAPE_FOR_VARIETY = (23, 23)
 
 
 def values(position: int) -> Factor:
+    """The factor whose level is the class of one input's values, or FILLER."""
     return Factor("values", position)
 
 
 def layout(position: int) -> Factor:
+    """The factor whose level is the `Strides` of one input."""
     return Factor("layout", position)
 
 
-def showing_values(space: Space) -> tuple[Values, Values]:
-    """The classes on which a misplaced element shows best: for large inputs, and for small ones.
+class FillerClasses(NamedTuple):
+    for_large_inputs: Values
+    #: Not mixed values, since one NaN among the few values of a small input can hide a whole row.
+    for_small_inputs: Values
 
-    Most of ordinary values are outside Acos's domain, and no two are Equal. One NaN among the
-    few values of a small input could hide a whole row. An operator's own filler is taken as it is.
+
+def filler_classes(space: Space) -> FillerClasses:
+    """The classes of values on which a misplaced element changes the operator's result.
+
+    The default, mixed values, will not always do: most of them are outside the domain of Acos, and
+    no two are Equal. So other classes are tried too, unless the operator names its own filler.
     """
-    filler = space.operator.hints.filler
-    if filler is not Values.MIXED or space.operator.hints.filler_aim:
-        return filler, filler
-    variety = {candidate: _variety(space, candidate) for candidate in [filler, *_CANDIDATES]}
-    enough = _NEARLY * max(variety.values())
-    good = [candidate for candidate, share in variety.items() if share >= enough]
-    return good[0], next((candidate for candidate in good if candidate is not filler), filler)
+    hints = space.operator.hints
+    if hints.filler is not Values.MIXED or hints.filler_aim:
+        return FillerClasses(hints.filler, hints.filler)
+    variety = {kind: _variety(space, kind) for kind in [Values.MIXED, *_OTHER_FILLERS]}
+    enough = _ENOUGH_VARIETY * max(variety.values())
+    good = [kind for kind, share in variety.items() if share >= enough]
+    unmixed = [kind for kind in good if kind is not Values.MIXED]
+    return FillerClasses(good[0], unmixed[0] if unmixed else Values.MIXED)
 
 
-def _variety(space: Space, candidate: Values) -> float:
-    """The share of output elements that differ from the one before."""
-    formed, inputs = space.form((23, 23), Choice.simplest), range(len(space.entry.inputs))
-    classes = tuple(Values.ONE if i in space.scalars else candidate for i in inputs)
-    dense = (Strides.CONTIGUOUS,) * len(inputs)
-    case = build(space, Recipe(formed.shape, formed.chosen, space.defaults, classes, dense))
-    output = case.expected[0].values.ravel()
+def _variety(space: Space, kind: Values) -> float:
+    """On values of this class, the share of results that are not NaN and differ from the last."""
+    formed = space.form(_SHAPE_FOR_VARIETY, Choice.simplest)
+    positions = range(len(space.entry.inputs))
+    classes = tuple(Values.ONE if i in space.scalars else kind for i in positions)
+    strides = (Strides.CONTIGUOUS,) * len(positions)
+    case = build(space, Recipe(formed.shape, formed.chosen, space.defaults, classes, strides))
+    results = case.expected[0].values.ravel()
+    earlier, later = results[:-1], results[1:]
     with np.errstate(all="ignore"):
-        differs = (bits(output[1:]) != bits(output[:-1])) & (output[1:] == output[1:])
+        is_nan = later != later
+    differs = (bits(later) != bits(earlier)) & ~is_nan
     return float(differs.mean()) if differs.size else 1.0

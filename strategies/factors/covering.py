@@ -8,44 +8,53 @@ from opcert.strategies.factors.rows import Factor, Row
 
 
 class Cover:
-    def __init__(self, fits: Callable[[Row, Row], bool] = lambda row, wanted: True) -> None:
-        """`fits` can refuse to add a wanted row to a row that does not contradict it."""
+    """Rows that between them contain every row that was added. Each becomes one case."""
+
+    def __init__(self, can_share: Callable[[Row, Row], bool] = lambda row, wanted: True) -> None:
+        """`can_share` may refuse to merge a wanted row into a row that does not contradict it."""
         self.rows: list[Row] = []
-        self._fits = fits
-        #: Sets of rows, as bits: those that give a factor some level, and each level.
-        self._taken = defaultdict[Factor, int](int)
-        self._having = defaultdict[tuple[Factor, Any], int](int)
+        self._can_share = can_share
+        # Sets of rows, as bit masks in which bit k stands for `rows[k]`.
+        self._rows_with_factor = defaultdict[Factor, int](int)
+        self._rows_with_level = defaultdict[tuple[Factor, Any], int](int)
 
     def add(self, wanted: Row) -> int:
-        """Make some row have all these levels, and give its position."""
-        present = possible = (1 << len(self.rows)) - 1
-        for item in wanted.items():
-            having = self._having[item]
-            present &= having
-            possible &= having | ~self._taken[item[0]]
-        if present:
-            return next(_members(present))
-        fitting = (k for k in _members(possible) if self._fits(self.rows[k], wanted))
-        position = next(fitting, len(self.rows))
-        if position == len(self.rows):
+        """Make some row have all the wanted levels, and give the position of that row."""
+        all_rows = (1 << len(self.rows)) - 1
+        containing = all_rows
+        compatible = all_rows
+        for factor, level in wanted.items():
+            with_level = self._rows_with_level[factor, level]
+            containing &= with_level
+            compatible &= with_level | ~self._rows_with_factor[factor]
+        if containing:
+            return next(_set_bits(containing))
+
+        for position in _set_bits(compatible):
+            if self._can_share(self.rows[position], wanted):
+                break
+        else:
+            position = len(self.rows)
             self.rows.append({})
         self.rows[position] |= wanted
         bit = 1 << position
-        for item in wanted.items():
-            self._having[item] |= bit
-            self._taken[item[0]] |= bit
+        for factor, level in wanted.items():
+            self._rows_with_level[factor, level] |= bit
+            self._rows_with_factor[factor] |= bit
         return position
 
 
 def packed(wanted: list[Row]) -> list[Row]:
+    """Few rows that between them contain all the wanted ones."""
     cover = Cover()
     for row in wanted:
         cover.add(row)
     return cover.rows
 
 
-def _members(bits: int) -> Iterator[int]:
-    while bits:
-        lowest = bits & -bits
+def _set_bits(mask: int) -> Iterator[int]:
+    """The positions of the bits that are set, the lowest first."""
+    while mask:
+        lowest = mask & -mask
         yield lowest.bit_length() - 1
-        bits ^= lowest
+        mask ^= lowest

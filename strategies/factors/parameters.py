@@ -1,8 +1,9 @@
 """The factors of attributes and scalar inputs.
 
-A kernel picks its fast paths by both alike, so both are called parameters here.
+A kernel picks its fast paths by both alike, so both are called *parameters* here.
 """
 
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -14,100 +15,154 @@ from opcert.strategies.factors.rows import Factor, Row, any_of, at_strength, cro
 from opcert.strategies.valid.choices import RandInt
 from opcert.strategies.valid.space import Space
 
-_HARD_SCALARS = [
-    Values.MINUS_ONE, Values.WHOLE, Values.NAN, Values.INFINITY, Values.HUGE, Values.TINY,
-    Values.SUBNORMAL,
-]  # fmt: skip
-#: An attribute's first few values after its default are the everyday ones.
-_EVERYDAY = 3
-#: Just under the usual tolerances of a float comparison, 1e-6 and 1e-4.
-_NEAR = 2.0**-20, 2.0**-14
-#: A level is the position of a value, or this, which stands for any everyday one but the default.
+# A parameter's level is a position among its values, or _CHANGED.
+_DEFAULT, _FIRST_OTHER = 0, 1
+_SCALAR_ZERO = 3
+#: Stands for any everyday value but the default.
 _CHANGED = "changed"
+
+#: A parameter's default and its next three values are its everyday ones.
+_MOST_EVERYDAY = 4
+_HARD_SCALARS = [
+    Values.MINUS_ONE,
+    Values.WHOLE,
+    Values.NAN,
+    Values.INFINITY,
+    Values.HUGE,
+    Values.TINY,
+    Values.SUBNORMAL,
+]
+#: Just under the usual tolerances of a float comparison, 1e-6 and 1e-4.
+_UNDER_TOLERANCES = 2.0**-20, 2.0**-14
+#: Parameters are combined in every way up to these numbers of rows, and beyond that in pairs.
+_MOST_CORNERS, _MOST_LISTED_COMBINATIONS = 16, 160
+
+
+@dataclass(frozen=True)
+class _Parameter:
+    factor: Factor
+    #: The default, then the other everyday values, then hard ones. A scalar has classes of values.
+    listed: list[Any]
+    #: Values that a careless comparison takes for 0 or 1, and the ends of the range.
+    borderline: list[Any]
+    is_scalar: bool
+
+    @property
+    def values(self) -> list[Any]:
+        return self.listed + self.borderline
+
+    @property
+    def everyday_count(self) -> int:
+        return min(len(self.listed), _MOST_EVERYDAY)
+
+    def levels_of(self, start: int, stop: int) -> list[Row]:
+        return levels(self.factor, range(start, stop))
 
 
 class Parameters:
+    """Rows that set an entry's parameters."""
+
     def __init__(self, space: Space) -> None:
-        moves, chosen = space.operator.meaning.moves, space.ranks[max(space.ranks)].form.attrs
-        #: For each parameter: the default, other everyday values, hard ones, and borderline ones.
-        self._values: dict[Factor, list[Any]] = {}
-        self._everyday: dict[Factor, int] = {}
-        listed: list[list[Row]] = []
-        #: One parameter at a time very near to 0 or 1, or at an end of its range.
+        self._attributes = {name: _attribute(space, name) for name in space.options}
+        self._scalars = {position: _scalar(space, position) for position in space.scalars}
+        self._all = [*self._attributes.values(), *self._scalars.values()]
+        varied = [parameter for parameter in self._all if parameter.everyday_count > 1]
+
+        #: Every parameter at its default.
+        self.default: Row = {parameter.factor: _DEFAULT for parameter in self._all}
+        #: Every parameter off its default, so that a path that forgets any of them is wrong.
+        self.all_changed = self.default | {parameter.factor: _FIRST_OTHER for parameter in varied}
+        #: Those two rows, or only one if they are the same.
+        self.default_and_changed = [self.default, self.all_changed] if varied else [self.default]
+
+        #: For each parameter that has several everyday values, the levels of those.
+        self.everyday = [p.levels_of(_DEFAULT, p.everyday_count) for p in varied]
+        #: The parameters at and off their defaults, and scalars at zero too, in combination.
+        self.corners = self._combined(
+            self.everyday if len(varied) == 1 else list(map(_corners, varied)), _MOST_CORNERS
+        )
+        #: Every listed value of every parameter, in combination.
+        self.listed_together = self._combined(
+            [p.levels_of(_DEFAULT, len(p.listed)) for p in self._all], _MOST_LISTED_COMBINATIONS
+        )
+        #: One parameter at a time, at each listed value but its default.
+        self.listed_alone: list[Row] = []
+        #: One parameter at a time, at each of its borderline values.
         self.borderline: list[Row] = []
+        for p in self._all:
+            self.listed_alone += cross(self.default, p.levels_of(_FIRST_OTHER, len(p.listed)))
+            self.borderline += cross(self.default, p.levels_of(len(p.listed), len(p.values)))
 
-        def add(factor: Factor, values: list[Any], borderline: list[Any]) -> None:
-            self._values[factor] = values + borderline
-            self._everyday[factor] = min(len(values), _EVERYDAY + 1)
-            listed.append(levels(factor, range(len(values))))
-            self.borderline += levels(factor, range(len(values), len(self._values[factor])))
+    def _combined(self, factors: list[list[Row]], most_rows: int) -> list[Row]:
+        """The levels in every combination if those are few enough, and otherwise in every pair."""
+        if prod(map(len, factors)) <= most_rows:
+            return cross(self.default, *factors)
+        return cross(self.default, packed(at_strength(2, factors)))
 
-        for name, options in space.options.items():
-            free = name not in space.fixed and name not in chosen
-            near = _borderline(space.operator.domain.attrs[name]) if free else []
-            add(Factor("attribute", name), options, near)
-        for i in space.scalars:
-            # The sign of a computed zero is free, but a moved one keeps it.
-            one, zero = (
-                (space.operator.hints.filler, [Values.MINUS_ZERO]) if moves else (Values.ONE, [])
-            )
-            # An ordinary bool would be a second zero, half of the time.
-            is_bool = (tensor := space.entry.inputs[i]) and tensor.dtype == "bool" and not moves
-            other = Values.ONE if is_bool else Values.ORDINARY
-            values = [one, other, other, Values.ZERO, *_HARD_SCALARS, *zero]
-            add(Factor("scalar", i), values, [Values.MINUS_ZERO, Values.NEAR_ONE])
-        varied = [factor for factor, count in self._everyday.items() if count > 1]
-        self.default: Row = dict.fromkeys(self._values, 0)
-        #: All at their defaults, and all off them, so that whatever a path forgets shows.
-        self.ends = [self.default, self.default | dict.fromkeys(varied, 1)][: 1 + bool(varied)]
-        self.borderline = cross(self.default, self.borderline)
-        #: The everyday levels of each parameter that has several.
-        self.factors = [levels(factor, range(self._everyday[factor])) for factor in varied]
-        zeros = {factor: [_EVERYDAY] * (factor.name == "scalar") for factor in varied}
-        corners = [levels(factor, [0, _CHANGED, *zeros[factor]]) for factor in varied]
-        #: Each parameter at and off its default, in combination.
-        self.corners = self._combined(self.factors if len(varied) == 1 else corners, 16)
-        #: One parameter at a time, at each of its other listed values.
-        self.alone = cross(self.default, [level for own in listed for level in own[1:]])
-        #: Every listed value, in combination.
-        self.every = self._combined(listed, 160)
+    def scalar_holding(self, position: int, classes: list[Values]) -> list[Row]:
+        """Rows in which one scalar input has a value of each of these classes."""
+        scalar = self._scalars[position]
+        return levels(scalar.factor, map(scalar.values.index, classes))
 
-    def _combined(self, factors: list[list[Row]], most: int) -> list[Row]:
-        """In every way if those are at most this many, and otherwise in every pair."""
-        few = prod(map(len, factors)) <= most
-        return cross(self.default, cross(*factors) if few else packed(at_strength(2, factors)))
-
-    def scalar(self, position: int, classes: list[Values]) -> list[Row]:
-        factor = Factor("scalar", position)
-        return levels(factor, map(self._values[factor].index, classes))
-
-    def any_row(self, randint: RandInt) -> Row:
-        return {
-            factor: randint(0, len(values) - 1)
-            for factor, values in self._values.items()
-            if randint(0, 1)
-        }
+    def random_row(self, randint: RandInt) -> Row:
+        """Gives about half of the parameters any of their values, and leaves the others free."""
+        row: Row = {}
+        for parameter in self._all:
+            if randint(0, 1):
+                row[parameter.factor] = randint(0, len(parameter.values) - 1)
+        return row
 
     def values_of(self, row: Row, randint: RandInt) -> tuple[dict[str, Any], dict[int, Values]]:
-        """The attributes by name, and the class of each scalar input by position."""
-        attrs: dict[Any, Any] = {}
-        scalars: dict[Any, Values] = {}
-        for factor, values in self._values.items():
-            level: Any = row.get(factor)
-            count = self._everyday[factor]
-            if level is None:
-                level = _CHANGED if count > 1 and randint(0, 1) else 0
-            if level == _CHANGED:
-                zero_is_apart = factor.name == "scalar" and factor in row
-                level = 1 if zero_is_apart else any_of(range(1, count), randint)
-            (scalars if factor.name == "scalar" else attrs)[factor.of] = values[level]
+        """The row's attributes by name, and the class of each scalar input by position."""
+        attrs = {name: _value(p, row, randint) for name, p in self._attributes.items()}
+        scalars = {position: _value(p, row, randint) for position, p in self._scalars.items()}
         return attrs, scalars
 
 
+def _value(parameter: _Parameter, row: Row, randint: RandInt) -> Any:
+    """The value that a row gives a parameter. One left free has its default half of the time."""
+    level: Any = row.get(parameter.factor)
+    if level is None:
+        is_changed = parameter.everyday_count > 1 and randint(0, 1)
+        level = _CHANGED if is_changed else _DEFAULT
+    elif level == _CHANGED and parameter.is_scalar:
+        level = _FIRST_OTHER  # and never zero, which has a corner of its own
+    if level == _CHANGED:
+        level = any_of(range(_FIRST_OTHER, parameter.everyday_count), randint)
+    return parameter.values[level]
+
+
+def _corners(parameter: _Parameter) -> list[Row]:
+    if parameter.is_scalar:  # kernels skip a term whose factor is zero
+        return levels(parameter.factor, [_DEFAULT, _CHANGED, _SCALAR_ZERO])
+    return levels(parameter.factor, [_DEFAULT, _CHANGED])
+
+
+def _attribute(space: Space, name: str) -> _Parameter:
+    is_free = name not in space.fixed and name not in space.form_of_highest_rank.form.attrs
+    borderline = _borderline(space.operator.domain.attrs[name]) if is_free else []
+    return _Parameter(Factor("attribute", name), space.options[name], borderline, is_scalar=False)
+
+
 def _borderline(attr: Attr) -> list[float]:
+    """Values very near to 0 and 1, and at the ends of the range, for a float attribute."""
     if not attr.magnitudes:
         return []
     low, high = attr.magnitudes
-    near = [centre + step for centre in (0, 1) for step in _NEAR]
-    values = [*near, low, high, *([-low, -high] if attr.signed else [])]
+    values = [centre + step for centre in (0, 1) for step in _UNDER_TOLERANCES]
+    values += [low, high, -low, -high] if attr.signed else [low, high]
     return [float(np.float32(value)) for value in values if low <= abs(value) <= high]
+
+
+def _scalar(space: Space, position: int) -> _Parameter:
+    moves_data = space.operator.meaning.moves
+    tensor = space.entry.inputs[position]
+    default = space.operator.hints.filler if moves_data else Values.ONE
+    other = Values.ORDINARY
+    if tensor and tensor.dtype == "bool" and not moves_data:
+        other = Values.ONE  # an ordinary bool would be a second zero, half of the time
+    listed = [default, other, other, Values.ZERO, *_HARD_SCALARS]
+    if moves_data:  # the sign of a computed zero is free, but a moved zero keeps its sign
+        listed.append(Values.MINUS_ZERO)
+    borderline = [Values.MINUS_ZERO, Values.NEAR_ONE]
+    return _Parameter(Factor("scalar", position), listed, borderline, is_scalar=True)

@@ -10,21 +10,24 @@ T = TypeVar("T")
 
 
 class Factor(NamedTuple):
+    """One thing that can differ between cases."""
+
     name: str
-    #: Which axis, input or question it is about.
-    of: Hashable = None
+    #: Which axis, input or question the factor is about, if there are several with this name.
+    about: Hashable = None
 
 
-#: Levels for some factors. The others are free. Rows are joined with `|`.
+#: Levels for some factors. The other factors are free. Rows are joined with `|`.
 Row = dict[Factor, Any]
 
 
 def levels(factor: Factor, values: Iterable[Hashable]) -> list[Row]:
+    """One row for each of these levels of a factor."""
     return [{factor: value} for value in values]
 
 
 def cross(*parts: Row | Sequence[Row]) -> list[Row]:
-    """One row from each part, in every combination. A later part overrides an earlier one."""
+    """Joins one row from each part, in every combination. A later part overrides an earlier one."""
     rows: list[Row] = [{}]
     for part in parts:
         others = [part] if isinstance(part, Mapping) else part
@@ -32,22 +35,29 @@ def cross(*parts: Row | Sequence[Row]) -> list[Row]:
     return rows
 
 
-def in_turn(rows: Sequence[Row], others: Sequence[Row], most: int = 1) -> list[Row]:
-    """Each row with at most this many of the others, which take turns."""
-    turns, count = cycle(others), min(most, len(others))
-    return [row | other for row in rows for other in islice(turns, count)]
+def in_turn(rows: Sequence[Row], partners: Sequence[Row], per_row: int = 1) -> list[Row]:
+    """Joins each row with at most `per_row` of the partners, which take turns."""
+    turns = cycle(partners)
+    count = min(per_row, len(partners))
+    return [row | partner for row in rows for partner in islice(turns, count)]
 
 
 def at_strength(strength: int, factors: Sequence[Sequence[Row]]) -> list[Row]:
-    """Every combination of the levels of any `strength` of the factors."""
+    """Every combination of the levels of any `strength` of the factors. 2 gives all pairs."""
     groups = combinations(factors, min(strength, len(factors)))
     return [row for group in groups for row in cross(*group)]
 
 
 def any_of(options: Sequence[T], randint: RandInt) -> T:
+    """A random option. One that is listed twice comes twice as often."""
     return options[randint(0, len(options) - 1)]
 
 
 def often_first(options: Sequence[T], randint: RandInt) -> T:
-    """The first about half the time, as a kernel's fast path needs many factors to be plain."""
-    return options[max(randint(0, 2 * len(options) - 2) - len(options) + 1, 0)]
+    """A random option, which is the first about half of the time.
+
+    The first option is the plain one, and a kernel's fast path needs many factors to be plain.
+    """
+    others = len(options) - 1
+    position = randint(0, 2 * others) - others
+    return options[max(position, 0)]

@@ -6,102 +6,141 @@ from math import prod
 
 import numpy as np
 
-from opcert.reference.domain.forms import Values
-from opcert.specs.dtypes import DTYPES, DType
-from opcert.strategies.arrays.values import notable
+from opcert.reference.domain.forms import Form, Values
+from opcert.strategies.arrays.values import notable_values
 from opcert.strategies.factors import contents, sizes
-from opcert.strategies.factors.answers import Questions, source_of
-from opcert.strategies.factors.contents import AIM, SHOWING, SPOT, TURN, layout, values
+from opcert.strategies.factors.answers import Questions, answerer_for
+from opcert.strategies.factors.contents import AIM, FILLER, SPECIAL_INDEX, SPOT, layout, values
 from opcert.strategies.factors.parameters import Parameters
 from opcert.strategies.factors.rows import Row, any_of, often_first
+from opcert.strategies.factors.shapes import affordable, shape_of
 from opcert.strategies.factors.sizes import DEGENERATE, RANK, ROUNDING, TOTAL, Rounding
 from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.valid.choices import RandInt
-from opcert.strategies.valid.space import Space, tensors_of
+from opcert.strategies.valid.constraints import tensors_of
+from opcert.strategies.valid.space import Space
 
-#: An input with fewer elements than this gets no special values in a case that tests a shape.
-_FEW = 32
+#: What a row gets if it leaves the factor free. A level that is listed twice comes twice as often.
+_EVERYDAY_RANKS = [1, 2, 2, 3, 3, 4]
+_EVERYDAY_ROUNDINGS = [Rounding.VARIED, Rounding.VARIED, Rounding.VARIED, *Rounding]
+#: An input with fewer elements than this gets the filler for small inputs.
+_SMALL_INPUT = 32
+#: A case takes on a class of size for a further axis only if it then costs no more than this.
+_MOST_COST_WHEN_SHARED = 1 << 15
 
 
 class Table:
+    """The factors of one entry. With `strided`, the layouts of its inputs are among them."""
+
     def __init__(self, space: Space, strided: bool) -> None:
-        self.space, self.strided, self.moves = space, strided, space.operator.meaning.moves
-        self.cost = space.operator.domain.shapes.cost
+        self.space = space
+        self.strided = strided
+        self.moves_data = space.operator.meaning.moves
+        self.cost = space.family.cost
         self.parameters = Parameters(space)
         self.questions = {rank: Questions(space, rank) for rank in space.ranks}
-        self.classes = contents.MOVED_CLASSES if self.moves else contents.COMPUTED_CLASSES
-        self.dtypes: dict[int, DType] = {
-            i: DTYPES[tensor.dtype] for i in space.data if (tensor := space.entry.inputs[i])
-        }
-        self.dense = self.viewed(Strides.CONTIGUOUS)
-        self._everyday_ranks = [self.nearest_rank(rank) for rank in (1, 2, 2, 3, 3, 4)]
+        self.value_classes = (
+            contents.MOVED_CLASSES if self.moves_data else contents.COMPUTED_CLASSES
+        )
+        #: No input of values is a view.
+        self.contiguous: Row = dict.fromkeys(map(layout, space.data), Strides.CONTIGUOUS)
+        self._everyday_ranks = list(map(self.nearest_rank, _EVERYDAY_RANKS))
 
-    def nearest_rank(self, rank: int) -> int:
-        return min(self.space.ranks, key=lambda own: (abs(own - rank), -own))
+    def nearest_rank(self, wanted: int) -> int:
+        """The entry's rank that is nearest to the wanted one, or the higher of two as near."""
+        return min(self.space.ranks, key=lambda rank: (abs(rank - wanted), -rank))
 
-    def ranks(self, *wanted: int) -> list[int]:
+    def nearest_ranks(self, *wanted: int) -> list[int]:
+        """The nearest rank to each wanted one, without repeats."""
         return sorted(set(map(self.nearest_rank, wanted)))
 
     def holding(self, level: Hashable, aim: str | None = None) -> Row:
-        """Every input holds values of this class, and no axis hides them."""
+        """The row in which every input has this class of values, and no axis has size 0 or 1."""
         return {**dict.fromkeys(map(values, self.space.data), level), AIM: aim, DEGENERATE: ()}
 
-    def viewed(self, kind: Strides, inputs: Iterable[int] | None = None) -> Row:
-        """These inputs, by default all, are views of this kind. The others are contiguous."""
-        dense = dict.fromkeys(map(layout, self.space.data), Strides.CONTIGUOUS)
-        return dense | dict.fromkeys(map(layout, inputs or self.space.data), kind)
+    def viewed_as(self, kind: Strides, inputs: Iterable[int] | None = None) -> Row:
+        """The row in which these inputs, by default all, are such views, and no other is a view."""
+        return self.contiguous | dict.fromkeys(map(layout, inputs or self.space.data), kind)
 
-    def turns(self, position: int) -> range:
-        """One for each special value and landmark of an input."""
-        space, dtype = self.space, self.dtypes[position]
-        attrs = {**space.defaults, **space.ranks[max(space.ranks)].form.attrs}
+    def special_count(self, position: int) -> int:
+        """How many levels SPECIAL_INDEX has for an input: its special values and landmarks."""
+        space = self.space
+        dtype = space.data_dtypes[position]
+        attrs = {**space.defaults, **space.form_of_highest_rank.form.attrs}
         with np.errstate(all="ignore"):
-            return range(notable(dtype, space.landmarks(attrs, dtype)).size)
+            return notable_values(dtype, space.landmarks(attrs, dtype)).size
 
-    def fits(self, row: Row, wanted: Row) -> bool:
-        """Whether the classes of size of both rows make a case that is not too large."""
-        if not any(factor.name == "size" and factor not in row for factor in wanted):
+    def can_share(self, row: Row, wanted: Row) -> bool:
+        """Whether two rows can be one case, without their classes of size making it too large."""
+        if not any(sizes.is_size(factor) and factor not in row for factor in wanted):
             return True
         both = row | wanted
-        large = (both.get(TOTAL) or 0) > sizes.MOST_SHARED
-        return not large and sizes.most_cost(both, self.cost) <= sizes.MOST_SHARED
-
-    @cached_property
-    def _showing(self) -> tuple[Values, Values]:
-        return contents.showing_values(self.space)
+        if (both.get(TOTAL) or 0) > _MOST_COST_WHEN_SHARED:
+            return False
+        return sizes.highest_cost(both, self.cost) <= _MOST_COST_WHEN_SHARED
 
     def recipe(self, row: Row, randint: RandInt, seed: int, crossings: frozenset[str]) -> Recipe:
-        """Factors that the row leaves free get everyday levels at random."""
+        """The recipe for a row. Factors that the row leaves free get everyday levels at random."""
         space = self.space
-        row = {DEGENERATE: ()} | row
-        for factor, options in (
-            (RANK, self._everyday_ranks),
-            (TOTAL, sizes.CHEAP_TOTALS),
-            (ROUNDING, [Rounding.VARIED] * 3 + list(Rounding)),
-        ):
-            if row.get(factor) is None:
-                row[factor] = any_of(options, randint)
-        shape = space.ranked(sizes.shape_of(row, self.cost, randint))
-        shape = sizes.affordable(shape, self.cost, row[TOTAL], space.operator.domain.shapes.cut_to)
-        formed = space.form(shape, source_of(row, randint, self.moves))
+        row = self._with_shape_factors(row, randint)
+        shape = space.with_valid_rank(shape_of(row, self.cost, randint))
+        shape = affordable(shape, self.cost, row[TOTAL], space.family.cut_to)
+        formed = space.form(shape, answerer_for(row, randint, self.moves_data))
         attrs, classes = self.parameters.values_of(row, randint)
-        strides = [Strides.CONTIGUOUS] * len(space.entry.inputs)
-        aim, viewed = row.get(AIM), self.strided and randint(0, 3) == 3
+
+        aim = row.get(AIM)
         for i in space.data:
-            classes[i] = row.get(values(i), SHOWING)
-            if classes[i] == SHOWING:
-                least = min((prod(x.shape) for x in tensors_of(formed.form.inputs[i])), default=0)
-                classes[i], aim = (
-                    self._showing[least < _FEW],
-                    aim or space.operator.hints.filler_aim,
-                )
-                if i in space.indices:
-                    classes[i] = Values.BITS  # which wrap to any position alike
-            if viewed and layout(i) not in row:
-                row[layout(i)] = often_first(list(Strides), randint)
+            level = row.get(values(i), FILLER)
+            if level == FILLER:
+                level = self._filler(formed.form, i)
+                aim = aim or space.operator.hints.filler_aim
+            classes[i] = level
+        return Recipe(
+            formed.shape,
+            formed.chosen,
+            attrs,
+            # An input with no class is left out, or holds values that the form chose.
+            tuple(classes.get(i, Values.ZERO) for i in range(len(space.entry.inputs))),
+            self._strides(row, randint),
+            aim,
+            seed,
+            special_index=row.get(SPECIAL_INDEX, 0),
+            spot=row.get(SPOT),
+            crossings=crossings,
+        )
+
+    def _with_shape_factors(self, row: Row, randint: RandInt) -> Row:
+        """A copy of the row, with a level for every factor that `shape_of` needs."""
+        row = {DEGENERATE: ()} | row
+        if row.get(RANK) is None:
+            row[RANK] = any_of(self._everyday_ranks, randint)
+        if row.get(TOTAL) is None:
+            row[TOTAL] = any_of(sizes.CHEAP_TOTALS, randint)
+        if row.get(ROUNDING) is None:
+            row[ROUNDING] = any_of(_EVERYDAY_ROUNDINGS, randint)
+        return row
+
+    def _strides(self, row: Row, randint: RandInt) -> tuple[Strides, ...]:
+        """The layout of each input. In one case of four, those left free may be views."""
+        space = self.space
+        if self.strided and randint(0, 3) == 3:
+            free = [layout(i) for i in space.data if layout(i) not in row]
+            row = row | {factor: often_first(list(Strides), randint) for factor in free}
+        strides = [Strides.CONTIGUOUS] * len(space.entry.inputs)
         for i in space.data + space.scalars:
             if i not in space.operator.domain.dense:
                 strides[i] = row.get(layout(i), Strides.CONTIGUOUS)
-        held = tuple(classes.get(i, Values.ZERO) for i in range(len(strides)))
-        recipe = formed.shape, formed.chosen, attrs, held, tuple(strides), aim, seed
-        return Recipe(*recipe, turn=row.get(TURN, 0), spot=row.get(SPOT), crossings=crossings)
+        return tuple(strides)
+
+    def _filler(self, form: Form, position: int) -> Values:
+        """The class of values that FILLER stands for, in one input of a form."""
+        if position in self.space.indices:
+            return Values.BITS  # they wrap to every position equally often
+        fewest = min((prod(data.shape) for data in tensors_of(form.inputs[position])), default=0)
+        if fewest < _SMALL_INPUT:
+            return self._filler_classes.for_small_inputs
+        return self._filler_classes.for_large_inputs
+
+    @cached_property
+    def _filler_classes(self) -> contents.FillerClasses:
+        return contents.filler_classes(self.space)

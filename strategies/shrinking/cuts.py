@@ -1,9 +1,8 @@
 """A smaller case from a given one, without running either."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from math import prod
+from math import inf, prod
 
 import numpy as np
 
@@ -24,35 +23,44 @@ def cut_to_element(
     """
     if len(at) != len(case.recipe.shape):
         return None
-    cutter = Cutter(space, accuracy, case, at, lambda _: at, math.inf)
-    cutter.cut({axis: slice(i, i + 1) for axis, i in enumerate(at)})
+    cutter = _adopting_every_change(space, accuracy, case)
+    cutter.cut_to_index(at)
     data = cutter.best.data
     if space.operator.meaning.moves:  # the element may have come from anywhere
-        data = {p: np.full_like(x, right) if x.dtype == right.dtype else x for p, x in data.items()}
+        data = {
+            place: np.full_like(x, right) for place, x in data.items() if x.dtype == right.dtype
+        }
     cutter.attempt(arrays=data, strides=(Strides.CONTIGUOUS,) * len(case.recipe.strides))
     alone = cutter.best
     return alone if alone.expected[0].values.tobytes() == right.tobytes() else None
 
 
 def contiguous(case: GeneratedCase) -> GeneratedCase:
-    """The same values, with no input a view."""
+    """The same case, with no input a view."""
     return replace(case, layouts=(None,) * len(case.layouts))
 
 
 def cut_to_positions(
     space: Space, accuracy: Accuracy, case: GeneratedCase, kept: Sequence[Array], flatten: bool
 ) -> GeneratedCase:
-    """Only these positions along each axis of the main shape, if the entry admits that.
+    """The case with only these positions along each main axis, if the entry admits that.
 
     With `flatten`, a case of one element loses its axes too.
     """
-    cutter = Cutter(space, accuracy, case, (), lambda _: (), math.inf)
+    cutter = _adopting_every_change(space, accuracy, case)
     arrays = {}
-    for place, array, along in cutter.tensors():
-        for own, axis in enumerate(along):
-            if axis >= 0 and array.shape[own] == case.recipe.shape[axis] > kept[axis].size:
-                arrays[place] = array = array.take(kept[axis], own)
+    for place, array, main_axes in cutter.tensors():
+        for axis, main_axis in enumerate(main_axes):
+            lines_up = main_axis >= 0 and array.shape[axis] == case.recipe.shape[main_axis]
+            if lines_up and kept[main_axis].size < array.shape[axis]:
+                array = array.take(kept[main_axis], axis)
+                arrays[place] = array
     cutter.attempt(tuple(positions.size for positions in kept), arrays=arrays)
     if flatten and prod(cutter.shape) == 1:
         cutter.drop_axes()
     return cutter.best
+
+
+def _adopting_every_change(space: Space, accuracy: Accuracy, case: GeneratedCase) -> Cutter:
+    """A cutter that runs no kernel, and takes every valid case to fail."""
+    return Cutter(space, accuracy, case, wrong_index=(), fails=lambda _: (), deadline=inf)

@@ -10,44 +10,55 @@ from typing import Any
 import numpy as np
 
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reference.domain.forms import Data
 from opcert.specs.dtypes import Array, Shape, bits
-from opcert.strategies.arrays.build import GeneratedCase, Place, assemble
-from opcert.strategies.shrinking.simpler import refitted
+from opcert.strategies.arrays.build import GeneratedCase, assemble
+from opcert.strategies.arrays.places import Place
+from opcert.strategies.arrays.refitting import refitted
 from opcert.strategies.valid.choices import Answer, replaying
-from opcert.strategies.valid.space import Space, tensors_of
+from opcert.strategies.valid.constraints import tensors_of
+from opcert.strategies.valid.space import Space
 
-#: Runs a case. Gives None if it does not fail in the way sought, else a wrong element's index
-#: in the output, or () if the failure has no place.
+#: Runs a case. Gives None if it does not fail in the way sought. Otherwise gives the index of a
+#: wrong element of the output, or () for a failure that has none, such as a crash.
 Fails = Callable[[GeneratedCase], Shape | None]
 
-_ALL = slice(None)
+_WHOLE_AXIS = slice(None)
 #: No larger main shape is tried. It would take most of the time, and the memory of a second case.
 _LARGEST = 1 << 26
+#: In a case of up to this many elements, even an axis longer than 1 is dropped to see what happens.
+_SMALL = 512
 #: An array of more elements than this gets a cheaper checksum.
-_HASHED = 1 << 14
+_LARGEST_HASHED = 1 << 14
 
 
 class PastDeadline(Exception):
-    pass
+    """The time for shrinking is over."""
 
 
 class Cutter:
+    """Holds the simplest failing case so far, and tries changes to it."""
+
     def __init__(
         self,
         space: Space,
         accuracy: Accuracy,
-        best: GeneratedCase,
-        at: Shape,
+        case: GeneratedCase,
+        wrong_index: Shape,
         fails: Fails,
         deadline: float,
     ) -> None:
-        self.space, self.accuracy, self.fails, self.deadline = space, accuracy, fails, deadline
-        self.best, self.at = best, at
-        self._tried = {_fingerprint(best)}
+        self.space = space
+        self.accuracy = accuracy
+        self.fails = fails
+        self.deadline = deadline
+        self.best = case
+        #: What `fails` gave for the best case.
+        self.wrong_index = wrong_index
+        self._tried = {_fingerprint(case)}
 
     @property
     def shape(self) -> Shape:
+        """The main shape of the best case."""
         return self.best.recipe.shape
 
     def attempt(
@@ -55,9 +66,9 @@ class Cutter:
         shape: Shape | None = None,
         answers: Mapping[str, Answer] | None = None,
         arrays: Mapping[Place, Array] | None = None,
-        **changes: Any,
+        **recipe_fields: Any,
     ) -> bool:
-        """Adopt the case with these changes if it still fails."""
+        """Adopts the case with these changes if it is valid, new, and still fails. Says if so."""
         if time.monotonic() > self.deadline:
             raise PastDeadline
         recipe = self.best.recipe
@@ -65,72 +76,90 @@ class Cutter:
         formed = self.space.form(shape, replaying({**recipe.answers, **(answers or {})}))
         if formed.shape != shape or prod(shape) > _LARGEST:
             return False
-        old = {**self.best.data, **{place: _detached(x) for place, x in (arrays or {}).items()}}
-        fitted = refitted(self.space.entry, formed.form, old)
-        recipe = replace(recipe, shape=shape, chosen=formed.chosen, **changes)
-        case = assemble(self.space, recipe, formed.form, fitted, self.accuracy)
+        changed = {place: _detached(array) for place, array in (arrays or {}).items()}
+        data = refitted(self.space.entry, formed.form, {**self.best.data, **changed})
+        recipe = replace(recipe, shape=shape, chosen=formed.chosen, **recipe_fields)
+        case = assemble(self.space, recipe, formed.form, data, self.accuracy)
+
         fingerprint = _fingerprint(case)
         if fingerprint in self._tried:
             return False
         self._tried.add(fingerprint)
-        at = self.fails(case)
-        if at is not None:
-            self.best, self.at = case, at
-        return at is not None
+        wrong_index = self.fails(case)
+        if wrong_index is None:
+            return False
+        self.best, self.wrong_index = case, wrong_index
+        return True
 
     def cut(self, windows: Mapping[int, slice]) -> bool:
-        """Try keeping only these stretches of some axes of the main shape."""
-        shape = tuple(len(range(n)[windows.get(a, _ALL)]) for a, n in enumerate(self.shape))
+        """Attempts to keep only these stretches of some axes of the main shape."""
+        shape = tuple(
+            len(range(size)[windows.get(axis, _WHOLE_AXIS)]) for axis, size in enumerate(self.shape)
+        )
+        if shape == self.shape:
+            return False
         arrays = {}
-        for place, array, along in self.tensors():
-            for own, axis in enumerate(along):
-                size, length = self.shape[axis] if axis in windows else 0, array.shape[own]
-                if size and size == length:
-                    array = array[(_ALL,) * own + (windows[axis],)]
-                elif size and length and length % size == 0:  # equal parts, as a GLU's two halves
-                    kept = np.arange(length).reshape(-1, size)[:, windows[axis]]
-                    array = array.take(kept.ravel(), own)
+        for place, array, main_axes in self.tensors():
+            for axis, main_axis in enumerate(main_axes):
+                if main_axis in windows:
+                    array = _cut_axis(array, axis, windows[main_axis], self.shape[main_axis])
             arrays[place] = array
-        return shape != self.shape and self.attempt(shape, arrays=arrays)
+        return self.attempt(shape, arrays=arrays)
+
+    def cut_to_index(self, index: Shape) -> bool:
+        """Attempts to keep only one position along each axis of the main shape."""
+        return self.cut({axis: slice(i, i + 1) for axis, i in enumerate(index)})
 
     def drop_axes(self) -> None:
+        """Attempts to drop each axis of the main shape, or else to merge it with the one before."""
         for axis in reversed(range(len(self.shape))):
-            rank = len(self.shape)
-            answers = {c.choice.name: c.without_axis(axis, rank) for c in self.best.recipe.chosen}
-            shape = self.shape[:axis] + self.shape[axis + 1 :]
-            if self.shape[axis] <= 1 or 0 < prod(self.shape) <= 512:
-                arrays = {
-                    place: np.take(array, 0, along.index(axis))
-                    for place, array, along in self.tensors()
-                    if axis in along and array.size
+            answers = {c.choice.name: c.without_axis(axis) for c in self.best.recipe.chosen}
+            before, after = self.shape[:axis], self.shape[axis + 1 :]
+            if self.shape[axis] <= 1 or 0 < prod(self.shape) <= _SMALL:
+                first_slices = {
+                    place: np.take(array, 0, main_axes.index(axis))
+                    for place, array, main_axes in self.tensors()
+                    if axis in main_axes and array.size
                 }
-                if self.attempt(shape, answers, arrays):
+                if self.attempt(before + after, answers, first_slices):
                     continue
-            if axis:  # where only the total size matters, two axes can become one
-                merged = prod(self.shape[axis - 1 : axis + 1])
-                self.attempt((*shape[: axis - 1], merged, *shape[axis:]), answers)
+            if before:  # where only the total size matters, two axes can become one
+                self.attempt((*before[:-1], before[-1] * self.shape[axis], *after), answers)
 
     def tensors(self) -> Iterator[tuple[Place, Array, tuple[int, ...]]]:
         """Each array, with the axis of the main shape that each of its axes runs along."""
-        for (i, j), array in self.best.data.items():
-            data: Data = tensors_of(self.best.form.inputs[i])[j]
-            rank = len(self.shape)
-            yield (i, j), array, data.along or tuple(range(rank - array.ndim, rank))
+        rank = len(self.shape)
+        for (position, item), array in self.best.data.items():
+            along = tensors_of(self.best.form.inputs[position])[item].along
+            yield (position, item), array, along or tuple(range(rank - array.ndim, rank))
+
+
+def _cut_axis(array: Array, axis: int, window: slice, main_size: int) -> Array:
+    """An array cut to a window of the main shape's axis, if its own axis lines up with that."""
+    length = array.shape[axis]
+    if not length or not main_size or length % main_size:
+        return array
+    if length == main_size:
+        return array[(_WHOLE_AXIS,) * axis + (window,)]
+    # It is several equal parts, as the two halves of a GLU are, and each is cut alike.
+    kept = np.arange(length).reshape(-1, main_size)[:, window]
+    return array.take(kept.ravel(), axis)
 
 
 def _detached(array: Array) -> Array:
-    """A small view would keep alive the whole of the array that it was cut from."""
-    base = array.base
-    return (
-        array.copy() if isinstance(base, np.ndarray) and base.nbytes > 2 * array.nbytes else array
-    )
+    """The array, or a copy if it is a small view that would keep a large array alive."""
+    if isinstance(array.base, np.ndarray) and array.base.nbytes > 2 * array.nbytes:
+        return array.copy()
+    return array
 
 
 def _checksum(array: Array) -> int:
-    """A large array is read in place. Small ones are many, so they get more bits."""
-    return hash(array.tobytes()) if array.size <= _HASHED else zlib.crc32(bits(array).data)
+    if array.size <= _LARGEST_HASHED:  # many of these are tried, so they need more than 32 bits
+        return hash(array.tobytes())
+    return zlib.crc32(bits(array).data)  # which reads the array in place
 
 
 def _fingerprint(case: GeneratedCase) -> int:
+    """A hash of all that a kernel would see of a case."""
     contents = tuple((array.shape, _checksum(array)) for array in case.arrays)
     return hash((contents, case.layouts, repr(case.call.attrs)))

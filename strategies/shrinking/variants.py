@@ -9,12 +9,13 @@ from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.domain.forms import Values
 from opcert.specs.call import Case
 from opcert.specs.dtypes import DTYPES, Array, DType, Kind, Shape, bits, is_float, kind_of, limits
-from opcert.strategies.arrays.build import GeneratedCase, Place, assemble
-from opcert.strategies.arrays.values import Filler
+from opcert.strategies.arrays.build import GeneratedCase, assemble
+from opcert.strategies.arrays.places import Place
+from opcert.strategies.arrays.values import ValueMaker
 from opcert.strategies.shrinking.cuts import cut_to_positions
 from opcert.strategies.valid.space import Space
 
-#: Marks some of an array's values.
+#: Gives a mask of some of an array's values, such as its NaNs.
 Marker = Callable[[Array], Array]
 
 #: A value is near the largest of its dtype within this factor.
@@ -25,7 +26,9 @@ _WIDE = 2.0**64
 #: differ in some of every four bits, so that the product of two inputs is balanced too.
 _SIGN_BITS = 0xFFFFFFFF, 0x55555555, 0x33333333, 0x99999999
 #: So many terms of a long sum are doubled. They add up to about 16, and bfloat16 is exact to 256.
-_DOUBLED = 256
+_DOUBLED_TERMS = 256
+#: In a short sum, this share of the terms is.
+_MOST_DOUBLED_SHARE = 0.25
 
 
 def is_nan(x: Array) -> Array:
@@ -37,20 +40,22 @@ def is_infinite(x: Array) -> Array:
 
 
 def is_huge(x: Array) -> Array:
-    """Finite, and near overflow. Integers of 8 or 16 bits use their whole range every day."""
+    """Marks finite values near overflow. Integers of 8 or 16 bits have none: all are everyday."""
     if is_float(x.dtype):
-        return np.asarray(np.isfinite(x) & (abs(x.astype(float)) > ordinary_range(x.dtype)[1]))
+        _, greatest = ordinary_range(x.dtype)
+        return np.asarray(np.isfinite(x) & (abs(x.astype(float)) > greatest))
     if kind_of(x.dtype) is Kind.INTEGER and x.itemsize >= 4:
         return np.asarray(abs(x.astype(float)) > np.iinfo(x.dtype).max / _NEAR_INTEGER)
     return np.zeros(x.shape, bool)
 
 
 def is_tiny(x: Array) -> Array:
-    """Near underflow, or -0."""
+    """Marks values near underflow, and -0."""
     if not is_float(x.dtype):
         return np.zeros(x.shape, bool)
     is_plain_zero = (x == 0) & ~np.signbit(x)
-    return np.asarray((abs(x.astype(float)) < ordinary_range(x.dtype)[0]) & ~is_plain_zero)
+    least, _ = ordinary_range(x.dtype)
+    return np.asarray((abs(x.astype(float)) < least) & ~is_plain_zero)
 
 
 def ordinary_range(dtype: DType) -> tuple[float, float]:
@@ -62,42 +67,44 @@ def ordinary_range(dtype: DType) -> tuple[float, float]:
 
 
 class Variants:
-    """Each keeps the case's shapes, layouts and attributes, and is in the operator's domain."""
+    """Makes valid cases that have the shapes, layouts and attributes of a given one."""
 
     def __init__(self, case: GeneratedCase, space: Space, accuracy: Accuracy) -> None:
-        self._case, self._space, self._accuracy = case, space, accuracy
-        #: Scalars are left out, since a kernel may choose its path by one.
+        self._case = case
+        self._space = space
+        self._accuracy = accuracy
+        #: The float tensors. Scalars are left out, since a kernel may choose its path by them.
         self._tensors = {
-            place: x
-            for place, x in sorted(case.data.items())
-            if place[0] in space.data and is_float(x.dtype)
+            (position, item): x
+            for (position, item), x in sorted(case.data.items())
+            if position in space.data and is_float(x.dtype)
         }
 
     def without(self, markers: Collection[Marker]) -> GeneratedCase:
-        """With an ordinary value in place of each marked one."""
+        """The case with an ordinary value in place of each marked one."""
         return self._with({place: _replaced(x, markers) for place, x in self._case.data.items()})
 
     def ordinary(self) -> GeneratedCase:
-        """With random floats of a few units, on which most formulas are well-conditioned."""
+        """The case with random floats of a few units, on which most formulas are well-behaved."""
         rng = np.random.default_rng(0)
 
         def like(x: Array) -> Array:
-            filler = Filler(rng, x.dtype, lambda: np.zeros(0))
-            return filler.fill(Values.ORDINARY, x.size).reshape(x.shape)
+            return ValueMaker(rng, x.dtype).make(Values.ORDINARY, x.size).reshape(x.shape)
 
         return self._with({place: like(x) for place, x in self._tensors.items()})
 
     def shortened(self) -> GeneratedCase:
-        """With floats cut to the digits that bfloat16 has, so that TF32 holds them exactly."""
+        """The case with its floats cut to the digits of bfloat16, which TF32 holds exactly."""
 
         def cut(x: Array) -> Array:
             spare = max(limits(x.dtype).digits - limits(DTYPES["bfloat16"]).digits, 0)
-            return np.where(np.isnan(x), x, np.asarray(bits(x) >> spare << spare).view(x.dtype))
+            truncated = np.asarray((bits(x) >> spare) << spare).view(x.dtype)
+            return np.where(np.isnan(x), x, truncated)
 
         return self._with({place: cut(x) for place, x in self._tensors.items()})
 
     def balanced(self, longest: int | None = None) -> GeneratedCase:
-        """With small whole numbers, whose sums are exact in the narrowest arithmetic.
+        """The case with small whole numbers, whose sums are exact in the narrowest arithmetic.
 
         Nearly all are 1 or -1, by a Walsh function of each index. So a run of terms adds up to
         almost nothing, and so do terms that lie a power of two apart, as those of a vector lane do.
@@ -110,21 +117,21 @@ class Variants:
             cut = cut_to_positions(self._space, self._accuracy, self._case, kept, flatten=False)
             return Variants(cut, self._space, self._accuracy).balanced()
         arrays = {}
-        for turn, (place, x) in enumerate(self._tensors.items()):
-            values = _walsh_signs(x.shape, _SIGN_BITS[turn % len(_SIGN_BITS)])
-            if turn == 0 and x.ndim and x.size:
-                share = min(_DOUBLED / most_terms(self._case), 0.25)
+        for number, (place, x) in enumerate(self._tensors.items()):
+            values = _walsh_signs(x.shape, _SIGN_BITS[number % len(_SIGN_BITS)])
+            if number == 0 and x.ndim and x.size:
+                share = min(_DOUBLED_TERMS / most_terms(self._case), _MOST_DOUBLED_SHARE)
                 doubled = np.random.default_rng(0).random(x.shape) < share
-                np.moveaxis(doubled, np.argmax(x.shape), 0)[-1] = True  # for a short tail
+                # So is the end of the longest axis, or the loss of a short tail might not show.
+                np.moveaxis(doubled, np.argmax(x.shape), 0)[-1] = True
                 values[doubled] *= 2
             arrays[place] = values.astype(x.dtype)
         return self._with(arrays)
 
     def _with(self, arrays: Mapping[Place, Array]) -> GeneratedCase:
         case = self._case
-        return assemble(
-            self._space, case.recipe, case.form, {**case.data, **arrays}, self._accuracy
-        )
+        data = {**case.data, **arrays}
+        return assemble(self._space, case.recipe, case.form, data, self._accuracy)
 
 
 def most_terms(case: Case) -> int:
@@ -135,7 +142,10 @@ def most_terms(case: Case) -> int:
 
 
 def _replaced(x: Array, markers: Collection[Marker]) -> Array:
-    """A value keeps its sign and its leading digits, so that equal ones stay equal."""
+    """The array with each marked value made ordinary.
+
+    A value keeps its sign and its leading digits, so that equal ones stay equal.
+    """
     marks = np.logical_or.reduce([marker(x) for marker in markers])
     if not marks.any():
         return x
@@ -146,11 +156,13 @@ def _replaced(x: Array, markers: Collection[Marker]) -> Array:
         result[marks] = 1
     else:
         finite = np.nan_to_num(x[marks].astype(float), nan=1.25, posinf=1.5, neginf=-1.5)
-        result[marks] = np.where(finite == 0, 0, 2 * np.frexp(finite)[0])
+        significands = 2 * np.frexp(finite)[0]  # from 1 to 2 in magnitude
+        result[marks] = np.where(finite == 0, 0, significands)
     return result
 
 
 def _walsh_signs(shape: Shape, sign_bits: int) -> Array:
+    """-1 where an odd number of these bits are set in an element's indices, and 1 elsewhere."""
     signs = np.ones(shape, np.int8)
     for index in np.indices(shape, sparse=True):
         signs *= np.where(np.bitwise_count(index & sign_bits) % 2, np.int8(-1), np.int8(1))

@@ -1,6 +1,6 @@
 """The decisions that turn a main shape into a form, kept as data so that they can be replayed."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from itertools import combinations, permutations, product
 from math import prod
@@ -14,15 +14,28 @@ T = TypeVar("T")
 Answer = tuple[int, ...]
 #: Gives an integer from a closed range, as `random.Random.randint` does.
 RandInt = Callable[[int, int], int]
+#: How finely a logarithmic scale is divided, so that a point is two of Hypothesis's draws below 64.
+LOG_SCALE_STEPS = 64**2 - 1
 
-#: Begins the question of whether a case has an optional input. The answers are yes and no.
-GIVEN = "has input "
+#: Begins the name of the question of whether a case has an optional input.
+_HAS_INPUT = "has input "
+#: The answer to that question with which the input is left out.
+LEFT_OUT: Answer = (1,)
 
-_FEW = 32  # a choice with no more answers than this has all of them tried
-_WIDE = 16  # from a range of more integers than this, even draws would seldom hit what matters
+#: If a question has no more answers than this, all of them are notable.
+_FEW_ANSWERS = 32
+#: In a range of more integers than this, uniform draws would seldom hit the values that matter.
+_WIDE_RANGE = 16
+
+
+def with_item(numbers: tuple[int, ...], position: int, number: int) -> tuple[int, ...]:
+    """A shape or an answer, with one of its numbers replaced."""
+    return (*numbers[:position], number, *numbers[position + 1 :])
 
 
 class ChoiceKind(Enum):
+    """Which method of `Draw` asked the question."""
+
     PICK = 1
     INTEGER = 2
     AXIS = 3
@@ -31,160 +44,217 @@ class ChoiceKind(Enum):
 
 
 class Choice(NamedTuple):
-    """A question. Its answer is one integer from each range."""
+    """A question of a shape family. Its answer has one integer from each closed range."""
 
     name: str
     kind: ChoiceKind
     ranges: tuple[tuple[int, int], ...]
 
+    @property
+    def is_about_optional_input(self) -> bool:
+        return self.name.startswith(_HAS_INPUT)
+
     def simplest(self) -> Answer:
+        """The identity permutation, or else the number nearest zero in each range."""
         if self.kind is ChoiceKind.PERMUTATION:
             return tuple(range(len(self.ranges)))
         return tuple(min(max(low, 0), high) for low, high in self.ranges)
 
     def sample(self, randint: RandInt) -> Answer:
+        """A random answer."""
         if self.kind is ChoiceKind.PERMUTATION:
-            left = list(self.simplest())
-            return tuple(left.pop(randint(0, len(left) - 1)) for _ in self.ranges)
-        return tuple(_sampled(low, high, randint) for low, high in self.ranges)
+            unused = list(self.simplest())
+            return tuple(unused.pop(randint(0, len(unused) - 1)) for _ in self.ranges)
+        return tuple(_random_integer(low, high, randint) for low, high in self.ranges)
 
     def fit(self, answer: Answer | None) -> Answer:
         """The valid answer nearest to one that was given for another shape."""
         if answer is None or len(answer) != len(self.ranges):
             return self.simplest()
-        return tuple(min(max(a, lo), hi) for a, (lo, hi) in zip(answer, self.ranges, strict=True))
+        pairs = zip(answer, self.ranges, strict=True)
+        return tuple(min(max(number, low), high) for number, (low, high) in pairs)
 
     def notable(self) -> list[Answer]:
         """The answers that directed cases try, the simplest first."""
         if self.kind is ChoiceKind.PERMUTATION:
             answers = _notable_permutations(len(self.ranges))
-        elif prod(high - low + 1 for low, high in self.ranges) <= _FEW:
+        elif prod(high - low + 1 for low, high in self.ranges) <= _FEW_ANSWERS:
             answers = list(product(*(range(low, high + 1) for low, high in self.ranges)))
         elif len(self.ranges) == 1:
-            ((low, high),) = self.ranges
-            marks = 1, -1, 2, low, high, low + 1, high - 1, (low + high) // 2, high // 2, low // 2
-            answers = [self.fit((mark,)) for mark in (*marks, high - 9, low + 9)]
+            answers = [self.fit((number,)) for number in _notable_integers(*self.ranges[0])]
         else:
-            answers = self._patterns()
+            answers = self._notable_patterns()
         return list(dict.fromkeys([self.simplest(), *answers]))
 
-    def neighbours(self, answer: Answer, strides: Sequence[int] = ()) -> Iterator[Answer]:
-        """The answers that differ in one place, or by one swap. `strides` are steps to try too."""
+    def neighbours(self, answer: Answer, steps: Sequence[int] = ()) -> Iterator[Answer]:
+        """The answers that differ in one number, or by one swap of a permutation.
+
+        In a wide range, a number moves only to zero, to an end, by 1, or by one of `steps`.
+        """
         if self.kind is ChoiceKind.PERMUTATION:
             for i, j in combinations(range(len(answer)), 2):
-                yield tuple(answer[{i: j, j: i}.get(k, k)] for k in range(len(answer)))
+                yield with_item(with_item(answer, i, answer[j]), j, answer[i])
             return
-        for k, (own, (low, high)) in enumerate(zip(answer, self.ranges, strict=True)):
-            near = [own + sign * stride for stride in (1, *strides) for sign in (1, -1)]
-            values = range(low, high + 1) if high - low < _WIDE else [0, low, high, *near]
-            for value in dict.fromkeys(values):
-                if value != own and low <= value <= high:
-                    yield (*answer[:k], value, *answer[k + 1 :])
+        for position, (old, (low, high)) in enumerate(zip(answer, self.ranges, strict=True)):
+            near = [old + sign * step for step in (1, *steps) for sign in (1, -1)]
+            numbers = range(low, high + 1) if high - low < _WIDE_RANGE else [0, low, high, *near]
+            for new in dict.fromkeys(numbers):
+                if new != old and low <= new <= high:
+                    yield with_item(answer, position, new)
 
-    def _patterns(self) -> list[Answer]:
-        """All axes, one axis, all but one, and every other axis, which no merging simplifies."""
-        rank, plain = len(self.ranges), self.simplest()
-        masks = [range(rank), range(0, rank, 2), range(1, rank, 2), range(1, rank), range(rank - 1)]
-        masks += [range(axis, axis + 1) for axis in range(rank)]
+    def _notable_patterns(self) -> list[Answer]:
+        """For a question with a number for each axis: one amount on some axes, and none on others.
+
+        Patterns that alternate matter most, since no merging of axes can simplify them.
+        """
+        rank = len(self.ranges)
+        axes = range(rank)
         lows, highs = zip(*self.ranges, strict=True)
-        levels = [highs, self.fit((1,) * rank), self.fit((2,) * rank), lows]
-        crossed = [(highs, levels[1]), (levels[1], levels[2]), (levels[2], levels[1])]
-        return [
-            tuple(on[axis] if axis in mask else off[axis] for axis in range(rank))
-            for on, off, tried in [(level, plain, masks) for level in levels]
-            + [(a, b, masks[1:2]) for a, b in crossed]
-            for mask in tried
-        ]
+        ones = self.fit((1,) * rank)
+        twos = self.fit((2,) * rank)
+        simplest = self.simplest()
+
+        def mixed(chosen_axes: range, on_those: Answer, on_others: Answer) -> Answer:
+            return tuple(on_those[a] if a in chosen_axes else on_others[a] for a in axes)
+
+        sets_of_axes = [axes, axes[::2], axes[1::2], axes[1:], axes[:-1]]
+        sets_of_axes += [axes[axis : axis + 1] for axis in axes]
+        patterns = []
+        for amounts in (highs, ones, twos, lows):
+            patterns += [mixed(some, amounts, simplest) for some in sets_of_axes]
+        for on_even, on_odd in ((highs, ones), (ones, twos), (twos, ones)):
+            patterns.append(mixed(axes[::2], on_even, on_odd))
+        return patterns
 
 
-def _sampled(low: int, high: int, randint: RandInt) -> int:
-    """Half of the draws from a wide range are even. The rest lie next to zero or to an end."""
-    if high - low < _WIDE or (kind := randint(0, 5)) > 2:
+def _random_integer(low: int, high: int, randint: RandInt) -> int:
+    """From a wide range, half of the draws are uniform, and the rest are near zero or an end."""
+    if high - low < _WIDE_RANGE:
         return randint(low, high)
-    if kind == 2:
-        return (high, high - 1, low, low + 1)[randint(0, 3)]
-    zero = min(max(low, 0), high)
-    return randint(max(low, zero - 3), min(high, zero + 3))
+    match randint(0, 5):
+        case 0 | 1:
+            zero = min(max(low, 0), high)
+            return randint(max(low, zero - 3), min(high, zero + 3))
+        case 2:
+            ends = [high, high - 1, low, low + 1]
+            return ends[randint(0, len(ends) - 1)]
+    return randint(low, high)
+
+
+def _notable_integers(low: int, high: int) -> list[int]:
+    near_zero = [1, -1, 2]
+    at_the_ends = [low, high, low + 1, high - 1]
+    halfway = [(low + high) // 2, high // 2, low // 2]
+    a_vector_and_a_tail_from_the_ends = [high - 9, low + 9]
+    return near_zero + at_the_ends + halfway + a_vector_and_a_tail_from_the_ends
 
 
 def _notable_permutations(rank: int) -> list[Answer]:
+    """All of them up to rank 4. Past that, those that models use or that have no axes to merge."""
     if rank <= 4:
         return list(permutations(range(rank)))
     axes = tuple(range(rank))
-    swaps = [(*axes[:i], i + 1, i, *axes[i + 2 :]) for i in range(rank - 1)]
-    rotations = [axes[k:] + axes[:k] for k in (1, -1, rank // 2)]
-    channels = [(0, *axes[2:], 1), (0, rank - 1, *axes[1:-1])]
     unmergeable = [axes[::-1], axes[1::2] + axes[::2], axes[::2] + axes[1::2]]
-    return [*unmergeable, (*axes[-2::-1], rank - 1), *rotations, *channels, *swaps]
+    all_but_last_reversed = (*reversed(axes[:-1]), rank - 1)
+    rotations = [axes[k:] + axes[:k] for k in (1, -1, rank // 2)]
+    channels_last_and_first = [(0, *axes[2:], 1), (0, rank - 1, *axes[1:-1])]
+    swaps = [(*axes[:i], i + 1, i, *axes[i + 2 :]) for i in range(rank - 1)]
+    return [*unmergeable, all_but_last_reversed, *rotations, *channels_last_and_first, *swaps]
 
 
 class Chosen(NamedTuple):
+    """A question with the answer that it was given."""
+
     choice: Choice
     answer: Answer
 
-    def without_axis(self, axis: int, rank: int) -> Answer:
-        """The same answer for a main shape that has lost one of its `rank` axes."""
+    def without_axis(self, axis: int) -> Answer:
+        """The same answer for a main shape that has lost this axis."""
         match self.choice.kind:
             case ChoiceKind.PER_AXIS:
                 return self.answer[:axis] + self.answer[axis + 1 :]
             case ChoiceKind.PERMUTATION:
-                return tuple(a - (a > axis) for a in self.answer if a != axis)
+                return tuple(a - 1 if a > axis else a for a in self.answer if a != axis)
             case ChoiceKind.AXIS:
                 (old,) = self.answer
-                rank = max(self.choice.ranges[0][1] + 1, 1)  # one more, for an axis to be inserted
-                new = max(min(old % rank - (old % rank > axis), rank - 2), 0)
-                return (new if old >= 0 else new - (rank - 1),)
+                # These are one more than the rank if the question is where to insert an axis.
+                ((_, last_place),) = self.choice.ranges
+                places = max(last_place + 1, 1)
+                new = old % places
+                if new > axis:
+                    new -= 1
+                new = max(min(new, places - 2), 0)
+                return (new if old >= 0 else new - (places - 1),)
         return self.answer
 
 
-#: Answers questions.
-Source = Callable[[Choice], Answer]
+def answers_by_name(chosen: Iterable[Chosen]) -> dict[str, Answer]:
+    return {choice.name: answer for choice, answer in chosen}
 
 
-def replaying(answers: Mapping[str, Answer]) -> Source:
+Answerer = Callable[[Choice], Answer]
+
+
+def replaying(answers: Mapping[str, Answer]) -> Answerer:
+    """Gives these answers again, as far as they are valid, and the simplest to other questions."""
     return lambda choice: choice.fit(answers.get(choice.name))
 
 
-def sampling(randint: RandInt) -> Source:
+def sampling(randint: RandInt) -> Answerer:
+    """Answers at random."""
     return lambda choice: choice.sample(randint)
 
 
 class Chooser:
-    """The `Draw` that forms are given: it takes answers from a source, and records them."""
+    """The `Draw` that a shape family is given. It passes questions on, and records the answers."""
 
     def __init__(
-        self, source: Source, fixed: Mapping[str, Any], degenerate: bool, dtype: DType, entry: Entry
+        self,
+        answerer: Answerer,
+        fixed: Mapping[str, Any],
+        degenerate: bool,
+        dtype: DType,
+        entry: Entry,
     ) -> None:
-        self._source, self._fixed, self.degenerate, self.dtype = source, fixed, degenerate, dtype
+        """`fixed` has the attributes that the entry fixes. They answer questions of their names."""
+        self._answerer = answerer
+        self._fixed = fixed
+        self.degenerate = degenerate
+        self.dtype = dtype
         self.entry = entry
-        #: The inputs that the family is ready to do without.
+        #: The positions of the inputs that the family can do without.
         self.optional: set[int] = set()
         self.chosen: list[Chosen] = []
-        #: The entry fixed an answer that was not on offer, so the form may not be valid.
-        self.doubtful = False
+        #: Whether the entry fixed an answer that was not on offer, so that the form may be invalid.
+        self.was_overruled = False
 
     def _ask(self, name: str, kind: ChoiceKind, ranges: Sequence[tuple[int, int]]) -> Answer:
         if name in self._fixed and kind in (ChoiceKind.INTEGER, ChoiceKind.AXIS):
             ((low, high),) = ranges
-            self.doubtful |= self._fixed[name] not in range(low, high + 1)
-            return (self._fixed[name],)
+            return (self._fixed_answer(name, range(low, high + 1)),)
         choice = Choice(name, kind, tuple(ranges))
-        self.chosen.append(Chosen(choice, self._source(choice)))
-        return self.chosen[-1].answer
+        answer = self._answerer(choice)
+        self.chosen.append(Chosen(choice, answer))
+        return answer
+
+    def _fixed_answer(self, name: str, options: Sequence[T]) -> T:
+        value: T = self._fixed[name]
+        if value not in options:
+            self.was_overruled = True
+        return value
 
     def given(self, position: int) -> bool:
         self.optional.add(position)
         tensor = self.entry.inputs[position]
         if not tensor or not tensor.optional:
             return bool(tensor)
-        return self.pick(GIVEN + (tensor.name or str(position)), [True, False])
+        return self.pick(_HAS_INPUT + (tensor.name or str(position)), [True, False])
 
     def pick(self, name: str, options: Sequence[T]) -> T:
         if name in self._fixed:
-            fixed: T = self._fixed[name]
-            self.doubtful |= fixed not in options
-            return fixed
-        return options[self._ask(name, ChoiceKind.PICK, [(0, len(options) - 1)])[0]]
+            return self._fixed_answer(name, options)
+        position = self._ask(name, ChoiceKind.PICK, [(0, len(options) - 1)])[0]
+        return options[position]
 
     def integer(self, name: str, low: int, high: int) -> int:
         return self._ask(name, ChoiceKind.INTEGER, [(low, high)])[0]

@@ -1,6 +1,7 @@
 """What an entry demands of a form, and how far a form is from meeting it."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +14,20 @@ from opcert.specs.entry import Entry, TensorSpec
 
 
 def tensors_of(slot: Data | Index | list[Data] | None) -> list[Data]:
-    """The tensors to be filled with values for one input of a form."""
-    return slot if isinstance(slot, list) else [slot] if isinstance(slot, Data) else []
+    """The tensors that are to be filled with values, for one input of a form."""
+    if isinstance(slot, list):
+        return slot
+    return [slot] if isinstance(slot, Data) else []
 
 
 def entry_of(entry: Entry, form: Form) -> Entry:
-    """Without the tensors that a form leaves out."""
+    """The entry without the tensors that a form leaves out."""
     absent = [i for i, slot in enumerate(form.inputs) if slot is None]
     return entry.without(absent, form.absent_outputs)
 
 
 def placeholders(entry: Entry, form: Form) -> tuple[list[Array | None], list[int]]:
-    """The plainest inputs of a form, and how many belong to each input of the entry."""
+    """Inputs of ones for a form, and how many of them belong to each input of the entry."""
     tensors: list[list[Any]] = []
     for tensor, slot in zip(entry.inputs, form.inputs, strict=True):
         if not tensor or slot is None:
@@ -38,7 +41,7 @@ def placeholders(entry: Entry, form: Form) -> tuple[list[Array | None], list[int
 
 
 class Gap(NamedTuple):
-    """An axis of some tensor whose size is outside its range."""
+    """An axis of some tensor whose size is outside the range that the entry gives it."""
 
     size: int
     low: int
@@ -46,31 +49,50 @@ class Gap(NamedTuple):
 
     @property
     def nearest(self) -> int:
+        """The end of the range that is nearest to the size."""
         return self.low if self.high is None or self.size < self.low else self.high
 
     @property
-    def spread(self) -> int:
-        """A size in the range, such that different misses give different sizes."""
+    def scattered(self) -> int:
+        """A size in the range that varies with this one, so that not all cases land on an end."""
         if self.high is None:
             return self.low + max(self.size - 1, 0)
         if self.size < self.low:
             return self.low + max(self.size - 1, 0) % (self.high - self.low + 1)
-        return max(self.high - self.size % 4, min(self.low or 1, self.high))
+        least = min(self.low or 1, self.high)
+        return max(self.high - self.size % 4, least)
+
+
+class Obstacle(IntEnum):
+    """Where a form first fails to meet the entry. A lower one is nearer to a valid form."""
+
+    NONE = 0
+    OUTPUTS = 1
+    INPUTS = 2
+    REFUSAL = 3  #: the family or the reference raised an error
 
 
 class Misfit(NamedTuple):
-    #: Lower is nearer: whether inputs or only outputs are unmet; then what no change of a size
-    #: can mend, such as ranks and attributes; then the total distance of the sizes.
-    score: tuple[int, int, int]
+    """How far a form is from meeting the entry."""
+
+    obstacle: Obstacle
+    #: How much is wrong that no change of a size can mend, such as ranks and attributes.
+    mismatches: int = 0
     gaps: tuple[Gap, ...] = ()
 
+    @property
+    def distance(self) -> tuple[int, int, int]:
+        """A key by which the nearest of several forms comes first."""
+        return self.obstacle, self.mismatches, sum(abs(g.nearest - g.size) for g in self.gaps)
 
-FITS = Misfit((0, 0, 0))
-_OUTPUTS, _INPUTS = 1, 2
-REFUSED = Misfit((_INPUTS + 1, 0, 0))
+
+FITS = Misfit(Obstacle.NONE)
+REFUSED = Misfit(Obstacle.REFUSAL)
 
 
 class Constraints:
+    """The ranks, sizes and attributes that one entry demands."""
+
     def __init__(
         self,
         operator: Operator,
@@ -81,42 +103,48 @@ class Constraints:
     ) -> None:
         """`fixed` and `lengths` are the values and list lengths that attributes must have."""
         self._operator = operator
-        self._entry, self._defaults, self._fixed, self._lengths = entry, defaults, fixed, lengths
-        self._sized_outputs = any(tensor and tensor.sizes is not None for tensor in entry.outputs)
+        self._entry = entry
+        self._defaults = defaults
+        self._fixed = fixed
+        self._lengths = lengths
         #: Whether the entry limits any rank or size.
-        self.sized = any(tensor.sizes is not None for tensor in entry.tensors)
-        self._evaluated: dict[str, list[Shape] | Exception] = {}
+        self.limits_shapes = any(tensor.sizes is not None for tensor in entry.tensors)
+        self._limits_outputs = any(tensor and tensor.sizes is not None for tensor in entry.outputs)
+        self._output_shapes: dict[str, list[Shape] | Exception] = {}
 
-    def misfit(self, form: Form, degenerate: bool, doubtful: bool) -> Misfit:
-        """A `doubtful` form holds an attribute that its family did not offer."""
-        unmet = sum(self._attr_distance(name, value) for name, value in form.attrs.items())
-        if not degenerate:
-            unmet += any(0 in data.shape for slot in form.inputs for data in tensors_of(slot))
-        misfit = _measured(_INPUTS, unmet, self._inputs(form) if self.sized else ())
-        if misfit is not FITS or not (doubtful or self._sized_outputs):
+    def misfit(self, form: Form, allows_empty: bool, was_overruled: bool) -> Misfit:
+        """How far a form is from meeting the entry, or FITS.
+
+        With `was_overruled`, it has an attribute that its family did not offer, so only running
+        the reference can show whether it is valid.
+        """
+        mismatches = sum(self._attr_distance(name, value) for name, value in form.attrs.items())
+        if not allows_empty and _has_empty_input(form):
+            mismatches += 1
+        inputs = self._input_shapes(form) if self.limits_shapes else ()
+        misfit = _misfit_of(inputs, Obstacle.INPUTS, mismatches)
+        if misfit is not FITS or not (was_overruled or self._limits_outputs):
             return misfit
-        shapes = self.outputs(form)
+        shapes = self.output_shapes(form)
         if isinstance(shapes, Exception):
             return REFUSED
-        tensors = list(filter(None, entry_of(self._entry, form).outputs))
-        dynamic = sum(tensor.dynamic for tensor in tensors)
-        each = (len(shapes) - len(tensors) + dynamic) // max(dynamic, 1)
-        tensors = [tensor for tensor in tensors for _ in range(each if tensor.dynamic else 1)]
-        return _measured(_OUTPUTS, 0, zip(tensors, shapes, strict=False))
+        outputs = zip(self._output_specs(form, len(shapes)), shapes, strict=False)
+        return _misfit_of(outputs, Obstacle.OUTPUTS, mismatches=0)
 
-    def outputs(self, form: Form) -> list[Shape] | Exception:
-        """The output shapes, found by running the reference on ones, or why it refuses."""
+    def output_shapes(self, form: Form) -> list[Shape] | Exception:
+        """The shapes that the reference gives for inputs of ones, or the error that it raises."""
         key = repr(form)
-        if key not in self._evaluated:
+        if key not in self._output_shapes:
             try:
-                self._evaluated[key] = self._evaluate(form)
+                self._output_shapes[key] = self._evaluate(form)
             except Exception as error:  # it is a user's function on a user's attributes
-                self._evaluated[key] = error.with_traceback(None)
-        return self._evaluated[key]
+                self._output_shapes[key] = error.with_traceback(None)
+        return self._output_shapes[key]
 
     def _evaluate(self, form: Form) -> list[Shape]:
-        entry, attrs = entry_of(self._entry, form), {**self._defaults, **form.attrs}
-        outputs = evaluate(self._operator, entry, *placeholders(entry, form), attrs)
+        entry = entry_of(self._entry, form)
+        inputs, counts = placeholders(entry, form)
+        outputs = evaluate(self._operator, entry, inputs, counts, {**self._defaults, **form.attrs})
         return [output.shape for output in outputs]
 
     def _attr_distance(self, name: str, value: Any) -> int:
@@ -124,25 +152,39 @@ class Constraints:
             return abs(len(value) - self._lengths[name]) if isinstance(value, list | tuple) else 1
         return int(name in self._fixed and self._fixed[name] != value)
 
-    def _inputs(self, form: Form) -> Iterator[tuple[TensorSpec, Shape]]:
+    def _input_shapes(self, form: Form) -> Iterator[tuple[TensorSpec, Shape]]:
         for tensor, slot in zip(self._entry.inputs, form.inputs, strict=True):
             if tensor and isinstance(slot, Index):
                 yield tensor, np.shape(slot.values)
             elif tensor:
                 yield from ((tensor, data.shape) for data in tensors_of(slot))
 
+    def _output_specs(self, form: Form, results: int) -> Iterator[TensorSpec]:
+        """The spec of each of the reference's results. All dynamic outputs are equally long."""
+        specs = [spec for spec in entry_of(self._entry, form).outputs if spec]
+        lists = sum(spec.dynamic for spec in specs)
+        single_tensors = len(specs) - lists
+        for spec in specs:
+            count = (results - single_tensors) // lists if spec.dynamic else 1
+            yield from [spec] * count
 
-def _measured(stage: int, unmet: int, shapes: Iterable[tuple[TensorSpec, Shape]]) -> Misfit:
+
+def _has_empty_input(form: Form) -> bool:
+    return any(0 in data.shape for slot in form.inputs for data in tensors_of(slot))
+
+
+def _misfit_of(
+    shapes: Iterable[tuple[TensorSpec, Shape]], obstacle: Obstacle, mismatches: int
+) -> Misfit:
+    """Compares shapes with their specs, and adds wrong ranks to the mismatches so far."""
     gaps = []
     for tensor, shape in shapes:
         if tensor.sizes is None:
             continue
         if len(shape) != len(tensor.sizes):
-            unmet += abs(len(shape) - len(tensor.sizes))
+            mismatches += abs(len(shape) - len(tensor.sizes))
             continue
         for size, (low, high) in zip(shape, tensor.sizes, strict=True):
             if size < low or (high is not None and size > high):
                 gaps.append(Gap(size, low, high))
-    if not (unmet or gaps):
-        return FITS
-    return Misfit((stage, unmet, sum(abs(gap.nearest - gap.size) for gap in gaps)), tuple(gaps))
+    return Misfit(obstacle, mismatches, tuple(gaps)) if mismatches or gaps else FITS

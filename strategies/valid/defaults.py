@@ -24,7 +24,7 @@ _DTYPES = {
 
 
 def default_spec(operator: Operator) -> Spec:
-    """All tensors of values have one dtype, and indices are int64."""
+    """A spec with an entry for each common dtype of the kinds that the operator takes."""
     dtypes = [
         dtype for kind, names in _DTYPES.items() if kind in operator.domain.kinds for dtype in names
     ]
@@ -35,34 +35,46 @@ def default_spec(operator: Operator) -> Spec:
 
 
 def _entry(operator: Operator, dtype: str) -> Entry:
-    low, high = operator.domain.shapes.ranks
-    shape = (2,) * min(max(low, 2), high)
-    names = (
-        ["y"]
-        if operator.meaning.outputs == 1
-        else [f"y{k}" for k in range(operator.meaning.outputs)]
-    )
-    outputs = tuple(TensorSpec(name, dtype) for name in names)
-    attrs = tuple(AttrSpec(name) for name in operator.domain.attrs)
-    plain = tuple(TensorSpec(name, dtype) for name in operator.meaning.input_names)
-    entry = Entry(operator.name, f"{operator.name}_{dtype}", plain, outputs, attrs)
-    chooser = Chooser(Choice.simplest, {}, True, DTYPES[dtype], entry)
+    """The entry whose inputs of values all have this dtype, and whose indices are int64.
+
+    A draft is corrected by one small case: its form shows what each input is, and its results show
+    what each output is.
+    """
+    entry = _draft(operator, dtype)
+    lowest_rank, highest_rank = operator.domain.shapes.ranks
+    shape = (2,) * min(max(lowest_rank, 2), highest_rank)
+    chooser = Chooser(Choice.simplest, fixed={}, degenerate=True, dtype=DTYPES[dtype], entry=entry)
     form = operator.domain.shapes.form(shape, chooser)
+    slots = zip(operator.meaning.input_names, form.inputs, strict=True)
     inputs = (
         TensorSpec(
-            tensor.name,
+            name,
             "int64" if isinstance(slot, Index | Indices) else dtype,
             dynamic=isinstance(slot, list),
             optional=i in chooser.optional or slot is None,
         )
-        for i, (tensor, slot) in enumerate(zip(plain, form.inputs, strict=True))
+        for i, (name, slot) in enumerate(slots)
     )
     entry = replace(entry, inputs=tuple(inputs))
-    typed = (
-        replace(tensor, dtype=_dtype_of(result, DTYPES[dtype]), dynamic=isinstance(result, list))
-        for tensor, result in zip(outputs, _results(operator, entry, form), strict=True)
+    results = _results(operator, entry, form)
+    outputs = (
+        TensorSpec(name, _dtype_of(result, DTYPES[dtype]), dynamic=isinstance(result, list))
+        for name, result in zip(_output_names(operator), results, strict=True)
     )
-    return replace(entry, outputs=tuple(typed))
+    return replace(entry, outputs=tuple(outputs))
+
+
+def _draft(operator: Operator, dtype: str) -> Entry:
+    """An entry in which every input and output is one tensor of this dtype."""
+    inputs = tuple(TensorSpec(name, dtype) for name in operator.meaning.input_names)
+    outputs = tuple(TensorSpec(name, dtype) for name in _output_names(operator))
+    attrs = tuple(AttrSpec(name) for name in operator.domain.attrs)
+    return Entry(operator.name, f"{operator.name}_{dtype}", inputs, outputs, attrs)
+
+
+def _output_names(operator: Operator) -> list[str]:
+    count = operator.meaning.outputs
+    return ["y"] if count == 1 else [f"y{k}" for k in range(count)]
 
 
 def _results(operator: Operator, entry: Entry, form: Form) -> list[object]:
@@ -73,7 +85,7 @@ def _results(operator: Operator, entry: Entry, form: Form) -> list[object]:
 
 
 def _dtype_of(result: object, main: DType) -> str:
-    """A float result has the main input's dtype if that is a float. Any other keeps its own."""
+    """The dtype of the output for a result. Floats take the main input's, if that is a float."""
     result = result[0] if isinstance(result, list) else result
     result = result.value if isinstance(result, Real) else result
     dtype = result.dtype if isinstance(result, Expected) else np.asarray(result).dtype

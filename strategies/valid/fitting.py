@@ -1,7 +1,7 @@
 """Searching for forms that meet an entry's constraints.
 
 A family is an opaque function from a main shape and answers to a form, and any tensor of it may be
-constrained. So a first valid form, a witness, is found by descent from small shapes. Any other is
+constrained. So a first valid form, a *witness*, is found by descent from small shapes. Any other is
 reached from a witness, by taking on as much of the wanted shape and answers as stays valid.
 """
 
@@ -14,36 +14,44 @@ from opcert.reference.domain.forms import Form
 from opcert.specs.dtypes import Shape
 from opcert.strategies.valid.choices import (
     Answer,
+    Answerer,
     Choice,
     ChoiceKind,
     Chosen,
-    Source,
+    answers_by_name,
     replaying,
     sampling,
+    with_item,
 )
 from opcert.strategies.valid.constraints import FITS, Gap, Misfit
 
 #: An entry whose smallest case is larger than this is not tested, as every case would be.
 MOST_ELEMENTS = 1 << 24
-_RESTARTS = 12  # random answers from which a descent starts, for each rank
-_STEPS = 32  # enough to correct the size and the answer of each of eight axes, twice
-_WITNESSES = 4
-_ROOMY = 1 << 16  # free axes may fill this many elements, whatever the fixed axes take
+#: For each rank: how many descents start from random answers, and how many witnesses are kept.
+_RANDOM_STARTS, _MOST_WITNESSES = 12, 4
+#: The steps of a descent: enough to correct the size and the answer of each of eight axes, twice.
+_MOST_STEPS = 32
+#: A shape may always grow to this many elements, even if fewer were wanted.
+_LEAST_BUDGET = 1 << 16
 
 Answers = Mapping[str, Answer]
 
 
 class Formed(NamedTuple):
+    """A form, with the main shape and the answers from which its family made it."""
+
     shape: Shape
     chosen: tuple[Chosen, ...]
     form: Form
 
     @property
     def answers(self) -> dict[str, Answer]:
-        return {chosen.choice.name: chosen.answer for chosen in self.chosen}
+        return answers_by_name(self.chosen)
 
 
-class Fit(NamedTuple):
+class Candidate(NamedTuple):
+    """A form, and how far it is from meeting the entry."""
+
     formed: Formed
     misfit: Misfit
 
@@ -53,137 +61,154 @@ class Fit(NamedTuple):
 
 
 class Fitter:
-    def __init__(self, fit: Callable[[Shape, Source], Fit], least: int) -> None:
-        """`least` is the smallest size that an axis of the main shape may have."""
-        self._try, self._least = fit, least
+    def __init__(self, candidate: Callable[[Shape, Answerer], Candidate], least_size: int) -> None:
+        """`candidate` makes a form and measures it. No axis gets shorter than `least_size`."""
+        self._candidate = candidate
+        self._least_size = least_size
 
-    def witnesses(self, starts: Sequence[Shape]) -> Iterator[Formed]:
-        """Valid forms of one rank, with different answers. The first is the simplest."""
+    def witnesses(self, shapes: Sequence[Shape]) -> Iterator[Formed]:
+        """Valid forms with different answers, the simplest first, from these starting shapes."""
         found: list[Answers] = []
-        for attempt in range(_RESTARTS + len(starts)):
-            source = Choice.simplest if attempt < len(starts) else sampling(Random(attempt).randint)
-            start = self._try(starts[attempt % len(starts)], source)
-            if attempt >= len(starts) and not start.formed.chosen:
-                return
-            witness = self._descended(start, None)
+        for start in self._starts(shapes):
+            witness = self._descend(start)
             if witness and witness.answers not in found:
                 found.append(witness.answers)
                 yield witness
-            if len(found) == _WITNESSES:
+            if len(found) == _MOST_WITNESSES:
                 return
 
-    def nearest(self, wanted: Formed, witnesses: Sequence[Formed]) -> Formed:
-        """A valid form in the place of one that is not.
+    def _starts(self, shapes: Sequence[Shape]) -> Iterator[Candidate]:
+        """Each shape with the simplest answers, and then the shapes in turn with random ones."""
+        for shape in shapes:
+            yield self._candidate(shape, Choice.simplest)
+        for seed in range(len(shapes), len(shapes) + _RANDOM_STARTS):
+            start = self._candidate(shapes[seed % len(shapes)], sampling(Random(seed).randint))
+            if not start.formed.chosen:  # the family asks no questions
+                return
+            yield start
 
-        The answers are kept if that costs little of the size, and otherwise the shape is. Without
-        the first an entry would see few forms, and without the second few large tensors.
+    def nearest(self, wanted: Formed, witnesses: Sequence[Formed]) -> Formed:
+        """A valid form to take the place of one that is not valid.
+
+        It keeps the wanted answers if that keeps over half of the elements, and otherwise the
+        shape. Without the first an entry would see few forms, and without the second few large
+        tensors.
         """
         shape, answers = wanted.shape, wanted.answers
-        start = self._descended(self._tried(witnesses[0].shape, answers), answers)
-        resized = start and self._grown(start, shape, answers)
-        if resized and 2 * prod(resized.shape) > prod(shape):
-            return resized
-        turn = (sum(shape) + sum(map(sum, answers.values()))) % len(witnesses)
-        witnesses = [*witnesses[turn:], *witnesses[:turn]]
+        small = self._descend(self._replayed(witnesses[0].shape, answers), fixed_answers=answers)
+        same_answers = self._grown(small, shape, answers) if small else None
+        if same_answers and 2 * prod(same_answers.shape) > prod(shape):
+            return same_answers
+
+        # The witnesses take turns to be tried first, by a checksum of what is wanted.
+        first = (sum(shape) + sum(map(sum, answers.values()))) % len(witnesses)
+        witnesses = [*witnesses[first:], *witnesses[:first]]
         for witness in witnesses:
-            if (fit := self._tried(shape, witness.answers)).fits:
-                return self._adopting(fit.formed, answers)
+            same_shape = self._replayed(shape, witness.answers)
+            if same_shape.fits:
+                return self._adopting(same_shape.formed, answers)
+
         grown = [self._grown(witness, shape, witness.answers) for witness in witnesses]
         largest = max(grown, key=lambda formed: prod(formed.shape))
-        if resized and 2 * prod(resized.shape) > prod(largest.shape):
-            return resized
+        if same_answers and 2 * prod(same_answers.shape) > prod(largest.shape):
+            return same_answers
         return self._adopting(largest, answers)
 
-    def _tried(self, shape: Shape, answers: Answers) -> Fit:
-        return self._try(shape, replaying(answers))
+    def _replayed(self, shape: Shape, answers: Answers) -> Candidate:
+        return self._candidate(shape, replaying(answers))
 
-    def _descended(self, fit: Fit, kept: Answers | None) -> Formed | None:
-        """Take the best single step until the form fits. With `kept`, only sizes change."""
-        for _ in range(_STEPS):
-            if fit.fits:
-                return fit.formed
-            best = fit
-            for shape, answers in self._steps(fit, kept):
-                step = self._tried(shape, answers)
-                if step.misfit.score < best.misfit.score:
+    def _descend(self, current: Candidate, fixed_answers: Answers | None = None) -> Formed | None:
+        """Takes the best single step until the form fits. Gives None if no step helps."""
+        for _ in range(_MOST_STEPS):
+            if current.fits:
+                return current.formed
+            best = current
+            for shape, answers in self._steps(current, fixed_answers):
+                step = self._replayed(shape, answers)
+                if step.misfit.distance < best.misfit.distance:
                     best = step
                 if best.fits:
                     break
-            if best is fit:
+            if best is current:
                 break
-            fit = best
+            current = best
         return None
 
-    def _steps(self, fit: Fit, kept: Answers | None) -> Iterator[tuple[Shape, Answers]]:
-        """Other answers come first: they leave the main shape free."""
-        shape, answers, gaps = (
-            fit.formed.shape,
-            fit.formed.answers,
-            fit.misfit.gaps,
-        )
-        misses = [gap.nearest - gap.size for gap in gaps[:1]]
-        for choice, answer in fit.formed.chosen if kept is None else ():
-            for other in choice.neighbours(answer, misses):
-                yield shape, {**answers, choice.name: other}
-        for gap in list(dict.fromkeys(gaps))[:2]:
+    def _steps(
+        self, current: Candidate, fixed_answers: Answers | None
+    ) -> Iterator[tuple[Shape, Answers]]:
+        """Changes of one answer, which leave the main shape free, and then changes of one size."""
+        shape = current.formed.shape
+        gaps = list(dict.fromkeys(current.misfit.gaps))
+        answers = fixed_answers
+        if answers is None:
+            answers = current.formed.answers
+            width_of_first_gap = [gap.nearest - gap.size for gap in gaps[:1]]
+            for choice, answer in current.formed.chosen:
+                for other in choice.neighbours(answer, width_of_first_gap):
+                    yield shape, {**answers, choice.name: other}
+        for gap in gaps[:2]:
             for axis in range(len(shape)):
-                for moved in self._moved(shape, axis, gap, gap.nearest):
-                    if prod(moved) <= MOST_ELEMENTS:
-                        yield moved, answers if kept is None else kept
+                for resized in self._closing(gap, gap.nearest, shape, axis):
+                    if prod(resized) <= MOST_ELEMENTS:
+                        yield resized, answers
 
-    def _moved(self, shape: Shape, axis: int, gap: Gap, target: int) -> Iterator[Shape]:
-        """Shapes that close a gap, if its size is this axis's plus or times a constant."""
+    def _closing(self, gap: Gap, target: int, shape: Shape, axis: int) -> Iterator[Shape]:
+        """Shapes that move a gap to `target`, if its size is this axis plus or times a constant."""
         size = shape[axis]
+        shifted = size + target - gap.size
         scaled = size * target / (gap.size or 1)
-        for new in dict.fromkeys([size + target - gap.size, floor(scaled), ceil(scaled)]):
-            if new >= self._least and new != size:
-                yield _with(shape, axis, new)
+        for new in dict.fromkeys([shifted, floor(scaled), ceil(scaled)]):
+            if new >= self._least_size and new != size:
+                yield with_item(shape, axis, new)
 
     def _grown(self, formed: Formed, wanted: Shape, answers: Answers) -> Formed:
-        """Move each axis of a valid form as near to its wanted size as the entry allows."""
-        budget = max(2 * prod(wanted), 2 * prod(formed.shape), _ROOMY)
+        """A valid form with each axis moved as near to its wanted size as the entry allows."""
+        budget = max(2 * prod(wanted), 2 * prod(formed.shape), _LEAST_BUDGET)
         for axis in sorted(range(len(wanted)), key=lambda axis: -wanted[axis]):
-            others = prod(size or 1 for size in _with(formed.shape, axis, 1))
-            shape = _with(formed.shape, axis, min(wanted[axis], budget // others or 1))
-            if shape == formed.shape:
-                continue
-            fit = self._tried(shape, answers)
-            if fit.fits:
-                formed = fit.formed
-                continue
-            within = (
-                self._tried(moved, answers)
-                for gap in fit.misfit.gaps[:1]
-                for target in (gap.spread, gap.nearest)
-                for moved in self._moved(shape, axis, gap, target)
-                if prod(moved) <= 2 * budget
-            )
-            formed = next((fit.formed for fit in within if fit.fits), formed)
+            other_axes = prod(size or 1 for size in with_item(formed.shape, axis, 1))
+            affordable = max(budget // other_axes, 1)
+            shape = with_item(formed.shape, axis, min(wanted[axis], affordable))
+            if shape != formed.shape:
+                formed = self._valid_near(shape, axis, answers, 2 * budget) or formed
         return formed
+
+    def _valid_near(
+        self, shape: Shape, axis: int, answers: Answers, most_elements: int
+    ) -> Formed | None:
+        """The form of this shape if it is valid, or else one in which this axis closes its gap."""
+        candidate = self._replayed(shape, answers)
+        if candidate.fits:
+            return candidate.formed
+        if not candidate.misfit.gaps:
+            return None
+        gap = candidate.misfit.gaps[0]
+        for target in (gap.scattered, gap.nearest):
+            for resized in self._closing(gap, target, shape, axis):
+                if prod(resized) > most_elements:
+                    continue
+                candidate = self._replayed(resized, answers)
+                if candidate.fits:
+                    return candidate.formed
+        return None
 
     def _adopting(self, formed: Formed, wanted: Answers) -> Formed:
-        """Take on each wanted answer, or each part of one, that leaves the form valid."""
+        """A valid form with each wanted answer, or each part of one, that leaves it valid."""
 
-        def adopted(name: str, answer: Answer) -> bool:
+        def adopt(name: str, answer: Answer) -> bool:
             nonlocal formed
-            fit = self._tried(formed.shape, {**formed.answers, name: answer})
-            if fit.fits:
-                formed = fit.formed
-            return fit.fits
+            candidate = self._replayed(formed.shape, {**formed.answers, name: answer})
+            if candidate.fits:
+                formed = candidate.formed
+            return candidate.fits
 
-        for choice, own in formed.chosen:
+        for choice, current in formed.chosen:
             answer = choice.fit(wanted.get(choice.name))
-            if (
-                answer == own
-                or adopted(choice.name, answer)
-                or choice.kind is not ChoiceKind.PER_AXIS
-            ):
+            if answer == current or adopt(choice.name, answer):
                 continue
-            for axis, part in enumerate(answer):
-                if part != own[axis] and adopted(choice.name, _with(own, axis, part)):
-                    own = _with(own, axis, part)
+            if choice.kind is ChoiceKind.PER_AXIS:
+                for axis, number in enumerate(answer):
+                    changed = with_item(current, axis, number)
+                    if changed != current and adopt(choice.name, changed):
+                        current = changed
         return formed
-
-
-def _with(numbers: tuple[int, ...], position: int, number: int) -> tuple[int, ...]:
-    return (*numbers[:position], number, *numbers[position + 1 :])

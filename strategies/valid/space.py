@@ -15,12 +15,13 @@ from opcert.reference.registry import declared_for, operators
 from opcert.specs.dtypes import DTYPES, Array, DType, Shape
 from opcert.specs.entry import AttrSpec, Entry
 from opcert.specs.errors import InputError
-from opcert.strategies.valid.choices import Choice, Chooser, RandInt, Source, replaying
+from opcert.strategies.valid.choices import Answerer, Choice, Chooser, replaying, with_item
 from opcert.strategies.valid.constraints import REFUSED, Constraints, tensors_of
-from opcert.strategies.valid.fitting import MOST_ELEMENTS, Fit, Fitter, Formed
+from opcert.strategies.valid.fitting import MOST_ELEMENTS, Candidate, Fitter, Formed
 
-__all__ = ["Formed", "Space", "tensors_of", "variants_of", "why_untestable"]
+__all__ = ["Space", "tensors_of", "variants_of", "why_untestable"]
 
+#: Stands in for the form when a family cannot make one with the entry's attributes.
 _NO_FORM = Form([])
 
 
@@ -34,25 +35,34 @@ def why_untestable(entry: Entry, operator: Operator | None = None) -> str | None
 
 
 def variants_of(entry: Entry, operator: Operator | None) -> list[Entry]:
-    """An entry once for each dtype to test. Indices and scales mean nothing in another dtype."""
-    marked = {i for i, tensor in enumerate(entry.inputs) if tensor and tensor.by_width}
-    if not operator or marked <= {operator.domain.subject}:
+    """The entry once for each dtype to test, where it serves all dtypes of one width.
+
+    Only inputs of plain values change dtype. Indices and scales mean nothing in another.
+    """
+    by_width = {i for i, tensor in enumerate(entry.inputs) if tensor and tensor.by_width}
+    if not operator or by_width <= {operator.domain.subject}:
         return entry.variants()
-    if operator.domain.subject not in marked:
-        return entry.variants(marked)
+    if operator.domain.subject not in by_width:
+        return entry.variants(by_width)
     if why_untestable(entry, operator):
         return entry.variants()
     space = Space(entry, operator=operator)
-    values = set(space.data + space.scalars) - set(space.indices)
-    return entry.variants(marked - values)
+    plain_values = set(space.data + space.scalars) - set(space.indices)
+    return entry.variants(by_width - plain_values)
 
 
 class Space:
+    """The valid shapes, forms and attributes of one entry."""
+
     def __init__(
         self, entry: Entry, degenerate: bool = True, operator: Operator | None = None
     ) -> None:
-        """By default, the operator is the declared one that the entry names."""
+        """`degenerate` is whether the backend takes degenerate shapes, such as empty tensors.
+
+        By default, the operator is the declared one that the entry names.
+        """
         self.operator = operator or operators()[entry.op]
+        self.family = self.operator.domain.shapes
         self.entry = entry = completed(entry, self.operator)
         self._dtype = DTYPES[main_dtype(entry, self.operator)]
         #: For each attribute, the values that are always tested, the default first.
@@ -60,60 +70,56 @@ class Space:
         #: The attributes that have one value only: the entry selects it, or lacks the attribute.
         self.fixed: dict[str, Any] = {}
         lengths: dict[str, int] = {}
-        listed = {attr.name: attr for attr in entry.attrs}
+        specs = {spec.name: spec for spec in entry.attrs}
         for name, attr in self.operator.domain.attrs.items():
-            own = listed.get(name)
-            self.options[name] = _options(attr, own, entry)
-            if own and own.selects and isinstance(own.value, list):
-                lengths[name] = len(own.value)
-            elif own is None or own.selects:
+            spec = specs.get(name)
+            self.options[name] = _options(attr, spec, entry)
+            if spec and spec.selects and isinstance(spec.value, list):
+                lengths[name] = len(spec.value)
+            elif spec is None or spec.selects:
                 self.fixed[name] = self.options[name][0]
         self.defaults = {name: values[0] for name, values in self.options.items()}
         self._constraints = Constraints(self.operator, entry, self.defaults, self.fixed, lengths)
         self._witnesses: dict[int, list[Formed]] = {}
-        self._fitted: dict[Shape, Shape] = {}
+        self._nearest_shapes: dict[Shape, Shape] = {}
         self.degenerate = degenerate
         # A kernel that the spec lists for degenerate shapes alone must take them.
-        if not degenerate and not next(self._survey(), None):
+        if not degenerate and not next(self._witness_of_each_rank(), None):
             self.degenerate = True
 
     @property
-    def empty(self) -> bool:
+    def allows_empty(self) -> bool:
         """Whether an axis of the main shape may have size 0."""
-        return self.degenerate and self.operator.domain.shapes.empty
+        return self.degenerate and self.family.empty
+
+    @property
+    def limits_shapes(self) -> bool:
+        """Whether the entry limits any rank or size."""
+        return self._constraints.limits_shapes
 
     @property
     def unvaried(self) -> tuple[str, ...]:
-        """What a kernel could ignore unseen, such as an attribute that the entry does not list."""
+        """What no case varies though a caller could, such as an attribute that the entry lacks."""
         listed = {attr.name for attr in self.entry.attrs}
-        unlisted = (name for name, attr in self.operator.domain.attrs.items() if attr.others)
-        attrs = (f"{name}={self.defaults[name]!r}" for name in unlisted if name not in listed)
-        return *attrs, *self.operator.domain.unvaried
-
-    def sample_attrs(self, randint: RandInt) -> dict[str, Any]:
-        def sample(name: str, attr: Attr) -> Any:
-            options = self.options[name]
-            if name in self.fixed or not attr.magnitudes or randint(0, 2) < 2:
-                return options[randint(0, len(options) - 1)]
-            low, high = map(math.log, attr.magnitudes)
-            if not randint(0, 1):  # half of them of everyday size
-                low, high = min(max(low, -3), high), max(min(high, 3), low)
-            sign = -1 if attr.signed and randint(0, 1) else 1
-            return _plain(sign * math.exp(low + (high - low) * randint(0, 4095) / 4095), 0.0)
-
-        return {name: sample(name, attr) for name, attr in self.operator.domain.attrs.items()}
+        unlisted = [
+            f"{name}={self.defaults[name]!r}"
+            for name, attr in self.operator.domain.attrs.items()
+            if attr.others and name not in listed
+        ]
+        return *unlisted, *self.operator.domain.unvaried
 
     def landmarks(self, attrs: Mapping[str, Any], dtype: DType) -> Array:
+        """The input values at which the operator changes its behaviour, given these attributes."""
         marks = self.operator.hints.landmarks
         return np.asarray(marks(dtype, **attrs) if callable(marks) else marks, float).ravel()
 
     def why_no_case(self) -> str | None:
-        witness = next(self._survey(), None)
+        """Why the entry has no case that the reference takes, or None if it has one."""
+        witness = next(self._witness_of_each_rank(), None)
         if witness is None:
             return self._why_no_witness()
-        for i, (tensor, slot) in enumerate(
-            zip(self.entry.inputs, witness.form.inputs, strict=True)
-        ):
+        inputs = zip(self.entry.inputs, witness.form.inputs, strict=True)
+        for i, (tensor, slot) in enumerate(inputs):
             if tensor and slot is not None and tensor.dynamic != isinstance(slot, list):
                 given = "one tensor" if tensor.dynamic else "a list, so it must be dynamic"
                 return f"the reference's input {i} is {given}"
@@ -122,14 +128,14 @@ class Space:
             known = _options(attr, AttrSpec(name), self.entry)
             if isinstance(value, str) and attr.others and value not in known:
                 return f"the reference does not know {name} = {value!r}"
-        error = self._constraints.outputs(witness.form)
+        error = self._constraints.output_shapes(witness.form)
         if isinstance(error, SignatureError):
             return str(error)
         if isinstance(error, Exception) and None in self.entry.inputs:
             return f"the reference needs input {self.entry.inputs.index(None)}, which is left out"
         if isinstance(error, Exception) and any(attr.selects for attr in self.entry.attrs):
             return f"the reference refuses the entry's attributes: {error}"
-        return None  # any other error is the declaration's own, and its test reports it
+        return None  # any other error is a mistake in the declaration, which its test reports
 
     def _why_no_witness(self) -> str:
         for tensor in self.entry.tensors:
@@ -139,141 +145,157 @@ class Space:
 
     @cached_property
     def ranks(self) -> Mapping[int, Formed]:
-        """The ranks of main shape that have a valid case, each with a simple one."""
-        return {len(witness.shape): witness for witness in self._survey()}
+        """The ranks of main shape that have a valid form, in rising order, with a simple form."""
+        return {len(witness.shape): witness for witness in self._witness_of_each_rank()}
+
+    @property
+    def form_of_highest_rank(self) -> Formed:
+        """A simple valid form, for finding out which inputs and attributes the family sets."""
+        return self.ranks[max(self.ranks)]
 
     @cached_property
     def data(self) -> list[int]:
         """The positions of the inputs that hold tensors of values."""
-        return [i for i, slot in self._slots if tensors_of(slot) and not isinstance(slot, Scalar)]
+        slots = self._slots.items()
+        return [i for i, slot in slots if tensors_of(slot) and not isinstance(slot, Scalar)]
+
+    @cached_property
+    def data_dtypes(self) -> dict[int, DType]:
+        """The dtype of each input among `data`."""
+        inputs = enumerate(self.entry.inputs)
+        return {i: DTYPES[tensor.dtype] for i, tensor in inputs if tensor and i in self.data}
 
     @cached_property
     def indices(self) -> list[int]:
-        """Those among `data` whose values are positions along an axis."""
-        return [i for i, slot in self._slots if isinstance(slot, Indices)]
+        """The inputs among `data` whose values are positions along an axis."""
+        return [i for i, slot in self._slots.items() if isinstance(slot, Indices)]
 
     @cached_property
     def scalars(self) -> list[int]:
-        return [i for i, slot in self._slots if isinstance(slot, Scalar)]
+        """The positions of the one-element inputs that act as parameters."""
+        return [i for i, slot in self._slots.items() if isinstance(slot, Scalar)]
 
     @cached_property
-    def _slots(self) -> list[tuple[int, Any]]:
-        """Each input that a case can have. One that the simplest lacks may need another answer."""
+    def _slots(self) -> dict[int, Any]:
+        """By position, what a form has for each input that a case can have."""
         if not self.ranks:
-            raise InputError(
-                f"{self.entry.bin_filename}: {why_untestable(self.entry, self.operator)}"
-            )
-        simplest = self.ranks[max(self.ranks)]
-        slots = list(simplest.form.inputs)
-        for choice, answer in simplest.chosen if None in slots else ():
-            for other in choice.neighbours(answer):
-                source = replaying({**simplest.answers, choice.name: other})
-                for i, slot in enumerate(self.unfitted(simplest.shape, source).form.inputs):
-                    slots[i] = slot if slots[i] is None else slots[i]
-        return [
-            (i, slot) for i, slot in enumerate(slots) if self.entry.inputs[i] and slot is not None
-        ]
+            reason = why_untestable(self.entry, self.operator)
+            raise InputError(f"{self.entry.bin_filename}: {reason}")
+        simplest = self.form_of_highest_rank
+        forms = [simplest.form]
+        if None in simplest.form.inputs:  # another answer may bring that input in
+            for choice, answer in simplest.chosen:
+                for other in choice.neighbours(answer):
+                    answerer = replaying({**simplest.answers, choice.name: other})
+                    forms.append(self.unconstrained_form(simplest.shape, answerer).form)
+        slots: dict[int, Any] = {}
+        for form in forms:
+            for i, slot in enumerate(form.inputs):
+                if self.entry.inputs[i] and slot is not None:
+                    slots.setdefault(i, slot)
+        return dict(sorted(slots.items()))
 
-    def fit(self, shape: Shape) -> Shape:
-        """The nearest main shape that the entry admits. Surplus axes are folded into the first."""
-        if not self._constraints.sized:
-            return self.ranked(shape)
-        if shape not in self._fitted:
-            self._fitted[shape] = self.form(shape, Choice.simplest).shape
-        return self._fitted[shape]
-
-    def form(self, shape: Shape, source: Source) -> Formed:
+    def form(self, shape: Shape, answerer: Answerer) -> Formed:
         """A valid form, with this shape and these answers as far as the entry admits them.
 
-        The source is asked each question once. The result's shape and answers give it again.
+        The answerer is asked each question once. The result's shape and answers give it again.
         """
-        fit = self._try(self.ranked(shape), source)
-        if fit.fits:
-            return fit.formed
-        rank = len(fit.formed.shape)
+        candidate = self._candidate(self.with_valid_rank(shape), answerer)
+        if candidate.fits:
+            return candidate.formed
+        rank = len(candidate.formed.shape)
         if rank not in self._witnesses:
-            self._witnesses[rank] = list(self._fitter.witnesses(self._starts(rank)))
-        return self._fitter.nearest(fit.formed, self._witnesses[rank])
+            self._witnesses[rank] = list(self._fitter.witnesses(self._starting_shapes(rank)))
+        return self._fitter.nearest(candidate.formed, self._witnesses[rank])
 
-    def ranked(self, shape: Shape) -> Shape:
-        """The nearest shape that the family takes, of a rank that has valid cases."""
+    def unconstrained_form(self, shape: Shape, answerer: Answerer) -> Formed:
+        """What the family makes of a shape, whether or not the entry admits it."""
+        return self._run_family(shape, self._chooser(answerer))
+
+    def nearest_shape(self, shape: Shape) -> Shape:
+        """The nearest main shape that the entry admits."""
+        if not self.limits_shapes:
+            return self.with_valid_rank(shape)
+        if shape not in self._nearest_shapes:
+            self._nearest_shapes[shape] = self.form(shape, Choice.simplest).shape
+        return self._nearest_shapes[shape]
+
+    def with_valid_rank(self, shape: Shape) -> Shape:
+        """The nearest shape that the family takes, of a rank that has valid forms.
+
+        Surplus axes are merged into the first, and missing ones are added in front with size 1.
+        """
         if len(shape) not in self.ranks:
             rank = min(self.ranks, key=lambda rank: abs(rank - len(shape)))
-            surplus = len(shape) - rank
-            if surplus > 0:
-                shape = (math.prod(shape[: surplus + 1]), *shape[surplus + 1 :]) if rank else ()
-            shape = (1,) * -surplus + shape
-        return self.operator.domain.shapes.nearest(
-            shape if self.empty else tuple(n or 1 for n in shape)
-        )
+            if rank == 0:
+                shape = ()
+            elif rank < len(shape):
+                merged = len(shape) - rank + 1
+                shape = (math.prod(shape[:merged]), *shape[merged:])
+            else:
+                shape = (1,) * (rank - len(shape)) + shape
+        if not self.allows_empty:
+            shape = tuple(size or 1 for size in shape)
+        return self.family.nearest(shape)
 
     @property
     def _fitter(self) -> Fitter:
-        return Fitter(self._try, least=0 if self.empty else 1)
+        return Fitter(self._candidate, least_size=0 if self.allows_empty else 1)
 
-    def unfitted(self, shape: Shape, source: Source) -> Formed:
-        """What the family makes of a shape, whether or not the entry admits it."""
-        return self._formed(shape, self._chooser(source))
+    def _chooser(self, answerer: Answerer) -> Chooser:
+        return Chooser(answerer, self.fixed, self.degenerate, self._dtype, self.entry)
 
-    def _chooser(self, source: Source) -> Chooser:
-        return Chooser(source, self.fixed, self.degenerate, self._dtype, self.entry)
-
-    def _formed(self, shape: Shape, chooser: Chooser) -> Formed:
+    def _run_family(self, shape: Shape, chooser: Chooser) -> Formed:
         try:
-            form = self.operator.domain.shapes.form(shape, chooser)
+            form = self.family.form(shape, chooser)
         except (ArithmeticError, LookupError, TypeError, ValueError):
-            if not chooser.doubtful:  # else it is an axis that this rank lacks, or the like
+            if not chooser.was_overruled:
                 raise
-            form = _NO_FORM
+            form = _NO_FORM  # the entry fixes an axis that this rank lacks, or the like
         return Formed(shape, tuple(chooser.chosen), form)
 
-    def _try(self, shape: Shape, source: Source) -> Fit:
-        chooser = self._chooser(source)
-        formed = self._formed(shape, chooser)
+    def _candidate(self, shape: Shape, answerer: Answerer) -> Candidate:
+        chooser = self._chooser(answerer)
+        formed = self._run_family(shape, chooser)
         if formed.form is _NO_FORM:
-            return Fit(formed, REFUSED)
-        return Fit(formed, self._constraints.misfit(formed.form, self.degenerate, chooser.doubtful))
+            return Candidate(formed, REFUSED)
+        misfit = self._constraints.misfit(formed.form, self.degenerate, chooser.was_overruled)
+        return Candidate(formed, misfit)
 
-    def _survey(self) -> Iterator[Formed]:
+    def _witness_of_each_rank(self) -> Iterator[Formed]:
         """One valid form for each rank that has any."""
-        low, high = self.operator.domain.shapes.ranks
+        low, high = self.family.ranks
         if self.operator.meaning.moves and not self.degenerate:
-            low = max(low, 1)
+            low = max(low, 1)  # for data movement, rank 0 counts as degenerate
         for rank in range(low, high + 1):
-            if witness := next(self._fitter.witnesses(self._starts(rank)), None):
+            if witness := next(self._fitter.witnesses(self._starting_shapes(rank)), None):
                 yield witness
 
-    def _starts(self, rank: int) -> list[Shape]:
-        """Where searches begin. A fixed count or position may need an axis to be that long."""
-        numbers = [abs(value) + 1 for value in self.fixed.values() if type(value) is int]
-        longer = [
-            tuple(size if axis == long else 2 for axis in range(rank))
-            for size in numbers
-            if 2 < size <= MOST_ELEMENTS >> rank
-            for long in range(rank)
-        ]
-        return list(map(self.operator.domain.shapes.nearest, [(2,) * rank, *longer, (1,) * rank]))
+    def _starting_shapes(self, rank: int) -> list[Shape]:
+        """The small shapes from which the search for a witness starts."""
+        twos = (2,) * rank
+        shapes = [twos]
+        # An attribute that fixes a count or a position may need some axis to be that long.
+        for value in self.fixed.values():
+            if type(value) is int and 2 < abs(value) + 1 <= MOST_ELEMENTS >> rank:
+                shapes += [with_item(twos, axis, abs(value) + 1) for axis in range(rank)]
+        shapes.append((1,) * rank)
+        return list(map(self.family.nearest, shapes))
 
 
-def _options(attr: Attr, own: AttrSpec | None, entry: Entry) -> list[Any]:
+def _options(attr: Attr, spec: AttrSpec | None, entry: Entry) -> list[Any]:
     """The values of an attribute that are always tested, given what the entry says of it."""
     values = [value(entry) if callable(value) else value for value in (attr.default, *attr.others)]
     default = values[0]
-    if own is None:
+    if spec is None:
         values = [default]
-    elif own.selects and isinstance(own.value, list):
+    elif spec.selects and isinstance(spec.value, list):
         lists = [list(value) for value in values if isinstance(value, list | tuple)]
-        values = [own.value, *(value for value in lists if len(value) == len(own.value))]
-    elif own.selects:
-        values = [own.value]
-    elif attr.others and own.value is not None:
-        values.insert(1, own.value)
-    plain = [_plain(value, default) for value in values]
-    return list({repr(value): value for value in plain}.values())
-
-
-def _plain(value: Any, default: Any) -> Any:
-    """An attribute's value as a kernel gets it: floats are float32."""
-    if isinstance(default, float) and isinstance(value, int | float):
-        return float(np.float32(value))
-    return value
+        values = [spec.value, *(value for value in lists if len(value) == len(spec.value))]
+    elif spec.selects:
+        values = [spec.value]
+    elif attr.others and spec.value is not None:
+        values.insert(1, spec.value)
+    if isinstance(default, float):  # a kernel gets a float attribute as a float32
+        values = [float(np.float32(v)) if isinstance(v, int | float) else v for v in values]
+    return list({repr(value): value for value in values}.values())

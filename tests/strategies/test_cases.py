@@ -19,7 +19,7 @@ from opcert.specs.entry import Entry
 from opcert.strategies import calls
 from opcert.strategies.arrays.build import build
 from opcert.strategies.coverage import content_classes, structure_classes
-from opcert.strategies.drawn import any_recipe
+from opcert.strategies.drawn import any_recipe, drawing, explore
 from opcert.strategies.factors.table import Table
 from opcert.strategies.levels import Level, digest, recipes_for
 from opcert.strategies.valid.space import Space
@@ -146,9 +146,7 @@ def test_calls_draws_every_class_of_case_that_the_suite_has(op):
     drawn = (any_recipe(table, 1 << 20, 0, random.randint) for _ in range(6000))
 
     def classes(some):
-        return {
-            one for r in some for one in structure_classes(space, r) | content_classes(space, r)
-        }
+        return set().union(*(structure_classes(space, r) | content_classes(space, r) for r in some))
 
     assert classes(recipes) - classes(drawn) == set()
 
@@ -158,6 +156,17 @@ def test_calls_reaches_its_largest_size_under_hypothesis():
     quick = settings(max_examples=2000, phases=[Phase.generate])
     found = find(strategy, lambda c: c.inputs[0].size > 1 << 17, settings=quick, random=Random(0))
     assert found.inputs[0].size < 1 << 21
+
+
+@pytest.mark.parametrize(
+    "low, high, expected",
+    [(3, 3, {3}), (-2, 2, {-2, -1, 0, 1, 2}), (-4, -3, {-4, -3}), (0, -1, {0})],
+    ids=["one integer", "around zero", "negative", "the axes of a scalar"],
+)
+def test_hypothesis_draws_every_integer_of_a_small_range_and_no_other(low, high, expected):
+    seen = set()
+    explore(drawing(lambda randint: randint(low, high)), seen.add, salt=0, count=50)
+    assert seen == expected
 
 
 def test_an_entry_without_a_reference_has_no_strategy():

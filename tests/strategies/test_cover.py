@@ -14,7 +14,7 @@ from inprocess import entry_for, result_on
 from opcert.backends.numpy import NumpyBackend
 from opcert.reference.domain.forms import Values
 from opcert.strategies.arrays.build import build
-from opcert.strategies.factors.contents import showing_values
+from opcert.strategies.factors.contents import filler_classes
 from opcert.strategies.factors.covering import packed
 from opcert.strategies.factors.rows import Factor, at_strength, levels
 from opcert.strategies.levels import Level, digest, recipes_for
@@ -111,7 +111,7 @@ def test_any_layout_of_one_input_meets_any_of_the_other_and_any_class_of_values(
 @pytest.mark.parametrize("op", ["Acos", "Equal", "IsNan", "Add"])
 def test_shapes_are_tested_on_values_whose_results_differ(op):
     space = Space(entry_for(op, "float32"))
-    large, small = showing_values(space)
+    large, small = filler_classes(space)
     assert (large is Values.MIXED) == (op == "Add") and small is not Values.MIXED
     whole = (r for r, form in dense(op, 0) if {x.shape for x in form.inputs} == {r.shape})
     recipe = next(r for r in whole if prod(r.shape) > 1 << 16 and r.values[0] is large)
@@ -150,6 +150,6 @@ def test_the_entries_of_a_large_file_share_the_sample_of_smoke_and_each_has_all_
     whole, first, second = (recipes_for(Space(e), Level.SMOKE) for e in (alone, one, other))
     assert len(first) < len(whole) / 2
     assert {r.shape for r in first} != {r.shape for r in second}
-    assert all(any("each factor" in r.crossings for r in own) for own in (first, second))
+    assert all(any("each factor" in r.crossings for r in recipes) for recipes in (first, second))
     standard = recipes_for(Space(replace(alone, in_file=400)))
     assert digest(standard) == digest(recipes_for(Space(alone)))

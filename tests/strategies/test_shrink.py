@@ -21,8 +21,8 @@ PLAIN = {"base": -1, "scale": 1, "shift": 0}
 
 
 def shrunk(name):
-    (one,) = scoring.shrink(scoring.Group((name,), kernels()[name].dtypes[0], "standard", 0))
-    return one
+    (result,) = scoring.shrink(scoring.Group((name,), kernels()[name].dtypes[0], "standard", 0))
+    return result
 
 
 @pytest.mark.parametrize(
@@ -41,8 +41,8 @@ def shrunk(name):
     ],
 )
 def test_a_value_fault_shrinks_to_one_element_and_the_simplest_attributes(name, attrs):
-    one = shrunk(name)
-    assert (one.elements, one.attrs) == (1, attrs)
+    result = shrunk(name)
+    assert (result.elements, result.attrs) == (1, attrs)
 
 
 @pytest.mark.parametrize(
@@ -60,8 +60,8 @@ def test_a_value_fault_shrinks_to_one_element_and_the_simplest_attributes(name, 
     ],
 )
 def test_a_shape_fault_shrinks_to_its_smallest_shape(name, output, attrs):
-    one = shrunk(name)
-    assert (one.shapes[-1], one.attrs) == (output, attrs)
+    result = shrunk(name)
+    assert (result.shapes[-1], result.attrs) == (output, attrs)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_a_fault_that_shows_deep_in_a_long_list_shrinks_to_one_tensor():
 
     def fails(case):
         pairs = zip(case.arrays[:-1], case.arrays[-1], strict=True)
-        return () if any(own == scalar and x in tensor for tensor, own in pairs) else None
+        return () if any(other == scalar and x in tensor for tensor, other in pairs) else None
 
     small = shrink(space, STANDARD, start, (), fails, math.inf)
     assert [array.ravel().tolist() for array in small.arrays] == [[x], [scalar]]

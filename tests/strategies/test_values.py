@@ -8,14 +8,13 @@ import pytest
 from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays import values
-from opcert.strategies.arrays.values import Filler
+from opcert.strategies.arrays.values import ValueMaker
 
 
 def filled(kind, dtype, size):
     with np.errstate(all="ignore"):
-        return Filler(np.random.default_rng(0), DTYPES[dtype], lambda: np.ones(1)).fill(
-            kind, size, 3
-        )
+        maker = ValueMaker(np.random.default_rng(0), DTYPES[dtype], landmarks=lambda: np.ones(1))
+        return maker.make(kind, size, repeat=3)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "int8"])

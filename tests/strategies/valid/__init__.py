@@ -1,0 +1,1 @@
+"""Tests of which calls are valid for an entry."""
