@@ -19,7 +19,7 @@ _MOST_INTERPRETED = 1 << 24
 #: An input lies in opcert's process, in the kernel's and in the memory between them. Results, and
 #: the kernel's own temporaries, are taken to need as much again.
 _COPIES = 3
-#: For each element of the cost: a value and its two bounds in float64, and as much for temporaries.
+#: An estimate for each element of the cost: six float64 arrays, for values, bounds and temporaries.
 _BYTES_FOR_BOUNDS = 48
 #: A kernel's temporaries are taken to be float32.
 _BYTES_IN_A_STEP = 4

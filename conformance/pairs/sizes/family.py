@@ -16,7 +16,7 @@ from opcert.specs.dtypes import Shape
 
 #: With no limit from the user, a dimension goes this far: past 2^16, where a grid of blocks ends.
 _LONGEST = 1 << 17
-#: The same for some tensor's last axis. Many kernels hold a whole row in registers.
+#: It stops here if it is some tensor's last axis, since many kernels hold a row in registers.
 _LONGEST_ROW = (1 << 14) + 16
 #: A case is cut to this cost if the limits do not admit the sizes that it was meant to have.
 _MODEST_COST = 1 << 16

@@ -8,9 +8,15 @@ import torch
 from checks import check
 from kernel_checks import fault, quick
 
+from opcert.backends.torch.internals import CompilingDispatchMode
+
 pytestmark = pytest.mark.usefixtures("in_own_folder")
 
 ON_A_DEVICE = {"device": "cpu:0"}
+#: Without margins, the stray writes of these tests would corrupt the test's own process.
+needs_margins = pytest.mark.skipif(
+    not CompilingDispatchMode.is_supported, reason="this PyTorch gives new tensors no margins"
+)
 
 
 def double(x):
@@ -47,9 +53,13 @@ class StrayInBackward(torch.autograd.Function):
     ("make", "name"),
     [
         (lambda x: x, "x"),
-        (torch.empty_like, "a tensor of float32 that it made"),
-        (lambda x: torch.zeros(3, dtype=torch.int8), "a tensor of int8 that it made"),
-        (torch.clone, "a tensor of float32 that it made"),
+        pytest.param(torch.empty_like, "a tensor of float32 that it made", marks=needs_margins),
+        pytest.param(
+            lambda x: torch.zeros(3, dtype=torch.int8),
+            "a tensor of int8 that it made",
+            marks=needs_margins,
+        ),
+        pytest.param(torch.clone, "a tensor of float32 that it made", marks=needs_margins),
     ],
 )
 def test_a_stray_write_is_out_of_bounds(make, name, where):
@@ -57,12 +67,14 @@ def test_a_stray_write_is_out_of_bounds(make, name, where):
     assert f"wrote {where} of {name}" in text
 
 
+@needs_margins
 def test_margins_reach_into_custom_operators_and_backward_passes():
     pair = double, "n; n<=9"
     assert "wrote past" in fault(lambda x: stray_in_an_operator(x), *pair, **ON_A_DEVICE)
     assert "wrote past" in fault(StrayInBackward, *pair, backward=True, **ON_A_DEVICE)
 
 
+@needs_margins
 def test_new_memory_is_poisoned_whatever_it_held():
     def kernel(x):
         torch.zeros(1)
