@@ -130,7 +130,7 @@ class Outcome:
 
 
 class Notice(TextEnum):
-    """What a backend's process may say before it answers. docs/protocol.md describes each."""
+    """What a backend's process may say before it answers. See docs/reference/protocol.md."""
 
     #: With True or False. It restarts the time limit: the one for compiling, or for running.
     COMPILING = "compiling"

@@ -2,7 +2,6 @@
 
 definition.py   `Operator`: a meaning, a domain and hints; entries.py applies one to an entry
 declaration.py  `@operator`, which makes one from a function; registry.py finds the declared ones
-tracing/        the bounds of a plain PyTorch function, from its recorded steps
 context.py      what an operator's functions may ask to know about a call
 evaluation.py   runs a declaration on a case, and gives what is accepted for each output
 left_out.py     the valid calls that an allowance leaves out

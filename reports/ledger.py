@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from opcert.reports.records import Draw, FailingCases, FailureKind, Ledger, Result, Severity
+from opcert.reports.records import CaseSeed, FailingCases, FailureKind, Ledger, Result, Severity
 from opcert.specs.errors import InputError
 
 #: A planned case is named by its number. The search and stored examples are named by a word.
@@ -84,7 +84,7 @@ class CaseOutcomes:
     def faults(self, name: CaseName) -> Faults:
         return self.failing.get(name) or Counter()
 
-    def ledger(self, draw: Draw | None = None) -> Ledger:
+    def ledger(self, draw: CaseSeed | None = None) -> Ledger:
         lines = defaultdict[Wrong, dict[CaseName, int]](dict)
         for name, faults in self.failing.items():
             for wrong, count in faults.items():

@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 
 from opcert.reports.records import BackendRecord, Report, Result, Terms
 from opcert.reports.sweep import join_sweeps
-from opcert.reports.verdicts import ONLY_SHARD, conclude
+from opcert.reports.verdicts import conclude, shortfalls_once_merged
 
 
 def merge(labelled: Sequence[tuple[str, Report]], out: str) -> tuple[Report, list[str]]:
@@ -17,12 +17,7 @@ def merge(labelled: Sequence[tuple[str, Report]], out: str) -> tuple[Report, lis
     reports = [report for _, report in labelled]
     runs = [report.run for report in reports]
     results = _joined_results(reports)
-    shortfalls = [
-        shortfall
-        for run in runs
-        for shortfall in run.shortfalls
-        if not shortfall.startswith(ONLY_SHARD)
-    ]
+    shortfalls = [text for report in reports for text in shortfalls_once_merged(report)]
     have_finished = all(run.finished for run in runs)
     problems = _shard_problems(reports) + _disagreements(labelled)
     if have_finished and not (problems or shortfalls):

@@ -37,7 +37,6 @@ STATUS_ORDER = (
     Status.FAILED,
 )
 
-ONLY_SHARD = "only shard"
 #: The size that the largest tensors of the level `standard` go past.
 _REQUIRED_ELEMENTS = 1 << 20
 _CLASSES_NAMED = 4
@@ -94,7 +93,7 @@ def _shortcomings(result: Result) -> list[_Shortcoming]:
         if has_waived_faults:
             text = "no element was judged, since every call had a waived fault"
             gaps.append((Reason.NOTHING_JUDGED, text))
-        elif not (gaps or result.invalid_cases or is_hurried(result)):
+        elif not (gaps or result.invalid_cases or is_cut_by_budget(result)):
             text = "no element could be judged"
             found.append(_Shortcoming(Reason.NOTHING_JUDGED, Status.NOT_RUN, text))
     gaps += _weak_evidence(result)
@@ -149,7 +148,7 @@ def _share(part: int, whole: int) -> str:
     return f"{100 * part // whole or 'under 1'}%"
 
 
-def is_hurried(result: Result) -> bool:
+def is_cut_by_budget(result: Result) -> bool:
     """Whether the time budget left out any of its cases."""
     return result.skipped_cases > 0 or result.covered_share is not None
 
@@ -302,6 +301,6 @@ def _has_gap_beside_budget(result: Result) -> bool:
     return is_unwaived_gap(result) and _why_partial(result) != [Reason.BUDGET]
 
 
-def is_only_hurried(result: Result) -> bool:
+def gives_budget_as_reason(result: Result) -> bool:
     """Whether its budget is the reason that it gives for its status."""
     return _why_partial(result)[:1] == [Reason.BUDGET]

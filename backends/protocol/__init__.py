@@ -1,4 +1,4 @@
-"""The messages between opcert and a backend's process, as docs/protocol.md gives them.
+"""The messages between opcert and a backend's process, as docs/reference/protocol.md gives them.
 
 cbor.py           the encoding of a message
 frames.py         the greeting, and the length and checksum around each message

@@ -7,14 +7,14 @@ from opcert.conformance.engine.events import Event
 from opcert.conformance.engine.worker import run_here
 from opcert.conformance.planning.plan import Plan
 from opcert.conformance.recording.builder import Conclusion
-from opcert.conformance.recording.recorder import Recorder
+from opcert.conformance.recording.recorder import ReportKeeper
 
 
 def execute(
     plan: Plan, workers: str = "1", show: Callable[[Event], None] | None = None
 ) -> Conclusion:
     """`workers` is as for pytest's -n. After Ctrl-C, the report has the results so far."""
-    with closing(Recorder(plan)) as recorder:
+    with closing(ReportKeeper(plan)) as recorder:
 
         def handle(event: Event) -> None:
             recorder.handle(event)

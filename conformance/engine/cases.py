@@ -9,7 +9,7 @@ from opcert.backends.base import Capabilities
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.definition import Operator
-from opcert.reports.records import Draw
+from opcert.reports.records import CaseSeed
 from opcert.specs.entry import Entry
 from opcert.strategies.arrays.build import GeneratedCase, build
 from opcert.strategies.levels import Level, digest, recipes_for
@@ -29,7 +29,7 @@ class CaseTerms:
     operator: Operator
     entry: Entry
     level: Level
-    draw: Draw
+    draw: CaseSeed
     max_elements: int | None
     required_cost: int
     #: What the backend takes.
@@ -95,7 +95,7 @@ def cases_for(test: Test, plan: Plan, capabilities: Capabilities) -> Cases:
         test.operator,
         entry,
         settings.level,
-        baseline_draw or Draw(settings.seed, entry.bin_filename, entry.in_file),
+        baseline_draw or CaseSeed(settings.seed, entry.bin_filename, entry.in_file),
         settings.max_elements,
         test.policy.required_cost,
         capabilities.strided,

@@ -31,7 +31,7 @@ class Started:
 
 
 @dataclass(frozen=True)
-class Ended:
+class Finished:
     job: str
 
 
@@ -70,7 +70,7 @@ class Reported:
         return replace(_adapter().validate_python(rest), examples=decoded)
 
 
-Event = Selected | Copied | Started | Reported | Lost | Ended
+Event = Selected | Copied | Started | Reported | Lost | Finished
 
 
 @cache

@@ -8,7 +8,7 @@ from math import ceil
 import numpy as np
 
 from opcert.backends.session.base import Session
-from opcert.conformance.engine.events import Ended, Event, Lost, Reported, Selected, Started
+from opcert.conformance.engine.events import Event, Finished, Lost, Reported, Selected, Started
 from opcert.conformance.engine.run_test import (
     Interrupted,
     close_backend,
@@ -33,7 +33,7 @@ def run_here(plan: Plan) -> Generator[Event, None, None]:
             except Exception as error:  # a bug in opcert must not cost the other tests' results
                 traceback.print_exc()
                 yield Lost(job, f"opcert failed: {type(error).__name__}: {error}")
-            yield Ended(job)
+            yield Finished(job)
         yield from worker.close_backends()
 
 

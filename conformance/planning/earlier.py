@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from opcert.reports.diff.known import Known, keeps_its_cases, processor_of
 from opcert.reports.diff.pairing import pairs
-from opcert.reports.records import BackendRecord, Draw, Report, Result
+from opcert.reports.records import BackendRecord, CaseSeed, Report, Result
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Earlier:
     processor: str
 
     @property
-    def draw(self) -> Draw | None:
+    def draw(self) -> CaseSeed | None:
         return self.result.ledger.draw if self.result.ledger else None
 
     def known(self, digest: str, device: str, backend: BackendRecord) -> Known | None:

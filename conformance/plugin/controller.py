@@ -10,7 +10,15 @@ from typing import Any
 import pytest
 
 from opcert.backends.builtin import DEFAULTS
-from opcert.conformance.engine.events import Copied, Ended, Event, Lost, Reported, Selected, Started
+from opcert.conformance.engine.events import (
+    Copied,
+    Event,
+    Finished,
+    Lost,
+    Reported,
+    Selected,
+    Started,
+)
 from opcert.conformance.planning.ahead import close_waiting
 from opcert.conformance.planning.plan import Plan
 from opcert.conformance.plugin.items import Items
@@ -99,7 +107,7 @@ class Controller:
             self._handle(Lost(job_of(report.nodeid), _why_lost(report)))
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        self._handle(Ended(job_of(nodeid)))
+        self._handle(Finished(job_of(nodeid)))
 
 
 def _why_lost(report: pytest.TestReport) -> str:

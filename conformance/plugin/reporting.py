@@ -10,7 +10,7 @@ import pytest
 from opcert.conformance.planning.plan import Plan, make_plan
 from opcert.conformance.recording.builder import Conclusion
 from opcert.conformance.recording.progress import header
-from opcert.conformance.recording.recorder import Recorder, write_unfinished
+from opcert.conformance.recording.recorder import ReportKeeper, write_unfinished
 from opcert.conformance.settings.loading import load_settings
 from opcert.conformance.settings.options import OPTIONS
 from opcert.conformance.starting import started
@@ -45,7 +45,7 @@ def plan_from_options(config: pytest.Config) -> Plan:
 
 class Reporting:
     def __init__(self, plan: Plan) -> None:
-        self._plan, self.recorder = plan, Recorder(plan)
+        self._plan, self.recorder = plan, ReportKeeper(plan)
         self._conclusion: Conclusion | None = None
         #: How many of pytest's failures came with a result, which the report then accounts for.
         self._explained = 0

@@ -14,7 +14,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from opcert.conformance.engine.events import Ended, Event, Lost, Reported, Selected, Started
+from opcert.conformance.engine.events import Event, Finished, Lost, Reported, Selected, Started
 from opcert.conformance.planning.plan import Plan
 from opcert.conformance.planning.sweep import SweepPlan
 from opcert.reports.records import CLOSING, Result, Status
@@ -71,7 +71,7 @@ class Progress:
                 self._counts[Status.NOT_RUN] += 1
                 self._say(f"NOT RUN {job}", "red")
                 self._running.pop(job, None)  # a dead worker never says that its job has ended
-            case Ended(job):
+            case Finished(job):
                 self._running.pop(job, None)
 
     def _start(self, total: int) -> None:

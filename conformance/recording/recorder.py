@@ -12,7 +12,7 @@ def write_unfinished(plan: Plan) -> None:
     write_report(ReportBuilder(plan).report(ended=False), plan.settings.out)
 
 
-class Recorder:
+class ReportKeeper:
     def __init__(self, plan: Plan) -> None:
         self._builder = ReportBuilder(plan)
         self._checkpoints = Checkpoints(lambda: self._builder.write(ended=False))

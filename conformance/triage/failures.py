@@ -8,13 +8,13 @@ from opcert.conformance.triage.grouping import MOST_FAILURES
 from opcert.conformance.triage.triage import Triage
 from opcert.reports.examples.file import EXAMPLES, Example, ReplaySettings, can_store, encode
 from opcert.reports.masking import masked_failure
-from opcert.reports.records import Draw, Result
+from opcert.reports.records import CaseSeed, Result
 from opcert.specs.allowances import checked_allowances
 from opcert.specs.masking import Secrets
 
 
 def with_failures(
-    result: Result, triage: Triage, plan: Plan, draw: Draw | None = None
+    result: Result, triage: Triage, plan: Plan, draw: CaseSeed | None = None
 ) -> tuple[Result, dict[str, bytes]]:
     """The result with its failures and its ledger, and the content of their files by name."""
     spec, accuracy, dtype = triage.probe.session.spec, triage.probe.accuracy, result.dtype

@@ -19,7 +19,7 @@ from opcert.reports.records import (
 )
 from opcert.reports.text import summary
 from opcert.reports.text.numbers import counted
-from opcert.reports.verdicts import is_hurried, is_unwaived_gap
+from opcert.reports.verdicts import is_cut_by_budget, is_unwaived_gap
 
 #: Ends the text of the change for a test that the new report lacks.
 GONE = "not in the report"
@@ -125,7 +125,7 @@ def coverage_changes(pair: ResultPair) -> Iterator[Change]:
 
 def _has_gap(result: Result) -> bool:
     """What a budget leaves out is no loss, as long as the required cases were judged."""
-    is_short = not is_hurried(result) or bool(result.missing_evidence)
+    is_short = not is_cut_by_budget(result) or bool(result.missing_evidence)
     return result.status is Status.PARTIAL and is_short
 
 
@@ -144,7 +144,7 @@ def _loss(before: Result, after: Result, pair: ResultPair) -> str | None:
         return f"it now declines {counted(declined, 'more case')}"
     if before.sweep and after.sweep and after.sweep.judged < before.sweep.judged:
         return f"{after.sweep.judged:,} inputs are swept, where {before.sweep.judged:,} were"
-    if after.gave_up or is_hurried(after):
+    if after.gave_up or is_cut_by_budget(after):
         return None
     missing = _classes_lost(before, after, _has_same_plan(pair.old, pair.new))
     return f"no longer covers {', '.join(missing)}" if missing else None

@@ -7,7 +7,15 @@ from functools import cached_property
 from pathlib import PurePath
 
 from opcert.reports.diff.known import DIGEST_LENGTH, Known, have_same_cases, processor_of
-from opcert.reports.records import BackendRecord, Change, ChangeKind, Draw, Report, Result, Severity
+from opcert.reports.records import (
+    BackendRecord,
+    CaseSeed,
+    Change,
+    ChangeKind,
+    Report,
+    Result,
+    Severity,
+)
 from opcert.reports.text import summary
 from opcert.reports.verdicts import STATUS_ORDER
 
@@ -90,7 +98,7 @@ class ResultPair:
         return Change(kind, line, self.after.id if self.after else None, failure, severity)
 
 
-def _draw_of(result: Result | None) -> Draw | None:
+def _draw_of(result: Result | None) -> CaseSeed | None:
     return result.ledger.draw if result and result.ledger else None
 
 

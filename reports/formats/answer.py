@@ -21,7 +21,7 @@ from opcert.reports.text.failure import (
 from opcert.reports.text.measurements import sizes_text, skipped_text
 from opcert.reports.text.numbers import assignments, counted
 from opcert.reports.text.outlook import outlook
-from opcert.reports.verdicts import Exit, exit_status, is_hurried, is_only_hurried
+from opcert.reports.verdicts import Exit, exit_status, gives_budget_as_reason, is_cut_by_budget
 from opcert.specs.errors import printable
 
 #: So many faults are shown with their examples. The others get a line each.
@@ -89,7 +89,7 @@ def _verdict(report: Report) -> str:
         return f"no verdict {against}, since too little was checked"
     if report.run.shortfalls:
         gap = summary.clipped(report.run.shortfalls[-1], _LONGEST_LINE)
-    elif any(map(is_hurried, report.results)):
+    elif any(map(is_cut_by_budget, report.results)):
         gap = "the budget left out cases"
     else:
         gap = "this was not a full check"
@@ -187,7 +187,7 @@ def _coverage(result: Result) -> Iterator[str]:
     if result.unsampled_elements:
         left_out = counted(result.unsampled_elements, "element")
         yield f"  the largest cases were judged on a sample, which left out {left_out}"
-    if result.skipped_cases and not is_only_hurried(result):
+    if result.skipped_cases and not gives_budget_as_reason(result):
         yield f"  {skipped_text(result.skipped_cases)}"
     if result.invalid_cases:
         yield f"  the reference raises in {counted(result.invalid_cases, 'further case')}"

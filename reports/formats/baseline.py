@@ -16,7 +16,7 @@ from opcert.reports.records import FORMAT_VERSION as REPORT_VERSION
 from opcert.reports.records import (
     SIZE_CLASS_PREFIX,
     BackendRecord,
-    Draw,
+    CaseSeed,
     FailingCases,
     Failure,
     FailureKind,
@@ -69,7 +69,7 @@ class _StoredTest:
     waived: tuple[Waived, ...] = ()
     waivers_in_scope: tuple[str, ...] = ()
     #: The rest is its ledger, if its operator has known faults or declines cases.
-    draw: Draw | None = None
+    draw: CaseSeed | None = None
     judged: str | None = None
     declined: str = ""
     unsteady: tuple[FailureKind, ...] = ()

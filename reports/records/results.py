@@ -36,7 +36,7 @@ class FailingCases:
 
 
 @dataclass(frozen=True)
-class Draw:
+class CaseSeed:
     """What a test's cases were drawn from. A gate keeps that of its baseline."""
 
     seed: int
@@ -54,7 +54,7 @@ class Ledger:
     failing: tuple[FailingCases, ...] = ()
     unsteady: tuple[FailureKind, ...] = ()
     """The kinds of failure that were seen to vary between calls on the same inputs."""
-    draw: Draw | None = None
+    draw: CaseSeed | None = None
     confirmed: str = ""
     """In a gate: cases that were worse on every call, though such failures come and go."""
 

@@ -5,7 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from opcert.reports.records import ALLOWANCES, WIDENING, Report, Result, Severity, Status
 from opcert.reports.text.numbers import counted
-from opcert.reports.verdicts import STATUS_ORDER, Exit, exit_status, is_hurried, is_only_hurried
+from opcert.reports.verdicts import (
+    STATUS_ORDER,
+    Exit,
+    exit_status,
+    gives_budget_as_reason,
+    is_cut_by_budget,
+)
 from opcert.specs.dtypes import DTYPES
 
 Matrix = dict[str, dict[str, list[Result]]]
@@ -192,10 +198,10 @@ def _budget_lines(report: Report) -> list[str]:
     lines = []
     for backend in report.backends:
         results = report.results_of(backend.name)
-        if not any(map(is_hurried, results)):
+        if not any(map(is_cut_by_budget, results)):
             continue
         begun = [r for r in results if r.cases or r.skipped_cases]
-        not_begun = [r for r in results if is_hurried(r) and not (r.cases or r.skipped_cases)]
+        not_begun = [r for r in results if is_cut_by_budget(r) and not (r.cases or r.skipped_cases)]
         parts = []
         if begun:
             ran = sum(r.cases - r.stored_cases for r in begun)
@@ -212,7 +218,7 @@ def _gaps(report: Report) -> list[str]:
     backend_errors = {backend.error for backend in report.backends}
     by_reason = defaultdict(list)
     for result in report.results:
-        if is_only_hurried(result) and not report.terms.reference:  # `_budget_lines` has it
+        if gives_budget_as_reason(result) and not report.terms.reference:  # `_budget_lines` has it
             continue
         if result.status is Status.FAILED or result.reason in backend_errors:
             continue

@@ -7,7 +7,7 @@ import pytest
 from sample_reports import report, result
 
 from opcert.conformance.engine import worker
-from opcert.conformance.engine.events import Ended, Lost, Reported, Selected, Started
+from opcert.conformance.engine.events import Finished, Lost, Reported, Selected, Started
 from opcert.conformance.engine.worker import run_here
 from opcert.conformance.planning.plan import make_plan
 from opcert.conformance.recording.builder import Conclusion, ReportBuilder
@@ -35,7 +35,7 @@ def two_tests(tmp_path):
 
 def test_each_job_starts_reports_and_ends(two_tests):
     events = list(run_here(two_tests))
-    assert list(map(type, events)) == [Selected, *[Started, Reported, Ended] * 2]
+    assert list(map(type, events)) == [Selected, *[Started, Reported, Finished] * 2]
     assert [event.result.id for event in events[2::3]] == two_tests.jobs == events[0].jobs
     assert concluded(two_tests, events).exit_status is Exit.OK
     assert concluded(two_tests, events[:4]).exit_status is Exit.FAILED

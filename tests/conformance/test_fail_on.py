@@ -80,7 +80,6 @@ def test_a_small_error_in_every_call_does_not_hide_a_stale_result():
         ({"declined_cases": 5}, {"require_all": True}, Exit.FAILED),
         ({"declined_cases": 5}, {"reference": "f"}, Exit.NOTHING_CHECKED),
         ({"sensitivity": 1.0}, {"reference": "f"}, Exit.NOTHING_CHECKED),
-        ({"failures": (failure(severity=None),)}, {}, Exit.FAILED),
     ],
 )
 def test_a_mild_failure_hides_no_gap(hidden, terms, status):

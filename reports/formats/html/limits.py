@@ -8,7 +8,7 @@ from opcert.reports.records import BackendRecord, Report, Result, Status
 from opcert.reports.text import summary
 from opcert.reports.text.measurements import skipped_text
 from opcert.reports.text.numbers import counted, first_few
-from opcert.reports.verdicts import is_only_hurried
+from opcert.reports.verdicts import gives_budget_as_reason
 
 _TESTS_NAMED = 4
 _LONGEST_LINE = 300
@@ -66,7 +66,7 @@ def _beyond_caveats(results: Sequence[Result]) -> Iterator[str]:
     """
     for field, text in _COUNT_TEXTS.items():
         affected = [result for result in results if getattr(result, field)]
-        is_in_caveats = field == "skipped_cases" and all(map(is_only_hurried, affected))
+        is_in_caveats = field == "skipped_cases" and all(map(gives_budget_as_reason, affected))
         if affected and not is_in_caveats:
             total = sum(getattr(result, field) for result in affected)
             yield f"{_names(affected)}: {text(total)}"

@@ -81,7 +81,9 @@ def test_any_bytes_are_a_value_or_a_protocol_error(data):
 
 
 def test_the_frame_on_the_page_is_right():
-    (text,) = re.findall(r"```text\n(0b .*?)```", (ROOT / "docs/protocol.md").read_text(), re.S)
+    (text,) = re.findall(
+        r"```text\n(0b .*?)```", (ROOT / "docs/reference/protocol.md").read_text(), re.S
+    )
     digits = "".join(line.partition("   ")[0] for line in text.splitlines())
     assert bytes.fromhex(digits) == frame("done", "demo")
 
