@@ -44,6 +44,7 @@ from opcert.conformance.pairs.kernelbench.solution import Solution
 from opcert.conformance.pairs.modules.matching import differing_buffers, matched
 from opcert.reference.domain.axes import NamedSizes
 from opcert.specs.call import Call
+from opcert.specs.dtypes import Array
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
 
@@ -74,6 +75,15 @@ def _default_device() -> str:
 def _fingerprint(call: Call) -> bytes:
     """Bytes that tell a case from others, even where all have one shape."""
     return repr([(x.shape, x.flat[:16].tobytes()) for x in call.inputs]).encode()
+
+
+def _inputs_to_save(call: Call) -> list[Array]:
+    """A kernel may write to any input. A large one is saved only if the kernel is meant to."""
+    return [
+        array
+        for i, array in enumerate(call.inputs)
+        if array.size <= _CHEAP_TO_COPY or i in call.in_place.values()
+    ]
 
 
 @dataclass(frozen=True)
@@ -188,12 +198,7 @@ class KernelBackend(TorchBackend):
         The first time, it ran them without opcert's corrections to Triton's interpreter.
         """
         was_in_use = self._interprets or is_in_use()
-        # The first try may write to any input. A large one is copied only if it is meant to.
-        overwritten = [
-            array
-            for i, array in enumerate(() if was_in_use else call.inputs)
-            if array.size <= _CHEAP_TO_COPY or i in call.in_place.values()
-        ]
+        overwritten = [] if was_in_use else _inputs_to_save(call)
         before = [array.copy() for array in overwritten]
 
         def imported_kernels() -> bool:
@@ -251,11 +256,17 @@ class KernelBackend(TorchBackend):
         outcome = observed(
             call, function, self._factory.convention, self._names, self.device, count
         )
+        return replace(outcome, launches=self._launches(count), work=count.work)
+
+    def _launches(self, count: Count) -> Launches | None:
+        """The Triton kernels that a call launched, and what it may have skipped for lack of a GPU.
+
+        None if its code shows no sign of either.
+        """
         references = self._references
-        launches = None
         is_off_gpu = self.device.type != "cuda"
         skips_cuda = is_off_gpu and references.may_skip_cuda
-        if count.launched or references.has_kernels or skips_cuda:
-            guarded = references.kernels if is_off_gpu and references.has_guard else frozenset()
-            launches = Launches(frozenset(count.launched), guarded, skips_cuda)
-        return replace(outcome, launches=launches, work=count.work)
+        if not (count.launched or references.has_kernels or skips_cuda):
+            return None
+        guarded = references.kernels if is_off_gpu and references.has_guard else frozenset()
+        return Launches(frozenset(count.launched), guarded, skips_cuda)
