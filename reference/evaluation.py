@@ -7,17 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.acceptance.expected import (
-    Bounded,
-    Exact,
-    Expected,
-    NoResult,
-    Stepped,
-    Tolerated,
-)
+from opcert.reference.acceptance.expected import Bounded, Exact, Expected, NoResult, Stepped
 from opcert.reference.acceptance.pieced import Pieced
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.acceptance.sampled import Sampled, sliced
+from opcert.reference.acceptance.tolerated import Tolerated
 from opcert.reference.arithmetic.pieces import Piece, Pieces, is_large
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.context import Context

@@ -35,14 +35,12 @@ class ErrorSearch:
         """Take note of a case. Gives the largest share of the bound that any of its errors is."""
         self._failed |= bool(judgement.findings)
         case, first = judgement.case, next(iter(judgement.comparisons), None)
-        if self._failed or not (first and first.shares.size and isinstance(case, GeneratedCase)):
+        if self._failed or not (first and first.errors and isinstance(case, GeneratedCase)):
             return 0.0
-        # An error can be accepted for another reason than its size, as when it is flushed.
-        shares = np.where(first.shares <= 1, first.shares, 0)
-        share = float(shares.max())
+        share, flat = first.errors.nearest_miss
         if share > self._share and case.elements <= _LARGEST:
             right = case.expected[0].values
-            at = tuple(map(int, np.unravel_index(first.inexact[shares.argmax()], right.shape)))
+            at = tuple(map(int, np.unravel_index(flat, right.shape)))
             alone = cut_to_element(self._space, self._accuracy, case, at, np.asarray(right[at]))
             if alone and alone.elements == 1:
                 self._share, self._centre = share, (alone, case if self._pooled else None)

@@ -25,7 +25,7 @@ from opcert.reports.records import FailingRange, Number, Status, Swept
 from opcert.reports.sweep import MOST_RANGES, coalesced
 from opcert.reports.text.numbers import number
 from opcert.reports.verdicts import with_status
-from opcert.specs.dtypes import Array, bits, most_ulps
+from opcert.specs.dtypes import Array, bits
 from opcert.strategies.sweep import Sweep
 
 _REPORT_SECONDS = 0.5
@@ -128,15 +128,10 @@ class _SweepTally(Tally):
             self._add_failing(start + np.arange(self.sweep.size))
             return
         comparison = judgement.comparisons[0]
-        self._add_failing(start + comparison.wrong)
-        if not comparison.ulps.size:
-            return
-        ulps = np.where(
-            comparison.ulps <= most_ulps(judgement.outputs[0].dtype), comparison.ulps, 0
-        )
-        if ulps.max() > self._worst:
-            self._worst = float(ulps.max())
-            self._worst_inputs = self._numbers(start + int(comparison.inexact[ulps.argmax()]))
+        self._add_failing(start + comparison.wrong.listed())
+        if comparison.errors and comparison.errors.worst_ulps.size > self._worst:
+            self._worst, at = comparison.errors.worst_ulps
+            self._worst_inputs = self._numbers(start + at)
 
     def _add_failing(self, wrong: Array) -> None:
         if not wrong.size:

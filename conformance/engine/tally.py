@@ -10,9 +10,8 @@ import numpy as np
 from opcert.backends.base import Capabilities
 from opcert.backends.outcome import Launches, OutcomeKind
 from opcert.conformance.engine.sensitivity import Sensitivity
-from opcert.conformance.judging.comparing import errors_of
 from opcert.conformance.judging.elements import worst_at
-from opcert.conformance.judging.errors import BINS, ErrorCounts, largest
+from opcert.conformance.judging.errors import BINS, ErrorCounts, largest_finite
 from opcert.conformance.judging.judge import Judgement
 from opcert.conformance.planning.limits import why_exempt, why_invalid, why_withheld
 from opcert.reference.acceptance.expected import Bounded, Expected
@@ -112,10 +111,12 @@ class Tally:
             if not right.has_bounds:
                 continue
             self._histogram[0] += got.size - comparison.unsampled - comparison.open
-            if errors := errors_of(comparison, right.dtype):
+            if errors := comparison.errors:
                 self._add_errors(judgement, k, errors)
             if recipe and not self._curve and self._spans_all_inputs(recipe, judgement):
-                self._curve = _curve(judgement.case.arrays[0], got, right.whole(), comparison.wrong)
+                self._curve = _curve(
+                    judgement.case.arrays[0], got, right.whole(), comparison.wrong.listed()
+                )
 
     def _add_sizes(self, shape: Shape) -> None:
         names = self.space.operator.domain.shapes.names
@@ -132,10 +133,10 @@ class Tally:
         self._unmeasured += errors.unmeasured
         self._unmeasured_wrong += errors.unmeasured_wrong
         self._worst_share = max(self._worst_share, errors.worst_share)
-        if errors.worst_ulps > self._worst_ulp:
+        if errors.worst_ulps.size > self._worst_ulp:
             got, right = judgement.outputs[output], judgement.expected[output]
-            self._worst_ulp = errors.worst_ulps
-            self._worst_at = worst_at(judgement.case, output, got, right, errors.worst_at)
+            self._worst_ulp = errors.worst_ulps.size
+            self._worst_at = worst_at(judgement.case, output, got, right, errors.worst_ulps.at)
 
     def add_correct(self, output: Output) -> None:
         """A case in which every element is known to be the correctly rounded result."""
@@ -202,7 +203,7 @@ def _curve(x: Array, got: Array, right: Expected, wrong: Array) -> tuple[CurvePo
             _brief(inputs[i].min()),
             _brief(inputs[i].max()),
             _brief(errors[i].max(initial=0, where=errors[i] <= most_ulps(right.dtype))),
-            _brief(largest(allowed[i])),
+            _brief(largest_finite(allowed[i])),
             int(failing[k]),
         )
         for k, i in members

@@ -34,7 +34,7 @@ class ProfileSearch:
                 if not _is_ruled_out(findings[0], accuracy)
                 and self._passes(judge(judgement.case, judgement.outcome, accuracy), accuracy)
             ]
-        elif has_recipe and any(comparison.inexact.size for comparison in judgement.comparisons):
+        elif has_recipe and any(comparison.errors for comparison in judgement.comparisons):
             assert isinstance(judgement.case, GeneratedCase)
             self._inexact.append(judgement.case.recipe)
 

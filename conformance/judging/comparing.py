@@ -1,172 +1,175 @@
-"""Comparing the outputs of a case with what is accepted: whole, or one piece at a time."""
+"""Comparing the outputs of a case with what is accepted, one piece at a time.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import combinations
+A small output is a single piece. Only counts and packed indices are kept of each piece, so a large
+output needs little memory.
+
+A backend that flushes subnormals may read those of any input as zero. So an element is wrong only
+if the reference also rejects it when it is run again with those inputs flushed.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain, combinations
+from types import SimpleNamespace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from opcert.conformance.judging.errors import ErrorCounts
 from opcert.conformance.judging.indices import Indices
-from opcert.reference.acceptance.expected import Comparer, Comparison, Expected
-from opcert.reference.acceptance.pieced import Pieced
+from opcert.reference.acceptance.expected import Differences, Expected
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reference.arithmetic.pieces import Piece, Pieces, is_large
+from opcert.reference.arithmetic.pieces import Pieces, is_large
 from opcert.reference.definition import OperatorCase
 from opcert.reference.evaluation import expect
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, DType, name_of, subnormal
 
-_FEW_OUTPUTS = 8
-#: For a case with more: its latest outputs, and their wrong elements under each accuracy.
-_COMPARED = WeakKeyDictionary[Case, tuple[Sequence[Array], dict[Accuracy, list[Array]]]]()
+#: With more outputs than this, as in a list of tensors, it is too slow to run the reference again
+#: for each output that has a finding. Its results are then kept for as long as the case lives.
+FEW_OUTPUTS = 8
+#: For each such case: the outputs last asked about, and their wrong elements under each accuracy.
+_WRONG = WeakKeyDictionary[Case, tuple[Sequence[Array], dict[Accuracy, list[Indices]]]]()
+#: Every subset of up to this many inputs is tried as the flushed one, which makes 31 runs.
+_MOST_INPUTS_COMBINED = 5
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Summary(Comparison):
-    """The comparisons of all pieces of an output.
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """What comparing one whole output with the reference showed."""
 
-    `wrong` may be only a sample of `all_wrong`, and `inexact` lists only the worst element.
-    """
-
-    all_wrong: Indices
+    wrong: Indices
+    #: None if every judged element is correctly rounded, or if the output has no bounds.
     errors: ErrorCounts | None
+    #: The numbers of elements that are open, excused and unsampled. See `Differences`, `Expected`.
+    open: int
+    excused: int
+    unsampled: int
+
+    @classmethod
+    def of(cls, pieces: Iterable[Differences], dtype: DType, unsampled: int = 0) -> "Comparison":
+        """Adds up the pieces of an output, and holds only one of them at a time."""
+        open = excused = 0
+        errors: ErrorCounts | None = None
+
+        def count_and_give_wrong(piece: Differences) -> Array:
+            nonlocal open, excused, errors
+            open += piece.open
+            excused += piece.excused
+            if piece.inexact.size:
+                counts = ErrorCounts.of(piece, dtype)
+                errors = errors.joined(counts) if errors else counts
+            return piece.wrong
+
+        wrong = Indices(map(count_and_give_wrong, pieces))
+        return cls(wrong, errors, open, excused, unsampled)
 
 
-def errors_of(comparison: Comparison, dtype: DType) -> ErrorCounts | None:
-    """None if every judged element is correctly rounded."""
-    if isinstance(comparison, Summary):
-        return comparison.errors
-    return ErrorCounts.of(comparison, dtype) if comparison.inexact.size else None
+def summary(pieces: Pieces, differences: Iterable[Differences], dtype: DType) -> SimpleNamespace:
+    """`Comparison.of`, under the names that triage uses."""
+    comparison = Comparison.of(differences, dtype)
+    return SimpleNamespace(open=comparison.open, all_wrong=comparison.wrong)
 
 
 def compared(
     case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy, expected: Sequence[Expected]
 ) -> list[Comparison]:
     """One comparison for each output."""
-    if _is_judged_whole(case, accuracy, expected):
-        return _compared_whole(case, outputs, accuracy, expected)
-    return [
-        summary(right.pieces, _comparer(case, outputs, accuracy, right, k), right.dtype)
-        if right.pieces
-        else right.compare(outputs[k], outputs)
-        for k, right in enumerate(expected)
-    ]
+    flushing = _Flushing(case, outputs, accuracy)
+    comparisons = []
+    for output, right in enumerate(expected):
+        differences = right.differences(outputs[output], outputs)
+        pieces = map(partial(flushing.allowed_for, output), differences)
+        comparisons.append(Comparison.of(pieces, right.dtype, right.unsampled))
+    return comparisons
 
 
 def rejected_among(
     flat: Array, output: int, case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy
 ) -> Array:
-    """Marks those of some ascending elements of one output that are not accepted."""
-    if len(outputs) > _FEW_OUTPUTS:
-        return np.isin(flat, _wrong_in_each(case, outputs, accuracy)[output], assume_unique=True)
-    expected = expect(case, accuracy)
-    right = expected[output]
-    if not right.pieces or _is_judged_whole(case, accuracy, expected):
-        wrong = _compared_whole(case, outputs, accuracy, expected)[output].wrong
-        return np.isin(flat, wrong, assume_unique=True)
-    compare, parts = _comparer(case, outputs, accuracy, right, output), right.pieces.holding(flat)
-    return np.concatenate([np.isin(places, compare(piece).wrong) for piece, places in parts])
+    """Marks which of some ascending flat indices of one output are not accepted.
+
+    The pieces that hold none of them are not compared.
+    """
+    if len(outputs) > FEW_OUTPUTS:
+        return _remembered_wrong(case, outputs, accuracy)[output].includes(flat)
+    rejected = np.ones(flat.size, bool)
+    nothing_flushed: tuple[int, ...] = ()
+    for flushed in chain([nothing_flushed], _flushable_inputs(case, accuracy)):
+        right = expect(case, accuracy, flushed)[output]
+        rejected &= _wrong_in(right, outputs[output], outputs, among=flat[rejected]).includes(flat)
+        if not rejected.any():
+            break
+    return rejected
 
 
-def _wrong_in_each(case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy) -> list[Array]:
-    """Each tensor of a long list may have a finding, and one comparison serves them all."""
-    if case not in _COMPARED or _COMPARED[case][0] is not outputs:
-        _COMPARED[case] = outputs, {}
-    known = _COMPARED[case][1]
-    if accuracy not in known:
-        comparisons = _compared_whole(case, outputs, accuracy, expect(case, accuracy))
-        known[accuracy] = [comparison.wrong for comparison in comparisons]
-    return known[accuracy]
+def _remembered_wrong(
+    case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy
+) -> list[Indices]:
+    if case not in _WRONG or _WRONG[case][0] is not outputs:
+        _WRONG[case] = outputs, {}
+    _, by_accuracy = _WRONG[case]
+    if accuracy not in by_accuracy:
+        comparisons = compared(case, outputs, accuracy, expect(case, accuracy))
+        by_accuracy[accuracy] = [comparison.wrong for comparison in comparisons]
+    return by_accuracy[accuracy]
 
 
-def summary(pieces: Pieces, compare: Comparer, dtype: DType) -> Summary:
-    open = excused = 0
-    errors: ErrorCounts | None = None
-
-    def wrong_in(piece: Piece) -> Array:
-        nonlocal open, excused, errors
-        part = compare(piece)
-        open, excused = open + part.open, excused + part.excused
-        if part.inexact.size:
-            counts = ErrorCounts.of(part, dtype, piece.start)
-            errors = errors.joined(counts) if errors else counts
-        return part.wrong + piece.start
-
-    wrong = Indices(map(wrong_in, pieces))
-    whole = Summary(wrong.listed(), open, excused=excused, all_wrong=wrong, errors=errors)
-    if not errors:
-        return whole
-    at, ulps, share = (
-        np.array([x]) for x in (errors.worst_at, errors.worst_ulps, errors.worst_share)
-    )
-    return replace(whole, inexact=at, ulps=ulps, shares=share)
+def _wrong_in(
+    right: Expected, got: Array, outputs: Sequence[Array], among: Array | None = None
+) -> Indices:
+    return Indices(piece.wrong for piece in right.differences(got, outputs, among))
 
 
-def _is_judged_whole(case: OperatorCase, accuracy: Accuracy, expected: Sequence[Expected]) -> bool:
-    if _may_flush(case, accuracy):  # the reference then runs again, which must be in pieces too
-        return not isinstance(expected[0], Pieced)
-    return not any(right.pieces for right in expected)
+class _Flushing:
+    """Accepts the wrong elements that are right if the subnormals of some inputs are zero.
 
+    The reference runs at most once for each set of inputs, and only when an element needs it.
+    """
 
-def _compared_whole(
-    case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy, expected: Sequence[Expected]
-) -> list[Comparison]:
-    def compare(rights: Sequence[Expected]) -> list[Comparison]:
-        return [right.compare(got, outputs) for got, right in zip(outputs, rights, strict=True)]
+    def __init__(self, case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy) -> None:
+        self._case, self._outputs, self._accuracy = case, outputs, accuracy
+        #: By the set of flushed inputs: the wrong elements of each output.
+        self._wrong: dict[tuple[int, ...], list[Indices]] = {}
 
-    comparisons, variants = compare(expected), _flushed_inputs(case, accuracy)
-    while any(c.wrong.size for c in comparisons) and (flushed := next(variants, None)):
-        comparisons = list(map(_best_of, comparisons, compare(expect(case, accuracy, flushed))))
-    return comparisons
-
-
-def _comparer(
-    case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy, right: Expected, output: int
-) -> Comparer:
-    plain = right.comparer(outputs[output], outputs)
-
-    @cache
-    def others() -> list[Comparer]:
-        variants = (expect(case, accuracy, flushed) for flushed in _flushed_inputs(case, accuracy))
-        return [rights[output].comparer(outputs[output], outputs) for rights in variants]
-
-    def compare(piece: Piece) -> Comparison:
-        comparison = plain(piece)
-        for other in others() if comparison.wrong.size else ():
-            if not (comparison := _best_of(comparison, other(piece))).wrong.size:
+    def allowed_for(self, output: int, piece: Differences) -> Differences:
+        if not (piece.wrong.size and self._flushable):
+            return piece
+        still_wrong = np.ones(piece.wrong.size, bool)
+        for flushed in self._flushable:
+            still_wrong &= self._wrong_if(flushed)[output].includes(piece.wrong)
+            if not still_wrong.any():
                 break
-        return comparison
+        return piece.accepting(~still_wrong)
 
-    return compare
+    @cached_property
+    def _flushable(self) -> list[tuple[int, ...]]:
+        return list(_flushable_inputs(self._case, self._accuracy))
+
+    def _wrong_if(self, flushed: tuple[int, ...]) -> list[Indices]:
+        if flushed not in self._wrong:
+            pairs = zip(expect(self._case, self._accuracy, flushed), self._outputs, strict=True)
+            self._wrong[flushed] = [_wrong_in(right, got, self._outputs) for right, got in pairs]
+        return self._wrong[flushed]
 
 
-def _may_flush(case: OperatorCase, accuracy: Accuracy) -> bool:
-    return bool(accuracy.flushes) and not case.operator.meaning.moves
-
-
-def _flushed_inputs(case: OperatorCase, accuracy: Accuracy) -> Iterator[tuple[int, ...]]:
-    """The sets of inputs whose subnormals may act as zero. A kernel may flush any."""
+def _flushable_inputs(case: OperatorCase, accuracy: Accuracy) -> Iterator[tuple[int, ...]]:
+    """Each set of inputs, by position, whose subnormals a kernel may have read as zero."""
+    if not accuracy.flushes or case.operator.meaning.moves:  # a copy must keep every bit
+        return
     holders = [
         i
-        for i, x in enumerate(case.call.inputs if _may_flush(case, accuracy) else ())
+        for i, x in enumerate(case.call.inputs)
         if x is not None and name_of(x.dtype) in accuracy.flushes and _has_subnormals(x)
     ]
-    # Every subset of up to five inputs; of more than that, all together and each alone.
-    for size in range(len(holders), 0, -1) if len(holders) <= 5 else (len(holders), 1):
+    sizes: Iterable[int] = range(len(holders), 0, -1)
+    if len(holders) > _MOST_INPUTS_COMBINED:
+        sizes = len(holders), 1  # all together, and each alone
+    for size in sizes:
         yield from combinations(holders, size)
 
 
 def _has_subnormals(x: Array) -> bool:
     parts = (x[piece.block] for piece in Pieces(x.shape)) if is_large(x.size) else [x]
     return any(subnormal(part).any() for part in parts)
-
-
-def _best_of(first: Comparison, other: Comparison) -> Comparison:
-    """An element stays wrong only if both reject it. If `other` accepts it, it has no error."""
-    wrong = np.intersect1d(first.wrong, other.wrong, assume_unique=True)
-    kept = ~np.isin(first.inexact, np.setdiff1d(first.wrong, wrong, assume_unique=True))
-    measures = {name: getattr(first, name)[kept] for name in ("inexact", "ulps", "shares")}
-    return replace(first, wrong=wrong, **measures)

@@ -1,53 +1,81 @@
 """The errors of an output as a few counts, which can be added up over its pieces."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from opcert.reference.acceptance.expected import Comparison
+from opcert.reference.acceptance.expected import Differences
 from opcert.reports.records import HISTOGRAM_EDGES
 from opcert.specs.dtypes import Array, DType, most_ulps
 
-#: Correctly rounded, then up to each edge, then past the last.
+#: A histogram has a bin for correctly rounded results, one up to each edge, and one past the last.
 BINS = len(HISTOGRAM_EDGES) + 2
+#: A report holds no larger number, since JSON has no infinity.
+LARGEST_REPORTED = 1e308
 
 
-class ErrorCounts(NamedTuple):
-    """Of the judged floats that are not correctly rounded."""
+class Peak(NamedTuple):
+    """The largest of some errors, and the flat index of the first element that has it."""
 
-    histogram: Array
-    #: Those whose error is too large for ULP to describe, and how many of them are wrong.
-    unmeasured: int
-    unmeasured_wrong: int
-    worst_share: float
-    #: The largest measured error, and the flat index of the first element that has it.
-    worst_ulps: float
-    worst_at: int
+    size: float
+    at: int
 
     @classmethod
-    def of(cls, comparison: Comparison, dtype: DType, start: int = 0) -> "ErrorCounts":
-        """For a comparison with some inexact elements, of the piece that begins at `start`."""
-        measured = comparison.ulps <= most_ulps(dtype)
-        ulps = np.where(measured, comparison.ulps, 0)
-        histogram = np.bincount(np.searchsorted(HISTOGRAM_EDGES, ulps[measured]) + 1, None, BINS)
-        others, worst = comparison.inexact[~measured], ulps.argmax()
-        histogram[-1] += others.size
-        wrong = int(np.isin(others, comparison.wrong).sum()) if others.size else 0
-        share, at = largest(comparison.shares), start + int(comparison.inexact[worst])
-        return cls(histogram, others.size, wrong, share, float(ulps[worst]), at)
+    def of(cls, errors: Array, flat: Array, counted: Array) -> "Peak":
+        """Of the errors that `counted` marks. `flat` has the index of each error."""
+        errors = np.where(counted, errors, 0)
+        place = errors.argmax()
+        return cls(float(errors[place]), int(flat[place]))
+
+    def or_later(self, later: "Peak") -> "Peak":
+        return later if later.size > self.size else self
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorCounts:
+    """Of the judged floats that are not correctly rounded."""
+
+    #: By the error in ULP. The bin for correctly rounded results is left at 0.
+    histogram: Array
+    #: How many errors are too large for ULP to describe, and how many of those are wrong.
+    unmeasured: int
+    unmeasured_wrong: int
+    #: The largest of the other errors, in ULP.
+    worst_ulps: Peak
+    #: The largest error, as a share of what is allowed.
+    worst_share: float
+    #: The largest share that is at most 1, which is where the kernel came nearest to failing.
+    nearest_miss: Peak
+
+    @classmethod
+    def of(cls, found: Differences, dtype: DType) -> "ErrorCounts":
+        """There must be at least one inexact element."""
+        is_measured = found.ulps <= most_ulps(dtype)
+        bins = np.searchsorted(HISTOGRAM_EDGES, found.ulps[is_measured]) + 1
+        histogram = np.bincount(bins, minlength=BINS)
+        unmeasured = found.inexact[~is_measured]
+        histogram[-1] += unmeasured.size
+        return cls(
+            histogram=histogram,
+            unmeasured=unmeasured.size,
+            unmeasured_wrong=int(np.isin(unmeasured, found.wrong).sum()) if unmeasured.size else 0,
+            worst_ulps=Peak.of(found.ulps, found.inexact, is_measured),
+            worst_share=largest_finite(found.shares),
+            nearest_miss=Peak.of(found.shares, found.inexact, found.shares <= 1),
+        )
 
     def joined(self, later: "ErrorCounts") -> "ErrorCounts":
-        worse = later if later.worst_ulps > self.worst_ulps else self
         return ErrorCounts(
-            self.histogram + later.histogram,
-            self.unmeasured + later.unmeasured,
-            self.unmeasured_wrong + later.unmeasured_wrong,
-            max(self.worst_share, later.worst_share),
-            worse.worst_ulps,
-            worse.worst_at,
+            histogram=self.histogram + later.histogram,
+            unmeasured=self.unmeasured + later.unmeasured,
+            unmeasured_wrong=self.unmeasured_wrong + later.unmeasured_wrong,
+            worst_ulps=self.worst_ulps.or_later(later.worst_ulps),
+            worst_share=max(self.worst_share, later.worst_share),
+            nearest_miss=self.nearest_miss.or_later(later.nearest_miss),
         )
 
 
-def largest(values: Array) -> float:
-    """The largest that is finite."""
-    return float(np.max(values, initial=0, where=values < 1e308))
+def largest_finite(values: Array) -> float:
+    """Gives 0 if no value is positive and finite."""
+    return float(values.max(initial=0, where=values < LARGEST_REPORTED))

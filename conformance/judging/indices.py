@@ -6,17 +6,18 @@ import numpy as np
 
 from opcert.specs.dtypes import Array
 
-#: A finding lists at most this many of its wrong elements.
+#: A finding lists at most this many of its wrong elements, which takes 16 MiB.
 MOST_LISTED = 1 << 21
-#: Indices that are packed together span at most this many elements, and one more batch.
+#: Batches are packed together until they span this many elements.
 _SPAN = 1 << 21
 
 
 class Indices:
-    """Ascending flat indices, at one bit for each element that they span."""
+    """Ascending flat indices, stored as one bit for each element that they span."""
 
     def __init__(self, batches: Iterable[Array]) -> None:
         self.size = 0
+        #: For each group of batches: its first index, and a bit for each element from there on.
         self._packed: list[tuple[int, Array]] = []
         for group in _regrouped(batches):
             marks = np.zeros(group[-1] - group[0] + 1, bool)
@@ -25,15 +26,17 @@ class Indices:
             self.size += group.size
 
     def __iter__(self) -> Iterator[Array]:
-        """In batches, none of which is empty."""
+        """Gives the indices in batches, none of which is empty."""
         for first, packed in self._packed:
             yield np.flatnonzero(np.unpackbits(packed)) + first
 
     def listed(self) -> Array:
-        """All of them, or if they are too many, an even sample with the first and the last."""
+        """All the indices, or if they are too many, an even sample with the first and the last."""
         if self.size <= MOST_LISTED:
             return np.concatenate([np.zeros(0, np.intp), *self])
-        ranks, passed, sample = np.linspace(0, self.size - 1, MOST_LISTED, dtype=np.intp), 0, []
+        ranks = np.linspace(0, self.size - 1, MOST_LISTED, dtype=np.intp)
+        sample = []
+        passed = 0
         for batch in self:
             low, high = np.searchsorted(ranks, [passed, passed + batch.size])
             sample.append(batch[ranks[low:high] - passed])
@@ -41,17 +44,21 @@ class Indices:
         return np.concatenate(sample)
 
     def includes(self, flat: Array) -> Array:
-        """Marks those of some ascending indices that are among these."""
+        """Marks which of some ascending indices are stored here."""
         marks = np.zeros(flat.size, bool)
         for first, packed in self._packed:
             low, high = np.searchsorted(flat, [first, first + 8 * packed.size])
-            marks[low:high] = np.unpackbits(packed)[flat[low:high] - first]
+            if low < high:
+                marks[low:high] = np.unpackbits(packed)[flat[low:high] - first]
         return marks
 
 
 def _regrouped(batches: Iterable[Array]) -> Iterator[Array]:
+    """Joins neighbouring batches into groups that each span about `_SPAN` elements."""
     group: list[Array] = []
-    for batch in (batch for batch in batches if batch.size):
+    for batch in batches:
+        if not batch.size:
+            continue
         if group and batch[0] - group[0][0] >= _SPAN:
             yield np.concatenate(group)
             group = []

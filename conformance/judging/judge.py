@@ -10,10 +10,10 @@ import numpy as np
 
 from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.backends.session.base import Session
-from opcert.conformance.judging.comparing import Summary, compared, rejected_among
+from opcert.conformance.judging.comparing import Comparison, compared, rejected_among
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.indices import Indices
-from opcert.reference.acceptance.expected import Comparison, Expected, NoResult
+from opcert.reference.acceptance.expected import Expected, NoResult
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.definition import OperatorCase
 from opcert.reference.evaluation import expect
@@ -127,12 +127,11 @@ def wrong_under(finding: Finding, accuracy: Accuracy) -> Array:
 
 def _wrong_values(blank: Finding, comparison: Comparison) -> Iterator[Finding]:
     """The elements of one output that were never stored, and then the other wrong ones."""
-    wrong = comparison.all_wrong if isinstance(comparison, Summary) else comparison.wrong
+    wrong = comparison.wrong
     if (left := blank.outcome.unwritten) and left.output == blank.output:
         yield replace(blank, message=left.message).with_wrong(left.elements)
         unwritten = Indices([left.elements])
-        batches = wrong if isinstance(wrong, Indices) else [wrong]
-        wrong = Indices(batch[~unwritten.includes(batch)] for batch in batches)
+        wrong = Indices(batch[~unwritten.includes(batch)] for batch in wrong)
     if wrong.size:
         yield blank.with_wrong(wrong)
 

@@ -1,6 +1,9 @@
-"""Which outputs are accepted. expected.py compares an output with the reference's result.
+"""Which outputs of a kernel are accepted.
 
-pieced.py does so for a large output, one piece at a time.
-profiles.py has the accuracy profiles, and rules.py the tolerances that some of them use.
-ordering.py covers operators that sort or pick an extreme, where ties may fall either way.
+expected.py   `Expected`, which compares an output with the reference's result, and its basic kinds
+tolerated.py  the kind for a float that must meet a tolerance; rules.py has the tolerances
+pieced.py     the kind for a large output, which is computed one piece at a time
+sampled.py    the kind for an output of which only some slices are judged
+ordering.py   what is accepted from operators that sort or pick an extreme, where values may tie
+profiles.py   `Accuracy`: the profile, allowances and flushing that decide how wide the bounds are
 """

@@ -1,53 +1,94 @@
-"""What is accepted for one output, and the comparison of a kernel's output with it."""
+"""What is accepted for one output, and the comparison of a kernel's output with it.
+
+An element is *open* if right kernels may differ there without bound, so that it is not judged.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from opcert.reference.acceptance.rules import Rule, Totals
 from opcert.reference.arithmetic.pieces import Piece, Pieces, is_large
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.specs.dtypes import Array, DType, Kind, Shape, bits, kind_of, limits, rounded, spacing
 
-_CHUNK = 1 << 14  # elements whose bounds are computed together; the temporaries stay in cache
-_EXACT_SCALE = 4  # comparing bits has no wide temporaries, so its pieces can be larger
-_nothing = partial(np.zeros, 0, np.intp)
+#: The bounds of this many elements are computed together, so that the temporaries stay in cache.
+_CHUNK = 1 << 14
+#: Comparing bits needs no wide temporaries, so its pieces are this many times the usual size.
+_EXACT_SCALE = 4
+
+_empty = partial(np.zeros, 0, np.intp)
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
-    #: Flat indices of the elements that are not accepted, ascending.
-    wrong: Array = field(default_factory=_nothing)
+class Differences:
+    """Where a kernel's output, or one piece of it, differs from the reference's result."""
+
+    #: The flat indices of the elements that are not accepted, ascending.
+    wrong: Array = field(default_factory=_empty)
+    #: The number of open elements.
     open: int = 0
-    #: Flat indices of the judged floats that are not correctly rounded, with the error of each
-    #: in ULP of the output dtype and as a share of what is allowed.
-    inexact: Array = field(default_factory=_nothing)
-    ulps: Array = field(default_factory=_nothing)
-    shares: Array = field(default_factory=_nothing)
-    #: Elements that break a published rule only through rounding that float32 cannot avoid.
+    #: The flat indices of the judged floats that are not correctly rounded, accepted or not.
+    inexact: Array = field(default_factory=_empty)
+    #: The error of each inexact element, in ULP of the output dtype.
+    ulps: Array = field(default_factory=_empty)
+    #: The error of each inexact element, as a share of what is allowed there.
+    shares: Array = field(default_factory=_empty)
+    #: How many elements break a published rule only through rounding that float32 cannot avoid.
     excused: int = 0
-    #: Elements that were not looked at, because only a sample of the output has bounds.
-    unsampled: int = 0
 
+    @classmethod
+    def joined(cls, pieces: Iterable["Differences"]) -> "Differences":
+        """Of all these pieces together. There must be at least one."""
+        first, *others = every = list(pieces)
+        if not others:
+            return first
+        return cls(
+            wrong=np.concatenate([piece.wrong for piece in every]),
+            open=sum(piece.open for piece in every),
+            inexact=np.concatenate([piece.inexact for piece in every]),
+            ulps=np.concatenate([piece.ulps for piece in every]),
+            shares=np.concatenate([piece.shares for piece in every]),
+            excused=sum(piece.excused for piece in every),
+        )
 
-#: Judges one piece of an output. Flat indices count from the start of the piece.
-Comparer = Callable[[Piece], Comparison]
+    def shifted(self, start: int) -> "Differences":
+        """With the flat indices of a whole output, in which this piece begins at `start`."""
+        return replace(self, wrong=self.wrong + start, inexact=self.inexact + start)
+
+    def accepting(self, marks: Array) -> "Differences":
+        """With the wrong elements that `marks` picks counted as right, and as having no error."""
+        kept = ~np.isin(self.inexact, self.wrong[marks], assume_unique=True)
+        return replace(
+            self,
+            wrong=self.wrong[~marks],
+            inexact=self.inexact[kept],
+            ulps=self.ulps[kept],
+            shares=self.shares[kept],
+        )
 
 
 class Expected(ABC):
+    """What is accepted for one output. A new kind must define `values` and `differences`.
+
+    A kind that never holds its whole output in memory also overrides the methods that take flat
+    indices, as `Pieced` does.
+    """
+
     shape: Shape
     dtype: DType
-    #: Marks the elements that are not judged; broadcasts to `shape`.
+    #: Marks the open elements, and broadcasts to `shape`. Computing bounds may reveal more of them.
     open: Array | None
-    #: Whether it is a float result with bounds, whose errors are measured.
+    #: Whether the output is a float result with bounds, whose errors are measured.
     has_bounds = False
-    #: Set if the output is large, and `comparer` can judge it in these pieces.
+    #: How the output is cut for comparing, or None if it is one piece.
     pieces: Pieces | None = None
+    #: The number of elements that are not looked at, because only a sample has bounds.
+    unsampled = 0
 
     @property
     @abstractmethod
@@ -55,15 +96,26 @@ class Expected(ABC):
         """One right output."""
 
     @abstractmethod
-    def compare(self, got: Array, outputs: Sequence[Array]) -> Comparison:
-        """Judge `got`, which is one of `outputs` and has the right shape and dtype."""
+    def differences(
+        self, got: Array, outputs: Sequence[Array], among: Array | None = None
+    ) -> Iterator[Differences]:
+        """Compares `got` one piece at a time, in order. A small output is a single piece.
 
-    def comparer(self, got: Array, outputs: Sequence[Array]) -> Comparer:
-        """As `compare`, for each of `pieces`."""
-        raise NotImplementedError
+        `got` is one of the kernel's `outputs`, and has the right shape and dtype. The flat indices
+        in each result are those of the whole output. If `among` gives some ascending flat indices,
+        the pieces that hold none of them may be skipped.
+        """
+
+    def compare(self, got: Array, outputs: Sequence[Array]) -> Differences:
+        """The differences of all pieces at once. For a large output, they take much memory."""
+        return Differences.joined(self.differences(got, outputs))
+
+    def comparer(self, got: Array, outputs: Sequence[Array]) -> Iterator[Differences]:
+        """The name by which triage asks for `differences`."""
+        return self.differences(got, outputs)
 
     def whole(self) -> "Expected":
-        """The same, computed for all elements at once."""
+        """An equivalent that is computed for all elements at once."""
         return self
 
     def values_at(self, flat: Array) -> Array:
@@ -71,7 +123,7 @@ class Expected(ABC):
         return np.broadcast_to(Subset(self.shape, flat)(self.values), flat.shape)
 
     def exact_at(self, flat: Array) -> Array:
-        """The same, before they are rounded into the dtype."""
+        """The results at some ascending flat indices, before they are rounded into the dtype."""
         return self.values_at(flat)
 
     def accepted(self, flat: int) -> list[tuple[Any, Any]]:
@@ -85,6 +137,13 @@ class Expected(ABC):
             return np.flatnonzero(differs), 0
         open = np.broadcast_to(self.open, self.shape)
         return np.flatnonzero(differs.reshape(self.shape) & ~open), int(np.count_nonzero(open))
+
+
+def pieces_with(pieces: Pieces, among: Array | None) -> Iterable[Piece]:
+    """The pieces that hold any of some ascending flat indices, or all pieces for None."""
+    if among is None:
+        return pieces
+    return (piece for piece, _ in pieces.holding(among))
 
 
 class Exact(Expected):
@@ -101,27 +160,34 @@ class Exact(Expected):
     def values(self) -> Array:
         return self._values
 
-    def compare(self, got: Array, outputs: Sequence[Array]) -> Comparison:
+    def differences(
+        self, got: Array, outputs: Sequence[Array], among: Array | None = None
+    ) -> Iterator[Differences]:
+        if self.pieces is None:
+            yield self._compare_bits(got)
+            return
+        for piece in pieces_with(self.pieces, among):
+            block = piece.block
+            open = None if self.open is None else np.broadcast_to(self.open, self.shape)[block]
+            yield Exact(self.values[block], open)._compare_bits(got[block]).shifted(piece.start)
+
+    def _compare_bits(self, got: Array) -> Differences:
         kind = kind_of(self.dtype)
         if kind is Kind.BOOL:
-            return Comparison(*self._judged((bits(got) != 0) != self.values))
+            return Differences(*self._judged((bits(got) != 0) != self.values))
         wrong, open = self._judged(bits(got) != bits(self.values))
         if wrong.size and kind is not Kind.INTEGER:
             select = Subset(self.shape, wrong)
-            a, b = select(got), select(self.values)
-            parts = [(a.real, b.real), (a.imag, b.imag)] if kind is Kind.COMPLEX else [(a, b)]
-            with np.errstate(all="ignore"):
-                same = [(bits(x) == bits(y)) | (np.isnan(x) & np.isnan(y)) for x, y in parts]
-            wrong = wrong[~np.logical_and.reduce(same)]
-        return Comparison(wrong, open)
+            wrong = wrong[~is_same_number(select(got), select(self.values))]
+        return Differences(wrong, open)
 
-    def comparer(self, got: Array, outputs: Sequence[Array]) -> Comparer:
-        def compare(piece: Piece) -> Comparison:
-            at = piece.block
-            open = None if self.open is None else np.broadcast_to(self.open, self.shape)[at]
-            return Exact(self.values[at], open).compare(got[at], ())
 
-        return compare
+def is_same_number(a: Array, b: Array) -> Array:
+    """Marks where two arrays have the same bits, or both have NaN."""
+    if kind_of(a.dtype) is Kind.COMPLEX:
+        return np.asarray(is_same_number(a.real, b.real) & is_same_number(a.imag, b.imag))
+    with np.errstate(all="ignore"):
+        return np.asarray((bits(a) == bits(b)) | (np.isnan(a) & np.isnan(b)))
 
 
 class NoResult(Exact):
@@ -130,33 +196,38 @@ class NoResult(Exact):
     def __init__(self, reason: str, dtype: DType, is_invalid: bool = False) -> None:
         """An invalid case is outside the operator's domain. Any other is left untested."""
         super().__init__(np.zeros(0, dtype))
-        self.reason, self.is_invalid = reason, is_invalid
+        self.reason = reason
+        self.is_invalid = is_invalid
 
 
 class AnyOf(Exact):
     """Any output that passes a check, as when ties may fall either way. `values` is one of them.
 
-    `rejects` gets all the kernel's outputs, and marks the wrong elements of this one.
+    `rejects` gets all the kernel's outputs, and marks the wrong elements of this output.
     """
 
     def __init__(self, values: Any, rejects: Callable[..., Array], open: Any = None) -> None:
         super().__init__(values, open)
-        self._rejects, self.pieces = rejects, None
+        self._rejects = rejects
+        self.pieces = None
 
-    def compare(self, got: Array, outputs: Sequence[Array]) -> Comparison:
+    def differences(
+        self, got: Array, outputs: Sequence[Array], among: Array | None = None
+    ) -> Iterator[Differences]:
         with np.errstate(all="ignore"):
-            return Comparison(*self._judged(np.asarray(self._rejects(*outputs))))
+            wrong, open = self._judged(np.asarray(self._rejects(*outputs)))
+        yield Differences(wrong, open)
 
 
 class Stepped(Exact):
     """An integer that was rounded from a real number, and may fall either way near a step.
 
-    Open: the real number is NaN, or the result may not fit the dtype.
+    An element is open if the real number is NaN, or if the result may not fit the dtype.
     """
 
     def __init__(self, real: Real, dtype: DType) -> None:
-        self._range = (0, 1) if kind_of(dtype) is Kind.BOOL else _float_range(dtype)
-        fits = (real.value >= self._range[0]) & (real.value <= self._range[1])
+        self._range = low, high = _float_range(dtype)
+        fits = (real.value >= low) & (real.value <= high)
         self._real = real.open_where(~fits)
         super().__init__(np.where(fits, np.rint(real.value), 0).astype(dtype), self._real.open)
         self.pieces = None
@@ -169,43 +240,54 @@ class Stepped(Exact):
         for lo, hi in self._real.intervals(select):
             select.leave_open(~((lo >= low) & (hi <= high)))
             lo, hi = np.ceil(lo), np.floor(hi)
-            intervals.append((np.where(lo <= hi, lo, golden), np.where(lo <= hi, hi, golden)))
-        return [(lo.clip(low, high), hi.clip(low, high)) for lo, hi in intervals]
+            holds_an_integer = lo <= hi
+            lo, hi = np.where(holds_an_integer, lo, golden), np.where(holds_an_integer, hi, golden)
+            intervals.append((lo.clip(low, high), hi.clip(low, high)))
+        return intervals
 
-    def compare(self, got: Array, outputs: Sequence[Array]) -> Comparison:
+    def differences(
+        self, got: Array, outputs: Sequence[Array], among: Array | None = None
+    ) -> Iterator[Differences]:
         differing, open = self._judged(got != self.values)
         if not differing.size:
-            return Comparison(open=open)
+            yield Differences(open=open)
+            return
         select = Subset(self.shape, differing)
         seen = select(got).astype(self._real.precision.exact)
         inside = np.zeros(differing.size, bool)
         with np.errstate(all="ignore"):
             for lo, hi in self.intervals(select):
                 inside |= (lo <= seen) & (seen <= hi)
-        late = select.open
-        return Comparison(differing[~(inside | late)], open + int(np.count_nonzero(late)))
+        newly_open = select.open
+        wrong = differing[~(inside | newly_open)]
+        yield Differences(wrong, open + int(np.count_nonzero(newly_open)))
 
     def accepted(self, flat: int) -> list[tuple[Any, Any]]:
-        with np.errstate(all="ignore"):
-            intervals = self.intervals(Subset(self.shape, np.array([flat])))
-            return list(
-                dict.fromkeys(tuple(np.append(*pair).astype(self.dtype)) for pair in intervals)
-            )
+        return _distinct_intervals_at(self, flat)
 
 
 def _float_range(dtype: DType) -> tuple[float, float]:
-    """The least and the greatest float64 that an integer dtype holds."""
+    """The least and the greatest float64 that an integer or boolean dtype holds."""
+    if kind_of(dtype) is Kind.BOOL:
+        return 0, 1
     info = np.iinfo(dtype)
-    return info.min, info.max if dtype.itemsize < 8 else np.nextafter(float(info.max), 0)
+    if dtype.itemsize < 8:
+        return info.min, info.max
+    # float64 rounds the largest 64-bit integer up, to a power of two that does not fit.
+    return info.min, np.nextafter(float(info.max), 0)
 
 
 class Bounded(Expected):
-    """A float result that lies within its bounds, once those are rounded into the dtype."""
+    """A float result that lies within its bounds, once those are rounded into the dtype.
+
+    If the kernel `flushes` subnormals, 0 is accepted wherever the result may be one.
+    """
 
     has_bounds = True
 
     def __init__(self, real: Real, dtype: DType, flushes: bool = False) -> None:
-        self.real, self.flushes = real, flushes
+        self.real = real
+        self.flushes = flushes
         self.shape, self.dtype, self.open = real.shape, dtype, real.open
 
     @cached_property
@@ -217,116 +299,75 @@ class Bounded(Expected):
 
     def intervals(self, select: Subset) -> list[Interval]:
         """The accepted intervals. Their ends are values of the dtype, held as wide floats."""
-        ends = [self.real.precision.outward(*pair) for pair in self.real.intervals(select)]
-        intervals = [(self._stored(lo), self._stored(hi)) for lo, hi in ends]
-        return intervals + (self._flushed(ends, intervals) if self.flushes else [])
+        bounds = [self.real.precision.outward(*pair) for pair in self.real.intervals(select)]
+        intervals = [(self._stored(lo), self._stored(hi)) for lo, hi in bounds]
+        if self.flushes:
+            return [*intervals, *map(self._flushed, intervals, bounds)]
+        return intervals
 
-    def _flushed(self, ends: list[Interval], intervals: list[Interval]) -> list[Interval]:
+    def _flushed(self, interval: Interval, unrounded: Interval) -> Interval:
+        """The interval, but only 0 where the unrounded result may be a subnormal."""
         tiny = limits(self.dtype).tiny
-        small = [(lo < tiny) & (hi > -tiny) for lo, hi in ends]
-        return [
-            (np.where(zero, 0, lo), np.where(zero, 0, hi))
-            for zero, (lo, hi) in zip(small, intervals, strict=True)
-        ]
+        may_flush = (unrounded[0] < tiny) & (unrounded[1] > -tiny)
+        return np.where(may_flush, 0, interval[0]), np.where(may_flush, 0, interval[1])
 
     def _stored(self, values: Array) -> Array:
         return rounded(np.asarray(values), self.dtype).astype(self.real.precision.exact)
 
-    def compare(self, got: Array, outputs: Sequence[Array]) -> Comparison:
+    def differences(
+        self, got: Array, outputs: Sequence[Array], among: Array | None = None
+    ) -> Iterator[Differences]:
+        yield self._compare_with_bounds(got)
+
+    def _compare_with_bounds(self, got: Array) -> Differences:
+        """Bounds are computed only for the elements that are not correctly rounded."""
         differing, open = self._judged(bits(got) != bits(self.values))
         if not differing.size:
-            return Comparison(open=open)
+            return Differences(open=open)
         with np.errstate(all="ignore"):
-            chunks = np.split(differing, range(_CHUNK, differing.size, _CHUNK))
-            parts = [self._measure(got, chunk) for chunk in chunks]
-        inexact, wrong, ulps, shares, late = map(np.concatenate, zip(*parts, strict=True))
-        return Comparison(inexact[wrong], open + late.size, inexact, ulps, shares)
+            starts = range(0, differing.size, _CHUNK)
+            found = Differences.joined(
+                self._measure(got, differing[i : i + _CHUNK]) for i in starts
+            )
+        return replace(found, open=found.open + open) if open else found
 
-    def _measure(self, got: Array, flat: Array) -> tuple[Array, ...]:
+    def _measure(self, got: Array, flat: Array) -> Differences:
+        """Judges some elements whose bits are not those of the correctly rounded result."""
         wide = self.real.precision.exact
         seen = got.reshape(-1)[flat].astype(wide)
         golden = self.values.reshape(-1)[flat].astype(wide)
-        off = (seen != golden) & ~(np.isnan(seen) & np.isnan(golden))
-        flat, seen = flat[off], seen[off]
+        # The other zero, or another NaN, is no error.
+        is_off = (seen != golden) & ~(np.isnan(seen) & np.isnan(golden))
+        flat, seen = flat[is_off], seen[is_off]
+
         select = Subset(self.shape, flat)
         exact = select(self.real.value)
-        inside, reach = np.zeros(flat.size, bool), np.zeros(flat.size, wide)
+        inside = np.zeros(flat.size, bool)
+        allowed = np.zeros(flat.size, wide)  # the error that is allowed on the kernel's side
         for lo, hi in self.intervals(select):
             inside |= ((lo <= seen) & (seen <= hi)) | (np.isnan(lo) & np.isnan(seen))
-            reach = np.fmax(reach, np.where(seen > exact, hi - exact, exact - lo))
+            allowed = np.fmax(allowed, np.where(seen > exact, hi - exact, exact - lo))
+
         error = np.abs(seen - exact)
         ulps = np.nan_to_num(error / spacing(exact, self.dtype), nan=np.inf, posinf=np.inf)
-        shares = np.nan_to_num(error / reach, nan=np.inf, posinf=np.inf)
+        shares = np.nan_to_num(error / allowed, nan=np.inf, posinf=np.inf)
         shares = np.where(inside, np.minimum(shares, 1), shares)
         judged = ~select.open
-        measures = flat, ~inside, ulps.astype(float), shares.astype(float)
-        return *(measure[judged] for measure in measures), flat[select.open]
+        return Differences(
+            wrong=flat[judged & ~inside],
+            open=flat.size - int(np.count_nonzero(judged)),
+            inexact=flat[judged],
+            ulps=ulps[judged].astype(float),
+            shares=shares[judged].astype(float),
+        )
 
     def accepted(self, flat: int) -> list[tuple[Any, Any]]:
-        with np.errstate(all="ignore"):
-            intervals = self.intervals(Subset(self.shape, np.array([flat])))
-            ends = [np.append(lo, hi).astype(self.dtype) for lo, hi in intervals]
-        return [(lo, hi) for lo, hi in {pair.tobytes(): pair for pair in ends}.values()]
+        return _distinct_intervals_at(self, flat)
 
 
-class Tolerated(Bounded):
-    """A float result that meets a rule. With `excuses`, the derived bounds are accepted too."""
-
-    def __init__(self, real: Real, dtype: DType, flushes: bool, rule: Rule, excuses: bool) -> None:
-        super().__init__(real, dtype, flushes)
-        self.rule, self.excuses = rule, excuses
-        self._derived = Bounded(real, dtype, flushes)
-
-    def intervals(self, select: Subset) -> list[Interval]:
-        golden = select(self.values).astype(self.real.precision.exact)
-        limit = np.where(np.isfinite(golden), self.rule.limit(golden, self.dtype), 0)
-        lo, hi = self._inward(golden - limit, golden), self._inward(golden + limit, golden)
-        exact = select(self.real.value)
-        flushed = self._flushed([(exact, exact)], [(lo, hi)]) if self.flushes else []
-        return [(lo, hi), *flushed, *(self._derived.intervals(select) if self.excuses else [])]
-
-    def _inward(self, end: Array, golden: Array) -> Array:
-        """The last value of the dtype on the way from `golden` to `end`."""
-        largest = limits(self.dtype).max
-        end = np.where(np.isfinite(golden), end.clip(-largest, largest), end)
-        step = spacing(end, self.dtype)
-        return np.where(end > golden, np.floor(end / step), np.ceil(end / step)) * step
-
-    def compare(self, got: Array, outputs: Sequence[Array]) -> Comparison:
-        return self.compare_within(got, None)
-
-    def compare_within(self, got: Array, totals: Callable[[], Totals] | None) -> Comparison:
-        """If this is one piece of an output, `totals` gives those of the whole output."""
-        each = super().compare(got, ())
-        if not each.inexact.size:
-            return each
-        with np.errstate(all="ignore"):
-            error, golden, counted, own = self._errors(got, each)
-            total = totals() if totals else own
-            rejects = partial(self.rule.too_many, judged=total.judged)
-            too_many = rejects(error[counted], golden[counted], total.counted)
-            breaks = ~(error <= self.rule.limit(golden, self.dtype))
-            breaks |= rejects(error, golden, total.every)
-        rejected = np.isin(each.inexact, each.wrong)
-        rejected[counted] |= too_many
-        wrong = each.inexact[rejected]
-        excused = int(np.count_nonzero(breaks & ~counted))
-        return Comparison(wrong, each.open, each.inexact, each.ulps, each.shares, excused)
-
-    def totals(self, got: Array) -> Totals:
-        each = super().compare(got, ())
-        if not each.inexact.size:
-            return Totals(0, 0, got.size - each.open)
-        with np.errstate(all="ignore"):
-            return self._errors(got, each)[-1]
-
-    def _errors(self, got: Array, each: Comparison) -> tuple[Array, Array, Array, Totals]:
-        """At the inexact elements: the error, the golden value, and whether the rule counts it."""
-        select = Subset(self.shape, each.inexact)
-        counted = np.ones(each.inexact.size, bool)
-        if self.excuses:
-            counted = np.isin(each.inexact, self._derived.compare(got, ()).wrong)
-        golden = select(self.values).astype(float)
-        error = np.nan_to_num(np.abs(select(got).astype(float) - golden), nan=np.inf)
-        loads = self.rule.load(error[counted], golden[counted]), self.rule.load(error, golden)
-        return error, golden, counted, Totals(*loads, got.size - each.open)
+def _distinct_intervals_at(expected: Stepped | Bounded, flat: int) -> list[tuple[Any, Any]]:
+    with np.errstate(all="ignore"):
+        intervals = expected.intervals(Subset(expected.shape, np.array([flat])))
+        pairs = [np.append(lo, hi).astype(expected.dtype) for lo, hi in intervals]
+    by_bits = {pair.tobytes(): pair for pair in pairs}
+    return [(lo, hi) for lo, hi in by_bits.values()]

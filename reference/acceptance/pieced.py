@@ -1,36 +1,40 @@
 """What is accepted for a large output, computed for one piece at a time and then dropped."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property, reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from opcert.reference.acceptance.expected import Comparer, Comparison, Expected, Tolerated
-from opcert.reference.acceptance.rules import Totals
+from opcert.reference.acceptance.expected import Differences, Expected, pieces_with
+from opcert.reference.acceptance.tolerated import Tolerated, Totals
 from opcert.reference.arithmetic.pieces import Piece, Pieces
 from opcert.specs.dtypes import Array
 
 
 class Pieced(Expected):
-    """`part` gives what is accepted for one piece, and `first` is that of the first piece."""
+    """`compute` gives what is accepted for any one piece. `first` is its result for the first."""
 
     pieces: Pieces
 
-    def __init__(self, pieces: Pieces, part: Callable[[Piece], Expected], first: Expected) -> None:
-        self.pieces, self._compute = pieces, part
-        self._latest = 0, first
+    def __init__(
+        self, pieces: Pieces, compute: Callable[[Piece], Expected], first: Expected
+    ) -> None:
+        self.pieces = pieces
         self.shape, self.dtype, self.has_bounds = pieces.shape, first.dtype, first.has_bounds
-        self._is_joint = isinstance(first, Tolerated) and first.rule.is_joint
+        self._compute = compute
+        # Only the latest piece is kept, since questions about one piece come together.
+        self._latest_start, self._latest = 0, first
 
     def _part(self, piece: Piece) -> Expected:
-        if self._latest[0] != piece.start:
-            self._latest = piece.start, self._compute(piece)
-        return self._latest[1]
+        if self._latest_start != piece.start:
+            self._latest_start, self._latest = piece.start, self._compute(piece)
+        return self._latest
 
     def whole(self) -> Expected:
-        index = tuple(slice(0, size) for size in self.shape)
-        return self._compute(Piece(0, int(np.prod(self.shape)), index))
+        block = tuple(slice(0, size) for size in self.shape)
+        return self._compute(Piece(0, prod(self.shape), block))
 
     @cached_property
     def open(self) -> Array | None:  # type: ignore[override]
@@ -44,36 +48,37 @@ class Pieced(Expected):
         return values
 
     def values_at(self, flat: Array) -> Array:
-        return self._gathered(flat, lambda part, places: part.values_at(places))
+        holding = self.pieces.holding(flat)
+        return np.concatenate([self._part(piece).values_at(places) for piece, places in holding])
 
     def exact_at(self, flat: Array) -> Array:
-        return self._gathered(flat, lambda part, places: part.exact_at(places))
-
-    def _gathered(self, flat: Array, take: Callable[[Expected, Array], Array]) -> Array:
-        parts = self.pieces.holding(flat)
-        return np.concatenate([take(self._part(piece), places) for piece, places in parts])
+        holding = self.pieces.holding(flat)
+        return np.concatenate([self._part(piece).exact_at(places) for piece, places in holding])
 
     def accepted(self, flat: int) -> list[tuple[Any, Any]]:
         piece = self.pieces.around(flat)
         return self._part(piece).accepted(flat - piece.start)
 
-    def compare(self, got: Array, outputs: Sequence[Array]) -> Comparison:
-        return self.whole().compare(got, outputs)
+    def differences(
+        self, got: Array, outputs: Sequence[Array], among: Array | None = None
+    ) -> Iterator[Differences]:
+        whole_totals = cache(lambda: self._totals(got))
+        for piece in pieces_with(self.pieces, among):
+            yield self._compare_piece(piece, got, outputs, whole_totals).shifted(piece.start)
 
-    def comparer(self, got: Array, outputs: Sequence[Array]) -> Comparer:
-        def totals_of(piece: Piece) -> Totals:
+    def _compare_piece(
+        self, piece: Piece, got: Array, outputs: Sequence[Array], whole_totals: Callable[[], Totals]
+    ) -> Differences:
+        part = self._part(piece)
+        if isinstance(part, Tolerated) and part.rule.is_joint:
+            return part.compare_piece(got[piece.block], whole_totals)
+        return part.compare(got[piece.block], [output[piece.block] for output in outputs])
+
+    def _totals(self, got: Array) -> Totals:
+        """A rule that limits all errors together needs this further pass over every piece."""
+        totals = Totals(0, 0, 0)
+        for piece in self.pieces:
             part = self._part(piece)
             assert isinstance(part, Tolerated)
-            return part.totals(got[piece.block])
-
-        @cache
-        def totals() -> Totals:
-            return reduce(Totals.joined, map(totals_of, self.pieces))
-
-        def compare(piece: Piece) -> Comparison:
-            part = self._part(piece)
-            if self._is_joint and isinstance(part, Tolerated):
-                return part.compare_within(got[piece.block], totals)
-            return part.compare(got[piece.block], [output[piece.block] for output in outputs])
-
-        return compare
+            totals += part.totals(got[piece.block])
+        return totals

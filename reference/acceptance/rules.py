@@ -2,25 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
 from opcert.specs.dtypes import Array, DType, spacing
-
-
-class Totals(NamedTuple):
-    """What a joint rule adds up over a whole output."""
-
-    #: The load of the elements that are not excused, and of all of them.
-    counted: float
-    every: float
-    judged: int
-
-    def joined(self, other: "Totals") -> "Totals":
-        return Totals(
-            self.counted + other.counted, self.every + other.every, self.judged + other.judged
-        )
 
 
 class Rule(ABC):

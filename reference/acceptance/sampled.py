@@ -1,13 +1,13 @@
 """What is accepted for an output that is too dear to bound whole: the bounds of some slices."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opcert.reference.acceptance.expected import Comparison, Expected
+from opcert.reference.acceptance.expected import Differences, Expected
 from opcert.specs.dtypes import Array, Shape
 
 
@@ -46,6 +46,7 @@ class Sampled(Expected):
         self.part, self._taken = part, taken
         self.shape = tuple(taken[k].length if k in taken else n for k, n in enumerate(part.shape))
         self.dtype, self.has_bounds = part.dtype, part.has_bounds
+        self.unsampled = prod(self.shape) - prod(part.shape)
 
     @property
     def open(self) -> Array:  # type: ignore[override]
@@ -61,14 +62,13 @@ class Sampled(Expected):
         whole[index_of(self._taken, self.shape)] = part
         return whole
 
-    def compare(self, got: Array, outputs: Sequence[Array]) -> Comparison:
-        comparison = self.part.compare(sliced(got, self._taken), ())
-        return replace(
-            comparison,
-            wrong=self._in_whole(comparison.wrong),
-            inexact=self._in_whole(comparison.inexact),
-            unsampled=got.size - prod(self.part.shape),
-        )
+    def differences(
+        self, got: Array, outputs: Sequence[Array], among: Array | None = None
+    ) -> Iterator[Differences]:
+        for found in self.part.differences(sliced(got, self._taken), ()):
+            yield replace(
+                found, wrong=self._in_whole(found.wrong), inexact=self._in_whole(found.inexact)
+            )
 
     def values_at(self, flat: Array) -> Array:
         """An element outside the slices gets the value of the next one inside."""

@@ -3,7 +3,7 @@
 import gc
 import tracemalloc
 import weakref
-from dataclasses import replace
+from dataclasses import astuple, replace
 from math import prod
 
 import numpy as np
@@ -16,7 +16,6 @@ from opcert.backends import Backend
 from opcert.backends.numpy import NumpyBackend
 from opcert.backends.outcome import Outcome, OutcomeKind, Unwritten
 from opcert.conformance.judging import indices
-from opcert.conformance.judging.comparing import Summary, errors_of
 from opcert.conformance.judging.judge import judge, wrong_under
 from opcert.conformance.triage.triage import Triage
 from opcert.reference import Tolerance, operator
@@ -44,7 +43,7 @@ ACCURACIES = [
 ]
 
 
-def spoilt(right, rng):
+def perturbed(right, rng):
     """Some elements are a few steps off, some far off and some zero."""
     y = np.array(right, order="C")
     off = rng.random(y.shape) < rng.choice([0.005, 0.05, 0.9])
@@ -58,12 +57,12 @@ def account(case, outcome, accuracy):
     """All that a report takes from a judgement."""
     judgement = judge(case, outcome, accuracy)
     (comparison,), (right,) = judgement.comparisons, judgement.expected
-    errors, values = errors_of(comparison, right.dtype), right.values.copy()
+    errors, values = comparison.errors, right.values.copy()
     if right.has_bounds:  # the bits of a computed NaN depend on the length of NumPy's loop
         values[values != values] = np.nan
-    return isinstance(comparison, Summary), (
-        (comparison.wrong.tolist(), comparison.open, comparison.excused, values.tobytes()),
-        errors and (errors.histogram.tolist(), *errors[1:]),
+    return right.pieces is not None, (
+        (comparison.wrong.listed().tolist(), comparison.open, comparison.excused, values.tobytes()),
+        errors and (errors.histogram.tolist(), *astuple(errors)[1:]),
         [
             (f.failure(), wrong_under(f, Accuracy(Profile.CANN)).tolist())
             for f in judgement.findings
@@ -81,7 +80,7 @@ def test_pieces_give_what_the_whole_gives(op, monkeypatch):
         recipes = [r for r in recipes_for(space, Level.SMOKE) if 64 < prod(r.shape) <= 4096]
         for k, accuracy in zip(rng.permutation(len(recipes)), ACCURACIES, strict=False):
             case = build(space, recipes[k])
-            outcome = Outcome(OutcomeKind.RETURNED, (spoilt(case.expected[0].values, rng),))
+            outcome = Outcome(OutcomeKind.RETURNED, (perturbed(case.expected[0].values, rng),))
             was_cut, whole = account(case, outcome, accuracy)
             assert not was_cut
             with monkeypatch.context() as patch:
@@ -119,6 +118,30 @@ def test_a_limit_on_all_errors_together_is_for_the_whole_output(share, fails):
     assert [finding.count for finding in findings] == [count] * fails
 
 
+def test_a_large_output_is_compared_with_every_wrong_element_listed(monkeypatch):
+    monkeypatch.setattr(indices, "MOST_LISTED", 1000)
+    x = np.ones(1 << 19, np.float32)
+    (right,) = expect(case_of("Neg", x))
+    assert right.pieces and np.array_equal(right.compare(x, [x]).wrong, np.arange(x.size))
+
+
+@pytest.mark.parametrize("size", [100, 1 << 19])
+def test_an_element_that_a_flushed_input_explains_is_right_and_has_no_error(size):
+    x = np.ones(size, np.float32)
+    x[[3, -3]] = 1e-40
+    case = oracles.case_of(
+        Call(entry_for("Sqrt", "float32"), (x,), {}, (Output(x.shape, x.dtype),))
+    )
+    y = np.ones(size, np.float32)
+    y[[3, -3, -2]] = 0
+    outcome, flushing = Outcome(OutcomeKind.RETURNED, (y,)), Accuracy(flushes=FLUSHES)
+    (comparison,) = judge(case, outcome, flushing).comparisons
+    assert comparison.wrong.listed().tolist() == [size - 2]
+    assert comparison.errors.histogram.sum() == 1
+    (finding,) = judge(case, outcome, Accuracy()).findings
+    assert wrong_under(finding, flushing).tolist() == [False, False, True]
+
+
 def test_an_outer_product_is_cut_though_its_inputs_are_small():
     x = np.arange(1000, dtype=np.float32)
     (right,) = evaluate(entry_for("Ger", "float32"), [x, x], [1, 1], {})
@@ -126,14 +149,14 @@ def test_an_outer_product_is_cut_though_its_inputs_are_small():
 
 
 @pytest.fixture
-def own_operators():
+def user_operators():
     before = list(DECLARED)
     yield
     DECLARED[:] = before
     _by_name.cache_clear()
 
 
-def test_an_own_operator_is_cut_only_if_it_says_that_it_is_pointwise(own_operators):
+def test_an_own_operator_is_cut_only_if_it_says_that_it_is_pointwise(user_operators):
     x = np.ones(1 << 19, np.float32)
     operator("Running", tolerance=Tolerance(ulps=1))(lambda x: np.cumsum(x))
     operator("Doubled", pointwise=True)(lambda x: x + x)
