@@ -10,7 +10,7 @@ import numpy as np
 from opcert.reference.acceptance.expected import Bounded, Exact, Expected, NoResult, Stepped
 from opcert.reference.acceptance.pieced import Pieced
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reference.acceptance.sampled import Sampled, sliced
+from opcert.reference.acceptance.sampled import Sample, Sampled, sliced
 from opcert.reference.acceptance.tolerated import Tolerated
 from opcert.reference.arithmetic.pieces import Piece, Pieces, is_large
 from opcert.reference.arithmetic.real import Real
@@ -23,6 +23,9 @@ from opcert.specs.entry import Entry
 
 STANDARD = Accuracy()
 
+#: Runs an operator on some inputs, or on parts of them, with everything else fixed.
+_Run = Callable[[Sequence[Array | None]], list[Expected]]
+
 
 class SignatureError(TypeError):
     """An entry's outputs are not those that the operator gives."""
@@ -31,7 +34,10 @@ class SignatureError(TypeError):
 def expect(
     case: OperatorCase, accuracy: Accuracy = STANDARD, flushed: Collection[int] = ()
 ) -> list[Expected]:
-    """What is accepted for each output of a case, if the `flushed` inputs have no subnormals."""
+    """What is accepted for each output of a case.
+
+    The subnormals of the inputs at the `flushed` positions are first replaced by zeros.
+    """
     call = case.call
     return evaluate(
         case.operator, call.entry, call.inputs, case.counts, call.attrs, accuracy, flushed
@@ -47,32 +53,46 @@ def evaluate(
     accuracy: Accuracy = STANDARD,
     flushed: Collection[int] = (),
 ) -> list[Expected]:
-    """For a large case of a pointwise operator, the work is left until a piece is asked for."""
+    """As `expect`, for inputs that belong to no case.
+
+    An operator that is too slow to bound whole runs on a sample of slices. For a large case of a
+    pointwise operator, the work is put off until a piece is asked for.
+    """
 
     def run(arrays: Sequence[Array | None]) -> list[Expected]:
         if flushed:
             arrays = [_flushed(x) if i in flushed else x for i, x in enumerate(arrays)]
         return _evaluate_whole(operator, entry, arrays, counts, attrs, accuracy)
 
-    sampler, arrays = operator.meaning.sample, [x for x in inputs if x is not None]
-    if sampler and (sample := sampler([x.shape for x in arrays], attrs)):
-        parts = zip(run(list(map(sliced, arrays, sample.inputs))), sample.outputs, strict=True)
-        return [
-            Sampled(part, taken) if taken and not isinstance(part, NoResult) else part
-            for part, taken in parts
-        ]
+    if sampler := operator.meaning.sample:
+        arrays = [x for x in inputs if x is not None]
+        if sample := sampler([x.shape for x in arrays], attrs):
+            return _on_sample(sample, arrays, run)
     lining = _lining_if_large(operator, entry, inputs, counts)
-    return (lining and _in_pieces(lining, run)) or run(inputs)
+    pieced = _in_pieces(lining, run) if lining else None
+    return pieced or run(inputs)
+
+
+def _on_sample(sample: Sample, arrays: Sequence[Array], run: _Run) -> list[Expected]:
+    parts = run(list(map(sliced, arrays, sample.inputs)))
+    return [
+        Sampled(part, taken) if taken and not isinstance(part, NoResult) else part
+        for part, taken in zip(parts, sample.outputs, strict=True)
+    ]
 
 
 def _lining_if_large(
     operator: Operator, entry: Entry, inputs: Sequence[Array | None], counts: Sequence[int]
 ) -> Lining | None:
-    if (along := operator.meaning.pointwise_axes) is None:
+    """None unless the operator is pointwise, and its output is large enough to cut."""
+    along = operator.meaning.pointwise_axes
+    if along is None:
         return None
-    # An upper limit on the size of the output, which is quick enough for every small case.
+    # Most cases are small, and a quick upper limit on the output's size rules them out. Inputs of
+    # one shape broadcast to that shape, unless they run along different axes.
     shapes = [x.shape for x in inputs if x is not None]
-    if not is_large(prod(map(prod, shapes if along else set(shapes)))):
+    most_elements = prod(map(prod, shapes if along else set(shapes)))
+    if not is_large(most_elements):
         return None
     slots = enumerate(slots_of(entry.inputs, counts))
     named = {i: along[slot.position] for i, slot in slots if slot.spec and slot.position in along}
@@ -80,10 +100,8 @@ def _lining_if_large(
     return lining if lining and is_large(prod(lining.shape)) else None
 
 
-def _in_pieces(
-    lining: Lining, run: Callable[[Sequence[Array | None]], list[Expected]]
-) -> list[Expected]:
-    """Empty if an output does not have the shape that the inputs broadcast to."""
+def _in_pieces(lining: Lining, run: _Run) -> list[Expected] | None:
+    """None if an output does not have the shape that the inputs broadcast to."""
 
     def part(output: int, piece: Piece) -> Expected:
         return run(lining.cut(piece))[output]
@@ -91,15 +109,17 @@ def _in_pieces(
     pieces = Pieces(lining.shape)
     first = pieces.around(0)
     outputs = run(lining.cut(first))
-    if any(output.shape != tuple(axis.stop for axis in first.block) for output in outputs):
-        return []
+    first_shape = tuple(axis.stop for axis in first.block)
+    if any(output.shape != first_shape for output in outputs):
+        return None
     return [Pieced(pieces, partial(part, k), output) for k, output in enumerate(outputs)]
 
 
 def _flushed(x: Array | None) -> Array:
+    """With a zero of the same sign in place of each subnormal."""
     assert x is not None
-    sign = bits(x) & bits(x).dtype.type(1 << 8 * x.itemsize - 1)
-    return np.where(subnormal(x), sign, bits(x)).view(x.dtype)
+    sign_bit = bits(x).dtype.type(1 << (8 * x.itemsize - 1))
+    return np.where(subnormal(x), bits(x) & sign_bit, bits(x)).view(x.dtype)
 
 
 def _evaluate_whole(
@@ -110,38 +130,48 @@ def _evaluate_whole(
     attrs: Mapping[str, Any],
     accuracy: Accuracy,
 ) -> list[Expected]:
-
-    def expected(result: Any, dtype: DType) -> Expected:
-        if isinstance(result, Expected):
-            return result
-        if is_float(dtype) and operator.meaning.tolerance and not isinstance(result, Real):
-            result = Real(result, accuracy.precision(entry))
-        if not isinstance(result, Real):
-            result = np.asarray(result)
-            narrows = result.dtype != dtype and is_float(result.dtype) and is_float(dtype)
-            return Exact(rounded(result, dtype) if narrows else result.astype(dtype, copy=False))
-        if not is_float(dtype):
-            return Stepped(result, dtype)
-        flushes = name_of(dtype) in accuracy.flushes
-        if rule := accuracy.rule(dtype) or operator.meaning.tolerance:
-            excuses = rule is not accuracy.tolerance and rule is not operator.meaning.tolerance
-            return Tolerated(result, dtype, flushes, rule, excuses)
-        return Bounded(result, dtype, flushes)
-
-    slots = results_of(operator, entry, inputs, counts, attrs, accuracy)
-    for i, (tensor, slot) in enumerate(zip(entry.outputs, slots, strict=True)):
-        if tensor and slot is None:
+    results = results_of(operator, entry, inputs, counts, attrs, accuracy)
+    expected = []
+    for i, (tensor, result) in enumerate(zip(entry.outputs, results, strict=True)):
+        if not tensor:  # the entry leaves this optional output out
+            continue
+        if result is None:
             raise SignatureError(f"the reference gives no output {i} here")
-        if tensor and tensor.dynamic != isinstance(slot, list):
+        if tensor.dynamic != isinstance(result, list):
             given = "one tensor" if tensor.dynamic else "a list, so it must be dynamic"
             raise SignatureError(f"the reference's output {i} is {given}")
-    with np.errstate(all="ignore"):
-        return [
-            expected(result, DTYPES[tensor.dtype])
-            for tensor, slot in zip(entry.outputs, slots, strict=True)
-            if tensor
-            for result in (slot if tensor.dynamic else [slot])
-        ]
+        with np.errstate(all="ignore"):
+            for item in result if tensor.dynamic else [result]:
+                expected.append(_as_expected(item, DTYPES[tensor.dtype], operator, entry, accuracy))
+    return expected
+
+
+def _as_expected(
+    result: Any, dtype: DType, operator: Operator, entry: Entry, accuracy: Accuracy
+) -> Expected:
+    """What is accepted for one result of a declaration: a `Real`, an array or an `Expected`."""
+    if isinstance(result, Expected):
+        return result
+    declared_tolerance = operator.meaning.tolerance
+    if not isinstance(result, Real):
+        if not (declared_tolerance and is_float(dtype)):
+            return Exact(_converted(np.asarray(result), dtype))
+        result = Real(result, accuracy.precision(entry))
+    if not is_float(dtype):
+        return Stepped(result, dtype)
+    flushes = name_of(dtype) in accuracy.flushes
+    rule = accuracy.rule(dtype) or declared_tolerance
+    if not rule:
+        return Bounded(result, dtype, flushes)
+    # A profile's published rule excuses unavoidable rounding. A user's tolerance is taken as given.
+    is_published = rule is not accuracy.tolerance and rule is not declared_tolerance
+    return Tolerated(result, dtype, flushes, rule, excuses=is_published)
+
+
+def _converted(values: Array, dtype: DType) -> Array:
+    if values.dtype != dtype and is_float(values.dtype) and is_float(dtype):
+        return rounded(values, dtype)  # a plain cast may round twice
+    return values.astype(dtype, copy=False)
 
 
 def results_of(
@@ -162,9 +192,9 @@ def results_of(
             # NumPy widens float16 by its bits, so a signalling NaN would stay one, and C's fmin,
             # fmax and pow treat that unlike any other NaN. The hardware's widening quiets it.
             array = array.astype(np.float32)
-        return (
-            array.astype(precision.exact) if operator.meaning.tolerance else Real(array, precision)
-        )
+        if operator.meaning.tolerance:  # such a declaration computes on plain arrays
+            return array.astype(precision.exact)
+        return Real(array, precision)
 
     with np.errstate(all="ignore"):
         arguments = grouped(entry.inputs, counts, list(map(operand, inputs)))

@@ -9,25 +9,32 @@ from opcert.specs.dtypes import Array, Shape
 
 @dataclass(frozen=True, eq=False)
 class Lining:
+    """How the axes of some inputs line up with those of the output that they broadcast to."""
+
     inputs: Sequence[Array | None]
     #: For each input, the axis of the output that each of its axes runs along.
     axes: Sequence[tuple[int, ...]]
-    #: Of the output.
+    #: The shape of the output.
     shape: Shape
 
     @classmethod
     def of(
         cls, inputs: Sequence[Array | None], along: Mapping[int, tuple[int, ...]]
     ) -> "Lining | None":
-        """An input that `along` does not name has the last axes. None if they do not line up."""
+        """Gives None if the inputs do not line up.
+
+        `along` has the output's axes for some inputs. Any other runs along the last axes, as in
+        NumPy's broadcasting.
+        """
         shapes = [() if x is None else x.shape for x in inputs]
-        rank = max([*map(len, shapes), *(axis + 1 for own in along.values() for axis in own)])
+        named_axes = [axis for axes in along.values() for axis in axes]
+        rank = max(*map(len, shapes), max(named_axes, default=-1) + 1)
         axes = [along.get(i, tuple(range(rank - len(s), rank))) for i, s in enumerate(shapes)]
         sizes = [1] * rank
-        for own, shape in zip(axes, shapes, strict=True):
-            if len(own) != len(shape):
+        for input_axes, shape in zip(axes, shapes, strict=True):
+            if len(input_axes) != len(shape):
                 return None
-            for axis, size in zip(own, shape, strict=True):
+            for axis, size in zip(input_axes, shape, strict=True):
                 if sizes[axis] == 1:
                     sizes[axis] = size
                 elif size not in (1, sizes[axis]):
@@ -35,9 +42,13 @@ class Lining:
         return cls(inputs, axes, tuple(sizes))
 
     def cut(self, piece: Piece) -> list[Array | None]:
-        def part(x: Array, axes: tuple[int, ...]) -> Array:
-            sized = zip(axes, x.shape, strict=True)
-            return x[tuple(piece.block[axis] if n > 1 else slice(None) for axis, n in sized)]
+        """The part of each input that one piece of the output comes from."""
+        return [_part(x, axes, piece) for x, axes in zip(self.inputs, self.axes, strict=True)]
 
-        pairs = zip(self.inputs, self.axes, strict=True)
-        return [part(x, axes) if x is not None and x.size > 1 else x for x, axes in pairs]
+
+def _part(x: Array | None, axes: tuple[int, ...], piece: Piece) -> Array | None:
+    if x is None or x.size <= 1:
+        return x
+    # An axis of size 1 is broadcast, so every piece takes all of it.
+    sizes = zip(axes, x.shape, strict=True)
+    return x[tuple(piece.block[axis] if size > 1 else slice(None) for axis, size in sizes)]

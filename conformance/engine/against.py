@@ -15,18 +15,21 @@ from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reports.records import Against
 from opcert.reports.text.failure import accepted_text
 from opcert.reports.text.numbers import number
+from opcert.specs.dtypes import Array
 
 _MOST_RESTARTS = 5  # after this many, the other backend gets no more cases of this test
 
 
 class CrossCheck:
+    """Compares the backend under test with the one that `--against` names, in one test."""
+
     def __init__(self, name: str, other: Session, accuracy: Accuracy) -> None:
         """`name` is that of the backend under test, and `accuracy` is the other backend's."""
         self.name, self.other, self.accuracy = name, other, accuracy
         self._identical = self._restarts = 0
-        #: The cases that differ, by whether each of the two backends is right.
-        self._sides = Counter[tuple[bool, bool]]()
-        self._first: str | None = None
+        #: The cases that differ, by whether this backend is right and whether the other is.
+        self._differing = Counter[tuple[bool, bool]]()
+        self._first_difference: str | None = None
 
     @classmethod
     def start(cls, test: Test, plan: Plan, other: Session) -> "CrossCheck | None":
@@ -37,6 +40,7 @@ class CrossCheck:
         return None
 
     def add(self, ours: Judgement) -> None:
+        """Runs a judged case on the other backend too."""
         if ours.outcome.kind is OutcomeKind.DECLINED:
             return
         try:
@@ -45,44 +49,56 @@ class CrossCheck:
             theirs = run_and_judge(self.other, ours.case, self.accuracy)
         except BackendError:
             return
-        self._restarts += theirs.outcome.kind.needs_restart
+        if theirs.outcome.kind.needs_restart:
+            self._restarts += 1
         if theirs.outcome.kind is OutcomeKind.DECLINED:
             return
-        if _same(ours, theirs):
+        if _are_identical(ours, theirs):
             self._identical += 1
             return
-        self._sides[not ours.findings, not theirs.findings] += 1
-        if not self._first and (ours.findings or theirs.findings):
-            self._first = self._describe(ours, theirs)
+        self._differing[not ours.findings, not theirs.findings] += 1
+        if not self._first_difference and (ours.findings or theirs.findings):
+            self._first_difference = self._describe(ours, theirs)
 
     def _describe(self, ours: Judgement, theirs: Judgement) -> str:
-        names = self.name, self.other.spec.name
-        finding, name = (
-            (ours.findings[0], names[0]) if ours.findings else (theirs.findings[0], names[1])
-        )
+        """A sentence about the first finding, on whichever side has one."""
+        other_name = self.other.spec.name
+        finding = (ours.findings or theirs.findings)[0]
         mismatch = finding.failure().mismatch
         if not (mismatch and ours.comparisons and theirs.comparisons):
-            return f"{name}: {finding.kind}: {finding.message}"
-        a, b = (number(j.outputs[finding.output][finding.at]) for j in (ours, theirs))
+            culprit = self.name if ours.findings else other_name
+            return f"{culprit}: {finding.kind}: {finding.message}"
+        our_value = number(ours.outputs[finding.output][finding.at])
+        their_value = number(theirs.outputs[finding.output][finding.at])
         return (
-            f"at {list(finding.at)} of {list(finding.expected[finding.output].shape)}, {names[0]} "
-            f"gives {a.text}, {names[1]} gives {b.text}, and {accepted_text(mismatch)} is accepted"
+            f"at {list(finding.at)} of {list(finding.right.shape)}, "
+            f"{self.name} gives {our_value.text}, {other_name} gives {their_value.text}, "
+            f"and {accepted_text(mismatch)} is accepted"
         )
 
     def record(self) -> Against:
-        sides = [self._sides[ours, theirs] for ours in (True, False) for theirs in (True, False)]
-        compared = self._identical + sum(sides)
-        both, this, other, neither = sides
-        name = self.other.spec.name
-        return Against(name, compared, self._identical, both, this, other, neither, self._first)
+        return Against(
+            backend=self.other.spec.name,
+            compared=self._identical + self._differing.total(),
+            identical=self._identical,
+            both_right=self._differing[True, True],
+            only_this_right=self._differing[True, False],
+            only_other_right=self._differing[False, True],
+            neither_right=self._differing[False, False],
+            first_difference=self._first_difference,
+        )
 
 
-def _same(ours: Judgement, theirs: Judgement) -> bool:
+def _are_identical(ours: Judgement, theirs: Judgement) -> bool:
+    """Whether both calls returned the same values, and have the same kinds of finding."""
     if not (ours.comparisons and theirs.comparisons):
         return False
-    pairs = zip(ours.outputs, theirs.outputs, strict=True)
-    same_kinds = [f.kind for f in ours.findings] == [f.kind for f in theirs.findings]
-    return same_kinds and not any(
-        Exact(a if a.dtype != bool else a.view(np.uint8) != 0).compare(b, ()).wrong.size
-        for a, b in pairs
-    )
+    if [found.kind for found in ours.findings] != [found.kind for found in theirs.findings]:
+        return False
+    return all(map(_have_same_values, ours.outputs, theirs.outputs))
+
+
+def _have_same_values(ours: Array, theirs: Array) -> bool:
+    if ours.dtype == bool:
+        ours = ours.view(np.uint8) != 0  # a kernel may store any non-zero byte for true
+    return not any(piece.wrong.size for piece in Exact(ours).differences(theirs, ()))

@@ -9,16 +9,23 @@ from opcert.reports.examples.file import can_store
 
 _MOST_SECONDS_LOST = 15.0
 _MOST_RESTARTS_IN_A_ROW = 12
+#: After a hang, a call may take this many times as long as the slowest that returned,
+_TIMES_THE_SLOWEST = 20
+#: or this many seconds if that is more. A failed call counts as at most this many seconds lost, so
+#: that the first hang, which waits for the whole time limit, does not end the test by itself.
+_SHORTEST_TIMEOUT = 1.0
 
 
 class Losses:
-    """What the failures of one test have cost."""
+    """The time and the restarts that the failures of one test have cost."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._restarts_in_a_row, self._seconds_lost, self._slowest = 0, 0.0, 0.0
+        self._restarts_in_a_row = 0
+        self._seconds_lost = 0.0
+        self._slowest_seconds = 0.0
         self._has_hung = False
-        #: A very large case has failed. Its tensors are kept, and leave no room for more.
+        #: Whether a very large case has failed. Its tensors are kept, and leave no room for more.
         self.holds_too_much = False
 
     @property
@@ -26,12 +33,16 @@ class Losses:
         """A shorter time limit once a call has hung, since another hang would add nothing."""
         if not self._has_hung:
             return None
-        return min(max(20 * self._slowest, 1), self._session.spec.timeout)
+        shorter = max(_TIMES_THE_SLOWEST * self._slowest_seconds, _SHORTEST_TIMEOUT)
+        return min(shorter, self._session.spec.timeout)
 
     @property
     def are_too_high(self) -> bool:
-        in_a_row = self._restarts_in_a_row >= _MOST_RESTARTS_IN_A_ROW
-        return in_a_row or self._seconds_lost > _MOST_SECONDS_LOST or self.holds_too_much
+        return (
+            self._restarts_in_a_row >= _MOST_RESTARTS_IN_A_ROW
+            or self._seconds_lost > _MOST_SECONDS_LOST
+            or self.holds_too_much
+        )
 
     def why_stopped(self, cases_left: int) -> str:
         if self.holds_too_much:
@@ -39,20 +50,25 @@ class Losses:
         return f"{cases_left} cases were not run after repeated failures"
 
     def add(self, judgement: Judgement, has_failed: bool) -> bool:
-        """Says whether the case cost a restart."""
+        """Counts a case. If it failed and stopped the backend, restarts that and gives True."""
         outcome = judgement.outcome
         if outcome.kind is OutcomeKind.DECLINED:
             return False
-        self.holds_too_much |= has_failed and not can_store(judgement.case)
+        if has_failed and not can_store(judgement.case):
+            self.holds_too_much = True
         if not (outcome.stopped and has_failed):
-            self._restarts_in_a_row, self._slowest = 0, max(self._slowest, outcome.seconds)
+            self._restarts_in_a_row = 0
+            self._slowest_seconds = max(self._slowest_seconds, outcome.seconds)
             return False
-        self._has_hung |= outcome.kind is OutcomeKind.TIMEOUT
+        if outcome.kind is OutcomeKind.TIMEOUT:
+            self._has_hung = True
         began = time.monotonic()
         self._session.open()
-        self._seconds_lost += min(outcome.seconds, 1) + time.monotonic() - began
+        self._seconds_lost += min(outcome.seconds, _SHORTEST_TIMEOUT) + time.monotonic() - began
         self._restarts_in_a_row += 1
         return True
 
     def forgive(self) -> None:
-        self._restarts_in_a_row, self._seconds_lost = 0, 0.0
+        """Starts counting restarts and lost time afresh."""
+        self._restarts_in_a_row = 0
+        self._seconds_lost = 0.0

@@ -1,6 +1,12 @@
-"""A test's sensitivity: the least relative error, over a whole output, that it would reject."""
+"""A test's sensitivity: the least relative error, over a whole output, that it would reject.
 
-from collections import Counter, defaultdict
+At 0.001, a kernel whose every result is 0.1% too large, or too small, would fail. At 1, even an
+output of zeros might pass.
+"""
+
+from collections import Counter
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,57 +15,75 @@ from opcert.reference.acceptance.expected import Bounded, Expected
 from opcert.reference.acceptance.sampled import Sampled
 from opcert.reference.arithmetic.subsets import Subset
 from opcert.specs.call import output_slots
-from opcert.specs.dtypes import Array, spacing
+from opcert.specs.dtypes import spacing
 
 #: Cases run from the smallest up, and small ones have the tightest bounds. So once zeros are ruled
-#: out, an output is measured in this many cases, and in each on this many elements.
-_CASES, _ELEMENTS = 12, 256
+#: out, an output is measured in only this many cases,
+_CASES = 12
+#: and in each case on this many elements.
+_ELEMENTS = 256
+#: An output in pieces must be computed whole to be measured. Past this size, it is not measured.
 _LARGEST_MEASURED = 1 << 22
+
+
+class _Rejected(NamedTuple):
+    """The least relative errors that would be rejected. Each is at most 1."""
+
+    away_from_zero: float = 1.0
+    toward_zero: float = 1.0
 
 
 class Sensitivity:
     def __init__(self) -> None:
-        #: By the output's position in the entry: the least errors upward and toward 0. At 1, which
-        #: gives zeros, they are cut off.
-        self._least = defaultdict[int, Array](lambda: np.ones(2))
+        # Both are by the output's position in the entry.
+        self._least: dict[int, _Rejected] = {}
         self._cases = Counter[int]()
 
     @property
     def value(self) -> float | None:
         """That of the least sensitive output. None if no right result was a number other than 0."""
-        return max((float(f"{pair.max():.2g}") for pair in self._least.values()), default=None)
+        return max((float(f"{max(least):.2g}") for least in self._least.values()), default=None)
 
     def add(self, judgement: Judgement) -> None:
-        slots = [slot for slot in output_slots(judgement.case.call) if slot.spec]
-        for slot, right, got in zip(slots, judgement.expected, judgement.outputs, strict=False):
-            k = slot.position
-            if self._cases[k] >= _CASES and self._least[k].max() < 1:
+        positions = [slot.position for slot in output_slots(judgement.case.call) if slot.spec]
+        for k, right, got in zip(positions, judgement.expected, judgement.outputs, strict=False):
+            if self._cases[k] >= _CASES and max(self._least[k]) < 1:
                 continue
-            right = right.part if isinstance(right, Sampled) else right
-            is_dear = right.pieces and got.size > _LARGEST_MEASURED  # it would be computed whole
-            if got.size and not is_dear and (pair := _least_rejected(right)) is not None:
-                self._least[k] = np.minimum(self._least[k], pair)
+            if isinstance(right, Sampled):
+                right = right.part
+            if not got.size or (right.pieces and got.size > _LARGEST_MEASURED):
+                continue
+            if rejected := _least_rejected(right):
+                self._least[k] = _Rejected(*map(min, self._least.get(k, rejected), rejected))
                 self._cases[k] += 1
 
 
-def _least_rejected(right: Expected) -> Array | None:
+def _least_rejected(right: Expected) -> _Rejected | None:
+    """None if no result is finite and non-zero, since only those have a relative error."""
     right = right.whole()
     with np.errstate(all="ignore"):
         places = np.flatnonzero((right.values != 0) & np.isfinite(right.values))
         if not places.size:
             return None
-        if not isinstance(right, Bounded):  # an integer, or a copy, has no relative error
-            open = right.open is not None and np.all(Subset(right.shape, places)(right.open))
-            return np.full(2, float(open))
-        select = Subset(right.shape, places[:: -(-places.size // _ELEMENTS)])
-        exact, ends = select(right.real.value), right.intervals(select)
-        ratios = [
-            # Up to half a step past an end, a result would round back to it.
-            (end + side * spacing(end, right.dtype) / 2) / exact
-            for pair in ends
-            for end, side in zip(pair, (-1, 1), strict=True)
-        ]
-        ratios = [np.where(np.isnan(ratio), 1, ratio) for ratio in np.broadcast_arrays(*ratios)]
-        judged = ~(select.open | (False if right.open is None else select(right.open)))
-        errors = np.max(ratios, 0) - 1, 1 - np.min(ratios, 0)
-        return np.array([np.min(error, where=judged, initial=1) for error in errors], float)
+        if isinstance(right, Bounded):
+            stride = ceil(places.size / _ELEMENTS)
+            return _least_outside_bounds(right, Subset(right.shape, places[::stride]))
+    # An integer or a copy must be exact, so any error is rejected, unless no element is judged.
+    is_all_open = right.open_among(Subset(right.shape, places)).all()
+    return _Rejected() if is_all_open else _Rejected(0.0, 0.0)
+
+
+def _least_outside_bounds(right: Bounded, select: Subset) -> _Rejected:
+    exact = select(right.real.value)
+    ends = []
+    for lo, hi in right.intervals(select):
+        # Up to half a step past an end, a result would round back to that end.
+        ends.append((lo - spacing(lo, right.dtype) / 2) / exact)
+        ends.append((hi + spacing(hi, right.dtype) / 2) / exact)
+    ratios = np.array(np.broadcast_arrays(*ends))
+    ratios[np.isnan(ratios)] = 1
+    judged = ~right.open_among(select)
+    return _Rejected(
+        away_from_zero=float(np.min(ratios.max(0) - 1, where=judged, initial=1)),
+        toward_zero=float(np.min(1 - ratios.min(0), where=judged, initial=1)),
+    )

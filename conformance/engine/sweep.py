@@ -28,29 +28,40 @@ from opcert.reports.verdicts import with_status
 from opcert.specs.dtypes import Array, bits
 from opcert.strategies.sweep import Sweep
 
+#: A part sends its results so far this often, and at once when it finds a new fault.
 _REPORT_SECONDS = 0.5
 
 
 def run_sweep(plan: SweepPlan, part: int) -> Iterator[Reported]:
-    """This part of each test in turn, on the part's own device. Gives the results as they grow."""
+    """Runs this part of each test in turn, on the part's device. Gives the results as they grow."""
     devices = plan.settings.device or (None,)
-    for test in (test for test in plan.tests if part < len(plan.parts(test))):
-        target, device = plan.backends[test.backend], devices[part % len(devices)]
+    device = devices[part % len(devices)]
+    for test in plan.tests:
+        if part >= len(plan.parts(test)):  # a small sweep has fewer parts than there are workers
+            continue
+        target = plan.backends[test.backend]
         with closing(plan.sessions.start(target, test.backend, device)) as session:
             if result := result_if_untested(test, session):
                 yield Reported(result, backend_record(session), part=part)
             else:
                 yield from _run_chunks(test, plan, part, session)
-            yield from filter(None, [close_backend(session, plan)])
+            if last_report := close_backend(session, plan):
+                yield last_report
 
 
 def _run_chunks(test: Test, plan: SweepPlan, part: int, session: Session) -> Iterator[Reported]:
-    began = reported = time.monotonic()
-    sweep, chunks = plan.sweep(test), plan.parts(test)[part]
-    tally, accuracy = _SweepTally(sweep), plan.accuracy(test, session.open())
+    began = last_reported = time.monotonic()
+    sweep = plan.sweep(test)
+    chunks = plan.parts(test)[part]
+    accuracy = plan.accuracy(test, session.open())
+    tally = _SweepTally(sweep)
     triage = Triage(Probe(session, sweep.space, accuracy), test.waivers_on(session.device))
-    losses, stopped, entered = Losses(session), None, 0
-    found, examples = test.result(Status.PASSED), dict[str, bytes]()
+    losses = Losses(session)
+    stopped: str | None = None
+    # The failures as last reported, their example files, and the number of groups behind them.
+    found = test.result(Status.PASSED)
+    examples: dict[str, bytes] = {}
+    groups_reported = 0
     for done, chunk in enumerate(chunks, 1):
         try:
             _run_chunk(chunk, sweep, tally, triage, losses)
@@ -58,12 +69,14 @@ def _run_chunks(test: Test, plan: SweepPlan, part: int, session: Session) -> Ite
             stopped = str(error)
         if losses.are_too_high and done < len(chunks):
             stopped = stopped or losses.why_stopped(len(chunks) - done)
-        final, now = done == len(chunks) or stopped is not None, time.monotonic()
-        if len(triage.grouping.groups) > entered or final:  # by the end there are more facts
-            entered = len(triage.grouping.groups)
+        final = done == len(chunks) or stopped is not None
+        now = time.monotonic()
+        # The examples are made again at the end, since more facts are known by then.
+        if len(triage.grouping.groups) > groups_reported or final:
+            groups_reported = len(triage.grouping.groups)
             triage.grouping.make_examples()
             found, examples = with_failures(found, triage, plan)
-        elif now - reported < _REPORT_SECONDS:
+        elif now - last_reported < _REPORT_SECONDS:
             continue
         result = replace(
             result_of(test, tally, triage, stopped),
@@ -76,8 +89,10 @@ def _run_chunks(test: Test, plan: SweepPlan, part: int, session: Session) -> Ite
             sweep=tally.record(),
             gave_up=stopped is not None,
         )
-        reported, result = now, with_status(result)
-        yield Reported(result, backend_record(session), examples, part=part, final=final)
+        last_reported = now
+        yield Reported(
+            with_status(result), backend_record(session), examples, part=part, final=final
+        )
         if final:
             return
 
@@ -86,14 +101,17 @@ def _run_chunk(
     chunk: int, sweep: Sweep, tally: "_SweepTally", triage: Triage, losses: Losses
 ) -> None:
     session, accuracy = triage.probe.session, triage.probe.accuracy
-    capabilities, outcome = session.open(), None
+    capabilities = session.open()
+    outcome = None
+    # On a plateau, every input has the same right result. If the kernel gives just that, the
+    # reference need not be run on the chunk.
     if plateau := sweep.plateau(chunk, accuracy):
-        flat, right = plateau
-        if not tally.admits(flat, capabilities):
+        plateau_case, right = plateau
+        if not tally.admits(plateau_case, capabilities):
             return
-        outcome = session.run(flat, losses.timeout)
-        if _all_equal(outcome, right, sweep.size):
-            tally.add_correct(flat.call.outputs[0])
+        outcome = session.run(plateau_case, losses.timeout)
+        if _gives_only(outcome, right, sweep.size):
+            tally.add_correct(plateau_case.call.outputs[0])
             triage.cases.judged.add(chunk)
             return
     case = sweep.case(chunk, accuracy)
@@ -102,7 +120,8 @@ def _run_chunk(
     outcome = outcome or session.run(case, losses.timeout)
     judgement = judge(case, outcome, accuracy, case.expected)
     tally.add_chunk(judgement, chunk)
-    losses.add(judgement, triage.add(chunk, judgement))
+    has_failed = triage.add(chunk, judgement)
+    losses.add(judgement, has_failed)
 
 
 class _SweepTally(Tally):
@@ -110,7 +129,8 @@ class _SweepTally(Tally):
 
     def __init__(self, sweep: Sweep) -> None:
         super().__init__(sweep.space)
-        self.sweep, self._worst = sweep, 0.0
+        self.sweep = sweep
+        self._worst_ulp = 0.0
         self._worst_inputs: tuple[Number, ...] = ()
         self._failing: tuple[FailingRange, ...] = ()
 
@@ -129,30 +149,34 @@ class _SweepTally(Tally):
             return
         comparison = judgement.comparisons[0]
         self._add_failing(start + comparison.wrong.listed())
-        if comparison.errors and comparison.errors.worst_ulps.size > self._worst:
-            self._worst, at = comparison.errors.worst_ulps
+        if comparison.errors and comparison.errors.worst_ulps.size > self._worst_ulp:
+            self._worst_ulp, at = comparison.errors.worst_ulps
             self._worst_inputs = self._numbers(start + at)
 
     def _add_failing(self, wrong: Array) -> None:
+        """Splits some ascending input numbers at their widest gaps, into at most `MOST_RANGES`."""
         if not wrong.size:
             return
-        gaps = np.diff(wrong)
-        apart = np.flatnonzero(gaps > 1)
-        cuts = np.sort(apart[np.argsort(gaps[apart])[1 - MOST_RANGES :]]) + 1
-        ranges = [
-            FailingRange(a, b + 1, part.size, self._numbers(a), self._numbers(b))
-            for part in np.split(wrong, cuts)
-            for a, b in [(int(part[0]), int(part[-1]))]
-        ]
+        steps = np.diff(wrong)
+        gaps = np.flatnonzero(steps > 1)
+        widest = gaps[np.argsort(steps[gaps])[-(MOST_RANGES - 1) :]]
+        ranges = map(self._range_of, np.split(wrong, np.sort(widest) + 1))
         self._failing = coalesced((*self._failing, *ranges))
 
+    def _range_of(self, wrong: Array) -> FailingRange:
+        first, last = int(wrong[0]), int(wrong[-1])
+        return FailingRange(first, last + 1, wrong.size, self._numbers(first), self._numbers(last))
+
     def _numbers(self, index: int) -> tuple[Number, ...]:
+        """The value of each of the operator's inputs, at this place in the sweep."""
         return tuple(map(number, self.sweep.inputs(index, 1)))
 
 
-def _all_equal(outcome: Outcome, right: Array, size: int) -> bool:
-    kinds = [(output.shape, output.dtype) for output in outcome.outputs]
-    doubts = outcome.changed or outcome.unwritten or outcome.alternatives
-    if doubts or kinds != [((size,), right.dtype)]:
+def _gives_only(outcome: Outcome, right: Array, size: int) -> bool:
+    """Whether a call gave one output of this size, all with the bits of `right`, and no more."""
+    if outcome.changed or outcome.unwritten or outcome.alternatives or len(outcome.outputs) != 1:
         return False
-    return bool((bits(outcome.outputs[0]) == bits(right)[0]).all())
+    (got,) = outcome.outputs
+    if got.shape != (size,) or got.dtype != right.dtype:
+        return False
+    return bool((bits(got) == bits(right)[0]).all())

@@ -1,4 +1,4 @@
-"""Further calls that ask why a case failed. What they show counts as no case of the test's."""
+"""Further calls that ask why a case failed. They are not counted among the test's cases."""
 
 from dataclasses import dataclass
 
@@ -11,30 +11,33 @@ from opcert.reports.examples.file import can_store
 from opcert.strategies.arrays.build import GeneratedCase
 from opcert.strategies.valid.space import Space
 
-#: Each of these costs a restart, so a test that has met so many asks no more.
+#: A call that crashes or hangs costs a restart. After this many, a test makes no further calls.
 _MOST_RESTARTS = 4
 
 
 @dataclass
 class Probe:
+    """The backend of one test, with what is needed to make and judge new cases for it."""
+
     session: Session
     space: Space
     accuracy: Accuracy
-    #: The backend was lost, or time ran out.
+    #: Whether a call could not be made, because the backend was lost or time ran out.
     was_cut_short = False
     _restarts = 0
 
     def run(self, case: GeneratedCase) -> Judgement | None:
-        """None if the case cannot be run, or gives no values to judge."""
+        """Gives None if the case cannot be run, or returns no values to judge."""
         if self._restarts >= _MOST_RESTARTS or not can_store(case):
             return None
         if not self.session.capabilities or why_withheld(case, self.session.capabilities):
             return None
         try:
             judgement = run_and_judge(self.session, case, self.accuracy, case.expected)
-        except BackendError:  # what has been seen is still to be reported
+        except BackendError:  # the failures found so far must still be reported
             self.was_cut_short = True
             return None
-        self._restarts += judgement.outcome.stopped
+        if judgement.outcome.stopped:
+            self._restarts += 1
         has_values = judgement.outcome.kind is OutcomeKind.RETURNED and judgement.outputs
         return judgement if has_values else None

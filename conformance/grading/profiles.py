@@ -10,28 +10,31 @@ from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.strategies.arrays.build import GeneratedCase, build
 from opcert.strategies.recipe import Recipe
 
-#: Neither of two profiles need contain the other. This is their order on ordinary values.
+#: Their order on ordinary values. On other values, a later profile may reject what an earlier
+#: one accepts.
 _STRICTEST_FIRST = Profile.STANDARD, Profile.RELAXED, Profile.TORCH, Profile.CANN_MERE, Profile.CANN
 
 
 class ProfileSearch:
+    """Sees each case of a test, and drops the profiles under which that case fails too."""
+
     def __init__(self, check: WaiverCheck) -> None:
         self._check = check
-        others = map(check.accuracy.under, _STRICTEST_FIRST)
-        #: Those that have accepted every failing case so far.
-        self._candidates = [accuracy for accuracy in others if accuracy != check.accuracy]
+        accuracies = map(check.accuracy.under, _STRICTEST_FIRST)
+        #: The other accuracies that have accepted every failing case so far.
+        self._candidates = [accuracy for accuracy in accuracies if accuracy != check.accuracy]
         #: The cases that passed with some error, which another profile might not allow.
         self._inexact: list[Recipe] = []
 
     def add(self, judgement: Judgement, findings: list[Finding], has_recipe: bool) -> None:
-        """`findings` are those that are not waived."""
+        """`findings` are the judgement's findings that are not waived."""
         if any(finding.wrong is None for finding in findings):
-            self._candidates = []
+            self._candidates = []  # no profile accepts a crash, or a wrong shape
         elif findings:
             self._candidates = [
                 accuracy
                 for accuracy in self._candidates
-                if not _is_ruled_out(findings[0], accuracy)
+                if not _first_element_fails(findings[0], accuracy)
                 and self._passes(judge(judgement.case, judgement.outcome, accuracy), accuracy)
             ]
         elif has_recipe and any(comparison.errors for comparison in judgement.comparisons):
@@ -39,23 +42,31 @@ class ProfileSearch:
             self._inexact.append(judgement.case.recipe)
 
     def strictest(self, session: Session) -> str | None:
-        """This runs the inexact cases again, unless the profile only widens the present one."""
+        """The name of the first remaining profile that also accepts the cases that passed."""
         for accuracy in self._candidates:
-            own = self._check.accuracy
-            widens = accuracy.profile is Profile.RELAXED and own == own.under(Profile.STANDARD)
-            cases = (build(self._check.space, recipe, accuracy) for recipe in self._inexact)
-            judged = (run_and_judge(session, case, accuracy, case.expected) for case in cases)
-            if widens or all(self._passes(judgement, accuracy) for judgement in judged):
+            if self._only_widens(accuracy) or self._accepts_inexact_cases(accuracy, session):
                 return str(accuracy.profile)
         return None
 
+    def _only_widens(self, accuracy: Accuracy) -> bool:
+        """Whether it is sure to accept all that the test's own accuracy does."""
+        present = self._check.accuracy
+        return accuracy.profile is Profile.RELAXED and present == present.under(Profile.STANDARD)
+
+    def _accepts_inexact_cases(self, accuracy: Accuracy, session: Session) -> bool:
+        """Their outputs were not kept, so they are run again."""
+        for recipe in self._inexact:
+            case = build(self._check.space, recipe, accuracy)
+            if not self._passes(run_and_judge(session, case, accuracy, case.expected), accuracy):
+                return False
+        return True
+
     def _passes(self, judgement: Judgement, accuracy: Accuracy) -> bool:
-        check = WaiverCheck(self._check.waivers, self._check.space, accuracy)
-        return not check.unwaived(judgement.findings)
+        return not replace(self._check, accuracy=accuracy).unwaived(judgement.findings)
 
 
-def _is_ruled_out(finding: Finding, accuracy: Accuracy) -> bool:
-    """Whether the first wrong element of a large output is enough to tell, which saves a pass."""
-    if finding.wrong is None or not finding.expected[finding.output].pieces:
+def _first_element_fails(finding: Finding, accuracy: Accuracy) -> bool:
+    """A shortcut for an output in pieces: one piece may rule a profile out, and save the rest."""
+    if not finding.right.pieces:
         return False
-    return bool(wrong_under(replace(finding, wrong=finding.wrong[:1]), accuracy)[0])
+    return bool(wrong_under(replace(finding, wrong=finding.flat[:1]), accuracy)[0])

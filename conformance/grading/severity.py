@@ -1,9 +1,24 @@
-"""How bad each wrong element is. An element is gross unless something milder is shown."""
+"""How bad each wrong element is. An element is `gross` unless something milder is shown.
+
+The questions are asked in this order, and an element leaves at the first that settles it:
+
+1. Is it within a few roundings of the exact result? Then it is `small`.
+2. Is it still grossly wrong once the special inputs are made ordinary? Then it is `gross`.
+3. Does narrower arithmetic explain its error? Then it is `small`.
+4. Does it come right when the same call is repeated? Then no control can be trusted: `gross`.
+5. Does its error need a special input, or a result near the ends of the range? Then it is
+   `special_values`.
+
+Last, a kernel that is also wrong on data for which narrow arithmetic is exact has a fault of
+logic. Its `small` elements become `gross`.
+"""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from opcert.conformance.grading.marks import all_of, asked_among
 from opcert.conformance.grading.narrower.controls import Controls
 from opcert.conformance.grading.narrower.exact_data import errs_only_on_long_axes, loses_terms
 from opcert.conformance.grading.narrower.explained import (
@@ -11,7 +26,7 @@ from opcert.conformance.grading.narrower.explained import (
     is_like_rounding,
     may_be_float16_overflow,
 )
-from opcert.conformance.grading.narrower.sizes import is_near, moves_as_far, values_of
+from opcert.conformance.grading.narrower.sizes import is_near, moves_smoothly, values_of
 from opcert.conformance.grading.probe import Probe
 from opcert.conformance.grading.special import SpecialInputs, has_huge_result, has_tiny_result
 from opcert.conformance.judging.finding import Finding
@@ -21,7 +36,7 @@ from opcert.specs.dtypes import Array, Kind, kind_of
 
 @dataclass(frozen=True, eq=False)
 class Graded:
-    """Some of a finding's wrong elements, which are all as bad, and for the same reason."""
+    """Some of a finding's wrong elements, which are all equally bad, and for the same reason."""
 
     finding: Finding
     severity: Severity
@@ -29,81 +44,107 @@ class Graded:
     special: SpecialValue | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class _Milder:
+    """Marks the wrong elements that are not gross."""
+
+    small: Array
+    #: By the special value that their error needs.
+    special: dict[SpecialValue, Array]
+
+    @property
+    def gross(self) -> Array:
+        return np.asarray(~np.logical_or.reduce([self.small, *self.special.values()]))
+
+
 def graded(finding: Finding, probe: Probe) -> list[Graded]:
-    """Each wrong element is in exactly one part. The same calls always give the same parts."""
+    """Splits a finding by severity, so that each wrong element is in exactly one part.
+
+    Nothing here is left to chance: a kernel that gives the same outputs gets the same parts.
+    """
     if finding.wrong is None or finding.is_unwritten or kind_of(finding.got.dtype) is Kind.COMPLEX:
         return [Graded(finding, Severity.GROSS)]
-    if (stored := finding.stored) and stored.severity is Severity.SMALL:
-        return [Graded(finding, Severity.SMALL)]  # no control can be made of a stored example
+    # No control can be made from a stored example, so it keeps the severity it was stored with.
+    stored = finding.stored
+    if stored and stored.severity is Severity.SMALL:
+        return [Graded(finding, Severity.SMALL)]
     if stored and stored.severity is Severity.SPECIAL_VALUES and stored.special_values:
         return [Graded(finding, stored.severity, stored.special_values[0])]
+
     controls = Controls(finding, probe)
     with np.errstate(all="ignore"):
-        small, specials = _marked(finding, controls)
-        if small.any() and (loses_terms(controls) or errs_only_on_long_axes(controls)):
-            small[:] = False
-    gross = ~np.logical_or.reduce([small, *specials.values()])
-    plain = {Severity.GROSS: gross, Severity.SMALL: small}
-    parts = [Graded(finding.only(marks), bad) for bad, marks in plain.items() if marks.any()]
-    parts += [
-        Graded(finding.only(marks), Severity.SPECIAL_VALUES, name)
-        for name, marks in specials.items()
-        if marks.any()
-    ]
-    return _adding_up(parts, finding.count)
+        milder = _milder_elements(finding, controls)
+        if milder.small.any() and (loses_terms(controls) or errs_only_on_long_axes(controls)):
+            milder.small[:] = False
+
+    parts = []
+    for severity, marks in (Severity.GROSS, milder.gross), (Severity.SMALL, milder.small):
+        if marks.any():
+            parts.append(Graded(finding.only(marks), severity))
+    for special, marks in milder.special.items():
+        if marks.any():
+            parts.append(Graded(finding.only(marks), Severity.SPECIAL_VALUES, special))
+    return _with_total(parts, finding.count)
 
 
-def _adding_up(parts: list[Graded], count: int) -> list[Graded]:
-    """Where only a sample of the wrong elements is listed, each part's count is an estimate."""
-    *others, largest = sorted(parts, key=lambda part: part.finding.count)
-    if (finding := largest.finding).weight == 1 or finding.wrong is None or not others:
-        return parts
-    weight = (count - sum(part.finding.count for part in others)) / finding.wrong.size
-    return [*others, replace(largest, finding=replace(finding, weight=weight))]
+def _milder_elements(finding: Finding, controls: Controls) -> _Milder:
+    """Asks the five questions at the top of this file. No element is marked twice."""
+    near = is_near(finding)
+    if near.all():
+        return _Milder(near, {})
 
-
-def _marked(finding: Finding, controls: Controls) -> tuple[Array, dict[SpecialValue, Array]]:
-    """Marks the small errors, and those that need each special value. No two marks overlap."""
-    small = is_near(finding)
-    if small.all():
-        return small, {}
     inputs = SpecialInputs(finding, controls)
-    # What is still gross once the special inputs are ordinary needs no further look.
-    left = ~small & ~inputs.stays_wrong(~small, lambda part: _is_gross(part, controls))
-    explained, by_result = _by_itself(finding, left, controls)
-    left = inputs.repeated(left & ~explained)
-    specials = inputs.needed_by(left) if left.any() else {}
-    for marks in specials.values():
-        left &= ~marks
-    for name, marks in by_result.items():
-        specials[name] = specials.get(name, False) | (left & marks)
-    return small | explained, specials
+    is_gross = partial(_is_gross_on_ordinary_inputs, controls=controls)
+    undecided = ~near & ~inputs.wrong_without_them(~near, is_gross)
+
+    by_result = _graded_by_result(finding, undecided, controls)
+    undecided = inputs.wrong_again(undecided & ~by_result.small)
+
+    # A special input is the better explanation, so a special result counts only for what is left.
+    special = inputs.needed_by(undecided) if undecided.any() else {}
+    for marks in special.values():
+        undecided &= ~marks
+    for name, marks in by_result.special.items():
+        special[name] = special.get(name, False) | (undecided & marks)
+    return _Milder(near | by_result.small, special)
 
 
-def _by_itself(
-    finding: Finding, among: Array, controls: Controls
-) -> tuple[Array, dict[SpecialValue, Array]]:
-    """Of the marked elements: the small errors, and those whose result leaves the usual range."""
+def _is_gross_on_ordinary_inputs(finding: Finding, controls: Controls) -> Array:
+    """For the finding of a control, whose special inputs have all been replaced."""
+    return _graded_by_result(finding, all_of(finding), controls).gross
+
+
+def _graded_by_result(finding: Finding, among: Array, controls: Controls) -> _Milder:
+    """Grades the marked elements by their errors and results, whatever their inputs are."""
+    got, exact = values_of(finding)
     tiny = among & has_tiny_result(finding)
     huge = among & has_huge_result(finding)
-    small = np.zeros_like(among)
-    if (rest := among & ~tiny & ~huge).any():
-        small[rest] = is_explained(finding.only(rest), controls)
-    got, exact = values_of(finding)
-    if finding.expected[finding.output].has_bounds:
-        if (rest := tiny & (got != 0)).any():
-            small[rest] = is_like_rounding(finding.only(rest), controls)
+    in_range = among & ~tiny & ~huge
+
+    small = asked_among(finding, in_range, partial(is_explained, controls=controls))
+    if finding.right.has_bounds:
+        # Any error in a tiny result is negligible beside 1, so stricter questions are asked.
+        like_rounding = partial(is_like_rounding, controls=controls)
+        small |= asked_among(finding, tiny & (got != 0), like_rounding)
         # A result that has become 0 was flushed, unless terms cancel there.
-        if (rest := tiny & (got == 0) & (exact != 0)).any():
-            small[rest] = moves_as_far(finding.only(rest)).smoothly
+        small |= asked_among(finding, tiny & (got == 0) & (exact != 0), moves_smoothly)
+
+    # If narrower arithmetic explains an infinity or a NaN, then one of its steps overflowed.
     huge |= small & ~np.isfinite(got)
-    if (rest := among & ~small & ~tiny & ~huge).any():
-        huge[rest] = may_be_float16_overflow(finding.only(rest), controls)
-    return small & ~huge, {SpecialValue.HUGE: huge, SpecialValue.TINY: tiny & ~huge}
+    overflowed = partial(may_be_float16_overflow, controls=controls)
+    huge |= asked_among(finding, in_range & ~small, overflowed)
+    return _Milder(small & ~huge, {SpecialValue.HUGE: huge, SpecialValue.TINY: tiny & ~huge})
 
 
-def _is_gross(finding: Finding, controls: Controls) -> Array:
-    """For a finding whose inputs are all ordinary."""
-    assert finding.wrong is not None
-    small, by_result = _by_itself(finding, np.ones(finding.wrong.size, bool), controls)
-    return np.asarray(~np.logical_or.reduce([small, *by_result.values()]))
+def _with_total(parts: list[Graded], count: int) -> list[Graded]:
+    """Makes the counts of the parts add up to `count`.
+
+    If only a sample of the wrong elements is listed, each part's count is a rounded estimate.
+    The largest part then takes up the difference.
+    """
+    *others, largest = sorted(parts, key=lambda part: part.finding.count)
+    if largest.finding.weight == 1 or not others:
+        return parts
+    remainder = count - sum(part.finding.count for part in others)
+    reweighted = replace(largest.finding, weight=remainder / largest.finding.flat.size)
+    return [*others, replace(largest, finding=reweighted)]

@@ -2,18 +2,18 @@
 
 import numpy as np
 
+from opcert.conformance.grading.marks import Question, all_of, none_of
 from opcert.conformance.grading.narrower.controls import Controls
-from opcert.conformance.grading.narrower.explained import Test
 from opcert.conformance.grading.narrower.sizes import is_near, is_negligible, values_of
 from opcert.conformance.judging.elements import lined_up
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement
-from opcert.reference.arithmetic.subsets import Subset
 from opcert.reports.records import SpecialValue
 from opcert.specs.dtypes import DTYPES, Array, is_float
 from opcert.strategies.arrays.build import GeneratedCase
 from opcert.strategies.shrinking import variants
 
+#: The function that finds each kind of special value, in the order in which they are replaced.
 _MARKERS = {
     SpecialValue.NAN: variants.is_nan,
     SpecialValue.INFINITY: variants.is_infinite,
@@ -23,98 +23,115 @@ _MARKERS = {
 
 
 class SpecialInputs:
-    """Runs a finding's case with ordinary values in place of its special ones."""
+    """Runs a finding's case with ordinary values in place of its special ones.
+
+    Each method takes marks for the wrong elements to ask about, and marks some of those.
+    """
 
     def __init__(self, finding: Finding, controls: Controls) -> None:
-        assert finding.wrong is not None
-        self._finding, self._wrong, self._controls = finding, finding.wrong, controls
+        self._finding = finding
+        self._controls = controls
         arrays = controls.case.data.values() if controls.case else ()
+        #: The kinds of special value that the inputs hold.
         self._held = {
             name: marker
             for name, marker in _MARKERS.items()
             if any(marker(x).any() for x in arrays)
         }
 
-    def stays_wrong(self, among: Array, test: Test) -> Array:
-        """Marks those that are wrong with no special input too, and there pass the test."""
+    def wrong_without_them(self, among: Array, question: Question) -> Array:
+        """Marks the elements that are wrong with no special input too, in the way that is asked."""
         control = self._controls.without(*self._held.values()) if self._held else None
-        return self._wrong_in(control, among, test)
+        return self._wrong_in(control, among, question)
 
-    def repeated(self, among: Array) -> Array:
-        """Marks those that are wrong again. Any other would seem to need whatever was replaced."""
+    def wrong_again(self, among: Array) -> Array:
+        """Marks the elements that are wrong again when the same call is repeated.
+
+        An element that is wrong only now and then may come right in a control by luck. It would
+        then seem to need whichever value the control had replaced.
+        """
         control = self._controls.again() if among.any() else None
-        return self._wrong_in(control, among, _always) if control else among
+        return self._wrong_in(control, among, all_of) if control else among
 
     def needed_by(self, among: Array) -> dict[SpecialValue, Array]:
-        """The kinds are replaced in turn. An element needs the one that ends its error."""
+        """For each kind of special value, marks the elements whose error needs it.
+
+        The first control replaces one kind, the next two kinds, and so on. An element needs the
+        kind whose replacement ends its error.
+        """
         controls, markers = self._controls, list(self._held.values())
         if not controls.case or (markers and not controls.without(*markers)):
-            return self._by_inspection(among)
-        left, needs = among, {}
+            return self._guessed_from_inputs(among)
+        needs = {}
+        undecided = among
         for count, name in enumerate(self._held, 1):
-            if left.any() and (control := controls.without(*markers[:count])):
-                stays = self._wrong_in(control, left, _is_far)
-                needs[name], left = left & ~stays, stays
-        if needs:  # what is left is far off without them too, but not grossly
-            needs[name] = needs.get(name, False) | (left & ~self._has_special_result())
+            control = controls.without(*markers[:count]) if undecided.any() else None
+            if control:
+                still_far_off = self._wrong_in(control, undecided, _is_far_off)
+                needs[name] = undecided & ~still_far_off
+                undecided = still_far_off
+        if needs:
+            # The rest are far off without special inputs too, yet were not found gross there.
+            # They go to the last kind, unless their own result is what is special.
+            last = list(self._held)[-1]
+            has_special_result = has_huge_result(self._finding) | has_tiny_result(self._finding)
+            needs[last] = needs.get(last, False) | (undecided & ~has_special_result)
         return needs
 
-    def _has_special_result(self) -> Array:
-        return np.asarray(has_huge_result(self._finding) | has_tiny_result(self._finding))
-
-    def _wrong_in(self, control: Judgement | None, among: Array, test: Test) -> Array:
-        marks = np.zeros(among.size, bool)
+    def _wrong_in(self, control: Judgement | None, among: Array, question: Question) -> Array:
+        """Marks the elements that are wrong in the control too, if the answer there is yes."""
+        flat, marks = self._finding.flat, none_of(self._finding)
         for other in control.findings if control else ():
             if other.wrong is None or other.output != self._finding.output:
                 continue
-            # Each of the two may list only a sample of its wrong elements.
-            shared = among & other.includes(self._wrong)
+            # Either finding may list only a sample of its wrong elements. `includes` knows all.
+            shared = among & other.includes(flat)
             if other.is_unwritten:
                 marks |= shared
             elif shared.any():
-                marks[shared] = test(other.with_wrong(self._wrong[shared]))
+                marks[shared] = question(other.with_wrong(flat[shared]))
         return marks
 
-    def _by_inspection(self, among: Array) -> dict[SpecialValue, Array]:
-        """An element's own inputs count. In a stored example, so does all that shrinking left."""
-        finding, space, needs = self._finding, self._controls.space, {}
-        select = Subset(finding.got.shape, self._wrong)
-        own = [select(x) for _, x in lined_up(finding.case, space, finding.output)]
-        is_shrunk = (
-            not isinstance(finding.case, GeneratedCase) and not space.operator.meaning.is_pointwise
-        )
+    def _guessed_from_inputs(self, among: Array) -> dict[SpecialValue, Array]:
+        """Where no control can be run, an element needs the first kind that its inputs hold."""
+        finding, space = self._finding, self._controls.space
+        is_stored = not isinstance(finding.case, GeneratedCase)
+        # A stored example has been shrunk, so any special value that is left in it may be needed.
+        any_input_counts = is_stored and not space.operator.meaning.is_pointwise
+        operands = [finding.at_wrong(x) for _, x in lined_up(finding.case, space, finding.output)]
+        needs = {}
         for name, marker in _MARKERS.items():
-            marks = np.zeros(among.size, bool)
-            for x in finding.case.arrays if is_shrunk else own:
-                marks |= marker(x).any() if is_shrunk else marker(x)
-            needs[name], among = among & marks, among & ~marks
+            marks = none_of(finding)
+            if any_input_counts:
+                marks[:] = any(marker(x).any() for x in finding.case.arrays)
+            else:
+                for values in operands:
+                    marks |= marker(values)
+            needs[name] = among & marks
+            among = among & ~marks
         return needs
 
 
 def has_huge_result(finding: Finding) -> Array:
     """Marks where the right result is not finite, or is near overflow and has overflowed."""
-    assert finding.wrong is not None
-    right = finding.expected[finding.output].values_at(finding.wrong)
-    has_overflowed = variants.is_huge(right) & ~np.isfinite(values_of(finding)[0])
+    got, _ = values_of(finding)
+    right = finding.right.values_at(finding.flat)
+    has_overflowed = variants.is_huge(right) & ~np.isfinite(got)
     return np.asarray(~np.isfinite(right) | has_overflowed)
 
 
 def has_tiny_result(finding: Finding) -> Array:
-    """Marks where the right result is zero or near underflow, and the kernel's has all but gone."""
-    got, exact = values_of(finding)
+    """Marks where the right result and the kernel's are both zero or near underflow."""
     if not is_float(finding.got.dtype):
-        return np.zeros(got.size, bool)
-    # Small errors reach into the subnormals of float16, so the kernel's is judged by float32's.
-    least, vanishing = (
-        variants.ordinary_range(d)[0] for d in (finding.got.dtype, DTYPES["float32"])
-    )
-    return np.asarray((abs(exact) < least) & (abs(got) < min(least, vanishing)))
+        return none_of(finding)
+    got, exact = values_of(finding)
+    least, _ = variants.ordinary_range(finding.got.dtype)
+    # Everyday rounding errors are as large as the subnormals of float16. So the kernel's result
+    # must be tiny by the measure of float32 too.
+    least_in_float32, _ = variants.ordinary_range(DTYPES["float32"])
+    return np.asarray((abs(exact) < least) & (abs(got) < min(least, least_in_float32)))
 
 
-def _is_far(finding: Finding) -> Array:
+def _is_far_off(finding: Finding) -> Array:
+    """Marks the errors that are more than rounding, and the results that underflowed."""
     return np.asarray(~(is_near(finding) | is_negligible(finding)) | has_tiny_result(finding))
-
-
-def _always(finding: Finding) -> Array:
-    assert finding.wrong is not None
-    return np.ones(finding.wrong.size, bool)

@@ -1,4 +1,4 @@
-"""The reference's judgement as plain arrays, for a harness that cannot call the reference."""
+"""What the reference accepts, as plain arrays, for a harness that cannot call the reference."""
 
 import numpy as np
 
@@ -6,26 +6,40 @@ from opcert.reference.acceptance.expected import AnyOf, Bounded, Expected, Stepp
 from opcert.reference.acceptance.sampled import Sampled
 from opcert.reference.arithmetic.subsets import Subset
 from opcert.reports.examples.raw_export import Accepted
+from opcert.specs.dtypes import Array
 
 
 def accepted_by(expected: Expected) -> Accepted:
     if isinstance(expected, Sampled):
-        part, spread = accepted_by(expected.part), expected.spread
-        shape = expected.part.shape
-        whole = [
-            (spread(low.reshape(shape)).ravel(), spread(high.reshape(shape)).ravel())
-            for low, high in part.intervals
-        ]
-        return Accepted(expected.values, part.compare, spread(part.open, others=True), whole)
+        return _accepted_by_sample(expected)
     expected = expected.whole()
     open = np.broadcast_to(False if expected.open is None else expected.open, expected.shape)
-    if not isinstance(expected, Bounded | Stepped):
-        return Accepted(expected.values, "example" if isinstance(expected, AnyOf) else "bits", open)
+    if isinstance(expected, Bounded | Stepped):
+        return _accepted_intervals(expected, open)
+    return Accepted(expected.values, "example" if isinstance(expected, AnyOf) else "bits", open)
+
+
+def _accepted_intervals(expected: Bounded | Stepped, open: Array) -> Accepted:
+    def for_each_element(end: Array) -> Array:
+        return np.broadcast_to(end, open.size).astype(expected.dtype)
+
     select = Subset(expected.shape, np.arange(open.size))
     with np.errstate(all="ignore"):
         intervals = [
-            tuple(np.broadcast_to(end, open.size).astype(expected.dtype) for end in interval)
-            for interval in expected.intervals(select)
+            (for_each_element(low), for_each_element(high))
+            for low, high in expected.intervals(select)
         ]
-    open = open | select.open.reshape(expected.shape)
-    return Accepted(expected.values, "intervals", open, [(low, high) for low, high in intervals])
+    all_open = open | select.open.reshape(expected.shape)
+    return Accepted(expected.values, "intervals", all_open, intervals)
+
+
+def _accepted_by_sample(expected: Sampled) -> Accepted:
+    """The elements outside the sample are exported as open."""
+
+    def spread(end: Array) -> Array:
+        return expected.spread(end.reshape(expected.part.shape)).ravel()
+
+    part = accepted_by(expected.part)
+    intervals = [(spread(low), spread(high)) for low, high in part.intervals]
+    open = expected.spread(part.open, others=True)
+    return Accepted(expected.values, part.compare, open, intervals)

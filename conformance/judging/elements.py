@@ -14,30 +14,41 @@ from opcert.strategies.valid.space import Space
 
 
 def lined_up(case: Case, space: Space, output: int) -> Iterator[tuple[int, Array]]:
-    """The inputs that have one value for each element of an output, by position, in its shape."""
-    if space.operator.meaning.moves:
+    """The inputs that have one value for each element of an output.
+
+    Each comes with its position in the entry, and is broadcast to the output's shape.
+    """
+    if space.operator.meaning.moves:  # an element then comes from some other index
         return
     shape = case.call.outputs[output].shape
-    if set(case.counts) != {1}:
-        yield from _of_a_list(case, space, output, shape)
+    has_lists = set(case.counts) != {1}
+    if has_lists:
+        yield from _lined_up_in_lists(case, space, output)
         return
     form = space.ranks[max(space.ranks)].form
     for i in space.data:
         x, slot = case.call.inputs[i], form.inputs[i]
         if x is None:
             continue
+        # An input such as a bias for each channel names the output's axes that it runs along.
         if isinstance(slot, Data) and slot.along and x.ndim == len(slot.along) <= len(shape):
             x = np.expand_dims(x, tuple(a for a in range(len(shape)) if a not in slot.along))
-        sizes = zip(x.shape[::-1], shape[::-1], strict=False)
-        if x.ndim <= len(shape) and all(own in (1, size) for own, size in sizes):
+        if _broadcasts_to(x.shape, shape):
             yield i, np.broadcast_to(x, shape)
 
 
-def _of_a_list(case: Case, space: Space, output: int, shape: Shape) -> Iterator[tuple[int, Array]]:
-    """Each tensor of a list of results comes from the tensors and scalars in the same place."""
+def _broadcasts_to(shape: Shape, target: Shape) -> bool:
+    sizes = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(size in (1, full) for size, full in sizes)
+
+
+def _lined_up_in_lists(case: Case, space: Space, output: int) -> Iterator[tuple[int, Array]]:
+    """Item k of a list of results comes from item k of each list of tensors or of scalars."""
+    shape = case.call.outputs[output].shape
     _, spec, item = [slot for slot in output_slots(case.call) if slot.spec][output]
-    inputs = grouped(case.call.entry.inputs, case.counts, case.call.inputs)
-    for i, x in enumerate(inputs if spec and spec.dynamic else []):
+    if not (spec and spec.dynamic):
+        return
+    for i, x in enumerate(grouped(case.call.entry.inputs, case.counts, case.call.inputs)):
         if isinstance(x, list) and item < len(x) and x[item].shape == shape:
             yield i, x[item]
         elif i in space.scalars and np.shape(x) == (max(case.counts),) and item < len(x):
@@ -45,25 +56,39 @@ def _of_a_list(case: Case, space: Space, output: int, shape: Shape) -> Iterator[
 
 
 def mismatch_at(case: Case, output: int, got: Array, right: Expected, flat: int) -> Mismatch:
+    """The record of one element, beside what is accepted there."""
     at = tuple(map(int, np.unravel_index(flat, right.shape)))
-    accepted = tuple((number(lo), number(hi)) for lo, hi in right.accepted(flat))
-    inputs = {
-        excerpt.name: number(array[at])
-        for excerpt, array in zip(excerpts(case), case.arrays, strict=True)
-        if array.shape == right.shape
-    }
+    exact_text = ulps = None
+    if right.has_bounds:
+        exact = right.exact_at(np.array([flat]))[0]
+        with np.errstate(all="ignore"):
+            error = float(abs(got[at].astype(exact.dtype) - exact) / spacing(exact, right.dtype))
+        exact_text = str(exact)
+        ulps = error if np.isfinite(error) else None
+    return Mismatch(
+        output=output,
+        index=at,
+        got=number(got[at]),
+        accepted=tuple((number(lo), number(hi)) for lo, hi in right.accepted(flat)),
+        exact=exact_text,
+        ulps=ulps,
+        inputs={
+            excerpt.name: number(array[at])
+            for excerpt, array in zip(excerpts(case), case.arrays, strict=True)
+            if array.shape == right.shape
+        },
+        name=_name_if_needed(case, output),
+    )
+
+
+def _name_if_needed(case: Case, output: int) -> str:
+    """An output is named if there are others, or if it is an input that the call updates."""
     specs = [slot.spec for slot in output_slots(case.call) if slot.spec]
-    is_plain = len({spec.name for spec in specs}) == 1 and specs[output].overwrites is None
-    name = "" if is_plain else specs[output].name
-    if not right.has_bounds:
-        return Mismatch(output, at, number(got[at]), accepted, inputs=inputs, name=name)
-    exact = right.exact_at(np.array([flat]))[0]
-    with np.errstate(all="ignore"):
-        ulps = float(abs(got[at].astype(exact.dtype) - exact) / spacing(exact, right.dtype))
-    finite = ulps if np.isfinite(ulps) else None
-    return Mismatch(output, at, number(got[at]), accepted, str(exact), finite, inputs, name)
+    is_the_only_result = len({spec.name for spec in specs}) == 1
+    return "" if is_the_only_result and specs[output].overwrites is None else specs[output].name
 
 
 def worst_at(case: Case, output: int, got: Array, right: Expected, flat: int) -> Worst:
+    """The record of one element, with the shapes and attributes of its case."""
     shapes = tuple(array.shape for array in case.arrays)
     return Worst(mismatch_at(case, output, got, right, flat), shapes, attribute_texts(case))

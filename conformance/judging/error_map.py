@@ -1,4 +1,10 @@
-"""A small map of where in its output a finding's wrong elements lie."""
+"""A small map of where in its output a finding's wrong elements lie.
+
+The output is taken as a matrix whose columns run along its last axis, and is covered with cells.
+Each cell is a digit: 0 if no element in it is wrong, 9 if all are, and else the eighths that are.
+"""
+
+from math import prod
 
 import numpy as np
 
@@ -7,32 +13,36 @@ from opcert.reports.records import Origin
 from opcert.reports.text.numbers import attribute_texts
 from opcert.specs.dtypes import Array
 
-_MAP_ROWS, _MAP_COLUMNS = 32, 64
-#: A cell of the map counts as all wrong if a sample of the wrong elements fills this much of it.
+_MOST_ROWS, _MOST_COLUMNS = 32, 64
+_ALL_WRONG = 9
+#: Where only a sample of the wrong elements is known, a cell that seems this full is all wrong.
 _NEARLY_FULL = 0.95
 
 
 def origin_of(finding: Finding) -> Origin:
-    assert finding.wrong is not None
-    shape = finding.expected[finding.output].shape
-    columns = shape[-1] if shape else 1
-    rows = int(np.prod(shape[:-1]))
-    height, width = min(rows, _MAP_ROWS), min(columns, _MAP_COLUMNS)
-    row, column = np.divmod(finding.wrong, columns)
-    cells = row * height // rows * width + column * width // columns
-    wrong = np.bincount(cells, minlength=height * width).reshape(height, width)
-    sizes = np.outer(_cell_sizes(rows, height), _cell_sizes(columns, width))
-    full = wrong * finding.weight >= sizes * (1 if finding.weight == 1 else _NEARLY_FULL)
-    digits = np.where(full, 9, np.ceil(8 * wrong * finding.weight / sizes)).astype(int)
+    """The record of a failing case before it is shrunk."""
     return Origin(
-        tuple(array.shape for array in finding.case.arrays),
-        attribute_texts(finding.case),
-        shape,
-        finding.count,
-        tuple("".join(map(str, line)) for line in digits),
+        input_shapes=tuple(array.shape for array in finding.case.arrays),
+        attrs=attribute_texts(finding.case),
+        output_shape=finding.right.shape,
+        wrong=finding.count,
+        map=tuple("".join(map(str, line)) for line in _digits(finding)),
     )
 
 
+def _digits(finding: Finding) -> Array:
+    shape = finding.right.shape
+    rows, columns = prod(shape[:-1]), prod(shape[-1:])
+    height, width = min(rows, _MOST_ROWS), min(columns, _MOST_COLUMNS)
+    row, column = np.divmod(finding.flat, columns)
+    cell = (row * height // rows) * width + (column * width // columns)
+    wrong = np.bincount(cell, minlength=height * width).reshape(height, width) * finding.weight
+    sizes = np.outer(_cell_sizes(rows, height), _cell_sizes(columns, width))
+    is_full = wrong >= sizes * (1 if finding.weight == 1 else _NEARLY_FULL)
+    return np.where(is_full, _ALL_WRONG, np.ceil(8 * wrong / sizes)).astype(int)
+
+
 def _cell_sizes(length: int, cells: int) -> Array:
-    """How many places of an axis fall into each cell of the map."""
-    return np.diff(-(-np.arange(cells + 1) * length // cells))
+    """How many places of an axis fall into each cell."""
+    starts = (np.arange(cells + 1) * length + cells - 1) // cells  # rounded up
+    return np.diff(starts)

@@ -12,7 +12,7 @@ from opcert.specs.dtypes import Array, DType, most_ulps
 #: A histogram has a bin for correctly rounded results, one up to each edge, and one past the last.
 BINS = len(HISTOGRAM_EDGES) + 2
 #: A report holds no larger number, since JSON has no infinity.
-LARGEST_REPORTED = 1e308
+_LARGEST_REPORTED = 1e308
 
 
 class Peak(NamedTuple):
@@ -78,4 +78,10 @@ class ErrorCounts:
 
 def largest_finite(values: Array) -> float:
     """Gives 0 if no value is positive and finite."""
-    return float(values.max(initial=0, where=values < LARGEST_REPORTED))
+    return float(values.max(initial=0, where=values < _LARGEST_REPORTED))
+
+
+def for_report(value: float) -> float:
+    """The value, made finite and rounded to four digits."""
+    finite = min(max(value, -_LARGEST_REPORTED), _LARGEST_REPORTED)
+    return float(f"{finite:.4g}")

@@ -11,20 +11,26 @@ from opcert.conformance.judging import indices
 from opcert.conformance.judging.elements import mismatch_at
 from opcert.conformance.judging.indices import Indices
 from opcert.reference.acceptance.expected import Expected
+from opcert.reference.arithmetic.subsets import Subset
 from opcert.reference.definition import OperatorCase
 from opcert.reports.records import Failure, FailureKind
 from opcert.reports.text.numbers import attribute_texts, excerpts
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, Kind, Shape, kind_of
 
-#: Any word with a digit in it, so an address or a temporary name too.
+#: Any word with a digit in it, which includes addresses and the names of temporary files.
 _NUMBER = re.compile(r"-?\b(\w*\d[\w.+-]*|inf|nan)\b")
+#: A list or a tuple of numbers, once each number has become N.
 _SHAPE = re.compile(r"[\[(][N, ]*[\])]")
 _LONGEST_SYMPTOM = 300
+#: These kinds are reported as they are, even when they happen only now and then.
+_FATAL = FailureKind.CRASH, FailureKind.TIMEOUT, FailureKind.OUT_OF_BOUNDS
 
 
 @dataclass(frozen=True, eq=False)
 class Finding:
+    """A crash, a wrong shape or the like, or else some wrong elements of one output."""
+
     kind: FailureKind
     message: str
     case: OperatorCase
@@ -32,12 +38,12 @@ class Finding:
     expected: Sequence[Expected]
     #: The outputs as they were judged, in their right shapes and dtypes.
     outputs: Sequence[Array] = ()
-    #: For wrong values: which output, and the flat indices of its wrong elements.
+    #: For wrong values: which output, and the ascending flat indices of its wrong elements.
     output: int = 0
     wrong: Array | None = None
-    #: If those are very many, `wrong` is a sample, and each in it stands for this many.
+    #: If there are very many, `wrong` is a sample, and each element in it stands for this many.
     weight: float = 1
-    #: All that the sample was taken from. It is lost when a part of the sample is picked.
+    #: All wrong elements, if `wrong` is a sample. `only` drops this, since it sees only the sample.
     all_wrong: Indices | None = None
 
     # Triage fills in the rest, once it knows how to make the fault show again.
@@ -45,6 +51,7 @@ class Finding:
     earlier: tuple[Case, ...] = ()
     #: If above 1, the fault is intermittent, and a replay must try this many times.
     repeats: int = 1
+    #: Sentences about the fault, for the report.
     facts: tuple[str, ...] = ()
     #: The size of the largest input that holds values. By default, of the largest input.
     input_elements: int | None = None
@@ -53,15 +60,30 @@ class Finding:
 
     @property
     def failure_kind(self) -> FailureKind:
-        """The kind to report. Crashes, hangs and overruns keep theirs even when intermittent."""
-        fatal = FailureKind.CRASH, FailureKind.TIMEOUT, FailureKind.OUT_OF_BOUNDS
-        flaky = self.repeats > 1 and self.kind not in fatal
-        return FailureKind.NONDETERMINISTIC if flaky else self.kind
+        """The kind to report, which for an intermittent fault is usually `nondeterministic`."""
+        if self.repeats > 1 and self.kind not in _FATAL:
+            return FailureKind.NONDETERMINISTIC
+        return self.kind
 
     @property
     def got(self) -> Array:
         """The output that has the wrong elements."""
         return self.outputs[self.output]
+
+    @property
+    def right(self) -> Expected:
+        """What is accepted for that output."""
+        return self.expected[self.output]
+
+    @property
+    def flat(self) -> Array:
+        """`wrong`, for a finding that is known to be about values."""
+        assert self.wrong is not None
+        return self.wrong
+
+    def at_wrong(self, array: Array) -> Array:
+        """The values at the wrong elements, of an array that broadcasts to the output's shape."""
+        return Subset(self.got.shape, self.flat)(array)
 
     @property
     def count(self) -> int:
@@ -75,7 +97,7 @@ class Finding:
 
     @property
     def cause(self) -> str:
-        """Its whole message, without what differs from call to call. A wrong number has none."""
+        """The message, without what differs from call to call. Empty for wrong numbers."""
         if self.wrong is not None:
             return "an unwritten element" if self.is_unwritten else ""
         if self.kind in (FailureKind.SHAPE, FailureKind.TIMEOUT):
@@ -95,17 +117,14 @@ class Finding:
             return "NaN" if np.isnan(got) else "infinity"
         if got != 0 or kind_of(self.got.dtype) is Kind.BOOL:  # false is as likely as true
             return "a wrong number"
-        (right,) = _numbers(self.expected[self.output].values_at(self.wrong[:1]))
+        (right,) = _numbers(self.right.values_at(self.wrong[:1]))
         return "the wrong sign of zero" if right == 0 else "zero"
 
     @property
     def relative_errors(self) -> Array:
-        """For each wrong element. It is infinite where it has no size."""
-        assert self.wrong is not None
-        expected, got = self.expected[self.output], _numbers(self.got.reshape(-1)[self.wrong])
-        exact = _numbers(
-            (expected.exact_at if expected.has_bounds else expected.values_at)(self.wrong)
-        )
+        """For each wrong element. Infinite where the exact result is 0, or a value is NaN."""
+        got = _numbers(self.got.reshape(-1)[self.flat])
+        exact = _numbers(self.right.exact_at(self.flat))
         with np.errstate(all="ignore"):
             return np.nan_to_num(abs(got - exact) / abs(exact), nan=np.inf, posinf=np.inf)
 
@@ -117,36 +136,39 @@ class Finding:
         return tuple(map(int, np.unravel_index(self.wrong[0], self.got.shape)))
 
     def only(self, kept: Array) -> "Finding":
-        """With those of its wrong elements that `kept` marks, which must be at least one."""
+        """A copy with only the wrong elements that `kept` marks. It must mark at least one."""
         if self.wrong is None or kept.all():
             return self
-        return self._listing(self.wrong[kept], self.weight, None)
+        return self._listing(self.wrong[kept], self.weight)
 
     def with_wrong(self, wrong: Array | Indices) -> "Finding":
-        """With these as all its wrong elements, which must be at least one."""
-        if wrong.size <= indices.MOST_LISTED:
-            return self._listing(wrong.listed() if isinstance(wrong, Indices) else wrong, 1, None)
-        every = wrong if isinstance(wrong, Indices) else Indices([wrong])
-        sample = every.listed()
-        return self._listing(sample, every.size / sample.size, every)
+        """A copy with these wrong elements in place of its own. There must be at least one."""
+        if not isinstance(wrong, Indices):
+            if wrong.size <= indices.MOST_LISTED:
+                return self._listing(wrong)
+            wrong = Indices([wrong])
+        listed = wrong.listed()
+        if listed.size == wrong.size:
+            return self._listing(listed)
+        return self._listing(listed, wrong.size / listed.size, all_wrong=wrong)
 
     def includes(self, flat: Array) -> Array:
-        """Marks those of some ascending flat indices that are among its wrong elements."""
-        assert self.wrong is not None
-        return self.all_wrong.includes(flat) if self.all_wrong else np.isin(flat, self.wrong)
+        """Marks which of some ascending flat indices are among the wrong elements."""
+        return self.all_wrong.includes(flat) if self.all_wrong else np.isin(flat, self.flat)
 
-    def _listing(self, wrong: Array, weight: float, every: Indices | None) -> "Finding":
+    def _listing(
+        self, wrong: Array, weight: float = 1, all_wrong: Indices | None = None
+    ) -> "Finding":
         count = round(wrong.size * weight)
-        message = self.message if self.is_unwritten else wrong_count(count, self.got.size)
-        return replace(self, message=message, wrong=wrong, weight=weight, all_wrong=every)
+        message = self.message if self.is_unwritten else _count_message(count, self.got.size)
+        return replace(self, message=message, wrong=wrong, weight=weight, all_wrong=all_wrong)
 
     def failure(self) -> Failure:
         """As a record for a report, with no example file yet."""
         largest = max((array.size for array in self.case.arrays), default=0)
         mismatch = None
         if self.wrong is not None:
-            right = self.expected[self.output]
-            mismatch = mismatch_at(self.case, self.output, self.got, right, int(self.wrong[0]))
+            mismatch = mismatch_at(self.case, self.output, self.got, self.right, int(self.wrong[0]))
         return Failure(
             self.failure_kind,
             self.message,
@@ -163,9 +185,10 @@ class Finding:
 
 
 def _numbers(array: Array) -> Array:
+    """The values as flat float64. A complex number gives its magnitude."""
     with np.errstate(all="ignore"):
         return np.ravel(abs(array) if kind_of(array.dtype) is Kind.COMPLEX else array).astype(float)
 
 
-def wrong_count(wrong: int, elements: int) -> str:
+def _count_message(wrong: int, elements: int) -> str:
     return f"{wrong:,} of {elements:,} elements {'is' if wrong == 1 else 'are'} wrong"

@@ -23,6 +23,8 @@ from opcert.specs.dtypes import Array, Shape, bits, is_float, name_of, rounded
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
+    """One call and all that was found about it. The call passed if there are no findings."""
+
     case: OperatorCase
     outcome: Outcome
     expected: Sequence[Expected]
@@ -39,54 +41,66 @@ def judge(
     accuracy: Accuracy,
     expected: Sequence[Expected] | None = None,
 ) -> Judgement:
-    """Check the shape, the dtype and every element of each output, and what else was written."""
+    """Checks the shape, the dtype and every element of each output, and what else was written."""
     expected = expect(case, accuracy) if expected is None else expected
-    findings: list[Finding] = []
     outputs = _conformed(outcome.outputs, expected)
-    comparisons = compared(case, outputs, accuracy, expected) if outputs else []
+    comparisons = tuple(compared(case, outputs, accuracy, expected)) if outputs else ()
+    findings: list[Finding] = []
 
-    def found(kind: FailureKind, message: str) -> None:
-        findings.append(Finding(kind, message, case, outcome, expected, outputs))
+    def finding(kind: FailureKind, message: str, output: int = 0) -> Finding:
+        return Finding(kind, message, case, outcome, expected, outputs, output)
 
     if outcome.kind.needs_restart:
-        found(FailureKind(outcome.kind), outcome.message)
+        findings.append(finding(FailureKind(outcome.kind), outcome.message))
     elif outcome.wrong_nesting:
-        found(FailureKind.SHAPE, outcome.wrong_nesting)
+        findings.append(finding(FailureKind.SHAPE, outcome.wrong_nesting))
     elif outcome.kind is OutcomeKind.RETURNED:
-        for kind, message in dict(_wrong_shapes_and_dtypes(outcome.outputs, expected)).items():
-            found(kind, message)
-        for k, comparison in enumerate(comparisons):
+        for kind, message in _wrong_shapes_and_dtypes(outcome.outputs, expected).items():
+            findings.append(finding(kind, message))
+        for output, comparison in enumerate(comparisons):
             if comparison.wrong.size or outcome.unwritten:
-                blank = Finding(FailureKind.VALUE, "", case, outcome, expected, outputs, k)
-                findings += _wrong_values(blank, comparison)
+                findings += _wrong_values(finding(FailureKind.VALUE, "", output), comparison.wrong)
+        # A backend may make several calls for one case. Each set of outputs must be right.
         if outcome.alternatives:
-            first, *rest = outcome.alternatives
-            other = replace(outcome, outputs=first, alternatives=tuple(rest))
-            later = judge(case, other, accuracy, expected)
+            later = judge(case, _next_alternative(outcome), accuracy, expected)
             if not findings:
                 return _with_fact(later, outcome.alternative_cause)
             findings += _wrong_in_another_way(later, outputs)
         if outcome.changed:
-            found(FailureKind.INPUT_CHANGED, outcome.changed)
+            findings.append(finding(FailureKind.INPUT_CHANGED, outcome.changed))
         if aliasing := outcome.overwritten or _wrong_sharing(case, outcome):
-            found(FailureKind.ALIASING, aliasing)
-    why_invalid = case.operator.domain.why_invalid if findings else None
-    if reason := why_invalid and why_invalid(case):
+            findings.append(finding(FailureKind.ALIASING, aliasing))
+
+    # A kernel is not to blame for a case that turns out to be outside the operator's domain.
+    if findings and (reason := _why_invalid(case)):
         refused = Outcome(OutcomeKind.DECLINED, message=reason, is_invalid=True)
         return Judgement(case, refused, expected)
-    return Judgement(case, outcome, expected, tuple(findings), outputs, tuple(comparisons))
+    return Judgement(case, outcome, expected, tuple(findings), outputs, comparisons)
 
 
-def _wrong_in_another_way(later: Judgement, first: Sequence[Array]) -> Iterator[Finding]:
-    """A small error in a case's first call must not hide a gross one in a later call."""
-    for finding in later.findings if first else ():
-        if finding.wrong is not None and not finding.is_unwritten:
-            then, now = (y.reshape(-1)[finding.wrong] for y in (first[finding.output], finding.got))
-            if (differs := bits(then) != bits(now)).any():
-                yield finding.only(differs)
+def _next_alternative(outcome: Outcome) -> Outcome:
+    outputs, *others = outcome.alternatives
+    return replace(outcome, outputs=outputs, alternatives=tuple(others))
+
+
+def _wrong_in_another_way(later: Judgement, first_outputs: Sequence[Array]) -> Iterator[Finding]:
+    """The wrong elements of a later call that differ from what the first call gave.
+
+    A small error in the first call must not hide a gross one in a later call.
+    """
+    if not first_outputs:
+        return
+    for finding in later.findings:
+        if finding.wrong is None or finding.is_unwritten:
+            continue
+        before = first_outputs[finding.output].reshape(-1)[finding.wrong]
+        differs = bits(before) != bits(finding.got.reshape(-1)[finding.wrong])
+        if differs.any():
+            yield finding.only(differs)
 
 
 def _with_fact(judgement: Judgement, fact: str | None) -> Judgement:
+    """Puts the fact on each finding that has wrong values."""
     findings = tuple(
         replace(finding, facts=(fact,)) if fact and finding.wrong is not None else finding
         for finding in judgement.findings
@@ -95,8 +109,14 @@ def _with_fact(judgement: Judgement, fact: str | None) -> Judgement:
 
 
 def _wrong_sharing(case: OperatorCase, outcome: Outcome) -> str | None:
+    """What is wrong with the way that the outputs share memory with the inputs, if anything."""
     wrong_sharing = case.operator.meaning.wrong_sharing
     return wrong_sharing(case, outcome.sharing) if wrong_sharing else None
+
+
+def _why_invalid(case: OperatorCase) -> str | None:
+    why_invalid = case.operator.domain.why_invalid
+    return why_invalid(case) if why_invalid else None
 
 
 def run_and_judge(
@@ -105,10 +125,11 @@ def run_and_judge(
     accuracy: Accuracy,
     expected: Sequence[Expected] | None = None,
 ) -> Judgement:
-    """The case may have been made for another backend, so views are dropped if need be."""
+    """Runs a case on the backend, and judges what comes back."""
     expected = expect(case, accuracy) if expected is None else expected
-    if expected and isinstance(missing := expected[0], NoResult):
-        return Judgement(case, Outcome(OutcomeKind.DECLINED, message=missing.reason), expected)
+    if expected and isinstance(expected[0], NoResult):
+        return Judgement(case, Outcome(OutcomeKind.DECLINED, message=expected[0].reason), expected)
+    # The case may have been made for another backend, which takes views that this one does not.
     takes = session.open()
     if (case.strided and not takes.strided) or (
         case.negative_strides and not takes.negative_strides
@@ -119,45 +140,52 @@ def run_and_judge(
 
 def wrong_under(finding: Finding, accuracy: Accuracy) -> Array:
     """Marks those of a finding's wrong elements that another accuracy rejects too."""
-    assert finding.wrong is not None
     if finding.is_unwritten:
-        return np.ones(finding.wrong.size, bool)
-    return rejected_among(finding.wrong, finding.output, finding.case, finding.outputs, accuracy)
+        return np.ones(finding.flat.size, bool)
+    return rejected_among(finding.flat, finding.output, finding.case, finding.outputs, accuracy)
 
 
-def _wrong_values(blank: Finding, comparison: Comparison) -> Iterator[Finding]:
-    """The elements of one output that were never stored, and then the other wrong ones."""
-    wrong = comparison.wrong
-    if (left := blank.outcome.unwritten) and left.output == blank.output:
-        yield replace(blank, message=left.message).with_wrong(left.elements)
-        unwritten = Indices([left.elements])
-        wrong = Indices(batch[~unwritten.includes(batch)] for batch in wrong)
+def _wrong_values(blank: Finding, wrong: Indices) -> Iterator[Finding]:
+    """Fills in one finding for the elements that were never stored, and one for the other wrong."""
+    unwritten = blank.outcome.unwritten
+    if unwritten and unwritten.output == blank.output:
+        yield replace(blank, message=unwritten.message).with_wrong(unwritten.elements)
+        reported = Indices([unwritten.elements])
+        wrong = Indices(batch[~reported.includes(batch)] for batch in wrong)
     if wrong.size:
         yield blank.with_wrong(wrong)
 
 
 def _wrong_shapes_and_dtypes(
     outputs: Sequence[Array], expected: Sequence[Expected]
-) -> Iterator[tuple[FailureKind, str]]:
+) -> dict[FailureKind, str]:
+    """One message for each kind of failure, about the last output that has it."""
     if len(outputs) != len(expected):
-        yield FailureKind.SHAPE, f"the number of outputs is {len(outputs)}, not {len(expected)}"
-        return
+        return {FailureKind.SHAPE: f"the number of outputs is {len(outputs)}, not {len(expected)}"}
+    messages = {}
     for k, (got, right) in enumerate(zip(outputs, expected, strict=True)):
         name = f"output {k}" if len(outputs) > 1 else "the output"
         if got.shape != right.shape:
-            yield FailureKind.SHAPE, f"{name} has shape {list(got.shape)}, not {list(right.shape)}"
+            message = f"{name} has shape {list(got.shape)}, not {list(right.shape)}"
+            messages[FailureKind.SHAPE] = message
         if got.dtype != right.dtype:
-            yield FailureKind.DTYPE, f"{name} is {name_of(got.dtype)}, not {name_of(right.dtype)}"
+            message = f"{name} is {name_of(got.dtype)}, not {name_of(right.dtype)}"
+            messages[FailureKind.DTYPE] = message
+    return messages
 
 
 def _is_reshaped(got: Shape, right: Shape) -> bool:
-    """Whether one has the other's axes, but for merging some and for those of size 1."""
-    fewer, more = sorted(({1, *accumulate(shape, mul)} for shape in (got, right)), key=len)
-    return prod(got) == prod(right) and fewer <= more
+    """Whether merging axes, and adding or dropping those of size 1, makes one shape the other."""
+    # The running products of a shape say where its axes end. Merging axes only removes some ends.
+    got_ends, right_ends = {1, *accumulate(got, mul)}, {1, *accumulate(right, mul)}
+    return prod(got) == prod(right) and (got_ends <= right_ends or right_ends <= got_ends)
 
 
 def _conformed(outputs: Sequence[Array], expected: Sequence[Expected]) -> tuple[Array, ...]:
-    """A wrong dtype, or axes that were merged or split, still leaves values that can be judged."""
+    """The outputs in their right shapes and dtypes. Empty if any cannot be converted.
+
+    A wrong dtype, or axes that were merged or split, still leaves values that can be judged.
+    """
     if len(outputs) != len(expected):
         return ()
     conformed = []
@@ -168,7 +196,9 @@ def _conformed(outputs: Sequence[Array], expected: Sequence[Expected]) -> tuple[
             if not np.can_cast(got.dtype, np.longdouble):  # such as complex numbers, or text
                 return ()
             with np.errstate(all="ignore"):
-                both = is_float(got.dtype) and is_float(right.dtype)
-                got = rounded(got.astype(float), right.dtype) if both else got.astype(right.dtype)
+                if is_float(got.dtype) and is_float(right.dtype):
+                    got = rounded(got.astype(float), right.dtype)
+                else:
+                    got = got.astype(right.dtype)
         conformed.append(got.reshape(right.shape))
     return tuple(conformed)

@@ -11,29 +11,37 @@ from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reports.examples.file import can_store
 
 #: A call that is wrong nine times in ten comes right within this many, but for a chance of 1e-9.
-_RERUNS, _RERUN_SECONDS = 200, 3.0
-#: A restart is slow, so a few reruns come first.
-_RERUNS_BEFORE_RESTART = 3
+_RERUNS = 200
+#: These always run, and before any restart, since a restart is slow.
+_FIRST_RERUNS = 3
+#: The time for the others.
+_RERUN_SECONDS = 3.0
 
 
 def recurring(finding: Finding, again: Judgement) -> Finding | None:
+    """The part of a finding that another call shows too, or None if it shows none."""
     for other in again.findings:
-        if (other.kind, other.output, other.cause) == (finding.kind, finding.output, finding.cause):
-            if finding.wrong is None:
-                return finding
-            if (kept := other.includes(finding.wrong)).any():
-                return finding.only(kept)
+        if (other.kind, other.output, other.cause) != (finding.kind, finding.output, finding.cause):
+            continue
+        if finding.wrong is None:
+            return finding
+        wrong_in_both = other.includes(finding.wrong)
+        if wrong_in_both.any():
+            return finding.only(wrong_in_both)
     return None
 
 
 def is_as_wrong(first: Judgement, again: Judgement) -> bool:
-    """Whether two calls have the same wrong elements, with the same bits."""
+    """Whether two calls have as many wrong elements, with the same bits."""
+    return _wrong_bits(first) == _wrong_bits(again)
 
-    def marks(judgement: Judgement) -> list[object]:
-        listed = ((one, one.wrong) for one in judgement.findings if one.wrong is not None)
-        return [(one.count, one.got.flat[wrong].tobytes()) for one, wrong in listed]
 
-    return marks(first) == marks(again)
+def _wrong_bits(judgement: Judgement) -> list[tuple[int, bytes]]:
+    return [
+        (finding.count, finding.got.flat[finding.wrong].tobytes())
+        for finding in judgement.findings
+        if finding.wrong is not None
+    ]
 
 
 def wrong_every_time(
@@ -43,19 +51,24 @@ def wrong_every_time(
     matters: Callable[[list[Finding]], bool] = bool,
     restarts: bool = False,
 ) -> list[Finding]:
-    """Repeats their call for as long as what is left of them `matters`.
+    """Repeats the call that had these findings, and gives the parts that every repeat shows.
 
-    With `restarts`, what earlier calls have caused is left out too.
+    It stops early once `matters` is false of the parts that are left. With `restarts`, most repeats
+    run in a fresh process, which rules out what earlier calls have caused.
     """
-    left, deadline = list(findings), math.inf
+    left = list(findings)
     case, expected = left[0].case, left[0].expected
-    for turn in range(_RERUNS if can_store(case) else 0):
-        if turn == _RERUNS_BEFORE_RESTART:
+    if not can_store(case):  # there is no memory for a second output of this size
+        return left
+    deadline = math.inf
+    for turn in range(_RERUNS):
+        if turn == _FIRST_RERUNS:
             if restarts:
                 session.restart()
             deadline = time.monotonic() + _RERUN_SECONDS
         again = run_and_judge(session, case, accuracy, expected)
-        before, left = left, [kept for one in left if (kept := recurring(one, again))]
+        before = left
+        left = [part for finding in before if (part := recurring(finding, again))]
         if time.monotonic() > deadline or (left != before and not matters(left)):
             break
     return left

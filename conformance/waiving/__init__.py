@@ -1,1 +1,5 @@
-"""Applying the waivers for known faults: findings.py to one finding, and use.py to a whole test."""
+"""Applying the waivers for known faults.
+
+findings.py  which part of one finding a waiver excuses
+use.py       the further calls that some waivers need, and the counts for a whole test
+"""

@@ -11,7 +11,6 @@ from opcert.conformance.judging.judge import wrong_under
 from opcert.conformance.settings.conditions import Condition
 from opcert.conformance.settings.waivers import Waiver, Waivers, input_positions
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reference.arithmetic.subsets import Subset
 from opcert.reports.records import FailureKind, Result, Waived
 from opcert.reports.verdicts import GAPS
 from opcert.specs.dtypes import Array, Kind, is_float, kind_of, spacing
@@ -20,7 +19,7 @@ from opcert.strategies.valid.space import Space
 
 @dataclass(frozen=True)
 class WaiverCheck:
-    """The waivers of one test."""
+    """The waivers of one test, and which parts of a finding they excuse."""
 
     waivers: Waivers
     space: Space
@@ -31,7 +30,7 @@ class WaiverCheck:
     ) -> tuple[Finding | None, list[str]]:
         """What is left of a finding, and the ids of the waivers that excused the rest of it.
 
-        `kind` replaces the finding's own.
+        With `kind`, the finding is taken to be of that kind.
         """
         used = []
         for id, waiver in self.waivers.items():
@@ -46,49 +45,53 @@ class WaiverCheck:
         return finding, used
 
     def unwaived(self, findings: tuple[Finding, ...]) -> list[Finding]:
-        return without_side_effects([left for f in findings if (left := self.apply(f)[0])])
+        """What is left of the findings of one call."""
+        parts = (self.apply(finding)[0] for finding in findings)
+        return without_side_effects([part for part in parts if part])
 
     def _left_by(self, waiver: Waiver, finding: Finding) -> Finding | None:
+        """The finding itself if the waiver excuses none of it, and None if it excuses all."""
         if not finding.all_wrong:
             excused = self._excused(waiver, finding)
-            return None if excused.all() else finding.only(~excused) if excused.any() else finding
+            return None if excused.all() else finding.only(~excused)
 
         def unexcused(batch: Array) -> Array:
             excused = self._excused(waiver, replace(finding, wrong=batch))
             return np.asarray(batch[~np.broadcast_to(excused, batch.shape)])
 
-        # Each wrong element must be excused, and not only those of the sample.
+        # The finding lists only a sample, but every wrong element must be excused.
         left = Indices(map(unexcused, finding.all_wrong))
         if left.size == finding.all_wrong.size:
             return finding
         return finding.with_wrong(left) if left.size else None
 
     def _excused(self, waiver: Waiver, finding: Finding) -> Array:
-        """One mark for each wrong element, or one for the whole finding."""
-        excused = np.ones(1, bool)
-        if waiver.when:
-            excused = (
-                self._matching(waiver.when, finding)
-                if waiver.when.holds(finding.case)
-                else ~excused
-            )
+        """Gives one mark for each wrong element, or a single mark for the whole finding."""
+        if not waiver.when:
+            excused = np.ones(1, bool)
+        elif waiver.when.holds(finding.case):
+            excused = self._matching(waiver.when, finding)
+        else:
+            excused = np.zeros(1, bool)
         if (waiver.profile or waiver.allow) and excused.any():
             looser = self.accuracy.under(waiver.profile) if waiver.profile else self.accuracy
             excused = excused & ~wrong_under(finding, looser.allowing(waiver.allow))
         return excused
 
     def _matching(self, when: Condition, finding: Finding) -> Array:
-        case, right = finding.case, None
-        given = zip(case.slots, case.call.inputs, strict=True)
-        values = {slot.position: x.reshape(1) for slot, x in given if x is not None and x.size == 1}
-        if finding.wrong is not None and (when.inputs or when.result):
-            select = Subset(finding.got.shape, finding.wrong)
-            values |= {i: select(x) for i, x in lined_up(case, self.space, finding.output)}
-            right = finding.expected[finding.output].values_at(finding.wrong)
-        elif finding.wrong is None:  # any one scalar of a list may have brought the call down
-            inputs = zip(case.slots, case.call.inputs, strict=True)
-            scalars = ((slot.position, x) for slot, x in inputs if x is not None)
-            values |= {i: x.ravel() for i, x in scalars if i in self.space.scalars}
+        """Marks the wrong elements whose inputs and right result meet the condition."""
+        case = finding.case
+        slots = zip(case.slots, case.call.inputs, strict=True)
+        given = [(slot.position, x) for slot, x in slots if x is not None]
+        # The values of each input, by its position. A single value goes with every element.
+        values = {i: x.reshape(1) for i, x in given if x.size == 1}
+        right = None
+        if finding.wrong is None:  # any one scalar of a list may have brought the call down
+            values |= {i: x.ravel() for i, x in given if i in self.space.scalars}
+        elif when.inputs or when.result:
+            for i, x in lined_up(case, self.space, finding.output):
+                values[i] = finding.at_wrong(x)
+            right = finding.right.values_at(finding.wrong)
         positions = input_positions(case.call.entry, case.operator) if when.inputs else {}
         marks = when.marks({name: values[i] for name, i in positions.items() if i in values}, right)
         return np.full(1, marks.any()) if finding.wrong is None else marks
@@ -98,28 +101,36 @@ def without_side_effects(findings: list[Finding]) -> list[Finding]:
     """Leaves out the wrong elements that an output's wrong dtype is enough to account for."""
     if all(finding.kind is not FailureKind.DTYPE for finding in findings):
         return findings
-    marked = ((finding, ~_lost_in_its_dtype(finding)) for finding in findings)
-    return [finding.only(kept) for finding, kept in marked if kept.any()]
+    left = []
+    for finding in findings:
+        kept = ~_lost_in_returned_dtype(finding)
+        if kept.any():
+            left.append(finding.only(kept))
+    return left
 
 
-def _lost_in_its_dtype(finding: Finding) -> Array:
+def _lost_in_returned_dtype(finding: Finding) -> Array:
+    """Marks the wrong elements that are as right as the dtype which the kernel returned allows."""
     if finding.wrong is None:
         return np.zeros(1, bool)
-    select = Subset(finding.got.shape, finding.wrong)
-    got, right = select(finding.got), finding.expected[finding.output].values_at(finding.wrong)
+    got, right = finding.at_wrong(finding.got), finding.right.values_at(finding.wrong)
     returned = finding.outcome.outputs[finding.output].dtype
     if returned == right.dtype or kind_of(right.dtype) is Kind.COMPLEX:
         return np.zeros(finding.wrong.size, bool)
     with np.errstate(all="ignore"):
-        held = right.astype(float).astype(returned).astype(float)
-        step = spacing(held, returned) if is_float(returned) else 1
-        narrower = not np.can_cast(right.dtype, returned)
-        near = np.isclose(got.astype(float), held, 0, narrower * step, equal_nan=True)
+        converted = right.astype(float).astype(returned).astype(float)
+        # A narrower dtype may be one step off, since the kernel may have rounded the other way.
+        step = spacing(converted, returned) if is_float(returned) else 1
+        allowed = 0 if np.can_cast(right.dtype, returned) else step
+        near = np.isclose(got.astype(float), converted, rtol=0, atol=allowed, equal_nan=True)
     return np.broadcast_to(near, finding.wrong.size)
 
 
 def with_gap_waived(result: Result, waivers: Waivers) -> Result:
-    """A waived gap keeps its status, since it is still untested. It only stops failing the run."""
+    """Notes the first waiver that covers a gap: a result that leaves something untested.
+
+    The result keeps its status, since it is still untested. It only stops failing the run.
+    """
     gap = result.status
     covering = [id for id, waiver in waivers.items() if gap in GAPS and waiver.covers_gap(gap)]
     waived = tuple(Waived(id, gap, result.declined_cases) for id in covering[:1])

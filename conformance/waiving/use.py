@@ -15,27 +15,38 @@ from opcert.strategies.arrays.build import GeneratedCase, assemble
 
 
 class WaiverUse:
+    """Applies the waivers to each case of one test, and counts how much they excuse."""
+
     def __init__(self, session: Session, check: WaiverCheck) -> None:
         self._session, self._check = session, check
         #: The number of cases, by the waiver's id and the kind of failure.
         self._cases = Counter[tuple[str, FailureKind]]()
-        self._elements = self._mostly_waived_cases = self._never_returned = 0
+        self._elements = self._mostly_waived_cases = 0
+        #: The elements of waived calls that gave no values to judge, as after a crash.
+        self._never_returned = 0
         #: The kinds of finding that were excused because they came right when repeated.
         self.intermittent: set[FailureKind] = set()
 
     def unwaived(
         self, judgement: Judgement, is_counted: bool = True
     ) -> Iterator[tuple[Judgement, list[Finding]]]:
-        """The judgement with what is left of its findings, and so for any further case it needs."""
-        findings, used, excused = [], set(), 0
+        """Gives the judgement, with what is left of its findings.
+
+        A waiver may need a further case to be run. The same is then given for that case.
+        """
+        findings: list[Finding] = []
+        used: set[tuple[str, FailureKind]] = set()
+        excused = 0
         for finding in judgement.findings:
             left, ids = self._check.apply(finding)
             used |= {(id, finding.failure_kind) for id in ids}
             if left and left.repeats == 1:
                 left, ids = self._waive_if_intermittent(left)
                 used |= {(id, FailureKind.NONDETERMINISTIC) for id in ids}
-            findings += [left] if left else []
-            excused += finding.count - (left.count if left else 0)
+            excused += finding.count
+            if left:
+                findings.append(left)
+                excused -= left.count
         self._cases.update(sorted(used))
         if used and is_counted:
             self._count_excused(judgement, excused)
@@ -46,6 +57,7 @@ class WaiverUse:
                 yield from self.unwaived(again, is_counted=False)
 
     def counted(self, result: Result) -> Result:
+        """The result, with the counts of what was waived filled in."""
         return replace(
             result,
             elements=result.elements + self._never_returned,
@@ -61,15 +73,19 @@ class WaiverUse:
             excused = elements
             self._never_returned += elements
         self._elements += excused
-        # The tally has counted a case that is mostly open already.
-        self._mostly_waived_cases += 2 * open < elements <= 2 * (open + excused)
+        # A case that is at least half open has been counted as open already.
+        if 2 * open < elements <= 2 * (open + excused):
+            self._mostly_waived_cases += 1
 
     def _waive_if_intermittent(self, finding: Finding) -> tuple[Finding | None, list[str]]:
-        """A waiver for nondeterminism excuses only what is seen to come right when it is rerun."""
-        flaky, waivers = FailureKind.NONDETERMINISTIC, self._check.waivers.values()
-        if replace(finding, repeats=2).failure_kind is not flaky or not any(
-            flaky in waiver.kind for waiver in waivers
-        ):
+        """As `WaiverCheck.apply`, for the waivers of nondeterminism.
+
+        Such a waiver excuses only what is seen to come right when the call is repeated.
+        """
+        flaky = FailureKind.NONDETERMINISTIC
+        if not any(flaky in waiver.kind for waiver in self._check.waivers.values()):
+            return finding, []
+        if replace(finding, repeats=2).failure_kind is not flaky:  # a crash is always a crash
             return finding, []
         if finding.all_wrong:  # reruns would vouch only for a sample of the elements
             return finding, []
@@ -83,8 +99,13 @@ class WaiverUse:
         return next(iter(steady), None), ids
 
     def _without_special_values(self, judgement: Judgement, id: str) -> GeneratedCase | None:
-        """A waiver for NaN inputs must not excuse the rest of a tensor that has one NaN."""
-        case, when, check = judgement.case, self._check.waivers[id].when, self._check
+        """The case without the special values that a waiver names, or None if there is none.
+
+        A waiver for NaN inputs must not excuse the rest of a tensor that has one NaN. So the case
+        is run once more without them.
+        """
+        case, check = judgement.case, self._check
+        when = check.waivers[id].when
         if not (when and when.contains and isinstance(case, GeneratedCase)):
             return None
         data = {place: when.without_special_values(array) for place, array in case.data.items()}

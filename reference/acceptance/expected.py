@@ -131,6 +131,10 @@ class Expected(ABC):
         value = self.values.flat[flat]
         return [(value, value)]
 
+    def open_among(self, select: Subset) -> Array:
+        """Marks the selected elements that are open, with any that computing bounds revealed."""
+        return select.open if self.open is None else select.open | select(self.open)
+
     def _judged(self, differs: Array) -> tuple[Array, int]:
         """The flat indices at which a mask is set and not open, and the number of open elements."""
         if self.open is None:

@@ -8,19 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.acceptance.expected import AnyOf
+from opcert.reference.acceptance.expected import AnyOf, is_same_number
 from opcert.reference.arithmetic.real import Real
-from opcert.specs.dtypes import Array, DType, Kind, bits, kind_of, limits, subnormal
+from opcert.specs.dtypes import Array, DType, Kind, kind_of, limits, subnormal
 
 
 def keys(array: Array, flushes: bool = False) -> Array:
-    """Signed integers of the same width and in the same order as the values."""
+    """Signed integers of the same width and in the same order as the values.
+
+    With `flushes`, a subnormal has the key of 0.
+    """
     signed = np.dtype(f"i{array.itemsize}")
     info, words = np.iinfo(signed), array.view(signed)
     if kind_of(array.dtype) is not Kind.FLOAT:
+        # Flipping the top bit puts unsigned integers in signed order.
         return words ^ info.min if array.dtype.kind == "u" else words
-    sizes = np.where(subnormal(array), 0, words & info.max) if flushes else words & info.max
-    return np.where(np.isnan(array), info.max, np.where(words < 0, -sizes, sizes))
+    # Without its sign bit, a float's bits rise with its magnitude.
+    magnitudes = words & info.max
+    if flushes:
+        magnitudes = np.where(subnormal(array), 0, magnitudes)
+    return np.where(np.isnan(array), info.max, np.where(words < 0, -magnitudes, magnitudes))
 
 
 def from_keys(order: Array, dtype: DType) -> Array:
@@ -37,11 +44,15 @@ def finite_keys(dtype: DType) -> tuple[int, int]:
     if kind_of(dtype) is Kind.FLOAT:
         top = int(keys(np.array([limits(dtype).max], dtype))[0])
         return -top, top
-    return -(1 << 8 * dtype.itemsize - 1), (1 << 8 * dtype.itemsize - 1) - 1
+    info = np.iinfo(f"i{dtype.itemsize}")
+    return info.min, info.max
 
 
 def winner(rows: Array, dtype: DType, largest: bool, first: bool) -> AnyOf:
-    """Where each row's extreme lies: at any NaN, or else at the first, or any, of equal values."""
+    """The index of the largest or the least value in each row, as argmax and argmin give it.
+
+    Any NaN wins. Of equal values any may win, unless it must be the `first`.
+    """
     best = np.asarray(rows.argmax(-1) if largest else rows.argmin(-1))
 
     def at(indices: Array) -> Array:
@@ -50,8 +61,8 @@ def winner(rows: Array, dtype: DType, largest: bool, first: bool) -> AnyOf:
     def rejects(indices: Array, *values: Array) -> Array:
         inside = (indices >= 0) & (indices < rows.shape[-1])
         found = at(np.where(inside, indices, 0).astype(np.intp))
-        ties = indices == best if first else found == at(best)
-        return np.asarray(~(inside & (ties | np.isnan(found))))
+        is_best = (indices == best) if first else (found == at(best))
+        return np.asarray(~(inside & (is_best | np.isnan(found))))
 
     return AnyOf(best.astype(dtype), rejects)
 
@@ -74,9 +85,10 @@ def leading(
     rows = np.moveaxis(x.value.astype(dtypes[0]) if isinstance(x, Real) else x, axis, -1)
 
     def ranks(values: Array, flushes: bool = flushes) -> Array:
+        """Keys that rise in the order in which the values must come."""
         return ~keys(values, flushes) if largest else keys(values, flushes)
 
-    order = np.argsort(ranks(rows, False), kind="stable")[..., :count]
+    order = np.argsort(ranks(rows, flushes=False), kind="stable")[..., :count]
     best = np.take_along_axis(rows, order, -1)
 
     def wrong_values(values: Array, indices: Array) -> Array:
@@ -92,12 +104,17 @@ def leading(
         wrong: Array = (indices < 0) | (indices >= rows.shape[-1])
         named = np.take_along_axis(rows, np.where(wrong, 0, indices).astype(np.intp), -1)
         # Where subnormals act as zero, they may come out as zeros, and tie with them or not.
-        zeros = flushes and (keys(named, True) == 0) & (keys(values, True) == 0)
-        wrong |= ~((bits(named) == bits(values)) | (np.isnan(named) & np.isnan(values)) | zeros)
+        both_zero = np.zeros(wrong.shape, bool)
+        if flushes:
+            both_zero = (keys(named, flushes) == 0) & (keys(values, flushes) == 0)
+        wrong |= ~(is_same_number(named, values) | both_zero)
         if stable:
-            loose = flushes and subnormal(rows).any(-1, keepdims=True) & zeros
-            wrong |= (indices != order) & np.logical_not(loose)
-        if (np.diff(np.sort(indices)) == 0).any():
+            is_out_of_order = indices != order
+            if flushes:
+                is_out_of_order &= ~(both_zero & subnormal(rows).any(-1, keepdims=True))
+            wrong |= is_out_of_order
+        has_repeats = (np.diff(np.sort(indices)) == 0).any()
+        if has_repeats:
             wrong |= _once_sorted(indices, lambda row: np.diff(row, prepend=-1) == 0)
         return np.moveaxis(wrong, -1, axis)
 
@@ -108,7 +125,8 @@ def leading(
 
 
 def _once_sorted(rows: Array, marks: Callable[[Array], Array]) -> Array:
-    """The elements that `marks` picks out when it is given the rows in order."""
-    order, marked = np.argsort(rows), np.empty(rows.shape, bool)
+    """Sorts each row, lets `marks` mark elements of it, and puts the marks back in their places."""
+    order = np.argsort(rows)
+    marked = np.empty(rows.shape, bool)
     np.put_along_axis(marked, order, marks(np.take_along_axis(rows, order, -1)), -1)
     return marked

@@ -21,6 +21,7 @@ class Profile(StrEnum):
     CANN_MERE = "cann-mere"
 
 
+#: The tolerances that others have published, by profile and output dtype.
 _PUBLISHED: dict[Profile, dict[str, Rule]] = {
     # torch/testing/_comparison.py
     Profile.TORCH: {
@@ -29,6 +30,7 @@ _PUBLISHED: dict[Profile, dict[str, Rule]] = {
         "float32": Tolerance(rtol=1.3e-6, atol=1e-5),
         "double": Tolerance(rtol=1e-7, atol=1e-7),
     },
+    # rules.py names the source of each of these two.
     Profile.CANN: {
         "float16": Mixed(2**-10, floor=0.1),
         "bfloat16": Mixed(2**-7, floor=0.1),
@@ -41,8 +43,9 @@ _PUBLISHED: dict[Profile, dict[str, Rule]] = {
     },
 }
 
-# An element may break a published rule only through rounding that no float32 kernel can avoid (see
-# docs/accuracy.md), so budgets are cut. Every such rule allows more than 10 ULP of float32.
+#: Under a published rule, the derived bounds only excuse rounding that no float32 kernel can avoid.
+#: So the error that they allow a function such as exp is cut to this many ULP. The rule itself
+#: allows more: each published rule allows over 10 ULP of float32.
 _BUDGET_UNDER_A_RULE = 3
 
 
@@ -73,6 +76,7 @@ class Accuracy:
         return self.tolerance or _PUBLISHED.get(self.profile, {}).get(name_of(dtype))
 
     def precision(self, entry: Entry) -> Precision:
+        """The arithmetic that a kernel for this entry is taken to use, when bounds are derived."""
         inputs = tuple(tensor.dtype for tensor in entry.inputs if tensor)
         return _precision(self, entry.dtypes, inputs)
 

@@ -1,4 +1,8 @@
-"""Tolerance rules: each compares an output with the exact result rounded to the output dtype."""
+"""Tolerance rules, which compare a kernel's output with the *golden* value.
+
+That is the exact result, rounded to the output dtype. Every rule limits the error of each element.
+A *joint* rule also limits the errors of a whole output together, such as by their mean.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -10,7 +14,7 @@ from opcert.specs.dtypes import Array, DType, spacing
 
 
 class Rule(ABC):
-    #: Whether it also limits the errors of an output together.
+    #: A joint rule also defines `load` and `too_many`.
     is_joint: ClassVar[bool] = False
 
     @abstractmethod
@@ -18,13 +22,14 @@ class Rule(ABC):
         """The error that no element may pass."""
 
     def load(self, error: Array, golden: Array) -> float:
-        """What these elements count towards the limit on all errors together."""
+        """What these elements add to the sum that a joint rule limits."""
         return 0
 
     def too_many(self, error: Array, golden: Array, load: float, judged: int) -> Array:
         """The elements to reject if each error is within its limit, but together they are not.
 
-        The arrays hold some elements that are off. `load` and `judged` are the whole output's.
+        The arrays hold some inexact elements. `load` is the sum over the whole output, and `judged`
+        is the number of its judged elements.
         """
         return np.zeros(error.shape, bool)
 
@@ -53,14 +58,15 @@ class MeanRelative(Rule):
     is_joint = True
 
     def limit(self, golden: Array, dtype: DType) -> Array:
+        # The standard's comparison is strict, so the limit is the float just below.
         return np.asarray(np.nextafter(10 * self.threshold * (np.abs(golden) + 1e-7), 0))
 
     def load(self, error: Array, golden: Array) -> float:
         return float(self._relative(error, golden).sum())
 
     def too_many(self, error: Array, golden: Array, load: float, judged: int) -> Array:
-        large = self._relative(error, golden) >= self.threshold
-        return np.asarray(large & (load >= self.threshold * judged))
+        is_mean_too_large = load >= self.threshold * judged
+        return np.asarray(is_mean_too_large & (self._relative(error, golden) >= self.threshold))
 
     def _relative(self, error: Array, golden: Array) -> Array:
         return np.asarray(error / (np.abs(golden) + 1e-7))
@@ -84,7 +90,8 @@ class Mixed(Rule):
         return int(self._outside(error, golden).sum())
 
     def too_many(self, error: Array, golden: Array, load: float, judged: int) -> Array:
-        return np.asarray(self._outside(error, golden) & (100 * load > judged))
+        is_over_one_percent = 100 * load > judged
+        return np.asarray(is_over_one_percent & self._outside(error, golden))
 
     def _outside(self, error: Array, golden: Array) -> Array:
         return np.asarray(error > self.threshold * (1 + np.abs(golden)))

@@ -1,4 +1,4 @@
-"""What is accepted for an output that is too dear to bound whole: the bounds of some slices."""
+"""What is accepted for an output that is too slow to bound whole: the bounds of some slices."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ class Slices(NamedTuple):
     length: int
 
 
-#: For one tensor, by axis. Any other axis is taken whole.
+#: The slices that are taken from one tensor, by axis. Any other axis is taken whole.
 Taken = Mapping[int, Slices]
 
 
@@ -31,6 +31,7 @@ class Sample:
 
 
 def index_of(taken: Taken, shape: Shape) -> tuple[Array, ...]:
+    """The NumPy index that picks these slices from an array of this shape."""
     axes = (taken[k].positions if k in taken else np.arange(n) for k, n in enumerate(shape))
     return np.ix_(*axes)
 
@@ -81,12 +82,14 @@ class Sampled(Expected):
         return self.part.accepted(int(self._in_part(np.array([flat]))[0]))
 
     def _in_whole(self, flat: Array) -> Array:
+        """Turns flat indices of the slices into those of the whole output."""
         index = list(np.unravel_index(flat, self.part.shape))
         for axis, slices in self._taken.items():
             index[axis] = slices.positions[index[axis]]
         return np.asarray(np.ravel_multi_index(index, self.shape))
 
     def _in_part(self, flat: Array) -> Array:
+        """Turns flat indices of the whole output into those of the slices."""
         index = list(np.unravel_index(flat, self.shape))
         for axis, slices in self._taken.items():
             index[axis] = np.searchsorted(slices.positions, index[axis])

@@ -16,43 +16,56 @@ from opcert.strategies.shrinking.variants import Marker, Variants
 
 T = TypeVar("T")
 
-#: One call may have many findings, and each control runs once for them all.
-_RUN = WeakKeyDictionary[Outcome, dict[Hashable, Any]]()
+#: The results of the controls for each failing call. All findings of that call share them.
+_RESULTS = WeakKeyDictionary[Outcome, dict[Hashable, Any]]()
 
 
 class Controls:
-    """Each gives None if it cannot be run, as for a stored example or a very large case."""
+    """The controls for one finding. Each runs when it is first asked for, and gives its judgement.
+
+    A control gives None if it cannot be run, as for a stored example or a very large case.
+    """
 
     def __init__(self, finding: Finding, probe: Probe) -> None:
         self.space, self.accuracy = probe.space, probe.accuracy
-        self._probe, self._known = probe, _RUN.setdefault(finding.outcome, {})
+        self._probe = probe
+        self._results = _RESULTS.setdefault(finding.outcome, {})
         case = finding.case
-        #: The case, if it can be varied.
+        #: The failing case, or None if it cannot be varied.
         self.case = case if isinstance(case, GeneratedCase) and can_store(case) else None
 
     def again(self) -> Judgement | None:
+        """The same call, unchanged."""
         return self._run("again", replace)
 
     def contiguous(self) -> Judgement | None:
+        """With contiguous inputs in place of views. None if the case has no view."""
         return self._run("contiguous", contiguous) if self.case and self.case.strided else None
 
     def without(self, *markers: Marker) -> Judgement | None:
+        """With an ordinary value in place of each that a marker picks."""
         return self._run(markers, lambda case: self._variants(case).without(markers))
 
     def ordinary(self) -> Judgement | None:
+        """With random floats of a few units, on which most formulas are well-conditioned."""
         return self._run("ordinary", lambda case: self._variants(case).ordinary())
 
     def shortened(self) -> Judgement | None:
+        """With floats cut to so few digits that TF32 holds them exactly."""
         return self._run("shortened", lambda case: self._variants(case).shortened())
 
     def balanced(self, longest: int | None = None) -> Judgement | None:
+        """With small whole numbers whose sums are exact even in 16 bits, and a mean near 0.
+
+        With `longest`, each axis is first cut to that length.
+        """
         return self._run(("balanced", longest), lambda case: self._variants(case).balanced(longest))
 
     def once(self, name: Hashable, compute: Callable[[], T]) -> T:
-        """What `compute` gave when any finding of the same call first asked for it."""
-        if name not in self._known:
-            self._known[name] = compute()
-        result: T = self._known[name]
+        """Calls `compute` only the first time that any finding of this call asks for `name`."""
+        if name not in self._results:
+            self._results[name] = compute()
+        result: T = self._results[name]
         return result
 
     def _variants(self, case: GeneratedCase) -> Variants:

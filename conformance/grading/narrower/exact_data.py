@@ -1,6 +1,8 @@
-"""Faults of logic whose errors are as small as rounding. Size cannot tell them, but exact data can.
+"""Faults of logic whose errors are as small as rounding.
 
 One lost term of a long sum is an example, and so is dividing by n - 1 on the path for long rows.
+The size of the error cannot tell them from rounding. But rounding goes away on small whole numbers,
+whose sums are exact, and these faults do not.
 """
 
 import numpy as np
@@ -15,66 +17,86 @@ from opcert.specs.call import Case
 from opcert.specs.dtypes import DTYPES, is_float, limits
 from opcert.strategies.shrinking.variants import most_terms
 
-#: A lost term of a shorter sum is too large to pass for rounding.
+#: In a sum of fewer terms, a lost term is too large to be taken for rounding.
 _LONG_SUM = 64
 #: A vector of 64 lanes and a tail, so that a short case takes the code for both.
 _SHORT_AXIS = 67
 #: A lost term is off by 1. A small count that is scaled by a 16-bit 1/n is off by at most a half.
 _LOST_TERM = 0.75
+#: A sum is checked only up to this share of the whole numbers that its dtype holds exactly, since
+#: its partial sums may be larger than the total.
+_ROOM_FOR_PARTIAL_SUMS = 1 / 4
+#: The reference's own rounding leaves a mean times its count this near to a whole number.
+_WHOLE_WITHIN = 1e-6
 
 
 def loses_terms(controls: Controls) -> bool:
-    """Whether a sum or a mean is wrong on data for which every partial sum is exact."""
+    """Whether a long sum or mean is wrong on data for which every partial sum is exact."""
     control = controls.balanced() if _has_sums_of(_LONG_SUM, controls) else None
-    return control is not None and any(map(_miscounts, control.findings))
+    return control is not None and any(map(_is_off_by_a_term, control.findings))
 
 
 def errs_only_on_long_axes(controls: Controls) -> bool:
-    """Whether a kernel for wide floats is wrong on small whole numbers, but not in a short case.
+    """Whether a kernel is wrong on small whole numbers in this shape, but right in a short one.
 
-    An approximate function would be wrong in both, and narrow operands or sums in neither. A
-    16-bit kernel is not asked, since its sums of squares may round once they pass 256.
+    That points to a fault on its path for long axes. An approximate function would be wrong in both
+    shapes, and narrow operands or sums in neither.
     """
     case = controls.case
-    if not case or _digits(case) < limits(DTYPES["float32"]).digits:
-        return False
+    if not case or _fewest_digits(case) < limits(DTYPES["float32"]).digits:
+        return False  # in 16 bits, a sum of squares may round once it passes 256
     dtypes = case.arrays[0].dtype, *(output.dtype for output in case.call.outputs)
     if not all(map(is_float, dtypes)):
         return False  # a quantiser's ties come and go with the shape
-    accuracy = controls.accuracy.allowing([Allowance.TF32, Allowance.FAST_FUNCTIONS])
-    if not _has_sums_of(2 * _SHORT_AXIS, controls) or passes(controls.balanced(), accuracy):
+    if not _has_sums_of(2 * _SHORT_AXIS, controls):
+        return False  # the short case would hardly be shorter
+    lenient = controls.accuracy.allowing([Allowance.TF32, Allowance.FAST_FUNCTIONS])
+    if passes(controls.balanced(), lenient):
         return False
     short = controls.balanced(longest=_SHORT_AXIS)
     return short is not None and not short.findings
 
 
 def passes(control: Judgement | None, accuracy: Accuracy) -> bool:
-    """Whether no value is wrong under that accuracy."""
-    wrong = [one for one in control.findings if one.wrong is not None] if control else []
-    return not any(wrong_under(finding, accuracy).any() for finding in wrong)
+    """Whether a control has no wrong value under this accuracy. True if it could not be run."""
+    findings = control.findings if control else ()
+    with_values = [finding for finding in findings if finding.wrong is not None]
+    return not any(wrong_under(finding, accuracy).any() for finding in with_values)
+
+
+def float_dtypes(case: Case) -> list[str]:
+    """The names of the float dtypes in a case's entry."""
+    return [name for name in case.call.entry.dtypes if is_float(DTYPES[name])]
 
 
 def _has_sums_of(terms: int, controls: Controls) -> bool:
+    """Whether the case may have a sum of at least this many terms."""
     is_pointwise = controls.space.operator.meaning.is_pointwise
     return controls.case is not None and not is_pointwise and most_terms(controls.case) >= terms
 
 
-def _miscounts(finding: Finding) -> bool:
-    """An output counts as sums only if all of it is whole numbers, and likewise as means."""
-    if finding.wrong is None or not (expected := finding.expected[finding.output]).has_bounds:
+def _is_off_by_a_term(finding: Finding) -> bool:
+    """For a finding on small whole numbers: whether a sum or a mean is off by a whole term.
+
+    The operator is not known here. Its output is taken for sums if all its right results are whole
+    numbers, and for means if they are whole once multiplied by the number of terms.
+    """
+    if finding.wrong is None or not finding.right.has_bounds:
         return False
-    every, (got, exact) = expected.exact_at(np.arange(finding.got.size)), values_of(finding)
-    # A quarter of the whole numbers that a 16-bit sum holds, which leaves room for partial sums.
-    largest = 2 ** min(_digits(finding.case), limits(DTYPES["float16"]).digits) / 4
-    for divisor in 1, finding.case.elements // finding.got.size:
-        is_whole = np.allclose(every * divisor, np.rint(every * divisor), rtol=0, atol=1e-6)
-        is_lost = (abs(exact * divisor) <= largest) & (abs(got - exact) * divisor >= _LOST_TERM)
-        if is_whole and is_lost.any():
-            return True
+    results = finding.right.exact_at(np.arange(finding.got.size))
+    got, exact = values_of(finding)
+    digits = min(_fewest_digits(finding.case), limits(DTYPES["float16"]).digits)
+    largest_checked = 2**digits * _ROOM_FOR_PARTIAL_SUMS
+    terms = finding.case.elements // finding.got.size
+    for divisor in 1, terms:
+        sums = results * divisor
+        if np.allclose(sums, np.rint(sums), rtol=0, atol=_WHOLE_WITHIN):
+            is_checked = abs(exact * divisor) <= largest_checked
+            if (is_checked & (abs(got - exact) * divisor >= _LOST_TERM)).any():
+                return True
     return False
 
 
-def _digits(case: Case) -> int:
-    """Of the case's narrowest float dtype."""
-    floats = [DTYPES[name] for name in case.call.entry.dtypes if is_float(DTYPES[name])]
-    return min((limits(dtype).digits for dtype in floats), default=0)
+def _fewest_digits(case: Case) -> int:
+    """The binary digits of the case's narrowest float dtype, or 0 if it has no float."""
+    return min((limits(DTYPES[name]).digits for name in float_dtypes(case)), default=0)

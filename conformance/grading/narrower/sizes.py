@@ -1,40 +1,51 @@
 """The errors that rounding typically causes. Bounds give the worst, which can be far larger.
 
-How much a formula magnifies rounding is measured: the inputs are moved at random, by as much as a
-few roundings would move them, and the exact result is computed again.
+A formula may magnify rounding, as where terms cancel. How much is measured by a trial: the inputs
+are moved at random, by as much as a few roundings would move them, and the exact result is computed
+again. Rounding can explain an error if the exact result moves as far. No trial calls the backend.
 """
 
+from math import sqrt
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from opcert.conformance.grading.marks import none_of
+from opcert.conformance.judging.comparing import FEW_OUTPUTS
 from opcert.conformance.judging.finding import Finding
 from opcert.reference.acceptance.expected import Expected
 from opcert.reference.evaluation import evaluate
 from opcert.reports.examples.file import can_store
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, is_float, spacing
+from opcert.strategies.shrinking.variants import most_terms
 
-#: The relative error of one rounding. bfloat16 is the coarsest dtype that kernels compute in.
-BFLOAT16_ROUNDING, FLOAT32_ROUNDING = 2.0**-8, 2.0**-24
+#: The relative error of one rounding into bfloat16, the coarsest dtype that kernels compute in.
+BFLOAT16_ROUNDING = 2.0**-8
+FLOAT32_ROUNDING = 2.0**-24
 
-#: A result is near the exact one within this many roundings, or this many ULP of its own dtype.
-NEAR_ROUNDINGS, _NEAR_ULPS = 4, 2
-#: Inputs move by up to this many roundings, for the several steps of a kernel and their bad luck.
+#: A result is near the exact one within this many roundings,
+NEAR_ROUNDINGS = 4
+#: or within this many ULP of its own dtype, which is more for float8 and for subnormals.
+_NEAR_ULPS = 2
+#: Inputs move by up to this many roundings, since a kernel has several steps that each round.
 _ROUNDINGS = 8
-#: One trial may move a result by little. With many more, chance would explain too much.
+#: One trial may move a result by little, by chance. With many more, chance would explain too much.
 _TRIALS = 4
-#: A move that no dtype under double can tell from none.
-_HAIR = 2.0**-36
+#: A move is smooth if its second-order part is at most this share of its first-order part.
+_MOST_BEND = 1 / 4
+#: A relative move that only double can tell from none.
+_TINY_MOVE = 2.0**-36
+#: A narrow running sum is rounded about once for this many terms, at the end of each tile.
+_TILE = 64
 
-_FEW_OUTPUTS = 8
-#: Each tensor of a long list may have a finding, and one trial serves them all.
-_MOVED = WeakKeyDictionary[Case, dict[tuple[float, int], list[Expected]]]()
+#: For a case with many outputs, one run of each trial serves the findings of them all.
+_TRIAL_RESULTS = WeakKeyDictionary[Case, dict[tuple[float, int], list[Expected]]]()
 
 
 class Moves(NamedTuple):
-    """Marks the wrong elements whose exact result moves as far as their error."""
+    """Marks the wrong elements whose exact result moves as far as their error, in some trial."""
 
     #: In any way, such as over a step, or from one winner of a softmax to another.
     at_all: Array
@@ -43,71 +54,99 @@ class Moves(NamedTuple):
 
 
 def values_of(finding: Finding) -> tuple[Array, Array]:
-    """The wrong elements and their exact results, as wide floats."""
-    assert finding.wrong is not None
-    exact = finding.expected[finding.output].exact_at(finding.wrong)
-    return finding.got.reshape(-1)[finding.wrong].astype(float), exact.astype(float)
+    """What the kernel gave at the wrong elements, and their exact results, as float64."""
+    exact = finding.right.exact_at(finding.flat)
+    return finding.got.reshape(-1)[finding.flat].astype(float), exact.astype(float)
 
 
 def is_near(finding: Finding, rounding: float = BFLOAT16_ROUNDING) -> Array:
     """Marks the computed floats that are within a few roundings of their exact result."""
-    assert finding.wrong is not None
-    if not finding.expected[finding.output].has_bounds:
-        return np.zeros(finding.wrong.size, bool)
+    if not finding.right.has_bounds:
+        return none_of(finding)
     got, exact = values_of(finding)
     ulp = spacing(exact, finding.got.dtype)
-    reach = np.maximum(NEAR_ROUNDINGS * rounding * abs(exact), _NEAR_ULPS * ulp)
-    return np.asarray(np.isfinite(exact) & (abs(got - exact) <= reach))
+    allowed = np.maximum(NEAR_ROUNDINGS * rounding * abs(exact), _NEAR_ULPS * ulp)
+    return np.asarray(np.isfinite(exact) & (abs(got - exact) <= allowed))
 
 
 def is_negligible(finding: Finding, scale: Array | float = 1) -> Array:
     """Marks the computed floats whose error float32 would lose beside a number of this scale."""
+    if not finding.right.has_bounds:
+        return none_of(finding)
     got, exact = values_of(finding)
-    is_computed = finding.expected[finding.output].has_bounds
-    return np.asarray(is_computed & (abs(got - exact) <= _ROUNDINGS * FLOAT32_ROUNDING * scale))
+    return np.asarray(abs(got - exact) <= _ROUNDINGS * FLOAT32_ROUNDING * scale)
+
+
+def running_sum_growth(case: Case) -> float:
+    """The typical error of the case's longest sum, in roundings, if it is kept in 16 bits.
+
+    Independent errors add up to the square root of their number.
+    """
+    return sqrt(max(most_terms(case) / _TILE, 1))
 
 
 def moves_as_far(finding: Finding, rounding: float = BFLOAT16_ROUNDING, growth: float = 1) -> Moves:
-    """An error may be `growth` times the move, as where a running sum is rounded at each step."""
+    """Runs the trials, for arithmetic that has this relative error in each rounding.
+
+    An error may be `growth` times the move, as where a running sum is rounded at each step.
+    """
     got, exact = values_of(finding)
     error = abs(got - exact) / growth
-    at_all, smoothly = np.zeros((2, error.size), bool)
+    share = _ROUNDINGS * rounding
+    at_all, smoothly = none_of(finding), none_of(finding)
     for trial in range(_TRIALS):
         if (smoothly | ~np.isfinite(error)).all():
             break
-        share = _ROUNDINGS * rounding
-        up, down = _moved(finding, share, trial) - exact, _moved(finding, -share, trial) - exact
-        slope, bend = abs(up - down) / 2, abs(up + down) / 2
+        # The inputs move one way, and then the opposite way. A straight line gives up == -down.
+        up = _exact_after_move(finding, share, trial) - exact
+        down = _exact_after_move(finding, -share, trial) - exact
+        slope = abs(up - down) / 2
+        bend = abs(up + down) / 2
         at_all |= np.isfinite(error) & (np.fmax(abs(up), abs(down)) >= error)
-        smoothly |= (slope >= error) & (bend <= slope / 4) & np.isfinite(slope)
+        smoothly |= (slope >= error) & (bend <= slope * _MOST_BEND) & np.isfinite(slope)
     return Moves(at_all, smoothly)
 
 
+def moves_smoothly(finding: Finding) -> Array:
+    """Marks the errors that bfloat16 rounding would cause where terms cancel."""
+    return moves_as_far(finding).smoothly
+
+
 def is_on_a_step(finding: Finding) -> Array:
-    """Marks the elements whose inputs lie exactly on a step of the function, such as a tie."""
+    """Marks the elements whose inputs lie exactly on a step of the function, such as a tie.
+
+    There, the tiniest move of the inputs makes the result jump by much of the error.
+    """
     got, exact = values_of(finding)
-    up, down = (_moved(finding, sign * _HAIR, 0) - exact for sign in (1, -1))
+    up = _exact_after_move(finding, _TINY_MOVE, trial=0) - exact
+    down = _exact_after_move(finding, -_TINY_MOVE, trial=0) - exact
     return np.asarray(np.fmax(abs(up), abs(down)) >= abs(got - exact) / 2)
 
 
-def _moved(finding: Finding, share: float, trial: int) -> Array:
-    """The exact results once each float input has moved by half to all of this share, or NaN."""
-    assert finding.wrong is not None
-    case = finding.case
+def _exact_after_move(finding: Finding, share: float, trial: int) -> Array:
+    """The exact results at the wrong elements in one trial, or NaN if it cannot be run."""
+    case, unknown = finding.case, np.full(finding.flat.size, np.nan)
     if not can_store(case):  # wide copies of its inputs might not fit in memory
-        return np.full(finding.wrong.size, np.nan)
-    known = _MOVED.setdefault(case, {}) if len(finding.outputs) > _FEW_OUTPUTS else {}
-    if (share, trial) not in known:
-        rng, inputs = np.random.default_rng(trial), list(case.call.inputs)
-        for i, x in enumerate(inputs):
-            if x is not None and is_float(x.dtype):
-                draw = rng.uniform(-0.5, 0.5, x.shape)
-                factor = 1 + share * (draw + np.copysign(0.5, draw))
-                inputs[i] = np.asarray(x.astype(float) * factor)
-        known[share, trial] = evaluate(
+        return unknown
+    results = _TRIAL_RESULTS.setdefault(case, {}) if len(finding.outputs) > FEW_OUTPUTS else {}
+    if (share, trial) not in results:
+        inputs = _moved_inputs(case, share, trial)
+        results[share, trial] = evaluate(
             case.operator, case.call.entry, inputs, case.counts, case.call.attrs
         )
-    result = known[share, trial][finding.output]
+    result = results[share, trial][finding.output]
     if result.shape != finding.got.shape:  # the inputs have left the reference's domain
-        return np.full(finding.wrong.size, np.nan)
-    return result.exact_at(finding.wrong).astype(float)
+        return unknown
+    return result.exact_at(finding.flat).astype(float)
+
+
+def _moved_inputs(case: Case, share: float, seed: int) -> list[Array | None]:
+    """Each float moves up or down at random, by between half and all of this share of itself."""
+    rng = np.random.default_rng(seed)
+    inputs = list(case.call.inputs)
+    for i, x in enumerate(inputs):
+        if x is not None and is_float(x.dtype):
+            draw = rng.uniform(-0.5, 0.5, x.shape)
+            factor = 1 + share * (draw + np.copysign(0.5, draw))
+            inputs[i] = np.asarray(x.astype(float) * factor)
+    return inputs

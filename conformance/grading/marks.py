@@ -1,0 +1,40 @@
+"""Asking a question about the wrong elements of a finding.
+
+An answer is an array of *marks*: one boolean for each element that `Finding.wrong` lists.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from opcert.conformance.judging.finding import Finding
+from opcert.specs.dtypes import Array
+
+Question = Callable[[Finding], Array]
+
+
+def none_of(finding: Finding) -> Array:
+    return np.zeros(finding.flat.size, bool)
+
+
+def all_of(finding: Finding) -> Array:
+    return np.ones(finding.flat.size, bool)
+
+
+def asked_among(finding: Finding, among: Array, question: Question) -> Array:
+    """Marks the elements of `among` for which the answer is yes. No others are asked about."""
+    marks = none_of(finding)
+    if among.any():
+        marks[among] = question(finding.only(among))
+    return marks
+
+
+def any_of(finding: Finding, *questions: Question) -> Array:
+    """Marks the elements for which any answer is yes.
+
+    Each question gets only the elements that the earlier ones left, so put the cheap ones first.
+    """
+    marks = none_of(finding)
+    for question in questions:
+        marks |= asked_among(finding, ~marks, question)
+    return marks

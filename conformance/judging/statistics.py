@@ -1,0 +1,64 @@
+"""How large the errors were, over all the cases of one test."""
+
+import numpy as np
+
+from opcert.conformance.judging.elements import worst_at
+from opcert.conformance.judging.error_curve import error_curve
+from opcert.conformance.judging.errors import BINS, for_report
+from opcert.conformance.judging.judge import Judgement
+from opcert.reference.acceptance.expected import Bounded
+from opcert.reports.records import CurvePoint, Errors, Worst
+
+
+class ErrorStatistics:
+    """Builds a result's `Errors`, whose fields say what each figure is."""
+
+    def __init__(self) -> None:
+        self._histogram = np.zeros(BINS, np.int64)
+        self._unmeasured = self._unmeasured_wrong = 0
+        self._worst_ulp = self._worst_share = 0.0
+        self._worst_at: Worst | None = None
+        self._curve: tuple[CurvePoint, ...] = ()
+
+    def add(self, judgement: Judgement, output: int) -> None:
+        """Counts one output, which must be a float with bounds."""
+        comparison, got = judgement.comparisons[output], judgement.outputs[output]
+        judged, errors = got.size - comparison.unsampled - comparison.open, comparison.errors
+        if errors is None:
+            self.add_correct(judged)
+            return
+        self.add_correct(judged - errors.histogram.sum())
+        self._histogram += errors.histogram
+        self._unmeasured += errors.unmeasured
+        self._unmeasured_wrong += errors.unmeasured_wrong
+        self._worst_share = max(self._worst_share, errors.worst_share)
+        if errors.worst_ulps.size > self._worst_ulp:
+            self._worst_ulp, flat = errors.worst_ulps
+            self._worst_at = worst_at(judgement.case, output, got, judgement.expected[output], flat)
+
+    def add_correct(self, elements: int) -> None:
+        """Counts some correctly rounded floats."""
+        self._histogram[0] += elements
+
+    def add_curve(self, judgement: Judgement) -> None:
+        """For a case of one input and one output. Only the first such case gives the curve."""
+        if self._curve:
+            return
+        right = judgement.expected[0].whole()
+        assert isinstance(right, Bounded)
+        wrong = judgement.comparisons[0].wrong.listed()
+        self._curve = error_curve(judgement.case.arrays[0], judgement.outputs[0], right, wrong)
+
+    def record(self) -> Errors | None:
+        """None if no float was judged against bounds."""
+        if not self._histogram.any():
+            return None
+        return Errors(
+            worst_ulp=for_report(self._worst_ulp),
+            worst_share=for_report(self._worst_share),
+            histogram=tuple(self._histogram.tolist()),
+            curve=self._curve,
+            worst_at=self._worst_at,
+            unmeasured=self._unmeasured,
+            unmeasured_wrong=self._unmeasured_wrong,
+        )
