@@ -1,15 +1,22 @@
-"""Every built-in operator has default entries, on which the reference passes as a backend."""
+"""Every built-in operator has default entries, on which PyTorch agrees with the reference."""
 
+from contextlib import closing
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
-from inprocess import result_on
 from oracles import evaluate
+from tiers import quick_sample
 
 from opcert.backends.torch.operators import OPERATORS as TORCH
+from opcert.conformance.engine.run_test import run_test
+from opcert.conformance.planning.plan import make_plan
+from opcert.conformance.settings.loading import checked_settings
 from opcert.reference.catalogue import catalogue
 from opcert.reference.registry import is_builtin, operators
+from opcert.reports.records import Status
 from opcert.strategies.valid.choices import Choice
 from opcert.strategies.valid.space import Space, tensors_of, why_untestable
 
@@ -24,15 +31,38 @@ def test_every_operator_has_entries_a_description_and_a_torch_mapping():
     assert all(operators()[name].meaning.function.__doc__ for name in BUILT_IN)
 
 
-@pytest.mark.parametrize("op", BUILT_IN)
-def test_the_reference_passes_itself_with_few_open_elements(op):
-    own = [entry for entry in ENTRIES if entry.op == op]
-    first, last = own[1 % len(own)], own[-1]
-    for entry in {"float" in entry.dtypes[0]: entry for entry in (last, first)}.values():
+@cache
+def torch_plan(level):
+    """That of `opcert run --backend torch --catalogue`, which has the shipped waivers."""
+    settings = checked_settings(backend=["torch"], catalogue=True, level=level, in_process=True)
+    return make_plan(settings, Path.cwd())
+
+
+def result_on_torch(entry, level, in_file):
+    """The more entries its file has, the fewer large cases an entry gets."""
+    plan = torch_plan(level)
+    (test,) = (test for test in plan.tests if test.entry == entry)
+    test = replace(test, entry=replace(entry, in_file=in_file))
+    with closing(plan.sessions.start("torch", "torch")) as session:
+        return run_test(test, plan, session).result
+
+
+def sample_of(op):
+    """One of the operator's float entries and one of its others, where it has both."""
+    entries = [entry for entry in ENTRIES if entry.op == op]
+    second, last = entries[1 % len(entries)], entries[-1]
+    by_is_float = {"float" in entry.dtypes[0]: entry for entry in (last, second)}
+    return by_is_float.values()
+
+
+@pytest.mark.parametrize("op", quick_sample(BUILT_IN, every=6))
+def test_pytorch_passes_with_its_waivers_and_few_open_elements(op):
+    for entry in sample_of(op):
         # The promise of 5% is for `standard`. One large case can sway a quick sample of it.
         for level, in_file in ("smoke", 24), ("smoke", 1), ("standard", 1):
-            result = result_on("numpy", replace(entry, in_file=in_file), level)
+            result = result_on_torch(entry, level, in_file)
             assert not result.failures, entry
+            assert result.status in (Status.PASSED, Status.WAIVED, Status.PARTIAL), result.reason
             if result.open_elements < 0.05 * result.elements:
                 break
         else:
