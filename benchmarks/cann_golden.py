@@ -33,7 +33,7 @@ from opcert.specs import load_entries
 from opcert.specs.call import counts_of, grouped
 from opcert.strategies.arrays.build import build
 from opcert.strategies.drawn import any_recipe
-from opcert.strategies.factors.table import Table
+from opcert.strategies.factors.table import FactorTable
 from opcert.strategies.valid.space import Space, why_untestable
 
 MOST_ELEMENTS = 1 << 11
@@ -131,7 +131,7 @@ def spaces_for(op, folder):
 
 def cases_of(space, count, seed):
     """Two in three are filled with ordinary values. The others are as a run would draw them."""
-    table, random = Table(space, strided=False), Random(f"{space.entry.bin_filename} {seed}")
+    table, random = FactorTable(space, strided=False), Random(f"{space.entry.bin_filename} {seed}")
     while count:
         recipe = any_recipe(table, MOST_ELEMENTS, seed, random.randint)
         if table.cost(recipe.shape) > MOST_ELEMENTS:

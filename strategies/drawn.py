@@ -23,7 +23,7 @@ from opcert.strategies.factors import sizes
 from opcert.strategies.factors.contents import AIM, SPECIAL_INDEX, SPOT, layout, values
 from opcert.strategies.factors.rows import Row, any_of, often_first
 from opcert.strategies.factors.sizes import GROWING, RANK, TOTAL, degenerate, only
-from opcert.strategies.factors.table import Table
+from opcert.strategies.factors.table import FactorTable
 from opcert.strategies.hypothesis_internals import outside_any_test, without_local_constants
 from opcert.strategies.recipe import Recipe, Spot, Strides
 from opcert.strategies.valid.choices import LOG_SCALE_STEPS, RandInt
@@ -139,7 +139,7 @@ def _what_draws_depend_on(space: Space) -> tuple[object, ...]:
 
 
 def _draw_distinct(space: Space, strided: bool, number: int, count: int) -> list[Recipe]:
-    table = Table(space, strided)
+    table = FactorTable(space, strided)
     found: dict[str, Recipe] = {}
 
     def keep(recipe: Recipe) -> None:
@@ -156,7 +156,7 @@ def _draw_distinct(space: Space, strided: bool, number: int, count: int) -> list
     return list(found.values())[:count]
 
 
-def any_recipe(table: Table, largest: int, salt: int, randint: RandInt) -> Recipe:
+def any_recipe(table: FactorTable, largest: int, salt: int, randint: RandInt) -> Recipe:
     """A random recipe, at most just past `largest` elements. `salt` varies its values."""
     space = table.space
     row = _any_shape(table, largest, randint) | _any_contents(table, randint)
@@ -173,7 +173,7 @@ def any_recipe(table: Table, largest: int, salt: int, randint: RandInt) -> Recip
     return replace(recipe, seed=int.from_bytes(digest), drawn=True)
 
 
-def _any_shape(table: Table, largest: int, randint: RandInt) -> Row:
+def _any_shape(table: FactorTable, largest: int, randint: RandInt) -> Row:
     """Random levels for the factors of the main shape. Ranks 1 to 4 come twice as often."""
     rank = any_of([*table.space.ranks, *table.nearest_ranks(1, 2, 3, 4)], randint)
     totals = [total for total in sizes.CHEAP_TOTALS if total <= largest]
@@ -197,7 +197,7 @@ def _any_shape(table: Table, largest: int, randint: RandInt) -> Row:
     return row
 
 
-def _any_contents(table: Table, randint: RandInt) -> Row:
+def _any_contents(table: FactorTable, randint: RandInt) -> Row:
     """Random levels for the values and the layout of each input, and for the aim."""
     classes = [*table.value_classes, *table.value_classes, *_RARER_CLASSES]
     layouts = list(Strides) if table.strided else [Strides.CONTIGUOUS]

@@ -15,7 +15,7 @@ from opcert.strategies.crossings.listing import all_crossings
 from opcert.strategies.drawn import draw_recipes
 from opcert.strategies.factors.covering import Cover
 from opcert.strategies.factors.rows import Row
-from opcert.strategies.factors.table import Table
+from opcert.strategies.factors.table import FactorTable
 from opcert.strategies.recipe import Recipe, Reversal, Strides
 from opcert.strategies.valid.space import Space
 
@@ -74,7 +74,7 @@ def recipes_for(
     """
     entry = space.entry
     effort = _EFFORTS[level]
-    table = Table(space, strided)
+    table = FactorTable(space, strided)
     random = Random(repr((seed, entry.op, entry.bin_filename, entry.dtypes)))
     crosser = Crosser(table, random)
 
@@ -120,7 +120,7 @@ def _new_seed(random: Random) -> int:
     return random.getrandbits(63)
 
 
-def _recipe(table: Table, row: Row, random: Random, crossings: Iterable[str] = ()) -> Recipe:
+def _recipe(table: FactorTable, row: Row, random: Random, crossings: Iterable[str] = ()) -> Recipe:
     def randint(low: int, high: int) -> int:
         return low + int(random.random() * (high - low + 1))  # Random.randint takes far longer
 
@@ -160,7 +160,7 @@ def _thinned(crossing: Crossing, share: float, random: Random) -> Crossing:
     return Crossing(None, [row for row in crossing.rows if random.random() < share])
 
 
-def _covering(table: Table, crossings: Sequence[Crossing], random: Random) -> list[Recipe]:
+def _covering(table: FactorTable, crossings: Sequence[Crossing], random: Random) -> list[Recipe]:
     """Recipes that between them have every row of the crossings, roughly the cheapest first."""
     cover = Cover(table.can_share)
     needed_by = defaultdict[int, set[str]](set)
@@ -173,7 +173,7 @@ def _covering(table: Table, crossings: Sequence[Crossing], random: Random) -> li
     return sorted(recipes, key=lambda recipe: table.cost(recipe.shape).bit_length())
 
 
-def _without_larger(table: Table, recipes: Sequence[Recipe], limit: int) -> list[Recipe]:
+def _without_larger(table: FactorTable, recipes: Sequence[Recipe], limit: int) -> list[Recipe]:
     """The recipes that cost at most `limit`. They no longer name a crossing that lost a case."""
     larger = [recipe for recipe in recipes if table.cost(recipe.shape) > limit]
     incomplete = {name for recipe in larger for name in recipe.crossings}

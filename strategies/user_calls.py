@@ -13,7 +13,7 @@ from opcert.specs.errors import InputError
 from opcert.strategies.arrays.build import build
 from opcert.strategies.drawn import any_recipe, drawing
 from opcert.strategies.factors.rows import any_of
-from opcert.strategies.factors.table import Table
+from opcert.strategies.factors.table import FactorTable
 from opcert.strategies.recipe import Reversal
 from opcert.strategies.shrinking.cuts import cut_to_positions
 from opcert.strategies.valid.choices import RandInt
@@ -36,7 +36,7 @@ def calls(
     if reason := why_untestable(entry):
         raise InputError(f"{entry.bin_filename}: {reason}")
     space = Space(entry, degenerate_shapes)
-    table = Table(space, strided or negative_strides)
+    table = FactorTable(space, strided or negative_strides)
     reversals = [None, *Reversal] if negative_strides else [None]
 
     def call(randint: RandInt) -> Call:

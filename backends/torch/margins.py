@@ -25,7 +25,7 @@ def synchronize(device: torch.device) -> None:
         wait(device)
 
 
-class Block:
+class Allocation:
     """Memory for one tensor, with a margin on each side."""
 
     def __init__(self, name: str, size: int, byte: int, device: torch.device) -> None:
@@ -49,7 +49,7 @@ class Block:
                 raise StrayWrite(f"wrote {side} of {self.name}")
 
 
-def check_margins(blocks: Sequence[Block]) -> None:
+def check_margins(blocks: Sequence[Allocation]) -> None:
     """Raise StrayWrite if any margin has changed. Only the margins are copied to the host."""
     if not blocks:
         return
@@ -61,7 +61,7 @@ def check_margins(blocks: Sequence[Block]) -> None:
         block.check(copy)
 
 
-def on_host(blocks: Sequence[Block]) -> list[torch.Tensor]:
+def on_host(blocks: Sequence[Allocation]) -> list[torch.Tensor]:
     """A copy of each block. It waits only once, as a wait on a shared GPU takes milliseconds."""
     wholes = [block.whole for block in blocks]
     copies = [x.to("cpu", non_blocking=x.is_cuda and len(x) <= _LARGEST_PINNED) for x in wholes]

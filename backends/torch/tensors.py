@@ -7,7 +7,7 @@ import torch
 
 from opcert.backends.memory import ALIGNMENT, flattened
 from opcert.backends.outcome import StrayWrite
-from opcert.backends.torch.margins import MARGIN, Block, on_host
+from opcert.backends.torch.margins import MARGIN, Allocation, on_host
 from opcert.specs.call import GAP
 from opcert.specs.dtypes import DTYPES, Array, DType
 
@@ -54,11 +54,11 @@ class DeviceInput:
         flat, strides = flattened(array)
         self._host = self._memory = torch.from_numpy(flat.view(f"i{array.itemsize}"))
         #: None on the host, where the array has margins of its own.
-        self.block: Block | None = None
+        self.block: Allocation | None = None
         if device != HOST:
             #: The bytes by which the array is misaligned.
             self._start = flat.ctypes.data % ALIGNMENT if flat.size else 0
-            self.block = Block(name, self._start + flat.nbytes, GAP, device)
+            self.block = Allocation(name, self._start + flat.nbytes, GAP, device)
             self._memory = self._elements_in(self.block.inside())
             # CUDA has read the array by the time that this returns.
             self._memory.copy_(self._host, non_blocking=device.type == "cuda")

@@ -1,12 +1,12 @@
 """Starting a backend with the user's settings, and describing it for the report."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from opcert.backends.base import Capabilities
+from opcert.backends.base import Backend, Capabilities
 from opcert.backends.builtin import BUILTINS
 from opcert.backends.outcome import BackendError
 from opcert.backends.session.base import EXEC, BackendSpec, Session
@@ -40,10 +40,12 @@ class Sessions:
 
     def start(self, target: str, name: str = "", device: str | None = None) -> Session:
         """The backend is not imported until the session needs it."""
-        spec = self._spec(target, name, device)
+        return self._start(self._spec(target, name, device))
+
+    def _start(self, spec: BackendSpec) -> Session:
         if not self.settings.in_process:
             return take_session(spec) or new_session(spec)
-        if target.startswith(EXEC):
+        if spec.target.startswith(EXEC):
             raise InputError(f"--in-process does not go with a backend that is a command ({EXEC})")
         return _InWorker(spec)
 
@@ -52,19 +54,30 @@ class Sessions:
         if self.source.has_builtin_backends and target in BUILTINS and not BUILTINS[target].missing:
             return target, True  # without paying for the framework's import
         try:
-            with self.borrowed(target) as session:
+            with self._for_planning(self._spec(target)) as session:
                 return session.identify()
         except BackendError as error:
             raise InputError(f"backend {masked(target)} {error}") from None
 
     @contextmanager
-    def borrowed(self, target: str, device: str | None = None) -> Iterator[Session]:
-        """For planning. A session that was started ahead stays open, and waits for its test."""
-        spec = self._spec(target, device=device)
+    def borrowed(
+        self, target: str, device: str | None, factory: Callable[[], Backend]
+    ) -> Iterator[Session]:
+        """A target's process, with another backend in it. That one is gone when the block ends."""
+        spec = replace(self._spec(target, device=device), factory=factory)
+        with self._for_planning(spec) as session:
+            try:
+                yield session
+            finally:
+                session.suspend()
+
+    @contextmanager
+    def _for_planning(self, spec: BackendSpec) -> Iterator[Session]:
+        """A session that was started ahead is not closed, and goes on waiting for its test."""
         if not self.settings.in_process and (waiting := waiting_session(spec)):
             yield waiting
         else:
-            with closing(self.start(target, device=device)) as session:
+            with closing(self._start(spec)) as session:
                 yield session
 
     def without_options(self) -> "Sessions":

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from opcert.backends.base import Backend
 from opcert.backends.session.base import BackendSpec, Session
 from opcert.conformance.settings.options import Settings
 from opcert.reference.definition import Operator
@@ -15,8 +16,8 @@ from opcert.reports.examples.file import Example
 from opcert.specs.dtypes import Shape
 from opcert.specs.entry import Entry, Spec
 
-#: Lends the session of a backend, given its target and its device, for as long as a block lasts.
-Borrow = Callable[[str, str | None], AbstractContextManager[Session]]
+#: Lends a session for one block, given a target, a device and what makes the backend.
+Borrow = Callable[[str, str | None, Callable[[], Backend]], AbstractContextManager[Session]]
 
 
 class StatedSizes(Protocol):

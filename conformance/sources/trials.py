@@ -9,19 +9,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import partial
 from itertools import compress
 
 from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.session.base import Session
 from opcert.conformance.pairs.declaration import Declaration
 from opcert.conformance.pairs.kernel.backend import DIFFERING, INTERPRETER, MODE, UNMATCHED
-from opcert.conformance.pairs.kernel.trial import COPIED, DISTANCE
+from opcert.conformance.pairs.kernel.trial import Question, TrialBackend
 from opcert.conformance.settings.options import Settings
 from opcert.conformance.sources.source import Borrow, Caveats
 from opcert.reference.domain.axes import Point
-from opcert.specs.call import Call, Case, Output
-from opcert.specs.dtypes import DTYPES
-from opcert.specs.entry import Entry
 
 #: A result that is further than this from PyTorch's, relative to its norm, is no rounding error.
 _GROSS = 0.1
@@ -61,14 +59,15 @@ def fit_to_kernel(
         )
     has_state = pair.signature.parameters or pair.reference.convention.constants
     if len(settings.backend) == 1 and (pair.problem or has_state) and pair.can_be_followed:
+        target = settings.backend[0]
+        factory = partial(TrialBackend, pair.kernel(target))
         # If it cannot be started, its test says why.
-        with borrow(settings.backend[0], settings.first_device) as session, suppress(BackendError):
+        with borrow(target, settings.first_device, factory) as session, suppress(BackendError):
             _keep_unmatched(session, fitting)
             if pair.problem:
                 trials = _Trials(session, pair)
                 working_sizes = trials.keep_stated(fitting)
                 trials.keep_copied(working_sizes, fitting)
-            session.suspend()
     if fitting.limits:
         pair = replace(pair, inputs="; ".join(filter(None, [pair.inputs, *fitting.limits])))
     if not pair.text.has_tensors:
@@ -167,7 +166,7 @@ class _Trials:
     def keep_copied(self, sizes: Mapping[str, int], fitting: _Fitting) -> None:
         """A copy that the solution made when it was built would not follow a new value."""
         if parameters := self._pair.signature.parameters:
-            outcome = self._run(COPIED, sizes, len(parameters))
+            outcome = self._ask(Question.COPIED, sizes, len(parameters))
             marks = outcome.outputs[0] if outcome.kind is OutcomeKind.RETURNED else ()
             names = [tensor.name for tensor in compress(parameters, marks)]
             fitting.keep(names, "the solution reads a copy of its own")
@@ -183,7 +182,7 @@ class _Trials:
     def _tried(self, sizes: Mapping[str, int], is_needed: bool = False) -> _Answer:
         if not self._can_afford(sizes, is_needed):
             return _Answer.NOT_TRIED
-        outcome = self._run(DISTANCE, sizes, 1)
+        outcome = self._ask(Question.DISTANCE, sizes, 1)
         if outcome.kind in (OutcomeKind.DECLINED, OutcomeKind.TIMEOUT):
             return _Answer.NOT_TRIED
         if outcome.kind is not OutcomeKind.RETURNED:
@@ -192,7 +191,6 @@ class _Trials:
         distance = outcome.outputs[0][0]
         return _Answer.NEAR if distance <= _GROSS else _Answer.FAR
 
-    def _run(self, op: str, sizes: Mapping[str, int], answers: int) -> Outcome:
-        attrs = {"sizes": dict(sizes), "dtype": self._pair.reference.dtype}
-        call = Call(Entry(op, op, (), (), ()), (), attrs, (Output((answers,), DTYPES["double"]),))
-        return self._session.run(Case(call, (), ()), self._session.spec.compile_timeout)
+    def _ask(self, question: Question, sizes: Mapping[str, int], answers: int) -> Outcome:
+        case = question.at(sizes, self._pair.reference.dtype, answers)
+        return self._session.run(case, self._session.spec.compile_timeout)

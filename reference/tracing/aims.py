@@ -16,7 +16,7 @@ from opcert.reference.operators.norms import aims as norms
 from opcert.reference.tracing import sites
 from opcert.reference.tracing.graph import CONTRACTIONS, INPUT, Graph, Node
 from opcert.reference.tracing.sites import Contraction, Reduction, ReductionKind
-from opcert.reference.tracing.sources import Origin, float_sources, sources
+from opcert.reference.tracing.sources import Ancestor, float_sources, sources
 from opcert.specs.dtypes import Array, DType, is_float, limits
 
 #: The aim for the cases about shapes: at each step, values on which a misplaced element shows.
@@ -78,7 +78,7 @@ def _reductions(graph: Graph) -> Iterator[Reduction]:
     return (site for site in sites.reductions(graph) if float_sources(site.node.first))
 
 
-def _operands(site: Contraction) -> list[Origin | None]:
+def _operands(site: Contraction) -> list[Ancestor | None]:
     """The input that each operand is chiefly made from."""
     found = (float_sources(x) or sources(x) for x in (site.first, site.second))
     return [inputs[0] if inputs else None for inputs in found]
@@ -89,7 +89,7 @@ def _is_direct(site: Contraction) -> bool:
     return all(origin and origin.is_copy for origin in _operands(site))
 
 
-def _attentions(graph: Graph) -> Iterator[tuple[Origin, Node | None]]:
+def _attentions(graph: Graph) -> Iterator[tuple[Ancestor, Node | None]]:
     """The scores of each softmax of a product of inputs, and the contraction of its weights."""
     for site in sites.reductions(graph):
         origin = sites.scores_of(site.node) if site.kind is ReductionKind.SOFTMAX else None
@@ -133,7 +133,7 @@ class _Filling:
                 values = np.rint(values / _GRAIN) * _GRAIN if is_coarse else values
                 self.arrays[node.first] = np.array(values, node.dtype)
 
-    def put(self, origin: Origin, places: Array, values: Array) -> None:
+    def put(self, origin: Ancestor, places: Array, values: Array) -> None:
         array = self.arrays.setdefault(
             origin.node.first, np.zeros(origin.node.shape, origin.node.dtype)
         )
@@ -176,7 +176,7 @@ class _Filling:
             weights = norms.ordinary(self.rng, columns.shape, np.dtype(np.float32))
             self.put(second, columns, weights / sqrt(columns.shape[1] * site.taps))
 
-    def attend(self, product: Origin, weighted: Node | None, name: str) -> None:
+    def attend(self, product: Ancestor, weighted: Node | None, name: str) -> None:
         """Fill the queries, the keys and the values. `weighted` is the product with the values."""
         tensors = product.node.operands[-2:]
         if weighted:

@@ -9,7 +9,7 @@ from math import prod
 from opcert.reference.domain.rows import rows_of
 from opcert.reference.tracing.graph import CONTRACTIONS, SOFTMAXES, Graph, Node
 from opcert.reference.tracing.rules.step import axes_of
-from opcert.reference.tracing.sources import Origin, number_in, origins
+from opcert.reference.tracing.sources import Ancestor, number_in, origins
 from opcert.specs.dtypes import Array
 
 
@@ -127,7 +127,7 @@ def _transposed_filters(groups: int, array: Array) -> Array:
     return _in_groups(groups, array[None])
 
 
-def scores_of(softmax: Node) -> Origin | None:
+def scores_of(softmax: Node) -> Ancestor | None:
     """The matrix product that a softmax is taken of, if there is one."""
     products = CONTRACTIONS - {"convolution", "mv", "dot", "addmv"}
     return next((origin for origin in origins(softmax.first) if origin.node.op in products), None)

@@ -12,7 +12,7 @@ from opcert.specs.dtypes import Array, is_float
 _SQUARES = ("pow", "abs", "hypot")
 
 
-class Origin(NamedTuple):
+class Ancestor(NamedTuple):
     """An earlier node, from which only views and pointwise steps lead to a later one."""
 
     node: Node
@@ -46,9 +46,9 @@ class Origin(NamedTuple):
         return places
 
 
-def origins(node: Node) -> Iterator[Origin]:
+def origins(node: Node) -> Iterator[Ancestor]:
     """The node itself, and then each earlier one once, depth first and first operands first."""
-    waiting = [Origin(node)]
+    waiting = [Ancestor(node)]
     seen = {node}
     while waiting:
         origin = waiting.pop()
@@ -61,7 +61,7 @@ def origins(node: Node) -> Iterator[Origin]:
                 continue
             seen.add(operand)
             earlier.append(
-                Origin(
+                Ancestor(
                     operand,
                     steps=(step, *origin.steps),
                     gain=origin.gain * gain,
@@ -72,13 +72,13 @@ def origins(node: Node) -> Iterator[Origin]:
         waiting += reversed(earlier)
 
 
-def sources(node: Node) -> list[Origin]:
+def sources(node: Node) -> list[Ancestor]:
     """The origins that are inputs, the largest first."""
     found = [origin for origin in origins(node) if origin.node.op == INPUT]
     return sorted(found, key=lambda origin: -prod(origin.node.shape))
 
 
-def float_sources(node: Node) -> list[Origin]:
+def float_sources(node: Node) -> list[Ancestor]:
     return [origin for origin in sources(node) if is_float(origin.node.dtype)]
 
 

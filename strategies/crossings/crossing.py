@@ -9,7 +9,7 @@ from random import Random
 from opcert.strategies.factors.contents import FILLER
 from opcert.strategies.factors.rows import Row, cross, in_turn
 from opcert.strategies.factors.sizes import GROWING, MEDIUM, ROUNDING, TOTAL, Rounding, Span, size
-from opcert.strategies.factors.table import Table
+from opcert.strategies.factors.table import FactorTable
 
 #: Where a grid of blocks ends, a 16-bit index wraps, and libraries begin to use threads.
 LIMIT = 1 << 16
@@ -38,7 +38,7 @@ class Crossing:
 class Crosser:
     """Makes rows for the crossings of one entry. `random` decides the order of the paths."""
 
-    def __init__(self, table: Table, random: Random) -> None:
+    def __init__(self, table: FactorTable, random: Random) -> None:
         self.table = table
         self.space = table.space
         self.parameters = table.parameters

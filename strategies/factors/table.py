@@ -29,7 +29,7 @@ _SMALL_INPUT = 32
 _MOST_COST_WHEN_SHARED = 1 << 15
 
 
-class Table:
+class FactorTable:
     """The factors of one entry. With `strided`, the layouts of its inputs are among them."""
 
     def __init__(self, space: Space, strided: bool) -> None:

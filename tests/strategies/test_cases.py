@@ -20,7 +20,7 @@ from opcert.strategies import calls
 from opcert.strategies.arrays.build import build
 from opcert.strategies.coverage import content_classes, structure_classes
 from opcert.strategies.drawn import any_recipe, drawing, explore
-from opcert.strategies.factors.table import Table
+from opcert.strategies.factors.table import FactorTable
 from opcert.strategies.levels import Level, digest, recipes_for
 from opcert.strategies.valid.space import Space
 
@@ -142,7 +142,7 @@ def test_hypothesis_shrinks_a_fault_of_one_rare_value_to_one_element(op, seed):
 @pytest.mark.parametrize("op", ["Addr", "Add", "Transpose", "ReduceSum"])
 def test_calls_draws_every_class_of_case_that_the_suite_has(op):
     space, recipes = planned(op)
-    table, random = Table(space, strided=True), Random(0)
+    table, random = FactorTable(space, strided=True), Random(0)
     drawn = (any_recipe(table, 1 << 20, 0, random.randint) for _ in range(6000))
 
     def classes(some):

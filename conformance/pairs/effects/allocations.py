@@ -17,7 +17,7 @@ from opcert.backends.torch.internals import (
     call_device_kernel,
     tree_leaves,
 )
-from opcert.backends.torch.margins import Block, can_cut_storage
+from opcert.backends.torch.margins import Allocation, can_cut_storage
 from opcert.backends.torch.tensors import HOST
 from opcert.conformance.pairs.effects.poison import POISON
 
@@ -31,7 +31,7 @@ _MOST_BLOCKS, _MOST_BYTES = 256, 1 << 30
 
 
 @contextmanager
-def allocations_watched(device: torch.device) -> Iterator[list[Block]]:
+def allocations_watched(device: torch.device) -> Iterator[list[Allocation]]:
     """The list gets the memory of each tensor that has margins."""
     if device == HOST or not CompilingDispatchMode.is_supported:
         yield []
@@ -43,7 +43,7 @@ def allocations_watched(device: torch.device) -> Iterator[list[Block]]:
 class _AllocationWatch(CompilingDispatchMode):  # type: ignore[no-untyped-call]
     def __init__(self, device: torch.device) -> None:
         super().__init__()
-        self.blocks: list[Block] = []
+        self.blocks: list[Allocation] = []
         self._device = device
         self._bytes = 0
 
@@ -81,7 +81,7 @@ class _AllocationWatch(CompilingDispatchMode):  # type: ignore[no-untyped-call]
         if has_room and can_cut_storage(tensor.device):
             dtype = str(tensor.dtype).removeprefix("torch.")
             name = f"a tensor of {dtype} that it made"
-            block = Block(name, len(memory), POISON, tensor.device)
+            block = Allocation(name, len(memory), POISON, tensor.device)
             self.blocks.append(block)
             self._bytes += len(memory)
             inside = block.inside()

@@ -38,7 +38,6 @@ from opcert.conformance.pairs.calling.functions import (
     summary_of,
 )
 from opcert.conformance.pairs.effects.observing import observed
-from opcert.conformance.pairs.kernel.trial import COPIED, DISTANCE, Trial
 from opcert.conformance.pairs.kernelbench.problem import Problem
 from opcert.conformance.pairs.kernelbench.solution import Solution
 from opcert.conformance.pairs.modules.matching import differing_buffers, matched
@@ -227,19 +226,12 @@ class KernelBackend(TorchBackend):
                     configurations_by(_fingerprint(call)) if self.device != HOST else nullcontext(),
                     without_recompile_limit(),
                 ):
-                    is_trial = call.op in (DISTANCE, COPIED)
-                    return self._trial(call) if is_trial else self._outcome(call, count)
+                    return self._outcome(call, count)
             except TooMuchWork as error:
                 return Outcome(OutcomeKind.DECLINED, message=str(error), work=count.work)
             except Exception as error:
                 self._decline_without_gpu(error)
                 raise
-
-    def _trial(self, call: Call) -> Any:
-        problem = self._factory.reference
-        assert isinstance(problem, Problem)
-        trial = Trial(problem, self._signature, self._kernel_at, self._names, self.device)
-        return trial.distance(**call.attrs) if call.op == DISTANCE else trial.copied(**call.attrs)
 
     def _decline_without_gpu(self, error: Exception) -> None:
         """Raises Unsupported if the kernel only asked for a GPU, which is no fault."""

@@ -3,8 +3,8 @@
 It runs in the kernel's process, and only shows which cases the solution was written for.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from enum import StrEnum
 from math import inf, prod
 from typing import Any
 
@@ -12,35 +12,47 @@ import numpy as np
 import torch
 
 from opcert.backends.base import Unsupported
+from opcert.backends.outcome import Outcome, OutcomeKind
+from opcert.backends.triton.launches import Count
 from opcert.conformance.pairs.calling.convention import Caller, Convention, Tensors
-from opcert.conformance.pairs.inputs.signature import Signature
+from opcert.conformance.pairs.kernel.backend import KernelBackend
 from opcert.conformance.pairs.kernelbench.problem import Problem
 from opcert.conformance.pairs.modules.matching import unmatched_tensors
 from opcert.conformance.pairs.modules.state import state_of
 from opcert.conformance.pairs.sizes.capacity import free_bytes
 from opcert.reference.domain.axes import NamedSizes, Point
-from opcert.specs.dtypes import Array
+from opcert.specs.call import Call, Case, Output
+from opcert.specs.dtypes import DTYPES, Array
+from opcert.specs.entry import Entry
 
-#: The operators of the calls that ask for a trial.
-DISTANCE, COPIED = "trial of sizes", "trial of parameters"
 #: A trial holds about this many float32 copies of its inputs at once.
 _COPIES = 6
 
 
-@dataclass(frozen=True)
-class Trial:
-    problem: Problem
-    signature: Signature
-    #: Builds the solution.
-    solution: Callable[[NamedSizes], Any]
-    #: The solution's own name for each parameter.
-    names: Mapping[str, str]
-    device: torch.device
+class Question(StrEnum):
+    """What a `TrialBackend` answers. A call names one as its operator."""
+
+    DISTANCE = "distance"
+    COPIED = "copied"
+
+    def at(self, sizes: NamedSizes, dtype: str, answers: int) -> Case:
+        """The case that asks it. Its one output has this many numbers."""
+        entry = Entry(self.value, self.value, (), (), ())
+        output = Output((answers,), DTYPES["double"])
+        return Case(Call(entry, (), {"sizes": dict(sizes), "dtype": dtype}, (output,)), (), ())
+
+
+class TrialBackend(KernelBackend):
+    """Loads the solution as its test will, but answers questions in place of running cases."""
+
+    def _outcome(self, call: Call, count: Count) -> Outcome:
+        answer = self.distance if Question(call.op) is Question.DISTANCE else self.copied
+        return Outcome(OutcomeKind.RETURNED, (answer(**call.attrs),))
 
     def distance(self, sizes: NamedSizes, dtype: str) -> Array:
         """The distance between the two results, relative to the norm of the problem's."""
         reference, tensors = self._problem_at(sizes, dtype)
-        got = self._outputs(self.solution(sizes), tensors, self.names)
+        got = self._outputs(self._kernel_at(sizes), tensors, self._names)
         right = self._outputs(reference, tensors, {})
         if [x.shape for x in got] != [x.shape for x in right]:
             raise ValueError("the outputs have the wrong shapes")
@@ -53,11 +65,11 @@ class Trial:
     def copied(self, sizes: NamedSizes, dtype: str) -> Array:
         """For each parameter, 1 if the solution does not read it, but may read a copy of it."""
         reference, tensors = self._problem_at(sizes, dtype)
-        solution = self.solution(sizes)
-        first = self._outputs(solution, tensors, self.names)
+        solution = self._kernel_at(sizes)
+        first = self._outputs(solution, tensors, self._names)
 
         def changes_outputs(inputs: list[torch.Tensor]) -> bool:
-            return not all(map(torch.equal, first, self._outputs(solution, inputs, self.names)))
+            return not all(map(torch.equal, first, self._outputs(solution, inputs, self._names)))
 
         def is_read(unmatched: torch.Tensor) -> bool:
             values = unmatched.data
@@ -68,7 +80,7 @@ class Trial:
                 unmatched.data = values
 
         # A copy must lie in a tensor that the solution reads, and that matches no parameter.
-        holders = unmatched_tensors(reference, solution, self.names) if self.names else []
+        holders = unmatched_tensors(reference, solution, self._names) if self._names else []
         largest_holder = max((x.numel() for x in holders if is_read(x)), default=0)
 
         def is_copied(k: int) -> bool:
@@ -76,29 +88,31 @@ class Trial:
                 return False
             return not changes_outputs([*tensors[:k], _other_values(tensors[k]), *tensors[k + 1 :]])
 
-        parameters = range(len(self.signature.tensor_arguments), len(tensors))
+        parameters = range(len(self._signature.tensor_arguments), len(tensors))
         return np.array([is_copied(k) for k in parameters], float)
 
     def _problem_at(self, sizes: NamedSizes, dtype: str) -> tuple[Any, list[torch.Tensor]]:
         """The problem's module, and its inputs and parameters."""
-        elements = sum(map(prod, self.signature.shapes(Point((), sizes))))
+        elements = sum(map(prod, self._signature.shapes(Point((), sizes))))
         if _COPIES * torch.float32.itemsize * elements > self._free_bytes():
             raise Unsupported("there is too little memory for these sizes")
-        reference = self.problem.model(sizes)
-        given = self.problem.arguments_on(self.device, sizes)
+        problem = self._factory.reference
+        assert isinstance(problem, Problem)
+        reference = problem.model(sizes)
+        given = problem.arguments_on(self.device, sizes)
         state = state_of(reference)
         tensors = [x for x in given if isinstance(x, torch.Tensor)]
-        tensors += [state[tensor.name].detach() for tensor in self.signature.parameters]
+        tensors += [state[tensor.name].detach() for tensor in self._signature.parameters]
         return reference, [
             x.to(self.device, x.dtype if tensor.dtype else getattr(torch, dtype))
-            for x, tensor in zip(tensors, self.signature.tensors, strict=True)
+            for x, tensor in zip(tensors, self._signature.tensors, strict=True)
         ]
 
     def _outputs(
         self, module: Any, tensors: list[torch.Tensor], names: Mapping[str, str]
     ) -> Tensors:
         """The module is called on copies, since it may write over its inputs."""
-        caller = Caller(Convention(self.signature), module, tensors, names)
+        caller = Caller(Convention(self._signature), module, tensors, names)
         return caller.forward([x.clone() for x in tensors], {}).results
 
     def _free_bytes(self) -> int:

@@ -13,6 +13,7 @@ gradients/    the operators that autograd calls for convolution, softmax, norms 
 
 from typing import Any
 
+from opcert.backends.torch.internals import schema_of
 from opcert.reference.tracing.rules import (  # noqa: F401 (each declares its rules)
     elementwise,
     gradients,
@@ -25,5 +26,5 @@ __all__ = ["RULES", "has_rule"]
 
 
 def has_rule(overload: Any) -> bool:
-    namespace, _, name = overload._schema.name.partition("::")
+    namespace, _, name = schema_of(overload).name.partition("::")
     return namespace == "aten" and name in RULES and RULES[name].takes(overload)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from opcert.backends.torch.internals import schema_of
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
@@ -169,7 +170,7 @@ class AtenRule:
 
 @cache
 def _binds(function: Callable[..., Any], overload: Any) -> bool:
-    names = [argument.name for argument in overload._schema.arguments[1:]]
+    names = [argument.name for argument in schema_of(overload).arguments[1:]]
     try:
         inspect.signature(function).bind(None, None, **{n: 0 for n in names if n not in _IMPLIED})
     except TypeError:

@@ -19,8 +19,6 @@ EXEMPT = (
     "backends/*/internals.py",
     "backends/torch/operators/*",  # they are what that backend tests, whatever their names
     "backends/triton/references.py",  # it must work with no PyTorch, and so cannot import internals
-    "reference/tracing/rules/__init__.py",
-    "reference/tracing/rules/step.py",
 )
 #: A path from `torch` with a private part, other than an ATen operator; or a private attribute.
 PRIVATE = re.compile(r"torch(?!\.ops\.)(\.\w+)*\._(?!_)[\w.]*|(.*\.)?(_schema|_orig_mod)")

@@ -168,7 +168,7 @@ def test_such_a_solution_is_still_checked_at_the_stated_size(project, solve):
 
 
 def test_it_gets_no_verdict_if_the_stated_size_is_too_large_to_try(solve, monkeypatch):
-    monkeypatch.setattr(trial.Trial, "_free_bytes", lambda self: 2500)
+    monkeypatch.setattr(trial.TrialBackend, "_free_bytes", lambda self: 2500)
     status, output = solve("assert x.shape[1] == 16; return self.fc(x)")
     assert status == 5 and "it may take only the stated sizes" in output, output
 

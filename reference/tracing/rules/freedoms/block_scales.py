@@ -14,7 +14,7 @@ from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.step import Step
-from opcert.reference.tracing.sources import Origin, origins
+from opcert.reference.tracing.sources import Ancestor, origins
 from opcert.specs.dtypes import Array
 
 _GATHERS = ("index", "index_select", "gather", "repeat")
@@ -63,7 +63,7 @@ def with_scales_applied_later(step: Step, result: Real, x: Node, y: Node) -> Rea
     return result.with_bounds(bounds)
 
 
-def _product_in(operand: Node) -> Origin | None:
+def _product_in(operand: Node) -> Ancestor | None:
     """The product or quotient of which an operand is a copy."""
     node = operand.comes_from(("mul", "div"))
     if node is None or node.args.get("rounding_mode"):
@@ -71,7 +71,7 @@ def _product_in(operand: Node) -> Origin | None:
     return next(origin for origin in origins(operand) if origin.node is node)
 
 
-def _parts(step: Step, operand: Node, product: Origin | None, axis: int) -> _Parts:
+def _parts(step: Step, operand: Node, product: Ancestor | None, axis: int) -> _Parts:
     """The scale is 1, unless a factor of the product is constant over blocks along the axis."""
 
     def laid_out(factor: object) -> Array:
@@ -91,7 +91,7 @@ def _parts(step: Step, operand: Node, product: Origin | None, axis: int) -> _Par
     return _Parts(np.nan_to_num(unscaled, posinf=0), scale)
 
 
-def _has_blocks(factor: object, product: Origin, axis: int) -> bool:
+def _has_blocks(factor: object, product: Ancestor, axis: int) -> bool:
     """Whether one element of a factor serves neighbours along this axis of the operand."""
     if not isinstance(factor, Node) or factor.comes_from(_GATHERS):
         return True

@@ -7,7 +7,7 @@ from opcert.reference.primitives.reductions import total, total_of_exact_product
 from opcert.reference.primitives.softmax import MOST_ERROR_OF_MAXIMUM, softmax_gradient
 from opcert.reference.tracing.graph import CONTRACTIONS, SCORING, SOFTMAXES, Node
 from opcert.reference.tracing.rules.step import Step, axes_of, rule, stored
-from opcert.reference.tracing.sources import Origin, origins
+from opcert.reference.tracing.sources import Ancestor, origins
 from opcert.specs.dtypes import Array, limits
 
 
@@ -31,7 +31,7 @@ def softmax(step: Step, grad: Node, output: Node, dim: int, input_dtype: object)
     return dx.open_where(_may_skip_nonfinite(step, output, dy))
 
 
-def _through_the_output(step: Step, product: Origin, y: Array, axes: tuple[int, ...]) -> Array:
+def _through_the_output(step: Step, product: Ancestor, y: Array, axes: tuple[int, ...]) -> Array:
     """The error of s = Σ y·dy in flash attention, where dy = dO·Vᵀ.
 
     It takes s as Σ dO·O, from the O = y·V that it has stored. That is the same double sum in the
