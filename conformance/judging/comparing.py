@@ -11,13 +11,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, combinations
-from types import SimpleNamespace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from opcert.conformance.judging.errors import ErrorCounts
-from opcert.conformance.judging.indices import Indices
+from opcert.conformance.judging.indices import IndexSet
 from opcert.reference.acceptance.expected import Differences, Expected
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.arithmetic.pieces import Pieces, is_large
@@ -30,7 +29,7 @@ from opcert.specs.dtypes import Array, DType, name_of, subnormal
 #: for each output that has a finding. Its results are then kept for as long as the case lives.
 FEW_OUTPUTS = 8
 #: For each such case: the outputs last asked about, and their wrong elements under each accuracy.
-_WRONG = WeakKeyDictionary[Case, tuple[Sequence[Array], dict[Accuracy, list[Indices]]]]()
+_WRONG = WeakKeyDictionary[Case, tuple[Sequence[Array], dict[Accuracy, list[IndexSet]]]]()
 #: Every subset of up to this many inputs is tried as the flushed one, which makes 31 runs.
 _MOST_INPUTS_COMBINED = 5
 
@@ -39,7 +38,7 @@ _MOST_INPUTS_COMBINED = 5
 class Comparison:
     """What comparing one whole output with the reference showed."""
 
-    wrong: Indices
+    wrong: IndexSet
     #: None if every judged element is correctly rounded, or if the output has no bounds.
     errors: ErrorCounts | None
     #: The numbers of elements that are open, excused and unsampled. See `Differences`, `Expected`.
@@ -62,14 +61,8 @@ class Comparison:
                 errors = errors.joined(counts) if errors else counts
             return piece.wrong
 
-        wrong = Indices(map(count_and_give_wrong, pieces))
+        wrong = IndexSet(map(count_and_give_wrong, pieces))
         return cls(wrong, errors, open, excused, unsampled)
-
-
-def summary(pieces: Pieces, differences: Iterable[Differences], dtype: DType) -> SimpleNamespace:
-    """`Comparison.of`, under the names that triage uses."""
-    comparison = Comparison.of(differences, dtype)
-    return SimpleNamespace(open=comparison.open, all_wrong=comparison.wrong)
 
 
 def compared(
@@ -106,7 +99,7 @@ def rejected_among(
 
 def _remembered_wrong(
     case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy
-) -> list[Indices]:
+) -> list[IndexSet]:
     if case not in _WRONG or _WRONG[case][0] is not outputs:
         _WRONG[case] = outputs, {}
     _, by_accuracy = _WRONG[case]
@@ -118,8 +111,8 @@ def _remembered_wrong(
 
 def _wrong_in(
     right: Expected, got: Array, outputs: Sequence[Array], among: Array | None = None
-) -> Indices:
-    return Indices(piece.wrong for piece in right.differences(got, outputs, among))
+) -> IndexSet:
+    return IndexSet(piece.wrong for piece in right.differences(got, outputs, among))
 
 
 class _Flushing:
@@ -131,7 +124,7 @@ class _Flushing:
     def __init__(self, case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy) -> None:
         self._case, self._outputs, self._accuracy = case, outputs, accuracy
         #: By the set of flushed inputs: the wrong elements of each output.
-        self._wrong: dict[tuple[int, ...], list[Indices]] = {}
+        self._wrong: dict[tuple[int, ...], list[IndexSet]] = {}
 
     def allowed_for(self, output: int, piece: Differences) -> Differences:
         if not (piece.wrong.size and self._flushable):
@@ -147,7 +140,7 @@ class _Flushing:
     def _flushable(self) -> list[tuple[int, ...]]:
         return list(_flushable_inputs(self._case, self._accuracy))
 
-    def _wrong_if(self, flushed: tuple[int, ...]) -> list[Indices]:
+    def _wrong_if(self, flushed: tuple[int, ...]) -> list[IndexSet]:
         if flushed not in self._wrong:
             pairs = zip(expect(self._case, self._accuracy, flushed), self._outputs, strict=True)
             self._wrong[flushed] = [_wrong_in(right, got, self._outputs) for right, got in pairs]

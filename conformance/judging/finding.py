@@ -9,7 +9,7 @@ import numpy as np
 from opcert.backends.outcome import Outcome
 from opcert.conformance.judging import indices
 from opcert.conformance.judging.elements import mismatch_at
-from opcert.conformance.judging.indices import Indices
+from opcert.conformance.judging.indices import IndexSet
 from opcert.reference.acceptance.expected import Expected
 from opcert.reference.arithmetic.subsets import Subset
 from opcert.reference.definition import OperatorCase
@@ -44,7 +44,7 @@ class Finding:
     #: If there are very many, `wrong` is a sample, and each element in it stands for this many.
     weight: float = 1
     #: All wrong elements, if `wrong` is a sample. `only` drops this, since it sees only the sample.
-    all_wrong: Indices | None = None
+    all_wrong: IndexSet | None = None
 
     # Triage fills in the rest, once it knows how to make the fault show again.
     #: The calls to make first, because the fault needs the state that they leave behind.
@@ -141,12 +141,12 @@ class Finding:
             return self
         return self._listing(self.wrong[kept], self.weight)
 
-    def with_wrong(self, wrong: Array | Indices) -> "Finding":
+    def with_wrong(self, wrong: Array | IndexSet) -> "Finding":
         """A copy with these wrong elements in place of its own. There must be at least one."""
-        if not isinstance(wrong, Indices):
+        if not isinstance(wrong, IndexSet):
             if wrong.size <= indices.MOST_LISTED:
                 return self._listing(wrong)
-            wrong = Indices([wrong])
+            wrong = IndexSet([wrong])
         listed = wrong.listed()
         if listed.size == wrong.size:
             return self._listing(listed)
@@ -157,7 +157,7 @@ class Finding:
         return self.all_wrong.includes(flat) if self.all_wrong else np.isin(flat, self.flat)
 
     def _listing(
-        self, wrong: Array, weight: float = 1, all_wrong: Indices | None = None
+        self, wrong: Array, weight: float = 1, all_wrong: IndexSet | None = None
     ) -> "Finding":
         count = round(wrong.size * weight)
         message = self.message if self.is_unwritten else _count_message(count, self.got.size)

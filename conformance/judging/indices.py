@@ -12,7 +12,7 @@ MOST_LISTED = 1 << 21
 _SPAN = 1 << 21
 
 
-class Indices:
+class IndexSet:
     """Ascending flat indices, stored as one bit for each element that they span."""
 
     def __init__(self, batches: Iterable[Array]) -> None:

@@ -12,7 +12,7 @@ from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.backends.session.base import Session
 from opcert.conformance.judging.comparing import Comparison, compared, rejected_among
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.indices import Indices
+from opcert.conformance.judging.indices import IndexSet
 from opcert.reference.acceptance.expected import Expected, NoResult
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.definition import OperatorCase
@@ -145,13 +145,13 @@ def wrong_under(finding: Finding, accuracy: Accuracy) -> Array:
     return rejected_among(finding.flat, finding.output, finding.case, finding.outputs, accuracy)
 
 
-def _wrong_values(blank: Finding, wrong: Indices) -> Iterator[Finding]:
+def _wrong_values(blank: Finding, wrong: IndexSet) -> Iterator[Finding]:
     """Fills in one finding for the elements that were never stored, and one for the other wrong."""
     unwritten = blank.outcome.unwritten
     if unwritten and unwritten.output == blank.output:
         yield replace(blank, message=unwritten.message).with_wrong(unwritten.elements)
-        reported = Indices([unwritten.elements])
-        wrong = Indices(batch[~reported.includes(batch)] for batch in wrong)
+        reported = IndexSet([unwritten.elements])
+        wrong = IndexSet(batch[~reported.includes(batch)] for batch in wrong)
     if wrong.size:
         yield blank.with_wrong(wrong)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from opcert.conformance.judging.elements import lined_up
 from opcert.conformance.judging.finding import Finding
-from opcert.conformance.judging.indices import Indices
+from opcert.conformance.judging.indices import IndexSet
 from opcert.conformance.judging.judge import wrong_under
 from opcert.conformance.settings.conditions import Condition
 from opcert.conformance.settings.waivers import Waiver, Waivers, input_positions
@@ -60,7 +60,7 @@ class WaiverCheck:
             return np.asarray(batch[~np.broadcast_to(excused, batch.shape)])
 
         # The finding lists only a sample, but every wrong element must be excused.
-        left = Indices(map(unexcused, finding.all_wrong))
+        left = IndexSet(map(unexcused, finding.all_wrong))
         if left.size == finding.all_wrong.size:
             return finding
         return finding.with_wrong(left) if left.size else None

@@ -110,10 +110,6 @@ class Expected(ABC):
         """The differences of all pieces at once. For a large output, they take much memory."""
         return Differences.joined(self.differences(got, outputs))
 
-    def comparer(self, got: Array, outputs: Sequence[Array]) -> Iterator[Differences]:
-        """The name by which triage asks for `differences`."""
-        return self.differences(got, outputs)
-
     def whole(self) -> "Expected":
         """An equivalent that is computed for all elements at once."""
         return self

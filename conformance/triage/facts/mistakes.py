@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from opcert.backends.memory import InputBuffer
-from opcert.conformance.judging.comparing import summary
+from opcert.conformance.judging.comparing import Comparison
 from opcert.conformance.judging.finding import Finding
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.evaluation import evaluate
@@ -61,18 +61,10 @@ def _mistakes(space: Space, accuracy: Accuracy, finding: Finding) -> Iterator[st
         if [right.shape for right in rights] != [got.shape for got in outputs]:
             return False
         right = rights[finding.output]
-        got = finding.got
-        assert finding.wrong is not None
-        if right.pieces:
-            whole = summary(right.pieces, right.comparer(got, outputs), right.dtype)
-            open_elements = whole.open
-            rejected = whole.all_wrong.includes(finding.wrong)
-        else:
-            comparison = right.compare(got, outputs)
-            open_elements = comparison.open
-            rejected = np.isin(finding.wrong, comparison.wrong)
+        comparison = Comparison.of(right.differences(finding.got, outputs), right.dtype)
+        rejected = comparison.wrong.includes(finding.flat)
         # An open element accepts anything, which explains nothing.
-        return open_elements < finding.wrong.size and not rejected.any()
+        return comparison.open < finding.flat.size and not rejected.any()
 
     if case.strided and not space.operator.domain.valid:
         dense = list(map(_as_if_contiguous, call.inputs, case.layouts))
