@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from opcert.backends.base import Backend
-from opcert.backends.torch.margins import Block, check_margins
+from opcert.backends.torch.margins import Allocation, check_margins
 from opcert.backends.torch.tensors import DeviceInput, copy_back, to_numpy, torch_dtype
 from opcert.specs.call import Call
 from opcert.specs.entry import Entry
@@ -67,7 +67,7 @@ class TritonBackend(Backend):
     def _compute(self, call: Call, compile_only: bool) -> torch.Tensor:
         inputs = [DeviceInput(x, self.device, f"input {i}") for i, x in enumerate(call.inputs)]
         shape, dtype = call.outputs[0]
-        block = Block("the output", prod(shape) * dtype.itemsize, _POISON, self.device)
+        block = Allocation("the output", prod(shape) * dtype.itemsize, _POISON, self.device)
         y = block.inside().view(torch_dtype(dtype)).view(shape)
         launch = partial(self._launch, compile_only)
         self._operators[call.op](launch, y, *(x.tensor for x in inputs), **call.attrs)
