@@ -14,16 +14,20 @@ BIN := $(VENV)/bin
 # A run starts many interpreters, and each would compile opcert again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: conformance test pytest lint docs pins lowest old-python
+.PHONY: conformance test test-quick test-slow lint docs pins lowest old-python
 .DELETE_ON_ERROR:
 
 conformance: $(VENV)/.installed
 	$(BIN)/pytest -n auto -q
 
-test: lint pytest
+test: lint test-quick
 
-pytest: $(VENV)/.installed-dev
-	$(BIN)/pytest tests -n auto --dist worksteal -q
+test-quick: $(VENV)/.installed-dev
+	$(BIN)/pytest tests -n auto --dist worksteal -q -m "not slow"
+
+# It skips a test that lacks a tool, such as a browser. .ci/run installs them all.
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/pytest tests -n auto --dist worksteal -q -m slow
 
 lint: $(VENV)/.installed-dev .typing/opcert
 	$(BIN)/ruff check .

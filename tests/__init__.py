@@ -1,4 +1,7 @@
-"""opcert's own tests. `make test` runs them.
+"""opcert's own tests. `make test-slow` runs those that are marked `slow`, and `make test` the rest.
+
+The quick tier touches every part of the product. The slow tier has the long sweeps, further
+parameters and frameworks, and every test that needs a tool such as a browser: see conftest.py.
 
 specs/, reference/, strategies/, backends/, reports/, conformance/
              the tests of the source folder of that name
