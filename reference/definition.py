@@ -64,7 +64,7 @@ class Domain:
     refuses: Callable[[Entry], str | None] | None = None
     #: Says why the reference itself refuses a case, which only running it on the values can show.
     why_invalid: Callable[[Case], str | None] | None = None
-    #: Says why CANN's tiling would refuse a valid call.
+    #: Says why CANN's tiling would refuse a valid call. Built-in operators leave it to tiling/.
     tiling: Callable[..., str | None] | None = None
     #: The inputs in which -∞ hides an element.
     masks: frozenset[int] = frozenset()

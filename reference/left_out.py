@@ -6,6 +6,9 @@ import numpy as np
 
 from opcert.reference.context import Context
 from opcert.reference.definition import Operator, OperatorCase
+from opcert.reference.registry import is_builtin
+from opcert.reference.tiling.others import Limit
+from opcert.reference.tiling.table import LIMITS
 from opcert.specs.allowances import Allowance
 from opcert.specs.call import grouped
 from opcert.specs.dtypes import Array, is_float
@@ -22,10 +25,18 @@ def why_left_out(case: OperatorCase, allowances: Collection[Allowance]) -> str |
 def beyond_tiling(case: OperatorCase) -> str | None:
     """Why CANN would never send this call to a kernel, or None if it might."""
     call = case.call
-    if (tiling := case.operator.domain.tiling) is None:
-        return None
-    inputs = grouped(call.entry.inputs, case.counts, call.inputs)
-    return Context(case.operator, call.entry).call(tiling, inputs, call.attrs)
+    for limit in _tiling_limits(case.operator):
+        inputs = grouped(call.entry.inputs, case.counts, call.inputs)
+        if reason := Context(case.operator, call.entry).call(limit, inputs, call.attrs):
+            return reason
+    return None
+
+
+def _tiling_limits(operator: Operator) -> list[Limit]:
+    """A user's operator has only the limit that it declares, even under a built-in one's name."""
+    if operator.domain.tiling:
+        return [operator.domain.tiling]
+    return LIMITS.get(operator.name, []) if is_builtin(operator) else []
 
 
 def has_non_finite_input(case: OperatorCase) -> bool:

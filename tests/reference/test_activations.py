@@ -1,22 +1,19 @@
 """The activations against PyTorch in float64, and their gradients against its autograd."""
 
 import math
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 import pytest
 import torch
 from inprocess import main_dtype
-from oracles import case_of, evaluate, wrong
+from oracles import evaluate, wrong
 from torch.nn import functional
 
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.catalogue import catalogue
-from opcert.reference.left_out import beyond_tiling
 from opcert.reference.registry import operators
 from opcert.specs.allowances import Allowance
-from opcert.specs.call import Call
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
@@ -225,25 +222,6 @@ def test_a_formula_that_cancels_may_do_so_in_double():
         "Softplus": (1 + x.double().exp()).log(),
     }.items():
         assert wrong(expected(op, x.numpy()), y.numpy()) == []
-
-
-@pytest.mark.parametrize(
-    ("op", "chip", "sizes", "attrs", "refused"),
-    [
-        ("HardSigmoidGrad", None, [1, 1], {}, False),
-        ("HardSigmoidGrad", None, [1, 1], {"alpha": 0.0}, True),
-        ("SwiGlu", "ascend310p", [32], {}, False),
-        ("SwiGlu", "ascend310p", [16], {}, True),
-        ("SwiGlu", "ascend950", [0], {}, False),
-        ("SwiGluGrad", "ascend950", [0, 0], {}, True),
-        ("GeGluV2", "ascend950", [2], {"approximate": 0}, False),
-        ("GeGluV2", "ascend310p", [2], {"approximate": 0}, True),
-    ],
-)
-def test_limits_of_tiling(op, chip, sizes, attrs, refused):
-    space, inputs = space_of(op, "float32"), tuple(np.ones(n, np.float32) for n in sizes)
-    call = Call(replace(space.entry, chip=chip), inputs, space.defaults | attrs, ())
-    assert bool(beyond_tiling(case_of(call))) == refused
 
 
 def test_a_sigmoid_may_be_zero_only_where_its_exponential_overflows():

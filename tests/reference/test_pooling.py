@@ -9,7 +9,6 @@ import pytest
 import torch
 from oracles import evaluate, space_of, wrong
 
-from opcert.reference.registry import operators
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
@@ -157,20 +156,3 @@ def test_a_mean_may_scale_first_or_last_but_may_not_add_in_16_bits():
 def test_an_infinity_stays_in_its_own_windows():
     y = expected("AvgPoolV2", [-INF, INF, 1, 3], 2, 1)
     assert wrong(y, [NAN, INF, 2]) == [] and wrong(y, [INF, NAN, NAN]) == [0, 1, 2]
-
-
-@pytest.mark.parametrize(
-    ("within", "beyond", "attrs"),
-    [
-        ((255, 1), (256, 1), {}),
-        ((1, 63), (1, 64), {}),
-        ((2, 7), (2, 10), {"ceil_mode": True}),
-        ((10, 10), (9, 10), {"padding_mode": "SAME"}),
-    ],
-)
-def test_the_limits_of_averages(within, beyond, attrs):
-    def why_refused(window):
-        attributes = along_a_row("AvgPoolV2", *window, **attrs)
-        return operators()["AvgPoolV2"].domain.tiling(np.zeros((1, 1, 1, 260)), **attributes)
-
-    assert why_refused(within) is None and why_refused(beyond)

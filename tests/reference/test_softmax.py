@@ -8,7 +8,6 @@ import torch
 from oracles import evaluate, space_of, wrong
 from torch.nn import functional
 
-from opcert.reference.registry import operators
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
 from opcert.strategies.arrays.build import build
@@ -214,8 +213,3 @@ def test_what_cann_does_not_define_is_refused():
         entry = space_of(op, "float32").entry
         fixed = Entry(op, "e", entry.inputs, entry.outputs, (AttrSpec(name, True, True),))
         assert "CANN does not" in why_untestable(fixed)
-
-
-def test_the_tiling_takes_one_axis():
-    tiling, x = operators()["SoftmaxV2"].domain.tiling, np.zeros((2, 2))
-    assert tiling(x, axes=[0]) is None and tiling(x, axes=[0, 1]) and tiling(x[:0], axes=[1])

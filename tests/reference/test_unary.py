@@ -11,7 +11,7 @@ from oracles import evaluate
 
 from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.arithmetic.erf import error_function
-from opcert.reference.operators.unary.cast import CODES
+from opcert.reference.operators.shared.cann import CODES
 from opcert.reference.registry import operators
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES, bits, is_float, limits

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference.operators.unary.elementary import SMALL, both_signs, range_limits
+from opcert.reference.operators.shared.values import SMALL, both_signs, range_limits
 from opcert.specs.dtypes import Array, DType, Shape
 
 Aim = Callable[..., dict[int, Array]]

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, concatenate, either, operator
-from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.operators.activations.domain import (
     Aim,
@@ -16,13 +15,12 @@ from opcert.reference.operators.activations.domain import (
     gelu_marks,
     multipliers,
 )
-from opcert.reference.operators.movement.joining import resized
+from opcert.reference.operators.shared.shapes import resized
 from opcert.reference.primitives.activations import gated, gelu, swish
 from opcert.reference.primitives.elementary import sigmoid
 from opcert.reference.primitives.elementwise import product
 from opcert.reference.primitives.slopes import Slope, gelu_slope, sigmoid_slope, swish_slope
 from opcert.specs.dtypes import Array, Shape
-from opcert.specs.entry import Entry
 
 _DIM = {"dim": Attr(-1)}
 _GE_GLU = {**_DIM, "approximate": Attr(1, 0), "activate_left": Attr(False, True)}
@@ -53,18 +51,6 @@ def over_the_gate(position: int, left: bool) -> dict[str, Aim]:
         return values
 
     return {"whole range": aim}
-
-
-def swi_glu_tiling(*inputs: Array, dim: int, entry: Entry) -> str | None:
-    x, older = inputs[-1], entry.chip == "ascend310p"
-    if older and prod(x.shape[dim:]) // 2 * x.itemsize % 64:
-        return "on this chip, each half of a row is a multiple of 64 bytes"
-    return not_empty(x) if older or len(inputs) > 1 else None
-
-
-def ge_glu_tiling(*inputs: Array, approximate: int, entry: Entry, **attrs: Any) -> str | None:
-    erf = entry.chip == "ascend310p" and not approximate
-    return "on this chip, there is only the tanh form" if erf else not_empty(*inputs)
 
 
 def stored_times(y: Real, other: Real) -> Real:
@@ -115,7 +101,6 @@ def glu_grad(dy: Real, x: Real, dim: int) -> Real:
     attrs=_DIM,
     landmarks=exponent_marks,
     aims=over_the_gate(0, left=True),
-    tiling=swi_glu_tiling,
 )
 def swi_glu(x: Real, dim: int) -> Real:
     """swish(a)·b, where a and b are the halves of x along dim. swish(a) may round to x's dtype."""
@@ -129,7 +114,6 @@ def swi_glu(x: Real, dim: int) -> Real:
     attrs=_DIM,
     landmarks=exponent_marks,
     aims=over_the_gate(1, left=True),
-    tiling=swi_glu_tiling,
 )
 def swi_glu_grad(dy: Real, x: Real, dim: int) -> Real:
     """dy·b times the slope of swish at a, joined to dy·swish(a).
@@ -150,7 +134,6 @@ def swi_glu_grad(dy: Real, x: Real, dim: int) -> Real:
     outputs=2,
     landmarks=gelu_marks,
     aims=over_the_gate(0, left=False),
-    tiling=ge_glu_tiling,
 )
 def ge_glu_v2(x: Real, dim: int, approximate: int, activate_left: bool) -> tuple[Real, Real]:
     """a·gelu(b) and gelu(b), where a and b are the halves of x along dim.
@@ -169,7 +152,6 @@ def ge_glu_v2(x: Real, dim: int, approximate: int, activate_left: bool) -> tuple
     attrs=_GE_GLU,
     landmarks=gelu_marks,
     aims=over_the_gate(1, left=False),
-    tiling=ge_glu_tiling,
 )
 def ge_glu_grad_v2(
     dy: Real, x: Real, activated: Real, dim: int, approximate: int, activate_left: bool

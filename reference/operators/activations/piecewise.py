@@ -9,8 +9,8 @@ from opcert.reference.arithmetic.budgets import constant
 from opcert.reference.arithmetic.combining import also
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.declaration import pointwise
-from opcert.reference.operators.binary.operands import NUMBERS, converted, unmixed
-from opcert.reference.operators.unary.elementary import both_signs, range_limits
+from opcert.reference.operators.shared.operands import NUMBERS, converted, unmixed
+from opcert.reference.operators.shared.values import both_signs, range_limits
 from opcert.reference.primitives import activations
 from opcert.reference.primitives.activations import by_sign
 from opcert.reference.primitives.slopes import hard_swish_slope
@@ -86,7 +86,6 @@ def hard_sigmoid(x: Any, alpha: float, beta: float, precision: Precision) -> Rea
     shapes=elementwise(2),
     attrs=_LINE,
     landmarks=corners,
-    tiling=lambda *inputs, alpha, beta: None if alpha else "alpha is 0",
 )
 def hard_sigmoid_grad(grads: Real, x: Real, alpha: float, beta: float) -> Real:
     """alpha·grads where 0 < alpha·x + beta < 1, and otherwise 0 or grads·0.

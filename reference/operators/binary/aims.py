@@ -6,11 +6,8 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference.arithmetic.precision import FLOAT64
+from opcert.reference.operators.shared.values import signs
 from opcert.specs.dtypes import Array, DType, is_float, limits
-
-
-def signs(rng: Generator, like: Array) -> Array:
-    return np.asarray(rng.choice([-1.0, 1.0], like.shape))
 
 
 def results_at_limits(rng: Generator, like: Array, dtype: DType) -> Array:

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from opcert.reference import Real, dimensions
 from opcert.reference.operators.binary.aims import neighbours, opposites, results_at_limits
-from opcert.reference.operators.binary.operands import ANY_REAL, NUMBERS, plain, unmixed
+from opcert.reference.operators.shared.operands import ANY_REAL, NUMBERS, plain, unmixed
 from opcert.specs.dtypes import Array, DType
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.binary.aims import neighbours, one_bit_apart
-from opcert.reference.operators.binary.operands import ANY_REAL, plain
+from opcert.reference.operators.shared.operands import ANY_REAL, plain
 from opcert.specs.dtypes import Array
 
 _CLOSE: dict[str, Any] = {"neighbours": neighbours, "one bit apart": one_bit_apart}

@@ -13,14 +13,15 @@ from numpy.random import Generator
 from opcert.reference import Real, either, where
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.declaration import pointwise
-from opcert.reference.operators.binary.aims import results_at_limits, signs
-from opcert.reference.operators.binary.operands import (
+from opcert.reference.operators.binary.aims import results_at_limits
+from opcert.reference.operators.shared.operands import (
     ANY_REAL,
     NUMBERS,
     converted,
     mixes_kinds,
     unmixed,
 )
+from opcert.reference.operators.shared.values import signs
 from opcert.reference.primitives.elementwise import floored_quotient, quotient, truncated_quotient
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float
 from opcert.specs.entry import Entry

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Values
-from opcert.reference.operators.binary.aims import signs
-from opcert.reference.operators.binary.operands import unmixed
+from opcert.reference.operators.shared.operands import unmixed
+from opcert.reference.operators.shared.values import signs
 from opcert.specs.dtypes import Array, DType
 
 

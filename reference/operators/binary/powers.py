@@ -8,9 +8,10 @@ from numpy.random import Generator
 
 from opcert.reference import Real, where
 from opcert.reference.arithmetic.budgets import sign_preserving_error
-from opcert.reference.operators.binary.aims import neighbours, opposites, results_at_limits, signs
+from opcert.reference.operators.binary.aims import neighbours, opposites, results_at_limits
 from opcert.reference.operators.binary.division import reaching
-from opcert.reference.operators.binary.operands import NUMBERS, unmixed
+from opcert.reference.operators.shared.operands import NUMBERS, unmixed
+from opcert.reference.operators.shared.values import signs
 from opcert.reference.primitives.elementary import power
 from opcert.specs.dtypes import Array, DType, is_float, limits
 

@@ -11,7 +11,7 @@ import numpy as np
 from opcert.reference import Attr, Draw, Form, Real, Scalar, Shapes, broadcast, either
 from opcert.reference.acceptance.expected import AnyOf
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.operators.binary.operands import NUMBERS, converted, plain, unmixed
+from opcert.reference.operators.shared.operands import NUMBERS, converted, plain, unmixed
 from opcert.reference.primitives import elementwise
 from opcert.reference.primitives.elementwise import quotient
 from opcert.specs.dtypes import Array, Shape, is_float

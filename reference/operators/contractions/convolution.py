@@ -9,12 +9,7 @@ import numpy as np
 from opcert.reference import Attr, Real, contract, operator
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.operators.contractions.aims import FILLER, contraction_aims
-from opcert.reference.operators.contractions.matrices import (
-    ENABLE_HF32,
-    is_for_910,
-    maybe_hf32,
-    unused,
-)
+from opcert.reference.operators.contractions.matrices import ENABLE_HF32, maybe_hf32, unused
 from opcert.reference.operators.contractions.scales import from_int32
 from opcert.reference.operators.contractions.windows import (
     FILTER_FORMATS,
@@ -30,7 +25,6 @@ from opcert.specs.entry import Entry
 
 # SPECIFIC comes several times, since only it reads `pads`.
 _PAD_MODES = ["SPECIFIC", "SAME", "SPECIFIC", "VALID"]
-_MOST_SIZE, _MOST_GROUPS, _MOST_PLACES_ON_910 = 1_000_000, 65_535, 65_535
 
 
 def _attrs(spatial: int) -> dict[str, Attr]:
@@ -70,22 +64,6 @@ def _refuses(rank: int) -> Callable[[Entry], str | None]:
     return refuses
 
 
-def _limits(
-    x: Array, filter: Array, bias: Any, *rest: Any, entry: Entry, **attrs: Any
-) -> str | None:
-    if max(*x.shape, *filter.shape) > _MOST_SIZE or attrs["groups"] > _MOST_GROUPS:
-        return "an axis is longer than 1,000,000, or there are more than 65,535 groups"
-    if is_for_910(entry) and x[0, 0].size > _MOST_PLACES_ON_910:
-        return "a channel of x has 65,536 elements or more"
-    if x.dtype == np.int8 and (bias is None or attrs["groups"] > 1):
-        return "int8 needs a bias, and one group"
-    if attrs["pad_mode"].startswith("SAME_"):
-        axes = windows_of(x.shape, filter.shape, **attrs)
-        if any(axis.end < axis.size for axis in axes):
-            return "the last window of SAME_UPPER or SAME_LOWER ends before x does"
-    return None
-
-
 def _convolved(
     x: Any, filter: Any, bias: Any, scale: Any, entry: Entry, precision: Precision, **attrs: Any
 ) -> Any:
@@ -111,7 +89,6 @@ def _convolved(
     aims=contraction_aims(_as_rows, has_taps=True),
     filler=FILLER,
     refuses=_refuses(4),
-    tiling=_limits,
 )
 def conv2d(
     x: Real,
@@ -147,7 +124,6 @@ def conv2d(
     aims=contraction_aims(_as_rows, scale=[3], has_taps=True),
     filler=FILLER,
     refuses=_refuses(5),
-    tiling=_limits,
 )
 def conv3d(
     x: Any,

@@ -1,7 +1,6 @@
 """MatMulV3, BatchMatMulV3 and GemmV3."""
 
 from dataclasses import replace
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,18 +13,16 @@ from opcert.reference.operators.contractions.matrices import (
     TRANSPOSE,
     batched_bias,
     in_float32,
-    is_for_950,
     matrices,
     maybe_hf32,
-    no_empty_tensor,
     transposable,
     transposed,
     transposed_by,
     unused,
 )
+from opcert.reference.operators.shared.cann import is_for_950
 from opcert.reference.primitives.contractions import scaled_matmul
-from opcert.specs.dtypes import Array, Shape
-from opcert.specs.entry import Entry
+from opcert.specs.dtypes import Shape
 
 _DEFAULT, _HIGH_PRECISION, _HF32 = 0x1, 0x4, 0x40  # values of opImplMode
 _MATRICES = dimensions("m k, k n -> m n")
@@ -37,18 +34,6 @@ def _with_bias(shape: Shape, draw: Draw) -> Form:
     n, given = shape[-1], draw.given(2)
     bias = draw.pick("bias shape", [Data((n,)), Data((1, n), (OFF_AXIS, 2))])
     return Form([*_MATRICES.form(shape, draw).inputs, bias if given else None, None])
-
-
-def _limits(x1: Array, x2: Array, bias: Any, *rest: Any, entry: Entry, **attrs: Any) -> str | None:
-    if not is_for_950(entry):
-        return no_empty_tensor(x1, x2)
-    if bias is None:  # then k alone may be 0
-        names = ("adj_x1", "adj_x2") if "adj_x1" in attrs else ("transpose_x1", "transpose_x2")
-        rows = transposed_by(*names)(x1, x2, **attrs)
-        return None if all(all(x.shape[:-1]) for x in rows) else "the output is empty"
-    if bias.ndim > 2 and not prod(x1.shape[:-2]) == prod(x2.shape[:-2]) == prod(bias.shape[:-2]):
-        return "the bias has batch axes, and those of x1 and x2 differ"
-    return no_empty_tensor(x1, x2)
 
 
 @operator(
@@ -66,7 +51,6 @@ def _limits(x1: Array, x2: Array, bias: Any, *rest: Any, entry: Entry, **attrs: 
     aims=contraction_aims(transposed_by("transpose_x1", "transpose_x2")),
     filler=FILLER,
     refuses=unused(3),
-    tiling=_limits,
 )
 def mat_mul(
     x1: Real,
@@ -106,7 +90,6 @@ def _with_batched_bias(shape: Shape, draw: Draw) -> Form:
     aims=contraction_aims(transposed_by("adj_x1", "adj_x2")),
     filler=FILLER,
     refuses=unused(3),
-    tiling=_limits,
 )
 def batch_mat_mul(
     x1: Real,
@@ -141,12 +124,6 @@ def _with_addend(shape: Shape, draw: Draw) -> Form:
     return Form([*operands, c if given else None])
 
 
-def _gemm_limits(a: Array, b: Array, c: Array | None, *, entry: Entry, **attrs: Any) -> str | None:
-    if is_for_950(entry) and a.ndim > 2:
-        return "a has a batch axis"
-    return "c is left out" if c is None else no_empty_tensor(a, b)
-
-
 @operator(
     "GemmV3",
     shapes=transposable(replace(_ONE_BATCH, form=_with_addend), "transpose_a", "transpose_b"),
@@ -160,7 +137,6 @@ def _gemm_limits(a: Array, b: Array, c: Array | None, *, entry: Entry, **attrs: 
     },
     aims=contraction_aims(transposed_by("transpose_a", "transpose_b")),
     filler=FILLER,
-    tiling=_gemm_limits,
 )
 def gemm(
     a: Real,

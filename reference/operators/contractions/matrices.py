@@ -67,10 +67,6 @@ def maybe_hf32(x: Real, asked: bool) -> Real:
     return Real(x.value, replace(x.precision, allowances=allowances)) if asked else x
 
 
-def no_empty_tensor(x1: Array, x2: Array, *others: Any, **attrs: Any) -> str | None:
-    return None if x1.size and x2.size else "a tensor is empty"
-
-
 def unused(*positions: int) -> Callable[[Entry], str | None]:
     """Refuses an entry that requires one of these inputs, to which CANN gives no meaning."""
 
@@ -79,12 +75,3 @@ def unused(*positions: int) -> Callable[[Entry], str | None]:
         return next((f"the input {tensor.name} has no meaning here" for tensor in required), None)
 
     return refuses
-
-
-def is_for_950(entry: Entry) -> bool:
-    """These chips have kernels of their own, for which some operators are defined more narrowly."""
-    return entry.chip in ("ascend950", "ascend350")
-
-
-def is_for_910(entry: Entry) -> bool:
-    return entry.chip in ("ascend910b", "ascend910_93")

@@ -10,17 +10,16 @@ from opcert.reference.operators.contractions import scales
 from opcert.reference.operators.contractions.aims import FILLER, contraction_aims
 from opcert.reference.operators.contractions.matrices import (
     ENABLE_HF32,
-    is_for_950,
     maybe_hf32,
     permuted,
     unused,
 )
+from opcert.reference.operators.shared.cann import is_for_950
 from opcert.specs.dtypes import Array, Shape
 from opcert.specs.entry import Entry
 
 _PLAIN, _BATCH_SECOND, _SWAPPED = [0, 1, 2], [1, 0, 2], [0, 2, 1]  # each is its own inverse
 _BATCHES = dimensions("b m k, b k n -> m b n", empty=False)
-_INNER_LIMIT = 1 << 16
 
 
 def _is_quantised(entry: Entry) -> bool:
@@ -60,24 +59,6 @@ def _refuses(entry: Entry) -> str | None:
     return None if scale and scale.dtype.endswith("int64") else "int8 output needs a packed scale"
 
 
-def _limits(
-    x1: Array, x2: Array, bias: Any, scale: Any, *, entry: Entry, **attrs: Any
-) -> str | None:
-    if is_for_950(entry):
-        return None
-    b, n, k = _as_rows(x1, x2, **attrs)[1].shape
-    batch_second = attrs["perm_x1"] == _BATCH_SECOND
-    if max(b, n, 0 if scale is None else b * n, 0 if batch_second else k) >= _INNER_LIMIT:
-        return "an axis has 65,536 elements or more"
-    if attrs["perm_x2"] == _SWAPPED or (batch_second and b * k >= _INNER_LIMIT):
-        more = bias is not None or scale is not None or attrs["enable_hf32"]
-        plain = batch_second and not more and attrs["batch_split_factor"] == 1
-        return None if plain else "a swapped x2 or a long b·k needs x1 as (m, b, k), and no more"
-    if bias is not None and bias.itemsize == 2 and entry.tensors[-1].dtype != "float16":
-        return "a 16-bit bias needs an output of float16"
-    return None
-
-
 @operator(
     "TransposeBatchMatMul",
     shapes=replace(_BATCHES, form=_form),
@@ -92,7 +73,6 @@ def _limits(
     valid=_valid,
     filler=FILLER,
     refuses=_refuses,
-    tiling=_limits,
 )
 def transpose_batch_mat_mul(
     x1: Real,

@@ -12,9 +12,7 @@ from opcert.reference.operators.contractions.aims import FILLER, contraction_aim
 from opcert.reference.operators.contractions.matrices import (
     TRANSPOSE,
     batched_bias,
-    is_for_950,
     matrices,
-    no_empty_tensor,
     transposable,
     transposed,
     transposed_by,
@@ -68,12 +66,6 @@ def _refuses(entry: Entry) -> str | None:
     return None
 
 
-def _limits(x1: Array, x2: Array, *rest: Any, entry: Entry, **attrs: Any) -> str | None:
-    if max(x1.shape[-1], x2.shape[-1]) >= 1 << 16 and not is_for_950(entry):
-        return "a last axis has 65,536 elements or more"
-    return no_empty_tensor(x1, x2)
-
-
 @operator(
     "QuantBatchMatmulV3",
     shapes=transposable(replace(_BATCHES, form=_form), "transpose_x1", "transpose_x2"),
@@ -90,7 +82,6 @@ def _limits(x1: Array, x2: Array, *rest: Any, entry: Entry, **attrs: Any) -> str
     valid=_valid,
     filler=FILLER,
     refuses=_refuses,
-    tiling=_limits,
 )
 def quant_batch_matmul(
     x1: Array,

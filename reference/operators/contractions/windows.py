@@ -9,7 +9,8 @@ import numpy as np
 
 from opcert.reference import Data, Draw, Form, Shapes
 from opcert.reference.domain.forms import OFF_AXIS
-from opcert.reference.operators.contractions.matrices import is_for_910, permuted
+from opcert.reference.operators.contractions.matrices import permuted
+from opcert.reference.operators.shared.cann import is_for_910
 from opcert.reference.primitives.windows import Windows
 from opcert.specs.dtypes import Shape
 from opcert.specs.entry import Entry

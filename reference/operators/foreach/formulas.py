@@ -11,15 +11,10 @@ from numpy.random import Generator
 from opcert.reference import Attr, Real, either, sigmoid
 from opcert.reference.arithmetic.precision import FLOAT32, Precision
 from opcert.reference.operators.binary import arithmetic, division
-from opcert.reference.operators.binary.operands import NUMBERS, plain
 from opcert.reference.operators.foreach.wrapper import Formula, as_declared, with_dtypes
+from opcert.reference.operators.shared.operands import NUMBERS, plain
+from opcert.reference.operators.shared.values import SMALL, both_signs, range_limits, uniform
 from opcert.reference.operators.unary import log
-from opcert.reference.operators.unary.elementary import (
-    SMALL,
-    both_signs,
-    range_limits,
-    uniform,
-)
 from opcert.reference.primitives import elementary
 from opcert.specs.dtypes import Array, DType, limits
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from opcert.reference import Real
 from opcert.reference.arithmetic.subsets import Block, Interval, Subset
-from opcert.reference.operators.binary.operands import plain
 from opcert.reference.operators.foreach.lists import Operand
+from opcert.reference.operators.shared.operands import plain
 from opcert.specs.dtypes import Array
 
 #: Up to this mean size of a tensor, the cost of a NumPy call outweighs that of its elements.

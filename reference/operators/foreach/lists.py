@@ -1,8 +1,7 @@
 """The shapes of the tensors in a list, and of the operands that go with it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import Enum
-from typing import Any
 
 from opcert.reference import Data, Draw, Form, Scalar, Shapes
 from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
@@ -65,10 +64,3 @@ def lists_with(operands: Sequence[Operand]) -> Shapes:
         return Form(inputs)
 
     return Shapes(form, RANKS)
-
-
-def no_longer_than(most: int) -> Callable[..., str | None]:
-    def tiling(first: Sequence[Any], *others: Any) -> str | None:
-        return f"a list has more than {most} tensors" if len(first) > most else None
-
-    return tiling

@@ -8,9 +8,9 @@ from numpy.random import Generator
 
 from opcert.reference import Draw, Form, Index, Real, Scalar, Shapes, operator, sqrt, total
 from opcert.reference.domain.patterns import anywhere
-from opcert.reference.operators.binary.aims import signs
-from opcert.reference.operators.binary.operands import plain
 from opcert.reference.operators.foreach.lists import RANKS, tensors
+from opcert.reference.operators.shared.operands import plain
+from opcert.reference.operators.shared.values import signs
 from opcert.specs.dtypes import Array, Shape
 
 #: Among this many terms of like size, a lost one still shows in the 8 digits of bfloat16.

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from opcert.reference import Draw, Form, Index, Real, Shapes, operator
-from opcert.reference.operators.binary.operands import NUMBERS
 from opcert.reference.operators.foreach.lists import RANKS, Operand, tensors
 from opcert.reference.operators.foreach.wrapper import as_declared, on_lists
+from opcert.reference.operators.shared.operands import NUMBERS
 from opcert.reference.operators.unary.round import rint
 from opcert.specs.dtypes import Array, Shape
 

@@ -88,15 +88,8 @@ _TABLE: dict[str, dict[str, Formula]] = {
     },
 }
 
-#: The operators for which CANN's documents, or its tiling for some chip, allow only shorter lists.
-_LONGEST = {
-    50: "AddList AddScalar AddcmulScalar DivScalarList LerpScalar MulScalar MulScalarInplace "
-    "MulScalarList Sqrt SubScalarInplace",
-    128: "AddcmulScalarList Log1p",
-}
 
 for _inputs, _formulas in _TABLE.items():
     for _names, _formula in _formulas.items():
         for _name in _names.split():
-            _longest = next((n for n, names in _LONGEST.items() if _name in names.split()), None)
-            foreach(f"Foreach{_name}", _formula, _inputs, _longest)
+            foreach(f"Foreach{_name}", _formula, _inputs)

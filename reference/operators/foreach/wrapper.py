@@ -12,9 +12,9 @@ from numpy.random import Generator
 from opcert.reference import Attr, Real, either, operator
 from opcert.reference.context import asked_by
 from opcert.reference.declaration import DECLARED
-from opcert.reference.operators.binary.operands import mixes_kinds
 from opcert.reference.operators.foreach.joining import Joint
-from opcert.reference.operators.foreach.lists import Operand, lists_with, no_longer_than
+from opcert.reference.operators.foreach.lists import Operand, lists_with
+from opcert.reference.operators.shared.operands import mixes_kinds
 from opcert.specs.dtypes import Array, DType, is_float, rounded
 
 Changes = Callable[..., Mapping[int, Any]]
@@ -51,12 +51,11 @@ def as_declared(function: Callable[..., Any], **fixed: Any) -> Formula:
     )
 
 
-def foreach(name: str, formula: Formula, inputs: str, longest: int | None = None) -> None:
+def foreach(name: str, formula: Formula, inputs: str) -> None:
     """Declare an operator that applies the formula to each tensor of some lists.
 
-    inputs:  their names. A list ends in *, `scalars` has one number for each tensor, and any other
-             has one for all.
-    longest: the most tensors that CANN takes in a list, if that is fewer than usual.
+    `inputs` has their names. A list ends in *, `scalars` has one number for each tensor, and any
+    other has one for all.
     """
     operands = [Operand.named(word) for word in inputs.split()]
     first, in_place = operands.index(Operand.LIST), name.endswith("Inplace")
@@ -88,7 +87,6 @@ def foreach(name: str, formula: Formula, inputs: str, longest: int | None = None
         subject=first,
         refuses=mixes_kinds,
         in_place={0: first} if in_place else None,
-        tiling=no_longer_than(longest) if longest else None,
     )(function)
 
 

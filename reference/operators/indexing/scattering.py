@@ -1,6 +1,5 @@
 """Operators that write at given positions, or add to what is there."""
 
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from opcert.reference import Attr, Data, Draw, Form, Scalar, Shapes, operator
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
-from opcert.reference.operators.contractions.matrices import is_for_910, is_for_950
 from opcert.reference.operators.indexing import shapes
 from opcert.reference.operators.indexing.gathering import (
     ANY_RANK,
@@ -23,7 +21,7 @@ from opcert.reference.operators.indexing.writes import (
     overwritten,
     with_visible_terms,
 )
-from opcert.reference.operators.movement.joining import resized
+from opcert.reference.operators.shared.shapes import resized
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
@@ -74,33 +72,6 @@ def _leaves_out_var(entry: Entry) -> str | None:
     return "CANN's kernels disagree on what include_self = False means" if differs else None
 
 
-def _element_limits(
-    var: Array, *others: Array, entry: Entry, axis: int, reduction: str, **attrs: Any
-) -> str | None:
-    if not all(x.size for x in (var, *others)):
-        return "a tensor is empty"
-    if is_for_950(entry) and reduction == "add" and var.dtype == np.float64:
-        return "this chip adds no doubles"
-    if entry.chip is None or is_for_950(entry):
-        return None
-    axis, last = axis % var.ndim, var.ndim - 1
-    if last > 1 and len({resized(x.shape, axis, 0)[1:] for x in (var, *others)}) > 1:
-        return "the shapes differ on an axis that is neither the first nor the indexed one"
-    if axis == last and var.dtype != bool:
-        return None
-    if not is_for_910(entry) or (reduction != "none" and var.itemsize == 1):
-        return "this chip or this dtype takes only the last axis"
-    longest = max(var.shape[axis], prod(var.shape[axis + 1 :]))
-    fits = longest <= (39_999 if reduction == "none" else 20_480)
-    return None if fits else "the indexed axis, or all that follow it, hold too many elements"
-
-
-def _coordinate_limits(var: Array, indices: Array, *others: Any, **attrs: Any) -> str | None:
-    if indices.shape[-1] == MAX_RANK:
-        return "an index has eight coordinates"
-    return None if var.size else "var is empty"
-
-
 @operator(
     "ScatterElementsV2",
     shapes=Shapes(_scattered_elements, ANY_RANK),
@@ -113,7 +84,6 @@ def _coordinate_limits(var: Array, indices: Array, *others: Any, **attrs: Any) -
     filler="distinct",
     in_place={0: 0},
     refuses=_leaves_out_var,
-    tiling=_element_limits,
 )
 def scatter_elements_v2(
     var: Array,
@@ -153,7 +123,6 @@ def _scattered_coordinates(shape: Shape, draw: Draw) -> Form:
     aims=index_aims(first_axes),
     filler="distinct",
     in_place={0: 0},
-    tiling=_coordinate_limits,
 )
 def scatter_nd_update(var: Array, indices: Array, updates: Array, use_locking: bool) -> Any:
     """var, with updates in the slices whose first coordinates are the rows of indices. Bit-exact.

@@ -8,7 +8,7 @@ from math import isqrt, prod
 
 from opcert.reference import Data, Draw, Indices
 from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
-from opcert.reference.operators.movement.joining import resized
+from opcert.reference.operators.shared.shapes import resized
 from opcert.specs.dtypes import Shape
 
 

@@ -5,16 +5,13 @@ import numpy as np
 from opcert.reference import Attr, Data, Draw, Form, Index, Shapes, operator
 from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
 from opcert.reference.domain.growth import share
+from opcert.reference.operators.shared.shapes import resized
 from opcert.specs.dtypes import Array, Shape
 
 #: Mostly few. Kernels take their tensors in batches, so some counts lie just past a power of two.
 _COUNTS = [2, 2, 3, 3, 4, 5, 8, 9, 17, 33, 65, 129]
 #: Two stays first, since the first option is the one that large cases get.
 _COUNTS_FROM_ONE = [2, 1, *_COUNTS[1:]]
-
-
-def resized(shape: Shape, axis: int, size: int) -> Shape:
-    return tuple(size if i == axis % len(shape) else own for i, own in enumerate(shape))
 
 
 def concatenations(shape: Shape, draw: Draw) -> Form:

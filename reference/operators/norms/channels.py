@@ -8,11 +8,11 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, either, moments, operator
-from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Aim, Axes, filled
 from opcert.reference.operators.norms.aims import FILLER, hard_rows
-from opcert.reference.operators.norms.shapes import epsilons, is_older_chip
+from opcert.reference.operators.norms.shapes import epsilons
+from opcert.reference.operators.shared.cann import is_older_chip
 from opcert.reference.primitives.norms import inverse_root, layer_normalised, normalised
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
@@ -60,7 +60,6 @@ _GROUPS = hard_rows(lambda *inputs, **attrs: [-1], weights=(1, 2))
     outputs=3,
     aims={name: _in_each_group(aim) for name, aim in _GROUPS.items()},
     filler=FILLER,
-    tiling=not_empty,
 )
 def group_norm(
     x: Real,
@@ -106,12 +105,6 @@ def _across_the_batch(x: Array, weight: Array, *others: Any, **attrs: Any) -> Ax
     return _all_but(1 if x.shape[1] == weight.size else x.ndim - 1, x.ndim)
 
 
-def _batch_tiling(
-    x: Array, *others: Any, is_training: bool, entry: Entry, **attrs: Any
-) -> str | None:
-    return "this chip only trains" if is_older_chip(entry) and not is_training else not_empty(x)
-
-
 def _blended(old: Real, new: Real, momentum: float) -> Real:
     rate = old.lift(momentum)
     return either((1 - rate) * old + rate * new, old + rate * (new - old))
@@ -130,7 +123,6 @@ def _blended(old: Real, new: Real, momentum: float) -> Real:
     valid=lambda *inputs, **attrs: {4: abs(inputs[4])},
     filler=FILLER,
     in_place={1: 3, 2: 4},
-    tiling=_batch_tiling,
 )
 def batch_norm(
     x: Real,

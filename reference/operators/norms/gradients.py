@@ -8,19 +8,12 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Real, operator, total
-from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Aim
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input, ordinary
-from opcert.reference.operators.norms.shapes import (
-    is_older_chip,
-    over_rows,
-    split,
-    whole_blocks,
-)
+from opcert.reference.operators.norms.shapes import over_rows, split
 from opcert.reference.primitives.norms import norm_gradients
 from opcert.specs.dtypes import Array, DType, Shape
-from opcert.specs.entry import Entry
 
 #: The forward pass had an epsilon between these.
 _EPSILONS = 1e-12, 1.0
@@ -78,12 +71,6 @@ def _after_rms(shape: Shape, draw: Draw) -> Form:
     return Form([Data(x), Data(x), Data(saved, tuple(range(len(saved)))), Data(row)])
 
 
-def _rms_tiling(dy: Array, x: Array, rstd: Array, gamma: Array, entry: Entry) -> str | None:
-    if entry.chip == "ascend910" and gamma.size % 64:
-        return "this chip takes rows whose length is a multiple of 64"
-    return None if entry.chip == "ascend950" else whole_blocks(x, entry=entry)
-
-
 @operator(
     "RmsNormGrad",
     shapes=over_rows(_after_rms),
@@ -91,7 +78,6 @@ def _rms_tiling(dy: Array, x: Array, rstd: Array, gamma: Array, entry: Entry) ->
     aims=_AIMS,
     valid=lambda dy, x, rstd, gamma: _statistics(x, rstd, gamma.ndim, centred=False),
     filler=FILLER,
-    tiling=_rms_tiling,
 )
 def rms_norm_grad(dy: Real, x: Real, rstd: Real, gamma: Real) -> tuple[Real, Real]:
     """dx = (g - z·mean(g·z))·rstd and dgamma = Σ dy·z over the rows, where g = dy·gamma and z =
@@ -115,12 +101,6 @@ def _after_layer(shape: Shape, draw: Draw) -> Form:
     return Form([Data(x), Data(x), saved, saved, Data(row)], {"output_mask": mask}, absent)
 
 
-def _layer_tiling(dy: Array, *others: Any, output_mask: list[bool], entry: Entry) -> str | None:
-    if is_older_chip(entry) and not all(output_mask):
-        return "this chip gives all three outputs"
-    return not_empty(dy)
-
-
 @operator(
     "LayerNormGradV3",
     shapes=over_rows(_after_layer),
@@ -129,7 +109,6 @@ def _layer_tiling(dy: Array, *others: Any, output_mask: list[bool], entry: Entry
     aims=_AIMS,
     valid=lambda dy, x, rstd, mean, gamma, **attrs: _statistics(x, rstd, gamma.ndim, centred=True),
     filler=FILLER,
-    tiling=_layer_tiling,
 )
 def layer_norm_grad(
     dy: Real, x: Real, rstd: Real, mean: Real, gamma: Real, output_mask: list[bool]

@@ -8,15 +8,10 @@ from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Index, Real, either, operator
 from opcert.reference.arithmetic.combining import undefined
-from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.rows import Aim, Axes
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
-from opcert.reference.operators.norms.shapes import (
-    epsilons,
-    over_rows,
-    split,
-    whole_blocks,
-)
+from opcert.reference.operators.norms.shapes import epsilons, over_rows, split
+from opcert.reference.operators.shared.cann import is_for_310p
 from opcert.reference.primitives.norms import (
     is_narrow,
     last_axes,
@@ -48,7 +43,6 @@ def _from_norm_axis(x: Any, *weights: Any, begin_norm_axis: int, **attrs: Any) -
     outputs=3,
     aims=hard_rows(_from_norm_axis, weights=(1, 2)),
     filler=FILLER,
-    tiling=not_empty,
 )
 def layer_norm_v3(
     x: Real,
@@ -80,7 +74,6 @@ def _from_shape(shape: Shape, draw: Draw) -> Form:
     outputs=3,
     aims=hard_rows(lambda x, row, *weights, **attrs: last_axes(row.size), weights=(2, 3)),
     filler=FILLER,
-    tiling=not_empty,
 )
 def layer_norm_v4(
     x: Real,
@@ -128,7 +121,6 @@ _ADDED = hard_rows(like_input(2), addends=(0, 1), weights=(2, 3, 4))
     outputs=4,
     aims={name: aim if name == FILLER else _without_bias(aim) for name, aim in _ADDED.items()},
     filler=FILLER,
-    tiling=whole_blocks,
 )
 def add_layer_norm(
     x1: Real,
@@ -153,6 +145,6 @@ def add_layer_norm(
     if bias is not None:
         x = either(added(x, bias), added(added(x1, bias), x2), added(added(x2, bias), x1))
     y, mean, rstd = layer_normalised(x, last_axes(gamma.ndim), gamma, beta, epsilon, out_dtype)
-    if entry.chip == "ascend310p":  # CANN's documents say that neither is valid there
+    if is_for_310p(entry):  # CANN's documents say that neither is valid there
         mean = rstd = undefined(x, mean.shape)
     return y, mean, rstd, x

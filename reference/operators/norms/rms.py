@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 from opcert.reference import Real, operator
 from opcert.reference.declaration import F
-from opcert.reference.domain.families import not_empty
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
-from opcert.reference.operators.norms.shapes import epsilons, weighted_rows, whole_blocks
+from opcert.reference.operators.norms.shapes import epsilons, weighted_rows
 from opcert.reference.primitives.norms import inverse_rms, last_axes, rms_normalised, scaled
 from opcert.specs.dtypes import DType
 
@@ -19,7 +18,6 @@ def _over_gamma(name: str, addends: int = 1) -> Callable[[F], F]:
         outputs=1 + addends,
         aims=hard_rows(like_input(addends), range(addends), weights=[addends]),
         filler=FILLER,
-        tiling=whole_blocks if name == "RmsNorm" else not_empty,
     )
 
 

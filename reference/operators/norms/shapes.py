@@ -1,14 +1,11 @@
 """The shapes and attributes of the norms that run over the last axes."""
 
 from collections.abc import Callable
-from typing import Any
 
 from opcert.reference import Attr, Data, Draw, Form, Shapes
-from opcert.reference.domain.families import not_empty
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import filled
-from opcert.specs.dtypes import Array, Shape
-from opcert.specs.entry import Entry
+from opcert.specs.dtypes import Shape
 
 
 def epsilons(default: float) -> Attr:
@@ -35,14 +32,3 @@ def weighted_rows(addends: int = 1, weights: int = 1) -> Shapes:
         return Form([Data(x)] * addends + [Data(row)] * weights)
 
     return over_rows(form)
-
-
-def whole_blocks(x: Array, *inputs: Any, entry: Entry, **attrs: Any) -> str | None:
-    if entry.chip == "ascend310p" and x.shape[-1] * x.itemsize < 32:
-        return "this chip needs 32 bytes along the last axis"
-    return not_empty(x)
-
-
-def is_older_chip(entry: Entry) -> bool:
-    """Whether the entry is for a chip before Ascend 950, for which CANN defines less."""
-    return (entry.chip or "").startswith(("ascend910", "ascend310"))

@@ -23,10 +23,10 @@ from opcert.reference import (
     where,
 )
 from opcert.reference.arithmetic.combining import also
-from opcert.reference.operators.binary.aims import signs
-from opcert.reference.operators.binary.operands import plain
 from opcert.reference.operators.binary.powers import pow_
 from opcert.reference.operators.binary.scaled import lerp
+from opcert.reference.operators.shared.operands import plain
+from opcert.reference.operators.shared.values import signs
 from opcert.specs.dtypes import Array, Shape
 
 #: float32 holds each step up to this, and the one after it.

@@ -1,6 +1,5 @@
 """MaxPoolV3 and AvgPoolV2."""
 
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,6 @@ from opcert.reference.domain.rows import in_rows
 from opcert.reference.operators.pooling.windows import ATTRS, IMAGES, plane, windows_of
 from opcert.reference.primitives.windows import average_pool, divisors, pooled
 from opcert.specs.dtypes import Array, DType
-
-_MOST_IN_WINDOW, _LONGEST_STRIDE = 255, 63
 
 
 def _close_values(rng: Generator, count: int, length: int, dtype: DType) -> Array:
@@ -71,22 +68,6 @@ def _one_sign(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     return np.abs(patterns.visible_terms(rng, count, length, dtype))
 
 
-def _average_limits(x: Array, exclusive: bool, divisor_override: int, **attrs: Any) -> str | None:
-    windows = windows_of(x.shape, **attrs).values()
-    if attrs["global_pooling"]:
-        return None
-    if prod(along.taps for along in windows) > _MOST_IN_WINDOW:
-        return f"a window has more than {_MOST_IN_WINDOW} elements"
-    for along in windows:
-        if along.stride > _LONGEST_STRIDE:
-            return f"a stride is over {_LONGEST_STRIDE}"
-        if along.nominal_count > along.count:
-            return "shape inference counts a window that starts past the image, and tiling does not"
-        if attrs["padding_mode"] == "SAME" and along.end < along.before + along.size:
-            return "the last window of SAME ends before the image does"
-    return None
-
-
 @operator(
     "AvgPoolV2",
     shapes=IMAGES,
@@ -96,7 +77,6 @@ def _average_limits(x: Array, exclusive: bool, divisor_override: int, **attrs: A
         "one sign": in_rows(_one_sign, plane),
     },
     filler=Values.WHOLE,
-    tiling=_average_limits,
 )
 def avg_pool_v2(
     x: Real,

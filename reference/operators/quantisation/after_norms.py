@@ -5,7 +5,6 @@ from typing import Any
 
 from opcert.reference import Attr, Real, operator
 from opcert.reference.declaration import F
-from opcert.reference.domain.families import not_empty
 from opcert.reference.operators.norms.aims import FILLER
 from opcert.reference.operators.norms.shapes import epsilons, over_rows
 from opcert.reference.operators.quantisation import norm_domain as domain
@@ -44,7 +43,6 @@ def _quantising_norm(
         filler=FILLER,
         valid=domain.mostly_finite(addends),
         refuses=wrong_target,
-        tiling=not_empty if addends == 1 else domain.tiling_with_add,
     )
 
 

@@ -29,7 +29,6 @@ from opcert.reference.operators.quantisation.formulas import ends, quantised
 from opcert.reference.operators.quantisation.nonfinite import made_finite
 from opcert.reference.operators.quantisation.targets import target_code, wrong_target
 from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
-from opcert.specs.entry import Entry
 
 _MOST_GROUPS = 1024
 #: A division within 2.5 ULP has a relative error of at most this many roundings.
@@ -100,11 +99,6 @@ def _mostly_finite(x: Array, smooth: Array | None, *index: Any, **attrs: Any) ->
     return {0: made_finite(x, x.shape[-1])} | ({} if smooth is None else {1: made_finite(smooth)})
 
 
-def _tiling(x: Array, smooth: Any, *index: Any, entry: Entry, **attrs: Any) -> str | None:
-    ignored = entry.chip == "ascend310p" and smooth is not None
-    return "on this chip, smooth_scales is reserved" if ignored else None
-
-
 @operator(
     "DynamicQuant",
     shapes=Shapes(smoothed_rows, ranks=(2, MAX_RANK), empty=False),
@@ -114,7 +108,6 @@ def _tiling(x: Array, smooth: Any, *index: Any, entry: Entry, **attrs: Any) -> s
     filler="one peak",
     valid=_mostly_finite,
     refuses=wrong_target,
-    tiling=_tiling,
 )
 def dynamic_quant(
     x: Real, smooth_scales: Real | None, group_index: Array | None, dst_type: int, out_dtype: DType

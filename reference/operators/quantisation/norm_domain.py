@@ -19,13 +19,10 @@ from opcert.reference.operators.quantisation.aims import Quantiser, powers_of_fo
 from opcert.reference.operators.quantisation.nonfinite import made_finite
 from opcert.reference.operators.quantisation.targets import target_of
 from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
-from opcert.specs.entry import Entry
 
 #: Positions, counted from the end of the inputs, and among the outputs.
 _GAMMA, _SCALES1, _SCALES2, _POINTS1, _POINTS2, _BETA = range(-6, 0)
 _Y2, _RSTD, _SUM, _RESULT = 1, 2, 2, 3
-#: Ascend 310P takes no shorter row.
-_SHORTEST_ROW = 32
 
 
 def _form(shape: Shape, draw: Draw, may_be_per_tensor: bool) -> Form:
@@ -77,14 +74,6 @@ def with_result(shape: Shape, draw: Draw) -> Form:
     point = one if form.inputs[_POINTS1] else None
     inputs = [x, x, Data(x.shape[-1:]), one, None, point, None, None]
     return Form(inputs, {"output_res": True}, (_Y2, _SUM))
-
-
-def tiling_with_add(*inputs: Array, entry: Entry, **attrs: Any) -> str | None:
-    if entry.chip != "ascend310p":
-        return None
-    if inputs[_GAMMA].size < _SHORTEST_ROW:
-        return f"on this chip, a row has at least {_SHORTEST_ROW} elements"
-    return "on this chip, there is no resOut" if attrs.get("output_res") else None
 
 
 def aims(addends: int) -> dict[str, Aim]:

@@ -15,7 +15,7 @@ from opcert.reference.operators.quantisation.targets import (
     target_of,
     wrong_target,
 )
-from opcert.specs.dtypes import Array, DType, Shape, is_float
+from opcert.specs.dtypes import DType, Shape, is_float
 from opcert.specs.entry import Entry
 
 
@@ -64,12 +64,6 @@ def _if_integer(round_mode: str) -> Callable[[Entry], str]:
     return lambda entry: "round" if is_float(target_of(target_code(entry))) else round_mode
 
 
-def _ascend_tiling(x: Array, *inputs: Any, axis: int, entry: Entry, **attrs: Any) -> str | None:
-    if entry.chip == "ascend310p" and axis % x.ndim != x.ndim - 1:
-        return "on this chip, axis must be the last"
-    return "x is empty" if entry.chip == "ascend950" and not x.size else None
-
-
 @operator(
     "AscendQuantV2",
     shapes=per_channel(last_two),
@@ -84,7 +78,6 @@ def _ascend_tiling(x: Array, *inputs: Any, axis: int, entry: Entry, **attrs: Any
     ),
     filler=FILLER,
     refuses=wrong_target,
-    tiling=_ascend_tiling,
 )
 def ascend_quant(
     x: Real,

@@ -1,6 +1,6 @@
 """The dtypes that quantisers give, and the attributes that name them."""
 
-from opcert.reference.operators.unary.cast import CODES
+from opcert.reference.operators.shared.cann import CODES
 from opcert.specs.dtypes import DTYPES, DType
 from opcert.specs.entry import Entry
 

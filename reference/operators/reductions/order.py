@@ -12,8 +12,6 @@ from opcert.reference.domain.rows import Aim, Axes, filled, in_rows, rows_of
 from opcert.specs.dtypes import DTYPES, Array, DType, Shape
 from opcert.specs.entry import Entry
 
-#: NON_LAST_SMALL_AXIS_THRESHOLD in the tiling of Sort and of TopKV2.
-_LONGEST_INNER_AXIS = 2048
 _RANKS = (1, MAX_RANK)
 _ORDERED = ("float", "integer")
 _DTYPE_CODES = {"int32": 3, "int64": 9}  # CANN's DT_INT32 and DT_INT64
@@ -135,12 +133,6 @@ def arg_min_with_value(
     return winner(rows, out_dtype, largest=False, first=True), value
 
 
-def _inner_axis_too_long(x: Array, axis: int) -> str | None:
-    if axis % x.ndim < x.ndim - 1 and x.shape[axis] > _LONGEST_INNER_AXIS:
-        return f"an axis that is not the last is longer than {_LONGEST_INNER_AXIS:,}"
-    return None
-
-
 def _sorted_along(shape: Shape, draw: Draw) -> Form:
     return Form([Data(shape)], {"axis": draw.axis("axis", len(shape))})
 
@@ -159,7 +151,6 @@ def _sorted_along(shape: Shape, draw: Draw) -> Form:
     refuses=unsupported_indices,
     aims={aim: in_rows(rows, lambda x, axis, **attrs: [axis]) for aim, rows in _TO_SORT.items()},
     filler="shuffled",
-    tiling=lambda x, axis, **attrs: _inner_axis_too_long(x, axis),
 )
 def sort(x: Any, axis: int, descending: bool, stable: bool, y2_dtype: int, out_dtype: DType) -> Any:
     """The elements in order along an axis, bit for bit, and the index of each. NaN is greatest
@@ -206,7 +197,6 @@ def _top_aim(name: str) -> Aim:
         "last wins": _top_aim("last wins"),
     },
     filler="shuffled",
-    tiling=lambda x, k, dim, **attrs: _inner_axis_too_long(x, dim),
 )
 def top_k(
     x: Any, k: Array, sorted: bool, dim: int, largest: bool, indices_dtype: int, out_dtype: DType

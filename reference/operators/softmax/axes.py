@@ -5,7 +5,7 @@ from typing import Any
 from opcert.reference import Data, Draw, Form, Shapes
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Axes
-from opcert.specs.dtypes import Array, Shape
+from opcert.specs.dtypes import Shape
 
 
 def along_axes(inputs: int, attribute: str = "axes") -> Shapes:
@@ -28,9 +28,3 @@ def along_axes(inputs: int, attribute: str = "axes") -> Shapes:
 def axes_of(*inputs: Any, axes: Axes = (), axis: Axes = (), dim: int = -1, **others: Any) -> Axes:
     """The operators spell them in three ways. An empty list means the last axis."""
     return [dim] if dim != -1 else list(axes or axis or [-1])
-
-
-def one_axis_only(x: Array, *inputs: Array, **attrs: Any) -> str | None:
-    if len(axes_of(**attrs)) > 1:
-        return "CANN's tiling takes one axis only"
-    return None if x.size else "CANN's tiling takes no empty tensor"

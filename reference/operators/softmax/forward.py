@@ -21,7 +21,7 @@ from opcert.reference import (
 from opcert.reference.domain import scores
 from opcert.reference.domain.forms import OFF_AXIS
 from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
-from opcert.reference.operators.softmax.axes import along_axes, axes_of, one_axis_only
+from opcert.reference.operators.softmax.axes import along_axes, axes_of
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
@@ -39,7 +39,6 @@ def _widens(entry: Entry) -> bool:
     attrs={"axes": Attr([-1]), "half_to_float": Attr(_widens), "dim": Attr(-1)},
     aims=_AIMS,
     filler="contenders",
-    tiling=one_axis_only,
     masks=[0],
 )
 def softmax_v2(x: Real, axes: Axes, half_to_float: bool, dim: int) -> Real:
@@ -56,7 +55,6 @@ def softmax_v2(x: Real, axes: Axes, half_to_float: bool, dim: int) -> Real:
     attrs={"axes": Attr([-1])},
     aims=_AIMS,
     filler="contenders",
-    tiling=one_axis_only,
     masks=[0],
 )
 def log_softmax_v2(logits: Real, axes: Axes) -> Real:
@@ -94,13 +92,6 @@ def _masked(pattern: Pattern) -> Aim:
     return aim
 
 
-def _masked_tiling(x: Array, mask: Array | None, *, entry: Entry, **attrs: Any) -> str | None:
-    if mask is None:
-        return "there is no mask"
-    longest = 8192 if entry.chip == "ascend950" else 4096
-    return None if 0 < x.shape[-1] <= longest else f"rows must have 1 to {longest:,} elements"
-
-
 def _fixes_a_triangle(entry: Entry) -> str | None:
     fixed = any(a.name == "fixed_triu_mask" and a.selects and a.value for a in entry.attrs)
     return "CANN does not define fixed_triu_mask = true" if fixed else None
@@ -116,7 +107,6 @@ def _fixes_a_triangle(entry: Entry) -> str | None:
     aims={name: _masked(pattern) for name, pattern in scores.PATTERNS.items()},
     filler="contenders",
     refuses=_fixes_a_triangle,
-    tiling=_masked_tiling,
     masks=[0],
 )
 def scaled_masked_softmax(x: Real, mask: Array | None, scale: float, fixed_triu_mask: bool) -> Real:

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from opcert.reference import Attr, Real, exp, operator, total
 from opcert.reference.domain import patterns, scores
 from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
-from opcert.reference.operators.softmax.axes import along_axes, axes_of, one_axis_only
+from opcert.reference.operators.softmax.axes import along_axes, axes_of
 from opcert.reference.primitives.reductions import total_of_exact_products
 from opcert.reference.primitives.softmax import softmax_gradient
 from opcert.specs.dtypes import Array, DType
@@ -60,7 +60,6 @@ def _probabilities(spread: float) -> Aim:
         "cancellation": _probabilities(spread=0),
     },
     filler="visible terms",
-    tiling=one_axis_only,
 )
 def softmax_grad(softmax: Real, grad_softmax: Real, axes: Axes) -> Real:
     """y·(dy - s) or y·dy - y·s, where y is a softmax, dy its gradient, and s = Σ y·dy over the axes
@@ -97,7 +96,6 @@ def _of_a_loss(
     attrs={"axis": Attr([-1])},
     aims={"visible terms": _visible_gradients, "one-hot": _of_a_loss},
     filler="visible terms",
-    tiling=one_axis_only,
 )
 def log_softmax_grad(grad: Real, x: Real, axis: Axes) -> Real:
     """grad - exp(x)·Σ grad over the axes, where x is a log-softmax. The sum is bounded as ReduceSum

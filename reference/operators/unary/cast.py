@@ -9,17 +9,10 @@ from opcert.reference.acceptance.expected import Exact
 from opcert.reference.arithmetic.pieces import in_pieces
 from opcert.reference.arithmetic.precision import FLOAT32, FLOAT64, Precision
 from opcert.reference.declaration import pointwise
-from opcert.reference.operators.unary.elementary import both_signs
+from opcert.reference.operators.shared.cann import CODES, DTYPE_OF_CODE
+from opcert.reference.operators.shared.values import both_signs
 from opcert.specs.dtypes import DTYPES, Array, DType, Kind, is_float, kind_of, limits, spacing
 from opcert.specs.entry import Entry
-
-#: The numbers of CANN's DataType enum.
-CODES = {
-    "float32": 0, "float16": 1, "int8": 2, "int32": 3, "uint8": 4, "int16": 6, "uint16": 7,
-    "uint32": 8, "int64": 9, "uint64": 10, "double": 11, "bool": 12, "bfloat16": 27,
-    "float8_e5m2": 35, "float8_e4m3fn": 36,
-}  # fmt: skip
-_TARGETS = {code: DTYPES[name] for name, code in CODES.items()}
 
 
 def output_code(entry: Entry) -> int:
@@ -35,7 +28,7 @@ def contradiction(entry: Entry) -> str | None:
 
 def edges(dtype: DType, dst_type: int) -> list[float]:
     """Where the target overflows, turns subnormal and vanishes, or loses a fraction."""
-    target = _TARGETS[dst_type]
+    target = DTYPE_OF_CODE[dst_type]
     if is_float(target):
         info = limits(target)
         overflow = info.max + float(spacing(np.array(info.max), target)) / 2
@@ -47,7 +40,7 @@ def edges(dtype: DType, dst_type: int) -> list[float]:
 
 def ties(rng: np.random.Generator, x: Array, dst_type: int) -> dict[int, Array]:
     """Values of the target, and those halfway between two, in every binade of both signs."""
-    target = _TARGETS[dst_type]
+    target = DTYPE_OF_CODE[dst_type]
     if is_float(target):
         low, high = np.log2([limits(target).least, limits(target).max])
         # Half of them are of a size that integers have.
@@ -61,7 +54,7 @@ def ties(rng: np.random.Generator, x: Array, dst_type: int) -> dict[int, Array]:
 
 def mostly_fitting(x: Array, dst_type: int) -> dict[int, Array]:
     """Scale most floats into the integer's range, or half of the results could not be judged."""
-    target = _TARGETS[dst_type]
+    target = DTYPE_OF_CODE[dst_type]
     if not is_float(x.dtype) or kind_of(target) is not Kind.INTEGER:
         return {}
     return {0: in_pieces(partial(scaled_into, target), x)}

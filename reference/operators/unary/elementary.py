@@ -1,7 +1,6 @@
 """Powers, and the elementary functions that take no attributes."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,31 +8,9 @@ import numpy as np
 from opcert.reference import Real
 from opcert.reference.arithmetic.precision import FLOAT32
 from opcert.reference.declaration import pointwise
+from opcert.reference.operators.shared.values import SMALL, both_signs, range_limits, uniform
 from opcert.reference.primitives import elementary, elementwise
 from opcert.specs.dtypes import Array, DType, is_float, limits
-
-#: Below these, the second term of a series is lost in float16 and float32, and kernels return x.
-SMALL = [2.0**-6, 2.0**-12, 2.0**-24]
-
-
-def attribute(value: float, x: Real) -> Real:
-    """A float32 attribute as an operand, which a narrower working precision may round first."""
-    exact = Real(value, x.precision)
-    return exact.within_ulps(0) if x.precision.working.itemsize < 4 else exact
-
-
-def both_signs(*sizes: float) -> list[float]:
-    return [sign * size for size in sizes for sign in (1.0, -1.0)]
-
-
-def range_limits(dtype: DType) -> Array:
-    """Where values overflow, turn subnormal and vanish, in this dtype and in float32."""
-    return np.array([(f.max, f.tiny, f.least) for f in (limits(dtype), limits(FLOAT32))]).ravel()
-
-
-def uniform(low: float, high: float) -> Callable[..., dict[int, Array]]:
-    """An aim that covers an interval evenly."""
-    return lambda rng, x: {0: rng.uniform(low, high, x.shape)}
 
 
 def positive(rng: np.random.Generator, x: Array) -> dict[int, Array]:

@@ -2,7 +2,7 @@
 
 from opcert.reference import Real
 from opcert.reference.declaration import pointwise
-from opcert.reference.operators.unary.elementary import SMALL, both_signs, uniform
+from opcert.reference.operators.shared.values import SMALL, both_signs, uniform
 from opcert.reference.primitives import elementary
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from opcert.reference import Attr, Real
 from opcert.reference.declaration import pointwise
-from opcert.reference.operators.unary.elementary import attribute, range_limits
+from opcert.reference.operators.shared.operands import attribute
+from opcert.reference.operators.shared.values import range_limits
 from opcert.reference.primitives import elementary
 from opcert.specs.dtypes import Array, DType
 

@@ -8,7 +8,7 @@ import numpy as np
 from opcert.reference import Attr, Real
 from opcert.reference.arithmetic.precision import FLOAT32
 from opcert.reference.declaration import pointwise
-from opcert.reference.operators.unary.elementary import both_signs
+from opcert.reference.operators.shared.values import both_signs
 from opcert.specs.dtypes import DTYPES, Array, DType, limits
 from opcert.specs.entry import Entry
 

@@ -7,7 +7,7 @@ import numpy as np
 from opcert.reference import Attr, Real
 from opcert.reference.acceptance.expected import Exact
 from opcert.reference.declaration import pointwise
-from opcert.reference.operators.unary.elementary import both_signs
+from opcert.reference.operators.shared.values import both_signs
 from opcert.reference.primitives.scaling import of_nearest_whole
 from opcert.specs.dtypes import Array, DType, rounded
 

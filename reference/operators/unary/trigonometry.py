@@ -7,7 +7,7 @@ import numpy as np
 
 from opcert.reference import Real, where
 from opcert.reference.declaration import pointwise
-from opcert.reference.operators.unary.elementary import SMALL, both_signs, uniform
+from opcert.reference.operators.shared.values import SMALL, both_signs, uniform
 from opcert.reference.primitives import elementary
 from opcert.specs.dtypes import Array
 

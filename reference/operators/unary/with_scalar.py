@@ -13,7 +13,8 @@ from opcert.reference.arithmetic.pieces import in_pieces
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import past_the_sum
 from opcert.reference.declaration import pointwise
-from opcert.reference.operators.unary.elementary import attribute, both_signs, range_limits
+from opcert.reference.operators.shared.operands import attribute
+from opcert.reference.operators.shared.values import both_signs, range_limits
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float, limits
 from opcert.specs.entry import Entry
 

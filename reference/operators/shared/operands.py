@@ -1,4 +1,4 @@
-"""The dtypes, conversions and quotient that operators of two or more operands share."""
+"""The kinds of dtype that operands may have, and conversions of operands."""
 
 from functools import partial
 from typing import Any
@@ -30,3 +30,9 @@ def plain(x: Real | Array) -> Array:
 def converted(x: Any, precision: Precision) -> Real:
     """An operand that a kernel may first round to its working precision, such as a long integer."""
     return x if isinstance(x, Real) else Real(x, precision).within_ulps(0)
+
+
+def attribute(value: float, x: Real) -> Real:
+    """A float32 attribute as an operand, which a narrower working precision may round first."""
+    exact = Real(value, x.precision)
+    return exact.within_ulps(0) if x.precision.working.itemsize < 4 else exact

@@ -1,0 +1,30 @@
+"""Small parts of landmarks and aims."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.random import Generator
+
+from opcert.reference.arithmetic.precision import FLOAT32
+from opcert.specs.dtypes import Array, DType, limits
+
+#: Below these, the second term of a series is lost in float16 and float32, and kernels return x.
+SMALL = [2.0**-6, 2.0**-12, 2.0**-24]
+
+
+def both_signs(*sizes: float) -> list[float]:
+    return [sign * size for size in sizes for sign in (1.0, -1.0)]
+
+
+def range_limits(dtype: DType) -> Array:
+    """Where values overflow, turn subnormal and vanish, in this dtype and in float32."""
+    return np.array([(f.max, f.tiny, f.least) for f in (limits(dtype), limits(FLOAT32))]).ravel()
+
+
+def uniform(low: float, high: float) -> Callable[..., dict[int, Array]]:
+    """An aim that covers an interval evenly."""
+    return lambda rng, x: {0: rng.uniform(low, high, x.shape)}
+
+
+def signs(rng: Generator, like: Array) -> Array:
+    return np.asarray(rng.choice([-1.0, 1.0], like.shape))

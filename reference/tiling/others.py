@@ -1,0 +1,92 @@
+"""The limits of CANN's tiling on empty tensors, lists, quantisers, pooling and scatters."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference.operators.pooling.windows import windows_of
+from opcert.reference.operators.shared.cann import is_for_310p, is_for_910, is_for_950
+from opcert.reference.operators.shared.shapes import resized
+from opcert.specs.dtypes import Array
+from opcert.specs.entry import Entry
+
+Limit = Callable[..., str | None]
+
+#: Both are in CANN's definition of AvgPoolV2.
+_MOST_IN_WINDOW = 255
+_LONGEST_STRIDE = 63
+
+
+def empty_x(x: Array, *others: Any, **attrs: Any) -> str | None:
+    return None if x.size else "x is empty"
+
+
+def longer_list_than(most: int) -> Limit:
+    def limit(tensors: list[Array], *others: Any) -> str | None:
+        return f"a list has more than {most} tensors" if len(tensors) > most else None
+
+    return limit
+
+
+def zero_alpha(*inputs: Array, alpha: float, beta: float) -> str | None:
+    return None if alpha else "alpha is 0"
+
+
+def ascend_quant(x: Array, *others: Any, axis: int, entry: Entry, **attrs: Any) -> str | None:
+    if is_for_310p(entry) and axis % x.ndim != x.ndim - 1:
+        return "on this chip, axis must be the last"
+    return empty_x(x) if entry.chip == "ascend950" else None
+
+
+def smoothing(x: Array, smooth_scales: Any, *others: Any, entry: Entry, **attrs: Any) -> str | None:
+    if is_for_310p(entry) and smooth_scales is not None:
+        return "on this chip, smooth_scales is reserved"
+    return None
+
+
+def average_pool(x: Array, exclusive: bool, divisor_override: int, **attrs: Any) -> str | None:
+    if attrs["global_pooling"]:
+        return None
+    windows = windows_of(x.shape, **attrs).values()
+    if prod(along.taps for along in windows) > _MOST_IN_WINDOW:
+        return f"a window has more than {_MOST_IN_WINDOW} elements"
+    for along in windows:
+        if along.stride > _LONGEST_STRIDE:
+            return f"a stride is over {_LONGEST_STRIDE}"
+        if along.nominal_count > along.count:
+            return "shape inference counts a window that starts past the image, and tiling does not"
+        if attrs["padding_mode"] == "SAME" and along.end < along.before + along.size:
+            return "the last window of SAME ends before the image does"
+    return None
+
+
+def scatter_elements(
+    var: Array, *others: Array, axis: int, reduction: str, entry: Entry, **attrs: Any
+) -> str | None:
+    if not all(x.size for x in (var, *others)):
+        return "a tensor is empty"
+    if is_for_950(entry) and reduction == "add" and var.dtype == np.float64:
+        return "this chip adds no doubles"
+    if entry.chip is None or is_for_950(entry):
+        return None
+    axis %= var.ndim
+    other_sizes = {resized(x.shape, axis, 0)[1:] for x in (var, *others)}
+    if var.ndim > 2 and len(other_sizes) > 1:
+        return "the shapes differ on an axis that is neither the first nor the indexed one"
+    if axis == var.ndim - 1 and var.dtype != bool:
+        return None
+    if not is_for_910(entry) or (reduction != "none" and var.itemsize == 1):
+        return "this chip or this dtype takes only the last axis"
+    most = 39_999 if reduction == "none" else 20_480
+    if max(var.shape[axis], prod(var.shape[axis + 1 :])) > most:
+        return "the indexed axis, or all that follow it, hold too many elements"
+    return None
+
+
+def scatter_nd(var: Array, indices: Array, updates: Array, **attrs: Any) -> str | None:
+    if indices.shape[-1] == MAX_RANK:
+        return "an index has eight coordinates"
+    return None if var.size else "var is empty"
