@@ -21,9 +21,14 @@ def replay_in_test(
     near: str | PathLike[str] | None,
     given: Mapping[str, Any],
 ) -> tuple[Exit, str]:
-    """No settings file is read, so a test does the same in every project."""
-    above = list(Path(near).resolve().parents) if near else []
-    folders = [*above[:1], Path.cwd(), *above[1:]]
+    """Gives the exit status and the text of `opcert replay`. `given` are the settings, by name.
+
+    No settings file is read, so a test does the same in every project.
+    """
+    folders = [Path.cwd()]
+    if near:
+        beside, *above = Path(near).resolve().parents
+        folders = [beside, Path.cwd(), *above]
     files = [_home(folders, Path(path)) / path for path in operators]
     chosen = {name: value for name, value in given.items() if value is not None}
     settings = checked_settings(**chosen, operators=files)

@@ -1,9 +1,9 @@
 """Running a plan for a command: in this process, or in a pool of workers."""
 
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 
-from opcert.conformance.engine.events import Event
+from opcert.conformance.engine.events import Event, Lost
 from opcert.conformance.engine.worker import run_here
 from opcert.conformance.planning.plan import Plan
 from opcert.conformance.recording.builder import Conclusion
@@ -21,7 +21,7 @@ def execute(
             if show:
                 show(event)
 
-        with suppress(KeyboardInterrupt):
+        try:
             recorder.start()
             if workers in ("0", "1") and not plan.keyword:
                 plan.note_unused_devices(workers=1)
@@ -32,4 +32,6 @@ def execute(
                 from opcert.conformance.plugin.pool import run_in_pool
 
                 run_in_pool(plan, workers, handle)
+        except KeyboardInterrupt:  # even after the last result, a backend may have yet to close
+            recorder.handle(Lost("the run", "it was interrupted"))
         return recorder.finish()

@@ -4,18 +4,21 @@ import hashlib
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from importlib.metadata import PackageNotFoundError, entry_points, version
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from opcert.conformance.cli.options import settings_from, with_options
 from opcert.specs.errors import printable
+
+if TYPE_CHECKING:
+    from opcert.specs.entry import Entry
 
 
 @with_options("chip", "catalogue", "operators", "config")
@@ -28,39 +31,59 @@ def specs(
 ) -> None:
     """List the operators in spec files or folders, and what can be tested."""
     from opcert.conformance.sources.spec_files import SpecFiles
-    from opcert.reference.entries import main_dtype
-    from opcert.reference.registry import operators
-    from opcert.strategies.valid.space import why_untestable
 
     found = SpecFiles().specs(settings_from({**given, "specs": paths}))
     by_op = defaultdict(list)
-    for entry in (entry for file in found for entry in file.entries):
-        by_op[entry.op].append(entry)
-    ops: dict[str, dict[str, Any]] = {}
-    for op, entries in sorted(by_op.items()):
-        reasons = Counter(filter(None, map(why_untestable, entries)))
-        ops[op] = {
-            "entries": len(entries),
-            "reference": op in operators(),
-            "testable": len(entries) - reasons.total(),
-            "untestable": dict(reasons),
-            "dtypes": list(dict.fromkeys(main_dtype(e, operators().get(op)) for e in entries)),
-            "chips": sorted({entry.chip for entry in entries if entry.chip}),
-        }
+    for file in found:
+        for entry in file.entries:
+            by_op[entry.op].append(entry)
+    rows = {op: _operator_row(entries) for op, entries in sorted(by_op.items())}
     broken = [file.error for file in found if file.error]
-    totals = {key: sum(op[key] for op in ops.values()) for key in ("entries", "testable")}
+    listed = sum(row.entries for row in rows.values())
+    testable = sum(row.testable for row in rows.values())
     if as_json:
-        print(json.dumps({"files": len(found), **totals, "broken": broken, "ops": ops}, indent=1))
+        totals = {"files": len(found), "entries": listed, "testable": testable}
+        ops = {op: asdict(row) for op, row in rows.items()}
+        print(json.dumps({**totals, "broken": broken, "ops": ops}, indent=1))
         return
-    width = max(map(len, ["operator", *ops]))
+    width = max(map(len, ["operator", *rows]))
     print(f"{'operator':<{width}}  entries  testable")
-    for op, row in ops.items():
-        why = "; ".join(f"{count}: {reason}" for reason, count in row["untestable"].items())
-        counts = f"{row['entries']:>7}  {row['testable']:>8}"
-        print(printable(f"{op:<{width}}  {counts}  {why or ' '.join(row['dtypes'])}"))
+    for op, row in rows.items():
+        reasons = "; ".join(f"{count}: {reason}" for reason, count in row.untestable.items())
+        remark = reasons or " ".join(row.dtypes)
+        print(printable(f"{op:<{width}}  {row.entries:>7}  {row.testable:>8}  {remark}"))
     for error in broken:
         print(printable(f"skipped: {error}"))
-    print(f"{len(found)} files, {totals['entries']} entries, {totals['testable']} testable")
+    print(f"{len(found)} files, {listed} entries, {testable} testable")
+
+
+@dataclass(frozen=True)
+class _OperatorRow:
+    entries: int
+    #: Whether opcert knows the operator.
+    reference: bool
+    testable: int
+    #: For each reason, how many entries it keeps from being tested.
+    untestable: dict[str, int]
+    dtypes: list[str]
+    chips: list[str]
+
+
+def _operator_row(entries: Sequence["Entry"]) -> _OperatorRow:
+    from opcert.reference.entries import main_dtype
+    from opcert.reference.registry import declared_for
+    from opcert.strategies.valid.space import why_untestable
+
+    operator = declared_for(entries[0])
+    reasons = Counter(filter(None, map(why_untestable, entries)))
+    return _OperatorRow(
+        entries=len(entries),
+        reference=operator is not None,
+        testable=len(entries) - reasons.total(),
+        untestable=dict(reasons),
+        dtypes=list(dict.fromkeys(main_dtype(entry, operator) for entry in entries)),
+        chips=sorted({entry.chip for entry in entries if entry.chip}),
+    )
 
 
 def header(
@@ -85,14 +108,14 @@ def runner(language: Annotated[Language, typer.Argument(show_default=False)]) ->
 
     content = text_of(language).encode()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    # Each installation's own, and the same in every run, since it is part of a replay's command.
+    # The path is part of a replay's command, so it depends on the content alone.
     path = cache / "opcert" / hashlib.sha256(content).hexdigest()[:12] / NAMES[language]
     write_atomically(path, content)
     print(path)
 
 
 @dataclass(frozen=True)
-class _Row:
+class _BackendRow:
     name: str
     installed: bool
     #: It runs when no backend is named.
@@ -123,20 +146,23 @@ def backends(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")
     print("Your own: --backend package.module:Class, path/to/file.py:Class or path/to/library.so")
 
 
-def _status(row: _Row) -> str:
-    return "not installed" if not row.installed else "default" if row.default else "installed"
+def _status(row: _BackendRow) -> str:
+    if not row.installed:
+        return "not installed"
+    return "default" if row.default else "installed"
 
 
-def _built_in() -> Iterator[_Row]:
+def _built_in() -> Iterator[_BackendRow]:
     from opcert.backends.builtin import BUILTINS, DEFAULTS
 
     for name, builtin in BUILTINS.items():
-        package, missing = _versioned(builtin.needs[0] if builtin.needs else name), builtin.missing
+        package = _versioned(builtin.needs[0] if builtin.needs else name)
+        missing = builtin.missing
         advice = f"needs {' and '.join(missing)}; {builtin.how_to_install}" if missing else None
-        yield _Row(name, not missing, name in DEFAULTS, package, builtin.summary, advice)
+        yield _BackendRow(name, not missing, name in DEFAULTS, package, builtin.summary, advice)
 
 
-def _from_entry_points() -> Iterator[_Row]:
+def _from_entry_points() -> Iterator[_BackendRow]:
     from opcert.backends.builtin import BUILTINS
     from opcert.backends.session.loading import ENTRY_POINTS
 
@@ -144,7 +170,7 @@ def _from_entry_points() -> Iterator[_Row]:
         package = f"{point.dist.name} {point.dist.version}" if point.dist else ""
         hidden = f"the built-in backend has this name; use --backend {point.value}"
         advice = hidden if point.name in BUILTINS else None
-        yield _Row(point.name, True, False, package, point.value, advice)
+        yield _BackendRow(point.name, True, False, package, point.value, advice)
 
 
 def _versioned(package: str) -> str:

@@ -21,19 +21,27 @@ def with_options(*names: str, **helps: str) -> Callable[[F], F]:
     """The command gets these options in its `**given`. `helps` replace their usual help."""
 
     def parameter(name: str) -> inspect.Parameter:
-        metavar, help = OPTIONS[name].metavar, helps.get(name, OPTIONS[name].help)
-        text = list[str] if OPTIONS[name].repeats else str
-        option = typer.Option(flag_of(name), metavar=metavar, help=help, show_default=False)
+        """Values stay text here. settings/loading.py checks them, as it does those of a file."""
+        option = OPTIONS[name]
+        is_flag = option.metavar is None
+        text = list[str] if option.repeats else str
+        for_typer = typer.Option(
+            flag_of(name),
+            metavar=option.metavar,
+            help=helps.get(name, option.help),
+            show_default=False,
+        )
         return inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
-            default=None if metavar else False,
-            annotation=Annotated[text | None if metavar else bool, option],
+            default=False if is_flag else None,
+            annotation=Annotated[bool if is_flag else text | None, for_typer],
         )
 
     def decorate(command: Any) -> Any:
-        *own, _ = inspect.signature(command).parameters.values()
-        command.__signature__ = inspect.Signature([*own, *map(parameter, names)])
+        """Typer reads a command's signature, so `**given` is replaced there by the options."""
+        *declared, _given = inspect.signature(command).parameters.values()
+        command.__signature__ = inspect.Signature([*declared, *map(parameter, names)])
         command.__annotations__ = {
             p.name: p.annotation for p in command.__signature__.parameters.values()
         }

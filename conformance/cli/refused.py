@@ -10,14 +10,20 @@ from opcert.conformance.settings.loading import output_folder
 
 
 def remove_stale_report(words: Sequence[str], commands: Sequence[str]) -> None:
-    """`commands` are the names of them all. One that is misspelt counts as the nearest."""
+    """`words` are those of the command line, and `commands` the names of all commands."""
     given, others = output_flags(words)
-    plain = (word for word in others if not word.startswith("-"))
-    meant = (name for word in plain for name in get_close_matches(word, commands, n=1))
-    command = next(meant, None)
+    command = _command_meant(others, commands)
     if command in ("check", "run", "sweep"):
         remove_earlier_report(output_folder(given, Path.cwd(), searching=command != "check"))
     elif command == "merge" and given["out"]:
         out, sources = Path(given["out"]), [Path(word) for word in others if Path(word).exists()]
         if not is_among(out, sources):
             remove_earlier_report(out)
+
+
+def _command_meant(words: Sequence[str], commands: Sequence[str]) -> str | None:
+    """The first command that one of the words names, even if it is misspelt."""
+    for word in words:
+        if not word.startswith("-") and (nearest := get_close_matches(word, commands, n=1)):
+            return nearest[0]
+    return None

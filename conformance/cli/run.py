@@ -40,8 +40,18 @@ def run(
 
 @with_options(
     *BACKEND_OPTIONS,
-    *("op", "dtype", "specs", "chip", "operators", "profile", "waivers", "no_waivers"),
-    *("shard", "workers_per_device", "out", "config"),
+    "op",
+    "dtype",
+    "specs",
+    "chip",
+    "operators",
+    "profile",
+    "waivers",
+    "no_waivers",
+    "shard",
+    "workers_per_device",
+    "out",
+    "config",
 )
 def sweep(
     attr: Annotated[

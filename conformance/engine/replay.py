@@ -50,16 +50,18 @@ def replay_on(
     """
     settings, stored = sessions.settings, example.settings
     device = settings.first_device
+    # The flags that the example was found with, and that this replay was not given.
     lacking: list[str] = []
     with closing(sessions.start(target, device=device)) as session:
         try:
             name, _ = session.identify()
-            if is_own := name == stored.backend or masked(target) == stored.target:
+            is_same_backend = name == stored.backend or masked(target) == stored.target
+            if is_same_backend:
                 lacking = stored.lacking(device, settings.option)
                 if not given.get("timeout"):
                     session.spec = replace(session.spec, timeout=stored.timeout)
             capabilities = session.open()
-            if is_own and session.device == stored.device:  # it is the backend's default
+            if is_same_backend and session.device == stored.device:  # it is the backend's default
                 lacking = stored.lacking(session.device, settings.option)
             accuracy = accuracy_of(example.settings)
             accuracy = accuracy.allowing(capabilities.allowances, capabilities.flushes_subnormals)
@@ -79,6 +81,12 @@ def replay_on(
     rule = "its own tolerance" if accuracy.tolerance else f"{accuracy.profile} profile"
     rule += allowing_text(sorted(accuracy.allowances))
     where = printable(f"on {name} ({session.device}, {rule})")
+    return _verdict(judgement, example.repeats, where, lacking)
+
+
+def _verdict(
+    judgement: Judgement, repeats: int, where: str, lacking: Sequence[str]
+) -> tuple[Exit, str]:
     if judgement.findings:
         failures = (failure_text(finding.failure()) for finding in judgement.findings)
         return Exit.FAILED, "\n".join([f"FAILS {where}", *failures, *what_to_give(lacking)])
@@ -87,7 +95,7 @@ def replay_on(
     if lacking:
         lines = [f"NO VERDICT {where}: the fault may need what is missing", *what_to_give(lacking)]
         return Exit.NOTHING_CHECKED, "\n".join(lines)
-    times = f", {example.repeats} times" if example.repeats > 1 else ""
+    times = f", {repeats} times" if repeats > 1 else ""
     return Exit.OK, f"passes {where}{times}"
 
 

@@ -27,15 +27,22 @@ def new_session(spec: BackendSpec) -> SupervisedSession:
 
 def preload_for(reference: str | None, backward: bool) -> tuple[str, ...]:
     """What the process of a kernel that has a reference function always imports."""
-    gradients = ("torch.fx.experimental.symbolic_shapes",)  # which autograd imports when it is used
-    return ("opcert.conformance.pairs.kernel.backend", *gradients * backward) if reference else ()
+    if not reference:
+        return ()
+    modules = ["opcert.conformance.pairs.kernel.backend"]
+    if backward:  # autograd imports this when it is first used
+        modules.append("torch.fx.experimental.symbolic_shapes")
+    return tuple(modules)
 
 
 @contextmanager
 def started_ahead(
     targets: Iterable[str], folder: Path, preload: tuple[str, ...] = ()
 ) -> Iterator[None]:
-    """Does not wait. Only a built-in backend is imported, as the user's files may prove wrong."""
+    """Starts a process for each target, and does not wait for it.
+
+    Only a built-in backend is imported yet, since the user's files may still prove wrong.
+    """
     try:
         for target in targets:
             if (target, folder) not in _waiting:
@@ -63,7 +70,7 @@ def waiting_session(spec: BackendSpec) -> SupervisedSession | None:
 
 
 def take_session(spec: BackendSpec) -> SupervisedSession | None:
-    """The same, but the session is now the caller's to close."""
+    """As `waiting_session`, but the session stops waiting, and the caller must close it."""
     if session := waiting_session(spec):
         del _waiting[spec.target, spec.folder]
     return session

@@ -63,7 +63,7 @@ class Test:
 
     @property
     def operator(self) -> Operator:
-        """Only for a test that is not `untestable`. It is no field, since it cannot be pickled."""
+        """Only for a test that can be run. It is looked up, since operators cannot be pickled."""
         operator = self.source.operator_of(self.entry)
         assert operator
         return operator
@@ -251,7 +251,8 @@ def _is_selected(entry: Entry, plan: Plan) -> bool:
 
 def _user_waivers(settings: Settings, ops: set[str], entries: list[Entry]) -> dict[str, Waiver]:
     paths = [] if settings.no_waivers else list(dict.fromkeys(settings.waivers))
-    names, waivers = Counter(path.name for path in paths), dict[str, Waiver]()
+    names = Counter(path.name for path in paths)
+    waivers: dict[str, Waiver] = {}
     for path in paths:
         # By name alone where that is enough, so that shards on other machines agree.
         label = path.name if names[path.name] == 1 else str(path)
@@ -270,7 +271,9 @@ def _add_backends(plan: Plan, ops: set[str]) -> None:
             )
     for target, (name, is_builtin) in found.items():
         plan.backends[name] = target
-        for file in waiver_files(name) if is_builtin and not settings.no_waivers else ():
+        if settings.no_waivers or not is_builtin:
+            continue
+        for file in waiver_files(name):
             for id, waiver in read_waivers(file, f"opcert:{name}/{file.name}", ops).items():
                 plan.waivers[id] = waiver.model_copy(update={"backend": (name,)})
     if settings.against:

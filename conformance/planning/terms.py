@@ -15,6 +15,7 @@ from opcert.reports.records import Run, Selection, Terms
 def terms_of(plan: Plan, deselected: Sequence[Test] = ()) -> Terms:
     """`deselected` are the tests that pytest left out."""
     settings = plan.settings
+    # One for each test that the run does not have.
     entries = plan.left_out * len(plan.backends)
     if not settings.shard:  # each shard sees only its own share of what -k leaves out
         entries += [test.entry for test in deselected]

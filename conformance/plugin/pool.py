@@ -65,5 +65,7 @@ def run_in_pool(plan: Plan, workers: str, handle: Callable[[Event], None]) -> No
         code = pytest.main(arguments, plugins=[Controller(plan, handle), _WithoutDots()])
     if code == pytest.ExitCode.USAGE_ERROR:
         raise InputError("pytest refused to run the tests")
-    if code in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR):
-        handle(Lost("pytest", "it was interrupted, or failed"))
+    if code == pytest.ExitCode.INTERRUPTED:
+        raise KeyboardInterrupt
+    if code == pytest.ExitCode.INTERNAL_ERROR:
+        handle(Lost("pytest", "it had an internal error"))

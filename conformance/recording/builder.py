@@ -45,7 +45,7 @@ class Conclusion:
 
 
 class ReportBuilder:
-    """The thread of `Checkpoints` calls `write` while results are being added."""
+    """Gathers events. Another thread may call `write` while they arrive, as `Checkpoints` does."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -58,10 +58,13 @@ class ReportBuilder:
             test.id: [None] * (len(plan.parts(test)) if isinstance(plan, SweepPlan) else 1)
             for test in plan.tests
         }
+        #: The labels of the workers, if each of them runs every test.
         self._copies: Sequence[str] = ()
+        #: The results of backends that failed as they were closed.
         self._closings: dict[str, Result] = {}
         self._backends: dict[str, BackendRecord] = {}
         self._deselected: list[Test] = []
+        #: For each job that has ended without a result, the reason.
         self._lost: dict[str, str] = {}
         self._against_errors: dict[str, None] = {}
 
@@ -82,8 +85,8 @@ class ReportBuilder:
     def _select(self, ids: Collection[str]) -> None:
         """Only these tests will run. If any were left out, the untestable ones go too."""
         dropped = [test for test in self.plan.tests if test.id not in ids]
-        chosen = self.plan.keyword or any(not test.untestable for test in dropped)
-        if chosen and not isinstance(self.plan, SweepPlan):  # whose items are parts, not tests
+        is_a_selection = self.plan.keyword or any(not test.untestable for test in dropped)
+        if is_a_selection and not isinstance(self.plan, SweepPlan):  # whose jobs are not tests
             self._deselected = dropped
 
     def _add(self, message: Reported) -> None:
@@ -109,7 +112,7 @@ class ReportBuilder:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """The run goes on, so that the terminal at least gets its results."""
+        """Notes an error in writing. The run goes on, so that the terminal still gets results."""
         try:
             yield
         except InputError as error:
@@ -159,8 +162,10 @@ class ReportBuilder:
             yield self._joined(test, parts)
 
     def _joined(self, test: Test, parts: Sequence[Reported | None]) -> Result:
+        """One result from the parts of a test. Only a sweep has more than one part here."""
         final = all(part and part.final for part in parts)
-        if not (results := [part.result for part in parts if part]):
+        results = [part.result for part in parts if part]
+        if not results:
             reason = self._lost.get(test.id, "the run ended before this test")
             return test.result(Status.NOT_RUN, reason)
         result = reduce(join_sweeps, results)

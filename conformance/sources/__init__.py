@@ -1,4 +1,4 @@
-"""Where tests come from. Nothing outside this folder asks which kind of source a run has.
+"""Where tests come from. The engine knows a source only by its interface.
 
 source.py      `Source`, the interface, with the `Policy` under which its tests run
 spec_files.py  the entries of spec files, judged by declared operators

@@ -31,7 +31,7 @@ class SpecFiles(Source):
     has_builtin_backends = True
 
     def __init__(self) -> None:
-        #: It is slow to find out, and many examples share an entry.
+        #: Kept, since it is slow to find out and many examples share an entry.
         self._is_testable: dict[Entry, bool] = {}
 
     @property
@@ -39,25 +39,17 @@ class SpecFiles(Source):
         return Policy(COST_IN_A_LIBRARY)
 
     def specs(self, settings: Settings) -> list[Spec]:
-        """Those of the chips that were asked for. This also loads the user's operators."""
+        """The spec files that the settings name. This also loads the user's operators."""
         for path in settings.operators:
             load_operators(path)
-        specs = load_specs(settings.specs) if settings.specs or not settings.catalogue else []
-        if settings.catalogue:
-            specs.append(catalogue())
-        if not settings.specs:
-            listed = {entry.op for spec in specs for entry in spec.entries}
-            own = [op for name, op in operators().items() if name in set(settings.op) - listed]
-            specs += [default_spec(op) for op in own if not is_builtin(op)]
-        if not settings.chip:
-            return specs
-        chips = {spec.chip for spec in specs if spec.chip}
-        for chip in settings.chip:
-            if not chips:
-                raise InputError(f"--chip {chip}: no spec file lies in a config/<chip>/ folder")
-            if chip not in chips:
-                raise InputError(f"--chip: {unknown('chip', chip, chips)}")
-        return [spec for spec in specs if spec.chip in settings.chip]
+        if settings.specs:
+            specs = load_specs(settings.specs)
+            if settings.catalogue:
+                specs.append(catalogue())
+        else:
+            specs = [catalogue()] if settings.catalogue else load_specs(())  # the bundled ones
+            specs += _default_specs(settings.op, specs)
+        return _of_chips(specs, settings.chip) if settings.chip else specs
 
     def operator_of(self, entry: Entry) -> Operator | None:
         return declared_for(entry)
@@ -113,11 +105,33 @@ class SpecFiles(Source):
         return self._is_testable[entry]
 
 
+def _default_specs(ops: Sequence[str], specs: Sequence[Spec]) -> list[Spec]:
+    """One for each of the user's own operators that --op names, and that no spec lists."""
+    unlisted = set(ops) - {entry.op for spec in specs for entry in spec.entries}
+    return [
+        default_spec(operator)
+        for name, operator in operators().items()
+        if name in unlisted and not is_builtin(operator)
+    ]
+
+
+def _of_chips(specs: Sequence[Spec], chips: Sequence[str]) -> list[Spec]:
+    known = {spec.chip for spec in specs if spec.chip}
+    for chip in chips:
+        if not known:
+            raise InputError(f"--chip {chip}: no spec file lies in a config/<chip>/ folder")
+        if chip not in known:
+            raise InputError(f"--chip: {unknown('chip', chip, known)}")
+    return [spec for spec in specs if spec.chip in chips]
+
+
 def _takes(entry: Entry, called: Entry) -> bool:
     """Whether an entry's kernel takes the calls of another, which may leave tensors out."""
     entry = completed(entry, declared_for(entry))
-    pairs = zip(entry.inputs, called.inputs, strict=False)
-    lacks_required = any(own and not own.optional and not given for own, given in pairs)
+    lacks_required = any(
+        tensor and not tensor.optional and not given
+        for tensor, given in zip(entry.inputs, called.inputs, strict=False)
+    )
     if lacks_required and entry.bin_filename != called.bin_filename:
         return False
     free = {attr.name for attr in entry.attrs if not attr.selects}  # it takes any value of these
@@ -125,6 +139,7 @@ def _takes(entry: Entry, called: Entry) -> bool:
 
 
 def _signature(entry: Entry, free: set[str]) -> str:
-    tensors = [t and (t.dtype, t.sizes) for t in (*entry.inputs, *entry.outputs)]
+    """What decides the calls that an entry takes, without the values of the `free` attributes."""
+    tensors = [(x.dtype, x.sizes) if x else None for x in (*entry.inputs, *entry.outputs)]
     attrs = [(a.name, a.value if a.selects and a.name not in free else None) for a in entry.attrs]
     return repr((entry.op, tensors, attrs))

@@ -38,10 +38,11 @@ def _how_to_give(example: Example) -> str:
 
 
 def _inconsistency(case: OperatorCase) -> str | None:
+    """How a stored call contradicts its own entry or its operator, if it does."""
     call = case.call
     dtypes = [None if array is None else name_of(array.dtype) for array in call.inputs]
-    counted = len(case.counts) == len(call.entry.inputs) and sum(case.counts) == len(dtypes)
-    if not counted or dtypes != [spec and spec.dtype for _, spec, _ in case.slots]:
+    counts_fit = len(case.counts) == len(call.entry.inputs) and sum(case.counts) == len(dtypes)
+    if not counts_fit or dtypes != [spec.dtype if spec else None for _, spec, _ in case.slots]:
         return "its inputs are not those of its entry"
     try:
         outputs = tuple((output.shape, output.dtype) for output in expect(case))

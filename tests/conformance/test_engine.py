@@ -110,3 +110,17 @@ def test_every_way_in_gives_one_exit_status_and_one_result(project, backend):
 def test_only_a_budget_may_leave_a_gap_in_a_check_whatever_the_reason_says(counts, status, wording):
     cut_short = replace(result(skipped_cases=100, **counts), status=Status.PARTIAL, reason=wording)
     assert exit_status(report(cut_short, reference="model.py:f")) is status
+
+
+def test_an_interrupt_as_the_backend_closes_is_no_pass(project):
+    backend = project.backend("""
+        def run(self, call):
+            self.has_run = True
+            return right(call)
+        def close(self):
+            if vars(self).pop("has_run", False):
+                raise KeyboardInterrupt
+    """)
+    status, output = project.smoke(backend, "--in-process")
+    assert status == 1 and "interrupted" in output
+    assert project.result()["status"] == "passed" and not project.report()["run"]["finished"]
