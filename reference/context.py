@@ -26,17 +26,17 @@ class Context:
 
     @property
     def in_dtype(self) -> DType:
-        """That of the main input."""
+        """The dtype of the main input."""
         return DTYPES[main_dtype(self.entry, self.operator)]
 
     @property
     def out_dtype(self) -> DType:
-        """That of the first output that the entry does not leave out."""
+        """The dtype of the first output that the entry does not leave out."""
         return DTYPES[next(filter(None, self.entry.outputs)).dtype]
 
     @property
     def dtypes(self) -> list[DType | None]:
-        """Those of all inputs, with None for one that is left out."""
+        """The dtypes of all inputs, with None for one that is left out."""
         return [DTYPES[tensor.dtype] if tensor else None for tensor in self.entry.inputs]
 
     @property
@@ -47,16 +47,22 @@ class Context:
         self, function: Callable[..., T], arguments: Sequence[Any], attrs: Mapping[str, Any]
     ) -> T:
         """Call one of the operator's functions, and give it what it asks for."""
-        asked = {name: getattr(self, name) for name in asked_by(function) if name not in attrs}
+        names = asked_by(function, len(arguments))
+        asked = {name: getattr(self, name) for name in names if name not in attrs}
         return function(*arguments, **attrs, **asked)
 
 
 @lru_cache(maxsize=64)  # with a limit, since it keeps the functions alive
-def asked_by(function: Callable[..., Any]) -> tuple[str, ...]:
-    """The parts of a `Context` that a function has parameters for."""
+def asked_by(function: Callable[..., Any], arguments: int | None = None) -> tuple[str, ...]:
+    """The parts of a `Context` that a function has parameters for.
+
+    An input may be called `entry` too. So that parameter must be keyword-only, or come after the
+    positional `arguments`, if their number is known.
+    """
     parameters = inspect.signature(function).parameters
     asked = [n for n in ("in_dtype", "out_dtype", "dtypes", "precision") if n in parameters]
-    # A positional parameter of this name is an input.
-    if "entry" in parameters and parameters["entry"].kind is inspect.Parameter.KEYWORD_ONLY:
-        asked.append("entry")
+    if "entry" in parameters:
+        follows_arguments = arguments is not None and list(parameters).index("entry") >= arguments
+        if follows_arguments or parameters["entry"].kind is inspect.Parameter.KEYWORD_ONLY:
+            asked.append("entry")
     return tuple(asked)

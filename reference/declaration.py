@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 from opcert.reference.acceptance.rules import Tolerance
@@ -12,8 +12,13 @@ from opcert.reference.domain.families import broadcast, elementwise
 from opcert.reference.domain.forms import Attr, Shapes, Values
 from opcert.specs.dtypes import Kind
 from opcert.specs.entry import Entry
+from opcert.specs.errors import unknown
 
 F = TypeVar("F", bound=Callable[..., Any])
+#: One of an operator's inputs, by the name of its parameter or by its position.
+Input = str | int
+#: Gives new values for some inputs. Each key is an `Input`.
+Changes = Callable[..., Mapping[Any, Any]]
 
 #: Every declaration so far, oldest first.
 DECLARED: list[Operator] = []
@@ -29,28 +34,28 @@ def operator(
     moves: bool = False,
     tolerance: Tolerance | None = None,
     landmarks: Sequence[float] | Callable[..., Any] = (),
-    aims: Mapping[str, NewValues] | None = None,
-    valid: NewValues | None = None,
+    aims: Mapping[str, Changes] | None = None,
+    valid: Changes | None = None,
     filler: Values | str | None = None,
-    subject: int = 0,
+    subject: Input = 0,
     monotonic: bool = False,
-    pointwise: bool | Mapping[int, tuple[int, ...]] = False,
+    pointwise: bool | Mapping[Any, tuple[int, ...]] = False,
     refuses: Callable[[Entry], str | None] | None = None,
-    in_place: Mapping[int, int] | None = None,
+    in_place: Mapping[int, Input] | None = None,
     tiling: Callable[..., str | None] | None = None,
-    masks: Sequence[int] = (),
+    masks: Sequence[Input] = (),
 ) -> Callable[[F], F]:
     """Declare the decorated function to be the meaning of the operator `name`.
 
-    The function takes the inputs by position and the attributes by name. A float input arrives
-    as a `Real`, and any other as an array. It returns a `Real`, or an array that must be matched
-    exactly, or a tuple of them. An input that is left out arrives as None, and the result for an
-    output that is left out is ignored. If a `Real` is returned for an integer output, any integer
-    within its bounds is accepted.
+    The function takes the inputs by position, and the attributes by name or as `**attrs`. A float
+    input arrives as a `Real`, and any other as an array. It returns a `Real`, or an array that must
+    be matched exactly, or a tuple of them. An input that is left out arrives as None, and the
+    result for an output that is left out is ignored. If a `Real` is returned for an integer output,
+    any integer within its bounds is accepted.
 
     The function, and those given as `aims`, `valid` and `tiling`, may also ask for parts of the
     call's `Context`, with parameters named `in_dtype`, `out_dtype`, `dtypes` and `precision`, and
-    a keyword-only `entry`.
+    a keyword-only `entry`. Below, an *input* is the name of a parameter, or else its position.
 
     shapes:    which shapes the inputs may have. Default: they broadcast against each other.
     dtypes:    the kinds of dtype that the main input may have: "float", "integer" or "bool".
@@ -61,60 +66,63 @@ def operator(
     landmarks: inputs at which the operator changes its behaviour, such as 0 for Relu, or a
                function `(dtype, **attrs)` that gives them. Cases use values at and near them.
     aims:      named functions that make a hard case, such as x2 = -x1 for Add. Each is called as
-               `(rng, *inputs, **attrs)` on float64 inputs, and returns `{position: values}`.
+               `(rng, *inputs, **attrs)` on float64 inputs, and returns `{input: values}`.
                The values are rounded into the input's dtype, and half then move by one ULP.
                Along an axis on which the input is broadcast, the first value is taken.
     valid:     replaces values that no kernel may be given, such as an integer divisor of 0. It is
                called as `(*inputs, **attrs)` on every case, with inputs in their own dtypes, and
-               returns `{position: values}`.
+               returns `{input: values}`.
     filler:    which values to use when a case tests a shape: a member of `Values`, or the name of
                an aim. Default: ordinary and special values mixed, or random bits if it `moves`.
                With an aim, its values are used exactly, and all aims are also run on long rows.
-    subject:   the position of the main input, whose dtype names the test.
+    subject:   the main input, whose dtype names the test.
     monotonic: at the default attributes, the result never falls as the only input rises.
     pointwise: each output element depends only on the input elements that broadcast to it, so a
                large case can be judged in pieces. If an input runs along other axes of the output
-               than the last, give `{position: axes}` in place of True.
+               than the last, give `{input: axes}` in place of True.
     refuses:   a function `(entry)` that says why an entry cannot be tested, or gives None.
-    in_place:  `{output: input}`, by position, for outputs that a kernel may write over an input.
+    in_place:  `{position of an output: input}`, for outputs that a kernel may write over an input.
                If all outputs are such, an entry need not list them.
     tiling:    says why CANN's tiling would refuse a valid call, or gives None. It is called as
                `(*inputs, **attrs)`, with inputs in their own dtypes.
-    masks:     the positions of the inputs in which -∞ hides an element, as in a softmax. It stays
-               there under the allowance `finite-inputs`.
+    masks:     the inputs in which -∞ hides an element, as in a softmax. It stays there under
+               the allowance `finite-inputs`.
     """
 
     def declare(function: F) -> F:
-        parameters, attributes = inspect.signature(function).parameters, dict(attrs or {})
-        if missing := attributes.keys() - parameters.keys():
-            raise TypeError(f"{name}: the function has no parameter for {sorted(missing)}")
-        others = {*attributes, *asked_by(function)}
-        inputs = tuple(parameter for parameter in parameters if parameter not in others)
+        inputs = _inputs_of(name, function, attrs or {})
+        position = partial(_position, name, inputs)
+        pointwise_axes = None
+        if isinstance(pointwise, Mapping):
+            pointwise_axes = {position(x): axes for x, axes in pointwise.items()}
+        elif pointwise:
+            pointwise_axes = {}
         meaning = Meaning(
             function,
             inputs,
             outputs,
             moves=moves,
             tolerance=tolerance,
-            in_place=dict(in_place or {}),
+            in_place={output: position(x) for output, x in (in_place or {}).items()},
             monotonic=monotonic,
-            pointwise_axes=_pointwise_axes(pointwise),
+            pointwise_axes=pointwise_axes,
         )
         domain = Domain(
             shapes or (elementwise() if len(inputs) == 1 else broadcast(len(inputs))),
-            attributes,
-            subject,
+            dict(attrs or {}),
+            position(subject),
             _kinds(dtypes, moves),
-            valid=valid,
+            valid=by_position(valid, name, inputs) if valid else None,
             refuses=refuses,
             tiling=tiling,
-            masks=frozenset(masks),
+            masks=frozenset(map(position, masks)),
         )
+        all_aims = {key: by_position(aim, name, inputs) for key, aim in (aims or {}).items()}
         usual = Values.BITS if moves else Values.MIXED
         if isinstance(filler, Values):
-            hints = Hints(landmarks, dict(aims or {}), filler, filler_aim=None)
-        elif filler is None or filler in (aims or {}):
-            hints = Hints(landmarks, dict(aims or {}), usual, filler_aim=filler)
+            hints = Hints(landmarks, all_aims, filler, filler_aim=None)
+        elif filler is None or filler in all_aims:
+            hints = Hints(landmarks, all_aims, usual, filler_aim=filler)
         else:
             raise TypeError(f"{name}: the filler {filler!r} is neither of Values nor an aim")
         DECLARED.append(Operator(name, meaning, domain, hints))
@@ -123,12 +131,33 @@ def operator(
     return declare
 
 
-def _pointwise_axes(
-    pointwise: bool | Mapping[int, tuple[int, ...]],
-) -> Mapping[int, tuple[int, ...]] | None:
-    if isinstance(pointwise, Mapping):
-        return pointwise
-    return {} if pointwise else None
+def _inputs_of(op: str, function: Callable[..., Any], attrs: Mapping[str, Attr]) -> tuple[str, ...]:
+    """The names of the parameters that take neither an attribute nor a part of the context."""
+    parameters = inspect.signature(function).parameters.values()
+    named = [p.name for p in parameters if p.kind is not inspect.Parameter.VAR_KEYWORD]
+    takes_any_attribute = len(named) < len(parameters)
+    if not takes_any_attribute and (missing := attrs.keys() - named):
+        raise TypeError(f"{op}: the function has no parameter for {sorted(missing)}")
+    return tuple(name for name in named if name not in (*attrs, *asked_by(function)))
+
+
+def _position(op: str, inputs: Sequence[str], which: Input) -> int:
+    if not isinstance(which, str):
+        return which
+    if which not in inputs:
+        raise TypeError(f"{op}: {unknown('input', which, inputs)}")
+    return inputs.index(which)
+
+
+def by_position(function: Changes, op: str, inputs: Sequence[str]) -> NewValues:
+    """An aim or a `valid` function that may name inputs, as one that gives their positions."""
+
+    @wraps(function)  # so that `asked_by` sees the parameters
+    def positional(*arguments: Any, **keywords: Any) -> dict[int, Any]:
+        changes = function(*arguments, **keywords)
+        return {_position(op, inputs, x): values for x, values in changes.items()}
+
+    return positional
 
 
 def _kinds(dtypes: Sequence[str] | None, moves: bool) -> frozenset[Kind]:

@@ -82,3 +82,9 @@ def test_an_operator_that_replaces_a_built_in_one_has_only_its_own_limits(declar
     assert why_refused("SoftmaxV2", [0]) is None
     declare("SoftmaxV2", tiling=lambda x, **attrs: f"{x.size} elements")(lambda x: x)
     assert why_refused("SoftmaxV2", [0]) == "0 elements"
+
+
+def test_a_declared_limit_may_ask_for_the_entry(declare):
+    space_of("Exp", "float32")
+    declare("Exp", tiling=lambda x, entry, **attrs: entry.chip)(lambda x: x)
+    assert why_refused("Exp", [1], "ascend950") == "ascend950"

@@ -54,8 +54,8 @@ def from_x_or_result(shape: Shape, draw: Draw) -> Form:
     )
 
 
-def sigmoids(rng: Generator, y: Array, dy: Array) -> dict[int, Array]:
-    return {0: 1 / (1 + np.exp(-arguments(rng, y.shape))), 1: multipliers(rng, dy.shape)}
+def sigmoids(rng: Generator, y: Array, dy: Array) -> dict[str, Array]:
+    return {"y": 1 / (1 + np.exp(-arguments(rng, y.shape))), "dy": multipliers(rng, dy.shape)}
 
 
 def elus(
@@ -65,9 +65,9 @@ def elus(
     return {0: multipliers(rng, dy.shape), 1: negative}
 
 
-def mishes(rng: Generator, dy: Array, x: Array, tanhx: Array | None) -> dict[int, Array]:
+def mishes(rng: Generator, dy: Array, x: Array, tanhx: Array | None) -> dict[str, Array]:
     x = arguments(rng, x.shape)
-    return {0: multipliers(rng, dy.shape), 1: x, 2: np.tanh(np.logaddexp(0, x))}
+    return {"grad": multipliers(rng, dy.shape), "x": x, "tanhx": np.tanh(np.logaddexp(0, x))}
 
 
 @pointwise("Sigmoid", landmarks=exponent_marks, aims=whole_range(0), monotonic=True)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from opcert.reference.declaration import Changes
 from opcert.reference.domain import scores
 from opcert.reference.domain.patterns import anywhere
-from opcert.reference.domain.rows import Aim, Pattern
+from opcert.reference.domain.rows import Pattern
 from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
 
 #: Makes q and k of these shapes, for scores with a scale of 1.
@@ -85,7 +86,7 @@ def _mask(rng: Generator, shape: Shape, dtype: DType) -> Array:
     return np.where(hidden, far, 2 * _noise(rng, shape)).astype(dtype)
 
 
-def _aim(pair: Pair, values: Callable[[Generator, Shape], Array] = _values) -> Aim:
+def _aim(pair: Pair, values: Callable[[Generator, Shape], Array] = _values) -> Changes:
     def aim(
         rng: Generator,
         q: Array,
@@ -95,11 +96,16 @@ def _aim(pair: Pair, values: Callable[[Generator, Shape], Array] = _values) -> A
         scale: float,
         dtypes: Sequence[DType],
         **attrs: Any,
-    ) -> dict[int, Any]:
+    ) -> dict[str, Any]:
         queries, keys = pair(rng, q.shape, k.shape)
-        data = queries / (scale or 1 / sqrt(q.shape[3])), keys, values(rng, v.shape)
-        changes = {i: x.astype(dtypes[i]) for i, x in enumerate(data)}
-        return changes | ({} if mask is None else {3: _mask(rng, mask.shape, dtypes[3])})
+        changes = {
+            "Q": (queries / (scale or 1 / sqrt(q.shape[3]))).astype(dtypes[0]),
+            "K": keys.astype(dtypes[1]),
+            "V": values(rng, v.shape).astype(dtypes[2]),
+        }
+        if mask is not None:
+            changes["attn_mask"] = _mask(rng, mask.shape, dtypes[3])
+        return changes
 
     return aim
 

@@ -59,7 +59,7 @@ def _form(shape: Shape, draw: Draw) -> Form:
     },
     aims=AIMS,
     filler="matched keys",
-    masks=[3],
+    masks=["attn_mask"],
 )
 def scaled_dot_product(
     Q: Real,

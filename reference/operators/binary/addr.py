@@ -15,12 +15,12 @@ def outer_update(shape: Shape, draw: Draw) -> Form:
     return Form([Data(x1), Data((n,), along=(0,)), Data((m,), along=(1,)), beta, alpha])
 
 
-def cancellation(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
+def cancellation(rng: np.random.Generator, *inputs: Array) -> dict[str, Array]:
     """x1 such that the two terms nearly cancel."""
     x1, x2, x3, beta, alpha = inputs
     rows, columns = np.atleast_2d(x1).shape
     opposite = -alpha.item() * np.outer(x2[:rows], x3[:columns]) / (beta.item() or 1)
-    return {0: opposite.reshape(x1.shape)} if opposite.size == x1.size else {}
+    return {"x1": opposite.reshape(x1.shape)} if opposite.size == x1.size else {}
 
 
 @operator(
@@ -28,7 +28,7 @@ def cancellation(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
     shapes=Shapes(outer_update, ranks=(2, 2)),
     dtypes=("float", "integer", "bool"),
     aims={"cancellation": cancellation},
-    pointwise={1: (0,), 2: (1,)},
+    pointwise={"x2": (0,), "x3": (1,)},
 )
 def addr(x1: Any, x2: Any, x3: Any, beta: Any, alpha: Any) -> Any:
     """beta·x1 + alpha·outer(x2, x3). beta = 0 ignores x1, even NaN."""

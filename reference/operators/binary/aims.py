@@ -32,7 +32,7 @@ def opposites(rng: Generator, x1: Array, x2: Array) -> dict[int, Array]:
 
 def one_bit_apart(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
-) -> dict[int, Array]:
+) -> dict[str, Array]:
     """Operands that differ in one bit, anywhere in the word."""
     dtype = dtypes[0]
     if dtype != dtypes[1] or dtype in (np.bool_, FLOAT64):
@@ -40,4 +40,4 @@ def one_bit_apart(
     word = np.dtype(f"u{dtype.itemsize}")
     first = np.asarray(rng.integers(0, np.iinfo(word).max, x1.shape, word, endpoint=True))
     bit = word.type(1) << rng.integers(0, 8 * dtype.itemsize, x1.shape, word)
-    return {0: first.view(dtype), 1: np.asarray(first ^ bit).view(dtype)}
+    return {"x1": first.view(dtype), "x2": np.asarray(first ^ bit).view(dtype)}

@@ -12,23 +12,23 @@ from opcert.reference.operators.shared.operands import ANY_REAL, NUMBERS, plain,
 from opcert.specs.dtypes import Array, DType
 
 
-def extreme_sums(rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]) -> dict[int, Array]:
+def extreme_sums(rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]) -> dict[str, Array]:
     total = results_at_limits(rng, x1, dtypes[0])
     share = rng.random(x1.shape)
-    return {0: total * share, 1: total * (1 - share)}
+    return {"x1": total * share, "x2": total * (1 - share)}
 
 
 def extreme_products(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
-) -> dict[int, Array]:
-    return {1: results_at_limits(rng, x1, dtypes[0]) / x1}
+) -> dict[str, Array]:
+    return {"x2": results_at_limits(rng, x1, dtypes[0]) / x1}
 
 
 def extreme_differences(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
-) -> dict[int, Array]:
+) -> dict[str, Array]:
     terms = extreme_sums(rng, x1, x2, dtypes)
-    return {0: terms[0], 1: -terms[1]}
+    return {"x1": terms["x1"], "x2": -terms["x2"]}
 
 
 _SUMS: dict[str, Any] = {"cancellation": opposites, "range ends": extreme_sums}
@@ -56,7 +56,7 @@ def mul(x1: Any, x2: Any) -> Any:
     return x1 * x2
 
 
-@unmixed("Ger", shapes=dimensions("m, n -> m n"), pointwise={0: (0,), 1: (1,)})
+@unmixed("Ger", shapes=dimensions("m, n -> m n"), pointwise={"x1": (0,), "x2": (1,)})
 def ger(x1: Real, x2: Real) -> Real:
     """The outer product of two vectors, correctly rounded."""
     return x1[:, None] * x2
@@ -86,10 +86,10 @@ def minimum(x1: Any, x2: Any) -> Any:
     return selected(np.minimum(plain(x1), plain(x2)), x1)
 
 
-def on_a_limit(rng: Generator, x: Array, low: Array, high: Array) -> dict[int, Array]:
+def on_a_limit(rng: Generator, x: Array, low: Array, high: Array) -> dict[str, Array]:
     """Limits in order, with x at or next to one of them."""
     low, high = np.minimum(low, high), np.maximum(low, high)
-    return {0: np.where(rng.random(low.shape) < 0.5, low, high), 1: low, 2: high}
+    return {"x": np.where(rng.random(low.shape) < 0.5, low, high), "low": low, "high": high}
 
 
 _LIMITS = {"on a limit": on_a_limit}

@@ -27,14 +27,14 @@ from opcert.specs.dtypes import DTYPES, Array, DType, is_float
 from opcert.specs.entry import Entry
 
 
-def no_overflow(x1: Array, x2: Array) -> dict[int, Array]:
+def no_overflow(x1: Array, x2: Array) -> dict[str, Array]:
     """The least integer over -1 traps on x86, and so does its remainder."""
     if x1.dtype.kind != "i" or x2.dtype.kind != "i":
         return {}
     least, minus_one = x1 == np.iinfo(x1.dtype).min, x2 == -1
     if not (least.any() and minus_one.any()):
         return {}
-    return {0: np.where(reaching(least & minus_one, x1), x1 + 1, x1)}
+    return {"x1": np.where(reaching(least & minus_one, x1), x1 + 1, x1)}
 
 
 def reaching(marks: Array, x: Array) -> Array:
@@ -44,12 +44,12 @@ def reaching(marks: Array, x: Array) -> Array:
     return np.reshape(marks.any(spread, keepdims=True), x.shape)
 
 
-def no_zero(x1: Array, x2: Array) -> dict[int, Array]:
+def no_zero(x1: Array, x2: Array) -> dict[str, Array]:
     """For the operators that CANN does not define on a divisor of 0 in any dtype."""
-    return {**no_overflow(x1, x2), 1: np.where(x2 == 0, np.ones_like(x2), x2)}
+    return {**no_overflow(x1, x2), "x2": np.where(x2 == 0, np.ones_like(x2), x2)}
 
 
-def no_trap(x1: Array, x2: Array, out_dtype: DType) -> dict[int, Array]:
+def no_trap(x1: Array, x2: Array, out_dtype: DType) -> dict[str, Array]:
     return {} if is_float(out_dtype) else no_zero(x1, x2)
 
 
@@ -63,16 +63,16 @@ def floats_to_integers(entry: Entry) -> str | None:
 
 def whole_quotients(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
-) -> dict[int, Array]:
+) -> dict[str, Array]:
     """x1 at or next to a multiple of x2, from once to more than the dtype can count."""
     reach = rng.choice([4, 8 * dtypes[0].itemsize - 2], x2.shape)
-    return {0: x2 * np.floor(2 ** (rng.random(x2.shape) * reach)) * signs(rng, x2)}
+    return {"x1": x2 * np.floor(2 ** (rng.random(x2.shape) * reach)) * signs(rng, x2)}
 
 
 def extreme_quotients(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
-) -> dict[int, Array]:
-    return {0: results_at_limits(rng, x2, dtypes[0]) * x2} if is_float(dtypes[0]) else {}
+) -> dict[str, Array]:
+    return {"x1": results_at_limits(rng, x2, dtypes[0]) * x2} if is_float(dtypes[0]) else {}
 
 
 _WHOLE = {"whole quotients": whole_quotients}

@@ -29,8 +29,8 @@ def bitwise_xor(x1: Array, x2: Array) -> Array:
     return np.asarray(x1 ^ x2)
 
 
-def below_the_width(x: Array, count: Array) -> dict[int, Array]:
-    return {1: count % (8 * x.dtype.itemsize)}
+def below_the_width(x: Array, count: Array) -> dict[str, Array]:
+    return {"count": count % (8 * x.dtype.itemsize)}
 
 
 @unmixed("RightShift", dtypes=["integer"], valid=below_the_width, filler=Values.BITS)
@@ -62,14 +62,14 @@ def common_factors(
 
 def fibonacci_pairs(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
-) -> dict[int, Array]:
+) -> dict[str, Array]:
     """The operands on which Euclid's algorithm takes the most steps."""
     numbers = [1, 2]
     while sum(numbers[-2:]) <= np.iinfo(dtypes[0]).max:
         numbers.append(sum(numbers[-2:]))
     series, k = np.array(numbers, dtypes[0]), rng.integers(len(numbers) - 1, size=x1.shape)
     larger_first = rng.integers(2, size=x1.shape)
-    return {0: series[k + larger_first], 1: series[k + 1 - larger_first]}
+    return {"x1": series[k + larger_first], "x2": series[k + 1 - larger_first]}
 
 
 @unmixed(

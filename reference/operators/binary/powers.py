@@ -19,38 +19,42 @@ from opcert.specs.dtypes import Array, DType, is_float, limits
 MOST_EXPONENT = 20_000
 
 
-def computable(base: Array, exponent: Array) -> dict[int, Array]:
+def computable(base: Array, exponent: Array) -> dict[str, Array]:
     """Integer exponents within CANN's limit, and no 0 to a negative power: that divides by 0."""
     if is_float(base.dtype):
         # C leaves signalling NaNs undefined: 1 to such a power is NaN in glibc, and 1 elsewhere.
-        return {
-            i: np.where(np.isnan(x), x.dtype.type(np.nan), x)
-            for i, x in enumerate((base, exponent))
-        }
+        inputs = {"base": base, "exponent": exponent}
+        return {name: np.where(np.isnan(x), x.dtype.type(np.nan), x) for name, x in inputs.items()}
     if exponent.dtype.itemsize >= 4:
         exponent = np.fmod(exponent, MOST_EXPONENT + 1)
-    return {0: np.where(reaching((base == 0) & (exponent < 0), base), 1, base), 1: exponent}
+    return {
+        "base": np.where(reaching((base == 0) & (exponent < 0), base), 1, base),
+        "exponent": exponent,
+    }
 
 
 def whole_exponents(
     rng: Generator, base: Array, exponent: Array, dtypes: Sequence[DType]
-) -> dict[int, Array]:
+) -> dict[str, Array]:
     """Odd and even powers, of every size up to where the dtype holds no odd number."""
     digits = limits(dtypes[1]).digits + 1 if is_float(dtypes[1]) else 6
     size = np.floor(2 ** (rng.random(base.shape) * rng.choice([3, digits], base.shape)))
     if not is_float(dtypes[0]):
-        return {1: size}
+        return {"exponent": size}
     # Bases so near 1 or -1 that the power stays finite.
-    return {0: np.exp(np.fmod(base, 8) / size) * signs(rng, base), 1: size * signs(rng, base)}
+    return {
+        "base": np.exp(np.fmod(base, 8) / size) * signs(rng, base),
+        "exponent": size * signs(rng, base),
+    }
 
 
 def finite_powers(
     rng: Generator, base: Array, exponent: Array, dtypes: Sequence[DType]
-) -> dict[int, Array]:
+) -> dict[str, Array]:
     """Results at the ends of the range, and spread between them."""
     ends = np.log(abs(results_at_limits(rng, base, dtypes[0])))
     t = ends * np.minimum(2 * rng.random(base.shape), 1)
-    return {0: abs(base), 1: t / np.log(abs(base))}
+    return {"base": abs(base), "exponent": t / np.log(abs(base))}
 
 
 @unmixed(
@@ -70,10 +74,10 @@ def pow_(base: Any, exponent: Any) -> Any:
     return power(base, exponent)
 
 
-def any_angle(rng: Generator, y: Array, x: Array) -> dict[int, Array]:
+def any_angle(rng: Generator, y: Array, x: Array) -> dict[str, Array]:
     """Points all round the circle, at every distance."""
     angle = rng.uniform(-np.pi, np.pi, y.shape)
-    return {0: y * np.sin(angle), 1: y * np.cos(angle)}
+    return {"y": y * np.sin(angle), "x": y * np.cos(angle)}
 
 
 @unmixed("Atan2", aims={"diagonal": neighbours, "antidiagonal": opposites, "any angle": any_angle})
@@ -83,10 +87,10 @@ def atan2(y: Real, x: Real) -> Real:
     return sign_preserving_error(y.exactly(np.arctan2(y.value, x.value)), 6)
 
 
-def logarithms(rng: Generator, x1: Array, x2: Array) -> dict[int, Array]:
+def logarithms(rng: Generator, x1: Array, x2: Array) -> dict[str, Array]:
     """x2 that has a logarithm, and half the time a tiny one."""
     near_one = 1 + signs(rng, x2) * 2 ** rng.uniform(-24, 0, x2.shape)
-    return {1: np.where(rng.random(x2.shape) < 0.5, abs(x2), near_one)}
+    return {"x2": np.where(rng.random(x2.shape) < 0.5, abs(x2), near_one)}
 
 
 @unmixed("Xlogy", landmarks=[0, 1], aims={"logarithms": logarithms})

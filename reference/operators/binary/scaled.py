@@ -17,15 +17,15 @@ from opcert.reference.primitives.elementwise import quotient
 from opcert.specs.dtypes import Array, Shape, is_float
 
 
-def cancelled_sum(rng: np.random.Generator, x1: Array, x2: Array, alpha: float) -> dict[int, Array]:
-    return {0: -alpha * x2}
+def cancelled_sum(rng: np.random.Generator, x1: Array, x2: Array, alpha: float) -> dict[str, Array]:
+    return {"x1": -alpha * x2}
 
 
-def scalable(x1: Array, x2: Array, alpha: float) -> dict[int, Array]:
+def scalable(x1: Array, x2: Array, alpha: float) -> dict[str, Array]:
     """Integers whose product with alpha fits, since most results would otherwise be open."""
     if is_float(x2.dtype) or abs(alpha) <= 1:
         return {}
-    return {1: np.fmod(x2, int(np.iinfo(x2.dtype).max // Fraction(abs(alpha))) + 1)}
+    return {"x2": np.fmod(x2, int(np.iinfo(x2.dtype).max // Fraction(abs(alpha))) + 1)}
 
 
 @unmixed(
@@ -60,9 +60,9 @@ def scalar(value: Real | Array) -> Any:
     return converted(own, value.precision) if isinstance(value, Real) else own
 
 
-def cancelled_product(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
+def cancelled_product(rng: np.random.Generator, *inputs: Array) -> dict[str, Array]:
     _, x1, x2, value = inputs
-    return {0: -scalar(value) * x1 * x2}
+    return {"term": -scalar(value) * x1 * x2}
 
 
 @unmixed(
@@ -80,9 +80,9 @@ def addcmul(term: Any, x1: Any, x2: Any, value: Any) -> Any:
     return either(term + x1 * x2 * value, term + value * x1 * x2, term + value * x2 * x1)
 
 
-def cancelled_quotient(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
+def cancelled_quotient(rng: np.random.Generator, *inputs: Array) -> dict[str, Array]:
     _, x1, x2, value = inputs
-    return {0: -scalar(value) * x1 / x2}
+    return {"term": -scalar(value) * x1 / x2}
 
 
 @unmixed("Addcdiv", shapes=Shapes(three_and_a_scalar), aims={"cancellation": cancelled_quotient})
@@ -93,19 +93,19 @@ def addcdiv(term: Real, x1: Real, x2: Real, value: Real) -> Real:
     return either(term + value * quotient(x1, x2), term + quotient(value * x1, x2))
 
 
-def between(rng: np.random.Generator, start: Array, end: Array, weight: Array) -> dict[int, Array]:
+def between(rng: np.random.Generator, start: Array, end: Array, weight: Array) -> dict[str, Array]:
     """Weights from 0 to 1, some very near either end."""
     w = rng.random(weight.shape) ** rng.choice([1, 8], weight.shape)
-    return {2: np.where(rng.random(weight.shape) < 0.5, w, 1 - w)}
+    return {"weight": np.where(rng.random(weight.shape) < 0.5, w, 1 - w)}
 
 
-def close_ends(rng: np.random.Generator, start: Array, *others: Array) -> dict[int, Array]:
-    return {0: start, 1: start}
+def close_ends(rng: np.random.Generator, start: Array, *others: Array) -> dict[str, Array]:
+    return {"start": start, "end": start}
 
 
-def crossing(rng: np.random.Generator, start: Array, end: Array, weight: Array) -> dict[int, Array]:
+def crossing(rng: np.random.Generator, start: Array, end: Array, weight: Array) -> dict[str, Array]:
     """The weight at which the line passes through zero."""
-    return {2: start / (start - end)}
+    return {"weight": start / (start - end)}
 
 
 @unmixed(

@@ -48,8 +48,8 @@ def _as_rows(x1: Array, x2: Array, perm_x1: Shape, perm_x2: Shape, **attrs: Any)
     return x1.transpose(perm_x1), x2.transpose(perm_x2).swapaxes(1, 2)
 
 
-def _valid(x1: Array, x2: Array, bias: Any, scale: Array | None, **attrs: Any) -> dict[int, Any]:
-    return {} if scale is None else {3: scales.well_formed(scale, with_offset=False)}
+def _valid(x1: Array, x2: Array, bias: Any, scale: Array | None, **attrs: Any) -> dict[str, Any]:
+    return {} if scale is None else {"scale": scales.well_formed(scale, with_offset=False)}
 
 
 def _refuses(entry: Entry) -> str | None:

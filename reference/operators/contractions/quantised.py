@@ -49,7 +49,9 @@ def _valid(x1: Array, x2: Array, scale: Array, offset: Any, *rest: Any, **attrs:
     if scale.dtype.kind not in "iu":
         return {}
     words = scales.well_formed(scale, with_offset=offset is not None)
-    return {_SCALE: words} | ({} if offset is None else {_OFFSET: scales.offset_in(words)})
+    if offset is None:
+        return {"scale": words}
+    return {"scale": words, "offset": scales.offset_in(words)}
 
 
 def _refuses(entry: Entry) -> str | None:

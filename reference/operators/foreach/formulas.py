@@ -36,8 +36,8 @@ def may_saturate(formula: Formula) -> Formula:
 
 
 def _scaled_sum(sign: str, function: Callable[..., Any]) -> Formula:
-    def cancelled(rng: Generator, x1: Array, x2: Array, alpha: Array) -> dict[int, Array]:
-        return {0: -function(0, x2, alpha)}
+    def cancelled(rng: Generator, x1: Array, x2: Array, alpha: Array) -> dict[str, Array]:
+        return {"x1": -function(0, x2, alpha)}
 
     text = f"x1 {sign} alpha·x2, where each step may round. Integers wrap"
     return may_saturate(Formula(function, text, NUMBERS, aims={"cancellation": cancelled}))

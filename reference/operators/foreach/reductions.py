@@ -36,9 +36,9 @@ def dense(rng: Generator, x: Array) -> Array:
     return np.asarray(rng.choice(np.array([-3, -2, -1, 1, 2, 3]) * step, x.shape))
 
 
-def visible_terms(rng: Generator, x: list[Array], order: Array) -> dict[int, Any]:
+def visible_terms(rng: Generator, x: list[Array], order: Array) -> dict[str, Any]:
     """No terms cancel in a norm, so a lost element shows among few, and a lost tile among many."""
-    return {0: [(sparse if rng.random() < 0.5 else dense)(rng, one) for one in x]}
+    return {"x": [(sparse if rng.random() < 0.5 else dense)(rng, one) for one in x]}
 
 
 @operator(
@@ -60,20 +60,20 @@ def with_a_flag_and_a_scale(shape: Shape, draw: Draw) -> Form:
     return Form([tensors(shape, draw), Index([draw.pick("found_inf", [0, 1])]), Scalar((1,))])
 
 
-def one_non_finite(rng: Generator, x: Sequence[Array], *others: Array) -> dict[int, Any]:
+def one_non_finite(rng: Generator, x: Sequence[Array], *others: Array) -> dict[str, Any]:
     """Ordinary values, and in two cases of three just one in the whole list that is not finite."""
     values = [np.asarray(rng.uniform(-5, 5, one.shape)) for one in x]
     if (filled := [one for one in values if one.size]) and rng.random() < 2 / 3:
         chosen = filled[anywhere(rng, 1, len(filled))[0]]
         chosen.flat[anywhere(rng, 1, chosen.size)] = rng.choice([np.inf, -np.inf, np.nan])
-    return {0: values}
+    return {"scaled_grads": values}
 
 
 @operator(
     "ForeachNonFiniteCheckAndUnscale",
     shapes=Shapes(with_a_flag_and_a_scale, RANKS),
     outputs=2,
-    in_place={0: 0, 1: 1},
+    in_place={0: "scaled_grads", 1: "found_inf"},
     aims={"one non-finite": one_non_finite},
     filler="one non-finite",
 )

@@ -11,13 +11,11 @@ from numpy.random import Generator
 
 from opcert.reference import Attr, Real, either, operator
 from opcert.reference.context import asked_by
-from opcert.reference.declaration import DECLARED
+from opcert.reference.declaration import DECLARED, Changes, by_position
 from opcert.reference.operators.foreach.joining import Joint
 from opcert.reference.operators.foreach.lists import Operand, lists_with
 from opcert.reference.operators.shared.operands import mixes_kinds
 from opcert.specs.dtypes import Array, DType, is_float, rounded
-
-Changes = Callable[..., Mapping[int, Any]]
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,8 @@ def foreach(name: str, formula: Formula, inputs: str) -> None:
     vars(function)["__signature__"] = inspect.Signature(parameters)
     function.__doc__ = _description(formula, operands, in_place)
 
-    aims = dict(formula.aims)
+    aims = {key: by_position(aim, name, names) for key, aim in formula.aims.items()}
+    valid = by_position(formula.valid, name, names) if formula.valid else None
     has_scalars = set(operands) != {Operand.LIST}
     if has_scalars and formula.landmarks and not callable(formula.landmarks):
         aims["scalars at landmarks"] = partial(_at_landmarks, operands, formula.landmarks)
@@ -83,7 +82,7 @@ def foreach(name: str, formula: Formula, inputs: str) -> None:
         moves=formula.moves,
         landmarks=formula.landmarks,
         aims={key: on_lists(operands, aim) for key, aim in aims.items()},
-        valid=partial(_repairs, operands, formula.valid) if has_scalars or formula.valid else None,
+        valid=partial(_repairs, operands, valid) if has_scalars or valid else None,
         subject=first,
         refuses=mixes_kinds,
         in_place={0: first} if in_place else None,

@@ -82,7 +82,7 @@ def _leaves_out_var(entry: Entry) -> str | None:
         _element_places,
     ),
     filler="distinct",
-    in_place={0: 0},
+    in_place={0: "var"},
     refuses=_leaves_out_var,
 )
 def scatter_elements_v2(
@@ -122,7 +122,7 @@ def _scattered_coordinates(shape: Shape, draw: Draw) -> Form:
     moves=True,
     aims=index_aims(first_axes),
     filler="distinct",
-    in_place={0: 0},
+    in_place={0: "var"},
 )
 def scatter_nd_update(var: Array, indices: Array, updates: Array, use_locking: bool) -> Any:
     """var, with updates in the slices whose first coordinates are the rows of indices. Bit-exact.
@@ -155,7 +155,7 @@ def _added_rows(shape: Shape, draw: Draw) -> Form:
     dtypes=("float", "integer"),
     aims=_ADDED_SLICES,
     filler="anywhere",
-    in_place={0: 0},
+    in_place={0: "var"},
 )
 def scatter_add(
     var: Any, indices: Array, updates: Any, use_locking: bool, precision: Precision, in_dtype: DType
@@ -181,7 +181,7 @@ def _added_slices(shape: Shape, draw: Draw) -> Form:
     dtypes=("float", "integer", "bool"),
     aims=_ADDED_SLICES,
     filler="anywhere",
-    in_place={0: 0},
+    in_place={0: "var"},
 )
 def inplace_index_add(
     var: Any,

@@ -20,7 +20,7 @@ def _with_axis_as_input(shape: Shape, draw: Draw) -> Form:
     shapes=Shapes(_with_axis_as_input, ranks=(1, MAX_RANK)),
     attrs={"N": Attr(1)},
     moves=True,
-    subject=1,
+    subject="x",
 )
 def concat(concat_dim: Array, x: list[Array], N: int) -> Array:
     """ConcatD, along the axis that the first input gives. Bit-exact."""

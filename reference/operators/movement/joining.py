@@ -91,7 +91,7 @@ def splits(shape: Shape, draw: Draw) -> Form:
     shapes=Shapes(splits, ranks=(1, MAX_RANK)),
     attrs={"num_split": Attr(1)},
     moves=True,
-    subject=1,
+    subject="x",
 )
 def split(split_dim: Array, x: Array, num_split: int) -> list[Array]:
     """x in num_split >= 1 equal parts along axis split_dim. Bit-exact."""

@@ -31,7 +31,7 @@ def fills(shape: Shape, draw: Draw) -> Form:
     return Form([Index(shape), Scalar(draw.pick("value", [(), (1,)]))])
 
 
-@operator("Fill", shapes=Shapes(fills), moves=True, subject=1)
+@operator("Fill", shapes=Shapes(fills), moves=True, subject="value")
 def fill(dims: Array, value: Array) -> Array:
     """A tensor of shape dims that holds the one element of value everywhere. Bit-exact."""
     return np.broadcast_to(value.reshape(()), dims.tolist())

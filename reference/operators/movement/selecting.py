@@ -36,7 +36,9 @@ def leading_conditions(shape: Shape, draw: Draw) -> Form:
     return Form([Data(condition, along=tuple(range(len(condition)))), Data(shape), Data(shape)])
 
 
-@operator("Select", shapes=Shapes(leading_conditions), moves=True, aims=uneven_masks(0), subject=1)
+@operator(
+    "Select", shapes=Shapes(leading_conditions), moves=True, aims=uneven_masks(0), subject="x1"
+)
 def select(condition: Array, x1: Array, x2: Array) -> Array:
     """x1 where condition holds and x2, of the same shape, elsewhere. Bit-exact.
 
@@ -45,7 +47,7 @@ def select(condition: Array, x1: Array, x2: Array) -> Array:
     return np.where(condition.reshape(condition.shape + (1,) * (x1.ndim - condition.ndim)), x1, x2)
 
 
-@operator("SelectV2", shapes=broadcast(3), moves=True, aims=uneven_masks(0), subject=1)
+@operator("SelectV2", shapes=broadcast(3), moves=True, aims=uneven_masks(0), subject="x1")
 def select_v2(condition: Array, x1: Array, x2: Array) -> Array:
     """x1 where condition holds and x2 elsewhere. All three broadcast. Bit-exact."""
     return np.where(condition, x1, x2)

@@ -120,9 +120,9 @@ def _blended(old: Real, new: Real, momentum: float) -> Real:
     },
     outputs=5,
     aims=hard_rows(_across_the_batch, weights=(1, 2, 3, 4)),
-    valid=lambda *inputs, **attrs: {4: abs(inputs[4])},
+    valid=lambda x, weight, bias, mean, running_var, **attrs: {"running_var": abs(running_var)},
     filler=FILLER,
-    in_place={1: 3, 2: 4},
+    in_place={1: "running_mean", 2: "running_var"},
 )
 def batch_norm(
     x: Real,

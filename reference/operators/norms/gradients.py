@@ -19,7 +19,7 @@ from opcert.specs.dtypes import Array, DType, Shape
 _EPSILONS = 1e-12, 1.0
 
 
-def _statistics(x: Array, rstd: Array, axes: int, centred: bool) -> dict[int, Any]:
+def _statistics(x: Array, rstd: Array, axes: int, centred: bool) -> dict[str, Any]:
     """The nearest rstd, and the mean, that a forward pass on x could have saved."""
     if not x.size:
         return {}
@@ -27,8 +27,8 @@ def _statistics(x: Array, rstd: Array, axes: int, centred: bool) -> dict[int, An
     centre = rows.mean(-1, keepdims=True) if centred else np.zeros(1)
     variance = np.square(rows - centre).mean(-1).reshape(rstd.shape)
     most, least = (1 / np.sqrt(variance + epsilon) for epsilon in _EPSILONS)
-    saved = {2: np.nan_to_num(abs(rstd.astype(float))).clip(least, most)}
-    return saved | {3: centre.reshape(rstd.shape)} if centred else saved
+    saved = {"rstd": np.nan_to_num(abs(rstd.astype(float))).clip(least, most)}
+    return saved | {"mean": centre.reshape(rstd.shape)} if centred else saved
 
 
 def _with_gradient(aim: Aim) -> Aim:

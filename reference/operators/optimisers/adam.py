@@ -44,24 +44,25 @@ def states(shape: Shape, draw: Draw) -> Form:
 
 
 def reachable(
-    var: Array, m: Array, v: Array, grad: Array, step: Array, most: Array | None, **attrs: Any
-) -> dict[int, Array]:
+    var: Array, m: Array, v: Array, grad: Array, step: Array, greatest_v: Array | None, **attrs: Any
+) -> dict[str, Array]:
     """Means of squares are not negative, and the step is a count."""
-    count = np.fmin(np.floor(abs(step.astype(float))), _LAST_STEP)
-    return {2: abs(v), 4: count} | ({} if most is None else {5: abs(most)})
+    changes = {"v": abs(v), "step": np.fmin(np.floor(abs(step.astype(float))), _LAST_STEP)}
+    if greatest_v is not None:
+        changes["max_grad_norm"] = abs(greatest_v)
+    return changes
 
 
-def of_size(rng: Generator, size: Any, like: Array, weight: Any) -> dict[int, Array]:
+def of_size(rng: Generator, size: Any, like: Array, weight: Any) -> dict[str, Array]:
     """The state after gradients of about this size."""
 
     def near(value: Any) -> Array:
         return np.asarray(value * rng.uniform(0.5, 2, like.shape))
 
-    signed = {
-        i: near(value) * signs(rng, like) for i, value in {0: weight, 1: size, 3: size}.items()
-    }
+    sizes = {"var": weight, "m": size, "grad": size}
+    signed = {name: near(value) * signs(rng, like) for name, value in sizes.items()}
     step = np.exp2(rng.uniform(0, 14, 1))  # 0.999^t fades from 1 to u over these
-    return signed | {2: near(size * size), 4: step, 5: near(size * size)}
+    return signed | {"v": near(size * size), "step": step, "max_grad_norm": near(size * size)}
 
 
 def in_training(rng: Generator, var: Array, *others: Any, lr: float, **attrs: Any) -> Any:
@@ -77,7 +78,8 @@ def near_eps(rng: Generator, var: Array, *others: Any, lr: float, eps: float, **
 def from_rest(rng: Generator, var: Array, *others: Any, lr: float, **attrs: Any) -> Any:
     """No state yet, and gradients whose squares leave float16's range at either end."""
     inputs = of_size(rng, 2 ** rng.uniform(-14, 14, var.shape), var, lr)
-    return inputs | {4: np.zeros(1)} | {i: np.zeros(var.shape, np.float32) for i in (1, 2, 5)}
+    zeros = np.zeros(var.shape, np.float32)
+    return inputs | {"step": np.zeros(1), "m": zeros, "v": zeros, "max_grad_norm": zeros}
 
 
 def _fraction(*values: float, least: float, most: float) -> Attr:
@@ -97,7 +99,7 @@ def _fraction(*values: float, least: float, most: float) -> Attr:
         "maximize": Attr(False, True),
     },
     outputs=4,
-    in_place={0: 0, 1: 1, 2: 2, 3: 5},
+    in_place={0: "var", 1: "m", 2: "v", 3: "max_grad_norm"},
     aims={"in training": in_training, "near eps": near_eps, "from rest": from_rest},
     valid=reachable,
 )

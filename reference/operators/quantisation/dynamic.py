@@ -81,10 +81,12 @@ def _aim(
     *index: Any,
     dtypes: Sequence[DType],
     **_: Any,
-) -> dict[int, Any]:
+) -> dict[str, Any]:
     rows = pattern(rng, prod(x.shape[:-1]), x.shape[-1], dtypes[0])
-    values = {0: rows.reshape(x.shape).astype(dtypes[0])}
-    return values | ({} if smooth is None else {1: varied(rng, smooth.shape).astype(dtypes[1])})
+    values = {"x": rows.reshape(x.shape).astype(dtypes[0])}
+    return values | (
+        {} if smooth is None else {"smooth_scales": varied(rng, smooth.shape).astype(dtypes[1])}
+    )
 
 
 _PATTERNS = {
@@ -95,8 +97,10 @@ _PATTERNS = {
 }
 
 
-def _mostly_finite(x: Array, smooth: Array | None, *index: Any, **attrs: Any) -> dict[int, Array]:
-    return {0: made_finite(x, x.shape[-1])} | ({} if smooth is None else {1: made_finite(smooth)})
+def _mostly_finite(x: Array, smooth: Array | None, *index: Any, **attrs: Any) -> dict[str, Array]:
+    return {"x": made_finite(x, x.shape[-1])} | (
+        {} if smooth is None else {"smooth_scales": made_finite(smooth)}
+    )
 
 
 @operator(

@@ -46,7 +46,7 @@ def last_two(rank: int, draw: Draw) -> int:
     attrs={"dtype": Attr(target_name), "axis": Attr(1)},
     aims=hard_results(lambda dtype: Quantiser(target_of(dtype), -1)),
     filler=FILLER,
-    valid=lambda x, scales, zero_points, **attrs: {1: np.where(scales == 0, 1, scales)},
+    valid=lambda x, scales, zero_points, **attrs: {"scales": np.where(scales == 0, 1, scales)},
     refuses=wrong_target,
 )
 def quantize(

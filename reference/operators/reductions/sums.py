@@ -8,9 +8,10 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Index, Real, Shapes, dimensions, operator
+from opcert.reference.declaration import Changes
 from opcert.reference.domain import patterns, products
 from opcert.reference.domain.forms import MAX_RANK
-from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
+from opcert.reference.domain.rows import Axes, Pattern, in_rows
 from opcert.reference.primitives.contractions import matmul
 from opcert.reference.primitives.sums import running, summed
 from opcert.specs.dtypes import Array, DType, Shape, is_float
@@ -45,25 +46,25 @@ def cumsum(x: Any, axis: Array, exclusive: bool, reverse: bool) -> Any:
     return summed([x.value], x.precision, fold) if isinstance(x, Real) else fold(np.add, x, 0)
 
 
-def _as_products(pattern: Pattern, of_floats: products.Operands | None = None) -> Aim:
+def _as_products(pattern: Pattern, of_floats: products.Operands | None = None) -> Changes:
     """Two vectors whose products are a pattern's terms, if the kernel pairs them correctly.
 
     Floats are made by `of_floats` instead, if it is given.
     """
 
-    def aim(rng: Generator, x: Array, y: Array, dtypes: Sequence[DType]) -> dict[int, Any]:
+    def aim(rng: Generator, x: Array, y: Array, dtypes: Sequence[DType]) -> dict[str, Any]:
         if not x.size:
             return {}
         if of_floats and is_float(dtypes[0]):
-            rows = of_floats(rng, products.Sizes(1, 1, x.size), dtypes[0])
-            return {i: row[0].astype(dtypes[i]) for i, row in enumerate(rows)}
+            xs, ys = of_floats(rng, products.Sizes(1, 1, x.size), dtypes[0])
+            return {"x": xs[0].astype(dtypes[0]), "y": ys[0].astype(dtypes[1])}
         terms = pattern(rng, 1, x.size, dtypes[0])[0]
         if not is_float(dtypes[0]):  # an odd factor cannot wrap a term to 0
-            return {0: terms, 1: patterns.visible_factors(rng, 1, x.size, dtypes[1])[0]}
+            return {"x": terms, "y": patterns.visible_factors(rng, 1, x.size, dtypes[1])[0]}
         scales = rng.choice(np.array([1, -1, 2, -2, 0.5, -0.5], np.float32), x.size)
         return {
-            0: (terms.astype(np.float32) / scales).astype(dtypes[0]),
-            1: scales.astype(dtypes[1]),
+            "x": (terms.astype(np.float32) / scales).astype(dtypes[0]),
+            "y": scales.astype(dtypes[1]),
         }
 
     return aim
@@ -94,12 +95,12 @@ def _addends(shape: Shape, draw: Draw) -> Form:
     return Form([[Data(shape)] * count], {"N": count})
 
 
-def _across(pattern: Pattern) -> Aim:
+def _across(pattern: Pattern) -> Changes:
     def aim(
         rng: Generator, x: list[Array], dtypes: Sequence[DType], **attrs: Any
-    ) -> dict[int, Any]:
+    ) -> dict[str, Any]:
         rows = pattern(rng, x[0].size or 1, len(x), dtypes[0])[: x[0].size]
-        return {0: [terms.reshape(x[0].shape) for terms in rows.T]}
+        return {"x": [terms.reshape(x[0].shape) for terms in rows.T]}
 
     return aim
 

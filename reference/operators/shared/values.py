@@ -21,9 +21,9 @@ def range_limits(dtype: DType) -> Array:
     return np.array([(f.max, f.tiny, f.least) for f in (limits(dtype), limits(FLOAT32))]).ravel()
 
 
-def uniform(low: float, high: float) -> Callable[..., dict[int, Array]]:
+def uniform(low: float, high: float) -> Callable[..., dict[str, Array]]:
     """An aim that covers an interval evenly."""
-    return lambda rng, x: {0: rng.uniform(low, high, x.shape)}
+    return lambda rng, x: {"x": rng.uniform(low, high, x.shape)}
 
 
 def signs(rng: Generator, like: Array) -> Array:

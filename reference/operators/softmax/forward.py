@@ -18,9 +18,10 @@ from opcert.reference import (
     softmax,
     where,
 )
+from opcert.reference.declaration import Changes
 from opcert.reference.domain import scores
 from opcert.reference.domain.forms import OFF_AXIS
-from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
+from opcert.reference.domain.rows import Axes, Pattern, in_rows
 from opcert.reference.operators.softmax.axes import along_axes, axes_of
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
@@ -39,7 +40,7 @@ def _widens(entry: Entry) -> bool:
     attrs={"axes": Attr([-1]), "half_to_float": Attr(_widens), "dim": Attr(-1)},
     aims=_AIMS,
     filler="contenders",
-    masks=[0],
+    masks=["x"],
 )
 def softmax_v2(x: Real, axes: Axes, half_to_float: bool, dim: int) -> Real:
     """exp(x - max) / Σ exp(x - max) over the axes, or over dim in an entry that has no axes. The
@@ -55,7 +56,7 @@ def softmax_v2(x: Real, axes: Axes, half_to_float: bool, dim: int) -> Real:
     attrs={"axes": Attr([-1])},
     aims=_AIMS,
     filler="contenders",
-    masks=[0],
+    masks=["logits"],
 )
 def log_softmax_v2(logits: Real, axes: Axes) -> Real:
     """(x - max) - log Σ exp(x - max) over the axes, with the sum bounded as in SoftmaxV2. The error
@@ -74,7 +75,7 @@ def _with_a_mask(shape: Shape, draw: Draw) -> Form:
     return Form([x, mask if draw.given(1) else None])
 
 
-def _masked(pattern: Pattern) -> Aim:
+def _masked(pattern: Pattern) -> Changes:
     def aim(
         rng: Generator,
         x: Array,
@@ -82,12 +83,14 @@ def _masked(pattern: Pattern) -> Aim:
         scale: float,
         dtypes: Sequence[DType],
         **attrs: Any,
-    ) -> dict[int, Any]:
+    ) -> dict[str, Any]:
         if not x.size:
             return {}
         rows = in_rows(pattern, axes_of)(rng, x, dtypes=dtypes)[0]
         unscaled = (rows.astype(float) / (scale or 1)).astype(dtypes[0])
-        return {0: unscaled} | ({} if mask is None else {1: scores.hidden_places(rng, mask.shape)})
+        return {"x": unscaled} | (
+            {} if mask is None else {"mask": scores.hidden_places(rng, mask.shape)}
+        )
 
     return aim
 
@@ -107,7 +110,7 @@ def _fixes_a_triangle(entry: Entry) -> str | None:
     aims={name: _masked(pattern) for name, pattern in scores.PATTERNS.items()},
     filler="contenders",
     refuses=_fixes_a_triangle,
-    masks=[0],
+    masks=["x"],
 )
 def scaled_masked_softmax(x: Real, mask: Array | None, scale: float, fixed_triu_mask: bool) -> Real:
     """SoftmaxV2 of x·scale along the last axis, with -10,000 in place of each score where the mask

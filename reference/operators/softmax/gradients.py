@@ -7,8 +7,9 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Real, exp, operator, total
+from opcert.reference.declaration import Changes
 from opcert.reference.domain import patterns, scores
-from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
+from opcert.reference.domain.rows import Axes, Pattern, in_rows
 from opcert.reference.operators.softmax.axes import along_axes, axes_of
 from opcert.reference.primitives.reductions import total_of_exact_products
 from opcert.reference.primitives.softmax import softmax_gradient
@@ -30,22 +31,25 @@ def _log_probabilities(rng: Generator, count: int, length: int, dtype: DType) ->
 
 def _visible_products(
     rng: Generator, y: Array, grad: Array, dtypes: Sequence[DType], **attrs: Any
-) -> dict[int, Any]:
+) -> dict[str, Any]:
     """The products y·grad are whole numbers with an exact sum, which each of them changes."""
     terms = _rows(patterns.visible_terms, rng, y, dtypes=dtypes, **attrs)
     y = rng.choice(np.array([1, 0.5, 0.25], np.float32), y.shape)
-    return {0: y.astype(dtypes[0]), 1: (terms.astype(np.float32) / y).astype(dtypes[1])}
+    return {
+        "softmax": y.astype(dtypes[0]),
+        "grad_softmax": (terms.astype(np.float32) / y).astype(dtypes[1]),
+    }
 
 
-def _probabilities(spread: float) -> Aim:
+def _probabilities(spread: float) -> Changes:
     """What a softmax gives. With no `spread`, the gradient is constant and the result cancels."""
 
     def aim(
         rng: Generator, y: Array, grad: Array, dtypes: Sequence[DType], **attrs: Any
-    ) -> dict[int, Any]:
+    ) -> dict[str, Any]:
         y = np.exp(_rows(_log_probabilities, rng, y, dtypes=_SINGLE, **attrs))
         grad = rng.uniform(-1, 1) + spread * rng.uniform(-1, 1, y.shape)
-        return {0: y.astype(dtypes[0]), 1: grad.astype(dtypes[1])}
+        return {"softmax": y.astype(dtypes[0]), "grad_softmax": grad.astype(dtypes[1])}
 
     return aim
 
@@ -71,23 +75,23 @@ def softmax_grad(softmax: Real, grad_softmax: Real, axes: Axes) -> Real:
 
 def _visible_gradients(
     rng: Generator, grad: Array, x: Array, dtypes: Sequence[DType], **attrs: Any
-) -> dict[int, Any]:
+) -> dict[str, Any]:
     """The sum is exact, and every exp(x) is near enough to 1 to show it."""
     terms = _rows(patterns.visible_terms, rng, grad, dtypes=dtypes, **attrs)
-    return {0: terms, 1: (-rng.random(x.shape, np.float32)).astype(dtypes[1])}
+    return {"grad": terms, "x": (-rng.random(x.shape, np.float32)).astype(dtypes[1])}
 
 
 def _of_a_loss(
     rng: Generator, grad: Array, x: Array, dtypes: Sequence[DType], **attrs: Any
-) -> dict[int, Any]:
+) -> dict[str, Any]:
     """What NLLLoss sends back: one term in each row, which has no sum to hide its error in."""
 
     def one_hot(rng: Generator, count: int, length: int, dtype: DType) -> Array:
         hot = np.arange(length) == patterns.anywhere(rng, count, length)[:, None]
         return np.where(hot, rng.uniform(-5, 5, (count, 1)), 0).astype(dtype)
 
-    rows = (_rows(p, rng, x, dtypes=dtypes, **attrs) for p in (one_hot, _log_probabilities))
-    return dict(enumerate(rows))
+    grad = _rows(one_hot, rng, x, dtypes=dtypes, **attrs)
+    return {"grad": grad, "x": _rows(_log_probabilities, rng, x, dtypes=dtypes, **attrs)}
 
 
 @operator(

@@ -104,7 +104,7 @@ def _asks_for_zloss(entry: Entry) -> str | None:
     filler="contenders",
     valid=targets.in_range,
     refuses=_asks_for_zloss,
-    masks=[0],
+    masks=["input"],
 )
 def cross_entropy_loss(
     input: Real,

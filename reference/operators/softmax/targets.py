@@ -36,10 +36,10 @@ def class_axis(x: Any, *inputs: Any, **attrs: Any) -> list[int]:
 
 def in_range(
     x: Array, target: Array, weight: Array | None, ignore_index: int, **attrs: Any
-) -> dict[int, Any]:
+) -> dict[str, Any]:
     """A target is a class, or else it is ignore_index."""
     wide = target.astype(np.int64)
-    return {1: np.where(wide == ignore_index, wide, wide % x.shape[class_axis(x)[0]])}
+    return {"target": np.where(wide == ignore_index, wide, wide % x.shape[class_axis(x)[0]])}
 
 
 def _targets(rng: Generator, count: int, classes: int, ignore_index: int, dtype: DType) -> Array:

@@ -38,7 +38,7 @@ def edges(dtype: DType, dst_type: int) -> list[float]:
     return both_signs(0, 0.5, 1, 1.5, 2**8, 2**16, 2**24, top, top - 1, top / 2)
 
 
-def ties(rng: np.random.Generator, x: Array, dst_type: int) -> dict[int, Array]:
+def ties(rng: np.random.Generator, x: Array, dst_type: int) -> dict[str, Array]:
     """Values of the target, and those halfway between two, in every binade of both signs."""
     target = DTYPE_OF_CODE[dst_type]
     if is_float(target):
@@ -49,15 +49,15 @@ def ties(rng: np.random.Generator, x: Array, dst_type: int) -> dict[int, Array]:
         half = spacing(size, target) / 2
     else:
         size, half = 2 ** rng.uniform(-1, 8 * target.itemsize - 1, x.shape), np.array(0.5)
-    return {0: np.rint(size / half) * half * rng.choice([-1, 1], x.shape)}
+    return {"x": np.rint(size / half) * half * rng.choice([-1, 1], x.shape)}
 
 
-def mostly_fitting(x: Array, dst_type: int) -> dict[int, Array]:
+def mostly_fitting(x: Array, dst_type: int) -> dict[str, Array]:
     """Scale most floats into the integer's range, or half of the results could not be judged."""
     target = DTYPE_OF_CODE[dst_type]
     if not is_float(x.dtype) or kind_of(target) is not Kind.INTEGER:
         return {}
-    return {0: in_pieces(partial(scaled_into, target), x)}
+    return {"x": in_pieces(partial(scaled_into, target), x)}
 
 
 def scaled_into(target: DType, x: Array) -> Array:

@@ -13,8 +13,8 @@ from opcert.reference.primitives import elementary, elementwise
 from opcert.specs.dtypes import Array, DType, is_float, limits
 
 
-def positive(rng: np.random.Generator, x: Array) -> dict[int, Array]:
-    return {0: abs(x)}
+def positive(rng: np.random.Generator, x: Array) -> dict[str, Array]:
+    return {"x": abs(x)}
 
 
 def square_limits(dtype: DType) -> list[float]:

@@ -31,10 +31,10 @@ def thresholds(dtype: DType, **attrs: float) -> Array:
     return input_for(np.concatenate([[0], logs, logs - math.log(2)]), **attrs)
 
 
-def whole_range(rng: np.random.Generator, x: Array, **attrs: float) -> dict[int, Array]:
+def whole_range(rng: np.random.Generator, x: Array, **attrs: float) -> dict[str, Array]:
     """Exponents spread over all finite results, whatever the attributes."""
     reach = rng.choice([1, 18, SATURATED], x.shape)  # near 1; float16's range; float32's
-    return {0: input_for(rng.uniform(-1, 1, x.shape) * reach, **attrs)}
+    return {"x": input_for(rng.uniform(-1, 1, x.shape) * reach, **attrs)}
 
 
 @pointwise(

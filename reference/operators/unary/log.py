@@ -22,10 +22,10 @@ def thresholds(dtype: DType, **attrs: float) -> Array:
     return input_for(np.array([0, 1, 0.5**0.5, 2**0.5, 2, *range_limits(dtype)]), **attrs)
 
 
-def positive(rng: np.random.Generator, x: Array, **attrs: float) -> dict[int, Array]:
+def positive(rng: np.random.Generator, x: Array, **attrs: float) -> dict[str, Array]:
     """Arguments that have a logarithm, whatever the attributes."""
     reach = rng.choice([0.1, 15, 127], x.shape)  # near 1; float16's binades; float32's
-    return {0: input_for(2 ** (rng.uniform(-1, 1, x.shape) * reach), **attrs)}
+    return {"x": input_for(2 ** (rng.uniform(-1, 1, x.shape) * reach), **attrs)}
 
 
 @pointwise(

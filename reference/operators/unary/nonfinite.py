@@ -19,9 +19,9 @@ def range_edges(dtype: DType, **attrs: float) -> list[float]:
     return [math.nan, *both_signs(math.inf, *largest)]
 
 
-def mixed_classes(rng: np.random.Generator, x: Array, **attrs: float) -> dict[int, Array]:
+def mixed_classes(rng: np.random.Generator, x: Array, **attrs: float) -> dict[str, Array]:
     """Finite, NaN, +inf and -inf in equal shares, so that a misplaced answer shows."""
-    return {0: np.choose(rng.integers(0, 4, x.shape), [x, math.nan, math.inf, -math.inf])}
+    return {"x": np.choose(rng.integers(0, 4, x.shape), [x, math.nan, math.inf, -math.inf])}
 
 
 classifying = partial(pointwise, landmarks=range_edges, aims={"strewn": mixed_classes})

@@ -26,16 +26,16 @@ def first_ties(dtype: DType, decimals: int) -> Array:
     return scaled(np.concatenate([halves, -halves]), -decimals)
 
 
-def ties(rng: np.random.Generator, x: Array, decimals: int) -> dict[int, Array]:
+def ties(rng: np.random.Generator, x: Array, decimals: int) -> dict[str, Array]:
     """k + 1/2 of every size, sign and parity, scaled back."""
     reach = 24 if decimals >= 0 else max(31 + decimals * np.log2(10), 4)
     k = np.floor(2 ** rng.uniform(-1, reach, x.shape)) * rng.choice([-1, 1], x.shape)
     near = scaled(k + 0.5, -decimals)
     if decimals <= 0:
-        return {0: near}
+        return {"x": near}
     # Of those, binary floats hold exactly only the odd multiples of 2^-(decimals + 1).
     exact = (2 * np.fmod(k, 2 ** rng.integers(1, 12, x.shape)) + 1) / 2 ** (decimals + 1)
-    return {0: np.where(rng.random(x.shape) < 0.5, exact, near)}
+    return {"x": np.where(rng.random(x.shape) < 0.5, exact, near)}
 
 
 @pointwise(
@@ -82,9 +82,9 @@ def round_integers(x: Array, decimals: int) -> Exact:
 _SIZES = [0, 0.5, 1, 1.5, 2, 2.5, *(2.0**k for k in (7, 10, 15, 22, 23, 24, 31, 32, 52, 63))]
 
 
-def halves(rng: np.random.Generator, x: Array) -> dict[int, Array]:
+def halves(rng: np.random.Generator, x: Array) -> dict[str, Array]:
     """Whole numbers and ties of every size, sign and parity."""
-    return {0: np.floor(2 ** rng.uniform(0, 25, x.shape)) * rng.choice([-0.5, 0.5], x.shape)}
+    return {"x": np.floor(2 ** rng.uniform(0, 25, x.shape)) * rng.choice([-0.5, 0.5], x.shape)}
 
 
 rounding = partial(

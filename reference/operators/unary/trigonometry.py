@@ -12,10 +12,10 @@ from opcert.reference.primitives import elementary
 from opcert.specs.dtypes import Array
 
 
-def quarter_turns(rng: np.random.Generator, x: Array) -> dict[int, Array]:
+def quarter_turns(rng: np.random.Generator, x: Array) -> dict[str, Array]:
     """Multiples of π/2, where range reduction cancels and needs the most digits of π."""
     turns = np.floor(2 ** rng.uniform(0, 26, x.shape)) * rng.choice([-1, 1], x.shape)
-    return {0: turns * (math.pi / 2)}
+    return {"x": turns * (math.pi / 2)}
 
 
 periodic = partial(
@@ -69,8 +69,8 @@ def atan(x: Real) -> Real:
     return elementary.atan(x)
 
 
-def zero_crossings(rng: np.random.Generator, x: Array) -> dict[int, Array]:
-    return {0: np.floor(2 ** rng.uniform(0, 24, x.shape)) * rng.choice([-1, 1], x.shape)}
+def zero_crossings(rng: np.random.Generator, x: Array) -> dict[str, Array]:
+    return {"x": np.floor(2 ** rng.uniform(0, 24, x.shape)) * rng.choice([-1, 1], x.shape)}
 
 
 @pointwise(

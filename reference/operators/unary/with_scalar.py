@@ -35,7 +35,7 @@ def may_not_fit(result: Array, dtype: DType) -> Array:
     return np.asarray((reach <= info.min - 1.0) | (reach >= info.max + 1.0))
 
 
-def mostly_fitting(step: Step, smaller: Step) -> Callable[..., dict[int, Array]]:
+def mostly_fitting(step: Step, smaller: Step) -> Callable[..., dict[str, Array]]:
     """Replace most integers whose result may not fit, since such a result cannot be judged."""
 
     def fitted(value: float, x: Array) -> Array:
@@ -45,8 +45,8 @@ def mostly_fitting(step: Step, smaller: Step) -> Callable[..., dict[int, Array]]
         fitting[stray] = smaller(wide[stray], value)
         return fitting
 
-    def repair(x: Array, value: float) -> dict[int, Array]:
-        return {} if is_float(x.dtype) else {0: in_pieces(partial(fitted, value), x)}
+    def repair(x: Array, value: float) -> dict[str, Array]:
+        return {} if is_float(x.dtype) else {"x": in_pieces(partial(fitted, value), x)}
 
     return repair
 
