@@ -17,18 +17,15 @@ def main_dtype(entry: Entry, operator: Operator | None) -> str:
 
 def completed(entry: Entry, operator: Operator | None) -> Entry:
     """The entry as its calls have it, with each output that overwrites an input listed as such."""
-    if (
-        not operator
-        or not operator.meaning.in_place
-        or len(entry.inputs) != operator.meaning.inputs
-    ):
+    if operator is None:
+        return entry
+    meaning = operator.meaning
+    if not meaning.in_place or len(entry.inputs) != meaning.inputs:
         return entry
     outputs = list(entry.outputs)
-    if not outputs and len(operator.meaning.in_place) == operator.meaning.outputs:
-        outputs = [
-            entry.inputs[operator.meaning.in_place[k]] for k in range(operator.meaning.outputs)
-        ]
-    for k, i in operator.meaning.in_place.items():
+    if not outputs and len(meaning.in_place) == meaning.outputs:
+        outputs = [entry.inputs[meaning.in_place[k]] for k in range(meaning.outputs)]
+    for k, i in meaning.in_place.items():
         if k < len(outputs) and (output := outputs[k]):
             outputs[k] = replace(output, overwrites=i) if entry.inputs[i] else None
     return replace(entry, outputs=tuple(outputs))
@@ -38,6 +35,7 @@ def why_no_reference(entry: Entry, operator: Operator | None) -> str | None:
     """Why no output of this entry can be judged, or None if they can."""
     if operator is None:
         return "opcert has no reference for this operator"
+    meaning, domain = operator.meaning, operator.domain
     entry = completed(entry, operator)
     dtype = main_dtype(entry, operator)
     for tensor in entry.tensors:
@@ -45,18 +43,12 @@ def why_no_reference(entry: Entry, operator: Operator | None) -> str | None:
             return f"opcert generates no values of dtype {tensor.dtype}"
         if tensor.format not in PLAIN_FORMATS:
             return f"format {tensor.format} is not a plain array"
-        if (
-            kind_of(DTYPES[tensor.dtype]) is Kind.COMPLEX
-            and Kind.COMPLEX not in operator.domain.kinds
-        ):
+        if kind_of(DTYPES[tensor.dtype]) is Kind.COMPLEX and Kind.COMPLEX not in domain.kinds:
             return "opcert has no reference for complex arithmetic"
-    if (len(entry.inputs), len(entry.outputs)) != (
-        operator.meaning.inputs,
-        operator.meaning.outputs,
-    ):
+    if (len(entry.inputs), len(entry.outputs)) != (meaning.inputs, meaning.outputs):
         return (
             f"the entry has {len(entry.inputs)} inputs and {len(entry.outputs)} outputs, "
-            f"but the reference has {operator.meaning.inputs} and {operator.meaning.outputs}"
+            f"but the reference has {meaning.inputs} and {meaning.outputs}"
         )
     if not any(entry.outputs):
         return "the entry has no output"
@@ -64,10 +56,10 @@ def why_no_reference(entry: Entry, operator: Operator | None) -> str | None:
         target = None if output.overwrites is None else entry.inputs[output.overwrites]
         if target and target.dtype != output.dtype:
             return f"an output of {output.dtype} cannot overwrite an input of {target.dtype}"
-    if extra := [attr.name for attr in entry.attrs if attr.name not in operator.domain.attrs]:
+    if extra := [attr.name for attr in entry.attrs if attr.name not in domain.attrs]:
         return f"the reference does not know the attribute {extra[0]!r}"
-    if kind_of(DTYPES[dtype]) not in operator.domain.kinds:
+    if kind_of(DTYPES[dtype]) not in domain.kinds:
         return f"the reference does not define this operator on {dtype}"
-    if "double" in entry.dtypes and not (operator.meaning.moves or CAN_JUDGE_DOUBLE):
+    if "double" in entry.dtypes and not (meaning.moves or CAN_JUDGE_DOUBLE):
         return "judging double needs a wider long double than this platform has"
-    return operator.domain.refuses(entry) if operator.domain.refuses else None
+    return domain.refuses(entry) if domain.refuses else None

@@ -47,13 +47,13 @@ def has_non_finite_input(case: OperatorCase) -> bool:
 
 
 def made_finite(operator: Operator, position: int, x: Array) -> Array:
-    """With 1 of the same sign in place of each value that `finite-inputs` leaves out."""
+    """x with 1 of the same sign in place of each value that `finite-inputs` leaves out."""
     marks = _non_finite(operator, position, x)
     return np.where(marks, np.copysign(np.ones((), x.dtype), x), x) if marks.any() else x
 
 
 def _non_finite(operator: Operator, position: int, x: Array) -> Array:
-    """Data movement does no arithmetic, so it keeps every value."""
+    """Where `finite-inputs` leaves a value out. Data movement keeps every value."""
     if operator.meaning.moves or not is_float(x.dtype):
         return np.zeros((), bool)
     with np.errstate(all="ignore"):

@@ -21,13 +21,14 @@ ENTRY_POINTS = "opcert.operators"
 
 
 def operators() -> dict[str, Operator]:
-    """By name. A user's declaration wins, so that a new built-in operator never breaks it."""
+    """Every operator, by name. A user's wins, so that a new built-in operator never breaks it."""
     _load_installed()
     return _by_name(len(DECLARED))
 
 
 @lru_cache(maxsize=1)
 def _by_name(declared: int) -> dict[str, Operator]:
+    """`declared` is how many there are, so that each new declaration renews the cache."""
     known = sorted(DECLARED[:declared], key=is_builtin, reverse=True)
     return {op.name: op for op in known}
 
@@ -57,7 +58,7 @@ def load_operators(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path}: no such file of operators")
     before = len(DECLARED)
-    # For its siblings. Last, so that a file called numpy.py there does not hide the library.
+    # So that the file can import its siblings. Last, or a numpy.py there would hide the library.
     sys.path.append(str(path.resolve().parent))
     with reporting_errors_in(str(path)):
         runpy.run_path(str(path))
@@ -74,6 +75,7 @@ def reporting_errors_in(source: str) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == source]
         place = f"line {lines[-1]}: " if lines else ""
-        hint = " (use x.apply(function), or give tolerance= for plain arrays)"
-        hint = hint if "'Real'" in str(error) else ""
+        hint = ""
+        if "'Real'" in str(error):
+            hint = " (use x.apply(function), or give tolerance= for plain arrays)"
         raise InputError(f"{source}: {place}{type(error).__name__}: {error}{hint}") from error

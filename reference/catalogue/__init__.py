@@ -17,7 +17,7 @@ from opcert.reference.entries import why_no_reference
 from opcert.reference.registry import is_builtin, operators
 from opcert.specs.entry import PLAIN_FORMATS, AttrSpec, Entry, Spec, TensorSpec
 
-_SETS = {
+_DTYPE_SETS = {
     "floats": "float16 bfloat16 float32",
     "integers": "int8 uint8 int32 int64",
     "widths": "bool int8 float16 bfloat16 float32 int64",
@@ -26,22 +26,21 @@ _SETS = {
 
 def catalogue() -> Spec:
     tables = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.toml"))]
-    entries = tuple(
-        entry
-        for table in tables
-        for row in tomllib.loads(table.decode())["rows"]
-        for op in row["ops"].split()
-        if op in operators()
-        for entry in _entries(op, row)
-        # A user's operator may share a built-in one's name, and nothing else.
-        if is_builtin(operators()[op]) or not why_no_reference(entry, operators()[op])
-    )
-    return Spec("opcert:catalogue", hashlib.sha256(b"".join(tables)).hexdigest(), entries)
+    rows = [row for table in tables for row in tomllib.loads(table.decode())["rows"]]
+    entries = []
+    for row in rows:
+        for name in row["ops"].split():
+            op = operators()[name]
+            for entry in _entries(name, row):
+                # A user's operator may share a built-in one's name, and nothing else.
+                if is_builtin(op) or not why_no_reference(entry, op):
+                    entries.append(entry)
+    return Spec("opcert:catalogue", hashlib.sha256(b"".join(tables)).hexdigest(), tuple(entries))
 
 
 def _entries(op: str, row: dict[str, Any]) -> Iterator[Entry]:
     variables = {
-        name: [dtype for word in words.split() for dtype in _SETS.get(word, word).split()]
+        name: [dtype for word in words.split() for dtype in _DTYPE_SETS.get(word, word).split()]
         for name, words in row.items()
         if name.isupper()
     }
@@ -64,7 +63,8 @@ def _tensor(word: str, bound: dict[str, str]) -> TensorSpec | None:
     word, _, layout = word.partition("@")
     name, _, dtype = word.partition(":")
     dtype, layout = dtype or "T", layout or "ND"
-    sizes = ((0, None),) * rank if (rank := PLAIN_FORMATS[layout]) else None
+    rank = PLAIN_FORMATS[layout]
+    sizes = ((0, None),) * rank if rank else None
     return TensorSpec(
         name.rstrip("*?"),
         bound.get(dtype, dtype),

@@ -1,16 +1,19 @@
 """The values at which activation functions go wrong."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference.operators.shared.values import SMALL, both_signs, range_limits
+from opcert.reference.declaration import Changes
+from opcert.reference.operators.shared.values import (
+    SMALL,
+    both_signs,
+    greatest_values,
+    range_limits,
+)
 from opcert.specs.dtypes import Array, DType, Shape
-
-Aim = Callable[..., dict[int, Array]]
 
 #: Kernels switch to x, 0 or 1 past a round number. 1 + e^-x rounds to 1 from 6.2, 7.6 and 16.6 in
 #: bfloat16, float16 and float32.
@@ -25,30 +28,34 @@ def exponent_marks(dtype: DType, scale: float = 1, **attrs: Any) -> list[float]:
 
 def gelu_marks(dtype: DType, **attrs: Any) -> list[float]:
     """0, the minimum, the usual cuts, where the gate leaves the range, and where x² and x³ do."""
-    largest = range_limits(dtype)[::3]
+    largest = greatest_values(dtype)
     cuts = [*_CUTS, *(cut * math.sqrt(2) for cut in _CUTS[:5])]
     return both_signs(0, 0.7518, 10.06, 13.2, 14.4, *cuts, *largest**0.5, *np.cbrt(largest), *SMALL)
 
 
 def arguments(rng: Generator, shape: Shape) -> Array:
-    """Near 0, over the bend, out to where float16 saturates, and to where float32 does."""
+    """Values of x near 0, over the bend, out to where float16 and float32 saturate."""
     return np.asarray(rng.uniform(-1, 1, shape) * rng.choice([1, 6, 20, 110], shape))
 
 
 def multipliers(rng: Generator, shape: Shape) -> Array:
-    """Of many sizes, so that some lift a tail that is too small for float16 into its range."""
+    """Factors of many sizes. Some lift a tail that is too small for float16 into its range."""
     return np.asarray(np.exp2(rng.uniform(-4, 12, shape)) * rng.choice([-1, 1], shape))
 
 
-def whole_range(position: int, scale: str = "") -> dict[str, Aim]:
-    """The input at `position`, times the attribute `scale`, covers the curve. Others multiply."""
+def whole_range(scale: str = "") -> dict[str, Changes]:
+    """x, times the attribute that `scale` names, covers the whole curve."""
 
-    def aim(rng: Generator, *inputs: Array | None, **attrs: Any) -> dict[int, Array]:
-        factor = attrs.get(scale) or 1
-        return {
-            i: arguments(rng, x.shape) / factor if i == position else multipliers(rng, x.shape)
-            for i, x in enumerate(inputs[: position + 1])
-            if x is not None
-        }
+    def aim(rng: Generator, x: Array, **attrs: Any) -> dict[str, Array]:
+        return {"x": arguments(rng, x.shape) / (attrs.get(scale) or 1)}
+
+    return {"whole range": aim}
+
+
+def whole_slope(scale: str = "") -> dict[str, Changes]:
+    """As `whole_range`, for a gradient. Its first two inputs are dy and x, under various names."""
+
+    def aim(rng: Generator, dy: Array, x: Array, *others: Array, **attrs: Any) -> dict[int, Array]:
+        return {0: multipliers(rng, dy.shape), 1: arguments(rng, x.shape) / (attrs.get(scale) or 1)}
 
     return {"whole range": aim}

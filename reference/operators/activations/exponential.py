@@ -25,6 +25,7 @@ from opcert.reference.operators.activations.domain import (
     exponent_marks,
     multipliers,
     whole_range,
+    whole_slope,
 )
 from opcert.reference.primitives import activations, elementary
 from opcert.reference.primitives.activations import by_sign, scaled
@@ -49,34 +50,36 @@ def from_x_or_result(shape: Shape, draw: Draw) -> Form:
     """With a negative alpha, Elu's result does not tell the sign of x."""
     is_result = draw.pick("is_result", [False, True])
     alpha = draw.pick("alpha of a result", [1.0, float(np.float32(1.6732632)), 0.0, 0.125])
-    return Form(
-        [Data(shape)] * 2, {"is_result": is_result} | ({"alpha": alpha} if is_result else {})
-    )
+    if is_result:
+        return Form([Data(shape)] * 2, {"is_result": True, "alpha": alpha})
+    return Form([Data(shape)] * 2, {"is_result": False})
 
 
-def sigmoids(rng: Generator, y: Array, dy: Array) -> dict[str, Array]:
+def sigmoid_results(rng: Generator, y: Array, dy: Array) -> dict[str, Array]:
     return {"y": 1 / (1 + np.exp(-arguments(rng, y.shape))), "dy": multipliers(rng, dy.shape)}
 
 
-def elus(
+def elu_results(
     rng: Generator, dy: Array, y: Array, alpha: float = 1, scale: float = 1, **attrs: Any
 ) -> dict[int, Array]:
     negative = alpha * scale * np.expm1(-abs(arguments(rng, y.shape)))
     return {0: multipliers(rng, dy.shape), 1: negative}
 
 
-def mishes(rng: Generator, dy: Array, x: Array, tanhx: Array | None) -> dict[str, Array]:
+def with_tanhx(rng: Generator, dy: Array, x: Array, tanhx: Array | None) -> dict[str, Array]:
     x = arguments(rng, x.shape)
     return {"grad": multipliers(rng, dy.shape), "x": x, "tanhx": np.tanh(np.logaddexp(0, x))}
 
 
-@pointwise("Sigmoid", landmarks=exponent_marks, aims=whole_range(0), monotonic=True)
+@pointwise("Sigmoid", landmarks=exponent_marks, aims=whole_range(), monotonic=True)
 def sigmoid(x: Real) -> Real:
     """1 / (1 + e^-x), with the budgets of exp and division. It may be 0 where e^-x overflows."""
     return elementary.sigmoid(x).clamp(0, 1)
 
 
-@pointwise("SigmoidGrad", shapes=elementwise(2), landmarks=[0, 1, 0.5], aims={"sigmoids": sigmoids})
+@pointwise(
+    "SigmoidGrad", shapes=elementwise(2), landmarks=[0, 1, 0.5], aims={"sigmoids": sigmoid_results}
+)
 def sigmoid_grad(y: Real, dy: Real) -> Real:
     """dy·y·(1 - y), multiplied in any order, or dy·(y - y²). Open: only some orders overflow."""
     # The square rounds by u·y², unless y is 1.
@@ -84,13 +87,13 @@ def sigmoid_grad(y: Real, dy: Real) -> Real:
     return also(product(dy, y, rest), np.isinf(y.value), np.nan)
 
 
-@pointwise("Elu", attrs=_ELU, landmarks=elu_marks, aims=whole_range(0, "input_scale"))
+@pointwise("Elu", attrs=_ELU, landmarks=elu_marks, aims=whole_range("input_scale"))
 def elu(x: Real, alpha: float, scale: float, input_scale: float) -> Real:
     """scale·x if x > 0, and otherwise alpha·scale·(e^(input_scale·x) - 1), by exp or by expm1."""
     return activations.elu(x, alpha, scale, input_scale)
 
 
-@pointwise("EluGrad", shapes=elementwise(2), landmarks=[0, -0.0, -1], aims={"results": elus})
+@pointwise("EluGrad", shapes=elementwise(2), landmarks=[0, -0.0, -1], aims={"results": elu_results})
 def elu_grad(grads: Real, y: Real) -> Real:
     """grads·(min(y, 0) + 1), where y is Elu's result. Open: y is NaN."""
     return (grads * (y.lift(minimum(y, 0)) + 1)).open_where(np.isnan(y.value))
@@ -101,7 +104,7 @@ def elu_grad(grads: Real, y: Real) -> Real:
     shapes=Shapes(from_x_or_result),
     attrs={**_ELU, "is_result": Attr(False)},
     landmarks=elu_marks,
-    aims={**whole_range(1, "input_scale"), "results": elus},
+    aims={**whole_slope("input_scale"), "results": elu_results},
 )
 def elu_grad_v2(
     grads: Real, x: Real, alpha: float, scale: float, input_scale: float, is_result: bool
@@ -117,7 +120,7 @@ def elu_grad_v2(
     return by_sign(x, grads * scale_, below).open_where(np.isnan(x.value))
 
 
-@pointwise("Swish", attrs=_SWISH, landmarks=exponent_marks, aims=whole_range(0, "scale"))
+@pointwise("Swish", attrs=_SWISH, landmarks=exponent_marks, aims=whole_range("scale"))
 def swish(x: Real, scale: float) -> Real:
     """x·sigmoid(scale·x), or x / (1 + e^(-scale·x)). For ∞·0 it may be NaN or 0."""
     return activations.swish(x, scale)
@@ -128,32 +131,32 @@ def swish(x: Real, scale: float) -> Real:
     shapes=elementwise(3),
     attrs=_SWISH,
     landmarks=exponent_marks,
-    aims=whole_range(1, "scale"),
+    aims=whole_slope("scale"),
 )
 def swish_grad(grad: Real, x: Real, y: Real, scale: float) -> Real:
     """As SiluGrad, at scale·x. y is not read."""
     return swish_slope(scaled(x, scale)).times(grad)
 
 
-@pointwise("SiluGrad", shapes=elementwise(2), landmarks=exponent_marks, aims=whole_range(1))
+@pointwise("SiluGrad", shapes=elementwise(2), landmarks=exponent_marks, aims=whole_slope())
 def silu_grad(dy: Real, x: Real) -> Real:
     """dy·s·(1 + x·(1 - s)), where s = sigmoid(x). An infinite x may give NaN or the limit."""
     return swish_slope(x).times(dy)
 
 
-@pointwise("Softplus", landmarks=exponent_marks, aims=whole_range(0), monotonic=True)
+@pointwise("Softplus", landmarks=exponent_marks, aims=whole_range(), monotonic=True)
 def softplus(x: Real) -> Real:
     """ln(1 + e^x), with the budgets of exp and log. The sum may round, but may not overflow."""
     return activations.softplus(x)
 
 
-@pointwise("SoftplusGrad", landmarks=exponent_marks, aims=whole_range(1))
+@pointwise("SoftplusGrad", landmarks=exponent_marks, aims=whole_slope())
 def softplus_grad(gradients: Real, features: Real) -> Real:
     """gradients·sigmoid(features), or gradients / (1 + e^-features)."""
     return activations.gated(gradients, elementary.sigmoid(features))
 
 
-@pointwise("Mish", landmarks=exponent_marks, aims=whole_range(0))
+@pointwise("Mish", landmarks=exponent_marks, aims=whole_range())
 def mish(x: Real) -> Real:
     """x·tanh(softplus(x)), or the same as a ratio of exponentials. -∞ may give NaN or 0."""
     return activations.mish(x)
@@ -163,7 +166,7 @@ def mish(x: Real) -> Real:
     "MishGrad",
     shapes=dimensions("..., ..., ...?"),
     landmarks=exponent_marks,
-    aims={"whole range": mishes},
+    aims={"whole range": with_tanhx},
 )
 def mish_grad(grad: Real, x: Real, tanhx: Real | None) -> Real:
     """grad·(t + x·sigmoid(x)·(1 - t²)), where t is tanhx, or without it tanh(softplus(x))."""

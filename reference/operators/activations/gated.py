@@ -7,9 +7,9 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, concatenate, either, operator
+from opcert.reference.declaration import Changes
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.operators.activations.domain import (
-    Aim,
     arguments,
     exponent_marks,
     gelu_marks,
@@ -24,7 +24,8 @@ from opcert.specs.dtypes import Array, Shape
 
 _DIM = {"dim": Attr(-1)}
 _GE_GLU = {**_DIM, "approximate": Attr(1, 0), "activate_left": Attr(False, True)}
-_FORMS = ("none", "tanh")
+#: The form of gelu, for each value of `approximate`.
+_FORMS = {0: "none", 1: "tanh"}
 
 
 def halved(*lengths: int) -> Shapes:
@@ -37,18 +38,22 @@ def halved(*lengths: int) -> Shapes:
     return Shapes(form, ranks=(1, MAX_RANK), cost=lambda shape: 2 * prod(shape))
 
 
-def halves(x: Real, dim: int) -> tuple[Real, Real]:
-    return x.moved(lambda x: np.split(x, 2, dim)[0]), x.moved(lambda x: np.split(x, 2, dim)[1])
+def halves(x: Real, dim: int, swapped: bool = False) -> tuple[Real, Real]:
+    first = x.moved(lambda x: np.split(x, 2, dim)[0])
+    second = x.moved(lambda x: np.split(x, 2, dim)[1])
+    return (second, first) if swapped else (first, second)
 
 
-def over_the_gate(position: int, left: bool) -> dict[str, Aim]:
-    """The activated half covers the whole curve, and all else multiplies it."""
+def over_the_gate(left: bool) -> dict[str, Changes]:
+    """The activated half of x covers the whole curve, and all else multiplies it."""
 
     def aim(rng: Generator, *inputs: Array, dim: int, **attrs: Any) -> dict[int, Array]:
-        values = {i: multipliers(rng, x.shape) for i, x in enumerate(inputs)}
-        gate = np.split(values[position], 2, dim)[not attrs.get("activate_left", left)]
+        values = [multipliers(rng, x.shape) for x in inputs]
+        x = values[0] if len(inputs) == 1 else values[1]  # a gradient has dy first
+        first, second = np.split(x, 2, dim)
+        gate = first if attrs.get("activate_left", left) else second
         gate[...] = arguments(rng, gate.shape)
-        return values
+        return dict(enumerate(values))
 
     return {"whole range": aim}
 
@@ -59,7 +64,12 @@ def stored_times(y: Real, other: Real) -> Real:
     return (y.maybe_stored(y.precision.storage) * other).within_roundings(1)
 
 
-def through(slope: Slope, dy: Real, other: Real) -> Real:
+def joined(first: Real, second: Real, dim: int) -> Real:
+    whole: Real = concatenate([first, second], dim)
+    return whole
+
+
+def times_slope(slope: Slope, dy: Real, other: Real) -> Real:
     """dy·other·slope. A kernel may first round dy·other to the tensors' dtype."""
     fused, storage = slope.times(dy, other), dy.precision.storage
     if storage == dy.precision.working:
@@ -67,13 +77,8 @@ def through(slope: Slope, dy: Real, other: Real) -> Real:
     return either(fused, slope.times((dy * other).maybe_stored(storage)))
 
 
-def joined(parts: list[Real], dim: int) -> Real:
-    whole: Real = concatenate(parts, dim)
-    return whole
-
-
 @operator(
-    "GLU", shapes=halved(2), attrs=_DIM, landmarks=exponent_marks, aims=over_the_gate(0, left=False)
+    "GLU", shapes=halved(2), attrs=_DIM, landmarks=exponent_marks, aims=over_the_gate(left=False)
 )
 def glu(x: Real, dim: int) -> Real:
     """a·sigmoid(b), or a / (1 + e^-b), where a and b are the halves of x along dim."""
@@ -86,13 +91,13 @@ def glu(x: Real, dim: int) -> Real:
     shapes=halved(1, 2),
     attrs=_DIM,
     landmarks=exponent_marks,
-    aims=over_the_gate(1, left=False),
+    aims=over_the_gate(left=False),
 )
 def glu_grad(dy: Real, x: Real, dim: int) -> Real:
     """dy·s joined to dy·a·s·(1 - s), where s = sigmoid(b). Open: only some orders overflow."""
     a, b = halves(x, dim)
     slope = sigmoid_slope(b)
-    return joined([gated(dy, slope.factors[0]), slope.times(dy, a)], dim)
+    return joined(gated(dy, slope.factors[0]), slope.times(dy, a), dim)
 
 
 @operator(
@@ -100,7 +105,7 @@ def glu_grad(dy: Real, x: Real, dim: int) -> Real:
     shapes=halved(2),
     attrs=_DIM,
     landmarks=exponent_marks,
-    aims=over_the_gate(0, left=True),
+    aims=over_the_gate(left=True),
 )
 def swi_glu(x: Real, dim: int) -> Real:
     """swish(a)·b, where a and b are the halves of x along dim. swish(a) may round to x's dtype."""
@@ -113,7 +118,7 @@ def swi_glu(x: Real, dim: int) -> Real:
     shapes=halved(1, 2),
     attrs=_DIM,
     landmarks=exponent_marks,
-    aims=over_the_gate(1, left=True),
+    aims=over_the_gate(left=True),
 )
 def swi_glu_grad(dy: Real, x: Real, dim: int) -> Real:
     """dy·b times the slope of swish at a, joined to dy·swish(a).
@@ -124,7 +129,7 @@ def swi_glu_grad(dy: Real, x: Real, dim: int) -> Real:
     slope = swish_slope(a)
     gate = slope.factors[0]
     second = either(stored_times(gated(a, gate), dy), product(dy, a, gate))
-    return joined([through(slope, dy, b), second], dim)
+    return joined(times_slope(slope, dy, b), second, dim)
 
 
 @operator(
@@ -133,7 +138,7 @@ def swi_glu_grad(dy: Real, x: Real, dim: int) -> Real:
     attrs=_GE_GLU,
     outputs=2,
     landmarks=gelu_marks,
-    aims=over_the_gate(0, left=False),
+    aims=over_the_gate(left=False),
 )
 def ge_glu_v2(x: Real, dim: int, approximate: int, activate_left: bool) -> tuple[Real, Real]:
     """a·gelu(b) and gelu(b), where a and b are the halves of x along dim.
@@ -141,7 +146,7 @@ def ge_glu_v2(x: Real, dim: int, approximate: int, activate_left: bool) -> tuple
     activate_left swaps them. approximate is 1 for the tanh form, and 0 for erf. gelu(b) may round
     to x's dtype before the product.
     """
-    a, b = halves(x, dim)[:: -1 if activate_left else 1]
+    a, b = halves(x, dim, swapped=activate_left)
     activated = gelu(b, _FORMS[approximate])
     return stored_times(activated, a), activated
 
@@ -151,7 +156,7 @@ def ge_glu_v2(x: Real, dim: int, approximate: int, activate_left: bool) -> tuple
     shapes=halved(1, 2, 1),
     attrs=_GE_GLU,
     landmarks=gelu_marks,
-    aims=over_the_gate(1, left=False),
+    aims=over_the_gate(left=False),
 )
 def ge_glu_grad_v2(
     dy: Real, x: Real, activated: Real, dim: int, approximate: int, activate_left: bool
@@ -160,7 +165,6 @@ def ge_glu_grad_v2(
 
     dy·a may round to x's dtype. Open: only some orders of a product overflow.
     """
-    order = -1 if activate_left else 1
-    a, b = halves(x, dim)[::order]
-    slope = gelu_slope(b, _FORMS[approximate])
-    return joined([dy * activated, through(slope, dy, a)][::order], dim)
+    a, b = halves(x, dim, swapped=activate_left)
+    da, db = dy * activated, times_slope(gelu_slope(b, _FORMS[approximate]), dy, a)
+    return joined(db, da, dim) if activate_left else joined(da, db, dim)

@@ -10,7 +10,7 @@ from opcert.reference.arithmetic.combining import also
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.shared.operands import NUMBERS, converted, unmixed
-from opcert.reference.operators.shared.values import both_signs, range_limits
+from opcert.reference.operators.shared.values import both_signs, greatest_values
 from opcert.reference.primitives import activations
 from opcert.reference.primitives.activations import by_sign
 from opcert.reference.primitives.slopes import hard_swish_slope
@@ -25,12 +25,13 @@ _LINE = {
 
 
 def corners(dtype: DType, alpha: float, beta: float) -> list[float]:
+    """Where alpha·x + beta reaches 0 and 1."""
     return [(end - beta) / (alpha or 1) for end in (0, 1)] + [0]
 
 
 def swish_corners(dtype: DType) -> list[float]:
     """The corners, the minimum, and where 6x and x² overflow."""
-    largest = range_limits(dtype)[::3]
+    largest = greatest_values(dtype)
     return both_signs(3, 0, 1.5, 6, *largest / 6, *largest**0.5)
 
 

@@ -7,41 +7,40 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from opcert.reference.arithmetic.precision import FLOAT32
 from opcert.reference.declaration import Changes
 from opcert.reference.domain import scores
 from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Pattern
+from opcert.reference.operators.shared.values import noise
 from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
 
-#: Makes q and k of these shapes, for scores with a scale of 1.
+#: Makes queries and keys, for scores with a scale of 1. Both shapes are (batch, heads, sequence,
+#: head size).
 Pair = Callable[[Generator, Shape, Shape], tuple[Array, Array]]
 
-_SINGLE = np.dtype(np.float32)
 #: No score is further from 0 than this, at which float32 still resolves a weight.
 _FARTHEST = 12000
 
 
-def _noise(rng: Generator, shape: Shape) -> Array:
-    return rng.random(shape, np.float32) * 2 - 1
-
-
 def _matched(rng: Generator, q: Shape, k: Shape) -> tuple[Array, Array]:
     """Each query points at one key: any, or one just inside or outside the causal limit."""
-    keys, count = _noise(rng, k), prod(q[:-1])
+    keys, count = noise(rng, k), prod(q[:-1])
     keys /= np.maximum(np.linalg.norm(keys, axis=-1, keepdims=True), 0.5)
     diagonal = (np.arange(count) % q[2] + rng.integers(0, 2, count)) % k[2]
     chosen = np.where(rng.random(count) < 0.25, diagonal, anywhere(rng, count, k[2]))
     matches = np.take_along_axis(keys, chosen.reshape(*k[:2], -1, 1), 2).reshape(q)
     # So that the match weighs about as much as all other keys together.
-    return matches * np.float32(np.log(k[2]) + 1) + _noise(rng, q) / 4, keys
+    return matches * np.float32(np.log(k[2]) + 1) + noise(rng, q) / 4, keys
 
 
 def _following(pattern: Pattern) -> Pair:
     """One element of each key has the pattern's score, and the others add a little to it."""
 
     def pair(rng: Generator, q: Shape, k: Shape) -> tuple[Array, Array]:
-        queries, keys, at = _noise(rng, q) / sqrt(q[3]), _noise(rng, k), rng.integers(q[3])
-        rows = pattern(rng, k[0] * k[1], k[2], _SINGLE).clip(-_FARTHEST, _FARTHEST)
+        queries, keys = noise(rng, q) / sqrt(q[3]), noise(rng, k)
+        at = rng.integers(q[3])
+        rows = pattern(rng, k[0] * k[1], k[2], FLOAT32).clip(-_FARTHEST, _FARTHEST)
         queries[..., at], keys[..., at] = 1, rows.reshape(k[:3])
         return queries, keys
 
@@ -60,7 +59,7 @@ def _values(rng: Generator, shape: Shape) -> Array:
     """Some columns have just two values that are not 0, so that one weight shows in each."""
     batch, heads, keys, size = shape
     count = batch * heads * size
-    columns = _noise(rng, (count, keys)) * 4
+    columns = noise(rng, (count, keys)) * 4
     kept = np.arange(keys) == anywhere(rng, count, keys)[:, None]
     kept[:, -1] |= rng.random(count) < 0.5
     columns *= kept | (rng.random((count, 1)) < 0.6)
@@ -68,12 +67,12 @@ def _values(rng: Generator, shape: Shape) -> Array:
 
 
 def _even(rng: Generator, q: Shape, k: Shape) -> tuple[Array, Array]:
-    return _noise(rng, q) / (4 * q[3]), _noise(rng, k)
+    return noise(rng, q) / (4 * q[3]), noise(rng, k)
 
 
 def _large_values(rng: Generator, shape: Shape) -> Array:
-    """Float16 holds each, and any mean of them, but not the sum of four."""
-    return np.asarray((3 + _noise(rng, shape)) * np.float32(2**13))
+    """Values that float16 holds, as it does any mean of them, but not the sum of four."""
+    return np.asarray((3 + noise(rng, shape)) * np.float32(2**13))
 
 
 def _mask(rng: Generator, shape: Shape, dtype: DType) -> Array:
@@ -83,7 +82,7 @@ def _mask(rng: Generator, shape: Shape, dtype: DType) -> Array:
     # Models also hide a key with the least finite number. That hides no whole row.
     finite = (rng.random((*shape[:-1], 1)) < 0.25) & ~hidden.all(-1, keepdims=True)
     far = np.where(finite, -limits(dtype).max, -np.inf)
-    return np.where(hidden, far, 2 * _noise(rng, shape)).astype(dtype)
+    return np.where(hidden, far, 2 * noise(rng, shape)).astype(dtype)
 
 
 def _aim(pair: Pair, values: Callable[[Generator, Shape], Array] = _values) -> Changes:

@@ -5,11 +5,14 @@ from math import prod, sqrt
 import numpy as np
 
 from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, operator
+from opcert.reference.domain.families import squeezed
 from opcert.reference.domain.forms import OFF_AXIS
 from opcert.reference.operators.attention.aims import AIMS
+from opcert.reference.operators.shared.shapes import with_four_axes, with_units
 from opcert.reference.primitives.attention import attention
 from opcert.specs.dtypes import Array, Shape
 
+#: How many heads of Q share one head of K and V.
 _GROUPS = [1, 2, 3, 4, 8]
 _HEAD_SIZES = [4, 1, 2, 3, 8, 16, 17, 32, 40, 64, 80, 96, 128, 192, 256]
 #: Larger groups and heads are chosen only while Q and K, and the scores, stay within this size.
@@ -24,8 +27,7 @@ def _cost(shape: Shape) -> int:
 
 def _form(shape: Shape, draw: Draw) -> Form:
     """The main shape is (batch, heads of K and V, queries, keys), or its last axes."""
-    batch, heads, queries, keys = (1,) * (4 - len(shape)) + shape
-    b, h, i, j = (OFF_AXIS,) * (4 - len(shape)) + tuple(range(len(shape)))
+    (batch, heads, queries, keys), (b, h, i, j) = with_four_axes(shape)
     # The mask always has every key.
     shared = draw.per_axis("mask broadcast", [(0, 1)] * (len(shape) - 1) + [(0, 0)])
     group = draw.pick("group", [n if n * prod(shape) <= _ROOM else 1 for n in _GROUPS])
@@ -33,20 +35,16 @@ def _form(shape: Shape, draw: Draw) -> Form:
     sizes = [n for n in _HEAD_SIZES if n <= _HEAD_SIZES[0] or n * rows <= 2 * _ROOM]
     size = sizes[draw.integer("head size", 0, len(_HEAD_SIZES) - 1) % len(sizes)]
     value_size = draw.pick("head size of V", [size, size, (size + 1) // 2, size + 3])
-    inputs: list[Data | None] = [
-        Data(
-            (batch, heads * group, queries, size), (b, h if group == 1 else OFF_AXIS, i, OFF_AXIS)
-        ),
-        Data((batch, heads, keys, size), (b, h, j, OFF_AXIS)),
-        Data((batch, heads, keys, value_size), (b, h, j, OFF_AXIS)),
-    ]
-    units = (0,) * (4 - len(shape)) + shared
-    full = batch, heads * group, queries, keys
-    mask = tuple(1 if unit else n for n, unit in zip(full, units, strict=True))
-    along = b, h if group == 1 else OFF_AXIS, i, j
-    lacking = 0 if mask[0] > 1 else 1 if mask[1] > 1 else 2
-    lacking *= draw.pick("mask of lower rank", [False, True])
-    return Form([*inputs, Data(mask[lacking:], along[lacking:]) if draw.given(3) else None])
+    query_head = h if group == 1 else OFF_AXIS
+    q = Data((batch, heads * group, queries, size), (b, query_head, i, OFF_AXIS))
+    k = Data((batch, heads, keys, size), (b, h, j, OFF_AXIS))
+    v = Data((batch, heads, keys, value_size), (b, h, j, OFF_AXIS))
+    mask_shape = with_units((batch, heads * group, queries, keys), (0,) * (4 - len(shape)) + shared)
+    rank = 4
+    if draw.pick("mask of lower rank", [False, True]):
+        rank = max(len(squeezed(mask_shape)), 2)
+    mask = Data(mask_shape[-rank:], (b, query_head, i, j)[-rank:])
+    return Form([q, k, v, mask if draw.given(3) else None])
 
 
 @operator(

@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import Data, Draw, Form, Real, Scalar, Shapes, operator, product
+from opcert.reference import Data, Draw, Form, Real, Shapes, operator, product
+from opcert.reference.operators.shared.operands import ANY_REAL
+from opcert.reference.operators.shared.shapes import one_element
 from opcert.specs.dtypes import Array, Shape
 
 
 def outer_update(shape: Shape, draw: Draw) -> Form:
     n, m = shape
     x1 = draw.pick("x1", [(n, m), (m,), (1, m), (n, 1), (1, 1), (1,)])
-    beta, alpha = (Scalar(draw.pick(name, [(), (1,)])) for name in ("beta", "alpha"))
+    beta, alpha = one_element(draw, "beta"), one_element(draw, "alpha")
     return Form([Data(x1), Data((n,), along=(0,)), Data((m,), along=(1,)), beta, alpha])
 
 
@@ -26,17 +28,18 @@ def cancellation(rng: np.random.Generator, *inputs: Array) -> dict[str, Array]:
 @operator(
     "Addr",
     shapes=Shapes(outer_update, ranks=(2, 2)),
-    dtypes=("float", "integer", "bool"),
+    dtypes=ANY_REAL,
     aims={"cancellation": cancellation},
     pointwise={"x2": (0,), "x3": (1,)},
 )
 def addr(x1: Any, x2: Any, x3: Any, beta: Any, alpha: Any) -> Any:
     """beta·x1 + alpha·outer(x2, x3). beta = 0 ignores x1, even NaN."""
-    if not isinstance(x1, Real):  # integers wrap, and for bools NumPy's + and * are or and and
+    if not isinstance(x1, Real):  # integers wrap, and on bools + is `or` and * is `and`
         return beta * x1 + (alpha * x2)[:, None] * x3
     alpha, beta, x2 = alpha.reshape(()), beta.reshape(()), x2[:, None]
     # Each term may have five roundings in all, as a kernel may take either scalar out of the sum.
-    kept, outer = (beta * x1).within_roundings(4), product(alpha, x2, x3).within_roundings(3)
+    kept = (beta * x1).within_roundings(4)
+    outer = product(alpha, x2, x3).within_roundings(3)
     if alpha.value == 0:  # a kernel may skip the product, or make NaN of 0·infinity
         outer = outer.open_where(np.isnan(outer.value))
     return kept + outer if beta.value else outer

@@ -1,4 +1,7 @@
-"""Hard pairs of operands, which several operators use as their aims."""
+"""Hard pairs of operands, which several operators use as their aims.
+
+An aim gives positions where those operators have different names for their inputs.
+"""
 
 from collections.abc import Sequence
 

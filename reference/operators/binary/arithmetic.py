@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from opcert.reference import Real, dimensions
 from opcert.reference.operators.binary.aims import neighbours, opposites, results_at_limits
-from opcert.reference.operators.shared.operands import ANY_REAL, NUMBERS, plain, unmixed
+from opcert.reference.operators.shared.operands import ANY_REAL, NUMBERS, plain, selected, unmixed
 from opcert.specs.dtypes import Array, DType
 
 
@@ -67,11 +67,6 @@ def squared_difference(x1: Any, x2: Any) -> Any:
     """(x1 - x2)², where the difference and the square may each round. Integers wrap."""
     difference = x1 - x2
     return difference * difference
-
-
-def selected(y: Array, like: Real | Array) -> Real | Array:
-    """A choice among the operands: exact, but for the sign of a zero."""
-    return like.exactly(y) if isinstance(like, Real) else y
 
 
 @unmixed("Maximum", dtypes=NUMBERS, aims=_PAIRS)

@@ -50,6 +50,7 @@ def no_zero(x1: Array, x2: Array) -> dict[str, Array]:
 
 
 def no_trap(x1: Array, x2: Array, out_dtype: DType) -> dict[str, Array]:
+    """For the operators that take any float divisor, and trap only on integers."""
     return {} if is_float(out_dtype) else no_zero(x1, x2)
 
 

@@ -42,22 +42,20 @@ def right_shift(x: Array, count: Array) -> Array:
 
 def common_factors(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
-) -> dict[int, Array]:
+) -> dict[str, Array]:
     """Multiples of one factor of any size. They are integers, so that none moves to a neighbour."""
     bits = 8 * dtypes[0].itemsize - 1
     shared = rng.random(x1.shape) * bits
 
-    def below(width: Array) -> Array:
+    def of_width(width: Array) -> Array:
         return np.asarray(2**width).astype(np.int64)
 
-    return {
-        i: np.asarray(
-            below(shared)
-            * below(rng.random(x1.shape) * (bits - shared))
-            * signs(rng, x1).astype(int)
-        ).astype(dtype)
-        for i, dtype in enumerate(dtypes)
-    }
+    def multiples(dtype: DType) -> Array:
+        other_factor = of_width(rng.random(x1.shape) * (bits - shared))
+        values = of_width(shared) * other_factor * signs(rng, x1).astype(int)
+        return np.asarray(values).astype(dtype)
+
+    return {"x1": multiples(dtypes[0]), "x2": multiples(dtypes[1])}
 
 
 def fibonacci_pairs(
@@ -67,7 +65,8 @@ def fibonacci_pairs(
     numbers = [1, 2]
     while sum(numbers[-2:]) <= np.iinfo(dtypes[0]).max:
         numbers.append(sum(numbers[-2:]))
-    series, k = np.array(numbers, dtypes[0]), rng.integers(len(numbers) - 1, size=x1.shape)
+    series = np.array(numbers, dtypes[0])
+    k = rng.integers(len(numbers) - 1, size=x1.shape)
     larger_first = rng.integers(2, size=x1.shape)
     return {"x1": series[k + larger_first], "x2": series[k + 1 - larger_first]}
 

@@ -96,6 +96,5 @@ def logarithms(rng: Generator, x1: Array, x2: Array) -> dict[str, Array]:
 @unmixed("Xlogy", landmarks=[0, 1], aims={"logarithms": logarithms})
 def xlogy(x1: Real, x2: Real) -> Real:
     """x1·ln(x2), with the logarithm within 3 ULP (OpenCL). 0 where x1 is 0, unless x2 is NaN."""
-    return where(
-        (x1.value == 0) & ~np.isnan(x2.value), 0, x1 * sign_preserving_error(x2.apply(np.log), 3)
-    )
+    logarithm = sign_preserving_error(x2.apply(np.log), 3)
+    return where((x1.value == 0) & ~np.isnan(x2.value), 0, x1 * logarithm)

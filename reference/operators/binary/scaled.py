@@ -7,17 +7,19 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from opcert.reference import Attr, Draw, Form, Real, Scalar, Shapes, broadcast, either
+from opcert.reference import Attr, Draw, Form, Real, Shapes, broadcast, either
 from opcert.reference.acceptance.expected import AnyOf
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.operators.shared.operands import NUMBERS, converted, plain, unmixed
+from opcert.reference.operators.shared.shapes import one_element
 from opcert.reference.primitives import elementwise
 from opcert.reference.primitives.elementwise import quotient
 from opcert.specs.dtypes import Array, Shape, is_float
 
 
-def cancelled_sum(rng: np.random.Generator, x1: Array, x2: Array, alpha: float) -> dict[str, Array]:
+def cancelled_sum(rng: Generator, x1: Array, x2: Array, alpha: float) -> dict[str, Array]:
     return {"x1": -alpha * x2}
 
 
@@ -51,17 +53,16 @@ def axpy(x1: Any, x2: Any, alpha: float, precision: Precision) -> Any:
 
 
 def three_and_a_scalar(shape: Shape, draw: Draw) -> Form:
-    return Form([*broadcast(3).form(shape, draw).inputs, Scalar(draw.pick("value", [(), (1,)]))])
+    return Form([*broadcast(3).form(shape, draw).inputs, one_element(draw)])
 
 
 def scalar(value: Real | Array) -> Any:
-    """One element takes no part in broadcasting. A Foreach operator may give one for each."""
-    own = plain(value).reshape(()) if value.size == 1 else plain(value)
-    return converted(own, value.precision) if isinstance(value, Real) else own
+    """The input `value` with no axes, unless a Foreach operator has repeated it per element."""
+    values = plain(value).reshape(()) if value.size == 1 else plain(value)
+    return converted(values, value.precision) if isinstance(value, Real) else values
 
 
-def cancelled_product(rng: np.random.Generator, *inputs: Array) -> dict[str, Array]:
-    _, x1, x2, value = inputs
+def cancelled_product(rng: Generator, term: Array, x1: Array, x2: Array, value: Array) -> Any:
     return {"term": -scalar(value) * x1 * x2}
 
 
@@ -80,8 +81,7 @@ def addcmul(term: Any, x1: Any, x2: Any, value: Any) -> Any:
     return either(term + x1 * x2 * value, term + value * x1 * x2, term + value * x2 * x1)
 
 
-def cancelled_quotient(rng: np.random.Generator, *inputs: Array) -> dict[str, Array]:
-    _, x1, x2, value = inputs
+def cancelled_quotient(rng: Generator, term: Array, x1: Array, x2: Array, value: Array) -> Any:
     return {"term": -scalar(value) * x1 / x2}
 
 
@@ -93,17 +93,17 @@ def addcdiv(term: Real, x1: Real, x2: Real, value: Real) -> Real:
     return either(term + value * quotient(x1, x2), term + quotient(value * x1, x2))
 
 
-def between(rng: np.random.Generator, start: Array, end: Array, weight: Array) -> dict[str, Array]:
+def between(rng: Generator, start: Array, end: Array, weight: Array) -> dict[str, Array]:
     """Weights from 0 to 1, some very near either end."""
     w = rng.random(weight.shape) ** rng.choice([1, 8], weight.shape)
     return {"weight": np.where(rng.random(weight.shape) < 0.5, w, 1 - w)}
 
 
-def close_ends(rng: np.random.Generator, start: Array, *others: Array) -> dict[str, Array]:
+def close_ends(rng: Generator, start: Array, *others: Array) -> dict[str, Array]:
     return {"start": start, "end": start}
 
 
-def crossing(rng: np.random.Generator, start: Array, end: Array, weight: Array) -> dict[str, Array]:
+def crossing(rng: Generator, start: Array, end: Array, weight: Array) -> dict[str, Array]:
     """The weight at which the line passes through zero."""
     return {"weight": start / (start - end)}
 

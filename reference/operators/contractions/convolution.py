@@ -19,8 +19,10 @@ from opcert.reference.operators.contractions.windows import (
     relaid,
     windows_of,
 )
+from opcert.reference.operators.shared.cann import fixed_attrs
+from opcert.reference.operators.shared.operands import NUMBERS
 from opcert.reference.primitives.windows import correlate
-from opcert.specs.dtypes import Array, Shape
+from opcert.specs.dtypes import Array
 from opcert.specs.entry import Entry
 
 # SPECIFIC comes several times, since only it reads `pads`.
@@ -41,25 +43,27 @@ def _attrs(spatial: int) -> dict[str, Attr]:
 
 
 def _as_rows(x: Array, filter: Array, data_format: str, groups: int, **attrs: Any) -> Any:
-    """Along the channels of a group."""
+    """Views of x and the filter whose last axis has the channels of one group."""
     last = "N" + channels_first(data_format)[2:] + "C"
     x = relaid(x, data_format, last)
     return x.reshape(*x.shape[:-1], groups, -1), relaid(filter, FILTER_FORMATS[data_format], last)
 
 
 def _refuses(rank: int) -> Callable[[Entry], str | None]:
+    formats = {of_x: of_filter for of_x, of_filter in FILTER_FORMATS.items() if len(of_x) == rank}
+
     def refuses(entry: Entry) -> str | None:
         x, filter, *_, y = entry.tensors
-        formats = {name: own for name, own in FILTER_FORMATS.items() if len(name) == rank}
         if formats.get(x.format) != filter.format or y.format not in formats:
             pairs = " or ".join(map(" with ".join, formats.items()))
             return f"the formats of x and the filter must be {pairs}"
-        if any(a.name == "data_format" and a.selects and a.value != x.format for a in entry.attrs):
+        if fixed_attrs(entry).get("data_format", x.format) != x.format:
             return "data_format is not the format of x"
-        scaled = x.dtype == "int8" and rank == 5 and entry.inputs[3] is not None
-        if "int" in x.dtype and not scaled:
+        has_scale = x.dtype == "int8" and rank == 5 and entry.inputs[3] is not None
+        if "int" in x.dtype and not has_scale:
             return "the only integer convolution is that of int8 with a scale"
-        return unused(*range(3 + scaled, len(entry.inputs)))(entry)
+        first_unused = 4 if has_scale else 3
+        return unused(*range(first_unused, len(entry.inputs)))(entry)
 
     return refuses
 
@@ -67,17 +71,20 @@ def _refuses(rank: int) -> Callable[[Entry], str | None]:
 def _convolved(
     x: Any, filter: Any, bias: Any, scale: Any, entry: Entry, precision: Precision, **attrs: Any
 ) -> Any:
-    axes, layout = windows_of(x.shape, filter.shape, **attrs), attrs["data_format"]
+    layout = attrs["data_format"]
+    axes = windows_of(x.shape, filter.shape, **attrs)
     sums = partial(correlate, axes, attrs["groups"])
     plain = channels_first(layout)
     x, filter = relaid(x, layout, plain), relaid(filter, FILTER_FORMATS[layout], plain)
-    bias, scale = (t and t.reshape(-1, *[1] * len(axes)) for t in (bias, scale))
+    per_channel = (-1, *[1] * len(axes))
+    bias = None if bias is None else bias.reshape(per_channel)
     if scale is None:
         y = contract(sums, maybe_hf32(x, attrs["enable_hf32"]), filter, bias)
-        if (infinite := ~np.isfinite(filter.value)).any():
+        infinite = ~np.isfinite(filter.value)
+        if infinite.any():
             y = y.open_where(sums(np.zeros(x.shape), infinite * 1.0, padding=1) > 0)
     else:
-        y = from_int32(sums(x, filter.astype(float)), precision) * scale
+        y = from_int32(sums(x, filter.astype(float)), precision) * scale.reshape(per_channel)
         y = y if bias is None else y + bias
     return relaid(y, plain, entry.tensors[-1].format)
 
@@ -95,32 +102,23 @@ def conv2d(
     filter: Real,
     bias: Real | None,
     offset_w: None,
-    strides: Shape,
-    pads: Shape,
-    dilations: Shape,
-    groups: int,
-    data_format: str,
-    offset_x: int,
-    pad_mode: str,
-    enable_hf32: bool,
     precision: Precision,
     *,
     entry: Entry,
+    **attrs: Any,
 ) -> Any:
     """The correlation of x, padded with zeros, and a filter, in groups of channels, plus a bias.
     Each output is a sum of products, bounded as in MatMulV3. Also open: padding meets a weight that
     is not finite, since a kernel may multiply the zero or skip it.
     """
-    attrs = {"strides": strides, "pads": pads, "dilations": dilations, "groups": groups}
-    modes = {"data_format": data_format, "pad_mode": pad_mode, "enable_hf32": enable_hf32}
-    return _convolved(x, filter, bias, None, entry, precision, **attrs, **modes)
+    return _convolved(x, filter, bias, None, entry, precision, **attrs)
 
 
 @operator(
     "Conv3DV2",
     shapes=convolutions("dhw", _PAD_MODES),
     attrs=_attrs(3),
-    dtypes=("float", "integer"),
+    dtypes=NUMBERS,
     aims=contraction_aims(_as_rows, scale=[3], has_taps=True),
     filler=FILLER,
     refuses=_refuses(5),
@@ -132,21 +130,12 @@ def conv3d(
     scale: Real | None,
     offset: None,
     offset_w: None,
-    strides: Shape,
-    pads: Shape,
-    dilations: Shape,
-    groups: int,
-    data_format: str,
-    offset_x: int,
-    pad_mode: str,
-    enable_hf32: bool,
     precision: Precision,
     *,
     entry: Entry,
+    **attrs: Any,
 ) -> Any:
     """As Conv2DV2, with a depth. For int8, it is the exact sum times a scale for each channel, plus
     the bias, in float32. Floats take no scale.
     """
-    attrs = {"strides": strides, "pads": pads, "dilations": dilations, "groups": groups}
-    modes = {"data_format": data_format, "pad_mode": pad_mode, "enable_hf32": enable_hf32}
-    return _convolved(x, filter, bias, scale, entry, precision, **attrs, **modes)
+    return _convolved(x, filter, bias, scale, entry, precision, **attrs)

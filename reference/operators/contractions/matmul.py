@@ -24,14 +24,16 @@ from opcert.reference.operators.shared.cann import is_for_950
 from opcert.reference.primitives.contractions import scaled_matmul
 from opcert.specs.dtypes import Shape
 
-_DEFAULT, _HIGH_PRECISION, _HF32 = 0x1, 0x4, 0x40  # values of opImplMode
+#: Values of opImplMode.
+_DEFAULT, _HIGH_PRECISION, _HF32 = 0x1, 0x4, 0x40
 _MATRICES = dimensions("m k, k n -> m n")
 _BATCHES = matrices(most_batch_axes=4)
 _ONE_BATCH = replace(dimensions("... m k, ... k n -> ... m n"), ranks=(3, 4))
 
 
 def _with_bias(shape: Shape, draw: Draw) -> Form:
-    n, given = shape[-1], draw.given(2)
+    n = shape[-1]
+    given = draw.given(2)
     bias = draw.pick("bias shape", [Data((n,)), Data((1, n), (OFF_AXIS, 2))])
     return Form([*_MATRICES.form(shape, draw).inputs, bias if given else None, None])
 
@@ -73,7 +75,8 @@ def mat_mul(
 
 def _with_batched_bias(shape: Shape, draw: Draw) -> Form:
     x1, x2 = _BATCHES.form(shape, draw).inputs
-    given, batched = draw.given(2), draw.pick("bias shape", [False, True]) and len(shape) > 3
+    given = draw.given(2)
+    batched = draw.pick("bias shape", [False, True]) and len(shape) > 3
     bias = batched_bias(shape) if batched else Data(shape[-1:])
     return Form([x1, x2, bias if given else None, None])
 
@@ -111,12 +114,15 @@ def _with_addend(shape: Shape, draw: Draw) -> Form:
     """a and b have one rank, and c broadcasts to the output."""
     operands: list[Any] = list(_ONE_BATCH.form(shape, draw).inputs)
     rank = len(shape)
-    if rank > 3 and (shared := draw.pick("shared operand", [None, 1, 0])) is not None:
+    shared = draw.pick("shared operand", [None, 1, 0]) if rank > 3 else None
+    if shared is not None:
         operands[shared] = replace(operands[shared], shape=(1, *operands[shared].shape[1:]))
-    along, given = (*range(rank - 2), rank - 1), draw.given(2)
-    if is_for_950(draw.entry):  # there it only adds the product to a whole c
+    along = (*range(rank - 2), rank - 1)  # all axes but k
+    given = draw.given(2)
+    if is_for_950(draw.entry):  # that chip only adds the product to a whole c
         c = Data(tuple(shape[axis] for axis in along), along)
         return Form([*operands, c if given else None], {"alpha": 1.0, "beta": 1.0})
+    # Each option spells the last axes of c, with 1 for an axis that is broadcast.
     kept = draw.pick("axes of c", ["bmn", "n", "m1", "1", "mn", "1n", "b1n", "bm1", "1mn"])
     kept = kept[-len(along) :]
     along = along[-len(kept) :]

@@ -18,6 +18,7 @@ def transposed(x: Any, transpose: bool) -> Any:
 
 
 def permuted(data: Any, axes: Sequence[int]) -> Data:
+    """An input with its axes in this order."""
     return Data(tuple(data.shape[a] for a in axes), tuple(data.along[a] for a in axes))
 
 
@@ -62,7 +63,7 @@ ENABLE_HF32 = Attr(False, in_float32(True, False))
 
 
 def maybe_hf32(x: Real, asked: bool) -> Real:
-    """The first operand of a contraction. HF32 keeps no fewer digits of both than TF32 does."""
+    """The first operand, allowing TF32 for both if `asked`. HF32 keeps no fewer digits."""
     allowances = x.precision.allowances | {Allowance.TF32}
     return Real(x.value, replace(x.precision, allowances=allowances)) if asked else x
 
@@ -71,7 +72,9 @@ def unused(*positions: int) -> Callable[[Entry], str | None]:
     """Refuses an entry that requires one of these inputs, to which CANN gives no meaning."""
 
     def refuses(entry: Entry) -> str | None:
-        required = (t for i in positions if (t := entry.inputs[i]) and not t.optional)
-        return next((f"the input {tensor.name} has no meaning here" for tensor in required), None)
+        for tensor in (entry.inputs[i] for i in positions):
+            if tensor and not tensor.optional:
+                return f"the input {tensor.name} has no meaning here"
+        return None
 
     return refuses

@@ -36,8 +36,8 @@ def _form(shape: Shape, draw: Draw) -> Form:
     }
     scale = Data((b * n,), (OFF_AXIS,)) if _is_quantised(draw.entry) else None
     if scale is None:
-        least = next((d for d in range(2, isqrt(b) + 1) if b % d == 0), b)
-        attrs["batch_split_factor"] = draw.pick("batch_split_factor", [1, least, b // least, b])
+        factor = next((d for d in range(2, isqrt(b) + 1) if b % d == 0), b)
+        attrs["batch_split_factor"] = draw.pick("batch_split_factor", [1, factor, b // factor, b])
     bias = Data((n,)) if not is_for_950(draw.entry) and draw.given(2) else None
     return Form(
         [permuted(x1, attrs["perm_x1"]), permuted(x2, attrs["perm_x2"]), bias, scale], attrs
@@ -90,7 +90,8 @@ def transpose_batch_mat_mul(
     rounded to nearest even and saturated. Open in int8: NaN.
     """
     y = matmul(maybe_hf32(x1, enable_hf32).transpose(perm_x1), x2.transpose(perm_x2), bias)
-    (b, m, n), parts = y.shape, batch_split_factor
+    b, m, n = y.shape
+    parts = batch_split_factor
     if parts > 1:
         return y.reshape(parts, b // parts, m, n).swapaxes(1, 2).reshape(parts, m, -1)
     y = y.transpose(perm_y)

@@ -17,32 +17,35 @@ from opcert.reference.operators.contractions.matrices import (
     transposed,
     transposed_by,
 )
+from opcert.reference.operators.shared.cann import CODES
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
+#: The positions of the inputs after x1 and x2.
 _SCALE, _OFFSET, _BIAS, _PER_TOKEN = 2, 3, 4, 5
+_OUTPUT_DTYPES = ("float16", "bfloat16", "int8", "int32")
 _BATCHES = matrices(most_batch_axes=4)
-#: CANN's numbers for the dtypes of the output.
-_CODES = {"float16": 1, "int8": 2, "int32": 3, "bfloat16": 27}
 
 
 def _dtypes(entry: Entry) -> tuple[str, str]:
-    """Those of the scale and of the output."""
+    """The dtypes of the scale and of the output. A scale in 64-bit words is "packed"."""
     scale, y = (tensor.dtype if tensor else "" for tensor in (entry.inputs[_SCALE], *entry.outputs))
     return "packed" if scale.endswith("int64") else scale, y
 
 
 def _form(shape: Shape, draw: Draw) -> Form:
     x1, x2 = _BATCHES.form(shape, draw).inputs
-    (scale_dtype, y_dtype), row = _dtypes(draw.entry), Data(shape[-1:])
+    scale_dtype, y_dtype = _dtypes(draw.entry)
+    row = Data(shape[-1:])
     scale = draw.pick("scale shape", [row, Data((1,))])
     offset = scale if y_dtype == "int8" and draw.given(_OFFSET) else None
-    given, batched = draw.given(_BIAS), draw.pick("bias shape", [False, True]) and len(shape) == 4
-    bias = (batched_bias(shape) if batched else row) if given else None
+    has_bias = draw.given(_BIAS)
+    batched = draw.pick("bias shape", [False, True]) and len(shape) == 4
+    bias = batched_bias(shape) if batched else row
     scaled_in_floats = scale_dtype != "packed" and y_dtype != "int32"
     by_token = scaled_in_floats and (y_dtype == "float16" or draw.given(_PER_TOKEN))
     per_token = Data(shape[-3:-2], (len(shape) - 3,)) if by_token else None
-    return Form([x1, x2, scale, offset, bias, per_token])
+    return Form([x1, x2, scale, offset, bias if has_bias else None, per_token])
 
 
 def _valid(x1: Array, x2: Array, scale: Array, offset: Any, *rest: Any, **attrs: Any) -> Any:
@@ -56,7 +59,7 @@ def _valid(x1: Array, x2: Array, scale: Array, offset: Any, *rest: Any, **attrs:
 
 def _refuses(entry: Entry) -> str | None:
     scale, y = _dtypes(entry)
-    if any(not x or x.dtype != "int8" for x in entry.inputs[:2]) or y not in _CODES:
+    if any(not x or x.dtype != "int8" for x in entry.inputs[:2]) or y not in _OUTPUT_DTYPES:
         return "the reference takes int8 operands only, and gives no float32"
     if y == "int8" and scale != "packed":
         return "int8 output needs a packed scale"
@@ -72,7 +75,7 @@ def _refuses(entry: Entry) -> str | None:
     "QuantBatchMatmulV3",
     shapes=transposable(replace(_BATCHES, form=_form), "transpose_x1", "transpose_x2"),
     attrs={
-        "dtype": Attr(lambda entry: _CODES.get(_dtypes(entry)[1], 0)),
+        "dtype": Attr(lambda entry: CODES.get(_dtypes(entry)[1], 0)),
         "transpose_x1": TRANSPOSE,
         "transpose_x2": TRANSPOSE,
         "group_size": Attr(0),

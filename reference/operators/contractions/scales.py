@@ -13,7 +13,9 @@ from opcert.reference.arithmetic.budgets import constant
 from opcert.reference.arithmetic.precision import Precision
 from opcert.specs.dtypes import Array
 
-_SCALE_BITS, _OFFSET_AT, _OFFSET_BITS, _SIGNED = 0xFFFFE000, 37, 0x1FF, 1 << 46
+_SCALE_BITS = 0xFFFFE000
+_OFFSET_AT, _OFFSET_BITS = 37, 0x1FF
+_SIGNED = 1 << 46
 #: 2^64 over the golden ratio. Multiplying by it spreads any word over the high bits.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -24,12 +26,12 @@ def packed(scale: Array, offset: Array) -> Array:
 
 
 def scale_in(words: Array) -> Array:
-    """Also for the bits of a float32, of which it keeps the top 19."""
+    """The scale in each word. Given the bits of a float32, it keeps the top 19 of them."""
     return np.asarray(words.astype(np.uint32) & np.uint32(_SCALE_BITS)).view(np.float32)
 
 
 def offset_in(words: Array) -> Array:
-    """As an int8. Past that range, it would matter whether a kernel saturates before it adds."""
+    """The offset in each word, as an int8. Past that range, saturating first would differ."""
     return np.asarray(words >> _OFFSET_AT).astype(np.int8)
 
 
@@ -39,9 +41,10 @@ def well_formed(words: Array, with_offset: bool) -> Array:
     normal = np.isfinite(scale) & (np.abs(scale) >= np.finfo(np.float32).tiny)
     sound = normal & (packed(scale, offset) == words.astype(np.int64))
     noise = (words.astype(np.uint64) * _MIXER >> np.uint64(32)).astype(np.int64)
-    other = np.ldexp(1 + (noise >> 22) / 1024, (noise >> 18 & 15) - 14) * (1 - (noise >> 16 & 2))
+    mantissa, exponent = 1 + (noise >> 22) / 1024, (noise >> 18 & 15) - 14
+    other = np.ldexp(mantissa, exponent) * np.where(noise >> 17 & 1, -1, 1)
     offset = np.where(sound, offset, (noise >> 8).astype(np.int8))
-    return packed(np.where(sound, scale, other), offset * with_offset)
+    return packed(np.where(sound, scale, other), offset if with_offset else np.zeros_like(offset))
 
 
 def from_int32(sums: Array, precision: Precision) -> Real:
@@ -52,6 +55,5 @@ def from_int32(sums: Array, precision: Precision) -> Real:
 
 def to_int8(y: Real, offset: Any = 0) -> Any:
     """Rounded to nearest even, before or after the offset is added, and saturated."""
-    return either(
-        *(clip(z, -128, 127) for z in (y.apply(np.rint) + offset, (y + offset).apply(np.rint)))
-    )
+    rounded_first, added_first = y.apply(np.rint) + offset, (y + offset).apply(np.rint)
+    return either(clip(rounded_first, -128, 127), clip(added_first, -128, 127))

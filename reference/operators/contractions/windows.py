@@ -11,6 +11,7 @@ from opcert.reference import Data, Draw, Form, Shapes
 from opcert.reference.domain.forms import OFF_AXIS
 from opcert.reference.operators.contractions.matrices import permuted
 from opcert.reference.operators.shared.cann import is_for_910
+from opcert.reference.operators.shared.shapes import rounded_up
 from opcert.reference.primitives.windows import Windows
 from opcert.specs.dtypes import Shape
 from opcert.specs.entry import Entry
@@ -20,6 +21,7 @@ FILTER_FORMATS = {"NCHW": "NCHW", "NHWC": "HWCN", "NCDHW": "NCDHW", "NDHWC": "DH
 
 
 def relaid(x: Any, source: str, target: str) -> Any:
+    """x from one format into another, such as from NHWC into NCHW."""
     return x.transpose([source.index(axis) for axis in target])
 
 
@@ -28,11 +30,12 @@ def channels_first(layout: str) -> str:
 
 
 def windows_of(x: Shape, filter: Shape, data_format: str, **attrs: Any) -> list[Windows]:
-    """Along each spatial axis, from the shapes and attributes of a call."""
+    """The windows along each spatial axis, from the shapes and attributes of a call."""
     names, pads = channels_first(data_format)[2:], attrs["pads"]
     axes = []
     for name, before, after in zip(names, pads[::2], pads[1::2], strict=True):
-        at, taps = data_format.index(name), filter[FILTER_FORMATS[data_format].index(name)]
+        at = data_format.index(name)
+        taps = filter[FILTER_FORMATS[data_format].index(name)]
         axis = Windows(x[at], taps, attrs["strides"][at], attrs["dilations"][at], before, after)
         axes.append(_padded(axis, attrs["pad_mode"]))
     return axes
@@ -47,12 +50,13 @@ def _fitted(axis: Windows) -> Windows:
     return replace(axis, taps=min(axis.taps, (axis.padded_size - 1) // axis.dilation + 1))
 
 
-# Each is for depth, height and width. A 2D convolution takes the last two.
+# Each triple is for depth, height and width. A 2D convolution takes the last two.
 _TAPS = [(1, 1, 1), (3, 3, 3), (2, 3, 1), (3, 1, 2), (1, 2, 5), (1, 7, 7), (2, 4, 33)]
 _TAPS += [(1, 300, 1), (2, 2, 300)]  # as for audio, and as state-space models use
 _STRIDES = [(1, 1, 1), (2, 2, 2), (3, 1, 2), (1, 4, 3)]
 _DILATIONS = [(1, 1, 1), (2, 2, 2), (2, 1, 3)]
 _PADDINGS = ["none", "half", "uneven", "past the filter"]
+_UNEVEN_PADS = [(1, 2), (2, 0), (0, 1)]
 _MOST_PADDING = 255
 #: A filter is made smaller until no case unfolds into more elements, or takes more products.
 _MOST_UNFOLDED, _MOST_PRODUCTS = 1 << 21, 1 << 26
@@ -68,18 +72,17 @@ def convolutions(names: Sequence[str], pad_modes: Sequence[str]) -> Shapes:
         layout = layout_of(draw.entry)
         axes = [Windows(size) for size in sizes]
         groups, pad_mode = 1, "SPECIFIC"
-        if not is_for_910(draw.entry):  # there a plain format means a pointwise filter
+        if not is_for_910(draw.entry):  # on that chip, a plain format means a pointwise filter
             axes, pad_mode = _axes(sizes, pad_modes, draw)
             groups, outs = draw.pick(
                 "grouping", [(1, outs), (2, outs), (3, outs), (ins, ins), (ins, 2 * ins)]
             )
-            ins, outs = ins + -ins % groups, outs + -outs % groups
+            ins, outs = rounded_up(ins, groups), rounded_up(outs, groups)
             axes = _affordable(axes, pad_mode, batch, ins, outs // groups)
         plain = channels_first(layout)
         x = Data((batch, ins, *sizes), (0, 1, *range(3, len(shape))))
-        filter = Data(
-            (outs, ins // groups, *(a.taps for a in axes)), (2, 1, *[OFF_AXIS] * len(axes))
-        )
+        taps = [axis.taps for axis in axes]
+        filter = Data((outs, ins // groups, *taps), (2, 1, *[OFF_AXIS] * len(taps)))
         order = [plain.index(axis) for axis in layout]
         filter_order = [plain.index(axis) for axis in FILTER_FORMATS[layout]]
         attrs = {
@@ -90,14 +93,13 @@ def convolutions(names: Sequence[str], pad_modes: Sequence[str]) -> Shapes:
             "pad_mode": pad_mode,
         }
         channels = Data((outs,), (2,))
-        rest: list[Data | None] = [None] * (len(draw.entry.inputs) - 2)
-        rest[0] = channels if draw.given(2) else None
-        if draw.dtype == np.int8:
-            rest[1] = channels
-        return Form([permuted(x, order), permuted(filter, filter_order), *rest], attrs)
+        bias = channels if draw.given(2) else None
+        scale = channels if draw.dtype == np.int8 else None
+        inputs = [permuted(x, order), permuted(filter, filter_order), bias, scale]
+        return Form(inputs + [None] * (len(draw.entry.inputs) - len(inputs)), attrs)
 
     rank = 3 + len(names)
-    return Shapes(form, (rank, rank), False, ("batch", "in", "out", *names), _cost)
+    return Shapes(form, (rank, rank), empty=False, names=("batch", "in", "out", *names), cost=_cost)
 
 
 def layout_of(entry: Entry) -> str:
@@ -107,15 +109,19 @@ def layout_of(entry: Entry) -> str:
 def _axes(sizes: Sequence[int], pad_modes: Sequence[str], draw: Draw) -> tuple[list[Windows], str]:
     asked = {"filter size": _TAPS, "stride": _STRIDES, "dilation": _DILATIONS}
     picks = (draw.pick(name, options)[-len(sizes) :] for name, options in asked.items())
-    axes = [Windows(*own) for own in zip(sizes, *picks, strict=True)]
+    axes = [Windows(*numbers) for numbers in zip(sizes, *picks, strict=True)]
     # Dilated, a long filter would need more padding than CANN takes.
     axes = [replace(a, dilation=1) if a.reach > 2 * _MOST_PADDING else a for a in axes]
     padding, pad_mode = draw.pick("padding", _PADDINGS), draw.pick("pad_mode", pad_modes)
     if pad_mode == "SPECIFIC":
         for i, axis in enumerate(axes):
-            half = axis.reach // 2
-            amounts = [(0, 0), (half, half), ((1, 2), (2, 0), (0, 1))[i], (axis.reach + i,) * 2]
-            before, after = (min(n, _MOST_PADDING) for n in amounts[_PADDINGS.index(padding)])
+            amounts = {
+                "none": (0, 0),
+                "half": (axis.reach // 2,) * 2,
+                "uneven": _UNEVEN_PADS[i],
+                "past the filter": (axis.reach + i,) * 2,
+            }
+            before, after = (min(n, _MOST_PADDING) for n in amounts[padding])
             axes[i] = replace(axis, before=before, after=after)
     return axes, pad_mode
 
@@ -130,11 +136,11 @@ def _affordable(
         terms = ins * prod(a.taps for a in axes)
         largest = max(places * terms, places * outs, terms * outs)
         cheap = largest <= _MOST_UNFOLDED and places * terms * outs <= _MOST_PRODUCTS
-        i, a = max(enumerate(axes), key=lambda own: own[1].taps + own[1].before + own[1].after)
+        a = max(axes, key=lambda axis: axis.taps + axis.before + axis.after)
         smaller = replace(a, taps=(a.taps + 1) // 2, before=a.before // 2, after=a.after // 2)
         if cheap or smaller == a:
             return axes
-        axes[i] = smaller
+        axes[axes.index(a)] = smaller
 
 
 def _cost(shape: Shape) -> int:

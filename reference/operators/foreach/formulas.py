@@ -20,8 +20,8 @@ from opcert.specs.dtypes import Array, DType, limits
 
 
 def may_saturate(formula: Formula) -> Formula:
-    """CANN's definitions leave overflow unsaid, and its kernels take narrow integers through
-    floats, from which a cast saturates."""
+    """The formula, where narrow integers may wrap or saturate. CANN's definitions say neither, and
+    its kernels take such integers through floats, from which a cast saturates."""
 
     def function(*operands: Any) -> Any:
         dtype = plain(operands[0]).dtype
@@ -99,7 +99,7 @@ ERFC = Formula(
 
 
 def _logarithm(function: Callable[[Real], Real], base: int) -> Formula:
-    """It has the hard values of Log, and tighter bounds, since its base is a constant."""
+    """Log's hard values, with tighter bounds than Log has, since the base is a constant."""
     text = f"log{base}(x), within 3 ULP (OpenCL) and the two roundings of a change of base"
     return replace(as_declared(log.log, base=float(base)), function=function, text=text)
 

@@ -16,51 +16,59 @@ _ASSORTED = (1, 2, 17, 3, 8, 1, 33)
 _WITH_GAPS = (3, 0, 17, 1, 8, 2, 33)
 
 
-class Operand(Enum):
+class Role(Enum):
+    """What an input of a Foreach operator holds."""
+
     LIST = "a list of tensors"
     SCALAR = "one number for all tensors"
     SCALARS = "one number for each tensor"
 
     @classmethod
-    def named(cls, name: str) -> "Operand":
-        return cls.LIST if name.endswith("*") else cls.SCALARS if name == "scalars" else cls.SCALAR
+    def named(cls, name: str) -> "Role":
+        if name.endswith("*"):
+            return cls.LIST
+        return cls.SCALARS if name == "scalars" else cls.SCALAR
 
 
 def tensors(shape: Shape, draw: Draw) -> list[Data]:
     """The main shape is the largest tensor's. Or it is (n,), and a long list has n small ones."""
-    main, length = Data(shape), draw.pick("list", ["one", "short", "long"])
+    main = Data(shape)
+    length = draw.pick("list", ["one", "short", "long"])
     if length == "one":
         return [main]
     if length == "long" and len(shape) == 1 and 0 < shape[0] <= 4 * MOST_TENSORS:
         count = min(shape[0], MOST_TENSORS)
         # A launch that skips empty tensors may miscount where the next one starts.
         sizes = draw.pick("assortment", [_ASSORTED, _WITH_GAPS if draw.degenerate else _ASSORTED])
-        return [_apart(sizes[k % len(sizes)]) for k in range(count)]
+        return [_unrelated(sizes[k % len(sizes)]) for k in range(count)]
     half = Data(tuple((size + 1) // 2 for size in shape))
-    single, empty = (_apart(), _apart(3, 0)) if draw.degenerate else (_apart(1), _apart(1, 1))
-    deep = _apart(*(1,) * (MAX_RANK - 2), 2, 3)
+    single, empty = (
+        (_unrelated(), _unrelated(3, 0)) if draw.degenerate else (_unrelated(1), _unrelated(1, 1))
+    )
+    deep = _unrelated(*(1,) * (MAX_RANK - 2), 2, 3)
     if length == "short":
         return draw.pick("sizes", [[half, main], [main, deep], [main, main]])
     return draw.pick("gaps", [[empty, main, single], [single, empty, main], [main, half, empty]])
 
 
-def _apart(*shape: int) -> Data:
+def _unrelated(*shape: int) -> Data:
+    """A tensor whose sizes do not follow from the main shape."""
     return Data(shape, (OFF_AXIS,) * len(shape))
 
 
-def lists_with(operands: Sequence[Operand]) -> Shapes:
+def lists_with(roles: Sequence[Role]) -> Shapes:
     """All lists have the same shapes."""
 
     def form(shape: Shape, draw: Draw) -> Form:
-        own = tensors(shape, draw)
+        listed = tensors(shape, draw)
         inputs: list[Data | list[Data]] = []
-        for operand, spec in zip(operands, draw.entry.inputs, strict=True):
-            if operand is Operand.LIST:
-                inputs.append(own)
+        for role, spec in zip(roles, draw.entry.inputs, strict=True):
+            if role is Role.LIST:
+                inputs.append(listed)
             elif spec and spec.dynamic:  # a scalar, which a call then has once for each tensor
-                inputs.append([_apart(1)] * len(own))
+                inputs.append([_unrelated(1)] * len(listed))
             else:
-                inputs.append(Scalar((len(own) if operand is Operand.SCALARS else 1,), (OFF_AXIS,)))
+                inputs.append(Scalar((len(listed) if role is Role.SCALARS else 1,), (OFF_AXIS,)))
         return Form(inputs)
 
     return Shapes(form, RANKS)

@@ -38,7 +38,7 @@ def dense(rng: Generator, x: Array) -> Array:
 
 def visible_terms(rng: Generator, x: list[Array], order: Array) -> dict[str, Any]:
     """No terms cancel in a norm, so a lost element shows among few, and a lost tile among many."""
-    return {"x": [(sparse if rng.random() < 0.5 else dense)(rng, one) for one in x]}
+    return {"x": [sparse(rng, t) if rng.random() < 0.5 else dense(rng, t) for t in x]}
 
 
 @operator(
@@ -50,7 +50,7 @@ def visible_terms(rng: Generator, x: list[Array], order: Array) -> dict[str, Any
 def norm(x: list[Real], scalar: Real | Array) -> list[Real]:
     """The 1-norm or 2-norm of each tensor of a list, with shape (1,), and 0 if it is empty. The sum
     may be in any order, squares may overflow or vanish in float32, and the root has 3 ULP."""
-    rows = [one.reshape(-1) for one in x]
+    rows = [tensor.reshape(-1) for tensor in x]
     if plain(scalar).item() == 1:
         return [total(abs(row), 0) for row in rows]
     return [sqrt(total(row * row, 0).clamp(low=0)) for row in rows]
@@ -62,8 +62,9 @@ def with_a_flag_and_a_scale(shape: Shape, draw: Draw) -> Form:
 
 def one_non_finite(rng: Generator, x: Sequence[Array], *others: Array) -> dict[str, Any]:
     """Ordinary values, and in two cases of three just one in the whole list that is not finite."""
-    values = [np.asarray(rng.uniform(-5, 5, one.shape)) for one in x]
-    if (filled := [one for one in values if one.size]) and rng.random() < 2 / 3:
+    values = [np.asarray(rng.uniform(-5, 5, tensor.shape)) for tensor in x]
+    filled = [tensor for tensor in values if tensor.size]
+    if filled and rng.random() < 2 / 3:
         chosen = filled[anywhere(rng, 1, len(filled))[0]]
         chosen.flat[anywhere(rng, 1, chosen.size)] = rng.choice([np.inf, -np.inf, np.nan])
     return {"scaled_grads": values}

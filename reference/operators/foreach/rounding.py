@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opcert.reference import Draw, Form, Index, Real, Shapes, operator
-from opcert.reference.operators.foreach.lists import RANKS, Operand, tensors
+from opcert.reference.operators.foreach.lists import RANKS, Role, tensors
 from opcert.reference.operators.foreach.wrapper import as_declared, on_lists
 from opcert.reference.operators.shared.operands import NUMBERS
 from opcert.reference.operators.unary.round import rint
@@ -34,10 +34,10 @@ def halves(rng: np.random.Generator, x: Array, mode: Array) -> Any:
     shapes=Shapes(with_a_mode, RANKS),
     dtypes=NUMBERS,
     landmarks=_RINT.landmarks,
-    aims={"halves": on_lists([Operand.LIST, Operand.SCALAR], halves)},
+    aims={"halves": on_lists([Role.LIST, Role.SCALAR], halves)},
 )
 def round_off_number(x: list[Any], roundMode: Array) -> list[Any]:
     """Each tensor of a list as whole numbers, exactly. Modes 1 to 5 round to nearest even, down,
     up, to nearest with ties away from zero, and toward zero. Integers stay as they are."""
     rounding = _MODES[roundMode.item()]
-    return [one.apply(rounding) if isinstance(one, Real) else one for one in x]
+    return [tensor.apply(rounding) if isinstance(tensor, Real) else tensor for tensor in x]

@@ -7,7 +7,7 @@ from opcert.reference.operators.foreach import formulas
 from opcert.reference.operators.foreach.formulas import may_saturate
 from opcert.reference.operators.foreach.wrapper import Formula, as_declared, foreach
 from opcert.reference.operators.movement.repeating import zeros_like
-from opcert.reference.operators.unary import elementary, erf, exp, log, sign, trigonometry
+from opcert.reference.operators.unary import elementary, exp, log, sign, trigonometry
 
 _ADD, _MUL = may_saturate(as_declared(arithmetic.add)), may_saturate(as_declared(arithmetic.mul))
 _SUB = as_declared(arithmetic.sub)
@@ -29,7 +29,7 @@ _TABLE: dict[str, dict[str, Formula]] = {
         "Copy": _COPY,
         "Cos": as_declared(trigonometry.cos),
         "Cosh": formulas.COSH,
-        "Erf": as_declared(erf.erf),
+        "Erf": as_declared(elementary.erf),
         "Erfc": formulas.ERFC,
         "Exp": as_declared(exp.exp),
         "Expm1": as_declared(elementary.expm1),

@@ -13,7 +13,7 @@ from opcert.reference import Attr, Real, either, operator
 from opcert.reference.context import asked_by
 from opcert.reference.declaration import DECLARED, Changes, by_position
 from opcert.reference.operators.foreach.joining import Joint
-from opcert.reference.operators.foreach.lists import Operand, lists_with
+from opcert.reference.operators.foreach.lists import Role, lists_with
 from opcert.reference.operators.shared.operands import mixes_kinds
 from opcert.specs.dtypes import Array, DType, is_float, rounded
 
@@ -55,43 +55,47 @@ def foreach(name: str, formula: Formula, inputs: str) -> None:
     `inputs` has their names. A list ends in *, `scalars` has one number for each tensor, and any
     other has one for all.
     """
-    operands = [Operand.named(word) for word in inputs.split()]
-    first, in_place = operands.index(Operand.LIST), name.endswith("Inplace")
+    roles = [Role.named(word) for word in inputs.split()]
+    first = roles.index(Role.LIST)
+    in_place = name.endswith("Inplace")
 
     def function(*arguments: Any, **attrs: Any) -> list[Any]:
-        joint = Joint(operands, [_as_held(own, arguments[first][0]) for own in arguments])
+        joint = Joint(roles, [_as_held(x, arguments[first][0]) for x in arguments])
         if joint.saves_time:
-            return joint.cut(_applied(formula, operands, joint.joined(), attrs))
-        return [_applied(formula, operands, own, attrs) for own in joint.apart()]
+            return joint.cut(_applied(formula, roles, joint.joined(), attrs))
+        return [_applied(formula, roles, operands, attrs) for operands in joint.apart()]
 
     names = [*inputs.replace("*", "").split(), *formula.attrs]
     parameters = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names]
     vars(function)["__signature__"] = inspect.Signature(parameters)
-    function.__doc__ = _description(formula, operands, in_place)
+    function.__doc__ = _description(formula, roles, in_place)
 
     aims = {key: by_position(aim, name, names) for key, aim in formula.aims.items()}
     valid = by_position(formula.valid, name, names) if formula.valid else None
-    has_scalars = set(operands) != {Operand.LIST}
+    has_scalars = set(roles) != {Role.LIST}
     if has_scalars and formula.landmarks and not callable(formula.landmarks):
-        aims["scalars at landmarks"] = partial(_at_landmarks, operands, formula.landmarks)
+        aims["scalars at landmarks"] = partial(_at_landmarks, roles, formula.landmarks)
     operator(
         name,
-        shapes=lists_with(operands),
+        shapes=lists_with(roles),
         attrs=formula.attrs,
         dtypes=formula.dtypes,
         moves=formula.moves,
         landmarks=formula.landmarks,
-        aims={key: on_lists(operands, aim) for key, aim in aims.items()},
-        valid=partial(_repairs, operands, valid) if has_scalars or valid else None,
+        aims={key: on_lists(roles, aim) for key, aim in aims.items()},
+        valid=partial(_repairs, roles, valid) if has_scalars or valid else None,
         subject=first,
         refuses=mixes_kinds,
         in_place={0: first} if in_place else None,
     )(function)
 
 
-def _description(formula: Formula, operands: Sequence[Operand], in_place: bool) -> str:
-    scalars = [f", with {operand.value}" for operand in operands if operand is not Operand.LIST]
-    return f"For each tensor of a list{''.join(scalars)}{', in place' * in_place}: {formula.text}."
+def _description(formula: Formula, roles: Sequence[Role], in_place: bool) -> str:
+    clauses = ["For each tensor of a list"]
+    clauses += [f"with {role.value}" for role in roles if role is not Role.LIST]
+    if in_place:
+        clauses.append("in place")
+    return f"{', '.join(clauses)}: {formula.text}."
 
 
 def _as_held(argument: Any, tensor: Real | Array) -> Any:
@@ -101,29 +105,29 @@ def _as_held(argument: Any, tensor: Real | Array) -> Any:
     return argument.astype(tensor.dtype)
 
 
-def _applied(formula: Formula, operands: Sequence[Operand], own: Sequence[Any], attrs: Any) -> Any:
-    """A kernel that may work in 16 bits may also round its scalars to them first."""
-    y = formula.function(*own, **attrs)
-    tensor = own[operands.index(Operand.LIST)]
+def _applied(formula: Formula, roles: Sequence[Role], operands: Sequence[Any], attrs: Any) -> Any:
+    """The formula's result. A kernel that works in 16 bits may round its scalars to them first."""
+    y = formula.function(*operands, **attrs)
+    tensor = operands[roles.index(Role.LIST)]
     narrow = isinstance(tensor, Real) and tensor.precision.working.itemsize < 4
-    if not (narrow and set(operands) != {Operand.LIST} and isinstance(y, Real)):
+    if not (narrow and set(roles) != {Role.LIST} and isinstance(y, Real)):
         return y
     narrowed = [
         x.exactly(rounded(x.value, x.precision.working))
-        if operand is not Operand.LIST and isinstance(x, Real)
+        if role is not Role.LIST and isinstance(x, Real)
         else x
-        for operand, x in zip(operands, own, strict=True)
+        for role, x in zip(roles, operands, strict=True)
     ]
     return either(y, formula.function(*narrowed, **attrs))
 
 
-def on_lists(operands: Sequence[Operand], aim: Changes) -> Changes:
-    """An aim for tensors as one for lists."""
+def on_lists(roles: Sequence[Role], aim: Changes) -> Changes:
+    """Turns an aim for tensors into an aim for lists."""
 
     def aimed(
         rng: Generator, *arguments: Any, dtypes: Sequence[DType], **attrs: Any
     ) -> dict[int, Any]:
-        joint = Joint(operands, arguments)
+        joint = Joint(roles, arguments)
         changes = with_dtypes(aim, dtypes)(rng, *joint.joined(), **attrs)
         return {i: joint.as_input(i, values) for i, values in changes.items()}
 
@@ -135,31 +139,32 @@ def with_dtypes(aim: Changes, dtypes: Sequence[DType]) -> Changes:
 
 
 def _at_landmarks(
-    operands: Sequence[Operand],
+    roles: Sequence[Role],
     landmarks: Sequence[float],
     rng: Generator,
     *inputs: Array,
     dtypes: Sequence[DType],
 ) -> dict[int, Array]:
-    """Kernels have fast paths for such scalars, as for an exponent of 2 or 1/2."""
+    """Scalars for which kernels have fast paths, such as an exponent of 2 or 1/2."""
     return {
         i: np.asarray(rng.choice(landmarks, inputs[i].shape)).astype(dtypes[i])
-        for i, operand in enumerate(operands)
-        if operand is not Operand.LIST
+        for i, role in enumerate(roles)
+        if role is not Role.LIST
     }
 
 
 def _repairs(
-    operands: Sequence[Operand], valid: Changes | None, *arguments: Any, **attrs: Any
+    roles: Sequence[Role], valid: Changes | None, *arguments: Any, **attrs: Any
 ) -> dict[int, Any]:
     """Scalars that fit the tensors' dtype, and then what the formula asks for."""
-    dtype, changes = arguments[operands.index(Operand.LIST)][0].dtype, dict[int, Any]()
-    for i, (operand, argument) in enumerate(zip(operands, arguments, strict=True)):
-        if operand is not Operand.LIST and isinstance(argument, list):
+    dtype = arguments[roles.index(Role.LIST)][0].dtype
+    changes: dict[int, Any] = {}
+    for i, (role, argument) in enumerate(zip(roles, arguments, strict=True)):
+        if role is not Role.LIST and isinstance(argument, list):
             changes[i] = argument[:1] * len(argument)
-        elif operand is not Operand.LIST and not is_float(dtype):
+        elif role is not Role.LIST and not is_float(dtype):
             changes[i] = argument.astype(dtype)
     if valid:
-        joint = Joint(operands, [changes.get(i, old) for i, old in enumerate(arguments)])
+        joint = Joint(roles, [changes.get(i, old) for i, old in enumerate(arguments)])
         changes |= {i: joint.as_input(i, new) for i, new in valid(*joint.joined(), **attrs).items()}
     return changes

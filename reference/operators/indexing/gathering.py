@@ -8,7 +8,7 @@ import numpy as np
 from opcert.reference import Attr, Draw, Form, Index, Indices, Shapes, operator
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.operators.indexing import shapes
-from opcert.reference.operators.indexing.positions import Table, index_aims
+from opcert.reference.operators.indexing.positions import IndexRange, index_aims
 from opcert.specs.dtypes import Array, Shape
 
 ANY_RANK = (1, MAX_RANK)
@@ -21,13 +21,18 @@ def _gathered_slices(shape: Shape, draw: Draw) -> Form:
     at = axis % rank
     x, count = shapes.slices(shape, at, draw)
     batch, from_the_end = draw.pick("batch", [(0, 0), (1, 0), (at, 0), (0, 1), (1, 1), (at, 1)])
-    batch, negative = min(batch, at), draw.pick(_NEGATIVE, [False, True])
-    own = shapes.listed(shapes.folded(count, MAX_RANK + 1 - rank, draw), at, 0)
-    along = (*range(batch), *(own.along or ()))
-    indices = Indices(shape[:batch] + own.shape, along, size=x.shape[at], negative=negative)
+    batch = min(batch, at)
+    negative = draw.pick(_NEGATIVE, [False, True])
+    unbatched = shapes.listed(shapes.folded(count, MAX_RANK + 1 - rank, draw), at, 0)
+    along = (*range(batch), *(unbatched.along or ()))
+    indices = Indices(shape[:batch] + unbatched.shape, along, size=x.shape[at], negative=negative)
     # The definition takes no value below -rank(x).
-    batch_dims = -len(own.shape) if from_the_end and len(own.shape) <= rank else batch
+    batch_dims = -len(unbatched.shape) if from_the_end and len(unbatched.shape) <= rank else batch
     return Form([x, indices, Index([axis])], {"batch_dims": batch_dims, _NEGATIVE: negative})
+
+
+def _along_the_axis(x: Array, indices: Array, axis: Array, **attrs: Any) -> IndexRange:
+    return IndexRange(x.shape[axis.item()], attrs[_NEGATIVE])
 
 
 @operator(
@@ -35,7 +40,7 @@ def _gathered_slices(shape: Shape, draw: Draw) -> Form:
     shapes=Shapes(_gathered_slices, ANY_RANK),
     attrs={"batch_dims": Attr(0), _NEGATIVE: Attr(False)},
     moves=True,
-    aims=index_aims(lambda x, _, axis, **attrs: Table(x.shape[axis.item()], attrs[_NEGATIVE])),
+    aims=index_aims(_along_the_axis),
     filler="anywhere",
 )
 def gather_v2(
@@ -46,11 +51,12 @@ def gather_v2(
     end only with negative_index_support.
     """
     at, batch = axis.item() % x.ndim, batch_dims % indices.ndim
-    items, before, after = prod(x.shape[:batch]), x.shape[:at], x.shape[at + 1 :]
-    own = indices.shape[batch:]
+    items = prod(x.shape[:batch])
+    before, after = x.shape[:at], x.shape[at + 1 :]
+    per_item = indices.shape[batch:]
     table = x.reshape(items, prod(before[batch:]), x.shape[at], prod(after))
-    picked = table[np.arange(items)[:, None], :, indices.reshape(items, prod(own))]
-    return picked.swapaxes(1, 2).reshape(before + own + after)
+    picked = table[np.arange(items)[:, None], :, indices.reshape(items, prod(per_item))]
+    return picked.swapaxes(1, 2).reshape(before + per_item + after)
 
 
 def _gathered_elements(shape: Shape, draw: Draw) -> Form:
@@ -63,7 +69,7 @@ def _gathered_elements(shape: Shape, draw: Draw) -> Form:
     shapes=Shapes(_gathered_elements, ANY_RANK),
     attrs={"dim": Attr(0)},
     moves=True,
-    aims=index_aims(lambda x, index, dim: Table(x.shape[dim], axis=dim)),
+    aims=index_aims(lambda x, index, dim: IndexRange(x.shape[dim], axis=dim)),
     filler="anywhere",
 )
 def gather_elements(x: Array, index: Array, dim: int) -> Array:
@@ -81,8 +87,8 @@ def _gathered_coordinates(shape: Shape, draw: Draw) -> Form:
     return Form([x, indices], {_NEGATIVE: negative})
 
 
-def first_axes(x: Array, indices: Array, *updates: Array, **attrs: Any) -> Table:
-    return Table(x.shape[: indices.shape[-1]], attrs.get(_NEGATIVE, False))
+def first_axes(x: Array, indices: Array, *updates: Array, **attrs: Any) -> IndexRange:
+    return IndexRange(x.shape[: indices.shape[-1]], attrs.get(_NEGATIVE, False))
 
 
 @operator(
@@ -109,7 +115,7 @@ def _looked_up(shape: Shape, draw: Draw) -> Form:
     "Embedding",
     shapes=Shapes(_looked_up, (2, 2), names=("rows", "width")),
     moves=True,
-    aims=index_aims(lambda x, indices: Table(len(x))),
+    aims=index_aims(lambda x, indices: IndexRange(len(x))),
     filler="anywhere",
 )
 def embedding(x: Array, indices: Array) -> Array:

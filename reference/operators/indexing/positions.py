@@ -1,6 +1,7 @@
 """Patterns of indices. Random ones seldom reach the ends of a long axis, or come in runs."""
 
 from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -14,13 +15,14 @@ from opcert.specs.dtypes import Array, Shape
 Positions = Callable[[Generator, int, int, int], Array]
 
 
-class Table(NamedTuple):
-    """What the indices of one call point into."""
+class IndexRange(NamedTuple):
+    """The values that the indices of one call may have."""
 
     #: The indexed axis's length, or the lengths of several, if each index is a row of coordinates.
     size: int | Shape
+    #: Whether an index may count from the end.
     negative: bool = False
-    #: Each row of indices along this axis has its own row of the table. By default all share one.
+    #: Each row of indices along this axis points into a row of its own. By default all share one.
     axis: int | None = None
 
 
@@ -76,24 +78,21 @@ _PATTERNS: dict[str, Positions] = {
 }
 
 
-def index_aims(table_of: Callable[..., Table]) -> dict[str, Aim]:
-    """For indices that are the second input. `table_of` takes the inputs and the attributes."""
+def index_aims(range_of: Callable[..., IndexRange]) -> dict[str, Aim]:
+    """For indices that are the second input. `range_of` takes the inputs and the attributes."""
 
-    def aim_of(pattern: Positions) -> Aim:
-        def aim(rng: Generator, *inputs: Any, **attrs: Any) -> dict[int, Any]:
-            indices = inputs[1]
-            if not indices.size:
-                return {}
-            positions = _laid_out(pattern, rng, indices.shape, table_of(*inputs, **attrs))
-            return {1: positions.astype(indices.dtype)}
+    def aim(pattern: Positions, rng: Generator, *inputs: Any, **attrs: Any) -> dict[int, Any]:
+        indices = inputs[1]
+        if not indices.size:
+            return {}
+        positions = _laid_out(pattern, rng, indices.shape, range_of(*inputs, **attrs))
+        return {1: positions.astype(indices.dtype)}
 
-        return aim
-
-    return {name: aim_of(pattern) for name, pattern in _PATTERNS.items()}
+    return {name: partial(aim, pattern) for name, pattern in _PATTERNS.items()}
 
 
-def _laid_out(pattern: Positions, rng: Generator, shape: Shape, table: Table) -> Array:
-    size, negative, axis = table
+def _laid_out(pattern: Positions, rng: Generator, shape: Shape, span: IndexRange) -> Array:
+    size, negative, axis = span
     if isinstance(size, tuple):
         flat = pattern(rng, 1, prod(shape[:-1]), prod(size))[0]
         positions = np.stack(np.unravel_index(flat, size), -1).reshape(shape)
@@ -102,4 +101,6 @@ def _laid_out(pattern: Positions, rng: Generator, shape: Shape, table: Table) ->
     else:
         rows = pattern(rng, prod(shape) // shape[axis], shape[axis], size)
         positions = np.moveaxis(rows.reshape(*np.delete(shape, axis), -1), -1, axis)
-    return np.asarray(positions - rng.integers(0, 2, shape) * size if negative else positions)
+    if negative:  # half of them count from the end
+        positions = positions - rng.integers(0, 2, shape) * size
+    return np.asarray(positions)

@@ -14,13 +14,15 @@ from opcert.reference.operators.indexing.gathering import (
     gather_elements,
     gather_nd,
 )
-from opcert.reference.operators.indexing.positions import Table, index_aims
+from opcert.reference.operators.indexing.positions import IndexRange, index_aims
 from opcert.reference.operators.indexing.writes import (
     accumulated,
     flat_positions,
     overwritten,
     with_visible_terms,
 )
+from opcert.reference.operators.shared.cann import fixed_attrs
+from opcert.reference.operators.shared.operands import ANY_REAL, NUMBERS
 from opcert.reference.operators.shared.shapes import resized
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
@@ -31,9 +33,10 @@ _LOCKING = {"use_locking": Attr(False, True)}
 def _filled_slices(shape: Shape, draw: Draw) -> Form:
     dim = draw.axis("dim", len(shape))
     x, count = shapes.slices(shape, dim, draw)
-    one = draw.pick("scalars", [(1,), ()])
-    indices = shapes.listed(one if count == 1 else (count,), dim % len(shape), x.shape[dim], True)
-    return Form([x, indices, Scalar(one)], {"dim": dim})
+    scalar_shape = draw.pick("scalars", [(1,), ()])
+    index_shape = scalar_shape if count == 1 else (count,)
+    indices = shapes.listed(index_shape, dim % len(shape), x.shape[dim], negative=True)
+    return Form([x, indices, Scalar(scalar_shape)], {"dim": dim})
 
 
 @operator(
@@ -41,7 +44,7 @@ def _filled_slices(shape: Shape, draw: Draw) -> Form:
     shapes=Shapes(_filled_slices, ANY_RANK),
     attrs={"dim": Attr(0)},
     moves=True,
-    aims=index_aims(lambda x, indices, value, dim: Table(x.shape[dim], negative=True)),
+    aims=index_aims(lambda x, indices, value, dim: IndexRange(x.shape[dim], negative=True)),
     filler="anywhere",
 )
 def index_fill(x: Array, indices: Array, value: Array, dim: int) -> Array:
@@ -58,7 +61,7 @@ def _scattered_elements(shape: Shape, draw: Draw) -> Form:
     var, indices = shapes.elements(shape, axis, draw)
     axes = range(len(shape))
     longer = draw.pick("longer updates", [(), axes[-1:], axes[:1], axes[-3:]])
-    updates = Data(tuple(n + (a in longer) for a, n in enumerate(indices.shape)))
+    updates = Data(tuple(n + 1 if a in longer else n for a, n in enumerate(indices.shape)))
     return Form([var, indices, updates], {"axis": axis})
 
 
@@ -67,7 +70,7 @@ def _element_places(var: Any, indices: Array, axis: int, **attrs: Any) -> Array:
 
 
 def _leaves_out_var(entry: Entry) -> str | None:
-    fixed = {attr.name: attr.value for attr in entry.attrs if attr.selects}
+    fixed = fixed_attrs(entry)
     differs = not fixed.get("include_self", True) and fixed.get("reduction") != "none"
     return "CANN's kernels disagree on what include_self = False means" if differs else None
 
@@ -78,7 +81,7 @@ def _leaves_out_var(entry: Entry) -> str | None:
     attrs={"axis": Attr(0), "reduction": Attr("none", "add"), "include_self": Attr(True)},
     moves=True,
     aims=with_visible_terms(
-        index_aims(lambda var, *_, axis, **attrs: Table(var.shape[axis], axis=axis)),
+        index_aims(lambda var, *_, axis, **attrs: IndexRange(var.shape[axis], axis=axis)),
         _element_places,
     ),
     filler="distinct",
@@ -104,10 +107,10 @@ def scatter_elements_v2(
     return overwritten(var, places, updates)
 
 
-def _updates(shape: Shape, own_axes: int, rank: int) -> Data:
+def _updates(shape: Shape, index_axes: int, rank: int) -> Data:
     """Slices of var, after the axes that they share with the indices."""
-    rest = range(rank - len(shape) + own_axes, rank)
-    return Data(shape, (0, *[OFF_AXIS] * (own_axes - 1), *rest))
+    rest = range(rank - len(shape) + index_axes, rank)
+    return Data(shape, (0, *[OFF_AXIS] * (index_axes - 1), *rest))
 
 
 def _scattered_coordinates(shape: Shape, draw: Draw) -> Form:
@@ -136,7 +139,7 @@ def _slice_places(var: Any, indices: Array, axis: int = 0, **attrs: Any) -> Arra
 
 
 _ADDED_SLICES = with_visible_terms(
-    index_aims(lambda var, *_, axis=0, **attrs: Table(var.shape[axis])), _slice_places
+    index_aims(lambda var, *_, axis=0, **attrs: IndexRange(var.shape[axis])), _slice_places
 )
 
 
@@ -152,7 +155,7 @@ def _added_rows(shape: Shape, draw: Draw) -> Form:
     "ScatterAdd",
     shapes=Shapes(_added_rows, ANY_RANK),
     attrs=_LOCKING,
-    dtypes=("float", "integer"),
+    dtypes=NUMBERS,
     aims=_ADDED_SLICES,
     filler="anywhere",
     in_place={0: "var"},
@@ -178,7 +181,7 @@ def _added_slices(shape: Shape, draw: Draw) -> Form:
     "InplaceIndexAdd",
     shapes=Shapes(_added_slices, ANY_RANK),
     attrs={"axis": Attr(0)},
-    dtypes=("float", "integer", "bool"),
+    dtypes=ANY_REAL,
     aims=_ADDED_SLICES,
     filler="anywhere",
     in_place={0: "var"},

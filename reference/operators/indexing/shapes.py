@@ -4,7 +4,7 @@ On the indexed axis, the main shape's size is that of the longer of the two. So 
 and the number of indices each meet every class of size, beside a short and a long partner.
 """
 
-from math import isqrt, prod
+from math import ceil, isqrt, prod
 
 from opcert.reference import Data, Draw, Indices
 from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
@@ -14,16 +14,19 @@ from opcert.specs.dtypes import Shape
 
 def lengths(n: int, draw: Draw) -> tuple[int, int]:
     """The length of the indexed axis, and the number of indices."""
-    third, one = -(-n // 3), min(n, 1)
-    options = [(n + (n > 1), n), (n, n), (n, third), (third, n), (min(n, 3), n), (one, n), (n, one)]
-    return draw.pick("lengths", options + [(n or 2, 0)] * draw.degenerate)
+    longer = n + 1 if n > 1 else n
+    third, three, single = ceil(n / 3), min(n, 3), min(n, 1)
+    options = [(longer, n), (n, n), (n, third), (third, n), (three, n), (single, n), (n, single)]
+    if draw.degenerate:
+        options.append((n or 2, 0))
+    return draw.pick("lengths", options)
 
 
 def folded(count: int, most_axes: int, draw: Draw) -> Shape:
     """A shape for about this many indices."""
     side = max(isqrt(count), 1)
-    matrix = side, -(-count // side)
-    cube = min(side, 2), -(-side // 2), matrix[1]
+    matrix = side, ceil(count / side)
+    cube = min(side, 2), ceil(side / 2), matrix[1]
     shape = draw.pick("axes of indices", [(count,), matrix, (count, 1), cube])
     return shape if len(shape) <= most_axes else (count,)
 
@@ -45,8 +48,8 @@ def elements(shape: Shape, axis: int, draw: Draw) -> tuple[Data, Indices]:
     table, count = slices(shape, axis, draw)
     axes = range(len(shape))
     shorter = draw.pick("shorter axes", [(), axes, axes[:1], axes[-1:], axes[1:-1]])
-    own = tuple(n - (n + 1) // 3 if a in shorter else n for a, n in enumerate(shape))
-    return table, Indices(resized(own, axis, count), size=table.shape[axis])
+    sizes = tuple(n - (n + 1) // 3 if a in shorter else n for a, n in enumerate(shape))
+    return table, Indices(resized(sizes, axis, count), size=table.shape[axis])
 
 
 def coordinates(shape: Shape, draw: Draw, negative: bool = False) -> tuple[Data, Indices, Shape]:
@@ -54,7 +57,7 @@ def coordinates(shape: Shape, draw: Draw, negative: bool = False) -> tuple[Data,
     depth = draw.axis("last indexed axis", len(shape)) % len(shape) + 1
     indexed, rest = shape[:depth], shape[depth:]
     size, count = lengths(prod(indexed), draw)
-    if size < prod(indexed):
+    if size < prod(indexed):  # shorten each axis, and give neighbours different sizes
         indexed = tuple(min(n, round(size ** (1 / depth)) + a % 2) for a, n in enumerate(indexed))
     rows = folded(count, MAX_RANK - max(len(rest), 1), draw)
     return Data(indexed + rest), listed((*rows, depth), 0, indexed, negative), rows + rest

@@ -3,8 +3,9 @@
 `places` has the shape of the updates, and gives the flat position in x of each.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from opcert.reference import Real, either, where
 from opcert.reference.acceptance.expected import AnyOf, Exact
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.domain.rows import Aim
+from opcert.reference.operators.shared.operands import plain
 from opcert.reference.primitives.sums import summed
 from opcert.specs.dtypes import Array, DType, Kind, is_float, kind_of, limits
 
@@ -57,7 +59,7 @@ def accumulated(
 
     Atomic additions have no wider accumulator, so every step may round into x's own dtype.
     """
-    x, updates, alpha = (t.value if isinstance(t, Real) else t for t in (x, updates, alpha))
+    x, updates, alpha = plain(x), plain(updates), plain(alpha)
     places, updates = places.ravel(), corner(updates, places).ravel()
     alpha = None if alpha is None or alpha == 1 else alpha.reshape(())
 
@@ -76,52 +78,51 @@ def accumulated(
     is_update = np.arange(terms.size) >= x.size
     scaled_first = summed([terms, np.where(is_update, alpha, 1)], precision, fold)
     # A kernel that sorts the indices may scale the sum of a run. That can overflow otherwise.
-    before, run = Real(x, precision), summed([np.where(is_update, terms, 0)], precision, fold)
-    return either(
-        scaled_first, where(fold(np.add, is_update, 0) > 1, before + run * alpha, scaled_first)
-    )
+    run = summed([np.where(is_update, terms, 0)], precision, fold)
+    scaled_last = Real(x, precision) + run * alpha
+    return either(scaled_first, where(fold(np.add, is_update, 0) > 1, scaled_last, scaled_first))
 
 
 def with_visible_terms(aims: dict[str, Aim], places_of: Callable[..., Array]) -> dict[str, Aim]:
     """Each aim at the indices, with values on which any lost or repeated update changes a sum.
 
-    The inputs are x, indices, updates and perhaps alpha. `places_of` takes the first two, and the
+    The inputs are var, indices, updates and perhaps alpha. `places_of` takes the first two, and the
     attributes.
     """
 
-    def aim_of(indices_aim: Aim) -> Aim:
-        def aim(rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any) -> Any:
-            new = indices_aim(rng, *inputs, **attrs)
-            adds = attrs.get("reduction") != "none"
-            if not (new and adds) or kind_of(dtypes[0]) is Kind.INTEGER:
-                return new
-            x, _, updates, *alpha = inputs
-            hits = np.bincount(places_of(x, new[1], **attrs).ravel(), minlength=1)
-            return new | _visible(rng, dtypes[0], int(hits.max()), x, updates, *alpha)
+    def aim(indices_aim: Aim, rng: Generator, *inputs: Any, dtypes: Any, **attrs: Any) -> Any:
+        new = indices_aim(rng, *inputs, **attrs)
+        adds = attrs.get("reduction") != "none"
+        if not (new and adds) or kind_of(dtypes[0]) is Kind.INTEGER:
+            return new
+        var, _, updates, *alpha = inputs
+        hits = np.bincount(places_of(var, new[1], **attrs).ravel(), minlength=1)
+        return new | _visible(rng, dtypes[0], int(hits.max()), var, updates, *alpha)
 
-        return aim
-
-    return {name: aim_of(aim) for name, aim in aims.items()}
+    return {name: partial(aim, indices_aim) for name, indices_aim in aims.items()}
 
 
 def _visible(
-    rng: Generator, dtype: DType, hits: int, x: Array, updates: Array, alpha: Array | None = None
-) -> dict[int, Array]:
+    rng: Generator, dtype: DType, hits: int, var: Array, updates: Array, alpha: Array | None = None
+) -> dict[str, Array]:
     """Whole numbers so small that every partial sum is exact in the dtype itself.
 
-    If more updates meet than the dtype can count, most of them are 0.
+    At most `hits` updates meet. If that is more than the dtype can count, most of them are 0.
     """
     if kind_of(dtype) is Kind.BOOL:
         # One true hides the rest, so there are few, unless a count of them all could wrap to 0.
         share = 1 if hits % 256 == 0 else 1 / max(hits, 2)
-        return {0: rng.random(x.shape) < 1 / 4, 2: rng.random(updates.shape) < share}
-    new, room = {}, 2.0 ** limits(dtype).digits / (hits + 1)
+        return {"var": rng.random(var.shape) < 1 / 4, "updates": rng.random(updates.shape) < share}
+    new = {}
+    room = 2.0 ** limits(dtype).digits / (hits + 1)  # for each term
     if alpha is not None and hits > _FEW_TERMS and 0 < abs(alpha) <= _FEW_TERMS:
         whole = np.copysign(np.ceil(abs(alpha)), alpha)
-        new[3], room = whole.astype(dtype), room / abs(whole.item())
+        new["alpha"] = whole.astype(dtype)
+        room /= abs(whole.item())
     most = int(np.clip(room, 1, _LARGEST_TERM))
     terms = np.append(np.arange(-most, 0), np.arange(1, most + 1)).astype(dtype)
-    new[0], new[2] = (np.asarray(rng.choice(terms, t.shape)) for t in (x, updates))
+    new["var"] = np.asarray(rng.choice(terms, var.shape))
+    new["updates"] = np.asarray(rng.choice(terms, updates.shape))
     if room < 1 and updates.ndim:
-        new[2][rng.random(updates.shape) > room] = 0
+        new["updates"][rng.random(updates.shape) > room] = 0
     return new

@@ -1,4 +1,4 @@
-"""Operators that join tensors or take one apart: ConcatD, Pack, Unpack and Split."""
+"""Operators that join tensors or take one apart: ConcatD, Concat, Pack, Unpack and Split."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from opcert.reference.domain.growth import share
 from opcert.reference.operators.shared.shapes import resized
 from opcert.specs.dtypes import Array, Shape
 
-#: Mostly few. Kernels take their tensors in batches, so some counts lie just past a power of two.
+#: Numbers of tensors, mostly few. Kernels take them in batches, so some are just past 2^k.
 _COUNTS = [2, 2, 3, 3, 4, 5, 8, 9, 17, 33, 65, 129]
 #: Two stays first, since the first option is the one that large cases get.
 _COUNTS_FROM_ONE = [2, 1, *_COUNTS[1:]]
@@ -18,7 +18,8 @@ def concatenations(shape: Shape, draw: Draw) -> Form:
     """The main shape is the longest input's."""
     axis, count = draw.axis("concat_dim", len(shape)), draw.pick("N", _COUNTS)
     part = share(shape, count)
-    n, none = part[axis], 0 if draw.degenerate else 1
+    n = part[axis]
+    none = 0 if draw.degenerate else 1
     half, most = (n + 1) // 2, max(n - 1, min(n, 1))
     uneven = [[n, most, half], [1, n], [n, 1, 1], [half, n, most], [n, none, half], [none, n]]
     uneven.append([most, max(2 * most - n, min(n, 1)), n, most])  # the ends and the mean agree
@@ -36,6 +37,25 @@ def concatenations(shape: Shape, draw: Draw) -> Form:
 def concat_d(x: list[Array], concat_dim: int, N: int) -> Array:
     """The N >= 2 tensors of x, joined along concat_dim. Their other sizes agree. Bit-exact."""
     return np.concatenate(x, concat_dim)
+
+
+def _with_axis_as_input(shape: Shape, draw: Draw) -> Form:
+    form = concatenations(shape, draw)
+    axis = form.attrs["concat_dim"]
+    concat_dim = Index(draw.pick("concat_dim's shape", [axis, [axis]]))
+    return Form([concat_dim, *form.inputs], {"N": form.attrs["N"]})
+
+
+@operator(
+    "Concat",
+    shapes=Shapes(_with_axis_as_input, ranks=(1, MAX_RANK)),
+    attrs={"N": Attr(1)},
+    moves=True,
+    subject="x",
+)
+def concat(concat_dim: Array, x: list[Array], N: int) -> Array:
+    """ConcatD, along the axis that the first input gives. Bit-exact."""
+    return np.concatenate(x, concat_dim.item())
 
 
 def stacks(shape: Shape, draw: Draw) -> Form:
@@ -62,7 +82,8 @@ def pack(x: list[Array], axis: int, N: int) -> Array:
 def unstackings(shape: Shape, draw: Draw) -> Form:
     """The main shape is each output's."""
     axis, count = draw.axis("axis", len(shape) + 1), draw.pick("num", _COUNTS_FROM_ONE)
-    at, part, axes = axis % (len(shape) + 1), share(shape, count), range(len(shape))
+    at = axis % (len(shape) + 1)
+    part, axes = share(shape, count), range(len(shape))
     x = Data((*part[:at], count, *part[at:]), along=(*axes[:at], OFF_AXIS, *axes[at:]))
     return Form([x], {"num": count, "axis": axis})
 

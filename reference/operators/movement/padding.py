@@ -5,9 +5,10 @@ from enum import Enum, auto
 
 import numpy as np
 
-from opcert.reference import Attr, Data, Draw, Form, Index, Scalar, Shapes, operator
+from opcert.reference import Attr, Data, Draw, Form, Index, Shapes, operator
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.growth import halved
+from opcert.reference.operators.shared.shapes import one_element
 from opcert.specs.dtypes import Array, Shape, is_float
 
 #: For each axis, an amount before it and one after it.
@@ -29,14 +30,14 @@ class Crop(Enum):
 
 def margins(shape: Shape, draw: Draw, most: Sequence[int] | None = None) -> Margins:
     """Margins up to `most`, or else up to a little past each size and at times far wider."""
-    ranges = [(0, limit) for limit in most or [size + 2 for size in shape]]
+    limits = most or [size + 2 for size in shape]
+    ranges = [(0, limit) for limit in limits]
     rank = len(shape)
     changed = draw.per_axis("axes with margins", [(0, 1)] * rank)
     before, after = draw.per_axis("before", ranges), draw.per_axis("after", ranges)
-    after = tuple(
-        a if b else min(a or 1, r[1]) for a, b, r in zip(after, before, ranges, strict=True)
-    )
-    amounts = [amount * changed[k % rank] for k, amount in enumerate(before + after)]
+    # An axis with no margin before it gets one after it, if its limit allows.
+    after = tuple(after[i] if before[i] else min(after[i] or 1, limits[i]) for i in range(rank))
+    amounts = [amount if changed[k % rank] else 0 for k, amount in enumerate(before + after)]
     stretch = 1 if most else draw.pick("wide margins", [1, 1, 1, 17])
 
     def grown(amounts: list[int]) -> Shape:
@@ -89,7 +90,7 @@ def paddings_of_zeros(shape: Shape, draw: Draw) -> Form:
 
 
 def paddings_of_constant(shape: Shape, draw: Draw) -> Form:
-    return Form([*paddings_of_zeros(shape, draw).inputs, Scalar(draw.pick("value", [(), (1,)]))])
+    return Form([*paddings_of_zeros(shape, draw).inputs, one_element(draw)])
 
 
 @operator("Pad", shapes=Shapes(paddings_of_zeros, _RANKS), moves=True)
@@ -108,9 +109,8 @@ def pad_v2(x: Array, paddings: Array, constant: Array | None) -> Array:
     y = np.zeros([size + before + after for size, (before, after) in amounts], x.dtype)
     if constant is not None:
         y[...] = constant.reshape(())
-    kept = x[
-        tuple(slice(max(-before, 0), size + min(after, 0)) for size, (before, after) in amounts)
-    ]
+    spans = [slice(max(-before, 0), size + min(after, 0)) for size, (before, after) in amounts]
+    kept = x[tuple(spans)]
     starts = np.maximum(paddings[:, 0], 0).tolist()
     y[tuple(slice(at, at + size) for at, size in zip(starts, kept.shape, strict=True))] = kept
     return y
@@ -124,7 +124,7 @@ def mirrorings(shape: Shape, draw: Draw) -> Form:
     mode = draw.pick("mode", ["SYMMETRIC"] if 0 in shape else list(_EDGE))
     if mode == "REFLECT":  # a padding must be less than the size, which none is on an empty axis
         shape = tuple(size or 1 for size in shape)
-    most = [size - (mode == "REFLECT") for size in shape]
+    most = [size - 1 + _EDGE[mode] for size in shape]
     paddings = cropped(shape, margins(shape, draw, most), crop_of(draw))
     return Form([Data(shape), Index(paddings)], {"mode": mode})
 
@@ -142,7 +142,7 @@ def mirror_pad(x: Array, paddings: Array, mode: str) -> Array:
         raise ValueError(f"mode {mode!r} is neither REFLECT nor SYMMETRIC")
     for axis, (size, (before, after)) in enumerate(zip(x.shape, paddings.tolist(), strict=True)):
         if before or after:
-            i, edge = np.arange(-before, size + after), _EDGE[mode]
-            i = np.where(i < 0, -i - edge, np.where(i >= size, 2 * (size - 1) - i + edge, i))
-            x = x.take(i, axis)
+            i = np.arange(-before, size + after)
+            mirrored = [-i - _EDGE[mode], 2 * (size - 1) - i + _EDGE[mode]]
+            x = x.take(np.select([i < 0, i >= size], mirrored, i), axis)
     return x

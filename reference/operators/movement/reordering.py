@@ -1,14 +1,15 @@
 """Operators that give each element another place: Transpose, TransposeV2 and Roll."""
 
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 
 from opcert.reference import Attr, Data, Draw, Form, Index, Shapes, operator
 from opcert.specs.dtypes import Array, Shape
 
-_BLOCK = 32  # bytes
-_MOST_IN_BATCH = 256  # elements, of which TransposeV2 takes at least 1,024 batches at rank 4
+_BLOCK_BYTES = 32
+#: At rank 4, TransposeV2 takes 1,024 batches or more. So each has at most this many elements.
+_MOST_IN_BATCH = 256
 
 
 def permutations(shape: Shape, draw: Draw) -> Form:
@@ -49,15 +50,16 @@ def roll(x: Array, shifts: list[int], dims: list[int]) -> Array:
 
 
 def swaps(shape: Shape, draw: Draw) -> Form:
-    """The main shape, folded into the sizes that CANN sends to this kernel with each perm."""
+    """The main shape, folded into the sizes that the docstring of `transpose_v2` gives."""
     perm = draw.pick("perm", [(1, 0, 2), (0, 2, 1)] if len(shape) == 3 else [(0, 2, 1, 3)])
-    sizes, block = [max(size, 2) for size in shape], _BLOCK // min(draw.dtype.itemsize, 4)
+    sizes = [max(size, 2) for size in shape]
+    block = _BLOCK_BYTES // min(draw.dtype.itemsize, 4)
     if perm == (0, 2, 1, 3):
         sizes[0] = 1024 + draw.pick("batch", [0, 1, 7, 333, 1023, 1024])
         sizes[3] = min(block * (sizes[3] // 2), 64)
         most = _MOST_IN_BATCH * (8 if prod(shape) > 1000 else 1)
         while prod(sizes[1:]) > most:
-            longer = 1 + (sizes[2] > sizes[1])
+            longer = 2 if sizes[2] > sizes[1] else 1
             sizes[longer] = (sizes[longer] + 1) // 2
         return Form([Data(tuple(sizes)), Index(perm)])
     if perm == (0, 2, 1):
@@ -66,11 +68,12 @@ def swaps(shape: Shape, draw: Draw) -> Form:
         sizes[2] = _within(sizes[2], 256)
         if sizes[0] > 64 or prod(shape) > 64 * prod(sizes[1:]):
             sizes[1] = _within(sizes[1], 64)
-    sizes[0] = max(sizes[0], -(-prod(shape) // prod(sizes[1:])))  # it makes up the size
+    sizes[0] = max(sizes[0], ceil(prod(shape) / prod(sizes[1:])))  # to keep the total size
     return Form([Data(tuple(sizes)), Index(perm)])
 
 
 def _within(size: int, most: int) -> int:
+    """The size, cut to an even limit. An odd size stays odd."""
     return min(size, most - size % 2)
 
 

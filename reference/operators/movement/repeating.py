@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from opcert.reference import Data, Draw, Form, Index, Scalar, Shapes, elementwise, operator
+from opcert.reference import Data, Draw, Form, Index, Shapes, elementwise, operator
 from opcert.reference.domain.families import squeezed
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.growth import halved
+from opcert.reference.operators.shared.shapes import before_broadcast, one_element
 from opcert.specs.dtypes import Array, Shape
 
 
@@ -28,7 +29,7 @@ def zeros_like(x: Array) -> Array:
 
 
 def fills(shape: Shape, draw: Draw) -> Form:
-    return Form([Index(shape), Scalar(draw.pick("value", [(), (1,)]))])
+    return Form([Index(shape), one_element(draw)])
 
 
 @operator("Fill", shapes=Shapes(fills), moves=True, subject="value")
@@ -43,20 +44,16 @@ def without_new_axes(x: Shape, draw: Draw) -> Shape:
     return x[draw.pick("new axes", [0, leading, min(leading, 1), max(leading - 1, 0)]) :]
 
 
-def before_broadcast(shape: Shape, draw: Draw) -> Shape:
-    spread = draw.per_axis("broadcast", [(0, 1)] * len(shape))
-    return tuple(1 if unit else size for size, unit in zip(shape, spread, strict=True))
-
-
 def expansions(shape: Shape, draw: Draw) -> Form:
     """The main shape is the output's."""
     x = before_broadcast(shape, draw)
     # An axis that keeps its size can be asked for by that size, by -1, or by 1.
     spellings = draw.per_axis("spelling", [(0, 2)] * len(shape))
-    target = [
-        (size, -1, 1)[spelling] if size == own else size
-        for size, own, spelling in zip(shape, x, spellings, strict=True)
-    ]
+    target = list(shape)
+    for axis, size in enumerate(shape):
+        if x[axis] == size:
+            options = [size, -1, 1]
+            target[axis] = options[spellings[axis]]
     return Form([Data(without_new_axes(x, draw)), Index(target)])
 
 
@@ -71,7 +68,7 @@ def broadcasts(shape: Shape, draw: Draw) -> Form:
     """The main shape is the output's."""
     x = before_broadcast(shape, draw)
     keeps = draw.per_axis("-1", [(0, 1)] * len(shape))
-    target = [-1 if keep and n == own else n for n, own, keep in zip(shape, x, keeps, strict=True)]
+    target = [-1 if keep and n == old else n for n, old, keep in zip(shape, x, keeps, strict=True)]
     return Form([Data(without_new_axes(x, draw)), Index(target)])
 
 
@@ -81,15 +78,15 @@ def broadcast_to(x: Array, shape: Array) -> Array:
 
     Unlike Expand, it never takes 1 against a larger size.
     """
-    own = (1,) * (shape.size - x.ndim) + x.shape
-    return np.broadcast_to(x, np.where(shape == -1, own, shape).astype(int).tolist())
+    kept = (1,) * (shape.size - x.ndim) + x.shape
+    return np.broadcast_to(x, np.where(shape == -1, kept, shape).astype(int).tolist())
 
 
 def tilings(shape: Shape, draw: Draw) -> Form:
     """A few copies of a tensor of the main shape, or that shape's worth of copies of a tiny one."""
     repeated = draw.per_axis("repeated axes", [(0, 1)] * len(shape))
     copies = draw.per_axis("copies", [(1, 4)] * len(shape))
-    more = [count * repeats for count, repeats in zip(copies, repeated, strict=True)]
+    more = [count if repeats else 0 for count, repeats in zip(copies, repeated, strict=True)]
 
     def grown(more: list[int]) -> Shape:
         return tuple((size or 1) * (k + 1) for size, k in zip(shape, more, strict=True))

@@ -1,37 +1,37 @@
 """Operators that take each element from one of two sources."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from opcert.reference import Attr, Data, Draw, Form, Scalar, Shapes, broadcast, operator
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Aim
+from opcert.reference.operators.shared.shapes import before_broadcast
 from opcert.specs.dtypes import Array, Shape
 
 
 def uneven_masks(position: int) -> dict[str, Aim]:
     """Masks that are nearly all set or all clear. A kernel may have a fast path for such a tile."""
 
-    def aim(last: bool, truth: bool) -> Aim:
-        def mask(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
-            shape = inputs[position].shape
-            rare = np.asarray(rng.random(shape) < (0 if last else 1 / 64))
-            rare.reshape(-1)[-1:] |= last
-            return {position: rare == truth}
-
-        return mask
+    def aim(rng: np.random.Generator, *inputs: Array, only_last: bool, rare: bool) -> Any:
+        is_rare = np.asarray(rng.random(inputs[position].shape) < 1 / 64)
+        if only_last:
+            is_rare[...] = False
+            is_rare.reshape(-1)[-1:] = True
+        return {position: is_rare == rare}
 
     return {
-        "few set": aim(last=False, truth=True),
-        "few clear": aim(last=False, truth=False),
-        "last set": aim(last=True, truth=True),
-        "last clear": aim(last=True, truth=False),
+        "few set": partial(aim, only_last=False, rare=True),
+        "few clear": partial(aim, only_last=False, rare=False),
+        "last set": partial(aim, only_last=True, rare=True),
+        "last clear": partial(aim, only_last=True, rare=False),
     }
 
 
 def leading_conditions(shape: Shape, draw: Draw) -> Form:
-    rank = len(shape)
-    units = draw.per_axis("broadcast", [(0, 1)] * rank)
-    condition = tuple(1 if unit else size for size, unit in zip(shape, units, strict=True))
+    condition = before_broadcast(shape, draw)
     condition = draw.pick("condition", [condition, shape, shape[:1], shape[:-1], condition[:2], ()])
     return Form([Data(condition, along=tuple(range(len(condition)))), Data(shape), Data(shape)])
 

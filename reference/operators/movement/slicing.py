@@ -9,6 +9,9 @@ from opcert.reference.domain.forms import MAX_RANK
 from opcert.specs.dtypes import Array, Shape
 
 _MASKS = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
+#: The step on the outer axes, and that on the last one.
+_STEPS = [(2, 1), (1, 1), (1, 2), (2, 2), (3, 5), (33, 17), (1, 1 << 16)]
+#: An index past the end of every axis.
 _FAR = (1 << 31) - 1
 
 
@@ -26,11 +29,12 @@ def _range(n: int, first: int, last: int, step: int, spelling: str) -> slice:
 
 
 def _strided_slices(shape: Shape, draw: Draw) -> Form:
+    """Draws the items of a Python index, and encodes them."""
     axes = range(len(shape))
     directions = draw.per_axis("whole, forward or backward", [(0, 2)] * len(shape))
     heads = draw.per_axis("cut from the start", [(0, n // 2) for n in shape])
     tails = draw.per_axis("cut from the end", [(0, max(n - 1, 0) // 2) for n in shape])
-    steps = draw.pick("steps", [(2, 1), (1, 1), (1, 2), (2, 2), (3, 5), (33, 17), (1, 1 << 16)])
+    outer_step, last_step = draw.pick("steps", _STEPS)
     spelling = draw.pick("spelling", ["plain", "from the end", "masked", "past the ends"])
     most = axes if draw.degenerate else axes[1:]
     dropped = draw.pick(
@@ -39,9 +43,10 @@ def _strided_slices(shape: Shape, draw: Draw) -> Form:
     backward = draw.degenerate and draw.pick("ends change places", [*[False] * 7, True])
     items: list[Any] = []
     for axis, (n, direction) in enumerate(zip(shape, directions, strict=True)):
-        first, last, step = heads[axis], n - 1 - tails[axis], steps[axis == axes[-1]]
+        first, last = heads[axis], n - 1 - tails[axis]
+        step = last_step if axis == axes[-1] else outer_step
         if axis in dropped and n:
-            items.append(first - n * (spelling == "from the end"))
+            items.append(first - n if spelling == "from the end" else first)
         elif direction:
             ends = (last, first) if backward else (first, last)
             items.append(_range(n, *ends, step if direction == 1 else -step, spelling))
@@ -58,25 +63,34 @@ def _strided_slices(shape: Shape, draw: Draw) -> Form:
 def _abridged(items: list[Any], whole: list[bool], how: str) -> list[Any]:
     """With an ellipsis for the first run of whole axes, or without the last run."""
     if how == "left out":
-        return items[: max((at + 1 for at, own in enumerate(whole) if not own), default=1)]
+        return items[
+            : max((at + 1 for at, is_whole in enumerate(whole) if not is_whole), default=1)
+        ]
     start = [*whole, True].index(True)
     if how == "listed" or start == MAX_RANK:
         return items
-    return [*items[:start], ..., *items[[*whole, False].index(False, start) :]]
+    stop = [*whole, False].index(False, start)
+    return [*items[:start], ..., *items[stop:]]
 
 
 def _encoded(shape: Shape, items: list[Any]) -> Form:
     """A begin or an end that a mask overrides is 1, so that a kernel that reads it goes wrong."""
-    rows, masks = [], dict.fromkeys(_MASKS, 0)
+    rows = []
+    masks = dict.fromkeys(_MASKS, 0)
     for at, item in enumerate(items):
-        own = item if isinstance(item, slice) else slice(1, 1, 1)
-        if isinstance(item, int):
-            own = slice(item, item + 1, 1)
-        rows.append([1 if part is None else part for part in (own.start, own.stop, own.step)])
-        flags = own.start is None, own.stop is None, item is ..., item is None, type(item) is int
-        for name, flag in zip(_MASKS, flags, strict=True):
-            masks[name] |= flag << at
-    return Form([Data(shape), *(Index(list(column)) for column in zip(*rows, strict=True))], masks)
+        bit = 1 << at
+        if isinstance(item, slice):
+            masks["begin_mask"] |= bit if item.start is None else 0
+            masks["end_mask"] |= bit if item.stop is None else 0
+            rows.append([1 if n is None else n for n in (item.start, item.stop, item.step)])
+        elif isinstance(item, int):
+            masks["shrink_axis_mask"] |= bit
+            rows.append([item, item + 1, 1])
+        else:
+            masks["ellipsis_mask" if item is ... else "new_axis_mask"] |= bit
+            rows.append([1, 1, 1])
+    begin, end, strides = (Index(list(column)) for column in zip(*rows, strict=True))
+    return Form([Data(shape), begin, end, strides], masks)
 
 
 @operator(
@@ -85,32 +99,20 @@ def _encoded(shape: Shape, items: list[Any]) -> Form:
     attrs=dict.fromkeys(_MASKS, Attr(0)),
     moves=True,
 )
-def strided_slice(
-    x: Array,
-    begin: Array,
-    end: Array,
-    strides: Array,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
-) -> Array:
+def strided_slice(x: Array, begin: Array, end: Array, strides: Array, **masks: int) -> Array:
     """x[begin[0]:end[0]:strides[0], ...] as in Python. Bit-exact. Bit i of a mask leaves out item
     i's begin or end, or makes that item an ellipsis, a new axis, or the single index begin[i].
     """
 
     def item(i: int) -> Any:
-        if ellipsis_mask >> i & 1:
+        if masks["ellipsis_mask"] >> i & 1:
             return ...
-        if new_axis_mask >> i & 1:
+        if masks["new_axis_mask"] >> i & 1:
             return np.newaxis
-        if shrink_axis_mask >> i & 1:
+        if masks["shrink_axis_mask"] >> i & 1:
             return begin[i]
-        start, stop = (
-            None if begin_mask >> i & 1 else begin[i],
-            None if end_mask >> i & 1 else end[i],
-        )
+        start = None if masks["begin_mask"] >> i & 1 else begin[i]
+        stop = None if masks["end_mask"] >> i & 1 else end[i]
         return slice(start, stop, strides[i])
 
     return np.array(x[tuple(map(item, range(len(begin))))], order="C")

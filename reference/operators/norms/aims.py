@@ -16,7 +16,7 @@ FILLER = "outliers"
 
 
 def ordinary(rng: Generator, shape: Any, dtype: DType) -> Array:
-    """Of either sign and of a size from 1/2 to 2, with every digit in use."""
+    """Values of either sign and of a size from 1/2 to 2, with every digit in use."""
     values = rng.random(shape, np.float32) * 3 - 1.5
     return np.asarray(values + np.copysign(np.float32(0.5), values)).astype(dtype)
 
@@ -78,10 +78,11 @@ def large_squares(rng: Generator, count: int, length: int, dtype: DType) -> Arra
 
 
 def one_not_finite(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """One NaN or infinity in every eighth row, which must spoil that row and no other."""
-    rows, spoilt = outliers(rng, count, length, dtype), np.arange(count // 2 % 8, count, 8)
-    values = rng.choice([np.nan, np.nan, np.inf, -np.inf], spoilt.size)
-    rows[spoilt, anywhere(rng, spoilt.size, length)] = values
+    """One NaN or infinity in every eighth row, which must affect that row and no other."""
+    rows = outliers(rng, count, length, dtype)
+    chosen = np.arange(count // 2 % 8, count, 8)
+    values = rng.choice([np.nan, np.nan, np.inf, -np.inf], chosen.size)
+    rows[chosen, anywhere(rng, chosen.size, length)] = values
     return rows
 
 
@@ -98,11 +99,12 @@ def patterns(epsilon: float) -> dict[str, Pattern]:
 
 
 def hard_rows(
-    axes_of: Callable[..., Axes], addends: Sequence[int] = (0,), weights: Sequence[int] = ()
+    axes_of: Callable[..., Axes], addends: int = 1, weights: Sequence[int] = ()
 ) -> dict[str, Aim]:
     """An aim for each pattern. `axes_of(*inputs, **attrs)` gives the axes of a row of input 0.
 
-    The inputs at the positions `addends` add up to the pattern, and the `weights` are ordinary.
+    The first one or two inputs, the `addends`, add up to the pattern. The inputs at the positions
+    `weights` get ordinary values.
     """
 
     def aim(
@@ -110,8 +112,8 @@ def hard_rows(
     ) -> dict[int, Any]:
         pattern = patterns(attrs.get("epsilon", attrs.get("eps", 0)))[name]
         values = in_rows(pattern, axes_of)(rng, *inputs, dtypes=dtypes, **attrs)
-        for i in addends[1:] if values else ():
-            values[0], values[i] = _parts(rng, values[0], dtypes[i])
+        if values and addends == 2:
+            values[0], values[1] = _parts(rng, values[0], dtypes[1])
         present = [i for i in weights if inputs[i] is not None]
         return values | {i: ordinary(rng, inputs[i].shape, dtypes[i]) for i in present}
 

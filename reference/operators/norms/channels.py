@@ -13,6 +13,7 @@ from opcert.reference.domain.rows import Aim, Axes, filled
 from opcert.reference.operators.norms.aims import FILLER, hard_rows
 from opcert.reference.operators.norms.shapes import epsilons
 from opcert.reference.operators.shared.cann import is_older_chip
+from opcert.reference.operators.shared.shapes import rounded_up
 from opcert.reference.primitives.norms import inverse_root, layer_normalised, normalised
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
@@ -26,7 +27,7 @@ def _along(values: Real, axis: int, rank: int) -> Real:
 def _in_groups(shape: Shape, draw: Draw) -> Form:
     batch, channels, *rest = filled(shape, range(1, len(shape)))
     groups = min(draw.pick("num_groups", [1, 2, 3, 8, 32, channels]), channels)
-    channels += -channels % groups
+    channels = rounded_up(channels, groups)
     weights = (Data((channels,), (1,)) if draw.given(i) else None for i in (1, 2))
     return Form([Data((batch, channels, *rest)), *weights], {"num_groups": groups})
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Real, operator, total
+from opcert.reference.declaration import Changes
 from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Aim
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input, ordinary
@@ -15,7 +16,7 @@ from opcert.reference.operators.norms.shapes import over_rows, split
 from opcert.reference.primitives.norms import norm_gradients
 from opcert.specs.dtypes import Array, DType, Shape
 
-#: The forward pass had an epsilon between these.
+#: The least and the greatest epsilon that the forward pass may have had.
 _EPSILONS = 1e-12, 1.0
 
 
@@ -31,21 +32,21 @@ def _statistics(x: Array, rstd: Array, axes: int, centred: bool) -> dict[str, An
     return saved | {"mean": centre.reshape(rstd.shape)} if centred else saved
 
 
-def _with_gradient(aim: Aim) -> Aim:
+def _with_gradient(aim: Aim) -> Changes:
     """A pattern in x. In dy, a few rows and columns are so large that no sum can hide them."""
 
     def backward(
         rng: Generator, dy: Array, x: Array, *others: Any, dtypes: Sequence[DType], **attrs: Any
-    ) -> dict[int, Any]:
+    ) -> dict[str, Any]:
         rstd, gamma = others[0], others[-1]
-        values = aim(rng, x, gamma, dtypes=[dtypes[1], dtypes[-1]], epsilon=1e-6)
+        forward = aim(rng, x, gamma, dtypes=[dtypes[1], dtypes[-1]], epsilon=1e-6)
         if not x.size:
-            return {len(dtypes) - 1: values[1]}
+            return {"gamma": forward[1]}
         shape = x.size // gamma.size, gamma.size
         sizes = np.outer(*(_emphasis(rng, length) for length in shape))
         dy = (ordinary(rng, shape, sizes.dtype) * sizes).astype(dtypes[0]).reshape(x.shape)
         rstd = np.exp2(rng.uniform(0, 12, rstd.shape))  # `valid` lowers it to fit each row
-        return {0: dy, 1: values[0], 2: rstd, len(dtypes) - 1: values[1]}
+        return {"dy": dy, "x": forward[0], "rstd": rstd, "gamma": forward[1]}
 
     return backward
 
@@ -87,8 +88,9 @@ def rms_norm_grad(dy: Real, x: Real, rstd: Real, gamma: Real) -> tuple[Real, Rea
     return norm_gradients(dy, x, rstd.reshape(_saved_shape(x.shape, gamma.shape)), None, gamma)
 
 
+#: Values of output_mask: all three outputs, and each choice of one or two.
 _ALL = [True] * 3
-_SOME = [[bool(bits >> k & 1) for k in range(3)] for bits in range(1, 7)]
+_SOME = [[bool(bits & (1 << k)) for k in range(3)] for bits in range(1, 7)]
 
 
 def _after_layer(shape: Shape, draw: Draw) -> Form:

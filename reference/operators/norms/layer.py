@@ -12,24 +12,25 @@ from opcert.reference.domain.rows import Aim, Axes
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
 from opcert.reference.operators.norms.shapes import epsilons, over_rows, split
 from opcert.reference.operators.shared.cann import is_for_310p
-from opcert.reference.primitives.norms import (
-    is_narrow,
-    last_axes,
-    layer_normalised,
-)
+from opcert.reference.operators.shared.operands import maybe_narrowed
+from opcert.reference.primitives.norms import last_axes, layer_normalised
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
 Three = tuple[Real, Real, Real]
 
+#: The position of AddLayerNorm's bias.
+_BIAS = 4
+
 
 def _from_axes(shape: Shape, draw: Draw) -> Form:
-    rank, first = len(shape), draw.axis("begin_norm_axis", len(shape))
+    rank = len(shape)
+    first = draw.axis("begin_norm_axis", rank)
     x = (*shape[:first], *(size or 1 for size in shape[first:]))
     later = draw.pick("weights begin later by", [0, 0, 0, 1, -1, rank, -rank])
-    own = min(max(first % rank + later, 0), rank - 1)
-    attrs = {"begin_norm_axis": first, "begin_params_axis": own - rank * (first < 0)}
-    return Form([Data(x), Data(x[own:]), Data(x[own:])], attrs)
+    start = min(max(first % rank + later, 0), rank - 1)
+    attrs = {"begin_norm_axis": first, "begin_params_axis": start - rank if first < 0 else start}
+    return Form([Data(x), Data(x[start:]), Data(x[start:])], attrs)
 
 
 def _from_norm_axis(x: Any, *weights: Any, begin_norm_axis: int, **attrs: Any) -> Axes:
@@ -62,9 +63,8 @@ def layer_norm_v3(
 
 def _from_shape(shape: Shape, draw: Draw) -> Form:
     x, row = split(shape, draw)
-    return Form(
-        [Data(x), Index(list(row)), *(Data(row) if draw.given(i) else None for i in (2, 3))]
-    )
+    gamma, beta = (Data(row) if draw.given(i) else None for i in (2, 3))
+    return Form([Data(x), Index(list(row)), gamma, beta])
 
 
 @operator(
@@ -95,23 +95,21 @@ def _with_addends(shape: Shape, draw: Draw) -> Form:
     x, row = split(shape, draw)
     bias = Data(draw.pick("bias", [row, x]))
     gives_x = draw.pick("additional_output", [False, True])
-    inputs = [Data(x), Data(x), Data(row), Data(row), bias if draw.given(4) else None]
+    inputs = [Data(x), Data(x), Data(row), Data(row), bias if draw.given(_BIAS) else None]
     return Form(inputs, {"additional_output": gives_x}, () if gives_x else (3,))
 
 
 def _without_bias(aim: Aim) -> Aim:
-    """A bias would spoil the pattern, so it is 0."""
+    """The aim with a bias of 0, since any other would blur the pattern."""
 
-    def unbiased(
-        rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any
-    ) -> dict[int, Any]:
+    def unbiased(rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any) -> Any:
         values = aim(rng, *inputs, dtypes=dtypes, **attrs)
-        return values | {4: np.zeros_like(values[4])} if 4 in values else values
+        return values | {_BIAS: np.zeros_like(values[_BIAS])} if _BIAS in values else values
 
     return unbiased
 
 
-_ADDED = hard_rows(like_input(2), addends=(0, 1), weights=(2, 3, 4))
+_ADDED = hard_rows(like_input(2), addends=2, weights=(2, 3, _BIAS))
 
 
 @operator(
@@ -139,7 +137,7 @@ def add_layer_norm(
     """
 
     def added(a: Real, b: Real) -> Real:
-        return (a + b).maybe_stored(out_dtype) if is_narrow(out_dtype, a) else a + b
+        return maybe_narrowed(a + b, out_dtype)
 
     x = added(x1, x2)
     if bias is not None:

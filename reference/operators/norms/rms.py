@@ -16,7 +16,7 @@ def _over_gamma(name: str, addends: int = 1) -> Callable[[F], F]:
         shapes=weighted_rows(addends),
         attrs={"epsilon": epsilons(1e-6)},
         outputs=1 + addends,
-        aims=hard_rows(like_input(addends), range(addends), weights=[addends]),
+        aims=hard_rows(like_input(addends), addends, weights=[addends]),
         filler=FILLER,
     )
 

@@ -24,11 +24,11 @@ def over_rows(form: Callable[[Shape, Draw], Form]) -> Shapes:
     return Shapes(form, ranks=(1, MAX_RANK))
 
 
-def weighted_rows(addends: int = 1, weights: int = 1) -> Shapes:
-    """Some inputs with the shape of x, and then some with the shape of a row."""
+def weighted_rows(addends: int) -> Shapes:
+    """Some inputs with the shape of x, and then gamma, with the shape of a row."""
 
     def form(shape: Shape, draw: Draw) -> Form:
         x, row = split(shape, draw)
-        return Form([Data(x)] * addends + [Data(row)] * weights)
+        return Form([Data(x)] * addends + [Data(row)])
 
     return over_rows(form)

@@ -29,7 +29,7 @@ from opcert.reference.operators.shared.operands import plain
 from opcert.reference.operators.shared.values import signs
 from opcert.specs.dtypes import Array, Shape
 
-#: float32 holds each step up to this, and the one after it.
+#: float32 holds every step number up to this one, and the next.
 _LAST_STEP = (1 << 24) - 1
 #: An element has four results and some forty steps, so it costs as much as this many.
 _COST = 8
@@ -121,7 +121,8 @@ def apply_adam_w_v2(
     """One step of AdamW as in PyTorch, in place; `step` counts the steps before it. With amsgrad,
     max_grad_norm keeps the greatest v so far and takes its place. Each operation has the error of
     its own operator, and products may be in any order. Open: a step that may overflow."""
-    number, t = var.exactly, var.exactly(plain(step).reshape(()) + 1)
+    number = var.exactly
+    t = number(plain(step).reshape(()) + 1)
     grad = -grad if maximize else grad
     m = lerp(m, grad, 1 - number(beta1))
     v = beta2 * v + product(1 - number(beta2), grad, grad)

@@ -10,6 +10,7 @@ from opcert.reference.acceptance.ordering import finite_keys, from_keys
 from opcert.reference.domain import patterns
 from opcert.reference.domain.rows import in_rows
 from opcert.reference.operators.pooling.windows import ATTRS, IMAGES, plane, windows_of
+from opcert.reference.operators.shared.operands import NUMBERS
 from opcert.reference.primitives.windows import average_pool, divisors, pooled
 from opcert.specs.dtypes import Array, DType
 
@@ -38,26 +39,15 @@ _WINNERS = {
     "MaxPoolV3",
     shapes=IMAGES,
     attrs=ATTRS,
-    dtypes=("float", "integer"),
+    dtypes=NUMBERS,
     aims={name: in_rows(pattern, plane) for name, pattern in _WINNERS.items()},
     filler="close values",
 )
-def max_pool_v3(
-    x: Any,
-    ksize: list[int],
-    strides: list[int],
-    padding_mode: str,
-    pads: list[int],
-    data_format: str,
-    global_pooling: bool,
-    ceil_mode: bool,
-) -> Any:
+def max_pool_v3(x: Any, **attrs: Any) -> Any:
     """The greatest element of each window, exactly; NaN if any is. Padding never wins. With
     ceil_mode a last window may reach past the padding, but none starts past the image.
     """
-    windows = windows_of(
-        x.shape, ksize, strides, padding_mode, pads, data_format, global_pooling, ceil_mode
-    )
+    windows = windows_of(x.shape, **attrs)
     if isinstance(x, Real):
         return x.exactly(pooled(windows, np.maximum, x.value, -np.inf))
     return pooled(windows, np.maximum, x, np.iinfo(x.dtype).min)
@@ -78,23 +68,10 @@ def _one_sign(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     },
     filler=Values.WHOLE,
 )
-def avg_pool_v2(
-    x: Real,
-    ksize: list[int],
-    strides: list[int],
-    padding_mode: str,
-    pads: list[int],
-    data_format: str,
-    global_pooling: bool,
-    ceil_mode: bool,
-    exclusive: bool,
-    divisor_override: int,
-) -> Real:
+def avg_pool_v2(x: Real, exclusive: bool, divisor_override: int, **attrs: Any) -> Real:
     """The sum of each of MaxPoolV3's windows, over divisor_override if that is not 0, or else over
     the number of its elements. Padding is among them unless exclusive. Bounded as ReduceMean is.
     """
-    windows = windows_of(
-        x.shape, ksize, strides, padding_mode, pads, data_format, global_pooling, ceil_mode
-    )
+    windows = windows_of(x.shape, **attrs)
     divisor = divisor_override or divisors(windows, x.ndim, with_padding=not exclusive)
     return average_pool(x, windows, divisor)

@@ -1,6 +1,7 @@
 """The shapes and attributes that place the windows of a pooling."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from math import prod
 from typing import Any
 
@@ -38,7 +39,7 @@ def windows_of(
     global_pooling: bool,
     ceil_mode: bool,
 ) -> Grid:
-    """Down the image, and across it."""
+    """The windows down the image, and across it."""
 
     def along(axis: int, before: int, after: int) -> Windows:
         n, size, stride = shape[axis], ksize[axis], strides[axis]
@@ -54,8 +55,8 @@ def windows_of(
 
 def _images(shape: Shape, draw: Draw) -> Form:
     modes = ["CALCULATED", "ceil", "SAME", "VALID", "global"]
-    paths = [(mode, _FORMATS[(k + turn) % 2]) for turn in (0, 1) for k, mode in enumerate(modes)]
-    mode, layout = draw.pick("mode and format", paths)
+    # Each mode comes twice, and the formats take turns.
+    mode, layout = draw.pick("mode and format", list(zip(modes * 2, cycle(_FORMATS))))
     h, w = image = max(shape[2], 1), max(shape[3], 1)
     small = [(3, 2), (2, 2), (3, 3), (1, 1), (1, 3), (5, 1), (4, 7), (15, 17)]
     sizes = draw.pick("window", [*small, (h, 2), (3, w), (h // 2 + 1, w // 2 + 1), image])
@@ -66,28 +67,31 @@ def _images(shape: Shape, draw: Draw) -> Form:
     shares = draw.pick("padding", [(0.5,) * 4, (0,) * 4, (0.5, 0.5, 0, 0), (1,) * 4, *uneven])
     ksize, strides, pads = [], [], []
     for n, size, step, ends in zip(image, sizes, steps, (shares[:2], shares[2:]), strict=True):
-        padding = sum(_pads(size, ends)) if mode in modes[:2] else (mode == "SAME") * (n + 1)
-        ksize.append(size if size <= n + padding else n)
+        padding = sum(_pads(size, ends)) if mode in ("CALCULATED", "ceil") else 0
+        longest = 2 * n + 1 if mode == "SAME" else n + padding
+        ksize.append(size if size <= longest else n)
         strides.append(step if step > 0 else ksize[-1] - step)
         pads += _pads(ksize[-1], ends)
-    while True:
+    while True:  # double the strides until the case reads few enough elements
         overlaps = [size / stride for size, stride in zip(ksize, strides, strict=True)]
         if prod(overlaps) <= max(9, _MOST_READS // (prod(shape) or 1)):
             break
         strides[overlaps.index(max(overlaps))] *= 2
     along = tuple("NCHW".index(letter) for letter in layout)
-    sized = (shape[0], max(shape[1], 1), *image), (1, 1, *ksize), (1, 1, *strides)
-    x, ksize, strides = ([own[axis] for axis in along] for own in sized)
+
+    def in_layout(*nchw: int) -> list[int]:
+        return [nchw[axis] for axis in along]
+
     attrs = {
-        "ksize": ksize,
-        "strides": strides,
-        "padding_mode": mode if mode.isupper() else "CALCULATED",
+        "ksize": in_layout(1, 1, *ksize),
+        "strides": in_layout(1, 1, *strides),
+        "padding_mode": mode if mode in ("SAME", "VALID") else "CALCULATED",
         "pads": pads,
         "data_format": layout,
         "global_pooling": mode == "global",
         "ceil_mode": mode == "ceil",
     }
-    return Form([Data(tuple(x), along)], attrs)
+    return Form([Data(tuple(in_layout(shape[0], max(shape[1], 1), *image)), along)], attrs)
 
 
 def _pads(size: int, shares: Sequence[float]) -> list[int]:

@@ -10,24 +10,26 @@ from opcert.reference.operators.norms.shapes import epsilons, over_rows
 from opcert.reference.operators.quantisation import norm_domain as domain
 from opcert.reference.operators.quantisation.formulas import divided, quantised
 from opcert.reference.operators.quantisation.targets import target_code, wrong_target
-from opcert.reference.primitives.norms import is_narrow, rms_normalised
+from opcert.reference.operators.shared.operands import maybe_narrowed
+from opcert.reference.primitives.norms import rms_normalised
 from opcert.specs.dtypes import DType
 
 
 def _twice_quantised(
-    y: Real, parameters: Sequence[Any], div_mode: bool, stored: DType, target: DType
+    y: Real, parameters: Sequence[Any], in_dtype: DType, out_dtype: DType, div_mode: bool
 ) -> list[Real | None]:
     """y + beta, quantised by each set of scales. y and the sum may each be stored first."""
     scales1, scales2, zero_points1, zero_points2, beta = parameters
+    y = maybe_narrowed(y, in_dtype)
+    if beta is not None:
+        y = maybe_narrowed(y + beta, in_dtype)
 
-    def maybe_stored(y: Real) -> Real:
-        return y.maybe_stored(stored) if is_narrow(stored, y) else y
+    def quantised_by(scales: Real | None, zero_points: Any) -> Real | None:
+        if scales is None:
+            return None
+        return quantised(divided(y, scales) if div_mode else y * scales, zero_points, out_dtype)
 
-    y = maybe_stored(y) if beta is None else maybe_stored(maybe_stored(y) + beta)
-    return [
-        scales and quantised(divided(y, scales) if div_mode else y * scales, points, target)
-        for scales, points in ((scales1, zero_points1), (scales2, zero_points2))
-    ]
+    return [quantised_by(scales1, zero_points1), quantised_by(scales2, zero_points2)]
 
 
 def _quantising_norm(
@@ -48,51 +50,82 @@ def _quantising_norm(
 
 @_quantising_norm("RmsNormQuantV2", domain.plain, addends=1, outputs=2)
 def rms_norm_quant(
-    x: Real, gamma: Real, scales1: Real, scales2: Any, zero_points1: Any, zero_points2: Any,
-    beta: Any, epsilon: float, div_mode: bool, dst_type: int, in_dtype: DType, out_dtype: DType,
-) -> list[Real | None]:  # fmt: skip
+    x: Real,
+    gamma: Real,
+    scales1: Real,
+    scales2: Any,
+    zero_points1: Any,
+    zero_points2: Any,
+    beta: Any,
+    in_dtype: DType,
+    out_dtype: DType,
+    **attrs: Any,
+) -> list[Real | None]:
     """RmsNorm of x, plus beta, quantised as by Quantize with each set of scales and zero points.
     Without `div_mode` the scales multiply. The norm and its sum with beta may each be rounded to
     x's dtype first. With no scales2 there is no y2. NaN is open.
     """
-    y, _, _ = rms_normalised([x], gamma, epsilon, in_dtype)
+    y, _, _ = rms_normalised([x], gamma, attrs["epsilon"], in_dtype)
     parameters = scales1, scales2, zero_points1, zero_points2, beta
-    return _twice_quantised(y, parameters, div_mode, in_dtype, out_dtype)
+    return _twice_quantised(y, parameters, in_dtype, out_dtype, attrs["div_mode"])
 
 
 @_quantising_norm("RmsNormQuantV3", domain.with_rstd, 1, outputs=3, output_rstd=Attr(False))
 def rms_norm_quant_with_rstd(
-    x: Real, gamma: Real, scales1: Real, scales2: Any, zero_points1: Any, zero_points2: Any,
-    beta: Any, epsilon: float, div_mode: bool, dst_type: int, output_rstd: bool,
-    in_dtype: DType, out_dtype: DType,
-) -> list[Real | None]:  # fmt: skip
+    x: Real,
+    gamma: Real,
+    scales1: Real,
+    scales2: Any,
+    zero_points1: Any,
+    zero_points2: Any,
+    beta: Any,
+    in_dtype: DType,
+    out_dtype: DType,
+    **attrs: Any,
+) -> list[Real | None]:
     """As RmsNormQuantV2, and with `output_rstd` also RmsNorm's rstd."""
-    y, rstd, _ = rms_normalised([x], gamma, epsilon, in_dtype)
+    y, rstd, _ = rms_normalised([x], gamma, attrs["epsilon"], in_dtype)
     parameters = scales1, scales2, zero_points1, zero_points2, beta
-    return [*_twice_quantised(y, parameters, div_mode, in_dtype, out_dtype), rstd]
+    return [*_twice_quantised(y, parameters, in_dtype, out_dtype, attrs["div_mode"]), rstd]
 
 
 @_quantising_norm("AddRmsNormQuant", domain.with_add, addends=2, outputs=3, axis=Attr(-1))
 def add_rms_norm_quant(
-    x1: Real, x2: Real, gamma: Real, scales1: Real, scales2: Any, zero_points1: Any,
-    zero_points2: Any, beta: Any, axis: int, epsilon: float, div_mode: bool, dst_type: int,
-    in_dtype: DType, out_dtype: DType,
-) -> list[Real | None]:  # fmt: skip
+    x1: Real,
+    x2: Real,
+    gamma: Real,
+    scales1: Real,
+    scales2: Any,
+    zero_points1: Any,
+    zero_points2: Any,
+    beta: Any,
+    in_dtype: DType,
+    out_dtype: DType,
+    **attrs: Any,
+) -> list[Real | None]:
     """RmsNormQuantV2 of x1 + x2, and that sum, which may be rounded before it is normalised."""
-    y, _, x = rms_normalised([x1, x2], gamma, epsilon, in_dtype)
+    y, _, x = rms_normalised([x1, x2], gamma, attrs["epsilon"], in_dtype)
     parameters = scales1, scales2, zero_points1, zero_points2, beta
-    return [*_twice_quantised(y, parameters, div_mode, in_dtype, out_dtype), x]
+    return [*_twice_quantised(y, parameters, in_dtype, out_dtype, attrs["div_mode"]), x]
 
 
 @_quantising_norm(
     "AddRmsNormQuantV2", domain.with_result, 2, outputs=4, axis=Attr(-1), output_res=Attr(False)
 )
 def add_rms_norm_quant_with_result(
-    x1: Real, x2: Real, gamma: Real, scales1: Real, scales2: Any, zero_points1: Any,
-    zero_points2: Any, bias: Any, axis: int, epsilon: float, div_mode: bool, dst_type: int,
-    output_res: bool, in_dtype: DType, out_dtype: DType,
-) -> list[Real | None]:  # fmt: skip
+    x1: Real,
+    x2: Real,
+    gamma: Real,
+    scales1: Real,
+    scales2: Any,
+    zero_points1: Any,
+    zero_points2: Any,
+    bias: Any,
+    in_dtype: DType,
+    out_dtype: DType,
+    **attrs: Any,
+) -> list[Real | None]:
     """As AddRmsNormQuant, and with `output_res` also the norm before the bias is added."""
-    y, _, x = rms_normalised([x1, x2], gamma, epsilon, in_dtype)
+    y, _, x = rms_normalised([x1, x2], gamma, attrs["epsilon"], in_dtype)
     parameters = scales1, scales2, zero_points1, zero_points2, bias
-    return [*_twice_quantised(y, parameters, div_mode, in_dtype, out_dtype), x, y]
+    return [*_twice_quantised(y, parameters, in_dtype, out_dtype, attrs["div_mode"]), x, y]

@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from opcert.reference.domain.rows import Aim
 from opcert.reference.operators.quantisation.formulas import ends
+from opcert.reference.operators.shared.values import noise
 from opcert.specs.dtypes import Array, DType, Shape, is_float, limits, spacing
 
 #: The aim that fills the cases about shapes.
@@ -18,7 +19,7 @@ _WIDEST = 448
 
 
 class Quantiser(NamedTuple):
-    """It gives x·scale^power + zero point, in the dtype `target`."""
+    """A quantiser that gives x·scale^power + zero point, in the dtype `target`."""
 
     target: DType
     power: int
@@ -33,7 +34,7 @@ class Quantiser(NamedTuple):
         return min(ends(self.target)[1] - self.centre, _WIDEST)
 
     def scales(self, gains: Array, dtype: DType) -> Array:
-        """Those that multiply x by these gains."""
+        """The scales that multiply x by these gains."""
         return np.asarray(np.copysign(abs(gains) ** (1 / self.power), gains)).astype(dtype)
 
     def zero_points(self, rng: Generator, shape: Shape, dtype: DType, whole: bool) -> Array:
@@ -41,14 +42,9 @@ class Quantiser(NamedTuple):
         return np.asarray(np.rint(points) if whole else points).astype(dtype)
 
 
-def signed(rng: Generator, shape: Shape) -> Array:
-    """From -1 to 1."""
-    return np.asarray(rng.random(shape, np.float32) * 2 - 1)
-
-
 def varied(rng: Generator, shape: Shape) -> Array:
     """Gains from 1/2 to 2, with every digit in use. One in eight is negative."""
-    return np.asarray(np.exp2(signed(rng, shape)) * np.where(rng.random(shape) < 1 / 8, -1, 1))
+    return np.asarray(np.exp2(noise(rng, shape)) * np.where(rng.random(shape) < 1 / 8, -1, 1))
 
 
 def powers_of_four(rng: Generator, shape: Shape) -> Array:
@@ -58,7 +54,7 @@ def powers_of_four(rng: Generator, shape: Shape) -> Array:
 
 def whole_range(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
     """Every level, and a little past both ends."""
-    return signed(rng, shape) * (1.1 * quantiser.reach) + quantiser.centre
+    return noise(rng, shape) * (1.1 * quantiser.reach) + quantiser.centre
 
 
 def ties(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
@@ -68,15 +64,15 @@ def ties(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
     info = limits(quantiser.target)
     size = np.exp2(rng.uniform(np.log2(info.least) - 1, np.log2(info.max), shape))
     half = spacing(size, quantiser.target) / 2
-    return np.asarray(np.copysign(np.rint(size / half) * half, signed(rng, shape)))
+    return np.asarray(np.copysign(np.rint(size / half) * half, noise(rng, shape)))
 
 
 def both_limits(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
     """Within two steps of an end of the range, or past it by enough to wrap an int16 or int32."""
     low, high = ends(quantiser.target)
     step = spacing(np.array(high), quantiser.target) if is_float(quantiser.target) else 1
-    side = signed(rng, shape)
-    near = np.where(side < 0, low, high) + np.rint(4 * signed(rng, shape)) * step / 2
+    side = noise(rng, shape)
+    near = np.where(side < 0, low, high) + np.rint(4 * noise(rng, shape)) * step / 2
     far = np.copysign(high * np.exp2(26 * rng.random(shape)), side)
     return np.where(abs(side) < 0.75, near, far)
 
@@ -84,7 +80,7 @@ def both_limits(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
 def tiny_gains(
     rng: Generator, shape: Shape, quantiser: Quantiser, dtypes: Sequence[DType]
 ) -> Array:
-    """Those of the least scales that keep x and the scale, which have these dtypes, in range."""
+    """The gains of the least scales that keep x and the scale, of these dtypes, in range."""
     x, scale = map(limits, dtypes)
     spread = np.exp2(rng.uniform(0, 8, shape))
     if quantiser.power < 0:
@@ -104,7 +100,8 @@ def hard_results(quantiser_of: Callable[..., Quantiser]) -> dict[str, Aim]:
     def aim(
         name: str, rng: Generator, *inputs: Any, dtypes: Sequence[DType], axis: int, **attrs: Any
     ) -> dict[int, Any]:
-        (x, scales, points), quantiser = inputs, quantiser_of(**attrs)
+        x, scales, points = inputs
+        quantiser = quantiser_of(**attrs)
         exact = name in ("ties", "both limits")
         if name == "tiny scales":
             gains = tiny_gains(rng, scales.shape, quantiser, dtypes[:2])
@@ -112,15 +109,16 @@ def hard_results(quantiser_of: Callable[..., Quantiser]) -> dict[str, Aim]:
             gains = powers_of_four(rng, scales.shape) if exact else 24 * varied(rng, scales.shape)
         if name == "both limits":  # x must stay within float16
             gains = gains * 4.0 ** (8 * quantiser.target.itemsize // 3)
-        values = {1: quantiser.scales(gains, dtypes[1])}
+        scales = quantiser.scales(gains, dtypes[1])
         wanted = results[name](rng, x.shape, quantiser)
         if points is not None:
-            values[2] = quantiser.zero_points(rng, points.shape, dtypes[2], whole=exact)
+            points = quantiser.zero_points(rng, points.shape, dtypes[2], whole=exact)
             if exact and is_float(quantiser.target):  # or x would need too many digits
-                values[2] = np.where(rng.random(points.shape) < 0.25, values[2], 0 * values[2])
-            wanted = wanted - along(axis, x.ndim, values[2].astype(np.float32))
-        gains = along(axis, x.ndim, values[1].astype(float) ** quantiser.power)
-        return {0: wanted / gains if exact else (wanted / gains).astype(dtypes[0]), **values}
+                points = np.where(rng.random(points.shape) < 0.25, points, 0 * points)
+            wanted = wanted - along(axis, x.ndim, points.astype(np.float32))
+        x = wanted / along(axis, x.ndim, scales.astype(float) ** quantiser.power)
+        changes = [x if exact else x.astype(dtypes[0]), scales, points]
+        return {i: values for i, values in enumerate(changes) if values is not None}
 
     return {name: partial(aim, name) for name in results}
 

@@ -1,6 +1,5 @@
 """DynamicQuant, which finds a scale for each row."""
 
-from collections.abc import Sequence
 from functools import partial
 from math import prod
 from typing import Any
@@ -24,10 +23,12 @@ from opcert.reference import (
 )
 from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
 from opcert.reference.domain.patterns import anywhere
-from opcert.reference.operators.quantisation.aims import signed, varied
+from opcert.reference.domain.rows import Pattern
+from opcert.reference.operators.quantisation.aims import varied
 from opcert.reference.operators.quantisation.formulas import ends, quantised
 from opcert.reference.operators.quantisation.nonfinite import made_finite
 from opcert.reference.operators.quantisation.targets import target_code, wrong_target
+from opcert.reference.operators.shared.values import noise
 from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
 
 _MOST_GROUPS = 1024
@@ -37,7 +38,8 @@ _ROUNDINGS_IN_A_DIVISION = 5
 
 def smoothed_rows(shape: Shape, draw: Draw) -> Form:
     """x, and perhaps a smoothing scale for each column, or a row of them for each group of rows."""
-    rows, length, index = prod(shape[:-1]), shape[-1], draw.entry.inputs[2]
+    rows, length = prod(shape[:-1]), shape[-1]
+    index = draw.entry.inputs[2]
     smoothed, grouped = draw.given(1), draw.given(2)
     if not grouped or not (smoothed or (index and not index.optional)):
         return Form([Data(shape), Data((length,)) if smoothed else None, None])
@@ -50,9 +52,9 @@ def smoothed_rows(shape: Shape, draw: Draw) -> Form:
 
 def one_peak(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     """Each row has a size of its own, and one element that is the greatest even once smoothed."""
-    rows = signed(rng, (count, length))
+    rows = noise(rng, (count, length))
     rows[np.arange(count), anywhere(rng, count, length)] = rng.choice([-5, 5], count)
-    return np.asarray(rows * np.exp2(4 * signed(rng, (count, 1))))
+    return np.asarray(rows * np.exp2(4 * noise(rng, (count, 1))))
 
 
 def rows_of_zeros(rng: Generator, count: int, length: int, dtype: DType) -> Array:
@@ -74,19 +76,13 @@ def huge_rows(rng: Generator, count: int, length: int, dtype: DType) -> Array:
 
 
 def _aim(
-    pattern: Any,
-    rng: Generator,
-    x: Array,
-    smooth: Any,
-    *index: Any,
-    dtypes: Sequence[DType],
-    **_: Any,
-) -> dict[str, Any]:
+    pattern: Pattern, rng: Generator, x: Array, smooth: Any, *index: Any, dtypes: Any, **attrs: Any
+) -> dict[str, Array]:
     rows = pattern(rng, prod(x.shape[:-1]), x.shape[-1], dtypes[0])
-    values = {"x": rows.reshape(x.shape).astype(dtypes[0])}
-    return values | (
-        {} if smooth is None else {"smooth_scales": varied(rng, smooth.shape).astype(dtypes[1])}
-    )
+    changes = {"x": rows.reshape(x.shape).astype(dtypes[0])}
+    if smooth is not None:
+        changes["smooth_scales"] = varied(rng, smooth.shape).astype(dtypes[1])
+    return changes
 
 
 _PATTERNS = {
@@ -98,9 +94,8 @@ _PATTERNS = {
 
 
 def _mostly_finite(x: Array, smooth: Array | None, *index: Any, **attrs: Any) -> dict[str, Array]:
-    return {"x": made_finite(x, x.shape[-1])} | (
-        {} if smooth is None else {"smooth_scales": made_finite(smooth)}
-    )
+    changes = {"x": made_finite(x, x.shape[-1])}
+    return changes if smooth is None else changes | {"smooth_scales": made_finite(smooth)}
 
 
 @operator(

@@ -1,10 +1,10 @@
-"""Keeping most results judged. What a quantiser makes of NaN is open, and one NaN spoils a row."""
+"""Keeping most results judged. What a quantiser makes of NaN is open, and one NaN fills a row."""
 
 import numpy as np
 
 from opcert.specs.dtypes import Array, bits
 
-#: One row in this many may hold NaN and infinities, which must spoil no other row.
+#: One row in this many may hold NaN and infinities, which must reach no other row.
 _PERIOD = 16
 
 
@@ -14,11 +14,11 @@ def made_finite(x: Array, row_length: int = 0) -> Array:
     So each becomes a number from 1 to 2 in size. With no `row_length`, none is kept.
     """
     infinity, flat = bits(np.array(np.inf, x.dtype)), bits(x).reshape(-1)
-    places = np.flatnonzero(flat & infinity == infinity)
+    places = np.flatnonzero((flat & infinity) == infinity)
     if row_length:
         places = places[places // row_length % _PERIOD != 1]
     if not places.size:
         return x
     flat = flat.copy()
-    flat[places] ^= 1 << 8 * x.itemsize - 2
+    flat[places] ^= 1 << (8 * x.itemsize - 2)
     return flat.view(x.dtype).reshape(x.shape)

@@ -20,8 +20,9 @@ from opcert.reference.operators.quantisation.nonfinite import made_finite
 from opcert.reference.operators.quantisation.targets import target_of
 from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
 
-#: Positions, counted from the end of the inputs, and among the outputs.
+#: The positions of inputs, counted from the end.
 _GAMMA, _SCALES1, _SCALES2, _POINTS1, _POINTS2, _BETA = range(-6, 0)
+#: The positions of outputs.
 _Y2, _RSTD, _SUM, _RESULT = 1, 2, 2, 3
 
 
@@ -42,7 +43,7 @@ def _form(shape: Shape, draw: Draw, may_be_per_tensor: bool) -> Form:
 
 def _switched(form: Form, name: str, output: int, present: bool) -> Form:
     """With an attribute that says whether an output is present."""
-    absent = form.absent_outputs + (output,) * (not present)
+    absent = form.absent_outputs if present else (*form.absent_outputs, output)
     return replace(form, attrs={name: present}, absent_outputs=absent)
 
 
@@ -69,24 +70,25 @@ def with_result(shape: Shape, draw: Draw) -> Form:
         return _switched(form, "output_res", _RESULT, draw.pick("output_res", [True, False]))
     if not draw.pick("output_res", [False, True]):
         return _switched(form, "output_res", _RESULT, False)
-    x, one = form.inputs[0], Data((1,))
+    x, single = form.inputs[0], Data((1,))
     assert isinstance(x, Data)
-    point = one if form.inputs[_POINTS1] else None
-    inputs = [x, x, Data(x.shape[-1:]), one, None, point, None, None]
+    point = single if form.inputs[_POINTS1] else None
+    inputs = [x, x, Data(x.shape[-1:]), single, None, point, None, None]
     return Form(inputs, {"output_res": True}, (_Y2, _SUM))
 
 
 def aims(addends: int) -> dict[str, Aim]:
     """The norms' hard rows, with scales that spread the results over the output's range."""
-    rows = hard_rows(like_input(addends), range(addends), weights=[addends, addends + 5])
+    rows = hard_rows(like_input(addends), addends, weights=[addends, addends + 5])
 
     def aim(
         name: str, rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any
     ) -> dict[int, Any]:
         quantiser = Quantiser(target_of(attrs["dst_type"]), -1 if attrs["div_mode"] else 1)
         values = rows.get(name, rows[FILLER])(rng, *inputs, dtypes=dtypes, **attrs)
-        values = {i - len(inputs): own for i, own in values.items()}
-        shape, exact = inputs[_SCALES1].shape, name == "ties"
+        values = {i - len(inputs): new for i, new in values.items()}
+        shape = inputs[_SCALES1].shape
+        exact = name == "ties"
         for i in _SCALES1, _SCALES2:
             if inputs[i] is not None:
                 gains = powers_of_four(rng, shape) if exact else varied(rng, shape)
@@ -99,7 +101,7 @@ def aims(addends: int) -> dict[str, Aim]:
             _put_ties(rng, values, quantiser)
         elif name == "tiny scales":
             _shrink_scales(values, quantiser)
-        return {i + len(inputs): own for i, own in values.items()}
+        return {i + len(inputs): new for i, new in values.items()}
 
     names = FILLER, "sparse rows", "constant rows", "variance near epsilon", "large squares"
     return {name: partial(aim, name) for name in (*names, "ties", "tiny scales")}
@@ -119,7 +121,7 @@ def _put_ties(rng: Generator, values: dict[int, Array], quantiser: Quantiser) ->
 
 
 def _shrink_scales(values: dict[int, Array], quantiser: Quantiser) -> None:
-    """By a power of two, which gamma and beta make up for."""
+    """Makes the scales tiny by a power of two, which gamma and beta make up for."""
     factor = max(16 * limits(values[_GAMMA].dtype).tiny, 2.0**-100)
     weights = factor**-quantiser.power
     for i, by in (_SCALES1, factor), (_SCALES2, factor), (_GAMMA, weights), (_BETA, weights):

@@ -60,7 +60,7 @@ def quantize(
 
 
 def _if_integer(round_mode: str) -> Callable[[Entry], str]:
-    """A float8 is always rounded to nearest."""
+    """This value of `round_mode` for an integer output. A float8 is always rounded to nearest."""
     return lambda entry: "round" if is_float(target_of(target_code(entry))) else round_mode
 
 
@@ -74,7 +74,7 @@ def _if_integer(round_mode: str) -> Callable[[Entry], str]:
         "axis": Attr(-1),
     },
     aims=hard_results(
-        lambda sqrt_mode, round_mode, dst_type: Quantiser(target_of(dst_type), 1 + sqrt_mode)
+        lambda sqrt_mode, dst_type, **attrs: Quantiser(target_of(dst_type), 2 if sqrt_mode else 1)
     ),
     filler=FILLER,
     refuses=wrong_target,

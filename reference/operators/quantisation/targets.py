@@ -1,10 +1,10 @@
 """The dtypes that quantisers give, and the attributes that name them."""
 
-from opcert.reference.operators.shared.cann import CODES
+from opcert.reference.operators.shared.cann import CODES, fixed_attrs
 from opcert.specs.dtypes import DTYPES, DType
 from opcert.specs.entry import Entry
 
-#: What Quantize's `dtype` calls each of them. The others have CANN's number, in `dst_type`.
+#: What Quantize's `dtype` calls each dtype. Other operators give CANN's number in `dst_type`.
 _NAMES = {
     "int8": "torch.qint8",
     "uint8": "torch.quint8",
@@ -35,8 +35,7 @@ def wrong_target(entry: Entry) -> str | None:
     dtype = _first_output(entry)
     if dtype not in _NAMES:
         return f"the reference does not quantise into {dtype}"
-    for attr in entry.attrs:
-        names_it = attr.selects and attr.name in ("dtype", "dst_type")
-        if names_it and attr.value not in (_NAMES[dtype], CODES[dtype]):
-            return f"{attr.name} {attr.value} is not the output's dtype, {dtype}"
+    for name, value in fixed_attrs(entry).items():
+        if name in ("dtype", "dst_type") and value not in (_NAMES[dtype], CODES[dtype]):
+            return f"{name} {value} is not the output's dtype, {dtype}"
     return None

@@ -4,17 +4,21 @@ from collections.abc import Callable
 from math import prod
 from typing import Any
 
-from opcert.reference import Attr, Data, Draw, Form, Index, Real, Shapes, operator
+from numpy.random import Generator
+
+from opcert.reference import Attr, Data, Draw, Form, Index, Shapes, operator
 from opcert.reference.acceptance.ordering import leading, winner
+from opcert.reference.declaration import F
 from opcert.reference.domain import patterns
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Aim, Axes, filled, in_rows, rows_of
-from opcert.specs.dtypes import DTYPES, Array, DType, Shape
+from opcert.reference.operators.shared.cann import CODES, DTYPE_OF_CODE, fixed_attrs
+from opcert.reference.operators.shared.operands import NUMBERS, selected
+from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
+_INDEX_DTYPES = ("int32", "int64")
 _RANKS = (1, MAX_RANK)
-_ORDERED = ("float", "integer")
-_DTYPE_CODES = {"int32": 3, "int64": 9}  # CANN's DT_INT32 and DT_INT64
 _TO_SORT = {
     "shuffled": patterns.shuffled,
     "in order": patterns.in_order,
@@ -27,13 +31,9 @@ def index_code(position: int) -> Callable[[Entry], int | None]:
 
     def code(entry: Entry) -> int | None:
         tensor = entry.outputs[position]
-        return _DTYPE_CODES.get(tensor.dtype) if tensor else None
+        return CODES[tensor.dtype] if tensor and tensor.dtype in _INDEX_DTYPES else None
 
     return code
-
-
-def index_dtype(code: int) -> DType:
-    return next(DTYPES[name] for name, known in _DTYPE_CODES.items() if known == code)
 
 
 def unsupported_indices(entry: Entry) -> str | None:
@@ -41,11 +41,11 @@ def unsupported_indices(entry: Entry) -> str | None:
     x, values, indices = entry.inputs[0], *entry.outputs
     if not (x and values and indices):
         return "the entry lacks its input, its values or its indices"
-    if values.dtype != x.dtype or indices.dtype not in _DTYPE_CODES:
+    if values.dtype != x.dtype or indices.dtype not in _INDEX_DTYPES:
         return "the values must have the input's dtype, and the indices int32 or int64"
-    for attr in entry.attrs:
-        if attr.name.endswith("_dtype") and attr.selects and attr.value != index_code(1)(entry):
-            return f"{attr.name} = {attr.value} does not mean {indices.dtype}"
+    for name, value in fixed_attrs(entry).items():
+        if name.endswith("_dtype") and value != CODES[indices.dtype]:
+            return f"{name} = {value} does not mean {indices.dtype}"
     return None
 
 
@@ -73,7 +73,7 @@ def _extremes(largest: bool) -> dict[str, Aim]:
     "ArgMaxV2",
     shapes=_dimension_as_input(int),
     attrs={"dtype": Attr(index_code(0))},
-    dtypes=_ORDERED,
+    dtypes=NUMBERS,
     aims=_extremes(largest=True),
     filler="lone winner",
 )
@@ -86,7 +86,7 @@ def arg_max(x: Any, dimension: Array, dtype: int, out_dtype: DType) -> Any:
     "ArgMin",
     shapes=_dimension_as_input(int, lambda axis: [axis]),
     attrs={"dtype": Attr(index_code(0))},
-    dtypes=_ORDERED,
+    dtypes=NUMBERS,
     aims=_extremes(largest=False),
     filler="lone winner",
 )
@@ -97,7 +97,7 @@ def arg_min(x: Any, dimension: Array, dtype: int, out_dtype: DType) -> Any:
     return winner(rows_of(x, [dimension.item()]), out_dtype, largest=False, first=False)
 
 
-def _with_value(name: str, largest: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def _with_value(name: str, largest: bool) -> Callable[[F], F]:
     return operator(
         name,
         shapes=Shapes(_dimension_as_attribute, _RANKS),
@@ -106,7 +106,7 @@ def _with_value(name: str, largest: bool) -> Callable[[Callable[..., Any]], Call
             "keep_dims": Attr(False, True),
             "indice_dtype": Attr(index_code(0)),
         },
-        dtypes=_ORDERED,
+        dtypes=NUMBERS,
         outputs=2,
         aims=_extremes(largest),
         filler="lone winner",
@@ -119,8 +119,7 @@ def arg_max_with_value(
 ) -> Any:
     """The index and value of the first greatest element along a non-empty axis, or of any NaN."""
     rows = rows_of(x, [dimension], keep_dims)
-    value = x.exactly(rows.max(-1)) if isinstance(x, Real) else rows.max(-1)
-    return winner(rows, out_dtype, largest=True, first=True), value
+    return winner(rows, out_dtype, largest=True, first=True), selected(rows.max(-1), x)
 
 
 @_with_value("ArgMinWithValue", largest=False)
@@ -129,8 +128,7 @@ def arg_min_with_value(
 ) -> Any:
     """The index and value of the first least element along a non-empty axis, or of any NaN."""
     rows = rows_of(x, [dimension], keep_dims)
-    value = x.exactly(rows.min(-1)) if isinstance(x, Real) else rows.min(-1)
-    return winner(rows, out_dtype, largest=False, first=True), value
+    return winner(rows, out_dtype, largest=False, first=True), selected(rows.min(-1), x)
 
 
 def _sorted_along(shape: Shape, draw: Draw) -> Form:
@@ -146,7 +144,7 @@ def _sorted_along(shape: Shape, draw: Draw) -> Form:
         "stable": Attr(False, True),
         "y2_dtype": Attr(index_code(1)),
     },
-    dtypes=_ORDERED,
+    dtypes=NUMBERS,
     outputs=2,
     refuses=unsupported_indices,
     aims={aim: in_rows(rows, lambda x, axis, **attrs: [axis]) for aim, rows in _TO_SORT.items()},
@@ -156,9 +154,8 @@ def sort(x: Any, axis: int, descending: bool, stable: bool, y2_dtype: int, out_d
     """The elements in order along an axis, bit for bit, and the index of each. NaN is greatest
     and -0 equals 0. Equal elements keep their order if stable, and otherwise may take any.
     """
-    return leading(
-        x, (out_dtype, index_dtype(y2_dtype)), axis, x.shape[axis], descending, stable=stable
-    )
+    dtypes = out_dtype, DTYPE_OF_CODE[y2_dtype]
+    return leading(x, dtypes, axis, x.shape[axis], descending, stable=stable)
 
 
 def _top(shape: Shape, draw: Draw) -> Form:
@@ -171,13 +168,13 @@ def _top(shape: Shape, draw: Draw) -> Form:
     return Form([Data(shape), Index(k)], {"dim": dim})
 
 
-def _top_aim(name: str) -> Aim:
-    """One of the patterns for an extreme, toward the end that the case asks for."""
-    aims = {
-        end: in_rows(patterns.extremes(end)[name], lambda x, k, dim, **attrs: [dim])
-        for end in (False, True)
-    }
-    return lambda *inputs, dtypes, **attrs: aims[attrs["largest"]](*inputs, dtypes=dtypes, **attrs)
+def _along_dim(x: Array, k: Array, dim: int, **attrs: Any) -> Axes:
+    return [dim]
+
+
+def _last_wins(rng: Generator, *inputs: Array, dtypes: Any, largest: bool, **attrs: Any) -> Any:
+    pattern = patterns.extremes(largest)["last wins"]
+    return in_rows(pattern, _along_dim)(rng, *inputs, dtypes=dtypes, **attrs)
 
 
 @operator(
@@ -189,12 +186,12 @@ def _top_aim(name: str) -> Aim:
         "largest": Attr(True, False),
         "indices_dtype": Attr(index_code(1)),
     },
-    dtypes=_ORDERED,
+    dtypes=NUMBERS,
     outputs=2,
     refuses=unsupported_indices,
     aims={
-        **{aim: in_rows(rows, lambda x, k, dim, **attrs: [dim]) for aim, rows in _TO_SORT.items()},
-        "last wins": _top_aim("last wins"),
+        **{aim: in_rows(rows, _along_dim) for aim, rows in _TO_SORT.items()},
+        "last wins": _last_wins,
     },
     filler="shuffled",
 )
@@ -204,6 +201,5 @@ def top_k(
     """The k greatest or least elements along an axis, bit for bit, and the index of each: in
     order if sorted, and otherwise in any. NaN is greatest, and any of equal elements may be taken.
     """
-    return leading(
-        x, (out_dtype, index_dtype(indices_dtype)), dim, k.item(), largest, ordered=sorted
-    )
+    dtypes = out_dtype, DTYPE_OF_CODE[indices_dtype]
+    return leading(x, dtypes, dim, k.item(), largest, ordered=sorted)

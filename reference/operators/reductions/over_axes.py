@@ -4,14 +4,16 @@ An empty list means every axis, or none under `noop_with_empty_axes`. No axis is
 and a single one may be a scalar.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from opcert.reference import Attr, Real, Shapes, operator
+from opcert.reference.declaration import F
 from opcert.reference.domain import patterns
 from opcert.reference.domain.rows import Pattern, in_rows, over_axes, reduced, rows_of
+from opcert.reference.operators.shared.operands import ANY_REAL, NUMBERS, selected
 from opcert.reference.primitives.sums import multiplied, summed
 from opcert.specs.dtypes import Array, DType
 
@@ -22,17 +24,17 @@ _HARD_SUMS = {"cancellation": patterns.cancelling, "lone infinity": patterns.one
 
 def _reduction(
     name: str,
-    dtypes: str,
+    dtypes: Sequence[str],
     rows: Mapping[str, Pattern],
     shapes: Shapes | None = None,
     attrs: Mapping[str, Attr] = _KEEP_AND_NOOP,
-) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+) -> Callable[[F], F]:
     """The first of the patterns in `rows` gives the values for the cases that test a shape."""
     return operator(
         name,
         shapes=shapes or over_axes(),
         attrs=attrs,
-        dtypes=dtypes.split(),
+        dtypes=dtypes,
         aims={aim: in_rows(pattern, reduced) for aim, pattern in rows.items()},
         filler=next(iter(rows)),
     )
@@ -51,11 +53,7 @@ def _odd_ones_out(truth: bool) -> dict[str, Pattern]:
     }
 
 
-@_reduction(
-    "ReduceSum",
-    "float integer bool",
-    {"visible terms": patterns.visible_terms, **_HARD_SUMS},
-)
+@_reduction("ReduceSum", ANY_REAL, {"visible terms": patterns.visible_terms, **_HARD_SUMS})
 def reduce_sum(
     x: Any, axes: Array, keep_dims: bool, noop_with_empty_axes: bool, out_dtype: DType
 ) -> Any:
@@ -69,7 +67,7 @@ def reduce_sum(
 
 @_reduction(
     "ReduceMean",
-    "float",
+    ["float"],
     {"visible terms": patterns.visible_in_means, **_HARD_SUMS},
     over_axes(least_rank=1),
 )
@@ -83,7 +81,7 @@ def reduce_mean(x: Real, axes: Array, keep_dims: bool, noop_with_empty_axes: boo
 
 @_reduction(
     "ReduceProd",
-    "float integer bool",
+    ANY_REAL,
     {"visible factors": patterns.visible_factors, "near one": patterns.near_one},
 )
 def reduce_prod(
@@ -97,27 +95,25 @@ def reduce_prod(
     return multiplied(rows, x.precision) if isinstance(x, Real) else rows.prod(-1, out_dtype)
 
 
-@_reduction("ReduceMax", "float integer", patterns.extremes(True), over_axes(empty_rows=False))
+@_reduction("ReduceMax", NUMBERS, patterns.extremes(True), over_axes(empty_rows=False))
 def reduce_max(x: Any, axes: Array, keep_dims: bool, noop_with_empty_axes: bool) -> Any:
     """The greatest element over axes, exactly; NaN if any is. No reduced axis is empty."""
-    greatest = _rows(x, axes, keep_dims, noop_with_empty_axes).max(-1)
-    return x.exactly(greatest) if isinstance(x, Real) else greatest
+    return selected(_rows(x, axes, keep_dims, noop_with_empty_axes).max(-1), x)
 
 
-@_reduction("ReduceMin", "float integer", patterns.extremes(False), over_axes(empty_rows=False))
+@_reduction("ReduceMin", NUMBERS, patterns.extremes(False), over_axes(empty_rows=False))
 def reduce_min(x: Any, axes: Array, keep_dims: bool, noop_with_empty_axes: bool) -> Any:
     """The least element over axes, exactly; NaN if any is. No reduced axis is empty."""
-    least = _rows(x, axes, keep_dims, noop_with_empty_axes).min(-1)
-    return x.exactly(least) if isinstance(x, Real) else least
+    return selected(_rows(x, axes, keep_dims, noop_with_empty_axes).min(-1), x)
 
 
-@_reduction("ReduceAll", "float bool", _odd_ones_out(False), attrs=_KEEP)
+@_reduction("ReduceAll", ("float", "bool"), _odd_ones_out(False), attrs=_KEEP)
 def reduce_all(x: Any, axes: Array, keep_dims: bool) -> Any:
     """Whether no element over axes is zero. An empty list of axes means all of them."""
     return np.all(_rows(x, axes, keep_dims) != 0, axis=-1)
 
 
-@_reduction("ReduceAny", "float bool", _odd_ones_out(True), attrs=_KEEP)
+@_reduction("ReduceAny", ("float", "bool"), _odd_ones_out(True), attrs=_KEEP)
 def reduce_any(x: Any, axes: Array, keep_dims: bool) -> Any:
     """Whether some element over axes is not zero. An empty list of axes means all of them."""
     return np.any(_rows(x, axes, keep_dims) != 0, axis=-1)

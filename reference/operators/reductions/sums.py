@@ -12,11 +12,13 @@ from opcert.reference.declaration import Changes
 from opcert.reference.domain import patterns, products
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Axes, Pattern, in_rows
+from opcert.reference.operators.shared.operands import NUMBERS
 from opcert.reference.primitives.contractions import matmul
 from opcert.reference.primitives.sums import running, summed
 from opcert.specs.dtypes import Array, DType, Shape, is_float
 
-_MOST_ADDED = 1 << 22  # elements in all the inputs of one AddN, once there are more than two
+#: The most elements in all the inputs of an AddN, if there are more than two.
+_MOST_ADDED = 1 << 22
 
 
 def _scanned(shape: Shape, draw: Draw) -> Form:
@@ -31,7 +33,7 @@ def _axis(x: Array, axis: Array, **attrs: Any) -> Axes:
     "Cumsum",
     shapes=Shapes(_scanned, ranks=(1, MAX_RANK)),
     attrs={"exclusive": Attr(False, True), "reverse": Attr(False, True)},
-    dtypes=("float", "integer"),
+    dtypes=NUMBERS,
     aims={
         "visible terms": in_rows(patterns.visible_in_prefixes, _axis),
         "large running sums": in_rows(patterns.visible_terms, _axis),
@@ -62,10 +64,8 @@ def _as_products(pattern: Pattern, of_floats: products.Operands | None = None) -
         if not is_float(dtypes[0]):  # an odd factor cannot wrap a term to 0
             return {"x": terms, "y": patterns.visible_factors(rng, 1, x.size, dtypes[1])[0]}
         scales = rng.choice(np.array([1, -1, 2, -2, 0.5, -0.5], np.float32), x.size)
-        return {
-            "x": (terms.astype(np.float32) / scales).astype(dtypes[0]),
-            "y": scales.astype(dtypes[1]),
-        }
+        x = (terms.astype(np.float32) / scales).astype(dtypes[0])
+        return {"x": x, "y": scales.astype(dtypes[1])}
 
     return aim
 
@@ -73,7 +73,7 @@ def _as_products(pattern: Pattern, of_floats: products.Operands | None = None) -
 @operator(
     "Dot",
     shapes=dimensions("n, n"),
-    dtypes=("float", "integer"),
+    dtypes=NUMBERS,
     aims={
         "visible terms": _as_products(patterns.visible_terms, products.visible_terms),
         "sparse rows": _as_products(patterns.visible_terms, products.sparse_rows),
@@ -96,10 +96,10 @@ def _addends(shape: Shape, draw: Draw) -> Form:
 
 
 def _across(pattern: Pattern) -> Changes:
-    def aim(
-        rng: Generator, x: list[Array], dtypes: Sequence[DType], **attrs: Any
-    ) -> dict[str, Any]:
-        rows = pattern(rng, x[0].size or 1, len(x), dtypes[0])[: x[0].size]
+    """The tensors of AddN, where the terms of each element are a row of the pattern."""
+
+    def aim(rng: Generator, x: list[Array], in_dtype: DType, N: int) -> dict[str, Any]:
+        rows = pattern(rng, x[0].size or 1, len(x), in_dtype)[: x[0].size]
         return {"x": [terms.reshape(x[0].shape) for terms in rows.T]}
 
     return aim
@@ -109,7 +109,7 @@ def _across(pattern: Pattern) -> Changes:
     "AddN",
     shapes=Shapes(_addends),
     attrs={"N": Attr(2)},
-    dtypes=("float", "integer"),
+    dtypes=NUMBERS,
     aims={
         "visible terms": _across(patterns.visible_terms),
         "cancellation": _across(patterns.cancelling),

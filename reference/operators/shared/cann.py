@@ -1,4 +1,6 @@
-"""CANN's chips, and its numbers for dtypes."""
+"""CANN's chips, its numbers for dtypes, and the attributes that its entries fix."""
+
+from typing import Any
 
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import Entry
@@ -22,6 +24,11 @@ CODES = {
     "float8_e4m3fn": 36,
 }
 DTYPE_OF_CODE = {code: DTYPES[name] for name, code in CODES.items()}
+
+
+def fixed_attrs(entry: Entry) -> dict[str, Any]:
+    """The attributes that have one value in all calls of this entry."""
+    return {attr.name: attr.value for attr in entry.attrs if attr.selects}
 
 
 def is_for_950(entry: Entry) -> bool:

@@ -6,7 +6,8 @@ from typing import Any
 from opcert.reference import Real
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.declaration import pointwise
-from opcert.specs.dtypes import DTYPES, Array, is_float
+from opcert.reference.primitives.norms import is_narrow
+from opcert.specs.dtypes import DTYPES, Array, DType, is_float
 from opcert.specs.entry import Entry
 
 NUMBERS = ("float", "integer")
@@ -24,7 +25,13 @@ unmixed = partial(pointwise, refuses=mixes_kinds)
 
 
 def plain(x: Real | Array) -> Array:
+    """The values of an operand, without their bounds."""
     return x.value if isinstance(x, Real) else x
+
+
+def selected(y: Array, like: Real | Array) -> Real | Array:
+    """Values chosen among those of operands. They are exact, but for the sign of a zero."""
+    return like.exactly(y) if isinstance(like, Real) else y
 
 
 def converted(x: Any, precision: Precision) -> Real:
@@ -36,3 +43,8 @@ def attribute(value: float, x: Real) -> Real:
     """A float32 attribute as an operand, which a narrower working precision may round first."""
     exact = Real(value, x.precision)
     return exact.within_ulps(0) if x.precision.working.itemsize < 4 else exact
+
+
+def maybe_narrowed(y: Real, dtype: DType) -> Real:
+    """A partial result, which a kernel may round to a dtype narrower than it computes in."""
+    return y.maybe_stored(dtype) if is_narrow(dtype, y) else y

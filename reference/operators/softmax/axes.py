@@ -26,5 +26,5 @@ def along_axes(inputs: int, attribute: str = "axes") -> Shapes:
 
 
 def axes_of(*inputs: Any, axes: Axes = (), axis: Axes = (), dim: int = -1, **others: Any) -> Axes:
-    """The operators spell them in three ways. An empty list means the last axis."""
+    """The axes of a softmax, which operators spell in three ways. No axes means the last."""
     return [dim] if dim != -1 else list(axes or axis or [-1])

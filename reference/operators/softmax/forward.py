@@ -1,6 +1,7 @@
 """SoftmaxV2, LogSoftmaxV2 and ScaledMaskedSoftmaxV2."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,10 @@ from opcert.reference import (
     softmax,
     where,
 )
-from opcert.reference.declaration import Changes
 from opcert.reference.domain import scores
-from opcert.reference.domain.forms import OFF_AXIS
 from opcert.reference.domain.rows import Axes, Pattern, in_rows
+from opcert.reference.operators.shared.cann import fixed_attrs
+from opcert.reference.operators.shared.shapes import with_four_axes, with_units
 from opcert.reference.operators.softmax.axes import along_axes, axes_of
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
@@ -66,37 +67,27 @@ def log_softmax_v2(logits: Real, axes: Axes) -> Real:
 
 
 def _with_a_mask(shape: Shape, draw: Draw) -> Form:
-    """Both have four axes, and the mask may broadcast along the first two."""
-    lacking = 4 - len(shape)
-    along = (OFF_AXIS,) * lacking + tuple(range(len(shape)))
-    shared = draw.per_axis("broadcast", [(0, 1)] * (len(shape) - 2) + [(0, 0)] * 2)
-    own = tuple(1 if unit else size for size, unit in zip(shape, shared, strict=True))
-    x, mask = (Data((1,) * lacking + sizes, along) for sizes in (shape, own))
-    return Form([x, mask if draw.given(1) else None])
+    """x and the mask have four axes, and the mask may broadcast along the first two."""
+    units = draw.per_axis("broadcast", [(0, 1)] * (len(shape) - 2) + [(0, 0)] * 2)
+    mask = Data(*with_four_axes(with_units(shape, units)))
+    return Form([Data(*with_four_axes(shape)), mask if draw.given(1) else None])
 
 
-def _masked(pattern: Pattern) -> Changes:
-    def aim(
-        rng: Generator,
-        x: Array,
-        mask: Array | None,
-        scale: float,
-        dtypes: Sequence[DType],
-        **attrs: Any,
-    ) -> dict[str, Any]:
-        if not x.size:
-            return {}
-        rows = in_rows(pattern, axes_of)(rng, x, dtypes=dtypes)[0]
-        unscaled = (rows.astype(float) / (scale or 1)).astype(dtypes[0])
-        return {"x": unscaled} | (
-            {} if mask is None else {"mask": scores.hidden_places(rng, mask.shape)}
-        )
-
-    return aim
+def _masked(
+    pattern: Pattern, rng: Generator, x: Array, mask: Any, dtypes: Sequence[DType], **attrs: Any
+) -> dict[str, Array]:
+    """An aim at which x·scale has the pattern."""
+    if not x.size:
+        return {}
+    rows = in_rows(pattern, axes_of)(rng, x, dtypes=dtypes)[0]
+    changes = {"x": (rows.astype(float) / (attrs["scale"] or 1)).astype(dtypes[0])}
+    if mask is not None:
+        changes["mask"] = scores.hidden_places(rng, mask.shape)
+    return changes
 
 
 def _fixes_a_triangle(entry: Entry) -> str | None:
-    fixed = any(a.name == "fixed_triu_mask" and a.selects and a.value for a in entry.attrs)
+    fixed = fixed_attrs(entry).get("fixed_triu_mask")
     return "CANN does not define fixed_triu_mask = true" if fixed else None
 
 
@@ -107,7 +98,7 @@ def _fixes_a_triangle(entry: Entry) -> str | None:
         "scale": Attr(1.0, 0.125, 0.3, -2.0, 0.0, magnitudes=(1e-2, 1e2)),
         "fixed_triu_mask": Attr(False),
     },
-    aims={name: _masked(pattern) for name, pattern in scores.PATTERNS.items()},
+    aims={name: partial(_masked, pattern) for name, pattern in scores.PATTERNS.items()},
     filler="contenders",
     refuses=_fixes_a_triangle,
     masks=["x"],

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Real, exp, operator, total
+from opcert.reference.arithmetic.precision import FLOAT32
 from opcert.reference.declaration import Changes
 from opcert.reference.domain import patterns, scores
 from opcert.reference.domain.rows import Axes, Pattern, in_rows
@@ -15,8 +16,6 @@ from opcert.reference.primitives.reductions import total_of_exact_products
 from opcert.reference.primitives.softmax import softmax_gradient
 from opcert.specs.dtypes import Array, DType
 
-_SINGLE = [np.dtype(np.float32)]
-
 
 def _rows(pattern: Pattern, rng: Generator, x: Array, **attrs: Any) -> Array:
     return np.asarray(in_rows(pattern, axes_of)(rng, x, **attrs).get(0, x))
@@ -24,7 +23,7 @@ def _rows(pattern: Pattern, rng: Generator, x: Array, **attrs: Any) -> Array:
 
 def _log_probabilities(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     pattern = rng.choice(["contenders", "contenders", "rising", "masked start"])
-    rows = scores.PATTERNS[pattern](rng, count, length, _SINGLE[0])
+    rows = scores.PATTERNS[pattern](rng, count, length, FLOAT32)
     rows -= rows.max(-1, keepdims=True)
     return np.asarray(rows - np.log(np.exp(rows).sum(-1, keepdims=True))).astype(dtype)
 
@@ -47,7 +46,7 @@ def _probabilities(spread: float) -> Changes:
     def aim(
         rng: Generator, y: Array, grad: Array, dtypes: Sequence[DType], **attrs: Any
     ) -> dict[str, Any]:
-        y = np.exp(_rows(_log_probabilities, rng, y, dtypes=_SINGLE, **attrs))
+        y = np.exp(_rows(_log_probabilities, rng, y, dtypes=[FLOAT32], **attrs))
         grad = rng.uniform(-1, 1) + spread * rng.uniform(-1, 1, y.shape)
         return {"softmax": y.astype(dtypes[0]), "grad_softmax": grad.astype(dtypes[1])}
 

@@ -18,38 +18,41 @@ from opcert.reference import (
 )
 from opcert.reference.arithmetic.combining import undefined
 from opcert.reference.domain import scores
+from opcert.reference.operators.shared.cann import fixed_attrs
 from opcert.reference.operators.softmax import targets
 from opcert.reference.primitives.softmax import fused_log_softmax
 from opcert.reference.primitives.sums import summed
 from opcert.specs.dtypes import Array
 from opcert.specs.entry import Entry
 
-#: Of a term (1 - ε)·w·loss / Σw or ε/C·loss / Σw in any order: ε, 1 - ε or 1/C, and three steps.
+#: The roundings of a term (1 - ε)·w·loss / Σw or ε/C·loss / Σw, in any order: one for ε, one for
+#: 1 - ε or 1/C, and three for the steps.
 _FACTOR_ROUNDINGS = 5
 
 
 class _Picked(NamedTuple):
-    """For each target, in one row. Both numbers are 0 where it is ignored."""
+    """The score and weight of each target's class. Both are 0 where the target is ignored."""
 
-    counts: Array
+    is_counted: Array
     score: Real
     weight: Real
 
 
 def _picked(x: Real, target: Array, weight: Real | None, ignore_index: int) -> _Picked:
-    (axis,), classes = targets.class_axis(x), target.astype(np.int64).ravel()
-    counts = classes != ignore_index
-    classes = np.where(counts, classes, 0)
+    (axis,) = targets.class_axis(x)
+    classes = target.astype(np.int64).ravel()
+    is_counted = classes != ignore_index
+    classes = np.where(is_counted, classes, 0)
     at = np.expand_dims(classes.reshape(target.shape if axis else ()), axis)
     score = x.moved(lambda x: np.take_along_axis(x, at, axis).ravel())
     weights = x.lift(np.ones(classes.size)) if weight is None else weight[classes]
-    return _Picked(counts, where(counts, score, 0), where(counts, weights, 0))
+    return _Picked(is_counted, where(is_counted, score, 0), where(is_counted, weights, 0))
 
 
 def _mean(loss: Real, picked: _Picked) -> Real:
-    """If each term is divided before the sum, each may underflow."""
+    """The loss over the total weight. If each term is divided first, each may underflow."""
     y = quotient(loss, total(picked.weight, 0).reshape(loss.shape))
-    return y.within(lambda: np.count_nonzero(picked.counts) * y.precision.underflow)
+    return y.within(lambda: np.count_nonzero(picked.is_counted) * y.precision.underflow)
 
 
 @operator(
@@ -76,7 +79,8 @@ def nll_loss(
     if reduction == "none":
         losses = -picked.score * picked.weight
         return losses.reshape(target.shape if x.ndim > 1 else ()), undefined(x, ())
-    factors, total_weight = [-picked.score.value, picked.weight.value], total(picked.weight, 0)
+    factors = [-picked.score.value, picked.weight.value]
+    total_weight = total(picked.weight, 0)
     if reduction == "sum":
         return summed(factors, x.precision), total_weight.reshape(())
     # The bounds of a mean admit a kernel that scales each term first.
@@ -85,7 +89,7 @@ def nll_loss(
 
 
 def _asks_for_zloss(entry: Entry) -> str | None:
-    asked = any("zloss" in attr.name and attr.selects and attr.value for attr in entry.attrs)
+    asked = any("zloss" in name and value for name, value in fixed_attrs(entry).items())
     return "CANN does not implement the z-loss" if asked else None
 
 
@@ -121,29 +125,30 @@ def cross_entropy_loss(
     two z-loss outputs, which CANN does not implement, a loss whose terms may overflow, and a
     smoothed mean over weights that total 0.
     """
-    precision, classes, smoothing = input.precision, input.shape[1], label_smoothing
+    precision, classes = input.precision, input.shape[1]
     # lse lies from the maximum to log C above it.
     lse = np.abs(largest(input, 1).value) + np.log(classes)
     log_prob = fused_log_softmax(input, 1)
     picked = _picked(log_prob, target, weight, ignore_index)
     hard = -picked.score * picked.weight
-    terms, size = [hard * (1 - smoothing)], np.abs(hard.value)
-    if smoothing:
+    terms = [hard * (1 - label_smoothing)]
+    size = np.abs(hard.value)
+    if label_smoothing:
         soft, soft_size = _over_all_classes(log_prob, weight, lse)
-        terms.append(where(picked.counts, soft, 0) * (smoothing / classes))
-        size = np.append(size, np.where(picked.counts, soft_size, 0))
+        terms.append(where(picked.is_counted, soft, 0) * (label_smoothing / classes))
+        size = np.append(size, np.where(picked.is_counted, soft_size, 0))
     parts = concatenate([term[None] for term in terms], 0).within_roundings(_FACTOR_ROUNDINGS)
     sizes = np.where(np.isfinite(size), size, 0).reshape(parts.shape)
     axes = (0,) if reduction == "none" else (0, 1)
     loss = total(parts, axes).reshape(-1)
     # The terms may be added before they are scaled. At ε = 1, a kernel need not form 0·∞.
     open = 2 * sizes.sum(axes) >= precision.max
-    open |= (smoothing == 1) & np.isinf(hard.value)[None].any(axes)
+    open |= (label_smoothing == 1) & np.isinf(hard.value)[None].any(axes)
     if reduction == "mean":
         loss = _mean(loss, picked)
         # The two parts may be divided apart, and before they are scaled. One may then be 0/0.
         room = abs(picked.weight.value.sum()) * precision.max
-        open |= bool(smoothing) & (2 * sizes.sum() >= room) & picked.counts.any()
+        open |= bool(label_smoothing) & (2 * sizes.sum() >= room) & picked.is_counted.any()
     return loss.open_where(open), log_prob, undefined(input, (1,)), undefined(input, (1,))
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form
+from opcert.reference.declaration import Changes
 from opcert.reference.domain import patterns, scores
 from opcert.reference.domain.forms import OFF_AXIS
-from opcert.reference.domain.rows import Aim, Pattern, in_rows
+from opcert.reference.domain.rows import Pattern, filled, in_rows
 from opcert.specs.dtypes import Array, DType, Shape
 
 ATTRS = {
@@ -17,17 +18,19 @@ ATTRS = {
     # The last is class 0 to a kernel that keeps 32 bits of it.
     "ignore_index": Attr(-100, 0, 2, -1, 255, 1 << 32),
 }
+#: About how many targets a sparse case does not ignore.
 _FEW = 4
 
 
 def with_targets(shape: Shape, draw: Draw) -> Form:
     """x is (C), (N, C) or (N, C, H, W). A main shape of three axes has W = 1."""
     axis = min(len(shape) - 1, 1)
-    sizes = [(max(n, 1) if a == axis else n, a) for a, n in enumerate(shape)]
-    sizes += [(1, OFF_AXIS)] * (len(shape) == 3)
-    others = sizes[:axis] + sizes[axis + 1 :] or [(1, OFF_AXIS)]
-    x, target, weight = (Data(*zip(*own, strict=True)) for own in (sizes, others, [sizes[axis]]))
-    return Form([x, target, weight if draw.given(2) else None])
+    sizes, along = filled(shape, [axis]), tuple(range(len(shape)))
+    if len(shape) == 3:
+        sizes, along = (*sizes, 1), (*along, OFF_AXIS)
+    target = Data((sizes[0], *sizes[2:]), (0, *along[2:])) if axis else Data((1,), (OFF_AXIS,))
+    weight = Data((sizes[axis],), (axis,))
+    return Form([Data(sizes, along), target, weight if draw.given(2) else None])
 
 
 def class_axis(x: Any, *inputs: Any, **attrs: Any) -> list[int]:
@@ -46,7 +49,8 @@ def _targets(rng: Generator, count: int, classes: int, ignore_index: int, dtype:
     info = np.iinfo(dtype)
     classes = min(classes, info.max + 1)
     targets = patterns.anywhere(rng, count, classes)
-    chance = rng.random(count) + (np.arange(count) == count - 1)  # the last one counts
+    chance = rng.random(count)
+    chance[-1] = 1  # the last target stays as it is
     # The classes that ignore_index becomes if it counts from the end, or is cut to a byte.
     alike = rng.choice([ignore_index % classes, ignore_index % 256 % classes], count)
     targets = np.where(chance < 0.25, alike, targets)
@@ -55,55 +59,46 @@ def _targets(rng: Generator, count: int, classes: int, ignore_index: int, dtype:
     return targets
 
 
-def labelled(pattern: Pattern, sparse: bool = False) -> Aim:
+def labelled(pattern: Pattern, sparse: bool = False) -> Changes:
     """A pattern of scores. If `sparse`, only a few targets are not ignored, or none."""
 
-    def aim(
-        rng: Generator,
-        x: Array,
-        target: Array,
-        weight: Array | None,
-        ignore_index: int,
-        dtypes: Sequence[DType],
-        **attrs: Any,
-    ) -> dict[int, Any]:
+    def aim(rng: Generator, *inputs: Any, ignore_index: int, dtypes: Any, **attrs: Any) -> Any:
+        x, target, weight = inputs
         classes, count = x.shape[class_axis(x)[0]], target.size
-        changes = (
-            {} if weight is None else {2: rng.uniform(0.25, 4, weight.shape).astype(dtypes[2])}
-        )
+        changes: dict[Any, Array] = {}
+        if weight is not None:
+            changes["weight"] = rng.uniform(0.25, 4, weight.shape).astype(dtypes[2])
         if not count:
             return changes
         targets = _targets(rng, count, classes, ignore_index, dtypes[1])
         if sparse and np.iinfo(dtypes[1]).min <= ignore_index <= np.iinfo(dtypes[1]).max:
             kept = [*patterns.anywhere(rng, _FEW, count), count - 1][rng.integers(_FEW + 2) :]
             targets = np.where(np.isin(np.arange(count), kept), targets, ignore_index)
-        changes[1] = targets.astype(dtypes[1]).reshape(target.shape)
+        changes["target"] = targets.astype(dtypes[1]).reshape(target.shape)
         return changes | in_rows(pattern, class_axis)(rng, x, dtypes=dtypes)
 
     return aim
 
 
 def visible_losses(
-    rng: Generator,
-    x: Array,
-    target: Array,
-    weight: Array | None,
-    ignore_index: int,
-    dtypes: Sequence[DType],
-    **attrs: Any,
-) -> dict[int, Any]:
+    rng: Generator, *inputs: Any, ignore_index: int, dtypes: Sequence[DType], **attrs: Any
+) -> dict[str, Array]:
     """The weighted losses are whole numbers with an exact sum, which each of them changes."""
-    (axis,), count = class_axis(x), target.size
+    x, target, weight = inputs
+    (axis,) = class_axis(x)
     classes = x.shape[axis]
-    weights = np.exp2(rng.integers(-2, 2, classes) * (weight is not None))
-    if not count:
-        return {2: weights.astype(dtypes[2])} if weight is not None else {}
-    targets = _targets(rng, count, classes, ignore_index, dtypes[1])
-    rows = scores.contenders(rng, count, classes, dtypes[0])
-    if (counted := np.flatnonzero(targets != ignore_index)).size:
-        terms = patterns.visible_in_means(rng, 1, counted.size, dtypes[0])[0].astype(float)
-        rows[counted, targets[counted]] = terms / weights[targets[counted]]
-    moved = np.moveaxis(x, axis, -1).shape
-    changes = {0: np.moveaxis(rows.reshape(moved), -1, axis)}
-    changes[1] = targets.astype(dtypes[1]).reshape(target.shape)
-    return changes | ({} if weight is None else {2: weights.astype(dtypes[2])})
+    weights = np.exp2(rng.integers(-2, 2, classes))
+    changes = {}
+    if target.size:
+        targets = _targets(rng, target.size, classes, ignore_index, dtypes[1])
+        rows = scores.contenders(rng, target.size, classes, dtypes[0])
+        counted = np.flatnonzero(targets != ignore_index)
+        if counted.size:
+            terms = patterns.visible_in_means(rng, 1, counted.size, dtypes[0])[0].astype(float)
+            factors = 1 if weight is None else weights[targets[counted]]
+            rows[counted, targets[counted]] = terms / factors
+        changes["x"] = np.moveaxis(rows.reshape(np.moveaxis(x, axis, -1).shape), -1, axis)
+        changes["target"] = targets.astype(dtypes[1]).reshape(target.shape)
+    if weight is not None:
+        changes["weight"] = weights.astype(dtypes[2])
+    return changes

@@ -9,7 +9,8 @@ from opcert.reference.acceptance.expected import Exact
 from opcert.reference.arithmetic.pieces import in_pieces
 from opcert.reference.arithmetic.precision import FLOAT32, FLOAT64, Precision
 from opcert.reference.declaration import pointwise
-from opcert.reference.operators.shared.cann import CODES, DTYPE_OF_CODE
+from opcert.reference.operators.shared.cann import CODES, DTYPE_OF_CODE, fixed_attrs
+from opcert.reference.operators.shared.operands import ANY_REAL, plain
 from opcert.reference.operators.shared.values import both_signs
 from opcert.specs.dtypes import DTYPES, Array, DType, Kind, is_float, kind_of, limits, spacing
 from opcert.specs.entry import Entry
@@ -20,9 +21,9 @@ def output_code(entry: Entry) -> int:
 
 
 def contradiction(entry: Entry) -> str | None:
-    for attr in entry.attrs:
-        if attr.selects and attr.value != output_code(entry):
-            return f"dst_type {attr.value} is not the output's dtype, {entry.tensors[-1].dtype}"
+    code = fixed_attrs(entry).get("dst_type", output_code(entry))
+    if code != output_code(entry):
+        return f"dst_type {code} is not the output's dtype, {entry.tensors[-1].dtype}"
     return None
 
 
@@ -61,6 +62,7 @@ def mostly_fitting(x: Array, dst_type: int) -> dict[str, Array]:
 
 
 def scaled_into(target: DType, x: Array) -> Array:
+    """x with its values moved into the integer's range. The dtype's own extremes stay."""
     wide = x.astype(float)
     stray = outside(wide, target) & (abs(wide) < limits(x.dtype).max)
     moved = abs(wide[stray]) if target.kind == "u" else wide[stray]
@@ -74,7 +76,7 @@ def scaled_into(target: DType, x: Array) -> Array:
 @pointwise(
     "Cast",
     attrs={"dst_type": Attr(output_code)},
-    dtypes=("float", "integer", "bool"),
+    dtypes=ANY_REAL,
     landmarks=edges,
     aims={"ties": ties},
     valid=mostly_fitting,
@@ -87,7 +89,7 @@ def cast(x: Real | Array, dst_type: int, in_dtype: DType, out_dtype: DType) -> R
     float8_e4m3fn gives NaN or saturates. A float into an integer is truncated and NaN gives 0;
     it is open if it does not fit, except that float16 infinities saturate int16.
     """
-    values = x.value if isinstance(x, Real) else x
+    values = plain(x)
     if kind_of(out_dtype) is Kind.BOOL:
         return Exact(values != 0)
     if is_float(out_dtype):

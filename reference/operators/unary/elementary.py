@@ -8,7 +8,14 @@ import numpy as np
 from opcert.reference import Real
 from opcert.reference.arithmetic.precision import FLOAT32
 from opcert.reference.declaration import pointwise
-from opcert.reference.operators.shared.values import SMALL, both_signs, range_limits, uniform
+from opcert.reference.operators.shared.operands import NUMBERS
+from opcert.reference.operators.shared.values import (
+    SMALL,
+    both_signs,
+    greatest_values,
+    range_limits,
+    uniform,
+)
 from opcert.reference.primitives import elementary, elementwise
 from opcert.specs.dtypes import Array, DType, is_float, limits
 
@@ -22,7 +29,7 @@ def square_limits(dtype: DType) -> list[float]:
     return both_signs(0, 1, *np.sqrt(ends))
 
 
-@pointwise("Square", dtypes=("float", "integer"), landmarks=square_limits)
+@pointwise("Square", dtypes=NUMBERS, landmarks=square_limits)
 def square(x: Any) -> Any:
     """x·x, rounded once. Integers wrap."""
     return x * x
@@ -64,7 +71,7 @@ def log1p(x: Real) -> Real:
 
 def expm1_marks(dtype: DType) -> list[float]:
     """Where the result overflows or reaches -1, and where kernels leave the series about 0."""
-    top = np.log([limits(dtype).max, limits(FLOAT32).max])
+    top = np.log(greatest_values(dtype))
     bottom = -math.log(2) * (np.array([limits(dtype).digits, limits(FLOAT32).digits]) + 1)
     return [*top, *top - math.log(2), *bottom, *both_signs(0, math.log(2) / 2, 1, *SMALL)]
 
@@ -91,3 +98,15 @@ def expm1(x: Real) -> Real:
 def tanh(x: Real) -> Real:
     """The hyperbolic tangent, within 5 ULP (OpenCL)."""
     return elementary.tanh(x)
+
+
+@pointwise(
+    "Erf",
+    # The result rounds to 1 from 2.2, 2.6 and 3.9 in bfloat16, float16 and float32.
+    landmarks=both_signs(0, 0.5, 1, 2.19, 2.59, 3.92, 6, *SMALL),
+    aims={"small": uniform(-1, 1)},
+    monotonic=True,
+)
+def erf(x: Real) -> Real:
+    """The error function, within 16 ULP (OpenCL), however small x is."""
+    return elementary.erf(x)

@@ -8,6 +8,7 @@ import numpy as np
 from opcert.reference import Attr, Real
 from opcert.reference.arithmetic.precision import FLOAT32
 from opcert.reference.declaration import pointwise
+from opcert.reference.operators.shared.values import range_limits
 from opcert.reference.primitives import elementary
 from opcert.reference.primitives.elementary import SATURATED
 from opcert.reference.primitives.scaling import affine
@@ -25,8 +26,7 @@ def input_for(t: Array, base: float, scale: float, shift: float) -> Array:
 
 def thresholds(dtype: DType, **attrs: float) -> Array:
     """Where the result is 1, overflows, turns subnormal and vanishes, here and in float32."""
-    ends = [(f.max, f.tiny, f.least) for f in (limits(dtype), limits(FLOAT32))]
-    logs = np.log(ends).ravel()
+    logs = np.log(range_limits(dtype))
     # Half the least value is where zero begins, and kernels split off a last factor of two.
     return input_for(np.concatenate([[0], logs, logs - math.log(2)]), **attrs)
 
@@ -59,6 +59,7 @@ def exp(x: Real, base: float, scale: float, shift: float) -> Real:
 
 
 def _depends_on_the_method(x: Real, base: float, scale: float, shift: float, t: Real) -> Any:
+    """Where right ways to compute the exponent t give results that no one bound covers."""
     precision = x.precision
     unsure: Any = False
     is_narrow = precision.max < limits(FLOAT32).max / 2

@@ -7,6 +7,7 @@ import numpy as np
 from opcert.reference import Attr, Real
 from opcert.reference.acceptance.expected import Exact
 from opcert.reference.declaration import pointwise
+from opcert.reference.operators.shared.operands import NUMBERS
 from opcert.reference.operators.shared.values import both_signs
 from opcert.reference.primitives.scaling import of_nearest_whole
 from opcert.specs.dtypes import Array, DType, rounded
@@ -41,7 +42,7 @@ def ties(rng: np.random.Generator, x: Array, decimals: int) -> dict[str, Array]:
 @pointwise(
     "Round",
     attrs={"decimals": Attr(0, *DECIMALS)},
-    dtypes=("float", "integer"),
+    dtypes=NUMBERS,
     landmarks=first_ties,
     aims={"ties": ties},
     monotonic=True,
@@ -52,15 +53,16 @@ def round_(x: Real | Array, decimals: int) -> Real | Exact:
         return round_integers(x, decimals)
     if decimals == 0:
         return x.exactly(np.rint(x.value))
-    precision, s = x.precision, x.exactly(scaled(x.value, decimals))
+    precision = x.precision
+    shifted = x.exactly(scaled(x.value, decimals))
     power = np.array(10.0 ** abs(decimals))
     held = rounded(power, precision.working)
     # Scaling takes a power of ten, its reciprocal and a product, with one rounding to spare.
     # Scaling back takes a division, or a reciprocal and a product: 2 ULP.
     back = partial(scaled, decimals=-decimals)
-    y = of_nearest_whole(back, s, roundings=4, exact_ties=bool(held == power)).within_ulps(2)
+    y = of_nearest_whole(back, shifted, roundings=4, exact_ties=bool(held == power)).within_ulps(2)
     # In the last binade, either scaling may overflow.
-    size = abs((s if decimals > 0 else x).value)
+    size = abs((shifted if decimals > 0 else x).value)
     last_binade = np.ldexp(0.5, np.frexp(precision.max)[1])
     return y.open_where(((size >= last_binade) | np.isinf(held)) & (size < np.inf))
 
@@ -110,7 +112,7 @@ def rint(x: Real) -> Real:
     return x.apply(np.rint)
 
 
-@rounding("Trunc", dtypes=("float", "integer"))
+@rounding("Trunc", dtypes=NUMBERS)
 def trunc(x: Real | Array) -> Real | Array:
     """x without its fraction, exactly. Integers stay as they are."""
     return x.apply(np.trunc) if isinstance(x, Real) else x

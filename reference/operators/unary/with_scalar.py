@@ -13,7 +13,7 @@ from opcert.reference.arithmetic.pieces import in_pieces
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import past_the_sum
 from opcert.reference.declaration import pointwise
-from opcert.reference.operators.shared.operands import attribute
+from opcert.reference.operators.shared.operands import NUMBERS, attribute
 from opcert.reference.operators.shared.values import both_signs, range_limits
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float, limits
 from opcert.specs.entry import Entry
@@ -30,8 +30,9 @@ def ends(dtype: DType) -> Array:
 
 
 def may_not_fit(result: Array, dtype: DType) -> Array:
-    """Allowing for two roundings in float32, each of at most u of the dtype's range."""
-    info, reach = np.iinfo(dtype), result * (1 + 4 * _SINGLE.u)
+    """Where a result may leave the dtype's range, after two roundings in float32."""
+    info = np.iinfo(dtype)
+    reach = result * (1 + 4 * _SINGLE.u)
     return np.asarray((reach <= info.min - 1.0) | (reach >= info.max + 1.0))
 
 
@@ -87,7 +88,7 @@ def huge(entry: Entry) -> float:
     "Adds",
     # 0.1 and 2049 do not fit 16-bit floats. Drawn sizes stay below 2^15, so int16 sums can fit.
     attrs={"value": Attr(1.0, 0.1, -2.5, 2049.0, huge, 0.0, -1.0, 1e-7, magnitudes=(1e-30, 3e4))},
-    dtypes=("float", "integer"),
+    dtypes=NUMBERS,
     landmarks=lambda dtype, value: np.append(ends(dtype), 0) - value,
     valid=mostly_fitting(add, lambda x, value: -x / 2),
     monotonic=True,
@@ -105,7 +106,7 @@ def adds(x: Real | Array, value: float) -> Real | AnyOf:
     "Muls",
     # 0.1 does not fit 16-bit floats, and the last two lie outside float16's range.
     attrs={"value": Attr(3.0, 0.1, -2.5, 1.0, 0.0, -1.0, 1e5, 1e-8, magnitudes=(1e-30, 1e30))},
-    dtypes=("float", "integer"),
+    dtypes=NUMBERS,
     landmarks=lambda dtype, value: np.append(ends(dtype), 0) / (value or 1),
     valid=mostly_fitting(mul, lambda x, value: x / (2 * max(abs(value), 1))),
     monotonic=True,
