@@ -17,8 +17,6 @@ from opcert.specs.errors import unknown
 F = TypeVar("F", bound=Callable[..., Any])
 #: One of an operator's inputs, by the name of its parameter or by its position.
 Input = str | int
-#: Gives new values for some inputs. Each key is an `Input`.
-Changes = Callable[..., Mapping[Any, Any]]
 
 #: Every declaration so far, oldest first.
 DECLARED: list[Operator] = []
@@ -34,8 +32,8 @@ def operator(
     moves: bool = False,
     tolerance: Tolerance | None = None,
     landmarks: Sequence[float] | Callable[..., Any] = (),
-    aims: Mapping[str, Changes] | None = None,
-    valid: Changes | None = None,
+    aims: Mapping[str, NewValues] | None = None,
+    valid: NewValues | None = None,
     filler: Values | str | None = None,
     subject: Input = 0,
     monotonic: bool = False,
@@ -149,7 +147,7 @@ def _position(op: str, inputs: Sequence[str], which: Input) -> int:
     return inputs.index(which)
 
 
-def by_position(function: Changes, op: str, inputs: Sequence[str]) -> NewValues:
+def by_position(function: NewValues, op: str, inputs: Sequence[str]) -> NewValues:
     """An aim or a `valid` function that may name inputs, as one that gives their positions."""
 
     @wraps(function)  # so that `asked_by` sees the parameters
@@ -168,3 +166,5 @@ def _kinds(dtypes: Sequence[str] | None, moves: bool) -> frozenset[Kind]:
 
 #: `operator`, for the many that compute each element on its own.
 pointwise = partial(operator, pointwise=True)
+#: `operator`, for the many that only move data.
+moving = partial(operator, moves=True)

@@ -14,8 +14,8 @@ from opcert.specs.call import Case, Sharing
 from opcert.specs.dtypes import Kind, Shape
 from opcert.specs.entry import Entry
 
-#: Gives new values for some inputs, by their positions.
-NewValues = Callable[..., Mapping[int, Any]]
+#: Gives new values for some inputs. A declaration may name them, but an `Operator` has positions.
+NewValues = Callable[..., Mapping[Any, Any]]
 
 
 @dataclass(frozen=True, eq=False)

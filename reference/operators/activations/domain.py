@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference.declaration import Changes
+from opcert.reference.definition import NewValues
 from opcert.reference.operators.shared.values import (
     SMALL,
     both_signs,
@@ -43,7 +43,7 @@ def multipliers(rng: Generator, shape: Shape) -> Array:
     return np.asarray(np.exp2(rng.uniform(-4, 12, shape)) * rng.choice([-1, 1], shape))
 
 
-def whole_range(scale: str = "") -> dict[str, Changes]:
+def whole_range(scale: str = "") -> dict[str, NewValues]:
     """x, times the attribute that `scale` names, covers the whole curve."""
 
     def aim(rng: Generator, x: Array, **attrs: Any) -> dict[str, Array]:
@@ -52,7 +52,7 @@ def whole_range(scale: str = "") -> dict[str, Changes]:
     return {"whole range": aim}
 
 
-def whole_slope(scale: str = "") -> dict[str, Changes]:
+def whole_slope(scale: str = "") -> dict[str, NewValues]:
     """As `whole_range`, for a gradient. Its first two inputs are dy and x, under various names."""
 
     def aim(rng: Generator, dy: Array, x: Array, *others: Array, **attrs: Any) -> dict[int, Array]:

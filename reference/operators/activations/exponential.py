@@ -5,18 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference import (
-    Attr,
-    Data,
-    Draw,
-    Form,
-    Real,
-    Shapes,
-    dimensions,
-    elementwise,
-    minimum,
-    product,
-)
+from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, dimensions, elementwise, product
 from opcert.reference.arithmetic.budgets import constant
 from opcert.reference.arithmetic.combining import also
 from opcert.reference.declaration import pointwise
@@ -29,6 +18,7 @@ from opcert.reference.operators.activations.domain import (
 )
 from opcert.reference.primitives import activations, elementary
 from opcert.reference.primitives.activations import by_sign, scaled
+from opcert.reference.primitives.elementwise import minimum
 from opcert.reference.primitives.slopes import elu_slope, mish_slope, swish_slope
 from opcert.specs.dtypes import Array, DType, Shape
 

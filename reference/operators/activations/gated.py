@@ -1,5 +1,6 @@
 """Gated linear units, which multiply one half of a tensor by an activation of the other half."""
 
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -7,23 +8,20 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, concatenate, either, operator
-from opcert.reference.declaration import Changes
-from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference.definition import NewValues
 from opcert.reference.operators.activations.domain import (
     arguments,
     exponent_marks,
     gelu_marks,
     multipliers,
 )
-from opcert.reference.operators.shared.shapes import resized
+from opcert.reference.operators.shared.shapes import ANY_RANK, resized
 from opcert.reference.primitives.activations import gated, gelu, swish
 from opcert.reference.primitives.elementary import sigmoid
 from opcert.reference.primitives.elementwise import product
 from opcert.reference.primitives.slopes import Slope, gelu_slope, sigmoid_slope, swish_slope
 from opcert.specs.dtypes import Array, Shape
 
-_DIM = {"dim": Attr(-1)}
-_GE_GLU = {**_DIM, "approximate": Attr(1, 0), "activate_left": Attr(False, True)}
 #: The form of gelu, for each value of `approximate`.
 _FORMS = {0: "none", 1: "tanh"}
 
@@ -35,7 +33,7 @@ def halved(*lengths: int) -> Shapes:
         dim = draw.axis("dim", len(shape))
         return Form([Data(resized(shape, dim, n * shape[dim])) for n in lengths], {"dim": dim})
 
-    return Shapes(form, ranks=(1, MAX_RANK), cost=lambda shape: 2 * prod(shape))
+    return Shapes(form, ANY_RANK, cost=lambda shape: 2 * prod(shape))
 
 
 def halves(x: Real, dim: int, swapped: bool = False) -> tuple[Real, Real]:
@@ -44,7 +42,7 @@ def halves(x: Real, dim: int, swapped: bool = False) -> tuple[Real, Real]:
     return (second, first) if swapped else (first, second)
 
 
-def over_the_gate(left: bool) -> dict[str, Changes]:
+def over_the_gate(left: bool) -> dict[str, NewValues]:
     """The activated half of x covers the whole curve, and all else multiplies it."""
 
     def aim(rng: Generator, *inputs: Array, dim: int, **attrs: Any) -> dict[int, Array]:
@@ -77,22 +75,23 @@ def times_slope(slope: Slope, dy: Real, other: Real) -> Real:
     return either(fused, slope.times((dy * other).maybe_stored(storage)))
 
 
-@operator(
-    "GLU", shapes=halved(2), attrs=_DIM, landmarks=exponent_marks, aims=over_the_gate(left=False)
+_unit = partial(operator, attrs={"dim": Attr(-1)}, landmarks=exponent_marks)
+_gelu_unit = partial(
+    operator,
+    attrs={"dim": Attr(-1), "approximate": Attr(1, 0), "activate_left": Attr(False, True)},
+    landmarks=gelu_marks,
+    aims=over_the_gate(left=False),
 )
+
+
+@_unit("GLU", shapes=halved(2), aims=over_the_gate(left=False))
 def glu(x: Real, dim: int) -> Real:
     """a·sigmoid(b), or a / (1 + e^-b), where a and b are the halves of x along dim."""
     a, b = halves(x, dim)
     return gated(a, sigmoid(b))
 
 
-@operator(
-    "GLUGrad",
-    shapes=halved(1, 2),
-    attrs=_DIM,
-    landmarks=exponent_marks,
-    aims=over_the_gate(left=False),
-)
+@_unit("GLUGrad", shapes=halved(1, 2), aims=over_the_gate(left=False))
 def glu_grad(dy: Real, x: Real, dim: int) -> Real:
     """dy·s joined to dy·a·s·(1 - s), where s = sigmoid(b). Open: only some orders overflow."""
     a, b = halves(x, dim)
@@ -100,26 +99,14 @@ def glu_grad(dy: Real, x: Real, dim: int) -> Real:
     return joined(gated(dy, slope.factors[0]), slope.times(dy, a), dim)
 
 
-@operator(
-    "SwiGlu",
-    shapes=halved(2),
-    attrs=_DIM,
-    landmarks=exponent_marks,
-    aims=over_the_gate(left=True),
-)
+@_unit("SwiGlu", shapes=halved(2), aims=over_the_gate(left=True))
 def swi_glu(x: Real, dim: int) -> Real:
     """swish(a)·b, where a and b are the halves of x along dim. swish(a) may round to x's dtype."""
     a, b = halves(x, dim)
     return stored_times(swish(a), b)
 
 
-@operator(
-    "SwiGluGrad",
-    shapes=halved(1, 2),
-    attrs=_DIM,
-    landmarks=exponent_marks,
-    aims=over_the_gate(left=True),
-)
+@_unit("SwiGluGrad", shapes=halved(1, 2), aims=over_the_gate(left=True))
 def swi_glu_grad(dy: Real, x: Real, dim: int) -> Real:
     """dy·b times the slope of swish at a, joined to dy·swish(a).
 
@@ -132,14 +119,7 @@ def swi_glu_grad(dy: Real, x: Real, dim: int) -> Real:
     return joined(times_slope(slope, dy, b), second, dim)
 
 
-@operator(
-    "GeGluV2",
-    shapes=halved(2),
-    attrs=_GE_GLU,
-    outputs=2,
-    landmarks=gelu_marks,
-    aims=over_the_gate(left=False),
-)
+@_gelu_unit("GeGluV2", shapes=halved(2), outputs=2)
 def ge_glu_v2(x: Real, dim: int, approximate: int, activate_left: bool) -> tuple[Real, Real]:
     """a·gelu(b) and gelu(b), where a and b are the halves of x along dim.
 
@@ -151,13 +131,7 @@ def ge_glu_v2(x: Real, dim: int, approximate: int, activate_left: bool) -> tuple
     return stored_times(activated, a), activated
 
 
-@operator(
-    "GeGluGradV2",
-    shapes=halved(1, 2, 1),
-    attrs=_GE_GLU,
-    landmarks=gelu_marks,
-    aims=over_the_gate(left=False),
-)
+@_gelu_unit("GeGluGradV2", shapes=halved(1, 2, 1))
 def ge_glu_grad_v2(
     dy: Real, x: Real, activated: Real, dim: int, approximate: int, activate_left: bool
 ) -> Real:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference.arithmetic.precision import FLOAT32
-from opcert.reference.declaration import Changes
+from opcert.reference.definition import NewValues
 from opcert.reference.domain import scores
 from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Pattern
@@ -85,7 +85,7 @@ def _mask(rng: Generator, shape: Shape, dtype: DType) -> Array:
     return np.where(hidden, far, 2 * noise(rng, shape)).astype(dtype)
 
 
-def _aim(pair: Pair, values: Callable[[Generator, Shape], Array] = _values) -> Changes:
+def _aim(pair: Pair, values: Callable[[Generator, Shape], Array] = _values) -> NewValues:
     def aim(
         rng: Generator,
         q: Array,

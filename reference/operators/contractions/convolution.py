@@ -68,27 +68,6 @@ def _refuses(rank: int) -> Callable[[Entry], str | None]:
     return refuses
 
 
-def _convolved(
-    x: Any, filter: Any, bias: Any, scale: Any, entry: Entry, precision: Precision, **attrs: Any
-) -> Any:
-    layout = attrs["data_format"]
-    axes = windows_of(x.shape, filter.shape, **attrs)
-    sums = partial(correlate, axes, attrs["groups"])
-    plain = channels_first(layout)
-    x, filter = relaid(x, layout, plain), relaid(filter, FILTER_FORMATS[layout], plain)
-    per_channel = (-1, *[1] * len(axes))
-    bias = None if bias is None else bias.reshape(per_channel)
-    if scale is None:
-        y = contract(sums, maybe_hf32(x, attrs["enable_hf32"]), filter, bias)
-        infinite = ~np.isfinite(filter.value)
-        if infinite.any():
-            y = y.open_where(sums(np.zeros(x.shape), infinite * 1.0, padding=1) > 0)
-    else:
-        y = from_int32(sums(x, filter.astype(float)), precision) * scale.reshape(per_channel)
-        y = y if bias is None else y + bias
-    return relaid(y, plain, entry.tensors[-1].format)
-
-
 @operator(
     "Conv2DV2",
     shapes=convolutions("hw", [*_PAD_MODES, "SPECIFIC", "SAME_UPPER", "SAME_LOWER"]),
@@ -111,7 +90,7 @@ def conv2d(
     Each output is a sum of products, bounded as in MatMulV3. Also open: padding meets a weight that
     is not finite, since a kernel may multiply the zero or skip it.
     """
-    return _convolved(x, filter, bias, None, entry, precision, **attrs)
+    return conv3d(x, filter, bias, None, None, offset_w, precision, entry=entry, **attrs)
 
 
 @operator(
@@ -126,8 +105,8 @@ def conv2d(
 def conv3d(
     x: Any,
     filter: Any,
-    bias: Real | None,
-    scale: Real | None,
+    bias: Any,
+    scale: Any,
     offset: None,
     offset_w: None,
     precision: Precision,
@@ -138,4 +117,19 @@ def conv3d(
     """As Conv2DV2, with a depth. For int8, it is the exact sum times a scale for each channel, plus
     the bias, in float32. Floats take no scale.
     """
-    return _convolved(x, filter, bias, scale, entry, precision, **attrs)
+    layout = attrs["data_format"]
+    axes = windows_of(x.shape, filter.shape, **attrs)
+    sums = partial(correlate, axes, attrs["groups"])
+    plain = channels_first(layout)
+    x, filter = relaid(x, layout, plain), relaid(filter, FILTER_FORMATS[layout], plain)
+    per_channel = (-1, *[1] * len(axes))
+    bias = None if bias is None else bias.reshape(per_channel)
+    if scale is None:
+        y = contract(sums, maybe_hf32(x, attrs["enable_hf32"]), filter, bias)
+        infinite = ~np.isfinite(filter.value)
+        if infinite.any():
+            y = y.open_where(sums(np.zeros(x.shape), infinite * 1.0, padding=1) > 0)
+    else:
+        y = from_int32(sums(x, filter.astype(float)), precision) * scale.reshape(per_channel)
+        y = y if bias is None else y + bias
+    return relaid(y, plain, entry.tensors[-1].format)

@@ -42,9 +42,8 @@ def tensors(shape: Shape, draw: Draw) -> list[Data]:
         sizes = draw.pick("assortment", [_ASSORTED, _WITH_GAPS if draw.degenerate else _ASSORTED])
         return [_unrelated(sizes[k % len(sizes)]) for k in range(count)]
     half = Data(tuple((size + 1) // 2 for size in shape))
-    single, empty = (
-        (_unrelated(), _unrelated(3, 0)) if draw.degenerate else (_unrelated(1), _unrelated(1, 1))
-    )
+    single = _unrelated() if draw.degenerate else _unrelated(1)
+    empty = _unrelated(3, 0) if draw.degenerate else _unrelated(1, 1)
     deep = _unrelated(*(1,) * (MAX_RANK - 2), 2, 3)
     if length == "short":
         return draw.pick("sizes", [[half, main], [main, deep], [main, main]])

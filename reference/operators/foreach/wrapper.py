@@ -11,7 +11,8 @@ from numpy.random import Generator
 
 from opcert.reference import Attr, Real, either, operator
 from opcert.reference.context import asked_by
-from opcert.reference.declaration import DECLARED, Changes, by_position
+from opcert.reference.declaration import DECLARED, by_position
+from opcert.reference.definition import NewValues
 from opcert.reference.operators.foreach.joining import Joint
 from opcert.reference.operators.foreach.lists import Role, lists_with
 from opcert.reference.operators.shared.operands import mixes_kinds
@@ -28,8 +29,8 @@ class Formula:
     dtypes: Sequence[str] | None = None
     attrs: Mapping[str, Attr] = field(default_factory=dict)
     landmarks: Sequence[float] | Callable[..., Any] = ()
-    aims: Mapping[str, Changes] = field(default_factory=dict)
-    valid: Changes | None = None
+    aims: Mapping[str, NewValues] = field(default_factory=dict)
+    valid: NewValues | None = None
     moves: bool = False
 
 
@@ -121,7 +122,7 @@ def _applied(formula: Formula, roles: Sequence[Role], operands: Sequence[Any], a
     return either(y, formula.function(*narrowed, **attrs))
 
 
-def on_lists(roles: Sequence[Role], aim: Changes) -> Changes:
+def on_lists(roles: Sequence[Role], aim: NewValues) -> NewValues:
     """Turns an aim for tensors into an aim for lists."""
 
     def aimed(
@@ -134,7 +135,7 @@ def on_lists(roles: Sequence[Role], aim: Changes) -> Changes:
     return aimed
 
 
-def with_dtypes(aim: Changes, dtypes: Sequence[DType]) -> Changes:
+def with_dtypes(aim: NewValues, dtypes: Sequence[DType]) -> NewValues:
     return partial(aim, dtypes=dtypes) if "dtypes" in asked_by(aim) else aim
 
 
@@ -154,7 +155,7 @@ def _at_landmarks(
 
 
 def _repairs(
-    roles: Sequence[Role], valid: Changes | None, *arguments: Any, **attrs: Any
+    roles: Sequence[Role], valid: NewValues | None, *arguments: Any, **attrs: Any
 ) -> dict[int, Any]:
     """Scalars that fit the tensors' dtype, and then what the formula asks for."""
     dtype = arguments[roles.index(Role.LIST)][0].dtype

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import Attr, Draw, Form, Index, Indices, Shapes, operator
+from opcert.reference import Attr, Draw, Form, Index, Indices, Shapes
+from opcert.reference.declaration import moving
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.operators.indexing import shapes
 from opcert.reference.operators.indexing.positions import IndexRange, index_aims
+from opcert.reference.operators.shared.shapes import ANY_RANK
 from opcert.specs.dtypes import Array, Shape
 
-ANY_RANK = (1, MAX_RANK)
 _NEGATIVE = "negative_index_support"
 
 
@@ -35,11 +36,10 @@ def _along_the_axis(x: Array, indices: Array, axis: Array, **attrs: Any) -> Inde
     return IndexRange(x.shape[axis.item()], attrs[_NEGATIVE])
 
 
-@operator(
+@moving(
     "GatherV2",
     shapes=Shapes(_gathered_slices, ANY_RANK),
     attrs={"batch_dims": Attr(0), _NEGATIVE: Attr(False)},
-    moves=True,
     aims=index_aims(_along_the_axis),
     filler="anywhere",
 )
@@ -64,11 +64,10 @@ def _gathered_elements(shape: Shape, draw: Draw) -> Form:
     return Form(shapes.elements(shape, dim, draw), {"dim": dim})
 
 
-@operator(
+@moving(
     "GatherElements",
     shapes=Shapes(_gathered_elements, ANY_RANK),
     attrs={"dim": Attr(0)},
-    moves=True,
     aims=index_aims(lambda x, index, dim: IndexRange(x.shape[dim], axis=dim)),
     filler="anywhere",
 )
@@ -91,11 +90,10 @@ def first_axes(x: Array, indices: Array, *updates: Array, **attrs: Any) -> Index
     return IndexRange(x.shape[: indices.shape[-1]], attrs.get(_NEGATIVE, False))
 
 
-@operator(
+@moving(
     "GatherNd",
     shapes=Shapes(_gathered_coordinates, ANY_RANK),
     attrs={_NEGATIVE: Attr(False)},
-    moves=True,
     aims=index_aims(first_axes),
     filler="anywhere",
 )
@@ -111,10 +109,9 @@ def _looked_up(shape: Shape, draw: Draw) -> Form:
     return Form([x, shapes.listed(shapes.folded(count, MAX_RANK - 1, draw), 0, x.shape[0])])
 
 
-@operator(
+@moving(
     "Embedding",
     shapes=Shapes(_looked_up, (2, 2), names=("rows", "width")),
-    moves=True,
     aims=index_aims(lambda x, indices: IndexRange(len(x))),
     filler="anywhere",
 )

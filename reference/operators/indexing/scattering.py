@@ -6,14 +6,10 @@ import numpy as np
 
 from opcert.reference import Attr, Data, Draw, Form, Scalar, Shapes, operator
 from opcert.reference.arithmetic.precision import Precision
+from opcert.reference.declaration import moving
 from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
 from opcert.reference.operators.indexing import shapes
-from opcert.reference.operators.indexing.gathering import (
-    ANY_RANK,
-    first_axes,
-    gather_elements,
-    gather_nd,
-)
+from opcert.reference.operators.indexing.gathering import first_axes, gather_elements, gather_nd
 from opcert.reference.operators.indexing.positions import IndexRange, index_aims
 from opcert.reference.operators.indexing.writes import (
     accumulated,
@@ -23,7 +19,7 @@ from opcert.reference.operators.indexing.writes import (
 )
 from opcert.reference.operators.shared.cann import fixed_attrs
 from opcert.reference.operators.shared.operands import ANY_REAL, NUMBERS
-from opcert.reference.operators.shared.shapes import resized
+from opcert.reference.operators.shared.shapes import ANY_RANK, resized
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
@@ -39,11 +35,10 @@ def _filled_slices(shape: Shape, draw: Draw) -> Form:
     return Form([x, indices, Scalar(scalar_shape)], {"dim": dim})
 
 
-@operator(
+@moving(
     "IndexFill",
     shapes=Shapes(_filled_slices, ANY_RANK),
     attrs={"dim": Attr(0)},
-    moves=True,
     aims=index_aims(lambda x, indices, value, dim: IndexRange(x.shape[dim], negative=True)),
     filler="anywhere",
 )
@@ -75,11 +70,10 @@ def _leaves_out_var(entry: Entry) -> str | None:
     return "CANN's kernels disagree on what include_self = False means" if differs else None
 
 
-@operator(
+@moving(
     "ScatterElementsV2",
     shapes=Shapes(_scattered_elements, ANY_RANK),
     attrs={"axis": Attr(0), "reduction": Attr("none", "add"), "include_self": Attr(True)},
-    moves=True,
     aims=with_visible_terms(
         index_aims(lambda var, *_, axis, **attrs: IndexRange(var.shape[axis], axis=axis)),
         _element_places,
@@ -118,11 +112,10 @@ def _scattered_coordinates(shape: Shape, draw: Draw) -> Form:
     return Form([var, indices, _updates(named, len(indices.shape) - 1, len(shape))])
 
 
-@operator(
+@moving(
     "ScatterNdUpdate",
     shapes=Shapes(_scattered_coordinates, ANY_RANK),
     attrs=_LOCKING,
-    moves=True,
     aims=index_aims(first_axes),
     filler="distinct",
     in_place={0: "var"},

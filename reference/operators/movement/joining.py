@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from opcert.reference import Attr, Data, Draw, Form, Index, Shapes, operator
+from opcert.reference import Attr, Data, Draw, Form, Index, Shapes
+from opcert.reference.declaration import moving
 from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
 from opcert.reference.domain.growth import share
-from opcert.reference.operators.shared.shapes import resized
+from opcert.reference.operators.shared.shapes import ANY_RANK, resized
 from opcert.specs.dtypes import Array, Shape
 
 #: Numbers of tensors, mostly few. Kernels take them in batches, so some are just past 2^k.
@@ -28,11 +29,8 @@ def concatenations(shape: Shape, draw: Draw) -> Form:
     return Form([parts], {"concat_dim": axis, "N": count})
 
 
-@operator(
-    "ConcatD",
-    shapes=Shapes(concatenations, ranks=(1, MAX_RANK)),
-    attrs={"concat_dim": Attr(0), "N": Attr(1)},
-    moves=True,
+@moving(
+    "ConcatD", shapes=Shapes(concatenations, ANY_RANK), attrs={"concat_dim": Attr(0), "N": Attr(1)}
 )
 def concat_d(x: list[Array], concat_dim: int, N: int) -> Array:
     """The N >= 2 tensors of x, joined along concat_dim. Their other sizes agree. Bit-exact."""
@@ -46,13 +44,7 @@ def _with_axis_as_input(shape: Shape, draw: Draw) -> Form:
     return Form([concat_dim, *form.inputs], {"N": form.attrs["N"]})
 
 
-@operator(
-    "Concat",
-    shapes=Shapes(_with_axis_as_input, ranks=(1, MAX_RANK)),
-    attrs={"N": Attr(1)},
-    moves=True,
-    subject="x",
-)
+@moving("Concat", shapes=Shapes(_with_axis_as_input, ANY_RANK), attrs={"N": Attr(1)}, subject="x")
 def concat(concat_dim: Array, x: list[Array], N: int) -> Array:
     """ConcatD, along the axis that the first input gives. Bit-exact."""
     return np.concatenate(x, concat_dim.item())
@@ -65,11 +57,8 @@ def stacks(shape: Shape, draw: Draw) -> Form:
     return Form([[Data(share(shape, count))] * count], {"axis": axis, "N": stated})
 
 
-@operator(
-    "Pack",
-    shapes=Shapes(stacks, ranks=(0, MAX_RANK - 1)),
-    attrs={"axis": Attr(0), "N": Attr(1)},
-    moves=True,
+@moving(
+    "Pack", shapes=Shapes(stacks, ranks=(0, MAX_RANK - 1)), attrs={"axis": Attr(0), "N": Attr(1)}
 )
 def pack(x: list[Array], axis: int, N: int) -> Array:
     """The tensors of x, all of one shape, stacked along a new axis. Bit-exact.
@@ -88,11 +77,10 @@ def unstackings(shape: Shape, draw: Draw) -> Form:
     return Form([x], {"num": count, "axis": axis})
 
 
-@operator(
+@moving(
     "Unpack",
     shapes=Shapes(unstackings, ranks=(0, MAX_RANK - 1)),
     attrs={"num": Attr(1), "axis": Attr(0)},
-    moves=True,
 )
 def unpack(x: Array, num: int, axis: int) -> list[Array]:
     """The num >= 1 slices of x along axis, each without that axis. Bit-exact."""
@@ -107,13 +95,7 @@ def splits(shape: Shape, draw: Draw) -> Form:
     return Form([split_dim, Data(resized(part, axis, part[axis] * count))], {"num_split": count})
 
 
-@operator(
-    "Split",
-    shapes=Shapes(splits, ranks=(1, MAX_RANK)),
-    attrs={"num_split": Attr(1)},
-    moves=True,
-    subject="x",
-)
+@moving("Split", shapes=Shapes(splits, ANY_RANK), attrs={"num_split": Attr(1)}, subject="x")
 def split(split_dim: Array, x: Array, num_split: int) -> list[Array]:
     """x in num_split >= 1 equal parts along axis split_dim. Bit-exact."""
     return np.split(x, num_split, split_dim.item())

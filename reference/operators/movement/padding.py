@@ -5,16 +5,14 @@ from enum import Enum, auto
 
 import numpy as np
 
-from opcert.reference import Attr, Data, Draw, Form, Index, Shapes, operator
-from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference import Attr, Data, Draw, Form, Index, Shapes
+from opcert.reference.declaration import moving
 from opcert.reference.domain.growth import halved
-from opcert.reference.operators.shared.shapes import one_element
+from opcert.reference.operators.shared.shapes import ANY_RANK, one_element
 from opcert.specs.dtypes import Array, Shape, is_float
 
 #: For each axis, an amount before it and one after it.
 Margins = list[tuple[int, int]]
-
-_RANKS = (1, MAX_RANK)
 
 
 class Crop(Enum):
@@ -76,7 +74,7 @@ def windows(shape: Shape, draw: Draw) -> Form:
     return Form([Data(x), Index([before for before, _ in around]), Index(sizes)])
 
 
-@operator("Slice", shapes=Shapes(windows), moves=True)
+@moving("Slice", shapes=Shapes(windows))
 def slice_(x: Array, offsets: Array, size: Array) -> Array:
     """size[i] elements of axis i from offsets[i] on, all within x; -1 is the rest. Bit-exact."""
     spans = zip(offsets.tolist(), size.tolist(), strict=True)
@@ -93,7 +91,7 @@ def paddings_of_constant(shape: Shape, draw: Draw) -> Form:
     return Form([*paddings_of_zeros(shape, draw).inputs, one_element(draw)])
 
 
-@operator("Pad", shapes=Shapes(paddings_of_zeros, _RANKS), moves=True)
+@moving("Pad", shapes=Shapes(paddings_of_zeros, ANY_RANK))
 def pad(x: Array, paddings: Array) -> Array:
     """x with paddings[i][0] zeros before axis i and paddings[i][1] after it. Bit-exact.
 
@@ -102,7 +100,7 @@ def pad(x: Array, paddings: Array) -> Array:
     return pad_v2(x, paddings, None)
 
 
-@operator("PadV2", shapes=Shapes(paddings_of_constant, _RANKS), moves=True)
+@moving("PadV2", shapes=Shapes(paddings_of_constant, ANY_RANK))
 def pad_v2(x: Array, paddings: Array, constant: Array | None) -> Array:
     """Pad, with the one element of constant in place of zero. Bit-exact."""
     amounts = list(zip(x.shape, paddings.tolist(), strict=True))
@@ -129,9 +127,7 @@ def mirrorings(shape: Shape, draw: Draw) -> Form:
     return Form([Data(shape), Index(paddings)], {"mode": mode})
 
 
-@operator(
-    "MirrorPad", shapes=Shapes(mirrorings, _RANKS), attrs={"mode": Attr("REFLECT")}, moves=True
-)
+@moving("MirrorPad", shapes=Shapes(mirrorings, ANY_RANK), attrs={"mode": Attr("REFLECT")})
 def mirror_pad(x: Array, paddings: Array, mode: str) -> Array:
     """Pad x with at most one mirror image a side; SYMMETRIC repeats the edge and REFLECT does not.
 

@@ -4,7 +4,8 @@ from math import ceil, prod
 
 import numpy as np
 
-from opcert.reference import Attr, Data, Draw, Form, Index, Shapes, operator
+from opcert.reference import Attr, Data, Draw, Form, Index, Shapes
+from opcert.reference.declaration import moving
 from opcert.specs.dtypes import Array, Shape
 
 _BLOCK_BYTES = 32
@@ -20,7 +21,7 @@ def permutations(shape: Shape, draw: Draw) -> Form:
     return Form([Data(shape), Index(spelt)])
 
 
-@operator("Transpose", shapes=Shapes(permutations), moves=True)
+@moving("Transpose", shapes=Shapes(permutations))
 def transpose(x: Array, perm: Array) -> Array:
     """Output axis i is input axis perm[i]. Negative values count from the end."""
     return x.transpose(perm.tolist())
@@ -40,7 +41,7 @@ def rolls(shape: Shape, draw: Draw) -> Form:
     return Form([Data(shape)], {"shifts": shifts, "dims": dims})
 
 
-@operator("Roll", shapes=Shapes(rolls), attrs={"shifts": Attr([0]), "dims": Attr([])}, moves=True)
+@moving("Roll", shapes=Shapes(rolls), attrs={"shifts": Attr([0]), "dims": Attr([])})
 def roll(x: Array, shifts: list[int], dims: list[int]) -> Array:
     """Move x's elements shifts[k] places along axis dims[k], wrapping round. Bit-exact.
 
@@ -77,7 +78,7 @@ def _within(size: int, most: int) -> int:
     return min(size, most - size % 2)
 
 
-@operator("TransposeV2", shapes=Shapes(swaps, ranks=(3, 4), empty=False), moves=True)
+@moving("TransposeV2", shapes=Shapes(swaps, ranks=(3, 4), empty=False))
 def transpose_v2(x: Array, perm: Array) -> Array:
     """Transpose, for the only calls that CANN gives this kernel. Bit-exact.
 

@@ -2,27 +2,27 @@
 
 import numpy as np
 
-from opcert.reference import Data, Draw, Form, Index, Shapes, elementwise, operator
+from opcert.reference import Data, Draw, Form, Index, Shapes, elementwise
+from opcert.reference.declaration import moving
 from opcert.reference.domain.families import squeezed
-from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.growth import halved
-from opcert.reference.operators.shared.shapes import before_broadcast, one_element
+from opcert.reference.operators.shared.shapes import ANY_RANK, before_broadcast, one_element
 from opcert.specs.dtypes import Array, Shape
 
 
-@operator("TensorMove", shapes=Shapes(elementwise().form, ranks=(1, MAX_RANK)), moves=True)
+@moving("TensorMove", shapes=Shapes(elementwise().form, ANY_RANK))
 def tensor_move(x: Array) -> Array:
     """A copy of x, which has rank 1 or more. Bit-exact."""
     return x
 
 
-@operator("OnesLike", moves=True)
+@moving("OnesLike")
 def ones_like(x: Array) -> Array:
     """Ones, whatever x holds."""
     return np.ones_like(x)
 
 
-@operator("ZerosLike", moves=True)
+@moving("ZerosLike")
 def zeros_like(x: Array) -> Array:
     """Zeros with every bit clear, whatever x holds."""
     return np.zeros_like(x)
@@ -32,7 +32,7 @@ def fills(shape: Shape, draw: Draw) -> Form:
     return Form([Index(shape), one_element(draw)])
 
 
-@operator("Fill", shapes=Shapes(fills), moves=True, subject="value")
+@moving("Fill", shapes=Shapes(fills), subject="value")
 def fill(dims: Array, value: Array) -> Array:
     """A tensor of shape dims that holds the one element of value everywhere. Bit-exact."""
     return np.broadcast_to(value.reshape(()), dims.tolist())
@@ -57,7 +57,7 @@ def expansions(shape: Shape, draw: Draw) -> Form:
     return Form([Data(without_new_axes(x, draw)), Index(target)])
 
 
-@operator("Expand", shapes=Shapes(expansions, empty=False), moves=True)
+@moving("Expand", shapes=Shapes(expansions, empty=False))
 def expand(x: Array, shape: Array) -> Array:
     """Broadcast x to shape. -1 keeps x's size, and so does 1."""
     target = [1 if size == -1 else size for size in shape.tolist()]
@@ -72,7 +72,7 @@ def broadcasts(shape: Shape, draw: Draw) -> Form:
     return Form([Data(without_new_axes(x, draw)), Index(target)])
 
 
-@operator("BroadcastTo", shapes=Shapes(broadcasts), moves=True)
+@moving("BroadcastTo", shapes=Shapes(broadcasts))
 def broadcast_to(x: Array, shape: Array) -> Array:
     """Broadcast x to shape, where -1 keeps x's size (1 on a new axis). Bit-exact.
 
@@ -99,7 +99,7 @@ def tilings(shape: Shape, draw: Draw) -> Form:
     return Form([Data(x), Index(multiples)])
 
 
-@operator("Tile", shapes=Shapes(tilings), moves=True)
+@moving("Tile", shapes=Shapes(tilings))
 def tile(x: Array, multiples: Array) -> Array:
     """x, repeated multiples[i] >= 0 times along axis i. Bit-exact.
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import Attr, Data, Draw, Form, Scalar, Shapes, broadcast, operator
+from opcert.reference import Attr, Data, Draw, Form, Scalar, Shapes, broadcast
+from opcert.reference.declaration import moving
 from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Aim
 from opcert.reference.operators.shared.shapes import before_broadcast
@@ -36,9 +37,7 @@ def leading_conditions(shape: Shape, draw: Draw) -> Form:
     return Form([Data(condition, along=tuple(range(len(condition)))), Data(shape), Data(shape)])
 
 
-@operator(
-    "Select", shapes=Shapes(leading_conditions), moves=True, aims=uneven_masks(0), subject="x1"
-)
+@moving("Select", shapes=Shapes(leading_conditions), aims=uneven_masks(0), subject="x1")
 def select(condition: Array, x1: Array, x2: Array) -> Array:
     """x1 where condition holds and x2, of the same shape, elsewhere. Bit-exact.
 
@@ -47,7 +46,7 @@ def select(condition: Array, x1: Array, x2: Array) -> Array:
     return np.where(condition.reshape(condition.shape + (1,) * (x1.ndim - condition.ndim)), x1, x2)
 
 
-@operator("SelectV2", shapes=broadcast(3), moves=True, aims=uneven_masks(0), subject="x1")
+@moving("SelectV2", shapes=broadcast(3), aims=uneven_masks(0), subject="x1")
 def select_v2(condition: Array, x1: Array, x2: Array) -> Array:
     """x1 where condition holds and x2 elsewhere. All three broadcast. Bit-exact."""
     return np.where(condition, x1, x2)
@@ -58,7 +57,7 @@ def maskings(shape: Shape, draw: Draw) -> Form:
     return Form([*broadcast(2).form(shape, draw).inputs, value])
 
 
-@operator("MaskedFill", shapes=Shapes(maskings), moves=True, aims=uneven_masks(1))
+@moving("MaskedFill", shapes=Shapes(maskings), aims=uneven_masks(1))
 def masked_fill(x: Array, mask: Array, value: Array) -> Array:
     """The one element of value where mask holds, and x elsewhere. Both broadcast. Bit-exact."""
     return np.where(mask, value.reshape(()), x)
@@ -82,13 +81,13 @@ def above(x: Array) -> Array:
     return np.arange(columns) - np.arange(rows)[:, None]
 
 
-@operator("Tril", shapes=_MATRICES, attrs={"diagonal": Attr(0)}, moves=True)
+@moving("Tril", shapes=_MATRICES, attrs={"diagonal": Attr(0)})
 def tril(x: Array, diagonal: int) -> Array:
     """x[..., i, j] where j - i <= diagonal, and +0 elsewhere, even in place of NaN. Bit-exact."""
     return np.where(above(x) <= diagonal, x, np.zeros((), x.dtype))
 
 
-@operator("Triu", shapes=_MATRICES, attrs={"diagonal": Attr(0)}, moves=True)
+@moving("Triu", shapes=_MATRICES, attrs={"diagonal": Attr(0)})
 def triu(x: Array, diagonal: int) -> Array:
     """x[..., i, j] where j - i >= diagonal, and +0 elsewhere, even in place of NaN. Bit-exact."""
     return np.where(above(x) >= diagonal, x, np.zeros((), x.dtype))

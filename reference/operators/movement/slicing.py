@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference import Attr, Data, Draw, Form, Index, Shapes, operator
+from opcert.reference import Attr, Data, Draw, Form, Index, Shapes
+from opcert.reference.declaration import moving
 from opcert.reference.domain.forms import MAX_RANK
+from opcert.reference.operators.shared.shapes import ANY_RANK
 from opcert.specs.dtypes import Array, Shape
 
 _MASKS = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
@@ -93,11 +95,8 @@ def _encoded(shape: Shape, items: list[Any]) -> Form:
     return Form([Data(shape), begin, end, strides], masks)
 
 
-@operator(
-    "StridedSlice",
-    shapes=Shapes(_strided_slices, ranks=(1, MAX_RANK)),
-    attrs=dict.fromkeys(_MASKS, Attr(0)),
-    moves=True,
+@moving(
+    "StridedSlice", shapes=Shapes(_strided_slices, ANY_RANK), attrs=dict.fromkeys(_MASKS, Attr(0))
 )
 def strided_slice(x: Array, begin: Array, end: Array, strides: Array, **masks: int) -> Array:
     """x[begin[0]:end[0]:strides[0], ...] as in Python. Bit-exact. Bit i of a mask leaves out item

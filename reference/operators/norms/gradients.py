@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Real, operator, total
-from opcert.reference.declaration import Changes
+from opcert.reference.definition import NewValues
 from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Aim
 from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input, ordinary
@@ -32,7 +32,7 @@ def _statistics(x: Array, rstd: Array, axes: int, centred: bool) -> dict[str, An
     return saved | {"mean": centre.reshape(rstd.shape)} if centred else saved
 
 
-def _with_gradient(aim: Aim) -> Changes:
+def _with_gradient(aim: Aim) -> NewValues:
     """A pattern in x. In dy, a few rows and columns are so large that no sum can hide them."""
 
     def backward(

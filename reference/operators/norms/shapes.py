@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from opcert.reference import Attr, Data, Draw, Form, Shapes
-from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import filled
+from opcert.reference.operators.shared.shapes import ANY_RANK
 from opcert.specs.dtypes import Shape
 
 
@@ -21,7 +21,7 @@ def split(shape: Shape, draw: Draw) -> tuple[Shape, Shape]:
 
 
 def over_rows(form: Callable[[Shape, Draw], Form]) -> Shapes:
-    return Shapes(form, ranks=(1, MAX_RANK))
+    return Shapes(form, ANY_RANK)
 
 
 def weighted_rows(addends: int) -> Shapes:

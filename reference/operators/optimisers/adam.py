@@ -6,27 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference import (
-    Attr,
-    Data,
-    Draw,
-    Form,
-    Real,
-    Scalar,
-    Shapes,
-    either,
-    maximum,
-    operator,
-    product,
-    quotient,
-    sqrt,
-    where,
-)
+from opcert.reference import Attr, Data, Draw, Form, Real, Scalar, Shapes, either, operator, where
 from opcert.reference.arithmetic.combining import also
 from opcert.reference.operators.binary.powers import pow_
 from opcert.reference.operators.binary.scaled import lerp
 from opcert.reference.operators.shared.operands import plain
 from opcert.reference.operators.shared.values import signs
+from opcert.reference.primitives.elementary import sqrt
+from opcert.reference.primitives.elementwise import maximum, product, quotient
 from opcert.specs.dtypes import Array, Shape
 
 #: float32 holds every step number up to this one, and the next.

@@ -7,20 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference import (
-    Attr,
-    Data,
-    Draw,
-    Form,
-    Index,
-    Real,
-    Shapes,
-    either,
-    largest,
-    operator,
-    quotient,
-    where,
-)
+from opcert.reference import Attr, Data, Draw, Form, Index, Real, Shapes, either, operator, where
 from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
 from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Pattern
@@ -29,6 +16,8 @@ from opcert.reference.operators.quantisation.formulas import ends, quantised
 from opcert.reference.operators.quantisation.nonfinite import made_finite
 from opcert.reference.operators.quantisation.targets import target_code, wrong_target
 from opcert.reference.operators.shared.values import noise
+from opcert.reference.primitives.elementwise import quotient
+from opcert.reference.primitives.reductions import largest
 from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
 
 _MOST_GROUPS = 1024

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, either, operator
-from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.operators.quantisation.aims import FILLER, Quantiser, along, hard_results
 from opcert.reference.operators.quantisation.formulas import ROUNDINGS, divided, quantised
 from opcert.reference.operators.quantisation.targets import (
@@ -15,6 +14,7 @@ from opcert.reference.operators.quantisation.targets import (
     target_of,
     wrong_target,
 )
+from opcert.reference.operators.shared.shapes import ANY_RANK
 from opcert.specs.dtypes import DType, Shape, is_float
 from opcert.specs.entry import Entry
 
@@ -33,7 +33,7 @@ def per_channel(axis_of: Callable[[int, Draw], int]) -> Shapes:
         scales = draw.pick("rank of the scales", [Data((channels,), (axis % rank,)), Data(sizes)])
         return Form([Data(shape), scales, scales if draw.given(2) else None], {"axis": axis})
 
-    return Shapes(form, ranks=(1, MAX_RANK))
+    return Shapes(form, ANY_RANK)
 
 
 def last_two(rank: int, draw: Draw) -> int:

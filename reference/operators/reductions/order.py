@@ -10,15 +10,14 @@ from opcert.reference import Attr, Data, Draw, Form, Index, Shapes, operator
 from opcert.reference.acceptance.ordering import leading, winner
 from opcert.reference.declaration import F
 from opcert.reference.domain import patterns
-from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Aim, Axes, filled, in_rows, rows_of
 from opcert.reference.operators.shared.cann import CODES, DTYPE_OF_CODE, fixed_attrs
 from opcert.reference.operators.shared.operands import NUMBERS, selected
+from opcert.reference.operators.shared.shapes import ANY_RANK
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
 _INDEX_DTYPES = ("int32", "int64")
-_RANKS = (1, MAX_RANK)
 _TO_SORT = {
     "shuffled": patterns.shuffled,
     "in order": patterns.in_order,
@@ -49,12 +48,21 @@ def unsupported_indices(entry: Entry) -> str | None:
     return None
 
 
-def _dimension_as_input(*spellings: Callable[[int], Any]) -> Shapes:
+def _arg_extreme(name: str, spellings: list[Any], largest: bool) -> Callable[[F], F]:
+    """The axis is an input. Each of the `spellings` makes that input from a number."""
+
     def form(shape: Shape, draw: Draw) -> Form:
         axis = draw.axis("axis", len(shape))
         return Form([Data(filled(shape, [axis])), Index(draw.pick("spelling", spellings)(axis))])
 
-    return Shapes(form, _RANKS)
+    return operator(
+        name,
+        shapes=Shapes(form, ANY_RANK),
+        attrs={"dtype": Attr(index_code(0))},
+        dtypes=NUMBERS,
+        aims=_extremes(largest),
+        filler="lone winner",
+    )
 
 
 def _dimension_as_attribute(shape: Shape, draw: Draw) -> Form:
@@ -69,27 +77,13 @@ def _extremes(largest: bool) -> dict[str, Aim]:
     return {aim: in_rows(pattern, axes) for aim, pattern in patterns.extremes(largest).items()}
 
 
-@operator(
-    "ArgMaxV2",
-    shapes=_dimension_as_input(int),
-    attrs={"dtype": Attr(index_code(0))},
-    dtypes=NUMBERS,
-    aims=_extremes(largest=True),
-    filler="lone winner",
-)
+@_arg_extreme("ArgMaxV2", [int], largest=True)
 def arg_max(x: Any, dimension: Array, dtype: int, out_dtype: DType) -> Any:
     """The index of the first greatest element along a non-empty axis, or of any NaN."""
     return winner(rows_of(x, [dimension.item()]), out_dtype, largest=True, first=True)
 
 
-@operator(
-    "ArgMin",
-    shapes=_dimension_as_input(int, lambda axis: [axis]),
-    attrs={"dtype": Attr(index_code(0))},
-    dtypes=NUMBERS,
-    aims=_extremes(largest=False),
-    filler="lone winner",
-)
+@_arg_extreme("ArgMin", [int, lambda axis: [axis]], largest=False)
 def arg_min(x: Any, dimension: Array, dtype: int, out_dtype: DType) -> Any:
     """The index of a least element along a non-empty axis, or of any NaN. CANN does not say which
     of several equal ones, so any is accepted.
@@ -100,7 +94,7 @@ def arg_min(x: Any, dimension: Array, dtype: int, out_dtype: DType) -> Any:
 def _with_value(name: str, largest: bool) -> Callable[[F], F]:
     return operator(
         name,
-        shapes=Shapes(_dimension_as_attribute, _RANKS),
+        shapes=Shapes(_dimension_as_attribute, ANY_RANK),
         attrs={
             "dimension": Attr(0),
             "keep_dims": Attr(False, True),
@@ -137,7 +131,7 @@ def _sorted_along(shape: Shape, draw: Draw) -> Form:
 
 @operator(
     "Sort",
-    shapes=Shapes(_sorted_along, _RANKS),
+    shapes=Shapes(_sorted_along, ANY_RANK),
     attrs={
         "axis": Attr(-1),
         "descending": Attr(False, True),
@@ -179,7 +173,7 @@ def _last_wins(rng: Generator, *inputs: Array, dtypes: Any, largest: bool, **att
 
 @operator(
     "TopKV2",
-    shapes=Shapes(_top, _RANKS),
+    shapes=Shapes(_top, ANY_RANK),
     attrs={
         "sorted": Attr(True, False),
         "dim": Attr(-1),

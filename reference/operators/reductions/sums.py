@@ -8,11 +8,11 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form, Index, Real, Shapes, dimensions, operator
-from opcert.reference.declaration import Changes
+from opcert.reference.definition import NewValues
 from opcert.reference.domain import patterns, products
-from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Axes, Pattern, in_rows
 from opcert.reference.operators.shared.operands import NUMBERS
+from opcert.reference.operators.shared.shapes import ANY_RANK
 from opcert.reference.primitives.contractions import matmul
 from opcert.reference.primitives.sums import running, summed
 from opcert.specs.dtypes import Array, DType, Shape, is_float
@@ -31,7 +31,7 @@ def _axis(x: Array, axis: Array, **attrs: Any) -> Axes:
 
 @operator(
     "Cumsum",
-    shapes=Shapes(_scanned, ranks=(1, MAX_RANK)),
+    shapes=Shapes(_scanned, ANY_RANK),
     attrs={"exclusive": Attr(False, True), "reverse": Attr(False, True)},
     dtypes=NUMBERS,
     aims={
@@ -48,7 +48,7 @@ def cumsum(x: Any, axis: Array, exclusive: bool, reverse: bool) -> Any:
     return summed([x.value], x.precision, fold) if isinstance(x, Real) else fold(np.add, x, 0)
 
 
-def _as_products(pattern: Pattern, of_floats: products.Operands | None = None) -> Changes:
+def _as_products(pattern: Pattern, of_floats: products.Operands | None = None) -> NewValues:
     """Two vectors whose products are a pattern's terms, if the kernel pairs them correctly.
 
     Floats are made by `of_floats` instead, if it is given.
@@ -95,7 +95,7 @@ def _addends(shape: Shape, draw: Draw) -> Form:
     return Form([[Data(shape)] * count], {"N": count})
 
 
-def _across(pattern: Pattern) -> Changes:
+def _across(pattern: Pattern) -> NewValues:
     """The tensors of AddN, where the terms of each element are a row of the pattern."""
 
     def aim(rng: Generator, x: list[Array], in_dtype: DType, N: int) -> dict[str, Any]:

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from opcert.reference import Draw, Scalar
-from opcert.reference.domain.forms import OFF_AXIS
+from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
 from opcert.specs.dtypes import Shape
+
+#: The ranks of a tensor that has an axis to work along.
+ANY_RANK = (1, MAX_RANK)
 
 
 def resized(shape: Shape, axis: int, size: int) -> Shape:

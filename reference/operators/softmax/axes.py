@@ -3,8 +3,8 @@
 from typing import Any
 
 from opcert.reference import Data, Draw, Form, Shapes
-from opcert.reference.domain.forms import MAX_RANK
 from opcert.reference.domain.rows import Axes
+from opcert.reference.operators.shared.shapes import ANY_RANK
 from opcert.specs.dtypes import Shape
 
 
@@ -22,7 +22,7 @@ def along_axes(inputs: int, attribute: str = "axes") -> Shapes:
         others = [(axis + 1 + k) % rank for k in range(count)]
         return Form(tensors, {attribute: [axis, *others]})
 
-    return Shapes(form, ranks=(1, MAX_RANK))
+    return Shapes(form, ANY_RANK)
 
 
 def axes_of(*inputs: Any, axes: Axes = (), axis: Axes = (), dim: int = -1, **others: Any) -> Axes:

@@ -7,23 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from opcert.reference import (
-    Attr,
-    Data,
-    Draw,
-    Form,
-    Real,
-    Shapes,
-    log_softmax,
-    operator,
-    softmax,
-    where,
-)
+from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, operator, softmax, where
 from opcert.reference.domain import scores
 from opcert.reference.domain.rows import Axes, Pattern, in_rows
 from opcert.reference.operators.shared.cann import fixed_attrs
 from opcert.reference.operators.shared.shapes import with_four_axes, with_units
 from opcert.reference.operators.softmax.axes import along_axes, axes_of
+from opcert.reference.primitives.softmax import log_softmax
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 

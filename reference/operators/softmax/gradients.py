@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from opcert.reference import Attr, Real, exp, operator, total
 from opcert.reference.arithmetic.precision import FLOAT32
-from opcert.reference.declaration import Changes
+from opcert.reference.definition import NewValues
 from opcert.reference.domain import patterns, scores
 from opcert.reference.domain.rows import Axes, Pattern, in_rows
 from opcert.reference.operators.softmax.axes import along_axes, axes_of
@@ -40,7 +40,7 @@ def _visible_products(
     }
 
 
-def _probabilities(spread: float) -> Changes:
+def _probabilities(spread: float) -> NewValues:
     """What a softmax gives. With no `spread`, the gradient is constant and the result cancels."""
 
     def aim(

@@ -4,22 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opcert.reference import (
-    Attr,
-    Real,
-    Shapes,
-    concatenate,
-    largest,
-    matmul,
-    operator,
-    quotient,
-    total,
-    where,
-)
+from opcert.reference import Attr, Real, Shapes, concatenate, operator, quotient, total, where
 from opcert.reference.arithmetic.combining import undefined
 from opcert.reference.domain import scores
 from opcert.reference.operators.shared.cann import fixed_attrs
 from opcert.reference.operators.softmax import targets
+from opcert.reference.primitives.contractions import matmul
+from opcert.reference.primitives.reductions import largest
 from opcert.reference.primitives.softmax import fused_log_softmax
 from opcert.reference.primitives.sums import summed
 from opcert.specs.dtypes import Array

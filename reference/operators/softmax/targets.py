@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from opcert.reference import Attr, Data, Draw, Form
-from opcert.reference.declaration import Changes
+from opcert.reference.definition import NewValues
 from opcert.reference.domain import patterns, scores
 from opcert.reference.domain.forms import OFF_AXIS
 from opcert.reference.domain.rows import Pattern, filled, in_rows
@@ -59,7 +59,7 @@ def _targets(rng: Generator, count: int, classes: int, ignore_index: int, dtype:
     return targets
 
 
-def labelled(pattern: Pattern, sparse: bool = False) -> Changes:
+def labelled(pattern: Pattern, sparse: bool = False) -> NewValues:
     """A pattern of scores. If `sparse`, only a few targets are not ignored, or none."""
 
     def aim(rng: Generator, *inputs: Any, ignore_index: int, dtypes: Any, **attrs: Any) -> Any:
