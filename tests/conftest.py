@@ -1,11 +1,49 @@
 import gc
 import os
+import shutil
+from collections import Counter
 
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+#: A test that uses one of these, even through another fixture, is in the slow tier.
+SLOW_FIXTURES = {"need", "on_the_gpu"}
+
+
+@pytest.hookimpl(tryfirst=True)  # before pytest selects by -m
+def pytest_collection_modifyitems(items):
+    seen = Counter()
+    for item in items:
+        function, _, _ = item.nodeid.partition("[")
+        uses_slow_fixture = SLOW_FIXTURES.intersection(getattr(item, "fixturenames", ()))
+        if uses_slow_fixture or not is_in_the_sample(item, seen[function]):
+            item.add_marker(pytest.mark.slow)
+        seen[function] += 1
+
+
+def is_in_the_sample(item, position):
+    """`position` is that of the item's parameters, among those of its function."""
+    marker = item.get_closest_marker("sampled")
+    if marker is None:
+        return True
+    every = marker.kwargs.get("every")
+    return position % every == 0 if every else position == 0
+
+
+@pytest.fixture(scope="session")
+def need():
+    """Gives a function that skips the test unless some tools are installed. In CI it fails it."""
+
+    def need(*tools):
+        end = pytest.fail if os.environ.get("OPCERT_TESTS_NEED_TOOLS") else pytest.skip
+        for tool in tools:
+            if not shutil.which(tool):
+                end(f"needs {tool}; .ci/run shows how to install it")
+
+    return need
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -57,11 +57,13 @@ cd "$root"
 expect 0 env PYTHONPATH="$later_triton" pytest -q tests/backends/test_triton_*.py \
     tests/conformance/pairs/test_launches.py
 # This PyTorch has no _scaled_mm on the CPU, and its log1p overflows near the largest float32.
-expect 0 pytest -q tests/tracing -k "not (scaled_mm or log1p or table_reaches)"
-expect 0 pytest -q tests/specs tests/pairs --ignore tests/conformance/pairs/test_launches.py \
+expect 0 pytest -q tests/reference/tracing -k "not (scaled_mm or log1p or table_reaches)"
+expect 0 pytest -q tests/specs tests/conformance/pairs \
+    --ignore tests/conformance/pairs/test_launches.py \
     tests/strategies/test_{shrink,values}.py \
     tests/reference/test_{arithmetic,bundled}.py tests/reports/test_{examples,formats,html,text}.py \
-    tests/conformance/test_{check_kernel,run,waivers}.py tests/end_to_end/test_packaging.py
+    tests/conformance/{api,waiving} tests/conformance/cli/test_run.py \
+    tests/end_to_end/test_packaging.py
 
 echo "== $failures commands failed"
 [ "$failures" = 0 ]

@@ -16,6 +16,7 @@ MODULES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", MODULES)
 def test_blocks_print_what_their_comments_say(project, page, monkeypatch):
     pytest.importorskip(MODULES[page])

@@ -35,6 +35,7 @@ def triton_in_the_interpreter(monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
 
 
+@pytest.mark.sampled(every=6)
 @pytest.mark.parametrize(
     ("backend", "op", "dtype"),
     [
@@ -63,6 +64,7 @@ def test_entry_passes(backend, op, dtype):
     assert result.cases > 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "op", "dtype"),
     [("jax", "Round", "bfloat16"), ("onnxruntime", "ReduceMax", "float32")],
@@ -121,6 +123,7 @@ def test_triton_says_that_it_is_interpreted():
     assert opened("triton", "cpu")[1].description["mode"] == "interpreter"
 
 
+@pytest.mark.slow
 def test_triton_kernels_compile_for_a_gpu_without_flushing(project):
     pytest.importorskip("triton")
     script = """

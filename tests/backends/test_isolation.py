@@ -41,6 +41,7 @@ def test_a_crash_a_hang_and_a_wrong_value_in_one_entry(project):
     replays(project, backend, *failures.values())
 
 
+@pytest.mark.slow
 def test_the_run_goes_on_when_every_call_ends_the_process(project):
     backend = project.backend("""
         def run(self, call):
@@ -69,6 +70,7 @@ def test_each_kind_of_wrong_answer_is_reported(project):
     assert "must return a NumPy array" in failures["exception"]["message"]
 
 
+@pytest.mark.slow
 def test_an_exception_that_spoils_the_device_does_not_spoil_later_tests(project):
     backend = project.backend("""
         spoilt = False
@@ -101,6 +103,7 @@ def test_a_device_that_cannot_be_reopened_leaves_the_rest_not_run(project):
     assert output.count("- backend vendor was lost") == 1 and "not_run: " not in output
 
 
+@pytest.mark.slow
 def test_a_fault_in_one_call_of_twenty_is_nondeterministic(project):
     backend = project.backend("""
         calls = 0
@@ -118,6 +121,7 @@ def test_a_fault_in_one_call_of_twenty_is_nondeterministic(project):
     replays(project, backend, failure)
 
 
+@pytest.mark.slow
 def test_a_fault_that_needs_an_earlier_call_replays_with_it(project):
     backend = project.backend("""
         plans = {}
@@ -191,6 +195,7 @@ STUCK = """
 """
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("victim", "number", "workers"),
     [

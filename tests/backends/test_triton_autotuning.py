@@ -60,6 +60,7 @@ def test_a_kernel_that_works_in_place_needs_restore_value(restored, result):
     assert x == result
 
 
+@pytest.mark.sampled
 @pytest.mark.usefixtures("in_own_folder")
 @pytest.mark.parametrize("is_frozen", [False, True])
 def test_a_check_finds_a_grid_that_suits_only_some_configurations(is_frozen, monkeypatch):

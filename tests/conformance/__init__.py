@@ -1,1 +1,1 @@
-"""Tests of whole runs: settings, waivers, workers, shards, sweeps and the facts of a failure."""
+"""Tests of conformance/. Each folder is for the source folder of its name."""

@@ -54,6 +54,7 @@ pathlib.Path.write_bytes = write_unless_full
     assert not project.report()["run"]["finished"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("version", [1, 2])
 def test_the_sample_of_each_format_goes_through_the_commands(project, version):
     waivers = "--waivers", FORMATS / "waivers-1.toml"

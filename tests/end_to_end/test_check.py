@@ -58,6 +58,7 @@ def test_a_triton_kernel_is_interpreted_though_its_reference_imports_triton_firs
     assert status == 0 and "Triton's interpreter" in output, output
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
 def test_a_triton_kernel_that_its_first_call_imports_is_right_in_bfloat16(project):
     project.write("both.py", TRITON)

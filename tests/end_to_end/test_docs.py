@@ -18,6 +18,7 @@ def typed(project, line, fresh):
     return project.forked(*words.splitlines())
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("guide", "least"),
     [
@@ -63,6 +64,7 @@ def test_the_operators_in_the_docs_pass_on_the_reference(project):
     assert [result["status"] for result in project.report()["results"]] == ["passed"] * 2
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("kernel", "status"),
     [("x * (gate / 6)", 0), ("x * gate * np.float32(1 / 6)", 0), ("x * gate * 0.166667", 1)],

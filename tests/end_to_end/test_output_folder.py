@@ -88,6 +88,7 @@ def test_so_does_one_of_pytests(project, wrong):
     assert project.suite("--opcert-out=out", wrong)[0] == 4 and not left_in(out)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "words",
     [("check", "slow.py:f", "--reference=slow.py:f", "--inputs=n"), ("run", "--backend=slow.py:f")],

@@ -46,6 +46,7 @@ def test_the_own_operators(released):
     assert statuses(released) == {("Softsign", "passed"), ("LeakyRelu", "passed")}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("header", ["current", "released"])
 def test_the_c_library(released, header):
     # A library may be built again with today's header, or be a binary built with the old one.

@@ -17,6 +17,7 @@ EXAMPLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_wrong_twin_passes_allclose_and_fails_its_check(name, monkeypatch, tmp_path):
     monkeypatch.setenv("TRITON_INTERPRET", "1")

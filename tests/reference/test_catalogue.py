@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from oracles import evaluate
-from tiers import quick_sample
 
 from opcert.backends.torch.operators import OPERATORS as TORCH
 from opcert.conformance.engine.run_test import run_test
@@ -55,7 +54,8 @@ def sample_of(op):
     return by_is_float.values()
 
 
-@pytest.mark.parametrize("op", quick_sample(BUILT_IN, every=6))
+@pytest.mark.sampled(every=6)
+@pytest.mark.parametrize("op", BUILT_IN)
 def test_pytorch_passes_with_its_waivers_and_few_open_elements(op):
     for entry in sample_of(op):
         # The promise of 5% is for `standard`. One large case can sway a quick sample of it.

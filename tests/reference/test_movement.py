@@ -240,6 +240,7 @@ def test_float8_is_padded_but_never_cropped(op):
     assert least_padding("int8") < 0 == least_padding("float8_e4m3fn")
 
 
+@pytest.mark.slow
 def test_failures_with_dynamic_tensors_shrink_and_replay(project):
     backend = project.backend("""
         def run(self, call):

@@ -1,13 +1,11 @@
 """report.html in Chromium, driven with keys, clicks, Back, a narrow window and a printer."""
 
 import re
-import shutil
 import subprocess
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import pytest
-from browser import chromium
 from harness import Project
 from playwright.sync_api import expect
 from sample_reports import failure, large_report, report, result
@@ -57,12 +55,6 @@ def run(tmp_path_factory):
     return project
 
 
-@pytest.fixture(scope="module")
-def opened():
-    with chromium() as opened:
-        yield opened
-
-
 @pytest.fixture
 def page(run, opened):
     tab = opened(run.folder / "opcert-results/report.html")
@@ -81,17 +73,22 @@ def page_of(opened, tmp_path):
     return page_of
 
 
+@pytest.fixture
+def sheets_of(need):
+    """Gives a function from a page to the text of each sheet that it prints."""
+    need("pdftotext")
+
+    def sheets_of(page):
+        command, pdf = ["pdftotext", "-", "-"], page.pdf(format="A4")
+        text = subprocess.run(command, input=pdf, capture_output=True, check=True).stdout
+        return text.decode().split("\f")
+
+    return sheets_of
+
+
 def is_in_sight(element):
     """Whether its top is in the window, with room for a few lines."""
     return -1 <= element.bounding_box()["y"] < 700
-
-
-def sheets_of(page):
-    if not shutil.which("pdftotext"):
-        pytest.skip("pdftotext is not on PATH")
-    command, pdf = ["pdftotext", "-", "-"], page.pdf(format="A4")
-    text = subprocess.run(command, input=pdf, capture_output=True, check=True).stdout
-    return text.decode().split("\f")
 
 
 def column(page, number):
@@ -312,7 +309,7 @@ def test_a_narrow_window_hides_no_failure_and_cuts_nothing_off(page_of):
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
-def test_each_printed_page_of_a_matrix_or_of_results_has_the_headings(page_of):
+def test_each_printed_page_of_a_matrix_or_of_results_has_the_headings(page_of, sheets_of):
     printed = sheets_of(page_of([result(op=f"Op{i}", entry=f"kernel_{i}") for i in range(150)]))
     matrix = [sheet for sheet in printed if re.search(r"Op\d", sheet) and "kernel_" not in sheet]
     assert len(matrix) > 2 and all("npu" in sheet and "f16" in sheet for sheet in matrix)

@@ -8,7 +8,6 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from browser import chromium
 from harness import ROOT, Project
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -104,9 +103,8 @@ def test_markdown(run):
     assert not {"img", "script", "h1", "a"} & {element.tag for element in page.iter()}
 
 
-def test_html(run):
-    with chromium() as opened:
-        page = parsed(opened(run[2] / "report.html", "open").content())
+def test_html(run, opened):
+    page = parsed(opened(run[2] / "report.html", "open").content())
     assert len(page.findall(".//script")) == 2 and page.find(".//*[@id='owned']") is None
     assert text(having(page, "verdict")[0]).startswith(MARKUP)
     assert len(having(page, "detail")) == 6

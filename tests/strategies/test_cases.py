@@ -128,6 +128,7 @@ def test_check_says_what_is_wrong_and_hypothesis_can_shrink_to_it():
     assert smallest.inputs[0].size == 1
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed, op", [*enumerate(["Transpose", "Add", "ReduceMax", "Addr"])])
 def test_hypothesis_shrinks_a_fault_of_one_rare_value_to_one_element(op, seed):
     def has_it(call):
@@ -139,6 +140,7 @@ def test_hypothesis_shrinks_a_fault_of_one_rare_value_to_one_element(op, seed):
     assert found.inputs[0].size == 1
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("op", ["Addr", "Add", "Transpose", "ReduceSum"])
 def test_calls_draws_every_class_of_case_that_the_suite_has(op):
     space, recipes = planned(op)

@@ -18,6 +18,7 @@ def test_a_right_kernel_passes_and_declares_its_allowances(tmp_path):
     assert loaded(path).open().allowances == ("fast-functions", "tf32")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "kind"),
     [

@@ -64,6 +64,7 @@ def test_the_example_passes_in_its_other_code_paths(example, op, dtype):
     assert not result.failures
 
 
+@pytest.mark.slow
 def test_broken_variants_shrink_and_replay(project, example):
     compile_broken(project.folder / "libbroken.so.1")
     wanted = {entry_for(*key).bin_filename: row for key, row in BROKEN.items()}

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from far import CROSS_CC, QEMU, c_runner, command, need, runner_file, ssh_server
+from far import c_runner, command, runner_file
 from harness import ROOT, Project, eventually, processes_in
 from libraries import EXAMPLE, compile_broken, copying
 
@@ -18,14 +18,7 @@ from opcert.conformance.planning.ahead import new_session
 FIVE = np.ones(5, np.float32)
 
 
-@pytest.fixture(scope="module")
-def ssh(tmp_path_factory):
-    with ssh_server(tmp_path_factory.mktemp("ssh")) as words:
-        yield words
-
-
-def test_the_page_takes_a_board_from_a_cross_compiler_to_a_report(tmp_path):
-    need(CROSS_CC, QEMU[0])
+def test_the_page_takes_a_board_from_a_cross_compiler_to_a_report(tmp_path, aarch64):
     project = Project(shutil.copytree(EXAMPLE, tmp_path / "c", ignore=lambda *_: ["libkernels.so"]))
     page, output, reports = (ROOT / "docs/remote.md").read_text(), "", []
     for language, text in re.findall(r"^```(sh|text)\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
@@ -43,11 +36,9 @@ def test_the_page_takes_a_board_from_a_cross_compiler_to_a_report(tmp_path):
     assert {failure["input_elements"] for failure in result["failures"]} == {1}
 
 
-def test_guard_pages_work_on_aarch64_through_ssh(ssh, tmp_path):
-    need(CROSS_CC, QEMU[0])
-    far = shlex.join(
-        map(str, [*QEMU, c_runner(CROSS_CC), compile_broken(tmp_path / "a.so", CROSS_CC)])
-    )
+def test_guard_pages_work_on_aarch64_through_ssh(ssh, tmp_path, aarch64):
+    library = compile_broken(tmp_path / "a.so", aarch64.compiler)
+    far = shlex.join(map(str, [*aarch64.emulator, c_runner(aarch64.compiler), library]))
     told = {
         "none": "",
         "over-read": "read at least 1 byte past the end of input 0 (x)",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from far import OLD_PYTHON, through_old_python, through_python
+from far import through_python
 from harness import ROOT
 from inprocess import entry_for
 from libraries import compile_broken, copying
@@ -61,9 +61,11 @@ def test_the_runner_command_prints_the_same_whole_file_each_time(project):
         assert first == second and word in Path(first[1].strip()).read_text()
 
 
-def test_the_example_passes_in_an_old_python_which_the_report_names(project):
+def test_the_example_passes_in_an_old_python_which_the_report_names(
+    project, old_python, through_old_python
+):
     backend = through_old_python(f"{ROOT}/examples/vendor_backend.py:MyNpu")
-    assert subprocess.run([OLD_PYTHON, "-Ic", "import opcert"], capture_output=True).returncode
+    assert subprocess.run([old_python, "-Ic", "import opcert"], capture_output=True).returncode
     dtypes = "--dtype", "float8_e5m2", "--op", "Transpose", "--max-elements", "1024"
     status, output = project.smoke(backend, *dtypes, dtype="bfloat16")
     report = project.report()
@@ -73,7 +75,7 @@ def test_the_example_passes_in_an_old_python_which_the_report_names(project):
     assert described["kernels"] == "1.0.0" and report["backends"][0]["host"]
 
 
-def test_a_fault_shrinks_and_replays_with_its_device_and_option(project):
+def test_a_fault_shrinks_and_replays_with_its_device_and_option(project, through_old_python):
     backend = through_old_python(f"{project.write('npu.py', NEGATION).name}:Npu")
     setup = "--device", "npu:1", "--option", "fault=three"
     given = "--catalogue", *setup, "--max-elements", "1024"
@@ -97,14 +99,14 @@ def test_a_fault_shrinks_and_replays_with_its_device_and_option(project):
     assert project.forked("pytest", "test_a.py")[0] == 0
 
 
-def test_a_sweep_runs_through_a_command_from_a_settings_file(project):
+def test_a_sweep_runs_through_a_command_from_a_settings_file(project, through_old_python):
     backend = through_old_python(f"{project.write('npu.py', NEGATION).name}:Npu")
     project.write("pyproject.toml", f'[tool.opcert]\nbackend = ["{backend}"]\n')
     status, output = project.opcert("sweep", "--op=Neg", "--dtype=float16", "--option=fault=three")
     assert status == 1 and project.failures()["value"]["wrong_elements"] == 1, output
 
 
-def test_a_crash_has_its_cause_and_line_and_the_command_starts_again(project):
+def test_a_crash_has_its_cause_and_line_and_the_command_starts_again(project, through_old_python):
     project.write("npu.py", NEGATION)
     spec = BackendSpec(
         through_old_python("npu.py:Npu"), options={"fault": "aborts"}, folder=project.folder
@@ -121,7 +123,7 @@ def test_a_crash_has_its_cause_and_line_and_the_command_starts_again(project):
         assert session.run(narrow).outputs[0].tolist() == [-1, -2]
 
 
-def test_a_backend_may_spawn_a_process_and_print_from_c(project):
+def test_a_backend_may_spawn_a_process_and_print_from_c(project, through_old_python):
     project.write("sdk.py", """
         import ctypes, multiprocessing, os
         from opcert.backends import Backend
@@ -149,7 +151,7 @@ def test_a_class_may_extend_a_built_in_backend(project):
         assert session.run(copying(np.ones(2, np.float32))).outputs[0].tolist() == [1, 1]
 
 
-def test_an_old_python_serves_a_shared_library_too(tmp_path):
+def test_an_old_python_serves_a_shared_library_too(tmp_path, through_old_python):
     target = through_old_python(compile_broken(tmp_path / "libbroken.so"))
     with closing(new_session(BackendSpec(target, options={"fault": "unwritten-tail"}))) as session:
         assert session.run(copying(np.ones(5, np.float32))).unwritten.elements.tolist() == [4]

@@ -48,6 +48,7 @@ class StrayInBackward(torch.autograd.Function):
         return stray(torch.empty_like, "past the end", grad)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("where", ["past the end", "before the start"])
 @pytest.mark.parametrize(
     ("make", "name"),

@@ -26,6 +26,7 @@ def add_if_asked(x, y, in_place=False):
     return x.add_(y) if in_place else x + y
 
 
+@pytest.mark.sampled(every=3)
 @pytest.mark.parametrize(
     ("kernel", "reference", "inputs", "told"),
     [
@@ -145,6 +146,7 @@ def average_that(update):
     return type("Kernel", (Average,), {"update": update})()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("update", "told"),
     [
@@ -170,6 +172,7 @@ def test_a_buffer_may_be_updated_in_place_or_be_kept_out_of_the_check():
     assert reference.steps == 0 and not reference.mean.any()
 
 
+@pytest.mark.slow
 def test_running_statistics_are_judged():
     class Biased(nn.BatchNorm1d):
         def forward(self, x):

@@ -145,6 +145,7 @@ def test_a_stated_size_that_the_interpreter_would_take_too_long_over_is_given_up
     ), output
 
 
+@pytest.mark.slow
 def test_kernels_that_were_imported_for_the_compiler_run_in_the_interpreter(project):
     pytest.importorskip("triton")
     script = """

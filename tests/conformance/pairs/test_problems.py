@@ -81,6 +81,7 @@ def test_parameters_of_other_names_and_in_another_order_are_varied(project, solv
     assert not gaps(project)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("init", "forward", "gap"),
     [
@@ -113,6 +114,7 @@ def test_a_solution_with_weights_in_a_form_of_its_own_is_neither_accused_nor_pas
     assert status == 0 and "never varied: fc.weight" in output.splitlines()[0], output
 
 
+@pytest.mark.slow
 def test_a_tensor_that_a_solution_never_reads_is_no_copy_of_a_parameter(solve):
     init = "self.fc, self.scratch = fc, torch.zeros(999)"
     status, output = solve("return x @ self.fc.weight.T", init)
@@ -124,6 +126,7 @@ def test_a_solution_is_judged_at_the_stated_size(solve):
     assert status == 1 and "fc.weight[12, 16]" in output, output
 
 
+@pytest.mark.slow
 def test_a_parameter_that_is_ignored_is_a_fault_though_it_starts_at_zero(project):
     zeroed = "nn.Linear(width, classes); nn.init.zeros_(self.fc.bias)"
     project.write("problem.py", PROBLEM.replace("nn.Linear(width, classes)", zeroed))
@@ -147,6 +150,7 @@ def test_a_solution_for_the_stated_size_only_is_reported_as_that(project, solve,
     assert project.result()["cases"] > 20
 
 
+@pytest.mark.slow
 def test_a_range_that_the_user_gives_is_not_narrowed_to_the_stated_size(solve):
     status, output = solve("return self.fc(x) * (x.shape[1] == 16)", inputs=f"{FEW}, width<=20")
     assert status == 1 and "takes only" not in output, output

@@ -39,6 +39,7 @@ def wrong_at(shape, reference=torch.neg, spoil=torch.zeros_like):
     return lambda x, *others: (spoil if x.shape == shape else torch.clone)(reference(x, *others))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("inputs", "limits", "shape"),
     [

@@ -33,6 +33,7 @@ def test_a_modules_forward_stands_for_the_module():
     assert "weight[1] = " in fault(kernel.forward, nn.PReLU().forward, ONE)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "scale",
     [torch.ones(3), nn.Parameter(torch.ones(3, dtype=torch.int8), False)],

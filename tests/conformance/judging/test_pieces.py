@@ -70,6 +70,7 @@ def account(case, outcome, accuracy):
     )
 
 
+@pytest.mark.sampled(every=7)
 @pytest.mark.parametrize("op", [*POINTWISE, "Transpose", "Expand"])
 def test_pieces_give_what_the_whole_gives(op, monkeypatch):
     rng, cut = np.random.default_rng(0), 0
@@ -180,12 +181,14 @@ def neg_result(**arguments):
     return replace(result_on(WrongFarIn, entry_for("Neg", "float32"), **arguments), seconds=0)
 
 
+@pytest.mark.slow
 def test_a_failing_test_has_the_same_result_in_pieces(monkeypatch):
     whole = neg_result()
     monkeypatch.setattr(pieces, "PIECE", 1000)
     assert whole.failures and neg_result() == whole
 
 
+@pytest.mark.slow
 def test_a_sample_of_very_many_wrong_elements_keeps_counts_and_waivers_exact(monkeypatch):
     negative = [{"op": "Neg", "kind": "value", "when": {"result": {"max": 0}}}]
     results = [neg_result(), neg_result(waivers=negative)]

@@ -55,6 +55,7 @@ class Shortcut(Backend):
         return right(call)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("op", "kernel", "allowance"),
     [
@@ -81,11 +82,13 @@ class LosesATerm(Backend):
             return np.float32(x[:40].astype(float) @ y[:40].astype(float))
 
 
+@pytest.mark.slow
 def test_a_real_fault_is_offered_no_allowance():
     worst = result_on(LosesATerm, entry_for("Dot", "float32")).failures[0]
     assert "--allow" not in " ".join(worst.facts)
 
 
+@pytest.mark.slow
 def test_the_flag_is_shown_stored_and_compared(tmp_path):
     project = Project(tmp_path, in_process=True)
     backend = project.backend("""

@@ -75,6 +75,7 @@ def test_plans_whose_operators_share_a_name_do_not_disturb_each_other(project):
     assert statuses == [Exit.OK, Exit.FAILED, Exit.OK, Exit.OK]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("backend", ["right(call)", "right(call) * 2", "1 / 0"])
 def test_every_way_in_gives_one_exit_status_and_one_result(project, backend):
     target = project.backend(f"def run(self, call): return {backend}")

@@ -42,6 +42,7 @@ def test_workers_are_spread_over_the_devices(project):
     assert {result["device"] for result in project.report()["results"]} == {"npu:0", "npu:1"}
 
 
+@pytest.mark.slow
 def test_workers_in_other_folders_need_no_shared_disk(project, tmp_path):
     shutil.copy(BUNDLED / "exp_binary.json", project.folder)
     remote = [f"--tx=popen//chdir={tmp_path / name}" for name in ("a", "b")]

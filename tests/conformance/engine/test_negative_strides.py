@@ -51,6 +51,7 @@ def test_each_axis_is_reversed_alone_and_the_view_holds_the_values(op):
     assert signs >= {"-", "-+", "+-", "--", "-++", "+-+", "++-", "---"}
 
 
+@pytest.mark.slow
 def test_calls_draws_reversed_views():
     call = find(
         calls(entry("Exp"), negative_strides=True), lambda c: min((0, *c.inputs[0].strides)) < 0
@@ -58,6 +59,7 @@ def test_calls_draws_reversed_views():
     assert call.inputs[0].size == 2
 
 
+@pytest.mark.slow
 def test_a_fault_in_reversed_views_is_found_named_and_replayed(project):
     backend = project.backend(IGNORES_THE_SIGN)
     status, output = project.smoke(backend)

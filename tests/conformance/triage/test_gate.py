@@ -110,6 +110,7 @@ def library(project):
     return recorded
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("old", "new"),
     [
@@ -136,12 +137,14 @@ def test_a_new_fault_is_named_with_an_example_that_the_old_release_passes(
         assert project.opcert(*replay, f"--option=has={old} {new}")[0] == 1
 
 
+@pytest.mark.slow
 def test_more_wrong_elements_in_cases_that_failed_already_are_a_regression(library):
     gated = library("tail")
     assert gated("tail half_when_large") == 1
     assert "Worse faults (1)" in gated.output and "failing worse" in gated.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new"),
     [
@@ -157,12 +160,14 @@ def test_neither_luck_nor_a_wrong_shape_hides_another_fault(library, old, new):
     assert gated(f"{new} {old}") == 1
 
 
+@pytest.mark.slow
 def test_a_fix_is_listed_though_another_fault_looks_the_same(library):
     gated = library("negative_inputs large_inputs")
     assert gated("large_inputs") == 0
     assert "Fixes (" in gated.output and "no longer fails in" in gated.output
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("old", ["drops_nan", "stale_cache"])
 def test_a_budget_changes_nothing_but_how_many_cases_are_compared(library, old):
     gated = library(old)
@@ -198,6 +203,7 @@ def test_an_operator_with_a_known_fault_keeps_its_cases_and_the_others_explore(l
     assert kept == {("Sqrt", True), ("BitwiseAnd", False)}
 
 
+@pytest.mark.slow
 def test_fail_on_gross_lets_a_milder_regression_go(library):
     gated = library("tail")
     assert gated("tail drops_nan", "--fail-on=gross") == 0
@@ -205,6 +211,7 @@ def test_fail_on_gross_lets_a_milder_regression_go(library):
     assert gated("tail first_of_rank_3", "--fail-on=gross") == 1
 
 
+@pytest.mark.slow
 def test_random_pairs_of_the_benchmarks_faults():
     """benchmarks/gate.py runs hundreds."""
     quick = [k for k in kernels().values() if k.fault and k.op in ("Exp", "Round", "Transpose")]

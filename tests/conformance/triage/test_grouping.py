@@ -42,6 +42,7 @@ def test_three_faults_give_three_failures_and_the_gross_one_leads(project):
         assert project.opcert(*replay, f"faults={others}")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_new_fault_in_a_failing_test_is_a_regression(project):
     backend = project.backend(THREE_FAULTS)
     project.smoke(backend, "--option", "faults=overflow", "--out", "old")
@@ -51,6 +52,7 @@ def test_a_new_fault_in_a_failing_test_is_a_regression(project):
     assert status == 1 and "New faults (1)" in output and "(gross): NaN" in output
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("name", "needs"),
     [
@@ -89,6 +91,7 @@ def test_exceptions_are_told_apart_by_their_whole_message_without_its_numbers():
     assert len(failures) == 2 and ends == {"no tiling for [...] at N", "N is too many"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spoil", [np.negative, np.sqrt, np.zeros_like, np.ones_like])
 def test_a_kernel_that_is_wrong_everywhere_has_one_fault(spoil):
     class Spoilt(Backend):
@@ -99,6 +102,7 @@ def test_a_kernel_that_is_wrong_everywhere_has_one_fault(spoil):
     assert [failure.severity for failure in failures] == ["gross"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [90, 1000, 3000])
 def test_a_limit_between_two_powers_of_two_is_one_fault(limit):
     class LosesItsLast(Backend):
@@ -174,6 +178,7 @@ def test_the_worst_element_stands_beside_the_smallest_example(project):
     assert "example would pass" not in output
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("factor", "meets", "severity"),
     [
@@ -195,6 +200,7 @@ def test_the_strictest_profile_that_the_whole_test_meets(project, factor, meets,
         assert project.smoke(backend, "--catalogue", "--profile", meets, op="Sqrt")[0] == 0
 
 
+@pytest.mark.slow
 def test_nan_for_a_number_is_counted_and_has_no_size_in_ulp(project):
     backend = project.backend("""
         def run(self, call):
@@ -232,6 +238,7 @@ def test_what_a_wrong_dtype_loses_is_no_further_failure(dtype):
     ]
 
 
+@pytest.mark.slow
 def test_a_second_run_into_one_folder_has_the_same_failures(project):
     run = project.backend(THREE_FAULTS), "--option", "faults=overflow nan tail"
 

@@ -66,6 +66,7 @@ def test_bare_pytest_runs_the_suite_from_any_folder(project):
     assert project.suite("--opcert-op=Exp")[0] == 5
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("body", "flags", "code", "tag"),
     [
@@ -250,6 +251,7 @@ def test_a_backend_loads_from_a_module_and_from_an_entry_point(project):
     assert project.smoke("backends.local:Vendor")[0] == 0
 
 
+@pytest.mark.slow
 def test_torch_copies_inputs_to_a_named_device_and_refuses_an_unknown_one(project):
     arguments = "--op", "Transpose", "--op", "Round", "--device", "cpu:0"
     status, output = project.smoke("torch", *arguments, dtype="bfloat16")

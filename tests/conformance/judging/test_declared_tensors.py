@@ -62,6 +62,7 @@ def test_a_required_tensor_is_never_left_out():
     assert result_on(ZeroIfAbsent, entry(optional=False)).status == "passed"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("backend", "kind"),
     [(NoNegativeIndex, "value"), (ZeroIfAbsent, "value"), (ChangesBias, "input_changed")],

@@ -33,6 +33,7 @@ def test_a_backend_is_not_imported_if_a_file_of_the_user_is_wrong(project):
     assert not (project.folder / "imports").exists() and not processes_in(project.folder)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("workers", ["0", "1"])
 def test_a_backend_sees_the_environment_that_a_conftest_sets(project, workers):
     project.write(

@@ -42,6 +42,7 @@ def test_a_shape_pool_that_leaves_classes_out_is_partial(project):
     assert {"ranks 3", "shapes past 2^20 elements"} <= set(project.result()["uncovered"])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("returned", "status"),
     [("np.full(call.outputs[0].shape, -7.0)", "failed"), ("right(call).astype(float)", "waived")],
@@ -54,6 +55,7 @@ def test_values_are_judged_behind_a_waived_dtype(project, returned, status):
     assert set(project.failures()) <= {"value"}
 
 
+@pytest.mark.slow
 def test_a_kernel_that_always_raises_is_not_certified_by_a_waiver(project):
     backend = project.backend("def run(self, call): raise OSError('no')")
     status, output = project.smoke(
@@ -82,6 +84,7 @@ def test_an_operator_that_is_nearly_all_open_is_not_certified(project):
     assert project.result()["status"] == "partial" and "9% are open" in output, output
 
 
+@pytest.mark.slow
 def test_each_device_gets_its_own_result(project):
     backend = project.backend("""
         def open(self, device, options):
@@ -256,6 +259,7 @@ _WAIVERS = st.lists(
 _WAYS = "values", "slightly", "dtype", "shape", "garbage", "raises", "declines", "mixed"
 
 
+@pytest.mark.slow
 @settings(max_examples=30, suppress_health_check=[HealthCheck.nested_given])
 @given(st.sampled_from(_WAYS), _DECLARATIONS, _WAIVERS)
 def test_no_mix_of_declarations_and_waivers_certifies_a_kernel_that_is_wrong_everywhere(

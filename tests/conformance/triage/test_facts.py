@@ -62,6 +62,7 @@ def facts_of(name, level):
     return [fact for failure in finished(name, level).failures for fact in failure.facts]
 
 
+@pytest.mark.sampled(every=6)
 @pytest.mark.parametrize("name", FACTS | AT_STANDARD)
 def test_these_facts_are_stated_and_no_others(name):
     level = "smoke" if name in FACTS else "standard"
@@ -92,6 +93,7 @@ def test_the_neighbours_of_ties_are_told_from_ties(monkeypatch):
     assert any(fact.endswith("within 2 ULP of a tie or step") for fact in facts), facts
 
 
+@pytest.mark.slow
 def test_a_kernel_of_another_family_is_not_blamed_on_strides_that_it_never_got():
     faulty = [k for k in kernels().values() if k.fault and k.op not in BUNDLED]
     dense = [kernel.name for kernel in faulty if not kernel.declares.get("strided")][::24]

@@ -48,6 +48,7 @@ def test_a_sound_kernel_passes_a_sweep_of_pairs_and_one_with_attributes(project)
     assert status == 2 and "base is one of" in output
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("stop", "workers"),
     [("os.kill(worker, signal.SIGTERM)", "1"), ("os.kill(worker, signal.SIGKILL)", "2")],
@@ -74,6 +75,7 @@ def test_a_sweep_that_is_cut_short_keeps_what_it_judged_and_does_not_pass(projec
     assert 39 << 18 <= result["sweep"]["judged"] < 1 << 32
 
 
+@pytest.mark.slow
 def test_every_device_sweeps_a_part_of_every_test_however_slow_it_is(project):
     backend = project.backend("""
         def open(self, device, options):

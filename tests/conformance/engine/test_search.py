@@ -28,6 +28,7 @@ def outcome(height, seed):
     return result_on(Peaked, ENTRY, "standard", seed=seed, max_elements=1 << 16, height=str(height))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(3))
 def test_it_climbs_to_a_peak_that_the_other_cases_miss(seed, monkeypatch):
     (failure,) = outcome(4.7, seed).failures

@@ -25,6 +25,7 @@ def test_torch_addr_is_waived_by_default_and_found_without(project):
     assert project.opcert("replay", failure["path"], "--backend", "numpy")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_built_in_waiver_never_holds_for_a_subclass(project):
     project.write(
         "sub.py", "from opcert.backends.torch import TorchBackend\nclass Sub(TorchBackend): pass"
@@ -43,6 +44,7 @@ STEPWISE = """
 """
 
 
+@pytest.mark.slow
 def test_a_looser_profile_still_catches_other_faults_and_other_devices(project):
     backend = project.backend(STEPWISE)
     waived = project.waivers('op = "Addr"\nkind = "value"\nprofile = "relaxed"\ndevice = "npu"')
@@ -88,6 +90,7 @@ def test_a_condition_can_name_the_size_of_the_output(project):
         assert run[0] == status
 
 
+@pytest.mark.slow
 def test_one_nan_does_not_excuse_the_rest_of_its_tensor(project):
     backend = project.backend("""
         def run(self, call):

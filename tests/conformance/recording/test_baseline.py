@@ -66,6 +66,7 @@ def test_known_faults_pass_the_gate_on_any_seed_and_still_count_in_the_verdict(v
     assert "No regressions." in output
 
 
+@pytest.mark.sampled(every=3)
 @pytest.mark.parametrize(
     ("has", "seed", "found", "status"),
     [
@@ -86,6 +87,7 @@ def test_what_turns_the_gate_red_and_diff_agrees(vendor, has, seed, found, statu
     assert code == status and all(text in told for text in texts if "no longer fails" not in text)
 
 
+@pytest.mark.slow
 def test_a_renamed_entry_keeps_its_cases(vendor):
     spec = json.loads((ROOT / "specs/data/exp_binary.json").read_text())
     for entry in spec["op_list"]:
@@ -166,6 +168,7 @@ def test_under_pytest_a_known_fault_is_an_expected_failure(vendor):
     assert status == 1 and "1 failed, 2 passed" in output, output
 
 
+@pytest.mark.slow
 def test_a_fault_on_one_device_is_known_on_that_device(project):
     backend = project.backend("""
         def open(self, device, options):

@@ -1,0 +1,1 @@
+"""Tests of running a plan: cases, budgets, searches and workers."""

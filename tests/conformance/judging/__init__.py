@@ -1,0 +1,1 @@
+"""Tests of comparing an outcome with what the reference accepts."""

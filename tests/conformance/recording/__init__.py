@@ -1,0 +1,1 @@
+"""Tests of what a run concludes: its verdicts, and its comparison with a baseline."""

@@ -1,0 +1,1 @@
+"""Tests of grouping failures, stating their facts, and finding regressions."""
