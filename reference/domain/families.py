@@ -1,9 +1,7 @@
 """The shape families that many operators share."""
 
-from typing import Any
-
 from opcert.reference.domain.forms import Data, Draw, Form, Shapes
-from opcert.specs.dtypes import Array, Shape
+from opcert.specs.dtypes import Shape
 
 
 def elementwise(inputs: int = 1) -> Shapes:
@@ -41,11 +39,6 @@ def broadcast_shapes(inputs: int, shape: Shape, draw: Draw) -> list[Shape]:
             sizes = sizes[len(sizes) - rank :]
         shapes.append(sizes)
     return shapes
-
-
-def not_empty(x: Array, *inputs: Any, **attrs: Any) -> str | None:
-    """For `tiling=`, where CANN refuses a first input that is empty."""
-    return None if x.size else "x is empty"
 
 
 def squeezed(shape: Shape) -> Shape:

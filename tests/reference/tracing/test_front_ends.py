@@ -205,7 +205,7 @@ def one_tensor_at_a_time(name, *arguments, **keywords):
 
 @pytest.fixture(autouse=True)
 def without_foreach(monkeypatch):
-    monkeypatch.setattr(foreach, "call", one_tensor_at_a_time)
+    monkeypatch.setattr(foreach, "foreach", one_tensor_at_a_time)
 
 
 def spaces_of(op):
