@@ -44,17 +44,27 @@ def _wrong_bits(judgement: Judgement) -> list[tuple[int, bytes]]:
     ]
 
 
+def _has_other_values(part: Finding, again: Judgement) -> bool:
+    """`part` has elements that are wrong in both calls."""
+    if part.wrong is None:
+        return False
+    now = again.outputs[part.output]
+    return part.got.flat[part.wrong].tobytes() != now.flat[part.wrong].tobytes()
+
+
 def wrong_every_time(
     findings: Sequence[Finding],
     session: Session,
     accuracy: Accuracy,
     matters: Callable[[list[Finding]], bool] = bool,
     restarts: bool = False,
+    on_other_values: Callable[[], None] | None = None,
 ) -> list[Finding]:
     """Repeats the call that had these findings, and gives the parts that every repeat shows.
 
     It stops early once `matters` is false of the parts that are left. With `restarts`, most repeats
-    run in a fresh process, which rules out what earlier calls have caused.
+    run in a fresh process, which rules out what earlier calls have caused. `on_other_values` is
+    called if an element is wrong again, but with another value.
     """
     left = list(findings)
     case, expected = left[0].case, left[0].expected
@@ -69,6 +79,8 @@ def wrong_every_time(
         again = run_and_judge(session, case, accuracy, expected)
         before = left
         left = [part for finding in before if (part := recurring(finding, again))]
+        if on_other_values and any(_has_other_values(part, again) for part in left):
+            on_other_values()
         if time.monotonic() > deadline or (left != before and not matters(left)):
             break
     return left

@@ -35,7 +35,7 @@ class FailingCase:
         self.findings = list(judgement.findings)
         #: What no waiver excuses, split by severity.
         self.parts = self.graded(unwaived)
-        #: Whether a second call gave other wrong values.
+        #: Whether a further call gave other wrong values.
         self.values_vary = self._varies_when_repeated(judgement)
         self.faults = self.faults_of(self.findings, self.parts)
 

@@ -61,10 +61,20 @@ class RegressionCheck:
             parts = [] if case.values_vary else self._unwaived_parts(case, findings)
             return bool(self.known.worsened(case.name, case.faults_of(findings, parts)))
 
+        def note_other_values() -> None:
+            case.values_vary = True  # the first repeat may have given the same ones by chance
+
         if not is_worse(case.findings):
             return []
         session, accuracy = self.probe.session, self.probe.accuracy
-        steady = wrong_every_time(case.findings, session, accuracy, is_worse, restarts=True)
+        steady = wrong_every_time(
+            case.findings,
+            session,
+            accuracy,
+            is_worse,
+            restarts=True,
+            on_other_values=note_other_values,
+        )
         return steady if is_worse(steady) else []
 
     def _unwaived_parts(self, case: FailingCase, findings: list[Finding]) -> list[Graded]:

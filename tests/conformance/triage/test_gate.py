@@ -66,6 +66,14 @@ def garbage(y, x, state):
     if y.size > 16:
         y.flat[-1] *= 1 + random.random() / 4 if random.random() < 0.9 else 1.001
 
+def mostly_far(y, x, state, turn=0):
+    state["calls"] = calls = state.get("calls", turn) + 1
+    if y.size > 16:
+        y.flat[-1] *= 1.2 if calls % 7 else 1.00001
+
+def mostly_far_on_other_calls(y, x, state):
+    mostly_far(y, x, state, turn=3)
+
 def flattens(y, x, state):
     return y.reshape(-1) if y.ndim > 1 else None
 
@@ -158,6 +166,11 @@ def test_neither_luck_nor_a_wrong_shape_hides_another_fault(library, old, new):
     gated = library(old)
     assert gated(old) == 0 and "Fixes" not in gated.output, gated.output
     assert gated(f"{new} {old}") == 1
+
+
+def test_a_wrong_value_that_only_seldom_varies_is_not_worse_for_being_the_usual_one(library):
+    gated = library("mostly_far")
+    assert gated("mostly_far_on_other_calls") == 0, gated.output
 
 
 @pytest.mark.slow
