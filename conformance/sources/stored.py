@@ -2,7 +2,7 @@
 
 from opcert.conformance.sources.source import Source
 from opcert.reference.acceptance.profiles import Profile
-from opcert.reference.definition import OperatorCase, with_operator
+from opcert.reference.definition import Operator, OperatorCase, with_operator
 from opcert.reference.entries import why_no_reference
 from opcert.reference.evaluation import expect
 from opcert.reference.registry import is_builtin
@@ -26,6 +26,21 @@ def check_example(example: Example, name: object, source: Source) -> None:
             if is_builtin(operator):
                 reason += f"; if this {entry.op} is your own, give it with --operators"
             raise InputError(f"{name}: this example cannot be judged: {reason}")
+    assert operator
+    if is_builtin(operator) and _is_of_another_declaration(example, operator):
+        advice = "give its declaration with --operators"
+        raise InputError(f"{name}: this example was found with another {operator.name}; {advice}")
+
+
+def _is_of_another_declaration(example: Example, operator: Operator) -> bool:
+    """Whether it was found with operators of the user's, and this one rejects its right answer."""
+    if not any(word.startswith("--operators=") for word in example.failure.replay_arguments):
+        return False
+    expected = expect(with_operator(example.case, operator))
+    return any(
+        accepted.compare(right, example.right).wrong.size
+        for accepted, right in zip(expected, example.right, strict=False)
+    )
 
 
 def _how_to_give(example: Example) -> str:

@@ -51,6 +51,16 @@ def test_replacing_a_built_in_operator_is_reported(project):
     assert status == 0 and "Round is judged by your own declaration" in output
 
 
+def test_an_example_is_not_judged_by_the_built_in_operator_that_it_replaced(project):
+    project.write("ops.py", "from opcert.reference import operator\noperator('Neg')(lambda x: x)")
+    backend = project.backend("def run(self, call): return np.asarray(-call.inputs[0])")
+    assert project.smoke(backend, "--catalogue", "--operators=ops.py", op="Neg")[0] == 1
+    failure = project.failures()["value"]
+    assert project.opcert("replay", failure["path"], *failure["replay_arguments"])[0] == 1
+    status, output = project.opcert("replay", failure["path"], "--backend", backend)
+    assert status == 2 and "another Neg" in output and "--operators" in output
+
+
 def test_a_broken_declaration_gets_a_message_that_names_its_line(project):
     project.write("ops.py", "from opcert.reference import operator\noperator('A', shape=1)")
     status, output = project.opcert("run", "--operators", "ops.py")
