@@ -15,9 +15,14 @@ from opcert.reference.operators.shared.values import (
 )
 from opcert.specs.dtypes import Array, DType, Shape
 
-#: Kernels switch to x, 0 or 1 past a round number. 1 + e^-x rounds to 1 from 6.2, 7.6 and 16.6 in
-#: bfloat16, float16 and float32.
-_CUTS = [1, 3, 4, 5, 6, 8, 10, 15, 20, 6.24, 7.62, 16.64]
+#: Past a round number, a kernel may cut its formula off and return x, 0 or 1.
+_LOW_CUTS = [1, 3, 4, 5, 6]
+#: 1 + e^-x rounds to 1 from the last three, in bfloat16, float16 and float32.
+_CUTS = [*_LOW_CUTS, 8, 10, 15, 20, 6.24, 7.62, 16.64]
+#: Gelu is least at minus this.
+_GELU_MINIMUM = 0.7518
+#: Near minus these, the factor by which Gelu multiplies x leaves the range of float32.
+_GELU_GATE_ENDS = [10.06, 13.2, 14.4]
 
 
 def exponent_marks(dtype: DType, scale: float = 1, **attrs: Any) -> list[float]:
@@ -29,11 +34,12 @@ def exponent_marks(dtype: DType, scale: float = 1, **attrs: Any) -> list[float]:
 def gelu_marks(dtype: DType, **attrs: Any) -> list[float]:
     """0, the minimum, the usual cuts, where the gate leaves the range, and where x² and x³ do."""
     largest = greatest_values(dtype)
-    cuts = [*_CUTS, *(cut * math.sqrt(2) for cut in _CUTS[:5])]
-    return both_signs(0, 0.7518, 10.06, 13.2, 14.4, *cuts, *largest**0.5, *np.cbrt(largest), *SMALL)
+    cuts = [*_CUTS, *(cut * math.sqrt(2) for cut in _LOW_CUTS)]  # erf takes x/√2
+    overflows = [*largest**0.5, *np.cbrt(largest)]
+    return both_signs(0, _GELU_MINIMUM, *_GELU_GATE_ENDS, *cuts, *overflows, *SMALL)
 
 
-def arguments(rng: Generator, shape: Shape) -> Array:
+def over_the_curve(rng: Generator, shape: Shape) -> Array:
     """Values of x near 0, over the bend, out to where float16 and float32 saturate."""
     return np.asarray(rng.uniform(-1, 1, shape) * rng.choice([1, 6, 20, 110], shape))
 
@@ -43,19 +49,22 @@ def multipliers(rng: Generator, shape: Shape) -> Array:
     return np.asarray(np.exp2(rng.uniform(-4, 12, shape)) * rng.choice([-1, 1], shape))
 
 
-def whole_range(scale: str = "") -> dict[str, NewValues]:
-    """x, times the attribute that `scale` names, covers the whole curve."""
+def whole_range(scale_attr: str = "") -> dict[str, NewValues]:
+    """An aim in which x, times the attribute `scale_attr` if there is one, covers the curve."""
 
     def aim(rng: Generator, x: Array, **attrs: Any) -> dict[str, Array]:
-        return {"x": arguments(rng, x.shape) / (attrs.get(scale) or 1)}
+        return {"x": over_the_curve(rng, x.shape) / (attrs.get(scale_attr) or 1)}
 
     return {"whole range": aim}
 
 
-def whole_slope(scale: str = "") -> dict[str, NewValues]:
+def whole_slope(scale_attr: str = "") -> dict[str, NewValues]:
     """As `whole_range`, for a gradient. Its first two inputs are dy and x, under various names."""
 
     def aim(rng: Generator, dy: Array, x: Array, *others: Array, **attrs: Any) -> dict[int, Array]:
-        return {0: multipliers(rng, dy.shape), 1: arguments(rng, x.shape) / (attrs.get(scale) or 1)}
+        return {
+            0: multipliers(rng, dy.shape),
+            1: over_the_curve(rng, x.shape) / (attrs.get(scale_attr) or 1),
+        }
 
     return {"whole range": aim}

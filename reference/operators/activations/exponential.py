@@ -10,9 +10,9 @@ from opcert.reference.arithmetic.budgets import constant
 from opcert.reference.arithmetic.combining import also
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.activations.domain import (
-    arguments,
     exponent_marks,
     multipliers,
+    over_the_curve,
     whole_range,
     whole_slope,
 )
@@ -37,27 +37,32 @@ def elu_marks(dtype: DType, input_scale: float, **attrs: Any) -> list[float]:
 
 
 def from_x_or_result(shape: Shape, draw: Draw) -> Form:
-    """With a negative alpha, Elu's result does not tell the sign of x."""
+    """EluGradV2 takes x or Elu's result. It gets a result only with an alpha that is not negative,
+    since otherwise the result does not tell the sign of x.
+    """
     is_result = draw.pick("is_result", [False, True])
     alpha = draw.pick("alpha of a result", [1.0, float(np.float32(1.6732632)), 0.0, 0.125])
     if is_result:
-        return Form([Data(shape)] * 2, {"is_result": True, "alpha": alpha})
-    return Form([Data(shape)] * 2, {"is_result": False})
+        return Form([Data(shape)] * 2, attrs={"is_result": True, "alpha": alpha})
+    return Form([Data(shape)] * 2, attrs={"is_result": False})
 
 
 def sigmoid_results(rng: Generator, y: Array, dy: Array) -> dict[str, Array]:
-    return {"y": 1 / (1 + np.exp(-arguments(rng, y.shape))), "dy": multipliers(rng, dy.shape)}
+    """Values of y that a sigmoid could have given."""
+    return {"y": 1 / (1 + np.exp(-over_the_curve(rng, y.shape))), "dy": multipliers(rng, dy.shape)}
 
 
 def elu_results(
     rng: Generator, dy: Array, y: Array, alpha: float = 1, scale: float = 1, **attrs: Any
 ) -> dict[int, Array]:
-    negative = alpha * scale * np.expm1(-abs(arguments(rng, y.shape)))
+    """Values of y that Elu gives for a negative x. Its two users name the inputs differently."""
+    negative = alpha * scale * np.expm1(-abs(over_the_curve(rng, y.shape)))
     return {0: multipliers(rng, dy.shape), 1: negative}
 
 
 def with_tanhx(rng: Generator, dy: Array, x: Array, tanhx: Array | None) -> dict[str, Array]:
-    x = arguments(rng, x.shape)
+    """x over the whole curve, with the tanhx that the forward pass would have saved."""
+    x = over_the_curve(rng, x.shape)
     return {"grad": multipliers(rng, dy.shape), "x": x, "tanhx": np.tanh(np.logaddexp(0, x))}
 
 
@@ -77,7 +82,7 @@ def sigmoid_grad(y: Real, dy: Real) -> Real:
     return also(product(dy, y, rest), np.isinf(y.value), np.nan)
 
 
-@pointwise("Elu", attrs=_ELU, landmarks=elu_marks, aims=whole_range("input_scale"))
+@pointwise("Elu", attrs=_ELU, landmarks=elu_marks, aims=whole_range(scale_attr="input_scale"))
 def elu(x: Real, alpha: float, scale: float, input_scale: float) -> Real:
     """scale·x if x > 0, and otherwise alpha·scale·(e^(input_scale·x) - 1), by exp or by expm1."""
     return activations.elu(x, alpha, scale, input_scale)
@@ -94,7 +99,7 @@ def elu_grad(grads: Real, y: Real) -> Real:
     shapes=Shapes(from_x_or_result),
     attrs={**_ELU, "is_result": Attr(False)},
     landmarks=elu_marks,
-    aims={**whole_slope("input_scale"), "results": elu_results},
+    aims={**whole_slope(scale_attr="input_scale"), "results": elu_results},
 )
 def elu_grad_v2(
     grads: Real, x: Real, alpha: float, scale: float, input_scale: float, is_result: bool
@@ -110,7 +115,7 @@ def elu_grad_v2(
     return by_sign(x, grads * scale_, below).open_where(np.isnan(x.value))
 
 
-@pointwise("Swish", attrs=_SWISH, landmarks=exponent_marks, aims=whole_range("scale"))
+@pointwise("Swish", attrs=_SWISH, landmarks=exponent_marks, aims=whole_range(scale_attr="scale"))
 def swish(x: Real, scale: float) -> Real:
     """x·sigmoid(scale·x), or x / (1 + e^(-scale·x)). For ∞·0 it may be NaN or 0."""
     return activations.swish(x, scale)
@@ -121,7 +126,7 @@ def swish(x: Real, scale: float) -> Real:
     shapes=elementwise(3),
     attrs=_SWISH,
     landmarks=exponent_marks,
-    aims=whole_slope("scale"),
+    aims=whole_slope(scale_attr="scale"),
 )
 def swish_grad(grad: Real, x: Real, y: Real, scale: float) -> Real:
     """As SiluGrad, at scale·x. y is not read."""

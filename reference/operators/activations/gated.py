@@ -10,10 +10,10 @@ from numpy.random import Generator
 from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, concatenate, either, operator
 from opcert.reference.definition import NewValues
 from opcert.reference.operators.activations.domain import (
-    arguments,
     exponent_marks,
     gelu_marks,
     multipliers,
+    over_the_curve,
 )
 from opcert.reference.operators.shared.shapes import ANY_RANK, resized
 from opcert.reference.primitives.activations import gated, gelu, swish
@@ -22,18 +22,19 @@ from opcert.reference.primitives.elementwise import product
 from opcert.reference.primitives.slopes import Slope, gelu_slope, sigmoid_slope, swish_slope
 from opcert.specs.dtypes import Array, Shape
 
-#: The form of gelu, for each value of `approximate`.
-_FORMS = {0: "none", 1: "tanh"}
+#: The formula of gelu, for each value of `approximate`.
+_GELU_KINDS = {0: "none", 1: "tanh"}
 
 
-def halved(*lengths: int) -> Shapes:
-    """The main shape is that of one half. Along `dim`, each input is this many times as long."""
+def _in_halves(**halves_in: int) -> Shapes:
+    """The main shape is one half of x. Each input, in order, has so many halves along `dim`."""
 
     def form(shape: Shape, draw: Draw) -> Form:
         dim = draw.axis("dim", len(shape))
-        return Form([Data(resized(shape, dim, n * shape[dim])) for n in lengths], {"dim": dim})
+        inputs = [Data(resized(shape, dim, n * shape[dim])) for n in halves_in.values()]
+        return Form(inputs, attrs={"dim": dim})
 
-    return Shapes(form, ANY_RANK, cost=lambda shape: 2 * prod(shape))
+    return Shapes(form, ranks=ANY_RANK, cost=lambda shape: 2 * prod(shape))
 
 
 def halves(x: Real, dim: int, swapped: bool = False) -> tuple[Real, Real]:
@@ -43,14 +44,16 @@ def halves(x: Real, dim: int, swapped: bool = False) -> tuple[Real, Real]:
 
 
 def over_the_gate(left: bool) -> dict[str, NewValues]:
-    """The activated half of x covers the whole curve, and all else multiplies it."""
+    """An aim in which the activated half of x covers the whole curve, and all else multiplies it.
+    `left` says which half that is, unless the operator has `activate_left`.
+    """
 
     def aim(rng: Generator, *inputs: Array, dim: int, **attrs: Any) -> dict[int, Array]:
         values = [multipliers(rng, x.shape) for x in inputs]
         x = values[0] if len(inputs) == 1 else values[1]  # a gradient has dy first
         first, second = np.split(x, 2, dim)
         gate = first if attrs.get("activate_left", left) else second
-        gate[...] = arguments(rng, gate.shape)
+        gate[...] = over_the_curve(rng, gate.shape)
         return dict(enumerate(values))
 
     return {"whole range": aim}
@@ -75,7 +78,7 @@ def times_slope(slope: Slope, dy: Real, other: Real) -> Real:
     return either(fused, slope.times((dy * other).maybe_stored(storage)))
 
 
-_unit = partial(operator, attrs={"dim": Attr(-1)}, landmarks=exponent_marks)
+_gated_unit = partial(operator, attrs={"dim": Attr(-1)}, landmarks=exponent_marks)
 _gelu_unit = partial(
     operator,
     attrs={"dim": Attr(-1), "approximate": Attr(1, 0), "activate_left": Attr(False, True)},
@@ -84,14 +87,14 @@ _gelu_unit = partial(
 )
 
 
-@_unit("GLU", shapes=halved(2), aims=over_the_gate(left=False))
+@_gated_unit("GLU", shapes=_in_halves(x=2), aims=over_the_gate(left=False))
 def glu(x: Real, dim: int) -> Real:
     """a·sigmoid(b), or a / (1 + e^-b), where a and b are the halves of x along dim."""
     a, b = halves(x, dim)
     return gated(a, sigmoid(b))
 
 
-@_unit("GLUGrad", shapes=halved(1, 2), aims=over_the_gate(left=False))
+@_gated_unit("GLUGrad", shapes=_in_halves(dy=1, x=2), aims=over_the_gate(left=False))
 def glu_grad(dy: Real, x: Real, dim: int) -> Real:
     """dy·s joined to dy·a·s·(1 - s), where s = sigmoid(b). Open: only some orders overflow."""
     a, b = halves(x, dim)
@@ -99,14 +102,14 @@ def glu_grad(dy: Real, x: Real, dim: int) -> Real:
     return joined(gated(dy, slope.factors[0]), slope.times(dy, a), dim)
 
 
-@_unit("SwiGlu", shapes=halved(2), aims=over_the_gate(left=True))
+@_gated_unit("SwiGlu", shapes=_in_halves(x=2), aims=over_the_gate(left=True))
 def swi_glu(x: Real, dim: int) -> Real:
     """swish(a)·b, where a and b are the halves of x along dim. swish(a) may round to x's dtype."""
     a, b = halves(x, dim)
     return stored_times(swish(a), b)
 
 
-@_unit("SwiGluGrad", shapes=halved(1, 2), aims=over_the_gate(left=True))
+@_gated_unit("SwiGluGrad", shapes=_in_halves(dy=1, x=2), aims=over_the_gate(left=True))
 def swi_glu_grad(dy: Real, x: Real, dim: int) -> Real:
     """dy·b times the slope of swish at a, joined to dy·swish(a).
 
@@ -119,7 +122,7 @@ def swi_glu_grad(dy: Real, x: Real, dim: int) -> Real:
     return joined(times_slope(slope, dy, b), second, dim)
 
 
-@_gelu_unit("GeGluV2", shapes=halved(2), outputs=2)
+@_gelu_unit("GeGluV2", shapes=_in_halves(x=2), outputs=2)
 def ge_glu_v2(x: Real, dim: int, approximate: int, activate_left: bool) -> tuple[Real, Real]:
     """a·gelu(b) and gelu(b), where a and b are the halves of x along dim.
 
@@ -127,11 +130,11 @@ def ge_glu_v2(x: Real, dim: int, approximate: int, activate_left: bool) -> tuple
     to x's dtype before the product.
     """
     a, b = halves(x, dim, swapped=activate_left)
-    activated = gelu(b, _FORMS[approximate])
+    activated = gelu(b, _GELU_KINDS[approximate])
     return stored_times(activated, a), activated
 
 
-@_gelu_unit("GeGluGradV2", shapes=halved(1, 2, 1))
+@_gelu_unit("GeGluGradV2", shapes=_in_halves(dy=1, x=2, activated=1))
 def ge_glu_grad_v2(
     dy: Real, x: Real, activated: Real, dim: int, approximate: int, activate_left: bool
 ) -> Real:
@@ -140,5 +143,5 @@ def ge_glu_grad_v2(
     dy·a may round to x's dtype. Open: only some orders of a product overflow.
     """
     a, b = halves(x, dim, swapped=activate_left)
-    da, db = dy * activated, times_slope(gelu_slope(b, _FORMS[approximate]), dy, a)
+    da, db = dy * activated, times_slope(gelu_slope(b, _GELU_KINDS[approximate]), dy, a)
     return joined(db, da, dim) if activate_left else joined(da, db, dim)

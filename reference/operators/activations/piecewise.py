@@ -36,7 +36,7 @@ def swish_corners(dtype: DType) -> list[float]:
 
 
 def blocked(dy: Real) -> Real:
-    """0, whether a kernel selects it or multiplies dy by it."""
+    """The gradient where the slope is 0. A kernel may select 0, or multiply dy by 0 and get NaN."""
     return also(dy.exactly(np.zeros(dy.shape)), ~np.isfinite(dy.value), np.nan)
 
 
@@ -110,6 +110,7 @@ def hard_swish(x: Real) -> Real:
 
 
 def hard_swish_gradient(dy: Real, x: Real, bends: Any) -> Real:
+    """`bends` marks the elements on the parabola. Elsewhere the slope is 0 or 1."""
     outside = by_sign(x, dy, blocked(dy))
     return where(bends, dy * hard_swish_slope(x), outside).open_where(np.isnan(x.value))
 

@@ -1,4 +1,11 @@
-"""Elementwise operators of two or more tensors, in modules named after what they compute.
+"""Elementwise operators of two or more tensors.
 
-aims.py has the hard pairs that they share. scaled.py has Axpy, Addcmul, Addcdiv and Lerp.
+arithmetic.py  sums, products, extremes and clipping
+division.py    quotients and remainders
+powers.py      Pow, Atan2 and Xlogy
+scaled.py      a term plus a scaled term: Axpy, Addcmul, Addcdiv and Lerp
+addr.py        Addr, a matrix plus an outer product
+comparison.py  comparisons and logic
+integers.py    bitwise operators and Gcd
+aims.py        the hard pairs of operands that they share
 """

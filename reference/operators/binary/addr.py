@@ -11,6 +11,7 @@ from opcert.specs.dtypes import Array, Shape
 
 
 def outer_update(shape: Shape, draw: Draw) -> Form:
+    """The main shape is the output's. x2 and x3 run along its two axes, and x1 broadcasts to it."""
     n, m = shape
     x1 = draw.pick("x1", [(n, m), (m,), (1, m), (n, 1), (1, 1), (1,)])
     beta, alpha = one_element(draw, "beta"), one_element(draw, "alpha")

@@ -24,7 +24,7 @@ def results_at_limits(rng: Generator, like: Array, dtype: DType) -> Array:
 
 
 def neighbours(rng: Generator, x1: Array, x2: Array) -> dict[int, Array]:
-    """Operands that are equal, or differ in the last place."""
+    """Operands that are equal or 1 ULP apart, since opcert moves half of an aim's values."""
     return {0: x1, 1: x1}
 
 

@@ -13,6 +13,7 @@ from opcert.specs.dtypes import Array, DType
 
 
 def extreme_sums(rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]) -> dict[str, Array]:
+    """Two terms whose sum is at an end of the dtype's range."""
     total = results_at_limits(rng, x1, dtypes[0])
     share = rng.random(x1.shape)
     return {"x1": total * share, "x2": total * (1 - share)}
@@ -21,6 +22,7 @@ def extreme_sums(rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]) 
 def extreme_products(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
 ) -> dict[str, Array]:
+    """Two factors whose product is at an end of the dtype's range."""
     return {"x2": results_at_limits(rng, x1, dtypes[0]) / x1}
 
 

@@ -34,11 +34,11 @@ def no_overflow(x1: Array, x2: Array) -> dict[str, Array]:
     least, minus_one = x1 == np.iinfo(x1.dtype).min, x2 == -1
     if not (least.any() and minus_one.any()):
         return {}
-    return {"x1": np.where(reaching(least & minus_one, x1), x1 + 1, x1)}
+    return {"x1": np.where(contributes_to(least & minus_one, x1), x1 + 1, x1)}
 
 
-def reaching(marks: Array, x: Array) -> Array:
-    """The elements of x that are broadcast to any of the marked ones."""
+def contributes_to(marks: Array, x: Array) -> Array:
+    """Marks each element of x that is broadcast to any marked element of the output."""
     new = marks.ndim - x.ndim
     spread = (*range(new), *(new + axis for axis, size in enumerate(x.shape) if size == 1))
     return np.reshape(marks.any(spread, keepdims=True), x.shape)
@@ -66,32 +66,36 @@ def whole_quotients(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
 ) -> dict[str, Array]:
     """x1 at or next to a multiple of x2, from once to more than the dtype can count."""
-    reach = rng.choice([4, 8 * dtypes[0].itemsize - 2], x2.shape)
-    return {"x1": x2 * np.floor(2 ** (rng.random(x2.shape) * reach)) * signs(rng, x2)}
+    most_bits = rng.choice([4, 8 * dtypes[0].itemsize - 2], x2.shape)  # of the quotient
+    return {"x1": x2 * np.floor(2 ** (rng.random(x2.shape) * most_bits)) * signs(rng, x2)}
 
 
 def extreme_quotients(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
 ) -> dict[str, Array]:
+    """Floats whose quotient is at an end of the dtype's range."""
     return {"x1": results_at_limits(rng, x2, dtypes[0]) * x2} if is_float(dtypes[0]) else {}
 
 
-_WHOLE = {"whole quotients": whole_quotients}
-_BOTH = {**_WHOLE, "range ends": extreme_quotients}
+_REMAINDER_AIMS = {"whole quotients": whole_quotients}
+_QUOTIENT_AIMS = {**_REMAINDER_AIMS, "range ends": extreme_quotients}
 
 
 def truncated(x1: Array, x2: Array) -> Array:
+    """The integer quotient, rounded toward zero as in C. NumPy's // rounds down."""
     return np.asarray((x1 - np.fmod(x1, x2)) // x2)
 
 
-@unmixed("Div", dtypes=NUMBERS, aims=_BOTH, valid=no_trap)
+@unmixed("Div", dtypes=NUMBERS, aims=_QUOTIENT_AIMS, valid=no_trap)
 def div(x1: Any, x2: Any) -> Any:
     """x1 / x2, within 2.5 ULP (OpenCL). An integer quotient rounds down. Integers are never
     divided by 0, nor the least one by -1."""
     return quotient(x1, x2) if isinstance(x1, Real) else x1 // x2
 
 
-@pointwise("RealDiv", dtypes=ANY_REAL, aims=_BOTH, valid=no_trap, refuses=floats_to_integers)
+@pointwise(
+    "RealDiv", dtypes=ANY_REAL, aims=_QUOTIENT_AIMS, valid=no_trap, refuses=floats_to_integers
+)
 def real_div(x1: Any, x2: Any, out_dtype: DType, precision: Precision) -> Any:
     """x1 / x2, within 2.5 ULP (OpenCL); integer operands may round to float32 first. An integer
     output is truncated, and never has a divisor of 0, nor the least integer over -1."""
@@ -100,7 +104,7 @@ def real_div(x1: Any, x2: Any, out_dtype: DType, precision: Precision) -> Any:
     return quotient(converted(x1, precision), converted(x2, precision))
 
 
-@unmixed("DivNoNan", dtypes=NUMBERS, aims=_BOTH, valid=no_overflow)
+@unmixed("DivNoNan", dtypes=NUMBERS, aims=_QUOTIENT_AIMS, valid=no_overflow)
 def div_no_nan(x1: Any, x2: Any) -> Any:
     """0 where x2 is 0, whatever x1 is; elsewhere x1 / x2, within 2.5 ULP (OpenCL). An integer
     quotient is truncated, and the least integer is never divided by -1."""
@@ -109,13 +113,13 @@ def div_no_nan(x1: Any, x2: Any) -> Any:
     return np.where(x2 == 0, 0, truncated(x1, np.where(x2 == 0, 1, x2)))
 
 
-@unmixed("Xdivy", aims=_BOTH)
+@unmixed("Xdivy", aims=_QUOTIENT_AIMS)
 def xdivy(x1: Real, x2: Real) -> Real:
     """0 where x1 is 0, even if x2 is 0 or NaN; elsewhere x1 / x2, within 2.5 ULP (OpenCL)."""
     return where(x1.value == 0, 0, quotient(x1, x2))
 
 
-@unmixed("FloorDiv", dtypes=NUMBERS, aims=_BOTH, valid=no_trap)
+@unmixed("FloorDiv", dtypes=NUMBERS, aims=_QUOTIENT_AIMS, valid=no_trap)
 def floor_div(x1: Any, x2: Any) -> Any:
     """floor(x1 / x2), of the exact or the correctly rounded quotient; from 2^22 up, within 3 ULP.
     Over an infinity of the other sign, a finite x1 gives 0 or -1. Integers are never divided by
@@ -123,7 +127,9 @@ def floor_div(x1: Any, x2: Any) -> Any:
     return floored_quotient(x1, x2) if isinstance(x1, Real) else x1 // x2
 
 
-@pointwise("TruncateDiv", dtypes=NUMBERS, aims=_BOTH, valid=no_zero, refuses=floats_to_integers)
+@pointwise(
+    "TruncateDiv", dtypes=NUMBERS, aims=_QUOTIENT_AIMS, valid=no_zero, refuses=floats_to_integers
+)
 def truncate_div(x1: Any, x2: Any, out_dtype: DType, precision: Precision) -> Any:
     """trunc(x1 / x2), of the exact or the correctly rounded quotient; from 2^22 up, within 3 ULP.
     The divisor is never 0, and the least integer is never divided by -1."""
@@ -133,8 +139,8 @@ def truncate_div(x1: Any, x2: Any, out_dtype: DType, precision: Precision) -> An
     return truncated_quotient(x1, x2).open_where(x2.value == 0)  # a flushed subnormal
 
 
-@unmixed("Mod", dtypes=NUMBERS, aims=_WHOLE, valid=no_zero)
-@unmixed("TruncateMod", dtypes=NUMBERS, aims=_WHOLE, valid=no_zero)
+@unmixed("Mod", dtypes=NUMBERS, aims=_REMAINDER_AIMS, valid=no_zero)
+@unmixed("TruncateMod", dtypes=NUMBERS, aims=_REMAINDER_AIMS, valid=no_zero)
 def mod(x1: Any, x2: Any) -> Any:
     """The remainder with the sign of x1, as C's fmod: exact (OpenCL). The divisor is never 0,
     and the least integer is never divided by -1."""
@@ -143,7 +149,7 @@ def mod(x1: Any, x2: Any) -> Any:
     return x1.exactly(np.fmod(x1.value, x2.value)).open_where(x2.value == 0)  # as in TruncateDiv
 
 
-@unmixed("FloorMod", dtypes=NUMBERS, aims=_WHOLE, valid=no_zero)
+@unmixed("FloorMod", dtypes=NUMBERS, aims=_REMAINDER_AIMS, valid=no_zero)
 def floor_mod(x1: Any, x2: Any) -> Any:
     """The remainder with the sign of x2, correctly rounded, which may make it x2 itself. The
     divisor is never 0, and the least integer is never divided by -1."""

@@ -30,6 +30,7 @@ def bitwise_xor(x1: Array, x2: Array) -> Array:
 
 
 def below_the_width(x: Array, count: Array) -> dict[str, Array]:
+    """Brings each count into the range from 0 to one less than the bits of the dtype."""
     return {"count": count % (8 * x.dtype.itemsize)}
 
 

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from opcert.reference import Real, where
 from opcert.reference.arithmetic.budgets import sign_preserving_error
 from opcert.reference.operators.binary.aims import neighbours, opposites, results_at_limits
-from opcert.reference.operators.binary.division import reaching
+from opcert.reference.operators.binary.division import contributes_to
 from opcert.reference.operators.shared.operands import NUMBERS, unmixed
 from opcert.reference.operators.shared.values import signs
 from opcert.reference.primitives.elementary import power
@@ -28,7 +28,7 @@ def computable(base: Array, exponent: Array) -> dict[str, Array]:
     if exponent.dtype.itemsize >= 4:
         exponent = np.fmod(exponent, MOST_EXPONENT + 1)
     return {
-        "base": np.where(reaching((base == 0) & (exponent < 0), base), 1, base),
+        "base": np.where(contributes_to((base == 0) & (exponent < 0), base), 1, base),
         "exponent": exponent,
     }
 

@@ -20,10 +20,11 @@ from opcert.specs.dtypes import Array, Shape, is_float
 
 
 def cancelled_sum(rng: Generator, x1: Array, x2: Array, alpha: float) -> dict[str, Array]:
+    """x1 such that the two terms nearly cancel."""
     return {"x1": -alpha * x2}
 
 
-def scalable(x1: Array, x2: Array, alpha: float) -> dict[str, Array]:
+def product_fits(x1: Array, x2: Array, alpha: float) -> dict[str, Array]:
     """Integers whose product with alpha fits, since most results would otherwise be open."""
     if is_float(x2.dtype) or abs(alpha) <= 1:
         return {}
@@ -35,7 +36,7 @@ def scalable(x1: Array, x2: Array, alpha: float) -> dict[str, Array]:
     attrs={"alpha": Attr(1.0, -1.0, 2.0, 0.3, -2.5, 0.0, 1e-6, 1e5, magnitudes=(1e-30, 1e30))},
     dtypes=NUMBERS,
     aims={"cancellation": cancelled_sum},
-    valid=scalable,
+    valid=product_fits,
 )
 def axpy(x1: Any, x2: Any, alpha: float, precision: Precision) -> Any:
     """x1 + alpha·x2, where the product and the sum may each round. Integers may go through
@@ -53,6 +54,7 @@ def axpy(x1: Any, x2: Any, alpha: float, precision: Precision) -> Any:
 
 
 def three_and_a_scalar(shape: Shape, draw: Draw) -> Form:
+    """Three tensors that broadcast against each other, and the scalar `value`."""
     return Form([*broadcast(3).form(shape, draw).inputs, one_element(draw)])
 
 
@@ -103,7 +105,7 @@ def close_ends(rng: Generator, start: Array, *others: Array) -> dict[str, Array]
     return {"start": start, "end": start}
 
 
-def crossing(rng: Generator, start: Array, end: Array, weight: Array) -> dict[str, Array]:
+def zero_crossing(rng: Generator, start: Array, end: Array, weight: Array) -> dict[str, Array]:
     """The weight at which the line passes through zero."""
     return {"weight": start / (start - end)}
 
@@ -111,7 +113,7 @@ def crossing(rng: Generator, start: Array, end: Array, weight: Array) -> dict[st
 @unmixed(
     "Lerp",
     landmarks=[0, 0.5, -0.5, 1],
-    aims={"between": between, "close ends": close_ends, "cancellation": crossing},
+    aims={"between": between, "close ends": close_ends, "cancellation": zero_crossing},
 )
 def lerp(start: Real, end: Real, weight: Real) -> Real:
     """start + weight·(end - start), with each step free to round or overflow. From |weight| = 1/2

@@ -40,6 +40,8 @@ def well_formed(words: Array, with_offset: bool) -> Array:
     scale, offset = scale_in(words), offset_in(words)
     normal = np.isfinite(scale) & (np.abs(scale) >= np.finfo(np.float32).tiny)
     sound = normal & (packed(scale, offset) == words.astype(np.int64))
+    # The replacement comes from a 32-bit hash of the word. From the top, it has 10 bits for the
+    # mantissa, 4 for the exponent and 1 for the sign. Bits 8 to 15 are the offset.
     noise = (words.astype(np.uint64) * _MIXER >> np.uint64(32)).astype(np.int64)
     mantissa, exponent = 1 + (noise >> 22) / 1024, (noise >> 18 & 15) - 14
     other = np.ldexp(mantissa, exponent) * np.where(noise >> 17 & 1, -1, 1)

@@ -36,6 +36,8 @@ def may_saturate(formula: Formula) -> Formula:
 
 
 def _scaled_sum(sign: str, function: Callable[..., Any]) -> Formula:
+    """x1 ± alpha·x2, with an aim in which the two terms cancel."""
+
     def cancelled(rng: Generator, x1: Array, x2: Array, alpha: Array) -> dict[str, Array]:
         return {"x1": -function(0, x2, alpha)}
 
@@ -46,7 +48,7 @@ def _scaled_sum(sign: str, function: Callable[..., Any]) -> Formula:
 ADD_SCALED = _scaled_sum("+", lambda x1, x2, alpha: x1 + alpha * x2)
 SUB_SCALED = _scaled_sum("-", lambda x1, x2, alpha: x1 - alpha * x2)
 
-#: By ForeachBinaryOp's `op_code`.
+#: The formulas of ForeachBinaryOp. Its attribute `op_code` is a position in this list.
 _CODED = [as_declared(f) for f in (arithmetic.add, arithmetic.sub, arithmetic.mul, division.div)]
 _DIVIDE = 3
 
@@ -58,6 +60,7 @@ def _coded(x1: Any, x2: Any, op_code: int) -> Any:
 
 
 def _hard_pairs(rng: Generator, x1: Array, x2: Array, op_code: int, dtypes: Sequence[DType]) -> Any:
+    """One of the aims of the operator that `op_code` selects."""
     aims = list(_CODED[op_code].aims.values())
     return with_dtypes(aims[rng.integers(len(aims))], dtypes)(rng, x1, x2)
 

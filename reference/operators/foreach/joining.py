@@ -18,7 +18,10 @@ _SMALL = 1 << 7
 
 
 class Joint:
-    """Where each tensor of a call's lists lies, when they are put end to end."""
+    """Where each tensor of a call's lists lies, when they are put end to end.
+
+    `arguments` are the call's inputs, and `roles` says which of them are lists and which scalars.
+    """
 
     def __init__(self, roles: Sequence[Role], arguments: Sequence[Any]) -> None:
         self._pairs = list(zip(roles, arguments, strict=True))
@@ -32,7 +35,7 @@ class Joint:
         return count > 1 and sum(self._sizes) <= _SMALL * count
 
     def apart(self) -> list[list[Any]]:
-        """The operands of each tensor."""
+        """For each tensor, the operands that go with it."""
 
         def part(k: int, role: Role, argument: Any) -> Any:
             if role is Role.LIST:
@@ -42,7 +45,9 @@ class Joint:
         return [[part(k, *pair) for pair in self._pairs] for k in range(len(self._sizes))]
 
     def joined(self) -> list[Any]:
-        """The operands of all tensors. A tensor's own scalar is repeated for each element."""
+        """One operand for each input, with its tensors end to end. A tensor's own scalar is
+        repeated for each of its elements.
+        """
 
         def whole(role: Role, argument: Any) -> Any:
             if role is Role.SCALAR:
@@ -56,7 +61,7 @@ class Joint:
         return [whole(*pair) for pair in self._pairs]
 
     def as_input(self, position: int, values: Array) -> Any:
-        """New values for an operand of `joined`, in its input's shapes. A scalar takes one."""
+        """Undoes `joined` for one input: cuts new values into that input's shapes."""
         role, old = self._pairs[position]
         flat = np.ravel(values)
         if role is Role.LIST:

@@ -25,13 +25,19 @@ class Role(Enum):
 
     @classmethod
     def named(cls, name: str) -> "Role":
+        """The role of an input in the notation of table.py."""
         if name.endswith("*"):
             return cls.LIST
         return cls.SCALARS if name == "scalars" else cls.SCALAR
 
 
 def tensors(shape: Shape, draw: Draw) -> list[Data]:
-    """The main shape is the largest tensor's. Or it is (n,), and a long list has n small ones."""
+    """The shapes in one list: a single tensor, a short list, or a long one.
+
+    The main shape is the largest tensor's. But if it is (n,), a long list has n small tensors. With
+    any other main shape, "long" gives three tensors, among them an empty one if the backend takes
+    it.
+    """
     main = Data(shape)
     length = draw.pick("list", ["one", "short", "long"])
     if length == "one":
@@ -52,11 +58,11 @@ def tensors(shape: Shape, draw: Draw) -> list[Data]:
 
 def _unrelated(*shape: int) -> Data:
     """A tensor whose sizes do not follow from the main shape."""
-    return Data(shape, (OFF_AXIS,) * len(shape))
+    return Data(shape, along=(OFF_AXIS,) * len(shape))
 
 
 def lists_with(roles: Sequence[Role]) -> Shapes:
-    """All lists have the same shapes."""
+    """The shape family for inputs of these roles. All lists of a call have the same shapes."""
 
     def form(shape: Shape, draw: Draw) -> Form:
         listed = tensors(shape, draw)
@@ -67,7 +73,9 @@ def lists_with(roles: Sequence[Role]) -> Shapes:
             elif spec and spec.dynamic:  # a scalar, which a call then has once for each tensor
                 inputs.append([_unrelated(1)] * len(listed))
             else:
-                inputs.append(Scalar((len(listed) if role is Role.SCALARS else 1,), (OFF_AXIS,)))
+                inputs.append(
+                    Scalar((len(listed) if role is Role.SCALARS else 1,), along=(OFF_AXIS,))
+                )
         return Form(inputs)
 
-    return Shapes(form, RANKS)
+    return Shapes(form, ranks=RANKS)

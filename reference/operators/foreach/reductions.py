@@ -18,6 +18,7 @@ _FEW = 8
 
 
 def with_an_order(shape: Shape, draw: Draw) -> Form:
+    """A list, and the order of the norm."""
     return Form([tensors(shape, draw), Index([draw.pick("order", [2, 1])])])
 
 
@@ -43,7 +44,7 @@ def visible_terms(rng: Generator, x: list[Array], order: Array) -> dict[str, Any
 
 @operator(
     "ForeachNorm",
-    shapes=Shapes(with_an_order, RANKS),
+    shapes=Shapes(with_an_order, ranks=RANKS),
     aims={"visible terms": visible_terms},
     filler="visible terms",
 )
@@ -57,6 +58,7 @@ def norm(x: list[Real], scalar: Real | Array) -> list[Real]:
 
 
 def with_a_flag_and_a_scale(shape: Shape, draw: Draw) -> Form:
+    """A list, found_inf as 0 or 1, and inv_scale."""
     return Form([tensors(shape, draw), Index([draw.pick("found_inf", [0, 1])]), Scalar((1,))])
 
 
@@ -72,7 +74,7 @@ def one_non_finite(rng: Generator, x: Sequence[Array], *others: Array) -> dict[s
 
 @operator(
     "ForeachNonFiniteCheckAndUnscale",
-    shapes=Shapes(with_a_flag_and_a_scale, RANKS),
+    shapes=Shapes(with_a_flag_and_a_scale, ranks=RANKS),
     outputs=2,
     in_place={0: "scaled_grads", 1: "found_inf"},
     aims={"one non-finite": one_non_finite},

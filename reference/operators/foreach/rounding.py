@@ -17,6 +17,7 @@ def half_away(x: Array) -> Array:
     return np.where(abs(x - whole) >= 0.5, whole + np.sign(x), whole)
 
 
+#: By the value of `roundMode`.
 _MODES: dict[int, Any] = {1: np.rint, 2: np.floor, 3: np.ceil, 4: half_away, 5: np.trunc}
 _RINT = as_declared(rint)
 
@@ -26,12 +27,13 @@ def with_a_mode(shape: Shape, draw: Draw) -> Form:
 
 
 def halves(rng: np.random.Generator, x: Array, mode: Array) -> Any:
+    """Rint's aim: whole numbers and ties."""
     return _RINT.aims["halves"](rng, x)
 
 
 @operator(
     "ForeachRoundOffNumber",
-    shapes=Shapes(with_a_mode, RANKS),
+    shapes=Shapes(with_a_mode, ranks=RANKS),
     dtypes=NUMBERS,
     landmarks=_RINT.landmarks,
     aims={"halves": on_lists([Role.LIST, Role.SCALAR], halves)},

@@ -19,7 +19,9 @@ _COPY = Formula(
     lambda x: x, "x, bit for bit, or rounded to nearest even into another float", moves=True
 )
 
-#: By the operators' inputs. A name that ends in Inplace overwrites its first list.
+#: Grouped by the operators' inputs: x* is a list, `scalars` has one number for each tensor, and any
+#: other input is one number for all. An inner key has one name or several, each without "Foreach".
+#: An operator whose name ends in Inplace overwrites its first list.
 _TABLE: dict[str, dict[str, Formula]] = {
     "x*": {
         "Abs": as_declared(sign.abs_),

@@ -57,15 +57,16 @@ def foreach(name: str, formula: Formula, inputs: str) -> None:
     other has one for all.
     """
     roles = [Role.named(word) for word in inputs.split()]
-    first = roles.index(Role.LIST)
+    first_list = roles.index(Role.LIST)
     in_place = name.endswith("Inplace")
 
     def function(*arguments: Any, **attrs: Any) -> list[Any]:
-        joint = Joint(roles, [_as_held(x, arguments[first][0]) for x in arguments])
+        joint = Joint(roles, [_in_dtype_of(x, arguments[first_list][0]) for x in arguments])
         if joint.saves_time:
             return joint.cut(_applied(formula, roles, joint.joined(), attrs))
         return [_applied(formula, roles, operands, attrs) for operands in joint.apart()]
 
+    # `operator` reads the names of the inputs from the function's signature.
     names = [*inputs.replace("*", "").split(), *formula.attrs]
     parameters = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names]
     vars(function)["__signature__"] = inspect.Signature(parameters)
@@ -85,9 +86,9 @@ def foreach(name: str, formula: Formula, inputs: str) -> None:
         landmarks=formula.landmarks,
         aims={key: on_lists(roles, aim) for key, aim in aims.items()},
         valid=partial(_repairs, roles, valid) if has_scalars or valid else None,
-        subject=first,
+        subject=first_list,
         refuses=mixes_kinds,
-        in_place={0: first} if in_place else None,
+        in_place={0: first_list} if in_place else None,
     )(function)
 
 
@@ -99,7 +100,7 @@ def _description(formula: Formula, roles: Sequence[Role], in_place: bool) -> str
     return f"{', '.join(clauses)}: {formula.text}."
 
 
-def _as_held(argument: Any, tensor: Real | Array) -> Any:
+def _in_dtype_of(argument: Any, tensor: Real | Array) -> Any:
     """An integer scalar in the tensors' dtype, which it fits."""
     if isinstance(argument, list) or isinstance(tensor, Real):
         return argument
@@ -136,6 +137,7 @@ def on_lists(roles: Sequence[Role], aim: NewValues) -> NewValues:
 
 
 def with_dtypes(aim: NewValues, dtypes: Sequence[DType]) -> NewValues:
+    """The aim, given `dtypes` if it has a parameter for them."""
     return partial(aim, dtypes=dtypes) if "dtypes" in asked_by(aim) else aim
 
 
@@ -157,7 +159,11 @@ def _at_landmarks(
 def _repairs(
     roles: Sequence[Role], valid: NewValues | None, *arguments: Any, **attrs: Any
 ) -> dict[int, Any]:
-    """Scalars that fit the tensors' dtype, and then what the formula asks for."""
+    """The operator's `valid`: makes the scalars fit, and then applies the formula's own `valid`.
+
+    A scalar that comes once for each tensor gets one value, and one for integer tensors their
+    dtype.
+    """
     dtype = arguments[roles.index(Role.LIST)][0].dtype
     changes: dict[int, Any] = {}
     for i, (role, argument) in enumerate(zip(roles, arguments, strict=True)):

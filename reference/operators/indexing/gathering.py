@@ -13,34 +13,41 @@ from opcert.reference.operators.indexing.positions import IndexRange, index_aims
 from opcert.reference.operators.shared.shapes import ANY_RANK
 from opcert.specs.dtypes import Array, Shape
 
-_NEGATIVE = "negative_index_support"
+_NEGATIVE_ATTR = "negative_index_support"
 
 
 def _gathered_slices(shape: Shape, draw: Draw) -> Form:
+    """x, indices and the axis. The indices begin with `batch` axes that they share with x."""
     rank = len(shape)
     axis = draw.axis("axis", rank)
     at = axis % rank
-    x, count = shapes.slices(shape, at, draw)
+    x, count = shapes.table_and_count(shape, at, draw)
+    # How many batch axes there are, and whether batch_dims is written as a negative number.
     batch, from_the_end = draw.pick("batch", [(0, 0), (1, 0), (at, 0), (0, 1), (1, 1), (at, 1)])
     batch = min(batch, at)
-    negative = draw.pick(_NEGATIVE, [False, True])
-    unbatched = shapes.listed(shapes.folded(count, MAX_RANK + 1 - rank, draw), at, 0)
+    negative = draw.pick(_NEGATIVE_ATTR, [False, True])
+    per_item = shapes.shape_of_indices(count, MAX_RANK + 1 - rank, draw)
+    unbatched = shapes.indices_along(per_item, axis=at, size=0)  # only its axes are used
     along = (*range(batch), *(unbatched.along or ()))
-    indices = Indices(shape[:batch] + unbatched.shape, along, size=x.shape[at], negative=negative)
+    indices = Indices(
+        shape[:batch] + unbatched.shape, along=along, size=x.shape[at], negative=negative
+    )
     # The definition takes no value below -rank(x).
     batch_dims = -len(unbatched.shape) if from_the_end and len(unbatched.shape) <= rank else batch
-    return Form([x, indices, Index([axis])], {"batch_dims": batch_dims, _NEGATIVE: negative})
+    return Form(
+        [x, indices, Index([axis])], attrs={"batch_dims": batch_dims, _NEGATIVE_ATTR: negative}
+    )
 
 
-def _along_the_axis(x: Array, indices: Array, axis: Array, **attrs: Any) -> IndexRange:
-    return IndexRange(x.shape[axis.item()], attrs[_NEGATIVE])
+def _range_along_axis(x: Array, indices: Array, axis: Array, **attrs: Any) -> IndexRange:
+    return IndexRange(x.shape[axis.item()], attrs[_NEGATIVE_ATTR])
 
 
 @moving(
     "GatherV2",
-    shapes=Shapes(_gathered_slices, ANY_RANK),
-    attrs={"batch_dims": Attr(0), _NEGATIVE: Attr(False)},
-    aims=index_aims(_along_the_axis),
+    shapes=Shapes(_gathered_slices, ranks=ANY_RANK),
+    attrs={"batch_dims": Attr(0), _NEGATIVE_ATTR: Attr(False)},
+    aims=index_aims(_range_along_axis),
     filler="anywhere",
 )
 def gather_v2(
@@ -60,13 +67,14 @@ def gather_v2(
 
 
 def _gathered_elements(shape: Shape, draw: Draw) -> Form:
+    """x, and an index of the same rank."""
     dim = draw.axis("dim", len(shape))
-    return Form(shapes.elements(shape, dim, draw), {"dim": dim})
+    return Form(shapes.table_and_elements(shape, dim, draw), attrs={"dim": dim})
 
 
 @moving(
     "GatherElements",
-    shapes=Shapes(_gathered_elements, ANY_RANK),
+    shapes=Shapes(_gathered_elements, ranks=ANY_RANK),
     attrs={"dim": Attr(0)},
     aims=index_aims(lambda x, index, dim: IndexRange(x.shape[dim], axis=dim)),
     filler="anywhere",
@@ -81,20 +89,21 @@ def gather_elements(x: Array, index: Array, dim: int) -> Array:
 
 
 def _gathered_coordinates(shape: Shape, draw: Draw) -> Form:
-    negative = draw.pick(_NEGATIVE, [False, True])
-    x, indices, _ = shapes.coordinates(shape, draw, negative)
-    return Form([x, indices], {_NEGATIVE: negative})
+    """x, and indices whose last axis holds coordinates."""
+    negative = draw.pick(_NEGATIVE_ATTR, [False, True])
+    x, indices, _ = shapes.table_and_coordinates(shape, draw, negative)
+    return Form([x, indices], attrs={_NEGATIVE_ATTR: negative})
 
 
-def first_axes(x: Array, indices: Array, *updates: Array, **attrs: Any) -> IndexRange:
-    return IndexRange(x.shape[: indices.shape[-1]], attrs.get(_NEGATIVE, False))
+def range_of_coordinates(x: Array, indices: Array, *updates: Array, **attrs: Any) -> IndexRange:
+    return IndexRange(x.shape[: indices.shape[-1]], attrs.get(_NEGATIVE_ATTR, False))
 
 
 @moving(
     "GatherNd",
-    shapes=Shapes(_gathered_coordinates, ANY_RANK),
-    attrs={_NEGATIVE: Attr(False)},
-    aims=index_aims(first_axes),
+    shapes=Shapes(_gathered_coordinates, ranks=ANY_RANK),
+    attrs={_NEGATIVE_ATTR: Attr(False)},
+    aims=index_aims(range_of_coordinates),
     filler="anywhere",
 )
 def gather_nd(x: Array, indices: Array, negative_index_support: bool = False) -> Array:
@@ -105,13 +114,15 @@ def gather_nd(x: Array, indices: Array, negative_index_support: bool = False) ->
 
 
 def _looked_up(shape: Shape, draw: Draw) -> Form:
-    x, count = shapes.slices(shape, 0, draw)
-    return Form([x, shapes.listed(shapes.folded(count, MAX_RANK - 1, draw), 0, x.shape[0])])
+    """A matrix, and indices of its rows."""
+    x, count = shapes.table_and_count(shape, axis=0, draw=draw)
+    index_shape = shapes.shape_of_indices(count, MAX_RANK - 1, draw)
+    return Form([x, shapes.indices_along(index_shape, axis=0, size=x.shape[0])])
 
 
 @moving(
     "Embedding",
-    shapes=Shapes(_looked_up, (2, 2), names=("rows", "width")),
+    shapes=Shapes(_looked_up, ranks=(2, 2), names=("rows", "width")),
     aims=index_aims(lambda x, indices: IndexRange(len(x))),
     filler="anywhere",
 )

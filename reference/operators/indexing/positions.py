@@ -79,7 +79,10 @@ _PATTERNS: dict[str, Positions] = {
 
 
 def index_aims(range_of: Callable[..., IndexRange]) -> dict[str, Aim]:
-    """For indices that are the second input. `range_of` takes the inputs and the attributes."""
+    """An aim for each pattern, for an operator whose second input is the indices.
+
+    `range_of(*inputs, **attrs)` says which values they may have.
+    """
 
     def aim(pattern: Positions, rng: Generator, *inputs: Any, **attrs: Any) -> dict[int, Any]:
         indices = inputs[1]
@@ -92,8 +95,9 @@ def index_aims(range_of: Callable[..., IndexRange]) -> dict[str, Aim]:
 
 
 def _laid_out(pattern: Positions, rng: Generator, shape: Shape, span: IndexRange) -> Array:
+    """The pattern, as a tensor of indices of this shape."""
     size, negative, axis = span
-    if isinstance(size, tuple):
+    if isinstance(size, tuple):  # each index is a row of coordinates
         flat = pattern(rng, 1, prod(shape[:-1]), prod(size))[0]
         positions = np.stack(np.unravel_index(flat, size), -1).reshape(shape)
     elif axis is None:

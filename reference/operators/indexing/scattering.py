@@ -9,7 +9,11 @@ from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.declaration import moving
 from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
 from opcert.reference.operators.indexing import shapes
-from opcert.reference.operators.indexing.gathering import first_axes, gather_elements, gather_nd
+from opcert.reference.operators.indexing.gathering import (
+    gather_elements,
+    gather_nd,
+    range_of_coordinates,
+)
 from opcert.reference.operators.indexing.positions import IndexRange, index_aims
 from opcert.reference.operators.indexing.writes import (
     accumulated,
@@ -24,20 +28,23 @@ from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
 _LOCKING = {"use_locking": Attr(False, True)}
+#: The position of InplaceIndexAdd's optional input.
+_ALPHA = 3
 
 
 def _filled_slices(shape: Shape, draw: Draw) -> Form:
+    """x, a list of indices along `dim`, and the value."""
     dim = draw.axis("dim", len(shape))
-    x, count = shapes.slices(shape, dim, draw)
+    x, count = shapes.table_and_count(shape, dim, draw)
     scalar_shape = draw.pick("scalars", [(1,), ()])
     index_shape = scalar_shape if count == 1 else (count,)
-    indices = shapes.listed(index_shape, dim % len(shape), x.shape[dim], negative=True)
-    return Form([x, indices, Scalar(scalar_shape)], {"dim": dim})
+    indices = shapes.indices_along(index_shape, dim % len(shape), x.shape[dim], negative=True)
+    return Form([x, indices, Scalar(scalar_shape)], attrs={"dim": dim})
 
 
 @moving(
     "IndexFill",
-    shapes=Shapes(_filled_slices, ANY_RANK),
+    shapes=Shapes(_filled_slices, ranks=ANY_RANK),
     attrs={"dim": Attr(0)},
     aims=index_aims(lambda x, indices, value, dim: IndexRange(x.shape[dim], negative=True)),
     filler="anywhere",
@@ -52,19 +59,21 @@ def index_fill(x: Array, indices: Array, value: Array, dim: int) -> Array:
 
 
 def _scattered_elements(shape: Shape, draw: Draw) -> Form:
+    """var, indices and updates, all of one rank. On some axes the updates have one to spare."""
     axis = draw.axis("axis", len(shape))
-    var, indices = shapes.elements(shape, axis, draw)
+    var, indices = shapes.table_and_elements(shape, axis, draw)
     axes = range(len(shape))
     longer = draw.pick("longer updates", [(), axes[-1:], axes[:1], axes[-3:]])
     updates = Data(tuple(n + 1 if a in longer else n for a, n in enumerate(indices.shape)))
-    return Form([var, indices, updates], {"axis": axis})
+    return Form([var, indices, updates], attrs={"axis": axis})
 
 
 def _element_places(var: Any, indices: Array, axis: int, **attrs: Any) -> Array:
+    """For each index, the flat position in var to which its update goes."""
     return gather_elements(flat_positions(var), indices, axis)
 
 
-def _leaves_out_var(entry: Entry) -> str | None:
+def _refuses_include_self(entry: Entry) -> str | None:
     fixed = fixed_attrs(entry)
     differs = not fixed.get("include_self", True) and fixed.get("reduction") != "none"
     return "CANN's kernels disagree on what include_self = False means" if differs else None
@@ -72,7 +81,7 @@ def _leaves_out_var(entry: Entry) -> str | None:
 
 @moving(
     "ScatterElementsV2",
-    shapes=Shapes(_scattered_elements, ANY_RANK),
+    shapes=Shapes(_scattered_elements, ranks=ANY_RANK),
     attrs={"axis": Attr(0), "reduction": Attr("none", "add"), "include_self": Attr(True)},
     aims=with_visible_terms(
         index_aims(lambda var, *_, axis, **attrs: IndexRange(var.shape[axis], axis=axis)),
@@ -80,7 +89,7 @@ def _leaves_out_var(entry: Entry) -> str | None:
     ),
     filler="distinct",
     in_place={0: "var"},
-    refuses=_leaves_out_var,
+    refuses=_refuses_include_self,
 )
 def scatter_elements_v2(
     var: Array,
@@ -102,21 +111,24 @@ def scatter_elements_v2(
 
 
 def _updates(shape: Shape, index_axes: int, rank: int) -> Data:
-    """Slices of var, after the axes that they share with the indices."""
+    """Updates of this shape. Their first `index_axes` are those of the indices, and the others run
+    along the last axes of the main shape, which has this `rank`.
+    """
     rest = range(rank - len(shape) + index_axes, rank)
-    return Data(shape, (0, *[OFF_AXIS] * (index_axes - 1), *rest))
+    return Data(shape, along=(0, *[OFF_AXIS] * (index_axes - 1), *rest))
 
 
 def _scattered_coordinates(shape: Shape, draw: Draw) -> Form:
-    var, indices, named = shapes.coordinates(shape, draw)
-    return Form([var, indices, _updates(named, len(indices.shape) - 1, len(shape))])
+    """var, indices whose last axis holds coordinates, and an update for each slice picked."""
+    var, indices, picked = shapes.table_and_coordinates(shape, draw)
+    return Form([var, indices, _updates(picked, len(indices.shape) - 1, len(shape))])
 
 
 @moving(
     "ScatterNdUpdate",
-    shapes=Shapes(_scattered_coordinates, ANY_RANK),
+    shapes=Shapes(_scattered_coordinates, ranks=ANY_RANK),
     attrs=_LOCKING,
-    aims=index_aims(first_axes),
+    aims=index_aims(range_of_coordinates),
     filler="distinct",
     in_place={0: "var"},
 )
@@ -128,6 +140,7 @@ def scatter_nd_update(var: Array, indices: Array, updates: Array, use_locking: b
 
 
 def _slice_places(var: Any, indices: Array, axis: int = 0, **attrs: Any) -> Array:
+    """For each element of the slices picked, its flat position in var."""
     return flat_positions(var).take(indices, axis)
 
 
@@ -137,16 +150,17 @@ _ADDED_SLICES = with_visible_terms(
 
 
 def _added_rows(shape: Shape, draw: Draw) -> Form:
-    var, count = shapes.slices(shape, 0, draw)
-    rows = shapes.folded(count, MAX_RANK + 1 - len(shape), draw)
+    """var, indices along its first axis, and a slice of updates for each or one scalar for all."""
+    var, count = shapes.table_and_count(shape, axis=0, draw=draw)
+    rows = shapes.shape_of_indices(count, MAX_RANK + 1 - len(shape), draw)
     slices = _updates(rows + shape[1:], len(rows), len(shape))
     updates = draw.pick("updates", [slices, slices, slices, Data(())])
-    return Form([var, shapes.listed(rows, 0, var.shape[0]), updates])
+    return Form([var, shapes.indices_along(rows, axis=0, size=var.shape[0]), updates])
 
 
 @operator(
     "ScatterAdd",
-    shapes=Shapes(_added_rows, ANY_RANK),
+    shapes=Shapes(_added_rows, ranks=ANY_RANK),
     attrs=_LOCKING,
     dtypes=NUMBERS,
     aims=_ADDED_SLICES,
@@ -163,16 +177,17 @@ def scatter_add(
 
 
 def _added_slices(shape: Shape, draw: Draw) -> Form:
+    """var, a list of indices along `axis`, a slice of updates for each, and perhaps alpha."""
     axis = draw.axis("axis", len(shape))
-    var, count = shapes.slices(shape, axis, draw)
-    indices = shapes.listed((count,), axis % len(shape), var.shape[axis])
-    alpha = Scalar((1,)) if draw.given(3) else None
-    return Form([var, indices, Data(resized(shape, axis, count)), alpha], {"axis": axis})
+    var, count = shapes.table_and_count(shape, axis, draw)
+    indices = shapes.indices_along((count,), axis % len(shape), var.shape[axis])
+    alpha = Scalar((1,)) if draw.given(_ALPHA) else None
+    return Form([var, indices, Data(resized(shape, axis, count)), alpha], attrs={"axis": axis})
 
 
 @operator(
     "InplaceIndexAdd",
-    shapes=Shapes(_added_slices, ANY_RANK),
+    shapes=Shapes(_added_slices, ranks=ANY_RANK),
     attrs={"axis": Attr(0)},
     dtypes=ANY_REAL,
     aims=_ADDED_SLICES,

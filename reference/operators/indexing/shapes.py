@@ -12,8 +12,8 @@ from opcert.reference.operators.shared.shapes import resized
 from opcert.specs.dtypes import Shape
 
 
-def lengths(n: int, draw: Draw) -> tuple[int, int]:
-    """The length of the indexed axis, and the number of indices."""
+def _table_length_and_count(n: int, draw: Draw) -> tuple[int, int]:
+    """The length of the indexed axis, and the number of indices. n is the main shape's size."""
     longer = n + 1 if n > 1 else n
     third, three, single = ceil(n / 3), min(n, 3), min(n, 1)
     options = [(longer, n), (n, n), (n, third), (third, n), (three, n), (single, n), (n, single)]
@@ -22,7 +22,7 @@ def lengths(n: int, draw: Draw) -> tuple[int, int]:
     return draw.pick("lengths", options)
 
 
-def folded(count: int, most_axes: int, draw: Draw) -> Shape:
+def shape_of_indices(count: int, most_axes: int, draw: Draw) -> Shape:
     """A shape for about this many indices."""
     side = max(isqrt(count), 1)
     matrix = side, ceil(count / side)
@@ -31,33 +31,38 @@ def folded(count: int, most_axes: int, draw: Draw) -> Shape:
     return shape if len(shape) <= most_axes else (count,)
 
 
-def listed(shape: Shape, axis: int, size: int | Shape, negative: bool = False) -> Indices:
-    """Indices whose first axis stands for an axis of the main shape."""
+def indices_along(shape: Shape, axis: int, size: int | Shape, negative: bool = False) -> Indices:
+    """Indices below `size`, of this shape. Their first axis runs along `axis` of the main shape."""
     along = (axis, *[OFF_AXIS] * len(shape))[: len(shape)]
-    return Indices(shape, along, size=size, negative=negative)
+    return Indices(shape, along=along, size=size, negative=negative)
 
 
-def slices(shape: Shape, axis: int, draw: Draw) -> tuple[Data, int]:
-    """The table, and how many of its slices along `axis` are named."""
-    size, count = lengths(shape[axis], draw)
+def table_and_count(shape: Shape, axis: int, draw: Draw) -> tuple[Data, int]:
+    """The table, and how many of its slices along `axis` the indices are to pick."""
+    size, count = _table_length_and_count(shape[axis], draw)
     return Data(resized(shape, axis, size)), count
 
 
-def elements(shape: Shape, axis: int, draw: Draw) -> tuple[Data, Indices]:
+def table_and_elements(shape: Shape, axis: int, draw: Draw) -> tuple[Data, Indices]:
     """A table, and indices of its rank that are no larger on any axis but `axis`."""
-    table, count = slices(shape, axis, draw)
+    table, count = table_and_count(shape, axis, draw)
     axes = range(len(shape))
     shorter = draw.pick("shorter axes", [(), axes, axes[:1], axes[-1:], axes[1:-1]])
     sizes = tuple(n - (n + 1) // 3 if a in shorter else n for a, n in enumerate(shape))
     return table, Indices(resized(sizes, axis, count), size=table.shape[axis])
 
 
-def coordinates(shape: Shape, draw: Draw, negative: bool = False) -> tuple[Data, Indices, Shape]:
-    """A table, rows of coordinates on its first axes, and the shape of all that they name."""
+def table_and_coordinates(
+    shape: Shape, draw: Draw, negative: bool = False
+) -> tuple[Data, Indices, Shape]:
+    """A table, indices that are rows of coordinates on its first axes, and the shape of the slices
+    that they pick, taken together.
+    """
     depth = draw.axis("last indexed axis", len(shape)) % len(shape) + 1
     indexed, rest = shape[:depth], shape[depth:]
-    size, count = lengths(prod(indexed), draw)
+    size, count = _table_length_and_count(prod(indexed), draw)
     if size < prod(indexed):  # shorten each axis, and give neighbours different sizes
         indexed = tuple(min(n, round(size ** (1 / depth)) + a % 2) for a, n in enumerate(indexed))
-    rows = folded(count, MAX_RANK - max(len(rest), 1), draw)
-    return Data(indexed + rest), listed((*rows, depth), 0, indexed, negative), rows + rest
+    rows = shape_of_indices(count, MAX_RANK - max(len(rest), 1), draw)
+    indices = indices_along((*rows, depth), axis=0, size=indexed, negative=negative)
+    return Data(indexed + rest), indices, rows + rest

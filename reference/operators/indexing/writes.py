@@ -21,6 +21,7 @@ from opcert.specs.dtypes import Array, DType, Kind, is_float, kind_of, limits
 
 #: Beyond this many terms, a rounded product would leave the bound too wide to show one of them.
 _FEW_TERMS = 8
+#: The largest size of a term in an aim, however much room the dtype has.
 _LARGEST_TERM = 60
 
 
@@ -29,22 +30,22 @@ def flat_positions(x: Any) -> Array:
     return np.arange(x.size).reshape(x.shape)
 
 
-def corner(updates: Array, places: Array) -> Array:
-    """The updates that have a place. A scalar goes to every one."""
+def _used_updates(updates: Array, places: Array) -> Array:
+    """The updates that have a place, which come first on each axis. A scalar goes to all."""
     used = updates[tuple(map(slice, places.shape))] if updates.ndim else updates
     return np.broadcast_to(used, places.shape)
 
 
 def overwritten(x: Array, places: Array, updates: Array) -> AnyOf:
     """Each element is any one of the updates that go to it, or as it was if none does."""
-    places, updates = places.ravel(), corner(updates, places).ravel()
+    places, updates = places.ravel(), _used_updates(updates, places).ravel()
     y = x.copy()
     y.reshape(-1)[places] = updates
 
     def rejects(got: Array) -> Array:
         wrong = np.zeros(y.size, bool)
         wrong[Exact(y).compare(got, ()).wrong] = True
-        if wrong.any():
+        if wrong.any():  # a place is right after all if it holds any of its updates
             losers = Exact(updates).compare(got.ravel()[places], ()).wrong
             wrong[np.delete(places, losers)] = False
         return wrong
@@ -60,10 +61,11 @@ def accumulated(
     Atomic additions have no wider accumulator, so every step may round into x's own dtype.
     """
     x, updates, alpha = plain(x), plain(updates), plain(alpha)
-    places, updates = places.ravel(), corner(updates, places).ravel()
+    places, updates = places.ravel(), _used_updates(updates, places).ravel()
     alpha = None if alpha is None or alpha == 1 else alpha.reshape(())
 
     def fold(ufunc: np.ufunc, terms: Array, start: float) -> Array:
+        """Combines the terms that meet at each element. `terms` has x, and then the updates."""
         totals = terms[: x.size].astype(np.result_type(terms, start))
         ufunc.at(totals, places, terms[x.size :].astype(totals.dtype, copy=False))
         return totals.reshape(x.shape)
@@ -96,7 +98,8 @@ def with_visible_terms(aims: dict[str, Aim], places_of: Callable[..., Array]) ->
         if not (new and adds) or kind_of(dtypes[0]) is Kind.INTEGER:
             return new
         var, _, updates, *alpha = inputs
-        hits = np.bincount(places_of(var, new[1], **attrs).ravel(), minlength=1)
+        (indices,) = new.values()
+        hits = np.bincount(places_of(var, indices, **attrs).ravel(), minlength=1)
         return new | _visible(rng, dtypes[0], int(hits.max()), var, updates, *alpha)
 
     return {name: partial(aim, indices_aim) for name, indices_aim in aims.items()}

@@ -16,21 +16,24 @@ _COUNTS_FROM_ONE = [2, 1, *_COUNTS[1:]]
 
 
 def concatenations(shape: Shape, draw: Draw) -> Form:
-    """The main shape is the longest input's."""
+    """N tensors that differ only along concat_dim. The main shape is the longest one's."""
     axis, count = draw.axis("concat_dim", len(shape)), draw.pick("N", _COUNTS)
-    part = share(shape, count)
+    part = share(shape, count)  # smaller, if so many tensors would be too large
     n = part[axis]
     none = 0 if draw.degenerate else 1
     half, most = (n + 1) // 2, max(n - 1, min(n, 1))
+    # Each option has lengths along the axis, which the tensors take in turn.
     uneven = [[n, most, half], [1, n], [n, 1, 1], [half, n, most], [n, none, half], [none, n]]
     uneven.append([most, max(2 * most - n, min(n, 1)), n, most])  # the ends and the mean agree
     lengths = draw.pick("lengths", [[n], *uneven])
     parts = [Data(resized(part, axis, lengths[k % len(lengths)])) for k in range(count)]
-    return Form([parts], {"concat_dim": axis, "N": count})
+    return Form([parts], attrs={"concat_dim": axis, "N": count})
 
 
 @moving(
-    "ConcatD", shapes=Shapes(concatenations, ANY_RANK), attrs={"concat_dim": Attr(0), "N": Attr(1)}
+    "ConcatD",
+    shapes=Shapes(concatenations, ranks=ANY_RANK),
+    attrs={"concat_dim": Attr(0), "N": Attr(1)},
 )
 def concat_d(x: list[Array], concat_dim: int, N: int) -> Array:
     """The N >= 2 tensors of x, joined along concat_dim. Their other sizes agree. Bit-exact."""
@@ -38,23 +41,26 @@ def concat_d(x: list[Array], concat_dim: int, N: int) -> Array:
 
 
 def _with_axis_as_input(shape: Shape, draw: Draw) -> Form:
+    """As `concatenations`, with the axis as a first input: a scalar, or a list of one."""
     form = concatenations(shape, draw)
     axis = form.attrs["concat_dim"]
     concat_dim = Index(draw.pick("concat_dim's shape", [axis, [axis]]))
-    return Form([concat_dim, *form.inputs], {"N": form.attrs["N"]})
+    return Form([concat_dim, *form.inputs], attrs={"N": form.attrs["N"]})
 
 
-@moving("Concat", shapes=Shapes(_with_axis_as_input, ANY_RANK), attrs={"N": Attr(1)}, subject="x")
+@moving(
+    "Concat", shapes=Shapes(_with_axis_as_input, ranks=ANY_RANK), attrs={"N": Attr(1)}, subject="x"
+)
 def concat(concat_dim: Array, x: list[Array], N: int) -> Array:
     """ConcatD, along the axis that the first input gives. Bit-exact."""
     return np.concatenate(x, concat_dim.item())
 
 
 def stacks(shape: Shape, draw: Draw) -> Form:
-    """The main shape is each input's."""
+    """A list of tensors, each of the main shape."""
     axis, count = draw.axis("axis", len(shape) + 1), draw.pick("N", _COUNTS_FROM_ONE)
     stated = draw.pick("N is stated", [count, count, count, 1])
-    return Form([[Data(share(shape, count))] * count], {"axis": axis, "N": stated})
+    return Form([[Data(share(shape, count))] * count], attrs={"axis": axis, "N": stated})
 
 
 @moving(
@@ -69,12 +75,12 @@ def pack(x: list[Array], axis: int, N: int) -> Array:
 
 
 def unstackings(shape: Shape, draw: Draw) -> Form:
-    """The main shape is each output's."""
+    """x has the main shape, which is each output's, and one more axis to take apart."""
     axis, count = draw.axis("axis", len(shape) + 1), draw.pick("num", _COUNTS_FROM_ONE)
     at = axis % (len(shape) + 1)
     part, axes = share(shape, count), range(len(shape))
     x = Data((*part[:at], count, *part[at:]), along=(*axes[:at], OFF_AXIS, *axes[at:]))
-    return Form([x], {"num": count, "axis": axis})
+    return Form([x], attrs={"num": count, "axis": axis})
 
 
 @moving(
@@ -88,14 +94,16 @@ def unpack(x: Array, num: int, axis: int) -> list[Array]:
 
 
 def splits(shape: Shape, draw: Draw) -> Form:
-    """The main shape is each output's."""
+    """The axis, and an x that is num_split times as long on it. The main shape is each output's."""
     axis, count = draw.axis("split_dim", len(shape)), draw.pick("num_split", _COUNTS_FROM_ONE)
     part = share(shape, count)
     split_dim = Index(draw.pick("split_dim's shape", [axis, [axis]]))
-    return Form([split_dim, Data(resized(part, axis, part[axis] * count))], {"num_split": count})
+    return Form(
+        [split_dim, Data(resized(part, axis, part[axis] * count))], attrs={"num_split": count}
+    )
 
 
-@moving("Split", shapes=Shapes(splits, ANY_RANK), attrs={"num_split": Attr(1)}, subject="x")
+@moving("Split", shapes=Shapes(splits, ranks=ANY_RANK), attrs={"num_split": Attr(1)}, subject="x")
 def split(split_dim: Array, x: Array, num_split: int) -> list[Array]:
     """x in num_split >= 1 equal parts along axis split_dim. Bit-exact."""
     return np.split(x, num_split, split_dim.item())

@@ -27,7 +27,11 @@ class Crop(Enum):
 
 
 def margins(shape: Shape, draw: Draw, most: Sequence[int] | None = None) -> Margins:
-    """Margins up to `most`, or else up to a little past each size and at times far wider."""
+    """Draws the margins of each axis.
+
+    They are at most `most`. Without that, they go a little past each size, and are at times far
+    wider.
+    """
     limits = most or [size + 2 for size in shape]
     ranges = [(0, limit) for limit in limits]
     rank = len(shape)
@@ -35,6 +39,7 @@ def margins(shape: Shape, draw: Draw, most: Sequence[int] | None = None) -> Marg
     before, after = draw.per_axis("before", ranges), draw.per_axis("after", ranges)
     # An axis with no margin before it gets one after it, if its limit allows.
     after = tuple(after[i] if before[i] else min(after[i] or 1, limits[i]) for i in range(rank))
+    # One flat list: the margins before all axes, and then those after them.
     amounts = [amount if changed[k % rank] else 0 for k, amount in enumerate(before + after)]
     stretch = 1 if most else draw.pick("wide margins", [1, 1, 1, 17])
 
@@ -65,16 +70,17 @@ def cropped(shape: Shape, paddings: Margins, crop: Crop) -> Margins:
     return signed
 
 
-def windows(shape: Shape, draw: Draw) -> Form:
-    """The main shape is the output's."""
+def slices(shape: Shape, draw: Draw) -> Form:
+    """x, offsets and size. The main shape is the output's, and x has margins around it."""
     around = margins(shape, draw)
     x = tuple(size + sum(pair) for size, pair in zip(shape, around, strict=True))
+    # The axes on which a slice that reaches the end has its size written as -1.
     to_end = draw.pick("-1", [(), range(len(shape)), range(0, len(shape), 2)])
     sizes = [-1 if i in to_end and not around[i][1] else size for i, size in enumerate(shape)]
     return Form([Data(x), Index([before for before, _ in around]), Index(sizes)])
 
 
-@moving("Slice", shapes=Shapes(windows))
+@moving("Slice", shapes=Shapes(slices))
 def slice_(x: Array, offsets: Array, size: Array) -> Array:
     """size[i] elements of axis i from offsets[i] on, all within x; -1 is the rest. Bit-exact."""
     spans = zip(offsets.tolist(), size.tolist(), strict=True)
@@ -82,6 +88,7 @@ def slice_(x: Array, offsets: Array, size: Array) -> Array:
 
 
 def paddings_of_zeros(shape: Shape, draw: Draw) -> Form:
+    """x has the main shape. Its paddings may be negative, except in float8."""
     paddings, crop = margins(shape, draw), crop_of(draw)
     float8 = is_float(draw.dtype) and draw.dtype.itemsize == 1
     return Form([Data(shape), Index(paddings if float8 else cropped(shape, paddings, crop))])
@@ -91,7 +98,7 @@ def paddings_of_constant(shape: Shape, draw: Draw) -> Form:
     return Form([*paddings_of_zeros(shape, draw).inputs, one_element(draw)])
 
 
-@moving("Pad", shapes=Shapes(paddings_of_zeros, ANY_RANK))
+@moving("Pad", shapes=Shapes(paddings_of_zeros, ranks=ANY_RANK))
 def pad(x: Array, paddings: Array) -> Array:
     """x with paddings[i][0] zeros before axis i and paddings[i][1] after it. Bit-exact.
 
@@ -100,7 +107,7 @@ def pad(x: Array, paddings: Array) -> Array:
     return pad_v2(x, paddings, None)
 
 
-@moving("PadV2", shapes=Shapes(paddings_of_constant, ANY_RANK))
+@moving("PadV2", shapes=Shapes(paddings_of_constant, ranks=ANY_RANK))
 def pad_v2(x: Array, paddings: Array, constant: Array | None) -> Array:
     """Pad, with the one element of constant in place of zero. Bit-exact."""
     amounts = list(zip(x.shape, paddings.tolist(), strict=True))
@@ -119,15 +126,16 @@ _EDGE = {"REFLECT": 0, "SYMMETRIC": 1}
 
 
 def mirrorings(shape: Shape, draw: Draw) -> Form:
+    """x has the main shape, and no padding is wider than one mirror image."""
     mode = draw.pick("mode", ["SYMMETRIC"] if 0 in shape else list(_EDGE))
     if mode == "REFLECT":  # a padding must be less than the size, which none is on an empty axis
         shape = tuple(size or 1 for size in shape)
     most = [size - 1 + _EDGE[mode] for size in shape]
     paddings = cropped(shape, margins(shape, draw, most), crop_of(draw))
-    return Form([Data(shape), Index(paddings)], {"mode": mode})
+    return Form([Data(shape), Index(paddings)], attrs={"mode": mode})
 
 
-@moving("MirrorPad", shapes=Shapes(mirrorings, ANY_RANK), attrs={"mode": Attr("REFLECT")})
+@moving("MirrorPad", shapes=Shapes(mirrorings, ranks=ANY_RANK), attrs={"mode": Attr("REFLECT")})
 def mirror_pad(x: Array, paddings: Array, mode: str) -> Array:
     """Pad x with at most one mirror image a side; SYMMETRIC repeats the edge and REFLECT does not.
 

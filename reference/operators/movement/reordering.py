@@ -8,12 +8,14 @@ from opcert.reference import Attr, Data, Draw, Form, Index, Shapes
 from opcert.reference.declaration import moving
 from opcert.specs.dtypes import Array, Shape
 
+#: The unit in which CANN's kernels move memory.
 _BLOCK_BYTES = 32
 #: At rank 4, TransposeV2 takes 1,024 batches or more. So each has at most this many elements.
 _MOST_IN_BATCH = 256
 
 
 def permutations(shape: Shape, draw: Draw) -> Form:
+    """x has the main shape. None, all or every other of the axes in perm count from the end."""
     rank = len(shape)
     perm = draw.permutation("perm", rank)
     from_end = draw.pick("negative axes", [(), range(rank), range(0, rank, 2)])
@@ -28,17 +30,19 @@ def transpose(x: Array, perm: Array) -> Array:
 
 
 def rolls(shape: Shape, draw: Draw) -> Form:
+    """x has the main shape. The shifts go either way, up to twice round an axis."""
     rank, size = len(shape), prod(shape)
     rolled = draw.per_axis("rolled axes", [(0, 1)] * rank)
     steps = draw.per_axis("steps", [(-2 * n - 1, 2 * n + 1) for n in shape])
     flat_steps = draw.integer("flat steps", -2 * size - 1, 2 * size + 1)
     axes = [axis for axis in range(rank) if rolled[axis]]
+    # In order, reversed, with one repeated, the last alone, or none.
     axes = draw.pick("order", [axes, axes[::-1], axes + axes[:1], axes[-1:], []])
     from_end = draw.pick("negative axes", [(), range(rank + 1), range(0, rank + 1, 2)])
     dims = [axis - rank if i in from_end else axis for i, axis in enumerate(axes)]
     shifts = [steps[axis] for axis in axes] or [flat_steps]
     shifts[-1] += draw.pick("past 32 bits", [0, 0, 0, 1 << 32, -1 << 32])
-    return Form([Data(shape)], {"shifts": shifts, "dims": dims})
+    return Form([Data(shape)], attrs={"shifts": shifts, "dims": dims})
 
 
 @moving("Roll", shapes=Shapes(rolls), attrs={"shifts": Attr([0]), "dims": Attr([])})
@@ -51,7 +55,9 @@ def roll(x: Array, shifts: list[int], dims: list[int]) -> Array:
 
 
 def swaps(shape: Shape, draw: Draw) -> Form:
-    """The main shape, folded into the sizes that the docstring of `transpose_v2` gives."""
+    """x and perm. The main shape is changed to meet the limits in `transpose_v2`'s docstring, which
+    is where the numbers here come from.
+    """
     perm = draw.pick("perm", [(1, 0, 2), (0, 2, 1)] if len(shape) == 3 else [(0, 2, 1, 3)])
     sizes = [max(size, 2) for size in shape]
     block = _BLOCK_BYTES // min(draw.dtype.itemsize, 4)
@@ -65,7 +71,7 @@ def swaps(shape: Shape, draw: Draw) -> Form:
         return Form([Data(tuple(sizes)), Index(perm)])
     if perm == (0, 2, 1):
         sizes[1:] = (_within(size, 128) for size in sizes[1:])
-    elif sizes[2] >= 4 * block:
+    elif sizes[2] >= 4 * block:  # a row of 128 bytes or more
         sizes[2] = _within(sizes[2], 256)
         if sizes[0] > 64 or prod(shape) > 64 * prod(sizes[1:]):
             sizes[1] = _within(sizes[1], 64)

@@ -10,7 +10,7 @@ from opcert.reference.operators.shared.shapes import ANY_RANK, before_broadcast,
 from opcert.specs.dtypes import Array, Shape
 
 
-@moving("TensorMove", shapes=Shapes(elementwise().form, ANY_RANK))
+@moving("TensorMove", shapes=Shapes(elementwise().form, ranks=ANY_RANK))
 def tensor_move(x: Array) -> Array:
     """A copy of x, which has rank 1 or more. Bit-exact."""
     return x
@@ -29,6 +29,7 @@ def zeros_like(x: Array) -> Array:
 
 
 def fills(shape: Shape, draw: Draw) -> Form:
+    """dims holds the main shape, and value has one element."""
     return Form([Index(shape), one_element(draw)])
 
 
@@ -39,13 +40,15 @@ def fill(dims: Array, value: Array) -> Array:
 
 
 def without_new_axes(x: Shape, draw: Draw) -> Shape:
-    """Leaves leading axes of size 1 for the operator to add: none, all, one or all but one."""
+    """Drops some of x's leading axes of size 1, for the operator to add again: none, all, one or
+    all but one.
+    """
     leading = len(x) - len(squeezed(x))
     return x[draw.pick("new axes", [0, leading, min(leading, 1), max(leading - 1, 0)]) :]
 
 
 def expansions(shape: Shape, draw: Draw) -> Form:
-    """The main shape is the output's."""
+    """x, and the shape to expand it to. The main shape is the output's."""
     x = before_broadcast(shape, draw)
     # An axis that keeps its size can be asked for by that size, by -1, or by 1.
     spellings = draw.per_axis("spelling", [(0, 2)] * len(shape))
@@ -65,8 +68,9 @@ def expand(x: Array, shape: Array) -> Array:
 
 
 def broadcasts(shape: Shape, draw: Draw) -> Form:
-    """The main shape is the output's."""
+    """x, and the shape to broadcast it to. The main shape is the output's."""
     x = before_broadcast(shape, draw)
+    # The axes whose size is written as -1, if x already has that size.
     keeps = draw.per_axis("-1", [(0, 1)] * len(shape))
     target = [-1 if keep and n == old else n for n, old, keep in zip(shape, x, keeps, strict=True)]
     return Form([Data(without_new_axes(x, draw)), Index(target)])

@@ -101,10 +101,10 @@ def patterns(epsilon: float) -> dict[str, Pattern]:
 def hard_rows(
     axes_of: Callable[..., Axes], addends: int = 1, weights: Sequence[int] = ()
 ) -> dict[str, Aim]:
-    """An aim for each pattern. `axes_of(*inputs, **attrs)` gives the axes of a row of input 0.
+    """An aim for each pattern, which puts it in the rows of the first input.
 
-    The first one or two inputs, the `addends`, add up to the pattern. The inputs at the positions
-    `weights` get ordinary values.
+    `axes_of(*inputs, **attrs)` gives the axes of a row. With two `addends`, the first two inputs
+    add up to the pattern. The inputs at the positions `weights` get ordinary values.
     """
 
     def aim(
@@ -113,14 +113,14 @@ def hard_rows(
         pattern = patterns(attrs.get("epsilon", attrs.get("eps", 0)))[name]
         values = in_rows(pattern, axes_of)(rng, *inputs, dtypes=dtypes, **attrs)
         if values and addends == 2:
-            values[0], values[1] = _parts(rng, values[0], dtypes[1])
+            values[0], values[1] = _two_addends(rng, values[0], dtypes[1])
         present = [i for i in weights if inputs[i] is not None]
         return values | {i: ordinary(rng, inputs[i].shape, dtypes[i]) for i in present}
 
-    return {name: partial(aim, name) for name in patterns(0)}
+    return {name: partial(aim, name) for name in patterns(epsilon=0)}
 
 
-def _parts(rng: Generator, total: Array, dtype: DType) -> tuple[Array, Array]:
+def _two_addends(rng: Generator, total: Array, dtype: DType) -> tuple[Array, Array]:
     """Two addends whose sum is exact, since the first is within a factor of two of the total."""
     wide = total.astype(np.float32)
     near = (wide * (rng.random(total.shape, np.float32) + 0.5)).astype(total.dtype)
@@ -129,6 +129,6 @@ def _parts(rng: Generator, total: Array, dtype: DType) -> tuple[Array, Array]:
     return (wide - rest).astype(total.dtype), rest.astype(dtype)
 
 
-def like_input(position: int) -> Callable[..., Axes]:
-    """For `hard_rows`: a row has as many of the last axes as this input has."""
+def axes_of_gamma(position: int) -> Callable[..., Axes]:
+    """For `hard_rows`: a row has as many of the last axes as gamma, which is input `position`."""
     return lambda *inputs, **attrs: range(-inputs[position].ndim, 0)

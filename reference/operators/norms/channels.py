@@ -18,25 +18,34 @@ from opcert.reference.primitives.norms import inverse_root, layer_normalised, no
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
+#: The positions of the inputs after x. Only BatchNormV3 has the last two.
+_WEIGHT, _BIAS, _RUNNING_MEAN, _RUNNING_VAR = 1, 2, 3, 4
+#: The positions of BatchNormV3's outputs after y, which only training gives.
+_TRAINING_OUTPUTS = (1, 2, 3, 4)
 
-def _along(values: Real, axis: int, rank: int) -> Real:
+
+def _per_channel(values: Real, axis: int, rank: int) -> Real:
     """One value for each channel, shaped to broadcast against x."""
     return values.reshape(-1, *[1] * (rank - 1 - axis))
 
 
-def _in_groups(shape: Shape, draw: Draw) -> Form:
+def _group_norm_form(shape: Shape, draw: Draw) -> Form:
+    """x has the main shape, with its channels rounded up to whole groups. Only N may be 0."""
     batch, channels, *rest = filled(shape, range(1, len(shape)))
     groups = min(draw.pick("num_groups", [1, 2, 3, 8, 32, channels]), channels)
     channels = rounded_up(channels, groups)
-    weights = (Data((channels,), (1,)) if draw.given(i) else None for i in (1, 2))
-    return Form([Data((batch, channels, *rest)), *weights], {"num_groups": groups})
+    weights = (Data((channels,), along=(1,)) if draw.given(i) else None for i in (_WEIGHT, _BIAS))
+    return Form([Data((batch, channels, *rest)), *weights], attrs={"num_groups": groups})
 
 
 def _grouped(x: Any, groups: int) -> Any:
+    """x with three axes, of which the last holds one group of one sample."""
     return x.reshape(x.shape[0], groups, prod(x.shape[1:]) // groups)
 
 
 def _in_each_group(aim: Aim) -> Aim:
+    """Turns an aim for rows on the last axis into one for the groups of x."""
+
     def grouped(
         rng: Generator, x: Array, *weights: Any, dtypes: Sequence[DType], **attrs: Any
     ) -> dict[int, Any]:
@@ -46,12 +55,12 @@ def _in_each_group(aim: Aim) -> Aim:
     return grouped
 
 
-_GROUPS = hard_rows(lambda *inputs, **attrs: [-1], weights=(1, 2))
+_LAST_AXIS_AIMS = hard_rows(lambda *inputs, **attrs: [-1], weights=(_WEIGHT, _BIAS))
 
 
 @operator(
     "GroupNormV2",
-    shapes=Shapes(_in_groups, ranks=(2, MAX_RANK)),
+    shapes=Shapes(_group_norm_form, ranks=(2, MAX_RANK)),
     attrs={
         "num_groups": Attr(1),
         "data_format": Attr("NHWC", "NCHW"),
@@ -59,7 +68,7 @@ _GROUPS = hard_rows(lambda *inputs, **attrs: [-1], weights=(1, 2))
         "is_training": Attr(True, False),
     },
     outputs=3,
-    aims={name: _in_each_group(aim) for name, aim in _GROUPS.items()},
+    aims={name: _in_each_group(aim) for name, aim in _LAST_AXIS_AIMS.items()},
     filler=FILLER,
 )
 def group_norm(
@@ -93,34 +102,41 @@ def _all_but(axis: int, rank: int) -> Axes:
     return [other for other in range(rank) if other != axis]
 
 
-def _with_statistics(shape: Shape, draw: Draw) -> Form:
+def _batch_norm_form(shape: Shape, draw: Draw) -> Form:
+    """x has the main shape, and the four other inputs have one value for each channel."""
     axis = _channel_axis(draw.entry, len(shape))
     # Inference is the simpler half, so it gets fewer cases.
     training = draw.pick("is_training", [True, True, False])
     x = filled(shape, range(len(shape)) if training else [axis])
-    inputs = [Data(x), *[Data((x[axis],), (axis,))] * 4]
-    return Form(inputs, {"is_training": training}, () if training else (1, 2, 3, 4))
+    inputs = [Data(x), *[Data((x[axis],), along=(axis,))] * 4]
+    return Form(
+        inputs,
+        attrs={"is_training": training},
+        absent_outputs=() if training else _TRAINING_OUTPUTS,
+    )
 
 
 def _across_the_batch(x: Array, weight: Array, *others: Any, **attrs: Any) -> Axes:
+    """The axes of a row: all but that of the channels, which is the second or the last."""
     return _all_but(1 if x.shape[1] == weight.size else x.ndim - 1, x.ndim)
 
 
 def _blended(old: Real, new: Real, momentum: float) -> Real:
+    """A running value, moved toward the batch's by either of the usual formulas."""
     rate = old.lift(momentum)
     return either((1 - rate) * old + rate * new, old + rate * (new - old))
 
 
 @operator(
     "BatchNormV3",
-    shapes=Shapes(_with_statistics, ranks=(2, MAX_RANK)),
+    shapes=Shapes(_batch_norm_form, ranks=(2, MAX_RANK)),
     attrs={
         "epsilon": epsilons(1e-5),
         "momentum": Attr(0.1, 0.0, 1.0, magnitudes=(1e-3, 1), signed=False),
         "is_training": Attr(True),
     },
     outputs=5,
-    aims=hard_rows(_across_the_batch, weights=(1, 2, 3, 4)),
+    aims=hard_rows(_across_the_batch, weights=(_WEIGHT, _BIAS, _RUNNING_MEAN, _RUNNING_VAR)),
     valid=lambda x, weight, bias, mean, running_var, **attrs: {"running_var": abs(running_var)},
     filler=FILLER,
     in_place={1: "running_mean", 2: "running_var"},
@@ -143,9 +159,12 @@ def batch_norm(
     Ascend 910 and 310. Inference uses the running values, and gives y alone.
     """
     axis = _channel_axis(entry, x.ndim)
-    weight, bias = _along(weight, axis, x.ndim), _along(bias, axis, x.ndim)
+    weight, bias = _per_channel(weight, axis, x.ndim), _per_channel(bias, axis, x.ndim)
     if not is_training:
-        mean, variance = _along(running_mean, axis, x.ndim), _along(running_var, axis, x.ndim)
+        mean, variance = (
+            _per_channel(running_mean, axis, x.ndim),
+            _per_channel(running_var, axis, x.ndim),
+        )
         return normalised(x, mean, inverse_root(variance, epsilon), weight, bias), *[None] * 4
     mean, variance = moments(x, _all_but(axis, x.ndim))
     rstd = inverse_root(variance, epsilon)

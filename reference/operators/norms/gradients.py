@@ -11,13 +11,15 @@ from opcert.reference import Attr, Data, Draw, Form, Real, operator, total
 from opcert.reference.definition import NewValues
 from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Aim
-from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input, ordinary
-from opcert.reference.operators.norms.shapes import over_rows, split
+from opcert.reference.operators.norms.aims import FILLER, axes_of_gamma, hard_rows, ordinary
+from opcert.reference.operators.norms.shapes import over_rows, x_and_row
 from opcert.reference.primitives.norms import norm_gradients
 from opcert.specs.dtypes import Array, DType, Shape
 
 #: The least and the greatest epsilon that the forward pass may have had.
 _EPSILONS = 1e-12, 1.0
+#: The positions of the inputs of a forward pass.
+_FORWARD_X, _FORWARD_GAMMA = 0, 1
 
 
 def _statistics(x: Array, rstd: Array, axes: int, centred: bool) -> dict[str, Any]:
@@ -33,7 +35,10 @@ def _statistics(x: Array, rstd: Array, axes: int, centred: bool) -> dict[str, An
 
 
 def _with_gradient(aim: Aim) -> NewValues:
-    """A pattern in x. In dy, a few rows and columns are so large that no sum can hide them."""
+    """Turns an aim of the forward pass into one for its gradient.
+
+    x gets the same pattern. In dy, a few rows and columns are so large that no sum can hide them.
+    """
 
     def backward(
         rng: Generator, dy: Array, x: Array, *others: Any, dtypes: Sequence[DType], **attrs: Any
@@ -41,12 +46,12 @@ def _with_gradient(aim: Aim) -> NewValues:
         rstd, gamma = others[0], others[-1]
         forward = aim(rng, x, gamma, dtypes=[dtypes[1], dtypes[-1]], epsilon=1e-6)
         if not x.size:
-            return {"gamma": forward[1]}
+            return {"gamma": forward[_FORWARD_GAMMA]}
         shape = x.size // gamma.size, gamma.size
         sizes = np.outer(*(_emphasis(rng, length) for length in shape))
         dy = (ordinary(rng, shape, sizes.dtype) * sizes).astype(dtypes[0]).reshape(x.shape)
         rstd = np.exp2(rng.uniform(0, 12, rstd.shape))  # `valid` lowers it to fit each row
-        return {"dy": dy, "x": forward[0], "rstd": rstd, "gamma": forward[1]}
+        return {"dy": dy, "x": forward[_FORWARD_X], "rstd": rstd, "gamma": forward[_FORWARD_GAMMA]}
 
     return backward
 
@@ -59,22 +64,25 @@ def _emphasis(rng: Generator, length: int) -> Array:
     return factors
 
 
-_AIMS = {name: _with_gradient(aim) for name, aim in hard_rows(like_input(1), weights=[1]).items()}
+_FORWARD_AIMS = hard_rows(axes_of_gamma(_FORWARD_GAMMA), weights=[_FORWARD_GAMMA])
+_AIMS = {name: _with_gradient(aim) for name, aim in _FORWARD_AIMS.items()}
 
 
 def _saved_shape(x: Shape, row: Shape) -> Shape:
+    """The shape of a saved mean or rstd: that of x, with size 1 on the axes of a row."""
     return x[: -len(row)] + (1,) * len(row)
 
 
-def _after_rms(shape: Shape, draw: Draw) -> Form:
-    x, row = split(shape, draw)
+def _rms_gradient_form(shape: Shape, draw: Draw) -> Form:
+    """dy, x, rstd and gamma. rstd comes with or without its axes of size 1."""
+    x, row = x_and_row(shape, draw)
     saved = draw.pick("rstd", [_saved_shape(x, row), x[: -len(row)] or (1,)])
-    return Form([Data(x), Data(x), Data(saved, tuple(range(len(saved)))), Data(row)])
+    return Form([Data(x), Data(x), Data(saved, along=tuple(range(len(saved)))), Data(row)])
 
 
 @operator(
     "RmsNormGrad",
-    shapes=over_rows(_after_rms),
+    shapes=over_rows(_rms_gradient_form),
     outputs=2,
     aims=_AIMS,
     valid=lambda dy, x, rstd, gamma: _statistics(x, rstd, gamma.ndim, centred=False),
@@ -93,19 +101,24 @@ _ALL = [True] * 3
 _SOME = [[bool(bits & (1 << k)) for k in range(3)] for bits in range(1, 7)]
 
 
-def _after_layer(shape: Shape, draw: Draw) -> Form:
-    x, row = split(shape, draw)
+def _layer_gradient_form(shape: Shape, draw: Draw) -> Form:
+    """dy, x, rstd, mean and gamma. One case in three asks for only some of the outputs."""
+    x, row = x_and_row(shape, draw)
     saved = Data(_saved_shape(x, row))
     whole = draw.pick("outputs", ["all", "all", "some"]) == "all"
     mask = draw.pick("output mask", _SOME)
     mask = _ALL if whole else mask
     absent = tuple(k for k, wanted in enumerate(mask) if not wanted)
-    return Form([Data(x), Data(x), saved, saved, Data(row)], {"output_mask": mask}, absent)
+    return Form(
+        [Data(x), Data(x), saved, saved, Data(row)],
+        attrs={"output_mask": mask},
+        absent_outputs=absent,
+    )
 
 
 @operator(
     "LayerNormGradV3",
-    shapes=over_rows(_after_layer),
+    shapes=over_rows(_layer_gradient_form),
     attrs={"output_mask": Attr(_ALL)},
     outputs=3,
     aims=_AIMS,

@@ -9,28 +9,33 @@ from numpy.random import Generator
 from opcert.reference import Attr, Data, Draw, Form, Index, Real, either, operator
 from opcert.reference.arithmetic.combining import undefined
 from opcert.reference.domain.rows import Aim, Axes
-from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
-from opcert.reference.operators.norms.shapes import epsilons, over_rows, split
+from opcert.reference.operators.norms.aims import FILLER, axes_of_gamma, hard_rows
+from opcert.reference.operators.norms.shapes import epsilons, over_rows, x_and_row
 from opcert.reference.operators.shared.cann import is_for_310p
 from opcert.reference.operators.shared.operands import maybe_narrowed
 from opcert.reference.primitives.norms import last_axes, layer_normalised
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
-Three = tuple[Real, Real, Real]
+_YMeanRstd = tuple[Real, Real, Real]
 
-#: The position of AddLayerNorm's bias.
-_BIAS = 4
+# The positions of inputs in LayerNormV3, LayerNormV4 and AddLayerNorm.
+_V3_GAMMA, _V3_BETA = 1, 2
+_V4_GAMMA, _V4_BETA = 2, 3
+_ADD_GAMMA, _ADD_BETA, _ADD_BIAS = 2, 3, 4
+#: The position of AddLayerNorm's optional output, the sum.
+_ADD_SUM = 3
 
 
-def _from_axes(shape: Shape, draw: Draw) -> Form:
+def _v3_form(shape: Shape, draw: Draw) -> Form:
+    """x, gamma and beta. The weights mostly begin at the first normalised axis, but need not."""
     rank = len(shape)
     first = draw.axis("begin_norm_axis", rank)
     x = (*shape[:first], *(size or 1 for size in shape[first:]))
     later = draw.pick("weights begin later by", [0, 0, 0, 1, -1, rank, -rank])
     start = min(max(first % rank + later, 0), rank - 1)
     attrs = {"begin_norm_axis": first, "begin_params_axis": start - rank if first < 0 else start}
-    return Form([Data(x), Data(x[start:]), Data(x[start:])], attrs)
+    return Form([Data(x), Data(x[start:]), Data(x[start:])], attrs=attrs)
 
 
 def _from_norm_axis(x: Any, *weights: Any, begin_norm_axis: int, **attrs: Any) -> Axes:
@@ -39,10 +44,10 @@ def _from_norm_axis(x: Any, *weights: Any, begin_norm_axis: int, **attrs: Any) -
 
 @operator(
     "LayerNormV3",
-    shapes=over_rows(_from_axes),
+    shapes=over_rows(_v3_form),
     attrs={"begin_norm_axis": Attr(0), "begin_params_axis": Attr(0), "epsilon": epsilons(1e-5)},
     outputs=3,
-    aims=hard_rows(_from_norm_axis, weights=(1, 2)),
+    aims=hard_rows(_from_norm_axis, weights=(_V3_GAMMA, _V3_BETA)),
     filler=FILLER,
 )
 def layer_norm_v3(
@@ -53,7 +58,7 @@ def layer_norm_v3(
     begin_params_axis: int,
     epsilon: float,
     in_dtype: DType,
-) -> Three:
+) -> _YMeanRstd:
     """As LayerNormV4, over the axes from begin_norm_axis on. gamma and beta have x's axes from
     begin_params_axis on, which may be earlier or later.
     """
@@ -61,18 +66,21 @@ def layer_norm_v3(
     return layer_normalised(x, axes, gamma, beta, epsilon, in_dtype)
 
 
-def _from_shape(shape: Shape, draw: Draw) -> Form:
-    x, row = split(shape, draw)
-    gamma, beta = (Data(row) if draw.given(i) else None for i in (2, 3))
+def _v4_form(shape: Shape, draw: Draw) -> Form:
+    """x, the shape of a row as an input, and perhaps gamma and beta."""
+    x, row = x_and_row(shape, draw)
+    gamma, beta = (Data(row) if draw.given(i) else None for i in (_V4_GAMMA, _V4_BETA))
     return Form([Data(x), Index(list(row)), gamma, beta])
 
 
 @operator(
     "LayerNormV4",
-    shapes=over_rows(_from_shape),
+    shapes=over_rows(_v4_form),
     attrs={"epsilon": epsilons(1e-5)},
     outputs=3,
-    aims=hard_rows(lambda x, row, *weights, **attrs: last_axes(row.size), weights=(2, 3)),
+    aims=hard_rows(
+        lambda x, row, *weights, **attrs: last_axes(row.size), weights=(_V4_GAMMA, _V4_BETA)
+    ),
     filler=FILLER,
 )
 def layer_norm_v4(
@@ -82,7 +90,7 @@ def layer_norm_v4(
     beta: Real | None,
     epsilon: float,
     in_dtype: DType,
-) -> Three:
+) -> _YMeanRstd:
     """(x - mean)·rstd·gamma + beta, mean, and rstd = 1/√(variance + epsilon), over the last axes.
     The variance may be found in two passes, by Welford's method or from merged blocks; E[x²] -
     E[x]² needs an allowance. The product may be rounded to x's dtype before and after gamma. Open:
@@ -91,12 +99,15 @@ def layer_norm_v4(
     return layer_normalised(x, last_axes(normalized_shape.size), gamma, beta, epsilon, in_dtype)
 
 
-def _with_addends(shape: Shape, draw: Draw) -> Form:
-    x, row = split(shape, draw)
+def _add_form(shape: Shape, draw: Draw) -> Form:
+    """x1, x2, gamma, beta and perhaps a bias, which has the shape of a row or of x1."""
+    x, row = x_and_row(shape, draw)
     bias = Data(draw.pick("bias", [row, x]))
     gives_x = draw.pick("additional_output", [False, True])
-    inputs = [Data(x), Data(x), Data(row), Data(row), bias if draw.given(_BIAS) else None]
-    return Form(inputs, {"additional_output": gives_x}, () if gives_x else (3,))
+    inputs = [Data(x), Data(x), Data(row), Data(row), bias if draw.given(_ADD_BIAS) else None]
+    return Form(
+        inputs, attrs={"additional_output": gives_x}, absent_outputs=() if gives_x else (_ADD_SUM,)
+    )
 
 
 def _without_bias(aim: Aim) -> Aim:
@@ -104,20 +115,26 @@ def _without_bias(aim: Aim) -> Aim:
 
     def unbiased(rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any) -> Any:
         values = aim(rng, *inputs, dtypes=dtypes, **attrs)
-        return values | {_BIAS: np.zeros_like(values[_BIAS])} if _BIAS in values else values
+        return (
+            values | {_ADD_BIAS: np.zeros_like(values[_ADD_BIAS])}
+            if _ADD_BIAS in values
+            else values
+        )
 
     return unbiased
 
 
-_ADDED = hard_rows(like_input(2), addends=2, weights=(2, 3, _BIAS))
+_ADD_AIMS = hard_rows(
+    axes_of_gamma(_ADD_GAMMA), addends=2, weights=(_ADD_GAMMA, _ADD_BETA, _ADD_BIAS)
+)
 
 
 @operator(
     "AddLayerNorm",
-    shapes=over_rows(_with_addends),
+    shapes=over_rows(_add_form),
     attrs={"epsilon": epsilons(1e-5), "additional_output": Attr(False)},
     outputs=4,
-    aims={name: aim if name == FILLER else _without_bias(aim) for name, aim in _ADDED.items()},
+    aims={name: aim if name == FILLER else _without_bias(aim) for name, aim in _ADD_AIMS.items()},
     filler=FILLER,
 )
 def add_layer_norm(

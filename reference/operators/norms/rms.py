@@ -4,24 +4,26 @@ from collections.abc import Callable
 
 from opcert.reference import Real, operator
 from opcert.reference.declaration import F
-from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
+from opcert.reference.operators.norms.aims import FILLER, axes_of_gamma, hard_rows
 from opcert.reference.operators.norms.shapes import epsilons, weighted_rows
 from opcert.reference.primitives.norms import inverse_rms, last_axes, rms_normalised, scaled
 from opcert.specs.dtypes import DType
 
 
-def _over_gamma(name: str, addends: int = 1) -> Callable[[F], F]:
+def _rms_operator(name: str, addends: int = 1) -> Callable[[F], F]:
+    """`@operator` for a norm whose inputs are x, or two addends that make x, and then gamma."""
+    gamma = addends  # its position
     return operator(
         name,
         shapes=weighted_rows(addends),
         attrs={"epsilon": epsilons(1e-6)},
         outputs=1 + addends,
-        aims=hard_rows(like_input(addends), addends, weights=[addends]),
+        aims=hard_rows(axes_of_gamma(gamma), addends, weights=[gamma]),
         filler=FILLER,
     )
 
 
-@_over_gamma("RmsNorm")
+@_rms_operator("RmsNorm")
 def rms_norm(x: Real, gamma: Real, epsilon: float, in_dtype: DType) -> tuple[Real, Real]:
     """x·rstd·gamma, and rstd = 1/√(mean(x²) + epsilon) over the last axes, which are gamma's. The
     sum and the product may be in any order, and x·rstd may be rounded to x's dtype. If the squares
@@ -30,14 +32,14 @@ def rms_norm(x: Real, gamma: Real, epsilon: float, in_dtype: DType) -> tuple[Rea
     return rms_normalised([x], gamma, epsilon, in_dtype)[:2]
 
 
-@_over_gamma("GemmaRmsNorm")
+@_rms_operator("GemmaRmsNorm")
 def gemma_rms_norm(x: Real, gamma: Real, epsilon: float) -> tuple[Real, Real]:
     """As RmsNorm with a weight of 1 + gamma, but nothing is rounded to 16 bits before the end."""
     rstd = inverse_rms(x, last_axes(gamma.ndim), epsilon)
     return scaled(x, rstd, 1 + gamma), rstd
 
 
-@_over_gamma("AddRmsNorm", addends=2)
+@_rms_operator("AddRmsNorm", addends=2)
 def add_rms_norm(
     x1: Real, x2: Real, gamma: Real, epsilon: float, in_dtype: DType
 ) -> tuple[Real, Real, Real]:

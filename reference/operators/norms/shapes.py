@@ -13,7 +13,7 @@ def epsilons(default: float) -> Attr:
     return Attr(default, 1e-12, 0.25, 0.0, magnitudes=(1e-12, 1), signed=False)
 
 
-def split(shape: Shape, draw: Draw) -> tuple[Shape, Shape]:
+def x_and_row(shape: Shape, draw: Draw) -> tuple[Shape, Shape]:
     """The shape of x, and the last axes of it that make a row. No row is empty."""
     first = draw.axis("first normalised axis", len(shape)) % len(shape)
     shape = filled(shape, range(first, len(shape)))
@@ -21,14 +21,15 @@ def split(shape: Shape, draw: Draw) -> tuple[Shape, Shape]:
 
 
 def over_rows(form: Callable[[Shape, Draw], Form]) -> Shapes:
-    return Shapes(form, ANY_RANK)
+    """A shape family for a norm, whose x needs at least one axis."""
+    return Shapes(form, ranks=ANY_RANK)
 
 
 def weighted_rows(addends: int) -> Shapes:
     """Some inputs with the shape of x, and then gamma, with the shape of a row."""
 
     def form(shape: Shape, draw: Draw) -> Form:
-        x, row = split(shape, draw)
+        x, row = x_and_row(shape, draw)
         return Form([Data(x)] * addends + [Data(row)])
 
     return over_rows(form)

@@ -1,1 +1,4 @@
-"""Optimisers, which update a parameter and its state in place."""
+"""Optimisers, which update a parameter and its state in place.
+
+adam.py  ApplyAdamWV2
+"""

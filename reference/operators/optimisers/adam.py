@@ -18,19 +18,23 @@ from opcert.specs.dtypes import Array, Shape
 
 #: float32 holds every step number up to this one, and the next.
 _LAST_STEP = (1 << 24) - 1
+#: The position of max_grad_norm among the inputs, and among the outputs.
+_MAX_GRAD_NORM_INPUT, _MAX_GRAD_NORM_OUTPUT = 5, 3
 #: An element has four results and some forty steps, so it costs as much as this many.
 _COST = 8
 
 
 def states(shape: Shape, draw: Draw) -> Form:
-    """AMSGrad needs max_grad_norm."""
+    """var, m, v and grad have the main shape, and step is one number. AMSGrad needs max_grad_norm,
+    so it is off in a case without that input.
+    """
     inputs: list[Data | None] = [*[Data(shape)] * 4, Scalar((1,))]
-    if draw.given(5):
+    if draw.given(_MAX_GRAD_NORM_INPUT):
         return Form([*inputs, Data(shape)])
-    return Form([*inputs, None], {"amsgrad": False}, absent_outputs=(3,))
+    return Form([*inputs, None], attrs={"amsgrad": False}, absent_outputs=(_MAX_GRAD_NORM_OUTPUT,))
 
 
-def reachable(
+def reachable_state(
     var: Array, m: Array, v: Array, grad: Array, step: Array, greatest_v: Array | None, **attrs: Any
 ) -> dict[str, Array]:
     """Means of squares are not negative, and the step is a count."""
@@ -40,8 +44,8 @@ def reachable(
     return changes
 
 
-def of_size(rng: Generator, size: Any, like: Array, weight: Any) -> dict[str, Array]:
-    """The state after gradients of about this size."""
+def state_of_size(rng: Generator, size: Any, like: Array, weight: Any) -> dict[str, Array]:
+    """The inputs after gradients of about this `size`, with var of about the size `weight`."""
 
     def near(value: Any) -> Array:
         return np.asarray(value * rng.uniform(0.5, 2, like.shape))
@@ -54,28 +58,29 @@ def of_size(rng: Generator, size: Any, like: Array, weight: Any) -> dict[str, Ar
 
 def in_training(rng: Generator, var: Array, *others: Any, lr: float, **attrs: Any) -> Any:
     """Weights of the size of one update, so that they do not hide it."""
-    return of_size(rng, 2 ** rng.uniform(-6, 6, var.shape), var, lr)
+    return state_of_size(rng, 2 ** rng.uniform(-6, 6, var.shape), var, lr)
 
 
 def near_eps(rng: Generator, var: Array, *others: Any, lr: float, eps: float, **attrs: Any) -> Any:
     """Gradients so small that it matters where eps is added."""
-    return of_size(rng, eps * 2 ** rng.uniform(-4, 4, var.shape), var, lr)
+    return state_of_size(rng, eps * 2 ** rng.uniform(-4, 4, var.shape), var, lr)
 
 
 def from_rest(rng: Generator, var: Array, *others: Any, lr: float, **attrs: Any) -> Any:
     """No state yet, and gradients whose squares leave float16's range at either end."""
-    inputs = of_size(rng, 2 ** rng.uniform(-14, 14, var.shape), var, lr)
+    inputs = state_of_size(rng, 2 ** rng.uniform(-14, 14, var.shape), var, lr)
     zeros = np.zeros(var.shape, np.float32)
     return inputs | {"step": np.zeros(1), "m": zeros, "v": zeros, "max_grad_norm": zeros}
 
 
 def _fraction(*values: float, least: float, most: float) -> Attr:
+    """An attribute from 0 to 1 whose default is 0.1. Random cases draw from `least` to `most`."""
     return Attr(0.1, *values, magnitudes=(least, most), signed=False)
 
 
 @operator(
     "ApplyAdamWV2",
-    shapes=Shapes(states, (0, 4), cost=lambda shape: _COST * prod(shape)),
+    shapes=Shapes(states, ranks=(0, 4), cost=lambda shape: _COST * prod(shape)),
     attrs={
         "lr": _fraction(1e-3, 0.75, least=1e-8, most=0.99),
         "beta1": _fraction(0.9, 0.6, least=1e-3, most=0.999),
@@ -88,7 +93,7 @@ def _fraction(*values: float, least: float, most: float) -> Attr:
     outputs=4,
     in_place={0: "var", 1: "m", 2: "v", 3: "max_grad_norm"},
     aims={"in training": in_training, "near eps": near_eps, "from rest": from_rest},
-    valid=reachable,
+    valid=reachable_state,
 )
 def apply_adam_w_v2(
     var: Real,

@@ -31,7 +31,7 @@ def _close_values(rng: Generator, count: int, length: int, dtype: DType) -> Arra
 _WINNERS = {
     "close values": _close_values,
     "in order": patterns.in_order,
-    "lone NaN": patterns.extremes(True)["lone NaN"],
+    "lone NaN": patterns.extremes(largest=True)["lone NaN"],
 }
 
 

@@ -54,6 +54,7 @@ def windows_of(
 
 
 def _images(shape: Shape, draw: Draw) -> Form:
+    """x has the main shape (N, C, H, W), in either format. The attributes place its windows."""
     modes = ["CALCULATED", "ceil", "SAME", "VALID", "global"]
     # Each mode comes twice, and the formats take turns.
     mode, layout = draw.pick("mode and format", list(zip(modes * 2, cycle(_FORMATS))))
@@ -66,6 +67,7 @@ def _images(shape: Shape, draw: Draw) -> Form:
     uneven = [(0, 0.5, 0, 0.5), (1, 0, 0.5, 0), (0.5, 0, 0, 1)]
     shares = draw.pick("padding", [(0.5,) * 4, (0,) * 4, (0.5, 0.5, 0, 0), (1,) * 4, *uneven])
     ksize, strides, pads = [], [], []
+    # For the height and then the width: a window that is too long is cut to the image's size.
     for n, size, step, ends in zip(image, sizes, steps, (shares[:2], shares[2:]), strict=True):
         padding = sum(_pads(size, ends)) if mode in ("CALCULATED", "ceil") else 0
         longest = 2 * n + 1 if mode == "SAME" else n + padding
@@ -91,12 +93,15 @@ def _images(shape: Shape, draw: Draw) -> Form:
         "global_pooling": mode == "global",
         "ceil_mode": mode == "ceil",
     }
-    return Form([Data(tuple(in_layout(shape[0], max(shape[1], 1), *image)), along)], attrs)
+    return Form(
+        [Data(tuple(in_layout(shape[0], max(shape[1], 1), *image)), along=along)], attrs=attrs
+    )
 
 
 def _pads(size: int, shares: Sequence[float]) -> list[int]:
+    """The pads at both ends of an axis, for a window of this size. Each is less than the window."""
     return [min(int(size * share), size - 1) for share in shares]
 
 
 #: Only the batch may be empty. Pads are also given where they must be ignored.
-IMAGES = Shapes(_images, (4, 4), names=("n", "c", "h", "w"))
+IMAGES = Shapes(_images, ranks=(4, 4), names=("n", "c", "h", "w"))

@@ -35,6 +35,7 @@ def _twice_quantised(
 def _quantising_norm(
     name: str, form: Any, addends: int, outputs: int, **attrs: Attr
 ) -> Callable[[F], F]:
+    """`@operator` for these norms. `addends` is 1 if x is an input, and 2 if it is x1 + x2."""
     shared = {"epsilon": epsilons(1e-6), "div_mode": Attr(True, False)}
     return operator(
         name,
@@ -48,7 +49,7 @@ def _quantising_norm(
     )
 
 
-@_quantising_norm("RmsNormQuantV2", domain.plain, addends=1, outputs=2)
+@_quantising_norm("RmsNormQuantV2", domain.rms_form, addends=1, outputs=2)
 def rms_norm_quant(
     x: Real,
     gamma: Real,
@@ -70,7 +71,9 @@ def rms_norm_quant(
     return _twice_quantised(y, parameters, in_dtype, out_dtype, attrs["div_mode"])
 
 
-@_quantising_norm("RmsNormQuantV3", domain.with_rstd, 1, outputs=3, output_rstd=Attr(False))
+@_quantising_norm(
+    "RmsNormQuantV3", domain.rms_form_with_rstd, addends=1, outputs=3, output_rstd=Attr(False)
+)
 def rms_norm_quant_with_rstd(
     x: Real,
     gamma: Real,
@@ -89,7 +92,7 @@ def rms_norm_quant_with_rstd(
     return [*_twice_quantised(y, parameters, in_dtype, out_dtype, attrs["div_mode"]), rstd]
 
 
-@_quantising_norm("AddRmsNormQuant", domain.with_add, addends=2, outputs=3, axis=Attr(-1))
+@_quantising_norm("AddRmsNormQuant", domain.add_form, addends=2, outputs=3, axis=Attr(-1))
 def add_rms_norm_quant(
     x1: Real,
     x2: Real,
@@ -110,7 +113,12 @@ def add_rms_norm_quant(
 
 
 @_quantising_norm(
-    "AddRmsNormQuantV2", domain.with_result, 2, outputs=4, axis=Attr(-1), output_res=Attr(False)
+    "AddRmsNormQuantV2",
+    domain.add_form_with_result,
+    addends=2,
+    outputs=4,
+    axis=Attr(-1),
+    output_res=Attr(False),
 )
 def add_rms_norm_quant_with_result(
     x1: Real,

@@ -19,13 +19,18 @@ _WIDEST = 448
 
 
 class Quantiser(NamedTuple):
-    """A quantiser that gives x·scale^power + zero point, in the dtype `target`."""
+    """What an aim needs to know of an operator, which gives x·scale^power + zero point.
+
+    `target` is the output's dtype. `power` is 1 if the scale multiplies, -1 if it divides, and 2 if
+    it multiplies twice.
+    """
 
     target: DType
     power: int
 
     @property
     def centre(self) -> float:
+        """The middle of the target's range: 0, or 128 for uint8."""
         return float(np.ceil(sum(ends(self.target)) / 2))
 
     @property
@@ -38,11 +43,12 @@ class Quantiser(NamedTuple):
         return np.asarray(np.copysign(abs(gains) ** (1 / self.power), gains)).astype(dtype)
 
     def zero_points(self, rng: Generator, shape: Shape, dtype: DType, whole: bool) -> Array:
+        """Zero points near the centre, which are whole numbers if `whole`."""
         points = np.clip(self.centre + rng.uniform(-20, 20, shape), *ends(dtype))
         return np.asarray(np.rint(points) if whole else points).astype(dtype)
 
 
-def varied(rng: Generator, shape: Shape) -> Array:
+def varied_gains(rng: Generator, shape: Shape) -> Array:
     """Gains from 1/2 to 2, with every digit in use. One in eight is negative."""
     return np.asarray(np.exp2(noise(rng, shape)) * np.where(rng.random(shape) < 1 / 8, -1, 1))
 
@@ -53,12 +59,12 @@ def powers_of_four(rng: Generator, shape: Shape) -> Array:
 
 
 def whole_range(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
-    """Every level, and a little past both ends."""
+    """Results over the target's whole range, and a little past both ends."""
     return noise(rng, shape) * (1.1 * quantiser.reach) + quantiser.centre
 
 
 def ties(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
-    """Levels, and the points halfway between two. For a float they are in every binade."""
+    """Results that the target holds, or halfway between two. A float has them at every exponent."""
     if not is_float(quantiser.target):
         return np.asarray(np.rint(2 * whole_range(rng, shape, quantiser)) / 2)
     info = limits(quantiser.target)
@@ -89,7 +95,11 @@ def tiny_gains(
 
 
 def hard_results(quantiser_of: Callable[..., Quantiser]) -> dict[str, Aim]:
-    """Aims for x, scales and zero points along an `axis`. `quantiser_of` takes the attributes."""
+    """Aims for an operator whose inputs are x, scales and zero points along an `axis`.
+
+    Each draws the results that it wants, and then solves for x. `quantiser_of(**attrs)` describes
+    the operator.
+    """
     results = {
         FILLER: whole_range,
         "ties": ties,
@@ -102,11 +112,13 @@ def hard_results(quantiser_of: Callable[..., Quantiser]) -> dict[str, Aim]:
     ) -> dict[int, Any]:
         x, scales, points = inputs
         quantiser = quantiser_of(**attrs)
-        exact = name in ("ties", "both limits")
+        exact = name in ("ties", "both limits")  # these results must not be blurred by rounding
         if name == "tiny scales":
             gains = tiny_gains(rng, scales.shape, quantiser, dtypes[:2])
         else:
-            gains = powers_of_four(rng, scales.shape) if exact else 24 * varied(rng, scales.shape)
+            gains = (
+                powers_of_four(rng, scales.shape) if exact else 24 * varied_gains(rng, scales.shape)
+            )
         if name == "both limits":  # x must stay within float16
             gains = gains * 4.0 ** (8 * quantiser.target.itemsize // 3)
         scales = quantiser.scales(gains, dtypes[1])
@@ -115,15 +127,15 @@ def hard_results(quantiser_of: Callable[..., Quantiser]) -> dict[str, Aim]:
             points = quantiser.zero_points(rng, points.shape, dtypes[2], whole=exact)
             if exact and is_float(quantiser.target):  # or x would need too many digits
                 points = np.where(rng.random(points.shape) < 0.25, points, 0 * points)
-            wanted = wanted - along(axis, x.ndim, points.astype(np.float32))
-        x = wanted / along(axis, x.ndim, scales.astype(float) ** quantiser.power)
+            wanted = wanted - along_axis(axis, x.ndim, points.astype(np.float32))
+        x = wanted / along_axis(axis, x.ndim, scales.astype(float) ** quantiser.power)
         changes = [x if exact else x.astype(dtypes[0]), scales, points]
         return {i: values for i, values in enumerate(changes) if values is not None}
 
     return {name: partial(aim, name) for name in results}
 
 
-def along(axis: int, rank: int, parameter: Any) -> Any:
+def along_axis(axis: int, rank: int, parameter: Any) -> Any:
     """Scales or zero points, in a shape that broadcasts along this axis of x."""
     if parameter is None:
         return None

@@ -11,7 +11,7 @@ from opcert.reference import Attr, Data, Draw, Form, Index, Real, Shapes, either
 from opcert.reference.domain.forms import MAX_RANK, OFF_AXIS
 from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Pattern
-from opcert.reference.operators.quantisation.aims import varied
+from opcert.reference.operators.quantisation.aims import varied_gains
 from opcert.reference.operators.quantisation.formulas import ends, quantised
 from opcert.reference.operators.quantisation.nonfinite import made_finite
 from opcert.reference.operators.quantisation.targets import target_code, wrong_target
@@ -20,6 +20,8 @@ from opcert.reference.primitives.elementwise import quotient
 from opcert.reference.primitives.reductions import largest
 from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
 
+#: The positions of the optional inputs.
+_SMOOTH_SCALES, _GROUP_INDEX = 1, 2
 _MOST_GROUPS = 1024
 #: A division within 2.5 ULP has a relative error of at most this many roundings.
 _ROUNDINGS_IN_A_DIVISION = 5
@@ -28,14 +30,15 @@ _ROUNDINGS_IN_A_DIVISION = 5
 def smoothed_rows(shape: Shape, draw: Draw) -> Form:
     """x, and perhaps a smoothing scale for each column, or a row of them for each group of rows."""
     rows, length = prod(shape[:-1]), shape[-1]
-    index = draw.entry.inputs[2]
-    smoothed, grouped = draw.given(1), draw.given(2)
-    if not grouped or not (smoothed or (index and not index.optional)):
+    index = draw.entry.inputs[_GROUP_INDEX]
+    needs_groups = index is not None and not index.optional
+    smoothed, grouped = draw.given(_SMOOTH_SCALES), draw.given(_GROUP_INDEX)
+    if not grouped or not (smoothed or needs_groups):
         return Form([Data(shape), Data((length,)) if smoothed else None, None])
     groups = min(draw.pick("groups", [3, 1, 2, 8, 65, _MOST_GROUPS]), rows)
     # The ends of the groups are scattered, so some groups are empty. The last is the last row.
     ends = np.sort(np.random.default_rng([rows, groups]).integers(0, rows + 1, groups - 1))
-    smooth_scales = Data((groups, length), (OFF_AXIS, len(shape) - 1))
+    smooth_scales = Data((groups, length), along=(OFF_AXIS, len(shape) - 1))
     return Form([Data(shape), smooth_scales, Index([*ends.tolist(), rows])])
 
 
@@ -67,10 +70,11 @@ def huge_rows(rng: Generator, count: int, length: int, dtype: DType) -> Array:
 def _aim(
     pattern: Pattern, rng: Generator, x: Array, smooth: Any, *index: Any, dtypes: Any, **attrs: Any
 ) -> dict[str, Array]:
+    """Puts the pattern in the rows of x, with smoothing scales from 1/2 to 2 in size."""
     rows = pattern(rng, prod(x.shape[:-1]), x.shape[-1], dtypes[0])
     changes = {"x": rows.reshape(x.shape).astype(dtypes[0])}
     if smooth is not None:
-        changes["smooth_scales"] = varied(rng, smooth.shape).astype(dtypes[1])
+        changes["smooth_scales"] = varied_gains(rng, smooth.shape).astype(dtypes[1])
     return changes
 
 
@@ -83,6 +87,7 @@ _PATTERNS = {
 
 
 def _mostly_finite(x: Array, smooth: Array | None, *index: Any, **attrs: Any) -> dict[str, Array]:
+    """Only a few rows of x have NaN or infinities, and no smoothing scale has."""
     changes = {"x": made_finite(x, x.shape[-1])}
     return changes if smooth is None else changes | {"smooth_scales": made_finite(smooth)}
 

@@ -9,9 +9,10 @@ _PERIOD = 16
 
 
 def made_finite(x: Array, row_length: int = 0) -> Array:
-    """NaN and infinities lose the top bit of their exponent, but for those in a few rows.
+    """x with NaN and infinities replaced, except in one row of every `_PERIOD`.
 
-    So each becomes a number from 1 to 2 in size. With no `row_length`, none is kept.
+    Each loses the top bit of its exponent, and so becomes a number from 1 to 2 in size. With no
+    `row_length`, all are replaced.
     """
     infinity, flat = bits(np.array(np.inf, x.dtype)), bits(x).reshape(-1)
     places = np.flatnonzero((flat & infinity) == infinity)

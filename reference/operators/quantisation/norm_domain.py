@@ -13,27 +13,33 @@ from numpy.random import Generator
 
 from opcert.reference import Data, Draw, Form
 from opcert.reference.domain.rows import Aim
-from opcert.reference.operators.norms.aims import FILLER, hard_rows, like_input
-from opcert.reference.operators.norms.shapes import split
-from opcert.reference.operators.quantisation.aims import Quantiser, powers_of_four, ties, varied
+from opcert.reference.operators.norms.aims import FILLER, axes_of_gamma, hard_rows
+from opcert.reference.operators.norms.shapes import x_and_row
+from opcert.reference.operators.quantisation.aims import (
+    Quantiser,
+    powers_of_four,
+    ties,
+    varied_gains,
+)
 from opcert.reference.operators.quantisation.nonfinite import made_finite
 from opcert.reference.operators.quantisation.targets import target_of
 from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
 
-#: The positions of inputs, counted from the end.
+#: The positions of inputs. They count from the end, so they hold for one addend and for two.
 _GAMMA, _SCALES1, _SCALES2, _POINTS1, _POINTS2, _BETA = range(-6, 0)
-#: The positions of outputs.
+#: The positions of outputs. The third is rstd, or the sum if the operator adds.
 _Y2, _RSTD, _SUM, _RESULT = 1, 2, 2, 3
 
 
 def _form(shape: Shape, draw: Draw, may_be_per_tensor: bool) -> Form:
     """The scales and zero points have gamma's shape, or one element. y2 needs scales2."""
-    x, row = split(shape, draw)
+    x, row = x_and_row(shape, draw)
     specs = draw.entry.inputs
     scales = Data(draw.pick("scales", [row, (1,)]) if may_be_per_tensor else row)
-    inputs: list[Data | None] = [Data(x)] * (len(specs) + _GAMMA)
+    addends = len(specs) + _GAMMA  # all the inputs before gamma
+    inputs: list[Data | None] = [Data(x)] * addends
     inputs += [Data(row), scales, scales, scales, scales, Data(row)]
-    for i in range(len(specs) + _SCALES2, len(specs)):
+    for i in range(len(specs) + _SCALES2, len(specs)):  # from scales2 on, they are optional
         inputs[i] = inputs[i] if draw.given(i) else None
     # Some entries have zero_points2 and no scales2. Only they get one without the other.
     if specs[_SCALES2] and not inputs[_SCALES2]:
@@ -41,57 +47,60 @@ def _form(shape: Shape, draw: Draw, may_be_per_tensor: bool) -> Form:
     return Form(inputs, absent_outputs=() if inputs[_SCALES2] else (_Y2,))
 
 
-def _switched(form: Form, name: str, output: int, present: bool) -> Form:
-    """With an attribute that says whether an output is present."""
+def _with_output_switch(form: Form, name: str, output: int, present: bool) -> Form:
+    """The form with the attribute `name`, which says whether the output at `output` is present."""
     absent = form.absent_outputs if present else (*form.absent_outputs, output)
     return replace(form, attrs={name: present}, absent_outputs=absent)
 
 
-def plain(shape: Shape, draw: Draw) -> Form:
+def rms_form(shape: Shape, draw: Draw) -> Form:
     return _form(shape, draw, may_be_per_tensor=True)
 
 
-def with_rstd(shape: Shape, draw: Draw) -> Form:
-    form = plain(shape, draw)
-    return _switched(form, "output_rstd", _RSTD, draw.pick("output_rstd", [True, False]))
+def rms_form_with_rstd(shape: Shape, draw: Draw) -> Form:
+    form = rms_form(shape, draw)
+    return _with_output_switch(form, "output_rstd", _RSTD, draw.pick("output_rstd", [True, False]))
 
 
-def with_add(shape: Shape, draw: Draw) -> Form:
+def add_form(shape: Shape, draw: Draw) -> Form:
     return _form(shape, draw, may_be_per_tensor=False)
 
 
-def with_result(shape: Shape, draw: Draw) -> Form:
+def add_form_with_result(shape: Shape, draw: Draw) -> Form:
     """If the entry's sum is optional, a call has either that or the norm's result.
 
     The result then comes with one scale for the whole tensor, and with no bias and no y2.
     """
-    form, total = with_add(shape, draw), draw.entry.outputs[_SUM]
+    form, total = add_form(shape, draw), draw.entry.outputs[_SUM]
     if total and not total.optional:
-        return _switched(form, "output_res", _RESULT, draw.pick("output_res", [True, False]))
+        return _with_output_switch(
+            form, "output_res", _RESULT, draw.pick("output_res", [True, False])
+        )
     if not draw.pick("output_res", [False, True]):
-        return _switched(form, "output_res", _RESULT, False)
+        return _with_output_switch(form, "output_res", _RESULT, False)
     x, single = form.inputs[0], Data((1,))
     assert isinstance(x, Data)
     point = single if form.inputs[_POINTS1] else None
     inputs = [x, x, Data(x.shape[-1:]), single, None, point, None, None]
-    return Form(inputs, {"output_res": True}, (_Y2, _SUM))
+    return Form(inputs, attrs={"output_res": True}, absent_outputs=(_Y2, _SUM))
 
 
 def aims(addends: int) -> dict[str, Aim]:
     """The norms' hard rows, with scales that spread the results over the output's range."""
-    rows = hard_rows(like_input(addends), addends, weights=[addends, addends + 5])
+    gamma, beta = addends, addends + _BETA - _GAMMA  # their positions from the start
+    rows = hard_rows(axes_of_gamma(gamma), addends, weights=[gamma, beta])
 
     def aim(
         name: str, rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any
     ) -> dict[int, Any]:
-        quantiser = Quantiser(target_of(attrs["dst_type"]), -1 if attrs["div_mode"] else 1)
+        quantiser = Quantiser(target_of(attrs["dst_type"]), power=-1 if attrs["div_mode"] else 1)
         values = rows.get(name, rows[FILLER])(rng, *inputs, dtypes=dtypes, **attrs)
-        values = {i - len(inputs): new for i, new in values.items()}
+        values = {i - len(inputs): new for i, new in values.items()}  # counted from the end
         shape = inputs[_SCALES1].shape
         exact = name == "ties"
         for i in _SCALES1, _SCALES2:
             if inputs[i] is not None:
-                gains = powers_of_four(rng, shape) if exact else varied(rng, shape)
+                gains = powers_of_four(rng, shape) if exact else varied_gains(rng, shape)
                 gains = gains if exact else gains * quantiser.reach / 4
                 values[i] = quantiser.scales(gains, dtypes[i])
         for i in _POINTS1, _POINTS2:

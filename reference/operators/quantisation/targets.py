@@ -20,18 +20,22 @@ def _first_output(entry: Entry) -> str:
 
 
 def target_name(entry: Entry) -> str:
+    """The value of the attribute `dtype` that matches the entry's output."""
     return _NAMES[_first_output(entry)]
 
 
 def target_code(entry: Entry) -> int:
+    """The value of the attribute `dst_type` that matches the entry's output."""
     return CODES[_first_output(entry)]
 
 
 def target_of(name_or_code: str | int) -> DType:
+    """The dtype that a value of either attribute stands for."""
     return _TARGETS[name_or_code]
 
 
 def wrong_target(entry: Entry) -> str | None:
+    """Refuses an entry whose output is no target, or is not the one that its attributes fix."""
     dtype = _first_output(entry)
     if dtype not in _NAMES:
         return f"the reference does not quantise into {dtype}"

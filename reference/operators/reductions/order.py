@@ -18,15 +18,15 @@ from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
 _INDEX_DTYPES = ("int32", "int64")
-_TO_SORT = {
+_SORT_PATTERNS = {
     "shuffled": patterns.shuffled,
     "in order": patterns.in_order,
     "outliers": patterns.outliers,
 }
 
 
-def index_code(position: int) -> Callable[[Entry], int | None]:
-    """The default of an attribute that only repeats the dtype of an output of indices."""
+def code_of_output(position: int) -> Callable[[Entry], int | None]:
+    """The default of an attribute that holds CANN's number for the dtype of this output."""
 
     def code(entry: Entry) -> int | None:
         tensor = entry.outputs[position]
@@ -49,7 +49,10 @@ def unsupported_indices(entry: Entry) -> str | None:
 
 
 def _arg_extreme(name: str, spellings: list[Any], largest: bool) -> Callable[[F], F]:
-    """The axis is an input. Each of the `spellings` makes that input from a number."""
+    """`@operator` for an operator that gives only the index, and takes its axis as an input.
+
+    Each of the `spellings` makes that input from a number: as a scalar, or as a list of one.
+    """
 
     def form(shape: Shape, draw: Draw) -> Form:
         axis = draw.axis("axis", len(shape))
@@ -57,33 +60,36 @@ def _arg_extreme(name: str, spellings: list[Any], largest: bool) -> Callable[[F]
 
     return operator(
         name,
-        shapes=Shapes(form, ANY_RANK),
-        attrs={"dtype": Attr(index_code(0))},
+        shapes=Shapes(form, ranks=ANY_RANK),
+        attrs={"dtype": Attr(code_of_output(position=0))},
         dtypes=NUMBERS,
-        aims=_extremes(largest),
+        aims=_extreme_aims(largest),
         filler="lone winner",
     )
 
 
 def _dimension_as_attribute(shape: Shape, draw: Draw) -> Form:
+    """x has the main shape, with at least one element along `dimension`."""
     axis = draw.axis("dimension", len(shape))
-    return Form([Data(filled(shape, [axis]))], {"dimension": axis})
+    return Form([Data(filled(shape, [axis]))], attrs={"dimension": axis})
 
 
-def _extremes(largest: bool) -> dict[str, Aim]:
+def _extreme_aims(largest: bool) -> dict[str, Aim]:
+    """Aims in which the extreme of each row wins narrowly, or ties, or is NaN."""
+
     def axes(x: Array, dimension: Any, **attrs: Any) -> Axes:
         return [dimension if isinstance(dimension, int) else dimension.item()]
 
     return {aim: in_rows(pattern, axes) for aim, pattern in patterns.extremes(largest).items()}
 
 
-@_arg_extreme("ArgMaxV2", [int], largest=True)
+@_arg_extreme("ArgMaxV2", spellings=[int], largest=True)
 def arg_max(x: Any, dimension: Array, dtype: int, out_dtype: DType) -> Any:
     """The index of the first greatest element along a non-empty axis, or of any NaN."""
     return winner(rows_of(x, [dimension.item()]), out_dtype, largest=True, first=True)
 
 
-@_arg_extreme("ArgMin", [int, lambda axis: [axis]], largest=False)
+@_arg_extreme("ArgMin", spellings=[int, lambda axis: [axis]], largest=False)
 def arg_min(x: Any, dimension: Array, dtype: int, out_dtype: DType) -> Any:
     """The index of a least element along a non-empty axis, or of any NaN. CANN does not say which
     of several equal ones, so any is accepted.
@@ -91,23 +97,24 @@ def arg_min(x: Any, dimension: Array, dtype: int, out_dtype: DType) -> Any:
     return winner(rows_of(x, [dimension.item()]), out_dtype, largest=False, first=False)
 
 
-def _with_value(name: str, largest: bool) -> Callable[[F], F]:
+def _arg_extreme_with_value(name: str, largest: bool) -> Callable[[F], F]:
+    """`@operator` for an operator that gives the index and the value. Its axis is an attribute."""
     return operator(
         name,
-        shapes=Shapes(_dimension_as_attribute, ANY_RANK),
+        shapes=Shapes(_dimension_as_attribute, ranks=ANY_RANK),
         attrs={
             "dimension": Attr(0),
             "keep_dims": Attr(False, True),
-            "indice_dtype": Attr(index_code(0)),
+            "indice_dtype": Attr(code_of_output(position=0)),
         },
         dtypes=NUMBERS,
         outputs=2,
-        aims=_extremes(largest),
+        aims=_extreme_aims(largest),
         filler="lone winner",
     )
 
 
-@_with_value("ArgMaxWithValue", largest=True)
+@_arg_extreme_with_value("ArgMaxWithValue", largest=True)
 def arg_max_with_value(
     x: Any, dimension: int, keep_dims: bool, indice_dtype: int, out_dtype: DType
 ) -> Any:
@@ -116,7 +123,7 @@ def arg_max_with_value(
     return winner(rows, out_dtype, largest=True, first=True), selected(rows.max(-1), x)
 
 
-@_with_value("ArgMinWithValue", largest=False)
+@_arg_extreme_with_value("ArgMinWithValue", largest=False)
 def arg_min_with_value(
     x: Any, dimension: int, keep_dims: bool, indice_dtype: int, out_dtype: DType
 ) -> Any:
@@ -126,22 +133,24 @@ def arg_min_with_value(
 
 
 def _sorted_along(shape: Shape, draw: Draw) -> Form:
-    return Form([Data(shape)], {"axis": draw.axis("axis", len(shape))})
+    return Form([Data(shape)], attrs={"axis": draw.axis("axis", len(shape))})
 
 
 @operator(
     "Sort",
-    shapes=Shapes(_sorted_along, ANY_RANK),
+    shapes=Shapes(_sorted_along, ranks=ANY_RANK),
     attrs={
         "axis": Attr(-1),
         "descending": Attr(False, True),
         "stable": Attr(False, True),
-        "y2_dtype": Attr(index_code(1)),
+        "y2_dtype": Attr(code_of_output(position=1)),
     },
     dtypes=NUMBERS,
     outputs=2,
     refuses=unsupported_indices,
-    aims={aim: in_rows(rows, lambda x, axis, **attrs: [axis]) for aim, rows in _TO_SORT.items()},
+    aims={
+        aim: in_rows(rows, lambda x, axis, **attrs: [axis]) for aim, rows in _SORT_PATTERNS.items()
+    },
     filler="shuffled",
 )
 def sort(x: Any, axis: int, descending: bool, stable: bool, y2_dtype: int, out_dtype: DType) -> Any:
@@ -152,14 +161,15 @@ def sort(x: Any, axis: int, descending: bool, stable: bool, y2_dtype: int, out_d
     return leading(x, dtypes, axis, x.shape[axis], descending, stable=stable)
 
 
-def _top(shape: Shape, draw: Draw) -> Form:
+def _top_k_form(shape: Shape, draw: Draw) -> Form:
+    """x has the main shape. k is an input, and is at most the length of `dim`."""
     dim = draw.axis("dim", len(shape))
     n = shape[dim]
     counts = [(n + 1) // 2, 1, 2, 3, n, n - 1, 8, 17, 32, 65, 1025]
-    if draw.degenerate and prod(shape) < 1 << 16:
+    if draw.degenerate and prod(shape) < 1 << 16:  # large cases are too few to spend on k = 0
         counts.append(0)
     k = min(max(draw.pick("k", counts), 0 if draw.degenerate else 1), n)
-    return Form([Data(shape), Index(k)], {"dim": dim})
+    return Form([Data(shape), Index(k)], attrs={"dim": dim})
 
 
 def _along_dim(x: Array, k: Array, dim: int, **attrs: Any) -> Axes:
@@ -167,24 +177,25 @@ def _along_dim(x: Array, k: Array, dim: int, **attrs: Any) -> Axes:
 
 
 def _last_wins(rng: Generator, *inputs: Array, dtypes: Any, largest: bool, **attrs: Any) -> Any:
+    """The extreme of each row is its last element. Which extreme depends on `largest`."""
     pattern = patterns.extremes(largest)["last wins"]
     return in_rows(pattern, _along_dim)(rng, *inputs, dtypes=dtypes, **attrs)
 
 
 @operator(
     "TopKV2",
-    shapes=Shapes(_top, ANY_RANK),
+    shapes=Shapes(_top_k_form, ranks=ANY_RANK),
     attrs={
         "sorted": Attr(True, False),
         "dim": Attr(-1),
         "largest": Attr(True, False),
-        "indices_dtype": Attr(index_code(1)),
+        "indices_dtype": Attr(code_of_output(position=1)),
     },
     dtypes=NUMBERS,
     outputs=2,
     refuses=unsupported_indices,
     aims={
-        **{aim: in_rows(rows, _along_dim) for aim, rows in _TO_SORT.items()},
+        **{aim: in_rows(rows, _along_dim) for aim, rows in _SORT_PATTERNS.items()},
         "last wins": _last_wins,
     },
     filler="shuffled",

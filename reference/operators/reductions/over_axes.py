@@ -29,7 +29,7 @@ def _reduction(
     shapes: Shapes | None = None,
     attrs: Mapping[str, Attr] = _KEEP_AND_NOOP,
 ) -> Callable[[F], F]:
-    """The first of the patterns in `rows` gives the values for the cases that test a shape."""
+    """`@operator` for a reduction. Each pattern in `rows` is an aim. The first is the filler."""
     return operator(
         name,
         shapes=shapes or over_axes(),
@@ -41,10 +41,12 @@ def _reduction(
 
 
 def _rows(x: Any, axes: Array, keep_dims: bool, noop_with_empty_axes: bool = False) -> Array:
+    """x in the output's shape, with one more axis that holds the elements to be reduced."""
     return rows_of(x, reduced(x, axes, noop_with_empty_axes), keep_dims)
 
 
 def _odd_ones_out(truth: bool) -> dict[str, Pattern]:
+    """Rows in which one element has the value `truth`, or exactly 2^k elements do."""
     return {
         "lone": patterns.odd_one_out(truth),
         "first alone": patterns.odd_one_out(truth, patterns.at_the_start),
@@ -95,25 +97,25 @@ def reduce_prod(
     return multiplied(rows, x.precision) if isinstance(x, Real) else rows.prod(-1, out_dtype)
 
 
-@_reduction("ReduceMax", NUMBERS, patterns.extremes(True), over_axes(empty_rows=False))
+@_reduction("ReduceMax", NUMBERS, patterns.extremes(largest=True), over_axes(empty_rows=False))
 def reduce_max(x: Any, axes: Array, keep_dims: bool, noop_with_empty_axes: bool) -> Any:
     """The greatest element over axes, exactly; NaN if any is. No reduced axis is empty."""
     return selected(_rows(x, axes, keep_dims, noop_with_empty_axes).max(-1), x)
 
 
-@_reduction("ReduceMin", NUMBERS, patterns.extremes(False), over_axes(empty_rows=False))
+@_reduction("ReduceMin", NUMBERS, patterns.extremes(largest=False), over_axes(empty_rows=False))
 def reduce_min(x: Any, axes: Array, keep_dims: bool, noop_with_empty_axes: bool) -> Any:
     """The least element over axes, exactly; NaN if any is. No reduced axis is empty."""
     return selected(_rows(x, axes, keep_dims, noop_with_empty_axes).min(-1), x)
 
 
-@_reduction("ReduceAll", ("float", "bool"), _odd_ones_out(False), attrs=_KEEP)
+@_reduction("ReduceAll", ("float", "bool"), _odd_ones_out(truth=False), attrs=_KEEP)
 def reduce_all(x: Any, axes: Array, keep_dims: bool) -> Any:
     """Whether no element over axes is zero. An empty list of axes means all of them."""
     return np.all(_rows(x, axes, keep_dims) != 0, axis=-1)
 
 
-@_reduction("ReduceAny", ("float", "bool"), _odd_ones_out(True), attrs=_KEEP)
+@_reduction("ReduceAny", ("float", "bool"), _odd_ones_out(truth=True), attrs=_KEEP)
 def reduce_any(x: Any, axes: Array, keep_dims: bool) -> Any:
     """Whether some element over axes is not zero. An empty list of axes means all of them."""
     return np.any(_rows(x, axes, keep_dims) != 0, axis=-1)

@@ -21,7 +21,7 @@ from opcert.specs.dtypes import Array, DType, Shape, is_float
 _MOST_ADDED = 1 << 22
 
 
-def _scanned(shape: Shape, draw: Draw) -> Form:
+def _x_and_axis(shape: Shape, draw: Draw) -> Form:
     return Form([Data(shape), Index([draw.axis("axis", len(shape))])])
 
 
@@ -31,7 +31,7 @@ def _axis(x: Array, axis: Array, **attrs: Any) -> Axes:
 
 @operator(
     "Cumsum",
-    shapes=Shapes(_scanned, ANY_RANK),
+    shapes=Shapes(_x_and_axis, ranks=ANY_RANK),
     attrs={"exclusive": Attr(False, True), "reverse": Attr(False, True)},
     dtypes=NUMBERS,
     aims={
@@ -58,7 +58,8 @@ def _as_products(pattern: Pattern, of_floats: products.Operands | None = None) -
         if not x.size:
             return {}
         if of_floats and is_float(dtypes[0]):
-            xs, ys = of_floats(rng, products.Sizes(1, 1, x.size), dtypes[0])
+            one_row_and_column = products.Sizes(1, 1, x.size)
+            xs, ys = of_floats(rng, one_row_and_column, dtypes[0])
             return {"x": xs[0].astype(dtypes[0]), "y": ys[0].astype(dtypes[1])}
         terms = pattern(rng, 1, x.size, dtypes[0])[0]
         if not is_float(dtypes[0]):  # an odd factor cannot wrap a term to 0
@@ -90,12 +91,13 @@ def dot(x: Any, y: Any) -> Any:
 
 
 def _addends(shape: Shape, draw: Draw) -> Form:
+    """N tensors of the main shape."""
     counts = [2, 1, 3, 4, 5, 7, 8, 9, 16, 17, 33]
     count = draw.pick("N", [n for n in counts if n <= 2 or n * prod(shape) <= _MOST_ADDED])
-    return Form([[Data(shape)] * count], {"N": count})
+    return Form([[Data(shape)] * count], attrs={"N": count})
 
 
-def _across(pattern: Pattern) -> NewValues:
+def _across_tensors(pattern: Pattern) -> NewValues:
     """The tensors of AddN, where the terms of each element are a row of the pattern."""
 
     def aim(rng: Generator, x: list[Array], in_dtype: DType, N: int) -> dict[str, Any]:
@@ -111,8 +113,8 @@ def _across(pattern: Pattern) -> NewValues:
     attrs={"N": Attr(2)},
     dtypes=NUMBERS,
     aims={
-        "visible terms": _across(patterns.visible_terms),
-        "cancellation": _across(patterns.cancelling),
+        "visible terms": _across_tensors(patterns.visible_terms),
+        "cancellation": _across_tensors(patterns.cancelling),
     },
     filler="visible terms",
 )

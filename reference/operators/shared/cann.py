@@ -1,4 +1,8 @@
-"""CANN's chips, its numbers for dtypes, and the attributes that its entries fix."""
+"""CANN's chips, its numbers for dtypes, and the attributes that its entries fix.
+
+CANN is the software stack of Huawei's Ascend chips, and defines most of the built-in operators. A
+definition may differ between chips. An entry's `chip` says which one its spec file is for.
+"""
 
 from typing import Any
 
@@ -27,16 +31,17 @@ DTYPE_OF_CODE = {code: DTYPES[name] for name, code in CODES.items()}
 
 
 def fixed_attrs(entry: Entry) -> dict[str, Any]:
-    """The attributes that have one value in all calls of this entry."""
+    """The attributes for which the entry's kernel takes only one value, with that value."""
     return {attr.name: attr.value for attr in entry.attrs if attr.selects}
 
 
 def is_for_950(entry: Entry) -> bool:
-    """These chips have kernels of their own, for which some operators are defined more narrowly."""
+    """Ascend 950, and the 350 that goes with it. Some operators take fewer calls on them."""
     return entry.chip in ("ascend950", "ascend350")
 
 
 def is_for_910(entry: Entry) -> bool:
+    """Ascend 910B or 910_93. The first Ascend 910 is not among them."""
     return entry.chip in ("ascend910b", "ascend910_93")
 
 
@@ -45,5 +50,5 @@ def is_for_310p(entry: Entry) -> bool:
 
 
 def is_older_chip(entry: Entry) -> bool:
-    """Whether the entry is for a chip before Ascend 950, for which CANN defines less."""
+    """Any Ascend 910 or 310. They came before the 950, and CANN defines less for them."""
     return (entry.chip or "").startswith(("ascend910", "ascend310"))

@@ -10,11 +10,13 @@ from opcert.reference.primitives.norms import is_narrow
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float
 from opcert.specs.entry import Entry
 
+# Values for `dtypes=` in a declaration.
 NUMBERS = ("float", "integer")
 ANY_REAL = ("float", "integer", "bool")
 
 
 def mixes_kinds(entry: Entry) -> str | None:
+    """Refuses an entry that has both float tensors and others."""
     if len({is_float(DTYPES[name]) for name in entry.dtypes}) > 1:
         return "the reference does not define this operator on floats mixed with other dtypes"
     return None
@@ -30,7 +32,10 @@ def plain(x: Real | Array) -> Array:
 
 
 def selected(y: Array, like: Real | Array) -> Real | Array:
-    """Values chosen among those of operands. They are exact, but for the sign of a zero."""
+    """The result y, whose values were picked from the operands, as by a maximum.
+
+    It must be exact, but for the sign of a zero. It is a `Real` if the operand `like` is one.
+    """
     return like.exactly(y) if isinstance(like, Real) else y
 
 

@@ -31,7 +31,7 @@ def before_broadcast(shape: Shape, draw: Draw) -> Shape:
 
 
 def with_four_axes(shape: Shape) -> tuple[Shape, tuple[int, ...]]:
-    """The main shape with leading axes of size 1, and `Data.along` for the four axes."""
+    """The main shape, led by axes of size 1 until it has four, and `Data.along` for those four."""
     added = 4 - len(shape)
     return (1,) * added + shape, (OFF_AXIS,) * added + tuple(range(len(shape)))
 

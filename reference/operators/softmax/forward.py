@@ -18,16 +18,19 @@ from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
 _AIMS = {name: in_rows(pattern, axes_of) for name, pattern in scores.PATTERNS.items()}
+# ScaledMaskedSoftmaxV2's mask: its position among the inputs, and the score that it puts in.
+_MASK = 1
 _MASKED_SCORE = -10000
 
 
 def _widens(entry: Entry) -> bool:
+    """The value of half_to_float: whether the output has another dtype than the input."""
     return len(set(entry.dtypes)) > 1
 
 
 @operator(
     "SoftmaxV2",
-    shapes=along_axes(1),
+    shapes=along_axes(inputs=1),
     attrs={"axes": Attr([-1]), "half_to_float": Attr(_widens), "dim": Attr(-1)},
     aims=_AIMS,
     filler="contenders",
@@ -43,7 +46,7 @@ def softmax_v2(x: Real, axes: Axes, half_to_float: bool, dim: int) -> Real:
 
 @operator(
     "LogSoftmaxV2",
-    shapes=along_axes(1),
+    shapes=along_axes(inputs=1),
     attrs={"axes": Attr([-1])},
     aims=_AIMS,
     filler="contenders",
@@ -60,7 +63,7 @@ def _with_a_mask(shape: Shape, draw: Draw) -> Form:
     """x and the mask have four axes, and the mask may broadcast along the first two."""
     units = draw.per_axis("broadcast", [(0, 1)] * (len(shape) - 2) + [(0, 0)] * 2)
     mask = Data(*with_four_axes(with_units(shape, units)))
-    return Form([Data(*with_four_axes(shape)), mask if draw.given(1) else None])
+    return Form([Data(*with_four_axes(shape)), mask if draw.given(_MASK) else None])
 
 
 def _masked(
@@ -76,7 +79,7 @@ def _masked(
     return changes
 
 
-def _fixes_a_triangle(entry: Entry) -> str | None:
+def _refuses_triu_mask(entry: Entry) -> str | None:
     fixed = fixed_attrs(entry).get("fixed_triu_mask")
     return "CANN does not define fixed_triu_mask = true" if fixed else None
 
@@ -90,7 +93,7 @@ def _fixes_a_triangle(entry: Entry) -> str | None:
     },
     aims={name: partial(_masked, pattern) for name, pattern in scores.PATTERNS.items()},
     filler="contenders",
-    refuses=_fixes_a_triangle,
+    refuses=_refuses_triu_mask,
     masks=["x"],
 )
 def scaled_masked_softmax(x: Real, mask: Array | None, scale: float, fixed_triu_mask: bool) -> Real:

@@ -18,10 +18,12 @@ from opcert.specs.dtypes import Array, DType
 
 
 def _rows(pattern: Pattern, rng: Generator, x: Array, **attrs: Any) -> Array:
+    """An array of x's shape with the pattern along the axes of the softmax, or x if it is empty."""
     return np.asarray(in_rows(pattern, axes_of)(rng, x, **attrs).get(0, x))
 
 
 def _log_probabilities(rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """Rows that a log-softmax could have given."""
     pattern = rng.choice(["contenders", "contenders", "rising", "masked start"])
     rows = scores.PATTERNS[pattern](rng, count, length, FLOAT32)
     rows -= rows.max(-1, keepdims=True)
@@ -55,7 +57,7 @@ def _probabilities(spread: float) -> NewValues:
 
 @operator(
     "SoftmaxGrad",
-    shapes=along_axes(2),
+    shapes=along_axes(inputs=2),
     attrs={"axes": Attr([-1])},
     aims={
         "visible terms": _visible_products,
@@ -95,7 +97,7 @@ def _of_a_loss(
 
 @operator(
     "LogSoftmaxGrad",
-    shapes=along_axes(2, "axis"),
+    shapes=along_axes(inputs=2, attribute="axis"),
     attrs={"axis": Attr([-1])},
     aims={"visible terms": _visible_gradients, "one-hot": _of_a_loss},
     filler="visible terms",

@@ -121,6 +121,7 @@ def cross_entropy_loss(
     lse = np.abs(largest(input, 1).value) + np.log(classes)
     log_prob = fused_log_softmax(input, 1)
     picked = _picked(log_prob, target, weight, ignore_index)
+    # The hard term is the loss of the target's class, and the soft one that of all classes.
     hard = -picked.score * picked.weight
     terms = [hard * (1 - label_smoothing)]
     size = np.abs(hard.value)

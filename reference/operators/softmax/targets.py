@@ -18,22 +18,31 @@ ATTRS = {
     # The last is class 0 to a kernel that keeps 32 bits of it.
     "ignore_index": Attr(-100, 0, 2, -1, 255, 1 << 32),
 }
+#: The position of the optional input.
+_WEIGHT = 2
 #: About how many targets a sparse case does not ignore.
 _FEW = 4
 
 
 def with_targets(shape: Shape, draw: Draw) -> Form:
-    """x is (C), (N, C) or (N, C, H, W). A main shape of three axes has W = 1."""
+    """x, target and perhaps weight. x is (C), (N, C) or (N, C, H, W), and the target has its axes
+    without C. A main shape of three axes gets W = 1.
+    """
     axis = min(len(shape) - 1, 1)
     sizes, along = filled(shape, [axis]), tuple(range(len(shape)))
     if len(shape) == 3:
         sizes, along = (*sizes, 1), (*along, OFF_AXIS)
-    target = Data((sizes[0], *sizes[2:]), (0, *along[2:])) if axis else Data((1,), (OFF_AXIS,))
-    weight = Data((sizes[axis],), (axis,))
-    return Form([Data(sizes, along), target, weight if draw.given(2) else None])
+    target = (
+        Data((sizes[0], *sizes[2:]), along=(0, *along[2:]))
+        if axis
+        else Data((1,), along=(OFF_AXIS,))
+    )
+    weight = Data((sizes[axis],), along=(axis,))
+    return Form([Data(sizes, along=along), target, weight if draw.given(_WEIGHT) else None])
 
 
 def class_axis(x: Any, *inputs: Any, **attrs: Any) -> list[int]:
+    """The axis of the classes, in a list, as `in_rows` takes it."""
     return [min(x.ndim - 1, 1)]
 
 
@@ -46,6 +55,7 @@ def in_range(
 
 
 def _targets(rng: Generator, count: int, classes: int, ignore_index: int, dtype: DType) -> Array:
+    """A class for each of `count` rows. Some are ignore_index, or could be mistaken for it."""
     info = np.iinfo(dtype)
     classes = min(classes, info.max + 1)
     targets = patterns.anywhere(rng, count, classes)
@@ -60,7 +70,10 @@ def _targets(rng: Generator, count: int, classes: int, ignore_index: int, dtype:
 
 
 def labelled(pattern: Pattern, sparse: bool = False) -> NewValues:
-    """A pattern of scores. If `sparse`, only a few targets are not ignored, or none."""
+    """An aim with this pattern in the scores, and with targets and weights to go with it.
+
+    If `sparse`, all targets but a few are ignore_index.
+    """
 
     def aim(rng: Generator, *inputs: Any, ignore_index: int, dtypes: Any, **attrs: Any) -> Any:
         x, target, weight = inputs

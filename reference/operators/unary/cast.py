@@ -17,10 +17,11 @@ from opcert.specs.entry import Entry
 
 
 def output_code(entry: Entry) -> int:
+    """The value of dst_type that matches the entry's output. That dtype is the *target*."""
     return CODES[entry.tensors[-1].dtype]
 
 
-def contradiction(entry: Entry) -> str | None:
+def wrong_dst_type(entry: Entry) -> str | None:
     code = fixed_attrs(entry).get("dst_type", output_code(entry))
     if code != output_code(entry):
         return f"dst_type {code} is not the output's dtype, {entry.tensors[-1].dtype}"
@@ -80,7 +81,7 @@ def scaled_into(target: DType, x: Array) -> Array:
     landmarks=edges,
     aims={"ties": ties},
     valid=mostly_fitting,
-    refuses=contradiction,
+    refuses=wrong_dst_type,
 )
 def cast(x: Real | Array, dst_type: int, in_dtype: DType, out_dtype: DType) -> Real | Exact:
     """x in the output's dtype. Integers wrap. As a bool, every value except zero is true.
@@ -103,6 +104,7 @@ def cast(x: Real | Array, dst_type: int, in_dtype: DType, out_dtype: DType) -> R
 
 
 def to_float(values: Array, target: DType) -> Real | Exact:
+    """What is accepted for a cast into a float dtype."""
     if target == FLOAT64:
         return Exact(values.astype(target))
     if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
@@ -117,6 +119,7 @@ def to_float(values: Array, target: DType) -> Real | Exact:
 
 def rounded_to_odd(integers: Array) -> Array:
     """64-bit integers cut to the 53 bits of a double, so that they still round as they would."""
+    # The low 11 bits go. If any of them was set, the lowest bit that stays is set.
     rest = integers & 0x7FF
     sticky = (integers - rest) | ((rest != 0).astype(integers.dtype) << 11)
     return np.where(abs(integers.astype(float)) < 2.0**53, integers, sticky)

@@ -25,6 +25,7 @@ def positive(rng: np.random.Generator, x: Array) -> dict[str, Array]:
 
 
 def square_limits(dtype: DType) -> list[float]:
+    """Where x·x leaves the dtype's range, or the integers that float32 holds."""
     ends = range_limits(dtype) if is_float(dtype) else [np.iinfo(dtype).max, 2**24]
     return both_signs(0, 1, *np.sqrt(ends))
 

@@ -16,6 +16,7 @@ from opcert.specs.dtypes import Array, DType, limits
 
 
 def log_of(base: float) -> float:
+    """ln(base), where -1 means e."""
     return 1.0 if base == -1 else math.log(base)
 
 

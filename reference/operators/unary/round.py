@@ -29,6 +29,7 @@ def first_ties(dtype: DType, decimals: int) -> Array:
 
 def ties(rng: np.random.Generator, x: Array, decimals: int) -> dict[str, Array]:
     """k + 1/2 of every size, sign and parity, scaled back."""
+    # The most bits in k: those of float32, or as many as keep x within int32.
     reach = 24 if decimals >= 0 else max(31 + decimals * np.log2(10), 4)
     k = np.floor(2 ** rng.uniform(-1, reach, x.shape)) * rng.choice([-1, 1], x.shape)
     near = scaled(k + 0.5, -decimals)
@@ -68,6 +69,7 @@ def round_(x: Real | Array, decimals: int) -> Real | Exact:
 
 
 def round_integers(x: Array, decimals: int) -> Exact:
+    """Integers to a multiple of 10^-decimals, ties to even. Open: the result does not fit."""
     if decimals >= 0:
         return Exact(x)
     step, info = 10**-decimals, np.iinfo(x.dtype)

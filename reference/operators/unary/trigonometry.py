@@ -70,6 +70,7 @@ def atan(x: Real) -> Real:
 
 
 def zero_crossings(rng: np.random.Generator, x: Array) -> dict[str, Array]:
+    """Whole numbers of every size, at which sin(πx) is 0."""
     return {"x": np.floor(2 ** rng.uniform(0, 24, x.shape)) * rng.choice([-1, 1], x.shape)}
 
 

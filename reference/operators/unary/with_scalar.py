@@ -18,9 +18,10 @@ from opcert.reference.operators.shared.values import both_signs, range_limits
 from opcert.specs.dtypes import DTYPES, Array, DType, is_float, limits
 from opcert.specs.entry import Entry
 
+#: The operation `(x, value)`, which is `add` or `mul`.
 Step = Callable[[Any, float], Any]
 
-_SINGLE = Precision()
+_IN_FLOAT32 = Precision()
 
 
 def ends(dtype: DType) -> Array:
@@ -32,12 +33,14 @@ def ends(dtype: DType) -> Array:
 def may_not_fit(result: Array, dtype: DType) -> Array:
     """Where a result may leave the dtype's range, after two roundings in float32."""
     info = np.iinfo(dtype)
-    reach = result * (1 + 4 * _SINGLE.u)
+    reach = result * (1 + 4 * _IN_FLOAT32.u)
     return np.asarray((reach <= info.min - 1.0) | (reach >= info.max + 1.0))
 
 
 def mostly_fitting(step: Step, smaller: Step) -> Callable[..., dict[str, Array]]:
-    """Replace most integers whose result may not fit, since such a result cannot be judged."""
+    """A `valid` function. An integer result that may not fit cannot be judged, so it replaces most
+    such x by `smaller(x, value)`.
+    """
 
     def fitted(value: float, x: Array) -> Array:
         info, wide = np.iinfo(x.dtype), x.astype(float)
@@ -53,7 +56,10 @@ def mostly_fitting(step: Step, smaller: Step) -> Callable[..., dict[str, Array]]
 
 
 def on_integers(step: Step, x: Array, value: float, or_nearest: bool = False) -> AnyOf:
-    """The step, in float32 or better, without its fraction."""
+    """What is accepted on integers: the step, in float32 or better, and then truncated.
+
+    With `or_nearest`, it may be rounded to the nearest integer instead.
+    """
     result = np.asarray(step(x.astype(float), value))
     open = may_not_fit(result, x.dtype)
     usual = np.where(open, 0, result).astype(x.dtype)
@@ -63,12 +69,12 @@ def on_integers(step: Step, x: Array, value: float, or_nearest: bool = False) ->
         wide, seen = x[wrong].astype(float), got[wrong].astype(float)
         # Past 2^24, x itself may round. One ULP of double covers what `wide` has lost, and lets
         # a tie fall either way, as it does in CANN's kernels.
-        slack = np.where(abs(wide) * _SINGLE.u > 1, np.spacing(abs(wide)), 0)
-        ends = _SINGLE.outward(wide - slack, wide + slack)
+        slack = np.where(abs(wide) * _IN_FLOAT32.u > 1, np.spacing(abs(wide)), 0)
+        ends = _IN_FLOAT32.outward(wide - slack, wide + slack)
         corners = [step(end, value) for end in ends]
         if step is add:  # double loses a tiny addend, which exact arithmetic would truncate by
             corners += [past_the_sum(end, np.array(value)) for end in ends]
-        lo, hi = _SINGLE.outward(np.min(corners, axis=0), np.max(corners, axis=0))
+        lo, hi = _IN_FLOAT32.outward(np.min(corners, axis=0), np.max(corners, axis=0))
         least, most = np.trunc(lo), np.trunc(hi)
         if or_nearest:
             least, most = np.minimum(least, np.ceil(lo - 0.5)), np.maximum(most, np.floor(hi + 0.5))
@@ -78,7 +84,7 @@ def on_integers(step: Step, x: Array, value: float, or_nearest: bool = False) ->
     return AnyOf(usual, rejects, open)
 
 
-def huge(entry: Entry) -> float:
+def huge_addend(entry: Entry) -> float:
     """An addend that takes some sums past the dtype's range, and leaves others inside it."""
     dtype = DTYPES[entry.dtypes[0]]
     return min(1.5 * limits(dtype).max, 2.0**127) if is_float(dtype) else np.iinfo(dtype).max / 2
@@ -87,10 +93,12 @@ def huge(entry: Entry) -> float:
 @pointwise(
     "Adds",
     # 0.1 and 2049 do not fit 16-bit floats. Drawn sizes stay below 2^15, so int16 sums can fit.
-    attrs={"value": Attr(1.0, 0.1, -2.5, 2049.0, huge, 0.0, -1.0, 1e-7, magnitudes=(1e-30, 3e4))},
+    attrs={
+        "value": Attr(1.0, 0.1, -2.5, 2049.0, huge_addend, 0.0, -1.0, 1e-7, magnitudes=(1e-30, 3e4))
+    },
     dtypes=NUMBERS,
     landmarks=lambda dtype, value: np.append(ends(dtype), 0) - value,
-    valid=mostly_fitting(add, lambda x, value: -x / 2),
+    valid=mostly_fitting(add, smaller=lambda x, value: -x / 2),
     monotonic=True,
 )
 def adds(x: Real | Array, value: float) -> Real | AnyOf:
@@ -108,7 +116,7 @@ def adds(x: Real | Array, value: float) -> Real | AnyOf:
     attrs={"value": Attr(3.0, 0.1, -2.5, 1.0, 0.0, -1.0, 1e5, 1e-8, magnitudes=(1e-30, 1e30))},
     dtypes=NUMBERS,
     landmarks=lambda dtype, value: np.append(ends(dtype), 0) / (value or 1),
-    valid=mostly_fitting(mul, lambda x, value: x / (2 * max(abs(value), 1))),
+    valid=mostly_fitting(mul, smaller=lambda x, value: x / (2 * max(abs(value), 1))),
     monotonic=True,
 )
 def muls(x: Real | Array, value: float) -> Real | AnyOf:
