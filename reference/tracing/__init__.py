@@ -1,5 +1,10 @@
 """Bounds from a plain PyTorch function: its steps are recorded, and then run on `Real`s.
 
+A *step* is one call of an ATen operator, which is what PyTorch's functions come down to. A `Node`
+is one tensor that a step gave. To *follow* a function is to record its steps and bound each one.
+A `Real` works out its bounds lazily, for the elements that a `Subset` called `select` picks. To
+*settle* it is to work them out for all elements at once, as `(lo, hi, open)`.
+
 Recording
   graph.py       the steps of one call, as ATen operators
   recorder.py    records them, with PyTorch's decompositions for the operators that have no rule

@@ -23,7 +23,7 @@ from opcert.specs.dtypes import Array, DType, is_float, limits
 FILLER = "visible elements"
 MASKED = "masked scores"
 #: Whole products are scaled by this, so that their sums do not saturate an activation.
-_GRAIN = 2.0**-5
+_WHOLE_SCALE = 2.0**-5
 
 
 def _patterns(kind: ReductionKind, epsilon: float) -> dict[str, Pattern]:
@@ -55,8 +55,9 @@ def _ordinary_rows(rng: Generator, count: int, length: int, dtype: DType) -> Arr
 def names_of(graph: Graph) -> list[str]:
     """The aims that a function has use for, the filler first. Empty if it mixes nothing."""
     names: list[str] = []
+    # The first pattern of each kind is left out, since the filler has it already.
     for site in _reductions(graph):
-        names += list(_patterns(site.kind, 0))[1:] or [FILLER]
+        names += list(_patterns(site.kind, epsilon=0))[1:] or [FILLER]
         if site.kind is ReductionKind.SOFTMAX:
             names.append(MASKED)
     if any(_attentions(graph)):
@@ -71,7 +72,9 @@ def names_of(graph: Graph) -> list[str]:
 def masks_of(graph: Graph) -> set[int]:
     """The inputs in which -∞ hides an element."""
     softmaxes = (site for site in sites.reductions(graph) if site.kind is ReductionKind.SOFTMAX)
-    return {origin.node.first for site in softmaxes for origin in float_sources(site.node.first)}
+    return {
+        ancestor.node.first for site in softmaxes for ancestor in float_sources(site.node.first)
+    }
 
 
 def _reductions(graph: Graph) -> Iterator[Reduction]:
@@ -86,35 +89,40 @@ def _operands(site: Contraction) -> list[Ancestor | None]:
 
 def _is_direct(site: Contraction) -> bool:
     """Whether both operands are inputs, so that a pattern reaches the sum as it is."""
-    return all(origin and origin.is_copy for origin in _operands(site))
+    return all(ancestor and ancestor.is_copy for ancestor in _operands(site))
 
 
 def _attentions(graph: Graph) -> Iterator[tuple[Ancestor, Node | None]]:
     """The scores of each softmax of a product of inputs, and the contraction of its weights."""
     for site in sites.reductions(graph):
-        origin = sites.scores_of(site.node) if site.kind is ReductionKind.SOFTMAX else None
-        if origin and all(map(float_sources, origin.node.operands[-2:])):
-            yield origin, site.node.goes_into(CONTRACTIONS)
+        ancestor = sites.scores_of(site.node) if site.kind is ReductionKind.SOFTMAX else None
+        if ancestor and all(map(float_sources, ancestor.node.operands[-2:])):
+            yield ancestor, site.node.goes_into(CONTRACTIONS)
 
 
 def aimed(name: str, rng: Generator, graph: Graph) -> dict[int, Array]:
-    """Values for the inputs, by position. The steps nearest to the inputs write theirs last."""
+    """The inputs of the aim `name`, by position.
+
+    Each pass below writes over those before it. Within a pass, the steps nearest to the inputs
+    write last.
+    """
     filling = _Filling(rng, graph, name)
     contractions, reductions = list(sites.contractions(graph)), list(_reductions(graph))
     mixing: list[Contraction | Reduction] = [*contractions, *reductions]
+    # First every step gets a pattern, and then those that have the named one get that.
     for site in sorted(mixing, key=lambda s: -graph.nodes.index(s.node)):
         if isinstance(site, Reduction):
-            filling.reduce(site, None)
+            filling.reduce(site, name=None)
         else:
             filling.contract(site, name if name in products.PATTERNS else None)
     for site in reversed(reductions):
         filling.reduce(site, name)
-    for origin, weighted in _attentions(graph):
+    for ancestor, weighted in _attentions(graph):
         if name in ATTENTION or (weighted and name in (FILLER, MASKED)):
-            filling.attend(origin, weighted, name if name in ATTENTION else next(iter(ATTENTION)))
+            filling.attend(ancestor, weighted, name if name in ATTENTION else next(iter(ATTENTION)))
     for site in sites.reductions(graph):
         if site.kind is ReductionKind.SOFTMAX:
-            filling.mask(site, name == MASKED)
+            filling.mask(site, hides=name == MASKED)
     return filling.arrays
 
 
@@ -130,12 +138,13 @@ class _Filling:
         for node in graph.of(INPUT):
             if is_float(node.dtype):
                 values = norms.ordinary(rng, node.shape, np.dtype(np.float32))
-                values = np.rint(values / _GRAIN) * _GRAIN if is_coarse else values
+                values = np.rint(values / _WHOLE_SCALE) * _WHOLE_SCALE if is_coarse else values
                 self.arrays[node.first] = np.array(values, node.dtype)
 
-    def put(self, origin: Ancestor, places: Array, values: Array) -> None:
+    def put(self, ancestor: Ancestor, places: Array, values: Array) -> None:
+        """Writes values into an input, at these flat positions."""
         array = self.arrays.setdefault(
-            origin.node.first, np.zeros(origin.node.shape, origin.node.dtype)
+            ancestor.node.first, np.zeros(ancestor.node.shape, ancestor.node.dtype)
         )
         array.reshape(-1)[places] = values.astype(array.dtype)
 
@@ -146,19 +155,19 @@ class _Filling:
         if name is None or name in available:
             places = site.rows(first.places())
             count, length = places.shape
-            values = available[name or next(iter(available))](
-                self.rng, count, length, first.node.dtype
-            )
+            pattern = available[name or next(iter(available))]
+            values = pattern(self.rng, count, length, first.node.dtype)
+            # If the scores are scaled down on their way to the softmax, make up for that.
             if site.kind is ReductionKind.SOFTMAX and 0 < abs(first.gain) < 1:
                 most = limits(first.node.dtype).max
                 scaled = values.astype(float) / first.gain
                 values = np.where(np.isinf(values), scaled, scaled.clip(-most, most))
             self.put(first, places, values)
         if name in available:
-            for origin in others:
+            for ancestor in others:
                 # A residual or a bias would blur the pattern, so half the time it is 0.
-                if origin.added and self.rng.random() < 0.5:
-                    self.arrays[origin.node.first][...] = 0
+                if ancestor.added and self.rng.random() < 0.5:
+                    self.arrays[ancestor.node.first][...] = 0
 
     def contract(self, site: Contraction, name: str | None) -> None:
         """Fill the operands with the pattern of this name. None means terms that all show."""
@@ -171,7 +180,7 @@ class _Filling:
             sizes = products.Sizes(len(rows), len(columns), columns.shape[1], site.taps)
             a, b = products.PATTERNS[name or "visible terms"](self.rng, sizes, dtype)
             self.put(first, rows, a)
-            self.put(second, columns, b * _GRAIN if is_float(dtype) and not name else b)
+            self.put(second, columns, b * _WHOLE_SCALE if is_float(dtype) and not name else b)
         elif is_float(dtype):  # weights that keep the size of what they are given
             weights = norms.ordinary(self.rng, columns.shape, np.dtype(np.float32))
             self.put(second, columns, weights / sqrt(columns.shape[1] * site.taps))
@@ -182,31 +191,32 @@ class _Filling:
         if weighted:
             tensors.append(weighted.operands[-1])
         found = [inputs[0] for inputs in map(float_sources, tensors) if inputs]
-        places = [_as_heads(origin.places()) for origin in found]
+        places = [_as_heads(ancestor.places()) for ancestor in found]
         places[1] = places[1].swapaxes(2, 3)  # the product has the keys transposed
         scale = product.gain * found[0].gain * found[1].gain
         # If no input holds the values, the aim makes some like the keys, which are not used.
         q, k = places[:2]
         v = places[2] if len(places) > 2 else k
-        dtypes = [origin.node.dtype for origin in (*found, found[0])]
+        dtypes = [ancestor.node.dtype for ancestor in (*found, found[0])]
         made = ATTENTION[name](self.rng, q, k, v, None, scale=scale, dtypes=dtypes)
-        for origin, at, values in zip(found, places, made.values(), strict=False):
-            self.put(origin, at, values)
+        for ancestor, at, values in zip(found, places, made.values(), strict=False):
+            self.put(ancestor, at, values)
 
     def mask(self, site: Reduction, hides: bool) -> None:
         """Give each mask its rows. A float is a mask if it is added to other scores."""
-        for origin in sources(site.node.first):
-            is_bool = origin.node.dtype == bool
-            if not (is_bool or (hides and origin.added and is_float(origin.node.dtype))):
+        for ancestor in sources(site.node.first):
+            is_bool = ancestor.node.dtype == bool
+            if not (is_bool or (hides and ancestor.added and is_float(ancestor.node.dtype))):
                 continue
-            places = site.rows(origin.places())
+            places = site.rows(ancestor.places())
             hidden = scores.hidden_places(self.rng, places.shape)
             if is_bool:  # which of true and false hides is not known, so both are tried
-                self.put(origin, places, hidden ^ (self.rng.random() < 0.5))
+                self.put(ancestor, places, hidden ^ (self.rng.random() < 0.5))
             else:
-                shown = self.arrays[origin.node.first].reshape(-1)[places]
-                self.put(origin, places, np.where(hidden, -np.inf, shown.astype(float)))
+                shown = self.arrays[ancestor.node.first].reshape(-1)[places]
+                self.put(ancestor, places, np.where(hidden, -np.inf, shown.astype(float)))
 
 
 def _as_heads(places: Array) -> Array:
+    """In the shape that the aims of Attention take: (batch, one head, sequence, head size)."""
     return places.reshape(prod(places.shape[:-2]), 1, *places.shape[-2:])

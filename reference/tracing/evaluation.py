@@ -26,7 +26,7 @@ def evaluate(graph: Graph, inputs: Sequence[Value], precision: Precision) -> lis
             return value.open_where(_made_nan(step, value))
         return value
 
-    held = walk(graph.nodes, precision, {}, compute)
+    held = walk(graph.nodes, precision, known={}, compute=compute)
     values = with_true_values(graph, held, precision)
     return [_output(node, value) for node, value in zip(graph.outputs, values, strict=True)]
 

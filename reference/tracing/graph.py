@@ -20,7 +20,7 @@ OPAQUE = "opaque"
 COPIES = frozenset({VIEW, "clone", "_to_copy"})
 CONTRACTIONS = frozenset({"mm", "bmm", "mv", "dot", "addmm", "baddbmm", "addmv", "convolution"})
 SOFTMAXES = frozenset({"_softmax", "_safe_softmax"})
-#: The steps between the product of queries and keys, and the softmax.
+#: The steps that attention may take between the product of queries and keys, and the softmax.
 SCORING = COPIES | {"add", "sub", "mul", "div", "tanh", "where", "masked_fill"}
 SUMS = frozenset({"add", "sub", "rsub"})
 LOGARITHMS = frozenset({"log", "log1p", "log2", "log10"})
@@ -48,6 +48,7 @@ class Node:
     pointwise: bool = False
     #: Autograd took this step, or one that leads to it.
     is_backward: bool = False
+    #: The later nodes that have this one as an operand.
     users: list["Node"] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -57,11 +58,17 @@ class Node:
             items = value if isinstance(value, list | tuple) else [value]
             self.operands += [item for item in items if isinstance(item, Node)]
         self.is_backward |= any(operand.is_backward for operand in self.operands)
-        self.follows_inputs: bool = self.op == INPUT or any(o.follows_inputs for o in self.operands)
+        #: False if the node is made from constants alone.
+        self.depends_on_inputs: bool = self.op == INPUT or any(
+            o.depends_on_inputs for o in self.operands
+        )
 
     @property
     def first(self) -> Any:
-        """The first argument, which schemas call `self` or `input`."""
+        """The first argument, which schemas call `self` or `input`.
+
+        For an INPUT it is the position among the inputs, and for a CONSTANT the array of values.
+        """
         return next(iter(self.args.values()))
 
     @property
@@ -91,6 +98,8 @@ def _nearest(start: Node, ops: Collection[str], through: Collection[str], way: s
 
 
 class Graph:
+    """The steps of one call. Making one raises CannotFollow if an output needs an OPAQUE step."""
+
     def __init__(self, nodes: Sequence[Node], outputs: Sequence[Node], reads_values: bool) -> None:
         """`nodes` are in the order in which they were made."""
         needed = set(outputs)
@@ -118,4 +127,5 @@ class Graph:
         return [node for node in self.nodes if node in reached]
 
     def of(self, *ops: str) -> Iterator[Node]:
+        """The nodes of these operators, in order."""
         return (node for node in self.nodes if node.op in ops)

@@ -35,6 +35,7 @@ def landmarks_of(graph: Graph) -> list[float]:
 
 def _marks(node: Node) -> Iterator[float]:
     if node.op in _WITH_THRESHOLDS:
+        # `value` is a replacement and `beta` a factor. Any other number is a threshold.
         given = (value for name, value in node.args.items() if name not in ("value", "beta"))
         yield from (number for number in map(number_in, given) if number is not None)
     yield from _FIXED.get(node.op, ())

@@ -48,6 +48,8 @@ class _Storage(NamedTuple):
 
 
 class Memory:
+    """The nodes recorded so far, and which of them each of PyTorch's storages holds now."""
+
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._storages: dict[int, _Storage] = {}
@@ -107,10 +109,12 @@ def _laid_out(length: int, place: _Place, values: Array) -> Array:
 
 
 def _viewed(length: int, place: _Place, view: _Place, values: Array) -> Array:
+    """What a VIEW step computes: the `view` of a storage that has `values` at `place`."""
     return view.within(_laid_out(length, place, values))
 
 
 def _written(length: int, place: _Place, part: _Place, old: Array, new: Array) -> Array:
+    """What a WRITE step computes: `old`, which lies at `place`, with `new` written over `part`."""
     storage = _laid_out(length, place, old)
     part.within(storage)[...] = new
     return place.within(storage)

@@ -33,12 +33,15 @@ _FURTHER = 2.0**20
 def with_true_values(
     graph: Graph, held: dict[Node, NodeValue], precision: Precision
 ) -> list[Value]:
-    """The outputs, given the usual value of each node."""
+    """The graph's outputs, with other bounds where an exponential left the range.
+
+    `held` has the value of each node by the usual rules.
+    """
     candidates = graph.of(*_EXPONENTIALS, *_RATIOS, "pow")
-    sources = [node for node in candidates if _leaves_range(node, held)]
-    if not sources:
+    out_of_range = [node for node in candidates if _leaves_range(node, held)]
+    if not out_of_range:
         return [held[node].value for node in graph.outputs]
-    recomputation = _Recomputation(graph.after(sources), sources, held, precision)
+    recomputation = _Recomputation(graph.after(out_of_range), out_of_range, held, precision)
     return [recomputation.output(node) for node in graph.outputs]
 
 
@@ -73,12 +76,17 @@ def _values_of(value: Value) -> Array:
 
 
 class _Recomputation:
-    """The steps from the sources on. Each walk is taken only if an element needs it."""
+    """The steps that depend on those `out_of_range`, taken again in three ways.
+
+    `_true` has no limit on the range. `_limit` also moves each large exponent much further out, to
+    show what a result tends to. `_literal` lets each sure overflow be ∞, and each sure underflow 0.
+    Each walk is taken only if an element needs it.
+    """
 
     def __init__(
         self,
         nodes: list[Node],
-        sources: list[Node],
+        out_of_range: list[Node],
         held: dict[Node, NodeValue],
         precision: Precision,
     ) -> None:
@@ -86,18 +94,23 @@ class _Recomputation:
         self._usual = held
         self._precision = precision
         has_gradients = any(node.is_backward for node in nodes)
-        self._true = self._walk(Unlimited(sources, _recomputed if has_gradients else _as_it_is))
-        self._limit = self._walk(Unlimited(sources, _further_out))
+        self._true = self._walk(
+            Unlimited(out_of_range, _recomputed if has_gradients else _as_it_is)
+        )
+        self._limit = self._walk(Unlimited(out_of_range, _further_out))
         # A kernel may compute in the reference's dtype, or in a wider one that overflows later.
-        narrow = {node.dtype for node in sources if node.dtype.itemsize < 4}
+        narrow = {node.dtype for node in out_of_range if node.dtype.itemsize < 4}
         self._literal = [
-            self._walk(partial(_literally, sources, dtype))
+            self._walk(partial(_literally, out_of_range, dtype))
             for dtype in {precision.working, *narrow}
         ]
         #: The reference's own numbers may have overflowed, or taken 0 for what is not.
         self._may_have_lost = not all(np.isfinite(_values_of(held[n].value)).all() for n in nodes)
 
     def _walk(self, compute: Callable[[Step], Value]) -> Callable[[Node], Real]:
+        """A function that gives any node's value. On its first call it takes the steps by
+        `compute`.
+        """
         held = cache(lambda: walk(self._nodes, self._precision, self._usual, compute))
         return lambda node: self._real(held()[node].value)
 
@@ -105,6 +118,7 @@ class _Recomputation:
         return value if isinstance(value, Real) else Real(value, self._precision)
 
     def output(self, node: Node) -> Value:
+        """What is accepted for one output of the graph."""
         if node not in self._nodes:
             return self._usual[node].value
         usual = self._real(self._usual[node].value)
@@ -113,7 +127,8 @@ class _Recomputation:
         lost = np.zeros((), bool)
         if self._may_have_lost:
             true = self._true(node)
-            agree = np.isclose(value, true.value, self._precision.u, self._precision.underflow)
+            rtol, atol = self._precision.u, self._precision.underflow
+            agree = np.isclose(value, true.value, rtol=rtol, atol=atol)
             lost = ~agree & ~np.isnan(true.value)
             value = np.where(lost, true.value, value)
             open = None if open is None else open & ~lost
@@ -122,6 +137,7 @@ class _Recomputation:
 
         def bounds(select: Subset) -> list[Interval]:
             intervals, is_open = _bounds_of(usual, select)
+            # The usual bounds say nothing where they are open or infinitely wide.
             is_vague = is_open | reduce(np.logical_or, (np.isinf(b - a) for a, b in intervals))
             if np.any(is_vague):
                 exact, is_unsure = self._either_result(node, select)
@@ -148,7 +164,9 @@ class _Recomputation:
         is_unsure = is_unsure | np.isnan(select(true.value))
         if node.is_backward:
             limit, info = select(self._limit(node).value), limits(node.dtype)
-            is_near = np.isclose(select(true.value), limit, 2.0**-info.digits, info.least / 2)
+            is_near = np.isclose(
+                select(true.value), limit, rtol=2.0**-info.digits, atol=info.least / 2
+            )
             is_unsure = is_unsure | ~is_near
         return intervals, is_unsure
 
@@ -191,10 +209,10 @@ def _further_out(node: Node, t: Real) -> Real:
     return where(is_outside, t.exactly(t.value * _FURTHER), t)
 
 
-def _literally(sources: list[Node], dtype: DType, step: Step) -> Value:
-    """By the rules, but a source that surely leaves the range of `dtype` is just ∞ or 0."""
+def _literally(out_of_range: list[Node], dtype: DType, step: Step) -> Value:
+    """By the rules, but a step that surely leaves the range of `dtype` is just ∞ or 0."""
     y = by_rule(step)
-    if step.node not in sources or step.node.op == "pow" or not isinstance(y, Real):
+    if step.node not in out_of_range or step.node.op == "pow" or not isinstance(y, Real):
         return y
     dtype = dtype if step.node.dtype == dtype else step.precision.working
     lo, hi, _ = abs(y).settled()

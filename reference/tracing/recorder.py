@@ -49,8 +49,8 @@ _EMPTY = {
 }
 #: PyTorch does not tag these as pointwise.
 _POINTWISE = {"_to_copy", "copy", "gelu", "elu", "leaky_relu", "hardswish", "_prelu_kernel"}
-#: Through these, values leave PyTorch.
-_EXITS = {"numpy", "__array__", "__dlpack__", "data_ptr"}
+#: Through these methods of a tensor, values leave PyTorch.
+_EXPORTS = {"numpy", "__array__", "__dlpack__", "data_ptr"}
 
 
 def record(
@@ -93,6 +93,8 @@ def accesses_of(
 
 
 class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
+    """A dispatch mode: PyTorch hands it each ATen call, which it runs and adds to `memory`."""
+
     def __init__(self, inputs: Sequence[torch.Tensor]) -> None:
         super().__init__()
         self.memory = Memory()
@@ -108,7 +110,7 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        with sdpa_kernel(SDPBackend.MATH), refusing_patched_functions(), _ExitWatch(self), self:
+        with sdpa_kernel(SDPBackend.MATH), refusing_patched_functions(), _ExportWatch(self), self:
             yield
 
     def has_changed(self, position: int, tensor: torch.Tensor) -> bool:
@@ -226,13 +228,13 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
     def note_read(self, tensor: torch.Tensor, how: str) -> None:
         """The values of a tensor are about to decide a shape, or to become Python numbers."""
         node = self.memory.read(tensor)
-        if node.follows_inputs:
+        if node.depends_on_inputs:
             self.reads_values = True
             if _is_rounded(node):
                 raise CannotFollow(f"{how} of a computed float, which would lose its bounds")
 
 
-class _ExitWatch(TorchFunctionMode):
+class _ExportWatch(TorchFunctionMode):
     """Sees the ways to read a tensor that call no ATen operator."""
 
     def __init__(self, recorder: _Recorder) -> None:
@@ -245,9 +247,9 @@ class _ExitWatch(TorchFunctionMode):
             with without_dispatch_modes():  # it reads the indices, but only to check them
                 count = func(*args, **kwargs).shape[-1]
             return (args[0][..., None] == torch.arange(count)).long()
-        if name == "tolist" or name in _EXITS:
+        if name == "tolist" or name in _EXPORTS:
             with without_dispatch_modes():
-                if name in _EXITS and self._recorder.memory.read(args[0]).follows_inputs:
+                if name in _EXPORTS and self._recorder.memory.read(args[0]).depends_on_inputs:
                     raise CannotFollow(f"Tensor.{name}, which takes values out of PyTorch")
                 self._recorder.note_read(args[0], f"Tensor.{name}")
         return func(*args, **kwargs)
@@ -296,6 +298,7 @@ def _as_sequence(value: Any) -> Sequence[Any]:
 
 
 def _each_tensor(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
+    """An argument with `function` applied to each tensor in it, also inside lists."""
     if isinstance(value, list | tuple):
         return [_each_tensor(function, item) for item in value]
     return function(value) if isinstance(value, torch.Tensor) else value
@@ -322,6 +325,7 @@ def _is_random(func: Any) -> bool:
 
 @cache
 def _only_aliases(func: Any) -> bool:
+    """Whether the operator only gives another view of memory, and computes nothing."""
     return bool(func.is_view or Tag.inplace_view in func.tags or func is aten._unsafe_view.default)
 
 

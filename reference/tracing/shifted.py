@@ -43,7 +43,9 @@ class Shifted:
 
     def at(self, shift: Any = 0, error: Any = 0) -> Real:
         """This number's mantissa under another shift. By default, that is the number itself."""
-        return _times_exp(*_lowered(self.mantissa, self.shift, self.shift_error, shift, error))
+        return _times_exp(
+            *_with_shift_subtracted(self.mantissa, self.shift, self.shift_error, shift, error)
+        )
 
     @property
     def weight(self) -> Array:
@@ -61,7 +63,7 @@ class Shifted:
         return replace(self, mantissa=function(self.mantissa))
 
 
-def _lowered(
+def _with_shift_subtracted(
     x: Real, shift: Array, error: Array, other: Any, other_error: Any
 ) -> tuple[Real, Array, Array]:
     """The mantissa, the shift and the error of x·e^(shift - other).
@@ -140,13 +142,17 @@ def log(x: Shifted) -> Real:
 
 def multiply(a: Shifted, b: Shifted) -> Shifted:
     return Shifted.of(
-        *_lowered(a.mantissa * b.mantissa, a.shift, a.shift_error, -b.shift, b.shift_error)
+        *_with_shift_subtracted(
+            a.mantissa * b.mantissa, a.shift, a.shift_error, -b.shift, b.shift_error
+        )
     )
 
 
 def divide(a: Shifted, b: Shifted) -> Shifted:
     mantissa = elementwise.quotient(a.mantissa, b.mantissa)
-    return Shifted.of(*_lowered(mantissa, a.shift, a.shift_error, b.shift, b.shift_error))
+    return Shifted.of(
+        *_with_shift_subtracted(mantissa, a.shift, a.shift_error, b.shift, b.shift_error)
+    )
 
 
 def add(a: Shifted, b: Shifted) -> Shifted:

@@ -1,4 +1,7 @@
-"""The steps of a graph that mix elements, each with the rows of the inputs that it mixes."""
+"""The steps of a graph that mix elements, each with the rows of the inputs that it mixes.
+
+Such a step is a *site*: a reduction or a contraction, for which aims.py has hard values.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,7 +12,7 @@ from math import prod
 from opcert.reference.domain.rows import rows_of
 from opcert.reference.tracing.graph import CONTRACTIONS, SOFTMAXES, Graph, Node
 from opcert.reference.tracing.rules.step import axes_of
-from opcert.reference.tracing.sources import Ancestor, number_in, origins
+from opcert.reference.tracing.sources import Ancestor, ancestors, number_in
 from opcert.specs.dtypes import Array
 
 
@@ -75,6 +78,7 @@ def _in_groups(groups: int, array: Array) -> Array:
 
 
 def reductions(graph: Graph) -> Iterator[Reduction]:
+    """Each step that reduces, scans or normalises rows that are not empty."""
     for node in graph.nodes:
         args = node.args
         x = node.operands[0] if node.operands else node
@@ -101,10 +105,11 @@ def _purpose(kind: ReductionKind, x: Node) -> ReductionKind:
         return kind
     if x.comes_from(["exp"]):
         return ReductionKind.SOFTMAX
-    return ReductionKind.NORM if any(origin.is_squared for origin in origins(x)) else kind
+    return ReductionKind.NORM if any(ancestor.is_squared for ancestor in ancestors(x)) else kind
 
 
 def contractions(graph: Graph) -> Iterator[Contraction]:
+    """Each matrix product or convolution whose operands are not empty."""
     for node in graph.of(*CONTRACTIONS):
         if not all(prod(operand.shape) for operand in node.operands):
             continue
@@ -118,9 +123,8 @@ def contractions(graph: Graph) -> Iterator[Contraction]:
         else:
             first, second = node.operands[-2:]
             inner = -2 if len(second.shape) > 1 else -1
-            yield Contraction(
-                node, first, second, (partial(_along, (-1,)), partial(_along, (inner,)))
-            )
+            rows = partial(_along, (-1,)), partial(_along, (inner,))
+            yield Contraction(node, first, second, rows)
 
 
 def _transposed_filters(groups: int, array: Array) -> Array:
@@ -130,7 +134,9 @@ def _transposed_filters(groups: int, array: Array) -> Array:
 def scores_of(softmax: Node) -> Ancestor | None:
     """The matrix product that a softmax is taken of, if there is one."""
     products = CONTRACTIONS - {"convolution", "mv", "dot", "addmv"}
-    return next((origin for origin in origins(softmax.first) if origin.node.op in products), None)
+    return next(
+        (ancestor for ancestor in ancestors(softmax.first) if ancestor.node.op in products), None
+    )
 
 
 def epsilon_of(graph: Graph) -> float:

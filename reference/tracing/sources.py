@@ -9,11 +9,16 @@ import numpy as np
 from opcert.reference.tracing.graph import CONSTANT, COPIES, INPUT, VIEW, Node
 from opcert.specs.dtypes import Array, is_float
 
+#: A sum of the results of these is taken for a norm.
 _SQUARES = ("pow", "abs", "hypot")
 
 
 class Ancestor(NamedTuple):
-    """An earlier node, from which only views and pointwise steps lead to a later one."""
+    """An earlier node, from which only views and pointwise steps lead to a later one.
+
+    For the operand of the sum in `(2 * x.T + 1).sum(0)`, x is an ancestor with gain 2 and offset 1.
+    So a pattern that is meant for the rows of the sum can be written into x.
+    """
 
     node: Node
     #: The steps between the two, the earliest first.
@@ -46,14 +51,14 @@ class Ancestor(NamedTuple):
         return places
 
 
-def origins(node: Node) -> Iterator[Ancestor]:
+def ancestors(node: Node) -> Iterator[Ancestor]:
     """The node itself, and then each earlier one once, depth first and first operands first."""
     waiting = [Ancestor(node)]
     seen = {node}
     while waiting:
-        origin = waiting.pop()
-        yield origin
-        step = origin.node
+        ancestor = waiting.pop()
+        yield ancestor
+        step = ancestor.node
         gain, offset = _gain_and_offset(step)
         earlier = []
         for k, operand in enumerate(_passed_on(step)):
@@ -63,23 +68,23 @@ def origins(node: Node) -> Iterator[Ancestor]:
             earlier.append(
                 Ancestor(
                     operand,
-                    steps=(step, *origin.steps),
-                    gain=origin.gain * gain,
-                    offset=origin.offset + origin.gain * offset,
-                    added=origin.added or (k > 0 and step.op in ("add", "sub")),
+                    steps=(step, *ancestor.steps),
+                    gain=ancestor.gain * gain,
+                    offset=ancestor.offset + ancestor.gain * offset,
+                    added=ancestor.added or (k > 0 and step.op in ("add", "sub")),
                 )
             )
         waiting += reversed(earlier)
 
 
 def sources(node: Node) -> list[Ancestor]:
-    """The origins that are inputs, the largest first."""
-    found = [origin for origin in origins(node) if origin.node.op == INPUT]
-    return sorted(found, key=lambda origin: -prod(origin.node.shape))
+    """The ancestors that are inputs, the largest first."""
+    found = [ancestor for ancestor in ancestors(node) if ancestor.node.op == INPUT]
+    return sorted(found, key=lambda ancestor: -prod(ancestor.node.shape))
 
 
 def float_sources(node: Node) -> list[Ancestor]:
-    return [origin for origin in sources(node) if is_float(origin.node.dtype)]
+    return [ancestor for ancestor in sources(node) if is_float(ancestor.node.dtype)]
 
 
 def _passed_on(step: Node) -> list[Node]:

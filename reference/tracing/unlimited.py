@@ -1,6 +1,8 @@
 """The steps of a graph as they would go if no exponential could overflow or underflow.
 
-Their results are `Shifted` until a logarithm, or a step that has no form here, takes them.
+A result is held as a `Shifted`, which is mantissa·e^shift, until a logarithm takes it, or a step
+that has no rule in `_SHIFTED_RULES`. In those rules, `walk.first(step)` and `walk.named(step, ...)`
+give the operands as `Shifted`, and `by_rule(step)` gives the usual result.
 """
 
 from collections.abc import Callable
@@ -35,18 +37,18 @@ KEEPS_SMALL = COPIES | _MOVES | {"add", "sum", "mean", "mul", "where", "masked_f
 class Unlimited:
     """Computes each step of one walk, and keeps the `Shifted` results for the steps that follow."""
 
-    def __init__(self, sources: list[Node], exponent_of: Callable[[Node, Real], Real]) -> None:
-        """`sources` are the steps that leave the range. `exponent_of` may change the t of e^t."""
-        self._sources = sources
+    def __init__(self, out_of_range: list[Node], exponent_of: Callable[[Node, Real], Real]) -> None:
+        """The walk starts at the steps `out_of_range`. `exponent_of` may change the t of e^t."""
+        self._out_of_range = out_of_range
         self._exponent_of = exponent_of
         self._results: dict[Node, Shifted] = {}
         self._depths: dict[Node, int] = {}
 
     def __call__(self, step: Step) -> Value:
         node = step.node
-        applies = node in self._sources or any(o in self._results for o in node.operands)
-        form = _FORMS.get(node.op)
-        result = form(self, step) if form and applies and step.is_float else None
+        applies = node in self._out_of_range or any(o in self._results for o in node.operands)
+        shifted_rule = _SHIFTED_RULES.get(node.op)
+        result = shifted_rule(self, step) if shifted_rule and applies and step.is_float else None
         if result is None:
             return by_rule(step)
         step.rounds = not RULES[node.op].exact or node.dtype.itemsize < _widest(node)
@@ -259,9 +261,9 @@ def _matmul(walk: Unlimited, step: Step) -> Shifted | None:
 
 
 #: Computes a step from `Shifted` operands. It gives None to leave the step to its usual rule.
-_Form = Callable[[Unlimited, Step], Shifted | Real | None]
+_ShiftedRule = Callable[[Unlimited, Step], Shifted | Real | None]
 
-_FORMS: dict[str, _Form] = {
+_SHIFTED_RULES: dict[str, _ShiftedRule] = {
     **dict.fromkeys(("exp", "exp2"), _exp),
     **dict.fromkeys(("expm1", "sinh", "cosh", "sigmoid"), _like_exp),
     "_softmax": _softmax,

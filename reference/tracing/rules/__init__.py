@@ -1,6 +1,25 @@
 """The bounds of each ATen operator. An operator that has no rule here is decomposed by PyTorch.
 
-A rule adapts the operator's arguments onto reference/primitives/.
+A rule adapts the operator's arguments onto reference/primitives/. How to read one:
+
+    @rule("leaky_relu")
+    def leaky_relu(step, x, negative_slope):
+        return activations.leaky_relu(step.real(x), step.real(negative_slope))
+
+After `step` comes ATen's first argument, under any name, and then the others under the names of
+its schema. A tensor arrives as a `Node`, and `step` gives its value:
+
+step.real(x)       x as a `Real`, allowing for its rounding into its dtype
+step.unrounded(x)  x before that rounding, for a rule that only picks or moves elements
+step.factor(x)     as `real`, but a kernel may have computed a number such as 1/√d itself
+step.value(x)      x as it is held, which is a plain array for exact integers and masks
+step.node          the result's node, with its `op`, `shape`, `dtype` and `args`
+step.is_alone      whether a kernel has no other step to fuse this one with
+
+`exact=True` says that the operator rounds nothing. A rule for several results returns a tuple. Any
+result may be a function, which is called only if it is needed. `node.comes_from` and
+`node.goes_into` look at earlier and later steps. "Open:" in a docstring lists the elements for
+which any result is accepted, and u is the largest relative error of one rounding.
 
 step.py       what a rule is given, and how it is declared
 integers.py   integers and masks, which PyTorch computes exactly

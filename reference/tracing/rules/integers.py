@@ -1,6 +1,7 @@
 """Integers and masks. PyTorch computes them, and they are exact unless an operand is uncertain.
 
-One that comes from a float near a step is uncertain, and is held as a `Real` of whole numbers.
+One is *uncertain* if right kernels may differ on it, as on `x > 0` for a computed x that is near 0.
+It is then held as a `Real` of whole numbers.
 """
 
 from collections.abc import Callable

@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 #: Floats are `Real`s. Integers and masks are arrays, unless right kernels may differ on them.
 Value = Real | Array
 
-#: The node's shape and dtype say all that these arguments do.
+#: A rule is not given these arguments, since the node's shape and dtype say all that they do.
 _IMPLIED = {"dtype", "keepdim", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 #: A step in float32 is taken to err by this many roundings, so that a kernel may rearrange it.
 WIDE_ROUNDINGS = 2
@@ -45,6 +45,7 @@ class Step:
     def __init__(self, node: Node, precision: Precision, held: dict[Node, NodeValue]) -> None:
         self.node = node
         self.precision = precision
+        #: The value of each earlier node.
         self.held = held
         self.is_float = is_float(node.dtype)
         #: Whether the result has yet to be rounded into the node's dtype.
@@ -57,10 +58,9 @@ class Step:
         A kernel then has no other step to fuse this one with. So the step gets the bounds of the
         built-in operator, which for some operators are tighter than those of a fused step.
         """
-        operands = map(self.real, self.node.operands)
-        return not self.node.is_intermediate and all(
-            x.is_exact and x.open is None for x in operands
-        )
+        if self.node.is_intermediate:
+            return False
+        return all(x.is_exact and x.open is None for x in map(self.real, self.node.operands))
 
     def value(self, node: Node) -> Value:
         return self.held[node].value
@@ -170,6 +170,7 @@ class AtenRule:
 
 @cache
 def _binds(function: Callable[..., Any], overload: Any) -> bool:
+    """Whether a rule can be called with a step, a first argument and the overload's others."""
     names = [argument.name for argument in schema_of(overload).arguments[1:]]
     try:
         inspect.signature(function).bind(None, None, **{n: 0 for n in names if n not in _IMPLIED})
@@ -190,7 +191,7 @@ def rule(*names: str, exact: bool = False) -> Callable[[F], F]:
 
     def declare(function: F) -> F:
         for name in names:
-            RULES[name] = AtenRule(function, exact, name not in (VIEW, WRITE))
+            RULES[name] = AtenRule(function, exact, is_aten=name not in (VIEW, WRITE))
         return function
 
     return declare

@@ -1,4 +1,8 @@
-"""Sums, products, powers and elementary functions, element by element."""
+"""Sums, products, powers and elementary functions, element by element.
+
+A *run* is a chain of sums, such as a + b - c, or of products and quotients. A kernel may take its
+steps in any order.
+"""
 
 from collections.abc import Callable, Collection
 from functools import reduce
@@ -94,6 +98,7 @@ def divide(step: Step, x: Any, other: Any, rounding_mode: str | None = None) -> 
 
 
 def _whole_quotient(step: Step, x: Any, other: Any, rounding_mode: str) -> Real:
+    """A division with a `rounding_mode`, which is "floor" or "trunc"."""
     a, b = step.real(x), step.real(other)
     if _is_constant(other):  # on CUDA, PyTorch multiplies by its reciprocal
         y = quotient(a, b).apply(getattr(np, rounding_mode))
@@ -108,7 +113,7 @@ def _is_constant(operand: Any) -> bool:
     """Whether an operand is one number, which the inputs have no part in."""
     if not isinstance(operand, Node):
         return True
-    return prod(operand.shape) == 1 and not operand.follows_inputs
+    return prod(operand.shape) == 1 and not operand.depends_on_inputs
 
 
 def _in_any_order(step: Step) -> Real | None:

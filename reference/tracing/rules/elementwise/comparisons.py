@@ -1,4 +1,4 @@
-"""Comparisons, casts and roundings to whole numbers, which may go either way near a step."""
+"""Comparisons, casts and roundings to whole numbers, which may go either way near a threshold."""
 
 from typing import Any
 
@@ -17,7 +17,10 @@ _MIRRORED = {"gt": "lt", "ge": "le"}
 
 
 def compared(step: Step, name: str, a: Real, b: Real) -> Value:
-    """a < b and the like, by the name of the ATen operator."""
+    """a < b and the like, by the name of the ATen operator.
+
+    Where the bounds of a and b allow both answers, the result is uncertain.
+    """
     if name in _MIRRORED:
         return compared(step, _MIRRORED[name], b, a)
     a_lo, a_hi, a_open = a.settled()

@@ -1,6 +1,7 @@
 """A scale that is constant over a block of the contracted axis may follow that block's sum.
 
-The roundings of that order are within those of any contraction, but its range is another.
+The reference computes Σ (a·scale)·b, and a quantised kernel scale·Σ a·b. The bounds of any
+contraction cover the roundings of that order, but it overflows and underflows at other values.
 """
 
 from functools import cache
@@ -14,7 +15,7 @@ from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.step import Step
-from opcert.reference.tracing.sources import Ancestor, origins
+from opcert.reference.tracing.sources import Ancestor, ancestors
 from opcert.specs.dtypes import Array
 
 _GATHERS = ("index", "index_select", "gather", "repeat")
@@ -68,7 +69,7 @@ def _product_in(operand: Node) -> Ancestor | None:
     node = operand.comes_from(("mul", "div"))
     if node is None or node.args.get("rounding_mode"):
         return None
-    return next(origin for origin in origins(operand) if origin.node is node)
+    return next(ancestor for ancestor in ancestors(operand) if ancestor.node is node)
 
 
 def _parts(step: Step, operand: Node, product: Ancestor | None, axis: int) -> _Parts:
@@ -95,6 +96,6 @@ def _has_blocks(factor: object, product: Ancestor, axis: int) -> bool:
     """Whether one element of a factor serves neighbours along this axis of the operand."""
     if not isinstance(factor, Node) or factor.comes_from(_GATHERS):
         return True
-    *_, source = (origin for origin in origins(factor) if origin.is_copy)
+    *_, source = (ancestor for ancestor in ancestors(factor) if ancestor.is_copy)
     places = np.broadcast_to(source.places(), product.node.shape).ravel()[product.places()]
     return places.shape[axis] == 1 or bool((np.diff(places, axis=axis) == 0).any())

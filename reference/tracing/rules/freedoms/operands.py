@@ -41,7 +41,7 @@ def as_multiplied(step: Step, x: Node, y: Node) -> tuple[Real, Real]:
 def _scale(step: Step, operand: Node) -> float:
     """The size of the constant by which an operand was last multiplied, or 1."""
     scaled = scaling(step, operand.comes_from(("mul", "div")))
-    return scaled[1] if scaled else 1
+    return scaled.factor if scaled else 1
 
 
 def _maybe_rounded(step: Step, operand: Node, dtype: DType) -> Real:

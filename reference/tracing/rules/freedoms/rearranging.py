@@ -21,6 +21,14 @@ _MOST_TERMS = 6
 _FACTORING_ROUNDINGS = 2
 
 
+class _Term(NamedTuple):
+    """An operand times a constant."""
+
+    operand: Any
+    #: The size of the constant.
+    factor: float
+
+
 def _is_tensor(operand: Any) -> bool:
     return isinstance(operand, Node) and operand.shape != ()
 
@@ -33,15 +41,15 @@ def _size_of(step: Step, constant: Any) -> float | None:
     return size if 0 < size < np.inf else None
 
 
-def scaling(step: Step, node: Any) -> tuple[Node, float] | None:
+def scaling(step: Step, node: Any) -> _Term | None:
     """If a node is a tensor times or over a constant: that tensor, and the size of its factor."""
     if not _is_tensor(node) or node.op not in ("mul", "div") or node.args.get("rounding_mode"):
         return None
     x, other = node.first, node.args["other"]
     if size := _size_of(step, other):
-        return x, (size if node.op == "mul" else 1 / size)
+        return _Term(x, size if node.op == "mul" else 1 / size)
     size = _size_of(step, x) if node.op == "mul" else None
-    return (other, size) if size else None
+    return _Term(other, size) if size else None
 
 
 def with_factor_taken_out(step: Step, y: Real) -> Real:
@@ -63,12 +71,6 @@ def _summed(node: Node) -> Node:
     return node.first if node.op == "sum" else node
 
 
-class _Term(NamedTuple):
-    operand: Any
-    #: The size of its constant factor.
-    factor: float
-
-
 def _terms(step: Step) -> list[_Term]:
     """The terms of the sum that ends in this step, with its constants multiplied out."""
     waiting = [_Term(step.node, 1.0)]
@@ -77,7 +79,7 @@ def _terms(step: Step) -> list[_Term]:
         node, factor = waiting.pop()
         has_room = len(waiting) + len(terms) + 2 <= _MOST_TERMS
         if scaled := scaling(step, node):
-            waiting.append(_Term(scaled[0], factor * scaled[1]))
+            waiting.append(_Term(scaled.operand, factor * scaled.factor))
         elif _is_tensor(node) and node.op in SUMS and has_room:
             first, second = node.first, node.args["other"]
             if node.op == "rsub":
@@ -117,7 +119,7 @@ def with_like_terms_collected(step: Step, y: Real) -> Real:
 def _constants_before(step: Step, node: Node) -> float:
     """The factor that can be taken out of a node, through roots and sums with a constant."""
     if scaled := scaling(step, node):
-        return scaled[1] * _constants_before(step, scaled[0])
+        return scaled.factor * _constants_before(step, scaled.operand)
     if node.op in ("sqrt", "rsqrt"):
         return float(_constants_before(step, node.first) ** (0.5 if node.op == "sqrt" else -0.5))
     tensors = list(filter(_is_tensor, node.operands))
@@ -129,7 +131,7 @@ def constants_after(step: Step, node: Node, through: frozenset[str]) -> Iterator
     while len(node.users) == 1:
         (user,) = node.users
         if scaled := scaling(step, user):
-            yield scaled[1]
+            yield scaled.factor
         elif user.op not in through:
             return
         elif user.op in SUMS and node is user.args["other"]:
@@ -159,6 +161,7 @@ def with_constants_moved(step: Step, y: Real) -> Real:
 
 
 def _with_underflow(y: Real, operand: Real, factor: Real, gain: float, divides: bool) -> Real:
+    """Widens y by what `operand` loses if it underflows once it is `gain` times smaller."""
     precision = y.precision
 
     def lost(operand: Array, factor: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.reducing.along_axes import sum_of
-from opcert.reference.tracing.rules.reducing.contractions import contracted, in_double
+from opcert.reference.tracing.rules.reducing.contractions import contracted, run_in_double
 from opcert.reference.tracing.rules.step import Step, rule
 
 #: The positions of the gradients among the results.
@@ -23,13 +23,14 @@ def convolution(step: Step, grad: Node, input: Node, weight: Node, **geometry: A
         return sum_of(step.real(grad), (0, *space))
     name, other = ("weight", weight) if wanted == _OF_INPUT else ("input", input)
     only = [k == wanted for k in (_OF_INPUT, _OF_WEIGHT, _OF_BIAS)]
-    bilinear = partial(in_double, step, ("grad_output", name), output_mask=only)
+    bilinear = partial(run_in_double, step, ("grad_output", name), output_mask=only)
     y = contracted(step, bilinear, grad, other)
     # Only the factor that slides over the other one meets padding.
     other_slides = wanted == _OF_INPUT or geometry["transposed"]
     marks = ~np.isfinite(step.real(other if other_slides else grad).value)
     if not marks.any():
         return y
+    # Run the sum on ones and zeros, to see which results a plane with such a factor reaches.
     planes = marks.any(space, keepdims=True)
     first, second = np.ones(grad.shape), np.ones(other.shape)
     if other_slides:

@@ -12,7 +12,8 @@ from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.integers import exact_tensor, uncertain
 from opcert.reference.tracing.rules.step import Step, rule
 
-_MEAN = 1  # among ATen's reductions
+#: The value of ATen's argument `reduction` that means "mean".
+_MEAN = 1
 
 
 @rule("nll_loss_backward", "nll_loss2d_backward")

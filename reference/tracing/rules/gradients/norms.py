@@ -16,6 +16,8 @@ from opcert.specs.dtypes import Array, Shape
 
 #: The position of the gradient of beta, after those of the input and of gamma.
 _OF_BETA = 2
+#: The axes of the operands in `_Norm`.
+_BATCH, _GROUP, _CHANNEL, _POSITION = range(4)
 
 
 class _Norm(NamedTuple):
@@ -41,11 +43,11 @@ class _Norm(NamedTuple):
         gamma = self.x.lift(np.full(rows[2], most))
         rstd, centre = (part.reshape(*rows[:2], 1) for part in (self.rstd, self.centre))
         dx, _ = norm_gradients(dy.reshape(rows), self.x.reshape(rows), rstd, centre, gamma)
-        return dx.reshape(self.x.shape).open_where(self._may_overflow((2, 3)))
+        return dx.reshape(self.x.shape).open_where(self._may_overflow((_CHANNEL, _POSITION)))
 
     def of_gamma(self, axes: tuple[int, ...]) -> Real:
         # Along the positions, a kernel may take Σ dy·x - centre·Σ dy, whose sums round apart.
-        centre = self.centre.within_roundings(4 + 2 * self.x.shape[3])
+        centre = self.centre.within_roundings(4 + 2 * self.x.shape[_POSITION])
         y: Real = total(product(self.dy, self.x - centre, self.rstd.within_roundings(2)), axes)
         return y.open_where(self._may_overflow(axes))
 
@@ -90,7 +92,7 @@ def group_norm(
     dy, x = (_laid_out(step, node, (N, group, C // group, HxW)) for node in (grad, input))
     centre, rstd = (_laid_out(step, others[name], (N, group, 1, 1)) for name in ("mean", "rstd"))
     gamma = _laid_out(step, others["weight"], (group, C // group, 1))
-    return _Norm(dy, x, centre, rstd, gamma).gradients((0, 3))
+    return _Norm(dy, x, centre, rstd, gamma).gradients(axes=(_BATCH, _POSITION))
 
 
 @rule("native_batch_norm_backward")
@@ -110,5 +112,5 @@ def batch_norm(
         dx: Real = norm.of_input() if train else product(dy, norm.rstd, gamma)
         return dx.reshape(channels, batch, *space).swapaxes(0, 1)
 
-    _, of_gamma, of_beta = norm.gradients((3,))
+    _, of_gamma, of_beta = norm.gradients(axes=(_POSITION,))
     return of_input, of_gamma, of_beta

@@ -7,7 +7,7 @@ from opcert.reference.primitives.reductions import total, total_of_exact_product
 from opcert.reference.primitives.softmax import MOST_ERROR_OF_MAXIMUM, softmax_gradient
 from opcert.reference.tracing.graph import CONTRACTIONS, SCORING, SOFTMAXES, Node
 from opcert.reference.tracing.rules.step import Step, axes_of, rule, stored
-from opcert.reference.tracing.sources import Ancestor, origins
+from opcert.reference.tracing.sources import Ancestor, ancestors
 from opcert.specs.dtypes import Array, limits
 
 
@@ -20,7 +20,9 @@ def softmax(step: Step, grad: Node, output: Node, dim: int, input_dtype: object)
     # ∞·0 is open, as anywhere in a gradient. Here it comes from the logarithm of a weight of 0.
     s = total((y * dy).open_where((y.value == 0) & np.isinf(dy.value)), axes)
     products = (
-        origin for origin in origins(grad) if origin.node.op in ("mm", "bmm") and origin.is_copy
+        ancestor
+        for ancestor in ancestors(grad)
+        if ancestor.node.op in ("mm", "bmm") and ancestor.is_copy
     )
     product = next(products, None)
     if product is None:

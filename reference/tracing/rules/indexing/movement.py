@@ -31,7 +31,7 @@ _GATHERS = """
     _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
 """.split()  # noqa: SIM905
 #: The arguments that say where elements go. All other tensors are moved.
-_DIRECTIONS = ("index", "indices", "mask")
+_INDEX_ARGUMENTS = ("index", "indices", "mask")
 
 
 @rule(VIEW, WRITE, exact=True)
@@ -54,8 +54,10 @@ def fill(step: Step, x: Node, value: Any) -> Real:
 
 @rule(*_MOVES, exact=True)
 def moved(step: Step, first: Any, **others: Any) -> Real:
-    """PyTorch runs the operator on positions, to say where each element goes. Open: an index is
-    uncertain."""
+    """PyTorch runs the operator on positions in place of values, to say where each element goes.
+
+    Open: an index is uncertain.
+    """
     node = step.node
     parts: list[Real] = []
     changes: dict[str, Any] = {}
@@ -72,24 +74,22 @@ def moved(step: Step, first: Any, **others: Any) -> Real:
 
     for name, value in node.args.items():
         is_data = isinstance(value, Node) or name in ("tensors", "value")
-        if is_data and name not in _DIRECTIONS:
+        if is_data and name not in _INDEX_ARGUMENTS:
             changes[name] = positions(value)
-    index = run_in_pytorch(node, lambda operand: exact_tensor(step, operand), **changes).astype(
-        np.intp
-    )
+    index = run_in_pytorch(node, partial(exact_tensor, step), **changes).astype(np.intp)
 
     def gathered(*arrays: Array) -> Array:
         flat = [np.zeros(1, arrays[0].dtype), *(array.ravel() for array in arrays)]
         return np.asarray(np.concatenate(flat)[index])
 
-    return rearranged(gathered, *parts).open_where(_misdirected(step))
+    return rearranged(gathered, *parts).open_where(_reached_by_uncertain_index(step))
 
 
-def _misdirected(step: Step) -> Any:
+def _reached_by_uncertain_index(step: Step) -> Any:
     """Marks the results that an uncertain index may reach. For most operators, that is all."""
     op, shape, args = step.node.op, step.node.shape, step.node.args
     marks = []
-    for name in _DIRECTIONS:
+    for name in _INDEX_ARGUMENTS:
         given = args.get(name)
         for node in given if isinstance(given, list) else [given]:
             if isinstance(node, Node):
@@ -124,7 +124,7 @@ def index_put(step: Step, x: Node, indices: Any, values: Node, accumulate: bool)
     """Open: an element that is written twice, since either write may come last."""
     if accumulate:
         step.rounds = True
-        return added_up(step, "self", "values").open_where(_misdirected(step))
+        return added_up(step, "self", "values").open_where(_reached_by_uncertain_index(step))
     counts = {"self": torch.zeros(x.shape), "values": torch.ones(values.shape), "accumulate": True}
     writes = run_in_pytorch(step.node, partial(exact_tensor, step), **counts)
     return moved(step, x).open_where(writes > 1)
@@ -132,9 +132,9 @@ def index_put(step: Step, x: Node, indices: Any, values: Node, accumulate: bool)
 
 @rule("scatter_add")
 def scatter_add(step: Step, x: Node, dim: int, index: Node, src: Node) -> Real:
-    return added_up(step, "self", "src").open_where(_misdirected(step))
+    return added_up(step, "self", "src").open_where(_reached_by_uncertain_index(step))
 
 
 @rule(*(f"{name}_backward" for name in _GATHERS))
 def gradient_of_gather(step: Step, grad: Node, **others: Any) -> Real:
-    return added_up(step, "grad_output").open_where(_misdirected(step))
+    return added_up(step, "grad_output").open_where(_reached_by_uncertain_index(step))

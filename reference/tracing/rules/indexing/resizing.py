@@ -27,9 +27,10 @@ _CUBIC_SLOPE = 1.35
 
 
 class _Taps(NamedTuple):
-    """For each output along one axis, the inputs that it may take. The others are at -1."""
+    """For each output along one axis, the inputs that it is a weighted sum of."""
 
     axis: int
+    #: A row of input positions for each output. -1 fills the places that it does not use.
     places: Array
     weights: Real
     #: Marks the weights that may be 0.
@@ -52,8 +53,11 @@ def _cubic(t: Array) -> Array:
 
 
 def _taps(step: Step, sizes: Shape, outputs: Shape, corners: bool, scales: Any) -> Iterator[_Taps]:
-    """The axes that shrink come first, so that no step is larger than both input and output."""
-    factors = dict(enumerate(scales, 2))
+    """The taps of each spatial axis. `corners` is PyTorch's `align_corners`.
+
+    The axes that shrink come first, so that no step is larger than both input and output.
+    """
+    factors = dict(enumerate(scales, start=2))  # after the batch and the channels
     for axis in sorted(factors, key=lambda axis: outputs[axis] / sizes[axis]):
         yield _taps_along(step, axis, sizes[axis], outputs[axis], corners, factors[axis])
 

@@ -14,12 +14,15 @@ from opcert.reference.tracing.rules.integers import exact_tensor, uncertain
 from opcert.reference.tracing.rules.step import Step, rule
 from opcert.specs.dtypes import Array
 
-#: As embedding_bag numbers them.
+#: By the number in embedding_bag's argument `mode`.
 _MODES = "sum", "mean", "amax"
 
 
 def _reduced(x: Real, places: Array, count: int, how: str) -> Real:
-    """Along the last axis, x[k] goes into places[k], if not -1. A result with no terms is 0."""
+    """`count` results along the last axis, each the sum, mean or extreme of its terms.
+
+    x[k] is a term of result places[k], or of none if that is -1. A result with no terms is 0.
+    """
     if how == "sum":
         return total_into(x, places, count)
     if how == "mean":

@@ -61,9 +61,9 @@ def vector_norm(step: Step, x: Node, ord: float, dim: Any) -> Real:
         squares = size * size if step.is_alone else stored(size * size, step.precision.working)
         return sqrt(sum_of(squares, axes))
     total = sum_of(constant_power(size, size.lift(ord)), axes)
-    return (
-        total if ord == 1 else constant_power(total, step.number(1 / ord, step.precision.working))
-    )
+    if ord == 1:
+        return total
+    return constant_power(total, step.number(1 / ord, step.precision.working))
 
 
 @rule("norm")
@@ -73,6 +73,7 @@ def norm(step: Step, x: Node, p: float | None, dim: Any = None) -> Real:
 
 @rule("amax", "amin", "max", "min", "argmax", "argmin", exact=True)
 def extreme(step: Step, x: Node, dim: Any = None) -> Any:
+    """The greatest or least value along some axes, its position, or both."""
     is_greatest, axes = "max" in step.node.op, axes_of(dim, x)
 
     def values() -> Any:

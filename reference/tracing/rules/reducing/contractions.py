@@ -39,7 +39,10 @@ def is_scaled(node: Node) -> bool:
 
 
 def contracted(step: Step, bilinear: Bilinear, x: Node, y: Node, plus: Real | None = None) -> Real:
-    """A sum of products, with what the steps before and after it let a kernel do."""
+    """A sum of products, with what the steps before and after it let a kernel do.
+
+    `bilinear` computes the sums from two plain arrays, as `np.matmul` does. `plus` is a bias.
+    """
     node = step.node
     a, b = as_multiplied(step, x, y)
     if is_scaled(node) or node.goes_into(SOFTMAXES, SCORING):
@@ -100,7 +103,7 @@ def matmul_plus(step: Step, bias: Node, beta: float, alpha: float, **factors: No
     return scaled_matmul(a, b, step.factor(alpha), plus or a.lift(0))
 
 
-def in_double(step: Step, names: tuple[str, ...], *arrays: Array, **changes: Any) -> Array:
+def run_in_double(step: Step, names: tuple[str, ...], *arrays: Array, **changes: Any) -> Array:
     """What PyTorch gives for the step, with these arrays for the arguments of these names."""
     if step.precision.exact != FLOAT64:
         raise CannotFollow(f"aten.{step.node.op} in double")
@@ -120,7 +123,7 @@ def in_double(step: Step, names: tuple[str, ...], *arrays: Array, **changes: Any
 @rule("convolution")
 def convolution(step: Step, x: Node, weight: Node, bias: Node | None, **geometry: Any) -> Real:
     """Open: a weight that is not finite may meet padding, or be skipped there."""
-    bilinear = partial(in_double, step, ("input", "weight"), bias=None)
+    bilinear = partial(run_in_double, step, ("input", "weight"), bias=None)
     plus = step.real(bias).reshape(-1, *[1] * (len(x.shape) - 2)) if bias else None
     y = contracted(step, bilinear, x, weight, plus)
     if geometry["transposed"] or any(geometry["padding"]):
@@ -151,7 +154,7 @@ def added_up(step: Step, *names: str, **changes: Any) -> Real:
 
     def linear(terms: Array, factor: Array) -> Array:
         arrays = (x.reshape(p.shape) for x, p in zip(np.split(terms, ends), parts, strict=True))
-        return np.asarray(in_double(step, names, *arrays, **changes) * factor)
+        return np.asarray(run_in_double(step, names, *arrays, **changes) * factor)
 
     y = contract(linear, _at_precision(precision, flat), Real(1, precision))
     return _at_precision(step.precision, y)

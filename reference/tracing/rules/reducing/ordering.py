@@ -13,6 +13,8 @@ from opcert.specs.dtypes import Array
 
 @rule("sort", exact=True)
 def sort(step: Step, x: Node, dim: int, descending: bool, stable: bool | None = False) -> Any:
+    """The values and their positions. The work is done with `dim` moved to the last axis."""
+
     def rows(real: Real) -> Real:
         return real.moved(lambda a: np.moveaxis(np.atleast_1d(a), dim, -1))
 

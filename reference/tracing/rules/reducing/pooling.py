@@ -19,7 +19,10 @@ from opcert.specs.dtypes import Array, Shape
 
 
 def _grid(step: Step, x: Node, geometry: dict[str, Any]) -> Grid:
-    """PyTorch takes a list of one number for all axes, and no strides for windows that touch."""
+    """The windows along each spatial axis.
+
+    In PyTorch, a list of one number holds for all axes, and no stride means the window's size.
+    """
     rank = _rank(step)
     taps = np.broadcast_to(geometry["kernel_size"], rank)
     strides = np.broadcast_to(geometry["stride"] or taps, rank)
@@ -39,7 +42,10 @@ def _divisors(grid: Grid, x: Node, geometry: dict[str, Any]) -> int | Array:
 
 
 def _adaptive_windows(plane: Shape, outputs: Shape) -> Array:
-    """As `positions`, where output i of m has the elements from ⌊i·n/m⌋ up to ⌈(i + 1)·n/m⌉."""
+    """The flat positions in each window of an adaptive pool, with -1 for none, as in `positions`.
+
+    Output i of m has the elements from ⌊i·n/m⌋ up to ⌈(i + 1)·n/m⌉.
+    """
     rank = len(plane)
     windows = np.zeros((), int)
     inside = np.ones((), bool)
@@ -56,6 +62,7 @@ def _adaptive_windows(plane: Shape, outputs: Shape) -> Array:
 
 
 def _rank(step: Step) -> int:
+    """The number of spatial axes."""
     return 2 if "2d" in step.node.op else 3
 
 
@@ -116,17 +123,19 @@ def adaptive_average_pool(step: Step, x: Node, output_size: list[int]) -> Real:
 @rule("avg_pool2d_backward", "avg_pool3d_backward")
 def average_pool_backward(step: Step, grad: Node, self: Node, **geometry: Any) -> Real:
     grid = _grid(step, self, geometry)
-    return _shared(step, grad, positions(list(grid.values())), _divisors(grid, self, geometry))
+    return _spread_over_windows(
+        step, grad, positions(list(grid.values())), _divisors(grid, self, geometry)
+    )
 
 
 @rule("_adaptive_avg_pool2d_backward", "_adaptive_avg_pool3d_backward")
 def adaptive_average_pool_backward(step: Step, grad: Node, self: Node) -> Real:
     rank = _rank(step)
     windows = _adaptive_windows(self.shape[-rank:], grad.shape[-rank:])
-    return _shared(step, grad, windows, (windows >= 0).sum(-1))
+    return _spread_over_windows(step, grad, windows, (windows >= 0).sum(-1))
 
 
-def _shared(step: Step, grad: Node, windows: Array, divisor: int | Array) -> Real:
+def _spread_over_windows(step: Step, grad: Node, windows: Array, divisor: int | Array) -> Real:
     """Each gradient is divided, and goes to every element of its window.
 
     Open: a kernel may add first and then divide, and that sum may overflow.

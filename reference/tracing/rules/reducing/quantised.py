@@ -20,9 +20,8 @@ def scaled_matmul(
     rows, columns = step.node.shape
     if others["scale_result"]:
         raise CannotFollow("aten._scaled_mm with a scale_result")
-    if scale_a.shape not in _scale_shapes((rows, 1)) or scale_b.shape not in _scale_shapes(
-        (1, columns)
-    ):
+    for_a, for_b = _scale_shapes((rows, 1)), _scale_shapes((1, columns))
+    if scale_a.shape not in for_a or scale_b.shape not in for_b:
         raise CannotFollow("aten._scaled_mm with a scale for each block")
     # In float32, since PyTorch does not convert the scales to the dtype of the result.
     a, b, left, right = (
@@ -36,5 +35,5 @@ def scaled_matmul(
 
 
 def _scale_shapes(shape: tuple[int, int]) -> list[tuple[int, ...]]:
-    """The shapes of one scale for a whole tensor, and this one, of a scale for each line."""
+    """The shapes of one scale for a whole tensor, and `shape`, which has one per row or column."""
     return [(), (1,), (1, 1), shape]

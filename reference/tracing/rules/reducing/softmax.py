@@ -20,7 +20,7 @@ from opcert.reference.primitives.softmax import (
 )
 from opcert.reference.tracing.graph import CONTRACTIONS, SCORING, Node
 from opcert.reference.tracing.rules.step import Step, axes_of, rule
-from opcert.reference.tracing.sources import origins
+from opcert.reference.tracing.sources import ancestors
 from opcert.specs.dtypes import limits
 
 
@@ -53,7 +53,7 @@ def _has_infinite_product(step: Step, x: Node, axes: tuple[int, ...]) -> Any:
 
     If no score is left, the formula gives NaN, and a kernel that looks for masked rows gives 0.
     """
-    products = (origin for origin in origins(x) if origin.node.op in ("mm", "bmm"))
+    products = (ancestor for ancestor in ancestors(x) if ancestor.node.op in ("mm", "bmm"))
     product = next(products, None)
     if product is None or not step.node.goes_into(CONTRACTIONS):
         return False
@@ -62,7 +62,10 @@ def _has_infinite_product(step: Step, x: Node, axes: tuple[int, ...]) -> Any:
 
 
 def _bounded_as_weights(y: Real, scores: Real, axes: tuple[int, ...]) -> Real:
-    """Bound a row that is open for an uncertain maximum. It has no NaN, and no large weight."""
+    """Gives loose bounds to a row that would be open only because its maximum is uncertain.
+
+    Whatever that maximum is, the row has no NaN and no large weight.
+    """
     if scores.is_exact:
         return y
 
