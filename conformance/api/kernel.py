@@ -86,10 +86,10 @@ def _plan(
     pair = Declaration(
         reference,
         text,
-        given=examples,
+        examples=examples,
         dtype=next(iter(settings.dtype), None),
         backward=settings.backward,
-        largest=None,
+        max_elements=None,
         folder=Path.cwd(),
         given_kernel=callable_of(kernel, "the kernel"),
     )

@@ -1,6 +1,16 @@
 """A pair is a kernel and the PyTorch function that it should match, which is its reference.
 
-declaration.py  all that a check is made of, from what the user gave
+`opcert check` and `check_kernel` test a pair. This folder turns one into what the engine runs: an
+operator, its entries and a backend. Its words are:
+
+signature     the tensors and scalars that both functions take, and the sizes of each dimension
+convention    how the flat lists of a case's inputs and outputs stand for a call of either
+placeholders  tensors of ones or zeros, on which the reference is called just to learn about it
+follow        to record the reference's steps and bound each. `CannotFollow` says why that failed
+state         a module's parameters and buffers. Those that are *varied* are inputs of each case
+stated sizes  those of the user's example tensors, or those written in a KernelBench problem
+
+declaration.py  all that a check is made of, from what the user gave. Start here
 reference.py    the reference: which calls it takes, and its steps for each case
 operator.py     the reference as an operator, with an entry for each dtype
 stored.py       fitting a stored example to those entries

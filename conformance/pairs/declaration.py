@@ -34,39 +34,45 @@ from opcert.specs.errors import InputError
 class Declaration:
     """The fields are what the user gave. All else is found from them, by calling the reference."""
 
-    #: The reference, or the text that names it.
-    target: Function | str
-    #: As for --inputs.
+    #: The reference itself, or its name: `file.py:name`, `module:name`, or a KernelBench file.
+    given_reference: Function | str
+    #: The text of --inputs, such as "m k, k n; k<=4096".
     inputs: str
-    #: Example arguments, which stand in for the tensors of `inputs`.
-    given: Sequence[Any] | None
+    #: The arguments of one call. If given, the tensors are inferred from them.
+    examples: Sequence[Any] | None
     #: The first dtype to test. None for that of the examples or the module.
     dtype: str | None
+    #: Whether gradients are checked too.
     backward: bool
-    #: As for --max-elements.
-    largest: int | None
+    #: The size that the largest tensors go past, as --max-elements gives it. None for the default.
+    max_elements: int | None
     #: Paths are relative to this.
     folder: Path
-    #: The kernel itself, where no text names it.
+    #: The kernel itself, as `check_kernel` gets it. None if a name is given to `kernel` instead.
     given_kernel: Function | None = None
 
     def __post_init__(self) -> None:
-        is_named = isinstance(self.target, str)
-        with explaining(f"reference {self.target}" if is_named else "reference"):
-            with as_the_kernel():  # the reference's file may hold the kernel too
-                self._loaded = _load(self.target, self.folder)
+        is_named = isinstance(self.given_reference, str)
+        with explaining(f"reference {self.given_reference}" if is_named else "reference"):
+            # The reference's file may hold the kernel too, whose imports may change how floats
+            # round in this process. `as_the_kernel` keeps such a change away from the judge.
+            with as_the_kernel():
+                self._loaded = _load(self.given_reference, self.folder)
             self.text = InputsText(self.inputs)
+            # The cases keep to this signature. The reference's own may admit smaller sizes.
             self.signature, self.reference = self._inspected()
-            self._graph, self._refusal = _first_graph(self.reference)
-            self.sizing = Sizing.of(self.reference, self.signature, self._graph, self.largest)
-            self._variant = self._digest_of_inputs()
+            self._graph, self._why_unjudged = _first_graph(self.reference)
+            self.sizing = Sizing.of(self.reference, self.signature, self._graph, self.max_elements)
+            self._name_suffix = self._digest_of_inputs()
+            #: Gives the entry for a dtype.
             self.entry = cache(self._entry)
             first_entry = self.entry(self.reference.dtype)
             self.operator = operator_for(
-                first_entry, self.reference, self._graph, self.sizing, self._refusal
+                first_entry, self.reference, self._graph, self.sizing, self._why_unjudged
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Only the fields are pickled. Another process works out the rest again."""
         return Declaration, tuple(getattr(self, field.name) for field in fields(self))
 
     @property
@@ -75,23 +81,27 @@ class Declaration:
 
     @property
     def problem(self) -> Problem | None:
+        """The KernelBench problem, if the reference is one."""
         return self._loaded.source if isinstance(self._loaded.source, Problem) else None
 
     @property
-    def can_be_followed(self) -> bool:
-        return self._refusal is None
+    def can_be_judged(self) -> bool:
+        """Whether opcert has bounds for each step of the reference, and its results repeat."""
+        return self._why_unjudged is None
 
     @property
     def has_unreachable_parameters(self) -> bool:
-        """Whether the reference reads parameters from a closure, and the user has not kept them."""
+        """Whether the reference reads parameters that no case can vary, such as those in a closure,
+        and the user has not accepted that with `keep *`.
+        """
         return self.reference.convention.reads_outside_parameters and not self.text.keeps_all
 
-    def kernel(self, target: str) -> KernelFactory:
-        """`target` names the kernel, unless that was given itself."""
+    def kernel(self, name: str) -> KernelFactory:
+        """What makes the backend: for `given_kernel`, or else for the kernel of this name."""
         convention = replace(self.reference.convention, signature=self.signature)
-        is_named = isinstance(self.target, str) and not self.problem
-        reference = self.target if is_named else self._loaded.source
-        function = target if self.given_kernel is None else self.given_kernel
+        is_named = isinstance(self.given_reference, str) and not self.problem
+        reference = self.given_reference if is_named else self._loaded.source
+        function = name if self.given_kernel is None else self.given_kernel
         return KernelFactory(function, reference, convention, self.folder)
 
     def spec(self, dtypes: Sequence[str]) -> Spec:
@@ -102,8 +112,14 @@ class Declaration:
         return Spec(f"reference:{self.name}", digest, entries)
 
     def _inspected(self) -> tuple[Signature, Reference]:
-        """Only a call shows which buffers must be inputs, so a module may be inspected twice."""
-        get_examples = self._loaded.get_inputs if self.given is None else lambda: self.given or ()
+        """The signature and the reference.
+
+        Only a call shows which of a module's buffers must be inputs too. If there are any, both are
+        made again with those.
+        """
+        get_examples = (
+            self._loaded.get_inputs if self.examples is None else lambda: self.examples or ()
+        )
 
         def inspected_with(extra_state: Collection[str]) -> tuple[Signature, Reference]:
             source = self._loaded.source
@@ -115,34 +131,36 @@ class Declaration:
         return inspected_with(extra_state) if extra_state else (signature, reference)
 
     def _digest_of_inputs(self) -> str:
-        """It ends the name of each entry, to tell apart two checks against one reference."""
+        """A short hash that ends each entry's name, to tell apart two checks of one reference."""
         terms: list[object] = [self.signature.identity, self.backward]
         if self.given_kernel is not None:
-            terms += [identity_of(self.target), identity_of(self.given_kernel)]
+            terms += [identity_of(self.given_reference), identity_of(self.given_kernel)]
         return hashlib.sha256(repr(tuple(terms)).encode()).hexdigest()[:6]
 
     def _entry(self, dtype: str) -> Entry:
-        return entry_for(self.reference, dtype, self.name, f"{self.name}_{dtype}_{self._variant}")
+        return entry_for(
+            self.reference, dtype, self.name, f"{self.name}_{dtype}_{self._name_suffix}"
+        )
 
 
 class _LoadedReference(NamedTuple):
     source: Function | Problem
     name: str
-    #: The function of that name in the reference's file. It returns example arguments.
+    #: `get_inputs` in the reference's file, if it has one. It returns example arguments.
     get_inputs: Callable[[], Sequence[Any]] | None = None
 
 
-def _load(target: Function | str, folder: Path) -> _LoadedReference:
-    if not isinstance(target, str):
-        return _LoadedReference(uncompiled(callable_of(target, "it")), name_of_function(target))
-    if target.endswith(".py"):
-        path = folder / Path(target).expanduser()
+def _load(given: Function | str, folder: Path) -> _LoadedReference:
+    if not isinstance(given, str):
+        return _LoadedReference(uncompiled(callable_of(given, name="it")), name_of_function(given))
+    if given.endswith(".py"):
+        path = folder / Path(given).expanduser()
         if not path.is_file():
             raise InputError(f"there is no file {path}")
         problem = Problem(path)
         return _LoadedReference(problem, problem.name)
-    function, module = find_function(target, folder)
-    name = target.rpartition(":")[2]
+    function, module = find_function(given, folder)
+    name = given.rpartition(":")[2]
     return _LoadedReference(uncompiled(function), name, vars(module).get("get_inputs"))
 
 

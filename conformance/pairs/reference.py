@@ -17,7 +17,7 @@ from opcert.conformance.pairs.inference.outputs import find_convention, with_gra
 from opcert.conformance.pairs.inference.start import find_start
 from opcert.conformance.pairs.inputs.signature import ScalarKey, Signature, TensorInput
 from opcert.conformance.pairs.kernelbench.problem import Problem
-from opcert.conformance.pairs.modules.state import awaits_values, state_of
+from opcert.conformance.pairs.modules.state import awaits_checkpoint, state_of
 from opcert.reference.domain.axes import Point
 from opcert.reference.tracing.graph import UNSET, CannotFollow, Graph
 from opcert.reference.tracing.recorder import record
@@ -25,13 +25,19 @@ from opcert.specs.dtypes import Array, DType, Shape, is_float
 
 
 class Reference:
+    """The reference, with all that calling it has shown.
+
+    `scalars` below are the values of a call's arguments that are not tensors. An empty mapping
+    means the first value of each.
+    """
+
     def __init__(
         self, source: Function | Problem, signature: Signature, dtype: str, backward: bool
     ) -> None:
         """Calls the reference in `dtype`, to see what it takes and gives."""
         self.signature = signature
         self.dtype = dtype
-        self._modes_at_first = active_modes()
+        self._modes_at_first = active_modes()  # PyTorch's function and dispatch modes
         function_at = source.model if isinstance(source, Problem) else lambda sizes: source
         self.calls = PlainCalls(function_at, signature, dtype)
         #: Sizes that the reference takes, and the numbers of batch axes with which it takes them.
@@ -39,6 +45,7 @@ class Reference:
         self.convention = find_convention(self.calls, self.start)
         if backward:
             self.convention = with_gradients(self.convention, self.calls, self.start)
+        #: Gives the dtype of each result, in a test of some dtype.
         self.result_dtypes = cache(self._result_dtypes)
         self._cached_gradient_shapes = lru_cache(maxsize=1 << 12)(self._gradient_shapes)
         self._cached_graph = lru_cache(maxsize=16)(self._record_on_placeholders)
@@ -52,7 +59,7 @@ class Reference:
     def inputs(self) -> list[TensorInput]:
         """The inputs of a case: the signature's tensors, and then the incoming gradients."""
         gradients = [
-            TensorInput(f"gradient of {self.result_names[k]}", (), strided=True)
+            TensorInput(f"gradient of {self.result_names[k]}", axes=(), strided=True)
             for k in self.convention.differentiated_results
         ]
         return [*self.signature.tensors, *gradients]
@@ -68,7 +75,9 @@ class Reference:
         return self.calls.dtypes(dtype) + gradients
 
     def _result_dtypes(self, dtype: str) -> list[DType]:
-        results = self.calls.results(self.convention, self.signature.shapes(self.start), dtype, {})
+        results = self.calls.results(
+            self.convention, self.signature.shapes(self.start), dtype, scalars={}
+        )
         return [numpy_dtype(x.dtype) for x in results]
 
     def input_shapes(self, point: Point, scalars: Mapping[str, Any]) -> list[Shape]:
@@ -96,7 +105,7 @@ class Reference:
         They are those that a call changes, and those that are there to take a checkpoint's values.
         """
         state = state_of(self.function)
-        awaiting = (name for name in self.convention.constants if awaits_values(state[name]))
+        awaiting = (name for name in self.convention.constants if awaits_checkpoint(state[name]))
         return [*self.convention.ignored, *awaiting]
 
     def forward(self, tensors: Tensors, scalars: Mapping[str, Any]) -> ForwardPass:
@@ -111,7 +120,7 @@ class Reference:
             return True  # memory that it leaves unwritten may differ, and is never judged
 
         def results() -> list[bytes]:
-            call = self.forward(self.calls.placeholders_at(self.start), {})
+            call = self.forward(self.calls.placeholders_at(self.start), scalars={})
             return [to_numpy(x.detach()).tobytes() for x in call.results]
 
         return results() == results()
@@ -130,7 +139,9 @@ class Reference:
 
     def graph_at(self, point: Point) -> Graph:
         """The steps at these sizes, with the first dtype and the first value of each scalar."""
-        return self.graph_for(self.input_shapes(point, {}), self.input_dtypes(self.dtype), {})
+        return self.graph_for(
+            self.input_shapes(point, scalars={}), self.input_dtypes(self.dtype), scalars={}
+        )
 
     def graph_for(
         self, shapes: Sequence[Shape], dtypes: Sequence[DType], scalars: Mapping[str, Any]

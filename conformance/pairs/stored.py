@@ -33,6 +33,7 @@ def fitted(case: Case, pair: Declaration) -> Case | None:
         return None
     stored_arrays = dict(zip(present, case.arrays, strict=True))
     stored_layouts = dict(zip(present, case.layouts, strict=True))
+    # The test's dtype is that of the first tensor that has no dtype of its own.
     tested = (name_of(x.dtype) for i, x in stored_arrays.items() if not tensors[i].dtype)
     entry = pair.entry(next(tested, pair.reference.dtype))
     state = state_of(pair.reference.calls.function_for([x.shape for x in case.arrays]))
@@ -47,8 +48,8 @@ def fitted(case: Case, pair: Declaration) -> Case | None:
             return None
         inputs.append(array)
         layouts.append(stored_layouts.get(i) if tensor.strided else None)
-    call = Call(entry, tuple(inputs), case.call.attrs, ())
-    case = Case(call, tuple(layouts), (1,) * len(inputs))
+    call = Call(entry, tuple(inputs), case.call.attrs, outputs=())  # the reference gives them next
+    case = Case(call, tuple(layouts), counts=(1,) * len(inputs))
     expected = expect(with_operator(case, pair.operator))
     outputs = tuple(Output(right.shape, right.dtype) for right in expected)
     return replace(case, call=replace(call, outputs=outputs))

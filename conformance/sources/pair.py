@@ -41,10 +41,10 @@ class PairSource(Source):
         pair = Declaration(
             reference,
             settings.inputs,
-            given=None,
+            examples=None,
             dtype=next(iter(settings.dtype), None),
             backward=settings.backward,
-            largest=settings.max_elements,
+            max_elements=settings.max_elements,
             folder=folder,
         )
         return cls(pair)

@@ -58,7 +58,7 @@ def fit_to_kernel(
             'give the two modules themselves, or to accept that, add "keep *" to --inputs'
         )
     has_state = pair.signature.parameters or pair.reference.convention.constants
-    if len(settings.backend) == 1 and (pair.problem or has_state) and pair.can_be_followed:
+    if len(settings.backend) == 1 and (pair.problem or has_state) and pair.can_be_judged:
         target = settings.backend[0]
         factory = partial(TrialBackend, pair.kernel(target))
         # If it cannot be started, its test says why.

@@ -25,7 +25,10 @@ from opcert.specs.dtypes import Array
 def is_cause(
     allowance: Allowance, others: Collection[Allowance], finding: Finding, controls: Controls
 ) -> bool:
-    """For a finding that passes under this allowance together with the `others`."""
+    """Whether the kernel seems to take the shortcut that `allowance` permits.
+
+    The finding is known to pass under that allowance together with the `others`.
+    """
     with np.errstate(all="ignore"):
         # Only the bounds of sums grow far past what is typical.
         if allowance in NARROW_SUMS and not _is_of_typical_size(finding, controls):

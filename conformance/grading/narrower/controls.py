@@ -36,7 +36,7 @@ class Controls:
 
     def again(self) -> Judgement | None:
         """The same call, unchanged."""
-        return self._run("again", replace)
+        return self._run("again", vary=replace)  # with no changes, `replace` makes a copy
 
     def contiguous(self) -> Judgement | None:
         """With contiguous inputs in place of views. None if the case has no view."""
@@ -74,4 +74,5 @@ class Controls:
     def _run(
         self, name: Hashable, vary: Callable[[GeneratedCase], GeneratedCase]
     ) -> Judgement | None:
+        """Runs `vary(case)` on the backend and judges it, once for each `name`."""
         return self.once(name, lambda: self._probe.run(vary(self.case)) if self.case else None)

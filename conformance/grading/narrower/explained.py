@@ -59,7 +59,11 @@ def may_be_float16_overflow(finding: Finding, controls: Controls) -> Array:
 
 
 def _is_magnified_rounding(finding: Finding, controls: Controls, wrong_count: int) -> Array:
-    """For floats that are not near their results. `wrong_count` includes those that are near."""
+    """Marks the larger errors that may be rounding which the formula magnified.
+
+    `finding` has only the floats that are not near their exact results. `wrong_count` is the number
+    of wrong elements before those near ones were taken out.
+    """
     if controls.space.operator.meaning.is_pointwise and finding.got.itemsize <= 2:
         # With no sum in it, a formula has close bounds even in 16 bits, so no control is needed.
         ordinary = OrdinaryErrors.ROUNDING
@@ -94,7 +98,7 @@ def _is_hidden_on_ordinary_values(finding: Finding, controls: Controls, wrong_co
     """
     beside_inputs = partial(_is_negligible_beside_inputs, controls=controls)
     marks = any_of(finding, beside_inputs, _is_like_a_running_sum)
-    unexplained = np.count_nonzero(~marks) * finding.weight
+    unexplained = np.count_nonzero(~marks) * finding.weight  # the marks may be of a sample
     if unexplained <= _UNLUCKY_SHARE * wrong_count:  # so few that they go with all the others
         got, _ = sizes.values_of(finding)
         marks = np.isfinite(got)

@@ -30,8 +30,11 @@ _TYPICAL_ROUNDING = sizes.BFLOAT16_ROUNDING / 4
 
 
 class OrdinaryErrors(Enum):
+    #: The kernel is right on ordinary values.
     NONE = auto()
+    #: It is off by about what 16-bit steps would cause, or has too few results to tell.
     ROUNDING = auto()
+    #: Many of its errors are larger than that.
     FAR_OFF = auto()
 
 
@@ -77,7 +80,7 @@ def _slight_error(finding: Finding, controls: Controls) -> float:
 
 
 def _is_within(finding: Finding, largest_error: float) -> Array:
-    """Also marks the elements that are near, and those whose error has no size."""
+    """Marks errors up to `largest_error` or a few roundings, and results that are not finite."""
     got, exact = sizes.values_of(finding)
     is_slight = abs(got - exact) <= largest_error
     return np.asarray(is_slight | sizes.is_near(finding) | ~np.isfinite(exact))

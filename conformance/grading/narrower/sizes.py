@@ -29,8 +29,8 @@ FLOAT32_ROUNDING = 2.0**-24
 NEAR_ROUNDINGS = 4
 #: or within this many ULP of its own dtype, which is more for float8 and for subnormals.
 _NEAR_ULPS = 2
-#: Inputs move by up to this many roundings, since a kernel has several steps that each round.
-_ROUNDINGS = 8
+#: A kernel has several steps that each round. So a trial moves inputs by up to this many roundings.
+_ROUNDINGS_OF_A_KERNEL = 8
 #: One trial may move a result by little, by chance. With many more, chance would explain too much.
 _TRIALS = 4
 #: A move is smooth if its second-order part is at most this share of its first-order part.
@@ -74,7 +74,7 @@ def is_negligible(finding: Finding, scale: Array | float = 1) -> Array:
     if not finding.right.has_bounds:
         return none_of(finding)
     got, exact = values_of(finding)
-    return np.asarray(abs(got - exact) <= _ROUNDINGS * FLOAT32_ROUNDING * scale)
+    return np.asarray(abs(got - exact) <= _ROUNDINGS_OF_A_KERNEL * FLOAT32_ROUNDING * scale)
 
 
 def running_sum_growth(case: Case) -> float:
@@ -92,7 +92,7 @@ def moves_as_far(finding: Finding, rounding: float = BFLOAT16_ROUNDING, growth: 
     """
     got, exact = values_of(finding)
     error = abs(got - exact) / growth
-    share = _ROUNDINGS * rounding
+    share = _ROUNDINGS_OF_A_KERNEL * rounding
     at_all, smoothly = none_of(finding), none_of(finding)
     for trial in range(_TRIALS):
         if (smoothly | ~np.isfinite(error)).all():

@@ -29,7 +29,7 @@ def is_integer_explained(finding: Finding) -> Array:
     got, exact = sizes.values_of(finding)
     error = abs(got - exact)
     inputs = finding.case.arrays
-    is_quantiser = isinstance(finding.right, Stepped)
+    is_quantiser = isinstance(finding.right, Stepped)  # it rounds a computed float to an integer
     if is_quantiser and kind_of(inputs[0].dtype) is Kind.INTEGER:
         # A trial cannot move integer inputs. One step of an 8-bit output is taken for rounding.
         return np.asarray((error == 1) & (finding.got.itemsize == 1))

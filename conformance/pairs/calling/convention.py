@@ -29,13 +29,14 @@ class Convention:
     signature: Signature
     #: How the reference's result holds its tensors. None accepts any result.
     nesting: Nesting | None = None
-    #: The inputs that the reference changes.
+    #: The positions of the inputs that the reference changes.
     changed: tuple[int, ...] = ()
     #: The reference's parameters and buffers that are not inputs, and that it never changes.
     constants: tuple[str, ...] = ()
     #: Those that it does change, and that the user has chosen to keep out of the check.
     ignored: tuple[str, ...] = ()
-    #: Under --backward, the results that have a gradient, and the inputs that are given one.
+    #: Under --backward, the positions of the results that have a gradient, and of the inputs that
+    #: get one.
     differentiated_results: tuple[int, ...] = ()
     differentiated_inputs: tuple[int, ...] = ()
     #: The inputs that the reference does not always give a gradient. None then counts as zeros.
@@ -77,7 +78,7 @@ class Caller:
     def forward(
         self, tensors: Tensors, scalars: Mapping[str, Any], in_grad_mode: bool = False
     ) -> "ForwardPass":
-        """Grad mode is on in any case if there are gradients to check."""
+        """Calls the function on the inputs of a case. Gradients to check turn grad mode on too."""
         convention = self._convention
         count = len(convention.signature.tensors)
         leaves, incoming_gradients = tensors[:count], tensors[count:]
@@ -106,6 +107,7 @@ class Caller:
         return state | ignored
 
     def _called(self, tensors: Tensors, scalars: Mapping[str, Any], state: State) -> Any:
+        """Puts the tensors and scalars in the order of the signature, and makes the call."""
         remaining = iter(tensors)
         args, kwargs = [], {}
         for argument in self._convention.signature.arguments:

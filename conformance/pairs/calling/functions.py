@@ -75,20 +75,24 @@ def name_of_function(function: Any) -> str:
 def identity_of(function: Any) -> str:
     """A text that tells apart two functions of one name, and stays when a kernel is corrected."""
     if isinstance(function, partial):
-        return identity_of(function.func) + _plain([*function.args, *function.keywords.values()])
+        return identity_of(function.func) + _stable_text(
+            [*function.args, *function.keywords.values()]
+        )
     if not isinstance(function, FunctionType):
         return repr(function) if isinstance(function, Module) else name_of_function(function)
     code = function.__code__
-    held = list(function.__defaults__ or ())
+    held = list(function.__defaults__ or ())  # the values that the function carries with it
     with suppress(ValueError):  # a variable may have no value yet
         held += [cell.cell_contents for cell in function.__closure__ or ()]
     if code.co_name == "<lambda>":  # which usually only calls the kernel
         held += [code.co_code, *code.co_consts, *code.co_names]
-    return function.__qualname__ + _plain(held)
+    return function.__qualname__ + _stable_text(held)
 
 
-def _plain(values: Iterable[Any]) -> str:
-    """The text of the numbers, strings and names. That of other objects may hold an address."""
+def _stable_text(values: Iterable[Any]) -> str:
+    """The text of the numbers, strings and names. That of other objects may hold an address, which
+    changes from run to run.
+    """
     plain = (getattr(value, "__qualname__", value) for value in values)
     return repr([value for value in plain if isinstance(value, int | float | str | bytes)])
 

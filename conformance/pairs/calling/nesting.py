@@ -25,6 +25,8 @@ class Container(Enum):
 
 @dataclass(frozen=True)
 class Nesting:
+    """How a result is built, as in `(tensor, {"loss": tensor}, None)`, without its values."""
+
     container: Container
     items: tuple["Nesting", ...] = ()
     #: A dict's keys, or a named tuple's fields.

@@ -19,6 +19,8 @@ from opcert.specs.dtypes import DTYPES, DType, Shape
 
 
 class PlainCalls:
+    """Calls of the reference on placeholders. They are *plain* in that no step is recorded."""
+
     def __init__(
         self, function_at: Callable[[NamedSizes], Function], signature: Signature, dtype: str
     ) -> None:
@@ -28,6 +30,7 @@ class PlainCalls:
         self._function_at = lru_cache(maxsize=4)(lambda *sizes: function_at(dict(sizes)))
 
     def function_for(self, shapes: Sequence[Shape]) -> Function:
+        """The reference for inputs of these shapes. Only a KernelBench model depends on them."""
         return self._function_at(*self.signature.sizes_in(shapes).items())
 
     def caller(self, convention: Convention, tensors: Tensors) -> Caller:

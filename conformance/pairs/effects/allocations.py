@@ -41,6 +41,8 @@ def allocations_watched(device: torch.device) -> Iterator[list[Allocation]]:
 
 
 class _AllocationWatch(CompilingDispatchMode):  # type: ignore[no-untyped-call]
+    """Sees each ATen operator that the kernel calls, and guards the tensors that those allocate."""
+
     def __init__(self, device: torch.device) -> None:
         super().__init__()
         self.blocks: list[Allocation] = []
@@ -81,7 +83,7 @@ class _AllocationWatch(CompilingDispatchMode):  # type: ignore[no-untyped-call]
         if has_room and can_cut_storage(tensor.device):
             dtype = str(tensor.dtype).removeprefix("torch.")
             name = f"a tensor of {dtype} that it made"
-            block = Allocation(name, len(memory), POISON, tensor.device)
+            block = Allocation(name, len(memory), POISON, tensor.device)  # it starts poisoned
             self.blocks.append(block)
             self._bytes += len(memory)
             inside = block.inside()

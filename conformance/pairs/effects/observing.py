@@ -24,13 +24,14 @@ from opcert.specs.dtypes import Array, bits
 
 #: A larger case gets one call, since more would take three times the memory.
 _LARGEST_REPEATED = 1 << 24
-#: In Triton's interpreter the calls are nearly all of the time. So a case is repeated only if its
-#: work is at most this, which is a launch or two of a few programs, or if it is among the least.
+#: In Triton's interpreter the calls take nearly all of the time. So a case is repeated only if its
+#: `Count.work` is at most this, which is a launch or two of a few programs, or if it is among the
+#: smallest.
 _QUICK_WORK = 1 << 15
-#: A case is among the least if it has at most this many times the fewest elements.
-_NEARLY_LEAST = 16
+#: A case is among the smallest if it has at most this many times the fewest elements.
+_NEARLY_SMALLEST = 16
 #: A kernel that keeps the memory of its results may have a ring of buffers, so it is called again.
-#: A tiny case goes round a long ring, and any other round a short one.
+#: These are the numbers of further calls: many for a tiny case, and few for any other.
 _LONG_RING, _SHORT_RING = 32, 2
 _LARGEST_TINY_CASE = 64
 
@@ -43,13 +44,17 @@ def observed(
     device: torch.device,
     count: Count,
 ) -> Outcome:
-    """`names` gives a module's own name for each parameter. `count` is of this case's launches."""
+    """Calls the kernel, and gives its outputs together with any side effect that it had.
+
+    `names` gives the kernel's own name for each parameter of a module. `count` adds up the Triton
+    launches of this case as they happen.
+    """
     values = _values_to_repeat(call, device)
     labels = [spec.name for spec in call.entry.inputs if spec]
     inputs = [DeviceInput(x, device, name) for x, name in zip(call.inputs, labels, strict=True)]
     tensors = [x.tensor for x in inputs]
     caller = Caller(convention, function, tensors, names)
-    places = list(map(_place, tensors))
+    before = list(map(_memory_and_shape, tensors))
     constants = {n: caller.state[n].clone() for n in convention.constants if n in caller.state}
     forward = partial(caller.forward, scalars=call.attrs)
     try:
@@ -58,9 +63,9 @@ def observed(
             with allocations_watched(device) as blocks:
                 first = forward(tensors)
                 outputs = first.outputs()
-            arrays, unfinished = _finished(call, outputs, device)
+            arrays, unfinished = _outputs_once_idle(call, outputs, device)
             check_margins(blocks)
-            replaced = _replaced(convention, places, first.afterwards)
+            replaced = _replaced_input(convention, before, first.afterwards)
             outcome = Outcome(
                 OutcomeKind.RETURNED,
                 arrays,
@@ -68,7 +73,7 @@ def observed(
                 changed=replaced or _changed_constant(constants, caller.state),
                 sharing=sharing_of(first.afterwards, first.results),
             )
-            is_quick = count.work <= _QUICK_WORK or _is_among_the_least(call, convention)
+            is_quick = count.work <= _QUICK_WORK or _is_among_the_smallest(call, convention)
             if values is not None and is_quick and not unfinished:
                 repetition = Repetition(convention.signature, call.inputs, values, device)
                 outcome = _repeated(outcome, call, outputs, repetition, forward, count)
@@ -93,7 +98,7 @@ def _values_to_repeat(call: Call, device: torch.device) -> Sequence[Array] | Non
     return [np.array(x, order="C") for x in call.inputs]
 
 
-def _finished(
+def _outputs_once_idle(
     call: Call, tensors: Tensors, device: torch.device
 ) -> tuple[tuple[Array, ...], str | None]:
     """The outputs once the device is idle, and a message if the caller's stream saw other ones."""
@@ -114,9 +119,9 @@ def _first_changed(call: Call, before: Sequence[Array], after: Sequence[Array]) 
     return next((spec.name for spec, a, b in outputs if spec and not _is_same(a, b)), None)
 
 
-def _is_among_the_least(call: Call, convention: Convention) -> bool:
+def _is_among_the_smallest(call: Call, convention: Convention) -> bool:
     fewest = max(map(prod, convention.signature.least_shapes()))
-    return bool(max(x.size for x in call.inputs) <= _NEARLY_LEAST * max(fewest, 1))
+    return bool(max(x.size for x in call.inputs) <= _NEARLY_SMALLEST * max(fewest, 1))
 
 
 def _repeated(
@@ -165,14 +170,16 @@ def _is_same(a: Array, b: Array) -> bool:
     return a.dtype == b.dtype and np.array_equal(bits(a), bits(b))
 
 
-def _place(tensor: torch.Tensor) -> object:
+def _memory_and_shape(tensor: torch.Tensor) -> object:
     return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
 
 
-def _replaced(convention: Convention, places: Sequence[object], afterwards: Tensors) -> str | None:
+def _replaced_input(
+    convention: Convention, before: Sequence[object], afterwards: Tensors
+) -> str | None:
     """`t_()`, `resize_()` and assigning to `data` change a tensor, but none of its old bytes."""
     for i, (tensor, now) in enumerate(zip(convention.signature.tensors, afterwards, strict=True)):
-        if i not in convention.changed and _place(now) != places[i]:
+        if i not in convention.changed and _memory_and_shape(now) != before[i]:
             return f"{tensor.name} was given another shape, other strides or other memory"
     return None
 

@@ -28,6 +28,8 @@ Forward = Callable[..., ForwardPass]
 
 
 class Repetition:
+    """Makes the further calls for one case, on tensors of its own."""
+
     def __init__(
         self,
         signature: Signature,
@@ -65,7 +67,7 @@ class Repetition:
             array[...] = values
             held.copy_again()
         last = forward([held.tensor for held in self._held])
-        if last.has_backward:
+        if last.has_backward:  # another forward pass must not disturb what `last` has saved
             with suppress(Exception):
                 _, others = self._with_other_values()
                 forward([held.tensor for held in others])
@@ -73,7 +75,8 @@ class Repetition:
 
     def _with_other_values(self) -> tuple[list[Array], list[DeviceInput]]:
         sizes = self._signature.sizes_in([x.shape for x in self._values])
-        tensors = chain(self._signature.tensors, repeat(TensorInput("gradient", ())))
+        # Any inputs after the signature's are incoming gradients, which may have any value.
+        tensors = chain(self._signature.tensors, repeat(TensorInput("gradient", axes=())))
         arrays = [
             InputBuffer(other_values(tensor, x, sizes), layout).array
             for tensor, x, layout in zip(tensors, self._values, self._layouts, strict=False)

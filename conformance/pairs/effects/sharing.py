@@ -38,7 +38,7 @@ def _addresses(tensor: torch.Tensor) -> Array:
     interface = {
         "version": 3,
         "typestr": f"|V{width}",
-        "data": (tensor.data_ptr(), True),
+        "data": (tensor.data_ptr(), True),  # True for read-only
         "shape": tuple(tensor.shape),
         "strides": tuple(stride * width for stride in tensor.stride()),
     }

@@ -1,4 +1,7 @@
-"""A signature from examples, which are the arguments of one call."""
+"""A signature from examples, which are the arguments of one call that the user gave.
+
+Other sizes and values are tried on the reference, to see which it takes.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
@@ -61,6 +64,7 @@ def from_examples(
     with quietly(), OnTheHost():  # if the reference refuses the examples, its error is shown
         _called(function, [x.clone() if isinstance(x, torch.Tensor) else x for x in examples])
     groups = free_groups(stated, takes)
+    # A dimension keeps the size of the examples, unless the reference took another.
     allowed = {name: AllowedSizes.only(size) for name, size in stated.items()}
     allowed |= {group[0]: allowed_sizes(group, stated, takes) for group in groups}
     shapes = [tuple(axes.get(n, SymbolicAxis.fixed(n)) for n in x.shape) for x in tensors]
@@ -84,6 +88,7 @@ def _placeholder(example: Any, resized: Mapping[int, int]) -> Any:
 
 
 def runs(function: Callable[..., Any], arguments: Sequence[Any]) -> bool:
+    """Whether the function takes these arguments without raising."""
     with suppress(Exception), quietly(), OnTheHost():
         _called(function, arguments)
         return True
@@ -107,7 +112,11 @@ def signature_from(
     example_sizes: NamedSizes,
     extra_state: Collection[str],
 ) -> Signature:
-    """Describes each example. `shapes` has those of the tensors, and then any of parameters."""
+    """A signature with an argument for each example, and an input for each parameter of a module.
+
+    `shapes` has the named axes of the tensors, and then perhaps those of the parameters.
+    `example_sizes` gives the size that each dimension has in the examples.
+    """
     names = [p.name for p in parameters_of(function) if p.kind <= p.POSITIONAL_OR_KEYWORD]
     names += [f"x{k + 1}" for k in range(len(names), len(examples))]
     floats = [x.dtype for x in examples if isinstance(x, torch.Tensor) and x.is_floating_point()]
@@ -182,6 +191,7 @@ def _with_integer_range(
         others[position] = others[position].fill_(value)
         return runs(function, others)
 
+    # The first axis of a parameter may be indexed too, as that of an embedding is.
     weights = [SymbolicAxis.fixed(len(p)) for p in varied_state(function).values() if p.ndim]
     axes = [axis for shape in shapes for axis in shape]
     for axis in dict.fromkeys(axes + weights):

@@ -16,7 +16,10 @@ _LARGEST_GROUP = 3
 
 
 def free_groups(stated: NamedSizes, takes: Takes) -> list[Sequence[str]]:
-    """The dimensions that can change, alone or together with others of their size."""
+    """The dimensions whose size can change, in groups that must change together.
+
+    A group is free if the reference still takes the `stated` sizes with the group's doubled.
+    """
     groups: list[Sequence[str]] = []
     grouped: set[str] = set()
     for count in range(1, _LARGEST_GROUP + 1):
@@ -41,11 +44,12 @@ def allowed_sizes(group: Sequence[str], stated: NamedSizes, takes: Takes) -> All
 
     small_divisors = [k for k in range(1, isqrt(size) + 1) if size % k == 0]
     divisors = small_divisors + [size // k for k in reversed(small_divisors)]
+    # The sizes must be multiples of the least divisor that can be added to the stated size.
     step = next(k for k in divisors if works(size + k))
     multiples = range(step, size + 1, step)
     # The least is nearly always among the first few, which a plain bisection would reach last.
     end = 1
     while end < len(multiples) and not works(step * end):
         end *= 2
-    first = bisect_left(multiples, True, end // 2, min(end, len(multiples)) - 1, key=works)
+    first = bisect_left(multiples, True, lo=end // 2, hi=min(end, len(multiples)) - 1, key=works)
     return AllowedSizes(low=multiples[first], multiple=step)

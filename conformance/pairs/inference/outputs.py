@@ -15,11 +15,14 @@ from opcert.specs.errors import InputError
 
 
 def find_convention(calls: PlainCalls, start: Point) -> Convention:
-    """That of the forward pass. The reference is called once for each choice of scalars."""
+    """The convention of the forward pass: what the reference returns, and what it changes.
+
+    It is called at the sizes `start`, once for each choice of scalars.
+    """
     signature = calls.signature
     tensors = calls.placeholders_at(start)
     caller = calls.caller(Convention(signature), tensors)
-    first = caller.forward(tensors, {})
+    first = caller.forward(tensors, scalars={})
     seen: list[Accesses] = []
     for scalars in signature.scalar_choices:
         with suppress(Exception):  # its cases will say what it raises, or cannot be followed
@@ -43,7 +46,7 @@ def find_convention(calls: PlainCalls, start: Point) -> Convention:
 
 
 def _accesses(calls: PlainCalls, start: Point, scalars: Mapping[str, Any]) -> Accesses:
-    """Its positions count the inputs first, and then a module's other tensors."""
+    """What one call reads and writes. Positions count the inputs, and then a module's state."""
     tensors = calls.placeholders_at(start)
     caller = calls.caller(Convention(calls.signature), tensors)
 

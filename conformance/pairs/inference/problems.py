@@ -22,7 +22,8 @@ from opcert.specs.dtypes import Shape
 
 #: A constant that shapes only parameters, and is no larger than this, is taken for a filter's size.
 _WIDEST_FILTER = 11
-#: An axis is taken for a power of a dimension if it grows so much when that is doubled.
+#: If doubling a dimension makes an axis so many times longer, the dimension is a factor of that
+#: axis 0, 1, 2 or 3 times.
 _GROWTHS = (1, 2, 4, 8)
 
 #: For each axis of each tensor, how many times one dimension is a factor of its size.
@@ -66,7 +67,10 @@ def _shapes_at(problem: Problem, extra_state: Collection[str], sizes: NamedSizes
 
 
 def _test_of_sizes(problem: Problem) -> Takes:
-    """Sizes are tried on tensors that have no memory, unless the model reads their values."""
+    """A function that says whether the model takes some sizes.
+
+    It uses tensors that have no memory, unless the model reads their values.
+    """
 
     def takes_without_values(sizes: NamedSizes) -> bool:
         with suppress(Exception), quietly(), torch.device("meta"), OnTheHost():
@@ -83,7 +87,7 @@ def _test_of_sizes(problem: Problem) -> Takes:
 def _constants_that_shape(
     problem: Problem, shapes_at: Callable[[NamedSizes], list[Shape]]
 ) -> NamedSizes:
-    """The constants that the shape of an input or a parameter follows, but for filters' sizes."""
+    """The constants on which the shape of an input or a parameter depends, except filter sizes."""
     stated = problem.constants
     before = shapes_at(stated)
     inputs = len([x for x in problem.arguments_on("meta", stated) if isinstance(x, torch.Tensor)])
@@ -112,7 +116,7 @@ def _powers(before: Sequence[Shape], after: Sequence[Shape]) -> _Powers | None:
 def _symbolic_shape(
     position: int, shape: Shape, powers: Mapping[str, _Powers], stated: NamedSizes
 ) -> SymbolicShape:
-    """That of the tensor at `position`, which has `shape` at the stated sizes."""
+    """The named axes of the tensor at `position`, which has `shape` at the stated sizes."""
     axes = []
     for k, size in enumerate(shape):
         names: tuple[str, ...] = ()

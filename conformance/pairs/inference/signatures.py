@@ -31,7 +31,10 @@ def signatures_for(
     get_examples: Callable[[], Sequence[Any]] | None,
     extra_state: Collection[str],
 ) -> Signatures:
-    """`extra_state` names the tensors of a module that must be inputs, besides the usual ones."""
+    """The signatures of a reference. `get_examples` is used if the text names no tensor.
+
+    `extra_state` names the tensors of a module that must be inputs, besides the usual ones.
+    """
     unlimited = _unlimited(source, text, get_examples, extra_state)
     function = source.model(unlimited.small_sizes()) if isinstance(source, Problem) else source
     if not text.has_tensors:

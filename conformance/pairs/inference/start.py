@@ -40,7 +40,7 @@ def find_start(calls: PlainCalls) -> Start:
             point = Point((_BATCH_AXIS_SIZE,) * rank, sizes)
             shapes = signature.shapes(point)
             try:
-                calls.results(Convention(signature), shapes, calls.dtype, {})
+                calls.results(Convention(signature), shapes, calls.dtype, scalars={})
                 valid.append(point)
             except Exception as error:
                 failures.append((shapes, error))
@@ -49,10 +49,6 @@ def find_start(calls: PlainCalls) -> Start:
         if max(map(prod, shapes)) > _MOST_ELEMENTS:
             break
     shapes, cause = failures[0]
-    tensors = ", ".join(
-        f"{x.name} {dtype}{list(shape)}"
-        for x, dtype, shape in zip(
-            signature.tensors, calls.dtypes(calls.dtype), shapes, strict=True
-        )
-    )
+    inputs = zip(signature.tensors, calls.dtypes(calls.dtype), shapes, strict=True)
+    tensors = ", ".join(f"{x.name} {dtype}{list(shape)}" for x, dtype, shape in inputs)
     raise InputError(f"the reference raises on {tensors}, and on other sizes: {summary_of(cause)}")

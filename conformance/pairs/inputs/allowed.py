@@ -14,6 +14,8 @@ _WIDEST_SPREAD_STEP = 32
 
 @dataclass(frozen=True)
 class AllowedSizes:
+    """The multiples of `multiple` from `low` to `high`, both included. None is no upper limit."""
+
     low: int = 1
     high: int | None = None
     multiple: int = 1

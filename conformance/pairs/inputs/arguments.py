@@ -40,7 +40,10 @@ def arguments_for(
     assignments: Sequence[Assignment],
     dimensions: Collection[str],
 ) -> list[Argument]:
-    """The arguments go by position while they can, since a kernel may name them otherwise."""
+    """Gives the tensors of the text to the reference's parameters in order, and scalars by name.
+
+    The arguments go by position while they can, since a kernel may name them otherwise.
+    """
     names = [parameter.name for parameter in parameters]
     scalars = [scalar for scalar in assignments if scalar.name not in dimensions]
     unplaced = _values_by_name(scalars)
@@ -56,7 +59,9 @@ def arguments_for(
             arguments += (Argument(f"x{k + 1}") for k in range(placed_tensors, len(tensors)))
             placed_tensors = len(tensors)
         elif parameter.kind is Parameter.VAR_KEYWORD:
-            arguments += (Argument(name, True, values) for name, values in unplaced.items())
+            arguments += (
+                Argument(name, by_keyword=True, values=values) for name, values in unplaced.items()
+            )
             unplaced.clear()
         elif placed_tensors < len(tensors) and _may_be_a_tensor(parameter):
             arguments.append(Argument(parameter.name, by_keyword))

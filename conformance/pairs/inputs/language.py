@@ -15,9 +15,10 @@ from opcert.conformance.pairs.inputs.tensors import parse_tensor
 from opcert.reference.domain.axes import names_in
 from opcert.specs.errors import unknown
 
-#: For a dimension that only kept parameters have. It is past a warp, and leaves a tail.
+#: The size of a dimension that no input shows, because only parameters under `keep` have it. It is
+#: past a warp of 32, and leaves a tail.
 _HIDDEN_SIZE = 37
-#: This pattern may also mean the parameters in a closure, which have no names.
+#: As in `keep *`. It may also mean the parameters in a closure, which have no names.
 _ALL = "*"
 
 
@@ -36,6 +37,7 @@ class InputsText:
 
     @property
     def keeps_all(self) -> bool:
+        """Whether the text has `keep *`. A kept parameter has its own values in all cases."""
         return any(kept_pattern(item) == _ALL for item in self._items)
 
     def signature(self, function: Callable[..., Any]) -> Signature:
@@ -68,7 +70,9 @@ class InputsText:
             known = arguments.get(scalar.name)
             if known and not known.values:
                 scalar.item.refuse(f"{scalar.name} is a tensor")
-            arguments[scalar.name] = Argument(scalar.name, known is None, scalar_values(scalar))
+            arguments[scalar.name] = Argument(
+                scalar.name, by_keyword=known is None, values=scalar_values(scalar)
+            )
         return replace(inferred, arguments=tuple(arguments.values()))
 
     def limited(self, signature: Signature, state_names: Collection[str] = ()) -> Signature:

@@ -1,7 +1,7 @@
 """The limits on sizes in --inputs, such as n<=4096.
 
-All of the user's limits on a dimension hold together. An end that they give replaces the one that
-was inferred, so that they can raise the size that a KernelBench problem states.
+All of the user's limits on a dimension hold together. A lower or upper limit of theirs replaces the
+one that was inferred, so that they can raise the size that a KernelBench problem states.
 """
 
 import re
@@ -15,8 +15,13 @@ from opcert.reference.domain.axes import BATCH
 from opcert.reference.domain.text import COUNT, NAME, TextSpan, count_of
 from opcert.specs.errors import unknown
 
-#: As in 2<=n<64, where either end may be left out.
-_ENDS = re.compile(rf"(?:({COUNT})(<=?))?({NAME}|\.\.\.)(?:(<=?|>=?)({COUNT}))?")
+#: As in 2<=n<64, where either end may be left out. The name may be `...`, for the batch axes.
+_ENDS = re.compile(
+    rf"(?:(?P<left>{COUNT})(?P<left_sign><=?))?"
+    rf"(?P<name>{NAME}|\.\.\.)"
+    rf"(?:(?P<right_sign><=?|>=?)(?P<right>{COUNT}))?"
+)
+#: As in n%8==0, or just n%8.
 _MULTIPLE = re.compile(rf"({NAME})%({COUNT})(?:==?0)?")
 _POWERS_OF_TWO = frozenset(1 << k for k in range(32))
 
@@ -26,13 +31,16 @@ class DimensionLimits:
     """All that the user has said of one dimension."""
 
     name: str
+    #: The pieces of the text that said it, for an error to point at.
     items: list[TextSpan] = field(default_factory=list)
+    # Each limit adds to some of these four lists, and a size must meet everything in them.
     lows: list[int] = field(default_factory=list)
     highs: list[int] = field(default_factory=list)
     multiples: list[int] = field(default_factory=list)
     choices: list[frozenset[int]] = field(default_factory=list)
 
     def applied_to(self, inferred: AllowedSizes) -> AllowedSizes:
+        """The sizes that these limits leave. Raises InputError if they leave none."""
         choices = frozenset.intersection(*self.choices) if self.choices else inferred.choices
         allowed = AllowedSizes(
             low=max(self.lows, default=inferred.low),
@@ -48,12 +56,14 @@ class DimensionLimits:
         return allowed
 
     def add_multiple(self, item: TextSpan, text: str) -> None:
+        """For n%8==0, where `text` is "8"."""
         multiple = count_of(item, text)
         if multiple == 0:
             item.refuse("no size is a multiple of 0")
         self.multiples.append(multiple)
 
     def add_choices(self, item: TextSpan, text: str) -> None:
+        """For n=32|64 or n=2^k, where `text` is what follows the =."""
         if text.lower() == "2^k":
             self.choices.append(_POWERS_OF_TWO)
             return
@@ -62,15 +72,17 @@ class DimensionLimits:
             item.refuse(f"{name} is a dimension, so give it whole numbers, as in {name}=32|64")
         choices = frozenset(count_of(item, part) for part in text.split("|"))
         self.choices.append(choices)
+        # Listed sizes replace the inferred ends too, which might otherwise rule them out.
         self.lows.append(min(choices))
         self.highs.append(max(choices))
 
     def add_ends(self, item: TextSpan, match: re.Match[str]) -> None:
-        left, left_sign, _, right_sign, right = match.groups()
-        if left:
-            self._add_end(">" if left_sign == "<" else ">=", count_of(item, left))
-        if right:
-            self._add_end(right_sign, count_of(item, right))
+        """For a match of `_ENDS`."""
+        if match["left"]:  # 2<n is n>2
+            sign = ">" if match["left_sign"] == "<" else ">="
+            self._add_end(sign, count_of(item, match["left"]))
+        if match["right"]:
+            self._add_end(match["right_sign"], count_of(item, match["right"]))
         if self.name == BATCH and max(self.lows, default=0) > 1:
             item.refuse("... can have only an upper limit, or the lower limit 0")
 
@@ -88,7 +100,7 @@ class DimensionLimits:
 
 
 def limits_in(items: Sequence[TextSpan], dimensions: Collection[str]) -> dict[str, DimensionLimits]:
-    """Each item is a limit. The result has only the dimensions that they name."""
+    """Reads the items, each of which is a limit. The result has only the dimensions they name."""
     found: dict[str, DimensionLimits] = {}
 
     def limits_of(name: str, item: TextSpan) -> DimensionLimits:
@@ -102,11 +114,13 @@ def limits_in(items: Sequence[TextSpan], dimensions: Collection[str]) -> dict[st
         without_spaces = re.sub(r"\s*([^\w\s])\s*", r"\1", str(item))
         text = without_spaces.replace("**", "^")
         if match := _MULTIPLE.fullmatch(text):
-            limits_of(match[1], item).add_multiple(item, match[2])
+            name, multiple = match.groups()
+            limits_of(name, item).add_multiple(item, multiple)
         elif match := ASSIGNMENT.fullmatch(text):
-            limits_of(match[1], item).add_choices(item, match[2])
+            name, choices = match.groups()
+            limits_of(name, item).add_choices(item, choices)
         elif match := _ENDS.fullmatch(text):
-            limits_of(match[3], item).add_ends(item, match)
+            limits_of(match["name"], item).add_ends(item, match)
         else:
             item.refuse("a limit is written as n<=4096, 2<=n<=64, n%8==0, n=64, n=32|64 or n=2^k")
     return found

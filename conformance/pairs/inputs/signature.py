@@ -40,15 +40,20 @@ class Structure(Enum):
 
 @dataclass(frozen=True)
 class TensorInput:
+    """One tensor of a signature. Most fields are options of --inputs, as in `n int8 in -8..7`."""
+
     name: str
     axes: SymbolicShape
     #: None for the dtype that is being tested.
     dtype: str | None = None
+    #: The least and the greatest value. None for any.
     range: tuple[float, float] | None = None
     #: The values are positions along an axis of this size, or else `ignore_index`.
     index: SymbolicAxis | None = None
     ignore_index: int | None = None
+    #: The values only show or hide: false and true, 0 and 1, or for a float 0 and -∞.
     mask: bool = False
+    #: The tensor may be a view that is not contiguous.
     strided: bool = False
     #: The tensor gets no gradient.
     constant: bool = False
@@ -102,10 +107,12 @@ def _as_in_a_call(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Signature:
+    """What a reference and its kernel take."""
+
     arguments: tuple[Argument, ...]
     #: One for each argument that is a tensor, and then one for each parameter of a module.
     tensors: tuple[TensorInput, ...]
-    #: For each dimension. Those of BATCH are for the product of the batch axes.
+    #: The sizes that each dimension may have. Those of BATCH limit the product of the batch axes.
     allowed: Mapping[str, AllowedSizes] = field(default_factory=dict)
     #: The dtype to test, if none is asked for.
     dtype: str = "float32"

@@ -63,11 +63,13 @@ def holds_some(dtype: DType, low: float, high: float) -> bool:
 
 def _additive_mask(x: Array) -> Array:
     """0 shows an element, and -∞ hides it. About a third are hidden."""
+    # The bits of each value decide, so that a mask that is valid already stays as it is.
     shown = (x == 0) | ((bits(x) % 3 > 0) & (x != -np.inf))
     return np.where(shown, 0, -np.inf)
 
 
 def _within(x: Array, low: float, high: float) -> Array:
+    """x with each value that is outside the range moved into it."""
     if x.dtype == bool:
         return np.clip(x, low > 0, high >= 1)
     if is_float(x.dtype):
@@ -106,6 +108,7 @@ def _first_value(end: float, dtype: DType, direction: int) -> float:
 
 
 def _structured(tensor: TensorInput, x: Array) -> Array:
+    """x made triangular, symmetric or whatever else the tensor's `structure` says."""
     match tensor.structure:
         case Structure.UPPER_TRIANGULAR:
             return np.triu(x)

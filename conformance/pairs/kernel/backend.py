@@ -47,7 +47,7 @@ from opcert.specs.dtypes import Array
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
 
-#: Keys of the backend's description.
+#: Keys of what `describe` gives, which the check reads back.
 UNMATCHED = "unmatched parameters"
 DIFFERING = "differing buffers"
 MODE = "mode"
@@ -100,6 +100,8 @@ class KernelFactory:
 
 
 class KernelBackend(TorchBackend):
+    """Runs the user's kernel on each case, and notes what it does besides giving outputs."""
+
     def __init__(self, factory: KernelFactory) -> None:
         self._factory = factory
         self._signature = factory.convention.signature
@@ -126,10 +128,12 @@ class KernelBackend(TorchBackend):
         if self.device.type == "cuda" and find_spec("triton"):
             import_module("triton")
         function = self._function
+        #: What the kernel's source code refers to: Triton kernels, and checks for a GPU.
         self._references = references_of(
             function.definition if isinstance(function, Solution) else function
         )
-        # The interpreter leaves Triton patched, which does no harm where nothing can be compiled.
+        # With no GPU, every Triton kernel goes to the interpreter, even one that was defined
+        # without it. That leaves Triton patched, which does no harm where nothing can be compiled.
         self._forces_interpreter = (
             self._references.has_kernels
             and self.device.type == "cpu"
@@ -142,6 +146,7 @@ class KernelBackend(TorchBackend):
         self._match_state()
 
     def _match_state(self) -> None:
+        """Pairs the parameters and buffers of the kernel's module with the reference's."""
         #: The kernel's name for each parameter of the signature that it has a match for.
         self._names: dict[str, str] = {}
         #: The buffers that are no inputs, and that have other values in the kernel.
@@ -192,7 +197,7 @@ class KernelBackend(TorchBackend):
         return True
 
     def run(self, call: Call) -> Any:
-        """A call that imports its Triton kernels is made again.
+        """Runs the call, and runs it again if it was the one that imported Triton kernels.
 
         The first time, it ran them without opcert's corrections to Triton's interpreter.
         """
@@ -217,6 +222,7 @@ class KernelBackend(TorchBackend):
         return self._run(call)
 
     def _run(self, call: Call) -> Any:
+        """One call, with all that Triton and `torch.compile` need to have set up around it."""
         is_mended = self._interprets or (is_in_use() and can_be_mended())
         with counted_launches() as count, np.errstate(all="ignore"):
             try:

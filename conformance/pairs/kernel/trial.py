@@ -32,14 +32,17 @@ _COPIES = 6
 class Question(StrEnum):
     """What a `TrialBackend` answers. A call names one as its operator."""
 
+    #: How far are the solution's results from the problem's?
     DISTANCE = "distance"
+    #: Which parameters does the solution read only through a copy, which no case could vary?
     COPIED = "copied"
 
     def at(self, sizes: NamedSizes, dtype: str, answers: int) -> Case:
         """The case that asks it. Its one output has this many numbers."""
-        entry = Entry(self.value, self.value, (), (), ())
+        entry = Entry(op=self.value, bin_filename=self.value, inputs=(), outputs=(), attrs=())
         output = Output((answers,), DTYPES["double"])
-        return Case(Call(entry, (), {"sizes": dict(sizes), "dtype": dtype}, (output,)), (), ())
+        attrs = {"sizes": dict(sizes), "dtype": dtype}
+        return Case(Call(entry, inputs=(), attrs=attrs, outputs=(output,)), layouts=(), counts=())
 
 
 class TrialBackend(KernelBackend):
@@ -53,7 +56,7 @@ class TrialBackend(KernelBackend):
         """The distance between the two results, relative to the norm of the problem's."""
         reference, tensors = self._problem_at(sizes, dtype)
         got = self._outputs(self._kernel_at(sizes), tensors, self._names)
-        right = self._outputs(reference, tensors, {})
+        right = self._outputs(reference, tensors, names={})
         if [x.shape for x in got] != [x.shape for x in right]:
             raise ValueError("the outputs have the wrong shapes")
         distances = [
@@ -113,7 +116,7 @@ class TrialBackend(KernelBackend):
     ) -> Tensors:
         """The module is called on copies, since it may write over its inputs."""
         caller = Caller(Convention(self._signature), module, tensors, names)
-        return caller.forward([x.clone() for x in tensors], {}).results
+        return caller.forward([x.clone() for x in tensors], scalars={}).results
 
     def _free_bytes(self) -> int:
         if self.device.type == "cuda":

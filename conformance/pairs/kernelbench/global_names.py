@@ -11,11 +11,13 @@ class GlobalNames:
         with open_source(path) as file:
             top = symtable.symtable(file.read(), str(path), "exec")
         symbols = top.get_symbols()
+        #: The globals that the file assigns or imports.
         self.bound = {s.get_name() for s in symbols if s.is_assigned() or s.is_imported()}
         #: For each function and class at the top level, the globals that its code reads.
         self.definitions: dict[str, set[str]] = {}
         for child in top.get_children():
             self.definitions.setdefault(child.get_name(), set()).update(_read_in(child))
+        #: The globals that any of its code reads.
         self.read = _read_in(top)
         read_at_once = {s.get_name() for s in symbols if s.is_referenced()}
         for child in top.get_children():

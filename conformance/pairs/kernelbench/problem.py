@@ -1,6 +1,14 @@
 """A KernelBench problem: `Model`, `get_inputs` and `get_init_inputs`, with sizes as constants.
 
-Its file is run again for each set of sizes, with those in place of its whole numbers.
+The file has no way to take other sizes. So its syntax tree is rewritten, with a lookup in place of
+each whole number past 1 in its global assignments and in those two functions:
+
+    batch_size = 16                     batch_size = __opcert_sizes__["batch_size"]
+    def get_init_inputs():              def get_init_inputs():
+        return [64]                         return [__opcert_sizes__["features"]]
+
+Each number is a *constant*, named after the variable or the model's parameter that gets it. The
+rewritten file is then run again for each set of sizes.
 """
 
 import ast
@@ -20,11 +28,11 @@ from opcert.specs.errors import InputError
 
 #: The global in which the rewritten file looks up its sizes.
 _SIZES = "__opcert_sizes__"
-#: The functions that make arguments, each with the method of the model that takes those.
+#: The *makers* are the functions that make arguments. Each has the model's method that takes those.
 _MAKERS = {"get_inputs": "forward", "get_init_inputs": "__init__"}
 
 
-class _Constants(ast.NodeTransformer):
+class _ConstantsToLookups(ast.NodeTransformer):
     """Puts a lookup in place of each whole number past 1, or expression of such numbers."""
 
     def __init__(self, tree: ast.Module) -> None:
@@ -47,7 +55,7 @@ class _Constants(ast.NodeTransformer):
         names = self._parameters.get(_MAKERS.get(node.name, ""), [])
         if isinstance(last, ast.Return) and isinstance(last.value, ast.List | ast.Tuple):
             items = last.value.elts
-            items[: len(names)] = map(self._visit_as, names, items)
+            items[: len(names)] = map(self._visit_as, names, items)  # item k gets name k
         return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -58,6 +66,7 @@ class _Constants(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        """A number is named after its variable, also in `m, n = 8, 3`."""
         target, value = node.targets[0], node.value
         if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
             value.elts[: len(target.elts)] = map(self._assigned_to, target.elts, value.elts)
@@ -81,6 +90,7 @@ class _Constants(ast.NodeTransformer):
         return rewritten
 
     def visit(self, node: ast.AST) -> Any:
+        """Replaces a number, or an expression of numbers such as `4 * 1024`, and records it."""
         if not isinstance(node, ast.Constant | ast.BinOp):
             return super().visit(node)
         if any(isinstance(part, ast.Name | ast.Call) for part in ast.walk(node)):
@@ -94,6 +104,7 @@ class _Constants(ast.NodeTransformer):
         return node
 
     def _unused_name(self) -> str:
+        """The name for the next number, with _2, _3 and so on if it is taken."""
         if self._name not in self.found:
             return self._name
         numbered = (f"{self._name}_{k}" for k in count(2))
@@ -101,13 +112,15 @@ class _Constants(ast.NodeTransformer):
 
 
 class Problem:
+    """A problem's file, which can make its model and its inputs at any sizes."""
+
     def __init__(self, path: Path, ties: dict[str, str] | None = None) -> None:
         self.path = path
         self._first_globals = {**globals_for(path), "__name__": __name__, "__file__": str(path)}
-        #: For a constant that must equal another, that other.
+        #: Some constants must stay equal. This maps each to the one whose size it takes.
         self.ties = dict(ties or {})
         tree = ast.parse(path.read_bytes(), str(path))
-        constants = _Constants(tree)
+        constants = _ConstantsToLookups(tree)
         for k, statement in enumerate(tree.body):
             is_maker = isinstance(statement, ast.FunctionDef) and statement.name in _MAKERS
             if is_maker or isinstance(statement, ast.Assign | ast.AnnAssign):
@@ -129,7 +142,7 @@ class Problem:
         return re.sub(r"\W+", "_", self.path.stem).strip("_")
 
     def tie(self, names: Sequence[str]) -> None:
-        """From now on, all these constants follow the first."""
+        """From now on, all these constants take the size of the first."""
         self.ties |= dict.fromkeys(names[1:], names[0])
 
     def globals_at(self, sizes: NamedSizes) -> dict[str, Any]:
@@ -140,7 +153,7 @@ class Problem:
         return namespace
 
     def arguments(self, sizes: NamedSizes) -> list[Any]:
-        """Those that `get_inputs` gives, on the CPU."""
+        """The arguments that `get_inputs` gives at these sizes, on the CPU."""
         with OnTheHost():
             return self._arguments(sizes)
 
@@ -152,7 +165,10 @@ class Problem:
         return list(_seeded(self.globals_at(sizes)["get_inputs"]))
 
     def model(self, sizes: NamedSizes, solution_class: Callable[..., Any] | None = None) -> Any:
-        """The problem's own, or a solution's. As in KernelBench, both are built from one seed."""
+        """The problem's `Model` at these sizes, or `solution_class` built with the same arguments.
+
+        As in KernelBench, both are built from one seed, so they start with the same parameters.
+        """
         namespace = self.globals_at(sizes)
         with nullcontext() if solution_class else OnTheHost():
             arguments = _seeded(namespace["get_init_inputs"])
@@ -160,6 +176,7 @@ class Problem:
 
 
 def _seeded(make: Callable[[], Any]) -> Any:
+    """Calls `make` with PyTorch's generator at seed 0, and then puts the generator back."""
     state = torch.default_generator.get_state()
     torch.default_generator.manual_seed(0)
     try:

@@ -22,6 +22,8 @@ _USUAL_NAME = "ModelNew"
 
 
 class Solution:
+    """A solution's file. The problem's globals that it reads but does not define are *borrowed*."""
+
     def __init__(self, problem: Problem, target: str, folder: Path) -> None:
         """`target` is `file.py` or `file.py:name`."""
         source, _, name = target.rpartition(":")
@@ -51,7 +53,7 @@ class Solution:
         return self._definition
 
     def at(self, sizes: Mapping[str, int]) -> Function:
-        """What to call for these sizes. It holds only until this is called with others."""
+        """What to call for these sizes. It is valid only until `at` is called with other sizes."""
         given = self._globals_at(*sizes.items())
         if self._fingerprint(given) != self._loaded_with:
             self._load(given)
@@ -76,6 +78,7 @@ class Solution:
         return {name: (repr(x), getattr(x, "shape", None)) for name, x in values.items()}
 
     def _load(self, given: Mapping[str, Any]) -> None:
+        """Imports the solution's file, with what it borrows from the problem's globals `given`."""
         borrowed = {name: given[name] for name in self._borrowed}
         self._module = imported(self._source, self._folder, borrowed)
         self._loaded_with = self._fingerprint(given)

@@ -39,6 +39,7 @@ def _is_buffer(tensor: torch.Tensor) -> bool:
 
 
 def _matched_without_names(wanted: State, offered: State) -> dict[str, str]:
+    """Matches first by equal values, and then parameters by their order or a unique shape."""
     names: dict[str, str] = {}
 
     def match_where(are_alike: Callable[[torch.Tensor, torch.Tensor], bool]) -> None:

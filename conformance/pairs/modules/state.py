@@ -36,7 +36,7 @@ def varied_state(function: object, extra_state: Collection[str] = ()) -> State:
     return state
 
 
-def awaits_values(tensor: torch.Tensor) -> bool:
+def awaits_checkpoint(tensor: torch.Tensor) -> bool:
     """Whether a tensor that `varied_state` leaves out is there to take a checkpoint's values.
 
     Quantised weights are, and so is a buffer of ones or zeros, which a kernel could ignore unseen.
