@@ -9,15 +9,20 @@ from opcert.specs.errors import InputError
 
 
 def files_below(folder: Path, pattern: str) -> list[Path]:
-    """The files of this pattern at any depth, through symbolic links too.
+    """The files that match a pattern such as `*.json`, at any depth, through symbolic links too.
 
-    A folder that cannot be read is listed as well, so that whoever reads the list meets the error.
+    The list also has each folder that cannot be read, and each broken link that seems to have led
+    to a folder. The caller then fails to open it and says so, and no file is left out in silence.
     """
-    return sorted(_walk(folder, pattern, (), set()))
+    return sorted(_walk(folder, pattern, above=(), seen=set()))
 
 
 def _walk(folder: Path, pattern: str, above: tuple[str, ...], seen: set[str]) -> Iterator[Path]:
-    """`above` has the real paths of the folders that led here, and `seen` those of all so far."""
+    """Both `above` and `seen` hold paths with their links resolved.
+
+    `above` has the folders that led here: a link to one of them, or to a folder that holds one, is
+    a loop. `seen` has all folders so far, so that one with two links to it is listed only once.
+    """
     real = os.path.realpath(folder)
     if any(Path(parent).is_relative_to(real) for parent in above):
         raise InputError(f"{folder}: this symbolic link makes a loop, back to {real}")
@@ -36,8 +41,9 @@ def _walk(folder: Path, pattern: str, above: tuple[str, ...], seen: set[str]) ->
             yield from _walk(path, pattern, (*above, real), seen)
         # Names that start with a dot are left by editors and by macOS, such as ._exp_binary.json.
         elif not item.name.startswith("."):
-            is_link_to_lost_folder = item.is_symlink() and not path.suffix and not path.exists()
-            if path.match(pattern) or is_link_to_lost_folder:
+            # A broken link cannot say what it led to. With no suffix, that was likely a folder.
+            is_broken_folder_link = item.is_symlink() and not path.suffix and not path.exists()
+            if path.match(pattern) or is_broken_folder_link:
                 yield path
 
 

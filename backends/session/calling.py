@@ -18,6 +18,7 @@ from opcert.backends.outcome import BackendError, Notice, Notify, Outcome, Outco
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array
 
+#: A longer message or traceback loses its middle. This counts characters.
 _LONGEST_TEXT = 4000
 
 
@@ -41,8 +42,12 @@ def run_cases(
 
 
 def run_case(backend: Backend, case: Case, notify: Notify = _ignore) -> Outcome:
+    """Calls the backend once. Whatever it raises becomes an outcome, except Ctrl-C.
+
+    `notify` passes news to the session while the call runs, such as that the backend is compiling.
+    """
     try:
-        if isinstance(backend, NativeBackend):
+        if isinstance(backend, NativeBackend):  # a C library, whose tensors have their own guards
             return backend.run_case(case, notify)
         return _run_in_buffers(backend, case, notify)
     except Unsupported as refusal:
@@ -56,31 +61,40 @@ def run_case(backend: Backend, case: Case, notify: Notify = _ignore) -> Outcome:
 
 
 def _run_in_buffers(backend: Backend, case: Case, notify: Notify) -> Outcome:
+    """Calls a Python backend on copies of the inputs, and checks what it did to them.
+
+    Each copy has the case's strides, and lies between two margins that show a stray write.
+    """
     buffers = [
         None if array is None else InputBuffer(array, layout)
         for array, layout in zip(case.call.inputs, case.layouts, strict=True)
     ]
     inputs = tuple(None if buffer is None else buffer.array for buffer in buffers)
     call = replace(case.call, inputs=inputs, attrs=copy.deepcopy(case.call.attrs))
+    # If the backend has a `prepare` of its own, that runs under the time limit for compiling.
     if type(backend).prepare is not Backend.prepare:
         notify(Notice.COMPILING, True)
         backend.prepare(call)
         notify(Notice.COMPILING, False)
     returned = backend.run(call)
-    if isinstance(returned, Outcome):  # from `opcert check`, whose user knows inputs by name
+    # The backend of `opcert check` gives a whole outcome, and its user knows the inputs by name.
+    if isinstance(returned, Outcome):
         outcome = returned
         labels = [spec.name for spec in call.entry.inputs if spec]
     else:
         outcome = Outcome(OutcomeKind.RETURNED, as_arrays(returned))
         labels = [f"input {i}" for i in range(len(buffers))]
-    changed = outcome.changed
+    changed = outcome.changed  # a message about the first input that the kernel changed
     in_place = call.in_place.values()
     for i, buffer in enumerate(buffers):
         if buffer is None:
             continue
         if side := buffer.overrun():
             raise StrayWrite(f"wrote {side} of {labels[i]}")
-        element = None if changed else buffer.first_change(only_gaps=i in in_place)
+        if changed:
+            continue
+        # An input that an output overwrites may change, but not the gaps between its elements.
+        element = buffer.first_change(only_gaps=i in in_place)
         if element is not None:
             changed = change_message(labels[i], element)
     return replace(outcome, changed=changed) if changed else outcome
@@ -97,7 +111,7 @@ def as_arrays(returned: Any) -> tuple[Array, ...]:
     """What `Backend.run` returned, as a tuple. Raises TypeError for anything but arrays."""
     items = returned if isinstance(returned, (list, tuple)) else [returned]
     for item in items:
-        # NumPy makes a scalar of many results of rank 0.
+        # Many NumPy functions give a scalar, an `np.generic`, in place of an array of rank 0.
         if not isinstance(item, (np.ndarray, np.generic)) or item.dtype.hasobject:
             kind = f"{type(item).__module__}.{type(item).__name__}".removeprefix("builtins.")
             raise TypeError(f"run() must return a NumPy array or a sequence of them, not {kind}")

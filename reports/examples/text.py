@@ -1,4 +1,4 @@
-"""A stored example in words."""
+"""A stored example as the text that `opcert show` prints: a headline, and tables of its values."""
 
 from math import prod
 
@@ -12,7 +12,9 @@ from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, name_of
 from opcert.specs.errors import printable
 
-_SHOWN = 40  # enough for the 33 elements to which a fault in a tail often shrinks
+#: The most elements of a tensor that are shown. A fault in a tail often shrinks to 33: one vector
+#: of 32, and one element after it.
+_SHOWN = 40
 
 
 def headline(example: Example) -> list[str]:
@@ -36,38 +38,44 @@ def headline(example: Example) -> list[str]:
 
 def example_text(example: Example, whole: bool = False) -> str:
     """What `opcert show` prints. With `whole`, no element of any tensor is left out."""
-    failure, wrong = example.failure, example.failure.mismatch
+    failure = example.failure
     lines = headline(example)
-    if origin := failure.origin:
+    if origin := failure.origin:  # the failing case as it was first found
         output = list(origin.output_shape)
         lines += ["", f"before shrinking: {origin.wrong:,} wrong in an output of {output}"]
         lines += ["  (a map of it: . is a region with no wrong element, and 9 has only wrong ones)"]
         lines += [printable(f"  {row.replace('0', '.')}") for row in origin.map]
-    for n, case in enumerate(example.earlier, 1):
+    # Some faults show only after other calls, which leave state behind.
+    for n, case in enumerate(example.earlier, start=1):
         lines += ["", f"earlier call {n}: {_call_text(case)}"]
-    # By shape, the index of the first wrong element.
-    marks = {}
-    if wrong and wrong.output < len(example.right):
-        marks[example.right[wrong.output].shape] = wrong.index
+    # The first wrong element is marked in the table that has the shape of its output.
+    first_wrong = failure.mismatch
+    marked_by_shape = {}
+    if first_wrong and first_wrong.output < len(example.right):
+        marked_by_shape[example.right[first_wrong.output].shape] = first_wrong.index
     # Tensors of one shape go side by side, so that an element's inputs and outputs share a line.
     tables: dict[tuple[int, ...], list[tuple[str, Array]]] = {}
     for name, array in _tensors(example):
         tables.setdefault(array.shape, []).append((name, array))
     for shape, columns in tables.items():
-        lines += ["", *_table(shape, columns, marks.get(shape), whole)]
+        lines += ["", *_table(shape, columns, marked_by_shape.get(shape), whole)]
     return "\n".join(lines)
 
 
 def _call_text(case: Case) -> str:
-    tensors = [f"{e.name} {e.dtype}{list(e.shape)}" for e in excerpts(case)]
+    """A call without its values, as in `Round(x float16[3, 5], decimals=2)`."""
+    tensors = [f"{x.name} {x.dtype}{list(x.shape)}" for x in excerpts(case)]
     attrs = [f"{name}={text}" for name, text in attribute_texts(case).items()]
     return printable(f"{case.call.op}({', '.join(tensors + attrs)})")
 
 
 def _tensors(example: Example) -> list[tuple[str, Array]]:
-    named = [(e.name, a) for e, a in zip(excerpts(example.case), example.case.arrays, strict=True)]
-    for word, arrays in (("got", example.got), ("right", example.right)):
-        named += [(f"{word} {i}" if len(arrays) > 1 else word, a) for i, a in enumerate(arrays)]
+    """With a heading for each: the inputs, the kernel's outputs, and the right outputs."""
+    input_names = [x.name for x in excerpts(example.case)]
+    named = list(zip(input_names, example.case.arrays, strict=True))
+    for word, outputs in (("got", example.got), ("right", example.right)):
+        for i, output in enumerate(outputs):
+            named.append((f"{word} {i}" if len(outputs) > 1 else word, output))
     return named
 
 
@@ -77,14 +85,15 @@ def _table(
     marked: tuple[int, ...] | None,
     whole: bool,
 ) -> list[str]:
-    """A row for each element, around the marked one, and a column for each tensor."""
+    """A column for each tensor, and a row for each element near the index `marked`."""
     size = prod(shape)
     start = 0
     count = size if whole else min(size, _SHOWN)
     if marked and size:
         flat = int(np.ravel_multi_index(marked[: len(shape)], shape, mode="clip"))
         start = min(max(flat - count // 2, 0), size - count)
-    rows = [[f"of {list(shape)}", *(printable(f"{n} {name_of(a.dtype)}") for n, a in columns), ""]]
+    headings = [printable(f"{name} {name_of(array.dtype)}") for name, array in columns]
+    rows = [[f"of {list(shape)}", *headings, ""]]  # the last column is for the mark
     for flat in range(start, start + count):
         index = tuple(map(int, np.unravel_index(flat, shape)))
         cells = (number(array[index]).with_bits for _, array in columns)

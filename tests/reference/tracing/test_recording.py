@@ -102,7 +102,7 @@ def in_inference_mode(x):
 )
 def test_a_conversion_inside_a_decomposition_does_not_become_a_constant(function, dtype):
     graph = graph_of(function, inputs_for([SHAPE] * 2, dtype))
-    assert all(node.follows_inputs for node in graph.outputs)
+    assert all(node.depends_on_inputs for node in graph.outputs)
     assert all(node.first.size == 1 for node in graph.of("constant"))
 
 
