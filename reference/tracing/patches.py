@@ -26,18 +26,20 @@ _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 
 
 @cache
-def _places() -> list[tuple[Any, str]]:
-    """The owner and the name of each function that a reference is likely to call."""
-    places: list[tuple[Any, str]] = [(torch, name) for name in builtin_function_names()]
-    places += [(torch.Tensor, name) for name in builtin_method_names()]
+def _names() -> dict[Any, list[str]]:
+    """The names of the functions that a reference is likely to call, by their owner."""
+    names = {torch: builtin_function_names(), torch.Tensor: builtin_method_names()}
     for module in torch.nn.functional, torch.special, torch.linalg:
-        places += [(module, name) for name in vars(module) if name.islower()]
+        names[module] = [name for name in vars(module) if name.islower()]
     layers = [getattr(torch.nn, name) for name in torch.nn.modules.__all__]
-    return places + [(layer, "forward") for layer in layers if isinstance(layer, type)]
+    return names | {layer: ["forward"] for layer in layers if isinstance(layer, type)}
 
 
 def _current_functions() -> list[Any]:
-    return [vars(owner).get(name) for owner, name in _places()]
+    functions: list[Any] = []
+    for owner, names in _names().items():
+        functions += map(vars(owner).get, names)
+    return functions
 
 
 class _Patch(NamedTuple):
@@ -60,7 +62,8 @@ class _PatchFinder:
             return self._patches
         self._examined = current
         self._patches = []
-        for (owner, name), value, original in zip(_places(), current, self._originals, strict=True):
+        places = [(owner, name) for owner, names in _names().items() for name in names]
+        for (owner, name), value, original in zip(places, current, self._originals, strict=True):
             if _is_foreign(value) or (value is not original and not _is_wrapper(value, name)):
                 self._patches.append(_Patch(owner, name, value))
         return self._patches

@@ -1,8 +1,9 @@
 """Running a PyTorch function on the CPU, and recording each ATen operator that it calls."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
+from math import prod
 from typing import Any, NamedTuple
 
 import torch
@@ -51,6 +52,8 @@ _EMPTY = {
 _POINTWISE = {"_to_copy", "copy", "gelu", "elu", "leaky_relu", "hardswish", "_prelu_kernel"}
 #: Through these methods of a tensor, values leave PyTorch.
 _EXPORTS = {"numpy", "__array__", "__dlpack__", "data_ptr"}
+#: On up to this many elements, other threads save less time than it takes to wait for them.
+_MOST_FOR_ONE_THREAD = 1 << 22
 
 
 def record(
@@ -110,7 +113,14 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        with sdpa_kernel(SDPBackend.MATH), refusing_patched_functions(), _ExportWatch(self), self:
+        is_small = sum(prod(node.shape) for node in self._inputs) <= _MOST_FOR_ONE_THREAD
+        with (
+            _on_one_thread() if is_small else nullcontext(),
+            sdpa_kernel(SDPBackend.MATH),
+            refusing_patched_functions(),
+            _ExportWatch(self),
+            self,
+        ):
             yield
 
     def has_changed(self, position: int, tensor: torch.Tensor) -> bool:
@@ -253,6 +263,17 @@ class _ExportWatch(TorchFunctionMode):
                     raise CannotFollow(f"Tensor.{name}, which takes values out of PyTorch")
                 self._recorder.note_read(args[0], f"Tensor.{name}")
         return func(*args, **kwargs)
+
+
+@contextmanager
+def _on_one_thread() -> Iterator[None]:
+    """PyTorch's other threads spin after each operator, on cores that the kernel may need."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _has_number_of_classes(*args: Any, **kwargs: Any) -> bool:
