@@ -1,5 +1,6 @@
 """The dtype names of spec files, and their NumPy counterparts."""
 
+import math
 import re
 from functools import cache
 from typing import Any, NamedTuple
@@ -75,6 +76,8 @@ _SPELLINGS = {
 }
 _LIBRARY = re.compile(r"^(torch|numpy|np|jnp|tl)\.")
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
+#: With only these bits, a float64 becomes the power of two at or below its magnitude.
+_EXPONENT_OF_DOUBLE = 0x7FF << 52
 
 
 class Kind(TextEnum):
@@ -178,6 +181,11 @@ def most_ulps(dtype: DType) -> float:
 
 def spacing(values: Array, dtype: DType) -> Array:
     """One ULP of `dtype` at each value: never less than its smallest subnormal."""
-    info = limits(dtype)
+    values, info = np.asarray(values), limits(dtype)
+    if values.dtype == np.float64:  # this is several times as fast as frexp and ldexp
+        binade = (values.view(np.int64) & _EXPONENT_OF_DOUBLE).view(np.float64)
+        largest = math.ldexp(0.5, math.frexp(info.max)[1])
+        binade = np.minimum(np.maximum(binade, info.tiny), largest)
+        return np.asarray(binade * 2.0 ** (1 - info.digits))
     _, exponent = np.frexp(np.clip(np.abs(values), info.tiny, info.max))
     return np.asarray(np.ldexp(1.0, exponent - info.digits))

@@ -8,7 +8,7 @@ import numpy as np
 from opcert.reference.arithmetic.real import (
     Real,
 )
-from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.reference.arithmetic.subsets import Interval, Subset, with_signs_kept
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import Array
 
@@ -30,9 +30,7 @@ def sign_preserving_error(y: Real, ulps: float | Callable[[Subset], Array]) -> R
         lo, hi = y.hull(select)
         below = lo - count * precision.ulp(lo)
         above = hi + count * precision.ulp(hi)
-        below = np.where(lo >= 0, below.clip(min=0), below)
-        above = np.where(hi <= 0, above.clip(max=0), above)
-        return [(below, above)]
+        return [with_signs_kept((lo, hi), below, above)]
 
     return y.with_bounds(bounds)
 

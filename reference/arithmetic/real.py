@@ -13,7 +13,7 @@ import numpy as np
 
 from opcert.reference.arithmetic.pieces import Pieces, is_large
 from opcert.reference.arithmetic.precision import Precision
-from opcert.reference.arithmetic.subsets import Block, Interval, Subset, ends_of
+from opcert.reference.arithmetic.subsets import Block, Interval, Subset, ends_of, with_signs_kept
 from opcert.specs.dtypes import Array, DType, Shape, limits, rounded
 
 #: Gives, for the selected elements, intervals of which a right result lies in at least one.
@@ -136,13 +136,10 @@ class Real:
                 size = np.abs(end)
                 return np.where((size > 0) & (size < np.inf), size * growth + steps * underflow, 0)
 
-            intervals = []
-            for lo, hi in self.intervals(select):
-                # No rounding changes a sign.
-                below = np.maximum(lo - margin(lo), np.where(lo < 0, -np.inf, 0))
-                above = np.minimum(hi + margin(hi), np.where(hi > 0, np.inf, 0))
-                intervals.append((below, above))
-            return intervals
+            return [
+                with_signs_kept((lo, hi), lo - margin(lo), hi + margin(hi))
+                for lo, hi in self.intervals(select)
+            ]
 
         return self.with_bounds(bounds)
 
@@ -195,7 +192,7 @@ class Real:
 
     def open_where(self, mask: Any) -> "Real":
         """Leave these elements unjudged, because right kernels may differ there without bound."""
-        if not np.any(mask):
+        if not np.count_nonzero(mask):
             return self
         return Real(self.value, self.precision, self._bounds, _union(self.open, np.asarray(mask)))
 
@@ -265,7 +262,7 @@ class Real:
         a, b = self.lift(left), self.lift(right)
 
         def bounds(select: Subset) -> list[Interval]:
-            first, second = a.as_operand(select), b.as_operand(select)
+            first, second = as_operands(select, a, b)
             if ufunc is np.divide:
                 select.leave_open((second[0] <= 0) & (second[1] >= 0) & (second[0] < second[1]))
             if ufunc is np.subtract:
@@ -362,6 +359,16 @@ def lifted(*operands: Any) -> list[Real]:
     """Numbers, arrays and `Real`s, all as `Real`s. At least one must be a `Real` already."""
     first = next(operand for operand in operands if isinstance(operand, Real))
     return [first.lift(operand) for operand in operands]
+
+
+def as_operands(select: Subset, *operands: Real) -> list[Interval]:
+    """`as_operand` of each.
+
+    A small operand may be a statistic of a large one, as in x / Σx, and then settles all of that.
+    So the small ones are asked first, and the large one is not bounded twice.
+    """
+    intervals = {x: x.as_operand(select) for x in sorted(operands, key=lambda x: x.size)}
+    return [intervals[x] for x in operands]
 
 
 def open_in(*operands: Real) -> Array | None:

@@ -54,7 +54,7 @@ class Subset:
         return self._open is not False
 
     def leave_open(self, mask: Any) -> None:
-        if mask is not False and np.any(mask):
+        if mask is not False and np.count_nonzero(mask):  # quicker than `any`, if it is short
             self._open = self._open | mask
 
     def apart(self, compute: Callable[["Subset"], T]) -> tuple[T, Any]:
@@ -81,7 +81,7 @@ class Subset:
             return corners[0], corners[0]
         lo, hi = reduce(np.minimum, corners), reduce(np.maximum, corners)
         undefined = np.isnan(lo)
-        if undefined.any():
+        if np.count_nonzero(undefined):
             lo, hi = reduce(np.fmin, corners), reduce(np.fmax, corners)
             self.leave_open(undefined & ~np.isnan(lo))
         return lo, hi
@@ -105,6 +105,14 @@ class Block(Subset):
             return array
         axes = zip(self._block[-array.ndim :], array.shape, strict=True)
         return array[tuple(taken if size > 1 else slice(None) for taken, size in axes)]
+
+
+def with_signs_kept(interval: Interval, below: Array, above: Array) -> Interval:
+    """From `below` to `above`, which widen an interval, but not past 0. Both may be overwritten."""
+    lo, hi = interval
+    np.copyto(below, 0, where=(lo >= 0) & (below <= 0))
+    np.copyto(above, 0, where=(hi <= 0) & (above >= 0))
+    return below, above
 
 
 def ends_of(interval: Interval) -> tuple[Array, ...]:

@@ -55,8 +55,10 @@ def contract(bilinear: Bilinear, first: Any, second: Any, plus: Any = None) -> R
         x, y, z = _Operand.of(a, precision), _Operand.of(b, precision), _Operand.of(c)
         size = bilinear(x.size, y.size)
         error: Any = z.radius
-        if x.is_inexact or y.is_inexact:
-            error = error + bilinear(x.radius, y.size) + bilinear(x.size - x.radius, y.radius)
+        if x.is_inexact:
+            error = error + bilinear(x.radius, y.size)
+        if y.is_inexact:
+            error = error + bilinear(x.size - x.radius, y.radius)
         adder = _adder(precision)
         error = error + _rounding_error(bilinear, x, y, z, size, precision, adder)
         open = z.unsure | _reached(bilinear, x.unsure, y.unsure)
@@ -95,13 +97,18 @@ class _Operand(NamedTuple):
             lo, hi = _cut(lo, np.floor), _cut(hi, np.ceil)
             unsure = unsure | _may_cut_to_infinity(real.value)
         value = real.value
-        finite = np.isfinite(lo) & np.isfinite(hi) & np.isfinite(value)
+        is_exact = lo is value and hi is value
+        finite = np.isfinite(value)
+        if not is_exact:
+            finite = finite & np.isfinite(lo) & np.isfinite(hi)
         infinite = np.zeros(value.shape, bool)
         if not finite.all():
             certain = ((lo == hi) & (lo == value)) | (np.isnan(lo) & np.isnan(value))
             unsure = unsure | ~(finite | certain)
             infinite = np.isinf(value)
             value, lo, hi = (np.where(finite, part, 0) for part in (value, lo, hi))
+        if is_exact:
+            return cls(value, np.zeros(()), np.abs(value), False, infinite, unsure)
         radius = np.maximum(hi - value, value - lo)
         return cls(value, radius, np.abs(value) + radius, bool(radius.any()), infinite, unsure)
 
@@ -169,7 +176,12 @@ def _rounding_error(
 
 
 def _count(bilinear: Bilinear, first: Array, second: Array) -> Array:
-    """For each result, how many of its terms have a marked element of both operands."""
+    """For each result, how many of its terms have a marked element of both operands.
+
+    The counts broadcast to the shape of the results.
+    """
+    if bilinear is np.matmul and first.all() and second.all():
+        return np.array(float(first.shape[-1]))
     return bilinear(first.astype(float), second.astype(float))
 
 

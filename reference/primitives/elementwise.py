@@ -11,6 +11,7 @@ from opcert.reference.arithmetic.combining import also, either, where
 from opcert.reference.arithmetic.precision import FLOAT64
 from opcert.reference.arithmetic.real import (
     Real,
+    as_operands,
     lifted,
     open_in,
 )
@@ -120,7 +121,7 @@ def product(*factors: Any) -> Any:
         def times(a: Interval, b: Interval) -> Interval:
             return select.span([x * y for x in ends_of(a) for y in ends_of(b)])
 
-        operands = [real.as_operand(select) for real in reals]
+        operands = as_operands(select, *reals)
         lo, hi = reduce(times, operands)
         sizes = [reduce(np.maximum, map(np.abs, ends_of(operand))) for operand in operands]
         # The last rounding is allowed by all bounds.

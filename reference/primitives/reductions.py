@@ -21,21 +21,39 @@ _SHORT_ROW = 8
 _MANY_ELEMENTS = 1 << 10
 
 
+def axes_in(axis: Axes) -> tuple[int, ...]:
+    return (int(axis),) if isinstance(axis, int | np.integer) else tuple(axis)
+
+
+def folded(ufunc: np.ufunc, terms: Array, axes: tuple[int, ...], start: float) -> Array:
+    """As `ufunc.reduce`, for plain arrays."""
+    is_last = axes in ((-1,), (terms.ndim - 1,))
+    is_count = terms.dtype == bool and ufunc is np.add
+    if is_last and terms.size > _MANY_ELEMENTS and terms.shape[-1] <= _SHORT_ROW and not is_count:
+        # NumPy starts a loop for each row, which takes far longer than a short row does.
+        columns = (terms[..., k : k + 1] for k in range(terms.shape[-1]))
+        return np.asarray(reduce(ufunc, columns, start))
+    return np.asarray(ufunc.reduce(terms, axes, keepdims=True, initial=start))
+
+
+def any_in_rows(mask: Array, axes: tuple[int, ...]) -> Array:
+    """Marks the rows that have a marked element. Most masks have none, which is quick to see."""
+    if not np.count_nonzero(mask):
+        reduced = {axis % mask.ndim for axis in axes}
+        return np.zeros([1 if k in reduced else size for k, size in enumerate(mask.shape)], bool)
+    return folded(np.logical_or, mask, axes, False)
+
+
 class _Rows:
     """The elements of a value that go into each result."""
 
     def __init__(self, x: Real, axis: Axes) -> None:
-        self.axes = (int(axis),) if isinstance(axis, int | np.integer) else tuple(axis)
+        self.axes = axes_in(axis)
         self.length = prod(x.shape[axis] for axis in self.axes)
-        is_last = self.axes in ((-1,), (x.ndim - 1,))
-        self._are_short = is_last and self.length <= _SHORT_ROW and x.size > _MANY_ELEMENTS
         self.open = None if x.open is None else self.any(x.open_mask)
 
     def fold(self, ufunc: np.ufunc, terms: Array, start: float) -> Array:
-        if self._are_short and terms.shape[-1] > 1 and terms.dtype != bool:
-            # NumPy starts a loop for each row, which takes far longer than a short row does.
-            return np.asarray(reduce(ufunc, np.split(terms, terms.shape[-1], -1), start))
-        return np.asarray(ufunc.reduce(terms, self.axes, keepdims=True, initial=start))
+        return folded(ufunc, terms, self.axes, start)
 
     def sum(self, terms: Array) -> Array:
         return self.fold(np.add, terms, 0)
@@ -44,7 +62,7 @@ class _Rows:
         return self.sum(terms) / np.float64(self.length)
 
     def any(self, mask: Array) -> Array:
-        return self.fold(np.logical_or, mask, False)
+        return any_in_rows(mask, self.axes)
 
 
 class _Segments:

@@ -15,7 +15,7 @@ from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.reference.primitives.elementary import log
 from opcert.reference.primitives.elementwise import quotient
-from opcert.reference.primitives.reductions import Axes, largest, total
+from opcert.reference.primitives.reductions import Axes, axes_in, folded, largest, total
 from opcert.specs.dtypes import Array
 
 #: Each time that a running maximum moves, the sum is scaled: an exp of 3 ULP, and a product.
@@ -58,7 +58,7 @@ def exponentials(x: Real, axis: Axes) -> Exponentials:
         """For each row: how many terms may be near its maximum, and whether it is open."""
         lo, hi, _ = x.settled()
         least, most = (largest(x.lift(end), axis).value - top.value for end in (lo, hi))
-        near = total((hi - top.value >= -_FAR).astype(np.int32), axis)
+        near = folded(np.add, (hi - top.value >= -_FAR).astype(np.int32), axes_in(axis), 0)
         return near, (most > MOST_ERROR_OF_MAXIMUM) | (least < -MOST_ERROR_OF_MAXIMUM)
 
     def moves(select: Subset, lo: Array) -> Array:
@@ -69,12 +69,12 @@ def exponentials(x: Real, axis: Axes) -> Exponentials:
         """The exponentials, if each is rescaled as often as `times` says."""
 
         def bounds(select: Subset) -> list[Interval]:
-            lo, hi = x.as_operand(select)
             if x.is_exact:
                 lo = hi = select(shifted.value)
             else:
-                lo, hi = lo - select(top.value), hi - select(top.value)
+                # The survey settles x, so after it x is not bounded a second time.
                 select.leave_open(select(survey()[1]))
+                lo, hi = (end - select(top.value) for end in x.as_operand(select))
             return [_exp_between(lo, hi, times(select, lo), x)]
 
         return Real(value, x.precision, bounds, shifted.open)

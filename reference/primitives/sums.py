@@ -14,6 +14,8 @@ from opcert.specs.dtypes import Array
 Fold = Callable[[np.ufunc, Array, float], Array]
 
 _BLOCK = 512  # a product of so many fractions of [1/2, 1) is far from float64's underflow
+#: The bits of a float64 that hold its digits after the first.
+_FRACTION_OF_DOUBLE = (1 << 52) - 1
 
 
 def whole_rows(ufunc: np.ufunc, terms: Array, start: float) -> Array:
@@ -168,6 +170,12 @@ def _product(factors: Array) -> Array:
 def _lowest_bit(values: Array) -> Array:
     """The largest power of two that divides each input; infinity for 0 and what is not finite."""
     usable = np.isfinite(values) & (values != 0)
+    if values.dtype == np.float64:  # this is several times as fast as frexp and ldexp
+        sizes = np.asarray(np.abs(values))
+        digits = sizes.view(np.int64)
+        # A size less the same without its last 1. A power of two stores no 1, and loses nothing.
+        others = (digits & (digits - 1)) * (digits & _FRACTION_OF_DOUBLE != 0)
+        return np.where(usable, sizes - np.asarray(others).view(np.float64), np.inf)
     fractions, exponents = np.frexp(np.where(usable, values, 1))
     digits = (fractions * 2.0**53).astype(np.int64)  # no input has more digits than double
     return np.where(

@@ -24,6 +24,11 @@ class _Place(NamedTuple):
     def of(cls, tensor: torch.Tensor) -> "_Place":
         return cls(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
 
+    def is_all_in_order(self, length: int) -> bool:
+        """Whether the elements, taken row by row, are those of a whole storage of this length."""
+        dense = (prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+        return prod(self.shape) == length and self.strides == tuple(dense)
+
     def within(self, storage: Array) -> Array:
         """The tensor's elements, as a view of a flat array that stands for the storage."""
         if not prod(self.shape):
@@ -110,6 +115,8 @@ def _laid_out(length: int, place: _Place, values: Array) -> Array:
 
 def _viewed(length: int, place: _Place, view: _Place, values: Array) -> Array:
     """What a VIEW step computes: the `view` of a storage that has `values` at `place`."""
+    if place.is_all_in_order(length) and values.shape == place.shape:
+        return view.within(np.ascontiguousarray(values))
     return view.within(_laid_out(length, place, values))
 
 

@@ -102,7 +102,7 @@ class _Recomputation:
         narrow = {node.dtype for node in out_of_range if node.dtype.itemsize < 4}
         self._literal = [
             self._walk(partial(_literally, out_of_range, dtype))
-            for dtype in {precision.working, *narrow}
+            for dtype in sorted({precision.working, *narrow}, key=str)
         ]
         #: The reference's own numbers may have overflowed, or taken 0 for what is not.
         self._may_have_lost = not all(np.isfinite(_values_of(held[n].value)).all() for n in nodes)

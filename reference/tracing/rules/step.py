@@ -11,7 +11,7 @@ import numpy as np
 from opcert.backends.torch.internals import schema_of
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import Real
-from opcert.reference.arithmetic.subsets import Interval, Subset
+from opcert.reference.arithmetic.subsets import Interval, Subset, with_signs_kept
 from opcert.reference.tracing.graph import VIEW, WRITE, Node
 from opcert.specs.dtypes import Array, DType, is_float, limits, rounded
 
@@ -133,14 +133,16 @@ def stored(real: Real, dtype: DType) -> Real:
 
     def bounds(select: Subset) -> list[Interval]:
         lo, hi = real.hull(select)
-        low = np.where(lo < 0, lo * (1 + u) - lost, np.maximum(lo * (1 - u) - lost, 0))
-        high = np.where(hi > 0, hi * (1 + u) + lost, np.minimum(hi * (1 - u) + lost, 0))
+        low = np.minimum(lo * (1 + u), lo * (1 - u)) - lost
+        high = np.maximum(hi * (1 + u), hi * (1 - u)) + lost
+        low, high = with_signs_kept((lo, hi), low, high)
         if is_narrow:
-            low = np.where(low < -info.max, -np.inf, low)
-            high = np.where(high > info.max, np.inf, high)
-            return [(low, high)]
-        exact = (lo == hi) & (lo.astype(dtype) == lo)
-        return [(np.where(exact, lo, low), np.where(exact, hi, high))]
+            np.copyto(low, -np.inf, where=low < -info.max)
+            np.copyto(high, np.inf, where=high > info.max)
+        elif np.count_nonzero(is_point := lo == hi):
+            exact = is_point & (lo.astype(dtype) == lo)
+            return [(np.where(exact, lo, low), np.where(exact, hi, high))]
+        return [(low, high)]
 
     return real.with_bounds(bounds)
 

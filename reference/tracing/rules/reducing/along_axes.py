@@ -8,7 +8,7 @@ import numpy as np
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
 from opcert.reference.domain.rows import rows_of
 from opcert.reference.primitives.elementary import constant_power, sqrt
-from opcert.reference.primitives.reductions import largest, mean, product_by, total
+from opcert.reference.primitives.reductions import any_in_rows, largest, mean, product_by, total
 from opcert.reference.primitives.sums import multiplied, summed
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.integers import between
@@ -22,7 +22,7 @@ def _with_sign_kept(y: Real, x: Real, axes: tuple[int, ...]) -> Real:
 
     def settle() -> Settled:
         lo, hi, open = y.settled()
-        positive = ~(x.settled().lo < 0).any(axes, keepdims=True)
+        positive = ~any_in_rows(x.settled().lo < 0, axes)
         return Settled(np.where(positive, np.maximum(lo, 0), lo), hi, open)
 
     return y if x.is_exact else settled_later(y.value, y.precision, settle, y.open)

@@ -10,7 +10,7 @@ from opcert.reference.arithmetic.combining import where
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
 from opcert.reference.primitives.attention import SCORE_ROUNDINGS, stored_weights
 from opcert.reference.primitives.elementary import log
-from opcert.reference.primitives.reductions import largest, total
+from opcert.reference.primitives.reductions import any_in_rows, folded, largest, total
 from opcert.reference.primitives.softmax import (
     MOST_ERROR_OF_MAXIMUM,
     exponentials,
@@ -40,7 +40,7 @@ def softmax(step: Step, x: Node, dim: int, half_to_float: bool = False) -> Real:
     if step.node.goes_into(CONTRACTIONS) and step.node.goes_into(["_softmax_backward_data"]):
         # In a row of NaN, the backward pass may still skip the hidden weights.
         y = y.open_where(np.isnan(y.value) & (scores.value == -np.inf))
-    has_no_score = (scores.value == -np.inf).all(axes, keepdims=True)
+    has_no_score = parts.top.value == -np.inf
     if not has_no_score.any():
         return y
     if step.node.op == "_safe_softmax":
@@ -71,10 +71,12 @@ def _bounded_as_weights(y: Real, scores: Real, axes: tuple[int, ...]) -> Real:
 
     def settle() -> Settled:
         lo, hi, open = y.settled()
+        if not open.any():
+            return Settled(lo, hi, open)
         low, high, unsure = scores.settled()
-        ends = (np.max(end, axes, keepdims=True, initial=-np.inf) for end in (low, high))
+        ends = (folded(np.maximum, end, axes, -np.inf) for end in (low, high))
         moderate = np.maximum(*map(np.abs, ends)) * y.precision.u < 1
-        known = open & moderate & ~unsure.any(axes, keepdims=True)
+        known = open & moderate & ~any_in_rows(unsure, axes)
         most = np.where(high == -np.inf, 0, np.exp(MOST_ERROR_OF_MAXIMUM))
         return Settled(np.where(known, 0, lo), np.where(known, most, hi), open & ~known)
 
