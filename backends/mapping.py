@@ -4,10 +4,11 @@ import importlib
 import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeVar
 
-from opcert.specs.call import Call, Case, output_slots
-from opcert.specs.dtypes import DType
+from opcert.specs.call import Call, counts_of, output_slots
+from opcert.specs.dtypes import Array, DType
 
 T = TypeVar("T")
 
@@ -31,21 +32,16 @@ class Mapped:
 
     def arguments(self, call: Call, on_device: Callable[[Any], Any]) -> list[Any]:
         """The function's positional arguments. `on_device` makes a tensor of an array."""
-        groups: list[list[Any]] = [[] for _ in call.entry.inputs]
-        for slot, array in zip(Case.of(call).slots, call.inputs, strict=True):
-            if array is None:
-                value = None
-            elif slot.position in self.on_host:
-                value = array.tolist()
-            else:
-                value = on_device(array)
-            groups[slot.position].append(value)
+        specs, arrays = call.entry.inputs, iter(call.inputs)
         arguments: list[Any] = []
-        for spec, group in zip(call.entry.inputs, groups, strict=True):
+        for position, count in enumerate(counts_of(specs, len(call.inputs))):
+            convert = _as_python if position in self.on_host else on_device
+            values = [None if x is None else convert(x) for x in islice(arrays, count)]
+            spec = specs[position]
             if self.lists and spec and spec.dynamic:
-                arguments.append(group)
+                arguments.append(values)
             else:
-                arguments.extend(group)
+                arguments += values
         return arguments
 
     def keywords(self, call: Call, dtype_of: Callable[[DType], Any]) -> dict[str, Any]:
@@ -58,8 +54,14 @@ class Mapped:
         return keywords
 
 
+def _as_python(array: Array) -> Any:
+    return array.tolist()
+
+
 def wanted(call: Call, results: Sequence[T]) -> list[T]:
     """Drop the results for outputs that the call leaves out, if the function gave those too."""
+    if all(call.entry.outputs):
+        return list(results)
     slots = output_slots(call)
     if len(results) != len(slots):
         return list(results)

@@ -1,5 +1,6 @@
 """The buffers in which a backend gets its inputs."""
 
+import ctypes
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,13 +12,25 @@ from opcert.specs.dtypes import Array, Shape
 #: In bytes: a cache line, and the widest vector load.
 ALIGNMENT = 64
 _COMPARED = 1 << 18  # bytes at a time, so that a large input needs no large temporary
-_SMALL = 1 << 16  # below this many bytes, Python compares more quickly than NumPy does
 _MARGIN = bytes([GAP]) * ALIGNMENT
+
+memcmp = ctypes.CDLL(None).memcmp
+memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
+_SMALL = 1 << 14  # below this many bytes, copying both sides costs less than finding addresses
 
 
 def rounded_up(size: int, step: int) -> int:
     """The least multiple of `step` that is at least `size`."""
     return -(-size // step) * step
+
+
+def reuse_large_blocks() -> None:
+    """Have this process keep the memory of its temporary arrays.
+
+    glibc hands large blocks back to the system, so each array would fault all its pages in afresh.
+    Once it has freed a block, it keeps those up to that size, if that is under 32 MiB (mallopt(3)).
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def change_message(label: str, element: int) -> str:
@@ -30,21 +43,21 @@ class InputBuffer:
     def __init__(self, values: Array, layout: Layout | None) -> None:
         size = layout.span(values.shape) * values.itemsize if layout else values.nbytes
         block = np.empty(size + 3 * ALIGNMENT, np.uint8)  # two margins, and room to align it
-        address = block.ctypes.data
-        start = rounded_up(address, ALIGNMENT) - address + ALIGNMENT
-        self._before = block[start - ALIGNMENT : start]
+        address = ctypes.addressof(ctypes.c_char.from_buffer(block.data))  # `block.ctypes` is slow
+        start = -address % ALIGNMENT + ALIGNMENT
         self._memory = block[start : start + size]
-        self._after = block[start + size : start + size + ALIGNMENT]
-        self._before[:] = self._after[:] = GAP
+        self._before = block.data[start - ALIGNMENT : start]
+        self._after = block.data[start + size : start + size + ALIGNMENT]
+        self._before[:] = self._after[:] = _MARGIN
         if layout:
-            self._memory[:] = GAP
+            self._memory.fill(GAP)
             self.array = layout.view(self._memory, values)
         else:
-            self.array = self._memory.view(values.dtype).reshape(values.shape)
+            self.array = np.ndarray(values.shape, values.dtype, self._memory)
         self.array[...] = values
         self._layout = layout
         #: The bytes that the memory should still hold after the call.
-        self._pristine = self._memory.copy() if layout else values.reshape(-1).view(np.uint8)
+        self._pristine = self._memory.copy() if layout else values.ravel()
 
     def overrun(self) -> str | None:
         """On which side a margin has been written, if one has."""
@@ -61,14 +74,22 @@ class InputBuffer:
             if self._layout is None:
                 return None
             self._layout.view(self._pristine, self.array)[...] = self.array
-        if self._memory.size < _SMALL and self._memory.tobytes() == self._pristine.tobytes():
+        if _have_same_bytes(self._memory, self._pristine):
             return None
+        pristine = self._pristine.view(np.uint8)
         for start in range(0, self._memory.size, _COMPARED):
             part = slice(start, start + _COMPARED)
-            differs = self._memory[part] != self._pristine[part]
+            differs = self._memory[part] != pristine[part]
             if differs.any():
                 return (start + int(differs.argmax())) // self.array.itemsize
         return None
+
+
+def _have_same_bytes(first: Array, second: Array) -> bool:
+    """Both are contiguous, and have equally many bytes."""
+    if first.nbytes < _SMALL:
+        return first.tobytes() == second.tobytes()
+    return not memcmp(first.ctypes.data, second.ctypes.data, first.nbytes)
 
 
 def layout_of(array: Array) -> Layout | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
@@ -108,6 +109,8 @@ def slots_of(specs: Sequence[TensorSpec | None], counts: Sequence[int]) -> list[
 def counts_of(specs: Sequence[TensorSpec | None], tensors: int) -> tuple[int, ...]:
     """How many of these tensors each spec stands for, if all dynamic ones have equally many."""
     dynamic = [bool(spec and spec.dynamic) for spec in specs]
+    if not any(dynamic):
+        return (1,) * len(specs)
     length = (tensors - dynamic.count(False)) // max(sum(dynamic), 1)
     return tuple(length if many else 1 for many in dynamic)
 
@@ -165,7 +168,7 @@ class Case:
     def rank(self) -> int:
         return max(map(len, self.shapes))
 
-    @property
+    @cached_property
     def elements(self) -> int:
         """The size of the largest tensor."""
         return max(map(prod, self.shapes))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from opcert.backends.memory import elements_spanned, rounded_up
+from opcert.backends.memory import elements_spanned, memcmp, rounded_up
 from opcert.backends.native.structs import CallTensor, dense_strides
 from opcert.specs.call import Layout
 from opcert.specs.dtypes import Array
@@ -28,7 +28,6 @@ NO_ACCESS = 0  # PROT_NONE, which Python's mmap lacks
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _LIBC.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-_LIBC.memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 
 
 class Side(TextEnum):
@@ -142,7 +141,7 @@ class Buffer:
 
         If an output lies over the input, only the gaps between its elements count.
         """
-        if self._image is None or not _LIBC.memcmp(self.address, self._image_address, self.size):
+        if self._image is None or not memcmp(self.address, self._image_address, self.size):
             return None
         changed = self._data != self._image
         if self.tensor.overlay:
@@ -153,7 +152,7 @@ class Buffer:
         """Whether an output has the same bits as this array."""
         if self.tensor.overlay:
             return self.contents().tobytes() == array.tobytes()
-        return not _LIBC.memcmp(self.address, array.ctypes.data, self.size)
+        return not memcmp(self.address, array.ctypes.data, self.size)
 
     def contents(self) -> Array:
         """A copy of an output."""

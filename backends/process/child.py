@@ -8,11 +8,11 @@ from opcert.backends.process.handle import cause_of
 from opcert.backends.process.link import PipeLink
 from opcert.backends.process.supervised import SECONDS_TO_EXIT, SupervisedSession
 from opcert.backends.process.supervisor import SHOW_STACK
-from opcert.backends.protocol.calls import Data, batch_data
+from opcert.backends.protocol.calls import Data
 from opcert.backends.protocol.shared_memory import InputMemory, OutputFile, SharedMemory
+from opcert.backends.protocol.short_forms import packed_cases
 from opcert.backends.session.base import BackendSpec
 from opcert.specs.call import Case
-from opcert.specs.entry import Entry
 
 #: Code that runs only while a kernel is being built. A kernel may compile in any call, such as
 #: the first with a new shape, and nothing announces that. So opcert looks at the child's stack.
@@ -35,17 +35,12 @@ class ChildSession(SupervisedSession):
     def __init__(self, spec: BackendSpec) -> None:
         super().__init__(spec)
         self._shared = SharedMemory(InputMemory(), OutputFile())
-        #: The last entry that the present child was sent.
-        self._known_entry: Entry | None = None
 
     def _connect(self) -> PipeLink:
-        self._known_entry = None
         return PipeLink(self._child, self.spec, self._shared)
 
-    def _batch_data(self, cases: Sequence[Case]) -> list[Data]:
-        batch = batch_data(cases, self._known_entry, pickles_attrs=True)
-        self._known_entry = cases[-1].call.entry
-        return batch
+    def _batch_data(self, cases: Sequence[Case]) -> Data:
+        return packed_cases(cases)
 
     def _after_bad_reply(self, complaint: str) -> str:
         """No link can garble a reply here, so the kernel has killed or corrupted its process."""

@@ -46,8 +46,8 @@ class Exchange:
         most_bytes = replies.MOST_RESULTS * most_bytes_for(case) if case else MOST_BYTES
         try:
             name, value = self._link.receive(seconds, most_bytes)
-            if name == Reply.OUTCOME:
-                self._note_outcome(value, case)
+            if name == Reply.OUTCOME or (name == Reply.RETURNED and self._link.is_to_own_child):
+                self._note_outcome(name, value, case)
             elif name == Reply.DONE:
                 self._note_done(value, case)
             elif name == Reply.ERROR:
@@ -65,11 +65,14 @@ class Exchange:
             return None
         return self._cases[len(self.outcomes)]
 
-    def _note_outcome(self, value: Any, due: Case | None) -> None:
+    def _note_outcome(self, name: str, value: Any, due: Case | None) -> None:
         if not due:
             raise ProtocolError("an outcome came when none was due")
         now = time.monotonic()
-        self.outcomes.append(replies.outcome_from(value, due, now - self.call_began))
+        if name == Reply.RETURNED:
+            self.outcomes.append(replies.ordinary_outcome_from(value, due))
+        else:
+            self.outcomes.append(replies.outcome_from(value, due, now - self.call_began))
         self.call_began = now
         self._notices = 0
 

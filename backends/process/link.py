@@ -22,6 +22,7 @@ _MOST_BANNER = 1 << 16
 _LONGEST_GREETING = 40
 _MOST_ITEMS = 1 << 17
 _PIPE_SIZE = 1 << 20  # the most that Linux gives any user, by default
+_READ_AT_ONCE = 1 << 16  # bytes, so that one system call gets many small replies
 _LONGEST_POLL = 2**31 - 1  # milliseconds, in a C int
 
 
@@ -43,9 +44,10 @@ class PipeLink:
         """Have the supervisor fork a child, which serves a backend or becomes a command."""
         self._child = child
         self._shared = shared
+        self.is_to_own_child = shared is not None
         childs_input, self._writer = os.pipe()
         reader, childs_output = os.pipe()
-        self._reader = io.FileIO(reader)
+        self._reader = io.BufferedReader(io.FileIO(reader), _READ_AT_ONCE)
         for fd in (self._writer, reader):
             with suppress(PermissionError):  # the user has many large pipes already
                 fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)

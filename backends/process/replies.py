@@ -5,8 +5,8 @@ taken on trust.
 """
 
 import signal
-from contextlib import suppress
-from math import prod
+from collections.abc import Sequence
+from math import inf, prod
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
@@ -21,7 +21,7 @@ from opcert.backends.session.base import Request
 from opcert.backends.session.calling import bounded_text
 from opcert.backends.session.declaring import checked_capabilities
 from opcert.specs.call import Case, output_slots
-from opcert.specs.dtypes import Array
+from opcert.specs.dtypes import Array, DType, name_of
 
 #: The most sets of outputs in an outcome. A shared library runs each case up to four times.
 MOST_RESULTS = 4
@@ -158,6 +158,19 @@ def outcome_from(value: Any, case: Case, seconds: float) -> Outcome:
     )
 
 
+def ordinary_outcome_from(value: Any, case: Case) -> Outcome:
+    """From the value of `returned`, whose outputs have the shapes and dtypes of the call's."""
+    wanted = case.call.outputs
+    types = [float] + [memoryview] * len(wanted)
+    if not isinstance(value, list) or list(map(type, value)) != types:
+        raise ProtocolError("returned: should be a time, and the bytes of each output")
+    seconds, *tensors = value
+    if not 0 <= seconds < inf:
+        raise ProtocolError(f"returned: a call cannot take {seconds} seconds")
+    outputs = [_array_in(data, *output) for data, output in zip(tensors, wanted, strict=True)]
+    return Outcome(OutcomeKind.RETURNED, tuple(outputs), seconds=seconds)
+
+
 def _checked(expected: TypeAdapter[_T], message_name: str, value: Any) -> _T:
     try:
         return expected.validate_python(value, strict=True)
@@ -175,14 +188,18 @@ def _array(tensor: _TensorReply) -> Array:
     dtype = dtype_named(tensor.dtype)
     if dtype is None:
         raise ProtocolError(f"a tensor has the unknown dtype {tensor.dtype[:40]!r}")
-    if len(tensor.data) == prod(tensor.shape) * dtype.itemsize:
-        # NumPy refuses even an empty array if its other axes are too long.
-        with suppress(ValueError):
-            array: Array = np.ndarray(tensor.shape, dtype, tensor.data)
+    return _array_in(tensor.data, tensor.shape, dtype)
+
+
+def _array_in(data: memoryview, shape: Sequence[int], dtype: DType) -> Array:
+    if len(data) == prod(shape) * dtype.itemsize:
+        try:
+            array: Array = np.ndarray(shape, dtype, data)
+        except ValueError:  # NumPy refuses even an empty array if its other axes are too long
+            pass
+        else:
             return array if array.flags.aligned else array.copy()
-    raise ProtocolError(
-        f"a {tensor.dtype} tensor of shape {tensor.shape} has {len(tensor.data):,} bytes"
-    )
+    raise ProtocolError(f"a {name_of(dtype)} tensor of shape {list(shape)} has {len(data):,} bytes")
 
 
 def _unwritten(reply: _UnwrittenReply, case: Case, outputs: tuple[Array, ...]) -> Unwritten:

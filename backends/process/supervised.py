@@ -3,14 +3,13 @@
 import time
 from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.process.handle import Handle, cause_of
 from opcert.backends.process.link import BadReply, PipeLink, RunnerEnded
-from opcert.backends.protocol.calls import Data, entry_data
+from opcert.backends.protocol.calls import entry_data
 from opcert.backends.session.base import BackendSpec, Request
 from opcert.backends.session.calling import explained
 from opcert.backends.session.masking import MaskingSession
@@ -48,7 +47,8 @@ class SupervisedSession(MaskingSession):
         """Have the supervisor fork a child."""
 
     @abstractmethod
-    def _batch_data(self, cases: Sequence[Case]) -> list[Data]: ...
+    def _batch_data(self, cases: Sequence[Case]) -> object:
+        """The value of a `run`."""
 
     @abstractmethod
     def _after_bad_reply(self, complaint: str) -> str:
@@ -160,9 +160,10 @@ class SupervisedSession(MaskingSession):
         waited = 0.0
         was_in_compiler = False
         while True:
-            with suppress(TimeoutError):
+            try:
                 return exchange.receive(limit)
-            waited += limit
+            except TimeoutError:
+                waited += limit
             is_in_compiler = self._is_compiling()
             if is_in_compiler and waited >= compile_timeout:
                 self._interrupt_compiler()

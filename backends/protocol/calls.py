@@ -3,15 +3,15 @@
 The way back for an outcome is in ../process/replies.py, since it has to be checked.
 """
 
-import pickle
 from collections import Counter
 from collections.abc import Callable, Sequence
 from math import prod
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
 
-from opcert.backends.outcome import Outcome
+from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.specs.call import Call, Case, Layout, Output, output_slots
 from opcert.specs.dtypes import DTYPES, Array, DType, name_of
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
@@ -33,6 +33,8 @@ _PLAIN_FIELDS = (
     "overwritten",
     "work",
 )
+#: Gives all that an outcome may have to say beside its kind, its outputs and its time.
+_remarks_of = attrgetter(*_PLAIN_FIELDS, "alternatives", "unwritten", "sharing", "launches")
 
 
 def most_bytes_for(case: Case) -> int:
@@ -83,22 +85,13 @@ def _record(kind: Callable[..., _Record], data: Data, **converted: Any) -> _Reco
     return kind(**fields | converted)
 
 
-def batch_data(
-    cases: Sequence[Case], known_entry: Entry | None = None, pickles_attrs: bool = False
-) -> list[Data]:
-    """The value of a `run`. A call leaves out its entry if the other side has just had that one.
-
-    CBOR turns a tuple into a list, and has no complex numbers. With `pickles_attrs`, which is for
-    opcert's own child, a user's attributes arrive exactly as they were declared.
-    """
-    calls = []
+def batch_data(cases: Sequence[Case]) -> list[Data]:
+    """The value of a `run`. A call leaves out its entry if the call before it has the same."""
+    calls, known_entry = [], None
     for case in cases:
         call = case.call
         data: Data = {"inputs": _inputs_data(case), "outputs": _wanted_data(call)}
-        if pickles_attrs:
-            data["pickled_attrs"] = pickle.dumps(call.attrs)
-        else:
-            data["attrs"] = call.attrs
+        data["attrs"] = call.attrs
         if call.entry is not known_entry:
             data["entry"] = entry_data(call.entry)
         known_entry = call.entry
@@ -131,9 +124,9 @@ def _wanted_data(call: Call) -> list[Data]:
     return outputs
 
 
-def cases_from(batch: Sequence[Data], known_entry: Entry | None) -> list[Case]:
+def cases_from(batch: Sequence[Data]) -> list[Case]:
     """The inverse of `batch_data`. The inputs are views of the message's bytes."""
-    cases = []
+    cases, known_entry = [], None
     for data in batch:
         if "entry" in data:
             known_entry = entry_from(data["entry"])
@@ -143,14 +136,13 @@ def cases_from(batch: Sequence[Data], known_entry: Entry | None) -> list[Case]:
 
 
 def _case_from(data: Data, entry: Entry) -> Case:
-    attrs = data["attrs"] if "attrs" in data else pickle.loads(data["pickled_attrs"])
     arrays = tuple(map(_array_from, data["inputs"]))
     layouts = tuple(map(_layout_from, data["inputs"]))
     present = (output for output in data["outputs"] if "dtype" in output)
     outputs = tuple(Output(tuple(output["shape"]), DTYPES[output["dtype"]]) for output in present)
     slots = Counter(tensor["slot"] for tensor in data["inputs"])
     counts = tuple(slots[position] for position in range(len(entry.inputs)))
-    return Case(Call(entry, arrays, attrs, outputs), layouts, counts)
+    return Case(Call(entry, arrays, data["attrs"], outputs), layouts, counts)
 
 
 def _array_from(tensor: Data) -> Array | None:
@@ -161,6 +153,10 @@ def _array_from(tensor: Data) -> Array | None:
 
 def _layout_from(tensor: Data) -> Layout | None:
     return Layout(tuple(tensor["strides"]), tensor["offset"]) if "strides" in tensor else None
+
+
+def has_only_outputs(outcome: Outcome) -> bool:
+    return outcome.kind is OutcomeKind.RETURNED and not any(_remarks_of(outcome))
 
 
 def outcome_data(outcome: Outcome) -> Data:
@@ -190,5 +186,8 @@ def _tensors_data(arrays: Sequence[Array]) -> list[Data]:
 
 
 def _tensor_data(array: Array) -> Data:
-    data = array.ravel().view(np.uint8).data
-    return {"dtype": name_of(array.dtype), "shape": array.shape, "data": data}
+    return {"dtype": name_of(array.dtype), "shape": array.shape, "data": bytes_of(array)}
+
+
+def bytes_of(array: Array) -> memoryview:
+    return array.ravel().view(np.uint8).data

@@ -64,20 +64,22 @@ def _encode(value: Any, parts: list[Any], store: ByteStore | None) -> None:
         parts.append(_head(_ARRAY, len(value)))
         for item in value:
             _encode(item, parts, store)
-    elif isinstance(value, (dict, Mapping)):  # dict is named because it is much quicker to test
-        parts.append(_head(_MAP, len(value)))
-        for key, item in value.items():
-            parts.append(_text(key))
-            _encode(item, parts, store)
     elif isinstance(value, (bytes, memoryview)):
         if store and len(value) >= store.least_size:
             parts += bytes([_STORED]), _PLACE.pack(store.put(memoryview(value)), len(value))
         else:
             parts += _head(_BYTES, len(value)), value
+    elif isinstance(value, float):
+        parts += bytes([_DOUBLE]), _FLOATS[_DOUBLE].pack(value)
+    elif isinstance(value, (dict, Mapping)):  # dict is named because it is much quicker to test
+        parts.append(_head(_MAP, len(value)))
+        for key, item in value.items():
+            parts.append(_text(key))
+            _encode(item, parts, store)
     elif isinstance(value, (np.integer, np.bool_)):
         _encode(value.item(), parts, store)
-    else:
-        parts += bytes([_DOUBLE]), _FLOATS[_DOUBLE].pack(value)
+    else:  # any other kind of number, such as NumPy's float32
+        _encode(float(value), parts, store)
 
 
 # Messages repeat the same few keys and sizes, so both of these are cached.

@@ -29,6 +29,8 @@ class Reply(TextEnum):
     DONE = "done"
     ERROR = "error"
     OUTCOME = "outcome"
+    #: Only from opcert's own child, in place of an ordinary outcome. See short_forms.py.
+    RETURNED = "returned"
 
 
 def framed(name: str, value: Any, store: ByteStore | None = None) -> list[bytes]:

@@ -12,6 +12,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from opcert.backends.memory import reuse_large_blocks
 from opcert.backends.outcome import BackendError, Notice, Outcome, OutcomeKind
 from opcert.backends.protocol.calls import (
     Data,
@@ -24,12 +25,12 @@ from opcert.backends.protocol.calls import (
 from opcert.backends.protocol.cbor import ProtocolError
 from opcert.backends.protocol.frames import Reply, framed, read_message
 from opcert.backends.protocol.shared_memory import SharedMemory
+from opcert.backends.protocol.short_forms import is_ordinary, returned_data, unpacked_cases
 from opcert.backends.session.base import BackendSpec, Request
 from opcert.backends.session.calling import run_cases
 from opcert.backends.session.in_process import InProcessSession
 from opcert.specs.call import Case
 from opcert.specs.dtypes import name_of
-from opcert.specs.entry import Entry
 from opcert.specs.imports import long_lived
 
 #: While a request comes slowly, opcert is told so this often.
@@ -43,6 +44,8 @@ def serve(
 ) -> None:
     """Answer requests until `close`, or until the input ends. Only opcert's child has `shared`."""
     faulthandler.enable()
+    if shared:  # a runner's board may have little memory
+        reuse_large_blocks()
     pipes = _Pipes(requests_fd, replies_fd, shared)
     server = _Server(InProcessSession(spec), pipes, is_runner=shared is None)
     request = None
@@ -92,7 +95,6 @@ class _Server:
         self._session = session
         self._pipes = pipes
         self._is_runner = is_runner
-        self._latest_entry: Entry | None = None
 
     def answer(self, request: Request, value: Any) -> None:
         try:
@@ -125,17 +127,19 @@ class _Server:
             declarations["description"] = _versions() | declarations["description"]
         return declarations
 
-    def _run(self, batch: list[Data]) -> None:
-        cases = cases_from(batch, self._latest_entry)
-        self._latest_entry = cases[-1].call.entry
+    def _run(self, batch: Any) -> None:
+        cases = cases_from(batch) if self._is_runner else unpacked_cases(batch)
         outcomes = run_cases(self._session.backend, cases, self._pipes.send)
-        for case, outcome in zip(cases, outcomes, strict=False):
+        for case, (outcome, seconds) in zip(cases, outcomes, strict=False):
+            if not self._is_runner and is_ordinary(outcome, case.call):
+                self._pipes.send(Reply.RETURNED, returned_data(outcome, seconds))
+                continue
             if not self._can_send(outcome, case):
                 self._pipes.send(Reply.OUTCOME, outcome_data(_refused(outcome)))
                 return
             data = outcome_data(outcome)
             if not self._is_runner:  # for a runner, opcert measures it, with the link's time
-                data["seconds"] = outcome.seconds
+                data["seconds"] = seconds
             self._pipes.send(Reply.OUTCOME, data)
 
     def _can_send(self, outcome: Outcome, case: Case) -> bool:

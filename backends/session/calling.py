@@ -3,7 +3,7 @@
 import copy
 import time
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +15,12 @@ from opcert.backends.base import Backend, Unsupported
 from opcert.backends.memory import InputBuffer, change_message
 from opcert.backends.native.backend import NativeBackend
 from opcert.backends.outcome import BackendError, Notice, Notify, Outcome, OutcomeKind, StrayWrite
-from opcert.specs.call import Case
+from opcert.specs.call import Call, Case
 from opcert.specs.dtypes import Array
 
 #: A longer message or traceback loses its middle. This counts characters.
 _LONGEST_TEXT = 4000
+_IMMUTABLE = {bool, int, float, str}
 
 
 def _ignore(notice: Notice, value: Any) -> None:
@@ -28,15 +29,15 @@ def _ignore(notice: Notice, value: Any) -> None:
 
 def run_cases(
     backend: Backend, cases: Iterable[Case], notify: Notify = _ignore
-) -> Iterator[Outcome]:
-    """The outcome of each case, up to the first that needs a restart.
+) -> Iterator[tuple[Outcome, float]]:
+    """The outcome of each case and the seconds it took, up to the first that needs a restart.
 
     A backend may reuse its memory, so outputs are valid only until the next outcome is asked for.
     """
     for case in cases:
         began = time.monotonic()
         outcome = run_case(backend, case, notify)
-        yield replace(outcome, seconds=time.monotonic() - began)
+        yield outcome, time.monotonic() - began
         if outcome.kind.needs_restart:
             return
 
@@ -69,8 +70,8 @@ def _run_in_buffers(backend: Backend, case: Case, notify: Notify) -> Outcome:
         None if array is None else InputBuffer(array, layout)
         for array, layout in zip(case.call.inputs, case.layouts, strict=True)
     ]
-    inputs = tuple(None if buffer is None else buffer.array for buffer in buffers)
-    call = replace(case.call, inputs=inputs, attrs=copy.deepcopy(case.call.attrs))
+    inputs = tuple([None if buffer is None else buffer.array for buffer in buffers])
+    call = Call(case.call.entry, inputs, _own_copy(case.call.attrs), case.call.outputs)
     # If the backend has a `prepare` of its own, that runs under the time limit for compiling.
     if type(backend).prepare is not Backend.prepare:
         notify(Notice.COMPILING, True)
@@ -98,6 +99,11 @@ def _run_in_buffers(backend: Backend, case: Case, notify: Notify) -> Outcome:
         if element is not None:
             changed = change_message(labels[i], element)
     return replace(outcome, changed=changed) if changed else outcome
+
+
+def _own_copy(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """The backend may change a list. Most attributes are numbers, for which deepcopy is slow."""
+    return {name: x if type(x) in _IMMUTABLE else copy.deepcopy(x) for name, x in attrs.items()}
 
 
 def bounded_text(value: object) -> str:

@@ -39,8 +39,8 @@ class InProcessSession(Session):
     def _run(self, cases: Sequence[Case], timeout: float) -> list[Outcome]:
         # Copies, since the backend may write its next outputs into the same memory.
         return [
-            replace(outcome, outputs=tuple(array.copy() for array in outcome.outputs))
-            for outcome in run_cases(self.backend, cases)
+            replace(outcome, outputs=tuple(x.copy() for x in outcome.outputs), seconds=seconds)
+            for outcome, seconds in run_cases(self.backend, cases)
         ]
 
     def _stop(self) -> None:

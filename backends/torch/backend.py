@@ -11,7 +11,14 @@ from opcert.backends.base import Backend, Unsupported
 from opcert.backends.mapping import Mapped, wanted
 from opcert.backends.torch.fallback import FallbackWatch, watch_fallbacks
 from opcert.backends.torch.operators import OPERATORS
-from opcert.backends.torch.tensors import DeviceInput, copy_back, to_numpy, torch_dtype
+from opcert.backends.torch.tensors import (
+    HOST,
+    DeviceInput,
+    as_tensor,
+    copy_back,
+    to_numpy,
+    torch_dtype,
+)
 from opcert.specs.call import Call
 from opcert.specs.entry import Entry
 
@@ -63,6 +70,8 @@ class TorchBackend(Backend):
         inputs: list[DeviceInput] = []
 
         def on_device(array: Any) -> torch.Tensor:
+            if self.device == HOST:
+                return as_tensor(array)
             place = next(i for i, other in enumerate(call.inputs) if other is array)
             inputs.append(DeviceInput(array, self.device, f"input {place}"))
             return inputs[-1].tensor
@@ -78,7 +87,8 @@ class TorchBackend(Backend):
             raise
         if self._fallbacks and self._fallbacks.count > earlier_fallbacks:
             raise Unsupported(f"{self.device.type} has no kernel, and falls back to the CPU")
-        copy_back(inputs)
+        if inputs:
+            copy_back(inputs)
         return [to_numpy(result) for result in wanted(call, results)]
 
     def _compute(

@@ -16,7 +16,8 @@ HOST = torch.device("cpu")
 
 _TORCH: dict[DType, torch.dtype] = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
 _NUMPY = {theirs: ours for ours, theirs in _TORCH.items()}
-# bfloat16 and float8 cross between the two libraries only as integers, so everything does.
+#: The dtypes that both libraries know. bfloat16 and float8 cross between them only as integers.
+_COMMON = {theirs for ours, theirs in _TORCH.items() if ours.type.__module__ == "numpy"}
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -39,9 +40,12 @@ def to_tensor(array: Array) -> torch.Tensor:
 
 def as_tensor(array: Array) -> torch.Tensor:
     """A tensor over the same memory. An array that runs backwards is copied, as no tensor can."""
-    if any(stride < 0 for stride in array.strides):
+    if min(array.strides, default=0) < 0:
         array = array.copy()
-    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(_TORCH[array.dtype])
+    dtype = _TORCH[array.dtype]
+    if dtype in _COMMON:
+        return torch.from_numpy(array)
+    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)
 
 
 class DeviceInput:
@@ -91,5 +95,7 @@ def copy_back(inputs: Sequence[DeviceInput]) -> None:
 
 
 def to_numpy(tensor: torch.Tensor) -> Array:
+    if tensor.dtype in _COMMON:
+        return tensor.cpu().contiguous().numpy(force=True)
     integers = tensor.cpu().reshape(-1).contiguous().view(_INTEGERS[tensor.element_size()])
     return np.asarray(integers.numpy()).view(_NUMPY[tensor.dtype]).reshape(tensor.shape)

@@ -5,8 +5,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from math import ceil
 
-import numpy as np
-
+from opcert.backends.memory import reuse_large_blocks
 from opcert.backends.session.base import Session
 from opcert.conformance.engine.events import Event, Finished, Lost, Reported, Selected, Started
 from opcert.conformance.engine.run_test import (
@@ -50,9 +49,7 @@ class Worker:
         self._budget = Budget()
         #: The ids of tests that will need no time, since their backend has no kernel for them.
         self._unsupported: set[str] = set()
-        # glibc hands large blocks back to the system, so each temporary array would fault all its
-        # pages in afresh. Once it has freed a block, it keeps those up to that size (mallopt(3)).
-        np.empty(31 << 20, np.uint8)
+        reuse_large_blocks()
 
     def run(self, job: str, later: Iterable[str]) -> Iterator[Reported]:
         """`later` are the jobs after this one, of which this worker is likely to get its share."""

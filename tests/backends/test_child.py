@@ -9,6 +9,8 @@ from libraries import case_of, copying
 
 from opcert.backends.outcome import Launches, Outcome
 from opcert.backends.process.child import ChildSession
+from opcert.backends.process.replies import ordinary_outcome_from
+from opcert.backends.protocol.cbor import ProtocolError
 from opcert.backends.session.base import BackendSpec
 
 ONES = np.ones(2, np.float32)
@@ -62,6 +64,34 @@ def test_all_that_a_backend_can_put_in_an_outcome_arrives(project):
     checked_apart = {"outputs", "unwritten", "alternatives", "seconds"}
     set_by_the_worker = {"earlier_calls", "stopped", "is_invalid"}
     assert {field.name for field in fields(Outcome)} == {*plain, *checked_apart, *set_by_the_worker}
+
+
+@pytest.mark.parametrize("remark", ["changed", "overwritten", "alternative_cause"])
+def test_a_remark_arrives_though_the_outputs_are_those_asked_for(project, remark):
+    body = f"""
+        def run(self, call):
+            from opcert.backends.outcome import Outcome, OutcomeKind
+
+            return Outcome(OutcomeKind.RETURNED, call.inputs[:1], {remark}="said")
+    """
+    with child_of(project, body) as session:
+        assert getattr(session.run(copying(ONES)), remark) == "said"
+
+
+def test_an_output_of_the_right_size_keeps_its_own_dtype_and_shape(project):
+    body = "def run(self, call): return np.ones(call.attrs['size'], call.attrs['kind'])"
+    with child_of(project, body) as session:
+        for size, kind in ((2,), "int32"), ((1, 2), "float32"):
+            (output,) = session.run(case_of("Any", [ONES], [ONES], size=size, kind=kind)).outputs
+            assert (output.shape, output.dtype) == (size, kind)
+
+
+@pytest.mark.parametrize(
+    "value", [None, [], [0.1], [-1.0, ONES.view("u1").data], [0.1, memoryview(b"short")], [0.1, ""]]
+)
+def test_the_short_form_of_an_outcome_is_checked_too(value):
+    with pytest.raises(ProtocolError):
+        ordinary_outcome_from(value, copying(ONES))
 
 
 def test_attributes_keep_their_python_types(project):
