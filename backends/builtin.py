@@ -14,6 +14,8 @@ class Builtin:
     needs: tuple[str, ...] = ()
     #: The extra of opcert's package that installs those modules.
     extra: str | None = None
+    #: Importing it starts no thread and opens no device, so its processes can fork after that.
+    can_fork: bool = False
 
     @property
     def missing(self) -> list[str]:
@@ -27,7 +29,7 @@ class Builtin:
 
 BUILTINS = {
     "numpy": Builtin("NumpyBackend", "the reference itself"),
-    "torch": Builtin("TorchBackend", "PyTorch's own operators", ("torch",)),
+    "torch": Builtin("TorchBackend", "PyTorch's own operators", ("torch",), can_fork=True),
     "numba": Builtin("NumbaBackend", "JIT kernels for the CPU", ("numba",)),
     "inductor": Builtin(
         "InductorBackend", "PyTorch through torch.compile", ("torch", "setuptools"), "inductor"
@@ -43,6 +45,12 @@ BUILTINS = {
 
 #: What runs when no backend is named.
 DEFAULTS = ("numpy", "torch", "numba")
+
+
+def preload_of(target: str) -> tuple[str, ...]:
+    """The modules of a built-in backend that are imported once, and not at each restart."""
+    builtin = BUILTINS.get(target)
+    return (f"opcert.backends.{target}",) if builtin and builtin.can_fork else ()
 
 
 def waiver_files(name: str) -> list[Path]:

@@ -3,8 +3,8 @@
 This module is imported early, and imports the rest only once the backends' processes are starting.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,18 +25,29 @@ def started(
     """Takes over the output folder for as long as the block lasts, and gives the settings.
 
     given:            the options, by name
-    runs_here:        the tests will run in this process, so its backends can start already
+    runs_here:        the tests will run in this process, and not in a pool's workers
     searching:        look for a settings file, if none is named
     prefix:           what the flags of the options start with, for messages
     check_arguments:  raises for a bad argument. By then, no earlier pass is left in the folder
     """
     with ExitStack() as stack:
         with long_lived():
-            from opcert.conformance.planning.ahead import preload_for, started_ahead
+            from opcert.conformance.planning.ahead import (
+                preload_for,
+                sharing_imports,
+                started_ahead,
+            )
 
-            if runs_here and not given.get("in_process"):
+            def start(
+                targets: Sequence[str], preload: tuple[str, ...]
+            ) -> AbstractContextManager[None]:
+                if runs_here:
+                    return started_ahead(targets, folder, preload)
+                return sharing_imports(targets)
+
+            if not given.get("in_process"):
                 preload = preload_for(given.get("reference"), bool(given.get("backward")))
-                stack.enter_context(started_ahead(given["backend"] or (), folder, preload))
+                stack.enter_context(start(given["backend"] or (), preload))
 
             from opcert.backends.builtin import DEFAULTS
             from opcert.conformance.recording.output import taken_over
@@ -46,9 +57,9 @@ def started(
             if check_arguments:
                 check_arguments()
             settings = load_settings(given, folder, prefix, searching)
-            if runs_here and not settings.in_process:  # a settings file may name the backends
+            if not settings.in_process:  # a settings file may name the backends
                 preload = preload_for(settings.reference, settings.backward)
-                stack.enter_context(started_ahead(settings.backend or DEFAULTS, folder, preload))
+                stack.enter_context(start(settings.backend or DEFAULTS, preload))
 
             import opcert.conformance.engine.worker
             import opcert.conformance.recording.recorder  # noqa: F401 (now, to be long-lived)

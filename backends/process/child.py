@@ -32,8 +32,8 @@ _SECONDS_TO_UNLOCK = 2
 
 
 class ChildSession(SupervisedSession):
-    def __init__(self, spec: BackendSpec) -> None:
-        super().__init__(spec)
+    def __init__(self, spec: BackendSpec, template_address: str | None = None) -> None:
+        super().__init__(spec, template_address)
         self._shared = SharedMemory(InputMemory(), OutputFile())
 
     def _connect(self) -> PipeLink:

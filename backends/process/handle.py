@@ -5,15 +5,17 @@ import os
 import select
 import signal
 import socket
-import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
+from tempfile import TemporaryDirectory, TemporaryFile
+from types import ModuleType
+from typing import Any
 
-from opcert.backends.process import supervisor
+from opcert.backends.process import supervisor, template
 
 _LOG_TAIL = 3000  # bytes of the child's output that a failure keeps
 _OWN_FOLDERS = ("native", "process", "protocol", "session")
@@ -25,57 +27,114 @@ _NOISE = (
     *(f'  File "{Path(__file__).parents[1] / name}/' for name in _OWN_FOLDERS),
 )
 _LONGEST_STACK = 1 << 20  # bytes
+_LONGEST_WAIT = 1e9  # seconds. `select` refuses much more, and a user's time limit may be more
+
+
+def _start(
+    module: ModuleType, given: socket.socket, preload: Sequence[str], **files: Any
+) -> Popen[bytes]:
+    """Start a supervisor or a template, which takes over the socket."""
+    with given:
+        return Popen(
+            # -u keeps what a kernel printed just before it crashed, C's stdout included.
+            [sys.executable, "-P", "-u", "-m", module.__name__, str(given.fileno()), *preload],
+            pass_fds=[given.fileno()],
+            start_new_session=True,  # Ctrl-C must not look like a kernel's crash
+            # Idle OpenMP threads would otherwise spin on the cores that other workers need.
+            env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
+            **files,
+        )
+
+
+@contextmanager
+def started_template(preload: Sequence[str]) -> Iterator[str]:
+    """Start a template that imports these modules, and give its address without waiting for it."""
+    with ExitStack() as stack:
+        # Only this user can enter the folder, and so connect.
+        folder = stack.enter_context(TemporaryDirectory(prefix="opcert-"))
+        address = f"{folder}/socket"
+        listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+        with suppress(OSError):  # as when the path is too long for a socket
+            listener.bind(address)
+            listener.listen()
+            process = _start(
+                template, listener, preload, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL
+            )
+            stack.enter_context(process)
+            stack.callback(process.kill)
+        yield address
 
 
 class Handle:
-    """Starts a supervisor, which first imports the modules in `preload`."""
+    def __init__(self, preload: Sequence[str], template_address: str | None = None) -> None:
+        """Start a supervisor, which first imports the modules in `preload`.
 
-    def __init__(self, preload: Sequence[str]) -> None:
-        self._preload = preload
-        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed in `close`)
+        It comes from the template, if one is given that has imported them.
+        """
+        self.preload = preload
+        self._template_address = template_address
+        self._log = TemporaryFile(buffering=0)  # noqa: SIM115 (closed in `close`)
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)  # so that it can be emptied in use
         self._pid: int | None = None
         #: Whether the supervisor's next message is the pid of a new child.
         self._is_pid_due = False
-        self._start_supervisor()
+        #: None for one that a template has forked. That one ends when its socket does.
+        self._supervisor: Popen[bytes] | None = None
+        self._control = self._ask_template() or self._start_supervisor()
 
-    def _start_supervisor(self) -> None:
-        self._control, theirs = socket.socketpair()
-        arguments = str(theirs.fileno()), *self._preload
-        with theirs:
-            self._supervisor = subprocess.Popen(
-                # -u keeps what a kernel printed just before it crashed, C's stdout included.
-                [sys.executable, "-P", "-u", "-m", supervisor.__name__, *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C must not look like a kernel's crash
-                # Idle OpenMP threads would otherwise spin on the cores that other workers need.
-                env={"OMP_WAIT_POLICY": "PASSIVE", **os.environ},
-            )
+    def _ask_template(self) -> socket.socket | None:
+        if not self._template_address:
+            return None
+        control = socket.socket(socket.AF_UNIX)
+        try:
+            control.connect(self._template_address)
+            socket.send_fds(control, [supervisor.FORK], [self._log.fileno()])
+        except OSError:  # it has gone, or is on another machine
+            control.close()
+            return None
+        return control
+
+    def _start_supervisor(self) -> socket.socket:
+        control, theirs = socket.socketpair()
+        log = self._log
+        self._supervisor = _start(
+            supervisor, theirs, self.preload, stdin=DEVNULL, stdout=log, stderr=log
+        )
+        return control
+
+    def _end_supervisor(self) -> None:
+        """From here on, its socket reads as ended."""
+        self._control.shutdown(socket.SHUT_RDWR)
+        if self._supervisor:
+            self._supervisor.kill()
+            self._supervisor.wait()
 
     def fork(self, fds: Sequence[int]) -> None:
         """Ask for a child that has these files, and do not wait for it."""
-        if self._supervisor.poll() is not None:
+        if self.ends_within(0):  # there is no child, so it is the supervisor that has gone
+            self._end_supervisor()
             self._control.close()
-            self._start_supervisor()
+            self._control = self._start_supervisor()
         self.clear_log()
         self._is_pid_due = True
         with suppress(OSError):
             socket.send_fds(self._control, [supervisor.FORK], fds)
 
-    def wait_for_start(self) -> None:
+    def wait_for_start(self, seconds: float) -> bool:
+        """Whether the child has started. A supervisor that takes longer than this is ended."""
         if self._is_pid_due:
+            self._pid = self._next_number() if self.ends_within(seconds) else None
             self._is_pid_due = False
-            self._pid = self._next_number()
+            if self._pid is None:
+                self._end_supervisor()
+        return self._pid is not None
 
     def fileno(self) -> int:
         """A file to poll. After `wait_for_start`, it is readable only once the child has ended."""
         return self._control.fileno()
 
     def ends_within(self, seconds: float) -> bool:
-        readable, _, _ = select.select([self._control], [], [], seconds)
+        readable, _, _ = select.select([self._control], [], [], min(seconds, _LONGEST_WAIT))
         return bool(readable)
 
     def send_signal(self, number: int) -> None:
@@ -99,7 +158,7 @@ class Handle:
 
     def kill(self) -> int | None:
         """End the child if it has not ended, and give its exit code."""
-        self.wait_for_start()
+        self.wait_for_start(seconds=0)  # a supervisor that is still importing is not waited for
         with suppress(OSError):
             self._control.sendall(supervisor.KILL)
         return self._next_number()
@@ -109,7 +168,6 @@ class Handle:
         with suppress(OSError):
             if data := self._control.recv(supervisor.NUMBER.size, socket.MSG_WAITALL):
                 return int(supervisor.NUMBER.unpack(data)[0])
-        self._supervisor.wait()
         return None
 
     def tail(self) -> str:
@@ -126,9 +184,8 @@ class Handle:
         return self._log.closed
 
     def close(self) -> None:
+        self._end_supervisor()
         self._control.close()
-        self._supervisor.kill()
-        self._supervisor.wait()
         self._log.close()
 
 

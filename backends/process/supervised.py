@@ -1,11 +1,13 @@
 """A backend behind a supervisor: sending it requests, and what to make of a crash or a hang."""
 
+import math
 import time
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from opcert.backends.builtin import preload_of
 from opcert.backends.outcome import BackendError, Outcome, OutcomeKind
 from opcert.backends.process.handle import Handle, cause_of
 from opcert.backends.process.link import BadReply, PipeLink, RunnerEnded
@@ -32,9 +34,9 @@ class SupervisedSession(MaskingSession):
 
     _link: PipeLink
 
-    def __init__(self, spec: BackendSpec) -> None:
+    def __init__(self, spec: BackendSpec, template_address: str | None = None) -> None:
         super().__init__(spec)
-        self._child = Handle(spec.preload)
+        self._child = Handle(spec.preload or preload_of(spec.target), template_address)
         self._declarations: Declarations | None = None
         self._has_child = False
         #: Whether the child has a request that it has not answered.
@@ -76,12 +78,20 @@ class SupervisedSession(MaskingSession):
         self._has_child = self._is_loading = True
         self._send(Request.LOAD)
 
+    def _start_child(self) -> None:
+        """Wait until there is a child, which has been asked to import the backend."""
+        if not self._is_loading:
+            self.begin_loading()
+        if self._child.preload and not self._child.wait_for_start(self.spec.compile_timeout):
+            # The supervisor's imports have failed. A child that tries them can show how.
+            self._child.preload = ()
+            self.begin_loading()
+        self._child.wait_for_start(math.inf)
+        self._is_loading = False
+
     def ask(self, request: Request, *arguments: Any) -> Any:
         if request is Request.LOAD:
-            if not self._is_loading:
-                self.begin_loading()
-            self._is_loading = False
-            self._child.wait_for_start()
+            self._start_child()
         elif request is Request.OPEN:
             device, options = arguments
             self._send(request, {"device": device, "options": options})

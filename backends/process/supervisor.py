@@ -1,4 +1,4 @@
-"""The process between a worker and its backend. It never runs a backend's code itself.
+"""The process between a worker and its backend. It never runs a user's code, or a kernel.
 
 It forks a fresh child on request, which costs milliseconds where a new interpreter would cost
 hundreds, and reports how the child ended. A child serves the backend, or becomes a command.
@@ -52,7 +52,7 @@ def main(control_fd: int) -> None:
         while True:
             word, fds, _, _ = socket.recv_fds(control, 1, _MOST_FILES)
             if not word:
-                return
+                os._exit(0)  # at once, since a framework takes long to unload
             if word == KILL:
                 continue  # the child had already ended by itself
             pid = os.fork()
@@ -143,9 +143,14 @@ def _kill_children() -> bool:
     return killed
 
 
-if __name__ == "__main__":
-    _, control_fd, *preload = sys.argv
+def read_arguments() -> int:
+    """Import the modules that the command line names, and give the file number before them."""
+    _, fd, *preload = sys.argv
     with long_lived():
         for name in preload:
             import_module(name)
-    main(int(control_fd))
+    return int(fd)
+
+
+if __name__ == "__main__":
+    main(read_arguments())

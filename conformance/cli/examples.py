@@ -1,6 +1,7 @@
 """The commands for a stored example: `opcert replay`, `opcert show` and `opcert export`."""
 
 from collections import Counter, defaultdict
+from contextlib import ExitStack
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -19,6 +20,7 @@ from opcert.reports.files import path_argument, shell_command, write_atomically
 from opcert.reports.verdicts import Exit
 from opcert.specs.allowances import checked_allowances
 from opcert.specs.errors import InputError, printable
+from opcert.specs.imports import long_lived
 from opcert.specs.masking import masked
 
 if TYPE_CHECKING:
@@ -39,6 +41,19 @@ def replay(
     A file must not choose code to run, so give the --device and each --option that an example was
     found with. Without them, a replay that finds no fault exits 5.
     """
+    with ExitStack() as stack:
+        with long_lived():
+            from opcert.conformance.planning.ahead import sharing_imports, started_ahead
+
+            if not (given["in_process"] or given["reference"]):
+                stack.enter_context(sharing_imports(given["backend"] or ()))
+                stack.enter_context(started_ahead(given["backend"] or (), Path.cwd()))
+            import opcert.conformance.engine.replay  # noqa: F401 (now, to be long-lived)
+
+        raise typer.Exit(_replay(files, given))
+
+
+def _replay(files: list[Path], given: dict[str, Any]) -> Exit:
     from opcert.conformance.engine.replay import replay_on
     from opcert.conformance.planning.examples import load_example
     from opcert.conformance.planning.sessions import Sessions
@@ -56,7 +71,7 @@ def replay(
             status, text = replay_on(example, operator, target, sessions, given)
             print(f"{printable(str(file))}: {text}")
             statuses.add(status)
-    raise typer.Exit(Exit.FAILED if Exit.FAILED in statuses else max(statuses))
+    return Exit.FAILED if Exit.FAILED in statuses else max(statuses)
 
 
 def show(

@@ -73,8 +73,9 @@ def _add_worker(config: pytest.Config, workerinput: dict[str, Any]) -> None:
     from opcert.specs.imports import long_lived
 
     with long_lived():
-        from opcert.conformance.planning.ahead import started_ahead
+        from opcert.conformance.planning.ahead import started_ahead, templates
 
+        templates.update(workerinput["opcert_templates"])
         stack = ExitStack()
         config.add_cleanup(stack.close)
         stack.enter_context(started_ahead(workerinput["opcert_ahead"], Path.cwd()))

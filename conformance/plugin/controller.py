@@ -19,7 +19,7 @@ from opcert.conformance.engine.events import (
     Selected,
     Started,
 )
-from opcert.conformance.planning.ahead import close_waiting
+from opcert.conformance.planning.ahead import close_waiting, templates
 from opcert.conformance.planning.plan import Plan
 from opcert.conformance.plugin.items import Items
 from opcert.conformance.suite import RESULTS, is_of_the_suite, job_of
@@ -75,6 +75,7 @@ class Controller:
             sharing = 1
         node.workerinput["opcert"] = self._pickled_plan, device, sharing
         node.workerinput["opcert_ahead"] = self._plan.backends_to_start_ahead
+        node.workerinput["opcert_templates"] = dict(templates)
 
     @cached_property
     def _pickled_plan(self) -> bytes:

@@ -1,18 +1,31 @@
 """What a run does early, or not at all, so that it starts quickly."""
 
 import gc
+import os
 import sys
 from contextlib import closing
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from harness import processes_in
 from hypothesis.internal.conjecture import providers
+from libraries import case_of
 
+from opcert.backends.builtin import BUILTINS
+from opcert.backends.outcome import BackendError
 from opcert.backends.session.base import BackendSpec
-from opcert.conformance.planning.ahead import started_ahead, take_session
+from opcert.conformance.planning.ahead import (
+    new_session,
+    sharing_imports,
+    started_ahead,
+    take_session,
+    templates,
+)
 from opcert.specs.imports import long_lived
 from opcert.strategies.hypothesis_internals import without_local_constants
 
+ONES = np.ones(2, np.float32)
 COUNTED = """
     with open("imports", "a") as file:
         print(os.getpid(), file=file)
@@ -65,6 +78,51 @@ def test_a_session_that_was_started_ahead_is_handed_over_once(tmp_path):
     with closing(session):
         assert session.spec is spec and session.identify() == ("numpy", True)
         session.restart()
+
+
+def has_a_supervisor_of_its_own(session):
+    """Also checks that the session works, and does so again after a restart."""
+    with closing(session):
+        for _ in range(2):
+            session.restart()
+            assert session.run(case_of("Round", [ONES], [ONES], decimals=0)).kind == "returned"
+        return session._child._supervisor is not None
+
+
+def test_sessions_share_a_template_while_it_lasts_and_the_environment_is_the_same(monkeypatch):
+    monkeypatch.setitem(BUILTINS, "numpy", replace(BUILTINS["numpy"], can_fork=True))
+    spec = BackendSpec("numpy")
+    with sharing_imports(["numpy"]):
+        first, second = new_session(spec), new_session(spec)
+        assert not has_a_supervisor_of_its_own(first) and not has_a_supervisor_of_its_own(second)
+        with monkeypatch.context() as changed:
+            changed.setenv("VISIBLE_DEVICES", "3")
+            assert has_a_supervisor_of_its_own(new_session(spec))
+        ended = templates["numpy"]
+    monkeypatch.setitem(templates, "numpy", ended)
+    assert has_a_supervisor_of_its_own(new_session(spec))
+
+
+@pytest.mark.parametrize("shared", [[], ["torch"]], ids=["alone", "template"])
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("raise OSError('no libcudnn')", "OSError: no libcudnn"),
+        ("import os; os.abort()", "killed by SIGABRT"),
+        ("import time; time.sleep(600)", "no answer after 3 s"),
+    ],
+    ids=["raises", "crashes", "hangs"],
+)
+def test_a_framework_that_cannot_be_imported_says_why(tmp_path, monkeypatch, shared, code, message):
+    (tmp_path / "torch.py").write_text(code)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    spec = BackendSpec("torch", compile_timeout=3 if "sleep" in code else 600)
+    with (
+        sharing_imports(shared),
+        closing(new_session(spec)) as session,
+        pytest.raises(BackendError, match=f"cannot be imported: .*{message}"),
+    ):
+        session.open()
 
 
 def test_a_vendors_destructor_that_crashes_at_exit_is_found_even_in_a_cycle(project):
