@@ -113,6 +113,8 @@ def explain(errors: ValidationError, root: str = "") -> str:
 
 def _table_of(only_once: Container[str] | None, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     table = dict(pairs)
+    if len(table) == len(pairs):
+        return table
     for key, value in pairs:
         last = table[key]
         is_checked = only_once is None or key in only_once

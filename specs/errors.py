@@ -28,6 +28,6 @@ def unknown(what: str, word: str, known: Iterable[str]) -> str:
 
 def printable(text: str, *, keep: str = "") -> str:
     """Escape the characters that a terminal, XML or UTF-8 would not take as text."""
-    if text.isprintable():
+    if text.isprintable() or text.translate(str.maketrans("", "", keep)).isprintable():
         return text
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)

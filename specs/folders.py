@@ -3,6 +3,7 @@
 import errno
 import os
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from opcert.specs.errors import InputError
@@ -23,9 +24,12 @@ def _walk(folder: Path, pattern: str, above: tuple[str, ...], seen: set[str]) ->
     `above` has the folders that led here: a link to one of them, or to a folder that holds one, is
     a loop. `seen` has all folders so far, so that one with two links to it is listed only once.
     """
-    real = os.path.realpath(folder)
-    if any(Path(parent).is_relative_to(real) for parent in above):
-        raise InputError(f"{folder}: this symbolic link makes a loop, back to {real}")
+    if above and not os.path.islink(folder):  # noqa: PTH114 (Path's may raise)
+        real = f"{above[-1].rstrip('/')}/{folder.name}"
+    else:
+        real = os.path.realpath(folder)
+        if any(Path(parent).is_relative_to(real) for parent in above):
+            raise InputError(f"{folder}: this symbolic link makes a loop, back to {real}")
     if real in seen:
         return
     seen.add(real)
@@ -36,15 +40,17 @@ def _walk(folder: Path, pattern: str, above: tuple[str, ...], seen: set[str]) ->
         yield folder
         return
     for item in items:
-        path = folder / item.name
         if _is_folder(item):
-            yield from _walk(path, pattern, (*above, real), seen)
-        # Names that start with a dot are left by editors and by macOS, such as ._exp_binary.json.
-        elif not item.name.startswith("."):
-            # A broken link cannot say what it led to. With no suffix, that was likely a folder.
-            is_broken_folder_link = item.is_symlink() and not path.suffix and not path.exists()
-            if path.match(pattern) or is_broken_folder_link:
-                yield path
+            yield from _walk(folder / item.name, pattern, (*above, real), seen)
+        elif item.name.startswith("."):
+            continue  # editors and macOS leave such files, as in ._exp_binary.json
+        elif fnmatchcase(item.name, pattern) or _is_broken_folder_link(item):
+            yield folder / item.name
+
+
+def _is_broken_folder_link(item: os.DirEntry[str]) -> bool:
+    """A broken link cannot say what it led to. With no suffix, that was likely a folder."""
+    return item.is_symlink() and not Path(item).suffix and not Path(item).exists()
 
 
 def _is_folder(item: os.DirEntry[str]) -> bool:

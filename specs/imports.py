@@ -1,4 +1,4 @@
-"""Importing large packages without the garbage collector."""
+"""Importing large packages, and reading large files, without the garbage collector."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def long_lived() -> Iterator[None]:
-    """For imports, whose objects live as long as the process does.
+    """For imports and input files, whose objects live as long as the process does.
 
     The collector would search them again and again as they grow, and several times more at exit.
     So it waits until the block ends, and from then on passes over all that exists by then.

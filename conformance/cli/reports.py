@@ -11,6 +11,7 @@ from opcert.conformance.cli.options import settings_from, with_options
 from opcert.reports.files import path_argument, shell_command, write_atomically
 from opcert.reports.verdicts import Exit, exit_status, is_regression
 from opcert.specs.errors import InputError, printable
+from opcert.specs.imports import long_lived
 
 
 @with_options("baseline", "config")
@@ -29,6 +30,7 @@ def merge(
         raise typer.Exit(_merge(folders, out, settings_from(given).baseline))
 
 
+@long_lived()
 def _merge(folders: list[Path], out: Path, baseline: Path | None) -> Exit:
     from opcert.reports.diff.changes import with_baseline
     from opcert.reports.examples.file import EXAMPLES, MAX_BYTES, store_example, without_secrets
@@ -59,6 +61,7 @@ def _merge(folders: list[Path], out: Path, baseline: Path | None) -> Exit:
     return Exit.FAILED if problems or status is Exit.USAGE else status
 
 
+@long_lived()
 def report(source: Annotated[Path, typer.Argument(metavar="DIR", show_default=False)]) -> None:
     """Make report.html, report.md and junit.xml again from the report.json in a folder."""
     from opcert.reports.formats.folder import RENDERERS, write_renderings
@@ -71,6 +74,7 @@ def report(source: Annotated[Path, typer.Argument(metavar="DIR", show_default=Fa
         print(printable(str(folder / name)))
 
 
+@long_lived()
 def diff(
     old: Annotated[Path, typer.Argument(metavar="OLD", show_default=False)],
     new: Annotated[Path, typer.Argument(metavar="NEW", show_default=False)],
@@ -91,6 +95,7 @@ def diff(
     raise typer.Exit(Exit.FAILED if any(is_regression(c, after.terms) for c in found) else Exit.OK)
 
 
+@long_lived()
 def baseline(
     results: Annotated[Path, typer.Argument(metavar="RESULTS", show_default=False)],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where the baseline goes.")],

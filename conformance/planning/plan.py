@@ -207,7 +207,7 @@ def make_plan(
     untestable = cache(why_untestable)  # slow, and the same for each backend
     plan.tests = [
         replace(
-            test,
+            _with_scoped_settings(test, plan),
             untestable=caveats.untestable or untestable(test.entry, source.operator_of(test.entry)),
             examples=examples.get(test.entry, {}),
             earlier=earlier.get(test.id),
@@ -290,10 +290,13 @@ def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:
         seen[id] += 1
         if seen[id] > 1:
             id += f".{seen[id]}"
-        scope = backend, entry.op, dtype, entry.bin_filename
-        # The last override wins, so that a file can go from the general to the particular.
-        override = next((o for o in reversed(plan.settings.override) if o.holds(*scope)), None)
-        waivers = {name: waiver for name, waiver in plan.waivers.items() if waiver.holds(*scope)}
-        yield Test(
-            id, position, backend, entry, spec, plan.source, override=override, waivers=waivers
-        )
+        yield Test(id, position, backend, entry, spec, plan.source)
+
+
+def _with_scoped_settings(test: Test, plan: Plan) -> Test:
+    """With the override and the waivers whose scope includes it."""
+    scope = test.backend, test.entry.op, test.dtype, test.entry.bin_filename
+    # The last override wins, so that a file can go from the general to the particular.
+    override = next((o for o in reversed(plan.settings.override) if o.holds(*scope)), None)
+    waivers = {name: waiver for name, waiver in plan.waivers.items() if waiver.holds(*scope)}
+    return replace(test, override=override, waivers=waivers)

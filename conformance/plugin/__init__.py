@@ -81,7 +81,7 @@ def _add_worker(config: pytest.Config, workerinput: dict[str, Any]) -> None:
         stack.enter_context(started_ahead(workerinput["opcert_ahead"], Path.cwd()))
         from opcert.conformance.plugin.items import Items
 
-    config.pluginmanager.register(Items.remote(*workerinput["opcert"]))
+        config.pluginmanager.register(Items.remote(*workerinput["opcert"]))
 
 
 def _add_controller(config: pytest.Config) -> None:

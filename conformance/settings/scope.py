@@ -16,8 +16,12 @@ class Scope(Table):
     entry: Many[str] = ()
 
     def holds(self, backend: str, op: str, dtype: str, entry: str) -> bool:
-        pairs = [(backend, self.backend), (op, self.op), (dtype, self.dtype), (entry, self.entry)]
-        return all(not names or name in names for name, names in pairs)
+        return (
+            (not self.op or op in self.op)
+            and (not self.backend or backend in self.backend)
+            and (not self.dtype or dtype in self.dtype)
+            and (not self.entry or entry in self.entry)
+        )
 
     def check_ops(self, known: Collection[str], place: str) -> None:
         for op in self.op:

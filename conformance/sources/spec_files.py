@@ -19,6 +19,7 @@ from opcert.reference.registry import (
 )
 from opcert.specs.entry import Entry, Spec
 from opcert.specs.errors import InputError, unknown
+from opcert.specs.imports import long_lived
 from opcert.specs.reader import load_specs
 from opcert.strategies.arrays.build import build
 from opcert.strategies.drawn import draw_recipes
@@ -38,6 +39,7 @@ class SpecFiles(Source):
     def policy(self) -> Policy:
         return Policy(COST_IN_A_LIBRARY)
 
+    @long_lived()
     def specs(self, settings: Settings) -> list[Spec]:
         """The spec files that the settings name. This also loads the user's operators."""
         for path in settings.operators:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from opcert.reports.formats.folder import page_line
@@ -114,11 +113,17 @@ def _mark(cell: _MatrixCell | None) -> Text:
     return Text(f"{word}*" if cell.lacks_some_references else word, style)
 
 
-def _table(rows: _Rows) -> Table:
+def _table(rows: _Rows) -> Text:
     dtypes = sorted({dtype for cells in rows.values() for dtype in cells}, key=summary.dtype_order)
-    table = Table(box=None, padding=(0, 0, 0, 1), header_style="")
-    for heading in ["", *map(summary.short_dtype, dtypes)]:
-        table.add_column(Text(printable(heading)))
+    lines = [[Text(printable(heading)) for heading in ["", *map(summary.short_dtype, dtypes)]]]
     for op, cells in rows.items():
-        table.add_row(Text(printable(op)), *(_mark(cells.get(dtype)) for dtype in dtypes))
+        lines.append([Text(printable(op)), *(_mark(cells.get(dtype)) for dtype in dtypes)])
+    # Rich's own Table is slow to lay out the matrix of a vendor's whole tree.
+    widths = [max(cell.cell_len for cell in column) for column in zip(*lines, strict=True)]
+    table = Text()
+    for line in lines:
+        for cell, width in zip(line, widths, strict=True):
+            table.append(" ").append_text(cell).append(" " * (width - cell.cell_len))
+        table.append("\n")
+    table.rstrip()
     return table

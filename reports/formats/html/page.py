@@ -6,10 +6,10 @@ import json
 from functools import cache
 from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from opcert.reports.files import shell_command
-from opcert.reports.formats.html.cards import BATCH_SIZE, cards_of, compressed_batches
+from opcert.reports.formats.html.cards import BATCH_SIZE, Card, cards_of, compressed_batches
 from opcert.reports.formats.html.error_map import map_image
 from opcert.reports.formats.html.limits import limits_of_run
 from opcert.reports.formats.html.marks import MARKS
@@ -33,15 +33,14 @@ _SCRIPTS = "charts.js", "details.js", "results.js"
 def render(report: Report) -> str:
     environment = _environment()
     script = "".join(map(_asset, _SCRIPTS))
-    render_card = vars(environment.get_template("failure.html").module)["card"]
     shown, compressed = cards_of(report)
     data = table_data(report, [card.anchor for card in (*shown, *compressed)])
-    data["batches"] = compressed_batches(compressed, render_card)
+    data["batches"] = compressed_batches(compressed, _render_card)
     data["batchSize"] = BATCH_SIZE
     return environment.get_template("report.html").render(
         report=report,
         overview=overview(report),
-        cards=list(map(render_card, shown)),
+        cards=list(map(_render_card, shown)),
         causes=causes(report),
         limits=limits_of_run(report),
         style=_asset("report.css"),
@@ -50,6 +49,11 @@ def render(report: Report) -> str:
         # With no "<" in it, no text can end the script element or open a comment there.
         data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
     )
+
+
+def _render_card(card: Card) -> str:
+    """Its template is compiled only for a report that has a failure."""
+    return cast(str, vars(_environment().get_template("failure.html").module)["card"](card))
 
 
 @cache
