@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from opcert.reference.acceptance.repeats import Repeat
 from opcert.reference.acceptance.rules import Tolerance
 from opcert.reference.acceptance.sampled import Sample
 from opcert.reference.domain.forms import Attr, Shapes, Values
@@ -98,6 +99,8 @@ class OperatorCase(Case):
     """A case with its operator. A name is not enough, since two references may have one name."""
 
     operator: Operator
+    #: The independent axes along which its inputs were made to repeat.
+    repeats: tuple[Repeat, ...] = field(default=(), kw_only=True)
 
 
 def with_operator(case: Case, operator: Operator) -> OperatorCase:

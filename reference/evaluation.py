@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from opcert.reference.acceptance.expected import Bounded, Exact, Expected, NoResult, Stepped
+from opcert.reference.acceptance.gathered import gathered
 from opcert.reference.acceptance.pieced import Pieced
 from opcert.reference.acceptance.profiles import Accuracy
+from opcert.reference.acceptance.repeats import small_inputs
 from opcert.reference.acceptance.sampled import Sample, Sampled, sliced
 from opcert.reference.acceptance.tolerated import Tolerated
 from opcert.reference.arithmetic.pieces import Piece, Pieces, is_large
@@ -39,9 +41,15 @@ def expect(
     The subnormals of the inputs at the `flushed` positions are first replaced by zeros.
     """
     call = case.call
-    return evaluate(
-        case.operator, call.entry, call.inputs, case.counts, call.attrs, accuracy, flushed
-    )
+
+    def run(inputs: Sequence[Array | None]) -> list[Expected]:
+        return evaluate(
+            case.operator, call.entry, inputs, case.counts, call.attrs, accuracy, flushed
+        )
+
+    if case.repeats and (small := small_inputs(call.inputs, case.repeats)):
+        return gathered(run(small), case.repeats) or run(call.inputs)
+    return run(call.inputs)
 
 
 def evaluate(

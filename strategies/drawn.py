@@ -170,7 +170,7 @@ def any_recipe(table: FactorTable, largest: int, salt: int, randint: RandInt) ->
     # Hypothesis repeats the numbers that it draws, so the shape goes into the seed too.
     text = repr((salt, recipe.shape, randint(0, _BASE**2 - 1)))
     digest = hashlib.blake2b(text.encode(), digest_size=8).digest()
-    return replace(recipe, seed=int.from_bytes(digest), drawn=True)
+    return replace(recipe, seed=int.from_bytes(digest), drawn=True, may_repeat=False)
 
 
 def _any_shape(table: FactorTable, largest: int, randint: RandInt) -> Row:

@@ -67,6 +67,8 @@ class Recipe:
     reversal: Reversal | None = None
     #: If this is set, inputs of the class EACH have their special value at that spot alone.
     spot: Spot | None = None
+    #: Whether a large case may repeat a small one. A case that is about many values may not.
+    may_repeat: bool = False
     #: The names of the crossings that need this case.
     crossings: frozenset[str] = frozenset()
 
@@ -85,5 +87,5 @@ class Recipe:
         """All that the case depends on, given the entry, as text. Digests are made of it."""
         values = [str(kind) for kind in self.values]
         spot = str(self.spot) if self.spot else None
-        contents = values, self.aim, self.seed, self.special_index, spot
+        contents = values, self.aim, self.seed, self.special_index, spot, self.may_repeat
         return repr((self.structure, dict(self.attrs), *contents))

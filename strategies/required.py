@@ -89,6 +89,7 @@ def ordinary(
         strides=(Strides.CONTIGUOUS,) * len(positions),
         aim=space.operator.hints.filler_aim if is_aimed else None,
         seed=seed,
+        may_repeat=True,
     )
 
 

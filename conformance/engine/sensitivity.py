@@ -12,6 +12,7 @@ import numpy as np
 
 from opcert.conformance.judging.judge import Judgement
 from opcert.reference.acceptance.expected import Bounded, Expected
+from opcert.reference.acceptance.gathered import Gathered
 from opcert.reference.acceptance.sampled import Sampled
 from opcert.reference.arithmetic.subsets import Subset
 from opcert.specs.call import output_slots
@@ -49,7 +50,7 @@ class Sensitivity:
         for k, right, got in zip(positions, judgement.expected, judgement.outputs, strict=False):
             if self._cases[k] >= _CASES and max(self._least[k]) < 1:
                 continue
-            if isinstance(right, Sampled):
+            if isinstance(right, Sampled | Gathered):
                 right = right.part
             if not got.size or (right.pieces and got.size > _LARGEST_MEASURED):
                 continue

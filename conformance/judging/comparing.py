@@ -41,28 +41,30 @@ class Comparison:
     wrong: IndexSet
     #: None if every judged element is correctly rounded, or if the output has no bounds.
     errors: ErrorCounts | None
-    #: The numbers of elements that are open, excused and unsampled. See `Differences`, `Expected`.
+    #: Numbers of elements. `Differences` and `Expected` say what each is.
     open: int
     excused: int
+    repeated: int
     unsampled: int
 
     @classmethod
     def of(cls, pieces: Iterable[Differences], dtype: DType, unsampled: int = 0) -> "Comparison":
         """Adds up the pieces of an output, and holds only one of them at a time."""
-        open = excused = 0
+        open = excused = repeated = 0
         errors: ErrorCounts | None = None
 
         def count_and_give_wrong(piece: Differences) -> Array:
-            nonlocal open, excused, errors
+            nonlocal open, excused, repeated, errors
             open += piece.open
             excused += piece.excused
+            repeated += piece.repeated
             if piece.inexact.size:
                 counts = ErrorCounts.of(piece, dtype)
                 errors = errors.joined(counts) if errors else counts
             return piece.wrong
 
         wrong = IndexSet(map(count_and_give_wrong, pieces))
-        return cls(wrong, errors, open, excused, unsampled)
+        return cls(wrong, errors, open, excused, repeated, unsampled)
 
 
 def compared(

@@ -23,7 +23,8 @@ class ErrorStatistics:
     def add(self, judgement: Judgement, output: int) -> None:
         """Counts one output, which must be a float with bounds."""
         comparison, got = judgement.comparisons[output], judgement.outputs[output]
-        judged, errors = got.size - comparison.unsampled - comparison.open, comparison.errors
+        judged = got.size - comparison.unsampled - comparison.open - comparison.repeated
+        errors = comparison.errors
         if errors is None:
             self.add_correct(judged)
             return

@@ -109,6 +109,6 @@ class WaiverUse:
         if not (when and when.contains and isinstance(case, GeneratedCase)):
             return None
         data = {place: when.without_special_values(array) for place, array in case.data.items()}
-        plain = assemble(check.space, case.recipe, case.form, data, check.accuracy)
+        plain = assemble(check.space, case.recipe, case.form, data, check.accuracy, source=case)
         # The operator's `valid` function may bring such values back.
         return None if when.holds(plain) else plain

@@ -40,6 +40,8 @@ class Differences:
     shares: Array = field(default_factory=_empty)
     #: How many elements break a published rule only through rounding that float32 cannot avoid.
     excused: int = 0
+    #: How many accepted elements only repeat another, so that their errors were not measured again.
+    repeated: int = 0
 
     @classmethod
     def joined(cls, pieces: Iterable["Differences"]) -> "Differences":
@@ -54,6 +56,7 @@ class Differences:
             ulps=np.concatenate([piece.ulps for piece in every]),
             shares=np.concatenate([piece.shares for piece in every]),
             excused=sum(piece.excused for piece in every),
+            repeated=sum(piece.repeated for piece in every),
         )
 
     def shifted(self, start: int) -> "Differences":
@@ -89,6 +92,8 @@ class Expected(ABC):
     pieces: Pieces | None = None
     #: The number of elements that are not looked at, because only a sample has bounds.
     unsampled = 0
+    #: Whether it defines `picked`.
+    judges_each_element_alone = False
 
     @property
     @abstractmethod
@@ -113,6 +118,10 @@ class Expected(ABC):
     def whole(self) -> "Expected":
         """An equivalent that is computed for all elements at once."""
         return self
+
+    def picked(self, flat: Array) -> "Expected":
+        """What is accepted for the elements at these flat indices, in the shape of the indices."""
+        raise NotImplementedError
 
     def values_at(self, flat: Array) -> Array:
         """`values` at some ascending flat indices."""
@@ -149,6 +158,8 @@ def pieces_with(pieces: Pieces, among: Array | None) -> Iterable[Piece]:
 class Exact(Expected):
     """Exactly these bits, except that any NaN matches any other, and any non-zero byte is true."""
 
+    judges_each_element_alone = True
+
     def __init__(self, values: Any, open: Any = None) -> None:
         self._values = np.asarray(values)
         self.shape, self.dtype = self._values.shape, self._values.dtype
@@ -159,6 +170,10 @@ class Exact(Expected):
     @property
     def values(self) -> Array:
         return self._values
+
+    def picked(self, flat: Array) -> Expected:
+        open = None if self.open is None else np.broadcast_to(self.open, self.shape).take(flat)
+        return Exact(self.values.take(flat), open)
 
     def differences(
         self, got: Array, outputs: Sequence[Array], among: Array | None = None
@@ -193,6 +208,8 @@ def is_same_number(a: Array, b: Array) -> Array:
 class NoResult(Exact):
     """In place of an output that the reference cannot give. No kernel is given such a case."""
 
+    judges_each_element_alone = False
+
     def __init__(self, reason: str, dtype: DType, is_invalid: bool = False) -> None:
         """An invalid case is outside the operator's domain. Any other is left untested."""
         super().__init__(np.zeros(0, dtype))
@@ -205,6 +222,8 @@ class AnyOf(Exact):
 
     `rejects` gets all the kernel's outputs, and marks the wrong elements of this output.
     """
+
+    judges_each_element_alone = False
 
     def __init__(self, values: Any, rejects: Callable[..., Array], open: Any = None) -> None:
         super().__init__(values, open)
@@ -231,6 +250,9 @@ class Stepped(Exact):
         self._real = real.open_where(~fits)
         super().__init__(np.where(fits, np.rint(real.value), 0).astype(dtype), self._real.open)
         self.pieces = None
+
+    def picked(self, flat: Array) -> Expected:
+        return Stepped(self._real.picked(flat), self.dtype)
 
     def intervals(self, select: Subset) -> list[Interval]:
         """The accepted intervals. Their ends are whole numbers, held as wide floats."""
@@ -283,7 +305,7 @@ class Bounded(Expected):
     If the kernel `flushes` subnormals, 0 is accepted wherever the result may be one.
     """
 
-    has_bounds = True
+    has_bounds = judges_each_element_alone = True
 
     def __init__(self, real: Real, dtype: DType, flushes: bool = False) -> None:
         self.real = real
@@ -293,6 +315,9 @@ class Bounded(Expected):
     @cached_property
     def values(self) -> Array:
         return rounded(self.real.value, self.dtype)
+
+    def picked(self, flat: Array) -> Expected:
+        return Bounded(self.real.picked(flat), self.dtype, self.flushes)
 
     def exact_at(self, flat: Array) -> Array:
         return np.broadcast_to(Subset(self.shape, flat)(self.real.value), flat.shape)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -33,8 +32,7 @@ class Pieced(Expected):
         return self._latest
 
     def whole(self) -> Expected:
-        block = tuple(slice(0, size) for size in self.shape)
-        return self._compute(Piece(0, prod(self.shape), block))
+        return self._compute(Piece.whole(self.shape))
 
     @cached_property
     def open(self) -> Array | None:  # type: ignore[override]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opcert.reference.acceptance.expected import Bounded, Differences
+from opcert.reference.acceptance.expected import Bounded, Differences, Expected
 from opcert.reference.acceptance.rules import Rule
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
@@ -54,6 +54,10 @@ class Tolerated(Bounded):
         super().__init__(real, dtype, flushes)
         self.rule = rule
         self._derived = Bounded(real, dtype, flushes) if excuses else None
+
+    def picked(self, flat: Array) -> Expected:
+        excuses = self._derived is not None
+        return Tolerated(self.real.picked(flat), self.dtype, self.flushes, self.rule, excuses)
 
     def intervals(self, select: Subset) -> list[Interval]:
         golden = select(self.values).astype(self.real.precision.exact)

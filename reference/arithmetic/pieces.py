@@ -22,6 +22,10 @@ class Piece(NamedTuple):
     #: One for each axis, so that the piece keeps the tensor's rank.
     block: tuple[slice, ...]
 
+    @classmethod
+    def whole(cls, shape: Shape) -> "Piece":
+        return cls(0, prod(shape), tuple(slice(0, size) for size in shape))
+
 
 def is_large(elements: int) -> bool:
     return elements > _FEWEST_PIECES * PIECE

@@ -222,6 +222,22 @@ class Real:
         """`function` may pick, repeat and rearrange elements, and add zeros. It adds no error."""
         return rearranged(function, self)
 
+    def picked(self, flat: Array) -> "Real":
+        """The elements at these flat indices. Unlike `moved`, it keeps each of their intervals."""
+
+        def bounds(select: Subset) -> list[Interval]:
+            source = Subset(self.shape, np.broadcast_to(select(flat), select.gathered).ravel())
+
+            def in_place(array: Array) -> Array:
+                return np.broadcast_to(array, source.gathered).reshape(select.gathered)
+
+            intervals = [(in_place(lo), in_place(hi)) for lo, hi in self.intervals(source)]
+            select.leave_open(in_place(source.open))
+            return intervals
+
+        open = None if self.open is None else self.open_mask.take(flat)
+        return Real(self.value.take(flat), self.precision, None if self.is_exact else bounds, open)
+
     def __getitem__(self, key: Any) -> "Real":
         return self.moved(lambda x: x[key])
 

@@ -1,25 +1,31 @@
-"""From a recipe to a concrete case."""
+"""From a recipe to a concrete case.
+
+A large case is *gathered* if it can be: only a small case is filled and bounded, and the large one
+repeats it along its independent axes.
+"""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import accumulate
 
 import numpy as np
 
 from opcert.reference.acceptance.expected import Expected
+from opcert.reference.acceptance.gathered import gathered
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reference.context import Context
+from opcert.reference.acceptance.repeats import Repeat, first_period, tiled
 from opcert.reference.definition import OperatorCase
 from opcert.reference.domain.forms import Form
 from opcert.reference.evaluation import STANDARD, evaluate
 from opcert.reference.left_out import made_finite
 from opcert.specs.allowances import Allowance
 from opcert.specs.call import Call, Layout, Output
-from opcert.specs.dtypes import Array
-from opcert.strategies.arrays.filling import filled, wrapped_indices
+from opcert.specs.dtypes import Array, Shape
+from opcert.strategies.arrays.filling import filled, made_valid
 from opcert.strategies.arrays.layouts import layout_in_case
-from opcert.strategies.arrays.places import Place, as_arguments, by_place
+from opcert.strategies.arrays.periods import Period, periods_for, periods_like
+from opcert.strategies.arrays.places import Place, as_inputs, resized, tensors_in
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.valid.choices import replaying
 from opcert.strategies.valid.constraints import entry_of
@@ -35,59 +41,109 @@ class GeneratedCase(OperatorCase):
     form: Form
     #: The inputs that hold values, as opposed to axes, sizes and the like.
     data: Mapping[Place, Array]
+    #: If the case is gathered: the period along some axes of the main shape.
+    periods: Mapping[int, int]
 
 
 def build(space: Space, recipe: Recipe, accuracy: Accuracy = STANDARD) -> GeneratedCase:
     """The case that a recipe describes."""
     form = space.form(recipe.shape, replaying(recipe.answers)).form
+    periods = periods_for(space, recipe, form)
+    sizes = {(place, axis): p.slices for p in periods for place, axis in p.axis.inputs.items()}
     with np.errstate(all="ignore"):
-        arrays = filled(space, recipe, form)
-    return assemble(space, recipe, form, arrays, accuracy)
+        arrays = filled(space, recipe, resized(form, sizes))
+    return _case_of(space, recipe, form, arrays, accuracy, periods)
 
 
 def assemble(
-    space: Space, recipe: Recipe, form: Form, arrays: Mapping[Place, Array], accuracy: Accuracy
+    space: Space,
+    recipe: Recipe,
+    form: Form,
+    arrays: Mapping[Place, Array],
+    accuracy: Accuracy,
+    source: GeneratedCase | None = None,
 ) -> GeneratedCase:
     """The case of a form whose tensors have these values, with the recipe's layouts and attributes.
 
-    Values that a view cannot hold, or that no kernel may be given, are replaced.
+    Values that a view cannot hold, or that no kernel may be given, are replaced. If the values come
+    from a gathered `source` and still repeat as they did there, this case is gathered too.
     """
+    if source and (periods := periods_like(space, recipe, form, source.periods)):
+        starts = {place: first_period(x, _by_axis(periods, place)) for place, x in arrays.items()}
+        small = {place: x for place, x in starts.items() if x is not None}
+        if len(small) == len(arrays):
+            return _case_of(space, recipe, form, small, accuracy, periods)
+    return _case_of(space, recipe, form, arrays, accuracy, periods=())
+
+
+def _case_of(
+    space: Space,
+    recipe: Recipe,
+    form: Form,
+    arrays: Mapping[Place, Array],
+    accuracy: Accuracy,
+    periods: Sequence[Period],
+) -> GeneratedCase:
+    """Along each axis that has a period, `arrays` have only the first."""
     operator = space.operator
     attrs = {**recipe.attrs, **form.attrs}
     entry = entry_of(space.entry, form)
-    views = {place: _layout(space, recipe, form, place, x) for place, x in arrays.items()}
+    shapes = {place: tensor.shape for place, tensor in tensors_in(form)}
+    views = {place: _layout(space, recipe, form, place, shapes[place]) for place in arrays}
     data = {place: _as_viewed(x, views[place]) for place, x in arrays.items()}
     if Allowance.FINITE_INPUTS in accuracy.allowances:
         data = {(i, item): made_finite(operator, i, x) for (i, item), x in data.items()}
+    for place, array in made_valid(space, form, attrs, data, accuracy).items():
+        data[place] = array
+        if views[place] and _as_viewed(array, views[place]).tobytes() != array.tobytes():
+            views[place] = None  # a stride of 0 cannot hold the new values
 
-    def replace_values(changes: Mapping[Place, Array]) -> None:
-        for place, array in changes.items():
-            data[place] = array
-            if views[place] and _as_viewed(array, views[place]).tobytes() != array.tobytes():
-                views[place] = None  # a stride of 0 cannot hold the new values
-
-    replace_values(wrapped_indices(form, data))
-    replace_values(_made_valid(Context(operator, entry, accuracy), attrs, form, data))
-
-    counts = []
-    inputs: list[Array | None] = []
-    layouts: list[Layout | None] = []
-    for position, argument in enumerate(as_arguments(entry, form, data)):
-        tensors = argument if isinstance(argument, list) else [argument]
-        counts.append(len(tensors))
-        inputs += tensors
-        layouts += [views.get((position, item)) for item in range(len(tensors))]
+    inputs, counts = as_inputs(entry, form, data)
     expected = evaluate(operator, entry, inputs, counts, attrs, accuracy)
+    repeats = _repeats(periods, recipe.shape, counts)
+    if repeats:
+        data = {place: tiled(x, shapes[place]) for place, x in data.items()}
+        inputs, _ = as_inputs(entry, form, data)
+        large = gathered(expected, repeats)
+        expected = large or evaluate(operator, entry, inputs, counts, attrs, accuracy)
+
     outputs = tuple(Output(output.shape, output.dtype) for output in expected)
-    call = Call(entry, tuple(inputs), copy.deepcopy(attrs), outputs)
     return GeneratedCase(
-        call, tuple(layouts), tuple(counts), operator, expected, recipe, form, data
+        Call(entry, tuple(inputs), copy.deepcopy(attrs), outputs),
+        tuple(views.get((i, item)) for i, count in enumerate(counts) for item in range(count)),
+        tuple(counts),
+        operator,
+        expected,
+        recipe,
+        form,
+        data,
+        periods={period.axis.main_axis: period.slices for period in periods},
+        repeats=repeats,
     )
 
 
-def _layout(space: Space, recipe: Recipe, form: Form, place: Place, array: Array) -> Layout | None:
+def _by_axis(periods: Sequence[Period], place: Place) -> dict[int, int]:
+    """The period along each axis of one tensor that has one."""
+    return {p.axis.inputs[place]: p.slices for p in periods if place in p.axis.inputs}
+
+
+def _repeats(periods: Sequence[Period], shape: Shape, counts: Sequence[int]) -> tuple[Repeat, ...]:
+    """The periods in terms of a call, whose inputs are numbered with the items of lists."""
+    starts = [0, *accumulate(counts)]
+    return tuple(
+        Repeat(
+            shape[axis.main_axis],
+            slices,
+            {starts[position] + item: k for (position, item), k in axis.inputs.items()},
+            axis.outputs,
+        )
+        for axis, slices in periods
+    )
+
+
+def _layout(space: Space, recipe: Recipe, form: Form, place: Place, shape: Shape) -> Layout | None:
     """The layout of one tensor, or None if it is contiguous."""
-    layout = layout_in_case(recipe, form, place, array.shape)
+    layout = layout_in_case(recipe, form, place, shape)
     position, _ = place
     if layout and 0 in layout.strides and position in space.operator.meaning.in_place.values():
         return None  # the kernel writes over it, and its elements could not take different results
@@ -100,18 +156,3 @@ def _as_viewed(array: Array, layout: Layout | None) -> Array:
         first = tuple(slice(None) if stride else slice(1) for stride in layout.strides)
         array = np.broadcast_to(array[first], array.shape)
     return np.asarray(array, order="C")
-
-
-def _made_valid(
-    context: Context, attrs: Mapping[str, Any], form: Form, arrays: Mapping[Place, Array]
-) -> dict[Place, Array]:
-    """The arrays that the operator's `valid` changes, such as integer divisors that hold a 0."""
-    valid = context.operator.domain.valid
-    if valid is None:
-        return {}
-    arguments = list(as_arguments(context.entry, form, arrays))
-    with np.errstate(all="ignore"):
-        return {
-            place: np.broadcast_to(new, arrays[place].shape).astype(arrays[place].dtype, order="C")
-            for place, new in by_place(context.call(valid, arguments, attrs))
-        }

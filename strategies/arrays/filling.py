@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.context import Context
 from opcert.reference.domain.forms import Form, Indices, Values
+from opcert.reference.evaluation import STANDARD
 from opcert.specs.dtypes import DTYPES, Array, Kind, Shape, kind_of
 from opcert.strategies.arrays.places import Place, as_arguments, by_place
 from opcert.strategies.arrays.values import SPECIAL_COUNT, ValueMaker, converted, nudged
 from opcert.strategies.recipe import Recipe
-from opcert.strategies.valid.constraints import tensors_of
+from opcert.strategies.valid.constraints import entry_of, tensors_of
 from opcert.strategies.valid.space import Space
 
 #: An input gets no special values mixed in if each of its elements affects more results than this.
@@ -57,12 +59,32 @@ def filled(space: Space, recipe: Recipe, form: Form) -> dict[Place, Array]:
             arrays[position, item] = array.reshape(data.shape)
 
     if recipe.aim and not any(kind_of(x.dtype) is Kind.COMPLEX for x in arrays.values()):
-        arrays |= wrapped_indices(form, arrays)
+        arrays |= _wrapped_indices(form, arrays)
         arrays |= _aimed(space, recipe.aim, form, attrs, arrays, rng)
     return arrays
 
 
-def wrapped_indices(form: Form, arrays: Mapping[Place, Array]) -> dict[Place, Array]:
+def made_valid(
+    space: Space,
+    form: Form,
+    attrs: Mapping[str, Any],
+    arrays: Mapping[Place, Array],
+    accuracy: Accuracy = STANDARD,
+) -> dict[Place, Array]:
+    """New arrays for those that no kernel may be given, such as integer divisors that hold a 0."""
+    changed = _wrapped_indices(form, arrays)
+    if valid := space.operator.domain.valid:
+        entry = entry_of(space.entry, form)
+        arguments = list(as_arguments(entry, form, {**arrays, **changed}))
+        with np.errstate(all="ignore"):
+            new_values = Context(space.operator, entry, accuracy).call(valid, arguments, attrs)
+            for place, new in by_place(new_values):
+                old = arrays[place]
+                changed[place] = np.broadcast_to(new, old.shape).astype(old.dtype, order="C")
+    return changed
+
+
+def _wrapped_indices(form: Form, arrays: Mapping[Place, Array]) -> dict[Place, Array]:
     """Each input of indices, with the values that are out of range wrapped into it."""
     wrapped = {}
     for (position, item), array in arrays.items():

@@ -8,7 +8,7 @@ from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import Shape
 from opcert.strategies.crossings.crossing import BODY_AND_TAIL, CHEAP, LIMIT, Crosser, Crossing
 from opcert.strategies.factors.answers import answerer_for
-from opcert.strategies.factors.contents import HARD_CLASSES, SPECIAL_INDEX, SPOT, values
+from opcert.strategies.factors.contents import HARD_CLASSES, MAY_REPEAT, SPECIAL_INDEX, SPOT, values
 from opcert.strategies.factors.rows import Row, at_strength, cross, in_turn, levels
 from opcert.strategies.factors.sizes import (
     RANK,
@@ -81,7 +81,7 @@ def every_16_bit_value(crosser: Crosser) -> Crossing:
     table = crosser.table
     space = crosser.space
     settings = _settings_for_16_bits(crosser)
-    plain = table.contiguous | crosser.simplest_form
+    plain = table.contiguous | crosser.simplest_form | {MAY_REPEAT: False}
     rows: list[Row] = []
     for i in space.data:
         contents = table.holding(Values.ORDINARY) | {values(i): Values.EVERY}
@@ -199,7 +199,9 @@ def many_hard_values(crosser: Crosser) -> Crossing:
     rows: list[Row] = []
     if sum(dtype.itemsize for dtype in space.data_dtypes.values()) > 2:
         settings = crosser.parameters.default_and_changed
-        rows = cross(crosser.full_inputs, exactly((255, 257)), contents, settings)
+        rows = cross(
+            crosser.full_inputs, exactly((255, 257)), {MAY_REPEAT: False}, contents, settings
+        )
 
     # `smoke` needs these only from three inputs on, whose special values leave most elements open.
     at_smoke = 0

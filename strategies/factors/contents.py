@@ -18,6 +18,8 @@ AIM = Factor("aim")
 SPECIAL_INDEX = Factor("special value")
 #: Where in the input that value sits. None is everywhere.
 SPOT = Factor("spot")
+#: Whether a large case may repeat a small one. It may, unless a row says otherwise.
+MAY_REPEAT = Factor("may repeat")
 
 #: The level of `values` in a case that tests a shape. It stands for a class on which a lost or
 #: misplaced element changes the result, and `filler_classes` says which class that is.

@@ -10,7 +10,15 @@ from opcert.reference.domain.forms import Form, Values
 from opcert.strategies.arrays.values import notable_values
 from opcert.strategies.factors import contents, sizes
 from opcert.strategies.factors.answers import Questions, answerer_for
-from opcert.strategies.factors.contents import AIM, FILLER, SPECIAL_INDEX, SPOT, layout, values
+from opcert.strategies.factors.contents import (
+    AIM,
+    FILLER,
+    MAY_REPEAT,
+    SPECIAL_INDEX,
+    SPOT,
+    layout,
+    values,
+)
 from opcert.strategies.factors.parameters import Parameters
 from opcert.strategies.factors.rows import Row, any_of, often_first
 from opcert.strategies.factors.shapes import affordable, shape_of
@@ -106,6 +114,7 @@ class FactorTable:
             seed,
             special_index=row.get(SPECIAL_INDEX, 0),
             spot=row.get(SPOT),
+            may_repeat=row.get(MAY_REPEAT, True),
             crossings=crossings,
         )
 

@@ -12,7 +12,7 @@ import numpy as np
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.specs.dtypes import Array, Shape, bits
 from opcert.strategies.arrays.build import GeneratedCase, assemble
-from opcert.strategies.arrays.places import Place
+from opcert.strategies.arrays.places import Place, main_axes_of
 from opcert.strategies.arrays.refitting import refitted
 from opcert.strategies.valid.choices import Answer, replaying
 from opcert.strategies.valid.constraints import tensors_of
@@ -79,7 +79,7 @@ class Cutter:
         changed = {place: _detached(array) for place, array in (arrays or {}).items()}
         data = refitted(self.space.entry, formed.form, {**self.best.data, **changed})
         recipe = replace(recipe, shape=shape, chosen=formed.chosen, **recipe_fields)
-        case = assemble(self.space, recipe, formed.form, data, self.accuracy)
+        case = assemble(self.space, recipe, formed.form, data, self.accuracy, source=self.best)
 
         fingerprint = _fingerprint(case)
         if fingerprint in self._tried:
@@ -130,8 +130,8 @@ class Cutter:
         """Each array, with the axis of the main shape that each of its axes runs along."""
         rank = len(self.shape)
         for (position, item), array in self.best.data.items():
-            along = tensors_of(self.best.form.inputs[position])[item].along
-            yield (position, item), array, along or tuple(range(rank - array.ndim, rank))
+            data = tensors_of(self.best.form.inputs[position])[item]
+            yield (position, item), array, main_axes_of(data, rank)
 
 
 def _cut_axis(array: Array, axis: int, window: slice, main_size: int) -> Array:

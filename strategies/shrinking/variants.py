@@ -131,7 +131,7 @@ class Variants:
     def _with(self, arrays: Mapping[Place, Array]) -> GeneratedCase:
         case = self._case
         data = {**case.data, **arrays}
-        return assemble(self._space, case.recipe, case.form, data, self._accuracy)
+        return assemble(self._space, case.recipe, case.form, data, self._accuracy, source=case)
 
 
 def most_terms(case: Case) -> int:

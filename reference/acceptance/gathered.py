@@ -1,0 +1,121 @@
+"""What is accepted for a large output whose inputs repeat those of a small case.
+
+Each element has the bounds of one element of the small case's output, so all of them are judged.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from opcert.reference.acceptance.expected import Differences, Expected, pieces_with
+from opcert.reference.acceptance.pieced import Pieced
+from opcert.reference.acceptance.repeats import Repeat, tiled
+from opcert.reference.acceptance.tolerated import Tolerated
+from opcert.reference.arithmetic.pieces import Piece, Pieces
+from opcert.specs.dtypes import Array, Shape, bits
+
+#: Most pieces need only a comparison of bits, so they are this many times the usual size.
+_PIECE_SCALE = 2
+
+
+def gathered(small: Sequence[Expected], repeats: Sequence[Repeat]) -> list[Expected] | None:
+    """The outputs of a large case, from those of its small one. None if they cannot serve."""
+    outputs: list[Expected] = []
+    for k, part in enumerate(output.whole() for output in small):
+        if not part.judges_each_element_alone or 0 in part.shape:
+            return None
+        shape = list(part.shape)
+        for repeat in repeats:
+            axis = repeat.outputs[k]
+            if shape[axis] != repeat.period:
+                return None
+            shape[axis] = repeat.length
+        outputs.append(Gathered(part, tuple(shape)))
+    return outputs
+
+
+class Gathered(Pieced):
+    """`part` is what is accepted for the first period along every axis."""
+
+    def __init__(self, part: Expected, shape: Shape) -> None:
+        self.part = part
+        self.pieces = Pieces(shape, _PIECE_SCALE)
+        self.shape, self.dtype, self.has_bounds = shape, part.dtype, part.has_bounds
+
+    def _part(self, piece: Piece) -> Expected:
+        numbers = np.arange(prod(self.part.shape)).reshape(self.part.shape)
+        return self.part.picked(_in_piece(numbers, piece))
+
+    def whole(self) -> Expected:
+        return self._part(Piece.whole(self.shape))
+
+    @property
+    def values(self) -> Array:
+        return tiled(self.part.values, self.shape)
+
+    def values_at(self, flat: Array) -> Array:
+        return self.part.values.reshape(-1)[self._in_part(flat)]
+
+    def exact_at(self, flat: Array) -> Array:
+        return self.part.exact_at(self._in_part(flat))
+
+    def accepted(self, flat: int) -> list[tuple[Any, Any]]:
+        return self.part.accepted(int(self._in_part(np.array(flat))))
+
+    def differences(
+        self, got: Array, outputs: Sequence[Array], among: Array | None = None
+    ) -> Iterator[Differences]:
+        """Judges the first period, and then each element that does not repeat an accepted one."""
+        if isinstance(self.part, Tolerated) and self.part.rule.is_joint:
+            yield from super().differences(got, outputs, among)
+            return
+        first = np.ascontiguousarray(got[tuple(map(slice, self.part.shape))])
+        in_first = self.part.compare(first, ())
+        is_wrong = np.zeros(first.shape, bool)
+        is_wrong.flat[in_first.wrong] = True
+        same = 0
+        for piece in pieces_with(self.pieces, among):
+            is_new = bits(got[piece.block]) != _in_piece(bits(first), piece)
+            if in_first.wrong.size:
+                is_new |= _in_piece(is_wrong, piece)
+            same += is_new.size
+            if is_new.any():
+                flat = np.flatnonzero(is_new) + piece.start
+                same -= flat.size
+                yield self._judged_afresh(flat, got[piece.block][is_new])
+        yield self._of_accepted(in_first, same)
+
+    def _judged_afresh(self, flat: Array, got: Array) -> Differences:
+        found = self.part.picked(self._in_part(flat)).compare(got, ())
+        return replace(found, wrong=flat[found.wrong], inexact=flat[found.inexact])
+
+    def _of_accepted(self, in_first: Differences, same: int) -> Differences:
+        """For the `same` elements that have the bits of an accepted one of the first period."""
+        accepted = in_first.accepting(np.ones(in_first.wrong.size, bool))
+        in_one_period = prod(self.part.shape) - in_first.wrong.size
+        # An incomplete last period is taken to have its share of open elements.
+        open = in_first.open * same // max(in_one_period, 1)
+        index = np.unravel_index(accepted.inexact, self.part.shape)
+        return replace(
+            accepted,
+            open=open,
+            inexact=np.asarray(np.ravel_multi_index(index, self.shape)),
+            repeated=max(same - open - (in_one_period - in_first.open), 0),
+        )
+
+    def _in_part(self, flat: Array) -> Array:
+        """Turns flat indices of the whole output into those of the first period."""
+        index = np.unravel_index(flat, self.shape)
+        return np.asarray(np.ravel_multi_index(index, self.part.shape, mode="wrap"))
+
+
+def _in_piece(first: Array, piece: Piece) -> Array:
+    """One piece of the array that repeats `first`."""
+    for axis, (taken, period) in enumerate(zip(piece.block, first.shape, strict=True)):
+        if taken.start % period or taken.stop - taken.start < period:
+            positions = np.arange(taken.start, min(taken.stop, taken.start + period))
+            first = first.take(positions % period, axis)
+    return tiled(first, tuple(taken.stop - taken.start for taken in piece.block))

@@ -1,0 +1,212 @@
+"""Finding the independent axes of a case, by trials of its operator on a few slices.
+
+An axis is independent if picking any slices of the inputs, in any order and with repeats, picks
+the same slices of the outputs. The trials have the case's own attributes and ranks.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from opcert.reference.acceptance.expected import Expected, NoResult
+from opcert.reference.domain.forms import Form, Values
+from opcert.reference.evaluation import evaluate
+from opcert.reference.registry import is_builtin
+from opcert.specs.dtypes import Array, Shape, is_float
+from opcert.strategies.arrays.filling import filled, made_valid
+from opcert.strategies.arrays.places import Place, as_inputs, main_axes_of, resized, tensors_in
+from opcert.strategies.recipe import Recipe
+from opcert.strategies.valid.constraints import entry_of
+from opcert.strategies.valid.space import Space
+
+#: The slices that a trial picks. Slice 0 is left out and holds NaN, so that any use of it shows.
+_PICKED = np.array([3, 1, 4, 4, 2, 1, 3, 3, 1, 4, 2])
+#: In a trial, the length of the axis that is tried, and that of every other. Like a period, they
+#: are odd, so an operator that takes its slices in pairs refuses them.
+_TRIED_LENGTH, _OTHER_LENGTH = 5, 3
+#: No shorter axis is tried, since it would not hold two periods.
+_SHORTEST = 4
+#: No trial is made that would cost more than this share of the case.
+_MOST_SHARE = 1 / 4
+#: Exact results agree to this share of the largest. A library may add in another order.
+_AGREEMENT = 1e-9
+
+#: Which axis of each of some tensors.
+Axes = Mapping[Place, int]
+
+
+class Independent(NamedTuple):
+    """One independent axis: which it is in the main shape, in the inputs and in each output."""
+
+    main_axis: int
+    inputs: Axes
+    outputs: tuple[int, ...]
+
+
+_OUTPUT_AXES = WeakKeyDictionary[Space, dict[str, tuple[int, ...] | None]]()
+
+
+def independent_axes(space: Space, recipe: Recipe, form: Form) -> list[Independent]:
+    """None are found for data movement, whose results cost no more than a copy anyway."""
+    if space.operator.meaning.moves or 0 in recipe.shape:
+        return []
+    lined_up = _lined_up(recipe.shape, form)
+    found = (
+        _independent(space, recipe, form, lined_up, main_axis)
+        for main_axis in lined_up
+        if recipe.shape[main_axis] >= _SHORTEST
+    )
+    return [axis for axis in found if axis]
+
+
+def _lined_up(shape: Shape, form: Form) -> dict[int, Axes]:
+    """For each axis of the main shape that can be cut, the axes of tensors that are the same."""
+    lined_up: dict[int, dict[Place, int]] = {axis: {} for axis in range(len(shape))}
+    for place, data in tensors_in(form):
+        for axis, main_axis in enumerate(main_axes_of(data, len(shape))):
+            if main_axis not in lined_up or data.shape[axis] == 1:
+                continue
+            if data.shape[axis] == shape[main_axis] and place not in lined_up[main_axis]:
+                lined_up[main_axis][place] = axis
+            else:  # such as the two halves of a GLU, or both sides of a square
+                del lined_up[main_axis]
+    return {main_axis: axes for main_axis, axes in lined_up.items() if axes}
+
+
+def _independent(
+    space: Space, recipe: Recipe, form: Form, lined_up: Mapping[int, Axes], main_axis: int
+) -> Independent | None:
+    """Tries the axis in all tensors, and then in the first alone, as for the queries."""
+    everywhere = lined_up[main_axis]
+    first = min(everywhere)
+    for trial in _trials(space, recipe, form, lined_up, main_axis):
+        if not trial.can_run():
+            continue
+        for axes in [everywhere, {first: everywhere[first]}][: len(everywhere)]:
+            if outputs := trial.output_axes(axes):
+                return Independent(main_axis, axes, outputs)
+        break
+    return None
+
+
+def _trials(
+    space: Space, recipe: Recipe, form: Form, lined_up: Mapping[int, Axes], main_axis: int
+) -> Iterator["_Trial"]:
+    """With every other axis cut short. In case the operator refuses that, then with fewer."""
+    shape, cost, meaning = recipe.shape, space.family.cost, space.operator.meaning
+    # Code of the user's may treat late positions differently, as `y[:, 50257:] = -inf` does.
+    is_known = meaning.is_pointwise or is_builtin(space.operator)
+    longest = 0 if is_known else 1 << (shape[main_axis] - 1).bit_length()
+    short = space.family.nearest((_OTHER_LENGTH,) * len(shape))
+    others = [axis for axis in lined_up if axis != main_axis and short[axis] < shape[axis]]
+    for count in reversed(range(len(others) + 1)):
+        lengths = {axis: short[axis] for axis in others[:count]}
+        uncut = cost(tuple(lengths.get(axis, size) for axis, size in enumerate(shape)))
+        if uncut * max(longest, _TRIED_LENGTH) / shape[main_axis] > _MOST_SHARE * cost(shape):
+            return
+        lengths[main_axis] = _TRIED_LENGTH
+        sizes = {
+            (place, axis): length
+            for cut, length in lengths.items()
+            for place, axis in lined_up[cut].items()
+        }
+        yield _Trial(space, recipe, resized(form, sizes), longest)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    space: Space
+    recipe: Recipe
+    #: The case's form, with its axes cut short.
+    form: Form
+    #: If this is more than the usual number of picked slices, that many are tried too.
+    longest: int
+
+    def can_run(self) -> bool:
+        return self._remembered({}) is not None
+
+    def output_axes(self, axes: Axes) -> tuple[int, ...] | None:
+        """Which axis of each output follows these axes of the inputs, if they are independent."""
+        return self._remembered(axes)
+
+    def _remembered(self, axes: Axes) -> tuple[int, ...] | None:
+        known = _OUTPUT_AXES.setdefault(self.space, {})
+        key = repr((self.form, self.recipe.attrs, axes, self.longest if axes else 0))
+        if key not in known:
+            known[key] = None
+            with np.errstate(all="ignore"), suppress(Exception):  # the operator refuses the sizes
+                known[key] = self._tried(axes)
+        return known[key]
+
+    def _tried(self, axes: Axes) -> tuple[int, ...] | None:
+        """With no axes, it gives () if the operator takes the trial's sizes."""
+        arrays = self._ordinary_values()
+        marked = {place: _with_nan(arrays[place], axis) for place, axis in axes.items()}
+        base = self._results(arrays | marked)
+        if not axes:
+            return ()
+        counts = [_PICKED.size, self.longest] if self.longest > _PICKED.size else [_PICKED.size]
+        output_axes = None
+        for count in counts:
+            positions = np.resize(_PICKED, count)
+            picked = {place: arrays[place].take(positions, axis) for place, axis in axes.items()}
+            results = self._results(self._valid(arrays | picked))
+            found = [
+                self._following_axis(before, after, positions)
+                for before, after in zip(base, results, strict=True)
+            ]
+            output_axes = tuple(axis for axis in found if axis is not None)
+            if len(output_axes) < len(found):
+                return None
+        return output_axes
+
+    def _following_axis(self, base: Array, result: Array, positions: Array) -> int | None:
+        """The axis along which `result` has these slices of `base`."""
+        changed = np.flatnonzero(np.array(base.shape) != np.array(result.shape))
+        if changed.size != 1 or base.shape[changed[0]] != _TRIED_LENGTH:
+            return None
+        axis = int(changed[0])
+        finite = result[np.isfinite(result)]
+        # Results that are all alike could hide any dependence.
+        if not self.space.operator.meaning.is_pointwise and np.ptp(finite) == 0:
+            return None
+        margin = _AGREEMENT * np.abs(finite).max(initial=0)
+        wanted = base.take(positions, axis)
+        is_same = wanted.shape == result.shape and np.allclose(wanted, result, 0, margin, True)
+        return axis if is_same else None
+
+    def _ordinary_values(self) -> dict[Place, Array]:
+        ordinary = (Values.ORDINARY,) * len(self.recipe.values)
+        recipe = replace(self.recipe, values=ordinary, aim=None, seed=0)
+        return self._valid(filled(self.space, recipe, self.form))
+
+    def _valid(self, arrays: dict[Place, Array]) -> dict[Place, Array]:
+        return arrays | made_valid(self.space, self.form, self._attrs, arrays)
+
+    @property
+    def _attrs(self) -> dict[str, Any]:
+        return {**self.recipe.attrs, **self.form.attrs}
+
+    def _results(self, arrays: Mapping[Place, Array]) -> list[Array]:
+        entry = entry_of(self.space.entry, self.form)
+        inputs, counts = as_inputs(entry, self.form, arrays)
+        outputs = evaluate(self.space.operator, entry, inputs, counts, self._attrs)
+        return [_exact_values(output.whole()) for output in outputs]
+
+
+def _with_nan(array: Array, axis: int) -> Array:
+    marked = array.copy()
+    if is_float(array.dtype):
+        np.moveaxis(marked, axis, 0)[0] = np.nan
+    return marked
+
+
+def _exact_values(output: Expected) -> Array:
+    if isinstance(output, NoResult) or not output.judges_each_element_alone:
+        raise ValueError("this output cannot be gathered")
+    everything = np.arange(np.prod(output.shape, dtype=int))
+    return output.exact_at(everything).astype(float).reshape(output.shape)

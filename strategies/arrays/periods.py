@@ -1,0 +1,84 @@
+"""Choosing the periods with which a large case repeats a small one.
+
+Each period is a prime, so a slice that is misplaced by a tile or two always lands on other values.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+from math import isqrt, prod
+from random import Random
+from typing import NamedTuple
+
+from opcert.reference.domain.forms import Form
+from opcert.strategies.arrays.independence import Independent, independent_axes
+from opcert.strategies.recipe import Recipe
+from opcert.strategies.valid.space import Space
+
+#: A case that costs no more than this is filled and bounded whole.
+_MOST_WHOLE = 1 << 15
+#: The cost that a small case should have, if the least periods allow it.
+_SMALL_CASE = 1 << 12
+#: From this length on, an axis may be cut into tiles, whose sizes have factors of 3, 5 and 7.
+_TILED_LENGTH, _LEAST_ON_TILES = 64, 11
+#: The least period on a shorter axis.
+_LEAST = 3
+#: Past this cost, even that is too many, and a short axis has only one slice.
+_MOST_WITH_SHORT_PERIODS = 1 << 22
+
+
+class Period(NamedTuple):
+    axis: Independent
+    slices: int
+
+
+def periods_for(space: Space, recipe: Recipe, form: Form) -> list[Period]:
+    """The periods of a recipe's case. There are none if it is to be filled whole."""
+    cost = space.family.cost(recipe.shape)
+    if not recipe.may_repeat or cost <= _MOST_WHOLE:
+        return []
+    axes = independent_axes(space, recipe, form)
+    axes.sort(key=lambda axis: recipe.shape[axis.main_axis])
+    lengths = [recipe.shape[axis.main_axis] for axis in axes]
+    slices = _slices(lengths, cost / prod(lengths), Random(recipe.seed))
+    pairs = zip(axes, slices, lengths, strict=True)
+    return [Period(axis, period) for axis, period, length in pairs if period < length]
+
+
+def periods_like(
+    space: Space, recipe: Recipe, form: Form, slices: Mapping[int, int]
+) -> list[Period]:
+    """Those of another case's periods, by main axis, that suit this case's shape and form."""
+    if not slices or space.family.cost(recipe.shape) <= _MOST_WHOLE:
+        return []
+    return [
+        Period(axis, slices[axis.main_axis])
+        for axis in independent_axes(space, recipe, form)
+        if slices.get(axis.main_axis, recipe.shape[axis.main_axis]) < recipe.shape[axis.main_axis]
+    ]
+
+
+def cost_of_bounds(space: Space, recipe: Recipe, form: Form) -> float:
+    """The cost of the part of a case that is filled and bounded."""
+    periods = periods_for(space, recipe, form)
+    shares = (period.slices / recipe.shape[period.axis.main_axis] for period in periods)
+    return space.family.cost(recipe.shape) * prod(shares)
+
+
+def _slices(lengths: Sequence[int], cost: float, random: Random) -> list[int]:
+    """A period for each of some rising lengths. `cost` is that of one slice along all of them."""
+    least = [_LEAST_ON_TILES if length >= _TILED_LENGTH else _LEAST for length in lengths]
+    if cost * prod(least) > _MOST_WITH_SHORT_PERIODS:
+        least = [1 if period == _LEAST else period for period in least]
+    periods: list[int] = []
+    for k, length in enumerate(lengths):
+        even_share = (_SMALL_CASE / cost / prod(periods)) ** (1 / (len(lengths) - k))
+        # The random part makes periods differ from case to case.
+        period = round(max(even_share, least[k]) * random.uniform(1, 1.3))
+        if period > 1:
+            period = next(n for n in count(period) if _is_odd_prime(n) and n not in periods)
+        periods.append(min(period, length))
+    return periods
+
+
+def _is_odd_prime(number: int) -> bool:
+    return number > 2 and all(number % factor for factor in range(2, isqrt(number) + 1))
