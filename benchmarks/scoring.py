@@ -89,7 +89,7 @@ def groups(chosen, level, seed):
     return [Group(tuple(names), dtype, level, seed) for (_, dtype, _), names in alike.items()]
 
 
-def _session(name):
+def session_of(name):
     spec = BackendSpec("faults.kernel:KernelBackend", name, options={"kernel": name})
     return InProcessSession(spec)
 
@@ -104,15 +104,32 @@ def run(group):
 
 
 def _first_findings(group):
-    sessions = [_session(name) for name in group.names]
+    sessions = [session_of(name) for name in group.names]
     return first_findings(sessions, group.entry, Level(group.level), group.seed)
+
+
+@dataclass(frozen=True)
+class Cases:
+    """What a test of a backend runs, by what that declares."""
+
+    declared: object
+    accuracy: Accuracy
+    space: Space
+    recipes: list
+
+    @classmethod
+    def of(cls, session, entry, level, seed):
+        declared = session.open()
+        accuracy = Accuracy().allowing(declared.allowances, declared.flushes_subnormals)
+        space = Space(entry, declared.degenerate_shapes)
+        views = {"strided": declared.strided, "negative_strides": declared.negative_strides}
+        return cls(declared, accuracy, space, recipes_for(space, level, seed, **views))
 
 
 def first_findings(sessions, entry, level, seed):
     """For each backend that fails, an Investigation of its first finding, not yet run."""
-    declared = sessions[0].open()
-    accuracy = Accuracy().allowing(declared.allowances, declared.flushes_subnormals)
-    space = Space(entry, declared.degenerate_shapes)
+    test = Cases.of(sessions[0], entry, level, seed)
+    declared, accuracy, space = test.declared, test.accuracy, test.space
     running = {session: ErrorSearch(space, accuracy) for session in sessions}
     found = []
 
@@ -125,8 +142,7 @@ def first_findings(sessions, entry, level, seed):
             found.append(Investigation(Probe(session, space, accuracy), findings[0], pick))
         return judgement
 
-    views = {"strided": declared.strided, "negative_strides": declared.negative_strides}
-    for recipe in recipes_for(space, level, seed, **views):
+    for recipe in test.recipes:
         if running and not why_exempt(case := build(space, recipe, accuracy), declared):
             for session, search in list(running.items()):
                 search.add(attempt(session, case))

@@ -85,7 +85,7 @@ def _size_classes(space: Space, shape: Shape) -> set[str]:
 def _size_class(size: int) -> str:
     if size == 1:
         return "of 1"
-    for low, high in SIZE_CLASSES:
+    for low, high, _ in SIZE_CLASSES:
         if size <= high:
             return f"of {low:,} to {high:,}"
     return f"past {SIZE_CLASSES[-1].high:,}"

@@ -18,11 +18,10 @@ from hypothesis import strategies as st
 
 from opcert.reference.definition import Operator
 from opcert.reference.domain.forms import Values
-from opcert.strategies.crossings.crossing import LIMIT
 from opcert.strategies.factors import sizes
 from opcert.strategies.factors.contents import AIM, SPECIAL_INDEX, SPOT, layout, values
 from opcert.strategies.factors.rows import Row, any_of, often_first
-from opcert.strategies.factors.sizes import GROWING, RANK, TOTAL, degenerate, only
+from opcert.strategies.factors.sizes import GROWING, LIMIT, RANK, TOTAL, degenerate, only
 from opcert.strategies.factors.table import FactorTable
 from opcert.strategies.hypothesis_internals import outside_any_test, without_local_constants
 from opcert.strategies.recipe import Recipe, Spot, Strides
@@ -161,7 +160,7 @@ def any_recipe(table: FactorTable, largest: int, salt: int, randint: RandInt) ->
     space = table.space
     row = _any_shape(table, largest, randint) | _any_contents(table, randint)
     if randint(0, 7) == 0:
-        row |= table.questions[row[RANK]].simplest
+        row |= table.questions(row[RANK]).simplest
     row |= table.parameters.random_row(randint)
     recipe = table.recipe(row, randint, seed=0, crossings=frozenset())
     if randint(0, 1):

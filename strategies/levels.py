@@ -5,16 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cache, partial
 from random import Random
+from typing import NamedTuple
 
 from opcert.specs.entry import Entry
+from opcert.strategies.crossings.at_rank import AtRank
 from opcert.strategies.crossings.caching import opening_rows
-from opcert.strategies.crossings.crossing import LIMIT, Crosser, Crossing
-from opcert.strategies.crossings.large import LARGE, largest_rows
-from opcert.strategies.crossings.listing import all_crossings
+from opcert.strategies.crossings.crossing import Crossing
+from opcert.strategies.crossings.listing import CROSSINGS
+from opcert.strategies.crossings.mixtures import EACH_FACTOR
+from opcert.strategies.crossings.sizes import largest_tensors
 from opcert.strategies.drawn import draw_recipes
 from opcert.strategies.factors.covering import Cover
 from opcert.strategies.factors.rows import Row
+from opcert.strategies.factors.sizes import LIMIT
 from opcert.strategies.factors.table import FactorTable
 from opcert.strategies.recipe import Recipe, Reversal, Strides
 from opcert.strategies.valid.space import Space
@@ -43,15 +48,18 @@ class _Effort:
     elements: int
     drawn: int
     searched: int
-    #: One round of all the crossings for each of these. Rounds differ in what they leave to chance.
-    strengths: tuple[int, ...]
+    #: How often it has all the crossings. Rounds differ in what they leave to chance.
+    rounds: int
 
 
 _EFFORTS = {
-    Level.SMOKE: _Effort(elements=LIMIT, drawn=8, searched=0, strengths=(1,)),
-    Level.STANDARD: _Effort(elements=LARGE, drawn=100, searched=32, strengths=(2,)),
-    Level.THOROUGH: _Effort(elements=1 << 24, drawn=2000, searched=500, strengths=(3,) + (2,) * 11),
+    Level.SMOKE: _Effort(elements=LIMIT, drawn=6, searched=0, rounds=1),
+    Level.STANDARD: _Effort(elements=1 << 24, drawn=40, searched=32, rounds=1),
+    Level.THOROUGH: _Effort(elements=1 << 24, drawn=2000, searched=500, rounds=12),
 }
+#: In the first round of `thorough`, a crossing has one more factor in every combination, and may
+#: have this many times its rows.
+_MORE_ROWS_WHEN_THOROUGH = 8
 #: At `smoke`, a spec file whose entries have more tensors than this in all gets thinner samples.
 _MOST_TENSORS_AT_SMOKE = 36
 #: For that purpose, a dynamic input or output counts as this many tensors.
@@ -67,18 +75,20 @@ def recipes_for(
     max_elements: int | None = None,
     strided: bool = False,
     negative_strides: bool = False,
+    shares_shapes: bool = False,
 ) -> list[Recipe]:
     """The recipes of one test, in the order in which they run. They depend on the arguments alone.
 
-    `max_elements` is the size that the largest tensors go past, in place of the level's.
+    `max_elements` is the size that the largest tensors go past, in place of the level's. With
+    `shares_shapes`, another test runs the same binary on all the shapes, so a sample will do.
     """
     entry = space.entry
     effort = _EFFORTS[level]
     table = FactorTable(space, strided)
     random = Random(repr((seed, entry.op, entry.bin_filename, entry.dtypes)))
-    crosser = Crosser(table, random)
+    chooser = _RowChooser(table, random)
 
-    first, *opening = [_recipe(table, row, random) for row in opening_rows(crosser)]
+    first, *opening = [_recipe(table, row, random) for row in opening_rows(table)]
     share = _share_of_smoke(entry) if level is Level.SMOKE else 1
     # A part of the opening would show no fault of caching. So that share of the entries get all of
     # it, with the drawn cases, and the others get neither.
@@ -87,11 +97,14 @@ def recipes_for(
     if is_chosen:
         recipes += opening
 
-    for strength in effort.strengths:
-        crossings = list(all_crossings(Crosser(table, random), strength))
-        if level is Level.SMOKE:
-            crossings = _samples_for_smoke(crossings, share, random)
-        recipes += _covering(table, crossings, random)
+    for number in range(effort.rounds):
+        wanted = []
+        for crossing in CROSSINGS:
+            if level is Level.SMOKE or (shares_shapes and crossing.is_about_shapes):
+                wanted.append(chooser.sample(crossing, share))
+            else:
+                wanted.append(chooser.whole(crossing, level is Level.THOROUGH and number == 0))
+        recipes += _covering(table, wanted, random)
 
     if is_chosen:
         drawn = draw_recipes(space, strided, seed, effort.drawn)
@@ -101,9 +114,9 @@ def recipes_for(
     if limit < effort.elements:
         recipes = _without_larger(table, recipes, limit)
     elif level is Level.THOROUGH:
-        recipes += [_recipe(table, row, random) for row in largest_rows(crosser, effort.elements)]
+        recipes += chooser.largest(effort.elements)
     if limit > effort.elements:
-        recipes += [_recipe(table, row, random) for row in largest_rows(crosser, limit)]
+        recipes += chooser.largest(limit)
 
     if negative_strides:
         recipes += _with_reversed_axes(recipes)
@@ -136,31 +149,44 @@ def _share_of_smoke(entry: Entry) -> float:
     return min(_MOST_TENSORS_AT_SMOKE / (tensors * entry.in_file), 1)
 
 
-def _samples_for_smoke(
-    crossings: Sequence[Crossing], share: float, random: Random
-) -> list[Crossing]:
-    """A sample of each crossing. The last, which has every level of each factor, stays whole."""
-    *others, each_factor = [_sample(crossing, random) for crossing in crossings]
-    if share < 1:
-        others = [_thinned(crossing, share, random) for crossing in others]
-    return [*others, each_factor]
+class _Wanted(NamedTuple):
+    """Some rows, with the name of their crossing unless they are only a sample of it."""
+
+    name: str | None
+    rows: list[Row]
 
 
-def _sample(crossing: Crossing, random: Random) -> Crossing:
-    """The crossing's first row, and others at even steps from a random start."""
-    rows, count = crossing.rows, crossing.rows_at_smoke
-    if len(rows) <= count:
-        return crossing
-    start = random.random()
-    positions = [int((start + k) * len(rows) / count) if k else 0 for k in range(count)]
-    return Crossing(None, [rows[position] for position in positions])
+class _RowChooser:
+    def __init__(self, table: FactorTable, random: Random) -> None:
+        self._table, self._random = table, random
+        self._at = cache(partial(AtRank, table))
+
+    def whole(self, crossing: Crossing, is_deeper: bool = False) -> _Wanted:
+        strength, most = crossing.strength, crossing.most
+        if is_deeper:
+            strength, most = strength + 1, most * _MORE_ROWS_WHEN_THOROUGH
+        return _Wanted(crossing.name, self._rows(crossing, strength, most))
+
+    def sample(self, crossing: Crossing, share: float) -> _Wanted:
+        """This share of its rows at `smoke`. Every test has each level of each factor."""
+        if crossing is EACH_FACTOR:
+            return self.whole(crossing)
+        luck = self._random.random()  # for rounding a share of the rows up or down
+        if crossing.at_smoke * share + luck < 1:
+            return _Wanted(None, [])
+        rows = self._rows(crossing, crossing.strength, crossing.at_smoke)
+        return _Wanted(None, self._random.sample(rows, int(len(rows) * share + luck)))
+
+    def largest(self, total: int) -> list[Recipe]:
+        rows = self.whole(largest_tensors(total)).rows
+        return [_recipe(self._table, row, self._random) for row in rows]
+
+    def _rows(self, crossing: Crossing, strength: int, most: int) -> list[Row]:
+        at_ranks = list(map(self._at, self._table.nearest_ranks(*crossing.ranks)))
+        return crossing.rows(at_ranks, strength, most, self._random)
 
 
-def _thinned(crossing: Crossing, share: float, random: Random) -> Crossing:
-    return Crossing(None, [row for row in crossing.rows if random.random() < share])
-
-
-def _covering(table: FactorTable, crossings: Sequence[Crossing], random: Random) -> list[Recipe]:
+def _covering(table: FactorTable, crossings: Sequence[_Wanted], random: Random) -> list[Recipe]:
     """Recipes that between them have every row of the crossings, roughly the cheapest first."""
     cover = Cover(table.can_share)
     needed_by = defaultdict[int, set[str]](set)

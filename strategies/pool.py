@@ -16,7 +16,7 @@ from math import log, prod
 from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import Shape
 from opcert.strategies.coverage import EMPTY, ONE_ELEMENT, Aspect, Class, structure_classes
-from opcert.strategies.crossings.large import LARGE
+from opcert.strategies.factors.sizes import LARGE
 from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.valid.space import Space
 

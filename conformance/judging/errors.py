@@ -16,7 +16,10 @@ _LARGEST_REPORTED = 1e308
 
 
 class Peak(NamedTuple):
-    """The largest of some errors, and the flat index of the first element that has it."""
+    """The largest of some errors, and the flat index of the first element that has it.
+
+    If there is no error, both are 0.
+    """
 
     size: float
     at: int
@@ -26,7 +29,7 @@ class Peak(NamedTuple):
         """Of the errors that `counted` marks. `flat` has the index of each error."""
         errors = np.where(counted, errors, 0)
         place = errors.argmax()
-        return cls(float(errors[place]), int(flat[place]))
+        return cls(float(errors[place]), int(flat[place]) if errors[place] else 0)
 
     def or_later(self, later: "Peak") -> "Peak":
         return later if later.size > self.size else self

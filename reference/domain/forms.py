@@ -120,6 +120,15 @@ class Form:
 
 
 @dataclass(frozen=True)
+class ModelShape:
+    """A main shape that an operator has in real models."""
+
+    shape: Shape
+    #: The numbers that go with it, as answers to some of the family's questions.
+    answers: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Shapes:
     """A shape family. opcert picks a main shape, and `form` derives the inputs' shapes from it."""
 
@@ -140,6 +149,8 @@ class Shapes:
     stated: tuple[Shape, ...] = ()
     #: Further main shapes to run, which lie at the limits that a user has set.
     at_limits: tuple[Shape, ...] = ()
+    #: For a family in which it is not simply the last axes that kernels cut into tiles.
+    in_models: tuple[ModelShape, ...] = ()
 
 
 class Attr:

@@ -28,8 +28,6 @@ _PICKED = np.array([3, 1, 4, 4, 2, 1, 3, 3, 1, 4, 2])
 #: In a trial, the length of the axis that is tried, and that of every other. Like a period, they
 #: are odd, so an operator that takes its slices in pairs refuses them.
 _TRIED_LENGTH, _OTHER_LENGTH = 5, 3
-#: No shorter axis is tried, since it would not hold two periods.
-_SHORTEST = 4
 #: No trial is made that would cost more than this share of the case.
 _MOST_SHARE = 1 / 4
 #: Exact results agree to this share of the largest. A library may add in another order.
@@ -50,15 +48,18 @@ class Independent(NamedTuple):
 _OUTPUT_AXES = WeakKeyDictionary[Space, dict[str, tuple[int, ...] | None]]()
 
 
-def independent_axes(space: Space, recipe: Recipe, form: Form) -> list[Independent]:
-    """None are found for data movement, whose results cost no more than a copy anyway."""
+def independent_axes(space: Space, recipe: Recipe, form: Form, shortest: int) -> list[Independent]:
+    """Among the axes that are at least so long.
+
+    None are found for data movement, whose results cost no more than a copy anyway.
+    """
     if space.operator.meaning.moves or 0 in recipe.shape:
         return []
     lined_up = _lined_up(recipe.shape, form)
     found = (
         _independent(space, recipe, form, lined_up, main_axis)
         for main_axis in lined_up
-        if recipe.shape[main_axis] >= _SHORTEST
+        if recipe.shape[main_axis] >= shortest
     )
     return [axis for axis in found if axis]
 

@@ -36,7 +36,7 @@ def periods_for(space: Space, recipe: Recipe, form: Form) -> list[Period]:
     cost = space.family.cost(recipe.shape)
     if not recipe.may_repeat or cost <= _MOST_WHOLE:
         return []
-    axes = independent_axes(space, recipe, form)
+    axes = _repeatable_axes(space, recipe, form)
     axes.sort(key=lambda axis: recipe.shape[axis.main_axis])
     lengths = [recipe.shape[axis.main_axis] for axis in axes]
     slices = _slices(lengths, cost / prod(lengths), Random(recipe.seed))
@@ -52,16 +52,23 @@ def periods_like(
         return []
     return [
         Period(axis, slices[axis.main_axis])
-        for axis in independent_axes(space, recipe, form)
+        for axis in _repeatable_axes(space, recipe, form)
         if slices.get(axis.main_axis, recipe.shape[axis.main_axis]) < recipe.shape[axis.main_axis]
     ]
 
 
 def cost_of_bounds(space: Space, recipe: Recipe, form: Form) -> float:
-    """The cost of the part of a case that is filled and bounded."""
+    """The cost of the part of a case that is bounded. Data movement needs no bounds."""
+    if space.operator.meaning.moves:
+        return 0
     periods = periods_for(space, recipe, form)
     shares = (period.slices / recipe.shape[period.axis.main_axis] for period in periods)
     return space.family.cost(recipe.shape) * prod(shares)
+
+
+def _repeatable_axes(space: Space, recipe: Recipe, form: Form) -> list[Independent]:
+    is_costly = space.family.cost(recipe.shape) > _MOST_WITH_SHORT_PERIODS
+    return independent_axes(space, recipe, form, shortest=2 if is_costly else _LEAST + 1)
 
 
 def _slices(lengths: Sequence[int], cost: float, random: Random) -> list[int]:

@@ -1,21 +1,17 @@
 """Which combinations of levels a test must have. No crossing names an operator or a kernel.
 
-Each crossing is one function, whose docstring says which kind of fault it is for.
+A crossing is data: its factors, how many of them meet in every combination, the most cases that it
+may cost, and the kind of fault that it is for. benchmarks/crossings.py shows what each one catches.
 
-A row of a crossing costs a case, unless another case has room for it. So the larger the cases are,
-the fewer paths each row is run on, and the paths take turns. These numbers of paths are budgets.
-Most are enough for every path of a common operator: two inputs broadcast in 3, 9, 27 and 81 ways at
-ranks 1 to 4, three axes have 6 permutations and 8 subsets, and four axes have 24 permutations.
-
-listing.py     every crossing, in the order in which they are packed
-crossing.py    what a crossing is, and the rows that many of them share
-paths.py       every path; unit and empty axes; single elements
-axes.py        the size of each axis
-limits.py      axes and tensors past 2^16
-large.py       tensors past 2^20, and the largest of all
-views.py       inputs that are not contiguous
-parameters.py  attributes and scalar inputs, on hard values
-values.py      hard values: on each path, in each input, and in each place
-any_factors.py any two factors, or any three
-caching.py     the calls with which a test opens
+crossing.py  what a crossing is, and how its rows are chosen
+at_rank.py   the levels that an entry's factors have at one rank, which crossings are written in
+listing.py   every crossing, in the order in which they are packed into cases
+models.py    the shapes at which kernels really run
+sizes.py     long axes and large tensors, and the size of each axis
+shapes.py    small shapes: every path, unit and empty axes, single elements
+views.py     inputs that are not contiguous
+values.py    hard values and parameters
+specials.py  the rows that put each special value, or every 16-bit value, in each input
+mixtures.py  any few factors, for the faults that no other crossing foresees
+caching.py   the calls with which a test opens
 """

@@ -1,121 +1,81 @@
-"""What a crossing is, and the rows that many of them share."""
+"""What a crossing is, and how its rows are chosen."""
 
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import isqrt
+from itertools import chain, count, islice, zip_longest
+from math import lcm, prod
 from random import Random
 
-from opcert.strategies.factors.contents import FILLER
-from opcert.strategies.factors.rows import Row, cross, in_turn
-from opcert.strategies.factors.sizes import GROWING, MEDIUM, ROUNDING, TOTAL, Rounding, Span, size
-from opcert.strategies.factors.table import FactorTable
+from opcert.strategies.crossings.at_rank import AtRank
+from opcert.strategies.factors.rows import Row
 
-#: Where a grid of blocks ends, a 16-bit index wraps, and libraries begin to use threads.
-LIMIT = 1 << 16
-#: As a number of paths: all that there are.
-ALL_PATHS = sys.maxsize
-
-#: Keeps a row from being packed into a large case, where a kernel may take quite another path.
-CHEAP: Row = {TOTAL: None}
-ODD: Row = {ROUNDING: Rounding.ODD}
-ALIGNED: Row = {ROUNDING: Rounding.ALIGNED}
-VARIED: Row = {ROUNDING: Rounding.VARIED}
-EQUAL: Row = {ROUNDING: Rounding.EQUAL}
-#: The shape of a case that tests values: a body of whole vectors, and then a tail.
-BODY_AND_TAIL: Row = {TOTAL: MEDIUM} | ODD
+#: The levels of one factor, or a single row that holds in all of a crossing.
+Part = Sequence[Row] | Row
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Crossing:
-    #: Reports list it if all of its cases ran. A sample of a crossing has no name.
-    name: str | None
-    rows: list[Row]
-    #: How many of the rows the level `smoke` has.
-    rows_at_smoke: int = 0
+    #: Reports list it if all of its cases ran.
+    name: str
+    #: The kind of fault that it is for.
+    catches: str
+    #: Gives its factors. A later one overrides an earlier. If one has no levels, there are no rows.
+    #: Unless a factor says otherwise, the inputs are contiguous and hold the filler.
+    factors: Callable[[AtRank], Sequence[Part]]
+    #: The entry's nearest rank stands in for one that it lacks.
+    ranks: Sequence[int] = (2,)
+    #: So many of the factors, from the first, meet in every combination. The others take turns.
+    strength: int = 1
+    #: The most rows at `standard`, and at `smoke`. A row costs a case, unless another has room.
+    most: int
+    at_smoke: int = 0
+    #: Whether it tests shapes and layouts, which is the same work in every dtype of one width.
+    is_about_shapes: bool = True
+
+    def rows(
+        self, at_ranks: Sequence[AtRank], strength: int, most: int, random: Random
+    ) -> list[Row]:
+        """At most so many rows. The ranks take turns, so one that needs few has all of its own."""
+        by_rank = [_rows([at.filler, *self.factors(at)], strength, random) for at in at_ranks]
+        in_turn = chain.from_iterable(zip_longest(*by_rank))
+        return list(islice(filter(None, in_turn), most))
 
 
-class Crosser:
-    """Makes rows for the crossings of one entry. `random` decides the order of the paths."""
-
-    def __init__(self, table: FactorTable, random: Random) -> None:
-        self.table = table
-        self.space = table.space
-        self.parameters = table.parameters
-        hints = table.space.operator.hints
-        #: Whether the operator's aims are patterns for whole rows, as those of a sum or a sort are.
-        self.has_row_patterns = bool(hints.filler_aim)
-        #: Whether it also needs three axes or more: a matrix product, a convolution, a max pool.
-        self.is_contraction = self.has_row_patterns and table.nearest_rank(2) > 2
-
-        #: A row for each of the operator's aims.
-        self.each_aim = [table.holding(FILLER, aim) for aim in hints.aims]
-        #: A row for each class of values.
-        self.each_class = [table.holding(kind) for kind in table.value_classes]
-        #: Wherever the shape family lists options, the one in daily use.
-        self.usual_options: Row = {}
-        #: The simplest answer to every question, at any rank.
-        self.simplest_form: Row = {}
-        self._paths: dict[int, list[Row]] = {}
-        for rank, questions in table.questions.items():
-            self.usual_options |= questions.usual_options
-            self.simplest_form |= questions.simplest
-            simplest, *others = questions.paths
-            random.shuffle(others)
-            # The simplest path computes most, since nothing is broadcast, but it moves nothing.
-            self._paths[rank] = [*others, simplest] if table.moves_data else [simplest, *others]
-        #: Contiguous inputs, of which none is broadcast. Data movement may still take any path.
-        self.full_inputs = table.contiguous | (
-            self.usual_options if table.moves_data else self.simplest_form
-        )
-
-    def with_filler(self, *parts: Row | Sequence[Row]) -> list[Row]:
-        """Crosses the parts, on values that show a misplaced element: for rows that test shapes.
-
-        Unless a part says otherwise, no input is a view, and no axis has size 0 or 1.
-        """
-        return cross(self.table.holding(FILLER), self.table.contiguous, *parts)
-
-    def paths_by_rank(self, budgets: Mapping[int, int]) -> list[tuple[int, int]]:
-        """Fits `{rank: most paths}` to the entry: its nearest rank stands in for one it lacks."""
-        fitted: dict[int, int] = {}
-        for wanted, most_paths in budgets.items():
-            rank = self.table.nearest_rank(wanted)
-            fitted[rank] = max(most_paths, fitted.get(rank, 0))
-        return list(fitted.items())
-
-    def on_paths(self, rank: int, rows: Sequence[Row], most_paths: int) -> list[Row]:
-        """Each row on at most this many of the paths of a rank. The paths take turns."""
-        return in_turn(rows, self._paths[rank], most_paths)
-
-    def on_nontrivial_paths(self, rank: int, rows: Sequence[Row], most_paths: int) -> list[Row]:
-        """As `on_paths`, but no costly case is spent on a path that only copies its input."""
-        paths = self._paths[rank]
-        last_is_a_copy = self.table.moves_data and self.table.questions[rank].has_identity_path
-        if last_is_a_copy and len(paths) > 1:
-            paths = paths[:-1]
-        return in_turn(rows, paths, most_paths)
-
-    def paths_of_last_three_axes(self, rank: int) -> list[Row]:
-        """The paths that treat all earlier axes as one batch. The simplest only if it is alone."""
-        simplest, *others = self.table.questions[rank].paths
-        if not others:
-            return [simplest]
-
-        def on_batch_axes(path: Row) -> list[object]:
-            return [answer[:-3] for answer in path.values() if isinstance(answer, tuple)]
-
-        return [
-            path
-            for path in self._paths[rank]
-            if path is not simplest and on_batch_axes(path) == on_batch_axes(simplest)
-        ]
+def _rows(parts: Sequence[Part], strength: int, random: Random) -> Iterator[Row]:
+    """Rows in an order of which any beginning has each level of each factor about equally often."""
+    factors = [k for k, part in enumerate(parts) if not isinstance(part, Mapping)]
+    levels = [[part] if isinstance(part, Mapping) else part for part in parts]
+    if not all(levels):
+        return
+    crossed = {k: list(next(_passes(levels[k], random))) for k in factors[:strength]}
+    turns = {k: chain.from_iterable(_passes(levels[k], random)) for k in factors[strength:]}
+    counts = [len(some) for some in crossed.values()]
+    for step in range(prod(counts)):
+        positions = dict(zip(crossed, _diagonal(step, counts), strict=True))
+        row: Row = {}
+        for k, some in enumerate(levels):
+            if k in crossed:
+                row |= crossed[k][positions[k]]
+            else:
+                row |= next(turns[k]) if k in turns else some[0]
+        yield row
 
 
-def nearly_square(rank: int, total: int) -> Row:
-    """A matrix just past the total, a little taller than wide. At other ranks the axes are free."""
-    row: Row = {GROWING: None}
-    if rank == 2:
-        side = isqrt(total)
-        row |= {size(0): Span(side + 9, side + 64), size(1): Span(side + 1, side + 8)}
-    return row
+def _passes(levels: Sequence[Row], random: Random) -> Iterator[list[Row]]:
+    """The levels again and again, in a random order. The first level of all is the plain one."""
+    for number in count():
+        kept = 0 if number else 1
+        yield [*levels[:kept], *random.sample(levels[kept:], len(levels) - kept)]
+
+
+def _diagonal(step: int, counts: Sequence[int]) -> Iterator[int]:
+    """A position among each of so many levels. Steps up to their product give every combination.
+
+    All positions move on at each step. One moves a further place whenever it would otherwise begin
+    to repeat its combinations with the earlier ones.
+    """
+    earlier = 1
+    for levels in counts:
+        own_step = step % (earlier * levels)
+        yield (own_step + own_step // lcm(earlier, levels)) % levels
+        earlier *= levels

@@ -1,49 +1,94 @@
 """The crossings of inputs that are not contiguous, for a backend that takes such views."""
 
-from opcert.reference.domain.forms import MAX_RANK
-from opcert.strategies.crossings.crossing import ALL_PATHS, CHEAP, Crosser, Crossing
+from opcert.strategies.crossings.at_rank import AtRank
+from opcert.strategies.crossings.crossing import Crossing
 from opcert.strategies.factors.contents import VIEWS
-from opcert.strategies.factors.rows import Row, cross, in_turn, levels
-from opcert.strategies.factors.sizes import MEDIUM, RANK, SMALL, TINY, TOTAL, each_unit_axis
+from opcert.strategies.factors.rows import Row, levels
+from opcert.strategies.factors.sizes import (
+    ALIGNED,
+    CHEAP,
+    LARGE,
+    LIMIT,
+    MEDIUM,
+    SIZE_CLASSES,
+    SMALL,
+    TINY,
+    TOTAL,
+)
 from opcert.strategies.recipe import Strides
 
-
-def on_paths(crosser: Crosser) -> Crossing:
-    """For a path that ignores the strides, or that merges axes which are not adjacent in memory."""
-    views = _views_of_all_inputs(crosser)
-    rows: list[Row] = []
-    for rank, most_paths in crosser.paths_by_rank({1: ALL_PATHS, 2: 9, 3: 6, 4: 3, 5: 1, 6: 1}):
-        rows += crosser.on_paths(rank, views, most_paths)
-    rows += crosser.on_paths(crosser.table.nearest_rank(MAX_RANK), views, most_paths=1)
-    rows = in_turn(crosser.with_filler(rows), levels(TOTAL, [TINY, SMALL, MEDIUM]))
-    return Crossing("views × paths", rows, rows_at_smoke=20)
+#: The views that a kernel may copy in whole rows or columns, so that their size can matter.
+_BULK_VIEWS = [Strides.PERMUTED, Strides.PADDED, Strides.BROADCAST]
 
 
-def of_each_input(crosser: Crosser) -> Crossing:
-    """For a kernel that looks at one input's strides, and assumes that the others have the same."""
-    table = crosser.table
-    one_view = [table.viewed_as(kind, [i]) for kind in VIEWS for i in crosser.space.data]
-    rows: list[Row] = []
-    for rank in table.nearest_ranks(1, 2, 3, 4):
-        rows += cross(crosser.full_inputs, one_view, {RANK: rank})
-    return Crossing("views × inputs × ranks", crosser.with_filler(rows, CHEAP), rows_at_smoke=10)
+def _one_view(at: AtRank) -> list[Row]:
+    """Each input in turn is the only view, of each kind."""
+    if len(at.space.data) < 2 or not at.table.strided:
+        return []
+    return [at.table.viewed_as(kind, [i]) for kind in VIEWS for i in at.space.data]
 
 
-def with_unit_axes(crosser: Crosser) -> Crossing:
-    """For a kernel that trusts the stride of an axis of size 1, though that may be anything."""
-    table = crosser.table
-    views = _views_of_all_inputs(crosser)
-    rows: list[Row] = []
-    for rank in table.nearest_ranks(2, 3):
-        rows += crosser.on_paths(rank, cross(views, each_unit_axis(rank)), most_paths=1)
-    # An offset view counts as contiguous, so it reaches the fast paths with such strides.
-    offset = table.viewed_as(Strides.OFFSET)
-    for rank in table.nearest_ranks(2, 3, 4):
-        rows += crosser.on_paths(rank, cross(offset, each_unit_axis(rank)), most_paths=4)
-    return Crossing("views × unit axes", crosser.with_filler(rows), rows_at_smoke=2)
+LARGE_VIEWS = [
+    Crossing(
+        name="views × paths past 2^20",
+        catches="a bulk copy of aligned rows or columns that takes the wrong stride between them",
+        factors=lambda at: [
+            at.usual_options,
+            at.views(_BULK_VIEWS),
+            at.busy_paths,
+            at.nearly_square(LARGE) | ALIGNED,
+        ],
+        strength=2,
+        most=4,
+    ),
+    Crossing(
+        name="views × paths past 2^16",
+        catches="a parallel path that finds the start of each part as if the input were contiguous",
+        factors=lambda at: [at.views(), at.busy_paths, {TOTAL: LIMIT}],
+        strength=2,
+        most=10,
+        at_smoke=1,
+    ),
+    Crossing(
+        name="views × long axes",
+        catches="a kernel that minds the strides within a tile, but not from one tile to the next",
+        factors=lambda at: [at.views(), at.each_axis(SIZE_CLASSES[-1]), at.paths],
+        strength=2,
+        most=14,
+        at_smoke=1,
+    ),
+]
 
-
-def _views_of_all_inputs(crosser: Crosser) -> list[Row]:
-    """A row for each kind of view, which the scalar inputs have too."""
-    inputs = crosser.space.data + crosser.space.scalars
-    return [crosser.table.viewed_as(kind, inputs) for kind in VIEWS]
+SMALL_VIEWS = [
+    Crossing(
+        name="views × paths",
+        catches="a path that ignores the strides, or merges axes that are not adjacent in memory",
+        factors=lambda at: [at.views(), at.paths, levels(TOTAL, [TINY, SMALL, MEDIUM])],
+        ranks=(1, 2, 3, 4, 8),
+        strength=2,
+        most=56,
+        at_smoke=14,
+    ),
+    Crossing(
+        name="views × inputs",
+        catches="a kernel that looks at one input's strides, and assumes the same of the others",
+        factors=lambda at: [at.full_inputs, _one_view(at), CHEAP],
+        ranks=(2, 4),
+        most=42,
+        at_smoke=7,
+    ),
+    Crossing(
+        name="views × unit axes",
+        catches="a kernel that trusts the stride of an axis of size 1, though that may be anything",
+        # An offset view counts as contiguous, so it reaches the fast paths with such strides.
+        factors=lambda at: [
+            at.each_unit_axis,
+            at.views([Strides.OFFSET, Strides.PERMUTED, Strides.STEPPED]),
+            at.paths,
+        ],
+        ranks=(2, 3, 4),
+        strength=2,
+        most=20,
+        at_smoke=2,
+    ),
+]

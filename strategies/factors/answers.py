@@ -42,7 +42,11 @@ def answer_to(choice: Choice) -> Factor:
 
     A position still has a meaning where the valid answers depend on the sizes.
     """
-    return Factor("answer", choice.name)
+    return answer_named(choice.name)
+
+
+def answer_named(question: str) -> Factor:
+    return Factor("answer", question)
 
 
 class Questions:

@@ -35,7 +35,7 @@ _HARD_SCALARS = [
 #: Just under the usual tolerances of a float comparison, 1e-6 and 1e-4.
 _UNDER_TOLERANCES = 2.0**-20, 2.0**-14
 #: Parameters are combined in every way up to these numbers of rows, and beyond that in pairs.
-_MOST_CORNERS, _MOST_LISTED_COMBINATIONS = 16, 160
+_MOST_CORNERS, _MOST_LISTED_COMBINATIONS = 16, 128
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from opcert.strategies.factors.sizes import (
     Span,
     size,
 )
-from opcert.strategies.valid.choices import LOG_SCALE_STEPS, RandInt
+from opcert.strategies.valid.choices import LOG_SCALE_STEPS, RandInt, with_item
 
 #: A shape is cut only if it costs more than this, and more than this many times its row's total.
 _AFFORDABLE_COST, _AFFORDABLE_OVERSHOOT = 1 << 20, 4
@@ -52,15 +52,17 @@ def affordable(shape: Shape, cost: CostOfShape, total: int, cut_to: int | None) 
     That happens where the cost grows faster than the number of elements. Once a shape has to be
     cut, it has lost the sizes that it was about, so it is cut down to `cut_to` if that is given.
     """
-    sizes = list(shape)
     limit = _AFFORDABLE_COST
-    while cost(tuple(sizes)) > max(limit, _AFFORDABLE_OVERSHOOT * total, prod(sizes)):
-        longest = max(sizes)
-        if longest <= 1:
-            break
-        sizes[sizes.index(longest)] = (longest + 1) // 2
+    while cost(shape) > max(limit, _AFFORDABLE_OVERSHOOT * total, prod(shape)) and max(shape) > 1:
+        shape = halved(shape)
         limit = cut_to or limit
-    return tuple(sizes)
+    return shape
+
+
+def halved(shape: Shape) -> Shape:
+    """With half of its longest axis."""
+    longest = max(shape)
+    return with_item(shape, shape.index(longest), (longest + 1) // 2)
 
 
 def _tiny_sizes(row: Row, free: Sequence[int], randint: RandInt) -> dict[int, int]:
@@ -126,6 +128,8 @@ def _log_uniform(low: int, high: int, randint: RandInt) -> int:
 
 def _size_in(span: Span, rounding: Rounding, randint: RandInt) -> int:
     """A random size of this class, rounded as far as the class allows."""
+    if span.step:
+        return span.low + span.step * randint(0, (span.high - span.low) // span.step)
     high = span.high
     if rounding is Rounding.ODD:  # leave room to round up
         high = max(high - 1, span.low)

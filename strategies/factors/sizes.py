@@ -19,6 +19,8 @@ TOTAL = Factor("total")
 #: Unless this is None, only these axes grow, and their product alone passes the total.
 GROWING = Factor("growing axes")
 ROUNDING = Factor("rounding")
+#: A case is cut until the part of it that is filled and bounded costs no more than this.
+MOST_BOUNDED = Factor("most bounded")
 _SIZE = "size"
 
 
@@ -27,6 +29,8 @@ class Span(NamedTuple):
 
     low: int
     high: int
+    #: With a step, the sizes are `low` and those a whole number of steps past it.
+    step: int | None = None
 
 
 class Rounding(StrEnum):
@@ -36,6 +40,11 @@ class Rounding(StrEnum):
     POWER = "power of two"
     EQUAL = "equal"  #: the free axes have one size
 
+
+ODD: Row = {ROUNDING: Rounding.ODD}
+ALIGNED: Row = {ROUNDING: Rounding.ALIGNED}
+VARIED: Row = {ROUNDING: Rounding.VARIED}
+EQUAL: Row = {ROUNDING: Rounding.EQUAL}
 
 #: Kernels change their method at powers of two, so each class begins just past one.
 SIZE_CLASSES = [
@@ -55,6 +64,12 @@ EXACT_SIZES = _AROUND_POWERS_OF_TWO + _SIZES_IN_MODELS
 #: Levels of TOTAL that cost little more than the call itself. With TINY, no free axis is past 7.
 TINY, SMALL, MEDIUM, ROOMY = 0, 1 << 6, 1 << 9, 1 << 11
 CHEAP_TOTALS = [TINY, SMALL, MEDIUM, ROOMY]
+#: Keeps a row from being packed into a large case, where a kernel may take quite another path.
+CHEAP: Row = {TOTAL: None}
+#: Where a grid of blocks ends, a 16-bit index wraps, and libraries begin to use threads.
+LIMIT = 1 << 16
+#: A tensor with more elements fits no on-chip buffer.
+LARGE = 1 << 20
 
 #: Gives the number of elements that a main shape stands for, in memory or in time.
 CostOfShape = Callable[[Shape], int]
@@ -86,10 +101,7 @@ def exactly(shape: Shape) -> Row:
 
 
 def each_axis(rank: int, spans: Sequence[Span]) -> list[Row]:
-    """Rows that put each axis in turn in each of these classes, which are in rising order.
-
-    The rows of the largest class come first, so that the others can be packed into their cases.
-    """
+    """Rows that put each axis in turn in each of these classes, the last class first."""
     return [
         {size(axis): span, TOTAL: None, GROWING: None}
         for span in reversed(spans)

@@ -1,12 +1,14 @@
 """All the factors of one entry, and the recipe that a row of their levels stands for."""
 
 from collections.abc import Hashable, Iterable
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from math import prod
 
 import numpy as np
 
 from opcert.reference.domain.forms import Form, Values
+from opcert.strategies.arrays.periods import cost_of_bounds
 from opcert.strategies.arrays.values import notable_values
 from opcert.strategies.factors import contents, sizes
 from opcert.strategies.factors.answers import Questions, answerer_for
@@ -21,11 +23,19 @@ from opcert.strategies.factors.contents import (
 )
 from opcert.strategies.factors.parameters import Parameters
 from opcert.strategies.factors.rows import Row, any_of, often_first
-from opcert.strategies.factors.shapes import affordable, shape_of
-from opcert.strategies.factors.sizes import DEGENERATE, RANK, ROUNDING, TOTAL, Rounding
+from opcert.strategies.factors.shapes import affordable, halved, shape_of
+from opcert.strategies.factors.sizes import (
+    DEGENERATE,
+    MOST_BOUNDED,
+    RANK,
+    ROUNDING,
+    TOTAL,
+    Rounding,
+)
 from opcert.strategies.recipe import Recipe, Strides
-from opcert.strategies.valid.choices import RandInt
+from opcert.strategies.valid.choices import RandInt, replaying
 from opcert.strategies.valid.constraints import tensors_of
+from opcert.strategies.valid.fitting import Formed
 from opcert.strategies.valid.space import Space
 
 #: What a row gets if it leaves the factor free. A level that is listed twice comes twice as often.
@@ -46,7 +56,8 @@ class FactorTable:
         self.moves_data = space.operator.meaning.moves
         self.cost = space.family.cost
         self.parameters = Parameters(space)
-        self.questions = {rank: Questions(space, rank) for rank in space.ranks}
+        #: Gives the questions that the shape family asks at a rank.
+        self.questions = cache(partial(Questions, space))
         self.value_classes = (
             contents.MOVED_CLASSES if self.moves_data else contents.COMPUTED_CLASSES
         )
@@ -94,8 +105,20 @@ class FactorTable:
         shape = space.with_valid_rank(shape_of(row, self.cost, randint))
         shape = affordable(shape, self.cost, row[TOTAL], space.family.cut_to)
         formed = space.form(shape, answerer_for(row, randint, self.moves_data))
-        attrs, classes = self.parameters.values_of(row, randint)
+        recipe = self._recipe_of(formed, row, randint, seed, crossings)
+        most_bounded = row.get(MOST_BOUNDED)
+        while most_bounded and cost_of_bounds(space, recipe, formed.form) > most_bounded:
+            formed = space.form(halved(recipe.shape), replaying(recipe.answers))
+            if formed.shape == recipe.shape:  # the entry admits no smaller one
+                break
+            recipe = replace(recipe, shape=formed.shape, chosen=formed.chosen)
+        return recipe
 
+    def _recipe_of(
+        self, formed: Formed, row: Row, randint: RandInt, seed: int, crossings: frozenset[str]
+    ) -> Recipe:
+        space = self.space
+        attrs, classes = self.parameters.values_of(row, randint)
         aim = row.get(AIM)
         for i in space.data:
             level = row.get(values(i), FILLER)

@@ -110,6 +110,8 @@ class Constraints:
         #: Whether the entry limits any rank or size.
         self.limits_shapes = any(tensor.sizes is not None for tensor in entry.tensors)
         self._limits_outputs = any(tensor and tensor.sizes is not None for tensor in entry.outputs)
+        self._limits_only_ranks = not any(map(_limits_a_size, entry.outputs))
+        self._shapes_by_outline: dict[str, list[Shape] | Exception] = {}
         self._output_shapes: dict[str, list[Shape] | Exception] = {}
 
     def misfit(self, form: Form, allows_empty: bool, was_overruled: bool) -> Misfit:
@@ -125,7 +127,10 @@ class Constraints:
         misfit = _misfit_of(inputs, Obstacle.INPUTS, mismatches)
         if misfit is not FITS or not (was_overruled or self._limits_outputs):
             return misfit
-        shapes = self.output_shapes(form)
+        if self._limits_only_ranks and not was_overruled:
+            shapes = self._shapes_of_any_like(form)
+        else:
+            shapes = self.output_shapes(form)
         if isinstance(shapes, Exception):
             return REFUSED
         outputs = zip(self._output_specs(form, len(shapes)), shapes, strict=False)
@@ -140,6 +145,19 @@ class Constraints:
             except Exception as error:  # it is a user's function on a user's attributes
                 self._output_shapes[key] = error.with_traceback(None)
         return self._output_shapes[key]
+
+    def _shapes_of_any_like(self, form: Form) -> list[Shape] | Exception:
+        """The output shapes of some form whose outputs have the same ranks as this one's."""
+        outline = repr(
+            (
+                [_outline_of(slot) for slot in form.inputs],
+                {name: np.shape(x) or x for name, x in form.attrs.items()},
+                form.absent_outputs,
+            )
+        )
+        if not isinstance(self._shapes_by_outline.get(outline), list):
+            self._shapes_by_outline[outline] = self.output_shapes(form)
+        return self._shapes_by_outline[outline]
 
     def _evaluate(self, form: Form) -> list[Shape]:
         entry = entry_of(self._entry, form)
@@ -167,6 +185,15 @@ class Constraints:
         for spec in specs:
             count = (results - single_tensors) // lists if spec.dynamic else 1
             yield from [spec] * count
+
+
+def _limits_a_size(tensor: TensorSpec | None) -> bool:
+    return bool(tensor and tensor.sizes and set(tensor.sizes) != {(0, None)})
+
+
+def _outline_of(slot: Data | Index | list[Data] | None) -> object:
+    """The values of an input of axes or sizes, and the rank of any other."""
+    return slot if isinstance(slot, Index) else [len(data.shape) for data in tensors_of(slot)]
 
 
 def _has_empty_input(form: Form) -> bool:

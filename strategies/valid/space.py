@@ -64,7 +64,8 @@ class Space:
         self.operator = operator or operators()[entry.op]
         self.family = self.operator.domain.shapes
         self.entry = entry = completed(entry, self.operator)
-        self._dtype = DTYPES[main_dtype(entry, self.operator)]
+        #: That of the main input.
+        self.dtype = DTYPES[main_dtype(entry, self.operator)]
         #: For each attribute, the values that are always tested, the default first.
         self.options: dict[str, list[Any]] = {}
         #: The attributes that have one value only: the entry selects it, or lacks the attribute.
@@ -243,7 +244,7 @@ class Space:
         return Fitter(self._candidate, least_size=0 if self.allows_empty else 1)
 
     def _chooser(self, answerer: Answerer) -> Chooser:
-        return Chooser(answerer, self.fixed, self.degenerate, self._dtype, self.entry)
+        return Chooser(answerer, self.fixed, self.degenerate, self.dtype, self.entry)
 
     def _run_family(self, shape: Shape, chooser: Chooser) -> Formed:
         try:

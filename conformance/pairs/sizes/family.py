@@ -20,6 +20,8 @@ _LONGEST = 1 << 17
 _LONGEST_ROW = (1 << 14) + 16
 #: A case is cut to this cost if the limits do not admit the sizes that it was meant to have.
 _MODEST_COST = 1 << 16
+#: A case may cost this much even past the usual limit, since it may be gathered from a small one.
+_MOST_GATHERED = 1 << 26
 #: An axis of up to this size is short.
 _SHORT = 4
 #: A case counts as inflated if the lower limits give it this many times the elements it asked for.
@@ -32,7 +34,7 @@ class PairFamily:
     def __init__(
         self, reference: Reference, signature: Signature, cost: Cost, most_cost: int
     ) -> None:
-        """No case costs more than `most_cost`, unless the least does, or it is a stated one."""
+        """A case at the user's limits is run only if it costs no more than `most_cost`."""
         self.signature = signature
         self._reference = reference
         self._cost = cost
@@ -129,7 +131,7 @@ class PairFamily:
         is_inflated = prod(self._shape_of(point)) >= _INFLATED * prod(shape)
         if is_inflated and self._cost(point) > _MODEST_COST:
             point = self.point_of(self._without_short_axes(shape))
-        while self._cost(point) > self._most_cost:
+        while self._cost(point) > max(self._most_cost, _MOST_GATHERED):
             smaller = self._halved(point)
             if smaller is None:
                 break

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opcert.reference import Data, Draw, Form, Shapes
-from opcert.reference.domain.forms import OFF_AXIS
+from opcert.reference.domain.forms import OFF_AXIS, ModelShape
 from opcert.reference.operators.contractions.matrices import permuted
 from opcert.reference.operators.shared.cann import is_for_910
 from opcert.reference.operators.shared.shapes import rounded_up
@@ -62,6 +62,14 @@ _MOST_PADDING = 255
 _MOST_UNFOLDED, _MOST_PRODUCTS = 1 << 21, 1 << 26
 #: An element counts as this many, since a filter reads it several times.
 _READS = 4
+#: The batch, the channels in and out, and the depth, height and width. The last is a first layer.
+_IN_MODELS = [
+    (1, 64, 64, 2, 16, 16),
+    (2, 128, 128, 2, 7, 7),
+    (1, 256, 64, 1, 8, 8),
+    (8, 32, 128, 2, 8, 9),
+    (1, 3, 64, 2, 32, 32),
+]
 
 
 def convolutions(names: Sequence[str], pad_modes: Sequence[str]) -> Shapes:
@@ -99,7 +107,14 @@ def convolutions(names: Sequence[str], pad_modes: Sequence[str]) -> Shapes:
         return Form(inputs + [None] * (len(draw.entry.inputs) - len(inputs)), attrs)
 
     rank = 3 + len(names)
-    return Shapes(form, (rank, rank), empty=False, names=("batch", "in", "out", *names), cost=_cost)
+    return Shapes(
+        form,
+        ranks=(rank, rank),
+        empty=False,
+        names=("batch", "in", "out", *names),
+        cost=_cost,
+        in_models=tuple(ModelShape(shape[:3] + shape[-len(names) :]) for shape in _IN_MODELS),
+    )
 
 
 def layout_of(entry: Entry) -> str:

@@ -1,0 +1,120 @@
+"""The levels that an entry's factors have at one rank. The crossings are written in these."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain, combinations
+from math import isqrt
+
+from opcert.reference.domain.forms import Values
+from opcert.strategies.factors import sizes
+from opcert.strategies.factors.contents import FILLER, VIEWS
+from opcert.strategies.factors.covering import packed
+from opcert.strategies.factors.rows import Row, at_strength, levels
+from opcert.strategies.factors.sizes import GROWING, RANK, Span, size
+from opcert.strategies.factors.table import FactorTable
+from opcert.strategies.recipe import Strides
+
+
+def only_if(condition: object) -> Row | list[Row]:
+    """As a factor of a crossing, it leaves that with no rows unless the condition holds."""
+    return {} if condition else []
+
+
+class AtRank:
+    """A list has a row for each level of a factor. The plain level comes first, if there is one."""
+
+    def __init__(self, table: FactorTable, rank: int) -> None:
+        self.table = table
+        self.space = table.space
+        self.rank = rank
+        self.parameters = table.parameters
+        self.questions = table.questions(rank)
+        self.hints = table.space.operator.hints
+        #: Whether the operator's aims are patterns for whole rows, as those of a sum or a sort are.
+        self.has_row_patterns = bool(self.hints.filler_aim)
+        #: Whether it also needs three axes or more: a matrix product, a convolution, a max pool.
+        self.is_contraction = self.has_row_patterns and table.nearest_rank(2) > 2
+        #: Contiguous inputs with no axis of size 0 or 1, on values that show a misplaced element.
+        self.filler: Row = table.holding(FILLER) | table.contiguous | {RANK: rank}
+        #: Wherever the shape family lists options, the one in daily use.
+        self.usual_options = self.questions.usual_options
+        #: No input is broadcast. Data movement may still take any path.
+        self.full_inputs = self.usual_options if table.moves_data else self.questions.simplest
+
+    # Forms.
+
+    @cached_property
+    def paths(self) -> list[Row]:
+        """The simplest path computes most, since nothing is broadcast. But it moves nothing."""
+        simplest, *others = self.questions.paths
+        return [*others, simplest] if self.table.moves_data else [simplest, *others]
+
+    @cached_property
+    def busy_paths(self) -> list[Row]:
+        """Without a path that only copies its input, on which a costly case would be wasted."""
+        last_is_a_copy = self.table.moves_data and self.questions.has_identity_path
+        return self.paths[:-1] if last_is_a_copy and len(self.paths) > 1 else self.paths
+
+    @property
+    def options(self) -> list[Row]:
+        """Each answer to each question that is not about axes, such as a transposition."""
+        return list(chain(*self.questions.not_about_axes))
+
+    @cached_property
+    def forms(self) -> list[Row]:
+        """A few forms in which each path meets each option, and each option each other."""
+        return packed(at_strength(2, [self.busy_paths, *self.questions.not_about_axes]))
+
+    # Shapes.
+
+    def each_axis(self, *spans: Span) -> list[Row]:
+        """Each axis in turn in each of these classes of size."""
+        return sizes.each_axis(self.rank, spans)
+
+    @property
+    def each_unit_axis(self) -> list[Row]:
+        return sizes.each_unit_axis(self.rank)
+
+    @property
+    def each_axis_growing(self) -> list[Row]:
+        """Each axis in turn passes the total alone."""
+        return levels(GROWING, [(axis,) for axis in range(self.rank)])
+
+    @property
+    def each_run_growing(self) -> list[Row]:
+        """Each run of neighbouring axes in turn passes the total."""
+        ends = combinations(range(self.rank + 1), 2)
+        return levels(GROWING, [tuple(range(start, stop)) for start, stop in ends])
+
+    def nearly_square(self, total: int) -> Row:
+        """A matrix just past the total, a little taller than wide. Other ranks have any shape."""
+        row: Row = {sizes.TOTAL: total, GROWING: None}
+        if self.rank == 2:
+            side = isqrt(total)
+            row |= {size(0): Span(side + 9, side + 64), size(1): Span(side + 1, side + 8)}
+        return row
+
+    # Contents.
+
+    def holding(self, *classes: Values) -> list[Row]:
+        """All inputs hold each of these classes of values in turn."""
+        return [self.table.holding(kind) for kind in classes]
+
+    @property
+    def classes(self) -> list[Row]:
+        return self.holding(*self.table.value_classes)
+
+    @property
+    def aims(self) -> list[Row]:
+        return [self.table.holding(FILLER, aim) for aim in self.hints.aims]
+
+    @property
+    def other_aims(self) -> list[Row]:
+        """Those that are not the filler, which all the cases about shapes have."""
+        names = [aim for aim in self.hints.aims if aim != self.hints.filler_aim]
+        return [self.table.holding(FILLER, aim) for aim in names]
+
+    def views(self, kinds: Sequence[Strides] = VIEWS) -> list[Row]:
+        """All inputs are views of each kind in turn. None, unless the backend takes views."""
+        inputs = self.space.data + self.space.scalars
+        return [self.table.viewed_as(kind, inputs) for kind in kinds if self.table.strided]

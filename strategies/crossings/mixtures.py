@@ -1,0 +1,70 @@
+"""The crossings of any few factors, for the faults that no other crossing foresees."""
+
+from itertools import chain
+
+from opcert.strategies.crossings.at_rank import AtRank
+from opcert.strategies.crossings.crossing import Crossing
+from opcert.strategies.factors.contents import layout
+from opcert.strategies.factors.covering import packed
+from opcert.strategies.factors.rows import Row, at_strength, levels
+from opcert.strategies.factors.sizes import ALIGNED, CHEAP, LIMIT, MEDIUM, ODD, RANK, TINY, TOTAL
+from opcert.strategies.recipe import Strides
+
+
+def _options(at: AtRank) -> list[list[Row]]:
+    """The everyday levels of each parameter, and of each choice that is not about axes."""
+    questions = at.table.questions(at.table.nearest_rank(2))
+    return [*at.parameters.everyday, *questions.not_about_axes]
+
+
+def _structure(at: AtRank) -> list[list[Row]]:
+    ranks = levels(RANK, at.table.nearest_ranks(1, 2, 3, 4, 5))
+    return [ranks, levels(TOTAL, [TINY, MEDIUM]), [ODD, ALIGNED], *_options(at)]
+
+
+def _layouts(at: AtRank) -> list[list[Row]]:
+    return [levels(layout(i), Strides) for i in at.space.data if at.table.strided]
+
+
+def _contents(at: AtRank) -> list[Row]:
+    return at.classes + at.aims
+
+
+def _each_level(at: AtRank) -> list[Row]:
+    return packed(at_strength(1, [*_structure(at), _contents(at), *_layouts(at)]))
+
+
+# The rank is 4 unless it is one of the factors: on fewer axes, some layouts are the same.
+EACH_FACTOR = Crossing(
+    name="each factor",
+    catches="a kernel that ignores one option, or is wrong for one class of values or one layout",
+    factors=lambda at: [CHEAP, _each_level(at)],
+    ranks=(4,),
+    most=32,
+    at_smoke=32,
+    is_about_shapes=False,
+)
+
+CROSSINGS = [
+    Crossing(
+        name="each option past 2^16",
+        catches="a parallel path that forgets an option",
+        factors=lambda at: [packed(list(chain(*_options(at)))), {TOTAL: LIMIT}],
+        most=8,
+    ),
+    Crossing(
+        name="any 2 factors of values",
+        catches="a fault that needs a class of values and any one rank, size or option",
+        factors=lambda at: [CHEAP, packed(at_strength(2, [_contents(at), *_structure(at)]))],
+        ranks=(4,),
+        most=48,
+        is_about_shapes=False,
+    ),
+    Crossing(
+        name="any 2 factors of shape",
+        catches="a fault that needs any two of a rank, a size, an option and a layout",
+        factors=lambda at: [CHEAP, packed(at_strength(2, [*_layouts(at), *_structure(at)]))],
+        ranks=(4,),
+        most=48,
+    ),
+]
