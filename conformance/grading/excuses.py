@@ -33,8 +33,11 @@ class Excuses:
         self._all_have_non_finite_inputs = True
         self._all_are_beyond_tiling = True
 
-    def add(self, finding: Finding) -> None:
-        """Keeps only the excuses that hold for this failing case too."""
+    def add(self, finding: Finding, is_small: bool = False) -> None:
+        """Keeps only the excuses that hold for this failing case too.
+
+        `is_small` says that it was graded as small, which saves asking some questions again.
+        """
         if self._all_have_non_finite_inputs:
             self._all_have_non_finite_inputs = has_non_finite_input(finding.case)
         if self._all_are_beyond_tiling:
@@ -45,12 +48,16 @@ class Excuses:
         if not self._together:
             self._alone = []
             return
-        self._alone = [name for name in self._alone if self._passes(finding, [name])]
+        self._alone = [
+            name
+            for name in self._alone
+            if self._together == {name} or self._passes(finding, [name])
+        ]
 
         controls = Controls(finding, self._probe)
         for name in sorted({*self._alone, *self._together} - self._not_causes):
             others = set() if name in self._alone else self._together - {name}
-            if not is_cause(name, others, finding, controls):
+            if not is_cause(name, others, finding, controls, is_small):
                 self._not_causes.add(name)
         if len(self._alone) > 1:
             # TF32 and flushing both lose the least subnormals, for example. If the kernel needs

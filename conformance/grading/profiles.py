@@ -16,35 +16,52 @@ _STRICTEST_FIRST = Profile.STANDARD, Profile.RELAXED, Profile.TORCH, Profile.CAN
 
 
 class ProfileSearch:
-    """Sees each case of a test, and drops the profiles under which that case fails too."""
+    """Sees each case of a test, and drops the profiles under which that case fails too.
+
+    Only the strictest profile that accepts a case has to judge it. The others may never be needed,
+    so they put it off.
+    """
 
     def __init__(self, check: WaiverCheck) -> None:
         self._check = check
         accuracies = map(check.accuracy.under, _STRICTEST_FIRST)
-        #: The other accuracies that have accepted every failing case so far.
-        self._candidates = [accuracy for accuracy in accuracies if accuracy != check.accuracy]
+        #: The other accuracies that have rejected no case so far, each with the failing cases that
+        #: it has put off.
+        self._candidates: dict[Accuracy, list[Recipe]] = {
+            accuracy: [] for accuracy in accuracies if accuracy != check.accuracy
+        }
         #: The cases that passed with some error, which another profile might not allow.
         self._inexact: list[Recipe] = []
 
     def add(self, judgement: Judgement, findings: list[Finding], has_recipe: bool) -> None:
         """`findings` are the judgement's findings that are not waived."""
+        case = judgement.case
+        recipe = case.recipe if has_recipe and isinstance(case, GeneratedCase) else None
         if any(finding.wrong is None for finding in findings):
-            self._candidates = []  # no profile accepts a crash, or a wrong shape
+            self._candidates = {}  # no profile accepts a crash, or a wrong shape
         elif findings:
-            self._candidates = [
-                accuracy
-                for accuracy in self._candidates
-                if not _first_element_fails(findings[0], accuracy)
-                and self._passes(judge(judgement.case, judgement.outcome, accuracy), accuracy)
-            ]
-        elif has_recipe and any(comparison.errors for comparison in judgement.comparisons):
-            assert isinstance(judgement.case, GeneratedCase)
-            self._inexact.append(judgement.case.recipe)
+            self._add_failing(judgement, findings[0], recipe)
+        elif recipe and any(comparison.errors for comparison in judgement.comparisons):
+            self._inexact.append(recipe)
+
+    def _add_failing(self, judgement: Judgement, first: Finding, recipe: Recipe | None) -> None:
+        """With no `recipe`, the case cannot be made again, so every candidate judges it now."""
+        is_accepted = False
+        for accuracy, put_off in list(self._candidates.items()):
+            if is_accepted and recipe:
+                put_off.append(recipe)
+            elif _first_element_fails(first, accuracy):
+                del self._candidates[accuracy]
+            elif self._passes(judge(judgement.case, judgement.outcome, accuracy), accuracy):
+                is_accepted = True
+            else:
+                del self._candidates[accuracy]
 
     def strictest(self, session: Session) -> str | None:
-        """The name of the first remaining profile that also accepts the cases that passed."""
-        for accuracy in self._candidates:
-            if self._only_widens(accuracy) or self._accepts_inexact_cases(accuracy, session):
+        """The name of the first remaining profile that also accepts the cases it has not judged."""
+        for accuracy, put_off in self._candidates.items():
+            inexact = [] if self._only_widens(accuracy) else self._inexact
+            if self._accepts([*put_off, *inexact], accuracy, session):
                 return str(accuracy.profile)
         return None
 
@@ -53,9 +70,9 @@ class ProfileSearch:
         present = self._check.accuracy
         return accuracy.profile is Profile.RELAXED and present == present.under(Profile.STANDARD)
 
-    def _accepts_inexact_cases(self, accuracy: Accuracy, session: Session) -> bool:
+    def _accepts(self, recipes: list[Recipe], accuracy: Accuracy, session: Session) -> bool:
         """Their outputs were not kept, so they are run again."""
-        for recipe in self._inexact:
+        for recipe in recipes:
             case = build(self._check.space, recipe, accuracy)
             if not self._passes(run_and_judge(session, case, accuracy, case.expected), accuracy):
                 return False

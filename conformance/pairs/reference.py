@@ -21,6 +21,7 @@ from opcert.conformance.pairs.modules.state import awaits_checkpoint, state_of
 from opcert.reference.domain.axes import Point
 from opcert.reference.tracing.graph import UNSET, CannotFollow, Graph
 from opcert.reference.tracing.recorder import record
+from opcert.reference.tracing.threads import one_thread_if_small
 from opcert.specs.dtypes import Array, DType, Shape, is_float
 
 
@@ -111,7 +112,7 @@ class Reference:
     def forward(self, tensors: Tensors, scalars: Mapping[str, Any]) -> ForwardPass:
         """A call in plain PyTorch. It may change the tensors."""
         # oneDNN compiles for each shape, and its crash on a few would end the judge's process.
-        with without_onednn():
+        with without_onednn(), one_thread_if_small(sum(x.numel() for x in tensors)):
             return self.calls.caller(self.convention, tensors).forward(tensors, scalars)
 
     def is_repeatable(self, graph: Graph) -> bool:

@@ -1,7 +1,7 @@
 """One case that went wrong: its findings, their severities, and its counts for the ledger."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from opcert.conformance.grading.narrower.controls import Controls
 from opcert.conformance.grading.probe import Probe
@@ -30,7 +30,7 @@ class FailingCase:
         self.name = name
         self._probe = probe
         self._faults_so_far = faults_so_far
-        self._grades: dict[Finding, list[Graded]] = {}
+        self._grades: dict[Hashable, list[Graded]] = {}
         #: All that was wrong, waived or not.
         self.findings = list(judgement.findings)
         #: What no waiver excuses, split by severity.
@@ -41,10 +41,15 @@ class FailingCase:
 
     def graded(self, findings: Sequence[Finding]) -> list[Graded]:
         """The parts of these findings. Grading is slow, so it is done once for each."""
+        parts = []
         for finding in findings:
-            if finding not in self._grades:
-                self._grades[finding] = graded(finding, self._probe)
-        return [part for finding in findings for part in self._grades[finding]]
+            # A waiver makes a new finding each time that it excuses the same elements.
+            wrong = None if finding.wrong is None else finding.wrong.tobytes()
+            key = finding.outcome, finding.kind, finding.message, finding.output, wrong
+            if key not in self._grades:
+                self._grades[key] = graded(finding, self._probe)
+            parts += self._grades[key]
+        return parts
 
     def faults_of(self, findings: list[Finding], parts: Sequence[Graded]) -> Faults:
         """The counts for the ledger. What `findings` have beyond `parts` counts as waived."""

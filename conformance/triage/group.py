@@ -72,7 +72,7 @@ class Group:
             self.start = min(self.start, part, key=gravest_then_smallest)
         self.cases[name] = Severity.worst([part.severity, self.cases.get(name, Severity.SMALL)])
         self.symptoms[_symptom(part)] = None
-        self.facts.add(name, part.finding)
+        self.facts.add(name, part)
         self._wrong_elements += part.finding.count
         self._keep_worst_element(part)
 

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from opcert.backends.outcome import BackendError, EarlierCall, OutOfTime
+from opcert.backends.outcome import BackendError, EarlierCall, Outcome, OutOfTime
 from opcert.backends.session.base import cache_key
-from opcert.conformance.grading.probe import Probe
+from opcert.conformance.grading.probe import Probe, has_same_values
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement, judge
 from opcert.conformance.judging.reruns import recurring
@@ -84,17 +84,24 @@ class Investigation:
         sizes = [array.size for array in _generated(found.case).data.values()]
         return replace(found, input_elements=max(sizes, default=0))
 
+    def _call(self, case: GeneratedCase, timeout: float | None = None) -> Outcome | None:
+        session = self.probe.session
+        return None if why_withheld(case, session.open()) else session.run(case, timeout)
+
     def _run(self, case: OperatorCase, timeout: float | None = None) -> Judgement | None:
         case = _generated(case)
-        session = self.probe.session
-        if why_withheld(case, session.open()):
-            return None
-        return judge(case, session.run(case, timeout), self.probe.accuracy, case.expected)
+        outcome = self._call(case, timeout)
+        return judge(case, outcome, self.probe.accuracy, case.expected) if outcome else None
 
     def _again(self, finding: Finding) -> Finding | None:
         """Repeat a finding's call. Gives what is wrong again."""
-        judgement = self._run(finding.case)
-        return recurring(finding, judgement) if judgement else None
+        case = _generated(finding.case)
+        outcome = self._call(case)
+        if outcome is None:
+            return None
+        if finding.wrong is not None and has_same_values(finding.outcome, outcome):
+            return finding
+        return recurring(finding, judge(case, outcome, self.probe.accuracy, case.expected))
 
     def _too_large_to_repeat(self) -> Finding | None:
         """Another call would need as much memory again. A small part of the case may fail too."""

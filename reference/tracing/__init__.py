@@ -10,6 +10,7 @@ Recording
   recorder.py    records them, with PyTorch's decompositions for the operators that have no rule
   memory.py      what each tensor holds, through views and writes in place
   patches.py     refuses a function of PyTorch's that other code has replaced
+  threads.py     keeps small work in PyTorch on one thread
 Bounds
   evaluation.py  runs a graph on `Real`s
   walk.py        takes its steps in order

@@ -1,7 +1,7 @@
 """Running a PyTorch function on the CPU, and recording each ATen operator that it calls."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from math import prod
 from typing import Any, NamedTuple
@@ -33,6 +33,7 @@ from opcert.reference.tracing.graph import (
 from opcert.reference.tracing.memory import Memory
 from opcert.reference.tracing.patches import refusing_patched_functions
 from opcert.reference.tracing.rules import has_rule
+from opcert.reference.tracing.threads import one_thread_if_small
 
 aten = torch.ops.aten
 
@@ -52,8 +53,6 @@ _EMPTY = {
 _POINTWISE = {"_to_copy", "copy", "gelu", "elu", "leaky_relu", "hardswish", "_prelu_kernel"}
 #: Through these methods of a tensor, values leave PyTorch.
 _EXPORTS = {"numpy", "__array__", "__dlpack__", "data_ptr"}
-#: On up to this many elements, other threads save less time than it takes to wait for them.
-_MOST_FOR_ONE_THREAD = 1 << 22
 
 
 def record(
@@ -113,9 +112,8 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        is_small = sum(prod(node.shape) for node in self._inputs) <= _MOST_FOR_ONE_THREAD
         with (
-            _on_one_thread() if is_small else nullcontext(),
+            one_thread_if_small(sum(prod(node.shape) for node in self._inputs)),
             sdpa_kernel(SDPBackend.MATH),
             refusing_patched_functions(),
             _ExportWatch(self),
@@ -263,17 +261,6 @@ class _ExportWatch(TorchFunctionMode):
                     raise CannotFollow(f"Tensor.{name}, which takes values out of PyTorch")
                 self._recorder.note_read(args[0], f"Tensor.{name}")
         return func(*args, **kwargs)
-
-
-@contextmanager
-def _on_one_thread() -> Iterator[None]:
-    """PyTorch's other threads spin after each operator, on cores that the kernel may need."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _has_number_of_classes(*args: Any, **kwargs: Any) -> bool:

@@ -23,15 +23,19 @@ from opcert.specs.dtypes import Array
 
 
 def is_cause(
-    allowance: Allowance, others: Collection[Allowance], finding: Finding, controls: Controls
+    allowance: Allowance,
+    others: Collection[Allowance],
+    finding: Finding,
+    controls: Controls,
+    is_small: bool,
 ) -> bool:
-    """Whether the kernel seems to take the shortcut that `allowance` permits.
+    """For a finding that passes under this allowance together with the `others`.
 
-    The finding is known to pass under that allowance together with the `others`.
+    If it was graded as small, its errors are known to be of a typical size.
     """
     with np.errstate(all="ignore"):
         # Only the bounds of sums grow far past what is typical.
-        if allowance in NARROW_SUMS and not _is_of_typical_size(finding, controls):
+        if allowance in NARROW_SUMS and not (is_small or _is_of_typical_size(finding, controls)):
             return False
         return _is_gone_where_exact(allowance, controls.accuracy.allowing(others), controls)
 
@@ -66,5 +70,6 @@ def _is_gone_where_exact(allowance: Allowance, without_it: Accuracy, controls: C
     if allowance is Allowance.TF32:
         # TF32 holds the shortened inputs exactly, so allowing it widens nothing in a plain matmul.
         # A second product, as in attention, has operands that were computed, and still needs it.
-        return passes(controls.shortened(), without_it.allowing([allowance]))
+        control = controls.shortened(without_it.allowing([allowance]))
+        return control is None or all(finding.wrong is None for finding in control.findings)
     return True

@@ -9,6 +9,7 @@ from opcert.backends.outcome import Outcome
 from opcert.conformance.grading.probe import Probe
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement
+from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reports.examples.file import can_store
 from opcert.strategies.arrays.build import GeneratedCase
 from opcert.strategies.shrinking.cuts import contiguous
@@ -29,18 +30,19 @@ class Controls:
     def __init__(self, finding: Finding, probe: Probe) -> None:
         self.space, self.accuracy = probe.space, probe.accuracy
         self._probe = probe
+        self._outcome = finding.outcome
         self._results = _RESULTS.setdefault(finding.outcome, {})
         case = finding.case
         #: The failing case, or None if it cannot be varied.
         self.case = case if isinstance(case, GeneratedCase) and can_store(case) else None
 
     def again(self) -> Judgement | None:
-        """The same call, unchanged."""
-        return self._run("again", vary=replace)  # with no changes, `replace` makes a copy
+        """The same call, unchanged. None if it gives the very same values, as most kernels do."""
+        return self._repeat("again", vary=replace)  # with no changes, `replace` makes a copy
 
     def contiguous(self) -> Judgement | None:
-        """With contiguous inputs in place of views. None if the case has no view."""
-        return self._run("contiguous", contiguous) if self.case and self.case.strided else None
+        """As `again`, with contiguous inputs in place of views. None if the case has no view."""
+        return self._repeat("contiguous", contiguous) if self.case and self.case.strided else None
 
     def without(self, *markers: Marker) -> Judgement | None:
         """With an ordinary value in place of each that a marker picks."""
@@ -50,9 +52,15 @@ class Controls:
         """With random floats of a few units, on which most formulas are well-conditioned."""
         return self._run("ordinary", lambda case: self._variants(case).ordinary())
 
-    def shortened(self) -> Judgement | None:
-        """With floats cut to so few digits that TF32 holds them exactly."""
-        return self._run("shortened", lambda case: self._variants(case).shortened())
+    def shortened(self, accuracy: Accuracy) -> Judgement | None:
+        """With floats cut to so few digits that TF32 holds them exactly, judged by `accuracy`."""
+
+        def run() -> Judgement | None:
+            if not self.case:
+                return None
+            return self._probe.run(Variants(self.case, self.space, accuracy).shortened(), accuracy)
+
+        return self.once(("shortened", accuracy), run)
 
     def balanced(self, longest: int | None = None) -> Judgement | None:
         """With small whole numbers whose sums are exact even in 16 bits, and a mean near 0.
@@ -70,6 +78,13 @@ class Controls:
 
     def _variants(self, case: GeneratedCase) -> Variants:
         return Variants(case, self.space, self.accuracy)
+
+    def _repeat(
+        self, name: Hashable, vary: Callable[[GeneratedCase], GeneratedCase]
+    ) -> Judgement | None:
+        """As `_run`, for a `vary` that keeps the values. The same outputs are not judged twice."""
+        case, first = self.case, self._outcome
+        return self.once(name, lambda: self._probe.repeat(vary(case), first) if case else None)
 
     def _run(
         self, name: Hashable, vary: Callable[[GeneratedCase], GeneratedCase]

@@ -50,11 +50,13 @@ def errs_only_on_long_axes(controls: Controls) -> bool:
         return False  # a quantiser's ties come and go with the shape
     if not _has_sums_of(2 * _SHORT_AXIS, controls):
         return False  # the short case would hardly be shorter
-    lenient = controls.accuracy.allowing([Allowance.TF32, Allowance.FAST_FUNCTIONS])
-    if passes(controls.balanced(), lenient):
+    long = controls.balanced()
+    if long is None or not long.findings:
         return False
     short = controls.balanced(longest=_SHORT_AXIS)
-    return short is not None and not short.findings
+    if short is None or short.findings:
+        return False
+    return not passes(long, controls.accuracy.allowing([Allowance.TF32, Allowance.FAST_FUNCTIONS]))
 
 
 def passes(control: Judgement | None, accuracy: Accuracy) -> bool:

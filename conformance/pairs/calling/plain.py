@@ -15,6 +15,7 @@ from opcert.conformance.pairs.calling.on_the_host import OnTheHost
 from opcert.conformance.pairs.inputs.signature import Signature
 from opcert.conformance.pairs.inputs.values import valid_values
 from opcert.reference.domain.axes import NamedSizes, Point
+from opcert.reference.tracing.threads import one_thread_if_small
 from opcert.specs.dtypes import DTYPES, DType, Shape
 
 
@@ -66,4 +67,5 @@ class PlainCalls:
         """What the reference returns for placeholders, with no gradients."""
         tensors = self.placeholders(shapes, self.dtypes(dtype))
         forward_only = replace(convention, differentiated_results=(), differentiated_inputs=())
-        return self.caller(forward_only, tensors).forward(tensors, scalars).results
+        with one_thread_if_small(sum(x.numel() for x in tensors)):
+            return self.caller(forward_only, tensors).forward(tensors, scalars).results

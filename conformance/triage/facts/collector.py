@@ -10,6 +10,7 @@ import numpy as np
 
 from opcert.conformance.grading.excuses import Excuses
 from opcert.conformance.grading.probe import Probe
+from opcert.conformance.grading.severity import Graded
 from opcert.conformance.judging.error_map import origin_of
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.triage.facts.cases import Outline, case_facts
@@ -17,7 +18,7 @@ from opcert.conformance.triage.facts.mistakes import VARIED, explanations
 from opcert.conformance.triage.facts.places import Spread, place_facts
 from opcert.conformance.triage.facts.values import ElementSample, value_facts
 from opcert.reports.ledger import CaseName
-from opcert.reports.records import Origin
+from opcert.reports.records import Origin, Severity
 from opcert.specs.dtypes import bits
 
 _MOST_SAMPLES = 1000
@@ -34,9 +35,10 @@ class FactCollector:
         self._clearest: Finding | None = None
         self.excuses = Excuses(probe)
 
-    def add(self, name: CaseName, finding: Finding) -> None:
+    def add(self, name: CaseName, part: Graded) -> None:
+        finding = part.finding
         self._failed[name] = Outline.of(finding.case)
-        self.excuses.add(finding)
+        self.excuses.add(finding, is_small=part.severity is Severity.SMALL)
         if finding.wrong is None:
             return
         self._spreads.append(Spread.of(finding))
@@ -80,7 +82,7 @@ def _clarity(finding: Finding) -> tuple[int, ...]:
         size <= 1 << 17,  # it is cheap to examine
         min(finding.count, 16),  # it has enough wrong elements to form a pattern
         finding.count < size,  # it has right elements beside them
-        np.unique(bits(first_wrong_values)).size >= VARIED,
+        len(set(bits(first_wrong_values).tolist())) >= VARIED,
         min(size, 1000),  # it is large enough to fill a map
         -size,
     )

@@ -6,6 +6,7 @@ It is then held as a `Real` of whole numbers.
 
 from collections.abc import Callable
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from opcert.backends.torch.tensors import to_numpy, to_tensor
 from opcert.reference.arithmetic.real import Real, Settled, settled_later
 from opcert.reference.tracing.graph import Node
 from opcert.reference.tracing.rules.step import Step, Value
+from opcert.reference.tracing.threads import one_thread_if_small
 from opcert.specs.dtypes import Array, DType
 
 
@@ -29,7 +31,8 @@ def run_in_pytorch(node: Node, tensor_of: Callable[[Node], torch.Tensor], **chan
     args = {name: argument(value) for name, value in (node.args | changes).items()}
     if args.get("device") is not None:
         args["device"] = torch.device("cpu")
-    result = node.function(**args)
+    with one_thread_if_small(sum(prod(x.shape) for x in (node, *node.operands))):
+        result = node.function(**args)
     return to_numpy(result[node.output] if isinstance(result, list | tuple) else result)
 
 
