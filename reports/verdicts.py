@@ -37,7 +37,7 @@ STATUS_ORDER = (
     Status.FAILED,
 )
 
-#: The size that the largest tensors of the level `standard` go past.
+#: The size that some tensors must go past, for a run to certify.
 _REQUIRED_ELEMENTS = 1 << 20
 _CLASSES_NAMED = 4
 

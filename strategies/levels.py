@@ -19,7 +19,7 @@ from opcert.strategies.crossings.sizes import largest_tensors
 from opcert.strategies.drawn import draw_recipes
 from opcert.strategies.factors.covering import Cover
 from opcert.strategies.factors.rows import Row
-from opcert.strategies.factors.sizes import LIMIT
+from opcert.strategies.factors.sizes import LARGE, LIMIT
 from opcert.strategies.factors.table import FactorTable
 from opcert.strategies.recipe import Recipe, Reversal, Strides
 from opcert.strategies.valid.space import Space
@@ -60,6 +60,9 @@ _EFFORTS = {
 #: In the first round of `thorough`, a crossing has one more factor in every combination, and may
 #: have this many times its rows.
 _MORE_ROWS_WHEN_THOROUGH = 8
+#: The most that a case just past LARGE costs, since short axes may multiply a long one. A run that
+#: is limited to LARGE certifies, so it keeps such cases.
+_MOST_JUST_PAST_LARGE = 5 * LARGE
 #: At `smoke`, a spec file whose entries have more tensors than this in all gets thinner samples.
 _MOST_TENSORS_AT_SMOKE = 36
 #: For that purpose, a dynamic input or output counts as this many tensors.
@@ -112,10 +115,12 @@ def recipes_for(
 
     limit = max_elements or effort.elements
     if limit < effort.elements:
-        recipes = _without_larger(table, recipes, limit)
-    elif level is Level.THOROUGH:
+        most_cost = limit if limit < LARGE else max(limit, _MOST_JUST_PAST_LARGE)
+        recipes = _without_larger(table, recipes, most_cost)
+    elif level is Level.THOROUGH and limit > effort.elements:
         recipes += chooser.largest(effort.elements)
-    if limit > effort.elements:
+    # The crossings go past LARGE in many ways, but past a higher total in one way at most.
+    if (max_elements or level is Level.THOROUGH) and limit > min(effort.elements, LARGE):
         recipes += chooser.largest(limit)
 
     if negative_strides:
