@@ -78,6 +78,14 @@ SMALL_VIEWS = [
         at_smoke=7,
     ),
     Crossing(
+        name="views × values",
+        catches="a loop for views with arithmetic of its own, which gets some values wrong",
+        factors=lambda at: [at.full_inputs, at.classes + at.aims, at.views(), CHEAP],
+        strength=2,
+        most=16,
+        is_about_shapes=False,
+    ),
+    Crossing(
         name="views × unit axes",
         catches="a kernel that trusts the stride of an axis of size 1, though that may be anything",
         # An offset view counts as contiguous, so it reaches the fast paths with such strides.
