@@ -11,6 +11,7 @@ from opcert.reference import dimensions
 from opcert.reference.domain.axes import Point, batch_in, parse_shape, shape_at, sizes_in
 from opcert.reference.domain.text import TextSpan
 from opcert.reference.registry import operators
+from opcert.strategies.factors.sizes import SIZE_CLASSES
 from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.choices import Choice, Chooser, replaying
 from opcert.strategies.valid.defaults import default_spec
@@ -86,8 +87,10 @@ def test_each_dimension_of_a_product_is_varied_on_its_own(matmul):
     shapes = [recipe.shape[-3:] for recipe in recipes_for(space)]
     for axis in range(3):
         sizes = [shape[axis] for shape in shapes]
-        assert {0, 1, 64, 768, 4096, 11008} <= set(sizes) and max(sizes) > 1 << 16
+        assert {0, 1} <= set(sizes) and max(sizes) > 1 << 16
+        assert all(any(low <= size <= high for size in sizes) for low, high, _ in SIZE_CLASSES)
         assert sizes.count(1) < len(sizes) / 8
+    assert {64, 768, 4096, 11008} <= {n for _, _, n in shapes}
     assert any(min(shape) > 128 for shape in shapes)
     assert max(map(prod, shapes)) < 1 << 28
 
@@ -96,13 +99,13 @@ class LosesTheTailOfK(Backend):
     def run(self, call):
         a, b = call.inputs
         m, k = a.shape[-2:]
-        used = k // 32 * 32 if m > 16 and b.shape[-1] > 16 and k > 64 else k
+        used = k // 8 * 8 if m > 4 and b.shape[-1] > 4 and k > 16 else k
         return a[..., :used] @ b[..., :used, :]
 
 
 def test_a_fault_that_needs_three_dimensions_is_found_and_shrinks_along_each(matmul):
     result = result_on(LosesTheTailOfK, matmul, "standard", max_elements=1 << 17)
-    assert min(failure.input_elements for failure in result.failures) == 17 * 65
+    assert min(failure.input_elements for failure in result.failures) == 5 * 17
     facts = " ".join(fact for failure in result.failures for fact in failure.facts)
-    assert "have k = 65 or more" in facts or "have m = 17 or more" in facts
+    assert any(f"have {size} or more" in facts for size in ("k = 17", "m = 5", "n = 5"))
     assert {"k of 65 to 256", "m of 1", "n past 12,288"} <= set(result.covered["sizes"])

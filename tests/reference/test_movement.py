@@ -276,6 +276,6 @@ def test_transpose_v2_gets_only_the_calls_that_cann_sends_it(dtype, block):
         else:
             assert 1024 <= first <= 2048 and min(middle) <= 64
             assert last <= 64 and last % block == 0
-        assert prod(x.shape) <= 1 << 22
+        assert prod(x.shape) <= 4 * Level.STANDARD.elements
         perms[perm] += prod(x.shape) > 1 << 16
     assert len(perms) == 3 and min(perms.values()) > 0

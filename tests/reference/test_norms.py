@@ -4,10 +4,12 @@ import math
 from dataclasses import replace
 from fractions import Fraction
 from itertools import compress
+from random import Random
 
 import numpy as np
 import pytest
 import torch
+from directed import first_round
 from oracles import evaluate, space_of, wrong
 
 from opcert.reference import Real, moments
@@ -18,7 +20,7 @@ from opcert.reference.operators.norms import aims
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.levels import Level
 
 NAN, INF, F32 = math.nan, math.inf, np.float32
 
@@ -34,10 +36,9 @@ def expected(op, *values, dtype="float32", entry=None, accuracy=STANDARD, **attr
 def small_cases(op, dtype):
     """Finite cases that the aims fill, each with its inputs in float64."""
     space = space_of(op, dtype)
-    recipes = [r for r in recipes_for(space, Level.SMOKE) if 0 < math.prod(r.shape) < 2000]
+    recipes = [r for r in first_round(space, Level.STANDARD) if 0 < math.prod(r.shape) < 2000]
     recipes = [r for r in recipes if r.aim not in (None, "one not finite")]
-    assert len(recipes) > 15
-    for case in (build(space, recipe) for recipe in recipes[:50]):
+    for case in (build(space, recipe) for recipe in Random(0).sample(recipes, 60)):
         yield case, [x if x is None else torch.tensor(x.astype(float)) for x in case.call.inputs]
 
 
@@ -99,7 +100,11 @@ def test_group_norm_against_float64(dtype):
         groups, eps = case.call.attrs["num_groups"], case.call.attrs["eps"]
         if is_defined(x.reshape(len(x), groups, -1), -1, eps):
             sizes = *x.shape[:2], math.prod(x.shape[2:])
-            assert_same(case.expected, torch.native_group_norm(x, gamma, beta, *sizes, groups, eps))
+            # PyTorch scales before it subtracts the mean, so it gets groups that begin at 0.
+            rows = x.reshape(len(x), groups, -1)
+            moved = (rows - rows[..., :1]).reshape(x.shape)
+            y, mean, rstd = torch.native_group_norm(moved, gamma, beta, *sizes, groups, eps)
+            assert_same(case.expected, [y, mean + rows[..., 0], rstd])
             seen.add((groups > 1, x.shape[1] > groups))
     assert (True, True) in seen and len(seen) > 2
 

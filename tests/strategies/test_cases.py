@@ -3,6 +3,7 @@
 import json
 import sys
 from functools import cache
+from math import prod
 from random import Random
 
 import numpy as np
@@ -18,7 +19,7 @@ from opcert.specs.dtypes import bits
 from opcert.specs.entry import Entry
 from opcert.strategies import calls
 from opcert.strategies.arrays.build import build
-from opcert.strategies.coverage import content_classes, structure_classes
+from opcert.strategies.coverage import Aspect, content_classes, structure_classes
 from opcert.strategies.drawn import any_recipe, drawing, explore
 from opcert.strategies.factors.table import FactorTable
 from opcert.strategies.levels import Level, digest, recipes_for
@@ -51,7 +52,8 @@ def test_standard_covers_every_class_of_case_without_hypothesis(op, seed):
     wanted |= {"base + scale + shift", "scale + shift", "base"} if op == "Exp" else set()
     wanted |= {"beta zero", "beta nan", "alpha one", "alpha infinity"} if op == "Addr" else set()
     assert wanted <= covered
-    assert len({recipe.identity for recipe in recipes if recipe.drawn}) >= 100
+    drawn = [recipe.identity for recipe in recipes if recipe.drawn]
+    assert drawn and len(set(drawn)) == len(drawn)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
@@ -69,7 +71,8 @@ def test_a_backend_gets_only_what_it_declares():
     space, recipes = planned("Transpose", strided=False, degenerate=False)
     cases = [build(space, recipe) for recipe in recipes if np.prod(recipe.shape) < 1000]
     assert not any(case.strided or case.empty or not case.call.outputs[0].shape for case in cases)
-    assert sum(recipe.drawn for recipe in recipes) == 100
+    _, unlimited = planned("Transpose")
+    assert sum(recipe.drawn for recipe in recipes) == sum(recipe.drawn for recipe in unlimited) > 0
 
 
 def test_max_elements_reaches_past_2_to_the_31():
@@ -77,6 +80,29 @@ def test_max_elements_reaches_past_2_to_the_31():
     shapes = [r.shape for r in recipes_for(space, Level.SMOKE, max_elements=1 << 31)]
     assert max(np.prod(shape, dtype=object) for shape in shapes) > 1 << 31
     assert max(max(shape, default=0) for shape in shapes) < 1 << 31  # the shape input is int32
+
+
+@pytest.mark.parametrize("limit", [1 << 20, 1 << 22, 1 << 24])
+@pytest.mark.parametrize("op, dtype", [("Exp", "float32"), ("Transpose", "int8")])
+def test_a_max_elements_that_certifies_is_passed_and_keeps_the_cases_past_2_to_the_20(
+    op, dtype, limit
+):
+    space, usual = planned(op, dtype)
+    limited = recipes_for(space, max_elements=limit, strided=True)
+    assert limit < max(prod(recipe.shape) for recipe in limited) < max(1.1 * limit, 5 << 20)
+
+    def crossings(recipes):
+        return {name for recipe in recipes for name in recipe.crossings if "2^20" in name}
+
+    assert crossings(limited) == crossings(usual) != set()
+
+
+@pytest.mark.parametrize("level", [Level.SMOKE, Level.STANDARD])
+@pytest.mark.parametrize("op", ["Add", "MatMulV3", "Attention"])
+def test_no_case_is_past_a_low_max_elements(op, level):
+    space = Space(entry_for(op, "float16"))
+    recipes = recipes_for(space, level, max_elements=5000)
+    assert 2500 < max(space.family.cost(recipe.shape) for recipe in recipes) <= 5000
 
 
 def test_the_digest_stands_for_the_arrays():
@@ -150,7 +176,7 @@ def test_calls_draws_every_class_of_case_that_the_suite_has(op):
     def classes(some):
         return set().union(*(structure_classes(space, r) | content_classes(space, r) for r in some))
 
-    assert classes(recipes) - classes(drawn) == set()
+    assert classes(recipes) - classes(drawn) <= {(Aspect.SHAPES, "past 2^24 elements")}
 
 
 def test_calls_reaches_its_largest_size_under_hypothesis():

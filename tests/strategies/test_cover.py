@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 import pytest
+from directed import first_round
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from inprocess import entry_for, result_on
@@ -14,7 +15,7 @@ from inprocess import entry_for, result_on
 from opcert.backends.numpy import NumpyBackend
 from opcert.reference.domain.forms import Values
 from opcert.strategies.arrays.build import build
-from opcert.strategies.factors.contents import filler_classes
+from opcert.strategies.factors.contents import COMPUTED_CLASSES, VIEWS, filler_classes
 from opcert.strategies.factors.covering import packed
 from opcert.strategies.factors.rows import Factor, at_strength, levels
 from opcert.strategies.levels import Level, digest, recipes_for
@@ -23,18 +24,19 @@ from opcert.strategies.valid.choices import replaying
 from opcert.strategies.valid.space import Space
 
 SEEDS = pytest.mark.parametrize("seed", [0, 7])
+LEVELS = pytest.mark.parametrize("level", [Level.STANDARD, Level.THOROUGH])
 
 
 @cache
-def planned(op, seed, dtype="float32"):
-    """Each directed recipe with its form."""
-    space = Space(entry_for(op, dtype))
-    recipes = [r for r in recipes_for(space, seed=seed, strided=True) if not r.drawn]
+def planned(op, seed, level=Level.STANDARD):
+    """Each directed recipe of the level's first round, with its form."""
+    space = Space(entry_for(op, "float32"))
+    recipes = first_round(space, level, seed, strided=True)
     return [(r, space.form(r.shape, replaying(r.answers)).form) for r in recipes]
 
 
-def dense(op, seed):
-    return [(r, form) for r, form in planned(op, seed) if set(r.strides) == {Strides.CONTIGUOUS}]
+def dense(op, seed, level=Level.STANDARD):
+    return [(r, f) for r, f in planned(op, seed, level) if set(r.strides) == {Strides.CONTIGUOUS}]
 
 
 def axes_in(recipe, form):
@@ -56,16 +58,19 @@ def test_a_cover_has_every_combination_at_its_strength(counts, strength):
 
 
 @SEEDS
-def test_every_broadcast_pattern_up_to_rank_4_with_a_unit_axis_in_each_place(seed):
+@pytest.mark.parametrize("level, most_unit_axes", [(Level.STANDARD, 0), (Level.THOROUGH, 1)])
+def test_every_broadcast_pattern_up_to_rank_4(seed, level, most_unit_axes):
     def pattern(recipe, form):
         padded = [(1,) * (len(recipe.shape) - len(x.shape)) + x.shape for x in form.inputs]
         return tuple((a > 1, b > 1) for a, b in zip(*padded, strict=True))
 
-    shown = [(r, form) for r, form in dense("Add", seed) if 0 not in r.shape]
+    shown = [(r, form) for r, form in dense("Add", seed, level) if 0 not in r.shape]
     seen = {pattern(r, form) for r, form in shown if set(r.values) <= {"mixed", "ordinary"}}
     axes = list(product([False, True], repeat=2))
-    wanted = {p for rank in range(5) for p in product(axes, repeat=rank) if p.count(axes[0]) <= 1}
-    assert wanted <= seen
+    patterns = [p for rank in range(5) for p in product(axes, repeat=rank)]
+    assert {p for p in patterns if p.count(axes[0]) <= most_unit_axes} <= seen
+    unit_axes = {(len(p), p.index(axes[0])) for p in seen if p.count(axes[0]) == 1}
+    assert {(rank, axis) for rank in (2, 3, 4) for axis in range(rank)} <= unit_axes
 
 
 @SEEDS
@@ -77,20 +82,31 @@ def test_every_subset_of_axes_is_summed_on_values_that_show_a_lost_term(seed):
         assert {(rank, *subset) for subset in subsets} <= seen
 
 
+def assert_meet(seen, firsts, seconds, level):
+    """Some pair has each of the firsts, and each of the seconds. `thorough` has every pair."""
+    wanted = set(product(firsts, seconds))
+    seen = seen & wanted
+    assert {first for first, _ in seen} == set(firsts)
+    assert {second for _, second in seen} == set(seconds)
+    assert seen == wanted or level is not Level.THOROUGH
+
+
 @SEEDS
-def test_each_axis_passes_2_to_the_16_with_each_permutation_and_more_than_one_row(seed):
-    long = [(r, f) for r, f in dense("Transpose", seed) if min(r.shape, default=0) > 1]
+@LEVELS
+def test_each_axis_passes_2_to_the_16_with_each_permutation_and_more_than_one_row(seed, level):
+    long = [(r, f) for r, f in dense("Transpose", seed, level) if min(r.shape, default=0) > 1]
     seen = {(axes_in(r, f), axis) for r, f in long for axis, n in enumerate(r.shape) if n > 65536}
     for rank in (2, 3):
         _, *moving = permutations(range(rank))
-        assert set(product(moving, range(rank))) <= seen
+        assert_meet(seen, moving, range(rank), level)
 
 
 @SEEDS
-def test_large_tensors_are_also_views_on_each_path(seed):
-    large = [r for r, _ in planned("ConcatD", seed) if prod(r.shape) > 1 << 20]
+@LEVELS
+def test_large_tensors_are_also_views_on_each_path(seed, level):
+    large = [r for r, _ in planned("ConcatD", seed, level) if prod(r.shape) > 1 << 20]
     seen = {(r.strides[0], r.answers["concat_dim"][0] % len(r.shape)) for r in large}
-    assert set(product(["contiguous", "permuted", "padded", "stride-0"], [0, 1])) <= seen
+    assert_meet(seen, ["contiguous", "permuted", "padded", "stride-0"], [0, 1], level)
 
 
 @SEEDS
@@ -101,11 +117,15 @@ def test_each_power_of_two_and_the_sizes_of_models_occur(seed):
 
 
 @SEEDS
-def test_any_layout_of_one_input_meets_any_of_the_other_and_any_class_of_values(seed):
-    recipes = [r for r, _ in planned("Add", seed) if sum(n > 1 for n in r.shape) > 1]
-    assert {r.strides for r in recipes} == set(product(Strides, Strides))
-    classes = [Values.SPECIAL, Values.SUBNORMAL, Values.HUGE, Values.BITS, Values.ZERO]
-    assert set(product(Strides, classes)) <= {(r.strides[1], r.values[1]) for r in recipes}
+@LEVELS
+def test_the_layouts_of_one_input_meet_those_of_the_other_and_the_classes_of_values(seed, level):
+    recipes = [r for r, _ in planned("Add", seed, level)]
+    assert_meet({r.strides for r in recipes}, Strides, Strides, level)
+    matrices = {r.strides for r in recipes if sum(n > 1 for n in r.shape) > 1}
+    for kind in Strides:
+        assert {(kind, kind), (kind, Strides.CONTIGUOUS), (Strides.CONTIGUOUS, kind)} <= matrices
+    seen = {(r.strides[1], r.values[1]) for r in recipes}
+    assert_meet(seen, VIEWS, COMPUTED_CLASSES, level)
 
 
 @pytest.mark.parametrize("op", ["Acos", "Equal", "IsNan", "Add"])
@@ -136,9 +156,9 @@ class Limited(NumpyBackend):
 def test_a_result_names_only_the_crossings_that_ran_whole():
     entry = entry_for("Pack", "int8")
     whole = set(result_on("numpy", entry, "standard").covered["crossings"])
-    assert {"every path", "any 2 factors", "paths past 2^20", "views × paths"} <= whole
+    assert {"every path", "each factor", "paths past 2^20", "views × paths"} <= whole
     limited = set(result_on(Limited, entry, "standard").covered["crossings"])
-    assert "axes × exact sizes" in limited and "every path" in whole - limited
+    assert "rows × exact sizes" in limited and "every path" in whole - limited
     small = set(result_on("numpy", entry, "standard", max_elements=1 << 18).covered["crossings"])
     assert "every path" in small and "paths past 2^20" not in small
     assert "every path" not in result_on("numpy", entry).covered["crossings"]
