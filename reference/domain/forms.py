@@ -1,4 +1,17 @@
-"""The classes in which an operator states its domain: shapes, attributes and values."""
+"""The classes in which an operator states its domain: shapes, attributes and values.
+
+For each case, opcert picks one *main shape*. The operator's *shape family* (`Shapes`) turns that
+into a `Form`, which describes each input. For a matrix product with the main shape (m, k, n):
+
+    Form([Data((m, k), along=(0, 1)), Data((k, n), along=(1, 2))])
+
+An input of a form is one of these:
+
+    Data     a tensor that opcert fills with values
+    Scalar   the same, with one element that acts as a parameter
+    Indices  a tensor that opcert fills with valid positions, such as the indices of Gather
+    Index    values that the family writes out itself, such as the `perm` of Transpose
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +25,7 @@ from opcert.specs.entry import Entry
 T = TypeVar("T")
 
 MAX_RANK = 8
-#: In `Data.along`, for an axis that runs along no axis of the main shape.
+#: In `Data.along`, marks an axis whose size is not that of any axis of the main shape.
 OFF_AXIS = -1
 
 
@@ -56,11 +69,16 @@ class Draw(Protocol):
     entry: Entry
 
     def given(self, position: int) -> bool:
-        """Whether this case has the input. It varies only if the entry marks it as optional."""
+        """Whether this case has the input at this position among the entry's inputs.
 
-    def pick(self, name: str, options: Sequence[T]) -> T: ...
+        The answer varies only if the entry marks the input as optional.
+        """
 
-    def integer(self, name: str, low: int, high: int) -> int: ...
+    def pick(self, name: str, options: Sequence[T]) -> T:
+        """One of the options. One that is listed twice comes twice as often in random cases."""
+
+    def integer(self, name: str, low: int, high: int) -> int:
+        """An integer from `low` to `high`, inclusive."""
 
     def axis(self, name: str, rank: int) -> int:
         """An axis of the main shape, from -rank to rank - 1."""
@@ -68,7 +86,8 @@ class Draw(Protocol):
     def per_axis(self, name: str, ranges: Sequence[tuple[int, int]]) -> tuple[int, ...]:
         """One integer for each axis of the main shape, each within its closed range."""
 
-    def permutation(self, name: str, rank: int) -> tuple[int, ...]: ...
+    def permutation(self, name: str, rank: int) -> tuple[int, ...]:
+        """The numbers from 0 to rank - 1, in some order."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +95,10 @@ class Data:
     """An input that opcert fills with values."""
 
     shape: Shape
-    #: The axis of the main shape that each axis runs along. By default, the last ones.
+    #: For each axis of `shape`, the axis of the main shape that its size comes from. With the main
+    #: shape (N, C, H, W), a bias of shape (C,) has `along=(1,)`. So when shrinking cuts channels
+    #: out of a case, it cuts the same ones out of the bias. None means the last axes, as in
+    #: broadcasting.
     along: tuple[int, ...] | None = None
 
 
@@ -89,9 +111,10 @@ class Scalar(Data):
 
 @dataclass(frozen=True)
 class Indices(Data):
-    """An input of positions along an axis. It is filled with integers, wrapped into range.
+    """An input of positions along an axis, which opcert chooses. Compare `Index`.
 
-    So the classes of values give both ends, repeats, one position throughout, and those near 2^k.
+    It is filled as any integer tensor is, and each value is then wrapped into range. So cases have
+    positions at both ends, repeated ones, one position throughout, and those near powers of two.
     """
 
     #: The length of that axis, or one length for each position along this input's last axis.
@@ -102,7 +125,11 @@ class Indices(Data):
 
 @dataclass(frozen=True)
 class Index:
-    """An input whose values the family chooses itself, such as a permutation or a list of axes."""
+    """An input whose values the family writes out, such as a permutation or a list of axes.
+
+    opcert passes them on unchanged, in the input's dtype. For values that it may vary and shrink,
+    use `Indices`.
+    """
 
     values: Any
 

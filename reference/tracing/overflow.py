@@ -1,14 +1,20 @@
 """What is accepted where an exponential of the reference overflows or underflows.
 
-The usual bounds hold each value both as it is and as it is rounded. That fails here in two ways.
-Past the range of float64 they lose the true value, and before that they reach from it to ∞, and
-so accept nearly anything. For such elements the steps are taken again: once with no limit on the
-range, and once with each sure overflow taken as it comes. Either result is accepted.
+Take the reference log(1 + exp(x)) at x = 100, in float32. A kernel that follows its steps gives ∞,
+and a stable kernel gives 100. Both are right. The usual bounds hold each value both as it is and as
+it is rounded, so they reach from 100 to ∞ and accept every wrong result between. At x = 1000 even
+float64 overflows, and they no longer hold the true value at all.
+
+For such elements the steps are taken again, and either of two results is accepted:
+
+    true     with no limit on the range, as unlimited.py computes it: 100
+    literal  with each sure overflow taken as ∞, and each sure underflow as 0: here ∞
+
+A *walk* is one pass over the steps. The *usual* walk is the one by the rules in rules/.
 """
 
 from collections.abc import Callable
 from functools import cache, partial, reduce
-from itertools import cycle
 
 import numpy as np
 
@@ -55,12 +61,8 @@ def _leaves_range(node: Node, held: dict[Node, NodeValue]) -> bool:
     operands = [_values_of(held[operand].value) for operand in node.operands]
     size = np.abs(y.value)
     # A power seldom leaves float64, and until it does the usual bounds hold its true value.
-    if node.op == "pow":
-        info = np.finfo(size.dtype)
-        most, least = info.max, info.tiny
-    else:
-        most, least = limits(node.dtype).max, limits(node.dtype).tiny
-    outside = (size > most) | (size < least)
+    dtype_range = np.finfo(size.dtype) if node.op == "pow" else limits(node.dtype)
+    outside = (size > dtype_range.max) | (size < dtype_range.tiny)
     if not outside.any():
         return False
     if node.op in ("pow", "expm1", "sinh"):  # at 0 they are truly 0
@@ -76,11 +78,10 @@ def _values_of(value: Value) -> Array:
 
 
 class _Recomputation:
-    """The steps that depend on those `out_of_range`, taken again in three ways.
+    """The steps that depend on those `out_of_range`, taken again.
 
-    `_true` has no limit on the range. `_limit` also moves each large exponent much further out, to
-    show what a result tends to. `_literal` lets each sure overflow be ∞, and each sure underflow 0.
-    Each walk is taken only if an element needs it.
+    `_true`, `_limit` and each of `_literal` are walks. Called with a node, a walk gives its value.
+    It takes the steps only when it is first called, since most cases never need it.
     """
 
     def __init__(
@@ -94,64 +95,67 @@ class _Recomputation:
         self._usual = held
         self._precision = precision
         has_gradients = any(node.is_backward for node in nodes)
-        self._true = self._walk(
-            Unlimited(out_of_range, _recomputed if has_gradients else _as_it_is)
-        )
-        self._limit = self._walk(Unlimited(out_of_range, _further_out))
+        exponent_of = _rounded_once if has_gradients else _as_it_is
+        self._true = self._lazy_walk(Unlimited(out_of_range, exponent_of))
+        #: As `_true`, with each large exponent moved much further out: what a result tends to.
+        self._limit = self._lazy_walk(Unlimited(out_of_range, _further_out))
         # A kernel may compute in the reference's dtype, or in a wider one that overflows later.
         narrow = {node.dtype for node in out_of_range if node.dtype.itemsize < 4}
         self._literal = [
-            self._walk(partial(_literally, out_of_range, dtype))
+            self._lazy_walk(partial(_literally, out_of_range, dtype))
             for dtype in sorted({precision.working, *narrow}, key=str)
         ]
-        #: The reference's own numbers may have overflowed, or taken 0 for what is not.
+        #: Whether the usual walk has overflowed even in float64, and so may have lost a true value.
         self._may_have_lost = not all(np.isfinite(_values_of(held[n].value)).all() for n in nodes)
 
-    def _walk(self, compute: Callable[[Step], Value]) -> Callable[[Node], Real]:
-        """A function that gives any node's value. On its first call it takes the steps by
-        `compute`.
-        """
-        held = cache(lambda: walk(self._nodes, self._precision, self._usual, compute))
-        return lambda node: self._real(held()[node].value)
+    def _lazy_walk(self, compute: Callable[[Step], Value]) -> Callable[[Node], Real]:
+        """A walk that takes each step by `compute`."""
+        values = cache(lambda: walk(self._nodes, self._precision, self._usual, compute))
+        return lambda node: self._real(values()[node].value)
 
     def _real(self, value: Value) -> Real:
         return value if isinstance(value, Real) else Real(value, self._precision)
 
     def output(self, node: Node) -> Value:
         """What is accepted for one output of the graph."""
+        as_usual = self._usual[node].value
         if node not in self._nodes:
-            return self._usual[node].value
-        usual = self._real(self._usual[node].value)
+            return as_usual
+        usual = self._real(as_usual)
         value, open = usual.value, usual.open
-        # Where the usual walk, in float64, has lost the true value.
+        # Where the usual walk has lost the true value, the true value takes its place.
         lost = np.zeros((), bool)
         if self._may_have_lost:
-            true = self._true(node)
-            rtol, atol = self._precision.u, self._precision.underflow
-            agree = np.isclose(value, true.value, rtol=rtol, atol=atol)
-            lost = ~agree & ~np.isnan(true.value)
-            value = np.where(lost, true.value, value)
+            true = self._true(node).value
+            agree = np.isclose(value, true, rtol=self._precision.u, atol=self._precision.underflow)
+            lost = ~agree & ~np.isnan(true)
+            value = np.where(lost, true, value)
             open = None if open is None else open & ~lost
-        if not isinstance(self._usual[node].value, Real) and not lost.any():
-            return self._usual[node].value
+        if not isinstance(as_usual, Real) and not lost.any():  # integers or a mask
+            return as_usual
+        return Real(value, self._precision, partial(self._bounds, node, usual, lost), open)
 
-        def bounds(select: Subset) -> list[Interval]:
-            intervals, is_open = _bounds_of(usual, select)
-            # The usual bounds say nothing where they are open or infinitely wide.
-            is_vague = is_open | reduce(np.logical_or, (np.isinf(b - a) for a, b in intervals))
-            if np.any(is_vague):
-                exact, is_unsure = self._either_result(node, select)
-                intervals = _mixed(is_vague & ~is_unsure, exact, intervals)
-                is_open = is_open & is_unsure
-            is_lost = select(lost)
-            if is_lost.any():
-                true_intervals, is_unknown = self._true_result(node, select)
-                intervals = [*intervals, *_mixed(is_lost, true_intervals, intervals[:1])]
-                is_open = is_open | (is_lost & is_unknown)
-            select.leave_open(is_open)
-            return intervals
+    def _bounds(self, node: Node, usual: Real, lost: Array, select: Subset) -> list[Interval]:
+        """The usual intervals of some elements, mended where they are vague or wrong."""
+        intervals, is_open = _bounds_of(usual, select)
 
-        return Real(value, self._precision, bounds, open)
+        # Intervals that are open or infinitely wide say nothing, so they are replaced.
+        is_infinitely_wide = reduce(np.logical_or, (np.isinf(hi - lo) for lo, hi in intervals))
+        is_vague = is_open | is_infinitely_wide
+        if np.any(is_vague):
+            narrower, is_unknown = self._true_or_literal(node, select)
+            intervals = _intervals_where(is_vague & ~is_unknown, narrower, intervals)
+            is_open = is_open & is_unknown
+
+        # A lost true value is added. The other elements get a copy of an interval that they have.
+        is_lost = select(lost)
+        if is_lost.any():
+            true_intervals, is_unknown = self._true_result(node, select)
+            intervals = [*intervals, *_intervals_where(is_lost, true_intervals, intervals[:1])]
+            is_open = is_open | (is_lost & is_unknown)
+
+        select.leave_open(is_open)
+        return intervals
 
     def _true_result(self, node: Node, select: Subset) -> tuple[list[Interval], Array]:
         """The intervals of the true result, and where they are not known.
@@ -160,26 +164,28 @@ class _Recomputation:
         as its exponents grow. So a gradient counts as known only where it has reached that limit.
         """
         true = self._true(node)
-        intervals, is_unsure = _bounds_of(true, select)
-        is_unsure = is_unsure | np.isnan(select(true.value))
+        intervals, is_unknown = _bounds_of(true, select)
+        is_unknown = is_unknown | np.isnan(select(true.value))
         if node.is_backward:
-            limit, info = select(self._limit(node).value), limits(node.dtype)
+            limit = select(self._limit(node).value)
+            info = limits(node.dtype)
             is_near = np.isclose(
                 select(true.value), limit, rtol=2.0**-info.digits, atol=info.least / 2
             )
-            is_unsure = is_unsure | ~is_near
-        return intervals, is_unsure
+            is_unknown = is_unknown | ~is_near
+        return intervals, is_unknown
 
-    def _either_result(self, node: Node, select: Subset) -> tuple[list[Interval], Array]:
-        """The true result and what the steps give, and where those are not known."""
-        intervals, is_unsure = self._true_result(node, select)
-        in_double = Real(_values_of(self._usual[node].value), self._precision)
-        for result in in_double, *(literal(node) for literal in self._literal):
+    def _true_or_literal(self, node: Node, select: Subset) -> tuple[list[Interval], Array]:
+        """The intervals of the true result and the literal ones, and where any is not known."""
+        intervals, is_unknown = self._true_result(node, select)
+        # The usual walk's own values are the literal result of a kernel that computes in float64.
+        in_float64 = Real(_values_of(self._usual[node].value), self._precision)
+        for result in [in_float64, *(literal(node) for literal in self._literal)]:
             # Whether ∞ or NaN comes of an overflow depends on the order of the steps.
             more, is_open = _bounds_of(or_nonfinite(result, ~np.isfinite(result.value)), select)
             intervals = [*intervals, *more]
-            is_unsure = is_unsure | is_open
-        return intervals, is_unsure
+            is_unknown = is_unknown | is_open
+        return intervals, is_unknown
 
 
 def _bounds_of(real: Real, select: Subset) -> tuple[list[Interval], Array]:
@@ -188,17 +194,27 @@ def _bounds_of(real: Real, select: Subset) -> tuple[list[Interval], Array]:
     return list(intervals), is_open | select(False if real.open is None else real.open)
 
 
-def _mixed(mask: Array, chosen: list[Interval], others: list[Interval]) -> list[Interval]:
-    """The `chosen` intervals where the mask is set, and the `others` elsewhere."""
-    pairs = zip(range(max(len(chosen), len(others))), cycle(chosen), cycle(others))
-    return [(np.where(mask, a[0], b[0]), np.where(mask, a[1], b[1])) for _, a, b in pairs]
+def _intervals_where(mask: Array, chosen: list[Interval], others: list[Interval]) -> list[Interval]:
+    """The `chosen` intervals where the mask is set, and the `others` elsewhere.
+
+    Every element must have the same number of intervals, so the shorter list is repeated.
+    """
+    intervals = []
+    for k in range(max(len(chosen), len(others))):
+        lo, hi = chosen[k % len(chosen)]
+        other_lo, other_hi = others[k % len(others)]
+        intervals.append((np.where(mask, lo, other_lo), np.where(mask, hi, other_hi)))
+    return intervals
+
+
+# The next three are for `Unlimited`. Each gives the exponent to use in place of the t of e^t.
 
 
 def _as_it_is(node: Node, t: Real) -> Real:
     return t
 
 
-def _recomputed(node: Node, t: Real) -> Real:
+def _rounded_once(node: Node, t: Real) -> Real:
     """A gradient may take e^t / Σe^t as e^(t - log Σe^t), where the logarithm has been rounded."""
     return t.within_roundings(1)
 
@@ -214,10 +230,12 @@ def _literally(out_of_range: list[Node], dtype: DType, step: Step) -> Value:
     y = by_rule(step)
     if step.node not in out_of_range or step.node.op == "pow" or not isinstance(y, Real):
         return y
-    dtype = dtype if step.node.dtype == dtype else step.precision.working
-    lo, hi, _ = abs(y).settled()
-    least = limits(dtype).least
-    # The budget of exp keeps its upper bound above 0, though under a quarter of a step it gives 0.
-    slack = (exp_budget(np.array(SATURATED)) + 1) * step.precision.underflow
-    is_zero = (abs(y.value) < least / 4) & (hi <= max(slack, least / 2))
-    return where(np.isinf(rounded(lo, dtype)), y.value * np.inf, where(is_zero, 0, y))
+    if step.node.dtype != dtype:
+        dtype = step.precision.working
+    least_size, greatest_size, _ = abs(y).settled()
+    overflows = np.isinf(rounded(least_size, dtype))
+    # Far below the least subnormal, exp gives 0, though its budget keeps the upper bound above 0.
+    subnormal = limits(dtype).least
+    budget = (exp_budget(np.array(SATURATED)) + 1) * step.precision.underflow
+    underflows = (abs(y.value) < subnormal / 4) & (greatest_size <= max(budget, subnormal / 2))
+    return where(overflows, y.value * np.inf, where(underflows, 0, y))

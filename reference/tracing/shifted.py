@@ -1,6 +1,13 @@
 """Numbers of any size, held as mantissa·e^shift, since even float64 cannot hold exp(710).
 
-The mantissa is a `Real` near 1, so each step on it has its usual error and stays in range.
+The mantissa is a `Real` near 1, so each step on it has its usual error and stays in range. The
+shift is a plain array. A product adds the shifts, and a sum first brings both terms to the larger
+shift, as floating point does with exponents:
+
+    2·e^1000 × 3·e^500 = 6·e^1500
+    2·e^1000 + 3·e^999 = (2 + 3/e)·e^1000
+
+unlimited.py takes the steps of a reference on these numbers.
 """
 
 from collections.abc import Callable
@@ -20,40 +27,50 @@ from opcert.specs.dtypes import Array
 
 #: A mantissa is kept within e^±8 of 1. That is inside the normal range of float16, e^-9.7 to e^11.
 _REACH = 8
+#: The budget of `elementary.log`.
+_LOG_ULPS = 3
 
 
 @dataclass(frozen=True)
 class Shifted:
+    """An array of numbers, each mantissa·e^(shift ± shift_error)."""
+
     mantissa: Real
     #: The shift and its error are finite, and have the mantissa's shape.
     shift: Array
-    #: How far a kernel's shift may be off. It holds error that is too large for a mantissa.
+    #: How far a kernel's shift may be off. An exponent near 10^9 may be off by 64 in float32, and
+    #: a factor of e^64 is too much to keep in the bounds of a mantissa.
     shift_error: Array
 
     @classmethod
     def of(cls, real: Real, shift: Any = 0, error: Any = 0) -> "Shifted":
-        """real·e^shift. A size that is far from 1 goes from `real` into the shift."""
-        shift, error = (np.zeros_like(real.value) + part for part in (shift, error))
-        size = np.log(np.abs(real.value))
-        far = np.isfinite(size) & (np.abs(size) > _REACH)
-        if far.any():
-            moved = np.where(far, shift + size, shift)
-            return cls(_times_exp(real, shift - moved, 0), moved, error)
-        return cls(real, shift, error)
+        """real·e^(shift ± error). Where `real` is far from 1, its size moves into the shift."""
+        zeros = np.zeros_like(real.value)
+        shift, error = zeros + shift, zeros + error
+        log_size = np.log(np.abs(real.value))
+        is_far = np.isfinite(log_size) & (np.abs(log_size) > _REACH)
+        if not is_far.any():
+            return cls(real, shift, error)
+        new_shift = np.where(is_far, shift + log_size, shift)
+        return cls(_times_exp(real, shift - new_shift, error=0), new_shift, error)
 
     def at(self, shift: Any = 0, error: Any = 0) -> Real:
-        """This number's mantissa under another shift. By default, that is the number itself."""
-        return _times_exp(
-            *_with_shift_subtracted(self.mantissa, self.shift, self.shift_error, shift, error)
+        """The mantissa that this number has if it is written with another shift.
+
+        With the default shift of 0, that is the number itself, which may overflow.
+        """
+        mantissa, difference, difference_error = _with_shift_subtracted(
+            self.mantissa, self.shift, self.shift_error, shift, error
         )
+        return _times_exp(mantissa, difference, difference_error)
 
     @property
     def weight(self) -> Array:
-        """The shift, by which terms are compared. A zero weighs nothing."""
+        """Roughly log|x|, by which terms are compared: the shift, or -∞ for a zero."""
         return np.where(self.mantissa.value == 0, -np.inf, self.shift)
 
     def heaviest(self, axes: tuple[int, ...]) -> tuple[Array, Array]:
-        """The shift and the error of the largest term along some axes, which are kept."""
+        """The shift and the error of the largest term along some axes, which stay with size 1."""
         top = self.weight.max(axes, keepdims=True, initial=-np.inf)
         # The errors of terms that tie need not be alike, so their errors are added.
         error = np.where(self.weight == top, self.shift_error, 0).sum(axes, keepdims=True)
@@ -66,18 +83,19 @@ class Shifted:
 def _with_shift_subtracted(
     x: Real, shift: Array, error: Array, other: Any, other_error: Any
 ) -> tuple[Real, Array, Array]:
-    """The mantissa, the shift and the error of x·e^(shift - other).
+    """The mantissa, the shift and the error of x·e^(shift - other)."""
+    # Two shifts that agree in value and in error are taken for one number, whose error cancels.
+    is_same_number = (shift == other) & (error == other_error)
+    error = np.where(is_same_number, 0, error + other_error)
 
-    Two shifts that agree in value and in error are one number, whose error cancels.
-    """
-    result = shift - other
-    part = result - shift
-    lost = (shift - (result - part)) - (other + part)  # Knuth's TwoSum
-    error = np.where((shift == other) & (error == other_error), 0, error + other_error)
-    # What the difference lost goes into the mantissa if that can hold it, and else into the error.
+    # Shifts can be so large that the reference's own subtraction loses much. Knuth's TwoSum finds
+    # what it lost, which goes into the mantissa if that can hold it, and else into the error.
+    difference = shift - other
+    part = difference - shift
+    lost = (shift - (difference - part)) - (other + part)
     fits = np.abs(lost) < np.log(np.finfo(lost.dtype).max) / 2
     error = np.where(fits, error, 2 * np.maximum(error, np.abs(lost)))
-    return _times_exp(x, np.where(fits, lost, 0), 0), result, error
+    return _times_exp(x, np.where(fits, lost, 0), error=0), difference, error
 
 
 def _times_exp(x: Real, shift: Array, error: Any) -> Real:
@@ -93,12 +111,13 @@ def _times_exp(x: Real, shift: Array, error: Any) -> Real:
 
     def bounds(select: Subset) -> list[Interval]:
         exponents = select(shift) - select(error), select(shift) + select(error)
-        ends = x.hull(select)
-        lo, hi = select.span([times(end, e) for end in ends for e in exponents])
+        x_lo, x_hi = x.hull(select)
+        lo, hi = select.span([times(end, e) for end in (x_lo, x_hi) for e in exponents])
         # What vanishes here may matter again under another shift, so its bounds keep clear of 0.
         tiny = np.finfo(lo.dtype).tiny
-        lo = np.where(ends[0] < 0, np.minimum(lo, -tiny), lo)
-        return [(lo, np.where(ends[1] > 0, np.maximum(hi, tiny), hi))]
+        lo = np.where(x_lo < 0, np.minimum(lo, -tiny), lo)
+        hi = np.where(x_hi > 0, np.maximum(hi, tiny), hi)
+        return [(lo, hi)]
 
     return Real(times(x.value, shift), x.precision, bounds, x.open)
 
@@ -109,7 +128,11 @@ def _infinite_shift(precision: Precision) -> Any:
 
 
 def exp(t: Real) -> Shifted:
-    """With the budget of `elementary.exp`. e^∞ is a very large number, so a ratio has its limit."""
+    """e^t, with the budget of `elementary.exp`. The shift is t, so the exact mantissa is 1.
+
+    A small error of t goes into the bounds of the mantissa, and a large one into `shift_error`.
+    e^∞ is taken as a very large number, so that a ratio of such numbers has its limit.
+    """
     shift = np.where(np.isfinite(t.value), t.value, 0)
     error = np.zeros(t.shape)
     if not t.is_exact:
@@ -118,8 +141,10 @@ def exp(t: Real) -> Shifted:
         error = np.where(np.isfinite(radius) & (radius > MOST_ERROR_OF_MAXIMUM), radius, 0)
 
     def bounds(select: Subset) -> list[Interval]:
-        lo, hi = (end - select(shift) for end in t.as_operand(select))
-        lo, hi = (np.where(select(error) > 0, 0, end) for end in (lo, hi))
+        is_error_in_shift = select(error) > 0
+        lo, hi = (
+            np.where(is_error_in_shift, 0, end - select(shift)) for end in t.as_operand(select)
+        )
         # Each ULP is a relative error of at most 2u.
         ulps = np.minimum(elementary.exp_budget(select(shift)), t.precision.budget)
         relative = 2 * t.precision.u * ulps
@@ -132,31 +157,32 @@ def exp(t: Real) -> Shifted:
 
 
 def log(x: Shifted) -> Real:
-    """With the budget of `elementary.log`, and a rounding for the sum with the shift."""
+    """log(mantissa) + shift, where the sum is one more step that may round."""
     y = x.mantissa.apply(np.log) + x.shift
-    y = sign_preserving_error(y.within(lambda error: error, x.shift_error), 3)
-    y = with_fast_error(y, elementary.FAST_LOG_ERROR)
+    y = y.within(lambda error: error, x.shift_error)
+    y = with_fast_error(sign_preserving_error(y, _LOG_ULPS), elementary.FAST_LOG_ERROR)
+    # Only a number that was made from e^∞ comes this close to the shift of e^∞.
     is_infinite = np.abs(y.value) > _infinite_shift(y.precision) * y.precision.u
     return where(is_infinite, y.value * np.inf, y)
 
 
 def multiply(a: Shifted, b: Shifted) -> Shifted:
-    return Shifted.of(
-        *_with_shift_subtracted(
-            a.mantissa * b.mantissa, a.shift, a.shift_error, -b.shift, b.shift_error
-        )
+    mantissa, shift, error = _with_shift_subtracted(
+        a.mantissa * b.mantissa, a.shift, a.shift_error, -b.shift, b.shift_error
     )
+    return Shifted.of(mantissa, shift, error)
 
 
 def divide(a: Shifted, b: Shifted) -> Shifted:
-    mantissa = elementwise.quotient(a.mantissa, b.mantissa)
-    return Shifted.of(
-        *_with_shift_subtracted(mantissa, a.shift, a.shift_error, b.shift, b.shift_error)
+    mantissa, shift, error = _with_shift_subtracted(
+        elementwise.quotient(a.mantissa, b.mantissa), a.shift, a.shift_error, b.shift, b.shift_error
     )
+    return Shifted.of(mantissa, shift, error)
 
 
 def add(a: Shifted, b: Shifted) -> Shifted:
-    return _under_one_shift(Real.__add__, a.weight >= b.weight, a, b)
+    a_is_heavier = a.weight >= b.weight
+    return _under_one_shift(Real.__add__, a_is_heavier, a, b)
 
 
 def negative(x: Shifted) -> Shifted:
@@ -164,7 +190,8 @@ def negative(x: Shifted) -> Shifted:
 
 
 def maximum(a: Shifted, b: Shifted) -> Shifted:
-    return _under_one_shift(elementwise.maximum, add(a, negative(b)).mantissa.value >= 0, a, b)
+    a_is_greater = add(a, negative(b)).mantissa.value >= 0
+    return _under_one_shift(elementwise.maximum, a_is_greater, a, b)
 
 
 def minimum(a: Shifted, b: Shifted) -> Shifted:
@@ -177,8 +204,9 @@ def picked(mask: Array, a: Shifted, b: Shifted) -> Shifted:
 
 
 def _under_one_shift(
-    function: Callable[[Real, Real], Real], mask: Array, a: Shifted, b: Shifted
+    function: Callable[[Real, Real], Real], takes_shift_of_a: Array, a: Shifted, b: Shifted
 ) -> Shifted:
-    """`function` of the mantissas, under a's shift where the mask is set, and b's elsewhere."""
-    shift, error = np.where(mask, a.shift, b.shift), np.where(mask, a.shift_error, b.shift_error)
+    """`function` of the mantissas, once both numbers are written with the shift of one of them."""
+    shift = np.where(takes_shift_of_a, a.shift, b.shift)
+    error = np.where(takes_shift_of_a, a.shift_error, b.shift_error)
     return Shifted.of(function(a.at(shift, error), b.at(shift, error)), shift, error)

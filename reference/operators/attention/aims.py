@@ -1,4 +1,9 @@
-"""Queries, keys, values and masks on which a mistake in attention shows."""
+"""Queries, keys, values and masks on which a mistake in attention shows.
+
+With random inputs all keys weigh about the same, so a kernel that loses one key of thousands stays
+within the bounds. Most of these aims give a few keys nearly all of the weight. A *score* is q·k
+times the scale. Q, K and V have the shape (batch, heads, sequence, head size).
+"""
 
 from collections.abc import Callable, Sequence
 from math import prod, sqrt
@@ -15,59 +20,79 @@ from opcert.reference.domain.rows import Pattern
 from opcert.reference.operators.shared.values import noise
 from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
 
-#: Makes queries and keys, for scores with a scale of 1. Both shapes are (batch, heads, sequence,
-#: head size).
-Pair = Callable[[Generator, Shape, Shape], tuple[Array, Array]]
+#: Makes queries and keys of these two shapes, for a scale of 1.
+QueriesAndKeys = Callable[[Generator, Shape, Shape], tuple[Array, Array]]
 
 #: No score is further from 0 than this, at which float32 still resolves a weight.
 _FARTHEST = 12000
+#: Their product, 73,728, is just past the greatest float16.
+_LARGE_QUERY, _LARGE_KEY = 256, 288
 
 
-def _matched(rng: Generator, q: Shape, k: Shape) -> tuple[Array, Array]:
+def _matched(rng: Generator, q_shape: Shape, k_shape: Shape) -> tuple[Array, Array]:
     """Each query points at one key: any, or one just inside or outside the causal limit."""
-    keys, count = noise(rng, k), prod(q[:-1])
+    _, _, query_count, _ = q_shape
+    batch, key_heads, key_count, _ = k_shape
+    keys = noise(rng, k_shape)
     keys /= np.maximum(np.linalg.norm(keys, axis=-1, keepdims=True), 0.5)
-    diagonal = (np.arange(count) % q[2] + rng.integers(0, 2, count)) % k[2]
-    chosen = np.where(rng.random(count) < 0.25, diagonal, anywhere(rng, count, k[2]))
-    matches = np.take_along_axis(keys, chosen.reshape(*k[:2], -1, 1), 2).reshape(q)
-    # So that the match weighs about as much as all other keys together.
-    return matches * np.float32(np.log(k[2]) + 1) + noise(rng, q) / 4, keys
+
+    # Under a causal mask, query i sees key i and does not see key i + 1.
+    count = prod(q_shape[:-1])
+    own_position = np.arange(count) % query_count
+    at_limit = (own_position + rng.integers(0, 2, count)) % key_count
+    chosen = np.where(rng.random(count) < 0.25, at_limit, anywhere(rng, count, key_count))
+    matches = np.take_along_axis(keys, chosen.reshape(batch, key_heads, -1, 1), axis=2)
+
+    # With this score, the match weighs about as much as all other keys together.
+    score = np.float32(np.log(key_count) + 1)
+    return matches.reshape(q_shape) * score + noise(rng, q_shape) / 4, keys
 
 
-def _following(pattern: Pattern) -> Pair:
-    """One element of each key has the pattern's score, and the others add a little to it."""
+def _scores_like(pattern: Pattern) -> QueriesAndKeys:
+    """Queries and keys whose scores follow one of the patterns for a softmax.
 
-    def pair(rng: Generator, q: Shape, k: Shape) -> tuple[Array, Array]:
-        queries, keys = noise(rng, q) / sqrt(q[3]), noise(rng, k)
-        at = rng.integers(q[3])
-        rows = pattern(rng, k[0] * k[1], k[2], FLOAT32).clip(-_FARTHEST, _FARTHEST)
-        queries[..., at], keys[..., at] = 1, rows.reshape(k[:3])
+    In one column, every query has 1 and each key has its score. The other columns add a little.
+    """
+
+    def make(rng: Generator, q_shape: Shape, k_shape: Shape) -> tuple[Array, Array]:
+        batch, key_heads, key_count, head_size = k_shape
+        queries = noise(rng, q_shape) / sqrt(head_size)
+        keys = noise(rng, k_shape)
+        column = rng.integers(head_size)
+        wanted = pattern(rng, batch * key_heads, key_count, FLOAT32).clip(-_FARTHEST, _FARTHEST)
+        queries[..., column] = 1
+        keys[..., column] = wanted.reshape(batch, key_heads, key_count)
         return queries, keys
 
-    return pair
+    return make
 
 
-def _large_products(rng: Generator, q: Shape, k: Shape) -> tuple[Array, Array]:
+def _large_products(rng: Generator, q_shape: Shape, k_shape: Shape) -> tuple[Array, Array]:
     """Scores past float16's range, which differ by a few units."""
-    queries, keys = _following(scores.contenders)(rng, q, k)
-    at = np.argmin(queries[0, 0, 0])
-    queries[..., at], keys[..., at] = 256, 288
+    queries, keys = _scores_like(scores.contenders)(rng, q_shape, k_shape)
+    column = np.argmin(queries[0, 0, 0])  # so not the column of ones, which carries the pattern
+    queries[..., column] = _LARGE_QUERY
+    keys[..., column] = _LARGE_KEY
     return queries, keys
 
 
-def _values(rng: Generator, shape: Shape) -> Array:
-    """Some columns have just two values that are not 0, so that one weight shows in each."""
-    batch, heads, keys, size = shape
-    count = batch * heads * size
-    columns = noise(rng, (count, keys)) * 4
-    kept = np.arange(keys) == anywhere(rng, count, keys)[:, None]
-    kept[:, -1] |= rng.random(count) < 0.5
-    columns *= kept | (rng.random((count, 1)) < 0.6)
-    return columns.reshape(batch, heads, size, keys).swapaxes(2, 3)
+def _even_weights(rng: Generator, q_shape: Shape, k_shape: Shape) -> tuple[Array, Array]:
+    """Scores near 0, so that all keys weigh about the same."""
+    head_size = q_shape[-1]
+    return noise(rng, q_shape) / (4 * head_size), noise(rng, k_shape)
 
 
-def _even(rng: Generator, q: Shape, k: Shape) -> tuple[Array, Array]:
-    return noise(rng, q) / (4 * q[3]), noise(rng, k)
+def _sparse_values(rng: Generator, shape: Shape) -> Array:
+    """In some columns at most two values are not 0, so that a single weight shows in a result."""
+    batch, heads, key_count, head_size = shape
+    count = batch * heads * head_size
+    columns = noise(rng, (count, key_count)) * 4
+    # A sparse column keeps the value of one key, and half of them also that of the last key.
+    is_kept = np.arange(key_count) == anywhere(rng, count, key_count)[:, None]
+    is_kept[:, -1] |= rng.random(count) < 0.5
+    is_dense = rng.random((count, 1)) < 0.6
+    columns *= is_kept | is_dense
+    return columns.reshape(batch, heads, head_size, key_count).swapaxes(2, 3)
 
 
 def _large_values(rng: Generator, shape: Shape) -> Array:
@@ -76,16 +101,21 @@ def _large_values(rng: Generator, shape: Shape) -> Array:
 
 
 def _mask(rng: Generator, shape: Shape, dtype: DType) -> Array:
+    """A bool mask, which is true where a key is seen, or a float mask that is added to scores."""
     hidden = scores.hidden_places(rng, shape)
     if not is_float(dtype):
         return ~hidden
-    # Models also hide a key with the least finite number. That hides no whole row.
-    finite = (rng.random((*shape[:-1], 1)) < 0.25) & ~hidden.all(-1, keepdims=True)
-    far = np.where(finite, -limits(dtype).max, -np.inf)
-    return np.where(hidden, far, 2 * noise(rng, shape)).astype(dtype)
+    # Models also hide a key with the least finite number. That cannot hide a whole row.
+    uses_finite = (rng.random((*shape[:-1], 1)) < 0.25) & ~hidden.all(-1, keepdims=True)
+    hiding_value = np.where(uses_finite, -limits(dtype).max, -np.inf)
+    return np.where(hidden, hiding_value, 2 * noise(rng, shape)).astype(dtype)
 
 
-def _aim(pair: Pair, values: Callable[[Generator, Shape], Array] = _values) -> NewValues:
+def _aim(
+    queries_and_keys: QueriesAndKeys, values: Callable[[Generator, Shape], Array] = _sparse_values
+) -> NewValues:
+    """An aim that fills Q, K and V from these two functions, and the mask if there is one."""
+
     def aim(
         rng: Generator,
         q: Array,
@@ -96,14 +126,17 @@ def _aim(pair: Pair, values: Callable[[Generator, Shape], Array] = _values) -> N
         dtypes: Sequence[DType],
         **attrs: Any,
     ) -> dict[str, Any]:
-        queries, keys = pair(rng, q.shape, k.shape)
+        q_dtype, k_dtype, v_dtype = dtypes[:3]
+        queries, keys = queries_and_keys(rng, q.shape, k.shape)
+        scale = scale or 1 / sqrt(q.shape[-1])  # the attribute is 0 for the default
         changes = {
-            "Q": (queries / (scale or 1 / sqrt(q.shape[3]))).astype(dtypes[0]),
-            "K": keys.astype(dtypes[1]),
-            "V": values(rng, v.shape).astype(dtypes[2]),
+            "Q": (queries / scale).astype(q_dtype),
+            "K": keys.astype(k_dtype),
+            "V": values(rng, v.shape).astype(v_dtype),
         }
         if mask is not None:
-            changes["attn_mask"] = _mask(rng, mask.shape, dtypes[3])
+            mask_dtype = dtypes[-1]
+            changes["attn_mask"] = _mask(rng, mask.shape, mask_dtype)
         return changes
 
     return aim
@@ -111,10 +144,10 @@ def _aim(pair: Pair, values: Callable[[Generator, Shape], Array] = _values) -> N
 
 AIMS = {
     "matched keys": _aim(_matched),
-    **{
-        name: _aim(_following(scores.PATTERNS[name]))
-        for name in ("contenders", "rising", "far from zero", "lone winner")
-    },
+    "contenders": _aim(_scores_like(scores.contenders)),
+    "rising": _aim(_scores_like(scores.rising)),
+    "far from zero": _aim(_scores_like(scores.far_from_zero)),
+    "lone winner": _aim(_scores_like(scores.lone_winner)),
     "large products": _aim(_large_products),
-    "large values": _aim(_even, _large_values),
+    "large values": _aim(_even_weights, _large_values),
 }

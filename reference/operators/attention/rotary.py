@@ -1,4 +1,8 @@
-"""RotaryEmbedding."""
+"""RotaryEmbedding, which takes the elements of each head in pairs and turns each pair by an angle.
+
+The inputs cos_cache and sin_cache are *tables*, with a column for each pair. They have a row for
+each token, unless position_ids says which of their rows each token takes.
+"""
 
 from math import prod
 
@@ -9,34 +13,48 @@ from opcert.reference.domain.forms import OFF_AXIS
 from opcert.reference.operators.shared.shapes import with_four_axes
 from opcert.specs.dtypes import Array, Shape
 
-#: The most elements in a table of angles that is longer than the sequence.
-_ROOM = 1 << 18
+#: The position of the optional input.
+_POSITION_IDS = 3
+#: The most elements in a table whose number of rows is not the length of the sequence.
+_LARGEST_TABLE = 1 << 18
 
 
 def _form(shape: Shape, draw: Draw) -> Form:
     """The main shape is (batch, heads, sequence, pairs in a head), or its last axes."""
-    (batch, heads, length, pairs), (b, h, s, _) = with_four_axes(shape)
-    joined = draw.pick("heads joined", [False, True])
-    x = Data((batch, heads, length, 2 * pairs), (b, h, s, OFF_AXIS))
-    if joined:
-        x = Data((batch, length, heads * 2 * pairs), (b, s, OFF_AXIS))
+    (batch, heads, length, pairs), (batch_axis, head_axis, token_axis, _) = with_four_axes(shape)
+    heads_joined = draw.pick("heads joined", [False, True])
+    if heads_joined:
+        x = Data((batch, length, heads * 2 * pairs), along=(batch_axis, token_axis, OFF_AXIS))
+    else:
+        x = Data(
+            (batch, heads, length, 2 * pairs), along=(batch_axis, head_axis, token_axis, OFF_AXIS)
+        )
+    # A rotary_embedding_dim of 0 means that all pairs are turned.
     turned = draw.pick("pairs turned", [0, 0, pairs, (pairs + 1) // 2, max(pairs - 1, 1), 1])
-    attrs = {"rotary_embedding_dim": 2 * turned, "num_heads": heads if joined else 0}
-    width = turned or pairs
-    # How many rows the tables have. The last count gives positions past 2^16.
-    counts = [length, length, 1, length + 3, 300, 4100, 70000]
-    count = draw.pick("positions", [n if n * width <= _ROOM else length for n in counts])
-    if not draw.given(3):
-        table = Data((batch, length, width), (b, s, OFF_AXIS))
-        return Form([x, table, table, None], attrs)
-    table = Data((count, width), (OFF_AXIS, OFF_AXIS))
-    return Form([x, table, table, Indices((batch, length), (b, s), size=count)], attrs)
+    attrs = {"rotary_embedding_dim": 2 * turned, "num_heads": heads if heads_joined else 0}
+
+    columns = turned or pairs
+    row_counts = [length, length, 1, length + 3, 300, 4100, 70000]  # the last is past 2^16
+    rows = draw.pick(
+        "positions", [n if n * columns <= _LARGEST_TABLE else length for n in row_counts]
+    )
+    if draw.given(_POSITION_IDS):
+        table = Data((rows, columns), along=(OFF_AXIS, OFF_AXIS))
+        position_ids = Indices((batch, length), along=(batch_axis, token_axis), size=rows)
+    else:
+        table = Data((batch, length, columns), along=(batch_axis, token_axis, OFF_AXIS))
+        position_ids = None
+    return Form([x, table, table, position_ids], attrs)
 
 
 @operator(
     "RotaryEmbedding",
     shapes=Shapes(
-        _form, ranks=(2, 4), empty=False, names=("sequence", "pairs"), cost=lambda s: 2 * prod(s)
+        _form,
+        ranks=(2, 4),
+        empty=False,
+        names=("sequence", "pairs"),
+        cost=lambda shape: 2 * prod(shape),
     ),
     attrs={"interleaved": Attr(0, 1), "rotary_embedding_dim": Attr(0), "num_heads": Attr(0)},
 )
@@ -53,21 +71,28 @@ def rotary_embedding(
     The pairs are neighbours if interleaved, and else the two halves of the first
     rotary_embedding_dim elements. The rest are copied. position_ids picks rows of the tables.
     """
-    x = X.reshape(*X.shape[:2], num_heads, -1) if X.ndim == 3 else X
-    place = np.arange(x.shape[-1])
-    half = (rotary_embedding_dim or place.size) // 2
-    turned = place < 2 * half
+    heads_joined = X.ndim == 3
+    x = X.reshape(*X.shape[:2], num_heads, -1) if heads_joined else X
+    head_axis = 2 if heads_joined else 1
+
+    # For each place in a head: its pair, and the place of that pair's other element.
+    head_size = x.shape[-1]
+    place = np.arange(head_size)
+    pairs = (rotary_embedding_dim or head_size) // 2
     if interleaved:
-        pair, partner = place // 2 % half, place ^ 1
         is_second = place % 2 == 1
+        pair = place // 2 % pairs
+        partner = np.where(is_second, place - 1, place + 1)
     else:
-        pair, partner = place % half, (place + half) % (2 * half)
-        is_second = place >= half
+        is_second = place >= pairs
+        pair = place % pairs
+        partner = (place + pairs) % (2 * pairs)
 
-    def spread(table: Array) -> Array:
+    def lined_up_with_x(table: Array) -> Array:
         rows = table if position_ids is None else table[position_ids]
-        return np.expand_dims(rows[..., pair], 2 if X.ndim == 3 else 1)
+        return np.expand_dims(rows[..., pair], head_axis)
 
-    cos, sin = cos_cache.moved(spread), sin_cache.moved(spread)
-    y = where(turned, x * cos + x[..., partner] * where(is_second, sin, -sin), x)
-    return y.reshape(X.shape) if X.ndim == 3 else y
+    cos, sin = cos_cache.moved(lined_up_with_x), sin_cache.moved(lined_up_with_x)
+    turned = x * cos + x[..., partner] * where(is_second, sin, -sin)
+    y = where(place < 2 * pairs, turned, x)
+    return y.reshape(X.shape) if heads_joined else y

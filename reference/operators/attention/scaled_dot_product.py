@@ -1,4 +1,8 @@
-"""Attention."""
+"""Attention: its shapes and its declaration. primitives/attention.py has the bounds.
+
+The main shape is (batch, heads of K and V, queries, keys), or its last axes. The head size and the
+number of Q's heads are not in it. The shape family picks them, as large as the case has room for.
+"""
 
 from math import prod, sqrt
 
@@ -12,28 +16,34 @@ from opcert.reference.operators.shared.shapes import with_four_axes, with_units
 from opcert.reference.primitives.attention import attention
 from opcert.specs.dtypes import Array, Shape
 
+#: The position of the optional input.
+_ATTN_MASK = 3
 #: How many heads of Q share one head of K and V.
 _GROUPS = [1, 2, 3, 4, 8]
+#: The first is the simplest, for which every case has room.
 _HEAD_SIZES = [4, 1, 2, 3, 8, 16, 17, 32, 40, 64, 80, 96, 128, 192, 256]
-#: Larger groups and heads are chosen only while Q and K, and the scores, stay within this size.
+#: A larger group or head is picked only if the scores, or Q and K, stay within so many elements.
 _ROOM = 1 << 15
-#: The heads of models are chosen past that too, for whole tiles of keys with at most a short tail.
-_HEADS_IN_MODELS, _KEYS_IN_A_TILE, _SHORT_TAIL = (64, 128), 128, 3
-#: Even they are only for so many rows of Q and K.
+
+# A case that looks like a model's may have a model's head size, even past `_ROOM`. Its keys fill
+# whole tiles, but for a short tail, and Q and K together have no more than `_MOST_ROWS` rows.
+_HEAD_SIZES_IN_MODELS = (64, 128)
+_KEYS_IN_A_TILE = 128
+_SHORT_TAIL = 3
 _MOST_ROWS = 1 << 14
 
 
-def _in_models(batch: int, heads: int, queries: int, keys: int, size: int) -> ModelShape:
-    return ModelShape((batch, heads, queries, keys), {"head size": _HEAD_SIZES.index(size)})
+def _in_models(batch: int, heads: int, queries: int, keys: int, head_size: int) -> ModelShape:
+    return ModelShape((batch, heads, queries, keys), {"head size": _HEAD_SIZES.index(head_size)})
 
 
 _IN_MODELS = (
-    _in_models(batch=1, heads=2, queries=1, keys=2048, size=128),
-    _in_models(batch=2, heads=2, queries=1, keys=2304, size=64),
-    _in_models(batch=1, heads=2, queries=4, keys=4099, size=64),
-    _in_models(batch=1, heads=2, queries=128, keys=2048, size=64),
-    _in_models(batch=1, heads=2, queries=256, keys=256, size=128),
-    _in_models(batch=2, heads=2, queries=129, keys=129, size=64),
+    _in_models(batch=1, heads=2, queries=1, keys=2048, head_size=128),
+    _in_models(batch=2, heads=2, queries=1, keys=2304, head_size=64),
+    _in_models(batch=1, heads=2, queries=4, keys=4099, head_size=64),
+    _in_models(batch=1, heads=2, queries=128, keys=2048, head_size=64),
+    _in_models(batch=1, heads=2, queries=256, keys=256, head_size=128),
+    _in_models(batch=2, heads=2, queries=129, keys=129, head_size=64),
 )
 
 
@@ -44,33 +54,40 @@ def _cost(shape: Shape) -> int:
 
 
 def _head_size(position: int, rows: int, keys: int) -> int:
-    """That of `_HEAD_SIZES` at this position, or a smaller one if there is no room for it."""
-    is_like_a_model = keys % _KEYS_IN_A_TILE <= _SHORT_TAIL < keys and rows <= _MOST_ROWS
-    if is_like_a_model and _HEAD_SIZES[position] in _HEADS_IN_MODELS:
+    """`_HEAD_SIZES[position]`, or a smaller size if Q and K, with so many rows, have no room."""
+    fills_tiles = keys > _SHORT_TAIL and keys % _KEYS_IN_A_TILE <= _SHORT_TAIL
+    is_like_a_model = fills_tiles and rows <= _MOST_ROWS
+    if is_like_a_model and _HEAD_SIZES[position] in _HEAD_SIZES_IN_MODELS:
         return _HEAD_SIZES[position]
-    sizes = [n for n in _HEAD_SIZES if n <= _HEAD_SIZES[0] or n * rows <= _ROOM]
-    return sizes[position % len(sizes)]
+    fitting = [n for n in _HEAD_SIZES if n <= _HEAD_SIZES[0] or n * rows <= _ROOM]
+    return fitting[position % len(fitting)]
 
 
 def _form(shape: Shape, draw: Draw) -> Form:
-    """The main shape is (batch, heads of K and V, queries, keys), or its last axes."""
-    (batch, heads, queries, keys), (b, h, i, j) = with_four_axes(shape)
-    # The mask always has every key.
-    shared = draw.per_axis("mask broadcast", [(0, 1)] * (len(shape) - 1) + [(0, 0)])
+    """Q, K, V and perhaps a mask, which broadcasts to the scores."""
+    (batch, heads, queries, keys), main_axes = with_four_axes(shape)
+    batch_axis, head_axis, query_axis, key_axis = main_axes
+    # 1 gives the mask size 1 on an axis. The last axis gets 0, since the mask has every key.
+    mask_units = draw.per_axis("mask broadcast", [(0, 1)] * (len(shape) - 1) + [(0, 0)])
     group = draw.pick("group", [n if n * prod(shape) <= _ROOM else 1 for n in _GROUPS])
-    rows = batch * heads * group * (queries + keys)
+    q_heads = heads * group
+    q_head_axis = head_axis if group == 1 else OFF_AXIS
+
+    rows = batch * q_heads * (queries + keys)
     size = _head_size(draw.integer("head size", 0, len(_HEAD_SIZES) - 1), rows, keys)
-    value_size = draw.pick("head size of V", [size, size, (size + 1) // 2, size + 3])
-    query_head = h if group == 1 else OFF_AXIS
-    q = Data((batch, heads * group, queries, size), (b, query_head, i, OFF_AXIS))
-    k = Data((batch, heads, keys, size), (b, h, j, OFF_AXIS))
-    v = Data((batch, heads, keys, value_size), (b, h, j, OFF_AXIS))
-    mask_shape = with_units((batch, heads * group, queries, keys), (0,) * (4 - len(shape)) + shared)
-    rank = 4
+    v_size = draw.pick("head size of V", [size, size, (size + 1) // 2, size + 3])
+    q = Data((batch, q_heads, queries, size), along=(batch_axis, q_head_axis, query_axis, OFF_AXIS))
+    k = Data((batch, heads, keys, size), along=(batch_axis, head_axis, key_axis, OFF_AXIS))
+    v = Data((batch, heads, keys, v_size), along=(batch_axis, head_axis, key_axis, OFF_AXIS))
+
+    added_axes = (0,) * (4 - len(shape))
+    mask_shape = with_units((batch, q_heads, queries, keys), added_axes + mask_units)
+    mask_axes = (batch_axis, q_head_axis, query_axis, key_axis)
+    mask_rank = 4
     if draw.pick("mask of lower rank", [False, True]):
-        rank = max(len(squeezed(mask_shape)), 2)
-    mask = Data(mask_shape[-rank:], (b, query_head, i, j)[-rank:])
-    return Form([q, k, v, mask if draw.given(3) else None])
+        mask_rank = max(len(squeezed(mask_shape)), 2)
+    mask = Data(mask_shape[-mask_rank:], along=mask_axes[-mask_rank:])
+    return Form([q, k, v, mask if draw.given(_ATTN_MASK) else None])
 
 
 @operator(
@@ -107,10 +124,17 @@ def scaled_dot_product(
     may be rounded to the inputs' dtype, as in flash attention. Open: what a hidden NaN or infinity
     reaches, and scores so large that their rounding passes 1.
     """
-    group = Q.shape[1] // K.shape[1]
-    k, v = (x.moved(lambda x: x.repeat(group, 1)) for x in (K, V))
-    allowed = np.tri(Q.shape[2], K.shape[2], dtype=bool) if is_causal else np.True_
-    bias = attn_mask if isinstance(attn_mask, Real) else None
-    if isinstance(attn_mask, np.ndarray):
+    _, q_heads, queries, head_size = Q.shape
+    _, k_heads, keys, _ = K.shape
+
+    def for_each_head_of_q(x: Array) -> Array:
+        return x.repeat(q_heads // k_heads, axis=1)
+
+    allowed = np.tri(queries, keys, dtype=bool) if is_causal else np.True_
+    bias = None
+    if isinstance(attn_mask, Real):  # a float mask is added to the scores
+        bias = attn_mask
+    elif attn_mask is not None:
         allowed = allowed & attn_mask
-    return attention(Q, k, v, scale or 1 / sqrt(Q.shape[3]), allowed, bias, softcap)
+    k, v = K.moved(for_each_head_of_q), V.moved(for_each_head_of_q)
+    return attention(Q, k, v, scale or 1 / sqrt(head_size), allowed, bias, softcap)

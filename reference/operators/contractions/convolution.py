@@ -1,4 +1,4 @@
-"""Conv2DV2 and Conv3DV2."""
+"""Conv2DV2 and Conv3DV2. windows.py has their shapes, and says what a format is."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,11 +12,14 @@ from opcert.reference.operators.contractions.aims import FILLER, contraction_aim
 from opcert.reference.operators.contractions.matrices import ENABLE_HF32, maybe_hf32, unused
 from opcert.reference.operators.contractions.scales import from_int32
 from opcert.reference.operators.contractions.windows import (
+    BIAS,
     FILTER_FORMATS,
+    SCALE,
     channels_first,
     convolutions,
     layout_of,
     relaid,
+    spatial_axes,
     windows_of,
 )
 from opcert.reference.operators.shared.cann import fixed_attrs
@@ -25,11 +28,12 @@ from opcert.reference.primitives.windows import correlate
 from opcert.specs.dtypes import Array
 from opcert.specs.entry import Entry
 
-# SPECIFIC comes several times, since only it reads `pads`.
+#: SPECIFIC is listed several times, to be picked more often, since only it reads `pads`.
 _PAD_MODES = ["SPECIFIC", "SAME", "SPECIFIC", "VALID"]
 
 
 def _attrs(spatial: int) -> dict[str, Attr]:
+    """The attributes of a convolution over this many spatial axes."""
     return {
         "strides": Attr([1] * (spatial + 2)),
         "pads": Attr([0] * 2 * spatial),
@@ -44,26 +48,28 @@ def _attrs(spatial: int) -> dict[str, Attr]:
 
 def _as_rows(x: Array, filter: Array, data_format: str, groups: int, **attrs: Any) -> Any:
     """Views of x and the filter whose last axis has the channels of one group."""
-    last = "N" + channels_first(data_format)[2:] + "C"
-    x = relaid(x, data_format, last)
-    return x.reshape(*x.shape[:-1], groups, -1), relaid(filter, FILTER_FORMATS[data_format], last)
+    channels_last = "N" + spatial_axes(data_format) + "C"
+    x = relaid(x, data_format, channels_last)
+    filter = relaid(filter, FILTER_FORMATS[data_format], channels_last)
+    return x.reshape(*x.shape[:-1], groups, -1), filter
 
 
 def _refuses(rank: int) -> Callable[[Entry], str | None]:
+    """For a convolution whose x has this rank."""
     formats = {of_x: of_filter for of_x, of_filter in FILTER_FORMATS.items() if len(of_x) == rank}
 
     def refuses(entry: Entry) -> str | None:
         x, filter, *_, y = entry.tensors
         if formats.get(x.format) != filter.format or y.format not in formats:
-            pairs = " or ".join(map(" with ".join, formats.items()))
+            pairs = " or ".join(f"{of_x} with {of_filter}" for of_x, of_filter in formats.items())
             return f"the formats of x and the filter must be {pairs}"
         if fixed_attrs(entry).get("data_format", x.format) != x.format:
             return "data_format is not the format of x"
-        has_scale = x.dtype == "int8" and rank == 5 and entry.inputs[3] is not None
+        has_scale = x.dtype == "int8" and rank == 5 and entry.inputs[SCALE] is not None
         if "int" in x.dtype and not has_scale:
             return "the only integer convolution is that of int8 with a scale"
-        first_unused = 4 if has_scale else 3
-        return unused(*range(first_unused, len(entry.inputs)))(entry)
+        last_used = SCALE if has_scale else BIAS
+        return unused(*range(last_used + 1, len(entry.inputs)))(entry)
 
     return refuses
 
@@ -71,10 +77,10 @@ def _refuses(rank: int) -> Callable[[Entry], str | None]:
 @operator(
     "Conv2DV2",
     shapes=convolutions("hw", [*_PAD_MODES, "SPECIFIC", "SAME_UPPER", "SAME_LOWER"]),
-    attrs=_attrs(2),
-    aims=contraction_aims(_as_rows, has_taps=True),
+    attrs=_attrs(spatial=2),
+    aims=contraction_aims(_as_rows, bias=BIAS, has_taps=True),
     filler=FILLER,
-    refuses=_refuses(4),
+    refuses=_refuses(rank=4),
 )
 def conv2d(
     x: Real,
@@ -90,17 +96,27 @@ def conv2d(
     Each output is a sum of products, bounded as in MatMulV3. Also open: padding meets a weight that
     is not finite, since a kernel may multiply the zero or skip it.
     """
-    return conv3d(x, filter, bias, None, None, offset_w, precision, entry=entry, **attrs)
+    return conv3d(
+        x,
+        filter,
+        bias,
+        scale=None,
+        offset=None,
+        offset_w=offset_w,
+        precision=precision,
+        entry=entry,
+        **attrs,
+    )
 
 
 @operator(
     "Conv3DV2",
     shapes=convolutions("dhw", _PAD_MODES),
-    attrs=_attrs(3),
+    attrs=_attrs(spatial=3),
     dtypes=NUMBERS,
-    aims=contraction_aims(_as_rows, scale=[3], has_taps=True),
+    aims=contraction_aims(_as_rows, bias=BIAS, scales=[SCALE], has_taps=True),
     filler=FILLER,
-    refuses=_refuses(5),
+    refuses=_refuses(rank=5),
 )
 def conv3d(
     x: Any,
@@ -117,19 +133,22 @@ def conv3d(
     """As Conv2DV2, with a depth. For int8, it is the exact sum times a scale for each channel, plus
     the bias, in float32. Floats take no scale.
     """
-    layout = attrs["data_format"]
+    layout, output_layout = attrs["data_format"], entry.tensors[-1].format
     axes = windows_of(x.shape, filter.shape, **attrs)
-    sums = partial(correlate, axes, attrs["groups"])
+    convolve = partial(correlate, axes, attrs["groups"])
     plain = channels_first(layout)
-    x, filter = relaid(x, layout, plain), relaid(filter, FILTER_FORMATS[layout], plain)
+    x = relaid(x, layout, plain)
+    filter = relaid(filter, FILTER_FORMATS[layout], plain)
     per_channel = (-1, *[1] * len(axes))
     bias = None if bias is None else bias.reshape(per_channel)
     if scale is None:
-        y = contract(sums, maybe_hf32(x, attrs["enable_hf32"]), filter, bias)
-        infinite = ~np.isfinite(filter.value)
-        if infinite.any():
-            y = y.open_where(sums(np.zeros(x.shape), infinite * 1.0, padding=1) > 0)
+        y = contract(convolve, maybe_hf32(x, attrs["enable_hf32"]), filter, bias)
+        not_finite = ~np.isfinite(filter.value)
+        if not_finite.any():
+            # With 1 in the padding and 0 in the image, this counts such weights that meet padding.
+            meetings = convolve(np.zeros(x.shape), not_finite.astype(float), padding=1)
+            y = y.open_where(meetings > 0)
     else:
-        y = from_int32(sums(x, filter.astype(float)), precision) * scale.reshape(per_channel)
+        y = from_int32(convolve(x, filter.astype(float)), precision) * scale.reshape(per_channel)
         y = y if bias is None else y + bias
-    return relaid(y, plain, entry.tensors[-1].format)
+    return relaid(y, plain, output_layout)

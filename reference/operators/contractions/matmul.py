@@ -1,4 +1,4 @@
-"""MatMulV3, BatchMatMulV3 and GemmV3."""
+"""MatMulV3, BatchMatMulV3 and GemmV3. Their main shape is (batch axes..., m, k, n)."""
 
 from dataclasses import replace
 from typing import Any
@@ -24,6 +24,9 @@ from opcert.reference.operators.shared.cann import is_for_950
 from opcert.reference.primitives.contractions import scaled_matmul
 from opcert.specs.dtypes import Shape
 
+#: The positions of the inputs after the two operands. GemmV3 has only `c` there.
+_BIAS, _OFFSET_W = 2, 3
+_C = 2
 #: Values of opImplMode.
 _DEFAULT, _HIGH_PRECISION, _HF32 = 0x1, 0x4, 0x40
 _MATRICES = dimensions("m k, k n -> m n")
@@ -32,10 +35,12 @@ _ONE_BATCH = replace(dimensions("... m k, ... k n -> ... m n"), ranks=(3, 4))
 
 
 def _with_bias(shape: Shape, draw: Draw) -> Form:
-    n = shape[-1]
-    given = draw.given(2)
-    bias = draw.pick("bias shape", [Data((n,)), Data((1, n), (OFF_AXIS, 2))])
-    return Form([*_MATRICES.form(shape, draw).inputs, bias if given else None, None])
+    """x1, x2, perhaps a bias of shape (n,) or (1, n), and never an offset_w."""
+    n, n_axis = shape[-1], len(shape) - 1
+    has_bias = draw.given(_BIAS)
+    bias = draw.pick("bias shape", [Data((n,)), Data((1, n), along=(OFF_AXIS, n_axis))])
+    x1, x2 = _MATRICES.form(shape, draw).inputs
+    return Form([x1, x2, bias if has_bias else None, None])
 
 
 @operator(
@@ -46,13 +51,15 @@ def _with_bias(shape: Shape, draw: Draw) -> Form:
         "transpose_x2": TRANSPOSE,
         "offset_x": Attr(0),
         "opImplMode": Attr(
-            _DEFAULT, in_float32(_HIGH_PRECISION, _DEFAULT), in_float32(_HF32, _DEFAULT)
+            _DEFAULT,
+            in_float32(_HIGH_PRECISION, otherwise=_DEFAULT),
+            in_float32(_HF32, otherwise=_DEFAULT),
         ),
         "enable_hf32": ENABLE_HF32,
     },
-    aims=contraction_aims(transposed_by("transpose_x1", "transpose_x2")),
+    aims=contraction_aims(transposed_by("transpose_x1", "transpose_x2"), bias=_BIAS),
     filler=FILLER,
-    refuses=unused(3),
+    refuses=unused(_OFFSET_W),
 )
 def mat_mul(
     x1: Real,
@@ -74,11 +81,13 @@ def mat_mul(
 
 
 def _with_batched_bias(shape: Shape, draw: Draw) -> Form:
+    """x1, x2, perhaps a bias for all matrices or for each, and never an offset_w."""
     x1, x2 = _BATCHES.form(shape, draw).inputs
-    given = draw.given(2)
-    batched = draw.pick("bias shape", [False, True]) and len(shape) > 3
-    bias = batched_bias(shape) if batched else Data(shape[-1:])
-    return Form([x1, x2, bias if given else None, None])
+    *batch, _, _, n = shape
+    has_bias = draw.given(_BIAS)
+    for_each_matrix = draw.pick("bias shape", [False, True])
+    bias = batched_bias(shape) if for_each_matrix and batch else Data((n,))
+    return Form([x1, x2, bias if has_bias else None, None])
 
 
 @operator(
@@ -90,9 +99,9 @@ def _with_batched_bias(shape: Shape, draw: Draw) -> Form:
         "offset_x": Attr(0),
         "enable_hf32": ENABLE_HF32,
     },
-    aims=contraction_aims(transposed_by("adj_x1", "adj_x2")),
+    aims=contraction_aims(transposed_by("adj_x1", "adj_x2"), bias=_BIAS),
     filler=FILLER,
-    refuses=unused(3),
+    refuses=unused(_OFFSET_W),
 )
 def batch_mat_mul(
     x1: Real,
@@ -107,27 +116,44 @@ def batch_mat_mul(
     """As MatMulV3, with up to four batch axes, which broadcast. The bias is one row, or one row for
     each matrix of the output.
     """
-    return matmul(transposed(maybe_hf32(x1, enable_hf32), adj_x1), transposed(x2, adj_x2), bias)
+    x1 = maybe_hf32(x1, enable_hf32)
+    return matmul(transposed(x1, adj_x1), transposed(x2, adj_x2), bias)
 
 
 def _with_addend(shape: Shape, draw: Draw) -> Form:
-    """a and b have one rank, and c broadcasts to the output."""
-    operands: list[Any] = list(_ONE_BATCH.form(shape, draw).inputs)
-    rank = len(shape)
-    shared = draw.pick("shared operand", [None, 1, 0]) if rank > 3 else None
-    if shared is not None:
-        operands[shared] = replace(operands[shared], shape=(1, *operands[shared].shape[1:]))
-    along = (*range(rank - 2), rank - 1)  # all axes but k
-    given = draw.given(2)
+    """a, b and perhaps c. a and b have the same rank, and c broadcasts to the output."""
+    a, b = _ONE_BATCH.form(shape, draw).inputs
+    has_batch = len(shape) > 3
+    shared = draw.pick("shared operand", [None, "b", "a"]) if has_batch else None
+    if shared == "a":
+        a = _with_batch_of_one(a)
+    elif shared == "b":
+        b = _with_batch_of_one(b)
+
+    has_c = draw.given(_C)
     if is_for_950(draw.entry):  # that chip only adds the product to a whole c
-        c = Data(tuple(shape[axis] for axis in along), along)
-        return Form([*operands, c if given else None], {"alpha": 1.0, "beta": 1.0})
-    # Each option spells the last axes of c, with 1 for an axis that is broadcast.
-    kept = draw.pick("axes of c", ["bmn", "n", "m1", "1", "mn", "1n", "b1n", "bm1", "1mn"])
-    kept = kept[-len(along) :]
-    along = along[-len(kept) :]
-    c = Data(tuple(1 if k == "1" else shape[a] for k, a in zip(kept, along, strict=True)), along)
-    return Form([*operands, c if given else None])
+        return Form([a, b, _addend(shape, "bmn") if has_c else None], {"alpha": 1.0, "beta": 1.0})
+    spelling = draw.pick("axes of c", ["bmn", "n", "m1", "1", "mn", "1n", "b1n", "bm1", "1mn"])
+    return Form([a, b, _addend(shape, spelling) if has_c else None])
+
+
+def _with_batch_of_one(operand: Any) -> Any:
+    return replace(operand, shape=(1, *operand.shape[1:]))
+
+
+def _addend(shape: Shape, spelling: str) -> Data:
+    """c, from a letter for each of its axes, or 1 for an axis that is broadcast: "m1" is (m, 1).
+
+    The output's axes are b, m and n. If it has no batch axis, c has none either.
+    """
+    k_axis = len(shape) - 2
+    output_axes = [axis for axis in range(len(shape)) if axis != k_axis]
+    rank = min(len(spelling), len(output_axes))
+    letters, along = spelling[-rank:], output_axes[-rank:]
+    sizes = [
+        1 if letter == "1" else shape[axis] for letter, axis in zip(letters, along, strict=True)
+    ]
+    return Data(tuple(sizes), along=tuple(along))
 
 
 @operator(
@@ -141,7 +167,7 @@ def _with_addend(shape: Shape, draw: Draw) -> Form:
         "transpose_b": TRANSPOSE,
         "enable_hf32": ENABLE_HF32,
     },
-    aims=contraction_aims(transposed_by("transpose_a", "transpose_b")),
+    aims=contraction_aims(transposed_by("transpose_a", "transpose_b"), bias=_C),
     filler=FILLER,
 )
 def gemm(
@@ -158,7 +184,8 @@ def gemm(
     There may be one batch axis, which broadcasts, as c does. Where alpha or beta is 0, what it
     multiplies may or may not be read, so its NaN may be lost.
     """
-    a, b = transposed(maybe_hf32(a, enable_hf32), transpose_a), transposed(b, transpose_b)
+    a = maybe_hf32(a, enable_hf32)
+    a, b = transposed(a, transpose_a), transposed(b, transpose_b)
     addend = a.lift(0) if c is None else c * beta
     if c is not None and beta == 0:
         addend = addend.open_where(~np.isfinite(c.value))

@@ -1,4 +1,8 @@
-"""What the contractions share: the shapes of matrices, HF32, and the inputs that go unused."""
+"""What the contractions share: the shapes of matrices, HF32, and the inputs that go unused.
+
+The main shape of a matrix product is (batch axes..., m, k, n). HF32 is a mode of Ascend's matrix
+unit which, like TF32, drops the low digits of float32 operands.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,6 +10,7 @@ from typing import Any
 
 from opcert.reference import Attr, Data, Draw, Form, Real, Shapes, dimensions
 from opcert.reference.domain.forms import OFF_AXIS
+from opcert.reference.operators.contractions.aims import AsRows
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import Array, Shape
 from opcert.specs.entry import Entry
@@ -22,16 +27,20 @@ def permuted(data: Any, axes: Sequence[int]) -> Data:
     return Data(tuple(data.shape[a] for a in axes), tuple(data.along[a] for a in axes))
 
 
-def transposable(shapes: Shapes, *names: str) -> Shapes:
-    """Each of the first inputs has an attribute, named here, that swaps its last two axes."""
+def transposable(shapes: Shapes, swaps_x1: str, swaps_x2: str) -> Shapes:
+    """The same family, with two bool attributes of these names. Each transposes one operand."""
+
+    def stored(operand: Any, transpose: bool) -> Any:
+        if not transpose:
+            return operand
+        batch_axes = range(len(operand.shape) - 2)
+        return permuted(operand, [*batch_axes, -1, -2])
 
     def form(shape: Shape, draw: Draw) -> Form:
-        attrs = {name: draw.pick(name, [False, True]) for name in names}
+        attrs = {name: draw.pick(name, [False, True]) for name in (swaps_x1, swaps_x2)}
         plain = shapes.form(shape, draw)
-        inputs: list[Any] = list(plain.inputs)
-        for i, name in enumerate(names):
-            if attrs[name]:
-                inputs[i] = permuted(inputs[i], [*range(len(inputs[i].shape) - 2), -1, -2])
+        x1, x2, *others = plain.inputs
+        inputs = [stored(x1, attrs[swaps_x1]), stored(x2, attrs[swaps_x2]), *others]
         return Form(inputs, {**plain.attrs, **attrs})
 
     return replace(shapes, form=form)
@@ -46,30 +55,44 @@ def matrices(most_batch_axes: int) -> Shapes:
 def batched_bias(shape: Shape) -> Data:
     """One row for each matrix of the output."""
     *batch, _, _, n = shape
-    return Data((*batch, 1, n), (*range(len(batch)), OFF_AXIS, len(shape) - 1))
+    n_axis = len(shape) - 1
+    return Data((*batch, 1, n), along=(*range(len(batch)), OFF_AXIS, n_axis))
 
 
-def transposed_by(first: str, second: str) -> Callable[..., tuple[Array, Array]]:
-    """Views both operands as rows along k, given the names of the attributes that swap them."""
-    return lambda x1, x2, **attrs: (transposed(x1, attrs[first]), transposed(x2, not attrs[second]))
+def transposed_by(swaps_x1: str, swaps_x2: str) -> AsRows:
+    """For `contraction_aims`, given the names of the attributes that transpose the operands."""
+
+    def as_rows(x1: Array, x2: Array, **attrs: Any) -> tuple[Array, Array]:
+        # Untransposed, x1 is (m, k) and has k last already, while x2 is (k, n).
+        return transposed(x1, attrs[swaps_x1]), transposed(x2, not attrs[swaps_x2])
+
+    return as_rows
 
 
 def in_float32(value: Any, otherwise: Any) -> Callable[[Entry], Any]:
-    """A value of an attribute that matters only to float32 operands."""
+    """For `Attr`: `value` if the entry's operands are float32, and else `otherwise`."""
     return lambda entry: value if entry.dtypes[0] == "float32" else otherwise
 
 
-ENABLE_HF32 = Attr(False, in_float32(True, False))
+ENABLE_HF32 = Attr(False, in_float32(True, otherwise=False))
 
 
 def maybe_hf32(x: Real, asked: bool) -> Real:
-    """The first operand, allowing TF32 for both if `asked`. HF32 keeps no fewer digits."""
+    """If HF32 was asked for, x with the allowance for TF32, which keeps no more digits than HF32.
+
+    A product takes its precision from its first operand, so that one is enough to mark.
+    """
+    if not asked:
+        return x
     allowances = x.precision.allowances | {Allowance.TF32}
-    return Real(x.value, replace(x.precision, allowances=allowances)) if asked else x
+    return Real(x.value, replace(x.precision, allowances=allowances))
 
 
 def unused(*positions: int) -> Callable[[Entry], str | None]:
-    """Refuses an entry that requires one of these inputs, to which CANN gives no meaning."""
+    """For `refuses=`. CANN lists the inputs at these positions, but gives them no meaning.
+
+    An entry can be tested only if it leaves them out or marks them as optional.
+    """
 
     def refuses(entry: Entry) -> str | None:
         for tensor in (entry.inputs[i] for i in positions):

@@ -1,4 +1,7 @@
-"""TransposeBatchMatMul."""
+"""TransposeBatchMatMul: a batch of matrix products, whose tensors have their axes in other orders.
+
+Its main shape is (b, m, k, n). scales.py says what a packed scale is.
+"""
 
 from dataclasses import replace
 from math import isqrt
@@ -18,7 +21,13 @@ from opcert.reference.operators.shared.cann import is_for_950
 from opcert.specs.dtypes import Array, Shape
 from opcert.specs.entry import Entry
 
-_PLAIN, _BATCH_SECOND, _SWAPPED = [0, 1, 2], [1, 0, 2], [0, 2, 1]  # each is its own inverse
+#: The positions of the inputs after x1 and x2.
+_BIAS, _SCALE = 2, 3
+# Values of perm_x1, perm_x2 and perm_y. Each is its own inverse, so it also says how to store an
+# operand in order that the attribute gives (b, m, k) or (b, k, n).
+_PLAIN = [0, 1, 2]
+_BATCH_SECOND = [1, 0, 2]
+_SWAPPED = [0, 2, 1]
 _BATCHES = dimensions("b m k, b k n -> m b n", empty=False)
 
 
@@ -27,24 +36,29 @@ def _is_quantised(entry: Entry) -> bool:
 
 
 def _form(shape: Shape, draw: Draw) -> Form:
+    """x1, x2, perhaps a bias, and a scale if the output is int8. Only a float output is split."""
     b, _, _, n = shape
     x1, x2 = _BATCHES.form(shape, draw).inputs
-    attrs: dict[str, Any] = {
-        "perm_x1": draw.pick("order of x1", [_PLAIN, _BATCH_SECOND]),
-        "perm_x2": draw.pick("order of x2", [_PLAIN, _SWAPPED]),
-        "batch_split_factor": 1,
-    }
-    scale = Data((b * n,), (OFF_AXIS,)) if _is_quantised(draw.entry) else None
-    if scale is None:
-        factor = next((d for d in range(2, isqrt(b) + 1) if b % d == 0), b)
-        attrs["batch_split_factor"] = draw.pick("batch_split_factor", [1, factor, b // factor, b])
-    bias = Data((n,)) if not is_for_950(draw.entry) and draw.given(2) else None
-    return Form(
-        [permuted(x1, attrs["perm_x1"]), permuted(x2, attrs["perm_x2"]), bias, scale], attrs
-    )
+    perm_x1 = draw.pick("order of x1", [_PLAIN, _BATCH_SECOND])
+    perm_x2 = draw.pick("order of x2", [_PLAIN, _SWAPPED])
+    if _is_quantised(draw.entry):
+        scale = Data((b * n,), along=(OFF_AXIS,))
+        parts = 1
+    else:
+        scale = None
+        factor = _least_prime_factor(b)
+        parts = draw.pick("batch_split_factor", [1, factor, b // factor, b])
+    has_bias = not is_for_950(draw.entry) and draw.given(_BIAS)
+    inputs = [permuted(x1, perm_x1), permuted(x2, perm_x2), Data((n,)) if has_bias else None, scale]
+    return Form(inputs, {"perm_x1": perm_x1, "perm_x2": perm_x2, "batch_split_factor": parts})
+
+
+def _least_prime_factor(number: int) -> int:
+    return next((d for d in range(2, isqrt(number) + 1) if number % d == 0), number)
 
 
 def _as_rows(x1: Array, x2: Array, perm_x1: Shape, perm_x2: Shape, **attrs: Any) -> Any:
+    """Views of the operands as (b, m, k) and (b, n, k)."""
     return x1.transpose(perm_x1), x2.transpose(perm_x2).swapaxes(1, 2)
 
 
@@ -54,9 +68,11 @@ def _valid(x1: Array, x2: Array, bias: Any, scale: Array | None, **attrs: Any) -
 
 def _refuses(entry: Entry) -> str | None:
     if not _is_quantised(entry):
-        return unused(3)(entry)
-    scale = entry.inputs[3]
-    return None if scale and scale.dtype.endswith("int64") else "int8 output needs a packed scale"
+        return unused(_SCALE)(entry)
+    scale = entry.inputs[_SCALE]
+    if not (scale and scale.dtype.endswith("int64")):
+        return "int8 output needs a packed scale"
+    return None
 
 
 @operator(
@@ -69,7 +85,7 @@ def _refuses(entry: Entry) -> str | None:
         "enable_hf32": ENABLE_HF32,
         "batch_split_factor": Attr(1),
     },
-    aims=contraction_aims(_as_rows, scale=[3]),
+    aims=contraction_aims(_as_rows, bias=_BIAS, scales=[_SCALE]),
     valid=_valid,
     filler=FILLER,
     refuses=_refuses,
@@ -89,10 +105,13 @@ def transpose_batch_mat_mul(
     is. A batch_split_factor f gives (f, m, b·n/f). A packed scale gives (m, 1, b·n) in int8,
     rounded to nearest even and saturated. Open in int8: NaN.
     """
-    y = matmul(maybe_hf32(x1, enable_hf32).transpose(perm_x1), x2.transpose(perm_x2), bias)
+    x1 = maybe_hf32(x1, enable_hf32)
+    y = matmul(x1.transpose(perm_x1), x2.transpose(perm_x2), bias)
     b, m, n = y.shape
     parts = batch_split_factor
     if parts > 1:
         return y.reshape(parts, b // parts, m, n).swapaxes(1, 2).reshape(parts, m, -1)
     y = y.transpose(perm_y)
-    return y if scale is None else scales.to_int8(y.reshape(m, 1, b * n) * scales.scale_in(scale))
+    if scale is None:
+        return y
+    return scales.to_int8(y.reshape(m, 1, b * n) * scales.scale_in(scale))

@@ -1,4 +1,13 @@
-"""QuantBatchMatmulV3, on int8."""
+"""QuantBatchMatmulV3: a product of int8 matrices, whose int32 sums are then scaled.
+
+`scale` has one value for each column, or one for all. `pertoken_scale` has one for each row. A
+scale in 64-bit words is *packed*, as scales.py describes. The output's dtype decides the rest:
+
+    int32     the sums alone
+    int8      needs a packed scale, and may have an offset
+    float16   needs a packed scale, or a float scale together with a pertoken_scale
+    bfloat16  takes either kind of scale, and with a float scale may have a pertoken_scale
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -27,29 +36,39 @@ _OUTPUT_DTYPES = ("float16", "bfloat16", "int8", "int32")
 _BATCHES = matrices(most_batch_axes=4)
 
 
-def _dtypes(entry: Entry) -> tuple[str, str]:
-    """The dtypes of the scale and of the output. A scale in 64-bit words is "packed"."""
-    scale, y = (tensor.dtype if tensor else "" for tensor in (entry.inputs[_SCALE], *entry.outputs))
-    return "packed" if scale.endswith("int64") else scale, y
+def _has_packed_scale(entry: Entry) -> bool:
+    scale = entry.inputs[_SCALE]
+    return scale is not None and scale.dtype.endswith("int64")
+
+
+def _output_dtype(entry: Entry) -> str:
+    (y,) = entry.outputs
+    return y.dtype if y else ""
 
 
 def _form(shape: Shape, draw: Draw) -> Form:
     x1, x2 = _BATCHES.form(shape, draw).inputs
-    scale_dtype, y_dtype = _dtypes(draw.entry)
-    row = Data(shape[-1:])
-    scale = draw.pick("scale shape", [row, Data((1,))])
+    *batch, m, _, n = shape
+    y_dtype = _output_dtype(draw.entry)
+    scale = draw.pick("scale shape", [Data((n,)), Data((1,))])
     offset = scale if y_dtype == "int8" and draw.given(_OFFSET) else None
+
     has_bias = draw.given(_BIAS)
-    batched = draw.pick("bias shape", [False, True]) and len(shape) == 4
-    bias = batched_bias(shape) if batched else row
-    scaled_in_floats = scale_dtype != "packed" and y_dtype != "int32"
-    by_token = scaled_in_floats and (y_dtype == "float16" or draw.given(_PER_TOKEN))
-    per_token = Data(shape[-3:-2], (len(shape) - 3,)) if by_token else None
+    for_each_matrix = draw.pick("bias shape", [False, True])
+    bias = batched_bias(shape) if for_each_matrix and len(batch) == 1 else Data((n,))
+
+    per_token = None
+    uses_float_scale = not _has_packed_scale(draw.entry) and y_dtype != "int32"
+    if uses_float_scale and (y_dtype == "float16" or draw.given(_PER_TOKEN)):
+        m_axis = len(batch)
+        per_token = Data((m,), along=(m_axis,))
     return Form([x1, x2, scale, offset, bias if has_bias else None, per_token])
 
 
 def _valid(x1: Array, x2: Array, scale: Array, offset: Any, *rest: Any, **attrs: Any) -> Any:
-    if scale.dtype.kind not in "iu":
+    """A packed scale must be well formed, and `offset` must repeat the offset that it packs."""
+    is_packed = scale.dtype.kind in "iu"
+    if not is_packed:
         return {}
     words = scales.well_formed(scale, with_offset=offset is not None)
     if offset is None:
@@ -58,15 +77,16 @@ def _valid(x1: Array, x2: Array, scale: Array, offset: Any, *rest: Any, **attrs:
 
 
 def _refuses(entry: Entry) -> str | None:
-    scale, y = _dtypes(entry)
-    if any(not x or x.dtype != "int8" for x in entry.inputs[:2]) or y not in _OUTPUT_DTYPES:
+    x1, x2, _, _, bias, per_token = entry.inputs
+    is_packed, y_dtype = _has_packed_scale(entry), _output_dtype(entry)
+    takes_int8 = all(x and x.dtype == "int8" for x in (x1, x2))
+    if not takes_int8 or y_dtype not in _OUTPUT_DTYPES:
         return "the reference takes int8 operands only, and gives no float32"
-    if y == "int8" and scale != "packed":
+    if y_dtype == "int8" and not is_packed:
         return "int8 output needs a packed scale"
-    if y == "float16" and scale != "packed" and not entry.inputs[_PER_TOKEN]:
+    if y_dtype == "float16" and not is_packed and not per_token:
         return "float16 output needs a packed scale or a pertoken_scale"
-    bias = entry.inputs[_BIAS]
-    if bias and bias.dtype != "int32" and (scale == "packed" or y == "int32"):
+    if bias and bias.dtype != "int32" and (is_packed or y_dtype == "int32"):
         return "a float bias needs a float scale and a float output"
     return None
 
@@ -75,14 +95,14 @@ def _refuses(entry: Entry) -> str | None:
     "QuantBatchMatmulV3",
     shapes=transposable(replace(_BATCHES, form=_form), "transpose_x1", "transpose_x2"),
     attrs={
-        "dtype": Attr(lambda entry: CODES.get(_dtypes(entry)[1], 0)),
+        "dtype": Attr(lambda entry: CODES.get(_output_dtype(entry), 0)),
         "transpose_x1": TRANSPOSE,
         "transpose_x2": TRANSPOSE,
         "group_size": Attr(0),
     },
     dtypes=["integer"],
     aims=contraction_aims(
-        transposed_by("transpose_x1", "transpose_x2"), _BIAS, scale=[_SCALE, _PER_TOKEN]
+        transposed_by("transpose_x1", "transpose_x2"), bias=_BIAS, scales=[_SCALE, _PER_TOKEN]
     ),
     valid=_valid,
     filler=FILLER,
@@ -106,18 +126,26 @@ def quant_batch_matmul(
     exact, and the rest is float32 in any order. int32 output is the sum alone. int8 output adds the
     offset, rounds to nearest even and saturates. Open: the sum does not fit in int32.
     """
-    whole_bias, float_bias = (None, bias) if isinstance(bias, Real) else (bias, None)
-    sums = matmul(transposed(x1, transpose_x1), transposed(x2, transpose_x2), whole_bias)
+    has_float_bias = isinstance(bias, Real)
+    x1, x2 = transposed(x1, transpose_x1), transposed(x2, transpose_x2)
+    sums = matmul(x1, x2, plus=None if has_float_bias else bias)
     if out_dtype == np.int32:
         return Real(sums, precision)
     y = scales.from_int32(sums, precision)
-    if not isinstance(scale, Real):
+
+    is_packed = not isinstance(scale, Real)
+    if is_packed:
         y = y * scales.scale_in(scale)
-        return scales.to_int8(y, 0 if offset is None else offset) if out_dtype == np.int8 else y
+        if out_dtype == np.int8:
+            return scales.to_int8(y, 0 if offset is None else offset)
+        return y
+
     if pertoken_scale is not None:
         y = product(y, scale, pertoken_scale[:, None])
-    elif scale.size == 1 and float_bias is None:  # CANN's kernel then packs the scale itself
-        y = either(y * scale, y * scales.scale_in(scale.value.astype(np.float32).view(np.uint32)))
+    elif scale.size == 1 and not has_float_bias:
+        # CANN's kernel then packs the scale itself, which drops its low bits.
+        as_packed = scales.scale_in(scale.value.astype(np.float32).view(np.uint32))
+        y = either(y * scale, y * as_packed)
     else:
         y = y * scale
-    return y if float_bias is None else y + float_bias
+    return y + bias if has_float_bias else y

@@ -21,8 +21,10 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def packed(scale: Array, offset: Array) -> Array:
-    low = scale.astype(np.float32).view(np.uint32) & np.uint32(_SCALE_BITS)
-    return np.asarray(low | (offset.astype(np.int64) & _OFFSET_BITS) << _OFFSET_AT | _SIGNED)
+    """The words for these scales and offsets."""
+    scale_bits = scale.astype(np.float32).view(np.uint32) & np.uint32(_SCALE_BITS)
+    offset_bits = (offset.astype(np.int64) & _OFFSET_BITS) << _OFFSET_AT
+    return np.asarray(scale_bits | offset_bits | _SIGNED)
 
 
 def scale_in(words: Array) -> Array:
@@ -38,15 +40,25 @@ def offset_in(words: Array) -> Array:
 def well_formed(words: Array, with_offset: bool) -> Array:
     """Each word that packs no normal scale is replaced by one that does, from 2^-14 to 4."""
     scale, offset = scale_in(words), offset_in(words)
-    normal = np.isfinite(scale) & (np.abs(scale) >= np.finfo(np.float32).tiny)
-    sound = normal & (packed(scale, offset) == words.astype(np.int64))
-    # The replacement comes from a 32-bit hash of the word. From the top, it has 10 bits for the
-    # mantissa, 4 for the exponent and 1 for the sign. Bits 8 to 15 are the offset.
-    noise = (words.astype(np.uint64) * _MIXER >> np.uint64(32)).astype(np.int64)
-    mantissa, exponent = 1 + (noise >> 22) / 1024, (noise >> 18 & 15) - 14
-    other = np.ldexp(mantissa, exponent) * np.where(noise >> 17 & 1, -1, 1)
-    offset = np.where(sound, offset, (noise >> 8).astype(np.int8))
-    return packed(np.where(sound, scale, other), offset if with_offset else np.zeros_like(offset))
+    is_normal = np.isfinite(scale) & (np.abs(scale) >= np.finfo(np.float32).tiny)
+    is_kept = is_normal & (packed(scale, offset) == words.astype(np.int64))
+    other_scale, other_offset = _from_hash(words)
+    scale = np.where(is_kept, scale, other_scale)
+    offset = np.where(is_kept, offset, other_offset)
+    return packed(scale, offset if with_offset else np.zeros_like(offset))
+
+
+def _from_hash(words: Array) -> tuple[Array, Array]:
+    """A scale and an offset that look random, but depend on the word alone, so a case replays."""
+    hashed = (words.astype(np.uint64) * _MIXER >> np.uint64(32)).astype(np.int64)
+
+    def field(start: int, width: int) -> Array:
+        return np.asarray((hashed >> start) % 2**width)
+
+    mantissa = 1 + field(start=22, width=10) / 2**10
+    exponent = field(start=18, width=4) - 14
+    sign = np.where(field(start=17, width=1), -1, 1)
+    return sign * np.ldexp(mantissa, exponent), field(start=8, width=8).astype(np.int8)
 
 
 def from_int32(sums: Array, precision: Precision) -> Real:
@@ -57,5 +69,6 @@ def from_int32(sums: Array, precision: Precision) -> Real:
 
 def to_int8(y: Real, offset: Any = 0) -> Any:
     """Rounded to nearest even, before or after the offset is added, and saturated."""
-    rounded_first, added_first = y.apply(np.rint) + offset, (y + offset).apply(np.rint)
+    rounded_first = y.apply(np.rint) + offset
+    added_first = (y + offset).apply(np.rint)
     return either(clip(rounded_first, -128, 127), clip(added_first, -128, 127))

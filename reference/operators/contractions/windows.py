@@ -1,4 +1,9 @@
-"""The shapes and attributes that place the windows of a convolution."""
+"""The shapes of a convolution, and the attributes that place its windows.
+
+A *window* is the part of x from which one result is summed, and the filter has one *tap* for each
+place in it. A *format* names a tensor's axes in order: N for the batch, C for the channels, and D,
+H and W for depth, height and width. In a filter, N is the output channels.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +21,8 @@ from opcert.reference.primitives.windows import Windows
 from opcert.specs.dtypes import Shape
 from opcert.specs.entry import Entry
 
+#: The positions of the inputs after x and the filter. Only Conv3DV2 has a scale.
+BIAS, SCALE = 2, 3
 #: For each format of x, that of the filter.
 FILTER_FORMATS = {"NCHW": "NCHW", "NHWC": "HWCN", "NCDHW": "NCDHW", "NDHWC": "DHWCN"}
 
@@ -25,15 +32,24 @@ def relaid(x: Any, source: str, target: str) -> Any:
     return x.transpose([source.index(axis) for axis in target])
 
 
+def layout_of(entry: Entry) -> str:
+    """The format of x."""
+    return entry.tensors[0].format
+
+
+def spatial_axes(layout: str) -> str:
+    return "HW" if len(layout) == 4 else "DHW"
+
+
 def channels_first(layout: str) -> str:
-    return "NC" + "DHW"[5 - len(layout) :]
+    return "NC" + spatial_axes(layout)
 
 
 def windows_of(x: Shape, filter: Shape, data_format: str, **attrs: Any) -> list[Windows]:
     """The windows along each spatial axis, from the shapes and attributes of a call."""
-    names, pads = channels_first(data_format)[2:], attrs["pads"]
+    pads = attrs["pads"]
     axes = []
-    for name, before, after in zip(names, pads[::2], pads[1::2], strict=True):
+    for name, before, after in zip(spatial_axes(data_format), pads[::2], pads[1::2], strict=True):
         at = data_format.index(name)
         taps = filter[FILTER_FORMATS[data_format].index(name)]
         axis = Windows(x[at], taps, attrs["strides"][at], attrs["dilations"][at], before, after)
@@ -42,6 +58,7 @@ def windows_of(x: Shape, filter: Shape, data_format: str, **attrs: Any) -> list[
 
 
 def _padded(axis: Windows, pad_mode: str) -> Windows:
+    """SPECIFIC keeps the padding that `pads` gives. Each other mode works out its own."""
     return axis if pad_mode == "SPECIFIC" else axis.padded_as(pad_mode)
 
 
@@ -56,12 +73,16 @@ _TAPS += [(1, 300, 1), (2, 2, 300)]  # as for audio, and as state-space models u
 _STRIDES = [(1, 1, 1), (2, 2, 2), (3, 1, 2), (1, 4, 3)]
 _DILATIONS = [(1, 1, 1), (2, 2, 2), (2, 1, 3)]
 _PADDINGS = ["none", "half", "uneven", "past the filter"]
+#: The padding before and after each spatial axis.
 _UNEVEN_PADS = [(1, 2), (2, 0), (0, 1)]
+#: The most that CANN takes on one side.
 _MOST_PADDING = 255
-#: A filter is made smaller until no case unfolds into more elements, or takes more products.
+#: Limits on the reference's work: the elements in each matrix of its im2col, and the products.
 _MOST_UNFOLDED, _MOST_PRODUCTS = 1 << 21, 1 << 26
-#: An element counts as this many, since a filter reads it several times.
+#: In the cost of a shape, an element counts this many times, since several windows read it.
 _READS = 4
+#: This many products cost as much as one element.
+_PRODUCTS_IN_AN_ELEMENT = 64
 #: The batch, the channels in and out, and the depth, height and width. The last is a first layer.
 _IN_MODELS = [
     (1, 64, 64, 2, 16, 16),
@@ -73,38 +94,51 @@ _IN_MODELS = [
 
 
 def convolutions(names: Sequence[str], pad_modes: Sequence[str]) -> Shapes:
-    """x, a filter and a bias. The main shape is the batch, the channels, and x's sizes."""
+    """The shape family of a convolution whose spatial axes have these names.
+
+    The main shape is (batch, input channels, output channels, the spatial sizes of x...).
+    """
 
     def form(shape: Shape, draw: Draw) -> Form:
         batch, ins, outs, *sizes = shape
-        layout = layout_of(draw.entry)
-        axes = [Windows(size) for size in sizes]
-        groups, pad_mode = 1, "SPECIFIC"
-        if not is_for_910(draw.entry):  # on that chip, a plain format means a pointwise filter
-            axes, pad_mode = _axes(sizes, pad_modes, draw)
+        batch_axis, in_axis, out_axis, *size_axes = range(len(shape))
+        if is_for_910(draw.entry):  # on that chip, a plain format means a pointwise filter
+            axes = [Windows(size) for size in sizes]
+            groups, pad_mode = 1, "SPECIFIC"
+        else:
+            axes, pad_mode = _draw_windows(sizes, pad_modes, draw)
+            # Each option is (groups, output channels). The last two are depthwise convolutions.
             groups, outs = draw.pick(
                 "grouping", [(1, outs), (2, outs), (3, outs), (ins, ins), (ins, 2 * ins)]
             )
             ins, outs = rounded_up(ins, groups), rounded_up(outs, groups)
             axes = _affordable(axes, pad_mode, batch, ins, outs // groups)
-        plain = channels_first(layout)
-        x = Data((batch, ins, *sizes), (0, 1, *range(3, len(shape))))
+
+        # Everything is made with the channels first, and then put in the entry's formats.
         taps = [axis.taps for axis in axes]
-        filter = Data((outs, ins // groups, *taps), (2, 1, *[OFF_AXIS] * len(taps)))
-        order = [plain.index(axis) for axis in layout]
-        filter_order = [plain.index(axis) for axis in FILTER_FORMATS[layout]]
+        x = Data((batch, ins, *sizes), along=(batch_axis, in_axis, *size_axes))
+        filter = Data(
+            (outs, ins // groups, *taps), along=(out_axis, in_axis, *[OFF_AXIS] * len(taps))
+        )
+        strides = [1, 1, *(axis.stride for axis in axes)]
+        dilations = [1, 1, *(axis.dilation for axis in axes)]
+        layout = layout_of(draw.entry)
+        x_order = [channels_first(layout).index(name) for name in layout]
+        filter_order = [channels_first(layout).index(name) for name in FILTER_FORMATS[layout]]
         attrs = {
-            "strides": [[1, 1, *(a.stride for a in axes)][i] for i in order],
-            "pads": [pad for a in axes for pad in (a.before, a.after)],
-            "dilations": [[1, 1, *(a.dilation for a in axes)][i] for i in order],
+            "strides": [strides[i] for i in x_order],
+            "pads": [pad for axis in axes for pad in (axis.before, axis.after)],
+            "dilations": [dilations[i] for i in x_order],
             "groups": groups,
             "pad_mode": pad_mode,
         }
-        channels = Data((outs,), (2,))
-        bias = channels if draw.given(2) else None
-        scale = channels if draw.dtype == np.int8 else None
-        inputs = [permuted(x, order), permuted(filter, filter_order), bias, scale]
-        return Form(inputs + [None] * (len(draw.entry.inputs) - len(inputs)), attrs)
+
+        per_channel = Data((outs,), along=(out_axis,))
+        bias = per_channel if draw.given(BIAS) else None
+        scale = per_channel if draw.dtype == np.int8 else None
+        inputs = [permuted(x, x_order), permuted(filter, filter_order), bias, scale]
+        offsets = [None] * (len(draw.entry.inputs) - len(inputs))  # no case has them
+        return Form([*inputs, *offsets], attrs)
 
     rank = 3 + len(names)
     return Shapes(
@@ -117,48 +151,58 @@ def convolutions(names: Sequence[str], pad_modes: Sequence[str]) -> Shapes:
     )
 
 
-def layout_of(entry: Entry) -> str:
-    return entry.tensors[0].format
-
-
-def _axes(sizes: Sequence[int], pad_modes: Sequence[str], draw: Draw) -> tuple[list[Windows], str]:
-    asked = {"filter size": _TAPS, "stride": _STRIDES, "dilation": _DILATIONS}
-    picks = (draw.pick(name, options)[-len(sizes) :] for name, options in asked.items())
-    axes = [Windows(*numbers) for numbers in zip(sizes, *picks, strict=True)]
-    # Dilated, a long filter would need more padding than CANN takes.
-    axes = [replace(a, dilation=1) if a.reach > 2 * _MOST_PADDING else a for a in axes]
-    padding, pad_mode = draw.pick("padding", _PADDINGS), draw.pick("pad_mode", pad_modes)
-    if pad_mode == "SPECIFIC":
-        for i, axis in enumerate(axes):
-            amounts = {
+def _draw_windows(
+    sizes: Sequence[int], pad_modes: Sequence[str], draw: Draw
+) -> tuple[list[Windows], str]:
+    """The windows along each spatial axis, and the pad_mode."""
+    rank = len(sizes)
+    taps = draw.pick("filter size", _TAPS)[-rank:]
+    strides = draw.pick("stride", _STRIDES)[-rank:]
+    dilations = draw.pick("dilation", _DILATIONS)[-rank:]
+    padding = draw.pick("padding", _PADDINGS)
+    pad_mode = draw.pick("pad_mode", pad_modes)
+    axes = []
+    for i, size in enumerate(sizes):
+        axis = Windows(size, taps[i], strides[i], dilations[i])
+        if axis.reach > 2 * _MOST_PADDING:  # it would need more padding than CANN takes
+            axis = replace(axis, dilation=1)
+        if pad_mode == "SPECIFIC":
+            before, after = {
                 "none": (0, 0),
-                "half": (axis.reach // 2,) * 2,
+                "half": (axis.reach // 2, axis.reach // 2),
                 "uneven": _UNEVEN_PADS[i],
-                "past the filter": (axis.reach + i,) * 2,
-            }
-            before, after = (min(n, _MOST_PADDING) for n in amounts[padding])
-            axes[i] = replace(axis, before=before, after=after)
+                "past the filter": (axis.reach + i, axis.reach + i),
+            }[padding]
+            axis = replace(axis, before=min(before, _MOST_PADDING), after=min(after, _MOST_PADDING))
+        axes.append(axis)
     return axes, pad_mode
 
 
 def _affordable(
     axes: list[Windows], pad_mode: str, batch: int, ins: int, outs: int
 ) -> list[Windows]:
-    """With the widest filter and its padding halved, until the case costs little enough."""
+    """Halves the taps and the padding of the widest axis, until the case costs little enough."""
     while True:
-        axes = axes if pad_mode.startswith("SAME") else [_fitted(a) for a in axes]
-        places = batch * prod(_padded(a, pad_mode).count for a in axes)
-        terms = ins * prod(a.taps for a in axes)
-        largest = max(places * terms, places * outs, terms * outs)
-        cheap = largest <= _MOST_UNFOLDED and places * terms * outs <= _MOST_PRODUCTS
-        a = max(axes, key=lambda axis: axis.taps + axis.before + axis.after)
-        smaller = replace(a, taps=(a.taps + 1) // 2, before=a.before // 2, after=a.after // 2)
-        if cheap or smaller == a:
+        if not pad_mode.startswith("SAME"):  # those modes pad until any filter fits
+            axes = [_fitted(axis) for axis in axes]
+        # The reference multiplies a (windows, terms) matrix by a (terms, outs) one.
+        windows = batch * prod(_padded(axis, pad_mode).count for axis in axes)
+        terms = ins * prod(axis.taps for axis in axes)
+        largest_matrix = max(windows * terms, windows * outs, terms * outs)
+        if largest_matrix <= _MOST_UNFOLDED and windows * terms * outs <= _MOST_PRODUCTS:
             return axes
-        axes[axes.index(a)] = smaller
+        widest = max(axes, key=lambda axis: axis.taps + axis.before + axis.after)
+        halved = replace(
+            widest, taps=(widest.taps + 1) // 2, before=widest.before // 2, after=widest.after // 2
+        )
+        if halved == widest:
+            return axes
+        axes[axes.index(widest)] = halved
 
 
 def _cost(shape: Shape) -> int:
+    """The largest of x, the output, the filter and the arithmetic, with a filter of one tap."""
     batch, ins, outs, *sizes = shape
     places = batch * prod(sizes)
-    return _READS * max(places * ins, places * outs, ins * outs, places * ins * outs // 64)
+    arithmetic = places * ins * outs // _PRODUCTS_IN_AN_ELEMENT
+    return _READS * max(places * ins, places * outs, ins * outs, arithmetic)

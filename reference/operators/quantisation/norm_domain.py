@@ -1,12 +1,14 @@
 """The shapes and values of the RMS norms that quantise.
 
-Their inputs are x, or two addends, and then gamma, two scales, two zero points and beta.
+Their inputs begin with the *addends*: x alone, or x1 and x2, whose sum is normalised. The same six
+parameters follow in each operator, and `_Positions` lists them. The outputs begin with y1, which
+is quantised by scales1 and zero_points1, and y2, by scales2 and zero_points2.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -25,26 +27,42 @@ from opcert.reference.operators.quantisation.nonfinite import made_finite
 from opcert.reference.operators.quantisation.targets import target_of
 from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
 
-#: The positions of inputs. They count from the end, so they hold for one addend and for two.
-_GAMMA, _SCALES1, _SCALES2, _POINTS1, _POINTS2, _BETA = range(-6, 0)
-#: The positions of outputs. The third is rstd, or the sum if the operator adds.
-_Y2, _RSTD, _SUM, _RESULT = 1, 2, 2, 3
+# The positions of the optional outputs. The third is rstd, or the sum if the operator adds.
+_Y2 = 1
+_RSTD = _SUM = 2
+_RESULT = 3  # the norm before it is quantised
 
 
-def _form(shape: Shape, draw: Draw, may_be_per_tensor: bool) -> Form:
+class _Positions(NamedTuple):
+    """Where the parameters stand among an operator's inputs."""
+
+    gamma: int
+    scales1: int
+    scales2: int
+    zero_points1: int
+    zero_points2: int
+    beta: int
+
+    @classmethod
+    def after(cls, addends: int) -> "_Positions":
+        return cls(*range(addends, addends + len(cls._fields)))
+
+
+def _form(shape: Shape, draw: Draw, addends: int, may_be_per_tensor: bool) -> Form:
     """The scales and zero points have gamma's shape, or one element. y2 needs scales2."""
+    at = _Positions.after(addends)
     x, row = x_and_row(shape, draw)
-    specs = draw.entry.inputs
-    scales = Data(draw.pick("scales", [row, (1,)]) if may_be_per_tensor else row)
-    addends = len(specs) + _GAMMA  # all the inputs before gamma
-    inputs: list[Data | None] = [Data(x)] * addends
-    inputs += [Data(row), scales, scales, scales, scales, Data(row)]
-    for i in range(len(specs) + _SCALES2, len(specs)):  # from scales2 on, they are optional
-        inputs[i] = inputs[i] if draw.given(i) else None
-    # Some entries have zero_points2 and no scales2. Only they get one without the other.
-    if specs[_SCALES2] and not inputs[_SCALES2]:
-        inputs[_POINTS2] = None
-    return Form(inputs, absent_outputs=() if inputs[_SCALES2] else (_Y2,))
+    gamma = Data(row)
+    scales1 = Data(draw.pick("scales", [row, (1,)]) if may_be_per_tensor else row)
+    scales2 = scales1 if draw.given(at.scales2) else None
+    zero_points1 = scales1 if draw.given(at.zero_points1) else None
+    zero_points2 = scales1 if draw.given(at.zero_points2) else None
+    beta = gamma if draw.given(at.beta) else None
+    # zero_points2 is left out along with scales2, except in an entry that never has a scales2.
+    if draw.entry.inputs[at.scales2] and not scales2:
+        zero_points2 = None
+    inputs = [*[Data(x)] * addends, gamma, scales1, scales2, zero_points1, zero_points2, beta]
+    return Form(inputs, absent_outputs=() if scales2 else (_Y2,))
 
 
 def _with_output_switch(form: Form, name: str, output: int, present: bool) -> Form:
@@ -54,7 +72,7 @@ def _with_output_switch(form: Form, name: str, output: int, present: bool) -> Fo
 
 
 def rms_form(shape: Shape, draw: Draw) -> Form:
-    return _form(shape, draw, may_be_per_tensor=True)
+    return _form(shape, draw, addends=1, may_be_per_tensor=True)
 
 
 def rms_form_with_rstd(shape: Shape, draw: Draw) -> Form:
@@ -63,7 +81,7 @@ def rms_form_with_rstd(shape: Shape, draw: Draw) -> Form:
 
 
 def add_form(shape: Shape, draw: Draw) -> Form:
-    return _form(shape, draw, may_be_per_tensor=False)
+    return _form(shape, draw, addends=2, may_be_per_tensor=False)
 
 
 def add_form_with_result(shape: Shape, draw: Draw) -> Form:
@@ -71,86 +89,109 @@ def add_form_with_result(shape: Shape, draw: Draw) -> Form:
 
     The result then comes with one scale for the whole tensor, and with no bias and no y2.
     """
-    form, total = add_form(shape, draw), draw.entry.outputs[_SUM]
-    if total and not total.optional:
-        return _with_output_switch(
-            form, "output_res", _RESULT, draw.pick("output_res", [True, False])
-        )
+    form = add_form(shape, draw)
+    sum_output = draw.entry.outputs[_SUM]
+    if sum_output and not sum_output.optional:
+        has_result = draw.pick("output_res", [True, False])
+        return _with_output_switch(form, "output_res", _RESULT, has_result)
     if not draw.pick("output_res", [False, True]):
-        return _with_output_switch(form, "output_res", _RESULT, False)
-    x, single = form.inputs[0], Data((1,))
-    assert isinstance(x, Data)
-    point = single if form.inputs[_POINTS1] else None
-    inputs = [x, x, Data(x.shape[-1:]), single, None, point, None, None]
+        return _with_output_switch(form, "output_res", _RESULT, present=False)
+
+    x1, x2, _, _, _, zero_points1, _, _ = form.inputs
+    assert isinstance(x1, Data)
+    gamma = Data(x1.shape[-1:])
+    scales1 = Data((1,))
+    zero_points1 = scales1 if zero_points1 else None
+    inputs = [x1, x2, gamma, scales1, None, zero_points1, None, None]
     return Form(inputs, attrs={"output_res": True}, absent_outputs=(_Y2, _SUM))
 
 
 def aims(addends: int) -> dict[str, Aim]:
-    """The norms' hard rows, with scales that spread the results over the output's range."""
-    gamma, beta = addends, addends + _BETA - _GAMMA  # their positions from the start
-    rows = hard_rows(axes_of_gamma(gamma), addends, weights=[gamma, beta])
+    """The norms' hard rows, with scales that spread the results over the output's range.
+
+    Two more aims, "ties" and "tiny scales", are about the quantising, and have the usual rows.
+    """
+    at = _Positions.after(addends)
+    norm_aims = hard_rows(axes_of_gamma(at.gamma), addends, weights=[at.gamma, at.beta])
 
     def aim(
         name: str, rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any
     ) -> dict[int, Any]:
         quantiser = Quantiser(target_of(attrs["dst_type"]), power=-1 if attrs["div_mode"] else 1)
-        values = rows.get(name, rows[FILLER])(rng, *inputs, dtypes=dtypes, **attrs)
-        values = {i - len(inputs): new for i, new in values.items()}  # counted from the end
-        shape = inputs[_SCALES1].shape
-        exact = name == "ties"
-        for i in _SCALES1, _SCALES2:
-            if inputs[i] is not None:
-                gains = powers_of_four(rng, shape) if exact else varied_gains(rng, shape)
-                gains = gains if exact else gains * quantiser.reach / 4
-                values[i] = quantiser.scales(gains, dtypes[i])
-        for i in _POINTS1, _POINTS2:
-            if inputs[i] is not None:
-                values[i] = quantiser.zero_points(rng, shape, dtypes[i], whole=exact)
-        if exact:
-            _put_ties(rng, values, quantiser)
+        norm_aim = norm_aims.get(name, norm_aims[FILLER])
+        values = norm_aim(rng, *inputs, dtypes=dtypes, **attrs)
+        shape = inputs[at.scales1].shape
+        wants_ties = name == "ties"
+        for scales in at.scales1, at.scales2:
+            if inputs[scales] is None:
+                continue
+            if wants_ties:
+                gains = powers_of_four(rng, shape)
+            else:  # a normalised value is a few units in size
+                gains = varied_gains(rng, shape) * quantiser.reach / 4
+            values[scales] = quantiser.scales(gains, dtypes[scales])
+        for points in at.zero_points1, at.zero_points2:
+            if inputs[points] is not None:
+                values[points] = quantiser.zero_points(rng, shape, dtypes[points], whole=wants_ties)
+        if wants_ties:
+            _put_ties(rng, values, at, quantiser)
         elif name == "tiny scales":
-            _shrink_scales(values, quantiser)
-        return {i + len(inputs): new for i, new in values.items()}
+            _shrink_scales(values, at, quantiser)
+        return values
 
-    names = FILLER, "sparse rows", "constant rows", "variance near epsilon", "large squares"
-    return {name: partial(aim, name) for name in (*names, "ties", "tiny scales")}
+    of_norms = FILLER, "sparse rows", "constant rows", "variance near epsilon", "large squares"
+    return {name: partial(aim, name) for name in (*of_norms, "ties", "tiny scales")}
 
 
-def _put_ties(rng: Generator, values: dict[int, Array], quantiser: Quantiser) -> None:
-    """A norm is exact only where it is 0. So gamma is 0, and beta or a zero point is the tie."""
-    gamma = values[_GAMMA]
-    values[_GAMMA] = np.where(rng.random(gamma.shape) < 0.25, gamma, np.zeros_like(gamma))
-    if _BETA in values:
-        gains = values[_SCALES1].astype(float) ** quantiser.power
-        values[_BETA] = (ties(rng, gamma.shape, quantiser) / gains).astype(gamma.dtype)
+def _put_ties(
+    rng: Generator, values: dict[int, Array], at: _Positions, quantiser: Quantiser
+) -> None:
+    """Makes most results fall on a value of the target, or exactly halfway between two.
+
+    A norm is exact only where it is 0. So most of gamma becomes 0, and the tie comes from beta, or
+    else from the zero points.
+    """
+    gamma = values[at.gamma]
+    values[at.gamma] = np.where(rng.random(gamma.shape) < 0.25, gamma, np.zeros_like(gamma))
+    if at.beta in values:
+        gains = values[at.scales1].astype(float) ** quantiser.power
+        values[at.beta] = (ties(rng, gamma.shape, quantiser) / gains).astype(gamma.dtype)
         return
-    for i in _POINTS1, _POINTS2:
-        if i in values and is_float(values[i].dtype):
-            values[i] = ties(rng, values[i].shape, quantiser).astype(values[i].dtype)
+    for points in at.zero_points1, at.zero_points2:
+        old = values.get(points)
+        if old is not None and is_float(old.dtype):
+            values[points] = ties(rng, old.shape, quantiser).astype(old.dtype)
 
 
-def _shrink_scales(values: dict[int, Array], quantiser: Quantiser) -> None:
-    """Makes the scales tiny by a power of two, which gamma and beta make up for."""
-    factor = max(16 * limits(values[_GAMMA].dtype).tiny, 2.0**-100)
-    weights = factor**-quantiser.power
-    for i, by in (_SCALES1, factor), (_SCALES2, factor), (_GAMMA, weights), (_BETA, weights):
-        if i in values:
-            values[i] = (values[i].astype(float) * by).astype(values[i].dtype)
+def _shrink_scales(values: dict[int, Array], at: _Positions, quantiser: Quantiser) -> None:
+    """Makes the scales tiny. gamma and beta make up for it, so the results stay as they were."""
+    shrink = max(16 * limits(values[at.gamma].dtype).tiny, 2.0**-100)
+    make_up = shrink**-quantiser.power
+    factors = {at.scales1: shrink, at.scales2: shrink, at.gamma: make_up, at.beta: make_up}
+    for position, factor in factors.items():
+        if position in values:
+            old = values[position]
+            values[position] = (old.astype(float) * factor).astype(old.dtype)
 
 
 def mostly_finite(addends: int) -> Callable[..., dict[int, Array]]:
     """Only a few rows have NaN or infinities, no parameter has any, and no divisor is 0."""
+    at = _Positions.after(addends)
 
     def valid(*inputs: Any, div_mode: bool, **attrs: Any) -> dict[int, Array]:
         changes = {}
-        for i, old in enumerate(inputs):
+        for position, old in enumerate(inputs):
             if old is None or not is_float(old.dtype):
                 continue
-            new = made_finite(old, inputs[_GAMMA].size if i < addends else 0)
-            if div_mode and i - len(inputs) in (_SCALES1, _SCALES2) and not new.all():
+            if position < addends:
+                new = made_finite(old, row_length=inputs[at.gamma].size)
+            else:
+                new = made_finite(old)
+            is_divisor = div_mode and position in (at.scales1, at.scales2)
+            if is_divisor and not new.all():
                 new = np.where(new == 0, 1, new)
             if new is not old:
-                changes[i] = new
+                changes[position] = new
         return changes
 
     return valid

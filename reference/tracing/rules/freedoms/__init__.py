@@ -1,6 +1,9 @@
 """What a right kernel may do across several steps of its reference, and what that adds to a bound.
 
-The rules call these. docs/families/traced.md derives the bounds.
+A rule bounds one step, but a kernel need not take the same steps. A *freedom* is one way in which
+it may differ. Most functions here are called by a rule with the `step` and its result so far. They
+look at the steps around it for a pattern, and widen the result's bounds only if they find it.
+docs/families/traced.md derives the bounds.
 
 rearranging.py   collecting like terms, taking out a factor and moving constants
 written_out.py   computing a softmax or a sigmoid that the reference writes out with exp

@@ -1,7 +1,8 @@
 """A scale that is constant over a block of the contracted axis may follow that block's sum.
 
-The reference computes Σ (a·scale)·b, and a quantised kernel scale·Σ a·b. The bounds of any
-contraction cover the roundings of that order, but it overflows and underflows at other values.
+A reference dequantises first, as in x @ (w * scale), where a *block* of neighbours along k shares
+one scale. So it computes Σ x·(w·scale), and a quantised kernel computes scale·Σ x·w. The bounds of
+any contraction cover the roundings of that order, but it overflows and underflows at other values.
 """
 
 from functools import cache
@@ -18,11 +19,12 @@ from opcert.reference.tracing.rules.step import Step
 from opcert.reference.tracing.sources import Ancestor, ancestors
 from opcert.specs.dtypes import Array
 
+#: A factor that one of these made is taken for a scale that was spread over its blocks.
 _GATHERS = ("index", "index_select", "gather", "repeat")
 
 
 class _Parts(NamedTuple):
-    """An operand as the sizes of two factors. An infinity or NaN in `unscaled` counts as 0."""
+    """An operand as |unscaled|·|scale|. An infinity or NaN in `unscaled` counts as 0."""
 
     unscaled: Array
     scale: Array
@@ -34,24 +36,30 @@ def with_scales_applied_later(step: Step, result: Real, x: Node, y: Node) -> Rea
     What an unscaled term loses to underflow is then scaled. Where an unscaled sum may overflow, or
     a scale is infinite, the result may be NaN or an infinity.
     """
-    products = _product_in(x), _product_in(y)
-    if not any(products):
+    x_product, y_product = _product_in(x), _product_in(y)
+    if not (x_product or y_product):
         return result
     precision = step.precision
+    k = x.shape[-1]
 
     @cache
     def effects() -> tuple[Array, Array] | None:
         """What each result may lose to underflow, and whether it may overflow. None if neither."""
-        a = _parts(step, x, products[0], axis=-1)
-        b = _parts(step, y, products[1], axis=max(len(y.shape) - 2, 0))
-        least = prod(p.unscaled.min(initial=1, where=p.unscaled > 0) for p in (a, b))
-        most = prod(p.unscaled.max(initial=0) for p in (a, b)) * x.shape[-1]
-        is_infinite = any(np.isinf(p.scale).any() for p in (a, b))
-        if least >= precision.tiny and most < precision.max / 2 and not is_infinite:
+        a = _parts(step, x, x_product, k_axis=-1)
+        b = _parts(step, y, y_product, k_axis=max(len(y.shape) - 2, 0))
+        # Most cases are far from both ends of the range, which their extremes show at little cost.
+        least_term = prod(p.unscaled.min(initial=1, where=p.unscaled > 0) for p in (a, b))
+        greatest_sum = a.unscaled.max(initial=0) * b.unscaled.max(initial=0) * k
+        has_infinite_scale = np.isinf(a.scale).any() or np.isinf(b.scale).any()
+        is_in_range = least_term >= precision.tiny and greatest_sum < precision.max / 2
+        if is_in_range and not has_infinite_scale:
             return None
-        lost = precision.underflow * np.matmul(*(p.scale * np.sign(p.unscaled) for p in (a, b)))
-        sizes = np.matmul(a.unscaled, b.unscaled) * (1 + (2 * x.shape[-1] + 1) * precision.u)
-        return np.nan_to_num(lost, posinf=0), (sizes >= precision.max) | ~np.isfinite(lost)
+        # Each term that is not 0 may underflow once, and that loss is then scaled.
+        scales_of_terms = np.matmul(a.scale * np.sign(a.unscaled), b.scale * np.sign(b.unscaled))
+        lost = precision.underflow * scales_of_terms
+        sums = np.matmul(a.unscaled, b.unscaled) * (1 + (2 * k + 1) * precision.u)
+        may_overflow = (sums >= precision.max) | ~np.isfinite(lost)
+        return np.nan_to_num(lost, posinf=0), may_overflow
 
     def bounds(select: Subset) -> list[Interval]:
         intervals = list(result.intervals(select))
@@ -72,30 +80,34 @@ def _product_in(operand: Node) -> Ancestor | None:
     return next(ancestor for ancestor in ancestors(operand) if ancestor.node is node)
 
 
-def _parts(step: Step, operand: Node, product: Ancestor | None, axis: int) -> _Parts:
-    """The scale is 1, unless a factor of the product is constant over blocks along the axis."""
-
-    def laid_out(factor: object) -> Array:
-        assert product
-        sizes = np.broadcast_to(np.abs(step.real(factor).value), product.node.shape)
-        return np.asarray(sizes.ravel()[product.places()])
-
+def _parts(step: Step, operand: Node, product: Ancestor | None, k_axis: int) -> _Parts:
+    """The scale is 1, unless a factor of the product is constant over blocks along k."""
     unscaled, scale = np.abs(step.real(operand).value), np.ones(operand.shape)
     if product:
-        first, other = product.node.first, product.node.args["other"]
+
+        def sizes_of(factor: object) -> Array:
+            return _laid_out(np.abs(step.real(factor).value), product)
+
+        left, right = product.node.first, product.node.args["other"]
         divides = product.node.op == "div"
-        if _has_blocks(other, product, axis):
-            unscaled = laid_out(first)
-            scale = 1 / laid_out(other) if divides else laid_out(other)
-        elif not divides and _has_blocks(first, product, axis):
-            unscaled, scale = laid_out(other), laid_out(first)
+        if _has_blocks(right, product, k_axis):
+            unscaled = sizes_of(left)
+            scale = 1 / sizes_of(right) if divides else sizes_of(right)
+        elif not divides and _has_blocks(left, product, k_axis):
+            unscaled, scale = sizes_of(right), sizes_of(left)
     return _Parts(np.nan_to_num(unscaled, posinf=0), scale)
 
 
-def _has_blocks(factor: object, product: Ancestor, axis: int) -> bool:
-    """Whether one element of a factor serves neighbours along this axis of the operand."""
+def _laid_out(factor: Array, product: Ancestor) -> Array:
+    """A factor of the product, broadcast and then viewed as the contraction views that product."""
+    return np.asarray(np.broadcast_to(factor, product.node.shape).ravel()[product.places()])
+
+
+def _has_blocks(factor: object, product: Ancestor, k_axis: int) -> bool:
+    """Whether one element of a factor serves neighbours along k."""
     if not isinstance(factor, Node) or factor.comes_from(_GATHERS):
         return True
-    *_, source = (ancestor for ancestor in ancestors(factor) if ancestor.is_copy)
-    places = np.broadcast_to(source.places(), product.node.shape).ravel()[product.places()]
-    return places.shape[axis] == 1 or bool((np.diff(places, axis=axis) == 0).any())
+    *_, original = (ancestor for ancestor in ancestors(factor) if ancestor.is_copy)
+    # For each element of the operand, which element of the original factor it is scaled by.
+    places = _laid_out(original.places(), product)
+    return places.shape[k_axis] == 1 or bool((np.diff(places, axis=k_axis) == 0).any())

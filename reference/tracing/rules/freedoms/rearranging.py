@@ -1,6 +1,13 @@
-"""What a kernel may lose by collecting like terms, taking out a factor or moving constants.
+"""The error that a kernel may add by rearranging its reference's formula with school algebra.
 
-A constant is a Python number, or a tensor of rank 0. docs/families/traced.md derives the bounds.
+    with_factor_taken_out       a + a·b          may be computed as  a·(1 + b)
+    with_like_terms_collected   p - 0.1·(x + p)  may be computed as  0.9·p - 0.1·x
+    with_constants_moved        (x·y)·0.001      may be computed as  (x·0.001)·y
+
+Each is given a step and its result y. It gives y with wider bounds if the steps around it have that
+pattern, and otherwise y itself. Here a *constant* is a Python number or a tensor of rank 0, and a
+*tensor* is any other. Only the sizes of constants matter to a bound, so their signs are dropped.
+docs/families/traced.md derives the bounds.
 """
 
 from collections.abc import Iterator
@@ -21,11 +28,10 @@ _MOST_TERMS = 6
 _FACTORING_ROUNDINGS = 2
 
 
-class _Term(NamedTuple):
-    """An operand times a constant."""
+class Multiple(NamedTuple):
+    """An operand times a constant. For -x/4, the operand is x and the factor is 0.25."""
 
     operand: Any
-    #: The size of the constant.
     factor: float
 
 
@@ -35,139 +41,160 @@ def _is_tensor(operand: Any) -> bool:
 
 def _size_of(step: Step, constant: Any) -> float | None:
     """A constant's magnitude. None for a tensor, a constant not yet computed, 0, ∞ and NaN."""
-    if _is_tensor(constant) or (isinstance(constant, Node) and constant not in step.held):
-        return None
-    size = abs(float(step.real(constant).value if isinstance(constant, Node) else constant))
+    if isinstance(constant, Node):
+        if _is_tensor(constant) or constant not in step.held:
+            return None
+        constant = step.real(constant).value
+    size = abs(float(constant))
     return size if 0 < size < np.inf else None
 
 
-def scaling(step: Step, node: Any) -> _Term | None:
-    """If a node is a tensor times or over a constant: that tensor, and the size of its factor."""
+def as_multiple(step: Step, node: Any) -> Multiple | None:
+    """Reads a node as x·c, c·x or x/c, for a constant c. None if it is none of those."""
     if not _is_tensor(node) or node.op not in ("mul", "div") or node.args.get("rounding_mode"):
         return None
-    x, other = node.first, node.args["other"]
-    if size := _size_of(step, other):
-        return _Term(x, size if node.op == "mul" else 1 / size)
-    size = _size_of(step, x) if node.op == "mul" else None
-    return _Term(other, size) if size else None
+    left, right = node.first, node.args["other"]
+    if size := _size_of(step, right):
+        return Multiple(left, size if node.op == "mul" else 1 / size)
+    if node.op == "mul" and (size := _size_of(step, left)):
+        return Multiple(right, size)
+    return None
 
 
 def with_factor_taken_out(step: Step, y: Real) -> Real:
-    """a ± a·b may be computed as a·(1 ± b).
+    """For a sum or a difference: a ± a·b may be computed as a·(1 ± b).
 
-    So may a ± Σa·b where only one of the a is not 0, as in the gradient of cross entropy.
+    So may a ± (Σa)·b where only one of the a is not 0, as in the gradient of cross entropy.
     """
-    operands = step.node.first, step.node.args["other"]
-    for a, product in (operands, operands[::-1]):
-        if isinstance(product, Node) and product.op == "mul" and isinstance(a, Node):
-            factors = (_summed(factor) for factor in product.operands)
-            if any(factor is a for factor in factors):
-                return y.within_roundings(_FACTORING_ROUNDINGS)
+    left, right = step.node.first, step.node.args["other"]
+    if _is_factor_of(left, right) or _is_factor_of(right, left):
+        return y.within_roundings(_FACTORING_ROUNDINGS)
     return y
 
 
-def _summed(node: Node) -> Node:
-    """What a node is the sum of, or else the node."""
-    return node.first if node.op == "sum" else node
-
-
-def _terms(step: Step) -> list[_Term]:
-    """The terms of the sum that ends in this step, with its constants multiplied out."""
-    waiting = [_Term(step.node, 1.0)]
-    terms: list[_Term] = []
-    while waiting:
-        node, factor = waiting.pop()
-        has_room = len(waiting) + len(terms) + 2 <= _MOST_TERMS
-        if scaled := scaling(step, node):
-            waiting.append(_Term(scaled.operand, factor * scaled.factor))
-        elif _is_tensor(node) and node.op in SUMS and has_room:
-            first, second = node.first, node.args["other"]
-            if node.op == "rsub":
-                first, second = second, first
-            alpha = abs(node.args.get("alpha", 1))
-            waiting += [_Term(first, factor), _Term(second, factor * alpha)]
-        else:
-            terms.append(_Term(node, factor))
-    return terms
-
-
-def _has_like_terms(terms: list[_Term]) -> bool:
-    """Whether one term is a tensor that is also another term, or a factor of another."""
-    tensors = [term.operand for term in terms if _is_tensor(term.operand)]
-    factors = {factor for x in tensors if x.op == "mul" for factor in x.operands}
-    return len(set(tensors)) < len(tensors) or not factors.isdisjoint(tensors)
+def _is_factor_of(a: Any, product: Any) -> bool:
+    """Whether `product` is a·b or (Σa)·b."""
+    if not (isinstance(a, Node) and isinstance(product, Node) and product.op == "mul"):
+        return False
+    return any((factor.first if factor.op == "sum" else factor) is a for factor in product.operands)
 
 
 def with_like_terms_collected(step: Step, y: Real) -> Real:
-    """p - a·(x + b·p) may be taken as (1 - a·b)·p - a·x, or as p - a·b·p - a·x.
+    """For a sum or a difference: p - a·(x + b·p) may be (1 - a·b)·p - a·x, or p - a·b·p - a·x.
 
-    Of the n - 1 additions, each is either still there or has become a sum of coefficients. The
-    last rounding is allowed by all bounds, and in its place comes the product with that sum.
+    With n terms, that may err by (n - 1)·u·Σ|term|. Each of the n - 1 additions is either still
+    there or has become a sum of coefficients. The product with that sum takes the place of the last
+    rounding, which all bounds allow.
     """
-    terms = _terms(step) if step.is_float else []
+    if not step.is_float:
+        return y
+    terms = _multiplied_out(step)
     if not _has_like_terms(terms):
         return y
-    error = (len(terms) - 1) * step.precision.u
+    relative_error = (len(terms) - 1) * step.precision.u
 
     def margin(*values: Array) -> Array:
         sizes = (term.factor * np.abs(x) for term, x in zip(terms, values, strict=True))
-        return np.asarray(error * np.nan_to_num(reduce(np.add, sizes), posinf=0))
+        return np.asarray(relative_error * np.nan_to_num(reduce(np.add, sizes), posinf=0))
 
     return y.within(margin, *(step.real(term.operand) for term in terms))
 
 
-def _constants_before(step: Step, node: Node) -> float:
-    """The factor that can be taken out of a node, through roots and sums with a constant."""
-    if scaled := scaling(step, node):
-        return scaled.factor * _constants_before(step, scaled.operand)
+def _multiplied_out(step: Step) -> list[Multiple]:
+    """The terms of the sum that ends in this step. Those of p - 2·(x + 3·p) are 6·p, 2·x and p."""
+    waiting = [Multiple(step.node, 1.0)]
+    terms: list[Multiple] = []
+    while waiting:
+        node, factor = waiting.pop()
+        has_room_for_two = len(waiting) + len(terms) + 2 <= _MOST_TERMS
+        if inner := as_multiple(step, node):
+            waiting.append(Multiple(inner.operand, factor * inner.factor))
+        elif _is_tensor(node) and node.op in SUMS and has_room_for_two:
+            # ATen's add and sub give first ± alpha·second, and rsub swaps the two operands.
+            first, second = node.first, node.args["other"]
+            if node.op == "rsub":
+                first, second = second, first
+            alpha = abs(node.args.get("alpha", 1))
+            waiting += [Multiple(first, factor), Multiple(second, factor * alpha)]
+        else:
+            terms.append(Multiple(node, factor))
+    return terms
+
+
+def _has_like_terms(terms: list[Multiple]) -> bool:
+    """Whether a tensor is in two terms: alone in both, as in p + 2·p, or as in p + p·x."""
+    tensors = [term.operand for term in terms if _is_tensor(term.operand)]
+    is_repeated = len(set(tensors)) < len(tensors)
+    factors_of_products = {factor for x in tensors if x.op == "mul" for factor in x.operands}
+    return is_repeated or any(x in factors_of_products for x in tensors)
+
+
+def with_constants_moved(step: Step, y: Real) -> Real:
+    """For a product or a quotient of two tensors: a kernel may first scale one of the two.
+
+    It may give that operand the constants from before and after the step. If they make the operand
+    g times smaller, it underflows g times sooner, and then loses g times as much. In
+    (x·y)·0.001, g is 1000 for either operand.
+    """
+    left, right = step.node.first, step.node.args["other"]
+    if not (step.is_float and _is_tensor(left) and _is_tensor(right)):
+        return y
+    divides = step.node.op == "div"
+    # A kernel may move any of the constants, so only those that shrink the operand are counted.
+    from_later_steps = prod(min(c, 1) for c in constants_after(step, step.node, through=SUMS))
+    # Either factor of a product may be the one that is scaled. In a quotient, only the dividend.
+    choices = [(left, right)] if divides else [(left, right), (right, left)]
+    for operand, other in choices:
+        # The operand shrinks if it gives up a large constant of its own, as 8·x becomes x. It also
+        # shrinks if it takes over a small one from the other factor, or a large one of a divisor.
+        by_its_own = max(_constant_in(step, operand), 1)
+        of_other = _constant_in(step, other)
+        by_the_other = max(of_other if divides else 1 / of_other, 1)
+        shrinkage = by_its_own * by_the_other / from_later_steps
+        if shrinkage > 1:
+            y = _with_underflow(y, step.real(operand), step.real(other), shrinkage, divides)
+    return y
+
+
+def _constant_in(step: Step, node: Node) -> float:
+    """The factor that can be taken out of a node. For √(4·x + ε) it is 2, and for x itself 1."""
+    if inner := as_multiple(step, node):
+        return inner.factor * _constant_in(step, inner.operand)
     if node.op in ("sqrt", "rsqrt"):
-        return float(_constants_before(step, node.first) ** (0.5 if node.op == "sqrt" else -0.5))
-    tensors = list(filter(_is_tensor, node.operands))
-    return _constants_before(step, tensors[0]) if node.op in SUMS and len(tensors) == 1 else 1.0
+        power = 0.5 if node.op == "sqrt" else -0.5
+        return float(_constant_in(step, node.first) ** power)
+    tensors = [operand for operand in node.operands if _is_tensor(operand)]
+    if node.op in SUMS and len(tensors) == 1:  # a tensor plus a constant
+        return _constant_in(step, tensors[0])
+    return 1.0
 
 
 def constants_after(step: Step, node: Node, through: frozenset[str]) -> Iterator[float]:
-    """The factors that the following steps give a node, as long as each has a single user."""
+    """The constants by which later steps multiply a node.
+
+    The search passes the operators in `through`. It ends at any other, and at a result that more
+    than one step uses.
+    """
     while len(node.users) == 1:
         (user,) = node.users
-        if scaled := scaling(step, user):
-            yield scaled.factor
+        if multiple := as_multiple(step, user):
+            yield multiple.factor
         elif user.op not in through:
             return
-        elif user.op in SUMS and node is user.args["other"]:
+        elif user.op in SUMS and node is user.args["other"]:  # which `alpha` multiplies
             yield abs(user.args.get("alpha", 1)) or 1.0
         node = user
 
 
-def with_constants_moved(step: Step, y: Real) -> Real:
-    """In a product or a quotient of two tensors, either may first take the constants around it.
-
-    If they make it g times smaller, it underflows g times sooner, and loses g times as much.
-    """
-    x, other = step.node.first, step.node.args["other"]
-    if not (step.is_float and _is_tensor(x) and _is_tensor(other)):
-        return y
-    later = prod(min(constant, 1) for constant in constants_after(step, step.node, SUMS))
-    divides = step.node.op == "div"
-    # The operand that takes the constants, and the other one. A divisor takes none.
-    choices = [(x, other)] if divides else [(x, other), (other, x)]
-    for operand, factor in choices:
-        taken_off = _constants_before(step, operand)
-        taken_over = _constants_before(step, factor)
-        gain = max(taken_off, 1) * max(taken_over if divides else 1 / taken_over, 1) / later
-        if gain > 1:
-            y = _with_underflow(y, step.real(operand), step.real(factor), gain, divides)
-    return y
-
-
-def _with_underflow(y: Real, operand: Real, factor: Real, gain: float, divides: bool) -> Real:
-    """Widens y by what `operand` loses if it underflows once it is `gain` times smaller."""
+def _with_underflow(y: Real, operand: Real, other: Real, shrinkage: float, divides: bool) -> Real:
+    """Widens y = operand·other, or operand/other, where the shrunken operand may underflow."""
     precision = y.precision
 
-    def lost(operand: Array, factor: Array) -> Array:
-        size, factor = np.abs(operand), np.abs(1 / factor if divides else factor)
-        underflows = (size > 0) & (size < gain * precision.tiny)
+    def error(operand: Array, other: Array) -> Array:
+        size = np.abs(operand)
+        underflows = (size > 0) & (size < shrinkage * precision.tiny)
         # Rounding to nearest errs by no more than the value itself.
-        return np.where(underflows, np.minimum(gain * precision.underflow, size) * factor, 0)
+        lost = np.minimum(shrinkage * precision.underflow, size)
+        return np.where(underflows, lost * np.abs(1 / other if divides else other), 0)
 
-    return y.within(lost, operand, factor)
+    return y.within(error, operand, other)

@@ -1,6 +1,7 @@
-"""A softmax or a sigmoid that the reference writes out with `exp`.
+"""A softmax or a sigmoid that the reference writes out with `exp`, as in e / e.sum(-1).
 
-A kernel may compute it as it would the operator of that name, and so gets these freedoms.
+A kernel may compute it as it would the operator of that name. It then subtracts the maximum before
+the exponential, and takes a sigmoid's gradient from the sigmoid's result.
 """
 
 from typing import Any
@@ -14,7 +15,7 @@ from opcert.reference.tracing.graph import COPIES, Node
 from opcert.reference.tracing.rules.step import Step, axes_of
 from opcert.specs.dtypes import Array, limits
 
-#: What a weight may lose to underflow, in least numbers: 3 ULP for exp, and 2.5 for the division.
+#: How many times the least subnormal a weight may lose: 3 ULP for exp, and 2.5 for the division.
 _UNDERFLOWS = 5.5
 #: Roundings for each unit that a score is below the maximum: 1 for the difference, 2 ULP for exp.
 _PER_DISTANCE = 5
@@ -23,25 +24,43 @@ _SIGMOID_ROUNDINGS = 6
 
 
 def _sum_of_exponentials(operand: Any, through: frozenset[str] = COPIES) -> Node | None:
-    total = operand.comes_from(["sum"], through) if isinstance(operand, Node) else None
+    """The step Σexp that an operand comes from, if there is one."""
+    if not isinstance(operand, Node):
+        return None
+    total = operand.comes_from(["sum"], through)
     return total if total and total.first.comes_from(["exp"]) else None
 
 
 def with_maximum_taken_off(step: Step, y: Real) -> Real:
-    """Let x / Σexp or x - log Σexp be NaN in a row with +∞, as it is once the maximum is off."""
+    """For x / Σexp and x - log Σexp: accept NaN too where the sum is +∞.
+
+    A kernel that first subtracts the row's maximum meets ∞ - ∞ there.
+    """
     other = step.node.args["other"]
-    if _sum_of_exponentials(other, COPIES if step.node.op == "div" else COPIES | {"log"}):
+    through = COPIES if step.node.op == "div" else COPIES | {"log"}
+    if _sum_of_exponentials(other, through):
         return also(y, step.real(other).value == np.inf, np.nan)
     return y
 
 
+def _normalising_sum(exp: Node) -> Node | None:
+    """The sum by which the results of this exp are normalised, if they are those of a softmax."""
+    total = exp.goes_into(["sum"])
+    if total and total.goes_into(("div", "log", "reciprocal")):
+        return total
+    # The sum may be over another exp step. In attention, the division may follow a matrix product.
+    division = exp.goes_into(["div"], through=COPIES | {"mm", "bmm"})
+    return _sum_of_exponentials(division.args["other"]) if division else None
+
+
 def with_error_of_weights(step: Step, terms: Real) -> Real:
-    """Widen an exp that gives the terms of a softmax, which a kernel holds as shares of 1."""
+    """For an exp that gives the terms of a softmax: allow the errors of a stable softmax.
+
+    A kernel holds each term as a share of its row's sum. That share may underflow, and its error
+    grows with the distance of the score below the row's maximum.
+    """
     node = step.node
-    total = node.goes_into(["sum"])
-    if not (total and total.goes_into(("div", "log", "reciprocal"))):
-        division = node.goes_into(["div"], COPIES | {"mm", "bmm"})
-        total = _sum_of_exponentials(division.args["other"]) if division else None
+    total = _normalising_sum(node)
     if not total or total.first.shape != node.shape:
         return terms
     sums = terms.value.sum(axes_of(total.args.get("dim"), node), keepdims=True)
@@ -51,24 +70,27 @@ def with_error_of_weights(step: Step, terms: Real) -> Real:
         # A share that is far below the least number is 0, and so errs only by itself.
         lost = _UNDERFLOWS * np.minimum(precision.underflow * sums, 2 * terms)
         distance = np.fmin(np.log(sums / terms), SATURATED)
-        return np.where(np.isfinite(sums), lost + _PER_DISTANCE * precision.u * distance * terms, 0)
+        rounding = _PER_DISTANCE * precision.u * distance * terms
+        return np.where(np.isfinite(sums), lost + rounding, 0)
 
     return terms.within(error, terms, sums).clamp(low=0)
 
 
 def with_slope_from_the_result(step: Step, y: Real) -> Real:
-    """Widen the product with e in the gradient of s = 1 / (1 + e).
+    """For the step grad·e in the backward pass of a sigmoid s = 1 / (1 + e), where e is an exp.
 
-    A kernel takes e / (1 + e) as 1 - s, which has the absolute error of the s that it stored.
+    A kernel takes e / (1 + e) as 1 - s, which has the absolute error of the s that it stored. That
+    is as if e itself were off by (1 + e) times as much.
     """
     grad, e = step.node.first, step.node.args["other"]
     if not (step.node.is_backward and isinstance(e, Node)):
         return y
-    power = e.comes_from(["exp"])
-    if power is None or power.is_backward:
+    exp = e.comes_from(["exp"])
+    if exp is None or exp.is_backward:
         return y
-    total = power.goes_into(["add"])
+    total = exp.goes_into(["add"])
     if not (total and total.args["other"] == 1 and total.goes_into(("div", "reciprocal"))):
-        return y
-    error = _SIGMOID_ROUNDINGS * step.precision.u + 2.0 ** -limits(total.dtype).digits
+        return y  # the forward pass is not 1 / (1 + e)
+    error_of_storing = 2.0 ** -limits(total.dtype).digits
+    error = _SIGMOID_ROUNDINGS * step.precision.u + error_of_storing
     return y.within(lambda grad, e: error * abs(grad) * (1 + e), step.real(grad), step.real(e))
