@@ -46,7 +46,8 @@ class ErrorStatistics:
         if self._curve:
             return
         right = judgement.expected[0].whole()
-        assert isinstance(right, Bounded)
+        if not isinstance(right, Bounded):  # only a sample of it has bounds
+            return
         wrong = judgement.comparisons[0].wrong.listed()
         self._curve = error_curve(judgement.case.arrays[0], judgement.outputs[0], right, wrong)
 

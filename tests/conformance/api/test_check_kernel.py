@@ -171,7 +171,7 @@ def test_a_reference_that_cannot_be_followed_is_no_pass(reference, step):
 
 
 def test_a_reference_that_takes_few_of_the_cases_is_no_pass():
-    text = answer(torch.dot, torch.dot, "m, n; m<=9, n<=9")
+    text = answer(torch.dot, torch.dot, "m, n; m<=99, n<=99")
     assert "no verdict" in text and "most cases are invalid" in text
 
 

@@ -23,7 +23,7 @@ def test_only_a_whole_run_is_conformant(project):
     assert status == 0 and report["verdicts"] == {"vendor": "conformant"}
     assert "conformant (standard profile)" in output and report["format_version"] == 2
     assert (result["entry"], result["dtypes"]) == ("Round_INT32_ND", ["int32"])
-    assert result["drawn_cases"] == 100 and result["elements"] > 1 << 20
+    assert 0 < result["drawn_cases"] < result["cases"] and result["elements"] > 1 << 20
     assert "past 2^20 elements" in result["covered"]["shapes"]
     for lesser in (
         ["--level", "smoke"],

@@ -75,8 +75,10 @@ def test_one_case_of_hundreds_is_told_as_that(run):
 
 
 def test_with_time_for_the_required_cases_it_passes_and_the_first_cover_most(run):
-    report, seconds = run(600, op="Exp")
-    assert 400 < seconds < 604 and exit_status(report) is Exit.OK
+    sizes = []
+    report, seconds = run(600, lambda y: sizes.append(y.size) or y, op="Exp")
+    last_call_began = seconds - (3 + sizes[-1] / 1000)
+    assert 400 < last_call_began < 600 and exit_status(report) is Exit.OK
     for result in report.results:
         assert result.covered_share > 2 * result.cases / (result.cases + result.skipped_cases)
 

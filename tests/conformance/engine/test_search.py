@@ -39,9 +39,11 @@ def test_it_climbs_to_a_peak_that_the_other_cases_miss(seed, monkeypatch):
 
 def test_it_raises_the_worst_error_of_a_right_kernel_and_repeats_exactly(monkeypatch):
     first, second = outcome(3, 0), outcome(3, 0)
-    assert first.status == "passed" and 100 < first.drawn_cases <= 132
+    assert first.status == "passed"
     assert (first.errors, first.cases) == (second.errors, second.cases)
+    most_searched = Level.STANDARD.searched
     monkeypatch.setattr(Level, "searched", 0)
     without = outcome(3, 0)
+    assert 0 < first.drawn_cases - without.drawn_cases <= most_searched
     assert without.errors.worst_ulp < first.errors.worst_ulp
     assert (without.covered, without.case_digest) == (first.covered, first.case_digest)

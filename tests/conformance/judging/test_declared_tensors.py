@@ -19,7 +19,7 @@ class Right(Backend):
         assert call.in_place == {0: 0} and (bias is None) == (call.entry.inputs[2] is None)
         n = x.shape[1]
         marks = {"absent": bias is None, "present": bias is not None, "first": -n in index}
-        marks |= {"last": n - 1 in index, "past 2^16": index.max() >= 1 << 16}
+        marks |= {"last": n - 1 in index, "past 2^16": abs(index).max() >= 1 << 16}
         marks["all alike"] = n > 9 < index.size and len(set(index)) == 1
         self.seen |= {name for name, holds in marks.items() if holds}
         picked = x[np.arange(len(x)), self.index(index)]

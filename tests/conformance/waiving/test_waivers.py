@@ -20,7 +20,7 @@ def test_torch_addr_is_waived_by_default_and_found_without(project):
     assert "rounds every step to 16 bits" in output
     status, output = project.smoke("torch", "--no-waivers", **ADDR)
     failure = project.failures()["value"]
-    assert status == 1 and failure["input_elements"] == 1 and " ULP " in output
+    assert status == 1 and failure["input_elements"] == 1 and "exact result" in output
     assert project.opcert("replay", failure["path"], "--backend", "torch")[0] == 1
     assert project.opcert("replay", failure["path"], "--backend", "numpy")[0] == 0
 
