@@ -5,18 +5,36 @@ declaration.py makes one from a Python function, and says more about most of the
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from opcert.reference.acceptance.repeats import Repeat
 from opcert.reference.acceptance.rules import Tolerance
 from opcert.reference.acceptance.sampled import Sample
 from opcert.reference.domain.forms import Attr, Shapes, Values
 from opcert.specs.call import Case, Sharing
-from opcert.specs.dtypes import Kind, Shape
+from opcert.specs.dtypes import DType, Kind, Shape
 from opcert.specs.entry import Entry
 
 #: Gives new values for some inputs. A declaration may name them, but an `Operator` has positions.
 NewValues = Callable[..., Mapping[Any, Any]]
+
+
+class Independence(Protocol):
+    """Knows the independent axes of a call from the shapes and dtypes of its inputs."""
+
+    def axes(
+        self, shapes: Sequence[Shape], dtypes: Sequence[DType], attrs: Mapping[str, Any]
+    ) -> Sequence[Repeat]:
+        """Each is given as one whole period."""
+
+    def admits(
+        self,
+        repeats: Sequence[Repeat],
+        shapes: Sequence[Shape],
+        dtypes: Sequence[DType],
+        attrs: Mapping[str, Any],
+    ) -> bool:
+        """Whether a call on these periods of those axes gives the first period of the outputs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +58,8 @@ class Meaning:
     wrong_sharing: Callable[[Case, Sharing], str | None] | None = None
     #: Gives the slices on which a case is judged, if bounding all of it would cost too much.
     sample: Callable[[Sequence[Shape], Mapping[str, Any]], Sample | None] | None = None
+    #: Without this, independent axes are found by trials.
+    independence: Independence | None = None
 
     @property
     def inputs(self) -> int:

@@ -23,6 +23,7 @@ __all__ = ["OpOverload", "tree_leaves", "tree_map_only"]
 _ORIGINAL_MODULE = "_orig_mod"
 #: More graphs than any check has shapes.
 _UNLIMITED = 1 << 20
+_OPERATORS_IMPORT_COMPILER = torch.__version__ < "2.10"
 
 
 def _lacking(error: Exception) -> BackendError:
@@ -102,7 +103,7 @@ class EagerDispatchMode(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        if torch.__version__ < "2.10":
+        if _OPERATORS_IMPORT_COMPILER:
             import_compiler()  # some operators import it, which fails inside a mode
 
     @classmethod

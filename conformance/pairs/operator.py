@@ -59,6 +59,7 @@ def operator_for(
         in_place={k: i for k, i in overwritten.items() if i is not None},
         wrong_sharing=partial(wrong_sharing, reference),
         sample=sizing.sampler.sample,
+        independence=sizing.independence,
     )
     domain = _domain(reference, graph, sizing, refusal)
     return Operator(entry.op, meaning, domain, _hints(reference, graph))

@@ -5,10 +5,11 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 
 from opcert.backends.torch.internals import active_modes, without_onednn
-from opcert.backends.torch.tensors import numpy_dtype, to_numpy, to_tensor
+from opcert.backends.torch.tensors import as_tensor, numpy_dtype, to_numpy, to_tensor
 from opcert.conformance.pairs.calling.convention import ForwardPass, Tensors
 from opcert.conformance.pairs.calling.functions import Function, summary_of
 from opcert.conformance.pairs.calling.nesting import WrongNesting
@@ -49,6 +50,7 @@ class Reference:
         #: Gives the dtype of each result, in a test of some dtype.
         self.result_dtypes = cache(self._result_dtypes)
         self._cached_gradient_shapes = lru_cache(maxsize=1 << 12)(self._gradient_shapes)
+        self._cached_outline = lru_cache(maxsize=16)(self._outline)
         self._cached_graph = lru_cache(maxsize=16)(self._record_on_placeholders)
 
     @property
@@ -150,6 +152,12 @@ class Reference:
         """The steps on placeholders of these shapes."""
         return self._cached_graph(tuple(shapes), tuple(dtypes), self.signature.key_of(scalars))
 
+    def outline_for(
+        self, shapes: Sequence[Shape], dtypes: Sequence[DType], scalars: Mapping[str, Any]
+    ) -> Graph | None:
+        """The steps for inputs of these shapes, however large. None if that needs their values."""
+        return self._cached_outline(tuple(shapes), tuple(dtypes), self.signature.key_of(scalars))
+
     def graph_of(
         self, arrays: Sequence[Array], dtypes: Sequence[DType], scalars: Mapping[str, Any]
     ) -> Graph:
@@ -164,9 +172,21 @@ class Reference:
     def _record_on_placeholders(
         self, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...], key: ScalarKey
     ) -> Graph:
+        if outline := self._cached_outline(shapes, dtypes, key):
+            return outline
         return self._record(self.calls.placeholders(shapes, dtypes), self.signature.scalars_of(key))
 
-    def _record(self, tensors: Tensors, scalars: Mapping[str, Any]) -> Graph:
+    def _outline(
+        self, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...], key: ScalarKey
+    ) -> Graph | None:
+        with suppress(Exception):  # recording a call with values says what is wrong
+            unset = [as_tensor(np.empty(*pair)) for pair in zip(shapes, dtypes, strict=True)]
+            return self._record(unset, self.signature.scalars_of(key), in_outline=True)
+        return None
+
+    def _record(
+        self, tensors: Tensors, scalars: Mapping[str, Any], in_outline: bool = False
+    ) -> Graph:
         # A kernel's mode can replace any function of the reference's, and leaves no other trace.
         if active_modes() != self._modes_at_first:
             raise CannotFollow("the reference, since a function or dispatch mode was left on")
@@ -174,7 +194,9 @@ class Reference:
         positions = range(len(self.signature.tensors))
         unchanged = [i for i in positions if i not in self.convention.changed]
         try:
-            return record(lambda xs: caller.forward(xs, scalars).outputs(), tensors, unchanged)
+            return record(
+                lambda xs: caller.forward(xs, scalars).outputs(), tensors, unchanged, in_outline
+            )
         except WrongNesting:
             raise CannotFollow("outputs whose number changes from case to case") from None
 

@@ -9,6 +9,7 @@ Recording
   graph.py       the steps of one call, as ATen operators
   recorder.py    records them, with PyTorch's decompositions for the operators that have no rule
   memory.py      what each tensor holds, through views and writes in place
+  outlines.py    results with no values, for recording a large call cheaply
   patches.py     refuses a function of PyTorch's that other code has replaced
   threads.py     keeps small work in PyTorch on one thread
 Bounds
@@ -18,6 +19,8 @@ Bounds
   overflow.py    what is accepted where an exponential leaves the range
   unlimited.py   the steps as they would go with no limit on the range
   shifted.py     numbers past the range of float64, such as exp(1000)
+Large cases
+  independence/  the axes along which a large case may repeat a small one
 Hard values
   sources.py     which elements of the inputs a step is made from
   sites.py       the steps that mix elements, and the rows that they mix

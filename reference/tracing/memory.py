@@ -1,6 +1,5 @@
 """What each tensor holds, as a node, whatever views were taken of it and written to."""
 
-from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from opcert.reference.tracing.graph import CONSTANT, OPAQUE, VIEW, WRITE, Cannot
 from opcert.specs.dtypes import Array, Shape
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     """Where a tensor's elements lie in its storage."""
 
     shape: Shape
@@ -21,7 +20,7 @@ class _Place(NamedTuple):
     offset: int
 
     @classmethod
-    def of(cls, tensor: torch.Tensor) -> "_Place":
+    def of(cls, tensor: torch.Tensor) -> "Place":
         return cls(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
 
     def is_all_in_order(self, length: int) -> bool:
@@ -43,7 +42,7 @@ class _Storage(NamedTuple):
 
     node: Node
     #: Where the node's elements lie.
-    place: _Place
+    place: Place
     #: Holding a tensor keeps the storage alive, so that no other storage gets its key.
     tensor: torch.Tensor
 
@@ -71,7 +70,7 @@ class Memory:
 
     def hold(self, tensor: torch.Tensor, node: Node) -> None:
         """Note that the tensor has the node's values, and is all that its storage holds."""
-        self._storages[_key(tensor)] = _Storage(node, _Place.of(tensor), tensor)
+        self._storages[_key(tensor)] = _Storage(node, Place.of(tensor), tensor)
 
     def read(self, tensor: torch.Tensor) -> Node:
         """The node that has the tensor's values."""
@@ -81,10 +80,10 @@ class Memory:
         if tensor.dtype != storage.tensor.dtype:
             why = f"a view of {storage.tensor.dtype} as {tensor.dtype}"
             return self.node(OPAQUE, {"why": why, "of": storage.node}, tensor)
-        place = _Place.of(tensor)
+        place = Place.of(tensor)
         if place == storage.place:
             return storage.node
-        function = partial(_viewed, storage.length, storage.place, place)
+        function = _View(storage.length, storage.place, place)
         return self.node(VIEW, {"of": storage.node}, tensor, function=function)
 
     def write(self, tensor: torch.Tensor, node: Node) -> None:
@@ -95,7 +94,7 @@ class Memory:
         if tensor.numel() >= storage.length:
             self.hold(tensor, node)
             return
-        function = partial(_written, storage.length, storage.place, _Place.of(tensor))
+        function = _Write(storage.length, storage.place, Place.of(tensor))
         old = storage.node
         new = Node(WRITE, {"into": old, "values": node}, old.shape, old.dtype, function)
         self.nodes.append(new)
@@ -106,22 +105,34 @@ def _key(tensor: torch.Tensor) -> int:
     return id(tensor.untyped_storage())  # PyTorch keeps one Python object for each storage
 
 
-def _laid_out(length: int, place: _Place, values: Array) -> Array:
+def _laid_out(length: int, place: Place, values: Array) -> Array:
     """A flat storage of this length, with the values in their place."""
     storage = np.zeros(length, values.dtype)
     place.within(storage)[...] = values
     return storage
 
 
-def _viewed(length: int, place: _Place, view: _Place, values: Array) -> Array:
-    """What a VIEW step computes: the `view` of a storage that has `values` at `place`."""
-    if place.is_all_in_order(length) and values.shape == place.shape:
-        return view.within(np.ascontiguousarray(values))
-    return view.within(_laid_out(length, place, values))
+class _View(NamedTuple):
+    """What a VIEW step computes: a `part` of a storage that has its operand at `whole`."""
+
+    length: int
+    whole: Place
+    part: Place
+
+    def __call__(self, values: Array) -> Array:
+        if self.whole.is_all_in_order(self.length) and values.shape == self.whole.shape:
+            return self.part.within(np.ascontiguousarray(values))
+        return self.part.within(_laid_out(self.length, self.whole, values))
 
 
-def _written(length: int, place: _Place, part: _Place, old: Array, new: Array) -> Array:
-    """What a WRITE step computes: `old`, which lies at `place`, with `new` written over `part`."""
-    storage = _laid_out(length, place, old)
-    part.within(storage)[...] = new
-    return place.within(storage)
+class _Write(NamedTuple):
+    """What a WRITE step computes: `old`, which lies at `whole`, with `new` written over `part`."""
+
+    length: int
+    whole: Place
+    part: Place
+
+    def __call__(self, old: Array, new: Array) -> Array:
+        storage = _laid_out(self.length, self.whole, old)
+        self.part.within(storage)[...] = new
+        return self.whole.within(storage)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tag
@@ -31,11 +31,13 @@ from opcert.reference.tracing.graph import (
     Node,
 )
 from opcert.reference.tracing.memory import Memory
+from opcert.reference.tracing.outlines import outlined
 from opcert.reference.tracing.patches import refusing_patched_functions
 from opcert.reference.tracing.rules import has_rule
 from opcert.reference.tracing.threads import one_thread_if_small
 
 aten = torch.ops.aten
+_T = TypeVar("_T")
 
 #: These operators make a tensor whose values depend on no other tensor's.
 _FILLED = {"arange", "eye", "scalar_tensor", "zero", "lift_fresh_copy", "zeros", "ones", "full"}
@@ -59,12 +61,14 @@ def record(
     function: Callable[[Sequence[torch.Tensor]], Sequence[torch.Tensor]],
     inputs: Sequence[torch.Tensor],
     unchanged: Collection[int] = (),
+    in_outline: bool = False,
 ) -> Graph:
     """The steps of a call. It may change the inputs, but for those at the `unchanged` positions.
 
+    With `in_outline`, the inputs need no values, and the function may not look at any.
     Raises CannotFollow, or whatever the function raises.
     """
-    recorder = _Recorder(inputs)
+    recorder = _Recorder(inputs, in_outline)
     with recorder.recording():
         outputs = function(inputs)
     if any(recorder.has_changed(i, inputs[i]) for i in unchanged):
@@ -97,8 +101,9 @@ def accesses_of(
 class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
     """A dispatch mode: PyTorch hands it each ATen call, which it runs and adds to `memory`."""
 
-    def __init__(self, inputs: Sequence[torch.Tensor]) -> None:
+    def __init__(self, inputs: Sequence[torch.Tensor], in_outline: bool = False) -> None:
         super().__init__()
+        self.in_outline = in_outline
         self.memory = Memory()
         #: Whether the inputs' values decide a shape or a branch, and so which steps are made.
         self.reads_values = False
@@ -144,7 +149,14 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
     def _step(self, func: Any, named: dict[str, Any]) -> Any:
         """Run an operator that writes to none of its arguments, and add a node for each result."""
         name = _name(func)
-        result = _run(func, named)
+        pointwise = _is_pointwise(func)
+        if name in _FILLED or name in _EMPTY:
+            args, result = {}, _run(func, named)
+        else:
+            for tensor in _arguments_read(func, named):
+                self.note_read(tensor, f"aten.{name}")
+            args = {key: _each_tensor(self.memory.read, value) for key, value in named.items()}
+            result = self._result(func, named, args)
         tensors = {k: x for k, x in enumerate(_as_sequence(result)) if isinstance(x, torch.Tensor)}
         for tensor in tensors.values():
             if not has_numpy_dtype(tensor.dtype):
@@ -152,8 +164,6 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
         if name in _FILLED or name in _EMPTY:
             self._hold_new(result, is_empty=name in _EMPTY)
             return result
-        for tensor in _arguments_read(func, named):
-            self.note_read(tensor, f"aten.{name}")
         why_opaque = None
         if _is_random(func):
             why_opaque = f"aten.{name}, which is random"
@@ -163,15 +173,25 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
                 return decomposed
             why_opaque = str(func)
         op = name
-        args = {key: _each_tensor(self.memory.read, value) for key, value in named.items()}
         if why_opaque:
             op = OPAQUE
             args = {"why": why_opaque} | args
-        pointwise = Tag.pointwise in func.tags or name in _POINTWISE
         for k, tensor in tensors.items():
             node = self.memory.node(op, args, tensor, function=func, output=k, pointwise=pointwise)
             self.memory.hold(tensor, node)
         return result
+
+    def _result(self, func: Any, named: dict[str, Any], args: dict[str, Any]) -> Any:
+        """`args` are the `named` arguments, with a node in place of each tensor."""
+        if not (self.in_outline and any(x.depends_on_inputs for x in _among(args, Node))):
+            return _run(func, named)
+
+        def run(stand_in: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+            stand_ins = {key: _each_tensor(stand_in, value) for key, value in named.items()}
+            is_meta = any(x.is_meta for x in _among(stand_ins, torch.Tensor))
+            return func(**stand_ins) if is_meta else _run(func, stand_ins)
+
+        return outlined(_name(func), _is_pointwise(func), _among(named, torch.Tensor), run)
 
     def _hold_new(self, tensor: torch.Tensor, is_empty: bool) -> None:
         if is_empty:
@@ -227,8 +247,9 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
             result = self._step(aten._to_copy.default, {"self": result, "dtype": target.dtype})
         if result.shape != target.shape:
             func(**named)  # which resizes an `out`, or else raises
-        self.memory.write(target, self.memory.read(result))
-        return target.copy_(result)
+        node = self.memory.read(result)
+        self.memory.write(target, node)
+        return target if self.in_outline and node.depends_on_inputs else target.copy_(result)
 
     def _write_opaque(self, tensor: torch.Tensor, why: str) -> None:
         self.memory.write(tensor, self.memory.node(OPAQUE, {"why": why}, tensor))
@@ -238,6 +259,8 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
         node = self.memory.read(tensor)
         if node.depends_on_inputs:
             self.reads_values = True
+            if self.in_outline:
+                raise CannotFollow(f"{how} in an outline, which has no values")
             if _is_rounded(node):
                 raise CannotFollow(f"{how} of a computed float, which would lose its bounds")
 
@@ -253,7 +276,8 @@ class _ExportWatch(TorchFunctionMode):
         kwargs = kwargs or {}
         if name == "one_hot" and _has_number_of_classes(*args, **kwargs):
             with without_dispatch_modes():  # it reads the indices, but only to check them
-                count = func(*args, **kwargs).shape[-1]
+                indices = args[0].new_zeros(1) if self._recorder.in_outline else args[0]
+                count = func(indices, *args[1:], **kwargs).shape[-1]
             return (args[0][..., None] == torch.arange(count)).long()
         if name == "tolist" or name in _EXPORTS:
             with without_dispatch_modes():
@@ -305,6 +329,11 @@ def _as_sequence(value: Any) -> Sequence[Any]:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _among(arguments: dict[str, Any], kind: type[_T]) -> list[_T]:
+    """The arguments of one type, also inside lists."""
+    return [x for value in arguments.values() for x in _as_sequence(value) if isinstance(x, kind)]
+
+
 def _each_tensor(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
     """An argument with `function` applied to each tensor in it, also inside lists."""
     if isinstance(value, list | tuple):
@@ -323,10 +352,17 @@ def _defaults(func: Any) -> dict[str, Any]:
     return {argument.name: argument.default_value for argument in schema_of(func).arguments}
 
 
+@cache
 def _name(func: Any) -> str:
     return str(schema_of(func).name).partition("::")[2]
 
 
+@cache
+def _is_pointwise(func: Any) -> bool:
+    return Tag.pointwise in func.tags or _name(func) in _POINTWISE
+
+
+@cache
 def _is_random(func: Any) -> bool:
     return Tag.nondeterministic_seeded in func.tags
 

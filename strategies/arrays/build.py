@@ -23,8 +23,9 @@ from opcert.specs.allowances import Allowance
 from opcert.specs.call import Call, Layout, Output
 from opcert.specs.dtypes import Array, Shape
 from opcert.strategies.arrays.filling import filled, made_valid
+from opcert.strategies.arrays.independence import Period
 from opcert.strategies.arrays.layouts import layout_in_case
-from opcert.strategies.arrays.periods import Period, periods_for, periods_like
+from opcert.strategies.arrays.periods import periods_for, periods_like
 from opcert.strategies.arrays.places import Place, as_inputs, resized, tensors_in
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.valid.choices import replaying
@@ -41,7 +42,7 @@ class GeneratedCase(OperatorCase):
     form: Form
     #: The inputs that hold values, as opposed to axes, sizes and the like.
     data: Mapping[Place, Array]
-    #: If the case is gathered: the period along some axes of the main shape.
+    #: If the case is gathered: the period along some axes of its first output.
     periods: Mapping[int, int]
 
 
@@ -100,7 +101,7 @@ def _case_of(
 
     inputs, counts = as_inputs(entry, form, data)
     expected = evaluate(operator, entry, inputs, counts, attrs, accuracy)
-    repeats = _repeats(periods, recipe.shape, counts)
+    repeats = _repeats(periods, counts)
     if repeats:
         data = {place: tiled(x, shapes[place]) for place, x in data.items()}
         inputs, _ = as_inputs(entry, form, data)
@@ -117,7 +118,7 @@ def _case_of(
         recipe,
         form,
         data,
-        periods={period.axis.main_axis: period.slices for period in periods},
+        periods={period.axis.outputs[0]: period.slices for period in periods},
         repeats=repeats,
     )
 
@@ -127,12 +128,12 @@ def _by_axis(periods: Sequence[Period], place: Place) -> dict[int, int]:
     return {p.axis.inputs[place]: p.slices for p in periods if place in p.axis.inputs}
 
 
-def _repeats(periods: Sequence[Period], shape: Shape, counts: Sequence[int]) -> tuple[Repeat, ...]:
+def _repeats(periods: Sequence[Period], counts: Sequence[int]) -> tuple[Repeat, ...]:
     """The periods in terms of a call, whose inputs are numbered with the items of lists."""
     starts = [0, *accumulate(counts)]
     return tuple(
         Repeat(
-            shape[axis.main_axis],
+            axis.length,
             slices,
             {starts[position] + item: k for (position, item), k in axis.inputs.items()},
             axis.outputs,

@@ -1,10 +1,11 @@
-"""Finding the independent axes of a case, by trials of its operator on a few slices.
+"""Finding the independent axes of a case.
 
 An axis is independent if picking any slices of the inputs, in any order and with repeats, picks
-the same slices of the outputs. The trials have the case's own attributes and ranks.
+the same slices of the outputs. A traced reference knows its own. For any other operator they are
+found by trials on a few slices, which have the case's own attributes and ranks.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -13,10 +14,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from opcert.reference.acceptance.expected import Expected, NoResult
+from opcert.reference.acceptance.repeats import Repeat
 from opcert.reference.domain.forms import Form, Values
 from opcert.reference.evaluation import evaluate
 from opcert.reference.registry import is_builtin
-from opcert.specs.dtypes import Array, Shape, is_float
+from opcert.specs.dtypes import DTYPES, Array, DType, Shape, is_float
 from opcert.strategies.arrays.filling import filled, made_valid
 from opcert.strategies.arrays.places import Place, as_inputs, main_axes_of, resized, tensors_in
 from opcert.strategies.recipe import Recipe
@@ -38,11 +40,16 @@ Axes = Mapping[Place, int]
 
 
 class Independent(NamedTuple):
-    """One independent axis: which it is in the main shape, in the inputs and in each output."""
+    """One independent axis: its length, and which it is in the inputs and in each output."""
 
-    main_axis: int
+    length: int
     inputs: Axes
     outputs: tuple[int, ...]
+
+
+class Period(NamedTuple):
+    axis: Independent
+    slices: int
 
 
 _OUTPUT_AXES = WeakKeyDictionary[Space, dict[str, tuple[int, ...] | None]]()
@@ -55,6 +62,12 @@ def independent_axes(space: Space, recipe: Recipe, form: Form, shortest: int) ->
     """
     if space.operator.meaning.moves or 0 in recipe.shape:
         return []
+    if known := space.operator.meaning.independence:
+        return [
+            Independent(one.length, {(i, 0): k for i, k in one.inputs.items()}, one.outputs)
+            for one in known.axes(*_call_of(space, recipe, form))
+            if one.length >= shortest
+        ]
     lined_up = _lined_up(recipe.shape, form)
     found = (
         _independent(space, recipe, form, lined_up, main_axis)
@@ -62,6 +75,25 @@ def independent_axes(space: Space, recipe: Recipe, form: Form, shortest: int) ->
         if recipe.shape[main_axis] >= shortest
     )
     return [axis for axis in found if axis]
+
+
+def can_repeat(space: Space, recipe: Recipe, form: Form, periods: Sequence[Period]) -> bool:
+    """Whether the operator treats a slice of the small case as it does one of the large case."""
+    known = space.operator.meaning.independence
+    repeats = [
+        Repeat(axis.length, slices, {i: k for (i, _), k in axis.inputs.items()}, axis.outputs)
+        for axis, slices in periods
+    ]
+    return not (known and repeats) or known.admits(repeats, *_call_of(space, recipe, form))
+
+
+def _call_of(
+    space: Space, recipe: Recipe, form: Form
+) -> tuple[list[Shape], list[DType], dict[str, Any]]:
+    """For a traced reference, whose inputs are all single tensors of values."""
+    shapes = [data.shape for _, data in tensors_in(form)]
+    dtypes = [DTYPES[tensor.dtype] for tensor in space.entry.inputs if tensor]
+    return shapes, dtypes, {**recipe.attrs, **form.attrs}
 
 
 def _lined_up(shape: Shape, form: Form) -> dict[int, Axes]:
@@ -89,7 +121,7 @@ def _independent(
             continue
         for axes in [everywhere, {first: everywhere[first]}][: len(everywhere)]:
             if outputs := trial.output_axes(axes):
-                return Independent(main_axis, axes, outputs)
+                return Independent(recipe.shape[main_axis], axes, outputs)
         break
     return None
 

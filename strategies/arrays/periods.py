@@ -3,14 +3,13 @@
 Each period is a prime, so a slice that is misplaced by a tile or two always lands on other values.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from math import isqrt, prod
 from random import Random
-from typing import NamedTuple
 
 from opcert.reference.domain.forms import Form
-from opcert.strategies.arrays.independence import Independent, independent_axes
+from opcert.strategies.arrays.independence import Independent, Period, can_repeat, independent_axes
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.valid.space import Space
 
@@ -24,11 +23,8 @@ _TILED_LENGTH, _LEAST_ON_TILES = 64, 11
 _LEAST = 3
 #: Past this cost, even that is too many, and a short axis has only one slice.
 _MOST_WITH_SHORT_PERIODS = 1 << 22
-
-
-class Period(NamedTuple):
-    axis: Independent
-    slices: int
+#: Past this one, a long axis has as few slices as a short one would.
+_MOST_WITH_LONG_PERIODS = 1 << 23
 
 
 def periods_for(space: Space, recipe: Recipe, form: Form) -> list[Period]:
@@ -36,25 +32,21 @@ def periods_for(space: Space, recipe: Recipe, form: Form) -> list[Period]:
     cost = space.family.cost(recipe.shape)
     if not recipe.may_repeat or cost <= _MOST_WHOLE:
         return []
-    axes = _repeatable_axes(space, recipe, form)
-    axes.sort(key=lambda axis: recipe.shape[axis.main_axis])
-    lengths = [recipe.shape[axis.main_axis] for axis in axes]
+    axes = sorted(_repeatable_axes(space, recipe, form), key=lambda axis: axis.length)
+    lengths = [axis.length for axis in axes]
     slices = _slices(lengths, cost / prod(lengths), Random(recipe.seed))
-    pairs = zip(axes, slices, lengths, strict=True)
-    return [Period(axis, period) for axis, period, length in pairs if period < length]
+    return _usable(space, recipe, form, map(Period, axes, slices))
 
 
 def periods_like(
     space: Space, recipe: Recipe, form: Form, slices: Mapping[int, int]
 ) -> list[Period]:
-    """Those of another case's periods, by main axis, that suit this case's shape and form."""
+    """Those of another case's periods, by axis of its first output, that suit this case."""
     if not slices or space.family.cost(recipe.shape) <= _MOST_WHOLE:
         return []
-    return [
-        Period(axis, slices[axis.main_axis])
-        for axis in _repeatable_axes(space, recipe, form)
-        if slices.get(axis.main_axis, recipe.shape[axis.main_axis]) < recipe.shape[axis.main_axis]
-    ]
+    axes = _repeatable_axes(space, recipe, form)
+    periods = (Period(axis, slices.get(axis.outputs[0], axis.length)) for axis in axes)
+    return _usable(space, recipe, form, periods)
 
 
 def cost_of_bounds(space: Space, recipe: Recipe, form: Form) -> float:
@@ -62,7 +54,7 @@ def cost_of_bounds(space: Space, recipe: Recipe, form: Form) -> float:
     if space.operator.meaning.moves:
         return 0
     periods = periods_for(space, recipe, form)
-    shares = (period.slices / recipe.shape[period.axis.main_axis] for period in periods)
+    shares = (period.slices / period.axis.length for period in periods)
     return space.family.cost(recipe.shape) * prod(shares)
 
 
@@ -71,11 +63,25 @@ def _repeatable_axes(space: Space, recipe: Recipe, form: Form) -> list[Independe
     return independent_axes(space, recipe, form, shortest=2 if is_costly else _LEAST + 1)
 
 
+def _usable(space: Space, recipe: Recipe, form: Form, periods: Iterable[Period]) -> list[Period]:
+    """Those that are shorter than their axes, and that the operator admits."""
+    shorter = [period for period in periods if period.slices < period.axis.length]
+    if can_repeat(space, recipe, form, shorter):
+        return shorter
+    usable: list[Period] = []
+    for period in shorter:
+        if can_repeat(space, recipe, form, [*usable, period]):
+            usable.append(period)
+    return usable
+
+
 def _slices(lengths: Sequence[int], cost: float, random: Random) -> list[int]:
     """A period for each of some rising lengths. `cost` is that of one slice along all of them."""
     least = [_LEAST_ON_TILES if length >= _TILED_LENGTH else _LEAST for length in lengths]
     if cost * prod(least) > _MOST_WITH_SHORT_PERIODS:
         least = [1 if period == _LEAST else period for period in least]
+    if cost * prod(least) > _MOST_WITH_LONG_PERIODS:
+        least = [min(period, _LEAST) for period in least]
     periods: list[int] = []
     for k, length in enumerate(lengths):
         even_share = (_SMALL_CASE / cost / prod(periods)) ** (1 / (len(lengths) - k))

@@ -7,6 +7,7 @@ from opcert.conformance.pairs.reference import Reference
 from opcert.conformance.pairs.sizes.capacity import Capacity
 from opcert.conformance.pairs.sizes.cost import Cost
 from opcert.conformance.pairs.sizes.family import PairFamily
+from opcert.conformance.pairs.sizes.independence import TracedIndependence
 from opcert.conformance.pairs.sizes.sampling import Sampler
 from opcert.reference.tracing.graph import Graph
 
@@ -24,6 +25,7 @@ _REACH_OF_LARGE_CASES = 8
 class Sizing:
     cost: Cost
     family: PairFamily
+    independence: TracedIndependence
     sampler: Sampler
     capacity: Capacity
 
@@ -42,8 +44,10 @@ class Sizing:
         cost_of_stated = cost
         if any(cost(family.point_of(shape)) > limit for shape in family.stated):
             cost_of_stated = Cost(reference, graph, _REACH_OF_LARGE_CASES)
-        sampler = Sampler(reference, cost_of_stated, _WHOLE_CASES * limit)
-        return cls(cost, family, sampler, Capacity(reference, family, cost_of_stated, sampler))
+        independence = TracedIndependence(reference)
+        sampler = Sampler(reference, independence, cost_of_stated, _WHOLE_CASES * limit)
+        capacity = Capacity(reference, family, cost_of_stated, sampler)
+        return cls(cost, family, independence, sampler, capacity)
 
     def why_untestable(self, dtype: str) -> str | None:
         """Why even the smallest case is too large to be judged, if it is."""
