@@ -15,13 +15,14 @@ import numpy as np
 
 from opcert.reference.acceptance.expected import Expected, NoResult
 from opcert.reference.acceptance.repeats import Repeat
-from opcert.reference.domain.forms import Form, Values
+from opcert.reference.domain.forms import Form, Index, Values
 from opcert.reference.evaluation import evaluate
 from opcert.reference.registry import is_builtin
 from opcert.specs.dtypes import DTYPES, Array, DType, Shape, is_float
 from opcert.strategies.arrays.filling import filled, made_valid
 from opcert.strategies.arrays.places import Place, as_inputs, main_axes_of, resized, tensors_in
 from opcert.strategies.recipe import Recipe
+from opcert.strategies.valid.choices import replaying, with_item
 from opcert.strategies.valid.constraints import entry_of
 from opcert.strategies.valid.space import Space
 
@@ -72,7 +73,7 @@ def independent_axes(space: Space, recipe: Recipe, form: Form, shortest: int) ->
     found = (
         _independent(space, recipe, form, lined_up, main_axis)
         for main_axis in lined_up
-        if recipe.shape[main_axis] >= shortest
+        if recipe.shape[main_axis] >= shortest and not _is_written_out(space, recipe, main_axis)
     )
     return [axis for axis in found if axis]
 
@@ -94,6 +95,23 @@ def _call_of(
     shapes = [data.shape for _, data in tensors_in(form)]
     dtypes = [DTYPES[tensor.dtype] for tensor in space.entry.inputs if tensor]
     return shapes, dtypes, {**recipe.attrs, **form.attrs}
+
+
+def _is_written_out(space: Space, recipe: Recipe, main_axis: int) -> bool:
+    """Whether the family derives a large number, in an attribute or an `Index`, from this length.
+
+    It may be a position that no trial reaches, such as the end of a group of rows.
+    """
+
+    def large_numbers(shape: Shape) -> set[int]:
+        form = space.unconstrained_form(shape, replaying(recipe.answers)).form
+        written = [slot.values for slot in form.inputs if isinstance(slot, Index)]
+        items = (item for x in (*written, *form.attrs.values()) for item in np.ravel(x).tolist())
+        return {item for item in items if isinstance(item, int) and abs(item) >= _PICKED.size}
+
+    shorter = space.family.nearest(with_item(recipe.shape, main_axis, _TRIED_LENGTH))
+    numbers = large_numbers(recipe.shape)
+    return bool(numbers) and not numbers <= large_numbers(shorter)
 
 
 def _lined_up(shape: Shape, form: Form) -> dict[int, Axes]:
