@@ -19,6 +19,9 @@ _MOST_WHOLE = 1 << 15
 _SMALL_CASE = 1 << 12
 #: From this length on, an axis may be cut into tiles, whose sizes have factors of 3, 5 and 7.
 _TILED_LENGTH, _LEAST_ON_TILES = 64, 11
+#: Counts of 8, 12 and 16 bits end here, so a kernel may take a longer axis in parts of this length.
+#: A period that divides one would hide a part that reads the inputs of the part before.
+_MOST_IN_A_LAUNCH = 255, 4095, 65535
 #: The least period on a shorter axis.
 _LEAST = 3
 #: Past this cost, even that is too many, and a short axis has only one slice.
@@ -88,9 +91,14 @@ def _slices(lengths: Sequence[int], cost: float, random: Random) -> list[int]:
         # The random part makes periods differ from case to case.
         period = round(max(even_share, least[k]) * random.uniform(1, 1.3))
         if period > 1:
-            period = next(n for n in count(period) if _is_odd_prime(n) and n not in periods)
+            period = next(n for n in count(period) if _suits(n, length) and n not in periods)
         periods.append(min(period, length))
     return periods
+
+
+def _suits(period: int, length: int) -> bool:
+    hides_a_launch = any(length > most and most % period == 0 for most in _MOST_IN_A_LAUNCH)
+    return _is_odd_prime(period) and not hides_a_launch
 
 
 def _is_odd_prime(number: int) -> bool:
