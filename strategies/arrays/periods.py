@@ -98,7 +98,8 @@ def _slices(lengths: Sequence[int], cost: float, random: Random) -> list[int]:
 
 def _suits(period: int, length: int) -> bool:
     hides_a_launch = any(length > most and most % period == 0 for most in _MOST_IN_A_LAUNCH)
-    return _is_odd_prime(period) and not hides_a_launch
+    is_all_that_it_can_afford = period < _LEAST_ON_TILES
+    return _is_odd_prime(period) and (is_all_that_it_can_afford or not hides_a_launch)
 
 
 def _is_odd_prime(number: int) -> bool:

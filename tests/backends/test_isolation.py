@@ -63,7 +63,8 @@ def test_each_kind_of_wrong_answer_is_reported(project):
                 ctypes.memset(x.ctypes.data + x.nbytes, 0, 1)
             return {4: y[None], 5: y.astype(float), 6: y.tolist()}.get(x.ndim, y)
     """)
-    assert project.smoke(backend, "--max-elements=64", op="Round", dtype="int32")[0] == 1
+    selection = "--op", "Round", "--dtype", "int32", "--max-elements=256"
+    assert project.opcert("run", "--backend", backend, *selection)[0] == 1
     failures = project.failures()
     assert set(failures) == {"input_changed", "out_of_bounds", "shape", "dtype", "exception"}
     assert {failure["input_elements"] for failure in failures.values()} == {1}

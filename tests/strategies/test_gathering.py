@@ -144,7 +144,7 @@ def test_every_operator_accepts_the_same_gathered_and_whole(entry):
         ("SoftmaxV2", (300, 200), {"along": (1,)}, {}, {0}),
         ("Cumsum", (300, 200), {"axis": (0,)}, {}, {1}),
         ("Cumsum", (300, 200), {"axis": (1,)}, {"reverse": True, "exclusive": True}, {0}),
-        ("MatMulV3", (300, 200, 100), {}, {}, {0, 2}),
+        ("MatMulV3", (300, 200, 100), {}, {}, {0, 1}),
         ("BatchNormV3", (30, 40, 20, 20), {"is_training": (0,)}, {}, {1}),
         ("Attention", (8, 8, 130, 130), {}, {"is_causal": 0}, {0, 1, 2}),
         ("Attention", (8, 8, 130, 130), {}, {"is_causal": 1}, {0, 1}),
@@ -152,9 +152,13 @@ def test_every_operator_accepts_the_same_gathered_and_whole(entry):
     ],
 )
 def test_only_independent_axes_are_gathered(op, shape, answers, attrs, independent):
+    """They are numbered as in the output, which lacks the k of a product."""
     case = plain_case(op, shape, answers=answers, **attrs)
     found = independent_axes(space_of(op, "float32"), case.recipe, case.form, shortest=4)
-    assert {axis.main_axis for axis in found} == independent >= set(case.periods)
+    assert {axis.outputs[0] for axis in found} == independent >= set(case.periods)
+    assert sorted(axis.length for axis in found) == sorted(
+        case.expected[0].shape[k] for k in independent
+    )
 
 
 @pytest.mark.parametrize("op", ["ArgMaxV2", "Sort"])
