@@ -15,6 +15,7 @@ from opcert.specs.dtypes import Array
 
 def constant(value: Any, like: Real) -> Real:
     """A number that a kernel may first round to its working precision, such as 1/√2."""
+    # This adds no error. It marks the number as computed, so the next step allows for its rounding.
     return like.lift(value).within_ulps(0)
 
 

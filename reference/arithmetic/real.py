@@ -2,6 +2,12 @@
 
 A `Real` holds the exact result, computed at once, and a way to compute the accepted intervals,
 which runs only for the elements where a kernel's output is not the correctly rounded result.
+
+For y = a * b + c, `y.value` is computed in float64. The bounds of y hold both the sum with the
+exact product, as a fused multiply-add gives it, and the sum with the product rounded to float32.
+
+Each method wraps the bounds of its operands in a new function `bounds(select)`, where `select`
+picks the elements that are wanted (subsets.py). An *open* element is one that is not judged.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,4 +1,14 @@
-"""The elements of a result whose bounds are being computed."""
+"""The elements of a result whose bounds are being computed.
+
+Bounds cost far more than values, and are needed only where a kernel's output is not the correctly
+rounded result. So each step's `bounds` function is given a `Subset`, always named `select`:
+
+    def bounds(select):
+        lo, hi = x.hull(select)       # x's interval, at those elements alone
+        size = select(x.value)        # any array, broadcast to the result and cut down to them
+        select.leave_open(size == 0)  # some of them turn out not to be judged
+        return [(lo - 1, hi + 1)]
+"""
 
 from collections.abc import Callable, Hashable
 from functools import reduce
@@ -23,8 +33,10 @@ class Subset:
         #: The shape to which everything that is gathered broadcasts.
         self.gathered: Shape = flat.shape
         self._index: tuple[Array, ...] | None = None
+        #: For each shape of an operand, the flat positions in it of the chosen elements.
         self._places: dict[Shape, Any] = {}
         self._open: Any = False
+        #: What `once` has computed, with the elements that it left open.
         self._known: dict[Hashable, tuple[Any, Any]] = {}
 
     def __call__(self, operand: Any) -> Array:

@@ -17,7 +17,8 @@ def room(shape: Shape) -> int:
 def halved(shape: Shape, amounts: Sequence[int], grown: Callable[[list[int]], Shape]) -> list[int]:
     """The amounts, halved until the shape that `grown` makes of them fits in `room`.
 
-    Amounts of 1 go last, and one at a time, so that as many axes as possible stay changed.
+    An amount is a padding, say, or a number of further copies. Once none is above 1, they become 0
+    one at a time, so that as many axes as possible stay changed.
     """
     amounts = list(amounts)
     while _volume(grown(amounts)) > room(shape):

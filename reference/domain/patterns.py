@@ -35,6 +35,7 @@ _DOUBLINGS_IF_LONG, _DOUBLINGS = 100, 8
 def visible_terms(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     """Whole numbers, none of them 0, with a total so small that the dtype tells it from the next.
 
+    An example is 7, 31, 12, -31, -12, -9, whose total is -2.
     One half of a row is positive and the other takes nearly all of that away. So a lost tile or
     tail shows too, and the partial sums are too large for 16 bits, yet exact in float32.
     """
@@ -133,9 +134,10 @@ def anywhere(rng: Generator, count: int, length: int) -> Array:
 
     A row tests one position only. So given enough rows, every position gets a row of its own.
     """
-    tile = 1 << rng.integers(0, length.bit_length(), count)
-    beside_last_edge = length // tile * tile - rng.integers(0, 2, count)
-    edges: list[Any] = [length - 1, 0, beside_last_edge, tile]
+    tile = 1 << rng.integers(0, length.bit_length(), count)  # a tile size: any power of two
+    start_of_tail = length // tile * tile
+    beside_tail = start_of_tail - rng.integers(0, 2, count)
+    edges: list[Any] = [length - 1, 0, beside_tail, tile]
     edge = np.choose(rng.integers(0, len(edges), count), edges).clip(0, length - 1)
     places = np.where(rng.random(count) < 0.5, edge, rng.integers(0, length, count))
     if count >= length:
@@ -211,6 +213,7 @@ def _narrow_win(
 ) -> Array:
     """Each of `winners` places the extreme once in every row. A runner-up is one key from it."""
     low, high = finite_keys(dtype)
+    # The rows are made for the greatest to win. The losers lie within `spread` keys below it.
     spread = 1 << int(rng.integers(0, 8 * dtype.itemsize - 3))
     # The winner is any value, so that half the rows lie wholly on the losing side of 0.
     top = rng.integers(low + spread, high, (count, 1), endpoint=True)
@@ -219,7 +222,8 @@ def _narrow_win(
     keys[np.arange(count), anywhere(rng, count, length)] = top[:, 0] - 1
     for places in winners:
         keys[np.arange(count), places(rng, count, length)] = top[:, 0]
-    rows = from_keys(keys if largest else low + high - keys, dtype)
+    mirrored = low + high - keys
+    rows = from_keys(keys if largest else mirrored, dtype)
     if kind_of(dtype) is Kind.FLOAT:
         zeros = np.flatnonzero(keys == 0)
         rows.flat[zeros] = rng.choice(np.array([0.0, -0.0], dtype), zeros.size)

@@ -36,6 +36,7 @@ SMALL = 7
 def visible_terms(rng: Generator, sizes: Sizes, dtype: DType) -> tuple[Array, Array]:
     """Whole numbers, none of them 0, of whose products all but a few cancel in pairs.
 
+    For example, (5, 9, 2, -9, -5, 3)·(4, 7, 1, 7, 4, -2) is 20 + 63 + 2 - 63 - 20 - 6 = -4.
     A sum climbs through the first half of a row and falls through the second. So it passes what 16
     bits hold, stays exact in float32, and ends so small that any one term changes the output.
     """

@@ -15,4 +15,14 @@ windows.py       where the windows of a convolution or a pooling lie
 softmax.py       softmax in one pass or in several, its logarithm and its gradient
 attention.py     scaled dot-product attention
 norms.py         layer and RMS norm, and their gradients
+
+Two forms recur. A `Real` computes its bounds only when they are asked for, so a primitive gives it
+a function for that:
+
+    def bounds(select): ...  gives a list of intervals (lo, hi) for the elements that `select`
+                             picks. A right result lies in at least one of them.
+    def settle(): ...        gives one interval for all elements at once, as (lo, hi, open). A step
+                             that mixes elements, such as a sum, needs this form.
+
+u is the largest relative error of one rounding. An *open* element is not judged.
 """

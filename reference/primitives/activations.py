@@ -1,6 +1,9 @@
 """Activation functions of `Real`s, whose bounds admit each of the usual ways to write them.
 
-A formula such as 1 + tanh or ln(1 + e^x) cancels in the negative tail, and is right all the same.
+Many of them are x times a *gate*, which is a factor from 0 to 1, such as sigmoid(x). A formula for
+a gate may cancel in the negative tail, and is right all the same. In float32, (1 + tanh(-10)) / 2
+is 0, though its true value is 2e-9. `cancelled` allows for that. u is the largest relative error of
+one rounding.
 """
 
 import math
@@ -33,9 +36,9 @@ FAST = 1.702
 def cancelled(y: Real, roundings: float) -> Real:
     """Allow for a y that is never negative, and may come from terms near 1 that cancel.
 
-    y may be off by `roundings` times u. But below u² the terms have long since rounded to 1, so
-    they cancel exactly. y may then be lost, and may grow only by its own size, or as it does in a
-    kernel that works in more precision.
+    The terms have an absolute error of `roundings` times u, and so has y, however small it is.
+    There is one limit. If y is below u², the terms have rounded to exactly 1, so a kernel may give
+    0 but cannot give a result as large as u. The upper bound is tighter there.
     """
     u = y.precision.u
     # The unit roundoffs in which a kernel may work: double's, float32's and the working one.
@@ -43,11 +46,12 @@ def cancelled(y: Real, roundings: float) -> Real:
 
     def bounds(select: Subset) -> list[Interval]:
         lo, hi = y.hull(select)
-        growth = np.zeros(())
+        # The coarsest of those in which the terms may not yet have rounded to 1.
+        coarsest = np.zeros(())
         for unit in units:
-            growth = np.where(hi >= unit * unit, unit, growth)
-        # Where y may be lost, a result that is as near on the other side is no worse.
-        above = np.maximum(roundings * growth, np.minimum(hi, roundings * u))
+            coarsest = np.where(hi >= unit * unit, unit, coarsest)
+        # Where 0 is accepted, a result that is as near on the other side is no worse.
+        above = np.maximum(roundings * coarsest, np.minimum(hi, roundings * u))
         return [((lo - roundings * u).clip(min=0), hi + above)]
 
     return y.with_bounds(bounds)
@@ -71,16 +75,18 @@ def leaky_relu(x: Real, slope: Real) -> Real:
 
 
 def elu(x: Real, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Real:
+    """scale·x if x > 0, and otherwise alpha·scale·(e^(input_scale·x) - 1)."""
     t = x if input_scale == 1 else x * constant(input_scale, x)
-    negative = where(t.value == 0, 0, either(expm1(t), exp(t) - 1))
+    curve = where(t.value == 0, 0, either(expm1(t), exp(t) - 1))
     if (alpha, scale) == (1, 1):
-        return by_sign(x, x, negative)
+        return by_sign(x, x, curve)
     # The constants may be multiplied first, or one after the other, which is one more rounding.
     # In a working precision below float32, each constant may round too.
     roundings = 3 if x.precision.working.itemsize < 4 else 1
-    both = (negative * (alpha * scale)).within_roundings(roundings)
-    both = also(both, x.precision.overflows(negative.value * alpha), both.value * np.inf)
-    return by_sign(x, x * constant(scale, x), both)
+    negative = (curve * (alpha * scale)).within_roundings(roundings)
+    # curve·alpha may overflow before the scale brings it back into range.
+    negative = also(negative, x.precision.overflows(curve.value * alpha), negative.value * np.inf)
+    return by_sign(x, x * constant(scale, x), negative)
 
 
 def hard_sigmoid(x: Real, alpha: float = 1 / 6, beta: float = 0.5) -> Real:
@@ -118,8 +124,9 @@ def softplus(x: Real) -> Real:
     # A relative error in e^x is an absolute one in x.
     shifted = x.within(lambda x: 2 * u * np.minimum(exp_budget(x), budget), x)
     y = shifted.apply(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))))
+    y = with_fast_error(sign_preserving_error(y, ulps=3), FAST_LOG_ERROR)  # the budget of log
     # 1 + e^x rounds, and so does one more sum below 2 if a kernel adds ln 2 and takes it away.
-    return cancelled(with_fast_error(sign_preserving_error(y, ulps=3), FAST_LOG_ERROR), 2)
+    return cancelled(y, roundings=2)
 
 
 def mish(x: Real) -> Real:
@@ -127,9 +134,12 @@ def mish(x: Real) -> Real:
 
 
 def normal_cdf(x: Real) -> Real:
-    """erfc(-x/√2) / 2, or (1 + erf(x/√2)) / 2, which has half of erf's 16 ULP and of a rounding."""
-    t = (x * -(np.sqrt(x.precision.exact.type(0.5)))).within_roundings(1)
-    return cancelled(erfc(t) * 0.5, (min(16, x.precision.budget) + 1) / 2)
+    """erfc(-x/√2) / 2, or (1 + erf(x/√2)) / 2."""
+    root_of_half = np.sqrt(x.precision.exact.type(0.5))
+    t = (x * -root_of_half).within_roundings(1)
+    # In the second form, erf has 16 ULP and the sum one rounding, and then both are halved.
+    erf_ulps = min(16, x.precision.budget)
+    return cancelled(erfc(t) * 0.5, roundings=(erf_ulps + 1) / 2)
 
 
 def gelu_exponent(x: Real) -> Real:
@@ -138,8 +148,9 @@ def gelu_exponent(x: Real) -> Real:
 
 
 def tanh_gate(t: Real) -> Real:
-    """sigmoid(t), or (1 + tanh(t/2)) / 2, which has half of tanh's 5 ULP and of a rounding."""
-    return cancelled(sigmoid(t), 3)
+    """sigmoid(t), or (1 + tanh(t/2)) / 2."""
+    # In the second form, tanh has 5 ULP and the sum one rounding, and then both are halved.
+    return cancelled(sigmoid(t), roundings=3)
 
 
 def gelu(x: Real, approximate: str = "none") -> Real:

@@ -56,9 +56,8 @@ def attention(
     # If the weights are normalised first, each product may underflow in the units of the result.
     y = y.within(lambda: v.shape[-2] * y.precision.underflow)
     sees_nothing = hidden.all(-1, keepdims=True)
-    is_all_minus_infinity = ~sees_nothing & (hidden | (scores.value == -np.inf)).all(
-        -1, keepdims=True
-    )
+    has_no_weight = (hidden | (scores.value == -np.inf)).all(-1, keepdims=True)
+    is_all_minus_infinity = has_no_weight & ~sees_nothing
     open = is_all_minus_infinity | _reached_if_not_skipped(hidden, scores.value, v.value)
     return where(sees_nothing, 0, y).open_where(open | _may_overflow(q, k, v, scale))
 
@@ -66,9 +65,9 @@ def attention(
 def _scores(q: Real, k: Real, scale: float, bias: Real | None, softcap: float) -> Real:
     """q·kᵀ·scale + bias. The scale may be applied to q, to k, to both or to their product."""
     root = sqrt(abs(scale))
-    half = ceil(SCORE_ROUNDINGS / 2)
-    queries = (q * copysign(root, scale)).within_roundings(half)
-    keys = (k.swapaxes(-1, -2) * root).within_roundings(half)
+    roundings = ceil(SCORE_ROUNDINGS / 2)  # for each of the two operands
+    queries = (q * copysign(root, scale)).within_roundings(roundings)
+    keys = (k.swapaxes(-1, -2) * root).within_roundings(roundings)
     bias = None if bias is None else bias.within_roundings(SCORE_ROUNDINGS)
     scores: Real = matmul(queries, keys, plus=None if softcap else bias)
     if not softcap:

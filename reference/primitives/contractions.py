@@ -1,4 +1,9 @@
-"""Sums of products, such as matmul and convolution, bounded by a few more of the same."""
+"""Sums of products, such as matmul and convolution, and their bounds.
+
+The operation is given as a *bilinear* function, such as np.matmul. The same function also computes
+the bounds. On the operands' magnitudes it gives Σ|term|, and on masks of 0 and 1 it counts terms.
+u is the largest relative error of one rounding. docs/families/contractions.md derives the bounds.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -52,23 +57,28 @@ def contract(bilinear: Bilinear, first: Any, second: Any, plus: Any = None) -> R
     value = np.asarray(bilinear(a.value, b.value) + c.value)
 
     def settle() -> Settled:
-        x, y, z = _Operand.of(a, precision), _Operand.of(b, precision), _Operand.of(c)
+        x = _Operand.of(a, factor_in=precision)
+        y = _Operand.of(b, factor_in=precision)
+        addend = _Operand.of(c)
         size = bilinear(x.size, y.size)
-        error: Any = z.radius
+
+        # The error that the operands bring: (|x| + dx)·(|y| + dy) - |x|·|y|, summed over the terms.
+        error: Any = addend.radius
         if x.is_inexact:
             error = error + bilinear(x.radius, y.size)
         if y.is_inexact:
             error = error + bilinear(x.size - x.radius, y.radius)
         adder = _adder(precision)
-        error = error + _rounding_error(bilinear, x, y, z, size, precision, adder)
-        open = z.unsure | _reached(bilinear, x.unsure, y.unsure)
+        error = error + _rounding_error(bilinear, x, y, addend, size, precision, adder)
+        error = np.where(np.isfinite(value), error, 0)
+
+        open = addend.unsure | _reached(bilinear, x.unsure, y.unsure)
         if x.infinite.any():
             open = open | (_count(bilinear, x.infinite, y.may_vanish(precision)) > 0)
         if y.infinite.any():
             open = open | (_count(bilinear, x.may_vanish(precision), y.infinite) > 0)
-        error = np.where(np.isfinite(value), error, 0)
         open = np.broadcast_to(open, value.shape)
-        return within_range(value, value, size + z.size, error, open, adder.range)
+        return within_range(value, value, size + addend.size, error, open, adder.range)
 
     y = settled_later(value, precision, settle)
     if any(real.open is not None for real in (a, b, c)):
@@ -145,6 +155,7 @@ class _Adder(NamedTuple):
 
 
 def _adder(precision: Precision) -> _Adder:
+    """The working precision, unless an allowance lets 8-bit or 16-bit floats add in less."""
     width, allowed = precision.storage.itemsize, precision.allowances
     if width == 1 and Allowance.FP8_SUMS in allowed:
         return _Adder(max(precision.u, 2.0**-_FP8_SUM_DIGITS), precision)
@@ -157,22 +168,28 @@ def _rounding_error(
     bilinear: Bilinear,
     x: _Operand,
     y: _Operand,
-    z: _Operand,
+    addend: _Operand,
     size: Array,
     precision: Precision,
     adder: _Adder,
 ) -> Array:
+    """The error of the products and sums themselves. `size` is Σ|x·y|."""
     # A tensor core aligns a subnormal operand as if it were the least normal one.
     tiny = limits(precision.storage).tiny
     if any(((side.size > 0) & (side.size < tiny)).any() for side in (x, y)):
-        size = bilinear(*(np.where(s.size > 0, np.maximum(s.size, tiny), 0) for s in (x, y)))
-    size = size + z.size
-    count = _count(bilinear, x.size > 0, y.size > 0) + np.where(z.size > 0, 1, 0)
-    error: Array = (2 * count + 1) * adder.u * size + count * adder.range.underflow
-    if x.is_inexact or y.is_inexact or z.is_inexact:
+        x_size, y_size = (
+            np.where(side.size > 0, np.maximum(side.size, tiny), 0) for side in (x, y)
+        )
+        size = bilinear(x_size, y_size)
+    size = size + addend.size
+    terms = _count(bilinear, x.size > 0, y.size > 0) + np.where(addend.size > 0, 1, 0)
+    error: Array = (2 * terms + 1) * adder.u * size + terms * adder.range.underflow
+    if x.is_inexact or y.is_inexact or addend.is_inexact:
         return error
-    quantum = min(common_quantum(x.value) * common_quantum(y.value), common_quantum(z.value))
-    return np.where((size * adder.u < quantum) & (quantum >= adder.range.underflow), 0, error)
+    # Every partial sum is a multiple of this power of two, and so is exact while it is small.
+    quantum = min(common_quantum(x.value) * common_quantum(y.value), common_quantum(addend.value))
+    is_exact = (size * adder.u < quantum) & (quantum >= adder.range.underflow)
+    return np.where(is_exact, 0, error)
 
 
 def _count(bilinear: Bilinear, first: Array, second: Array) -> Array:

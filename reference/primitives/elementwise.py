@@ -51,8 +51,9 @@ def _whole_part(q: Real, rounding: Callable[[Array], Array]) -> Real:
 
     def candidates(select: Subset) -> list[Interval]:
         lo, hi = y.hull(select)
-        # The exact way is (x1 - remainder) / x2, less 1 if need be, taken to the nearest integer.
-        # Its relative error of 2u hides a unit from 1/(4u) up; with the last steps, 3 ULP.
+        # A careful kernel computes (x1 - remainder) / x2, takes 1 off if need be, and rounds to the
+        # nearest integer. That has a relative error of 2u, so from 1/(4u) up it may miss the right
+        # integer. With the last two steps, it is then within 3 ULP.
         is_large = abs(lo) >= 0.25 / precision.u
         margin = 3 * precision.ulp(lo)
         first = np.where(is_large, np.ceil(lo - margin), lo)
@@ -115,7 +116,8 @@ def product(*factors: Any) -> Any:
         return reduce(np.multiply, factors)
     reals = lifted(*factors)
     precision = reals[0].precision
-    steps = len(reals) - 1
+    # The multiplications before the last, whose rounding is allowed by all bounds.
+    inner_steps = len(reals) - 2
 
     def bounds(select: Subset) -> list[Interval]:
         def times(a: Interval, b: Interval) -> Interval:
@@ -123,22 +125,25 @@ def product(*factors: Any) -> Any:
 
         operands = as_operands(select, *reals)
         lo, hi = reduce(times, operands)
+        error = np.expm1(inner_steps * precision.u) * np.maximum(-lo, hi)
+
+        # In any order, no partial product is larger than that of the factors above 1. Nor is it
+        # smaller than that of the factors below 1, unless it is 0.
         sizes = [reduce(np.maximum, map(np.abs, ends_of(operand))) for operand in operands]
-        # The last rounding is allowed by all bounds.
-        error = np.expm1((steps - 1) * precision.u) * np.maximum(-lo, hi)
-        # No partial product is larger than `most`, or smaller than `least` unless it is 0.
         most = reduce(np.multiply, (np.where(size < np.inf, size, 1).clip(1) for size in sizes))
         least = reduce(np.multiply, (np.where(size > 0, size, 1).clip(max=1) for size in sizes))
-        vanishes = least < precision.tiny
-        if vanishes.any():
-            # What an underflow loses is scaled by the factors that are left.
-            left = np.minimum(most, reduce(np.maximum, sizes) ** (steps - 1))
-            error = error + np.where(vanishes, (steps - 1) * precision.underflow * left, 0)
-            select.leave_open(vanishes & np.isinf(reduce(np.maximum, sizes)))
+        underflows = least < precision.tiny
+        if underflows.any():
+            # What an underflow loses is scaled by the factors that are still to come.
+            largest_factor = reduce(np.maximum, sizes)
+            to_come = np.minimum(most, largest_factor**inner_steps)
+            error = error + np.where(underflows, inner_steps * precision.underflow * to_come, 0)
+            select.leave_open(underflows & np.isinf(largest_factor))
         overflows = precision.overflows(most)
-        if overflows.any():
+        if overflows.any():  # an order that takes a small factor early may not overflow
             may_be_small = ((low < 1) & (high > -1) for low, high in operands)
             select.leave_open(overflows & reduce(np.logical_or, may_be_small))
+
         error = np.where(np.isfinite(error), error, 0)
         select.leave_open((lo == -np.inf) & (hi == np.inf))  # ∞ times a factor that may be 0
         return [(lo - error, hi + error)]

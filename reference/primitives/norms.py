@@ -1,4 +1,8 @@
-"""Layer and RMS norm, and their gradients. docs/families/norms.md derives the bounds."""
+"""Layer and RMS norm, and their gradients. docs/families/norms.md derives the bounds.
+
+A *row* is the elements that are normalised together. `centre` is a row's mean, rstd is the
+reciprocal of its standard deviation, and gamma and beta are the weight and the bias.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -49,12 +53,13 @@ def rms_normalised(
     the two for a whole row, which is far tighter than a choice for each element.
     """
     x = sum(addends[1:], addends[0])
-    forms, operand = [x], x
+    versions = [x]  # of the whole tensor
     if len(addends) > 1 and is_narrow(dtype, x):
         stored = x.exactly(rounded(x.value, dtype))
         if (stored.value != x.value).any():
-            forms, operand = [x, stored], either(x, stored)
-    rstd = either(*(inverse_rms(form, last_axes(gamma.ndim), epsilon) for form in forms))
+            versions.append(stored)
+    rstd = either(*(inverse_rms(version, last_axes(gamma.ndim), epsilon) for version in versions))
+    operand = x if len(versions) == 1 else either(*versions)
     return scaled(operand, rstd, gamma, dtype), rstd, x
 
 
@@ -80,13 +85,14 @@ def normalised(
             y = y.maybe_stored(stored)
         y = y + beta.within_roundings(1)
     y = y.within(lambda: x.precision.underflow)  # x·s and centre·s may each underflow
-    # The size of centre·s is at most reach·weight.
-    reach = np.maximum(abs(centre.value), 1) * rstd.value
-    weight = 1 if gamma is None else np.maximum(abs(gamma.value), 1)
-    shift = 0 if beta is None else np.nan_to_num(abs(beta.value), posinf=0)
-    room = (x.precision.max - shift) / 2  # the bracket holds beta too
-    if _greatest(reach) * _greatest(weight) > np.min(room, initial=np.inf):
-        y = y.open_where(reach * weight > room)
+
+    # Open where the second form may overflow. |centre·s| is at most of_row·of_column.
+    of_row = np.maximum(abs(centre.value), 1) * rstd.value
+    of_column = 1 if gamma is None else np.maximum(abs(gamma.value), 1)
+    beta_size = 0 if beta is None else np.nan_to_num(abs(beta.value), posinf=0)
+    room = (x.precision.max - beta_size) / 2  # the bracket holds beta too
+    if _greatest(of_row) * _greatest(of_column) > np.min(room, initial=np.inf):  # seldom true
+        y = y.open_where(of_row * of_column > room)
     return where(np.isnan(rstd.value), np.nan, y)
 
 
@@ -116,24 +122,31 @@ def is_narrow(dtype: DType, x: Real) -> bool:
 def norm_gradients(
     dy: Real, x: Real, rstd: Real, centre: Real | None, gamma: Real
 ) -> tuple[Real, Real]:
-    """dx and dgamma. Without a `centre`, they are those of RmsNorm."""
+    """dx and dgamma. Without a `centre`, they are those of RmsNorm.
+
+    With z = (x - centre)·rstd and g = dy·gamma, dx = (g - mean(g) - z·mean(g·z))·rstd, and
+    dgamma = Σ dy·z over the rows. RmsNorm has neither the centre nor mean(g).
+    """
     row, batch = last_axes(gamma.ndim), range(x.ndim - gamma.ndim)
     # Every term of dx has one factor of gamma, so this admits any order of the steps.
     g = dy * gamma.within_roundings(_GRADIENT_STEPS)
     # As in the forward pass, x and the mean may each be scaled before they are subtracted.
     centred = x if centre is None else x - centre.within_roundings(4)
-    unit = centred * rstd
-    slope = mean(g * unit, row)
-    level = g
+    z = centred * rstd
+    mean_gz = mean(g * z, row)
+    centred_g = g
     if centre is not None:
         # x and the mean may also be summed apart, as Σg·x - mean·Σg, with n + 1 roundings each.
-        apart = (2 * gamma.size + 2) * x.precision.u * abs(centre.value) * rstd.value
-        slope = slope.within(np.multiply, apart, abs(g.value).mean(tuple(row), keepdims=True))
-        level = g - mean(g, row)
+        error_apart = (2 * gamma.size + 2) * x.precision.u * abs(centre.value) * rstd.value
+        mean_size_of_g = abs(g.value).mean(tuple(row), keepdims=True)
+        mean_gz = mean_gz.within(np.multiply, error_apart, mean_size_of_g)
+        centred_g = g - mean(g, row)
         rstd = rstd.open_where(x.precision.overflows(centre.value * rstd.value))
-    dx = _in_any_range((level - unit * slope) * rstd, [dy, gamma, x, x, rstd, rstd, rstd], row)
-    terms = product(dy, centred, rstd.within_roundings(2))
-    return dx, total(terms, batch).reshape(gamma.shape)
+    dx = (centred_g - z * mean_gz) * rstd
+    # Multiplied out, the longest term of dx has these factors.
+    dx = _in_any_range(dx, [dy, gamma, x, x, rstd, rstd, rstd], row)
+    terms_of_dgamma = product(dy, centred, rstd.within_roundings(2))
+    return dx, total(terms_of_dgamma, batch).reshape(gamma.shape)
 
 
 def _in_any_range(dx: Real, factors: Sequence[Real], row: Sequence[int]) -> Real:

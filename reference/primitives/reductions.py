@@ -1,4 +1,9 @@
-"""Reductions of values that may carry error. Each keeps the axes that it reduces, with size 1."""
+"""Reductions of values that may carry error. Each keeps the axes that it reduces, with size 1.
+
+A *row* is the elements that go into one result. Each function computes the exact result at once.
+Its inner `settle` computes the bounds later, from the interval (lo, hi) of every element. u is the
+largest relative error of one rounding. sums.py has tighter bounds for terms that carry no error.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
@@ -94,6 +99,7 @@ def total_into(x: Real, places: Array, count: int) -> Real:
         lo, hi, open = x.settled()
         size = into.sum(_finite_sizes(lo, hi))
         additions = np.maximum(into.length - 1, 0)
+        # Each addition rounds, and where subnormals are flushed it may also lose one.
         flushed = np.where(size > 0, precision.underflow, 0) if precision.flushes else 0
         error = additions * (precision.u * size + flushed)
         return within_range(into.sum(lo), into.sum(hi), size, error, into.any(open), precision)
@@ -117,6 +123,7 @@ def total(x: Any, axis: Axes) -> Any:
 
 
 def _sum_of(x: Real, rows: _Rows, may_be_exact: bool) -> Real:
+    """With `may_be_exact`, a row has no error if every partial sum of it is representable."""
     precision, u = x.precision, x.precision.u
 
     def settle() -> Settled:
@@ -157,10 +164,12 @@ def within_range(
     large = size + error >= precision.max
     if large.any():
         # The positive terms total (size + sum) / 2, and the negative ones (size - sum) / 2.
-        above = large & ~((size + hi) / 2 + error < precision.max) & ~np.isnan(hi)
-        below = large & ~((size - lo) / 2 + error < precision.max) & ~np.isnan(lo)
-        open = open | (large & (np.isinf(lo) | np.isinf(hi)) & (lo == hi))
-        lo, hi = np.where(below, -np.inf, lo), np.where(above, np.inf, hi)
+        may_pass_top = large & ~((size + hi) / 2 + error < precision.max) & ~np.isnan(hi)
+        may_pass_bottom = large & ~((size - lo) / 2 + error < precision.max) & ~np.isnan(lo)
+        has_infinite_term = (np.isinf(lo) | np.isinf(hi)) & (lo == hi)
+        open = open | (large & has_infinite_term)
+        lo = np.where(may_pass_bottom, -np.inf, lo)
+        hi = np.where(may_pass_top, np.inf, hi)
     return Settled(lo, hi, open | ((lo == -np.inf) & (hi == np.inf)))
 
 
@@ -170,15 +179,15 @@ def mean(x: Real, axis: Axes) -> Real:
     y = _sum_of(x, rows, may_be_exact=False) / rows.length
 
     @cache
-    def terms() -> Any:
+    def nonzero_terms() -> Any:
         return rows.sum(x.value != 0) if x.is_exact else rows.length
 
     def bounds(select: Subset) -> list[Interval]:
         # Scaled first, each term that is not 0 may underflow.
-        lost = select(terms()) * x.precision.underflow
+        lost = select(nonzero_terms()) * x.precision.underflow
         return [(lo - lost, hi + lost) for lo, hi in y.intervals(select)]
 
-    return y.with_bounds(bounds).within_roundings(2)
+    return y.with_bounds(bounds).within_roundings(2)  # 1/n, and the product with it
 
 
 def product_by(x: Real, fold: Callable[[np.ufunc, Array], Array]) -> Real:
@@ -199,8 +208,9 @@ def product_by(x: Real, fold: Callable[[np.ufunc, Array], Array]) -> Real:
         least = fold(np.multiply, np.where(sizes > 0, np.minimum(sizes, 1), 1))
         rounding = fold(np.multiply, sizes) * np.exp(steps * precision.u) - abs(value)
         error = np.where(np.isfinite(value), rounding + steps * precision.underflow * most, 0)
-        open = (fold(np.add, open) > 0) | ~(most * 2 < precision.max)
-        open |= ~np.isfinite(value) & (least < precision.tiny)
+        may_overflow = ~(most * 2 < precision.max)
+        may_meet_zero_times_infinity = ~np.isfinite(value) & (least < precision.tiny)
+        open = (fold(np.add, open) > 0) | may_overflow | may_meet_zero_times_infinity
         return Settled(value - error, value + error, open)
 
     open = None if x.open is None else fold(np.add, x.open_mask) > 0
@@ -232,51 +242,69 @@ def moments(x: Real, axis: Axes) -> tuple[Real, Real]:
     sums, or the square of whose mean, may overflow.
     """
     rows, precision = _Rows(x, axis), x.precision
-    n, u = rows.length, precision.u
     centre = rows.mean(x.value)
     variance = rows.mean(np.square(x.value - centre))
-
-    @cache
-    def settle() -> tuple[Settled, Settled]:
-        lo, hi, open = x.settled()
-        sizes = np.maximum(-lo, hi)
-        finite = np.isfinite(centre)
-        size = rows.mean(sizes)
-        mean_error = rms_error = np.zeros(())
-        if not x.is_exact:
-            # Error in the elements moves the standard deviation by at most its root mean square.
-            radii = np.maximum(hi - x.value, x.value - lo)
-            mean_error = rows.mean(radii)
-            rms_error = np.sqrt(rows.mean(np.square(radii)))
-        underflow = np.where(size > 0, precision.underflow, 0)
-        # How far a kernel's own steps may take a mean, of the row or of any part of it.
-        drift = np.expm1((n + 2 + 3 * log(n or 1)) * u) * size + (n + 2) * underflow
-        # A long block may be merged into a short one, such as the row's tail.
-        drift = drift + 3 * u * rows.fold(np.maximum, sizes, 0)
-        moved = np.where(finite, mean_error + drift, 0)
-        # The range of the standard deviation, and then the error of the variance.
-        least = np.maximum(np.sqrt(variance) - rms_error, 0)
-        most = np.sqrt(variance) + rms_error
-        error = 3 * drift * most + 2 * drift**2
-        error = error + np.expm1((n + 7) * u) * (most**2 + error) + (n + 2) * underflow
-        floor = 0.0
-        squares = 4 * n * (most**2 + error)  # a difference may be twice a deviation
-        # A block that is merged into an empty one has the square of its mean multiplied by 0.
-        squares = np.maximum(squares, np.square(abs(centre) + moved + np.sqrt(squares)))
-        if Allowance.ONE_PASS_VARIANCE in precision.allowances:
-            power = rows.mean(np.square(sizes))
-            one_pass = np.expm1((3 * n + 6) * u) * power + (n + 2) * underflow
-            error = np.maximum(error, one_pass)
-            floor = -np.inf  # E[x²] - E[x]² may come out negative
-            squares = np.maximum(squares, n * (power + one_pass))
-        open = rows.any(open) | (finite & ~(2 * n * size < precision.max))
-        ends = np.maximum(least**2 - error, floor), most**2 + error
-        return (
-            Settled(centre - moved, centre + moved, open | np.isinf(size)),
-            Settled(*ends, open | (finite & ~(squares < precision.max))),
-        )
-
+    settle_both = cache(lambda: _bounds_of_moments(x, rows, centre, variance))
     return (
-        settled_later(centre, precision, lambda: settle()[0], rows.open),
-        settled_later(variance, precision, lambda: settle()[1], rows.open),
+        settled_later(centre, precision, lambda: settle_both()[0], rows.open),
+        settled_later(variance, precision, lambda: settle_both()[1], rows.open),
+    )
+
+
+def _bounds_of_moments(
+    x: Real, rows: _Rows, centre: Array, variance: Array
+) -> tuple[Settled, Settled]:
+    """The bounds of the mean and the variance. A, σ and δ are as in docs/families/norms.md."""
+    precision = x.precision
+    n, u = rows.length, precision.u
+    lo, hi, open = x.settled()
+    sizes = np.maximum(-lo, hi)
+    mean_size = rows.mean(sizes)  # A
+    is_finite = np.isfinite(centre)
+    underflow = (n + 2) * np.where(mean_size > 0, precision.underflow, 0)
+
+    # The error that the elements bring moves the mean by its mean, and σ by its root mean square.
+    mean_radius = rms_radius = np.zeros(())
+    if not x.is_exact:
+        radii = np.maximum(hi - x.value, x.value - lo)
+        mean_radius = rows.mean(radii)
+        rms_radius = np.sqrt(rows.mean(np.square(radii)))
+
+    # δ = (n + 2 + 3·ln n)·u·A + 3u·max|x| is how far a kernel's own steps may take the mean of any
+    # part of the row. The last term is for a long block that is merged into a short one.
+    delta = np.expm1((n + 2 + 3 * log(n or 1)) * u) * mean_size + underflow
+    delta = delta + 3 * u * rows.fold(np.maximum, sizes, 0)
+    mean_error = np.where(is_finite, mean_radius + delta, 0)
+
+    # The variance may be off by 3δ·σ + 2δ², and then by n + 7 roundings of itself.
+    least_sigma = np.maximum(np.sqrt(variance) - rms_radius, 0)
+    greatest_sigma = np.sqrt(variance) + rms_radius
+    error = 3 * delta * greatest_sigma + 2 * delta**2
+    error = error + np.expm1((n + 7) * u) * (greatest_sigma**2 + error) + underflow
+    least_variance = 0.0
+
+    # The largest number that a kernel may meet. A difference may be twice a deviation, and a block
+    # that is merged into an empty one has the square of its mean multiplied by 0.
+    largest_met = 4 * n * (greatest_sigma**2 + error)
+    largest_met = np.maximum(
+        largest_met, np.square(abs(centre) + mean_error + np.sqrt(largest_met))
+    )
+
+    if Allowance.ONE_PASS_VARIANCE in precision.allowances:  # E[x²] - E[x]²
+        mean_square = rows.mean(np.square(sizes))
+        one_pass_error = np.expm1((3 * n + 6) * u) * mean_square + underflow
+        error = np.maximum(error, one_pass_error)
+        least_variance = -np.inf  # the difference may come out negative
+        largest_met = np.maximum(largest_met, n * (mean_square + one_pass_error))
+
+    sum_may_overflow = is_finite & ~(2 * n * mean_size < precision.max)
+    squares_may_overflow = is_finite & ~(largest_met < precision.max)
+    open = rows.any(open) | sum_may_overflow
+    return (
+        Settled(centre - mean_error, centre + mean_error, open | np.isinf(mean_size)),
+        Settled(
+            np.maximum(least_sigma**2 - error, least_variance),
+            greatest_sigma**2 + error,
+            open | squares_may_overflow,
+        ),
     )

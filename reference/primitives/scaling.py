@@ -1,4 +1,8 @@
-"""Steps whose constants a kernel may fold or round in many ways, so that no one order will do."""
+"""Steps whose constants a kernel may fold or round in many ways, so that no one order will do.
+
+Their bounds count roundings instead. Exp uses `affine` for its exponent, and Round uses
+`of_nearest_whole` to round to some decimals. u is the largest relative error of one rounding.
+"""
 
 from collections.abc import Callable
 
@@ -32,14 +36,17 @@ def of_nearest_whole(
     error = roundings * precision.u
 
     def candidates(select: Subset) -> list[Interval]:
-        near = select(s.value)
-        ends = np.rint(near * (1 - error)), np.rint(near * (1 + error))
-        tie = (abs(near - np.rint(near)) == 0.5) & (abs(near) < 0.5 / precision.u) & exact_ties
-        first = np.where(tie, np.rint(near), np.minimum(*ends))
-        last = np.where(tie, np.rint(near), np.maximum(*ends))
+        exact = select(s.value)
+        nearest = np.rint(exact)
+        # The candidates are the whole numbers, from `first` to `last`, that a kernel may get.
+        ends = np.rint(exact * (1 - error)), np.rint(exact * (1 + error))
+        is_held = abs(exact) < 0.5 / precision.u
+        is_exact_tie = (abs(exact - nearest) == 0.5) & is_held & exact_ties
+        first = np.where(is_exact_tie, nearest, np.minimum(*ends))
+        last = np.where(is_exact_tie, nearest, np.maximum(*ends))
         count = int(np.fmin(np.nan_to_num(last - first), _MOST_CANDIDATES).max(initial=0))
-        results = [function(np.minimum(first + k, last)) for k in range(count + 1)]
+        *earlier, final = (function(np.minimum(first + k, last)) for k in range(count + 1))
         # The last interval also holds any candidates that are too many to list.
-        return [(y, y) for y in results[:-1]] + [(results[-1], function(last))]
+        return [(y, y) for y in earlier] + [(final, function(last))]
 
     return Real(function(np.rint(s.value)), precision, candidates, s.open)

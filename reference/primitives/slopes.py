@@ -1,6 +1,9 @@
-"""The derivatives of the activation functions.
+"""The derivatives of the activation functions, which are called *slopes* here.
 
-A slope is kept as factors, since a kernel may multiply an incoming gradient by them in any order.
+A gradient is the incoming gradient times the slope. A slope is kept as factors, since a kernel may
+multiply in any order: that of a sigmoid s is (s, 1 - s). A *gate* is the factor from 0 to 1 by
+which an activation multiplies x. `cancelled`, from activations.py, allows the absolute error of a
+formula such as 1 - s, whose terms cancel.
 """
 
 from typing import Any, NamedTuple
@@ -43,7 +46,7 @@ def complement(t: Real) -> Real:
     Near 1, a sigmoid is off by 2.5u from its division and u from its sum. Multiplied out, as in
     1 + (t - t·sigmoid(t)), the formula has two more roundings of terms of size t.
     """
-    return cancelled(sigmoid(-t), 5.5)
+    return cancelled(sigmoid(-t), roundings=5.5)
 
 
 def sigmoid_slope(x: Real) -> Slope:
@@ -52,25 +55,30 @@ def sigmoid_slope(x: Real) -> Slope:
 
 def swish_slope(t: Real) -> Slope:
     """The slope of x·sigmoid(t), where t is a multiple of x."""
-    near = _within_reach(t)
-    return Slope(_gate_slope(sigmoid(near), near, near), _may_be_infinite(t, t.value))
+    clipped = _clipped(t)
+    return Slope(
+        _gate_slope(sigmoid(clipped), t=clipped, rate=clipped),
+        undefined=_may_be_infinite(t, t.value),
+    )
 
 
 def gelu_slope(x: Real, approximate: str = "none") -> Slope:
-    near = _within_reach(x)
+    """Φ(x) + x·φ(x), for the normal distribution Φ and its density φ, or the tanh form's slope."""
+    clipped = _clipped(x)
     if approximate == "tanh":
-        t = gelu_exponent(near)
+        t = gelu_exponent(clipped)
         # x·dt/dx has one constant more than t, the 3.
-        rate = near.apply(lambda x: x * (LINEAR + 3 * CUBIC * x * x)).within_roundings(9)
+        rate = clipped.apply(lambda x: x * (LINEAR + 3 * CUBIC * x * x)).within_roundings(9)
         cube = x.value * x.value * x.value
-        return Slope(_gate_slope(tanh_gate(t), t, rate), _may_be_infinite(x, cube))
+        return Slope(_gate_slope(tanh_gate(t), t, rate), undefined=_may_be_infinite(x, cube))
     # As (x/√2)², the exponent has two roundings twice over, before its own.
-    bell = exp(near.apply(lambda x: -x * x / 2, turns=[0]).within_roundings(4))
-    # 1/√(2π) may be the product of two rounded constants, so the term has four roundings more.
-    height = 1 / np.sqrt(8 * np.arctan(x.precision.exact.type(1)))
-    # The term may also be added to erf before the 1 is.
-    term = near * cancelled((bell * height).within_roundings(4), 1)
-    return Slope((normal_cdf(near) + term,), np.isinf(x.value))
+    bell = exp(clipped.apply(lambda x: -x * x / 2, turns=[0]).within_roundings(4))
+    two_pi = 8 * np.arctan(x.precision.exact.type(1))  # math.pi is too short for judging double
+    # 1/√(2π) may be the product of two rounded constants, so φ has four roundings more.
+    density = (bell * (1 / np.sqrt(two_pi))).within_roundings(4)
+    # x·φ may also be added to erf before the 1 is.
+    term = clipped * cancelled(density, roundings=1)
+    return Slope((normal_cdf(clipped) + term,), undefined=np.isinf(x.value))
 
 
 def mish_slope(x: Real, gate: Real | None = None) -> Slope:
@@ -78,11 +86,14 @@ def mish_slope(x: Real, gate: Real | None = None) -> Slope:
     if gate is not None:
         # As (1 - gate)·(1 + gate), the last factor has three roundings.
         return Slope((gate + product(x, sigmoid(x), (1 - gate * gate).within_roundings(3)),))
-    near = _within_reach(x)
-    soft = softplus(near)
+    clipped = _clipped(x)
+    soft = softplus(clipped)
     # 1 - tanh² has tanh's 5 ULP twice, and the rounding of the square.
-    rest = cancelled(soft.apply(lambda t: np.cosh(t) ** -2), 11)
-    return Slope((tanh(soft) + product(near, sigmoid(near), rest),), np.isinf(x.value))
+    sech_squared = cancelled(soft.apply(lambda t: np.cosh(t) ** -2), roundings=11)
+    return Slope(
+        (tanh(soft) + product(clipped, sigmoid(clipped), sech_squared),),
+        undefined=np.isinf(x.value),
+    )
 
 
 def hard_swish_slope(x: Real) -> Real:
@@ -100,15 +111,15 @@ def elu_slope(x: Real, alpha: Real, scale: Real, rate: Real, is_result: bool) ->
 
 
 def _gate_slope(gate: Real, t: Real, rate: Real) -> tuple[Real, Real]:
-    """The slope of x·gate, where the gate is sigmoid(t) and the rate is x·dt/dx."""
+    """gate·(1 + rate·(1 - gate)): the slope of x·gate, where gate = sigmoid(t), rate = x·dt/dx."""
     # Multiplied out, the second term has two more products.
     return gate, 1 + (rate * complement(t)).within_roundings(2)
 
 
-def _within_reach(x: Real) -> Real:
+def _clipped(x: Real) -> Real:
     """x, clipped to where the slopes are flat, so that an infinite x gives the limit."""
-    near: Real = clip(x, -_FLAT, _FLAT)
-    return near
+    clipped: Real = clip(x, -_FLAT, _FLAT)
+    return clipped
 
 
 def _may_be_infinite(x: Real, intermediate: Any) -> Any:

@@ -1,9 +1,10 @@
 """The exponentials of a softmax, whether a kernel finds each row's maximum first or as it goes.
 
-docs/families/softmax.md derives the bounds.
+An *online* softmax keeps a running maximum. Each time that maximum moves up, it *rescales* its sum
+so far by exp(old maximum - new maximum). So a term in the sum may have been through many more
+roundings than a term that is stored. docs/families/softmax.md derives the bounds.
 """
 
-from collections.abc import Callable
 from functools import cache
 from math import prod
 from typing import Any, NamedTuple
@@ -41,6 +42,14 @@ class Exponentials(NamedTuple):
     total: Real
 
 
+class _Survey(NamedTuple):
+    """What the bounds need to know of each whole row."""
+
+    #: How many terms may be within `_FAR` of the maximum.
+    near_terms: Array
+    is_open: Array
+
+
 def exponentials(x: Real, axis: Axes) -> Exponentials:
     """exp(x - max) and its sum. A row with NaN or +∞, or with nothing but -∞, is all NaN.
 
@@ -54,42 +63,44 @@ def exponentials(x: Real, axis: Axes) -> Exponentials:
     length = prod(x.shape) // max(top.size, 1)
 
     @cache
-    def survey() -> tuple[Array, Array]:
-        """For each row: how many terms may be near its maximum, and whether it is open."""
+    def survey() -> _Survey:
         lo, hi, _ = x.settled()
-        least, most = (largest(x.lift(end), axis).value - top.value for end in (lo, hi))
-        near = folded(np.add, (hi - top.value >= -_FAR).astype(np.int32), axes_in(axis), 0)
-        return near, (most > MOST_ERROR_OF_MAXIMUM) | (least < -MOST_ERROR_OF_MAXIMUM)
+        # How far below and above the true maximum a kernel's may be.
+        below, above = (largest(x.lift(end), axis).value - top.value for end in (lo, hi))
+        is_near = hi - top.value >= -_FAR
+        return _Survey(
+            near_terms=folded(np.add, is_near.astype(np.int32), axes_in(axis), 0),
+            is_open=(above > MOST_ERROR_OF_MAXIMUM) | (below < -MOST_ERROR_OF_MAXIMUM),
+        )
 
-    def moves(select: Subset, lo: Array) -> Array:
-        """How often each term may be rescaled: at most once for each term that is greater."""
-        return np.where(lo >= -_FAR, select(survey()[0]), length)
-
-    def rescaled(times: Callable[[Subset, Array], Any]) -> Real:
-        """The exponentials, if each is rescaled as often as `times` says."""
+    def bounded(in_running_sum: bool) -> Real:
+        """The exponentials, as they are stored or as they stand in a running sum."""
 
         def bounds(select: Subset) -> list[Interval]:
             if x.is_exact:
                 lo = hi = select(shifted.value)
             else:
                 # The survey settles x, so after it x is not bounded a second time.
-                select.leave_open(select(survey()[1]))
+                select.leave_open(select(survey().is_open))
                 lo, hi = (end - select(top.value) for end in x.as_operand(select))
-            return [_exp_between(lo, hi, times(select, lo), x)]
+            rescalings: Any = 1
+            if in_running_sum:  # a term is rescaled at most once for each term that is greater
+                rescalings = np.where(lo >= -_FAR, select(survey().near_terms), length)
+            return [_exp_between(lo, hi, rescalings, x)]
 
         return Real(value, x.precision, bounds, shifted.open)
 
-    summands = rescaled(moves)
+    summands = bounded(in_running_sum=True)
     summed = total(summands, axis)
     if x.is_exact:
-        summed = _or_counted(summed, shifted.value, axis, length)
+        summed = _exact_for_ties(summed, shifted.value, axis, length)
     # The greatest term is among the summands, and none is negative.
     summed = summed.clamp(low=1 if x.is_exact else np.exp(-MOST_ERROR_OF_MAXIMUM))
-    return Exponentials(top, shifted, rescaled(lambda select, lo: 1), summands, summed)
+    return Exponentials(top, shifted, bounded(in_running_sum=False), summands, summed)
 
 
 def _exp_between(lo: Array, hi: Array, rescalings: Any, x: Real) -> Interval:
-    """The bounds of exp(t) for t from lo to hi, taken in this many more steps of exp and ×."""
+    """The bounds of exp(t) for t from lo to hi, once it has been rescaled so many times."""
     precision = x.precision
     # Twice the distance at which exp underflows. Past it, no relative error is seen.
     distance = np.minimum(np.abs(lo), -2 * np.log(precision.underflow))
@@ -103,14 +114,14 @@ def _exp_between(lo: Array, hi: Array, rescalings: Any, x: Real) -> Interval:
     return np.maximum(np.exp(lo - error) - lost, 0), np.exp(hi + error) + lost
 
 
-def _or_counted(summed: Real, shifted: Array, axis: Axes, length: int) -> Real:
+def _exact_for_ties(summed: Real, shifted: Array, axis: Axes, length: int) -> Real:
     """Ties for the maximum add up exactly, if the other terms together cannot change a sum of 1."""
     u = summed.precision.u
     # The others are rescaled and added at most `length` times, and still total less than u/4.
     unseen = np.log(u / 4 / max(length, 1)) - (_ROUNDINGS_TO_RESCALE + 1) * length * u
     has_other_terms = total(~((shifted == 0) | (shifted < unseen)), axis)
-    counted = ~has_other_terms & (summed.value * u <= 1)
-    return where(counted, summed.exactly(summed.value).within(lambda: u / 4), summed)
+    is_a_count = ~has_other_terms & (summed.value * u <= 1)  # a sum of ones, exact up to 1/u
+    return where(is_a_count, summed.exactly(summed.value).within(lambda: u / 4), summed)
 
 
 def normalised(terms: Real, summed: Real) -> Real:

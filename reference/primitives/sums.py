@@ -1,4 +1,11 @@
-"""Bounds on sums and products that hold for every order in which a kernel may take the terms."""
+"""Bounds on sums and products that hold for every order in which a kernel may take the terms.
+
+The terms here are plain arrays, which carry no error. reductions.py has the same for `Real`s.
+
+u is the largest relative error of one rounding. The *quantum* of some numbers is the largest power
+of two that divides them all: that of 1.5, 4 and -2.5 is 0.5. Every partial sum is then a multiple
+of the quantum, so it is exact as long as it stays below quantum/u.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
@@ -61,23 +68,28 @@ def summed(
 
     @cache
     def ends() -> list[Interval]:
-        sizes = np.where(np.isfinite(terms), terms, 0)
-        up = fold(np.add, np.maximum(sizes, 0), 0)
-        down = fold(np.add, np.maximum(-sizes, 0), 0)
-        count = fold(np.add, sizes != 0, 0)
+        finite = np.where(np.isfinite(terms), terms, 0)
+        # The total size of the positive terms, and that of the negative ones.
+        positive = fold(np.add, np.maximum(finite, 0), 0)
+        negative = fold(np.add, np.maximum(-finite, 0), 0)
+        size = positive + negative
+        count = fold(np.add, finite != 0, 0)
         quantum = fold(np.minimum, reduce(np.multiply, map(_lowest_bit, factors)), np.inf)
-        exact = np.maximum(up, down) * u <= quantum
+        is_exact = np.maximum(positive, negative) * u <= quantum
+
         # The last rounding is allowed by all bounds, so the sum of two inputs needs nothing here.
-        roundings = count if len(factors) > 1 else np.where(count > 2, count - 1, 0)
-        error = np.where(exact, 0, roundings * u * (up + down))
+        are_products = len(factors) > 1
+        roundings = count if are_products else np.where(count > 2, count - 1, 0)
+        error = np.where(is_exact, 0, roundings * u * size)
         # A product may underflow. A sum that does is exact, unless it is flushed.
         underflows = 2 * count if precision.flushes else count
         error = error + np.where(quantum < precision.underflow, underflows * precision.underflow, 0)
+
         # Whether some partial sum may be +∞, and whether some may be -∞.
-        above = (up + error > precision.max) | (fold(np.add, terms == np.inf, 0) > 0)
-        below = (down + error > precision.max) | (fold(np.add, terms == -np.inf, 0) > 0)
+        above = (positive + error > precision.max) | (fold(np.add, terms == np.inf, 0) > 0)
+        below = (negative + error > precision.max) | (fold(np.add, terms == -np.inf, 0) > 0)
         if divisor is not None:
-            error = _mean_error(error, exact, quantum, count, up + down, divisor, precision)
+            error = _mean_error(error, is_exact, quantum, count, size, divisor, precision)
         error = np.where(np.isfinite(value), error, 0)
         usual = value - error, value + error
         return [
@@ -92,20 +104,23 @@ def summed(
 
 def _mean_error(
     error: Array,
-    exact: Array,
+    is_exact: Array,
     quantum: Array,
     count: Array,
     size: Array,
     length: int | Array,
     precision: Precision,
 ) -> Array:
-    """From the error of the sum. A kernel may scale that sum, or each term, by a rounded 1/n."""
+    """The error of a mean, from that of its sum, whose `count` terms have the total `size`.
+
+    A kernel may scale that sum, or each term, by a rounded 1/n.
+    """
     u = precision.u
     scaled_first = (count + 2) * u * size  # two more roundings, and their compounding
     # On a long row that would hide a lost term. So where the plain sum is exact, scaling first
     # may cost half of the least term, or else the two roundings and as much again.
     capped = np.minimum(scaled_first, np.maximum(quantum / 2, 4 * u * size))
-    error = np.maximum(error, np.where(exact, capped, scaled_first))
+    error = np.maximum(error, np.where(is_exact, capped, scaled_first))
     underflows = quantum / length < precision.tiny
     return np.asarray(error / length + np.where(underflows, (count + 1) * precision.underflow, 0))
 
@@ -121,36 +136,38 @@ def multiplied(factors: Array, precision: Precision) -> Real:
     value = _product(factors)
     u = precision.u
     sizes = np.where(np.isfinite(factors) & (factors != 0), np.abs(factors), 1)
+    # Partial products are compared with the range by their logarithms, which cannot overflow.
     logs = np.log2(sizes)
     steps = np.count_nonzero(logs, axis=-1)
-    drift = 1.5 * u * steps  # in binades: a rounding moves a product by at most u/ln(2)
-    most, least = np.maximum(logs, 0).sum(-1), np.minimum(logs, 0).sum(-1)
-    zero, infinite = (factors == 0).any(-1), np.isinf(factors).any(-1)
-    overflows = (steps > 1) & (most + drift >= np.log2(precision.max))
-    underflows = (steps > 1) & (least - drift <= np.log2(precision.tiny))
+    log_error = 1.5 * u * steps  # a rounding moves the log2 of a product by at most u/ln(2)
+    log_of_greatest = np.maximum(logs, 0).sum(-1) + log_error
+    log_of_least = np.minimum(logs, 0).sum(-1) - log_error
+    overflows = (steps > 1) & (log_of_greatest >= np.log2(precision.max))
+    underflows = (steps > 1) & (log_of_least <= np.log2(precision.tiny))
+    has_zero, has_infinity = (factors == 0).any(-1), np.isinf(factors).any(-1)
 
     @cache
     def ends() -> list[Interval]:
-        odd = sizes / _lowest_bit(sizes)
-        count = np.count_nonzero(odd > 1, axis=-1)
-        exact = np.log2(odd).sum(-1) < -np.log2(u)
+        odd_parts = sizes / _lowest_bit(sizes)  # that of 1.5 is 3, and that of a power of two is 1
+        count = np.count_nonzero(odd_parts > 1, axis=-1)
+        is_exact = np.log2(odd_parts).sum(-1) < -np.log2(u)
         # The last rounding is allowed by all bounds, so two factors need nothing here.
-        growth = np.where(exact | (count <= 2), 0, np.expm1((count - 1) * u))
+        growth = np.where(is_exact | (count <= 2), 0, np.expm1((count - 1) * u))
         # What an underflow loses is then scaled by at most the factors above 1.
-        lost = steps * precision.underflow * np.exp2(most + drift)
+        lost = steps * precision.underflow * np.exp2(log_of_greatest)
         size = np.abs(value)
         error = np.where(size > 0, size * growth, 0) + np.where(underflows, lost, 0)
-        error = np.where(np.isfinite(value) & ~zero, error, 0)
+        error = np.where(np.isfinite(value) & ~has_zero, error, 0)
         low, high = np.maximum(size - error, 0), size + error
         negative = np.signbit(value)
         usual = np.where(negative, -high, low), np.where(negative, -low, high)
         return [
             usual,
-            _also(np.copysign(np.inf, value), overflows & ~zero & ~np.isnan(value), usual),
-            _also(np.nan, (overflows & zero) | (underflows & infinite), usual),
+            _also(np.copysign(np.inf, value), overflows & ~has_zero & ~np.isnan(value), usual),
+            _also(np.nan, (overflows & has_zero) | (underflows & has_infinity), usual),
         ]
 
-    is_decided = zero | infinite | np.isnan(value)
+    is_decided = has_zero | has_infinity | np.isnan(value)
     return _bounded(value, precision, ends).open_where(overflows & underflows & ~is_decided)
 
 
@@ -172,15 +189,16 @@ def _lowest_bit(values: Array) -> Array:
     usable = np.isfinite(values) & (values != 0)
     if values.dtype == np.float64:  # this is several times as fast as frexp and ldexp
         sizes = np.asarray(np.abs(values))
-        digits = sizes.view(np.int64)
-        # A size less the same without its last 1. A power of two stores no 1, and loses nothing.
-        others = (digits & (digits - 1)) * (digits & _FRACTION_OF_DOUBLE != 0)
-        return np.where(usable, sizes - np.asarray(others).view(np.float64), np.inf)
+        bits = sizes.view(np.int64)
+        # bits & (bits - 1) clears the last 1, and the answer is what the size loses by that. The
+        # only 1 of a power of two is not stored, so such a size is set to 0, and loses all.
+        has_fraction = (bits & _FRACTION_OF_DOUBLE) != 0
+        without_last_one = np.asarray((bits & (bits - 1)) * has_fraction).view(np.float64)
+        return np.where(usable, sizes - without_last_one, np.inf)
     fractions, exponents = np.frexp(np.where(usable, values, 1))
     digits = (fractions * 2.0**53).astype(np.int64)  # no input has more digits than double
-    return np.where(
-        usable, np.ldexp((digits & -digits).astype(values.dtype), exponents - 53), np.inf
-    )
+    last_one = (digits & -digits).astype(values.dtype)
+    return np.where(usable, np.ldexp(last_one, exponents - 53), np.inf)
 
 
 def common_quantum(values: Array) -> float:

@@ -1,4 +1,9 @@
-"""The limits of CANN's tiling on matrix products and convolutions."""
+"""The limits of CANN's tiling on matrix products and convolutions.
+
+Tiling is the host code that plans a kernel's launch, and it refuses some valid calls. Each function
+here is a *limit*. It is given a call's inputs and attributes, and says why tiling would refuse that
+call, or gives None. table.py says which operators have which limits.
+"""
 
 from math import prod
 from typing import Any
@@ -27,11 +32,12 @@ def mat_mul(
     if not is_for_950(entry):
         return empty_operand(x1, x2)
     if bias is None:  # then k alone may be 0
-        prefix = "adj" if "adj_x1" in attrs else "transpose"
+        prefix = "adj" if "adj_x1" in attrs else "transpose"  # BatchMatMulV3 or MatMulV3
         *batch1, m, _ = transposed(x1, attrs[f"{prefix}_x1"]).shape
         *batch2, _, n = transposed(x2, attrs[f"{prefix}_x2"]).shape
         return "the output is empty" if 0 in (*batch1, *batch2, m, n) else None
-    if bias.ndim > 2 and not prod(x1.shape[:-2]) == prod(x2.shape[:-2]) == prod(bias.shape[:-2]):
+    batch_sizes = {prod(x.shape[:-2]) for x in (x1, x2, bias)}
+    if bias.ndim > 2 and len(batch_sizes) > 1:
         return "the bias has batch axes, and those of x1 and x2 differ"
     return empty_operand(x1, x2)
 

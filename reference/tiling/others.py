@@ -1,4 +1,9 @@
-"""The limits of CANN's tiling on empty tensors, lists, quantisers, pooling and scatters."""
+"""The limits of CANN's tiling on empty tensors, lists, quantisers, pooling and scatters.
+
+Tiling is the host code that plans a kernel's launch, and it refuses some valid calls. Each function
+here is a *limit*. It is given a call's inputs and attributes, and says why tiling would refuse that
+call, or gives None. table.py says which operators have which limits.
+"""
 
 from collections.abc import Callable
 from math import prod
@@ -18,6 +23,9 @@ Limit = Callable[..., str | None]
 #: Both are in CANN's definition of AvgPoolV2.
 _MOST_IN_WINDOW = 255
 _LONGEST_STRIDE = 63
+#: When ScatterElementsV2 indexes an axis that is not the last, Ascend 910 takes at most so many
+#: elements along that axis, and in all the later axes together.
+_MOST_WRITTEN, _MOST_ADDED = 39_999, 20_480
 
 
 def empty_x(x: Array, *others: Any, **attrs: Any) -> str | None:
@@ -72,6 +80,7 @@ def scatter_elements(
         return "this chip adds no doubles"
     if entry.chip is None or is_for_950(entry):
         return None
+    # The rest are limits of the chips before Ascend 950.
     axis %= var.ndim
     other_sizes = {resized(x.shape, axis, 0)[1:] for x in (var, *others)}
     if var.ndim > 2 and len(other_sizes) > 1:
@@ -80,7 +89,7 @@ def scatter_elements(
         return None
     if not is_for_910(entry) or (reduction != "none" and var.itemsize == 1):
         return "this chip or this dtype takes only the last axis"
-    most = 39_999 if reduction == "none" else 20_480
+    most = _MOST_WRITTEN if reduction == "none" else _MOST_ADDED
     if max(var.shape[axis], prod(var.shape[axis + 1 :])) > most:
         return "the indexed axis, or all that follow it, hold too many elements"
     return None

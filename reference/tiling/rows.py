@@ -1,4 +1,9 @@
-"""The limits of CANN's tiling on gated units, norms, softmax and sorts."""
+"""The limits of CANN's tiling on gated units, norms, softmax and sorts.
+
+Tiling is the host code that plans a kernel's launch, and it refuses some valid calls. Each function
+here is a *limit*. It is given a call's inputs and attributes, and says why tiling would refuse that
+call, or gives None. table.py says which operators have which limits.
+"""
 
 from math import prod
 from typing import Any
@@ -14,6 +19,7 @@ _LONGEST_INNER_AXIS = 2048
 
 
 def unaligned_halves(*inputs: Array, dim: int, entry: Entry) -> str | None:
+    """For SwiGlu and its gradient, which cut x into two halves along `dim`."""
     x = inputs[-1]
     bytes_in_half = prod(x.shape[dim:]) // 2 * x.itemsize
     if is_for_310p(entry) and bytes_in_half % 64:

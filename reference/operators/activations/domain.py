@@ -1,4 +1,9 @@
-"""The values at which activation functions go wrong."""
+"""The values at which activation functions go wrong.
+
+A function that ends in `_marks` gives *landmarks*: inputs at which a kernel may change its formula,
+or at which a step leaves the range. The others are aims, or parts of them, which spread the inputs
+over the whole curve.
+"""
 
 import math
 from typing import Any
@@ -15,6 +20,9 @@ from opcert.reference.operators.shared.values import (
 )
 from opcert.specs.dtypes import Array, DType, Shape
 
+#: In a gradient, the positions of the incoming gradient and of x. Their names vary.
+DY, X = 0, 1
+
 #: Past a round number, a kernel may cut its formula off and return x, 0 or 1.
 _LOW_CUTS = [1, 3, 4, 5, 6]
 #: 1 + e^-x rounds to 1 from the last three, in bfloat16, float16 and float32.
@@ -28,7 +36,7 @@ _GELU_GATE_ENDS = [10.06, 13.2, 14.4]
 def exponent_marks(dtype: DType, scale: float = 1, **attrs: Any) -> list[float]:
     """For a function of e^(scale·x): 0, the usual cuts, and where e^x and e^2x leave the range."""
     logs = np.log(range_limits(dtype))
-    return [mark / (scale or 1) for mark in both_signs(0, *logs, *logs / 2, *_CUTS, *SMALL)]
+    return [mark / (scale or 1) for mark in both_signs(0, *logs, *(logs / 2), *_CUTS, *SMALL)]
 
 
 def gelu_marks(dtype: DType, **attrs: Any) -> list[float]:
@@ -63,8 +71,8 @@ def whole_slope(scale_attr: str = "") -> dict[str, NewValues]:
 
     def aim(rng: Generator, dy: Array, x: Array, *others: Array, **attrs: Any) -> dict[int, Array]:
         return {
-            0: multipliers(rng, dy.shape),
-            1: over_the_curve(rng, x.shape) / (attrs.get(scale_attr) or 1),
+            DY: multipliers(rng, dy.shape),
+            X: over_the_curve(rng, x.shape) / (attrs.get(scale_attr) or 1),
         }
 
     return {"whole range": aim}

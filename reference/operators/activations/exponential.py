@@ -10,6 +10,8 @@ from opcert.reference.arithmetic.budgets import constant
 from opcert.reference.arithmetic.combining import also
 from opcert.reference.declaration import pointwise
 from opcert.reference.operators.activations.domain import (
+    DY,
+    X,
     exponent_marks,
     multipliers,
     over_the_curve,
@@ -57,7 +59,7 @@ def elu_results(
 ) -> dict[int, Array]:
     """Values of y that Elu gives for a negative x. Its two users name the inputs differently."""
     negative = alpha * scale * np.expm1(-abs(over_the_curve(rng, y.shape)))
-    return {0: multipliers(rng, dy.shape), 1: negative}
+    return {DY: multipliers(rng, dy.shape), X: negative}
 
 
 def with_tanhx(rng: Generator, dy: Array, x: Array, tanhx: Array | None) -> dict[str, Array]:
@@ -77,7 +79,7 @@ def sigmoid(x: Real) -> Real:
 )
 def sigmoid_grad(y: Real, dy: Real) -> Real:
     """dy·y·(1 - y), multiplied in any order, or dy·(y - y²). Open: only some orders overflow."""
-    # The square rounds by u·y², unless y is 1.
+    # In the second form the square rounds by u·y², unless y is 1. That is as if 1 - y erred by u·y.
     rest = (1 - y).within(lambda at: y.precision.u * abs(at) * (at != 1), y)
     return also(product(dy, y, rest), np.isinf(y.value), np.nan)
 

@@ -1,4 +1,8 @@
-"""Gated linear units, which multiply one half of a tensor by an activation of the other half."""
+"""Gated linear units, which multiply one half of a tensor by an activation of the other half.
+
+x is cut along `dim` into the halves a and b. The output has the shape of one half. A gradient has
+x's shape again, so it joins the gradient of a to that of b.
+"""
 
 from functools import partial
 from math import prod
@@ -27,7 +31,10 @@ _GELU_KINDS = {0: "none", 1: "tanh"}
 
 
 def _in_halves(**halves_in: int) -> Shapes:
-    """The main shape is one half of x. Each input, in order, has so many halves along `dim`."""
+    """The main shape is one half of x. Each argument says how many halves an input has along `dim`.
+
+    So `_in_halves(dy=1, x=2)` is two inputs, of which the second is twice as long as the first.
+    """
 
     def form(shape: Shape, draw: Draw) -> Form:
         dim = draw.axis("dim", len(shape))
@@ -99,7 +106,8 @@ def glu_grad(dy: Real, x: Real, dim: int) -> Real:
     """dy·s joined to dy·a·s·(1 - s), where s = sigmoid(b). Open: only some orders overflow."""
     a, b = halves(x, dim)
     slope = sigmoid_slope(b)
-    return joined(gated(dy, slope.factors[0]), slope.times(dy, a), dim)
+    sigmoid_of_b, _ = slope.factors
+    return joined(gated(dy, sigmoid_of_b), slope.times(dy, a), dim)
 
 
 @_gated_unit("SwiGlu", shapes=_in_halves(x=2), aims=over_the_gate(left=True))
@@ -117,9 +125,10 @@ def swi_glu_grad(dy: Real, x: Real, dim: int) -> Real:
     """
     a, b = halves(x, dim)
     slope = swish_slope(a)
-    gate = slope.factors[0]
-    second = either(stored_times(gated(a, gate), dy), product(dy, a, gate))
-    return joined(times_slope(slope, dy, b), second, dim)
+    sigmoid_of_a, _ = slope.factors
+    da = times_slope(slope, dy, b)
+    db = either(stored_times(gated(a, sigmoid_of_a), dy), product(dy, a, sigmoid_of_a))
+    return joined(da, db, dim)
 
 
 @_gelu_unit("GeGluV2", shapes=_in_halves(x=2), outputs=2)

@@ -1,6 +1,6 @@
 """Hard pairs of operands, which several operators use as their aims.
 
-An aim gives positions where those operators have different names for their inputs.
+An aim is given a case's inputs, and returns new values for some of them.
 """
 
 from collections.abc import Sequence
@@ -11,6 +11,9 @@ from numpy.random import Generator
 from opcert.reference.arithmetic.precision import FLOAT64
 from opcert.reference.operators.shared.values import signs
 from opcert.specs.dtypes import Array, DType, is_float, limits
+
+#: The two operands by position, since the operators have different names for them.
+_FIRST, _SECOND = 0, 1
 
 
 def results_at_limits(rng: Generator, like: Array, dtype: DType) -> Array:
@@ -25,12 +28,12 @@ def results_at_limits(rng: Generator, like: Array, dtype: DType) -> Array:
 
 def neighbours(rng: Generator, x1: Array, x2: Array) -> dict[int, Array]:
     """Operands that are equal or 1 ULP apart, since opcert moves half of an aim's values."""
-    return {0: x1, 1: x1}
+    return {_FIRST: x1, _SECOND: x1}
 
 
 def opposites(rng: Generator, x1: Array, x2: Array) -> dict[int, Array]:
     """Operands whose sum is nearly zero."""
-    return {0: x1, 1: -x1}
+    return {_FIRST: x1, _SECOND: -x1}
 
 
 def one_bit_apart(

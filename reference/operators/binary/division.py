@@ -39,9 +39,9 @@ def no_overflow(x1: Array, x2: Array) -> dict[str, Array]:
 
 def contributes_to(marks: Array, x: Array) -> Array:
     """Marks each element of x that is broadcast to any marked element of the output."""
-    new = marks.ndim - x.ndim
-    spread = (*range(new), *(new + axis for axis, size in enumerate(x.shape) if size == 1))
-    return np.reshape(marks.any(spread, keepdims=True), x.shape)
+    sizes = (1,) * (marks.ndim - x.ndim) + x.shape
+    broadcast_axes = tuple(axis for axis, size in enumerate(sizes) if size == 1)
+    return np.reshape(marks.any(broadcast_axes, keepdims=True), x.shape)
 
 
 def no_zero(x1: Array, x2: Array) -> dict[str, Array]:
@@ -156,7 +156,8 @@ def floor_mod(x1: Any, x2: Any) -> Any:
     if not isinstance(x1, Real):
         return x1 % x2
     rest = mod(x1, x2)
-    y = rest + np.where((rest.value != 0) & ((rest.value < 0) != (x2.value < 0)), x2.value, 0)
+    has_wrong_sign = (rest.value != 0) & ((rest.value < 0) != (x2.value < 0))
+    y = rest + np.where(has_wrong_sign, x2.value, 0)
     if x1.precision.flushes:  # a subnormal remainder may pass for none, and so gain no x2
         return either(y, where(abs(rest.value) < x1.precision.tiny, rest, y))
     return y

@@ -37,9 +37,11 @@ def whole_exponents(
     rng: Generator, base: Array, exponent: Array, dtypes: Sequence[DType]
 ) -> dict[str, Array]:
     """Odd and even powers, of every size up to where the dtype holds no odd number."""
-    digits = limits(dtypes[1]).digits + 1 if is_float(dtypes[1]) else 6
-    size = np.floor(2 ** (rng.random(base.shape) * rng.choice([3, digits], base.shape)))
-    if not is_float(dtypes[0]):
+    base_dtype, exponent_dtype = dtypes[:2]
+    # Half of the exponents have up to 3 bits, and half up to this many.
+    most_bits = limits(exponent_dtype).digits + 1 if is_float(exponent_dtype) else 6
+    size = np.floor(2 ** (rng.random(base.shape) * rng.choice([3, most_bits], base.shape)))
+    if not is_float(base_dtype):
         return {"exponent": size}
     # Bases so near 1 or -1 that the power stays finite.
     return {
@@ -52,9 +54,9 @@ def finite_powers(
     rng: Generator, base: Array, exponent: Array, dtypes: Sequence[DType]
 ) -> dict[str, Array]:
     """Results at the ends of the range, and spread between them."""
-    ends = np.log(abs(results_at_limits(rng, base, dtypes[0])))
-    t = ends * np.minimum(2 * rng.random(base.shape), 1)
-    return {"base": abs(base), "exponent": t / np.log(abs(base))}
+    log_of_limit = np.log(abs(results_at_limits(rng, base, dtypes[0])))
+    log_of_result = log_of_limit * np.minimum(2 * rng.random(base.shape), 1)  # half are at a limit
+    return {"base": abs(base), "exponent": log_of_result / np.log(abs(base))}
 
 
 @unmixed(
@@ -69,7 +71,8 @@ def pow_(base: Any, exponent: Any) -> Any:
     is more, which admits exp(exponent·ln base). Integers wrap and a negative power is truncated;
     their exponents stay within ±20,000, and 0 has no negative power."""
     if not isinstance(base, Real):
-        y = base ** np.where(exponent < 0, exponent & 1, exponent)
+        # A negative power truncates to 0, except of 1 and -1, for which only its parity matters.
+        y = base ** np.where(exponent < 0, exponent % 2, exponent)
         return np.where((exponent < 0) & (base != 1) & (base != -1), 0, y)
     return power(base, exponent)
 

@@ -1,4 +1,8 @@
-"""The elementwise formulas that only Foreach operators have."""
+"""The elementwise formulas that only Foreach operators have.
+
+A `Formula` says what is done to one tensor, and table.py makes operators of it. `as_declared` gives
+the formula of an operator that is declared elsewhere, such as Add.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -78,8 +82,10 @@ BY_CODE = Formula(
 def _exponential_marks(dtype: DType) -> list[float]:
     """Where e^±x leaves the range, and e^x/2 after it; and where e^-x is lost beside 1 or e^x."""
     ends = np.log(range_limits(dtype))
-    lost = np.array([limits(dtype).digits, limits(FLOAT32).digits]) * math.log(2)
-    return both_signs(0, 1, *ends, *ends + math.log(2), *lost, *lost / 2, *SMALL)
+    ends_of_half = ends + math.log(2)
+    lost_beside_one = np.array([limits(dtype).digits, limits(FLOAT32).digits]) * math.log(2)
+    lost_beside_exp = lost_beside_one / 2
+    return both_signs(0, 1, *ends, *ends_of_half, *lost_beside_one, *lost_beside_exp, *SMALL)
 
 
 def _exponential(function: Callable[[Real], Real], text: str) -> Formula:

@@ -1,4 +1,9 @@
-"""The tensors of a list as one, so that a formula or an aim is evaluated only once."""
+"""The tensors of a list as one, so that a formula or an aim is evaluated only once.
+
+A Foreach call may have 256 tensors of a few elements each. For x = [[1, 2], [3]] and scalars =
+[10, 20], `joined` gives the operands [1, 2, 3] and [10, 10, 20]. The formula runs on those, and
+`cut` makes its result a list again.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -24,7 +29,7 @@ class Joint:
     """
 
     def __init__(self, roles: Sequence[Role], arguments: Sequence[Any]) -> None:
-        self._pairs = list(zip(roles, arguments, strict=True))
+        self._inputs = list(zip(roles, arguments, strict=True))
         self._tensors = arguments[roles.index(Role.LIST)]
         self._sizes = [tensor.size for tensor in self._tensors]
         self._spans = list(pairwise(accumulate(self._sizes, initial=0)))
@@ -37,12 +42,15 @@ class Joint:
     def apart(self) -> list[list[Any]]:
         """For each tensor, the operands that go with it."""
 
-        def part(k: int, role: Role, argument: Any) -> Any:
+        def for_tensor(k: int, role: Role, argument: Any) -> Any:
             if role is Role.LIST:
                 return argument[k]
             return argument[k, ...] if role is Role.SCALARS else _only(argument)
 
-        return [[part(k, *pair) for pair in self._pairs] for k in range(len(self._sizes))]
+        return [
+            [for_tensor(k, role, argument) for role, argument in self._inputs]
+            for k in range(len(self._tensors))
+        ]
 
     def joined(self) -> list[Any]:
         """One operand for each input, with its tensors end to end. A tensor's own scalar is
@@ -58,18 +66,18 @@ class Joint:
                 like, values = argument[0], np.concatenate([plain(x).ravel() for x in argument])
             return like.exactly(values) if isinstance(like, Real) else values
 
-        return [whole(*pair) for pair in self._pairs]
+        return [whole(role, argument) for role, argument in self._inputs]
 
     def as_input(self, position: int, values: Array) -> Any:
         """Undoes `joined` for one input: cuts new values into that input's shapes."""
-        role, old = self._pairs[position]
+        role, old = self._inputs[position]
         flat = np.ravel(values)
         if role is Role.LIST:
             size = sum(self._sizes)
             return self.cut(flat if flat.size == size else flat.repeat(size))
         if not flat.size:
             return old
-        if role is Role.SCALARS:
+        if role is Role.SCALARS:  # each tensor gets the value at its first element
             return flat.take([start for start, _ in self._spans], mode="clip")
         return [flat[:1]] * len(old) if isinstance(old, list) else flat[:1]
 
@@ -81,10 +89,14 @@ class Joint:
             return [whole[at].reshape(shape) for at, shape in places]
 
         @cache
-        def all_bounds() -> tuple[list[list[Array]], Array]:
+        def all_bounds() -> tuple[list[Interval], Array]:
+            """The intervals of all of `whole`, and where it is open."""
             select = Block(whole.shape)
-            ends = whole.intervals(select)
-            return [[np.broadcast_to(e, whole.shape) for e in pair] for pair in ends], select.open
+            intervals = [
+                (np.broadcast_to(lo, whole.shape), np.broadcast_to(hi, whole.shape))
+                for lo, hi in whole.intervals(select)
+            ]
+            return intervals, select.open
 
         def part(at: slice, shape: tuple[int, ...]) -> Real:
             def cut_out(values: Array) -> Array:
@@ -98,7 +110,7 @@ class Joint:
             open = None if whole.open is None else cut_out(np.broadcast_to(whole.open, whole.shape))
             return Real(cut_out(whole.value), whole.precision, bounds, open)
 
-        return [part(*place) for place in places]
+        return [part(at, shape) for at, shape in places]
 
 
 def _only(scalar: Any) -> Any:

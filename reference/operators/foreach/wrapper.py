@@ -1,4 +1,11 @@
-"""Declaring the Foreach operator of an elementwise formula."""
+"""Declaring the Foreach operator of an elementwise formula.
+
+    foreach("ForeachAddScalar", as_declared(add), "x* scalar")
+
+declares an operator that adds one number to each tensor of the list x. It gets the bounds, the
+landmarks and the aims of Add. Those are written for single tensors, so this file wraps each of them
+to take lists. An input's `Role` says whether it is a list or holds scalars.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -74,7 +81,7 @@ def foreach(name: str, formula: Formula, inputs: str) -> None:
 
     aims = {key: by_position(aim, name, names) for key, aim in formula.aims.items()}
     valid = by_position(formula.valid, name, names) if formula.valid else None
-    has_scalars = set(roles) != {Role.LIST}
+    has_scalars = any(role is not Role.LIST for role in roles)
     if has_scalars and formula.landmarks and not callable(formula.landmarks):
         aims["scalars at landmarks"] = partial(_at_landmarks, roles, formula.landmarks)
     operator(
@@ -111,15 +118,14 @@ def _applied(formula: Formula, roles: Sequence[Role], operands: Sequence[Any], a
     """The formula's result. A kernel that works in 16 bits may round its scalars to them first."""
     y = formula.function(*operands, **attrs)
     tensor = operands[roles.index(Role.LIST)]
-    narrow = isinstance(tensor, Real) and tensor.precision.working.itemsize < 4
-    if not (narrow and set(roles) != {Role.LIST} and isinstance(y, Real)):
+    works_in_16_bits = isinstance(tensor, Real) and tensor.precision.working.itemsize < 4
+    has_scalars = any(role is not Role.LIST for role in roles)
+    if not (works_in_16_bits and has_scalars and isinstance(y, Real)):
         return y
-    narrowed = [
-        x.exactly(rounded(x.value, x.precision.working))
-        if role is not Role.LIST and isinstance(x, Real)
-        else x
-        for role, x in zip(roles, operands, strict=True)
-    ]
+    narrowed = list(operands)
+    for i, (role, x) in enumerate(zip(roles, operands, strict=True)):
+        if role is not Role.LIST and isinstance(x, Real):
+            narrowed[i] = x.exactly(rounded(x.value, x.precision.working))
     return either(y, formula.function(*narrowed, **attrs))
 
 
@@ -159,19 +165,18 @@ def _at_landmarks(
 def _repairs(
     roles: Sequence[Role], valid: NewValues | None, *arguments: Any, **attrs: Any
 ) -> dict[int, Any]:
-    """The operator's `valid`: makes the scalars fit, and then applies the formula's own `valid`.
-
-    A scalar that comes once for each tensor gets one value, and one for integer tensors their
-    dtype.
-    """
+    """The operator's `valid`: makes the scalars fit, and then applies the formula's own `valid`."""
     dtype = arguments[roles.index(Role.LIST)][0].dtype
     changes: dict[int, Any] = {}
     for i, (role, argument) in enumerate(zip(roles, arguments, strict=True)):
-        if role is not Role.LIST and isinstance(argument, list):
+        if role is Role.LIST:
+            continue
+        if isinstance(argument, list):  # the call repeats the scalar for each tensor
             changes[i] = argument[:1] * len(argument)
-        elif role is not Role.LIST and not is_float(dtype):
+        elif not is_float(dtype):  # it must be a value of the tensors' integer dtype
             changes[i] = argument.astype(dtype)
     if valid:
         joint = Joint(roles, [changes.get(i, old) for i, old in enumerate(arguments)])
-        changes |= {i: joint.as_input(i, new) for i, new in valid(*joint.joined(), **attrs).items()}
+        for i, new in valid(*joint.joined(), **attrs).items():
+            changes[i] = joint.as_input(i, new)
     return changes

@@ -1,4 +1,8 @@
-"""Operators that read at given positions: GatherV2, GatherElements, GatherNd and Embedding."""
+"""Operators that read at given positions: GatherV2, GatherElements, GatherNd and Embedding.
+
+x is the *table* that is read. Above each operator stands its shape family, which shapes.py helps
+with. Its aims fill the indices with the patterns of positions.py, within an `IndexRange`.
+"""
 
 from math import prod
 from typing import Any
@@ -17,26 +21,27 @@ _NEGATIVE_ATTR = "negative_index_support"
 
 
 def _gathered_slices(shape: Shape, draw: Draw) -> Form:
-    """x, indices and the axis. The indices begin with `batch` axes that they share with x."""
+    """x, indices and the axis. The indices begin with some batch axes, which they share with x."""
     rank = len(shape)
-    axis = draw.axis("axis", rank)
-    at = axis % rank
-    x, count = shapes.table_and_count(shape, at, draw)
-    # How many batch axes there are, and whether batch_dims is written as a negative number.
-    batch, from_the_end = draw.pick("batch", [(0, 0), (1, 0), (at, 0), (0, 1), (1, 1), (at, 1)])
-    batch = min(batch, at)
+    written_axis = draw.axis("axis", rank)
+    axis = written_axis % rank
+    x, count = shapes.table_and_count(shape, axis, draw)
+    # No batch axis, one, or all before the axis. And whether batch_dims is written as negative.
+    options = [(n, from_the_end) for from_the_end in (False, True) for n in (0, 1, axis)]
+    batch_rank, from_the_end = draw.pick("batch", options)
+    batch_rank = min(batch_rank, axis)
     negative = draw.pick(_NEGATIVE_ATTR, [False, True])
+
     per_item = shapes.shape_of_indices(count, MAX_RANK + 1 - rank, draw)
-    unbatched = shapes.indices_along(per_item, axis=at, size=0)  # only its axes are used
-    along = (*range(batch), *(unbatched.along or ()))
+    along = (*range(batch_rank), *shapes.first_along(axis, len(per_item)))
     indices = Indices(
-        shape[:batch] + unbatched.shape, along=along, size=x.shape[at], negative=negative
+        shape[:batch_rank] + per_item, along=along, size=x.shape[axis], negative=negative
     )
-    # The definition takes no value below -rank(x).
-    batch_dims = -len(unbatched.shape) if from_the_end and len(unbatched.shape) <= rank else batch
-    return Form(
-        [x, indices, Index([axis])], attrs={"batch_dims": batch_dims, _NEGATIVE_ATTR: negative}
-    )
+    batch_dims = batch_rank
+    if from_the_end and len(per_item) <= rank:  # the definition takes no value below -rank(x)
+        batch_dims = -len(per_item)
+    attrs = {"batch_dims": batch_dims, _NEGATIVE_ATTR: negative}
+    return Form([x, indices, Index([written_axis])], attrs=attrs)
 
 
 def _range_along_axis(x: Array, indices: Array, axis: Array, **attrs: Any) -> IndexRange:
@@ -57,12 +62,15 @@ def gather_v2(
     batch_dims axes, which count from the end of indices if negative. An index may count from the
     end only with negative_index_support.
     """
-    at, batch = axis.item() % x.ndim, batch_dims % indices.ndim
-    items = prod(x.shape[:batch])
+    at = axis.item() % x.ndim
+    batch_rank = batch_dims % indices.ndim
+    items = prod(x.shape[:batch_rank])
     before, after = x.shape[:at], x.shape[at + 1 :]
-    per_item = indices.shape[batch:]
-    table = x.reshape(items, prod(before[batch:]), x.shape[at], prod(after))
+    per_item = indices.shape[batch_rank:]
+    # With each group of axes merged into one, x is (items, before, indexed, after).
+    table = x.reshape(items, prod(before[batch_rank:]), x.shape[at], prod(after))
     picked = table[np.arange(items)[:, None], :, indices.reshape(items, prod(per_item))]
+    # NumPy puts the indexed axes first, as (items, indices, before, after).
     return picked.swapaxes(1, 2).reshape(before + per_item + after)
 
 

@@ -14,6 +14,9 @@ from opcert.specs.dtypes import Array, Shape
 #: Makes positions below a size, as an array with the shape (rows, length). None of the three is 0.
 Positions = Callable[[Generator, int, int, int], Array]
 
+#: The position of the indices among the inputs. The tensor that they index comes first.
+_INDICES = 1
+
 
 class IndexRange(NamedTuple):
     """The values that the indices of one call may have."""
@@ -59,7 +62,8 @@ def in_runs(rng: Generator, rows: int, length: int, size: int) -> Array:
 
 def powers_of_two(rng: Generator, rows: int, length: int, size: int) -> Array:
     """Each position comes exactly 2^k times, which wraps a k-bit count of them back to 0."""
-    counts = [1 << k for k in range(length.bit_length()) if length >> k & 1]
+    # The powers of two that add up to the length: for 13, they are 1, 4 and 8.
+    counts = [2**k for k in range(length.bit_length()) if length & 2**k]
     few = (rng.integers(size) + np.arange(len(counts))) % size
     return np.tile(rng.permutation(few.repeat(counts)), (rows, 1))
 
@@ -85,11 +89,11 @@ def index_aims(range_of: Callable[..., IndexRange]) -> dict[str, Aim]:
     """
 
     def aim(pattern: Positions, rng: Generator, *inputs: Any, **attrs: Any) -> dict[int, Any]:
-        indices = inputs[1]
+        indices = inputs[_INDICES]
         if not indices.size:
             return {}
         positions = _laid_out(pattern, rng, indices.shape, range_of(*inputs, **attrs))
-        return {1: positions.astype(indices.dtype)}
+        return {_INDICES: positions.astype(indices.dtype)}
 
     return {name: partial(aim, pattern) for name, pattern in _PATTERNS.items()}
 

@@ -1,4 +1,9 @@
-"""Operators that write at given positions, or add to what is there."""
+"""Operators that write at given positions, or add to what is there.
+
+`var` is the tensor that is written, in place. Most operators here first find the *places*: for each
+update, its flat position in var. They do so by the matching gather, from a tensor that holds its
+own flat positions. writes.py then says what is accepted, even where several updates share a place.
+"""
 
 from typing import Any
 
@@ -63,6 +68,7 @@ def _scattered_elements(shape: Shape, draw: Draw) -> Form:
     axis = draw.axis("axis", len(shape))
     var, indices = shapes.table_and_elements(shape, axis, draw)
     axes = range(len(shape))
+    # On no axis, on the last, on the first, or on the last three.
     longer = draw.pick("longer updates", [(), axes[-1:], axes[:1], axes[-3:]])
     updates = Data(tuple(n + 1 if a in longer else n for a, n in enumerate(indices.shape)))
     return Form([var, indices, updates], attrs={"axis": axis})

@@ -1,7 +1,8 @@
-"""The shapes of a table and of the indices into it.
+"""The shapes of a *table*, which is the tensor that is indexed, and of the indices into it.
 
-On the indexed axis, the main shape's size is that of the longer of the two. So the table's length
-and the number of indices each meet every class of size, beside a short and a long partner.
+Along the indexed axis there are two lengths: the table's, and the number of indices. The main shape
+has only one size there, n, so a case picks a pair such as (n, n), (n, n/3) or (3, n). In that way
+each of the two lengths meets every class of size, beside both a short and a long partner.
 """
 
 from math import ceil, isqrt, prod
@@ -15,9 +16,10 @@ from opcert.specs.dtypes import Shape
 def _table_length_and_count(n: int, draw: Draw) -> tuple[int, int]:
     """The length of the indexed axis, and the number of indices. n is the main shape's size."""
     longer = n + 1 if n > 1 else n
-    third, three, single = ceil(n / 3), min(n, 3), min(n, 1)
+    third = ceil(n / 3)
+    three, single = min(n, 3), min(n, 1)  # neither is more than n
     options = [(longer, n), (n, n), (n, third), (third, n), (three, n), (single, n), (n, single)]
-    if draw.degenerate:
+    if draw.degenerate:  # no indices at all
         options.append((n or 2, 0))
     return draw.pick("lengths", options)
 
@@ -31,10 +33,14 @@ def shape_of_indices(count: int, most_axes: int, draw: Draw) -> Shape:
     return shape if len(shape) <= most_axes else (count,)
 
 
+def first_along(axis: int, rank: int) -> tuple[int, ...]:
+    """`Data.along` for a tensor of this rank, of which only the first axis is in the main shape."""
+    return (axis, *[OFF_AXIS] * (rank - 1)) if rank else ()
+
+
 def indices_along(shape: Shape, axis: int, size: int | Shape, negative: bool = False) -> Indices:
     """Indices below `size`, of this shape. Their first axis runs along `axis` of the main shape."""
-    along = (axis, *[OFF_AXIS] * len(shape))[: len(shape)]
-    return Indices(shape, along=along, size=size, negative=negative)
+    return Indices(shape, along=first_along(axis, len(shape)), size=size, negative=negative)
 
 
 def table_and_count(shape: Shape, axis: int, draw: Draw) -> tuple[Data, int]:
@@ -47,6 +53,7 @@ def table_and_elements(shape: Shape, axis: int, draw: Draw) -> tuple[Data, Indic
     """A table, and indices of its rank that are no larger on any axis but `axis`."""
     table, count = table_and_count(shape, axis, draw)
     axes = range(len(shape))
+    # The indices are a third shorter on no axis, on all, the first, the last, or the middle ones.
     shorter = draw.pick("shorter axes", [(), axes, axes[:1], axes[-1:], axes[1:-1]])
     sizes = tuple(n - (n + 1) // 3 if a in shorter else n for a, n in enumerate(shape))
     return table, Indices(resized(sizes, axis, count), size=table.shape[axis])
@@ -58,11 +65,13 @@ def table_and_coordinates(
     """A table, indices that are rows of coordinates on its first axes, and the shape of the slices
     that they pick, taken together.
     """
+    # How many of the table's axes are indexed, which is also the length of a row of coordinates.
     depth = draw.axis("last indexed axis", len(shape)) % len(shape) + 1
     indexed, rest = shape[:depth], shape[depth:]
     size, count = _table_length_and_count(prod(indexed), draw)
     if size < prod(indexed):  # shorten each axis, and give neighbours different sizes
-        indexed = tuple(min(n, round(size ** (1 / depth)) + a % 2) for a, n in enumerate(indexed))
+        side = round(size ** (1 / depth))
+        indexed = tuple(min(n, side + axis % 2) for axis, n in enumerate(indexed))
     rows = shape_of_indices(count, MAX_RANK - max(len(rest), 1), draw)
     indices = indices_along((*rows, depth), axis=0, size=indexed, negative=negative)
     return Data(indexed + rest), indices, rows + rest

@@ -1,6 +1,8 @@
 """What is accepted when several updates go to one place, and values that show each of them.
 
-`places` has the shape of the updates, and gives the flat position in x of each.
+x is the tensor that a scatter writes to. `places` has the shape of the updates, and gives the flat
+position in x of each. With places [2, 0, 2] and updates [a, b, c], x[0] becomes b. Then x[2] may be
+either a or c if the scatter overwrites, and gains a + c in either order if it adds.
 """
 
 from collections.abc import Callable
@@ -46,8 +48,9 @@ def overwritten(x: Array, places: Array, updates: Array) -> AnyOf:
         wrong = np.zeros(y.size, bool)
         wrong[Exact(y).compare(got, ()).wrong] = True
         if wrong.any():  # a place is right after all if it holds any of its updates
-            losers = Exact(updates).compare(got.ravel()[places], ()).wrong
-            wrong[np.delete(places, losers)] = False
+            updates_not_there = Exact(updates).compare(got.ravel()[places], ()).wrong
+            places_with_an_update = np.delete(places, updates_not_there)
+            wrong[places_with_an_update] = False
         return wrong
 
     return AnyOf(y, rejects)
@@ -82,7 +85,8 @@ def accumulated(
     # A kernel that sorts the indices may scale the sum of a run. That can overflow otherwise.
     run = summed([np.where(is_update, terms, 0)], precision, fold)
     scaled_last = Real(x, precision) + run * alpha
-    return either(scaled_first, where(fold(np.add, is_update, 0) > 1, scaled_last, scaled_first))
+    has_several_updates = fold(np.add, is_update, 0) > 1
+    return either(scaled_first, where(has_several_updates, scaled_last, scaled_first))
 
 
 def with_visible_terms(aims: dict[str, Aim], places_of: Callable[..., Array]) -> dict[str, Aim]:
@@ -117,7 +121,8 @@ def _visible(
         share = 1 if hits % 256 == 0 else 1 / max(hits, 2)
         return {"var": rng.random(var.shape) < 1 / 4, "updates": rng.random(updates.shape) < share}
     new = {}
-    room = 2.0 ** limits(dtype).digits / (hits + 1)  # for each term
+    # The dtype holds every integer up to 2^digits. var and the updates share that.
+    room = 2.0 ** limits(dtype).digits / (hits + 1)
     if alpha is not None and hits > _FEW_TERMS and 0 < abs(alpha) <= _FEW_TERMS:
         whole = np.copysign(np.ceil(abs(alpha)), alpha)
         new["alpha"] = whole.astype(dtype)

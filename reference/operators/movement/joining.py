@@ -1,4 +1,8 @@
-"""Operators that join tensors or take one apart: ConcatD, Concat, Pack, Unpack and Split."""
+"""Operators that join tensors or take one apart: ConcatD, Concat, Pack, Unpack and Split.
+
+Above each operator stands its shape family. There, `share(shape, count)` is the main shape, made
+smaller if `count` tensors of it would be too large.
+"""
 
 import numpy as np
 
@@ -20,12 +24,21 @@ def concatenations(shape: Shape, draw: Draw) -> Form:
     axis, count = draw.axis("concat_dim", len(shape)), draw.pick("N", _COUNTS)
     part = share(shape, count)  # smaller, if so many tensors would be too large
     n = part[axis]
-    none = 0 if draw.degenerate else 1
-    half, most = (n + 1) // 2, max(n - 1, min(n, 1))
+    half = (n + 1) // 2
+    one_less, two_less = max(n - 1, min(n, 1)), max(n - 2, min(n, 1))  # 0 only if n is 0
+    empty = 0 if draw.degenerate else 1
     # Each option has lengths along the axis, which the tensors take in turn.
-    uneven = [[n, most, half], [1, n], [n, 1, 1], [half, n, most], [n, none, half], [none, n]]
-    uneven.append([most, max(2 * most - n, min(n, 1)), n, most])  # the ends and the mean agree
-    lengths = draw.pick("lengths", [[n], *uneven])
+    options = [
+        [n],
+        [n, one_less, half],
+        [1, n],
+        [n, 1, 1],
+        [half, n, one_less],
+        [n, empty, half],
+        [empty, n],
+        [one_less, two_less, n, one_less],  # the first, the last and the mean suggest equal lengths
+    ]
+    lengths = draw.pick("lengths", options)
     parts = [Data(resized(part, axis, lengths[k % len(lengths)])) for k in range(count)]
     return Form([parts], attrs={"concat_dim": axis, "N": count})
 
@@ -59,6 +72,7 @@ def concat(concat_dim: Array, x: list[Array], N: int) -> Array:
 def stacks(shape: Shape, draw: Draw) -> Form:
     """A list of tensors, each of the main shape."""
     axis, count = draw.axis("axis", len(shape) + 1), draw.pick("N", _COUNTS_FROM_ONE)
+    # In one case of four, the attribute N is left at its default.
     stated = draw.pick("N is stated", [count, count, count, 1])
     return Form([[Data(share(shape, count))] * count], attrs={"axis": axis, "N": stated})
 
@@ -78,7 +92,8 @@ def unstackings(shape: Shape, draw: Draw) -> Form:
     """x has the main shape, which is each output's, and one more axis to take apart."""
     axis, count = draw.axis("axis", len(shape) + 1), draw.pick("num", _COUNTS_FROM_ONE)
     at = axis % (len(shape) + 1)
-    part, axes = share(shape, count), range(len(shape))
+    part = share(shape, count)
+    axes = range(len(shape))
     x = Data((*part[:at], count, *part[at:]), along=(*axes[:at], OFF_AXIS, *axes[at:]))
     return Form([x], attrs={"num": count, "axis": axis})
 

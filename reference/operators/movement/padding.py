@@ -1,4 +1,8 @@
-"""Operators that add or remove margins: Slice, Pad, PadV2 and MirrorPad."""
+"""Operators that add or remove margins: Slice, Pad, PadV2 and MirrorPad.
+
+A *margin* is a number of elements before or after an axis. Pad adds its margins to x, and Slice
+cuts them off. A negative padding *crops*: [1, 2, 3] with the paddings (2, -1) is [0, 0, 1, 2].
+"""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -38,9 +42,11 @@ def margins(shape: Shape, draw: Draw, most: Sequence[int] | None = None) -> Marg
     changed = draw.per_axis("axes with margins", [(0, 1)] * rank)
     before, after = draw.per_axis("before", ranges), draw.per_axis("after", ranges)
     # An axis with no margin before it gets one after it, if its limit allows.
-    after = tuple(after[i] if before[i] else min(after[i] or 1, limits[i]) for i in range(rank))
-    # One flat list: the margins before all axes, and then those after them.
-    amounts = [amount if changed[k % rank] else 0 for k, amount in enumerate(before + after)]
+    after = tuple(
+        min(1, limits[i]) if before[i] == after[i] == 0 else after[i] for i in range(rank)
+    )
+    # `halved` takes one flat list: the margins before all axes, and then those after them.
+    amounts = [side[i] if changed[i] else 0 for side in (before, after) for i in range(rank)]
     stretch = 1 if most else draw.pick("wide margins", [1, 1, 1, 17])
 
     def grown(amounts: list[int]) -> Shape:
@@ -61,6 +67,7 @@ def cropped(shape: Shape, paddings: Margins, crop: Crop) -> Margins:
     signed = []
     for axis, (size, (before, after)) in enumerate(zip(shape, paddings, strict=True)):
         both = crop in (Crop.BOTH, Crop.EVERYTHING) or (crop is Crop.ODD_AXES and axis % 2)
+        # How many elements both sides together may take away.
         spare = size if crop is Crop.EVERYTHING else max(size - 1, 0)
         if both or crop is Crop.BEFORE:
             before = -min((before + 1) // 2, spare)
@@ -147,6 +154,7 @@ def mirror_pad(x: Array, paddings: Array, mode: str) -> Array:
     for axis, (size, (before, after)) in enumerate(zip(x.shape, paddings.tolist(), strict=True)):
         if before or after:
             i = np.arange(-before, size + after)
-            mirrored = [-i - _EDGE[mode], 2 * (size - 1) - i + _EDGE[mode]]
-            x = x.take(np.select([i < 0, i >= size], mirrored, i), axis)
+            about_first = -i - _EDGE[mode]
+            about_last = 2 * (size - 1) - i + _EDGE[mode]
+            x = x.take(np.select([i < 0, i >= size], [about_first, about_last], i), axis)
     return x

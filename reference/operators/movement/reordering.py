@@ -10,8 +10,11 @@ from opcert.specs.dtypes import Array, Shape
 
 #: The unit in which CANN's kernels move memory.
 _BLOCK_BYTES = 32
-#: At rank 4, TransposeV2 takes 1,024 batches or more. So each has at most this many elements.
-_MOST_IN_BATCH = 256
+#: At rank 4, TransposeV2 takes 1,024 batches or more. So each gets at most this many elements, or
+#: the second number in a case that is meant to be large.
+_MOST_IN_BATCH, _MOST_IN_LARGE_BATCH = 256, 2048
+#: A main shape of more elements than this is meant to be large.
+_LARGE = 1000
 
 
 def permutations(shape: Shape, draw: Draw) -> Form:
@@ -41,6 +44,7 @@ def rolls(shape: Shape, draw: Draw) -> Form:
     from_end = draw.pick("negative axes", [(), range(rank + 1), range(0, rank + 1, 2)])
     dims = [axis - rank if i in from_end else axis for i, axis in enumerate(axes)]
     shifts = [steps[axis] for axis in axes] or [flat_steps]
+    # A kernel that keeps only 32 bits of a shift does not see this.
     shifts[-1] += draw.pick("past 32 bits", [0, 0, 0, 1 << 32, -1 << 32])
     return Form([Data(shape)], attrs={"shifts": shifts, "dims": dims})
 
@@ -55,28 +59,42 @@ def roll(x: Array, shifts: list[int], dims: list[int]) -> Array:
 
 
 def swaps(shape: Shape, draw: Draw) -> Form:
-    """x and perm. The main shape is changed to meet the limits in `transpose_v2`'s docstring, which
-    is where the numbers here come from.
+    """x and perm, for TransposeV2. x has the main shape, changed to meet the limits on that perm.
+
+    `transpose_v2`'s docstring lists those limits, and the numbers below come from there.
     """
     perm = draw.pick("perm", [(1, 0, 2), (0, 2, 1)] if len(shape) == 3 else [(0, 2, 1, 3)])
-    sizes = [max(size, 2) for size in shape]
-    block = _BLOCK_BYTES // min(draw.dtype.itemsize, 4)
-    if perm == (0, 2, 1, 3):
-        sizes[0] = 1024 + draw.pick("batch", [0, 1, 7, 333, 1023, 1024])
-        sizes[3] = min(block * (sizes[3] // 2), 64)
-        most = _MOST_IN_BATCH * (8 if prod(shape) > 1000 else 1)
-        while prod(sizes[1:]) > most:
-            longer = 2 if sizes[2] > sizes[1] else 1
-            sizes[longer] = (sizes[longer] + 1) // 2
-        return Form([Data(tuple(sizes)), Index(perm)])
+    block = _BLOCK_BYTES // min(draw.dtype.itemsize, 4)  # in elements
+    if len(shape) == 3:
+        x = _at_rank_three(shape, perm, block)
+    else:
+        batches = 1024 + draw.pick("batch", [0, 1, 7, 333, 1023, 1024])
+        x = _at_rank_four(shape, batches, block)
+    return Form([Data(x), Index(perm)])
+
+
+def _at_rank_three(shape: Shape, perm: Shape, block: int) -> Shape:
+    first, middle, row = (max(size, 2) for size in shape)
     if perm == (0, 2, 1):
-        sizes[1:] = (_within(size, 128) for size in sizes[1:])
-    elif sizes[2] >= 4 * block:  # a row of 128 bytes or more
-        sizes[2] = _within(sizes[2], 256)
-        if sizes[0] > 64 or prod(shape) > 64 * prod(sizes[1:]):
-            sizes[1] = _within(sizes[1], 64)
-    sizes[0] = max(sizes[0], ceil(prod(shape) / prod(sizes[1:])))  # to keep the total size
-    return Form([Data(tuple(sizes)), Index(perm)])
+        middle, row = _within(middle, 128), _within(row, 128)
+    elif row >= 4 * block:  # a row of 128 bytes or more
+        row = _within(row, 256)
+        if first > 64 or prod(shape) > 64 * middle * row:  # the first size will be over 64
+            middle = _within(middle, 64)
+    first = max(first, ceil(prod(shape) / (middle * row)))  # to keep the total size
+    return first, middle, row
+
+
+def _at_rank_four(shape: Shape, batches: int, block: int) -> Shape:
+    _, second, third, row = (max(size, 2) for size in shape)
+    row = min(block * (row // 2), 64)
+    most = _MOST_IN_LARGE_BATCH if prod(shape) > _LARGE else _MOST_IN_BATCH
+    while second * third * row > most:
+        if third > second:
+            third = (third + 1) // 2
+        else:
+            second = (second + 1) // 2
+    return batches, second, third, row
 
 
 def _within(size: int, most: int) -> int:

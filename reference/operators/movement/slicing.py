@@ -1,5 +1,11 @@
-"""StridedSlice, which is Python's indexing with slices, spelt as three lists and five masks."""
+"""StridedSlice, which is Python's indexing with slices, spelt as three lists and five masks.
 
+Item i of the index is begin[i]:end[i]:strides[i], unless bit i of a mask says otherwise. So
+x[2:, ..., 3] has bit 0 set in end_mask, bit 1 in ellipsis_mask and bit 2 in shrink_axis_mask. A
+case is drawn as a Python index, and then encoded.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +21,8 @@ _MASKS = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axi
 _STEPS = [(2, 1), (1, 1), (1, 2), (2, 2), (3, 5), (33, 17), (1, 1 << 16)]
 #: An index past the end of every axis.
 _FAR = (1 << 31) - 1
+#: How an axis is sliced.
+_WHOLE, _FORWARD, _BACKWARD = 0, 1, 2
 
 
 def _range(n: int, first: int, last: int, step: int, spelling: str) -> slice:
@@ -22,9 +30,13 @@ def _range(n: int, first: int, last: int, step: int, spelling: str) -> slice:
 
     def spelt(at: int, outermost: bool, far: int) -> int | None:
         """How an end of the slice is written. `outermost`: it is also an end of the axis."""
-        if outermost and spelling in ("masked", "past the ends"):
-            return None if spelling == "masked" else far
-        return at - n if at < 0 or (spelling == "from the end" and at < n) else at
+        if outermost and spelling == "masked":
+            return None
+        if outermost and spelling == "past the ends":
+            return far
+        if at < 0:  # the stop before element 0 cannot be written as -1, which is the last element
+            return at - n
+        return at - n if spelling == "from the end" and at < n else at
 
     if step > 0:
         return slice(spelt(first, first == 0, -_FAR), spelt(last + 1, last == n - 1, _FAR), step)
@@ -34,35 +46,41 @@ def _range(n: int, first: int, last: int, step: int, spelling: str) -> slice:
 def _strided_slices(shape: Shape, draw: Draw) -> Form:
     """x has the main shape. This draws a Python index, as in x[1:5, ..., 2], and encodes it."""
     axes = range(len(shape))
-    directions = draw.per_axis("whole, forward or backward", [(0, 2)] * len(shape))
+    directions = draw.per_axis("whole, forward or backward", [(_WHOLE, _BACKWARD)] * len(shape))
     heads = draw.per_axis("cut from the start", [(0, n // 2) for n in shape])
     tails = draw.per_axis("cut from the end", [(0, max(n - 1, 0) // 2) for n in shape])
     outer_step, last_step = draw.pick("steps", _STEPS)
     spelling = draw.pick("spelling", ["plain", "from the end", "masked", "past the ends"])
-    most = axes if draw.degenerate else axes[1:]
-    # These get a single index in place of a slice: none, the first, the last, every other, or most.
-    dropped = draw.pick(
-        "dropped axes", [(), (), (), axes[:-1][:1], axes[1:][-1:], axes[1::2], most]
-    )
-    # With its ends swapped, a slice is mostly empty.
+    dropped = _dropped_axes(axes, draw)
+    # In one case of eight the ends of the slices change places, which mostly makes them empty.
     swapped = draw.degenerate and draw.pick("ends change places", [*[False] * 7, True])
+
     items: list[Any] = []
     for axis, (n, direction) in enumerate(zip(shape, directions, strict=True)):
         first, last = heads[axis], n - 1 - tails[axis]
         step = last_step if axis == axes[-1] else outer_step
         if axis in dropped and n:
             items.append(first - n if spelling == "from the end" else first)
-        elif direction:
-            ends = (last, first) if swapped else (first, last)
-            items.append(_range(n, *ends, step if direction == 1 else -step, spelling))
-        else:
+        elif direction == _WHOLE:
             items.append(_range(n, 0, n - 1, 1, spelling))
-    whole = [not directions[axis] and isinstance(items[axis], slice) for axis in axes]
+        else:
+            if swapped:
+                first, last = last, first
+            items.append(_range(n, first, last, step if direction == _FORWARD else -step, spelling))
+
+    whole = [directions[axis] == _WHOLE and isinstance(items[axis], slice) for axis in axes]
     items = _abridged(items, whole, draw.pick("whole axes", ["listed", "ellipsis", "left out"]))
-    places = [(), (), (0,), (len(items),), (len(items) // 2,), (len(items), 0)]
-    for at in draw.pick("new axes", places)[: MAX_RANK - max(len(shape), len(items))]:
-        items.insert(at, None)
-    return _encoded(shape, items)
+    return _encoded(shape, _with_new_axes(items, len(shape), draw))
+
+
+def _dropped_axes(axes: range, draw: Draw) -> Sequence[int]:
+    """The axes that get a single index in place of a slice. In three cases of seven, none does."""
+    # Only a backend that takes degenerate shapes is asked for a result with no axes.
+    first = axes[:1] if len(axes) > 1 else ()
+    last = axes[-1:] if len(axes) > 1 else ()
+    most = axes if draw.degenerate else axes[1:]
+    every_other = axes[1::2]
+    return draw.pick("dropped axes", [(), (), (), first, last, every_other, most])
 
 
 def _abridged(items: list[Any], whole: list[bool], how: str) -> list[Any]:
@@ -70,11 +88,25 @@ def _abridged(items: list[Any], whole: list[bool], how: str) -> list[Any]:
     if how == "left out":
         needed = max((at + 1 for at, is_whole in enumerate(whole) if not is_whole), default=1)
         return items[:needed]
-    start = [*whole, True].index(True)
+    # If no axis is whole, the ellipsis goes last and stands for no axis.
+    start = whole.index(True) if any(whole) else len(whole)
     if how == "listed" or start == MAX_RANK:
         return items
-    stop = [*whole, False].index(False, start)
+    stop = start
+    while stop < len(whole) and whole[stop]:
+        stop += 1
     return [*items[:start], ..., *items[stop:]]
+
+
+def _with_new_axes(items: list[Any], rank: int, draw: Draw) -> list[Any]:
+    """Perhaps with None at the start, at the end, in the middle or at both ends, as rank allows."""
+    end = len(items)
+    places = draw.pick("new axes", [(), (), (0,), (end,), (end // 2,), (end, 0)])
+    room = MAX_RANK - max(rank, end)
+    items = list(items)
+    for at in places[:room]:
+        items.insert(at, None)
+    return items
 
 
 def _encoded(shape: Shape, items: list[Any]) -> Form:
@@ -87,8 +119,10 @@ def _encoded(shape: Shape, items: list[Any]) -> Form:
     for at, item in enumerate(items):
         bit = 1 << at
         if isinstance(item, slice):
-            masks["begin_mask"] |= bit if item.start is None else 0
-            masks["end_mask"] |= bit if item.stop is None else 0
+            if item.start is None:
+                masks["begin_mask"] |= bit
+            if item.stop is None:
+                masks["end_mask"] |= bit
             rows.append([1 if n is None else n for n in (item.start, item.stop, item.step)])
         elif isinstance(item, int):
             masks["shrink_axis_mask"] |= bit
@@ -111,14 +145,16 @@ def strided_slice(x: Array, begin: Array, end: Array, strides: Array, **masks: i
     """
 
     def item(i: int) -> Any:
-        if masks["ellipsis_mask"] >> i & 1:
+        is_set = {name: bool(mask & (1 << i)) for name, mask in masks.items()}
+        if is_set["ellipsis_mask"]:
             return ...
-        if masks["new_axis_mask"] >> i & 1:
+        if is_set["new_axis_mask"]:
             return np.newaxis
-        if masks["shrink_axis_mask"] >> i & 1:
+        if is_set["shrink_axis_mask"]:
             return begin[i]
-        start = None if masks["begin_mask"] >> i & 1 else begin[i]
-        stop = None if masks["end_mask"] >> i & 1 else end[i]
+        start = None if is_set["begin_mask"] else begin[i]
+        stop = None if is_set["end_mask"] else end[i]
         return slice(start, stop, strides[i])
 
-    return np.array(x[tuple(map(item, range(len(begin))))], order="C")
+    index = tuple(item(i) for i in range(len(begin)))
+    return np.array(x[index], order="C")

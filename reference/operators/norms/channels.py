@@ -18,8 +18,8 @@ from opcert.reference.primitives.norms import inverse_root, layer_normalised, no
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
-#: The positions of the inputs after x. Only BatchNormV3 has the last two.
-_WEIGHT, _BIAS, _RUNNING_MEAN, _RUNNING_VAR = 1, 2, 3, 4
+#: The positions of the inputs. Only BatchNormV3 has the last two.
+_X, _WEIGHT, _BIAS, _RUNNING_MEAN, _RUNNING_VAR = range(5)
 #: The positions of BatchNormV3's outputs after y, which only training gives.
 _TRAINING_OUTPUTS = (1, 2, 3, 4)
 
@@ -50,7 +50,9 @@ def _in_each_group(aim: Aim) -> Aim:
         rng: Generator, x: Array, *weights: Any, dtypes: Sequence[DType], **attrs: Any
     ) -> dict[int, Any]:
         values = aim(rng, _grouped(x, attrs["num_groups"]), *weights, dtypes=dtypes, **attrs)
-        return values | {0: values[0].reshape(x.shape)} if x.size else values
+        if x.size:
+            values[_X] = values[_X].reshape(x.shape)
+        return values
 
     return grouped
 
@@ -108,7 +110,8 @@ def _batch_norm_form(shape: Shape, draw: Draw) -> Form:
     # Inference is the simpler half, so it gets fewer cases.
     training = draw.pick("is_training", [True, True, False])
     x = filled(shape, range(len(shape)) if training else [axis])
-    inputs = [Data(x), *[Data((x[axis],), along=(axis,))] * 4]
+    per_channel = Data((x[axis],), along=(axis,))
+    inputs = [Data(x), per_channel, per_channel, per_channel, per_channel]
     return Form(
         inputs,
         attrs={"is_training": training},
@@ -161,11 +164,10 @@ def batch_norm(
     axis = _channel_axis(entry, x.ndim)
     weight, bias = _per_channel(weight, axis, x.ndim), _per_channel(bias, axis, x.ndim)
     if not is_training:
-        mean, variance = (
-            _per_channel(running_mean, axis, x.ndim),
-            _per_channel(running_var, axis, x.ndim),
-        )
-        return normalised(x, mean, inverse_root(variance, epsilon), weight, bias), *[None] * 4
+        mean = _per_channel(running_mean, axis, x.ndim)
+        variance = _per_channel(running_var, axis, x.ndim)
+        y = normalised(x, mean, inverse_root(variance, epsilon), weight, bias)
+        return y, None, None, None, None
     mean, variance = moments(x, _all_but(axis, x.ndim))
     rstd = inverse_root(variance, epsilon)
     y = normalised(x, mean, rstd, weight, bias)
@@ -173,5 +175,7 @@ def batch_norm(
     n = np.float64(x.size // x.shape[axis])
     # n/(n - 1) is rounded, and may be multiplied by the momentum first.
     unbiased = (variance * (n / (n - 1))).within_roundings(3).open_where(n == 1)
-    running = _blended(running_mean, mean, momentum), _blended(running_var, unbiased, momentum)
-    return y, *running, mean, variance if is_older_chip(entry) else rstd
+    running_mean = _blended(running_mean, mean, momentum)
+    running_var = _blended(running_var, unbiased, momentum)
+    save_rstd = variance if is_older_chip(entry) else rstd
+    return y, running_mean, running_var, mean, save_rstd

@@ -1,4 +1,8 @@
-"""RmsNormGrad and LayerNormGradV3."""
+"""RmsNormGrad and LayerNormGradV3.
+
+Their inputs rstd and mean are the statistics that the forward pass saved for each row. Random ones
+would make a call that never occurs, so `_statistics` replaces them by ones that fit x.
+"""
 
 from collections.abc import Sequence
 from math import prod
@@ -23,7 +27,10 @@ _FORWARD_X, _FORWARD_GAMMA = 0, 1
 
 
 def _statistics(x: Array, rstd: Array, axes: int, centred: bool) -> dict[str, Any]:
-    """The nearest rstd, and the mean, that a forward pass on x could have saved."""
+    """The nearest rstd, and if `centred` the mean, that a forward pass on x could have saved.
+
+    A row has the last `axes` axes of x.
+    """
     if not x.size:
         return {}
     rows = x.reshape(-1, prod(x.shape[-axes:])).astype(float)
@@ -31,7 +38,9 @@ def _statistics(x: Array, rstd: Array, axes: int, centred: bool) -> dict[str, An
     variance = np.square(rows - centre).mean(-1).reshape(rstd.shape)
     most, least = (1 / np.sqrt(variance + epsilon) for epsilon in _EPSILONS)
     saved = {"rstd": np.nan_to_num(abs(rstd.astype(float))).clip(least, most)}
-    return saved | {"mean": centre.reshape(rstd.shape)} if centred else saved
+    if centred:
+        saved["mean"] = centre.reshape(rstd.shape)
+    return saved
 
 
 def _with_gradient(aim: Aim) -> NewValues:
@@ -57,7 +66,10 @@ def _with_gradient(aim: Aim) -> NewValues:
 
 
 def _emphasis(rng: Generator, length: int) -> Array:
-    """Factors of which the first, the last and two more are each 1/16 of the others' total."""
+    """Small factors, and four large ones, each of which is about 1/16 of the small ones' total.
+
+    The large ones are the first, the last, and two anywhere.
+    """
     large = np.sqrt(max(length / 16, 1))
     factors = np.full(length, 1 / large, np.float32)
     factors[[0, -1, *anywhere(rng, 2, length)]] = large
@@ -98,16 +110,23 @@ def rms_norm_grad(dy: Real, x: Real, rstd: Real, gamma: Real) -> tuple[Real, Rea
 
 #: Values of output_mask: all three outputs, and each choice of one or two.
 _ALL = [True] * 3
-_SOME = [[bool(bits & (1 << k)) for k in range(3)] for bits in range(1, 7)]
+_SOME = [
+    [True, False, False],
+    [False, True, False],
+    [True, True, False],
+    [False, False, True],
+    [True, False, True],
+    [False, True, True],
+]
 
 
 def _layer_gradient_form(shape: Shape, draw: Draw) -> Form:
     """dy, x, rstd, mean and gamma. One case in three asks for only some of the outputs."""
     x, row = x_and_row(shape, draw)
     saved = Data(_saved_shape(x, row))
-    whole = draw.pick("outputs", ["all", "all", "some"]) == "all"
-    mask = draw.pick("output mask", _SOME)
-    mask = _ALL if whole else mask
+    wants_all = draw.pick("outputs", ["all", "all", "some"]) == "all"
+    some = draw.pick("output mask", _SOME)
+    mask = _ALL if wants_all else some
     absent = tuple(k for k, wanted in enumerate(mask) if not wanted)
     return Form(
         [Data(x), Data(x), saved, saved, Data(row)],

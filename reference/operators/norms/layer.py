@@ -31,7 +31,7 @@ def _v3_form(shape: Shape, draw: Draw) -> Form:
     """x, gamma and beta. The weights mostly begin at the first normalised axis, but need not."""
     rank = len(shape)
     first = draw.axis("begin_norm_axis", rank)
-    x = (*shape[:first], *(size or 1 for size in shape[first:]))
+    x = (*shape[:first], *(size or 1 for size in shape[first:]))  # no row is empty
     later = draw.pick("weights begin later by", [0, 0, 0, 1, -1, rank, -rank])
     start = min(max(first % rank + later, 0), rank - 1)
     attrs = {"begin_norm_axis": first, "begin_params_axis": start - rank if first < 0 else start}
@@ -115,11 +115,9 @@ def _without_bias(aim: Aim) -> Aim:
 
     def unbiased(rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any) -> Any:
         values = aim(rng, *inputs, dtypes=dtypes, **attrs)
-        return (
-            values | {_ADD_BIAS: np.zeros_like(values[_ADD_BIAS])}
-            if _ADD_BIAS in values
-            else values
-        )
+        if _ADD_BIAS in values:
+            values[_ADD_BIAS] = np.zeros_like(values[_ADD_BIAS])
+        return values
 
     return unbiased
 

@@ -1,4 +1,13 @@
-"""ApplyAdamWV2."""
+"""ApplyAdamWV2: one step of the AdamW optimiser.
+
+`var` has the weights, and m and v are the running means of the gradient and of its square:
+
+    m   ← beta1·m + (1 - beta1)·grad
+    v   ← beta2·v + (1 - beta2)·grad²
+    var ← var·(1 - lr·weight_decay) - lr·m/(1 - beta1^t) / (√(v/(1 - beta2^t)) + eps)
+
+The input `max_grad_norm` is no norm, despite CANN's name for it. It is AMSGrad's greatest v so far.
+"""
 
 from math import prod
 from typing import Any
@@ -113,19 +122,22 @@ def apply_adam_w_v2(
     """One step of AdamW as in PyTorch, in place; `step` counts the steps before it. With amsgrad,
     max_grad_norm keeps the greatest v so far and takes its place. Each operation has the error of
     its own operator, and products may be in any order. Open: a step that may overflow."""
-    number = var.exactly
-    t = number(plain(step).reshape(()) + 1)
+    as_real = var.exactly
+    t = as_real(plain(step).reshape(()) + 1)
     grad = -grad if maximize else grad
-    m = lerp(m, grad, 1 - number(beta1))
-    v = beta2 * v + product(1 - number(beta2), grad, grad)
-    power = v
+    m = lerp(m, grad, 1 - as_real(beta1))
+    v = beta2 * v + product(1 - as_real(beta2), grad, grad)
+    mean_square = v
     if amsgrad:
-        power = max_grad_norm = maximum(max_grad_norm, v)
-    bias1, bias2 = (1 - pow_(number(beta), t) for beta in (beta1, beta2))
-    power = power.clamp(low=0)
-    spread = either(quotient(sqrt(power), sqrt(bias2)), sqrt(quotient(power, bias2)))
-    update = product(quotient(lr, bias1), m, quotient(1, spread + eps))
-    return decayed(var, number(lr) * weight_decay, update), m, v, max_grad_norm
+        mean_square = max_grad_norm = maximum(max_grad_norm, v)
+    mean_square = mean_square.clamp(low=0)
+    correction1 = 1 - pow_(as_real(beta1), t)
+    correction2 = 1 - pow_(as_real(beta2), t)
+    root = either(
+        quotient(sqrt(mean_square), sqrt(correction2)), sqrt(quotient(mean_square, correction2))
+    )
+    update = product(quotient(lr, correction1), m, quotient(1, root + eps))
+    return decayed(var, as_real(lr) * weight_decay, update), m, v, max_grad_norm
 
 
 def decayed(var: Real, rate: Real, update: Real) -> Real:

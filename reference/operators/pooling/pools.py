@@ -20,12 +20,13 @@ def _close_values(rng: Generator, count: int, length: int, dtype: DType) -> Arra
 
     So each window has a winner of its own. Half of the planes lie below 0, where padding would win.
     """
+    # Keys number the dtype's values in order, so neighbouring keys are 1 ULP apart.
     low, high = finite_keys(dtype)
     spread = min(high // 2, 1 << 12)
     top = rng.integers(low + spread, high, (count, 1), endpoint=True)
-    order = top - 1 - rng.integers(0, spread, (count, length))
-    order[np.arange(count), patterns.anywhere(rng, count, length)] = top[:, 0]
-    return from_keys(order, dtype)
+    keys = top - 1 - rng.integers(0, spread, (count, length))
+    keys[np.arange(count), patterns.anywhere(rng, count, length)] = top[:, 0]
+    return from_keys(keys, dtype)
 
 
 _WINNERS = {

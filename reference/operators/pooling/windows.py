@@ -1,4 +1,9 @@
-"""The shapes and attributes that place the windows of a pooling."""
+"""The shapes and attributes that place the windows of a pooling.
+
+A *window* is the part of an image that gives one result. The attributes are CANN's. `ksize` and
+`strides` have a number for each of x's four axes. `pads` is (top, bottom, left, right), and counts
+only if `padding_mode` is CALCULATED.
+"""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -12,6 +17,34 @@ from opcert.specs.dtypes import Shape
 #: A case may read this many elements in all its windows, or else each element nine times.
 _MOST_READS = 1 << 20
 _FORMATS = "NCHW", "NHWC"
+#: The values of padding_mode. "ceil" is CALCULATED with ceil_mode, and "global" is global_pooling.
+_MODES = ["CALCULATED", "ceil", "SAME", "VALID", "global"]
+#: Each mode in each format. There is an odd number of modes, so the formats can simply take turns.
+_MODES_AND_FORMATS = list(zip(_MODES * 2, cycle(_FORMATS)))
+
+# Each pair below is for the height and the width.
+_SMALL_WINDOWS = [(3, 2), (2, 2), (3, 3), (1, 1), (1, 3), (5, 1), (4, 7), (15, 17)]
+#: Strides that depend on the window: one starts where the last ended, or an element later.
+_ABUTTING, _WITH_A_GAP = "abutting", "with a gap"
+_STRIDES: list[tuple[int | str, int | str]] = [
+    (2, 1),
+    (_ABUTTING, _ABUTTING),
+    (1, 1),
+    (2, 2),
+    (1, 3),
+    (_WITH_A_GAP, _WITH_A_GAP),
+    (3, 64),
+]
+#: The padding before and after each axis, as shares of the window's size.
+_PADDINGS = [
+    ((0.5, 0.5), (0.5, 0.5)),
+    ((0, 0), (0, 0)),
+    ((0.5, 0.5), (0, 0)),
+    ((1, 1), (1, 1)),
+    ((0, 0.5), (0, 0.5)),
+    ((1, 0), (0.5, 0)),
+    ((0.5, 0), (0, 1)),
+]
 
 ATTRS = {
     "ksize": Attr([1, 1, 1, 1]),
@@ -55,34 +88,27 @@ def windows_of(
 
 def _images(shape: Shape, draw: Draw) -> Form:
     """x has the main shape (N, C, H, W), in either format. The attributes place its windows."""
-    modes = ["CALCULATED", "ceil", "SAME", "VALID", "global"]
-    # Each mode comes twice, and the formats take turns.
-    mode, layout = draw.pick("mode and format", list(zip(modes * 2, cycle(_FORMATS))))
-    h, w = image = max(shape[2], 1), max(shape[3], 1)
-    small = [(3, 2), (2, 2), (3, 3), (1, 1), (1, 3), (5, 1), (4, 7), (15, 17)]
-    sizes = draw.pick("window", [*small, (h, 2), (3, w), (h // 2 + 1, w // 2 + 1), image])
-    # 0 stands for the window's size, and -1 for a gap of one element between windows.
-    steps = draw.pick("steps", [(2, 1), (0, 0), (1, 1), (2, 2), (1, 3), (-1, -1), (3, 64)])
-    # The top, bottom, left and right pads, as shares of the most that a window allows.
-    uneven = [(0, 0.5, 0, 0.5), (1, 0, 0.5, 0), (0.5, 0, 0, 1)]
-    shares = draw.pick("padding", [(0.5,) * 4, (0,) * 4, (0.5, 0.5, 0, 0), (1,) * 4, *uneven])
+    mode, layout = draw.pick("mode and format", _MODES_AND_FORMATS)
+    batch = shape[0]
+    channels, h, w = (max(size, 1) for size in shape[1:])
+    large_windows = [(h, 2), (3, w), (h // 2 + 1, w // 2 + 1), (h, w)]
+    window = draw.pick("window", [*_SMALL_WINDOWS, *large_windows])
+    steps = draw.pick("steps", _STRIDES)
+    padding = draw.pick("padding", _PADDINGS)
+
     ksize, strides, pads = [], [], []
-    # For the height and then the width: a window that is too long is cut to the image's size.
-    for n, size, step, ends in zip(image, sizes, steps, (shares[:2], shares[2:]), strict=True):
-        padding = sum(_pads(size, ends)) if mode in ("CALCULATED", "ceil") else 0
-        longest = 2 * n + 1 if mode == "SAME" else n + padding
-        ksize.append(size if size <= longest else n)
-        strides.append(step if step > 0 else ksize[-1] - step)
-        pads += _pads(ksize[-1], ends)
-    while True:  # double the strides until the case reads few enough elements
-        overlaps = [size / stride for size, stride in zip(ksize, strides, strict=True)]
-        if prod(overlaps) <= max(9, _MOST_READS // (prod(shape) or 1)):
-            break
-        strides[overlaps.index(max(overlaps))] *= 2
-    along = tuple("NCHW".index(letter) for letter in layout)
+    for length, size, step, shares in zip((h, w), window, steps, padding, strict=True):
+        if size > _longest_window(length, mode, _pads(size, shares)):
+            size = length
+        ksize.append(size)
+        strides.append(_stride(step, size))
+        pads += _pads(size, shares)
+    strides = _affordable(strides, ksize, elements=prod(shape))
+
+    order = tuple("NCHW".index(letter) for letter in layout)
 
     def in_layout(*nchw: int) -> list[int]:
-        return [nchw[axis] for axis in along]
+        return [nchw[axis] for axis in order]
 
     attrs = {
         "ksize": in_layout(1, 1, *ksize),
@@ -93,9 +119,31 @@ def _images(shape: Shape, draw: Draw) -> Form:
         "global_pooling": mode == "global",
         "ceil_mode": mode == "ceil",
     }
-    return Form(
-        [Data(tuple(in_layout(shape[0], max(shape[1], 1), *image)), along=along)], attrs=attrs
-    )
+    return Form([Data(tuple(in_layout(batch, channels, h, w)), along=order)], attrs=attrs)
+
+
+def _longest_window(length: int, mode: str, pads: Sequence[int]) -> int:
+    """The longest window that a case gets, on an axis of this length."""
+    if mode == "SAME":  # it pads as much as the window needs
+        return 2 * length + 1
+    return length + sum(pads) if mode in ("CALCULATED", "ceil") else length
+
+
+def _stride(step: int | str, size: int) -> int:
+    if isinstance(step, int):
+        return step
+    return size if step == _ABUTTING else size + 1
+
+
+def _affordable(strides: Sequence[int], ksize: Sequence[int], elements: int) -> list[int]:
+    """Doubles the stride where the windows overlap most, until they read few enough elements."""
+    strides = list(strides)
+    most_reads_of_each = max(9, _MOST_READS // (elements or 1))
+    while True:
+        overlaps = [size / stride for size, stride in zip(ksize, strides, strict=True)]
+        if prod(overlaps) <= most_reads_of_each:
+            return strides
+        strides[overlaps.index(max(overlaps))] *= 2
 
 
 def _pads(size: int, shares: Sequence[float]) -> list[int]:

@@ -1,4 +1,9 @@
-"""Values that are hard to quantise, made backwards from the results that they are to give."""
+"""Values that are hard to quantise, made backwards from the results that they are to give.
+
+A quantiser rounds x·gain + zero point into its *target*, which is a narrow dtype such as int8. The
+*gain* is the scale, its reciprocal or its square, as the operator has it. To get the tie 2.5 with a
+gain of 4 and no zero point, an aim sets x to 0.625.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,6 +21,8 @@ from opcert.specs.dtypes import Array, DType, Shape, is_float, limits, spacing
 FILLER = "whole range"
 #: The greatest float8_e4m3fn. In a wider range, a zero point would be too small to show.
 _WIDEST = 448
+#: The positions of the inputs, which the two operators name differently.
+_X, _SCALES, _ZERO_POINTS = 0, 1, 2
 
 
 class Quantiser(NamedTuple):
@@ -111,26 +118,31 @@ def hard_results(quantiser_of: Callable[..., Quantiser]) -> dict[str, Aim]:
         name: str, rng: Generator, *inputs: Any, dtypes: Sequence[DType], axis: int, **attrs: Any
     ) -> dict[int, Any]:
         x, scales, points = inputs
+        x_dtype, scales_dtype, points_dtype = dtypes
         quantiser = quantiser_of(**attrs)
         exact = name in ("ties", "both limits")  # these results must not be blurred by rounding
         if name == "tiny scales":
-            gains = tiny_gains(rng, scales.shape, quantiser, dtypes[:2])
+            gains = tiny_gains(rng, scales.shape, quantiser, [x_dtype, scales_dtype])
+        elif exact:
+            gains = powers_of_four(rng, scales.shape)
         else:
-            gains = (
-                powers_of_four(rng, scales.shape) if exact else 24 * varied_gains(rng, scales.shape)
-            )
-        if name == "both limits":  # x must stay within float16
-            gains = gains * 4.0 ** (8 * quantiser.target.itemsize // 3)
-        scales = quantiser.scales(gains, dtypes[1])
+            gains = 24 * varied_gains(rng, scales.shape)
+        if name == "both limits":  # a wider target needs a larger gain, to keep x within float16
+            target_bits = 8 * quantiser.target.itemsize
+            gains = gains * 4.0 ** (target_bits // 3)
+        scales = quantiser.scales(gains, scales_dtype)
+        changes = {_SCALES: scales}
+
         wanted = results[name](rng, x.shape, quantiser)
         if points is not None:
-            points = quantiser.zero_points(rng, points.shape, dtypes[2], whole=exact)
-            if exact and is_float(quantiser.target):  # or x would need too many digits
+            points = quantiser.zero_points(rng, points.shape, points_dtype, whole=exact)
+            if exact and is_float(quantiser.target):  # most are 0, or x would need too many digits
                 points = np.where(rng.random(points.shape) < 0.25, points, 0 * points)
+            changes[_ZERO_POINTS] = points
             wanted = wanted - along_axis(axis, x.ndim, points.astype(np.float32))
         x = wanted / along_axis(axis, x.ndim, scales.astype(float) ** quantiser.power)
-        changes = [x if exact else x.astype(dtypes[0]), scales, points]
-        return {i: values for i, values in enumerate(changes) if values is not None}
+        # Left in float64, x is rounded by opcert, which also moves half of it to a neighbour.
+        return {_X: x if exact else x.astype(x_dtype)} | changes
 
     return {name: partial(aim, name) for name in results}
 

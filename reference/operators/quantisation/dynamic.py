@@ -33,7 +33,8 @@ def smoothed_rows(shape: Shape, draw: Draw) -> Form:
     index = draw.entry.inputs[_GROUP_INDEX]
     needs_groups = index is not None and not index.optional
     smoothed, grouped = draw.given(_SMOOTH_SCALES), draw.given(_GROUP_INDEX)
-    if not grouped or not (smoothed or needs_groups):
+    # Groups choose among rows of smoothing scales. So a case has both, or else has no groups.
+    if not (grouped and (smoothed or needs_groups)):
         return Form([Data(shape), Data((length,)) if smoothed else None, None])
     groups = min(draw.pick("groups", [3, 1, 2, 8, 65, _MOST_GROUPS]), rows)
     # The ends of the groups are scattered, so some groups are empty. The last is the last row.

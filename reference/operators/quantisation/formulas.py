@@ -21,7 +21,9 @@ def ends(dtype: DType) -> tuple[float, float]:
 
 def divided(x: Real, scale: Real) -> Real:
     """x / scale. The reciprocal of a power of two is exact, so a tie then stays a tie."""
-    return where(abs(np.frexp(scale.value)[0]) == 0.5, x / scale, quotient(x, scale))
+    fraction, _ = np.frexp(scale.value)
+    is_power_of_two = abs(fraction) == 0.5
+    return where(is_power_of_two, x / scale, quotient(x, scale))
 
 
 def quantised(scaled: Real, zero_point: Any, dtype: DType, round_mode: str = "round") -> Real:

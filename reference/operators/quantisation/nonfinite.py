@@ -14,12 +14,15 @@ def made_finite(x: Array, row_length: int = 0) -> Array:
     Each loses the top bit of its exponent, and so becomes a number from 1 to 2 in size. With no
     `row_length`, all are replaced.
     """
-    infinity, flat = bits(np.array(np.inf, x.dtype)), bits(x).reshape(-1)
-    places = np.flatnonzero((flat & infinity) == infinity)
+    flat = bits(x).reshape(-1)
+    exponent_bits = bits(np.array(np.inf, x.dtype))  # all are set in NaN and the infinities
+    places = np.flatnonzero((flat & exponent_bits) == exponent_bits)
     if row_length:
-        places = places[places // row_length % _PERIOD != 1]
+        rows = places // row_length
+        places = places[rows % _PERIOD != 1]
     if not places.size:
         return x
     flat = flat.copy()
-    flat[places] ^= 1 << (8 * x.itemsize - 2)
+    top_exponent_bit = 1 << (8 * x.itemsize - 2)
+    flat[places] ^= top_exponent_bit
     return flat.view(x.dtype).reshape(x.shape)

@@ -1,4 +1,8 @@
-"""Operators that rank the elements along one axis. NaN ranks highest in a sort, and -0 equals 0."""
+"""Operators that rank the elements along one axis. NaN ranks highest in a sort, and -0 equals 0.
+
+Where elements tie, several outputs are right. `winner` and `leading`, from acceptance/ordering.py,
+accept each of those.
+"""
 
 from collections.abc import Callable
 from math import prod
@@ -48,15 +52,16 @@ def unsupported_indices(entry: Entry) -> str | None:
     return None
 
 
-def _arg_extreme(name: str, spellings: list[Any], largest: bool) -> Callable[[F], F]:
+def _arg_extreme(name: str, axis_forms: list[str], largest: bool) -> Callable[[F], F]:
     """`@operator` for an operator that gives only the index, and takes its axis as an input.
 
-    Each of the `spellings` makes that input from a number: as a scalar, or as a list of one.
+    `axis_forms` says how that input may come: as a "scalar", or as a "list" of one.
     """
 
     def form(shape: Shape, draw: Draw) -> Form:
         axis = draw.axis("axis", len(shape))
-        return Form([Data(filled(shape, [axis])), Index(draw.pick("spelling", spellings)(axis))])
+        as_list = draw.pick("spelling", axis_forms) == "list"
+        return Form([Data(filled(shape, [axis])), Index([axis] if as_list else axis)])
 
     return operator(
         name,
@@ -83,13 +88,13 @@ def _extreme_aims(largest: bool) -> dict[str, Aim]:
     return {aim: in_rows(pattern, axes) for aim, pattern in patterns.extremes(largest).items()}
 
 
-@_arg_extreme("ArgMaxV2", spellings=[int], largest=True)
+@_arg_extreme("ArgMaxV2", axis_forms=["scalar"], largest=True)
 def arg_max(x: Any, dimension: Array, dtype: int, out_dtype: DType) -> Any:
     """The index of the first greatest element along a non-empty axis, or of any NaN."""
     return winner(rows_of(x, [dimension.item()]), out_dtype, largest=True, first=True)
 
 
-@_arg_extreme("ArgMin", spellings=[int, lambda axis: [axis]], largest=False)
+@_arg_extreme("ArgMin", axis_forms=["scalar", "list"], largest=False)
 def arg_min(x: Any, dimension: Array, dtype: int, out_dtype: DType) -> Any:
     """The index of a least element along a non-empty axis, or of any NaN. CANN does not say which
     of several equal ones, so any is accepted.

@@ -41,6 +41,7 @@ def selected(y: Array, like: Real | Array) -> Real | Array:
 
 def converted(x: Any, precision: Precision) -> Real:
     """An operand that a kernel may first round to its working precision, such as a long integer."""
+    # 0 ULP marks the value as computed, so the next step allows for its rounding.
     return x if isinstance(x, Real) else Real(x, precision).within_ulps(0)
 
 

@@ -30,4 +30,6 @@ def along_axes(inputs: int, attribute: str = "axes") -> Shapes:
 
 def axes_of(*inputs: Any, axes: Axes = (), axis: Axes = (), dim: int = -1, **others: Any) -> Axes:
     """The axes of a softmax, which operators spell in three ways. No axes means the last."""
-    return [dim] if dim != -1 else list(axes or axis or [-1])
+    if dim != -1:
+        return [dim]
+    return list(axes or axis or [-1])

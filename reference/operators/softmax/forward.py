@@ -62,8 +62,10 @@ def log_softmax_v2(logits: Real, axes: Axes) -> Real:
 def _with_a_mask(shape: Shape, draw: Draw) -> Form:
     """x and the mask have four axes, and the mask may broadcast along the first two."""
     units = draw.per_axis("broadcast", [(0, 1)] * (len(shape) - 2) + [(0, 0)] * 2)
-    mask = Data(*with_four_axes(with_units(shape, units)))
-    return Form([Data(*with_four_axes(shape)), mask if draw.given(_MASK) else None])
+    x_shape, along = with_four_axes(shape)
+    mask_shape, _ = with_four_axes(with_units(shape, units))
+    mask = Data(mask_shape, along=along) if draw.given(_MASK) else None
+    return Form([Data(x_shape, along=along), mask])
 
 
 def _masked(

@@ -1,4 +1,8 @@
-"""NLLLoss and CrossEntropyLoss."""
+"""NLLLoss and CrossEntropyLoss.
+
+Each row of scores has a *target*, which is the index of its right class, and each class may have a
+weight. A row whose target is `ignore_index` does not count. targets.py has the shapes and the aims.
+"""
 
 from typing import NamedTuple
 
@@ -34,7 +38,8 @@ def _picked(x: Real, target: Array, weight: Real | None, ignore_index: int) -> _
     classes = target.astype(np.int64).ravel()
     is_counted = classes != ignore_index
     classes = np.where(is_counted, classes, 0)
-    at = np.expand_dims(classes.reshape(target.shape if axis else ()), axis)
+    has_batch = x.ndim > 1
+    at = np.expand_dims(classes.reshape(target.shape if has_batch else ()), axis)
     score = x.moved(lambda x: np.take_along_axis(x, at, axis).ravel())
     weights = x.lift(np.ones(classes.size)) if weight is None else weight[classes]
     return _Picked(is_counted, where(is_counted, score, 0), where(is_counted, weights, 0))
@@ -116,35 +121,41 @@ def cross_entropy_loss(
     two z-loss outputs, which CANN does not implement, a loss whose terms may overflow, and a
     smoothed mean over weights that total 0.
     """
-    precision, classes = input.precision, input.shape[1]
-    # lse lies from the maximum to log C above it.
-    lse = np.abs(largest(input, 1).value) + np.log(classes)
+    classes = input.shape[1]
     log_prob = fused_log_softmax(input, 1)
     picked = _picked(log_prob, target, weight, ignore_index)
-    # The hard term is the loss of the target's class, and the soft one that of all classes.
+
+    # A row's loss has a hard part, which is the loss of the target's class. With smoothing it also
+    # has a soft part, which is that of all classes. `sizes` bounds each part before it is scaled.
     hard = -picked.score * picked.weight
-    terms = [hard * (1 - label_smoothing)]
-    size = np.abs(hard.value)
+    parts, sizes = [hard * (1 - label_smoothing)], [np.abs(hard.value)]
     if label_smoothing:
-        soft, soft_size = _over_all_classes(log_prob, weight, lse)
-        terms.append(where(picked.is_counted, soft, 0) * (label_smoothing / classes))
-        size = np.append(size, np.where(picked.is_counted, soft_size, 0))
-    parts = concatenate([term[None] for term in terms], 0).within_roundings(_FACTOR_ROUNDINGS)
-    sizes = np.where(np.isfinite(size), size, 0).reshape(parts.shape)
+        # lse lies from the maximum to log C above it.
+        lse_size = np.abs(largest(input, 1).value) + np.log(classes)
+        soft, soft_size = _over_all_classes(log_prob, weight, lse_size)
+        parts.append(where(picked.is_counted, soft, 0) * (label_smoothing / classes))
+        sizes.append(np.where(picked.is_counted, soft_size, 0))
+
+    # Both arrays have the axes (part, row).
+    terms = concatenate([part[None] for part in parts], 0).within_roundings(_FACTOR_ROUNDINGS)
+    term_sizes = np.where(np.isfinite(sizes), sizes, 0)
     axes = (0,) if reduction == "none" else (0, 1)
-    loss = total(parts, axes).reshape(-1)
-    # The terms may be added before they are scaled. At ε = 1, a kernel need not form 0·∞.
-    open = 2 * sizes.sum(axes) >= precision.max
-    open |= (label_smoothing == 1) & np.isinf(hard.value)[None].any(axes)
+    loss = total(terms, axes).reshape(-1)
+
+    # The terms may be added before they are scaled, and may then overflow.
+    open = 2 * term_sizes.sum(axes) >= input.precision.max
+    if label_smoothing == 1:  # a kernel need not form 0·∞
+        open |= np.isinf(hard.value)[None].any(axes)
     if reduction == "mean":
         loss = _mean(loss, picked)
-        # The two parts may be divided apart, and before they are scaled. One may then be 0/0.
-        room = abs(picked.weight.value.sum()) * precision.max
-        open |= bool(label_smoothing) & (2 * sizes.sum() >= room) & picked.is_counted.any()
+        if label_smoothing and picked.is_counted.any():
+            # The two parts may be divided apart, and before they are scaled. One may then be 0/0.
+            total_weight = abs(picked.weight.value.sum())
+            open |= 2 * term_sizes.sum() >= total_weight * input.precision.max
     return loss.open_where(open), log_prob, undefined(input, (1,)), undefined(input, (1,))
 
 
-def _over_all_classes(log_prob: Real, weight: Real | None, lse: Array) -> tuple[Real, Array]:
+def _over_all_classes(log_prob: Real, weight: Real | None, lse_size: Array) -> tuple[Real, Array]:
     """-Σ weight·log_prob for each row, and a bound on the magnitudes of its partial sums.
 
     A kernel may take it as lse·Σ weight - Σ weight·x. As |x| ≤ |log_prob| + |lse|, those two sums
@@ -152,7 +163,7 @@ def _over_all_classes(log_prob: Real, weight: Real | None, lse: Array) -> tuple[
     """
     classes, u = log_prob.shape[1], log_prob.precision.u
     weights = log_prob.lift(np.ones(classes)) if weight is None else weight
-    more = 2 * lse[:, 0] * np.abs(weights.value).sum()
+    more = 2 * lse_size[:, 0] * np.abs(weights.value).sum()
     soft = -matmul(log_prob, weights[:, None]).reshape(-1)
     size = np.nan_to_num(np.abs(log_prob.value), posinf=0) @ np.abs(weights.value) + more
     return soft.within(lambda more: (classes + 1) * u * more, more), size

@@ -28,15 +28,15 @@ def with_targets(shape: Shape, draw: Draw) -> Form:
     """x, target and perhaps weight. x is (C), (N, C) or (N, C, H, W), and the target has its axes
     without C. A main shape of three axes gets W = 1.
     """
-    axis = min(len(shape) - 1, 1)
+    has_batch = len(shape) > 1
+    axis = 1 if has_batch else 0  # that of the classes
     sizes, along = filled(shape, [axis]), tuple(range(len(shape)))
     if len(shape) == 3:
         sizes, along = (*sizes, 1), (*along, OFF_AXIS)
-    target = (
-        Data((sizes[0], *sizes[2:]), along=(0, *along[2:]))
-        if axis
-        else Data((1,), along=(OFF_AXIS,))
-    )
+    if has_batch:
+        target = Data((sizes[0], *sizes[2:]), along=(along[0], *along[2:]))
+    else:
+        target = Data((1,), along=(OFF_AXIS,))
     weight = Data((sizes[axis],), along=(axis,))
     return Form([Data(sizes, along=along), target, weight if draw.given(_WEIGHT) else None])
 
@@ -77,17 +77,21 @@ def labelled(pattern: Pattern, sparse: bool = False) -> NewValues:
 
     def aim(rng: Generator, *inputs: Any, ignore_index: int, dtypes: Any, **attrs: Any) -> Any:
         x, target, weight = inputs
+        _, target_dtype, weight_dtype = dtypes
         classes, count = x.shape[class_axis(x)[0]], target.size
         changes: dict[Any, Array] = {}
         if weight is not None:
-            changes["weight"] = rng.uniform(0.25, 4, weight.shape).astype(dtypes[2])
+            changes["weight"] = rng.uniform(0.25, 4, weight.shape).astype(weight_dtype)
         if not count:
             return changes
-        targets = _targets(rng, count, classes, ignore_index, dtypes[1])
-        if sparse and np.iinfo(dtypes[1]).min <= ignore_index <= np.iinfo(dtypes[1]).max:
-            kept = [*patterns.anywhere(rng, _FEW, count), count - 1][rng.integers(_FEW + 2) :]
+        targets = _targets(rng, count, classes, ignore_index, target_dtype)
+        info = np.iinfo(target_dtype)
+        if sparse and info.min <= ignore_index <= info.max:
+            # Any number of these rows keep their targets, from all to none.
+            candidates = [*patterns.anywhere(rng, _FEW, count), count - 1]
+            kept = candidates[rng.integers(len(candidates) + 1) :]
             targets = np.where(np.isin(np.arange(count), kept), targets, ignore_index)
-        changes["target"] = targets.astype(dtypes[1]).reshape(target.shape)
+        changes["target"] = targets.astype(target_dtype).reshape(target.shape)
         return changes | in_rows(pattern, class_axis)(rng, x, dtypes=dtypes)
 
     return aim
@@ -98,20 +102,21 @@ def visible_losses(
 ) -> dict[str, Array]:
     """The weighted losses are whole numbers with an exact sum, which each of them changes."""
     x, target, weight = inputs
+    x_dtype, target_dtype, weight_dtype = dtypes
     (axis,) = class_axis(x)
     classes = x.shape[axis]
     weights = np.exp2(rng.integers(-2, 2, classes))
     changes = {}
     if target.size:
-        targets = _targets(rng, target.size, classes, ignore_index, dtypes[1])
-        rows = scores.contenders(rng, target.size, classes, dtypes[0])
+        targets = _targets(rng, target.size, classes, ignore_index, target_dtype)
+        rows = scores.contenders(rng, target.size, classes, x_dtype)
         counted = np.flatnonzero(targets != ignore_index)
         if counted.size:
-            terms = patterns.visible_in_means(rng, 1, counted.size, dtypes[0])[0].astype(float)
+            terms = patterns.visible_in_means(rng, 1, counted.size, x_dtype)[0].astype(float)
             factors = 1 if weight is None else weights[targets[counted]]
             rows[counted, targets[counted]] = terms / factors
         changes["x"] = np.moveaxis(rows.reshape(np.moveaxis(x, axis, -1).shape), -1, axis)
-        changes["target"] = targets.astype(dtypes[1]).reshape(target.shape)
+        changes["target"] = targets.astype(target_dtype).reshape(target.shape)
     if weight is not None:
-        changes["weight"] = weights.astype(dtypes[2])
+        changes["weight"] = weights.astype(weight_dtype)
     return changes

@@ -1,4 +1,7 @@
-"""Cast."""
+"""Cast. The dtype that it converts to is called the *target*.
+
+The attribute `dst_type` holds CANN's number for the target, and must agree with the entry's output.
+"""
 
 from functools import partial
 
@@ -17,7 +20,7 @@ from opcert.specs.entry import Entry
 
 
 def output_code(entry: Entry) -> int:
-    """The value of dst_type that matches the entry's output. That dtype is the *target*."""
+    """The value of dst_type that matches the entry's output."""
     return CODES[entry.tensors[-1].dtype]
 
 

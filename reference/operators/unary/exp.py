@@ -1,4 +1,8 @@
-"""Exp."""
+"""Exp, which in CANN is base^(scale·x + shift).
+
+That is e^t for t = (scale·x + shift)·ln(base). The landmarks and the aim choose values of t, and
+work back to x.
+"""
 
 import math
 from typing import Any
@@ -62,14 +66,15 @@ def exp(x: Real, base: float, scale: float, shift: float) -> Real:
 def _depends_on_the_method(x: Real, base: float, scale: float, shift: float, t: Real) -> Any:
     """Where right ways to compute the exponent t give results that no one bound covers."""
     precision = x.precision
-    unsure: Any = False
     is_narrow = precision.max < limits(FLOAT32).max / 2
-    if base == 1 or is_narrow:
-        product = scale * x.value
-        power = product + shift
+    if base != 1 and not is_narrow:
+        return False
+    product = scale * x.value
+    power = product + shift
+    depends: Any = False
     if base == 1:  # infinity·0 is NaN, but pow(1, anything) is 1
-        unsure = ~np.isfinite(power) | precision.overflows(power)
-    if is_narrow:  # a float16 step overflows before t saturates
-        steps = precision.overflows(product) | precision.overflows(power)
-        unsure = unsure | (steps & (abs(t.value) < SATURATED))
-    return unsure
+        depends = ~np.isfinite(power) | precision.overflows(power)
+    if is_narrow:  # a float16 step may overflow while e^t is still in range
+        step_overflows = precision.overflows(product) | precision.overflows(power)
+        depends = depends | (step_overflows & (abs(t.value) < SATURATED))
+    return depends

@@ -1,4 +1,7 @@
-"""Log."""
+"""Log, which in CANN is the logarithm of t = scale·x + shift to any base.
+
+The landmarks and the aim choose values of t, and work back to x.
+"""
 
 import math
 
@@ -48,11 +51,12 @@ def log(x: Real, base: float, scale: float, shift: float) -> Real:
     t, precision = x, x.precision
     if (scale, shift) != (1, 0):
         t = x * attribute(scale, x) + attribute(shift, x)
-        size = t.value
+        exact = t.value
         # The reference's own sum rounds too, which shows in the logarithm of a sum near 1.
         t = t.within(lambda t: np.finfo(precision.exact).eps * abs(t), t)
-        overflows = (size > 0) & (precision.overflows(size) | precision.overflows(x.value * scale))
-        t = t.open_where(overflows | ((size != 0) & (abs(size) < precision.underflow)))
+        overflows = precision.overflows(exact) | precision.overflows(x.value * scale)
+        may_vanish = (exact != 0) & (abs(exact) < precision.underflow)
+        t = t.open_where((overflows & (exact > 0)) | may_vanish)
     y = elementary.log(t)
     if base == -1:
         return y

@@ -57,14 +57,14 @@ def round_(x: Real | Array, decimals: int) -> Real | Exact:
     precision = x.precision
     shifted = x.exactly(scaled(x.value, decimals))
     power = np.array(10.0 ** abs(decimals))
-    held = rounded(power, precision.working)
+    held = rounded(power, precision.working)  # the power of ten as a kernel has it
     # Scaling takes a power of ten, its reciprocal and a product, with one rounding to spare.
     # Scaling back takes a division, or a reciprocal and a product: 2 ULP.
     back = partial(scaled, decimals=-decimals)
     y = of_nearest_whole(back, shifted, roundings=4, exact_ties=bool(held == power)).within_ulps(2)
     # In the last binade, either scaling may overflow.
     size = abs((shifted if decimals > 0 else x).value)
-    last_binade = np.ldexp(0.5, np.frexp(precision.max)[1])
+    last_binade = np.ldexp(0.5, np.frexp(precision.max)[1])  # the greatest power of two
     return y.open_where(((size >= last_binade) | np.isinf(held)) & (size < np.inf))
 
 

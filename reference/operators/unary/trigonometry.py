@@ -86,7 +86,8 @@ def sinc(x: Real) -> Real:
     OpenCL's 4 and 2.5 ULP. Open: πx overflows.
     """
     precision = x.precision
-    pi = 4 * np.arctan(precision.exact.type(1))
+    pi = 4 * np.arctan(precision.exact.type(1))  # math.pi is too short for judging double
+    # sin(πx) = ±sin(π·(x - n)) for the nearest whole n, which keeps its digits for a large x.
     angle, nearest = pi * x.value, np.rint(x.value)
     reduced = pi * (x.value - nearest)  # the difference is exact
     sign = np.where(nearest == 2 * np.rint(nearest / 2), 1, -1)

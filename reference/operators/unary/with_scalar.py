@@ -1,4 +1,8 @@
-"""Adds and Muls: arithmetic with a float32 attribute, on integer tensors too."""
+"""Adds and Muls: arithmetic with a float32 attribute, on integer tensors too.
+
+On floats each is one rounded step. Most of this file is about integers, which a kernel converts to
+float32, computes on, and truncates back. So 7·0.5 is 3, and from 2^24 up several results are right.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,6 +29,7 @@ _IN_FLOAT32 = Precision()
 
 
 def ends(dtype: DType) -> Array:
+    """The ends of the dtype's range. The landmarks are the x that give these results, or 0."""
     if is_float(dtype):
         return np.array(both_signs(*range_limits(dtype)))
     return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], float)
@@ -65,23 +70,30 @@ def on_integers(step: Step, x: Array, value: float, or_nearest: bool = False) ->
     usual = np.where(open, 0, result).astype(x.dtype)
 
     def rejects(got: Array) -> Array:
-        wrong = np.asarray(got != usual)
-        wide, seen = x[wrong].astype(float), got[wrong].astype(float)
-        # Past 2^24, x itself may round. One ULP of double covers what `wide` has lost, and lets
-        # a tie fall either way, as it does in CANN's kernels.
-        slack = np.where(abs(wide) * _IN_FLOAT32.u > 1, np.spacing(abs(wide)), 0)
-        ends = _IN_FLOAT32.outward(wide - slack, wide + slack)
-        corners = [step(end, value) for end in ends]
-        if step is add:  # double loses a tiny addend, which exact arithmetic would truncate by
-            corners += [past_the_sum(end, np.array(value)) for end in ends]
-        lo, hi = _IN_FLOAT32.outward(np.min(corners, axis=0), np.max(corners, axis=0))
-        least, most = np.trunc(lo), np.trunc(hi)
-        if or_nearest:
-            least, most = np.minimum(least, np.ceil(lo - 0.5)), np.maximum(most, np.floor(hi + 0.5))
-        wrong[wrong.copy()] = (seen < least) | (seen > most)
+        differs = np.asarray(got != usual)
+        least, most = _accepted_range(step, x[differs].astype(float), value, or_nearest)
+        seen = got[differs].astype(float)
+        wrong = differs.copy()
+        wrong[differs] = (seen < least) | (seen > most)
         return wrong
 
     return AnyOf(usual, rejects, open)
+
+
+def _accepted_range(step: Step, x: Array, value: float, or_nearest: bool) -> tuple[Array, Array]:
+    """The least and the greatest integer that a right kernel may give. x is in float64."""
+    # Past 2^24, x itself may round. One ULP of double covers what x has lost in float64, and lets
+    # a tie fall either way, as it does in CANN's kernels.
+    slack = np.where(abs(x) * _IN_FLOAT32.u > 1, np.spacing(abs(x)), 0)
+    operands = _IN_FLOAT32.outward(x - slack, x + slack)
+    results = [step(operand, value) for operand in operands]
+    if step is add:  # double loses the addend in 5 - 1e-20, which is truly truncated to 4
+        results += [past_the_sum(operand, np.array(value)) for operand in operands]
+    lo, hi = _IN_FLOAT32.outward(np.min(results, axis=0), np.max(results, axis=0))
+    least, most = np.trunc(lo), np.trunc(hi)
+    if or_nearest:
+        return np.minimum(least, np.ceil(lo - 0.5)), np.maximum(most, np.floor(hi + 0.5))
+    return least, most
 
 
 def huge_addend(entry: Entry) -> float:
