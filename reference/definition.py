@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from opcert.reference.acceptance.repeats import Repeat
+from opcert.reference.acceptance.repeats import Repeat, periods_of
 from opcert.reference.acceptance.rules import Tolerance
 from opcert.reference.acceptance.sampled import Sample
 from opcert.reference.domain.forms import Attr, Shapes, Values
@@ -121,6 +121,11 @@ class OperatorCase(Case):
     operator: Operator
     #: The independent axes along which its inputs were made to repeat.
     repeats: tuple[Repeat, ...] = field(default=(), kw_only=True)
+
+    def period_shape(self, position: int, shape: Shape) -> Shape:
+        """That of the first period of an input. If other values repeat so, bounds stay cheap."""
+        periods = periods_of(position, self.repeats)
+        return tuple(periods.get(axis, size) for axis, size in enumerate(shape))
 
 
 def with_operator(case: Case, operator: Operator) -> OperatorCase:

@@ -5,6 +5,7 @@ are moved at random, by as much as a few roundings would move them, and the exac
 again. Rounding can explain an error if the exact result moves as far. No trial calls the backend.
 """
 
+from dataclasses import replace
 from math import sqrt
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -15,7 +16,9 @@ from opcert.conformance.grading.marks import none_of
 from opcert.conformance.judging.comparing import FEW_OUTPUTS
 from opcert.conformance.judging.finding import Finding
 from opcert.reference.acceptance.expected import Expected
-from opcert.reference.evaluation import evaluate
+from opcert.reference.acceptance.repeats import tiled
+from opcert.reference.definition import OperatorCase
+from opcert.reference.evaluation import expect
 from opcert.reports.examples.file import can_store
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, is_float, spacing
@@ -130,23 +133,22 @@ def _exact_after_move(finding: Finding, share: float, trial: int) -> Array:
         return unknown
     results = _TRIAL_RESULTS.setdefault(case, {}) if len(finding.outputs) > FEW_OUTPUTS else {}
     if (share, trial) not in results:
-        inputs = _moved_inputs(case, share, trial)
-        results[share, trial] = evaluate(
-            case.operator, case.call.entry, inputs, case.counts, case.call.attrs
-        )
+        moved = replace(case.call, inputs=tuple(_moved_inputs(case, share, trial)))
+        results[share, trial] = expect(replace(case, call=moved))
     result = results[share, trial][finding.output]
     if result.shape != finding.got.shape:  # the inputs have left the reference's domain
         return unknown
     return result.exact_at(finding.flat).astype(float)
 
 
-def _moved_inputs(case: Case, share: float, seed: int) -> list[Array | None]:
+def _moved_inputs(case: OperatorCase, share: float, seed: int) -> list[Array | None]:
     """Each float moves up or down at random, by between half and all of this share of itself."""
     rng = np.random.default_rng(seed)
     inputs = list(case.call.inputs)
     for i, x in enumerate(inputs):
         if x is not None and is_float(x.dtype):
-            draw = rng.uniform(-0.5, 0.5, x.shape)
+            first = np.asarray(x[tuple(map(slice, case.period_shape(i, x.shape)))])
+            draw = rng.uniform(-0.5, 0.5, first.shape)
             factor = 1 + share * (draw + np.copysign(0.5, draw))
-            inputs[i] = np.asarray(x.astype(float) * factor)
+            inputs[i] = tiled(np.asarray(first.astype(float) * factor), x.shape)
     return inputs

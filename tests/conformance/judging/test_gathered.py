@@ -6,9 +6,13 @@ from functools import cache
 import numpy as np
 import pytest
 from directed import plain_case
+from inprocess import entry_for, result_on
 
+from opcert.backends import Backend
 from opcert.backends.outcome import Outcome, OutcomeKind
+from opcert.conformance.engine import cases
 from opcert.conformance.judging.judge import judge, wrong_under
+from opcert.reference import evaluation
 from opcert.reference.acceptance.gathered import Gathered
 from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.domain.forms import Values
@@ -146,6 +150,31 @@ def test_inputs_that_no_longer_repeat_are_bounded_whole():
     x[700, 400] += 1
     changed = replace(case, call=replace(case.call, inputs=(x,)))
     assert wrong_in(changed, right_output(case)) == [x.size - 1]
+
+
+class LosesTheLastOfManyRows(Backend):
+    def run(self, call):
+        x, axes = call.inputs[0], tuple(call.attrs["axes"])
+        with np.errstate(all="ignore"):
+            powers = np.exp(x - x.max(axes, keepdims=True).astype(float))
+            y = (powers / powers.sum(axes, keepdims=True)).astype(x.dtype)
+        y[2000:] = 7
+        return y
+
+
+def test_grading_and_shrinking_bound_no_more_than_a_period_of_a_large_case(monkeypatch):
+    recipe = plain_case("SoftmaxV2", (2001, 128), answers={"along": (1,)}).recipe
+    bounded, results_of = [], evaluation.results_of
+
+    def watched(operator, entry, inputs, *others):
+        bounded.append(inputs[0].size)
+        return results_of(operator, entry, inputs, *others)
+
+    monkeypatch.setattr(evaluation, "results_of", watched)
+    monkeypatch.setattr(cases, "recipes_for", lambda *_, **__: [recipe])
+    monkeypatch.setattr(cases, "_latest_cases", cases.Cases)
+    (failure,) = result_on(LosesTheLastOfManyRows, entry_for("SoftmaxV2", "float32")).failures
+    assert failure.input_elements == 2001 and max(bounded) <= 1 << 17
 
 
 LOSES_A_LATE_ROW = """
