@@ -71,7 +71,7 @@ def main():
     add("-k", action="append", metavar="GLOB", help="kernels by name, as module.function")
     add("--op", action="append", help="kernels by operator; 'bundled' stands for those five")
     add("--seed", type=int, default=0)
-    add("--enough", type=int, default=10, help="stop a kernel once so many cases have caught it")
+    add("--enough", type=int, default=3, help="stop a kernel once so many cases have caught it")
     add("-n", type=int, default=1, help="processes")
     options = parser.parse_args(namespace=argparse.Namespace(only="faulty"))
 
@@ -79,7 +79,7 @@ def main():
     found = detection.each(partial(catches_of, options.enough), groups, options.n)
     print_matrix(found, options.enough)
     for one in sorted(found, key=lambda one: (len(one.cases), one.kernel)):
-        if len(one.cases) < min(options.enough, 3):
+        if len(one.cases) < options.enough:
             names = "; ".join(" + ".join(sorted(crossings)) for crossings in one.cases)
             print(f"{len(one.cases)} cases catch {one.kernel}: {names}")
     sys.exit(not all(one.cases for one in found))

@@ -1,8 +1,10 @@
 """What a backend is asked to compute."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from math import prod
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ from opcert.specs.entry import Entry, TensorSpec
 
 #: Fills the gaps between the elements of a view. It makes a large number in every dtype.
 GAP = 0x77
+_IMMUTABLE = {bool, int, float, str}
 
 #: The pairs of tensors that share memory after a call. Results are numbered after arguments.
 Sharing = frozenset[tuple[int, int]]
@@ -53,6 +56,11 @@ class Call:
             for k, (spec, item) in enumerate(outputs)
             if spec.overwrites is not None
         }
+
+
+def own_copy(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """A backend may change a list. Most attributes are numbers, for which deepcopy is slow."""
+    return {name: x if type(x) in _IMMUTABLE else deepcopy(x) for name, x in attrs.items()}
 
 
 class Layout(NamedTuple):
@@ -119,13 +127,11 @@ def grouped(
     specs: Sequence[TensorSpec | None], counts: Sequence[int], tensors: Sequence[Any]
 ) -> list[Any]:
     """One item for each spec: its tensor, or for a dynamic one, a list of them."""
-    groups: list[Any] = [[] for _ in specs]
-    for (position, spec, _), tensor in zip(slots_of(specs, counts), tensors, strict=True):
-        if spec and spec.dynamic:
-            groups[position].append(tensor)
-        else:
-            groups[position] = tensor
-    return groups
+    left = iter(tensors)
+    return [
+        list(islice(left, count)) if spec and spec.dynamic else next(left)
+        for spec, count in zip(specs, counts, strict=True)
+    ]
 
 
 def output_slots(call: Call) -> list[Slot]:
@@ -159,7 +165,7 @@ class Case:
     def arrays(self) -> list[Array]:
         return [array for array in self.call.inputs if array is not None]
 
-    @property
+    @cached_property
     def shapes(self) -> list[Shape]:
         """Of every input and output."""
         return [array.shape for array in self.arrays] + [out.shape for out in self.call.outputs]

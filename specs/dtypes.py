@@ -136,9 +136,12 @@ def limits(dtype: DType) -> Limits:
     return Limits(float(info.max), float(info.tiny), float(info.smallest_subnormal), info.nmant + 1)
 
 
+_UNSIGNED = {width: np.dtype(f"u{width}") for width in (1, 2, 4, 8)}
+
+
 def bits(array: Array) -> Array:
     """The same memory as unsigned integers."""
-    return array.view(f"u{array.dtype.itemsize}")
+    return array.view(_UNSIGNED[array.itemsize])
 
 
 def subnormal(array: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from opcert.specs.dtypes import BY_WIDTH, DTYPES, Shape
@@ -66,7 +67,7 @@ class Entry:
     def tensors(self) -> tuple[TensorSpec, ...]:
         return tuple(tensor for tensor in self.inputs + self.outputs if tensor)
 
-    @property
+    @cached_property
     def dtypes(self) -> tuple[str, ...]:
         """The distinct dtypes of the inputs and outputs, in spec order."""
         return tuple(dict.fromkeys(tensor.dtype for tensor in self.tensors))

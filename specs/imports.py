@@ -1,8 +1,11 @@
-"""Importing large packages, and reading large files, without the garbage collector."""
+"""Keeping the garbage collector from slowing imports, the reading of large files, and tests."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+#: Python's default is 700. A test's plan alone has tens of thousands.
+_OBJECTS_BETWEEN_COLLECTIONS = 30_000
 
 
 @contextmanager
@@ -20,3 +23,14 @@ def long_lived() -> Iterator[None]:
         gc.freeze()
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """For work that makes many small objects and few cycles, as a test does with its cases."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

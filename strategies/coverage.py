@@ -8,7 +8,7 @@ from math import prod
 from opcert.specs.dtypes import Shape
 from opcert.strategies.factors.sizes import SIZE_CLASSES
 from opcert.strategies.recipe import Recipe
-from opcert.strategies.valid.choices import ChoiceKind
+from opcert.strategies.valid.choices import ChoiceKind, Chosen
 from opcert.strategies.valid.space import Space
 
 
@@ -36,26 +36,29 @@ _VECTOR_LANES = 8
 
 def structure_classes(space: Space, recipe: Recipe) -> set[Class]:
     """The classes of a recipe's shape, layouts and form."""
-    classes = {(Aspect.RANKS, str(len(recipe.shape)))}
-    classes |= {(Aspect.SHAPES, name) for name in _shape_classes(recipe.shape)}
-    classes |= {(Aspect.SIZES, name) for name in _size_classes(space, recipe.shape)}
-    classes |= {(Aspect.LAYOUTS, str(recipe.strides[i])) for i in space.data}
+    classes = {*_shape_classes(recipe.shape), *_size_classes(space.family.names, recipe.shape)}
+    classes.add((Aspect.RANKS, str(len(recipe.shape))))
+    for i in space.data:
+        classes.add((Aspect.LAYOUTS, str(recipe.strides[i])))
     if recipe.reversal:
         classes.add((Aspect.LAYOUTS, str(recipe.reversal)))
-    for choice, answer in recipe.chosen:
-        if choice.kind is ChoiceKind.PERMUTATION and len(answer) < 2:
-            continue  # there is nothing to permute
-        how = "plain" if answer == choice.simplest() else "varied"
-        classes.add((Aspect.FORMS, f"{choice.name} {how}"))
+    for chosen in recipe.chosen:
+        classes.update(_form_classes(chosen))
     return classes
+
+
+@lru_cache(maxsize=1 << 12)
+def _form_classes(chosen: Chosen) -> list[Class]:
+    choice, answer = chosen
+    if choice.kind is ChoiceKind.PERMUTATION and len(answer) < 2:
+        return []  # there is nothing to permute
+    how = "plain" if answer == choice.simplest() else "varied"
+    return [(Aspect.FORMS, f"{choice.name} {how}")]
 
 
 def present_in(classes: set[Class], shapes: Iterable[Shape]) -> set[Class]:
     """The classes, less those of shape that no tensor has: a form may alter its main shape."""
-    present = {name for shape in shapes for name in _shape_classes(shape)}
-    return {
-        (aspect, name) for aspect, name in classes if aspect is not Aspect.SHAPES or name in present
-    }
+    return classes - _EVERY_SHAPE_CLASS.difference(*map(_shape_classes, shapes))
 
 
 def content_classes(space: Space, recipe: Recipe) -> set[Class]:
@@ -72,13 +75,12 @@ def content_classes(space: Space, recipe: Recipe) -> set[Class]:
     return classes
 
 
-def _size_classes(space: Space, shape: Shape) -> set[str]:
+def _size_classes(names: tuple[str, ...], shape: Shape) -> list[Class]:
     """The class of size of each named dimension, or else that of the last axis."""
     if 0 in shape:
-        return set()
-    names = space.family.names or ("last axis",)
-    last_axes = zip(reversed(names), reversed(shape), strict=False)
-    return {f"{name} {_size_class(size)}" for name, size in last_axes}
+        return []
+    last_axes = zip(reversed(names or ("last axis",)), reversed(shape), strict=False)
+    return [(Aspect.SIZES, f"{name} {_size_class(size)}") for name, size in last_axes]
 
 
 @lru_cache(maxsize=1 << 12)
@@ -92,12 +94,16 @@ def _size_class(size: int) -> str:
 
 
 @lru_cache(maxsize=1 << 12)
-def _shape_classes(shape: Shape) -> list[str]:
+def _shape_classes(shape: Shape) -> list[Class]:
+    return [(Aspect.SHAPES, name) for name, holds in _facts_of(shape).items() if holds]
+
+
+def _facts_of(shape: Shape) -> dict[str, bool]:
     size = prod(shape)
     long = [n for n in shape if n > 1]
     tiled = [n for n in shape if n >= _SHORTEST_TILED_AXIS]
     with_tails = [n for n in tiled if n % _VECTOR_LANES]
-    facts = {
+    return {
         EMPTY: size == 0,
         ONE_ELEMENT: size == 1,
         "unit axis": 1 in shape and bool(long),
@@ -107,6 +113,11 @@ def _shape_classes(shape: Shape) -> list[str]:
         "2^k - 1": any((n + 1).bit_count() == 1 for n in tiled),
         "tails on two axes": len(with_tails) > 1,
         "axis past 2^16": max(shape, default=0) > 1 << 16,
-        **{f"past 2^{k} elements": size > 1 << k for k in (16, 20, 24, 31)},
+        "past 2^16 elements": size > 1 << 16,
+        "past 2^20 elements": size > 1 << 20,
+        "past 2^24 elements": size > 1 << 24,
+        "past 2^31 elements": size > 1 << 31,
     }
-    return [name for name, holds in facts.items() if holds]
+
+
+_EVERY_SHAPE_CLASS: set[Class] = {(Aspect.SHAPES, name) for name in _facts_of(())}

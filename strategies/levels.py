@@ -67,6 +67,8 @@ _MOST_JUST_PAST_LARGE = 5 * LARGE
 _MOST_TENSORS_AT_SMOKE = 36
 #: For that purpose, a dynamic input or output counts as this many tensors.
 _TENSORS_IN_A_LIST = 16
+#: A test that shares its cases about shapes with another keeps one in so many of them.
+_ONE_IN_SHARED = 16
 #: How many axes longer than 1 each reversal needs, to differ from those before it.
 _AXES_NEEDED = {Reversal.ALL: 1, Reversal.FIRST: 2, Reversal.LAST: 2, Reversal.INNER: 3}
 
@@ -83,7 +85,8 @@ def recipes_for(
     """The recipes of one test, in the order in which they run. They depend on the arguments alone.
 
     `max_elements` is the size that the largest tensors go past, in place of the level's. With
-    `shares_shapes`, another test runs the same binary on all the shapes, so a sample will do.
+    `shares_shapes`, another test runs the same binary on all the shapes. This one then keeps only a
+    sample of its cases about shapes, and draws none, unless the level is `thorough`.
     """
     entry = space.entry
     effort = _EFFORTS[level]
@@ -91,11 +94,12 @@ def recipes_for(
     random = Random(repr((seed, entry.op, entry.bin_filename, entry.dtypes)))
     chooser = _RowChooser(table, random)
 
-    first, *opening = [_recipe(table, row, random) for row in opening_rows(table)]
+    first, *opening = [_recipe(table, row, _new_seed(random)) for row in opening_rows(table)]
     share = _share_of_smoke(entry) if level is Level.SMOKE else 1
     # A part of the opening would show no fault of caching. So that share of the entries get all of
     # it, with the drawn cases, and the others get neither.
     is_chosen = share == 1 or random.random() < share
+    shares_shapes = shares_shapes and level is not Level.THOROUGH
     recipes = [first, first]  # the same call twice, for a kernel that keeps state
     if is_chosen:
         recipes += opening
@@ -103,13 +107,13 @@ def recipes_for(
     for number in range(effort.rounds):
         wanted = []
         for crossing in CROSSINGS:
-            if level is Level.SMOKE or (shares_shapes and crossing.is_about_shapes):
+            if level is Level.SMOKE:
                 wanted.append(chooser.sample(crossing, share))
             else:
                 wanted.append(chooser.whole(crossing, level is Level.THOROUGH and number == 0))
-        recipes += _covering(table, wanted, random)
+        recipes += _covering(table, wanted, random, shares_shapes)
 
-    if is_chosen:
+    if is_chosen and not shares_shapes:
         drawn = draw_recipes(space, strided, seed, effort.drawn)
         recipes += [replace(recipe, seed=_new_seed(random)) for recipe in drawn]
 
@@ -138,11 +142,13 @@ def _new_seed(random: Random) -> int:
     return random.getrandbits(63)
 
 
-def _recipe(table: FactorTable, row: Row, random: Random, crossings: Iterable[str] = ()) -> Recipe:
-    def randint(low: int, high: int) -> int:
-        return low + int(random.random() * (high - low + 1))  # Random.randint takes far longer
+def _recipe(table: FactorTable, row: Row, seed: int, crossings: Iterable[str] = ()) -> Recipe:
+    fraction = Random(seed).random
 
-    return table.recipe(row, randint, _new_seed(random), frozenset(crossings))
+    def randint(low: int, high: int) -> int:
+        return low + int(fraction() * (high - low + 1))  # Random.randint takes far longer
+
+    return table.recipe(row, randint, seed, frozenset(crossings))
 
 
 def _share_of_smoke(entry: Entry) -> float:
@@ -155,10 +161,12 @@ def _share_of_smoke(entry: Entry) -> float:
 
 
 class _Wanted(NamedTuple):
-    """Some rows, with the name of their crossing unless they are only a sample of it."""
+    """Some rows of a crossing."""
 
-    name: str | None
+    crossing: Crossing
     rows: list[Row]
+    #: If they are only a sample, no report lists the crossing as covered.
+    are_all: bool
 
 
 class _RowChooser:
@@ -170,7 +178,7 @@ class _RowChooser:
         strength, most = crossing.strength, crossing.most
         if is_deeper:
             strength, most = strength + 1, most * _MORE_ROWS_WHEN_THOROUGH
-        return _Wanted(crossing.name, self._rows(crossing, strength, most))
+        return _Wanted(crossing, self._rows(crossing, strength, most), are_all=True)
 
     def sample(self, crossing: Crossing, share: float) -> _Wanted:
         """This share of its rows at `smoke`. Every test has each level of each factor."""
@@ -178,29 +186,42 @@ class _RowChooser:
             return self.whole(crossing)
         luck = self._random.random()  # for rounding a share of the rows up or down
         if crossing.at_smoke * share + luck < 1:
-            return _Wanted(None, [])
+            return _Wanted(crossing, [], are_all=False)
         rows = self._rows(crossing, crossing.strength, crossing.at_smoke)
-        return _Wanted(None, self._random.sample(rows, int(len(rows) * share + luck)))
+        some = self._random.sample(rows, int(len(rows) * share + luck))
+        return _Wanted(crossing, some, are_all=False)
 
     def largest(self, total: int) -> list[Recipe]:
         rows = self.whole(largest_tensors(total)).rows
-        return [_recipe(self._table, row, self._random) for row in rows]
+        return [_recipe(self._table, row, _new_seed(self._random)) for row in rows]
 
     def _rows(self, crossing: Crossing, strength: int, most: int) -> list[Row]:
         at_ranks = list(map(self._at, self._table.nearest_ranks(*crossing.ranks)))
         return crossing.rows(at_ranks, strength, most, self._random)
 
 
-def _covering(table: FactorTable, crossings: Sequence[_Wanted], random: Random) -> list[Recipe]:
-    """Recipes that between them have every row of the crossings, roughly the cheapest first."""
+def _covering(
+    table: FactorTable, wanted: Sequence[_Wanted], random: Random, shares_shapes: bool
+) -> list[Recipe]:
+    """Recipes that between them have every wanted row, roughly the cheapest first.
+
+    With `shares_shapes`, they are some of the recipes that there would be without it.
+    """
     cover = Cover(table.can_share)
-    needed_by = defaultdict[int, set[str]](set)
-    for crossing in crossings:
-        for row in crossing.rows:
-            position = cover.add(row)
-            if crossing.name:
-                needed_by[position].add(crossing.name)
-    recipes = [_recipe(table, row, random, needed_by[k]) for k, row in enumerate(cover.rows)]
+    names = defaultdict[int, set[str]](set)
+    not_shared = set[int]()
+    for crossing, rows, are_all in wanted:
+        is_shared = shares_shapes and crossing.is_about_shapes
+        for position in map(cover.add, rows):
+            if not is_shared:
+                not_shared.add(position)
+            if are_all and not is_shared:
+                names[position].add(crossing.name)
+    recipes = []
+    for position, row in enumerate(cover.rows):
+        seed = _new_seed(random)
+        if position in not_shared or seed % _ONE_IN_SHARED == 0:
+            recipes.append(_recipe(table, row, seed, names[position]))
     return sorted(recipes, key=lambda recipe: table.cost(recipe.shape).bit_length())
 
 

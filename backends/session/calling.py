@@ -1,9 +1,8 @@
 """Calling a backend, and turning whatever it returns or raises into plain data."""
 
-import copy
 import time
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,12 +14,11 @@ from opcert.backends.base import Backend, Unsupported
 from opcert.backends.memory import InputBuffer, change_message
 from opcert.backends.native.backend import NativeBackend
 from opcert.backends.outcome import BackendError, Notice, Notify, Outcome, OutcomeKind, StrayWrite
-from opcert.specs.call import Call, Case
+from opcert.specs.call import Call, Case, own_copy
 from opcert.specs.dtypes import Array
 
 #: A longer message or traceback loses its middle. This counts characters.
 _LONGEST_TEXT = 4000
-_IMMUTABLE = {bool, int, float, str}
 
 
 def _ignore(notice: Notice, value: Any) -> None:
@@ -71,7 +69,7 @@ def _run_in_buffers(backend: Backend, case: Case, notify: Notify) -> Outcome:
         for array, layout in zip(case.call.inputs, case.layouts, strict=True)
     ]
     inputs = tuple([None if buffer is None else buffer.array for buffer in buffers])
-    call = Call(case.call.entry, inputs, _own_copy(case.call.attrs), case.call.outputs)
+    call = Call(case.call.entry, inputs, own_copy(case.call.attrs), case.call.outputs)
     # If the backend has a `prepare` of its own, that runs under the time limit for compiling.
     if type(backend).prepare is not Backend.prepare:
         notify(Notice.COMPILING, True)
@@ -99,11 +97,6 @@ def _run_in_buffers(backend: Backend, case: Case, notify: Notify) -> Outcome:
         if element is not None:
             changed = change_message(labels[i], element)
     return replace(outcome, changed=changed) if changed else outcome
-
-
-def _own_copy(attrs: Mapping[str, Any]) -> dict[str, Any]:
-    """The backend may change a list. Most attributes are numbers, for which deepcopy is slow."""
-    return {name: x if type(x) in _IMMUTABLE else copy.deepcopy(x) for name, x in attrs.items()}
 
 
 def bounded_text(value: object) -> str:

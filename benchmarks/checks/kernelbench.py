@@ -34,7 +34,7 @@ def unnoticed(plan):
     (test,), left, settings = plan.tests, dict(ERRORS), plan.settings
     with closing(plan.sessions.start(settings.backend[0], "", settings.first_device)) as session:
         cases, accuracy = (
-            cases_for(test, plan, session.open()),
+            cases_for(test, plan, session),
             plan.accuracy(test, session.open()),
         )
         for recipe in cases.recipes:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import zip_longest
 
-from opcert.backends.base import Capabilities
+from opcert.backends.session.base import Session
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.definition import Operator
@@ -49,12 +49,17 @@ class Cases:
             as_drawn = replace(entry, bin_filename=draw.entry, in_file=draw.entries_in_file)
             space = Space(as_drawn, terms.degenerate_shapes, terms.operator)
         required = recipes_for(
-            space, terms.level, seed, terms.max_elements, terms.strided, terms.negative_strides
+            space,
+            terms.level,
+            seed,
+            terms.max_elements,
+            terms.strided,
+            terms.negative_strides,
+            draw.shares_shapes,
         )
         limits = space.operator.domain.shapes.at_limits
         required += [ordinary(space, shape, seed) for shape in limits]
-        # Copies, since a case is known by its recipe, and some are run twice.
-        self.recipes = list(map(copy, pooled(space, required, pool) if pool else required))
+        self.recipes = _distinct_objects(pooled(space, required, pool) if pool else required)
         cost = min(terms.required_cost, terms.max_elements or terms.required_cost)
         self.requirements = requirements_of(space, seed, cost)
         if pool:
@@ -87,15 +92,25 @@ class Cases:
         return case
 
 
-def cases_for(test: Test, plan: Plan, capabilities: Capabilities) -> Cases:
+def _distinct_objects(recipes: list[Recipe]) -> list[Recipe]:
+    """A case is known by its recipe's `id`, so a recipe that is run twice must be copied."""
+    distinct: dict[int, Recipe] = {}
+    for recipe in recipes:
+        own = copy(recipe) if id(recipe) in distinct else recipe
+        distinct[id(own)] = own
+    return list(distinct.values())
+
+
+def cases_for(test: Test, plan: Plan, session: Session) -> Cases:
     """A test whose operator has known faults gets the cases that it has in the baseline."""
-    entry, settings = test.entry, plan.settings
+    entry, settings, capabilities = test.entry, plan.settings, session.open()
+    shares_shapes = bool(test.same_binary and session.supports(test.same_binary))
     baseline_draw = test.earlier.draw if test.earlier else None
     terms = CaseTerms(
         test.operator,
         entry,
         settings.level,
-        baseline_draw or CaseSeed(settings.seed, entry.bin_filename, entry.in_file),
+        baseline_draw or CaseSeed(settings.seed, entry.bin_filename, entry.in_file, shares_shapes),
         settings.max_elements,
         test.policy.required_cost,
         capabilities.strided,

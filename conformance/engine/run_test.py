@@ -31,6 +31,7 @@ from opcert.reports.records import (
     Status,
 )
 from opcert.reports.verdicts import with_status
+from opcert.specs.imports import seldom_collecting
 
 #: The name in a ledger of closing a backend.
 _CLOSE = "close"
@@ -56,7 +57,8 @@ def run_test(
     began, examples = time.monotonic(), dict[str, bytes]()
     if not (result := result_if_untested(test, session)):
         try:
-            result, examples = _run_cases(test, plan, session, against, budget or Budget())
+            with seldom_collecting():
+                result, examples = _run_cases(test, plan, session, against, budget or Budget())
         finally:
             session.deadline = math.inf
     if result.status is not Status.NOT_RUN:

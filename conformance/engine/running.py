@@ -37,7 +37,7 @@ class Running:
         self._policy = test.policy
         self._capabilities = session.open()
         self._accuracy = plan.accuracy(test, self._capabilities)
-        self.cases = cases_for(test, plan, self._capabilities)
+        self.cases = cases_for(test, plan, session)
         space = self.cases.space
         self._build = partial(self.cases.build, accuracy=self._accuracy)
         #: What the baseline says of these very cases, if it has them.

@@ -51,6 +51,8 @@ class Test:
     source: Source = field(default_factory=SpecFiles)
     #: Why opcert cannot test the entry, if it cannot.
     untestable: str | None = None
+    #: If its entry is one that the spec lists, in another dtype: that entry, if the run tests it.
+    same_binary: Entry | None = None
     override: Override | None = None
     #: Those whose scope includes this test, on any device.
     waivers: Waivers = field(default_factory=dict)
@@ -283,6 +285,8 @@ def _add_backends(plan: Plan, ops: set[str]) -> None:
 def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:
     """Entry by entry, so that a worker can use the same cases for several backends."""
     seen = Counter[str]()
+    # With -k, it is not known here which tests will run.
+    listed = {_binary(spec, e): e for spec, e in entries if not (e.retyped or plan.keyword)}
     for position, ((spec, entry), backend) in enumerate(product(entries, plan.backends)):
         dtype = plan.source.dtype_of(entry)
         words = backend, entry.op, dtype, entry.chip, entry.bin_filename
@@ -290,7 +294,12 @@ def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:
         seen[id] += 1
         if seen[id] > 1:
             id += f".{seen[id]}"
-        yield Test(id, position, backend, entry, spec, plan.source)
+        same_binary = listed.get(_binary(spec, entry)) if entry.retyped else None
+        yield Test(id, position, backend, entry, spec, plan.source, same_binary=same_binary)
+
+
+def _binary(spec: str, entry: Entry) -> tuple[str, str]:
+    return spec, entry.bin_filename
 
 
 def _with_scoped_settings(test: Test, plan: Plan) -> Test:

@@ -40,7 +40,7 @@ class Differences:
     shares: Array = field(default_factory=_empty)
     #: How many elements break a published rule only through rounding that float32 cannot avoid.
     excused: int = 0
-    #: How many accepted elements only repeat another, so that their errors were not measured again.
+    #: How many elements only repeat another, so that their errors were not measured again.
     repeated: int = 0
 
     @classmethod
@@ -143,7 +143,7 @@ class Expected(ABC):
     def _judged(self, differs: Array) -> tuple[Array, int]:
         """The flat indices at which a mask is set and not open, and the number of open elements."""
         if self.open is None:
-            return np.flatnonzero(differs), 0
+            return differs.ravel().nonzero()[0], 0  # `flatnonzero` adds much to a small case
         open = np.broadcast_to(self.open, self.shape)
         return np.flatnonzero(differs.reshape(self.shape) & ~open), int(np.count_nonzero(open))
 

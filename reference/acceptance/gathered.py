@@ -76,35 +76,50 @@ class Gathered(Pieced):
         in_first = self.part.compare(first, ())
         is_wrong = np.zeros(first.shape, bool)
         is_wrong.flat[in_first.wrong] = True
+        # The wrong elements of the first period are measured with their pieces, since the judge
+        # may yet accept them. Their repeats are only listed.
+        wrong_in_first = self._in_whole(in_first.wrong)
         same = 0
         for piece in pieces_with(self.pieces, among):
             is_new = bits(got[piece.block]) != _in_piece(bits(first), piece)
-            if in_first.wrong.size:
-                is_new |= _in_piece(is_wrong, piece)
-            same += is_new.size
-            if is_new.any():
-                flat = np.flatnonzero(is_new) + piece.start
-                same -= flat.size
-                yield self._judged_afresh(flat, got[piece.block][is_new])
+            if wrong_in_first.size:
+                here = wrong_in_first - piece.start
+                is_new.flat[here[(here >= 0) & (here < is_new.size)]] = True
+            found = self._judged_afresh(got[piece.block], is_new, piece)
+            same += is_new.size - int(np.count_nonzero(is_new))
+            if wrong_in_first.size:
+                is_wrong_here = _in_piece(is_wrong, piece) & ~is_new
+                is_wrong_here.flat[found.wrong - piece.start] = True
+                found = replace(found, wrong=np.flatnonzero(is_wrong_here) + piece.start)
+            yield found
         yield self._of_accepted(in_first, same)
 
-    def _judged_afresh(self, flat: Array, got: Array) -> Differences:
-        found = self.part.picked(self._in_part(flat)).compare(got, ())
+    def _judged_afresh(self, got: Array, is_new: Array, piece: Piece) -> Differences:
+        """The elements of one piece that do not have the bits of the first period."""
+        if not is_new.any():
+            return Differences()
+        flat = np.flatnonzero(is_new) + piece.start
+        found = self.part.picked(self._in_part(flat)).compare(got[is_new], ())
         return replace(found, wrong=flat[found.wrong], inexact=flat[found.inexact])
 
     def _of_accepted(self, in_first: Differences, same: int) -> Differences:
-        """For the `same` elements that have the bits of an accepted one of the first period."""
+        """Its errors stand for the `same` elements that have the bits of the first period."""
         accepted = in_first.accepting(np.ones(in_first.wrong.size, bool))
-        in_one_period = prod(self.part.shape) - in_first.wrong.size
+        in_one_period = prod(self.part.shape)
         # An incomplete last period is taken to have its share of open elements.
-        open = in_first.open * same // max(in_one_period, 1)
-        index = np.unravel_index(accepted.inexact, self.part.shape)
+        open = in_first.open * (same + in_first.wrong.size) // in_one_period
+        measured = in_one_period - in_first.wrong.size - in_first.open
         return replace(
             accepted,
             open=open,
-            inexact=np.asarray(np.ravel_multi_index(index, self.shape)),
-            repeated=max(same - open - (in_one_period - in_first.open), 0),
+            inexact=self._in_whole(accepted.inexact),
+            repeated=max(same - open - measured, 0),
         )
+
+    def _in_whole(self, flat: Array) -> Array:
+        """Turns flat indices of the first period into those of the whole output."""
+        index = np.unravel_index(flat, self.part.shape)
+        return np.asarray(np.ravel_multi_index(index, self.shape))
 
     def _in_part(self, flat: Array) -> Array:
         """Turns flat indices of the whole output into those of the first period."""

@@ -42,6 +42,8 @@ class CaseSeed:
     seed: int
     entry: str
     entries_in_file: int
+    shares_shapes: bool = False
+    """Whether it ran only a sample of shapes, since its binary ran them all in another dtype."""
 
 
 @dataclass(frozen=True)

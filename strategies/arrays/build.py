@@ -4,7 +4,6 @@ A large case is *gathered* if it can be: only a small case is filled and bounded
 repeats it along its independent axes.
 """
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -20,7 +19,7 @@ from opcert.reference.domain.forms import Form
 from opcert.reference.evaluation import STANDARD, evaluate
 from opcert.reference.left_out import made_finite
 from opcert.specs.allowances import Allowance
-from opcert.specs.call import Call, Layout, Output
+from opcert.specs.call import Call, Layout, Output, own_copy
 from opcert.specs.dtypes import Array, Shape
 from opcert.strategies.arrays.filling import filled, made_valid
 from opcert.strategies.arrays.independence import Period
@@ -28,7 +27,6 @@ from opcert.strategies.arrays.layouts import layout_in_case
 from opcert.strategies.arrays.periods import periods_for, periods_like
 from opcert.strategies.arrays.places import Place, as_inputs, resized, tensors_in
 from opcert.strategies.recipe import Recipe
-from opcert.strategies.valid.choices import replaying
 from opcert.strategies.valid.constraints import entry_of
 from opcert.strategies.valid.space import Space
 
@@ -48,7 +46,7 @@ class GeneratedCase(OperatorCase):
 
 def build(space: Space, recipe: Recipe, accuracy: Accuracy = STANDARD) -> GeneratedCase:
     """The case that a recipe describes."""
-    form = space.form(recipe.shape, replaying(recipe.answers)).form
+    form = space.form_of(recipe.shape, recipe.chosen)
     periods = periods_for(space, recipe, form)
     sizes = {(place, axis): p.slices for p in periods for place, axis in p.axis.inputs.items()}
     with np.errstate(all="ignore"):
@@ -110,7 +108,7 @@ def _case_of(
 
     outputs = tuple(Output(output.shape, output.dtype) for output in expected)
     return GeneratedCase(
-        Call(entry, tuple(inputs), copy.deepcopy(attrs), outputs),
+        Call(entry, tuple(inputs), own_copy(attrs), outputs),
         tuple(views.get((i, item)) for i, count in enumerate(counts) for item in range(count)),
         tuple(counts),
         operator,

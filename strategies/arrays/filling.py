@@ -1,7 +1,7 @@
 """The values of a case's inputs: first those of each input's class, and then the recipe's aim."""
 
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -13,6 +13,7 @@ from opcert.reference.domain.forms import Form, Indices, Values
 from opcert.reference.evaluation import STANDARD
 from opcert.specs.dtypes import DTYPES, Array, Kind, Shape, kind_of
 from opcert.strategies.arrays.places import Place, as_arguments, by_place
+from opcert.strategies.arrays.seeding import generator_for
 from opcert.strategies.arrays.values import SPECIAL_COUNT, ValueMaker, converted, nudged
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.valid.constraints import entry_of, tensors_of
@@ -27,9 +28,8 @@ _STEPS_FROM_AIM = [-1, 0, 0, 1]
 
 def filled(space: Space, recipe: Recipe, form: Form) -> dict[Place, Array]:
     """An array for each tensor of values in the form."""
-    rng = np.random.default_rng(recipe.seed)
+    rng = generator_for(recipe.seed)
     attrs = {**recipe.attrs, **form.attrs}
-    landmarks = cache(partial(space.landmarks, attrs))
     arrays: dict[Place, Array] = {}
     # Inputs that enumerate their values count like the digits of a number, the last the fastest.
     # So each repeats a value once for every combination of the values of the later ones.
@@ -39,7 +39,7 @@ def filled(space: Space, recipe: Recipe, form: Form) -> dict[Place, Array]:
             continue
         dtype = DTYPES[tensor.dtype]
         kind = recipe.values[position]
-        maker = ValueMaker(rng, dtype, partial(landmarks, dtype), recipe.special_index)
+        maker = ValueMaker(rng, dtype, partial(space.landmarks, attrs, dtype), recipe.special_index)
         for item, data in enumerate(tensors_of(form.inputs[position])):
             size = prod(data.shape)
             affects_many = size * _MOST_RESULTS_AFFECTED < prod(recipe.shape)

@@ -34,6 +34,8 @@ class AtRank:
         self.has_row_patterns = bool(self.hints.filler_aim)
         #: Whether it also needs three axes or more: a matrix product, a convolution, a max pool.
         self.is_contraction = self.has_row_patterns and table.nearest_rank(2) > 2
+        #: Whether each result comes from one element of each input, so that no axis is special.
+        self.is_per_element = table.moves_data or table.space.operator.meaning.is_pointwise
         #: Contiguous inputs with no axis of size 0 or 1, on values that show a misplaced element.
         self.filler: Row = table.holding(FILLER) | table.contiguous | {RANK: rank}
         #: Wherever the shape family lists options, the one in daily use.
@@ -59,6 +61,16 @@ class AtRank:
     def options(self) -> list[Row]:
         """Each answer to each question that is not about axes, such as a transposition."""
         return list(chain(*self.questions.not_about_axes))
+
+    @property
+    def other_options(self) -> list[Row]:
+        """The same, without the first answer to each, which is the usual one."""
+        return [row for _, *others in self.questions.not_about_axes for row in others]
+
+    @property
+    def options_together(self) -> list[Row]:
+        """A few rows that between them have all of `options`."""
+        return packed(self.options)
 
     @cached_property
     def forms(self) -> list[Row]:
@@ -99,6 +111,11 @@ class AtRank:
     def holding(self, *classes: Values) -> list[Row]:
         """All inputs hold each of these classes of values in turn."""
         return [self.table.holding(kind) for kind in classes]
+
+    @property
+    def if_it_computes(self) -> Row | list[Row]:
+        """Data movement needs few cases about values, since its filler has random bits."""
+        return only_if(not self.table.moves_data)
 
     @property
     def classes(self) -> list[Row]:

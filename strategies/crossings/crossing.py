@@ -1,6 +1,6 @@
 """What a crossing is, and how its rows are chosen."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, count, islice, zip_longest
 from math import lcm, prod
@@ -43,21 +43,20 @@ class Crossing:
 
 def _rows(parts: Sequence[Part], strength: int, random: Random) -> Iterator[Row]:
     """Rows in an order of which any beginning has each level of each factor about equally often."""
-    factors = [k for k, part in enumerate(parts) if not isinstance(part, Mapping)]
-    levels = [[part] if isinstance(part, Mapping) else part for part in parts]
+    factors = [k for k, part in enumerate(parts) if not isinstance(part, dict)]
+    levels = [[part] if isinstance(part, dict) else part for part in parts]
     if not all(levels):
         return
     crossed = {k: list(next(_passes(levels[k], random))) for k in factors[:strength]}
     turns = {k: chain.from_iterable(_passes(levels[k], random)) for k in factors[strength:]}
     counts = [len(some) for some in crossed.values()]
     for step in range(prod(counts)):
-        positions = dict(zip(crossed, _diagonal(step, counts), strict=True))
+        chosen = {k: next(turn) for k, turn in turns.items()}
+        for k, position in zip(crossed, _diagonal(step, counts), strict=True):
+            chosen[k] = crossed[k][position]
         row: Row = {}
         for k, some in enumerate(levels):
-            if k in crossed:
-                row |= crossed[k][positions[k]]
-            else:
-                row |= next(turns[k]) if k in turns else some[0]
+            row |= chosen.get(k, some[0])
         yield row
 
 

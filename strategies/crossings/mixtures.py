@@ -17,9 +17,13 @@ def _options(at: AtRank) -> list[list[Row]]:
     return [*at.parameters.everyday, *questions.not_about_axes]
 
 
-def _structure(at: AtRank) -> list[list[Row]]:
+def _shapes(at: AtRank) -> list[list[Row]]:
     ranks = levels(RANK, at.table.nearest_ranks(1, 2, 3, 4, 5))
-    return [ranks, levels(TOTAL, [TINY, MEDIUM]), [ODD, ALIGNED], *_options(at)]
+    return [ranks, levels(TOTAL, [TINY, MEDIUM]), [ODD, ALIGNED]]
+
+
+def _structure(at: AtRank) -> list[list[Row]]:
+    return [*_shapes(at), *_options(at)]
 
 
 def _layouts(at: AtRank) -> list[list[Row]]:
@@ -54,8 +58,12 @@ CROSSINGS = [
     ),
     Crossing(
         name="any 2 factors of values",
-        catches="a fault that needs a class of values and any one rank, size or option",
-        factors=lambda at: [CHEAP, packed(at_strength(2, [_contents(at), *_structure(at)]))],
+        catches="a fault that needs a class of values and any one rank, size or rounding",
+        factors=lambda at: [
+            at.if_it_computes,
+            CHEAP,
+            packed(at_strength(2, [_contents(at), *_shapes(at)])),
+        ],
         ranks=(4,),
         most=48,
         is_about_shapes=False,
@@ -65,6 +73,6 @@ CROSSINGS = [
         catches="a fault that needs any two of a rank, a size, an option and a layout",
         factors=lambda at: [CHEAP, packed(at_strength(2, [*_layouts(at), *_structure(at)]))],
         ranks=(4,),
-        most=48,
+        most=36,
     ),
 ]

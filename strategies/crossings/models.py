@@ -46,6 +46,11 @@ def _costing(in_all: int, bounded: int) -> Row:
 _MODEST = _costing(in_all=LARGE // 2, bounded=LARGE)
 
 
+def _forms(at: AtRank) -> list[Row]:
+    """Libraries have few special kernels for an operator that takes one element at a time."""
+    return at.forms[:2] if at.is_per_element else at.forms
+
+
 def _tiled_axes(at: AtRank) -> range:
     """The last two axes, or three in a contraction. None if the family lists its own shapes."""
     count = 0 if at.space.family.in_models else 3 if at.is_contraction else 2
@@ -101,8 +106,8 @@ def _huge(at: AtRank) -> Row:
 
 
 def _can_be_huge(at: AtRank) -> bool:
-    """An index is the same in every dtype, so the floats that models use stand for the others."""
-    return is_float(at.space.dtype) and at.space.dtype.itemsize in (2, 4)
+    """An index is the same in every dtype, so the 16-bit floats, which are cheap, stand for all."""
+    return is_float(at.space.dtype) and at.space.dtype.itemsize == 2
 
 
 CROSSINGS = [
@@ -121,7 +126,7 @@ CROSSINGS = [
     Crossing(
         name="whole tiles × forms",
         catches="a fast path for two or more whole tiles on every axis, or on all but one",
-        factors=lambda at: [_in_tiles(at), at.forms, _MODEST],
+        factors=lambda at: [_in_tiles(at), _forms(at), _MODEST],
         strength=2,
         most=24,
         at_smoke=1,
@@ -129,14 +134,14 @@ CROSSINGS = [
     Crossing(
         name="decoding × forms",
         catches="a kernel for a single row or column, such as one token times the weights",
-        factors=lambda at: [_thin_and_long(at, is_one=True), at.forms, _MODEST],
+        factors=lambda at: [_thin_and_long(at, is_one=True), _forms(at), _MODEST],
         strength=2,
         most=36,
     ),
     Crossing(
         name="small batches × forms",
         catches="a kernel for a few long rows, which splits each between cores",
-        factors=lambda at: [_thin_and_long(at, is_one=False), at.forms, _MODEST],
+        factors=lambda at: [_thin_and_long(at, is_one=False), _forms(at), _MODEST],
         strength=2,
         most=12,
     ),

@@ -16,7 +16,9 @@ from opcert.strategies.factors.sizes import (
     degenerate,
 )
 
-_LOW_RANKS, _HIGH_RANKS, _ALL_RANKS = range(1, 5), range(5, 9), range(9)
+_LOW_RANKS, _ALL_RANKS = range(1, 5), range(9)
+#: Where there are more, the notable ones come first.
+_MOST_PATHS_OF_A_HIGH_RANK = 32
 
 
 def _several_unit_axes(at: AtRank) -> list[Row]:
@@ -48,25 +50,44 @@ CROSSINGS = [
         name="every path",
         catches="one wrong pattern among many, as when two axes are merged that must not be",
         # The axes have different sizes, so that one taken for another shows.
-        factors=lambda at: [at.usual_options, at.paths, {TOTAL: TINY}, VARIED],
+        factors=lambda at: [
+            at.usual_options,
+            at.paths,
+            at.parameters.default_and_changed[::-1],
+            {TOTAL: TINY} | VARIED,
+        ],
         ranks=_LOW_RANKS,
+        strength=2,
         most=130,
         at_smoke=24,
     ),
     Crossing(
-        name="paths of high ranks",
+        name="paths of ranks 5 and 8",
         catches="a table of sizes or strides that is too short, or axes merged to fit one",
+        factors=lambda at: [
+            at.usual_options,
+            at.paths[:_MOST_PATHS_OF_A_HIGH_RANK],
+            {TOTAL: TINY},
+            VARIED,
+        ],
+        ranks=(5, 8),
+        most=2 * _MOST_PATHS_OF_A_HIGH_RANK,
+        at_smoke=6,
+    ),
+    Crossing(
+        name="paths of ranks 6 and 7",
+        catches="code for each rank, of which a rare one is wrong",
         factors=lambda at: [at.usual_options, at.paths, {TOTAL: TINY}, VARIED],
-        ranks=_HIGH_RANKS,
-        most=32,
-        at_smoke=8,
+        ranks=(6, 7),
+        most=12,
+        at_smoke=2,
     ),
     Crossing(
         name="paths × equal sizes",
         catches="a kernel that takes equal shapes to mean that nothing has to move",
         factors=lambda at: [at.paths, {TOTAL: SMALL}, EQUAL],
         ranks=(2, 3, 4),
-        most=24,
+        most=18,
         at_smoke=6,
     ),
     Crossing(
@@ -75,7 +96,7 @@ CROSSINGS = [
         factors=lambda at: [at.each_unit_axis, at.paths],
         ranks=(2, 3, 4),
         strength=2,
-        most=80,
+        most=56,
         at_smoke=10,
     ),
     Crossing(
@@ -83,7 +104,7 @@ CROSSINGS = [
         catches="the same, where more than one axis is dropped",
         factors=lambda at: [_several_unit_axes(at), at.paths],
         ranks=(3, 4, 5, 8),
-        most=16,
+        most=24,
         at_smoke=3,
     ),
     Crossing(
@@ -101,7 +122,7 @@ CROSSINGS = [
         factors=lambda at: [list(chain(*at.questions.others)), at.paths, CHEAP],
         ranks=_LOW_RANKS,
         strength=2,
-        most=48,
+        most=56,
         at_smoke=8,
     ),
     Crossing(

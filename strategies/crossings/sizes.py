@@ -4,6 +4,7 @@ from itertools import combinations
 
 from opcert.strategies.crossings.at_rank import AtRank, only_if
 from opcert.strategies.crossings.crossing import Crossing
+from opcert.strategies.factors.contents import MAY_REPEAT
 from opcert.strategies.factors.rows import Row, cross, levels
 from opcert.strategies.factors.sizes import (
     ALIGNED,
@@ -20,12 +21,15 @@ from opcert.strategies.factors.sizes import (
     TOTAL,
     VARIED,
     Span,
+    exactly,
     highest_cost,
     only,
     size,
     size_classes,
 )
 
+#: Just past a tile of 1,024, and odd.
+_LONG_ROW = 1027
 _PAST_LIMIT: Row = {TOTAL: LIMIT}
 _PAST_LARGE: Row = {TOTAL: LARGE}
 #: With a higher total, one axis alone could be too long for an int32.
@@ -77,7 +81,7 @@ LARGE_TENSORS = [
         factors=lambda at: [
             only_if(at.rank > 1),
             at.each_axis_growing,
-            at.busy_paths,
+            at.busy_paths[:1] if at.is_per_element else at.busy_paths,
             _PAST_LARGE | ODD,
             at.parameters.default_and_changed[::-1],
         ],
@@ -95,6 +99,18 @@ LARGE_TENSORS = [
         ],
         ranks=(1,),
         most=8,
+    ),
+    Crossing(
+        name="each position of a long row",
+        catches="a search, such as for a maximum or for any true element, that skips one position",
+        # One element decides each row, so it takes as many different rows as there are columns.
+        factors=lambda at: [
+            only_if(at.has_row_patterns and not at.is_contraction and len(at.space.data) == 1),
+            at.usual_options,
+            at.paths,
+            exactly((_LONG_ROW, _LONG_ROW)) | {MAY_REPEAT: False},
+        ],
+        most=4,
     ),
     Crossing(
         name="paths × oblong shapes",
@@ -119,7 +135,7 @@ LARGE_TENSORS = [
             {TOTAL: LARGE // 4} | EQUAL,
         ],
         strength=2,
-        most=9,
+        most=15,
         is_about_shapes=False,
     ),
     Crossing(
@@ -159,10 +175,17 @@ PAST_THE_LIMIT = [
             _PAST_LIMIT,
             [ODD, VARIED, ALIGNED],
         ],
-        ranks=(1, 2, 3, 4),
+        ranks=(1, 2, 3),
         strength=2,
         most=40,
         at_smoke=2,
+    ),
+    Crossing(
+        name="runs of four axes past 2^16",
+        catches="the same, in a kernel for images or for heads",
+        factors=lambda at: [at.each_run_growing, at.busy_paths, _PAST_LIMIT, [ODD, ALIGNED]],
+        ranks=(4,),
+        most=10,
     ),
     Crossing(
         name="largest amounts × axes past 2^16",
@@ -190,10 +213,10 @@ PAST_THE_LIMIT = [
 EACH_AXIS = [
     Crossing(
         name="choices × long axes",
-        catches="a special method for long rows that forgets one of the options",
-        factors=lambda at: [at.options, at.each_axis(Span(8193, 12288)), at.busy_paths],
+        catches="a special method for long rows that forgets an option, or a pair of them",
+        factors=lambda at: [only_if(at.options), at.forms, at.each_axis(Span(8193, 12288))],
         strength=2,
-        most=20,
+        most=64,
     ),
     Crossing(
         name="pairs of axes × classes of size",
@@ -218,7 +241,7 @@ EACH_AXIS = [
         factors=lambda at: [at.paths, [ODD, ALIGNED], {TOTAL: ROOMY}],
         ranks=(2, 3, 4),
         strength=2,
-        most=30,
+        most=24,
         at_smoke=10,
     ),
     Crossing(
@@ -237,7 +260,7 @@ EACH_AXIS = [
             at.busy_paths,
             VARIED,
         ],
-        most=20,
+        most=12,
         at_smoke=2,
     ),
 ]

@@ -144,6 +144,32 @@ CROSSINGS = [
         at_smoke=6,
     ),
     OfValues(
+        name="values × choices",
+        catches="an option, such as a way of rounding or a large window, with its own arithmetic",
+        factors=lambda at: [at.if_it_computes, {TOTAL: ROOMY}, at.classes, at.options_together],
+        strength=2,
+        most=128,
+    ),
+    OfValues(
+        name="aims × choices",
+        catches="the same, where it takes a hard case, and any other option would hide the fault",
+        factors=lambda at: [_plain(at), at.aims, at.other_options],
+        strength=2,
+        most=160,
+    ),
+    OfValues(
+        name="aims × parameters × absent inputs",
+        catches="a kernel for calls with no mask or bias, which is wrong in one hard case",
+        factors=lambda at: [
+            _plain(at),
+            at.aims,
+            at.parameters.corners,
+            at.questions.without_optional_inputs or [],
+        ],
+        strength=2,
+        most=64,
+    ),
+    OfValues(
         name="patterns × paths × lengths of row",
         catches="a sum or a search down columns, or along short rows, with a method of its own",
         factors=lambda at: [
@@ -161,15 +187,15 @@ CROSSINGS = [
         name="patterns × long rows × choices",
         catches="a sum or a search that combines its partial results wrongly",
         factors=lambda at: [
-            only_if(at.has_row_patterns),
-            at.full_inputs,
+            only_if(at.has_row_patterns or at.options),
+            at.full_inputs | ODD,
             at.aims,
             at.each_axis(SIZE_CLASSES[-1]),
-            at.options or [{}],
+            at.options_together or [{}],
         ],
         ranks=(1,),
         strength=3,
-        most=32,
+        most=48,
         at_smoke=2,
     ),
     OfValues(
@@ -229,20 +255,19 @@ CROSSINGS = [
             levels(SPOT, Spot),
         ],
         ranks=(1,),
-        most=48,
+        most=64,
         at_smoke=6,
     ),
     OfValues(
         name="each special value throughout",
-        catches="a row of one special value, such as a maximum that starts from a finite number",
+        catches="a tail with a formula of its own, or a maximum that starts from a finite number",
         # Beside a pattern for rows, another special value would hide this one.
         factors=lambda at: [
-            only_if(at.has_row_patterns or len(at.space.data) > 1),
             _among(at, Values.ONE if at.has_row_patterns else Values.CROSSED),
             specials.each_special_value(at),
         ],
         ranks=(1,),
-        most=48,
+        most=64,
         at_smoke=6,
     ),
     OfValues(

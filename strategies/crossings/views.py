@@ -35,11 +35,11 @@ LARGE_VIEWS = [
         factors=lambda at: [
             at.usual_options,
             at.views(_BULK_VIEWS),
-            at.busy_paths,
+            at.busy_paths[: 3 if at.table.moves_data else 1],
             at.nearly_square(LARGE) | ALIGNED,
         ],
         strength=2,
-        most=4,
+        most=9,
     ),
     Crossing(
         name="views × paths past 2^16",
@@ -54,7 +54,7 @@ LARGE_VIEWS = [
         catches="a kernel that minds the strides within a tile, but not from one tile to the next",
         factors=lambda at: [at.views(), at.each_axis(SIZE_CLASSES[-1]), at.paths],
         strength=2,
-        most=14,
+        most=10,
         at_smoke=1,
     ),
 ]
@@ -66,7 +66,7 @@ SMALL_VIEWS = [
         factors=lambda at: [at.views(), at.paths, levels(TOTAL, [TINY, SMALL, MEDIUM])],
         ranks=(1, 2, 3, 4, 8),
         strength=2,
-        most=56,
+        most=42,
         at_smoke=14,
     ),
     Crossing(
@@ -80,7 +80,13 @@ SMALL_VIEWS = [
     Crossing(
         name="views × values",
         catches="a loop for views with arithmetic of its own, which gets some values wrong",
-        factors=lambda at: [at.full_inputs, at.classes + at.aims, at.views(), CHEAP],
+        factors=lambda at: [
+            at.if_it_computes,
+            at.full_inputs,
+            at.classes + at.aims,
+            at.views(),
+            CHEAP,
+        ],
         strength=2,
         most=16,
         is_about_shapes=False,

@@ -5,14 +5,14 @@ axes. It decides how data moves, and so which part of a kernel runs. If no quest
 the first question of any kind is the path.
 """
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import permutations, product
 from math import factorial, prod
 
 from opcert.strategies.factors.covering import packed
 from opcert.strategies.factors.rows import Factor, Row, any_of, at_strength, levels, often_first
 from opcert.strategies.factors.sizes import RANK
-from opcert.strategies.valid.choices import Answer, Answerer, Choice, ChoiceKind, RandInt
+from opcert.strategies.valid.choices import LEFT_OUT, Answer, Answerer, Choice, ChoiceKind, RandInt
 from opcert.strategies.valid.space import Space
 
 #: Whether an axis is written as a negative number.
@@ -45,6 +45,7 @@ def answer_to(choice: Choice) -> Factor:
     return answer_named(choice.name)
 
 
+@cache
 def answer_named(question: str) -> Factor:
     return Factor("answer", question)
 
@@ -88,6 +89,10 @@ class Questions:
         #: The simplest answer to every question.
         self.simplest: Row = {answer_to(choice): _SIMPLEST for choice in asked} | self.usual_options
 
+        optional = [choice for choice in asked if choice.is_about_optional_input]
+        #: Every optional input is left out.
+        self.without_optional_inputs: Row = {answer_to(choice): LEFT_OUT for choice in optional}
+
         amounts = [c for c in others if c not in asked_of_short and c not in picks]
         #: Every amount that depends on the sizes, such as a padding, at one end of its range.
         self.extreme_amounts = _at_extremes(amounts)
@@ -115,7 +120,7 @@ def _path_answers(choice: Choice) -> list[Answer]:
     if choice.kind is ChoiceKind.AXIS:
         return [(axis,) for axis in options[0] if axis >= 0]  # FROM_END gives the negative ones
     if choice.kind is ChoiceKind.PERMUTATION and factorial(len(options)) <= _MOST_PATHS:
-        return list(permutations(choice.simplest()))
+        return list(dict.fromkeys([*choice.notable(), *permutations(choice.simplest())]))
     counts = list(map(len, options))
     if (
         choice.kind is not ChoiceKind.PER_AXIS

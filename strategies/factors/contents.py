@@ -1,5 +1,6 @@
 """The factors of what the inputs hold, and of how they lie in memory."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -59,11 +60,13 @@ _ENOUGH_VARIETY = 0.55
 _SHAPE_FOR_VARIETY = (23, 23)
 
 
+@cache
 def values(position: int) -> Factor:
     """The factor whose level is the class of one input's values, or FILLER."""
     return Factor("values", position)
 
 
+@cache
 def layout(position: int) -> Factor:
     """The factor whose level is the `Strides` of one input."""
     return Factor("layout", position)

@@ -1,6 +1,6 @@
 """Factors, rows of their levels, and the ways to combine rows."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import combinations, cycle, islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -30,7 +30,7 @@ def cross(*parts: Row | Sequence[Row]) -> list[Row]:
     """Joins one row from each part, in every combination. A later part overrides an earlier one."""
     rows: list[Row] = [{}]
     for part in parts:
-        others = [part] if isinstance(part, Mapping) else part
+        others = [part] if isinstance(part, dict) else part
         rows = [row | other for row in rows for other in others]
     return rows
 

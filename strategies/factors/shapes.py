@@ -108,8 +108,8 @@ def _size_past_total(
 
     def cost_with(length: int) -> int:
         # An empty axis counts as 1, or no size would pass the total.
-        shape = tuple(length if axis in axes else fixed[axis] or 1 for axis in range(row[RANK]))
-        return prod(shape[axis] for axis in growing) if growing else cost(shape)
+        shape = [length if axis in axes else fixed[axis] or 1 for axis in range(row[RANK])]
+        return prod([shape[axis] for axis in growing]) if growing else cost(tuple(shape))
 
     # The cost is usually the product of the sizes. Then a root gives the answer with no search.
     length = int((total / max(cost_with(1), 1)) ** (1 / len(axes))) + 1

@@ -5,6 +5,7 @@ A row may fix an axis at 0 or 1, or give it a class of size. The other axes are 
 
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
+from functools import cache
 from typing import NamedTuple
 
 from opcert.specs.dtypes import Shape
@@ -75,6 +76,7 @@ LARGE = 1 << 20
 CostOfShape = Callable[[Shape], int]
 
 
+@cache
 def size(axis: int) -> Factor:
     """The factor whose level is the `Span` of one axis."""
     return Factor(_SIZE, axis)

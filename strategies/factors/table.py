@@ -112,6 +112,7 @@ class FactorTable:
             if formed.shape == recipe.shape:  # the entry admits no smaller one
                 break
             recipe = replace(recipe, shape=formed.shape, chosen=formed.chosen)
+        space.remember(formed)
         return recipe
 
     def _recipe_of(

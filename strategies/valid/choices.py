@@ -1,7 +1,7 @@
 """The decisions that turn a main shape into a form, kept as data so that they can be replayed."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from enum import Enum
+from enum import IntEnum
 from itertools import combinations, permutations, product
 from math import prod
 from typing import Any, NamedTuple, TypeVar
@@ -33,7 +33,7 @@ def with_item(numbers: tuple[int, ...], position: int, number: int) -> tuple[int
     return (*numbers[:position], number, *numbers[position + 1 :])
 
 
-class ChoiceKind(Enum):
+class ChoiceKind(IntEnum):
     """Which method of `Draw` asked the question."""
 
     PICK = 1
@@ -58,7 +58,7 @@ class Choice(NamedTuple):
         """The identity permutation, or else the number nearest zero in each range."""
         if self.kind is ChoiceKind.PERMUTATION:
             return tuple(range(len(self.ranges)))
-        return tuple(min(max(low, 0), high) for low, high in self.ranges)
+        return tuple([min(max(low, 0), high) for low, high in self.ranges])
 
     def sample(self, randint: RandInt) -> Answer:
         """A random answer."""
@@ -72,7 +72,7 @@ class Choice(NamedTuple):
         if answer is None or len(answer) != len(self.ranges):
             return self.simplest()
         pairs = zip(answer, self.ranges, strict=True)
-        return tuple(min(max(number, low), high) for number, (low, high) in pairs)
+        return tuple([low if n < low else high if n > high else n for n, (low, high) in pairs])
 
     def notable(self) -> list[Answer]:
         """The answers that directed cases try, the simplest first."""

@@ -15,7 +15,15 @@ from opcert.reference.registry import declared_for, operators
 from opcert.specs.dtypes import DTYPES, Array, DType, Shape
 from opcert.specs.entry import AttrSpec, Entry
 from opcert.specs.errors import InputError
-from opcert.strategies.valid.choices import Answerer, Choice, Chooser, replaying, with_item
+from opcert.strategies.valid.choices import (
+    Answerer,
+    Choice,
+    Chooser,
+    Chosen,
+    answers_by_name,
+    replaying,
+    with_item,
+)
 from opcert.strategies.valid.constraints import REFUSED, Constraints, tensors_of
 from opcert.strategies.valid.fitting import MOST_ELEMENTS, Candidate, Fitter, Formed
 
@@ -83,6 +91,7 @@ class Space:
         self._constraints = Constraints(self.operator, entry, self.defaults, self.fixed, lengths)
         self._witnesses: dict[int, list[Formed]] = {}
         self._nearest_shapes: dict[Shape, Shape] = {}
+        self._forms: dict[tuple[Shape, tuple[Chosen, ...]], Form] = {}
         self.degenerate = degenerate
         # A kernel that the spec lists for degenerate shapes alone must take them.
         if not degenerate and not next(self._witness_of_each_rank(), None):
@@ -209,6 +218,15 @@ class Space:
             self._witnesses[rank] = list(self._fitter.witnesses(self._starting_shapes(rank)))
         return self._fitter.nearest(candidate.formed, self._witnesses[rank])
 
+    def remember(self, formed: Formed) -> None:
+        """Keeps the form of a recipe, so that building its case need not derive that again."""
+        self._forms[formed.shape, formed.chosen] = formed.form
+
+    def form_of(self, shape: Shape, chosen: tuple[Chosen, ...]) -> Form:
+        """The form that a recipe's shape and answers stand for."""
+        known = self._forms.get((shape, chosen))
+        return known or self.form(shape, replaying(answers_by_name(chosen))).form
+
     def unconstrained_form(self, shape: Shape, answerer: Answerer) -> Formed:
         """What the family makes of a shape, whether or not the entry admits it."""
         return self._run_family(shape, self._chooser(answerer))
@@ -235,7 +253,7 @@ class Space:
                 shape = (math.prod(shape[:merged]), *shape[merged:])
             else:
                 shape = (1,) * (rank - len(shape)) + shape
-        if not self.allows_empty:
+        if 0 in shape and not self.allows_empty:
             shape = tuple(size or 1 for size in shape)
         return self.family.nearest(shape)
 
