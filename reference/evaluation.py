@@ -1,6 +1,7 @@
 """Running an operator's declaration on concrete inputs."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -11,7 +12,7 @@ from opcert.reference.acceptance.expected import Bounded, Exact, Expected, NoRes
 from opcert.reference.acceptance.gathered import gathered
 from opcert.reference.acceptance.pieced import Pieced
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reference.acceptance.repeats import small_inputs
+from opcert.reference.acceptance.repeats import repeated_inputs, small_inputs
 from opcert.reference.acceptance.sampled import Sample, Sampled, sliced
 from opcert.reference.acceptance.tolerated import Tolerated
 from opcert.reference.arithmetic.pieces import Piece, Pieces, is_large
@@ -20,7 +21,17 @@ from opcert.reference.context import Context
 from opcert.reference.definition import Operator, OperatorCase
 from opcert.reference.lining import Lining
 from opcert.specs.call import grouped, slots_of
-from opcert.specs.dtypes import DTYPES, Array, DType, bits, is_float, name_of, rounded, subnormal
+from opcert.specs.dtypes import (
+    DTYPES,
+    Array,
+    DType,
+    Shape,
+    bits,
+    is_float,
+    name_of,
+    rounded,
+    subnormal,
+)
 from opcert.specs.entry import Entry
 
 STANDARD = Accuracy()
@@ -40,16 +51,47 @@ def expect(
 
     The subnormals of the inputs at the `flushed` positions are first replaced by zeros.
     """
-    call = case.call
+    run = _run_of(case, accuracy, flushed)
+    if case.repeats and (small := small_inputs(case.call.inputs, case.repeats)):
+        return gathered(run(small), case.repeats) or run(case.call.inputs)
+    return run(case.call.inputs)
 
+
+def _run_of(case: OperatorCase, accuracy: Accuracy, flushed: Collection[int] = ()) -> _Run:
     def run(inputs: Sequence[Array | None]) -> list[Expected]:
-        return evaluate(
-            case.operator, call.entry, inputs, case.counts, call.attrs, accuracy, flushed
-        )
+        entry, attrs = case.call.entry, case.call.attrs
+        return evaluate(case.operator, entry, inputs, case.counts, attrs, accuracy, flushed)
 
-    if case.repeats and (small := small_inputs(call.inputs, case.repeats)):
-        return gathered(run(small), case.repeats) or run(call.inputs)
-    return run(call.inputs)
+    return run
+
+
+def repeats_hold(case: OperatorCase, accuracy: Accuracy, output: int, at: Shape) -> bool:
+    """Whether the reference's own results repeat as a gathered case takes them to.
+
+    Trials find the independent axes, and their values may hide a dependence. So before a kernel is
+    blamed for the element `at`, each axis in turn is run that far on the case's own values.
+    """
+    meaning = case.operator.meaning
+    if meaning.is_pointwise or meaning.independence:  # these need no trials
+        return True
+    small = small_inputs(case.call.inputs, case.repeats)
+    if small is None:
+        return True
+    run = _run_of(case, accuracy)
+    first_period = run(small)
+    for repeat in case.repeats:
+        wanted = max(at[repeat.outputs[output]], 2 * repeat.period) + 1
+        shorter = replace(repeat, length=min(wanted, repeat.length))
+        taken = gathered(first_period, [shorter])
+        try:
+            own = run(repeated_inputs(small, shorter))[output].values
+        except Exception:  # the operator refuses that length
+            return False
+        if not taken or own.shape != taken[output].shape:
+            return False
+        if taken[output].compare(own, ()).wrong.size:
+            return False
+    return True
 
 
 def evaluate(

@@ -16,9 +16,10 @@ from opcert.conformance.judging.indices import IndexSet
 from opcert.reference.acceptance.expected import Expected, NoResult
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.definition import OperatorCase
-from opcert.reference.evaluation import expect
+from opcert.reference.evaluation import expect, repeats_hold
 from opcert.reports.records import FailureKind
 from opcert.specs.dtypes import Array, Shape, bits, is_float, name_of, rounded
+from opcert.strategies.arrays.build import GeneratedCase
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +72,24 @@ def judge(
         if aliasing := outcome.overwritten or _wrong_sharing(case, outcome):
             findings.append(finding(FailureKind.ALIASING, aliasing))
 
+    if case.repeats and not all(_is_gathered_rightly(one, accuracy) for one in findings):
+        whole = expect(replace(case, repeats=()), accuracy)
+        return judge(_bounded_whole(case, whole), outcome, accuracy, whole)
     # A kernel is not to blame for a case that turns out to be outside the operator's domain.
     if findings and (reason := _why_invalid(case)):
         refused = Outcome(OutcomeKind.DECLINED, message=reason, is_invalid=True)
         return Judgement(case, refused, expected)
     return Judgement(case, outcome, expected, tuple(findings), outputs, comparisons)
+
+
+def _is_gathered_rightly(finding: Finding, accuracy: Accuracy) -> bool:
+    return finding.wrong is None or repeats_hold(finding.case, accuracy, finding.output, finding.at)
+
+
+def _bounded_whole(case: OperatorCase, expected: list[Expected]) -> OperatorCase:
+    if isinstance(case, GeneratedCase):
+        return replace(case, repeats=(), periods={}, expected=expected)
+    return replace(case, repeats=())
 
 
 def _next_alternative(outcome: Outcome) -> Outcome:

@@ -73,3 +73,12 @@ def small_inputs(
             if small[position] is None:
                 return None
     return small
+
+
+def repeated_inputs(small: Sequence[Array | None], repeat: Repeat) -> list[Array | None]:
+    """The inputs of a small case, made as long as they are along one of the independent axes."""
+    inputs = list(small)
+    for position, axis in repeat.inputs.items():
+        if (x := inputs[position]) is not None:
+            inputs[position] = tiled(x, (*x.shape[:axis], repeat.length, *x.shape[axis + 1 :]))
+    return inputs

@@ -58,7 +58,7 @@ CROSSINGS = [
         ],
         ranks=_LOW_RANKS,
         strength=2,
-        most=130,
+        most=170,
         at_smoke=24,
     ),
     Crossing(
@@ -122,7 +122,7 @@ CROSSINGS = [
         factors=lambda at: [list(chain(*at.questions.others)), at.paths, CHEAP],
         ranks=_LOW_RANKS,
         strength=2,
-        most=56,
+        most=144,
         at_smoke=8,
     ),
     Crossing(

@@ -229,10 +229,10 @@ EACH_AXIS = [
     Crossing(
         name="paths × axes × classes of size",
         catches="a method that runs only on one path, and only while one axis is in some range",
-        factors=lambda at: [at.each_axis(*SIZE_CLASSES), at.paths],
+        factors=lambda at: [at.each_axis(*SIZE_CLASSES), at.paths, at.parameters.all_changed],
         ranks=(1, 2, 3),
         strength=2,
-        most=56,
+        most=63,
         at_smoke=8,
     ),
     Crossing(

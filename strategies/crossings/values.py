@@ -180,7 +180,7 @@ CROSSINGS = [
             at.paths,
         ],
         strength=3,
-        most=48,
+        most=64,
         at_smoke=2,
     ),
     OfValues(

@@ -89,7 +89,7 @@ def test_a_max_elements_that_certifies_is_passed_and_keeps_the_cases_past_2_to_t
 ):
     space, usual = planned(op, dtype)
     limited = recipes_for(space, max_elements=limit, strided=True)
-    assert limit < max(prod(recipe.shape) for recipe in limited) < max(1.1 * limit, 5 << 20)
+    assert limit < max(prod(recipe.shape) for recipe in limited) < max(1.15 * limit, 5 << 20)
 
     def crossings(recipes):
         return {name for recipe in recipes for name in recipe.crossings if "2^20" in name}

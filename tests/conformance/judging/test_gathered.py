@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from directed import plain_case
 from inprocess import entry_for, result_on
+from oracles import space_of
 
 from opcert.backends import Backend
 from opcert.backends.outcome import Outcome, OutcomeKind
@@ -16,8 +17,13 @@ from opcert.reference import evaluation
 from opcert.reference.acceptance.gathered import Gathered
 from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.reference.domain.forms import Values
-from opcert.reference.evaluation import STANDARD
+from opcert.reference.evaluation import STANDARD, expect
 from opcert.specs.dtypes import bits
+from opcert.strategies.arrays import periods
+from opcert.strategies.arrays.build import build
+from opcert.strategies.arrays.independence import Independent
+from opcert.strategies.required import ordinary
+from opcert.strategies.valid.choices import LEFT_OUT, replaying
 
 #: Each has an output of 701 × 401, which is several pieces. Main shape, dtype and answers.
 CASES = {
@@ -203,3 +209,29 @@ def test_a_failure_that_needs_a_gathered_case_is_shrunk_stored_and_replayed(proj
     status, output = project.opcert("replay", failure["path"], *backend)
     assert status == 1 and "[40000, 0]" in output
     assert project.opcert("replay", failure["path"], "--backend", "numpy")[0] == 0
+
+
+def wrongly_gathered(monkeypatch):
+    """Causal attention whose queries are taken to be independent, as a trial's mask may suggest."""
+    queries = Independent(5000, {(0, 0): 2}, (2,))
+    monkeypatch.setattr(periods, "independent_axes", lambda *_, **__: [queries])
+    space = space_of("Attention", "float32")
+    recipe = ordinary(space, (5000, 2), seed=0)
+    chosen = space.form(recipe.shape, replaying({"has input attn_mask": LEFT_OUT})).chosen
+    attrs = {**recipe.attrs, "is_causal": 1}
+    case = build(space, replace(recipe, chosen=chosen, attrs=attrs, may_repeat=True))
+    (whole,) = expect(replace(case, repeats=()))
+    assert case.expected[0].compare(whole.values, ()).wrong.size
+    return case, whole.values.copy()
+
+
+def test_a_right_kernel_passes_though_an_axis_was_wrongly_taken_as_independent(monkeypatch):
+    case, right = wrongly_gathered(monkeypatch)
+    assert judged(case, right).findings == ()
+
+
+def test_a_wrong_element_is_then_still_found(monkeypatch):
+    case, got = wrongly_gathered(monkeypatch)
+    got[0, 0, 4321, 0] += 100
+    (finding,) = judged(case, got).findings
+    assert (finding.count, finding.at, finding.case.repeats) == (1, (0, 0, 4321, 0), ())
