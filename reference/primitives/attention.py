@@ -54,7 +54,7 @@ def attention(
     # The divisor may be the sum of the weights before they were rounded, or after.
     y = normalised(matmul(weights, v), total(weights, -1))
     # If the weights are normalised first, each product may underflow in the units of the result.
-    y = y.within(lambda: v.shape[-2] * y.precision.underflow)
+    y = y.within(lambda: v.shape[-2] * v.precision.underflow)
     sees_nothing = hidden.all(-1, keepdims=True)
     has_no_weight = (hidden | (scores.value == -np.inf)).all(-1, keepdims=True)
     is_all_minus_infinity = has_no_weight & ~sees_nothing
