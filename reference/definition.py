@@ -7,12 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
+
 from opcert.reference.acceptance.repeats import Repeat, periods_of
 from opcert.reference.acceptance.rules import Tolerance
 from opcert.reference.acceptance.sampled import Sample
 from opcert.reference.domain.forms import Attr, Shapes, Values
 from opcert.specs.call import Case, Sharing
-from opcert.specs.dtypes import DType, Kind, Shape
+from opcert.specs.dtypes import Array, DType, Kind, Shape
 from opcert.specs.entry import Entry
 
 #: Gives new values for some inputs. A declaration may name them, but an `Operator` has positions.
@@ -122,10 +124,11 @@ class OperatorCase(Case):
     #: The independent axes along which its inputs were made to repeat.
     repeats: tuple[Repeat, ...] = field(default=(), kw_only=True)
 
-    def period_shape(self, position: int, shape: Shape) -> Shape:
-        """That of the first period of an input. If other values repeat so, bounds stay cheap."""
-        periods = periods_of(position, self.repeats)
-        return tuple(periods.get(axis, size) for axis, size in enumerate(shape))
+    def first_period(self, position: int) -> Array:
+        """The part of an input that a gathered case repeats, or else all of it."""
+        x, periods = self.call.inputs[position], periods_of(position, self.repeats)
+        assert x is not None
+        return np.asarray(x[tuple(slice(periods.get(axis)) for axis in range(x.ndim))], order="C")
 
 
 def with_operator(case: Case, operator: Operator) -> OperatorCase:

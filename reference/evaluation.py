@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from math import prod
 from typing import Any
 
@@ -55,6 +55,14 @@ def expect(
     if case.repeats and (small := small_inputs(case.call.inputs, case.repeats)):
         return gathered(run(small), case.repeats) or run(case.call.inputs)
     return run(case.call.inputs)
+
+
+def expect_of_first_periods(case: OperatorCase, small: Sequence[Array | None]) -> list[Expected]:
+    """As `expect`, for the case with these values in place of the first period of each input."""
+    run = _run_of(case, STANDARD)
+    if case.repeats and (outputs := gathered(run(small), case.repeats)):
+        return outputs
+    return run(reduce(repeated_inputs, case.repeats, small))
 
 
 def _run_of(case: OperatorCase, accuracy: Accuracy, flushed: Collection[int] = ()) -> _Run:

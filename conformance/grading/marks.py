@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from opcert.conformance.judging.finding import Finding
+from opcert.reference.acceptance.gathered import Gathered
 from opcert.specs.dtypes import Array
 
 Question = Callable[[Finding], Array]
@@ -19,6 +20,17 @@ def none_of(finding: Finding) -> Array:
 
 def all_of(finding: Finding) -> Array:
     return np.ones(finding.flat.size, bool)
+
+
+def without_repeats(finding: Finding) -> tuple[Finding, Array | slice]:
+    """The finding with one of each set of wrong elements that have the same inputs and result.
+
+    The index that comes with it turns marks for those into marks for all.
+    """
+    if not isinstance(finding.right, Gathered):
+        return finding, slice(None)
+    flat, of_each = finding.right.distinct(finding.got, finding.flat)
+    return finding.with_wrong(flat), of_each
 
 
 def asked_among(finding: Finding, among: Array, question: Question) -> Array:

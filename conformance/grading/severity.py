@@ -18,7 +18,7 @@ from functools import partial
 
 import numpy as np
 
-from opcert.conformance.grading.marks import all_of, asked_among
+from opcert.conformance.grading.marks import all_of, asked_among, without_repeats
 from opcert.conformance.grading.narrower.controls import Controls
 from opcert.conformance.grading.narrower.exact_data import errs_only_on_long_axes, loses_terms
 from opcert.conformance.grading.narrower.explained import (
@@ -56,6 +56,10 @@ class _Milder:
     def gross(self) -> Array:
         return np.asarray(~np.logical_or.reduce([self.small, *self.special.values()]))
 
+    def at(self, index: Array | slice) -> "_Milder":
+        special = {name: marks[index] for name, marks in self.special.items()}
+        return _Milder(self.small[index], special)
+
 
 def graded(finding: Finding, probe: Probe) -> list[Graded]:
     """Splits a finding by severity, so that each wrong element is in exactly one part.
@@ -72,8 +76,9 @@ def graded(finding: Finding, probe: Probe) -> list[Graded]:
         return [Graded(finding, stored.severity, stored.special_values[0])]
 
     controls = Controls(finding, probe)
+    distinct, of_each = without_repeats(finding)
     with np.errstate(all="ignore"):
-        milder = _milder_elements(finding, controls)
+        milder = _milder_elements(distinct, controls).at(of_each)
         if milder.small.any() and (loses_terms(controls) or errs_only_on_long_axes(controls)):
             milder.small[:] = False
 

@@ -31,7 +31,7 @@ class SpecialInputs:
     def __init__(self, finding: Finding, controls: Controls) -> None:
         self._finding = finding
         self._controls = controls
-        arrays = controls.case.data.values() if controls.case else ()
+        arrays = controls.case.first_periods.values() if controls.case else ()
         #: The kinds of special value that the inputs hold.
         self._held = {
             name: marker

@@ -24,6 +24,7 @@ from opcert.reference.tracing.landmarks import landmarks_of
 from opcert.specs.call import Case
 from opcert.specs.dtypes import DTYPES, Array, DType, Kind, name_of
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
+from opcert.strategies.arrays.build import GeneratedCase
 
 
 def entry_for(reference: Reference, dtype: str, op: str, name: str) -> Entry:
@@ -133,9 +134,12 @@ def _domain(
 
 def _why_invalid(reference: Reference, case: Case) -> str | None:
     """Steps are recorded on placeholders, and binary cross entropy, say, refuses other values."""
-    if case.elements > LARGEST_CASE:
+    arrays = case.arrays
+    if isinstance(case, GeneratedCase) and case.repeats:
+        arrays = [x for _, x in sorted(case.first_periods.items())]
+    elif case.elements > LARGEST_CASE:
         return None
-    return reference.why_invalid(case.arrays, [x.dtype for x in case.arrays], case.call.attrs)
+    return reference.why_invalid(arrays, [x.dtype for x in arrays], case.call.attrs)
 
 
 def _unvaried(reference: Reference) -> tuple[str, ...]:

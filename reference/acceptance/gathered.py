@@ -94,6 +94,18 @@ class Gathered(Pieced):
             yield found
         yield self._of_accepted(in_first, same)
 
+    def distinct(self, got: Array, flat: Array) -> tuple[Array, Array]:
+        """Of some ascending flat indices, those that repeat no earlier one's bounds and value.
+
+        Also gives, for each of `flat`, the place among those of the one that stands for it.
+        """
+        # The keys of different elements differ, unless 64-bit values overflow onto one key.
+        keys = bits(got.reshape(-1)[flat]).astype(np.uint64) * np.uint64(prod(self.part.shape) | 1)
+        keys += self._in_part(flat).astype(np.uint64)
+        _, firsts, of_each = np.unique(keys, return_index=True, return_inverse=True)
+        ascending = np.sort(firsts)
+        return flat[ascending], np.searchsorted(ascending, firsts)[of_each]
+
     def _judged_afresh(self, got: Array, is_new: Array, piece: Piece) -> Differences:
         """The elements of one piece that do not have the bits of the first period."""
         if not is_new.any():

@@ -43,6 +43,12 @@ class GeneratedCase(OperatorCase):
     #: If the case is gathered: the period along some axes of its first output.
     periods: Mapping[int, int]
 
+    @property
+    def first_periods(self) -> Mapping[Place, Array]:
+        """The part of each of `data` that a gathered case repeats, or else all of it."""
+        starts = [0, *accumulate(self.counts)]
+        return {(i, item): self.first_period(starts[i] + item) for i, item in self.data}
+
 
 def build(space: Space, recipe: Recipe, accuracy: Accuracy = STANDARD) -> GeneratedCase:
     """The case that a recipe describes."""
@@ -73,6 +79,15 @@ def assemble(
         if len(small) == len(arrays):
             return _case_of(space, recipe, form, small, accuracy, periods)
     return _case_of(space, recipe, form, arrays, accuracy, periods=())
+
+
+def with_first_periods(
+    space: Space, case: GeneratedCase, arrays: Mapping[Place, Array], accuracy: Accuracy
+) -> GeneratedCase:
+    """The case with other values in place of some of its `first_periods`."""
+    periods = periods_like(space, case.recipe, case.form, case.periods)
+    arrays = {**case.first_periods, **arrays}
+    return _case_of(space, case.recipe, case.form, arrays, accuracy, periods)
 
 
 def _case_of(

@@ -6,11 +6,10 @@ from math import prod
 import numpy as np
 
 from opcert.reference.acceptance.profiles import Accuracy
-from opcert.reference.acceptance.repeats import tiled
 from opcert.reference.domain.forms import Values
 from opcert.specs.call import Case
 from opcert.specs.dtypes import DTYPES, Array, DType, Kind, Shape, bits, is_float, kind_of, limits
-from opcert.strategies.arrays.build import GeneratedCase, assemble
+from opcert.strategies.arrays.build import GeneratedCase, with_first_periods
 from opcert.strategies.arrays.places import Place
 from opcert.strategies.arrays.values import ValueMaker
 from opcert.strategies.shrinking.cuts import cut_to_positions
@@ -77,13 +76,14 @@ class Variants:
         #: The float tensors. Scalars are left out, since a kernel may choose its path by them.
         self._tensors = {
             (position, item): x
-            for (position, item), x in sorted(case.data.items())
+            for (position, item), x in sorted(case.first_periods.items())
             if position in space.data and is_float(x.dtype)
         }
 
     def without(self, markers: Collection[Marker]) -> GeneratedCase:
         """The case with an ordinary value in place of each marked one."""
-        return self._with({place: _replaced(x, markers) for place, x in self._case.data.items()})
+        arrays = self._case.first_periods
+        return self._with({place: _replaced(x, markers) for place, x in arrays.items()})
 
     def ordinary(self) -> GeneratedCase:
         """The case with random floats of a few units, on which most formulas are well-behaved."""
@@ -92,7 +92,7 @@ class Variants:
         def like(x: Array) -> Array:
             return ValueMaker(rng, x.dtype).make(Values.ORDINARY, x.size).reshape(x.shape)
 
-        return self._repeating({place: like(x) for place, x in self._first_periods().items()})
+        return self._with({place: like(x) for place, x in self._tensors.items()})
 
     def shortened(self) -> GeneratedCase:
         """The case with its floats cut to the digits of bfloat16, which TF32 holds exactly."""
@@ -118,7 +118,7 @@ class Variants:
             cut = cut_to_positions(self._space, self._accuracy, self._case, kept, flatten=False)
             return Variants(cut, self._space, self._accuracy).balanced()
         arrays = {}
-        for number, (place, x) in enumerate(self._first_periods().items()):
+        for number, (place, x) in enumerate(self._tensors.items()):
             values = _walsh_signs(x.shape, _SIGN_BITS[number % len(_SIGN_BITS)])
             if number == 0 and x.ndim and x.size:
                 share = min(_DOUBLED_TERMS / most_terms(self._case), _MOST_DOUBLED_SHARE)
@@ -127,24 +127,11 @@ class Variants:
                 np.moveaxis(doubled, np.argmax(x.shape), 0)[-1] = True
                 values[doubled] *= 2
             arrays[place] = values.astype(x.dtype)
-        return self._repeating(arrays)
-
-    def _first_periods(self) -> dict[Place, Array]:
-        """The part of each float tensor that a gathered case repeats, or else all of it."""
-        case, firsts = self._case, {}
-        for (position, item), x in self._tensors.items():
-            shape = case.period_shape(sum(case.counts[:position]) + item, x.shape)
-            firsts[position, item] = np.asarray(x[tuple(map(slice, shape))])
-        return firsts
-
-    def _repeating(self, firsts: Mapping[Place, Array]) -> GeneratedCase:
-        tensors = self._tensors
-        return self._with({place: tiled(x, tensors[place].shape) for place, x in firsts.items()})
+        return self._with(arrays)
 
     def _with(self, arrays: Mapping[Place, Array]) -> GeneratedCase:
-        case = self._case
-        data = {**case.data, **arrays}
-        return assemble(self._space, case.recipe, case.form, data, self._accuracy, source=case)
+        """`arrays` take the place of some first periods."""
+        return with_first_periods(self._space, self._case, arrays, self._accuracy)
 
 
 def most_terms(case: Case) -> int:

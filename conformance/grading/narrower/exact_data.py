@@ -5,10 +5,12 @@ The size of the error cannot tell them from rounding. But rounding goes away on 
 whose sums are exact, and these faults do not.
 """
 
+from math import prod
+
 import numpy as np
 
 from opcert.conformance.grading.narrower.controls import Controls
-from opcert.conformance.grading.narrower.sizes import values_of
+from opcert.conformance.grading.narrower.sizes import bounded_part, values_of
 from opcert.conformance.judging.finding import Finding
 from opcert.conformance.judging.judge import Judgement, wrong_under
 from opcert.reference.acceptance.profiles import Accuracy
@@ -85,14 +87,15 @@ def _is_off_by_a_term(finding: Finding) -> bool:
     """
     if finding.wrong is None or not finding.right.has_bounds:
         return False
-    results = finding.right.exact_at(np.arange(finding.got.size))
-    got, exact = values_of(finding)
+    part = bounded_part(finding)
+    results = part.exact_at(np.arange(prod(part.shape)))
     digits = min(_fewest_digits(finding.case), limits(DTYPES["float16"]).digits)
     largest_checked = 2**digits * _ROOM_FOR_PARTIAL_SUMS
     terms = finding.case.elements // finding.got.size
     for divisor in 1, terms:
         sums = results * divisor
         if np.allclose(sums, np.rint(sums), rtol=0, atol=_WHOLE_WITHIN):
+            got, exact = values_of(finding)
             is_checked = abs(exact * divisor) <= largest_checked
             if (is_checked & (abs(got - exact) * divisor >= _LOST_TERM)).any():
                 return True

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from opcert.conformance.grading.marks import any_of
+from opcert.conformance.grading.marks import any_of, without_repeats
 from opcert.conformance.grading.narrower import sizes
 from opcert.conformance.grading.narrower.bounds import (
     CHEAPER_FORMULAS,
@@ -57,18 +57,19 @@ def _is_far_off(finding: Finding, controls: Controls) -> bool:
         return True
     if finding.wrong is None or not finding.right.has_bounds:
         return False
+    distinct, of_each = without_repeats(finding)
     explained = any_of(
-        finding,
+        distinct,
         partial(_is_within, largest_error=_slight_error(finding, controls)),
         _moves_with_typical_rounding,
         partial(_needs_a_cheaper_formula, controls=controls),
     )
-    return bool((~explained).mean() > _FAR_OFF_SHARE)
+    return bool((~explained)[of_each].mean() > _FAR_OFF_SHARE)
 
 
 def _slight_error(finding: Finding, controls: Controls) -> float:
     """A few roundings of the largest result. On ordinary values, all are of about one size."""
-    largest = np.nan_to_num(abs(finding.right.values.astype(float)), posinf=0).max()
+    largest = np.nan_to_num(abs(sizes.bounded_part(finding).values.astype(float)), posinf=0).max()
     largest = max(largest, 1 / finding.case.elements)  # a few results may all be small by chance
     error = sizes.NEAR_ROUNDINGS * sizes.BFLOAT16_ROUNDING * float(largest)
     # A long sum that is right on exact data may have been rounded at each of its steps.

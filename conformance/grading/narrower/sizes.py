@@ -5,7 +5,6 @@ are moved at random, by as much as a few roundings would move them, and the exac
 again. Rounding can explain an error if the exact result moves as far. No trial calls the backend.
 """
 
-from dataclasses import replace
 from math import sqrt
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -16,9 +15,10 @@ from opcert.conformance.grading.marks import none_of
 from opcert.conformance.judging.comparing import FEW_OUTPUTS
 from opcert.conformance.judging.finding import Finding
 from opcert.reference.acceptance.expected import Expected
-from opcert.reference.acceptance.repeats import tiled
+from opcert.reference.acceptance.gathered import Gathered
+from opcert.reference.acceptance.sampled import Sampled
 from opcert.reference.definition import OperatorCase
-from opcert.reference.evaluation import expect
+from opcert.reference.evaluation import expect_of_first_periods
 from opcert.reports.examples.file import can_store
 from opcert.specs.call import Case
 from opcert.specs.dtypes import Array, is_float, spacing
@@ -60,6 +60,12 @@ def values_of(finding: Finding) -> tuple[Array, Array]:
     """What the kernel gave at the wrong elements, and their exact results, as float64."""
     exact = finding.right.exact_at(finding.flat)
     return finding.got.reshape(-1)[finding.flat].astype(float), exact.astype(float)
+
+
+def bounded_part(finding: Finding) -> Expected:
+    """What is accepted for the part of the output that was computed. It stands for the rest."""
+    right = finding.right
+    return right.part if isinstance(right, Gathered | Sampled) else right
 
 
 def is_near(finding: Finding, rounding: float = BFLOAT16_ROUNDING) -> Array:
@@ -133,8 +139,7 @@ def _exact_after_move(finding: Finding, share: float, trial: int) -> Array:
         return unknown
     results = _TRIAL_RESULTS.setdefault(case, {}) if len(finding.outputs) > FEW_OUTPUTS else {}
     if (share, trial) not in results:
-        moved = replace(case.call, inputs=tuple(_moved_inputs(case, share, trial)))
-        results[share, trial] = expect(replace(case, call=moved))
+        results[share, trial] = expect_of_first_periods(case, _moved_inputs(case, share, trial))
     result = results[share, trial][finding.output]
     if result.shape != finding.got.shape:  # the inputs have left the reference's domain
         return unknown
@@ -142,13 +147,15 @@ def _exact_after_move(finding: Finding, share: float, trial: int) -> Array:
 
 
 def _moved_inputs(case: OperatorCase, share: float, seed: int) -> list[Array | None]:
-    """Each float moves up or down at random, by between half and all of this share of itself."""
+    """Each float moves up or down at random, by between half and all of this share of itself.
+
+    Of a gathered case, this gives only the first periods.
+    """
     rng = np.random.default_rng(seed)
-    inputs = list(case.call.inputs)
+    inputs = [None if x is None else case.first_period(i) for i, x in enumerate(case.call.inputs)]
     for i, x in enumerate(inputs):
         if x is not None and is_float(x.dtype):
-            first = np.asarray(x[tuple(map(slice, case.period_shape(i, x.shape)))])
-            draw = rng.uniform(-0.5, 0.5, first.shape)
+            draw = rng.uniform(-0.5, 0.5, x.shape)
             factor = 1 + share * (draw + np.copysign(0.5, draw))
-            inputs[i] = tiled(np.asarray(first.astype(float) * factor), x.shape)
+            inputs[i] = np.asarray(x.astype(float) * factor)
     return inputs
