@@ -1,4 +1,11 @@
-"""How one of CANN's operators maps to a function of a framework, such as PyTorch or JAX."""
+"""How one of CANN's operators maps to a function of a framework, such as PyTorch or JAX.
+
+A built-in backend has a table from each operator's name to a `Mapped`. For example,
+
+    "Transpose": Mapped(jnp.transpose, on_host=(1,))
+
+calls `jnp.transpose(x, perm)`, with x as a tensor on the device, and input 1 as a Python list.
+"""
 
 import importlib
 import pkgutil

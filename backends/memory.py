@@ -1,4 +1,10 @@
-"""The buffers in which a backend gets its inputs."""
+"""The buffers in which a backend gets its inputs.
+
+A backend never gets opcert's own arrays. It gets a copy of each, so that afterwards opcert can see
+whether the kernel changed an input or wrote beside it:
+
+    | margin | the input, with gaps between its elements if it is a view | margin |
+"""
 
 import ctypes
 from collections.abc import Sequence
@@ -21,7 +27,7 @@ _SMALL = 1 << 14  # below this many bytes, copying both sides costs less than fi
 
 def rounded_up(size: int, step: int) -> int:
     """The least multiple of `step` that is at least `size`."""
-    return -(-size // step) * step
+    return (size + step - 1) // step * step
 
 
 def reuse_large_blocks() -> None:
@@ -44,7 +50,7 @@ class InputBuffer:
         size = layout.span(values.shape) * values.itemsize if layout else values.nbytes
         block = np.empty(size + 3 * ALIGNMENT, np.uint8)  # two margins, and room to align it
         address = ctypes.addressof(ctypes.c_char.from_buffer(block.data))  # `block.ctypes` is slow
-        start = -address % ALIGNMENT + ALIGNMENT
+        start = rounded_up(address + ALIGNMENT, ALIGNMENT) - address
         self._memory = block[start : start + size]
         self._before = block.data[start - ALIGNMENT : start]
         self._after = block.data[start + size : start + size + ALIGNMENT]

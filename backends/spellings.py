@@ -16,7 +16,7 @@ def slice_items(
     """StridedSlice's inputs and masks, as the index that Python would write."""
     items: list[Any] = []
     for i, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
-        flags = {name for name, mask in masks.items() if mask >> i & 1}
+        flags = {name for name, mask in masks.items() if mask & (1 << i)}
         if "ellipsis_mask" in flags:
             items.append(...)
         elif "new_axis_mask" in flags:
@@ -53,7 +53,7 @@ class Pooling(NamedTuple):
             before = after = overhang = 0
             if attrs["padding_mode"] == "CALCULATED":
                 before, after = attrs["pads"][2 * k : 2 * k + 2]
-            elif attrs["padding_mode"] == "SAME":
+            elif attrs["padding_mode"] == "SAME":  # just enough for one window to each stride
                 total = max(kernel - (size % stride or stride), 0)
                 before, after = total // 2, (total + 1) // 2
             if attrs["ceil_mode"]:

@@ -20,19 +20,32 @@ class Geometry(NamedTuple):
 def geometry(
     entry: Entry, x: Sequence[int], filter: Sequence[int], attrs: Mapping[str, Any]
 ) -> Geometry:
-    """`x` and `filter` are shapes."""
-    plain, mode = "NCHW" if len(x) == 4 else "NCDHW", attrs["pad_mode"]
-    x_order, filter_order = ([t.format.index(axis) for axis in plain] for t in entry.tensors[:2])
-    strides, dilations = (
-        [attrs[name][a] for a in x_order[2:]] for name in ("strides", "dilations")
-    )
-    pads = list(zip(attrs["pads"][::2], attrs["pads"][1::2], strict=True))
-    for i, (stride, dilation) in enumerate(zip(strides, dilations, strict=True)):
-        size, taps = x[x_order[2 + i]], filter[filter_order[2 + i]]
-        last_start = (size - 1) // stride * stride
-        total = 0 if mode == "VALID" else max(last_start + (taps - 1) * dilation + 1 - size, 0)
-        if mode != "SPECIFIC":
-            less, more = total // 2, total - total // 2
-            pads[i] = (more, less) if mode == "SAME_LOWER" else (less, more)
-    y_order = [plain.index(axis) for axis in entry.tensors[-1].format]
+    """`x` and `filter` are shapes. A format such as NHWC names a tensor's axes in order."""
+    x_spec, filter_spec, *_, y_spec = entry.tensors
+    channels_first = "NCHW" if len(x) == 4 else "NCDHW"
+    x_order = [x_spec.format.index(axis) for axis in channels_first]
+    filter_order = [filter_spec.format.index(axis) for axis in channels_first]
+    y_order = [channels_first.index(axis) for axis in y_spec.format]
+
+    strides, dilations, pads = [], [], []
+    spatial_axes = zip(x_order[2:], filter_order[2:], strict=True)
+    for i, (x_axis, filter_axis) in enumerate(spatial_axes):
+        stride, dilation = attrs["strides"][x_axis], attrs["dilations"][x_axis]
+        strides.append(stride)
+        dilations.append(dilation)
+        if attrs["pad_mode"] == "SPECIFIC":
+            pads.append((attrs["pads"][2 * i], attrs["pads"][2 * i + 1]))
+        else:
+            window = (filter[filter_axis] - 1) * dilation + 1
+            pads.append(_automatic_padding(attrs["pad_mode"], x[x_axis], window, stride))
     return Geometry(x_order, filter_order, y_order, strides, dilations, pads)
+
+
+def _automatic_padding(mode: str, size: int, window: int, stride: int) -> tuple[int, int]:
+    """The padding before and after an axis. The SAME modes give one window for each stride."""
+    if mode == "VALID":
+        return 0, 0
+    last_start = (size - 1) // stride * stride
+    total = max(last_start + window - size, 0)
+    less, more = total // 2, total - total // 2
+    return (more, less) if mode == "SAME_LOWER" else (less, more)

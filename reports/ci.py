@@ -28,8 +28,11 @@ def ci_status(
 
     `changes` are the result's differences from the baseline, if the run has one.
     """
-    reason, require_all = f"{result.status}: {result.reason}", terms.require_all
+    reason = f"{result.status}: {result.reason}"
+    require_all = terms.require_all
     milder = f"failed, but less badly than --fail-on {terms.fail_on}"
+
+    # Against a baseline, only a regression is red.
     if changes is not None and result.status is not Status.NOT_RUN:
         if regressions := [change.text for change in changes if is_regression(change, terms)]:
             return CiStatus.FAILURE, clipped("; ".join(regressions), 500)
@@ -37,11 +40,15 @@ def ci_status(
             is_new = any(change.kind.is_regression for change in changes)
             message = milder if is_new else "failed, as the baseline expects"
             return CiStatus.EXPECTED_FAILURE, message
-        require_all = False
-    if (held := as_held_against(result, terms)) is not result:
-        status, why = ci_status(held, terms)
+        require_all = False  # a new gap would have been among the regressions
+
+    # If --fail-on lets all its failures go, the result is red only for what else it lacks.
+    without_mild_failures = as_held_against(result, terms)
+    if without_mild_failures is not result:
+        status, why = ci_status(without_mild_failures, terms)
         is_red = status in (CiStatus.FAILURE, CiStatus.ERROR)
         return (status, why) if is_red else (CiStatus.EXPECTED_FAILURE, milder)
+
     match result.status:
         case Status.PASSED:
             return CiStatus.PASSED, ""

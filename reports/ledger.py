@@ -1,5 +1,9 @@
 """Reading and writing ledgers, which say what became of each case of a test.
 
+A later run of the same cases compares its ledger with this one, to tell new faults from known ones.
+A ledger has a list of the cases that were judged, of those that were declined, and of those that
+went wrong in each way.
+
 A case list names cases by number, as in "3 7-9". With counts, "3:12,5 7-9:40" gives 12 to case 3,
 5 to case 4, and 40 to each of 7, 8 and 9. A case that has no count has 1.
 
@@ -64,6 +68,7 @@ class CaseOutcomes:
     judged: set[CaseName] = field(default_factory=set)
     declined: set[CaseName] = field(default_factory=set)
     failing: dict[CaseName, Faults] = field(default_factory=dict)
+    #: The kinds of failure that came and went.
     unsteady: set[FailureKind] = field(default_factory=set)
     confirmed: set[CaseName] = field(default_factory=set)
 

@@ -14,7 +14,7 @@ def masked_report(report: Report) -> Report:
     terms, run = report.terms, report.run
     targets = [backend.target for backend in report.backends]
     secrets = Secrets(terms.options, [terms.against, *targets])
-    # Masking finds further secrets, so these two come previous `secrets` is tested or used to hide.
+    # Masking finds further secrets, so these two come before `secrets` is tested or used to hide.
     command = _masked_arguments(run.command, secrets)
     backends = tuple(_masked_backend(backend, secrets) for backend in report.backends)
     if not secrets:

@@ -1,4 +1,8 @@
-"""Joining the results of the parts of a sweep, and describing a sweep in words."""
+"""Joining the results of the parts of a sweep, and describing a sweep in words.
+
+A *sweep* runs an elementwise operator on all inputs of a dtype, numbered in order. Workers and
+shards each take a part. The inputs that fail are kept as ranges of those numbers.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -30,6 +34,7 @@ _SUMMED = (
 def coalesced(ranges: Iterable[FailingRange]) -> tuple[FailingRange, ...]:
     """At most `MOST_RANGES` ranges, in order, that do not touch and that hold all those given."""
     ordered = sorted(ranges, key=lambda failing: failing.start)
+    # Neighbours are joined, except across the widest gaps.
     gap_before = {i: ordered[i].start - ordered[i - 1].stop for i in range(1, len(ordered))}
     widest_first = sorted(gap_before, key=lambda i: -gap_before[i])
     kept_gaps = set(widest_first[: MOST_RANGES - 1])

@@ -3,6 +3,10 @@
 There is one rule. A backend is certified if nothing failed, if all that is required was run, and
 if most of that was judged and accepted without a waiver. `with_status` applies it to one test, and
 `conclude` to a run, whether the run was just made, merged from shards, or read from a file.
+
+A test has a *status*, such as passed or partial, and a backend has a *verdict*. A *shortcoming* is
+a reason for a test's status to be worse than passed. A *shortfall* is something that a certificate
+requires and the run's settings leave out, as --level smoke does.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -213,6 +217,7 @@ def _verdict(statuses: set[Status], run: Run) -> Verdict:
 
 
 def _stale(terms: Terms, run: Run, results: Sequence[Result]) -> tuple[str, ...]:
+    """The waivers that excused nothing, although their tests ran or they apply to no test."""
     used = {waived.waiver for result in results for waived in result.waived}
     scoped = {id for result in results for id in result.waivers_in_scope}
     tried = {id for result in results if result.cases for id in result.waivers_in_scope}
@@ -303,4 +308,5 @@ def _has_gap_beside_budget(result: Result) -> bool:
 
 def gives_budget_as_reason(result: Result) -> bool:
     """Whether its budget is the reason that it gives for its status."""
-    return _why_partial(result)[:1] == [Reason.BUDGET]
+    reasons = _why_partial(result)
+    return bool(reasons) and reasons[0] is Reason.BUDGET

@@ -1,4 +1,10 @@
-"""What a backend is asked to compute."""
+"""What a backend is asked to compute.
+
+An entry lists its inputs once, but a *dynamic* input stands for any number of tensors, and a call
+has them all in one flat list. A `Slot` says where a tensor of that list comes from. For the entry
+(x dynamic, axis) and the call (a, b, c, axis), the *counts* are (3, 1), and b's slot is item 1 of
+position 0.
+"""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -49,11 +55,11 @@ class Call:
         if all(not spec or spec.overwrites is None for spec in self.entry.outputs):
             return {}
         inputs = slots_of(self.entry.inputs, counts_of(self.entry.inputs, len(self.inputs)))
-        places = {(slot.position, slot.item): i for i, slot in enumerate(inputs)}
-        outputs = ((spec, item) for _, spec, item in output_slots(self) if spec)
+        input_at = {(slot.position, slot.item): i for i, slot in enumerate(inputs)}
+        present = [(slot.spec, slot.item) for slot in output_slots(self) if slot.spec]
         return {
-            k: places[spec.overwrites, item]
-            for k, (spec, item) in enumerate(outputs)
+            output: input_at[spec.overwrites, item]
+            for output, (spec, item) in enumerate(present)
             if spec.overwrites is not None
         }
 

@@ -1,4 +1,10 @@
-"""One compiled kernel, as a spec file describes it."""
+"""One compiled kernel, as a spec file describes it.
+
+A spec file is for one operator, and has an *entry* for each kernel: usually one for each dtype. An
+entry lists the kernel's tensors and attributes, but has no values and seldom any sizes. A kernel
+that only moves data may be marked `DtypeByte`. It then takes every dtype of the same width, and
+`Entry.variants` gives an entry for each.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace

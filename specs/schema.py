@@ -1,4 +1,14 @@
-"""The `*_binary.json` format: what is well formed, and what each field means for an entry."""
+"""The `*_binary.json` format: what is well formed, and what each field means for an entry.
+
+This is the format in which CANN, Huawei's software for Ascend chips, lists an operator's kernels:
+
+    {"op_type": "Exp",
+     "op_list": [{"bin_filename": "Exp_float16",
+                  "inputs": [{"name": "x", "dtype": "float16", "shape": [-2]}],
+                  "outputs": [{"name": "y", "dtype": "float16", "shape": [-2]}]}]}
+
+Each class here checks one kind of object in it, and `parse_entries` turns them into `Entry`s.
+"""
 
 from collections import Counter, defaultdict
 from difflib import get_close_matches
@@ -113,7 +123,8 @@ class _AttrJson(BaseModel):
 
     @model_validator(mode="after")
     def _typed(self) -> Self:
-        if self.value in (None, "ALL", []):
+        """Converts the value to its dtype, such as "int" or "list_float", if that is known."""
+        if self.value in (None, "ALL", []):  # each of these means any value
             self.value = None
             return self
         kind = self.dtype.lower()

@@ -1,5 +1,10 @@
 """Running one case on a native library twice: with a guard page after each tensor, then before.
 
+A *guard page* may not be touched, so an access just outside a tensor faults. Outputs start full of
+*poison*, a known byte, so an element that was never written shows. buffers.py draws the layout.
+After an *overrun*, the case is run again with some *leeway* between the tensor and its guard, to
+measure how far the kernel goes.
+
 ../runners/c/ does the same for machines that have no Python, and its tests compare the two. This
 one is for `--backend lib.so`, which must work with no compiler, and under a debugger in opcert's
 own process.
@@ -70,11 +75,17 @@ class GuardedCall:
             for side, fills in ((Side.END, FILLS), (Side.START, FILLS[::-1])):
                 found = self._run_against(side, *fills)
                 if found and not unwritten:
-                    unwritten, shown = found, self._contents()
+                    unwritten = found
+                    outputs_with_poison = self._contents()
         except _Ended as ended:
             return ended.outcome
         if unwritten:
-            return Outcome(OutcomeKind.RETURNED, shown, changed=self._changed, unwritten=unwritten)
+            return Outcome(
+                OutcomeKind.RETURNED,
+                outputs_with_poison,
+                changed=self._changed,
+                unwritten=unwritten,
+            )
         first, *others = self._results
         return Outcome(
             OutcomeKind.RETURNED, first, changed=self._changed, alternatives=tuple(others)
@@ -182,6 +193,7 @@ class GuardedCall:
         touches = -1
         misses = None
         while misses is None or misses - touches > 1:
+            # Double the leeway until the read misses, and then bisect.
             steps = 2 * touches + 2 if misses is None else (touches + misses) // 2
             leeway = steps * buffer.step
             if leeway > _FARTHEST or time.monotonic() > deadline:

@@ -35,24 +35,27 @@ def call_struct(case: Case) -> tuple[abi.CallStruct, list[CallTensor]]:
     call = case.call
     inputs, outputs = case.slots, output_slots(call)
     struct = _struct(call.entry, inputs, outputs, call.attrs)
-    tensors: dict[int, CallTensor] = {}  # the inputs by position, and then the outputs
+    input_tensors: dict[int, CallTensor] = {}  # by position in the call
     for i, (array, layout) in enumerate(zip(call.inputs, case.layouts, strict=True)):
         if array is None:
             struct.inputs[i] = _tensor(inputs[i].position, None)
         else:
             strides = layout.strides if layout and array.size else dense_strides(array.shape)
-            tensors[i] = _shaped(f"input {i}", struct.inputs[i], array, strides, array)
+            input_tensors[i] = _shaped(f"input {i}", struct.inputs[i], array, strides, array)
+
+    # The struct has a place for an output that is left out, and `call.outputs` has none.
     places = [place for place, slot in enumerate(outputs) if slot.spec]
     in_place = call.in_place
+    output_tensors = []
     for k, (place, output) in enumerate(zip(places, call.outputs, strict=True)):
-        overwritten = tensors[in_place[k]] if k in in_place else None
+        overwritten = input_tensors[in_place[k]] if k in in_place else None
         strides = overwritten.strides if overwritten else dense_strides(output.shape)
         tensor = _shaped(f"output {place}", struct.outputs[place], output, strides, None)
         if overwritten:
-            tensors[in_place[k]] = overwritten._replace(output=k, overlay=tensor.struct)
+            input_tensors[in_place[k]] = overwritten._replace(output=k, overlay=tensor.struct)
         else:
-            tensors[len(inputs) + k] = tensor._replace(output=k)
-    return struct, list(tensors.values())
+            output_tensors.append(tensor._replace(output=k))
+    return struct, [*input_tensors.values(), *output_tensors]
 
 
 def entry_struct(entry: Entry) -> abi.CallStruct:

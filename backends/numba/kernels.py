@@ -29,7 +29,7 @@ def gather(source: Any, shape: Any, strides: Any, out: Any) -> None:
     for row in range(out.size // max(shape[last], 1)):
         for column in range(shape[last]):
             out[row * shape[last] + column] = source[start + column * strides[last]]
-        for axis in range(last - 1, -1, -1):
+        for axis in range(last - 1, -1, -1):  # on to the next row, as an odometer counts
             index[axis] += 1
             start += strides[axis]
             if index[axis] < shape[axis]:
@@ -48,17 +48,17 @@ def from_bfloat16(source: Any, out: Any) -> None:
 def to_bfloat16(source: Any, out: Any) -> None:
     for i in range(source.size):
         word = np.int64(source[i])
-        if word & 0x7FFFFFFF > 0x7F800000:  # NaN
+        if (word & 0x7FFFFFFF) > 0x7F800000:  # NaN
             out[i] = 0x7FC0
         else:  # to nearest: a tie carries only into an odd last bit
-            out[i] = (word + 0x7FFF + (word >> 16 & 1)) >> 16
+            out[i] = (word + 0x7FFF + ((word >> 16) & 1)) >> 16
 
 
 @kernel
 def from_float16(source: Any, out: Any) -> None:
     for i in range(source.size):
         half: Any = np.int64(source[i])
-        exponent, fraction = half >> 10 & 0x1F, half & 0x3FF
+        sign, exponent, fraction = half >> 15, (half >> 10) & 0x1F, half & 0x3FF
         if exponent == 0x1F:  # an infinity or NaN
             exponent = 0xFF
         elif exponent:
@@ -68,27 +68,27 @@ def from_float16(source: Any, out: Any) -> None:
             while fraction < 0x400:
                 fraction <<= 1
                 exponent -= 1
-        out[i] = half >> 15 << 31 | exponent << 23 | (fraction & 0x3FF) << 13
+        out[i] = (sign << 31) | (exponent << 23) | ((fraction & 0x3FF) << 13)
 
 
 @kernel
 def to_float16(source: Any, out: Any) -> None:
     for i in range(source.size):
         word: Any = np.int64(source[i])
-        size = word & 0x7FFFFFFF
-        exponent = (word >> 23 & 0xFF) - (127 - 15)
+        sign, size = word >> 31, word & 0x7FFFFFFF
+        exponent = ((word >> 23) & 0xFF) - (127 - 15)
         if size > 0x7F800000:  # NaN
             half = 0x7E00
         elif exponent < -10:  # below half of the least subnormal
             half = 0
         else:
             dropped = 23 - 10 + max(1 - exponent, 0)  # a subnormal loses more bits
-            digits = size & 0x7FFFFF | 0x800000  # with the hidden one
+            digits = (size & 0x7FFFFF) | 0x800000  # with the hidden one
             half_way = 1 << (dropped - 1)
-            kept = (digits + half_way - 1 + (digits >> dropped & 1)) >> dropped  # ties to even
+            kept = (digits + half_way - 1 + ((digits >> dropped) & 1)) >> dropped  # ties to even
             # The hidden one, and any carry out of the fraction, add to the exponent.
             half = min((max(exponent - 1, 0) << 10) + kept, 0x7C00)  # at most infinity
-        out[i] = word >> 31 << 15 | half
+        out[i] = (sign << 15) | half
 
 
 @kernel

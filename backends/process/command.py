@@ -1,4 +1,9 @@
-"""A backend on the far side of a command, where a runner serves it."""
+"""A backend on the far side of a command, where a runner serves it.
+
+With `--backend "exec:ssh board ./runner"`, opcert starts that command and talks to it over its
+standard input and output. The *runner* is the program that answers there, and the *link* is all
+that lies between. A link may fail under a right kernel, so a lost link is not at once a crash.
+"""
 
 import shlex
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""The replies to one request, as they come."""
+"""The replies to one request, as they come.
+
+A request to run some cases is answered by one `outcome` for each, and then by `done`. Any other
+request gets only `done`. In between, a *notice* may come, such as that the backend is compiling.
+"""
 
 import time
 from collections.abc import Sequence

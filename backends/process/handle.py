@@ -1,4 +1,14 @@
-"""A worker's handle on its supervisor, and so on the supervisor's child and what that prints."""
+"""A worker's handle on its supervisor, and so on the supervisor's child and what that prints.
+
+The *worker* is opcert's process that runs a test. Its *supervisor* forks a *child*, in which the
+backend runs. A supervisor is started afresh, or is forked from a *template*: a process that has
+already imported a slow framework for all workers. The handle and the supervisor talk over a socket:
+
+    FORK, with the child's pipes  ->
+                                  <-  the child's pid
+    KILL, if the child must end   ->
+                                  <-  its exit code
+"""
 
 import fcntl
 import os

@@ -1,4 +1,9 @@
-"""The pipes to a backend's process. No read or write waits for longer than its limit."""
+"""The pipes to a backend's process. No read or write waits for longer than its limit.
+
+The process is opcert's own child, or a user's command that starts a *runner*, perhaps over ssh. A
+runner begins with a line of greeting, and whatever the command prints before that is its *banner*.
+After that both sides send only the frames of ../protocol/frames.py.
+"""
 
 import fcntl
 import io

@@ -1,4 +1,10 @@
-"""A backend behind a supervisor: sending it requests, and what to make of a crash or a hang."""
+"""A backend behind a supervisor: sending it requests, and what to make of a crash or a hang.
+
+opcert's worker talks to a *child*, which runs the backend. A third process, the *supervisor*, forks
+that child and kills it, so a new one can start quickly after a crash. Each request gets one or more
+replies, which an `Exchange` collects. If the child dies or falls silent, that becomes the `Outcome`
+of the call that it was running.
+"""
 
 import math
 import time

@@ -38,10 +38,17 @@ def unpacked_cases(value: Data) -> list[Case]:
     """The inverse of `packed_cases`. The inputs are views of the shared memory."""
     cases, tensors = [], iter(value["tensors"])
     for entry, inputs, attrs, outputs, layouts, counts in pickle.loads(value["pickled"]):
-        arrays = [np.ndarray(x[0], DTYPES[x[1]], next(tensors)) if x else None for x in inputs]
+        arrays: list[Any] = []
+        for item in inputs:
+            if item is None:
+                arrays.append(None)
+            else:
+                shape, dtype = item
+                arrays.append(np.ndarray(shape, DTYPES[dtype], next(tensors)))
         wanted = [Output(shape, DTYPES[dtype]) for shape, dtype in outputs]
         call = Call(entry, tuple(arrays), attrs, tuple(wanted))
-        cases.append(Case(call, tuple([Layout(*x) if x else None for x in layouts]), counts))
+        layouts = [Layout(*layout) if layout else None for layout in layouts]
+        cases.append(Case(call, tuple(layouts), counts))
     return cases
 
 

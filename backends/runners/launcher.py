@@ -127,7 +127,7 @@ def ended_frame(code: int) -> bytes:
     """The message ["ended", code]. It is made by hand, so that it needs no NumPy to be imported."""
     # In CBOR, 0x18 starts a number n of one byte, and 0x38 starts the number -1 - n.
     number = bytes([0x18, code]) if code >= 0 else bytes([0x38, -1 - code])
-    body = b"\x82\x65ended" + number
+    body = b"\x82\x65ended" + number  # 0x82 starts an array of two, and 0x65 a text of five bytes
     return struct.pack("<Q", len(body)) + body + struct.pack("<I", zlib.crc32(body))
 
 

@@ -1,4 +1,8 @@
-"""Arrays to tensors and back, bit for bit and stride for stride."""
+"""Arrays to tensors and back, bit for bit and stride for stride.
+
+On the CPU a tensor shares its array's memory. On another device it is a copy, between margins that
+show a stray write (margins.py), and it is copied back so that opcert can see any change to it.
+"""
 
 from collections.abc import Sequence
 

@@ -4,7 +4,9 @@ The interpreter holds bfloat16 as uint16 and computes on the bit patterns. Given
 dtype, NumPy gets most operations right by itself, and the wrappers here see to the rest. Where
 float16 or float8 has the same fault, they get the same fix.
 
-Each wrapper takes the interpreter's own function, and then that function's arguments.
+Each wrapper takes the interpreter's own function, and then that function's arguments. `Private`, in
+internals.py, says which function that is. A *handle* is the interpreter's record of a value: a
+NumPy array as `data`, and Triton's `dtype`.
 """
 
 import ctypes

@@ -3,6 +3,11 @@
 Nothing is looked up when this module is imported. Triton may not be installed, and it must not be
 imported before TRITON_INTERPRET is set. `require_interpreter` checks every name before any kernel
 is interpreted.
+
+A patch is made and applied like this:
+
+    with patched([Private.FMA.wrapped_by(wrapper)]):
+        ...  # Triton's create_fma(*args) now calls wrapper(its own create_fma, *args)
 """
 
 import sys

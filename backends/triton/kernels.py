@@ -27,8 +27,10 @@ def store(pointer, y, mask, BFLOAT: tl.constexpr):
     """Rounds once, to nearest even."""
     if BFLOAT:
         bits = y.to(tl.int32, bitcast=True)
+        # The low 16 bits go. Adding just under half, and 1 more if the rest is odd, rounds to even.
+        nearest = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
         # A NaN's payload could carry into its sign, so it becomes the usual quiet NaN.
-        y = tl.where(y != y, 0x7FC0, (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16)
+        y = tl.where(y != y, 0x7FC0, nearest)
     tl.store(pointer, y.to(pointer.dtype.element_ty), mask=mask)
 
 
@@ -36,7 +38,8 @@ def store(pointer, y, mask, BFLOAT: tl.constexpr):
 def exp(y, size, x, log, scale, shift, BFLOAT: tl.constexpr, BLOCK: tl.constexpr):
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     inside = at < size
-    store(y + at, tl.exp((load(x + at, inside, BFLOAT) * scale + shift) * log), inside, BFLOAT)
+    value = load(x + at, inside, BFLOAT)
+    store(y + at, tl.exp((value * scale + shift) * log), inside, BFLOAT)
 
 
 @triton.jit(do_not_specialize=["size"])

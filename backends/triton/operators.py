@@ -1,4 +1,8 @@
-"""Launching the Triton kernels. Each function takes the output first, and fills it."""
+"""Launching the Triton kernels. Each function takes the output first, and fills it.
+
+A function is called as `(launch, y, *inputs, **attrs)`. `launch`, from backend.py, picks the
+grid and the block size, and passes a kernel its output, that output's size, and then the rest.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any

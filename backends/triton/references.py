@@ -1,4 +1,12 @@
-"""Which Triton kernels a function's code refers to, even in branches that it never takes."""
+"""Which Triton kernels a function's code refers to, even in branches that it never takes.
+
+A solution may have a Triton kernel and a fallback, as in `kernel(x) if x.is_cuda else x.exp()`. If
+only the fallback ran, a pass says nothing about the kernel. So opcert finds the kernels that the
+code could launch, and compares them with those that it did launch.
+
+The search runs no code. From the function, it follows globals, closures, attributes and imports,
+and it reads source files for kernels that have not been defined yet.
+"""
 
 import builtins
 import dis
@@ -115,13 +123,19 @@ def _named_by_function(function: FunctionType) -> Iterator[object]:
         held += _custom_operators(names)
         held += [function.__globals__[name] for name in names & function.__globals__.keys()]
         held += filter(None, map(_module_from, _files_imported_by(function)))
-        for value in held:  # the list grows meanwhile, since a module may hold a module
-            if isinstance(value, ModuleType) and not _is_library(value.__name__):
-                # Of a module, only the attributes that the code names count.
-                for name in names & vars(value).keys():
-                    if not any(vars(value)[name] is known for known in held):
-                        held.append(vars(value)[name])
+        _add_attributes_of_modules(held, names)
     yield from held
+
+
+def _add_attributes_of_modules(held: list[object], names: set[str]) -> None:
+    """Of each user's module in the list, adds the attributes that the code names."""
+    for value in held:  # the list grows meanwhile, since a module may hold a module
+        if not isinstance(value, ModuleType) or _is_library(value.__name__):
+            continue
+        for name in names & vars(value).keys():
+            attribute = vars(value)[name]
+            if not any(attribute is known for known in held):
+                held.append(attribute)
 
 
 def _custom_operators(names: set[str]) -> list[object]:
@@ -144,7 +158,7 @@ def _may_define_kernels(function: FunctionType) -> bool:
     undefined = globals_read - function.__globals__.keys() - vars(builtins).keys()
     if undefined:  # as after an import that failed
         files.append(Path(function.__code__.co_filename))
-    for file in files:
+    for file in files:  # the list grows meanwhile, by the files that these import
         source = file.read_bytes() if file.is_file() else b""
         if _DEFINES_KERNELS.search(source):
             return True
@@ -178,7 +192,10 @@ def _files_imported_by(function: FunctionType) -> set[Path]:
     for dots, module, taken_names in _imports_in(function):
         if _is_library(module):
             continue
-        folders = source.parents[dots - 1 : dots] if dots else [source.parent, *map(Path, sys.path)]
+        if dots:  # a relative import: one dot is the file's own folder, and two its parent
+            folders = list(source.parents[dots - 1 : dots])
+        else:
+            folders = [source.parent, *map(Path, sys.path)]
         for folder in folders:
             place = Path(folder, module.replace(".", "/"))
             files |= {Path(f"{place}.py"), place / "__init__.py"}
@@ -190,6 +207,7 @@ def _imports_in(function: FunctionType) -> Iterator[tuple[int, str, tuple[str, .
     """For each import: its number of leading dots, its module, and the names that it takes."""
     for code in _codes(function.__code__):
         steps = list(dis.get_instructions(code))
+        # The two instructions before IMPORT_NAME load the number of dots and the names.
         for dots, taken, step in zip(steps, steps[1:], steps[2:], strict=False):
             if step.opname == "IMPORT_NAME":
                 yield dots.argval, step.argval, taken.argval or ()

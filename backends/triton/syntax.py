@@ -2,6 +2,12 @@
 
 The interpreter leaves it to Python, and takes any block for true. So `a and b` would be `b`,
 `min(a, b)` one whole operand, and a loop's counter an int with no `.to` and another `//`.
+
+So before the interpreter compiles a kernel's syntax tree, each such construct is rewritten into a
+call of one of the `_Meanings`:
+
+    a and b     becomes  _opcert_meanings.and_or(False, lambda: a, lambda: b)
+    min(a, b)   becomes  _opcert_meanings.min_or_max(min, a, b)
 """
 
 import ast
@@ -109,7 +115,7 @@ class _Meanings:
             value = operand()
             if _is_mask(value):
                 masks.append(value)
-            elif bool(value) == is_or:
+            elif bool(value) == is_or:  # a true constant decides an `or`, and a false one an `and`
                 return value
         if not masks:
             return value

@@ -1,4 +1,10 @@
-"""Which cases of a test newly fail, fail worse, or are fixed."""
+"""Which cases of a test newly fail, fail worse, or are fixed.
+
+If both runs had the same cases, their ledgers are compared case by case, by the rule in known.py.
+Otherwise only the two results as wholes can be. A *way* to go wrong is a `Wrong`: a kind of failure
+at one severity, such as a wrong value that is gross. A fault that *comes and goes*, as a race does,
+makes some cases worse and others better by chance, so it needs more evidence than a steady one.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -19,7 +25,7 @@ _ODDS = 10**6
 
 def case_changes(pair: ResultPair) -> Iterator[Change]:
     before, after = pair.before, pair.after
-    if after is None:
+    if after is None:  # the closing of a backend has a result only if it failed
         if before and before.op == CLOSING:
             yield pair.change(ChangeKind.FIX, "closing the backend no longer fails")
     elif pair.known and after.ledger:
@@ -28,7 +34,7 @@ def case_changes(pair: ResultPair) -> Iterator[Change]:
         yield from _fixes(pair, pair.known, now)
     elif not (before and has_faults(before)):
         yield from _faults_of_a_clean_test(pair, after)
-    elif has_faults(after) and after != before:
+    elif has_faults(after) and after != before:  # both have faults, but ran different cases
         worst = after.failures[0].severity if after.failures else None
         yield pair.change(ChangeKind.NOT_COMPARED, pair.why_not_compared, severity=worst)
     elif after.status is Status.PASSED:
@@ -75,7 +81,11 @@ def _regressions(
 def _worse_cases(
     pair: ResultPair, known: Known, after: Result, now: CaseOutcomes, worse: _Worse
 ) -> Iterator[Change]:
-    """A change for each failure that is wholly new, and one for the rest if that is graver."""
+    """Reports the cases that are worse, under the failures that they belong to if that can be done.
+
+    A failure all of whose cases are worse gets a change of its own. One more change covers all the
+    worse cases, if some of them are graver than what has been reported.
+    """
     may_be_chance = not _is_beyond_chance(known, now, worse)
     reported: list[Severity] = []
 
@@ -141,7 +151,8 @@ def _is_beyond_chance(known: Known, now: CaseOutcomes, worse: _Worse) -> bool:
     changed = got_worse + len(better)
     # Of the 2^changed outcomes, which are equally likely, so many are at least this bad.
     as_bad = sum(comb(changed, k) for k in range(got_worse, changed + 1))
-    return as_bad * _ODDS < 1 << changed
+    outcomes: int = 2**changed
+    return as_bad * _ODDS < outcomes
 
 
 def _worst(worse: _Worse) -> Severity:

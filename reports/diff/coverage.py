@@ -1,4 +1,8 @@
-"""Whether a run tests less, or by a looser rule, than an earlier one did."""
+"""Whether a run tests less, or by a looser rule, than an earlier one did.
+
+A gate must not turn green because less was tested. So a lower level, a wider allowance, or a test
+that is now declined each count as *lost coverage*, which is a regression.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -62,7 +66,8 @@ def _newly_broken_specs(was: Terms, now: Terms) -> Iterator[Change]:
 def _spec_file(error: str) -> tuple[str, ...]:
     """The chip and the name of the file that an error is about. Its tree may have been moved."""
     parts = PurePath(error.partition(": ")[0]).parts
-    return parts[-2:] if parts[-3:-2] == ("config",) else parts[-1:]
+    has_chip = len(parts) >= 3 and parts[-3] == "config"  # as in config/CHIP/exp_binary.json
+    return parts[-2:] if has_chip else parts[-1:]
 
 
 def _backend_changes(old: Report, new: Report) -> Iterator[Change]:
@@ -89,9 +94,9 @@ def _capability_changes(backend: str, was: dict[str, str], now: dict[str, str]) 
 
 def _is_narrower(capability: str, old: str | None, new: str | None) -> bool:
     """Whether the new value tests less than the old one. None stands for "not declared"."""
-    if capability in WIDENING:
+    if capability in WIDENING:  # declaring one of these, such as `strided`, brings more cases
         return new is None
-    if old is None or new is None:
+    if old is None or new is None:  # declaring any other takes cases away
         return old is None
     if old.isdecimal() and new.isdecimal():  # a limit, such as max_rank
         return int(new) < int(old)
@@ -125,8 +130,8 @@ def coverage_changes(pair: ResultPair) -> Iterator[Change]:
 
 def _has_gap(result: Result) -> bool:
     """What a budget leaves out is no loss, as long as the required cases were judged."""
-    is_short = not is_cut_by_budget(result) or bool(result.missing_evidence)
-    return result.status is Status.PARTIAL and is_short
+    is_only_the_budget = is_cut_by_budget(result) and not result.missing_evidence
+    return result.status is Status.PARTIAL and not is_only_the_budget
 
 
 def _had_gap(result: Result) -> bool:
@@ -137,9 +142,10 @@ def _loss(before: Result, after: Result, pair: ResultPair) -> str | None:
     """What a result that is still tested no longer covers. A failed one can lose coverage too."""
     if after.override and after.override != before.override:
         return f"now judged by an override: {after.override}"
-    declined = 0 if before.declined_cases else after.declined_cases
-    if pair.known and after.ledger:
+    if pair.known and after.ledger:  # the cases that were judged then, and are declined now
         declined = len(pair.known.cases.judged & read_cases(after.ledger.declined).keys())
+    else:  # on other cases, two counts cannot be compared unless the first was 0
+        declined = 0 if before.declined_cases else after.declined_cases
     if declined:
         return f"it now declines {counted(declined, 'more case')}"
     if before.sweep and after.sweep and after.sweep.judged < before.sweep.judged:

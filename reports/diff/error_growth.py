@@ -42,9 +42,9 @@ def _growth(before: Errors, after: Errors, same_cases: bool) -> str | None:
     worst = f"the worst error was {before.worst_ulp:g} ULP, and is {after.worst_ulp:g}"
     if same_cases and _is_clearly_larger(before.worst_ulp, after.worst_ulp):
         return worst
-    for edge, was, now in zip(
-        (0, *HISTOGRAM_EDGES), _shares_past_edges(before), _shares_past_edges(after), strict=False
-    ):
+    # At each edge of the histogram, compare the shares of elements whose error is above it.
+    shares = _shares_past_edges(before), _shares_past_edges(after)
+    for edge, was, now in zip((0, *HISTOGRAM_EDGES), *shares, strict=False):
         if edge >= 2 * max(before.worst_ulp, _ROUNDING) and now > _CROWD:
             return worst
         if same_cases and now > was + _SHIFT:

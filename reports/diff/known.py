@@ -2,6 +2,13 @@
 
 A gate applies the rule as each case runs, so that a regression gets an example of its own. The
 comparison of two results applies it again, to their ledgers.
+
+A *gate* is a run with --baseline, which fails only on what is new. A *ledger* lists what became of
+each case of a test (../ledger.py). A case is worse if more of its elements go wrong in some way:
+
+    was 3 small errors    now 5 small             worse
+    was 3 small errors    now 2 small, 1 gross    worse
+    was 3 gross errors    now 1 gross, 2 small    not worse, since two have only become milder
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Which result of one report tests the same thing as which result of another."""
+"""Which result of one report tests the same thing as which result of another.
+
+Two results can be one test only if they have the same backend, operator and dtypes. An operator may
+have several such entries, so those are then matched by each of `_MATCH_KEYS` in turn.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -21,7 +25,8 @@ from opcert.reports.verdicts import STATUS_ORDER
 
 #: Keys that tell apart results with one backend, operator and dtypes, the most reliable first. Spec
 #: files move, and a kernel's name holds a hash that changes when its entry is edited.
-#: The first is for a test that ran once on each device. For any other test it matches nothing.
+#: The first is for a test that ran once on each device. For any other test it holds a new object,
+#: which is equal to nothing.
 _MATCH_KEYS: tuple[Callable[[Result], Hashable], ...] = (
     lambda result: (result.chip, result.entry, result.device_in_id or object()),
     lambda result: (result.chip, result.entry, result.spec),

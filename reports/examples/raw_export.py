@@ -30,67 +30,81 @@ class Accepted:
 
 def render(example: Example, accepted: Sequence[Accepted]) -> dict[str, bytes]:
     """The content of each file, by name. No name holds text from the example."""
-    files: dict[str, bytes] = {}
-
-    def store(name: str, array: Array) -> str:
-        files[f"{name}.bin"] = array.tobytes()
-        return f"{name}.bin"
-
-    def call(case: Case, prefix: str) -> dict[str, Any]:
-        names = (excerpt.name for excerpt in excerpts(case))
-        inputs: list[dict[str, Any] | None] = []
-        for i, (array, layout) in enumerate(zip(case.call.inputs, case.layouts, strict=True)):
-            if array is None:
-                inputs.append(None)
-                continue
-            file = store(f"{prefix}input{i}", array)
-            view = layout and {
-                "file": store(f"{prefix}input{i}_buffer", layout.buffer(array)),
-                **layout._asdict(),
-            }
-            inputs.append(
-                {"name": next(names), **_dtype_and_shape(array), "file": file, "view": view}
-            )
-        return {
-            "op": case.call.op,
-            "entry": case.call.entry.bin_filename,
-            "attrs": {name: _json_value(value) for name, value in case.call.attrs.items()},
-            "inputs": inputs,
-            "outputs": [{"dtype": name_of(o.dtype), "shape": o.shape} for o in case.call.outputs],
-        }
-
+    files = _TensorFiles()
     failure = example.failure
     description = {
         "format_version": FORMAT_VERSION,
-        "earlier_calls": [call(case, f"earlier{n}_") for n, case in enumerate(example.earlier)],
-        "call": call(example.case, ""),
-        "repeats": example.repeats,
-        "expected": [
-            {
-                **_dtype_and_shape(rule.right),
-                "file": store(f"expected{k}", rule.right),
-                "compare": rule.compare,
-                "intervals": [
-                    {"low": store(f"low{k}_{j}", low), "high": store(f"high{k}_{j}", high)}
-                    for j, (low, high) in enumerate(rule.intervals)
-                ],
-                "open": store(f"open{k}", rule.open) if rule.open.any() else None,
-            }
-            for k, rule in enumerate(accepted)
+        "earlier_calls": [
+            _call(case, f"earlier{n}_", files) for n, case in enumerate(example.earlier)
         ],
+        "call": _call(example.case, "", files),
+        "repeats": example.repeats,
+        "expected": [_expected(rule, k, files) for k, rule in enumerate(accepted)],
         "got": [
-            {**_dtype_and_shape(a), "file": store(f"got{k}", a)} for k, a in enumerate(example.got)
+            {**_dtype_and_shape(output), "file": files.add(f"got{k}", output)}
+            for k, output in enumerate(example.got)
         ],
         "failure": {
             "kind": failure.kind,
             "message": failure.message,
-            "mismatch": failure.mismatch and asdict(failure.mismatch),
+            "mismatch": asdict(failure.mismatch) if failure.mismatch else None,
             "facts": failure.facts,
         },
         "setting": asdict(example.settings),
     }
-    # Last, so that a folder with a description has all its tensors.
-    return files | {NAME: json.dumps(description, indent=1, allow_nan=False).encode() + b"\n"}
+    text = json.dumps(description, indent=1, allow_nan=False)
+    # The description comes last, so that a folder that has it also has all its tensors.
+    return {**files.contents, NAME: text.encode() + b"\n"}
+
+
+class _TensorFiles:
+    def __init__(self) -> None:
+        self.contents: dict[str, bytes] = {}
+
+    def add(self, stem: str, array: Array) -> str:
+        """Keep the array's bytes as a file, and give that file's name."""
+        name = f"{stem}.bin"
+        self.contents[name] = array.tobytes()
+        return name
+
+
+def _call(case: Case, prefix: str, files: _TensorFiles) -> dict[str, Any]:
+    """An input that is a view has two files: its elements in order, and its whole buffer."""
+    names = (excerpt.name for excerpt in excerpts(case))
+    inputs: list[dict[str, Any] | None] = []
+    for i, (array, layout) in enumerate(zip(case.call.inputs, case.layouts, strict=True)):
+        if array is None:
+            inputs.append(None)
+            continue
+        file = files.add(f"{prefix}input{i}", array)
+        view = None
+        if layout:
+            buffer = files.add(f"{prefix}input{i}_buffer", layout.buffer(array))
+            view = {"file": buffer, "strides": layout.strides, "offset": layout.offset}
+        inputs.append({"name": next(names), **_dtype_and_shape(array), "file": file, "view": view})
+    return {
+        "op": case.call.op,
+        "entry": case.call.entry.bin_filename,
+        "attrs": {name: _json_value(value) for name, value in case.call.attrs.items()},
+        "inputs": inputs,
+        "outputs": [
+            {"dtype": name_of(dtype), "shape": shape} for shape, dtype in case.call.outputs
+        ],
+    }
+
+
+def _expected(rule: Accepted, k: int, files: _TensorFiles) -> dict[str, Any]:
+    """What is accepted for output number k."""
+    return {
+        **_dtype_and_shape(rule.right),
+        "file": files.add(f"expected{k}", rule.right),
+        "compare": rule.compare,
+        "intervals": [
+            {"low": files.add(f"low{k}_{j}", low), "high": files.add(f"high{k}_{j}", high)}
+            for j, (low, high) in enumerate(rule.intervals)
+        ],
+        "open": files.add(f"open{k}", rule.open) if rule.open.any() else None,
+    }
 
 
 def _dtype_and_shape(array: Array) -> dict[str, Any]:

@@ -166,6 +166,7 @@ def _kernel_lines(log: str) -> list[str]:
 
 def _tensor(excerpt: Excerpt) -> str:
     texts = [value.text for value in excerpt.values]
+    # As many values as fit on the line.
     ends = accumulate(len(f"{text}, ") for text in texts)
     values = [text for text, end in zip(texts, ends, strict=True) if end <= _LONGEST_VALUES]
     if len(values) < prod(excerpt.shape):

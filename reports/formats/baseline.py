@@ -1,4 +1,9 @@
-"""The baseline file: what a comparison needs of a report, in a form that suits a repository."""
+"""The baseline file: what a comparison needs of a report, in a form that suits a repository.
+
+A team commits this file, and a run with --baseline then fails only on what is new. The file has a
+line for each test. If an operator has known faults, its tests also list the cases that fail, in the
+notation of ../ledger.py. It is read back as a `Report`, so that ../diff/ need know only reports.
+"""
 
 import json
 from collections import defaultdict
@@ -128,6 +133,7 @@ def render_baseline(report: Report) -> str:
         processors={backend.name: processor_of(backend) for backend in report.backends},
     )
     data = _adapter().dump_python(baseline, mode="json", exclude_defaults=True)
+    # json cannot indent only some levels, so the list of tests is written here and added last.
     lines = ",\n".join(map(_test_lines, data.pop("tests")))
     head = json.dumps(data, indent=1).removesuffix("\n}")
     return f'{head},\n "tests": [\n{lines}\n ]\n}}\n'
@@ -136,7 +142,9 @@ def render_baseline(report: Report) -> str:
 def _test_lines(test: dict[str, list[object]]) -> str:
     faults = ",\n".join(f"    {json.dumps(fault)}" for fault in test.pop("faults", ()))
     line = f"  {json.dumps(test)}"
-    return f'{line.removesuffix("}")}, "faults": [\n{faults}\n  ]}}' if faults else line
+    if not faults:
+        return line
+    return line.removesuffix("}") + f', "faults": [\n{faults}\n  ]' + "}"
 
 
 def _stored_test(result: Result) -> _StoredTest:
@@ -247,7 +255,7 @@ def _as_result(test: _StoredTest) -> Result:
         dtypes=test.dtypes,
         status=test.status,
         dtype=test.dtypes[0],
-        id=f"@{test.device or ''}",
+        id=f"@{test.device or ''}",  # a comparison reads only the device, which ends an id
         position=0,
         spec="",
         chip=test.chip,

@@ -64,9 +64,10 @@ def render(report: Report) -> str:
 
 def _verdicts(report: Report) -> str:
     counts = Counter((result.backend, result.status) for result in report.results)
-    statuses = [status for status in STATUS_ORDER if any(s is status for _, s in counts)]
+    present = {result.status for result in report.results}
+    statuses = [status for status in STATUS_ORDER if status in present]
     rows = [["Backend", "Verdict", "Judged by", *(s.replace("_", " ") for s in statuses)]]
-    rows.append(["---"] * 3 + ["---:"] * len(statuses))
+    rows.append(["---"] * 3 + ["---:"] * len(statuses))  # the counts are aligned to the right
     for name, verdict in list(report.verdicts.items())[:_MOST_BACKENDS]:
         rule = summary.rule_text(report, name)
         words = _code(name), f"**{verdict.replace('_', ' ')}**", _code(rule)

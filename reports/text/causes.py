@@ -1,4 +1,8 @@
-"""Grouping the failures of a report by their cause, so that each is shown once, the worst first."""
+"""Grouping the failures of a report by their cause, so that each is shown once, the worst first.
+
+A kernel that drops NaN usually does so in every dtype. Those are several failures, one in each
+test, but one *cause*: they have the same backend and operator, and look alike.
+"""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -47,7 +51,8 @@ def causes(report: Report, regressions_only: bool = False) -> list[Cause]:
         key = result.backend, result.op, _likeness(failure)
         # Two failures of one test are never one cause, so the second goes with other tests' second.
         seen[key, result.id] += 1
-        cause = found.setdefault((key, seen[key, result.id]), Cause(result, failure))
+        occurrence = seen[key, result.id]
+        cause = found.setdefault((key, occurrence), Cause(result, failure))
         if cause.result is not result:
             cause.others.append((result, failure))
     return list(found.values())

@@ -1,4 +1,8 @@
-"""A failure in words, as the terminal, pytest and JUnit show it."""
+"""A failure in words, as the terminal, pytest and JUnit show it.
+
+A failure's *symptom* is a short phrase for what went wrong. Its *needs* are what a case must have
+for that to happen, such as a non-contiguous input. Its *mismatch* is one wrong element.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -79,9 +83,15 @@ def extent_text(failure: Failure) -> str:
 
 
 def worst_text(worst: Worst) -> str:
+    """Such as "1.5 for 1.25, at [3], from shape [8], with x=0.5"."""
     mismatch = worst.mismatch
-    right = mismatch.exact or mismatch.accepted[0][0].text
+    right = mismatch.exact or _lowest_accepted(mismatch)
     return f"{mismatch.got.text} for {right}, {place_text(worst)}"
+
+
+def _lowest_accepted(mismatch: Mismatch) -> str:
+    low, _ = mismatch.accepted[0]
+    return low.text
 
 
 def place_text(worst: Worst) -> str:

@@ -1,4 +1,8 @@
-"""What a run measured, besides its verdicts: the sizes that ran, sweeps, and comparisons."""
+"""What a run measured, besides its verdicts: the sizes that ran, sweeps, and comparisons.
+
+A *sweep* runs an operator on every input of a dtype. A *comparison* is from --against, which runs
+each case on a second backend too.
+"""
 
 from collections.abc import Iterator
 

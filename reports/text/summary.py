@@ -1,4 +1,8 @@
-"""What every format says in the same words: the matrix, the verdicts and the caveats."""
+"""What every format says in the same words: the matrix, the verdicts and the caveats.
+
+The *matrix* has a backend's results by operator and dtype. A *caveat* is a line about something
+that loosened or shortened the run. A *gap* is a test that was left wholly or partly untested.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -136,8 +140,8 @@ def alarm(report: Report) -> str | None:
     """What is wrong with the run as a whole, whatever its results say."""
     if not report.run.finished:
         return "The run did not finish."
-    has_begun = report.terms.reference or any(result.missing_evidence for result in report.results)
-    checked = "Too little" if has_begun else "Nothing"
+    lacks_evidence = any(result.missing_evidence for result in report.results)
+    checked = "Too little" if report.terms.reference or lacks_evidence else "Nothing"
     causes = {
         Exit.USAGE: "A backend could not be started.",
         Exit.NOTHING_CHECKED: f"{checked} was checked.",

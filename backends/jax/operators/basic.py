@@ -1,4 +1,8 @@
-"""Elementwise operators, reductions and data movement."""
+"""Elementwise operators, reductions and data movement.
+
+`OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
+attributes by name. backends/mapping.py explains the options of `Mapped`, such as `on_host`.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -47,7 +51,8 @@ def addr(x1: Any, x2: Any, x3: Any, beta: Any, alpha: Any) -> Any:
 
 
 def expand(x: Any, shape: list[int]) -> Any:
-    return jnp.broadcast_to(x, jnp.broadcast_shapes(x.shape, tuple(map(abs, shape))))
+    target = tuple(1 if size == -1 else size for size in shape)  # either keeps x's size
+    return jnp.broadcast_to(x, jnp.broadcast_shapes(x.shape, target))
 
 
 def log(x: Any, base: float, scale: float, shift: float) -> Any:
@@ -83,7 +88,10 @@ def pad(x: Any, paddings: list[list[int]], constant: Any = None) -> Any:
 
 
 def slice_(x: Any, offsets: list[int], size: list[int]) -> Any:
-    ends = [n if k == -1 else at + k for n, at, k in zip(x.shape, offsets, size, strict=True)]
+    ends = [
+        length if count == -1 else start + count
+        for length, start, count in zip(x.shape, offsets, size, strict=True)
+    ]
     return lax.slice(x, offsets, ends)
 
 

@@ -1,4 +1,8 @@
-"""Matrix products and convolutions. They sum in float32, so that a bias rounds only once."""
+"""Matrix products and convolutions. They sum in float32, so that a bias rounds only once.
+
+`OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
+attributes by name. backends/mapping.py explains the options of `Mapped`, such as `on_host`.
+"""
 
 from typing import Any
 

@@ -1,4 +1,8 @@
-"""Gathers, scatters and slices."""
+"""Gathers, scatters and slices.
+
+`OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
+attributes by name. backends/mapping.py explains the options of `Mapped`, such as `on_host`.
+"""
 
 from typing import Any
 
@@ -47,16 +51,28 @@ def index_add(var: Any, indices: Any, updates: Any, alpha: Any, axis: int) -> An
     return var.at[along(axis % var.ndim, indices)].add(scaled)
 
 
+def index_fill(x: Any, indices: Any, value: Any, dim: int) -> Any:
+    return x.at[along(dim % x.ndim, indices)].set(value.reshape(()))
+
+
+def scatter_nd_update(var: Any, indices: Any, updates: Any, use_locking: bool) -> Any:
+    return var.at[jnp.unstack(indices, axis=-1)].set(updates)
+
+
+def strided_slice(x: Any, begin: Any, end: Any, strides: Any, **masks: int) -> Any:
+    return x[slice_items(begin, end, strides, **masks)]
+
+
 OPERATORS = {
     "GatherV2": Mapped(gather_v2, on_host=(2,)),
     "GatherElements": Mapped(lambda x, index, dim: x[elements(index, dim)]),
     "GatherNd": Mapped(lambda x, indices, **attrs: x[jnp.unstack(indices, axis=-1)]),
     "Embedding": Mapped(lambda x, indices: x[indices]),
-    "IndexFill": Mapped(lambda x, at, v, dim: x.at[along(dim % x.ndim, at)].set(v.reshape(()))),
+    "IndexFill": Mapped(index_fill),
     "ScatterElementsV2": Mapped(scatter_elements),
-    "ScatterNdUpdate": Mapped(lambda x, at, new, **attrs: x.at[jnp.unstack(at, axis=-1)].set(new)),
+    "ScatterNdUpdate": Mapped(scatter_nd_update),
     "ScatterAdd": Mapped(lambda var, indices, updates, **attrs: var.at[indices].add(updates)),
     "InplaceIndexAdd": Mapped(index_add),
-    "Concat": Mapped(lambda at, *x, N: jnp.concatenate(x, only(at)), on_host=(0,)),
-    "StridedSlice": Mapped(lambda x, *at, **masks: x[slice_items(*at, **masks)], on_host=(1, 2, 3)),
+    "Concat": Mapped(lambda axis, *x, N: jnp.concatenate(x, only(axis)), on_host=(0,)),
+    "StridedSlice": Mapped(strided_slice, on_host=(1, 2, 3)),
 }

@@ -1,4 +1,8 @@
-"""Elementwise operators, reductions and data movement."""
+"""Elementwise operators, reductions and data movement.
+
+`OPERATORS` maps each of CANN's operators to a function of its inputs, as NumPy arrays, and its
+attributes. The function computes nothing. It builds an ONNX expression (../graph.py).
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -41,8 +45,12 @@ def exp(x: Array, base: float, scale: float, shift: float) -> Expression:
 def round_(x: Array, decimals: int) -> Expression:
     if decimals == 0 or not is_float(x.dtype):  # ONNX Runtime declines the integers
         return op.Round(x)
-    there, back = (op.Mul, op.Div) if decimals > 0 else (op.Div, op.Mul)
-    return composed(lambda x, k: back(op.Round(there(x, k)), k), x, k=10 ** abs(decimals))
+    scale, unscale = (op.Mul, op.Div) if decimals > 0 else (op.Div, op.Mul)
+
+    def formula(x: Expression, power: Array) -> Expression:
+        return unscale(op.Round(scale(x, power)), power)
+
+    return composed(formula, x, power=10 ** abs(decimals))
 
 
 def addr(x1: Array, x2: Array, x3: Array, beta: Array, alpha: Array) -> Expression:
@@ -64,7 +72,7 @@ def transpose(x: Array, perm: Array) -> Expression:
 
 
 def expand(x: Array, shape: Array) -> Expression:
-    return op.Expand(x, _indices(abs(shape)))
+    return op.Expand(x, _indices(abs(shape)))  # -1 keeps a size, which in ONNX 1 does
 
 
 def log(x: Array, base: float, scale: float, shift: float) -> Expression:

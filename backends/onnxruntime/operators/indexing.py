@@ -1,4 +1,8 @@
-"""Gathers and scatters."""
+"""Gathers and scatters.
+
+`OPERATORS` maps each of CANN's operators to a function of its inputs, as NumPy arrays, and its
+attributes. The function computes nothing. It builds an ONNX expression (../graph.py).
+"""
 
 from typing import Any
 

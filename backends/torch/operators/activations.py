@@ -34,6 +34,7 @@ def hard_sigmoid_grad(dy: Tensor, x: Tensor, alpha: float, beta: float) -> Any:
 
 def hard_swish_grad(dy: Tensor, x: Tensor) -> Tensor:
     # At -3 and 3, PyTorch takes the slopes of the outer pieces, as HardSwishGradV2 does.
+    # HardSwishGrad takes those of the parabola, x/3 + 1/2.
     corners = dy * torch.where(x > 0, 1.5, -0.5).to(dy.dtype)
     return torch.where(x.abs() == 3, corners, aten.hardswish_backward(dy, x))
 
@@ -103,10 +104,10 @@ def ge_glu_grad(
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Relu": torch.relu,
-    "ReluGrad": lambda dy, x: aten.threshold_backward(dy, x, 0),
+    "ReluGrad": lambda dy, x: aten.threshold_backward(dy, x, threshold=0),
     "LeakyRelu": functional.leaky_relu,
     "LeakyReluGrad": lambda dy, x, negative_slope: aten.leaky_relu_backward(
-        dy, x, negative_slope, False
+        dy, x, negative_slope, self_is_result=False
     ),
     "HardSigmoid": hard_sigmoid,
     "HardSigmoidGrad": hard_sigmoid_grad,
@@ -116,13 +117,13 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Sigmoid": torch.sigmoid,
     "SigmoidGrad": lambda y, dy: aten.sigmoid_backward(dy, y),
     "Elu": aten.elu,
-    "EluGrad": lambda dy, y: aten.elu_backward(dy, 1, 1, 1, True, y),
+    "EluGrad": lambda dy, y: elu_grad_v2(dy, y, alpha=1, scale=1, input_scale=1, is_result=True),
     "EluGradV2": elu_grad_v2,
     "Swish": swish,
     "SwishGrad": lambda dy, x, y, scale: swish_grad(dy, x, scale),
     "SiluGrad": aten.silu_backward,
     "Softplus": functional.softplus,
-    "SoftplusGrad": lambda dy, x: aten.softplus_backward(dy, x, 1, 20),
+    "SoftplusGrad": lambda dy, x: aten.softplus_backward(dy, x, beta=1, threshold=20),
     "Mish": functional.mish,
     "MishGrad": mish_grad,
     "Gelu": lambda x: functional.gelu(x, approximate="tanh"),

@@ -1,4 +1,8 @@
-"""Operators of two or more operands that broadcast."""
+"""Operators of two or more operands that broadcast.
+
+`OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
+attributes by name. backends/mapping.py explains the options of `Mapped`, such as `on_host`.
+"""
 
 from typing import Any
 

@@ -1,4 +1,8 @@
-"""Matrix products and convolutions. HF32 is only a permission, so its attributes are ignored."""
+"""Matrix products and convolutions. HF32 is only a permission, so its attributes are ignored.
+
+`OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
+attributes by name. backends/mapping.py explains the options of `Mapped`, such as `on_host`.
+"""
 
 from typing import Any
 
@@ -30,6 +34,7 @@ def product(a: Tensor, b: Tensor, c: Tensor | None, alpha: float = 1, beta: floa
     c = a.new_zeros(()) if c is None else c
     if not batch:
         return torch.addmm(c, a, b, alpha=alpha, beta=beta)
+    # baddbmm takes exactly one batch axis, and does not broadcast its operands.
     shape = (*batch, a.shape[-2], b.shape[-1])
     a, b = (x.expand(*batch, -1, -1).flatten(0, -3) for x in (a, b))
     if len(batch) > 1 and c.dim() > 2:
@@ -66,7 +71,7 @@ def gemm(
 
 
 def unpacked(words: Tensor) -> Tensor:
-    """The float32 in the low half of each word."""
+    """CANN packs a scale into a 64-bit word. This gives the float32 in the low half of each."""
     return words.view(torch.int64).to(torch.int32).view(torch.float32)
 
 

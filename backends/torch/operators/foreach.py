@@ -1,6 +1,11 @@
-"""Operators on lists of tensors, and optimisers."""
+"""Operators on lists of tensors, and optimisers.
+
+`OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
+attributes by name. backends/mapping.py explains the options of `Mapped`, such as `on_host`.
+"""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,16 +35,17 @@ def on_lists(name: str, scalars_at: int | None = None) -> Mapped:
     return Mapped(lambda *inputs: foreach(name, *inputs), on_host, lists=True)
 
 
-def with_scalar(name: str, at: int) -> Mapped:
-    """For lists of tensors, and one number at the position `at`."""
+def with_scalar(name: str, scalar_at: int) -> Mapped:
+    """For lists of tensors, and one number at the position `scalar_at`."""
 
     def function(*inputs: Any) -> Any:
         arguments = list(inputs)
         # An entry may mark the scalar as dynamic, and it then comes once for each tensor.
-        arguments[at] = only(only(inputs[at]))
+        first = only(inputs[scalar_at])
+        arguments[scalar_at] = only(first)
         return foreach(name, *arguments)
 
-    return Mapped(function, on_host=(at,), lists=True)
+    return Mapped(function, on_host=(scalar_at,), lists=True)
 
 
 def with_alpha(name: str) -> Mapped:
@@ -109,7 +115,10 @@ _BINARY = "Add Sub Mul Div Maximum Minimum"
 
 
 def _each(names: str, suffix: str, mapped: Callable[[str], Mapped]) -> dict[str, Mapped]:
-    """An operator `Foreach<name><suffix>` for each name. `mapped` gets PyTorch's name for it."""
+    """An operator `Foreach<name><suffix>` for each name. `mapped` gets PyTorch's name for it.
+
+    So "Sub" with the suffix "ScalarInplace" is ForeachSubScalarInplace, for which it gets "sub_".
+    """
     mark = "_" if suffix.endswith("Inplace") else ""
     return {f"Foreach{name}{suffix}": mapped(name.lower() + mark) for name in names.split()}
 
@@ -117,20 +126,20 @@ def _each(names: str, suffix: str, mapped: Callable[[str], Mapped]) -> dict[str,
 OPERATORS = {
     **_each(_UNARY, "", on_lists),
     **_each("ACos Log Zero", "Inplace", on_lists),
-    **_each(_BINARY, "Scalar", lambda name: with_scalar(name, 1)),
-    **_each("Sub Mul", "ScalarInplace", lambda name: with_scalar(name, 1)),
-    **_each(_BINARY, "ScalarList", lambda name: on_lists(name, 1)),
+    **_each(_BINARY, "Scalar", partial(with_scalar, scalar_at=1)),
+    **_each("Sub Mul", "ScalarInplace", partial(with_scalar, scalar_at=1)),
+    **_each(_BINARY, "ScalarList", partial(on_lists, scalars_at=1)),
     **_each("Mul Div Maximum Minimum Pow Lerp", "List", on_lists),
     **_each("Mul Div", "ListInplace", on_lists),
     **_each("Add Sub", "List", with_alpha),
     **_each("Add Sub", "ListInplace", with_alpha),
-    **_each("Addcmul Addcdiv", "Scalar", lambda name: with_scalar(name, 3)),
-    **_each("Addcmul Addcdiv", "List", lambda name: on_lists(name, 3)),
-    **_each("Addcmul Addcdiv", "ScalarList", lambda name: on_lists(name, 3)),
-    "ForeachLerpScalar": with_scalar("lerp", 2),
+    **_each("Addcmul Addcdiv", "Scalar", partial(with_scalar, scalar_at=3)),
+    **_each("Addcmul Addcdiv", "List", partial(on_lists, scalars_at=3)),
+    **_each("Addcmul Addcdiv", "ScalarList", partial(on_lists, scalars_at=3)),
+    "ForeachLerpScalar": with_scalar("lerp", scalar_at=2),
     "ForeachPowScalar": Mapped(lambda x, power: powers(x, only(power)), on_host=(1,), lists=True),
     "ForeachPowScalarList": Mapped(powers, on_host=(1,), lists=True),
-    "ForeachPowScalarAndTensor": with_scalar("pow", 0),
+    "ForeachPowScalarAndTensor": with_scalar("pow", scalar_at=0),
     "ForeachCopy": Mapped(copy, typed=True, lists=True),
     "ForeachBinaryOp": Mapped(binary_op, lists=True),
     "ForeachRoundOffNumber": Mapped(round_off_number, on_host=(1,), lists=True),

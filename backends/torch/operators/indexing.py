@@ -1,4 +1,8 @@
-"""Gathers and scatters. Where PyTorch takes only int64 indices, others are converted."""
+"""Gathers and scatters. Where PyTorch takes only int64 indices, others are converted.
+
+`OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
+attributes by name. backends/mapping.py explains the options of `Mapped`, such as `on_host`.
+"""
 
 from typing import Any
 

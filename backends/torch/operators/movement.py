@@ -1,4 +1,8 @@
-"""Operators that move or select data. A dynamic input arrives as several arguments."""
+"""Operators that move or select data. A dynamic input arrives as several arguments.
+
+`OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
+attributes by name. backends/mapping.py explains the options of `Mapped`, such as `on_host`.
+"""
 
 from typing import Any
 

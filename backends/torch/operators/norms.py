@@ -1,4 +1,8 @@
-"""Normalisation, and its gradients."""
+"""Normalisation, and its gradients.
+
+`OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
+attributes by name. backends/mapping.py explains the options of `Mapped`, such as `on_host`.
+"""
 
 from math import prod
 
@@ -159,6 +163,7 @@ def layer_norm_grad(
     else:
         gamma = gamma.to(rstd.dtype)  # it must have the dtype of the statistics
     saved = mean.contiguous(), rstd.contiguous()  # as the forward pass leaves them
+    # gamma also stands in for beta, of which only the shape and the dtype are read.
     results = aten.native_layer_norm_backward(dy, x, gamma.shape, *saved, gamma, gamma, output_mask)
     return as_outputs(list(results), entry)
 

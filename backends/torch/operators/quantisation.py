@@ -2,6 +2,9 @@
 
 PyTorch fuses none with a norm. Its own `quantize_per_channel` is another operator: it takes only
 float32, gives no float8, and confines the zero points to the output's range.
+
+`OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
+attributes by name. backends/mapping.py explains the options of `Mapped`, such as `on_host`.
 """
 
 from typing import Any

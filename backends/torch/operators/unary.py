@@ -1,4 +1,8 @@
-"""Elementwise operators of one input."""
+"""Elementwise operators of one input.
+
+`OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
+attributes by name. backends/mapping.py explains the options of `Mapped`, such as `on_host`.
+"""
 
 from collections.abc import Callable
 

@@ -1,4 +1,9 @@
-"""The failures of the page, each as a card of HTML."""
+"""The failures of the page, each as a card of HTML.
+
+A *cause* is a failure together with those of other tests that look the same. The worst causes are
+in the page as HTML. A report may have thousands of further failures, so their cards are compressed,
+and the page's script unpacks them when they are asked for.
+"""
 
 import base64
 import json

@@ -1,4 +1,8 @@
-"""The map of a failure's wrong elements, as an image small enough to embed thousands of."""
+"""The map of a failure's wrong elements, as an image small enough to embed thousands of.
+
+A report holds the map as rows of digits. Each digit stands for a block of the output: 0 if no
+element there is wrong, and up to 9 as more are.
+"""
 
 import base64
 import struct
@@ -26,6 +30,7 @@ def map_image(rows: Sequence[str]) -> str:
         b"IDAT": zlib.compress(pixels),
         b"IEND": b"",
     }
+    # A PNG is a signature and then chunks, each with its length, tag, body and checksum.
     png = b"\x89PNG\r\n\x1a\n" + b"".join(
         struct.pack(">I", len(body)) + tag + body + struct.pack(">I", zlib.crc32(tag + body))
         for tag, body in chunks.items()

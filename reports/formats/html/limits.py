@@ -1,4 +1,8 @@
-"""All that a run left untested. A result's status and reason tell only the worst of it."""
+"""All that a run left untested. A result's status and reason tell only the worst of it.
+
+Each *limit* is one line, such as "the backend declined 12 cases". The page lists them for the whole
+run, for each backend and for each result.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence

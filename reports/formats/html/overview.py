@@ -1,4 +1,8 @@
-"""The first screen of the page: for each backend, its verdict and its matrix."""
+"""The first screen of the page: for each backend, its verdict and its matrix.
+
+The *matrix* has a row for each operator and a column for each dtype. Each cell shows the *mark* of
+its worst test, which is one of the signs in marks.py.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence

@@ -53,7 +53,8 @@ def render(report: Report) -> str:
 
 def _render_card(card: Card) -> str:
     """Its template is compiled only for a report that has a failure."""
-    return cast(str, vars(_environment().get_template("failure.html").module)["card"](card))
+    macros = vars(_environment().get_template("failure.html").module)
+    return cast(str, macros["card"](card))
 
 
 @cache

@@ -1,6 +1,13 @@
-"""The results as the page's script reads them: rows of numbers that point into a pool of values.
+"""The data for the page's table of results, as the scripts in templates/ read it.
 
-Most of a large report is repetition, and the pool holds each value once.
+Most of a large report is repetition. So a *pool* holds each value once, and each result is a row of
+positions in that pool:
+
+    fields  ["op", "status"]
+    pool    ["Exp", "passed", "Log"]
+    rows    [[0, 1], [2, 1]]
+
+A result's *curve* is its worst error for each range of inputs, which the page plots.
 """
 
 from collections import defaultdict
@@ -41,7 +48,11 @@ def table_data(report: Report, anchors: Sequence[str]) -> dict[str, Any]:
         _fields(result, waivers, _top(points[_entry(result)])) | _cards(result, numbers)
         for result in report.results
     ]
-    rows = [[pool.setdefault(value, len(pool)) for value in row.values()] for row in fields]
+
+    def position_in_pool(value: Hashable) -> int:
+        return pool.setdefault(value, len(pool))
+
+    rows = [[position_in_pool(value) for value in row.values()] for row in fields]
     return {
         "fields": list(fields[0]) if fields else [],
         "rows": rows,
@@ -63,6 +74,7 @@ def _spellings(dtype: str) -> list[str]:
 
 
 def _as_text(value: object) -> object:
+    """A value as JSON can hold it, with no NaN, infinity or unprintable character."""
     if isinstance(value, tuple):
         return list(map(_as_text, value))
     if isinstance(value, float) and not isfinite(value):
