@@ -1,4 +1,8 @@
-"""What comes back from a backend."""
+"""What comes back from a backend.
+
+Each call gives an `Outcome`: its outputs, or how it went wrong, and anything else that was seen,
+such as a changed input. It says only what happened. Whether that is right is judged elsewhere.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Joining the reports of a run's shards."""
+"""Joining the reports of a run's shards.
+
+A *shard* is one part of a run, as from `--shard 2/4`. The merged report can certify a backend only
+if every shard is there once, and all had the same settings and the same build of the backend.
+"""
 
 import os
 from collections.abc import Sequence

@@ -99,7 +99,8 @@ class NativeBackend(Backend):
 
 
 def _dtypes_in(mask: int) -> list[str]:
-    names = [name for name, code in abi.DTYPE_CODES.items() if mask >> code & 1]
+    """The mask has one bit for each dtype, at the position of its code."""
+    names = [name for name, code in abi.DTYPE_CODES.items() if mask & (1 << code)]
     if sum(1 << abi.DTYPE_CODES[name] for name in names) != mask:
         raise BackendError("flushes_subnormals must be made of OPCERT_DTYPE_BIT(dtype) values")
     return names

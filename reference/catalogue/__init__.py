@@ -4,6 +4,10 @@ There is one TOML file for each family. Each row gives its `ops` one entry for e
 its capital letters' dtypes. In `io`, a tensor is name:dtype, where the dtype is T unless it is
 given. After a name, * marks a dynamic tensor and ? an optional one, and @NCHW ends one that has
 that format. A lone - is a tensor that is left out. `attrs` fixes the values of some attributes.
+
+This row gives two entries, one with x and y in float16 and one in float32:
+
+    { ops = "GatherV2", io = "x indices:int32 axis:int32 -> y", T = "float16 float32" }
 """
 
 import hashlib

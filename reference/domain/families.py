@@ -19,11 +19,12 @@ def broadcast(inputs: int = 2) -> Shapes:
 
 
 def broadcast_shapes(inputs: int, shape: Shape, draw: Draw) -> list[Shape]:
-    """A shape for each input. Together they broadcast to `shape`."""
+    """A shape for each input. Together they broadcast to `shape`, as (4, 1) and (5,) to (4, 5)."""
     # Each axis gets a bit mask of the inputs in which it has size 1. No mask has all its bits set,
     # so some input always has the whole axis.
     masks = draw.per_axis("broadcast", [(0, 2**inputs - 2)] * len(shape))
     # An input of lower rank may still lead with unit axes, as (1,) does against (2, 3).
+    # This is how many of those it keeps.
     leading_units = draw.pick("leading unit axes", [0, len(shape), len(shape), 1])
 
     def is_unit(position: int, axis: int) -> bool:

@@ -1,4 +1,8 @@
-"""Activations that are built on e^x, and their gradients."""
+"""Activations that are built on e^x, and their gradients.
+
+primitives/activations.py and slopes.py have the bounds, and domain.py the hard inputs. The first
+functions here give a gradient such inputs as a forward pass could have saved.
+"""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Addr."""
+"""Addr: a matrix x1, plus the outer product of the vectors x2 and x3, each with a factor."""
 
 from typing import Any
 
@@ -21,6 +21,7 @@ def outer_update(shape: Shape, draw: Draw) -> Form:
 def cancellation(rng: np.random.Generator, *inputs: Array) -> dict[str, Array]:
     """x1 such that the two terms nearly cancel."""
     x1, x2, x3, beta, alpha = inputs
+    # Where x1 is broadcast, it cancels the first row or column.
     rows, columns = np.atleast_2d(x1).shape
     opposite = -alpha.item() * np.outer(x2[:rows], x3[:columns]) / (beta.item() or 1)
     return {"x1": opposite.reshape(x1.shape)} if opposite.size == x1.size else {}

@@ -1,6 +1,8 @@
 """A term plus a scaled term: Axpy, Addcmul, Addcdiv and Lerp.
 
 Each valid order of the steps is written out. Any step may round or not, which admits FMA.
+
+The aim "cancellation" makes the two terms nearly cancel, where a step in too few digits shows most.
 """
 
 from fractions import Fraction

@@ -1,4 +1,8 @@
-"""The Foreach operators that reduce: ForeachNorm and ForeachNonFiniteCheckAndUnscale."""
+"""The Foreach operators that reduce: ForeachNorm and ForeachNonFiniteCheckAndUnscale.
+
+Each takes a list of tensors, whose shapes come from lists.py. Above each operator stand its shape
+family, and its aims, which make values on which one lost element changes the result.
+"""
 
 from collections.abc import Sequence
 from typing import Any

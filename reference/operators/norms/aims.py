@@ -1,4 +1,8 @@
-"""Rows that are hard to normalise, with weights that show every misplaced element."""
+"""Rows that are hard to normalise, with weights that show every misplaced element.
+
+Each *pattern* is called as `(rng, count, length, dtype)`, and gives `count` rows of that length.
+`hard_rows` turns the patterns into aims, which put them into an operator's inputs.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,4 +1,9 @@
-"""GroupNormV2 and BatchNormV3, whose weights belong to channels."""
+"""GroupNormV2 and BatchNormV3, whose weights belong to channels.
+
+A *row* is the elements that are normalised together: one group of channels in one sample, or one
+channel across the whole batch. rstd is the reciprocal of a row's standard deviation. `hard_rows`
+makes the test values, from the axes of a row and the positions of the weights.
+"""
 
 from collections.abc import Sequence
 from math import prod

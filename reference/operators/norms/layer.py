@@ -1,4 +1,9 @@
-"""LayerNormV3, LayerNormV4 and AddLayerNorm."""
+"""LayerNormV3, LayerNormV4 and AddLayerNorm.
+
+Each normalises the *rows* of x, which are its last axes, and also gives each row's mean and rstd,
+the reciprocal of its standard deviation. gamma and beta are the weight and the bias. `hard_rows`
+makes the test values, from the axes of a row and the positions of those weights.
+"""
 
 from collections.abc import Sequence
 from typing import Any

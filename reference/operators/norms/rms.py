@@ -1,4 +1,8 @@
-"""RmsNorm, GemmaRmsNorm and AddRmsNorm."""
+"""RmsNorm, GemmaRmsNorm and AddRmsNorm.
+
+Each divides the *rows* of x, which are its last axes, by their root mean square, and multiplies by
+the weight gamma. rstd is the reciprocal of that root. primitives/norms.py has the bounds.
+"""
 
 from collections.abc import Callable
 

@@ -1,4 +1,8 @@
-"""MaxPoolV3 and AvgPoolV2."""
+"""MaxPoolV3 and AvgPoolV2.
+
+windows.py has their shapes and attributes. A *plane* is the height and width of one channel of one
+image. The aims treat each plane as one row, and fill it with a pattern from domain/patterns.py.
+"""
 
 from typing import Any
 

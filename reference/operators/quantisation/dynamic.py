@@ -1,4 +1,9 @@
-"""DynamicQuant, which finds a scale for each row."""
+"""DynamicQuant, which finds a scale for each row.
+
+A row is the last axis of x. For int8 its scale is max|x| / 127, so [1, -4] becomes [32, -127],
+with a scale of 4/127. x may first be multiplied by *smoothing scales*, one for each column. With
+`group_index`, the rows are in groups, each with its own smoothing scales.
+"""
 
 from functools import partial
 from math import prod

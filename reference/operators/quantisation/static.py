@@ -1,4 +1,8 @@
-"""Quantize and AscendQuantV2, whose scales and zero points are inputs."""
+"""Quantize and AscendQuantV2, whose scales and zero points are inputs.
+
+Each scales x, adds a zero point, and rounds into a narrow dtype, which is called the *target*.
+Quantize divides by its scales, and AscendQuantV2 multiplies.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,9 @@
-"""Cumsum, Dot and AddN."""
+"""Cumsum, Dot and AddN.
+
+A kernel may add in any order, so the bound on a long sum is wide enough to hide a lost term. The
+aim "visible terms" therefore gives whole numbers whose sum is exact in every order, and which any
+one term changes. domain/patterns.py makes those. u is the largest relative error of one rounding.
+"""
 
 from collections.abc import Sequence
 from math import prod

@@ -1,4 +1,8 @@
-"""SoftmaxGrad and LogSoftmaxGrad."""
+"""SoftmaxGrad and LogSoftmaxGrad.
+
+Both have a sum along each row, whose bound could hide a lost term. So the aim "visible terms" makes
+that sum exact. The other aims give inputs as they are in training.
+"""
 
 from collections.abc import Sequence
 from typing import Any

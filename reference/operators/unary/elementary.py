@@ -1,4 +1,8 @@
-"""Powers, and the elementary functions that take no attributes."""
+"""Powers, and the elementary functions that take no attributes.
+
+Each declaration has *landmarks*, which are inputs that cases test at and around, and *aims*, which
+fill x with other hard values. The budgets in ULP are in primitives/elementary.py.
+"""
 
 import math
 from typing import Any

@@ -1,4 +1,8 @@
-"""The circular functions and their inverses."""
+"""The circular functions and their inverses.
+
+Each declaration has *landmarks*, which are inputs that cases test at and around, such as multiples
+of π/4. The budgets in ULP are in primitives/elementary.py.
+"""
 
 import math
 from functools import partial
