@@ -105,7 +105,11 @@ def _reached_if_not_skipped(hidden: Array, scores: Array, v: Array) -> Array:
 def _may_overflow(q: Real, k: Real, v: Real, scale: float) -> Array:
     """Where an unscaled score may overflow, or a sum of values while each still has weight 1."""
     queries, keys, values = (np.where(np.isfinite(x.value), abs(x.value), 0) for x in (q, k, v))
+    factor = q.shape[-1] * max(2 * abs(scale), 1)  # log2(e) is less than 2
+    growth = np.exp(MOST_ERROR_OF_MAXIMUM)
+    largest_score = queries.max(initial=1) * keys.max(initial=1) * factor
+    if max(largest_score, values.sum() * growth) < q.precision.max:  # as nearly always
+        return np.asarray(False)
     most = queries.max(-1, keepdims=True, initial=1) * keys.max((-2, -1), keepdims=True, initial=1)
-    scores = most * q.shape[-1] * max(2 * abs(scale), 1)  # log2(e) is less than 2
-    sums = values.sum(-2, keepdims=True) * np.exp(MOST_ERROR_OF_MAXIMUM)
-    return np.asarray((scores >= q.precision.max) | (sums >= q.precision.max))
+    sums = values.sum(-2, keepdims=True) * growth
+    return np.asarray((most * factor >= q.precision.max) | (sums >= q.precision.max))

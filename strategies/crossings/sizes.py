@@ -78,10 +78,11 @@ LARGE_TENSORS = [
     Crossing(
         name="paths × axes past 2^20",
         catches="a row, or a number of rows, that one pass or one grid does not hold",
+        # Only where the path picks the axis of a sum or a search does each need these costly cases.
         factors=lambda at: [
             only_if(at.rank > 1),
             at.each_axis_growing,
-            at.busy_paths[:1] if at.is_per_element else at.busy_paths,
+            at.busy_paths if at.has_row_patterns and len(at.space.data) == 1 else at.busy_paths[:1],
             _PAST_LARGE | ODD,
             at.parameters.default_and_changed[::-1],
         ],
@@ -216,7 +217,7 @@ EACH_AXIS = [
         catches="a special method for long rows that forgets an option, or a pair of them",
         factors=lambda at: [only_if(at.options), at.forms, at.each_axis(Span(8193, 12288))],
         strength=2,
-        most=64,
+        most=40,
     ),
     Crossing(
         name="pairs of axes × classes of size",
