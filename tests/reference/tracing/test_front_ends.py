@@ -262,12 +262,13 @@ def disagreements(declared, trace, outputs, position):
     assert (declared.shape, declared.dtype) == (trace.shape, trace.dtype)
     declared_ends, declared_open = extremes(declared)
     trace_ends, trace_open = extremes(trace)
-    judged = np.flatnonzero(~declared_open & ~trace_open)
+    is_judged = np.ravel(~declared_open & ~trace_open)
 
     def rejected(accepted, candidate):
         got = np.array(candidate, order="C")
         together = [*outputs[:position], got, *outputs[position + 1 :]]
-        return set(np.intersect1d(accepted.compare(got, together).wrong, judged))
+        wrong = accepted.compare(got, together).wrong
+        return set(wrong[is_judged[wrong]])
 
     if rejected(declared, trace.values) & rejected(trace, declared.values):
         yield Agreement.ON_VALUES, "the exact results differ"
