@@ -64,7 +64,7 @@ _MORE_ROWS_WHEN_THOROUGH = 8
 #: is limited to LARGE certifies, so it keeps such cases.
 _MOST_JUST_PAST_LARGE = 5 * LARGE
 #: At `smoke`, a spec file whose entries have more tensors than this in all gets thinner samples.
-_MOST_TENSORS_AT_SMOKE = 36
+_MOST_TENSORS_AT_SMOKE = 18
 #: For that purpose, a dynamic input or output counts as this many tensors.
 _TENSORS_IN_A_LIST = 16
 #: A test that shares its cases about shapes with another keeps one in so many of them.

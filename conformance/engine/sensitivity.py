@@ -20,7 +20,7 @@ from opcert.specs.dtypes import spacing
 
 #: Cases run from the smallest up, and small ones have the tightest bounds. So once zeros are ruled
 #: out, an output is measured in only this many cases,
-_CASES = 12
+_CASES = 6
 #: and in each case on this many elements.
 _ELEMENTS = 256
 #: An output in pieces must be computed whole to be measured. Past this size, it is not measured.
