@@ -25,7 +25,6 @@ from opcert.specs.dtypes import (
     DTYPES,
     Array,
     DType,
-    Shape,
     bits,
     is_float,
     name_of,
@@ -53,16 +52,19 @@ def expect(
     """
     run = _run_of(case, accuracy, flushed)
     if case.repeats and (small := small_inputs(case.call.inputs, case.repeats)):
-        return gathered(run(small), case.repeats) or run(case.call.inputs)
+        whole = partial(run, case.call.inputs)
+        return gathered(run(small), case.repeats, whole) or whole()
     return run(case.call.inputs)
 
 
 def expect_of_first_periods(case: OperatorCase, small: Sequence[Array | None]) -> list[Expected]:
     """As `expect`, for the case with these values in place of the first period of each input."""
     run = _run_of(case, STANDARD)
-    if case.repeats and (outputs := gathered(run(small), case.repeats)):
-        return outputs
-    return run(reduce(repeated_inputs, case.repeats, small))
+
+    def whole() -> list[Expected]:
+        return run(reduce(repeated_inputs, case.repeats, small))
+
+    return (gathered(run(small), case.repeats, whole) if case.repeats else None) or whole()
 
 
 def _run_of(case: OperatorCase, accuracy: Accuracy, flushed: Collection[int] = ()) -> _Run:
@@ -73,11 +75,11 @@ def _run_of(case: OperatorCase, accuracy: Accuracy, flushed: Collection[int] = (
     return run
 
 
-def repeats_hold(case: OperatorCase, accuracy: Accuracy, output: int, at: Shape) -> bool:
+def repeats_hold(case: OperatorCase, accuracy: Accuracy, output: int) -> bool:
     """Whether the reference's own results repeat as a gathered case takes them to.
 
     Trials find the independent axes, and their values may hide a dependence. So before a kernel is
-    blamed for the element `at`, each axis in turn is run that far on the case's own values.
+    blamed for an output, each axis in turn is run for two periods on the case's own values.
     """
     meaning = case.operator.meaning
     if meaning.is_pointwise or meaning.independence:  # these need no trials
@@ -88,16 +90,16 @@ def repeats_hold(case: OperatorCase, accuracy: Accuracy, output: int, at: Shape)
     run = _run_of(case, accuracy)
     first_period = run(small)
     for repeat in case.repeats:
-        wanted = max(at[repeat.outputs[output]], 2 * repeat.period) + 1
-        shorter = replace(repeat, length=min(wanted, repeat.length))
-        taken = gathered(first_period, [shorter])
+        shorter = replace(repeat, length=min(2 * repeat.period + 1, repeat.length))
+        whole = partial(run, repeated_inputs(small, shorter))
+        taken = gathered(first_period, [shorter], whole)
         try:
-            own = run(repeated_inputs(small, shorter))[output].values
+            own = [result.values for result in whole()]
         except Exception:  # the operator refuses that length
             return False
-        if not taken or own.shape != taken[output].shape:
+        if not taken or [x.shape for x in own] != [x.shape for x in taken]:
             return False
-        if taken[output].compare(own, ()).wrong.size:
+        if taken[output].compare(own[output], own).wrong.size:
             return False
     return True
 

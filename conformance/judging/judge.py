@@ -83,7 +83,7 @@ def judge(
 
 
 def _is_gathered_rightly(finding: Finding, accuracy: Accuracy) -> bool:
-    return finding.wrong is None or repeats_hold(finding.case, accuracy, finding.output, finding.at)
+    return finding.wrong is None or repeats_hold(finding.case, accuracy, finding.output)
 
 
 def _bounded_whole(case: OperatorCase, expected: list[Expected]) -> OperatorCase:

@@ -227,14 +227,14 @@ class AnyOf(Exact):
 
     def __init__(self, values: Any, rejects: Callable[..., Array], open: Any = None) -> None:
         super().__init__(values, open)
-        self._rejects = rejects
+        self.rejects = rejects
         self.pieces = None
 
     def differences(
         self, got: Array, outputs: Sequence[Array], among: Array | None = None
     ) -> Iterator[Differences]:
         with np.errstate(all="ignore"):
-            wrong, open = self._judged(np.asarray(self._rejects(*outputs)))
+            wrong, open = self._judged(np.asarray(self.rejects(*outputs)))
         yield Differences(wrong, open)
 
 

@@ -3,16 +3,17 @@
 Each element has the bounds of one element of the small case's output, so all of them are judged.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from opcert.reference.acceptance.expected import Differences, Expected, pieces_with
+from opcert.reference.acceptance.expected import AnyOf, Differences, Expected, pieces_with
 from opcert.reference.acceptance.pieced import Pieced
-from opcert.reference.acceptance.repeats import Repeat, tiled
+from opcert.reference.acceptance.repeats import Repeat, first_period, tiled
 from opcert.reference.acceptance.tolerated import Tolerated
 from opcert.reference.arithmetic.pieces import Piece, Pieces
 from opcert.specs.dtypes import Array, Shape, bits
@@ -21,11 +22,18 @@ from opcert.specs.dtypes import Array, Shape, bits
 _PIECE_SCALE = 2
 
 
-def gathered(small: Sequence[Expected], repeats: Sequence[Repeat]) -> list[Expected] | None:
-    """The outputs of a large case, from those of its small one. None if they cannot serve."""
+def gathered(
+    small: Sequence[Expected], repeats: Sequence[Repeat], whole: Callable[[], list[Expected]]
+) -> list[Expected] | None:
+    """The outputs of a large case, from those of its small one. None if they cannot serve.
+
+    `whole` runs the reference on the large case.
+    """
+    parts = [output.whole() for output in small]
+    whole = cache(whole)
     outputs: list[Expected] = []
-    for k, part in enumerate(output.whole() for output in small):
-        if not part.judges_each_element_alone or 0 in part.shape:
+    for k, part in enumerate(parts):
+        if not can_be_gathered(part) or 0 in part.shape:
             return None
         shape = list(part.shape)
         for repeat in repeats:
@@ -33,8 +41,39 @@ def gathered(small: Sequence[Expected], repeats: Sequence[Repeat]) -> list[Expec
             if shape[axis] != repeat.period:
                 return None
             shape[axis] = repeat.length
-        outputs.append(Gathered(part, tuple(shape)))
+        if isinstance(part, AnyOf):
+            outputs.append(_any_of(part, k, tuple(shape), repeats, whole))
+        else:
+            outputs.append(Gathered(part, tuple(shape)))
     return outputs
+
+
+def can_be_gathered(output: Expected) -> bool:
+    return output.judges_each_element_alone or isinstance(output, AnyOf)
+
+
+def _any_of(
+    part: AnyOf,
+    position: int,
+    shape: Shape,
+    repeats: Sequence[Repeat],
+    whole: Callable[[], list[Expected]],
+) -> AnyOf:
+    """Its check looks at whole slices of all outputs, so it is saved only if they all repeat."""
+
+    def rejects(*outputs: Array) -> Array:
+        firsts = [
+            first_period(output, {repeat.outputs[k]: repeat.period for repeat in repeats})
+            for k, output in enumerate(outputs)
+        ]
+        if all(first is not None for first in firsts):
+            return tiled(np.asarray(part.rejects(*firsts)).reshape(part.shape), shape)
+        is_wrong = np.zeros(shape, bool)
+        is_wrong.flat[whole()[position].compare(outputs[position], outputs).wrong] = True
+        return is_wrong
+
+    open = None if part.open is None else tiled(np.broadcast_to(part.open, part.shape), shape)
+    return AnyOf(tiled(part.values, shape), rejects, open)
 
 
 class Gathered(Pieced):

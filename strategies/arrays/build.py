@@ -6,6 +6,7 @@ repeats it along its independent axes.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -118,8 +119,8 @@ def _case_of(
     if repeats:
         data = {place: tiled(x, shapes[place]) for place, x in data.items()}
         inputs, _ = as_inputs(entry, form, data)
-        large = gathered(expected, repeats)
-        expected = large or evaluate(operator, entry, inputs, counts, attrs, accuracy)
+        whole = partial(evaluate, operator, entry, inputs, counts, attrs, accuracy)
+        expected = gathered(expected, repeats, whole) or whole()
 
     outputs = tuple(Output(output.shape, output.dtype) for output in expected)
     return GeneratedCase(

@@ -13,7 +13,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from opcert.reference.acceptance.expected import Expected, NoResult
+from opcert.reference.acceptance.expected import Expected
+from opcert.reference.acceptance.gathered import can_be_gathered
 from opcert.reference.acceptance.repeats import Repeat
 from opcert.reference.domain.forms import Form, Index, Values
 from opcert.reference.evaluation import evaluate
@@ -196,6 +197,15 @@ class _Trial:
     def _tried(self, axes: Axes) -> tuple[int, ...] | None:
         """With no axes, it gives () if the operator takes the trial's sizes."""
         arrays = self._ordinary_values()
+        found = self._tried_on(arrays, axes)
+        # A random mask may hide just those elements on which a dependence would show.
+        masks = {place: np.ones_like(x) for place, x in arrays.items() if x.dtype == bool}
+        has_masks = 0 < len(masks) < len(arrays)
+        if found and has_masks and self._tried_on(arrays | masks, axes) != found:
+            return None
+        return found
+
+    def _tried_on(self, arrays: dict[Place, Array], axes: Axes) -> tuple[int, ...] | None:
         marked = {place: _with_nan(arrays[place], axis) for place, axis in axes.items()}
         base = self._results(arrays | marked)
         if not axes:
@@ -257,7 +267,7 @@ def _with_nan(array: Array, axis: int) -> Array:
 
 
 def _exact_values(output: Expected) -> Array:
-    if isinstance(output, NoResult) or not output.judges_each_element_alone:
+    if not can_be_gathered(output):
         raise ValueError("this output cannot be gathered")
     everything = np.arange(np.prod(output.shape, dtype=int))
     return output.exact_at(everything).astype(float).reshape(output.shape)

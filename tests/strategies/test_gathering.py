@@ -40,15 +40,10 @@ QUICK = [
     "Attention",
     "MaxPoolV3",
     "ReduceSum",
+    "TopKV2",
 ]
 #: No trial finds an independent axis in these. That costs time, but never gives a wrong verdict.
 NEVER_GATHERED = [
-    "ArgMaxV2",
-    "ArgMaxWithValue",
-    "ArgMin",
-    "ArgMinWithValue",
-    "Sort",
-    "TopKV2",
     "CrossEntropyLoss",
     "NLLLoss",
     "Dot",
@@ -164,7 +159,8 @@ def test_only_independent_axes_are_gathered(op, shape, answers, attrs, independe
 @pytest.mark.parametrize("op", ["ArgMaxV2", "Sort"])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_an_axis_whose_positions_are_an_output_is_not_gathered(op, axis):
-    assert axis not in plain_case(op, (300, 200), answers={"axis": (axis,)}).periods
+    case = plain_case(op, (300, 200), answers={"axis": (axis,)})
+    assert axis not in [repeat.inputs[0] for repeat in case.repeats]
 
 
 def test_code_of_the_users_is_tried_at_late_positions_too(declare):

@@ -235,3 +235,20 @@ def test_a_wrong_element_is_then_still_found(monkeypatch):
     got[0, 0, 4321, 0] += 100
     (finding,) = judged(case, got).findings
     assert (finding.count, finding.at, finding.case.repeats) == (1, (0, 0, 4321, 0), ())
+
+
+@pytest.mark.parametrize("rows", [slice(650, 651), slice(None)])
+def test_a_gathered_sort_may_break_a_tie_either_way_but_must_be_in_order(rows):
+    """One changed row no longer repeats the first period, and all changed rows still do."""
+    case = plain_case("Sort", (701, 401), "float32", {"axis": (1,)}, values=Values.WHOLE)
+    assert case.repeats and case.expected[0].shape == (701, 401)
+
+    def wrong_after_swapping(first, second):
+        values, indices = (output.values.copy() for output in case.expected)
+        for output in values, indices:
+            output[rows, [first, second]] = output[rows, [second, first]]
+        judgement = judge(case, Outcome(OutcomeKind.RETURNED, (values, indices)), STANDARD)
+        return sum(finding.count for finding in judgement.findings if finding.output == 0)
+
+    assert wrong_after_swapping(0, 1) == 0
+    assert wrong_after_swapping(0, 400) == 2 * len(range(701)[rows])
