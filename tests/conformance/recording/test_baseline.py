@@ -18,7 +18,7 @@ KNOWN_FAULTS = """
         if y.dtype == np.float32:
             if "mended" not in self.has:
                 y[y > (1e30 if "earlier" in self.has else 1e38)] = np.inf
-            if "tail" in self.has and y.size > 300:
+            if "tail" in self.has and y.size > 300 and np.isfinite(y.flat[-1]):
                 y.reshape(-1)[-1] = 0
         return y
 """

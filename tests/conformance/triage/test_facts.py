@@ -21,7 +21,6 @@ FACTS = {
         "gave NaN",
         "finite-inputs",
     ],
-    "exp.fast_path_forgets_shift": ["base = -1:", "shift other", "scale = 1:", "the default shift"],
     "exp.undeclared_flushing": ["right result is subnormal", "gave 0", "flushes_subnormals"],
     "exp_loops.ignores_strides": ["not contiguous", "as if contiguous"],
     "exp_loops.tail_forgets_shift": ["shift other", "129 el", "block of 128 ", "the default shift"],
@@ -33,11 +32,12 @@ FACTS = {
     "round.negative_integer_ties_go_up": ["decimals below 0:", "exactly on a tie", "toward zero"],
     "round.integers_pass_through_float32": ["the input is 16777217 or more in magnitude"],
     "addr.flushes_x3": ["input x3 is subnormal", "flushes_subnormals named float32"],
-    "addr.unit_beta_path_forgets_alpha": ["beta = 1:", "alpha other than 1:", "alpha = 1 would"],
     "transpose.most_negative_axis_is_refused": ["a negative number in perm"],
 }
 #: These fail too seldom at `smoke` for their facts to be more than chance.
 AT_STANDARD = {
+    "exp.fast_path_forgets_shift": ["base = -1:", "shift other", "scale = 1:", "the default shift"],
+    "addr.unit_beta_path_forgets_alpha": ["beta = 1:", "alpha other than 1:", "alpha = 1 would"],
     "addr_loops.last_columns_forget_alpha": [
         "alpha other than 1",
         "block of 256",
@@ -46,9 +46,11 @@ AT_STANDARD = {
     "round.tail_rounds_ties_away": ["block of 8 (at most", "exactly on a tie", "away from zero"],
     "exp_loops.one_call_in_twenty_loses_a_store": ["the same call failed", "the kernel gave 0"],
     "transpose.eight_unmerged_axes": ["have rank 8:", "right values in the wrong places"],
-    "transpose.matrix_transpose_conjugates": ["have rank 2:", "the form 'perm varied':"],
+    "transpose.matrix_transpose_conjugates": ["have rank 2:"],
     "expand.repeat_count_has_16_bits": ["65,536 elements or more", "the kernel gave 0"],
 }
+#: These are true too, but are stated only if enough of the other cases lack the trait.
+PERHAPS = {"transpose.matrix_transpose_conjugates": "the form 'perm varied':"}
 
 
 @cache
@@ -68,6 +70,8 @@ def test_these_facts_are_stated_and_no_others(name):
     level = "smoke" if name in FACTS else "standard"
     facts, pieces = facts_of(name, level), (FACTS | AT_STANDARD)[name]
     assert finished(name, level).failures
+    if name in PERHAPS:
+        facts = [fact for fact in facts if PERHAPS[name] not in fact]
     assert len(facts) == len(pieces), facts
     assert all(any(piece in fact for fact in facts) for piece in pieces), facts
 

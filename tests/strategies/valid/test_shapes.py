@@ -58,7 +58,7 @@ def test_ranges_on_input_and_output_are_intersected():
 
 
 def test_a_long_fixed_axis_does_not_multiply_the_large_cases():
-    space = Space(entry("Exp", [tensor(-1, 4096)], [ANY]))
+    space = Space(entry("Exp", [tensor(-1, 4096, dtype="float16")], [tensor(dtype="float16")]))
     elements = [prod(recipe.shape) for recipe in recipes_for(space, Level.STANDARD)]
     huge = [count for count in elements if count > 1 << 22]
     assert len(huge) == 1 and Level.STANDARD.elements < huge[0] < 1.1 * Level.STANDARD.elements
