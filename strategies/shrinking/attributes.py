@@ -24,8 +24,9 @@ from opcert.strategies.valid.space import Space
 _MOST_OPTIONS = 3
 #: The most elements in a case of the search.
 _MOST_ELEMENTS = 1 << 14
-#: How often a shape that cannot grow is filled again.
-_REFILLS = 6
+#: How often a shape that cannot grow is filled again. Perhaps only one of its elements can be
+#: wrong, as in a tail, so the default attributes, which are worth most, get many more tries.
+_REFILLS, _REFILLS_AT_DEFAULTS = 6, 48
 #: The search ends this long before the deadline, to leave time for the steps after it.
 _SECONDS_IN_RESERVE = 3.0
 
@@ -65,7 +66,7 @@ def _fresh_recipes(space: Space, old: Recipe, attrs: Mapping[str, Any]) -> Itera
     if prod(old.shape) == 1:  # the shape does not matter, so many values are tried at once
         shapes = [space.nearest_shape((_MOST_ELEMENTS,))]
     else:
-        shapes = [old.shape] * _REFILLS
+        shapes = [old.shape] * (_REFILLS_AT_DEFAULTS if attrs == space.defaults else _REFILLS)
     for seed, shape in enumerate(shapes):
         formed = space.form(shape, replaying(old.answers))
         for kind, aim in contents:
