@@ -393,6 +393,8 @@ class Bounded(Expected):
 def _distinct_intervals_at(expected: Stepped | Bounded, flat: int) -> list[tuple[Any, Any]]:
     with np.errstate(all="ignore"):
         intervals = expected.intervals(Subset(expected.shape, np.array([flat])))
-        pairs = [np.append(lo, hi).astype(expected.dtype) for lo, hi in intervals]
+        ends = [np.append(lo, hi) for lo, hi in intervals]
+        # Any NaN will do, so all are given the same bits.
+        pairs = [np.where(np.isnan(two), np.nan, two).astype(expected.dtype) for two in ends]
     by_bits = {pair.tobytes(): pair for pair in pairs}
     return [(lo, hi) for lo, hi in by_bits.values()]
