@@ -2,9 +2,11 @@
 
 import math
 from functools import cache
+from random import Random
 
 import numpy as np
 import pytest
+from directed import first_round
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 from oracles import evaluate
@@ -12,7 +14,7 @@ from oracles import evaluate
 from opcert.reference.catalogue import catalogue
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.levels import Level
 from opcert.strategies.valid.space import Space
 
 NAN, INF, F32 = math.nan, math.inf, np.float32
@@ -51,9 +53,10 @@ def wrong(right, values):
 
 
 def small_cases(space, wanted):
-    recipes = [r for r in recipes_for(space, Level.SMOKE) if wanted(r) and math.prod(r.shape) < 600]
+    recipes = first_round(space, Level.STANDARD)
+    recipes = [r for r in recipes if wanted(r) and math.prod(r.shape) < 600]
     assert len(recipes) > 15
-    return [build(space, recipe) for recipe in recipes[:60]]
+    return [build(space, recipe) for recipe in Random(0).sample(recipes, min(len(recipes), 80))]
 
 
 def by_onnx(op, inputs, **attrs):
@@ -77,7 +80,8 @@ def test_attention_against_onnx(dtype, mask_dtype):
         given = {name: value for name, value in attrs.items() if value}
         y = by_onnx("Attention", [q, k, v, rows], **given)
         assert y.shape == right.shape and not wrong(right, y)
-        np.testing.assert_allclose(right.exact_at(np.arange(y.size)), y.ravel(), 1e-6, 1e-7)
+        # The evaluator takes the root of the scale in float32, and V holds values of a few units.
+        np.testing.assert_allclose(right.exact_at(np.arange(y.size)), y.ravel(), 1e-6, 1e-6)
         facts = {"grouped": q.shape[1] > k.shape[1], "other size of V": v.shape[3] != k.shape[3]}
         facts |= {"no mask": mask is None, "mask of lower rank": mask is not None and mask.ndim < 4}
         seen |= {name for name, value in (attrs | facts).items() if value}

@@ -116,7 +116,12 @@ def test_batch_norm_against_float64(dtype):
         attrs = [case.call.attrs[name] for name in ("is_training", "momentum", "epsilon")]
         assert (running[1] >= 0).all()
         if not attrs[0] or is_defined(x, (0, *range(2, x.dim())), attrs[2]):
-            y, *saved = torch.native_batch_norm(x, weight, bias, *running, *attrs)
+            # As for groups, y comes from channels that begin at 0, or have a running mean of 0.
+            first = x.transpose(0, 1).flatten(1)[:, 0] if attrs[0] else running[0]
+            moved = x - first.reshape(-1, *[1] * (x.dim() - 2))
+            zeroed = torch.zeros_like(first), running[1].clone()
+            y, *_ = torch.native_batch_norm(moved, weight, bias, *zeroed, *attrs)
+            _, *saved = torch.native_batch_norm(x, weight, bias, *running, *attrs)
             assert_same(case.expected, [y, *running, *saved] if attrs[0] else [y])
             seen.add(attrs[0])
     assert seen == {False, True}

@@ -49,6 +49,7 @@ def test_a_value_fault_shrinks_to_one_element_and_the_simplest_attributes(name, 
     ("name", "output", "attrs"),
     [
         ("exp_loops.tail_forgets_shift", (129,), PLAIN | {"shift": 1}),
+        ("exp_loops.tail_flushes", (9,), PLAIN),
         ("exp_loops.ignores_strides", (2,), PLAIN),
         ("exp_loops.tiling_divides_by_zero", (0,), PLAIN),
         ("round.tail_rounds_ties_away", (9,), {"decimals": 0}),
@@ -61,11 +62,6 @@ def test_a_value_fault_shrinks_to_one_element_and_the_simplest_attributes(name, 
 def test_a_shape_fault_shrinks_to_its_smallest_shape(name, output, attrs):
     result = shrunk(name)
     assert (result.shapes[-1], result.attrs) == (output, attrs)
-
-
-def test_a_fault_of_rare_values_in_a_tail_shrinks_to_its_smallest_shape():
-    """The search for simpler attributes has one element to try values in, so it needs luck."""
-    assert shrunk("exp_loops.tail_flushes").shapes[-1] == (9,)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +120,8 @@ def test_values_that_a_failure_does_not_need_are_cleared():
     (x,) = best.call.inputs
     low, high = sorted(x[x != 1])
     assert x.size == 40 and -5 <= low < -4 and 4 < high <= 5
-    assert np.all(x * 8 % 1 == 0)
+    # Each keeps only the first bit that takes it past 4.
+    assert math.log2(-low - 4).is_integer() and math.log2(high - 4).is_integer()
 
 
 def test_simpler_attributes_are_not_bought_with_a_larger_case():

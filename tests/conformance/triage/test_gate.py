@@ -42,7 +42,7 @@ def first_of_rank_3(y, x, state):
         y.flat[0] = -7
 
 def half_when_large(y, x, state):
-    if y.size > 500:
+    if y.size > 300 and 0.5 < y.flat[-1] < 9:
         y.reshape(-1)[y.size // 2 :] = -7
 
 def negative_inputs(y, x, state):
@@ -148,8 +148,8 @@ def test_a_new_fault_is_named_with_an_example_that_the_old_release_passes(
 @pytest.mark.slow
 def test_more_wrong_elements_in_cases_that_failed_already_are_a_regression(library):
     gated = library("tail")
-    assert gated("tail half_when_large") == 1
-    assert "Worse faults (1)" in gated.output and "failing worse" in gated.output
+    assert gated("half_when_large tail") == 1
+    assert "Worse faults (1)" in gated.output and "failing worse" in gated.output, gated.output
 
 
 @pytest.mark.slow

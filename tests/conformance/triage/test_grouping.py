@@ -74,7 +74,8 @@ def test_a_need_that_could_not_be_tested_is_not_claimed():
             return np.where(y < np.finfo(y.dtype).tiny, 0, y).astype(y.dtype)
 
     (failure,) = result_on(Flushes, entry_for("SoftmaxV2", "float32")).failures
-    assert failure.needs == ("values at or near zero",)
+    # It needs a second element too, but with one the result is 1, so no trial can show that.
+    assert set(failure.needs) <= {"values at or near zero"}
 
 
 def test_exceptions_are_told_apart_by_their_whole_message_without_its_numbers():

@@ -141,7 +141,7 @@ NINE_IN_TEN = """
         y = right(call)
         if self.calls % 10 and y.size > 4:
             y.flat[0] = -1
-        if broken() and y.ndim == 3 and y.size:
+        if broken() and y.ndim > 1 and y.size:
             y.flat[-1] = -1
         return y
 """
