@@ -13,7 +13,7 @@ import numpy as np
 
 from opcert.reference.acceptance.expected import AnyOf, Differences, Expected, pieces_with
 from opcert.reference.acceptance.pieced import Pieced
-from opcert.reference.acceptance.repeats import Repeat, first_period, tiled
+from opcert.reference.acceptance.repeats import Repeat, first_period, periods_of_output, tiled
 from opcert.reference.acceptance.tolerated import Tolerated
 from opcert.reference.arithmetic.pieces import Piece, Pieces
 from opcert.specs.dtypes import Array, Shape, bits
@@ -38,10 +38,14 @@ def gathered(
         shape = list(part.shape)
         for repeat in repeats:
             axis = repeat.outputs[k]
+            if axis is None:
+                continue
             if shape[axis] != repeat.period:
                 return None
             shape[axis] = repeat.length
-        if isinstance(part, AnyOf):
+        if tuple(shape) == part.shape:
+            outputs.append(part)
+        elif isinstance(part, AnyOf):
             outputs.append(_any_of(part, k, tuple(shape), repeats, whole))
         else:
             outputs.append(Gathered(part, tuple(shape)))
@@ -62,10 +66,7 @@ def _any_of(
     """Its check looks at whole slices of all outputs, so it is saved only if they all repeat."""
 
     def rejects(*outputs: Array) -> Array:
-        firsts = [
-            first_period(output, {repeat.outputs[k]: repeat.period for repeat in repeats})
-            for k, output in enumerate(outputs)
-        ]
+        firsts = [first_period(y, periods_of_output(k, repeats)) for k, y in enumerate(outputs)]
         if all(first is not None for first in firsts):
             return tiled(np.asarray(part.rejects(*firsts)).reshape(part.shape), shape)
         is_wrong = np.zeros(shape, bool)

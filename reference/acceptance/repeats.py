@@ -21,8 +21,8 @@ class Repeat:
     period: int
     #: Which axis this is in each input that has it, by the input's position in the call.
     inputs: Mapping[int, int]
-    #: Which axis it is in each output.
-    outputs: tuple[int, ...]
+    #: Which axis it is in each output. None for one that no slice affects, such as a count.
+    outputs: tuple[int | None, ...]
 
 
 def tiled(small: Array, shape: Shape) -> Array:
@@ -60,6 +60,11 @@ def first_period(x: Array, periods: Mapping[int, int]) -> Array | None:
 def periods_of(position: int, repeats: Sequence[Repeat]) -> dict[int, int]:
     """The period of each axis along which one input repeats."""
     return {one.inputs[position]: one.period for one in repeats if position in one.inputs}
+
+
+def periods_of_output(position: int, repeats: Sequence[Repeat]) -> dict[int, int]:
+    """As `periods_of`, for one output."""
+    return {axis: one.period for one in repeats if (axis := one.outputs[position]) is not None}
 
 
 def small_inputs(

@@ -22,6 +22,8 @@ _KEEPING_SIZES = frozenset(
 _FEW = 1 << 13
 #: Past this many, a step is left to PyTorch's `meta` device, whose first use takes a second.
 _MANY = 1 << 25
+#: A convolution is left to it sooner, since it does so much work for each element.
+_MANY_IN_A_CONVOLUTION = 1 << 15
 
 #: Runs a step with something else in place of each tensor.
 Run = Callable[[Callable[[torch.Tensor], torch.Tensor]], Any]
@@ -32,7 +34,7 @@ def outlined(name: str, is_pointwise: bool, operands: Sequence[torch.Tensor], ru
     elements = max(x.numel() for x in operands)
     if elements > _FEW and (is_pointwise or name in _KEEPING_SIZES):
         return _from_short_axes(operands, run)
-    if elements > _MANY:
+    if elements > (_MANY_IN_A_CONVOLUTION if name.startswith("convolution") else _MANY):
         return tree_map_only(torch.Tensor, _unset_like, run(lambda x: x.to("meta")))
     result = run(_placeholder_like)
     return tree_map_only(torch.Tensor, _unset_like, result) if elements > _FEW else result

@@ -7,7 +7,7 @@ import numpy as np
 
 from opcert.reference.arithmetic.precision import Precision
 from opcert.reference.arithmetic.real import Real, settled_later
-from opcert.reference.tracing.graph import CONSTANT, UNSET, Node
+from opcert.reference.tracing.graph import CONSTANT, COPIES, UNSET, Node
 from opcert.reference.tracing.rules import RULES
 from opcert.reference.tracing.rules.integers import by_torch
 from opcert.reference.tracing.rules.step import NodeValue, Step, Value
@@ -27,7 +27,9 @@ def walk(
     held = dict(known)
     depths: dict[Node, int] = {}
     for node in nodes:
-        step = Step(node, precision, held)
+        # The bounds of a step that mixes elements may keep the step. If that in turn held them,
+        # their arrays would stay in memory until the garbage collector ran.
+        step = Step(node, precision, held if node.pointwise or node.op in COPIES else dict(held))
         value = compute(step)
         depths[node] = 1 + max((depths.get(operand, 0) for operand in node.operands), default=0)
         if depths[node] > _DEEPEST and isinstance(value, Real):

@@ -23,7 +23,7 @@ from opcert.specs.allowances import Allowance
 from opcert.specs.call import Call, Layout, Output, own_copy
 from opcert.specs.dtypes import Array, Shape
 from opcert.strategies.arrays.filling import filled, made_valid
-from opcert.strategies.arrays.independence import Period
+from opcert.strategies.arrays.independence import Period, sizes_of
 from opcert.strategies.arrays.layouts import layout_in_case
 from opcert.strategies.arrays.periods import periods_for, periods_like
 from opcert.strategies.arrays.places import Place, as_inputs, resized, tensors_in
@@ -42,7 +42,7 @@ class GeneratedCase(OperatorCase):
     #: The inputs that hold values, as opposed to axes, sizes and the like.
     data: Mapping[Place, Array]
     #: If the case is gathered: the period along some axes of its first output.
-    periods: Mapping[int, int]
+    periods: Mapping[int | None, int]
 
     @property
     def first_periods(self) -> Mapping[Place, Array]:
@@ -55,9 +55,8 @@ def build(space: Space, recipe: Recipe, accuracy: Accuracy = STANDARD) -> Genera
     """The case that a recipe describes."""
     form = space.form_of(recipe.shape, recipe.chosen)
     periods = periods_for(space, recipe, form)
-    sizes = {(place, axis): p.slices for p in periods for place, axis in p.axis.inputs.items()}
     with np.errstate(all="ignore"):
-        arrays = filled(space, recipe, resized(form, sizes))
+        arrays = filled(space, recipe, resized(form, sizes_of(periods)))
     return _case_of(space, recipe, form, arrays, accuracy, periods)
 
 

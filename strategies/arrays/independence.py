@@ -46,7 +46,7 @@ class Independent(NamedTuple):
 
     length: int
     inputs: Axes
-    outputs: tuple[int, ...]
+    outputs: tuple[int | None, ...]
 
 
 class Period(NamedTuple):
@@ -80,13 +80,27 @@ def independent_axes(space: Space, recipe: Recipe, form: Form, shortest: int) ->
 
 
 def can_repeat(space: Space, recipe: Recipe, form: Form, periods: Sequence[Period]) -> bool:
-    """Whether the operator treats a slice of the small case as it does one of the large case."""
+    """Whether a small case with these periods can stand for the large one."""
     known = space.operator.meaning.independence
     repeats = [
         Repeat(axis.length, slices, {i: k for (i, _), k in axis.inputs.items()}, axis.outputs)
         for axis, slices in periods
     ]
     return not (known and repeats) or known.admits(repeats, *_call_of(space, recipe, form))
+
+
+def is_sampled(space: Space, recipe: Recipe, form: Form, periods: Sequence[Period]) -> bool:
+    """Whether even the small case is too costly to bound whole."""
+    sample = space.operator.meaning.sample
+    if not sample:
+        return False
+    shapes, _, attrs = _call_of(space, recipe, resized(form, sizes_of(periods)))
+    return sample(shapes, attrs) is not None
+
+
+def sizes_of(periods: Sequence[Period]) -> dict[tuple[Place, int], int]:
+    """The size, in the small case, of each axis of a tensor that repeats."""
+    return {(place, axis): p.slices for p in periods for place, axis in p.axis.inputs.items()}
 
 
 def _call_of(

@@ -9,7 +9,13 @@ from math import isqrt, prod
 from random import Random
 
 from opcert.reference.domain.forms import Form
-from opcert.strategies.arrays.independence import Independent, Period, can_repeat, independent_axes
+from opcert.strategies.arrays.independence import (
+    Independent,
+    Period,
+    can_repeat,
+    independent_axes,
+    is_sampled,
+)
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.valid.space import Space
 
@@ -37,12 +43,16 @@ def periods_for(space: Space, recipe: Recipe, form: Form) -> list[Period]:
         return []
     axes = sorted(_repeatable_axes(space, recipe, form), key=lambda axis: axis.length)
     lengths = [axis.length for axis in axes]
-    slices = _slices(lengths, cost / prod(lengths), Random(recipe.seed))
-    return _usable(space, recipe, form, map(Period, axes, slices))
+    # No other case need have a stated size, so a kernel that mixes up its slices must fail there.
+    fewest = _LEAST if recipe.shape in space.family.stated else 1
+    slices = _slices(lengths, cost / prod(lengths), fewest, Random(recipe.seed))
+    periods = _usable(space, recipe, form, map(Period, axes, slices))
+    # The slices of a sample must all differ, or a misplaced one might not show.
+    return [] if is_sampled(space, recipe, form, periods) else periods
 
 
 def periods_like(
-    space: Space, recipe: Recipe, form: Form, slices: Mapping[int, int]
+    space: Space, recipe: Recipe, form: Form, slices: Mapping[int | None, int]
 ) -> list[Period]:
     """Those of another case's periods, by axis of its first output, that suit this case."""
     if not slices or space.family.cost(recipe.shape) <= _MOST_WHOLE:
@@ -78,18 +88,23 @@ def _usable(space: Space, recipe: Recipe, form: Form, periods: Iterable[Period])
     return usable
 
 
-def _slices(lengths: Sequence[int], cost: float, random: Random) -> list[int]:
-    """A period for each of some rising lengths. `cost` is that of one slice along all of them."""
+def _slices(lengths: Sequence[int], cost: float, fewest: int, random: Random) -> list[int]:
+    """A period for each of some rising lengths. `cost` is that of one slice along all of them.
+
+    If the case is costly, a short axis has the `fewest` slices.
+    """
     least = [_LEAST_ON_TILES if length >= _TILED_LENGTH else _LEAST for length in lengths]
     if cost * prod(least) > _MOST_WITH_SHORT_PERIODS:
-        least = [1 if period == _LEAST else period for period in least]
-    if cost * prod(least) > _MOST_WITH_LONG_PERIODS:
+        least = [fewest if period == _LEAST else period for period in least]
+    if is_very_costly := cost * prod(least) > _MOST_WITH_LONG_PERIODS:
         least = [min(period, _LEAST) for period in least]
     periods: list[int] = []
     for k, length in enumerate(lengths):
         even_share = (_SMALL_CASE / cost / prod(periods)) ** (1 / (len(lengths) - k))
         # The random part makes periods differ from case to case.
         period = round(max(even_share, least[k]) * random.uniform(1, 1.3))
+        if is_very_costly:
+            period = least[k]
         if period > 1:
             period = next(n for n in count(period) if _suits(n, length) and n not in periods)
         periods.append(min(period, length))

@@ -32,11 +32,17 @@ class TracedIndependence:
     def axes(
         self, shapes: Sequence[Shape], dtypes: Sequence[DType], attrs: Mapping[str, Any]
     ) -> list[Repeat]:
+        """Those along which the inputs may repeat."""
+        found = self.all_axes(shapes, dtypes, attrs)
+        return [axis for axis in found if self._keeps_structure(axis, shapes)]
+
+    def all_axes(
+        self, shapes: Sequence[Shape], dtypes: Sequence[DType], attrs: Mapping[str, Any]
+    ) -> list[Repeat]:
         key = self._key(shapes, dtypes, attrs)
         if key not in self._axes:
             graph = self._reference.outline_for(shapes, dtypes, attrs)
-            found = independent_axes(graph) if graph else []
-            self._axes[key] = [axis for axis in found if self._keeps_structure(axis, shapes)]
+            self._axes[key] = independent_axes(graph) if graph else []
         return self._axes[key]
 
     def admits(

@@ -70,7 +70,7 @@ class Sampler:
         """The axes that can be cut to so many slices."""
         call = shapes, self._dtypes, scalars
         repeats: list[Repeat] = []
-        for axis in self._independence.axes(*call):
+        for axis in self._independence.all_axes(*call):
             more = [*repeats, replace(axis, period=count)]
             if axis.length > count and self._independence.admits(more, *call):
                 repeats = more
@@ -89,8 +89,9 @@ def _sample_of(repeats: Sequence[Repeat], input_count: int) -> Sample:
         slices = _spread_over(repeat.length, repeat.period)
         for position, axis in repeat.inputs.items():
             inputs[position][axis] = slices
-        for position, axis in enumerate(repeat.outputs):
-            outputs[position][axis] = slices
+        for position, output_axis in enumerate(repeat.outputs):
+            if output_axis is not None:
+                outputs[position][output_axis] = slices
     return Sample(inputs, outputs)
 
 

@@ -1,9 +1,7 @@
 """The independent axes of a graph, and whether two graphs do the same to a slice."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,18 +21,30 @@ _Tracks = dict[Node, Track]
 
 
 def independent_axes(graph: Graph) -> list[Repeat]:
-    """Those that every output has. Each is given as one whole period."""
-    first, *others = graph.outputs
+    """Among those of the first output. Each is given as one whole period."""
     found = []
-    for axis, length in enumerate(first.shape):
-        candidates = ([k for k, size in enumerate(y.shape) if size == length] for y in others)
-        for outputs in product([axis], *candidates) if length > 1 else ():
-            with suppress(Dependent):
-                tracks = _followed(graph, outputs)
-                inputs = {x.first: tracks[x].axis for x in graph.of(INPUT) if x in tracks}
-                found += [Repeat(length, length, inputs, outputs)] if inputs else []
-                break
+    for axis, length in enumerate(graph.outputs[0].shape):
+        if length < 2:
+            continue
+        with suppress(Dependent):
+            outputs: list[int | None] = [axis]
+            tracks = _followed(graph, outputs)
+            while len(outputs) < len(graph.outputs):
+                outputs, tracks = _with_next_output(graph, outputs, length)
+            if inputs := {x.first: tracks[x].axis for x in graph.of(INPUT) if x in tracks}:
+                found.append(Repeat(length, length, inputs, tuple(outputs)))
     return found
+
+
+def _with_next_output(
+    graph: Graph, outputs: Sequence[int | None], length: int
+) -> tuple[list[int | None], _Tracks]:
+    """Finds which axis of the next output is the same, if any is. Raises Dependent."""
+    shape = graph.outputs[len(outputs)].shape
+    for axis in (axis for axis, size in enumerate(shape) if size == length):
+        with suppress(Dependent):
+            return [*outputs, axis], _followed(graph, [*outputs, axis])
+    return [*outputs, None], _followed(graph, [*outputs, None])
 
 
 def is_same_on_slices(large: Graph, small: Graph, repeats: Sequence[Repeat]) -> bool:
@@ -42,14 +52,17 @@ def is_same_on_slices(large: Graph, small: Graph, repeats: Sequence[Repeat]) -> 
 
     It does not if the function uses a length, as in `x / len(x)`.
     """
+    if [len(y.shape) for y in large.outputs] != [len(y.shape) for y in small.outputs]:
+        return False
+    longer = [repeat for repeat in repeats if repeat.period > 1]
     try:
-        return list(_steps_on_a_slice(large, repeats)) == list(_steps_on_a_slice(small, repeats))
+        return list(_steps_on_a_slice(large, repeats)) == list(_steps_on_a_slice(small, longer))
     except Dependent:
         return False
 
 
-def _followed(graph: Graph, output_axes: Sequence[int]) -> _Tracks:
-    """Follows one axis back from the outputs. Raises Dependent."""
+def _followed(graph: Graph, output_axes: Sequence[int | None]) -> _Tracks:
+    """Follows one axis back from so many of the outputs. Raises Dependent."""
     tracks: dict[Node, Track | None] = {}
 
     def note(node: Node, track: Track | None) -> None:
@@ -57,36 +70,30 @@ def _followed(graph: Graph, output_axes: Sequence[int]) -> _Tracks:
         if tracks.setdefault(node, track) != track:
             raise Dependent
 
-    for output, axis in zip(graph.outputs, output_axes, strict=True):
-        note(output, Track(axis, output.shape[axis]))
-    for node in reversed(graph.nodes):
+    for output, axis in zip(graph.outputs, output_axes, strict=False):
+        note(output, None if axis is None else Track(axis, output.shape[axis]))
+    for node in filter(tracks.__contains__, reversed(graph.nodes)):
         track = tracks[node]
         if track and node.op == INPUT:
             if node.shape[track.axis] != track.length:
                 raise Dependent
             continue
-        sliced = tracks_of_operands(node, track) if track else []
-        shared = Counter(node.operands) - Counter(operand for operand, _ in sliced)
-        for operand, in_operand in [*sliced, *((operand, None) for operand in shared)]:
+        shared = list(node.operands)
+        for operand, in_operand in tracks_of_operands(node, track) if track else ():
+            shared.remove(operand)
             note(operand, in_operand)
+        for operand in shared:
+            note(operand, None)
     return {node: track for node, track in tracks.items() if track}
 
 
 def _steps_on_a_slice(graph: Graph, repeats: Sequence[Repeat]) -> Iterator[object]:
     """A description of each step, as it would be if these axes had one slice."""
-    if any(len(y.shape) <= one.outputs[k] for k, y in enumerate(graph.outputs) for one in repeats):
-        raise Dependent
-    longer = (one for one in repeats if graph.outputs[0].shape[one.outputs[0]] > 1)
-    axes = [_followed(graph, one.outputs) for one in longer]
+    axes = [_followed(graph, repeat.outputs) for repeat in repeats]
     numbers = {node: number for number, node in enumerate(graph.nodes)}
 
     def tracks_in(node: Node) -> list[Track]:
         return [tracks[node] for tracks in axes if node in tracks]
-
-    def described(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return list(map(described, value))
-        return numbers[value] if isinstance(value, Node) else repr(value)
 
     for node in graph.nodes:
         tracks = tracks_in(node)
@@ -94,14 +101,20 @@ def _steps_on_a_slice(graph: Graph, repeats: Sequence[Repeat]) -> Iterator[objec
         if node.op == CONSTANT:
             yield _first_slice(node, tracks).tobytes()
             continue
-        yield {name: described(x) for name, x in node.args.items() if name not in _SIZES}
+        yield {name: _described(x, numbers) for name, x in node.args.items() if name not in _SIZES}
         if node.op in (VIEW, WRITE):
             whole, part = node.function.whole, node.function.part
             cuts = [(track.stride_in(whole), track.length) for track in tracks_in(node.first)]
             in_part = tracks if node.op == VIEW else tracks_in(node.args["values"])
             yield _place_of_a_slice(whole, tracks_in(node.first), cuts)
             yield _place_of_a_slice(part, in_part, cuts)
-    yield described(graph.outputs)
+    yield _described(graph.outputs, numbers)
+
+
+def _described(argument: Any, numbers: Mapping[Node, int]) -> Any:
+    if isinstance(argument, list | tuple):
+        return [_described(item, numbers) for item in argument]
+    return numbers[argument] if isinstance(argument, Node) else repr(argument)
 
 
 def _shape_of_a_slice(shape: Shape, tracks: Sequence[Track]) -> Shape:

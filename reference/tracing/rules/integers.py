@@ -22,18 +22,18 @@ from opcert.specs.dtypes import Array, DType
 
 def run_in_pytorch(node: Node, tensor_of: Callable[[Node], torch.Tensor], **changes: Any) -> Array:
     """What PyTorch gives for a node, with a tensor in place of each operand."""
-
-    def argument(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return list(map(argument, value))
-        return tensor_of(value) if isinstance(value, Node) else value
-
-    args = {name: argument(value) for name, value in (node.args | changes).items()}
+    args = {name: _argument(value, tensor_of) for name, value in (node.args | changes).items()}
     if args.get("device") is not None:
         args["device"] = torch.device("cpu")
     with one_thread_if_small(sum(prod(x.shape) for x in (node, *node.operands))):
         result = node.function(**args)
     return to_numpy(result[node.output] if isinstance(result, list | tuple) else result)
+
+
+def _argument(value: Any, tensor_of: Callable[[Node], torch.Tensor]) -> Any:
+    if isinstance(value, list | tuple):
+        return [_argument(item, tensor_of) for item in value]
+    return tensor_of(value) if isinstance(value, Node) else value
 
 
 def exact_tensor(step: Step, node: Node) -> torch.Tensor:

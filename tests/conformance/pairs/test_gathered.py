@@ -1,5 +1,6 @@
 """Large cases of a traced reference, which repeat a small one along its independent axes."""
 
+import gc
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +14,10 @@ from opcert.backends.torch.tensors import to_numpy, to_tensor
 from opcert.conformance.pairs.declaration import Declaration
 from opcert.reference.acceptance.gathered import Gathered
 from opcert.reference.acceptance.repeats import periods_of
+from opcert.reference.arithmetic.real import Real
 from opcert.reference.domain.forms import Values
 from opcert.reference.evaluation import expect
+from opcert.strategies.arrays import periods
 from opcert.strategies.arrays.build import build
 from opcert.strategies.required import ordinary
 from opcert.strategies.valid.space import Space
@@ -198,3 +201,33 @@ def test_a_reference_that_treats_late_positions_apart_accepts_itself_and_no_othe
     examples = [torch.randn(300, 320)]
     quick(padded_vocabulary, padded_vocabulary, examples)
     fault(torch.clone, padded_vocabulary, examples)
+
+
+def test_an_output_that_no_slice_affects_does_not_stop_the_others_repeating():
+    case, pair = case_of(torch.nn.BatchNorm1d(320), MATRIX)
+    # The input, the weight, the bias, two running statistics, and the count of batches.
+    assert repeated_axes(case) == [{1}, {0}, {0}, {0}, {0}, set()]
+    outputs = pair.reference.forward(list(map(to_tensor, case.arrays)), {}).outputs()
+    for expected, y in zip(case.expected, map(to_numpy, outputs), strict=True):
+        assert not expected.compare(y, ()).wrong.size
+        assert expected.compare(np.asarray(y + 1000), ()).wrong.size == y.size
+
+
+def test_the_items_of_a_stated_batch_differ_however_costly_it_is(monkeypatch):
+    monkeypatch.setattr(periods, "_MOST_WITH_SHORT_PERIODS", 1 << 10)
+    case, _ = case_of(lambda x: x.softmax(1), [(8, 9000)])
+    assert periods_of(0, case.repeats) == {0: 3}
+
+
+@pytest.mark.parametrize("name", ["causal attention", "convolution", "rotary", "pooling"])
+def test_no_bounds_wait_for_the_garbage_collector(name):
+    case, _ = case_of(*REFERENCES[name][:2], backward=True)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        assert all(output.accepted(0) for output in expect(case))
+        gc.collect()
+        assert not [one for one in gc.garbage if isinstance(one, Real)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()

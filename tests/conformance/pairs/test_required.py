@@ -152,6 +152,13 @@ def test_only_independent_axes_are_sampled(reference, shapes, sampled):
 
 
 @pytest.mark.usefixtures("small_machine")
+def test_a_triangular_input_is_sampled_though_it_cannot_repeat():
+    examples = [torch.randn(90, 90).triu() for _ in range(2)]
+    pair = Declaration(torch.mm, "", examples, None, False, None, Path())
+    assert list(map(set, pair.operator.meaning.sample([(90, 90)] * 2, {}).inputs)) == [{0}, {1}]
+
+
+@pytest.mark.usefixtures("small_machine")
 def test_a_very_large_case_is_judged_on_a_sample_that_has_its_last_row():
     def spoil(y):
         y[-1] = 0

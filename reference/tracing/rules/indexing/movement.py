@@ -64,8 +64,6 @@ def moved(step: Step, first: Any, **others: Any) -> Real:
 
     def positions(operand: Any) -> Any:
         """The positions of an operand's elements among all that are moved. 0 stands for a zero."""
-        if isinstance(operand, list):
-            return list(map(positions, operand))
         start = 1 + sum(part.size for part in parts)
         parts.append(step.unrounded(operand))
         if not isinstance(operand, Node):
@@ -75,7 +73,8 @@ def moved(step: Step, first: Any, **others: Any) -> Real:
     for name, value in node.args.items():
         is_data = isinstance(value, Node) or name in ("tensors", "value")
         if is_data and name not in _INDEX_ARGUMENTS:
-            changes[name] = positions(value)
+            is_list = isinstance(value, list)
+            changes[name] = list(map(positions, value)) if is_list else positions(value)
     index = run_in_pytorch(node, partial(exact_tensor, step), **changes).astype(np.intp)
 
     def gathered(*arrays: Array) -> Array:
