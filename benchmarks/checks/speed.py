@@ -2,14 +2,16 @@
 
     python benchmarks/checks/speed.py OTHER_OPCERT [check] [backward] [failing]
 
-OTHER_OPCERT is that checkout's `opcert` executable. Each time is in CPU seconds of all processes,
-less one import of PyTorch. Run it on an idle machine. All the parts take about ten minutes.
+OTHER_OPCERT is that checkout's `opcert` executable. Times are less the import of PyTorch, which
+opcert's process and the kernel's make side by side. So it is taken once from the wall time, and
+twice from the CPU time. Run it on two idle cores. All the parts take about five minutes.
 """
 
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,8 @@ import torch
 
 HERE = Path(__file__).resolve()
 OURS = Path(sys.executable).parent / "opcert"
+#: It ends at once, since opcert does not wait for PyTorch to unload either.
+IMPORT_TORCH = "import os, torch; os._exit(0)"
 INPUTS = {
     "rms_norm": "... n, n",
     "matmul": "m k, k n",
@@ -70,7 +74,9 @@ def wrong_attention(q, k, v):
 
 
 class Measured(NamedTuple):
-    seconds: float
+    wall_seconds: float
+    #: Of all its processes.
+    cpu_seconds: float
     #: Of the largest process.
     peak_mib: float
 
@@ -78,29 +84,37 @@ class Measured(NamedTuple):
 def measure(*command, status=0):
     """Runs a command in an empty folder."""
     with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
         _, ended, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
     process.returncode = os.waitstatus_to_exitcode(ended)
     if process.returncode != status:
         raise SystemExit(f"{command} exited with {process.returncode}")
-    return Measured(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return Measured(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def compare(other, kind, *options):
     """Checks the "right" or the "wrong" kernel of each reference, with both checkouts."""
-    importing = min(measure(sys.executable, "-c", "import torch").seconds for _ in range(3))
+    importing = min(measure(sys.executable, "-c", IMPORT_TORCH) for _ in range(3))
     for name, inputs in INPUTS.items():
         pair = f"{HERE}:{kind}_{name}", "--reference", f"{HERE}:{name}", "--inputs", inputs
         ours, theirs = (
             measure(opcert, "check", *pair, *options, status=int(kind == "wrong"))
             for opcert in (OURS, other)
         )
-        now, before = ours.seconds - importing, theirs.seconds - importing
-        print(
-            f"{' '.join([f'{kind}_{name}', *options])}: {now:.1f} against {before:.1f} s:",
-            f"{now / before:.2f} times; {ours.peak_mib:,.0f} against {theirs.peak_mib:,.0f} MiB",
-            flush=True,
-        )
+        wall = [run.wall_seconds - importing.wall_seconds for run in (ours, theirs)]
+        cpu = [run.cpu_seconds - 2 * importing.cpu_seconds for run in (ours, theirs)]
+        print(f"{kind}_{name}", *options)
+        row("wall time", *wall, "s")
+        row("CPU time", *cpu, "s")
+        row("largest process", ours.peak_mib, theirs.peak_mib, "MiB")
+
+
+def row(what, ours, theirs, unit):
+    print(
+        f"  {what}: {ours:,.1f} against {theirs:,.1f} {unit}: {ours / theirs:.2f} times", flush=True
+    )
 
 
 def check(other):

@@ -108,7 +108,17 @@ def aimed(name: str, rng: Generator, graph: Graph) -> dict[int, Array]:
     """
     filling = _Filling(rng, graph, name)
     contractions, reductions = list(sites.contractions(graph)), list(_reductions(graph))
-    mixing: list[Contraction | Reduction] = [*contractions, *reductions]
+    attentions = [
+        (product, weighted)
+        for product, weighted in _attentions(graph)
+        if name in ATTENTION or (weighted and name in (FILLER, MASKED))
+    ]
+    # These get the values of an attention in the end, so any pattern before those would be lost.
+    attended = {node for product, weighted in attentions for node in (product.node, weighted)}
+    mixing: list[Contraction | Reduction] = [
+        *(site for site in contractions if site.node not in attended),
+        *reductions,
+    ]
     # First every step gets a pattern, and then those that have the named one get that.
     for site in sorted(mixing, key=lambda s: -graph.nodes.index(s.node)):
         if isinstance(site, Reduction):
@@ -117,9 +127,8 @@ def aimed(name: str, rng: Generator, graph: Graph) -> dict[int, Array]:
             filling.contract(site, name if name in products.PATTERNS else None)
     for site in reversed(reductions):
         filling.reduce(site, name)
-    for ancestor, weighted in _attentions(graph):
-        if name in ATTENTION or (weighted and name in (FILLER, MASKED)):
-            filling.attend(ancestor, weighted, name if name in ATTENTION else next(iter(ATTENTION)))
+    for ancestor, weighted in attentions:
+        filling.attend(ancestor, weighted, name if name in ATTENTION else next(iter(ATTENTION)))
     for site in sites.reductions(graph):
         if site.kind is ReductionKind.SOFTMAX:
             filling.mask(site, hides=name == MASKED)

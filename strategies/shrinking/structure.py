@@ -16,6 +16,7 @@ _MANY_ELEMENTS, _LONG_AXIS = 1 << 16, 4096
 def shrink_structure(cutter: Cutter) -> None:
     """Tries every step again and again, until none changes the case."""
     _keep_one_item_of_lists(cutter)
+    _cut_to_first_periods(cutter)
     before = None
     while cutter.best is not before:
         before = cutter.best
@@ -53,6 +54,18 @@ def _keep_one_item_of_lists(cutter: Cutter) -> None:
             arrays[position, 0] = data[position, 0][kept : kept + 1]
         if cutter.attempt(data[main_input, kept].shape, answers, arrays):
             return
+
+
+def _cut_to_first_periods(cutter: Cutter) -> None:
+    """A gathered case has no other values than its small one, on which all attempts are quick."""
+    if not cutter.best.repeats:
+        return
+    first_periods = cutter.best.first_periods
+    lengths: dict[int, int] = {}
+    for place, _, main_axes in cutter.tensors():
+        for main_axis, length in zip(main_axes, first_periods[place].shape, strict=True):
+            lengths[main_axis] = max(lengths.get(main_axis, 0), length)
+    cutter.cut({axis: slice(length) for axis, length in lengths.items() if axis >= 0})
 
 
 def _cut_to_tiny(cutter: Cutter) -> None:

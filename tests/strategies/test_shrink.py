@@ -6,6 +6,7 @@ import time
 import numpy as np
 import pytest
 import scoring
+from directed import plain_case, space_of
 from faults.kernel import kernels
 from inprocess import entry_for
 
@@ -138,3 +139,18 @@ def test_simpler_attributes_are_not_bought_with_a_larger_case():
     assert (best.elements, best.call.attrs) == (1, {"decimals": 2})
     assert best is failed[-1]
     assert any(case.call.attrs["decimals"] == 0 for case in failed)
+
+
+def test_a_gathered_failure_is_first_tried_on_its_small_case():
+    case = plain_case("SoftmaxV2", (3000, 200), answers={"along": (1,)})
+    (repeat,) = case.repeats
+    tried = []
+
+    def fails(smaller):
+        tried.append(smaller.arrays[0])
+        return (0, 0) if smaller.recipe.shape[-1] >= 100 else None
+
+    space = space_of("SoftmaxV2", "float32")
+    best = shrink(space, STANDARD, case, (2999, 0), fails, deadline=math.inf)
+    assert np.array_equal(tried[0], case.arrays[0][: repeat.period])
+    assert max(x.size for x in tried) == tried[0].size and best.arrays[0].size == 100
