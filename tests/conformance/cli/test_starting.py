@@ -2,6 +2,7 @@
 
 import gc
 import os
+import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
@@ -151,3 +152,15 @@ def test_hypothesis_looks_for_constants_again_after_a_test():
     with without_local_constants():
         assert providers._get_local_constants is not search
     assert providers._get_local_constants is search
+
+
+def test_no_import_of_a_run_makes_it_drop_the_processes_that_it_started_ahead():
+    code = """if True:
+        import os
+        from opcert.conformance.planning import ahead
+        os.environ.clear()
+        before = ahead._inherited()
+        import opcert.conformance.engine.worker, opcert.conformance.recording.recorder
+        assert ahead._inherited() == before, os.environ
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
