@@ -22,8 +22,8 @@ from opcert.strategies.arrays.build import build
 from opcert.strategies.crossings.listing import CROSSINGS
 from opcert.strategies.levels import Level
 
-#: Stands for the cases that no crossing asked for: the opening and the drawn ones.
-OTHER = "(no crossing)"
+#: Stands for the opening cases, the drawn ones, and the sample of the spare crossings.
+OTHER = "(spare, drawn or opening)"
 
 
 @dataclass
@@ -38,7 +38,9 @@ class Catches:
 def catches_of(enough, group):
     """A kernel runs no further case once so many have caught it."""
     sessions = {scoring.session_of(name): Catches(f"{name} {group.dtype}") for name in group.names}
-    test = scoring.Cases.of(next(iter(sessions)), group.entry, Level(group.level), group.seed)
+    test = scoring.Cases.of(
+        next(iter(sessions)), group.entry, Level(group.level), group.seed, group.sharing
+    )
     for recipe in test.recipes:
         running = [session for session, found in sessions.items() if len(found.cases) < enough]
         if not running:

@@ -26,6 +26,7 @@ from opcert.specs import load_entries
 from opcert.specs.call import Layout
 from opcert.strategies.arrays.build import build
 from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.sharing import NO_SHARING, Sharing
 from opcert.strategies.valid.space import Space
 
 BASELINE = "baseline"
@@ -41,6 +42,12 @@ class Group:
     #: One of opcert's levels, or BASELINE.
     level: str
     seed: int
+
+    @property
+    def sharing(self):
+        """At `standard`, a faulty kernel gets only its share of the spare crossings."""
+        is_faulty = all(kernels()[name].fault for name in self.names)
+        return Sharing(spare_crossings=is_faulty and self.level == Level.STANDARD)
 
     @property
     def entry(self):
@@ -85,8 +92,10 @@ def groups(chosen, level, seed):
     alike = defaultdict(list)
     for kernel in chosen:
         for dtype in kernel.dtypes:
-            alike[kernel.op, dtype, repr(sorted(kernel.declares.items()))].append(kernel.name)
-    return [Group(tuple(names), dtype, level, seed) for (_, dtype, _), names in alike.items()]
+            alike[kernel.op, dtype, repr(sorted(kernel.declares.items())), not kernel.fault].append(
+                kernel.name
+            )
+    return [Group(tuple(names), dtype, level, seed) for (_, dtype, *_), names in alike.items()]
 
 
 def session_of(name):
@@ -105,7 +114,7 @@ def run(group):
 
 def _first_findings(group):
     sessions = [session_of(name) for name in group.names]
-    return first_findings(sessions, group.entry, Level(group.level), group.seed)
+    return first_findings(sessions, group.entry, Level(group.level), group.seed, group.sharing)
 
 
 @dataclass(frozen=True)
@@ -118,17 +127,19 @@ class Cases:
     recipes: list
 
     @classmethod
-    def of(cls, session, entry, level, seed):
+    def of(cls, session, entry, level, seed, sharing=NO_SHARING):
         declared = session.open()
         accuracy = Accuracy().allowing(declared.allowances, declared.flushes_subnormals)
         space = Space(entry, declared.degenerate_shapes)
         views = {"strided": declared.strided, "negative_strides": declared.negative_strides}
-        return cls(declared, accuracy, space, recipes_for(space, level, seed, **views))
+        return cls(
+            declared, accuracy, space, recipes_for(space, level, seed, sharing=sharing, **views)
+        )
 
 
-def first_findings(sessions, entry, level, seed):
+def first_findings(sessions, entry, level, seed, sharing=NO_SHARING):
     """For each backend that fails, an Investigation of its first finding, not yet run."""
-    test = Cases.of(sessions[0], entry, level, seed)
+    test = Cases.of(sessions[0], entry, level, seed, sharing)
     declared, accuracy, space = test.declared, test.accuracy, test.space
     running = {session: ErrorSearch(space, accuracy) for session in sessions}
     found = []

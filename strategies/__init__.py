@@ -4,6 +4,7 @@ A recipe describes a case in a few numbers, and `build` turns it into arrays.
 
 valid/                   which shapes and attributes are valid for an entry
 recipe.py                what a recipe is
+sharing.py               which cases a test leaves to the other tests of its run
 levels.py                the recipes of one test, which are directed or drawn
 factors/                 what can differ between cases
 crossings/               the combinations of factors that the directed cases must have

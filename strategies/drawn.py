@@ -51,7 +51,7 @@ _SPANS = [*sizes.SIZE_CLASSES, *sizes.SIZE_CLASSES, *map(only, sizes.EXACT_SIZES
 #: Classes of values that come half as often as the others.
 _RARER_CLASSES = [Values.CROSSED, Values.EACH, Values.EVERY, Values.ONE]
 #: No input has more special values and landmarks than this. An index past the last wraps around.
-_SPECIAL_INDICES = range(32)
+_SPECIAL_INDICES = range(34)
 #: A float attribute is of everyday size if its natural logarithm is within this of 0.
 _EVERYDAY_LOG = 3
 

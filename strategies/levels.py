@@ -22,6 +22,7 @@ from opcert.strategies.factors.rows import Row
 from opcert.strategies.factors.sizes import LARGE, LIMIT
 from opcert.strategies.factors.table import FactorTable
 from opcert.strategies.recipe import Recipe, Reversal, Strides
+from opcert.strategies.sharing import NO_SHARING, Sharing, is_among
 from opcert.strategies.valid.space import Space
 
 
@@ -64,11 +65,9 @@ _MORE_ROWS_WHEN_THOROUGH = 8
 #: is limited to LARGE certifies, so it keeps such cases.
 _MOST_JUST_PAST_LARGE = 5 * LARGE
 #: At `smoke`, a spec file whose entries have more tensors than this in all gets thinner samples.
-_MOST_TENSORS_AT_SMOKE = 18
+_MOST_TENSORS_AT_SMOKE = 36
 #: For that purpose, a dynamic input or output counts as this many tensors.
 _TENSORS_IN_A_LIST = 16
-#: A test that shares its cases about shapes with another keeps one in so many of them.
-_ONE_IN_SHARED = 16
 #: How many axes longer than 1 each reversal needs, to differ from those before it.
 _AXES_NEEDED = {Reversal.ALL: 1, Reversal.FIRST: 2, Reversal.LAST: 2, Reversal.INNER: 3}
 
@@ -80,13 +79,11 @@ def recipes_for(
     max_elements: int | None = None,
     strided: bool = False,
     negative_strides: bool = False,
-    shares_shapes: bool = False,
+    sharing: Sharing = NO_SHARING,
 ) -> list[Recipe]:
     """The recipes of one test, in the order in which they run. They depend on the arguments alone.
 
-    `max_elements` is the size that the largest tensors go past, in place of the level's. With
-    `shares_shapes`, another test runs the same binary on all the shapes. This one then keeps only a
-    sample of its cases about shapes, and draws none, unless the level is `thorough`.
+    `max_elements` is the size that the largest tensors go past, in place of the level's.
     """
     entry = space.entry
     effort = _EFFORTS[level]
@@ -99,7 +96,8 @@ def recipes_for(
     # A part of the opening would show no fault of caching. So that share of the entries get all of
     # it, with the drawn cases, and the others get neither.
     is_chosen = share == 1 or random.random() < share
-    shares_shapes = shares_shapes and level is not Level.THOROUGH
+    if level is Level.THOROUGH:
+        sharing = NO_SHARING
     recipes = [first, first]  # the same call twice, for a kernel that keeps state
     if is_chosen:
         recipes += opening
@@ -111,11 +109,12 @@ def recipes_for(
                 wanted.append(chooser.sample(crossing, share))
             else:
                 wanted.append(chooser.whole(crossing, level is Level.THOROUGH and number == 0))
-        recipes += _covering(table, wanted, random, shares_shapes)
+        recipes += _covering(table, wanted, random, sharing)
 
-    if is_chosen and not shares_shapes:
-        drawn = draw_recipes(space, strided, seed, effort.drawn)
-        recipes += [replace(recipe, seed=_new_seed(random)) for recipe in drawn]
+    if is_chosen and not sharing.shapes:
+        for recipe in draw_recipes(space, strided, seed, effort.drawn):
+            if is_among(sharing.of_drawn_cases, recipe_seed := _new_seed(random)):
+                recipes.append(replace(recipe, seed=recipe_seed))
 
     limit = max_elements or effort.elements
     if limit < effort.elements:
@@ -201,26 +200,24 @@ class _RowChooser:
 
 
 def _covering(
-    table: FactorTable, wanted: Sequence[_Wanted], random: Random, shares_shapes: bool
+    table: FactorTable, wanted: Sequence[_Wanted], random: Random, sharing: Sharing
 ) -> list[Recipe]:
     """Recipes that between them have every wanted row, roughly the cheapest first.
 
-    With `shares_shapes`, they are some of the recipes that there would be without it.
+    With any `sharing`, they are some of the recipes that there would be without it.
     """
     cover = Cover(table.can_share)
     names = defaultdict[int, set[str]](set)
-    not_shared = set[int]()
+    chances = defaultdict[int, float](float)
     for crossing, rows, are_all in wanted:
-        is_shared = shares_shapes and crossing.is_about_shapes
+        share = sharing.of(crossing, is_a_sample=not are_all)
         for position in map(cover.add, rows):
-            if not is_shared:
-                not_shared.add(position)
-            if are_all and not is_shared:
+            chances[position] = max(chances[position], share)
+            if are_all and share == 1:
                 names[position].add(crossing.name)
     recipes = []
     for position, row in enumerate(cover.rows):
-        seed = _new_seed(random)
-        if position in not_shared or seed % _ONE_IN_SHARED == 0:
+        if is_among(chances[position], seed := _new_seed(random)):
             recipes.append(_recipe(table, row, seed, names[position]))
     return sorted(recipes, key=lambda recipe: table.cost(recipe.shape).bit_length())
 

@@ -8,6 +8,7 @@ required.py   the cases without which a pass would be no evidence; sensitivity.p
 scheduling/   the order of the other cases, and the budgets
 giving_up.py  when a test that has failed stops looking for more
 search.py     looking for a larger error near the worst one
+threads.py    keeping the reference to one thread
 tally.py      counting the cases, elements and errors
 replay.py     running a stored example again
 against.py    comparing two backends, for --against

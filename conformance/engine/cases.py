@@ -16,6 +16,7 @@ from opcert.strategies.levels import Level, digest, recipes_for
 from opcert.strategies.pool import left_out, nearest, pooled
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.required import ordinary, requirements_of
+from opcert.strategies.sharing import LEAST_ENTRIES, Sharing
 from opcert.strategies.valid.space import Space
 
 _LARGEST_KEPT = 1 << 13  # elements. For larger cases, building is little of the cost
@@ -55,7 +56,7 @@ class Cases:
             terms.max_elements,
             terms.strided,
             terms.negative_strides,
-            draw.shares_shapes,
+            Sharing(draw.shares_shapes, draw.shares_spare_crossings),
         )
         limits = space.operator.domain.shapes.at_limits
         required += [ordinary(space, shape, seed) for shape in limits]
@@ -104,13 +105,19 @@ def _distinct_objects(recipes: list[Recipe]) -> list[Recipe]:
 def cases_for(test: Test, plan: Plan, session: Session) -> Cases:
     """A test whose operator has known faults gets the cases that it has in the baseline."""
     entry, settings, capabilities = test.entry, plan.settings, session.open()
-    shares_shapes = bool(test.same_binary and session.supports(test.same_binary))
+    own_draw = CaseSeed(
+        settings.seed,
+        entry.bin_filename,
+        entry.in_file,
+        shares_shapes=bool(test.same_binary and session.supports(test.same_binary)),
+        shares_spare_crossings=test.tested_in_file >= LEAST_ENTRIES,
+    )
     baseline_draw = test.earlier.draw if test.earlier else None
     terms = CaseTerms(
         test.operator,
         entry,
         settings.level,
-        baseline_draw or CaseSeed(settings.seed, entry.bin_filename, entry.in_file, shares_shapes),
+        baseline_draw or own_draw,
         settings.max_elements,
         test.policy.required_cost,
         capabilities.strided,

@@ -5,8 +5,6 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from math import ceil
 
-from threadpoolctl import threadpool_limits
-
 from opcert.backends.memory import reuse_large_blocks
 from opcert.backends.session.base import Session
 from opcert.conformance.engine.events import Event, Finished, Lost, Reported, Selected, Started
@@ -18,6 +16,7 @@ from opcert.conformance.engine.run_test import (
 )
 from opcert.conformance.engine.scheduling.budget import Budget
 from opcert.conformance.engine.sweep import run_sweep
+from opcert.conformance.engine.threads import limit_blas_threads
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sweep import SweepPlan
 
@@ -52,9 +51,8 @@ class Worker:
         #: The ids of tests that will need no time, since their backend has no kernel for them.
         self._unsupported: set[str] = set()
         reuse_large_blocks()
-        # The reference's matrices are small, and BLAS's idle threads would spin on the cores of the
-        # other workers. A backend in this process must keep the threads that it would have.
-        self._thread_limit = None if plan.settings.in_process else threadpool_limits(1, "blas")
+        # A backend in this process must keep the threads that it would have.
+        self._restore_threads = None if plan.settings.in_process else limit_blas_threads()
 
     def run(self, job: str, later: Iterable[str]) -> Iterator[Reported]:
         """`later` are the jobs after this one, of which this worker is likely to get its share."""
@@ -82,8 +80,8 @@ class Worker:
         for session in (*self._sessions.values(), self._against):
             if session:
                 session.close()
-        if self._thread_limit:
-            self._thread_limit.restore_original_limits()
+        if self._restore_threads:
+            self._restore_threads()
 
     def _session_for(self, test: Test) -> Session:
         plan, name = self._plan, test.backend

@@ -53,6 +53,8 @@ class Test:
     untestable: str | None = None
     #: If its entry is one that the spec lists, in another dtype: that entry, if the run tests it.
     same_binary: Entry | None = None
+    #: How many of the entries that its spec file lists for the operator the run is sure to test.
+    tested_in_file: int = 0
     override: Override | None = None
     #: Those whose scope includes this test, on any device.
     waivers: Waivers = field(default_factory=dict)
@@ -287,6 +289,7 @@ def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:
     seen = Counter[str]()
     # With -k, it is not known here which tests will run.
     listed = {_binary(spec, e): e for spec, e in entries if not (e.retyped or plan.keyword)}
+    in_file = Counter((spec, entry.op) for (spec, _), entry in listed.items())
     for position, ((spec, entry), backend) in enumerate(product(entries, plan.backends)):
         dtype = plan.source.dtype_of(entry)
         words = backend, entry.op, dtype, entry.chip, entry.bin_filename
@@ -295,7 +298,17 @@ def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:
         if seen[id] > 1:
             id += f".{seen[id]}"
         same_binary = listed.get(_binary(spec, entry)) if entry.retyped else None
-        yield Test(id, position, backend, entry, spec, plan.source, same_binary=same_binary)
+        tested_in_file = min(in_file[spec, entry.op], entry.in_file)
+        yield Test(
+            id,
+            position,
+            backend,
+            entry,
+            spec,
+            plan.source,
+            same_binary=same_binary,
+            tested_in_file=tested_in_file,
+        )
 
 
 def _binary(spec: str, entry: Entry) -> tuple[str, str]:

@@ -142,7 +142,7 @@ def anywhere(rng: Generator, count: int, length: int) -> Array:
     places = np.where(rng.random(count) < 0.5, edge, rng.integers(0, length, count))
     if count >= length:
         places[:length] = rng.permutation(length)
-    elif length > _LONG and count > 1:
+    elif length > _LONG and (count > 1 or rng.random() < 0.5):
         places[-1] = length - 1  # long rows are too few to leave this to chance
     return places
 

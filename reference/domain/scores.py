@@ -13,8 +13,8 @@ from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Pattern
 from opcert.specs.dtypes import Array, DType, limits
 
-#: The most high scores in a row of `contenders`.
-_CONTENDERS = 4
+#: The most high scores in a row of `contenders`, besides one at each power of two from 2^10 on.
+_CONTENDERS, _LEAST_TILE_BITS = 4, 10
 #: exp of a distance past this is 0 or infinite in float32.
 _OUT_OF_RANGE = 120
 
@@ -29,6 +29,8 @@ def _contenders(rng: Generator, count: int, length: int) -> Array:
     depth = rng.choice([np.log(length), np.log(length), 30], (count, 1)).astype(np.float32)
     rows = rng.random((count, length), np.float32) * 4 - 2 - depth
     places = [anywhere(rng, count, length) for _ in range(min(_CONTENDERS - 1, length // 4))]
+    # Long rows are too few to leave the first element of a tile to chance.
+    places += [np.full(count, 1 << k) for k in range(_LEAST_TILE_BITS, (length - 1).bit_length())]
     for place in (*places, np.full(count, length - 1)):
         rows[np.arange(count), place] = rng.uniform(-1, 1, count)
     return np.asarray(rows + rng.uniform(-4, 4, (count, 1)).astype(np.float32))

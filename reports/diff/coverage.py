@@ -32,6 +32,9 @@ GONE = "not in the report"
 _LEVELS = "smoke", "standard", "thorough"
 _TESTED = Status.PASSED, Status.WAIVED, Status.PARTIAL, Status.FAILED
 
+#: At `standard`, only a spare crossing reaches this class of size.
+_SPARE_SIZE = f"{SIZE_CLASS_PREFIX}24 elements"
+
 
 def run_changes(old: Report, new: Report) -> Iterator[Change]:
     """The differences that concern the whole run, and no one test."""
@@ -158,12 +161,21 @@ def _loss(before: Result, after: Result, pair: ResultPair) -> str | None:
 
 def _classes_lost(before: Result, after: Result, has_same_plan: bool) -> list[str]:
     """Under another plan only the size of the largest tensor is sure to be covered again."""
+    draw = after.ledger.draw if after.ledger else None
+    if draw and draw.shares_shapes:  # the same binary's test in another dtype answers for those
+        return []
+    is_sampled = bool(draw and draw.shares_spare_crossings)
+
+    def is_due(name: str) -> bool:
+        if name.startswith(SIZE_CLASS_PREFIX):
+            return not (is_sampled and name == _SPARE_SIZE)
+        return has_same_plan and not is_sampled
+
     return [
         f"{aspect} {name}"
         for aspect, names in before.covered.items()
         for name in names
-        if name not in after.covered.get(aspect, ())
-        and (has_same_plan or name.startswith(SIZE_CLASS_PREFIX))
+        if name not in after.covered.get(aspect, ()) and is_due(name)
     ]
 
 

@@ -44,6 +44,8 @@ class CaseSeed:
     entries_in_file: int
     shares_shapes: bool = False
     """Whether it ran only a sample of shapes, since its binary ran them all in another dtype."""
+    shares_spare_crossings: bool = False
+    """Whether it ran only a sample of the spare crossings, as did its spec file's other entries."""
 
 
 @dataclass(frozen=True)

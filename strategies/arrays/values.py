@@ -13,6 +13,8 @@ from opcert.specs.dtypes import DTYPES, Array, DType, Kind, bits, kind_of, limit
 SPECIAL_COUNT = 16
 #: How many of an operator's landmarks get cases of their own, as each special value does.
 _MOST_NOTABLE_LANDMARKS = 8
+#: At a threshold, rounding may allow either behaviour. At this share of it, only one is right.
+_JUST_SHORT = 1 - 2.0**-10
 
 #: Ordinary floats are within this of zero, which is the range that CANN's accuracy rules assume.
 _ORDINARY_FLOAT = 5
@@ -85,9 +87,14 @@ def specials(dtype: DType) -> Array:
 
 
 def notable_values(dtype: DType, landmarks: Array) -> Array:
-    """The distinct special values, the first few landmarks, and the NaNs with extreme payloads."""
-    parts = [specials(dtype), converted(landmarks[:_MOST_NOTABLE_LANDMARKS], dtype)]
+    """The distinct special values, the first few landmarks, and the NaNs with extreme payloads.
+
+    A float landmark comes with a value just short of it.
+    """
+    marks = landmarks[:_MOST_NOTABLE_LANDMARKS]
+    parts = [specials(dtype), converted(marks, dtype)]
     if kind_of(dtype) is Kind.FLOAT and dtype.itemsize > 1:
+        parts.append(converted(marks * _JUST_SHORT, dtype))
         infinity = bits(np.array([np.inf], dtype))
         lowest_nan = infinity + 1
         highest_nan = ~np.zeros_like(infinity)

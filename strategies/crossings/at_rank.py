@@ -72,10 +72,20 @@ class AtRank:
         """A few rows that between them have all of `options`."""
         return packed(self.options)
 
+    @property
+    def paths_and_options(self) -> list[Row]:
+        """A few rows that between them have each path and each option."""
+        return packed([*self.busy_paths, *self.options])
+
     @cached_property
     def forms(self) -> list[Row]:
-        """A few forms in which each path meets each option, and each option each other."""
-        return packed(at_strength(2, [self.busy_paths, *self.questions.not_about_axes]))
+        """A few forms in which each path meets each option, and each option each other.
+
+        Libraries have few special kernels for an operator that takes one element at a time, so that
+        gets only two.
+        """
+        forms = packed(at_strength(2, [self.busy_paths, *self.questions.not_about_axes]))
+        return forms[:2] if self.is_per_element else forms
 
     # Shapes.
 

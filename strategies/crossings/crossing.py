@@ -31,6 +31,9 @@ class Crossing:
     at_smoke: int = 0
     #: Whether it tests shapes and layouts, which is the same work in every dtype of one width.
     is_about_shapes: bool = True
+    #: Whether it is a margin: a quarter of its rows, with the other crossings, catch every fault of
+    #: the benchmark. The entries of one spec file may then share it out.
+    is_spare: bool = False
 
     def rows(
         self, at_ranks: Sequence[AtRank], strength: int, most: int, random: Random

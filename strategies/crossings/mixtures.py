@@ -55,6 +55,7 @@ CROSSINGS = [
         catches="a parallel path that forgets an option",
         factors=lambda at: [packed(list(chain(*_options(at)))), {TOTAL: LIMIT}],
         most=8,
+        is_spare=True,
     ),
     Crossing(
         name="any 2 factors of values",
@@ -67,6 +68,7 @@ CROSSINGS = [
         ranks=(4,),
         most=48,
         is_about_shapes=False,
+        is_spare=True,
     ),
     Crossing(
         name="any 2 factors of shape",
@@ -74,5 +76,6 @@ CROSSINGS = [
         factors=lambda at: [CHEAP, packed(at_strength(2, [*_layouts(at), *_structure(at)]))],
         ranks=(4,),
         most=36,
+        is_spare=True,
     ),
 ]

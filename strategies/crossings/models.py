@@ -46,11 +46,6 @@ def _costing(in_all: int, bounded: int) -> Row:
 _MODEST = _costing(in_all=LARGE // 2, bounded=LARGE)
 
 
-def _forms(at: AtRank) -> list[Row]:
-    """Libraries have few special kernels for an operator that takes one element at a time."""
-    return at.forms[:2] if at.is_per_element else at.forms
-
-
 def _tiled_axes(at: AtRank) -> range:
     """The last two axes, or three in a contraction. None if the family lists its own shapes."""
     count = 0 if at.space.family.in_models else 3 if at.is_contraction else 2
@@ -106,8 +101,12 @@ def _huge(at: AtRank) -> Row:
 
 
 def _can_be_huge(at: AtRank) -> bool:
-    """An index is the same in every dtype, so the 16-bit floats, which are cheap, stand for all."""
-    return is_float(at.space.dtype) and at.space.dtype.itemsize == 2
+    """An index is the same in every dtype, so the 16-bit floats, which are cheap, stand for all.
+
+    Several inputs of that size would take too much memory.
+    """
+    has_one_large_input = len(at.space.data) == 1 or not at.is_per_element
+    return has_one_large_input and is_float(at.space.dtype) and at.space.dtype.itemsize == 2
 
 
 CROSSINGS = [
@@ -122,11 +121,12 @@ CROSSINGS = [
             _costing(in_all=_HUGE, bounded=LARGE // 2),
         ],
         most=1,
+        is_spare=True,
     ),
     Crossing(
         name="whole tiles × forms",
         catches="a fast path for two or more whole tiles on every axis, or on all but one",
-        factors=lambda at: [_in_tiles(at), _forms(at), _MODEST],
+        factors=lambda at: [_in_tiles(at), at.forms, _MODEST],
         strength=2,
         most=24,
         at_smoke=1,
@@ -134,16 +134,17 @@ CROSSINGS = [
     Crossing(
         name="decoding × forms",
         catches="a kernel for a single row or column, such as one token times the weights",
-        factors=lambda at: [_thin_and_long(at, is_one=True), _forms(at), _MODEST],
+        factors=lambda at: [_thin_and_long(at, is_one=True), at.forms, _MODEST],
         strength=2,
         most=36,
     ),
     Crossing(
         name="small batches × forms",
         catches="a kernel for a few long rows, which splits each between cores",
-        factors=lambda at: [_thin_and_long(at, is_one=False), _forms(at), _MODEST],
+        factors=lambda at: [_thin_and_long(at, is_one=False), at.forms, _MODEST],
         strength=2,
         most=12,
+        is_spare=True,
     ),
     Crossing(
         name="prefill × forms",

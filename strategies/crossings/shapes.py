@@ -47,7 +47,7 @@ def _one_element(at: AtRank) -> Row:
 
 CROSSINGS = [
     Crossing(
-        name="every path",
+        name="paths up to rank 4",
         catches="one wrong pattern among many, as when two axes are merged that must not be",
         # The axes have different sizes, so that one taken for another shows.
         factors=lambda at: [
@@ -67,6 +67,8 @@ CROSSINGS = [
         factors=lambda at: [
             at.usual_options,
             at.paths[:_MOST_PATHS_OF_A_HIGH_RANK],
+            # On so short an axis, a random amount would often move nothing.
+            at.questions.extreme_amounts or [{}],
             {TOTAL: TINY},
             VARIED,
         ],
@@ -79,16 +81,24 @@ CROSSINGS = [
         catches="code for each rank, of which a rare one is wrong",
         factors=lambda at: [at.usual_options, at.paths, {TOTAL: TINY}, VARIED],
         ranks=(6, 7),
-        most=12,
+        most=8,
         at_smoke=2,
     ),
     Crossing(
         name="paths × equal sizes",
         catches="a kernel that takes equal shapes to mean that nothing has to move",
         factors=lambda at: [at.paths, {TOTAL: SMALL}, EQUAL],
-        ranks=(2, 3, 4),
-        most=18,
-        at_smoke=6,
+        ranks=(3, 4),
+        most=24,
+        at_smoke=4,
+    ),
+    Crossing(
+        name="choices × equal sizes",
+        catches="a kernel that lines up the wrong axes where their sizes allow it",
+        factors=lambda at: [at.paths, at.options_together or [{}], {TOTAL: SMALL}, EQUAL],
+        strength=2,
+        most=16,
+        at_smoke=2,
     ),
     Crossing(
         name="paths × unit axes",
@@ -98,6 +108,14 @@ CROSSINGS = [
         strength=2,
         most=56,
         at_smoke=10,
+        is_spare=True,
+    ),
+    Crossing(
+        name="choices × unit axes",
+        catches="a shortcut for a call that only adds or drops axes of size 1",
+        factors=lambda at: [at.each_unit_axis, at.options_together, at.questions.paths[0]],
+        strength=2,
+        most=8,
     ),
     Crossing(
         name="several unit axes",
@@ -122,8 +140,22 @@ CROSSINGS = [
         factors=lambda at: [list(chain(*at.questions.others)), at.paths, CHEAP],
         ranks=_LOW_RANKS,
         strength=2,
-        most=144,
+        most=96,
         at_smoke=8,
+    ),
+    Crossing(
+        name="choices × many axes",
+        catches="a way to write axes, such as with mixed signs, that goes wrong only with several",
+        factors=lambda at: [
+            at.usual_options,
+            at.other_options,
+            at.parameters.default_and_changed,
+            at.paths[1:4],
+            {TOTAL: TINY} | VARIED,
+        ],
+        ranks=(5,),
+        strength=3,
+        most=36,
     ),
     Crossing(
         name="one element × ranks",

@@ -18,6 +18,7 @@ from opcert.strategies.factors.sizes import (
     RANK,
     ROOMY,
     SIZE_CLASSES,
+    SMALL,
     TOTAL,
     VARIED,
     Span,
@@ -30,6 +31,7 @@ from opcert.strategies.factors.sizes import (
 
 #: Just past a tile of 1,024, and odd.
 _LONG_ROW = 1027
+_SIZES_OF_LAYERS = [256, 512, 768, 1024, 2048, 3072, 4096, 8192, 11008]
 _PAST_LIMIT: Row = {TOTAL: LIMIT}
 _PAST_LARGE: Row = {TOTAL: LARGE}
 #: With a higher total, one axis alone could be too long for an int32.
@@ -88,6 +90,7 @@ LARGE_TENSORS = [
         ],
         strength=2,
         most=4,
+        is_spare=True,
     ),
     Crossing(
         name="patterns past 2^20",
@@ -124,6 +127,7 @@ LARGE_TENSORS = [
         ],
         strength=2,
         most=8,
+        is_spare=True,
     ),
     Crossing(
         name="hard values × long axes × full tiles",
@@ -133,6 +137,7 @@ LARGE_TENSORS = [
             at.full_inputs | at.parameters.default,
             at.each_axis(only(4096)),
             at.other_aims,
+            at.paths,
             {TOTAL: LARGE // 4} | EQUAL,
         ],
         strength=2,
@@ -201,6 +206,7 @@ PAST_THE_LIMIT = [
         ranks=(1, 2),
         strength=3,
         most=12,
+        is_spare=True,
     ),
     Crossing(
         name="paths × unit axes past 2^16",
@@ -208,6 +214,7 @@ PAST_THE_LIMIT = [
         factors=lambda at: [at.each_unit_axis, at.busy_paths, _PAST_LIMIT],
         ranks=(2, 3),
         most=5,
+        is_spare=True,
     ),
 ]
 
@@ -215,7 +222,11 @@ EACH_AXIS = [
     Crossing(
         name="choices × long axes",
         catches="a special method for long rows that forgets an option, or a pair of them",
-        factors=lambda at: [only_if(at.options), at.forms, at.each_axis(Span(8193, 12288))],
+        factors=lambda at: [
+            only_if(at.options),
+            at.paths_and_options if at.is_per_element else at.forms,
+            at.each_axis(Span(8193, 12288)),
+        ],
         strength=2,
         most=40,
     ),
@@ -226,6 +237,7 @@ EACH_AXIS = [
         ranks=(2, 3),
         most=20,
         at_smoke=3,
+        is_spare=True,
     ),
     Crossing(
         name="paths × axes × classes of size",
@@ -237,6 +249,14 @@ EACH_AXIS = [
         at_smoke=8,
     ),
     Crossing(
+        name="paths × a tail after whole tiles",
+        catches="a loop over the tiles of one axis that loses the last, on one path",
+        factors=lambda at: [at.each_axis(Span(33, 127, step=2)), at.busy_paths, {TOTAL: SMALL}],
+        ranks=(3,),
+        strength=2,
+        most=15,
+    ),
+    Crossing(
         name="paths × tails and whole vectors",
         catches="a wrong tail or corner tile, or a fast path that needs every axis to be aligned",
         factors=lambda at: [at.paths, [ODD, ALIGNED], {TOTAL: ROOMY}],
@@ -244,6 +264,7 @@ EACH_AXIS = [
         strength=2,
         most=24,
         at_smoke=10,
+        is_spare=True,
     ),
     Crossing(
         name="rows × exact sizes",
@@ -252,6 +273,17 @@ EACH_AXIS = [
         ranks=(1, 2),
         most=len(EXACT_SIZES),
         at_smoke=12,
+    ),
+    Crossing(
+        name="axes × sizes of layers",
+        catches="a kernel that is specialised for one size of a summed axis, or of the rows",
+        factors=lambda at: [
+            only_if(not at.is_per_element),
+            at.each_axis(*map(only, _SIZES_OF_LAYERS)),
+            at.busy_paths,
+            VARIED,
+        ],
+        most=36,
     ),
     Crossing(
         name="axes × exact sizes",
@@ -263,6 +295,7 @@ EACH_AXIS = [
         ],
         most=12,
         at_smoke=2,
+        is_spare=True,
     ),
 ]
 

@@ -149,6 +149,7 @@ CROSSINGS = [
         factors=lambda at: [at.if_it_computes, {TOTAL: ROOMY}, at.classes, at.options_together],
         strength=2,
         most=128,
+        is_spare=True,
     ),
     OfValues(
         name="aims × choices",
@@ -166,6 +167,8 @@ CROSSINGS = [
             at.parameters.corners,
             at.questions.without_optional_inputs or [],
         ],
+        # Each head or matrix of a batch gets a pattern of its own.
+        ranks=(4,),
         strength=2,
         most=64,
     ),
@@ -175,12 +178,12 @@ CROSSINGS = [
         factors=lambda at: [
             only_if(at.has_row_patterns),
             at.usual_options,
-            at.aims,
+            at.aims + at.holding(Values.HUGE),
             at.each_axis(Span(5, 16), Span(257, 1024)),
             at.paths,
         ],
         strength=3,
-        most=64,
+        most=80,
         at_smoke=2,
     ),
     OfValues(
@@ -191,12 +194,26 @@ CROSSINGS = [
             at.full_inputs | ODD,
             at.aims,
             at.each_axis(SIZE_CLASSES[-1]),
-            at.options_together or [{}],
+            at.paths_and_options,
         ],
         ranks=(1,),
         strength=3,
-        most=48,
+        most=96,
         at_smoke=2,
+    ),
+    OfValues(
+        name="wide values × long axes × choices",
+        catches="precision that a long axis loses, which the exact sums of a filler do not show",
+        factors=lambda at: [
+            only_if(at.has_row_patterns or at.hints.filler is Values.WHOLE),
+            at.if_it_computes,
+            at.full_inputs | at.table.holding(Values.WIDE),
+            at.paths_and_options,
+            at.each_axis(Span(257, 1024)),
+        ],
+        ranks=(1,),
+        strength=2,
+        most=48,
     ),
     OfValues(
         name="values × lengths of row",
@@ -211,6 +228,7 @@ CROSSINGS = [
         strength=2,
         most=24,
         at_smoke=1,
+        is_spare=True,
     ),
     OfValues(
         name="patterns × rows of 2^16",
@@ -238,6 +256,7 @@ CROSSINGS = [
         factors=lambda at: [_plain(at), at.holding(Values.ORDINARY)[0], packed(_hard_pairs(at))],
         most=64,
         at_smoke=4,
+        is_spare=True,
     ),
     OfValues(
         name="values of an input and a scalar",
@@ -245,6 +264,7 @@ CROSSINGS = [
         factors=lambda at: [_among(at, Values.ORDINARY), _extreme_tensor_and_scalar(at)],
         most=24,
         at_smoke=2,
+        is_spare=True,
     ),
     OfValues(
         name="each special value × where it sits",
@@ -257,6 +277,7 @@ CROSSINGS = [
         ranks=(1,),
         most=64,
         at_smoke=6,
+        is_spare=True,
     ),
     OfValues(
         name="each special value throughout",
@@ -282,6 +303,7 @@ CROSSINGS = [
         strength=2,
         most=48,
         at_smoke=2,
+        is_spare=True,
     ),
     OfValues(
         name="each special value as a scalar",
@@ -302,5 +324,6 @@ CROSSINGS = [
         strength=2,
         most=8,
         at_smoke=1,
+        is_spare=True,
     ),
 ]

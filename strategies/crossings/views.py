@@ -1,6 +1,6 @@
 """The crossings of inputs that are not contiguous, for a backend that takes such views."""
 
-from opcert.strategies.crossings.at_rank import AtRank
+from opcert.strategies.crossings.at_rank import AtRank, only_if
 from opcert.strategies.crossings.crossing import Crossing
 from opcert.strategies.factors.contents import VIEWS
 from opcert.strategies.factors.rows import Row, levels
@@ -48,6 +48,7 @@ LARGE_VIEWS = [
         strength=2,
         most=10,
         at_smoke=1,
+        is_spare=True,
     ),
     Crossing(
         name="views × long axes",
@@ -56,6 +57,7 @@ LARGE_VIEWS = [
         strength=2,
         most=10,
         at_smoke=1,
+        is_spare=True,
     ),
 ]
 
@@ -78,6 +80,27 @@ SMALL_VIEWS = [
         at_smoke=7,
     ),
     Crossing(
+        name="views × lists",
+        catches="a kernel that looks at the strides of only some tensors of a list",
+        # Which tensors of a list are views is left to chance, so each path and view comes often.
+        factors=lambda at: [
+            only_if(any(tensor.dynamic for tensor in at.space.entry.tensors)),
+            at.views(),
+            at.paths,
+            levels(TOTAL, [TINY, SMALL, MEDIUM]),
+        ],
+        ranks=(2, 3, 4),
+        strength=3,
+        most=128,
+    ),
+    Crossing(
+        name="views × choices",
+        catches="an option, such as a transposed operand, whose own loop ignores the strides",
+        factors=lambda at: [at.if_it_computes, at.views(), at.options_together, CHEAP],
+        strength=2,
+        most=28,
+    ),
+    Crossing(
         name="views × values",
         catches="a loop for views with arithmetic of its own, which gets some values wrong",
         factors=lambda at: [
@@ -90,6 +113,7 @@ SMALL_VIEWS = [
         strength=2,
         most=16,
         is_about_shapes=False,
+        is_spare=True,
     ),
     Crossing(
         name="views × unit axes",
@@ -104,5 +128,6 @@ SMALL_VIEWS = [
         strength=2,
         most=20,
         at_smoke=2,
+        is_spare=True,
     ),
 ]

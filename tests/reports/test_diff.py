@@ -12,6 +12,7 @@ from opcert.reports.formats import json_report
 from opcert.reports.formats.baseline import read_baseline, render_baseline
 from opcert.reports.records import (
     BackendRecord,
+    CaseSeed,
     ChangeKind,
     CurvePoint,
     Errors,
@@ -308,3 +309,17 @@ def test_a_baseline_knows_which_spec_files_are_broken(tmp_path):
     (file := tmp_path / "known.json").write_text(render_baseline(broken("a/config/c1/x.json")))
     for path, status in {"b/config/c1/x.json": 0, "a/config/c2/x.json": 1, "a/y.json": 1}.items():
         assert exit_status(with_baseline(broken(path), read_baseline(file), "")) == status
+
+
+def test_a_test_that_shares_cases_loses_no_coverage_by_the_luck_of_its_sample():
+    sizes = "past 2^16 elements", "past 2^20 elements", "past 2^24 elements"
+    alone = result(covered={"shapes": ("empty", *sizes)})
+
+    def sharing(reached, **shares):
+        ledger = Ledger("0", draw=CaseSeed(0, "entry", 4, **shares))
+        return result(covered={"shapes": sizes[:reached]}, ledger=ledger)
+
+    assert sorts([alone], [sharing(2)]) == [LOST]
+    assert sorts([alone], [sharing(2, shares_spare_crossings=True)]) == []
+    assert sorts([alone], [sharing(1, shares_spare_crossings=True)]) == [LOST]
+    assert sorts([alone], [sharing(1, shares_shapes=True)]) == []

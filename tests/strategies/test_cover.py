@@ -156,12 +156,12 @@ class Limited(NumpyBackend):
 def test_a_result_names_only_the_crossings_that_ran_whole():
     entry = entry_for("Pack", "int8")
     whole = set(result_on("numpy", entry, "standard").covered["crossings"])
-    assert {"every path", "each factor", "paths past 2^20", "views × paths"} <= whole
+    assert {"paths up to rank 4", "each factor", "paths past 2^20", "views × paths"} <= whole
     limited = set(result_on(Limited, entry, "standard").covered["crossings"])
-    assert "rows × exact sizes" in limited and "every path" in whole - limited
+    assert "rows × exact sizes" in limited and "paths up to rank 4" in whole - limited
     small = set(result_on("numpy", entry, "standard", max_elements=1 << 18).covered["crossings"])
-    assert "every path" in small and "paths past 2^20" not in small
-    assert "every path" not in result_on("numpy", entry).covered["crossings"]
+    assert "paths up to rank 4" in small and "paths past 2^20" not in small
+    assert "paths up to rank 4" not in result_on("numpy", entry).covered["crossings"]
 
 
 def test_the_entries_of_a_large_file_share_the_sample_of_smoke_and_each_has_all_of_standard():

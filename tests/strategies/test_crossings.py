@@ -84,7 +84,7 @@ def test_each_row_of_a_crossing_is_in_a_case_that_names_it_and_each_crossing_has
     monkeypatch.setattr(Crossing, "rows", rows)
     monkeypatch.setattr(FactorTable, "recipe", recipe)
     unused = {crossing.name for crossing in CROSSINGS}
-    for op in "Exp", "Pow", "Addr", "Roll", "ReduceSum", "MatMulV3", "Attention":
+    for op in "Exp", "Pow", "Addr", "Roll", "AddN", "ReduceSum", "MatMulV3", "Attention":
         wanted.clear()
         run = {one.identity for one in recipes_for(space_of(op, "float16"), strided=True)}
         for name, row in wanted:

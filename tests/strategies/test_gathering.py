@@ -185,7 +185,7 @@ def test_a_period_divides_no_tile_and_no_limit_of_a_launch(length):
     tiles = [2**k * odd for k in range(17) for odd in (1, 3, 5, 7, 9)]
     shifts = [shift for shift in (*tiles, 255, 4095, 65535) if shift < length]
     for seed, cost in product(range(40), [4, 16, 256, 4096]):
-        chosen = periods._slices([length, length], cost, Random(seed))
-        chosen += periods._slices([length], cost, Random(seed))
+        chosen = periods._slices([length, length], cost, 1, Random(seed))
+        chosen += periods._slices([length], cost, 1, Random(seed))
         assert chosen[0] != chosen[1]
         assert all(shift % period for shift in shifts for period in chosen)

@@ -41,17 +41,20 @@ def test_with_no_backend_named_three_run_and_the_header_says_so(project):
     assert statuses.pop(("torch", "int32")) == "partial" and set(statuses.values()) == {"passed"}
 
 
-def test_cases_depend_on_the_seed_and_on_nothing_else(project):
+def test_cases_depend_on_the_seed_and_not_on_the_workers_or_the_shard(project):
     project.in_process = True
 
     def digests(*arguments):
         project.opcert("run", "--backend", "numpy", "--level", "smoke", *arguments)
         return {result["id"]: result["case_digest"] for result in project.report()["results"]}
 
-    whole = digests("--op", "Transpose", "--op", "Exp", "-n", "2")
-    few = digests("-k", "uint16 or (Exp_ and float32)")
-    assert len(few) == 3 and few.items() <= whole.items()
-    assert not set(digests("--dtype", "uint16", "--seed", "1").values()) & set(whole.values())
+    selection = "--op", "Transpose", "--op", "Exp"
+    whole = digests(*selection, "-n", "2")
+    few = digests(*selection, "--shard", "2/9") | digests("-k", "Exp_ and float32")
+    assert len(few) == 5 and few.items() <= whole.items()
+    assert not set(digests(*selection, "--shard", "2/9", "--seed", "1").values()) & set(
+        few.values()
+    )
 
 
 def test_bare_pytest_runs_the_suite_from_any_folder(project):

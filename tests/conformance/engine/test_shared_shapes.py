@@ -6,7 +6,9 @@ from oracles import space_of
 from opcert.conformance.engine.cases import cases_for
 from opcert.conformance.planning.plan import make_plan
 from opcert.conformance.settings.loading import load_settings
+from opcert.strategies.crossings.listing import CROSSINGS
 from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.sharing import Sharing
 
 
 def sharing(folder, keyword=None, declines=(), **settings):
@@ -34,13 +36,40 @@ def test_nothing_is_shared_with_a_test_that_may_not_run(tmp_path, without_it):
 
 def test_a_test_that_shares_has_some_of_its_own_cases_and_claims_no_crossing_of_shapes():
     space = space_of("Transpose", "float16")
-    own, shared = (recipes_for(space, shares_shapes=shares) for shares in (False, True))
+    own, shared = (recipes_for(space, sharing=Sharing(shapes=shares)) for shares in (False, True))
     assert {recipe.identity for recipe in shared} < {recipe.identity for recipe in own}
     claimed = {name for recipe in shared for name in recipe.crossings}
-    assert "values × paths" in claimed and "every path" not in claimed
+    assert "values × paths" in claimed and "paths up to rank 4" not in claimed
 
 
 def test_thorough_shares_nothing():
     space = space_of("Transpose", "float16")
-    own, shared = (recipes_for(space, Level.THOROUGH, shares_shapes=s) for s in (False, True))
+    own, shared = (recipes_for(space, Level.THOROUGH, sharing=Sharing(s, s)) for s in (False, True))
     assert own == shared
+
+
+@pytest.mark.parametrize(
+    ("selection", "shares"),
+    [
+        ({"op": ["Addr"]}, True),
+        ({"op": ["Exp"]}, False),
+        ({"op": ["Addr"], "dtype": ["int8"]}, False),
+    ],
+)
+def test_spare_crossings_are_shared_only_among_four_tested_entries_or_more(
+    tmp_path, selection, shares
+):
+    given = {"backend": ["numpy"], "in_process": True, **selection}
+    plan = make_plan(load_settings(given, tmp_path), tmp_path)
+    session = plan.sessions.start("numpy", "numpy", None)
+    assert cases_for(plan.tests[0], plan, session).draw.shares_spare_crossings == shares
+    session.close()
+
+
+def test_a_test_that_shares_the_spare_crossings_has_all_the_others():
+    space = space_of("Addr", "float32")
+    own, shared = (recipes_for(space, sharing=Sharing(spare_crossings=s)) for s in (False, True))
+    spare = {crossing.name for crossing in CROSSINGS if crossing.is_spare}
+    needed = {recipe.identity for recipe in own if recipe.crossings - spare}
+    assert needed < {recipe.identity for recipe in shared} < {recipe.identity for recipe in own}
+    assert not spare & {name for recipe in shared for name in recipe.crossings}
