@@ -16,9 +16,8 @@ from opcert.backends.process.handle import started_template
 from opcert.backends.process.supervised import SupervisedSession
 from opcert.backends.session.base import EXEC, BackendSpec
 
-#: Variables that pytest, Hypothesis and threadpoolctl set. The last two come from readline, which
-#: pytest imports.
-_SET_BY_A_RUN = re.compile("PYTEST_.*|HYPOTHESIS_.*|KMP_DUPLICATE_LIB_OK|COLUMNS|LINES")
+#: Variables that pytest and Hypothesis set. The last two come from readline, which pytest imports.
+_SET_BY_A_RUN = re.compile("PYTEST_.*|HYPOTHESIS_.*|COLUMNS|LINES")
 #: By target and folder, each with what it inherited. None of them has been opened.
 _waiting: dict[tuple[str, Path | None], tuple[SupervisedSession, str]] = {}
 #: By target, the address of its template and what that inherited. A pool's workers get a copy.

@@ -36,6 +36,8 @@ class AtRank:
         self.is_contraction = self.has_row_patterns and table.nearest_rank(2) > 2
         #: Whether each result comes from one element of each input, so that no axis is special.
         self.is_per_element = table.moves_data or table.space.operator.meaning.is_pointwise
+        #: Whether an input or an output is a list of tensors.
+        self.has_lists = any(tensor.dynamic for tensor in self.space.entry.tensors)
         #: Contiguous inputs with no axis of size 0 or 1, on values that show a misplaced element.
         self.filler: Row = table.holding(FILLER) | table.contiguous | {RANK: rank}
         #: Wherever the shape family lists options, the one in daily use.
@@ -56,6 +58,17 @@ class AtRank:
         """Without a path that only copies its input, on which a costly case would be wasted."""
         last_is_a_copy = self.table.moves_data and self.questions.has_identity_path
         return self.paths[:-1] if last_is_a_copy and len(self.paths) > 1 else self.paths
+
+    @property
+    def paths_of_last_three_axes(self) -> list[Row]:
+        """The paths that treat all earlier axes as one batch, as the simplest path does."""
+
+        def on_batch_axes(path: Row) -> list[object]:
+            return [answer[:-3] for answer in path.values() if isinstance(answer, tuple)]
+
+        simplest, *others = self.questions.paths
+        alike = [path for path in others if on_batch_axes(path) == on_batch_axes(simplest)]
+        return alike or [simplest]
 
     @property
     def options(self) -> list[Row]:

@@ -74,13 +74,17 @@ def _thin_and_long(at: AtRank, is_one: bool) -> list[Row]:
 
 
 def _long_contexts(at: AtRank) -> list[Row]:
-    """One axis is long and the last is a head. The one before has two items, and the rest one."""
+    """One axis is long, as the keys are, and one of the last two has the size of a head.
+
+    The axis before both has two items, for the heads, and any earlier axes have one.
+    """
     rows = []
-    for long in _tiled_axes(at)[:-1]:
+    for long in reversed(_tiled_axes(at)):
+        head = at.rank - 2 if long == at.rank - 1 else at.rank - 1
         row = {size(axis): only(2) for axis in range(at.rank)}
-        row |= {size(long): _CONTEXT, size(at.rank - 1): _HEAD}
-        rows.append(row | degenerate(range(long - 1), length=1))
-    return rows
+        row |= {size(long): _CONTEXT, size(head): _HEAD}
+        rows.append(row | degenerate(range(min(long, head) - 1), length=1))
+    return rows if at.rank > 1 else []
 
 
 def _listed_shapes(at: AtRank) -> list[Row]:
@@ -167,7 +171,7 @@ CROSSINGS = [
             at.busy_paths,
             _costing(in_all=_HUGE, bounded=2 * _HUGE),
         ],
-        most=2,
+        most=3,
     ),
     Crossing(
         name="shapes of models",

@@ -22,6 +22,7 @@ from opcert.strategies.factors.sizes import (
     TOTAL,
     VARIED,
     Span,
+    degenerate,
     exactly,
     highest_cost,
     only,
@@ -176,6 +177,7 @@ PAST_THE_LIMIT = [
         name="paths × runs of axes past 2^16",
         catches="a 16-bit count or a dimension of a grid, which may hold several merged axes",
         factors=lambda at: [
+            at.usual_options,
             at.each_run_growing,
             at.busy_paths,
             _PAST_LIMIT,
@@ -192,6 +194,19 @@ PAST_THE_LIMIT = [
         factors=lambda at: [at.each_run_growing, at.busy_paths, _PAST_LIMIT, [ODD, ALIGNED]],
         ranks=(4,),
         most=10,
+    ),
+    Crossing(
+        name="five axes × a last axis past 2^16",
+        catches="the same, in a kernel for volumes or videos, on a batch of one",
+        factors=lambda at: [
+            at.paths_of_last_three_axes,
+            degenerate([0], length=1) | {GROWING: (at.rank - 1,)},
+            only_if(at.rank == 5),
+            _PAST_LIMIT,
+        ],
+        ranks=(5,),
+        most=2,
+        is_spare=True,
     ),
     Crossing(
         name="largest amounts × axes past 2^16",
@@ -247,6 +262,19 @@ EACH_AXIS = [
         strength=2,
         most=63,
         at_smoke=8,
+    ),
+    Crossing(
+        name="paths × long lists",
+        catches="a list that takes several launches, of which a later one miscounts its tensors",
+        # In the families that have long lists, a main shape (n,) stands for n tensors.
+        factors=lambda at: [
+            only_if(at.has_lists),
+            at.each_axis(*(Span(low, low + 63) for low in range(128, 512, 64))),
+            at.paths,
+        ],
+        ranks=(1,),
+        strength=2,
+        most=18,
     ),
     Crossing(
         name="paths × a tail after whole tiles",

@@ -19,6 +19,7 @@ from opcert.strategies.factors.sizes import (
     TOTAL,
     Span,
     exactly,
+    size,
     size_classes,
 )
 from opcert.strategies.recipe import Spot
@@ -27,6 +28,7 @@ OfValues = partial(Crossing, is_about_shapes=False)
 
 #: Every 16-bit value meets each combination of the parameters, if there are no more than this.
 _MOST_SETTINGS_FOR_16_BITS = 24
+_MANY_ROWS, _SHORT_ROW = Span(512, 1024), Span(33, 64)
 
 
 def _plain(at: AtRank) -> Row:
@@ -228,6 +230,19 @@ CROSSINGS = [
         strength=2,
         most=24,
         at_smoke=1,
+        is_spare=True,
+    ),
+    OfValues(
+        name="special values × many rows",
+        catches="a kernel for hundreds of short rows, whose starting value hides NaN or infinity",
+        factors=lambda at: [
+            only_if(at.has_row_patterns and len(at.space.data) == 1 and at.rank == 2),
+            at.table.holding(Values.SPECIAL),
+            at.forms,
+            [{size(axis): _MANY_ROWS, size(1 - axis): _SHORT_ROW} for axis in (0, 1)],
+        ],
+        strength=2,
+        most=24,
         is_spare=True,
     ),
     OfValues(

@@ -68,7 +68,7 @@ SMALL_VIEWS = [
         factors=lambda at: [at.views(), at.paths, levels(TOTAL, [TINY, SMALL, MEDIUM])],
         ranks=(1, 2, 3, 4, 8),
         strength=2,
-        most=42,
+        most=56,
         at_smoke=14,
     ),
     Crossing(
@@ -84,7 +84,7 @@ SMALL_VIEWS = [
         catches="a kernel that looks at the strides of only some tensors of a list",
         # Which tensors of a list are views is left to chance, so each path and view comes often.
         factors=lambda at: [
-            only_if(any(tensor.dynamic for tensor in at.space.entry.tensors)),
+            only_if(at.has_lists),
             at.views(),
             at.paths,
             levels(TOTAL, [TINY, SMALL, MEDIUM]),
@@ -118,16 +118,25 @@ SMALL_VIEWS = [
     Crossing(
         name="views × unit axes",
         catches="a kernel that trusts the stride of an axis of size 1, though that may be anything",
-        # An offset view counts as contiguous, so it reaches the fast paths with such strides.
         factors=lambda at: [
             at.each_unit_axis,
-            at.views([Strides.OFFSET, Strides.PERMUTED, Strides.STEPPED]),
+            at.views([Strides.PERMUTED, Strides.STEPPED]),
             at.paths,
         ],
         ranks=(2, 3, 4),
         strength=2,
-        most=20,
-        at_smoke=2,
+        most=18,
+        at_smoke=1,
+        is_spare=True,
+    ),
+    Crossing(
+        name="offset views × unit axes × paths",
+        catches="the same on a fast path, which an offset view reaches as it counts as contiguous",
+        factors=lambda at: [at.views([Strides.OFFSET]), at.each_unit_axis, at.paths],
+        ranks=(2, 3, 4),
+        strength=3,
+        most=24,
+        at_smoke=1,
         is_spare=True,
     ),
 ]
