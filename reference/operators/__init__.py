@@ -1,7 +1,8 @@
 """The built-in operators, with one folder for each family, and shared/ for what several use.
 
 Every module below this folder is imported, and declares the operators that it defines.
-../catalogue/ has their default entries, and ../tiling/ the calls that CANN refuses.
+Most follow the definitions of CANN, the software stack of Huawei's Ascend chips. ../catalogue/ has
+their default entries, and ../tiling/ the valid calls that CANN refuses.
 
 How to read a declaration:
 
@@ -28,12 +29,30 @@ A declaration's helpers stand above it. Their parameters tell which kind they ar
                              values that are given here, and None is left out. `draw` makes every
                              other choice: the first argument is only the name of the question, and
                              an option that is listed twice comes twice as often in random cases.
-(rng, *inputs, **attrs)      An aim. It gives new values for some inputs, by name or by position.
+                             `draw.given(i)` says whether this case has optional input i, and
+                             `draw.degenerate` whether the backend takes empty tensors.
+(rng, *inputs, **attrs)      An aim. It gives new values for some inputs, by name or by position,
+                             or {} to change none. opcert rounds float64 values into the input's
+                             dtype, and moves half by 1 ULP, unless the aim is the filler.
 (rng, count, length, dtype)  A pattern: `count` rows of hard values. `in_rows` makes it an aim.
 (*inputs, **attrs)           For `valid=`. It replaces values that no kernel may be given.
 (dtype, **attrs)             For `landmarks=`: the inputs at which the behaviour changes.
 (entry)                      For `refuses=`: why an entry cannot be tested. Or, in an `Attr`, a
                              value that depends on the entry.
 
-../declaration.py has every argument of `@operator`, and ../domain/forms.py the parts of a `Form`.
+Each of + - * / on a `Real` is one step that a kernel may round. Its other common uses are:
+
+x.value                the exact values, as a plain array
+x.exactly(v)           the values v as a `Real` of x's precision, with no error
+x.lift(v)              the same, but it does not copy x's open elements
+constant(v, x)         as `lift`, but a kernel may round v to its working precision first
+x.moved(f)             x rearranged by the NumPy function f, which adds no error
+y.within_ulps(n)       y, with n more ULP of error accepted; `within_roundings` counts roundings
+y.maybe_stored(dtype)  y, which a kernel may or may not have rounded to that dtype
+y.open_where(mask)     y, with the masked elements not judged
+y.settled()            three arrays: y's lower bounds, its upper bounds, and where it is open
+either(y, z)           accepts a result that y or z accepts; `also(y, mask, z)` adds z only in mask
+
+../declaration.py has every argument of `@operator`, ../domain/forms.py the parts of a `Form`, and
+../arithmetic/real.py the rest of `Real`.
 """

@@ -1,7 +1,8 @@
 """Activations that are built on e^x, and their gradients.
 
-primitives/activations.py and slopes.py have the bounds, and domain.py the hard inputs. The first
-functions here give a gradient such inputs as a forward pass could have saved.
+In primitives/, activations.py has their bounds, and slopes.py their derivatives (*slopes*):
+`slope.times(dy)` is the gradient. domain.py here has the hard inputs. The aims in this file give a
+gradient the inputs that a forward pass could have saved.
 """
 
 from typing import Any
@@ -39,12 +40,14 @@ _SWISH = {"scale": Attr(1.0, 1.702, -1.0, 0.0, 0.1, magnitudes=(1e-3, 1e2))}
 
 
 def elu_marks(dtype: DType, input_scale: float, **attrs: Any) -> list[float]:
+    """Elu's landmarks: those of e^(input_scale·x)."""
     return exponent_marks(dtype, input_scale)
 
 
 def from_x_or_result(shape: Shape, draw: Draw) -> Form:
-    """EluGradV2 takes x or Elu's result. It gets a result only with an alpha that is not negative,
-    since otherwise the result does not tell the sign of x.
+    """The shape family of EluGradV2, whose second input is x or, with is_result, Elu's result.
+
+    With is_result, alpha is never negative. Otherwise the result would not tell the sign of x.
     """
     is_result = draw.pick("is_result", [False, True])
     alpha = draw.pick("alpha of a result", [1.0, float(np.float32(1.6732632)), 0.0, 0.125])
@@ -61,7 +64,10 @@ def sigmoid_results(rng: Generator, y: Array, dy: Array) -> dict[str, Array]:
 def elu_results(
     rng: Generator, dy: Array, y: Array, alpha: float = 1, scale: float = 1, **attrs: Any
 ) -> dict[int, Array]:
-    """Values of y that Elu gives for a negative x. Its two users name the inputs differently."""
+    """Values of y that Elu gives for a negative x.
+
+    Inputs are given by position, since EluGrad and EluGradV2 name them differently.
+    """
     negative = alpha * scale * np.expm1(-abs(over_the_curve(rng, y.shape)))
     return {DY: multipliers(rng, dy.shape), X: negative}
 
@@ -83,8 +89,10 @@ def sigmoid(x: Real) -> Real:
 )
 def sigmoid_grad(y: Real, dy: Real) -> Real:
     """dy·y·(1 - y), multiplied in any order, or dy·(y - y²). Open: only some orders overflow."""
-    # In the second form the square rounds by u·y², unless y is 1. That is as if 1 - y erred by u·y.
+    # `rest` is 1 - y. In dy·(y - y²) the square rounds by up to u·y², unless y is 1. That is the
+    # same as an error of u·y in 1 - y, so allow that much more.
     rest = (1 - y).within(lambda at: y.precision.u * abs(at) * (at != 1), y)
+    # For an infinite y, y - y² may be ∞ - ∞.
     return also(product(dy, y, rest), np.isinf(y.value), np.nan)
 
 
@@ -118,6 +126,7 @@ def elu_grad_v2(
     """
     alpha_, scale_, rate = (constant(value, x) for value in (alpha, scale, input_scale))
     below = elu_slope(x, alpha_, scale_, rate, is_result).times(grads)
+    # `by_sign` takes its second argument where x > 0, and its third elsewhere.
     return by_sign(x, grads * scale_, below).open_where(np.isnan(x.value))
 
 

@@ -2,6 +2,9 @@
 
 x is cut along `dim` into the halves a and b. The output has the shape of one half. A gradient has
 x's shape again, so it joins the gradient of a to that of b.
+
+A *slope* is an activation's derivative, kept as factors (primitives/slopes.py). For the sigmoid and
+swish, the first factor is the sigmoid. `gated(x, s)` is x·s, which may be computed as a division.
 """
 
 from functools import partial
@@ -31,9 +34,10 @@ _GELU_KINDS = {0: "none", 1: "tanh"}
 
 
 def _in_halves(**halves_in: int) -> Shapes:
-    """The main shape is one half of x. Each argument says how many halves an input has along `dim`.
+    """A shape family whose main shape is that of one half of x.
 
-    So `_in_halves(dy=1, x=2)` is two inputs, of which the second is twice as long as the first.
+    Each argument is an input, and says how many halves long it is along `dim`. So `_in_halves(dy=1,
+    x=2)` is two inputs, of which the second is twice as long as the first.
     """
 
     def form(shape: Shape, draw: Draw) -> Form:
@@ -45,14 +49,17 @@ def _in_halves(**halves_in: int) -> Shapes:
 
 
 def halves(x: Real, dim: int, swapped: bool = False) -> tuple[Real, Real]:
+    """The first and second half of x along `dim`. With `swapped`, the second comes first."""
     first = x.moved(lambda x: np.split(x, 2, dim)[0])
     second = x.moved(lambda x: np.split(x, 2, dim)[1])
     return (second, first) if swapped else (first, second)
 
 
 def over_the_gate(left: bool) -> dict[str, NewValues]:
-    """An aim in which the activated half of x covers the whole curve, and all else multiplies it.
-    `left` says which half that is, unless the operator has `activate_left`.
+    """For `aims=`: one aim, in which the activated half of x covers the activation's whole curve.
+
+    All other values are factors of many magnitudes. `left` says whether the first half is the
+    activated one. The attribute `activate_left`, if the operator has it, overrides that.
     """
 
     def aim(rng: Generator, *inputs: Array, dim: int, **attrs: Any) -> dict[int, Array]:
@@ -68,7 +75,7 @@ def over_the_gate(left: bool) -> dict[str, NewValues]:
 
 def stored_times(y: Real, other: Real) -> Real:
     """y·other. A kernel may first round y to the tensors' dtype, as separate operators do."""
-    # In another order, the division and the product each round another value.
+    # One more rounding covers other orders of the steps, such as (a·b) / (1 + e^-a).
     return (y.maybe_stored(y.precision.storage) * other).within_roundings(1)
 
 
@@ -85,6 +92,7 @@ def times_slope(slope: Slope, dy: Real, other: Real) -> Real:
     return either(fused, slope.times((dy * other).maybe_stored(storage)))
 
 
+# `@operator`, with the arguments that the sigmoid and swish units share, and then the gelu units.
 _gated_unit = partial(operator, attrs={"dim": Attr(-1)}, landmarks=exponent_marks)
 _gelu_unit = partial(
     operator,

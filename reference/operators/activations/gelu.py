@@ -1,4 +1,8 @@
-"""Gelu, its two approximations, and their gradients."""
+"""Gelu, its two approximations, and their gradients.
+
+In primitives/, activations.py has their bounds, and slopes.py their derivatives (*slopes*):
+`slope.times(dy)` is the gradient. `FAST` is 1.702, the scale of x in FastGelu's sigmoid.
+"""
 
 from functools import partial
 

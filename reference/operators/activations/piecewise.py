@@ -1,4 +1,7 @@
-"""Activations that are made of straight lines or a parabola, and their gradients."""
+"""Activations that are made of straight lines or a parabola, and their gradients.
+
+`by_sign(x, a, b)` is a where x > 0, and b elsewhere.
+"""
 
 from typing import Any
 
@@ -16,7 +19,8 @@ from opcert.reference.primitives.activations import by_sign
 from opcert.reference.primitives.slopes import hard_swish_slope
 from opcert.specs.dtypes import DType
 
-# Above 1, max(x, slope·x) is wrong. float16 holds neither 0.01 nor 1e-8.
+# A slope above 1 catches a kernel that computes max(x, slope·x). 0.01 and 1e-8 catch one that
+# rounds the slope to float16, which represents neither.
 _SLOPE = {"negative_slope": Attr(0.0, 0.01, 0.2, 1.0, 2.5, -0.5, 1e-8, magnitudes=(1e-6, 1e3))}
 _LINE = {
     "alpha": Attr(1 / 6, 0.2, 1.0, -0.25, 0.0, magnitudes=(1e-4, 1e2)),
@@ -25,12 +29,14 @@ _LINE = {
 
 
 def corners(dtype: DType, alpha: float, beta: float) -> list[float]:
-    """Where alpha·x + beta reaches 0 and 1."""
+    """HardSigmoid's landmarks: the x at which alpha·x + beta is 0 and 1, and x = 0."""
     return [(end - beta) / (alpha or 1) for end in (0, 1)] + [0]
 
 
 def swish_corners(dtype: DType) -> list[float]:
-    """The corners, the minimum, and where 6x and x² overflow."""
+    """HardSwish's landmarks: its corners ±3, its minimum at -1.5, 0, 6, and where 6x or x²
+    overflows.
+    """
     largest = greatest_values(dtype)
     return both_signs(3, 0, 1.5, 6, *largest / 6, *largest**0.5)
 
@@ -95,6 +101,7 @@ def hard_sigmoid_grad(grads: Real, x: Real, alpha: float, beta: float) -> Real:
     """
     line = x * constant(alpha, x) + constant(beta, x)
     passed = (grads * constant(alpha, x)).within_roundings(1)  # as grads / 6
+    # Decide the branch from the exact line and from each of its bounds, and accept all three.
     lo, hi, _ = line.settled()
     sides = (where((at > 0) & (at < 1), passed, blocked(grads)) for at in (line.value, lo, hi))
     return either(*sides).open_where(np.isnan(line.value))
@@ -110,7 +117,10 @@ def hard_swish(x: Real) -> Real:
 
 
 def hard_swish_gradient(dy: Real, x: Real, bends: Any) -> Real:
-    """`bends` marks the elements on the parabola. Elsewhere the slope is 0 or 1."""
+    """dy times HardSwish's slope.
+
+    `bends` is a mask of the elements on the parabola. Elsewhere the slope is 1 if x > 0, else 0.
+    """
     outside = by_sign(x, dy, blocked(dy))
     return where(bends, dy * hard_swish_slope(x), outside).open_where(np.isnan(x.value))
 

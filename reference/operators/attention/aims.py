@@ -3,6 +3,9 @@
 With random inputs all keys weigh about the same, so a kernel that loses one key of thousands stays
 within the bounds. Most of these aims give a few keys nearly all of the weight. A *score* is q·k
 times the scale. Q, K and V have the shape (batch, heads, sequence, head size).
+
+An aim is made of two parts, by `_aim`: a function for Q and K, which decides the scores, and one
+for V. domain/scores.py has the patterns of scores, such as `rising`.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,17 +26,23 @@ from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
 #: Makes queries and keys of these two shapes, for a scale of 1.
 QueriesAndKeys = Callable[[Generator, Shape, Shape], tuple[Array, Array]]
 
-#: No score is further from 0 than this, at which float32 still resolves a weight.
+#: Scores are clipped to this magnitude. There float32's ULP is 2^-10, so a rounding of a score
+#: still changes its weight by less than 0.1%.
 _FARTHEST = 12000
-#: Their product, 73,728, is just past the greatest float16.
+#: An element of Q and one of K whose product, 73,728, just exceeds float16's maximum of 65,504.
 _LARGE_QUERY, _LARGE_KEY = 256, 288
 
 
 def _matched(rng: Generator, q_shape: Shape, k_shape: Shape) -> tuple[Array, Array]:
-    """Each query points at one key: any, or one just inside or outside the causal limit."""
+    """Each query is nearly a multiple of one key, its *match*, which so gets the highest score.
+
+    For a quarter of the queries, the match is the last key that a causal mask shows, or the first
+    that it hides. For the others it is any key.
+    """
     _, _, query_count, _ = q_shape
     batch, key_heads, key_count, _ = k_shape
     keys = noise(rng, k_shape)
+    # Scale the keys to length 1. The floor of 0.5 avoids dividing by nearly 0.
     keys /= np.maximum(np.linalg.norm(keys, axis=-1, keepdims=True), 0.5)
 
     # Under a causal mask, query i sees key i and does not see key i + 1.
@@ -43,15 +52,16 @@ def _matched(rng: Generator, q_shape: Shape, k_shape: Shape) -> tuple[Array, Arr
     chosen = np.where(rng.random(count) < 0.25, at_limit, anywhere(rng, count, key_count))
     matches = np.take_along_axis(keys, chosen.reshape(batch, key_heads, -1, 1), axis=2)
 
-    # With this score, the match weighs about as much as all other keys together.
+    # e^score is e times the number of keys, so the match weighs about as much as all the others.
     score = np.float32(np.log(key_count) + 1)
     return matches.reshape(q_shape) * score + noise(rng, q_shape) / 4, keys
 
 
 def _scores_like(pattern: Pattern) -> QueriesAndKeys:
-    """Queries and keys whose scores follow one of the patterns for a softmax.
+    """Make a `QueriesAndKeys` whose scores follow a pattern from domain/scores.py.
 
-    In one column, every query has 1 and each key has its score. The other columns add a little.
+    In one column, every query has 1 and each key has its wanted score. The other columns add a
+    little noise to the scores.
     """
 
     def make(rng: Generator, q_shape: Shape, k_shape: Shape) -> tuple[Array, Array]:
@@ -68,7 +78,7 @@ def _scores_like(pattern: Pattern) -> QueriesAndKeys:
 
 
 def _large_products(rng: Generator, q_shape: Shape, k_shape: Shape) -> tuple[Array, Array]:
-    """Scores past float16's range, which differ by a few units."""
+    """Scores that exceed float16's range, but differ from each other by only a few units."""
     queries, keys = _scores_like(scores.contenders)(rng, q_shape, k_shape)
     column = np.argmin(queries[0, 0, 0])  # so not the column of ones, which carries the pattern
     queries[..., column] = _LARGE_QUERY
@@ -83,11 +93,14 @@ def _even_weights(rng: Generator, q_shape: Shape, k_shape: Shape) -> tuple[Array
 
 
 def _sparse_values(rng: Generator, shape: Shape) -> Array:
-    """In some columns at most two values are not 0, so that a single weight shows in a result."""
+    """Values for V. About 40% of the columns are 0 at all keys but one or two.
+
+    The result in such a column depends on those keys' weights alone, so an error in one shows.
+    """
     batch, heads, key_count, head_size = shape
     count = batch * heads * head_size
     columns = noise(rng, (count, key_count)) * 4
-    # A sparse column keeps the value of one key, and half of them also that of the last key.
+    # A sparse column keeps the value of one key. Half of them also keep that of the last key.
     is_kept = np.arange(key_count) == anywhere(rng, count, key_count)[:, None]
     is_kept[:, -1] |= rng.random(count) < 0.5
     is_dense = rng.random((count, 1)) < 0.6
@@ -96,7 +109,7 @@ def _sparse_values(rng: Generator, shape: Shape) -> Array:
 
 
 def _large_values(rng: Generator, shape: Shape) -> Array:
-    """Values that float16 holds, as it does any mean of them, but not the sum of four."""
+    """Values for V from 2^14 to 2^15. Their mean fits float16, but a sum of four overflows."""
     return np.asarray((3 + noise(rng, shape)) * np.float32(2**13))
 
 
@@ -105,7 +118,8 @@ def _mask(rng: Generator, shape: Shape, dtype: DType) -> Array:
     hidden = scores.hidden_places(rng, shape)
     if not is_float(dtype):
         return ~hidden
-    # Models also hide a key with the least finite number. That cannot hide a whole row.
+    # Models also hide keys with the most negative finite number, so a quarter of the rows do. A
+    # fully hidden row keeps -∞, since equal finite numbers would not hide any of its keys.
     uses_finite = (rng.random((*shape[:-1], 1)) < 0.25) & ~hidden.all(-1, keepdims=True)
     hiding_value = np.where(uses_finite, -limits(dtype).max, -np.inf)
     return np.where(hidden, hiding_value, 2 * noise(rng, shape)).astype(dtype)

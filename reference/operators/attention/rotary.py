@@ -1,4 +1,4 @@
-"""RotaryEmbedding, which takes the elements of each head in pairs and turns each pair by an angle.
+"""RotaryEmbedding, which takes each head's elements in pairs and rotates each pair by an angle.
 
 The inputs cos_cache and sin_cache are *tables*, with a column for each pair. They have a row for
 each token, unless position_ids says which of their rows each token takes.
@@ -20,7 +20,11 @@ _LARGEST_TABLE = 1 << 18
 
 
 def _form(shape: Shape, draw: Draw) -> Form:
-    """The main shape is (batch, heads, sequence, pairs in a head), or its last axes."""
+    """X, the two tables, and perhaps position_ids.
+
+    The main shape is (batch, heads, sequence, pairs in a head), or its last axes. X has four axes,
+    or three if its heads are *joined*: (batch, sequence, heads · head size).
+    """
     (batch, heads, length, pairs), (batch_axis, head_axis, token_axis, _) = with_four_axes(shape)
     heads_joined = draw.pick("heads joined", [False, True])
     if heads_joined:
@@ -34,7 +38,9 @@ def _form(shape: Shape, draw: Draw) -> Form:
     attrs = {"rotary_embedding_dim": 2 * turned, "num_heads": heads if heads_joined else 0}
 
     columns = turned or pairs
-    row_counts = [length, length, 1, length + 3, 300, 4100, 70000]  # the last is past 2^16
+    # The tables' rows, if position_ids picks from them. The larger need indices of 9, 13 and 17
+    # bits.
+    row_counts = [length, length, 1, length + 3, 300, 4100, 70000]
     rows = draw.pick(
         "positions", [n if n * columns <= _LARGEST_TABLE else length for n in row_counts]
     )
@@ -75,7 +81,8 @@ def rotary_embedding(
     x = X.reshape(*X.shape[:2], num_heads, -1) if heads_joined else X
     head_axis = 2 if heads_joined else 1
 
-    # For each place in a head: its pair, and the place of that pair's other element.
+    # For each position in a head: its pair's column in the tables, the position of the pair's other
+    # element (`partner`), and whether it is the b of (a, b).
     head_size = x.shape[-1]
     place = np.arange(head_size)
     pairs = (rotary_embedding_dim or head_size) // 2
@@ -89,6 +96,7 @@ def rotary_embedding(
         partner = (place + pairs) % (2 * pairs)
 
     def lined_up_with_x(table: Array) -> Array:
+        """The table's value for each element of x, with an axis of size 1 for the heads."""
         rows = table if position_ids is None else table[position_ids]
         return np.expand_dims(rows[..., pair], head_axis)
 

@@ -20,13 +20,15 @@ from opcert.specs.dtypes import Array, Shape
 _ATTN_MASK = 3
 #: How many heads of Q share one head of K and V.
 _GROUPS = [1, 2, 3, 4, 8]
-#: The first is the simplest, for which every case has room.
+#: The head sizes to pick from. The first is the simplest, and every case has room for it.
 _HEAD_SIZES = [4, 1, 2, 3, 8, 16, 17, 32, 40, 64, 80, 96, 128, 192, 256]
-#: A larger group or head is picked only if the scores, or Q and K, stay within so many elements.
+#: A limit in elements, which keeps cases quick. A group is picked only if the scores stay within
+#: it, and a head size above 4 only if Q and K do.
 _ROOM = 1 << 15
 
-# A case that looks like a model's may have a model's head size, even past `_ROOM`. Its keys fill
-# whole tiles, but for a short tail, and Q and K together have no more than `_MOST_ROWS` rows.
+# The exception to `_ROOM`: a case that looks like a real model's may have a model's head size. It
+# does if its keys fill whole tiles with at most `_SHORT_TAIL` left over, and Q and K together have
+# at most `_MOST_ROWS` rows.
 _HEAD_SIZES_IN_MODELS = (64, 128)
 _KEYS_IN_A_TILE = 128
 _SHORT_TAIL = 3
@@ -34,6 +36,7 @@ _MOST_ROWS = 1 << 14
 
 
 def _in_models(batch: int, heads: int, queries: int, keys: int, head_size: int) -> ModelShape:
+    """A main shape from a real model, with the answer to `_form`'s question "head size"."""
     return ModelShape((batch, heads, queries, keys), {"head size": _HEAD_SIZES.index(head_size)})
 
 
@@ -48,13 +51,19 @@ _IN_MODELS = (
 
 
 def _cost(shape: Shape) -> int:
-    """The scores and their weights, and Q, K, V and the result at the first head size."""
+    """How many elements a main shape counts as: the scores, the weights, Q, K, V and the result.
+
+    It assumes the first head size.
+    """
     *heads, queries, keys = shape
     return 2 * prod(heads) * (queries * keys + _HEAD_SIZES[0] * (queries + keys))
 
 
 def _head_size(position: int, rows: int, keys: int) -> int:
-    """`_HEAD_SIZES[position]`, or a smaller size if Q and K, with so many rows, have no room."""
+    """`_HEAD_SIZES[position]`, or a smaller size if Q and K would exceed `_ROOM`.
+
+    `rows` is how many vectors of that size Q and K have together.
+    """
     fills_tiles = keys > _SHORT_TAIL and keys % _KEYS_IN_A_TILE <= _SHORT_TAIL
     is_like_a_model = fills_tiles and rows <= _MOST_ROWS
     if is_like_a_model and _HEAD_SIZES[position] in _HEAD_SIZES_IN_MODELS:
@@ -67,7 +76,7 @@ def _form(shape: Shape, draw: Draw) -> Form:
     """Q, K, V and perhaps a mask, which broadcasts to the scores."""
     (batch, heads, queries, keys), main_axes = with_four_axes(shape)
     batch_axis, head_axis, query_axis, key_axis = main_axes
-    # 1 gives the mask size 1 on an axis. The last axis gets 0, since the mask has every key.
+    # For each main axis, 1 if the mask is broadcast along it. It never is along the keys.
     mask_units = draw.per_axis("mask broadcast", [(0, 1)] * (len(shape) - 1) + [(0, 0)])
     group = draw.pick("group", [n if n * prod(shape) <= _ROOM else 1 for n in _GROUPS])
     q_heads = heads * group
@@ -85,6 +94,7 @@ def _form(shape: Shape, draw: Draw) -> Form:
     mask_axes = (batch_axis, q_head_axis, query_axis, key_axis)
     mask_rank = 4
     if draw.pick("mask of lower rank", [False, True]):
+        # Drop leading axes of size 1, but keep at least two axes.
         mask_rank = max(len(squeezed(mask_shape)), 2)
     mask = Data(mask_shape[-mask_rank:], along=mask_axes[-mask_rank:])
     return Form([q, k, v, mask if draw.given(_ATTN_MASK) else None])

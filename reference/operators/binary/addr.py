@@ -39,7 +39,8 @@ def addr(x1: Any, x2: Any, x3: Any, beta: Any, alpha: Any) -> Any:
     if not isinstance(x1, Real):  # integers wrap, and on bools + is `or` and * is `and`
         return beta * x1 + (alpha * x2)[:, None] * x3
     alpha, beta, x2 = alpha.reshape(()), beta.reshape(()), x2[:, None]
-    # Each term may have five roundings in all, as a kernel may take either scalar out of the sum.
+    # A kernel may factor either scalar out of the sum, which gives each term up to five roundings.
+    # The products written here have one and two of them, so 4 and 3 more are allowed.
     kept = (beta * x1).within_roundings(4)
     outer = product(alpha, x2, x3).within_roundings(3)
     if alpha.value == 0:  # a kernel may skip the product, or make NaN of 0·infinity

@@ -17,7 +17,10 @@ _FIRST, _SECOND = 0, 1
 
 
 def results_at_limits(rng: Generator, like: Array, dtype: DType) -> Array:
-    """Results at which this dtype overflows, turns subnormal or vanishes."""
+    """Random targets for a result, in the shape of `like`: values at the ends of the dtype's range.
+
+    There a float overflows, turns subnormal or rounds to 0, and an integer wraps.
+    """
     if is_float(dtype):
         info = limits(dtype)
         ends = [info.max, info.tiny, info.least, info.least / 2, info.least * 1.5]
@@ -27,7 +30,7 @@ def results_at_limits(rng: Generator, like: Array, dtype: DType) -> Array:
 
 
 def neighbours(rng: Generator, x1: Array, x2: Array) -> dict[int, Array]:
-    """Operands that are equal or 1 ULP apart, since opcert moves half of an aim's values."""
+    """Operands that are equal or 1 ULP apart. opcert moves half of an aim's values by 1 ULP."""
     return {_FIRST: x1, _SECOND: x1}
 
 
@@ -39,7 +42,10 @@ def opposites(rng: Generator, x1: Array, x2: Array) -> dict[int, Array]:
 def one_bit_apart(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
 ) -> dict[str, Array]:
-    """Operands that differ in one bit, anywhere in the word."""
+    """Operands that differ in one bit, anywhere in the word.
+
+    For mixed dtypes, bool and double it returns {}, which changes no input.
+    """
     dtype = dtypes[0]
     if dtype != dtypes[1] or dtype in (np.bool_, FLOAT64):
         return {}

@@ -29,6 +29,7 @@ def extreme_products(
 def extreme_differences(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
 ) -> dict[str, Array]:
+    """Two operands whose difference is at an end of the dtype's range."""
     terms = extreme_sums(rng, x1, x2, dtypes)
     return {"x1": terms["x1"], "x2": -terms["x2"]}
 
@@ -84,7 +85,7 @@ def minimum(x1: Any, x2: Any) -> Any:
 
 
 def on_a_limit(rng: Generator, x: Array, low: Array, high: Array) -> dict[str, Array]:
-    """Limits in order, with x at or next to one of them."""
+    """An aim for clipping: low ≤ high, and each x is at or next to one of the two."""
     low, high = np.minimum(low, high), np.maximum(low, high)
     return {"x": np.where(rng.random(low.shape) < 0.5, low, high), "low": low, "high": high}
 

@@ -49,7 +49,7 @@ def greater_equal(x1: Any, x2: Any) -> Any:
 
 
 def half_zeros(rng: np.random.Generator, *inputs: Array) -> dict[int, Array]:
-    """Each operand is as often false as true, so that it decides the result."""
+    """Set about half of each operand to 0, so that all four pairs of truth values are common."""
     return {i: np.where(rng.random(x.shape) < 0.5, x, x * 0) for i, x in enumerate(inputs)}
 
 

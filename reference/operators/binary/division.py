@@ -28,7 +28,10 @@ from opcert.specs.entry import Entry
 
 
 def no_overflow(x1: Array, x2: Array) -> dict[str, Array]:
-    """The least integer over -1 traps on x86, and so does its remainder."""
+    """For `valid=`: add 1 to each most negative integer in x1 that would be divided by -1.
+
+    That quotient overflows. It traps on x86, and so does the remainder. {} changes no input.
+    """
     if x1.dtype.kind != "i" or x2.dtype.kind != "i":
         return {}
     least, minus_one = x1 == np.iinfo(x1.dtype).min, x2 == -1
@@ -38,24 +41,27 @@ def no_overflow(x1: Array, x2: Array) -> dict[str, Array]:
 
 
 def contributes_to(marks: Array, x: Array) -> Array:
-    """Marks each element of x that is broadcast to any marked element of the output."""
+    """A mask in x's shape: true where that element of x is broadcast to a true element of `marks`.
+
+    `marks` is a mask in the output's shape.
+    """
     sizes = (1,) * (marks.ndim - x.ndim) + x.shape
     broadcast_axes = tuple(axis for axis, size in enumerate(sizes) if size == 1)
     return np.reshape(marks.any(broadcast_axes, keepdims=True), x.shape)
 
 
 def no_zero(x1: Array, x2: Array) -> dict[str, Array]:
-    """For the operators that CANN does not define on a divisor of 0 in any dtype."""
+    """For `valid=`: as `no_overflow`, and replace each divisor of 0 by 1, in any dtype."""
     return {**no_overflow(x1, x2), "x2": np.where(x2 == 0, np.ones_like(x2), x2)}
 
 
 def no_trap(x1: Array, x2: Array, out_dtype: DType) -> dict[str, Array]:
-    """For the operators that take any float divisor, and trap only on integers."""
+    """For `valid=`: as `no_zero` if the output is an integer. A float output takes any divisor."""
     return {} if is_float(out_dtype) else no_zero(x1, x2)
 
 
 def floats_to_integers(entry: Entry) -> str | None:
-    """Integer operands may have a float quotient, but not the other way round."""
+    """For `refuses=`: a reason if the output is not a float, but an operand is float or bool."""
     floats = all(is_float(DTYPES[tensor.dtype]) for tensor in entry.outputs if tensor)
     if not floats and "bool" in entry.dtypes:
         return "the reference defines a quotient of bools only as a float"
@@ -65,7 +71,10 @@ def floats_to_integers(entry: Entry) -> str | None:
 def whole_quotients(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
 ) -> dict[str, Array]:
-    """x1 at or next to a multiple of x2, from once to more than the dtype can count."""
+    """Make x1 a whole multiple of x2, or next to one, where a rounded quotient or remainder jumps.
+
+    Half of the quotients are below 16. The others have up to nearly as many bits as the dtype.
+    """
     most_bits = rng.choice([4, 8 * dtypes[0].itemsize - 2], x2.shape)  # of the quotient
     return {"x1": x2 * np.floor(2 ** (rng.random(x2.shape) * most_bits)) * signs(rng, x2)}
 
@@ -136,7 +145,8 @@ def truncate_div(x1: Any, x2: Any, out_dtype: DType, precision: Precision) -> An
     if not is_float(out_dtype):
         return truncated(x1, x2)
     x1, x2 = converted(x1, precision), converted(x2, precision)
-    return truncated_quotient(x1, x2).open_where(x2.value == 0)  # a flushed subnormal
+    # `no_zero` removes zeros, but a subnormal divisor may have been flushed to 0 since.
+    return truncated_quotient(x1, x2).open_where(x2.value == 0)
 
 
 @unmixed("Mod", dtypes=NUMBERS, aims=_REMAINDER_AIMS, valid=no_zero)
@@ -158,6 +168,6 @@ def floor_mod(x1: Any, x2: Any) -> Any:
     rest = mod(x1, x2)
     has_wrong_sign = (rest.value != 0) & ((rest.value < 0) != (x2.value < 0))
     y = rest + np.where(has_wrong_sign, x2.value, 0)
-    if x1.precision.flushes:  # a subnormal remainder may pass for none, and so gain no x2
+    if x1.precision.flushes:  # a subnormal remainder may count as 0, and then x2 is not added
         return either(y, where(abs(rest.value) < x1.precision.tiny, rest, y))
     return y

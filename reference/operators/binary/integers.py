@@ -44,11 +44,16 @@ def right_shift(x: Array, count: Array) -> Array:
 def common_factors(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
 ) -> dict[str, Array]:
-    """Multiples of one factor of any size. They are integers, so that none moves to a neighbour."""
+    """Operands that are multiples of one random factor, so that their gcd is seldom 1.
+
+    They are returned in their integer dtypes, since opcert would move half of any floats by one.
+    """
     bits = 8 * dtypes[0].itemsize - 1
+    # The number of bits of the common factor. The other factor may have the remaining bits.
     shared = rng.random(x1.shape) * bits
 
     def of_width(width: Array) -> Array:
+        """An integer of about this many bits."""
         return np.asarray(2**width).astype(np.int64)
 
     def multiples(dtype: DType) -> Array:
@@ -62,7 +67,7 @@ def common_factors(
 def fibonacci_pairs(
     rng: Generator, x1: Array, x2: Array, dtypes: Sequence[DType]
 ) -> dict[str, Array]:
-    """The operands on which Euclid's algorithm takes the most steps."""
+    """Neighbouring Fibonacci numbers, on which Euclid's algorithm takes the most steps."""
     numbers = [1, 2]
     while sum(numbers[-2:]) <= np.iinfo(dtypes[0]).max:
         numbers.append(sum(numbers[-2:]))

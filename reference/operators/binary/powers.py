@@ -20,7 +20,11 @@ MOST_EXPONENT = 20_000
 
 
 def computable(base: Array, exponent: Array) -> dict[str, Array]:
-    """Integer exponents within CANN's limit, and no 0 to a negative power: that divides by 0."""
+    """For `valid=`: replace the operands on which Pow is not defined.
+
+    For floats, every NaN becomes a quiet NaN. For integers, exponents are brought within CANN's
+    limit, and a base of 0 becomes 1 where its exponent is negative, since that divides by 0.
+    """
     if is_float(base.dtype):
         # C leaves signalling NaNs undefined: 1 to such a power is NaN in glibc, and 1 elsewhere.
         inputs = {"base": base, "exponent": exponent}
@@ -36,24 +40,27 @@ def computable(base: Array, exponent: Array) -> dict[str, Array]:
 def whole_exponents(
     rng: Generator, base: Array, exponent: Array, dtypes: Sequence[DType]
 ) -> dict[str, Array]:
-    """Odd and even powers, of every size up to where the dtype holds no odd number."""
+    """Whole exponents, odd and even, up to where a float dtype has only even numbers.
+
+    Their parity decides the sign of a power of a negative base.
+    """
     base_dtype, exponent_dtype = dtypes[:2]
-    # Half of the exponents have up to 3 bits, and half up to this many.
+    # Half of the exponents have up to 3 bits, and half up to `most_bits`.
     most_bits = limits(exponent_dtype).digits + 1 if is_float(exponent_dtype) else 6
-    size = np.floor(2 ** (rng.random(base.shape) * rng.choice([3, most_bits], base.shape)))
+    magnitude = np.floor(2 ** (rng.random(base.shape) * rng.choice([3, most_bits], base.shape)))
     if not is_float(base_dtype):
-        return {"exponent": size}
-    # Bases so near 1 or -1 that the power stays finite.
+        return {"exponent": magnitude}
+    # |base| is e^(t / magnitude) with |t| < 8, so the power is about e^±t and stays finite.
     return {
-        "base": np.exp(np.fmod(base, 8) / size) * signs(rng, base),
-        "exponent": size * signs(rng, base),
+        "base": np.exp(np.fmod(base, 8) / magnitude) * signs(rng, base),
+        "exponent": magnitude * signs(rng, base),
     }
 
 
 def finite_powers(
     rng: Generator, base: Array, exponent: Array, dtypes: Sequence[DType]
 ) -> dict[str, Array]:
-    """Results at the ends of the range, and spread between them."""
+    """Exponents that put the result at an end of the dtype's range, or between 1 and that end."""
     log_of_limit = np.log(abs(results_at_limits(rng, base, dtypes[0])))
     log_of_result = log_of_limit * np.minimum(2 * rng.random(base.shape), 1)  # half are at a limit
     return {"base": abs(base), "exponent": log_of_result / np.log(abs(base))}
@@ -91,7 +98,7 @@ def atan2(y: Real, x: Real) -> Real:
 
 
 def logarithms(rng: Generator, x1: Array, x2: Array) -> dict[str, Array]:
-    """x2 that has a logarithm, and half the time a tiny one."""
+    """Positive values for x2. Half of them are near 1, where the logarithm is tiny."""
     near_one = 1 + signs(rng, x2) * 2 ** rng.uniform(-24, 0, x2.shape)
     return {"x2": np.where(rng.random(x2.shape) < 0.5, abs(x2), near_one)}
 

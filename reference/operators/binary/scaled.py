@@ -2,7 +2,8 @@
 
 Each valid order of the steps is written out. Any step may round or not, which admits FMA.
 
-The aim "cancellation" makes the two terms nearly cancel, where a step in too few digits shows most.
+The aim "cancellation" makes the two terms nearly cancel. That is where a step computed in too low
+a precision shows most.
 """
 
 from fractions import Fraction
@@ -27,7 +28,10 @@ def cancelled_sum(rng: Generator, x1: Array, x2: Array, alpha: float) -> dict[st
 
 
 def product_fits(x1: Array, x2: Array, alpha: float) -> dict[str, Array]:
-    """Integers whose product with alpha fits, since most results would otherwise be open."""
+    """For `valid=`: reduce an integer x2 so that alpha·x2 fits its dtype.
+
+    Otherwise most results would overflow, and so would not be judged.
+    """
     if is_float(x2.dtype) or abs(alpha) <= 1:
         return {}
     return {"x2": np.fmod(x2, int(np.iinfo(x2.dtype).max // Fraction(abs(alpha))) + 1)}
@@ -47,6 +51,8 @@ def axpy(x1: Any, x2: Any, alpha: float, precision: Precision) -> Any:
     y = converted(x1, precision) + converted(alpha, precision) * converted(x2, precision)
     if isinstance(x1, Real):
         return y
+    # For integers, accept any integer between the truncated bounds, if both fit the dtype. `AnyOf`
+    # takes one right result, and a function that marks the wrong elements of a kernel's output.
     info = np.iinfo(x1.dtype)
     lo, hi, _ = map(np.asarray, y.settled())
     lo, hi = np.trunc(lo), np.trunc(hi)
@@ -61,12 +67,17 @@ def three_and_a_scalar(shape: Shape, draw: Draw) -> Form:
 
 
 def scalar(value: Real | Array) -> Any:
-    """The input `value` with no axes, unless a Foreach operator has repeated it per element."""
+    """The input `value` as an operand, which a kernel may first round to its working precision.
+
+    One element becomes an array with no axes. A Foreach operator may pass one value for each
+    element instead, and then the shape is kept.
+    """
     values = plain(value).reshape(()) if value.size == 1 else plain(value)
     return converted(values, value.precision) if isinstance(value, Real) else values
 
 
 def cancelled_product(rng: Generator, term: Array, x1: Array, x2: Array, value: Array) -> Any:
+    """Make the first input nearly cancel value·x1·x2."""
     return {"term": -scalar(value) * x1 * x2}
 
 
@@ -86,6 +97,7 @@ def addcmul(term: Any, x1: Any, x2: Any, value: Any) -> Any:
 
 
 def cancelled_quotient(rng: Generator, term: Array, x1: Array, x2: Array, value: Array) -> Any:
+    """Make the first input nearly cancel value·x1 / x2."""
     return {"term": -scalar(value) * x1 / x2}
 
 
@@ -104,6 +116,7 @@ def between(rng: Generator, start: Array, end: Array, weight: Array) -> dict[str
 
 
 def close_ends(rng: Generator, start: Array, *others: Array) -> dict[str, Array]:
+    """Ends that are equal or 1 ULP apart. opcert moves half of an aim's values by 1 ULP."""
     return {"start": start, "end": start}
 
 

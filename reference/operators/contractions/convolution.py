@@ -1,4 +1,9 @@
-"""Conv2DV2 and Conv3DV2. windows.py has their shapes, and says what a format is."""
+"""Conv2DV2 and Conv3DV2.
+
+A *format*, or layout, names a tensor's axes in order, as NCHW does. windows.py has the formats, the
+shape family, and the positions of the inputs. The input `offset_w`, and Conv3DV2's `offset`, are in
+CANN's definitions but are never given.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -47,7 +52,10 @@ def _attrs(spatial: int) -> dict[str, Attr]:
 
 
 def _as_rows(x: Array, filter: Array, data_format: str, groups: int, **attrs: Any) -> Any:
-    """Views of x and the filter whose last axis has the channels of one group."""
+    """For `contraction_aims`: views of x and the filter whose last axis is the summed channels.
+
+    In 2D they are (N, H, W, groups, channels in a group) and (outputs, H, W, channels in a group).
+    """
     channels_last = "N" + spatial_axes(data_format) + "C"
     x = relaid(x, data_format, channels_last)
     filter = relaid(filter, FILTER_FORMATS[data_format], channels_last)
@@ -55,7 +63,7 @@ def _as_rows(x: Array, filter: Array, data_format: str, groups: int, **attrs: An
 
 
 def _refuses(rank: int) -> Callable[[Entry], str | None]:
-    """For a convolution whose x has this rank."""
+    """Make the `refuses=` function of a convolution whose x has this rank: 4 in 2D, 5 in 3D."""
     formats = {of_x: of_filter for of_x, of_filter in FILTER_FORMATS.items() if len(of_x) == rank}
 
     def refuses(entry: Entry) -> str | None:
@@ -68,6 +76,7 @@ def _refuses(rank: int) -> Callable[[Entry], str | None]:
         has_scale = x.dtype == "int8" and rank == 5 and entry.inputs[SCALE] is not None
         if "int" in x.dtype and not has_scale:
             return "the only integer convolution is that of int8 with a scale"
+        # The entry must not require any input that comes after the last one with a meaning.
         last_used = SCALE if has_scale else BIAS
         return unused(*range(last_used + 1, len(entry.inputs)))(entry)
 
@@ -135,17 +144,20 @@ def conv3d(
     """
     layout, output_layout = attrs["data_format"], entry.tensors[-1].format
     axes = windows_of(x.shape, filter.shape, **attrs)
+    # `convolve(x, filter)` computes on plain arrays, with the channels first.
     convolve = partial(correlate, axes, attrs["groups"])
     plain = channels_first(layout)
     x = relaid(x, layout, plain)
     filter = relaid(filter, FILTER_FORMATS[layout], plain)
     per_channel = (-1, *[1] * len(axes))
     bias = None if bias is None else bias.reshape(per_channel)
+    # Floats have no scale, and int8 has one. `contract` adds the bounds of a sum of products.
     if scale is None:
         y = contract(convolve, maybe_hf32(x, attrs["enable_hf32"]), filter, bias)
         not_finite = ~np.isfinite(filter.value)
         if not_finite.any():
-            # With 1 in the padding and 0 in the image, this counts such weights that meet padding.
+            # Count, for each output, the NaN or infinite weights that fall on padding: convolve an
+            # image of 0s, padded with 1s, with a filter that is 1 at those weights.
             meetings = convolve(np.zeros(x.shape), not_finite.astype(float), padding=1)
             y = y.open_where(meetings > 0)
     else:

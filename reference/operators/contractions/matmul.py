@@ -1,4 +1,9 @@
-"""MatMulV3, BatchMatMulV3 and GemmV3. Their main shape is (batch axes..., m, k, n)."""
+"""MatMulV3, BatchMatMulV3 and GemmV3. Their main shape is (batch axes..., m, k, n).
+
+Each shape family is built in three steps. A base family, such as `_MATRICES`, gives the two
+operands. `replace(..., form=...)` adds the other inputs, and `transposable` adds the attributes
+that transpose the operands. CANN's `offset_x` is always 0 here, and `offset_w` is never given.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -27,8 +32,9 @@ from opcert.specs.dtypes import Shape
 #: The positions of the inputs after the two operands. GemmV3 has only `c` there.
 _BIAS, _OFFSET_W = 2, 3
 _C = 2
-#: Values of opImplMode.
+#: Values of opImplMode, CANN's choice of arithmetic. HF32 is its counterpart of TF32.
 _DEFAULT, _HIGH_PRECISION, _HF32 = 0x1, 0x4, 0x40
+# The base families: no batch axis, up to four that broadcast, and at most one.
 _MATRICES = dimensions("m k, k n -> m n")
 _BATCHES = matrices(most_batch_axes=4)
 _ONE_BATCH = replace(dimensions("... m k, ... k n -> ... m n"), ranks=(3, 4))
@@ -124,6 +130,7 @@ def _with_addend(shape: Shape, draw: Draw) -> Form:
     """a, b and perhaps c. a and b have the same rank, and c broadcasts to the output."""
     a, b = _ONE_BATCH.form(shape, draw).inputs
     has_batch = len(shape) > 3
+    # A shared operand has a batch of 1, and so is used for every matrix of the other.
     shared = draw.pick("shared operand", [None, "b", "a"]) if has_batch else None
     if shared == "a":
         a = _with_batch_of_one(a)
@@ -131,7 +138,7 @@ def _with_addend(shape: Shape, draw: Draw) -> Form:
         b = _with_batch_of_one(b)
 
     has_c = draw.given(_C)
-    if is_for_950(draw.entry):  # that chip only adds the product to a whole c
+    if is_for_950(draw.entry):  # there alpha and beta are 1, and c is not broadcast
         return Form([a, b, _addend(shape, "bmn") if has_c else None], {"alpha": 1.0, "beta": 1.0})
     spelling = draw.pick("axes of c", ["bmn", "n", "m1", "1", "mn", "1n", "b1n", "bm1", "1mn"])
     return Form([a, b, _addend(shape, spelling) if has_c else None])
@@ -142,9 +149,10 @@ def _with_batch_of_one(operand: Any) -> Any:
 
 
 def _addend(shape: Shape, spelling: str) -> Data:
-    """c, from a letter for each of its axes, or 1 for an axis that is broadcast: "m1" is (m, 1).
+    """The input c, from a `spelling` with a character for each axis: "m1" gives the shape (m, 1).
 
-    The output's axes are b, m and n. If it has no batch axis, c has none either.
+    b, m and n are the output's axes, and 1 is an axis that is broadcast. If the output has no batch
+    axis, c has none either.
     """
     k_axis = len(shape) - 2
     output_axes = [axis for axis in range(len(shape)) if axis != k_axis]
@@ -160,7 +168,7 @@ def _addend(shape: Shape, spelling: str) -> Data:
     "GemmV3",
     shapes=transposable(replace(_ONE_BATCH, form=_with_addend), "transpose_a", "transpose_b"),
     attrs={
-        # The everyday values are powers of two, which keep whole sums exact.
+        # Most of the listed values are powers of two, so that sums of whole numbers stay exact.
         "alpha": Attr(1.0, 0.5, -1.0, -0.25, 0.0, 0.3, magnitudes=(1e-4, 1e4)),
         "beta": Attr(1.0, -2.0, 0.0, 0.5, -0.7, magnitudes=(1e-4, 1e4)),
         "transpose_a": TRANSPOSE,

@@ -15,6 +15,7 @@ from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import Array, Shape
 from opcert.specs.entry import Entry
 
+#: An attribute that transposes an operand: False by default, and also tested as True.
 TRANSPOSE = Attr(False, True)
 
 
@@ -23,12 +24,16 @@ def transposed(x: Any, transpose: bool) -> Any:
 
 
 def permuted(data: Any, axes: Sequence[int]) -> Data:
-    """An input with its axes in this order."""
+    """The description of an input (a `Data`), with its axes put in this order."""
     return Data(tuple(data.shape[a] for a in axes), tuple(data.along[a] for a in axes))
 
 
 def transposable(shapes: Shapes, swaps_x1: str, swaps_x2: str) -> Shapes:
-    """The same family, with two bool attributes of these names. Each transposes one operand."""
+    """The family `shapes`, with two bool attributes that transpose its first and second input.
+
+    `swaps_x1` and `swaps_x2` are the attributes' names. Where one is true, the last two axes of
+    that input are swapped: x1 is then stored as (k, m).
+    """
 
     def stored(operand: Any, transpose: bool) -> Any:
         if not transpose:
@@ -47,20 +52,23 @@ def transposable(shapes: Shapes, swaps_x1: str, swaps_x2: str) -> Shapes:
 
 
 def matrices(most_batch_axes: int) -> Shapes:
-    """Two stacks of matrices, whose batch axes broadcast."""
+    """The shape family of two batches of matrices, whose batch axes broadcast."""
     shapes = dimensions("... m k, ... k n -> ... m n", broadcast=True)
     return replace(shapes, ranks=(3, 3 + most_batch_axes))
 
 
 def batched_bias(shape: Shape) -> Data:
-    """One row for each matrix of the output."""
+    """A bias of shape (batch axes..., 1, n): one row for each matrix of the output."""
     *batch, _, _, n = shape
     n_axis = len(shape) - 1
     return Data((*batch, 1, n), along=(*range(len(batch)), OFF_AXIS, n_axis))
 
 
 def transposed_by(swaps_x1: str, swaps_x2: str) -> AsRows:
-    """For `contraction_aims`, given the names of the attributes that transpose the operands."""
+    """Make the `as_rows` of `contraction_aims`, which views x1 as (m, k) and x2 as (n, k).
+
+    The arguments are the names of the attributes that transpose the operands.
+    """
 
     def as_rows(x1: Array, x2: Array, **attrs: Any) -> tuple[Array, Array]:
         # Untransposed, x1 is (m, k) and has k last already, while x2 is (k, n).
@@ -78,9 +86,10 @@ ENABLE_HF32 = Attr(False, in_float32(True, otherwise=False))
 
 
 def maybe_hf32(x: Real, asked: bool) -> Real:
-    """If HF32 was asked for, x with the allowance for TF32, which keeps no more digits than HF32.
+    """x, marked so that a product with it may have TF32's error, if the call `asked` for HF32.
 
-    A product takes its precision from its first operand, so that one is enough to mark.
+    TF32 keeps no more digits than HF32, so its bounds cover HF32. A product takes its precision
+    from its first operand, so only that one needs the mark.
     """
     if not asked:
         return x
@@ -89,9 +98,10 @@ def maybe_hf32(x: Real, asked: bool) -> Real:
 
 
 def unused(*positions: int) -> Callable[[Entry], str | None]:
-    """For `refuses=`. CANN lists the inputs at these positions, but gives them no meaning.
+    """Make a `refuses=` function that refuses an entry which requires any of these inputs.
 
-    An entry can be tested only if it leaves them out or marks them as optional.
+    CANN lists the inputs at these positions, but gives them no meaning. So an entry can be tested
+    only if it omits them or marks them as optional.
     """
 
     def refuses(entry: Entry) -> str | None:

@@ -1,6 +1,7 @@
 """TransposeBatchMatMul: a batch of matrix products, whose tensors have their axes in other orders.
 
-Its main shape is (b, m, k, n). scales.py says what a packed scale is.
+Its main shape is (b, m, k, n). An int8 output needs a *packed* scale: a float scale stored in the
+bits of a 64-bit integer, as scales.py describes.
 """
 
 from dataclasses import replace
@@ -32,11 +33,15 @@ _BATCHES = dimensions("b m k, b k n -> m b n", empty=False)
 
 
 def _is_quantised(entry: Entry) -> bool:
+    """Whether the entry's output is int8."""
     return any(y and y.dtype == "int8" for y in entry.outputs)
 
 
 def _form(shape: Shape, draw: Draw) -> Form:
-    """x1, x2, perhaps a bias, and a scale if the output is int8. Only a float output is split."""
+    """x1, x2, perhaps a bias, and a scale if the output is int8.
+
+    batch_split_factor cuts the batch into equal parts, so it must divide b. For int8 it is 1.
+    """
     b, _, _, n = shape
     x1, x2 = _BATCHES.form(shape, draw).inputs
     perm_x1 = draw.pick("order of x1", [_PLAIN, _BATCH_SECOND])
@@ -63,6 +68,7 @@ def _as_rows(x1: Array, x2: Array, perm_x1: Shape, perm_x2: Shape, **attrs: Any)
 
 
 def _valid(x1: Array, x2: Array, bias: Any, scale: Array | None, **attrs: Any) -> dict[str, Any]:
+    """Replace each word of the scale that is not a valid packed scale."""
     return {} if scale is None else {"scale": scales.well_formed(scale, with_offset=False)}
 
 
@@ -110,6 +116,7 @@ def transpose_batch_mat_mul(
     b, m, n = y.shape
     parts = batch_split_factor
     if parts > 1:
+        # (b, m, n) -> (parts, b/parts, m, n) -> (parts, m, b/parts, n) -> (parts, m, b·n/parts)
         return y.reshape(parts, b // parts, m, n).swapaxes(1, 2).reshape(parts, m, -1)
     y = y.transpose(perm_y)
     if scale is None:

@@ -1,7 +1,9 @@
 """QuantBatchMatmulV3: a product of int8 matrices, whose int32 sums are then scaled.
 
 `scale` has one value for each column, or one for all. `pertoken_scale` has one for each row. A
-scale in 64-bit words is *packed*, as scales.py describes. The output's dtype decides the rest:
+scale with a 64-bit integer dtype is *packed*: each word contains the top bits of a float32 scale,
+and an offset (scales.py). The main shape is (batch axes..., m, k, n). The output's dtype decides
+which inputs are used:
 
     int32     the sums alone
     int8      needs a packed scale, and may have an offset
@@ -47,6 +49,7 @@ def _output_dtype(entry: Entry) -> str:
 
 
 def _form(shape: Shape, draw: Draw) -> Form:
+    """x1, x2, scale, and those of offset, bias and pertoken_scale that the output's dtype takes."""
     x1, x2 = _BATCHES.form(shape, draw).inputs
     *batch, m, _, n = shape
     y_dtype = _output_dtype(draw.entry)
@@ -66,7 +69,7 @@ def _form(shape: Shape, draw: Draw) -> Form:
 
 
 def _valid(x1: Array, x2: Array, scale: Array, offset: Any, *rest: Any, **attrs: Any) -> Any:
-    """A packed scale must be well formed, and `offset` must repeat the offset that it packs."""
+    """Make each word of a packed scale valid, and set `offset` to the offset in that word."""
     is_packed = scale.dtype.kind in "iu"
     if not is_packed:
         return {}
@@ -130,6 +133,7 @@ def quant_batch_matmul(
     x1, x2 = transposed(x1, transpose_x1), transposed(x2, transpose_x2)
     sums = matmul(x1, x2, plus=None if has_float_bias else bias)
     if out_dtype == np.int32:
+        # As a `Real` with no error, this accepts only the exact sum.
         return Real(sums, precision)
     y = scales.from_int32(sums, precision)
 

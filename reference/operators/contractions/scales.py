@@ -13,10 +13,12 @@ from opcert.reference.arithmetic.budgets import constant
 from opcert.reference.arithmetic.precision import Precision
 from opcert.specs.dtypes import Array
 
+#: The mask of bits 13 to 31: a float32's sign, its exponent, and 10 bits of its mantissa.
 _SCALE_BITS = 0xFFFFE000
 _OFFSET_AT, _OFFSET_BITS = 37, 0x1FF
 _SIGNED = 1 << 46
-#: 2^64 over the golden ratio. Multiplying by it spreads any word over the high bits.
+#: 2^64 divided by the golden ratio, a usual multiplier for hashing: the high bits of the product
+#: depend on all the bits of the word.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -33,12 +35,20 @@ def scale_in(words: Array) -> Array:
 
 
 def offset_in(words: Array) -> Array:
-    """The offset in each word, as an int8. Past that range, saturating first would differ."""
+    """The low 8 of the 9 bits of each word's offset, as an int8.
+
+    Larger offsets are not tested. With them, the result would depend on whether a kernel saturates
+    before or after it adds the offset.
+    """
     return np.asarray(words >> _OFFSET_AT).astype(np.int8)
 
 
 def well_formed(words: Array, with_offset: bool) -> Array:
-    """Each word that packs no normal scale is replaced by one that does, from 2^-14 to 4."""
+    """The words, made valid. Without `with_offset`, every offset becomes 0.
+
+    A word is kept if its scale is a normal float and `packed` could have made it. Any other word
+    gets a scale of magnitude 2^-14 to 4, and an offset, from its hash.
+    """
     scale, offset = scale_in(words), offset_in(words)
     is_normal = np.isfinite(scale) & (np.abs(scale) >= np.finfo(np.float32).tiny)
     is_kept = is_normal & (packed(scale, offset) == words.astype(np.int64))
@@ -53,6 +63,7 @@ def _from_hash(words: Array) -> tuple[Array, Array]:
     hashed = (words.astype(np.uint64) * _MIXER >> np.uint64(32)).astype(np.int64)
 
     def field(start: int, width: int) -> Array:
+        """`width` bits of the 32-bit hash, from bit `start` up."""
         return np.asarray((hashed >> start) % 2**width)
 
     mantissa = 1 + field(start=22, width=10) / 2**10
@@ -62,13 +73,13 @@ def _from_hash(words: Array) -> tuple[Array, Array]:
 
 
 def from_int32(sums: Array, precision: Precision) -> Real:
-    """Whole sums, which may round on their way into float32. Open: they do not fit in int32."""
+    """Integer sums as a `Real`, which a kernel may round to float32. Open: int32 overflows."""
     exact = Real(sums, precision)
     return constant(sums, exact).open_where((sums < -(2**31)) | (sums >= 2**31))
 
 
 def to_int8(y: Real, offset: Any = 0) -> Any:
-    """Rounded to nearest even, before or after the offset is added, and saturated."""
+    """y + offset, rounded to nearest even and saturated. A kernel may round before it adds."""
     rounded_first = y.apply(np.rint) + offset
     added_first = (y + offset).apply(np.rint)
     return either(clip(rounded_first, -128, 127), clip(added_first, -128, 127))

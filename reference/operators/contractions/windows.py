@@ -3,6 +3,10 @@
 A *window* is the part of x from which one result is summed, and the filter has one *tap* for each
 place in it. A *format* names a tensor's axes in order: N for the batch, C for the channels, and D,
 H and W for depth, height and width. In a filter, N is the output channels.
+
+A `Windows` record describes one spatial axis: x's size, the taps, the stride, the dilation, and the
+padding `before` and `after`. Its `reach` is how far a dilated window extends, and its `count` is
+the output's size. In names, `layout` is a format, and `ins` and `outs` are numbers of channels.
 """
 
 from collections.abc import Sequence
@@ -28,7 +32,7 @@ FILTER_FORMATS = {"NCHW": "NCHW", "NHWC": "HWCN", "NCDHW": "NCDHW", "NDHWC": "DH
 
 
 def relaid(x: Any, source: str, target: str) -> Any:
-    """x from one format into another, such as from NHWC into NCHW."""
+    """x, transposed from the format `source` into `target`, such as from NHWC into NCHW."""
     return x.transpose([source.index(axis) for axis in target])
 
 
@@ -58,12 +62,12 @@ def windows_of(x: Shape, filter: Shape, data_format: str, **attrs: Any) -> list[
 
 
 def _padded(axis: Windows, pad_mode: str) -> Windows:
-    """SPECIFIC keeps the padding that `pads` gives. Each other mode works out its own."""
+    """The axis with the padding that `pad_mode` gives. SPECIFIC keeps the padding that it has."""
     return axis if pad_mode == "SPECIFIC" else axis.padded_as(pad_mode)
 
 
 def _fitted(axis: Windows) -> Windows:
-    """With no more taps than fit in the padded input."""
+    """The axis, with its taps reduced if needed so that one window fits in the padded input."""
     return replace(axis, taps=min(axis.taps, (axis.padded_size - 1) // axis.dilation + 1))
 
 
@@ -73,17 +77,19 @@ _TAPS += [(1, 300, 1), (2, 2, 300)]  # as for audio, and as state-space models u
 _STRIDES = [(1, 1, 1), (2, 2, 2), (3, 1, 2), (1, 4, 3)]
 _DILATIONS = [(1, 1, 1), (2, 2, 2), (2, 1, 3)]
 _PADDINGS = ["none", "half", "uneven", "past the filter"]
-#: The padding before and after each spatial axis.
+#: For "uneven": the padding before and after each spatial axis.
 _UNEVEN_PADS = [(1, 2), (2, 0), (0, 1)]
-#: The most that CANN takes on one side.
+#: The most padding that CANN takes on one side.
 _MOST_PADDING = 255
-#: Limits on the reference's work: the elements in each matrix of its im2col, and the products.
+#: Limits on the work of the reference, which computes a convolution as a matrix product (im2col):
+#: the elements in each of the three matrices, and the multiplications.
 _MOST_UNFOLDED, _MOST_PRODUCTS = 1 << 21, 1 << 26
 #: In the cost of a shape, an element counts this many times, since several windows read it.
 _READS = 4
 #: This many products cost as much as one element.
 _PRODUCTS_IN_AN_ELEMENT = 64
-#: The batch, the channels in and out, and the depth, height and width. The last is a first layer.
+#: Main shapes from real models: (batch, input channels, output channels, depth, height, width). The
+#: last is a network's first layer.
 _IN_MODELS = [
     (1, 64, 64, 2, 16, 16),
     (2, 128, 128, 2, 7, 7),
@@ -102,7 +108,7 @@ def convolutions(names: Sequence[str], pad_modes: Sequence[str]) -> Shapes:
     def form(shape: Shape, draw: Draw) -> Form:
         batch, ins, outs, *sizes = shape
         batch_axis, in_axis, out_axis, *size_axes = range(len(shape))
-        if is_for_910(draw.entry):  # on that chip, a plain format means a pointwise filter
+        if is_for_910(draw.entry):  # on that chip, these formats take only a filter of one tap
             axes = [Windows(size) for size in sizes]
             groups, pad_mode = 1, "SPECIFIC"
         else:
@@ -154,7 +160,7 @@ def convolutions(names: Sequence[str], pad_modes: Sequence[str]) -> Shapes:
 def _draw_windows(
     sizes: Sequence[int], pad_modes: Sequence[str], draw: Draw
 ) -> tuple[list[Windows], str]:
-    """The windows along each spatial axis, and the pad_mode."""
+    """Pick the filter size, stride, dilation and padding. Returns the windows, and the pad_mode."""
     rank = len(sizes)
     taps = draw.pick("filter size", _TAPS)[-rank:]
     strides = draw.pick("stride", _STRIDES)[-rank:]
@@ -181,7 +187,11 @@ def _draw_windows(
 def _affordable(
     axes: list[Windows], pad_mode: str, batch: int, ins: int, outs: int
 ) -> list[Windows]:
-    """Halves the taps and the padding of the widest axis, until the case costs little enough."""
+    """The windows, reduced until the reference's work is within its limits.
+
+    Each round halves the taps and the padding of the axis that has most of them. `outs` is the
+    output channels of one group.
+    """
     while True:
         if not pad_mode.startswith("SAME"):  # those modes pad until any filter fits
             axes = [_fitted(axis) for axis in axes]
@@ -201,7 +211,10 @@ def _affordable(
 
 
 def _cost(shape: Shape) -> int:
-    """The largest of x, the output, the filter and the arithmetic, with a filter of one tap."""
+    """How many elements a main shape counts as, for a filter of one tap.
+
+    It follows the largest of four things: x, the output, the filter, and the multiplications.
+    """
     batch, ins, outs, *sizes = shape
     places = batch * prod(sizes)
     arithmetic = places * ins * outs // _PRODUCTS_IN_AN_ELEMENT

@@ -24,13 +24,17 @@ from opcert.specs.dtypes import Array, DType, limits
 
 
 def may_saturate(formula: Formula) -> Formula:
-    """The formula, where narrow integers may wrap or saturate. CANN's definitions say neither, and
-    its kernels take such integers through floats, from which a cast saturates."""
+    """The formula, changed so that an 8-bit or 16-bit integer result may either wrap or saturate.
+
+    CANN's definitions do not say which. Its kernels compute such integers as floats, and the cast
+    back saturates.
+    """
 
     def function(*operands: Any) -> Any:
         dtype = plain(operands[0]).dtype
         if dtype.kind == "f" or dtype.itemsize >= 4:
             return formula.function(*operands)
+        # Compute exactly in int64, and accept both the wrapped result and the clipped one.
         y = np.asarray(formula.function(*(x.astype(np.int64) for x in operands)))
         info = np.iinfo(dtype)
         return either(Real(y.astype(dtype), Precision()), y.clip(info.min, info.max))
@@ -58,6 +62,7 @@ _DIVIDE = 3
 
 
 def _coded(x1: Any, x2: Any, op_code: int) -> Any:
+    """ForeachBinaryOp on one pair of tensors: the operator that `op_code` selects."""
     if op_code == _DIVIDE and not isinstance(x1, Real):
         return division.div_no_nan(x1, x2)
     return _CODED[op_code].function(x1, x2)
@@ -80,7 +85,11 @@ BY_CODE = Formula(
 
 
 def _exponential_marks(dtype: DType) -> list[float]:
-    """Where e^±x leaves the range, and e^x/2 after it; and where e^-x is lost beside 1 or e^x."""
+    """The landmarks of sinh, cosh and sigmoid.
+
+    They are where e^±x or e^x / 2 leaves the range, and where e^-x becomes too small to change its
+    sum with 1 or with e^x.
+    """
     ends = np.log(range_limits(dtype))
     ends_of_half = ends + math.log(2)
     lost_beside_one = np.array([limits(dtype).digits, limits(FLOAT32).digits]) * math.log(2)
@@ -89,6 +98,7 @@ def _exponential_marks(dtype: DType) -> list[float]:
 
 
 def _exponential(function: Callable[[Real], Real], text: str) -> Formula:
+    """The formula of a function built on e^x. At 104, e^-x underflows to 0 in float32."""
     aims = {"whole range": uniform(-104, 104), "small": uniform(-1, 1)}
     return Formula(function, text, landmarks=_exponential_marks, aims=aims)
 
@@ -108,7 +118,10 @@ ERFC = Formula(
 
 
 def _logarithm(function: Callable[[Real], Real], base: int) -> Formula:
-    """Log's hard values, with tighter bounds than Log has, since the base is a constant."""
+    """The formula of a logarithm to a fixed base.
+
+    It has Log's landmarks and aims. Its bounds are tighter, since the base is a constant.
+    """
     text = f"log{base}(x), within 3 ULP (OpenCL) and the two roundings of a change of base"
     return replace(as_declared(log.log, base=float(base)), function=function, text=text)
 

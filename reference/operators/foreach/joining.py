@@ -18,29 +18,33 @@ from opcert.reference.operators.foreach.lists import Role
 from opcert.reference.operators.shared.operands import plain
 from opcert.specs.dtypes import Array
 
-#: Up to this mean size of a tensor, the cost of a NumPy call outweighs that of its elements.
+#: Joining saves time if the tensors have at most this many elements on average. Then the overhead
+#: of a NumPy call for each tensor costs more than the arithmetic.
 _SMALL = 1 << 7
 
 
 class Joint:
-    """Where each tensor of a call's lists lies, when they are put end to end.
+    """The inputs of one Foreach call, with the means to join their tensors and to cut them again.
 
     `arguments` are the call's inputs, and `roles` says which of them are lists and which scalars.
     """
 
     def __init__(self, roles: Sequence[Role], arguments: Sequence[Any]) -> None:
         self._inputs = list(zip(roles, arguments, strict=True))
+        # All lists of a call have the same shapes, so the first stands for them all.
         self._tensors = arguments[roles.index(Role.LIST)]
         self._sizes = [tensor.size for tensor in self._tensors]
+        # Each tensor's (start, stop) in the joined array.
         self._spans = list(pairwise(accumulate(self._sizes, initial=0)))
 
     @property
     def saves_time(self) -> bool:
+        """Whether the tensors are several and small, so that `joined` is quicker than `apart`."""
         count = len(self._sizes)
         return count > 1 and sum(self._sizes) <= _SMALL * count
 
     def apart(self) -> list[list[Any]]:
-        """For each tensor, the operands that go with it."""
+        """The operands without joining: for each tensor, a list of its operands."""
 
         def for_tensor(k: int, role: Role, argument: Any) -> Any:
             if role is Role.LIST:
@@ -69,12 +73,16 @@ class Joint:
         return [whole(role, argument) for role, argument in self._inputs]
 
     def as_input(self, position: int, values: Array) -> Any:
-        """Undoes `joined` for one input: cuts new values into that input's shapes."""
+        """Undo `joined` for the input at `position`: put new `values` into that input's shapes.
+
+        An aim or a `valid` function gave the values: one for each joined element, or one for all.
+        """
         role, old = self._inputs[position]
         flat = np.ravel(values)
         if role is Role.LIST:
             size = sum(self._sizes)
             return self.cut(flat if flat.size == size else flat.repeat(size))
+        # The input is a scalar or scalars. If all tensors are empty, there is no new value for it.
         if not flat.size:
             return old
         if role is Role.SCALARS:  # each tensor gets the value at its first element
@@ -82,7 +90,11 @@ class Joint:
         return [flat[:1]] * len(old) if isinstance(old, list) else flat[:1]
 
     def cut(self, whole: Real | Array) -> list[Any]:
-        """A part of `whole` for each tensor. The bounds of all parts are computed together."""
+        """Cut a joined array into a list with the shapes of the tensors.
+
+        The parts of a `Real` keep its bounds. Those are computed once for all parts, when first
+        needed.
+        """
         spans = zip(self._spans, self._tensors, strict=True)
         places = [(slice(*span), tensor.shape) for span, tensor in spans]
         if not isinstance(whole, Real):
@@ -99,6 +111,8 @@ class Joint:
             return intervals, select.open
 
         def part(at: slice, shape: tuple[int, ...]) -> Real:
+            """One tensor's part of `whole`. In `bounds`, `select` picks the elements asked for."""
+
             def cut_out(values: Array) -> Array:
                 return values[at].reshape(shape)
 
@@ -114,5 +128,5 @@ class Joint:
 
 
 def _only(scalar: Any) -> Any:
-    """The number with no axes. A dynamic input repeats it for each tensor."""
+    """The one number of a scalar input, with no axes. A dynamic input is a list of copies of it."""
     return (scalar[0] if isinstance(scalar, list) else scalar).reshape(())

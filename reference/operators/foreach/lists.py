@@ -9,9 +9,12 @@ from opcert.specs.dtypes import Shape
 
 #: No Foreach operator of CANN takes a longer list.
 MOST_TENSORS = 256
-#: Kernels see a tensor as flat, so more axes than this would only repeat cases.
+#: The lowest and highest rank of the main shape. Kernels see a tensor as flat, so more axes would
+#: only repeat cases.
 RANKS = (0, 4)
-#: The sizes in a long list. They straddle CANN's block of 32 bytes, and their number is prime.
+#: The sizes of the tensors in a long list, which repeat in this order. They lie on both sides of
+#: CANN's block of 32 bytes. There are 7, a prime, so the cycle does not line up with a kernel's
+#: batches of tensors. `_WITH_GAPS` includes an empty tensor.
 _ASSORTED = (1, 2, 17, 3, 8, 1, 33)
 _WITH_GAPS = (3, 0, 17, 1, 8, 2, 33)
 
@@ -32,11 +35,12 @@ class Role(Enum):
 
 
 def tensors(shape: Shape, draw: Draw) -> list[Data]:
-    """The shapes in one list: a single tensor, a short list, or a long one.
+    """Pick the shapes of the tensors in one list.
 
-    The main shape is the largest tensor's. But if it is (n,), a long list has n small tensors. With
-    any other main shape, "long" gives three tensors, among them an empty one if the backend takes
-    it.
+    "one":   a single tensor, of the main shape.
+    "short": a tensor of the main shape, and one other.
+    "long":  if the main shape is (n,) with n from 1 to 1024, n small tensors, but at most 256.
+             Otherwise three tensors: one of the main shape, and one empty if the backend takes it.
     """
     main = Data(shape)
     length = draw.pick("list", ["one", "short", "long"])
@@ -47,6 +51,7 @@ def tensors(shape: Shape, draw: Draw) -> list[Data]:
         # A launch that skips empty tensors may miscount where the next one starts.
         sizes = draw.pick("assortment", [_ASSORTED, _WITH_GAPS if draw.degenerate else _ASSORTED])
         return [_unrelated(sizes[k % len(sizes)]) for k in range(count)]
+    # `draw.degenerate` says whether the backend takes empty tensors and tensors with no axes.
     half = Data(tuple((size + 1) // 2 for size in shape))
     single = _unrelated() if draw.degenerate else _unrelated(1)
     empty = _unrelated(3, 0) if draw.degenerate else _unrelated(1, 1)

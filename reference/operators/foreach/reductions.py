@@ -17,7 +17,8 @@ from opcert.reference.operators.shared.operands import plain
 from opcert.reference.operators.shared.values import signs
 from opcert.specs.dtypes import Array, Shape
 
-#: Among this many terms of like size, a lost one still shows in the 8 digits of bfloat16.
+#: The most non-zero values in a sparse tensor. Among 8 terms of similar magnitude, a lost one still
+#: shows in the 8 significant bits of bfloat16.
 _FEW = 8
 
 
@@ -27,7 +28,7 @@ def with_an_order(shape: Shape, draw: Draw) -> Form:
 
 
 def sparse(rng: Generator, x: Array) -> Array:
-    """A few values with every digit in use, often at an end or beside a tile's edge."""
+    """Values for x that are 0 but for a few, which are often at an end or at a tile's edge."""
     values = np.zeros(x.shape)
     if x.size:
         at = anywhere(rng, int(rng.integers(1, _FEW + 1)), x.size)
@@ -36,13 +37,20 @@ def sparse(rng: Generator, x: Array) -> Array:
 
 
 def dense(rng: Generator, x: Array) -> Array:
-    """Small multiples of a power of two. Their sums are exact in float32, and fit float16."""
+    """Values for x that are small multiples of a power of two, none of them 0.
+
+    The power falls as x grows past 2^12 elements, so that the norm fits float16.
+    """
     step = 2.0 ** -max(x.size.bit_length() - 12, 0)
     return np.asarray(rng.choice(np.array([-3, -2, -1, 1, 2, 3]) * step, x.shape))
 
 
 def visible_terms(rng: Generator, x: list[Array], order: Array) -> dict[str, Any]:
-    """No terms cancel in a norm, so a lost element shows among few, and a lost tile among many."""
+    """Make each tensor sparse or dense, at random.
+
+    No terms cancel in a norm. So one lost element shows only in a sparse tensor, while a dense one
+    shows a lost tile.
+    """
     return {"x": [sparse(rng, t) if rng.random() < 0.5 else dense(rng, t) for t in x]}
 
 
@@ -67,7 +75,7 @@ def with_a_flag_and_a_scale(shape: Shape, draw: Draw) -> Form:
 
 
 def one_non_finite(rng: Generator, x: Sequence[Array], *others: Array) -> dict[str, Any]:
-    """Ordinary values, and in two cases of three just one in the whole list that is not finite."""
+    """Ordinary values. In two cases of three, one element of the whole list is NaN or infinite."""
     values = [np.asarray(rng.uniform(-5, 5, tensor.shape)) for tensor in x]
     filled = [tensor for tensor in values if tensor.size]
     if filled and rng.random() < 2 / 3:

@@ -13,16 +13,19 @@ from opcert.specs.dtypes import Array, Shape
 
 
 def half_away(x: Array) -> Array:
+    """x rounded to the nearest whole number, with ties away from zero."""
     whole = np.trunc(x)
     return np.where(abs(x - whole) >= 0.5, whole + np.sign(x), whole)
 
 
 #: By the value of `roundMode`.
 _MODES: dict[int, Any] = {1: np.rint, 2: np.floor, 3: np.ceil, 4: half_away, 5: np.trunc}
+#: Rint's formula, whose landmarks and aim are used here too.
 _RINT = as_declared(rint)
 
 
 def with_a_mode(shape: Shape, draw: Draw) -> Form:
+    """The shape family: a list of tensors, and one of the modes."""
     return Form([tensors(shape, draw), Index([draw.pick("roundMode", list(_MODES))])])
 
 

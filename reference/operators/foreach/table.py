@@ -1,4 +1,8 @@
-"""The elementwise Foreach operators: each one's name, formula and inputs."""
+"""The elementwise Foreach operators: each one's name, formula and inputs.
+
+A `Formula` says what is done to one tensor. `as_declared` takes it from an ordinary operator, such
+as Add. The loop at the end declares an operator for each name in the table.
+"""
 
 from dataclasses import replace
 

@@ -42,7 +42,10 @@ class Formula:
 
 
 def as_declared(function: Callable[..., Any], **fixed: Any) -> Formula:
-    """The formula of an operator, with its attributes at these values or at their defaults."""
+    """The formula of the operator that was declared on `function`, such as `arithmetic.add`.
+
+    Its attributes become constants: the values in `fixed`, or else their defaults.
+    """
     wrapped = next(op for op in reversed(DECLARED) if op.meaning.function is function)
     attrs = {name: attr.default for name, attr in wrapped.domain.attrs.items()} | fixed
     marks = wrapped.hints.landmarks
@@ -60,14 +63,15 @@ def as_declared(function: Callable[..., Any], **fixed: Any) -> Formula:
 def foreach(name: str, formula: Formula, inputs: str) -> None:
     """Declare an operator that applies the formula to each tensor of some lists.
 
-    `inputs` has their names. A list ends in *, `scalars` has one number for each tensor, and any
-    other has one for all.
+    `inputs` names the inputs, as in "x1* x2* alpha". A name that ends in * is a list, `scalars` has
+    one number for each tensor, and any other is one number for all.
     """
     roles = [Role.named(word) for word in inputs.split()]
     first_list = roles.index(Role.LIST)
     in_place = name.endswith("Inplace")
 
     def function(*arguments: Any, **attrs: Any) -> list[Any]:
+        """The new operator's meaning. Small tensors are joined, so that the formula runs once."""
         joint = Joint(roles, [_in_dtype_of(x, arguments[first_list][0]) for x in arguments])
         if joint.saves_time:
             return joint.cut(_applied(formula, roles, joint.joined(), attrs))
@@ -79,6 +83,7 @@ def foreach(name: str, formula: Formula, inputs: str) -> None:
     vars(function)["__signature__"] = inspect.Signature(parameters)
     function.__doc__ = _description(formula, roles, in_place)
 
+    # The formula's aims and `valid` may name inputs. From here on, they give positions.
     aims = {key: by_position(aim, name, names) for key, aim in formula.aims.items()}
     valid = by_position(formula.valid, name, names) if formula.valid else None
     has_scalars = any(role is not Role.LIST for role in roles)
@@ -100,6 +105,7 @@ def foreach(name: str, formula: Formula, inputs: str) -> None:
 
 
 def _description(formula: Formula, roles: Sequence[Role], in_place: bool) -> str:
+    """The operator's docstring, which becomes its row in the documentation."""
     clauses = ["For each tensor of a list"]
     clauses += [f"with {role.value}" for role in roles if role is not Role.LIST]
     if in_place:
@@ -108,14 +114,19 @@ def _description(formula: Formula, roles: Sequence[Role], in_place: bool) -> str
 
 
 def _in_dtype_of(argument: Any, tensor: Real | Array) -> Any:
-    """An integer scalar in the tensors' dtype, which it fits."""
+    """If `argument` is a scalar input and `tensor` an integer, convert it to the tensor's dtype.
+
+    Anything else is returned as it is. `_repairs` has made sure that the scalar fits.
+    """
     if isinstance(argument, list) or isinstance(tensor, Real):
         return argument
     return argument.astype(tensor.dtype)
 
 
 def _applied(formula: Formula, roles: Sequence[Role], operands: Sequence[Any], attrs: Any) -> Any:
-    """The formula's result. A kernel that works in 16 bits may round its scalars to them first."""
+    """The formula's result. If a kernel works in 16 bits, it may first round its scalars to 16
+    bits.
+    """
     y = formula.function(*operands, **attrs)
     tensor = operands[roles.index(Role.LIST)]
     works_in_16_bits = isinstance(tensor, Real) and tensor.precision.working.itemsize < 4
@@ -130,7 +141,7 @@ def _applied(formula: Formula, roles: Sequence[Role], operands: Sequence[Any], a
 
 
 def on_lists(roles: Sequence[Role], aim: NewValues) -> NewValues:
-    """Turns an aim for tensors into an aim for lists."""
+    """Turn an aim for tensors into an aim for lists, by running it on the joined tensors."""
 
     def aimed(
         rng: Generator, *arguments: Any, dtypes: Sequence[DType], **attrs: Any
@@ -154,7 +165,10 @@ def _at_landmarks(
     *inputs: Array,
     dtypes: Sequence[DType],
 ) -> dict[int, Array]:
-    """Scalars for which kernels have fast paths, such as an exponent of 2 or 1/2."""
+    """An aim that sets each scalar input to one of the landmarks.
+
+    Kernels have fast paths for such scalars, as for an exponent of 2 or 0.5.
+    """
     return {
         i: np.asarray(rng.choice(landmarks, inputs[i].shape)).astype(dtypes[i])
         for i, role in enumerate(roles)
@@ -165,7 +179,10 @@ def _at_landmarks(
 def _repairs(
     roles: Sequence[Role], valid: NewValues | None, *arguments: Any, **attrs: Any
 ) -> dict[int, Any]:
-    """The operator's `valid`: makes the scalars fit, and then applies the formula's own `valid`."""
+    """The Foreach operator's `valid=`: make the scalars valid, then apply the formula's `valid`.
+
+    Returns the new values by the positions of the inputs.
+    """
     dtype = arguments[roles.index(Role.LIST)][0].dtype
     changes: dict[int, Any] = {}
     for i, (role, argument) in enumerate(zip(roles, arguments, strict=True)):

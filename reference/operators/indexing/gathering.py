@@ -1,7 +1,8 @@
 """Operators that read at given positions: GatherV2, GatherElements, GatherNd and Embedding.
 
-x is the *table* that is read. Above each operator stands its shape family, which shapes.py helps
-with. Its aims fill the indices with the patterns of positions.py, within an `IndexRange`.
+x is the *table*: the tensor that is read. Above each operator stands its shape family, built from
+the parts in shapes.py. `index_aims` makes the aims, which fill the indices with the patterns of
+positions.py. It takes a function that gives the valid values of the indices, as an `IndexRange`.
 """
 
 from math import prod
@@ -26,12 +27,14 @@ def _gathered_slices(shape: Shape, draw: Draw) -> Form:
     written_axis = draw.axis("axis", rank)
     axis = written_axis % rank
     x, count = shapes.table_and_count(shape, axis, draw)
-    # No batch axis, one, or all before the axis. And whether batch_dims is written as negative.
+    # Each option is (the number of batch axes, whether batch_dims is written as a negative number).
+    # There are no batch axes, one, or all the axes before `axis`.
     options = [(n, from_the_end) for from_the_end in (False, True) for n in (0, 1, axis)]
     batch_rank, from_the_end = draw.pick("batch", options)
     batch_rank = min(batch_rank, axis)
     negative = draw.pick(_NEGATIVE_ATTR, [False, True])
 
+    # The shape of the indices after the batch axes. The output must stay within MAX_RANK axes.
     per_item = shapes.shape_of_indices(count, MAX_RANK + 1 - rank, draw)
     along = (*range(batch_rank), *shapes.first_along(axis, len(per_item)))
     indices = Indices(
@@ -67,7 +70,7 @@ def gather_v2(
     items = prod(x.shape[:batch_rank])
     before, after = x.shape[:at], x.shape[at + 1 :]
     per_item = indices.shape[batch_rank:]
-    # With each group of axes merged into one, x is (items, before, indexed, after).
+    # Merge each group of axes into one, so that x is (batch items, before, indexed, after).
     table = x.reshape(items, prod(before[batch_rank:]), x.shape[at], prod(after))
     picked = table[np.arange(items)[:, None], :, indices.reshape(items, prod(per_item))]
     # NumPy puts the indexed axes first, as (items, indices, before, after).
@@ -104,6 +107,7 @@ def _gathered_coordinates(shape: Shape, draw: Draw) -> Form:
 
 
 def range_of_coordinates(x: Array, indices: Array, *updates: Array, **attrs: Any) -> IndexRange:
+    """The valid indices when each is a row of coordinates on the first axes of x."""
     return IndexRange(x.shape[: indices.shape[-1]], attrs.get(_NEGATIVE_ATTR, False))
 
 

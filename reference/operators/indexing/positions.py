@@ -1,4 +1,8 @@
-"""Patterns of indices. Random ones seldom reach the ends of a long axis, or come in runs."""
+"""Patterns of indices, and the aims that use them.
+
+Random indices seldom reach the ends of a long axis, or repeat, or come in order. Each pattern here
+makes one such kind. It returns `rows` rows of `length` indices, from 0 to `size` - 1.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +15,7 @@ from numpy.random import Generator
 from opcert.reference.domain.rows import Aim
 from opcert.specs.dtypes import Array, Shape
 
-#: Makes positions below a size, as an array with the shape (rows, length). None of the three is 0.
+#: A pattern, called as `(rng, rows, length, size)`. None of the three numbers is 0.
 Positions = Callable[[Generator, int, int, int], Array]
 
 #: The position of the indices among the inputs. The tensor that they index comes first.
@@ -25,7 +29,9 @@ class IndexRange(NamedTuple):
     size: int | Shape
     #: Whether an index may count from the end.
     negative: bool = False
-    #: Each row of indices along this axis points into a row of its own. By default all share one.
+    #: For operators such as GatherElements, the axis of the indices along which a pattern runs.
+    #: Each row along it indexes another row of the table. None: all the indices are one row of a
+    #: pattern.
     axis: int | None = None
 
 
@@ -38,7 +44,7 @@ def anywhere(rng: Generator, rows: int, length: int, size: int) -> Array:
 
 
 def distinct(rng: Generator, rows: int, length: int, size: int) -> Array:
-    """As few repeats as can be, so that no write hides another. The first row has both ends."""
+    """As few repeats as possible, so that no write hides another. The first row has both ends."""
     order = np.append([size - 1, 0], 1 + rng.permutation(max(size - 2, 0)))[:size]
     shifts = rng.integers(0, size, (rows, 1))
     shifts[0] = 0
@@ -46,7 +52,10 @@ def distinct(rng: Generator, rows: int, length: int, size: int) -> Array:
 
 
 def consecutive(rng: Generator, rows: int, length: int, size: int) -> Array:
-    """A run, which a kernel may copy as one block, but for two neighbours that change places."""
+    """Consecutive indices with two neighbours swapped, such as 4, 5, 7, 6, 8.
+
+    This catches a kernel that takes them for one block and copies it whole.
+    """
     run = np.arange(length) + rng.integers(0, max(size - length, 0) + 1)
     if length > 3:
         at = rng.integers(1, length - 2)
@@ -69,6 +78,7 @@ def powers_of_two(rng: Generator, rows: int, length: int, size: int) -> Array:
 
 
 def all_alike(rng: Generator, rows: int, length: int, size: int) -> Array:
+    """One index throughout: the first position, the last, or a random one."""
     return np.full((rows, length), rng.choice([0, size - 1, int(rng.integers(size))]))
 
 

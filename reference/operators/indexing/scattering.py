@@ -1,8 +1,12 @@
 """Operators that write at given positions, or add to what is there.
 
 `var` is the tensor that is written, in place. Most operators here first find the *places*: for each
-update, its flat position in var. They do so by the matching gather, from a tensor that holds its
-own flat positions. writes.py then says what is accepted, even where several updates share a place.
+update, its flat position in var. They do so by the matching gather, from a tensor that contains its
+own flat positions. `overwritten` and `accumulated`, from writes.py, then say what is accepted, even
+where several updates share a place.
+
+`index_aims` makes aims that fill the indices with patterns, within an `IndexRange` of valid values.
+`with_visible_terms` adds values for var and the updates on which one lost update changes a sum.
 """
 
 from typing import Any
@@ -64,11 +68,11 @@ def index_fill(x: Array, indices: Array, value: Array, dim: int) -> Array:
 
 
 def _scattered_elements(shape: Shape, draw: Draw) -> Form:
-    """var, indices and updates, all of one rank. On some axes the updates have one to spare."""
+    """var, indices and updates, all of one rank. The updates may be longer than the indices."""
     axis = draw.axis("axis", len(shape))
     var, indices = shapes.table_and_elements(shape, axis, draw)
     axes = range(len(shape))
-    # On no axis, on the last, on the first, or on the last three.
+    # The axes on which they are longer by one: none, the last, the first, or the last three.
     longer = draw.pick("longer updates", [(), axes[-1:], axes[:1], axes[-3:]])
     updates = Data(tuple(n + 1 if a in longer else n for a, n in enumerate(indices.shape)))
     return Form([var, indices, updates], attrs={"axis": axis})
@@ -117,8 +121,10 @@ def scatter_elements_v2(
 
 
 def _updates(shape: Shape, index_axes: int, rank: int) -> Data:
-    """Updates of this shape. Their first `index_axes` are those of the indices, and the others run
-    along the last axes of the main shape, which has this `rank`.
+    """The `Data` for updates of this shape.
+
+    Their first `index_axes` axes match those of the indices. The others run along the last axes of
+    the main shape, which has `rank` axes.
     """
     rest = range(rank - len(shape) + index_axes, rank)
     return Data(shape, along=(0, *[OFF_AXIS] * (index_axes - 1), *rest))

@@ -2,7 +2,7 @@
 
 Along the indexed axis there are two lengths: the table's, and the number of indices. The main shape
 has only one size there, n, so a case picks a pair such as (n, n), (n, n/3) or (3, n). In that way
-each of the two lengths meets every class of size, beside both a short and a long partner.
+each of the two lengths gets every size that opcert picks, while the other is short or long.
 """
 
 from math import ceil, isqrt, prod
@@ -14,7 +14,7 @@ from opcert.specs.dtypes import Shape
 
 
 def _table_length_and_count(n: int, draw: Draw) -> tuple[int, int]:
-    """The length of the indexed axis, and the number of indices. n is the main shape's size."""
+    """Pick the indexed axis's length and the number of indices. n is the main shape's size."""
     longer = n + 1 if n > 1 else n
     third = ceil(n / 3)
     three, single = min(n, 3), min(n, 1)  # neither is more than n
@@ -25,7 +25,7 @@ def _table_length_and_count(n: int, draw: Draw) -> tuple[int, int]:
 
 
 def shape_of_indices(count: int, most_axes: int, draw: Draw) -> Shape:
-    """A shape for about this many indices."""
+    """Pick a shape for about `count` indices, with one to three axes but at most `most_axes`."""
     side = max(isqrt(count), 1)
     matrix = side, ceil(count / side)
     cube = min(side, 2), ceil(side / 2), matrix[1]
@@ -34,7 +34,10 @@ def shape_of_indices(count: int, most_axes: int, draw: Draw) -> Shape:
 
 
 def first_along(axis: int, rank: int) -> tuple[int, ...]:
-    """`Data.along` for a tensor of this rank, of which only the first axis is in the main shape."""
+    """`Data.along` for a tensor of this rank, whose first axis runs along `axis` of the main shape.
+
+    Its other axes run along none.
+    """
     return (axis, *[OFF_AXIS] * (rank - 1)) if rank else ()
 
 
@@ -50,7 +53,10 @@ def table_and_count(shape: Shape, axis: int, draw: Draw) -> tuple[Data, int]:
 
 
 def table_and_elements(shape: Shape, axis: int, draw: Draw) -> tuple[Data, Indices]:
-    """A table, and indices of its rank that are no larger on any axis but `axis`."""
+    """The inputs of GatherElements: a table, and indices of the same rank.
+
+    On every axis but `axis`, the indices are no longer than the table.
+    """
     table, count = table_and_count(shape, axis, draw)
     axes = range(len(shape))
     # The indices are a third shorter on no axis, on all, the first, the last, or the middle ones.
@@ -62,8 +68,10 @@ def table_and_elements(shape: Shape, axis: int, draw: Draw) -> tuple[Data, Indic
 def table_and_coordinates(
     shape: Shape, draw: Draw, negative: bool = False
 ) -> tuple[Data, Indices, Shape]:
-    """A table, indices that are rows of coordinates on its first axes, and the shape of the slices
-    that they pick, taken together.
+    """The inputs of GatherNd, and its output's shape: (table, indices, shape of what they pick).
+
+    Each index is a row of coordinates on the table's first axes. For example, a (5, 6, 7) table
+    with (4, 2) indices has two indexed axes, and the indices pick a shape of (4, 7).
     """
     # How many of the table's axes are indexed, which is also the length of a row of coordinates.
     depth = draw.axis("last indexed axis", len(shape)) % len(shape) + 1

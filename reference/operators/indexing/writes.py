@@ -21,33 +21,39 @@ from opcert.reference.operators.shared.operands import plain
 from opcert.reference.primitives.sums import summed
 from opcert.specs.dtypes import Array, DType, Kind, is_float, kind_of, limits
 
-#: Beyond this many terms, a rounded product would leave the bound too wide to show one of them.
+#: If more updates than this share a place, an aim makes alpha a whole number, provided that |alpha|
+#: is at most this too. Otherwise the products round, and the bound grows wider than one update.
 _FEW_TERMS = 8
-#: The largest size of a term in an aim, however much room the dtype has.
+#: The largest magnitude of a term in an aim, even if the dtype could sum larger ones exactly.
 _LARGEST_TERM = 60
 
 
 def flat_positions(x: Any) -> Array:
-    """Gathering from these gives the places to which the matching scatter writes."""
+    """0, 1, 2, ... in x's shape. A gather from this gives the matching scatter's places."""
     return np.arange(x.size).reshape(x.shape)
 
 
 def _used_updates(updates: Array, places: Array) -> Array:
-    """The updates that have a place, which come first on each axis. A scalar goes to all."""
+    """The updates in the shape of `places`: longer axes are cut short, and a scalar is repeated."""
     used = updates[tuple(map(slice, places.shape))] if updates.ndim else updates
     return np.broadcast_to(used, places.shape)
 
 
 def overwritten(x: Array, places: Array, updates: Array) -> AnyOf:
-    """Each element is any one of the updates that go to it, or as it was if none does."""
+    """What is accepted of a scatter that overwrites.
+
+    Each element must be one of the updates that go to it, or unchanged if none does.
+    """
     places, updates = places.ravel(), _used_updates(updates, places).ravel()
     y = x.copy()
     y.reshape(-1)[places] = updates
 
     def rejects(got: Array) -> Array:
+        """A flat mask of the wrong elements of a kernel's output."""
         wrong = np.zeros(y.size, bool)
+        # `compare(...).wrong` gives the flat positions at which two arrays differ.
         wrong[Exact(y).compare(got, ()).wrong] = True
-        if wrong.any():  # a place is right after all if it holds any of its updates
+        if wrong.any():  # y has one choice of update for each place, but any other is right too
             updates_not_there = Exact(updates).compare(got.ravel()[places], ()).wrong
             places_with_an_update = np.delete(places, updates_not_there)
             wrong[places_with_an_update] = False
@@ -68,7 +74,7 @@ def accumulated(
     alpha = None if alpha is None or alpha == 1 else alpha.reshape(())
 
     def fold(ufunc: np.ufunc, terms: Array, start: float) -> Array:
-        """Combines the terms that meet at each element. `terms` has x, and then the updates."""
+        """Reduce with `ufunc` the terms that go to each element. `terms` is x, then the updates."""
         totals = terms[: x.size].astype(np.result_type(terms, start))
         ufunc.at(totals, places, terms[x.size :].astype(totals.dtype, copy=False))
         return totals.reshape(x.shape)
@@ -77,12 +83,15 @@ def accumulated(
         scaled = updates if alpha is None else updates * alpha
         return fold(np.add, np.append(x, scaled), False)
     precision = replace(precision, working=dtype)
+    # `summed` bounds a sum in any order. Its list has the factors of each term, and `fold` groups
+    # the terms by element.
     terms = np.append(x, updates).astype(precision.exact, copy=False)
     if alpha is None:
         return summed([terms], precision, fold)
     is_update = np.arange(terms.size) >= x.size
     scaled_first = summed([terms, np.where(is_update, alpha, 1)], precision, fold)
-    # A kernel that sorts the indices may scale the sum of a run. That can overflow otherwise.
+    # A kernel that sorts the indices may sum the updates of one place first, and then multiply by
+    # alpha. That order overflows on different inputs, so accept it too.
     run = summed([np.where(is_update, terms, 0)], precision, fold)
     scaled_last = Real(x, precision) + run * alpha
     has_several_updates = fold(np.add, is_update, 0) > 1
@@ -90,10 +99,11 @@ def accumulated(
 
 
 def with_visible_terms(aims: dict[str, Aim], places_of: Callable[..., Array]) -> dict[str, Aim]:
-    """Each aim at the indices, with values on which any lost or repeated update changes a sum.
+    """Extend aims that set the indices, so that they also set values for var and the updates.
 
-    The inputs are var, indices, updates and perhaps alpha. `places_of` takes the first two, and the
-    attributes.
+    On those values, any lost or repeated update changes a sum. Integers, and scatters that
+    overwrite, need no such values. The operator's inputs are var, indices, updates and perhaps
+    alpha. `places_of(var, indices, **attrs)` gives the places.
     """
 
     def aim(indices_aim: Aim, rng: Generator, *inputs: Any, dtypes: Any, **attrs: Any) -> Any:
@@ -112,16 +122,19 @@ def with_visible_terms(aims: dict[str, Aim], places_of: Callable[..., Array]) ->
 def _visible(
     rng: Generator, dtype: DType, hits: int, var: Array, updates: Array, alpha: Array | None = None
 ) -> dict[str, Array]:
-    """Whole numbers so small that every partial sum is exact in the dtype itself.
+    """Values for var, updates and alpha: whole numbers whose partial sums are exact in the dtype.
 
-    At most `hits` updates meet. If that is more than the dtype can count, most of them are 0.
+    `hits` is the most updates that share one place. If even that many 1s would not sum exactly,
+    some updates are set to 0.
     """
     if kind_of(dtype) is Kind.BOOL:
-        # One true hides the rest, so there are few, unless a count of them all could wrap to 0.
+        # The sum is an `or`, in which one true update hides the others, so make few true. But if
+        # `hits` is a multiple of 256, make all true: a kernel that adds in 8 bits then wraps to 0.
         share = 1 if hits % 256 == 0 else 1 / max(hits, 2)
         return {"var": rng.random(var.shape) < 1 / 4, "updates": rng.random(updates.shape) < share}
     new = {}
-    # The dtype holds every integer up to 2^digits. var and the updates share that.
+    # The dtype represents every integer up to 2^digits. A sum has up to `hits` updates and one
+    # element of var, so `room` is the magnitude that each may have.
     room = 2.0 ** limits(dtype).digits / (hits + 1)
     if alpha is not None and hits > _FEW_TERMS and 0 < abs(alpha) <= _FEW_TERMS:
         whole = np.copysign(np.ceil(abs(alpha)), alpha)

@@ -13,21 +13,23 @@ from opcert.reference.domain.growth import share
 from opcert.reference.operators.shared.shapes import ANY_RANK, resized
 from opcert.specs.dtypes import Array, Shape
 
-#: Numbers of tensors, mostly few. Kernels take them in batches, so some are just past 2^k.
+#: How many tensors a case may have: mostly few. Kernels take them in batches, so some counts are
+#: one more than a power of two.
 _COUNTS = [2, 2, 3, 3, 4, 5, 8, 9, 17, 33, 65, 129]
-#: Two stays first, since the first option is the one that large cases get.
+#: For operators that also take a single tensor. 2 stays first, since large cases get the first.
 _COUNTS_FROM_ONE = [2, 1, *_COUNTS[1:]]
 
 
 def concatenations(shape: Shape, draw: Draw) -> Form:
     """N tensors that differ only along concat_dim. The main shape is the longest one's."""
     axis, count = draw.axis("concat_dim", len(shape)), draw.pick("N", _COUNTS)
-    part = share(shape, count)  # smaller, if so many tensors would be too large
+    part = share(shape, count)  # smaller, if `count` tensors would be too large
     n = part[axis]
     half = (n + 1) // 2
     one_less, two_less = max(n - 1, min(n, 1)), max(n - 2, min(n, 1))  # 0 only if n is 0
     empty = 0 if draw.degenerate else 1
-    # Each option has lengths along the axis, which the tensors take in turn.
+    # Each option is a cycle of lengths along the axis: with [1, n], the tensors have 1, n, 1, n,
+    # ...
     options = [
         [n],
         [n, one_less, half],
@@ -36,7 +38,8 @@ def concatenations(shape: Shape, draw: Draw) -> Form:
         [half, n, one_less],
         [n, empty, half],
         [empty, n],
-        [one_less, two_less, n, one_less],  # the first, the last and the mean suggest equal lengths
+        # The first, the last and the mean are equal, so a kernel may think that all lengths are.
+        [one_less, two_less, n, one_less],
     ]
     lengths = draw.pick("lengths", options)
     parts = [Data(resized(part, axis, lengths[k % len(lengths)])) for k in range(count)]

@@ -31,17 +31,18 @@ class Crop(Enum):
 
 
 def margins(shape: Shape, draw: Draw, most: Sequence[int] | None = None) -> Margins:
-    """Draws the margins of each axis.
+    """Pick the margins of each axis. None is negative, and some axes have none.
 
-    They are at most `most`. Without that, they go a little past each size, and are at times far
-    wider.
+    `most` has each axis's limit. Without it, the limit is the axis's size plus 2, and one case in
+    four multiplies the margins by 17. `halved` then reduces them until the padded shape is not too
+    large.
     """
     limits = most or [size + 2 for size in shape]
     ranges = [(0, limit) for limit in limits]
     rank = len(shape)
     changed = draw.per_axis("axes with margins", [(0, 1)] * rank)
     before, after = draw.per_axis("before", ranges), draw.per_axis("after", ranges)
-    # An axis with no margin before it gets one after it, if its limit allows.
+    # If both amounts are 0, make the one after the axis 1, so that a changed axis really changes.
     after = tuple(
         min(1, limits[i]) if before[i] == after[i] == 0 else after[i] for i in range(rank)
     )
@@ -57,13 +58,17 @@ def margins(shape: Shape, draw: Draw, most: Sequence[int] | None = None) -> Marg
 
 
 def crop_of(draw: Draw) -> Crop:
-    # Kernels have one path for padding alone, and that is the one in daily use.
+    """Pick which paddings are negative. EVERYTHING needs a backend that takes empty tensors."""
+    # Half of the cases do not crop, since plain padding is the path that models use most.
     crop = draw.pick("crop", [*[Crop.NONE] * 4, *Crop])
     return Crop.BOTH if crop is Crop.EVERYTHING and not draw.degenerate else crop
 
 
 def cropped(shape: Shape, paddings: Margins, crop: Crop) -> Margins:
-    """The paddings with some made negative. Those never take more than the axis has."""
+    """The paddings, with those that `crop` names halved and made negative.
+
+    They never remove more elements than the axis has.
+    """
     signed = []
     for axis, (size, (before, after)) in enumerate(zip(shape, paddings, strict=True)):
         both = crop in (Crop.BOTH, Crop.EVERYTHING) or (crop is Crop.ODD_AXES and axis % 2)
@@ -102,6 +107,7 @@ def paddings_of_zeros(shape: Shape, draw: Draw) -> Form:
 
 
 def paddings_of_constant(shape: Shape, draw: Draw) -> Form:
+    """As `paddings_of_zeros`, with a third input: the value to pad with."""
     return Form([*paddings_of_zeros(shape, draw).inputs, one_element(draw)])
 
 
@@ -135,7 +141,8 @@ _EDGE = {"REFLECT": 0, "SYMMETRIC": 1}
 def mirrorings(shape: Shape, draw: Draw) -> Form:
     """x has the main shape, and no padding is wider than one mirror image."""
     mode = draw.pick("mode", ["SYMMETRIC"] if 0 in shape else list(_EDGE))
-    if mode == "REFLECT":  # a padding must be less than the size, which none is on an empty axis
+    # An entry may fix the mode. REFLECT needs padding < size, so it takes no empty axis.
+    if mode == "REFLECT":
         shape = tuple(size or 1 for size in shape)
     most = [size - 1 + _EDGE[mode] for size in shape]
     paddings = cropped(shape, margins(shape, draw, most), crop_of(draw))
@@ -153,6 +160,8 @@ def mirror_pad(x: Array, paddings: Array, mode: str) -> Array:
         raise ValueError(f"mode {mode!r} is neither REFLECT nor SYMMETRIC")
     for axis, (size, (before, after)) in enumerate(zip(x.shape, paddings.tolist(), strict=True)):
         if before or after:
+            # The output's positions, counted from x's first element. Those outside x are reflected
+            # about its first or last element: in REFLECT, -2 reads x[2].
             i = np.arange(-before, size + after)
             about_first = -i - _EDGE[mode]
             about_last = 2 * (size - 1) - i + _EDGE[mode]

@@ -10,8 +10,8 @@ from opcert.specs.dtypes import Array, Shape
 
 #: The unit in which CANN's kernels move memory.
 _BLOCK_BYTES = 32
-#: At rank 4, TransposeV2 takes 1,024 batches or more. So each gets at most this many elements, or
-#: the second number in a case that is meant to be large.
+#: At rank 4, TransposeV2's first size must be 1,024 or more. To keep cases quick, the other three
+#: axes have at most 256 elements together, or 2,048 in a case that is meant to be large.
 _MOST_IN_BATCH, _MOST_IN_LARGE_BATCH = 256, 2048
 #: A main shape of more elements than this is meant to be large.
 _LARGE = 1000
@@ -44,7 +44,7 @@ def rolls(shape: Shape, draw: Draw) -> Form:
     from_end = draw.pick("negative axes", [(), range(rank + 1), range(0, rank + 1, 2)])
     dims = [axis - rank if i in from_end else axis for i, axis in enumerate(axes)]
     shifts = [steps[axis] for axis in axes] or [flat_steps]
-    # A kernel that keeps only 32 bits of a shift does not see this.
+    # Sometimes add ±2^32, to catch a kernel that keeps only 32 bits of a shift.
     shifts[-1] += draw.pick("past 32 bits", [0, 0, 0, 1 << 32, -1 << 32])
     return Form([Data(shape)], attrs={"shifts": shifts, "dims": dims})
 
@@ -74,6 +74,10 @@ def swaps(shape: Shape, draw: Draw) -> Form:
 
 
 def _at_rank_three(shape: Shape, perm: Shape, block: int) -> Shape:
+    """The main shape, changed to meet TransposeV2's limits for this perm of three axes.
+
+    A *row* is the last axis, and `block` is the number of elements in 32 bytes.
+    """
     first, middle, row = (max(size, 2) for size in shape)
     if perm == (0, 2, 1):
         middle, row = _within(middle, 128), _within(row, 128)
@@ -86,6 +90,10 @@ def _at_rank_three(shape: Shape, perm: Shape, block: int) -> Shape:
 
 
 def _at_rank_four(shape: Shape, batches: int, block: int) -> Shape:
+    """The main shape, changed to meet TransposeV2's limits for the perm (0, 2, 1, 3).
+
+    Its first size becomes `batches`, and its last a multiple of `block`, up to 64.
+    """
     _, second, third, row = (max(size, 2) for size in shape)
     row = min(block * (row // 2), 64)
     most = _MOST_IN_LARGE_BATCH if prod(shape) > _LARGE else _MOST_IN_BATCH
@@ -98,7 +106,7 @@ def _at_rank_four(shape: Shape, batches: int, block: int) -> Shape:
 
 
 def _within(size: int, most: int) -> int:
-    """The size, cut to an even limit. An odd size stays odd."""
+    """min(size, most) for an even `most`, except that an odd size stays odd."""
     return min(size, most - size % 2)
 
 

@@ -40,8 +40,9 @@ def fill(dims: Array, value: Array) -> Array:
 
 
 def without_new_axes(x: Shape, draw: Draw) -> Shape:
-    """Drops some of x's leading axes of size 1, for the operator to add again: none, all, one or
-    all but one.
+    """The shape x without some of its leading axes of size 1, which the operator then adds again.
+
+    It drops none of them, all, one, or all but one.
     """
     leading = len(x) - len(squeezed(x))
     return x[draw.pick("new axes", [0, leading, min(leading, 1), max(leading - 1, 0)]) :]
@@ -87,9 +88,14 @@ def broadcast_to(x: Array, shape: Array) -> Array:
 
 
 def tilings(shape: Shape, draw: Draw) -> Form:
-    """A few copies of a tensor of the main shape, or that shape's worth of copies of a tiny one."""
+    """x and multiples. Usually x has the main shape, and is repeated up to 5 times on some axes.
+
+    In one case of three the two change roles: x is tiny, and the main shape gives the multiples.
+    """
     repeated = draw.per_axis("repeated axes", [(0, 1)] * len(shape))
     copies = draw.per_axis("copies", [(1, 4)] * len(shape))
+    # The number of extra copies on each axis. `halved` reduces them if the output would be too
+    # large.
     more = [count if repeats else 0 for count, repeats in zip(copies, repeated, strict=True)]
 
     def grown(more: list[int]) -> Shape:

@@ -14,14 +14,15 @@ from opcert.specs.dtypes import Array, Shape
 
 #: The share of a mask's elements that differ from the rest, in the aims "few set" and "few clear".
 _FEW = 1 / 64
-#: A kernel that keeps only 32 bits of the attribute `diagonal` does not see this added to it.
+#: Added to the attribute `diagonal`, this catches a kernel that keeps only 32 bits of it.
 _PAST_32_BITS = 1 << 32
 
 
 def uneven_masks(mask_position: int) -> dict[str, NewValues]:
-    """Aims in which the mask is nearly all set, or nearly all clear.
+    """Aims in which the mask is nearly all true (set), or nearly all false (clear).
 
-    A kernel may have a fast path for such a tile. `mask_position` says which input is the mask.
+    A kernel may have a fast path for a tile whose mask is uniform, and take it wrongly.
+    `mask_position` says which input is the mask.
     """
 
     def aim(rng: np.random.Generator, *inputs: Array, only_last: bool, rare: bool) -> Any:
@@ -83,7 +84,7 @@ def diagonals(shape: Shape, draw: Draw) -> Form:
     """x has the main shape. The diagonal mostly crosses the matrix, and else is at an extreme."""
     rows, columns = shape[-2:]
     within = draw.integer("diagonal", -rows - 1, columns + 1)
-    # From a corner on, a kernel may copy or clear the whole matrix at once.
+    # At a corner of the matrix or beyond it, a kernel may copy or clear the whole matrix at once.
     at_corners = [columns - 1, 1 - rows]
     past_corners = [columns, -rows]
     far = [within + _PAST_32_BITS, within - _PAST_32_BITS]

@@ -26,10 +26,18 @@ _WHOLE, _FORWARD, _BACKWARD = 0, 1, 2
 
 
 def _range(n: int, first: int, last: int, step: int, spelling: str) -> slice:
-    """From `first` to `last` inclusive, or from `last` back to `first` if the step is negative."""
+    """A slice of an axis of length n, over the positions `first` to `last` inclusive.
+
+    With a negative step it runs from `last` back to `first`. `spelling` says how its ends are
+    written. For all of an axis of 5, "plain" gives 0:5, "from the end" gives -5:5, "masked" gives
+    None:None, and "past the ends" gives -_FAR:_FAR.
+    """
 
     def spelt(at: int, outermost: bool, far: int) -> int | None:
-        """How an end of the slice is written. `outermost`: it is also an end of the axis."""
+        """The number to write for the position `at`, or None if a mask is to stand for it.
+
+        `outermost` says that the slice reaches this end of the axis. `far` is far beyond that end.
+        """
         if outermost and spelling == "masked":
             return None
         if outermost and spelling == "past the ends":
@@ -84,7 +92,11 @@ def _dropped_axes(axes: range, draw: Draw) -> Sequence[int]:
 
 
 def _abridged(items: list[Any], whole: list[bool], how: str) -> list[Any]:
-    """With an ellipsis for the first run of whole axes, or without the last run."""
+    """The index, written more briefly. `whole` says which items take their whole axis.
+
+    `how` is "listed" for no change, "ellipsis" to put ... in place of the first run of whole axes,
+    or "left out" to drop the whole axes at the end.
+    """
     if how == "left out":
         needed = max((at + 1 for at, is_whole in enumerate(whole) if not is_whole), default=1)
         return items[:needed]
@@ -99,7 +111,10 @@ def _abridged(items: list[Any], whole: list[bool], how: str) -> list[Any]:
 
 
 def _with_new_axes(items: list[Any], rank: int, draw: Draw) -> list[Any]:
-    """Perhaps with None at the start, at the end, in the middle or at both ends, as rank allows."""
+    """The index, perhaps with a new axis (None) at the start, the end, the middle or both ends.
+
+    Only as many are added as keep the result and the index within MAX_RANK.
+    """
     end = len(items)
     places = draw.pick("new axes", [(), (), (0,), (end,), (end // 2,), (end, 0)])
     room = MAX_RANK - max(rank, end)

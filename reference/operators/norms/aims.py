@@ -1,5 +1,8 @@
 """Rows that are hard to normalise, with weights that show every misplaced element.
 
+A *row* is the elements that are normalised together. `anywhere(rng, count, length)` picks one
+position for each row, often at an end or at the edge of a tile.
+
 Each *pattern* is called as `(rng, count, length, dtype)`, and gives `count` rows of that length.
 `hard_rows` turns the patterns into aims, which put them into an operator's inputs.
 """
@@ -15,12 +18,12 @@ from opcert.reference.domain.patterns import anywhere
 from opcert.reference.domain.rows import Aim, Axes, Pattern, in_rows
 from opcert.specs.dtypes import Array, DType, limits, spacing
 
-#: The aim that fills the cases about shapes.
+#: The name of the aim that gives the values of the cases that test a shape.
 FILLER = "outliers"
 
 
 def ordinary(rng: Generator, shape: Any, dtype: DType) -> Array:
-    """Values of either sign and of a size from 1/2 to 2, with every digit in use."""
+    """Random values of either sign and of magnitude 0.5 to 2, which use every bit of the dtype."""
     values = rng.random(shape, np.float32) * 3 - 1.5
     return np.asarray(values + np.copysign(np.float32(0.5), values)).astype(dtype)
 
@@ -30,15 +33,15 @@ def _noise(rng: Generator, count: int, length: int) -> Array:
 
 
 def _sizes(rng: Generator, count: int, least: float, most: float) -> Array:
-    """One size for each row, from 2^least to 2^most."""
+    """A column with one random magnitude for each row, from 2^least to 2^most."""
     return np.exp2(rng.uniform(least, most, (count, 1))).astype(np.float32)
 
 
 def outliers(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Each row has its own mean and size, and four elements that hold most of its squares.
+    """Rows with different means and magnitudes, each with four elements of about √length.
 
-    So rounding cannot hide the loss of one of those, however long the row is. They are the first,
-    the last, and two that may be anywhere.
+    Those four make up most of the sum of squares. So rounding cannot hide the loss of one of them,
+    however long the row is. They are the first, the last, and two that may be anywhere.
     """
     rows = _noise(rng, count, length) + rng.uniform(-1, 1, (count, 1)).astype(np.float32)
     for places in 0, -1, anywhere(rng, count, length), anywhere(rng, count, length):
@@ -55,8 +58,10 @@ def sparse(rng: Generator, count: int, length: int, dtype: DType) -> Array:
 
 
 def far_mean(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """A mean far above the spread, which E[x²] - E[x]² loses."""
+    """A mean far larger than the standard deviation, so that E[x²] - E[x]² cancels badly."""
     centre = _noise(rng, count, 1) * _sizes(rng, count, 4, 12)
+    # The values differ only in the last 4 of their first `digits` bits, but by at least about 1
+    # ULP.
     digits = min(limits(dtype).digits, 16)
     spread = np.maximum(centre * _sizes(rng, count, -digits, 4 - digits), spacing(centre, dtype))
     return np.asarray(centre + spread * _noise(rng, count, length)).astype(dtype)
@@ -76,7 +81,9 @@ def near_epsilon(epsilon: float, rng: Generator, count: int, length: int, dtype:
 
 
 def large_squares(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Squares that are past the range of float16, and whose sum is within that of float32."""
+    """Values whose squares overflow float16, while the sum of the squares fits float32."""
+    # The noise is below 2, so 2 bits under the dtype's maximum keeps x finite. 2^40 squared leaves
+    # float32 room for any sum.
     most = min(np.log2(limits(dtype).max) - 2, 40)
     return (_noise(rng, count, length) * _sizes(rng, count, 8, most)).astype(dtype)
 
@@ -91,6 +98,7 @@ def one_not_finite(rng: Generator, count: int, length: int, dtype: DType) -> Arr
 
 
 def patterns(epsilon: float) -> dict[str, Pattern]:
+    """All the patterns, by the names of their aims. `epsilon` is the case's attribute."""
     return {
         FILLER: outliers,
         "sparse rows": sparse,
@@ -125,7 +133,11 @@ def hard_rows(
 
 
 def _two_addends(rng: Generator, total: Array, dtype: DType) -> tuple[Array, Array]:
-    """Two addends whose sum is exact, since the first is within a factor of two of the total."""
+    """Split `total` into two arrays that add up to it. The second has this dtype.
+
+    The first is within a factor of two of the total, so their difference is exact (Sterbenz's
+    lemma). Where the total is not finite, the second is 0.
+    """
     wide = total.astype(np.float32)
     near = (wide * (rng.random(total.shape, np.float32) + 0.5)).astype(total.dtype)
     rest = (wide - near.astype(np.float32)).astype(dtype).astype(np.float32)

@@ -2,7 +2,8 @@
 
 A *row* is the elements that are normalised together: one group of channels in one sample, or one
 channel across the whole batch. rstd is the reciprocal of a row's standard deviation. `hard_rows`
-makes the test values, from the axes of a row and the positions of the weights.
+makes the aims, from the axes of a row and the positions of the weights. `filled(shape, axes)`
+changes a size of 0 to 1 on those axes.
 """
 
 from collections.abc import Sequence
@@ -101,6 +102,7 @@ def group_norm(
 
 
 def _channel_axis(entry: Entry, rank: int) -> int:
+    """BatchNormV3's axis of channels: the last in the formats NHWC and NDHWC, and otherwise 1."""
     x = entry.inputs[0]
     return rank - 1 if x and x.format in ("NHWC", "NDHWC") else 1
 
@@ -125,12 +127,15 @@ def _batch_norm_form(shape: Shape, draw: Draw) -> Form:
 
 
 def _across_the_batch(x: Array, weight: Array, *others: Any, **attrs: Any) -> Axes:
-    """The axes of a row: all but that of the channels, which is the second or the last."""
+    """The axes of a row, for BatchNormV3's aims: all but the channels' axis.
+
+    That is taken to be axis 1 if its size is the weight's, and otherwise the last.
+    """
     return _all_but(1 if x.shape[1] == weight.size else x.ndim - 1, x.ndim)
 
 
 def _blended(old: Real, new: Real, momentum: float) -> Real:
-    """A running value, moved toward the batch's by either of the usual formulas."""
+    """The running statistic `old`, moved toward the batch's `new` by either usual formula."""
     rate = old.lift(momentum)
     return either((1 - rate) * old + rate * new, old + rate * (new - old))
 
@@ -178,7 +183,7 @@ def batch_norm(
     y = normalised(x, mean, rstd, weight, bias)
     mean, variance, rstd = mean.reshape(-1), variance.reshape(-1), rstd.reshape(-1)
     n = np.float64(x.size // x.shape[axis])
-    # n/(n - 1) is rounded, and may be multiplied by the momentum first.
+    # Allow three more roundings: a kernel rounds n/(n - 1), and may multiply it by momentum first.
     unbiased = (variance * (n / (n - 1))).within_roundings(3).open_where(n == 1)
     running_mean = _blended(running_mean, mean, momentum)
     running_var = _blended(running_var, unbiased, momentum)

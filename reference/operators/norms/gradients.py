@@ -2,6 +2,10 @@
 
 Their inputs rstd and mean are the statistics that the forward pass saved for each row. Random ones
 would make a call that never occurs, so `_statistics` replaces them by ones that fit x.
+
+A *row* is the elements that are normalised together: the last axes of x, which gamma has too. rstd
+is the reciprocal of a row's standard deviation. The aims are those of the forward pass
+(`hard_rows`), with a dy added.
 """
 
 from collections.abc import Sequence
@@ -27,9 +31,10 @@ _FORWARD_X, _FORWARD_GAMMA = 0, 1
 
 
 def _statistics(x: Array, rstd: Array, axes: int, centred: bool) -> dict[str, Any]:
-    """The nearest rstd, and if `centred` the mean, that a forward pass on x could have saved.
+    """For `valid=`: an rstd, and if `centred` a mean, that a forward pass on x could have saved.
 
-    A row has the last `axes` axes of x.
+    The given rstd is clipped to the range of 1/√(variance + epsilon) over `_EPSILONS`. A row has
+    the last `axes` axes of x. `centred` is True for a layer norm, and False for an RMS norm.
     """
     if not x.size:
         return {}
@@ -44,21 +49,25 @@ def _statistics(x: Array, rstd: Array, axes: int, centred: bool) -> dict[str, An
 
 
 def _with_gradient(aim: Aim) -> NewValues:
-    """Turns an aim of the forward pass into one for its gradient.
+    """Turn an aim of the forward pass into one for its gradient.
 
-    x gets the same pattern. In dy, a few rows and columns are so large that no sum can hide them.
+    x and gamma get the forward aim's values. In dy, a few rows and columns are so large that losing
+    one of them exceeds the bound of any sum.
     """
 
     def backward(
         rng: Generator, dy: Array, x: Array, *others: Any, dtypes: Sequence[DType], **attrs: Any
     ) -> dict[str, Any]:
+        # The inputs after dy and x are rstd, the mean if it is a layer norm, and gamma.
         rstd, gamma = others[0], others[-1]
         forward = aim(rng, x, gamma, dtypes=[dtypes[1], dtypes[-1]], epsilon=1e-6)
         if not x.size:
             return {"gamma": forward[_FORWARD_GAMMA]}
         shape = x.size // gamma.size, gamma.size
-        sizes = np.outer(*(_emphasis(rng, length) for length in shape))
-        dy = (ordinary(rng, shape, sizes.dtype) * sizes).astype(dtypes[0]).reshape(x.shape)
+        magnitudes = np.outer(*(_emphasis(rng, length) for length in shape))
+        dy = (
+            (ordinary(rng, shape, magnitudes.dtype) * magnitudes).astype(dtypes[0]).reshape(x.shape)
+        )
         rstd = np.exp2(rng.uniform(0, 12, rstd.shape))  # `valid` lowers it to fit each row
         return {"dy": dy, "x": forward[_FORWARD_X], "rstd": rstd, "gamma": forward[_FORWARD_GAMMA]}
 
@@ -66,7 +75,7 @@ def _with_gradient(aim: Aim) -> NewValues:
 
 
 def _emphasis(rng: Generator, length: int) -> Array:
-    """Small factors, and four large ones, each of which is about 1/16 of the small ones' total.
+    """`length` factors: four large ones, each about 1/16 of the total of all the small ones.
 
     The large ones are the first, the last, and two anywhere.
     """

@@ -2,7 +2,8 @@
 
 Each normalises the *rows* of x, which are its last axes, and also gives each row's mean and rstd,
 the reciprocal of its standard deviation. gamma and beta are the weight and the bias. `hard_rows`
-makes the test values, from the axes of a row and the positions of those weights.
+makes the aims, from the axes of a row and the positions of gamma and beta. `layer_normalised`, from
+primitives/norms.py, gives y, mean and rstd with their bounds.
 """
 
 from collections.abc import Sequence
@@ -33,7 +34,10 @@ _ADD_SUM = 3
 
 
 def _v3_form(shape: Shape, draw: Draw) -> Form:
-    """x, gamma and beta. The weights mostly begin at the first normalised axis, but need not."""
+    """x, gamma and beta. The weights' shape is x's from begin_params_axis on.
+
+    That is often the first normalised axis, and otherwise an axis earlier or later.
+    """
     rank = len(shape)
     first = draw.axis("begin_norm_axis", rank)
     x = (*shape[:first], *(size or 1 for size in shape[first:]))  # no row is empty
@@ -44,6 +48,7 @@ def _v3_form(shape: Shape, draw: Draw) -> Form:
 
 
 def _from_norm_axis(x: Any, *weights: Any, begin_norm_axis: int, **attrs: Any) -> Axes:
+    """The axes of a row in LayerNormV3: those from begin_norm_axis on."""
     return range(begin_norm_axis % x.ndim, x.ndim)
 
 
@@ -116,7 +121,7 @@ def _add_form(shape: Shape, draw: Draw) -> Form:
 
 
 def _without_bias(aim: Aim) -> Aim:
-    """The aim with a bias of 0, since any other would blur the pattern."""
+    """The aim, with AddLayerNorm's bias set to 0, so that x1 + x2 + bias is exactly the pattern."""
 
     def unbiased(rng: Generator, *inputs: Any, dtypes: Sequence[DType], **attrs: Any) -> Any:
         values = aim(rng, *inputs, dtypes=dtypes, **attrs)
@@ -163,6 +168,6 @@ def add_layer_norm(
     if bias is not None:
         x = either(added(x, bias), added(added(x1, bias), x2), added(added(x2, bias), x1))
     y, mean, rstd = layer_normalised(x, last_axes(gamma.ndim), gamma, beta, epsilon, out_dtype)
-    if is_for_310p(entry):  # CANN's documents say that neither is valid there
+    if is_for_310p(entry):  # CANN gives no valid mean or rstd there, so they are not judged
         mean = rstd = undefined(x, mean.shape)
     return y, mean, rstd, x

@@ -6,7 +6,8 @@
     v   ← beta2·v + (1 - beta2)·grad²
     var ← var·(1 - lr·weight_decay) - lr·m/(1 - beta1^t) / (√(v/(1 - beta2^t)) + eps)
 
-The input `max_grad_norm` is no norm, despite CANN's name for it. It is AMSGrad's greatest v so far.
+t is the number of this step. The input `max_grad_norm` is not a norm, despite CANN's name for it.
+It is the greatest v so far, which the variant AMSGrad uses in place of v.
 """
 
 from math import prod
@@ -25,11 +26,12 @@ from opcert.reference.primitives.elementary import sqrt
 from opcert.reference.primitives.elementwise import maximum, product, quotient
 from opcert.specs.dtypes import Array, Shape
 
-#: float32 holds every step number up to this one, and the next.
+#: The largest `step` that is tested. Up to here, float32 represents both step and step + 1 exactly.
 _LAST_STEP = (1 << 24) - 1
 #: The position of max_grad_norm among the inputs, and among the outputs.
 _MAX_GRAD_NORM_INPUT, _MAX_GRAD_NORM_OUTPUT = 5, 3
-#: An element has four results and some forty steps, so it costs as much as this many.
+#: Each element has four results and about forty steps, so it counts as this many elements when
+#: opcert limits the size of a case.
 _COST = 8
 
 
@@ -46,7 +48,7 @@ def states(shape: Shape, draw: Draw) -> Form:
 def reachable_state(
     var: Array, m: Array, v: Array, grad: Array, step: Array, greatest_v: Array | None, **attrs: Any
 ) -> dict[str, Array]:
-    """Means of squares are not negative, and the step is a count."""
+    """For `valid=`: make v and max_grad_norm non-negative, and `step` a whole number from 0 up."""
     changes = {"v": abs(v), "step": np.fmin(np.floor(abs(step.astype(float))), _LAST_STEP)}
     if greatest_v is not None:
         changes["max_grad_norm"] = abs(greatest_v)
@@ -54,19 +56,22 @@ def reachable_state(
 
 
 def state_of_size(rng: Generator, size: Any, like: Array, weight: Any) -> dict[str, Array]:
-    """The inputs after gradients of about this `size`, with var of about the size `weight`."""
+    """New values for all inputs, as they would be in training on gradients of magnitude `size`.
+
+    var gets the magnitude `weight`. The arrays have the shape of `like`.
+    """
 
     def near(value: Any) -> Array:
         return np.asarray(value * rng.uniform(0.5, 2, like.shape))
 
     sizes = {"var": weight, "m": size, "grad": size}
     signed = {name: near(value) * signs(rng, like) for name, value in sizes.items()}
-    step = np.exp2(rng.uniform(0, 14, 1))  # 0.999^t fades from 1 to u over these
+    step = np.exp2(rng.uniform(0, 14, 1))  # by t = 2^14, 0.999^t has fallen to about 2^-24
     return signed | {"v": near(size * size), "step": step, "max_grad_norm": near(size * size)}
 
 
 def in_training(rng: Generator, var: Array, *others: Any, lr: float, **attrs: Any) -> Any:
-    """Weights of the size of one update, so that they do not hide it."""
+    """Ordinary gradients, and weights as small as one update (lr), so that they do not hide it."""
     return state_of_size(rng, 2 ** rng.uniform(-6, 6, var.shape), var, lr)
 
 
@@ -76,14 +81,17 @@ def near_eps(rng: Generator, var: Array, *others: Any, lr: float, eps: float, **
 
 
 def from_rest(rng: Generator, var: Array, *others: Any, lr: float, **attrs: Any) -> Any:
-    """No state yet, and gradients whose squares leave float16's range at either end."""
+    """The first step: m and v are 0. Some squares of gradients overflow or underflow float16."""
     inputs = state_of_size(rng, 2 ** rng.uniform(-14, 14, var.shape), var, lr)
     zeros = np.zeros(var.shape, np.float32)
     return inputs | {"step": np.zeros(1), "m": zeros, "v": zeros, "max_grad_norm": zeros}
 
 
 def _fraction(*values: float, least: float, most: float) -> Attr:
-    """An attribute from 0 to 1 whose default is 0.1. Random cases draw from `least` to `most`."""
+    """An attribute from 0 to 1, with the default 0.1, which is also tested at `values`.
+
+    Random cases draw it from `least` to `most`.
+    """
     return Attr(0.1, *values, magnitudes=(least, most), signed=False)
 
 
@@ -122,6 +130,7 @@ def apply_adam_w_v2(
     """One step of AdamW as in PyTorch, in place; `step` counts the steps before it. With amsgrad,
     max_grad_norm keeps the greatest v so far and takes its place. Each operation has the error of
     its own operator, and products may be in any order. Open: a step that may overflow."""
+    # Makes a number into an exact `Real`, so that arithmetic on it allows for a kernel's rounding.
     as_real = var.exactly
     t = as_real(plain(step).reshape(()) + 1)
     grad = -grad if maximize else grad
@@ -133,6 +142,7 @@ def apply_adam_w_v2(
     mean_square = mean_square.clamp(low=0)
     correction1 = 1 - pow_(as_real(beta1), t)
     correction2 = 1 - pow_(as_real(beta2), t)
+    # A kernel may divide by the bias correction after the square root, or before it.
     root = either(
         quotient(sqrt(mean_square), sqrt(correction2)), sqrt(quotient(mean_square, correction2))
     )
@@ -141,11 +151,13 @@ def apply_adam_w_v2(
 
 
 def decayed(var: Real, rate: Real, update: Real) -> Real:
-    """var - rate·var - update, in any order."""
+    """var - rate·var - update, with bounds that allow any order of the steps."""
     y = var * (1 - rate) - update
-    # Another order rounds other partial results. There are three, none above 2|var| + |update|.
+    # Another order rounds up to three other intermediates, none larger than |var| + |update|. Each
+    # errs by at most u times that, or by an underflow.
     u, underflow = var.precision.u, var.precision.underflow
     y = y.within(lambda var, update: 3 * (u * (abs(var) + abs(update)) + underflow), var, update)
+    # If another order's intermediate overflows, accept the infinity of its sign too.
     for partial in var.value - update.value, -rate.value * var.value - update.value:
         y = also(y, var.precision.overflows(partial), partial * np.inf)
     infinite = np.isinf(var.value)  # then var - rate·var is NaN

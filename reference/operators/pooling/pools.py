@@ -1,7 +1,8 @@
 """MaxPoolV3 and AvgPoolV2.
 
 windows.py has their shapes and attributes. A *plane* is the height and width of one channel of one
-image. The aims treat each plane as one row, and fill it with a pattern from domain/patterns.py.
+image. The aims treat each plane as one row, and fill it with a pattern, mostly from
+domain/patterns.py. `in_rows(pattern, plane)` makes such an aim.
 """
 
 from typing import Any
@@ -20,9 +21,10 @@ from opcert.specs.dtypes import Array, DType
 
 
 def _close_values(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Neighbouring values with few ties, and one above them all.
+    """Rows of values within a few thousand ULP of each other, with few ties and one maximum.
 
-    So each window has a winner of its own. Half of the planes lie below 0, where padding would win.
+    So windows have different maxima, which only an exact comparison finds. About half of the rows
+    are negative, which catches a kernel that pads with 0.
     """
     # Keys number the dtype's values in order, so neighbouring keys are 1 ULP apart.
     low, high = finite_keys(dtype)
@@ -33,6 +35,7 @@ def _close_values(rng: Generator, count: int, length: int, dtype: DType) -> Arra
     return from_keys(keys, dtype)
 
 
+#: The patterns for MaxPoolV3, by the names of their aims.
 _WINNERS = {
     "close values": _close_values,
     "in order": patterns.in_order,
@@ -59,7 +62,7 @@ def max_pool_v3(x: Any, **attrs: Any) -> Any:
 
 
 def _one_sign(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Whole numbers whose sums soon pass what 16 bits hold exactly."""
+    """Positive whole numbers, whose sums soon exceed what a 16-bit float represents exactly."""
     return np.abs(patterns.visible_terms(rng, count, length, dtype))
 
 

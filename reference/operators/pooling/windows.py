@@ -3,6 +3,9 @@
 A *window* is the part of an image that gives one result. The attributes are CANN's. `ksize` and
 `strides` have a number for each of x's four axes. `pads` is (top, bottom, left, right), and counts
 only if `padding_mode` is CALCULATED.
+
+A `Windows` record describes the windows along one axis: the axis's length, the window's size (its
+*taps*), the stride and the padding. A `Grid` maps each pooled axis to its `Windows`.
 """
 
 from collections.abc import Sequence
@@ -14,17 +17,18 @@ from opcert.reference import Attr, Data, Draw, Form, Shapes
 from opcert.reference.primitives.windows import Grid, Windows
 from opcert.specs.dtypes import Shape
 
-#: A case may read this many elements in all its windows, or else each element nine times.
+#: A limit on the reference's work: the total size of all windows. A case may exceed it if each
+#: element is in no more than nine windows.
 _MOST_READS = 1 << 20
 _FORMATS = "NCHW", "NHWC"
 #: The values of padding_mode. "ceil" is CALCULATED with ceil_mode, and "global" is global_pooling.
 _MODES = ["CALCULATED", "ceil", "SAME", "VALID", "global"]
-#: Each mode in each format. There is an odd number of modes, so the formats can simply take turns.
+#: Every pair of a mode and a format. Alternating the formats gives them all, as 5 modes is odd.
 _MODES_AND_FORMATS = list(zip(_MODES * 2, cycle(_FORMATS)))
 
 # Each pair below is for the height and the width.
 _SMALL_WINDOWS = [(3, 2), (2, 2), (3, 3), (1, 1), (1, 3), (5, 1), (4, 7), (15, 17)]
-#: Strides that depend on the window: one starts where the last ended, or an element later.
+#: Strides that depend on the window's size: that size, so that windows touch, or one more.
 _ABUTTING, _WITH_A_GAP = "abutting", "with a gap"
 _STRIDES: list[tuple[int | str, int | str]] = [
     (2, 1),
@@ -35,7 +39,7 @@ _STRIDES: list[tuple[int | str, int | str]] = [
     (_WITH_A_GAP, _WITH_A_GAP),
     (3, 64),
 ]
-#: The padding before and after each axis, as shares of the window's size.
+#: The padding before and after each axis, as fractions of the window's size.
 _PADDINGS = [
     ((0.5, 0.5), (0.5, 0.5)),
     ((0, 0), (0, 0)),
@@ -72,7 +76,7 @@ def windows_of(
     global_pooling: bool,
     ceil_mode: bool,
 ) -> Grid:
-    """The windows down the image, and across it."""
+    """The windows along the height and the width, from x's shape and a call's attributes."""
 
     def along(axis: int, before: int, after: int) -> Windows:
         n, size, stride = shape[axis], ksize[axis], strides[axis]
@@ -130,13 +134,17 @@ def _longest_window(length: int, mode: str, pads: Sequence[int]) -> int:
 
 
 def _stride(step: int | str, size: int) -> int:
+    """The stride for an item of `_STRIDES`, with a window of this size."""
     if isinstance(step, int):
         return step
     return size if step == _ABUTTING else size + 1
 
 
 def _affordable(strides: Sequence[int], ksize: Sequence[int], elements: int) -> list[int]:
-    """Doubles the stride where the windows overlap most, until they read few enough elements."""
+    """The strides, increased until the windows' total size is within `_MOST_READS`.
+
+    Each round doubles the stride of the axis on which the windows overlap most.
+    """
     strides = list(strides)
     most_reads_of_each = max(9, _MOST_READS // (elements or 1))
     while True:
@@ -151,5 +159,6 @@ def _pads(size: int, shares: Sequence[float]) -> list[int]:
     return [min(int(size * share), size - 1) for share in shares]
 
 
-#: Only the batch may be empty. Pads are also given where they must be ignored.
+#: The shape family of both poolings. Only the batch may be empty. `pads` is also set in the modes
+#: that must ignore it.
 IMAGES = Shapes(_images, ranks=(4, 4), names=("n", "c", "h", "w"))

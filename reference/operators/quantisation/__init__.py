@@ -1,7 +1,7 @@
 """Quantisation: scaling floats into a narrow dtype, alone or after a norm.
 
-That dtype is the *target*. A *gain* is what x is multiplied by in the end: the scale, its
-reciprocal or its square, as the operator has it.
+That dtype is the *target*. A quantiser rounds x·gain + zero point into it. Depending on the
+operator, the *gain* is the scale, its reciprocal or its square.
 
 static.py       Quantize and AscendQuantV2, which are given their scales
 dynamic.py      DynamicQuant, which finds a scale for each row

@@ -1,4 +1,9 @@
-"""RMS norms whose result is quantised, once or twice, in the same kernel."""
+"""RMS norms whose result is quantised, once or twice, in the same kernel.
+
+Each gives y1, quantised with scales1 and zero_points1. If the call has scales2, it also gives y2,
+with scales2 and zero_points2. norm_domain.py has the shapes and the aims. `rms_normalised` takes a
+list of addends, and returns the norm of their sum, its rstd, and that sum.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,7 +23,10 @@ from opcert.specs.dtypes import DType
 def _twice_quantised(
     y: Real, parameters: Sequence[Any], in_dtype: DType, out_dtype: DType, div_mode: bool
 ) -> list[Real | None]:
-    """y + beta, quantised by each set of scales. y and the sum may each be stored first."""
+    """The outputs [y1, y2]: y + beta, quantised with each set of scales and zero points.
+
+    y2 is None if there is no scales2. A kernel may first round y, and then the sum, to `in_dtype`.
+    """
     scales1, scales2, zero_points1, zero_points2, beta = parameters
     y = maybe_narrowed(y, in_dtype)
     if beta is not None:

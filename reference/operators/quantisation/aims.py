@@ -1,8 +1,10 @@
 """Values that are hard to quantise, made backwards from the results that they are to give.
 
 A quantiser rounds x·gain + zero point into its *target*, which is a narrow dtype such as int8. The
-*gain* is the scale, its reciprocal or its square, as the operator has it. To get the tie 2.5 with a
-gain of 4 and no zero point, an aim sets x to 0.625.
+*gain* is the scale, its reciprocal or its square, depending on the operator. To get the tie 2.5
+with a gain of 4 and no zero point, an aim sets x to 0.625.
+
+`ends(dtype)` is a dtype's least and greatest finite value, and `noise` is random from -1 to 1.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,11 +19,12 @@ from opcert.reference.operators.quantisation.formulas import ends
 from opcert.reference.operators.shared.values import noise
 from opcert.specs.dtypes import Array, DType, Shape, is_float, limits, spacing
 
-#: The aim that fills the cases about shapes.
+#: The name of the aim that gives the values of the cases that test a shape.
 FILLER = "whole range"
-#: The greatest float8_e4m3fn. In a wider range, a zero point would be too small to show.
+#: The limit of `Quantiser.reach`, which is the greatest float8_e4m3fn. If results were spread more
+#: widely, a zero point would be too small to change them.
 _WIDEST = 448
-#: The positions of the inputs, which the two operators name differently.
+#: The positions of the inputs, which Quantize and AscendQuantV2 name differently.
 _X, _SCALES, _ZERO_POINTS = 0, 1, 2
 
 
@@ -42,7 +45,7 @@ class Quantiser(NamedTuple):
 
     @property
     def reach(self) -> float:
-        """How far from the centre everyday results lie."""
+        """How far from the centre ordinary results lie: 127 for int8, and at most `_WIDEST`."""
         return min(ends(self.target)[1] - self.centre, _WIDEST)
 
     def scales(self, gains: Array, dtype: DType) -> Array:
@@ -71,7 +74,10 @@ def whole_range(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
 
 
 def ties(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
-    """Results that the target holds, or halfway between two. A float has them at every exponent."""
+    """Results that are values of the target, or exactly halfway between two.
+
+    For a float target, they are spread over all its exponents.
+    """
     if not is_float(quantiser.target):
         return np.asarray(np.rint(2 * whole_range(rng, shape, quantiser)) / 2)
     info = limits(quantiser.target)
@@ -81,7 +87,11 @@ def ties(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
 
 
 def both_limits(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
-    """Within two steps of an end of the range, or past it by enough to wrap an int16 or int32."""
+    """Results that test saturation.
+
+    Three quarters are within two steps of an end of the target's range. The rest exceed it by a
+    factor of up to 2^26, which would wrap an int16 or an int32.
+    """
     low, high = ends(quantiser.target)
     step = spacing(np.array(high), quantiser.target) if is_float(quantiser.target) else 1
     side = noise(rng, shape)
@@ -93,9 +103,13 @@ def both_limits(rng: Generator, shape: Shape, quantiser: Quantiser) -> Array:
 def tiny_gains(
     rng: Generator, shape: Shape, quantiser: Quantiser, dtypes: Sequence[DType]
 ) -> Array:
-    """The gains of the least scales that keep x and the scale, of these dtypes, in range."""
+    """The gains that come from very small scales. `dtypes` are those of x and of the scales.
+
+    The scales are about as small as they can be while they and x stay within their dtypes' ranges.
+    """
     x, scale = map(limits, dtypes)
     spread = np.exp2(rng.uniform(0, 8, shape))
+    # A scale that divides gives a huge gain and a tiny x. One that multiplies does the opposite.
     if quantiser.power < 0:
         return np.asarray(spread / max(x.tiny, scale.tiny) / 4)
     return np.asarray(spread * max(2 * quantiser.reach / x.max, scale.least**quantiser.power))
@@ -126,6 +140,7 @@ def hard_results(quantiser_of: Callable[..., Quantiser]) -> dict[str, Aim]:
         elif exact:
             gains = powers_of_four(rng, scales.shape)
         else:
+            # Gains of 12 to 48, so that an x of a few units covers the range of int8.
             gains = 24 * varied_gains(rng, scales.shape)
         if name == "both limits":  # a wider target needs a larger gain, to keep x within float16
             target_bits = 8 * quantiser.target.itemsize
@@ -141,14 +156,15 @@ def hard_results(quantiser_of: Callable[..., Quantiser]) -> dict[str, Aim]:
             changes[_ZERO_POINTS] = points
             wanted = wanted - along_axis(axis, x.ndim, points.astype(np.float32))
         x = wanted / along_axis(axis, x.ndim, scales.astype(float) ** quantiser.power)
-        # Left in float64, x is rounded by opcert, which also moves half of it to a neighbour.
+        # If x stays in float64, opcert rounds it and moves half of its elements by 1 ULP. So exact
+        # results, such as ties, are also tested from just above and just below.
         return {_X: x if exact else x.astype(x_dtype)} | changes
 
     return {name: partial(aim, name) for name in results}
 
 
 def along_axis(axis: int, rank: int, parameter: Any) -> Any:
-    """Scales or zero points, in a shape that broadcasts along this axis of x."""
+    """Scales or zero points, reshaped to broadcast along this axis of x. None stays None."""
     if parameter is None:
         return None
     shape = [1] * rank

@@ -2,7 +2,8 @@
 
 A row is the last axis of x. For int8 its scale is max|x| / 127, so [1, -4] becomes [32, -127],
 with a scale of 4/127. x may first be multiplied by *smoothing scales*, one for each column. With
-`group_index`, the rows are in groups, each with its own smoothing scales.
+`group_index`, the rows are in groups, each with its own smoothing scales. It lists where the groups
+end: [2, 5] puts rows 0 and 1 in the first group, and rows 2 to 4 in the second.
 """
 
 from functools import partial
@@ -38,7 +39,7 @@ def smoothed_rows(shape: Shape, draw: Draw) -> Form:
     index = draw.entry.inputs[_GROUP_INDEX]
     needs_groups = index is not None and not index.optional
     smoothed, grouped = draw.given(_SMOOTH_SCALES), draw.given(_GROUP_INDEX)
-    # Groups choose among rows of smoothing scales. So a case has both, or else has no groups.
+    # A group only selects a row of smoothing scales. So a case with groups always has those too.
     if not (grouped and (smoothed or needs_groups)):
         return Form([Data(shape), Data((length,)) if smoothed else None, None])
     groups = min(draw.pick("groups", [3, 1, 2, 8, 65, _MOST_GROUPS]), rows)
@@ -49,26 +50,35 @@ def smoothed_rows(shape: Shape, draw: Draw) -> Form:
 
 
 def one_peak(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Each row has a size of its own, and one element that is the greatest even once smoothed."""
+    """Rows of different magnitudes, each with one element at least 5 times any other.
+
+    Smoothing scales differ by a factor of at most 4, so that element stays the greatest.
+    """
     rows = noise(rng, (count, length))
     rows[np.arange(count), anywhere(rng, count, length)] = rng.choice([-5, 5], count)
     return np.asarray(rows * np.exp2(4 * noise(rng, (count, 1))))
 
 
 def rows_of_zeros(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Every other row is padding, and the rest have only one sign."""
+    """Every other row is all 0 or all -0, as padding is. Each of the rest has only one sign."""
     signs = np.resize([0, -1, -0.0, 1], (count, 1))
     return np.asarray(abs(one_peak(rng, count, length, dtype)) * signs)
 
 
 def tiny_rows(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Down to float16's subnormals, or to where the scale is nearly subnormal in float32."""
+    """Rows among float16's subnormals, or in wider dtypes near 2^-104.
+
+    There the scale, which is smaller still, comes close to float32's subnormals.
+    """
     size = max(limits(dtype).tiny / 16, 2.0**-104)
     return one_peak(rng, count, length, dtype) * size
 
 
 def huge_rows(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Once smoothed, some are past the range of float16."""
+    """Rows whose peak is the dtype's maximum, or at most 2^126.
+
+    Times a smoothing scale, some overflow float16, but none overflows float32.
+    """
     rows = one_peak(rng, count, length, dtype)
     return np.asarray(rows / abs(rows).max(-1, keepdims=True) * min(limits(dtype).max, 2.0**126))
 
@@ -76,7 +86,7 @@ def huge_rows(rng: Generator, count: int, length: int, dtype: DType) -> Array:
 def _aim(
     pattern: Pattern, rng: Generator, x: Array, smooth: Any, *index: Any, dtypes: Any, **attrs: Any
 ) -> dict[str, Array]:
-    """Puts the pattern in the rows of x, with smoothing scales from 1/2 to 2 in size."""
+    """Put the pattern in the rows of x, with smoothing scales of magnitude 0.5 to 2."""
     rows = pattern(rng, prod(x.shape[:-1]), x.shape[-1], dtypes[0])
     changes = {"x": rows.reshape(x.shape).astype(dtypes[0])}
     if smooth is not None:
@@ -93,7 +103,7 @@ _PATTERNS = {
 
 
 def _mostly_finite(x: Array, smooth: Array | None, *index: Any, **attrs: Any) -> dict[str, Array]:
-    """Only a few rows of x have NaN or infinities, and no smoothing scale has."""
+    """For `valid=`: leave NaN and infinities in only a few rows of x, and in no smoothing scale."""
     changes = {"x": made_finite(x, x.shape[-1])}
     return changes if smooth is None else changes | {"smooth_scales": made_finite(smooth)}
 
@@ -125,5 +135,6 @@ def dynamic_quant(
     scale = quotient(peak, ends(out_dtype)[1]).within_roundings(_ROUNDINGS_IN_A_DIVISION)
     y = quantised(quotient(x, scale), None, out_dtype)
     zero = x.lift(0)
+    # What a row of zeros may give. Its scale is 0, so in a float8 the quotient 0/0 may stay NaN.
     padding = either(zero, np.nan) if is_float(out_dtype) else zero
     return where(peak.value == 0, padding, y), scale.squeeze(-1)

@@ -8,7 +8,7 @@ from opcert.reference import Real, clip, quotient, where
 from opcert.reference.arithmetic.budgets import constant
 from opcert.specs.dtypes import DType, is_float, limits
 
-#: By the names that `round_mode` has for them. Ties of "round" go to the even neighbour.
+#: The rounding function for each value of `round_mode`. "round" sends ties to the even neighbour.
 ROUNDINGS = {"round": np.rint, "floor": np.floor, "ceil": np.ceil, "trunc": np.trunc}
 
 
@@ -20,7 +20,10 @@ def ends(dtype: DType) -> tuple[float, float]:
 
 
 def divided(x: Real, scale: Real) -> Real:
-    """x / scale. The reciprocal of a power of two is exact, so a tie then stays a tie."""
+    """x / scale, within the usual 2.5 ULP of a division, but exact if scale is a power of two.
+
+    Such a scale has an exact reciprocal, so a tie stays a tie however a kernel divides.
+    """
     fraction, _ = np.frexp(scale.value)
     is_power_of_two = abs(fraction) == 0.5
     return where(is_power_of_two, x / scale, quotient(x, scale))

@@ -3,6 +3,10 @@
 Their inputs begin with the *addends*: x alone, or x1 and x2, whose sum is normalised. The same six
 parameters follow in each operator, and `_Positions` lists them. The outputs begin with y1, which
 is quantised by scales1 and zero_points1, and y2, by scales2 and zero_points2.
+
+A `Quantiser` (aims.py) describes the quantising step. Its *target* is the output's dtype. A *gain*
+is the factor that a scale amounts to: the scale itself, or with div_mode its reciprocal. `reach` is
+about half of the target's range. A *tie* lies halfway between two values of the target.
 """
 
 from collections.abc import Callable, Sequence
@@ -45,11 +49,15 @@ class _Positions(NamedTuple):
 
     @classmethod
     def after(cls, addends: int) -> "_Positions":
+        """The positions in an operator that has this many addends before its parameters."""
         return cls(*range(addends, addends + len(cls._fields)))
 
 
 def _form(shape: Shape, draw: Draw, addends: int, may_be_per_tensor: bool) -> Form:
-    """The scales and zero points have gamma's shape, or one element. y2 needs scales2."""
+    """The inputs of any of these norms. The output y2 is absent if scales2 is.
+
+    The scales and zero points have gamma's shape, or if `may_be_per_tensor`, sometimes one element.
+    """
     at = _Positions.after(addends)
     x, row = x_and_row(shape, draw)
     gamma = Data(row)
@@ -72,22 +80,26 @@ def _with_output_switch(form: Form, name: str, output: int, present: bool) -> Fo
 
 
 def rms_form(shape: Shape, draw: Draw) -> Form:
+    """The shape family of RmsNormQuantV2."""
     return _form(shape, draw, addends=1, may_be_per_tensor=True)
 
 
 def rms_form_with_rstd(shape: Shape, draw: Draw) -> Form:
+    """The shape family of RmsNormQuantV3, which may also give rstd."""
     form = rms_form(shape, draw)
     return _with_output_switch(form, "output_rstd", _RSTD, draw.pick("output_rstd", [True, False]))
 
 
 def add_form(shape: Shape, draw: Draw) -> Form:
+    """The shape family of AddRmsNormQuant."""
     return _form(shape, draw, addends=2, may_be_per_tensor=False)
 
 
 def add_form_with_result(shape: Shape, draw: Draw) -> Form:
-    """If the entry's sum is optional, a call has either that or the norm's result.
+    """The shape family of AddRmsNormQuantV2, which may also give the norm before it is quantised.
 
-    The result then comes with one scale for the whole tensor, and with no bias and no y2.
+    That output is called the *result*. If the entry marks the sum as optional, a call gives either
+    the sum or the result. With the result, it has one scale for all of x, no bias and no y2.
     """
     form = add_form(shape, draw)
     sum_output = draw.entry.outputs[_SUM]
@@ -107,9 +119,9 @@ def add_form_with_result(shape: Shape, draw: Draw) -> Form:
 
 
 def aims(addends: int) -> dict[str, Aim]:
-    """The norms' hard rows, with scales that spread the results over the output's range.
+    """The aims: rows that are hard to normalise, with scales that spread y over its range.
 
-    Two more aims, "ties" and "tiny scales", are about the quantising, and have the usual rows.
+    Two more aims, "ties" and "tiny scales", test the quantising. They have the filler's rows.
     """
     at = _Positions.after(addends)
     norm_aims = hard_rows(axes_of_gamma(at.gamma), addends, weights=[at.gamma, at.beta])
@@ -127,7 +139,7 @@ def aims(addends: int) -> dict[str, Aim]:
                 continue
             if wants_ties:
                 gains = powers_of_four(rng, shape)
-            else:  # a normalised value is a few units in size
+            else:  # normalised values are mostly within ±4, so these gains fill the target's range
                 gains = varied_gains(rng, shape) * quantiser.reach / 4
             values[scales] = quantiser.scales(gains, dtypes[scales])
         for points in at.zero_points1, at.zero_points2:
@@ -146,7 +158,7 @@ def aims(addends: int) -> dict[str, Aim]:
 def _put_ties(
     rng: Generator, values: dict[int, Array], at: _Positions, quantiser: Quantiser
 ) -> None:
-    """Makes most results fall on a value of the target, or exactly halfway between two.
+    """Change `values` in place, so that most results are ties or exact values of the target.
 
     A norm is exact only where it is 0. So most of gamma becomes 0, and the tie comes from beta, or
     else from the zero points.
@@ -164,7 +176,8 @@ def _put_ties(
 
 
 def _shrink_scales(values: dict[int, Array], at: _Positions, quantiser: Quantiser) -> None:
-    """Makes the scales tiny. gamma and beta make up for it, so the results stay as they were."""
+    """Make the scales in `values` tiny, and rescale gamma and beta to keep the same results."""
+    # Near the smallest normal value of gamma's dtype, but no smaller than 2^-100.
     shrink = max(16 * limits(values[at.gamma].dtype).tiny, 2.0**-100)
     make_up = shrink**-quantiser.power
     factors = {at.scales1: shrink, at.scales2: shrink, at.gamma: make_up, at.beta: make_up}
@@ -175,7 +188,11 @@ def _shrink_scales(values: dict[int, Array], at: _Positions, quantiser: Quantise
 
 
 def mostly_finite(addends: int) -> Callable[..., dict[int, Array]]:
-    """Only a few rows have NaN or infinities, no parameter has any, and no divisor is 0."""
+    """Make the `valid=` function.
+
+    It leaves NaN and infinities in only a few rows of the addends, and in no parameter. It also
+    replaces a scale of 0 by 1 if scales divide.
+    """
     at = _Positions.after(addends)
 
     def valid(*inputs: Any, div_mode: bool, **attrs: Any) -> dict[int, Array]:

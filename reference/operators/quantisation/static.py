@@ -27,10 +27,10 @@ _ZERO_POINTS = 2
 
 
 def per_channel(axis_of: Callable[[int, Draw], int]) -> Shapes:
-    """x has the main shape. It has a scale and a zero point for each position on one axis, or one
-    of each for all of x.
+    """A shape family: x has the main shape, and the scales and zero points run along one axis.
 
-    `axis_of(rank, draw)` chooses that axis. The scales are a vector, or have as many axes as x.
+    There is one of each for every position on that axis, or one for all of x. `axis_of(rank, draw)`
+    picks the axis. The scales are a vector, or have as many axes as x.
     """
 
     def form(shape: Shape, draw: Draw) -> Form:
@@ -51,7 +51,7 @@ def _any_axis(rank: int, draw: Draw) -> int:
 
 
 def _one_of_last_two_axes(rank: int, draw: Draw) -> int:
-    """It is counted from the end, or from the start."""
+    """Pick one of the last two axes, written as a negative number or as a positive one."""
     return draw.pick("axis", [-1, -2, rank - 1, rank - 2] if rank > 1 else [-1, 0])
 
 

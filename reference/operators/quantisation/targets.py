@@ -1,4 +1,4 @@
-"""The dtypes that quantisers give, and the attributes that name them."""
+"""The *targets*, which are the dtypes that quantisers give, and the attributes that name them."""
 
 from opcert.reference.operators.shared.cann import CODES, fixed_attrs
 from opcert.specs.dtypes import DTYPES, DType
@@ -12,6 +12,7 @@ _NAMES = {
     "float8_e4m3fn": "torch.float8_e4m3fn",
     "float8_e5m2": "torch.float8_e5m2",
 }
+#: Each target, under both its name and its number.
 _TARGETS = {key: DTYPES[dtype] for dtype, name in _NAMES.items() for key in (name, CODES[dtype])}
 
 
@@ -35,7 +36,7 @@ def target_of(name_or_code: str | int) -> DType:
 
 
 def wrong_target(entry: Entry) -> str | None:
-    """Refuses an entry whose output is no target, or is not the one that its attributes fix."""
+    """For `refuses=`: a reason if the output is no target, or conflicts with an attribute."""
     dtype = _first_output(entry)
     if dtype not in _NAMES:
         return f"the reference does not quantise into {dtype}"

@@ -1,7 +1,8 @@
 """Operators that rank the elements along one axis. NaN ranks highest in a sort, and -0 equals 0.
 
-Where elements tie, several outputs are right. `winner` and `leading`, from acceptance/ordering.py,
-accept each of those.
+Where elements tie, several outputs are right. Two functions of acceptance/ordering.py accept each
+of them. `winner` accepts the index of a row's extreme: with `first`, only the first of equal ones.
+`leading` accepts the first k elements of each sorted row, and their indices.
 """
 
 from collections.abc import Callable
@@ -30,7 +31,10 @@ _SORT_PATTERNS = {
 
 
 def code_of_output(position: int) -> Callable[[Entry], int | None]:
-    """The default of an attribute that holds CANN's number for the dtype of this output."""
+    """For `Attr`: a function that gives CANN's number for the dtype of the output at `position`.
+
+    It gives None if that output is missing, or is neither int32 nor int64.
+    """
 
     def code(entry: Entry) -> int | None:
         tensor = entry.outputs[position]
@@ -83,6 +87,7 @@ def _extreme_aims(largest: bool) -> dict[str, Aim]:
     """Aims in which the extreme of each row wins narrowly, or ties, or is NaN."""
 
     def axes(x: Array, dimension: Any, **attrs: Any) -> Axes:
+        """`dimension` is an attribute in some operators, and an input in the others."""
         return [dimension if isinstance(dimension, int) else dimension.item()]
 
     return {aim: in_rows(pattern, axes) for aim, pattern in patterns.extremes(largest).items()}

@@ -2,6 +2,9 @@
 
 An empty list means every axis, or none under `noop_with_empty_axes`. No axis is listed twice,
 and a single one may be a scalar.
+
+A *row* is the elements that are reduced to one result. Each operator lists *patterns* from
+domain/patterns.py, which make rows of hard values, and which become its aims.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -46,7 +49,10 @@ def _rows(x: Any, axes: Array, keep_dims: bool, noop_with_empty_axes: bool = Fal
 
 
 def _odd_ones_out(truth: bool) -> dict[str, Pattern]:
-    """Rows in which one element has the value `truth`, or exactly 2^k elements do."""
+    """Patterns for ReduceAll and ReduceAny, in which few elements decide the result.
+
+    One element of a row has the value `truth`, or exactly 2^k do, which wraps a k-bit count to 0.
+    """
     return {
         "lone": patterns.odd_one_out(truth),
         "first alone": patterns.odd_one_out(truth, patterns.at_the_start),

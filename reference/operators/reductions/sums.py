@@ -3,6 +3,9 @@
 A kernel may add in any order, so the bound on a long sum is wide enough to hide a lost term. The
 aim "visible terms" therefore gives whole numbers whose sum is exact in every order, and which any
 one term changes. domain/patterns.py makes those. u is the largest relative error of one rounding.
+
+`summed` bounds a sum in any order. Its *fold*, called as `(ufunc, terms, start)`, says which terms
+go into which result.
 """
 
 from collections.abc import Sequence
@@ -54,9 +57,11 @@ def cumsum(x: Any, axis: Array, exclusive: bool, reverse: bool) -> Any:
 
 
 def _as_products(pattern: Pattern, of_floats: products.Operands | None = None) -> NewValues:
-    """Two vectors whose products are a pattern's terms, if the kernel pairs them correctly.
+    """An aim for Dot: x and y whose products x[i]·y[i] are the pattern's terms.
 
-    Floats are made by `of_floats` instead, if it is given.
+    The factors in y vary, so a kernel that pairs the wrong elements gets another sum. For integers,
+    x is the pattern and y has odd factors. If `of_floats` is given, it makes both vectors of a
+    float dtype instead.
     """
 
     def aim(rng: Generator, x: Array, y: Array, dtypes: Sequence[DType]) -> dict[str, Any]:
@@ -103,7 +108,7 @@ def _addends(shape: Shape, draw: Draw) -> Form:
 
 
 def _across_tensors(pattern: Pattern) -> NewValues:
-    """The tensors of AddN, where the terms of each element are a row of the pattern."""
+    """An aim for AddN: the N terms of each output element are one row of the pattern."""
 
     def aim(rng: Generator, x: list[Array], in_dtype: DType, N: int) -> dict[str, Any]:
         rows = pattern(rng, x[0].size or 1, len(x), in_dtype)[: x[0].size]

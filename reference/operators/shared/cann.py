@@ -36,12 +36,12 @@ def fixed_attrs(entry: Entry) -> dict[str, Any]:
 
 
 def is_for_950(entry: Entry) -> bool:
-    """Ascend 950, and the 350 that goes with it. Some operators take fewer calls on them."""
+    """Whether the entry is for Ascend 950 or the related 350, where some operators take less."""
     return entry.chip in ("ascend950", "ascend350")
 
 
 def is_for_910(entry: Entry) -> bool:
-    """Ascend 910B or 910_93. The first Ascend 910 is not among them."""
+    """Whether the entry is for Ascend 910B or 910_93. The original Ascend 910 does not count."""
     return entry.chip in ("ascend910b", "ascend910_93")
 
 
@@ -50,5 +50,5 @@ def is_for_310p(entry: Entry) -> bool:
 
 
 def is_older_chip(entry: Entry) -> bool:
-    """Any Ascend 910 or 310. They came before the 950, and CANN defines less for them."""
+    """Whether the entry is for any Ascend 910 or 310. CANN defines less for them than for 950."""
     return (entry.chip or "").startswith(("ascend910", "ascend310"))

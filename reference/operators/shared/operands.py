@@ -16,13 +16,13 @@ ANY_REAL = ("float", "integer", "bool")
 
 
 def mixes_kinds(entry: Entry) -> str | None:
-    """Refuses an entry that has both float tensors and others."""
+    """For `refuses=`: a reason if the entry has both float tensors and others, and else None."""
     if len({is_float(DTYPES[name]) for name in entry.dtypes}) > 1:
         return "the reference does not define this operator on floats mixed with other dtypes"
     return None
 
 
-#: `pointwise`, for the many that are not defined on a mix of floats and other dtypes.
+#: `@pointwise` for operators that are not defined on a mix of floats and other dtypes.
 unmixed = partial(pointwise, refuses=mixes_kinds)
 
 
@@ -40,7 +40,10 @@ def selected(y: Array, like: Real | Array) -> Real | Array:
 
 
 def converted(x: Any, precision: Precision) -> Real:
-    """An operand that a kernel may first round to its working precision, such as a long integer."""
+    """x as a `Real`. If it is not one yet, a kernel may first round it to the working precision.
+
+    For example, float32 cannot represent every int32.
+    """
     # 0 ULP marks the value as computed, so the next step allows for its rounding.
     return x if isinstance(x, Real) else Real(x, precision).within_ulps(0)
 
@@ -52,5 +55,5 @@ def attribute(value: float, x: Real) -> Real:
 
 
 def maybe_narrowed(y: Real, dtype: DType) -> Real:
-    """A partial result, which a kernel may round to a dtype narrower than it computes in."""
+    """The intermediate y, which a kernel may round to `dtype` if it works in a wider one."""
     return y.maybe_stored(dtype) if is_narrow(dtype, y) else y

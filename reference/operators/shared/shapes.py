@@ -31,11 +31,14 @@ def before_broadcast(shape: Shape, draw: Draw) -> Shape:
 
 
 def with_four_axes(shape: Shape) -> tuple[Shape, tuple[int, ...]]:
-    """The main shape, led by axes of size 1 until it has four, and `Data.along` for those four."""
+    """Pad the main shape to four axes with leading 1s. Returns that shape and its `Data.along`.
+
+    For example, (5, 7) gives (1, 1, 5, 7) and (OFF_AXIS, OFF_AXIS, 0, 1).
+    """
     added = 4 - len(shape)
     return (1,) * added + shape, (OFF_AXIS,) * added + tuple(range(len(shape)))
 
 
 def one_element(draw: Draw, label: str = "value") -> Scalar:
-    """A parameter, with no axis or with one of size 1."""
+    """A scalar input whose shape is () or (1,). `label` names the question that picks which."""
     return Scalar(draw.pick(label, [(), (1,)]))

@@ -8,16 +8,19 @@ from numpy.random import Generator
 from opcert.reference.arithmetic.precision import FLOAT32
 from opcert.specs.dtypes import Array, DType, Shape, limits
 
-#: Below these, the second term of a series is lost in float16 and float32, and kernels return x.
+#: Small landmarks. Many functions are x plus higher powers of x near 0, as sin(x) = x - x³/6 + ...
+#: is. Around these magnitudes the higher powers round away in float16 or float32, so a kernel may
+#: switch to returning x.
 SMALL = [2.0**-6, 2.0**-12, 2.0**-24]
 
 
 def both_signs(*sizes: float) -> list[float]:
+    """Each number followed by its negative: (1, 3) gives [1, -1, 3, -3]."""
     return [sign * size for size in sizes for sign in (1.0, -1.0)]
 
 
 def range_limits(dtype: DType) -> Array:
-    """Where values overflow, turn subnormal and vanish, in this dtype and in float32."""
+    """The largest, smallest normal and smallest subnormal value of this dtype, then of float32."""
     return np.array([(f.max, f.tiny, f.least) for f in (limits(dtype), limits(FLOAT32))]).ravel()
 
 

@@ -9,7 +9,7 @@ from opcert.specs.dtypes import Shape
 
 
 def along_axes(inputs: int, attribute: str = "axes") -> Shapes:
-    """So many inputs of the main shape, and a list of their axes in `attribute`.
+    """A shape family: `inputs` tensors of the main shape, and a list of axes in `attribute`.
 
     Most lists have just one axis. An entry that has `dim` in place of that attribute gets one axis.
     """
@@ -29,7 +29,7 @@ def along_axes(inputs: int, attribute: str = "axes") -> Shapes:
 
 
 def axes_of(*inputs: Any, axes: Axes = (), axis: Axes = (), dim: int = -1, **others: Any) -> Axes:
-    """The axes of a softmax, which operators spell in three ways. No axes means the last."""
+    """The axes of a softmax, from the attribute `axes`, `axis` or `dim`. By default, the last."""
     if dim != -1:
         return [dim]
     return list(axes or axis or [-1])

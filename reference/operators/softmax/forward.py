@@ -1,4 +1,8 @@
-"""SoftmaxV2, LogSoftmaxV2 and ScaledMaskedSoftmaxV2."""
+"""SoftmaxV2, LogSoftmaxV2 and ScaledMaskedSoftmaxV2.
+
+A *score* is an element of the softmax's input. Each aim fills the rows of x with a pattern of
+scores from domain/scores.py. In the filler, "contenders", a few scores share most of the weight.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -71,7 +75,7 @@ def _with_a_mask(shape: Shape, draw: Draw) -> Form:
 def _masked(
     pattern: Pattern, rng: Generator, x: Array, mask: Any, dtypes: Sequence[DType], **attrs: Any
 ) -> dict[str, Array]:
-    """An aim at which x·scale has the pattern."""
+    """An aim for ScaledMaskedSoftmaxV2: x·scale has the pattern, and the mask hides some scores."""
     if not x.size:
         return {}
     rows = in_rows(pattern, axes_of)(rng, x, dtypes=dtypes)[0]

@@ -37,7 +37,7 @@ def _log_probabilities(rng: Generator, count: int, length: int, dtype: DType) ->
 def _visible_products(
     rng: Generator, y: Array, grad: Array, dtypes: Sequence[DType], **attrs: Any
 ) -> dict[str, Any]:
-    """The products y·grad are whole numbers with an exact sum, which each of them changes."""
+    """An aim in which the products y·grad are whole numbers that sum exactly in any order."""
     terms = _rows(patterns.visible_terms, rng, y, dtypes=dtypes, **attrs)
     y = rng.choice(np.array([1, 0.5, 0.25], np.float32), y.shape)
     return {
@@ -47,7 +47,10 @@ def _visible_products(
 
 
 def _probabilities(spread: float) -> NewValues:
-    """What a softmax gives. With no `spread`, the gradient is constant and the result cancels."""
+    """An aim in which y is a real softmax, and the gradient varies by ±`spread` about a constant.
+
+    With a spread of 0, dy equals Σ y·dy, so the result cancels to nearly 0.
+    """
 
     def aim(
         rng: Generator, y: Array, grad: Array, dtypes: Sequence[DType], **attrs: Any
@@ -81,7 +84,7 @@ def softmax_grad(softmax: Real, grad_softmax: Real, axes: Axes) -> Real:
 def _visible_gradients(
     rng: Generator, grad: Array, x: Array, dtypes: Sequence[DType], **attrs: Any
 ) -> dict[str, Any]:
-    """The sum is exact, and every exp(x) is near enough to 1 to show it."""
+    """An aim in which Σ grad is exact. exp(x) is from 1/e to 1, so an error in the sum shows."""
     terms = _rows(patterns.visible_terms, rng, grad, dtypes=dtypes, **attrs)
     return {"grad": terms, "x": (-rng.random(x.shape, np.float32)).astype(dtypes[1])}
 
@@ -89,7 +92,10 @@ def _visible_gradients(
 def _of_a_loss(
     rng: Generator, grad: Array, x: Array, dtypes: Sequence[DType], **attrs: Any
 ) -> dict[str, Any]:
-    """What NLLLoss sends back: one term in each row, which has no sum to hide its error in."""
+    """An aim with the gradient that NLLLoss gives: one non-zero element in each row.
+
+    The sum is then exact, so the bounds are tight and test exp alone.
+    """
 
     def one_hot(rng: Generator, count: int, length: int, dtype: DType) -> Array:
         hot = np.arange(length) == patterns.anywhere(rng, count, length)[:, None]

@@ -26,7 +26,10 @@ _FACTOR_ROUNDINGS = 5
 
 
 class _Picked(NamedTuple):
-    """The score and weight of each target's class. Both are 0 where the target is ignored."""
+    """For each target: whether it counts, and the score and the weight of its class.
+
+    All three are flat. The score and the weight are 0 where the target is ignored.
+    """
 
     is_counted: Array
     score: Real
@@ -34,6 +37,7 @@ class _Picked(NamedTuple):
 
 
 def _picked(x: Real, target: Array, weight: Real | None, ignore_index: int) -> _Picked:
+    """Look up each target's class in the scores x and in the weights. The default weight is 1."""
     (axis,) = targets.class_axis(x)
     classes = target.astype(np.int64).ravel()
     is_counted = classes != ignore_index
@@ -46,7 +50,10 @@ def _picked(x: Real, target: Array, weight: Real | None, ignore_index: int) -> _
 
 
 def _mean(loss: Real, picked: _Picked) -> Real:
-    """The loss over the total weight. If each term is divided first, each may underflow."""
+    """The summed loss, divided by the total weight of the targets that count.
+
+    A kernel may divide each term first, so one underflow is allowed for each.
+    """
     y = quotient(loss, total(picked.weight, 0).reshape(loss.shape))
     return y.within(lambda: np.count_nonzero(picked.is_counted) * y.precision.underflow)
 
@@ -79,7 +86,7 @@ def nll_loss(
     total_weight = total(picked.weight, 0)
     if reduction == "sum":
         return summed(factors, x.precision), total_weight.reshape(())
-    # The bounds of a mean admit a kernel that scales each term first.
+    # The sum, computed as a mean times the count. A mean's bounds allow scaling each term first.
     loss = summed(factors, x.precision, mean=True) * target.size
     return _mean(loss, picked), total_weight.reshape(())
 
@@ -126,44 +133,47 @@ def cross_entropy_loss(
     picked = _picked(log_prob, target, weight, ignore_index)
 
     # A row's loss has a hard part, which is the loss of the target's class. With smoothing it also
-    # has a soft part, which is that of all classes. `sizes` bounds each part before it is scaled.
+    # has a soft part, which is that of all classes. `magnitudes` bounds each part before scaling.
     hard = -picked.score * picked.weight
-    parts, sizes = [hard * (1 - label_smoothing)], [np.abs(hard.value)]
+    parts, magnitudes = [hard * (1 - label_smoothing)], [np.abs(hard.value)]
     if label_smoothing:
-        # lse lies from the maximum to log C above it.
-        lse_size = np.abs(largest(input, 1).value) + np.log(classes)
-        soft, soft_size = _over_all_classes(log_prob, weight, lse_size)
+        # A bound on |lse|: lse is at least the row's maximum, and at most log C above it.
+        lse_bound = np.abs(largest(input, 1).value) + np.log(classes)
+        soft, soft_magnitude = _over_all_classes(log_prob, weight, lse_bound)
         parts.append(where(picked.is_counted, soft, 0) * (label_smoothing / classes))
-        sizes.append(np.where(picked.is_counted, soft_size, 0))
+        magnitudes.append(np.where(picked.is_counted, soft_magnitude, 0))
 
     # Both arrays have the axes (part, row).
     terms = concatenate([part[None] for part in parts], 0).within_roundings(_FACTOR_ROUNDINGS)
-    term_sizes = np.where(np.isfinite(sizes), sizes, 0)
+    term_magnitudes = np.where(np.isfinite(magnitudes), magnitudes, 0)
     axes = (0,) if reduction == "none" else (0, 1)
     loss = total(terms, axes).reshape(-1)
 
-    # The terms may be added before they are scaled, and may then overflow.
-    open = 2 * term_sizes.sum(axes) >= input.precision.max
-    if label_smoothing == 1:  # a kernel need not form 0·∞
+    # Do not judge a loss that may overflow: a kernel may add the terms before it scales them. The
+    # factor 2 leaves a margin for rounding.
+    open = 2 * term_magnitudes.sum(axes) >= input.precision.max
+    if label_smoothing == 1:  # an infinite hard part times 0 is NaN, but a kernel may skip it
         open |= np.isinf(hard.value)[None].any(axes)
     if reduction == "mean":
         loss = _mean(loss, picked)
         if label_smoothing and picked.is_counted.any():
-            # The two parts may be divided apart, and before they are scaled. One may then be 0/0.
+            # A kernel may divide each part by the total weight before scaling it. That may
+            # overflow, or be 0/0 if the weights total 0.
             total_weight = abs(picked.weight.value.sum())
-            open |= 2 * term_sizes.sum() >= total_weight * input.precision.max
+            open |= 2 * term_magnitudes.sum() >= total_weight * input.precision.max
     return loss.open_where(open), log_prob, undefined(input, (1,)), undefined(input, (1,))
 
 
-def _over_all_classes(log_prob: Real, weight: Real | None, lse_size: Array) -> tuple[Real, Array]:
+def _over_all_classes(log_prob: Real, weight: Real | None, lse_bound: Array) -> tuple[Real, Array]:
     """-Σ weight·log_prob for each row, and a bound on the magnitudes of its partial sums.
 
-    A kernel may take it as lse·Σ weight - Σ weight·x. As |x| ≤ |log_prob| + |lse|, those two sums
-    of C terms have 2·|lse|·Σ|weight| more magnitude to round.
+    A kernel may compute it as lse·Σ weight - Σ weight·x. As |x| ≤ |log_prob| + |lse|, the terms of
+    those two sums are larger by up to 2·|lse|·Σ|weight| in total, which is `more`. The C + 1
+    roundings of the sums may each err by u times that much more.
     """
     classes, u = log_prob.shape[1], log_prob.precision.u
     weights = log_prob.lift(np.ones(classes)) if weight is None else weight
-    more = 2 * lse_size[:, 0] * np.abs(weights.value).sum()
+    more = 2 * lse_bound[:, 0] * np.abs(weights.value).sum()
     soft = -matmul(log_prob, weights[:, None]).reshape(-1)
-    size = np.nan_to_num(np.abs(log_prob.value), posinf=0) @ np.abs(weights.value) + more
-    return soft.within(lambda more: (classes + 1) * u * more, more), size
+    magnitude = np.nan_to_num(np.abs(log_prob.value), posinf=0) @ np.abs(weights.value) + more
+    return soft.within(lambda more: (classes + 1) * u * more, more), magnitude

@@ -1,4 +1,10 @@
-"""The domain of a loss: scores with their classes on axis 1, a target class, and class weights."""
+"""The shapes and aims of NLLLoss and CrossEntropyLoss.
+
+Their inputs are the scores x, with the C classes on axis 1, a *target* for each row of C scores,
+which is the index of its correct class, and perhaps a weight for each class. A row whose target is
+`ignore_index` does not count. `patterns.anywhere(rng, count, n)` picks `count` positions below n,
+often at an end or at the edge of a tile.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +21,7 @@ from opcert.specs.dtypes import Array, DType, Shape
 
 ATTRS = {
     "reduction": Attr("mean", "none", "sum"),
-    # The last is class 0 to a kernel that keeps 32 bits of it.
+    # 2^32 catches a kernel that keeps only 32 bits of the attribute, and so ignores class 0.
     "ignore_index": Attr(-100, 0, 2, -1, 255, 1 << 32),
 }
 #: The position of the optional input.
@@ -49,13 +55,17 @@ def class_axis(x: Any, *inputs: Any, **attrs: Any) -> list[int]:
 def in_range(
     x: Array, target: Array, weight: Array | None, ignore_index: int, **attrs: Any
 ) -> dict[str, Any]:
-    """A target is a class, or else it is ignore_index."""
+    """For `valid=`: wrap each target into the range of the classes, unless it is ignore_index."""
     wide = target.astype(np.int64)
     return {"target": np.where(wide == ignore_index, wide, wide % x.shape[class_axis(x)[0]])}
 
 
 def _targets(rng: Generator, count: int, classes: int, ignore_index: int, dtype: DType) -> Array:
-    """A class for each of `count` rows. Some are ignore_index, or could be mistaken for it."""
+    """A target for each of `count` rows.
+
+    About 15% are ignore_index, if the dtype can represent it. Another 10% are classes that a kernel
+    could mistake for it.
+    """
     info = np.iinfo(dtype)
     classes = min(classes, info.max + 1)
     targets = patterns.anywhere(rng, count, classes)
@@ -100,7 +110,10 @@ def labelled(pattern: Pattern, sparse: bool = False) -> NewValues:
 def visible_losses(
     rng: Generator, *inputs: Any, ignore_index: int, dtypes: Sequence[DType], **attrs: Any
 ) -> dict[str, Array]:
-    """The weighted losses are whole numbers with an exact sum, which each of them changes."""
+    """An aim in which the weighted losses are whole numbers that sum exactly in any order.
+
+    So one lost row changes the result. The weights are powers of two, which keeps products exact.
+    """
     x, target, weight = inputs
     x_dtype, target_dtype, weight_dtype = dtypes
     (axis,) = class_axis(x)
