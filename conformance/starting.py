@@ -1,6 +1,8 @@
-"""The start of every run that has an output folder, be it from a command or from pytest.
+"""The start of every run that has an output folder, whether from a command or from pytest.
 
-This module is imported early, and imports the rest only once the backends' processes are starting.
+Importing a framework takes seconds. So the backends' processes are started first, and this module
+imports the rest of opcert while they load. planning/ahead.py starts them. A target is a value of
+--backend, such as "torch" or "npu.py:Npu".
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,15 +24,18 @@ def started(
     prefix: str = "",
     check_arguments: Callable[[], None] | None = None,
 ) -> Iterator[Settings]:
-    """Takes over the output folder for as long as the block lasts, and gives the settings.
+    """Locks the output folder for as long as the block lasts, and gives the settings.
 
-    given:            the options, by name
+    given:            the value of each option as it was typed, by name
+    folder:           the folder that paths are relative to
     runs_here:        the tests will run in this process, and not in a pool's workers
     searching:        look for a settings file, if none is named
     prefix:           what the flags of the options start with, for messages
-    check_arguments:  raises for a bad argument. By then, no earlier pass is left in the folder
+    check_arguments:  raises for a bad argument. It is called after the earlier report is removed,
+                      so that a refused run does not leave an old pass in the folder
     """
     with ExitStack() as stack:
+        # What is imported here lives until exit, so the garbage collector need not search it.
         with long_lived():
             from opcert.conformance.planning.ahead import (
                 preload_for,
@@ -41,10 +46,12 @@ def started(
             def start(
                 targets: Sequence[str], preload: tuple[str, ...]
             ) -> AbstractContextManager[None]:
+                """Starts each backend's process, or the templates that workers will fork from."""
                 if runs_here:
                     return started_ahead(targets, folder, preload)
                 return sharing_imports(targets)
 
+            # First the backends of the command line, before any file is read.
             if not given.get("in_process"):
                 preload = preload_for(given.get("reference"), bool(given.get("backward")))
                 stack.enter_context(start(given["backend"] or (), preload))

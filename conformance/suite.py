@@ -1,4 +1,9 @@
-"""The conformance suite as pytest sees it: one item for each backend, entry and dtype."""
+"""The conformance suite as pytest sees it: one item for each backend, entry and dtype.
+
+Each item is one job of the plan: a test, or one worker's part of a sweep. Its results travel as
+`Reported` messages, attached to pytest's own reports, since xdist sends those from a worker to the
+controller (the process that owns the run). plugin/ has the hooks.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -18,10 +23,12 @@ from opcert.specs.errors import printable
 
 FOLDER = Path(__file__).resolve().parent
 
-#: The attribute of a report of pytest's that carries the results to the controller.
+#: The attribute of a `pytest.TestReport` that carries the results to the controller.
 RESULTS = "opcert"
 
+#: Runs the job of an item, and yields its results.
 RunItem = Callable[[pytest.Item], Iterator[Reported]]
+#: Makes all the items of a run, as children of this collector.
 MakeItems = Callable[[pytest.Collector], Sequence[pytest.Item]]
 
 
@@ -39,6 +46,8 @@ class SuiteFolder(pytest.Directory):
 
 
 class Suite(pytest.File):
+    """This file as a collector. Its items come from the plan, and not from test functions."""
+
     make_items: MakeItems
 
     def collect(self) -> Sequence[pytest.Item]:
@@ -46,10 +55,11 @@ class Suite(pytest.File):
 
 
 class Conformance(pytest.Item):
-    """The backend's output is accepted on every case of the entry."""
+    """The item of one test. It passes if the backend's output is accepted on every case."""
 
     def __init__(self, *, plan: Plan, terms: Terms, run: RunItem, **node: Any) -> None:
         super().__init__(**node)
+        #: `terms` are the settings that decide what fails the run, such as --fail-on.
         self._plan, self._terms, self._run = plan, terms, run
         self._messages: Sequence[Reported] = ()
         self._status = CiStatus.PASSED
@@ -58,7 +68,10 @@ class Conformance(pytest.Item):
         self.conclude(list(self._run(self)))
 
     def conclude(self, messages: Sequence[Reported]) -> None:
-        """End this phase of the item as these results say."""
+        """Ends the item's current phase (call or teardown) with the status of these results.
+
+        The first result that is not a pass raises pytest's exception for fail, xfail or skip.
+        """
         self._messages, settings = messages, self._plan.settings
         for message in messages:
             result, changes = message.result, _changes(message, self._plan, self._terms)
@@ -73,6 +86,7 @@ class Conformance(pytest.Item):
                     pytest.skip(printable(reason))
 
     def attach_results(self, report: pytest.TestReport) -> None:
+        """Puts the results of the phase that has just ended on its report, for the controller."""
         if self._messages:
             vars(report)[RESULTS] = [message.pack() for message in self._messages]
             self._messages = ()
@@ -84,7 +98,7 @@ class Conformance(pytest.Item):
 
 
 class SweepPart(pytest.Item):
-    """One worker's part of a sweep. It reports as it goes, as pytest's subtests do."""
+    """One worker's part of a sweep. It sends an extra report each time that it has new results."""
 
     def __init__(self, *, run: RunItem, **node: Any) -> None:
         super().__init__(**node)
@@ -98,9 +112,14 @@ class SweepPart(pytest.Item):
 
 
 def _changes(message: Reported, plan: Plan, terms: Terms) -> list[Change] | None:
-    """How one result differs from the baseline, if there is one."""
+    """How one result differs from the baseline. None if the run has no baseline.
+
+    The comparison takes two reports. So it is given a report of this result alone, and a baseline
+    with only the results of the same operator.
+    """
     if not plan.baseline:
         return None
+    # The other backends are listed too, so that names are matched as in the whole run's report.
     others = [BackendRecord(name, "") for name in plan.backends if name != message.backend.name]
     # With its device in its id, as in the baseline of a run that put every test on every device.
     result = replace(message.result, id=f"{message.result.id}@{message.result.device}")
@@ -110,8 +129,10 @@ def _changes(message: Reported, plan: Plan, terms: Terms) -> list[Change] | None
 
 
 def is_of_the_suite(nodeid: str) -> bool:
+    """Whether a pytest id is that of one of our items, and not of a user's own test."""
     return f"{Path(__file__).name}::" in nodeid
 
 
 def job_of(nodeid: str) -> str:
+    """The job's name in a pytest id: "suite.py::part0@group" gives "part0"."""
     return nodeid.rpartition("::")[2].partition("@")[0]  # xdist adds @ and the name of a group

@@ -33,14 +33,17 @@ class CrossCheck:
 
     @classmethod
     def start(cls, test: Test, plan: Plan, other: Session) -> "CrossCheck | None":
-        """None if the other backend cannot run this test."""
+        """A comparison for this test, or None if the other backend cannot run it."""
         with suppress(BackendError):  # the session keeps the reason, and the report shows it
             if other.supports(test.entry):
                 return cls(test.backend, other, plan.accuracy(test, other.open()))
         return None
 
     def add(self, ours: Judgement) -> None:
-        """Runs a judged case on the other backend too."""
+        """Runs a judged case on the other backend too, and counts how the two compare.
+
+        A case that either backend declines is not counted.
+        """
         if ours.outcome.kind is OutcomeKind.DECLINED:
             return
         try:
@@ -65,6 +68,7 @@ class CrossCheck:
         other_name = self.other.spec.name
         finding = (ours.findings or theirs.findings)[0]
         mismatch = finding.failure().mismatch
+        # There are no values to compare after a crash, or for a finding of another kind.
         if not (mismatch and ours.comparisons and theirs.comparisons):
             culprit = self.name if ours.findings else other_name
             return f"{culprit}: {finding.kind}: {finding.message}"
@@ -77,6 +81,7 @@ class CrossCheck:
         )
 
     def record(self) -> Against:
+        """The counts so far, for the test's result."""
         return Against(
             backend=self.other.spec.name,
             compared=self._identical + self._differing.total(),
@@ -99,6 +104,7 @@ def _are_identical(ours: Judgement, theirs: Judgement) -> bool:
 
 
 def _have_same_values(ours: Array, theirs: Array) -> bool:
+    """Whether two outputs are equal, by the rule for a result that must be exact."""
     if ours.dtype == bool:
         ours = ours.view(np.uint8) != 0  # a kernel may store any non-zero byte for true
     return not any(piece.wrong.size for piece in Exact(ours).differences(theirs, ()))

@@ -1,4 +1,8 @@
-"""The generated cases of one test. A worker keeps the small ones for the entry's next backend."""
+"""The generated cases of one test: their recipes, and the arrays that are built from each.
+
+A worker usually tests one entry on each backend in turn. So the latest `Cases` is cached, and keeps
+its small built cases for the next backend.
+"""
 
 from copy import copy
 from dataclasses import dataclass, replace
@@ -25,31 +29,38 @@ _MOST_KEPT = 1 << 21  # elements in all, which take about 100 MB with their refe
 
 @dataclass(frozen=True)
 class CaseTerms:
-    """All that decides which cases a test has."""
+    """Everything that decides which cases a test has. Tests with equal terms share their cases."""
 
     operator: Operator
     entry: Entry
     level: Level
+    #: The seed, and the other facts that the random choices depend on. A baseline records them.
     draw: CaseSeed
     max_elements: int | None
+    #: The most elements that a required case may cost.
     required_cost: int
-    #: What the backend takes.
+    #: These three say whether the backend takes such tensors, as in its `Capabilities`.
     strided: bool
     negative_strides: bool
     degenerate_shapes: bool
+    #: The most distinct shapes that the backend is to be given, or None for no limit.
     shape_pool: int | None
 
 
 class Cases:
+    """The recipes of one test, each with its number, and a cache of the cases built from them."""
+
     def __init__(self, terms: CaseTerms, keep: bool) -> None:
         """With `keep`, small cases are built only once."""
         entry, draw, pool = terms.entry, terms.draw, terms.shape_pool
         self.draw, seed = draw, draw.seed
         self.space = space = Space(entry, terms.degenerate_shapes, terms.operator)
+        # The recipes depend on the entry's name, and on how many entries its file has. If either
+        # has changed since the baseline, the old one is used, to get the baseline's cases again.
         if (draw.entry, draw.entries_in_file) != (entry.bin_filename, entry.in_file):
             as_drawn = replace(entry, bin_filename=draw.entry, in_file=draw.entries_in_file)
             space = Space(as_drawn, terms.degenerate_shapes, terms.operator)
-        required = recipes_for(
+        of_level = recipes_for(
             space,
             terms.level,
             seed,
@@ -58,43 +69,53 @@ class Cases:
             terms.negative_strides,
             Sharing(draw.shares_shapes, draw.shares_spare_crossings),
         )
+        # The shapes that lie at the limits on sizes that a user has set.
         limits = space.operator.domain.shapes.at_limits
-        required += [ordinary(space, shape, seed) for shape in limits]
-        self.recipes = _distinct_objects(pooled(space, required, pool) if pool else required)
+        of_level += [ordinary(space, shape, seed) for shape in limits]
+        #: All but the required cases. With a shape pool, they use only the pool's shapes.
+        self.recipes = _distinct_objects(pooled(space, of_level, pool) if pool else of_level)
         cost = min(terms.required_cost, terms.max_elements or terms.required_cost)
+        #: The required cases. Each has a first recipe, and fallbacks in case that is no evidence.
         self.requirements = requirements_of(space, seed, cost)
         if pool:
             self.requirements = [
                 replace(one, recipes=[nearest(one.recipes[0], self.recipes)])
                 for one in self.requirements
             ]
-        # The recipes that stand in for a required one seldom run, so they are numbered last.
+        # The numbers go to `recipes`, then to the first recipe of each requirement, then to the
+        # second of each, and so on. The fallbacks seldom run, so they are numbered last.
         turns = zip_longest(*(one.recipes for one in self.requirements))
         numbered = [*self.recipes, *(recipe for turn in turns for recipe in turn if recipe)]
         self._numbers = {id(recipe): number for number, recipe in enumerate(numbered)}
+        #: A hash of all the recipes, which shows whether two runs had the same cases.
         self.digest = digest(numbered)
         #: The classes of case that the level requires, and that the pool leaves out.
-        self.uncovered = left_out(space, required, self.recipes) if pool else ()
+        self.uncovered = left_out(space, of_level, self.recipes) if pool else ()
+        #: The built cases, by the `id` of the recipe and the accuracy of the bounds.
         self._kept: dict[tuple[int, Accuracy], GeneratedCase] = {}
+        #: How many more elements may be kept.
         self._room = _MOST_KEPT if keep else 0
 
     def number(self, recipe: Recipe) -> int:
-        """That of its case in a ledger."""
+        """The number by which the test's ledger lists this recipe's case."""
         return self._numbers[id(recipe)]
 
     def build(self, recipe: Recipe, accuracy: Accuracy) -> GeneratedCase:
-        """The case for one of `recipes`. It can be used again, as a backend only gets copies."""
+        """The case for one of `recipes`. It can be reused, since a backend gets only copies."""
         if kept := self._kept.get((id(recipe), accuracy)):
             return kept
         case = build(self.space, recipe, accuracy)
         if self._room > 0 and case.elements <= _LARGEST_KEPT:
             self._kept[id(recipe), accuracy] = case
-            self._room -= case.elements + 100  # and something for its records
+            self._room -= case.elements + 100  # 100 is for the objects around its arrays
         return case
 
 
 def _distinct_objects(recipes: list[Recipe]) -> list[Recipe]:
-    """A case is known by its recipe's `id`, so a recipe that is run twice must be copied."""
+    """The same recipes, with a copy in place of each object that was already in the list.
+
+    A case is known by its recipe's `id`, so a recipe that is run twice needs two objects.
+    """
     distinct: dict[int, Recipe] = {}
     for recipe in recipes:
         own = copy(recipe) if id(recipe) in distinct else recipe
@@ -103,8 +124,14 @@ def _distinct_objects(recipes: list[Recipe]) -> list[Recipe]:
 
 
 def cases_for(test: Test, plan: Plan, session: Session) -> Cases:
-    """A test whose operator has known faults gets the cases that it has in the baseline."""
+    """The cases of a test, for the capabilities of the session's backend.
+
+    If a baseline has known faults of the operator, its seed is used. The test then has the
+    baseline's cases, and can be compared with it case by case.
+    """
     entry, settings, capabilities = test.entry, plan.settings, session.open()
+    # With the `shares_` flags, a test runs only a sample of some kinds of case, because similar
+    # tests of this run cover them. See strategies/sharing.py.
     own_draw = CaseSeed(
         settings.seed,
         entry.bin_filename,

@@ -20,18 +20,22 @@ class Selected:
 
 @dataclass(frozen=True)
 class Copied:
-    """Each job will run on every one of the workers that have these labels."""
+    """Each job will run on every worker (xdist's --dist each). `labels` name the workers."""
 
     labels: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Started:
+    """A worker has begun this job."""
+
     job: str
 
 
 @dataclass(frozen=True)
 class Finished:
+    """A worker is done with this job, with or without a result."""
+
     job: str
 
 
@@ -53,12 +57,13 @@ class Reported:
     examples: dict[str, bytes] = field(default_factory=dict)
     #: Why the backend given to --against could not be used.
     against_error: str | None = None
-    #: A sweep has a part for each worker. Each sends its result so far, until that is final.
+    #: Which worker's part of a sweep this is, or which copy of a test after `Copied`.
     part: int = 0
+    #: False while a part of a sweep is still running. Its next message replaces this one.
     final: bool = True
 
     def pack(self) -> str:
-        """As one string, because xdist aborts on any value that it cannot serialise."""
+        """This event as one JSON string, because xdist aborts on a value that it cannot send."""
         examples = {name: base64.b64encode(data).decode() for name, data in self.examples.items()}
         rest = _adapter().dump_python(replace(self, examples={}), mode="json")
         return json.dumps([rest, examples])

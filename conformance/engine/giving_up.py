@@ -7,7 +7,9 @@ from opcert.backends.session.base import Session
 from opcert.conformance.judging.judge import Judgement
 from opcert.reports.examples.file import can_store
 
+#: A test gives up when its crashes and hangs have cost more than this many seconds,
 _MOST_SECONDS_LOST = 15.0
+#: or when this many cases in a row have each needed a restart.
 _MOST_RESTARTS_IN_A_ROW = 12
 #: After a hang, a call may take this many times as long as the slowest that returned,
 _TIMES_THE_SLOWEST = 20
@@ -30,7 +32,10 @@ class Losses:
 
     @property
     def timeout(self) -> float | None:
-        """A shorter time limit once a call has hung, since another hang would add nothing."""
+        """The time limit for the next call, or None for the session's own.
+
+        It is shorter once a call has hung, since waiting for another hang would add nothing.
+        """
         if not self._has_hung:
             return None
         shorter = max(_TIMES_THE_SLOWEST * self._slowest_seconds, _SHORTEST_TIMEOUT)
@@ -38,6 +43,7 @@ class Losses:
 
     @property
     def are_too_high(self) -> bool:
+        """Whether the test should drop its remaining cases."""
         return (
             self._restarts_in_a_row >= _MOST_RESTARTS_IN_A_ROW
             or self._seconds_lost > _MOST_SECONDS_LOST
@@ -50,7 +56,10 @@ class Losses:
         return f"{cases_left} cases were not run after repeated failures"
 
     def add(self, judgement: Judgement, has_failed: bool) -> bool:
-        """Counts a case. If it failed and stopped the backend, restarts that and gives True."""
+        """Counts the cost of a case. `has_failed` says that it has a finding that is not waived.
+
+        If the case failed and stopped the backend, this restarts the backend and returns True.
+        """
         outcome = judgement.outcome
         if outcome.kind is OutcomeKind.DECLINED:
             return False

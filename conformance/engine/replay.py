@@ -1,4 +1,9 @@
-"""Running a stored example again: first in a test, in `opcert replay`, or in a user's own test."""
+"""Running a stored example again: first in a test, in `opcert replay`, or in a user's own test.
+
+A target is a value of --backend. An example records the device and the options that it was found
+with, but a replay uses only those that the user gives. If some are lacking, a replay that finds no
+fault proves nothing, and so has no verdict.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -24,9 +29,13 @@ from opcert.specs.masking import MASK, masked
 
 
 def replay(session: Session, example: Example, operator: Operator, accuracy: Accuracy) -> Judgement:
-    """Make the example's calls. Gives the first judgement with a finding, or else the last."""
+    """Makes the example's calls. Gives the first judgement with a finding, or else the last.
+
+    The `earlier` calls set up state that the fault needs, and count only if they go so wrong that
+    the backend needs a restart. An intermittent fault is tried up to `repeats` times.
+    """
     if example.earlier or example.repeats > 1:
-        session.restart()  # as when it was confirmed
+        session.restart()  # the fault was confirmed in a fresh process, so begin with one
     for earlier in example.earlier:
         judgement = run_and_judge(session, with_operator(earlier, operator), accuracy)
         if judgement.outcome.kind.needs_restart:
@@ -43,10 +52,11 @@ def replay(session: Session, example: Example, operator: Operator, accuracy: Acc
 def replay_on(
     example: Example, operator: Operator, target: str, sessions: Sessions, given: Mapping[str, Any]
 ) -> tuple[Exit, str]:
-    """Start a backend for one example. Gives the exit status, and the text to show.
+    """Starts a backend and replays one example on it. Gives the exit status and the text to show.
 
-    A timeout or profile that was `given` takes the place of the example's. Its device and options
-    are never used, since a backend may import or run what they name.
+    `given` has the options as the user typed them. A timeout or profile among them replaces the
+    example's. The example's device and options are never used, since a backend may import or run
+    what they name.
     """
     settings, stored = sessions.settings, example.settings
     device = settings.first_device
@@ -61,7 +71,8 @@ def replay_on(
                 if not given.get("timeout"):
                     session.spec = replace(session.spec, timeout=stored.timeout)
             capabilities = session.open()
-            if is_same_backend and session.device == stored.device:  # it is the backend's default
+            if is_same_backend and session.device == stored.device:
+                # The backend may default to the example's device, so that --device is not needed.
                 lacking = stored.lacking(session.device, settings.option)
             accuracy = accuracy_of(example.settings)
             accuracy = accuracy.allowing(capabilities.allowances, capabilities.flushes_subnormals)
@@ -87,9 +98,11 @@ def replay_on(
 def _verdict(
     judgement: Judgement, repeats: int, where: str, lacking: Sequence[str]
 ) -> tuple[Exit, str]:
+    """The exit status and text for a replay that ran. `where` is as in "on torch (cpu, ...)"."""
     if judgement.findings:
         failures = (failure_text(finding.failure()) for finding in judgement.findings)
         return Exit.FAILED, "\n".join([f"FAILS {where}", *failures, *what_to_give(lacking)])
+    # The user's code has Triton kernels, and none of them ran.
     if (launches := judgement.outcome.launches) and not launches.launched:
         return Exit.NOTHING_CHECKED, f"NO VERDICT {where}: {launches.what_is_missing}"
     if lacking:
@@ -111,6 +124,6 @@ def what_to_give(flags: Sequence[str]) -> list[str]:
 
 
 def accuracy_of(stored: ReplaySettings) -> Accuracy:
-    """The accuracy that an example was judged by, but for the dtypes that its backend flushed."""
+    """The accuracy that an example was judged by, without its backend's flushing of subnormals."""
     tolerance = Tolerance(*stored.tolerance) if stored.tolerance else None
     return Accuracy(Profile(stored.profile), tolerance).allowing(stored.allowances)

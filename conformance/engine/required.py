@@ -1,4 +1,9 @@
-"""Running a test's required cases, and saying which of them gave no evidence."""
+"""Running a test's required cases, and saying which of them gave no evidence.
+
+A `Requirement` is a kind of case that a test must judge, such as "a case with tails". It has
+several recipes, which are tried in order until one is evidence: a case on which a wrong kernel
+could have failed. strategies/required.py lists the requirements.
+"""
 
 import re
 from collections.abc import Callable
@@ -15,16 +20,20 @@ from opcert.strategies.required import Requirement
 
 OUT_OF_TIME = "the time budget ran out before its required cases were judged"
 
-#: If a stated case with more elements runs out of time or memory, the machine may be to blame.
+#: If a case of a stated size has more elements than this and runs out of time or memory, the
+#: machine may be to blame. It then counts as missing evidence, and not as a failure.
 _LARGE = 1 << 16
 _OUT_OF_MEMORY = re.compile(r"out of memory|allocate memory|MemoryError|bad_alloc|SIGKILL", re.I)
 
 
 @dataclass(frozen=True)
 class RequiredCases:
+    """Runs the requirements of one test, through functions that running.py provides."""
+
     test: Test
     build: Callable[[Recipe], GeneratedCase]
-    #: Gives None for a case that the backend is not given. That is counted as any other is.
+    #: Runs a case. Gives None if the case is withheld, as when it is past the backend's declared
+    #: limits. The test's counts already show that, so it is not also reported as missing evidence.
     run: Callable[[GeneratedCase], Outcome | None]
     #: Judges and counts what came back.
     follow_up: Callable[[GeneratedCase, Outcome], Judgement]
@@ -32,7 +41,10 @@ class RequiredCases:
     is_interpreted: Callable[[], bool]
 
     def why_unmet(self, requirement: Requirement) -> str | None:
-        """Tries its cases until one is evidence. A case that fails is evidence enough."""
+        """Runs a requirement. Gives a sentence on why it gave no evidence, or None if it is met.
+
+        A case that fails is evidence enough.
+        """
         if requirement.is_stated:
             cause = self._why_stated_size_is_unmet(requirement)
         else:
@@ -40,6 +52,7 @@ class RequiredCases:
         return f"{requirement.name} was not judged: {cause}" if cause else None
 
     def _why_every_case_is_unmet(self, requirement: Requirement) -> str | None:
+        """None as soon as one recipe is evidence. If none is, the reason for the first recipe."""
         causes = []
         for case in map(self.build, requirement.recipes):
             if invalid := why_invalid(case):
@@ -57,13 +70,17 @@ class RequiredCases:
         return causes[0]
 
     def _why_stated_size_is_unmet(self, requirement: Requirement) -> str | None:
-        """At a large size, bounds may be so wide that a pass says nothing. That must not count."""
-        room = self.test.policy.stated_sizes
-        assert room
+        """As `_why_every_case_is_unmet`, for a size that the user stated.
+
+        The recipes all have that size, with different values. At a large size, bounds may be so
+        wide that a pass says nothing. So a pass counts only if an output of zeros would fail.
+        """
+        machine = self.test.policy.stated_sizes
+        assert machine
         shape, sensitivity, cause = requirement.recipes[0].shape, Sensitivity(), None
-        if too_large := room.why_too_large(shape, self.test.dtype, self.is_interpreted()):
+        if too_large := machine.why_too_large(shape, self.test.dtype, self.is_interpreted()):
             return too_large
-        has_run = False
+        has_judged = False
         for case in map(self.build, requirement.recipes):
             if cause := why_invalid(case):
                 continue
@@ -72,19 +89,20 @@ class RequiredCases:
             if outcome.is_too_slow or (
                 case.elements > _LARGE and _ran_out_of_time_or_memory(outcome)
             ):
-                return f"{outcome.message.splitlines()[0]}; {room.advice(shape)}"
+                return f"{outcome.message.splitlines()[0]}; {machine.advice(shape)}"
             judgement = self.follow_up(case, outcome)
             if judgement.outcome.is_invalid:
                 cause = judgement.outcome.message
                 continue
             sensitivity.add(judgement)
-            has_run |= not _is_all_open(judgement)
+            has_judged |= not _is_all_open(judgement)
+            # Zeros have a relative error of 1, and the sensitivity is the least that is rejected.
             would_reject_zeros = sensitivity.value is not None and sensitivity.value < 1
             if would_reject_zeros or judgement.findings or outcome.kind is OutcomeKind.DECLINED:
                 return None
-        if has_run and sensitivity.value is None:  # the right results are all 0, or not numbers
+        if has_judged and sensitivity.value is None:  # each exact result is 0, infinite or NaN
             return None
-        return cause or f"its bounds would accept an output of zeros; {room.advice(shape)}"
+        return cause or f"its bounds would accept an output of zeros; {machine.advice(shape)}"
 
 
 def _is_all_open(judgement: Judgement) -> bool:

@@ -33,7 +33,7 @@ from opcert.reports.records import (
 from opcert.reports.verdicts import with_status
 from opcert.specs.imports import seldom_collecting
 
-#: The name in a ledger of closing a backend.
+#: Closing a backend is recorded as if it were a case. This is that case's name in the ledger.
 _CLOSE = "close"
 
 
@@ -52,7 +52,11 @@ def run_test(
     against: Session | None = None,
     budget: Budget | None = None,
 ) -> Reported:
-    """`against` is a second backend, to compare with the one under test."""
+    """Runs one test on the session's backend, and gives its result with its example files.
+
+    `against` is a second backend, to compare with the one under test. `budget` is the time budget
+    that this worker's tests share. After Ctrl-C, this raises `Interrupted`.
+    """
     reset_float_mode()  # a file of the user's may have loaded a library built with -ffast-math
     began, examples = time.monotonic(), dict[str, bytes]()
     if not (result := result_if_untested(test, session)):
@@ -60,7 +64,9 @@ def run_test(
             with seldom_collecting():
                 result, examples = _run_cases(test, plan, session, against, budget or Budget())
         finally:
+            # The deadline was this test's, and the session goes on to the next test.
             session.deadline = math.inf
+    # A gap is a status that leaves something untested, such as unsupported. A waiver may excuse it.
     if result.status is not Status.NOT_RUN:
         result = with_gap_waived(result, test.waivers_on(session.device))
     result = replace(result, device=session.device, seconds=round(time.monotonic() - began, 3))
@@ -72,7 +78,11 @@ def run_test(
 
 
 def close_backend(session: Session, plan: Plan) -> Reported | None:
-    """Close a session for good. If closing it ever went wrong, that is a result of its own."""
+    """Closes a session for good. Gives a failed result if closing it ever went wrong, or None.
+
+    Such a fault belongs to no test. So it gets a result of its own, which is listed after all
+    tests.
+    """
     session.close()
     if not (fault := session.closing_fault):
         return None
@@ -106,7 +116,7 @@ def close_backend(session: Session, plan: Plan) -> Reported | None:
 
 
 def result_if_untested(test: Test, session: Session) -> Result | None:
-    """The result, if the backend cannot be started or has no kernel for the entry."""
+    """The result if the backend cannot start or has no kernel for the entry. Otherwise None."""
     try:
         if session.supports(test.entry):
             return None
@@ -118,10 +128,13 @@ def result_if_untested(test: Test, session: Session) -> Result | None:
 def _run_cases(
     test: Test, plan: Plan, session: Session, against: Session | None, budget: Budget
 ) -> tuple[Result, dict[str, bytes]]:
+    """Runs a test that the backend supports. Gives its result, and its example files by name."""
+    # The test's deadlines. By default there are none. None means that the budget skips the test.
     allotted: Allotment | None = Allotment()
     if seconds := plan.settings.time_budget:
         allotted = budget.allot(seconds, may_skip=not (test.policy.needs_evidence or test.examples))
     if allotted is None:
+        # PASSED is a placeholder. `with_status` gives the real status, from the missing evidence.
         unbegun = replace(test.result(Status.PASSED), missing_evidence=(OUT_OF_TIME,))
         return with_status(replace(unbegun, covered_share=0.0)), {}
     began = time.monotonic()
@@ -148,6 +161,8 @@ def _run_cases(
         unvaried=running.cases.space.unvaried,
     )
     result, examples = with_failures(result, triage, plan, running.cases.draw)
+    # For a test that failed, find the strictest profile that it would pass. That needs all its
+    # cases, and faults that are not intermittent (`unsteady`).
     if result.failures and not (stopped or triage.cases.unsteady):
         with suppress(BackendError):
             result = replace(result, meets=triage.profiles.strictest(session))
@@ -155,7 +170,10 @@ def _run_cases(
 
 
 def result_of(test: Test, tally: Tally, triage: Triage, stopped: str | None) -> Result:
-    """The counts, for `with_status` to judge. `stopped` says why some cases were not run."""
+    """A result with the test's counts, but no failures yet. `with_status` gives its final status.
+
+    `stopped` says why some cases were not run, or is None if the test ran to its end.
+    """
     result = test.result(Status.PASSED)
     if stopped:
         result = test.result(Status.NOT_RUN, stopped)

@@ -1,4 +1,13 @@
-"""The cases of one test, in order: stored, required, generated, and searched for."""
+"""Running the cases of one test, in four stages.
+
+1. Stored examples, from earlier runs or from --examples.
+2. The required cases (required.py), if the test may not get through all its cases.
+3. The generated cases, which a queue (scheduling/) hands out in batches.
+4. The search for the worst error (search.py).
+
+Each judged case goes to the `Tally`, which counts it, and to the `Triage`, which groups its
+findings and keeps the ledger. A test with many crashes or hangs gives up early (giving_up.py).
+"""
 
 import time
 from dataclasses import replace
@@ -30,7 +39,7 @@ from opcert.strategies.recipe import Recipe
 
 
 class Running:
-    """One test while it runs."""
+    """The state of one test while it runs. After `run`, run_test.py reads its public fields."""
 
     def __init__(self, test: Test, plan: Plan, session: Session, against: Session | None) -> None:
         self._test, self._settings, self._session = test, plan.settings, session
@@ -40,13 +49,14 @@ class Running:
         self.cases = cases_for(test, plan, session)
         space = self.cases.space
         self._build = partial(self.cases.build, accuracy=self._accuracy)
-        #: What the baseline says of these very cases, if it has them.
+        #: What the baseline says of each case. None unless it has exactly this test's cases.
         self._known = None
         if test.earlier:
             backend = backend_record(session)
             self._known = test.earlier.known(self.cases.digest, session.device, backend)
 
         self.tally = Tally(space, self.cases.recipes)
+        # Through the probe, the triage runs variants of a failing case, to grade it.
         probe = Probe(session, space, self._accuracy)
         self.triage = Triage(probe, test.waivers_on(session.device), self._known)
         self.cross_check = CrossCheck.start(test, plan, against) if against else None
@@ -56,21 +66,26 @@ class Running:
         self.given_up = 0
         self._has_given_up_before = False
 
-        #: A test that runs every case needs none first. It runs the required ones last, so that
-        #: it has those in common with a run under any budget.
+        #: With no time budget, a test of a spec file runs every case, so none needs to go first.
+        #: The required ones then go last in the queue. They still run, so that this run has them in
+        #: common with a run under any budget.
         self._runs_all = not (self._policy.needs_evidence or self._settings.time_budget)
         recipes = list(self.cases.recipes)
         if self._runs_all:
             recipes += [requirement.recipes[0] for requirement in self.cases.requirements]
         self.queue = CaseQueue(recipes)
-        #: What a pass needs, and this test has not got.
+        #: The reasons why the test cannot count as a pass, even if no case fails.
         self.missing_evidence = list(test.missing_evidence)
+        #: The test's deadlines, and the worker's time budget. `run` sets both.
         self._allotted, self._budget = Allotment(), Budget()
         #: The required cases that have run, without their arrays.
         self._done: list[tuple[Recipe, Outcome]] = []
 
     def run(self, budget: Budget, allotted: Allotment) -> str | None:
-        """Runs the cases. If it had to stop before their end, it gives the reason."""
+        """Runs all four stages. Gives the reason if it gave up or lost the backend, or else None.
+
+        Running out of time also gives None. The cases that are left then count as skipped.
+        """
         self._budget, self._allotted = budget, allotted
         self._session.deadline = allotted.follow_up_ends
         has_required = False
@@ -103,9 +118,10 @@ class Running:
         return None
 
     def _give_up(self) -> None:
-        """Drops the cases that are left.
+        """Drops the cases that are left, because crashes and hangs have cost too much.
 
-        The first time, a gate keeps those that gave a result when its baseline was made.
+        With a baseline, the first call keeps the cases that returned a result in the baseline's
+        run. They are likely to return again, and the gate needs them. A second call drops them too.
         """
         waiting, known = len(self.queue), self._known
         if known and not (self._has_given_up_before or self._losses.holds_too_much):
@@ -117,12 +133,17 @@ class Running:
         self._losses.forgive()
 
     def _admits(self, case: GeneratedCase) -> bool:
+        """Whether the backend is to be given this case.
+
+        If not, the case is recorded as declined, unless it is exempt (see planning/limits.py).
+        """
         is_admitted = self.tally.admits(case, self._capabilities)
         if not (is_admitted or why_exempt(case, self._capabilities)):
             self.triage.cases.declined.add(self.cases.number(case.recipe))
         return is_admitted
 
     def _replay_examples(self) -> None:
+        """Runs and counts each stored example that the backend takes."""
         for name, content in self._test.examples.items():
             example = decode(content, "a stored example")
             # It may have come from an entry that has since been renamed.
@@ -138,6 +159,7 @@ class Running:
                 self.triage.add(name, _as_stored(judgement, example))
 
     def _run_required(self) -> None:
+        """Runs each requirement, and notes those that gave no evidence. One case always runs."""
         if self._runs_all:
             return
         required = RequiredCases(
@@ -167,9 +189,11 @@ class Running:
         return outcome
 
     def _is_interpreted(self) -> bool:
+        """Whether a required case ran in Triton's interpreter. Only such a call reports `work`."""
         return any(outcome.work for _, outcome in self._done)
 
     def _choose_queue(self) -> None:
+        """Switches to a `BudgetQueue`, if there is a time budget or the cases are slow."""
         seconds = self._settings.time_budget
         if seconds or self._is_interpreted() or self._policy.has_only_slow_cases:
             limits = WorkLimits.of(self._settings.level, seconds)
@@ -178,9 +202,10 @@ class Running:
             )
 
     def _run_batch(self) -> None:
-        """A method of its own, so that the batch's arrays are freed when it returns."""
+        """Runs and judges the next batch. Its arrays are freed when this method returns."""
         batch = self.queue.take(self._build, self._admits)
         outcomes = self._outcomes(batch) if batch else []
+        # A crash or a hang ends the batch, so there may be fewer outcomes than cases.
         self.queue.put_back(batch[len(outcomes) :])
         for case, outcome in zip(batch, outcomes, strict=False):
             self.queue.note(case.recipe, outcome)
@@ -188,23 +213,32 @@ class Running:
                 self._follow_up(case, outcome)
 
     def _outcomes(self, batch: list[GeneratedCase]) -> list[Outcome]:
+        """Sends a batch to the backend.
+
+        The session remembers earlier calls, for a fault that needs them. It is given a function to
+        rebuild each case, so that it need not keep the arrays.
+        """
         rebuilds = [partial(build, self.cases.space, case.recipe) for case in batch]
         return self._session.run_batch(batch, self._losses.timeout, rebuilds)
 
     def _follow_up(self, case: GeneratedCase, outcome: Outcome) -> Judgement:
-        """Judges an outcome, and passes the judgement to all that keep count."""
+        """Judges an outcome, and gives the judgement to the tally, the search and the triage."""
         judgement = judge(case, outcome, self._accuracy, case.expected)
         self.tally.add(judgement, case.recipe)
         self._search.add(judgement)
         if self.cross_check:
             self.cross_check.add(judgement)
         has_failed = self.triage.add(self.cases.number(case.recipe), judgement)
+        # True if the case brought the backend down. Similar cases probably will too.
         if self._losses.add(judgement, has_failed):
             self.queue.postpone_like(case.recipe)
         return judgement
 
     def _searched(self, case: GeneratedCase) -> Judgement | None:
-        """Runs a case of the search. It depends on the kernel, so it counts for no coverage."""
+        """Runs and judges a case of the search. None if it is withheld, or if time has run out.
+
+        The case depends on the kernel's errors, so it does not count as coverage.
+        """
         if why_withheld(case, self._capabilities) or time.monotonic() > self._allotted.cases_end:
             return None
         judgement = run_and_judge(self._session, case, self._accuracy, case.expected)
@@ -217,6 +251,7 @@ class Running:
 
 def _as_stored(judgement: Judgement, example: Example) -> Judgement:
     """Marks the findings as those of a stored example, which need not be shrunk or confirmed."""
+    # If the outputs are as they were when the example was stored, its stored failure is reused.
     now = [output.tobytes() for output in judgement.outcome.outputs]
     is_unchanged = now == [output.tobytes() for output in example.got]
     findings = (

@@ -1,8 +1,13 @@
 """The search for a kernel's worst error. It runs last, and only in a test that has not failed.
 
-An error that passes the bound at only a few inputs is usually near the bound at their neighbours.
-So each new case crowds its values around the element that has come nearest to failing. Hypothesis
-chooses how far they spread, and tries to raise the error's share of the bound.
+If the error exceeds its bound at only a few inputs, it is usually close to the bound at nearby
+inputs. So each new case is filled with values near those that came closest to failing.
+
+share   an error divided by its bound. Above 1, the element fails
+centre  the case, or the single element, with the largest share so far
+reach   for each input, how many ULP a new case's values may lie from the centre's
+
+Hypothesis chooses each reach, and tries to raise the share. strategies/nearby.py makes the cases.
 """
 
 import zlib
@@ -20,24 +25,29 @@ from opcert.strategies.nearby import Reach, near, reaches
 from opcert.strategies.shrinking.cuts import cut_to_element
 from opcert.strategies.valid.space import Space
 
-#: The search starts from no case with more elements than this.
+#: A case with more elements than this is never made the centre.
 _LARGEST = 1 << 17
-#: The limit for a case that cannot be cut to one element, since each new case is then as large.
+#: The same limit for a case that cannot be cut to one element, since each new case is then as
+#: large.
 _LARGEST_UNCUT = 1 << 13
-#: The most cases in one run of Hypothesis.
+#: The most cases in one round, which is one run of Hypothesis.
 _ROUND = 32
 
 
 class _Centre(NamedTuple):
-    #: The case whose values the new ones stay near.
+    """What new cases are made from."""
+
+    #: New cases take their values from this case. Where possible, it has only one element.
     values: GeneratedCase
-    #: The case whose shapes the new ones keep, or None if they may have a shape of their own.
+    #: New cases take their shapes and layouts from this case. If None, each is one long row.
     structure: GeneratedCase | None
 
 
 class ErrorSearch:
+    """Give each judged case of a test to `add`, which finds the centre. Then call `run`."""
+
     def __init__(self, space: Space, accuracy: Accuracy, pooled: bool = False) -> None:
-        """A `pooled` backend has a limited pool of shapes, and gets no new shape."""
+        """`pooled` says that the backend compiles for each shape, and so must get no new shape."""
         self._space, self._accuracy, self._pooled = space, accuracy, pooled
         self._has_failed = False
         self._centre: _Centre | None = None
@@ -45,9 +55,10 @@ class ErrorSearch:
         self._share = 0.0
 
     def add(self, judgement: Judgement) -> float:
-        """Moves the centre to this case if it came nearer to failing than any before.
+        """Moves the centre to this case, if it came closer to failing than any case before.
 
-        Gives the largest error of its first output, as a share of the bound.
+        Returns the largest share in the case's first output. That is 0 if the output has no
+        measured errors, or if any case has failed.
         """
         if judgement.findings:
             self._has_failed = True
@@ -61,11 +72,13 @@ class ErrorSearch:
         return share
 
     def _centre_at(self, case: GeneratedCase, flat: int) -> _Centre | None:
-        """None if the case is too large to search from."""
+        """A centre for the output element at this flat index. None if the case is too large."""
         if case.elements > _LARGEST:
             return None
         right = case.expected[0].values
         at = tuple(map(int, np.unravel_index(flat, right.shape)))
+        # For an elementwise operator, one element of each input gives this output element. For a
+        # sum, no such case exists, and the whole case becomes the centre.
         alone = cut_to_element(self._space, self._accuracy, case, at, np.asarray(right[at]))
         if alone and alone.elements == 1:
             return _Centre(alone, case if self._pooled else None)
@@ -74,18 +87,20 @@ class ErrorSearch:
     def run(
         self, count: int, seed: int, attempt: Callable[[GeneratedCase], Judgement | None]
     ) -> None:
-        """Tries up to `count` cases, and none after one fails.
+        """Tries up to `count` new cases, and stops at the first that fails.
 
-        `attempt` runs and judges a case, or gives None if it withholds the case.
+        `attempt` runs and judges a case. It gives None if the backend was not given the case.
         """
         entry_seed = zlib.crc32(f"{self._space.entry.bin_filename} {seed}".encode())
         rng = np.random.default_rng(entry_seed)
+        # An exception is kept here and raised at the end, so that Hypothesis never sees it.
         raised: list[Exception] = []
 
         def goes_on() -> bool:
             return count > 0 and not self._has_failed and not raised
 
         def visit(reach: Reach) -> None:
+            """Runs one case with this reach, and gives its share to Hypothesis to maximise."""
             nonlocal count
             if not (self._centre and goes_on()):
                 return

@@ -18,38 +18,47 @@ from opcert.reference.arithmetic.subsets import Subset
 from opcert.specs.call import output_slots
 from opcert.specs.dtypes import spacing
 
-#: Cases run from the smallest up, and small ones have the tightest bounds. So once zeros are ruled
-#: out, an output is measured in only this many cases,
+#: Cases run from the smallest up, and small ones have the tightest bounds. So once an output's
+#: sensitivity is below 1, it is measured in only this many cases,
 _CASES = 6
 #: and in each case on this many elements.
 _ELEMENTS = 256
-#: An output in pieces must be computed whole to be measured. Past this size, it is not measured.
+#: An output that is judged in pieces must be computed whole to be measured. With more elements than
+#: this, it is not measured.
 _LARGEST_MEASURED = 1 << 22
 
 
 class _Rejected(NamedTuple):
-    """The least relative errors that would be rejected. Each is at most 1."""
+    """The least relative error that would be rejected, in each direction. Each is at most 1."""
 
     away_from_zero: float = 1.0
     toward_zero: float = 1.0
 
 
 class Sensitivity:
+    """Measures the bounds of a test's cases, and keeps the tightest for each output."""
+
     def __init__(self) -> None:
-        # Both are by the output's position in the entry.
+        # For each output, by its position in the entry: its least rejected errors in any case, and
+        # the number of cases measured.
         self._least: dict[int, _Rejected] = {}
         self._cases = Counter[int]()
 
     @property
     def value(self) -> float | None:
-        """That of the least sensitive output. None if no right result was a number other than 0."""
+        """The sensitivity of the least sensitive output, in its worse direction, to two digits.
+
+        None if nothing was measured, as when every expected value was 0, infinite or NaN.
+        """
         return max((float(f"{max(least):.2g}") for least in self._least.values()), default=None)
 
     def add(self, judgement: Judgement) -> None:
+        """Measures each output of a judged case, unless enough cases have been measured for it."""
         positions = [slot.position for slot in output_slots(judgement.case.call) if slot.spec]
         for k, right, got in zip(positions, judgement.expected, judgement.outputs, strict=False):
             if self._cases[k] >= _CASES and max(self._least[k]) < 1:
                 continue
+            # These have bounds for only a part of a large output, so that part is measured.
             if isinstance(right, Sampled | Gathered):
                 right = right.part
             if not got.size or (right.pieces and got.size > _LARGEST_MEASURED):
@@ -60,7 +69,10 @@ class Sensitivity:
 
 
 def _least_rejected(right: Expected) -> _Rejected | None:
-    """None if no result is finite and non-zero, since only those have a relative error."""
+    """The least relative errors that one expected output rejects.
+
+    None if no element is finite and non-zero, since only such an element has a relative error.
+    """
     right = right.whole()
     with np.errstate(all="ignore"):
         places = np.flatnonzero((right.values != 0) & np.isfinite(right.values))
@@ -75,14 +87,21 @@ def _least_rejected(right: Expected) -> _Rejected | None:
 
 
 def _least_outside_bounds(right: Bounded, select: Subset) -> _Rejected:
+    """The least relative errors that would put one of the selected elements outside its bounds.
+
+    For example, an exact value of 2 with bounds [1.998, 2.004] gives the ratios 0.999 and 1.002. It
+    rejects errors above 0.002 away from zero, and above 0.001 toward zero.
+    """
     exact = select(right.real.value)
+    # Each end of each accepted interval, divided by the exact value. An element may have several.
     ends = []
     for lo, hi in right.intervals(select):
-        # Up to half a step past an end, a result would round back to that end.
+        # Up to 0.5 ULP past an end, a result would round back to that end.
         ends.append((lo - spacing(lo, right.dtype) / 2) / exact)
         ends.append((hi + spacing(hi, right.dtype) / 2) / exact)
     ratios = np.array(np.broadcast_arrays(*ends))
     ratios[np.isnan(ratios)] = 1
+    # One rejected element fails the case, so the element with the tightest bounds decides.
     judged = ~right.open_among(select)
     return _Rejected(
         away_from_zero=float(np.min(ratios.max(0) - 1, where=judged, initial=1)),

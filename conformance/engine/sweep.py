@@ -1,4 +1,9 @@
-"""One worker's part of a sweep. It runs as a test does, with chunks of inputs for its cases."""
+"""Running one worker's part of a sweep, which tests an elementwise operator on every input.
+
+The inputs are numbered by their bit patterns, and split into chunks of `sweep.size`. Each chunk is
+one case, and a part is the list of chunks that one worker runs. A part takes long, so it reports
+its result so far again and again.
+"""
 
 import hashlib
 import time
@@ -50,6 +55,7 @@ def run_sweep(plan: SweepPlan, part: int) -> Iterator[Reported]:
 
 
 def _run_chunks(test: Test, plan: SweepPlan, part: int, session: Session) -> Iterator[Reported]:
+    """Runs one part of one test. Yields the result so far from time to time, and at the end."""
     began = last_reported = time.monotonic()
     sweep = plan.sweep(test)
     chunks = plan.parts(test)[part]
@@ -71,7 +77,8 @@ def _run_chunks(test: Test, plan: SweepPlan, part: int, session: Session) -> Ite
             stopped = stopped or losses.why_stopped(len(chunks) - done)
         final = done == len(chunks) or stopped is not None
         now = time.monotonic()
-        # The examples are made again at the end, since more facts are known by then.
+        # A new group of findings is a new fault, which is shrunk and reported at once. The examples
+        # are made again at the end, since more is known about each fault by then.
         if len(triage.grouping.groups) > groups_reported or final:
             groups_reported = len(triage.grouping.groups)
             triage.grouping.make_examples()
@@ -85,6 +92,7 @@ def _run_chunks(test: Test, plan: SweepPlan, part: int, session: Session) -> Ite
             failures=found.failures,
             unexamined_cases=found.unexamined_cases,
             ledger=found.ledger,
+            # The attributes and the chunk size decide which inputs each chunk number stands for.
             case_digest=hashlib.sha256(repr((sweep.attrs, sweep.size)).encode()).hexdigest()[:32],
             sweep=tally.record(),
             gave_up=stopped is not None,
@@ -100,11 +108,12 @@ def _run_chunks(test: Test, plan: SweepPlan, part: int, session: Session) -> Ite
 def _run_chunk(
     chunk: int, sweep: Sweep, tally: "_SweepTally", triage: Triage, losses: Losses
 ) -> None:
+    """Runs and judges the chunk with this number, and adds it to the tally, triage and losses."""
     session, accuracy = triage.probe.session, triage.probe.accuracy
     capabilities = session.open()
     outcome = None
-    # On a plateau, every input has the same right result. If the kernel gives just that, the
-    # reference need not be run on the chunk.
+    # A plateau is a chunk whose inputs all have the same correctly rounded result, as where exp
+    # overflows. If the kernel gives exactly that, the reference need not be run on the chunk.
     if plateau := sweep.plateau(chunk, accuracy):
         plateau_case, right = plateau
         if not tally.admits(plateau_case, capabilities):
@@ -125,7 +134,7 @@ def _run_chunk(
 
 
 class _SweepTally(Tally):
-    """Also keeps the ranges of inputs that fail, and the input with the worst error."""
+    """A tally that also keeps the ranges of failing inputs, and the input with the worst error."""
 
     def __init__(self, sweep: Sweep) -> None:
         super().__init__(sweep.space)
@@ -140,6 +149,7 @@ class _SweepTally(Tally):
         return Swept(self.sweep.total, judged, attrs, self._worst_inputs, self._failing)
 
     def add_chunk(self, judgement: Judgement, chunk: int) -> None:
+        """Counts a judged chunk, and notes its failing inputs and its worst error."""
         self.add(judgement)
         start = chunk * self.sweep.size
         if judgement.outcome.kind is OutcomeKind.DECLINED:
@@ -154,7 +164,11 @@ class _SweepTally(Tally):
             self._worst_inputs = self._numbers(start + at)
 
     def _add_failing(self, wrong: Array) -> None:
-        """Splits some ascending input numbers at their widest gaps, into at most `MOST_RANGES`."""
+        """Records failing inputs, given by their numbers in ascending order, as ranges.
+
+        They are split at their widest gaps, into at most `MOST_RANGES` ranges. With a limit of two,
+        3, 4, 6, 90, 91 would give 3 to 6 and 90 to 91. So a range may include inputs that pass.
+        """
         if not wrong.size:
             return
         steps = np.diff(wrong)
@@ -168,12 +182,15 @@ class _SweepTally(Tally):
         return FailingRange(first, last + 1, wrong.size, self._numbers(first), self._numbers(last))
 
     def _numbers(self, index: int) -> tuple[Number, ...]:
-        """The value of each of the operator's inputs, at this place in the sweep."""
+        """The value of each of the operator's inputs, for this input number of the sweep."""
         return tuple(map(number, self.sweep.inputs(index, 1)))
 
 
 def _gives_only(outcome: Outcome, right: Array, size: int) -> bool:
-    """Whether a call gave one output of this size, all with the bits of `right`, and no more."""
+    """Whether a call gave one output of `size` elements, each with the bits of `right`.
+
+    False also if anything else needs judging, such as a changed input or an unwritten element.
+    """
     if outcome.changed or outcome.unwritten or outcome.alternatives or len(outcome.outputs) != 1:
         return False
     (got,) = outcome.outputs

@@ -1,4 +1,9 @@
-"""Counting what one test judged, and how large the errors were."""
+"""Counting what one test judged, what it covered, and how large the errors were.
+
+Coverage is recorded as classes of case. A class is an aspect and a name, such as (shapes, "unit
+axis"), and strategies/coverage.py says which classes a recipe is in. A crossing counts as a class
+too, and is covered once all its cases have run.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -22,6 +27,7 @@ from opcert.strategies.coverage import Aspect, Class, content_classes, present_i
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.valid.space import Space
 
+#: The classes that a backend with the finite-inputs allowance is not given.
 _NON_FINITE = {(Aspect.VALUES, str(values)) for values in (Values.NAN, Values.INFINITY)}
 #: In a report, this name stands for all the axes before those that have names.
 _LEADING_AXES = "..."
@@ -32,14 +38,18 @@ class Tally:
 
     def __init__(self, space: Space, recipes: Iterable[Recipe] = ()) -> None:
         self.space = space
+        #: The cases that ran, and how many of them were random (or searched) and stored examples.
         self.cases = self.drawn = self.stored = 0
+        #: Cases in which at least 50% of the elements were open, and cases with no element.
         self._open_cases = self._empty_cases = 0
+        #: Output elements. The unsampled ones lay outside a large case's sample, and are not among
+        #: `elements`. The open and the excused ones are.
         self.elements = self.open = self.excused = self._unsampled = 0
         #: The number of cases that were not run, by reason.
         self.declined = Counter[str]()
         #: The number of cases that the reference function does not take, by reason.
         self.invalid = Counter[str]()
-        #: Whether any case had elements. A framework may answer an empty one with no kernel.
+        #: Whether any case had elements. A framework may answer an empty case without a kernel.
         self.computed = False
 
         #: How many cases each crossing still needs before it counts as covered.
@@ -58,11 +68,16 @@ class Tally:
 
     @property
     def missing_evidence(self) -> tuple[str, ...]:
+        """Why only a fallback may have been checked, if Triton or CUDA kernels did not run."""
         missing = self._launches.what_is_missing if self._launches else None
         return (missing,) if missing else ()
 
     def admits(self, case: OperatorCase, capabilities: Capabilities) -> bool:
-        """Whether the backend is to be given this case. One past its limits counts as declined."""
+        """Whether the backend is to be given this case.
+
+        A withheld case counts as declined, unless it is exempt (see planning/limits.py).
+        """
+        # The finite-inputs allowance does not apply to an operator that only moves data.
         moves = self.space.operator.meaning.moves
         if Allowance.FINITE_INPUTS in capabilities.allowances and not moves:
             self._left_out = _NON_FINITE
@@ -101,6 +116,7 @@ class Tally:
                     self._errors.add_curve(judgement)
 
     def _add_elements(self, judgement: Judgement) -> None:
+        """Counts a case's output elements, and the case itself if it is empty or mostly open."""
         looked_at = sum(prod(output.shape) for output in judgement.case.call.outputs)
         open = 0
         for got, comparison in zip(judgement.outputs, judgement.comparisons, strict=True):
@@ -124,6 +140,11 @@ class Tally:
         self._add_sizes(recipe.shape)
 
     def _add_sizes(self, shape: Shape) -> None:
+        """Widens the recorded range of sizes of each named axis, to include this main shape.
+
+        The names belong to the last axes. With the names (m, n), the shape (2, 3, 5, 7) has m = 5,
+        n = 7 and "..." = 6.
+        """
         names = self.space.operator.domain.shapes.names
         sizes = dict(zip(names[::-1], shape[::-1], strict=False))
         if names and len(shape) > len(names):
@@ -141,7 +162,11 @@ class Tally:
             self._errors.add_correct(prod(output.shape))
 
     def _spans_all_inputs(self, recipe: Recipe, case: OperatorCase) -> bool:
-        """Whether a case spans all inputs of an elementwise operator at its defaults."""
+        """Whether a case can give the report's curve of error against input value.
+
+        That needs values from the whole range of the dtype, default attributes, and one input and
+        one output of the same shape.
+        """
         if recipe.values != (Values.EVERY,) or recipe.drawn or recipe.attrs != self.space.defaults:
             return False
         return len(case.shapes) == 2 and case.shapes[0] == case.shapes[1]

@@ -11,7 +11,7 @@ _SET_BY_THE_IMPORT = "KMP_DUPLICATE_LIB_OK"
 
 
 def limit_blas_threads() -> Callable[[], None]:
-    """Gives the function that undoes it."""
+    """Limits BLAS to one thread in this process. Returns a function that undoes the limit."""
     was_set = _SET_BY_THE_IMPORT in os.environ
     from threadpoolctl import threadpool_limits
 

@@ -1,4 +1,7 @@
-"""The engine: it runs the jobs of a plan, and yields events. Every run goes through `Worker`."""
+"""The engine: it runs the jobs of a plan, and yields events. Every run goes through `Worker`.
+
+A job is the name of a test, or of one worker's part of a sweep.
+"""
 
 import traceback
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -41,21 +44,26 @@ class Worker:
     """Runs jobs on one device. Its backends stay open from job to job."""
 
     def __init__(self, plan: Plan, device: str | None, workers: int = 1) -> None:
-        """`workers` is how many share the plan's jobs, and so its time budget."""
+        """`workers` is the number of workers that divide the plan's jobs among them."""
         self._plan, self._device, self._workers = plan, device, workers
         self._tests = {test.id: test for test in plan.tests if not test.untestable}
-        #: By the name of each backend under test.
+        #: The open sessions, by the name of each backend under test.
         self._sessions: dict[str, Session] = {}
+        #: The session of the backend that --against names, once a test has needed it.
         self._against: Session | None = None
         self._budget = Budget()
         #: The ids of tests that will need no time, since their backend has no kernel for them.
         self._unsupported: set[str] = set()
         reuse_large_blocks()
-        # A backend in this process must keep the threads that it would have.
+        # With --in-process, a limit on threads would apply to the backend too, so there is none.
         self._restore_threads = None if plan.settings.in_process else limit_blas_threads()
 
     def run(self, job: str, later: Iterable[str]) -> Iterator[Reported]:
-        """`later` are the jobs after this one, of which this worker is likely to get its share."""
+        """Runs one job. Yields one result for a test, and many for a part of a sweep.
+
+        `later` are the jobs after this one, for all workers. They decide how much of a time budget
+        this job may use.
+        """
         if isinstance(self._plan, SweepPlan):
             yield from run_sweep(self._plan, part=self._plan.jobs.index(job))
             return
@@ -72,11 +80,12 @@ class Worker:
             raise
 
     def close_backends(self) -> Sequence[Reported]:
-        """After the last job. Gives a result for each backend that failed as it was closed."""
+        """Closes the backends after the last job. Gives a result for each that failed to close."""
         closings = [close_backend(session, self._plan) for session in self._sessions.values()]
         return [closing for closing in closings if closing]
 
     def close(self) -> None:
+        """Releases everything and reports nothing. It is also called after an error or Ctrl-C."""
         for session in (*self._sessions.values(), self._against):
             if session:
                 session.close()
@@ -84,6 +93,7 @@ class Worker:
             self._restore_threads()
 
     def _session_for(self, test: Test) -> Session:
+        """The session of the test's backend. It is started when its first test needs it."""
         plan, name = self._plan, test.backend
         if name not in self._sessions:
             session = plan.sessions.start(plan.backends[name], name, self._device)
@@ -97,6 +107,7 @@ class Worker:
         return self._sessions[name]
 
     def _against_session(self) -> Session | None:
+        """The session of the backend that --against names, or None without that option."""
         plan, target = self._plan, self._plan.settings.against
         if target and plan.against and not self._against:
             # --device and --option are only for the backends under test.

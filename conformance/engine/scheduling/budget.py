@@ -1,4 +1,11 @@
-"""Budgets: the user's, in seconds that one worker's tests share, and the default one, in work."""
+"""The two budgets that can limit a test's cases: one of time, and one of work.
+
+The time budget is the user's --time-budget. One worker's tests share it: `Budget` divides it, and
+gives each test an `Allotment` of deadlines.
+
+The work budget (`WorkLimits`) is the default for a test whose cases are slow, as in Triton's
+interpreter. Work is counted in elements, so that it is the same on every machine.
+"""
 
 import math
 import time
@@ -8,27 +15,33 @@ from typing import NamedTuple
 
 from opcert.strategies.levels import Level
 
-#: Shrinking and confirming a test's faults may take this share of all the time that is left, and
-#: then this many seconds more, which is enough where calls are quick.
+#: The follow-up of a test is shrinking and confirming its failures. It may take this share of the
+#: later tests' time, and then this many seconds more, which is enough where calls are quick.
 _FOLLOW_UP_SHARE, _GRACE = 0.25, 15
 #: Planning the tests' cases is not charged to a budget, up to this many seconds in all.
 _FREE_PLANNING = 15
 #: Work is counted in elements of a case. About this many take a second.
 _WORK_IN_A_SECOND = 10**7
+#: The work budget of one test. 2^27 is about 13 seconds, and 2^31 about 3.5 minutes.
 _DEFAULT_WORK = {Level.SMOKE: 1 << 27, Level.STANDARD: 1 << 27, Level.THOROUGH: 1 << 31}
-#: No call in Triton's interpreter may take more than this share of a budget, or than this much.
+#: One call in Triton's interpreter may take at most this share of a budget, and this much work.
 _SHARE_OF_ONE_CALL, _MOST_OF_ONE_CALL = 1 / 8, 1 << 27
 
 
 class WorkLimits(NamedTuple):
-    #: For all of a test's cases but the required ones.
+    """The most work that one test may do."""
+
+    #: The total for all its cases, except the required ones.
     in_all: float
-    #: For the interpreter's work on one case.
+    #: The most that Triton's interpreter may do for one case.
     each: float
 
     @classmethod
     def of(cls, level: Level, seconds: float | None) -> "WorkLimits":
-        """A time budget takes the place of the default one."""
+        """The limits for a level, or for a time budget of `seconds` if there is one.
+
+        Under a time budget the total has no limit, since the clock stops the test.
+        """
         work = seconds * _WORK_IN_A_SECOND if seconds else _DEFAULT_WORK[level]
         each = min(work * _SHARE_OF_ONE_CALL, _MOST_OF_ONE_CALL)
         return cls(in_all=math.inf if seconds else work, each=each)
@@ -37,16 +50,20 @@ class WorkLimits(NamedTuple):
 class Allotment(NamedTuple):
     """When each part of a test must stop, on the `time.monotonic` clock."""
 
-    #: Required cases may take from the shares of later tests.
+    #: For the required cases. It is the end of the whole budget, so they may use later tests' time.
     required_end: float = math.inf
+    #: For the other cases. It is the end of this test's own share.
     cases_end: float = math.inf
-    #: Shrinking and confirming the failures.
+    #: For shrinking and confirming the failures. No call is started after it.
     follow_up_ends: float = math.inf
 
 
 @dataclass
 class Budget:
-    """Its clock starts with the first test. What one test leaves unspent goes to those after it."""
+    """Divides a time budget among one worker's tests.
+
+    Its clock starts with the first test. Time that one test does not use goes to the later ones.
+    """
 
     #: How many tests this worker is likely to run yet, the next included.
     tests_left: int = 1
@@ -60,10 +77,12 @@ class Budget:
     _saved = 0.0
 
     def allot(self, seconds: float, may_skip: bool) -> Allotment | None:
-        """`seconds` is the whole budget. None if the next test is not to run.
+        """The deadlines of the next test, or None to skip it. `seconds` is the whole budget.
 
-        Where a share is too short for the required cases, the shares of several tests are saved up
-        for one. So the tests that run are spread over all the operators.
+        Each test's share is the time left, divided by the tests left. If that is too short for the
+        required cases, tests are skipped until their shares add up to enough. With shares of 1 s
+        and a need of 3 s, about every third test runs. So the tests that run are spread over all
+        operators.
         """
         now = time.monotonic()
         is_first = self._began is None
@@ -72,9 +91,11 @@ class Budget:
         left = max(self._began + seconds - now, 0)
         share = left / self.tests_left
         self._saved += share
+        # The least time in which a test is of any use, going by the tests so far.
         needed = median(self.required_seconds or [0]) + median(self._planning_seconds or [0])
         if may_skip and not is_first and (self._saved < needed or left <= needed / 2):
             return None
+        # This test spends its savings. At most enough for one more test is carried over.
         self._saved = min(max(self._saved - needed, 0), needed)
         follow_up = max(share + _FOLLOW_UP_SHARE * (left - share), min(needed, left)) + _GRACE
         return Allotment(
@@ -82,7 +103,10 @@ class Budget:
         )
 
     def after_planning(self, seconds: float, allotted: Allotment) -> Allotment:
-        """Refunds the seconds that planning a test took, which may be more than a short budget."""
+        """Refunds the seconds spent on listing a test's cases, and gives its new deadlines.
+
+        That may take longer than a short budget. Only `_FREE_PLANNING` seconds are refunded in all.
+        """
         free = min(seconds, self._free_seconds_left)
         self._free_seconds_left -= free
         if free < seconds:
@@ -90,7 +114,10 @@ class Budget:
         return self.refund(free, allotted)
 
     def refund(self, seconds: float, allotted: Allotment) -> Allotment:
-        """Moves every deadline back, for time that went into compiling or importing."""
+        """Gives deadlines that are `seconds` later, and extends the whole budget by as much.
+
+        It is for time that is not charged to the budget, such as compiling.
+        """
         if self._began is not None:
             self._began += seconds
         return Allotment(*(end + seconds for end in allotted))

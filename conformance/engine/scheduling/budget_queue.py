@@ -1,7 +1,12 @@
-"""A test's cases under a budget: in an order of which any prefix is a good test.
+"""The queue of a test that has a budget, and so may not run all its cases.
 
-The order depends on the cases alone, and so on the seed. Work, which is the same on any machine,
-may pass over a case. The clock decides only where to stop.
+The cases are ordered so that the test is a good one wherever it stops: each covers as many new
+classes as it can for its cost. A class is a kind of case, such as "unit axis" (see
+strategies/coverage.py). The order depends only on the cases, and so on the seed.
+
+A case's cost is its size in elements. Its work is what Triton's interpreter does for it, also in
+elements, and 0 for any other kernel. Both are the same on every machine, and count against the work
+budget. A case that would exceed that budget is passed over. The clock decides only where to stop.
 """
 
 import math
@@ -21,15 +26,16 @@ from opcert.strategies.coverage import content_classes, structure_classes
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.valid.space import Space
 
-#: Making and judging any case takes about as long as this many elements more would.
+#: The fixed cost of making and judging a case: about as long as this many more elements would take.
 _WORK_OF_A_CASE = 1 << 14
 
 
 class BudgetQueue(CaseQueue):
     """Gives the cases one at a time, for as long as the next is estimated to fit the budget.
 
-    Each case that has run gives an estimate of the others' time and work, as if those grew in
-    proportion to size. That is an upper limit, so the least estimate is kept.
+    Each case that has run gives an estimate of the others' time and work, as if both grew in
+    proportion to size. That overestimates, so the least estimate is kept. `CaseQueue` says what
+    each public method is for.
     """
 
     def __init__(
@@ -40,11 +46,11 @@ class BudgetQueue(CaseQueue):
         limits: WorkLimits,
         deadline: float = math.inf,
     ) -> None:
-        """`done` are the required cases. The deadline is on the `time.monotonic` clock."""
+        """`done` are the required cases, which have run. `deadline` is a `time.monotonic` time."""
         self._all, self._limits, self._deadline = recipes, limits, deadline
         self._shapes = space.operator.domain.shapes
         membership = _membership(space, [*recipes, *(recipe for recipe, _ in done)])
-        #: 1 where the case of a row is in the class of a column.
+        #: A row for each case and a column for each class, with 1 where the case is in the class.
         self._membership = membership[: len(recipes)]
         #: For each class, how many of its cases have run.
         self._times_run = membership[len(recipes) :].sum(axis=0)
@@ -52,13 +58,14 @@ class BudgetQueue(CaseQueue):
         self._is_owed = np.ones(len(recipes), bool)
         self._costs = np.array([self._cost(recipe) for recipe in recipes])
         self._sizes = np.array([self._dimensions(recipe) for recipe in recipes])
-        #: The estimates for each case.
+        #: The estimated seconds and work of each case. They start at infinity, and `_learn` lowers
+        #: them. If no case has run yet, they are 0, so that some case runs.
         self._seconds = np.full(len(recipes), np.inf if done else 0.0)
         self._work = self._seconds.copy()
         self._work_left = limits.in_all
         #: Cases are known here by their positions in `recipes`.
         self._waiting = deque(_most_novel_first(self._membership, self._times_run, self._costs))
-        #: Those that seemed to need too much work. Later cases may lower their estimates.
+        #: The cases that seemed to need too much work. Later cases may lower their estimates.
         self._passed_over: list[int] = []
         self._has_new_estimates = False
         for recipe, outcome in done:
@@ -78,7 +85,10 @@ class BudgetQueue(CaseQueue):
 
     @property
     def covered_share(self) -> float | None:
-        """Of the classes that the backend is to be given, the share that have been run."""
+        """The share of classes that have run, among those that the backend takes.
+
+        None if no case was skipped.
+        """
         if not self.skipped:
             return None
         has_run = self._times_run > 0
@@ -92,7 +102,11 @@ class BudgetQueue(CaseQueue):
     def take(
         self, build: Callable[[Recipe], GeneratedCase], admits: Callable[[GeneratedCase], bool]
     ) -> list[GeneratedCase]:
-        """One case, or none. All are given up once there is no room for the next."""
+        """A batch of the next case, or an empty one if the backend is not given that case.
+
+        Once no case fits the work budget, or the next would end after the deadline, all that are
+        left count as skipped, and the queue is emptied.
+        """
         k = self._next()
         if k is None or time.monotonic() + self._seconds[k] > self._deadline:
             self.skipped += len(self) if k is None else len(self) + 1
@@ -106,7 +120,9 @@ class BudgetQueue(CaseQueue):
         return [case]
 
     def _next(self) -> int | None:
+        """Removes and gives the position of the next case that fits the work budget, or None."""
         while self._waiting or self._has_new_estimates:
+            # Go through the passed-over cases again, with the new estimates.
             if not self._waiting:
                 self._waiting, self._passed_over = deque(self._passed_over), []
                 self._has_new_estimates = False
@@ -119,6 +135,7 @@ class BudgetQueue(CaseQueue):
         return None
 
     def note(self, recipe: Recipe, outcome: Outcome) -> None:
+        """Charges a case that has run to the work budget, and updates the estimates."""
         self._work_left -= self._cost(recipe) + outcome.work
         if outcome.is_too_slow:
             self.skipped += 1
@@ -126,37 +143,47 @@ class BudgetQueue(CaseQueue):
         self._learn(recipe, outcome)
 
     def _learn(self, recipe: Recipe, outcome: Outcome) -> None:
+        """Lowers the estimates of all cases, given what one case took.
+
+        If it took 2 s, a case of three times its cost takes at most 6 s, and a smaller one 2 s.
+        """
         growth = np.maximum(self._costs / self._cost(recipe), 1)
         self._seconds = np.minimum(self._seconds, outcome.seconds * growth)
+        # A call that the interpreter gave up does not show its whole work.
         if not outcome.is_too_slow:
             by_dimension = np.maximum(self._sizes / self._dimensions(recipe), 1).prod(axis=1)
             self._work = np.minimum(self._work, outcome.work * np.maximum(growth, by_dimension))
 
     def put_back(self, unrun: Sequence[GeneratedCase]) -> None:
-        """A batch of one case leaves none over."""
+        """Does nothing: a batch has one case, so none is ever left unrun."""
 
     def keep_only(self, is_kept: Callable[[Recipe], bool]) -> None:
         self._waiting = deque(k for k in self._waiting if is_kept(self._all[k]))
         self._passed_over = [k for k in self._passed_over if is_kept(self._all[k])]
 
     def postpone_like(self, fatal: Recipe) -> None:
-        """The order is fixed."""
+        """Does nothing: the order must depend only on the seed."""
 
 
 def _membership(space: Space, recipes: Sequence[Recipe]) -> Array:
-    """A row for each recipe and a column for each class of case, with 1 where it is in that."""
+    """A matrix of recipes by classes, with 1 where the recipe is in the class and 0 elsewhere."""
     rows = [structure_classes(space, recipe) | content_classes(space, recipe) for recipe in recipes]
     classes = sorted(set().union(*rows))
     return np.array([[name in row for name in classes] for row in rows], float)
 
 
 def _most_novel_first(membership: Array, times_run: Array, costs: Array) -> list[int]:
-    """Next comes the case that adds most for its cost. A class adds less each time that it runs."""
+    """The positions of all cases, in the order in which to run them.
+
+    The next is always the case with the highest worth: the sum of its classes' weights, divided by
+    the square root of its cost. A class that has run n times weighs 1 / (1 + n)², so 1, 1/4, 1/9...
+    """
     times, prices = times_run.copy(), np.sqrt(costs)
     order = []
     is_waiting = np.ones(len(costs), bool)
     for _ in costs:
-        # Rounded, so that the order in which a processor adds cannot break a tie.
+        # The weights are scaled and rounded to integers. Their sums are then exact, so the order in
+        # which a processor adds cannot break a tie.
         worth = (membership @ np.round(2.0**30 / (1 + times) ** 2)) / prices
         order.append(int(np.where(is_waiting, worth, -1).argmax()))
         is_waiting[order[-1]] = False

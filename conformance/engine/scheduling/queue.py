@@ -12,6 +12,8 @@ _MOST_CASES, _MOST_ELEMENTS = 64, 1 << 16
 
 
 class CaseQueue:
+    """Gives out all the cases, in batches. `BudgetQueue` is the subclass that may skip some."""
+
     #: How many cases a budget has left out.
     skipped = 0
 
@@ -24,7 +26,7 @@ class CaseQueue:
     def take(
         self, build: Callable[[Recipe], GeneratedCase], admits: Callable[[GeneratedCase], bool]
     ) -> list[GeneratedCase]:
-        """The next batch, without the cases that are not admitted."""
+        """Builds the next batch. A case for which `admits` is False is dropped from the queue."""
         batch, room = list[GeneratedCase](), _MOST_ELEMENTS
         while self._recipes and len(batch) < self._batch_size and room > 0:
             if admits(case := build(self._recipes.popleft())):
@@ -34,16 +36,17 @@ class CaseQueue:
 
     @property
     def covered_share(self) -> float | None:
-        """If it has left cases out: the share of the classes of case that have been run."""
+        """The share of the classes of case that have run. None if no case was skipped, as here."""
         return None
 
     def note(self, recipe: Recipe, outcome: Outcome) -> None:
-        """Take note of what a case has cost."""
+        """Is told the outcome of each case. Only a queue with a budget needs it."""
 
     def put_back(self, unrun: Sequence[GeneratedCase]) -> None:
-        """A batch ends at a crash or a hang, and its later cases were then built in vain.
+        """After each batch: returns its unrun cases to the front, and sets the next size.
 
-        So batches grow only for as long as each runs to its end.
+        A batch ends at a crash or a hang, and its later cases were then built in vain. So the size
+        doubles after each complete batch, and goes back to 1 after an incomplete one.
         """
         self._recipes.extendleft(case.recipe for case in reversed(unrun))
         self._batch_size = 1 if unrun else min(2 * self._batch_size, _MOST_CASES)
@@ -52,7 +55,10 @@ class CaseQueue:
         self._recipes = deque(filter(is_kept, self._recipes))
 
     def postpone_like(self, fatal: Recipe) -> None:
-        """Cases like one that brought the backend down go last."""
+        """Moves cases like one that crashed or hung to the end.
+
+        Those with its rank go after the others, and those with its exact shape go last of all.
+        """
 
         def likeness(other: Recipe) -> int:
             if other.shape == fatal.shape:
