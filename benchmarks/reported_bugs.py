@@ -13,6 +13,7 @@ from reported.bug import bugs
 
 from opcert.backends.session.base import BackendSpec
 from opcert.backends.session.in_process import InProcessSession
+from opcert.reports.records import FailureKind
 from opcert.strategies.levels import Level
 
 
@@ -21,7 +22,12 @@ def missed(seed, name):
     bug, spec = bugs()[name], BackendSpec("reported.bug:BugBackend", name, options={"kernel": name})
     entry = scoring.entry_of(bug.op, bug.dtype)
     found = scoring.first_findings([InProcessSession(spec)], entry, Level.STANDARD, seed)
-    return [] if found else [name]
+    if not found:
+        return [name]
+    finding = found[0].finding
+    if finding.kind is FailureKind.EXCEPTION and not finding.message.startswith("Crash"):
+        return [f"{name}: the re-enactment itself failed: {finding.message}"]
+    return []
 
 
 def main():

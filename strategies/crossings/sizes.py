@@ -154,7 +154,7 @@ LARGE_TENSORS = [
             at.each_axis(Span(LIMIT + 1, LIMIT + 15)),
             {TOTAL: 2 * LARGE} | EQUAL,
         ],
-        most=3,
+        most=6,
     ),
 ]
 
