@@ -1,0 +1,1 @@
+"""Bugs in kernel libraries, outside matrix products, convolutions and attention."""
