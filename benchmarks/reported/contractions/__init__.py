@@ -1,0 +1,1 @@
+"""Bugs in matrix products, convolutions and attention."""
