@@ -21,7 +21,11 @@ from opcert.specs.dtypes import checked_name
 def what_is_wrong(
     call: Call, outputs: Any, profile: str, flushes: Sequence[str], allow: Sequence[str] = ()
 ) -> str:
-    """A description of each failure, or an empty string if the outputs are right."""
+    """A description of each failure, or an empty string if the outputs are right.
+
+    `flushes` are the dtypes whose subnormals the kernel flushes to zero, and `allow` the
+    allowances.
+    """
     inputs = tuple(None if x is None else np.asarray(x, order="C") for x in call.inputs)
     case = with_operator(Case.of(replace(call, inputs=inputs)), operators()[call.op])
     accuracy = Accuracy(Profile(profile))

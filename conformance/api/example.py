@@ -21,14 +21,16 @@ def replay_in_test(
     near: str | PathLike[str] | None,
     given: Mapping[str, Any],
 ) -> tuple[Exit, str]:
-    """Gives the exit status and the text of `opcert replay`. `given` are the settings, by name.
+    """Replays an example as `opcert replay` would, and gives the exit status and the text.
 
-    No settings file is read, so a test does the same in every project.
+    `given` are the settings, by name. No settings file is read, so a test does the same in every
+    project. `near` is a file, usually the test's own, from which relative paths are looked for.
     """
+    # Where to look for the operators' files, the reference and the backend, in this order.
     folders = [Path.cwd()]
     if near:
-        beside, *above = Path(near).resolve().parents
-        folders = [beside, Path.cwd(), *above]
+        own_folder, *above = Path(near).resolve().parents
+        folders = [own_folder, Path.cwd(), *above]
     files = [_home(folders, Path(path)) / path for path in operators]
     chosen = {name: value for name, value in given.items() if value is not None}
     settings = checked_settings(**chosen, operators=files)
@@ -41,13 +43,16 @@ def replay_in_test(
 
 
 def _home(folders: Sequence[Path], *paths: Path) -> Path:
-    """The first of the folders that holds one of the paths, or else the current one."""
+    """The first of the folders that contains one of the paths, or else the current folder."""
     holding = (folder for folder in folders if any((folder / path).exists() for path in paths))
     return next(holding, Path.cwd())
 
 
 def _files_of(target: str) -> list[Path]:
-    """What a backend's target may stand for: a file, a library, a module or a package."""
+    """The paths that the name of a backend or a reference may stand for. A command has none.
+
+    "pkg.npu:Npu" gives pkg.npu, pkg/npu.py and pkg/npu/__init__.py.
+    """
     if target.startswith(EXEC):
         return []
     source = target.rpartition(":")[0] or target

@@ -31,7 +31,10 @@ def what_is_wrong(
     limits: str,
     given: Mapping[str, Any],
 ) -> str | None:
-    """The text of the error to raise, or None after a pass. `given` are the settings, by name."""
+    """Runs the check. Gives the text of the error to raise, or None after a pass.
+
+    The arguments are those of `check_kernel`, and `given` has its other keywords by name.
+    """
     shared = SharedFolder(kernel, reference, inputs, limits, given) if given["out"] else None
     try:
         if shared:
@@ -47,13 +50,17 @@ def what_is_wrong(
     text = Conclusion(report, builder.write_error).answer(has_page=False) + last_line
     if exit_status(report) is not Exit.OK:
         return text
+    # It passed, but a budget skipped cases, or it has failures that are milder than `fail_on`.
     if any(result.skipped_cases or result.failures for result in report.results):
-        warnings.warn(text, stacklevel=3)
+        warnings.warn(text, stacklevel=3)  # at the line that called `check_kernel`
     return None
 
 
 def _written(report: Report, shared: SharedFolder) -> str:
-    """Writes the report, and gives a line that says where. A full disk must not hide a fault."""
+    """Writes the report, and gives a line that says where it is, or why writing failed.
+
+    It does not raise, since a full disk must not hide a fault of the kernel.
+    """
     try:
         return f"\nReport: {shared.write(report) / html.NAME}"
     except InputError as error:
@@ -67,6 +74,8 @@ def _plan(
     limits: str,
     given: Mapping[str, Any],
 ) -> Plan:
+    """The plan of the check: what `opcert check --in-process` would make of these arguments."""
+    # `inputs` is either text as for --inputs, or the example arguments of one call.
     if isinstance(inputs, str):
         examples, text = None, "; ".join(filter(None, [inputs, limits]))
     else:
@@ -83,6 +92,7 @@ def _plan(
         "in_process": True,
     }
     settings = load_settings({**given, **flags}, Path.cwd(), searching=False)
+    # A pair is a kernel with its reference. Here both are objects, and not names to import.
     pair = Declaration(
         reference,
         text,

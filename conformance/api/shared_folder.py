@@ -28,13 +28,17 @@ from opcert.reports.records import Failure, Report
 from opcert.reports.verdicts import Exit, exit_status
 
 _FAILED, _PASSED = "failed", "passed"
-#: The settings that say what is checked. With the others changed, it is the same check again.
+#: The settings that say what is checked, and so are part of a check's name. The others, such as the
+#: seed, are not: a later run with another seed replaces the report.
 _SUBJECT = ("dtype", "device", "backward")
-#: By name, the checks that this process has made. Two closures may differ in nothing but identity.
+#: For each name, the different checks of this process that have it. They are numbered from 1. Two
+#: closures of one function get the same name, for example, and must not share a report.
 _namesakes: defaultdict[str, list[object]] = defaultdict(list)
 
 
 class SharedFolder:
+    """One check's handle on the shared folder. Call `begin` before the check, and `write` after."""
+
     def __init__(
         self,
         kernel: Function,
@@ -43,7 +47,10 @@ class SharedFolder:
         limits: str,
         given: Mapping[str, Any],
     ) -> None:
-        """`given` are the settings, by name."""
+        """Works out the check's name, from `check_kernel`'s arguments and the current pytest test.
+
+        The name is the same in every run, so that a check finds its own last report.
+        """
         self._out = Path(given["out"]).expanduser()
         test = os.environ.get("PYTEST_CURRENT_TEST", "")
         subject = [_kinds_of(inputs), limits, *(given[name] for name in _SUBJECT)]
@@ -54,7 +61,7 @@ class SharedFolder:
         check = kernel, reference, repr(given)
         if check not in namesakes:
             namesakes.append(check)
-        #: That of this check's own folder, below failed/ or passed/.
+        #: The name of this check's own folder, below failed/ or passed/.
         self._name = f"{name}-{namesakes.index(check) + 1}"
 
     def begin(self) -> None:
@@ -67,7 +74,10 @@ class SharedFolder:
             self._show(self._some_failure())
 
     def write(self, report: Report) -> Path:
-        """Gives the folder of this check's own report. Its examples stay where they are."""
+        """Writes the check's report, updates the one at the top, and gives the check's folder.
+
+        The example files stay in the examples folder at the top, which all checks share.
+        """
         has_passed = exit_status(report) is Exit.OK
         own = self._out / (_PASSED if has_passed else _FAILED) / self._name
         with self._held():
@@ -77,16 +87,18 @@ class SharedFolder:
 
     @contextmanager
     def _held(self) -> Iterator[None]:
+        """Waits for the other checks to finish writing, and then locks the folder."""
         with in_turn(self._out), claimed(self._out):
             yield
 
     def _some_failure(self) -> Report | None:
+        """The first report in failed/, with paths relative to the top. None if there is none."""
         files = sorted((self._out / _FAILED).glob(f"*/{json_report.NAME}"))
         file = next(filter(is_own_file, files), None)
         return _moved(json_report.read_report(file), file.parent, self._out) if file else None
 
     def _show(self, report: Report | None) -> None:
-        """Makes this the report at the top of the folder."""
+        """Makes this the report at the top of the folder. With None, the top has no report."""
         remove_report(self._out)
         refuse_other_files(self._out)
         if report:
@@ -94,7 +106,10 @@ class SharedFolder:
 
 
 def _kinds_of(inputs: Any) -> object:
-    """What tells example inputs apart, but for their values, which may differ in each run."""
+    """The shapes and dtypes of example inputs, and any plain scalars, for a check's name.
+
+    The values of tensors are ignored, since they may be random in each run.
+    """
     if isinstance(inputs, list | tuple):
         return list(map(_kinds_of, inputs))
     if hasattr(inputs, "shape"):
@@ -103,7 +118,7 @@ def _kinds_of(inputs: Any) -> object:
 
 
 def _moved(report: Report, source: Path, target: Path) -> Report:
-    """A report whose paths are relative to `source`, with them relative to `target`."""
+    """A copy of a report for the folder `target`. Its paths were relative to `source`."""
 
     def rebased(path: str | None) -> str | None:
         return path and os.path.relpath(source / path, target)

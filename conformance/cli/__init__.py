@@ -70,9 +70,11 @@ def _options(
 
 
 def main() -> None:
+    """Runs the command line, and turns each way of stopping into one of opcert's exit statuses."""
     if isinstance(sys.stdout, TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
-    # As for Ctrl-C, so that a command keeps its results and removes its temporary files.
+    # SIGTERM is to act as Ctrl-C does, so that a command keeps its results and removes its
+    # temporary files.
     on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with tempfile.TemporaryDirectory(prefix="opcert-") as scratch:
@@ -82,7 +84,8 @@ def main() -> None:
     except SystemExit as stopped:
         if stopped.code == 128 + signal.SIGINT:  # as Typer exits after Ctrl-C
             sys.exit(Exit.FAILED)
-        # Typer exits as it handles a usage error. Their class differs between its versions.
+        # If Typer refused the command line, the usage error is the context of its exit. That
+        # error's class differs between Typer's versions, so it is recognised by a method.
         if hasattr(stopped.__context__, "format_message"):
             from opcert.conformance.cli.refused import remove_stale_report
 

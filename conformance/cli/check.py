@@ -41,7 +41,8 @@ def check(
             raise InputError(f"--device: a check takes only one; {several}")
 
     given["backend"], folder = [kernel], Path.cwd()
-    # A project's settings are for its backends, so they are read only if they are named.
+    # A project's pyproject.toml has settings for its backends, and not for a check. So a settings
+    # file is read only if --config names it.
     start = started(given, folder, runs_here=True, searching=False, check_arguments=check_devices)
     with start as settings:
         from opcert.conformance.cli.executing import execute

@@ -1,4 +1,9 @@
-"""The commands for a stored example: `opcert replay`, `opcert show` and `opcert export`."""
+"""The commands for a stored example: `opcert replay`, `opcert show` and `opcert export`.
+
+An example is a file that holds a failing case. Anyone may have written it, so the backend, the
+device and the options are always taken from the user, and never from the file. In this module,
+`given` has the options as they were typed, which tells a typed value from a default.
+"""
 
 from collections import Counter, defaultdict
 from contextlib import ExitStack
@@ -42,6 +47,7 @@ def replay(
     found with. Without them, a replay that finds no fault exits 5.
     """
     with ExitStack() as stack:
+        # The backends' processes are started first, and load while the engine is imported.
         with long_lived():
             from opcert.conformance.planning.ahead import sharing_imports, started_ahead
 
@@ -54,6 +60,7 @@ def replay(
 
 
 def _replay(files: list[Path], given: dict[str, Any]) -> Exit:
+    """Replays each example on each backend, prints each verdict, and gives the exit status."""
     from opcert.conformance.engine.replay import replay_on
     from opcert.conformance.planning.examples import load_example
     from opcert.conformance.planning.sessions import Sessions
@@ -71,6 +78,7 @@ def _replay(files: list[Path], given: dict[str, Any]) -> Exit:
             status, text = replay_on(example, operator, target, sessions, given)
             print(f"{printable(str(file))}: {text}")
             statuses.add(status)
+    # A failure decides. Otherwise "nothing checked" (5) outranks a pass (0).
     return Exit.FAILED if Exit.FAILED in statuses else max(statuses)
 
 
@@ -132,6 +140,8 @@ def export(
 
     settings = settings_from(given)
     source = source_for(settings, Path.cwd())
+    # The tests of each pytest file, the content of each file to write, and the lines to print.
+    # Nothing is written until every example has been read, and every path checked.
     tests = defaultdict[Path, list[pytest_export.ExportedTest]](list)
     contents: dict[Path, bytes] = {}
     lines = []
@@ -174,7 +184,7 @@ def _export_names(files: list[Path]) -> dict[Path, str]:
 
 
 def _test_notes(path: Path, example: "Example", arguments: dict[str, Any]) -> list[str]:
-    """What an exported test runs, and what it still needs from the user."""
+    """Lines to print: what an exported test runs, and what it still needs from the user."""
     from opcert.conformance.engine.replay import what_to_give
     from opcert.reports.examples.pytest_export import variables
 
@@ -189,7 +199,10 @@ def _test_notes(path: Path, example: "Example", arguments: dict[str, Any]) -> li
 
 
 def _arguments(example: "Example", settings: Settings, given: dict[str, Any]) -> dict[str, Any]:
-    """The arguments of `replay_example`. Without a timeout or a profile, it uses the example's."""
+    """The keyword arguments with which an exported test calls `replay_example`.
+
+    A timeout or a profile is included only if the user typed it. Otherwise the example's is used.
+    """
     if not settings.backend:  # a file must not choose code to run
         found = shell_command(["--backend", example.settings.target])
         raise InputError(f"name the backend to test; this example was found with {found}")
@@ -215,6 +228,10 @@ def _arguments(example: "Example", settings: Settings, given: dict[str, Any]) ->
 def _raw(
     example: "Example", operator: "Operator", settings: Settings, given: dict[str, Any]
 ) -> dict[str, bytes]:
+    """The files of a raw export, by name: the tensors, what is accepted, and example.json.
+
+    The bounds are the example's own, unless the user typed --profile or --allow.
+    """
     from opcert.conformance.engine.replay import accuracy_of
     from opcert.conformance.judging.accepted import accepted_by
     from opcert.reference.definition import with_operator

@@ -13,7 +13,11 @@ from opcert.conformance.recording.recorder import ReportKeeper
 def execute(
     plan: Plan, workers: str = "1", show: Callable[[Event], None] | None = None
 ) -> Conclusion:
-    """`workers` is as for pytest's -n. After Ctrl-C, the report has the results so far."""
+    """Runs a plan, writes its report, and gives that with the exit status.
+
+    `workers` is as for pytest's -n. `show` is called with each event, to display progress. After
+    Ctrl-C, the report has the results so far.
+    """
     with closing(ReportKeeper(plan)) as recorder:
 
         def handle(event: Event) -> None:
@@ -28,7 +32,7 @@ def execute(
                 with closing(run_here(plan)) as events:
                     for event in events:
                         handle(event)
-            else:  # it is pytest that understands -k
+            else:  # several workers, or -k, which only pytest understands
                 from opcert.conformance.plugin.pool import run_in_pool
 
                 run_in_pool(plan, workers, handle)

@@ -59,6 +59,8 @@ def specs(
 
 @dataclass(frozen=True)
 class _OperatorRow:
+    """One operator's line in `opcert specs`. Its fields are also the keys of --json."""
+
     entries: int
     #: Whether opcert knows the operator.
     reference: bool
@@ -116,6 +118,8 @@ def runner(language: Annotated[Language, typer.Argument(show_default=False)]) ->
 
 @dataclass(frozen=True)
 class _BackendRow:
+    """One backend's line in `opcert backends`. Its fields are also the keys of --json."""
+
     name: str
     installed: bool
     #: It runs when no backend is named.
@@ -163,6 +167,7 @@ def _built_in() -> Iterator[_BackendRow]:
 
 
 def _from_entry_points() -> Iterator[_BackendRow]:
+    """The backends that other installed packages register."""
     from opcert.backends.builtin import BUILTINS
     from opcert.backends.session.loading import ENTRY_POINTS
 

@@ -1,4 +1,4 @@
-"""Giving a command some of the options of a run."""
+"""Giving a command some of the options that settings/options.py declares."""
 
 import inspect
 from collections.abc import Callable
@@ -11,17 +11,21 @@ from opcert.conformance.settings.options import OPTIONS, Settings, flag_of
 
 F = TypeVar("F", bound=Callable[..., None])
 
-#: Those of every command that starts a backend.
+#: The options of every command that starts a backend.
 BACKEND_OPTIONS = ("backend", "device", "option", "timeout", "compile_timeout", "in_process")
-#: Those that make a PyTorch function the reference.
+#: The options that make a PyTorch function the reference.
 PAIR_OPTIONS = ("reference", "inputs", "backward", "dtype")
 
 
 def with_options(*names: str, **helps: str) -> Callable[[F], F]:
-    """The command gets these options in its `**given`. `helps` replace their usual help."""
+    """A decorator that adds the named options to a command, whose last parameter is `**given`.
+
+    The command gets each option in `given`, as it was typed. One that was not typed is None, or
+    False for a flag. `helps` replace the usual help texts, by name.
+    """
 
     def parameter(name: str) -> inspect.Parameter:
-        """Values stay text here. settings/loading.py checks them, as it does those of a file."""
+        """Typer's parameter for an option. Its value stays text, for loading.py to check."""
         option = OPTIONS[name]
         is_flag = option.metavar is None
         text = list[str] if option.repeats else str
@@ -51,6 +55,7 @@ def with_options(*names: str, **helps: str) -> Callable[[F], F]:
 
 
 def settings_from(given: dict[str, Any]) -> Settings:
+    """The checked settings, from the typed options and the project's settings file."""
     from opcert.conformance.settings.loading import load_settings
 
     return load_settings(given, Path.cwd())

@@ -10,13 +10,17 @@ from opcert.conformance.settings.loading import output_folder
 
 
 def remove_stale_report(words: Sequence[str], commands: Sequence[str]) -> None:
-    """`words` are those of the command line, and `commands` the names of all commands."""
+    """Removes the earlier report from the folder that a refused command would have written to.
+
+    `words` are the command line's arguments, and `commands` the names of all commands.
+    """
     given, others = output_flags(words)
     command = _command_meant(others, commands)
     if command in ("check", "run", "sweep"):
         remove_earlier_report(output_folder(given, Path.cwd(), searching=command != "check"))
     elif command == "merge" and given["out"]:
         out, sources = Path(given["out"]), [Path(word) for word in others if Path(word).exists()]
+        # The folder's report may be one of the shards to merge, and must then be kept.
         if not is_among(out, sources):
             remove_earlier_report(out)
 

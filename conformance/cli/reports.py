@@ -32,6 +32,7 @@ def merge(
 
 @long_lived()
 def _merge(folders: list[Path], out: Path, baseline: Path | None) -> Exit:
+    """Writes the joined report and its examples to `out`, and gives the exit status."""
     from opcert.reports.diff.changes import with_baseline
     from opcert.reports.examples.file import EXAMPLES, MAX_BYTES, store_example, without_secrets
     from opcert.reports.formats import terminal
@@ -46,6 +47,7 @@ def _merge(folders: list[Path], out: Path, baseline: Path | None) -> Exit:
     for source, report in reports:
         failures = (failure for result in report.results for failure in result.failures)
         for path in (failure.example for failure in failures if failure.example):
+            # The path comes from a file, so it must be exactly examples/NAME and lead nowhere else.
             if PurePath(path) != PurePath(EXAMPLES, PurePath(path).name) or path.endswith(".."):
                 raise InputError(f"{source}: the example {path!r} lies outside {EXAMPLES}/")
             file = _folder_of(source) / path
@@ -58,6 +60,8 @@ def _merge(folders: list[Path], out: Path, baseline: Path | None) -> Exit:
     write_report(merged, out)
     print(terminal.render(merged, sys.stdout.isatty()))
     status = exit_status(merged)
+    # `problems` are missing or mismatched shards. A backend that could not start in some shard is
+    # no usage error of this command, so it counts as a failure too.
     return Exit.FAILED if problems or status is Exit.USAGE else status
 
 
@@ -114,6 +118,7 @@ def baseline(
         raise InputError(f"{results}: {alarm} It cannot be a baseline.")
     if report.run.is_one_of_several_shards:
         raise InputError(f"{results}: this is one shard; join them all with `opcert merge` first")
+    # A gate compares a test with known faults case by case, which needs the test's ledger.
     if any(keeps_its_cases([result]) and not result.ledger for result in report.results):
         why = "a report of version 1 does not list its failing cases"
         raise InputError(f"{results}: {why}; repeat the run with this version")
@@ -129,6 +134,7 @@ def baseline(
     print(printable(f"wrote {out}: {len(report.results):,} test(s), {faults:,} known failure(s)"))
     if any(result.device_in_id for result in report.results) or not report.run.command:
         return  # only pytest can run each test on every device, or call `check_kernel`
+    # Print the command that gates a run on this baseline.
     command = (word for word in report.run.command if not word.startswith("--baseline="))
     print(shell_command([*command, f"--baseline={path_argument(out)}"]))
 

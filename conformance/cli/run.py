@@ -81,7 +81,10 @@ def sweep(
 def _started(
     given: dict[str, Any], workers: str, words: Sequence[str]
 ) -> AbstractContextManager[Settings]:
-    """`words` are what -n takes, beside a number."""
+    """Starts the run, as `started` does, with a check of -n.
+
+    `words` are the values that -n takes other than a number, such as "auto".
+    """
 
     def check_workers() -> None:
         if workers not in words and not workers.isdecimal():
@@ -93,6 +96,7 @@ def _started(
 
 
 def _run_and_exit(plan: "Plan", workers: str) -> NoReturn:
+    """Runs the plan while showing progress, prints the summary, and exits with its status."""
     from rich.console import Console
 
     from opcert.conformance.cli.executing import execute
@@ -110,6 +114,7 @@ def _run_and_exit(plan: "Plan", workers: str) -> NoReturn:
 
 
 def _attributes(pairs: list[str]) -> dict[str, str]:
+    """The values of --attr as text, by name: ["alpha=2"] gives {"alpha": "2"}."""
     if not all("=" in pair for pair in pairs):
         raise InputError("--attr: should be NAME=VALUE")
     return {name.strip(): text for name, _, text in (pair.partition("=") for pair in pairs)}

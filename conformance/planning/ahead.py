@@ -1,6 +1,14 @@
-"""Backends' processes that start before a test needs them, while opcert itself is still starting.
+"""Starting the backends' processes early, while opcert itself is still starting.
 
-This module is imported early, so it must need little more than NumPy.
+Importing a framework takes seconds, and there are two ways to hide that time:
+
+waiting session  a backend's process that is started now, and waits until a test takes it
+template         a process that imports a built-in backend once. Each new process for that backend
+                 is forked from it, and so need not import it again
+
+Either is used only if the environment has not changed since it was started (see `_inherited`). A
+target is a value of --backend. This module is imported early, so it must need little more than
+NumPy.
 """
 
 import hashlib
@@ -18,13 +26,16 @@ from opcert.backends.session.base import EXEC, BackendSpec
 
 #: Variables that pytest and Hypothesis set. The last two come from readline, which pytest imports.
 _SET_BY_A_RUN = re.compile("PYTEST_.*|HYPOTHESIS_.*|COLUMNS|LINES")
-#: By target and folder, each with what it inherited. None of them has been opened.
+#: By target and folder: the waiting session, and `_inherited()` when it was started. No backend's
+#: `open` has been called yet.
 _waiting: dict[tuple[str, Path | None], tuple[SupervisedSession, str]] = {}
-#: By target, the address of its template and what that inherited. A pool's workers get a copy.
+#: By target: the address of its template's socket, and `_inherited()` when that was started. A
+#: pool's workers get a copy.
 templates: dict[str, tuple[str, str]] = {}
 
 
 def new_session(spec: BackendSpec) -> SupervisedSession:
+    """A new session: on a runner for an exec: target, and otherwise in a child process."""
     if not spec.target.startswith(EXEC):
         return ChildSession(spec, _template_for(spec))
     from opcert.backends.process.command import CommandSession
@@ -33,6 +44,7 @@ def new_session(spec: BackendSpec) -> SupervisedSession:
 
 
 def _template_for(spec: BackendSpec) -> str | None:
+    """The address of the template to fork this backend from, or None if none fits."""
     if spec.preload or spec.target not in templates:
         return None
     address, inherited = templates[spec.target]
@@ -41,7 +53,10 @@ def _template_for(spec: BackendSpec) -> str | None:
 
 @contextmanager
 def sharing_imports(targets: Iterable[str]) -> Iterator[None]:
-    """For backends that will have several sessions: starts a template for each that can fork."""
+    """Keeps a template for each target that can be forked, for as long as the block lasts.
+
+    It is for backends that will have several sessions, as in a pool of workers.
+    """
     with ExitStack() as stack:
         for target in targets:
             if target not in templates and (preload := preload_of(target)):
@@ -51,7 +66,10 @@ def sharing_imports(targets: Iterable[str]) -> Iterator[None]:
 
 
 def preload_for(reference: str | None, backward: bool) -> tuple[str, ...]:
-    """What the process of a kernel that has a reference function always imports."""
+    """The modules that a kernel's process should import first, in a check against `reference`.
+
+    There are none in a run that has no --reference.
+    """
     if not reference:
         return ()
     modules = ["opcert.conformance.pairs.kernel.backend"]
@@ -64,9 +82,10 @@ def preload_for(reference: str | None, backward: bool) -> tuple[str, ...]:
 def started_ahead(
     targets: Iterable[str], folder: Path, preload: tuple[str, ...] = ()
 ) -> Iterator[None]:
-    """Starts a process for each target, and does not wait for it.
+    """Starts a waiting session for each target. Those not taken are closed when the block ends.
 
-    Only a built-in backend is imported yet, since the user's files may still prove wrong.
+    It does not wait for the processes. Only a built-in backend begins to load at once. The user's
+    own code is not imported yet, since the settings may still prove wrong.
     """
     try:
         for target in targets:
@@ -81,7 +100,11 @@ def started_ahead(
 
 
 def waiting_session(spec: BackendSpec) -> SupervisedSession | None:
-    """The session that was started ahead, if there is one. It goes on waiting for its test."""
+    """The waiting session for this backend, or None. It stays in the list, for its test.
+
+    A session that no longer fits is closed. One that fits is given the full `spec`, since it was
+    started before the device and the options were known.
+    """
     if (key := (spec.target, spec.folder)) not in _waiting:
         return None
     session, inherited = _waiting[key]
@@ -102,15 +125,17 @@ def take_session(spec: BackendSpec) -> SupervisedSession | None:
 
 
 def close_waiting() -> None:
+    """Closes every waiting session that no test has taken."""
     while _waiting:
         _, (session, _) = _waiting.popitem()
         session.close()
 
 
 def _inherited() -> str:
-    """What a new process would get from this one, but for the variables that every run changes.
+    """A hash of what a new process would inherit: environment, current folder and CPU affinity.
 
-    It is a digest, since it may go to a worker on another machine, and a variable may be a secret.
+    The variables that every run changes are excluded. It is a hash, since it may go to a worker on
+    another machine, and a variable may be a secret.
     """
     variables = [x for x in os.environ.items() if not _SET_BY_A_RUN.fullmatch(x[0])]
     inherited = sorted(variables), Path.cwd(), sorted(os.sched_getaffinity(0))

@@ -1,4 +1,8 @@
-"""What a baseline says of each test that is about to run."""
+"""What a baseline says of each test that is about to run.
+
+A baseline is the record of an earlier run's known faults. If an operator had faults in it, or
+declined cases, its tests run the baseline's cases again, and are compared case by case.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,24 +14,32 @@ from opcert.reports.records import BackendRecord, CaseSeed, Report, Result
 
 @dataclass(frozen=True)
 class Earlier:
-    """A test in a baseline, where its operator has known faults."""
+    """One test as the baseline has it."""
 
     result: Result
-    #: All the results for its backend and operator.
+    #: All the baseline's results for the same backend and operator, this one included.
     siblings: Sequence[Result]
+    #: The processor that the baseline's backend ran on.
     processor: str
 
     @property
     def draw(self) -> CaseSeed | None:
+        """The seed that makes the baseline's cases again, or None if it recorded none."""
         return self.result.ledger.draw if self.result.ledger else None
 
     def known(self, digest: str, device: str, backend: BackendRecord) -> Known | None:
-        """What the baseline says of each case. None if the test has other cases now."""
+        """What the baseline says of each case. None if the test has other cases now.
+
+        `digest` is the hash of the test's cases in this run.
+        """
         is_same_processor = self.processor == processor_of(backend)
         return Known.of(self._result_on(device), self.siblings, digest, is_same_processor)
 
     def _result_on(self, device: str) -> Result:
-        """A baseline may have the test once for each device."""
+        """This test's result on this device, if the baseline has one for each device.
+
+        Otherwise it is the result that was matched.
+        """
         for sibling in self.siblings:
             if sibling.device_in_id == device and _identity(sibling) == _identity(self.result):
                 return sibling
@@ -35,11 +47,16 @@ class Earlier:
 
 
 def _identity(result: Result) -> tuple[object, ...]:
+    """What makes two results of one backend and operator the same test, on any device."""
     return result.chip, result.entry, result.dtypes
 
 
 def earlier_tests(baseline: Report, planned: Sequence[Result]) -> dict[str, Earlier]:
-    """By the id of each planned test. They are matched as a comparison will match their results."""
+    """The baseline's record of each planned test that must repeat its cases, by the test's id.
+
+    `planned` has an empty result for each test. These are put in a stand-in for the coming report,
+    so that they are matched with the baseline by the same rule as the real results will be.
+    """
     names = dict.fromkeys(result.backend for result in planned)
     backends = tuple(BackendRecord(name, target="") for name in names)
     coming_report = replace(baseline, backends=backends, results=tuple(planned))

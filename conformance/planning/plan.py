@@ -41,8 +41,9 @@ class Test:
 
     __test__ = False  # pytest is not to collect this class
 
-    #: Its name in pytest, and its place in an unsharded run.
+    #: Its name in pytest and in the report.
     id: str
+    #: Its index among all the tests of an unsharded run.
     position: int
     #: The backend's name.
     backend: str
@@ -51,23 +52,27 @@ class Test:
     source: Source = field(default_factory=SpecFiles)
     #: Why opcert cannot test the entry, if it cannot.
     untestable: str | None = None
-    #: If its entry is one that the spec lists, in another dtype: that entry, if the run tests it.
+    #: A kernel may take every dtype of one width. Its listed entry is then tested in the other
+    #: dtypes too. For such an extra test, this is the listed entry, if the run tests it. The extra
+    #: test then needs only a sample of the shapes.
     same_binary: Entry | None = None
-    #: How many of the entries that its spec file lists for the operator the run is sure to test.
+    #: How many entries of this operator, in this spec file, the run is sure to test. If there are
+    #: enough, they share some cases among them (see strategies/sharing.py).
     tested_in_file: int = 0
+    #: The override that sets this test's accuracy, or None if the run's profile does.
     override: Override | None = None
-    #: Those whose scope includes this test, on any device.
+    #: The waivers whose scope includes this test, on any device.
     waivers: Waivers = field(default_factory=dict)
     #: The content of each stored example to run first, by its name in a ledger.
     examples: Mapping[str, bytes] = field(default_factory=dict)
-    #: Set if a baseline has known faults of its operator.
+    #: This test in the baseline, if its operator has known faults or declined cases there.
     earlier: Earlier | None = None
-    #: What a pass needs, and planning has found that the test cannot give.
+    #: Reasons, found in planning, why the test cannot count as a pass even if no case fails.
     missing_evidence: Sequence[str] = ()
 
     @property
     def operator(self) -> Operator:
-        """Only for a test that can be run. It is looked up, since operators cannot be pickled."""
+        """The operator of a testable entry. It is looked up, since it cannot be pickled."""
         operator = self.source.operator_of(self.entry)
         assert operator
         return operator
@@ -84,7 +89,7 @@ class Test:
         return {id: waiver for id, waiver in self.waivers.items() if waiver.on(device)}
 
     def result(self, status: Status, reason: str | None = None) -> Result:
-        """A result with nothing counted yet."""
+        """A result for this test, with this status and nothing counted yet."""
         entry, dtype = self.entry, self.dtype
         return Result(
             self.backend,
@@ -105,16 +110,19 @@ class Test:
 
 @dataclass
 class Plan:
+    """Everything that a run needs: its settings, its tests, and what the report must record."""
+
     settings: Settings
     #: The folder that the settings' paths are relative to.
     folder: Path
     source: Source = field(default_factory=SpecFiles)
     #: The expression given to pytest's -k.
     keyword: str | None = None
+    #: The path and hash of each spec file, and of each file of the user's operators.
     specs: tuple[SourceFile, ...] = ()
     operators: tuple[SourceFile, ...] = ()
     waivers: dict[str, Waiver] = field(default_factory=dict)
-    #: For each backend's name, what was given to --backend.
+    #: For each backend's name, its target: the text that was given to --backend.
     backends: dict[str, str] = field(default_factory=dict)
     #: The name of the backend that was given to --against.
     against: str | None = None
@@ -125,8 +133,10 @@ class Plan:
     #: For each spec file that could not be read, its name and the cause.
     broken_specs: tuple[str, ...] = ()
     baseline: Report | None = None
+    #: Remarks for the report, which change no verdict.
     notes: list[str] = field(default_factory=list)
-    #: Why the run cannot certify, beside what its settings say.
+    #: Reasons why the run cannot certify the backend, other than those that follow from the
+    #: settings.
     shortfalls: Sequence[str] = ()
 
     @property
@@ -136,11 +146,12 @@ class Plan:
 
     @property
     def command(self) -> tuple[str, ...]:
+        """The command that repeats the run. Empty if no command can."""
         return self.source.command(self.settings, self.keyword)
 
     @property
     def jobs(self) -> list[str]:
-        """The names of the pieces of work that are dealt out to workers."""
+        """The names of the pieces of work that are dealt out to workers: each testable test."""
         return [test.id for test in self.tests if not test.untestable]
 
     @property
@@ -156,6 +167,7 @@ class Plan:
         return [target for name, target in self.backends.items() if name in tested]
 
     def note_unused_devices(self, workers: int) -> None:
+        """Adds a note if there are fewer workers than devices, since each uses only one."""
         if workers < len(self.settings.device):
             used = ", ".join(map(masked, self.settings.device[:workers]))
             self.notes.append(f"only {used} was used: give -n to use every device")
@@ -177,11 +189,16 @@ def make_plan(
     after_reading: Callable[[Plan], None] | None = None,
     source: Source | None = None,
 ) -> Plan:
-    """`after_reading` is called once the user's files are checked, before a backend is imported.
+    """Reads and checks the user's files, and lists the tests. Raises `InputError` for a mistake.
 
-    By default, the source of the tests is the one that the settings ask for.
+    keyword:        the expression given to pytest's -k. It is recorded here, and pytest applies it
+    after_reading:  is called with the plan, still without tests, once the files are checked and
+                    before the backends are identified, which may import them
+    source:         by default, the one that the settings ask for
     """
     source = source or source_for(settings, folder)
+    # A check may first try its kernel, to learn which inputs it takes. The caveats are what the
+    # report must then say.
     source, caveats = source.fitted_to_backend(
         settings, Sessions(settings, folder, source).borrowed
     )
@@ -189,6 +206,8 @@ def make_plan(
     ops = _operator_names(settings, specs)
     plan = Plan(settings, folder, source, keyword, shortfalls=caveats.shortfalls)
     _read_files(plan, specs, ops)
+    # Each entry with the path of its spec file. One that serves several dtypes has a variant for
+    # each.
     entries = [
         (spec.path, variant)
         for spec in specs
@@ -207,6 +226,7 @@ def make_plan(
     tests, earlier = list(_tests(plan, selected)), {}
     if plan.baseline:
         earlier = earlier_tests(plan.baseline, [test.result(Status.NOT_RUN) for test in tests])
+    # Shard I of N takes every N-th test, starting with the I-th.
     shard, shards = settings.shard or (1, 1)
     untestable = cache(why_untestable)  # slow, and the same for each backend
     plan.tests = [
@@ -223,7 +243,7 @@ def make_plan(
 
 
 def _operator_names(settings: Settings, specs: Sequence[Spec]) -> set[str]:
-    """The names that a user may write. Raises if the settings have any other."""
+    """The operator names that a user may write. Raises if --op or an override has any other."""
     ops = {entry.op for spec in specs for entry in spec.entries} | set(operators())
     for op in settings.op:
         if op not in ops:
@@ -247,6 +267,7 @@ def _read_files(plan: Plan, specs: Sequence[Spec], ops: set[str]) -> None:
 
 
 def _is_selected(entry: Entry, plan: Plan) -> bool:
+    """Whether --op and --dtype keep this entry."""
     ops, dtypes = plan.settings.op, plan.source.dtype_filter(plan.settings)
     if ops and entry.op not in ops:
         return False
@@ -254,11 +275,13 @@ def _is_selected(entry: Entry, plan: Plan) -> bool:
 
 
 def _user_waivers(settings: Settings, ops: set[str], entries: list[Entry]) -> dict[str, Waiver]:
+    """The waivers of the user's files, by id. `ops` and `entries` are to check their names."""
     paths = [] if settings.no_waivers else list(dict.fromkeys(settings.waivers))
     names = Counter(path.name for path in paths)
     waivers: dict[str, Waiver] = {}
     for path in paths:
-        # By name alone where that is enough, so that shards on other machines agree.
+        # A waiver's id starts with this label. It is the file's name alone where that is unique, so
+        # that shards on machines with other paths have the same ids.
         label = path.name if names[path.name] == 1 else str(path)
         waivers |= read_waivers(path, label, ops, entries)
     return waivers
@@ -285,9 +308,13 @@ def _add_backends(plan: Plan, ops: set[str]) -> None:
 
 
 def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:
-    """Entry by entry, so that a worker can use the same cases for several backends."""
+    """A test for each entry and backend. `entries` has each entry with its spec file's path.
+
+    The tests of one entry come together, so that a worker can use its cases for several backends.
+    """
     seen = Counter[str]()
-    # With -k, it is not known here which tests will run.
+    # The entries as their spec files list them, without the variants in other dtypes (`retyped`).
+    # With -k, it is not known here which tests will run, so none may rely on another.
     listed = {_binary(spec, e): e for spec, e in entries if not (e.retyped or plan.keyword)}
     in_file = Counter((spec, entry.op) for (spec, _), entry in listed.items())
     for position, ((spec, entry), backend) in enumerate(product(entries, plan.backends)):
@@ -312,11 +339,12 @@ def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:
 
 
 def _binary(spec: str, entry: Entry) -> tuple[str, str]:
+    """A key for an entry's compiled kernel, which its variants in other dtypes share."""
     return spec, entry.bin_filename
 
 
 def _with_scoped_settings(test: Test, plan: Plan) -> Test:
-    """With the override and the waivers whose scope includes it."""
+    """The test, with the override and the waivers whose scope includes it."""
     scope = test.backend, test.entry.op, test.dtype, test.entry.bin_filename
     # The last override wins, so that a file can go from the general to the particular.
     override = next((o for o in reversed(plan.settings.override) if o.holds(*scope)), None)

@@ -1,4 +1,9 @@
-"""Starting a backend with the user's settings, and describing it for the report."""
+"""Starting a backend with the user's settings, and describing it for the report.
+
+A session is the handle on one backend, which usually runs in a child process. A target is a value
+of --backend, such as "torch" or "npu.py:Npu". A process that ahead.py has already started for the
+target is used if there is one.
+"""
 
 import os
 from collections.abc import Callable, Iterator
@@ -26,12 +31,12 @@ from opcert.specs.masking import masked
 
 
 class _InWorker(MaskingSession, ShieldedSession):
-    """For --in-process."""
+    """A backend in this very process, for --in-process. Secrets in its messages are masked."""
 
 
 @dataclass(frozen=True)
 class Sessions:
-    """Starts the backends of a run. A target is what --backend takes."""
+    """Starts the backends of a run."""
 
     settings: Settings
     #: The folder that paths are relative to.
@@ -39,7 +44,7 @@ class Sessions:
     source: Source
 
     def start(self, target: str, name: str = "", device: str | None = None) -> Session:
-        """The backend is not imported until the session needs it."""
+        """A session, which the caller must close. It loads the backend only when it needs to."""
         return self._start(self._spec(target, name, device))
 
     def _start(self, spec: BackendSpec) -> Session:
@@ -63,7 +68,10 @@ class Sessions:
     def borrowed(
         self, target: str, device: str | None, factory: Callable[[], Backend]
     ) -> Iterator[Session]:
-        """A target's process, with another backend in it. That one is gone when the block ends."""
+        """Lends a session in the target's process, which runs the backend that `factory` makes.
+
+        Planning uses it to try a kernel. That backend is closed when the block ends.
+        """
         spec = replace(self._spec(target, device=device), factory=factory)
         with self._for_planning(spec) as session:
             try:
@@ -73,7 +81,11 @@ class Sessions:
 
     @contextmanager
     def _for_planning(self, spec: BackendSpec) -> Iterator[Session]:
-        """A session that was started ahead is not closed, and goes on waiting for its test."""
+        """A session for the length of one block.
+
+        One that was started ahead stays open, and goes on waiting for its test. Any other is
+        closed.
+        """
         if not self.settings.in_process and (waiting := waiting_session(spec)):
             yield waiting
         else:
@@ -81,9 +93,11 @@ class Sessions:
                 yield session
 
     def without_options(self) -> "Sessions":
+        """A copy that passes no --option to its backends, for the backend of --against."""
         return replace(self, settings=replace(self.settings, option={}))
 
     def _spec(self, target: str, name: str = "", device: str | None = None) -> BackendSpec:
+        """Everything that a session needs to start this target, as the source has adapted it."""
         settings, options = self.settings, dict(self.settings.option)
         if target == "numpy":  # it runs the reference, so it needs the user's operators
             files = (str(self.folder / path) for path in settings.operators)
@@ -103,6 +117,7 @@ class Sessions:
 
 
 def backend_record(session: Session) -> BackendRecord:
+    """The report's record of a backend. It lists only capabilities that are not the default."""
     capabilities, defaults = asdict(session.capabilities or Capabilities()), asdict(Capabilities())
     description = capabilities.pop("description")
     declared = {

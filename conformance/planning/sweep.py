@@ -1,4 +1,9 @@
-"""The plan of `opcert sweep`: which entries to sweep, and how to share out their inputs."""
+"""The plan of `opcert sweep`: which entries to sweep, and how to share out their inputs.
+
+A sweep tests an elementwise operator on every possible input. The inputs are split into numbered
+chunks, and each chunk is one case. The chunks are divided first among the shards, and then among
+the workers. One worker's chunks are its part.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +24,8 @@ from opcert.strategies.valid.space import Space
 
 @dataclass(kw_only=True)
 class SweepPlan(Plan):
+    """A plan whose jobs are not tests. Job k is to run part k of every test."""
+
     #: The attributes, as the user typed them.
     attrs: Mapping[str, str]
     #: Each worker takes one part of every test.
@@ -45,11 +52,15 @@ class SweepPlan(Plan):
         return sum(self.sweep(test).size * sum(map(len, self.parts(test))) for test in self.tests)
 
     def sweep(self, test: Test) -> Sweep:
+        """The inputs of one test, with the attributes of --attr. Raises if it cannot be swept."""
         space = Space(test.entry, operator=test.operator)
         return Sweep(space, {name: _attribute(space, name, v) for name, v in self.attrs.items()})
 
     def parts(self, test: Test) -> list[range]:
-        """The chunks for each worker. Each takes every N-th, as the costly inputs lie together."""
+        """The chunk numbers of each worker, in this shard. A small sweep may have fewer parts.
+
+        Two workers get 0, 2, 4... and 1, 3, 5..., because the costly inputs lie next to each other.
+        """
         number, count = self.settings.shard or (1, 1)
         total = self.sweep(test).chunks
         if not (chunks := range(number - 1, total, count)):
@@ -60,9 +71,13 @@ class SweepPlan(Plan):
 def make_sweep_plan(
     settings: Settings, folder: Path, attrs: Mapping[str, str], workers: int, flags: Sequence[str]
 ) -> SweepPlan:
-    """With one test for each backend, operator and set of dtypes. `flags` are the command's own."""
+    """A plan with one test for each backend, operator and set of dtypes.
+
+    `flags` are the names of the options that `opcert sweep` takes, to record its command line.
+    """
     arguments = settings.arguments(*flags)
-    # Without spec files, any built-in operator can be swept.
+    # Without spec files, any built-in operator can be swept. The other settings here mean nothing
+    # to a sweep, and may have come from a settings file.
     settings = replace(
         settings,
         catalogue=not settings.specs,
@@ -73,6 +88,7 @@ def make_sweep_plan(
     )
     # A shard of a sweep has every test, and a part of the inputs.
     plan = make_plan(replace(settings, shard=None), folder)
+    # Entries with the same operator and dtypes have the same inputs, so only the first is swept.
     distinct: dict[object, Test] = {}
     for test in (test for test in plan.tests if not test.untestable):
         dtypes = [tensor.dtype for tensor in test.entry.tensors]
@@ -84,12 +100,13 @@ def make_sweep_plan(
         )
     plan = replace(plan, settings=settings, tests=list(distinct.values()), notes=[])
     sweep_plan = SweepPlan(**vars(plan), attrs=attrs, workers=workers, arguments=arguments)
-    # This also refuses what cannot be swept, before anything runs.
+    # No more workers than there are parts. `parts` also raises for what cannot be swept.
     sweep_plan.workers = max(len(sweep_plan.parts(test)) for test in sweep_plan.tests)
     return sweep_plan
 
 
 def _is_in_range(value: float, attr: Attr) -> bool:
+    """Whether a float attribute takes this value. False if it takes only its listed options."""
     if not attr.magnitudes:
         return False
     low, high = attr.magnitudes
@@ -97,10 +114,11 @@ def _is_in_range(value: float, attr: Attr) -> bool:
 
 
 def _attribute(space: Space, name: str, text: str) -> Any:
-    """The value that --attr gives as text."""
+    """The value of an attribute, from its text in --attr. Raises if the entry does not take it."""
     if name not in space.options:
         raise InputError(f"--attr: {unknown('attribute', name, space.options)}")
     options, attr = space.options[name], space.operator.domain.attrs[name]
+    # A float may also be any value in the attribute's range, unless the entry fixes it.
     if isinstance(options[0], float):
         with suppress(ValueError), np.errstate(over="ignore"):
             value = float(np.float32(text))

@@ -1,4 +1,8 @@
-"""A plan as a report records it."""
+"""A plan as a report records it, in two records.
+
+`Terms` are the settings that decide what is certified, on which all the shards of a run must agree.
+`Run` has the facts of this one run, such as its command and when it started.
+"""
 
 import os
 import platform
@@ -13,9 +17,9 @@ from opcert.reports.records import Run, Selection, Terms
 
 
 def terms_of(plan: Plan, deselected: Sequence[Test] = ()) -> Terms:
-    """`deselected` are the tests that pytest left out."""
+    """The terms of a plan. `deselected` are the tests that pytest dropped, as for -k."""
     settings = plan.settings
-    # One for each test that the run does not have.
+    # An entry for each test that was not selected. They are then counted by operator and dtype.
     entries = plan.left_out * len(plan.backends)
     if not settings.shard:  # each shard sees only its own share of what -k leaves out
         entries += [test.entry for test in deselected]
@@ -56,6 +60,7 @@ def run_of(plan: Plan) -> Run:
         out=str(plan.settings.out),
         shard=plan.settings.shard,
         environment={"python": platform.python_version(), **libraries},
+        # The way from the output folder back to the folder in which the command was run.
         folder=os.path.relpath(plan.folder, os.path.realpath(plan.folder / plan.settings.out)),
     )
 

@@ -1,9 +1,13 @@
 """The pytest plugin. Unless a run names the suite, it adds its options and does nothing else.
 
-It is thin: pytest and xdist are the pool of workers, and ../engine/ runs the tests.
+The suite is ../suite.py, which a user names with `pytest --pyargs opcert.conformance`. The plugin
+is thin: pytest and xdist are the pool of workers, and ../engine/ runs the tests.
 
-controller.py  the process that owns the run: it sends out the plan, and passes on the events
-items.py       each process that runs tests
+The controller is the process in which pytest was started. With -n, xdist starts workers, and gives
+each a dict called `workerinput`. Without -n, the controller runs the tests itself.
+
+controller.py  the controller's hooks: it sends out the plan, and passes on the events
+items.py       the hooks of each process that runs tests
 reporting.py   the report and the exit status, where the user has started pytest
 pool.py        starting pytest, where the user has started `opcert run` or `opcert sweep`
 """
@@ -21,13 +25,15 @@ import pytest
 from opcert.conformance.settings.options import OPTIONS, flag_of
 
 _SUITE = Path(__file__).resolve().parents[1]
+#: Is in pytest's stash once pytest has accepted its command line and called `pytest_configure`.
 _IS_CONFIGURED = pytest.StashKey[bool]()
 #: With one of these, pytest was never going to run a test.
 _NO_RUN = {"-h", "--help", "-V", "--version", "--co", "--collect-only"}
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
-    # No later hook is called if pytest cannot parse its command line.
+    """Adds each of opcert's options to pytest, as --opcert-NAME."""
+    # The clean-up is added here, since no later hook is called if pytest refuses its command line.
     if config := pluginmanager.get_plugin("pytestconfig"):
         config.add_cleanup(partial(_remove_report_if_refused, config))
     group = parser.getgroup("opcert", "opcert: conformance of tensor operator kernels")
@@ -43,6 +49,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 # Before xdist's own hook, which reads the number of workers.
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
+    """Sets this process up as a worker or as the controller, if the run is one of opcert's."""
     config.stash[_IS_CONFIGURED] = True
     workerinput = getattr(config, "workerinput", None)
     if workerinput is not None and "opcert" in workerinput:
@@ -54,11 +61,15 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _remove_report_if_refused(config: pytest.Config) -> None:
-    """A run that stopped at its command line or a conftest.py must leave no earlier pass."""
+    """Removes the earlier report, if a run of the suite stopped before it was configured.
+
+    That happens with a bad command line or conftest.py. An old pass must not look like its result.
+    """
     if _IS_CONFIGURED in config.stash:
         return
     words, folder = list(config.invocation_params.args), config.invocation_params.dir
-    with suppress(ValueError):  # they may be what is wrong
+    # pytest also takes arguments from these two places.
+    with suppress(ValueError):  # these may be what pytest could not parse
         words[:0] = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
         words[:0] = config.getini("addopts")
     words = list(map(str, words))
@@ -70,6 +81,10 @@ def _remove_report_if_refused(config: pytest.Config) -> None:
 
 
 def _add_worker(config: pytest.Config, workerinput: dict[str, Any]) -> None:
+    """Starts the backends' processes early, and registers the hooks that run tests.
+
+    `Controller.pytest_configure_node` has put the "opcert" keys in `workerinput`.
+    """
     from opcert.specs.imports import long_lived
 
     with long_lived():
@@ -85,6 +100,7 @@ def _add_worker(config: pytest.Config, workerinput: dict[str, Any]) -> None:
 
 
 def _add_controller(config: pytest.Config) -> None:
+    """Makes the plan from pytest's options, and registers the hooks that own the run."""
     from opcert.specs.imports import long_lived
 
     with long_lived():
@@ -100,6 +116,7 @@ def _add_controller(config: pytest.Config) -> None:
 
 
 def _names_the_suite(arguments: Sequence[str], as_modules: bool, folder: Path) -> bool:
+    """Whether an argument names the suite: as a path, or with `as_modules` as a module."""
     # Under xdist the controller collects nothing, so only the arguments can tell.
     for argument in arguments:
         target = argument.partition("::")[0]

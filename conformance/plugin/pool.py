@@ -1,4 +1,8 @@
-"""pytest as the pool of workers of `opcert run` and `opcert sweep`, without the user's set-up."""
+"""Using pytest and xdist as the pool of workers for `opcert run` and `opcert sweep`.
+
+pytest is started in this process, and is kept from reading the user's pytest settings, plugins and
+conftest.py files. It prints almost nothing, since the command shows its own progress.
+"""
 
 import os
 import tempfile
@@ -29,16 +33,19 @@ _UNUSED = [
 
 
 class _WithoutDots:
+    """A plugin that stops pytest from printing a dot or a letter for each test."""
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self) -> tuple[str, str, str]:
         return "", "", ""
 
 
 def run_in_pool(plan: Plan, workers: str, handle: Callable[[Event], None]) -> None:
-    """`workers` is as for pytest's -n."""
+    """Runs the plan's jobs, and calls `handle` with each event. `workers` is as for -n."""
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(name, None)
     with tempfile.TemporaryDirectory(prefix="opcert-") as scratch:
+        # An empty settings file, so that pytest does not look for the user's.
         ini = Path(scratch, "pytest.ini")
         ini.write_text("[pytest]\n")
         arguments = [

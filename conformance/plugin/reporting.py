@@ -20,6 +20,7 @@ from opcert.reports.verdicts import Exit
 from opcert.specs.errors import InputError, printable
 
 _PREFIX = "opcert-"
+#: pytest's exit code for each of opcert's. `Exit.OK` is absent: it leaves pytest's code as it is.
 _PYTEST_CODES = {
     Exit.FAILED: pytest.ExitCode.TESTS_FAILED,
     Exit.USAGE: pytest.ExitCode.USAGE_ERROR,
@@ -28,7 +29,10 @@ _PYTEST_CODES = {
 
 
 def plan_from_options(config: pytest.Config) -> Plan:
-    """Unless pytest is only to collect, this also takes over the output folder."""
+    """The plan that pytest's --opcert-NAME options ask for.
+
+    Unless pytest is only to collect, this also locks the output folder until pytest ends.
+    """
     folder, keyword = config.invocation_params.dir, config.option.keyword or None
     given = {name: getattr(config.option, f"opcert_{name}") for name in OPTIONS}
     stack = ExitStack()
@@ -44,15 +48,19 @@ def plan_from_options(config: pytest.Config) -> Plan:
 
 
 class Reporting:
+    """A pytest plugin that writes the report, prints the summary, and sets the exit status."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan, self.recorder = plan, ReportKeeper(plan)
         self._conclusion: Conclusion | None = None
-        #: How many of pytest's failures came with a result, which the report then accounts for.
+        #: How many of pytest's failures came with a result. Any others are unknown to the report.
         self._explained = 0
+        #: The earlier handler of SIGTERM, to put back at the end. None if it was not replaced.
         self._sigterm_handler: Any = None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
+        # SIGTERM is to act as Ctrl-C does, so that the results so far are kept.
         if threading.current_thread() is threading.main_thread():
             self._sigterm_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         if reporter := session.config.pluginmanager.get_plugin("terminalreporter"):
@@ -68,10 +76,13 @@ class Reporting:
     # Before xdist waits for its workers, which a second Ctrl-C might cut short.
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """Writes the final report, and sets pytest's exit status from it."""
         if session.config.option.collectonly:
             return
         self._conclusion = self.recorder.finish()
-        # The report knows best why tests did not run: a backend that cannot start is a usage error.
+        # The report knows why tests did not run: a backend that cannot start is a usage error, say.
+        # But pytest's status stays if it has a cause that the report lacks, such as Ctrl-C or a
+        # failure of one of the user's own tests.
         codes, status = pytest.ExitCode, session.exitstatus
         is_explained = status == codes.TESTS_FAILED and session.testsfailed == self._explained
         if is_explained or status in (codes.OK, codes.NO_TESTS_COLLECTED):

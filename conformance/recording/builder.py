@@ -1,4 +1,9 @@
-"""The report that the events of a run make, at any moment."""
+"""Building a run's report from the engine's events. It can be built at any moment of the run.
+
+Most tests send one result. A test has several parts in two cases. In a sweep, each worker runs a
+part of the inputs, and the parts are joined into one result. Under xdist's --dist each, every
+worker runs a copy of the test, and each copy is a result of its own.
+"""
 
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -34,11 +39,15 @@ class Conclusion:
 
     @property
     def exit_status(self) -> Exit:
+        """The report's exit status. A failed write makes it a usage error, unless it is FAILED."""
         status = exit_status(self.report)
         return Exit.USAGE if self.write_error and status is not Exit.FAILED else status
 
     def answer(self, has_page: bool) -> str:
-        """The text for a check of one kernel. Raises if the kernel could not be loaded."""
+        """The text for a check of one kernel. Raises if the kernel could not be loaded.
+
+        `has_page` says that report.html was written, so that the text can point to it.
+        """
         if exit_status(self.report) is Exit.USAGE:
             raise InputError(f"the kernel {self.report.backends[0].error}")
         return answer.render(self.report, has_page, self.write_error)
@@ -52,8 +61,7 @@ class ReportBuilder:
         #: Why the output folder lacks some of the report, such as a full disk.
         self.write_error: str | None = None
         self._run, self._began = run_of(plan), time.monotonic()
-        #: For each test's id, the latest message about each of its parts. A sweep has several, and
-        #: so has a test that every worker runs.
+        #: For each test's id, the latest message from each of its parts, or None before the first.
         self._parts: dict[str, list[Reported | None]] = {
             test.id: [None] * (len(plan.parts(test)) if isinstance(plan, SweepPlan) else 1)
             for test in plan.tests
@@ -63,9 +71,11 @@ class ReportBuilder:
         #: The results of backends that failed as they were closed.
         self._closings: dict[str, Result] = {}
         self._backends: dict[str, BackendRecord] = {}
+        #: The tests that pytest dropped, as for -k. The report has no results for them.
         self._deselected: list[Test] = []
         #: For each job that has ended without a result, the reason.
         self._lost: dict[str, str] = {}
+        #: Why the backend of --against could not be used. The dict serves as an ordered set.
         self._against_errors: dict[str, None] = {}
 
     def handle(self, event: Event) -> None:
@@ -83,13 +93,18 @@ class ReportBuilder:
                     self.plan.notes.append(f"{job} stopped: {reason}")
 
     def _select(self, ids: Collection[str]) -> None:
-        """Only these tests will run. If any were left out, the untestable ones go too."""
+        """Notes which tests pytest has dropped, given the ids of the jobs that will run.
+
+        An untestable test is never a job. It is dropped only if the user has made a selection, and
+        otherwise stays in the report.
+        """
         dropped = [test for test in self.plan.tests if test.id not in ids]
         is_a_selection = self.plan.keyword or any(not test.untestable for test in dropped)
-        if is_a_selection and not isinstance(self.plan, SweepPlan):  # whose jobs are not tests
+        if is_a_selection and not isinstance(self.plan, SweepPlan):  # a sweep's jobs are not tests
             self._deselected = dropped
 
     def _add(self, message: Reported) -> None:
+        """Keeps a result, and writes its example files at once."""
         settings, backend, result = self.plan.settings, message.backend, message.result
         for name, content in message.examples.items():
             with self._writing():
@@ -105,6 +120,7 @@ class ReportBuilder:
             self._against_errors[f"--against {against} {message.against_error}"] = None
 
     def write(self, ended: bool) -> Report:
+        """Writes the report so far to the output folder, and returns it."""
         report = self.report(ended)
         with self._writing():
             write_report(report, self.plan.settings.out)
@@ -119,12 +135,17 @@ class ReportBuilder:
             self.write_error = self.write_error or str(error)
 
     def report(self, ended: bool) -> Report:
+        """The report of the events so far. `ended` says that no more will come.
+
+        Only a run that has ended, with every result, is marked as finished.
+        """
         plan, deselected = self.plan, set(self._deselected)
         tests = [test for test in plan.tests if test not in deselected]
         results = [result for test in tests for result in self._results(test)]
         results += self._closings.copy().values()
         complete = all(test.untestable or self._is_final(test) for test in tests)
         terms = terms_of(plan, self._deselected)
+        # The reasons why this run cannot certify a backend, even if no test failed.
         shortfalls = [*shortfalls_of(terms, plan.settings.shard), *plan.shortfalls]
         shortfalls += self._against_errors
         if self._deselected and plan.settings.shard and not plan.keyword:
@@ -147,11 +168,14 @@ class ReportBuilder:
         return report
 
     def _is_final(self, test: Test) -> bool:
+        """Whether every part of the test has sent its last result."""
         return all(part and part.final for part in self._parts[test.id])
 
     def _results(self, test: Test) -> Iterator[Result]:
+        """The results to report for a test: one, or one for each copy."""
         parts = self._parts[test.id]
         if test.untestable:
+            # No worker runs it, so a waiver for the status no_reference is applied here.
             waivers = test.waivers_on(self.plan.settings.first_device or "cpu")
             gaps = {id: w for id, w in waivers.items() if w.covers_gap(Status.NO_REFERENCE)}
             yield with_gap_waived(test.result(Status.NO_REFERENCE, test.untestable), gaps)

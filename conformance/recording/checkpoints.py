@@ -4,15 +4,21 @@ import threading
 import time
 from collections.abc import Callable
 
+#: Seconds between a change and the write, so that one write takes in many changes.
 _LEAST_PAUSE = 0.5
 _PAUSE_PER_SECOND_SPENT = 50  # so that writing takes a fiftieth of the time at most
 
 
 class Checkpoints:
-    """Writes in the background, because a hang may delay the next result for a long time."""
+    """Calls `write` on a thread of its own, soon after each call of `changed`.
+
+    The next result cannot be what triggers a write, because a hang may delay it for a long time.
+    """
 
     def __init__(self, write: Callable[[], object]) -> None:
         self._write = write
+        #: `_stale` is set while the report on disk is out of date. `stop` sets it to wake the
+        #: thread.
         self._stale, self._stopped = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._keep_writing, daemon=True)
 
@@ -32,6 +38,7 @@ class Checkpoints:
 
     def _keep_writing(self) -> None:
         pause = _LEAST_PAUSE
+        # Wait for a change, and then for the pause. A stop during either ends the loop.
         while self._stale.wait() and not self._stopped.wait(pause):
             self._stale.clear()
             began = time.thread_time()

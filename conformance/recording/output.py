@@ -1,4 +1,8 @@
-"""Taking over the output folder, before anything else can go wrong."""
+"""Taking over the output folder: locking it, and removing the report of an earlier run.
+
+This is done before anything else can go wrong, so that an old pass is never taken for the result of
+a run that failed to start.
+"""
 
 from argparse import ArgumentParser
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +18,11 @@ from opcert.specs.errors import InputError
 
 @contextmanager
 def taken_over(given: Mapping[str, Any], folder: Path, searching: bool = True) -> Iterator[None]:
-    """From here on, any report in the folder is this run's, even if its settings prove wrong."""
+    """Locks the output folder for the block, and removes its earlier report.
+
+    Raises if another run has the folder, or if a report would replace a file of the user's. The
+    arguments are as for `load_settings`, but they need not be valid.
+    """
     out = output_folder(given, folder, searching)
     with claimed(out):
         remove_report(out)
@@ -23,7 +31,10 @@ def taken_over(given: Mapping[str, Any], folder: Path, searching: bool = True) -
 
 
 def output_flags(words: Sequence[str], prefix: str = "") -> tuple[dict[str, Any], list[str]]:
-    """The flags that decide the output folder, whatever else is wrong. Then the other words."""
+    """Picks --out and --config from a command line that may be wrong in any other way.
+
+    Gives their values by name, with None for one that is absent, and the remaining words.
+    """
     parser = ArgumentParser(add_help=False, allow_abbrev=False)
     for name in ("out", "config"):
         parser.add_argument(flag_of(name, prefix), dest=name, nargs="?")
@@ -32,7 +43,7 @@ def output_flags(words: Sequence[str], prefix: str = "") -> tuple[dict[str, Any]
 
 
 def remove_earlier_report(out: Path) -> None:
-    """For a command that was refused before it could take over its folder."""
+    """Removes a folder's report, for a command that was refused before it could take it over."""
     if out.is_dir():
         with suppress(InputError), claimed(out):  # the report of a run in progress is not stale
             remove_report(out)

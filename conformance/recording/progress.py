@@ -23,8 +23,9 @@ from opcert.reports.text.failure import headline
 from opcert.reports.text.numbers import counted
 from opcert.specs.errors import printable
 
-#: Well within the few minutes of silence after which CI services give a job up.
+#: Without a terminal, a line is printed this often. CI services end a job after minutes of silence.
 HEARTBEAT_SECONDS = 30.0
+#: The most running tests that are listed by name.
 _MOST_RUNNING = 6
 
 
@@ -37,13 +38,19 @@ def header(plan: Plan) -> str:
 
 
 class Progress:
-    """Under --in-process it prints only between tests, as a debugger needs."""
+    """Shows a run's events as they come. Failures are printed at once.
+
+    A terminal gets a live bar. Any other output gets a heartbeat: a line of counts at intervals.
+    With --in-process there is neither, since they would disturb a debugger.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self._in_process = plan.settings.in_process
-        #: For a sweep: its inputs, how many each part of each test has run, and the failures shown.
+        #: The number of inputs of a sweep, or 0 if the run is not a sweep.
         self._inputs = plan.inputs if isinstance(plan, SweepPlan) else 0
+        #: How many inputs have been judged, by the test's id and the number of its part.
         self._swept: dict[tuple[str, int], int] = {}
+        #: The failure lines printed so far. A sweep reports each failure many times.
         self._shown: set[str] = set()
         # Our own copy, made before pytest captures standard output to run a test.
         self._file = os.fdopen(
@@ -53,6 +60,7 @@ class Progress:
         self._live: Live | None = None
         self._heartbeat = threading.Thread(target=self._beat, daemon=True)
         self._over = threading.Event()
+        #: The number of jobs, or None until they have been selected.
         self._total: int | None = None
         self._began = time.monotonic()
         self._counts = Counter[Status]()
@@ -75,6 +83,7 @@ class Progress:
                 self._running.pop(job, None)
 
     def _start(self, total: int) -> None:
+        """Notes the number of jobs, and starts the bar or the heartbeat the first time."""
         has_started = self._total is not None  # each of xdist's workers tells the total
         self._total = total
         if has_started or self._in_process:
@@ -93,6 +102,7 @@ class Progress:
             self._heartbeat.start()
 
     def _add(self, reported: Reported) -> None:
+        """Counts a result, and prints its failures."""
         result = reported.result
         if reported.final and result.op != CLOSING:
             self._counts[result.status] += 1
@@ -117,6 +127,7 @@ class Progress:
             self._live = None
 
     def _say(self, line: str, style: str = "") -> None:
+        """Prints a line, above the bar if there is one."""
         if self._live:
             self._console.print(Text(printable(line), style), soft_wrap=True)
         else:
@@ -139,6 +150,7 @@ class Progress:
         return f"{line}: {summary.counts_text(counts)}" if counts.total() else line
 
     def _share(self) -> float:
+        """How much of the run is done, from 0 to 1."""
         if self._inputs:
             return sum(self._swept.copy().values()) / self._inputs
         return self._counts.copy().total() / (self._total or 1)

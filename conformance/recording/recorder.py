@@ -8,11 +8,16 @@ from opcert.reports.formats.folder import write_report
 
 
 def write_unfinished(plan: Plan) -> None:
-    """So that a job that is killed early still leaves a report, and one that certifies nothing."""
+    """Writes a report with no results, which certifies nothing, in case the run is killed early."""
     write_report(ReportBuilder(plan).report(ended=False), plan.settings.out)
 
 
 class ReportKeeper:
+    """Builds the report from events, and rewrites it on disk in the background as results come.
+
+    Call `start`, then `handle` for each event, and then `finish`.
+    """
+
     def __init__(self, plan: Plan) -> None:
         self._builder = ReportBuilder(plan)
         self._checkpoints = Checkpoints(lambda: self._builder.write(ended=False))
@@ -26,6 +31,7 @@ class ReportKeeper:
             self._checkpoints.changed()
 
     def close(self) -> None:
+        """Stops the background writing, without a final report."""
         self._checkpoints.stop()
 
     def finish(self) -> Conclusion:

@@ -1,4 +1,13 @@
-"""A waiver's `when` condition, which limits it to some cases, or to some of their elements."""
+"""A waiver's `when` condition, which limits it to some cases, or to some of their elements.
+
+For example:
+
+    when = { rank = [3, 4], inputs = { x = { magnitude = { min = 1e4 } } } }
+
+This is a `Condition`, and each innermost value is a `Match`. It selects the cases of rank 3 or 4,
+and in them the output elements that come from an x with |x| >= 10,000. `Condition.holds` tests the
+parts about a whole case. Each `marks` gives an array of booleans, with one for each element.
+"""
 
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
@@ -15,16 +24,18 @@ from opcert.specs.dtypes import Array, is_float, rounded, subnormal
 
 
 class Match(Table):
-    """Some values. A user writes a value, a list, or a table of min, max, not and magnitude."""
+    """A set of values. A user writes a value, a list, or a table of min, max, not and magnitude."""
 
     among: Many[Any] = Field((), alias="in")
     other_than: Many[Any] = Field((), alias="not")
     min: float | None = None
     max: float | None = None
+    #: A match for the absolute value.
     magnitude: "_Match | None" = None
 
     @model_validator(mode="after")
     def _narrows(self) -> Self:
+        """Refuses an empty match, which would match everything. Only that has no text."""
         if not self.text(""):
             raise ValueError(
                 "give a value, a list of values, or some of min, max, not and magnitude"
@@ -62,11 +73,13 @@ class Match(Table):
                 holds &= array >= typed(self.min)
             if self.max is not None:
                 holds &= array <= typed(self.max)
-            if self.magnitude:  # the least integer of a dtype has no magnitude in that dtype
+            # Integers become floats first, since abs(-128) overflows in int8.
+            if self.magnitude:
                 holds &= self.magnitude.marks(np.abs(array if floats else array.astype(float)))
         return np.asarray(holds)
 
     def text(self, name: str) -> str:
+        """The match in words, about the thing called `name`: "rank = 3 or 4"."""
         parts = []
         if self.among:
             parts.append(f"{name} = {' or '.join(map(repr, self.among))}")
@@ -81,6 +94,7 @@ class Match(Table):
         return " and ".join(parts)
 
 
+#: A `Match` as a user may write it: a bare value or list stands for { in = ... }.
 _Match = Annotated[Match, BeforeValidator(lambda v: v if isinstance(v, dict) else {"in": v})]
 
 
@@ -105,7 +119,7 @@ class ContainedValue(StrEnum):
 
 
 class Condition(Table):
-    """Every part that is given must hold."""
+    """The whole of a `when`. Every part that is given must be true, and None means not given."""
 
     rank: _Match | None = None
     elements: _Match | None = None
@@ -113,15 +127,17 @@ class Condition(Table):
     empty: bool | None = None
     strided: bool | None = None
     attrs: dict[str, _Match] = Field(default_factory=dict)
-    #: By an input's name, or by a quotient such as "x1 / x2": the value that an element comes from.
+    #: Matches for the input values that an output element comes from. Each key is an input's name,
+    #: or a quotient such as "x1 / x2".
     inputs: dict[str, _Match] = Field(default_factory=dict)
-    #: The right value of an element.
+    #: A match for the expected value of an output element.
     result: _Match | None = None
-    #: Some input holds one of these.
+    #: Some input contains one of these special values.
     contains: Many[Annotated[ContainedValue, one_of(ContainedValue)]] = ()
 
     @model_validator(mode="after")
     def _narrows(self) -> Self:
+        """Refuses an empty condition, which would excuse everything. Only that has no text."""
         if not self.text():
             raise ValueError("a condition must say something about the case")
         return self
@@ -131,7 +147,7 @@ class Condition(Table):
         return (name for key in self.inputs for name in _operands(key))
 
     def holds(self, case: Case) -> bool:
-        """Whether the parts about the whole case hold."""
+        """Whether the case meets every part but `inputs` and `result`, which `marks` tests."""
         attrs = case.call.attrs
         largest_output = max((prod(output.shape) for output in case.call.outputs), default=0)
         return (
@@ -145,7 +161,12 @@ class Condition(Table):
         )
 
     def marks(self, inputs: Mapping[str, Array], right: Array | None) -> Array:
-        """Where the parts about elements hold, given those elements' inputs and right values."""
+        """Which output elements meet the `inputs` and `result` parts.
+
+        `inputs` has, by name, the input value behind each element, and `right` each expected value.
+        If a value that the condition needs is not given, no element matches. The result may have
+        length 1, and then broadcasts.
+        """
         holds = np.ones(1, bool)
         for key, match in self.inputs.items():
             names = _operands(key)
@@ -167,6 +188,7 @@ class Condition(Table):
         return np.where(self._special(array), np.ones_like(array), array)
 
     def _special(self, array: Array) -> Array:
+        """Which elements are a value that `contains` names. A scalar False if none can be."""
         marks = [value.marks(array) for value in self.contains if is_float(array.dtype)]
         return np.asarray(np.logical_or.reduce(marks) if marks else False)
 

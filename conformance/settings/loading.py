@@ -38,8 +38,9 @@ def load_settings(
 ) -> Settings:
     """The settings for a command that was started in `folder`. Flags win over the settings file.
 
-    `given` has the value of each flag as it was typed. Errors spell flags with `prefix`.
-    Without `searching`, only a file that is named is read.
+    `given` has the value of each flag as it was typed. Error messages spell flags with `prefix`,
+    which is "opcert-" under pytest. With `searching`, the nearest pyproject.toml is the settings
+    file unless --config names another. Without it, only --config is read.
     """
     typed = {name: value for name, value in given.items() if _was_typed(value)}
     try:
@@ -49,6 +50,7 @@ def load_settings(
         raise InputError(f"{flag}: {explain(errors).partition(': ')[2]}") from None
     stored = _from_file(flags.get("config"), folder) if searching or "config" in flags else {}
     merged = stored | flags
+    # --option is merged key by key. Any other flag replaces the file's value.
     merged["option"] = stored.get("option", {}) | flags.get("option", {})
     settings = replace(checked_settings(), **merged)
     _refuse_masks(settings, prefix)
@@ -56,12 +58,15 @@ def load_settings(
 
 
 def _was_typed(value: Any) -> bool:
-    """A flag that was left out is None, False or an empty list. The number 0 is a value."""
+    """Whether the user gave a flag. One not given is None, False or [], but 0 is a real value."""
     return value is not None and value is not False and value != []
 
 
 def output_folder(given: Mapping[str, Any], folder: Path, searching: bool = True) -> Path:
-    """Where a command would write, as far as that can be told even if its settings are wrong."""
+    """The output folder that a command asks for, found without checking its other settings.
+
+    It never fails for a bad settings file, since the old report must be removed even then.
+    """
     if not given.get("out") and (searching or given.get("config")):
         with suppress(InputError, tomllib.TOMLDecodeError):
             config = Path(given["config"]).expanduser() if given.get("config") else None
@@ -72,7 +77,7 @@ def output_folder(given: Mapping[str, Any], folder: Path, searching: bool = True
 
 
 def _read_at_least_out(path: Path) -> Any:
-    """Of a file that is not valid TOML, only the names of its tables and the lines for `out`."""
+    """Reads a TOML file. If it is invalid, reads only its table headers and its `out =` lines."""
     with suppress(InputError):
         return read_toml(path)
     lines = read_bytes(path).decode("utf-8-sig", "replace").splitlines()
@@ -80,14 +85,17 @@ def _read_at_least_out(path: Path) -> Any:
 
 
 def checked_settings(**given: Any) -> Settings:
-    """These values and the defaults for the rest, without reading any file."""
+    """Settings with these values, checked, and defaults for the rest. No file is read."""
     settings = Settings(**dict(_table().validate_python(given)))
     _refuse_masks(settings)
     return settings
 
 
 def _refuse_masks(settings: Settings, prefix: str = "") -> None:
-    """A command that was pasted from a report has a mask where each secret was."""
+    """Raises if a setting still has the mask that reports show in place of a secret.
+
+    That happens when a user pastes a command from a report.
+    """
     for word in settings.arguments("backend", "against", "device", "option"):
         if MASK in word:
             flag, _, value = word.removeprefix("--").partition("=")
@@ -98,6 +106,7 @@ def _refuse_masks(settings: Settings, prefix: str = "") -> None:
 @cache
 def _table() -> TypeAdapter[Table]:
     """`Settings` as a pydantic model, which checks and converts each value."""
+    # options.py imports these types only for type checking, so they are supplied here.
     names = {**vars(values), "Override": Override}
     fields: dict[str, Any] = {
         name: (type, Field(OPTIONS[name].default if name in OPTIONS else (), validate_default=True))
@@ -114,7 +123,11 @@ def _set_in(table: Table) -> dict[str, Any]:
 def _settings_file(
     config: Path | None, folder: Path, read: Callable[[Path], Any] = read_toml
 ) -> _SettingsFile | None:
-    """The file that `config` names, or else the nearest pyproject.toml, if it has settings."""
+    """The file that `config` names, or else the nearest pyproject.toml.
+
+    The settings are its [tool.opcert] table. Without that table, a pyproject.toml gives None, and
+    any other file is taken whole.
+    """
     path = config or _nearest_pyproject(folder)
     if path is None:
         return None
@@ -133,6 +146,7 @@ def _nearest_pyproject(folder: Path) -> Path | None:
 
 
 def _from_file(config: Path | None, folder: Path) -> dict[str, Any]:
+    """The checked values that the settings file sets, by name. Empty if there is no such file."""
     file = _settings_file(config, folder)
     if file is None:
         return {}
@@ -144,7 +158,10 @@ def _from_file(config: Path | None, folder: Path) -> dict[str, Any]:
 
 
 def _rebased(name: str, value: Any, folder: Path) -> Any:
-    """A path in a settings file is relative to that file's folder."""
+    """A setting's value with `folder` put before each path in it.
+
+    A path in a settings file is relative to that file's folder, and not to the current one.
+    """
 
     def target(text: str) -> str:
         return str(folder / Path(text).expanduser()) if _names_a_file(text) else text
@@ -159,7 +176,7 @@ def _rebased(name: str, value: Any, folder: Path) -> Any:
 
 
 def _names_a_file(target: str) -> bool:
-    """For a backend or a reference, such as "npu.py:Npu", "lib.so" or "torch"."""
+    """Whether a backend or a reference is a path: "npu.py:Npu" and "lib.so" are, "torch" is not."""
     if target.startswith(EXEC):  # a command's words are not known to be paths
         return False
     before_colon = target.rpartition(":")[0]

@@ -32,22 +32,28 @@ if TYPE_CHECKING:
 
 
 class Option(NamedTuple):
+    """How one setting appears on the command line."""
+
     default: Any
     #: The name of its value in the help. None for a flag, which takes no value.
     metavar: str | None
     help: str
+    #: Whether it may be given several times, to make a list.
     repeats: bool = False
 
 
 def _one(metavar: str | None, help: str, default: Any = None) -> Any:
+    """A field of `Settings` for an option that takes one value."""
     return field(metadata={"option": Option(default, metavar, help)})
 
 
 def _flag(help: str) -> Any:
+    """A field for an option that takes no value, and is False unless it is given."""
     return _one(None, help, False)
 
 
 def _many(metavar: str, help: str, default: Any = ()) -> Any:
+    """A field for an option that may be repeated."""
     return field(metadata={"option": Option(default, metavar, f"{help} May be repeated.", True)})
 
 
@@ -142,7 +148,11 @@ class Settings:
         return next(iter(self.device), None)
 
     def workers(self, asked: int) -> int:
-        """How many to start: at least one for each device, and at most as many as it may have."""
+        """How many workers to start, if the user asked for this many.
+
+        Each device gets at least one, and at most `workers_per_device`. By default that limit is 1,
+        unless all the devices are CPUs.
+        """
         devices = self.device or ("cpu",)
         on_cpu = all(device.partition(":")[0] == "cpu" for device in devices)
         each = self.workers_per_device or (None if on_cpu else 1)
@@ -150,7 +160,10 @@ class Settings:
         return min(count, each * len(devices)) if each else count
 
     def arguments(self, *names: str) -> list[str]:
-        """The flags that give these settings, or all of them, where they are not the default."""
+        """The command-line flags that reproduce the named settings, or all if none is named.
+
+        A setting at its default gives no flag. For example: ["--op=Add", "--op=Mul", "--seed=3"].
+        """
         words = []
         for name in names or OPTIONS:
             value = getattr(self, name)
@@ -167,7 +180,7 @@ class Settings:
 
 OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Settings) if f.metadata}
 
-#: Those that `opcert check` takes, beside the kernel.
+#: The options that `opcert check` takes, in addition to the kernel.
 CHECK_OPTIONS = (
     "reference",
     "inputs",
@@ -195,4 +208,5 @@ CHECK_OPTIONS = (
 
 
 def flag_of(name: str, prefix: str = "") -> str:
+    """The flag of a setting: "time_budget" gives --time-budget, or --opcert-time-budget."""
     return f"--{prefix}{name.replace('_', '-')}"

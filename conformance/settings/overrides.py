@@ -1,4 +1,4 @@
-"""Overrides, which hold some tests to another profile or to a tolerance of the user's own."""
+"""Overrides, which judge some tests by another profile, or by a tolerance of the user's own."""
 
 from typing import Annotated, Self
 
@@ -9,14 +9,16 @@ from opcert.conformance.settings.values import ProfileName
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.acceptance.rules import Tolerance
 
-_Size = Annotated[float, Field(ge=0)]
+_NonNegative = Annotated[float, Field(ge=0)]
 
 
 class Override(Scope):
+    """One `override` table of a settings file. `Scope` has the fields that select its tests."""
+
     profile: ProfileName | None = None
-    rtol: _Size | None = None
-    atol: _Size | None = None
-    ulps: _Size | None = None
+    rtol: _NonNegative | None = None
+    atol: _NonNegative | None = None
+    ulps: _NonNegative | None = None
     reason: str = ""
 
     @model_validator(mode="after")

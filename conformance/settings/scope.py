@@ -8,7 +8,7 @@ from opcert.specs.errors import InputError, unknown
 
 
 class Scope(Table):
-    """An empty field matches everything."""
+    """The names that a test must have. An empty field matches everything."""
 
     backend: Many[str] = ()
     op: Many[str] = ()
@@ -16,6 +16,7 @@ class Scope(Table):
     entry: Many[str] = ()
 
     def holds(self, backend: str, op: str, dtype: str, entry: str) -> bool:
+        """Whether the scope includes the test with these names."""
         return (
             (not self.op or op in self.op)
             and (not self.backend or backend in self.backend)
@@ -24,6 +25,7 @@ class Scope(Table):
         )
 
     def check_ops(self, known: Collection[str], place: str) -> None:
+        """Raises for an operator that is not `known`. `place` says where it was written."""
         for op in self.op:
             if op not in known:
                 raise InputError(f"{place}: {unknown('operator', op, known)}")

@@ -18,7 +18,10 @@ T = TypeVar("T")
 
 
 def one_of(choices: Iterable[str]) -> BeforeValidator:
-    """Takes these words in any case, and suggests one of them for any other."""
+    """A validator that takes one of these words, in upper or lower case.
+
+    For any other word, its error suggests the nearest.
+    """
     words = [str(choice) for choice in choices]
 
     def check(value: Any, info: ValidationInfo) -> Any:
@@ -42,6 +45,7 @@ def _shard(value: Any) -> tuple[int, int]:
 
 
 def _key_values(value: Any) -> Any:
+    """The values of --option as a dict of text, from a TOML table or from "KEY=VALUE" items."""
     if isinstance(value, dict):  # TOML has typed values, and a backend gets text either way
         return {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in value.items()}
     pairs = [str(item).partition("=") for item in (value if isinstance(value, list) else [value])]

@@ -1,4 +1,9 @@
-"""Waivers: known faults, each with its reason, that do not fail a run."""
+"""Waivers: known faults, each with its reason, that do not fail a run.
+
+A waiver excuses either failures of some kinds, or a gap. A gap is a status that leaves something
+untested: partial, unsupported or no_reference. This module reads and checks waivers, and
+../waiving/ applies them.
+"""
 
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -22,7 +27,10 @@ FORMAT_VERSION = 1
 
 
 class Waiver(Scope):
+    """One `waiver` table of a file. `Scope` has the fields that select its tests."""
+
     reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    #: What it excuses: kinds of failure, such as "value" or "crash", or gaps.
     kind: Annotated[Many[Annotated[str, one_of([*FailureKind, *GAPS])]], Field(min_length=1)]
     #: Types of device, such as "cpu" or "npu".
     device: Many[str] = ()
@@ -30,10 +38,12 @@ class Waiver(Scope):
     profile: ProfileName | None = None
     #: Wrong values are excused only if these allowances would accept them.
     allow: Allowances = ()
+    #: Limits it to some cases or elements.
     when: Condition | None = None
 
     @model_validator(mode="after")
     def _leaves_something_tested(self) -> Self:
+        """Refuses a waiver that would excuse every wrong value, or whose keys conflict."""
         if FailureKind.VALUE in self.kind and not (self.profile or self.allow or self.when):
             raise ValueError(
                 "a waiver for wrong values needs a looser `profile` or a `when` condition, or "
@@ -59,7 +69,7 @@ class Waiver(Scope):
         return not self.device or device in self.device or device.partition(":")[0] in self.device
 
     def covers_gap(self, status: Status) -> bool:
-        """A waiver for `unsupported` also covers being supported in part."""
+        """Whether it excuses a test with this status. One for unsupported also excuses partial."""
         return status in self.kind or (status is Status.PARTIAL and Status.UNSUPPORTED in self.kind)
 
     def text(self) -> str:
@@ -87,7 +97,10 @@ class _WaiverFile(Table):
 def read_waivers(
     path: Path, label: str, ops: Collection[str], entries: Collection[Entry] = ()
 ) -> dict[str, Waiver]:
-    """Operator names are checked against `ops`, and input names against `entries`."""
+    """The waivers of a file, by id. Each id is `label` and a position, as in "waivers.toml[0]".
+
+    Raises for an operator's name that is not in `ops`, or an input's that is not in `entries`.
+    """
     document = read_toml(path)
     # A waiver file may leave its version out, and may write - for _.
     version = document.get("format_version", document.get("format-version", FORMAT_VERSION))
@@ -115,6 +128,9 @@ def _misspellings(waiver: Waiver, entries: Collection[Entry]) -> Iterator[str]:
 
 
 def input_positions(entry: Entry, operator: Operator | None) -> dict[str, int]:
-    """An input goes by its name in the spec file, and by the one in opcert's table of operators."""
+    """The position of each input, by each name that a waiver may use for it.
+
+    An input has its name in the spec file, and also the one in the operator's declaration.
+    """
     declared = {name: i for i, name in enumerate(operator.meaning.input_names if operator else ())}
     return declared | {tensor.name: i for i, tensor in enumerate(entry.inputs) if tensor}

@@ -10,14 +10,14 @@ from opcert.specs.imports import long_lived
 
 
 def source_for(settings: Settings, folder: Path) -> Source:
-    """Paths are relative to `folder`."""
+    """A `PairSource` if there is a --reference, or else `SpecFiles`. Paths start at `folder`."""
     if not settings.reference:
         if settings.inputs or settings.backward:
             raise InputError("--inputs and --backward need a --reference")
         return SpecFiles()
     if settings.specs or settings.catalogue:
         raise InputError("--reference takes the place of --specs and --catalogue")
-    with long_lived():  # and only now, since it imports PyTorch
+    with long_lived():  # imported only here, since it imports PyTorch
         from opcert.conformance.sources.pair import PairSource
 
     return PairSource.named(settings.reference, settings, folder)

@@ -1,4 +1,9 @@
-"""A PyTorch function as the source of tests. The backends are then kernels for that function."""
+"""A PyTorch function as the source of tests. The backends are then kernels for that function.
+
+A pair is a kernel and the PyTorch function that it should match. Its `Declaration`, from ../pairs/,
+makes the operator, an entry for each dtype, and the backend that wraps the kernel. This module fits
+those to the `Source` interface. source.py says what each method is for.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -35,7 +40,8 @@ class PairSource(Source):
 
     @classmethod
     def named(cls, reference: str, settings: Settings, folder: Path) -> "PairSource":
-        """`reference` is as for --reference."""
+        """The source for a reference that is given by name, as with --reference."""
+        # The kernel will run here, so Triton must be set up before the reference's file imports it.
         if settings.in_process:
             interpret_on_cpu(settings.first_device)
         pair = Declaration(
@@ -66,7 +72,8 @@ class PairSource(Source):
         return self.pair.operator if entry.op == self.pair.name else None
 
     def dtype_filter(self, settings: Settings) -> tuple[str, ...]:
-        return ()  # --dtype has made the entries, which may have no float input
+        # No filter: --dtype has already chosen the entries, and an entry may have no float input.
+        return ()
 
     def backend_spec(self, named: BackendSpec) -> BackendSpec:
         if named.target.startswith(EXEC):
@@ -80,6 +87,11 @@ class PairSource(Source):
         return PairSource(pair), caveats
 
     def command(self, settings: Settings, keyword: str | None) -> tuple[str, ...]:
+        """`opcert check` if that takes all the settings, and otherwise `opcert run`.
+
+        Empty for `check_kernel`, whose kernel is an object (`given_kernel`) that no command can
+        name.
+        """
         if self.pair.given_kernel is not None:
             return ()
         beyond_check = settings.arguments(*OPTIONS.keys() - {*CHECK_OPTIONS, "backend"})
@@ -90,7 +102,7 @@ class PairSource(Source):
     def replay_arguments(self, settings: Settings, dtype: str) -> list[str] | None:
         if self.pair.given_kernel is not None:
             return None
-        # With any limits that were added to suit the kernel.
+        # The pair's inputs include any limits that trials.py added to suit the kernel.
         as_run = replace(settings, inputs=self.pair.inputs, dtype=(dtype,))
         return as_run.arguments("operators", "reference", "inputs", "backward", "dtype")
 
@@ -102,6 +114,7 @@ class PairSource(Source):
     def claim(
         self, stored: StoredExample, by_op: Mapping[str, Sequence[Entry]], settings: Settings
     ) -> Claim:
+        """Claims an example whose calls this check could have made, for the entry of its dtype."""
         entries = by_op.get(self.pair.name, ())
         # The output folder may hold the examples of many other checks.
         if not (stored.is_given or _is_of_this_check(stored.example, settings, entries)):
@@ -114,16 +127,16 @@ class PairSource(Source):
         return Claim(why_not="this check takes no such call" if stored.is_given else None)
 
     def _admits(self, example: Example) -> bool:
-        """An example may have been found under other limits, and still keep to this check's."""
+        """Whether all the example's calls are within this check's limits on sizes and values."""
         return all(is_admitted(case, self.pair) for case in (*example.earlier, example.case))
 
     def _fitted(self, example: Example) -> Example | None:
-        """The example with each of its calls as one of the pair's own. None if one cannot be."""
+        """The example with its calls rebuilt on this pair's entries. None if one does not fit."""
         cases = []
         for stored in (*example.earlier, example.case):
             try:
                 case = fitted(stored, self.pair)
-            except Exception:  # whatever the reference makes of another function's inputs
+            except Exception:  # the reference may raise anything on another function's inputs
                 return None
             if case is None:
                 return None
@@ -132,6 +145,7 @@ class PairSource(Source):
 
 
 def _is_of_this_check(example: Example, settings: Settings, entries: Sequence[Entry]) -> bool:
+    """Whether an example was found with this kernel, and on one of these entries."""
     names = {entry.bin_filename for entry in entries}
     is_of_this_kernel = example.settings.target in settings.backend
     return is_of_this_kernel and example.case.call.entry.bin_filename in names

@@ -29,10 +29,13 @@ from opcert.strategies.valid.space import Space, why_untestable
 
 
 class SpecFiles(Source):
+    """The entries of spec files and of the catalogue. source.py says what each method is for."""
+
     has_builtin_backends = True
 
     def __init__(self) -> None:
-        #: Kept, since it is slow to find out and many examples share an entry.
+        #: A cache for `_can_test`, which is slow, and is asked about the same entry for many
+        #: examples.
         self._is_testable: dict[Entry, bool] = {}
 
     @property
@@ -91,7 +94,10 @@ class SpecFiles(Source):
     def claim(
         self, stored: StoredExample, by_op: Mapping[str, Sequence[Entry]], settings: Settings
     ) -> Claim:
-        """Kernels get renamed, so if the name has gone, any entry that takes the call will do."""
+        """Claims an example for the entry of the same name, if that still takes its call.
+
+        Kernels get renamed. So if there is no such entry, every entry that takes the call runs it.
+        """
         called = stored.example.case.call.entry
         entries = by_op.get(called.op, ())
         fitting = [entry for entry in entries if _takes(entry, called) and self._can_test(entry)]
@@ -108,7 +114,7 @@ class SpecFiles(Source):
 
 
 def _default_specs(ops: Sequence[str], specs: Sequence[Spec]) -> list[Spec]:
-    """One for each of the user's own operators that --op names, and that no spec lists."""
+    """A default spec for each of the user's own operators that --op names and no spec lists."""
     unlisted = set(ops) - {entry.op for spec in specs for entry in spec.entries}
     return [
         default_spec(operator)
@@ -118,6 +124,7 @@ def _default_specs(ops: Sequence[str], specs: Sequence[Spec]) -> list[Spec]:
 
 
 def _of_chips(specs: Sequence[Spec], chips: Sequence[str]) -> list[Spec]:
+    """The specs that are for one of these chips. Raises for a chip that no spec is for."""
     known = {spec.chip for spec in specs if spec.chip}
     for chip in chips:
         if not known:
@@ -128,7 +135,12 @@ def _of_chips(specs: Sequence[Spec], chips: Sequence[str]) -> list[Spec]:
 
 
 def _takes(entry: Entry, called: Entry) -> bool:
-    """Whether an entry's kernel takes the calls of another, which may leave tensors out."""
+    """Whether the kernel of `entry` takes a call that was stored with the entry `called`.
+
+    The dtypes, fixed sizes and fixed attributes must agree. The call may omit optional inputs. It
+    may omit a required one only if both entries have the same name.
+    """
+    # A call's entry also lists the outputs that are written in place, which a spec may omit.
     entry = completed(entry, declared_for(entry))
     lacks_required = any(
         tensor and not tensor.optional and not given
@@ -136,12 +148,16 @@ def _takes(entry: Entry, called: Entry) -> bool:
     )
     if lacks_required and entry.bin_filename != called.bin_filename:
         return False
-    free = {attr.name for attr in entry.attrs if not attr.selects}  # it takes any value of these
+    free = {attr.name for attr in entry.attrs if not attr.selects}  # attributes of any value
     return _signature(entry.narrowed_like(called), free) == _signature(called, free)
 
 
 def _signature(entry: Entry, free: set[str]) -> str:
-    """What decides the calls that an entry takes, without the values of the `free` attributes."""
+    """What decides the calls that an entry takes, as text to compare.
+
+    An attribute's value is included only if the kernel takes just that value (`selects`), and the
+    attribute is not in `free`.
+    """
     tensors = [(x.dtype, x.sizes) if x else None for x in (*entry.inputs, *entry.outputs)]
     attrs = [(a.name, a.value if a.selects and a.name not in free else None) for a in entry.attrs]
     return repr((entry.op, tensors, attrs))

@@ -1,7 +1,12 @@
 """Trying a kernel before its tests are planned, to learn what it was written for.
 
-A KernelBench solution need only take the sizes that its problem states, and a module may hold its
-parameters in a form of its own. Neither is a wrong value, so the inputs are narrowed to suit.
+In KernelBench, a problem is the file with the reference, and a solution is the file with the
+kernel. A solution need only take the sizes that its problem states. A module may also store its
+parameters in a form of its own, so that a case cannot vary them. Neither is a fault, so limits are
+added to --inputs: "n=4096" fixes a dimension, and "keep weight" leaves a parameter as it is.
+
+A trial is one plain run of the solution and the problem at some sizes. It asks only whether the two
+results are roughly equal.
 """
 
 import re
@@ -21,7 +26,8 @@ from opcert.conformance.settings.options import Settings
 from opcert.conformance.sources.source import Borrow, Caveats
 from opcert.reference.domain.axes import Point
 
-#: A result that is further than this from PyTorch's, relative to its norm, is no rounding error.
+#: A result that differs from PyTorch's by more than this, relative to its norm, is not just
+#: rounding.
 _GROSS = 0.1
 #: On a CPU, a trial that costs more elements than this is made only if it is needed.
 _QUICK_COST = 1 << 26
@@ -31,11 +37,13 @@ _MOST_INTERPRETED_COST = 1 << 23
 
 @dataclass
 class _Fitting(Caveats):
+    """What the trials have found so far: the limits to add, and what the report must say."""
+
     #: Further items for --inputs.
     limits: list[str] = field(default_factory=list)
 
     def keep(self, names: Sequence[str], reason: str) -> None:
-        """Leave these parameters at the values that the modules start with. That is no pass."""
+        """Leaves these parameters at their initial values, and records that as missing evidence."""
         new = [name for name in names if f"keep {name}" not in self.limits]
         if not new:
             return
@@ -57,6 +65,7 @@ def fit_to_kernel(
             "the reference reads parameters that could not be varied, since it is no module; "
             'give the two modules themselves, or to accept that, add "keep *" to --inputs'
         )
+    # State is a module's parameters and buffers.
     has_state = pair.signature.parameters or pair.reference.convention.constants
     if len(settings.backend) == 1 and (pair.problem or has_state) and pair.can_be_judged:
         target = settings.backend[0]
@@ -76,6 +85,10 @@ def fit_to_kernel(
 
 
 def _keep_unmatched(session: Session, fitting: _Fitting) -> None:
+    """Keeps each parameter of the reference for which the kernel's module has no tensor.
+
+    It also notes buffers whose values differ. The backend's description lists both kinds by name.
+    """
     description = session.open().description
     if names := description.get(DIFFERING):
         fitting.notes.append(f"the two modules hold other values in {names}, which are not copied")
@@ -86,9 +99,12 @@ def _keep_unmatched(session: Session, fitting: _Fitting) -> None:
 class _Answer(Enum):
     """How the solution's result compares with PyTorch's in a trial."""
 
+    #: Within `_GROSS` of it. Only then does the solution "work" at those sizes.
     NEAR = auto()
     FAR = auto()
+    #: The solution raised an exception or crashed.
     REFUSED = auto()
+    #: The trial cost too much, was declined, or timed out.
     NOT_TRIED = auto()
 
 
@@ -99,6 +115,7 @@ class _Trials:
         assert pair.problem
         self._session = session
         self._pair = pair
+        #: For each dimension, the sizes that it may have.
         self._allowed = pair.signature.allowed
         limited_by_user = pair.text.limits(pair.signature)
         #: The stated size of each dimension that may be fixed at that size to suit the solution.
@@ -111,15 +128,17 @@ class _Trials:
         self._refusal = ""
 
     def keep_stated(self, fitting: _Fitting) -> dict[str, int]:
-        """Fix each dimension at which the solution works only with the stated size.
+        """Adds a limit for each dimension at which the solution works only with the stated size.
 
-        Gives the least sizes at which it is known to work, or else small ones.
+        Gives the smallest sizes at which it is known to work, or else small ones.
         """
+        # 1. If it works at small sizes, it needs no limit.
         small = self._pair.signature.small_sizes()
         first = self._tried(small)
         if first in (_Answer.NEAR, _Answer.NOT_TRIED):
             return small
         refusal = self._refusal
+        # 2. Look for stated sizes at which it works. If there are none, no limit would help.
         sizes, answer = self._working(small, is_needed=first is _Answer.REFUSED)
         doubt = "it may take only the stated sizes, which are too large to be tried here"
         if answer is _Answer.NOT_TRIED and self._is_about_sizes(refusal):
@@ -128,10 +147,12 @@ class _Trials:
             fitting.notes.append(f"the solution fails at small sizes; {doubt}")
         if answer is not _Answer.NEAR:
             return small
+        # 3. Make each dimension small again, the largest first, if the solution still works.
         for name in sorted(self._stated, key=lambda name: -self._stated[name]):
             smaller = sizes | {name: small[name]}
             if smaller not in (sizes, small) and self._works_at(smaller):
                 sizes = smaller
+        # 4. Fix the dimensions that are left, unless the solution takes other large sizes too.
         needed = [name for name in self._stated if sizes[name] != small[name]]
         limits = [f"{name}={sizes[name]}" for name in needed if not self._takes_half(name, sizes)]
         if limits:
@@ -140,18 +161,28 @@ class _Trials:
         return sizes
 
     def _takes_half(self, name: str, sizes: dict[str, int]) -> bool:
-        """A solution that does is meant for any size, and has a fault such as a bad tail."""
+        """Whether the solution also works with this dimension at 50% of its size.
+
+        If so, it is meant for any size. Its failure at small sizes is then a fault, such as a bad
+        tail, which a limit must not hide.
+        """
         return self._works_at(sizes | {name: self._allowed[name].at_least(sizes[name] // 2)})
 
     def _works_at(self, sizes: Mapping[str, int]) -> bool:
         return self._tried(sizes, is_needed=True) is _Answer.NEAR
 
     def _is_about_sizes(self, refusal: str) -> bool:
+        """Whether an error looks like a check of sizes: an assertion, or it names a stated size."""
         numbers = set(map(int, re.findall(r"\d+", refusal)))
         return refusal.startswith("AssertionError") or not numbers.isdisjoint(self._stated.values())
 
     def _working(self, small: dict[str, int], is_needed: bool) -> tuple[dict[str, int], _Answer]:
-        """Tries each stated size alone, which is cheap; then all but one; and then all."""
+        """Looks for sizes at which the solution works. Gives the last sizes tried, and the answer.
+
+        It tries one dimension at its stated size and the others small, which is cheap. Then it
+        tries all but one at their stated sizes, and then all. `is_needed` applies to that last
+        trial.
+        """
         all_stated = small | self._stated
         candidates = []
         if len(self._stated) > 1:
@@ -164,7 +195,10 @@ class _Trials:
         return all_stated, self._tried(all_stated, is_needed)
 
     def keep_copied(self, sizes: Mapping[str, int], fitting: _Fitting) -> None:
-        """A copy that the solution made when it was built would not follow a new value."""
+        """Keeps each parameter that the solution copied when it was built.
+
+        The copy would not follow a new value, so a case that varied it would fail a right kernel.
+        """
         if parameters := self._pair.signature.parameters:
             outcome = self._ask(Question.COPIED, sizes, len(parameters))
             marks = outcome.outputs[0] if outcome.kind is OutcomeKind.RETURNED else ()
@@ -172,6 +206,7 @@ class _Trials:
             fitting.keep(names, "the solution reads a copy of its own")
 
     def _can_afford(self, sizes: Mapping[str, int], is_needed: bool) -> bool:
+        """Whether a trial is quick enough to make. `is_needed` accepts a slow one on a CPU."""
         if not self._session.device.startswith("cpu"):
             return True
         cost = self._pair.sizing.cost(Point((), sizes))
@@ -180,6 +215,7 @@ class _Trials:
         return is_needed or cost <= _QUICK_COST
 
     def _tried(self, sizes: Mapping[str, int], is_needed: bool = False) -> _Answer:
+        """Makes one trial at these sizes, if it can be afforded."""
         if not self._can_afford(sizes, is_needed):
             return _Answer.NOT_TRIED
         outcome = self._ask(Question.DISTANCE, sizes, 1)
@@ -192,5 +228,6 @@ class _Trials:
         return _Answer.NEAR if distance <= _GROSS else _Answer.FAR
 
     def _ask(self, question: Question, sizes: Mapping[str, int], answers: int) -> Outcome:
+        """Asks the trial backend a question, as a call whose output has `answers` numbers."""
         case = question.at(sizes, self._pair.reference.dtype, answers)
         return self._session.run(case, self._session.spec.compile_timeout)
