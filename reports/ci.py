@@ -24,15 +24,16 @@ def ci_status(
     terms: Terms,
     changes: Sequence[Change] | None = None,
 ) -> tuple[CiStatus, str]:
-    """The status, and a short message that gives the reason.
+    """The CI status of a result, and a short message that gives the reason.
 
-    `changes` are the result's differences from the baseline, if the run has one.
+    `changes` are the result's differences from the baseline. They are None if the run has no
+    baseline, and empty if nothing differs. `terms` are the run's settings.
     """
     reason = f"{result.status}: {result.reason}"
     require_all = terms.require_all
     milder = f"failed, but less badly than --fail-on {terms.fail_on}"
 
-    # Against a baseline, only a regression is red.
+    # With a baseline, only a regression fails CI. A known failure is an expected failure.
     if changes is not None and result.status is not Status.NOT_RUN:
         if regressions := [change.text for change in changes if is_regression(change, terms)]:
             return CiStatus.FAILURE, clipped("; ".join(regressions), 500)
@@ -40,9 +41,10 @@ def ci_status(
             is_new = any(change.kind.is_regression for change in changes)
             message = milder if is_new else "failed, as the baseline expects"
             return CiStatus.EXPECTED_FAILURE, message
-        require_all = False  # a new gap would have been among the regressions
+        require_all = False  # a newly untested part would have been a regression above
 
-    # If --fail-on lets all its failures go, the result is red only for what else it lacks.
+    # If every failure is milder than --fail-on, judge the result again without them. It can still
+    # fail CI for another reason, such as declined cases under --require-all.
     without_mild_failures = as_held_against(result, terms)
     if without_mild_failures is not result:
         status, why = ci_status(without_mild_failures, terms)
@@ -61,6 +63,7 @@ def ci_status(
             return CiStatus.EXPECTED_FAILURE, f"waived: {reasons}"
         case Status.NOT_RUN:
             return CiStatus.ERROR, reason
+    # The statuses that remain are *gaps*: partial, unsupported and no_reference.
     if require_all and is_unwaived_gap(result):
         return CiStatus.FAILURE, reason
     return CiStatus.SKIPPED, reason
@@ -69,6 +72,6 @@ def ci_status(
 def details(result: Result, folder: str, reason: str, changes: Sequence[Change] | None) -> str:
     """The long form of a message from `ci_status`. `folder` is where the report lies."""
     failures = result_text(result, folder)
-    if failures and changes is None:  # the message only sums them up
+    if failures and changes is None:  # `reason` would only repeat the failures in short
         return failures
     return "\n\n".join(filter(None, [printable(reason), failures]))

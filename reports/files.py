@@ -1,4 +1,4 @@
-"""Writing files and commands so that nothing is half written and users' text stays text."""
+"""Writing files atomically, and quoting text for file names and shell commands."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from opcert.specs.errors import InputError
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
-    """A reader finds the old file or the new one, even if this process is killed."""
+    """Write a file, so that a reader finds the old content or the new, even after a kill."""
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -25,12 +25,12 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 
 def slug(text: str, longest: int = 64) -> str:
-    """Text as part of a file name or test id."""
+    """The text made safe for a file name or a test id: "a b/c" becomes "a_b_c"."""
     return re.sub(r"[^A-Za-z0-9_-]+", "_", text).lstrip("-")[:longest] or "_"
 
 
 def path_argument(path: PurePath) -> str:
-    """A path that no command takes for an option."""
+    """The path as a command's argument. It gets "./" in front if it would look like an option."""
     return f"./{path}" if str(path).startswith("-") else str(path)
 
 

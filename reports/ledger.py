@@ -24,7 +24,8 @@ from opcert.specs.errors import InputError
 
 #: A planned case is named by its number. The search and stored examples are named by a word.
 CaseName = int | str
-#: The search for the worst error counts as one case, since its cases follow from the kernel.
+#: The name of the search for the worst error. The whole search counts as one case, because its
+#: calls depend on the kernel's outputs and so differ between runs.
 SEARCH = "search"
 #: These start the names of stored examples: those of --examples, and those left in --out.
 GIVEN_EXAMPLE, LEFT_EXAMPLE = "given_", "left_"
@@ -49,7 +50,7 @@ class Wrong(NamedTuple):
 
     @property
     def grade(self) -> int:
-        """That of its severity. What is waived ranks below every severity."""
+        """The severity as a number, higher for worse. A waived fault ranks below every severity."""
         return self.severity.grade if self.severity else -1
 
 
@@ -68,8 +69,9 @@ class CaseOutcomes:
     judged: set[CaseName] = field(default_factory=set)
     declined: set[CaseName] = field(default_factory=set)
     failing: dict[CaseName, Faults] = field(default_factory=dict)
-    #: The kinds of failure that came and went.
+    #: The kinds of failure that were intermittent.
     unsteady: set[FailureKind] = field(default_factory=set)
+    #: The cases that a gate repeated, and found worse than in the baseline every time.
     confirmed: set[CaseName] = field(default_factory=set)
 
     @classmethod
@@ -90,6 +92,7 @@ class CaseOutcomes:
         return self.failing.get(name) or Counter()
 
     def ledger(self, draw: CaseSeed | None = None) -> Ledger:
+        """The inverse of `of`. `draw` records the seed from which the cases were generated."""
         lines = defaultdict[Wrong, dict[CaseName, int]](dict)
         for name, faults in self.failing.items():
             for wrong, count in faults.items():
@@ -119,13 +122,15 @@ def joined(a: Ledger, b: Ledger) -> Ledger:
 
 
 def case_list(names: Iterable[CaseName]) -> str:
+    """A case list without counts, such as "0-40 43 search"."""
     return counted_list(dict.fromkeys(names, 1))
 
 
 def counted_list(counts: Mapping[CaseName, int]) -> str:
+    """A case list with counts, in the notation of the module's docstring."""
     numbers = sorted(name for name in counts if isinstance(name, int))
     words: list[str] = []
-    # Among consecutive numbers, each is the same distance from its place in the sorted list.
+    # Split into runs of consecutive numbers. Within a run, number minus index is constant.
     for _, places in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
         words += _words_for([number for _, number in places], counts)
     for name in sorted(name for name in counts if isinstance(name, str)):
@@ -134,7 +139,11 @@ def counted_list(counts: Mapping[CaseName, int]) -> str:
 
 
 def _words_for(consecutive: list[int], counts: Mapping[CaseName, int]) -> Iterator[str]:
-    """A long stretch of equal counts becomes a range. The counts between those are listed."""
+    """The words of a case list for one run of consecutive case numbers.
+
+    A long stretch of equal counts becomes a range, as in "7-20:40". The cases between such
+    stretches share one word, as in "3:12,5".
+    """
     stretches = [list(numbers) for _, numbers in groupby(consecutive, counts.get)]
     shortest_range = _SHORTEST_RANGE if len(stretches) > 1 else 2
     for are_long, neighbours in groupby(stretches, lambda numbers: len(numbers) >= shortest_range):
@@ -147,10 +156,12 @@ def _words_for(consecutive: list[int], counts: Mapping[CaseName, int]) -> Iterat
 
 
 def _word(place: str, counts: list[int]) -> str:
+    """One word of a case list. `place` is a number, a range or a name."""
     return place if counts == [1] else f"{place}:{','.join(map(str, counts))}"
 
 
 def packed(text: str) -> str:
+    """The case list, compressed if it is long. `read_cases` reads either form."""
     if len(text) <= _LONGEST_PLAIN:
         return text
     return _PACKED + base64.b64encode(zlib.compress(text.encode(), 9)).decode()
@@ -176,6 +187,7 @@ def read_cases(text: str) -> dict[CaseName, int]:
 
 
 def _read_word(word: str) -> Iterable[tuple[CaseName, int]]:
+    """The cases that one word of a case list names, each with its count."""
     if named := _NAMED.fullmatch(word):
         name, count = named.groups()
         return [(name, int(count or 1))]

@@ -1,4 +1,9 @@
-"""Reports and failures without their secrets. They are masked when written, and when read."""
+"""Removing secrets, such as a token in a backend's options, from reports and failures.
+
+It is done both when a report is written and when it is read. A `Secrets` has two operations: `mask`
+finds a secret in a setting by its name or form, replaces it and remembers it. `hide` replaces the
+remembered secrets wherever they occur in free text, such as a log.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +19,7 @@ def masked_report(report: Report) -> Report:
     terms, run = report.terms, report.run
     targets = [backend.target for backend in report.backends]
     secrets = Secrets(terms.options, [terms.against, *targets])
-    # Masking finds further secrets, so these two come before `secrets` is tested or used to hide.
+    # These two lines may add to `secrets`, so they come before it is tested or used by `hide`.
     command = _masked_arguments(run.command, secrets)
     backends = tuple(_masked_backend(backend, secrets) for backend in report.backends)
     if not secrets:
@@ -42,7 +47,10 @@ def masked_failure(failure: Failure, secrets: Secrets) -> Failure:
 
 
 def _masked_arguments(words: Sequence[str], secrets: Secrets) -> tuple[str, ...]:
-    """Masks only the values of `_FLAGS`, since `--inputs tokens=128` is no secret."""
+    """A command line with its secrets masked.
+
+    Only the values of `_FLAGS` are looked at. `--inputs tokens=128`, for one, is no secret.
+    """
     return tuple(
         secrets.mask(word) if previous in _FLAGS or word.partition("=")[0] in _FLAGS else word
         for previous, word in zip(["", *words], words, strict=False)

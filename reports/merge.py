@@ -14,13 +14,15 @@ from opcert.reports.verdicts import conclude, shortfalls_once_merged
 
 
 def merge(labelled: Sequence[tuple[str, Report]], out: str) -> tuple[Report, list[str]]:
-    """One report from several, each with a label, and what is wrong with them as a set.
+    """The merged report, and a line for each problem, such as a missing shard.
 
-    Any such problem keeps every verdict at `incomplete` or worse.
+    Each report comes with a label that names it in those lines. `out` is the output folder. Any
+    problem keeps every verdict at `incomplete` or worse.
     """
     reports = [report for _, report in labelled]
     runs = [report.run for report in reports]
     results = _joined_results(reports)
+    # A *shortfall* is a reason why a run cannot certify, such as a filter on operators.
     shortfalls = [text for report in reports for text in shortfalls_once_merged(report)]
     have_finished = all(run.finished for run in runs)
     problems = _shard_problems(reports) + _disagreements(labelled)
@@ -49,7 +51,7 @@ def join_backends(known: BackendRecord, other: BackendRecord) -> BackendRecord:
 
 
 def _joined_results(reports: Sequence[Report]) -> list[Result]:
-    """In a sweep, every shard has a part of each result."""
+    """The results of all shards. In a sweep each shard has a part of each, which are joined."""
     by_id: dict[str, Result] = {}
     for report in reports:
         for result in report.results:
@@ -67,6 +69,7 @@ def _joined_backends(reports: Sequence[Report]) -> list[BackendRecord]:
 
 
 def _shard_problems(reports: Sequence[Report]) -> list[str]:
+    """A line for each shard that is missing or repeated, or one if the totals disagree."""
     shards = [report.run.shard or (1, 1) for report in reports]
     counts = sorted({count for _, count in shards})
     if len(counts) > 1:
@@ -79,7 +82,11 @@ def _shard_problems(reports: Sequence[Report]) -> list[str]:
 
 
 def _missing_results(results: Sequence[Result]) -> list[str]:
-    """For a run that left nothing out. A gap in its results' positions is then a lost result."""
+    """A line that says how many results were lost, if any were.
+
+    Results are numbered from 0 by `position`, so a missing number is a lost result. That holds only
+    if the run finished and had no filter.
+    """
     if any(result.sweep for result in results):  # a sweep takes only some of the planned tests
         return []
     positions = {result.position for result in results}
@@ -113,13 +120,14 @@ def _build_of(backend: BackendRecord) -> object:
 
 
 def _differing_terms(first: Terms, other: Terms) -> list[str]:
+    """The names of the settings that differ between two runs."""
     first, other = _without_paths(first), _without_paths(other)
     names = (field.name for field in fields(Terms))
     return [name for name in names if getattr(first, name) != getattr(other, name)]
 
 
 def _without_paths(terms: Terms) -> Terms:
-    """Paths differ between machines that hold the same files."""
+    """The settings with file paths blanked, since the same files lie elsewhere on each machine."""
     return replace(
         terms,
         specs=tuple(replace(file, path="") for file in terms.specs),

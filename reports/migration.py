@@ -52,7 +52,10 @@ def migrate_baseline(baseline: JsonObject) -> None:
 
 
 def _stopped_early(result: JsonObject) -> bool:
-    """In version 1, a failed test has a reason only if it gave up or declined cases."""
+    """The value of `gave_up`, for a result that lacks that field.
+
+    In version 1, a failed test has a reason only if it gave up or declined cases.
+    """
     has_failed = result["status"] == Status.FAILED
     return has_failed and bool(result.get("reason")) and not result.get("declined_cases")
 
@@ -68,16 +71,17 @@ def _migrate_failure(failure: JsonObject) -> None:
 
 
 def _severity(name: str | None) -> str:
-    """As in a run, a failure is gross unless something milder was shown."""
+    """Today's name for a stored severity. A failure that has none counts as gross."""
     if name is None:
         return Severity.GROSS.value
     return _RENAMED_SEVERITIES.get(name, name)
 
 
 def _symptom(failure: JsonObject) -> str:
-    """Failures with the same symptom are shown as one, so this is as specific as the record allows.
+    """A symptom for a failure that was stored without one, such as "nan for 1.5".
 
-    The message of a wrong value would not do: it is nearly always "1 of 1 elements is wrong".
+    Failures with the same symptom are shown as one, so it is as specific as the record allows. The
+    message of a wrong value would not do: it is nearly always "1 of 1 elements is wrong".
     """
     mismatch = failure.get("mismatch")
     if not mismatch:

@@ -32,9 +32,10 @@ _SUMMED = (
 
 
 def coalesced(ranges: Iterable[FailingRange]) -> tuple[FailingRange, ...]:
-    """At most `MOST_RANGES` ranges, in order, that do not touch and that hold all those given."""
+    """At most `MOST_RANGES` ranges, in order and not touching, that cover all those given."""
     ordered = sorted(ranges, key=lambda failing: failing.start)
     # Neighbours are joined, except across the widest gaps.
+    # By index in `ordered`: the number of inputs between that range and the one before it.
     gap_before = {i: ordered[i].start - ordered[i - 1].stop for i in range(1, len(ordered))}
     widest_first = sorted(gap_before, key=lambda i: -gap_before[i])
     kept_gaps = set(widest_first[: MOST_RANGES - 1])
@@ -48,6 +49,7 @@ def coalesced(ranges: Iterable[FailingRange]) -> tuple[FailingRange, ...]:
 
 
 def _extended(first: FailingRange, second: FailingRange) -> FailingRange:
+    """One range that covers both. `second` does not start before `first`."""
     end = second if second.stop > first.stop else first
     return replace(first, stop=end.stop, last=end.last, wrong=first.wrong + second.wrong)
 
@@ -92,6 +94,7 @@ def _joined_errors(a: Errors | None, b: Errors | None) -> Errors | None:
 
 
 def sweep_lines(result: Result) -> list[str]:
+    """A sweep's totals, worst error and failing ranges, in words. Empty for any other result."""
     if not (sweep := result.sweep):
         return []
     attrs = "".join(f" {name}={value}" for name, value in sweep.attrs.items())

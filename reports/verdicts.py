@@ -7,6 +7,9 @@ if most of that was judged and accepted without a waiver. `with_status` applies 
 A test has a *status*, such as passed or partial, and a backend has a *verdict*. A *shortcoming* is
 a reason for a test's status to be worse than passed. A *shortfall* is something that a certificate
 requires and the run's settings leave out, as --level smoke does.
+
+A run's *terms* are its settings. A test's *missing evidence* is what a pass needs and the test
+lacks, such as a required case that did not run. The *budget* here is the time budget.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -41,8 +44,9 @@ STATUS_ORDER = (
     Status.FAILED,
 )
 
-#: The size that some tensors must go past, for a run to certify.
+#: A run certifies only if its largest tensors may have at least this many elements.
 _REQUIRED_ELEMENTS = 1 << 20
+#: How many of the uncovered classes of case a reason lists by name.
 _CLASSES_NAMED = 4
 
 
@@ -83,7 +87,10 @@ def with_status(result: Result) -> Result:
 
 
 def _shortcomings(result: Result) -> list[_Shortcoming]:
-    """All that the counts show. Of those with one status, a report gives the first."""
+    """Every reason, in the result's counts, for a status worse than passed.
+
+    The order matters: of several that give the same status, a report shows the first.
+    """
     found = []
     if result.failures:
         found.append(_Shortcoming(Reason.FAILURES, Status.FAILED, result.reason))
@@ -105,6 +112,7 @@ def _shortcomings(result: Result) -> list[_Shortcoming]:
 
 
 def _cases_left_out(result: Result) -> Iterator[tuple[Reason, str]]:
+    """The reasons why some of the test's cases were not run or not judged, each with its text."""
     for text in result.missing_evidence:
         yield Reason.MISSING_EVIDENCE, text
     if result.declined_cases:
@@ -120,7 +128,9 @@ def _cases_left_out(result: Result) -> Iterator[tuple[Reason, str]]:
 
 
 def _weak_evidence(result: Result) -> Iterator[tuple[Reason, str]]:
-    # By cases as well as by elements, since a few large cases hold most of the elements.
+    """The reasons why the cases that did run prove too little, each with its text."""
+    # At least 50% unjudged is too much. Cases are counted as well as elements, since a few large
+    # cases contain most of the elements.
     counts = {
         "elements": (result.elements, result.open_elements, result.waived_elements),
         "cases": (result.cases - result.empty_cases, result.open_cases, result.waived_cases),
@@ -141,14 +151,14 @@ def _weak_evidence(result: Result) -> Iterator[tuple[Reason, str]]:
 
 
 def _why_partial(result: Result) -> list[Reason]:
-    """Empty for any other status."""
+    """The reasons why a result is partial. Empty if it has any other status."""
     if result.status is not Status.PARTIAL:
         return []
     return [one.reason for one in _shortcomings(result) if one.status is Status.PARTIAL]
 
 
 def _share(part: int, whole: int) -> str:
-    """Rounded down, so that 100% means all."""
+    """A percentage such as "37%". It is rounded down, so that 100% means all."""
     return f"{100 * part // whole or 'under 1'}%"
 
 
@@ -165,6 +175,7 @@ def is_judged(result: Result) -> bool:
 def conclude(
     terms: Terms, run: Run, backends: Sequence[BackendRecord], results: Iterable[Result]
 ) -> Report:
+    """The report of a run, with its tests' statuses, its verdicts and its stale waivers."""
     ordered = tuple(sorted(map(with_status, results), key=lambda result: result.position))
     run = replace(run, shortfalls=run.shortfalls or shortfalls_of(terms, run.shard))
     if run.tests is not None and (lost := run.tests - len(ordered)) > 0:
@@ -201,13 +212,14 @@ def shortfalls_of(terms: Terms, shard: tuple[int, int] | None) -> tuple[str, ...
 
 
 def shortfalls_once_merged(report: Report) -> list[str]:
-    """Those of one shard, without the one that it has only for being a shard."""
+    """A shard's shortfalls, except "only shard 2/4", which merging removes."""
     terms, run = report.terms, report.run
     of_a_shard = set(shortfalls_of(terms, run.shard)) - set(shortfalls_of(terms, None))
     return [shortfall for shortfall in run.shortfalls if shortfall not in of_a_shard]
 
 
 def _verdict(statuses: set[Status], run: Run) -> Verdict:
+    """A backend's verdict, from the statuses of its required tests."""
     if Status.FAILED in statuses:
         return Verdict.NONCONFORMANT
     untested = not statuses or statuses - {Status.PASSED, Status.WAIVED}
@@ -217,7 +229,7 @@ def _verdict(statuses: set[Status], run: Run) -> Verdict:
 
 
 def _stale(terms: Terms, run: Run, results: Sequence[Result]) -> tuple[str, ...]:
-    """The waivers that excused nothing, although their tests ran or they apply to no test."""
+    """The ids of the waivers that excused nothing, though their tests ran or they cover none."""
     used = {waived.waiver for result in results for waived in result.waived}
     scoped = {id for result in results for id in result.waivers_in_scope}
     tried = {id for result in results if result.cases for id in result.waivers_in_scope}
@@ -233,7 +245,12 @@ def _stale(terms: Terms, run: Run, results: Sequence[Result]) -> tuple[str, ...]
 
 
 def _is_required(result: Result) -> bool:
-    """CANN sends a kernel only some of the dtypes of its width, and a spec does not say which."""
+    """Whether the result counts toward the verdict.
+
+    An entry may say that its kernel takes any dtype of a width, and it is then tested in each
+    (`by_width`). A backend may decline those extra dtypes: CANN, whose format the spec files have,
+    sends a kernel only some of them, and the spec does not say which.
+    """
     return not (result.by_width and result.status is Status.UNSUPPORTED)
 
 
@@ -247,16 +264,21 @@ def _has_gap_waived(result: Result) -> bool:
 
 
 def counts_against(severity: Severity | None, terms: Terms) -> bool:
-    """Whether something this bad fails the command. What has no severity always does."""
+    """Whether this severity fails the command under --fail-on. None always does."""
     return severity is None or severity.grade >= terms.fail_on.grade
 
 
 def is_regression(change: Change, terms: Terms) -> bool:
+    """Whether the change is a regression, and severe enough to fail the command."""
     return change.kind.is_regression and counts_against(change.severity, terms)
 
 
 def as_held_against(result: Result, terms: Terms) -> Result:
-    """If --fail-on lets all its failures go, it has the status that they were hiding."""
+    """The result as the exit status sees it, given --fail-on.
+
+    If all its failures are milder than --fail-on, this is a copy without them, with the status that
+    it would then have, such as passed or partial. Otherwise it is the same object.
+    """
     if not result.failures or any(counts_against(f.severity, terms) for f in result.failures):
         return result
     missing = result.missing_evidence
@@ -268,12 +290,13 @@ def as_held_against(result: Result, terms: Terms) -> Result:
 
 
 def exit_status(report: Report) -> Exit:
-    """That of every command that runs tests or merges their reports."""
+    """The exit status of every command that runs tests or merges their reports."""
     if _has_a_backend_that_never_started(report):
         return Exit.USAGE
     results = [as_held_against(result, report.terms) for result in report.results]
     has_stopped = any(result.status is Status.NOT_RUN for result in results)
-    # In a run, a test that stops is a failure. For one kernel, it is a lack of evidence.
+    # A test that did not finish fails a run of spec files. In a check of one kernel against a
+    # PyTorch function, it only means that there is no verdict.
     is_of_one_kernel = bool(report.terms.reference)
     if not report.run.finished or _has_failed(report, results):
         return Exit.FAILED
@@ -294,6 +317,7 @@ def _has_a_backend_that_never_started(report: Report) -> bool:
 
 
 def _has_failed(report: Report, results: Sequence[Result]) -> bool:
+    """Whether the run has a regression, or without a baseline, a failure or a forbidden gap."""
     terms = report.terms
     if report.baseline:
         return any(is_regression(change, terms) for change in report.baseline.changes)
@@ -303,10 +327,11 @@ def _has_failed(report: Report, results: Sequence[Result]) -> bool:
 
 
 def _has_gap_beside_budget(result: Result) -> bool:
+    """Whether the result has an unwaived gap for any reason other than the time budget."""
     return is_unwaived_gap(result) and _why_partial(result) != [Reason.BUDGET]
 
 
 def gives_budget_as_reason(result: Result) -> bool:
-    """Whether its budget is the reason that it gives for its status."""
+    """Whether the result is partial, and the reason that a report shows is the time budget."""
     reasons = _why_partial(result)
     return bool(reasons) and reasons[0] is Reason.BUDGET

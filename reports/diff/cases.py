@@ -1,9 +1,15 @@
 """Which cases of a test newly fail, fail worse, or are fixed.
 
 If both runs had the same cases, their ledgers are compared case by case, by the rule in known.py.
-Otherwise only the two results as wholes can be. A *way* to go wrong is a `Wrong`: a kind of failure
-at one severity, such as a wrong value that is gross. A fault that *comes and goes*, as a race does,
-makes some cases worse and others better by chance, so it needs more evidence than a steady one.
+Otherwise only the two results as wholes can be compared. Throughout this file:
+
+    pair    the test's old result (`before`) and its new one (`after`)
+    known   what the old run found on each case
+    now     what the new run found on each case
+    way     a `Wrong`: a kind of failure at one severity, such as a wrong value that is gross
+
+An intermittent fault, such as a race, *comes and goes*. It makes some cases worse and others better
+by chance, so it needs more evidence than a steady fault before it counts as a regression.
 """
 
 from collections import Counter
@@ -19,16 +25,17 @@ from opcert.reports.text.numbers import counted
 
 #: For each case that is worse, the ways in which it is.
 _Worse = Mapping[CaseName, set[Wrong]]
-#: A test whose failures come and go turns a gate red by chance at most once in so many runs.
+#: An intermittent fault that has not changed fails a gate at most once in this many runs.
 _ODDS = 10**6
 
 
 def case_changes(pair: ResultPair) -> Iterator[Change]:
+    """The new faults, worse faults and fixes of one test."""
     before, after = pair.before, pair.after
     if after is None:  # the closing of a backend has a result only if it failed
         if before and before.op == CLOSING:
             yield pair.change(ChangeKind.FIX, "closing the backend no longer fails")
-    elif pair.known and after.ledger:
+    elif pair.known and after.ledger:  # the same cases ran, so compare them one by one
         now = CaseOutcomes.of(after.ledger)
         yield from _regressions(pair, pair.known, after, now)
         yield from _fixes(pair, pair.known, now)
@@ -44,7 +51,7 @@ def case_changes(pair: ResultPair) -> Iterator[Change]:
 
 
 def _faults_of_a_clean_test(pair: ResultPair, after: Result) -> Iterator[Change]:
-    """The test had no fault, or did not exist, so each fault that it has now is new."""
+    """A change for each fault of a test that had no fault before, or did not exist."""
     before = pair.before
     kind = pair.as_kind(ChangeKind.NEW_FAULT)
     was = pair.old_status_text
@@ -55,7 +62,8 @@ def _faults_of_a_clean_test(pair: ResultPair, after: Result) -> Iterator[Change]
     if after.status is Status.FAILED and not after.failures:
         yield pair.change(kind, "now failed")
     if before and (used := fault_waivers(after)):
-        # A waiver that stood before is for a known fault, which only these cases may meet.
+        # If the waiver already covered this test and the cases differ, the fault may be an old one
+        # that the earlier cases did not reach.
         is_known = used <= set(before.waivers_in_scope) and not pair.same_cases
         yield pair.change(ChangeKind.NOTE if is_known else kind, f"{was}; now has a waived fault")
 
@@ -63,7 +71,7 @@ def _faults_of_a_clean_test(pair: ResultPair, after: Result) -> Iterator[Change]
 def _regressions(
     pair: ResultPair, known: Known, after: Result, now: CaseOutcomes
 ) -> Iterator[Change]:
-    """What is worse, and notes on failures that are not."""
+    """The changes for the cases that are worse, and notes on other failures of interest."""
     worsened = {name: known.worsened(name, faults) for name, faults in now.failing.items()}
     worse = {name: ways for name, ways in worsened.items() if ways}
     if worse:
@@ -81,16 +89,21 @@ def _regressions(
 def _worse_cases(
     pair: ResultPair, known: Known, after: Result, now: CaseOutcomes, worse: _Worse
 ) -> Iterator[Change]:
-    """Reports the cases that are worse, under the failures that they belong to if that can be done.
+    """The changes for the cases that are worse, each attributed to a failure where possible.
 
-    A failure all of whose cases are worse gets a change of its own. One more change covers all the
-    worse cases, if some of them are graver than what has been reported.
+    A failure gets a change of its own if all its cases are worse. At the end, one more change
+    covers all the worse cases, if their worst severity is above every severity reported so far.
     """
     may_be_chance = not _is_beyond_chance(known, now, worse)
+    # The severity of each change that has been yielded.
     reported: list[Severity] = []
 
     def is_graver_than_reported(cases: _Worse) -> bool:
-        """In cases that failed before, a known fault can look worse beside a new one."""
+        """Whether the worst severity of these cases is above every one reported so far.
+
+        A new fault can make a known fault's cases look worse too. This test keeps the known fault
+        from being reported as a second regression.
+        """
         return all(_worst(cases).grade > severity.grade for severity in reported)
 
     for i, failure in enumerate(after.failures):
@@ -98,6 +111,7 @@ def _worse_cases(
         if not cases:
             continue
         is_steady = not (failure.intermittent or failure.earlier_calls)
+        # Skip an intermittent failure if chance can explain every one of its worse cases.
         if not is_steady and may_be_chance and not _without_luck(cases, known, now):
             continue
         has_newly_failing_case = any(name not in known.cases.failing for name in cases)
@@ -112,7 +126,10 @@ def _worse_cases(
 
 
 def _new_symptoms(pair: ResultPair, known: Known, after: Result) -> Iterator[Change]:
-    """A note for each failure, such as an exception, whose message the operator did not have."""
+    """A note for each new symptom of a failure without a wrong element, such as an exception.
+
+    A symptom is new if no test of this operator had it in the old run.
+    """
     old_failures = [failure for sibling in known.siblings for failure in sibling.failures]
     old_symptoms = {symptom for failure in old_failures for symptom in failure.symptoms}
     for failure in after.failures:
@@ -121,9 +138,9 @@ def _new_symptoms(pair: ResultPair, known: Known, after: Result) -> Iterator[Cha
 
 
 def _cases_if_all_worse(failure: Failure, worse: _Worse) -> _Worse | None:
-    """The failure's cases, with the ways in which it makes each worse.
+    """The failure's cases, each with the ways in which this failure makes it worse.
 
-    None if some case of it is no worse, since its example may then be of a known fault.
+    None if any of its cases is no worse, since the failure's example may then show a known fault.
     """
 
     def belongs(way: Wrong) -> bool:
@@ -135,7 +152,11 @@ def _cases_if_all_worse(failure: Failure, worse: _Worse) -> _Worse | None:
 
 
 def _without_luck(worse: _Worse, known: Known, now: CaseOutcomes) -> _Worse:
-    """Without the cases that are worse only in ways that come and go, unless confirmed."""
+    """The worse cases that chance cannot explain.
+
+    Each is worse in some way that has never been intermittent, or is *confirmed*: the gate repeated
+    the call, and it was worse every time.
+    """
     return {
         name: ways
         for name, ways in worse.items()
@@ -144,12 +165,17 @@ def _without_luck(worse: _Worse, known: Known, now: CaseOutcomes) -> _Worse:
 
 
 def _is_beyond_chance(known: Known, now: CaseOutcomes, worse: _Worse) -> bool:
-    """A sign test: a fault that comes and goes leaves a case better as often as worse."""
+    """Whether too many cases got worse for an unchanged intermittent fault to explain it.
+
+    This is a sign test: by chance, a case is as likely to get better as to get worse. If 20 cases
+    got worse and none better, the probability is 2^-20, which is just below 1 / `_ODDS`.
+    """
     both = known.cases.judged & now.judged
     better = [name for name in both if improved(known.cases.faults(name), now.faults(name))]
     got_worse = len(worse.keys() & both)
     changed = got_worse + len(better)
-    # Of the 2^changed outcomes, which are equally likely, so many are at least this bad.
+    # Count the outcomes with at least `got_worse` worse cases, of the 2^changed equally likely
+    # ones.
     as_bad = sum(comb(changed, k) for k in range(got_worse, changed + 1))
     outcomes: int = 2**changed
     return as_bad * _ODDS < outcomes
@@ -163,6 +189,10 @@ def _worst(worse: _Worse) -> Severity:
 def _regression(
     pair: ResultPair, known: Known, worse: _Worse, what: str, failure: int | None = None
 ) -> Change:
+    """One change for these worse cases, described by `what`.
+
+    `failure` is the index, in the new result, of the failure that they belong to, if there is one.
+    """
     failed_before = len(worse.keys() & known.cases.failing.keys())
     counts = {"newly failing": len(worse) - failed_before, "failing worse": failed_before}
     extent = " and ".join(f"{counted(n, 'case')} {how}" for how, n in counts.items() if n)
@@ -171,6 +201,7 @@ def _regression(
 
 
 def _fixes(pair: ResultPair, known: Known, now: CaseOutcomes) -> Iterator[Change]:
+    """A change for each way of going wrong that now affects fewer cases or fewer elements."""
     was = known.cases
     # For each way to go wrong: how many cases had it, no longer have it, and have less of it.
     had = Counter[Wrong]()
@@ -197,7 +228,10 @@ def _fixes(pair: ResultPair, known: Known, now: CaseOutcomes) -> Iterator[Change
 
 
 def _fix(pair: ResultPair, text: str) -> Change:
-    """A fix, or only a note if a further waiver or another rule may explain it."""
+    """A change of the kind FIX, or only a NOTE if a new waiver or another rule may explain it.
+
+    The rule is the profile, the override and the backend's declared capabilities.
+    """
     assert pair.before and pair.after
     if pair.after.used_waivers - pair.before.used_waivers:
         return pair.change(ChangeKind.NOTE, f"with a further waiver, {text}")

@@ -14,13 +14,19 @@ _MOST_GONE = 10
 
 
 def with_baseline(report: Report, baseline: Report, file: str) -> Report:
-    """A shard answers only for its own tests. Merging the shards then finds those that are gone."""
+    """The report, with its differences from the baseline that was read from `file`.
+
+    A shard is compared only on its own tests. Missing tests are found when the shards are merged.
+    """
     whole = not report.run.is_one_of_several_shards
     return replace(report, baseline=BaselineCheck(file, tuple(changes(baseline, report, whole))))
 
 
 def changes(old: Report, new: Report, whole: bool = True) -> list[Change]:
-    """If the new report is not `whole`, it is not expected to have all the old one's tests."""
+    """All the differences between two reports.
+
+    `whole` is False if the new report is a shard. A test that it lacks then does not count as lost.
+    """
     found = [*run_changes(old, new), *result_changes(old, new, whole)]
     gone = [c for c in found if c.kind is ChangeKind.LOST_COVERAGE and c.text.endswith(GONE)]
     if len(gone) <= _MOST_GONE:
@@ -31,6 +37,7 @@ def changes(old: Report, new: Report, whole: bool = True) -> list[Change]:
 
 
 def result_changes(old: Report, new: Report, whole: bool) -> Iterator[Change]:
+    """The differences in each test. `whole` is as for `changes`."""
     for pair in pairs(old, new):
         if whole or pair.after:
             yield from case_changes(pair)

@@ -2,6 +2,9 @@
 
 A gate must not turn green because less was tested. So a lower level, a wider allowance, or a test
 that is now declined each count as *lost coverage*, which is a regression.
+
+A *gap* is a part of a test that was not tested, such as declined cases. A *class* of case is a name
+in a result's `covered`, such as "past 2^20 elements". A report's `terms` are its settings.
 """
 
 from collections import Counter
@@ -32,7 +35,8 @@ GONE = "not in the report"
 _LEVELS = "smoke", "standard", "thorough"
 _TESTED = Status.PASSED, Status.WAIVED, Status.PARTIAL, Status.FAILED
 
-#: At `standard`, only a spare crossing reaches this class of size.
+#: At `standard`, only a spare crossing has tensors this large. A *spare* crossing is one whose rows
+#: the entries of a spec file divide among themselves, so that each runs only a sample.
 _SPARE_SIZE = f"{SIZE_CLASS_PREFIX}24 elements"
 
 
@@ -61,13 +65,17 @@ def _setting_changes(was: Terms, now: Terms) -> Iterator[Change]:
 
 
 def _newly_broken_specs(was: Terms, now: Terms) -> Iterator[Change]:
+    """A loss of coverage, if a spec file that was not skipped before cannot be read now."""
     files = Counter(map(_spec_file, now.broken_specs)) - Counter(map(_spec_file, was.broken_specs))
     if errors := [error for error in now.broken_specs if _spec_file(error) in files]:
         yield Change(ChangeKind.LOST_COVERAGE, f"more spec files are skipped: {'; '.join(errors)}")
 
 
 def _spec_file(error: str) -> tuple[str, ...]:
-    """The chip and the name of the file that an error is about. Its tree may have been moved."""
+    """The chip and the name of the file that an error is about.
+
+    The rest of the path is dropped, since the files may have been moved between the two runs.
+    """
     parts = PurePath(error.partition(": ")[0]).parts
     has_chip = len(parts) >= 3 and parts[-3] == "config"  # as in config/CHIP/exp_binary.json
     return parts[-2:] if has_chip else parts[-1:]
@@ -107,6 +115,7 @@ def _is_narrower(capability: str, old: str | None, new: str | None) -> bool:
 
 
 def coverage_changes(pair: ResultPair) -> Iterator[Change]:
+    """At most one change, which says how one test's coverage was lost or gained."""
     before, after = pair.before, pair.after
     was_tested = before is not None and before.status in _TESTED
     if after is None:
@@ -116,6 +125,7 @@ def coverage_changes(pair: ResultPair) -> Iterator[Change]:
     statuses = f"{pair.old_status_text}; now {after.status}"
     if after.reason:
         statuses += f": {after.reason}"
+    # A new test counts as a loss only if it has a gap that --require-all forbids.
     if before is None and pair.new.terms.require_all and is_unwaived_gap(after):
         yield pair.change(ChangeKind.LOST_COVERAGE, statuses)
     elif before is None or not was_tested:
@@ -132,17 +142,21 @@ def coverage_changes(pair: ResultPair) -> Iterator[Change]:
 
 
 def _has_gap(result: Result) -> bool:
-    """What a budget leaves out is no loss, as long as the required cases were judged."""
+    """Whether the new result is partial, for any reason but the time budget alone.
+
+    Cases that the budget skipped are no loss, as long as the required cases were judged.
+    """
     is_only_the_budget = is_cut_by_budget(result) and not result.missing_evidence
     return result.status is Status.PARTIAL and not is_only_the_budget
 
 
 def _had_gap(result: Result) -> bool:
+    """Whether the old result had a gap. A result with the status `failed` can have one too."""
     return result.status is Status.PARTIAL or bool(result.declined_cases or result.uncovered)
 
 
 def _loss(before: Result, after: Result, pair: ResultPair) -> str | None:
-    """What a result that is still tested no longer covers. A failed one can lose coverage too."""
+    """In words, what a test that still runs no longer covers. None if it has lost nothing."""
     if after.override and after.override != before.override:
         return f"now judged by an override: {after.override}"
     if pair.known and after.ledger:  # the cases that were judged then, and are declined now
@@ -153,6 +167,7 @@ def _loss(before: Result, after: Result, pair: ResultPair) -> str | None:
         return f"it now declines {counted(declined, 'more case')}"
     if before.sweep and after.sweep and after.sweep.judged < before.sweep.judged:
         return f"{after.sweep.judged:,} inputs are swept, where {before.sweep.judged:,} were"
+    # A test that stopped early is not expected to cover every class.
     if after.gave_up or is_cut_by_budget(after):
         return None
     missing = _classes_lost(before, after, _has_same_plan(pair.old, pair.new))
@@ -160,13 +175,18 @@ def _loss(before: Result, after: Result, pair: ResultPair) -> str | None:
 
 
 def _classes_lost(before: Result, after: Result, has_same_plan: bool) -> list[str]:
-    """Under another plan only the size of the largest tensor is sure to be covered again."""
+    """The classes of case that the old result covered, and that the new one should but does not.
+
+    With another seed, level or version, only the classes of tensor size are sure to recur.
+    """
     draw = after.ledger.draw if after.ledger else None
-    if draw and draw.shares_shapes:  # the same binary's test in another dtype answers for those
+    # It ran only a sample of shapes, because the same kernel ran them all in another dtype.
+    if draw and draw.shares_shapes:
         return []
     is_sampled = bool(draw and draw.shares_spare_crossings)
 
     def is_due(name: str) -> bool:
+        """Whether the new run must cover this class again."""
         if name.startswith(SIZE_CLASS_PREFIX):
             return not (is_sampled and name == _SPARE_SIZE)
         return has_same_plan and not is_sampled

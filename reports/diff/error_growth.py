@@ -1,7 +1,9 @@
-"""Whether a kernel's error has grown by more than chance explains.
+"""Whether a passing kernel's error has grown by more than chance explains.
 
-The worst error of a test often comes from one case in which terms cancel. From one seed to the
-next it can change five hundredfold, and on one seed it hides what happens to every other element.
+The worst error alone is a poor measure. It often comes from one case in which terms cancel, and can
+change by a factor of 500 from one seed to the next. So two more measures are compared: the
+*histogram* of all elements' errors in ULP, and the *curve*, which is the worst error in each range
+of inputs of an operator with one input.
 """
 
 from collections.abc import Iterator
@@ -13,16 +15,20 @@ from opcert.reports.records import HISTOGRAM_EDGES, Change, ChangeKind, Errors
 
 #: A correctly rounded result is recorded as no error, but may be this far from exact.
 _ROUNDING = 0.5
-#: Sums in another order move an error a little, so it must grow by a factor and by a step in ULP.
+#: Summing in another order changes an error a little. So to count, an error must grow both by this
+#: factor and by this many ULP.
 _FACTOR = 1.5
 _STEP = 0.5
-#: On the same cases: the share of all elements that must cross one edge of the histogram.
+#: On the same cases, it is growth if the fraction of elements above some edge of the histogram
+#: rises by more than this.
 _SHIFT = 0.05
-#: On other cases: the share of all elements that must be twice as far off as any was before.
+#: On any cases, it is growth if more than this fraction of elements have over twice the old worst
+#: error.
 _CROWD = 0.01
 
 
 def grown_errors(pair: ResultPair) -> Iterator[Change]:
+    """At most one change, for a test that has no fault in either run but is now less accurate."""
     before, after = pair.before, pair.after
     if not (before and after and before.errors and after.errors):
         return
@@ -57,7 +63,10 @@ def _growth(before: Errors, after: Errors, same_cases: bool) -> str | None:
 
 
 def _typical(errors: Errors) -> float:
-    """The median over ranges that allow any error. The curve has all inputs, on any seed."""
+    """The median of the curve's worst errors, over the ranges where some error is allowed.
+
+    The curve spans all inputs whatever the seed, so this can be compared between different cases.
+    """
     return median([point.worst for point in errors.curve if point.allowed] or [0])
 
 
@@ -67,6 +76,6 @@ def _is_clearly_larger(was: float, now: float) -> bool:
 
 
 def _shares_past_edges(errors: Errors) -> list[float]:
-    """For each bin of the histogram but the last, the share of elements in the later ones."""
+    """For each edge between two bins of the histogram, the fraction of elements above it."""
     total = sum(errors.histogram) or 1
     return [sum(errors.histogram[k:]) / total for k in range(1, len(errors.histogram))]

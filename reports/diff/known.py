@@ -9,6 +9,9 @@ each case of a test (../ledger.py). A case is worse if more of its elements go w
     was 3 small errors    now 5 small             worse
     was 3 small errors    now 2 small, 1 gross    worse
     was 3 gross errors    now 1 gross, 2 small    not worse, since two have only become milder
+
+A *way* to go wrong is a `Wrong`: a kind of failure at one severity. A case's `Faults` count its
+wrong elements for each way. A *digest* is a hash that identifies a test's list of cases.
 """
 
 from collections.abc import Sequence
@@ -34,9 +37,10 @@ def fault_waivers(result: Result) -> set[str]:
 
 
 def keeps_its_cases(siblings: Sequence[Result]) -> bool:
-    """Whether a gate runs the same cases again for an operator with these results, on any seed.
+    """Whether a gate must rerun the baseline's cases for this operator, whatever its own seed.
 
-    An operator's entries share code, so other cases could show one entry's known fault in another.
+    `siblings` are all the operator's results. It must if any has a fault or declined a case. The
+    entries share code, so new cases could expose one entry's known fault in another entry.
     """
     return any(has_faults(result) or result.declined_cases for result in siblings)
 
@@ -62,9 +66,10 @@ class Known:
     def of(
         cls, before: Result, siblings: Sequence[Result], digest: str, is_same_processor: bool
     ) -> "Known | None":
-        """For a test whose cases now have this digest.
+        """What `before` found, for a test whose cases now have this digest.
 
-        None if `before` ran other cases, or if its operator had no fault and declined no case.
+        None if the two cannot or need not be compared case by case: `before` ran other cases, or
+        its operator had no fault and declined no case.
         """
         if before.ledger and have_same_cases(before, digest) and keeps_its_cases(siblings):
             return cls(before.ledger, siblings, is_same_processor)
@@ -75,18 +80,23 @@ class Known:
         return CaseOutcomes.of(self.ledger)
 
     def worsened(self, name: CaseName, now: Faults) -> set[Wrong]:
-        """The ways in which a case is more wrong than it was."""
+        """The ways in which a case is more wrong than it was. `now` has its faults in this run."""
         was = self.cases.faults(name)
         if self._has_counts(name) and has_returned(was):
             worse = {wrong for wrong in now if _has_grown(wrong, was, now)}
         else:  # there are no counts to compare, but a new way to fail is still new
             worse = {wrong for wrong in now if not self._has_seen(wrong)}
-        if not self.is_compared(name):  # a known fault may show there at another mild severity
+        # On a case that is new, a known fault may show at another mild severity. Count only gross.
+        if not self.is_compared(name):
             worse = {wrong for wrong in worse if wrong.severity is Severity.GROSS}
         return {wrong for wrong in worse if not self._may_be_the_processor(wrong)}
 
     def is_compared(self, name: CaseName) -> bool:
-        """Whether the earlier run says enough about this case for a mild failure to count."""
+        """Whether a failure of this case can be a regression even if it is milder than gross.
+
+        It can if the case's earlier counts are known, if it is an example from the output folder,
+        or if no case of the test failed before.
+        """
         is_left_example = str(name).startswith(LEFT_EXAMPLE)
         return self._has_counts(name) or is_left_example or not self.cases.failing
 
@@ -95,7 +105,11 @@ class Known:
         return name in self.cases.judged and has_returned(self.cases.faults(name))
 
     def may_be_luck(self, wrong: Wrong) -> bool:
-        """Whether such a failure has been seen to come and go. So may a hang, with the load."""
+        """Whether this way of failing may appear by chance, with no change to the kernel.
+
+        That holds for a kind of failure that the earlier run saw to be intermittent. It also holds
+        for a timeout that was seen before, since timeouts depend on the machine's load.
+        """
         is_known_hang = wrong.kind is FailureKind.TIMEOUT and self._has_seen(wrong)
         return wrong.kind in self._unsteady_kinds or is_known_hang
 
@@ -112,7 +126,10 @@ class Known:
         return any(_is_as_grave(old, wrong) for old in self._ways_seen)
 
     def _may_be_the_processor(self, wrong: Wrong) -> bool:
-        """Which elements have a small error depends on how the processor orders and fuses steps."""
+        """Whether a change of processor may explain this: a known small or waived error in values.
+
+        Which elements have a small error depends on how the processor orders and fuses steps.
+        """
         varies = wrong.kind is FailureKind.VALUE and wrong.severity in (Severity.SMALL, None)
         return varies and not self.is_same_processor and wrong in self._ways_seen
 
@@ -131,6 +148,7 @@ class Known:
 
 
 def has_returned(faults: Faults) -> bool:
+    """Whether a call with these faults gave outputs: no exception, overrun, crash or hang."""
     return not any(wrong.kind.is_fatal for wrong in faults)
 
 
@@ -140,7 +158,11 @@ def improved(was: Faults, now: Faults) -> set[Wrong]:
 
 
 def _has_grown(wrong: Wrong, was: Faults, now: Faults) -> bool:
-    """An element that has become milder is no regression, so graver ones are counted too."""
+    """Whether more elements go wrong in this way in `now` than in `was`.
+
+    An element that has only become milder must not count. So the number of elements at this
+    severity or worse must have grown too. The module's docstring has examples.
+    """
 
     def at_least_as_grave(faults: Faults) -> int:
         return sum(count for other, count in faults.items() if _is_as_grave(other, wrong))
@@ -149,4 +171,5 @@ def _has_grown(wrong: Wrong, was: Faults, now: Faults) -> bool:
 
 
 def _is_as_grave(other: Wrong, wrong: Wrong) -> bool:
+    """Whether `other` is the same kind of failure as `wrong`, and at least as severe."""
     return other.kind is wrong.kind and other.grade >= wrong.grade

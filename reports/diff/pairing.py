@@ -23,10 +23,10 @@ from opcert.reports.records import (
 from opcert.reports.text import summary
 from opcert.reports.verdicts import STATUS_ORDER
 
-#: Keys that tell apart results with one backend, operator and dtypes, the most reliable first. Spec
-#: files move, and a kernel's name holds a hash that changes when its entry is edited.
-#: The first is for a test that ran once on each device. For any other test it holds a new object,
-#: which is equal to nothing.
+#: Keys that tell apart results with one backend, operator and dtypes, the most reliable first.
+#: Several are needed because spec files move, and an entry's name contains a hash that changes when
+#: the entry is edited. The first key is for a test that ran once on each device. For any other test
+#: it contains a new `object()`, so that it matches nothing.
 _MATCH_KEYS: tuple[Callable[[Result], Hashable], ...] = (
     lambda result: (result.chip, result.entry, result.device_in_id or object()),
     lambda result: (result.chip, result.entry, result.spec),
@@ -51,6 +51,7 @@ class ResultPair:
 
     @property
     def is_upgraded(self) -> bool:
+        """Whether the two reports come from different versions of opcert."""
         return self.old.terms.opcert_version != self.new.terms.opcert_version
 
     @property
@@ -78,6 +79,7 @@ class ResultPair:
 
     @property
     def why_not_compared(self) -> str:
+        """Advice for the user, for when the two results ran different cases."""
         is_against_baseline = not self.old.run.started  # a baseline records no time
         if not is_against_baseline:
             return "the two runs need the same seed, level and version of opcert"
@@ -87,7 +89,10 @@ class ResultPair:
         return "the baseline does not list these cases, and must be written again"
 
     def as_kind(self, kind: ChangeKind) -> ChangeKind:
-        """Another version of opcert may see a fault that was always there."""
+        """`kind`, or NEWLY_FOUND if the test existed before and opcert's version has changed.
+
+        Another version may see a fault that was always there.
+        """
         return ChangeKind.NEWLY_FOUND if self.is_upgraded and self.before else kind
 
     def change(
@@ -97,6 +102,7 @@ class ResultPair:
         failure: int | None = None,
         severity: Severity | None = None,
     ) -> Change:
+        """A change about this test. `failure` is an index into the new result's failures."""
         result = self.after or self.before
         assert result
         line = f"{summary.title(result)}: {summary.clipped(text, _LONGEST_CHANGE)}"
@@ -104,6 +110,7 @@ class ResultPair:
 
 
 def _draw_of(result: Result | None) -> CaseSeed | None:
+    """The seed from which a result's cases were generated, if it is recorded."""
     return result.ledger.draw if result and result.ledger else None
 
 
@@ -119,7 +126,7 @@ def backend_names(old: Report, new: Report) -> dict[str, str]:
 
 
 def pairs(old: Report, new: Report) -> Iterator[ResultPair]:
-    """Every result once, beside its counterpart or None."""
+    """Every result of both reports once, paired with its counterpart or with None."""
     new_names = backend_names(old, new)
     # By backend, operator and dtypes, which two results must share to be one test.
     old_results = defaultdict[tuple[Hashable, ...], list[Result]](list)
@@ -140,6 +147,7 @@ def pairs(old: Report, new: Report) -> Iterator[ResultPair]:
 def _paired(
     before: Sequence[Result], after: Sequence[Result]
 ) -> Iterator[tuple[Result | None, Result | None]]:
+    """Match old results with new ones by each key in turn. What is left is paired with None."""
     # Results that no key tells apart are paired by status, so that their order changes nothing.
     before, after = sorted(before, key=_status_and_error), sorted(after, key=_status_and_error)
     for match_key in _MATCH_KEYS:

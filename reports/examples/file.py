@@ -2,6 +2,10 @@
 
 An example holds the actual arrays, so it replays with no seed and no spec file, under any version
 of Hypothesis.
+
+The archive has one member of bytes for each tensor, such as `call0_input1`, `got0` and `right0`.
+The member `manifest` is a `_Manifest` as JSON, and gives their dtypes and shapes. Wherever a
+function takes `source`, that only names the file in error messages.
 """
 
 import hashlib
@@ -61,7 +65,8 @@ _Stride = Annotated[int, Field(gt=-(1 << 62), lt=1 << 62)]
 class ReplaySettings:
     """The settings under which a failure was found.
 
-    The target, device and options can choose code to run, so a replay only tells the user of them.
+    A replay never applies the stored target, device or options, since they can make it run
+    arbitrary code. It only shows them to the user.
     """
 
     backend: str
@@ -90,6 +95,8 @@ class ReplaySettings:
 
 @dataclass(frozen=True, eq=False)
 class Example:
+    """A failing case, with all that is needed to show and replay it."""
+
     case: Case
     #: What the backend gave, and one right answer.
     got: tuple[Array, ...]
@@ -102,8 +109,12 @@ class Example:
     repeats: int = 1
 
     def file_name(self, dtype: str) -> str:
-        """The same calls always get the same name, so a fault that is found again adds no file."""
+        """The file's name, which ends in a hash of the calls, the settings and the kind of failure.
+
+        A fault that is found again therefore adds no file. `dtype` is the test's main dtype.
+        """
         # Any change to the text that is hashed would rename examples that users already have.
+        # The timeout is fixed, so that it does not affect the name.
         fields = asdict(replace(self.settings, timeout=1))
         if not fields["allowances"]:
             del fields["allowances"]
@@ -134,6 +145,7 @@ class _StoredCall:
     entry: Entry
     attrs: dict[str, Any]
     inputs: tuple[_StoredTensor | None, ...]
+    #: For each input of the entry, how many of `inputs` belong to it. A dynamic one has several.
     counts: tuple[_Count, ...]
     outputs: tuple[_StoredTensor, ...]
 
@@ -209,7 +221,10 @@ def store_example(out: Path, name: str, content: bytes) -> None:
 
 
 def without_secrets(data: bytes, source: object) -> bytes:
-    """The content of an example's file, to pass on. Earlier releases stored secrets in full."""
+    """An example's file with its secrets masked, for export. Earlier releases stored them in full.
+
+    It is empty if the masked example is too large to encode.
+    """
     stored = _decoded(data, source)
     example = _masked(stored)
     if (example.settings, example.failure) == (stored.settings, stored.failure):
@@ -222,6 +237,7 @@ def read_example(path: Path) -> Example:
 
 
 def decode(data: bytes, source: object) -> Example:
+    """The example in a file's content, with its secrets masked."""
     return _masked(_decoded(data, source))
 
 
@@ -232,6 +248,7 @@ def _masked(example: Example) -> Example:
 
 
 def _decoded(data: bytes, source: object) -> Example:
+    """The example exactly as it is stored. Raises InputError if it is damaged or too large."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             _check_size(sum(member.file_size for member in archive.infolist()), source)
@@ -244,6 +261,7 @@ def _decoded(data: bytes, source: object) -> Example:
 
 
 def _example(members: Mapping[str, Array], source: object) -> Example:
+    """Validate the manifest of an archive, and build the example from the archive's members."""
     document = parse_json(members["manifest"].tobytes(), f"{source}: manifest")
     check_version(document, FORMAT_VERSION, source, "example")
     migrate_example(document)
@@ -276,6 +294,7 @@ def _example(members: Mapping[str, Array], source: object) -> Example:
 
 
 def _layout(tensor: _StoredTensor | None) -> Layout | None:
+    """The layout of a stored view. None for a contiguous or absent input."""
     if not tensor or tensor.strides is None:
         return None
     axes = zip(tensor.shape, tensor.strides, strict=True)

@@ -1,4 +1,7 @@
-"""Stored examples as a pytest file that holds the examples themselves."""
+"""Stored examples as one self-contained pytest file, with each example embedded in base64.
+
+A secret in a test's arguments is never written. The test reads it from an environment variable.
+"""
 
 import base64
 import re
@@ -35,8 +38,9 @@ EXAMPLE{suffix} = """
 
 class ExportedTest(NamedTuple):
     example: Example
+    #: The bytes of the example's .npz file.
     content: bytes
-    #: For `replay_example`: text, numbers, and lists and tables of text.
+    #: The keyword arguments of `replay_example`: strings, numbers, and lists and dicts of strings.
     arguments: Mapping[str, Any]
 
 
@@ -50,6 +54,7 @@ class _Variable(NamedTuple):
 
 
 def identifier(text: str) -> str:
+    """The text as part of a Python name: "MatMul value" becomes "matmul_value"."""
     return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
 
 
@@ -67,7 +72,7 @@ def variables(arguments: Mapping[str, Any]) -> list[str]:
 
 
 def _with_variables(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """With a variable in place of each value that holds a secret."""
+    """The arguments, with a `_Variable` in place of each value that contains a secret."""
     result = dict(arguments)
     for name in ("backend", "device"):
         if name in result and masked(result[name]) != result[name]:
@@ -86,10 +91,11 @@ def _option_variable(key: str) -> str:
 
 
 def _test(test: ExportedTest, number: int) -> str:
+    """The source of one test. `number` counts from 1, and keeps the names in the file distinct."""
     example = test.example
     arguments = _with_variables(test.arguments)
     return _TEST.format(
-        # Every line is printable, so none can end its comment.
+        # `headline` escapes control characters, so no text can break out of the comment.
         comment="\n".join(f"# {clipped(line, 200)}".rstrip() for line in headline(example)),
         name=identifier(f"{example.case.call.op} {example.failure.kind}"),
         suffix=f"_{number}" if number > 1 else "",

@@ -17,19 +17,21 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, eq=False)
 class Accepted:
-    """What one output may hold, element by element."""
+    """The values that are accepted for one output, element by element."""
 
     #: One right output.
     right: Array
-    #: "bits", "intervals", or "example" where only opcert can tell which other outputs are right.
+    #: How a harness should compare. "bits": equal to `right` bit for bit. "intervals": inside one
+    #: of `intervals`. "example": `right` is one right output, and only opcert can judge others.
     compare: str
     #: Marks the elements that are not judged.
     open: Array
+    #: Pairs of arrays, with each element's lowest and highest accepted value.
     intervals: Sequence[tuple[Array, Array]] = ()
 
 
 def render(example: Example, accepted: Sequence[Accepted]) -> dict[str, bytes]:
-    """The content of each file, by name. No name holds text from the example."""
+    """The content of each file, by name. Names are fixed, so an example cannot choose a path."""
     files = _TensorFiles()
     failure = example.failure
     description = {
@@ -69,7 +71,10 @@ class _TensorFiles:
 
 
 def _call(case: Case, prefix: str, files: _TensorFiles) -> dict[str, Any]:
-    """An input that is a view has two files: its elements in order, and its whole buffer."""
+    """The JSON description of a call. Its inputs are added to `files`, under names with `prefix`.
+
+    An input that is a view gets two files: its elements in order, and its whole buffer.
+    """
     names = (excerpt.name for excerpt in excerpts(case))
     inputs: list[dict[str, Any] | None] = []
     for i, (array, layout) in enumerate(zip(case.call.inputs, case.layouts, strict=True)):
@@ -112,7 +117,7 @@ def _dtype_and_shape(array: Array) -> dict[str, Any]:
 
 
 def _json_value(value: Any) -> Any:
-    """JSON has no infinity or NaN, so they go as the text that `strtod` reads."""
+    """An attribute's value for JSON, where infinity and NaN become text that `strtod` reads."""
     if isinstance(value, list | tuple):
         return list(map(_json_value, value))
     return str(value) if isinstance(value, float) and not isfinite(value) else value

@@ -1,4 +1,8 @@
-"""The answer of a check of one kernel, on one screen: verdict, faults, and what was covered."""
+"""What `opcert check` prints: the verdict on one kernel, its faults, and what was covered.
+
+It is meant to fit on one screen. A *cause* is a failure together with those that look the same in
+other dtypes. A *caveat* is a line about something that loosened or shortened the run.
+"""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +28,7 @@ from opcert.reports.text.outlook import outlook
 from opcert.reports.verdicts import Exit, exit_status, gives_budget_as_reason, is_cut_by_budget
 from opcert.specs.errors import printable
 
-#: So many faults are shown with their examples. The others get a line each.
+#: This many faults are shown with their examples. The others get one line each.
 _FAULTS_IN_FULL = 3
 # The most that one fault shows, so that the answer fits on a screen.
 _MOST_INPUTS = 4
@@ -40,7 +44,7 @@ _FRAME = re.compile(r'^  File ".*(?:\n    .*)*', re.MULTILINE)
 #: The lines of a traceback that say nothing about the kernel.
 _NOISE = re.compile(r"[ ~^]*|Fatal Python error: .*|Timeout \(.*|.*\(most recent call \w+\):")
 _OPCERT = PurePath(__file__).parents[2]
-#: A frame with one of these in its path is of the code around the kernel.
+#: A traceback frame whose path contains one of these is in opcert or a library, not in the kernel.
 _NOT_THE_KERNEL = (
     f"{_OPCERT}/conformance/pairs/",
     f"{_OPCERT}/backends/",
@@ -52,6 +56,11 @@ _NOT_THE_KERNEL = (
 
 
 def render(report: Report, has_page: bool, write_error: str | None = None) -> str:
+    """The whole text.
+
+    With `has_page` it ends with the path of report.html. `write_error`, if it is given, says why
+    the report could not be written.
+    """
     first_line = _first_line(report)
     lines = [first_line, *_fault_lines(report), ""]
     for result in report.results:
@@ -66,7 +75,7 @@ def render(report: Report, has_page: bool, write_error: str | None = None) -> st
 
 
 def _first_line(report: Report) -> str:
-    """The verdict, the rule and device that it holds for, and what holds of the kernel."""
+    """The verdict with its profile and device, then what fails or what was never varied."""
     (backend,) = report.backends
     conditions = summary.rule_text(report, backend.name)
     if device := ", ".join(filter(None, map(backend.description.get, ("device", "mode")))):
@@ -80,7 +89,10 @@ def _first_line(report: Report) -> str:
 
 
 def _verdict(report: Report) -> str:
-    """The word "incomplete" alone would not tell a quick pass from a check that showed nothing."""
+    """The verdict in words, such as "conformant against softmax".
+
+    "Incomplete" is spelled out, to tell a quick pass from a check that showed nothing.
+    """
     (verdict,) = report.verdicts.values()
     against = f"against {report.results[0].op}"
     if verdict is not Verdict.INCOMPLETE:
@@ -97,8 +109,9 @@ def _verdict(report: Report) -> str:
 
 
 def _fault_lines(report: Report) -> Iterator[str]:
+    """The numbered list of faults, the worst first."""
     for number, cause in enumerate(causes(report), 1):
-        if number <= _FAULTS_IN_FULL + 1:  # the faults of one line each stand together
+        if number <= _FAULTS_IN_FULL + 1:  # no blank lines between the one-line faults
             yield ""
         yield f"{number}. {_title(cause, report)}"
         if number <= _FAULTS_IN_FULL:
@@ -119,6 +132,7 @@ def _title(cause: Cause, report: Report) -> str:
 
 
 def _details(failure: Failure, folder: str) -> Iterator[str]:
+    """The lines under a fault's title: its inputs, what went wrong, and how to replay it."""
     yield from map(_tensor, failure.inputs[:_MOST_INPUTS])
     if names := [excerpt.name for excerpt in failure.inputs[_MOST_INPUTS:]]:
         yield summary.clipped(f"and {', '.join(names)}", _LONGEST_LINE)
@@ -155,7 +169,7 @@ def _facts(failure: Failure) -> Iterator[str]:
 
 
 def _kernel_lines(log: str) -> list[str]:
-    """What the kernel printed, and the last place in its own code. The report has all the log."""
+    """The useful lines of a log: what the kernel printed, and the innermost frame of its code."""
     frames = [
         frame for frame in _FRAME.findall(log) if not any(path in frame for path in _NOT_THE_KERNEL)
     ]
@@ -165,6 +179,7 @@ def _kernel_lines(log: str) -> list[str]:
 
 
 def _tensor(excerpt: Excerpt) -> str:
+    """An input on one line, such as "x[2, 3] = 1.0, 2.0, ..."."""
     texts = [value.text for value in excerpt.values]
     # As many values as fit on the line.
     ends = accumulate(len(f"{text}, ") for text in texts)

@@ -42,10 +42,13 @@ FORMAT_VERSION = 2
 
 @dataclass(frozen=True)
 class _StoredFault:
+    """The cases of a test that went wrong in one way: one kind of failure at one severity."""
+
     kind: FailureKind
     #: None for what a waiver excuses.
     severity: Severity | None = None
-    #: The next three are for whoever reads the file. The gate decides by `case_list` alone.
+    #: `symptoms`, `cases` and `elements` are for people who read the file. The gate uses
+    #: `case_list`.
     symptoms: tuple[str, ...] = ()
     cases: int = 0
     elements: int = 0
@@ -54,6 +57,8 @@ class _StoredFault:
 
 @dataclass(frozen=True)
 class _StoredTest:
+    """The part of a `Result` that a comparison needs."""
+
     backend: str
     op: str
     #: The main input's comes first.
@@ -73,7 +78,8 @@ class _StoredTest:
     override: str | None = None
     waived: tuple[Waived, ...] = ()
     waivers_in_scope: tuple[str, ...] = ()
-    #: The rest is its ledger, if its operator has known faults or declines cases.
+    #: The remaining fields are the test's ledger. They are set only if some test of its operator
+    #: has a fault or declines cases.
     draw: CaseSeed | None = None
     judged: str | None = None
     declined: str = ""
@@ -95,9 +101,10 @@ class _StoredBaseline:
     seed: int
     max_elements: int | None
     broken_specs: tuple[str, ...]
-    #: For each backend, the capabilities that it declared, and what it ran on.
+    #: For each backend, the capabilities that it declared.
     backends: dict[str, dict[str, str]]
     tests: tuple[_StoredTest, ...]
+    #: For each backend, the processor and hardware that it ran on.
     processors: dict[str, str] = field(default_factory=dict)
 
 
@@ -107,7 +114,10 @@ def _adapter() -> TypeAdapter[_StoredBaseline]:
 
 
 def render_baseline(report: Report) -> str:
-    """One test to a line, and one way to fail to a line, in an order that keeps a diff small."""
+    """The text of a report's baseline file.
+
+    Each test and each fault has one line, in a fixed order, so that a diff of the file stays small.
+    """
     by_operator = defaultdict(list)
     for result in report.results:
         by_operator[result.backend, result.op].append(result)
@@ -140,6 +150,7 @@ def render_baseline(report: Report) -> str:
 
 
 def _test_lines(test: dict[str, list[object]]) -> str:
+    """A test's JSON on one line, followed by a line for each of its faults."""
     faults = ",\n".join(f"    {json.dumps(fault)}" for fault in test.pop("faults", ()))
     line = f"  {json.dumps(test)}"
     if not faults:
@@ -148,6 +159,7 @@ def _test_lines(test: dict[str, list[object]]) -> str:
 
 
 def _stored_test(result: Result) -> _StoredTest:
+    """A result as it is stored, without its ledger."""
     sizes = [
         name for name in result.covered.get("shapes", ()) if name.startswith(SIZE_CLASS_PREFIX)
     ]

@@ -12,7 +12,7 @@ from opcert.reports.formats import html, json_report, junit, markdown
 from opcert.reports.records import Report
 from opcert.specs.errors import InputError
 
-#: The formats that are made from `report.json`, with the one that CI acts on first.
+#: The formats that are made from `report.json`. junit.xml is written first, since CI acts on it.
 RENDERERS: dict[str, Callable[[Report], str]] = {
     junit.NAME: junit.render,
     markdown.NAME: markdown.render,
@@ -29,12 +29,18 @@ _BEGINNING_BYTES = 4096
 
 
 def claimed(folder: Path) -> AbstractContextManager[None]:
-    """Keep other runs out of the folder. The lock ends with this process, however that ends."""
+    """Lock the folder for one run. Raises InputError at once if another run has the lock.
+
+    The system releases the lock when this process ends, even after a crash.
+    """
     return _locked(folder, ".lock", fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def in_turn(folder: Path) -> AbstractContextManager[None]:
-    """For writers that claim a folder only for a moment: wait until the others have finished."""
+    """Wait for a second lock on the folder, so that brief writers queue up and do not fail.
+
+    `check_kernel` takes this lock before `claimed`, since several processes may share its folder.
+    """
     return _locked(folder, ".turn", fcntl.LOCK_EX)
 
 
@@ -53,7 +59,7 @@ def _locked(folder: Path, name: str, how: int) -> Iterator[None]:
 
 
 def is_own_file(path: Path) -> bool:
-    """Whether opcert wrote this file. Its name is that of one of a report's files."""
+    """Whether opcert wrote this file, judged by how it begins. Its name is in `_BEGINNINGS`."""
     try:
         if path.is_symlink() or not path.is_file():
             return False
@@ -64,6 +70,7 @@ def is_own_file(path: Path) -> bool:
 
 
 def refuse_other_files(folder: Path, names: Iterable[str] = _BEGINNINGS) -> None:
+    """Raise InputError if a file with one of these names exists, and opcert did not write it."""
     for path in (folder / name for name in names):
         if os.path.lexists(path) and not is_own_file(path):
             why = "opcert did not write this, and will not replace it"
@@ -94,6 +101,7 @@ def write_report(report: Report, folder: Path) -> None:
 
 
 def write_renderings(report: Report, folder: Path) -> None:
+    """Write every format except report.json."""
     refuse_other_files(folder, RENDERERS)
     for name, render in RENDERERS.items():
         write_atomically(folder / name, render(report))

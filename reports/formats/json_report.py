@@ -25,7 +25,7 @@ def adapter() -> TypeAdapter[Report]:
 
 
 def render(report: Report) -> str:
-    """One result to a line: small enough for a large run, and still fit for grep and diff."""
+    """The text of report.json. Each result is one line: compact, and good for grep and diff."""
     data = adapter().dump_python(report, mode="json")
     lines = ",\n".join(json.dumps(result, allow_nan=False) for result in data.pop("results"))
     head = json.dumps(data, indent=1, allow_nan=False).removesuffix("\n}")

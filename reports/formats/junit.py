@@ -1,4 +1,8 @@
-"""`junit.xml`. It holds a failure or an error exactly when the run's exit status is not 0."""
+"""`junit.xml`. It has a failure or an error exactly when the run's exit status is not 0.
+
+There is a test suite for each backend, with a test case for each result. One more suite has a
+single test case, for the run as a whole.
+"""
 
 from collections import Counter, defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -41,6 +45,7 @@ def render(report: Report) -> str:
 
 
 def _child(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:
+    """Add an element to `parent`, and return it."""
     # XML 1.0 cannot hold most control characters, even as references.
     element = SubElement(parent, tag, {key: printable(str(v)) for key, v in attributes.items()})
     element.text = printable(text, keep="\n\t") or None
@@ -59,6 +64,7 @@ def _properties(suite: Element, report: Report, backend: str) -> None:
 
 
 def _test(suite: Element, result: Result, report: Report, changes: list[Change] | None) -> None:
+    """Add a result's test case. `changes` are its differences from the baseline, if any."""
     group = f"{result.backend}.{result.op}"
     case = _child(suite, "testcase", classname=group, name=result.id, time=str(result.seconds))
     status, message = ci_status(result, report.terms, changes)
@@ -72,7 +78,11 @@ def _test(suite: Element, result: Result, report: Report, changes: list[Change] 
 
 
 def _whole_run(suite: Element, report: Report, changes: list[Change], has_failure: bool) -> None:
-    """One more test, since a run can go wrong with no result to show for it."""
+    """Add the test case for the run as a whole, which can go wrong even if no result does.
+
+    `changes` are the differences from the baseline that belong to no result. `has_failure` says
+    whether some other test case already has a failure or an error.
+    """
     case = _child(suite, "testcase", classname="opcert", name="the run is complete", time="0")
     lines = [change.text for change in changes if change.kind.is_regression]
     has_failed = exit_status(report) is not Exit.OK

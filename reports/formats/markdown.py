@@ -1,7 +1,9 @@
 """`report.md`: a summary that fits in a pull request's comment, however large the run.
 
-Text from outside goes only into code spans and fenced blocks. There it is no markup, and on GitHub
-no mention, link or emoji either.
+Text that opcert did not write, such as a kernel's message, goes only into code spans and fenced
+blocks. There it cannot act as markup, nor on GitHub as a mention, a link or an emoji.
+
+A *cause* is a failure together with those of the operator's other tests that look the same.
 """
 
 import re
@@ -63,6 +65,7 @@ def render(report: Report) -> str:
 
 
 def _verdicts(report: Report) -> str:
+    """A table with a row for each backend: its verdict, and its number of tests in each status."""
     counts = Counter((result.backend, result.status) for result in report.results)
     present = {result.status for result in report.results}
     statuses = [status for status in STATUS_ORDER if status in present]
@@ -91,6 +94,10 @@ def _baseline(report: Report) -> list[str]:
 
 
 def _failures(report: Report) -> list[str]:
+    """The blocks on failures: a line for each cause, and then the first few in full.
+
+    With a baseline, only regressions are shown in full.
+    """
     if not (found := causes(report)):
         return []
     failed = sum(result.status is Status.FAILED for result in report.results)
@@ -112,6 +119,7 @@ def _failure(cause: Cause, folder: str) -> str:
 
 
 def _brief(lines: Sequence[str]) -> list[str]:
+    """The first `_MOST_LINES` lines, each cut to `_LONGEST_LINE` characters."""
     shown = [summary.clipped(printable(line), _LONGEST_LINE) for line in lines[:_MOST_LINES]]
     if len(lines) > _MOST_LINES:
         shown.append(f"... and {len(lines) - _MOST_LINES:,} more lines")
@@ -129,6 +137,7 @@ def _delimiter(text: str, least: int) -> str:
 
 
 def _code(text: str) -> str:
+    """The text as an inline code span."""
     text = summary.clipped(printable(text), _LONGEST_NAME)
     ticks = _delimiter(text, 1)
     padding = " " if "`" in text or not text else ""

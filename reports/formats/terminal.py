@@ -1,4 +1,8 @@
-"""The summary at the end of a run: operator by dtype, for each backend."""
+"""The summary at the end of a run: operator by dtype, for each backend.
+
+Such a table is a *matrix*. A *cause* is a failure together with those of the operator's other tests
+that look the same.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -44,7 +48,11 @@ _Rows = dict[str, dict[str, _MatrixCell]]
 def render(
     report: Report, colour: bool = False, failures: bool = True, write_error: str | None = None
 ) -> str:
-    """With a baseline, only the failures that it does not expect are shown in full."""
+    """The whole summary. `write_error` says why the report's files could not be written.
+
+    With `failures`, it starts with each cause in full. With a baseline, only regressions are in
+    full.
+    """
     blocks = []
     if failures:
         blocks += [cause_text(c, report.run.out) for c in causes(report, regressions_only=True)]
@@ -87,6 +95,7 @@ def _cell(results: Sequence[Result]) -> _MatrixCell:
 
 
 def _matrix(heading: str, rows: _Rows, colour: bool) -> str:
+    """One backend's heading and table as text, with colour codes if `colour` is set."""
     console = Console(
         force_terminal=colour, color_system="standard" if colour else None, width=_WIDTH
     )

@@ -1,10 +1,15 @@
-"""A failure, and what it shows of its example."""
+"""`Failure`, and the records that describe its example and its wrong elements.
+
+The *example* is the one failing case that is shrunk and stored for replay. The docstrings of these
+records and of their fields are published in report.schema.json, which is why they say "null".
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-#: In a failure's `needs`, if the same values are right when they are contiguous.
+#: An item of a failure's `needs`. It means that the kernel is right on a contiguous copy of the
+#: same values.
 A_VIEW = "a non-contiguous input"
 
 
@@ -13,7 +18,9 @@ class FailureKind(StrEnum):
     SHAPE = "shape"
     DTYPE = "dtype"
     EXCEPTION = "exception"
+    #: The kernel wrote into an input.
     INPUT_CHANGED = "input_changed"
+    #: Tensors share memory in a way that they should not.
     ALIASING = "aliasing"
     NONDETERMINISTIC = "nondeterministic"
     OUT_OF_BOUNDS = "out_of_bounds"
@@ -34,8 +41,11 @@ class FailureKind(StrEnum):
 class Severity(StrEnum):
     """How bad a fault is. The worst comes first."""
 
+    #: Far off on ordinary inputs, or a crash or the like.
     GROSS = "gross"
+    #: Wrong only with NaN, an infinity, or a huge or tiny number.
     SPECIAL_VALUES = "special_values"
+    #: An error that narrower arithmetic explains.
     SMALL = "small"
 
     @property
@@ -84,6 +94,7 @@ class Excerpt:
     values: tuple[Number, ...]
     strides: tuple[int, ...] | None = None
     """In elements; null for a contiguous input."""
+    #: In elements, from the start of its buffer to its first element.
     offset: int = 0
 
 
@@ -91,6 +102,7 @@ class Excerpt:
 class Mismatch:
     """One element of an output, beside what is accepted there."""
 
+    #: The output's position among the call's outputs.
     output: int
     index: tuple[int, ...]
     got: Number
@@ -122,6 +134,7 @@ class Origin:
     input_shapes: tuple[tuple[int, ...], ...]
     attrs: dict[str, str]
     output_shape: tuple[int, ...]
+    #: How many elements of the output are wrong.
     wrong: int
     map: tuple[str, ...]
     """A grid over the output, whose columns run along the last axis and whose rows run along all

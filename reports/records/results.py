@@ -1,4 +1,12 @@
-"""The result of one test."""
+"""`Result`, the record of one test, and the records inside it.
+
+A *case list* names cases by number, as in "3 7-9"; ../ledger.py has the notation. A *class of case*
+is one thing that cases can cover, such as a rank or a layout. The *spare crossings* are those whose
+rows the entries of one spec file may divide among themselves. A *binary* is the compiled kernel
+that an entry names.
+
+The docstrings of these records and of their fields are published in report.schema.json.
+"""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -8,19 +16,24 @@ from opcert.reports.records.failures import Failure, FailureKind, Number, Severi
 #: The upper ends, in ULP, of the histogram's bins. One bin comes before them, for correctly
 #: rounded elements, and one after, for larger errors and for those that have no size in ULP.
 HISTOGRAM_EDGES = (1, 2, 4, 8, 16, 64, 256, 1024)
-#: In place of an operator, in the result that a backend gets if closing it goes wrong.
+#: The `op` of the extra result that a backend gets if closing it goes wrong.
 CLOSING = "close()"
-#: Starts the classes in `covered` that say how large a tensor ran, as in "past 2^20 elements".
+#: The prefix of the classes in `covered` that give a tensor's size, as in "past 2^20 elements".
 SIZE_CLASS_PREFIX = "past 2^"
 
 
 class Status(StrEnum):
     PASSED = "passed"
+    #: Every fault is excused by a waiver.
     WAIVED = "waived"
+    #: Nothing failed, but only a part was checked.
     PARTIAL = "partial"
     FAILED = "failed"
+    #: The backend declined the entry.
     UNSUPPORTED = "unsupported"
+    #: opcert cannot judge the entry.
     NO_REFERENCE = "no_reference"
+    #: The test did not finish.
     NOT_RUN = "not_run"
 
 
@@ -67,10 +80,12 @@ class Ledger:
 class CurvePoint:
     """The worst error, and the most that is allowed, in ULP, over a range of inputs."""
 
+    #: The ends of the range of inputs.
     low: float
     high: float
     worst: float
     allowed: float
+    #: How many elements in the range were wrong.
     wrong: int
 
 
@@ -98,6 +113,7 @@ class Errors:
 class Waived:
     waiver: str
     """The `id` of one of the run's waivers."""
+    #: What was excused: a `FailureKind`, or a `Status` such as "partial".
     kind: str
     cases: int
 
@@ -175,6 +191,7 @@ class Result:
     open_elements: int = 0
     excused_elements: int = 0
     """Elements that broke a published rule only through rounding that float32 cannot avoid."""
+    #: A hash that identifies the test's cases. Two runs with the same digest ran the same cases.
     case_digest: str = ""
     seconds: float = 0.0
     override: str | None = None

@@ -1,4 +1,8 @@
-"""A whole run: its terms, its backends, its verdicts, and how it differs from a baseline."""
+"""`Report`, the record of a whole run, and the records inside it.
+
+A run's *terms* are the settings that decide what it certifies. The docstrings of these records and
+of their fields are published in report.schema.json.
+"""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -7,7 +11,8 @@ from opcert.reports.records.failures import Severity
 from opcert.reports.records.results import Result
 
 FORMAT_VERSION = 2
-#: The capabilities that add cases. Every other takes some away, or accepts more.
+#: The capabilities that add cases when a backend declares them. Every other capability removes
+#: cases or accepts more results.
 WIDENING = ("strided", "negative_strides")
 #: The key under which a backend's `declarations` list its allowances.
 ALLOWANCES = "allowances"
@@ -23,7 +28,9 @@ class Verdict(StrEnum):
 class ChangeKind(StrEnum):
     NEW_FAULT = "new_fault"
     WORSE_FAULT = "worse_fault"
+    #: A new or worse fault after opcert's version changed, so it may have been there before.
     NEWLY_FOUND = "newly_found"
+    #: The test has faults or declines cases, but the two runs had different cases.
     NOT_COMPARED = "not_compared"
     LOST_COVERAGE = "lost_coverage"
     GROWN_ERROR = "grown_error"
@@ -179,5 +186,8 @@ class Report:
         return [result for result in self.results if result.backend == backend]
 
     def has_run_cases(self, backend: BackendRecord) -> bool:
-        """If not, the backend may never have been opened, and so may have declared nothing."""
+        """Whether the backend ran any case.
+
+        If not, it may never have been opened, so its empty `declarations` mean nothing.
+        """
         return any(result.cases for result in self.results_of(backend.name))

@@ -37,7 +37,10 @@ class Cause:
 
 
 def causes(report: Report, regressions_only: bool = False) -> list[Cause]:
-    """With `regressions_only`, without the failures that the run's baseline expects."""
+    """The report's causes, the worst first.
+
+    With `regressions_only`, the failures that the run's baseline already has are omitted.
+    """
     new = regressed(report) if regressions_only and report.baseline else None
     failures = [
         (result, failure)
@@ -49,7 +52,9 @@ def causes(report: Report, regressions_only: bool = False) -> list[Cause]:
     seen = Counter[Hashable]()
     for result, failure in sorted(failures, key=lambda pair: -pair[1].severity.grade):
         key = result.backend, result.op, _likeness(failure)
-        # Two failures of one test are never one cause, so the second goes with other tests' second.
+        # Two failures of one test are never one cause, even if they look alike. So they are
+        # numbered, and each test's n-th failure with this key goes into the n-th cause with this
+        # key.
         seen[key, result.id] += 1
         occurrence = seen[key, result.id]
         cause = found.setdefault((key, occurrence), Cause(result, failure))
@@ -59,11 +64,15 @@ def causes(report: Report, regressions_only: bool = False) -> list[Cause]:
 
 
 def regressed(report: Report) -> set[tuple[str | None, int | None]]:
-    """The failures that are new or worse, each as its result's id and its place there."""
+    """The failures that are new or worse, each as its result's id and its index in that result."""
     return {(c.test, c.failure) for c in report.changes if c.kind.is_regression}
 
 
 def _likeness(failure: Failure) -> Hashable:
+    """A key that is equal for failures that look alike.
+
+    It has the example's symptom, and the failure's `needs`, such as a non-contiguous input.
+    """
     if failure.kind is FailureKind.DTYPE:  # its message names the dtype
         return failure.kind, failure.needs
     return failure.kind, failure.symptoms[:1], failure.needs, failure.severity

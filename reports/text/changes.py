@@ -23,11 +23,13 @@ HEADINGS = {
 
 
 def by_heading(changes: Sequence[Change]) -> dict[str, list[Change]]:
+    """The changes grouped under their headings, in the order of `HEADINGS`, with no empty group."""
     groups = {words: [c for c in changes if c.kind is kind] for kind, words in HEADINGS.items()}
     return {words: group for words, group in groups.items() if group}
 
 
 def regressions_text(changes: Sequence[Change], terms: Terms) -> str:
+    """The closing sentence of a comparison, such as "No regressions." or a count of them."""
     kinds = Counter(change.kind for change in changes if change.kind.is_regression)
     newly_found = kinds.pop(ChangeKind.NEWLY_FOUND, 0)
     not_compared = kinds.pop(ChangeKind.NOT_COMPARED, 0)

@@ -2,6 +2,8 @@
 
 A failure's *symptom* is a short phrase for what went wrong. Its *needs* are what a case must have
 for that to happen, such as a non-contiguous input. Its *mismatch* is one wrong element.
+
+A *cause* is a failure together with those of the operator's other tests that look the same.
 """
 
 from collections import Counter
@@ -34,7 +36,7 @@ SEVERITIES = {
 _FEW_ULPS = 100
 _LONGEST_HEADLINE = 200
 _SHAPES_SHOWN = 3
-#: Wrong values and their like have symptoms that say more than their message does.
+#: For these kinds, a headline shows the symptom, which says more than the message does.
 _BY_SYMPTOM = FailureKind.VALUE, FailureKind.NONDETERMINISTIC
 
 
@@ -52,6 +54,7 @@ def short_headline(failure: Failure) -> str:
 
 
 def cause_line(cause: Cause) -> str:
+    """One line for a cause: its backend, operator, dtypes and headline."""
     dtypes = ", ".join(sorted_dtypes(cause.results))
     return f"{cause.result.backend}: {cause.result.op} {dtypes}: {short_headline(cause.failure)}"
 
@@ -77,7 +80,7 @@ def cases_text(failure: Failure) -> str:
 
 
 def extent_text(failure: Failure) -> str:
-    """How bad a failure is, and how much it touched."""
+    """Such as "gross in 27 cases; 1,024 wrong elements"."""
     elements = counted(failure.wrong_elements, "wrong element") if failure.wrong_elements else ""
     return "; ".join(filter(None, [cases_text(failure), elements]))
 
@@ -95,6 +98,7 @@ def _lowest_accepted(mismatch: Mismatch) -> str:
 
 
 def place_text(worst: Worst) -> str:
+    """Where an element is, such as "at [3], from shape [8], with x=0.5"."""
     shapes = " and ".join(str(list(shape)) for shape in worst.input_shapes[:_SHAPES_SHOWN])
     given = {name: number.text for name, number in worst.mismatch.inputs.items()} | worst.attrs
     place = f"at {list(worst.mismatch.index)}, from shape {shapes}"
@@ -102,13 +106,14 @@ def place_text(worst: Worst) -> str:
 
 
 def no_example_text(failure: Failure) -> str:
+    """What is shown in place of a replay command, if no example was stored."""
     if not failure.inputs:
         return "No call went wrong, so there is no example. Repeat the run to see it again."
     return "The example is too large to store."
 
 
 def remarks(result: Result) -> list[str]:
-    """What holds for the whole of a failed test."""
+    """Lines about a failed test as a whole, rather than about one of its failures."""
     lines = []
     if result.meets:
         lines.append(f"the whole test would pass under --profile {result.meets}")
@@ -121,17 +126,21 @@ def remarks(result: Result) -> list[str]:
 
 
 def replay_command(failure: Failure, folder: str) -> str | None:
-    """`folder` is where the report lies."""
+    """The shell command that replays a failure, or None if it has no stored example.
+
+    `folder` is the report's folder.
+    """
     if failure.example is None:
         return None
     path = path_argument(PurePath(folder, failure.example))
-    # No command can name a kernel that a test gave to `check_kernel`.
+    # A kernel that was passed to `check_kernel` has no name on a command line, so its failure has
+    # no replay arguments, and can only be shown.
     verb = "replay" if failure.replay_arguments else "show"
     return shell_command(["opcert", verb, path, *failure.replay_arguments])
 
 
 def input_label(name: str) -> str:
-    """Specs give inputs names such as `result` and `y`, which alone would mislead."""
+    """Such as "input y". Specs call some inputs `y` or `result`, which alone would mislead."""
     return name if name.startswith("input") else f"input {name}"
 
 
@@ -143,7 +152,11 @@ def accepted_text(mismatch: Mismatch) -> str:
 
 
 def error_text(mismatch: Mismatch) -> str:
-    """In ULP only while the error is less than the result. Beyond that, ULP say nothing."""
+    """How far an element is from the exact result.
+
+    The error is in ULP, unless it is larger than the result itself and over `_FEW_ULPS`. A count of
+    ULP would then say little, so the absolute error is given.
+    """
     if mismatch.ulps is None:
         return f"the exact result is {mismatch.exact}"
     exact = float(mismatch.exact or "nan")
@@ -159,6 +172,7 @@ def result_text(result: Result, folder: str) -> str:
 
 
 def cause_text(cause: Cause, folder: str) -> str:
+    """A cause in full: its test, its failure, the other tests with it, and its replay command."""
     result, failure = cause.result, cause.failure
     rows = []
     if failure is result.failures[0]:
@@ -171,7 +185,10 @@ def cause_text(cause: Cause, folder: str) -> str:
 
 
 def failure_text(failure: Failure, more: Sequence[tuple[str, str]] = ()) -> str:
-    """`more` has further rows, each a label and a text."""
+    """A failure's message, a table of labelled details, and its log.
+
+    `more` has further rows for the table, each a label and a text.
+    """
     rows = []
     if failure.cases:  # a replay grades and counts nothing
         rows.append(("severity", extent_text(failure)))

@@ -28,11 +28,13 @@ def assignments(values: Mapping[str, str]) -> str:
 
 
 def number(element: Array | np.generic) -> Number:
+    """One element as text and as hexadecimal bits."""
     array = np.asarray(element).reshape(1)
     kind = kind_of(array.dtype)
     with np.errstate(invalid="ignore"):
         if kind is Kind.FLOAT and array.itemsize < 4:
-            # In full: the shortest text that would read back hides how coarse these dtypes are.
+            # Print the value as a double would be: float16's 0.1 is 0.0999755859375. The short form
+            # would hide how coarse these dtypes are.
             text = repr(float(array[0]))
         elif kind is Kind.BOOL:
             text = str(bits(array)[0] != 0)
@@ -42,7 +44,7 @@ def number(element: Array | np.generic) -> Number:
 
 
 def excerpts(case: Case) -> tuple[Excerpt, ...]:
-    """The start of each input that the case has."""
+    """For each input that the case has: its name, dtype, shape, layout and first elements."""
     return tuple(
         Excerpt(
             name=_name(slot),
@@ -58,6 +60,7 @@ def excerpts(case: Case) -> tuple[Excerpt, ...]:
 
 
 def _name(slot: Slot) -> str:
+    """An input's name, such as "x", or "x[2]" for one tensor of a dynamic input."""
     position, spec, item = slot
     if not spec:
         return ""

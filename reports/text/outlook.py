@@ -1,9 +1,10 @@
-"""What holds of a kernel that has failed, and what does not, in a few words."""
+"""A few words on a failed kernel: the inputs on which it is still right, and how it fails."""
 
 from collections.abc import Sequence
 
 from opcert.reports.records import A_VIEW, Failure, FailureKind, Severity, SpecialValue
 
+#: The words for each kind of failure, except a wrong value.
 _KINDS = {
     FailureKind.SHAPE: "returns a wrong shape",
     FailureKind.DTYPE: "returns a wrong dtype",
@@ -31,6 +32,7 @@ def outlook(failures: Sequence[Failure]) -> str:
 
 
 def _what_holds(failures: Sequence[Failure]) -> str | None:
+    """What is still right in spite of these failures, or None if nothing can be said."""
     if all(A_VIEW in failure.needs for failure in failures):
         return "right on contiguous inputs"
     severities = {s for failure in failures for s in (failure.severity, *failure.cases)}
@@ -46,6 +48,7 @@ def _what_holds(failures: Sequence[Failure]) -> str | None:
 
 
 def _what_fails(failure: Failure) -> list[str]:
+    """The phrases that describe one failure, such as "crashes" or "is wrong on NaN"."""
     if failure.kind is not FailureKind.VALUE:
         return [_KINDS[failure.kind]]
     if failure.severity is Severity.SMALL:
@@ -55,6 +58,7 @@ def _what_fails(failure: Failure) -> list[str]:
         return [f"is wrong on {inputs} inputs"]
     phrases = {value: _SPECIAL[value] for value in failure.special_values}
     mismatch = failure.mismatch
+    # The example should have given NaN, and did not.
     if SpecialValue.NAN in phrases and mismatch and mismatch.accepted[0][0].text == "nan":
         phrases[SpecialValue.NAN] = "drops NaN"
     return list(phrases.values()) or ["is wrong on special values"]

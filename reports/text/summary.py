@@ -42,7 +42,7 @@ def matrix(report: Report, backend: str) -> Matrix:
 
 
 def has_run(cells: Mapping[str, Sequence[Result]]) -> bool:
-    """Whether a row of a matrix is worth showing. The others are counted in the caveats."""
+    """Whether a row of a matrix has any test that was attempted. Other rows are not shown."""
     untested = Status.UNSUPPORTED, Status.NO_REFERENCE
     return any(result.status not in untested for cell in cells.values() for result in cell)
 
@@ -59,6 +59,7 @@ def sorted_dtypes(results: Iterable[Result]) -> list[str]:
 
 
 def short_dtype(name: str) -> str:
+    """A column heading, such as "f16" for float16 and "u8" for uint8."""
     if name in _SHORT_DTYPES:
         return _SHORT_DTYPES[name]
     return name.replace("float", "f").replace("uint", "u").replace("int", "i")
@@ -69,6 +70,7 @@ def clipped(text: str, longest: int) -> str:
 
 
 def title(result: Result) -> str:
+    """A test's name for people, such as "npu: Exp float16 (CHIP, ENTRY)"."""
     chip = f"{result.chip}, " if result.chip else ""
     device = f" on {result.device_in_id}" if result.device_in_id else ""
     return f"{result.backend}{device}: {result.op} {dtypes_text(result)} ({chip}{result.entry})"
@@ -102,13 +104,13 @@ def counts_text(counts: Counter[Status]) -> str:
 
 
 def verdict_text(report: Report, backend: str) -> str:
-    """A verdict is never shown without its profile and allowances."""
+    """Such as "conformant (standard profile): 12 passed". A verdict always comes with its rule."""
     tally = counts_text(Counter(result.status for result in report.results_of(backend)))
     return f"{report.verdicts[backend]} ({rule_text(report, backend)}): {tally or 'nothing ran'}"
 
 
 def declined_text(report: Report) -> str | None:
-    """How much the backends declined, in one line. Such a run may exit 0."""
+    """One line on how much the backends declined, or None. Such a run may still exit 0."""
     parts = []
     for backend in report.backends:
         if declined := _what_was_declined(report.results_of(backend.name)):
@@ -117,6 +119,7 @@ def declined_text(report: Report) -> str | None:
 
 
 def _what_was_declined(results: Sequence[Result]) -> str:
+    """Such as "2 of 9 entries, and some cases of 1 test". Empty if nothing was declined."""
     wholly = [result for result in results if result.status is Status.UNSUPPORTED]
     partly = [r for r in results if r.declined_cases and r.status is not Status.UNSUPPORTED]
     parts = []
@@ -132,12 +135,15 @@ def _what_was_declined(results: Sequence[Result]) -> str:
 
 
 def _count_entries(results: Sequence[Result]) -> int:
-    """An entry for any dtype of a width has further tests, for the dtypes that it does not name."""
+    """How many spec entries these results stand for.
+
+    An entry that takes any dtype of a width has extra tests (`by_width`), which are not counted.
+    """
     return sum(not result.by_width for result in results)
 
 
 def alarm(report: Report) -> str | None:
-    """What is wrong with the run as a whole, whatever its results say."""
+    """A sentence on what is wrong with the run as a whole, or None if nothing is."""
     if not report.run.finished:
         return "The run did not finish."
     lacks_evidence = any(result.missing_evidence for result in report.results)
@@ -160,6 +166,7 @@ def caveats(report: Report, with_gaps: bool = True) -> list[str]:
     if with_gaps:
         lines += _gaps(report) + _unvaried(report)
     for backend in report.backends:
+        # The declared capabilities that remove cases or accept more results.
         narrowing = {k: v for k, v in backend.declarations.items() if k not in WIDENING}
         if allowed := narrowing.pop(ALLOWANCES, None):
             lines.append(f"{backend.name} is allowed {allowed}")
@@ -188,7 +195,7 @@ def _waiver_lines(report: Report) -> list[str]:
 
 
 def _unvaried(report: Report) -> list[str]:
-    """The attributes that had one value throughout. A large library has many, so in one line."""
+    """At most one line, which lists by operator the attributes that had one value in every case."""
     by_op = defaultdict[str, list[str]](list)
     for result in report.results:
         if result.unvaried and result.cases:
@@ -198,7 +205,7 @@ def _unvaried(report: Report) -> list[str]:
 
 
 def _budget_lines(report: Report) -> list[str]:
-    """For each backend of which the time budget left out cases, how much was tested."""
+    """A line for each backend that the time budget cut short, saying how much was tested."""
     lines = []
     for backend in report.backends:
         results = report.results_of(backend.name)
@@ -218,7 +225,11 @@ def _budget_lines(report: Report) -> list[str]:
 
 
 def _gaps(report: Report) -> list[str]:
-    """One line for each reason why something went untested, or for each operator's refusals."""
+    """One line for each reason why tests were not tested in full.
+
+    Where all the tests with a reason are of one operator and declined cases, they are grouped by
+    that operator instead.
+    """
     backend_errors = {backend.error for backend in report.backends}
     by_reason = defaultdict(list)
     for result in report.results:
@@ -230,7 +241,7 @@ def _gaps(report: Report) -> list[str]:
             by_reason[result.backend, result.status, result.reason].append(result)
     groups = defaultdict[object, list[Result]](list)
     for (backend, status, reason), results in by_reason.items():
-        # A framework's refusal has other words for each dtype and each of its inner kernels.
+        # A framework words its refusal differently for each dtype, which would give many lines.
         op = results[0].op
         is_refusal_of_op = all(result.declined_cases and result.op == op for result in results)
         groups[backend, status, op if is_refusal_of_op else reason] += results

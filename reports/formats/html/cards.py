@@ -1,8 +1,8 @@
-"""The failures of the page, each as a card of HTML.
+"""The failures in report.html. Each is shown as a *card*: a box with its details.
 
-A *cause* is a failure together with those of other tests that look the same. The worst causes are
-in the page as HTML. A report may have thousands of further failures, so their cards are compressed,
-and the page's script unpacks them when they are asked for.
+A *cause* is a failure together with those of other tests that look the same. The cards of the worst
+causes are in the page as plain HTML. A report may have thousands of further failures, so their
+cards are compressed, and the page's script unpacks them when they are asked for.
 """
 
 import base64
@@ -22,23 +22,25 @@ from opcert.reports.text.failure import replay_command
 #: This many causes are in the page as HTML. All other failures are compressed, in batches.
 _UNCOMPRESSED = 40
 BATCH_SIZE = 100
-#: In bytes. The page is to stay under 10 MB, and 10,000 results take 5 without their failures.
+#: The most bytes of compressed cards. The page is to stay under 10 MB, and 10,000 results take 5 MB
+#: without their failures.
 _MOST_DEFLATED = 4_000_000
 
 
 @dataclass(frozen=True)
 class Card:
     cause: Cause
+    #: Its id in the page, for links.
     anchor: str
     #: The example's address, and the command that replays it. Both start from the report's folder.
     link: str | None
     command: str | None
-    #: Whether the run's baseline expects it. None if there is none, or it could not be compared.
+    #: Whether the baseline has this failure. None with no baseline, or if it could not be compared.
     known: bool | None
 
 
 def cards_of(report: Report) -> tuple[list[Card], list[Card]]:
-    """The cards that the page shows outright, and those for all the other failures."""
+    """The cards that go into the page as plain HTML, and those for all the other failures."""
     regressions = regressed(report)
     not_compared = {c.test for c in report.changes if c.kind is ChangeKind.NOT_COMPARED}
 
@@ -67,15 +69,20 @@ def cards_of(report: Report) -> tuple[list[Card], list[Card]]:
 
 
 def anchor_of(result: Result, place: int) -> str:
+    """The id in the page of the card for `result.failures[place]`."""
     return f"failure-{slug(result.id, 400)}-{place + 1}"
 
 
 def _place(result: Result, failure: Failure) -> int:
+    """The failure's index among the result's failures."""
     return next(i for i, candidate in enumerate(result.failures) if candidate is failure)
 
 
 def _seen_from_report(failure: Failure, start: str) -> Failure:
-    """With the files in its replay command relative to the report. The run began in `start`."""
+    """The failure, with the paths in its replay command made relative to the report's folder.
+
+    `start` is the folder that the run started in, relative to the report's folder.
+    """
     words = []
     previous = ""
     for word in failure.replay_arguments:
@@ -91,18 +98,23 @@ def _seen_from_report(failure: Failure, start: str) -> Failure:
 
 
 def _is_file(target: str) -> bool:
+    """Whether a --backend or --reference value is a path, rather than a name or a module."""
     is_python = target.endswith(".py") or target.rpartition(":")[0].endswith(".py")
     return is_python or "/" in target or ".so" in target
 
 
 def _moved(path: str, start: str) -> str:
+    """A path that was relative to `start`, now relative to the report's folder."""
     if start == os.curdir or path.startswith("~"):
         return path
     return str(PurePath(start, path))
 
 
 def compressed_batches(cards: Sequence[Card], render: Callable[[Card], str]) -> list[str]:
-    """As many batches as the page has room for. Each is a JSON list of HTML, deflated."""
+    """The cards in batches, each a JSON list of HTML, compressed and in base64.
+
+    Batches that would take the total over `_MOST_DEFLATED` are dropped.
+    """
     packed: list[str] = []
     for start in range(0, len(cards), BATCH_SIZE):
         batch = json.dumps(list(map(render, cards[start : start + BATCH_SIZE])))

@@ -10,7 +10,8 @@ import zlib
 from collections.abc import Sequence
 
 _RED = bytes([217, 48, 54])
-#: By digit. Even one wrong element in a cell must show, so the scale starts well above nothing.
+#: The opacity for each digit, from 0 to 255. Even one wrong element must be visible, so 1 starts at
+#: 111, and equal steps take 9 to 255.
 _OPACITY = bytes([0, *range(111, 256, 18)])
 #: From the character of a digit to its value. Any other byte gets some value from 0 to 9 too.
 _DIGITS = bytes(max(code - ord("0"), 0) % 10 for code in range(256))

@@ -2,6 +2,9 @@
 
 Each *limit* is one line, such as "the backend declined 12 cases". The page lists them for the whole
 run, for each backend and for each result.
+
+The *caveats*, from `summary.caveats`, are the shorter list that every format shows. The page adds
+to them.
 """
 
 from collections import defaultdict
@@ -28,6 +31,7 @@ _COUNT_TEXTS: dict[str, Callable[[int], str]] = {
 
 
 def limits_of_run(report: Report) -> list[str]:
+    """The caveats, and then what they omit about each backend."""
     lines = summary.caveats(report)
     if chips := report.terms.selection.chips:
         lines.append(f"only the specs for {', '.join(chips)} were loaded")
@@ -40,6 +44,7 @@ def limits_of_run(report: Report) -> list[str]:
 
 
 def limits_of_backend(report: Report, backend: BackendRecord) -> list[str]:
+    """The same lines as if this were the run's only backend, without its name in front."""
     results = tuple(report.results_of(backend.name))
     lines = limits_of_run(replace(report, backends=(backend,), results=results))
     return [line.removeprefix(f"{backend.name}: ") for line in lines]
@@ -57,6 +62,7 @@ def limits_of_result(result: Result) -> list[str]:
 
 
 def _reasons(result: Result) -> list[str]:
+    """Why the result was not tested in full, including any cases that its shape pool excluded."""
     reasons = result.reasons
     if result.uncovered and "shape_pool" not in (result.reason or ""):
         reasons.append(f"the backend's shape_pool leaves out {', '.join(result.uncovered)}")

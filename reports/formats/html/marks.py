@@ -5,11 +5,12 @@ from typing import NamedTuple
 from opcert.reports.records import Result, Severity, Status
 from opcert.reports.text.failure import SEVERITIES
 
+#: The mark of a test that a filter excluded from the run. It has no result, and so no status.
 LEFT_OUT = "left_out"
 
 
 class Mark(NamedTuple):
-    #: Each mark has a sign of its own, so that nothing rests on colour.
+    #: A symbol that no other mark has, so that the page can be read without colour.
     sign: str
     name: str
     meaning: str
@@ -26,7 +27,7 @@ def _other(sign: str, status: str, meaning: str) -> tuple[str, Mark]:
     return status, Mark(sign, status.replace("_", " "), meaning, status)
 
 
-#: From the worst to the best.
+#: By severity for a failed result, and by status for any other. From the worst to the best.
 MARKS = dict(
     [
         _failed("✕", Severity.GROSS, "far off on ordinary inputs, or a crash or the like"),

@@ -35,6 +35,7 @@ _MEANINGS = {
     Verdict.INCOMPLETE: "No failure was found, but this run does not certify the backend.",
     Verdict.NONCONFORMANT: "At least one entry has a fault that no waiver covers.",
 }
+#: These replace the sentences above in a check against a PyTorch function, which has no specs.
 _WITHOUT_SPECS = {
     Verdict.CONFORMANT: "Every case that ran passed.",
     Verdict.CONFORMANT_WITH_WAIVERS: "Every case that ran passed, except for waived faults.",
@@ -44,10 +45,13 @@ _SCREENFUL = 20
 
 
 class Cell(NamedTuple):
-    #: The worst among its tests.
+    """One operator in one dtype. It may have several tests, one for each entry."""
+
+    #: The worst mark among its tests, as a key of `MARKS`.
     mark: str
-    #: How many tests have that mark, and how many there are, with those that were left out.
+    #: How many of its tests have that mark.
     marked: int
+    #: How many tests it has, including those that a filter excluded.
     tests: int
 
 
@@ -59,14 +63,17 @@ class Panel:
     verdict: Verdict
     meaning: str
     devices: list[str]
+    #: A line for each thing that was not tested.
     limits: list[str]
     #: Tests by mark.
     counts: dict[str, int]
     cases: int
+    #: The output elements that were judged: neither open nor waived.
     elements: int
     dtypes: list[str]
-    #: None where the specs have no entry.
+    #: For each operator, a cell for each of `dtypes`. None where the specs have no entry.
     rows: dict[str, list[Cell | None]]
+    #: Whether the rows are sorted by their worst mark, rather than by name.
     worst_first: bool
     #: The operators that have no row, because none of their tests ran.
     untested: list[str]
@@ -123,7 +130,7 @@ def _meaning(report: Report, backend: str) -> str:
 def _cells(
     matrix: summary.Matrix, left_out: dict[tuple[str, str], int]
 ) -> dict[str, dict[str, Cell]]:
-    """By operator and dtype. `left_out` has the number of tests that were not selected in each."""
+    """The cells by operator and dtype. `left_out` counts the tests that a filter excluded."""
     cells = defaultdict[str, dict[str, Cell]](dict)
     for (op, dtype), count in left_out.items():
         cells[op][dtype] = Cell(LEFT_OUT, count, count)

@@ -1,4 +1,7 @@
-"""`report.html`: one file that needs no network, and no script but for its table of results."""
+"""Rendering `report.html`: one file that needs no network. Only its table needs JavaScript.
+
+A *card* is the box that shows one failure. cards.py says which cards are compressed.
+"""
 
 import base64
 import hashlib
@@ -45,6 +48,7 @@ def render(report: Report) -> str:
         limits=limits_of_run(report),
         style=_asset("report.css"),
         script=script,
+        # The page's Content-Security-Policy allows only the script that has this hash.
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         # With no "<" in it, no text can end the script element or open a comment there.
         data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
@@ -52,7 +56,7 @@ def render(report: Report) -> str:
 
 
 def _render_card(card: Card) -> str:
-    """Its template is compiled only for a report that has a failure."""
+    """The HTML of one card. Its template is loaded here, so a clean report never compiles it."""
     macros = vars(_environment().get_template("failure.html").module)
     return cast(str, macros["card"](card))
 
@@ -68,6 +72,7 @@ def _environment() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     def as_text(value: Any) -> Any:
+        """Escape the control characters in each plain string that a template prints."""
         return printable(value, keep="\n\t") if type(value) is str else value
 
     environment = Environment(

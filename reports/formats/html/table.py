@@ -24,18 +24,22 @@ from opcert.reports.text.summary import dtypes_text, short_dtype, sorted_dtypes
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.errors import printable
 
-#: A curve's heights go from 0 to this, each as one character from "?" on. Its plot has about two
-#: pixels for each step.
+#: A curve's heights are integers from 0 to this. Each is stored as one character, from "?" for 0 to
+#: "~" for 63. The plot has about two pixels for each step.
 _STEPS = 63
-#: A plot reaches this far above its highest point, but shows errors only up to so many times
-#: what is allowed, and no more than so many ULP.
+#: The top of a plot is this factor above its highest point.
 _HEADROOM = 1.25
+#: An error is cut off at this multiple of the largest allowed error, and the top at `_MOST_ULP`.
 _MOST_TIMES_ALLOWED = 100
 _MOST_ULP = 1e30
 
 
 def table_data(report: Report, anchors: Sequence[str]) -> dict[str, Any]:
-    """`anchors` are those of the failures' cards, in the order in which the page holds them."""
+    """The data for the page's scripts.
+
+    `anchors` are the ids of the failures' cards (cards.py), in the order in which the page has
+    them.
+    """
     pool: dict[Hashable, int] = {}
     waivers = {waiver.id: waiver.reason for waiver in report.terms.waivers}
     numbers = {anchor: number for number, anchor in enumerate(anchors)}
@@ -83,18 +87,25 @@ def _as_text(value: object) -> object:
 
 
 def _entry(result: Result) -> Hashable:
+    """A key that is equal for the results of one entry on different backends."""
     return result.op, result.dtypes, result.entry, result.chip
 
 
 def _cards(result: Result, numbers: dict[str, int]) -> dict[str, Hashable]:
+    """The fields of a row that link to its failures: each card's id, and its number in the page."""
     anchors = tuple(anchor_of(result, i) for i in range(len(result.failures)))
     return {"anchors": anchors, "cards": tuple(numbers[anchor] for anchor in anchors)}
 
 
 def _fields(result: Result, waivers: dict[str, str], top: float) -> dict[str, Hashable]:
+    """One result's row, by the field names that the scripts use.
+
+    `waivers` has each waiver's reason by id, and `top` is the top of the result's plot.
+    """
     errors = result.errors
     curve = errors.curve if errors else ()
-    # The worst error is left out if a failure's card has it, or if a wrong one has no size in ULP.
+    # The worst error is not shown if a failure's card has it, or if it would mislead because some
+    # wrong element's error cannot be given in ULP, as for a NaN.
     sized = errors if errors and not (result.failures or errors.unmeasured_wrong) else None
     return {
         "backend": result.backend,
@@ -139,7 +150,7 @@ def _fields(result: Result, waivers: dict[str, str], top: float) -> dict[str, Ha
 
 
 def _top(curve: Sequence[CurvePoint]) -> float:
-    """The top of the plot, in ULP. A wild error is cut off, so that the band stays visible."""
+    """The top of the plot, in ULP. A huge error is cut off, so that the allowed band shows."""
     allowed = max([1.0, *(point.allowed for point in curve)])
     worst = max([allowed, *(point.worst for point in curve)])
     top = min(_HEADROOM * min(worst, _MOST_TIMES_ALLOWED * allowed), _MOST_ULP)
@@ -154,6 +165,7 @@ def _heights(ulps: Sequence[float], top: float) -> str:
 
 
 def _against(against: Against) -> str:
+    """The comparison with another backend (--against), in words."""
     counts = {
         "identical": against.identical,
         "different with both accepted": against.both_right,
