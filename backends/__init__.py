@@ -17,7 +17,10 @@ native/        running a shared library, between guard pages
 The built-in backends:
 builtin.py     the list of them: numpy.py, torch/, inductor/, numba/, triton/, jax/ and onnxruntime/
 mapping.py     how one of them maps an operator to a function of its framework
-spellings.py   CANN's attributes in the forms that frameworks take; windows.py, a convolution's
+spellings.py   CANN's attributes in the forms that frameworks take
+windows.py     the same for a convolution's attributes
+
+CANN is Huawei's toolkit for its NPUs. opcert's operators have CANN's names and attributes.
 """
 
 from opcert.backends.base import Backend, Unsupported

@@ -71,8 +71,9 @@ class Capabilities:
     max_elements: int | None = None
     shape_pool: int | None = None
     description: dict[str, str] = field(default_factory=dict)
-    #: In bytes. Only a native library declares these two; see opcert.h.
+    #: In bytes: the alignment that tensors need, and how far past a tensor's end a kernel may read.
+    #: Only a native library declares these two; see opcert.h.
     alignment: int = 1
     over_read: int = 0
-    #: Those that the backend declares, and those that the user gives it.
+    #: The allowances that the backend declares, and those that the user gives it with --allow.
     allowances: tuple[Allowance, ...] = ()

@@ -7,12 +7,12 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Builtin:
-    #: Its class, in the module opcert.backends.NAME.
+    #: The name of its class, in the module opcert.backends.NAME.
     cls: str
     summary: str
     #: The modules that it imports.
     needs: tuple[str, ...] = ()
-    #: The extra of opcert's package that installs those modules.
+    #: The name of the pip extra that installs those modules, as in `pip install ".[jax]"`.
     extra: str | None = None
     #: Importing it starts no thread and opens no device, so its processes can fork after that.
     can_fork: bool = False
@@ -48,7 +48,10 @@ DEFAULTS = ("numpy", "torch", "numba")
 
 
 def preload_of(target: str) -> tuple[str, ...]:
-    """The modules of a built-in backend that are imported once, and not at each restart."""
+    """The modules to import before a backend's process is forked, so that restarts are quick.
+
+    Empty unless `target` names a built-in backend that can fork.
+    """
     builtin = BUILTINS.get(target)
     return (f"opcert.backends.{target}",) if builtin and builtin.can_fork else ()
 

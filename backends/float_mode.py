@@ -13,21 +13,26 @@ _Environment = ctypes.c_uint64 * 32  # room for the fenv_t of any processor
 
 
 class FloatMode:
-    """It starts as a copy of this thread's present mode."""
+    """A saved floating-point mode. It starts as a copy of this thread's present mode."""
 
     def __init__(self) -> None:
         self._environment = _Environment()
         self.capture()
 
     def capture(self) -> None:
+        """Save this thread's present mode in this object."""
         _LIBM.fegetenv(self._environment)
 
     def apply(self) -> None:
+        """Set this thread's mode to the saved one."""
         _LIBM.fesetenv(self._environment)
 
     @contextmanager
     def in_force(self) -> Iterator[None]:
-        """Code inside runs in this mode. What it changes holds for the next such block only."""
+        """Run a block in the saved mode, and then restore the mode from before the block.
+
+        If the block changes the mode, the change is saved, and so applies in the next such block.
+        """
         outside = FloatMode()
         self.apply()
         try:

@@ -5,6 +5,9 @@ A built-in backend has a table from each operator's name to a `Mapped`. For exam
     "Transpose": Mapped(jnp.transpose, on_host=(1,))
 
 calls `jnp.transpose(x, perm)`, with x as a tensor on the device, and input 1 as a Python list.
+
+CANN is Huawei's toolkit for its NPUs, whose operators opcert's follow. A *dynamic* input is a list
+of any number of tensors.
 """
 
 import importlib
@@ -66,7 +69,11 @@ def _as_python(array: Array) -> Any:
 
 
 def wanted(call: Call, results: Sequence[T]) -> list[T]:
-    """Drop the results for outputs that the call leaves out, if the function gave those too."""
+    """The results for the outputs that the call asks for.
+
+    A function may return a result for every output, even for an optional one that the entry omits.
+    Those results are dropped.
+    """
     if all(call.entry.outputs):
         return list(results)
     slots = output_slots(call)

@@ -4,6 +4,10 @@ A backend never gets opcert's own arrays. It gets a copy of each, so that afterw
 whether the kernel changed an input or wrote beside it:
 
     | margin | the input, with gaps between its elements if it is a view | margin |
+
+A *margin* is a few known bytes, which show a write just outside the input. A `Layout` is a view's
+strides and offset, and None stands for a contiguous input. `GAP` is the byte that fills the margins
+and the gaps.
 """
 
 import ctypes
@@ -31,10 +35,11 @@ def rounded_up(size: int, step: int) -> int:
 
 
 def reuse_large_blocks() -> None:
-    """Have this process keep the memory of its temporary arrays.
+    """Make malloc reuse the memory of large temporary arrays in this process, for speed.
 
-    glibc hands large blocks back to the system, so each array would fault all its pages in afresh.
-    Once it has freed a block, it keeps those up to that size, if that is under 32 MiB (mallopt(3)).
+    glibc returns large blocks to the system, so each new array would take page faults. But after it
+    has freed one block of under 32 MiB, it keeps blocks up to that size (see mallopt(3)). So this
+    allocates 31 MiB and frees it at once.
     """
     np.empty(31 << 20, np.uint8)
 
@@ -66,19 +71,20 @@ class InputBuffer:
         self._pristine = self._memory.copy() if layout else values.ravel()
 
     def overrun(self) -> str | None:
-        """On which side a margin has been written, if one has."""
+        """The side whose margin was written, in words, or None if both are intact."""
         if self._before.tobytes() != _MARGIN:
             return "before the start"
         return "past the end" if self._after.tobytes() != _MARGIN else None
 
     def first_change(self, only_gaps: bool = False) -> int | None:
-        """The first element of the buffer that differs from what was put there.
+        """The index of the buffer's first element that has changed, or None if none has.
 
         With `only_gaps`, the input's own elements may change, but not those between them.
         """
         if only_gaps:
             if self._layout is None:
                 return None
+            # Copy the input's present values into the expected bytes, so that only gaps can differ.
             self._layout.view(self._pristine, self.array)[...] = self.array
         if _have_same_bytes(self._memory, self._pristine):
             return None
@@ -92,14 +98,17 @@ class InputBuffer:
 
 
 def _have_same_bytes(first: Array, second: Array) -> bool:
-    """Both are contiguous, and have equally many bytes."""
+    """Whether two contiguous arrays, of the same size in bytes, have the same bytes."""
     if first.nbytes < _SMALL:
         return first.tobytes() == second.tobytes()
     return not memcmp(first.ctypes.data, second.ctypes.data, first.nbytes)
 
 
 def layout_of(array: Array) -> Layout | None:
-    """The layout that an `InputBuffer` gave this array, which must have no negative stride."""
+    """The layout that an `InputBuffer` gave this array, or None if it is contiguous and aligned.
+
+    The array must have no negative stride. Its buffer is aligned, so its address gives its offset.
+    """
     offset = array.ctypes.data % ALIGNMENT // array.itemsize
     if not array.size or (array.flags.c_contiguous and not offset):
         return None
@@ -107,7 +116,10 @@ def layout_of(array: Array) -> Layout | None:
 
 
 def elements_spanned(shape: Shape, strides: Sequence[int]) -> int:
-    """From a view's first element to its last. The view is not empty, and no stride is negative."""
+    """How many elements of memory a view spans, from its first element to its last.
+
+    The view must not be empty, and no stride may be negative.
+    """
     return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
 
 

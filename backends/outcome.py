@@ -42,7 +42,7 @@ class OutcomeKind(TextEnum):
 
 @dataclass(frozen=True, eq=False)
 class Unwritten:
-    """Elements that a kernel left as they were. They are wrong whatever they happen to hold."""
+    """Output elements that a kernel never wrote. They are wrong, whatever values they have."""
 
     #: A position in the outcome's `outputs`.
     output: int
@@ -60,8 +60,13 @@ class Unwritten:
 
 
 class Launches(NamedTuple):
-    """Which of the Triton kernels in a user's code have run, in one call or in several."""
+    """Which of the Triton kernels in a user's code have run, in one call or in several.
 
+    The code may have a *fallback*: a path in plain PyTorch that it takes in place of a kernel. If
+    only that ran, a pass says nothing about the kernel.
+    """
+
+    #: The names of the kernels that ran.
     launched: frozenset[str]
     #: The kernels that a guard such as `if x.is_cuda` may keep from running here.
     guarded: frozenset[str]
@@ -86,7 +91,9 @@ class Launches(NamedTuple):
 class EarlierCall(NamedTuple):
     """A call that the backend has had since it was last opened."""
 
+    #: What the backend might have cached something by: the operator and its first input's shape.
     cache_key: object
+    #: Makes the call's case again, so that its arrays need not be kept.
     rebuild: Callable[[], Case]
 
 
@@ -106,17 +113,19 @@ class Outcome:
     alternatives: tuple[tuple[Array, ...], ...] = ()
     seconds: float = 0.0
 
-    # Only a kernel that has a reference function gives these.
+    # The next six are set only in a check of a kernel against a PyTorch function.
     #: Says how the result's tuples and dicts differ from the reference's, in place of outputs.
     wrong_nesting: str | None = None
     #: How the call that gave the `alternatives` differed from the first, in words.
     alternative_cause: str | None = None
+    #: The pairs of tensors that share memory after the call. Arguments are numbered before results.
     sharing: Sharing = frozenset()
     #: Says which output a later call changed, if it changed one.
     overwritten: str | None = None
     #: None if the user's code refers to no Triton or CUDA kernel.
     launches: Launches | None = None
-    #: The work of Triton's interpreter, as the elements of a case that would take as long.
+    #: How much work Triton's interpreter did. One unit is the time that opcert takes to bound one
+    #: element; see triton/launches.py.
     work: int = 0
 
     # The session fills in the rest.
@@ -124,7 +133,8 @@ class Outcome:
     earlier_calls: Callable[[], Sequence[EarlierCall]] = tuple
     #: The backend had to be stopped after this call.
     stopped: bool = False
-    #: The judge has put this outcome in place of a failure, as the reference refuses the case.
+    #: True if the call went wrong, but the reference refuses this case too. The judge then puts
+    #: this outcome in place of the real one, so that the kernel is not blamed.
     is_invalid: bool = False
 
     @property
@@ -140,9 +150,13 @@ class Notice(TextEnum):
     COMPILING = "compiling"
     #: With a message. The kernel has gone outside a buffer, and is still running.
     OVERRAN = "overran"
+    #: A long request is still arriving. It restarts the time limit.
     READING = "reading"
+    #: With a message. The runner cannot go on, and no kernel is to blame.
     BROKEN = "broken"
+    #: With an exit code. The backend's process has ended.
     ENDED = "ended"
 
 
+#: Sends a notice, with its value, to the session.
 Notify = Callable[[Notice, Any], None]

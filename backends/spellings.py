@@ -1,4 +1,7 @@
-"""Attributes of CANN's that several frameworks need in another form."""
+"""Converting CANN's attributes into the forms that several frameworks take.
+
+CANN is Huawei's toolkit for its NPUs. opcert's operators have CANN's names and attributes.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +16,11 @@ def log_of_base(base: float) -> float:
 def slice_items(
     begin: Sequence[int], end: Sequence[int], strides: Sequence[int], /, **masks: int
 ) -> tuple[Any, ...]:
-    """StridedSlice's inputs and masks, as the index that Python would write."""
+    """StridedSlice's inputs and masks, as the index that Python would write.
+
+    Bit i of each mask applies to item i. For example, begin (0, 1), end (0, 4), strides (1, 2) and
+    an `ellipsis_mask` of 1 give the index [..., 1:4:2].
+    """
     items: list[Any] = []
     for i, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
         flags = {name for name, mask in masks.items() if mask & (1 << i)}
@@ -31,7 +38,7 @@ def slice_items(
 
 
 class Pooling(NamedTuple):
-    """Each list is for the height and then the width."""
+    """The windows of a 2-D pooling. Each list has two items: for the height, and for the width."""
 
     kernel: list[int]
     stride: list[int]
@@ -53,10 +60,11 @@ class Pooling(NamedTuple):
             before = after = overhang = 0
             if attrs["padding_mode"] == "CALCULATED":
                 before, after = attrs["pads"][2 * k : 2 * k + 2]
-            elif attrs["padding_mode"] == "SAME":  # just enough for one window to each stride
+            elif attrs["padding_mode"] == "SAME":  # pad for ceil(size / stride) windows
                 total = max(kernel - (size % stride or stride), 0)
                 before, after = total // 2, (total + 1) // 2
             if attrs["ceil_mode"]:
+                # The extra padding that makes the last, partial window complete.
                 overhang = (kernel - before - size - after) % stride
             if after + overhang >= kernel:  # that last window would start past the image
                 overhang = 0

@@ -1,4 +1,7 @@
-"""CANN's attributes of a convolution, in the terms that frameworks use."""
+"""Converting the attributes of CANN's convolutions into the forms that frameworks take.
+
+CANN is Huawei's toolkit for its NPUs. opcert's operators have CANN's names and attributes.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +10,7 @@ from opcert.specs.entry import Entry
 
 
 class Geometry(NamedTuple):
-    #: The permutations that put the channels of x and of the filter first, and those of y back.
+    #: The permutations that take x and the filter to NCHW or NCDHW order, and y back to its format.
     x_order: list[int]
     filter_order: list[int]
     y_order: list[int]
@@ -20,7 +23,11 @@ class Geometry(NamedTuple):
 def geometry(
     entry: Entry, x: Sequence[int], filter: Sequence[int], attrs: Mapping[str, Any]
 ) -> Geometry:
-    """`x` and `filter` are shapes. A format such as NHWC names a tensor's axes in order."""
+    """A convolution's axis orders, strides, dilations and padding.
+
+    `x` and `filter` are shapes. The entry gives each tensor's format, such as NHWC, which names its
+    axes in order.
+    """
     x_spec, filter_spec, *_, y_spec = entry.tensors
     channels_first = "NCHW" if len(x) == 4 else "NCDHW"
     x_order = [x_spec.format.index(axis) for axis in channels_first]
@@ -42,7 +49,7 @@ def geometry(
 
 
 def _automatic_padding(mode: str, size: int, window: int, stride: int) -> tuple[int, int]:
-    """The padding before and after an axis. The SAME modes give one window for each stride."""
+    """The padding before and after an axis. The SAME modes give ceil(size / stride) windows."""
     if mode == "VALID":
         return 0, 0
     last_start = (size - 1) // stride * stride

@@ -1,4 +1,8 @@
-"""PyTorch's operators through torch.compile. A result counts only if generated code made it."""
+"""PyTorch's operators through torch.compile. A result counts only if generated code made it.
+
+`prepare` and `run` take the same path. In `prepare` the graph is compiled, and `_Compiled` stops
+the call just before the graph would run. So compiling counts against the longer time limit.
+"""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -21,7 +25,7 @@ from opcert.backends.torch.backend import TorchBackend, apply
 from opcert.backends.torch.operators import OPERATORS
 from opcert.specs.call import Call
 
-#: So many that PyTorch never gives up compiling a function again.
+#: The limit on recompilations, set high enough that PyTorch never gives up compiling.
 _MOST_GRAPHS = 1 << 20
 
 
@@ -31,7 +35,8 @@ class _Compiled(Exception):
 
 class InductorBackend(TorchBackend):
     name = "inductor"
-    #: The `Entry.kernel` of the latest call.
+    #: Identifies the entry and dtypes of the latest call. Compiled graphs are dropped when it
+    #: changes.
     _kernel: object = None
     _preparing = False
     #: How many generated kernels are in the graphs that the latest call has run.
@@ -61,7 +66,7 @@ class InductorBackend(TorchBackend):
             self._preparing = False
 
     def _compile(self, graph: torch.fx.GraphModule, inputs: list[Any]) -> Callable[..., Any]:
-        """Inductor, with a record of what it generated and of when that runs."""
+        """Compile a graph with Inductor. Running the result adds its kernels to `_kernels_run`."""
         before = metrics.generated_kernel_count  # a hit in Inductor's cache adds to it as well
         compiled: Any = compile_fx(graph, inputs)
         kernels = metrics.generated_kernel_count - before
@@ -106,7 +111,10 @@ def _with_factors(x: torch.Tensor, base: float, scale: float, shift: float) -> l
 
 
 def _raise_if_declined(operator: Mapped, arguments: list[Any], attrs: dict[str, Any]) -> None:
-    """Tracing would turn Unsupported into an error of its own, so ask first, with no data."""
+    """Raise Unsupported if the operator declines this call, by trying it on meta tensors.
+
+    Inside torch.compile, Unsupported would be turned into an error of PyTorch's own.
+    """
     try:
         apply(operator, tree_map_only(torch.Tensor, lambda x: x.to("meta"), arguments), attrs)
     except Unsupported:

@@ -20,7 +20,7 @@ _NO_KERNEL = re.compile(r"does not accept dtype")
 
 class JaxBackend(Backend):
     name = "jax"
-    #: The `Entry.kernel` of the latest call.
+    #: Identifies the entry and dtypes of the latest call. JAX's caches are cleared when it changes.
     _kernel: object = None
 
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
@@ -34,6 +34,7 @@ class JaxBackend(Backend):
             raise ValueError(f"there is no {device}: JAX sees {len(devices)} of that kind")
         self.device = devices[index]
         self._label = f"{self.device.platform}:{index}"
+        # The most shapes in one test, since each is compiled separately.
         self.shape_pool = int(options.get("shape_pool", 32))
         if self.device.platform == "cpu":
             # XLA computes with the CPU's flush-to-zero on. float16 escapes it, because it is

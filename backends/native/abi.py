@@ -1,16 +1,22 @@
-"""opcert.h, as ctypes sees it."""
+"""The constants, structs and functions of ../opcert.h, for ctypes.
+
+The header explains each of them. The two files must agree in every value and in the order of
+fields.
+"""
 
 from ctypes import POINTER, Structure, c_char_p, c_double, c_int32, c_int64, c_uint64, c_void_p
 from enum import IntEnum
 from typing import Any
 
 VERSION = 1
+# A function's status. UNSUPPORTED is "opc" in ASCII, so that no usual error code is equal to it.
 OK = 0
 UNSUPPORTED = 0x6F7063
 FAILED = 1
 MESSAGE_SIZE = 1024
 NO_LIMIT = -1
 
+#: The dtype code of an optional tensor that is omitted.
 ABSENT = 0
 DTYPE_CODES = {
     "bool": 1,

@@ -21,8 +21,13 @@ _MOST_OVER_READ = 1 << 20  # as opcert.h says
 
 
 class NativeBackend(Backend):
-    """This backend lays out its own memory, so opcert calls `run_case`, and not `run`."""
+    """A shared library as a backend.
 
+    It lays out its own memory, so opcert calls `run_case`, and not `run`. Each tensor lies against
+    a *guard*: pages that may not be touched, so that an access outside the tensor faults.
+    """
+
+    #: In bytes: the alignment that tensors need, and how far past its end a tensor may be read.
     alignment = 1
     over_read = 0
 
@@ -30,6 +35,7 @@ class NativeBackend(Backend):
         self._library = library_at(path.resolve())
         stem = path.name.partition(".so")[0].removeprefix("lib")
         self.name = abi.decoded(self._library.call("opcert_name")) or stem or path.name
+        #: The memory for each tensor of a call, by position. It is reused from call to call.
         self._regions = defaultdict[int, Region](Region)
         self._trap = Trap()
 
@@ -47,6 +53,7 @@ class NativeBackend(Backend):
         self._declare()
 
     def _declare(self) -> None:
+        """Ask the library for its capabilities, check them, and set them as this backend's."""
         limits = dict.fromkeys(("max_rank", "max_elements", "shape_pool"), abi.NO_LIMIT)
         declared = abi.DeclarationsStruct(alignment=1, degenerate_shapes=1, **limits)
         self._library.call("opcert_declare", declared)
@@ -99,7 +106,7 @@ class NativeBackend(Backend):
 
 
 def _dtypes_in(mask: int) -> list[str]:
-    """The mask has one bit for each dtype, at the position of its code."""
+    """The names of the dtypes in a mask, which has bit n set for the dtype whose code is n."""
     names = [name for name, code in abi.DTYPE_CODES.items() if mask & (1 << code)]
     if sum(1 << abi.DTYPE_CODES[name] for name in names) != mask:
         raise BackendError("flushes_subnormals must be made of OPCERT_DTYPE_BIT(dtype) values")

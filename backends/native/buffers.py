@@ -4,6 +4,10 @@ A guard is memory that may not be touched. A canary is a known byte, which revea
 
 | guard | ...  margin | data | padding | guard |     against the end
 | guard | data | margin  ...           | guard |     against the start
+
+*Poison* is a known byte that fills an output before a run, so that an unwritten element shows. The
+*reach* of an access is how many bytes outside the data it lies. An in-place output has no buffer of
+its own: it is the `overlay` of the input that it overwrites.
 """
 
 import ctypes
@@ -36,9 +40,10 @@ class Side(TextEnum):
 
 
 class Fill(NamedTuple):
-    """The bytes that memory holds before a run: poison in outputs, and canaries around tensors.
+    """The bytes that fill memory before a run: poison in outputs, and canaries around tensors.
 
-    The canaries differ, or else copying one element too many would leave no trace.
+    Inputs and outputs have different canaries. Otherwise a kernel that copies one element too many
+    would write a canary over an equal one, and leave no trace.
     """
 
     poison: int
@@ -46,8 +51,9 @@ class Fill(NamedTuple):
     output_canary: int
 
 
-#: 0xFF makes a NaN in every float dtype, which spreads to whatever is computed from it. 0x76 makes
-#: large finite numbers, which a comparison cannot hide as it can a NaN, and has its last bit clear.
+#: Two fills, for two runs. 0xFF makes a NaN in every float dtype, which spreads to whatever is
+#: computed from it. 0x76 makes large finite numbers, which show where a comparison or a max would
+#: drop a NaN. Its lowest bit is 0, unlike that of 0xFF.
 FILLS = Fill(0xFF, 0xFF, 0xC3), Fill(0x76, 0x5C, 0x3A)
 
 
@@ -66,6 +72,7 @@ class Region:
         self.guard = 0
 
     def reserve(self, size: int) -> None:
+        """Make sure of at least `size` bytes. If the region grows, its contents are lost."""
         if size <= self.memory.size:
             return
         size = rounded_up(max(size + size // 4, _LEAST_REGION), PAGE)
@@ -86,19 +93,24 @@ class Buffer:
     """One tensor's memory, from its first element to its last."""
 
     def __init__(self, tensor: CallTensor, region: Region, alignment: int, over_read: int) -> None:
+        """`over_read` is how many bytes past the tensor's end the kernel is allowed to read."""
         self.tensor = tensor
         self.region = region
         self.over_read = over_read
         self.width = tensor.dtype.itemsize
         #: The buffer can be moved only by multiples of this many bytes.
         self.step = max(alignment, self.width)
-        #: For an input, the bytes that the buffer is filled with.
+        #: For an input, the bytes that the buffer is filled with. None for an output.
         self._image = None if tensor.values is None else _image(tensor, tensor.values)
         self._image_address = 0 if self._image is None else self._image.ctypes.data
         self.size = prod(tensor.shape) * self.width if self._image is None else self._image.size
 
     def place(self, side: Side, fill: Fill, leeway: int = 0) -> None:
-        """Fill the buffer anew, `leeway` bytes from one guard. That is a multiple of `step`."""
+        """Put the buffer against one guard, fill it, and point the tensor's struct at it.
+
+        `leeway` is a number of extra bytes between the data and that guard, and a multiple of
+        `step`.
+        """
         self.region.reserve(self.size + self.over_read + leeway + self.step + _MARGIN)
         memory = self.region.memory
         if side is Side.END:
@@ -122,7 +134,7 @@ class Buffer:
         self._data[:] = fill.poison if self._image is None else self._image
 
     def reach_of(self, address: int) -> tuple[Side, int]:
-        """How far outside the data a byte lies: 1 for the nearest."""
+        """On which side of the data an address is, and how far outside: 1 for the nearest byte."""
         if address < self.address:
             return Side.START, self.address - address
         return Side.END, address - self.address - self.size + 1
@@ -137,9 +149,9 @@ class Buffer:
         return {side: reach for side, reach in reaches.items() if reach}
 
     def first_change(self) -> int | None:
-        """The first element of an input's buffer that differs from what was put there.
+        """The index of the first element of an input's buffer that has changed, or None.
 
-        If an output lies over the input, only the gaps between its elements count.
+        If an in-place output overwrites the input, only the gaps between its elements count.
         """
         if self._image is None or not memcmp(self.address, self._image_address, self.size):
             return None
@@ -159,6 +171,7 @@ class Buffer:
         return self._elements(self._data, self.tensor.dtype).copy()
 
     def _elements(self, memory: Array, dtype: DTypeLike) -> Array:
+        """A view of `memory` with the tensor's shape and strides."""
         strides = [stride * self.width for stride in self.tensor.strides]
         return np.ndarray(self.tensor.shape, dtype, memory, 0, strides)
 
@@ -174,7 +187,8 @@ class Buffer:
 def _image(tensor: CallTensor, values: Array) -> Array:
     """The bytes of an input in its layout.
 
-    A view's offset is dropped, or it would break the declared alignment and the fit to the guard.
+    A view's offset is dropped. It would break the declared alignment, and keep the data away from
+    the guard.
     """
     if tensor.strides == dense_strides(tensor.shape):
         return values.ravel().view(np.uint8)

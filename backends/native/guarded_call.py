@@ -23,15 +23,16 @@ from opcert.backends.native.trap import Overrun, Overruns, Trap
 from opcert.backends.outcome import Notice, Notify, Outcome, OutcomeKind, Unwritten
 from opcert.specs.dtypes import Array
 
-#: An overrun is measured by running again, as far as this many bytes and for about this long.
+#: Measuring an overrun stops at a leeway of this many bytes, or after about this many seconds.
 _FARTHEST = 1 << 18
 _MEASURING_SECONDS = 5.0
-#: After a run this long, the time limit is started afresh: it is for one run, not for all.
+#: After a run that takes longer than this, the time limit is restarted, since it is meant for one
+#: run and not for all the runs of a case.
 _SLOW_SECONDS = 0.005
 
 
 class _Setup(NamedTuple):
-    """Of one run: the guard that the buffers lie against, their bytes, and what is called."""
+    """How to make one run: which guard the buffers lie against, their fill, and the function."""
 
     side: Side
     fill: Fill
@@ -46,6 +47,8 @@ class _Ended(Exception):
 
 
 class GuardedCall:
+    """The runs of one case. Make one for each case, and call `outcome` once."""
+
     def __init__(
         self,
         library: Library,
@@ -63,9 +66,11 @@ class GuardedCall:
         self.outputs = [by_output[k] for k in sorted(by_output)]
         #: The distinct sets of outputs. A kernel may take another path at another address.
         self._results: list[tuple[Array, ...]] = []
+        #: A message about the first input that a run changed.
         self._changed: str | None = None
 
     def outcome(self) -> Outcome:
+        """Run the case two to four times, and report what happened."""
         unwritten = None
         try:
             if self.library.has("opcert_prepare"):
@@ -92,10 +97,11 @@ class GuardedCall:
         )
 
     def _run_against(self, side: Side, fill: Fill, other: Fill) -> Unwritten | None:
-        """Run with every buffer against one guard, and give the elements that were not written.
+        """Run with every buffer against one guard. Returns the unwritten elements, or None.
 
-        An element that holds the poison may just be right. It counts as unwritten only if a second
-        run, at the same address, leaves the other poison in it.
+        The poison may happen to be an element's right value. So an element counts as unwritten only
+        if a second run, at the same address and with the `other` fill, leaves that poison in it
+        too.
         """
         suspects = self._poisoned_after(_Setup(side, fill))
         if not any(marks.any() for marks in suspects):
@@ -139,7 +145,11 @@ class GuardedCall:
     def _run(
         self, setup: _Setup, moved: Overrun | None = None, leeway: int = 0
     ) -> tuple[ReturnStatus, Overruns]:
-        """With `moved`, that overrun's buffer lies `leeway` bytes from the guard that it ran at."""
+        """Place the buffers, run once, and return the status and all the overruns that were seen.
+
+        `moved` is an overrun that is being measured. Its buffer is placed against the guard on that
+        overrun's side, `leeway` bytes from it.
+        """
         for buffer in self.buffers:
             if moved and buffer is moved.buffer:
                 buffer.place(moved.side, setup.fill, leeway)
@@ -150,6 +160,7 @@ class GuardedCall:
         # A run that only measures a known overrun has no news, and there may be dozens of them.
         status, overruns = self.trap.watch(run, self.buffers, None if moved else self._warn)
         if time.monotonic() - began > _SLOW_SECONDS:
+            # This notice restarts the time limit, whichever value it has.
             self.notify(Notice.COMPILING, setup.function == "opcert_prepare")
         for buffer in self.buffers:
             for side, reach in buffer.changed_canaries().items():
@@ -157,12 +168,14 @@ class GuardedCall:
         return status, overruns
 
     def _warn(self, overruns: Overruns) -> None:
+        """Tell the session of these overruns now, in case the kernel then crashes or hangs."""
         self.notify(Notice.OVERRAN, str(overruns))
 
     def _measured(self, overrun: Overrun, setup: _Setup, deadline: float) -> Overrun:
-        """Find how far an overrun goes, by running again with the guard moved away.
+        """The overrun with its extent, found by running again with the guard moved away.
 
-        If it does not happen again, only its least reach is known.
+        The kernel went at least `reach` bytes outside the data, and at most `most`. If the overrun
+        does not happen again, `most` stays None.
         """
         if time.monotonic() > deadline:
             return overrun
@@ -176,18 +189,19 @@ class GuardedCall:
         return overruns.get((overrun.buffer, overrun.side))
 
     def _measured_write(self, overrun: Overrun, setup: _Setup) -> Overrun:
-        """A write shows in the canaries that fill the leeway."""
+        """Measure a write by the canaries that it changes, with the greatest leeway."""
         for fill in FILLS:  # both, since the last byte written may be the same as one canary
             again = self._repeated(overrun, setup._replace(fill=fill), _FARTHEST)
             if again and again.wrote:
                 reach = max(again.reach, overrun.reach)
+                # It went through all the canaries and into the guard, so its end is unknown.
                 if reach > overrun.buffer.clearance:
                     return overrun._replace(reach=reach, most=None)
                 overrun = overrun._replace(reach=reach, most=reach)
         return overrun
 
     def _measured_read(self, overrun: Overrun, setup: _Setup, deadline: float) -> Overrun:
-        """A read leaves no mark, so search for the least leeway at which it misses the guard."""
+        """Measure a read, which leaves no trace, by finding the least leeway with no fault."""
         buffer = overrun.buffer
         # In steps: the most leeway that is known to touch the guard, and the least that misses it.
         touches = -1
@@ -201,7 +215,7 @@ class GuardedCall:
             if again := self._repeated(overrun, setup, leeway):
                 touches = steps
                 overrun = overrun._replace(reach=max(again.reach, overrun.reach))
-            elif buffer.clearance < overrun.reach:  # it would have touched, had it happened again
+            elif buffer.clearance < overrun.reach:  # no fault though in reach: intermittent
                 return overrun._replace(most=None)
             else:
                 misses = steps

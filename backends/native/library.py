@@ -1,4 +1,8 @@
-"""Loading a shared library, and calling it without letting it change this process's arithmetic."""
+"""Loading a shared library that implements opcert.h, and calling its functions.
+
+A library may change the floating-point mode, for example by flushing subnormals to zero. Its mode
+is kept separate, so that it cannot affect opcert's own arithmetic.
+"""
 
 import ctypes
 from functools import cache
@@ -53,7 +57,10 @@ class Library:
             return function(*arguments)
 
     def status(self, name: str, *arguments: Any) -> ReturnStatus:
-        """Call a function whose last parameter is a message."""
+        """Call a function that returns a status, adding a message buffer as its last argument.
+
+        A function that the library does not define counts as returning OK.
+        """
         message = ctypes.create_string_buffer(abi.MESSAGE_SIZE)
         code = self.call(name, *arguments, message) or abi.OK
         return ReturnStatus(code, abi.decoded(message.value))

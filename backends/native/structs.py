@@ -1,4 +1,8 @@
-"""Cases and entries as the structs of opcert.h. ctypes keeps alive all that they point to."""
+"""Cases and entries as the structs of opcert.h. ctypes keeps alive all that they point to.
+
+A *slot* is one input or output of an entry. It has several tensors if it is dynamic, and an absent
+one if it is omitted. An output *in place* is written over an input.
+"""
 
 from collections.abc import Mapping, Sequence
 from ctypes import c_int64
@@ -17,14 +21,14 @@ class CallTensor(NamedTuple):
 
     #: As messages name it: "input 0 (x)".
     label: str
-    #: Its item in the call's struct. A `Buffer` sets the `data` of that.
+    #: Its item in the call's struct. `Buffer.place`, in buffers.py, sets that item's `data`.
     struct: abi.TensorStruct
     shape: Shape
     strides: tuple[int, ...]
     dtype: DType
     #: None for an output.
     values: Array | None
-    #: Its place among the call's outputs, if it is one, or if one is written over it.
+    #: Its index among the call's outputs. For an input, that of the output written over it, if any.
     output: int | None = None
     #: The struct of the output that is written over this input.
     overlay: abi.TensorStruct | None = None
@@ -87,7 +91,7 @@ def _struct(
 
 
 def _tensor(slot: int, spec: TensorSpec | None) -> abi.TensorStruct:
-    """The struct of a tensor that has no shape yet."""
+    """The struct of a tensor with no shape yet, so its rank is -1. With no spec it is absent."""
     if spec is None:
         return abi.TensorStruct(name=b"", format=b"", dtype=abi.ABSENT, rank=-1, slot=slot)
     if spec.dtype not in abi.DTYPE_CODES:
@@ -105,7 +109,10 @@ def _tensor(slot: int, spec: TensorSpec | None) -> abi.TensorStruct:
 def _shaped(
     place: str, struct: abi.TensorStruct, like: Any, strides: tuple[int, ...], values: Array | None
 ) -> CallTensor:
-    """Give a struct these strides, and the shape and dtype of `like`."""
+    """Give a struct these strides, and the shape and dtype of `like`. Returns its `CallTensor`.
+
+    `place`, such as "input 0", starts the tensor's label.
+    """
     struct.rank = len(like.shape)
     struct.shape = _array(c_int64, like.shape)
     struct.strides = _array(c_int64, strides)

@@ -1,4 +1,6 @@
-"""Catching a kernel at a guard page.
+"""Catching a kernel at a guard page: a page next to a tensor that may not be touched.
+
+To *open* a page is to allow access to it, with mprotect.
 
 A handler for SIGSEGV notes the address, opens that one page and lets the kernel go on. It opens the
 page for reading first. If the same thread faults there again, the access is a write: this tells
@@ -52,6 +54,8 @@ _sigaction = ctypes.CDLL(None).sigaction
 
 
 class Overrun(NamedTuple):
+    """An access outside one end of one tensor's buffer."""
+
     buffer: Buffer
     side: Side
     wrote: bool
@@ -89,6 +93,8 @@ class Overruns(dict[tuple[Buffer, Side], Overrun]):
 
 
 class Trap:
+    """The SIGSEGV handler, which is installed only while `watch` runs a kernel."""
+
     def __init__(self) -> None:
         self._our_action = _SignalAction(_Handler(self._handle), flags=_SA_SIGINFO)
         self._usual_action = _SignalAction()
@@ -100,7 +106,10 @@ class Trap:
         buffers: Sequence[Buffer],
         warn: Callable[[Overruns], None] | None,
     ) -> tuple[Any, Overruns]:
-        """Run a kernel. `warn` is told of each fault at once, since the kernel may never return."""
+        """Call `run`, and return its result and the overruns into the guards of these buffers.
+
+        `warn`, if given, is told of each fault at once, since the kernel may never return.
+        """
         self._buffers = buffers
         self._warn = warn
         self._overruns = Overruns()
@@ -118,6 +127,7 @@ class Trap:
         _sigaction(signal.SIGSEGV, ctypes.byref(self._usual_action), None)
 
     def _handle(self, number: int, info: Any, context: int) -> None:
+        """The signal handler. A fault that is not in a guard goes on to the usual handler."""
         is_fault = info.contents.code > 0
         opened = False
         try:
@@ -140,6 +150,7 @@ class Trap:
         thread = threading.get_ident()
         threads = self._opened.setdefault(page, set())
         side, reach = buffer.reach_of(address)
+        # The first fault makes the page readable, so a second by the same thread is a write.
         wrote = thread in threads
         self._overruns.add(Overrun(buffer, side, wrote, reach))
         if self._warn:

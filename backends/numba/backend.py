@@ -1,4 +1,8 @@
-"""JIT kernels for the five bundled operators, compiled by Numba."""
+"""JIT kernels for the five bundled operators, compiled by Numba.
+
+The kernels work on flat, contiguous arrays. `_load` makes such a copy of an input, a kernel
+overwrites that copy with its result, and `_store` rounds it to the output's dtype.
+"""
 
 import math
 from collections.abc import Sequence
@@ -47,6 +51,7 @@ def _load(x: Array, shape: Sequence[int] | None = None) -> Array:
 
 
 def _store(result: Array, dtype: DType) -> Array:
+    """A result in the output's dtype: float32 is rounded if that dtype has 16 bits."""
     if dtype not in _FROM_FLOAT32:
         return result
     narrow = np.empty(result.size, dtype)

@@ -6,6 +6,9 @@ here, bit by bit:
     float32    1 bit of sign, 8 of exponent with a bias of 127, and 23 of fraction
     bfloat16   the top half of a float32
     float16    1 bit of sign, 5 of exponent with a bias of 15, and 10 of fraction
+
+The conversions take and give bit patterns, as arrays of unsigned integers. Every kernel writes its
+result into `out`.
 """
 
 from collections.abc import Callable
@@ -22,7 +25,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
 
 @kernel
 def gather(source: Any, shape: Any, strides: Any, out: Any) -> None:
-    """out, row-major, takes source[sum(index·strides)]. The rank is at least 1."""
+    """Copy a strided view of `source` into `out`, in row-major order. The rank is at least 1."""
     last = shape.size - 1
     index = np.zeros(shape.size, np.int64)
     start = 0
@@ -50,7 +53,7 @@ def to_bfloat16(source: Any, out: Any) -> None:
         word = np.int64(source[i])
         if (word & 0x7FFFFFFF) > 0x7F800000:  # NaN
             out[i] = 0x7FC0
-        else:  # to nearest: a tie carries only into an odd last bit
+        else:  # round to nearest, with ties to even, and drop the low 16 bits
             out[i] = (word + 0x7FFF + ((word >> 16) & 1)) >> 16
 
 
@@ -99,7 +102,7 @@ def exp(x: Any, log_base: Any, scale: Any, shift: Any, out: Any) -> None:
 
 @kernel
 def round_floats(x: Any, power: Any, finer: Any, out: Any) -> None:
-    """To a multiple of 1/power if `finer`, or else of power."""
+    """Round to a multiple of 1/power if `finer`, or else of power."""
     for i in range(x.size):
         out[i] = np.rint(x[i] * power) / power if finer else np.rint(x[i] / power) * power
 
@@ -117,7 +120,7 @@ def round_integers(x: Any, step: Any, out: Any) -> None:
 
 @kernel
 def addr(x1: Any, x2: Any, x3: Any, beta: Any, alpha: Any, out: Any) -> None:
-    """Integers wrap as they are stored."""
+    """out = beta·x1 + alpha·outer(x2, x3), ignoring x1 if beta is 0. Integers wrap around."""
     for i in range(x2.size):
         row = alpha * x2[i]
         for j in range(x3.size):

@@ -1,4 +1,9 @@
-"""ONNX Runtime's own kernels, each reached through a small model."""
+"""ONNX Runtime's own kernels, each reached through a small model.
+
+Each operator builds an expression (graph.py), which becomes a model. A *session* here is ONNX
+Runtime's `InferenceSession`, which runs one model, and a *provider* is its name for a kind of
+device.
+"""
 
 import ctypes
 import re
@@ -39,6 +44,7 @@ class OnnxRuntimeBackend(Backend):
             raise ValueError(f"this ONNX Runtime has no {kind} provider: {', '.join(available)}")
         self._provider = available[kind]
         self._provider_options = {"device_id": index} if index else {}
+        #: Gives the session for a model. Calls with the same dtypes and attributes share one.
         self._session = lru_cache(maxsize=64)(self._build)
 
     def describe(self) -> dict[str, str]:
@@ -64,6 +70,7 @@ class OnnxRuntimeBackend(Backend):
         return [_to_numpy(result) for result in results]
 
     def _build(self, model: OnnxModel) -> Any:
+        """A session for the model. Raises Unsupported if there is no kernel for its dtypes."""
         settings = onnxruntime.SessionOptions()
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if self._provider != _CPU:  # or else the CPU's kernels would pass in the device's name
@@ -84,6 +91,7 @@ class OnnxRuntimeBackend(Backend):
 
 
 def _model_of(call: Call) -> tuple[OnnxModel, dict[str, Array]]:
+    """The model that computes a call, and the array for each of its inputs, by name."""
     return traced(OPERATORS[call.op](*call.inputs, **call.attrs), len(call.outputs))
 
 

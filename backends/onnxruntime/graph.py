@@ -18,7 +18,7 @@ class Expression:
     """An ONNX operator applied to its inputs."""
 
     op_type: str
-    #: Nodes, arrays, and None for an optional input that is left out.
+    #: Expressions, arrays, and None for an optional input that is omitted.
     inputs: tuple[Any, ...]
     attrs: tuple[tuple[str, Any], ...]
 
@@ -50,7 +50,7 @@ class ModelNode(NamedTuple):
 
 
 class OnnxModel(NamedTuple):
-    """A model holds no shape and no value, so that one session serves many calls."""
+    """A hashable model. It has no shapes or values, so that one session serves many calls."""
 
     steps: tuple[ModelNode, ...]
     inputs: tuple[tuple[str, DType], ...]
@@ -82,6 +82,7 @@ def traced(
     known_names: dict[int, tuple[str, ...]] = {id(None): ("",)}
 
     def names_of(value: Any, outputs: int = 1) -> tuple[str, ...]:
+        """The names of a value's outputs. A new expression adds a node; a new array, an input."""
         if id(value) in known_names:
             return known_names[id(value)]
         if isinstance(value, Expression):

@@ -1,4 +1,7 @@
-"""A backend in a child process, where a crash, a hang or a wild write cannot harm the run."""
+"""A backend in a child process, where a crash, a hang or a wild write cannot harm the run.
+
+supervised.py has the logic that is shared with command.py, and explains each overridden method.
+"""
 
 import signal
 from collections.abc import Sequence
@@ -28,10 +31,13 @@ _COMPILERS = (
     "/cupy/cuda/compiler.py",
     "/jax/_src/compiler.py",
 )
+#: How long an interrupted compiler gets to remove its lock files.
 _SECONDS_TO_UNLOCK = 2
 
 
 class ChildSession(SupervisedSession):
+    """A session whose backend runs in opcert's own child. Tensors cross in shared memory."""
+
     def __init__(self, spec: BackendSpec, template_address: str | None = None) -> None:
         super().__init__(spec, template_address)
         self._shared = SharedMemory(InputMemory(), OutputFile())
@@ -43,7 +49,11 @@ class ChildSession(SupervisedSession):
         return packed_cases(cases)
 
     def _after_bad_reply(self, complaint: str) -> str:
-        """No link can garble a reply here, so the kernel has killed or corrupted its process."""
+        """Kill the child, and return the message of a crash.
+
+        A local pipe does not garble replies, so the kernel must have killed or corrupted its
+        process.
+        """
         has_ended = self._child.ends_within(1)
         code = self._kill()
         return cause_of(code) if has_ended else f"the process was stopped: {complaint}"

@@ -24,6 +24,8 @@ _BANNER_SHOWN = 1000
 
 
 class CommandSession(SupervisedSession):
+    """A session whose child is the user's command. supervised.py explains each override."""
+
     def __init__(self, spec: BackendSpec) -> None:
         super().__init__(spec)
         #: Whether the link has failed without the runner saying that the backend had ended.
@@ -52,6 +54,7 @@ class CommandSession(SupervisedSession):
         return batch_data(cases)
 
     def _run(self, cases: Sequence[Case], timeout: float) -> list[Outcome]:
+        """Run the cases in batches that the runner can take, up to the first that goes wrong."""
         assert self._declarations
         most_calls = self._declarations.max_calls or len(cases)
         outcomes: list[Outcome] = []
@@ -64,7 +67,12 @@ class CommandSession(SupervisedSession):
         return outcomes
 
     def _blame_the_link_unless_it_recurs(self, case: Case, lost: Outcome, timeout: float) -> None:
-        """A kernel may take its board down, but a network may also fail under a right kernel."""
+        """Repeat a call during which the link was lost, to learn whether the kernel caused that.
+
+        A kernel may take its board down, but a network may also fail under a right kernel. This
+        returns if the crash stands: the call crashes again, or the board cannot be reached.
+        Otherwise it raises BackendError, which blames no kernel.
+        """
         try:
             self.open()
         except BackendError:
@@ -76,8 +84,8 @@ class CommandSession(SupervisedSession):
             raise BackendError(f"a call was cut off, but not when it was repeated: {cause}")
 
     def _after_bad_reply(self, complaint: str) -> NoReturn:
-        """The link or the runner may be at fault, so no kernel is blamed."""
-        self._child.ends_within(0.2)  # for its last words
+        """Kill the command, and raise BackendError. The link may be at fault, not the kernel."""
+        self._child.ends_within(0.2)  # let it finish printing
         self._kill()
         self._is_link_lost = True
         raise BackendError(f"{complaint}\n{self._child.tail()}".strip()) from None

@@ -18,11 +18,14 @@ from opcert.backends.session.base import Request
 from opcert.backends.session.calling import bounded_text
 from opcert.specs.call import Case
 
-#: Each restarts the time limit, so a runner that sent them for ever would never be stopped.
+#: The most notices during one call. Each restarts the time limit, so without this a runner that
+#: kept sending them would never be stopped.
 _MOST_NOTICES = 10_000
 
 
 class Exchange:
+    """Collects the replies to one request. Call `receive` until `is_done`."""
+
     def __init__(self, link: PipeLink, request: Request, cases: Sequence[Case] = ()) -> None:
         """The request has just been sent. `cases` are those of a `run`."""
         self._link = link
@@ -50,6 +53,7 @@ class Exchange:
         most_bytes = replies.MOST_RESULTS * most_bytes_for(case) if case else MOST_BYTES
         try:
             name, value = self._link.receive(seconds, most_bytes)
+            # `returned` is a short form of `outcome`, which only opcert's own child may send.
             if name == Reply.OUTCOME or (name == Reply.RETURNED and self._link.is_to_own_child):
                 self._note_outcome(name, value, case)
             elif name == Reply.DONE:
@@ -63,7 +67,7 @@ class Exchange:
             raise BadReply(f"sent a bad reply: {error}") from None
 
     def _due_case(self) -> Case | None:
-        """The case whose outcome comes next."""
+        """The case whose outcome comes next, or None if no more outcomes are expected."""
         has_stopped = self.outcomes and self.outcomes[-1].kind.needs_restart
         if has_stopped or len(self.outcomes) == len(self._cases):
             return None

@@ -76,6 +76,8 @@ def started_template(preload: Sequence[str]) -> Iterator[str]:
 
 
 class Handle:
+    """A supervisor, and its one child at a time. The child's output goes to a log file."""
+
     def __init__(self, preload: Sequence[str], template_address: str | None = None) -> None:
         """Start a supervisor, which first imports the modules in `preload`.
 
@@ -88,11 +90,13 @@ class Handle:
         self._pid: int | None = None
         #: Whether the supervisor's next message is the pid of a new child.
         self._is_pid_due = False
-        #: None for one that a template has forked. That one ends when its socket does.
+        #: The supervisor's process. None if a template forked it; it then ends when its socket
+        #: closes.
         self._supervisor: Popen[bytes] | None = None
         self._control = self._ask_template() or self._start_supervisor()
 
     def _ask_template(self) -> socket.socket | None:
+        """The socket to a new supervisor that the template forks, or None if that cannot be had."""
         if not self._template_address:
             return None
         control = socket.socket(socket.AF_UNIX)
@@ -113,7 +117,7 @@ class Handle:
         return control
 
     def _end_supervisor(self) -> None:
-        """From here on, its socket reads as ended."""
+        """End the supervisor. Reading its socket gives end-of-file from here on."""
         self._control.shutdown(socket.SHUT_RDWR)
         if self._supervisor:
             self._supervisor.kill()
@@ -121,7 +125,7 @@ class Handle:
 
     def fork(self, fds: Sequence[int]) -> None:
         """Ask for a child that has these files, and do not wait for it."""
-        if self.ends_within(0):  # there is no child, so it is the supervisor that has gone
+        if self.ends_within(0):  # with no child running, this means that the supervisor has gone
             self._end_supervisor()
             self._control.close()
             self._control = self._start_supervisor()
@@ -144,6 +148,11 @@ class Handle:
         return self._control.fileno()
 
     def ends_within(self, seconds: float) -> bool:
+        """Wait up to `seconds` for the supervisor's next message. Returns whether one is there.
+
+        While a child runs, that message is its exit code, so True means that the child has ended.
+        It is also True if the supervisor itself has gone.
+        """
         readable, _, _ = select.select([self._control], [], [], min(seconds, _LONGEST_WAIT))
         return bool(readable)
 
@@ -153,7 +162,7 @@ class Handle:
                 os.kill(self._pid, number)
 
     def printed_on(self, number: int) -> str:
-        """What the child prints when it gets this signal."""
+        """Send the child this signal, and return what it prints in reply, such as its stack."""
         log = self._log.fileno()
         start = os.fstat(log).st_size
         deadline = time.monotonic() + 1
@@ -167,7 +176,7 @@ class Handle:
         self._log.truncate(0)
 
     def kill(self) -> int | None:
-        """End the child if it has not ended, and give its exit code."""
+        """End the child if it has not ended. Returns its exit code, or None with no supervisor."""
         self.wait_for_start(seconds=0)  # a supervisor that is still importing is not waited for
         with suppress(OSError):
             self._control.sendall(supervisor.KILL)

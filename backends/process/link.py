@@ -25,6 +25,7 @@ from opcert.backends.session.base import BackendSpec, Command, Request
 #: A login script or a simulator may print this many bytes before the runner starts.
 _MOST_BANNER = 1 << 16
 _LONGEST_GREETING = 40
+#: The most CBOR items in one reply. It limits the memory that a bad reply can take.
 _MOST_ITEMS = 1 << 17
 _PIPE_SIZE = 1 << 20  # the most that Linux gives any user, by default
 _READ_AT_ONCE = 1 << 16  # bytes, so that one system call gets many small replies
@@ -43,10 +44,15 @@ class RunnerEnded(Exception):
 
 
 class PipeLink:
+    """The two pipes to one child: requests go down one, and replies come up the other."""
+
     def __init__(
         self, child: Handle, job: BackendSpec | Command, shared: SharedMemory | None = None
     ) -> None:
-        """Have the supervisor fork a child, which serves a backend or becomes a command."""
+        """Have the supervisor fork a child, which serves a backend or becomes a command.
+
+        `shared` is the memory in which tensors cross. Only opcert's own child has it.
+        """
         self._child = child
         self._shared = shared
         self.is_to_own_child = shared is not None
@@ -68,7 +74,7 @@ class PipeLink:
         self.banner = bytearray() if isinstance(job, Command) else None
 
     def send(self, request: Request, value: Any) -> None:
-        """This never waits. What cannot be written at once is written by `receive`."""
+        """Queue a request, and write as much as fits without waiting. `receive` writes the rest."""
         if self._shared:
             self._shared.inputs.rewind()
             pieces = framed(request, value, self._shared.inputs)
@@ -94,6 +100,7 @@ class PipeLink:
         self._reader.close()
 
     def _read_greeting(self, banner: bytearray, deadline: float) -> None:
+        """Read to the end of the runner's greeting, and check it. `banner` collects the bytes."""
         byte = memoryview(bytearray(1))
         greeting = None
         while not greeting:
@@ -113,7 +120,11 @@ class PipeLink:
             )
 
     def _flush(self, seconds: float) -> None:
-        """If the child has gone, the rest is dropped. Its last replies may say why it went."""
+        """Write all the queued bytes. Raises TimeoutError if the pipe stays full for `seconds`.
+
+        If the child has gone, the rest is dropped without an error, so that its last replies can
+        still be read. They may say why it went.
+        """
         unsent = self._unsent
         while unsent:
             try:
@@ -129,13 +140,18 @@ class PipeLink:
                     unsent.appendleft(rest)
 
     def _read_into(self, seconds: float, buffer: memoryview) -> int:
+        """Read some bytes into the buffer, and return their count, which is 0 at the end."""
         while (count := self._reader.readinto(buffer)) is None:
             if not self._wait(self._reader.fileno(), select.POLLIN, seconds):
                 return 0
         return count
 
     def _wait(self, fd: int, event: int, seconds: float) -> bool:
-        """Wait for a pipe. False if the child has ended, but something it started has the pipe."""
+        """Wait for the pipe to be ready or the child to end, or else raise TimeoutError.
+
+        Returns False if the child has ended and the pipe is still not ready. That happens when a
+        process that the child started keeps the pipe open.
+        """
         poll = select.poll()
         poll.register(self._child, select.POLLIN)
         poll.register(fd, event)

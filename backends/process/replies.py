@@ -1,7 +1,8 @@
-"""Checking the value of each reply.
+"""Validating the value of each reply from a backend's process, and converting it to a record.
 
 Anyone may have written a runner, and a wrong kernel may have corrupted its process. So nothing is
-taken on trust.
+taken on trust, and a malformed value raises ProtocolError. docs/reference/protocol.md describes
+each message, and ../outcome.py explains the fields of an outcome.
 """
 
 import signal
@@ -35,7 +36,7 @@ _Pair = Annotated[list[_Size], Field(min_length=2, max_length=2)]
 
 
 class _Map(BaseModel):
-    """Keys that it does not know are ignored, so that a runner may be newer than opcert."""
+    """A map in a reply. Unknown keys are ignored, so that a runner may be newer than opcert."""
 
     model_config = ConfigDict(arbitrary_types_allowed=True, defer_build=True)
 
@@ -55,6 +56,7 @@ class Declarations(_Map):
     over_read: _Size = 0
     description: dict[_Text, _Text] = {}
     host: _Text | None = None
+    #: The most calls that the runner takes in one request.
     max_calls: _Positive | None = None
 
     def capabilities(self) -> Capabilities:
@@ -69,6 +71,7 @@ class _TensorReply(_Map):
 
 class _UnwrittenReply(_Map):
     output: _Size
+    #: One byte for each element of that output, which is non-zero if it was never written.
     marks: memoryview
 
 
@@ -134,7 +137,10 @@ def answer_from(request: Request, value: Any) -> Any:
 
 
 def outcome_from(value: Any, case: Case, seconds: float) -> Outcome:
-    """`seconds` is how long opcert waited for it, which counts unless the reply gives a time."""
+    """The outcome in an `outcome` reply.
+
+    `seconds` is how long opcert waited for it. It is used unless the reply gives its own time.
+    """
     reply = _checked(_OUTCOME, Reply.OUTCOME, value)
     kind = OutcomeKind(reply.kind)
     if reply.seconds is not None:
@@ -159,7 +165,10 @@ def outcome_from(value: Any, case: Case, seconds: float) -> Outcome:
 
 
 def ordinary_outcome_from(value: Any, case: Case) -> Outcome:
-    """From the value of `returned`, whose outputs have the shapes and dtypes of the call's."""
+    """The outcome in a `returned` reply, which is only a time and the bytes of each output.
+
+    This short form is sent when the outputs have exactly the shapes and dtypes that were asked for.
+    """
     wanted = case.call.outputs
     types = [float] + [memoryview] * len(wanted)
     if not isinstance(value, list) or list(map(type, value)) != types:
@@ -172,6 +181,7 @@ def ordinary_outcome_from(value: Any, case: Case) -> Outcome:
 
 
 def _checked(expected: TypeAdapter[_T], message_name: str, value: Any) -> _T:
+    """The value, validated as the `expected` type. Raises ProtocolError for its first mistake."""
     try:
         return expected.validate_python(value, strict=True)
     except ValidationError as error:

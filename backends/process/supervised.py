@@ -36,7 +36,10 @@ class _Overdue(Exception):
 
 
 class SupervisedSession(MaskingSession):
-    """A subclass says what the child becomes, and who is to blame if its replies go wrong."""
+    """The logic that child.py and command.py share.
+
+    A subclass says what the child runs, and who is to blame if its replies go wrong.
+    """
 
     _link: PipeLink
 
@@ -52,23 +55,26 @@ class SupervisedSession(MaskingSession):
 
     @abstractmethod
     def _connect(self) -> PipeLink:
-        """Have the supervisor fork a child."""
+        """Have the supervisor fork a child, and return the pipes to it."""
 
     @abstractmethod
     def _batch_data(self, cases: Sequence[Case]) -> object:
-        """The value of a `run`."""
+        """The cases as the value of a `run` request."""
 
     @abstractmethod
     def _after_bad_reply(self, complaint: str) -> str:
-        """Kill the child. Gives the message of the kernel's crash, or raises BackendError."""
+        """Kill a child that broke the protocol. Returns a crash message or raises BackendError."""
 
     def _after_end_of_replies(self, code: int | None) -> str:
-        """The message of the crash, given the child's exit code."""
+        """The crash's message, for a child whose replies ended early with this exit code."""
         return cause_of(code)
 
     @abstractmethod
     def _fault_at_exit(self) -> Outcome | None:
-        """Wait for a child that has closed its backend. A library's destructors run now."""
+        """Wait for the child to exit after `close`. Returns its crash, or None if it had none.
+
+        A library's destructors run at that point, and may crash.
+        """
 
     def _is_compiling(self) -> bool:
         """Whether a silent child is in a compiler. Finding out may add its stack to its log."""
@@ -120,6 +126,7 @@ class SupervisedSession(MaskingSession):
             raise
 
     def _run(self, cases: Sequence[Case], timeout: float) -> list[Outcome]:
+        """Run the cases. If the child dies or hangs, that fault is the last outcome."""
         self._send(Request.RUN, self._batch_data(cases))
         exchange = self._exchange(Request.RUN, cases)
         fault = self._wait_for(exchange, timeout)
@@ -137,13 +144,18 @@ class SupervisedSession(MaskingSession):
         self._link.send(request, value)
 
     def _exchange(self, request: Request, cases: Sequence[Case] = ()) -> "Exchange":
-        # It needs pydantic. A child should be loading its backend by the time that is imported.
+        """A collector for the replies to the request that has just been sent."""
+        # Imported late because it imports pydantic, which is slow. By now the child is already
+        # loading its backend, so the two overlap.
         from opcert.backends.process.exchange import Exchange
 
         return Exchange(self._link, request, cases)
 
     def _wait_for(self, exchange: "Exchange", timeout: float) -> Outcome | None:
-        """Receive every reply. If the child dies or hangs first, kill it and give that fault."""
+        """Receive every reply, and return None. If the child dies or hangs, return that outcome.
+
+        The child is then killed.
+        """
         kind = OutcomeKind.CRASH
         try:
             while not exchange.is_done:
@@ -155,7 +167,7 @@ class SupervisedSession(MaskingSession):
         except BadReply as complaint:
             message = self._after_bad_reply(str(complaint))
         except RunnerEnded as ended:
-            self._child.ends_within(1)  # for its last words
+            self._child.ends_within(1)  # let it finish printing
             self._kill()
             message = cause_of(ended.code)
         except (EOFError, OSError):
@@ -164,13 +176,18 @@ class SupervisedSession(MaskingSession):
         finally:
             if exchange.is_done:
                 self._is_busy = False
+        # The kernel had already left its buffers, which is the likely cause.
         if exchange.overrun:
             kind, message = OutcomeKind.OUT_OF_BOUNDS, f"{exchange.overrun}; then {message}"
         seconds = time.monotonic() - exchange.call_began
         return Outcome(kind, message=message, log=self._child.tail(), seconds=seconds)
 
     def _receive(self, exchange: "Exchange", timeout: float) -> None:
-        """Wait for one reply. Time in a compiler counts against the limit for compiling."""
+        """Wait for one reply. Raises _Overdue if it does not come in time.
+
+        Each time the limit passes, this checks whether the child is in a compiler. If so, it goes
+        on waiting, up to the longer limit for compiling.
+        """
         compile_timeout = self.spec.compile_timeout
         limit = compile_timeout if exchange.is_compiling else timeout
         waited = 0.0
@@ -192,6 +209,7 @@ class SupervisedSession(MaskingSession):
             self._child.clear_log()
 
     def _stop(self) -> None:
+        """End the child. If it is idle, it first gets the chance to close its backend."""
         if self._is_busy and not self._is_loading and self._is_compiling():  # as after Ctrl-C
             self._interrupt_compiler()
         if self._has_child and self.is_open and not self._is_busy:

@@ -4,6 +4,8 @@ It forks a fresh child on request, which costs milliseconds where a new interpre
 hundreds, and reports how the child ended. A child serves the backend, or becomes a command.
 When the worker goes, even by SIGKILL, it kills the child and all that the child started: a child
 that hangs in native code could not notice that.
+
+The *worker* is opcert's process that runs a test. handle.py is its side of the socket.
 """
 
 import ctypes
@@ -28,19 +30,21 @@ from opcert.specs.imports import long_lived
 
 #: A worker sends FORK with the child's files, or else KILL.
 FORK, KILL = b"f", b"k"
-#: After FORK it gets two of these: at once the child's pid, and later its exit code.
+#: After FORK the worker gets two of these: at once the child's pid, and later its exit code.
 NUMBER = struct.Struct("i")
 #: Makes a child that serves a backend print where it is.
 SHOW_STACK = signal.SIGUSR2
 
 _MOST_FILES = 4  # two pipes, and the two files of `SharedMemory`
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36  # <linux/prctl.h>
-#: The child prints to this process's output, a file. Past the limit, only its end is kept.
+#: The child prints to this process's output, a file. In bytes: once the file is longer than the
+#: limit, only `_LOG_KEPT` bytes are kept.
 _LOG_LIMIT, _LOG_KEPT = 1 << 22, 1 << 16
 _WATCH_SECONDS = 0.02
 
 
 def main(control_fd: int) -> None:
+    """Fork a child for each FORK on the control socket, until the worker closes that socket."""
     # A run may crash thousands of times. To get a core file, replay with --in-process.
     _, hard_limit = resource.getrlimit(resource.RLIMIT_CORE)
     resource.setrlimit(resource.RLIMIT_CORE, (0, hard_limit))
@@ -67,6 +71,10 @@ def main(control_fd: int) -> None:
 
 
 def _be_the_child(fds: list[int]) -> None:
+    """In a new child: serve a backend, or execute a command.
+
+    `fds` are the two pipes and, for a backend, the two files of the shared memory.
+    """
     os.setpgid(0, 0)
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     for fd in fds:
@@ -78,12 +86,13 @@ def _be_the_child(fds: list[int]) -> None:
     if isinstance(job, Command):
         _become(job, requests, replies)
     faulthandler.register(SHOW_STACK)
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # it is ignored in a background job
     inputs, outputs = memory
     serve(job, requests, replies, SharedMemory(InputMemory(inputs), OutputFile(outputs)))
 
 
 def _become(command: Command, stdin: int, stdout: int) -> NoReturn:
+    """Replace this process with the command, whose standard input and output are these pipes."""
     os.dup2(stdin, 0)
     os.dup2(stdout, 1)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -98,7 +107,10 @@ def _become(command: Command, stdin: int, stdout: int) -> NoReturn:
 
 
 def _watch(pid: int, control: socket.socket) -> int:
-    """Wait for the child to end, or for any word from the worker. Gives the child's exit code."""
+    """Wait for the child to end or the worker to speak, and return the child's exit code.
+
+    Either way, the child and every process that it started are then killed.
+    """
     ended = os.WEXITED | os.WNOHANG | os.WNOWAIT  # it stays a zombie, so its pid is not reused
     while not os.waitid(os.P_PID, pid, ended):
         has_word, _, _ = select.select([control], [], [], _WATCH_SECONDS)
@@ -131,7 +143,7 @@ def _kill_orphans() -> None:
 
 
 def _kill_children() -> bool:
-    """Gives whether there was any child that we could kill."""
+    """Send SIGKILL to each of our children. Returns whether there was any that we could kill."""
     killed = False
     for path in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):  # it has ended meanwhile, or is another user's
@@ -144,7 +156,7 @@ def _kill_children() -> bool:
 
 
 def read_arguments() -> int:
-    """Import the modules that the command line names, and give the file number before them."""
+    """Read the command line `FD MODULE...`: import the modules, and return the socket's FD."""
     _, fd, *preload = sys.argv
     with long_lived():
         for name in preload:

@@ -2,6 +2,8 @@
 
 Importing PyTorch takes over a second, which each worker of a pool would otherwise spend again. A
 template only saves time: a session that cannot reach it starts a supervisor of its own.
+
+A *supervisor* (supervisor.py) is the process that forks and kills a backend's process.
 """
 
 import os
@@ -12,6 +14,7 @@ from contextlib import suppress
 
 from opcert.backends.process import supervisor
 
+#: How often the exit status of a finished supervisor is collected, so that no zombie stays.
 _REAPING_SECONDS = 0.02
 
 
@@ -34,7 +37,10 @@ def main(listener_fd: int) -> None:
 
 
 def _be_a_supervisor(control: socket.socket) -> None:
-    """Take on what `Handle` gives to a supervisor that it starts itself."""
+    """In a forked process: set up as `Handle` sets up a new supervisor, and then run as one.
+
+    It gets a session of its own and no input, and prints to the log file that the worker sends.
+    """
     os.setsid()
     _, (log,), _, _ = socket.recv_fds(control, 1, 1)
     nothing = os.open(os.devnull, os.O_RDONLY)

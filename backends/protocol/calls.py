@@ -1,6 +1,8 @@
-"""Entries, cases and outcomes as the plain data of a message.
+"""Converting entries, cases and outcomes to and from the plain data of a message.
 
-The way back for an outcome is in ../process/replies.py, since it has to be checked.
+`x_data` makes the data for an x, and `x_from` is its inverse. The inverse for an outcome is in
+../process/replies.py, since it has to be validated. docs/reference/protocol.md lists the keys. A
+tensor's *slot* is the position of the entry's input or output that it belongs to.
 """
 
 from collections import Counter
@@ -33,7 +35,7 @@ _PLAIN_FIELDS = (
     "overwritten",
     "work",
 )
-#: Gives all that an outcome may have to say beside its kind, its outputs and its time.
+#: Gives all the fields of an outcome that are sent, except its kind, its outputs and its time.
 _remarks_of = attrgetter(*_PLAIN_FIELDS, "alternatives", "unwritten", "sharing", "launches")
 
 
@@ -44,7 +46,10 @@ def most_bytes_for(case: Case) -> int:
 
 
 def dtype_named(name: str) -> DType | None:
-    """One of opcert's dtypes, or any other that a wrong kernel may return. None if it is unsafe."""
+    """The dtype of this name: one of opcert's, or any NumPy dtype that a wrong kernel returns.
+
+    None for an unknown name, and for a dtype that contains Python objects, which are pointers.
+    """
     if name in DTYPES:
         return DTYPES[name]
     try:
@@ -111,6 +116,10 @@ def _inputs_data(case: Case) -> list[Data]:
 
 
 def _wanted_data(call: Call) -> list[Data]:
+    """The outputs that a call asks for. An omitted one has only its slot.
+
+    An in-place output has "over": the index of the input that it overwrites.
+    """
     outputs = []
     present, in_place = enumerate(call.outputs), call.in_place
     for slot in output_slots(call):
@@ -156,6 +165,7 @@ def _layout_from(tensor: Data) -> Layout | None:
 
 
 def has_only_outputs(outcome: Outcome) -> bool:
+    """Whether the call returned, with nothing to report but its outputs."""
     return outcome.kind is OutcomeKind.RETURNED and not any(_remarks_of(outcome))
 
 

@@ -11,7 +11,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+#: The major types.
 _POSITIVE, _NEGATIVE, _BYTES, _TEXT, _ARRAY, _MAP = range(6)
+#: The largest number that fits in the five low bits themselves.
 _LARGEST_SMALL = 23
 #: How a larger number is written, by the five low bits that announce it.
 _NUMBERS = {
@@ -20,11 +22,13 @@ _NUMBERS = {
     26: struct.Struct(">I"),
     27: struct.Struct(">Q"),
 }
+#: Whole first bytes: three constants, and the starts of a float16, a float32 and a float64.
 _FALSE, _TRUE, _NULL, _HALF, _SINGLE, _DOUBLE = 0xF4, 0xF5, 0xF6, 0xF9, 0xFA, 0xFB
 _CONSTANTS = {_FALSE: False, _TRUE: True, _NULL: None}
 _FLOATS = {_HALF: struct.Struct(">e"), _SINGLE: struct.Struct(">f"), _DOUBLE: struct.Struct(">d")}
 #: A tag that stands for a string of bytes in a `ByteStore`. Its offset and its size follow.
 _STORED, _PLACE = 0xC6, struct.Struct(">QQ")
+#: How deeply arrays and maps may nest.
 _DEEPEST = 16
 
 
@@ -91,6 +95,7 @@ def _text(text: str) -> bytes:
 
 @lru_cache(maxsize=1024)
 def _head(major: int, number: int) -> bytes:
+    """The head of an item. `number` is an integer's value, or the length of any other item."""
     if number <= _LARGEST_SMALL:
         return bytes([major << 5 | number])
     for low_bits, layout in _NUMBERS.items():
@@ -102,7 +107,8 @@ def _head(major: int, number: int) -> bytes:
 def decoded(data: memoryview, most_items: int, store: ByteStore | None = None) -> Any:
     """The value that `data` encodes. Its strings of bytes are memoryviews.
 
-    The items are limited because each takes far more memory than its encoding does.
+    The number of items is limited to `most_items`, because a decoded item takes far more memory
+    than its encoding does.
     """
     decoder = _Decoder(data, most_items, store)
     try:
@@ -115,7 +121,7 @@ def decoded(data: memoryview, most_items: int, store: ByteStore | None = None) -
 
 
 class _Decoder:
-    """Reading past the end of the data raises IndexError or struct.error."""
+    """Reads items in order. Reading past the end of the data raises IndexError or struct.error."""
 
     def __init__(self, data: memoryview, most_items: int, store: ByteStore | None) -> None:
         self._data = data
@@ -149,6 +155,7 @@ class _Decoder:
         return -1 - number
 
     def _special(self, first: int) -> Any:
+        """The constant, float or stored string of bytes whose first byte has just been read."""
         if first in _CONSTANTS:
             return _CONSTANTS[first]
         if first in _FLOATS:
@@ -180,4 +187,5 @@ class _Decoder:
 
 
 def _left_out(first: int) -> ProtocolError:
+    """The error for an item of a kind that CBOR has and this protocol does not use."""
     return ProtocolError(f"an item starts with {first:#04x}, which the protocol leaves out")

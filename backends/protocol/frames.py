@@ -1,4 +1,8 @@
-"""A runner's greeting, and the frame of each message: its length, its body and its CRC-32."""
+"""A runner's greeting, and the frame of each message: its length, its body and its CRC-32.
+
+A *runner* is a program that serves a backend from another Python or machine. A body is the array
+[name, value] in CBOR. With a `ByteStore`, tensors go into shared memory and not into the body.
+"""
 
 import re
 import struct
@@ -71,6 +75,10 @@ def read_message(
 
 
 def _fill(buffer: memoryview, filled: int, read_into: ReadInto, what: str) -> None:
+    """Read until the buffer is full, given that its first `filled` bytes are there already.
+
+    `what` names the buffer in the ProtocolError that is raised if the input stops early.
+    """
     while filled < len(buffer):
         try:
             count = read_into(buffer[filled:])

@@ -1,4 +1,9 @@
-"""The loop that answers opcert's requests. Its own child runs it, and so does the Python runner."""
+"""The loop that answers opcert's requests, in the backend's process.
+
+Two kinds of process run it. opcert's own *child* is on the same machine, has shared memory, and
+uses the short forms of messages. The Python *runner* may be on another machine, and uses only the
+public protocol.
+"""
 
 import faulthandler
 import gc
@@ -33,7 +38,8 @@ from opcert.specs.call import Case
 from opcert.specs.dtypes import name_of
 from opcert.specs.imports import long_lived
 
-#: While a request comes slowly, opcert is told so this often.
+#: While a request is still arriving, a `reading` notice is sent this often, so that opcert does not
+#: take the silence for a hang.
 _READING_SECONDS = 0.5
 #: More than a tensor's dtype and shape take in a message.
 _BYTES_AROUND_A_TENSOR = 256
@@ -60,12 +66,15 @@ def serve(
 
 
 class _Pipes:
+    """The two pipes to opcert, as messages."""
+
     def __init__(self, requests_fd: int, replies_fd: int, shared: SharedMemory | None) -> None:
         # They stay open until the process ends, or opcert would take it for dead before that.
         self._requests = FileIO(requests_fd, closefd=False)
         self._replies = BufferedWriter(FileIO(replies_fd, "w", closefd=False))
         self._inputs = shared.inputs if shared else None
         self._outputs = shared.outputs if shared else None
+        #: When the next `reading` notice is due. None until a request begins to arrive.
         self._next_notice: float | None = None
 
     def send(self, name: Reply | Notice, value: Any) -> None:
@@ -100,7 +109,7 @@ class _Server:
         try:
             answer = self._carry_out(request, value)
         except BackendError as error:
-            # opcert puts the request's own words in front again.
+            # Drop the prefix, such as "cannot be started: ", since opcert's side adds it again.
             self._pipes.send(Reply.ERROR, str(error).removeprefix(f"{request.failure}: "))
         else:
             self._pipes.send(Reply.DONE, answer)
@@ -128,6 +137,7 @@ class _Server:
         return declarations
 
     def _run(self, batch: Any) -> None:
+        """Run a batch of cases, and send each outcome as soon as it is ready."""
         cases = cases_from(batch) if self._is_runner else unpacked_cases(batch)
         outcomes = run_cases(self._session.backend, cases, self._pipes.send)
         for case, (outcome, seconds) in zip(cases, outcomes, strict=False):
@@ -143,6 +153,7 @@ class _Server:
             self._pipes.send(Reply.OUTCOME, data)
 
     def _can_send(self, outcome: Outcome, case: Case) -> bool:
+        """Whether the outputs have dtypes that the protocol can carry, and fit in a reply."""
         if any(dtype_named(name_of(output.dtype)) is None for output in outcome.outputs):
             return False
         if not self._is_runner:  # shared memory takes outputs of any size
@@ -152,6 +163,7 @@ class _Server:
 
 
 def _refused(outcome: Outcome) -> Outcome:
+    """The exception to report in place of an outcome whose outputs cannot be sent."""
     returned = ", ".join(f"{output.dtype} {output.shape}" for output in outcome.outputs[:4])
     message = f"run() returned {returned}, which is not what was asked for"
     return Outcome(OutcomeKind.EXCEPTION, message=message)

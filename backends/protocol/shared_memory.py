@@ -51,13 +51,17 @@ class _SharedFile:
         os.close(self.fd)
 
     def _reserve(self, size: int) -> int:
+        """Set aside `size` bytes at the next aligned offset, and return that offset."""
         offset = self._end
         self._end += rounded_up(size, ALIGNMENT)
         return offset
 
 
 class InputMemory(_SharedFile):
-    """Both processes map it. The child's map is read-only, so no wild write can change an input."""
+    """The file of inputs, which both processes map.
+
+    The child's map is read-only, so no wild write can change an input.
+    """
 
     #: A tensor of fewer bytes than this travels inside the message instead.
     least_size = 1
@@ -85,7 +89,10 @@ class InputMemory(_SharedFile):
 
 
 class OutputFile(_SharedFile):
-    """Neither process maps it, so a later call's wild write cannot reach an earlier output."""
+    """The file of outputs, which is written and read by system calls.
+
+    Neither process maps it, so a later call's wild write cannot reach an earlier output.
+    """
 
     #: A smaller tensor travels inside the message. Adding it to the message's checksum costs less
     #: than the two system calls that write it here and read it back.

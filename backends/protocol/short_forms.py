@@ -1,7 +1,8 @@
-"""Shorter forms of the two commonest messages, for opcert's own child alone.
+"""Faster encodings of the two commonest messages, used only with opcert's own child process.
 
-CBOR in Python costs more for each item than a small kernel takes. So a batch of calls is one
-pickle, which only the child unpickles, and an ordinary outcome is little more than its bytes.
+Encoding one CBOR item in Python can take longer than a small kernel does. So a batch of calls is
+sent as one pickle, and an ordinary outcome as little more than its bytes. Only the child unpickles,
+so a corrupted child cannot run code in opcert.
 """
 
 import pickle
@@ -17,7 +18,10 @@ from opcert.specs.dtypes import DTYPES, Shape, name_of
 
 
 def packed_cases(cases: Sequence[Case]) -> Data:
-    """The value of a `run`. Plain tuples are pickled several times as quickly as records are."""
+    """The cases as the value of a `run`: a pickled description, and the bytes of each tensor.
+
+    The description has plain tuples, which are pickled several times as quickly as records are.
+    """
     rows = []
     for case in cases:
         call = case.call

@@ -1,4 +1,8 @@
-"""Each runner as one file, made from the sources that opcert has installed."""
+"""Each runner as one file, made from the sources that opcert has installed.
+
+A *runner* is a program that serves a backend from another Python or machine. `opcert runner` writes
+one of these files for the user to copy there.
+"""
 
 import re
 from importlib.resources import files
@@ -13,6 +17,7 @@ _NO_SOURCES = "SOURCES: dict[str, str] = {}\n"
 
 
 def text_of(language: str) -> str:
+    """The whole source of the runner in this language, which is a key of `NAMES`."""
     if language == "c":
         return _with_includes(_HERE / "c/main.c", set())
     launcher = (_HERE / "launcher.py").read_text("utf-8")
@@ -20,7 +25,10 @@ def text_of(language: str) -> str:
 
 
 def python_sources() -> dict[str, str]:
-    """The modules that the Python runner carries, by path. A backend may extend a built-in one."""
+    """The source of each module that the Python runner carries, by path.
+
+    The built-in backends are among them, since a user's backend may extend one.
+    """
     sources = {}
     for package in ("backends", "specs"):
         folder = Path(str(files(f"opcert.{package}")))

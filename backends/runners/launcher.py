@@ -33,7 +33,7 @@ SOURCES: dict[str, str] = {}
 
 
 class CarriedModules:
-    """Imports from SOURCES, even where some other version of opcert is installed."""
+    """An import hook that loads opcert's modules from SOURCES, even if opcert is installed."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         stem = name.replace(".", "/")
@@ -83,6 +83,7 @@ def zip_of_any_lengths(*iterables: Iterable[Any], strict: bool = False) -> Itera
 
 
 def main() -> None:
+    """Greet opcert and fork. The child serves the backend, and the parent watches the child."""
     if len(sys.argv) != 2 or sys.argv[1].startswith("-"):
         sys.exit(f"usage: python {sys.argv[0]} BACKEND, such as npu.py:Npu. opcert starts this.")
     # From here on, whatever is printed goes to the log, and whatever is read is empty.
@@ -108,7 +109,10 @@ def main() -> None:
 
 
 def watch(child: int, requests: int, replies: int) -> None:
-    """Say how the backend's process ends. If the link goes, kill it, since it may be hanging."""
+    """Wait for the backend's process to end, and send opcert its exit code.
+
+    If opcert closes the pipes first, the process is killed, since it may be hanging.
+    """
     link = select.poll()
     link.register(requests, select.POLLRDHUP)
     link.register(replies, 0)

@@ -1,4 +1,8 @@
-"""`Session`, opcert's handle on a backend, and `BackendSpec`, which says what it starts."""
+"""`Session`, opcert's handle on a backend, and `BackendSpec`, which says what it starts.
+
+A *target* is what the user gives to --backend. A *runner* is a program that serves a backend from
+another Python or machine.
+"""
 
 import math
 import time
@@ -61,7 +65,7 @@ class Request(TextEnum):
     """What a session asks of a backend, by its name in the protocol."""
 
     LOAD = "load"
-    #: Whether it is the built-in backend of its name, and no subclass. A runner is never asked.
+    #: Whether it is one of opcert's own backends, not a user's subclass. A runner is never asked.
     IS_BUILTIN = "is_builtin"
     OPEN = "open"
     SUPPORTS = "supports"
@@ -105,13 +109,15 @@ class Session(ABC):
         self._is_suspect = False
         #: A small case that has returned. After an exception, it shows if the backend still works.
         self._probe: Case | None = None
+        #: What `identify` returns. None while the backend is not loaded.
         self._identity: tuple[str, bool] | None = None
         self.is_open = False
         #: On the `time.monotonic` clock. No call or restart begins after it.
         self.deadline = math.inf
         #: Once this is set, no call or restart begins either.
         self.is_interrupted = False
-        #: Outcomes refer to this list, so it is only ever added to or replaced.
+        #: The calls since the backend was opened. Outcomes refer to this list by position, so it is
+        #: only appended to or replaced, never changed in place.
         self._history: list[EarlierCall] = []
 
     @property
@@ -162,10 +168,11 @@ class Session(ABC):
         timeout: float | None = None,
         rebuilds: Sequence[Callable[[], Case]] = (),
     ) -> list[Outcome]:
-        """Run cases of one entry in order, as far as the first call that needs a restart.
+        """Run cases of one entry in order, and return their outcomes.
 
-        The time limit is for each call. `rebuilds` make the cases again, so that remembering them
-        takes no memory.
+        It stops after the first exception, overrun, crash or timeout, so there may be fewer
+        outcomes than cases. The time limit is for each call. `rebuilds` has a function for each
+        case that makes it again, so that the history of calls need not keep its arrays.
         """
         self._keep_to_deadline()
         self.open()
@@ -183,6 +190,7 @@ class Session(ABC):
         return outcomes
 
     def _remember(self, case: Case, rebuild: Callable[[], Case] | None) -> None:
+        """Add a call to the history, unless it is large and cannot be built again."""
         if len(self._history) >= 2 * _CALLS_REMEMBERED:
             self._history = self._history[-_CALLS_REMEMBERED:]
         if not rebuild and case.elements <= _LARGEST_REMEMBERED:
@@ -192,9 +200,10 @@ class Session(ABC):
             self._history.append(EarlierCall(cache_key(case), rebuild))
 
     def _survived(self, outcome: Outcome, case: Case) -> bool:
-        """Whether the backend still works after a call that raised.
+        """Whether the backend still works after a call that raised, so that it needs no restart.
 
-        Most exceptions do no harm, but after a device-side assert every call raises.
+        Most exceptions do no harm, but after a device-side assert every call raises. To tell which,
+        this runs `_probe` again. With no probe from the same test, the answer is False.
         """
         probe = self._probe
         if outcome.kind is not OutcomeKind.EXCEPTION or not probe:
@@ -209,6 +218,7 @@ class Session(ABC):
         self.open()
 
     def _keep_to_deadline(self) -> None:
+        """Raise OutOfTime if the run was interrupted, or its deadline has passed."""
         if self.is_interrupted:
             raise OutOfTime("the run was interrupted")
         if time.monotonic() > self.deadline:

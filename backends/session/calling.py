@@ -119,7 +119,10 @@ def as_arrays(returned: Any) -> tuple[Array, ...]:
 
 @contextmanager
 def explained(what: str) -> Iterator[None]:
-    """Turn any exception into a BackendError that says what failed, and where."""
+    """Turn any exception into a BackendError that says what failed, and where.
+
+    `what` starts the message, as in "cannot be imported".
+    """
     try:
         yield
     except BackendError as error:

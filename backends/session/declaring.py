@@ -1,4 +1,4 @@
-"""What a backend declares about itself, checked."""
+"""Reading a backend's name and capabilities, and checking that their values are valid."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ def backend_name(backend: Backend) -> str:
 
 
 def is_builtin(backend: Backend) -> bool:
-    """Whether it is the built-in backend of its name, and not a user's subclass of that."""
+    """Whether it is one of opcert's own backends, rather than a user's class of the same name."""
     name = backend_name(backend)
     return name in BUILTINS and backend.__module__.startswith(f"opcert.backends.{name}")
 
@@ -35,7 +35,10 @@ def capabilities_of(backend: Backend) -> Capabilities:
 def checked_capabilities(
     declared: Any, description: Mapping[str, str], alignment: int = 1, over_read: int = 0
 ) -> Capabilities:
-    """`declared` has the class attributes of a `Backend`. Raises BackendError for a wrong one."""
+    """The capabilities of `declared`, which is any object with a `Backend`'s class attributes.
+
+    Raises BackendError if one has an invalid value.
+    """
     flushed = _checked_flushes(declared.flushes_subnormals)
     try:
         allowances = checked_allowances(declared.allowances)
@@ -57,6 +60,7 @@ def checked_capabilities(
 
 
 def _checked_flushes(declared: Sequence[str]) -> tuple[str, ...]:
+    """The names of the dtypes in `flushes_subnormals`, sorted, each once."""
     if isinstance(declared, str):
         declared = [declared]
     try:

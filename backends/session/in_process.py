@@ -1,4 +1,8 @@
-"""A backend in this process: the worker's under `--in-process`, and otherwise the child's."""
+"""Sessions that call a backend directly, in this process.
+
+That is opcert's own process under `--in-process`. Otherwise it is the backend's separate process,
+where ../protocol/serving.py uses an `InProcessSession` to carry out each request.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +20,7 @@ from opcert.specs.call import Case
 
 
 class InProcessSession(Session):
-    """No time limit applies, and a restart only builds the class again."""
+    """Calls the backend directly. No time limit applies, and a restart only makes a new object."""
 
     backend: Backend
 
@@ -54,7 +58,11 @@ class InProcessSession(Session):
 
 
 class ShieldedSession(InProcessSession):
-    """For a backend in the very process that judges it."""
+    """For a backend in the process that also judges it.
+
+    Each call has the kernel's own floating-point mode, and cannot exit with status 0
+    (shielding.py).
+    """
 
     def ask(self, request: Request, *arguments: Any) -> Any:
         with as_the_kernel():

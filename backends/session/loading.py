@@ -1,4 +1,12 @@
-"""From what the user typed to a backend."""
+"""Finding, importing and building the backend that the user names with --backend.
+
+That name is the *target*. It is one of:
+
+    torch                 a built-in backend, or one that a package lists as an entry point
+    package.module:Class  a class in a module
+    path/file.py:Class    a class in a file
+    path/library.so       a shared library that implements opcert.h
+"""
 
 import re
 import sys
@@ -57,7 +65,7 @@ def _is_library(target: str) -> bool:
 
 
 def _definition(target: str) -> str:
-    """The target as `module:Class` or `file.py:Class`, if it was only a backend's name."""
+    """The target as `module:Class` or `file.py:Class`. A bare name is looked up."""
     if builtin := BUILTINS.get(target):
         if builtin.missing:
             raise BackendError(f"{builtin.missing[0]} is not installed; {builtin.how_to_install}")
@@ -90,6 +98,7 @@ def _is_backend(value: object) -> bool:
 
 
 def _search_in(folder: Path) -> None:
+    """Add a folder to `sys.path`."""
     # Last, so that a file called torch.py or numba.py does not hide the framework.
     if str(folder) not in sys.path:
         sys.path.append(str(folder))

@@ -15,10 +15,11 @@ from opcert.specs.masking import Secrets, masked
 
 
 class MaskingSession(Session):
-    """A backend may echo its options or its command in an exception or a log.
+    """A session that removes secrets, such as tokens, from every message of its backend.
 
-    Secrets are hidden here, before a message is cut short or loses its numbers, since part of a
-    secret could no longer be recognised.
+    A backend may echo its options or its command in an exception or a log. Secrets are hidden here,
+    at the source. Later steps shorten messages and strip their numbers, after which a secret could
+    no longer be recognised.
     """
 
     @property

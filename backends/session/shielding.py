@@ -1,8 +1,8 @@
-"""Keeping a kernel that runs in the judge's own process from changing the verdict.
+"""Keeping a kernel that runs in opcert's own process, the *judge*, from changing the verdict.
 
-A kernel may turn on flush-to-zero, which would make the reference's arithmetic agree with its
-own. So kernels have a separate floating-point mode. A kernel may also exit with status 0, as if it
-had passed.
+There are two dangers. A kernel may turn on flush-to-zero, which would make the reference's
+arithmetic agree with its own, so kernels get a separate floating-point mode. And a kernel may exit
+with status 0, as if it had passed, so exits are intercepted.
 """
 
 import ctypes
@@ -32,7 +32,10 @@ def reset_float_mode() -> None:
 
 @contextmanager
 def as_the_judge() -> Iterator[None]:
-    """For a check inside a user's program. Kernels get the program's mode, which is kept."""
+    """Run a check inside a user's program, in the default floating-point mode.
+
+    Kernels run in the mode that the program had, and the program gets that mode back afterwards.
+    """
     programs_mode = FloatMode()
     _kernels_mode.capture()
     reset_float_mode()
@@ -45,12 +48,16 @@ def as_the_judge() -> Iterator[None]:
 
 @contextmanager
 def as_the_kernel() -> Iterator[None]:
-    """What a kernel does to the mode holds for its later calls, but not outside them."""
+    """Run a block in the kernels' floating-point mode, with exits intercepted.
+
+    If a kernel changes the mode, that applies to its later calls, but not to the code between them.
+    """
     with _kernels_mode.in_force(), _no_exit():
         yield
 
 
 def _raising_exit(status: int) -> NoReturn:
+    """Stands in for `os._exit`."""
     if os.getpid() == _guarded_pid:
         raise SystemExit(f"os._exit({status}) was called")
     _REAL_EXIT(status)
@@ -58,6 +65,7 @@ def _raising_exit(status: int) -> NoReturn:
 
 @ctypes.CFUNCTYPE(None, ctypes.c_void_p)  # type: ignore[untyped-decorator]
 def _at_c_exit(_: object) -> None:
+    """A handler for C's `exit`, which replaces the exit status with 1."""
     if os.getpid() == _guarded_pid:
         os.write(2, _EXITED_EARLY)
         _REAL_EXIT(1)
@@ -70,7 +78,7 @@ def _no_exit() -> Iterator[None]:
     if _guarded_pid == os.getpid():
         yield
         return
-    # Besides `os` and `posix`, any module that has imported the function by its name.
+    # Replace `_exit` in `os`, in `posix`, and in any module that did `from os import _exit`.
     namespaces = [
         vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType
     ]

@@ -6,6 +6,9 @@ user's file gets a separate `__import__`, which looks in that file's folder firs
 A module that is found there keeps its usual name, unless that name already means another module in
 this process. It is then put in a package that stands for its folder, as `opcert_folder_1a2b.utils`.
 Libraries import as they always do, so a user's file never hides a module from them.
+
+In this file, `top` is the first part of a dotted module name, and a *spec* is importlib's
+`ModuleSpec`. A module's *place* is its file, or its folder if it is a package with no __init__.py.
 """
 
 import ast
@@ -52,7 +55,11 @@ _SOURCES: dict[str, tuple[Path, bytes]] = {}
 
 
 def module_of(path: Path, given: Mapping[str, Any] | None = None) -> ModuleType:
-    """A file's module. The file runs only once, unless it is `given` globals to start with."""
+    """Run a user's file, and return its module.
+
+    A file that has already run, and has not changed, is not run again. The exception is with
+    `given`: globals that the file starts with.
+    """
     _prepare()
     path = _resolved(path)
     name, folders = _place_of(path)
@@ -108,9 +115,11 @@ class _Imports:
         return self._names[top] + name[len(top) :]
 
     def _real_top(self, top: str) -> str:
+        """The name in `sys.modules` for a top-level import. A user's module is loaded here."""
         spec = self._beside_the_file(top)
         if spec:
             return _loaded(spec)
+        # It is not in the file's own folders, so it must come from `sys.path`.
         if top not in sys.modules:
             _FROM_SYS_PATH.add(top)
         elif top in _FOLDERS or top in _FROM_SYS_PATH:
@@ -123,6 +132,7 @@ class _Imports:
         return top
 
     def _beside_the_file(self, top: str) -> ModuleSpec | None:
+        """The spec of the module `top` in one of this file's own folders, or None."""
         for folder in self._folders:
             spec = PathFinder.find_spec(top, [str(folder)])
             if not spec:
@@ -154,7 +164,7 @@ class _Loader(SourceFileLoader):
 
 
 class _Submodules:
-    """Finds the modules inside a user's package."""
+    """An import hook that gives the modules inside a user's package a `_Loader` too."""
 
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
@@ -176,6 +186,7 @@ def _import_module_for_caller(name: str, package: str | None = None) -> ModuleTy
 
 
 def _prepare() -> None:
+    """Install the import hooks, once, and forget the modules whose files have changed."""
     if _Submodules not in sys.meta_path:
         sys.meta_path.insert(0, _Submodules)
         importlib.import_module = _import_module_for_caller
@@ -200,7 +211,10 @@ def _forget_changed_folders() -> None:
 
 
 def _home_of(name: str) -> Path | None:
-    """The user's folder that a module came from. Its name may start with a folder's package."""
+    """The user's folder that a module came from, or None if it is not a user's module.
+
+    The name may be plain, as in `utils.x`, or start with a folder's package.
+    """
     parts = name.split(".")
     return _FOLDERS.get(parts[0]) or _FOLDERS.get(".".join(parts[:2]))
 
@@ -211,7 +225,10 @@ def _resolved(path: Path) -> Path:
 
 
 def _place_of(path: Path) -> tuple[str, list[Path]]:
-    """A file's name in `sys.modules`, and the folders of its imports. Imports its package."""
+    """A file's name in `sys.modules`, and the folders in which its imports are looked for.
+
+    If the file has relative imports, its package is imported too.
+    """
     dots = _deepest_relative_import(path)
     # The root is the folder that holds the file's outermost package.
     root = path.parents[min(dots, len(path.parents) - 1)]
@@ -259,7 +276,11 @@ def _loaded(found: ModuleSpec) -> str:
 
 
 def _free_name(name: str, place: str, folder: Path) -> str:
-    """The name for the module at `place`: its usual one, or one in the package for its folder."""
+    """The name to give the module at `place`.
+
+    That is `name` itself, unless `name` means a library or another module. Then it is a name inside
+    the package that stands for `folder`.
+    """
     package = f"opcert_folder_{zlib.crc32(os.fsencode(folder)):08x}"
     if not _is_library(name) and f"{package}.{name}" not in sys.modules:
         meaning = _place_meant_by(name)
@@ -283,6 +304,7 @@ def _place_meant_by(name: str) -> str | None:
 
 
 def _spec(name: str, path: Path, folders: Sequence[Path]) -> ModuleSpec:
+    """The spec for a file. A Python file gets a `_Loader` that looks in these folders first."""
     loader = _Loader(name, path, folders) if path.suffix == ".py" else None
     spec = spec_from_file_location(name, path, loader=loader)
     assert spec  # as for any file that can be imported
@@ -297,6 +319,7 @@ def _namespace(name: str, inside: list[str]) -> ModuleSpec:
 
 
 def _run(spec: ModuleSpec, given: Mapping[str, Any] | None = None) -> ModuleType:
+    """Create a module, put it into `sys.modules`, and execute it with the `given` globals."""
     module = sys.modules[spec.name] = module_from_spec(spec)
     vars(module).update(given or {})
     try:
@@ -315,12 +338,16 @@ def _folder_of(spec: ModuleSpec) -> Path:
 
 
 def _is_library(top: str) -> bool:
+    """Whether this top-level name belongs to the standard library or to one of `_FRAMEWORKS`."""
     is_known = top in (*_FRAMEWORKS, *sys.builtin_module_names)
     return is_known or PathFinder.find_spec(top, _STANDARD_LIBRARY) is not None
 
 
 def _is_users_namespace(folder: Path) -> bool:
-    """A folder with no __init__.py gives way to an installed library, as it does in Python."""
+    """Whether a folder with no __init__.py should be imported as the user's package.
+
+    It must contain code. As in Python, an installed library of the same name takes priority.
+    """
     spec = PathFinder.find_spec(folder.name)
     is_installed = spec and _folder_of(spec).name in ("site-packages", "dist-packages")
     return not is_installed and any(path.suffix in (".py", ".so") for path in folder.rglob("*"))

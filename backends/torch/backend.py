@@ -1,4 +1,8 @@
-"""PyTorch's own operators, on any device that PyTorch or one of its plugins knows."""
+"""PyTorch's own operators, on any device that PyTorch or one of its plugins knows.
+
+A plugin may hand an operator that it lacks to the CPU. Such a *fallback* is declined, so that the
+CPU's kernel does not pass in the device's name.
+"""
 
 import importlib.util
 import re
@@ -70,6 +74,7 @@ class TorchBackend(Backend):
         inputs: list[DeviceInput] = []
 
         def on_device(array: Any) -> torch.Tensor:
+            """An input as a tensor. On a device it is a copy, kept in `inputs` for checking."""
             if self.device == HOST:
                 return as_tensor(array)
             place = next(i for i, other in enumerate(call.inputs) if other is array)
@@ -94,11 +99,12 @@ class TorchBackend(Backend):
     def _compute(
         self, operator: Mapped, arguments: list[Any], attrs: dict[str, Any]
     ) -> list[torch.Tensor]:
+        """Run the operator. The inductor backend overrides this to compile it."""
         return apply(operator, arguments, attrs)
 
 
 def _take_no_shortcuts() -> None:
-    """By default, cuDNN cuts float32 operands to TF32, and cuBLAS adds partial sums in 16 bits."""
+    """Turn off cuDNN's rounding of float32 operands to TF32, and cuBLAS's 16-bit partial sums."""
     matmul = torch.backends.cuda.matmul
     torch.backends.cudnn.allow_tf32 = matmul.allow_tf32 = False
     matmul.allow_fp16_reduced_precision_reduction = False

@@ -4,5 +4,5 @@ import torch
 
 
 def widened(x: torch.Tensor) -> torch.Tensor:
-    """In float32 or better, as CANN's kernels compute, so that the result rounds only once."""
+    """x in float32 or wider, as CANN's kernels compute, so that the result rounds only once."""
     return x.to(torch.promote_types(x.dtype, torch.float32))

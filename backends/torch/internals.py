@@ -2,6 +2,9 @@
 
 Importing this module checks that they are there. It does not import PyTorch's compiler, which
 takes seconds. What the inductor backend needs of that is in backends/inductor/internals.py.
+
+A *mode* is PyTorch's way to intercept calls: a function mode sees calls of `torch` functions, and a
+dispatch mode sees each ATen operator. An *overload* is one such operator, as in `aten.add.Tensor`.
 """
 
 from __future__ import annotations
@@ -52,6 +55,7 @@ try:
     from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
     from torch.utils._pytree import tree_leaves, tree_map_only
 
+    # These are read now, so that a missing one is found at import.
     _USED = torch.ops.aten.neg.default._schema, OpOverload.decompose, OpOverload.redispatch
 except (ImportError, AttributeError) as error:
     raise _lacking(error) from None
@@ -82,12 +86,12 @@ def call_device_kernel(overload: Any, device: torch.device, args: Any, kwargs: A
 
 
 def builtin_function_names() -> list[str]:
-    """Those of the functions in `torch` that are written in C++."""
+    """The names of the functions in `torch` that are written in C++."""
     return [name for name in dir(_VariableFunctions) if name in vars(torch)]
 
 
 def builtin_method_names() -> list[str]:
-    """Those of the methods of a tensor that are written in C++."""
+    """The names of the methods of a tensor that are written in C++."""
     return list(vars(TensorBase))
 
 

@@ -8,12 +8,16 @@ from opcert.backends.outcome import StrayWrite
 
 #: In bytes. This keeps the allocator's alignment, and holds a stray block of 1,024 floats.
 MARGIN = 4096
-#: In bytes. A copy that does not wait needs pinned memory, which PyTorch never frees.
+#: In bytes: the largest block that is copied asynchronously. Such a copy needs pinned memory, which
+#: PyTorch never frees.
 _LARGEST_PINNED = 1 << 20
 
 
 def can_cut_storage(device: torch.device) -> bool:
-    """Whether a storage there is a plain run of bytes. On a plugin's device it may be more."""
+    """Whether a storage on this device is plain bytes, so that a slice of it is a storage too.
+
+    On a plugin's device, a storage may carry further data.
+    """
     return device.type in ("cpu", "cuda")
 
 
@@ -35,7 +39,11 @@ class Allocation:
         self.whole = torch.full([MARGIN + size + MARGIN], byte, dtype=torch.uint8, device=device)
 
     def inside(self) -> torch.Tensor:
-        """The bytes between the margins. If they can, they fill a storage, as a new tensor does."""
+        """The bytes between the margins, as a uint8 tensor.
+
+        Where the device allows, it has a storage of its own at offset 0, so that it looks like a
+        new tensor.
+        """
         end = len(self.whole) - MARGIN
         if not can_cut_storage(self.whole.device):
             return self.whole[MARGIN:end]
@@ -62,7 +70,7 @@ def check_margins(blocks: Sequence[Allocation]) -> None:
 
 
 def on_host(blocks: Sequence[Allocation]) -> list[torch.Tensor]:
-    """A copy of each block. It waits only once, as a wait on a shared GPU takes milliseconds."""
+    """A host copy of each block. It synchronises only once, which is slow on a shared GPU."""
     wholes = [block.whole for block in blocks]
     copies = [x.to("cpu", non_blocking=x.is_cuda and len(x) <= _LARGEST_PINNED) for x in wholes]
     if wholes:

@@ -15,7 +15,8 @@ from opcert.backends.torch.margins import MARGIN, Allocation, on_host
 from opcert.specs.call import GAP
 from opcert.specs.dtypes import DTYPES, Array, DType
 
-#: `cpu:0` differs from this. It counts as a device, so the code for devices can run with no card.
+#: `cpu:0` is not equal to this, and so is treated as a separate device. That lets the code for
+#: devices be tested with no GPU.
 HOST = torch.device("cpu")
 
 _TORCH: dict[DType, torch.dtype] = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
@@ -61,7 +62,7 @@ class DeviceInput:
     def __init__(self, array: Array, device: torch.device, name: str = "an input") -> None:
         flat, strides = flattened(array)
         self._host = self._memory = torch.from_numpy(flat.view(f"i{array.itemsize}"))
-        #: None on the host, where the array has margins of its own.
+        #: Its memory on the device, with margins. None on the host, where the array has its own.
         self.block: Allocation | None = None
         if device != HOST:
             #: The bytes by which the array is misaligned.
@@ -73,10 +74,11 @@ class DeviceInput:
         self.tensor = self._memory.view(_TORCH[array.dtype]).as_strided(array.shape, strides)
 
     def _elements_in(self, inside: torch.Tensor) -> torch.Tensor:
+        """The input's elements, as integers, in the bytes between a block's margins."""
         return inside[self._start :].view(self._host.dtype)
 
     def copy_again(self) -> None:
-        """Bring new values from the array. To the kernel, its tensor has been changed in place."""
+        """Copy the array's present values to the tensor, and mark it as changed in place."""
         if self.block:
             self._memory.copy_(self._host)
         torch.autograd.graph.increment_version(self.tensor)
@@ -92,7 +94,10 @@ class DeviceInput:
 
 
 def copy_back(inputs: Sequence[DeviceInput]) -> None:
-    """Let opcert see what a kernel did to its inputs. Raises StrayWrite."""
+    """Copy each input from the device into its array, so that opcert sees any change to it.
+
+    Raises StrayWrite if a margin was written.
+    """
     blocks = {x: x.block for x in inputs if x.block}
     for x, copy in zip(blocks, on_host(list(blocks.values())), strict=True):
         x.take_back(copy)

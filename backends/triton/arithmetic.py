@@ -68,11 +68,15 @@ def patches() -> list[Patch]:
 
 
 def _numpy_dtype(original: Any, dtype: Any) -> Any:
+    """Map Triton's bf16 to a real bfloat16 dtype, and not to uint16."""
     return _BFLOAT16 if dtype.scalar.name == "bf16" else original(dtype)
 
 
 def _on_bits(original: Any, *args: Any) -> Any:
-    """The functions that touch memory are in C++, and take only dense arrays of NumPy's dtypes."""
+    """Call a load, store or atomic with contiguous arrays, and with bfloat16 as uint16.
+
+    These functions are in C++, and take nothing else.
+    """
     plain_args: list[Any] = []
     has_bfloat16 = False
     for arg in args:
@@ -87,6 +91,7 @@ def _on_bits(original: Any, *args: Any) -> Any:
 
 
 def _not_in_bfloat16(what: str, original: Any, owner: Any, *args: Any) -> Any:
+    """Decline the operation `what` if an operand is bfloat16, and otherwise run it as usual."""
     operands = args[0] if isinstance(args[0], (tuple, list)) else args
     if any(str(getattr(operand, "dtype", "")) == "bf16" for operand in operands):
         raise Unsupported(f"Triton's interpreter cannot compute {what} in bfloat16")
@@ -94,6 +99,7 @@ def _not_in_bfloat16(what: str, original: Any, owner: Any, *args: Any) -> Any:
 
 
 def _convert_float(_original: Any, data: Array, source: Any, target: Any, mode: Any) -> Array:
+    """Convert between two float types: toward zero in the mode RTZ, and otherwise to nearest."""
     if not {source.name, target.name} <= _FLOATS.keys():
         raise Unsupported(f"Triton's interpreter cannot convert {source} to {target}")
     wide = np.float64 if source.name == "fp64" else np.float32
@@ -102,6 +108,7 @@ def _convert_float(_original: Any, data: Array, source: Any, target: Any, mode: 
 
 
 def _cast(original: Any, builder: Any, value: Any, dtype: Any) -> Any:
+    """Cast to bfloat16 or float8 with one correct rounding. Other casts are left as they are."""
     if dtype.scalar.name not in ("bf16", "fp8e4nv", "fp8e5"):
         return original(builder, value, dtype)
     wide = np.longdouble if value.data.dtype.kind in "iu" else np.float64  # either is exact
@@ -142,6 +149,7 @@ def _run_grid(original: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any
 
 
 def _elementwise(original: Any, builder: Any, first: Any, *args: Any) -> Any:
+    """Run a binary or ternary operation, and correct the dtype of its result."""
     if first.dtype.name.startswith("fp8"):  # it would compute on the bit patterns
         raise Unsupported("Triton's interpreter cannot compute in float8")
     result = original(builder, first, *args)
@@ -163,7 +171,8 @@ def _fma(original: Any, builder: Any, x: Any, y: Any, z: Any) -> Any:
     # What that sum lost to rounding, exactly, by Knuth's TwoSum.
     kept_addend = total - product
     lost = (product - (total - kept_addend)) + (addend - kept_addend)
-    # An inexact sum moves to its odd neighbour, so that it cannot pass for a tie.
+    # Round to odd: if the sum is inexact and its last bit is even, move it one step toward the
+    # exact value. The second rounding, below, then cannot mistake it for a tie.
     must_move = (np.abs(lost) > 0) & (bits(total) % 2 == 0)
     total = np.where(must_move, np.nextafter(total, np.copysign(np.inf, lost)), total)
     return new_handle(rounded(total, _FLOATS[dtype.name]), dtype)
@@ -172,6 +181,7 @@ def _fma(original: Any, builder: Any, x: Any, y: Any, z: Any) -> Any:
 def _atomic(
     original: Any, builder: Any, op: Any, pointer: Any, value: Any, mask: Any, *rest: Any
 ) -> Any:
+    """An atomic add in bfloat16, one element at a time. Returns the old values, as atomics do."""
     if value.data.dtype != _BFLOAT16:
         return original(builder, op, pointer, value, mask, *rest)
     if op.name != "FADD":
@@ -187,6 +197,7 @@ def _atomic(
 
 
 def _min_or_max(original: Any, ops: Any, x: Any, **reductions: Any) -> Any:
+    """Reduce to a minimum, a maximum or the index of one, skipping NaN as a GPU does."""
     tl = language()
     if x.dtype.name == "bf16":  # NumPy skips NaN only in its own floats
         x = tl.tensor(new_handle(x.handle.data.astype(np.float32), tl.float32), x.type)
@@ -195,7 +206,10 @@ def _min_or_max(original: Any, ops: Any, x: Any, **reductions: Any) -> Any:
 
 
 def _sum(original: Any, ops: Any, x: Any) -> Any:
-    """A GPU adds 16-bit floats in a tree, and rounds each sum. Sizes are powers of two."""
+    """Sum 16-bit floats in a tree and round each partial sum, as a GPU does.
+
+    Triton's block sizes are powers of two, so an axis can always be halved.
+    """
     if x.dtype.name not in ("bf16", "fp16"):
         return original(ops, x)
     data = x.handle.data
@@ -207,7 +221,7 @@ def _sum(original: Any, ops: Any, x: Any) -> Any:
 
 
 def _scan(combine: np.ufunc, original: Any, ops: Any, x: Any) -> Any:
-    """As in `_sum`, a 16-bit result goes through log2(n) roundings."""
+    """A cumulative sum or product of 16-bit floats in log2(n) steps, each rounded as on a GPU."""
     if x.dtype.name not in ("bf16", "fp16"):
         return original(ops, x)
     data = x.handle.data.copy()

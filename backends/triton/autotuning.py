@@ -2,6 +2,10 @@
 
 On some GPU any configuration may be the fastest, so a hash chooses one. Different cases then test
 different ones, and a stored example always gets the same.
+
+The *tuning key* is the values of the arguments that `triton.autotune` names as its `key`. The
+choice is made by rotating the list of configurations so that the hash's choice comes first, and
+then reporting the first that works as the fastest.
 """
 
 import math
@@ -16,7 +20,7 @@ from opcert.backends.triton.internals import Patch, Private, is_triton_imported,
 
 
 def patches() -> list[Patch]:
-    """For the interpreter, where only the tuning key is hashed."""
+    """The patches for the interpreter, where the hash is of the tuning key alone."""
     chooser = _Chooser(salt=b"")
     return [
         Private.LIST_CONFIGURATIONS.wrapped_by(chooser.list_configurations),
@@ -26,7 +30,11 @@ def patches() -> list[Patch]:
 
 @contextmanager
 def configurations_by(salt: bytes) -> Iterator[None]:
-    """For one case on a GPU. What each autotuner has learnt by timing is neither used nor lost."""
+    """Inside, every autotuner chooses by a hash of its tuning key and `salt`.
+
+    This is for one case on a GPU. Each autotuner's own cache of timings is not used, and is
+    restored afterwards.
+    """
     if not is_triton_imported():
         yield
         return
@@ -65,7 +73,10 @@ class _Chooser:
         self._has_chosen = False
 
     def list_configurations(self, original: Any, tuner: Any, kwargs: dict[str, Any]) -> list[Any]:
-        """Triton asks for this list once for each new key, and then times its items in order."""
+        """The configurations, rotated so that the one that the hash picks comes first.
+
+        Triton asks for this list once for each new key, and then times its items in order.
+        """
         configs = list(original(tuner, kwargs))
         arguments = {**tuner.nargs, **kwargs}
         key = [x for x in map(arguments.get, tuner.keys) if isinstance(x, (int, float, str))]
@@ -85,6 +96,7 @@ class _Chooser:
             return [math.inf]
         tuner.do_bench = _run_once
         try:
+            # `_run_once` returns None. Triton returns a time only if the launch failed.
             if original(tuner, *args, **kwargs) is not None:  # it needs more than the GPU has
                 return [math.inf]
         except Exception as error:
@@ -100,6 +112,7 @@ def _run_once(launch: Callable[[], None], **_: Any) -> None:
 
 
 def _is_static_assertion(error: BaseException) -> bool:
+    """Whether the error comes from `tl.static_assert`, which rules out a configuration."""
     while error.__cause__:
         error = error.__cause__
     return traceback.extract_tb(error.__traceback__)[-1].name.endswith("static_assert")

@@ -23,7 +23,8 @@ _ARITHMETIC = {"Exp": _FLOATS, "Round": _FLOATS | _INTEGERS, "Addr": {*_FLOATS, 
 _GPU_BLOCK = 1024
 #: The interpreter runs one program at a time in Python, so it is given few and large ones.
 _INTERPRETER_BLOCK = 1 << 15
-#: Fills an output before a call, because the allocator may hand back the last right answer.
+#: The byte that fills an output before a call. Otherwise reused memory might still contain the last
+#: right answer, and hide an unwritten element.
 _POISON = 0xA5
 
 
@@ -65,6 +66,7 @@ class TritonBackend(Backend):
             return to_numpy(self._compute(call, compile_only=False))
 
     def _compute(self, call: Call, compile_only: bool) -> torch.Tensor:
+        """Run the call's kernels, or with `compile_only` compile them, and return the output."""
         inputs = [DeviceInput(x, self.device, f"input {i}") for i, x in enumerate(call.inputs)]
         shape, dtype = call.outputs[0]
         block = Allocation("the output", prod(shape) * dtype.itemsize, _POISON, self.device)
@@ -79,6 +81,7 @@ class TritonBackend(Backend):
     def _launch(
         self, compile_only: bool, kernel: Any, y: torch.Tensor, *arguments: Any, **flags: Any
     ) -> None:
+        """Launch a kernel with one program for each block of the output `y`."""
         size = y.numel()
         if not size:
             return

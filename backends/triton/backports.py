@@ -36,12 +36,12 @@ def patches() -> list[Patch]:
 
 
 def _bfloat16_constant(builder: Any, value: float) -> Any:
-    """Like the compiler, this goes through float32."""
+    """A bfloat16 constant, rounded by way of float32 as the compiler does it."""
     return builder.create_fp_trunc(builder.get_fp32(value), language().bfloat16)
 
 
 def _convert_argument(original: Any, value: Any) -> Any:
-    """A kernel's bool argument has one bit."""
+    """Convert a kernel's argument to a tensor. A bool becomes `tl.int1`, as in the compiler."""
     if not isinstance(value, bool):
         return original(value)
     tl = language()
@@ -49,24 +49,26 @@ def _convert_argument(original: Any, value: Any) -> Any:
 
 
 def _patch_tensor_class(original: Any, tensor: Any, scope: Any) -> None:
-    """A scalar can bound a `for`, and a `tl.condition` can end a `while`."""
+    """Let a scalar tensor be the bound of a `for`, and a `tl.condition` the test of a `while`."""
     original(tensor, scope)
     scope.set_attr(tensor, "__index__", lambda scalar: int(scalar.handle.data.item()))
     scope.set_attr(language().condition, "__bool__", lambda test: bool(test.condition))
 
 
 def _binary(function: np.ufunc, _original: Any, builder: Any, x: Any, y: Any) -> Any:
+    """Compute `function` in place of the original. With fmin and fmax, NaN is skipped."""
     return builder.binary_op(x, y, function)
 
 
 def _clamp(original: Any, builder: Any, x: Any, low: Any, high: Any, nans: Any) -> Any:
+    """`tl.clamp`, which skips NaN unless it is told to propagate it."""
     if nans == language().PropagateNan.ALL:
         return original(builder, x, low, high, nans)
     return builder.create_minnumf(builder.create_maxnumf(x, low), high)
 
 
 def _wrapping_around(function: np.ufunc, _original: Any, builder: Any, x: Any, y: Any) -> Any:
-    """A mask is an integer of one bit, so its sums and differences wrap around."""
+    """Add or subtract. Masks are 1-bit integers that wrap around, so for them both are XOR."""
     return builder.binary_op(x, y, np.not_equal if x.data.dtype == bool else function)
 
 
@@ -79,7 +81,7 @@ def _high_product(original: Any, builder: Any, x: Any, y: Any) -> Any:
 
 
 def _histogram(_original: Any, builder: Any, x: Any, bins: int, mask: Any) -> Any:
-    """A value with no bin is dropped."""
+    """`tl.histogram`, ignoring masked values and values outside the bins."""
     is_counted: Array = (x.data >= 0) & (x.data < bins)
     if mask is not None:
         is_counted &= mask.data
@@ -88,5 +90,5 @@ def _histogram(_original: Any, builder: Any, x: Any, bins: int, mask: Any) -> An
 
 
 def _all_ones(_original: Any, builder: Any, dtype: Any) -> Any:
-    """`~x` needs this, for unsigned integers too."""
+    """The value with every bit set, which `~x` uses. It works for unsigned integers too."""
     return new_handle(~builder.get_null_value(dtype).data, dtype.scalar)

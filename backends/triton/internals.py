@@ -30,7 +30,7 @@ _MISSING = object()
 
 
 class Private(Enum):
-    """Each is a module of Triton, and a path in it."""
+    """A private name of Triton's. Each value is a module, and a dotted path inside that module."""
 
     ANY_KERNEL = _JIT, "KernelInterface"
     COMPILED_KERNEL = _JIT, "JITFunction"
@@ -97,11 +97,12 @@ class Private(Enum):
         return value
 
     def replaced_by(self, replacement: Any) -> "Patch":
+        """A patch that gives this name another value. `patched` applies it."""
         *owner, name = self._path.split(".")
         return Patch(self._found(owner), name, replacement)
 
     def wrapped_by(self, wrapper: Callable[..., Any]) -> "Patch":
-        """`wrapper` gets the function that has this name at present, and then its arguments."""
+        """A patch after which a call of this function runs `wrapper(original, *args, **kwargs)`."""
         original = self.get()
 
         def replacement(*args: Any, **kwargs: Any) -> Any:
@@ -110,6 +111,7 @@ class Private(Enum):
         return self.replaced_by(replacement)
 
     def _found(self, names: list[str]) -> Any:
+        """The object at this path in the module, or `_MISSING`."""
         value: Any = import_module(self._module)
         for name in names:
             value = getattr(value, name, _MISSING)

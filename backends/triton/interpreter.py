@@ -61,6 +61,7 @@ def mended_interpreter() -> Iterator[None]:
             yield
     except Exception as error:
         cause = _unwrapped(error)
+        # The error did not come from inside a kernel.
         if cause is error:
             raise
         if isinstance(cause, Unsupported):
@@ -71,7 +72,7 @@ def mended_interpreter() -> Iterator[None]:
 
 
 def _unwrapped(error: BaseException) -> BaseException:
-    """The interpreter wraps an error once for each Triton function that the error leaves."""
+    """The original error. The interpreter wraps it once for each Triton function that it leaves."""
     while type(error).__name__ == "InterpreterError" and error.__cause__:
         error = error.__cause__
     return error

@@ -3,6 +3,9 @@
 They use only what the interpreter and the GPU compilers compute alike. The interpreter's bfloat16
 arithmetic is wrong and its casts truncate, so bfloat16 is passed as int16 and converted with
 integer operations. It has no libdevice, so rint is written out.
+
+Each kernel takes its output `y` and that output's number of elements first. `at` has the flat
+indices of a program's outputs, and BFLOAT says that the tensors are bfloat16.
 """
 
 # mypy: disable-error-code="untyped-decorator, no-untyped-def, no-untyped-call"
@@ -13,7 +16,7 @@ import triton.language as tl
 
 @triton.jit
 def load(pointer, mask, BFLOAT: tl.constexpr):
-    """Floats are widened to float32."""
+    """A masked load. 16-bit floats are widened to float32."""
     x = tl.load(pointer, mask=mask, other=0)
     if BFLOAT:
         x = (x.to(tl.int32) << 16).to(tl.float32, bitcast=True)
@@ -24,10 +27,11 @@ def load(pointer, mask, BFLOAT: tl.constexpr):
 
 @triton.jit
 def store(pointer, y, mask, BFLOAT: tl.constexpr):
-    """Rounds once, to nearest even."""
+    """A masked store, which rounds once, to nearest even."""
     if BFLOAT:
         bits = y.to(tl.int32, bitcast=True)
-        # The low 16 bits go. Adding just under half, and 1 more if the rest is odd, rounds to even.
+        # Drop the low 16 bits. Adding 0x7FFF first, and 1 more if the lowest kept bit is odd,
+        # rounds to nearest with ties to even.
         nearest = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
         # A NaN's payload could carry into its sign, so it becomes the usual quiet NaN.
         y = tl.where(y != y, 0x7FC0, nearest)
@@ -44,7 +48,7 @@ def exp(y, size, x, log, scale, shift, BFLOAT: tl.constexpr, BLOCK: tl.constexpr
 
 @triton.jit(do_not_specialize=["size"])
 def round_floats(y, size, x, power, UP: tl.constexpr, BFLOAT: tl.constexpr, BLOCK: tl.constexpr):
-    """To a multiple of 1/power if UP, or else of power."""
+    """Round to a multiple of 1/power if UP, or else of power. Ties go to even."""
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     inside = at < size
     value = load(x + at, inside, BFLOAT)
@@ -58,6 +62,7 @@ def round_floats(y, size, x, power, UP: tl.constexpr, BFLOAT: tl.constexpr, BLOC
 
 @triton.jit(do_not_specialize=["size", "step"])
 def round_integers(y, size, x, step, BLOCK: tl.constexpr):
+    """Round to the nearest multiple of `step`, with ties to an even multiple."""
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     inside = at < size
     value = tl.load(x + at, mask=inside, other=0).to(tl.int64)
@@ -87,6 +92,10 @@ def addr(
     BFLOAT: tl.constexpr,
     BLOCK: tl.constexpr,
 ):
+    """y = beta * x1 + alpha * outer(x2, x3). `x1_down`, `x1_across` and the steps are strides.
+
+    x1 is not read if beta is 0, so that a NaN in it has no effect.
+    """
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     inside = at < size
     row = at // columns

@@ -1,4 +1,7 @@
-"""Counting the Triton kernels that a call launches, and the work that the interpreter does."""
+"""Counting the Triton kernels that a call launches, and the work that the interpreter does.
+
+A *program* is one instance of a kernel in its grid. The interpreter runs them one after another.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,8 +19,9 @@ from opcert.backends.triton.internals import (
 from opcert.backends.triton.interpreter import can_be_mended
 from opcert.backends.triton.references import name_of_kernel
 
-#: Work is counted in elements: bounding one takes opcert about 0.1 µs. The interpreter takes about
-#: 1 ms to start a launch, and 25 µs for each value that it makes, plus 6 ns for each element of it.
+#: One unit of work is 0.1 µs, which is about what opcert takes to bound one element. The
+#: interpreter takes about 1 ms to start a launch (2^13 units), and 25 µs for each value that it
+#: makes (2^8 units), plus 6 ns for each element of the value (1/16 of a unit).
 _WORK_OF_A_LAUNCH = 1 << 13
 _WORK_OF_A_VALUE = 1 << 8
 _ELEMENTS_IN_A_UNIT = 16
@@ -28,12 +32,16 @@ _TYPICAL_WORK = 1 << 20
 
 
 class TooMuchWork(Unsupported):
-    """Raised only between two programs, so a program that never ends still counts as a hang."""
+    """Declines a call that would take the interpreter too long.
+
+    It is raised only between two programs, so a program that never ends still counts as a hang.
+    """
 
 
 @dataclass
 class Count:
-    #: The names of the kernels whose launches came back. A fallback may hide one that raises.
+    #: The names of the kernels whose launches returned. One that raised is not counted, since the
+    #: user's code may have caught the error and fallen back to PyTorch.
     launched: set[str] = field(default_factory=set)
     #: The interpreter's work. Unlike seconds, it is the same on any machine. It stays 0 on a GPU.
     work: int = 0
@@ -82,6 +90,7 @@ def counted_launches() -> Iterator[Count]:
 
 
 def _give_up_if_too_slow(count: Count, programs_done: int, programs: int) -> None:
+    """Raise TooMuchWork if the work done, plus an estimate for this launch's rest, is too much."""
     work_of_launch = count.work - count.earlier_work
     work_to_come = 0
     if work_of_launch > _TYPICAL_WORK:

@@ -1,4 +1,7 @@
-"""The commonest functions of libdevice, which Triton's interpreter lacks."""
+"""The commonest functions of libdevice, which Triton's interpreter lacks.
+
+libdevice is the GPU's library of mathematical functions. Here they are computed with NumPy.
+"""
 
 import inspect
 import math
@@ -34,7 +37,10 @@ def patches() -> list[Patch]:
 
 
 def _stub(*args: Any, **_: Any) -> Any:
-    """This code runs under a stub's name, and with the globals of the stub's module."""
+    """The code that replaces each stub's. It calls `computed` with the stub's own name.
+
+    It runs with the globals of the stub's module, so it must import all that it uses.
+    """
     from sys import _getframe
 
     from opcert.backends.triton.libdevice import computed
@@ -56,7 +62,7 @@ def computed(name: str, *arguments: Any) -> Any:
 
 
 def _takes_dtypes(name: str, x: Any, others: list[Any]) -> bool:
-    """As on a GPU: all float32 or all float64, except that an exponent may be an int32."""
+    """Whether a GPU takes these operands: all float32 or all float64, or pow's with an int32."""
     dtype = str(x.dtype)
     allowed = (dtype, "int32") if name == "pow" else (dtype,)
     return dtype in ("fp32", "fp64") and all(str(other.dtype) in allowed for other in others)

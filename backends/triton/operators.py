@@ -20,6 +20,7 @@ _WORDS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def _words(tensor: Tensor) -> Tensor:
+    """The same memory as integers of the same width."""
     return tensor.view(_WORDS[tensor.element_size()])
 
 
@@ -37,6 +38,7 @@ def _gather(launch: Launcher, y: Tensor, x: Tensor, strides: Sequence[int]) -> N
 
 
 def _dense(launch: Launcher, x: Tensor) -> Tensor:
+    """x as a contiguous tensor, in the form that `_for_kernel` gives."""
     if x.is_contiguous():
         return _for_kernel(x)
     dense = x.new_empty(x.shape)

@@ -63,6 +63,7 @@ def name_of_kernel(kernel: Any) -> str:
 
 
 def _reachable_from(start: object) -> list[object]:
+    """`start` and every object that it leads to, breadth first, up to about `_MOST_OBJECTS`."""
     reached, seen = [start], {id(start)}
     for value in reached:  # the list grows meanwhile
         if len(reached) >= _MOST_OBJECTS:
@@ -88,6 +89,7 @@ def _is_library(module_name: str) -> bool:
 
 
 def _is_users(function_or_class: Any) -> bool:
+    """Whether a function or class is the user's own, and not a library's."""
     return not _is_library(str(function_or_class.__module__))
 
 
@@ -114,6 +116,11 @@ def _named_by(value: Any) -> Iterator[object]:
 
 
 def _named_by_function(function: FunctionType) -> Iterator[object]:
+    """The objects that a function can reach directly.
+
+    Those are its defaults, attributes and closure. For a user's function they are also the globals,
+    custom operators and modules that its code names.
+    """
     held: list[object] = [function.__defaults__, function.__kwdefaults__, vars(function)]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # a variable may have no value yet
@@ -182,6 +189,7 @@ def _may_skip_cuda(function: FunctionType) -> bool:
 
 
 def _names_in(function: FunctionType) -> set[str]:
+    """Every global, attribute and module name in the code of a function and its inner ones."""
     return {name for code in _codes(function.__code__) for name in code.co_names}
 
 

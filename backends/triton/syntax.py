@@ -1,7 +1,8 @@
 """Gives Python's syntax, inside a kernel, the meaning that Triton's compiler gives it.
 
-The interpreter leaves it to Python, and takes any block for true. So `a and b` would be `b`,
-`min(a, b)` one whole operand, and a loop's counter an int with no `.to` and another `//`.
+The interpreter leaves syntax to Python, where any tensor of several elements counts as true. So
+`a and b` would give `b`, and `min(a, b)` one whole operand, where the compiler works elementwise. A
+loop's counter would be a Python int, which has no `.to`, and whose `//` rounds differently.
 
 So before the interpreter compiles a kernel's syntax tree, each such construct is rewritten into a
 call of one of the `_Meanings`:
@@ -25,7 +26,8 @@ _MEANINGS = "_opcert_meanings"
 def patches() -> list[Patch]:
     return [
         Private.COMPILE_TREE.wrapped_by(_compile_tree),
-        # A kernel that has already run unpatched is in that cache, with Python's own meanings.
+        # Start with an empty cache, since a kernel that ran unpatched is cached with Python's
+        # meanings.
         Private.REWRITTEN_KERNELS.replaced_by({}),
     ]
 
@@ -48,7 +50,7 @@ def as_tensor(value: Any) -> Any:
 
 
 class _Rewriter(ast.NodeTransformer):
-    """Turns each such piece of syntax into a call of one of the `_Meanings`."""
+    """Turns each construct whose meaning differs into a call of one of the `_Meanings`."""
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         self.generic_visit(node)
@@ -107,9 +109,10 @@ def _delayed(node: ast.expr) -> ast.expr:
 
 
 class _Meanings:
-    """Where no operand is a tensor, all is known at compile time, and each is as in Python."""
+    """Each construct as the compiler means it. With no tensor operand, that is as in Python."""
 
     def and_or(self, is_or: bool, *operands: Callable[[], Any]) -> Any:
+        """`a and b` or `a or b`, elementwise for masks. Each operand comes as a lambda."""
         masks = []
         for operand in operands:
             value = operand()
@@ -125,10 +128,12 @@ class _Meanings:
         return ~value if _is_mask(value) else not value
 
     def conditional(self, test: Any, body: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        """`a if test else b`. If the test is a tensor, a number in the result becomes one too."""
         value = body() if test else otherwise()
         return as_tensor(value) if isinstance(test, language().tensor) else value
 
     def unpacked(self, values: Any) -> list[Any]:
+        """The right side of `a, b = ...`, with each number as a tensor."""
         return [as_tensor(value) for value in values]
 
     def min_or_max(self, function: Any, *operands: Any, **options: Any) -> Any:

@@ -13,6 +13,7 @@ from opcert.backends.triton.internals import Patch, Private, language, patched
 
 
 def interpreting_every_kernel() -> AbstractContextManager[None]:
+    """Inside, launching or calling any `@triton.jit` function runs it in the interpreter."""
     kernel_class = Private.COMPILED_KERNEL.get()
     return patched(
         [
@@ -25,6 +26,7 @@ def interpreting_every_kernel() -> AbstractContextManager[None]:
 
 @cache
 def _interpreted(function: Any) -> Any:
+    """The interpreter's kernel for a Python function."""
     return Private.INTERPRETED_KERNEL.get()(function)
 
 
@@ -40,5 +42,5 @@ def _call(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _bind(kernel: Any, tensor: Any, owner: Any = None) -> Any:
-    """Some of Triton's own functions are methods of a tensor too, as in `x.sum()`."""
+    """Bind a kernel to a tensor. Some of Triton's own are methods too, as in `x.sum()`."""
     return MethodType(kernel, tensor) if isinstance(tensor, language().tensor) else kernel

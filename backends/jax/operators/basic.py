@@ -18,7 +18,10 @@ from opcert.backends.spellings import log_of_base
 
 
 def composed(formula: Callable[..., Any]) -> Callable[..., Any]:
-    """For an operator that JAX lacks: a formula in float32 or better, as one compiled program."""
+    """Compile a formula that widens 16-bit floats to float32, and rounds once at the end.
+
+    It is for an operator that JAX lacks.
+    """
 
     def widened(*inputs: Any, **attrs: Any) -> Any:
         dtype = inputs[0].dtype
@@ -62,7 +65,10 @@ def log(x: Any, base: float, scale: float, shift: float) -> Any:
 
 
 def over_axes(function: Callable[..., Any], typed: bool = False) -> Mapped:
-    """With `typed`, small integers keep their dtype, which JAX would widen to int64."""
+    """Map a reduction whose second input lists the axes.
+
+    With `typed`, small integers keep their dtype, which JAX would widen to int64.
+    """
 
     def reduce(
         x: Any, axes: Any, keep_dims: bool, out_dtype: Any, noop_with_empty_axes: bool = False
@@ -76,6 +82,8 @@ def over_axes(function: Callable[..., Any], typed: bool = False) -> Mapped:
 
 
 def index_of(function: Callable[..., Any]) -> Mapped:
+    """Map ArgMax or ArgMin."""
+
     def index(x: Any, dimension: Any, dtype: int, out_dtype: Any) -> Any:
         return function(x, only(dimension)).astype(out_dtype)
 

@@ -14,7 +14,7 @@ from opcert.backends.mapping import Mapped
 from opcert.backends.windows import geometry
 from opcert.specs.entry import Entry
 
-#: Without "highest", GPUs and TPUs cut float32 operands short.
+#: Without "highest", GPUs and TPUs round float32 operands to TF32 or bfloat16.
 _SUMS: dict[str, Any] = {"precision": "highest", "preferred_element_type": jnp.float32}
 
 

@@ -14,6 +14,7 @@ from opcert.backends.spellings import slice_items
 
 
 def gather_v2(x: Any, indices: Any, axis: Any, batch_dims: int, **attrs: Any) -> Any:
+    """Gather along `axis`. x and `indices` share their first `batch_dims` axes."""
     axis = only(axis) % x.ndim
     batch_rank = batch_dims % indices.ndim
 
@@ -32,7 +33,7 @@ def along(axis: int, indices: Any) -> tuple[Any, ...]:
 
 
 def elements(indices: Any, axis: int) -> tuple[Any, ...]:
-    """The index that takes one element for each of `indices`, which give its place on one axis."""
+    """The index of an elementwise gather: for axis 1, y[i, j] = x[i, indices[i, j]]."""
     at = list(jnp.indices(indices.shape, sparse=True))
     at[axis] = indices
     return tuple(at)

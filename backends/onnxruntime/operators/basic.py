@@ -86,6 +86,8 @@ def log(x: Array, base: float, scale: float, shift: float) -> Expression:
 
 
 def over_axes(reduce: Callable[..., Expression]) -> Callable[..., Expression]:
+    """Map a reduction whose second input lists the axes."""
+
     def node(
         x: Array, axes: Array, keep_dims: bool, noop_with_empty_axes: bool = False
     ) -> Expression:

@@ -1,4 +1,8 @@
-"""Activation functions, gated linear units, and their gradients."""
+"""Activation functions, gated linear units, and their gradients.
+
+`OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
+attributes by name. One that PyTorch lacks is composed in float32 or wider, by `widened`.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -71,7 +75,7 @@ def gelu_grad(dy: Tensor, x: Tensor, approximate: str) -> Any:
 
 
 def _halves(x: Tensor, dim: int, swapped: bool = False) -> tuple[Tensor, ...]:
-    """The halves of x along an axis. PyTorch has no fused SwiGlu or GeGlu."""
+    """The two halves of x along an axis, widened. PyTorch has no fused SwiGlu or GeGlu."""
     first, second = widened(x).tensor_split(2, dim)
     return (second, first) if swapped else (first, second)
 

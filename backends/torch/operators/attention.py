@@ -1,4 +1,8 @@
-"""Attention and rotary embeddings."""
+"""Attention and rotary embeddings.
+
+`OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
+attributes by name.
+"""
 
 import torch
 from torch import Tensor
@@ -30,6 +34,7 @@ def attention(
         v,
         mask,
         is_causal=bool(is_causal) and mask is None,
+        # A scale of 0 asks for the default, 1/sqrt(head size).
         scale=scale or None,
         enable_gqa=q.shape[1] != k.shape[1],
     )
@@ -55,6 +60,7 @@ def rotary_embedding(
         head_axis = 1
     cos = cos.unsqueeze(head_axis).to(heads.dtype)
     sin = sin.unsqueeze(head_axis).to(heads.dtype)
+    # Only the first `end` elements of each head are rotated. 0 means all of them.
     end = rotary_embedding_dim or heads.shape[-1]
     # The two parts of a pair are neighbours, or else lie in the two halves.
     pair_axis = -1 if interleaved else -2

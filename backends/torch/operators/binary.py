@@ -14,10 +14,10 @@ from opcert.backends.mapping import Mapped, only
 
 
 def promoting(function: Any) -> Mapped:
-    """For operators with entries of mixed dtypes.
+    """Map a binary function whose two operands may have different dtypes.
 
-    PyTorch leaves a rank-0 operand out of type promotion, where CANN's output dtype is the same at
-    every rank. So the operands are given a rank, and nothing is cast.
+    PyTorch gives a rank-0 operand less say in type promotion, whereas CANN's output dtype is the
+    same at every rank. So if only one operand has rank 0, it is given rank 1. Nothing is cast.
     """
 
     def ranked(x1: Tensor, x2: Tensor) -> Any:
@@ -78,7 +78,7 @@ def addr(x1: Tensor, x2: Tensor, x3: Tensor, beta: Any, alpha: Any) -> Tensor:
 
 
 def scaled(function: Any) -> Mapped:
-    """For Addcmul and Addcdiv, whose last input PyTorch takes as a number."""
+    """Map Addcmul or Addcdiv, whose last input PyTorch takes as a number."""
 
     def with_value(term: Tensor, x1: Tensor, x2: Tensor, value: Any) -> Any:
         return function(term, x1, x2, value=only(value))
@@ -95,7 +95,7 @@ OPERATORS = {
     "SquaredDifference": Mapped(squared_difference),
     "Maximum": Mapped(torch.maximum),
     "Minimum": Mapped(torch.minimum),
-    # Where the limits cross, PyTorch's upper one wins.
+    # If low > high, ClipByValue gives low, but PyTorch's clamp gives high.
     "ClipByValue": Mapped(lambda x, low, high: torch.clamp(x, low, torch.maximum(low, high))),
     "ClipByValueV2": Mapped(torch.clamp),
     "Div": Mapped(div),

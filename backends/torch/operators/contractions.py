@@ -1,4 +1,6 @@
-"""Matrix products and convolutions. HF32 is only a permission, so its attributes are ignored.
+"""Matrix products and convolutions.
+
+HF32 is CANN's counterpart of TF32. Its attributes only permit that shortcut, so they are ignored.
 
 `OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
 attributes by name. backends/mapping.py explains the options of `Mapped`, such as `on_host`.
@@ -17,7 +19,10 @@ from opcert.specs.entry import Entry
 
 
 def in_one_dtype(out_dtype: torch.dtype, *tensors: Tensor | None) -> list[Any]:
-    """PyTorch's operators take one dtype. A mixture is composed in float32, as CANN defines it."""
+    """The tensors as they are if all have `out_dtype`, and otherwise all in float32.
+
+    PyTorch's operators take one dtype, and CANN defines a mixture as computed in float32.
+    """
     mixed = any(x is not None and x.dtype != out_dtype for x in tensors)
     return [x.float() if mixed and x is not None else x for x in tensors]
 
@@ -27,7 +32,7 @@ def transposed(x: Tensor, transpose: bool) -> Tensor:
 
 
 def product(a: Tensor, b: Tensor, c: Tensor | None, alpha: float = 1, beta: float = 1) -> Tensor:
-    """a @ b + c, with batch axes that broadcast, in one call that rounds once."""
+    """alpha·(a @ b) + beta·c, with batch axes that broadcast, in one call that rounds once."""
     if c is None and alpha == 1:
         return torch.matmul(a, b)
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -131,6 +136,7 @@ def convolution(
 ) -> Tensor:
     plan = geometry(entry, x.shape, filter.shape, attrs)
     x, filter = x.permute(plan.x_order), filter.permute(plan.filter_order)
+    # The convolution adds the padding that both ends share. Any more is added to x first.
     padding = [min(pair) for pair in plan.pads]
     if any(before != after for before, after in plan.pads):  # PyTorch pads both ends alike
         extra = [amount - min(pair) for pair in reversed(plan.pads) for amount in pair]

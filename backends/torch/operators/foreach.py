@@ -30,13 +30,16 @@ def foreach(name: str, first: Any, *others: Any, **keywords: Any) -> Any:
 
 
 def on_lists(name: str, scalars_at: int | None = None) -> Mapped:
-    """For inputs that are all lists. The one at `scalars_at` holds a number for each tensor."""
+    """Map `torch._foreach_NAME` for inputs that are all lists.
+
+    The input at position `scalars_at`, if one is given, has a number for each tensor.
+    """
     on_host = () if scalars_at is None else (scalars_at,)
     return Mapped(lambda *inputs: foreach(name, *inputs), on_host, lists=True)
 
 
 def with_scalar(name: str, scalar_at: int) -> Mapped:
-    """For lists of tensors, and one number at the position `scalar_at`."""
+    """Map `torch._foreach_NAME` for lists of tensors, and one number at position `scalar_at`."""
 
     def function(*inputs: Any) -> Any:
         arguments = list(inputs)
@@ -49,6 +52,7 @@ def with_scalar(name: str, scalar_at: int) -> Mapped:
 
 
 def with_alpha(name: str) -> Mapped:
+    """Map `torch._foreach_NAME` for two lists of tensors, and a number that scales the second."""
     return Mapped(
         lambda x1, x2, alpha: foreach(name, x1, x2, alpha=only(alpha)), on_host=(2,), lists=True
     )
@@ -77,6 +81,7 @@ def round_off_number(x: Tensors, mode: Any) -> Any:
     # Rounding ties away from zero is composed, of steps that are exact.
     if not x[0].is_floating_point():
         return foreach("trunc", x)
+    # trunc(2·fraction) is ±1 if the fraction is at least 0.5 in magnitude, and otherwise 0.
     steps = [(2 * part).trunc().nan_to_num(0) for part in foreach("frac", x)]
     return foreach("add", foreach("trunc", x), steps)
 

@@ -17,6 +17,7 @@ from opcert.backends.spellings import slice_items
 def gather_v2(
     x: Tensor, indices: Tensor, axis: Any, batch_dims: int, negative_index_support: bool
 ) -> Tensor:
+    """Gather along `axis`. x and `indices` share their first `batch_dims` axes."""
     axis = only(axis) % x.dim()
     batch_rank = batch_dims % indices.dim()
     shape = (*x.shape[:axis], *indices.shape[batch_rank:], *x.shape[axis + 1 :])
@@ -55,6 +56,7 @@ def strided_slice(x: Tensor, *lists: list[int], **masks: int) -> Tensor:
     # PyTorch takes no negative step, so such a range is taken forward and then flipped.
     items = list(slice_items(*lists, **masks))
     axes_in_ellipsis = x.dim() - len([item for item in items if isinstance(item, (int, slice))])
+    # Track the axes that each item refers to. None adds an output axis, and an integer drops one.
     input_axis = output_axis = 0
     flipped = []
     for k, item in enumerate(items):

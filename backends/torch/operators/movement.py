@@ -39,6 +39,7 @@ def slice_(x: Tensor, offsets: list[int], size: list[int]) -> Tensor:
 
 
 def last_axis_first(paddings: Paddings) -> list[int]:
+    """A [before, after] for each axis, as the flat list that PyTorch's padding takes."""
     return [amount for pair in paddings[::-1] for amount in pair]
 
 
@@ -63,6 +64,7 @@ def mirror_pad(x: Tensor, paddings: Paddings, mode: str) -> Tensor:
 
 
 def reflected(x: Tensor, axes: list[int], paddings: Paddings) -> Tensor:
+    """x padded by reflection along at most three axes, which are moved last for PyTorch."""
     last = list(range(-len(axes), 0))
     moved = x.movedim(axes, last)
     batch, padded_sizes = moved.shape[: -len(axes)], moved.shape[-len(axes) :]
@@ -72,6 +74,7 @@ def reflected(x: Tensor, axes: list[int], paddings: Paddings) -> Tensor:
 
 
 def symmetric(x: Tensor, axis: int, before: int, after: int) -> Tensor:
+    """x padded along one axis by a reflection that repeats the edge element."""
     # PyTorch has no such mode, so it is composed.
     mirrored = x.flip(axis)
     size = x.shape[axis]

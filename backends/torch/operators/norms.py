@@ -2,6 +2,9 @@
 
 `OPERATORS` maps each of CANN's operators to a function, which takes its inputs by position and its
 attributes by name. backends/mapping.py explains the options of `Mapped`, such as `on_host`.
+
+gamma and beta are a norm's weight and bias. A *row* is the elements that are normalised together,
+and rstd is the reciprocal of their standard deviation or root mean square.
 """
 
 from math import prod
@@ -40,7 +43,10 @@ def add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float) -> list[
 
 
 def as_outputs(results: list[Tensor], entry: Entry) -> list[Tensor]:
-    """PyTorch may give statistics in float32, where an entry asks for the dtype of x."""
+    """The results, cast to the dtypes of the entry's outputs.
+
+    PyTorch may give statistics in float32 where an entry asks for the dtype of x.
+    """
     pairs = zip(results, entry.outputs, strict=True)
     return [
         result.to(torch_dtype(DTYPES[spec.dtype])) if spec else result for result, spec in pairs

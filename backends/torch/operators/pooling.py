@@ -1,4 +1,8 @@
-"""Pooling. An NHWC image reaches PyTorch as a channels-last view."""
+"""Pooling. An NHWC image reaches PyTorch as a channels-last view.
+
+A `Pooling` has the window's size and stride, and the padding `before` and `after` each axis. Its
+*overhang* is the further padding that the last window of ceil_mode needs.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +18,7 @@ from opcert.backends.torch.composing import widened
 
 
 def in_either_format(pool: Callable[..., Tensor]) -> Mapped:
-    """`pool` takes only NCHW images."""
+    """Map an operator that takes NCHW or NHWC images onto `pool`, which takes only NCHW."""
 
     def function(x: Tensor, **attrs: Any) -> Tensor:
         channels = attrs["data_format"].index("C")
@@ -25,7 +29,7 @@ def in_either_format(pool: Callable[..., Tensor]) -> Mapped:
 
 
 def takes_padding(pooling: Pooling) -> bool:
-    """Whether PyTorch can pad so itself. It pads both ends alike, by at most half a window."""
+    """Whether PyTorch's pooling can add this padding: equal at both ends, at most half a window."""
     halves = zip(pooling.before, pooling.kernel, strict=True)
     return pooling.before == pooling.after and all(2 * pad <= size for pad, size in halves)
 
@@ -72,11 +76,13 @@ def avg_pool(
 
     # PyTorch has no average with such padding, so it is composed, in float32 as CANN's kernels are.
     def sums(image: Tensor, padding: float) -> Tensor:
+        """The sum of each window, with the padding filled with the value `padding`."""
         image = with_overhang(padded(image, pooling, padding), pooling, 0)
         return functional.avg_pool2d(image, kernel, stride, divisor_override=1)
 
     wide = widened(x)
     ones = wide.new_ones(1, *x.shape[2:])
+    # Each window's divisor is its number of elements. With `exclusive`, padding does not count.
     counts = divisor_override or sums(ones, padding=0 if exclusive else 1)
     return (sums(wide, 0) / counts).to(x.dtype)
 

@@ -61,6 +61,11 @@ def ascend_quant(
 def dynamic_quant(
     x: Tensor, smooth: Any, group_ends: Any, dst_type: int, out_dtype: torch.dtype
 ) -> list[Tensor]:
+    """Quantise each row by its own scale, which maps its largest magnitude to the dtype's.
+
+    x is first multiplied by `smooth`, if given. With `group_ends`, each group of rows has its own
+    row of `smooth`. Returns the quantised values and the scales.
+    """
     if group_ends is not None:
         rows = torch.arange(x.shape[:-1].numel(), device=x.device).reshape(x.shape[:-1])
         smooth = smooth[torch.bucketize(rows, group_ends, right=True)]
@@ -88,6 +93,8 @@ def quantised_norm(
 
 
 def rms_norm_quant(outputs: int) -> Mapped:
+    """Map a version of RmsNormQuant, which has the first `outputs` of y1, y2 and rstd."""
+
     def run(x: Tensor, *parameters: Any, **attrs: Any) -> list[Any]:
         return quantised_norm(x.float(), *parameters, **attrs)[:outputs]
 
@@ -95,6 +102,8 @@ def rms_norm_quant(outputs: int) -> Mapped:
 
 
 def add_rms_norm_quant(outputs: int) -> Mapped:
+    """Map a version of AddRmsNormQuant, with the first `outputs` of y1, y2, x and the norm."""
+
     def run(x1: Tensor, x2: Tensor, *parameters: Any, **attrs: Any) -> list[Any]:
         x = x1.float() + x2.float()
         y1, y2, _, norm = quantised_norm(x, *parameters, **attrs)

@@ -16,7 +16,11 @@ _INDICES = {3: torch.int32, 9: torch.int64}  # CANN's DT_INT32 and DT_INT64
 
 
 def over_axes(function: Callable[..., Tensor], typed: bool = False) -> Mapped:
-    """With `typed`, small integers keep their dtype, where PyTorch would sum them in int64."""
+    """Map a reduction whose second input lists the axes.
+
+    With `typed`, `function` is given the output's dtype. PyTorch would otherwise sum small integers
+    in int64.
+    """
 
     def reduce(
         x: Tensor,
@@ -27,7 +31,8 @@ def over_axes(function: Callable[..., Tensor], typed: bool = False) -> Mapped:
     ) -> Tensor:
         axes = axes if isinstance(axes, list) else [axes]
         if not axes and (noop_with_empty_axes or not x.dim()):
-            # PyTorch reads no axes as all of them, so a new one of size 1 is reduced.
+            # Nothing is to be reduced. PyTorch takes an empty list for all axes, so reduce a new
+            # axis of size 1 instead.
             x = x.unsqueeze(0)
             axes = [0]
             keep_dims = False
@@ -50,6 +55,8 @@ def prod(x: Tensor, axes: list[int], keep_dims: bool, dtype: torch.dtype) -> Ten
 
 
 def index_of(function: Callable[..., Tensor]) -> Mapped:
+    """Map ArgMax or ArgMin."""
+
     def index(x: Tensor, dimension: Any, dtype: int, out_dtype: torch.dtype) -> Tensor:
         return function(x, only(dimension)).to(out_dtype)
 
@@ -57,6 +64,8 @@ def index_of(function: Callable[..., Tensor]) -> Mapped:
 
 
 def index_and_value(function: Callable[..., Any]) -> Mapped:
+    """Map ArgMaxWithValue or ArgMinWithValue, which give the indices first."""
+
     def both(
         x: Tensor, dimension: int, keep_dims: bool, indice_dtype: int, out_dtype: torch.dtype
     ) -> tuple[Tensor, Tensor]:
@@ -67,7 +76,7 @@ def index_and_value(function: Callable[..., Any]) -> Mapped:
 
 
 def cumsum(x: Tensor, axis: list[int], exclusive: bool, reverse: bool) -> Tensor:
-    # PyTorch has neither attribute, so the terms are moved, which is exact.
+    # PyTorch has no `reverse` or `exclusive`, so x is flipped or shifted instead, which is exact.
     (dim,) = axis
     x = x.flip(dim) if reverse else x
     if exclusive and x.shape[dim]:

@@ -35,6 +35,7 @@ def softmax(
 
 
 def backward(function: Callable[..., Tensor], axes: list[int], grad: Tensor, y: Tensor) -> Tensor:
+    """Call one of PyTorch's softmax gradients over several axes. `y` is the forward result."""
     return along(axes, lambda grad, y, axis: function(grad, y, axis, y.dtype), grad, y)
 
 
