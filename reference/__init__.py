@@ -8,9 +8,9 @@ left_out.py     the valid calls that an allowance leaves out
 lining.py       cuts a pointwise operator's inputs to fit one piece of its output
 catalogue/      default entries for the built-in operators
 operators/      the declarations of the built-in operators
-tiling/         the valid calls of those that CANN's tiling refuses
+tiling/         the valid calls that the host code of CANN, Huawei's NPU toolkit, refuses
 tracing/        bounds from the steps of a PyTorch function
-primitives/     each mathematical operation with its accepted error, which both of those use
+primitives/     each mathematical operation with its accepted error, for operators/ and tracing/
 domain/         the shapes, attributes and values that an operator takes
 acceptance/     comparing an output with what is accepted, and the accuracy profiles
 arithmetic/     `Real`, which computes an exact result together with its bounds

@@ -1,4 +1,8 @@
-"""What an operator's functions may ask to know about a call, beside its inputs and attributes."""
+"""The details of a call that an operator's functions can receive, besides inputs and attributes.
+
+A function asks for a detail by having a parameter of that name. `def cast(x, out_dtype)` is called
+with the input x, and with `out_dtype=context.out_dtype`.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +22,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Context:
-    """A function asks for `entry`, or for one of the properties, with a parameter of that name."""
+    """The details of one call. A function may ask for `entry`, or for any of the properties."""
 
     operator: Operator
     entry: Entry
@@ -41,6 +45,7 @@ class Context:
 
     @property
     def precision(self) -> Precision:
+        """The arithmetic that a kernel is taken to use. Every `Real` of the call carries it."""
         return self.accuracy.precision(self.entry)
 
     def call(
@@ -54,10 +59,11 @@ class Context:
 
 @lru_cache(maxsize=64)  # with a limit, since it keeps the functions alive
 def asked_by(function: Callable[..., Any], arguments: int | None = None) -> tuple[str, ...]:
-    """The parts of a `Context` that a function has parameters for.
+    """The names of the `Context` attributes that a function has parameters for.
 
-    An input may be called `entry` too. So that parameter must be keyword-only, or come after the
-    positional `arguments`, if their number is known.
+    `arguments` is the number of positional arguments that the function will get, if that is known.
+    It matters because an input tensor may be named `entry` too. A parameter `entry` asks for the
+    context's entry only if it is keyword-only, or comes after those arguments.
     """
     parameters = inspect.signature(function).parameters
     asked = [n for n in ("in_dtype", "out_dtype", "dtypes", "precision") if n in parameters]

@@ -1,4 +1,12 @@
-"""Declaring an operator: its mathematics and its domain, in one place."""
+"""Declaring an operator: its mathematics and its domain, in one place.
+
+The words are those of the glossary. *CANN* is Huawei's toolkit for its NPUs. Its *tiling* is the
+host code that splits a call into tiles before a kernel runs, and that refuses some calls.
+
+    @operator("LeakyRelu", attrs={"slope": Attr(0.01, 0.5)}, landmarks=[0.0], pointwise=True)
+    def leaky_relu(x, slope):
+        return where(x.value < 0, x * slope, x)
+"""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -56,6 +64,7 @@ def operator(
     a keyword-only `entry`. Below, an *input* is the name of a parameter, or else its position.
 
     shapes:    which shapes the inputs may have. Default: they broadcast against each other.
+    attrs:     `{name: Attr(default, other values...)}`: the attributes, and the values to test.
     dtypes:    the kinds of dtype that the main input may have: "float", "integer" or "bool".
                Default: "float", or every kind if the operator `moves`.
     outputs:   how many outputs an entry lists.
@@ -65,31 +74,36 @@ def operator(
                function `(dtype, **attrs)` that gives them. Cases use values at and near them.
     aims:      named functions that make a hard case, such as x2 = -x1 for Add. Each is called as
                `(rng, *inputs, **attrs)` on float64 inputs, and returns `{input: values}`.
-               The values are rounded into the input's dtype, and half then move by one ULP.
+               The values are rounded into the input's dtype, and about 50% of them are then moved
+               by one ULP.
                Along an axis on which the input is broadcast, the first value is taken.
     valid:     replaces values that no kernel may be given, such as an integer divisor of 0. It is
                called as `(*inputs, **attrs)` on every case, with inputs in their own dtypes, and
-               returns `{input: values}`.
-    filler:    which values to use when a case tests a shape: a member of `Values`, or the name of
-               an aim. Default: ordinary and special values mixed, or random bits if it `moves`.
-               With an aim, its values are used exactly, and all aims are also run on long rows.
+               returns `{input: values}`. For example: `lambda a, b: {"b": np.where(b == 0, 1, b)}`.
+    filler:    the values for cases whose purpose is to test a shape, such as a tail. Give a member
+               of `Values`, or the name of one of the `aims`. Default: `Values.MIXED`, or
+               `Values.BITS` if the operator `moves`. If it names an aim, that aim's values are not
+               moved by an ULP, and all the aims are also run on long rows.
     subject:   the main input, whose dtype names the test.
     monotonic: at the default attributes, the result never falls as the only input rises.
     pointwise: each output element depends only on the input elements that broadcast to it, so a
-               large case can be judged in pieces. If an input runs along other axes of the output
-               than the last, give `{input: axes}` in place of True.
+               large case can be judged in pieces. True assumes NumPy's broadcasting, which lines
+               an input up with the output's last axes. If not, give `{input: axes of the output}`.
+               The outer product y[i, j] = a[i] * b[j] has `{"a": (0,), "b": (1,)}`.
     refuses:   a function `(entry)` that says why an entry cannot be tested, or gives None.
     in_place:  `{position of an output: input}`, for outputs that a kernel may write over an input.
-               If all outputs are such, an entry need not list them.
+               `{0: "var"}` says that output 0 is the input `var`, updated. If every output is in
+               place, an entry need not list its outputs.
     tiling:    says why CANN's tiling would refuse a valid call, or gives None. It is called as
                `(*inputs, **attrs)`, with inputs in their own dtypes.
-    masks:     the inputs in which -∞ hides an element, as in a softmax. It stays there under
-               the allowance `finite-inputs`.
+    masks:     the inputs in which -∞ hides an element, as in a softmax. The allowance
+               `finite-inputs` removes infinities from other inputs, but keeps -∞ in these.
     """
 
     def declare(function: F) -> F:
         inputs = _inputs_of(name, function, attrs or {})
         position = partial(_position, name, inputs)
+        # None means not pointwise. {} means pointwise, with NumPy's broadcasting for every input.
         pointwise_axes = None
         if isinstance(pointwise, Mapping):
             pointwise_axes = {position(x): axes for x, axes in pointwise.items()}
@@ -116,6 +130,7 @@ def operator(
             masks=frozenset(map(position, masks)),
         )
         all_aims = {key: by_position(aim, name, inputs) for key, aim in (aims or {}).items()}
+        # A filler that is an aim is applied on top of the usual class of values.
         usual = Values.BITS if moves else Values.MIXED
         if isinstance(filler, Values):
             hints = Hints(landmarks, all_aims, filler, filler_aim=None)
@@ -140,6 +155,7 @@ def _inputs_of(op: str, function: Callable[..., Any], attrs: Mapping[str, Attr])
 
 
 def _position(op: str, inputs: Sequence[str], which: Input) -> int:
+    """The position of an input that is given by name or by position. Errors name `op`."""
     if not isinstance(which, str):
         return which
     if which not in inputs:
@@ -148,7 +164,10 @@ def _position(op: str, inputs: Sequence[str], which: Input) -> int:
 
 
 def by_position(function: NewValues, op: str, inputs: Sequence[str]) -> NewValues:
-    """An aim or a `valid` function that may name inputs, as one that gives their positions."""
+    """Wraps an aim or a `valid` function, so that the keys of its result are positions.
+
+    The function itself may use names: for the inputs (a, b), {"b": values} becomes {1: values}.
+    """
 
     @wraps(function)  # so that `asked_by` sees the parameters
     def positional(*arguments: Any, **keywords: Any) -> dict[int, Any]:
@@ -159,12 +178,13 @@ def by_position(function: NewValues, op: str, inputs: Sequence[str]) -> NewValue
 
 
 def _kinds(dtypes: Sequence[str] | None, moves: bool) -> frozenset[Kind]:
+    """The kinds of dtype that the main input may have, from those two arguments of `operator`."""
     if not dtypes:
         return frozenset(Kind if moves else [Kind.FLOAT])
     return frozenset(map(Kind, [dtypes] if isinstance(dtypes, str) else dtypes))
 
 
-#: `operator`, for the many that compute each element on its own.
+#: Short for `operator(..., pointwise=True)`.
 pointwise = partial(operator, pointwise=True)
-#: `operator`, for the many that only move data.
+#: Short for `operator(..., moves=True)`.
 moving = partial(operator, moves=True)

@@ -1,6 +1,9 @@
 """An operator, in three parts: its meaning, its domain, and hints for making hard cases.
 
 declaration.py makes one from a Python function, and says more about most of the fields.
+
+A very large case is built by repeating a small one along its independent axes, such as the batch.
+acceptance/repeats.py defines *independent*, *repeat* and *period*.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +20,8 @@ from opcert.specs.call import Case, Sharing
 from opcert.specs.dtypes import Array, DType, Kind, Shape
 from opcert.specs.entry import Entry
 
-#: Gives new values for some inputs. A declaration may name them, but an `Operator` has positions.
+#: An aim, or a `valid` function. It returns `{input: new values}` for some inputs. In a declaration
+#: the keys may be names, but in an `Operator` they are always positions.
 NewValues = Callable[..., Mapping[Any, Any]]
 
 
@@ -27,7 +31,10 @@ class Independence(Protocol):
     def axes(
         self, shapes: Sequence[Shape], dtypes: Sequence[DType], attrs: Mapping[str, Any]
     ) -> Sequence[Repeat]:
-        """Each is given as one whole period."""
+        """The axes along which the inputs may repeat.
+
+        Each has `period == length`, until the caller chooses a shorter period.
+        """
 
     def admits(
         self,
@@ -36,13 +43,14 @@ class Independence(Protocol):
         dtypes: Sequence[DType],
         attrs: Mapping[str, Any],
     ) -> bool:
-        """Whether a call on these periods of those axes gives the first period of the outputs."""
+        """Whether the inputs, cut to one period of each repeat, give one period of the outputs."""
 
 
 @dataclass(frozen=True, eq=False)
 class Meaning:
     """Which results are right."""
 
+    #: Computes the results from the inputs and attributes.
     function: Callable[..., Any]
     input_names: tuple[str, ...]
     outputs: int = 1
@@ -52,15 +60,18 @@ class Meaning:
     tolerance: Tolerance | None = None
     #: For each output that a kernel may write over an input, the position of that input.
     in_place: Mapping[int, int] = field(default_factory=dict)
+    #: At the default attributes, the result never falls as the only input rises.
     monotonic: bool = False
-    #: None unless the operator is pointwise. Otherwise, for each input that does not run along
-    #: the last axes of the output, the axes that it does run along.
+    #: None if the operator is not pointwise, and {} if its inputs broadcast as in NumPy. Otherwise
+    #: it maps an input's position to the output's axes that the input runs along. An outer product
+    #: has {0: (0,), 1: (1,)}.
     pointwise_axes: Mapping[int, tuple[int, ...]] | None = None
     #: Says how the memory that a kernel's results share differs from the reference's, if it does.
     wrong_sharing: Callable[[Case, Sharing], str | None] | None = None
     #: Gives the slices on which a case is judged, if bounding all of it would cost too much.
     sample: Callable[[Sequence[Shape], Mapping[str, Any]], Sample | None] | None = None
-    #: Without this, independent axes are found by trials.
+    #: Finds the independent axes. If it is None, they are found by running the operator on trial
+    #: values.
     independence: Independence | None = None
 
     @property
@@ -87,13 +98,15 @@ class Domain:
     refuses: Callable[[Entry], str | None] | None = None
     #: Says why the reference itself refuses a case, which only running it on the values can show.
     why_invalid: Callable[[Case], str | None] | None = None
-    #: Says why CANN's tiling would refuse a valid call. Built-in operators leave it to tiling/.
+    #: Says why the host code of CANN, Huawei's NPU toolkit, would refuse a valid call. It is None
+    #: for built-in operators, whose limits are in tiling/.
     tiling: Callable[..., str | None] | None = None
-    #: The inputs in which -∞ hides an element.
+    #: The positions of the inputs in which -∞ hides an element, as in a softmax.
     masks: frozenset[int] = frozenset()
-    #: The inputs that are never given as views, even if the backend takes others so.
+    #: The positions of the inputs that are always contiguous, even if the backend takes views.
     dense: frozenset[int] = frozenset()
-    #: What has one value in every case, though a caller could give it another.
+    #: For the report: the arguments and parameters that have one value in every case. An example is
+    #: "eps=1e-05".
     unvaried: tuple[str, ...] = ()
 
 
@@ -110,6 +123,8 @@ class Hints:
 
 @dataclass(frozen=True, eq=False)
 class Operator:
+    """All that opcert knows about one operator."""
+
     name: str
     meaning: Meaning
     domain: Domain
@@ -125,7 +140,7 @@ class OperatorCase(Case):
     repeats: tuple[Repeat, ...] = field(default=(), kw_only=True)
 
     def first_period(self, position: int) -> Array:
-        """The part of an input that a gathered case repeats, or else all of it."""
+        """The input at `position`, cut to one period of each axis that repeats."""
         x, periods = self.call.inputs[position], periods_of(position, self.repeats)
         assert x is not None
         return np.asarray(x[tuple(slice(periods.get(axis)) for axis in range(x.ndim))], order="C")

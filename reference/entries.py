@@ -1,4 +1,7 @@
-"""What an operator makes of an entry. `operator` is None where opcert has no reference for it."""
+"""Checking an entry of a spec file against its operator, and filling in what the entry omits.
+
+`operator` is None if opcert has no reference for the entry's operator.
+"""
 
 from dataclasses import replace
 
@@ -16,7 +19,10 @@ def main_dtype(entry: Entry, operator: Operator | None) -> str:
 
 
 def completed(entry: Entry, operator: Operator | None) -> Entry:
-    """The entry as its calls have it, with each output that overwrites an input listed as such."""
+    """The entry, with `overwrites` set on each output that the operator writes in place.
+
+    An entry that lists no outputs gets them here, if all the operator's outputs are in place.
+    """
     if operator is None:
         return entry
     meaning = operator.meaning
@@ -27,6 +33,7 @@ def completed(entry: Entry, operator: Operator | None) -> Entry:
         outputs = [entry.inputs[meaning.in_place[k]] for k in range(meaning.outputs)]
     for k, i in meaning.in_place.items():
         if k < len(outputs) and (output := outputs[k]):
+            # If the entry omits the optional input, the output that overwrites it is omitted too.
             outputs[k] = replace(output, overwrites=i) if entry.inputs[i] else None
     return replace(entry, outputs=tuple(outputs))
 

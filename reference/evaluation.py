@@ -1,4 +1,14 @@
-"""Running an operator's declaration on concrete inputs."""
+"""Running an operator on the inputs of a case, to get an `Expected` for each output.
+
+Start at `expect`. A small case is computed whole. A large one is handled in one of three ways:
+
+gathered  its inputs repeat a small case, so only that one, the *first period*, is computed
+sampled   only some slices of it are computed and judged
+pieced    the operator is pointwise, so the output is computed one piece at a time
+
+acceptance/ has a file for each. `inputs` is always a flat list, with None for an omitted input.
+`counts` says how many of those belong to each input of the entry, since a dynamic one has several.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -68,6 +78,8 @@ def expect_of_first_periods(case: OperatorCase, small: Sequence[Array | None]) -
 
 
 def _run_of(case: OperatorCase, accuracy: Accuracy, flushed: Collection[int] = ()) -> _Run:
+    """A function that evaluates the case's operator, with its attributes, on any inputs."""
+
     def run(inputs: Sequence[Array | None]) -> list[Expected]:
         entry, attrs = case.call.entry, case.call.attrs
         return evaluate(case.operator, entry, inputs, case.counts, attrs, accuracy, flushed)
@@ -76,10 +88,11 @@ def _run_of(case: OperatorCase, accuracy: Accuracy, flushed: Collection[int] = (
 
 
 def repeats_hold(case: OperatorCase, accuracy: Accuracy, output: int) -> bool:
-    """Whether the reference's own results repeat as a gathered case takes them to.
+    """Checks that a gathered case's axes really are independent, for the output at this position.
 
-    Trials find the independent axes, and their values may hide a dependence. So before a kernel is
-    blamed for an output, each axis in turn is run for two periods on the case's own values.
+    The axes were found by running the operator on trial values, which may have hidden a dependence.
+    So before a kernel is blamed, the operator is run on the case's own values, with each axis in
+    turn just over two periods long. The result must be the first period, repeated.
     """
     meaning = case.operator.meaning
     if meaning.is_pointwise or meaning.independence:  # these need no trials
@@ -92,14 +105,14 @@ def repeats_hold(case: OperatorCase, accuracy: Accuracy, output: int) -> bool:
     for repeat in case.repeats:
         shorter = replace(repeat, length=min(2 * repeat.period + 1, repeat.length))
         whole = partial(run, repeated_inputs(small, shorter))
-        taken = gathered(first_period, [shorter], whole)
+        assumed = gathered(first_period, [shorter], whole)
         try:
-            own = [result.values for result in whole()]
+            actual = [result.values for result in whole()]
         except Exception:  # the operator refuses that length
             return False
-        if not taken or [x.shape for x in own] != [x.shape for x in taken]:
+        if not assumed or [x.shape for x in actual] != [x.shape for x in assumed]:
             return False
-        if taken[output].compare(own[output], own).wrong.size:
+        if assumed[output].compare(actual[output], actual).wrong.size:
             return False
     return True
 
@@ -134,6 +147,7 @@ def evaluate(
 
 
 def _on_sample(sample: Sample, arrays: Sequence[Array], run: _Run) -> list[Expected]:
+    """Runs the operator on the sample's slices of the inputs, so that only those are judged."""
     parts = run(list(map(sliced, arrays, sample.inputs)))
     return [
         Sampled(part, taken) if taken and not isinstance(part, NoResult) else part
@@ -144,7 +158,10 @@ def _on_sample(sample: Sample, arrays: Sequence[Array], run: _Run) -> list[Expec
 def _lining_if_large(
     operator: Operator, entry: Entry, inputs: Sequence[Array | None], counts: Sequence[int]
 ) -> Lining | None:
-    """None unless the operator is pointwise, and its output is large enough to cut."""
+    """How the inputs' axes line up with the output's, for cutting the inputs into pieces.
+
+    None unless the operator is pointwise, and its output is large enough to cut.
+    """
     along = operator.meaning.pointwise_axes
     if along is None:
         return None
@@ -154,6 +171,7 @@ def _lining_if_large(
     most_elements = prod(map(prod, shapes if along else set(shapes)))
     if not is_large(most_elements):
         return None
+    # `along` counts the entry's inputs, but `Lining` counts the tensors of the flat list.
     slots = enumerate(slots_of(entry.inputs, counts))
     named = {i: along[slot.position] for i, slot in slots if slot.spec and slot.position in along}
     lining = Lining.of(inputs, named)
@@ -161,7 +179,10 @@ def _lining_if_large(
 
 
 def _in_pieces(lining: Lining, run: _Run) -> list[Expected] | None:
-    """None if an output does not have the shape that the inputs broadcast to."""
+    """A `Pieced` for each output. Only the first piece is computed now.
+
+    None if an output does not have the shape that the inputs broadcast to.
+    """
 
     def part(output: int, piece: Piece) -> Expected:
         return run(lining.cut(piece))[output]
@@ -190,6 +211,7 @@ def _evaluate_whole(
     attrs: Mapping[str, Any],
     accuracy: Accuracy,
 ) -> list[Expected]:
+    """Runs the operator on all of these inputs at once. Gives an `Expected` for each tensor."""
     results = results_of(operator, entry, inputs, counts, attrs, accuracy)
     expected = []
     for i, (tensor, result) in enumerate(zip(entry.outputs, results, strict=True)):
@@ -246,6 +268,7 @@ def results_of(
     precision = accuracy.precision(entry)
 
     def operand(array: Array | None) -> Any:
+        """An input as the function gets it. A float usually becomes a `Real`."""
         if array is None or operator.meaning.moves or not is_float(array.dtype):
             return array
         if array.dtype == np.float16:

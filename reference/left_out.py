@@ -1,4 +1,9 @@
-"""The valid calls that an allowance leaves out."""
+"""Which valid calls are not tested, because the user has chosen an allowance that excludes them.
+
+cann-tiling    excludes the calls that CANN, Huawei's NPU toolkit, never sends to a kernel. Its
+               *tiling* is the host code that splits a call into tiles, and refuses some calls
+finite-inputs  excludes the calls that have NaN or an infinity in an input
+"""
 
 from collections.abc import Collection
 
@@ -15,6 +20,7 @@ from opcert.specs.dtypes import Array, is_float
 
 
 def why_left_out(case: OperatorCase, allowances: Collection[Allowance]) -> str | None:
+    """Why one of these allowances excludes the case, or None if it is to be tested."""
     if Allowance.CANN_TILING in allowances and (reason := beyond_tiling(case)):
         return f"CANN's tiling refuses this call: {reason}"
     if Allowance.FINITE_INPUTS in allowances and has_non_finite_input(case):
@@ -33,13 +39,17 @@ def beyond_tiling(case: OperatorCase) -> str | None:
 
 
 def _tiling_limits(operator: Operator) -> list[Limit]:
-    """A user's operator has only the limit that it declares, even under a built-in one's name."""
+    """The functions that each say why the tiling would refuse a call, or give None.
+
+    A user's operator has only the limit that it declares, even under a built-in one's name.
+    """
     if operator.domain.tiling:
         return [operator.domain.tiling]
     return LIMITS.get(operator.name, []) if is_builtin(operator) else []
 
 
 def has_non_finite_input(case: OperatorCase) -> bool:
+    """Whether any input has a value that `finite-inputs` excludes."""
     given = zip(case.slots, case.call.inputs, strict=True)
     return any(
         x is not None and _non_finite(case.operator, slot.position, x).any() for slot, x in given
@@ -53,7 +63,10 @@ def made_finite(operator: Operator, position: int, x: Array) -> Array:
 
 
 def _non_finite(operator: Operator, position: int, x: Array) -> Array:
-    """Where `finite-inputs` leaves a value out. Data movement keeps every value."""
+    """A mask of the values of x that `finite-inputs` excludes. x is the input at `position`.
+
+    Nothing is excluded for an operator that only moves data, nor is -∞ in a mask input.
+    """
     if operator.meaning.moves or not is_float(x.dtype):
         return np.zeros((), bool)
     with np.errstate(all="ignore"):

@@ -21,10 +21,11 @@ class Lining:
     def of(
         cls, inputs: Sequence[Array | None], along: Mapping[int, tuple[int, ...]]
     ) -> "Lining | None":
-        """Gives None if the inputs do not line up.
+        """Lines the inputs up. Gives None if they do not broadcast to one shape.
 
-        `along` has the output's axes for some inputs. Any other runs along the last axes, as in
-        NumPy's broadcasting.
+        `along` gives, by input position, the output's axes that an input runs along. Any other
+        input runs along the last axes, as in NumPy. For an outer product of the shapes (3,) and
+        (5,), `along` is {0: (0,), 1: (1,)}, and the output's shape is (3, 5).
         """
         shapes = [() if x is None else x.shape for x in inputs]
         named_axes = [axis for axes in along.values() for axis in axes]

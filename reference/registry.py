@@ -17,18 +17,24 @@ from opcert.reference.definition import Operator
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
 
+#: The entry point group in which an installed package lists its modules of operators.
 ENTRY_POINTS = "opcert.operators"
 
 
 def operators() -> dict[str, Operator]:
-    """Every operator, by name. A user's wins, so that a new built-in operator never breaks it."""
+    """Every operator, by name.
+
+    If a user's operator has the name of a built-in one, the user's is taken. So a release that adds
+    an operator never changes a user's tests.
+    """
     _load_installed()
     return _by_name(len(DECLARED))
 
 
 @lru_cache(maxsize=1)
 def _by_name(declared: int) -> dict[str, Operator]:
-    """`declared` is how many there are, so that each new declaration renews the cache."""
+    """The first `declared` declarations, by name. The count is there as the key of the cache."""
+    # The built-in ones come first, so that a user's of the same name replaces one in the dict.
     known = sorted(DECLARED[:declared], key=is_builtin, reverse=True)
     return {op.name: op for op in known}
 
@@ -44,6 +50,7 @@ def is_builtin(operator: Operator) -> bool:
 
 @cache
 def _load_installed() -> None:
+    """Imports the built-in operators, and those of installed packages. Importing declares them."""
     for module in pkgutil.walk_packages(builtin.__path__, f"{builtin.__name__}."):
         importlib.import_module(module.name)
     for point in entry_points(group=ENTRY_POINTS):

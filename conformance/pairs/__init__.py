@@ -8,7 +8,11 @@ convention    how the flat lists of a case's inputs and outputs stand for a call
 placeholders  tensors of ones or zeros, on which the reference is called just to learn about it
 follow        to record the reference's steps and bound each. `CannotFollow` says why that failed
 state         a module's parameters and buffers. Those that are *varied* are inputs of each case
+extra state   state that is varied only because a call changes it, or a checkpoint would set it
 stated sizes  those of the user's example tensors, or those written in a KernelBench problem
+point         a size for each batch axis and each dimension, which fixes the shapes of all inputs
+start         the first point at which the reference was found to run
+outline       the reference's steps, recorded from shapes alone, so that any size is cheap
 
 declaration.py  all that a check is made of, from what the user gave. Start here
 reference.py    the reference: which calls it takes, and its steps for each case

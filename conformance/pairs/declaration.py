@@ -44,7 +44,8 @@ class Declaration:
     dtype: str | None
     #: Whether gradients are checked too.
     backward: bool
-    #: The size that the largest tensors go past, as --max-elements gives it. None for the default.
+    #: --max-elements: the largest cases have tensors of more elements than this. None for the
+    #: default.
     max_elements: int | None
     #: Paths are relative to this.
     folder: Path
@@ -59,7 +60,8 @@ class Declaration:
             with as_the_kernel():
                 self._loaded = _load(self.given_reference, self.folder)
             self.text = InputsText(self.inputs)
-            # The cases keep to this signature. The reference's own may admit smaller sizes.
+            # Every case is within `self.signature`. `self.reference.signature` may allow smaller
+            # sizes too, at which the reference is quicker to trace.
             self.signature, self.reference = self._inspected()
             self._graph, self._why_unjudged = _first_graph(self.reference)
             self.sizing = Sizing.of(self.reference, self.signature, self._graph, self.max_elements)
@@ -97,22 +99,23 @@ class Declaration:
         return self.reference.convention.reads_outside_parameters and not self.text.keeps_all
 
     def kernel(self, name: str) -> KernelFactory:
-        """What makes the backend: for `given_kernel`, or else for the kernel of this name."""
+        """The factory of the backend: for `given_kernel`, or else for the kernel of this name."""
         convention = replace(self.reference.convention, signature=self.signature)
+        # A reference that has a name is passed by name, and the kernel's process imports it again.
         is_named = isinstance(self.given_reference, str) and not self.problem
         reference = self.given_reference if is_named else self._loaded.source
         function = name if self.given_kernel is None else self.given_kernel
         return KernelFactory(function, reference, convention, self.folder)
 
     def spec(self, dtypes: Sequence[str]) -> Spec:
-        """An entry for each dtype. The digest changes with the reference's steps and inputs."""
+        """A `Spec` with an entry for each dtype. Its digest changes with the steps and inputs."""
         entries = tuple(map(self.entry, dict.fromkeys(dtypes or [self.signature.dtype])))
         steps = [node.op for node in self._graph.nodes] if self._graph else []
         digest = hashlib.sha256(repr((entries, steps)).encode()).hexdigest()
         return Spec(f"reference:{self.name}", digest, entries)
 
     def _inspected(self) -> tuple[Signature, Reference]:
-        """The signature and the reference.
+        """Finds the signature that the cases must meet, and builds the `Reference`.
 
         Only a call shows which of a module's buffers must be inputs too. If there are any, both are
         made again with those.
@@ -151,6 +154,7 @@ class _LoadedReference(NamedTuple):
 
 
 def _load(given: Function | str, folder: Path) -> _LoadedReference:
+    """Imports the reference if it is given by name. A bare `file.py` is a KernelBench problem."""
     if not isinstance(given, str):
         return _LoadedReference(uncompiled(callable_of(given, name="it")), name_of_function(given))
     if given.endswith(".py"):
@@ -165,7 +169,10 @@ def _load(given: Function | str, folder: Path) -> _LoadedReference:
 
 
 def _first_graph(reference: Reference) -> tuple[Graph | None, str | None]:
-    """The reference's steps at its first sizes, and why no case can be judged, if none can."""
+    """The reference's steps at its start, and a reason if no case can be judged.
+
+    The graph is None if the steps cannot be recorded. The reason is None if all is well.
+    """
     try:
         graph = reference.graph_at(reference.start)
     except CannotFollow as error:

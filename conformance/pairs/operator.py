@@ -1,4 +1,9 @@
-"""A reference function as an operator, with an entry for each dtype."""
+"""A reference function as an operator, with an entry for each dtype.
+
+The engine knows only `Operator`s and `Entry`s, so this file wraps a `Reference` as those. A *graph*
+is the reference's recorded steps. Evaluating it gives the operator's meaning, and the kinds of step
+in it give the hints.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,7 +33,10 @@ from opcert.strategies.arrays.build import GeneratedCase
 
 
 def entry_for(reference: Reference, dtype: str, op: str, name: str) -> Entry:
-    """The inputs and outputs are in the order that `Convention` describes."""
+    """The entry for a test in `dtype`. `op` names the operator, and `name` the entry.
+
+    The inputs and outputs are in the order that `Convention` describes.
+    """
     with explaining(f"the reference raises in {dtype}"):
         result_dtypes = reference.result_dtypes(dtype)
     inputs = _specs([tensor.name for tensor in reference.inputs], reference.input_dtypes(dtype))
@@ -48,9 +56,10 @@ def _specs(names: Sequence[str], dtypes: Sequence[DType]) -> list[TensorSpec]:
 def operator_for(
     entry: Entry, reference: Reference, graph: Graph | None, sizing: Sizing, refusal: str | None
 ) -> Operator:
-    """`entry` is any of the reference's, and `graph` has its steps at the first sizes.
+    """The operator that all the reference's entries share.
 
-    With a `refusal`, no entry can be tested.
+    `entry` is any one of them. `graph` has the steps at the reference's start, or is None if they
+    cannot be recorded. `refusal` is None, or the reason why no entry can be tested.
     """
     overwritten = {k: spec.overwrites for k, spec in enumerate(entry.outputs) if spec}
     meaning = Meaning(
@@ -69,7 +78,7 @@ def operator_for(
 def _expected(
     reference: Reference, /, *inputs: Any, entry: Entry, precision: Precision, **scalars: Any
 ) -> Any:
-    """The right result for each output, with its bounds, or else why there is none."""
+    """The operator's function: each output with its bounds, or a `NoResult` that says why not."""
     dtypes = [DTYPES[tensor.dtype] for tensor in entry.inputs if tensor]
     output_dtypes = [DTYPES[tensor.dtype] for tensor in entry.outputs if tensor]
     arrays = [x.value if isinstance(x, Real) else x for x in inputs]
@@ -93,7 +102,11 @@ class _InvalidCall(Exception):
 def _graph_of(
     reference: Reference, arrays: list[Array], dtypes: list[DType], scalars: dict[str, Any]
 ) -> Graph:
-    """Raises _InvalidCall or CannotFollow."""
+    """The reference's steps on these inputs.
+
+    Raises _InvalidCall if the reference itself refuses them, and CannotFollow if only recording
+    fails.
+    """
     try:
         return reference.graph_of(arrays, dtypes, scalars)
     except CannotFollow:
@@ -107,7 +120,9 @@ def _graph_of(
 def _domain(
     reference: Reference, graph: Graph | None, sizing: Sizing, refusal: str | None
 ) -> Domain:
+    """Which entries and calls are valid. The arguments are those of `operator_for`."""
     signature = sizing.family.signature
+    # The main input is the first one that has the dtype being tested, and no fixed dtype.
     subject = next((i for i, tensor in enumerate(signature.tensors) if not tensor.dtype), 0)
     masks = {i for i, tensor in enumerate(reference.inputs) if tensor.mask}
     if graph:
@@ -133,7 +148,12 @@ def _domain(
 
 
 def _why_invalid(reference: Reference, case: Case) -> str | None:
-    """Steps are recorded on placeholders, and binary cross entropy, say, refuses other values."""
+    """What the reference raises on the case's real values, or None if it accepts them.
+
+    Steps are recorded on placeholders, which would miss this: binary cross entropy, say, refuses
+    values outside 0..1. A large case that repeats a small one is tried on the small one. Any other
+    very large case is not tried.
+    """
     arrays = case.arrays
     if isinstance(case, GeneratedCase) and case.repeats:
         arrays = [x for _, x in sorted(case.first_periods.items())]
@@ -165,6 +185,7 @@ def _is_literal(value: Any) -> bool:
 
 
 def _hints(reference: Reference, graph: Graph | None) -> Hints:
+    """The landmarks and aims that suit the reference's steps. There are none without a graph."""
     names = aims.names_of(graph) if graph else []
     return Hints(
         landmarks_of(graph) if graph else (),
@@ -183,7 +204,7 @@ def _aimed(
     dtypes: Sequence[DType],
     **scalars: Any,
 ) -> dict[int, Array]:
-    """New values for some inputs, which make the hard case of this name."""
+    """Runs the aim of this name. Gives new values for some inputs, by position."""
     try:
         graph = reference.graph_for([x.shape for x in inputs], dtypes, scalars)
     except Exception:  # `_expected` reports it

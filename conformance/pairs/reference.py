@@ -1,4 +1,14 @@
-"""The reference function: which calls it takes, and the steps that it makes in each case."""
+"""The reference function: which calls it takes, and the steps that it makes in each case.
+
+A *graph* is the recorded steps of one call. There are three ways to get one, cheapest first:
+
+outline_for  from the shapes alone. It fails if the reference looks at its inputs' values
+graph_for    the outline, or if that fails, a call on placeholders. `graph_at` takes a `Point`
+graph_of     as `graph_for`, but on the real values if the steps need them, or any is an integer
+
+A `Point` is a size for each batch axis and dimension. `Reference.start` is one that is known to
+work.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -89,7 +99,7 @@ class Reference:
         return shapes + self.gradient_shapes(shapes, scalars)
 
     def gradient_shapes(self, shapes: Sequence[Shape], scalars: Mapping[str, Any]) -> list[Shape]:
-        """Those of the incoming gradients, given those of the signature's tensors."""
+        """The shapes of the incoming gradients, given the shapes of the signature's tensors."""
         if not self.convention.differentiated_results:
             return []
         return self._cached_gradient_shapes(tuple(shapes), self.signature.key_of(scalars))
@@ -103,9 +113,9 @@ class Reference:
         return [()] * len(positions)  # any will do, since the case will be found invalid
 
     def extra_state(self) -> list[str]:
-        """The tensors of a module that are not inputs yet, but must be.
+        """The names of a module's tensors that are not inputs yet, but must be.
 
-        They are those that a call changes, and those that are there to take a checkpoint's values.
+        They are those that a call changes, and those that seem to await a checkpoint's values.
         """
         state = state_of(self.function)
         awaiting = (name for name in self.convention.constants if awaits_checkpoint(state[name]))
@@ -118,9 +128,9 @@ class Reference:
             return self.calls.caller(self.convention, tensors).forward(tensors, scalars)
 
     def is_repeatable(self, graph: Graph) -> bool:
-        """Whether two calls give the same results. A count in a Python attribute, say, need not."""
+        """Whether two calls give the same results. They may not, if a module counts its calls."""
         if any(graph.of(UNSET)):
-            return True  # memory that it leaves unwritten may differ, and is never judged
+            return True  # it uses `torch.empty`, whose unwritten values differ and are not judged
 
         def results() -> list[bytes]:
             call = self.forward(self.calls.placeholders_at(self.start), scalars={})
@@ -179,6 +189,7 @@ class Reference:
     def _outline(
         self, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...], key: ScalarKey
     ) -> Graph | None:
+        """Records the steps on tensors whose values are never read. None if that fails."""
         with suppress(Exception):  # recording a call with values says what is wrong
             unset = [as_tensor(np.empty(*pair)) for pair in zip(shapes, dtypes, strict=True)]
             return self._record(unset, self.signature.scalars_of(key), in_outline=True)
@@ -187,7 +198,9 @@ class Reference:
     def _record(
         self, tensors: Tensors, scalars: Mapping[str, Any], in_outline: bool = False
     ) -> Graph:
-        # A kernel's mode can replace any function of the reference's, and leaves no other trace.
+        """Calls the reference on these tensors, with any backward pass, and records its steps."""
+        # If a kernel in this process left a PyTorch mode on, that mode could replace any function
+        # that the reference calls. The recorded steps would then not be the reference's.
         if active_modes() != self._modes_at_first:
             raise CannotFollow("the reference, since a function or dispatch mode was left on")
         caller = self.calls.caller(self.convention, tensors)

@@ -1,4 +1,6 @@
-"""Fitting a stored example to a pair's entry, which may ask for more than it did back then.
+"""Adapting a stored example, for replay, to the entry that its pair has now.
+
+The reference, the options or opcert itself may have changed since the example was stored.
 
 An example holds the inputs of a call. Which outputs are judged, and which of a module's buffers
 are inputs too, follows from the reference.
@@ -24,7 +26,10 @@ from opcert.specs.entry import Entry
 
 
 def fitted(case: Case, pair: Declaration) -> Case | None:
-    """The same call as one of the pair's own. None if it has other tensors than the pair takes."""
+    """The stored case, rebuilt with the pair's current entry and outputs.
+
+    None if it cannot be: it is for another reference, or has other tensors or dtypes.
+    """
     stored = case.call.entry
     tensors = pair.reference.inputs
     # An example that an older release stored may lack a module's extra state.
@@ -60,7 +65,7 @@ def _has(entry: Entry, name: str) -> bool:
 
 
 def other_scalars(case: Case, pair: Declaration) -> list[str]:
-    """The scalars of a stored call that the pair's inputs do not admit, as --inputs says them."""
+    """The stored call's scalars whose values the pair does not list, each as `name=value`."""
     scalars = {scalar.name: scalar for scalar in pair.signature.scalars}
     others = []
     for name, value in case.call.attrs.items():
@@ -72,7 +77,7 @@ def other_scalars(case: Case, pair: Declaration) -> list[str]:
 
 
 def is_admitted(case: Case, pair: Declaration) -> bool:
-    """Whether one of the pair's calls keeps to the limits and ranges of its inputs."""
+    """Whether the pair could generate this case: its scalars, sizes and values are all allowed."""
     if other_scalars(case, pair):
         return False
     if isinstance(expect(with_operator(case, pair.operator))[0], NoResult):
@@ -91,6 +96,7 @@ def is_admitted(case: Case, pair: Declaration) -> bool:
 
 
 def _has_valid_values(tensor: TensorInput, x: Array, sizes: NamedSizes) -> bool:
+    """Whether x meets the tensor's range, mask or structure, so that `valid_values` keeps it."""
     if tensor.index and tensor.ignore_index is None and (x >= tensor.index.size(sizes)).any():
         return False
     with np.errstate(all="ignore"):

@@ -1,6 +1,16 @@
 """What is accepted for one output, and the comparison of a kernel's output with it.
 
 An element is *open* if right kernels may differ there without bound, so that it is not judged.
+
+Exact     the same bits, as for data movement and integers
+AnyOf     any output that passes a check, as for a sort with ties
+Stepped   an integer that was rounded from a real number
+Bounded   a float within its bounds
+NoResult  no output, because the reference cannot give one
+
+`got` is the kernel's output. `flat` is an array of indices into the flattened output. `golden` is
+the correctly rounded result. A `Subset`, named `select`, stands for some of the elements:
+`select(array)` gathers them, and `select.open` marks those found open while bounding them.
 """
 
 from abc import ABC, abstractmethod
@@ -36,16 +46,17 @@ class Differences:
     inexact: Array = field(default_factory=_empty)
     #: The error of each inexact element, in ULP of the output dtype.
     ulps: Array = field(default_factory=_empty)
-    #: The error of each inexact element, as a share of what is allowed there.
+    #: The error of each inexact element, divided by the error that is allowed there.
     shares: Array = field(default_factory=_empty)
-    #: How many elements break a published rule only through rounding that float32 cannot avoid.
+    #: How many elements exceed a published tolerance, but only by rounding that float32 cannot
+    #: avoid.
     excused: int = 0
     #: How many elements only repeat another, so that their errors were not measured again.
     repeated: int = 0
 
     @classmethod
     def joined(cls, pieces: Iterable["Differences"]) -> "Differences":
-        """Of all these pieces together. There must be at least one."""
+        """The differences of several pieces, combined. There must be at least one."""
         first, *others = every = list(pieces)
         if not others:
             return first
@@ -64,7 +75,10 @@ class Differences:
         return replace(self, wrong=self.wrong + start, inexact=self.inexact + start)
 
     def accepting(self, marks: Array) -> "Differences":
-        """With the wrong elements that `marks` picks counted as right, and as having no error."""
+        """A copy in which some wrong elements count as right, and as having no error.
+
+        `marks` has a boolean for each element of `wrong`, which is true to accept it.
+        """
         kept = ~np.isin(self.inexact, self.wrong[marks], assume_unique=True)
         return replace(
             self,
@@ -92,7 +106,7 @@ class Expected(ABC):
     pieces: Pieces | None = None
     #: The number of elements that are not looked at, because only a sample has bounds.
     unsampled = 0
-    #: Whether it defines `picked`.
+    #: Whether an element's verdict needs no other element. If so, the class defines `picked`.
     judges_each_element_alone = False
 
     @property
@@ -141,7 +155,10 @@ class Expected(ABC):
         return select.open if self.open is None else select.open | select(self.open)
 
     def _judged(self, differs: Array) -> tuple[Array, int]:
-        """The flat indices at which a mask is set and not open, and the number of open elements."""
+        """Takes a mask of differing elements. Gives the flat indices of those that are not open.
+
+        The second result is the number of open elements in the whole output.
+        """
         if self.open is None:
             return differs.ravel().nonzero()[0], 0  # `flatnonzero` adds much to a small case
         open = np.broadcast_to(self.open, self.shape)
@@ -211,7 +228,10 @@ class NoResult(Exact):
     judges_each_element_alone = False
 
     def __init__(self, reason: str, dtype: DType, is_invalid: bool = False) -> None:
-        """An invalid case is outside the operator's domain. Any other is left untested."""
+        """`is_invalid` says that the case is outside the operator's domain.
+
+        If it is false, the case is valid, but opcert cannot judge it, and it is left untested.
+        """
         super().__init__(np.zeros(0, dtype))
         self.reason = reason
         self.is_invalid = is_invalid
@@ -239,7 +259,9 @@ class AnyOf(Exact):
 
 
 class Stepped(Exact):
-    """An integer that was rounded from a real number, and may fall either way near a step.
+    """An integer that was rounded from a real number, such as a quantised value.
+
+    Near a point where the rounding jumps, the bounds include two integers, and both are accepted.
 
     An element is open if the real number is NaN, or if the result may not fit the dtype.
     """
@@ -262,6 +284,7 @@ class Stepped(Exact):
         for lo, hi in self._real.intervals(select):
             select.leave_open(~((lo >= low) & (hi <= high)))
             lo, hi = np.ceil(lo), np.floor(hi)
+            # An interval with no integer in it is replaced by the correctly rounded result.
             holds_an_integer = lo <= hi
             lo, hi = np.where(holds_an_integer, lo, golden), np.where(holds_an_integer, hi, golden)
             intervals.append((lo.clip(low, high), hi.clip(low, high)))
@@ -331,12 +354,13 @@ class Bounded(Expected):
         return intervals
 
     def _flushed(self, interval: Interval, unrounded: Interval) -> Interval:
-        """The interval, but only 0 where the unrounded result may be a subnormal."""
+        """The interval, replaced by [0, 0] wherever `unrounded` includes a subnormal or 0."""
         tiny = limits(self.dtype).tiny
         may_flush = (unrounded[0] < tiny) & (unrounded[1] > -tiny)
         return np.where(may_flush, 0, interval[0]), np.where(may_flush, 0, interval[1])
 
     def _stored(self, values: Array) -> Array:
+        """The values rounded into the output's dtype, and then widened again."""
         return rounded(np.asarray(values), self.dtype).astype(self.real.precision.exact)
 
     def differences(
@@ -361,7 +385,7 @@ class Bounded(Expected):
         wide = self.real.precision.exact
         seen = got.reshape(-1)[flat].astype(wide)
         golden = self.values.reshape(-1)[flat].astype(wide)
-        # The other zero, or another NaN, is no error.
+        # -0 for 0, or a NaN with other bits, is no error.
         is_off = (seen != golden) & ~(np.isnan(seen) & np.isnan(golden))
         flat, seen = flat[is_off], seen[is_off]
 
@@ -370,6 +394,7 @@ class Bounded(Expected):
         inside = np.zeros(flat.size, bool)
         allowed = np.zeros(flat.size, wide)  # the error that is allowed on the kernel's side
         for lo, hi in self.intervals(select):
+            # An interval whose ends are NaN accepts any NaN.
             inside |= ((lo <= seen) & (seen <= hi)) | (np.isnan(lo) & np.isnan(seen))
             allowed = np.fmax(allowed, np.where(seen > exact, hi - exact, exact - lo))
 
@@ -391,6 +416,7 @@ class Bounded(Expected):
 
 
 def _distinct_intervals_at(expected: Stepped | Bounded, flat: int) -> list[tuple[Any, Any]]:
+    """The accepted intervals of one element, as values of the dtype, without duplicates."""
     with np.errstate(all="ignore"):
         intervals = expected.intervals(Subset(expected.shape, np.array([flat])))
         ends = [np.append(lo, hi) for lo, hi in intervals]

@@ -1,6 +1,11 @@
 """What is accepted for a large output whose inputs repeat those of a small case.
 
-Each element has the bounds of one element of the small case's output, so all of them are judged.
+Say that the input of a softmax has 100,000 rows, which are copies of the first 7. Then the
+reference runs on those 7 rows only. They are the *first period* (see repeats.py), and its
+`Expected` is called `part`. Row i of the large output has the bounds of row i % 7 of `part`, so
+every element is still judged. Such an output is *gathered*.
+
+`got` is the kernel's output, and `flat` is an array of indices into the flattened output.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -25,9 +30,10 @@ _PIECE_SCALE = 2
 def gathered(
     small: Sequence[Expected], repeats: Sequence[Repeat], whole: Callable[[], list[Expected]]
 ) -> list[Expected] | None:
-    """The outputs of a large case, from those of its small one. None if they cannot serve.
+    """What is accepted for each output of a large case, given that for its `small` case.
 
-    `whole` runs the reference on the large case.
+    `whole` runs the reference on the large case, which is slow. The result is None if the small
+    outputs cannot be repeated to give the large ones, and the caller must then use `whole`.
     """
     parts = [output.whole() for output in small]
     whole = cache(whole)
@@ -53,6 +59,7 @@ def gathered(
 
 
 def can_be_gathered(output: Expected) -> bool:
+    """Whether this kind of `Expected` can be repeated to judge a larger output."""
     return output.judges_each_element_alone or isinstance(output, AnyOf)
 
 
@@ -63,7 +70,11 @@ def _any_of(
     repeats: Sequence[Repeat],
     whole: Callable[[], list[Expected]],
 ) -> AnyOf:
-    """Its check looks at whole slices of all outputs, so it is saved only if they all repeat."""
+    """The large form of an `AnyOf`, such as a sort's output. `position` is that of the output.
+
+    Its check compares whole slices of all outputs. If the kernel's outputs all repeat, checking the
+    first period is enough. If not, as when ties fell differently, the `whole` case is computed.
+    """
 
     def rejects(*outputs: Array) -> Array:
         firsts = [first_period(y, periods_of_output(k, repeats)) for k, y in enumerate(outputs)]
@@ -78,7 +89,7 @@ def _any_of(
 
 
 class Gathered(Pieced):
-    """`part` is what is accepted for the first period along every axis."""
+    """A large output of this `shape`. `part` is what is accepted for its first period."""
 
     def __init__(self, part: Expected, shape: Shape) -> None:
         self.part = part
@@ -86,6 +97,7 @@ class Gathered(Pieced):
         self.shape, self.dtype, self.has_bounds = shape, part.dtype, part.has_bounds
 
     def _part(self, piece: Piece) -> Expected:
+        """What is accepted for one piece: for each element, the matching element of `part`."""
         numbers = np.arange(prod(self.part.shape)).reshape(self.part.shape)
         return self.part.picked(_in_piece(numbers, piece))
 
@@ -108,7 +120,13 @@ class Gathered(Pieced):
     def differences(
         self, got: Array, outputs: Sequence[Array], among: Array | None = None
     ) -> Iterator[Differences]:
-        """Judges the first period, and then each element that does not repeat an accepted one."""
+        """Compares the first period with its bounds, and the rest with the first period.
+
+        An element that has the same bits as its counterpart in the kernel's first period gets the
+        same verdict. Only the others, marked `is_new`, are compared with bounds. The last result
+        has the errors of the first period's accepted elements.
+        """
+        # A joint rule, such as a limit on the mean error, must measure every element.
         if isinstance(self.part, Tolerated) and self.part.rule.is_joint:
             yield from super().differences(got, outputs, among)
             return
@@ -116,10 +134,10 @@ class Gathered(Pieced):
         in_first = self.part.compare(first, ())
         is_wrong = np.zeros(first.shape, bool)
         is_wrong.flat[in_first.wrong] = True
-        # The wrong elements of the first period are measured with their pieces, since the judge
-        # may yet accept them. Their repeats are only listed.
+        # The wrong elements of the first period count as new, so that their errors are measured
+        # with their piece: the judge may yet accept them. Their copies are only listed as wrong.
         wrong_in_first = self._in_whole(in_first.wrong)
-        same = 0
+        same = 0  # the number of elements that are not new
         for piece in pieces_with(self.pieces, among):
             is_new = bits(got[piece.block]) != _in_piece(bits(first), piece)
             if wrong_in_first.size:
@@ -135,11 +153,14 @@ class Gathered(Pieced):
         yield self._of_accepted(in_first, same)
 
     def distinct(self, got: Array, flat: Array) -> tuple[Array, Array]:
-        """Of some ascending flat indices, those that repeat no earlier one's bounds and value.
+        """Removes the duplicates from some ascending flat indices.
 
-        Also gives, for each of `flat`, the place among those of the one that stands for it.
+        Two elements are duplicates if they copy the same element of the first period, and have the
+        same bits in `got`. Gives the indices that remain, and for each of `flat` the position among
+        those of the one that stands for it.
         """
-        # The keys of different elements differ, unless 64-bit values overflow onto one key.
+        # One number for each pair of bits and position in the first period. Different pairs get
+        # different numbers, unless 64-bit values overflow onto the same one.
         keys = bits(got.reshape(-1)[flat]).astype(np.uint64) * np.uint64(prod(self.part.shape) | 1)
         keys += self._in_part(flat).astype(np.uint64)
         _, firsts, of_each = np.unique(keys, return_index=True, return_inverse=True)
@@ -147,7 +168,7 @@ class Gathered(Pieced):
         return flat[ascending], np.searchsorted(ascending, firsts)[of_each]
 
     def _judged_afresh(self, got: Array, is_new: Array, piece: Piece) -> Differences:
-        """The elements of one piece that do not have the bits of the first period."""
+        """Compares the `is_new` elements of one piece with their bounds. `got` is that piece."""
         if not is_new.any():
             return Differences()
         flat = np.flatnonzero(is_new) + piece.start
@@ -155,7 +176,11 @@ class Gathered(Pieced):
         return replace(found, wrong=flat[found.wrong], inexact=flat[found.inexact])
 
     def _of_accepted(self, in_first: Differences, same: int) -> Differences:
-        """Its errors stand for the `same` elements that have the bits of the first period."""
+        """The errors of the first period's accepted elements, with counts for the whole output.
+
+        `in_first` is the comparison of the first period. `same` is the number of elements that were
+        not measured with their piece, because they have the bits of the first period.
+        """
         accepted = in_first.accepting(np.ones(in_first.wrong.size, bool))
         in_one_period = prod(self.part.shape)
         # An incomplete last period is taken to have its share of open elements.
@@ -180,8 +205,9 @@ class Gathered(Pieced):
 
 
 def _in_piece(first: Array, piece: Piece) -> Array:
-    """One piece of the array that repeats `first`."""
+    """One piece of the large array that repeats `first`, without building the large array."""
     for axis, (taken, period) in enumerate(zip(piece.block, first.shape, strict=True)):
+        # If the piece starts inside a period, or is shorter than one, rotate and cut the period.
         if taken.start % period or taken.stop - taken.start < period:
             positions = np.arange(taken.start, min(taken.stop, taken.start + period))
             first = first.take(positions % period, axis)

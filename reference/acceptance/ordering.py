@@ -1,6 +1,9 @@
 """The order of values, and what is accepted of an operator that ranks them.
 
 NaN is above every number, and -0 equals 0.
+
+The results are `AnyOf`s. Each has an example of a right output, and a function that gets all the
+kernel's outputs and marks the wrong elements. So any order of equal values can be accepted.
 """
 
 from collections.abc import Callable
@@ -76,10 +79,13 @@ def leading(
     ordered: bool = True,
     stable: bool = False,
 ) -> tuple[AnyOf, AnyOf]:
-    """The values and the indices of the first `count` elements of each sorted row.
+    """What is accepted from a sort or a top-k along `axis`: for its values, and for its indices.
 
-    Equal values come in any order unless `stable`. The indices of a row must differ, and each
-    value must be, bit for bit, the element that its index names.
+    The outputs have the first `count` elements of each sorted row, and the two `dtypes`. The sort
+    is descending if `largest`. Unless `ordered`, those elements may come in any order.
+
+    Equal values come in any order unless `stable`. The indices of a row must differ, and each value
+    must be, bit for bit, the element that its index names.
     """
     flushes = isinstance(x, Real) and x.precision.flushes
     rows = np.moveaxis(x.value.astype(dtypes[0]) if isinstance(x, Real) else x, axis, -1)
@@ -103,7 +109,7 @@ def leading(
         values, indices = np.moveaxis(values, axis, -1), np.moveaxis(indices, axis, -1)
         wrong: Array = (indices < 0) | (indices >= rows.shape[-1])
         named = np.take_along_axis(rows, np.where(wrong, 0, indices).astype(np.intp), -1)
-        # Where subnormals act as zero, they may come out as zeros, and tie with them or not.
+        # A kernel that flushes subnormals may output one as 0, and may or may not sort it as 0.
         both_zero = np.zeros(wrong.shape, bool)
         if flushes:
             both_zero = (keys(named, flushes) == 0) & (keys(values, flushes) == 0)
@@ -125,7 +131,7 @@ def leading(
 
 
 def _once_sorted(rows: Array, marks: Callable[[Array], Array]) -> Array:
-    """Sorts each row, lets `marks` mark elements of it, and puts the marks back in their places."""
+    """Applies `marks` to each row in sorted order, and gives its mask in the original order."""
     order = np.argsort(rows)
     marked = np.empty(rows.shape, bool)
     np.put_along_axis(marked, order, marks(np.take_along_axis(rows, order, -1)), -1)

@@ -1,4 +1,8 @@
-"""What is accepted for a large output, computed for one piece at a time and then dropped."""
+"""What is accepted for a large output, computed for one piece at a time and then dropped.
+
+A piece is a block of consecutive elements (arithmetic/pieces.py). Each public method does what
+`Expected` says, by passing the question on to the `Expected` of the pieces concerned.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
@@ -13,7 +17,10 @@ from opcert.specs.dtypes import Array
 
 
 class Pieced(Expected):
-    """`compute` gives what is accepted for any one piece. `first` is its result for the first."""
+    """A large output that is never in memory all at once.
+
+    `compute` gives what is accepted for any one piece. `first` is its result for the first piece.
+    """
 
     pieces: Pieces
 
@@ -27,6 +34,7 @@ class Pieced(Expected):
         self._latest_start, self._latest = 0, first
 
     def _part(self, piece: Piece) -> Expected:
+        """What is accepted for one piece."""
         if self._latest_start != piece.start:
             self._latest_start, self._latest = piece.start, self._compute(piece)
         return self._latest
@@ -67,13 +75,17 @@ class Pieced(Expected):
     def _compare_piece(
         self, piece: Piece, got: Array, outputs: Sequence[Array], whole_totals: Callable[[], Totals]
     ) -> Differences:
+        """The differences in one piece. Their flat indices count from the piece's start."""
         part = self._part(piece)
         if isinstance(part, Tolerated) and part.rule.is_joint:
             return part.compare_piece(got[piece.block], whole_totals)
         return part.compare(got[piece.block], [output[piece.block] for output in outputs])
 
     def _totals(self, got: Array) -> Totals:
-        """A rule that limits all errors together needs this further pass over every piece."""
+        """The sums that a *joint* rule limits, such as the total error for a limit on the mean.
+
+        They are over the whole output, so they need a further pass over every piece.
+        """
         totals = Totals(0, 0, 0)
         for piece in self.pieces:
             part = self._part(piece)

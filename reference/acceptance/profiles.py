@@ -1,4 +1,12 @@
-"""Profiles: the named answers to "how accurate must a kernel be?"."""
+"""Profiles: the named answers to "how accurate must a kernel be?".
+
+standard         bounds derived from the operator's steps, each rounded to float32 (or double)
+relaxed          the same, but the steps may round to the entry's 16-bit dtype
+torch            the default tolerances of torch.testing.assert_close
+cann, cann-mere  two tolerances that Huawei publishes for CANN, its NPU toolkit
+
+A *rule* is a tolerance (rules.py). The last three profiles have one for each usual float dtype.
+"""
 
 import math
 from collections.abc import Iterable
@@ -43,9 +51,9 @@ _PUBLISHED: dict[Profile, dict[str, Rule]] = {
     },
 }
 
-#: Under a published rule, the derived bounds only excuse rounding that no float32 kernel can avoid.
-#: So the error that they allow a function such as exp is cut to this many ULP. The rule itself
-#: allows more: each published rule allows over 10 ULP of float32.
+#: Under a published rule, an element is accepted if it meets the rule or lies within the derived
+#: bounds. There, the bounds should excuse only rounding that no float32 kernel can avoid. So they
+#: allow a function such as exp at most this many ULP. Each rule allows over 10 ULP of float32.
 _BUDGET_UNDER_A_RULE = 3
 
 
@@ -83,9 +91,11 @@ class Accuracy:
 
 @cache
 def _precision(accuracy: Accuracy, dtypes: tuple[str, ...], inputs: tuple[str, ...]) -> Precision:
+    """`Accuracy.precision`, cached. `dtypes` are all the entry's, and `inputs` its inputs'."""
     floats = [DTYPES[name] for name in dtypes if is_float(DTYPES[name])]
     working = FLOAT64 if FLOAT64 in floats else FLOAT32
     if accuracy.profile is Profile.RELAXED:
+        # 8-bit floats are only for storage, so no step is taken to round to one.
         working = _narrowest([dtype for dtype in floats if dtype.itemsize > 1], working)
     flushes = not accuracy.flushes.isdisjoint(dtypes)
     budget = _BUDGET_UNDER_A_RULE if accuracy.profile in _PUBLISHED else math.inf
@@ -94,4 +104,5 @@ def _precision(accuracy: Accuracy, dtypes: tuple[str, ...], inputs: tuple[str, .
 
 
 def _narrowest(dtypes: list[DType], default: DType) -> DType:
+    """The float dtype with the fewest digits, or `default` if the list is empty."""
     return min(dtypes, key=lambda dtype: limits(dtype).digits, default=default)

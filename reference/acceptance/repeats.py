@@ -1,4 +1,9 @@
-"""Large tensors that repeat a small one along some of their axes."""
+"""Large tensors that repeat a small one along some of their axes.
+
+Bounds are slow to compute, so a very large case is made of copies of a small one. If a (1000, 64)
+input is copies of its first 7 rows, then axis 0 *repeats*, with the *length* 1000 and the *period*
+7. The (7, 64) array at its start is its *first period*.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +31,10 @@ class Repeat:
 
 
 def tiled(small: Array, shape: Shape) -> Array:
-    """An array of this shape that repeats `small` along each axis. No axis may be shorter."""
+    """A new array of this shape that repeats `small`, or `small` itself if it has that shape.
+
+    No axis of `shape` may be shorter than that of `small`. The last copy may be incomplete.
+    """
     if small.shape == shape:
         return small
     large = np.empty(shape, small.dtype)
@@ -34,6 +42,7 @@ def tiled(small: Array, shape: Shape) -> Array:
     target[tuple(map(slice, small.shape))] = bits(small)
     # The last axis goes first, so that the largest copies are of contiguous memory.
     for axis in reversed(range(len(shape))):
+        # The later axes are full by now. Along this one, double the filled part until it is full.
         along = np.moveaxis(target[tuple(map(slice, small.shape[:axis]))], axis, 0)
         filled = small.shape[axis]
         while filled < shape[axis]:
@@ -44,7 +53,10 @@ def tiled(small: Array, shape: Shape) -> Array:
 
 
 def first_period(x: Array, periods: Mapping[int, int]) -> Array | None:
-    """The start of an array, if it repeats with these periods along these axes."""
+    """x cut to its first period. `periods` maps each axis that should repeat to its period.
+
+    None if x is empty, or does not repeat in that way, bit for bit.
+    """
     if not x.size:
         return None
     for axis, period in sorted(periods.items()):
@@ -58,7 +70,7 @@ def first_period(x: Array, periods: Mapping[int, int]) -> Array | None:
 
 
 def periods_of(position: int, repeats: Sequence[Repeat]) -> dict[int, int]:
-    """The period of each axis along which one input repeats."""
+    """`{axis: period}` for the axes along which the input at `position` repeats."""
     return {one.inputs[position]: one.period for one in repeats if position in one.inputs}
 
 
@@ -70,7 +82,7 @@ def periods_of_output(position: int, repeats: Sequence[Repeat]) -> dict[int, int
 def small_inputs(
     inputs: Sequence[Array | None], repeats: Sequence[Repeat]
 ) -> list[Array | None] | None:
-    """The first period of each input. None unless the inputs do repeat so."""
+    """The first period of each input. None if some input does not repeat as `repeats` says."""
     small = list(inputs)
     for position, x in enumerate(inputs):
         if x is not None and (periods := periods_of(position, repeats)):
@@ -81,7 +93,7 @@ def small_inputs(
 
 
 def repeated_inputs(small: Sequence[Array | None], repeat: Repeat) -> list[Array | None]:
-    """The inputs of a small case, made as long as they are along one of the independent axes."""
+    """The inputs of a small case, tiled to `repeat.length` along the axis of this repeat."""
     inputs = list(small)
     for position, axis in repeat.inputs.items():
         if (x := inputs[position]) is not None:

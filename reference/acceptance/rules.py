@@ -1,7 +1,10 @@
 """Tolerance rules, which compare a kernel's output with the *golden* value.
 
-That is the exact result, rounded to the output dtype. Every rule limits the error of each element.
-A *joint* rule also limits the errors of a whole output together, such as by their mean.
+The golden value is the exact result, rounded to the output dtype. Every rule limits the error of
+each element. A *joint* rule also limits a sum over the whole output, which is called its *load*:
+the sum of the relative errors, say, or the number of elements outside a tolerance.
+
+CANN is Huawei's toolkit for its NPUs. T stands for a rule's `threshold`.
 """
 
 from abc import ABC, abstractmethod
@@ -14,22 +17,24 @@ from opcert.specs.dtypes import Array, DType, spacing
 
 
 class Rule(ABC):
+    """A tolerance. `error` is always |output - golden|."""
+
     #: A joint rule also defines `load` and `too_many`.
     is_joint: ClassVar[bool] = False
 
     @abstractmethod
     def limit(self, golden: Array, dtype: DType) -> Array:
-        """The error that no element may pass."""
+        """The largest error that is accepted for each element."""
 
     def load(self, error: Array, golden: Array) -> float:
         """What these elements add to the sum that a joint rule limits."""
         return 0
 
     def too_many(self, error: Array, golden: Array, load: float, judged: int) -> Array:
-        """The elements to reject if each error is within its limit, but together they are not.
+        """Marks the elements to reject if the output's load is too high, and none otherwise.
 
-        The arrays hold some inexact elements. `load` is the sum over the whole output, and `judged`
-        is the number of its judged elements.
+        `error` and `golden` are those of some inexact elements. `load` is the sum over the whole
+        output, and `judged` is the number of its judged elements.
         """
         return np.zeros(error.shape, bool)
 
@@ -49,7 +54,9 @@ class Tolerance(Rule):
 
 @dataclass(frozen=True)
 class MeanRelative(Rule):
-    """CANN's MERE and MARE: r = |error| / (|golden| + 1e-7), mean r < T and max r < 10·T.
+    """Limits the mean and the maximum relative error, which CANN calls MERE and MARE.
+
+    With r = |error| / (|golden| + 1e-7), it needs mean r < T and max r < 10·T.
 
     From hicann/opbase, ops_precision_standard/experimental_standard.md.
     """

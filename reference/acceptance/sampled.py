@@ -1,4 +1,8 @@
-"""What is accepted for an output that is too slow to bound whole: the bounds of some slices."""
+"""What is accepted for an output that is too slow to bound whole: the bounds of some slices.
+
+For example, of a softmax over 100,000 rows, the reference computes only 64 rows, and only those
+rows of the kernel's output are judged. `flat` is an array of indices into the flattened output.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +28,7 @@ Taken = Mapping[int, Slices]
 
 @dataclass(frozen=True)
 class Sample:
-    """The operator gives these slices of its outputs from these slices of its inputs."""
+    """The slices to take from each input, and the slices of each output that they give."""
 
     inputs: Sequence[Taken]
     outputs: Sequence[Taken]
@@ -37,11 +41,12 @@ def index_of(taken: Taken, shape: Shape) -> tuple[Array, ...]:
 
 
 def sliced(array: Array, taken: Taken) -> Array:
+    """The array cut down to these slices."""
     return array[index_of(taken, array.shape)] if taken else array
 
 
 class Sampled(Expected):
-    """`part` is what is accepted for the slices. The other elements are not judged."""
+    """An output of which only the `taken` slices are judged. `part` is their `Expected`."""
 
     def __init__(self, part: Expected, taken: Taken) -> None:
         self.part, self._taken = part, taken
@@ -58,7 +63,7 @@ class Sampled(Expected):
         return self.spread(self.part.values)
 
     def spread(self, part: Any, others: Any = 0) -> Array:
-        """An array of the whole shape, with these values in the slices."""
+        """An array of the whole shape, with `part` in the slices and `others` everywhere else."""
         whole = np.full(self.shape, others, np.asarray(part).dtype)
         whole[index_of(self._taken, self.shape)] = part
         return whole

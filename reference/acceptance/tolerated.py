@@ -1,4 +1,10 @@
-"""What is accepted for a float output under a tolerance, in place of derived bounds."""
+"""What is accepted for a float output under a tolerance, in place of derived bounds.
+
+A *rule* is a tolerance (rules.py). It limits each element's distance from the *golden* value, which
+is the correctly rounded result. A *joint* rule also limits a sum over the whole output, its *load*,
+such as the sum of the relative errors. The *derived bounds* are opcert's own, which `Bounded`
+applies. `got` is the kernel's output.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,7 +20,7 @@ from opcert.specs.dtypes import Array, DType, limits, spacing
 
 @dataclass(frozen=True)
 class Totals:
-    """What a joint rule adds up over a whole output. `Rule.load` says what a load is."""
+    """What a joint rule adds up over a whole output."""
 
     #: The load of the elements that the derived bounds do not excuse.
     counted_load: float
@@ -60,6 +66,7 @@ class Tolerated(Bounded):
         return Tolerated(self.real.picked(flat), self.dtype, self.flushes, self.rule, excuses)
 
     def intervals(self, select: Subset) -> list[Interval]:
+        """The rule's interval, and also any for a flushed result and for the derived bounds."""
         golden = select(self.values).astype(self.real.precision.exact)
         limit = np.where(np.isfinite(golden), self.rule.limit(golden, self.dtype), 0)
         tolerated = self._inward(golden - limit, golden), self._inward(golden + limit, golden)
@@ -72,7 +79,7 @@ class Tolerated(Bounded):
         return intervals
 
     def _inward(self, end: Array, golden: Array) -> Array:
-        """The last value of the dtype on the way from `golden` to `end`."""
+        """Rounds one end of an interval to a value of the dtype, towards `golden`."""
         largest = limits(self.dtype).max
         end = np.where(np.isfinite(golden), end.clip(-largest, largest), end)
         step = spacing(end, self.dtype)
@@ -112,6 +119,7 @@ class Tolerated(Bounded):
             return self._deviations(got, found).totals
 
     def _deviations(self, got: Array, found: Differences) -> _Deviations:
+        """Measures each element of `found.inexact`, in that order."""
         if self._derived:
             counted = np.isin(found.inexact, self._derived.compare(got, ()).wrong)
         else:

@@ -1,4 +1,8 @@
-"""The kinds of error that a function or a constant may have, beside those of `Real.within`."""
+"""Further ways to allow error in a `Real`, besides its own `within` methods.
+
+A function's *budget* is the number of ULP by which it may be off. Each function here returns a
+`Real` with the same values and wider bounds. subsets.py explains `bounds(select)`.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -37,7 +41,10 @@ def sign_preserving_error(y: Real, ulps: float | Callable[[Subset], Array]) -> R
 
 
 def with_fast_error(y: Real, error: Any) -> Real:
-    """Allow this absolute error more, under the allowance for fast functions."""
+    """Widens y's bounds by an absolute `error`, if the user allows fast functions.
+
+    Those are the hardware's approximations, such as CUDA's `__sinf`.
+    """
     if Allowance.FAST_FUNCTIONS not in y.precision.allowances:
         return y
     return y.within(lambda error: error, error)

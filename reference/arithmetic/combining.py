@@ -1,4 +1,8 @@
-"""Choosing among `Real`s, accepting several of them, and joining them. None adds any error."""
+"""Choosing among `Real`s, accepting several of them, and joining them. None adds any error.
+
+A `Real` accepts a list of intervals for each element, and a result may lie in any of them. An
+*open* element is not judged. subsets.py explains `bounds(select)`.
+"""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -24,9 +28,12 @@ def where(mask: Any, chosen: Any, other: Any) -> Real:
 
     def bounds(select: Subset) -> list[Interval]:
         picked = select(mask)
+        # An element is open only if the side that is picked for it is. `apart` returns each side's
+        # open elements, and does not yet mark them in `select`.
         left, left_open = select.apart(a.intervals)
         right, right_open = select.apart(b.intervals)
         select.leave_open(np.where(picked, left_open, right_open))
+        # Each side may have several intervals. Taking all pairs keeps every one of them.
         pairs = [(x, y) for x in left for y in right]
         return [(np.where(picked, x[0], y[0]), np.where(picked, x[1], y[1])) for x, y in pairs]
 
@@ -67,6 +74,7 @@ def with_nonfinite(intervals: Sequence[Interval], mask: Array) -> list[Interval]
     """As `or_nonfinite`, on the intervals of some elements."""
     accepted = list(intervals)
     if mask.any():
+        # Where the mask is not set, each new interval is a copy of the first, so it adds nothing.
         lo, hi = intervals[0]
         for special in (np.nan, np.inf, -np.inf):
             accepted.append((np.where(mask, special, lo), np.where(mask, special, hi)))
@@ -88,9 +96,12 @@ def concatenate(parts: Sequence[Any], axis: int) -> Any:
         return whole
 
     def bounds(select: Subset) -> Sequence[Interval]:
+        # `whole.intervals` bounds every element of every part. That is needed for a whole block, or
+        # if the result is being broadcast into a larger one.
         if isinstance(select, Block) or select.shape != whole.shape or not select.flat.size:
             return whole.intervals(select)
-        # An output needs bounds only where a kernel is inexact, which in 16 bits is seldom.
+        # Otherwise bound only the selected elements. They are those where the kernel is inexact,
+        # which in 16 bits are few.
         return _gathered_from(reals, axis, select)
 
     return whole.with_bounds(bounds)
@@ -101,7 +112,7 @@ def _gathered_from(parts: Sequence[Real], axis: int, select: Subset) -> list[Int
     index = list(np.unravel_index(select.flat, select.shape))
     along = index[axis]
     open = np.zeros(select.gathered, bool)
-    found = []
+    found = []  # for each part: a mask of the selected elements in it, and their intervals
     start = 0
     for part in parts:
         in_part = (along >= start) & (along < start + part.shape[axis])

@@ -1,4 +1,9 @@
-"""The error function, which NumPy lacks: a short Taylor series about the nearest of many nodes."""
+"""The error function, which NumPy lacks.
+
+The *nodes* are the points 0, 1/256, 2/256, ... up to 7. A table has the Taylor series of erf at
+each node, and erf(x) is the series of the node nearest to |x|. For a large x, 1 - erf(x) would lose
+its digits, so a continued fraction gives that.
+"""
 
 from functools import cache
 
@@ -6,17 +11,18 @@ import numpy as np
 
 from opcert.specs.dtypes import Array, DType
 
-#: A step of at most 2^-9 from a node leaves under 2^-55 of the result past the fifth power.
+#: So x is at most 2^-9 from a node, and the terms after the fifth power are under 2^-55 of erf(x).
 _NODES_PER_UNIT = 256
 _DEGREE = 5
-#: 1 - erf(7) is 4e-23.
+#: From here on, erf is taken to be constant: 1 - erf(7) is 4e-23.
 _SATURATED = 7
-#: At 7, the series for the nodes has shrunk below 2^-64 of its sum by its 130th term.
+#: The length of the series that gives erf at the nodes. It converges slowest at 7, where its 130th
+#: term is below 2^-64 of its sum.
 _TERMS = 140
-#: Where a continued fraction takes over from 1 - erf, and how many terms it has. At 3.5 in float64,
-#: 1 - erf has 32 digits left, and 24 terms are good to 2^-50.
+#: The x above which the continued fraction gives 1 - erf(x), and its number of terms. At 3.5 in
+#: float64, the subtraction still has 32 correct bits, and 24 terms are accurate to 2^-50.
 _TAIL = 3.5, 24
-#: The same for longdouble, which judges double. At 1.75, 57 digits are left.
+#: The same for longdouble, which judges double. At 1.75, the subtraction has 57 correct bits.
 _LONG_TAIL = 1.75, 100
 
 
@@ -34,9 +40,11 @@ def _taylor_coefficients(dtype: DType) -> Array:
 
 
 def error_function(x: Array) -> Array:
-    size = np.minimum(abs(x), _SATURATED)
-    node = np.rint(np.fmin(size, _SATURATED) * _NODES_PER_UNIT)  # NaN gets a node, and stays NaN
-    step = size - node / _NODES_PER_UNIT
+    """erf of each element, in the dtype of x."""
+    magnitude = np.minimum(abs(x), _SATURATED)
+    # `fmin` gives NaN a valid node. Its step is NaN, and so is its result.
+    node = np.rint(np.fmin(magnitude, _SATURATED) * _NODES_PER_UNIT)
+    step = magnitude - node / _NODES_PER_UNIT
     index = node.astype(np.intp)
     highest, *rows = _taylor_coefficients(x.dtype)[::-1]
     total = highest.take(index)
@@ -47,7 +55,7 @@ def error_function(x: Array) -> Array:
 
 
 def complementary_error_function(x: Array) -> Array:
-    """1 - erf(x), with digits to spare for the dtype that is judged, however small it is."""
+    """1 - erf(x), with a small relative error even where the result is tiny."""
     start, depth = _LONG_TAIL if x.dtype == np.longdouble else _TAIL
     result = np.asarray(1 - error_function(x))
     in_tail = x > start

@@ -1,4 +1,8 @@
-"""Cutting a large tensor into pieces, so that the temporaries of one piece stay in cache."""
+"""Cutting a large tensor into pieces, so that the temporaries of one piece stay in cache.
+
+A piece is both a block of the tensor and a run of consecutive flat indices. A (3, 1000, 256)
+tensor, say, is cut along axis 1 into six pieces of the shape (1, 500, 256).
+"""
 
 from collections.abc import Callable, Iterator
 from math import ceil, prod
@@ -28,6 +32,7 @@ class Piece(NamedTuple):
 
 
 def is_large(elements: int) -> bool:
+    """Whether a tensor of this many elements is worth cutting into pieces."""
     return elements > _FEWEST_PIECES * PIECE
 
 
@@ -38,13 +43,14 @@ class Pieces:
         """`scale` makes each piece that many times as large, for work that is very light."""
         self.shape = shape
         most = scale * PIECE
-        # A piece has one place on each axis before this one, and all of each axis after it.
+        # The axis that is cut. A piece has one index of each earlier axis, and all of each later
+        # one.
         self._axis = next(a for a in range(len(shape)) if prod(shape[a + 1 :]) <= most)
-        #: The number of elements at each place on that axis.
+        #: The number of elements for each index of that axis.
         self._row = prod(shape[self._axis + 1 :])
         length = shape[self._axis]
         count = ceil(length / (most // self._row))
-        #: The number of places on that axis that a piece takes.
+        #: The number of indices of that axis in a piece. The last piece along it may have fewer.
         self._step = ceil(length / count)
 
     def __iter__(self) -> Iterator[Piece]:
@@ -55,8 +61,10 @@ class Pieces:
             start = piece.stop
 
     def around(self, flat: int) -> Piece:
-        """The piece that has this element."""
+        """The piece that contains the element at this flat index."""
         length = self.shape[self._axis]
+        # `place` is the element's index on the axis that is cut, and `outer` its flat index over
+        # the earlier axes.
         outer, place = divmod(flat // self._row, length)
         first = place - place % self._step
         last = min(first + self._step, length)
@@ -68,7 +76,10 @@ class Pieces:
         return Piece(start, start + (last - first) * self._row, tuple(index))
 
     def holding(self, flat: Array) -> Iterator[tuple[Piece, Array]]:
-        """Each piece that has any of these ascending flat indices, and their places in it."""
+        """Each piece that contains any of these ascending flat indices.
+
+        With it come the indices that it contains, counted from the start of the piece.
+        """
         while flat.size:
             piece = self.around(int(flat[0]))
             count = int(np.searchsorted(flat, piece.stop))

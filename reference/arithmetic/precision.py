@@ -17,6 +17,8 @@ CAN_JUDGE_DOUBLE = np.finfo(np.longdouble).nmant > 52
 
 @dataclass(frozen=True)
 class Precision:
+    """What the bounds assume about a kernel's arithmetic. Every `Real` carries one."""
+
     #: The narrowest dtype that a step may round into.
     working: DType = FLOAT32
     #: A subnormal intermediate may act as zero.
@@ -25,6 +27,7 @@ class Precision:
     budget: float = math.inf
     #: The float dtype of the inputs that has the fewest digits.
     storage: DType = FLOAT32
+    #: The shortcuts that the user accepts, such as TF32.
     allowances: frozenset[Allowance] = frozenset()
 
     @property
@@ -39,10 +42,12 @@ class Precision:
 
     @property
     def max(self) -> float:
+        """The largest finite number of the working dtype."""
         return limits(self.working).max
 
     @property
     def tiny(self) -> float:
+        """The smallest normal number of the working dtype."""
         return limits(self.working).tiny
 
     @property
@@ -51,15 +56,16 @@ class Precision:
         return self.tiny if self.flushes else limits(self.working).least
 
     def ulp(self, values: Array) -> Array:
+        """The spacing of the working dtype at each value."""
         return spacing(values, self.working)
 
     def overflows(self, values: Array) -> Array:
         """Where a finite intermediate may overflow, allowing for four roundings before it."""
-        size = np.abs(values)
-        return np.asarray((size >= self.max * (1 - 4 * self.u)) & (size < np.inf))
+        magnitude = np.abs(values)
+        return np.asarray((magnitude >= self.max * (1 - 4 * self.u)) & (magnitude < np.inf))
 
     def outward(self, lo: Array, hi: Array) -> tuple[Array, Array]:
-        """Widen an interval to hold its values both as they are and as a kernel may round them."""
+        """Widens an interval, so that it also contains its values after a kernel rounds them."""
         if self.working == FLOAT64:
             # longdouble has rounded once already, so a near-tie of double may lie on either side.
             step = np.finfo(np.longdouble).eps

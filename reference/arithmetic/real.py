@@ -3,11 +3,20 @@
 A `Real` holds the exact result, computed at once, and a way to compute the accepted intervals,
 which runs only for the elements where a kernel's output is not the correctly rounded result.
 
-For y = a * b + c, `y.value` is computed in float64. The bounds of y hold both the sum with the
+For y = a * b + c, `y.value` is computed in float64. The bounds of y contain both the sum with the
 exact product, as a fused multiply-add gives it, and the sum with the product rounded to float32.
 
 Each method wraps the bounds of its operands in a new function `bounds(select)`, where `select`
 picks the elements that are wanted (subsets.py). An *open* element is one that is not judged.
+
+An element may have several intervals, and a right result lies in any one of them. Its *hull* is the
+one interval that contains them all. To *settle* a `Real` is to compute the bounds of all its
+elements at once, and keep them.
+
+select(array)            the array's values at the wanted elements
+select.span(corners)     the least interval that contains all these values
+select.leave_open(mask)  marks some of the wanted elements as open
+select.once(key, f)      f(select), computed only once for each key
 """
 
 from collections.abc import Callable, Sequence
@@ -27,7 +36,7 @@ Bounds = Callable[[Subset], Sequence[Interval]]
 
 
 class Settled(NamedTuple):
-    """Every element's bounds as an operand, in the shape of the value."""
+    """What `Real.as_operand` gives, for every element. Each array has the shape of the value."""
 
     lo: Array
     hi: Array
@@ -87,7 +96,7 @@ class Real:
         return select.once(self._bounds, self._bounds)
 
     def hull(self, select: Subset) -> Interval:
-        """One interval that holds all the accepted ones."""
+        """One interval that contains all the accepted ones."""
         intervals = self.intervals(select)
         if len(intervals) == 1:
             return intervals[0]
@@ -126,9 +135,11 @@ class Real:
         return self.with_bounds(bounds)
 
     def within_roundings(self, count: Any, dtype: DType | None = None) -> "Real":
-        """Allow `count` more roundings, of this value or of any multiple of it that is no smaller.
+        """Allow the error of `count` more roundings, each a relative error of up to u.
 
-        They are into `dtype`, or by default the working precision. `count` may be an array.
+        So they may be roundings of this value, or of any multiple of it that is no smaller.
+
+        They round to `dtype`, or by default the working precision. `count` may be an array.
         """
         precision = self.precision
         u = 2.0 ** -limits(dtype).digits if dtype else precision.u
@@ -136,11 +147,15 @@ class Real:
 
         def bounds(select: Subset) -> list[Interval]:
             steps = select(count)
-            growth = np.expm1(steps * u)
+            growth = np.expm1(steps * u)  # at least (1 + u)^steps - 1
 
             def margin(end: Array) -> Array:
-                size = np.abs(end)
-                return np.where((size > 0) & (size < np.inf), size * growth + steps * underflow, 0)
+                magnitude = np.abs(end)
+                return np.where(
+                    (magnitude > 0) & (magnitude < np.inf),
+                    magnitude * growth + steps * underflow,
+                    0,
+                )
 
             return [
                 with_signs_kept((lo, hi), lo - margin(lo), hi + margin(hi))
@@ -150,7 +165,7 @@ class Real:
         return self.with_bounds(bounds)
 
     def maybe_stored(self, dtype: DType) -> "Real":
-        """A kernel may go on with this value as it is, or as it has stored it in `dtype`."""
+        """Allow a rounding to `dtype` here, since a kernel may or may not store this value."""
 
         def bounds(select: Subset) -> list[Interval]:
             lo, hi = self.as_operand(select)
@@ -177,6 +192,7 @@ class Real:
                 value = select(result)
                 return [(value, value)]
             lo, hi = self.as_operand(select)
+            # The extremes over an interval are at its ends, or at a turning point inside it.
             corners = [function(lo), function(hi)]
             for turn in turns:
                 passed = _holds_turn(lo, hi, turn, period)
@@ -229,7 +245,7 @@ class Real:
         return rearranged(function, self)
 
     def picked(self, flat: Array) -> "Real":
-        """The elements at these flat indices. Unlike `moved`, it keeps each of their intervals."""
+        """The elements at these flat indices. Each keeps its intervals, which `moved` merges."""
 
         def bounds(select: Subset) -> list[Interval]:
             source = Subset(self.shape, np.broadcast_to(select(flat), select.gathered).ravel())
@@ -263,7 +279,9 @@ class Real:
         """The interval of this value as the next step may see it: rounded, or flushed."""
         if self._bounds is None:
             return self.hull(select)
-        # A row's statistic, say, is bounded once and not for each element that it reaches.
+        # Bound only the selected elements, unless this value is settled already, or has at most
+        # half as many elements as are selected. A row's mean, say, is then bounded once, and not
+        # again for each element that it is broadcast to.
         if self._settled is None and 2 * self.size > prod(select.gathered):
             return select.once(self, self._as_operand)
         lo, hi, open = self.settled()
@@ -271,6 +289,7 @@ class Real:
         return select(lo), select(hi)
 
     def _as_operand(self, select: Subset) -> Interval:
+        """The hull, widened for one rounding, and to 0 where a subnormal may be flushed."""
         lo, hi = self.hull(select)
         lo, hi = self.precision.outward(lo, hi)
         if self.precision.flushes:
@@ -285,16 +304,17 @@ class Real:
 
         def bounds(select: Subset) -> list[Interval]:
             first, second = as_operands(select, a, b)
+            # A divisor that may or may not be 0 leaves the quotient without any bound.
             if ufunc is np.divide:
                 select.leave_open((second[0] <= 0) & (second[1] >= 0) & (second[0] < second[1]))
-            if ufunc is np.subtract:
+            if ufunc is np.subtract:  # a - b is a + (-b)
                 ends = [-end for end in ends_of(second)]
                 second = ends[-1], ends[0]
             if ufunc in (np.add, np.subtract):
                 return [_sum(select, first, second)]
             lo, hi = select.span([ufunc(x, y) for x in ends_of(first) for y in ends_of(second)])
             select.leave_open((lo == -np.inf) & (hi == np.inf))  # ∞ times a factor that may be 0
-            if ufunc is np.multiply and a is b:  # both factors have the same error
+            if ufunc is np.multiply and a is b:  # a square is never negative
                 lo = np.where((first[0] < 0) & (first[1] > 0), 0, lo)
             return [(lo, hi)]
 
@@ -350,12 +370,15 @@ class Real:
 def settled_later(
     value: Array, precision: Precision, settle: Callable[[], Settled], open: Array | None = None
 ) -> Real:
-    """A result whose bounds are computed for all elements at once, if any of them is asked for."""
+    """A `Real` whose bounds come from `settle`, which bounds all elements at once.
+
+    `settle` is called only once, when the bounds of any element are first needed.
+    """
     settled = cache(settle)
 
     def bounds(select: Subset) -> list[Interval]:
-        lo, hi, late = settled()
-        select.leave_open(select(late))
+        lo, hi, found_open = settled()
+        select.leave_open(select(found_open))
         return [(select(lo), select(hi))]
 
     return Real(value, precision, bounds, open)
@@ -384,10 +407,10 @@ def lifted(*operands: Any) -> list[Real]:
 
 
 def as_operands(select: Subset, *operands: Real) -> list[Interval]:
-    """`as_operand` of each.
+    """`as_operand` of each operand, in their order.
 
-    A small operand may be a statistic of a large one, as in x / Σx, and then settles all of that.
-    So the small ones are asked first, and the large one is not bounded twice.
+    The small operands are computed first. In x / Σx, bounding Σx settles all of x, so the bounds of
+    x are then ready, and are not computed twice.
     """
     intervals = {x: x.as_operand(select) for x in sorted(operands, key=lambda x: x.size)}
     return [intervals[x] for x in operands]
@@ -399,7 +422,7 @@ def open_in(*operands: Real) -> Array | None:
 
 
 def _holds_turn(lo: Array, hi: Array, turn: float, period: float | None) -> Array:
-    """Whether an interval that is more than a point may hold `turn`, or any repeat of it."""
+    """Where an interval with lo < hi may contain `turn`, plus any multiple of `period`."""
     if not period:
         return np.asarray((lo <= turn) & (turn <= hi) & (lo < hi))
     first = turn + period * np.ceil((lo - turn) / period)
@@ -411,6 +434,7 @@ def _holds_turn(lo: Array, hi: Array, turn: float, period: float | None) -> Arra
 
 
 def _sum(select: Subset, first: Interval, second: Interval) -> Interval:
+    """The interval of the sum of two intervals. An exact operand has only one end to add."""
     pairs = [(first[0], second[0])]
     if len(ends_of(first)) > 1 or len(ends_of(second)) > 1:
         pairs.append((first[1], second[1]))
@@ -420,19 +444,23 @@ def _sum(select: Subset, first: Interval, second: Interval) -> Interval:
 
 
 def past_the_sum(a: Array, b: Array) -> Array:
-    """a + b, or if that lost any bits, its neighbour on the far side of the true sum.
+    """a + b if that is exact. Otherwise the next float after a + b, beyond the true sum.
 
-    A tiny term vanishes here, yet in a fused multiply-add it decides which way a tie goes.
+    So the true sum always lies between a + b and this result.
+
+    A tiny term vanishes in a + b, yet in a fused multiply-add it decides which way a tie goes.
     """
     total = a + b
     part = total - a
     lost = (a - (total - part)) + (b - part)  # Knuth's TwoSum
-    # From half a step to just over one, which rounds to one. np.nextafter is far slower.
+    # 0.51·eps·|total| is between 0.51 and 1.02 ULP, so adding it moves `total` by one ULP.
+    # np.nextafter is far slower.
     step = np.copysign(total * (0.51 * np.finfo(total.dtype).eps), lost)
     return np.where(abs(lost) > 0, total + step, total)
 
 
 def _union(a: Array | None, b: Array | None) -> Array | None:
+    """The union of two masks. None stands for a mask with nothing set."""
     if a is None:
         return b
     return a if b is None else a | b

@@ -25,21 +25,27 @@ Interval = tuple[Array, Array]
 
 
 class Subset:
-    """Some elements of a result, by flat index. Calling it gathers them from an operand."""
+    """Some elements of a result of this `shape`, by their `flat` indices."""
 
     def __init__(self, shape: Shape, flat: Array) -> None:
         self.shape = shape
         self.flat = flat
         #: The shape to which everything that is gathered broadcasts.
         self.gathered: Shape = flat.shape
+        #: The same elements as one index array for each axis. It is computed when first needed.
         self._index: tuple[Array, ...] | None = None
         #: For each shape of an operand, the flat positions in it of the chosen elements.
         self._places: dict[Shape, Any] = {}
+        #: A mask of the open elements, or False while there are none.
         self._open: Any = False
         #: What `once` has computed, with the elements that it left open.
         self._known: dict[Hashable, tuple[Any, Any]] = {}
 
     def __call__(self, operand: Any) -> Array:
+        """The operand's values at these elements: `broadcast_to(operand, shape).ravel()[flat]`.
+
+        The branches are only faster ways to do that. A single value is left to broadcast.
+        """
         array = np.asarray(operand)
         if array.size == 1:
             return array.reshape(1)
@@ -66,11 +72,15 @@ class Subset:
         return self._open is not False
 
     def leave_open(self, mask: Any) -> None:
+        """Marks these elements as open, so that they are not judged."""
         if mask is not False and np.count_nonzero(mask):  # quicker than `any`, if it is short
             self._open = self._open | mask
 
     def apart(self, compute: Callable[["Subset"], T]) -> tuple[T, Any]:
-        """What `compute` gives, and the elements that it would have left open."""
+        """Calls `compute`, but does not let it mark any element of this subset as open.
+
+        Gives its result, and the mask that it would have marked, or False for none.
+        """
         before = self._open
         self._open = False
         result = compute(self)
@@ -88,7 +98,10 @@ class Subset:
         return result
 
     def span(self, corners: list[Array]) -> Interval:
-        """The least interval that holds the corners. If only some are NaN, the element is open."""
+        """The least interval that contains the `corners`, which are arrays of possible results.
+
+        An element is open if some of its corners are NaN, but not all.
+        """
         if len(corners) == 1:
             return corners[0], corners[0]
         lo, hi = reduce(np.minimum, corners), reduce(np.maximum, corners)
@@ -100,7 +113,10 @@ class Subset:
 
 
 class Block(Subset):
-    """A block of a result. What it takes from an operand is a view, and is not yet broadcast."""
+    """A `Subset` that is a rectangular block of the result, for bounding all elements.
+
+    Calling it slices an operand, with no copy. An axis of size 1 is left to broadcast.
+    """
 
     def __init__(self, shape: Shape, block: tuple[slice, ...] | None = None) -> None:
         """A `block` of None stands for all of the result."""
@@ -120,7 +136,10 @@ class Block(Subset):
 
 
 def with_signs_kept(interval: Interval, below: Array, above: Array) -> Interval:
-    """From `below` to `above`, which widen an interval, but not past 0. Both may be overwritten."""
+    """(below, above), which is a widened `interval`, cut at 0 where the widening crossed 0.
+
+    If (1, 2) was widened to (-1, 4), this gives (0, 4). It changes `below` and `above` in place.
+    """
     lo, hi = interval
     np.copyto(below, 0, where=(lo >= 0) & (below <= 0))
     np.copyto(above, 0, where=(hi <= 0) & (above >= 0))

@@ -35,7 +35,10 @@ class Point(NamedTuple):
 
     @classmethod
     def of(cls, main_shape: Shape, names: Sequence[str]) -> "Point":
-        """A main shape has the batch axes first, and then one axis for each of the names."""
+        """The point for a main shape: (2, 3, 8) with the names ["n"] has batch (2, 3) and n = 8.
+
+        A main shape has the batch axes first, and then one axis for each of the names.
+        """
         rank = len(main_shape) - len(names)
         return cls(main_shape[:rank], dict(zip(names, main_shape[rank:], strict=True)))
 
@@ -44,7 +47,10 @@ class Point(NamedTuple):
 
 
 class SymbolicAxis(NamedTuple):
-    """An axis whose size is the product of some dimensions and a number."""
+    """An axis whose size is the product of some dimensions and a number.
+
+    `(2 h d)` has the names ("h", "d") and the factor 2.
+    """
 
     names: tuple[str, ...]
     factor: Fraction = Fraction(1)
@@ -54,6 +60,7 @@ class SymbolicAxis(NamedTuple):
         return cls((), Fraction(size))
 
     def size(self, sizes: NamedSizes) -> int:
+        """The size of the axis, given the size of each dimension."""
         named = prod(sizes[name] for name in self.names)
         return named * self.factor.numerator // self.factor.denominator  # a Fraction is slow
 
@@ -70,7 +77,7 @@ SymbolicShape = tuple[SymbolicAxis, ...]
 
 
 def parse_shape(tensor: TextSpan, words: Sequence[TextSpan]) -> SymbolicShape:
-    """`words` are those of the tensor's text that give its axes."""
+    """Reads one tensor's axes from `words`. An error may point at its whole text, `tensor`."""
     if [str(word) for word in words] == ["()"]:
         return ()
     axes = tuple(map(parse_axis, words))
@@ -98,6 +105,7 @@ def names_in(shapes: Iterable[SymbolicShape]) -> list[str]:
 
 
 def shape_at(axes: SymbolicShape, point: Point) -> Shape:
+    """The concrete shape that these axes have at the sizes of `point`."""
     shape: list[int] = []
     for axis in axes:
         if BATCH in axis.names:
@@ -108,7 +116,10 @@ def shape_at(axes: SymbolicShape, point: Point) -> Shape:
 
 
 def batch_in(symbolic: Sequence[SymbolicShape], shapes: Sequence[Shape]) -> Shape:
-    """The batch axes of the first tensor that has any. Further `shapes` are ignored."""
+    """The sizes that `...` stands for, read from the first tensor that has it. () if none does.
+
+    `symbolic` and `shapes` describe the same tensors. Any further `shapes` are ignored.
+    """
     for axes, shape in zip(symbolic, shapes, strict=False):
         if BATCH_AXES in axes:
             first = axes.index(BATCH_AXES)
@@ -118,7 +129,11 @@ def batch_in(symbolic: Sequence[SymbolicShape], shapes: Sequence[Shape]) -> Shap
 
 
 def sizes_in(symbolic: Sequence[SymbolicShape], shapes: Sequence[Shape]) -> dict[str, int]:
-    """The size of each dimension that is the only name in some axis, as d is in `(2 d)`."""
+    """The size of each dimension, read from the concrete `shapes` of the `symbolic` tensors.
+
+    Only an axis with one name shows a size: `(2 d)` of size 10 gives d = 5, but `(h d)` gives
+    nothing.
+    """
     sizes = {}
     for axes, shape in zip(symbolic, shapes, strict=False):
         position = 0

@@ -42,9 +42,9 @@ def dimensions(
 ) -> Shapes:
     """Inputs whose axes have names. Each name is a dimension, which opcert varies on its own.
 
-    Commas part the inputs, and spaces their axes. `...` is any number of batch axes, a number is
-    a fixed size, `(h d)` is one axis of size h·d, and `()` is a tensor with no axes. An input that
-    ends in `?` is left out of some cases, if its entry allows that. The outputs may follow `->`.
+    Commas separate the inputs, and spaces their axes. `...` is any number of batch axes, a number
+    is a fixed size, `(h d)` is one axis of size h·d, and `()` is a tensor with no axes. An input
+    that ends in `?` is omitted in some cases, if its entry allows that. Outputs may follow `->`.
 
     broadcast:   the inputs' batch axes broadcast against each other. By default they are equal.
     multiple_of: for some dimensions, a number that divides each of their sizes.
@@ -63,6 +63,8 @@ def dimensions(
 
 @dataclass(frozen=True)
 class _Tensors:
+    """The symbolic shapes of the inputs and outputs that the text lists."""
+
     inputs: list[SymbolicShape]
     outputs: list[SymbolicShape]
     #: The positions of the inputs that a case may leave out.
@@ -89,7 +91,10 @@ class _Tensors:
 
 @dataclass(frozen=True)
 class _NamedFamily:
-    """The main shape has the batch axes, and then one axis for each of `names`."""
+    """The shape family that `dimensions` makes. Its fields are that function's arguments.
+
+    The main shape has the batch axes, and then one axis for each of `names`.
+    """
 
     tensors: _Tensors
     #: The dimensions that are not derived.
@@ -120,7 +125,10 @@ class _NamedFamily:
 
     @property
     def ranks(self) -> tuple[int, int]:
-        """With the most batch axes, neither the main shape nor any tensor passes MAX_RANK."""
+        """The least and the greatest rank of the main shape.
+
+        The batch axes are limited so that neither the main shape nor any tensor exceeds MAX_RANK.
+        """
         named = len(self.names)
         if not self.tensors.batched_inputs:
             return named, named
@@ -129,6 +137,7 @@ class _NamedFamily:
         return named, named + max(MAX_RANK - longest, 0)
 
     def form(self, shape: Shape, draw: Draw) -> Form:
+        """The shape of each input, for one main shape."""
         batch, sizes = self._point(shape)
         rank = len(batch)
         positions = {name: rank + k for k, name in enumerate(self.names)}
@@ -145,6 +154,7 @@ class _NamedFamily:
         return Form(inputs)
 
     def cost(self, shape: Shape) -> int:
+        """How many elements a main shape counts as. `dimensions` gives the rule."""
         batch, sizes = self._point(shape)
         if self.item_cost:
             return prod(batch) * _evaluated(self.item_cost, sizes)
@@ -155,7 +165,7 @@ class _NamedFamily:
         return prod(batch) * max(largest_tensor, steps // _STEPS_IN_AN_ELEMENT)
 
     def _point(self, shape: Shape) -> Point:
-        """With each size rounded up to its multiple, and with the derived dimensions."""
+        """The sizes for a main shape: each rounded up to its multiple, and the derived ones too."""
         batch, given = Point.of(shape, self.names)
         sizes = {name: size + -size % self.multiples.get(name, 1) for name, size in given.items()}
         derived = {name: _evaluated(formula, sizes) for name, formula in self.derived.items()}
@@ -175,4 +185,5 @@ def _parameters(formula: _Formula) -> list[str]:
 
 
 def _evaluated(formula: _Formula, sizes: NamedSizes) -> int:
+    """Calls a formula with the sizes of the dimensions that its parameters name."""
     return formula(**{name: sizes[name] for name in _parameters(formula)})

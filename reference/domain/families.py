@@ -1,4 +1,8 @@
-"""The shape families that many operators share."""
+"""The shape families that many operators share.
+
+A shape family turns the main shape of a case into the shape of each input (forms.py). Here the main
+shape is that of the output. `draw` makes each choice that is left, and records it.
+"""
 
 from opcert.reference.domain.forms import Data, Draw, Form, Shapes
 from opcert.specs.dtypes import Shape
@@ -23,14 +27,15 @@ def broadcast_shapes(inputs: int, shape: Shape, draw: Draw) -> list[Shape]:
     # Each axis gets a bit mask of the inputs in which it has size 1. No mask has all its bits set,
     # so some input always has the whole axis.
     masks = draw.per_axis("broadcast", [(0, 2**inputs - 2)] * len(shape))
-    # An input of lower rank may still lead with unit axes, as (1,) does against (2, 3).
-    # This is how many of those it keeps.
+    # An input may drop its leading axes of size 1, or keep some: (3,) and (1, 3) both broadcast to
+    # (2, 3). This is how many it keeps: none, all (listed twice, to be picked more often) or one.
     leading_units = draw.pick("leading unit axes", [0, len(shape), len(shape), 1])
 
     def is_unit(position: int, axis: int) -> bool:
         return bool(masks[axis] & (1 << position))
 
-    # The first input that has all of the first axis keeps every axis, so the output does too.
+    # One input must keep every axis, or the output would lose some. It is the first input that is
+    # not broadcast along axis 0.
     full_rank = next((i for i in range(inputs) if shape and not is_unit(i, 0)), 0)
     shapes = []
     for i in range(inputs):

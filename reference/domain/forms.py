@@ -62,7 +62,7 @@ class Draw(Protocol):
     the identity. If a question has the name of an attribute that the entry fixes, that value wins.
     """
 
-    #: Whether the backend takes empty tensors.
+    #: Whether the backend takes degenerate shapes, such as empty tensors.
     degenerate: bool
     #: The dtype of the main input.
     dtype: DType
@@ -170,13 +170,15 @@ class Shapes:
     cost: Callable[[Shape], int] = prod
     #: The main shape to use in place of one that the family does not take.
     nearest: Callable[[Shape], Shape] = tuple
-    #: The cost to which a case is cut, if it cannot have the sizes that it is about anyway.
+    #: If a shape costs too much, its axes are halved, and it loses the sizes that it was to test.
+    #: It is then cut on down to this cost, to save time. None cuts it only as far as is needed.
     cut_to: int | None = None
     #: The main shapes that a user has stated. A test does not pass unless each was judged.
     stated: tuple[Shape, ...] = ()
     #: Further main shapes to run, which lie at the limits that a user has set.
     at_limits: tuple[Shape, ...] = ()
-    #: For a family in which it is not simply the last axes that kernels cut into tiles.
+    #: Main shapes from real models, to be tested. Without any, opcert makes such shapes itself, by
+    #: assuming that kernels cut the last axes into tiles.
     in_models: tuple[ModelShape, ...] = ()
 
 
@@ -184,7 +186,7 @@ class Attr:
     """An attribute: its default, then other values that are always tested, simplest first.
 
     Any of them may be a function of the entry. With `magnitudes`, random cases also draw floats
-    between those two sizes, of either sign if `signed`. Floats are rounded to float32.
+    between those two magnitudes, of either sign if `signed`. Floats are rounded to float32.
     """
 
     def __init__(

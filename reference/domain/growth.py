@@ -7,9 +7,10 @@ from opcert.specs.dtypes import Shape
 
 
 def room(shape: Shape) -> int:
-    """The most elements that one input or output may have, all of a dynamic one taken together.
+    """The most elements that an input or output may have, in a case with this main shape.
 
-    A large tensor may grow threefold. The constant lets a small one grow on every axis at once.
+    The tensors of a dynamic input or output count together. A large tensor may grow threefold. The
+    constant lets a small one grow on every axis at once.
     """
     return 3 * _volume(shape) + (1 << 13)
 
@@ -38,4 +39,5 @@ def share(shape: Shape, count: int) -> Shape:
 
 
 def _volume(shape: Sequence[int]) -> int:
-    return prod(size or 1 for size in shape)  # an empty axis may be padded
+    """The number of elements, with an empty axis counted as 1, since it may be padded."""
+    return prod(size or 1 for size in shape)

@@ -1,7 +1,8 @@
 """Rows of values that keep every element visible in a sum, a product or an extreme.
 
-Among a million random terms, one that is lost changes a sum by less than rounding may. Each
-pattern here has only one right result, which any single element changes.
+If a kernel drops one of a million random terms, the sum changes by less than the allowed rounding
+error, so the fault passes. The `visible_` patterns make the arithmetic exact. They have only one
+right result, and losing any one element changes it. The others are hard values of other kinds.
 
 A pattern is called as `(rng, count, length, dtype)`, and gives `count` rows of that length. A *key*
 is an integer that numbers the values of a dtype in order, so neighbouring keys are 1 ULP apart.
@@ -18,26 +19,27 @@ from opcert.reference.acceptance.ordering import finite_keys, from_keys
 from opcert.reference.domain.rows import Pattern
 from opcert.specs.dtypes import Array, DType, Kind, kind_of, limits
 
-#: Picks one position in each of some rows of a length.
+#: Called as `(rng, count, length)`. Picks one position in each of `count` rows of that length.
 Places = Callable[[Generator, int, int], Array]
 
 _EXACT = 1 << 24  # float32 holds every integer up to this
-#: A row of up to this length is short enough for chance to reach each of its positions.
+#: In rows up to this long, random choice tries every position often enough.
 _SHORT = 16
-#: A case has few rows that are longer than this, so what matters in them is not left to chance.
+#: A case has only a few rows if they are longer than this, so random choice may miss what matters.
+#: The patterns then put it in on purpose.
 _LONG = 1 << 12
-#: Twice this still fits in the int8 in which terms are made.
+#: The largest magnitude of a term. Terms are made as int8, and one may be twice as large as this.
 _LARGEST_TERM = 60
 #: How many factors of a product may be -2, in a long row and in any other. 2^100 fits in float32.
 _DOUBLINGS_IF_LONG, _DOUBLINGS = 100, 8
 
 
 def visible_terms(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Whole numbers, none of them 0, with a total so small that the dtype tells it from the next.
+    """Non-zero integers whose total is so small that the dtype holds it exactly.
 
-    An example is 7, 31, 12, -31, -12, -9, whose total is -2.
-    One half of a row is positive and the other takes nearly all of that away. So a lost tile or
-    tail shows too, and the partial sums are too large for 16 bits, yet exact in float32.
+    An example is 7, 31, 12, -31, -12, -9, whose total is -2. The second half of a row nearly
+    cancels the first. So a lost tile or tail shows too, and the partial sums are too large for 16
+    bits, yet exact in float32. Integer and boolean sums are always exact, so those rows are random.
     """
     if kind_of(dtype) is Kind.BOOL:
         rows = rng.random((count, length)) < rng.random((count, 1))
@@ -51,7 +53,11 @@ def visible_terms(rng: Generator, count: int, length: int, dtype: DType) -> Arra
 
 
 def visible_in_means(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Like `visible_terms`, but smaller: a kernel that scales each term by 1/n is not exact."""
+    """Like `visible_terms`, but with smaller terms, for a mean.
+
+    A kernel may multiply each term by 1/n, which rounds. The error that is allowed for this grows
+    with the terms' magnitudes, and should stay below the effect of one term.
+    """
     most = min(_largest_term(length, dtype), max(_EXACT // (4 * length**2), 1))
     return _rising_then_falling(rng, count, length, most).astype(dtype)
 
@@ -67,12 +73,18 @@ def visible_in_prefixes(rng: Generator, count: int, length: int, dtype: DType) -
 
 
 def _largest_term(length: int, dtype: DType) -> int:
-    # A total is at most twice this, which leaves the dtype one bit to spare.
+    """The largest magnitude for the terms of a row of this length, so that all sums are exact."""
+    # The total is at most twice the result, and must fit the dtype's digits with one bit to spare.
+    # Every partial sum must fit float32's.
     return max(min(_LARGEST_TERM, 2 ** (limits(dtype).digits - 2), _EXACT // (length + 4)), 1)
 
 
 def _rising_then_falling(rng: Generator, count: int, length: int, most: int) -> Array:
-    """Whole numbers up to `most` in size, whose second half nearly cancels the first."""
+    """Rows of integers whose running sum moves away from 0, and then nearly returns.
+
+    The first half has magnitudes from 1 to `most`. The second half is the first, rotated and
+    negated. The last term is then changed by up to `most`, so that the totals differ.
+    """
     rows = rng.integers(1, most + 1, (count, length), np.int8)
     half = length // 2
     if half:
@@ -82,10 +94,12 @@ def _rising_then_falling(rng: Generator, count: int, length: int, most: int) -> 
 
 
 def visible_factors(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Negative factors, so that each one shows in the sign. Integers are odd, and never reach 0.
+    """Factors of a product, such that losing any one changes the result.
 
-    Most are -1. Some of the first half are -2, and as many of the second -1/2, so that a lost
-    stretch of even length shows too. They are too few for any order to leave float32's range.
+    Floats are mostly -1, so each one shows in the sign. Some in the first half are -2, and as many
+    in the second half are -1/2, so that losing an even number of neighbours shows too. These are
+    too few to leave float32's range in any order. Integers are odd, so that their product never
+    wraps round to 0.
     """
     if kind_of(dtype) is Kind.BOOL:
         return odd_one_out(False)(rng, count, length, dtype)
@@ -107,12 +121,12 @@ def near_one(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     """Factors with every digit in use, whose partial products all stay in range."""
     if kind_of(dtype) is not Kind.FLOAT:
         return visible_factors(rng, count, length, dtype)
-    largest_exponent = min(1, 32 / length)  # so no product passes 2^32, or falls below 2^-32
+    largest_exponent = min(1, 32 / length)  # so every product is from 2^-32 to 2^32
     return np.exp2(rng.uniform(-1, 1, (count, length)) * largest_exponent).astype(dtype)
 
 
 def cancelling(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Terms with every digit in use, of which the last undoes the others."""
+    """Terms with every digit in use. The last is minus the sum of the others."""
     if kind_of(dtype) is not Kind.FLOAT:
         return visible_terms(rng, count, length, dtype)
     rows = rng.uniform(-5, 5, (count, length)).astype(np.float32).astype(dtype)
@@ -130,7 +144,7 @@ def one_infinity(rng: Generator, count: int, length: int, dtype: DType) -> Array
 
 
 def anywhere(rng: Generator, count: int, length: int) -> Array:
-    """A position in each row: at random for half of them, else at an end or beside a tile's edge.
+    """A position in each row: 50% at random, and the others at an end or at a tile's edge.
 
     A row tests one position only. So given enough rows, every position gets a row of its own.
     """
@@ -161,7 +175,10 @@ def at_the_end(rng: Generator, count: int, length: int) -> Array:
 
 
 def odd_one_out(truth: bool, places: Places = anywhere) -> Pattern:
-    """Rows in which just one element is true, or just one is false. About a third have none."""
+    """A pattern of rows in which just one element is `truth`, for operators such as Any and All.
+
+    `places` picks its position. With `anywhere`, about a third of the rows have no such element.
+    """
 
     def pattern(rng: Generator, count: int, length: int, dtype: DType) -> Array:
         rows = np.full((count, length), not truth)
@@ -197,7 +214,10 @@ def power_of_two(truth: bool) -> Pattern:
 
 
 def extremes(largest: bool) -> dict[str, Pattern]:
-    """Rows in which one element wins by the least step of the dtype, or several tie."""
+    """Patterns for a maximum, or for a minimum if not `largest`, by name.
+
+    In each row, one element wins by the least step of the dtype, or several tie, or one is NaN.
+    """
     narrowly = partial(_narrow_win, largest)
     return {
         "lone winner": partial(narrowly, [anywhere]),
@@ -211,17 +231,23 @@ def extremes(largest: bool) -> dict[str, Pattern]:
 def _narrow_win(
     largest: bool, winners: list[Places], rng: Generator, count: int, length: int, dtype: DType
 ) -> Array:
-    """Each of `winners` places the extreme once in every row. A runner-up is one key from it."""
+    """Rows in which the extreme value is only 1 ULP from the runner-up.
+
+    Each function in `winners` picks one position for the extreme in every row, so several give
+    ties.
+    """
     low, high = finite_keys(dtype)
     # The rows are made for the greatest to win. The losers lie within `spread` keys below it.
     spread = 1 << int(rng.integers(0, 8 * dtype.itemsize - 3))
-    # The winner is any value, so that half the rows lie wholly on the losing side of 0.
+    # The winner may be any value. So about half the rows are all negative, which shows a running
+    # maximum that starts at 0.
     top = rng.integers(low + spread, high, (count, 1), endpoint=True)
     top[1::3] = 0  # where -0 and 0 tie
     keys = top - 1 - rng.integers(0, spread, (count, length))
     keys[np.arange(count), anywhere(rng, count, length)] = top[:, 0] - 1
     for places in winners:
         keys[np.arange(count), places(rng, count, length)] = top[:, 0]
+    # For a minimum, reverse the order of the keys.
     mirrored = low + high - keys
     rows = from_keys(keys if largest else mirrored, dtype)
     if kind_of(dtype) is Kind.FLOAT:
@@ -231,6 +257,7 @@ def _narrow_win(
 
 
 def _one_nan(others: Pattern, rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """The rows of the pattern `others`, with one NaN in each if the dtype is a float."""
     rows = others(rng, count, length, dtype)
     if kind_of(dtype) is Kind.FLOAT:
         rows[np.arange(count), anywhere(rng, count, length)] = rng.choice([np.nan, -np.nan], count)
@@ -238,7 +265,10 @@ def _one_nan(others: Pattern, rng: Generator, count: int, length: int, dtype: DT
 
 
 def shuffled(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Neighbouring values in a random order, with few ties or many, and some of any size."""
+    """For a sort: close values in random order, with few or many ties.
+
+    In half of the calls, 50% of the elements are replaced by random bits.
+    """
     low, high = finite_keys(dtype)
     # From 64 keys for each element, which gives few ties, to 8 elements for each key.
     spread = min(64 * length // 2 ** int(rng.integers(0, 10)), high) + 1
@@ -269,4 +299,5 @@ def _random_bits(rng: Generator, count: int, length: int, dtype: DType) -> Array
 
 
 def _row_signs(rng: Generator, count: int) -> Array:
+    """A random -1 or 1 for each row, in the shape (count, 1)."""
     return rng.choice(np.array([-1, 1], np.float32), (count, 1))

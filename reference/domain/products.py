@@ -1,7 +1,12 @@
-"""Pairs of operands whose sums of products show what a worst-case bound would hide.
+"""Hard values for the two operands of a matrix product or a convolution.
 
-On random values the bound grows with the square of the number of terms, and a result only with its
-root. So structure is tested where the bound is 0, and precision where there are few terms.
+With k random terms, the allowed rounding error of a sum grows like k², but the sum only like √k. So
+in a long sum, the bounds would hide a lost term or a loss of precision. `visible_terms` shows lost
+terms, by making every sum exact. The sparse patterns show low precision, by giving each sum only
+one or two terms that are not 0.
+
+Each pattern returns an (m, k) and an (n, k) array. A result is the inner product of a row of the
+first with a row of the second.
 """
 
 from collections.abc import Callable
@@ -16,7 +21,7 @@ from opcert.specs.dtypes import Array, DType, Shape, is_float, limits
 
 
 class Sizes(NamedTuple):
-    """Each of m rows of k values meets each of n such rows."""
+    """The sizes of the two operands, which are (m, k) and (n, k)."""
 
     m: int
     n: int
@@ -28,8 +33,8 @@ class Sizes(NamedTuple):
 #: Makes the m rows and the n rows, for operands of a dtype.
 Operands = Callable[[Generator, Sizes, DType], tuple[Array, Array]]
 
-#: Three products of factors up to this size, and a bias of SMALL², total less than 256. Up to
-#: there, even bfloat16 holds every integer.
+#: The largest magnitude of the factors that do not cancel. Three such products and a bias of SMALL²
+#: total at most 196, and even bfloat16 has every integer up to 256.
 SMALL = 7
 
 
@@ -37,13 +42,14 @@ def visible_terms(rng: Generator, sizes: Sizes, dtype: DType) -> tuple[Array, Ar
     """Whole numbers, none of them 0, of whose products all but a few cancel in pairs.
 
     For example, (5, 9, 2, -9, -5, 3)·(4, 7, 1, 7, 4, -2) is 20 + 63 + 2 - 63 - 20 - 6 = -4.
-    A sum climbs through the first half of a row and falls through the second. So it passes what 16
-    bits hold, stays exact in float32, and ends so small that any one term changes the output.
+    A sum climbs through the first half of a row and falls through the second. So it needs more
+    than 16 bits, stays exact in float32, and ends so small that any one term changes the output.
     """
     m, n, k, taps = sizes
     pairs = max(k - 2, 0) // 2  # so two or three products are left over
     most = _largest_factor(k * taps, dtype)
-    small = max(int(SMALL / taps**0.25), 1)  # a sum of random signs grows as the root of its length
+    # The left-over products of all taps add up to about small²·√taps, which this keeps near SMALL².
+    small = max(int(SMALL / taps**0.25), 1)
     left_over = np.zeros(k, bool)
     left_over[rng.choice(k, k - 2 * pairs, replace=False)] = True
     rising, falling = np.flatnonzero(~left_over).reshape(2, pairs)
@@ -53,6 +59,7 @@ def visible_terms(rng: Generator, sizes: Sizes, dtype: DType) -> tuple[Array, Ar
     order[positions] = np.arange(k)
 
     def rows(count: int, sign: int) -> Array:
+        """`count` rows, whose falling half is their rising half times `sign`."""
         half = rng.integers(1, most + 1, (count, pairs), np.int8) * signs(rng, (count, 1))
         rest = whole(rng, (count, k - 2 * pairs), small)
         return np.concatenate([half, sign * half, rest], axis=1).take(order, axis=1)
@@ -61,7 +68,7 @@ def visible_terms(rng: Generator, sizes: Sizes, dtype: DType) -> tuple[Array, Ar
 
 
 def _largest_factor(terms: int, dtype: DType) -> int:
-    """The largest factor with which so many products still add up exactly."""
+    """The largest factor with which `terms` products, and a bias, still add up exactly."""
     if is_float(dtype):
         exact_sums = 1 << 24  # in float32
         factor_bits = min(limits(dtype).digits, 6)
@@ -93,6 +100,8 @@ def same_sign(rng: Generator, sizes: Sizes, dtype: DType) -> tuple[Array, Array]
     first, second = (full_width(rng, (count, k), dtype) for count in (m, n))
     if not is_float(dtype):
         return np.abs(first).clip(max=np.iinfo(dtype).max), -np.abs(second)
+    # Each operand is scaled by about 1/√(number of terms), so the sum does not grow with its
+    # length.
     scale = 2.0 ** -((k * taps).bit_length() // 2)
     return np.abs(first) * scale, np.abs(second) * (scale * signs(rng, ()))
 
@@ -106,7 +115,7 @@ def full_width(rng: Generator, shape: Shape, dtype: DType) -> Array:
 
 
 def whole(rng: Generator, shape: Shape, most: int) -> Array:
-    """Whole numbers of either sign, none of them 0."""
+    """Random integers from -most to most, none of them 0."""
     numbers = rng.integers(-most, most, shape, np.int8)
     return np.where(numbers >= 0, numbers + 1, numbers)
 

@@ -18,12 +18,16 @@ Aim = Callable[..., dict[int, Any]]
 
 #: One case in five has an empty list of axes.
 _LISTED_OR_NONE = ["listed", "listed", "listed", "listed", "none"]
-#: Cases of this many elements are too few to spend one on an empty list.
+#: Few cases have this many elements or more, so none of them is spent on an empty list of axes.
 _LARGE = 1 << 16
 
 
 def rows_of(x: Any, axes: Axes, keep_dims: bool = False) -> Array:
-    """The values of an input, in the shape of its reduction with a last axis for each row."""
+    """The values of x, rearranged so that each row lies along one new last axis.
+
+    The other axes are those of the reduction's output. For the shape (2, 3, 4) and the axes (0, 2),
+    the result has the shape (3, 8), or (1, 3, 1, 8) with `keep_dims`.
+    """
     array = x.value if isinstance(x, Real) else x
     taken = sorted(axis % array.ndim for axis in axes)
     if keep_dims:
@@ -35,7 +39,10 @@ def rows_of(x: Any, axes: Axes, keep_dims: bool = False) -> Array:
 
 
 def reduced(x: Any, axes: Array, noop_with_empty_axes: bool = False, **others: Any) -> Axes:
-    """The axes that a Reduce operator takes. An empty list means all, unless `noop`."""
+    """The axes that a Reduce operator reduces, from its input `axes`.
+
+    An empty list means all axes, or none if `noop_with_empty_axes`.
+    """
     listed: list[int] = axes.ravel().tolist()
     if listed or noop_with_empty_axes:
         return listed
@@ -43,7 +50,10 @@ def reduced(x: Any, axes: Array, noop_with_empty_axes: bool = False, **others: A
 
 
 def in_rows(pattern: Pattern, axes_of: Callable[..., Axes]) -> Aim:
-    """An aim that puts a pattern in the first input, along the axes that `axes_of` gives."""
+    """An aim that fills each row of the first input with a pattern.
+
+    `axes_of(*inputs, **attrs)` gives the axes along which the rows lie.
+    """
 
     def aim(
         rng: np.random.Generator, x: Array, *inputs: Any, dtypes: Sequence[DType], **attrs: Any
@@ -61,9 +71,10 @@ def in_rows(pattern: Pattern, axes_of: Callable[..., Axes]) -> Aim:
 
 
 def over_axes(least_rank: int = 0, empty_rows: bool = True) -> Shapes:
-    """x and a list of its axes: any of them, each once, in any order and of either sign.
+    """The shape family of a reduction, whose inputs are x and a list of the axes to reduce.
 
-    A single axis may also come as a scalar.
+    The list has any of the axes, each once, in varied order, and counted from either end. A single
+    axis may also come as a scalar. Unless `empty_rows`, no reduced axis has size 0.
     """
 
     def form(shape: Shape, draw: Draw) -> Form:
@@ -72,6 +83,7 @@ def over_axes(least_rank: int = 0, empty_rows: bool = True) -> Shapes:
             return Form([Data(()), Index([])])
         kept = draw.per_axis("kept axes", [(0, 1)] * rank)
         axes = [axis for axis in range(rank) if not kept[axis]] or [rank - 1]
+        # At rank 3, all axes are written [0, 1, 2], [-3, -2, -1], or for "mixed" [1, -1, 0].
         spelling = draw.pick("spelling", ["rising", "from the end", "mixed"])
         if spelling == "mixed":
             rotated = [*axes[1:], axes[0]]

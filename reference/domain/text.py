@@ -17,6 +17,8 @@ _LARGEST_COUNT = 1 << 32
 
 @dataclass(frozen=True)
 class TextSpan:
+    """The part `whole[start:end]` of a text. `str` gives that part."""
+
     #: Where the user gave the text, such as `--inputs`. An error message starts with this.
     origin: str
     whole: str

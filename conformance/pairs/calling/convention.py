@@ -31,15 +31,18 @@ class Convention:
     nesting: Nesting | None = None
     #: The positions of the inputs that the reference changes.
     changed: tuple[int, ...] = ()
-    #: The reference's parameters and buffers that are not inputs, and that it never changes.
+    #: The names of the module's parameters and buffers that are not inputs, and that no call
+    #: changes.
     constants: tuple[str, ...] = ()
-    #: Those that it does change, and that the user has chosen to keep out of the check.
+    #: The names of those that are not inputs, but that a call does change. The change is not
+    #: checked. Once a check is set up, they are only the ones that the user named with `keep`.
     ignored: tuple[str, ...] = ()
     #: Under --backward, the positions of the results that have a gradient, and of the inputs that
-    #: get one.
+    #: get one. Both are empty otherwise.
     differentiated_results: tuple[int, ...] = ()
     differentiated_inputs: tuple[int, ...] = ()
-    #: The inputs that the reference does not always give a gradient. None then counts as zeros.
+    #: The positions of the inputs to which the reference does not always give a gradient. For
+    #: these, a gradient of None counts as zeros.
     optional_gradients: frozenset[int] = frozenset()
     #: Whether the reference reads a `Parameter` that cannot be varied, as one in a closure.
     reads_outside_parameters: bool = False
@@ -61,24 +64,29 @@ class Caller:
     ) -> None:
         """`like` are the tensors of a case. They give the device, and the dtype that is tested.
 
-        `names` gives the module's name for each parameter of the signature, where that differs.
+        `names` maps the signature's name for a parameter to this module's name, where they differ.
         Each forward pass is made inside `around()`.
         """
         self._convention = convention
         self._function = function
         self._around = around
         signature = convention.signature
+        #: The module's names for the parameters and buffers that are inputs of a case.
         self._varied = [(names or {}).get(x.name, x.name) for x in signature.parameters]
         tested = (like[i].dtype for i, tensor in enumerate(signature.tensors) if not tensor.dtype)
-        #: The copies. A kernel's scratch buffers are among them, and last from call to call.
+        #: Copies of the module's other tensors. They last from call to call, as a kernel's scratch
+        #: buffers must.
         self.state = copied_state(function, self._varied, next(tested, None), like[0].device)
-        #: The settings of PyTorch's that its calls have left changed. They were put back.
+        #: The names of the PyTorch settings that a call left changed. Each has been restored.
         self.changed_settings: list[str] = []
 
     def forward(
         self, tensors: Tensors, scalars: Mapping[str, Any], in_grad_mode: bool = False
     ) -> "ForwardPass":
-        """Calls the function on the inputs of a case. Gradients to check turn grad mode on too."""
+        """Calls the function on the inputs of a case, incoming gradients included.
+
+        Grad mode is on if `in_grad_mode`, or if gradients are being checked.
+        """
         convention = self._convention
         count = len(convention.signature.tensors)
         leaves, incoming_gradients = tensors[:count], tensors[count:]
@@ -101,7 +109,10 @@ class Caller:
         return ForwardPass(convention, nesting, results, afterwards, leaves, incoming_gradients)
 
     def _state_with(self, parameters: Tensors) -> State:
-        """The module's tensors for one call. What the call does to ignored ones does not last."""
+        """All the module's tensors for one call, with `parameters` as the varied ones.
+
+        The ignored ones are cloned, so that the call's changes to them do not last.
+        """
         state = self.state | dict(zip(self._varied, parameters, strict=True))
         ignored = {name: state[name].clone() for name in self._convention.ignored if name in state}
         return state | ignored
@@ -148,6 +159,7 @@ class ForwardPass:
         return [*self.results, *changed, *gradients]
 
     def _gradients(self) -> Tensors:
+        """Runs the backward pass, and gives the gradient of each differentiated input."""
         convention = self.convention
         results = [self.results[k] for k in convention.differentiated_results]
         if not all(result.requires_grad for result in results):

@@ -19,7 +19,7 @@ from opcert.specs.errors import ExplainedError, InputError, unknown
 Function = Callable[..., Any]
 
 _OPCERT = Path(__file__).parents[3]
-#: How the names of the files start whose lines are left out of a traceback.
+#: Files whose paths start with one of these are not the user's code, so errors never point at them.
 _NOT_THE_USERS = (
     f"{_OPCERT}/conformance/pairs/",
     f"{_OPCERT}/reference/tracing/",
@@ -62,6 +62,7 @@ def callable_of(value: Any, name: str) -> Function:
 
 
 def name_of_function(function: Any) -> str:
+    """The name that reports use for a function, a module, a partial or a compiled function."""
     function = uncompiled(function)
     if isinstance(function, partial):
         return name_of_function(function.func)
@@ -73,7 +74,10 @@ def name_of_function(function: Any) -> str:
 
 
 def identity_of(function: Any) -> str:
-    """A text that tells apart two functions of one name, and stays when a kernel is corrected."""
+    """A text that tells apart two functions of one name, such as two partials or two lambdas.
+
+    It omits the code of a named function, so that it stays the same when a kernel is corrected.
+    """
     if isinstance(function, partial):
         return identity_of(function.func) + _stable_text(
             [*function.args, *function.keywords.values()]
@@ -90,8 +94,9 @@ def identity_of(function: Any) -> str:
 
 
 def _stable_text(values: Iterable[Any]) -> str:
-    """The text of the numbers, strings and names. That of other objects may hold an address, which
-    changes from run to run.
+    """A text of the values that is the same in every run.
+
+    It has only numbers, strings and names, since the repr of another object may show its address.
     """
     plain = (getattr(value, "__qualname__", value) for value in values)
     return repr([value for value in plain if isinstance(value, int | float | str | bytes)])
@@ -108,7 +113,10 @@ def summary_of(error: BaseException) -> str:
 
 @contextmanager
 def explaining(what: str) -> Iterator[None]:
-    """Turn any exception into an InputError whose message starts with `what`, or with a flag."""
+    """Turns any exception into an InputError whose message starts with `what`.
+
+    An error that already starts with an option, such as "--inputs:", is left as it is.
+    """
     try:
         yield
     except ExplainedError as error:
@@ -120,12 +128,18 @@ def explaining(what: str) -> Iterator[None]:
 
 
 def outside_inference_mode() -> torch.inference_mode:
-    """In inference mode, tensors have no gradients, and do not count their changes."""
+    """A context that turns inference mode off.
+
+    In that mode, tensors have no gradients, and do not count their in-place changes.
+    """
     return torch.inference_mode(False)
 
 
 @contextmanager
 def quietly(grad_mode: bool = False) -> Iterator[None]:
-    """Without warnings: odd sizes make PyTorch warn, and a user's test may make those errors."""
+    """A context that hides warnings, and sets grad mode.
+
+    Odd sizes make PyTorch warn, and a user's pytest settings may turn warnings into errors.
+    """
     with warnings.catch_warnings(action="ignore"), torch.set_grad_enabled(grad_mode):
         yield

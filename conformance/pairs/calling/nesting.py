@@ -54,13 +54,14 @@ class Nesting:
         return "tensor" if self.container is Container.TENSOR else "None"
 
     def names(self) -> list[str]:
-        """A name for each tensor, for reports."""
+        """A name for each tensor, for reports, such as `output` or `output 1.loss`."""
         paths = list(self._paths())
         if len(paths) == 1 and self.container is not Container.DICT:
             return ["output"]
         return [f"output {'.'.join(path)}" for path in paths]
 
     def _paths(self) -> Iterator[tuple[str, ...]]:
+        """For each tensor, the indices and keys that lead to it, such as ("1", "loss")."""
         if self.container is Container.TENSOR:
             yield ()
         for k, item in enumerate(self.items):
@@ -75,6 +76,7 @@ class Nesting:
             raise WrongNesting(f"it returns {Nesting.of(result)}, not {self}") from None
 
     def _tensors(self, result: Any) -> Iterator[torch.Tensor]:
+        """Yields the result's tensors. Raises WrongNesting if it is built in another way."""
         actual = Nesting.of(result)
         if (actual.container, len(actual.items)) != (self.container, len(self.items)):
             raise WrongNesting

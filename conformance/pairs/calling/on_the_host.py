@@ -25,7 +25,7 @@ class OnTheHost(TorchFunctionMode):
 
 
 def is_accelerator(device: Any) -> bool:
-    """Whether a `device` argument names one. A bare number does, as in `to(0)`."""
+    """Whether a `device` argument names a GPU or the like. A number does, as in `to(0)`."""
     if isinstance(device, str | torch.device):
         return str(device).partition(":")[0] not in ("cpu", "meta")
     return type(device) is int

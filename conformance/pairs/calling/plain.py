@@ -35,6 +35,7 @@ class PlainCalls:
         return self._function_at(*self.signature.sizes_in(shapes).items())
 
     def caller(self, convention: Convention, tensors: Tensors) -> Caller:
+        """A `Caller` of the reference for tensors like these, which keeps it on the CPU."""
         function = self.function_for([tuple(x.shape) for x in tensors])
         return Caller(convention, function, tensors, around=OnTheHost)
 
@@ -43,7 +44,7 @@ class PlainCalls:
         return [DTYPES[tensor.dtype or tested] for tensor in self.signature.tensors]
 
     def placeholders(self, shapes: Sequence[Shape], dtypes: Sequence[DType]) -> list[torch.Tensor]:
-        """Tensors of ones, or of zeros for integers, as far as the signature admits those."""
+        """Tensors of ones, or of zeros for integers, changed where the signature forbids those."""
         arrays = [
             np.full(shape, 0 if dtype.kind in "iu" else 1, dtype)
             for shape, dtype in zip(shapes, dtypes, strict=True)

@@ -1,4 +1,4 @@
-"""The settings of PyTorch's that change what all later code computes, and so no call may change."""
+"""PyTorch's global settings, such as grad mode. A call must leave them as it found them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,10 @@
-"""Margins around the tensors that a kernel makes on a device, and NaN in those it leaves empty.
+"""Finding stray writes and unwritten elements in the tensors that a kernel allocates on a device.
 
-PyTorch's dispatcher is asked for them, from Python and from C++ alike. Code from `torch.compile`
-goes straight to the allocator, and is left as it is.
+Each new tensor is moved into memory with a *margin* on both sides, which the caller checks after
+the call. A tensor from `torch.empty` and the like is also *poisoned*: filled with NaN bytes.
+
+A dispatch mode sees the allocations, from Python and from C++ alike. Code from `torch.compile` goes
+straight to the allocator, so its tensors are not seen.
 """
 
 from collections.abc import Iterator
@@ -32,7 +35,10 @@ _MOST_BLOCKS, _MOST_BYTES = 256, 1 << 30
 
 @contextmanager
 def allocations_watched(device: torch.device) -> Iterator[list[Allocation]]:
-    """The list gets the memory of each tensor that has margins."""
+    """Guards the tensors that are allocated inside. Yields a list that collects their memory.
+
+    On the CPU it does nothing, and the list stays empty.
+    """
     if device == HOST or not CompilingDispatchMode.is_supported:
         yield []
     else:
@@ -64,7 +70,10 @@ class _AllocationWatch(CompilingDispatchMode):  # type: ignore[no-untyped-call]
         return result
 
     def _call_custom_operator(self, func: Any, args: Any, kwargs: Any) -> Any:
-        """PyTorch turns a mode off inside an operator, so this turns it on again."""
+        """Calls a user's operator with this mode on, so that the allocations inside it are seen.
+
+        PyTorch would otherwise turn the mode off inside an operator.
+        """
         if not any(map(self._is_on_device, tree_leaves((args, kwargs)))):
             return func(*args, **kwargs)
         with self:
@@ -78,6 +87,7 @@ class _AllocationWatch(CompilingDispatchMode):  # type: ignore[no-untyped-call]
         """Move a new tensor between margins if there is room, and poison it if it is empty."""
         if not tensor.numel() or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
             return
+        # The tensor's whole storage, as bytes.
         memory = tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
         has_room = len(self.blocks) < _MOST_BLOCKS and self._bytes + len(memory) <= _MOST_BYTES
         if has_room and can_cut_storage(tensor.device):
@@ -97,11 +107,12 @@ class _AllocationWatch(CompilingDispatchMode):  # type: ignore[no-untyped-call]
 
 
 def _move(tensor: torch.Tensor, storage: torch.UntypedStorage) -> None:
+    """Points the tensor at another storage, with the same offset, shape and strides."""
     tensor.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
 
 
 def _make_room(tensor: torch.Tensor, shape: list[int]) -> None:
-    """Memory between margins cannot grow, so a tensor that must is moved out of it."""
+    """Before `resize_`, moves a tensor that must grow out of its margins, where it could not."""
     storage = tensor.untyped_storage()
     needed = (tensor.storage_offset() + prod(shape)) * tensor.element_size()
     if needed > storage.nbytes() and not storage.resizable():

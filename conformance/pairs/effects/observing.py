@@ -1,4 +1,9 @@
-"""Calling a kernel on one case, and noting all that it does."""
+"""Calling a kernel on one case, and noting all that it does.
+
+The first call gives the outputs, and shows any change to an input, a module's constants or
+PyTorch's settings. A small case then gets further calls (repeating.py). They show a kernel that
+reuses the memory of an earlier result, or that gives a stale result.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -22,17 +27,17 @@ from opcert.conformance.pairs.effects.sharing import sharing_of
 from opcert.specs.call import Call
 from opcert.specs.dtypes import Array, bits
 
-#: A larger case gets one call, since more would take three times the memory.
+#: A case with a tensor of more elements gets only one call, since more take three times the memory.
 _LARGEST_REPEATED = 1 << 24
-#: In Triton's interpreter the calls take nearly all of the time. So a case is repeated only if its
-#: `Count.work` is at most this, which is a launch or two of a few programs, or if it is among the
-#: smallest.
+#: Triton's interpreter is slow. So a case gets further calls only if its `Count.work` is at most
+#: this, which is a launch or two of a few programs, or if it is among the smallest cases.
 _QUICK_WORK = 1 << 15
-#: A case is among the smallest if it has at most this many times the fewest elements.
+#: A case is among the smallest if it has at most this many times the elements of the smallest.
 _NEARLY_SMALLEST = 16
-#: A kernel that keeps the memory of its results may have a ring of buffers, so it is called again.
-#: These are the numbers of further calls: many for a tiny case, and few for any other.
+#: A kernel that keeps the memory of its results may cycle through a ring of buffers, and overwrite
+#: a result only several calls later. It gets 32 more calls in a tiny case, and 2 in any other.
 _LONG_RING, _SHORT_RING = 32, 2
+#: In a tiny case, no input has more elements than this.
 _LARGEST_TINY_CASE = 64
 
 
@@ -54,6 +59,7 @@ def observed(
     inputs = [DeviceInput(x, device, name) for x, name in zip(call.inputs, labels, strict=True)]
     tensors = [x.tensor for x in inputs]
     caller = Caller(convention, function, tensors, names)
+    # These two are compared with the tensors after the call, to see what the kernel changed.
     before = list(map(_memory_and_shape, tensors))
     constants = {n: caller.state[n].clone() for n in convention.constants if n in caller.state}
     forward = partial(caller.forward, scalars=call.attrs)
@@ -101,7 +107,11 @@ def _values_to_repeat(call: Call, device: torch.device) -> Sequence[Array] | Non
 def _outputs_once_idle(
     call: Call, tensors: Tensors, device: torch.device
 ) -> tuple[tuple[Array, ...], str | None]:
-    """The outputs once the device is idle, and a message if the caller's stream saw other ones."""
+    """The outputs after the device has finished all its work, and an error message or None.
+
+    The outputs are also read at once, on the caller's stream. If those differ, the kernel wrote
+    them on another stream, and returned without making the caller's stream wait.
+    """
     if device == HOST:
         return _arrays(tensors), None
     early = _copies(tensors)
@@ -132,9 +142,9 @@ def _repeated(
     forward: Forward,
     count: Count,
 ) -> Outcome:
-    """The first outcome, with all that further calls show.
+    """Makes the further calls, and gives the `first` outcome with what they show added.
 
-    `tensors` are the first call's outputs, as its caller would go on holding them.
+    `tensors` are the first call's output tensors, which no later call may change.
     """
     first = replace(first, outputs=tuple(y.copy() for y in first.outputs))
 
@@ -146,9 +156,11 @@ def _repeated(
     if message := overwritten():
         return replace(first, overwritten=message)
     later = repetition.call_again(forward)
-    # Memory that NumPy or C owns may be reused too, under a new tensor each time.
+    # Memory that NumPy or C owns may be reused too, under a new tensor each time. So also see
+    # whether a later output overlaps a first one.
     holds_memory |= any(i < len(tensors) for i, _ in sharing_of(tensors, later))
     if not all(map(_is_same, first.outputs, _arrays(later))):
+        # Other bits need not be wrong, so the judge gets both sets of outputs.
         first = replace(first, alternatives=(_copies(later),), alternative_cause=repetition.cause)
     if not holds_memory:
         return first
@@ -177,7 +189,11 @@ def _memory_and_shape(tensor: torch.Tensor) -> object:
 def _replaced_input(
     convention: Convention, before: Sequence[object], afterwards: Tensors
 ) -> str | None:
-    """`t_()`, `resize_()` and assigning to `data` change a tensor, but none of its old bytes."""
+    """A message if the call gave an input another shape, strides or memory, and else None.
+
+    `t_()`, `resize_()` and assigning to `data` do that, and comparing bytes would not show it.
+    `before` has `_memory_and_shape` of each input. Inputs that the reference changes are skipped.
+    """
     for i, (tensor, now) in enumerate(zip(convention.signature.tensors, afterwards, strict=True)):
         if i not in convention.changed and _memory_and_shape(now) != before[i]:
             return f"{tensor.name} was given another shape, other strides or other memory"
@@ -187,6 +203,7 @@ def _replaced_input(
 def _changed_constant(
     before: Mapping[str, torch.Tensor], after: Mapping[str, torch.Tensor]
 ) -> str | None:
+    """A message if the call changed a tensor of the module that should be constant."""
     for name in before:
         if not _is_same(*_arrays([before[name], after[name]])):
             return f"the module's {name} was changed"

@@ -13,12 +13,16 @@ from opcert.backends.torch.internals import deterministic_mode
 from opcert.backends.torch.tensors import HOST
 from opcert.specs.call import Call
 
-#: As a float of any width, it is NaN.
+#: The byte that fills new memory. A float of any width that is made of it is NaN.
 POISON = 0xFF
 
 
 def poisoned_allocations(call: Call, device: torch.device) -> AbstractContextManager[None]:
-    """On a GPU, deterministic mode would change which kernels run, so it is only for the CPU."""
+    """A context for a kernel's call, in which its new memory is poisoned.
+
+    On the CPU, PyTorch's deterministic mode does that: it fills each `torch.empty` with NaN. On a
+    GPU that mode would change which kernels run, so the allocator's cache is poisoned instead.
+    """
     if device != HOST:
         _poison_cached_blocks(call, device)
         return nullcontext()

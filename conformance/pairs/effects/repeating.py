@@ -1,9 +1,10 @@
 """Further calls for one case, which show what a kernel keeps from one call to the next.
 
-After the first call comes one with other values, which must leave the first results as they are.
-Its tensors are then changed in place to the case's own values, and the kernel is called on them
-again. Under --backward, another forward pass also comes before that call's backward pass. A kernel
-that holds on to the memory of its results may have a ring of buffers, so it gets more calls.
+1. The first call, on the case's values, is made by observing.py.
+2. `call_with_other_values` uses new tensors. It must not overwrite the results of call 1.
+3. `call_again` writes the case's values into the tensors of call 2, and calls the kernel on them.
+   A kernel that caches by a tensor's address now gives a stale result. Under --backward, another
+   forward pass comes before this call's backward pass.
 
 All this belongs to the case, so a fault that it shows shrinks and replays like any other.
 """
@@ -37,7 +38,7 @@ class Repetition:
         values: Sequence[Array],
         device: torch.device,
     ) -> None:
-        """`inputs` give the layouts. `values` are what they held before the first call."""
+        """`inputs` are the case's arrays, for their layouts. `values` are their original values."""
         self._signature = signature
         self._device = device
         self._values = values
@@ -55,7 +56,10 @@ class Repetition:
         return cause
 
     def call_with_other_values(self, forward: Forward) -> bool:
-        """Says whether the kernel still holds the memory of a result, once its caller lets go."""
+        """Calls the kernel on new tensors with other values, and drops the results.
+
+        Returns True if a result's memory is still alive afterwards, so the kernel has kept it.
+        """
         self._arrays, self._held = self._with_other_values()
         tensors = [held.tensor for held in self._held]
         storages = _storages(_results_of(forward, tensors)) - _storages(tensors)
@@ -74,6 +78,7 @@ class Repetition:
         return last.outputs()
 
     def _with_other_values(self) -> tuple[list[Array], list[DeviceInput]]:
+        """New inputs with the case's shapes and layouts, as host arrays and on the device."""
         sizes = self._signature.sizes_in([x.shape for x in self._values])
         # Any inputs after the signature's are incoming gradients, which may have any value.
         tensors = chain(self._signature.tensors, repeat(TensorInput("gradient", axes=())))
@@ -87,7 +92,10 @@ class Repetition:
 
 
 def _results_of(forward: Forward, tensors: Tensors) -> Tensors:
-    """The call is made in grad mode, to show a kernel that turns that off."""
+    """The results of one call, after its backward pass if it has one. [] if the call raises.
+
+    The call is made in grad mode, to show a kernel that turns grad mode off.
+    """
     with suppress(Exception):  # the reference has not been asked whether it takes these values
         call = forward(tensors, in_grad_mode=True)
         call.outputs()
@@ -96,4 +104,5 @@ def _results_of(forward: Forward, tensors: Tensors) -> Tensors:
 
 
 def _storages(tensors: Tensors) -> set[StorageWeakRef]:
+    """Weak references to the tensors' memory. Each expires when that memory is freed."""
     return {StorageWeakRef(tensor.untyped_storage()) for tensor in tensors}  # type: ignore[no-untyped-call]

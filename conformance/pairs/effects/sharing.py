@@ -20,7 +20,10 @@ from opcert.specs.dtypes import Array
 
 
 def sharing_of(arguments: Sequence[torch.Tensor], results: Sequence[torch.Tensor]) -> Sharing:
-    """The pairs that overlap. Positions count the arguments first, and then the results."""
+    """Each pair (i, k) such that result k overlaps an argument or an earlier result i.
+
+    Both are positions in `[*arguments, *results]`.
+    """
     tensors = [*arguments, *results]
     places = {k: _addresses(x) for k, x in enumerate(tensors) if x.numel()}
     return frozenset(
@@ -33,7 +36,10 @@ def sharing_of(arguments: Sequence[torch.Tensor], results: Sequence[torch.Tensor
 
 
 def _addresses(tensor: torch.Tensor) -> Array:
-    """An array that lies where the tensor does. It must not be read, as that may be a device."""
+    """A NumPy array with the tensor's address, shape and strides, for `np.shares_memory`.
+
+    It must never be read, since the address may be on a device.
+    """
     width = tensor.element_size()
     interface = {
         "version": 3,
@@ -46,9 +52,9 @@ def _addresses(tensor: torch.Tensor) -> Array:
 
 
 def wrong_sharing(reference: Reference, case: Case, got: Sharing) -> str | None:
-    """How the sharing that a kernel's call showed differs from the reference's, if it does.
+    """A message if the kernel's sharing, `got`, breaks the rule above, and else None.
 
-    The reference is run on the case as it lies in memory, since `contiguous` depends on that.
+    The reference is run with the case's layouts, since `contiguous` copies only some of them.
     """
     changed = reference.convention.changed
     if not (got or changed):

@@ -35,14 +35,20 @@ _LEAST_FOR_A_PATTERN = 9
 _IGNORED_TARGET = -100
 #: Probabilities in bfloat16 add up to 1 within this.
 _ERROR_OF_A_SUM = 2**-7
-#: A buffer of integers is a count or a position. It is tried as after up to this many calls.
+#: An integer buffer is a count or a position. It is tested at up to this much above its maximum, as
+#: if the module had already been called that many times.
 _CALLS_COUNTED = 3
 
 
 def from_examples(
     function: Callable[..., Any], examples: Sequence[Any], extra_state: Collection[str] = ()
 ) -> Signature:
-    """Axes of one size are one dimension, since the kernel may rely on their being equal."""
+    """Infers a signature by calling the function with the examples' sizes changed.
+
+    Axes of equal size become one dimension, since the kernel may rely on their being equal. So the
+    shapes (8, 64) and (64,) give "a b, b". `extra_state` names any further tensors of a module that
+    must be inputs.
+    """
     examples = examples if isinstance(examples, list | tuple) else [examples]
     tensors = [x.detach() for x in examples if isinstance(x, torch.Tensor)]
     for k, x in enumerate(examples):
@@ -63,6 +69,7 @@ def from_examples(
 
     with quietly(), OnTheHost():  # if the reference refuses the examples, its error is shown
         _called(function, [x.clone() if isinstance(x, torch.Tensor) else x for x in examples])
+    # The dimensions whose size the reference lets change. Each group has one, as all sizes differ.
     groups = free_groups(stated, takes)
     # A dimension keeps the size of the examples, unless the reference took another.
     allowed = {name: AllowedSizes.only(size) for name, size in stated.items()}
@@ -79,7 +86,10 @@ def _dimension_name(k: int) -> str:
 
 
 def _placeholder(example: Any, resized: Mapping[int, int]) -> Any:
-    """Ones, or zeros for integers. `resized` gives a new size in place of each old one."""
+    """A tensor like the example, of ones, or of zeros for integers. A scalar stays as it is.
+
+    `resized` maps each old size of an axis to its new size.
+    """
     if not isinstance(example, torch.Tensor):
         return example
     shape = [resized.get(size, size) for size in example.shape]
@@ -96,7 +106,7 @@ def runs(function: Callable[..., Any], arguments: Sequence[Any]) -> bool:
 
 
 def _called(function: Callable[..., Any], arguments: Sequence[Any]) -> None:
-    """A module gets copies of its own tensors, which a call may update."""
+    """Calls the function. A module gets copies of its own tensors, which a call may update."""
     if isinstance(function, torch.nn.Module):
         state = {name: x.detach().clone() for name, x in state_of(function).items()}
         torch.func.functional_call(function, state, tuple(arguments))
@@ -115,6 +125,7 @@ def signature_from(
     """A signature with an argument for each example, and an input for each parameter of a module.
 
     `shapes` has the named axes of the tensors, and then perhaps those of the parameters.
+    `allowed` gives the sizes that each dimension may have.
     `example_sizes` gives the size that each dimension has in the examples.
     """
     names = [p.name for p in parameters_of(function) if p.kind <= p.POSITIONAL_OR_KEYWORD]
@@ -144,7 +155,10 @@ def signature_from(
 
 
 def _with_float_pattern(tensor: TensorInput, x: torch.Tensor) -> TensorInput:
-    """The tensor, with any pattern that its example `x` has and that a kernel may rely on."""
+    """The tensor, restricted to any pattern that its example `x` has.
+
+    A kernel may rely on the pattern: a mask of 0 and -∞, only two values, or a `Structure`.
+    """
     if not x.numel():
         return tensor
     if x.isneginf().any() and (x.isneginf() | (x == 0)).all():
@@ -158,6 +172,7 @@ def _with_float_pattern(tensor: TensorInput, x: torch.Tensor) -> TensorInput:
 
 
 def _structure_of(x: torch.Tensor, axes: SymbolicShape) -> Structure | None:
+    """The structure that the values of x have, or None if they have none."""
     if x.min() >= 0 and (x.sum(-1) - 1).abs().max() < _ERROR_OF_A_SUM:
         return Structure.PROBABILITIES
     if x.ndim < 2 or min(x.shape[-2:]) <= 2:
@@ -179,9 +194,10 @@ def _with_integer_range(
     shapes: Sequence[SymbolicShape],
     example_sizes: NamedSizes,
 ) -> TensorInput:
-    """Integers index an axis if the reference takes its last position and not the next.
+    """The integer tensor, whose example is at `position`, restricted to valid values.
 
-    Otherwise they keep to the range of their example.
+    It is taken to index an axis of size n if the reference accepts the value n - 1, and raises on
+    n. Otherwise it gets the range of its example.
     """
     x = examples[position]
 
@@ -209,9 +225,10 @@ def with_parameters(
     extra_state: Collection[str],
     shapes: Sequence[SymbolicShape] = (),
 ) -> Signature:
-    """A module's parameters are inputs too, as are its tensors that `extra_state` names.
+    """The signature, with an input added for each varied parameter or buffer of a module.
 
-    `shapes` are theirs. By default they are fixed.
+    `extra_state` names tensors to vary besides the usual ones. `shapes` has the named axes of each
+    added input. If it is empty, they keep the sizes that they have in the module.
     """
     state = varied_state(function, extra_state)
     usual_state = varied_state(function)

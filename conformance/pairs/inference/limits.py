@@ -1,4 +1,4 @@
-"""Finding which sizes a reference takes, by trying them beside sizes that it is known to take."""
+"""Finding which sizes a reference accepts, by changing sizes that it is known to accept."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -32,11 +32,15 @@ def free_groups(stated: NamedSizes, takes: Takes) -> list[Sequence[str]]:
 
 
 def doubled(sizes: NamedSizes, names: Sequence[str]) -> NamedSizes:
+    """The sizes, with those of the dimensions in `names` doubled."""
     return {name: 2 * size if name in names else size for name, size in sizes.items()}
 
 
 def allowed_sizes(group: Sequence[str], stated: NamedSizes, takes: Takes) -> AllowedSizes:
-    """Finds the step between the sizes of a free group, and the least of those sizes."""
+    """The sizes that a free group may have: the multiples of a step, from some least size up.
+
+    If the stated size is 64, and 65 and 66 fail but 68 works, the step is 4.
+    """
     size = stated[group[0]]
 
     def works(other: int) -> bool:
@@ -47,7 +51,8 @@ def allowed_sizes(group: Sequence[str], stated: NamedSizes, takes: Takes) -> All
     # The sizes must be multiples of the least divisor that can be added to the stated size.
     step = next(k for k in divisors if works(size + k))
     multiples = range(step, size + 1, step)
-    # The least is nearly always among the first few, which a plain bisection would reach last.
+    # Find the least multiple that works. It is nearly always among the first few, so try 1, 2, 4...
+    # steps until one works, and bisect only the last gap.
     end = 1
     while end < len(multiples) and not works(step * end):
         end *= 2

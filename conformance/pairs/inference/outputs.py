@@ -25,15 +25,18 @@ def find_convention(calls: PlainCalls, start: Point) -> Convention:
     first = caller.forward(tensors, scalars={})
     seen: list[Accesses] = []
     for scalars in signature.scalar_choices:
-        with suppress(Exception):  # its cases will say what it raises, or cannot be followed
+        with suppress(Exception):  # the cases with these scalars will report the error
             seen.append(_accesses(calls, start, scalars))
+    # Positions below len(tensors) are inputs. The later ones are the module's other tensors.
     changed = {i for accesses in seen for i in accesses.changed}
     changed_inputs = tuple(sorted(i for i in changed if i < len(tensors)))
     state = enumerate(caller.state, start=len(tensors))
     changed_state = tuple(name for i, name in state if i in changed)
     if seen and not (first.results or changed):
         raise InputError("the reference returns no tensor, and changes none")
-    if not (seen or first.results):  # there must be an output, on which a case can say why
+    # No call could be recorded, and nothing was returned. An entry needs an output for its cases to
+    # report that on, so the first input stands in as one.
+    if not (seen or first.results):
         changed_inputs = (0,)
     return Convention(
         signature,
@@ -57,7 +60,11 @@ def _accesses(calls: PlainCalls, start: Point, scalars: Mapping[str, Any]) -> Ac
 
 
 def with_gradients(convention: Convention, calls: PlainCalls, start: Point) -> Convention:
-    """The convention under --backward."""
+    """The convention under --backward: with the results and inputs that have gradients.
+
+    The reference is called once for each choice of scalars. An input's gradient is optional if some
+    call does not give it one.
+    """
     signature = calls.signature
     placeholders = calls.placeholders_at(start)
     inputs = tuple(
@@ -75,7 +82,7 @@ def with_gradients(convention: Convention, calls: PlainCalls, start: Point) -> C
         except Exception:
             if not scalars:
                 raise
-            continue  # its cases will say what it raises
+            continue  # the cases with these scalars will report the error
         positions = [k for k, result in enumerate(results) if result.requires_grad]
         if positions:
             differentiable_results.update(positions)
@@ -90,7 +97,7 @@ def with_gradients(convention: Convention, calls: PlainCalls, start: Point) -> C
 
 
 def _reached(results: Tensors, tensors: Tensors, positions: Sequence[int]) -> set[int]:
-    """Those of the tensors at `positions` that get a gradient from the results."""
+    """The `positions` whose tensors get a gradient from the results."""
     incoming = [torch.ones_like(result) for result in results]
     inputs = [tensors[i] for i in positions]
     gradients = torch.autograd.grad(results, inputs, incoming, allow_unused=True)

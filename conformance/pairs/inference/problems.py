@@ -1,4 +1,9 @@
-"""A signature from a KernelBench problem, by seeing which shapes follow each of its constants."""
+"""A signature from a KernelBench problem, by seeing how its shapes depend on its constants.
+
+A *constant* is an integer in the problem's file, such as `batch_size = 16`, and its *stated* value
+is the one written there. Each constant is doubled in turn. If an axis then grows 2 or 4 times, the
+constant is a factor of that axis once or twice. This is its *power* in that axis.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
@@ -22,8 +27,7 @@ from opcert.specs.dtypes import Shape
 
 #: A constant that shapes only parameters, and is no larger than this, is taken for a filter's size.
 _WIDEST_FILTER = 11
-#: If doubling a dimension makes an axis so many times longer, the dimension is a factor of that
-#: axis 0, 1, 2 or 3 times.
+#: How many times longer an axis gets when a dimension doubles, at the powers 0, 1, 2 and 3.
 _GROWTHS = (1, 2, 4, 8)
 
 #: For each axis of each tensor, how many times one dimension is a factor of its size.
@@ -31,7 +35,7 @@ _Powers = list[list[int]]
 
 
 def from_problem(problem: Problem, extra_state: Collection[str] = ()) -> Signature:
-    """Each dimension is a constant of the file, and goes up to the size that the file states."""
+    """The signature. Each dimension is a constant of the file, and goes up to its stated value."""
     stated = problem.constants
     shapes_at = partial(_shapes_at, problem, extra_state)
     stated_shapes = shapes_at(stated)
@@ -39,6 +43,7 @@ def from_problem(problem: Problem, extra_state: Collection[str] = ()) -> Signatu
     candidates = _constants_that_shape(problem, shapes_at)
     allowed: dict[str, AllowedSizes] = {}
     powers: dict[str, _Powers] = {}
+    # A group is one constant, or several that must stay equal. Its first names the dimension.
     for group in free_groups(candidates, lambda some: takes({**stated, **some})):
         name = group[0]
         if found := _powers(stated_shapes, shapes_at(doubled(stated, group))):
@@ -49,7 +54,8 @@ def from_problem(problem: Problem, extra_state: Collection[str] = ()) -> Signatu
     # A dimension that no axis has alone could not be read back from a call, so it is fixed.
     axes = {axis.names for shape in shapes for axis in shape}
     allowed |= {name: AllowedSizes.only(stated[name]) for name in allowed if (name,) not in axes}
-    # These differ, so that integers that index one dimension are not taken to index another.
+    # Small sizes at which to make examples. They differ from each other, so that an input of
+    # indices into one dimension is not taken to index another.
     small = {
         name: sizes.at_least(sizes.least + 3 + k) for k, (name, sizes) in enumerate(allowed.items())
     }
@@ -101,7 +107,10 @@ def _constants_that_shape(
 
 
 def _powers(before: Sequence[Shape], after: Sequence[Shape]) -> _Powers | None:
-    """From the shapes before and after a dimension was doubled. None if it is not just a factor."""
+    """A dimension's power in each axis, from the shapes before and after it was doubled.
+
+    None if an axis changed in some other way, as n + 1 would.
+    """
     if list(map(len, before)) != list(map(len, after)):
         return None
     powers = []

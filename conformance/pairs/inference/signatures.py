@@ -19,9 +19,11 @@ _MOST_TRACED = 1 << 25
 
 
 class Signatures(NamedTuple):
-    #: With the limits of --inputs. Every case keeps to this one.
+    """Two signatures of one reference. They differ only for a KernelBench problem."""
+
+    #: With the limits of --inputs. Every case is within this one.
     tested: Signature
-    #: The one within which the reference is first called. It may admit smaller sizes.
+    #: The one that is used to learn about the reference. It may allow smaller sizes.
     traced: Signature
 
 
@@ -41,7 +43,9 @@ def signatures_for(
         unlimited = text.with_scalars(unlimited, function)
     tested = traced = text.limited(unlimited, state_of(function))
     if isinstance(source, Problem):
-        # All the problem's own sizes are known to be valid, and small ones are quicker to trace.
+        # The user's limits are dropped, since all the problem's own sizes are valid, and small ones
+        # are quicker to trace. A hidden dimension, whose size no input shows, stays as it is
+        # tested.
         hidden = {name: tested.allowed[name] for name in tested.hidden_dimensions}
         traced = replace(tested, allowed={**unlimited.allowed, **hidden})
     if max(map(prod, traced.least_shapes())) > _MOST_TRACED:

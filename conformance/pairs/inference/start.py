@@ -10,22 +10,28 @@ from opcert.reference.domain.axes import BATCH, Point
 from opcert.specs.dtypes import Shape
 from opcert.specs.errors import InputError
 
-#: The numbers of axes to try for `...`. A start with a batch shows more, so 0 comes last.
+#: The numbers of axes to try for `...`. The first that works is used for the start. 0 comes last,
+#: because a call with batch axes shows more about the reference.
 _BATCH_RANKS = (1, 2, 3, 0)
 _BATCH_AXIS_SIZE = 2
-#: Every dimension is tried at each of these sizes in turn, until a tensor passes _MOST_ELEMENTS.
+#: Every dimension is tried at each of these sizes in turn, until a tensor exceeds _MOST_ELEMENTS.
 _SIZES = (4, 8, 16, 64, 96, 256)
 _MOST_ELEMENTS = 1 << 20
 
 
 class Start(NamedTuple):
+    """The first sizes at which the reference ran without raising."""
+
     point: Point
     #: The numbers of batch axes that the reference takes at these sizes, in ascending order.
     batch_ranks: list[int]
 
 
 def find_start(calls: PlainCalls) -> Start:
-    """Raises InputError if the reference takes none of the sizes that are tried."""
+    """Calls the reference on placeholders of growing sizes, until it accepts some.
+
+    Raises InputError if the reference takes none of the sizes that are tried.
+    """
     signature = calls.signature
     ranks = _BATCH_RANKS if BATCH in signature.allowed else (0,)
     failures: list[tuple[list[Shape], Exception]] = []

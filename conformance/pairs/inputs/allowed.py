@@ -27,6 +27,7 @@ class AllowedSizes:
         return cls(choices=(size,))
 
     def admits(self, size: int) -> bool:
+        """Whether this size is allowed."""
         is_listed = not self.choices or size in self.choices
         is_in_range = self.low <= size and (self.high is None or size <= self.high)
         return is_listed and is_in_range and size % self.multiple == 0
@@ -63,7 +64,7 @@ class AllowedSizes:
         return len(self.options) == 1
 
     def at_least(self, size: int) -> int:
-        """The first allowed size that is this large, or else the last."""
+        """The smallest allowed size that is >= `size`, or the largest one if there is none."""
         options = self.options
         if isinstance(options, range):
             rounded_up = size + -size % self.multiple
@@ -71,7 +72,10 @@ class AllowedSizes:
         return next((option for option in options if option >= size), options[-1])
 
     def nearest(self, size: int) -> int:
-        """Like `at_least`, but sizes that are out of range do not all become the same one."""
+        """Like `at_least`, but sizes that are out of range do not all become the same one.
+
+        With the limit n>=16, the sizes 1, 2, 3, 4 and 5 become 16, 17, 18, 19 and 16.
+        """
         options = self.options
         spread = min(_SPREAD, len(options)) if self.multiple <= _WIDEST_SPREAD_STEP else 1
         if 0 < size < options[0]:

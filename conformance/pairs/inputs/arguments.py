@@ -14,7 +14,10 @@ from opcert.specs.errors import unknown
 
 
 def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
-    """A module's are those of its `forward`. One of PyTorch's built-in functions takes anything."""
+    """The parameters of a function, or of a module's `forward`.
+
+    PyTorch's built-in functions have no signature, so they are taken to accept any arguments.
+    """
     try:
         return list(inspect.signature(getattr(function, "forward", function)).parameters.values())
     except ValueError:
@@ -22,7 +25,7 @@ def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
 
 
 def scalar_values(scalar: Assignment) -> tuple[Any, ...]:
-    """The values in `scale=0.5|2`."""
+    """The values of a scalar: (0.5, 2) for `scale=0.5|2`."""
     values = []
     for text in map(str.strip, scalar.value.split("|")):
         try:
@@ -42,7 +45,9 @@ def arguments_for(
 ) -> list[Argument]:
     """Gives the tensors of the text to the reference's parameters in order, and scalars by name.
 
-    The arguments go by position while they can, since a kernel may name them otherwise.
+    `assignments` are all the items like `name=value`. One that names one of the `dimensions` is a
+    limit, and the others are scalars. Arguments are passed by position until a parameter is skipped
+    or is keyword-only, since a kernel may have other names for its parameters.
     """
     names = [parameter.name for parameter in parameters]
     scalars = [scalar for scalar in assignments if scalar.name not in dimensions]
@@ -66,7 +71,8 @@ def arguments_for(
         elif placed_tensors < len(tensors) and _may_be_a_tensor(parameter):
             arguments.append(Argument(parameter.name, by_keyword))
             placed_tensors += 1
-        # A scalar that no parameter takes may be this one misspelt. That error comes first.
+        # A required parameter gets nothing. If some scalar has an unknown name, it may be this
+        # parameter misspelt, so the error about that scalar is raised instead, below.
         elif parameter.default is Parameter.empty and unplaced.keys() <= set(names):
             _refuse_missing(parameter, tensors[0])
         else:
@@ -98,7 +104,7 @@ def _may_be_a_tensor(parameter: Parameter) -> bool:
 
 
 def _refuse_missing(parameter: Parameter, item: TextSpan) -> NoReturn:
-    """Points at the end of the text that `item` is in."""
+    """Raises the error for a parameter that gets no argument. It points at the end of the text."""
     end = replace(item, start=len(item.whole), end=len(item.whole))
     hint = f"add its axes, or a scalar as in {parameter.name}=1"
     end.refuse(f"the reference also takes {parameter.name!r}; {hint}")
@@ -110,7 +116,11 @@ def _check_unambiguous(
     arguments: Sequence[Argument],
     dimensions: Collection[str],
 ) -> None:
-    """`n=4` may be a scalar or a limit, so its name must say which."""
+    """Refuses an item like `n=4` whose meaning is in doubt.
+
+    That is so if n names both a dimension and an unused parameter, or if it differs from a
+    dimension only in case.
+    """
     names = {parameter.name for parameter in parameters}
     with_default = {p.name for p in parameters if p.default is not Parameter.empty}
     left_out = with_default - {argument.name for argument in arguments}

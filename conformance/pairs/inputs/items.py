@@ -39,13 +39,14 @@ class Assignment(NamedTuple):
 
 
 def items_of(text: str) -> list[TextSpan]:
+    """Splits the text into items: "m k, k n; k<=64" gives `m k`, `k n` and `k<=64`."""
     pieces = _QUOTED.split(text.translate(_CURLY_QUOTES))
-    pieces[::2] = map(_in_plain_characters, pieces[::2])  # the others are a scalar's strings
+    pieces[::2] = map(_in_plain_characters, pieces[::2])  # the odd ones are quoted strings
     return list(TextSpan.of("--inputs", "".join(pieces)).matches(_ITEM))
 
 
 def _in_plain_characters(text: str) -> str:
-    """Text that was pasted from a page, or typed with full-width characters, means the same."""
+    """Replaces signs such as ≤ and full-width characters, as in pasted text, by ASCII."""
     text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹]+", r"^\g<0>", text)  # or 2¹⁰ would become 210
     return unicodedata.normalize("NFKC", text).translate(_SIGNS)
 

@@ -15,8 +15,8 @@ from opcert.conformance.pairs.inputs.tensors import parse_tensor
 from opcert.reference.domain.axes import names_in
 from opcert.specs.errors import unknown
 
-#: The size of a dimension that no input shows, because only parameters under `keep` have it. It is
-#: past a warp of 32, and leaves a tail.
+#: The size of a *hidden* dimension: one that no input has, because only parameters under `keep`
+#: have it. 37 is more than a warp of 32, and leaves a tail.
 _HIDDEN_SIZE = 37
 #: As in `keep *`. It may also mean the parameters in a closure, which have no names.
 _ALL = "*"
@@ -76,7 +76,7 @@ class InputsText:
         return replace(inferred, arguments=tuple(arguments.values()))
 
     def limited(self, signature: Signature, state_names: Collection[str] = ()) -> Signature:
-        """The signature with the text's limits, and without the parameters that the text keeps.
+        """The signature with the text's limits, and without the parameters that `keep` names.
 
         `state_names` are those of all the module's parameters and buffers. `keep` may name any of
         them, since it is not known beforehand which buffers must be inputs.
@@ -87,13 +87,14 @@ class InputsText:
         allowed = dict(signature.allowed)
         for name, limits in self.limits(signature).items():
             allowed[name] = limits.applied_to(allowed[name])
-        # No case could say which size such a dimension has, so it is fixed.
+        # `keep` may have removed the only inputs that show a dimension's size. A case could not
+        # record that size, so it is fixed.
         for name in result.hidden_dimensions - signature.hidden_dimensions:
             allowed[name] = AllowedSizes.only(allowed[name].at_least(_HIDDEN_SIZE))
         return replace(result, allowed=allowed)
 
     def limits(self, signature: Signature) -> dict[str, DimensionLimits]:
-        """The text's limits, for each dimension of the signature that it gives any."""
+        """The text's limits, by dimension. A dimension that has none is not in the result."""
         scalar_names = {scalar.name for scalar in signature.scalars} - signature.allowed.keys()
         scalars = [item for item, name, _ in self._assignments if name in scalar_names]
         items = [
@@ -104,6 +105,7 @@ class InputsText:
         return limits_in(items, signature.allowed)
 
     def _kept(self, state_names: Collection[str]) -> set[str]:
+        """The names, among `state_names`, that match a pattern of `keep`."""
         kept = set()
         for item in self._items:
             pattern = kept_pattern(item)

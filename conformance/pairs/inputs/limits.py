@@ -1,7 +1,7 @@
 """The limits on sizes in --inputs, such as n<=4096.
 
-All of the user's limits on a dimension hold together. A lower or upper limit of theirs replaces the
-one that was inferred, so that they can raise the size that a KernelBench problem states.
+A size must meet all of the user's limits on its dimension. The user's lower or upper limit replaces
+the one that was inferred, so that a test can go above the size that a KernelBench problem states.
 """
 
 import re
@@ -77,7 +77,7 @@ class DimensionLimits:
         self.highs.append(max(choices))
 
     def add_ends(self, item: TextSpan, match: re.Match[str]) -> None:
-        """For a match of `_ENDS`."""
+        """For a lower limit, an upper limit or both, as in 2<=n<64. `match` is one of `_ENDS`."""
         if match["left"]:  # 2<n is n>2
             sign = ">" if match["left_sign"] == "<" else ">="
             self._add_end(sign, count_of(item, match["left"]))
@@ -87,7 +87,7 @@ class DimensionLimits:
             item.refuse("... can have only an upper limit, or the lower limit 0")
 
     def _add_end(self, sign: str, size: int) -> None:
-        """The dimension stands to the left of the sign."""
+        """For one comparison with the dimension on the left, as in n>2."""
         match sign:
             case ">":
                 self.lows.append(size + 1)

@@ -21,8 +21,8 @@ from opcert.reference.domain.axes import (
 )
 from opcert.specs.dtypes import Shape
 
-#: For each argument, the position of its value among those that it may have. Unlike the values
-#: themselves, this can be the key of a cache.
+#: Stands for the scalars of one call. For each argument, it has the index of the call's value in
+#: `Argument.values`, or 0 for a tensor. Unlike the values themselves, it can be the key of a cache.
 ScalarKey = tuple[int, ...]
 
 
@@ -58,11 +58,12 @@ class TensorInput:
     #: The tensor gets no gradient.
     constant: bool = False
     structure: Structure | None = None
-    #: The tensor is a module's, and is an input only because `Reference.extra_state` names it.
+    #: The tensor is a module's, and would not usually be varied. It is an input because a call
+    #: changes it, or because a checkpoint would set it.
     is_extra_state: bool = False
 
     def __str__(self) -> str:
-        """As --inputs takes it, but for the structure."""
+        """The tensor in the syntax of --inputs, with any structure added in words."""
         words = [str(axis) for axis in self.axes] or ["()"]
         if self.dtype:
             words.append(self.dtype)
@@ -91,7 +92,10 @@ class Argument:
     values: tuple[Any, ...] = ()
 
     def position_in_values(self, attrs: Mapping[str, Any]) -> int:
-        """Which of the values a call has. Raises ValueError if the call has some other value."""
+        """The index in `values` of this scalar's value in a call. 0 if `attrs` does not have it.
+
+        Raises ValueError if the call has a value that is not in `values`.
+        """
         if self.name not in attrs:
             return 0
         candidates = [_as_in_a_call(value) for value in self.values]
@@ -135,6 +139,7 @@ class Signature:
 
     @property
     def tensor_arguments(self) -> tuple[TensorInput, ...]:
+        """The tensors that are arguments of the call, and not a module's own."""
         return self.tensors[: len(self.arguments) - len(self.scalars)]
 
     @property
@@ -156,7 +161,10 @@ class Signature:
 
     @property
     def scalar_choices(self) -> list[dict[str, Any]]:
-        """Each scalar at its first value, which is the default, and then each other value alone."""
+        """Sets of scalars to try: {} for the first value of each, and then one change at a time.
+
+        For `scale=1|2, dim=0|-1`, they are {}, {"scale": 2} and {"dim": -1}.
+        """
         others = ({scalar.name: value} for scalar in self.scalars for value in scalar.values[1:])
         return [{}, *others]
 
@@ -164,6 +172,7 @@ class Signature:
         return tuple(argument.position_in_values(scalars) for argument in self.arguments)
 
     def scalars_of(self, key: ScalarKey) -> dict[str, Any]:
+        """The inverse of `key_of`. It omits the scalars that have only one value."""
         return {
             argument.name: argument.values[position]
             for argument, position in zip(self.arguments, key, strict=True)
@@ -195,12 +204,14 @@ class Signature:
         return [tensor.axes for tensor in self.tensors]
 
     def shapes(self, point: Point) -> list[Shape]:
+        """The shape of each tensor, at these sizes of the batch axes and the dimensions."""
         return [shape_at(axes, point) for axes in self._symbolic_shapes]
 
     def least_shapes(self) -> list[Shape]:
         return self.shapes(Point((), self.least_sizes()))
 
     def batch_in(self, shapes: Sequence[Shape]) -> Shape:
+        """The sizes of the batch axes, read from the shapes of the tensors."""
         return batch_in(self._symbolic_shapes, shapes)
 
     def sizes_in(self, shapes: Sequence[Shape]) -> dict[str, int]:

@@ -1,7 +1,10 @@
-"""Slips in --inputs that would be read as something else, or be reported in the wrong place.
+"""Catching likely mistakes in --inputs, and saying what to write instead.
 
-Nearly any word can name a dimension, so a slip would often pass for one. A name in parentheses is
-always a dimension, which lets a user keep one that is refused here.
+Nearly any word can name a dimension. So without these checks, `m n contiguous` would be read as a
+tensor of three axes, and `MxN` as one of a single axis. A name in parentheses is always a
+dimension, which lets a user keep a name that is refused here.
+
+Each check raises an InputError, through `refuse`, that points at the mistake.
 """
 
 import re
@@ -41,7 +44,7 @@ _LIKE_A_DTYPE = re.compile(
     r"|bfloat|uint|complex|integer|boolean|short|single|(torch|numpy|np|jnp|tl)\.\w+",
     re.IGNORECASE,
 )
-#: Words that describe a tensor, and are not options.
+#: A pattern for each kind of word that looks like an option but is none, with its advice.
 _DESCRIPTIONS = {
     r"contig(uous)?|row_?major": "a tensor is contiguous unless it is `strided`",
     r"non_?contig(uous)?|transposed?|col(umn)?_?major|channels_last|broadcast": (
@@ -71,6 +74,7 @@ _MISSPELT = 0.8
 
 
 def check_punctuation(items: Sequence[TextSpan]) -> None:
+    """Refuses an item that starts with one of the mistakes in `_PUNCTUATION`."""
     for item in items:
         for slip, advice in _PUNCTUATION.items():
             if re.compile(slip).match(item.whole, item.start):
@@ -106,7 +110,10 @@ def _joined_by_x(text: str) -> list[str]:
 
 
 def check_dimensions(tensors: Sequence[Sequence[TextSpan]]) -> None:
-    """Refuse what shows only beside the other axes. Each tensor is given as its axes."""
+    """Refuses the mistakes that show only when all axes are seen together.
+
+    Each tensor is given as the words of its axes.
+    """
     uses = [(name, word) for axes in tensors for word in axes for name in _names_in(word)]
     spellings: dict[str, str] = {}
     for name, word in uses:
@@ -116,7 +123,7 @@ def check_dimensions(tensors: Sequence[Sequence[TextSpan]]) -> None:
     blanks = [word for _, word in uses if str(word) == "_"]
     if len(blanks) > 1:
         blanks[1].refuse("axes of one name have one size, so give each _ a name of its own")
-    if "y" not in spellings:  # beside a y, an x is a coordinate
+    if "y" not in spellings:  # if there is a y too, x is a dimension and does not mean "by"
         _check_x([word for name, word in uses if name.lower() == "x"], tensors)
     for axes in tensors:
         named = _without_batch(axes)
@@ -145,7 +152,10 @@ def _names_in(word: TextSpan) -> list[str]:
 
 
 def _check_x(uses: Sequence[TextSpan], tensors: Sequence[Sequence[TextSpan]]) -> None:
-    """An x that only ever stands between two sizes means "by"."""
+    """Refuses `m x n`: an x that only ever stands between two sizes was meant as "by".
+
+    `uses` are the axes in which the name x appears.
+    """
     inner = [word for axes in tensors for word in axes[1:-1] if str(word).lower() == "x"]
     inner += [word for word in uses if re.search(r"\w\s+[xX]\s+\w", str(word))]
     if uses and all(word in inner for word in uses):
@@ -153,7 +163,11 @@ def _check_x(uses: Sequence[TextSpan], tensors: Sequence[Sequence[TextSpan]]) ->
 
 
 def _check_only_axis(word: TextSpan, elsewhere: Collection[str]) -> None:
-    """A product that is a tensor's only axis may have been meant as its shape."""
+    """Refuses a tensor whose only axis is a product, like `m*n`, since it may mean `m n`.
+
+    `(m n)` is accepted if m or n is in `elsewhere`, the dimensions that other axes use. So is a
+    product in parentheses with only one name, such as `(2 d)`.
+    """
     text, names = str(word), _names_in(word)
     factors = " ".join(re.findall(rf"{NAME}|{COUNT}", text))
     if " " not in factors:
@@ -165,7 +179,7 @@ def _check_only_axis(word: TextSpan, elsewhere: Collection[str]) -> None:
 
 
 def check_choices(items: Sequence[TextSpan], dimensions: Collection[str]) -> None:
-    """In `n=32,64`, the 64 would be a further tensor."""
+    """Refuses `n=32,64`, which was meant as `n=32|64`. The 64 would be read as a tensor."""
     for item, following in pairwise(items):
         assigned = ASSIGNMENT.fullmatch(str(item))
         is_listed = item.whole[item.end : following.start].strip() == ","

@@ -16,7 +16,7 @@ from opcert.specs.errors import unknown
 
 
 def parse_tensor(item: TextSpan) -> TensorInput:
-    """The tensor has no name yet. It gets that of the parameter to which it is passed."""
+    """Reads one tensor. Its name is empty, until it is matched to a parameter of the reference."""
     words = item.words()
     first_option = next((k for k in range(len(words)) if _starts_option(words[k:])), len(words))
     if first_option == 0:
@@ -36,6 +36,7 @@ def parse_tensor(item: TextSpan) -> TensorInput:
 
 
 def _starts_option(words: Sequence[TextSpan]) -> bool:
+    """Whether the first of these words is an option or a dtype, and not an axis."""
     text = str(words[0])
     if text in ("IN", "In"):  # which may be a dimension, as in "OUT IN"
         return len(words) > 1 and ".." in str(words[1])
@@ -55,7 +56,7 @@ def _with_options(tensor: TensorInput, options: Sequence[TextSpan]) -> TensorInp
 
 
 def _with_option(tensor: TensorInput, word: TextSpan, rest: Iterator[TextSpan]) -> TensorInput:
-    """An option that has a value takes the next word of `rest`."""
+    """The tensor with the option `word` set. An option's value is the next word of `rest`."""
 
     def value(what: str) -> TextSpan:
         return next(rest, None) or word.refuse(f"`{word}` must be followed by {what}")
@@ -84,6 +85,7 @@ def _with_option(tensor: TensorInput, word: TextSpan, rest: Iterator[TextSpan]) 
 
 
 def _check(tensor: TensorInput, item: TextSpan) -> None:
+    """Refuses a tensor that has too many axes, or whose options contradict each other."""
     if len(tensor.axes) > MAX_RANK:
         item.refuse(f"a tensor can have at most {MAX_RANK} axes")
     kinds_of_values = [kind for kind in (tensor.range, tensor.index, tensor.mask) if kind]

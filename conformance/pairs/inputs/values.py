@@ -1,4 +1,7 @@
-"""Keeping a tensor's values to what its signature says. Values that keep to it stay as they are."""
+"""Making generated values valid for a tensor's signature: its range, mask or structure.
+
+Values that are valid already stay as they are, so a stored or shrunk case does not change.
+"""
 
 from math import ceil, floor
 from typing import Any
@@ -11,7 +14,8 @@ from opcert.specs.dtypes import Array, DType, bits, is_float, limits, rounded
 
 #: Positive values, as logarithms and roots need. Their count is a prime, so rows seldom repeat.
 _ORDINARY = np.random.default_rng(0).uniform(0.25, 0.875, 1021)
-#: Before they are scaled to probabilities, weights are cut to this range, so that none is lost.
+#: Magnitudes are clipped to this range before they are scaled to probabilities, so that the small
+#: ones do not vanish.
 _LEAST_WEIGHT, _LARGEST_WEIGHT = 2.0**-14, 2.0**8
 
 
@@ -41,14 +45,14 @@ def valid_values(tensor: TensorInput, x: Array, sizes: NamedSizes) -> Array:
 
 
 def other_values(tensor: TensorInput, x: Array, sizes: NamedSizes) -> Array:
-    """Ordinary values that keep to the signature. Nearly all differ from those of `x`."""
+    """Valid, ordinary values for a second call of a kernel. Nearly all differ from those of x."""
     if tensor.index:
         return ((x.astype(np.int64) + 1) % max(tensor.index.size(sizes), 1)).astype(x.dtype)
     if x.dtype == bool:
         other = np.asarray(~x)
     elif is_float(x.dtype):
         other = np.resize(_ORDINARY.astype(x.dtype), x.shape)
-    else:  # a new integer may be one that no kernel survives, as a divisor of 0 is
+    else:  # reuse the same integers, since a new one may be invalid, as a divisor of 0 is
         other = np.roll(x, 1)
     return np.asarray(valid_values(tensor, other, sizes)).astype(x.dtype, copy=False)
 
@@ -62,8 +66,8 @@ def holds_some(dtype: DType, low: float, high: float) -> bool:
 
 
 def _additive_mask(x: Array) -> Array:
-    """0 shows an element, and -∞ hides it. About a third are hidden."""
-    # The bits of each value decide, so that a mask that is valid already stays as it is.
+    """x turned into a mask of 0, which shows an element, and -∞. About a third are hidden."""
+    # 0 and -∞ stay as they are. Any other value is hidden if its bits are a multiple of 3.
     shown = (x == 0) | ((bits(x) % 3 > 0) & (x != -np.inf))
     return np.where(shown, 0, -np.inf)
 
@@ -82,7 +86,11 @@ def _within(x: Array, low: float, high: float) -> Array:
 
 
 def _floats_within(x: Array, low: float, high: float) -> Array:
-    """Values are reflected at the ends, so that small ones stay near 0, and -x becomes x."""
+    """x with each value outside the range reflected into it, as by a mirror at each end.
+
+    In the range 0..1, -0.25 becomes 0.25, and 1.25 becomes 0.75. So a tiny value stays tiny, which
+    clipping would not achieve. NaN and the infinities go to an end of the range.
+    """
     low = _first_value(low, x.dtype, direction=1)
     high = _first_value(high, x.dtype, direction=-1)
     wide = x.astype(float)
@@ -114,7 +122,7 @@ def _structured(tensor: TensorInput, x: Array) -> Array:
             return np.triu(x)
         case Structure.LOWER_TRIANGULAR:
             return np.tril(x)
-        case Structure.SYMMETRIC if x.shape[-1] != x.shape[-2]:  # it is a sample of the rows
+        case Structure.SYMMETRIC if x.shape[-1] != x.shape[-2]:  # only some rows of it
             return x
         case Structure.SYMMETRIC:
             return np.where(np.tri(x.shape[-1], dtype=bool), x, x.swapaxes(-1, -2))

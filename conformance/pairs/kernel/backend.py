@@ -1,4 +1,9 @@
-"""A kernel, which is any function of torch tensors, as a backend."""
+"""A kernel, which is any function of torch tensors, as a backend.
+
+Triton needs some set-up. With no GPU, its kernels run in its *interpreter*, which computes with
+NumPy. opcert *mends* that interpreter: it patches the places where it differs from a GPU. On a GPU,
+the case chooses an autotuned kernel's configuration. backends/triton/ does all of this.
+"""
 
 import os
 import re
@@ -47,22 +52,27 @@ from opcert.specs.dtypes import Array
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
 
-#: Keys of what `describe` gives, which the check reads back.
+#: Keys in the result of `describe`, which the check reads. The first lists the reference's
+#: parameters that have no match in the kernel's module. The second lists the buffers that have
+#: other values there.
 UNMATCHED = "unmatched parameters"
 DIFFERING = "differing buffers"
 MODE = "mode"
 #: The mode in which Triton runs with no GPU.
 INTERPRETER = "Triton's interpreter"
-#: What Triton says of tensors on the CPU.
+#: Matches Triton's error messages for tensors that are on the CPU.
 _NO_DRIVER = r"active drivers|cpu tensor\?"
-#: What a kernel's own check says of them, or the line of code that makes that check.
+#: Matches a kernel's own check for a GPU, in the error message or in the line of code that raised.
 _NOT_CUDA = r"\bCUDA\b|\.is_cuda\b|\.type == .cuda"
 #: An input of up to this many elements is saved before a call that may have to be made again.
 _CHEAP_TO_COPY = 1 << 16
 
 
 def interpret_on_cpu(device: str | None) -> None:
-    """Call this before the reference's file is imported, since that may import Triton."""
+    """Turns on Triton's interpreter if the device is the CPU, unless the user has chosen.
+
+    Call this before the reference's file is imported, since that may import Triton.
+    """
     if (device or _default_device()).partition(":")[0] == "cpu":
         os.environ.setdefault("TRITON_INTERPRET", "1")
 
@@ -72,12 +82,15 @@ def _default_device() -> str:
 
 
 def _fingerprint(call: Call) -> bytes:
-    """Bytes that tell a case from others, even where all have one shape."""
+    """Bytes that tell a case from others, even of one shape. They pick Triton's configuration."""
     return repr([(x.shape, x.flat[:16].tobytes()) for x in call.inputs]).encode()
 
 
 def _inputs_to_save(call: Call) -> list[Array]:
-    """A kernel may write to any input. A large one is saved only if the kernel is meant to."""
+    """The inputs to copy before a call that `run` may have to make again.
+
+    A kernel may write to any input. A large one is saved only if the kernel is meant to.
+    """
     return [
         array
         for i, array in enumerate(call.inputs)
@@ -89,7 +102,7 @@ def _inputs_to_save(call: Call) -> list[Array]:
 class KernelFactory:
     """All that a backend's process needs. Calling it makes the backend."""
 
-    #: Each is the object itself, or the text that names it.
+    #: The kernel and the reference. Each is the object itself, or the text that names it.
     function: Function | str
     reference: Function | Problem | str
     convention: Convention
@@ -142,6 +155,7 @@ class KernelBackend(TorchBackend):
             and find_spec("triton") is not None
             and can_be_mended()
         )
+        #: Whether the kernel is known to use Triton's interpreter.
         self._interprets = self._forces_interpreter or has_kernels()
         self._match_state()
 
@@ -159,6 +173,7 @@ class KernelBackend(TorchBackend):
             self._differing = differing_buffers(*modules, constants)
 
     def _loaded(self) -> Function | Solution:
+        """The kernel, which is imported here if it was given by name."""
         function, folder = self._factory.function, self._factory.folder
         if not isinstance(function, str):
             return function
@@ -170,6 +185,7 @@ class KernelBackend(TorchBackend):
             raise BackendError(str(error)) from None
 
     def _reference_at(self, sizes: NamedSizes) -> Any:
+        """The reference. Only a KernelBench problem depends on the sizes."""
         reference = self._factory.reference
         if isinstance(reference, Problem):
             return reference.model(sizes)
@@ -178,6 +194,7 @@ class KernelBackend(TorchBackend):
         return uncompiled(reference)
 
     def _kernel_at(self, sizes: NamedSizes) -> Any:
+        """The kernel. Only a KernelBench solution depends on the sizes."""
         return self._function.at(sizes) if isinstance(self._function, Solution) else self._function
 
     def describe(self) -> dict[str, str]:
@@ -197,9 +214,10 @@ class KernelBackend(TorchBackend):
         return True
 
     def run(self, call: Call) -> Any:
-        """Runs the call, and runs it again if it was the one that imported Triton kernels.
+        """Runs the call. Runs it again if it turns out to have imported interpreted Triton kernels.
 
-        The first time, it ran them without opcert's corrections to Triton's interpreter.
+        A kernel may import Triton inside its function. That first call ran before the interpreter
+        could be mended, so its result or error is discarded, and its inputs are restored.
         """
         was_in_use = self._interprets or is_in_use()
         overwritten = [] if was_in_use else _inputs_to_save(call)

@@ -1,6 +1,8 @@
-"""A solution beside its KernelBench problem, in plain PyTorch and on the problem's own inputs.
+"""Running a KernelBench solution and its problem on the problem's own inputs, with no bounds.
 
-It runs in the kernel's process, and only shows which cases the solution was written for.
+This is a *trial*. It runs in the kernel's process before the test, and gives no verdict. It shows
+which sizes the solution was written for, and which parameters a case can vary. A
+question is sent as a `Case` with no inputs, and its answer comes back as the only output.
 """
 
 from collections.abc import Mapping
@@ -38,7 +40,7 @@ class Question(StrEnum):
     COPIED = "copied"
 
     def at(self, sizes: NamedSizes, dtype: str, answers: int) -> Case:
-        """The case that asks it. Its one output has this many numbers."""
+        """The case that asks this question at these sizes. Its output has `answers` numbers."""
         entry = Entry(op=self.value, bin_filename=self.value, inputs=(), outputs=(), attrs=())
         output = Output((answers,), DTYPES["double"])
         attrs = {"sizes": dict(sizes), "dtype": dtype}
@@ -53,7 +55,7 @@ class TrialBackend(KernelBackend):
         return Outcome(OutcomeKind.RETURNED, (answer(**call.attrs),))
 
     def distance(self, sizes: NamedSizes, dtype: str) -> Array:
-        """The distance between the two results, relative to the norm of the problem's."""
+        """One number: the largest ‖solution - problem‖ / ‖problem‖ among the outputs."""
         reference, tensors = self._problem_at(sizes, dtype)
         got = self._outputs(self._kernel_at(sizes), tensors, self._names)
         right = self._outputs(reference, tensors, names={})
@@ -66,7 +68,12 @@ class TrialBackend(KernelBackend):
         return np.array([np.nan_to_num(distances, nan=inf).max()])
 
     def copied(self, sizes: NamedSizes, dtype: str) -> Array:
-        """For each parameter, 1 if the solution does not read it, but may read a copy of it."""
+        """For each parameter, 1 if the solution does not read it, but may read a copy of it.
+
+        A solution may, for example, store a transposed weight in `__init__`. Varying the weight
+        would then make a right solution fail. A tensor counts as read if changing it changes the
+        outputs.
+        """
         reference, tensors = self._problem_at(sizes, dtype)
         solution = self._kernel_at(sizes)
         first = self._outputs(solution, tensors, self._names)
@@ -82,7 +89,8 @@ class TrialBackend(KernelBackend):
             finally:
                 unmatched.data = values
 
-        # A copy must lie in a tensor that the solution reads, and that matches no parameter.
+        # A copy must lie in a tensor that the solution reads, and that matches no parameter. A
+        # parameter with more elements than the largest such tensor cannot have been copied.
         holders = unmatched_tensors(reference, solution, self._names) if self._names else []
         largest_holder = max((x.numel() for x in holders if is_read(x)), default=0)
 

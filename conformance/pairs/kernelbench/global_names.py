@@ -7,6 +7,8 @@ from tokenize import open as open_source
 
 
 class GlobalNames:
+    """The global names of one Python file, found with `symtable`. The file is not run."""
+
     def __init__(self, path: Path) -> None:
         with open_source(path) as file:
             top = symtable.symtable(file.read(), str(path), "exec")
@@ -19,6 +21,7 @@ class GlobalNames:
             self.definitions.setdefault(child.get_name(), set()).update(_read_in(child))
         #: The globals that any of its code reads.
         self.read = _read_in(top)
+        # Importing runs the top-level code, the bodies of classes, and top-level comprehensions.
         read_at_once = {s.get_name() for s in symbols if s.is_referenced()}
         for child in top.get_children():
             if child.get_type() == "class":
@@ -39,8 +42,10 @@ class GlobalNames:
 
 
 def _read_directly(scope: symtable.SymbolTable) -> set[str]:
+    """The globals that a scope reads, not counting the scopes nested in it."""
     return {s.get_name() for s in scope.get_symbols() if s.is_referenced() and s.is_global()}
 
 
 def _read_in(scope: symtable.SymbolTable) -> set[str]:
+    """The globals that a scope, or any scope nested in it, reads."""
     return _read_directly(scope).union(*map(_read_in, scope.get_children()))

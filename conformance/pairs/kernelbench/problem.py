@@ -1,7 +1,7 @@
 """A KernelBench problem: `Model`, `get_inputs` and `get_init_inputs`, with sizes as constants.
 
 The file has no way to take other sizes. So its syntax tree is rewritten, with a lookup in place of
-each whole number past 1 in its global assignments and in those two functions:
+each integer above 1 in its global assignments, in `get_inputs` and in `get_init_inputs`:
 
     batch_size = 16                     batch_size = __opcert_sizes__["batch_size"]
     def get_init_inputs():              def get_init_inputs():
@@ -28,12 +28,13 @@ from opcert.specs.errors import InputError
 
 #: The global in which the rewritten file looks up its sizes.
 _SIZES = "__opcert_sizes__"
-#: The *makers* are the functions that make arguments. Each has the model's method that takes those.
+#: The *makers* are the two functions that make arguments. Each maps to the method of `Model` that
+#: receives its arguments.
 _MAKERS = {"get_inputs": "forward", "get_init_inputs": "__init__"}
 
 
 class _ConstantsToLookups(ast.NodeTransformer):
-    """Puts a lookup in place of each whole number past 1, or expression of such numbers."""
+    """Puts a lookup in place of each integer above 1, or expression of integers."""
 
     def __init__(self, tree: ast.Module) -> None:
         #: The number that each lookup replaces, by the name that it was given.
@@ -59,7 +60,10 @@ class _ConstantsToLookups(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        """A call's numbers are taken for a shape, as in `rand(8, 3)` or `randint(0, 9, (8, 3))`."""
+        """Names a call's numbers as axes: in `x = rand(8, 3)`, they are x_axis0 and x_axis1.
+
+        If an argument is a list or a tuple, as in `randint(0, 9, (8, 3))`, that is the shape.
+        """
         lists = (arg.elts for arg in node.args if isinstance(arg, ast.List | ast.Tuple))
         shape = next(lists, node.args)
         shape[:] = [self._visit_as(f"{self._name}_axis{k}", size) for k, size in enumerate(shape)]
@@ -125,7 +129,7 @@ class Problem:
             is_maker = isinstance(statement, ast.FunctionDef) and statement.name in _MAKERS
             if is_maker or isinstance(statement, ast.Assign | ast.AnnAssign):
                 tree.body[k] = constants.visit(statement)
-        #: The values that the file states.
+        #: The name of each constant, with the value that the file states for it.
         self.constants = constants.found
         self._code = compile(ast.fix_missing_locations(tree), str(path), "exec")
         defined = self.globals_at({})
@@ -158,6 +162,7 @@ class Problem:
             return self._arguments(sizes)
 
     def arguments_on(self, device: Any, sizes: NamedSizes) -> list[Any]:
+        """The arguments that `get_inputs` gives at these sizes, with `device` as the default."""
         with torch.device(device):
             return self._arguments(sizes) if is_accelerator(device) else self.arguments(sizes)
 

@@ -1,6 +1,10 @@
 """A KernelBench solution, loaded from its own file and built for the sizes of each case.
 
 KernelBench runs a solution among its problem's globals, so it may use them without defining them.
+
+Those globals are *borrowed*. They change with the sizes of each case, as `batch_size` does. One
+that is read only inside functions is simply set again before each call. One that is read at import,
+as in `BLOCK = dim // 4`, means that the file must be imported again when it changes.
 """
 
 from collections.abc import Mapping
@@ -22,7 +26,7 @@ _USUAL_NAME = "ModelNew"
 
 
 class Solution:
-    """A solution's file. The problem's globals that it reads but does not define are *borrowed*."""
+    """A solution's file, which gives the function or module to call at any sizes."""
 
     def __init__(self, problem: Problem, target: str, folder: Path) -> None:
         """`target` is `file.py` or `file.py:name`."""
@@ -35,9 +39,10 @@ class Solution:
         self._folder = folder
         #: The problem's globals that the solution reads.
         self._borrowed: set[str] = set()
-        #: Those of them that it reads while it is imported.
+        #: The borrowed globals that it reads while it is imported.
         self._borrowed_early: set[str] = set()
-        #: The problem's variables that those may depend on. If one changes, it is imported again.
+        #: The problem's variables that `_borrowed_early` depend on. If one changes, the solution is
+        #: imported again.
         self._watched = set[str]()
         if source.endswith(".py"):
             path = folder / Path(source).expanduser()
@@ -61,6 +66,7 @@ class Solution:
         return self._function_at(*sizes.items())
 
     def _find_borrowed(self, names: GlobalNames) -> None:
+        """Sets the three sets above, from the global `names` of the solution's file."""
         offered = self._problem.globals_at({}).keys() - names.bound
         self._borrowed = {name for name in names.read & offered if not name.startswith("__")}
         self._borrowed_early = self._borrowed & names.read_at_import
@@ -70,6 +76,7 @@ class Solution:
         )
 
     def _problems_globals(self, *sizes: tuple[str, int]) -> dict[str, Any]:
+        """The problem's globals at these (name, size) pairs. {} if the solution borrows none."""
         return self._problem.globals_at(dict(sizes)) if self._borrowed else {}
 
     def _fingerprint(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,7 +89,8 @@ class Solution:
         borrowed = {name: given[name] for name in self._borrowed}
         self._module = imported(self._source, self._folder, borrowed)
         self._loaded_with = self._fingerprint(given)
-        # A star import or a `global` statement may have bound some of them after all.
+        # The names that still have the borrowed value. A star import or a `global` statement may
+        # have given the others a value of the solution's own.
         kept = {name for name in borrowed if vars(self._module).get(name) is borrowed[name]}
         self._set_for_each_call = kept - self._borrowed_early
         if self._name.partition(".")[0] in kept:  # it is the problem's, and not the solution's
@@ -91,6 +99,7 @@ class Solution:
         self._function_at.cache_clear()
 
     def _found(self, module: ModuleType) -> Function:
+        """The class or function that the user named, from the imported file."""
         value: Any = module
         for part in self._name.split("."):
             if not hasattr(value, part):
@@ -116,6 +125,7 @@ class Solution:
         return f"{self._source} has no {self._name}; {has}; {hint}"
 
     def _built(self, *sizes: tuple[str, int]) -> Function:
+        """An instance of the solution's class for these sizes. A function stays as it is."""
         if not isinstance(self._definition, type):
             return self._definition
         module: Function = self._problem.model(dict(sizes), self._definition)

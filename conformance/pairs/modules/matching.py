@@ -1,4 +1,9 @@
-"""Which parameter or buffer of a kernel's module stands for each of the reference's."""
+"""Which parameter or buffer of a kernel's module stands for each of the reference's.
+
+A case passes its own values for the reference's parameters. The kernel's module must get the same
+values, though its parameters may have other names. Below, `wanted` are the reference's tensors, and
+`offered` are the kernel's.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 
@@ -39,10 +44,11 @@ def _is_buffer(tensor: torch.Tensor) -> bool:
 
 
 def _matched_without_names(wanted: State, offered: State) -> dict[str, str]:
-    """Matches first by equal values, and then parameters by their order or a unique shape."""
+    """The offered name for each wanted one: by equal values, and then by order or unique shape."""
     names: dict[str, str] = {}
 
     def match_where(are_alike: Callable[[torch.Tensor, torch.Tensor], bool]) -> None:
+        """Gives each unmatched wanted tensor the first free offered one that is alike."""
         for name, x in wanted.items():
             for other, y in offered.items():
                 are_free = name not in names and other not in names.values()
@@ -56,6 +62,7 @@ def _matched_without_names(wanted: State, offered: State) -> dict[str, str]:
     def by_order_or_shape(x: torch.Tensor, y: torch.Tensor) -> bool:
         if _is_buffer(x):
             return False  # a buffer that starts with other values is likely to be scratch memory
+        # Either the shapes come in the same order on both sides, or only x and y have this shape.
         is_only_such_pair = (wanted_shapes + offered_shapes).count(x.shape) == 2
         return wanted_shapes == offered_shapes or is_only_such_pair
 

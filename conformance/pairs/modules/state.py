@@ -18,9 +18,11 @@ def state_of(function: object) -> State:
 
 
 def varied_state(function: object, extra_state: Collection[str] = ()) -> State:
-    """The float parameters, the running statistics that are used, and those in `extra_state`.
+    """The module's tensors that are inputs of each case, by name.
 
-    Any other buffer, such as a causal mask, is a constant that a kernel may work out for itself.
+    They are the float parameters, the running statistics of modules in eval mode, and the tensors
+    that `extra_state` names. Any other buffer, such as a causal mask, is a constant that a kernel
+    may work out for itself.
     """
     if not isinstance(function, Module):
         return {}
@@ -37,9 +39,10 @@ def varied_state(function: object, extra_state: Collection[str] = ()) -> State:
 
 
 def awaits_checkpoint(tensor: torch.Tensor) -> bool:
-    """Whether a tensor that `varied_state` leaves out is there to take a checkpoint's values.
+    """Whether a tensor that is not usually varied seems to be waiting for a checkpoint's values.
 
-    Quantised weights are, and so is a buffer of ones or zeros, which a kernel could ignore unseen.
+    That is so for quantised weights, and for a float buffer of all ones or all zeros. Such a tensor
+    must be varied too: a kernel that ignored a scale of all ones would pass.
     """
     if tensor.is_floating_point():
         return tensor.numel() > 1 and bool((tensor == 0).all() or (tensor == 1).all())

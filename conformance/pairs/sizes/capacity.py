@@ -1,4 +1,9 @@
-"""Whether a stated size can be run and judged here, and which limit would accept less."""
+"""Whether a size that the user stated can be run and judged on this machine.
+
+If it cannot, the message suggests a limit for --inputs, such as "n<=4096", under which it could. A
+`Point` is a size for each batch axis and dimension. Its *cost* is the work of computing its bounds,
+in elements (cost.py).
+"""
 
 import re
 from collections.abc import Callable
@@ -16,8 +21,8 @@ from opcert.specs.dtypes import Shape
 
 #: A case that costs more than this would take Triton's interpreter minutes.
 _MOST_INTERPRETED = 1 << 24
-#: An input lies in opcert's process, in the kernel's and in the memory between them. Results, and
-#: the kernel's own temporaries, are taken to need as much again.
+#: An input is in memory three times: in opcert's process, in the kernel's, and in their shared
+#: memory. The same factor is used for the largest result or temporary.
 _COPIES = 3
 #: An estimate for each element of the cost: six float64 arrays, for values, bounds and temporaries.
 _BYTES_FOR_BOUNDS = 48
@@ -28,6 +33,8 @@ _ADVISED_SAVING = 16
 
 
 class Capacity:
+    """Checks the main shapes of one pair against the limits on time and memory."""
+
     def __init__(
         self, reference: Reference, family: PairFamily, cost: Cost, sampler: Sampler
     ) -> None:
@@ -52,6 +59,7 @@ class Capacity:
         return self._advice(shape, lambda point: self._cost(point) <= most)
 
     def _obstacle(self, point: Point, dtype: str, is_interpreted: bool) -> str | None:
+        """Why a case of these sizes cannot be judged, or None if it can."""
         cost = self._cost(point)
         if is_interpreted and cost > _MOST_INTERPRETED:
             return "it is too large for Triton's interpreter"
@@ -65,6 +73,7 @@ class Capacity:
         return None
 
     def _bytes_needed(self, point: Point, dtype: str) -> int:
+        """An estimate of the memory that running and judging a case takes."""
         shapes = self._reference.signature.shapes(point)
         dtypes = self._reference.calls.dtypes(dtype)
         inputs = sum(prod(shape) * dtypes[i].itemsize for i, shape in enumerate(shapes))
@@ -73,7 +82,10 @@ class Capacity:
         return _COPIES * (inputs + largest_step) + bounds
 
     def _advice(self, shape: Shape, fits: Callable[[Point], bool]) -> str:
-        """Halves whichever dimension saves most, until the case fits."""
+        """A sentence that suggests limits under which the case `fits`.
+
+        Halves whichever dimension saves most, until the case fits.
+        """
         first = point = self._family.point_of(shape)
         while not fits(point):
             halves = (self._halved(point, name) for name in point.sizes)
@@ -89,6 +101,7 @@ class Capacity:
         return f'to accept less, give --inputs the limit "{", ".join(limits)}"'
 
     def _halved(self, point: Point, name: str) -> Point:
+        """The point with one dimension halved, as far as its allowed sizes permit."""
         signature = self._reference.signature
         allowed, size = signature.allowed[name], point.sizes[name]
         if allowed.choices and name not in signature.stated:

@@ -1,7 +1,8 @@
-"""How much work a case is, from how each step of the reference grows with each dimension.
+"""Estimating the *cost* of a case: the work of computing its bounds, counted in elements.
 
-The reference is traced at two sizes of each dimension. That shows, for each step, the power with
-which its work grows in that dimension, and so gives a polynomial for the whole.
+The reference's steps are recorded at its *start*, which is a small set of sizes, and at two sizes
+of each dimension. If doubling n makes a step's work 4 times larger, that work grows like n². So
+each step gives a monomial, such as 2·m·n², and their sum estimates the cost at any sizes.
 """
 
 from collections import defaultdict
@@ -14,7 +15,7 @@ from opcert.reference.domain.axes import Point
 from opcert.reference.tracing.graph import CONTRACTIONS, COPIES, Graph
 from opcert.specs.dtypes import Shape
 
-#: So many steps on an element count as one element.
+#: Work is counted in plain steps on one element. This many of them make one unit of cost.
 _STEPS_IN_AN_ELEMENT = 2
 #: Bounding these takes about as long as this many plain steps, for each element.
 _HEAVY = {
@@ -22,7 +23,8 @@ _HEAVY = {
     **dict.fromkeys(["_softmax", "_safe_softmax", "_log_softmax", "logsumexp", "gelu", "mish"], 4),
     **dict.fromkeys(["native_layer_norm", "native_group_norm", "native_batch_norm"], 4),
 }
-#: So many products of a contraction, or elements of a convolution's windows, count as one step.
+#: One plain step takes as long as 32 products of a contraction, or as gathering 4 elements of a
+#: convolution's windows.
 _PRODUCTS_IN_A_STEP = 32
 _WINDOW_ELEMENTS_IN_A_STEP = 4
 
@@ -38,7 +40,10 @@ class _Traced(NamedTuple):
 
 
 class _Probe(NamedTuple):
-    """The size of a dimension at the reference's start, and the steps at two of its sizes."""
+    """The measurements for one dimension: its size at the start, and the steps at two sizes.
+
+    `far` is usually twice `near`. All other dimensions keep their sizes at the start.
+    """
 
     start_size: int
     near: _Traced
@@ -46,6 +51,8 @@ class _Probe(NamedTuple):
 
 
 class _Monomial(NamedTuple):
+    """factor · Π size^power."""
+
     factor: float
     #: For the product of the batch axes, and then for each dimension.
     powers: tuple[int, ...]
@@ -56,11 +63,14 @@ class _Monomial(NamedTuple):
 
 
 class Cost:
+    """Called with a `Point`, it gives the estimated cost of a case of those sizes."""
+
     def __init__(self, reference: Reference, graph: Graph | None, reach: int = 1) -> None:
         """`graph` has the steps at the reference's start. Without one, only the inputs count.
 
-        Each dimension is measured at `reach` times its first size, and at twice that. Close to the
-        first size, the n - 2 results of a convolution seem to grow like n².
+        Each dimension is measured at `reach` times its size at the start, and at twice that. A
+        larger `reach` is more accurate. A convolution has n - 2 results, say, and from n = 4 to 8
+        those go from 2 to 6, which looks like n².
         """
         self._signature = reference.signature
         self._dimensions = reference.signature.dimensions
@@ -72,7 +82,7 @@ class Cost:
             self._step_sizes = list(_monomials(_step_sizes, graph, probes))
 
     def __call__(self, point: Point) -> int:
-        """In elements, and never less than those of the largest input."""
+        """The cost. It is never less than the number of elements in the largest input."""
         sizes = self._sizes(point)
         work = sum(term.at(sizes) for term in self._work) / _STEPS_IN_AN_ELEMENT
         return max(int(work), *map(prod, self._signature.shapes(point)))
@@ -92,11 +102,12 @@ class Cost:
 
 
 def cost_of(graph: Graph) -> int:
+    """The cost of a recorded graph at its own sizes, which needs no estimate."""
     return int(sum(_work(graph)) / _STEPS_IN_AN_ELEMENT)
 
 
 def _probes(reference: Reference, first_graph: Graph, reach: int) -> Iterator[_Probe]:
-    """One for the batch, and then one for each dimension."""
+    """Records the steps at other sizes: a probe for the batch, then one for each dimension."""
     batch, sizes = reference.start
 
     def traced(size: int, point: Point) -> _Traced:
@@ -142,7 +153,7 @@ def _collected(terms: Iterable[_Monomial]) -> list[_Monomial]:
 
 
 class _Growth(NamedTuple):
-    """At some size of a dimension, an amount is factor · size^power times that at the start."""
+    """How an amount grows with one dimension: it is its start value · factor · size^power."""
 
     factor: float
     power: int
@@ -158,6 +169,8 @@ def _growths(measure: _Measure, amounts: Sequence[float], probe: _Probe) -> list
         return [_Growth(1 / max(start_size, 1), 1)] * len(amounts)
     growths = []
     for amount, at_near, at_far in zip(amounts, near_amounts, far_amounts, strict=True):
+        # The power is the slope between the two sizes on a log-log plot. The factor is chosen so
+        # that the formula is exact at the near size.
         power = 0
         if at_near and at_far:
             power = max(round(log(at_far / at_near) / log(far.size / near.size)), 0)
@@ -166,11 +179,17 @@ def _growths(measure: _Measure, amounts: Sequence[float], probe: _Probe) -> list
 
 
 def _step_sizes(graph: Graph) -> Iterator[float]:
+    """The number of elements in each step's result, except for views and copies."""
     return (prod(node.shape) for node in graph.nodes if node.op not in COPIES)
 
 
 def _work(graph: Graph) -> Iterator[float]:
-    """In steps on an element. Parts of a node's work that grow differently come apart."""
+    """The work of each node, in plain steps on one element.
+
+    A contraction gives several amounts, since each must be one monomial. A matrix product has m·k·n
+    for its products, and k·n and m·k for reading its operands, besides the amount that every node
+    has.
+    """
     for node in graph.nodes:
         if node.op in COPIES or not node.operands:
             continue

@@ -1,4 +1,10 @@
-"""The shape family of a pair: how a main shape gives the shape of each input."""
+"""The shape family of a pair: how a main shape gives the shape of each input.
+
+The engine picks a *main shape* for each case. Here that is the batch axes, and then one size for
+each dimension that is not fixed. For "... m k, k n", (2, 5, 7, 3) gives the inputs (2, 5, 7) and
+(7, 3). A `Point` has the same sizes by name. The engine does not know the user's limits, so this
+file moves its shapes within them. The *cost* of a case is the work of bounding it (cost.py).
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -14,13 +20,14 @@ from opcert.reference.domain.axes import BATCH, NamedSizes, Point, along, shape_
 from opcert.reference.domain.forms import OFF_AXIS, Data, Draw, Form, Indices, Shapes
 from opcert.specs.dtypes import Shape
 
-#: With no limit from the user, a dimension goes this far: past 2^16, where a grid of blocks ends.
+#: The default upper limit of a dimension. It is above 2^16, where a CUDA grid's y and z axes end.
 _LONGEST = 1 << 17
-#: It stops here if it is some tensor's last axis, since many kernels hold a row in registers.
+#: The default limit if it is some tensor's last axis, since many kernels keep a row in registers.
 _LONGEST_ROW = (1 << 14) + 16
-#: A case is cut to this cost if the limits do not admit the sizes that it was meant to have.
+#: A case that cannot have the sizes that it was to test is cut to this cost, to save time.
 _MODEST_COST = 1 << 16
-#: A case may cost this much even past the usual limit, since it may be gathered from a small one.
+#: A case may cost this much even if `most_cost` is lower. A large case may repeat a small one, and
+#: then only the small one is bounded.
 _MOST_GATHERED = 1 << 26
 #: An axis of up to this size is short.
 _SHORT = 4
@@ -29,7 +36,7 @@ _INFLATED = 4
 
 
 class PairFamily:
-    """The main shape has the batch axes, and then each dimension that is not fixed."""
+    """The shapes that a pair's cases may have. `shapes` gives them in the engine's form."""
 
     def __init__(
         self, reference: Reference, signature: Signature, cost: Cost, most_cost: int
@@ -41,6 +48,7 @@ class PairFamily:
         self._most_cost = most_cost
         self.allowed = _with_default_limits(signature)
         free = [name for name in signature.dimensions if not self.allowed[name].is_fixed]
+        #: The dimensions of the main shape. If all are fixed, the last one stands there anyway.
         self._names = free or signature.dimensions[-1:]
         self._least_sizes = signature.least_sizes()
         self._allowed_batch = signature.allowed.get(BATCH, AllowedSizes())
@@ -80,7 +88,7 @@ class PairFamily:
         return Point(self._fitted_batch(batch), self._least_sizes | fitted)
 
     def _fitted_batch(self, batch: Shape) -> Shape:
-        """The longest axes are cut until their product keeps to the limit."""
+        """The batch axes, with the longest ones cut until their product is within its limit."""
         low, high = self._allowed_batch.low, self._allowed_batch.high
         sizes = [max(size, low) for size in batch]
         while high is not None and prod(sizes) > max(high, 1):
@@ -112,7 +120,7 @@ class PairFamily:
                 yield from (self._point_with({name: size}) for size in allowed.options)
 
     def _at_limits(self) -> Iterator[Shape]:
-        """With each dimension alone at the upper limit that it was given, and then with all."""
+        """Main shapes with each dimension alone at its upper limit, and then with all."""
         allowed = self.signature.allowed
         ends = {name: allowed[name].options[-1] for name in self._names if allowed[name].high}
         if not ends:
@@ -124,7 +132,7 @@ class PairFamily:
                 yield self._shape_of(point)
 
     def _nearest(self, shape: Shape) -> Shape:
-        """A main shape like this one, that keeps to the limits and does not cost too much."""
+        """A main shape like this one, that is within the limits and does not cost too much."""
         if shape in self.stated:
             return shape
         point = self.point_of(shape, AllowedSizes.nearest)
@@ -139,9 +147,10 @@ class PairFamily:
         return self._shape_of(point)
 
     def _without_short_axes(self, shape: Shape) -> Shape:
-        """Short axes are cut to 1 until the cost is modest, as the long ones matter to the case.
+        """The shape with short axes set to 1, one at a time, until the cost is modest.
 
-        One short axis always stays. Which one that is varies with the shape.
+        The long axes are what the case tests, so they stay. One short axis always stays too. Which
+        one that is varies with the shape.
         """
         sizes = list(self._shape_of(self.point_of(shape)))
         short = [k for k, size in enumerate(sizes) if 1 < size <= _SHORT]
@@ -152,7 +161,7 @@ class PairFamily:
         return tuple(sizes)
 
     def _halved(self, point: Point) -> Point | None:
-        """With the longest axis halved that the limits let shrink. None if no axis can."""
+        """The point with its longest axis halved, among those that can shrink. None if none can."""
         shape = self._shape_of(point)
         for k in sorted(range(len(shape)), key=lambda k: -shape[k]):
             smaller = self.point_of((*shape[:k], (shape[k] + 1) // 2, *shape[k + 1 :]))
@@ -161,6 +170,7 @@ class PairFamily:
         return None
 
     def _form(self, shape: Shape, draw: Draw) -> Form:
+        """The shape of each input for a main shape, incoming gradients included."""
         point = self.point_of(shape)
         inputs = [self._data(tensor, point) for tensor in self.signature.tensors]
         scalars = {arg.name: draw.pick(arg.name, arg.values) for arg in self._shaping_scalars}
@@ -171,6 +181,7 @@ class PairFamily:
         return Form(inputs, scalars)
 
     def _data(self, tensor: TensorInput, point: Point) -> Data:
+        """One input of a form: its shape, and the main shape's axis that each axis follows."""
         shape = shape_at(tensor.axes, point)
         rank = len(point.batch)
         positions = {name: rank + k for k, name in enumerate(self._names)}
@@ -181,7 +192,10 @@ class PairFamily:
 
 
 def _scalars_that_shape_gradients(reference: Reference) -> list[Argument]:
-    """Such as `reduction` or `dim`. They must be chosen before the incoming gradient's shape."""
+    """The scalars, such as `reduction` or `dim`, that change an incoming gradient's shape.
+
+    They must be chosen together with the shapes, and not later with the other scalars.
+    """
     signature = reference.signature
     points = reference.start, Point(reference.start.batch, signature.small_sizes())
 
@@ -196,7 +210,10 @@ def _scalars_that_shape_gradients(reference: Reference) -> list[Argument]:
 
 
 def _with_default_limits(signature: Signature) -> dict[str, AllowedSizes]:
-    """If only one dimension is free it gets no limit, since it alone can make a tensor large."""
+    """The allowed sizes, with a default upper limit for each dimension that has none.
+
+    If only one dimension can vary, it gets no limit, since nothing else can make a tensor large.
+    """
     result = dict(signature.allowed)
     free = [name for name, allowed in result.items() if not allowed.is_fixed]
     if len(free) < 2:

@@ -17,12 +17,15 @@ LARGEST_CASE = 1 << 22
 _COST_PER_ELEMENT = 4
 #: A stated case that costs more than this many times the limit is judged on a sample.
 _WHOLE_CASES = 4
-#: If a stated case is past the limit, costs are measured again at this many times the first sizes.
+#: Costs are estimated from the reference's steps at small sizes. If a stated case is over the
+#: limit, they are estimated again from sizes this many times larger, which is more accurate.
 _REACH_OF_LARGE_CASES = 8
 
 
 @dataclass(frozen=True)
 class Sizing:
+    """The parts that decide a pair's sizes. `__init__.py` says what each is for."""
+
     cost: Cost
     family: PairFamily
     independence: TracedIndependence
@@ -37,7 +40,11 @@ class Sizing:
         graph: Graph | None,
         max_elements: int | None,
     ) -> "Sizing":
-        """`signature` has the user's limits, and `graph` the reference's first steps."""
+        """Builds the parts for one reference.
+
+        `signature` has the user's limits. `graph` has the reference's steps at its first sizes, or
+        is None if they cannot be recorded. `max_elements` is --max-elements, or None.
+        """
         limit = max(LARGEST_CASE, _COST_PER_ELEMENT * (max_elements or 0))
         cost = Cost(reference, graph)
         family = PairFamily(reference, signature, cost, limit)
