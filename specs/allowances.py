@@ -7,7 +7,7 @@ from opcert.specs.errors import InputError, unknown
 
 
 class Allowance(TextEnum):
-    """A shortcut that right kernels take by design. None holds by default."""
+    """A shortcut that right kernels take by design. None is allowed by default."""
 
     FLUSHED_SUBNORMALS = "flushed-subnormals"  #: in every dtype
     FAST_FUNCTIONS = "fast-functions"  #: tanh, log, sin and cos have an absolute error

@@ -1,5 +1,7 @@
 """What a backend is asked to compute.
 
+A *spec* here is an entry's description of one input or output (a `TensorSpec`).
+
 An entry lists its inputs once, but a *dynamic* input stands for any number of tensors, and a call
 has them all in one flat list. A `Slot` says where a tensor of that list comes from. For the entry
 (x dynamic, axis) and the call (a, b, c, axis), the *counts* are (3, 1), and b's slot is item 1 of
@@ -19,15 +21,19 @@ import numpy as np
 from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry, TensorSpec
 
-#: Fills the gaps between the elements of a view. It makes a large number in every dtype.
+#: The byte that fills the gaps between the elements of a view. It is a large number in every dtype,
+#: so a kernel that reads a gap gives a clearly wrong result.
 GAP = 0x77
 _IMMUTABLE = {bool, int, float, str}
 
-#: The pairs of tensors that share memory after a call. Results are numbered after arguments.
+#: The pairs of tensors that share memory after a call. Each tensor is a number: the arguments come
+#: first, and then the results.
 Sharing = frozenset[tuple[int, int]]
 
 
 class Output(NamedTuple):
+    """The shape and dtype of an output that the backend must return."""
+
     shape: Shape
     dtype: DType
 
@@ -51,7 +57,7 @@ class Call:
 
     @property
     def in_place(self) -> dict[int, int]:
-        """For each of `outputs` that a kernel may write over one of `inputs`, the two positions."""
+        """`{position in outputs: position in inputs}`, for outputs that may overwrite an input."""
         if all(not spec or spec.overwrites is None for spec in self.entry.outputs):
             return {}
         inputs = slots_of(self.entry.inputs, counts_of(self.entry.inputs, len(self.inputs)))
@@ -65,7 +71,10 @@ class Call:
 
 
 def own_copy(attrs: Mapping[str, Any]) -> dict[str, Any]:
-    """A backend may change a list. Most attributes are numbers, for which deepcopy is slow."""
+    """A copy of the attributes, which a backend may change without harm.
+
+    Numbers and strings are not copied, since they cannot change and deepcopy is slow.
+    """
     return {name: x if type(x) in _IMMUTABLE else deepcopy(x) for name, x in attrs.items()}
 
 
@@ -73,7 +82,7 @@ class Layout(NamedTuple):
     """Where a view's elements lie in its buffer, counted in elements."""
 
     strides: tuple[int, ...]
-    #: Of the view's first element. Along a negative stride, the others lie before it.
+    #: The position of the view's first element. Along a negative stride, the others lie before it.
     offset: int = 0
 
     @property
@@ -81,9 +90,10 @@ class Layout(NamedTuple):
         return any(stride < 0 for stride in self.strides)
 
     def span(self, shape: Shape) -> int:
-        """The buffer's length.
+        """The length in elements of a buffer for a view of this shape.
 
-        A kernel that ignores the strides, or their signs, reads wrong data, but not past the end.
+        It is long enough that a kernel which ignores the strides, or their signs, reads wrong data
+        but never past the end.
         """
         last = sum((size - 1) * abs(step) for size, step in zip(shape, self.strides, strict=True))
         return self.offset + max(last + 1, prod(shape))
@@ -121,7 +131,10 @@ def slots_of(specs: Sequence[TensorSpec | None], counts: Sequence[int]) -> list[
 
 
 def counts_of(specs: Sequence[TensorSpec | None], tensors: int) -> tuple[int, ...]:
-    """How many of these tensors each spec stands for, if all dynamic ones have equally many."""
+    """The *counts*: how many of a call's `tensors` each spec stands for.
+
+    It assumes that all dynamic specs have equally many.
+    """
     dynamic = [bool(spec and spec.dynamic) for spec in specs]
     if not any(dynamic):
         return (1,) * len(specs)
@@ -132,7 +145,7 @@ def counts_of(specs: Sequence[TensorSpec | None], tensors: int) -> tuple[int, ..
 def grouped(
     specs: Sequence[TensorSpec | None], counts: Sequence[int], tensors: Sequence[Any]
 ) -> list[Any]:
-    """One item for each spec: its tensor, or for a dynamic one, a list of them."""
+    """Group a call's flat tensors by spec: one tensor for each, or a list for a dynamic one."""
     left = iter(tensors)
     return [
         list(islice(left, count)) if spec and spec.dynamic else next(left)
@@ -141,14 +154,14 @@ def grouped(
 
 
 def output_slots(call: Call) -> list[Slot]:
-    """An output that is left out has a slot, but no place in `call.outputs`."""
+    """The slot of each output. An absent output has one too, though it is not in `call.outputs`."""
     specs = call.entry.outputs
     return slots_of(specs, counts_of(specs, len(call.outputs) + specs.count(None)))
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """A call as opcert holds it: contiguous inputs, and the layout that a backend gets each in."""
+    """A call as opcert keeps it: contiguous inputs, and the layout in which a backend gets each."""
 
     call: Call
     #: One for each input; None is contiguous.
@@ -173,7 +186,7 @@ class Case:
 
     @cached_property
     def shapes(self) -> list[Shape]:
-        """Of every input and output."""
+        """The shape of every input and output that is present."""
         return [array.shape for array in self.arrays] + [out.shape for out in self.call.outputs]
 
     @property
@@ -182,7 +195,7 @@ class Case:
 
     @cached_property
     def elements(self) -> int:
-        """The size of the largest tensor."""
+        """The number of elements in the largest tensor."""
         return max(map(prod, self.shapes))
 
     @property

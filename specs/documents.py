@@ -41,6 +41,7 @@ class Table(BaseModel):
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
+    """The file's contents. Raises InputError if it cannot be read, or has over `limit` bytes."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1) if path.stat().st_size <= limit else None
@@ -52,9 +53,10 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
 
 
 def parse_json(data: bytes, source: object, only_once: Container[str] | None = None) -> Any:
-    """A key that is given twice, with two values, is an error.
+    """Parse JSON, or raise an InputError that names `source`, such as the file's path.
 
-    With `only_once`, that holds only for those keys, and the last value of any other key counts.
+    A key that an object gives twice, with different values, is an error. With `only_once`, only
+    those keys are checked, and any other key takes its last value.
     """
     hook = partial(_table_of, only_once)
     return _parse(lambda: json.loads(data, object_pairs_hook=hook), source, "JSON")
@@ -83,7 +85,7 @@ def check_version(data: Any, newest: int, source: object, what: str) -> None:
 
 
 def validated(model: TypeAdapter[T], data: Any, source: object, root: str = "") -> T:
-    """`data` as a model, or one error for the first thing that is wrong with it."""
+    """`data`, validated as `model`. Raises an InputError for the first thing that is wrong."""
     try:
         return model.validate_python(data)
     except ValidationError as errors:
@@ -91,7 +93,10 @@ def validated(model: TypeAdapter[T], data: Any, source: object, root: str = "") 
 
 
 def explain(errors: ValidationError, root: str = "") -> str:
-    """The first error, as its place in the document and its cause. The place starts at `root`."""
+    """The first error as "place: cause", such as "op_list[0].inputs: this required key is missing".
+
+    The place starts with `root`.
+    """
     error = errors.errors()[0]
     place = root
     for step in error["loc"]:
@@ -112,6 +117,7 @@ def explain(errors: ValidationError, root: str = "") -> str:
 
 
 def _table_of(only_once: Container[str] | None, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """One JSON object's pairs as a dict. Raises ValueError for a repeated key; see `parse_json`."""
     table = dict(pairs)
     if len(table) == len(pairs):
         return table
@@ -124,6 +130,7 @@ def _table_of(only_once: Container[str] | None, pairs: list[tuple[str, Any]]) ->
 
 
 def _parse(parse: Callable[[], Any], source: object, language: str) -> Any:
+    """Call `parse`, and turn its errors into InputErrors that name the source."""
     try:
         return parse()
     except RecursionError:

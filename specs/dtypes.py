@@ -28,7 +28,8 @@ DTYPES: dict[str, DType] = {
     "complex64": np.dtype(np.complex64),
 }
 
-#: Names that CANN knows, for which opcert generates no values.
+#: Dtypes that the spec files of CANN (Huawei's software for Ascend chips) may name, but for which
+#: opcert generates no values.
 UNTESTED = frozenset(
     {
         "complex32",
@@ -54,7 +55,8 @@ UNTESTED = frozenset(
     }
 )
 
-#: What a kernel that is picked by element width (`DtypeByte`) is tested with.
+#: The dtypes of each width in bytes. A kernel that its spec file marks `DtypeByte` takes every
+#: dtype of one width, and is tested with all of them.
 BY_WIDTH = {
     1: ("int8", "uint8", "bool", "float8_e4m3fn", "float8_e5m2"),
     2: ("float16", "bfloat16", "int16", "uint16"),
@@ -97,19 +99,22 @@ class Limits(NamedTuple):
 
 
 def canonical(name: str) -> str:
-    """The spec files' usual spelling of a dtype name."""
+    """The usual spelling of a dtype name from a spec file: "float" becomes "float32"."""
     name = name.strip().lower()
     return _ALIASES.get(name, name)
 
 
 def usual_name(name: str) -> str:
-    """The usual spelling of what a user wrote, such as FP16 or torch.half. It may be no dtype."""
+    """The usual spelling of a name that a user wrote, such as FP16 or torch.half.
+
+    It takes more spellings than `canonical`. It does not check that the result is a dtype.
+    """
     name = _LIBRARY.sub("", name.strip().lower())
     return canonical(_SPELLINGS.get(name, name))
 
 
 def checked_name(name: str) -> str:
-    """The usual spelling of a dtype that a user named."""
+    """As `usual_name`, but raises InputError if the result is not a known dtype."""
     if usual_name(name) not in DTYPES.keys() | UNTESTED:
         raise InputError(unknown("dtype", name, DTYPES.keys() | UNTESTED))
     return usual_name(name)
@@ -145,7 +150,7 @@ def bits(array: Array) -> Array:
 
 
 def subnormal(array: Array) -> Array:
-    """Where a float array is subnormal."""
+    """A mask of the subnormal elements of a float array."""
     sign_bit = 1 << (8 * array.dtype.itemsize - 1)
     least_normal = 1 << (limits(array.dtype).digits - 1)  # as bits
     magnitude = bits(array) & (sign_bit - 1)
@@ -161,7 +166,8 @@ def rounded(values: Array, dtype: DType) -> Array:
         # where the first rounding lands on a tie of the second, so step those back off the tie.
         wide = values.reshape(-1)
         single = wide.astype(np.float32)
-        # A narrow float has at most 11 of float32's 24 digits, so a tie ends in 12 zero bits.
+        # A narrow float has at most 11 of float32's 24 bits of precision. A tie has one bit more,
+        # so as a float32 it ends in 12 zero bits.
         may_be_tie = (bits(single) & 0xFFF) == 0
         moved = np.flatnonzero(may_be_tie & (single != wide))
         if moved.size:
@@ -172,7 +178,10 @@ def rounded(values: Array, dtype: DType) -> Array:
 
 @cache
 def _rounds_once(source: DType, dtype: DType) -> bool:
-    """Whether a plain cast gets a value just past a tie right. It depends on library versions."""
+    """Whether a plain cast from `source` to `dtype` rounds once, and not by way of float32.
+
+    That depends on library versions. So it tries a value just above a tie, which must round up.
+    """
     step = 2.0 ** -limits(dtype).digits
     return bool(np.array([1 + step + 2.0**-40], source).astype(dtype)[0] > 1)
 
@@ -186,6 +195,7 @@ def spacing(values: Array, dtype: DType) -> Array:
     """One ULP of `dtype` at each value: never less than its smallest subnormal."""
     values, info = np.asarray(values), limits(dtype)
     if values.dtype == np.float64:  # this is several times as fast as frexp and ldexp
+        # `binade` is the power of two at or below |value|, clipped to the dtype's normal range.
         binade = (values.view(np.int64) & _EXPONENT_OF_DOUBLE).view(np.float64)
         largest = math.ldexp(0.5, math.frexp(info.max)[1])
         binade = np.minimum(np.maximum(binade, info.tiny), largest)

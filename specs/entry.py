@@ -13,14 +13,17 @@ from typing import Any
 
 from opcert.specs.dtypes import BY_WIDTH, DTYPES, Shape
 
-#: Formats that are plain arrays, and the rank that each implies.
+#: The formats (orders of axes) that are plain arrays, and the rank that each implies. None: any.
 PLAIN_FORMATS = {"ND": None, "NCHW": 4, "NHWC": 4, "HWCN": 4, "NCDHW": 5, "NDHWC": 5, "DHWCN": 5}
 
+#: The least and the greatest size of an axis. None means no upper limit.
 SizeRange = tuple[int, "int | None"]
 
 
 @dataclass(frozen=True)
 class TensorSpec:
+    """One input or output of an entry."""
+
     name: str
     dtype: str
     #: The least and greatest size of each axis; None for any rank.
@@ -37,6 +40,7 @@ class TensorSpec:
     overwrites: int | None = field(default=None, repr=False)
 
     def admits(self, shape: Shape) -> bool:
+        """Whether a tensor of this shape is within `sizes`."""
         if self.sizes is None:
             return True
         return len(shape) == len(self.sizes) and all(
@@ -47,10 +51,13 @@ class TensorSpec:
 
 @dataclass(frozen=True)
 class AttrSpec:
+    """One attribute of an entry."""
+
     name: str
     #: None for any value.
     value: Any = field(default=None, hash=False)  # it may be a list
-    #: The kernel takes only this value (for a list, this length). If False, it takes any value.
+    #: Whether `value` selects this kernel, which then takes only that value (for a list, only that
+    #: length). If False, the kernel takes any value.
     selects: bool = False
 
 
@@ -59,12 +66,13 @@ class Entry:
     """One kernel. An input or output is None where an optional tensor is left out."""
 
     op: str
+    #: The entry's name, which is unique in its spec file. It names the compiled kernel.
     bin_filename: str
     inputs: tuple[TensorSpec | None, ...]
     outputs: tuple[TensorSpec | None, ...]
     attrs: tuple[AttrSpec, ...] = ()
     chip: str | None = None
-    #: It is one of the `variants` of the entry that the spec lists, with another dtype.
+    #: Whether `variants` made this entry, by changing a dtype of the one that the spec file lists.
     retyped: bool = field(default=False, repr=False, compare=False)
     #: How many entries its spec file has.
     in_file: int = field(default=1, repr=False)
@@ -80,7 +88,7 @@ class Entry:
 
     @property
     def kernel(self) -> tuple[str, str, str | None, str]:
-        """The same for all calls of one test, whichever optional tensors they leave out."""
+        """A key for the kernel under test. It does not change if a call omits optional tensors."""
         return self.op, self.bin_filename, self.chip, self.dtypes[0]
 
     def without(self, inputs: Collection[int], outputs: Collection[int]) -> "Entry":
@@ -94,7 +102,7 @@ class Entry:
         )
 
     def narrowed_like(self, other: "Entry") -> "Entry":
-        """Without the tensors that another entry leaves out."""
+        """This entry, without the tensors that are absent from `other`."""
         inputs, outputs = (
             [i for i, tensor in enumerate(side) if tensor is None]
             for side in (other.inputs, other.outputs)
@@ -102,13 +110,15 @@ class Entry:
         return self.without(inputs, outputs)
 
     def variants(self, kept: Collection[int] = ()) -> list["Entry"]:
-        """This entry once for each dtype to test. `DtypeByte` means every dtype of a width.
+        """This entry, and a copy for each other dtype that its `DtypeByte` tensors can have.
 
-        The inputs at the positions `kept` have their own dtype in each, even if they are marked.
+        So a marked float32 also gives int32 and uint32. The inputs at the positions `kept` never
+        change their dtype, even if they are marked.
         """
         free = self.without(kept, ()).tensors
         marked = dict.fromkeys(t.dtype for t in free if t.by_width and t.dtype in DTYPES)
-        # One group changes at a time: a second marked dtype adds tests, not a product of them.
+        # Change one marked dtype at a time. Two marked dtypes then give the sum of their numbers of
+        # variants, and not the product.
         return [self] + [
             self._retyped(declared, other, kept)
             for declared in marked
@@ -117,6 +127,8 @@ class Entry:
         ]
 
     def _retyped(self, declared: str, other: str, kept: Collection[int]) -> "Entry":
+        """A copy in which each marked tensor of the dtype `declared` has the dtype `other`."""
+
         def swap(tensor: TensorSpec | None) -> TensorSpec | None:
             if tensor and tensor.by_width and tensor.dtype == declared:
                 return replace(tensor, dtype=other)
@@ -134,5 +146,5 @@ class Spec:
     sha256: str
     entries: tuple[Entry, ...]
     chip: str | None = None
-    #: Why it could not be read. It then has no entries.
+    #: Why the file could not be read, or None if it was. With an error, it has no entries.
     error: str | None = None

@@ -1,4 +1,7 @@
-"""A `StrEnum` for the modules that the Python runner carries. Python has its own from 3.11."""
+"""A stand-in for `enum.StrEnum`, which Python has only from 3.11.
+
+It is for the modules that are copied into the Python runner, which must also work on Python 3.9.
+"""
 
 from enum import Enum
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-#: A longer list of choices would not help.
+#: A message lists the known names only if there are at most this many.
 _MOST_CHOICES = 24
 
 
@@ -27,7 +27,10 @@ def unknown(what: str, word: str, known: Iterable[str]) -> str:
 
 
 def printable(text: str, *, keep: str = "") -> str:
-    """Escape the characters that a terminal, XML or UTF-8 would not take as text."""
+    """The text with unprintable characters escaped, except those in `keep`.
+
+    It is then safe for a terminal, for XML and for UTF-8.
+    """
     if text.isprintable() or text.translate(str.maketrans("", "", keep)).isprintable():
         return text
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)

@@ -13,17 +13,19 @@ def files_below(folder: Path, pattern: str) -> list[Path]:
     """The files that match a pattern such as `*.json`, at any depth, through symbolic links too.
 
     The list also has each folder that cannot be read, and each broken link that seems to have led
-    to a folder. The caller then fails to open it and says so, and no file is left out in silence.
+    to a folder. The caller then fails to open it and reports that, so nothing is silently skipped.
     """
     return sorted(_walk(folder, pattern, above=(), seen=set()))
 
 
 def _walk(folder: Path, pattern: str, above: tuple[str, ...], seen: set[str]) -> Iterator[Path]:
-    """Both `above` and `seen` hold paths with their links resolved.
+    """Yield what `files_below` lists, from one folder down.
 
-    `above` has the folders that led here: a link to one of them, or to a folder that holds one, is
-    a loop. `seen` has all folders so far, so that one with two links to it is listed only once.
+    `above` has the folders that led here. A link to one of them, or to a folder that contains one,
+    is a loop. `seen` has all folders so far, so that a folder with two links to it is listed only
+    once. Both have paths with their links resolved.
     """
+    # A subfolder that is not a link needs no resolving: its real path follows from its parent's.
     if above and not os.path.islink(folder):  # noqa: PTH114 (Path's may raise)
         real = f"{above[-1].rstrip('/')}/{folder.name}"
     else:
@@ -49,7 +51,7 @@ def _walk(folder: Path, pattern: str, above: tuple[str, ...], seen: set[str]) ->
 
 
 def _is_broken_folder_link(item: os.DirEntry[str]) -> bool:
-    """A broken link cannot say what it led to. With no suffix, that was likely a folder."""
+    """Whether this is a broken link that probably led to a folder, since it has no suffix."""
     return item.is_symlink() and not Path(item).suffix and not Path(item).exists()
 
 
@@ -59,4 +61,4 @@ def _is_folder(item: os.DirEntry[str]) -> bool:
     except OSError as error:
         if error.errno == errno.ELOOP:
             raise InputError(f"{item.path}: this symbolic link makes a loop") from None
-        return True  # it cannot be read, which the walk then says
+        return True  # `_walk` then fails to list it, and yields it as unreadable

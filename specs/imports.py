@@ -4,16 +4,17 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-#: Python's default is 700. A test's plan alone has tens of thousands.
+#: How many new objects start a collection. Python's default is 700, but planning one test makes
+#: tens of thousands.
 _OBJECTS_BETWEEN_COLLECTIONS = 30_000
 
 
 @contextmanager
 def long_lived() -> Iterator[None]:
-    """For imports and input files, whose objects live as long as the process does.
+    """Pause the garbage collector in this block, then exempt all existing objects from it.
 
-    The collector would search them again and again as they grow, and several times more at exit.
-    So it waits until the block ends, and from then on passes over all that exists by then.
+    Use it for imports and input files, whose objects live as long as the process does. The
+    collector would otherwise scan them again and again, and several times more at exit.
     """
     was_enabled = gc.isenabled()
     gc.disable()
@@ -27,7 +28,10 @@ def long_lived() -> Iterator[None]:
 
 @contextmanager
 def seldom_collecting() -> Iterator[None]:
-    """For work that makes many small objects and few cycles, as a test does with its cases."""
+    """Run the garbage collector less often in this block.
+
+    Use it for work that makes many small objects and few cycles, as a test does with its cases.
+    """
     thresholds = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:

@@ -1,7 +1,11 @@
 """Masking what looks like a secret in a backend's options, its command and its device.
 
-A value is a secret if its name says so, by the rules of Schemathesis, or if it is the user and
-password of a URL.
+A value is a secret if its name suggests so, as API_TOKEN does, or if it is the user and password of
+a URL. The rules for names follow those of the Schemathesis library.
+
+To *mask* is to replace a secret where the user gave it: "API_TOKEN=abc123" becomes
+"API_TOKEN=[Filtered]". An *echo* is the same value in other text, such as a log, where no name
+marks it. `Secrets` remembers each value that it masks, so that it can also *hide* the echoes.
 """
 
 from __future__ import annotations
@@ -14,7 +18,7 @@ from urllib.parse import quote, unquote
 
 MASK = "[Filtered]"
 
-#: A name is that of a secret if it holds one of these anywhere.
+#: A name is that of a secret if it contains one of these anywhere.
 _MARKERS = (
     "auth",
     "credential",
@@ -32,17 +36,20 @@ _WORDS = re.compile(
     r"(?<![a-z])(connect.sid|cookie|csrf|ip.address|pass|phpsessid|pwd?|remote.addr|xsrf"
     r"|x.forwarded.for|x.real.ip)(?![a-z])"
 )
-#: These give nothing away, as in ssh's StrictHostKeyChecking=no.
+#: Values that are never secrets, whatever their name, as in ssh's StrictHostKeyChecking=no.
 _SWITCHES = ("", "0", "1", "false", "true", "no", "yes", "off", "on")
-#: A shorter secret is looked for only as a whole word, and a shorter number not at all.
+#: A secret shorter than this is hidden only where it is a whole word, and never if it is a number.
 _SHORTEST_ECHO = 4
 
+#: One word of a shell command. Spaces inside quotes, or after a backslash, do not end it.
 _SHELL_WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\S)+""")
 #: NAME=VALUE, --NAME=VALUE, or a header such as "Authorization: Bearer VALUE".
 _ASSIGNMENT = re.compile(r"([\w.-]+)(=|: +)(.*)", re.DOTALL)
 #: The name of a value inside a word: in the query of a URL, in "a=1;b=2", or in JSON.
 _INNER_NAME = re.compile(r"""(?<![\w.-])([\w.-]+)(?:=["']?|["']: *["']?)""")
+#: The value after such a name: up to its closing quote, or else up to the next separator.
 _INNER_VALUE = re.compile(r"""(?<=")[^"]*|(?<=')[^']*|[^\s&;,}"']*""")
+#: The user:password between :// and @ in a URL.
 _URL_USER = re.compile(r"(?<=://)[^/\s]+(?=@)")
 
 
@@ -52,10 +59,10 @@ def is_secret_name(name: str) -> bool:
 
 
 class Secrets:
-    """Masks secrets where they are given. It remembers them, to hide them where they are echoed."""
+    """Masks secrets, and remembers their values so that `hide` can remove them from other text."""
 
     def __init__(self, options: Mapping[str, str], words: Iterable[str | None] = ()) -> None:
-        """`words` are the backends' targets and devices."""
+        """Learn the secrets in a backend's options, and in `words`: its targets and devices."""
         self._values: set[str] = set()
         self.mask_options(options)
         for word in filter(None, words):
@@ -68,7 +75,10 @@ class Secrets:
         return {name: self._mask_value(name, value) for name, value in options.items()}
 
     def mask(self, word: str) -> str:
-        """Mask one word of a command. It may be a command itself, as the last word of ssh is."""
+        """One word of a command, with its secrets masked.
+
+        The word may itself be a whole command, as the last argument of ssh is.
+        """
         if match := _ASSIGNMENT.fullmatch(word):
             name, separator, value = match.groups()
             return name + separator + self._mask_value(name, value)
@@ -85,6 +95,7 @@ class Secrets:
         return re.sub("|".join([re.escape(MASK), *patterns]), MASK, text)
 
     def _mask_value(self, name: str, value: str) -> str:
+        """A named value: masked whole if the name is a secret's, and else searched for secrets."""
         return self._mask_secret(value) if is_secret_name(name) else self.mask(value)
 
     def _mask_secret(self, value: str) -> str:
@@ -105,14 +116,16 @@ class Secrets:
         return MASK
 
     def _mask_inner_values(self, word: str) -> str:
+        """Mask the values of secret names inside a word, as in "?token=abc&page=2"."""
+        # Go from the end, so that a replacement does not move the matches that are still to come.
         for name in reversed(list(_INNER_NAME.finditer(word))):
             if is_secret_name(name[1]) and (value := _INNER_VALUE.match(word, name.end())):
                 word = word[: value.start()] + self._mask_secret(value[0]) + word[value.end() :]
         return word
 
     def _mask_command(self, command: str) -> str:
-        """Mask each word of a command. Words that hold no secret stay as they were typed."""
-        earlier: list[str] = []
+        """Mask each word of a command. Words with no secret stay as they were typed."""
+        earlier: list[str] = []  # the words so far, since a flag may mark the next one as a secret
 
         def replaced(match: re.Match[str]) -> str:
             word = _unquoted(match[0])

@@ -25,7 +25,11 @@ def load_entries(*paths: str | os.PathLike[str]) -> list[Entry]:
 
 
 def load_specs(paths: Iterable[Path]) -> list[Spec]:
-    """A broken file in a folder becomes a spec with an error, unless no other can be read."""
+    """Read these spec files and folders; with none, the bundled specs.
+
+    A broken file that was found in a folder becomes a `Spec` with an `error`. Raises InputError if
+    a broken file was named directly, or if all files are broken.
+    """
     named = list(paths) or [BUNDLED]
     # By real path, so that a file which is reached in two ways is read once.
     files = {os.path.realpath(file): file for path in named for file in _find(path)}
@@ -36,8 +40,12 @@ def load_specs(paths: Iterable[Path]) -> list[Spec]:
 
 
 def _read(file: Path, real: Path, is_named: bool) -> Spec:
-    """A file that the user named must be readable. `real` is its path without symbolic links."""
-    # Imported here, so that a backend's process never loads pydantic on opcert's account.
+    """Read one spec file. `real` is its path without symbolic links.
+
+    If the file is broken, raise InputError if the user named it, and else return a `Spec` with the
+    error.
+    """
+    # Imported here, so that opcert does not load pydantic into a backend's process.
     from opcert.specs.documents import read_bytes
     from opcert.specs.schema import parse_entries
 
@@ -55,6 +63,7 @@ def _read(file: Path, real: Path, is_named: bool) -> Spec:
 
 
 def _find(path: Path) -> list[Path]:
+    """The spec files that a path stands for: the path itself, or all of them below a folder."""
     if not path.is_dir():
         return [path]
     if not (files := files_below(path, "*_binary.json")):

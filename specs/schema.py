@@ -41,13 +41,16 @@ _ATTR_TYPES: dict[str, type] = {
     **dict.fromkeys(("string", "str"), str),
     "bool": bool,
 }
-#: As in all of CANN's spec files for RmsNormQuantV2 and V3, whose definitions say "epsilon".
+#: Misspelt attribute names, and their corrections. All of CANN's spec files for RmsNormQuantV2 and
+#: V3 have this one.
 _MISSPELT = {"epsilion": "epsilon"}
 
 _Name = Annotated[str, Field(min_length=1)]
 
 
 class _TensorJson(BaseModel):
+    """One input or output, as the file writes it."""
+
     name: str = ""
     dtype: _Name
     shape: list[Annotated[StrictInt, Field(ge=_ANY_RANK)]] = [_ANY_RANK]
@@ -80,6 +83,7 @@ class _TensorJson(BaseModel):
         return self
 
     def _sizes(self) -> tuple[SizeRange, ...] | None:
+        """The (least, greatest) size of each axis, or None if the tensor may have any rank."""
         if self.shape == [_ANY_RANK]:
             rank = PLAIN_FORMATS.get(self.format.upper())
             return None if rank is None else ((0, None),) * rank
@@ -113,10 +117,13 @@ def _unwrap_dynamic(item: Any) -> Any:
     return {**item[0], "paramType": "dynamic"}
 
 
+#: An item of "inputs" or "outputs". It is null for an optional tensor that the entry omits.
 _Slot = Annotated[_TensorJson | None, BeforeValidator(_unwrap_dynamic)]
 
 
 class _AttrJson(BaseModel):
+    """One attribute, as the file writes it. A `value` of None means any value."""
+
     name: _Name
     dtype: str = ""
     value: Any = None
@@ -139,7 +146,7 @@ class _AttrJson(BaseModel):
         return self
 
     def matched_on(self) -> str:
-        """What CANN's runtime compares when it picks an entry."""
+        """What CANN's runtime compares when it picks an entry: the value, or a list's length."""
         return repr(len(self.value) if isinstance(self.value, list) else self.value)
 
 
@@ -152,6 +159,8 @@ def _can_be(value: Any, wanted: type) -> bool:
 
 
 class _EntryJson(BaseModel):
+    """One item of "op_list": one kernel."""
+
     bin_filename: _Name
     inputs: list[_Slot]
     outputs: list[_Slot]
@@ -160,13 +169,16 @@ class _EntryJson(BaseModel):
 
     @property
     def custom_key(self) -> str | None:
-        """The key by which CANN picks the kernel, if the operator makes that key itself."""
+        """The entry's `simplified_key` if it starts with "diy,", and otherwise None.
+
+        CANN picks a kernel by that key. "diy" means that the operator builds the key itself.
+        """
         key = str(self.simplified_key)
         return key if key.lstrip("['").startswith("diy,") else None
 
     @property
     def is_for_cann(self) -> bool:
-        """Whether the entry was written for CANN's compiler, which has each tensor numbered."""
+        """Whether the entry was written for CANN's compiler, which gives each tensor an `index`."""
         return any(tensor and tensor.index is not None for tensor in self.inputs + self.outputs)
 
 
@@ -188,8 +200,9 @@ _SPEC_JSON = TypeAdapter(_SpecJson)
 
 
 def parse_entries(data: bytes, source: object, chip: str | None) -> tuple[Entry, ...]:
-    # CANN's build takes the last value of a key that an entry gives twice. A second list of entries
-    # is still refused, since the first would go untested in silence.
+    """The entries in the bytes of a spec file. Raises an InputError that names `source`."""
+    # Inside an entry, a repeated key takes its last value, as in CANN's build. At the top level it
+    # is an error, since the first of two "op_list"s would silently go untested.
     file = validated(_SPEC_JSON, parse_json(data, source, only_once=_SpecJson.model_fields), source)
     # The values of each attribute: in the whole file, and among the entries of one custom key.
     seen, seen_with_key = defaultdict(set), defaultdict(set)
@@ -199,13 +212,21 @@ def parse_entries(data: bytes, source: object, chip: str | None) -> tuple[Entry,
             seen_with_key[attr.name, entry.custom_key].add(attr.matched_on())
 
     def attribute(attr: _AttrJson, entry: _EntryJson) -> AttrSpec:
-        """An attribute selects a kernel if entries differ in it, or if it was fixed by hand."""
+        """The attribute, with `selects` set if the entry's kernel takes only this value.
+
+        The file does not say so, and lists a value even for a kernel that takes any. So it is
+        inferred, by the rules in docs/reference/spec-format.md.
+        """
         name = _MISSPELT.get(attr.name, attr.name)
         if entry.custom_key and isinstance(attr.value, bool):
-            # Such a key holds only formats and dtypes, so its one kernel serves either value.
+            # A custom key has only formats and dtypes, so its kernel takes either bool, unless
+            # another entry with the same key lists another value.
             return AttrSpec(name, attr.value, len(seen_with_key[attr.name, entry.custom_key]) > 1)
+        # If entries differ in the attribute, each has a kernel for its own value.
         differs = attr.value is not None and len(seen[attr.name]) > 1
-        # CANN builds with --simplified_key_mode=0, under which its runtime compares no attribute.
+        # In a hand-written file, a bool or a string is always meant as fixed. In one for CANN it is
+        # not: CANN builds with --simplified_key_mode=0, under which its runtime compares no
+        # attribute.
         is_fixed = isinstance(attr.value, bool | str) and not entry.is_for_cann
         return AttrSpec(name, attr.value, differs or is_fixed)
 

@@ -1,6 +1,9 @@
 """The valid calls of built-in operators that CANN's tiling refuses before any kernel runs.
 
-The allowance `cann-tiling` leaves them out. A *limit* says why a call is refused, or gives None.
+CANN is the software stack of Huawei's Ascend chips. *Tiling* is its host code that plans a kernel's
+launch. Under the allowance `cann-tiling`, opcert does not test the calls that it refuses.
+
+A *limit* is a function that says why a call is refused, or gives None if the call is accepted.
 It is called as a user's `tiling=` is. The pages of docs/families/ list the limits in words.
 
 table.py         the limits of each operator

@@ -2,7 +2,8 @@
 
 Tiling is the host code that plans a kernel's launch, and it refuses some valid calls. Each function
 here is a *limit*. It is given a call's inputs and attributes, and says why tiling would refuse that
-call, or gives None. table.py says which operators have which limits.
+call, or gives None. table.py says which operators have which limits. CANN is the software stack of
+Huawei's Ascend chips, and `is_for_950(entry)` asks whether a spec file is for the Ascend 950.
 """
 
 from collections.abc import Callable
@@ -20,11 +21,12 @@ from opcert.specs.entry import Entry
 
 Limit = Callable[..., str | None]
 
-#: Both are in CANN's definition of AvgPoolV2.
+#: The most elements in a window, and the longest stride, by CANN's definition of AvgPoolV2.
 _MOST_IN_WINDOW = 255
 _LONGEST_STRIDE = 63
-#: When ScatterElementsV2 indexes an axis that is not the last, Ascend 910 takes at most so many
-#: elements along that axis, and in all the later axes together.
+#: When ScatterElementsV2 indexes an axis that is not the last, Ascend 910 limits the length of that
+#: axis, and the product of all later ones. The first limit is for overwriting, the second for
+#: adding.
 _MOST_WRITTEN, _MOST_ADDED = 39_999, 20_480
 
 
@@ -33,6 +35,8 @@ def empty_x(x: Array, *others: Any, **attrs: Any) -> str | None:
 
 
 def longer_list_than(most: int) -> Limit:
+    """Make a limit that refuses a Foreach call whose lists have more than `most` tensors."""
+
     def limit(tensors: list[Array], *others: Any) -> str | None:
         return f"a list has more than {most} tensors" if len(tensors) > most else None
 
@@ -40,22 +44,30 @@ def longer_list_than(most: int) -> Limit:
 
 
 def zero_alpha(*inputs: Array, alpha: float, beta: float) -> str | None:
+    """For HardSigmoidGrad."""
     return None if alpha else "alpha is 0"
 
 
 def ascend_quant(x: Array, *others: Any, axis: int, entry: Entry, **attrs: Any) -> str | None:
+    """For AscendQuantV2."""
     if is_for_310p(entry) and axis % x.ndim != x.ndim - 1:
         return "on this chip, axis must be the last"
     return empty_x(x) if entry.chip == "ascend950" else None
 
 
 def smoothing(x: Array, smooth_scales: Any, *others: Any, entry: Entry, **attrs: Any) -> str | None:
+    """For DynamicQuant, whose input smooth_scales Ascend 310P does not take."""
     if is_for_310p(entry) and smooth_scales is not None:
         return "on this chip, smooth_scales is reserved"
     return None
 
 
 def average_pool(x: Array, exclusive: bool, divisor_override: int, **attrs: Any) -> str | None:
+    """For AvgPoolV2. `along` describes the windows along one axis.
+
+    Its `taps` is a window's length, `before` the padding before the image, and `end` where the last
+    window ends. `nominal_count` includes a window that starts past the image, and `count` does not.
+    """
     if attrs["global_pooling"]:
         return None
     windows = windows_of(x.shape, **attrs).values()
@@ -74,6 +86,7 @@ def average_pool(x: Array, exclusive: bool, divisor_override: int, **attrs: Any)
 def scatter_elements(
     var: Array, *others: Array, axis: int, reduction: str, entry: Entry, **attrs: Any
 ) -> str | None:
+    """For ScatterElementsV2. `others` are the indices and the updates."""
     if not all(x.size for x in (var, *others)):
         return "a tensor is empty"
     if is_for_950(entry) and reduction == "add" and var.dtype == np.float64:
@@ -82,6 +95,7 @@ def scatter_elements(
         return None
     # The rest are limits of the chips before Ascend 950.
     axis %= var.ndim
+    # Each input's shape, ignoring the first axis and the indexed one.
     other_sizes = {resized(x.shape, axis, 0)[1:] for x in (var, *others)}
     if var.ndim > 2 and len(other_sizes) > 1:
         return "the shapes differ on an axis that is neither the first nor the indexed one"
@@ -96,6 +110,7 @@ def scatter_elements(
 
 
 def scatter_nd(var: Array, indices: Array, updates: Array, **attrs: Any) -> str | None:
+    """For ScatterNdUpdate."""
     if indices.shape[-1] == MAX_RANK:
         return "an index has eight coordinates"
     return None if var.size else "var is empty"

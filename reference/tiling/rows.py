@@ -2,7 +2,8 @@
 
 Tiling is the host code that plans a kernel's launch, and it refuses some valid calls. Each function
 here is a *limit*. It is given a call's inputs and attributes, and says why tiling would refuse that
-call, or gives None. table.py says which operators have which limits.
+call, or gives None. table.py says which operators have which limits. CANN is the software stack of
+Huawei's Ascend chips, and `is_for_310p(entry)` asks whether a spec file is for the Ascend 310P.
 """
 
 from math import prod
@@ -14,7 +15,8 @@ from opcert.reference.tiling.others import empty_x
 from opcert.specs.dtypes import Array
 from opcert.specs.entry import Entry
 
-#: NON_LAST_SMALL_AXIS_THRESHOLD in the tiling of Sort and of TopKV2.
+#: The longest axis that Sort and TopKV2 take, unless it is the last. CANN's tiling calls this
+#: NON_LAST_SMALL_AXIS_THRESHOLD.
 _LONGEST_INNER_AXIS = 2048
 
 
@@ -32,18 +34,21 @@ def empty_x_on_310p(x: Array, *, entry: Entry, **attrs: Any) -> str | None:
 
 
 def erf_form(*inputs: Array, approximate: int, entry: Entry, **attrs: Any) -> str | None:
+    """For GeGluV2 and its gradient, where approximate = 0 asks for the erf form of gelu."""
     if is_for_310p(entry) and not approximate:
         return "on this chip, there is only the tanh form"
     return None
 
 
 def last_axis_under_a_block(x: Array, *others: Any, entry: Entry, **attrs: Any) -> str | None:
+    """For norms. A *block* is 32 bytes, the unit in which CANN's kernels move memory."""
     if is_for_310p(entry) and x.shape[-1] * x.itemsize < 32:
         return "this chip needs 32 bytes along the last axis"
     return None
 
 
 def inference(*inputs: Any, is_training: bool, entry: Entry, **attrs: Any) -> str | None:
+    """For BatchNormV3, which has no inference mode on Ascend 910 and 310."""
     return "this chip only trains" if is_older_chip(entry) and not is_training else None
 
 
@@ -56,6 +61,7 @@ def rms_norm_grad(dy: Array, x: Array, rstd: Array, gamma: Array, *, entry: Entr
 
 
 def omitted_gradient(*inputs: Any, output_mask: list[bool], entry: Entry) -> str | None:
+    """For LayerNormGradV3, whose output_mask may ask for only some of the three gradients."""
     if is_older_chip(entry) and not all(output_mask):
         return "this chip gives all three outputs"
     return None
@@ -85,6 +91,7 @@ def masked_softmax(x: Array, mask: Array | None, *, entry: Entry, **attrs: Any) 
 
 
 def long_inner_axis(x: Array, *others: Any, **attrs: Any) -> str | None:
+    """For Sort, whose attribute is `axis`, and TopKV2, whose attribute is `dim`."""
     axis = attrs["axis"] if "axis" in attrs else attrs["dim"]
     if axis % x.ndim < x.ndim - 1 and x.shape[axis] > _LONGEST_INNER_AXIS:
         return f"an axis that is not the last is longer than {_LONGEST_INNER_AXIS:,}"

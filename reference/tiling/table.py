@@ -1,4 +1,8 @@
-"""The limits of each built-in operator that has any."""
+"""The limits of each built-in operator that has any.
+
+A *limit* is a function of a call's inputs and attributes. It says why CANN's tiling, the host code
+that plans a kernel's launch, would refuse that call, or gives None.
+"""
 
 from opcert.reference.tiling import contractions, others, rows
 from opcert.reference.tiling.contractions import empty_operand
@@ -45,4 +49,5 @@ _TABLE: dict[str, list[Limit]] = {
     "Sort TopKV2": [rows.long_inner_axis],
 }
 
+#: The table with one key for each operator.
 LIMITS = {name: limits for names, limits in _TABLE.items() for name in names.split()}

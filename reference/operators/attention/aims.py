@@ -34,7 +34,7 @@ _LARGE_QUERY, _LARGE_KEY = 256, 288
 
 
 def _matched(rng: Generator, q_shape: Shape, k_shape: Shape) -> tuple[Array, Array]:
-    """Each query is nearly a multiple of one key, its *match*, which so gets the highest score.
+    """Each query is nearly a multiple of one key, its *match*, and so gives that key a high score.
 
     For a quarter of the queries, the match is the last key that a causal mask shows, or the first
     that it hides. For the others it is any key.

@@ -60,8 +60,7 @@ def sparse(rng: Generator, count: int, length: int, dtype: DType) -> Array:
 def far_mean(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     """A mean far larger than the standard deviation, so that E[x²] - E[x]² cancels badly."""
     centre = _noise(rng, count, 1) * _sizes(rng, count, 4, 12)
-    # The values differ only in the last 4 of their first `digits` bits, but by at least about 1
-    # ULP.
+    # The spread about each mean is at most 2^(4 - digits) of it, but at least 1 ULP.
     digits = min(limits(dtype).digits, 16)
     spread = np.maximum(centre * _sizes(rng, count, -digits, 4 - digits), spacing(centre, dtype))
     return np.asarray(centre + spread * _noise(rng, count, length)).astype(dtype)

@@ -25,6 +25,7 @@ def output_code(entry: Entry) -> int:
 
 
 def wrong_dst_type(entry: Entry) -> str | None:
+    """For `refuses=`: a reason if the entry fixes dst_type to another dtype than its output's."""
     code = fixed_attrs(entry).get("dst_type", output_code(entry))
     if code != output_code(entry):
         return f"dst_type {code} is not the output's dtype, {entry.tensors[-1].dtype}"
@@ -32,33 +33,39 @@ def wrong_dst_type(entry: Entry) -> str | None:
 
 
 def edges(dtype: DType, dst_type: int) -> list[float]:
-    """Where the target overflows, turns subnormal and vanishes, or loses a fraction."""
+    """Cast's landmarks: where the target overflows, underflows, or drops a fraction."""
     target = DTYPE_OF_CODE[dst_type]
     if is_float(target):
         info = limits(target)
         overflow = info.max + float(spacing(np.array(info.max), target)) / 2
         return both_signs(0, info.max, overflow, info.tiny, info.least, info.least / 2)
-    # For bool: values that a detour through a narrower dtype turns into zero.
+    # `top` is the first value above an integer target's range. For bool it is a value that is true,
+    # but becomes 0 if a kernel converts by way of float16. So do 2^8 and 2^16 in narrow integers.
     top = np.iinfo(target).max + 1.0 if kind_of(target) is Kind.INTEGER else 2.0**-25
     return both_signs(0, 0.5, 1, 1.5, 2**8, 2**16, 2**24, top, top - 1, top / 2)
 
 
 def ties(rng: np.random.Generator, x: Array, dst_type: int) -> dict[str, Array]:
-    """Values of the target, and those halfway between two, in every binade of both signs."""
+    """An aim: values of the target, and values halfway between two, at every exponent and sign."""
     target = DTYPE_OF_CODE[dst_type]
     if is_float(target):
         low, high = np.log2([limits(target).least, limits(target).max])
-        # Half of them are of a size that integers have.
-        sizes = rng.uniform(low, high, x.shape), rng.uniform(0, min(high, 64), x.shape)
-        size = 2 ** np.where(rng.random(x.shape) < 0.5, *sizes)
-        half = spacing(size, target) / 2
+        # Half of the exponents cover the target's range, and half the range that an integer x can
+        # have.
+        exponents = rng.uniform(low, high, x.shape), rng.uniform(0, min(high, 64), x.shape)
+        magnitude = 2 ** np.where(rng.random(x.shape) < 0.5, *exponents)
+        half = spacing(magnitude, target) / 2
     else:
-        size, half = 2 ** rng.uniform(-1, 8 * target.itemsize - 1, x.shape), np.array(0.5)
-    return {"x": np.rint(size / half) * half * rng.choice([-1, 1], x.shape)}
+        magnitude, half = 2 ** rng.uniform(-1, 8 * target.itemsize - 1, x.shape), np.array(0.5)
+    return {"x": np.rint(magnitude / half) * half * rng.choice([-1, 1], x.shape)}
 
 
 def mostly_fitting(x: Array, dst_type: int) -> dict[str, Array]:
-    """Scale most floats into the integer's range, or half of the results could not be judged."""
+    """For `valid=`: in a cast from float to integer, move most values into the integer's range.
+
+    A value outside it is not judged, and about half of all floats are outside. `in_pieces` only
+    saves memory on a large x.
+    """
     target = DTYPE_OF_CODE[dst_type]
     if not is_float(x.dtype) or kind_of(target) is not Kind.INTEGER:
         return {}
@@ -66,11 +73,16 @@ def mostly_fitting(x: Array, dst_type: int) -> dict[str, Array]:
 
 
 def scaled_into(target: DType, x: Array) -> Array:
-    """x with its values moved into the integer's range. The dtype's own extremes stay."""
+    """x, with values outside the integer dtype `target` replaced by values inside it.
+
+    NaN, the infinities and the largest finite values stay. For an unsigned target, signs are
+    dropped.
+    """
     wide = x.astype(float)
     stray = outside(wide, target) & (abs(wide) < limits(x.dtype).max)
     moved = abs(wide[stray]) if target.kind == "u" else wide[stray]
-    # Scaling by a power of two keeps the digits, so the dtype of x holds the result.
+    # Keep the mantissa and change only the exponent, so that x's dtype represents the result
+    # exactly.
     scaled = np.frexp(moved)[0] * float(np.iinfo(target).max + 1)
     fitting = x.copy()
     fitting[stray] = np.where(outside(moved, target), scaled, moved)
@@ -112,7 +124,8 @@ def to_float(values: Array, target: DType) -> Real | Exact:
         return Exact(values.astype(target))
     if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
         values = rounded_to_odd(values)
-    # float32 even for a double input: CANN's own test oracle narrows in those two steps.
+    # Allow rounding to float32 first, even from double: CANN's own tests convert in those two
+    # steps.
     y = Real(values, Precision(FLOAT32))
     if target == DTYPES["float8_e4m3fn"]:
         # With no infinity to overflow to, CANN's test oracle gives NaN and PyTorch saturates.
@@ -121,7 +134,11 @@ def to_float(values: Array, target: DType) -> Real | Exact:
 
 
 def rounded_to_odd(integers: Array) -> Array:
-    """64-bit integers cut to the 53 bits of a double, so that they still round as they would."""
+    """64-bit integers, reduced to the 53 bits of a double by *rounding to odd*.
+
+    A plain conversion to double could land on a tie of the target, which would then round the wrong
+    way. Rounding to odd keeps a sticky bit, so the second rounding is still correct.
+    """
     # The low 11 bits go. If any of them was set, the lowest bit that stays is set.
     rest = integers & 0x7FF
     sticky = (integers - rest) | ((rest != 0).astype(integers.dtype) << 11)

@@ -29,7 +29,10 @@ def positive(rng: np.random.Generator, x: Array) -> dict[str, Array]:
 
 
 def square_limits(dtype: DType) -> list[float]:
-    """Where x·x leaves the dtype's range, or the integers that float32 holds."""
+    """Square's landmarks: where x·x leaves the dtype's range, or for integers exceeds 2^24.
+
+    Above 2^24, a kernel that computes integers in float32 is no longer exact.
+    """
     ends = range_limits(dtype) if is_float(dtype) else [np.iinfo(dtype).max, 2**24]
     return both_signs(0, 1, *np.sqrt(ends))
 
@@ -75,7 +78,10 @@ def log1p(x: Real) -> Real:
 
 
 def expm1_marks(dtype: DType) -> list[float]:
-    """Where the result overflows or reaches -1, and where kernels leave the series about 0."""
+    """Expm1's landmarks: where it overflows or rounds to -1, and where kernels change formula.
+
+    Near 0 they use a series, usually up to |x| = ln(2)/2 or 1.
+    """
     top = np.log(greatest_values(dtype))
     bottom = -math.log(2) * (np.array([limits(dtype).digits, limits(FLOAT32).digits]) + 1)
     return [*top, *top - math.log(2), *bottom, *both_signs(0, math.log(2) / 2, 1, *SMALL)]

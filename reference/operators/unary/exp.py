@@ -30,15 +30,20 @@ def input_for(t: Array, base: float, scale: float, shift: float) -> Array:
 
 
 def thresholds(dtype: DType, **attrs: float) -> Array:
-    """Where the result is 1, overflows, turns subnormal and vanishes, here and in float32."""
+    """Exp's landmarks: the x at which the result is 1, overflows, turns subnormal or reaches 0.
+
+    They are given both for this dtype and for float32.
+    """
     logs = np.log(range_limits(dtype))
-    # Half the least value is where zero begins, and kernels split off a last factor of two.
+    # Add each limit's half too. A result rounds to 0 from half the smallest subnormal, and near
+    # overflow kernels compute half of the result and then double it.
     return input_for(np.concatenate([[0], logs, logs - math.log(2)]), **attrs)
 
 
 def whole_range(rng: np.random.Generator, x: Array, **attrs: float) -> dict[str, Array]:
-    """Exponents spread over all finite results, whatever the attributes."""
-    reach = rng.choice([1, 18, SATURATED], x.shape)  # near 1; float16's range; float32's
+    """An aim: x for which t is spread over all finite results, whatever the attributes are."""
+    # The limit of |t|: results near 1, over float16's range, or over float32's (SATURATED is 104).
+    reach = rng.choice([1, 18, SATURATED], x.shape)
     return {"x": input_for(rng.uniform(-1, 1, x.shape) * reach, **attrs)}
 
 
@@ -57,15 +62,19 @@ def exp(x: Real, base: float, scale: float, shift: float) -> Real:
     """base^(scale·x + shift), where base -1 means e."""
     if (base, scale, shift) == (-1, 1, 0):
         return elementary.exp(x)
-    # Six roundings at most: the product, the sum, ln(base), its product, and a change to base 2
-    # (a constant and a product).
+    # t = (scale·x + shift)·ln(base), with at most six roundings: the product, the sum, ln(base),
+    # the product with it, and a change to base 2 (a constant and a product).
     t = affine(x, scale, shift, times=log_of(base), roundings=6)
     return elementary.exp(t.open_where(_depends_on_the_method(x, base, scale, shift, t)))
 
 
 def _depends_on_the_method(x: Real, base: float, scale: float, shift: float, t: Real) -> Any:
-    """Where right ways to compute the exponent t give results that no one bound covers."""
+    """A mask of the elements to leave unjudged, or False if there are none.
+
+    There, valid ways to compute t give results so different that no one bound covers them.
+    """
     precision = x.precision
+    # Whether a kernel may compute in float16. bfloat16 has nearly float32's range.
     is_narrow = precision.max < limits(FLOAT32).max / 2
     if base != 1 and not is_narrow:
         return False

@@ -21,13 +21,17 @@ def input_for(t: Array, base: float, scale: float, shift: float) -> Array:
 
 
 def thresholds(dtype: DType, **attrs: float) -> Array:
-    """The pole, the zero, the ends of a reduced mantissa and the ends of the range."""
+    """Log's landmarks: the x at which t is 0, 1, 2, an end of the range, √(1/2) or √2.
+
+    Kernels reduce the mantissa to the interval between the last two.
+    """
     return input_for(np.array([0, 1, 0.5**0.5, 2**0.5, 2, *range_limits(dtype)]), **attrs)
 
 
 def positive(rng: np.random.Generator, x: Array, **attrs: float) -> dict[str, Array]:
-    """Arguments that have a logarithm, whatever the attributes."""
-    reach = rng.choice([0.1, 15, 127], x.shape)  # near 1; float16's binades; float32's
+    """An aim: x for which t is positive, and so has a logarithm, whatever the attributes are."""
+    # The limit of |log2 t|: t is near 1, or anywhere in float16's range, or in float32's.
+    reach = rng.choice([0.1, 15, 127], x.shape)
     return {"x": input_for(2 ** (rng.uniform(-1, 1, x.shape) * reach), **attrs)}
 
 
@@ -52,7 +56,8 @@ def log(x: Real, base: float, scale: float, shift: float) -> Real:
     if (scale, shift) != (1, 0):
         t = x * attribute(scale, x) + attribute(shift, x)
         exact = t.value
-        # The reference's own sum rounds too, which shows in the logarithm of a sum near 1.
+        # opcert's own float64 sum rounds too. Allow for that, since the logarithm of a sum near 1
+        # magnifies it.
         t = t.within(lambda t: np.finfo(precision.exact).eps * abs(t), t)
         overflows = precision.overflows(exact) | precision.overflows(x.value * scale)
         may_vanish = (exact != 0) & (abs(exact) < precision.underflow)

@@ -24,6 +24,7 @@ def mixed_classes(rng: np.random.Generator, x: Array, **attrs: float) -> dict[st
     return {"x": np.choose(rng.integers(0, 4, x.shape), [x, math.nan, math.inf, -math.inf])}
 
 
+#: `@pointwise`, with the landmarks and the aim that all operators in this file share.
 classifying = partial(pointwise, landmarks=range_edges, aims={"strewn": mixed_classes})
 
 
@@ -58,7 +59,10 @@ def is_pos_inf(x: Real) -> Array:
 
 
 def largest(entry: Entry) -> float:
-    """CANN requires the attributes. These defaults are PyTorch's, as far as float32 holds them."""
+    """The default of `posinf`: the dtype's largest finite value, but no more than float32's.
+
+    CANN gives no default, so this is PyTorch's. The attribute itself is a float32.
+    """
     return min(limits(DTYPES[entry.dtypes[0]]).max, limits(FLOAT32).max)
 
 

@@ -22,6 +22,7 @@ def quarter_turns(rng: np.random.Generator, x: Array) -> dict[str, Array]:
     return {"x": turns * (math.pi / 2)}
 
 
+# `@pointwise` with shared landmarks and aims: for Sin, Cos and Tan, and then for Asin and Acos.
 periodic = partial(
     pointwise,
     landmarks=both_signs(*(k * math.pi / 4 for k in range(9)), 2**24, 2**31, *SMALL),
@@ -74,7 +75,7 @@ def atan(x: Real) -> Real:
 
 
 def zero_crossings(rng: np.random.Generator, x: Array) -> dict[str, Array]:
-    """Whole numbers of every size, at which sin(πx) is 0."""
+    """An aim: whole numbers up to 2^24, at which sin(πx) is 0."""
     return {"x": np.floor(2 ** rng.uniform(0, 24, x.shape)) * rng.choice([-1, 1], x.shape)}
 
 
@@ -90,14 +91,16 @@ def sinc(x: Real) -> Real:
     OpenCL's 4 and 2.5 ULP. Open: πx overflows.
     """
     precision = x.precision
-    pi = 4 * np.arctan(precision.exact.type(1))  # math.pi is too short for judging double
+    pi = 4 * np.arctan(precision.exact.type(1))  # math.pi has too few digits to judge double
     # sin(πx) = ±sin(π·(x - n)) for the nearest whole n, which keeps its digits for a large x.
     angle, nearest = pi * x.value, np.rint(x.value)
     reduced = pi * (x.value - nearest)  # the difference is exact
+    # The sign is + for an even n, and - for an odd one.
     sign = np.where(nearest == 2 * np.rint(nearest / 2), 1, -1)
     y = x.exactly(sign * np.sin(reduced) / angle)
 
     def error(y: Array, angle: Array, reduced: Array) -> Array:
+        """The absolute error in y that a kernel may have before its division."""
         # Rounding π and the product moves the angle by up to d = 2u·|angle|. That moves the sine
         # by at most d·(|cos| + d), and never by more than its distance from -1 or 1.
         d = 2 * precision.u * abs(angle)

@@ -36,15 +36,17 @@ def ends(dtype: DType) -> Array:
 
 
 def may_not_fit(result: Array, dtype: DType) -> Array:
-    """Where a result may leave the dtype's range, after two roundings in float32."""
+    """A mask of the results that may not fit the integer dtype, after two roundings in float32."""
     info = np.iinfo(dtype)
     reach = result * (1 + 4 * _IN_FLOAT32.u)
     return np.asarray((reach <= info.min - 1.0) | (reach >= info.max + 1.0))
 
 
 def mostly_fitting(step: Step, smaller: Step) -> Callable[..., dict[str, Array]]:
-    """A `valid` function. An integer result that may not fit cannot be judged, so it replaces most
-    such x by `smaller(x, value)`.
+    """Make a `valid=` function that keeps most integer results in range, so that they are judged.
+
+    Where `step(x, value)` may not fit, it replaces x by `smaller(x, value)`. The dtype's minimum
+    and maximum stay as they are.
     """
 
     def fitted(value: float, x: Array) -> Array:
@@ -70,6 +72,7 @@ def on_integers(step: Step, x: Array, value: float, or_nearest: bool = False) ->
     usual = np.where(open, 0, result).astype(x.dtype)
 
     def rejects(got: Array) -> Array:
+        """A mask of the wrong elements. Bounds are computed only where `got` is not `usual`."""
         differs = np.asarray(got != usual)
         least, most = _accepted_range(step, x[differs].astype(float), value, or_nearest)
         seen = got[differs].astype(float)
@@ -82,12 +85,15 @@ def on_integers(step: Step, x: Array, value: float, or_nearest: bool = False) ->
 
 def _accepted_range(step: Step, x: Array, value: float, or_nearest: bool) -> tuple[Array, Array]:
     """The least and the greatest integer that a right kernel may give. x is in float64."""
-    # Past 2^24, x itself may round. One ULP of double covers what x has lost in float64, and lets
-    # a tie fall either way, as it does in CANN's kernels.
+    # Above 2^24, x itself may round to float32, and `outward` widens an interval to include that.
+    # `slack` is one ULP of double. It covers what an int64 lost in float64, and lets a tie round
+    # either way, as it does in CANN's kernels.
     slack = np.where(abs(x) * _IN_FLOAT32.u > 1, np.spacing(abs(x)), 0)
     operands = _IN_FLOAT32.outward(x - slack, x + slack)
     results = [step(operand, value) for operand in operands]
-    if step is add:  # double loses the addend in 5 - 1e-20, which is truly truncated to 4
+    # In double, 5 - 1e-20 is 5, but the exact sum truncates to 4. `past_the_sum` gives the next
+    # double beyond an inexact sum, so that 4 is accepted too.
+    if step is add:
         results += [past_the_sum(operand, np.array(value)) for operand in operands]
     lo, hi = _IN_FLOAT32.outward(np.min(results, axis=0), np.max(results, axis=0))
     least, most = np.trunc(lo), np.trunc(hi)
@@ -104,7 +110,7 @@ def huge_addend(entry: Entry) -> float:
 
 @pointwise(
     "Adds",
-    # 0.1 and 2049 do not fit 16-bit floats. Drawn sizes stay below 2^15, so int16 sums can fit.
+    # 16-bit floats cannot represent 0.1 or 2049. Random values stay below 2^15, to suit int16.
     attrs={
         "value": Attr(1.0, 0.1, -2.5, 2049.0, huge_addend, 0.0, -1.0, 1e-7, magnitudes=(1e-30, 3e4))
     },
@@ -124,7 +130,7 @@ def adds(x: Real | Array, value: float) -> Real | AnyOf:
 
 @pointwise(
     "Muls",
-    # 0.1 does not fit 16-bit floats, and the last two lie outside float16's range.
+    # 16-bit floats cannot represent 0.1, and the last two lie outside float16's range.
     attrs={"value": Attr(3.0, 0.1, -2.5, 1.0, 0.0, -1.0, 1e5, 1e-8, magnitudes=(1e-30, 1e30))},
     dtypes=NUMBERS,
     landmarks=lambda dtype, value: np.append(ends(dtype), 0) / (value or 1),
