@@ -64,10 +64,8 @@ def _with_gradient(aim: Aim) -> NewValues:
         if not x.size:
             return {"gamma": forward[_FORWARD_GAMMA]}
         shape = x.size // gamma.size, gamma.size
-        magnitudes = np.outer(*(_emphasis(rng, length) for length in shape))
-        dy = (
-            (ordinary(rng, shape, magnitudes.dtype) * magnitudes).astype(dtypes[0]).reshape(x.shape)
-        )
+        factors = np.outer(*(_emphasis(rng, length) for length in shape))
+        dy = (ordinary(rng, shape, factors.dtype) * factors).astype(dtypes[0]).reshape(x.shape)
         rstd = np.exp2(rng.uniform(0, 12, rstd.shape))  # `valid` lowers it to fit each row
         return {"dy": dy, "x": forward[_FORWARD_X], "rstd": rstd, "gamma": forward[_FORWARD_GAMMA]}
 
