@@ -2,6 +2,10 @@
 
 An allowance is named only if it passes two tests. Its wider bounds must accept every failing case,
 and narrower/causes.py must find that its shortcut is really what the kernel takes.
+
+An *excuse* is an allowance, or a set of them, under which the fault would not be reported. Two
+allowances widen no bounds, and skip cases instead: `finite-inputs`, and `cann-tiling`. The second
+skips the calls that CANN, the software of Ascend chips, refuses to launch.
 """
 
 from collections.abc import Collection, Iterator
@@ -23,26 +27,28 @@ class Excuses:
         self._probe = probe
         #: The allowances that widen bounds, and that the test does not have yet.
         self._offered = [name for name in WIDER_BOUNDS if name not in probe.accuracy.allowances]
-        #: Each of these is enough by itself.
+        #: The allowances that each accept every failing case so far, without any other.
         self._alone = list(self._offered)
-        #: These are enough together. None if even all the offered ones together are not.
+        #: A small set of allowances that together accept every failing case so far. It is empty
+        #: before the first case, and None if even all the offered ones together are not enough.
         self._together: set[Allowance] | None = set()
         #: The bounds of these are wide enough, but their shortcut is not what the kernel takes.
         self._not_causes: set[Allowance] = set()
-        # Two other allowances widen nothing, and leave cases out. Would they leave all these out?
+        # Whether `finite-inputs`, and whether `cann-tiling`, would skip every failing case so far.
         self._all_have_non_finite_inputs = True
         self._all_are_beyond_tiling = True
 
     def add(self, finding: Finding, is_small: bool = False) -> None:
-        """Keeps only the excuses that hold for this failing case too.
+        """Takes in one more failing case, and keeps only the excuses that apply to it too.
 
-        `is_small` says that it was graded as small, which saves asking some questions again.
+        `is_small` says that its severity is `small`, which lets `is_cause` skip one test.
         """
         if self._all_have_non_finite_inputs:
             self._all_have_non_finite_inputs = has_non_finite_input(finding.case)
         if self._all_are_beyond_tiling:
             self._all_are_beyond_tiling = bool(beyond_tiling(finding.case))
 
+        # First test: do the wider bounds accept this case?
         if self._together is not None:
             self._together = self._enough_for(finding, self._together)
         if not self._together:
@@ -54,6 +60,7 @@ class Excuses:
             if self._together == {name} or self._passes(finding, [name])
         ]
 
+        # Second test: does the kernel really take the shortcut?
         controls = Controls(finding, self._probe)
         for name in sorted({*self._alone, *self._together} - self._not_causes):
             others = set() if name in self._alone else self._together - {name}
@@ -72,7 +79,7 @@ class Excuses:
         return [option for option in options if self._not_causes.isdisjoint(option)]
 
     def facts(self, example: Finding) -> Iterator[str]:
-        """Sentences for the report. Each must also be true of the shrunk example."""
+        """Sentences for the report, one for each excuse that applies to the shrunk example too."""
         enough = next((option for option in self.options() if self._passes(example, option)), None)
         if enough:
             fact = f"every wrong element would pass under --allow {','.join(enough)}"
@@ -104,6 +111,7 @@ class Excuses:
         return chosen
 
     def _passes(self, finding: Finding, allowances: Collection[Allowance]) -> bool:
+        """Whether these allowances would accept every wrong element of the finding."""
         if finding.wrong is None or not allowances:
             return False
         return not wrong_under(finding, self._probe.accuracy.allowing(allowances)).any()

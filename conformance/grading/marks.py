@@ -11,6 +11,7 @@ from opcert.conformance.judging.finding import Finding
 from opcert.reference.acceptance.gathered import Gathered
 from opcert.specs.dtypes import Array
 
+#: Takes a finding, and gives True for each of its wrong elements that has some property.
 Question = Callable[[Finding], Array]
 
 
@@ -23,9 +24,11 @@ def all_of(finding: Finding) -> Array:
 
 
 def without_repeats(finding: Finding) -> tuple[Finding, Array | slice]:
-    """The finding with one of each set of wrong elements that have the same inputs and result.
+    """The finding without its duplicate wrong elements, and an index that restores them.
 
-    The index that comes with it turns marks for those into marks for all.
+    A large case may be *gathered*, which means that it repeats the values of a small case. Wrong
+    elements that have the same inputs and the same result then need to be graded only once. If
+    `marks` are for the returned finding, `marks[index]` are for the original one.
     """
     if not isinstance(finding.right, Gathered):
         return finding, slice(None)
@@ -34,7 +37,7 @@ def without_repeats(finding: Finding) -> tuple[Finding, Array | slice]:
 
 
 def asked_among(finding: Finding, among: Array, question: Question) -> Array:
-    """Marks the elements of `among` for which the answer is yes. No others are asked about."""
+    """Marks the elements for which the answer is yes. Only those that `among` marks are asked."""
     marks = none_of(finding)
     if among.any():
         marks[among] = question(finding.only(among))

@@ -17,17 +17,20 @@ _MOST_RESTARTS = 4
 
 @dataclass
 class Probe:
-    """The backend of one test, with what is needed to make and judge new cases for it."""
+    """Runs and judges extra cases on the backend of one test."""
 
+    #: The handle on the backend's process.
     session: Session
+    #: The valid calls of the test's entry, from which new cases are made.
     space: Space
+    #: The profile and the allowances by which the test is judged.
     accuracy: Accuracy
     #: Whether a call could not be made, because the backend was lost or time ran out.
     was_cut_short = False
     _restarts = 0
 
     def run(self, case: GeneratedCase, accuracy: Accuracy | None = None) -> Judgement | None:
-        """Gives None if the case cannot be run, or returns no values to judge.
+        """Runs and judges a case. None if it cannot be run, or returns no values to judge.
 
         `accuracy` is the one that the case was made with, if that is not the test's.
         """
@@ -35,13 +38,21 @@ class Probe:
         return _with_values(case, outcome, accuracy or self.accuracy) if outcome else None
 
     def repeat(self, case: GeneratedCase, first: Outcome) -> Judgement | None:
-        """As `run`, on the values of an earlier call. Also None if the outputs are the same."""
+        """As `run`, for the inputs that gave the outcome `first`.
+
+        It also gives None if the outputs have the same bits again, since they were judged before.
+        """
         outcome = self._call(case)
         if outcome is None or has_same_values(first, outcome):
             return None
         return _with_values(case, outcome, self.accuracy)
 
     def _call(self, case: GeneratedCase) -> Outcome | None:
+        """The backend's outcome, or None if the call is not made or the backend is lost.
+
+        A case is not run if it is too large to store, or if the backend does not declare that it
+        takes such cases (`why_withheld`).
+        """
         if self._restarts >= _MOST_RESTARTS or not can_store(case):
             return None
         if not self.session.capabilities or why_withheld(case, self.session.capabilities):
@@ -57,13 +68,17 @@ class Probe:
 
 
 def _with_values(case: GeneratedCase, outcome: Outcome, accuracy: Accuracy) -> Judgement | None:
+    """The judgement of an outcome, or None if it has no outputs to judge, as after a crash."""
     judgement = judge(case, outcome, accuracy, case.expected)
     has_values = judgement.outcome.kind is OutcomeKind.RETURNED and judgement.outputs
     return judgement if has_values else None
 
 
 def has_same_values(first: Outcome, again: Outcome) -> bool:
-    """Whether two calls on the same inputs are sure to have the same wrong elements."""
+    """Whether two calls on the same inputs gave the same bits, and so have the same errors.
+
+    The answer is False unless each call returned one set of outputs, and wrote every element.
+    """
     for outcome in first, again:
         if outcome.kind is not OutcomeKind.RETURNED or outcome.alternatives or outcome.unwritten:
             return False

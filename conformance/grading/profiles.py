@@ -10,16 +10,16 @@ from opcert.reference.acceptance.profiles import Accuracy, Profile
 from opcert.strategies.arrays.build import GeneratedCase, build
 from opcert.strategies.recipe import Recipe
 
-#: Their order on ordinary values. On other values, a later profile may reject what an earlier
-#: one accepts.
+#: The profiles from strictest to loosest, on ordinary values. On other values, a later profile may
+#: reject what an earlier one accepts.
 _STRICTEST_FIRST = Profile.STANDARD, Profile.RELAXED, Profile.TORCH, Profile.CANN_MERE, Profile.CANN
 
 
 class ProfileSearch:
     """Sees each case of a test, and drops the profiles under which that case fails too.
 
-    Only the strictest profile that accepts a case has to judge it. The others may never be needed,
-    so they put it off.
+    To save time, a failing case is judged only until one profile accepts it. The looser profiles
+    *put it off*: they keep its recipe, and `strictest` runs it again only if they are needed.
     """
 
     def __init__(self, check: WaiverCheck) -> None:
@@ -34,7 +34,11 @@ class ProfileSearch:
         self._inexact: list[Recipe] = []
 
     def add(self, judgement: Judgement, findings: list[Finding], has_recipe: bool) -> None:
-        """`findings` are the judgement's findings that are not waived."""
+        """Takes in one case, whether it passed or failed.
+
+        `findings` are those of its findings that are not waived. `has_recipe` says whether the case
+        can be built again from its recipe.
+        """
         case = judgement.case
         recipe = case.recipe if has_recipe and isinstance(case, GeneratedCase) else None
         if any(finding.wrong is None for finding in findings):
@@ -45,7 +49,10 @@ class ProfileSearch:
             self._inexact.append(recipe)
 
     def _add_failing(self, judgement: Judgement, first: Finding, recipe: Recipe | None) -> None:
-        """With no `recipe`, the case cannot be made again, so every candidate judges it now."""
+        """Drops each candidate that rejects a failing case, whose first finding is `first`.
+
+        With no `recipe`, the case cannot be built again, so no candidate may put it off.
+        """
         is_accepted = False
         for accuracy, put_off in list(self._candidates.items()):
             if is_accepted and recipe:
@@ -58,7 +65,10 @@ class ProfileSearch:
                 del self._candidates[accuracy]
 
     def strictest(self, session: Session) -> str | None:
-        """The name of the first remaining profile that also accepts the cases it has not judged."""
+        """The name of the strictest profile that accepts every case, or None if none does.
+
+        It runs the cases that a candidate has not judged yet.
+        """
         for accuracy, put_off in self._candidates.items():
             inexact = [] if self._only_widens(accuracy) else self._inexact
             if self._accepts([*put_off, *inexact], accuracy, session):
@@ -66,12 +76,15 @@ class ProfileSearch:
         return None
 
     def _only_widens(self, accuracy: Accuracy) -> bool:
-        """Whether it is sure to accept all that the test's own accuracy does."""
+        """Whether `accuracy` is sure to accept every result that the test's own accuracy does."""
         present = self._check.accuracy
         return accuracy.profile is Profile.RELAXED and present == present.under(Profile.STANDARD)
 
     def _accepts(self, recipes: list[Recipe], accuracy: Accuracy, session: Session) -> bool:
-        """Their outputs were not kept, so they are run again."""
+        """Whether all these cases pass under `accuracy`.
+
+        Their outputs were not kept, so they are run again.
+        """
         for recipe in recipes:
             case = build(self._check.space, recipe, accuracy)
             if not self._passes(run_and_judge(session, case, accuracy, case.expected), accuracy):
@@ -79,11 +92,15 @@ class ProfileSearch:
         return True
 
     def _passes(self, judgement: Judgement, accuracy: Accuracy) -> bool:
+        """Whether a judgement under `accuracy` has no findings except waived ones."""
         return not replace(self._check, accuracy=accuracy).unwaived(judgement.findings)
 
 
 def _first_element_fails(finding: Finding, accuracy: Accuracy) -> bool:
-    """A shortcut for an output in pieces: one piece may rule a profile out, and save the rest."""
+    """Whether the output is large, and `accuracy` rejects its first wrong element.
+
+    This only saves time: a large output is judged in pieces, and one piece may rule a profile out.
+    """
     if not finding.right.pieces:
         return False
     return bool(wrong_under(replace(finding, wrong=finding.flat[:1]), accuracy)[0])

@@ -11,6 +11,9 @@ The questions are asked in this order, and an element leaves at the first that s
 
 Last, a kernel that is also wrong on data for which narrow arithmetic is exact has a fault of
 logic. Its `small` elements become `gross`.
+
+A *special* input is NaN, an infinity, or a value near overflow or underflow. *Marks* are arrays
+with one boolean for each wrong element of a finding.
 """
 
 from dataclasses import dataclass, replace
@@ -49,7 +52,7 @@ class _Milder:
     """Marks the wrong elements that are not gross."""
 
     small: Array
-    #: By the special value that their error needs.
+    #: For each kind of special value, marks the elements whose error needs it.
     special: dict[SpecialValue, Array]
 
     @property
@@ -57,6 +60,7 @@ class _Milder:
         return np.asarray(~np.logical_or.reduce([self.small, *self.special.values()]))
 
     def at(self, index: Array | slice) -> "_Milder":
+        """All the marks, each indexed by `index`."""
         special = {name: marks[index] for name, marks in self.special.items()}
         return _Milder(self.small[index], special)
 
@@ -76,9 +80,11 @@ def graded(finding: Finding, probe: Probe) -> list[Graded]:
         return [Graded(finding, stored.severity, stored.special_values[0])]
 
     controls = Controls(finding, probe)
+    # Duplicate elements are graded once. `of_each` expands the marks back to all elements.
     distinct, of_each = without_repeats(finding)
     with np.errstate(all="ignore"):
         milder = _milder_elements(distinct, controls).at(of_each)
+        # The last rule at the top of this file.
         if milder.small.any() and (loses_terms(controls) or errs_only_on_long_axes(controls)):
             milder.small[:] = False
 
@@ -94,18 +100,19 @@ def graded(finding: Finding, probe: Probe) -> list[Graded]:
 
 def _milder_elements(finding: Finding, controls: Controls) -> _Milder:
     """Asks the five questions at the top of this file. No element is marked twice."""
-    near = is_near(finding)
+    near = is_near(finding)  # question 1
     if near.all():
         return _Milder(near, {})
 
     inputs = SpecialInputs(finding, controls)
     is_gross = partial(_is_gross_on_ordinary_inputs, controls=controls)
-    undecided = ~near & ~inputs.wrong_without_them(~near, is_gross)
+    undecided = ~near & ~inputs.wrong_without_them(~near, is_gross)  # question 2
 
-    by_result = _graded_by_result(finding, undecided, controls)
-    undecided = inputs.wrong_again(undecided & ~by_result.small)
+    by_result = _graded_by_result(finding, undecided, controls)  # question 3
+    undecided = inputs.wrong_again(undecided & ~by_result.small)  # question 4
 
-    # A special input is the better explanation, so a special result counts only for what is left.
+    # Question 5. A special input is the better explanation, so a special result counts only for the
+    # elements that are left.
     special = inputs.needed_by(undecided) if undecided.any() else {}
     for marks in special.values():
         undecided &= ~marks
@@ -115,12 +122,15 @@ def _milder_elements(finding: Finding, controls: Controls) -> _Milder:
 
 
 def _is_gross_on_ordinary_inputs(finding: Finding, controls: Controls) -> Array:
-    """For the finding of a control, whose special inputs have all been replaced."""
+    """Marks the gross errors in the finding of a control, whose inputs have no special values."""
     return _graded_by_result(finding, all_of(finding), controls).gross
 
 
 def _graded_by_result(finding: Finding, among: Array, controls: Controls) -> _Milder:
-    """Grades the marked elements by their errors and results, whatever their inputs are."""
+    """Grades the elements that `among` marks, by their errors and results but not their inputs.
+
+    Each is small, or has a huge result, or a tiny one. Any other is left unmarked, and so gross.
+    """
     got, exact = values_of(finding)
     tiny = among & has_tiny_result(finding)
     huge = among & has_huge_result(finding)
@@ -128,7 +138,7 @@ def _graded_by_result(finding: Finding, among: Array, controls: Controls) -> _Mi
 
     small = asked_among(finding, in_range, partial(is_explained, controls=controls))
     if finding.right.has_bounds:
-        # Any error in a tiny result is negligible beside 1, so stricter questions are asked.
+        # `is_explained` accepts any tiny absolute error, so a tiny result gets stricter questions.
         like_rounding = partial(is_like_rounding, controls=controls)
         small |= asked_among(finding, tiny & (got != 0), like_rounding)
         # A result that has become 0 was flushed, unless terms cancel there.

@@ -1,4 +1,9 @@
-"""Which wrong elements show only with NaN, infinities, or values near the ends of the range."""
+"""Which wrong elements show only with NaN, infinities, or values near the ends of the range.
+
+These are the *special* values. To find out, *controls* run the failing case again with ordinary
+values in their place. *Marks* are arrays with one boolean for each wrong element of the finding,
+and a `Question` is a function that gives such marks.
+"""
 
 import numpy as np
 
@@ -25,14 +30,14 @@ _MARKERS = {
 class SpecialInputs:
     """Runs a finding's case with ordinary values in place of its special ones.
 
-    Each method takes marks for the wrong elements to ask about, and marks some of those.
+    Each method takes `among`, which marks the wrong elements to examine, and marks some of them.
     """
 
     def __init__(self, finding: Finding, controls: Controls) -> None:
         self._finding = finding
         self._controls = controls
         arrays = controls.case.first_periods.values() if controls.case else ()
-        #: The kinds of special value that the inputs hold.
+        #: The kinds of special value that the inputs contain, each with the function that finds it.
         self._held = {
             name: marker
             for name, marker in _MARKERS.items()
@@ -40,7 +45,10 @@ class SpecialInputs:
         }
 
     def wrong_without_them(self, among: Array, question: Question) -> Array:
-        """Marks the elements that are wrong with no special input too, in the way that is asked."""
+        """Marks the elements that are still wrong once every special input is replaced.
+
+        Only those count that `question` marks in that control's finding.
+        """
         control = self._controls.without(*self._held.values()) if self._held else None
         return self._wrong_in(control, among, question)
 
@@ -57,7 +65,8 @@ class SpecialInputs:
         """For each kind of special value, marks the elements whose error needs it.
 
         The first control replaces one kind, the next two kinds, and so on. An element needs the
-        kind whose replacement ends its error.
+        kind whose replacement ends its error. For example, if it is still wrong without NaN, but
+        right without NaN and infinities, then it needs an infinity.
         """
         controls, markers = self._controls, list(self._held.values())
         if not controls.case or (markers and not controls.without(*markers)):
@@ -71,15 +80,15 @@ class SpecialInputs:
                 needs[name] = undecided & ~still_far_off
                 undecided = still_far_off
         if needs:
-            # The rest are far off without special inputs too, yet were not found gross there.
-            # They go to the last kind, unless their own result is what is special.
+            # The remaining elements are far off even without special inputs, but not so far as to
+            # be gross. They are assigned to the last kind, unless their own result is huge or tiny.
             last = list(self._held)[-1]
             has_special_result = has_huge_result(self._finding) | has_tiny_result(self._finding)
             needs[last] = needs.get(last, False) | (undecided & ~has_special_result)
         return needs
 
     def _wrong_in(self, control: Judgement | None, among: Array, question: Question) -> Array:
-        """Marks the elements that are wrong in the control too, if the answer there is yes."""
+        """Marks the elements that are wrong in the control too, and that `question` marks there."""
         flat, marks = self._finding.flat, none_of(self._finding)
         for other in control.findings if control else ():
             if other.wrong is None or other.output != self._finding.output:
@@ -93,11 +102,15 @@ class SpecialInputs:
         return marks
 
     def _guessed_from_inputs(self, among: Array) -> dict[SpecialValue, Array]:
-        """Where no control can be run, an element needs the first kind that its inputs hold."""
+        """As `needed_by`, for when no control can be run.
+
+        An element is taken to need the first kind of special value that its inputs contain.
+        """
         finding, space = self._finding, self._controls.space
         is_stored = not isinstance(finding.case, GeneratedCase)
         # A stored example has been shrunk, so any special value that is left in it may be needed.
         any_input_counts = is_stored and not space.operator.meaning.is_pointwise
+        # The inputs of each wrong element, from the tensors that line up with the output.
         operands = [finding.at_wrong(x) for _, x in lined_up(finding.case, space, finding.output)]
         needs = {}
         for name, marker in _MARKERS.items():
@@ -113,7 +126,7 @@ class SpecialInputs:
 
 
 def has_huge_result(finding: Finding) -> Array:
-    """Marks where the right result is not finite, or is near overflow and has overflowed."""
+    """Marks where the expected result is not finite, or is huge and the kernel's is not finite."""
     got, _ = values_of(finding)
     right = finding.right.values_at(finding.flat)
     has_overflowed = variants.is_huge(right) & ~np.isfinite(got)
@@ -121,7 +134,7 @@ def has_huge_result(finding: Finding) -> Array:
 
 
 def has_tiny_result(finding: Finding) -> Array:
-    """Marks where the right result and the kernel's are both zero or near underflow."""
+    """Marks where the exact result and the kernel's are both zero or near underflow."""
     if not is_float(finding.got.dtype):
         return none_of(finding)
     got, exact = values_of(finding)

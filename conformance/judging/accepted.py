@@ -10,6 +10,11 @@ from opcert.specs.dtypes import Array
 
 
 def accepted_by(expected: Expected) -> Accepted:
+    """What `opcert export` writes for one output: its values, and how to compare with them.
+
+    A computed result has "intervals" for each element. An exact result is compared by its "bits".
+    If several outputs are right (`AnyOf`), as for ties in a sort, the values are only an "example".
+    """
     if isinstance(expected, Sampled):
         return _accepted_by_sample(expected)
     expected = expected.whole()
@@ -20,6 +25,11 @@ def accepted_by(expected: Expected) -> Accepted:
 
 
 def _accepted_intervals(expected: Bounded | Stepped, open: Array) -> Accepted:
+    """The accepted intervals of every element, as flat arrays of their low and high ends.
+
+    An element may have several intervals, and is right if it lies in any of them.
+    """
+
     def for_each_element(end: Array) -> Array:
         return np.broadcast_to(end, open.size).astype(expected.dtype)
 
@@ -29,12 +39,13 @@ def _accepted_intervals(expected: Bounded | Stepped, open: Array) -> Accepted:
             (for_each_element(low), for_each_element(high))
             for low, high in expected.intervals(select)
         ]
+    # Computing the bounds may have shown further elements to be open.
     all_open = open | select.open.reshape(expected.shape)
     return Accepted(expected.values, "intervals", all_open, intervals)
 
 
 def _accepted_by_sample(expected: Sampled) -> Accepted:
-    """The elements outside the sample are exported as open."""
+    """For an output that is judged only on some slices. The other elements are exported as open."""
 
     def spread(end: Array) -> Array:
         return expected.spread(end.reshape(expected.part.shape)).ravel()

@@ -28,9 +28,10 @@ from opcert.specs.dtypes import Array, DType, name_of, subnormal
 #: With more outputs than this, as in a list of tensors, it is too slow to run the reference again
 #: for each output that has a finding. Its results are then kept for as long as the case lives.
 FEW_OUTPUTS = 8
-#: For each such case: the outputs last asked about, and their wrong elements under each accuracy.
+#: A cache for the cases with that many outputs: the outputs that were last compared, and the wrong
+#: elements of each under each accuracy.
 _WRONG = WeakKeyDictionary[Case, tuple[Sequence[Array], dict[Accuracy, list[IndexSet]]]]()
-#: Every subset of up to this many inputs is tried as the flushed one, which makes 31 runs.
+#: If up to this many inputs have subnormals, every subset of them is flushed in turn: 2^5 - 1 runs.
 _MOST_INPUTS_COMBINED = 5
 
 
@@ -41,10 +42,13 @@ class Comparison:
     wrong: IndexSet
     #: None if every judged element is correctly rounded, or if the output has no bounds.
     errors: ErrorCounts | None
-    #: Numbers of elements. `Differences` and `Expected` say what each is.
+    #: Counts of the elements that are open, and so not judged;
     open: int
+    #: that break a published rule only through rounding that float32 cannot avoid;
     excused: int
+    #: that only repeat another element, so that their errors were not measured again;
     repeated: int
+    #: and that were not looked at, because only a sample of the output has bounds.
     unsampled: int
 
     @classmethod
@@ -70,7 +74,7 @@ class Comparison:
 def compared(
     case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy, expected: Sequence[Expected]
 ) -> list[Comparison]:
-    """One comparison for each output."""
+    """Compares each of a kernel's outputs with what is expected of it."""
     flushing = _Flushing(case, outputs, accuracy)
     comparisons = []
     for output, right in enumerate(expected):
@@ -83,9 +87,9 @@ def compared(
 def rejected_among(
     flat: Array, output: int, case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy
 ) -> Array:
-    """Marks which of some ascending flat indices of one output are not accepted.
+    """Marks which elements of one output `accuracy` rejects, among the flat indices in `flat`.
 
-    The pieces that hold none of them are not compared.
+    The indices must be ascending. Pieces that contain none of them are not compared.
     """
     if len(outputs) > FEW_OUTPUTS:
         return _remembered_wrong(case, outputs, accuracy)[output].includes(flat)
@@ -102,6 +106,7 @@ def rejected_among(
 def _remembered_wrong(
     case: OperatorCase, outputs: Sequence[Array], accuracy: Accuracy
 ) -> list[IndexSet]:
+    """The wrong elements of each output under `accuracy`, from the cache if they are there."""
     if case not in _WRONG or _WRONG[case][0] is not outputs:
         _WRONG[case] = outputs, {}
     _, by_accuracy = _WRONG[case]
@@ -114,6 +119,7 @@ def _remembered_wrong(
 def _wrong_in(
     right: Expected, got: Array, outputs: Sequence[Array], among: Array | None = None
 ) -> IndexSet:
+    """The wrong elements of the output `got`. With `among`, other pieces may be skipped."""
     return IndexSet(piece.wrong for piece in right.differences(got, outputs, among))
 
 
@@ -129,6 +135,7 @@ class _Flushing:
         self._wrong: dict[tuple[int, ...], list[IndexSet]] = {}
 
     def allowed_for(self, output: int, piece: Differences) -> Differences:
+        """The piece's differences, without the wrong elements that flushing explains."""
         if not (piece.wrong.size and self._flushable):
             return piece
         still_wrong = np.ones(piece.wrong.size, bool)
@@ -143,6 +150,7 @@ class _Flushing:
         return list(_flushable_inputs(self._case, self._accuracy))
 
     def _wrong_if(self, flushed: tuple[int, ...]) -> list[IndexSet]:
+        """The wrong elements of each output, if the inputs at these positions are flushed."""
         if flushed not in self._wrong:
             pairs = zip(expect(self._case, self._accuracy, flushed), self._outputs, strict=True)
             self._wrong[flushed] = [_wrong_in(right, got, self._outputs) for right, got in pairs]

@@ -14,19 +14,22 @@ from opcert.strategies.valid.space import Space
 
 
 def lined_up(case: Case, space: Space, output: int) -> Iterator[tuple[int, Array]]:
-    """The inputs that have one value for each element of an output.
+    """The inputs that have one value for each element of an output, such as both inputs of Add.
 
-    Each comes with its position in the entry, and is broadcast to the output's shape.
+    Each comes with its position in the entry, and is broadcast to the output's shape. So `x[index]`
+    is the input of the output element at that index. Inputs whose shapes do not fit are skipped.
     """
     if space.operator.meaning.moves:  # an element then comes from some other index
         return
     shape = case.call.outputs[output].shape
+    # `counts` has the number of tensors for each input of the entry.
     has_lists = set(case.counts) != {1}
     if has_lists:
         yield from _lined_up_in_lists(case, space, output)
         return
+    # Any valid form will do to show which axes each input runs along.
     form = space.ranks[max(space.ranks)].form
-    for i in space.data:
+    for i in space.data:  # the inputs that are tensors of values
         x, slot = case.call.inputs[i], form.inputs[i]
         if x is None:
             continue
@@ -43,7 +46,10 @@ def _broadcasts_to(shape: Shape, target: Shape) -> bool:
 
 
 def _lined_up_in_lists(case: Case, space: Space, output: int) -> Iterator[tuple[int, Array]]:
-    """Item k of a list of results comes from item k of each list of tensors or of scalars."""
+    """As `lined_up`, for a call whose inputs include lists of tensors.
+
+    Item k of a list of results comes from item k of each list of tensors or of scalars.
+    """
     shape = case.call.outputs[output].shape
     _, spec, item = [slot for slot in output_slots(case.call) if slot.spec][output]
     if not (spec and spec.dynamic):
@@ -56,7 +62,7 @@ def _lined_up_in_lists(case: Case, space: Space, output: int) -> Iterator[tuple[
 
 
 def mismatch_at(case: Case, output: int, got: Array, right: Expected, flat: int) -> Mismatch:
-    """The record of one element, beside what is accepted there."""
+    """The report's record of the element at a flat index: its value, and what is accepted there."""
     at = tuple(map(int, np.unravel_index(flat, right.shape)))
     exact_text = ulps = None
     if right.has_bounds:
@@ -82,7 +88,7 @@ def mismatch_at(case: Case, output: int, got: Array, right: Expected, flat: int)
 
 
 def _name_if_needed(case: Case, output: int) -> str:
-    """An output is named if there are others, or if it is an input that the call updates."""
+    """The output's name, or "" if it is the only output and does not overwrite an input."""
     specs = [slot.spec for slot in output_slots(case.call) if slot.spec]
     is_the_only_result = len({spec.name for spec in specs}) == 1
     return "" if is_the_only_result and specs[output].overwrites is None else specs[output].name

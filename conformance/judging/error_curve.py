@@ -1,4 +1,8 @@
-"""The error of an operator of one input, as a curve over that input."""
+"""The error of an operator of one input, as a curve over that input.
+
+The inputs are split into ranges at powers of two. Each range gives one point of the curve, with the
+worst error there and the largest allowed error, both in ULP.
+"""
 
 import numpy as np
 
@@ -21,15 +25,17 @@ def error_curve(x: Array, got: Array, right: Bounded, wrong: Array) -> tuple[Cur
         exact = right.real.value.ravel()
         ulp = spacing(exact, right.dtype)
         errors = np.abs(got.ravel().astype(float) - exact) / ulp
+        # The allowed error is the distance from the exact result to the furthest accepted value.
         reaches = [np.fmax(hi - exact, exact - lo) for lo, hi in right.intervals(select)]
         allowed = np.fmax.reduce(reaches) / ulp
 
     is_shown = np.isfinite(inputs) & ~right.open_among(select)
-    ranges = np.searchsorted(_EDGES, inputs)
+    ranges = np.searchsorted(_EDGES, inputs)  # the number of each element's range
     wrong_counts = np.bincount(ranges[wrong[is_shown[wrong]]], minlength=_EDGES.size + 1)
     points = []
     for k in np.unique(ranges[is_shown]):
         members = np.flatnonzero(is_shown & (ranges == k))
+        # ULP do not describe an error that is larger than the value itself.
         is_measured = errors[members] <= most_ulps(right.dtype)
         points.append(
             CurvePoint(

@@ -1,7 +1,8 @@
 """A small map of where in its output a finding's wrong elements lie.
 
 The output is taken as a matrix whose columns run along its last axis, and is covered with cells.
-Each cell is a digit: 0 if no element in it is wrong, 9 if all are, and else the eighths that are.
+Each cell is a digit: 0 if no element in it is wrong, and 9 if all are. Otherwise it is the wrong
+fraction in eighths, rounded up. For example, the line "0009" shows a wrong tail of a row.
 """
 
 from math import prod
@@ -20,7 +21,7 @@ _NEARLY_FULL = 0.95
 
 
 def origin_of(finding: Finding) -> Origin:
-    """The record of a failing case before it is shrunk."""
+    """The record of a failing case before it is shrunk, with the map of its wrong elements."""
     return Origin(
         input_shapes=tuple(array.shape for array in finding.case.arrays),
         attrs=attribute_texts(finding.case),
@@ -31,11 +32,13 @@ def origin_of(finding: Finding) -> Origin:
 
 
 def _digits(finding: Finding) -> Array:
+    """The map, as a matrix with one digit for each cell."""
     shape = finding.right.shape
     rows, columns = prod(shape[:-1]), prod(shape[-1:])
     height, width = min(rows, _MOST_ROWS), min(columns, _MOST_COLUMNS)
     row, column = np.divmod(finding.flat, columns)
     cell = (row * height // rows) * width + (column * width // columns)
+    # If the finding lists only a sample, each listed element stands for `weight` wrong ones.
     wrong = np.bincount(cell, minlength=height * width).reshape(height, width) * finding.weight
     sizes = np.outer(_cell_sizes(rows, height), _cell_sizes(columns, width))
     is_full = wrong >= sizes * (1 if finding.weight == 1 else _NEARLY_FULL)
@@ -43,6 +46,6 @@ def _digits(finding: Finding) -> Array:
 
 
 def _cell_sizes(length: int, cells: int) -> Array:
-    """How many places of an axis fall into each cell."""
+    """How many indices of an axis fall into each cell."""
     starts = (np.arange(cells + 1) * length + cells - 1) // cells  # rounded up
     return np.diff(starts)

@@ -26,34 +26,36 @@ class Peak(NamedTuple):
 
     @classmethod
     def of(cls, errors: Array, flat: Array, counted: Array) -> "Peak":
-        """Of the errors that `counted` marks. `flat` has the index of each error."""
+        """The largest of the errors that `counted` marks. `flat` has the index of each error."""
         errors = np.where(counted, errors, 0)
         place = errors.argmax()
         return cls(float(errors[place]), int(flat[place]) if errors[place] else 0)
 
     def or_later(self, later: "Peak") -> "Peak":
+        """The larger of two peaks. On a tie it is this one, which comes first in the output."""
         return later if later.size > self.size else self
 
 
 @dataclass(frozen=True, eq=False)
 class ErrorCounts:
-    """Of the judged floats that are not correctly rounded."""
+    """Statistics of the judged floats that are not correctly rounded, accepted or not."""
 
-    #: By the error in ULP. The bin for correctly rounded results is left at 0.
+    #: The number of elements by their error in ULP. The bin for correctly rounded results is 0.
     histogram: Array
-    #: How many errors are too large for ULP to describe, and how many of those are wrong.
+    #: How many errors are larger than the value itself, so that ULP do not describe them, and how
+    #: many of those are not accepted.
     unmeasured: int
     unmeasured_wrong: int
     #: The largest of the other errors, in ULP.
     worst_ulps: Peak
-    #: The largest error, as a share of what is allowed.
+    #: The largest ratio of an error to the allowed error. Above 1, the element is wrong.
     worst_share: float
-    #: The largest share that is at most 1, which is where the kernel came nearest to failing.
+    #: The largest such ratio that is at most 1: where the kernel came nearest to failing.
     nearest_miss: Peak
 
     @classmethod
     def of(cls, found: Differences, dtype: DType) -> "ErrorCounts":
-        """There must be at least one inexact element."""
+        """The counts for one piece of an output. It must have at least one inexact element."""
         is_measured = found.ulps <= most_ulps(dtype)
         bins = np.searchsorted(HISTOGRAM_EDGES, found.ulps[is_measured]) + 1
         histogram = np.bincount(bins, minlength=BINS)
@@ -69,6 +71,7 @@ class ErrorCounts:
         )
 
     def joined(self, later: "ErrorCounts") -> "ErrorCounts":
+        """The counts of this part of an output and a later part together."""
         return ErrorCounts(
             histogram=self.histogram + later.histogram,
             unmeasured=self.unmeasured + later.unmeasured,
@@ -80,7 +83,7 @@ class ErrorCounts:
 
 
 def largest_finite(values: Array) -> float:
-    """Gives 0 if no value is positive and finite."""
+    """The largest finite value, or 0 if no value is positive and finite."""
     return float(values.max(initial=0, where=values < _LARGEST_REPORTED))
 
 

@@ -1,4 +1,8 @@
-"""One thing that was wrong with one call."""
+"""One thing that was wrong with one call.
+
+A *flat index* is an element's position in the flattened output. *Marks* are arrays of booleans,
+with one for each element that `Finding.wrong` lists.
+"""
 
 import re
 from collections.abc import Sequence
@@ -34,14 +38,16 @@ class Finding:
     kind: FailureKind
     message: str
     case: OperatorCase
+    #: What the backend returned, and what is accepted for each output.
     outcome: Outcome
     expected: Sequence[Expected]
     #: The outputs as they were judged, in their right shapes and dtypes.
     outputs: Sequence[Array] = ()
-    #: For wrong values: which output, and the ascending flat indices of its wrong elements.
+    #: For wrong values: which output, and the ascending flat indices of its wrong elements. `wrong`
+    #: is None for any other finding, such as a crash.
     output: int = 0
     wrong: Array | None = None
-    #: If there are very many, `wrong` is a sample, and each element in it stands for this many.
+    #: If very many elements are wrong, `wrong` is a sample, and each stands for this many.
     weight: float = 1
     #: All wrong elements, if `wrong` is a sample. `only` drops this, since it sees only the sample.
     all_wrong: IndexSet | None = None
@@ -53,7 +59,8 @@ class Finding:
     repeats: int = 1
     #: Sentences about the fault, for the report.
     facts: tuple[str, ...] = ()
-    #: The size of the largest input that holds values. By default, of the largest input.
+    #: For the report: the number of elements in the largest input of values, as opposed to one of
+    #: axes or sizes. If None, the largest input of any kind is used.
     input_elements: int | None = None
     #: If a stored example gives the very same outputs again: the failure that it was stored for.
     stored: Failure | None = None
@@ -97,7 +104,10 @@ class Finding:
 
     @property
     def cause(self) -> str:
-        """The message, without what differs from call to call. Empty for wrong numbers."""
+        """The message without the numbers that differ from call to call, for grouping findings.
+
+        For example, "bad size [3, 5]" becomes "bad size [...]". It is empty for wrong values.
+        """
         if self.wrong is not None:
             return "an unwritten element" if self.is_unwritten else ""
         if self.kind in (FailureKind.SHAPE, FailureKind.TIMEOUT):
@@ -122,7 +132,7 @@ class Finding:
 
     @property
     def relative_errors(self) -> Array:
-        """For each wrong element. Infinite where the exact result is 0, or a value is NaN."""
+        """|got - exact| / |exact| for each wrong element. Infinite where that has no value."""
         got = _numbers(self.got.reshape(-1)[self.flat])
         exact = _numbers(self.right.exact_at(self.flat))
         with np.errstate(all="ignore"):
@@ -130,7 +140,7 @@ class Finding:
 
     @property
     def at(self) -> Shape:
-        """The index of the first wrong element, or () if the finding has no place."""
+        """The index of the first wrong element, or () if the finding is not about values."""
         if self.wrong is None:
             return ()
         return tuple(map(int, np.unravel_index(self.wrong[0], self.got.shape)))
@@ -159,6 +169,7 @@ class Finding:
     def _listing(
         self, wrong: Array, weight: float = 1, all_wrong: IndexSet | None = None
     ) -> "Finding":
+        """A copy that lists these wrong elements, with a message that has their new count."""
         count = round(wrong.size * weight)
         message = self.message if self.is_unwritten else _count_message(count, self.got.size)
         return replace(self, message=message, wrong=wrong, weight=weight, all_wrong=all_wrong)

@@ -8,12 +8,16 @@ from opcert.specs.dtypes import Array
 
 #: A finding lists at most this many of its wrong elements, which takes 16 MiB.
 MOST_LISTED = 1 << 21
-#: Batches are packed together until they span this many elements.
+#: Batches share one bitmap until they span this many elements.
 _SPAN = 1 << 21
 
 
 class IndexSet:
-    """Ascending flat indices, stored as one bit for each element that they span."""
+    """A set of flat indices, stored as a bitmap: one bit for each element that they span.
+
+    It is made from *batches*, which are arrays of indices. The indices must ascend within each
+    batch, and from one batch to the next.
+    """
 
     def __init__(self, batches: Iterable[Array]) -> None:
         self.size = 0
@@ -34,6 +38,8 @@ class IndexSet:
         """All the indices, or if they are too many, an even sample with the first and the last."""
         if self.size <= MOST_LISTED:
             return np.concatenate([np.zeros(0, np.intp), *self])
+        # Which indices to take, by their positions in the whole set. `passed` counts those that
+        # earlier batches had.
         ranks = np.linspace(0, self.size - 1, MOST_LISTED, dtype=np.intp)
         sample = []
         passed = 0

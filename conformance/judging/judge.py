@@ -1,4 +1,8 @@
-"""Judging what a backend did with one case."""
+"""Judging what a backend did with one case.
+
+`judge` takes the `Outcome` of a call, and gives a `Judgement` with a `Finding` for each thing that
+is wrong. comparing.py compares the values.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -30,7 +34,7 @@ class Judgement:
     outcome: Outcome
     expected: Sequence[Expected]
     findings: tuple[Finding, ...] = ()
-    #: The outputs in their right shapes and dtypes, if their values could be judged.
+    #: The outputs in their expected shapes and dtypes, if their values could be judged.
     outputs: tuple[Array, ...] = ()
     #: One for each of `outputs`.
     comparisons: tuple[Comparison, ...] = ()
@@ -42,7 +46,10 @@ def judge(
     accuracy: Accuracy,
     expected: Sequence[Expected] | None = None,
 ) -> Judgement:
-    """Checks the shape, the dtype and every element of each output, and what else was written."""
+    """Checks the shape, the dtype and every element of each output, and what else was written.
+
+    `expected` is what is accepted for each output. If it is None, the reference is run to get it.
+    """
     expected = expect(case, accuracy) if expected is None else expected
     outputs = _conformed(outcome.outputs, expected)
     comparisons = tuple(compared(case, outputs, accuracy, expected)) if outputs else ()
@@ -51,9 +58,9 @@ def judge(
     def finding(kind: FailureKind, message: str, output: int = 0) -> Finding:
         return Finding(kind, message, case, outcome, expected, outputs, output)
 
-    if outcome.kind.needs_restart:
+    if outcome.kind.needs_restart:  # an exception, a stray write, a crash or a timeout
         findings.append(finding(FailureKind(outcome.kind), outcome.message))
-    elif outcome.wrong_nesting:
+    elif outcome.wrong_nesting:  # the result's tuples or dicts are not those of the reference
         findings.append(finding(FailureKind.SHAPE, outcome.wrong_nesting))
     elif outcome.kind is OutcomeKind.RETURNED:
         for kind, message in _wrong_shapes_and_dtypes(outcome.outputs, expected).items():
@@ -61,7 +68,8 @@ def judge(
         for output, comparison in enumerate(comparisons):
             if comparison.wrong.size or outcome.unwritten:
                 findings += _wrong_values(finding(FailureKind.VALUE, "", output), comparison.wrong)
-        # A backend may make several calls for one case. Each set of outputs must be right.
+        # A backend may make several calls for one case. `alternatives` has the outputs of the later
+        # calls, and they must be right too.
         if outcome.alternatives:
             later = judge(case, _next_alternative(outcome), accuracy, expected)
             if not findings:
@@ -72,6 +80,9 @@ def judge(
         if aliasing := outcome.overwritten or _wrong_sharing(case, outcome):
             findings.append(finding(FailureKind.ALIASING, aliasing))
 
+    # A large case may be *gathered*: it repeats a small case, and reuses that case's bounds. Before
+    # the kernel is blamed, check that the reference's results really repeat. If they do not,
+    # compute bounds for the whole case, and judge again.
     if case.repeats and not all(_is_gathered_rightly(one, accuracy) for one in findings):
         whole = expect(replace(case, repeats=()), accuracy)
         return judge(_bounded_whole(case, whole), outcome, accuracy, whole)
@@ -83,16 +94,19 @@ def judge(
 
 
 def _is_gathered_rightly(finding: Finding, accuracy: Accuracy) -> bool:
+    """Whether the repeated bounds of the small case are valid for this finding's output."""
     return finding.wrong is None or repeats_hold(finding.case, accuracy, finding.output)
 
 
 def _bounded_whole(case: OperatorCase, expected: list[Expected]) -> OperatorCase:
+    """The same case, no longer marked as gathered, with the bounds of its whole outputs."""
     if isinstance(case, GeneratedCase):
         return replace(case, repeats=(), periods={}, expected=expected)
     return replace(case, repeats=())
 
 
 def _next_alternative(outcome: Outcome) -> Outcome:
+    """The outcome, with the outputs of the next call in place of the first call's."""
     outputs, *others = outcome.alternatives
     return replace(outcome, outputs=outputs, alternatives=tuple(others))
 
@@ -129,6 +143,7 @@ def _wrong_sharing(case: OperatorCase, outcome: Outcome) -> str | None:
 
 
 def _why_invalid(case: OperatorCase) -> str | None:
+    """Why the reference itself refuses the case, or None if the case is valid."""
     why_invalid = case.operator.domain.why_invalid
     return why_invalid(case) if why_invalid else None
 
@@ -141,7 +156,7 @@ def run_and_judge(
 ) -> Judgement:
     """Runs a case on the backend, and judges what comes back."""
     expected = expect(case, accuracy) if expected is None else expected
-    if expected and isinstance(expected[0], NoResult):
+    if expected and isinstance(expected[0], NoResult):  # the reference has no result to compare
         return Judgement(case, Outcome(OutcomeKind.DECLINED, message=expected[0].reason), expected)
     # The case may have been made for another backend, which takes views that this one does not.
     takes = session.open()
@@ -160,7 +175,10 @@ def wrong_under(finding: Finding, accuracy: Accuracy) -> Array:
 
 
 def _wrong_values(blank: Finding, wrong: IndexSet) -> Iterator[Finding]:
-    """Fills in one finding for the elements that were never stored, and one for the other wrong."""
+    """Up to two findings: the elements that were never written, and the other wrong ones.
+
+    `blank` is a finding for the output that has no message and no elements yet.
+    """
     unwritten = blank.outcome.unwritten
     if unwritten and unwritten.output == blank.output:
         yield replace(blank, message=unwritten.message).with_wrong(unwritten.elements)
@@ -190,13 +208,14 @@ def _wrong_shapes_and_dtypes(
 
 def _is_reshaped(got: Shape, right: Shape) -> bool:
     """Whether merging axes, and adding or dropping those of size 1, makes one shape the other."""
-    # The running products of a shape say where its axes end. Merging axes only removes some ends.
+    # The running products of a shape say where its axes end. Merging axes only removes some ends:
+    # (2, 3, 4) has {1, 2, 6, 24}, and (6, 4) has {1, 6, 24}.
     got_ends, right_ends = {1, *accumulate(got, mul)}, {1, *accumulate(right, mul)}
     return prod(got) == prod(right) and (got_ends <= right_ends or right_ends <= got_ends)
 
 
 def _conformed(outputs: Sequence[Array], expected: Sequence[Expected]) -> tuple[Array, ...]:
-    """The outputs in their right shapes and dtypes. Empty if any cannot be converted.
+    """The outputs converted to their expected shapes and dtypes. Empty if any cannot be converted.
 
     A wrong dtype, or axes that were merged or split, still leaves values that can be judged.
     """

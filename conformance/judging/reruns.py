@@ -10,11 +10,11 @@ from opcert.conformance.judging.judge import Judgement, run_and_judge
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reports.examples.file import can_store
 
-#: A call that is wrong nine times in ten comes right within this many, but for a chance of 1e-9.
+#: The most repeats. A call that is wrong 90% of the time fails all 200 with a probability of 1e-9.
 _RERUNS = 200
-#: These always run, and before any restart, since a restart is slow.
+#: The first few repeats have no time limit. They come before any restart, which is slow.
 _FIRST_RERUNS = 3
-#: The time for the others.
+#: The time limit for all the later repeats together.
 _RERUN_SECONDS = 3.0
 
 
@@ -32,7 +32,7 @@ def recurring(finding: Finding, again: Judgement) -> Finding | None:
 
 
 def is_as_wrong(first: Judgement, again: Judgement) -> bool:
-    """Whether two calls have as many wrong elements, with the same bits."""
+    """Whether two calls have the same number of wrong elements, with the same bits."""
     return _wrong_bits(first) == _wrong_bits(again)
 
 
@@ -45,7 +45,7 @@ def _wrong_bits(judgement: Judgement) -> list[tuple[int, bytes]]:
 
 
 def _has_other_values(part: Finding, again: Judgement) -> bool:
-    """`part` has elements that are wrong in both calls."""
+    """Whether the elements of `part`, which are wrong in both calls, differ between the two."""
     if part.wrong is None:
         return False
     now = again.outputs[part.output]
@@ -62,9 +62,11 @@ def wrong_every_time(
 ) -> list[Finding]:
     """Repeats the call that had these findings, and gives the parts that every repeat shows.
 
-    It stops early once `matters` is false of the parts that are left. With `restarts`, most repeats
-    run in a fresh process, which rules out what earlier calls have caused. `on_other_values` is
-    called if an element is wrong again, but with another value.
+    - `matters` is given the parts that are left, and False stops the repeats. By default they stop
+      when no part is left.
+    - With `restarts`, the backend is restarted once after the first few repeats. That rules out
+      faults which earlier calls have caused.
+    - `on_other_values` is called if an element is wrong again, but with another value.
     """
     left = list(findings)
     case, expected = left[0].case, left[0].expected

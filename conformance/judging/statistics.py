@@ -11,7 +11,10 @@ from opcert.reports.records import CurvePoint, Errors, Worst
 
 
 class ErrorStatistics:
-    """Builds a result's `Errors`, whose fields say what each figure is."""
+    """Adds up the errors of a test's outputs, into the `Errors` record for its report.
+
+    The fields of `Errors`, in reports/records.py, say what each figure is.
+    """
 
     def __init__(self) -> None:
         self._histogram = np.zeros(BINS, np.int64)
@@ -23,6 +26,7 @@ class ErrorStatistics:
     def add(self, judgement: Judgement, output: int) -> None:
         """Counts one output, which must be a float with bounds."""
         comparison, got = judgement.comparisons[output], judgement.outputs[output]
+        # Only the elements whose error was measured are counted.
         judged = got.size - comparison.unsampled - comparison.open - comparison.repeated
         errors = comparison.errors
         if errors is None:
@@ -42,7 +46,10 @@ class ErrorStatistics:
         self._histogram[0] += elements
 
     def add_curve(self, judgement: Judgement) -> None:
-        """For a case of one input and one output. Only the first such case gives the curve."""
+        """Records the error as a curve over the input, for a case of one input and one output.
+
+        A test has one curve, so later calls do nothing once it is recorded.
+        """
         if self._curve:
             return
         right = judgement.expected[0].whole()
@@ -52,7 +59,7 @@ class ErrorStatistics:
         self._curve = error_curve(judgement.case.arrays[0], judgement.outputs[0], right, wrong)
 
     def record(self) -> Errors | None:
-        """None if no float was judged against bounds."""
+        """The totals, or None if no float was judged against bounds."""
         if not self._histogram.any():
             return None
         return Errors(

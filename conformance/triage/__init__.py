@@ -9,4 +9,13 @@ grouping.py       the groups of a test, and which of them are reported as one fa
 investigation.py  shrinks and confirms a group's example
 facts/            what a group's cases have in common
 failures.py       each group's record and example file
+
+The words of this folder:
+
+- A *part* (`Graded`) is those wrong elements of a finding that have one severity. A higher
+  `severity.grade` is *graver*: `gross` is the gravest.
+- A *group* has the parts, from any of a test's cases, that have one key. A *family* is the groups
+  that are reported as one failure.
+- A fault is *steady* if the same call always goes wrong in the same way.
+- A `Probe` runs extra cases on the test's backend. They do not count as cases of the test.
 """

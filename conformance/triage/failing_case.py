@@ -1,4 +1,9 @@
-"""One case that went wrong: its findings, their severities, and its counts for the ledger."""
+"""One case that went wrong: its findings, their severities, and its counts for the ledger.
+
+A *part* (`Graded`) is those wrong elements of a finding that have one severity. A *way* (`Wrong`)
+is a kind of failure with a severity, or with None if it is waived. `Faults` counts the wrong
+elements of one case in each way, and is what a gate compares.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -23,9 +28,10 @@ class FailingCase:
         probe: Probe,
         faults_so_far: Faults,
     ) -> None:
-        """`faults_so_far` is what the ledger has under this name.
+        """Grades the findings in `unwaived`, which may call the backend through `probe`.
 
-        A waiver may have a case run again without its special values, and both runs count.
+        `faults_so_far` is what the ledger already has under this name. A waiver may have the case
+        run again without its special values, and both runs count.
         """
         self.name = name
         self._probe = probe
@@ -35,15 +41,15 @@ class FailingCase:
         self.findings = list(judgement.findings)
         #: What no waiver excuses, split by severity.
         self.parts = self.graded(unwaived)
-        #: Whether a further call gave other wrong values.
+        #: Whether repeating the call gave different wrong values.
         self.values_vary = self._varies_when_repeated(judgement)
         self.faults = self.faults_of(self.findings, self.parts)
 
     def graded(self, findings: Sequence[Finding]) -> list[Graded]:
-        """The parts of these findings. Grading is slow, so it is done once for each."""
+        """These findings, split by severity. Grading is slow, so the results are cached."""
         parts = []
         for finding in findings:
-            # A waiver makes a new finding each time that it excuses the same elements.
+            # The key is the finding's content, since waiving makes a new object each time.
             wrong = None if finding.wrong is None else finding.wrong.tobytes()
             key = finding.outcome, finding.kind, finding.message, finding.output, wrong
             if key not in self._grades:
@@ -52,7 +58,10 @@ class FailingCase:
         return parts
 
     def faults_of(self, findings: list[Finding], parts: Sequence[Graded]) -> Faults:
-        """The counts for the ledger. What `findings` have beyond `parts` counts as waived."""
+        """The counts for the ledger, from all `findings` and from their unwaived `parts`.
+
+        The wrong elements that are in `findings` but not in `parts` count as waived.
+        """
         faults = Faults()
         for part in parts:
             faults[Wrong(part.finding.kind, part.severity)] += part.finding.count or 1
@@ -60,11 +69,13 @@ class FailingCase:
         for kind, count in (_counts(without_side_effects(findings)) - unwaived).items():
             faults[Wrong(kind, None)] = count
         if self.name == SEARCH:
-            # Its cases follow from the kernel's errors, so only the ways can be compared.
+            # The search for the worst error picks its cases by the kernel's errors, so its counts
+            # cannot be compared between runs. Each way counts as 1.
             return Faults(faults.keys())
         return faults + self._faults_so_far
 
     def _varies_when_repeated(self, judgement: Judgement) -> bool:
+        """Repeats the call, and says whether its wrong values are different this time."""
         if all(part.finding.wrong is None for part in self.parts):
             return False
         again = Controls(judgement.findings[0], self._probe).again()

@@ -16,9 +16,13 @@ from opcert.specs.masking import Secrets
 def with_failures(
     result: Result, triage: Triage, plan: Plan, draw: CaseSeed | None = None
 ) -> tuple[Result, dict[str, bytes]]:
-    """The result with its failures and its ledger, and the content of their files by name."""
+    """The result with its failures and its ledger, and the bytes of each example file by name.
+
+    `draw` is the seed of the test's cases, which the ledger records.
+    """
     spec, accuracy, dtype = triage.probe.session.spec, triage.probe.accuracy, result.dtype
     tolerance = astuple(accuracy.tolerance) if accuracy.tolerance else None
+    # Masks secrets, such as a password in a backend's options, in all that is stored.
     secrets = Secrets({})
     found_under = ReplaySettings(
         spec.name,
@@ -32,6 +36,7 @@ def with_failures(
     ).masked(secrets)
     replay_arguments = _replay_arguments(spec, plan, dtype)
     failures, files, families = [], {}, triage.grouping.families()
+    # A family is the groups that are reported as one failure. Its first group gives the example.
     for group, *others in families[:MOST_FAILURES]:
         finding = group.example or group.start.finding
         if not group.is_steady:
@@ -42,7 +47,7 @@ def with_failures(
         )
         failure = replace(group.failure(others), replay_arguments=replay_arguments, facts=facts)
         failure = masked_failure(failure, secrets)
-        if can_store(finding.case):
+        if can_store(finding.case):  # a very large case gets no file
             got, right = finding.outcome.outputs, tuple(one.values for one in finding.expected)
             example = Example(
                 finding.case, got, right, failure, found_under, finding.earlier, finding.repeats
@@ -51,6 +56,7 @@ def with_failures(
                 name = example.file_name(dtype)
                 files[name], failure = content, replace(failure, example=f"{EXAMPLES}/{name}")
         failures.append(failure)
+    # The cases of the failures that are past the limit are only counted.
     untold = {name for family in families[MOST_FAILURES:] for one in family for name in one.cases}
     result = replace(result, failures=tuple(failures), unexamined_cases=len(untold))
     return replace(result, ledger=triage.cases.ledger(draw)), files

@@ -12,7 +12,7 @@ from opcert.conformance.triage.keys import Key, Need
 from opcert.reports.ledger import CaseName, case_list
 from opcert.reports.records import Failure, Severity, SpecialValue, Worst
 
-#: How a failure's `needs` word each part of a key.
+#: The words in a report for what a fault needs in order to show.
 _NEEDS: dict[object, str] = {
     Need.OTHER_ELEMENTS: Need.OTHER_ELEMENTS.value,
     Need.A_VIEW: Need.A_VIEW.value,
@@ -24,25 +24,30 @@ _NEEDS: dict[object, str] = {
 
 
 class Group:
+    """The parts of failing cases that have one key.
+
+    A *part* (`Graded`) is those wrong elements of a finding that have one severity.
+    """
+
     def __init__(self, key: Key, is_new: bool, first: Graded, probe: Probe) -> None:
         self.key = key
         #: Whether its cases are worse than in the baseline.
         self.is_new = is_new
-        #: The part that shrinking starts from: the smallest of the gravest.
+        #: The part that shrinking starts from: the smallest case among those of the worst severity.
         self.start = first
-        #: Whether the baseline has the case of `start` as right. Such a case is preferred.
+        #: Whether the case of `start` passed in the baseline. Such a case is preferred.
         self.was_right = False
-        #: What shrinking has made of `start`.
+        #: The shrunk finding, or None until `start` has been shrunk.
         self.example: Finding | None = None
         self.facts = FactCollector(probe)
         self._needs = [_NEEDS[need] for need in (key.need, key.special) if need in _NEEDS]
         #: The severity of each case's worst element.
         self.cases: dict[CaseName, Severity] = {}
-        #: A set, in the order in which they were seen.
+        #: How the wrong elements look, such as "NaN". The dict serves as an ordered set.
         self.symptoms: dict[str, None] = {}
         self._wrong_elements = 0
         self._worst: Worst | None = None
-        #: The severity's grade and the relative error of `_worst`.
+        #: How bad the element `_worst` is: its severity as a number, and then its relative error.
         self._worst_rank = (-1, 0.0)
 
     @property
@@ -57,13 +62,17 @@ class Group:
         return self.key.need is not Need.BAD_LUCK
 
     def offer_newly_wrong(self, part: Graded) -> None:
-        """Start from this part of a case that the baseline has as right, unless one is smaller."""
+        """Makes `start` this part, whose case passed in the baseline.
+
+        `start` is kept if it is a smaller such case, has another severity, or is already shrunk.
+        """
         if part.severity is not self.severity or self.example:
             return
         self.start = min(self.start, part, key=gravest_then_smallest) if self.was_right else part
         self.was_right = True
 
     def add(self, name: CaseName, part: Graded) -> None:
+        """Counts one part of the case `name`. A worse or smaller part becomes the new `start`."""
         if part.severity.grade > self.severity.grade:
             self.start = part
             self.was_right = False
@@ -77,6 +86,7 @@ class Group:
         self._keep_worst_element(part)
 
     def _keep_worst_element(self, part: Graded) -> None:
+        """Records the part's worst element, if it is the worst of the group so far."""
         finding = part.finding
         if finding.wrong is None:
             return
@@ -89,11 +99,14 @@ class Group:
             self._worst_rank = rank
 
     def failure(self, others: list["Group"]) -> Failure:
-        """As a record for a report, with no facts and no file yet. `others` are counted with it."""
+        """The record for a report, with no facts and no example file yet.
+
+        `others` are the further groups that are reported in this failure, the worst first.
+        """
         example = self.example or self.start.finding
         family = [self, *others]
         cases: dict[CaseName, Severity] = {}
-        for group in reversed(family):  # so that the gravest group has the last word on a case
+        for group in reversed(family):  # so that the worst group's severity overwrites the others
             cases.update(group.cases)
         counts = Counter(cases.values())
         shared_needs = [need for need in self._needs if all(need in g._needs for g in others)]
@@ -115,6 +128,7 @@ class Group:
 
 
 def gravest_then_smallest(part: Graded) -> tuple[int, int]:
+    """A sort key: the worst severity comes first, and then the case with the fewest elements."""
     return -part.severity.grade, part.finding.case.elements
 
 

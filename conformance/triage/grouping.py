@@ -1,4 +1,11 @@
-"""Grouping the failing cases of one test by their keys, and making an example for each failure."""
+"""Grouping the failing cases of one test by their keys, and making an example for each failure.
+
+A *part* (`Graded`) is those wrong elements of a finding that have one severity. Parts with the same
+`Key` form a `Group`. One bug may give several keys, as when it shows both on ordinary values and on
+huge ones. So similar groups are joined into a *family*, which is reported as one failure.
+
+In a gate, a group is *new* if its cases are worse than in the baseline, and *known* otherwise.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -23,16 +30,21 @@ _NOT_SHRUNK = "this case is not shrunk, since that could turn it into a case of 
 
 
 class Grouping:
+    """The groups of one test."""
+
     def __init__(self, probe: Probe, check: WaiverCheck) -> None:
         self._probe = probe
         self._waivers = check
         #: By their key, and by whether their cases are worse than in the baseline.
         self.groups: dict[tuple[Key, bool], Group] = {}
-        #: Whether every wrong element so far could be tried in a case of its own.
+        #: Whether every wrong element so far could be run alone, in a case of one element.
         self._is_elementwise = True
 
     def add(self, name: CaseName, part: Graded, is_new: bool) -> Group:
-        """`is_new` says that the baseline has the case as better than this."""
+        """Puts a part of the case `name` in its group, and returns that group.
+
+        `is_new` says that the case is worse in this way than in the baseline.
+        """
         key = key_of(part, self._probe)
         if key.need is Need.UNKNOWN:
             self._is_elementwise = False
@@ -43,12 +55,15 @@ class Grouping:
         return group
 
     def make_example_now(self, group: Group) -> None:
+        """Shrinks a group's example before the test ends, unless there are too many groups."""
         if len(self.groups) <= MOST_FAILURES and not group.example:
             group.example = self._example(group)
 
     def make_examples(self) -> None:
         """Give an example to the first group of each family that will be reported."""
-        # In a case that failed before, the parts of a known fault look new beside a new one.
+        # A group is surely new if one of its cases passed in the baseline (`was_right`). Any other
+        # group has only cases that failed before, where a new fault can make a known one look
+        # worse. So it stays new only if it is graver than every surely new group.
         surely_new = [group.severity.grade for group in self.groups.values() if group.was_right]
         for group in self.groups.values():
             if not group.was_right and group.severity.grade <= max(surely_new, default=-1):
@@ -62,7 +77,7 @@ class Grouping:
         return next((group for group in firsts if not group.example), None)
 
     def families(self) -> list[list[Group]]:
-        """The groups that are reported as one failure. New ones come first, then the gravest."""
+        """The groups, in one list for each failure. New ones come first, then the gravest."""
         families: list[list[Group]] = []
         for group in sorted(self.groups.values(), key=_new_then_gravest):
             for family in families:
@@ -82,21 +97,28 @@ class Grouping:
         return self._is_one_fault_on_other_values(first, other)
 
     def _family_key(self, group: Group) -> Hashable:
-        """What all the groups of a family share. An unsteady group's need was found by chance."""
+        """What all the groups of a family must share.
+
+        The `need` of an intermittent fault is ignored, since it was found by chance.
+        """
         key = self._comparable(group.key)
         need = key.need if group.is_steady else None
         return group.is_new, group.is_steady, key.kind, key.cause, need
 
     def _is_one_fault_on_other_values(self, first: Group, other: Group) -> bool:
-        """For two groups whose keys differ only in the special value that they need, if any."""
+        """Whether two groups probably show one bug, though they need different special values.
+
+        Their keys differ only in `special`, which is None for a fault on ordinary values. The main
+        evidence is a shared symptom, such as "zero" or "a wrong number".
+        """
         if self._comparable(first.key).need in (Need.OTHER_ELEMENTS, Need.A_VIEW):
             return True  # a fault of indexing shows on any values
         specials = {first.key.special, other.key.special}
         shared_symptoms = first.symptoms.keys() & other.symptoms.keys()
         if specials == {SpecialValue.NAN, SpecialValue.INFINITY}:
             return bool(shared_symptoms)
-        # Unless the operator is elementwise, a lost tail has the key of a fault on ordinary values.
-        # A dropped NaN or an overflow must not disappear into it.
+        # Unless the operator is elementwise, a skipped tail has the key of a fault on ordinary
+        # values. A dropped NaN or an overflow is a separate bug, and must not be merged with it.
         if SpecialValue.NAN in specials:
             may_be_lost_tail = None in specials and not self._is_elementwise
             return bool(shared_symptoms - _NOT_FINITE) and not may_be_lost_tail
@@ -104,7 +126,11 @@ class Grouping:
         return bool(shared_symptoms) or self._is_elementwise or not may_be_overflow
 
     def _comparable(self, key: Key) -> Key:
-        """If only some elements can be tried alone, what such a try shows tells no faults apart."""
+        """The key as it should be compared with others.
+
+        If some elements could not be run alone, NOTHING and OTHER_ELEMENTS no longer tell faults
+        apart, so both become UNKNOWN.
+        """
         if not self._is_elementwise and key.need in (Need.NOTHING, Need.OTHER_ELEMENTS):
             return key._replace(need=Need.UNKNOWN)
         return key
@@ -115,9 +141,11 @@ class Grouping:
         return self._comparable(key) in known_keys
 
     def _example(self, group: Group) -> Finding:
+        """Shrinks and confirms the group's starting case."""
         finding = group.start.finding
         if not isinstance(finding.case, GeneratedCase):  # it is a stored example
             return finding
+        # Shrinking keeps the key, so it could turn a new fault into a known one with the same key.
         may_shrink = not (group.is_new and self._is_known(group.key))
         found = Investigation(self._probe, finding, partial(self._pick, group), may_shrink).run()
         if may_shrink or found.input_elements == 1:
@@ -125,7 +153,7 @@ class Grouping:
         return replace(found, facts=(*found.facts, _NOT_SHRUNK))
 
     def _pick(self, group: Group, findings: Sequence[Finding], is_steady: bool) -> Finding | None:
-        """The part of a smaller case's findings that belongs to the group."""
+        """The part of a smaller case's findings that belongs to the group, or None."""
         unwaived = self._waivers.unwaived(tuple(findings))
         key = self._comparable(group.key)
         alike = [f for f in unwaived if (f.kind, f.cause) == (key.kind, key.cause)]
@@ -138,7 +166,8 @@ class Grouping:
             for finding in unwaived
             for part in graded(finding, self._probe)
         }
-        # The example of a regression should pass on the release that the baseline is of.
+        # The example of a regression should pass on the baseline's version of the kernel. So a case
+        # that also shows a known fault is refused.
         if group.was_right and any(map(self._is_known, keys.values())):
             return None
         for part, part_key in keys.items():

@@ -2,6 +2,8 @@
 
 A fault shows on every call, or only now and then, or only after some earlier calls. Each of the
 three is shrunk and confirmed in its own way.
+
+To *confirm* a fault is to restart the backend and see it fail again, as a user's replay would.
 """
 
 import time
@@ -26,26 +28,27 @@ from opcert.strategies.shrinking.shrink import shrink
 #: An attempt that starts just in time gets a second to finish, which keeps shrinking under 10 s.
 _SHRINK_SECONDS = 8.0
 
-# A fault counts as steady if it shows so many times in a row: before shrinking, and after it in a
+# A fault counts as steady if it shows this many times in a row: before shrinking, and after it in a
 # fresh process.
 _TIMES_BEFORE_SHRINKING = 4
 _TIMES_AFTER_SHRINKING = 32
-# The time for those calls. One that costs a restart gets longer, and is made a quarter as often.
+# The time limit for those calls. If each needs a restart, as after a crash, the limit is longer.
 _CONFIRM_SECONDS = 0.3
 _CONFIRM_SECONDS_WITH_RESTARTS = 1.0
 
-# The rate of a fault that comes and goes is measured until it has failed so often, but with a limit
-# on the calls and the time. If no call has passed yet, it takes more failures.
+# To measure the rate of an intermittent fault, its call is repeated until it has failed 4 times, or
+# 64 times if no call has passed yet. The number of calls and the time are limited too.
 _ENOUGH_FAILURES = 4
 _ENOUGH_FAILURES_IN_A_ROW = 64
 _MOST_RATE_CALLS = 600
 _RATE_SECONDS = 3.0
-# How often a replay of such a fault makes its call. With no known rate, it goes by the time.
+# How many times a replay of such a fault makes its call. If the rate is unknown, that is as many
+# calls as fit in `_REPLAY_SECONDS`, within these limits.
 _FEWEST_REPEATS = 200
 _MOST_REPEATS = 20_000
 _REPLAY_SECONDS = 30
 
-# For a fault that needs earlier calls: the time to find fewer, and the most that an example holds.
+# For a fault that needs earlier calls: the time for reducing them, and the most that are stored.
 _SEARCH_SECONDS = 10.0
 _MOST_EARLIER = 64
 
@@ -58,11 +61,18 @@ class _FailureRate:
 
 @dataclass(eq=False)
 class Investigation:
+    """Shrinks and confirms one finding.
+
+    `run` tries each kind of fault in turn. The method for a kind gives the final finding, or None
+    if the fault is not of that kind.
+    """
+
+    #: Runs extra cases on the test's backend.
     probe: Probe
     #: As it was first seen, on a generated case.
     finding: Finding
-    #: Gives the part of a smaller case's findings that is this fault, so that shrinking stays on
-    #: it. It is also told whether the fault shows on every call.
+    #: Takes a smaller case's findings, and whether the fault shows on every call. Gives the part
+    #: that is this same fault, or None. That keeps shrinking from drifting to another fault.
     pick: Callable[[Sequence[Finding], bool], Finding | None]
     may_shrink: bool = True
     _shrink_seconds_left = _SHRINK_SECONDS
@@ -85,6 +95,7 @@ class Investigation:
         return replace(found, input_elements=max(sizes, default=0))
 
     def _call(self, case: GeneratedCase, timeout: float | None = None) -> Outcome | None:
+        """The backend's outcome, or None if the backend does not take such a case."""
         session = self.probe.session
         return None if why_withheld(case, session.open()) else session.run(case, timeout)
 
@@ -94,7 +105,7 @@ class Investigation:
         return judge(case, outcome, self.probe.accuracy, case.expected) if outcome else None
 
     def _again(self, finding: Finding) -> Finding | None:
-        """Repeat a finding's call. Gives what is wrong again."""
+        """Repeats a finding's call. Gives the part that is wrong again, or None."""
         case = _generated(finding.case)
         outcome = self._call(case)
         if outcome is None:
@@ -104,7 +115,10 @@ class Investigation:
         return recurring(finding, judge(case, outcome, self.probe.accuracy, case.expected))
 
     def _too_large_to_repeat(self) -> Finding | None:
-        """Another call would need as much memory again. A small part of the case may fail too."""
+        """Handles a case too large to repeat, which would need as much memory again.
+
+        If a small part of the case fails too, that part is investigated instead.
+        """
         if can_store(self.finding.case):
             return None
         if self.finding.kind is not FailureKind.TIMEOUT:
@@ -115,15 +129,17 @@ class Investigation:
         return replace(self.finding, facts=(fact,))
 
     def _fails_always(self) -> Finding | None:
+        """Handles a fault that shows on every call."""
         if not self._fails_each_time(self.finding, _TIMES_BEFORE_SHRINKING):
             return None
         if self.finding.kind is FailureKind.TIMEOUT:
-            return self.finding  # that call was in a fresh process, and hangs are not shrunk
+            return self.finding  # a hang restarts the backend anyway, and is not shrunk
         small = self._shrunk(tries=1)
         for candidate in dict.fromkeys([small, self.finding]):
             self.probe.session.restart()
             if self._fails_each_time(candidate, _TIMES_AFTER_SHRINKING):
-                # If only the original fails, shrinking relied on state, so do it again without.
+                # If only the original case fails, the smaller one depended on what earlier calls
+                # left behind. So shrink again, with a restart before each attempt.
                 return small if candidate is small else self._shrunk(tries=1, restarting=True)
         return None
 
@@ -174,6 +190,7 @@ class Investigation:
         return self.finding if best is start else smallest
 
     def _fails_sometimes(self) -> Finding | None:
+        """Handles an intermittent fault: measures its rate, and sets the repeats of a replay."""
         best = self.finding
         rate = self._failure_rate(best)
         if not rate.failures:
@@ -206,7 +223,7 @@ class Investigation:
         return _FailureRate(failures, calls)
 
     def _fails_after_earlier_calls(self, history: Sequence[EarlierCall]) -> Finding | None:
-        """Find a few earlier calls that bring the fault back."""
+        """Handles a fault that needs some of the earlier calls in `history`, and finds which."""
         for calls in (_likely_causes(self.finding.case, history), list(history)):
             if calls and self._rerun_after(calls):
                 needed = self._fewest_needed(calls)
@@ -235,13 +252,14 @@ class Investigation:
         return calls
 
     def _rerun_after(self, calls: Sequence[EarlierCall]) -> Finding | None:
+        """Restarts the backend, makes these calls, and then gives what is wrong again, or None."""
         self.probe.session.restart()
         for call in calls:
             self.probe.session.run(call.rebuild())
         return self._again(self.finding)
 
     def _failed_once(self, history: Sequence[EarlierCall]) -> Finding:
-        """It was seen once and never again, so a replay is to try for about half a minute."""
+        """Handles a fault that never showed again. A replay will try for about half a minute."""
         self.probe.session.restart()
         began = time.monotonic()
         self._again(self.finding)
@@ -253,7 +271,11 @@ class Investigation:
 
 
 def _likely_causes(case: Case, history: Sequence[EarlierCall]) -> list[EarlierCall]:
-    """The latest calls, and the first and last that a kernel's cache would take for this one."""
+    """The earlier calls that most likely caused the fault, in their original order.
+
+    They are the last 8 calls, and the first 2 and last 4 that have this case's `cache_key`. A
+    kernel may wrongly reuse what it cached for one of those.
+    """
     key = cache_key(case)
     alike = [i for i, call in enumerate(history) if call.cache_key == key]
     latest = range(len(history))[-8:]

@@ -1,4 +1,8 @@
-"""The key by which failures are grouped, and the few calls that it takes to find it."""
+"""The key by which failures are grouped, and the few calls that it takes to find it.
+
+Wrong values are grouped by what their fault needs in order to show. To find that out, the first
+wrong element is run alone, then in the same call again, and then with contiguous inputs.
+"""
 
 from enum import Enum
 from typing import NamedTuple
@@ -17,13 +21,15 @@ from opcert.strategies.shrinking.cuts import cut_to_element
 
 
 class Need(Enum):
-    """What the first wrong element was seen to be right without."""
+    """What the fault needs, besides the inputs of its first wrong element."""
 
-    #: It is still wrong in a case of that one element.
+    #: It is still wrong in a case of only that element.
     NOTHING = "nothing"
+    #: The element is right when it is run alone, as with a fault in a tail.
     OTHER_ELEMENTS = "more than one element"
+    #: It is right when the inputs are contiguous.
     A_VIEW = A_VIEW
-    #: The same call made it right.
+    #: It is right when the same call is repeated.
     BAD_LUCK = "bad luck"
     #: There is no case of that one element, as when it is a sum.
     UNKNOWN = "unknown"
@@ -35,19 +41,23 @@ class Key(NamedTuple):
     kind: FailureKind
     #: The message without its numbers. It is empty for wrong numbers.
     cause: str = ""
-    #: These two are for wrong numbers.
+    #: For wrong numbers only: what the fault needs, and the special value that it needs, if any.
     need: Need | None = None
     special: SpecialValue | None = None
 
 
 def key_of(part: Graded, probe: Probe) -> Key:
+    """The key of some wrong elements of one severity, or of a crash or the like.
+
+    For wrong numbers, this calls the backend through `probe`.
+    """
     if cause := part.finding.cause:
         return Key(part.finding.kind, cause)
     return Key(part.finding.kind, "", _need(part.finding, probe), part.special)
 
 
 def wrong_alone(finding: Finding, probe: Probe) -> Finding | None:
-    """The finding on a case of only its first wrong element, if that is wrong in the same way."""
+    """Runs the first wrong element alone. Gives its finding if the symptom is the same, or None."""
     cut, judgement = _run_alone(finding, probe)
     if cut is finding.case:  # it has one element already
         return finding
@@ -57,7 +67,10 @@ def wrong_alone(finding: Finding, probe: Probe) -> Finding | None:
 
 
 def _run_alone(finding: Finding, probe: Probe) -> tuple[GeneratedCase | None, Judgement | None]:
-    """The case cut down to its first wrong element, if it can be, and the judgement of that."""
+    """The case cut down to its first wrong element, and the judgement of that small case.
+
+    The case is None if it cannot be cut. The judgement is None if the small case was not run.
+    """
     case = finding.case
     if finding.wrong is None or finding.output > 0 or not isinstance(case, GeneratedCase):
         return None, None
@@ -69,10 +82,12 @@ def _run_alone(finding: Finding, probe: Probe) -> tuple[GeneratedCase | None, Ju
             return cut, None
         return cut, probe.run(cut)
 
+    # `once` caches the result, so that each element is run only once.
     return Controls(finding, probe).once(("alone", finding.at), cut_and_run)
 
 
 def _need(finding: Finding, probe: Probe) -> Need:
+    """Finds what a fault of wrong numbers needs, by up to three more calls."""
     assert finding.wrong is not None
     if not isinstance(finding.case, GeneratedCase):  # a stored example says what it needed
         needs = finding.stored.needs if finding.stored else ()
@@ -81,6 +96,7 @@ def _need(finding: Finding, probe: Probe) -> Need:
         return Need.NOTHING
     controls = Controls(finding, probe)
     first_element = finding.only(np.arange(finding.wrong.size) == 0)
+    # These two give None if the outputs do not change, or if the call cannot be made.
     again = controls.again()
     if again and not recurring(first_element, again):
         return Need.BAD_LUCK

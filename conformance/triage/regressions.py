@@ -1,4 +1,9 @@
-"""In a gate: whether a failing case is worse than in the baseline, and not just by chance."""
+"""In a gate: whether a failing case is worse than in the baseline, and not just by chance.
+
+A *way* (`Wrong`) is a kind of failure with a severity, such as gross wrong values. A case is worse
+if more of its elements go wrong in some way. If the baseline saw that kind of failure come and go,
+the call is repeated, and only what is wrong every time counts.
+"""
 
 from dataclasses import dataclass
 
@@ -11,7 +16,7 @@ from opcert.conformance.waiving.findings import WaiverCheck
 from opcert.reports.diff.known import Known
 from opcert.reports.ledger import CaseOutcomes, Wrong
 
-#: Once so many cases are confirmed to be worse than in the baseline, the gate is red anyway.
+#: Once this many cases are confirmed to be worse, the gate fails anyway, so no more are repeated.
 _MOST_CONFIRMED = 3
 
 
@@ -19,10 +24,11 @@ _MOST_CONFIRMED = 3
 class Regression:
     """How one case is worse than in the baseline."""
 
+    #: The ways in which it has become worse.
     ways: set[Wrong]
-    #: The parts of the case to group. If it was repeated, only what was wrong every time.
+    #: Its findings, split by severity. If it was repeated, only what was wrong every time.
     parts: list[Graded]
-    #: Whether the baseline has the case as right, which makes it the best kind of example.
+    #: Whether the case passed in the baseline, which makes it the best kind of example.
     was_right: bool
     #: Whether such failures have been seen to come and go.
     may_be_luck: bool
@@ -30,6 +36,9 @@ class Regression:
 
 @dataclass(frozen=True)
 class RegressionCheck:
+    """Compares the failing cases of one test with the baseline."""
+
+    #: What the baseline recorded for the same cases.
     known: Known
     probe: Probe
     waivers: WaiverCheck
@@ -37,12 +46,14 @@ class RegressionCheck:
     outcomes: CaseOutcomes
 
     def regression_in(self, case: FailingCase) -> Regression | None:
+        """How the case is worse than in the baseline, or None if it is not, or only by chance."""
         ways = self.known.worsened(case.name, case.faults)
         if not ways:
             return None
         was_right = case.name not in self.known.cases.failing
         if not all(map(self.known.may_be_luck, ways)):
             return Regression(ways, case.parts, was_right, may_be_luck=False)
+        # From here on, every way in which the case is worse may be chance.
         if len(self.outcomes.confirmed) >= _MOST_CONFIRMED:
             # It is not repeated, so it is not preferred as an example either.
             unconfirmed = Regression(ways, case.parts, was_right=False, may_be_luck=True)
@@ -54,7 +65,7 @@ class RegressionCheck:
         return None
 
     def _worse_every_time(self, case: FailingCase) -> list[Finding]:
-        """Repeat the call. Gives what was wrong every time, if that is still worse than before."""
+        """Repeats the call. Gives what was wrong every time if that is still worse, or else []."""
 
         def is_worse(findings: list[Finding]) -> bool:
             # If the wrong values vary, so does their severity, and only their number is compared.

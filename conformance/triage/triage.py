@@ -21,26 +21,35 @@ from opcert.reports.records import FailureKind
 
 
 class Triage:
+    """Receives every judged case of one test. failures.py then makes its report from this."""
+
     def __init__(self, probe: Probe, waivers: Waivers, known: Known | None = None) -> None:
-        """`known` is what a baseline says of these very cases."""
+        """`known` is what a baseline recorded for the same cases. It is None outside a gate."""
         self.probe = probe
         check = WaiverCheck(waivers, probe.space, probe.accuracy)
         self.waivers = WaiverUse(probe.session, check)
         self.grouping = Grouping(probe, check)
+        #: Looks for a looser profile under which the whole test would pass.
         self.profiles = ProfileSearch(check)
+        #: The ledger: what became of each case.
         self.cases = CaseOutcomes()
+        #: The shapes and attributes of the passing cases, to contrast with the failing ones.
         self.passed: list[Outline] = []
         self._gate = RegressionCheck(known, probe, check, self.cases) if known else None
 
     def add(self, name: CaseName, judgement: Judgement) -> bool:
-        """Follow up a case, and enter it in the ledger. Says whether it failed."""
+        """Waives, grades and groups a case's findings, and enters the case in the ledger.
+
+        Returns True if the case failed in a way that no waiver excuses.
+        """
         if judgement.outcome.kind is OutcomeKind.DECLINED:
-            if not judgement.outcome.is_invalid:
+            if not judgement.outcome.is_invalid:  # the backend refused it, and not the reference
                 self.cases.declined.add(name)
             return False
         has_failed = False
         # The case itself, and then any variant of it that a waiver asks for.
         for run, unwaived in self.waivers.unwaived(judgement):
+            # Only a planned case has a number, and can be built again from its recipe.
             is_planned_case = run is judgement and isinstance(name, int)
             self.profiles.add(run, unwaived, has_recipe=is_planned_case)
             if unwaived:
@@ -50,12 +59,14 @@ class Triage:
         if not judgement.findings:
             self.passed.append(Outline.of(judgement.case))
         self.cases.unsteady |= self.waivers.intermittent
-        if not self.probe.was_cut_short:  # another run would grade the case otherwise
+        # If grading could not make all its calls, another run may grade the case differently. So it
+        # is not listed as judged, and a gate does not compare its counts.
+        if not self.probe.was_cut_short:
             self.cases.judged.add(name)
         return has_failed
 
     def _enter(self, case: FailingCase) -> None:
-        """Put a failing case in the ledger, and each of its parts in a group."""
+        """Puts a failing case in the ledger, and each of its graded parts in a group."""
         if case.values_vary:
             self.cases.unsteady.add(FailureKind.VALUE)
         regression = self._gate.regression_in(case) if self._gate else None
@@ -70,6 +81,6 @@ class Triage:
                 self.grouping.make_example_now(group)
 
     def _cut_down(self, part: Graded, regression: Regression) -> Graded:
-        """The part on a case of only its first wrong element, if that is surely wrong too."""
+        """The part on a case of only its first wrong element, if that fails too. Else the part."""
         alone = None if regression.may_be_luck else wrong_alone(part.finding, self.probe)
         return replace(part, finding=alone) if alone else part

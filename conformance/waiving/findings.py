@@ -1,4 +1,8 @@
-"""Applying waivers: to a finding, and to a result that leaves something untested."""
+"""Applying waivers: to a finding, and to a result that leaves something untested.
+
+A waiver may excuse only some wrong elements of a finding, such as those whose input is NaN. What is
+*left* of the finding is then a copy with the other elements, or None if there are none.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -28,9 +32,9 @@ class WaiverCheck:
     def apply(
         self, finding: Finding, kind: FailureKind | None = None
     ) -> tuple[Finding | None, list[str]]:
-        """What is left of a finding, and the ids of the waivers that excused the rest of it.
+        """What is left of a finding, and the ids of the waivers that excused any of it.
 
-        With `kind`, the finding is taken to be of that kind.
+        With `kind`, the waivers of that kind are applied in place of those of the finding's own.
         """
         used = []
         for id, waiver in self.waivers.items():
@@ -50,8 +54,8 @@ class WaiverCheck:
         return without_side_effects([part for part in parts if part])
 
     def _left_by(self, waiver: Waiver, finding: Finding) -> Finding | None:
-        """The finding itself if the waiver excuses none of it, and None if it excuses all."""
-        if not finding.all_wrong:
+        """What one waiver leaves of a finding: the same object if it excuses nothing."""
+        if not finding.all_wrong:  # the usual case: `finding.wrong` lists every wrong element
             excused = self._excused(waiver, finding)
             return None if excused.all() else finding.only(~excused)
 
@@ -66,27 +70,28 @@ class WaiverCheck:
         return finding.with_wrong(left) if left.size else None
 
     def _excused(self, waiver: Waiver, finding: Finding) -> Array:
-        """Gives one mark for each wrong element, or a single mark for the whole finding."""
+        """Marks what a waiver excuses: one boolean for each wrong element, or one for them all."""
         if not waiver.when:
             excused = np.ones(1, bool)
         elif waiver.when.holds(finding.case):
             excused = self._matching(waiver.when, finding)
         else:
             excused = np.zeros(1, bool)
+        # A waiver that names a profile or allowances excuses only the errors that they accept.
         if (waiver.profile or waiver.allow) and excused.any():
             looser = self.accuracy.under(waiver.profile) if waiver.profile else self.accuracy
             excused = excused & ~wrong_under(finding, looser.allowing(waiver.allow))
         return excused
 
     def _matching(self, when: Condition, finding: Finding) -> Array:
-        """Marks the wrong elements whose inputs and right result meet the condition."""
+        """Marks the wrong elements whose inputs and expected result meet the condition."""
         case = finding.case
         slots = zip(case.slots, case.call.inputs, strict=True)
         given = [(slot.position, x) for slot, x in slots if x is not None]
         # The values of each input, by its position. A single value goes with every element.
         values = {i: x.reshape(1) for i, x in given if x.size == 1}
         right = None
-        if finding.wrong is None:  # any one scalar of a list may have brought the call down
+        if finding.wrong is None:  # as in a crash, which any one scalar of a list may have caused
             values |= {i: x.ravel() for i, x in given if i in self.space.scalars}
         elif when.inputs or when.result:
             for i, x in lined_up(case, self.space, finding.output):
@@ -98,7 +103,11 @@ class WaiverCheck:
 
 
 def without_side_effects(findings: list[Finding]) -> list[Finding]:
-    """Leaves out the wrong elements that an output's wrong dtype is enough to account for."""
+    """The findings, without the wrong elements that only follow from an output's wrong dtype.
+
+    A kernel that returns float16 in place of float32 gets one failure, for the dtype. It does not
+    get a second one for the digits that float16 lacks.
+    """
     if all(finding.kind is not FailureKind.DTYPE for finding in findings):
         return findings
     left = []
@@ -110,7 +119,7 @@ def without_side_effects(findings: list[Finding]) -> list[Finding]:
 
 
 def _lost_in_returned_dtype(finding: Finding) -> Array:
-    """Marks the wrong elements that are as right as the dtype which the kernel returned allows."""
+    """Marks the wrong elements that match the expected result, converted to the returned dtype."""
     if finding.wrong is None:
         return np.zeros(1, bool)
     got, right = finding.at_wrong(finding.got), finding.right.values_at(finding.wrong)
@@ -119,7 +128,7 @@ def _lost_in_returned_dtype(finding: Finding) -> Array:
         return np.zeros(finding.wrong.size, bool)
     with np.errstate(all="ignore"):
         converted = right.astype(float).astype(returned).astype(float)
-        # A narrower dtype may be one step off, since the kernel may have rounded the other way.
+        # A narrower dtype may be 1 ULP off, since the kernel may have rounded the other way.
         step = spacing(converted, returned) if is_float(returned) else 1
         allowed = 0 if np.can_cast(right.dtype, returned) else step
         near = np.isclose(got.astype(float), converted, rtol=0, atol=allowed, equal_nan=True)
@@ -127,9 +136,10 @@ def _lost_in_returned_dtype(finding: Finding) -> Array:
 
 
 def with_gap_waived(result: Result, waivers: Waivers) -> Result:
-    """Notes the first waiver that covers a gap: a result that leaves something untested.
+    """The result, with a record of the test's waivers, and of the first that covers its gap.
 
-    The result keeps its status, since it is still untested. It only stops failing the run.
+    A *gap* is a status which says that something was not tested. The result keeps that status. The
+    waiver only stops it from failing the run.
     """
     gap = result.status
     covering = [id for id, waiver in waivers.items() if gap in GAPS and waiver.covers_gap(gap)]

@@ -1,4 +1,8 @@
-"""Waiving the findings of one test, and counting what that excuses."""
+"""Waiving the findings of one test, and counting what that excuses.
+
+Two kinds of waiver need further calls. A waiver of nondeterminism repeats the call, to see whether
+it comes right. A waiver of special values, such as NaN, runs the case again without them.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -21,6 +25,7 @@ class WaiverUse:
         self._session, self._check = session, check
         #: The number of cases, by the waiver's id and the kind of failure.
         self._cases = Counter[tuple[str, FailureKind]]()
+        # The waived elements, and the cases of which at least 50% is waived or open.
         self._elements = self._mostly_waived_cases = 0
         #: The elements of waived calls that gave no values to judge, as after a crash.
         self._never_returned = 0
@@ -30,9 +35,10 @@ class WaiverUse:
     def unwaived(
         self, judgement: Judgement, is_counted: bool = True
     ) -> Iterator[tuple[Judgement, list[Finding]]]:
-        """Gives the judgement, with what is left of its findings.
+        """Yields the judgement, with the parts of its findings that no waiver excuses.
 
-        A waiver may need a further case to be run. The same is then given for that case.
+        If a waiver needs the case run without its special values, a pair for that run follows. It
+        has `is_counted` False, so that the elements of one case are not counted twice.
         """
         findings: list[Finding] = []
         used: set[tuple[str, FailureKind]] = set()
@@ -40,7 +46,7 @@ class WaiverUse:
         for finding in judgement.findings:
             left, ids = self._check.apply(finding)
             used |= {(id, finding.failure_kind) for id in ids}
-            if left and left.repeats == 1:
+            if left and left.repeats == 1:  # it is not yet known to be intermittent
                 left, ids = self._waive_if_intermittent(left)
                 used |= {(id, FailureKind.NONDETERMINISTIC) for id in ids}
             excused += finding.count
@@ -67,13 +73,15 @@ class WaiverUse:
         )
 
     def _count_excused(self, judgement: Judgement, excused: int) -> None:
+        """Adds one case to the counts. `excused` is the number of its wrong elements waived."""
         elements = sum(prod(output.shape) for output in judgement.case.call.outputs)
         open = sum(comparison.open for comparison in judgement.comparisons)
-        if not judgement.comparisons:
+        if not judgement.comparisons:  # no values came back, so the whole output is waived
             excused = elements
             self._never_returned += elements
         self._elements += excused
-        # A case that is at least half open has been counted as open already.
+        # Count the case if waiving brings its unjudged part to 50% or more. A case whose open
+        # elements alone reach 50% has been counted as an open case already.
         if 2 * open < elements <= 2 * (open + excused):
             self._mostly_waived_cases += 1
 
@@ -85,21 +93,22 @@ class WaiverUse:
         flaky = FailureKind.NONDETERMINISTIC
         if not any(flaky in waiver.kind for waiver in self._check.waivers.values()):
             return finding, []
-        if replace(finding, repeats=2).failure_kind is not flaky:  # a crash is always a crash
+        # Would it be reported as nondeterministic if it were intermittent? A crash would not.
+        if replace(finding, repeats=2).failure_kind is not flaky:
             return finding, []
         if finding.all_wrong:  # reruns would vouch only for a sample of the elements
             return finding, []
         left, ids = self._check.apply(finding, flaky)
-        if not ids or left:
+        if not ids or left:  # these waivers do not cover the whole finding
             return finding, []
         steady = wrong_every_time([finding], self._session, self._check.accuracy)
-        if steady == [finding]:
+        if steady == [finding]:  # nothing came right
             return finding, []
         self.intermittent.add(finding.kind)
         return next(iter(steady), None), ids
 
     def _without_special_values(self, judgement: Judgement, id: str) -> GeneratedCase | None:
-        """The case without the special values that a waiver names, or None if there is none.
+        """The case without the special values that a waiver names, or None if it names none.
 
         A waiver for NaN inputs must not excuse the rest of a tensor that has one NaN. So the case
         is run once more without them.

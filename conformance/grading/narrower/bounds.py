@@ -23,7 +23,10 @@ CHEAPER_FORMULAS = Allowance.FAST_FUNCTIONS, Allowance.ONE_PASS_VARIANCE
 
 
 class _In16Bits(Accuracy):
-    """Every step may round into the entry's 16-bit dtype, or into bfloat16 if it has none."""
+    """An accuracy under which every step of the kernel may round to 16 bits.
+
+    The steps round into the entry's 16-bit dtype, or into bfloat16 if it has none.
+    """
 
     def precision(self, entry: Entry) -> Precision:
         precision = super().precision(entry)

@@ -1,4 +1,8 @@
-"""Controls: a failing case run again with other values, to see which of them its fault needs."""
+"""Controls: a failing case run again with other values, to see which of them its fault needs.
+
+For example, if a case passes once its NaNs are replaced, then the fault needs a NaN. The new values
+are made by strategies/shrinking/variants.py.
+"""
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -37,7 +41,7 @@ class Controls:
         self.case = case if isinstance(case, GeneratedCase) and can_store(case) else None
 
     def again(self) -> Judgement | None:
-        """The same call, unchanged. None if it gives the very same values, as most kernels do."""
+        """Repeats the call unchanged. None if the outputs have the same bits, as is usual."""
         return self._repeat("again", vary=replace)  # with no changes, `replace` makes a copy
 
     def contiguous(self) -> Judgement | None:
@@ -45,15 +49,15 @@ class Controls:
         return self._repeat("contiguous", contiguous) if self.case and self.case.strided else None
 
     def without(self, *markers: Marker) -> Judgement | None:
-        """With an ordinary value in place of each that a marker picks."""
+        """Runs with an ordinary value in place of each that a marker, such as `is_nan`, picks."""
         return self._run(markers, lambda case: self._variants(case).without(markers))
 
     def ordinary(self) -> Judgement | None:
-        """With random floats of a few units, on which most formulas are well-conditioned."""
+        """Runs with random floats from -5 to 5, on which most formulas are well-conditioned."""
         return self._run("ordinary", lambda case: self._variants(case).ordinary())
 
     def shortened(self, accuracy: Accuracy) -> Judgement | None:
-        """With floats cut to so few digits that TF32 holds them exactly, judged by `accuracy`."""
+        """Runs with floats truncated so that they are exact in TF32, and judges by `accuracy`."""
 
         def run() -> Judgement | None:
             if not self.case:
@@ -63,14 +67,14 @@ class Controls:
         return self.once(("shortened", accuracy), run)
 
     def balanced(self, longest: int | None = None) -> Judgement | None:
-        """With small whole numbers whose sums are exact even in 16 bits, and a mean near 0.
+        """Runs with small integers whose mean is near 0, and whose sums are exact in 16 bits.
 
         With `longest`, each axis is first cut to that length.
         """
         return self._run(("balanced", longest), lambda case: self._variants(case).balanced(longest))
 
     def once(self, name: Hashable, compute: Callable[[], T]) -> T:
-        """Calls `compute` only the first time that any finding of this call asks for `name`."""
+        """The result of `compute`, cached under `name` for all findings of the failing call."""
         if name not in self._results:
             self._results[name] = compute()
         result: T = self._results[name]

@@ -3,6 +3,8 @@
 One lost term of a long sum is an example, and so is dividing by n - 1 on the path for long rows.
 The size of the error cannot tell them from rounding. But rounding goes away on small whole numbers,
 whose sums are exact, and these faults do not.
+
+`controls.balanced()` runs the failing case on such numbers, nearly all of them 1 or -1.
 """
 
 from math import prod
@@ -23,12 +25,13 @@ from opcert.strategies.shrinking.variants import most_terms
 _LONG_SUM = 64
 #: A vector of 64 lanes and a tail, so that a short case takes the code for both.
 _SHORT_AXIS = 67
-#: A lost term is off by 1. A small count that is scaled by a 16-bit 1/n is off by at most a half.
+#: An error of at least this in a sum means a lost term, which changes the sum by 1 or more.
+#: Rounding in a mean that multiplies by a 16-bit 1/n changes a checked sum by at most 0.5.
 _LOST_TERM = 0.75
-#: A sum is checked only up to this share of the whole numbers that its dtype holds exactly, since
-#: its partial sums may be larger than the total.
+#: A sum is checked only if it is at most this fraction of 2^digits, up to which a float represents
+#: every integer: 64 in bfloat16. Its partial sums may be larger than the total.
 _ROOM_FOR_PARTIAL_SUMS = 1 / 4
-#: The reference's own rounding leaves a mean times its count this near to a whole number.
+#: A value this near to an integer counts as one. The reference's own mean times n is not exact.
 _WHOLE_WITHIN = 1e-6
 
 
@@ -46,10 +49,10 @@ def errs_only_on_long_axes(controls: Controls) -> bool:
     """
     case = controls.case
     if not case or _fewest_digits(case) < limits(DTYPES["float32"]).digits:
-        return False  # in 16 bits, a sum of squares may round once it passes 256
+        return False  # in 16 bits, a sum of squares may round once it exceeds 256
     dtypes = case.arrays[0].dtype, *(output.dtype for output in case.call.outputs)
     if not all(map(is_float, dtypes)):
-        return False  # a quantiser's ties come and go with the shape
+        return False  # a quantiser may be wrong only on ties, which a short case may lack
     if not _has_sums_of(2 * _SHORT_AXIS, controls):
         return False  # the short case would hardly be shorter
     long = controls.balanced()
@@ -58,6 +61,7 @@ def errs_only_on_long_axes(controls: Controls) -> bool:
     short = controls.balanced(longest=_SHORT_AXIS)
     if short is None or short.findings:
         return False
+    # The kernel is wrong only in the long case. It is a bug, unless a known shortcut explains it.
     return not passes(long, controls.accuracy.allowing([Allowance.TF32, Allowance.FAST_FUNCTIONS]))
 
 
@@ -92,6 +96,7 @@ def _is_off_by_a_term(finding: Finding) -> bool:
     digits = min(_fewest_digits(finding.case), limits(DTYPES["float16"]).digits)
     largest_checked = 2**digits * _ROOM_FOR_PARTIAL_SUMS
     terms = finding.case.elements // finding.got.size
+    # Try the output as sums (divisor 1), and then as means (divisor `terms`).
     for divisor in 1, terms:
         sums = results * divisor
         if np.allclose(sums, np.rint(sums), rtol=0, atol=_WHOLE_WITHIN):

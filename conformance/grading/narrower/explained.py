@@ -3,6 +3,10 @@
 An error of a few roundings needs no more evidence. A larger error may be rounding that the formula
 magnified, as where terms cancel. But 16-bit bounds can be wide enough to explain anything. So what
 counts as evidence for a larger error depends on how the kernel does on ordinary values.
+
+ordinary.py finds that out. sizes.py measures errors, and runs the *trials*: it moves the inputs by
+a few roundings, and sees how far the exact result moves. A *step* here is a jump in the function,
+as in `floor`, unless it is a step of the kernel's computation.
 """
 
 from functools import partial
@@ -26,12 +30,12 @@ from opcert.conformance.judging.finding import Finding
 from opcert.reference.acceptance.expected import AnyOf
 from opcert.specs.dtypes import Array, is_float
 
-#: This share of the wrong elements may hardly move in any trial, by bad luck alone.
+#: Trials are random, so they may fail to explain this fraction of the wrong elements by chance.
 _UNLUCKY_SHARE = 1 / 32
 
 
 def is_explained(finding: Finding, controls: Controls) -> Array:
-    """Marks the errors that are negligible beside 1, or that look like rounding."""
+    """Marks the errors that look like rounding, or are so small that 1 + error ≈ 1 in float32."""
     return any_of(finding, sizes.is_negligible, partial(is_like_rounding, controls=controls))
 
 
@@ -40,7 +44,8 @@ def is_like_rounding(finding: Finding, controls: Controls) -> Array:
     if finding.right.has_bounds:
         magnified = partial(_is_magnified_rounding, controls=controls, wrong_count=finding.count)
         return any_of(finding, sizes.is_near, magnified)
-    # Moving or ranking values rounds nothing, and nor does a float result that must be exact.
+    # The output has no bounds, so it must be exact. Data movement, a ranking such as TopK's
+    # (`AnyOf`) and an exact float result involve no rounding. An integer result may.
     moves_or_ranks = controls.space.operator.meaning.moves or isinstance(finding.right, AnyOf)
     if moves_or_ranks or is_float(finding.right.dtype):
         return none_of(finding)
@@ -61,11 +66,11 @@ def may_be_float16_overflow(finding: Finding, controls: Controls) -> Array:
 def _is_magnified_rounding(finding: Finding, controls: Controls, wrong_count: int) -> Array:
     """Marks the larger errors that may be rounding which the formula magnified.
 
-    `finding` has only the floats that are not near their exact results. `wrong_count` is the number
-    of wrong elements before those near ones were taken out.
+    `finding` lists only the wrong floats that `sizes.is_near` did not explain. `wrong_count` is the
+    number of wrong elements including those that it did explain.
     """
     if controls.space.operator.meaning.is_pointwise and finding.got.itemsize <= 2:
-        # With no sum in it, a formula has close bounds even in 16 bits, so no control is needed.
+        # With no sum in it, a formula has tight bounds even in 16 bits, so no control is needed.
         ordinary = OrdinaryErrors.ROUNDING
     else:
         ordinary = errors_on_ordinary_values(finding, controls)
@@ -80,7 +85,7 @@ def _is_magnified_rounding(finding: Finding, controls: Controls, wrong_count: in
         # The kernel has some larger fault, so only the two strongest kinds of evidence count.
         return any_of(finding, sizes.moves_smoothly, cheaper_formula)
 
-    # The kernel is right on ordinary values. It may still round in float32 beside a step, or in a
+    # The kernel is right on ordinary values. It may still round in float32 near a jump, or in a
     # way that those values hide.
     return any_of(
         finding,
@@ -94,21 +99,22 @@ def _is_magnified_rounding(finding: Finding, controls: Controls, wrong_count: in
 def _is_hidden_on_ordinary_values(finding: Finding, controls: Controls, wrong_count: int) -> Array:
     """Marks two kinds of rounding that ordinary values do not show, if 16-bit bounds accept them.
 
-    One needs a large input. The other is that of a long sum, whose bounds are wide on those values.
+    The first is rounding at the magnitude of a large input. The second is the rounding of a long
+    sum, which on ordinary values stays within the sum's wide bounds.
     """
     beside_inputs = partial(_is_negligible_beside_inputs, controls=controls)
     marks = any_of(finding, beside_inputs, _is_like_a_running_sum)
     unexplained = np.count_nonzero(~marks) * finding.weight  # the marks may be of a sample
-    if unexplained <= _UNLUCKY_SHARE * wrong_count:  # so few that they go with all the others
+    if unexplained <= _UNLUCKY_SHARE * wrong_count:
         got, _ = sizes.values_of(finding)
-        marks = np.isfinite(got)
+        marks = np.isfinite(got)  # so few are left that all finite results count as explained
     return marks & is_accepted_in_16_bits(finding, controls) if marks.any() else marks
 
 
 def _is_negligible_beside_inputs(finding: Finding, controls: Controls) -> Array:
-    """Marks the errors that float32 would lose beside the element's own inputs.
+    """Marks the errors that are a few float32 roundings of the element's largest input.
 
-    That happens where a log-softmax adds its row's maximum, and then takes it away again.
+    That happens where a log-softmax adds its row's maximum, and then subtracts it again.
     """
     scale = np.ones(finding.flat.size)
     for _, x in lined_up(finding.case, controls.space, finding.output):

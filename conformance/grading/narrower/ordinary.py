@@ -1,7 +1,8 @@
 """What a kernel's errors are like on ordinary values, in a case of the failing shape.
 
-A kernel that computes in 16 bits has errors of rounding everywhere. A kernel with a fault of logic
-is far off there, or else quite right. So this control tells how far to believe 16-bit bounds.
+The failing case is run again on random floats from -5 to 5. A kernel that computes in 16 bits then
+has rounding errors everywhere. A kernel with a fault of logic is either far off or entirely right.
+So this control tells explained.py whether to trust 16-bit bounds as an explanation.
 """
 
 from enum import Enum, auto
@@ -22,7 +23,7 @@ from opcert.specs.dtypes import Array
 
 #: Fewer results than this may all be right by chance, though a step of the kernel is narrow.
 _ENOUGH_RESULTS = 256
-#: A kernel is far off if more than this share of its wrong elements are.
+#: A kernel is `FAR_OFF` if more than this fraction of its errors are too large to be rounding.
 _FAR_OFF_SHARE = 1 / 8
 #: The trials here move the inputs a quarter as far as usual. `_FAR_OFF_SHARE` already leaves room
 #: for the few elements with unlucky rounding.
@@ -39,6 +40,7 @@ class OrdinaryErrors(Enum):
 
 
 def errors_on_ordinary_values(finding: Finding, controls: Controls) -> OrdinaryErrors:
+    """Runs the finding's case on ordinary values, only once, and classifies the kernel's errors."""
     return controls.once(OrdinaryErrors, partial(_classified, finding, controls))
 
 
@@ -47,6 +49,7 @@ def _classified(finding: Finding, controls: Controls) -> OrdinaryErrors:
     if control and control.findings:
         is_far_off = any(_is_far_off(found, controls) for found in control.findings)
         return OrdinaryErrors.FAR_OFF if is_far_off else OrdinaryErrors.ROUNDING
+    # The control passed, or could not be run.
     results = sum(output.size for output in finding.outputs)
     return OrdinaryErrors.ROUNDING if results < _ENOUGH_RESULTS else OrdinaryErrors.NONE
 
@@ -57,6 +60,7 @@ def _is_far_off(finding: Finding, controls: Controls) -> bool:
         return True
     if finding.wrong is None or not finding.right.has_bounds:
         return False
+    # Duplicate elements are examined once. `of_each` expands the marks back to all elements.
     distinct, of_each = without_repeats(finding)
     explained = any_of(
         distinct,
@@ -68,7 +72,10 @@ def _is_far_off(finding: Finding, controls: Controls) -> bool:
 
 
 def _slight_error(finding: Finding, controls: Controls) -> float:
-    """A few roundings of the largest result. On ordinary values, all are of about one size."""
+    """The largest absolute error that counts as rounding: a few roundings of the largest result.
+
+    One limit serves every element, since on ordinary values all results have similar magnitudes.
+    """
     largest = np.nan_to_num(abs(sizes.bounded_part(finding).values.astype(float)), posinf=0).max()
     largest = max(largest, 1 / finding.case.elements)  # a few results may all be small by chance
     error = sizes.NEAR_ROUNDINGS * sizes.BFLOAT16_ROUNDING * float(largest)
@@ -81,13 +88,14 @@ def _slight_error(finding: Finding, controls: Controls) -> float:
 
 
 def _is_within(finding: Finding, largest_error: float) -> Array:
-    """Marks errors up to `largest_error` or a few roundings, and results that are not finite."""
+    """Marks errors up to `largest_error` or a few roundings, and non-finite exact results."""
     got, exact = sizes.values_of(finding)
     is_slight = abs(got - exact) <= largest_error
     return np.asarray(is_slight | sizes.is_near(finding) | ~np.isfinite(exact))
 
 
 def _moves_with_typical_rounding(finding: Finding) -> Array:
+    """Marks the errors that are no larger than the effect of rounding the inputs to bfloat16."""
     growth = sizes.running_sum_growth(finding.case)
     return sizes.moves_as_far(finding, _TYPICAL_ROUNDING, growth).at_all
 

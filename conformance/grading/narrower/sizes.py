@@ -3,6 +3,9 @@
 A formula may magnify rounding, as where terms cancel. How much is measured by a trial: the inputs
 are moved at random, by as much as a few roundings would move them, and the exact result is computed
 again. Rounding can explain an error if the exact result moves as far. No trial calls the backend.
+
+Example: x - y with x = 1000 and y = 999 is 1. Moving x by 1% moves the result by 10, so rounding
+can explain an error of 3, although that is three times the result.
 """
 
 from math import sqrt
@@ -36,14 +39,14 @@ _NEAR_ULPS = 2
 _ROUNDINGS_OF_A_KERNEL = 8
 #: One trial may move a result by little, by chance. With many more, chance would explain too much.
 _TRIALS = 4
-#: A move is smooth if its second-order part is at most this share of its first-order part.
+#: A result moves smoothly if its second difference (`bend`) is at most this times its `slope`.
 _MOST_BEND = 1 / 4
-#: A relative move that only double can tell from none.
+#: A relative move so small that float32 cannot represent it, though float64 can.
 _TINY_MOVE = 2.0**-36
 #: A narrow running sum is rounded about once for this many terms, at the end of each tile.
 _TILE = 64
 
-#: For a case with many outputs, one run of each trial serves the findings of them all.
+#: A cache of the trials' results by (share, trial), for cases that have many outputs.
 _TRIAL_RESULTS = WeakKeyDictionary[Case, dict[tuple[float, int], list[Expected]]]()
 
 
@@ -63,7 +66,10 @@ def values_of(finding: Finding) -> tuple[Array, Array]:
 
 
 def bounded_part(finding: Finding) -> Expected:
-    """What is accepted for the part of the output that was computed. It stands for the rest."""
+    """What is accepted for the part of the output whose bounds were computed.
+
+    That is all of it, unless a large case repeats a small one, or is judged only on a sample.
+    """
     right = finding.right
     return right.part if isinstance(right, Gathered | Sampled) else right
 
@@ -79,7 +85,7 @@ def is_near(finding: Finding, rounding: float = BFLOAT16_ROUNDING) -> Array:
 
 
 def is_negligible(finding: Finding, scale: Array | float = 1) -> Array:
-    """Marks the computed floats whose error float32 would lose beside a number of this scale."""
+    """Marks the computed floats whose absolute error is a few float32 roundings of `scale`."""
     if not finding.right.has_bounds:
         return none_of(finding)
     got, exact = values_of(finding)
@@ -95,9 +101,10 @@ def running_sum_growth(case: Case) -> float:
 
 
 def moves_as_far(finding: Finding, rounding: float = BFLOAT16_ROUNDING, growth: float = 1) -> Moves:
-    """Runs the trials, for arithmetic that has this relative error in each rounding.
+    """Marks the errors that rounding explains, because a trial moves the exact result as far.
 
-    An error may be `growth` times the move, as where a running sum is rounded at each step.
+    `rounding` is the relative error of one rounding. An error may be `growth` times the move, as
+    where a running sum is rounded at each step.
     """
     got, exact = values_of(finding)
     error = abs(got - exact) / growth
@@ -105,7 +112,7 @@ def moves_as_far(finding: Finding, rounding: float = BFLOAT16_ROUNDING, growth: 
     at_all, smoothly = none_of(finding), none_of(finding)
     for trial in range(_TRIALS):
         if (smoothly | ~np.isfinite(error)).all():
-            break
+            break  # further trials could mark nothing more
         # The inputs move one way, and then the opposite way. A straight line gives up == -down.
         up = _exact_after_move(finding, share, trial) - exact
         down = _exact_after_move(finding, -share, trial) - exact
@@ -122,9 +129,9 @@ def moves_smoothly(finding: Finding) -> Array:
 
 
 def is_on_a_step(finding: Finding) -> Array:
-    """Marks the elements whose inputs lie exactly on a step of the function, such as a tie.
+    """Marks the elements whose inputs lie exactly on a jump of the function, such as a tie.
 
-    There, the tiniest move of the inputs makes the result jump by much of the error.
+    There, the tiniest move of the inputs changes the result by at least half of the error.
     """
     got, exact = values_of(finding)
     up = _exact_after_move(finding, _TINY_MOVE, trial=0) - exact
@@ -147,9 +154,10 @@ def _exact_after_move(finding: Finding, share: float, trial: int) -> Array:
 
 
 def _moved_inputs(case: OperatorCase, share: float, seed: int) -> list[Array | None]:
-    """Each float moves up or down at random, by between half and all of this share of itself.
+    """The inputs, with each float multiplied by a random 1 ± r, where share / 2 <= r <= share.
 
-    Of a gathered case, this gives only the first periods.
+    With the same seed, a negative `share` gives the opposite moves. If the case repeats a small
+    one, only the small case's inputs are returned.
     """
     rng = np.random.default_rng(seed)
     inputs = [None if x is None else case.first_period(i) for i, x in enumerate(case.call.inputs)]

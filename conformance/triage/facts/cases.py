@@ -1,4 +1,9 @@
-"""What the failing cases have in common, that passing ones lack."""
+"""What the failing cases have in common, that passing ones lack.
+
+A *trait* is a yes-or-no property of a case, such as "has rank 3". A trait that every failing case
+has, and that few passing cases have, becomes a sentence in the report: "seen only in cases that
+have rank 3: 9 of 12 such cases, and none of 80 others".
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -20,9 +25,10 @@ from opcert.strategies.valid.space import Space
 UNLIKELY = log(1e-5)
 #: A trait that more than this share of the cases or elements have is too common to mean much.
 COMMON = 0.75
-#: A trait must set aside at least so many passing cases, however many fail.
+#: A trait is reported only if at least this many passing cases lack it.
 _FEWEST_SET_ASIDE = 5
 
+#: The wording of the traits that come from a recipe's classes. Other aspects are not reported.
 _FACTOR_WORDS = {
     Aspect.FORMS: "have the form '{}'",
     Aspect.LAYOUTS: "have an input with the layout '{}'",
@@ -39,7 +45,7 @@ class Outline(NamedTuple):
     negative_strides: bool
     #: The inputs that are small enough to be a scalar or a list of axes, by position in the entry.
     small: Mapping[int, Array]
-    #: A stored example has none.
+    #: None for a stored example.
     recipe: Recipe | None = None
 
     @classmethod
@@ -59,6 +65,7 @@ class Outline(NamedTuple):
 
     @property
     def rank(self) -> int:
+        """The rank of the first input or of the last output, whichever is higher."""
         return max(len(self.shapes[0]), len(self.shapes[-1]))
 
     def parameter(self, key: str | int) -> Any:
@@ -78,7 +85,11 @@ Trait = tuple[str, Callable[[Outline], bool]]
 def case_facts(
     space: Space, failed: Sequence[Outline], passed: Sequence[Outline], example: Outline
 ) -> list[str]:
-    """Of the traits that all failing cases share, the rarest among passing ones; then the next."""
+    """Sentences on the traits that every failing case has, and that few passing cases have.
+
+    The first is about the trait that the fewest passing cases have. Each later one looks only at
+    the cases that have the earlier traits. `example` is the shrunk case, and must have them too.
+    """
     if len(failed) < 2:
         return []
     shared = [
@@ -93,6 +104,8 @@ def case_facts(
         with_trait = len(failed) + len(passing_with[words])
         without_trait = len(passed) - len(passing_with[words])
         share = with_trait / (with_trait + without_trait)
+        # If cases failed at random, all failures would have the trait with a probability of share
+        # ** len(failed).
         may_be_chance = len(failed) * log(share) > UNLIKELY
         if may_be_chance or without_trait < _FEWEST_SET_ASIDE or (facts and share > COMMON):
             break
@@ -113,6 +126,7 @@ def _traits(space: Space, failed: Sequence[Outline]) -> Iterator[Trait]:
         yield "have an empty tensor", lambda case: any(0 in shape for shape in case.shapes)
     else:
         yield from _shape_traits(failed)
+    # The attributes, and then the inputs that are scalars or lists of axes.
     for name, options in space.options.items():
         yield from _parameter_traits(name, name, options[0], failed[0])
     for i, tensor in enumerate(space.entry.inputs):
@@ -123,7 +137,7 @@ def _traits(space: Space, failed: Sequence[Outline]) -> Iterator[Trait]:
 
 
 def _factor_traits(space: Space, failed: Sequence[Outline]) -> Iterator[Trait]:
-    """The levels of factors, under the names that a result lists as covered."""
+    """Traits of a recipe: the size of each named dimension, the form, and the layouts."""
 
     def has(level: Class, case: Outline) -> bool:
         return case.recipe is not None and level in structure_classes(space, case.recipe)
@@ -134,7 +148,8 @@ def _factor_traits(space: Space, failed: Sequence[Outline]) -> Iterator[Trait]:
     recipes = [case.recipe for case in failed if case.recipe]
     if not recipes:
         return
-    # Only a least size is stated. A class of size would suggest a greatest, which few faults have.
+    # Only a lower limit is stated. A range would suggest an upper limit too, which few faults have.
+    # The names, such as (m, k, n), are those of the main shape's last axes.
     names = space.operator.domain.shapes.names
     for axis, name in enumerate(names, -len(names)):
         least = min(recipe.shape[axis] for recipe in recipes)
@@ -146,13 +161,15 @@ def _factor_traits(space: Space, failed: Sequence[Outline]) -> Iterator[Trait]:
 
 
 def _shape_traits(failed: Sequence[Outline]) -> Iterator[Trait]:
+    """Traits of the rank and the sizes, with limits that are taken from the failing cases."""
     rank = min(case.rank for case in failed)
     least = min(prod(case.largest) for case in failed)
-    # A value fault shrinks to rank 0 and one element, so these are not stated for one.
+    # A fault that depends only on values shrinks to one element of rank 0. The conditions below
+    # keep trivial limits, such as "1 element or more", from being stated for it.
     yield f"have rank {rank}", lambda case: case.rank == rank
     if rank > 1:
         yield f"have rank {rank} or more", lambda case: case.rank >= rank
-    if least > 1 << max(rank, 2):  # more than the rank alone brings
+    if least > 1 << max(rank, 2):  # more than a shape of all twos has
         yield f"have {least:,} elements or more", lambda case: prod(case.largest) >= least
     if least > 1:
         yield "have axes of equal size only", lambda case: _is_cube(case.largest)
@@ -173,7 +190,10 @@ def _is_cube(shape: Shape) -> bool:
 def _remainders(
     what: str, size: Callable[[Outline], int], failed: Sequence[Outline]
 ) -> Iterator[Trait]:
-    """The trait that the failing sizes leave one remainder, by as large a power of two as fits."""
+    """The trait that every failing size has the same remainder modulo a power of two.
+
+    The largest such power is taken. The sizes 17, 33 and 65 are "1 more than a multiple of 16".
+    """
     sizes = set(map(size, failed))
     if len(sizes) < 3:  # any two sizes agree in some way
         return
@@ -189,7 +209,7 @@ def _remainders(
 def _parameter_traits(name: str, key: str | int, default: Any, first: Outline) -> Iterator[Trait]:
     """The traits of one attribute or small input, starting from its value in one failing case."""
     value = first.parameter(key)
-    # By their text, as NaN equals nothing and -0.0 is not 0.0.
+    # A value that is not the default is compared by its text, since NaN != NaN and -0.0 == 0.0.
     if value != default:
         yield f"have {name} = {_text(value)}", lambda c: repr(c.parameter(key)) == repr(value)
     elif value is not None:

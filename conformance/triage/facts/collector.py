@@ -1,7 +1,8 @@
 """Collecting what the failing cases of one fault show, before any of them is shrunk.
 
-A fact says what was checked and on how much. It is stated only if the shrunk example agrees with
-it, because the cases of a test come in groups that share much besides the cause.
+A fact is a sentence for the report, such as "in all 40 wrong elements examined, the input is NaN".
+It is stated only if the shrunk example agrees with it, because the cases of a test come in groups
+that share much besides the cause.
 """
 
 from collections.abc import Sequence
@@ -21,18 +22,24 @@ from opcert.reports.ledger import CaseName
 from opcert.reports.records import Origin, Severity
 from opcert.specs.dtypes import bits
 
+#: The values of wrong elements are sampled from at most this many findings.
 _MOST_SAMPLES = 1000
 
 
 class FactCollector:
+    """Keeps a small summary of each failing case of one group, and makes facts from them."""
+
     def __init__(self, probe: Probe) -> None:
         self.space = probe.space
         self.accuracy = probe.accuracy
+        #: The shapes and attributes of each failing case.
         self._failed: dict[CaseName, Outline] = {}
-        #: The rest are about wrong values.
+        #: For each finding of wrong values: where they lie, and some of them with their inputs.
         self._spreads: list[Spread] = []
         self._samples: list[ElementSample] = []
+        #: The finding that shows the pattern of its wrong elements best.
         self._clearest: Finding | None = None
+        #: The allowances that would accept every case of the group.
         self.excuses = Excuses(probe)
 
     def add(self, name: CaseName, part: Graded) -> None:
@@ -53,7 +60,11 @@ class FactCollector:
     def about(
         self, example: Finding, passed: Sequence[Outline], others: Sequence["FactCollector"]
     ) -> tuple[str, ...]:
-        """The facts about a failure. `others` have the rest of its cases."""
+        """The facts about a failure, as sentences.
+
+        `example` is its shrunk case, and `passed` has the test's passing cases. `others` are the
+        collectors of the other groups that are reported in this failure.
+        """
         space = self.space
         family = [self, *others]
         failed = {name: case for group in family for name, case in group._failed.items()}
@@ -81,8 +92,8 @@ def _clarity(finding: Finding) -> tuple[int, ...]:
     return (
         size <= 1 << 17,  # it is cheap to examine
         min(finding.count, 16),  # it has enough wrong elements to form a pattern
-        finding.count < size,  # it has right elements beside them
-        len(set(bits(first_wrong_values).tolist())) >= VARIED,
+        finding.count < size,  # it has correct elements too
+        len(set(bits(first_wrong_values).tolist())) >= VARIED,  # its wrong values differ
         min(size, 1000),  # it is large enough to fill a map
-        -size,
+        -size,  # among equals, the smallest
     )

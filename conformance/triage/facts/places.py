@@ -1,4 +1,8 @@
-"""Where in their outputs the wrong elements lie."""
+"""Where in their outputs the wrong elements lie: whether only a tail is wrong.
+
+An output is looked at in three *directions*: flattened, along its last axis (columns), and along
+all its other axes together (rows). A *place* is an index in one direction.
+"""
 
 from collections.abc import Sequence
 from math import log
@@ -44,11 +48,16 @@ class Spread(NamedTuple):
 
 
 def _distinct(ascending: Array) -> int:
+    """The number of distinct values in a sorted array."""
     return int(np.count_nonzero(np.diff(ascending))) + 1
 
 
 def place_facts(spreads: Sequence[Spread], example: Spread, cases: int) -> list[str]:
-    """Whether only the end of each output, of each row, or of the rows, is wrong."""
+    """Sentences which say that only the last elements, columns or rows are ever wrong.
+
+    `spreads` are those of the failing cases, whose number is `cases`. The shrunk `example` must
+    agree with them.
+    """
     flat = _tail([spread.flat for spread in spreads], example.flat, "elements of the output", cases)
     if flat:  # the tail of the whole is also in the last rows, so that would say nothing more
         return [flat]
@@ -60,14 +69,19 @@ def place_facts(spreads: Sequence[Spread], example: Spread, cases: int) -> list[
 
 
 def _tail(extents: Sequence[Extent], example: Extent, unit: str, cases: int) -> str | None:
-    """The fact that the wrong places all lie at the end of one direction, if they do."""
-    if len({extent.length for extent in extents}) < 2:
+    """The sentence that all wrong places lie at the end of one direction, or None if they do not.
+
+    `unit` is the name of the places in that sentence, such as "rows of the output".
+    """
+    if len({extent.length for extent in extents}) < 2:  # one length cannot show a pattern
         return None
     every = [*extents, example]
     in_all = f"in all {cases:,} failing cases"
     longest_tail = max(extent.length - extent.first for extent in every)
-    # The least power of two that has no multiple after the first wrong place.
+    # Guess the kernel's tile: the least power of two whose last whole block ends at or before the
+    # first wrong place. With a length of 37 and the first wrong place at 32, it is 8.
     tile = max(1 << (extent.first ^ extent.length).bit_length() for extent in every)
+    # Name the tile only if some wrong tail fills about half of it or more.
     fills_half_a_tile = tile <= 2 * (longest_tail + 1)
     if fills_half_a_tile and _is_unlikely(extents, [extent.length % tile for extent in extents]):
         return (
@@ -82,13 +96,17 @@ def _tail(extents: Sequence[Extent], example: Extent, unit: str, cases: int) -> 
 
 
 def _is_unlikely(extents: Sequence[Extent], tails: Sequence[int]) -> bool:
-    """Whether the tails are short, and hold more of the wrong places than chance would give."""
+    """Whether it is unlikely to be chance that all wrong places lie in tails of these lengths.
+
+    At least two of the tails must also be short: at most 50% of their direction's length.
+    """
     # Cases of one length count once.
     by_length = {extent.length: (extent, tail) for extent, tail in zip(extents, tails, strict=True)}
     log_chance = 0.0
     short_tails = 0
     for extent, tail in by_length.values():
         share = tail / extent.length
+        # A random place lies in the tail with the probability `share`.
         log_chance += min(extent.wrong, INDEPENDENT) * log(share)
         if share <= 0.5:
             short_tails += 1

@@ -1,4 +1,9 @@
-"""What the wrong elements have in common: in their inputs, their right results, their errors."""
+"""What the wrong elements have in common: in their inputs, their expected results, their errors.
+
+Each failing case gives a sample of its wrong elements, and a sample of all its elements. A property
+such as "the input is subnormal" is reported if every wrong element has it, and too few of the
+others have it for that to be chance.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,12 +23,18 @@ from opcert.specs.dtypes import Array, DType, Kind, is_float, kind_of, limits, s
 from opcert.strategies.valid.choices import Choice
 from opcert.strategies.valid.space import Space
 
-_EXAMINED = 128  # wrong elements of one case, and as many of all its elements to compare them with
-_ENOUGH = 17  # different errors: that so many fall on one side by chance is UNLIKELY
-_SLIGHT = 64  # ULP; an error up to this suggests lost precision, not wrong logic
-_FEW = 8  # wrong elements; so few may well have one value by chance
-_EXACT_INTEGERS = 2**53  # float64, in which values are compared, holds every integer up to this
+#: The most elements in each of the two samples of one case.
+_EXAMINED = 128
+#: A direction of error is stated only for this many distinct results: 2^-17 is below 1e-5.
+_ENOUGH = 17
+#: An error of up to this many ULP suggests lost precision, not wrong logic.
+_SLIGHT = 64
+#: Up to this many wrong elements may all have one value by chance.
+_FEW = 8
+#: Values are compared in float64, which represents every integer up to this.
+_EXACT_INTEGERS = 2**53
 _GOLDEN_RATIO = 0.6180339887
+#: The name of the column of expected results, as the report words it.
 _RIGHT = "the right result"
 
 
@@ -31,10 +42,11 @@ _RIGHT = "the right result"
 class ElementSample:
     """Some wrong elements of one case, followed by some of all its elements for comparison."""
 
-    #: How many of the elements are wrong, and what the kernel gave for those.
+    #: The number of wrong elements in the sample, and what the kernel gave for them.
     wrong: int
     got: Array
-    #: The right result, and each input that lines up with the output, by name.
+    #: By name: each input that has one value for each output element, and the expected result. In
+    #: each array, the first `wrong` items belong to the wrong elements.
     columns: Mapping[str, Array]
     attrs: Mapping[str, Any]
 
@@ -55,7 +67,10 @@ class ElementSample:
 
 
 def _scattered(size: int) -> Array:
-    """Positions at steps of the golden ratio, so that they match no period in the data."""
+    """Up to `_EXAMINED` indices below `size`.
+
+    They are a golden ratio of the size apart, so that they match no period in the data.
+    """
     if size <= _EXAMINED:
         return np.arange(size)
     return np.unique((np.arange(_EXAMINED) * (size * _GOLDEN_RATIO) % size).astype(np.intp))
@@ -75,6 +90,10 @@ Marks = Callable[[ElementSample], Array]
 def value_facts(
     space: Space, samples: Sequence[ElementSample], example: ElementSample
 ) -> list[str]:
+    """Sentences on the first property that sets the wrong elements apart, and on their errors.
+
+    `samples` are from the failing cases. `example` is from the shrunk case, and must agree.
+    """
     if not samples or kind_of(example.got.dtype) is Kind.COMPLEX:
         return []
     every = [example, *samples]
@@ -104,6 +123,7 @@ def _is_significant(marks: Marks, example: ElementSample, samples: Sequence[Elem
         if not marked[: sample.wrong].all():
             return False
         others = marked[sample.wrong :]
+        # The fraction of all elements that have the property. The 1s keep it above zero.
         share = (others.sum() + 1) / (others.size + 1)
         if share <= COMMON:
             log_chance += min(sample.wrong, INDEPENDENT) * np.log(share)
@@ -117,7 +137,10 @@ def _are_equal(first: str, second: str, sample: ElementSample) -> Array:
 def _properties(
     space: Space, name: str, samples: Sequence[ElementSample]
 ) -> Iterator[tuple[str, Marks]]:
-    """The properties to look for, the most specific first."""
+    """The properties to look for in the column `name`, the most specific first.
+
+    Each is the words for the report, and a function that marks the elements which have it.
+    """
     dtype = samples[0].columns[name].dtype
     if kind_of(dtype) not in (Kind.FLOAT, Kind.INTEGER):
         return
@@ -143,24 +166,29 @@ def _properties(
     if name != _RIGHT and _is_elementwise(space):
         yield f"{name} lies exactly on a tie or step", partial(_on_step, space, name, 0)
         yield f"{name} lies within 2 ULP of a tie or step", partial(_on_step, space, name, 2)
-    if least >= 1 << 11:  # where float16, the narrowest intermediate, stops holding every integer
+    if least >= 1 << 11:  # where float16, the narrowest intermediate, stops having every integer
         yield test(f"{_text(least)} or more in magnitude", lambda x: abs(x) >= least)
     if name != _RIGHT:
         yield test("negative", lambda x: x < 0)
 
 
 def _is_elementwise(space: Space) -> bool:
+    """Whether the operator is a plain function of one tensor, with one output."""
     form = space.form((2,), Choice.simplest).form
     return list(form.inputs) == [Data((2,))] and not form.attrs and len(space.entry.outputs) == 1
 
 
 def _on_step(space: Space, name: str, ulps: int, sample: ElementSample) -> Array:
-    """Marks the inputs at which the exact result jumps from one constant value to another."""
+    """Marks the inputs within `ulps` of a jump in the exact result, such as 2.5 for Round.
+
+    The reference runs on two points below each input and two above. There is a jump if the result
+    is constant on each side, and differs between the sides.
+    """
     x = sample.columns[name]
     if is_float(x.dtype):
         if x.dtype.itemsize > 4 and not ulps:
-            return np.zeros(x.shape, bool)  # there is no wider input to step aside in
-        # For an exact tie, step aside by far less than the dtype can.
+            return np.zeros(x.shape, bool)  # no wider dtype has points closer than 1 ULP
+        # To test for an exact tie, the points are a tiny fraction of one ULP away.
         step = spacing(x.astype(float), x.dtype) * (ulps or 2.0**-16)
         x = x.astype(float)
     else:
@@ -176,7 +204,7 @@ def _on_step(space: Space, name: str, ulps: int, sample: ElementSample) -> Array
 
 
 def _errors(samples: Sequence[ElementSample]) -> Iterator[str]:
-    """What the wrong values share, such as one value, a direction, or a small size."""
+    """Phrases for what the wrong results share: one value, a direction, or a small error."""
     dtype: DType = samples[0].got.dtype
     if kind_of(dtype) is Kind.BOOL:
         return
@@ -206,7 +234,7 @@ def _errors(samples: Sequence[ElementSample]) -> Iterator[str]:
 
 
 def _has_one_sign(values: Array) -> bool:
-    """`np.unique` takes 0.0 and -0.0 for one value."""
+    """Whether all sign bits are equal. This tells 0.0 from -0.0, which `np.unique` does not."""
     return bool(np.unique(np.signbit(values)).size == 1)
 
 
