@@ -1,4 +1,8 @@
-"""The classes of case that a recipe belongs to, as they are recorded in a result."""
+"""The classes of case that a recipe belongs to, as they are recorded in a result.
+
+A *class* is a named property of a case, such as having an axis of size 1. A report lists the
+classes that a test covered, under one heading for each `Aspect`.
+"""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -49,6 +53,7 @@ def structure_classes(space: Space, recipe: Recipe) -> set[Class]:
 
 @lru_cache(maxsize=1 << 12)
 def _form_classes(chosen: Chosen) -> list[Class]:
+    """The class of an answer to a shape family's question: the simplest, or any other."""
     choice, answer = chosen
     if choice.kind is ChoiceKind.PERMUTATION and len(answer) < 2:
         return []  # there is nothing to permute
@@ -57,7 +62,10 @@ def _form_classes(chosen: Chosen) -> list[Class]:
 
 
 def present_in(classes: set[Class], shapes: Iterable[Shape]) -> set[Class]:
-    """The classes, less those of shape that no tensor has: a form may alter its main shape."""
+    """The classes, without each class of shape that none of these tensor shapes has.
+
+    A recipe's classes come from its main shape, but the actual tensors may have other shapes.
+    """
     return classes - _EVERY_SHAPE_CLASS.difference(*map(_shape_classes, shapes))
 
 
@@ -99,6 +107,7 @@ def _shape_classes(shape: Shape) -> list[Class]:
 
 
 def _facts_of(shape: Shape) -> dict[str, bool]:
+    """The name of every class of shape, and whether this shape belongs to it."""
     size = prod(shape)
     long = [n for n in shape if n > 1]
     tiled = [n for n in shape if n >= _SHORTEST_TILED_AXIS]
@@ -120,4 +129,5 @@ def _facts_of(shape: Shape) -> dict[str, bool]:
     }
 
 
+# Any shape gives all the names.
 _EVERY_SHAPE_CLASS: set[Class] = {(Aspect.SHAPES, name) for name in _facts_of(())}

@@ -31,39 +31,42 @@ from opcert.strategies.valid.space import Space
 T = TypeVar("T")
 
 # Hypothesis mixes integers from the source of imported modules into its draws, so that one seed
-# could give different cases in different folders. It passes over those below 100, so larger
-# numbers are put together from digits in this base.
+# could give different cases in different folders. It ignores those below 100, so larger numbers are
+# put together from digits in this base.
 _BASE = 64
 #: The strategy at position k draws from 0 to k.
 _DIGITS = [st.integers(0, highest) for highest in range(_BASE)]
 
-#: In a test of the suite, larger cases are left to the directed ones.
+#: The size limit for the random cases of a test. Larger cases are left to the directed ones.
 _LARGEST_IN_SUITE = 1 << 13
 
-# One digit decides what is special about a shape. Any digit that is not here leaves it plain.
+# A random number from 0 to 63 decides what is special about a shape, so the length of each range is
+# its chance in 64. Any number outside these ranges leaves the shape plain.
 _ONE_AXIS_IN_A_CLASS = range(16, 40)
 _UNIT_AXES = range(40, 56)
 _EMPTY_AXIS = range(56, 60)
 _LARGE = range(61, 62)
 
-#: A class of size comes twice as often as an exact size.
+#: The sizes for one axis. Each range of sizes is twice as likely as each exact size.
 _SPANS = [*sizes.SIZE_CLASSES, *sizes.SIZE_CLASSES, *map(only, sizes.EXACT_SIZES)]
 #: Classes of values that come half as often as the others.
 _RARER_CLASSES = [Values.CROSSED, Values.EACH, Values.EVERY, Values.ONE]
 #: No input has more special values and landmarks than this. An index past the last wraps around.
 _SPECIAL_INDICES = range(34)
-#: A float attribute is of everyday size if its natural logarithm is within this of 0.
+#: A float attribute has an everyday magnitude if its natural logarithm is within this of 0.
 _EVERYDAY_LOG = 3
 
+#: The results of `draw_recipes`.
 _CACHE = WeakKeyDictionary[Operator, dict[str, list[Recipe]]]()
 
 
 def drawing(make: Callable[[RandInt], T]) -> st.SearchStrategy[T]:
-    """The strategy of what a function makes from integers, where Hypothesis draws the integers."""
+    """The strategy of `make(randint)`, in which Hypothesis draws each random integer."""
 
     @st.composite
     def made(draw: st.DrawFn) -> T:
         def below(count: int) -> int:
+            """A drawn integer in `range(count)`, made of digits in base `_BASE`."""
             if count <= 1:
                 return 0
             if count <= _BASE:
@@ -74,7 +77,7 @@ def drawing(make: Callable[[RandInt], T]) -> st.SearchStrategy[T]:
         def randint(low: int, high: int) -> int:
             count = high - low + 1
             number = below(count)
-            if low < 0 <= high:  # count from zero, and wrap around to the negative numbers
+            if low < 0 <= high:  # the draw 0 gives 0, and the highest draws give the negatives
                 number = (number - low) % count
             return low + number
 
@@ -125,6 +128,7 @@ def draw_recipes(space: Space, strided: bool, number: int, count: int) -> list[R
 
 
 def _what_draws_depend_on(space: Space) -> tuple[object, ...]:
+    """The parts of an entry that affect its random recipes, as a key for the cache."""
     entry = space.entry
     tensors = [
         (tensor.sizes, tensor.dynamic, tensor.format) if tensor else None
@@ -156,14 +160,15 @@ def _draw_distinct(space: Space, strided: bool, number: int, count: int) -> list
 
 
 def any_recipe(table: FactorTable, largest: int, salt: int, randint: RandInt) -> Recipe:
-    """A random recipe, at most just past `largest` elements. `salt` varies its values."""
+    """A random recipe of up to about `largest` elements. `salt` goes into its values' seed."""
     space = table.space
     row = _any_shape(table, largest, randint) | _any_contents(table, randint)
-    if randint(0, 7) == 0:
+    if randint(0, 7) == 0:  # one case in 8 has the simplest answer to every question
         row |= table.questions(row[RANK]).simplest
     row |= table.parameters.random_row(randint)
     recipe = table.recipe(row, randint, seed=0, crossings=frozenset())
     if randint(0, 1):
+        # 50% of the cases get new attributes, which may include floats that are not listed.
         attrs = {name: _any_attribute(space, name, randint) for name in space.options}
         recipe = replace(recipe, attrs=attrs)
     # Hypothesis repeats the numbers that it draws, so the shape goes into the seed too.
@@ -217,7 +222,7 @@ def _any_attribute(space: Space, name: str, randint: RandInt) -> Any:
     if name in space.fixed or not attr.magnitudes or randint(0, 2) < 2:
         return any_of(space.options[name], randint)
     low, high = map(math.log, attr.magnitudes)
-    if randint(0, 1) == 0:  # half of them are as near to everyday size as the range allows
+    if randint(0, 1) == 0:  # narrow the range to everyday magnitudes, or to its nearest end
         low, high = min(max(low, -_EVERYDAY_LOG), high), max(min(high, _EVERYDAY_LOG), low)
     sign = -1 if attr.signed and randint(0, 1) else 1
     magnitude = math.exp(low + (high - low) * randint(0, LOG_SCALE_STEPS) / LOG_SCALE_STEPS)

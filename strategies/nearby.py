@@ -1,4 +1,8 @@
-"""Cases whose values lie near those of another case, for the search for the worst error."""
+"""Cases whose values lie near those of another case, for the search for the worst error.
+
+That search takes a case with a large error as its *centre*, and tries random values around it. The
+*reach* is how far, in ULP, those values may be from the centre's.
+"""
 
 from dataclasses import replace
 
@@ -17,14 +21,14 @@ from opcert.strategies.valid.space import Space
 #: For each input of values, by position, how many ULP its values may move.
 Reach = dict[int, int]
 
-#: Each reach that can be drawn is 2 to this power times the one before.
+#: The reaches that can be drawn are 1, 8, 64 and so on: each is 2^3 times the one before.
 _BITS_APART = 3
-#: The length of a case that takes its shape from no other.
+#: The number of elements in a case of `near` that has no `host`.
 _ELEMENTS = 1 << 11
 
 
 def reaches(space: Space) -> st.SearchStrategy[Reach]:
-    """A strategy of reaches, from one ULP up to about a factor of two."""
+    """A strategy of reaches, from one ULP up to about a factor of two in the value."""
     most_steps = {i: _low_bits(dtype) // _BITS_APART for i, dtype in space.data_dtypes.items()}
 
     def reach(randint: RandInt) -> Reach:
@@ -48,7 +52,7 @@ def near(
 ) -> GeneratedCase:
     """A case that repeats the values of `centre`, each moved at random within its reach.
 
-    It has the shapes and layouts of `host`. If that is None, it is one plain row.
+    It has the shapes and layouts of the case `host`. If that is None, it is a vector.
     """
     if host:
         recipe, form = host.recipe, host.form

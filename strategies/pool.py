@@ -1,11 +1,12 @@
 """A small pool of shapes, for backends that compile once for each shape.
 
-A recipe's *structure* is its shape, form and layouts. The pool is a few recipes, the *hosts*, and
-every other recipe takes the structure of one of them. The *anchors* are the hosts that any pool
-needs, because they have room for the cases that test values.
+A recipe's *structure* is its shape, form and layouts. The pool is a few recipes, the *hosts*. Every
+other recipe is *moved*: it keeps its values and attributes, and takes a host's structure. The
+*anchors* are the hosts that are chosen first, because they are large enough for the cases that test
+values. The others are chosen to cover the most classes of case (coverage.py).
 
-Such a backend may compile for each setting of the attributes too. So every structure in the pool
-meets the defaults and one other setting, and the remaining settings share two structures.
+Such a backend may compile for each setting of the attributes too. So each structure runs with the
+default attributes and with one other setting. All further settings share two structures.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,7 +21,7 @@ from opcert.strategies.factors.sizes import LARGE
 from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.valid.space import Space
 
-#: A smaller host takes no other recipes, since it has no room for their values.
+#: A host with fewer elements takes no other recipes, since it has no room for their values.
 _LEAST_HOST = 64
 #: A host is of about the size of a recipe if their numbers of elements are within this factor.
 _SIZE_FACTOR = 4
@@ -43,6 +44,7 @@ def pooled(space: Space, recipes: Sequence[Recipe], size: int) -> list[Recipe]:
         host = pool.get(recipe.structure) or _host_for(recipe, hosts, anchors, turn)
         if recipe.attrs != space.defaults:
             setting = repr(recipe.attrs)
+            # If this host already has another setting, use one of the shared hosts instead.
             if setting_of_structure.setdefault(host.structure, setting) != setting:
                 host = _host_for(recipe, shared_hosts, shared_hosts, turn)
         moved.append(_moved(recipe, host))
@@ -79,6 +81,7 @@ def _distance(recipe: Recipe, host: Recipe) -> float:
 
 
 def _enumerates_values(recipe: Recipe) -> bool:
+    """Whether the recipe lists every bit pattern, or every combination of special values."""
     return Values.EVERY in recipe.values or Values.CROSSED in recipe.values
 
 
@@ -100,16 +103,19 @@ def _host_for(recipe: Recipe, hosts: list[Recipe], anchors: list[Recipe], turn: 
 
 
 def _anchors(space: Space, recipes: Sequence[Recipe]) -> list[Recipe]:
-    """Hosts for everyday values, for every 16-bit value, past 2^20, and for crossed values.
+    """The hosts that every pool should have, the most important first.
 
-    In most families the first three have rank 2, so that one graph of dynamic shapes serves them.
+    They are for ordinary values, for every bit pattern, for more than 2^20 elements, and for the
+    other recipes that enumerate values. In most families the first three have rank 2, so that one
+    graph of dynamic shapes serves them.
     """
     contiguous = [r for r in recipes if not r.drawn and set(r.strides) <= {Strides.CONTIGUOUS}]
-    rank = len(space.nearest_shape((2, 2)))
+    rank = len(space.nearest_shape((2, 2)))  # 2, or the nearest valid rank
     anchors = []
     everyday = [r for r in contiguous if len(r.shape) == rank and _is_modest_with_tails(r.shape)]
     if everyday:
-        # Arithmetic wants every input at its full size, and data movement wants something to move.
+        # For arithmetic, take the simplest answers, so that no input is broadcast. For data
+        # movement, take the least simple, so that the case is not a plain copy.
         pick = max if space.operator.meaning.moves else min
         anchors.append(pick(everyday, key=_varied_answers))
     anchors += [r for r in contiguous if Values.EVERY in r.values][:1]
@@ -119,6 +125,7 @@ def _anchors(space: Space, recipes: Sequence[Recipe]) -> list[Recipe]:
 
 
 def _is_modest_with_tails(shape: Shape) -> bool:
+    """Whether a shape is cheap, has room for many values, and has a tail on every axis."""
     return 512 < prod(shape) < 4096 and all(size % 2 == 1 and size > 4 for size in shape)
 
 
@@ -142,7 +149,7 @@ def _filled_pool(
         if gains[best] or not covered:
             pool[best] = spare.pop(best)
             covered |= classes[best]
-        else:  # every class has a shape: go round again with other shapes
+        else:  # every class is covered, so start again and cover each with a second shape
             covered = set()
     return pool
 
@@ -152,7 +159,7 @@ def _exercised_by_any(space: Space, recipes: Iterable[Recipe]) -> set[Class]:
 
 
 def _exercised(space: Space, recipe: Recipe) -> set[Class]:
-    """The classes of structure that a recipe tests, but for those of size, which are too many."""
+    """The classes of structure that a recipe tests. Those of size are omitted, as too many."""
     classes = structure_classes(space, recipe)
     # A tensor of one element or none tests no tail, form or layout, whatever its shape says.
     if prod(recipe.shape) == 0:

@@ -41,39 +41,44 @@ class Spot(StrEnum):
 
     def index_in(self, size: int) -> int:
         """The flat index of this spot, in a tensor that has `size` elements and is not empty."""
-        largest_tile = 1 << (size.bit_length() - 1)
+        largest_tile = 1 << (size.bit_length() - 1)  # the largest power of two up to `size`
         return {Spot.FIRST: 0, Spot.TILE_EDGE: largest_tile - 1, Spot.LAST: size - 1}[self]
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that is needed to build one case of an entry. arrays/build.py builds it."""
+
     #: The main shape, from which the operator's family derives the shape of every tensor.
     shape: Shape
-    #: The family's questions about that shape, with their answers.
+    #: The questions that the shape family asked, such as which axis to reduce, with their answers.
     chosen: tuple[Chosen, ...]
     #: The attributes that the form does not set.
     attrs: Mapping[str, Any]
-    #: `values` and `strides` have one item for each input of the entry.
+    #: For each input of the entry: its class of values, such as `huge`, and its layout.
     values: tuple[Values, ...]
     strides: tuple[Strides, ...]
-    #: The name of one of the operator's aims.
+    #: The name of one of the operator's aims, which turn the values into a hard case.
     aim: str | None = None
+    #: The seed for the random values.
     seed: int = 0
     #: Whether Hypothesis drew the case. Otherwise it is a directed case.
     drawn: bool = False
-    #: Which special value fills the inputs of the class EACH.
+    #: An input of the class EACH is filled with one special value. This index says which.
     special_index: int = 0
     #: Which axes run backwards, in each input that is a view.
     reversal: Reversal | None = None
     #: If this is set, inputs of the class EACH have their special value at that spot alone.
     spot: Spot | None = None
-    #: Whether a large case may repeat a small one. A case that is about many values may not.
+    #: Whether a large case may repeat the values of a small one, which saves computing bounds. A
+    #: case that must test many distinct values may not.
     may_repeat: bool = False
     #: The names of the crossings that need this case.
     crossings: frozenset[str] = frozenset()
 
     @property
     def answers(self) -> dict[str, Answer]:
+        """The answers in `chosen`, by the name of the question."""
         return answers_by_name(self.chosen)
 
     @property

@@ -1,4 +1,9 @@
-"""The few cases without which a pass would be no evidence. They run first, in this order."""
+"""The few cases without which a pass would be no evidence. They run first, in this order.
+
+Each `Requirement` has several recipes. The later ones are fallbacks, for when the reference refuses
+a case, the kernel is too slow for it, or too few of its elements can be judged. A *cost* is a
+number of elements, as the operator's shape family counts them.
+"""
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,12 +17,11 @@ from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.valid.choices import replaying
 from opcert.strategies.valid.space import Space
 
-# In these lists, each later item is for a reference that does not take the earlier ones, or for a
-# kernel that is too slow to run them.
+# In these lists, each later shape is a fallback for the earlier ones.
 #: The size of every leading axis, and then the sizes of the last three.
 _WITH_TAILS = ((3, 19, 37, 67), (3, 67, 37, 19), (3, 37, 37, 37), (3, 5, 9, 19), (2, 4, 4, 4))
 _IN_TILES = ((2, 128, 128, 128), (2, 64, 64, 64), (2, 32, 32, 32), (2, 16, 16, 16), (2, 4, 4, 4))
-#: A vector needs more elements than those, since its blocks are longer.
+#: The same two lists for rank 1, where a kernel's blocks are longer.
 _VECTORS_WITH_TAILS = ((2051,), (67,), (4,))
 _VECTORS_IN_TILES = ((4096,), (128,), (4,))
 #: The size of every axis of a tiny case.
@@ -36,15 +40,20 @@ class Requirement:
 
     #: For reports, as in "the case with scale=2".
     name: str
-    #: These are tried in order, until one is evidence.
+    #: These are tried in order, until one gives a result that counts as evidence.
     recipes: Sequence[Recipe]
     #: Whether the user stated the shape, so that no other will do.
     is_stated: bool = False
 
 
 def requirements_of(space: Space, seed: int, most_cost: int) -> list[Requirement]:
-    """A tiny case, one with tails, one of whole tiles, each attribute value, each stated size."""
+    """The required cases of an entry. All but the stated sizes are cut to cost `most_cost`.
+
+    They are a tiny case, one with tails, one of whole tiles, one for each listed value of each
+    attribute, and one for each size that the user stated.
+    """
     salt = zlib.crc32(f"{space.entry.bin_filename} {seed}".encode())
+    # The rank has room for the named axes, such as (m, k, n), and for one batch axis before them.
     axes_with_a_batch = max(len(space.family.names) + 1, 2)
     rank = len(space.nearest_shape((2,) * axes_with_a_batch))
 
@@ -76,7 +85,8 @@ def ordinary(
 ) -> Recipe:
     """A recipe of contiguous inputs and everyday values. Attributes not given have the default."""
     attrs = attrs or {}
-    # A family may choose an attribute itself, by a question of that name.
+    # A shape family may choose an attribute itself, by a question of that name. The answer is then
+    # the index of the wanted value.
     answers = {name: (space.options[name].index(value),) for name, value in attrs.items()}
     formed = space.form(shape, replaying(answers))
     positions = range(len(space.entry.inputs))
@@ -124,7 +134,10 @@ def _stated_size(space: Space, shape: Shape, seed: int) -> Requirement:
 
 
 def _of_rank(sizes: Shape, rank: int) -> Shape:
-    """The last `rank` of the sizes, with the first repeated if there are too few."""
+    """The last `rank` of the sizes, with the first repeated if there are too few.
+
+    (3, 19, 37, 67) gives (37, 67) at rank 2, and (3, 3, 19, 37, 67) at rank 5.
+    """
     padded = (sizes[0],) * rank + sizes[1:]
     return padded[len(padded) - rank :]
 
@@ -149,5 +162,5 @@ def _ever_shorter(shape: Shape) -> Iterator[Shape]:
     for axis in range(len(sizes)):
         while sizes[axis] > 3:
             half, was_odd = divmod(sizes[axis], 2)
-            sizes[axis] = half | was_odd  # so that a tail stays a tail
+            sizes[axis] = half | was_odd  # an odd size stays odd, so that it keeps a tail
             yield tuple(sizes)

@@ -1,4 +1,9 @@
-"""Every input of an elementwise operator, in chunks that are numbered by bit pattern."""
+"""Every input of an elementwise operator, in chunks that are numbered by bit pattern.
+
+The bit patterns of all inputs are read as the digits of one number. For two int8 inputs, number
+0x0102 is x = 1 and y = 2. A *chunk* is a run of consecutive numbers, and becomes one case. A
+*plateau* is a chunk in which every element has the same expected result.
+"""
 
 from collections.abc import Mapping
 from functools import cache
@@ -55,7 +60,7 @@ class Sweep:
         return self.total // self.size
 
     def inputs(self, start: int, size: int) -> list[Array]:
-        """The inputs numbered from `start`. The last input's bit pattern changes fastest."""
+        """An array for each input, with the `size` combinations numbered from `start`."""
         return self._inputs_numbered(_counting(size) + np.uint32(start))
 
     def _inputs_numbered(self, numbers: Array) -> list[Array]:
@@ -75,7 +80,7 @@ class Sweep:
         return assemble(self.space, self._recipe, self._form, arrays, accuracy)
 
     def plateau(self, chunk: int, accuracy: Accuracy) -> tuple[OperatorCase, Array] | None:
-        """The chunk's case and its one correctly rounded result, if it has only one.
+        """A plateau's case and its single correctly rounded result. None for any other chunk.
 
         A monotonic function that rounds to one value at both ends does so all the way between.
         For Exp, that spares the reference seven of every eight float32 inputs.
@@ -88,13 +93,13 @@ class Sweep:
         return OperatorCase(call, layouts=(None,), counts=(1,), operator=self.space.operator), right
 
     def _find_plateaus(self, accuracy: Accuracy) -> dict[int, Array]:
-        """The result of each chunk that has only one, from a single run of the reference."""
+        """The result of each plateau, by chunk. The reference runs on the chunks' ends alone."""
         monotonic = self.space.operator.meaning.monotonic and self.attrs == self.space.defaults
         if not monotonic or len(self.dtypes) > 1 or not is_float(self.dtypes[0]):
             return {}
         starts = np.arange(self.chunks) * self.size
         (ends,) = self._inputs_numbered(starts[:, None] + [0, self.size - 1])
-        # A chunk never spans the sign bit, and holds a NaN only if it ends in one.
+        # A chunk never spans the sign bit, and contains a NaN only if it ends in one.
         with np.errstate(invalid="ignore"):
             finite_chunks = np.flatnonzero(np.isfinite(ends).all(axis=1))
             inputs = [ends[finite_chunks].ravel()]

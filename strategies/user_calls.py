@@ -42,7 +42,8 @@ def calls(
     def call(randint: RandInt) -> Call:
         recipe = any_recipe(table, max_elements, salt=0, randint=randint)
         recipe = replace(recipe, reversal=any_of(reversals, randint))
-        # These draws seldom change a new case. They let Hypothesis shrink a failing one.
+        # These two draws seldom change a new case. They let Hypothesis shrink a failing one, by
+        # cutting its axes and by dropping the axes of a single element.
         kept = [_kept_positions(size, randint) for size in recipe.shape]
         flatten = randint(0, 7) == 0
         case = cut_to_positions(space, STANDARD, build(space, recipe), kept, flatten)

@@ -9,4 +9,12 @@ independence.py  which axes of a case are independent, so that it can repeat alo
 periods.py       the periods with which a large case repeats a small one
 layouts.py       the strides of each kind of view
 refitting.py     the values of one case, in the shapes of another
+
+The words of this folder:
+
+- A *place* is the key of one input tensor: (the input's position in the entry, its item in a list).
+- An axis is *independent* if each slice of the output along it depends only on the same slice of
+  the inputs, as with the batch axis of a matmul.
+- A *gathered* case repeats a small case along such axes, so that only the small one needs values
+  and bounds. The *period* of an axis is the small case's length along it.
 """

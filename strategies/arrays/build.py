@@ -1,7 +1,10 @@
-"""From a recipe to a concrete case.
+"""From a recipe to a concrete case: its arrays, and what is accepted for its outputs.
 
 A large case is *gathered* if it can be: only a small case is filled and bounded, and the large one
-repeats it along its independent axes.
+repeats it along its independent axes. For example, a softmax of 1,000 rows may repeat 13 distinct
+rows. The *period* of that axis is then 13, and those rows are the *first period*.
+
+Arrays are keyed by `Place`: (the input's position in the entry, its item in a list of tensors).
 """
 
 from collections.abc import Mapping, Sequence
@@ -41,12 +44,13 @@ class GeneratedCase(OperatorCase):
     form: Form
     #: The inputs that hold values, as opposed to axes, sizes and the like.
     data: Mapping[Place, Array]
-    #: If the case is gathered: the period along some axes of its first output.
+    #: The period of each repeated axis, keyed by that axis in the first output, or by None if that
+    #: output lacks it. Empty unless the case is gathered.
     periods: Mapping[int | None, int]
 
     @property
     def first_periods(self) -> Mapping[Place, Array]:
-        """The part of each of `data` that a gathered case repeats, or else all of it."""
+        """The arrays of the small case that a gathered case repeats. Otherwise all of `data`."""
         starts = [0, *accumulate(self.counts)]
         return {(i, item): self.first_period(starts[i] + item) for i, item in self.data}
 
@@ -68,15 +72,15 @@ def assemble(
     accuracy: Accuracy,
     source: GeneratedCase | None = None,
 ) -> GeneratedCase:
-    """The case of a form whose tensors have these values, with the recipe's layouts and attributes.
+    """The case that has these arrays and this form, with the recipe's layouts and attributes.
 
-    Values that a view cannot hold, or that no kernel may be given, are replaced. If the values come
-    from a gathered `source` and still repeat as they did there, this case is gathered too.
+    Some values may be replaced: those that no kernel may be given, and those along a stride of 0.
+    If the arrays come from a gathered `source` and still repeat, this case is gathered too.
     """
     if source and (periods := periods_like(space, recipe, form, source.periods)):
         starts = {place: first_period(x, _by_axis(periods, place)) for place, x in arrays.items()}
         small = {place: x for place, x in starts.items() if x is not None}
-        if len(small) == len(arrays):
+        if len(small) == len(arrays):  # every array still repeats
             return _case_of(space, recipe, form, small, accuracy, periods)
     return _case_of(space, recipe, form, arrays, accuracy, periods=())
 
@@ -98,7 +102,10 @@ def _case_of(
     accuracy: Accuracy,
     periods: Sequence[Period],
 ) -> GeneratedCase:
-    """Along each axis that has a period, `arrays` have only the first."""
+    """Makes the values valid, runs the reference on them, and repeats them if there are periods.
+
+    `arrays` are those of the small case: along each axis in `periods`, they have one period.
+    """
     operator = space.operator
     attrs = {**recipe.attrs, **form.attrs}
     entry = entry_of(space.entry, form)
@@ -110,7 +117,7 @@ def _case_of(
     for place, array in made_valid(space, form, attrs, data, accuracy).items():
         data[place] = array
         if views[place] and _as_viewed(array, views[place]).tobytes() != array.tobytes():
-            views[place] = None  # a stride of 0 cannot hold the new values
+            views[place] = None  # the new values differ along a stride of 0, so drop the view
 
     inputs, counts = as_inputs(entry, form, data)
     expected = evaluate(operator, entry, inputs, counts, attrs, accuracy)
@@ -118,6 +125,7 @@ def _case_of(
     if repeats:
         data = {place: tiled(x, shapes[place]) for place, x in data.items()}
         inputs, _ = as_inputs(entry, form, data)
+        # `gathered` repeats the small case's bounds. If it cannot, the large case gets its own.
         whole = partial(evaluate, operator, entry, inputs, counts, attrs, accuracy)
         expected = gathered(expected, repeats, whole) or whole()
 
@@ -142,7 +150,7 @@ def _by_axis(periods: Sequence[Period], place: Place) -> dict[int, int]:
 
 
 def _repeats(periods: Sequence[Period], counts: Sequence[int]) -> tuple[Repeat, ...]:
-    """The periods in terms of a call, whose inputs are numbered with the items of lists."""
+    """The periods as the reference takes them: keyed by position in the call's flat inputs."""
     starts = [0, *accumulate(counts)]
     return tuple(
         Repeat(
@@ -159,13 +167,15 @@ def _layout(space: Space, recipe: Recipe, form: Form, place: Place, shape: Shape
     """The layout of one tensor, or None if it is contiguous."""
     layout = layout_in_case(recipe, form, place, shape)
     position, _ = place
+    # An input that the kernel overwrites cannot have a stride of 0, since several results would
+    # share one address.
     if layout and 0 in layout.strides and position in space.operator.meaning.in_place.values():
-        return None  # the kernel writes over it, and its elements could not take different results
+        return None
     return layout
 
 
 def _as_viewed(array: Array, layout: Layout | None) -> Array:
-    """The values that a view can hold: along a stride of 0, they are all the first."""
+    """The array as a view of this layout would show it: constant along each stride of 0."""
     if layout and 0 in layout.strides:
         first = tuple(slice(None) if stride else slice(1) for stride in layout.strides)
         array = np.broadcast_to(array[first], array.shape)

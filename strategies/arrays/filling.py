@@ -1,4 +1,9 @@
-"""The values of a case's inputs: first those of each input's class, and then the recipe's aim."""
+"""The values of a case's inputs: first those of each input's class, and then the recipe's aim.
+
+A *class* is a kind of values, such as `ordinary` or `huge`, and values.py makes them. An *aim* is a
+function of the operator's that then changes them into a hard case, such as x2 = -x1 for Add. Arrays
+are keyed by `Place`: (the input's position in the entry, its item in a list of tensors).
+"""
 
 from collections.abc import Mapping
 from functools import partial
@@ -22,7 +27,7 @@ from opcert.strategies.valid.space import Space
 #: An input gets no special values mixed in if each of its elements affects more results than this.
 #: One NaN there would make much of a large case trivial, or open.
 _MOST_RESULTS_AFFECTED = 1 << 14
-#: Half of an aim's values stay where they were aimed, and the rest move to a neighbour.
+#: Each value from an aim is moved by one of these steps, in ULP, so that its neighbours are tested.
 _STEPS_FROM_AIM = [-1, 0, 0, 1]
 
 
@@ -31,8 +36,9 @@ def filled(space: Space, recipe: Recipe, form: Form) -> dict[Place, Array]:
     rng = generator_for(recipe.seed)
     attrs = {**recipe.attrs, **form.attrs}
     arrays: dict[Place, Array] = {}
-    # Inputs that enumerate their values count like the digits of a number, the last the fastest.
-    # So each repeats a value once for every combination of the values of the later ones.
+    # The classes CROSSED and EVERY list all their values in order, and two such inputs must give
+    # every pair. So they count like digits, the last input the fastest: x = 0 0 1 1, y = 0 1 0 1.
+    # `later_combinations` is how many times this input repeats each value.
     later_combinations = 1
     for position, tensor in reversed(list(enumerate(space.entry.inputs))):
         if tensor is None:
@@ -46,12 +52,14 @@ def filled(space: Space, recipe: Recipe, form: Form) -> dict[Place, Array]:
             if kind is Values.MIXED and affects_many and position in space.data:
                 kind = Values.ORDINARY
 
+            # How many values the input lists, and whether it is large enough for every combination.
             enumerated = SPECIAL_COUNT if kind is Values.CROSSED else 256**dtype.itemsize
             has_room = data.shape == recipe.shape and later_combinations * enumerated <= size
             array = maker.make(kind, size, repeat=later_combinations if has_room else 1)
             if kind in (Values.CROSSED, Values.EVERY) and position not in space.scalars:
                 later_combinations *= enumerated
 
+            # The special value goes to one spot only, among ordinary values.
             if kind is Values.EACH and recipe.spot and size:
                 special = array[0]
                 array = maker.make(Values.ORDINARY, size)
@@ -71,7 +79,11 @@ def made_valid(
     arrays: Mapping[Place, Array],
     accuracy: Accuracy = STANDARD,
 ) -> dict[Place, Array]:
-    """New arrays for those that no kernel may be given, such as integer divisors that hold a 0."""
+    """Replacements for arrays that no kernel may be given, such as integer divisors with a 0.
+
+    Indices are wrapped into range, and then the operator's `valid` function is applied. The result
+    has only the arrays that these two steps gave.
+    """
     changed = _wrapped_indices(form, arrays)
     if valid := space.operator.domain.valid:
         entry = entry_of(space.entry, form)
@@ -105,7 +117,7 @@ def _aimed(
     arrays: Mapping[Place, Array],
     rng: np.random.Generator,
 ) -> dict[Place, Array]:
-    """The arrays that one of the operator's aims changes, to make a hard case of these."""
+    """Applies the operator's aim `name` to the arrays, and returns those that it changes."""
     hints = space.operator.hints
     in_float64 = {
         (position, item): x if position in space.indices else x.astype(float)
@@ -119,7 +131,8 @@ def _aimed(
         if old is None or not values.size:
             continue
         new = _to_shape(values, old.shape)
-        # A float64 result is the aim's arithmetic. Any other in the input's dtype is meant exactly.
+        # An aim computes in float64, and its results are rounded and then moved by up to 1 ULP. If
+        # it returns the input's own dtype instead, it means those exact values, and they are kept.
         is_computed = new.dtype != old.dtype or new.dtype == np.float64
         if new.dtype != old.dtype:
             new = converted(new, old.dtype)
@@ -130,7 +143,7 @@ def _aimed(
 
 
 def _to_shape(values: Array, shape: Shape) -> Array:
-    """An aim's values in an input's shape. Where that is broadcast, the first value is taken."""
+    """An aim's values in an input's shape. Where the input lacks an axis, index 0 is taken."""
     surplus_axes = values.ndim - len(shape)
     values = np.asarray(values[(0,) * surplus_axes])
     last_axes = shape[len(shape) - values.ndim :]

@@ -1,8 +1,14 @@
-"""Finding the independent axes of a case.
+"""Finding the independent axes of a case, along which a large case can repeat a small one.
 
-An axis is independent if picking any slices of the inputs, in any order and with repeats, picks
-the same slices of the outputs. A traced reference knows its own. For any other operator they are
-found by trials on a few slices, which have the case's own attributes and ranks.
+An axis is independent if picking any slices of the inputs, in any order and with repeats, picks the
+same slices of the outputs. For a softmax along rows, f(x[[2, 0, 0]]) == f(x)[[2, 0, 0]], so axis 0
+is independent. Axis 1 is not.
+
+A reference that was traced from a PyTorch function knows its own such axes. For any other operator
+they are found by a *trial*: the reference runs on tiny inputs with the case's attributes and ranks,
+and again on some picked slices of them. The two results are then compared.
+
+A `Place` is the key of an input tensor: (its position in the entry, its item in a list).
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,22 +33,22 @@ from opcert.strategies.valid.choices import replaying, with_item
 from opcert.strategies.valid.constraints import entry_of
 from opcert.strategies.valid.space import Space
 
-#: The slices that a trial picks. Slice 0 is left out and holds NaN, so that any use of it shows.
+#: The slices that a trial picks. Slice 0 is never picked and contains NaN, so any use of it shows.
 _PICKED = np.array([3, 1, 4, 4, 2, 1, 3, 3, 1, 4, 2])
-#: In a trial, the length of the axis that is tried, and that of every other. Like a period, they
-#: are odd, so an operator that takes its slices in pairs refuses them.
+#: In a trial, the length of the axis that is tried, and that of every other. They are odd, as
+#: periods are, so an operator that takes its slices in pairs refuses them.
 _TRIED_LENGTH, _OTHER_LENGTH = 5, 3
 #: No trial is made that would cost more than this share of the case.
 _MOST_SHARE = 1 / 4
-#: Exact results agree to this share of the largest. A library may add in another order.
+#: Results count as equal within this fraction of the largest. A library may add in another order.
 _AGREEMENT = 1e-9
 
-#: Which axis of each of some tensors.
+#: For each of some input tensors, the number of one of its axes.
 Axes = Mapping[Place, int]
 
 
 class Independent(NamedTuple):
-    """One independent axis: its length, and which it is in the inputs and in each output."""
+    """One independent axis: its length, and its number in each input and output that has it."""
 
     length: int
     inputs: Axes
@@ -50,21 +56,24 @@ class Independent(NamedTuple):
 
 
 class Period(NamedTuple):
+    """An independent axis, and how many distinct slices it has before they repeat."""
+
     axis: Independent
     slices: int
 
 
+#: A cache of the trials' results, for each entry.
 _OUTPUT_AXES = WeakKeyDictionary[Space, dict[str, tuple[int, ...] | None]]()
 
 
 def independent_axes(space: Space, recipe: Recipe, form: Form, shortest: int) -> list[Independent]:
-    """Among the axes that are at least so long.
+    """The case's independent axes whose length is at least `shortest`.
 
-    None are found for data movement, whose results cost no more than a copy anyway.
+    There are none for data movement, whose expected results cost no more than a copy anyway.
     """
     if space.operator.meaning.moves or 0 in recipe.shape:
         return []
-    if known := space.operator.meaning.independence:
+    if known := space.operator.meaning.independence:  # a traced reference
         return [
             Independent(one.length, {(i, 0): k for i, k in one.inputs.items()}, one.outputs)
             for one in known.axes(*_call_of(space, recipe, form))
@@ -80,7 +89,10 @@ def independent_axes(space: Space, recipe: Recipe, form: Form, shortest: int) ->
 
 
 def can_repeat(space: Space, recipe: Recipe, form: Form, periods: Sequence[Period]) -> bool:
-    """Whether a small case with these periods can stand for the large one."""
+    """Whether a small case with these periods can stand for the large one.
+
+    Only a traced reference can refuse. For any other operator the answer is True.
+    """
     known = space.operator.meaning.independence
     repeats = [
         Repeat(axis.length, slices, {i: k for (i, _), k in axis.inputs.items()}, axis.outputs)
@@ -90,7 +102,7 @@ def can_repeat(space: Space, recipe: Recipe, form: Form, periods: Sequence[Perio
 
 
 def is_sampled(space: Space, recipe: Recipe, form: Form, periods: Sequence[Period]) -> bool:
-    """Whether even the small case is too costly to bound whole."""
+    """Whether even the small case is so costly that only a sample of it would be judged."""
     sample = space.operator.meaning.sample
     if not sample:
         return False
@@ -99,23 +111,27 @@ def is_sampled(space: Space, recipe: Recipe, form: Form, periods: Sequence[Perio
 
 
 def sizes_of(periods: Sequence[Period]) -> dict[tuple[Place, int], int]:
-    """The size, in the small case, of each axis of a tensor that repeats."""
+    """The size in the small case of each axis that repeats, keyed by (tensor, axis)."""
     return {(place, axis): p.slices for p in periods for place, axis in p.axis.inputs.items()}
 
 
 def _call_of(
     space: Space, recipe: Recipe, form: Form
 ) -> tuple[list[Shape], list[DType], dict[str, Any]]:
-    """For a traced reference, whose inputs are all single tensors of values."""
+    """The input shapes, input dtypes and attributes, as a traced reference takes them.
+
+    Such a reference has no lists of tensors, and no inputs of axes or sizes.
+    """
     shapes = [data.shape for _, data in tensors_in(form)]
     dtypes = [DTYPES[tensor.dtype] for tensor in space.entry.inputs if tensor]
     return shapes, dtypes, {**recipe.attrs, **form.attrs}
 
 
 def _is_written_out(space: Space, recipe: Recipe, main_axis: int) -> bool:
-    """Whether the family derives a large number, in an attribute or an `Index`, from this length.
+    """Whether an attribute, or an input of sizes, has a large number that depends on this axis.
 
-    It may be a position that no trial reaches, such as the end of a group of rows.
+    That number may be a position which no tiny trial reaches, such as the end of a group of rows.
+    The trial would then prove nothing, so the axis is not tried.
     """
 
     def large_numbers(shape: Shape) -> set[int]:
@@ -130,7 +146,11 @@ def _is_written_out(space: Space, recipe: Recipe, main_axis: int) -> bool:
 
 
 def _lined_up(shape: Shape, form: Form) -> dict[int, Axes]:
-    """For each axis of the main shape that can be cut, the axes of tensors that are the same."""
+    """For each axis of the main shape that can be cut alone, the tensors' axes that follow it.
+
+    For a matmul of main shape (m, k, n), k gives axis 1 of the first input and axis 0 of the
+    second. A main axis is omitted if a tensor has it twice, or at another length.
+    """
     lined_up: dict[int, dict[Place, int]] = {axis: {} for axis in range(len(shape))}
     for place, data in tensors_in(form):
         for axis, main_axis in enumerate(main_axes_of(data, len(shape))):
@@ -146,7 +166,11 @@ def _lined_up(shape: Shape, form: Form) -> dict[int, Axes]:
 def _independent(
     space: Space, recipe: Recipe, form: Form, lined_up: Mapping[int, Axes], main_axis: int
 ) -> Independent | None:
-    """Tries the axis in all tensors, and then in the first alone, as for the queries."""
+    """Tests one axis of the main shape. None if it is not independent, or no trial can run.
+
+    Slices are first picked from every tensor that has the axis, and then from the first alone. The
+    second suits attention, whose queries are independent while the keys stay whole.
+    """
     everywhere = lined_up[main_axis]
     first = min(everywhere)
     for trial in _trials(space, recipe, form, lined_up, main_axis):
@@ -155,16 +179,21 @@ def _independent(
         for axes in [everywhere, {first: everywhere[first]}][: len(everywhere)]:
             if outputs := trial.output_axes(axes):
                 return Independent(recipe.shape[main_axis], axes, outputs)
-        break
+        break  # the first trial that can run decides
     return None
 
 
 def _trials(
     space: Space, recipe: Recipe, form: Form, lined_up: Mapping[int, Axes], main_axis: int
 ) -> Iterator["_Trial"]:
-    """With every other axis cut short. In case the operator refuses that, then with fewer."""
+    """The trials that may test `main_axis`, the cheapest first.
+
+    The first has every other axis shortened. In case the operator refuses those sizes, each later
+    trial shortens one axis fewer. They end when one would cost too much.
+    """
     shape, cost, meaning = recipe.shape, space.family.cost, space.operator.meaning
-    # Code of the user's may treat late positions differently, as `y[:, 50257:] = -inf` does.
+    # A user's operator may treat late positions differently, as `y[:, 50257:] = -inf` does. So it
+    # is also tried at the full length, rounded up to a power of two.
     is_known = meaning.is_pointwise or is_builtin(space.operator)
     longest = 0 if is_known else 1 << (shape[main_axis] - 1).bit_length()
     short = space.family.nearest((_OTHER_LENGTH,) * len(shape))
@@ -185,21 +214,25 @@ def _trials(
 
 @dataclass(frozen=True)
 class _Trial:
+    """Runs the reference on a tiny form of the case, to test one axis for independence."""
+
     space: Space
     recipe: Recipe
     #: The case's form, with its axes cut short.
     form: Form
-    #: If this is more than the usual number of picked slices, that many are tried too.
+    #: If this is more than the length of `_PICKED`, the test is repeated with this many slices.
     longest: int
 
     def can_run(self) -> bool:
+        """Whether the reference takes the trial's sizes."""
         return self._remembered({}) is not None
 
     def output_axes(self, axes: Axes) -> tuple[int, ...] | None:
-        """Which axis of each output follows these axes of the inputs, if they are independent."""
+        """For each output, its axis that follows these input axes. None if not independent."""
         return self._remembered(axes)
 
     def _remembered(self, axes: Axes) -> tuple[int, ...] | None:
+        """`_tried`, cached. It is None if the reference raises an error."""
         known = _OUTPUT_AXES.setdefault(self.space, {})
         key = repr((self.form, self.recipe.attrs, axes, self.longest if axes else 0))
         if key not in known:
@@ -209,10 +242,11 @@ class _Trial:
         return known[key]
 
     def _tried(self, axes: Axes) -> tuple[int, ...] | None:
-        """With no axes, it gives () if the operator takes the trial's sizes."""
+        """As `output_axes`, uncached. With no axes, it only runs the reference and gives ()."""
         arrays = self._ordinary_values()
         found = self._tried_on(arrays, axes)
-        # A random mask may hide just those elements on which a dependence would show.
+        # A random mask may hide just those elements on which a dependence would show. So the test
+        # is repeated with every mask all True.
         masks = {place: np.ones_like(x) for place, x in arrays.items() if x.dtype == bool}
         has_masks = 0 < len(masks) < len(arrays)
         if found and has_masks and self._tried_on(arrays | masks, axes) != found:
@@ -220,6 +254,7 @@ class _Trial:
         return found
 
     def _tried_on(self, arrays: dict[Place, Array], axes: Axes) -> tuple[int, ...] | None:
+        """As `_tried`, on these values. It checks that f(picked slices) == picked slices of f."""
         marked = {place: _with_nan(arrays[place], axis) for place, axis in axes.items()}
         base = self._results(arrays | marked)
         if not axes:
@@ -240,7 +275,7 @@ class _Trial:
         return output_axes
 
     def _following_axis(self, base: Array, result: Array, positions: Array) -> int | None:
-        """The axis along which `result` has these slices of `base`."""
+        """The axis for which `result` is `base.take(positions, axis)`, or None if there is none."""
         changed = np.flatnonzero(np.array(base.shape) != np.array(result.shape))
         if changed.size != 1 or base.shape[changed[0]] != _TRIED_LENGTH:
             return None
@@ -267,6 +302,7 @@ class _Trial:
         return {**self.recipe.attrs, **self.form.attrs}
 
     def _results(self, arrays: Mapping[Place, Array]) -> list[Array]:
+        """The exact result of each output, as float64."""
         entry = entry_of(self.space.entry, self.form)
         inputs, counts = as_inputs(entry, self.form, arrays)
         outputs = evaluate(self.space.operator, entry, inputs, counts, self._attrs)
@@ -274,6 +310,7 @@ class _Trial:
 
 
 def _with_nan(array: Array, axis: int) -> Array:
+    """A copy with NaN in slice 0 of this axis, if the array is of floats."""
     marked = array.copy()
     if is_float(array.dtype):
         np.moveaxis(marked, axis, 0)[0] = np.nan

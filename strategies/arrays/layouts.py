@@ -1,4 +1,8 @@
-"""Strides for each kind of non-contiguous view."""
+"""Strides for each kind of non-contiguous view.
+
+`Strides`, in recipe.py, describes each kind. Strides and offsets are counted in elements. A *long*
+axis is one of size above 1, since the stride of any other axis addresses nothing.
+"""
 
 import zlib
 from collections.abc import Sequence
@@ -30,6 +34,7 @@ _OFFSETS = [1, 3, 7]
 _OFFSETS_OF_OTHER_VIEWS = [0, 0, 5]
 _STEPS = [2, 3]
 
+#: How many unused elements a padded view has at the end of its padded axis.
 _PADDING = 3
 
 
@@ -39,7 +44,8 @@ def layout_in_case(recipe: Recipe, form: Form, place: Place, shape: Shape) -> La
     kind = recipe.strides[position]
     if kind is Strides.CONTIGUOUS or 0 in shape:
         return None
-    # Not from the recipe's seed: recipes of one structure must have the same strides.
+    # The random choices depend on the shape and the answers, and not on the recipe's seed. Recipes
+    # that differ only in their values then have the same strides, and compile only once.
     salt = zlib.crc32(repr((recipe.shape, position, recipe.answers)).encode())
     views = _VIEWS_IN_LIST[(salt >> 8) % len(_VIEWS_IN_LIST)]
     if views is _ViewsInList.FIRST and item != 0:
@@ -88,6 +94,7 @@ def _strides(kind: Strides, shape: Shape, long_axes: list[int], random: Random) 
         case Strides.PADDED:
             padded = random.choice(inner_axes)
             return _dense_strides(with_item(shape, padded, shape[padded] + _PADDING))
+    # The two kinds that are left have a stride of 0 along one axis.
     broadcast = long_axes[0] if kind is Strides.BROADCAST else random.choice(inner_axes)
     stored_shape = with_item(shape, broadcast, 1)
     return with_item(_dense_strides(stored_shape), broadcast, 0)

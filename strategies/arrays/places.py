@@ -1,4 +1,9 @@
-"""How the arrays of a case are keyed, and how they are passed to an operator's functions."""
+"""How the arrays of a case are keyed, and how they are passed to an operator's functions.
+
+A form has one *slot* for each input of the entry: `Data` for a tensor to fill with values, a list
+of `Data` for a list of tensors, `Index` for given numbers such as axes, or None for an optional
+input that is omitted.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -12,7 +17,7 @@ from opcert.specs.entry import Entry
 from opcert.strategies.valid.constraints import tensors_of
 
 #: The key of a tensor of values: the position of its input in the entry, and which item of that
-#: input it is. The item is 0 unless the input is a list.
+#: input it is. The item is 0 unless the input is a list: (0, 2) is the third tensor of input 0.
 Place = tuple[int, int]
 
 
@@ -24,12 +29,15 @@ def tensors_in(form: Form) -> Iterator[tuple[Place, Data]]:
 
 
 def main_axes_of(data: Data, rank: int) -> tuple[int, ...]:
-    """The axis that each of a tensor's axes runs along, in a main shape of this rank."""
+    """For each axis of a tensor, the axis of the main shape it runs along. Negative for none.
+
+    `rank` is that of the main shape. By default they are its last axes, as in broadcasting.
+    """
     return data.along or tuple(range(rank - len(data.shape), rank))
 
 
 def resized(form: Form, sizes: Mapping[tuple[Place, int], int]) -> Form:
-    """The form with other sizes for some axes of some tensors."""
+    """The form with other sizes for some axes. `sizes` is keyed by (tensor, axis)."""
     if not sizes:
         return form
 

@@ -1,4 +1,8 @@
-"""The values of one case, in the shapes of another."""
+"""The values of one case, in the shapes of another.
+
+Shrinking uses this to carry a failing case's values over to a smaller case. Arrays are keyed by
+`Place`: (the input's position in the entry, its item in a list of tensors).
+"""
 
 from collections.abc import Mapping
 from math import prod
@@ -13,9 +17,9 @@ from opcert.strategies.valid.constraints import tensors_of
 
 
 def refitted(entry: Entry, form: Form, arrays: Mapping[Place, Array]) -> dict[Place, Array]:
-    """The tensors of a form, holding the values of another form's arrays.
+    """An array for each tensor of `form`, made by cutting or repeating one of `arrays`.
 
-    A new item of a list takes the values of the first item. A new input holds ones.
+    A new item of a list takes the values of the first item. A new input is filled with ones.
     """
     fitted = {}
     for position, (tensor, slot) in enumerate(zip(entry.inputs, form.inputs, strict=True)):
@@ -34,6 +38,7 @@ def _resized(array: Array, shape: Shape) -> Array:
     if not array.size:
         return np.ones(shape, array.dtype)
     if array.size == prod(shape) or array.ndim > len(shape):
+        # The axes do not correspond, so the values are taken in their flat order.
         return np.resize(array, shape)
     # Each axis is cut short, or repeated, on its own.
     array = array.reshape((1,) * (len(shape) - array.ndim) + array.shape)

@@ -1,4 +1,9 @@
-"""Filling an array with values of one class."""
+"""Filling an array with values of one class.
+
+`Values`, in reference/domain/forms.py, lists the classes, such as ORDINARY, HUGE and BITS. A
+*landmark* is an input at which the operator changes its behaviour, such as 0 for Relu, and `marks`
+in the code is short for landmarks.
+"""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -9,11 +14,12 @@ import numpy as np
 from opcert.reference.domain.forms import Values
 from opcert.specs.dtypes import DTYPES, Array, DType, Kind, bits, kind_of, limits, rounded
 
-#: How many special values each dtype has, so that they can be crossed on a known shape.
+#: How many special values each dtype has. It is fixed, so every pair of them fits in 16 × 16.
 SPECIAL_COUNT = 16
 #: How many of an operator's landmarks get cases of their own, as each special value does.
 _MOST_NOTABLE_LANDMARKS = 8
-#: At a threshold, rounding may allow either behaviour. At this share of it, only one is right.
+#: A landmark times this is tested too. Exactly at a threshold, rounding may allow the behaviour of
+#: either side. This far from it, only one is right.
 _JUST_SHORT = 1 - 2.0**-10
 
 #: Ordinary floats are within this of zero, which is the range that CANN's accuracy rules assume.
@@ -21,7 +27,7 @@ _ORDINARY_FLOAT = 5
 _ORDINARY_INTEGER = 100
 #: Wide values are from 2^-40 to 2^40, so that a product of three stays in float32's range.
 _WIDE_EXPONENT = 40
-#: The powers of two at which an integer type ends, or a float type stops holding every integer.
+#: The exponents k at which an integer type ends, or a float stops having every integer: 2^k.
 _INTEGER_EDGES = [7, 8, 11, 15, 16, 24, 31, 32, 53]
 #: The number of bits in which an integer near a landmark may differ from it.
 _INTEGER_DIGITS = 6
@@ -34,7 +40,7 @@ _POOL_PER_CLASS = 1 << 10
 
 #: Values are made this many at a time, because the temporaries are up to eight times as wide.
 _PIECE = 1 << 16
-#: Classes in which a value does not depend on its index, so that any piece is like another.
+#: Classes in which a value does not depend on its index, so that each piece can be made alone.
 _SAME_IN_EVERY_PIECE = (
     Values.WHOLE,
     Values.WIDE,
@@ -60,7 +66,10 @@ def converted(values: Array, dtype: DType) -> Array:
 
 
 def nudged(array: Array, steps: Array) -> Array:
-    """Each element moved by so many ULP, or units. A float that would become NaN stays as it is."""
+    """Each element moved by its number of `steps`: ULP for a float, and units for an integer.
+
+    A positive step moves a float away from zero. A float that would become NaN stays as it is.
+    """
     if kind_of(array.dtype) is Kind.INTEGER:
         return np.asarray(array + steps.astype(array.dtype))
     if kind_of(array.dtype) is not Kind.FLOAT:
@@ -87,9 +96,10 @@ def specials(dtype: DType) -> Array:
 
 
 def notable_values(dtype: DType, landmarks: Array) -> Array:
-    """The distinct special values, the first few landmarks, and the NaNs with extreme payloads.
+    """The values that each get a case of their own, in the class EACH. There are no duplicates.
 
-    A float landmark comes with a value just short of it.
+    They are the special values and the first few landmarks. A float of 16 bits or more also has a
+    value just short of each landmark, and the NaNs with the lowest and the highest bit pattern.
     """
     marks = landmarks[:_MOST_NOTABLE_LANDMARKS]
     parts = [specials(dtype), converted(marks, dtype)]
@@ -106,6 +116,7 @@ def notable_values(dtype: DType, landmarks: Array) -> Array:
 
 @cache
 def _pool_to_mix_in(dtype: DType) -> Array:
+    """The hard values from which a MIXED array picks some."""
     maker = ValueMaker(np.random.default_rng(0), dtype)
     return np.concatenate([maker.make(values, _POOL_PER_CLASS) for values in _MIXED_IN])
 
@@ -129,9 +140,10 @@ class ValueMaker:
         self._special_index = special_index
 
     def make(self, values: Values, size: int, repeat: int = 1) -> Array:
-        """`size` values of a class.
+        """A flat array of `size` values of a class.
 
-        CROSSED and EVERY give each value `repeat` times, while other inputs run through theirs.
+        CROSSED and EVERY list their values in order, each `repeat` times. That gives every pair
+        with another input: x = 0 0 1 1 has `repeat` 2, and y = 0 1 0 1 has `repeat` 1.
         """
         dtype = self._dtype
         if self._kind is Kind.COMPLEX:
@@ -145,7 +157,7 @@ class ValueMaker:
             case Values.MINUS_ZERO:
                 return np.full(size, converted(np.array(-0.0), dtype), dtype)
             case Values.NEAR_ONE:
-                # 8 ULP is 2^-20 in float32: under a tolerance of 1e-6, and past any rounding.
+                # 8 ULP is 2^-20 in float32: below a tolerance of 1e-6, but more than rounding.
                 ulps = np.array(8 if dtype.itemsize >= 4 else 1)
                 return np.full(size, nudged(self._constant(Values.ONE), ulps), dtype)
             case Values.EACH:
@@ -187,7 +199,7 @@ class ValueMaker:
         return array
 
     def _constant(self, values: Values) -> Array:
-        """The one value of a class. For NaN and infinity, an integer has the ends of its range."""
+        """The value of a constant class. For integers, NAN is the min and INFINITY the max."""
         if self._kind is Kind.BOOL:
             return np.array(values is not Values.ZERO)
         number = {Values.ZERO: 0, Values.ONE: 1, Values.MINUS_ONE: -1}.get(values)
@@ -199,10 +211,15 @@ class ValueMaker:
         return np.array(info.min if values is Values.NAN else info.max, self._dtype)
 
     def _specials_in_order(self, repeat: int, start: int, size: int) -> Array:
+        """One piece of a CROSSED array: the special values in turn, each `repeat` times."""
         return specials(self._dtype)[np.arange(start, start + size) // repeat % SPECIAL_COUNT]
 
     def _patterns_in_order(self, repeat: int, start: int, size: int) -> Array:
-        """Each bit pattern. A wide dtype has each value of its top 16 bits, over random bits."""
+        """One piece of an EVERY array: the bit patterns in turn, each `repeat` times.
+
+        A dtype of more than 16 bits has too many. Only its top 16 bits count up, and the rest are
+        random.
+        """
         numbers = np.arange(start, start + size, dtype=np.uint64) // np.uint64(repeat)
         if self._kind is Kind.BOOL:
             return np.asarray(numbers % 2 == 1)
@@ -267,7 +284,11 @@ class ValueMaker:
         return converted(magnitudes * self._signs(size), self._dtype)
 
     def _near_landmarks(self, size: int) -> Array:
-        """A third lie on a landmark or next to it, and the rest up to 2^k ULP away, for every k."""
+        """Random values around the landmarks.
+
+        A third are within 1 ULP of one. The rest are up to 2^k ULP away, where k is uniform up to
+        the number of digits, so that every scale of distance occurs.
+        """
         marks = self._landmarks()
         if self._kind is Kind.INTEGER:
             edges = np.exp2(_INTEGER_EDGES)
@@ -278,8 +299,9 @@ class ValueMaker:
         reaches = np.exp2(self._rng.random(size) * (digits - 1))
         far_steps = np.rint(reaches * self._rng.uniform(-1, 1, size))
 
-        # The elements go round the landmarks in laps. Every third lap is near, by -1, 0 and 1 in
-        # turn. So the pattern repeats after nine laps, and it starts at a random point of those.
+        # Element i takes landmark i % marks.size, and each pass over the landmarks is a lap. Every
+        # third lap is near, with the step -1, 0 or 1 in turn. So the pattern repeats after nine
+        # laps. It starts at a random point, so that small arrays get every part of it too.
         start = int(self._rng.integers(9 * marks.size))
         lap, which_mark = np.divmod(np.arange(size) + start, marks.size)
         near_steps = lap // 3 % 3 - 1

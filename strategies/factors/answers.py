@@ -3,6 +3,10 @@
 The first question about axes is the *path*: a permutation, a broadcast pattern, a set of reduced
 axes. It decides how data moves, and so which part of a kernel runs. If no question is about axes,
 the first question of any kind is the path.
+
+A question is a `Choice`, and its `Answer` is a tuple of integers (valid/choices.py). The *notable*
+answers are the few that directed cases try, the simplest first. A question for a number on each
+axis is either a *pattern*, with few options for each axis, or an *amount*, such as a padding.
 """
 
 from functools import cache, lru_cache
@@ -18,9 +22,10 @@ from opcert.strategies.valid.space import Space
 #: Whether an axis is written as a negative number.
 FROM_END = Factor("axes counted from the end")
 
-#: On up to four axes, every path is listed unless there are more than three broadcast inputs have.
+#: On up to 4 axes, every path is listed if there are at most 7^4. That is how many broadcast
+#: patterns three inputs have: on each axis, any of the 7 non-empty subsets has the full size.
 _FEW_AXES, _MOST_PATHS_ON_FEW_AXES = 4, 7**4
-#: On more axes, every path is listed unless there are more than the permutations of five.
+#: On more axes, every path is listed if there are at most as many as the permutations of 5.
 _MOST_PATHS = factorial(5)
 #: An axis with more options than this has an amount, such as a padding, and not a pattern.
 _MOST_OPTIONS_OF_A_PATTERN = 16
@@ -30,7 +35,7 @@ _SHORT_AXIS, _LONG_AXIS = 3, 37
 #: For these kinds of question, the simplest answer leaves the data where it is.
 _REARRANGING = ChoiceKind.PER_AXIS, ChoiceKind.PERMUTATION
 _ABOUT_AXES = ChoiceKind.AXIS, *_REARRANGING
-#: `Choice.fit` turns an empty answer into the simplest, and a huge number into the end of a range.
+#: `Choice.fit` turns an empty answer into the simplest, and `_HUGE` into the end of a range.
 _SIMPLEST: Answer = ()
 _HUGE = 1 << 62
 
@@ -38,22 +43,28 @@ _notable = lru_cache(maxsize=1 << 10)(Choice.notable)
 
 
 def answer_to(choice: Choice) -> Factor:
-    """The factor of a question. A level is an answer, or a position among the notable answers.
+    """The factor of a question.
 
-    A position still has a meaning where the valid answers depend on the sizes.
+    A level is either an answer (a tuple), or an index into the notable answers (an int). An index
+    still has a meaning where the valid answers depend on sizes that are not chosen yet.
     """
     return answer_named(choice.name)
 
 
 @cache
 def answer_named(question: str) -> Factor:
+    """As `answer_to`, by the name of the question."""
     return Factor("answer", question)
 
 
 class Questions:
-    """The questions that a shape family asks at one rank, as rows of answers."""
+    """The questions that a shape family asks at one rank, as rows of answers.
+
+    The crossings build their rows from these attributes.
+    """
 
     def __init__(self, space: Space, rank: int) -> None:
+        # A question that is not in both lists has valid answers that depend on the sizes.
         asked = _asked(space, rank, _LONG_AXIS)
         asked_of_short = _asked(space, rank, _SHORT_AXIS)
         about_axes = [choice for choice in asked if choice.kind in _ABOUT_AXES]
@@ -69,9 +80,9 @@ class Questions:
             answers = range(len(_notable(path))) if depends_on_sizes else _path_answers(path)
             self.paths = [{RANK: rank, answer_to(path): answer} for answer in answers]
 
-        #: For each question but the path, its levels.
+        #: For each question except the path, one row for each of its notable answers.
         self.others: list[list[Row]] = []
-        #: The same, but only for the questions that are not about axes, and so suit any rank.
+        #: As `others`, but only the questions that are not about axes, and so suit any rank.
         self.not_about_axes: list[list[Row]] = []
         for choice in others:
             versions = [short for short in asked_of_short if short.name == choice.name]
@@ -84,7 +95,7 @@ class Questions:
             self.others.append(levels(FROM_END, [False, True]))
 
         picks = [choice for choice in others if choice.kind is ChoiceKind.PICK]
-        #: The first of each list of options, which is the one in daily use. The path stays free.
+        #: The first option of each list, which is the usual one. The path stays free.
         self.usual_options: Row = {answer_to(choice): 0 for choice in picks}
         #: The simplest answer to every question.
         self.simplest: Row = {answer_to(choice): _SIMPLEST for choice in asked} | self.usual_options
@@ -121,6 +132,7 @@ def _path_answers(choice: Choice) -> list[Answer]:
         return [(axis,) for axis in options[0] if axis >= 0]  # FROM_END gives the negative ones
     if choice.kind is ChoiceKind.PERMUTATION and factorial(len(options)) <= _MOST_PATHS:
         return list(dict.fromkeys([*choice.notable(), *permutations(choice.simplest())]))
+    # Only a pattern is listed in full. Any other question has just its notable answers.
     counts = list(map(len, options))
     if (
         choice.kind is not ChoiceKind.PER_AXIS
@@ -140,18 +152,18 @@ def _path_answers(choice: Choice) -> list[Answer]:
 
 
 def answerer_for(row: Row, randint: RandInt, moves_data: bool = False) -> Answerer:
-    """Answers each question as the row says, and at random where the row leaves it free."""
+    """A function that answers each question as the row says, or else at random."""
 
     def answer(choice: Choice) -> Answer:
         level = row.get(answer_to(choice))
         if level is None:
             return _random_answer(choice, randint, moves_data)
-        if isinstance(level, int):
+        if isinstance(level, int):  # an index into the notable answers
             notable = _notable(choice)
             return notable[level % len(notable)]
         given = choice.fit(level)
         if choice.kind is ChoiceKind.AXIS and row.get(FROM_END, randint(0, 1)):
-            minus_rank = choice.ranges[0][0]
+            minus_rank = choice.ranges[0][0]  # an axis ranges from -rank to rank - 1
             return (given[0] + minus_rank,)
         return given
 
@@ -159,7 +171,10 @@ def answerer_for(row: Row, randint: RandInt, moves_data: bool = False) -> Answer
 
 
 def _random_answer(choice: Choice, randint: RandInt, moves_data: bool) -> Answer:
-    """Often the simplest, which is the fast path. But to data movement that would be a copy."""
+    """A random answer, which is often the simplest, since that takes a kernel's fast path.
+
+    For data movement the simplest rearrangement is a plain copy, so it is avoided instead.
+    """
     if choice.kind is ChoiceKind.PICK:
         ((_, last_option),) = choice.ranges
         return (often_first(range(last_option + 1), randint),)

@@ -1,4 +1,4 @@
-"""The factors of what the inputs hold, and of how they lie in memory."""
+"""The factors of the inputs' values, and of how the inputs lie in memory."""
 
 from functools import cache
 from typing import NamedTuple
@@ -15,17 +15,18 @@ from opcert.strategies.valid.space import Space
 
 #: The name of one of the operator's aims, which turn random values into a hard case.
 AIM = Factor("aim")
-#: Which special value an input of the class EACH holds.
+#: Which special value fills an input of the class EACH, as an index into `notable_values`.
 SPECIAL_INDEX = Factor("special value")
-#: Where in the input that value sits. None is everywhere.
+#: Where in the input that value is put. With the level None, it fills the whole input.
 SPOT = Factor("spot")
-#: Whether a large case may repeat a small one. It may, unless a row says otherwise.
+#: Whether a large case may repeat the values of a small one, which saves time. By default it may.
 MAY_REPEAT = Factor("may repeat")
 
-#: The level of `values` in a case that tests a shape. It stands for a class on which a lost or
-#: misplaced element changes the result, and `filler_classes` says which class that is.
+#: A level of the factor `values`, for a case that tests a shape. It stands for a class on which a
+#: lost or misplaced element changes the result. `filler_classes` finds that class.
 FILLER = "filler"
 
+#: The classes of values that are most likely to show a fault of arithmetic.
 HARD_CLASSES = [
     Values.LANDMARKS,
     Values.SPECIAL,
@@ -55,7 +56,7 @@ VIEWS = [kind for kind in Strides if kind is not Strides.CONTIGUOUS]
 
 #: What may take the place of mixed values as the filler, the most preferred first.
 _OTHER_FILLERS = [Values.ORDINARY, Values.WHOLE, Values.LANDMARKS, Values.WIDE, Values.SPECIAL]
-#: A class can be the filler if its results have this share of the variety of the best class's.
+#: A class can be the filler if its `_variety` is at least this fraction of the best class's.
 _ENOUGH_VARIETY = 0.55
 _SHAPE_FOR_VARIETY = (23, 23)
 
@@ -73,16 +74,18 @@ def layout(position: int) -> Factor:
 
 
 class FillerClasses(NamedTuple):
+    """The classes of values that FILLER stands for, by the size of the input."""
+
     for_large_inputs: Values
-    #: Not mixed values, since one NaN among the few values of a small input can hide a whole row.
+    #: Not MIXED if another class will do, since one NaN in a small input can make a whole row NaN.
     for_small_inputs: Values
 
 
 def filler_classes(space: Space) -> FillerClasses:
     """The classes of values on which a misplaced element changes the operator's result.
 
-    The default, mixed values, will not always do: most of them are outside the domain of Acos, and
-    no two are Equal. So other classes are tried too, unless the operator names its own filler.
+    The default, MIXED, does not always work: most of its values are outside the domain of Acos, and
+    Equal gives False for nearly all. So other classes are tried, unless the operator names its own.
     """
     hints = space.operator.hints
     if hints.filler is not Values.MIXED or hints.filler_aim:
@@ -95,7 +98,10 @@ def filler_classes(space: Space) -> FillerClasses:
 
 
 def _variety(space: Space, kind: Values) -> float:
-    """On values of this class, the share of results that are not NaN and differ from the last."""
+    """The fraction of results that differ from their neighbour, on values of this class.
+
+    A NaN never counts as different. If the fraction is high, a misplaced element is likely to show.
+    """
     formed = space.form(_SHAPE_FOR_VARIETY, Choice.simplest)
     positions = range(len(space.entry.inputs))
     classes = tuple(Values.ONE if i in space.scalars else kind for i in positions)

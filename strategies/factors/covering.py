@@ -1,4 +1,9 @@
-"""Packing wanted rows into few cases: a covering array, built one wanted row at a time."""
+"""Packing wanted rows into few cases: a covering array, built one wanted row at a time.
+
+A row gives levels to some factors. Two rows fit in one case unless they give one factor different
+levels. So {rank: 2}, {layout: padded} and {rank: 3} need only two cases: {rank: 2, layout: padded}
+and {rank: 3}.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -21,6 +26,7 @@ class Cover:
     def add(self, wanted: Row) -> int:
         """Make some row have all the wanted levels, and give the position of that row."""
         all_rows = (1 << len(self.rows)) - 1
+        # Find the rows that already have every wanted level, and those that contradict none.
         containing = all_rows
         compatible = all_rows
         for factor, level in wanted.items():
@@ -30,6 +36,7 @@ class Cover:
         if containing:
             return next(_set_bits(containing))
 
+        # Merge into the first compatible row, or else start a new one.
         for position in _set_bits(compatible):
             if self._can_share(self.rows[position], wanted):
                 break

@@ -1,6 +1,13 @@
 """The factors of attributes and scalar inputs.
 
-A kernel picks its fast paths by both alike, so both are called *parameters* here.
+A kernel chooses its fast paths by both, as in `if alpha == 1`, so both are called *parameters*
+here. Each parameter has a list of values, in this order:
+
+- *everyday* values: the default, and up to three more;
+- the other *listed* values, which are harder, such as NaN for a scalar;
+- *borderline* values, such as 1 + 2^-20, which a careless comparison takes for 1.
+
+The *corners* of a parameter are its default, a changed value, and for a scalar, zero.
 """
 
 from dataclasses import dataclass
@@ -15,7 +22,7 @@ from opcert.strategies.factors.rows import Factor, Row, any_of, at_strength, cro
 from opcert.strategies.valid.choices import RandInt
 from opcert.strategies.valid.space import Space
 
-# A parameter's level is a position among its values, or _CHANGED.
+# A parameter's level is an index into its values, or _CHANGED. `_scalar` puts zero at index 3.
 _DEFAULT, _FIRST_OTHER = 0, 1
 _SCALAR_ZERO = 3
 #: Stands for any everyday value but the default.
@@ -34,12 +41,15 @@ _HARD_SCALARS = [
 ]
 #: Just under the usual tolerances of a float comparison, 1e-6 and 1e-4.
 _UNDER_TOLERANCES = 2.0**-20, 2.0**-14
-#: Parameters are combined in every way up to these numbers of rows, and beyond that in pairs.
+#: The most rows for every combination of corners, and of listed values. If there would be more,
+#: only every pair is covered.
 _MOST_CORNERS, _MOST_LISTED_COMBINATIONS = 16, 128
 
 
 @dataclass(frozen=True)
 class _Parameter:
+    """One attribute or scalar input, with the values to test."""
+
     factor: Factor
     #: The default, then the other everyday values, then hard ones. A scalar has classes of values.
     listed: list[Any]
@@ -56,11 +66,12 @@ class _Parameter:
         return min(len(self.listed), _MOST_EVERYDAY)
 
     def levels_of(self, start: int, stop: int) -> list[Row]:
+        """One row for each of its values with an index in `range(start, stop)`."""
         return levels(self.factor, range(start, stop))
 
 
 class Parameters:
-    """Rows that set an entry's parameters."""
+    """Rows that set an entry's parameters. The crossings build their rows from these."""
 
     def __init__(self, space: Space) -> None:
         self._attributes = {name: _attribute(space, name) for name in space.options}
@@ -72,12 +83,12 @@ class Parameters:
         self.default: Row = {parameter.factor: _DEFAULT for parameter in self._all}
         #: Every parameter off its default, so that a path that forgets any of them is wrong.
         self.all_changed = self.default | {parameter.factor: _FIRST_OTHER for parameter in varied}
-        #: Those two rows, or only one if they are the same.
+        #: `default` and `all_changed`, or only one if they are the same.
         self.default_and_changed = [self.default, self.all_changed] if varied else [self.default]
 
-        #: For each parameter that has several everyday values, the levels of those.
+        #: For each parameter that has several everyday values, one row for each of them.
         self.everyday = [p.levels_of(_DEFAULT, p.everyday_count) for p in varied]
-        #: The parameters at and off their defaults, and scalars at zero too, in combination.
+        #: The corners of all parameters in combination. A lone parameter gets its everyday values.
         self.corners = self._combined(
             self.everyday if len(varied) == 1 else list(map(_corners, varied)), _MOST_CORNERS
         )
@@ -133,12 +144,14 @@ def _value(parameter: _Parameter, row: Row, randint: RandInt) -> Any:
 
 
 def _corners(parameter: _Parameter) -> list[Row]:
+    """One row for each corner of a parameter."""
     if parameter.is_scalar:  # kernels skip a term whose factor is zero
         return levels(parameter.factor, [_DEFAULT, _CHANGED, _SCALAR_ZERO])
     return levels(parameter.factor, [_DEFAULT, _CHANGED])
 
 
 def _attribute(space: Space, name: str) -> _Parameter:
+    # An attribute is not free if the entry fixes it, or if the shape family chooses it.
     is_free = name not in space.fixed and name not in space.form_of_highest_rank.form.attrs
     borderline = _borderline(space.operator.domain.attrs[name]) if is_free else []
     return _Parameter(Factor("attribute", name), space.options[name], borderline, is_scalar=False)
@@ -155,12 +168,14 @@ def _borderline(attr: Attr) -> list[float]:
 
 
 def _scalar(space: Space, position: int) -> _Parameter:
+    """The parameter for the scalar input at this position. Its values are classes of values."""
     moves_data = space.operator.meaning.moves
     tensor = space.entry.inputs[position]
     default = space.operator.hints.filler if moves_data else Values.ONE
     other = Values.ORDINARY
     if tensor and tensor.dtype == "bool" and not moves_data:
         other = Values.ONE  # an ordinary bool would be a second zero, half of the time
+    # The first four are the everyday values, and each `other` stands for a random one.
     listed = [default, other, other, Values.ZERO, *_HARD_SCALARS]
     if moves_data:  # the sign of a computed zero is free, but a moved zero keeps its sign
         listed.append(Values.MINUS_ZERO)

@@ -1,4 +1,8 @@
-"""Factors, rows of their levels, and the ways to combine rows."""
+"""Factors, rows of their levels, and the ways to combine rows.
+
+A *level* is one value that a factor can take. A *row* gives levels to some factors, as in {RANK:
+2}, and stands for any case that has them.
+"""
 
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import combinations, cycle, islice
@@ -27,7 +31,10 @@ def levels(factor: Factor, values: Iterable[Hashable]) -> list[Row]:
 
 
 def cross(*parts: Row | Sequence[Row]) -> list[Row]:
-    """Joins one row from each part, in every combination. A later part overrides an earlier one."""
+    """Joins one row from each part, in every combination. A later part overrides an earlier one.
+
+    `cross([a, b], [c, d])` is `[a | c, a | d, b | c, b | d]`. A single row counts as a list of one.
+    """
     rows: list[Row] = [{}]
     for part in parts:
         others = [part] if isinstance(part, dict) else part
@@ -36,14 +43,20 @@ def cross(*parts: Row | Sequence[Row]) -> list[Row]:
 
 
 def in_turn(rows: Sequence[Row], partners: Sequence[Row], per_row: int = 1) -> list[Row]:
-    """Joins each row with at most `per_row` of the partners, which take turns."""
+    """Joins each row with at most `per_row` of the partners, which take turns.
+
+    `in_turn([a, b, c], [x, y])` is `[a | x, b | y, c | x]`, which is fewer rows than `cross` gives.
+    """
     turns = cycle(partners)
     count = min(per_row, len(partners))
     return [row | partner for row in rows for partner in islice(turns, count)]
 
 
 def at_strength(strength: int, factors: Sequence[Sequence[Row]]) -> list[Row]:
-    """Every combination of the levels of any `strength` of the factors. 2 gives all pairs."""
+    """Every combination of the levels of any `strength` of the factors. 2 gives all pairs.
+
+    Each item of `factors` is the list of rows for the levels of one factor.
+    """
     groups = combinations(factors, min(strength, len(factors)))
     return [row for group in groups for row in cross(*group)]
 

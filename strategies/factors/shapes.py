@@ -1,4 +1,9 @@
-"""The main shape that a row stands for. What the row leaves open is drawn at random."""
+"""The main shape that a row stands for. What the row does not fix is drawn at random.
+
+sizes.py defines the factors. A row may fix an axis at 0 or 1 (DEGENERATE), or give it a range of
+sizes (a `Span`). The other axes are *free*, and grow until the shape's cost exceeds the row's
+TOTAL. For example, rank 2 with a total of 512 and odd sizes may give (17, 31).
+"""
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
@@ -20,7 +25,7 @@ from opcert.strategies.factors.sizes import (
 )
 from opcert.strategies.valid.choices import LOG_SCALE_STEPS, RandInt, with_item
 
-#: A shape is cut only if it costs more than this, and more than this many times its row's total.
+#: A shape is cut only if it costs more than 2^20, and more than 4 times its row's total.
 _AFFORDABLE_COST, _AFFORDABLE_OVERSHOOT = 1 << 20, 4
 #: Under `Rounding.VARIED`, half of the axes are not rounded.
 _VARIED_ROUNDINGS = [None, None, Rounding.ODD, Rounding.ALIGNED]
@@ -33,7 +38,7 @@ def shape_of(row: Row, cost: CostOfShape, randint: RandInt) -> Shape:
     for axis in range(rank):
         if axis not in sizes and size(axis) in row:
             sizes[axis] = _size_in(row[size(axis)], row[ROUNDING], randint)
-    if row.get(GROWING):
+    if row.get(GROWING):  # only those axes grow, so the others get the size 2
         for axis in range(rank):
             if axis not in row[GROWING]:
                 sizes.setdefault(axis, 2)
@@ -47,10 +52,11 @@ def shape_of(row: Row, cost: CostOfShape, randint: RandInt) -> Shape:
 
 
 def affordable(shape: Shape, cost: CostOfShape, total: int, cut_to: int | None) -> Shape:
-    """The shape with its longest axes halved, if its cost is far past the total.
+    """The shape with its longest axes halved, if its cost far exceeds `total`.
 
-    That happens where the cost grows faster than the number of elements. Once a shape has to be
-    cut, it has lost the sizes that it was about, so it is cut down to `cut_to` if that is given.
+    That happens where the cost grows faster than the number of elements. A shape that is cut no
+    longer has the sizes that its row asked for. So it is then cut down to `cut_to`, if that is
+    given.
     """
     limit = _AFFORDABLE_COST
     while cost(shape) > max(limit, _AFFORDABLE_OVERSHOOT * total, prod(shape)) and max(shape) > 1:
@@ -60,7 +66,7 @@ def affordable(shape: Shape, cost: CostOfShape, total: int, cut_to: int | None) 
 
 
 def halved(shape: Shape) -> Shape:
-    """With half of its longest axis."""
+    """The shape with its longest axis halved, rounding up."""
     longest = max(shape)
     return with_item(shape, shape.index(longest), (longest + 1) // 2)
 
@@ -72,7 +78,7 @@ def _tiny_sizes(row: Row, free: Sequence[int], randint: RandInt) -> dict[int, in
         lengths = [2, 3, 4, 5, 7]
     elif rank == 4:
         lengths = [2, 3, 4, 5]
-    else:  # so many different sizes would not be tiny
+    else:  # five or more different sizes would not be tiny
         lengths = [4, *[2, 3] * rank][:rank]
     if row[ROUNDING] is Rounding.EQUAL:
         return dict.fromkeys(free, any_of(lengths[:3], randint))
@@ -82,7 +88,7 @@ def _tiny_sizes(row: Row, free: Sequence[int], randint: RandInt) -> dict[int, in
 def _grown_sizes(
     row: Row, fixed: Mapping[int, int], free: Sequence[int], cost: CostOfShape, randint: RandInt
 ) -> dict[int, int]:
-    """Sizes for the free axes, with which the shape just passes the row's total."""
+    """Random sizes for the free axes, with which the cost just exceeds the row's total."""
     if row[ROUNDING] is Rounding.EQUAL:
         return dict.fromkeys(free, _size_past_total(row, fixed, free, cost))
     sizes = dict(fixed)
@@ -91,7 +97,7 @@ def _grown_sizes(
         even_share = _size_past_total(row, sizes, remaining, cost)
         if len(remaining) > 1:  # the later axes make up for this one
             length = _log_uniform(max(even_share // 4, 2), 2 * even_share, randint)
-        else:  # the last axis passes the total by little
+        else:  # the last axis makes the cost exceed the total by only a little
             length = _log_uniform(even_share, even_share + min(even_share // 8, 64), randint)
         axis = any_of(remaining, randint)
         sizes[axis] = _rounded(length, row[ROUNDING], randint)
@@ -102,12 +108,12 @@ def _grown_sizes(
 def _size_past_total(
     row: Row, fixed: Mapping[int, int], axes: Sequence[int], cost: CostOfShape
 ) -> int:
-    """The least size, from 2 up, that passes the row's total if all of `axes` have it."""
+    """The least size, from 2 up, with which the cost exceeds the total if all `axes` have it."""
     total: int = row[TOTAL]
     growing = row.get(GROWING)
 
     def cost_with(length: int) -> int:
-        # An empty axis counts as 1, or no size would pass the total.
+        # An empty axis counts as 1, or no size would exceed the total.
         shape = [length if axis in axes else fixed[axis] or 1 for axis in range(row[RANK])]
         return prod([shape[axis] for axis in growing]) if growing else cost(tuple(shape))
 
@@ -127,7 +133,7 @@ def _log_uniform(low: int, high: int, randint: RandInt) -> int:
 
 
 def _size_in(span: Span, rounding: Rounding, randint: RandInt) -> int:
-    """A random size of this class, rounded as far as the class allows."""
+    """A random size within the span, rounded as far as the span allows."""
     if span.step:
         return span.low + span.step * randint(0, (span.high - span.low) // span.step)
     high = span.high
@@ -137,7 +143,7 @@ def _size_in(span: Span, rounding: Rounding, randint: RandInt) -> int:
 
 
 def _rounded(length: int, rounding: Rounding, randint: RandInt) -> int:
-    """The length, rounded up."""
+    """The length, rounded up to an odd number, a whole number of vectors, or a power of two."""
     chosen = any_of(_VARIED_ROUNDINGS, randint) if rounding is Rounding.VARIED else rounding
     match chosen:
         case Rounding.ODD if length > 2:

@@ -1,6 +1,7 @@
-"""The factors of the main shape.
+"""The factors of the main shape. shapes.py turns a row of them into a shape.
 
-A row may fix an axis at 0 or 1, or give it a class of size. The other axes are *free*.
+A row may fix an axis at 0 or 1, or give it a *class of size*, which is a range such as 17 to 64.
+The other axes are *free*: they grow until the shape has the row's TOTAL of elements.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -15,12 +16,15 @@ RANK = Factor("rank")
 #: The axes of size 0 or 1, as pairs of an axis and its size. Such an axis can hide the fault that
 #: another factor would show, so most rows set this factor to ().
 DEGENERATE = Factor("degenerate axes")
-#: The free axes grow until the case has more elements than this. None is any of CHEAP_TOTALS.
+#: The free axes grow until the case has more elements than this. With the level None, the total is
+#: a random one of CHEAP_TOTALS.
 TOTAL = Factor("total")
-#: Unless this is None, only these axes grow, and their product alone passes the total.
+#: A tuple of axes, or None. Only these axes then grow, until their product alone exceeds the total.
 GROWING = Factor("growing axes")
+#: How the sizes are rounded up. Its levels are those of `Rounding`.
 ROUNDING = Factor("rounding")
-#: A case is cut until the part of it that is filled and bounded costs no more than this.
+#: A limit on the cost of a case's bounds. The shape is halved until the part that needs bounds
+#: costs no more. In a large case that repeats a small one, that part is the small case.
 MOST_BOUNDED = Factor("most bounded")
 _SIZE = "size"
 
@@ -42,6 +46,7 @@ class Rounding(StrEnum):
     EQUAL = "equal"  #: the free axes have one size
 
 
+#: Rows that set only the rounding.
 ODD: Row = {ROUNDING: Rounding.ODD}
 ALIGNED: Row = {ROUNDING: Rounding.ALIGNED}
 VARIED: Row = {ROUNDING: Rounding.VARIED}
@@ -62,12 +67,12 @@ _AROUND_POWERS_OF_TWO = [2**k + step for k in range(2, 16) for step in (-1, 0, 1
 _SIZES_IN_MODELS = [6, 12, 24, 48, 80, 96, 100, 192, 384, 768, 1000, 1280, 3072, 11008, 50257]
 EXACT_SIZES = _AROUND_POWERS_OF_TWO + _SIZES_IN_MODELS
 
-#: Levels of TOTAL that cost little more than the call itself. With TINY, no free axis is past 7.
+#: Levels of TOTAL that cost little more than the call itself. With TINY, free axes are at most 7.
 TINY, SMALL, MEDIUM, ROOMY = 0, 1 << 6, 1 << 9, 1 << 11
 CHEAP_TOTALS = [TINY, SMALL, MEDIUM, ROOMY]
 #: Keeps a row from being packed into a large case, where a kernel may take quite another path.
 CHEAP: Row = {TOTAL: None}
-#: Where a grid of blocks ends, a 16-bit index wraps, and libraries begin to use threads.
+#: A size at which a grid of blocks ends, a 16-bit index wraps, and libraries begin to use threads.
 LIMIT = 1 << 16
 #: A tensor with more elements fits no on-chip buffer.
 LARGE = 1 << 20
@@ -103,7 +108,7 @@ def exactly(shape: Shape) -> Row:
 
 
 def each_axis(rank: int, spans: Sequence[Span]) -> list[Row]:
-    """Rows that put each axis in turn in each of these classes, the last class first."""
+    """Rows that put each axis in turn in each of these classes, the last span first."""
     return [
         {size(axis): span, TOTAL: None, GROWING: None}
         for span in reversed(spans)
@@ -117,7 +122,7 @@ def degenerate(axes: Iterable[int], length: int) -> Row:
 
 
 def each_unit_axis(rank: int) -> list[Row]:
-    """Rows in which each axis in turn has size 1, beside at least one longer axis."""
+    """Rows in which each axis in turn has size 1. There are none below rank 2."""
     if rank < 2:
         return []
     return [degenerate([axis], length=1) for axis in range(rank)]

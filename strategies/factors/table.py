@@ -1,4 +1,9 @@
-"""All the factors of one entry, and the recipe that a row of their levels stands for."""
+"""All the factors of one entry, and the recipe that a row of their levels stands for.
+
+A row gives levels to only some factors. `FactorTable.recipe` chooses the rest at random, and then
+makes the shape, the answers, the attributes, the classes of values and the layouts. FILLER is the
+class of values for a case that tests a shape, which contents.py chooses for each operator.
+"""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
@@ -43,7 +48,7 @@ _EVERYDAY_RANKS = [1, 2, 2, 3, 3, 4]
 _EVERYDAY_ROUNDINGS = [Rounding.VARIED, Rounding.VARIED, Rounding.VARIED, *Rounding]
 #: An input with fewer elements than this gets the filler for small inputs.
 _SMALL_INPUT = 32
-#: A case takes on a class of size for a further axis only if it then costs no more than this.
+#: Two rows that set the sizes of different axes share a case only if it costs no more than this.
 _MOST_COST_WHEN_SHARED = 1 << 15
 
 
@@ -74,11 +79,11 @@ class FactorTable:
         return sorted(set(map(self.nearest_rank, wanted)))
 
     def holding(self, level: Hashable, aim: str | None = None) -> Row:
-        """The row in which every input has this class of values, and no axis has size 0 or 1."""
+        """The row that gives every input this class of values, and no axis the size 0 or 1."""
         return {**dict.fromkeys(map(values, self.space.data), level), AIM: aim, DEGENERATE: ()}
 
     def viewed_as(self, kind: Strides, inputs: Iterable[int] | None = None) -> Row:
-        """The row in which these inputs, by default all, are such views, and no other is a view."""
+        """The row that gives these inputs, by default all, this layout. The rest are contiguous."""
         return self.contiguous | dict.fromkeys(map(layout, inputs or self.space.data), kind)
 
     def special_count(self, position: int) -> int:
@@ -99,13 +104,17 @@ class FactorTable:
         return sizes.highest_cost(both, self.cost) <= _MOST_COST_WHEN_SHARED
 
     def recipe(self, row: Row, randint: RandInt, seed: int, crossings: frozenset[str]) -> Recipe:
-        """The recipe for a row. Factors that the row leaves free get everyday levels at random."""
+        """The recipe for a row. Factors that the row leaves free get common levels at random.
+
+        `seed` is for the values, and `crossings` names the crossings that asked for this row.
+        """
         space = self.space
         row = self._with_shape_factors(row, randint)
         shape = space.with_valid_rank(shape_of(row, self.cost, randint))
         shape = affordable(shape, self.cost, row[TOTAL], space.family.cut_to)
         formed = space.form(shape, answerer_for(row, randint, self.moves_data))
         recipe = self._recipe_of(formed, row, randint, seed, crossings)
+        # If the row limits the cost of computing bounds, halve the shape until it is within that.
         most_bounded = row.get(MOST_BOUNDED)
         while most_bounded and cost_of_bounds(space, recipe, formed.form) > most_bounded:
             formed = space.form(halved(recipe.shape), replaying(recipe.answers))
@@ -118,6 +127,7 @@ class FactorTable:
     def _recipe_of(
         self, formed: Formed, row: Row, randint: RandInt, seed: int, crossings: frozenset[str]
     ) -> Recipe:
+        """The recipe that has this shape and form, with the row's values and attributes."""
         space = self.space
         attrs, classes = self.parameters.values_of(row, randint)
         aim = row.get(AIM)
@@ -131,7 +141,7 @@ class FactorTable:
             formed.shape,
             formed.chosen,
             attrs,
-            # An input with no class is left out, or holds values that the form chose.
+            # ZERO only fills a gap, for an input that is omitted or whose values the form gives.
             tuple(classes.get(i, Values.ZERO) for i in range(len(space.entry.inputs))),
             self._strides(row, randint),
             aim,
@@ -168,7 +178,8 @@ class FactorTable:
     def _filler(self, form: Form, position: int) -> Values:
         """The class of values that FILLER stands for, in one input of a form."""
         if position in self.space.indices:
-            return Values.BITS  # they wrap to every position equally often
+            # Random bits, wrapped into range, give every index about equally often.
+            return Values.BITS
         fewest = min((prod(data.shape) for data in tensors_of(form.inputs[position])), default=0)
         if fewest < _SMALL_INPUT:
             return self._filler_classes.for_small_inputs

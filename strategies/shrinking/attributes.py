@@ -1,7 +1,8 @@
 """The search for other values that fail with simpler attributes.
 
-A fault may show on other values when an attribute changes: a tie moves with Round's `decimals`. So
-an attribute can look needed only because the values were kept.
+A fault may show on other values when an attribute changes. Round may be wrong on the tie 0.25 with
+`decimals` = 1, and on 2.5 with the default. If shrinking kept the value 0.25, the attribute would
+look needed. So this builds cases with fresh values and simpler attributes, and runs those.
 """
 
 import time
@@ -24,8 +25,8 @@ from opcert.strategies.valid.space import Space
 _MOST_OPTIONS = 3
 #: The most elements in a case of the search.
 _MOST_ELEMENTS = 1 << 14
-#: How often a shape that cannot grow is filled again. Perhaps only one of its elements can be
-#: wrong, as in a tail, so the default attributes, which are worth most, get many more tries.
+#: How many sets of fresh values a shape of several elements gets. Perhaps only one element can be
+#: wrong, as in a tail, so many may be needed. The defaults are most worth finding, and get more.
 _REFILLS, _REFILLS_AT_DEFAULTS = 6, 48
 #: The search ends this long before the deadline, to leave time for the steps after it.
 _SECONDS_IN_RESERVE = 3.0
@@ -38,13 +39,17 @@ def search_for_simpler_attrs(cutter: Cutter) -> None:
         return
     for name, options in space.options.items():
         attrs = cutter.best.recipe.attrs
+        # The options are simplest first, so stop at the present value or at the first success.
         for option in options[:_MOST_OPTIONS]:
             if repr(option) == repr(attrs[name]) or _search(cutter, {**attrs, name: option}):
                 break
 
 
 def _search(cutter: Cutter, attrs: Mapping[str, Any]) -> bool:
-    """Adopts these attributes if fresh values fail with them, and shrink as far. Says if so."""
+    """Looks for fresh values that fail with these attributes, and shrinks that case.
+
+    Returns True if it became the cutter's best case.
+    """
     if not 0 < prod(cutter.shape) <= _MOST_ELEMENTS:
         return False
     for recipe in _fresh_recipes(cutter.space, cutter.best.recipe, attrs):
@@ -76,7 +81,10 @@ def _fresh_recipes(space: Space, old: Recipe, attrs: Mapping[str, Any]) -> Itera
 
 
 def _adopt_if_as_small(cutter: Cutter, case: GeneratedCase, wrong_index: Shape) -> bool:
-    """Shrinks another failing case, and adopts it unless it stays larger than the best."""
+    """Shrinks another failing case, and makes it the best unless it stays larger.
+
+    Returns True if it was adopted.
+    """
     deadline = cutter.deadline - _SECONDS_IN_RESERVE
     other = Cutter(cutter.space, cutter.accuracy, case, wrong_index, cutter.fails, deadline)
     with suppress(PastDeadline):

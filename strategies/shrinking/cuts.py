@@ -1,4 +1,7 @@
-"""A smaller case from a given one, without running either."""
+"""A smaller case from a given one, without running either.
+
+These functions reuse the `Cutter` of shrinking, which knows how to cut all inputs consistently.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,16 +20,17 @@ from opcert.strategies.valid.space import Space
 def cut_to_element(
     space: Space, accuracy: Accuracy, case: GeneratedCase, at: Shape, right: Array
 ) -> GeneratedCase | None:
-    """A contiguous case of only the output element at this index, whose right value is `right`.
+    """A contiguous case that computes only the output element at the index `at`.
 
-    None if there is no such case, as when the element is a sum.
+    `right` is that element's expected value, and the small case must have the same. Gives None if
+    there is no such case, as when the element is a sum.
     """
     if len(at) != len(case.recipe.shape):
         return None
     cutter = _adopting_every_change(space, accuracy, case)
     cutter.cut_to_index(at)
     data = cutter.best.data
-    if space.operator.meaning.moves:  # the element may have come from anywhere
+    if space.operator.meaning.moves:  # its source index is unknown, so the input gets its value
         data = {
             place: np.full_like(x, right) for place, x in data.items() if x.dtype == right.dtype
         }
@@ -43,7 +47,7 @@ def contiguous(case: GeneratedCase) -> GeneratedCase:
 def cut_to_positions(
     space: Space, accuracy: Accuracy, case: GeneratedCase, kept: Sequence[Array], flatten: bool
 ) -> GeneratedCase:
-    """The case with only these positions along each main axis, if the entry admits that.
+    """The case with only the indices `kept[a]` along each main axis a, if that is valid.
 
     With `flatten`, a case of one element loses its axes too.
     """
@@ -62,5 +66,8 @@ def cut_to_positions(
 
 
 def _adopting_every_change(space: Space, accuracy: Accuracy, case: GeneratedCase) -> Cutter:
-    """A cutter that runs no kernel, and takes every valid case to fail."""
+    """A cutter that runs no kernel, and keeps every valid change.
+
+    Its `fails` always gives (), which means "fails, at no particular index". None would be a pass.
+    """
     return Cutter(space, accuracy, case, wrong_index=(), fails=lambda _: (), deadline=inf)

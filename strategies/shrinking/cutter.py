@@ -1,4 +1,11 @@
-"""Changing a case's shape and arrays, and keeping each change with which it still fails."""
+"""Changing a case's shape and arrays, and keeping each change with which it still fails.
+
+A `Cutter` has the *best* case, which is the simplest failing one so far. To *attempt* a change is
+to build the changed case and run it. If it fails too, it is *adopted* as the new best.
+
+Changes are stated on the main shape, such as (m, k, n) for a matmul. Cutting k there cuts the
+matching axis of both inputs. Arrays are keyed by `Place`: (the input's position, its list item).
+"""
 
 import time
 import zlib
@@ -19,13 +26,14 @@ from opcert.strategies.valid.constraints import tensors_of
 from opcert.strategies.valid.space import Space
 
 #: Runs a case. Gives None if it does not fail in the way sought. Otherwise gives the index of a
-#: wrong element of the output, or () for a failure that has none, such as a crash.
+#: wrong element of the output, or () for a failure that has none, such as a crash. Since () is
+#: falsy, always test the result with `is None`.
 Fails = Callable[[GeneratedCase], Shape | None]
 
 _WHOLE_AXIS = slice(None)
 #: No larger main shape is tried. It would take most of the time, and the memory of a second case.
 _LARGEST = 1 << 26
-#: In a case of up to this many elements, even an axis longer than 1 is dropped to see what happens.
+#: In a case of up to this many elements, `drop_axes` also tries to drop axes longer than 1.
 _SMALL = 512
 #: An array of more elements than this gets a cheaper checksum.
 _LARGEST_HASHED = 1 << 14
@@ -47,6 +55,7 @@ class Cutter:
         fails: Fails,
         deadline: float,
     ) -> None:
+        """`case` is known to fail at `wrong_index`. `deadline` is a `time.monotonic` time."""
         self.space = space
         self.accuracy = accuracy
         self.fails = fails
@@ -54,6 +63,7 @@ class Cutter:
         self.best = case
         #: What `fails` gave for the best case.
         self.wrong_index = wrong_index
+        #: The hash of every case that has been run, so that none runs twice.
         self._tried = {_fingerprint(case)}
 
     @property
@@ -68,12 +78,23 @@ class Cutter:
         arrays: Mapping[Place, Array] | None = None,
         **recipe_fields: Any,
     ) -> bool:
-        """Adopts the case with these changes if it is valid, new, and still fails. Says if so."""
+        """Tries the best case with some changes. Returns True if it still fails, and is adopted.
+
+        - `shape` is a new main shape.
+        - `answers` are new answers to some of the shape family's questions, such as which axis to
+          reduce, by the question's name.
+        - `arrays` are new values for some inputs. All arrays are cut or repeated to the new shapes.
+        - `recipe_fields` are other fields of the `Recipe` to replace, such as `attrs` or `strides`.
+
+        Whatever is not given stays as it is. An invalid case, or one that was tried before, is not
+        run and gives False. Raises `PastDeadline` when the time is over.
+        """
         if time.monotonic() > self.deadline:
             raise PastDeadline
         recipe = self.best.recipe
         shape = recipe.shape if shape is None else shape
         formed = self.space.form(shape, replaying({**recipe.answers, **(answers or {})}))
+        # `form` gives the nearest valid shape, so another shape means that this one is invalid.
         if formed.shape != shape or prod(shape) > _LARGEST:
             return False
         changed = {place: _detached(array) for place, array in (arrays or {}).items()}
@@ -92,7 +113,10 @@ class Cutter:
         return True
 
     def cut(self, windows: Mapping[int, slice]) -> bool:
-        """Attempts to keep only these stretches of some axes of the main shape."""
+        """Attempts to keep only a slice of some main axes. Returns True if that was adopted.
+
+        For example, `{1: slice(4)}` keeps the first 4 indices of axis 1.
+        """
         shape = tuple(
             len(range(size)[windows.get(axis, _WHOLE_AXIS)]) for axis, size in enumerate(self.shape)
         )
@@ -111,8 +135,13 @@ class Cutter:
         return self.cut({axis: slice(i, i + 1) for axis, i in enumerate(index)})
 
     def drop_axes(self) -> None:
-        """Attempts to drop each axis of the main shape, or else to merge it with the one before."""
+        """Attempts to lower the rank of the main shape, at each axis from the last to the first.
+
+        It first tries to drop the axis, keeping its first slice: (4, 3, 5) becomes (4, 3). If that
+        is not adopted, it tries to merge the axis into the one before: (4, 3, 5) becomes (4, 15).
+        """
         for axis in reversed(range(len(self.shape))):
+            # Answers that name axes, such as a permutation, are renumbered for the lower rank.
             answers = {c.choice.name: c.without_axis(axis) for c in self.best.recipe.chosen}
             before, after = self.shape[:axis], self.shape[axis + 1 :]
             if self.shape[axis] <= 1 or 0 < prod(self.shape) <= _SMALL:
@@ -135,13 +164,16 @@ class Cutter:
 
 
 def _cut_axis(array: Array, axis: int, window: slice, main_size: int) -> Array:
-    """An array cut to a window of the main shape's axis, if its own axis lines up with that."""
+    """The array with one axis cut to `window`, which is a slice of a main axis of `main_size`.
+
+    The array is unchanged if its axis has an unrelated length, as when it is broadcast.
+    """
     length = array.shape[axis]
     if not length or not main_size or length % main_size:
         return array
     if length == main_size:
         return array[(_WHOLE_AXIS,) * axis + (window,)]
-    # It is several equal parts, as the two halves of a GLU are, and each is cut alike.
+    # The axis is several copies of the main axis, like the two halves of a GLU. Each is cut alike.
     kept = np.arange(length).reshape(-1, main_size)[:, window]
     return array.take(kept.ravel(), axis)
 
@@ -154,7 +186,8 @@ def _detached(array: Array) -> Array:
 
 
 def _checksum(array: Array) -> int:
-    if array.size <= _LARGEST_HASHED:  # many of these are tried, so they need more than 32 bits
+    """A hash of the array's bytes."""
+    if array.size <= _LARGEST_HASHED:  # many small arrays are tried, so 32 bits might collide
         return hash(array.tobytes())
     return zlib.crc32(bits(array).data)  # which reads the array in place
 

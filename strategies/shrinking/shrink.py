@@ -21,13 +21,13 @@ def shrink(
 ) -> GeneratedCase:
     """The smallest failing case found by `deadline`, which is on the `time.monotonic` clock.
 
-    `at` is the index of a wrong element of `case`. The result is the last case for which `fails`
-    gave an index, or `case` if there was none.
+    `at` is the index of a wrong element of `case`. `fails` runs a case, and gives such an index, or
+    None if the case does not fail. The result is the last case that failed, or else `case`.
     """
     cutter = Cutter(space, accuracy, case, at, fails, deadline)
     with suppress(PastDeadline):
         shrink_structure(cutter)
         search_for_simpler_attrs(cutter)
         simplify_values(cutter)
-        simplify_attrs(cutter)
+        simplify_attrs(cutter)  # again, since simpler values may allow simpler attributes
     return cutter.best

@@ -1,4 +1,8 @@
-"""Shrinking all of a failing case but its values: its shape, layouts, answers and attributes."""
+"""Shrinking all of a failing case but its values: its shape, layouts, answers and attributes.
+
+Every step works on a `Cutter`, which has the simplest failing case so far as `best`. Its `attempt`
+and `cut` run a changed case. If that fails too, it becomes `best`, and they return True.
+"""
 
 from collections.abc import Iterable, Sequence
 from math import prod
@@ -9,7 +13,8 @@ from opcert.strategies.recipe import Strides
 from opcert.strategies.shrinking.cutter import Cutter
 from opcert.strategies.valid.choices import LEFT_OUT, Answer, Choice, ChoiceKind, with_item
 
-#: Past these, a case is slow to run, and it is probably its size that matters and not its values.
+#: Above both of these, a case is slow, and probably fails for its size and not for its values. So
+#: `_cut_to_size` tries only one window of it.
 _MANY_ELEMENTS, _LONG_AXIS = 1 << 16, 4096
 
 
@@ -39,7 +44,7 @@ def simplify_attrs(cutter: Cutter) -> None:
 
 
 def _keep_one_item_of_lists(cutter: Cutter) -> None:
-    """Where an operator maps lists to a list, most failures need only one item of each list."""
+    """For an operator that maps lists to a list, tries each item of the lists alone."""
     space = cutter.space
     data = cutter.best.data
     main_input = space.operator.domain.subject
@@ -57,7 +62,10 @@ def _keep_one_item_of_lists(cutter: Cutter) -> None:
 
 
 def _cut_to_first_periods(cutter: Cutter) -> None:
-    """A gathered case has no other values than its small one, on which all attempts are quick."""
+    """If a large case only repeats a small one, tries that small case.
+
+    It has all the same values, and makes every later attempt quick.
+    """
     if not cutter.best.repeats:
         return
     first_periods = cutter.best.first_periods
@@ -69,7 +77,10 @@ def _cut_to_first_periods(cutter: Cutter) -> None:
 
 
 def _cut_to_tiny(cutter: Cutter) -> None:
-    """Tries the wrong element alone, as most faults of values allow, and then tiny shapes."""
+    """Tries the wrong element alone, and then every axis cut to at most 1, 2 or 3.
+
+    One element is enough for most faults that depend on values.
+    """
     if len(cutter.wrong_index) == len(cutter.shape):
         pairs = zip(cutter.wrong_index, cutter.shape, strict=True)
         cutter.cut_to_index(tuple(index % max(size, 1) for index, size in pairs))
@@ -91,7 +102,7 @@ def _shorten_each_axis(cutter: Cutter) -> None:
 def _shorten(cutter: Cutter, axes: Sequence[int]) -> None:
     """Finds the least size that fails, for axes that all have one size.
 
-    Notable sizes are tried from the smallest up, since an attempt that fails may cost a restart of
+    Notable sizes are tried from the smallest up, since each failing case may cost a restart of
     the backend. Then the gap below the first that fails is bisected.
     """
     axis = axes[0]
@@ -109,7 +120,10 @@ def _shorten(cutter: Cutter, axes: Sequence[int]) -> None:
 
 
 def _notable_sizes_below(size: int) -> list[int]:
-    """Smaller sizes that keep what may matter: being near a power of two, or the same tail."""
+    """Smaller sizes that keep what may matter: being near a power of two, or the same tail.
+
+    For 100 they include 63, 64 and 65, and also 36, which is the tail after a tile of 64.
+    """
     sizes = set(range(1, 10))
     for exponent in range(size.bit_length()):
         tile = 1 << exponent
@@ -119,7 +133,10 @@ def _notable_sizes_below(size: int) -> list[int]:
 
 
 def _cut_to_size(cutter: Cutter, axes: Sequence[int], size: int) -> bool:
-    """Attempts windows of about this size: up to the wrong element, at the end, at the start."""
+    """Attempts to cut these axes to about `size`. Returns True if that was adopted.
+
+    It tries up to three windows: the one that ends at the wrong element, the last and the first.
+    """
     axis = axes[0]
     length = cutter.shape[axis]
     wanted = tuple(size if a in axes else n for a, n in enumerate(cutter.shape))
@@ -159,6 +176,7 @@ def _simplify_answer(cutter: Cutter, choice: Choice, answer: Answer) -> None:
         return
     if choice.kind is ChoiceKind.PERMUTATION:
         return
+    # Otherwise simplify one number at a time. For a list of options, each earlier one is tried.
     for position, (current, goal) in enumerate(zip(answer, simplest, strict=True)):
         numbers: Iterable[int] = [goal, goal + 1, goal - 1, current // 2]
         if choice.kind is ChoiceKind.PICK:

@@ -1,4 +1,11 @@
-"""Simplifying the values of a failing case, so that those which the fault needs stand out."""
+"""Simplifying the values of a failing case, so that those which the fault needs stand out.
+
+An array first gets a plain pattern, such as all zeros. If the case then passes, as many elements as
+possible are *cleared*: set to a plain background. The few that remain get simpler values.
+
+A `Cutter` has the simplest failing case so far, and adopts a change only if the case still fails. A
+`Place` is the key of one input tensor.
+"""
 
 from collections import deque
 from collections.abc import Sequence
@@ -20,7 +27,7 @@ _MOST_ATTEMPTS_TO_CLEAR = 64
 
 _ZEROS = np.zeros(1)
 _ONES = np.ones(1)
-#: Every integer dtype holds these.
+#: The numbers from 1 to 100, which fit every integer dtype.
 _COUNTING = np.arange(1.0, 101)
 _SIMPLE_NUMBERS = np.array([0, 1, -1, 2, 0.5, 3, 1.5, 2.5, -0.5])
 
@@ -48,13 +55,17 @@ def _plain_patterns(cutter: Cutter, place: Place) -> list[Array]:
         best, worst = _COUNTING, _ZEROS
     else:
         best, worst = _ZEROS, _COUNTING
-    if position in cutter.space.scalars:  # a factor is plainest at 1
+    if position in cutter.space.scalars:  # a scalar is usually a multiplier, so 1 is plainest
         return [_ONES, best, worst]
     return [best, _ONES, worst]
 
 
 def _clear(cutter: Cutter, place: Place, background: Array) -> list[int]:
-    """Puts in the background wherever the failure allows, by halves. Gives the indices left."""
+    """Replaces elements with the background wherever the case still fails without them.
+
+    It bisects: a stretch that cannot be cleared whole is split in two. Returns the flat indices
+    that were not cleared.
+    """
     stretches = deque([range(background.size)])
     needed: list[int] = []
     for _ in range(_MOST_ATTEMPTS_TO_CLEAR):
@@ -89,7 +100,7 @@ def _simpler_values(element: Array) -> Array:
     with np.errstate(all="ignore"):
         simple = converted(_SIMPLE_NUMBERS, dtype)
         if kind_of(dtype) is Kind.FLOAT:
-            # The same number with ever more of its leading bits.
+            # Then the same number truncated to 1 significant bit, to 2 bits, and so on.
             pattern = bits(element)
             dropped = np.arange(limits(dtype).digits - 1, 0, -1).astype(pattern.dtype)
             return np.concatenate([simple, ((pattern >> dropped) << dropped).view(dtype)])
@@ -103,7 +114,7 @@ def _simpler_values(element: Array) -> Array:
 
 
 def _adopt(cutter: Cutter, place: Place, array: Array) -> bool:
-    """Attempts these values for one tensor. Says whether the best case now has them."""
+    """Attempts these values for one tensor. Returns True if the best case now has them."""
     has_them = np.array_equal(bits(array), bits(cutter.best.data[place]))
     return has_them or cutter.attempt(arrays={place: array})
 

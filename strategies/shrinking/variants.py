@@ -1,4 +1,9 @@
-"""A case again, with other values. What a kernel makes of it shows which values a fault needs."""
+"""A case again, with other values. What a kernel makes of it shows which values a fault needs.
+
+Grading runs these variants as its *controls*. For example, if a case passes without its NaNs, then
+the fault needs a NaN. A large case may repeat a small one. Only that small one, the case's
+`first_periods`, is changed.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 from math import prod
@@ -18,16 +23,17 @@ from opcert.strategies.valid.space import Space
 #: Gives a mask of some of an array's values, such as its NaNs.
 Marker = Callable[[Array], Array]
 
-#: A value is near the largest of its dtype within this factor.
+#: A narrow float within a factor of 16 of its dtype's largest is huge, as is an integer within 4.
 _NEAR_FLOAT, _NEAR_INTEGER = 16, 4
-#: A float dtype that reaches past this is wide, as bfloat16 and float32 are.
+#: A float dtype whose largest value exceeds this is wide, as bfloat16 and float32 are.
 _WIDE = 2.0**64
-#: Which bits of an index decide the sign of a balanced value, for each input in turn. Any two
-#: differ in some of every four bits, so that the product of two inputs is balanced too.
+#: For each input in turn, the bits of an index that decide the sign of its balanced values. Any two
+#: masks differ within every four bits, so the product of two inputs sums to about 0 too.
 _SIGN_BITS = 0xFFFFFFFF, 0x55555555, 0x33333333, 0x99999999
-#: So many terms of a long sum are doubled. They add up to about 16, and bfloat16 is exact to 256.
+#: About this many terms of a long sum are doubled. Their random signs add up to about √256 = 16,
+#: and bfloat16 has every integer up to 256.
 _DOUBLED_TERMS = 256
-#: In a short sum, this share of the terms is.
+#: In a short sum, at most this fraction of the terms is doubled.
 _MOST_DOUBLED_SHARE = 0.25
 
 
@@ -40,7 +46,7 @@ def is_infinite(x: Array) -> Array:
 
 
 def is_huge(x: Array) -> Array:
-    """Marks finite values near overflow. Integers of 8 or 16 bits have none: all are everyday."""
+    """Marks finite values near overflow. No integer of 8 or 16 bits counts as huge."""
     if is_float(x.dtype):
         _, greatest = ordinary_range(x.dtype)
         return np.asarray(np.isfinite(x) & (abs(x.astype(float)) > greatest))
@@ -59,7 +65,10 @@ def is_tiny(x: Array) -> Array:
 
 
 def ordinary_range(dtype: DType) -> tuple[float, float]:
-    """The least and the greatest ordinary magnitude. In a wide dtype, their squares are normal."""
+    """The least and the greatest magnitude that is neither tiny nor huge.
+
+    In a wide dtype these are the values whose squares are normal: about 1e-19 to 2e19 in float32.
+    """
     info = limits(dtype)
     if info.max > _WIDE:
         return info.tiny**0.5, info.max**0.5
@@ -73,7 +82,7 @@ class Variants:
         self._case = case
         self._space = space
         self._accuracy = accuracy
-        #: The float tensors. Scalars are left out, since a kernel may choose its path by them.
+        #: The float tensors. Scalars keep their values, since a kernel may choose its path by them.
         self._tensors = {
             (position, item): x
             for (position, item), x in sorted(case.first_periods.items())
@@ -86,7 +95,7 @@ class Variants:
         return self._with({place: _replaced(x, markers) for place, x in arrays.items()})
 
     def ordinary(self) -> GeneratedCase:
-        """The case with random floats of a few units, on which most formulas are well-behaved."""
+        """The case with random floats from -5 to 5, on which most formulas are well-behaved."""
         rng = np.random.default_rng(0)
 
         def like(x: Array) -> Array:
@@ -95,7 +104,7 @@ class Variants:
         return self._with({place: like(x) for place, x in self._tensors.items()})
 
     def shortened(self) -> GeneratedCase:
-        """The case with its floats cut to the digits of bfloat16, which TF32 holds exactly."""
+        """The case with its floats truncated to bfloat16's digits, and so exact in TF32."""
 
         def cut(x: Array) -> Array:
             spare = max(limits(x.dtype).digits - limits(DTYPES["bfloat16"]).digits, 0)
@@ -105,11 +114,14 @@ class Variants:
         return self._with({place: cut(x) for place, x in self._tensors.items()})
 
     def balanced(self, longest: int | None = None) -> GeneratedCase:
-        """The case with small whole numbers, whose sums are exact in the narrowest arithmetic.
+        """The case with small integers, whose sums are exact in the narrowest arithmetic.
 
-        Nearly all are 1 or -1, by a Walsh function of each index. So a run of terms adds up to
-        almost nothing, and so do terms that lie a power of two apart, as those of a vector lane do.
-        A lost tile would then not show, so in the first tensor a few terms are doubled.
+        Nearly all are 1 or -1, by the parity of some bits of the index: 1, -1, -1, 1, -1, 1, 1, -1.
+        So consecutive terms add up to about 0, and so do terms that are a power of two apart, as in
+        a vector lane. Every partial sum then stays small.
+
+        But a skipped tile would add up to 0 too, and not show. So in the first tensor, a few random
+        terms are doubled.
 
         With `longest`, the case is first cut to axes of that length, if the entry admits that.
         """
@@ -123,19 +135,22 @@ class Variants:
             if number == 0 and x.ndim and x.size:
                 share = min(_DOUBLED_TERMS / most_terms(self._case), _MOST_DOUBLED_SHARE)
                 doubled = np.random.default_rng(0).random(x.shape) < share
-                # So is the end of the longest axis, or the loss of a short tail might not show.
+                # Double the last slice of the longest axis too, so that a skipped tail shows.
                 np.moveaxis(doubled, np.argmax(x.shape), 0)[-1] = True
                 values[doubled] *= 2
             arrays[place] = values.astype(x.dtype)
         return self._with(arrays)
 
     def _with(self, arrays: Mapping[Place, Array]) -> GeneratedCase:
-        """`arrays` take the place of some first periods."""
+        """The case with these arrays in place of some of its own."""
         return with_first_periods(self._space, self._case, arrays, self._accuracy)
 
 
 def most_terms(case: Case) -> int:
-    """About how many terms the longest sum of a case may have."""
+    """About how many terms the longest sum of a case may have.
+
+    It is the longest axis, or the number of input elements for each output element if that is more.
+    """
     longest_axis = max(max(shape, default=1) for shape in case.shapes)
     least_output = min(prod(output.shape) for output in case.call.outputs)
     return max(longest_axis, case.elements // max(least_output, 1), 1)

@@ -1,4 +1,13 @@
-"""The decisions that turn a main shape into a form, kept as data so that they can be replayed."""
+"""The decisions that turn a main shape into a form, kept as data so that they can be replayed.
+
+A shape family asks questions of its argument `draw`, as in `draw.axis("dim", 3)`. Here:
+
+- a `Choice` is such a question, with the ranges of its valid answers: ((-3, 2),);
+- an `Answer` is a tuple with one integer from each range, such as (-1,);
+- a `Chosen` is a question together with its answer, as a recipe stores it;
+- an `Answerer` is a function that decides the answers, at random or from a record;
+- a `Chooser` is the `draw` itself. It asks an answerer, and records each `Chosen`.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
@@ -14,12 +23,13 @@ T = TypeVar("T")
 Answer = tuple[int, ...]
 #: Gives an integer from a closed range, as `random.Random.randint` does.
 RandInt = Callable[[int, int], int]
-#: How finely a logarithmic scale is divided, so that a point is two of Hypothesis's draws below 64.
+#: The number of steps on a logarithmic scale of random sizes. drawn.py makes random numbers from
+#: digits in base 64, and this takes exactly two.
 LOG_SCALE_STEPS = 64**2 - 1
 
 #: Begins the name of the question of whether a case has an optional input.
 _HAS_INPUT = "has input "
-#: The answer to that question with which the input is left out.
+#: The answer to that question which omits the input: index 1 of the options [True, False].
 LEFT_OUT: Answer = (1,)
 
 #: If a question has no more answers than this, all of them are notable.
@@ -68,7 +78,11 @@ class Choice(NamedTuple):
         return tuple(_random_integer(low, high, randint) for low, high in self.ranges)
 
     def fit(self, answer: Answer | None) -> Answer:
-        """The valid answer nearest to one that was given for another shape."""
+        """The valid answer nearest to one that was given for another shape.
+
+        Each number is clamped to its range. None, or an answer of the wrong length, gives the
+        simplest.
+        """
         if answer is None or len(answer) != len(self.ranges):
             return self.simplest()
         pairs = zip(answer, self.ranges, strict=True)
@@ -103,9 +117,10 @@ class Choice(NamedTuple):
                     yield with_item(answer, position, new)
 
     def _notable_patterns(self) -> list[Answer]:
-        """For a question with a number for each axis: one amount on some axes, and none on others.
+        """The notable answers to a question that has a number for each axis, such as a padding.
 
-        Patterns that alternate matter most, since no merging of axes can simplify them.
+        Most have one amount on some axes and the simplest on the others, as in (2, 0, 2, 0). Those
+        that alternate matter most, since a kernel cannot simplify them by merging axes.
         """
         rank = len(self.ranges)
         axes = range(rank)
@@ -128,7 +143,10 @@ class Choice(NamedTuple):
 
 
 def _random_integer(low: int, high: int, randint: RandInt) -> int:
-    """From a wide range, half of the draws are uniform, and the rest are near zero or an end."""
+    """A random integer from a closed range.
+
+    In a wide range, 50% of the draws are uniform, and the rest are near zero or near an end.
+    """
     if high - low < _WIDE_RANGE:
         return randint(low, high)
     match randint(0, 5):
@@ -142,6 +160,7 @@ def _random_integer(low: int, high: int, randint: RandInt) -> int:
 
 
 def _notable_integers(low: int, high: int) -> list[int]:
+    """The integers to try from a wide range. `fit` clamps those that lie outside it."""
     near_zero = [1, -1, 2]
     at_the_ends = [low, high, low + 1, high - 1]
     halfway = [(low + high) // 2, high // 2, low // 2]
@@ -150,7 +169,7 @@ def _notable_integers(low: int, high: int) -> list[int]:
 
 
 def _notable_permutations(rank: int) -> list[Answer]:
-    """All of them up to rank 4. Past that, those that models use or that have no axes to merge."""
+    """Every permutation up to rank 4. Above it, those in models or with no axes to merge."""
     if rank <= 4:
         return list(permutations(range(rank)))
     axes = tuple(range(rank))
@@ -177,14 +196,15 @@ class Chosen(NamedTuple):
                 return tuple(a - 1 if a > axis else a for a in self.answer if a != axis)
             case ChoiceKind.AXIS:
                 (old,) = self.answer
-                # These are one more than the rank if the question is where to insert an axis.
+                # `places` is the number of valid non-negative answers. It is the rank, or one more
+                # if the question is where to insert an axis.
                 ((_, last_place),) = self.choice.ranges
                 places = max(last_place + 1, 1)
-                new = old % places
+                new = old % places  # counted from the front
                 if new > axis:
                     new -= 1
                 new = max(min(new, places - 2), 0)
-                return (new if old >= 0 else new - (places - 1),)
+                return (new if old >= 0 else new - (places - 1),)  # negative if it was before
         return self.answer
 
 
@@ -196,7 +216,7 @@ Answerer = Callable[[Choice], Answer]
 
 
 def replaying(answers: Mapping[str, Answer]) -> Answerer:
-    """Gives these answers again, as far as they are valid, and the simplest to other questions."""
+    """An answerer that repeats these answers, made valid. Other questions get the simplest."""
     return lambda choice: choice.fit(answers.get(choice.name))
 
 
@@ -206,7 +226,10 @@ def sampling(randint: RandInt) -> Answerer:
 
 
 class Chooser:
-    """The `Draw` that a shape family is given. It passes questions on, and records the answers."""
+    """The `Draw` that a shape family is given. It asks an answerer, and records the answers.
+
+    `Draw`, in reference/domain/forms.py, describes the public methods.
+    """
 
     def __init__(
         self,
@@ -229,6 +252,7 @@ class Chooser:
         self.was_overruled = False
 
     def _ask(self, name: str, kind: ChoiceKind, ranges: Sequence[tuple[int, int]]) -> Answer:
+        """The answer to one question. It is recorded, unless the entry has fixed it."""
         if name in self._fixed and kind in (ChoiceKind.INTEGER, ChoiceKind.AXIS):
             ((low, high),) = ranges
             return (self._fixed_answer(name, range(low, high + 1)),)

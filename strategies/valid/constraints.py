@@ -1,4 +1,11 @@
-"""What an entry demands of a form, and how far a form is from meeting it."""
+"""What an entry demands of a form, and how far a form is from meeting it.
+
+A spec file may fix the rank of a tensor, limit its sizes, or fix an attribute. A `Misfit` measures
+how far a form is from all that, so that fitting.py can search for a form that fits.
+
+A form has one *slot* for each input: `Data` for a tensor to fill with values, a list of `Data`,
+`Index` for given numbers such as axes, or None for an optional input that is omitted.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from enum import IntEnum
@@ -27,7 +34,10 @@ def entry_of(entry: Entry, form: Form) -> Entry:
 
 
 def placeholders(entry: Entry, form: Form) -> tuple[list[Array | None], list[int]]:
-    """Inputs of ones for a form, and how many of them belong to each input of the entry."""
+    """Dummy inputs for a form, and how many of them belong to each input of the entry.
+
+    They are ones, except that indices are zeros.
+    """
     tensors: list[list[Any]] = []
     for tensor, slot in zip(entry.inputs, form.inputs, strict=True):
         if not tensor or slot is None:
@@ -45,6 +55,7 @@ class Gap(NamedTuple):
 
     size: int
     low: int
+    #: None if the size has no upper limit.
     high: int | None
 
     @property
@@ -54,7 +65,7 @@ class Gap(NamedTuple):
 
     @property
     def scattered(self) -> int:
-        """A size in the range that varies with this one, so that not all cases land on an end."""
+        """A size within the range that depends on `size`, so that cases do not all get one size."""
         if self.high is None:
             return self.low + max(self.size - 1, 0)
         if self.size < self.low:
@@ -64,11 +75,11 @@ class Gap(NamedTuple):
 
 
 class Obstacle(IntEnum):
-    """Where a form first fails to meet the entry. A lower one is nearer to a valid form."""
+    """What keeps a form from meeting the entry. A lower number is nearer to a valid form."""
 
     NONE = 0
-    OUTPUTS = 1
-    INPUTS = 2
+    OUTPUTS = 1  #: the inputs fit, but an output's shape does not
+    INPUTS = 2  #: an input's shape, or an attribute, does not fit
     REFUSAL = 3  #: the family or the reference raised an error
 
 
@@ -111,6 +122,7 @@ class Constraints:
         self.limits_shapes = any(tensor.sizes is not None for tensor in entry.tensors)
         self._limits_outputs = any(tensor and tensor.sizes is not None for tensor in entry.outputs)
         self._limits_only_ranks = not any(map(_limits_a_size, entry.outputs))
+        #: Caches for `_shapes_of_any_like` and for `output_shapes`.
         self._shapes_by_outline: dict[str, list[Shape] | Exception] = {}
         self._output_shapes: dict[str, list[Shape] | Exception] = {}
 
@@ -127,6 +139,7 @@ class Constraints:
         misfit = _misfit_of(inputs, Obstacle.INPUTS, mismatches)
         if misfit is not FITS or not (was_overruled or self._limits_outputs):
             return misfit
+        # The inputs fit. The outputs' shapes can be found only by running the reference.
         if self._limits_only_ranks and not was_overruled:
             shapes = self._shapes_of_any_like(form)
         else:
@@ -147,7 +160,11 @@ class Constraints:
         return self._output_shapes[key]
 
     def _shapes_of_any_like(self, form: Form) -> list[Shape] | Exception:
-        """The output shapes of some form whose outputs have the same ranks as this one's."""
+        """The output shapes of some form whose outputs have the same ranks as this one's.
+
+        Forms that differ only in sizes share an *outline*, and the reference runs once for each
+        outline. That is enough where the entry limits only the ranks of its outputs.
+        """
         outline = repr(
             (
                 [_outline_of(slot) for slot in form.inputs],
@@ -166,6 +183,7 @@ class Constraints:
         return [output.shape for output in outputs]
 
     def _attr_distance(self, name: str, value: Any) -> int:
+        """0 if the entry allows this value. Else 1, or for a list, how far off its length is."""
         if name in self._lengths:
             return abs(len(value) - self._lengths[name]) if isinstance(value, list | tuple) else 1
         return int(name in self._fixed and self._fixed[name] != value)
@@ -188,6 +206,7 @@ class Constraints:
 
 
 def _limits_a_size(tensor: TensorSpec | None) -> bool:
+    """Whether the spec limits some size of this tensor, and not only its rank."""
     return bool(tensor and tensor.sizes and set(tensor.sizes) != {(0, None)})
 
 

@@ -37,12 +37,12 @@ def default_spec(operator: Operator) -> Spec:
 def _entry(operator: Operator, dtype: str) -> Entry:
     """The entry whose inputs of values all have this dtype, and whose indices are int64.
 
-    A draft is corrected by one small case: its form shows what each input is, and its results show
-    what each output is.
+    It starts as a draft, and is corrected by running one small case. That case's form shows which
+    inputs are lists, indices or optional. Its results show the dtype of each output.
     """
     entry = _draft(operator, dtype)
     lowest_rank, highest_rank = operator.domain.shapes.ranks
-    shape = (2,) * min(max(lowest_rank, 2), highest_rank)
+    shape = (2,) * min(max(lowest_rank, 2), highest_rank)  # of rank 2, if the family takes that
     chooser = Chooser(Choice.simplest, fixed={}, degenerate=True, dtype=DTYPES[dtype], entry=entry)
     form = operator.domain.shapes.form(shape, chooser)
     slots = zip(operator.meaning.input_names, form.inputs, strict=True)

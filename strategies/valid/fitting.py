@@ -1,8 +1,14 @@
 """Searching for forms that meet an entry's constraints.
 
-A family is an opaque function from a main shape and answers to a form, and any tensor of it may be
-constrained. So a first valid form, a *witness*, is found by descent from small shapes. Any other is
-reached from a witness, by taking on as much of the wanted shape and answers as stays valid.
+A shape family turns a main shape and answers into a form, and cannot be inverted. Yet the entry may
+limit any tensor of the form, for example an output's last axis to at most 8. So this searches:
+
+1. A first valid form, a *witness*, is found by *descent*: from a small shape, it takes whichever
+change of one size or one answer brings the form nearest to fitting, until it fits.
+2. Any other valid form is reached from a witness, by moving as far toward the wanted shape and
+answers as stays valid.
+
+A `Gap` is an axis of some tensor whose size is outside the range that the entry allows.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,7 +31,7 @@ from opcert.strategies.valid.choices import (
 )
 from opcert.strategies.valid.constraints import FITS, Gap, Misfit
 
-#: An entry whose smallest case is larger than this is not tested, as every case would be.
+#: An entry whose smallest case is larger than this is not tested.
 MOST_ELEMENTS = 1 << 24
 #: For each rank: how many descents start from random answers, and how many witnesses are kept.
 _RANDOM_STARTS, _MOST_WITNESSES = 12, 4
@@ -61,6 +67,8 @@ class Candidate(NamedTuple):
 
 
 class Fitter:
+    """The search, for one entry."""
+
     def __init__(self, candidate: Callable[[Shape, Answerer], Candidate], least_size: int) -> None:
         """`candidate` makes a form and measures it. No axis gets shorter than `least_size`."""
         self._candidate = candidate
@@ -88,19 +96,21 @@ class Fitter:
             yield start
 
     def nearest(self, wanted: Formed, witnesses: Sequence[Formed]) -> Formed:
-        """A valid form to take the place of one that is not valid.
+        """A valid form to take the place of `wanted`, which is not valid.
 
-        It keeps the wanted answers if that keeps over half of the elements, and otherwise the
-        shape. Without the first an entry would see few forms, and without the second few large
-        tensors.
+        It keeps the wanted answers if the form then still has over 50% of the wanted elements.
+        Otherwise it tries to keep the wanted shape. Always keeping the shape would give an entry
+        few different answers, and always keeping the answers would give it few large tensors.
         """
         shape, answers = wanted.shape, wanted.answers
+        # First choice: the wanted answers, on a shape that is grown toward the wanted one.
         small = self._descend(self._replayed(witnesses[0].shape, answers), fixed_answers=answers)
         same_answers = self._grown(small, shape, answers) if small else None
         if same_answers and 2 * prod(same_answers.shape) > prod(shape):
             return same_answers
 
-        # The witnesses take turns to be tried first, by a checksum of what is wanted.
+        # Second choice: the wanted shape, with a witness's answers. Which witness is tried first
+        # depends on a checksum of what is wanted, so that all get used.
         first = (sum(shape) + sum(map(sum, answers.values()))) % len(witnesses)
         witnesses = [*witnesses[first:], *witnesses[:first]]
         for witness in witnesses:
@@ -108,6 +118,7 @@ class Fitter:
             if same_shape.fits:
                 return self._adopting(same_shape.formed, answers)
 
+        # Neither can be kept, so take the largest valid shape that can be reached.
         grown = [self._grown(witness, shape, witness.answers) for witness in witnesses]
         largest = max(grown, key=lambda formed: prod(formed.shape))
         if same_answers and 2 * prod(same_answers.shape) > prod(largest.shape):
@@ -115,10 +126,14 @@ class Fitter:
         return self._adopting(largest, answers)
 
     def _replayed(self, shape: Shape, answers: Answers) -> Candidate:
+        """The form for this shape and these answers, with its misfit."""
         return self._candidate(shape, replaying(answers))
 
     def _descend(self, current: Candidate, fixed_answers: Answers | None = None) -> Formed | None:
-        """Takes the best single step until the form fits. Gives None if no step helps."""
+        """Takes the best single step until the form fits. Gives None if no step helps.
+
+        With `fixed_answers`, only the sizes change.
+        """
         for _ in range(_MOST_STEPS):
             if current.fits:
                 return current.formed
@@ -137,7 +152,7 @@ class Fitter:
     def _steps(
         self, current: Candidate, fixed_answers: Answers | None
     ) -> Iterator[tuple[Shape, Answers]]:
-        """Changes of one answer, which leave the main shape free, and then changes of one size."""
+        """The steps that a descent can take: each change of one answer, and then of one size."""
         shape = current.formed.shape
         gaps = list(dict.fromkeys(current.misfit.gaps))
         answers = fixed_answers
@@ -154,7 +169,11 @@ class Fitter:
                         yield resized, answers
 
     def _closing(self, gap: Gap, target: int, shape: Shape, axis: int) -> Iterator[Shape]:
-        """Shapes that move a gap to `target`, if its size is this axis plus or times a constant."""
+        """Shapes in which `axis` is resized so that the gap's size may become `target`.
+
+        How the tensor's size follows from the main axis is unknown, so two guesses are made: the
+        axis plus a constant, and the axis times a constant.
+        """
         size = shape[axis]
         shifted = size + target - gap.size
         scaled = size * target / (gap.size or 1)
@@ -176,7 +195,7 @@ class Fitter:
     def _valid_near(
         self, shape: Shape, axis: int, answers: Answers, most_elements: int
     ) -> Formed | None:
-        """The form of this shape if it is valid, or else one in which this axis closes its gap."""
+        """The form of this shape if it is valid, or else one with `axis` resized, or else None."""
         candidate = self._replayed(shape, answers)
         if candidate.fits:
             return candidate.formed
@@ -193,7 +212,10 @@ class Fitter:
         return None
 
     def _adopting(self, formed: Formed, wanted: Answers) -> Formed:
-        """A valid form with each wanted answer, or each part of one, that leaves it valid."""
+        """The valid form `formed`, changed to each wanted answer with which it stays valid.
+
+        If an answer has a number for each axis and does not fit whole, each number is tried alone.
+        """
 
         def adopt(name: str, answer: Answer) -> bool:
             nonlocal formed

@@ -1,4 +1,9 @@
-"""The valid cases of one entry: the operator's domain, narrowed by what the spec says."""
+"""The valid cases of one entry: the operator's domain, narrowed by what the spec says.
+
+`Space.form` is the main method: it gives the valid form that is nearest to a wanted shape and
+answers. A *witness* is a small valid form, from which fitting.py searches for others. An attribute
+that *selects* has its value fixed by the entry.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -43,9 +48,10 @@ def why_untestable(entry: Entry, operator: Operator | None = None) -> str | None
 
 
 def variants_of(entry: Entry, operator: Operator | None) -> list[Entry]:
-    """The entry once for each dtype to test, where it serves all dtypes of one width.
+    """A copy of the entry for each dtype to test, if it serves all dtypes of one width.
 
-    Only inputs of plain values change dtype. Indices and scales mean nothing in another.
+    Such an entry, as for a copy of 16-bit elements, has its inputs marked `by_width`. Only inputs
+    of plain values change dtype, since indices and scales would mean nothing in another.
     """
     by_width = {i for i, tensor in enumerate(entry.inputs) if tensor and tensor.by_width}
     if not operator or by_width <= {operator.domain.subject}:
@@ -72,12 +78,13 @@ class Space:
         self.operator = operator or operators()[entry.op]
         self.family = self.operator.domain.shapes
         self.entry = entry = completed(entry, self.operator)
-        #: That of the main input.
+        #: The dtype of the main input.
         self.dtype = DTYPES[main_dtype(entry, self.operator)]
         #: For each attribute, the values that are always tested, the default first.
         self.options: dict[str, list[Any]] = {}
-        #: The attributes that have one value only: the entry selects it, or lacks the attribute.
+        #: The attributes that have only one value, since the entry selects it or does not list it.
         self.fixed: dict[str, Any] = {}
+        # If the entry selects a list, only the length of that list is fixed.
         lengths: dict[str, int] = {}
         specs = {spec.name: spec for spec in entry.attrs}
         for name, attr in self.operator.domain.attrs.items():
@@ -89,11 +96,12 @@ class Space:
                 self.fixed[name] = self.options[name][0]
         self.defaults = {name: values[0] for name, values in self.options.items()}
         self._constraints = Constraints(self.operator, entry, self.defaults, self.fixed, lengths)
+        # Caches: the witnesses by rank, and the results of `nearest_shape` and `remember`.
         self._witnesses: dict[int, list[Formed]] = {}
         self._nearest_shapes: dict[Shape, Shape] = {}
         self._forms: dict[tuple[Shape, tuple[Chosen, ...]], Form] = {}
         self.degenerate = degenerate
-        # A kernel that the spec lists for degenerate shapes alone must take them.
+        # If every valid shape of the entry is degenerate, its kernel must take such shapes.
         if not degenerate and not next(self._witness_of_each_rank(), None):
             self.degenerate = True
 
@@ -155,7 +163,7 @@ class Space:
 
     @cached_property
     def ranks(self) -> Mapping[int, Formed]:
-        """The ranks of main shape that have a valid form, in rising order, with a simple form."""
+        """A simple valid form for each rank of main shape that has one, in ascending order."""
         return {len(witness.shape): witness for witness in self._witness_of_each_rank()}
 
     @property
@@ -187,7 +195,7 @@ class Space:
 
     @cached_property
     def _slots(self) -> dict[int, Any]:
-        """By position, what a form has for each input that a case can have."""
+        """By position, how a form describes each input that some case has, such as `Data`."""
         if not self.ranks:
             reason = why_untestable(self.entry, self.operator)
             raise InputError(f"{self.entry.bin_filename}: {reason}")
@@ -208,7 +216,7 @@ class Space:
     def form(self, shape: Shape, answerer: Answerer) -> Formed:
         """A valid form, with this shape and these answers as far as the entry admits them.
 
-        The answerer is asked each question once. The result's shape and answers give it again.
+        The answerer is asked each question once. `form_of` rebuilds the form from the result.
         """
         candidate = self._candidate(self.with_valid_rank(shape), answerer)
         if candidate.fits:
@@ -265,6 +273,7 @@ class Space:
         return Chooser(answerer, self.fixed, self.degenerate, self.dtype, self.entry)
 
     def _run_family(self, shape: Shape, chooser: Chooser) -> Formed:
+        """Calls the shape family. The form is `_NO_FORM` if a fixed attribute makes it fail."""
         try:
             form = self.family.form(shape, chooser)
         except (ArithmeticError, LookupError, TypeError, ValueError):
@@ -274,6 +283,7 @@ class Space:
         return Formed(shape, tuple(chooser.chosen), form)
 
     def _candidate(self, shape: Shape, answerer: Answerer) -> Candidate:
+        """The family's form for this shape, and how far it is from meeting the entry."""
         chooser = self._chooser(answerer)
         formed = self._run_family(shape, chooser)
         if formed.form is _NO_FORM:
@@ -317,4 +327,5 @@ def _options(attr: Attr, spec: AttrSpec | None, entry: Entry) -> list[Any]:
         values.insert(1, spec.value)
     if isinstance(default, float):  # a kernel gets a float attribute as a float32
         values = [float(np.float32(v)) if isinstance(v, int | float) else v for v in values]
+    # Remove duplicates by their text, which keeps 0.0 and -0.0 apart, and works for lists.
     return list({repr(value): value for value in values}.values())
