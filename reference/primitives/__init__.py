@@ -24,5 +24,22 @@ a function for that:
     def settle(): ...        gives one interval for all elements at once, as (lo, hi, open). A step
                              that mixes elements, such as a sum, needs this form.
 
-u is the largest relative error of one rounding. An *open* element is not judged.
+`x.value` is the exact result. These keep it, and change only what is accepted:
+
+    y.within(f, *operands)  allows an absolute error of f(*operands) more
+    y.within_roundings(n)   allows n more roundings: a relative error of about n·u
+    y.within_ulps(n)        allows n more ULP
+    y.maybe_stored(dtype)   allows y to be rounded into a dtype
+    y.clamp(low, high)      cuts the bounds to a range that no right result leaves
+    y.open_where(mask)      leaves some elements *open*, which means that they are not judged
+    either(y, z)            accepts what y or z accepts, but nothing between
+    also(y, mask, z)        accepts z too, where the mask is set
+
+Inside `bounds`, `select(array)` takes the picked elements of an array, and `x.hull(select)` is one
+interval around all of x's. `x.as_operand(select)` is the same after x may have been rounded.
+`select.span(values)` is the least interval that contains some values.
+
+u is the largest relative error of one rounding, so 1 ULP is at most 2u. The last rounding of a
+result is added by whatever uses it, so primitives omit it. "Open:" in a docstring lists the
+elements that are left open. `x.is_exact` says that x carries no error, as an input does.
 """

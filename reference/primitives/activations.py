@@ -34,11 +34,11 @@ FAST = 1.702
 
 
 def cancelled(y: Real, roundings: float) -> Real:
-    """Allow for a y that is never negative, and may come from terms near 1 that cancel.
+    """Widens the bounds of a y ≥ 0 that a kernel may compute from terms near 1 that cancel.
 
     The terms have an absolute error of `roundings` times u, and so has y, however small it is.
-    There is one limit. If y is below u², the terms have rounded to exactly 1, so a kernel may give
-    0 but cannot give a result as large as u. The upper bound is tighter there.
+    There is one exception. If y is below u², the terms have rounded to exactly 1, so a kernel may
+    give 0 but cannot give a result as large as u. The upper bound is tighter there.
     """
     u = y.precision.u
     # The unit roundoffs in which a kernel may work: double's, float32's and the working one.
@@ -46,11 +46,11 @@ def cancelled(y: Real, roundings: float) -> Real:
 
     def bounds(select: Subset) -> list[Interval]:
         lo, hi = y.hull(select)
-        # The coarsest of those in which the terms may not yet have rounded to 1.
+        # The largest of the `units` for which y ≥ unit², so that the terms may still differ from 1.
         coarsest = np.zeros(())
         for unit in units:
             coarsest = np.where(hi >= unit * unit, unit, coarsest)
-        # Where 0 is accepted, a result that is as near on the other side is no worse.
+        # The error upwards. For a tiny y, 0 is accepted, so 2y is too: it is just as far from y.
         above = np.maximum(roundings * coarsest, np.minimum(hi, roundings * u))
         return [((lo - roundings * u).clip(min=0), hi + above)]
 
@@ -58,7 +58,7 @@ def cancelled(y: Real, roundings: float) -> Real:
 
 
 def by_sign(x: Real, positive: Real, other: Real) -> Real:
-    """`positive` where x > 0, and `other` elsewhere. If x may have either sign, so may a kernel."""
+    """`positive` where x > 0, else `other`. Where x's bounds span 0, either one is accepted."""
     if x.is_exact:
         return where(x.value > 0, positive, other)
     lo, hi, _ = x.settled()
@@ -70,7 +70,7 @@ def relu(x: Any) -> Any:
 
 
 def leaky_relu(x: Real, slope: Real) -> Real:
-    """For -∞·0, both NaN and the 0 of Relu are accepted."""
+    """x if x > 0, and otherwise slope·x. For -∞·0, both NaN and the 0 of Relu are accepted."""
     return also(by_sign(x, x, x * slope), (x.value == -np.inf) & (slope.value == 0), 0)
 
 
@@ -90,7 +90,8 @@ def elu(x: Real, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> 
 
 
 def hard_sigmoid(x: Real, alpha: float = 1 / 6, beta: float = 0.5) -> Real:
-    # (x + 3) / 6 has another constant, and may round the sum, 1/6 and their product.
+    """alpha·x + beta, clipped to the range from 0 to 1."""
+    # The extra roundings admit the form (x + 3) / 6, which may round the sum, 1/6 and the product.
     line = (x * alpha).within_roundings(2) + constant(beta, x)
     gate: Real = clip(line.within_roundings(2), 0, 1)
     return gate
@@ -119,13 +120,13 @@ def swish(x: Real, scale: float = 1) -> Real:
 
 
 def softplus(x: Real) -> Real:
-    """ln(1 + e^x), with the budgets of exp and log. The result stays finite if e^x is not."""
+    """ln(1 + e^x), with the budgets of exp and log. The result is finite even if e^x overflows."""
     u, budget = x.precision.u, x.precision.budget
     # A relative error in e^x is an absolute one in x.
     shifted = x.within(lambda x: 2 * u * np.minimum(exp_budget(x), budget), x)
     y = shifted.apply(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))))
     y = with_fast_error(sign_preserving_error(y, ulps=3), FAST_LOG_ERROR)  # the budget of log
-    # 1 + e^x rounds, and so does one more sum below 2 if a kernel adds ln 2 and takes it away.
+    # 1 + e^x rounds, and so does one more sum below 2 if a kernel adds and subtracts ln 2.
     return cancelled(y, roundings=2)
 
 
@@ -134,7 +135,7 @@ def mish(x: Real) -> Real:
 
 
 def normal_cdf(x: Real) -> Real:
-    """erfc(-x/√2) / 2, or (1 + erf(x/√2)) / 2."""
+    """The standard normal distribution Φ(x), as erfc(-x/√2) / 2 or (1 + erf(x/√2)) / 2."""
     root_of_half = np.sqrt(x.precision.exact.type(0.5))
     t = (x * -root_of_half).within_roundings(1)
     # In the second form, erf has 16 ULP and the sum one rounding, and then both are halved.
@@ -143,7 +144,11 @@ def normal_cdf(x: Real) -> Real:
 
 
 def gelu_exponent(x: Real) -> Real:
-    """The t of Gelu's sigmoid(t). Its terms have one sign, three constants and five steps."""
+    """t = LINEAR·x + CUBIC·x³, the argument of the sigmoid in Gelu's tanh form.
+
+    Both terms have the sign of x, so they cannot cancel, and the error is relative. The 8 roundings
+    are those of three constants and five steps.
+    """
     return x.apply(lambda x: x * (LINEAR + CUBIC * x * x)).within_roundings(8)
 
 
@@ -154,5 +159,5 @@ def tanh_gate(t: Real) -> Real:
 
 
 def gelu(x: Real, approximate: str = "none") -> Real:
-    """`approximate` is "none" or "tanh"."""
+    """x·Φ(x) if `approximate` is "none", or its approximation if that is "tanh"."""
     return gated(x, tanh_gate(gelu_exponent(x)) if approximate == "tanh" else normal_cdf(x))

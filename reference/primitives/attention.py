@@ -1,6 +1,7 @@
 """Scaled dot-product attention, computed whole or block by block as flash attention does.
 
-docs/families/attention.md derives the bounds.
+A *score* is one element of q·kᵀ·scale + bias, and its *weight* is exp(score - the row's maximum). A
+key is *hidden* from a query if it is masked out. docs/families/attention.md derives the bounds.
 """
 
 from math import ceil, copysign, sqrt
@@ -23,8 +24,9 @@ from opcert.reference.primitives.softmax import (
 )
 from opcert.specs.dtypes import Array, limits
 
-#: The roundings that grow with a score itself. In exp2(s·c - max·c), c = scale·log2(e) has three
-#: and each product one. Two more merge the parts of a split row by their log-sum-exp.
+#: The roundings whose error is proportional to the score. A kernel computes exp2(s·c - max·c),
+#: where c = scale·log2(e) has three and each of the two products has one. Two more come from
+#: merging the parts of a split row by their log-sum-exp.
 SCORE_ROUNDINGS = 7
 
 
@@ -42,8 +44,9 @@ def attention(
     A query sees only the keys that are `allowed` and whose bias is not -∞, and gives 0 if there are
     none. With a `softcap` c, a score s becomes c·tanh(s/c) before the bias is added.
 
-    Open: what a hidden NaN or infinity reaches, since a kernel may skip a hidden key or give it a
-    weight of 0. Also whatever may overflow, and a row whose scores are all -∞ with no mask's help.
+    Open: results that a hidden NaN or infinity could reach, since a kernel may skip a hidden key or
+    multiply it by a weight of 0. Also results that may overflow, and rows that have unmasked keys
+    but only scores of -∞.
     """
     scores = _scores(q, k, scale, bias, softcap)
     if bias is not None:
@@ -53,7 +56,7 @@ def attention(
     weights = stored_weights(parts)
     # The divisor may be the sum of the weights before they were rounded, or after.
     y = normalised(matmul(weights, v), total(weights, -1))
-    # If the weights are normalised first, each product may underflow in the units of the result.
+    # If the weights are normalised first, the product for each key may underflow.
     y = y.within(lambda: v.shape[-2] * v.precision.underflow)
     sees_nothing = hidden.all(-1, keepdims=True)
     has_no_weight = (hidden | (scores.value == -np.inf)).all(-1, keepdims=True)
@@ -64,6 +67,7 @@ def attention(
 
 def _scores(q: Real, k: Real, scale: float, bias: Real | None, softcap: float) -> Real:
     """q·kᵀ·scale + bias. The scale may be applied to q, to k, to both or to their product."""
+    # To cover each of those, both operands get √scale and half of the roundings.
     root = sqrt(abs(scale))
     roundings = ceil(SCORE_ROUNDINGS / 2)  # for each of the two operands
     queries = (q * copysign(root, scale)).within_roundings(roundings)
@@ -77,10 +81,15 @@ def _scores(q: Real, k: Real, scale: float, bias: Real | None, softcap: float) -
 
 
 def stored_weights(parts: Exponentials) -> Real:
-    """The weights, rounded to the inputs' dtype before or after they are divided by their sum."""
+    """The weights, with the error of rounding them to the inputs' dtype for the product with v.
+
+    A kernel may round them before or after it divides them by their sum.
+    """
     summands, precision = parts.summands, parts.summands.precision
     storage = limits(precision.storage)
-    # A normalised weight that underflows loses half of the least number.
+    # A normalised weight that underflows loses half of the least subnormal. The weights here are
+    # not normalised, so that is multiplied by their sum. A kernel's sum may be larger by a factor
+    # of e^MOST_ERROR_OF_MAXIMUM, since its row maximum may be off by that much.
     least = max(storage.least / 2, precision.underflow)
     lost = least * parts.total.value * np.exp(MOST_ERROR_OF_MAXIMUM)
 
@@ -94,7 +103,7 @@ def stored_weights(parts: Exponentials) -> Real:
 
 
 def _reached_if_not_skipped(hidden: Array, scores: Array, v: Array) -> Array:
-    """The results that a hidden NaN or infinity reaches, if its key gets a weight of 0."""
+    """Marks the results that a hidden NaN or ∞ reaches, if a kernel does not skip its key."""
     reached = (hidden & ~(scores < np.inf)).any(-1, keepdims=True)
     nonfinite = ~np.isfinite(v)
     if nonfinite.any():
@@ -103,12 +112,17 @@ def _reached_if_not_skipped(hidden: Array, scores: Array, v: Array) -> Array:
 
 
 def _may_overflow(q: Real, k: Real, v: Real, scale: float) -> Array:
-    """Where an unscaled score may overflow, or a sum of values while each still has weight 1."""
+    """Marks the results for which an intermediate may overflow.
+
+    That is either a score, before or after scaling, or a running sum of v. In the worst case every
+    weight in that sum is still 1, because the row's maximum has not been seen yet.
+    """
     queries, keys, values = (np.where(np.isfinite(x.value), abs(x.value), 0) for x in (q, k, v))
     factor = q.shape[-1] * max(2 * abs(scale), 1)  # log2(e) is less than 2
     growth = np.exp(MOST_ERROR_OF_MAXIMUM)
     largest_score = queries.max(initial=1) * keys.max(initial=1) * factor
-    if max(largest_score, values.sum() * growth) < q.precision.max:  # as nearly always
+    # The extremes of the whole tensors decide nearly every case, at little cost.
+    if max(largest_score, values.sum() * growth) < q.precision.max:
         return np.asarray(False)
     most = queries.max(-1, keepdims=True, initial=1) * keys.max((-2, -1), keepdims=True, initial=1)
     sums = values.sum(-2, keepdims=True) * growth

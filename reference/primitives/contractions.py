@@ -28,7 +28,7 @@ _FP8_SUM_DIGITS = 14
 
 
 def matmul(a: Any, b: Any, plus: Any = None) -> Any:
-    """As NumPy's. Integers are added in int64."""
+    """a @ b + plus, for `Real`s or for integer arrays. Integers are added in int64."""
     if isinstance(a, Real) or isinstance(b, Real):
         return contract(np.matmul, a, b, plus)
     # BLAS is far quicker than NumPy's integer loop, and is exact on narrow integers.
@@ -38,7 +38,11 @@ def matmul(a: Any, b: Any, plus: Any = None) -> Any:
 
 
 def scaled_matmul(a: Real, b: Real, alpha: Real, plus: Real) -> Real:
-    """alpha·(a @ b) + plus. alpha may scale the sum or either operand, and 0 may skip the sum."""
+    """alpha·(a @ b) + plus.
+
+    A kernel may apply alpha to the sum or to either operand. If alpha is 0, it may skip the
+    product.
+    """
     scaled_last = matmul(a, b) * alpha + plus
     if alpha.value == 0:
         return either(scaled_last, plus)
@@ -46,11 +50,12 @@ def scaled_matmul(a: Real, b: Real, alpha: Real, plus: Real) -> Real:
 
 
 def contract(bilinear: Bilinear, first: Any, second: Any, plus: Any = None) -> Real:
-    """`bilinear(first, second) + plus`, with the terms in any order, `plus` among them.
+    """`bilinear(first, second) + plus`, where all terms and `plus` may be added in any order.
 
-    m non-zero terms are within (2m + 1)·u·Σ|term|, since tensor cores truncate where others round.
-    There is no error if every partial sum is representable. Open: terms of both signs may overflow,
-    or an infinity meets a factor that may or may not be 0.
+    A sum of m non-zero terms errs by at most (2m + 1)·u·Σ|term|. The factor 2 is there because
+    tensor cores truncate where other adders round. There is no error if every partial sum is
+    representable. Open: terms of both signs may overflow, or an infinity is multiplied by a factor
+    that may or may not be 0.
     """
     a, b, c = lifted(first, second, 0 if plus is None else plus)
     precision = a.precision
@@ -60,7 +65,7 @@ def contract(bilinear: Bilinear, first: Any, second: Any, plus: Any = None) -> R
         x = _Operand.of(a, factor_in=precision)
         y = _Operand.of(b, factor_in=precision)
         addend = _Operand.of(c)
-        size = bilinear(x.size, y.size)
+        size = bilinear(x.size, y.size)  # Σ|term|
 
         # The error that the operands bring: (|x| + dx)·(|y| + dy) - |x|·|y|, summed over the terms.
         error: Any = addend.radius
@@ -72,6 +77,7 @@ def contract(bilinear: Bilinear, first: Any, second: Any, plus: Any = None) -> R
         error = error + _rounding_error(bilinear, x, y, addend, size, precision, adder)
         error = np.where(np.isfinite(value), error, 0)
 
+        # Open: any result with an unsure term, or with ∞ times a factor that may or may not be 0.
         open = addend.unsure | _reached(bilinear, x.unsure, y.unsure)
         if x.infinite.any():
             open = open | (_count(bilinear, x.infinite, y.may_vanish(precision)) > 0)
@@ -90,10 +96,11 @@ class _Operand(NamedTuple):
     """An operand's bounds. Where an element is not finite, its value, radius and size are 0."""
 
     value: Array
-    #: The furthest that what a kernel sees may be from the value.
+    #: The largest error that the operand may have in a kernel.
     radius: Array
     #: The largest magnitude that a kernel may see.
     size: Array
+    #: Whether any element has a radius above 0.
     is_inexact: bool
     infinite: Array
     #: Marks the elements that are open, or that may or may not be finite.
@@ -101,11 +108,15 @@ class _Operand(NamedTuple):
 
     @classmethod
     def of(cls, real: Real, factor_in: Precision | None = None) -> "_Operand":
-        """`factor_in` is given for a factor, which that precision may allow to be cut to TF32."""
+        """The bounds of a `Real`.
+
+        `factor_in` is the precision, for an operand that is multiplied, and None for the addend. If
+        it allows TF32, the bounds are widened to the neighbouring TF32 values.
+        """
         lo, hi, unsure = real.settled()
         if factor_in and Allowance.TF32 in factor_in.allowances and factor_in.working == FLOAT32:
-            lo, hi = _cut(lo, np.floor), _cut(hi, np.ceil)
-            unsure = unsure | _may_cut_to_infinity(real.value)
+            lo, hi = _rounded_to_tf32(lo, np.floor), _rounded_to_tf32(hi, np.ceil)
+            unsure = unsure | _may_truncate_to_infinity(real.value)
         value = real.value
         is_exact = lo is value and hi is value
         finite = np.isfinite(value)
@@ -123,23 +134,26 @@ class _Operand(NamedTuple):
         return cls(value, radius, np.abs(value) + radius, bool(radius.any()), infinite, unsure)
 
     def may_vanish(self, precision: Precision) -> Array:
-        """Marks the elements that a kernel may see as 0, and may not."""
+        """Marks the elements that may be 0 in one right kernel, and not 0 in another."""
         least = self.size - 2 * self.radius
         vanishes = least < precision.tiny if precision.flushes else least <= 0
         return np.asarray((self.size > 0) & vanishes)
 
 
-def _cut(values: Array, direction: np.ufunc) -> Array:
-    """The neighbours in TF32 in one direction. Some hardware truncates, and some rounds."""
+def _rounded_to_tf32(values: Array, direction: np.ufunc) -> Array:
+    """The values rounded to TF32 in one `direction`, which is np.floor or np.ceil.
+
+    Both directions are allowed, since some hardware truncates and some rounds to nearest.
+    """
     step = spacing(values, FLOAT32) * 2.0 ** (limits(FLOAT32).digits - _TF32_DIGITS)
     cut = direction(values / step) * step
     return np.asarray(np.where(np.abs(cut) > limits(FLOAT32).max, cut * np.inf, cut))
 
 
-def _may_cut_to_infinity(values: Array) -> Array:
-    """The NaNs whose payload is all in the bits that TF32 drops.
+def _may_truncate_to_infinity(values: Array) -> Array:
+    """Marks the NaNs that truncation to TF32 turns into ∞, since it drops their whole payload.
 
-    Widening a NaN has set its quiet bit, so the payload here is the 22 bits below that.
+    The conversion to float64 has set each NaN's quiet bit, so only the 22 bits below it are read.
     """
     payload = values.astype(np.float32).view(np.uint32) & 0x3FFFFF
     dropped = limits(FLOAT32).digits - _TF32_DIGITS
@@ -147,7 +161,7 @@ def _may_cut_to_infinity(values: Array) -> Array:
 
 
 class _Adder(NamedTuple):
-    """What a kernel may add its products in."""
+    """The accumulator in which a kernel may add its products. `u` is its unit roundoff."""
 
     u: float
     #: The precision whose overflow and underflow the sums have.
@@ -155,7 +169,7 @@ class _Adder(NamedTuple):
 
 
 def _adder(precision: Precision) -> _Adder:
-    """The working precision, unless an allowance lets 8-bit or 16-bit floats add in less."""
+    """The accumulator: the working precision, or a narrower one that an allowance permits."""
     width, allowed = precision.storage.itemsize, precision.allowances
     if width == 1 and Allowance.FP8_SUMS in allowed:
         return _Adder(max(precision.u, 2.0**-_FP8_SUM_DIGITS), precision)

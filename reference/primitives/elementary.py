@@ -1,7 +1,10 @@
 """Elementary functions of `Real`s, each with the error that a right kernel may add.
 
 Each budget in ULP is from the OpenCL C specification's table "ULP Values for Single-Precision
-Built-in Math Functions", for the full profile. That of exp is TOSA's and WGSL's.
+Built-in Math Functions", for the full profile. The budget of exp is TOSA's and WGSL's.
+
+`sign_preserving_error` allows some ULP, but no change of sign. `with_fast_error` allows an absolute
+error as well, but only under the allowance for fast functions.
 """
 
 import math
@@ -63,7 +66,7 @@ def log10(x: Real) -> Real:
 
 
 def _logarithm(x: Real, function: Callable[[Array], Array], base: int) -> Real:
-    """A kernel may multiply the logarithm of another base by a constant, which rounds twice."""
+    """log2 or log10. A kernel may multiply another logarithm by a constant: two more roundings."""
     y = _monotonic(x, function, ulps=3).within_roundings(2)
     return with_fast_error(y, FAST_LOG_ERROR / math.log(base))
 
@@ -83,9 +86,10 @@ def reciprocal_of_root(x: Real) -> Real:
 
 
 def power(base: Real, exponent: Real) -> Real:
-    """Within 16 ULP, or 3 + 7·|ln y| if that is more, which admits exp(exponent·ln base).
+    """base^exponent, within 16 ULP, or 3 + 7·|ln y| ULP for a result y if that is more.
 
-    C's special cases are exact. Open: a base that may be 0 or not has a negative power.
+    The second budget admits exp(exponent·ln base). The special cases of C's pow, (±1)^p and x^0,
+    are exact. Open: the exponent may be negative, and the bounds of the base span 0.
     """
     precision = base.precision
     value = _power_as_in_c(base.value, exponent.value)
@@ -94,14 +98,16 @@ def power(base: Real, exponent: Real) -> Real:
         bases, exponents = base.as_operand(select), exponent.as_operand(select)
         spans_zero = (bases[0] < 0) & (bases[1] > 0)
         select.leave_open(spans_zero & (exponents[0] < 0))
+        # The extremes are at the ends of the two intervals, or at a base of 0 if that lies between.
         corners = [*ends_of(bases), np.where(spans_zero, 0, bases[0])]
         return [select.span([_power_as_in_c(x, p) for x in corners for p in ends_of(exponents)])]
 
     def ulps(select: Subset) -> Array:
-        size = abs(select(value))
-        # ln has 3 ULP, which is 6u, and the product adds u; exp turns that into a relative error,
-        # which is worth fewer ULP below the normal range, and adds 3 ULP of its own.
-        inherited = 7 * np.fmin(abs(np.log(size)), SATURATED) * np.fmin(size / precision.tiny, 1)
+        abs_y = abs(select(value))
+        # In exp(p·ln x), the ln has 3 ULP, which is 6u, and the product adds u. So the exponent is
+        # off by 7u·|ln y|, which exp turns into a relative error of y. Below the normal range, that
+        # is worth fewer ULP. exp then adds 3 ULP of its own.
+        inherited = 7 * np.fmin(abs(np.log(abs_y)), SATURATED) * np.fmin(abs_y / precision.tiny, 1)
         count = np.fmax(16, 3 + inherited)
         if base.is_exact:
             count = np.where(abs(select(base.value)) == 1, 0, count)
@@ -121,10 +127,10 @@ def _power_as_in_c(base: Array, exponent: Array) -> Array:
 
 
 def constant_power(x: Real, exponent: Real) -> Real:
-    """`power`, for one exponent that is known when the kernel is written.
+    """`power`, for a single exponent that is known when the kernel is written.
 
-    The usual exponents are products and roots, and have their bounds. Open: the root of -∞, which
-    is NaN as a root and a number in C's pow.
+    A kernel computes the common exponents as products and roots, so they get those bounds. Open:
+    (-∞)^±0.5, which is NaN as a root, but a number in C's pow.
     """
     match exponent.value.item() if exponent.is_exact else None:
         case 1:
@@ -159,6 +165,7 @@ def cos(x: Real) -> Real:
 
 
 def _wave(x: Real, function: Callable[[Array], Array], turns: Sequence[float]) -> Real:
+    """sin or cos, within 4 ULP. `turns` are its maximum and its minimum within one period."""
     y = sign_preserving_error(x.apply(function, turns=turns, period=2 * math.pi), ulps=4)
     # A fast function reduces the angle with a π of working precision, so its error grows with it.
     return with_fast_error(y, _FAST_SIN_ERROR * np.maximum(abs(x.value) / math.pi, 1))
@@ -170,6 +177,7 @@ def tan(x: Real) -> Real:
     def bounds(select: Subset) -> list[Interval]:
         lo, hi = x.as_operand(select)
         low, high = np.tan(lo), np.tan(hi)
+        # tan rises between its poles, which are π apart. So each of these shows a pole in between.
         select.leave_open((low > high) | (hi - lo >= math.pi))
         return [select.span([low, high])]
 
@@ -227,11 +235,12 @@ def sigmoid(x: Real) -> Real:
     def bounds(select: Subset) -> list[Interval]:
         lo, hi = y.hull(select)
         exp_ulps = np.minimum(exp_budget(select(x.value)), precision.budget)
-        # exp's error reaches the result 1 - y times over. Then come the sum and the division.
+        # A relative error of exp changes y by (1 - y) times as much. The sum adds 0.5 ULP.
         ulps = exp_ulps * (1 - lo) + 0.5 + division_ulps
         underflow = np.where(hi > 0, division_ulps * precision.underflow, 0)
         error = 2 * precision.u * ulps * hi + underflow
         lo = lo - error
+        # A result below 1 / (the greatest float) means that e^-x may overflow, which gives 0.
         return [(np.where(lo * precision.max < 1, 0, lo), np.minimum(hi + error, 1))]
 
     return with_fast_error(y.with_bounds(bounds), _FAST_TANH_ERROR / 2)  # as (1 + tanh(x/2)) / 2

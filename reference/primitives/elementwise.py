@@ -37,15 +37,16 @@ def truncated_quotient(x1: Real, x2: Real) -> Real:
 
 
 def floored_quotient(x1: Real, x2: Real) -> Real:
-    """A finite number over an infinity of the other sign gives 0, or -1 as in Python."""
+    """floor(x1 / x2). A finite x1 over an infinity of the other sign gives 0, or Python's -1."""
     is_just_below_zero = np.isinf(x2.value) & np.isfinite(x1.value) & (x1.value * x2.value < 0)
     return also(_whole_part(x1 / x2, np.floor), is_just_below_zero, -1)
 
 
 def _whole_part(q: Real, rounding: Callable[[Array], Array]) -> Real:
-    """The whole part of a quotient, taken before or after it is rounded, and nothing between.
+    """The quotient q rounded to a whole number by `rounding`, which is np.trunc or np.floor.
 
-    The division has no budget here, or 6 / 3 could come out as 1.
+    A kernel may do that before or after q is rounded to a float. Both results are accepted, but
+    nothing between. The division gets no budget in ULP here, or 6 / 3 could come out as 1.
     """
     y, precision = q.apply(rounding), q.precision
 
@@ -56,6 +57,7 @@ def _whole_part(q: Real, rounding: Callable[[Array], Array]) -> Real:
         # integer. With the last two steps, it is then within 3 ULP.
         is_large = abs(lo) >= 0.25 / precision.u
         margin = 3 * precision.ulp(lo)
+        # Two intervals are returned: the lower candidates, from `first` to `last`, and hi itself.
         first = np.where(is_large, np.ceil(lo - margin), lo)
         # If the operands carry error, there may be more whole numbers between lo and hi.
         last = np.where(is_large, hi + margin, np.maximum(lo, hi - 1))
@@ -65,17 +67,22 @@ def _whole_part(q: Real, rounding: Callable[[Array], Array]) -> Real:
 
 
 def sign(x: Real) -> Real:
-    """-1, 0 or 1. NaN gives 0, as in CANN's kernel and PyTorch, or NaN, as in NumPy."""
+    """-1, 0 or 1. NaN gives 0, as in PyTorch and Huawei's CANN library, or NaN, as in NumPy."""
     return either(x.apply(lambda x: np.nan_to_num(np.sign(x))), x.apply(np.sign))
 
 
 def lerp(start: Real, end: Real, weight: Real) -> Real:
-    """start + weight·(end - start), or another form wherever that form is no less accurate."""
+    """start + weight·(end - start). Two other forms are accepted where they are no less accurate.
+
+    `backward` starts from the end, and is accepted for |weight| ≥ 0.5. `weighted` is a weighted sum
+    of both ends, and is accepted where `is_stable`.
+    """
     span, w = end - start, weight.value
     forward = start + weight * span
     backward = end + (weight - 1) * span
     weighted = either((1 - weight) * start + weight * end, start - weight * start + weight * end)
-    # Anywhere else the two weighted ends cancel, however close they are to each other.
+    # The weight is from 0 to 1, or the ends differ in sign. Anywhere else the two terms of
+    # `weighted` cancel, and may be far larger than the result.
     is_stable = ((w >= 0) & (w <= 1)) | (np.sign(start.value) * np.sign(end.value) <= 0)
     return either(
         forward, where(abs(w) >= 0.5, backward, forward), where(is_stable, weighted, forward)
@@ -83,12 +90,12 @@ def lerp(start: Real, end: Real, weight: Real) -> Real:
 
 
 def maximum(a: Any, b: Any) -> Any:
-    """The greater of two, exactly. NaN wins."""
+    """The greater of two `Real`s or arrays, exactly. It is NaN if either is NaN."""
     return _extreme(np.maximum, a, b)
 
 
 def minimum(a: Any, b: Any) -> Any:
-    """The lesser of two, exactly. NaN wins."""
+    """The lesser of two `Real`s or arrays, exactly. It is NaN if either is NaN."""
     return _extreme(np.minimum, a, b)
 
 
@@ -111,12 +118,12 @@ def _extreme(ufunc: np.ufunc, left: Any, right: Any) -> Any:
 
 
 def product(*factors: Any) -> Any:
-    """Three or more factors, multiplied in any order. Open: only some orders overflow."""
+    """The product of three or more factors, in any order. Open: only some orders overflow."""
     if not any(isinstance(factor, Real) for factor in factors):
         return reduce(np.multiply, factors)
     reals = lifted(*factors)
     precision = reals[0].precision
-    # The multiplications before the last, whose rounding is allowed by all bounds.
+    # The multiplications before the last. Whatever uses the result adds the last one's rounding.
     inner_steps = len(reals) - 2
 
     def bounds(select: Subset) -> list[Interval]:
@@ -127,15 +134,15 @@ def product(*factors: Any) -> Any:
         lo, hi = reduce(times, operands)
         error = np.expm1(inner_steps * precision.u) * np.maximum(-lo, hi)
 
-        # In any order, no partial product is larger than that of the factors above 1. Nor is it
-        # smaller than that of the factors below 1, unless it is 0.
-        sizes = [reduce(np.maximum, map(np.abs, ends_of(operand))) for operand in operands]
-        most = reduce(np.multiply, (np.where(size < np.inf, size, 1).clip(1) for size in sizes))
-        least = reduce(np.multiply, (np.where(size > 0, size, 1).clip(max=1) for size in sizes))
+        # In any order, every partial product is at most `most`, the product of the factors above 1.
+        # Unless it is 0, it is at least `least`, the product of the factors below 1.
+        magnitudes = [reduce(np.maximum, map(np.abs, ends_of(operand))) for operand in operands]
+        most = reduce(np.multiply, (np.where(m < np.inf, m, 1).clip(1) for m in magnitudes))
+        least = reduce(np.multiply, (np.where(m > 0, m, 1).clip(max=1) for m in magnitudes))
         underflows = least < precision.tiny
         if underflows.any():
-            # What an underflow loses is scaled by the factors that are still to come.
-            largest_factor = reduce(np.maximum, sizes)
+            # The error of an underflow is multiplied by the remaining factors, at most `to_come`.
+            largest_factor = reduce(np.maximum, magnitudes)
             to_come = np.minimum(most, largest_factor**inner_steps)
             error = error + np.where(underflows, inner_steps * precision.underflow * to_come, 0)
             select.leave_open(underflows & np.isinf(largest_factor))

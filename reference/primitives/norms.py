@@ -37,7 +37,10 @@ def inverse_rms(x: Real, axes: Sequence[int], epsilon: float) -> Real:
 
 
 def scaled(x: Real, rstd: Real, gamma: Real, stored: DType | None = None) -> Real:
-    """x·rstd·gamma in any order, or with x·rstd rounded to the dtype `stored` first."""
+    """x·rstd·gamma, multiplied in any order.
+
+    If `stored` is a narrow dtype, a kernel may also round x·rstd to it before it applies gamma.
+    """
     y: Real = product(x, rstd, gamma)
     if stored is None or not is_narrow(stored, x):
         return y
@@ -47,13 +50,14 @@ def scaled(x: Real, rstd: Real, gamma: Real, stored: DType | None = None) -> Rea
 def rms_normalised(
     addends: Sequence[Real], gamma: Real, epsilon: float, dtype: DType
 ) -> tuple[Real, Real, Real]:
-    """y, rstd and x, where x is one tensor of `dtype` or the sum of two.
+    """RMS norm of x, which is one tensor of `dtype` or the sum of two. Returns (y, rstd, x).
 
-    A kernel may go on with the sum as it is or as it has stored it. The mean square takes one of
-    the two for a whole row, which is far tighter than a choice for each element.
+    A kernel may normalise the sum before or after rounding it to `dtype`. For the mean square, it
+    is assumed to make the same choice for a whole row, which gives far tighter bounds than a choice
+    for each element.
     """
     x = sum(addends[1:], addends[0])
-    versions = [x]  # of the whole tensor
+    versions = [x]  # x unrounded, and perhaps x rounded
     if len(addends) > 1 and is_narrow(dtype, x):
         stored = x.exactly(rounded(x.value, dtype))
         if (stored.value != x.value).any():
@@ -73,10 +77,13 @@ def normalised(
 ) -> Real:
     """(x - centre)·rstd·gamma + beta, or x·s + (beta - centre·s) where s is rstd·gamma.
 
-    The product may be rounded to the dtype `stored` before gamma and after it. Open: centre·s may
-    overflow, or s is infinite. A row whose rstd is NaN is NaN.
+    `gamma` and `beta` are None if the norm has none. If `stored` is a narrow dtype, the product may
+    be rounded to it before gamma and after gamma. A row whose rstd is NaN is NaN. Open: centre·s
+    may overflow, or s is infinite.
     """
-    # The second form rounds x·s, centre·s and the bracket, and |x| ≤ |x - centre| + |centre|.
+    # The first form is computed, with extra roundings that cover the second. That rounds x·s,
+    # centre·s and the bracket. Since |x| ≤ |x - centre| + |centre|, each of the three counts once
+    # for the centre. One also counts for (x - centre)·s, and one for beta.
     centred = x - centre.within_roundings(3)
     factor = rstd.within_roundings(1)
     y = centred * factor if gamma is None else scaled(centred, factor, gamma, stored)
@@ -89,8 +96,8 @@ def normalised(
     # Open where the second form may overflow. |centre·s| is at most of_row·of_column.
     of_row = np.maximum(abs(centre.value), 1) * rstd.value
     of_column = 1 if gamma is None else np.maximum(abs(gamma.value), 1)
-    beta_size = 0 if beta is None else np.nan_to_num(abs(beta.value), posinf=0)
-    room = (x.precision.max - beta_size) / 2  # the bracket holds beta too
+    beta_magnitude = 0 if beta is None else np.nan_to_num(abs(beta.value), posinf=0)
+    room = (x.precision.max - beta_magnitude) / 2  # the bracket includes beta too
     if _greatest(of_row) * _greatest(of_column) > np.min(room, initial=np.inf):  # seldom true
         y = y.open_where(of_row * of_column > room)
     return where(np.isnan(rstd.value), np.nan, y)
@@ -111,18 +118,19 @@ def layer_normalised(
 
 
 def _greatest(values: Any) -> Any:
+    """The greatest of all the values, ignoring NaN."""
     return np.fmax.reduce(values, None, initial=0)
 
 
 def is_narrow(dtype: DType, x: Real) -> bool:
-    """Whether storing x in the dtype is one more rounding than the working precision has."""
+    """Whether `dtype` is narrower than x's working precision, so that storing x rounds it."""
     return dtype.itemsize < x.precision.working.itemsize
 
 
 def norm_gradients(
     dy: Real, x: Real, rstd: Real, centre: Real | None, gamma: Real
 ) -> tuple[Real, Real]:
-    """dx and dgamma. Without a `centre`, they are those of RmsNorm.
+    """The gradients (dx, dgamma) of layer norm, or of RMS norm if `centre` is None.
 
     With z = (x - centre)·rstd and g = dy·gamma, dx = (g - mean(g) - z·mean(g·z))·rstd, and
     dgamma = Σ dy·z over the rows. RmsNorm has neither the centre nor mean(g).
@@ -136,26 +144,28 @@ def norm_gradients(
     mean_gz = mean(g * z, row)
     centred_g = g
     if centre is not None:
-        # x and the mean may also be summed apart, as Σg·x - mean·Σg, with n + 1 roundings each.
-        error_apart = (2 * gamma.size + 2) * x.precision.u * abs(centre.value) * rstd.value
-        mean_size_of_g = abs(g.value).mean(tuple(row), keepdims=True)
-        mean_gz = mean_gz.within(np.multiply, error_apart, mean_size_of_g)
+        # A kernel may also compute Σg·(x - centre) as Σg·x - centre·Σg. Each of those two sums has
+        # n + 1 roundings for a row of n elements, and their errors do not cancel.
+        error_of_two_sums = (2 * gamma.size + 2) * x.precision.u * abs(centre.value) * rstd.value
+        mean_abs_g = abs(g.value).mean(tuple(row), keepdims=True)
+        mean_gz = mean_gz.within(np.multiply, error_of_two_sums, mean_abs_g)
         centred_g = g - mean(g, row)
         rstd = rstd.open_where(x.precision.overflows(centre.value * rstd.value))
     dx = (centred_g - z * mean_gz) * rstd
     # Multiplied out, the longest term of dx has these factors.
-    dx = _in_any_range(dx, [dy, gamma, x, x, rstd, rstd, rstd], row)
+    dx = _with_range_errors(dx, [dy, gamma, x, x, rstd, rstd, rstd], row)
     terms_of_dgamma = product(dy, centred, rstd.within_roundings(2))
     return dx, total(terms_of_dgamma, batch).reshape(gamma.shape)
 
 
-def _in_any_range(dx: Real, factors: Sequence[Real], row: Sequence[int]) -> Real:
-    """Allow for a product of some of the factors, such as rstd³, leaving float32's range.
+def _with_range_errors(dx: Real, factors: Sequence[Real], row: Sequence[int]) -> Real:
+    """Widens dx for overflow and underflow in a partial product of its factors, such as rstd³.
 
-    No such product or sum of them is above `most`, and nothing that underflows is scaled by more.
+    `most` bounds every partial product, and a row's sum of them. So dx is open where `most`
+    overflows, and the error of an underflow is multiplied by at most `most`.
     """
-    sizes = {id(f): np.abs(f.value).max(tuple(row), keepdims=True, initial=1) for f in factors}
-    # x - mean may be twice as large as x, and is a factor twice.
-    most = 4 * prod(dx.shape[row[0] :]) * reduce(np.multiply, (sizes[id(f)] for f in factors))
+    largest = {id(f): np.abs(f.value).max(tuple(row), keepdims=True, initial=1) for f in factors}
+    # The 4 is there because |x - centre| may be twice the largest |x|, and is a factor twice.
+    most = 4 * prod(dx.shape[row[0] :]) * reduce(np.multiply, (largest[id(f)] for f in factors))
     lost = _GRADIENT_STEPS * dx.precision.underflow
     return dx.within(lambda most: lost * most, most).open_where(most >= dx.precision.max)

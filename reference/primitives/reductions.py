@@ -3,6 +3,7 @@
 A *row* is the elements that go into one result. Each function computes the exact result at once.
 Its inner `settle` computes the bounds later, from the interval (lo, hi) of every element. u is the
 largest relative error of one rounding. sums.py has tighter bounds for terms that carry no error.
+In this file, a `size` is a magnitude: |term| for one term, and Σ|term| for a row.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,7 +22,8 @@ from opcert.specs.dtypes import Array
 
 Axes = int | Sequence[int]
 
-#: Rows no longer than this, in a tensor with more elements than that, are folded column by column.
+#: `folded` loops over the columns if the rows are at most `_SHORT_ROW` long, and the tensor has
+#: more than `_MANY_ELEMENTS` elements.
 _SHORT_ROW = 8
 _MANY_ELEMENTS = 1 << 10
 
@@ -31,7 +33,7 @@ def axes_in(axis: Axes) -> tuple[int, ...]:
 
 
 def folded(ufunc: np.ufunc, terms: Array, axes: tuple[int, ...], start: float) -> Array:
-    """As `ufunc.reduce`, for plain arrays."""
+    """`ufunc.reduce` of a plain array along the axes, from the initial value `start`."""
     is_last = axes in ((-1,), (terms.ndim - 1,))
     is_count = terms.dtype == bool and ufunc is np.add
     if is_last and terms.size > _MANY_ELEMENTS and terms.shape[-1] <= _SHORT_ROW and not is_count:
@@ -50,7 +52,7 @@ def any_in_rows(mask: Array, axes: tuple[int, ...]) -> Array:
 
 
 class _Rows:
-    """The elements of a value that go into each result."""
+    """Reduces arrays of x's shape along the given axes. `open` marks rows with an open element."""
 
     def __init__(self, x: Real, axis: Axes) -> None:
         self.axes = axes_in(axis)
@@ -71,10 +73,13 @@ class _Rows:
 
 
 class _Segments:
-    """As `_Rows`, where each element of the last axis says which result it goes into."""
+    """As `_Rows`, for a scatter: element k of the last axis goes into result `places[k]`.
+
+    There are `count` results. A place of -1 drops the element.
+    """
 
     def __init__(self, x: Real, places: Array, count: int) -> None:
-        # One more result comes first, and takes the terms whose place is -1.
+        # An extra result at index 0 collects the dropped elements, and `sum` cuts it off.
         self._shape = (*x.shape[:-1], count + 1)
         self._terms = x.shape
         starts = np.arange(prod(x.shape[:-1])).reshape(*x.shape[:-1], 1) * (count + 1)
@@ -92,7 +97,11 @@ class _Segments:
 
 
 def total_into(x: Real, places: Array, count: int) -> Real:
-    """`count` sums in any order. Along the last axis, x[k] goes into places[k], if not -1."""
+    """A scatter-add along the last axis, in any order, into `count` results.
+
+    x[k] is added to result places[k], or dropped if that is -1. For example, (a, b, c) with places
+    (1, -1, 1) and a count of 2 gives (0, a + c).
+    """
     into, precision = _Segments(x, places, count), x.precision
 
     def settle() -> Settled:
@@ -108,7 +117,7 @@ def total_into(x: Real, places: Array, count: int) -> Real:
 
 
 def _finite_sizes(lo: Array, hi: Array) -> Array:
-    """The magnitude of each term's larger finite end. A term that may overflow still has one."""
+    """The larger of |lo| and |hi| for each term, where an end that is not finite counts as 0."""
     return np.asarray(np.maximum(*(np.where(np.isfinite(end), abs(end), 0) for end in (lo, hi))))
 
 
@@ -123,7 +132,10 @@ def total(x: Any, axis: Axes) -> Any:
 
 
 def _sum_of(x: Real, rows: _Rows, may_be_exact: bool) -> Real:
-    """With `may_be_exact`, a row has no error if every partial sum of it is representable."""
+    """The sum of each row, in any order.
+
+    With `may_be_exact`, a row has no error if every partial sum of it is representable.
+    """
     precision, u = x.precision, x.precision.u
 
     def settle() -> Settled:
@@ -134,9 +146,12 @@ def _sum_of(x: Real, rows: _Rows, may_be_exact: bool) -> Real:
             sizes = _finite_sizes(lo, hi)
             size = rows.sum(sizes)
         # An addition errs by at most u·Σ|term|, and by no more than its smaller operand. There is
-        # one term more than there are additions, so each term may also be rounded once.
+        # one term more than there are additions, so each term may also be rounded once. `growth`
+        # allows for the earlier errors that a partial sum has gathered.
         growth = 1 + 2 * rows.length * u
         error = growth * rows.sum(np.minimum(u * size / growth, sizes))
+        # Every partial sum is a multiple of the quantum, the largest power of two that divides all
+        # the terms. So it is exact up to quantum/u.
         if may_be_exact and np.array_equal(lo, hi):
             error = np.where(size * u <= common_quantum(lo), 0, error)
         if precision.flushes:
@@ -154,27 +169,28 @@ def total_of_exact_products(x: Real, y: Real, axis: Axes) -> Real:
 def within_range(
     lo: Array, hi: Array, size: Array, error: Array, open: Array, precision: Precision
 ) -> Settled:
-    """The bounds of a sum whose finite terms have magnitudes that total `size`.
+    """The bounds of a sum, from lo - error to hi + error, with overflow taken into account.
 
-    If the terms of one sign may overflow together, that end is infinite. If both may, or if the
-    other infinity is there already, the sum may be NaN, and is open.
+    `size` is Σ|term| over the finite terms. If the positive terms alone may overflow, the upper
+    bound is +∞, and likewise for the negative ones. If both may, or if a term is infinite as well,
+    the sum may be NaN, and is open.
     """
     open = open | (np.isnan(lo) != np.isnan(hi))
     lo, hi = lo - error, hi + error
     large = size + error >= precision.max
     if large.any():
         # The positive terms total (size + sum) / 2, and the negative ones (size - sum) / 2.
-        may_pass_top = large & ~((size + hi) / 2 + error < precision.max) & ~np.isnan(hi)
-        may_pass_bottom = large & ~((size - lo) / 2 + error < precision.max) & ~np.isnan(lo)
+        may_overflow_up = large & ~((size + hi) / 2 + error < precision.max) & ~np.isnan(hi)
+        may_overflow_down = large & ~((size - lo) / 2 + error < precision.max) & ~np.isnan(lo)
         has_infinite_term = (np.isinf(lo) | np.isinf(hi)) & (lo == hi)
         open = open | (large & has_infinite_term)
-        lo = np.where(may_pass_bottom, -np.inf, lo)
-        hi = np.where(may_pass_top, np.inf, hi)
+        lo = np.where(may_overflow_down, -np.inf, lo)
+        hi = np.where(may_overflow_up, np.inf, hi)
     return Settled(lo, hi, open | ((lo == -np.inf) & (hi == np.inf)))
 
 
 def mean(x: Real, axis: Axes) -> Real:
-    """The sum over its length. A kernel may scale the sum, or each term, by a rounded 1/n."""
+    """The sum divided by n. A kernel may multiply the sum, or each term, by a rounded 1/n."""
     rows = _Rows(x, axis)
     y = _sum_of(x, rows, may_be_exact=False) / rows.length
 
@@ -183,7 +199,7 @@ def mean(x: Real, axis: Axes) -> Real:
         return rows.sum(x.value != 0) if x.is_exact else rows.length
 
     def bounds(select: Subset) -> list[Interval]:
-        # Scaled first, each term that is not 0 may underflow.
+        # If the terms are scaled first, each one that is not 0 may underflow.
         lost = select(nonzero_terms()) * x.precision.underflow
         return [(lo - lost, hi + lost) for lo, hi in y.intervals(select)]
 
@@ -191,9 +207,10 @@ def mean(x: Real, axis: Axes) -> Real:
 
 
 def product_by(x: Real, fold: Callable[[np.ufunc, Array], Array]) -> Real:
-    """Products in any order. `fold` combines, with a ufunc, the factors of each result.
+    """Products of x's elements, in any order. Open: some order overflows, or meets 0·∞.
 
-    Open: some order overflows, or meets 0·∞.
+    `fold(ufunc, array)` reduces an array of x's shape to one value for each result. So it says
+    which elements are multiplied, as for prod or for cumprod.
     """
     precision = x.precision
     value = fold(np.multiply, x.value)
@@ -202,10 +219,11 @@ def product_by(x: Real, fold: Callable[[np.ufunc, Array], Array]) -> Real:
         lo, hi, open = x.settled()
         radii = np.nan_to_num(np.maximum(hi - x.value, x.value - lo), posinf=np.inf)
         sizes = abs(x.value) + radii
-        steps = fold(np.add, np.ones(x.shape))
+        steps = fold(np.add, np.ones(x.shape))  # the number of factors in each result
         # No partial product is larger than `most`, or smaller than `least` unless it is 0.
         most = fold(np.multiply, np.where(np.isfinite(x.value), np.maximum(sizes, 1), 1))
         least = fold(np.multiply, np.where(sizes > 0, np.minimum(sizes, 1), 1))
+        # The product of the largest magnitudes, rounded up at every step, less the exact one.
         rounding = fold(np.multiply, sizes) * np.exp(steps * precision.u) - abs(value)
         error = np.where(np.isfinite(value), rounding + steps * precision.underflow * most, 0)
         may_overflow = ~(most * 2 < precision.max)
@@ -218,7 +236,7 @@ def product_by(x: Real, fold: Callable[[np.ufunc, Array], Array]) -> Real:
 
 
 def largest(x: Any, axis: Axes) -> Any:
-    """The greatest, exactly. NaN wins, and that of no floats is -∞."""
+    """The maximum of each row, exactly. It is NaN if any element is, and -∞ for no floats."""
     if not isinstance(x, Real):
         return np.max(x, axis if isinstance(axis, int) else tuple(axis), keepdims=True)
     rows = _Rows(x, axis)
@@ -237,9 +255,9 @@ def largest(x: Any, axis: Axes) -> Any:
 def moments(x: Real, axis: Axes) -> tuple[Real, Real]:
     """The mean, and the variance about it with no correction for bias.
 
-    The bounds hold for two passes, for Welford's method and for merged blocks. They are derived in
-    docs/families/norms.md. Open: the mean of a row with an infinity and no NaN, and rows whose
-    sums, or the square of whose mean, may overflow.
+    The bounds are valid for two passes, for Welford's method and for merged blocks. They are
+    derived in docs/families/norms.md. Open: the mean of a row with an infinity and no NaN, and rows
+    whose sums, or the square of whose mean, may overflow.
     """
     rows, precision = _Rows(x, axis), x.precision
     centre = rows.mean(x.value)
@@ -254,7 +272,10 @@ def moments(x: Real, axis: Axes) -> tuple[Real, Real]:
 def _bounds_of_moments(
     x: Real, rows: _Rows, centre: Array, variance: Array
 ) -> tuple[Settled, Settled]:
-    """The bounds of the mean and the variance. A, σ and δ are as in docs/families/norms.md."""
+    """The bounds of the mean and the variance, which docs/families/norms.md derives.
+
+    A is the mean of |x| over a row of n elements, and σ is the row's standard deviation.
+    """
     precision = x.precision
     n, u = rows.length, precision.u
     lo, hi, open = x.settled()
@@ -263,15 +284,16 @@ def _bounds_of_moments(
     is_finite = np.isfinite(centre)
     underflow = (n + 2) * np.where(mean_size > 0, precision.underflow, 0)
 
-    # The error that the elements bring moves the mean by its mean, and σ by its root mean square.
+    # Each element may already be off by its *radius*. That moves the mean by at most the mean of
+    # the radii, and σ by at most their root mean square.
     mean_radius = rms_radius = np.zeros(())
     if not x.is_exact:
         radii = np.maximum(hi - x.value, x.value - lo)
         mean_radius = rows.mean(radii)
         rms_radius = np.sqrt(rows.mean(np.square(radii)))
 
-    # δ = (n + 2 + 3·ln n)·u·A + 3u·max|x| is how far a kernel's own steps may take the mean of any
-    # part of the row. The last term is for a long block that is merged into a short one.
+    # δ = (n + 2 + 3·ln n)·u·A + 3u·max|x| bounds a kernel's rounding error in the mean of any part
+    # of the row. The last term is for a long block that is merged into a short one.
     delta = np.expm1((n + 2 + 3 * log(n or 1)) * u) * mean_size + underflow
     delta = delta + 3 * u * rows.fold(np.maximum, sizes, 0)
     mean_error = np.where(is_finite, mean_radius + delta, 0)
@@ -283,8 +305,9 @@ def _bounds_of_moments(
     error = error + np.expm1((n + 7) * u) * (greatest_sigma**2 + error) + underflow
     least_variance = 0.0
 
-    # The largest number that a kernel may meet. A difference may be twice a deviation, and a block
-    # that is merged into an empty one has the square of its mean multiplied by 0.
+    # The largest intermediate that a kernel may compute. The difference of two elements may be
+    # twice a deviation, so the squares total up to 4n·σ². And merging a block into an empty one
+    # squares the block's mean, before it multiplies that by 0.
     largest_met = 4 * n * (greatest_sigma**2 + error)
     largest_met = np.maximum(
         largest_met, np.square(abs(centre) + mean_error + np.sqrt(largest_met))

@@ -24,13 +24,15 @@ from opcert.reference.primitives.activations import (
 from opcert.reference.primitives.elementary import exp, sigmoid, tanh
 from opcert.reference.primitives.elementwise import clip, product
 
-#: Past this size of x, each slope here is 0 or 1 even in double: e^-1024 is 2^-1477.
+#: Beyond this |x|, each slope here is 0 or 1 even in double: e^-1024 is 2^-1477.
 _FLAT = 1024
 
 
 class Slope(NamedTuple):
+    """A derivative, as the factors whose product it is."""
+
     factors: tuple[Real, ...]
-    #: Where the usual formula meets ∞·0. Both NaN and the limit are accepted there.
+    #: Marks where the usual formula meets ∞·0. Both NaN and the limit are accepted there.
     undefined: Any = False
 
     def times(self, *gradient: Real) -> Real:
@@ -63,26 +65,32 @@ def swish_slope(t: Real) -> Slope:
 
 
 def gelu_slope(x: Real, approximate: str = "none") -> Slope:
-    """Φ(x) + x·φ(x), for the normal distribution Φ and its density φ, or the tanh form's slope."""
+    """Gelu's slope: Φ(x) + x·φ(x), for the normal distribution Φ and its density φ.
+
+    If `approximate` is "tanh", it is the slope of that approximation.
+    """
     clipped = _clipped(x)
     if approximate == "tanh":
         t = gelu_exponent(clipped)
-        # x·dt/dx has one constant more than t, the 3.
+        # x·dt/dx has the 8 roundings of t, and one more for the factor 3.
         rate = clipped.apply(lambda x: x * (LINEAR + 3 * CUBIC * x * x)).within_roundings(9)
         cube = x.value * x.value * x.value
         return Slope(_gate_slope(tanh_gate(t), t, rate), undefined=_may_be_infinite(x, cube))
-    # As (x/√2)², the exponent has two roundings twice over, before its own.
+    # As (x/√2)², the exponent has 4 roundings: the constant and the product, doubled by the square.
     bell = exp(clipped.apply(lambda x: -x * x / 2, turns=[0]).within_roundings(4))
     two_pi = 8 * np.arctan(x.precision.exact.type(1))  # math.pi is too short for judging double
     # 1/√(2π) may be the product of two rounded constants, so φ has four roundings more.
     density = (bell * (1 / np.sqrt(two_pi))).within_roundings(4)
-    # x·φ may also be added to erf before the 1 is.
+    # A kernel may add x·φ to erf before it adds the 1, which rounds among terms near 1.
     term = clipped * cancelled(density, roundings=1)
     return Slope((normal_cdf(clipped) + term,), undefined=np.isinf(x.value))
 
 
 def mish_slope(x: Real, gate: Real | None = None) -> Slope:
-    """gate + x·sigmoid(x)·(1 - gate²), where the gate is tanh(softplus(x)) unless it is given."""
+    """Mish's slope: gate + x·sigmoid(x)·(1 - gate²), where gate = tanh(softplus(x)).
+
+    Pass `gate` if the kernel gets it as an input. Otherwise it is computed from x.
+    """
     if gate is not None:
         # As (1 - gate)·(1 + gate), the last factor has three roundings.
         return Slope((gate + product(x, sigmoid(x), (1 - gate * gate).within_roundings(3)),))
@@ -98,13 +106,17 @@ def mish_slope(x: Real, gate: Real | None = None) -> Slope:
 
 def hard_swish_slope(x: Real) -> Real:
     """x/3 + 1/2, which is the slope from -3 to 3."""
-    # As (2x + 3) / 6, the sum is followed by a constant and a product. Automatic differentiation
-    # adds dy·(x + 3)/6 to dy·x/6, each of which has up to three roundings before they cancel.
+    # The extra roundings admit two other forms. In (2x + 3) / 6, the constant 1/6 and the product
+    # round after the sum. Autograd adds dy·(x + 3)/6 to dy·x/6, each of which has up to three
+    # roundings before they cancel.
     return ((x / 3).within_roundings(3) + 0.5).within_roundings(2)
 
 
 def elu_slope(x: Real, alpha: Real, scale: Real, rate: Real, is_result: bool) -> Slope:
-    """The slope below 0: rate·alpha·scale·e^(rate·x). With `is_result`, x is Elu's result."""
+    """Elu's slope below 0: rate·alpha·scale·e^(rate·x), where `rate` is Elu's `input_scale`.
+
+    With `is_result`, x is Elu's output instead, and the same slope is rate·(x + alpha·scale).
+    """
     if is_result:
         return Slope((rate, x + alpha * scale))
     return Slope((rate, alpha, scale, exp(x * rate)))
@@ -123,4 +135,5 @@ def _clipped(x: Real) -> Real:
 
 
 def _may_be_infinite(x: Real, intermediate: Any) -> Any:
+    """Marks where an intermediate value is infinite, or may overflow in x's precision."""
     return np.isinf(intermediate) | x.precision.overflows(intermediate)

@@ -19,45 +19,51 @@ from opcert.reference.primitives.elementwise import quotient
 from opcert.reference.primitives.reductions import Axes, axes_in, folded, largest, total
 from opcert.specs.dtypes import Array
 
-#: Each time that a running maximum moves, the sum is scaled: an exp of 3 ULP, and a product.
+#: The roundings of one rescaling: 6 for an exp of 3 ULP, and 1 for the product.
 _ROUNDINGS_TO_RESCALE = 7
-#: To divide by s as exp(t - log s) costs this many for each unit of log s: 3 ULP for the log,
-#: one rounding for the difference, and 2 ULP for the exp.
+#: A kernel may compute e^t / s as exp(t - log s). That costs this many roundings times log s: 6 for
+#: the log's 3 ULP, 1 for the difference, and 4 for the exp's 2 ULP for each unit of its argument.
 _ROUNDINGS_THROUGH_LOG = 11
-#: Terms this far below the maximum are counted apart. Any distance is sound, and e^-24 is unseen.
+#: A term is *near* if its x is within this distance of the row's maximum. Only near terms can
+#: rescale a near term, which tightens its bounds. Any distance is correct, and at e^-24 the other
+#: terms are too small for their looser bounds to matter.
 _FAR = 24
 #: A row is open if a kernel's maximum may be further than this from the true one.
 MOST_ERROR_OF_MAXIMUM = 1.0
 
 
 class Exponentials(NamedTuple):
+    """The intermediate values of a softmax."""
+
     #: The greatest of each row.
     top: Real
-    #: x less the greatest of its row.
+    #: x - top.
     shifted: Real
     #: exp(shifted), as a kernel may store it.
     terms: Real
-    #: The same as they may stand in a running sum, after every move of the maximum.
+    #: The same values, with the wider bounds that they have in a running sum, after rescalings.
     summands: Real
+    #: The sum of each row's summands.
     total: Real
 
 
 class _Survey(NamedTuple):
-    """What the bounds need to know of each whole row."""
+    """Facts about each whole row, which the bounds of its elements need."""
 
     #: How many terms may be within `_FAR` of the maximum.
     near_terms: Array
+    #: Whether a kernel's maximum may be off by more than MOST_ERROR_OF_MAXIMUM.
     is_open: Array
 
 
 def exponentials(x: Real, axis: Axes) -> Exponentials:
     """exp(x - max) and its sum. A row with NaN or +∞, or with nothing but -∞, is all NaN.
 
-    Open: x has so much error that the greatest term of the row is in doubt by a factor of e.
+    Open: x carries so much error that the row's maximum may be off by more than 1.
     """
-    # Softmax is the same for any shift, so an error in the maximum is no error of the result.
+    # Softmax is the same for any shift, so the maximum's own error cancels, and is dropped here.
     top = largest(x.exactly(x.value), axis)
-    # From a running maximum, the same distance is taken in several steps, which each round.
+    # With a running maximum, x - max is subtracted in several parts, each of which rounds.
     shifted = (x - top).within_roundings(1)
     value = np.exp(shifted.value)
     length = prod(x.shape) // max(top.size, 1)
@@ -80,7 +86,7 @@ def exponentials(x: Real, axis: Axes) -> Exponentials:
             if x.is_exact:
                 lo = hi = select(shifted.value)
             else:
-                # The survey settles x, so after it x is not bounded a second time.
+                # The survey comes first, since it computes and keeps all of x's bounds.
                 select.leave_open(select(survey().is_open))
                 lo, hi = (end - select(top.value) for end in x.as_operand(select))
             rescalings: Any = 1
@@ -94,20 +100,21 @@ def exponentials(x: Real, axis: Axes) -> Exponentials:
     summed = total(summands, axis)
     if x.is_exact:
         summed = _exact_for_ties(summed, shifted.value, axis, length)
-    # The greatest term is among the summands, and none is negative.
+    # The sum is at least its greatest term, which is e^0 apart from the maximum's error.
     summed = summed.clamp(low=1 if x.is_exact else np.exp(-MOST_ERROR_OF_MAXIMUM))
     return Exponentials(top, shifted, bounded(in_running_sum=False), summands, summed)
 
 
 def _exp_between(lo: Array, hi: Array, rescalings: Any, x: Real) -> Interval:
-    """The bounds of exp(t) for t from lo to hi, once it has been rescaled so many times."""
+    """The bounds of exp(t) for t from lo to hi, after this number of `rescalings`."""
     precision = x.precision
-    # Twice the distance at which exp underflows. Past it, no relative error is seen.
+    # |t|, capped at twice the distance at which exp underflows. Beyond it, only `lost` matters.
     distance = np.minimum(np.abs(lo), -2 * np.log(precision.underflow))
     # exp has 3 + 2|t| ULP, of two roundings each, and t has two roundings of its own.
     ulps = np.minimum(3 + 2 * distance, precision.budget)
     steps = _ROUNDINGS_TO_RESCALE * rescalings
     error = precision.u * (2 * (ulps + distance) + steps)
+    # The absolute error of underflow: exp's 3 ULP, and one for each rounding of the rescalings.
     lost = np.where(hi > -np.inf, (3 + steps) * precision.underflow, 0)
     if x.is_exact:
         error = np.where(lo == 0, 0, error)  # exp(0) is 1, as C and OpenCL require
@@ -115,17 +122,20 @@ def _exp_between(lo: Array, hi: Array, rescalings: Any, x: Real) -> Interval:
 
 
 def _exact_for_ties(summed: Real, shifted: Array, axis: Axes, length: int) -> Real:
-    """Ties for the maximum add up exactly, if the other terms together cannot change a sum of 1."""
+    """Tightens the sum in rows where each term is either exactly 1 or negligible.
+
+    For x = (5, 5, -100), the terms are 1, 1 and e^-105. Every right kernel gets the sum 2.
+    """
     u = summed.precision.u
-    # The others are rescaled and added at most `length` times, and still total less than u/4.
-    unseen = np.log(u / 4 / max(length, 1)) - (_ROUNDINGS_TO_RESCALE + 1) * length * u
-    has_other_terms = total(~((shifted == 0) | (shifted < unseen)), axis)
+    # Terms below e^negligible total less than u/4, even after `length` rescalings and additions.
+    negligible = np.log(u / 4 / max(length, 1)) - (_ROUNDINGS_TO_RESCALE + 1) * length * u
+    has_other_terms = total(~((shifted == 0) | (shifted < negligible)), axis)
     is_a_count = ~has_other_terms & (summed.value * u <= 1)  # a sum of ones, exact up to 1/u
     return where(is_a_count, summed.exactly(summed.value).within(lambda: u / 4), summed)
 
 
 def normalised(terms: Real, summed: Real) -> Real:
-    """terms / summed, where a kernel may also take log(summed) off the exponents."""
+    """terms / summed, with the extra error of computing that as exp(t - log(summed))."""
     return quotient(terms, summed.within_roundings(_ROUNDINGS_THROUGH_LOG * np.log(summed.value)))
 
 
@@ -135,13 +145,16 @@ def softmax(x: Real, axis: Axes) -> Real:
 
 
 def log_softmax(x: Real, axis: Axes) -> Real:
-    """(x - max) - log Σ. The maximum is taken off first, so the error does not grow with x."""
+    """(x - max) - log Σ. The maximum is subtracted first, so the error does not grow with x."""
     parts = exponentials(x, axis)
     return parts.shifted - log(parts.total)
 
 
 def fused_log_softmax(x: Real, axis: Axes) -> Real:
-    """As `log_softmax`, or as x - (max + log Σ), which fused losses take and which rounds more."""
+    """As `log_softmax`, but also admits x - (max + log Σ), which fused losses compute.
+
+    That form rounds the bracket, so its error grows with the maximum.
+    """
     parts = exponentials(x, axis)
     logs = log(parts.total)
     u = x.precision.u

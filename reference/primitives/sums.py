@@ -4,7 +4,8 @@ The terms here are plain arrays, which carry no error. reductions.py has the sam
 
 u is the largest relative error of one rounding. The *quantum* of some numbers is the largest power
 of two that divides them all: that of 1.5, 4 and -2.5 is 0.5. Every partial sum is then a multiple
-of the quantum, so it is exact as long as it stays below quantum/u.
+of the quantum, so it is exact as long as it stays below quantum/u. In this file, a `size` is a
+magnitude.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,15 +18,18 @@ from opcert.reference.arithmetic.real import Real
 from opcert.reference.arithmetic.subsets import Interval, Subset
 from opcert.specs.dtypes import Array
 
-#: Combines, with a ufunc and from a starting value, the terms that go into each result.
+#: `fold(ufunc, terms, start)` reduces the terms of each result with a ufunc, from an initial value.
+#: So a fold says which terms go into which result: whole rows, prefixes or windows.
 Fold = Callable[[np.ufunc, Array, float], Array]
 
-_BLOCK = 512  # a product of so many fractions of [1/2, 1) is far from float64's underflow
-#: The bits of a float64 that hold its digits after the first.
+#: A product of this many numbers from [0.5, 1) is at least 2^-512, so float64 cannot underflow.
+_BLOCK = 512
+#: A mask for the 52 fraction bits of a float64.
 _FRACTION_OF_DOUBLE = (1 << 52) - 1
 
 
 def whole_rows(ufunc: np.ufunc, terms: Array, start: float) -> Array:
+    """The fold that reduces the last axis."""
     return np.asarray(ufunc.reduce(terms, axis=-1, initial=start))
 
 
@@ -50,14 +54,13 @@ def summed(
     mean: bool = False,
     divisor: int | Array | None = None,
 ) -> Real:
-    """The sum, or mean, of terms that are each the product of `factors`.
+    """The sum, or the mean, of terms that are each the elementwise product of the `factors`.
 
-    With a `divisor`, it is a mean that divides by that, and not by the length of the last axis.
+    A `divisor` makes it a mean that divides by that number, and not by the last axis's length.
 
-    m non-zero terms, added in any order, err by at most (m - 1)·u·Σ|term|, and by m·u·Σ|term| if
-    they are products. That holds for every m; docs/families/sums.md proves it. But if the terms
-    are multiples of a power of two q, and neither the positive nor the negative ones total more
-    than q/u, every partial sum is representable and none errs.
+    A sum of m non-zero terms, in any order, errs by at most (m - 1)·u·Σ|term|, or by m·u·Σ|term| if
+    the terms are products. That is true for every m, as docs/families/sums.md proves. But there is
+    no error if neither the positive nor the negative terms total more than quantum/u.
     """
     terms = reduce(np.multiply, factors)
     u = precision.u
@@ -68,6 +71,7 @@ def summed(
 
     @cache
     def ends() -> list[Interval]:
+        """The accepted intervals of all results: the usual one, and +∞, -∞ and NaN if possible."""
         finite = np.where(np.isfinite(terms), terms, 0)
         # The total size of the positive terms, and that of the negative ones.
         positive = fold(np.add, np.maximum(finite, 0), 0)
@@ -77,11 +81,11 @@ def summed(
         quantum = fold(np.minimum, reduce(np.multiply, map(_lowest_bit, factors)), np.inf)
         is_exact = np.maximum(positive, negative) * u <= quantum
 
-        # The last rounding is allowed by all bounds, so the sum of two inputs needs nothing here.
+        # Whatever uses the result adds the last rounding, so a sum of two has no error here.
         are_products = len(factors) > 1
         roundings = count if are_products else np.where(count > 2, count - 1, 0)
         error = np.where(is_exact, 0, roundings * u * size)
-        # A product may underflow. A sum that does is exact, unless it is flushed.
+        # A product may underflow. A subnormal sum is exact, unless it is flushed to 0.
         underflows = 2 * count if precision.flushes else count
         error = error + np.where(quantum < precision.underflow, underflows * precision.underflow, 0)
 
@@ -111,14 +115,18 @@ def _mean_error(
     length: int | Array,
     precision: Precision,
 ) -> Array:
-    """The error of a mean, from that of its sum, whose `count` terms have the total `size`.
+    """The error of a mean, given the `error` of its sum. `length` is the divisor n.
 
-    A kernel may scale that sum, or each term, by a rounded 1/n.
+    The sum has `count` non-zero terms, Σ|term| is `size`, and `is_exact` marks the sums that have
+    no error. A kernel may multiply the sum, or each term, by a rounded 1/n.
     """
     u = precision.u
-    scaled_first = (count + 2) * u * size  # two more roundings, and their compounding
-    # On a long row that would hide a lost term. So where the plain sum is exact, scaling first
-    # may cost half of the least term, or else the two roundings and as much again.
+    # If each term is scaled first, 1/n and the product add two roundings to the sum's count - 1.
+    # One more covers the products of those errors.
+    scaled_first = (count + 2) * u * size
+    # On a long row, that much error would hide a lost term. So where the plain sum is exact, the
+    # error is capped at quantum/2, which is less than any term. The cap is never below 4u·size,
+    # which is twice the two roundings.
     capped = np.minimum(scaled_first, np.maximum(quantum / 2, 4 * u * size))
     error = np.maximum(error, np.where(is_exact, capped, scaled_first))
     underflows = quantum / length < precision.tiny
@@ -126,19 +134,22 @@ def _mean_error(
 
 
 def multiplied(factors: Array, precision: Precision) -> Real:
-    """The product along the last axis.
+    """The product along the last axis, in any order.
 
-    Each factor that is not a power of two, after the first, adds one rounding. None does if the
-    factors' odd parts multiply to less than 1/u. No partial product is larger than that of the
-    factors above 1, or smaller than that of those below, which tells if some order leaves the
-    range. An element is open if one order may overflow and another underflow.
+    Multiplying by a power of two is exact. So m factors that are not powers of two cause m - 1
+    roundings. There are none if the factors' odd parts multiply to less than 1/u, where the *odd
+    part* of 1.5 = 3/2 is 3.
+
+    In magnitude, every partial product lies between the product of the factors below 1 and the
+    product of those above 1. That shows whether some order overflows or underflows. Open: one order
+    may overflow, and another underflow.
     """
     value = _product(factors)
     u = precision.u
     sizes = np.where(np.isfinite(factors) & (factors != 0), np.abs(factors), 1)
     # Partial products are compared with the range by their logarithms, which cannot overflow.
     logs = np.log2(sizes)
-    steps = np.count_nonzero(logs, axis=-1)
+    steps = np.count_nonzero(logs, axis=-1)  # the factors that change the magnitude
     log_error = 1.5 * u * steps  # a rounding moves the log2 of a product by at most u/ln(2)
     log_of_greatest = np.maximum(logs, 0).sum(-1) + log_error
     log_of_least = np.minimum(logs, 0).sum(-1) - log_error
@@ -148,12 +159,12 @@ def multiplied(factors: Array, precision: Precision) -> Real:
 
     @cache
     def ends() -> list[Interval]:
-        odd_parts = sizes / _lowest_bit(sizes)  # that of 1.5 is 3, and that of a power of two is 1
+        odd_parts = sizes / _lowest_bit(sizes)  # 1 for a power of two
         count = np.count_nonzero(odd_parts > 1, axis=-1)
         is_exact = np.log2(odd_parts).sum(-1) < -np.log2(u)
-        # The last rounding is allowed by all bounds, so two factors need nothing here.
+        # Whatever uses the result adds the last rounding, so a product of two has no error here.
         growth = np.where(is_exact | (count <= 2), 0, np.expm1((count - 1) * u))
-        # What an underflow loses is then scaled by at most the factors above 1.
+        # The error of an underflow is then multiplied by at most the factors above 1.
         lost = steps * precision.underflow * np.exp2(log_of_greatest)
         size = np.abs(value)
         error = np.where(size > 0, size * growth, 0) + np.where(underflows, lost, 0)
@@ -167,12 +178,13 @@ def multiplied(factors: Array, precision: Precision) -> Real:
             _also(np.nan, (overflows & has_zero) | (underflows & has_infinity), usual),
         ]
 
+    # A factor of 0, ∞ or NaN leaves only a few possible results, which `ends` lists.
     is_decided = has_zero | has_infinity | np.isnan(value)
     return _bounded(value, precision, ends).open_where(overflows & underflows & ~is_decided)
 
 
 def _product(factors: Array) -> Array:
-    """The product of each row. Exponents are added apart, so only the result can overflow."""
+    """The product of each row. Exponents are added separately, so only the result can overflow."""
     fractions, exponents = np.frexp(factors)
     exponent = exponents.sum(-1, dtype=np.int64)
     while fractions.shape[-1] > _BLOCK:
@@ -185,13 +197,14 @@ def _product(factors: Array) -> Array:
 
 
 def _lowest_bit(values: Array) -> Array:
-    """The largest power of two that divides each input; infinity for 0 and what is not finite."""
+    """The largest power of two that divides each value. Infinity for 0, ±∞ and NaN."""
     usable = np.isfinite(values) & (values != 0)
     if values.dtype == np.float64:  # this is several times as fast as frexp and ldexp
         sizes = np.asarray(np.abs(values))
         bits = sizes.view(np.int64)
-        # bits & (bits - 1) clears the last 1, and the answer is what the size loses by that. The
-        # only 1 of a power of two is not stored, so such a size is set to 0, and loses all.
+        # bits & (bits - 1) clears the lowest set bit, so the difference of the two floats is that
+        # bit's value: 1.5 - 1.0 = 0.5. A power of two has no fraction bit to clear, and is its own
+        # answer, so 0 is subtracted from it.
         has_fraction = (bits & _FRACTION_OF_DOUBLE) != 0
         without_last_one = np.asarray((bits & (bits - 1)) * has_fraction).view(np.float64)
         return np.where(usable, sizes - without_last_one, np.inf)
@@ -202,16 +215,18 @@ def _lowest_bit(values: Array) -> Array:
 
 
 def common_quantum(values: Array) -> float:
-    """The largest power of two that divides all the values. Infinity if none but 0 is finite."""
+    """The quantum of all the values, ignoring 0, ±∞ and NaN. Infinity if no value is left."""
     return float(_lowest_bit(values).min(initial=np.inf))
 
 
 def _also(value: float | Array, where: Array, usual: Interval) -> Interval:
-    """One more accepted value, at some elements."""
+    """An interval that is the point `value` where the mask is set, and `usual` elsewhere."""
     return np.where(where, value, usual[0]), np.where(where, value, usual[1])
 
 
 def _bounded(value: Array, precision: Precision, ends: Callable[[], list[Interval]]) -> Real:
+    """A `Real` whose intervals `ends` computes, for all elements at once."""
+
     def bounds(select: Subset) -> list[Interval]:
         return [(select(low), select(high)) for low, high in ends()]
 

@@ -1,4 +1,8 @@
-"""Where the windows of a convolution or a pooling lie, and the sums that are taken over them."""
+"""Where the windows of a convolution or a pooling lie, and the sums that are taken over them.
+
+A *tap* is one element of a window. For example, an axis of size 5 with 3 taps and stride 2 has two
+windows, which cover the positions (0, 1, 2) and (2, 3, 4).
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +17,7 @@ from opcert.reference.arithmetic.real import Real
 from opcert.reference.primitives.sums import summed
 from opcert.specs.dtypes import Array
 
-#: A window with no more taps than this is folded one tap at a time, which NumPy does faster.
+#: A window with no more taps than this is reduced one tap at a time, which NumPy does faster.
 _FEW_TAPS = 16
 
 
@@ -50,6 +54,7 @@ class Windows:
 
     @property
     def count(self) -> int:
+        """How many windows there are. In `ceil_mode`, one that starts past the image is dropped."""
         if not self.ceil_mode:
             return self.nominal_count
         return min(self.nominal_count, (self.before + self.size - 1) // self.stride + 1)
@@ -62,7 +67,8 @@ class Windows:
     def padded_as(self, mode: str) -> "Windows":
         """With the padding of one of ONNX's modes: VALID, SAME, SAME_UPPER or SAME_LOWER.
 
-        The SAME modes give ⌈size/stride⌉ windows. Only SAME_LOWER puts the odd zero first.
+        The SAME modes give ⌈size/stride⌉ windows. If the total padding is odd, SAME_LOWER puts the
+        extra element before the image, and the other two put it after.
         """
         if mode == "VALID":
             return replace(self, before=0, after=0)
@@ -71,7 +77,10 @@ class Windows:
         return replace(self, before=before, after=total - before)
 
     def elements(self, with_padding: bool) -> Array:
-        """How many elements each undilated window covers. What is past the padding never counts."""
+        """How many elements each undilated window covers, with or without those of the padding.
+
+        In `ceil_mode` a window may reach past the padding, and that part never counts.
+        """
         starts = np.arange(self.count) * self.stride - self.before
         first, last = (-self.before, self.size + self.after) if with_padding else (0, self.size)
         return np.asarray(np.minimum(starts + self.taps, last) - starts.clip(first))
@@ -82,7 +91,11 @@ Grid = Mapping[int, Windows]
 
 
 def unfolded(x: Array, grid: Grid, padding: Any) -> Array:
-    """x with a place for each window along the axes of the grid, and new last axes for taps."""
+    """The windows of x, after padding it with the value `padding`.
+
+    Each axis of the grid then runs over the windows, and has a new last axis for its taps. With 3
+    taps and stride 2 on axis 1, an x of shape (8, 5) gives (8, 2, 3).
+    """
     shape = list(x.shape)
     image = [slice(None)] * x.ndim
     starts = [slice(None)] * x.ndim
@@ -98,7 +111,10 @@ def unfolded(x: Array, grid: Grid, padding: Any) -> Array:
 
 
 def positions(axes: Sequence[Windows]) -> Array:
-    """For each window, along a last axis, the flat positions of its elements. Padding is at -1."""
+    """The flat positions in the image of each window's elements, with -1 for padding.
+
+    The result has an axis for the windows along each of `axes`, and one last axis for all taps.
+    """
     sizes = [along.size for along in axes]
     image = np.arange(prod(sizes)).reshape(sizes)
     windows = unfolded(image, dict(enumerate(axes)), -1)
@@ -106,7 +122,7 @@ def positions(axes: Sequence[Windows]) -> Array:
 
 
 def pooled(grid: Grid, ufunc: np.ufunc, terms: Array, start: Any) -> Array:
-    """The terms of each window combined, with `start` for padding."""
+    """Reduces each window with a ufunc, one axis at a time. The padding has the value `start`."""
     for axis, along in grid.items():
         windows = unfolded(terms, {axis: along}, start)
         if along.taps > _FEW_TAPS:
@@ -125,16 +141,21 @@ def divisors(grid: Grid, rank: int, with_padding: bool) -> Array:
 
 
 def average_pool(x: Real, grid: Grid, divisor: int | Array) -> Real:
-    """The sum of each window of an exact x, over a divisor. It is bounded as a mean is."""
+    """The sum of each window of an exact x, divided by `divisor`, with the bounds of a mean."""
     return summed([x.value], x.precision, partial(pooled, grid), divisor=divisor)
 
 
 def correlate(
     axes: Sequence[Windows], groups: int, x: Array, filter: Array, padding: float = 0
 ) -> Array:
-    """The sums of a convolution, in float64. All three arrays have their channels first."""
+    """A convolution of plain arrays, in float64. `padding` is the value of the padding.
+
+    x is (batch, channels, ...), `filter` is (output channels, channels of a group, ...), and the
+    result is (batch, output channels, ...).
+    """
     rank = len(axes)
     windows = unfolded(x.astype(float, copy=False), dict(enumerate(axes, 2)), padding)
+    # This is im2col: each window becomes a column, and each group is then one matrix product.
     taps_first = np.moveaxis(windows, range(-rank, 0), range(2, 2 + rank))
     columns = taps_first.reshape(len(x), groups, filter[0].size, -1)
     y = filter.reshape(groups, -1, filter[0].size) @ columns

@@ -1,6 +1,13 @@
 """Hard values for a function's inputs, chosen from its steps.
 
-An aim is a named kind of hard case. The patterns here are those of the built-in operators.
+A *site* is a step that mixes elements: a reduction or a contraction (sites.py). A *pattern* makes
+hard rows for a site, such as terms that cancel. The patterns are those of the built-in operators.
+An *aim* is the name of a pattern, and `aimed` makes the inputs for it:
+
+1. It traces each site's operand back to an input. The `Ancestor` that it finds has `places()`, the
+   flat index in that input of each element of the operand.
+2. `site.rows` arranges those indices as the rows that the site mixes.
+3. The pattern's rows are written into the input at those indices.
 """
 
 from collections.abc import Iterator
@@ -19,15 +26,18 @@ from opcert.reference.tracing.sites import Contraction, Reduction, ReductionKind
 from opcert.reference.tracing.sources import Ancestor, float_sources, sources
 from opcert.specs.dtypes import Array, DType, is_float, limits
 
-#: The aim for the cases about shapes: at each step, values on which a misplaced element shows.
+#: The aim for cases that test shapes. Each site gets values on which any lost, repeated or
+#: misplaced element changes the result.
 FILLER = "visible elements"
+#: The aim that hides some scores of a softmax with -∞.
 MASKED = "masked scores"
-#: Whole products are scaled by this, so that their sums do not saturate an activation.
+#: A contraction's whole-number terms are scaled by this, so that their sums do not saturate an
+#: activation. It is a power of two, so they stay exact.
 _WHOLE_SCALE = 2.0**-5
 
 
 def _patterns(kind: ReductionKind, epsilon: float) -> dict[str, Pattern]:
-    """The patterns for the rows of a reduction. A misplaced element shows best on the first."""
+    """The patterns for the rows of a reduction, by name. The first is the one that FILLER uses."""
     summed = {"cancelling terms": patterns.cancelling, "one infinity": patterns.one_infinity}
     match kind:
         case ReductionKind.SUM:
@@ -46,16 +56,16 @@ def _patterns(kind: ReductionKind, epsilon: float) -> dict[str, Pattern]:
 
 
 def _ordinary_rows(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Half of the rows have one sign, on which an extreme that starts from 0 is wrong."""
+    """Random rows, half of which have only one sign. That catches a maximum that starts from 0."""
     rows = norms.ordinary(rng, (count, length), np.dtype(np.float32))
     signs = rng.choice([-1, 0, 0, 1], (count, 1))
     return np.asarray(np.where(signs, np.abs(rows) * signs, rows)).astype(dtype)
 
 
 def names_of(graph: Graph) -> list[str]:
-    """The aims that a function has use for, the filler first. Empty if it mixes nothing."""
+    """The names of the aims that apply to a graph, FILLER first. Empty if it mixes no elements."""
     names: list[str] = []
-    # The first pattern of each kind is left out, since the filler has it already.
+    # The first pattern of each kind is skipped, since FILLER uses it already.
     for site in _reductions(graph):
         names += list(_patterns(site.kind, epsilon=0))[1:] or [FILLER]
         if site.kind is ReductionKind.SOFTMAX:
@@ -70,7 +80,7 @@ def names_of(graph: Graph) -> list[str]:
 
 
 def masks_of(graph: Graph) -> set[int]:
-    """The inputs in which -∞ hides an element."""
+    """The positions of the float inputs that feed a softmax, so that -∞ in them masks a score."""
     softmaxes = (site for site in sites.reductions(graph) if site.kind is ReductionKind.SOFTMAX)
     return {
         ancestor.node.first for site in softmaxes for ancestor in float_sources(site.node.first)
@@ -78,22 +88,26 @@ def masks_of(graph: Graph) -> set[int]:
 
 
 def _reductions(graph: Graph) -> Iterator[Reduction]:
+    """The reductions whose operand can be traced back to a float input."""
     return (site for site in sites.reductions(graph) if float_sources(site.node.first))
 
 
 def _operands(site: Contraction) -> list[Ancestor | None]:
-    """The input that each operand is chiefly made from."""
+    """For each operand, the largest input that it comes from, preferring floats. None if none."""
     found = (float_sources(x) or sources(x) for x in (site.first, site.second))
     return [inputs[0] if inputs else None for inputs in found]
 
 
 def _is_direct(site: Contraction) -> bool:
-    """Whether both operands are inputs, so that a pattern reaches the sum as it is."""
+    """Whether both operands are inputs or views of them, so that a pattern arrives unchanged."""
     return all(ancestor and ancestor.is_copy for ancestor in _operands(site))
 
 
 def _attentions(graph: Graph) -> Iterator[tuple[Ancestor, Node | None]]:
-    """The scores of each softmax of a product of inputs, and the contraction of its weights."""
+    """Finds each softmax(q·kᵀ) whose q and k come from inputs.
+
+    Yields the product q·kᵀ, and the later product of the weights with v, or None if there is none.
+    """
     for site in sites.reductions(graph):
         ancestor = sites.scores_of(site.node) if site.kind is ReductionKind.SOFTMAX else None
         if ancestor and all(map(float_sources, ancestor.node.operands[-2:])):
@@ -101,10 +115,10 @@ def _attentions(graph: Graph) -> Iterator[tuple[Ancestor, Node | None]]:
 
 
 def aimed(name: str, rng: Generator, graph: Graph) -> dict[int, Array]:
-    """The inputs of the aim `name`, by position.
+    """The input arrays for the aim `name`, by their position in the call.
 
-    Each pass below writes over those before it. Within a pass, the steps nearest to the inputs
-    write last.
+    Sites may share an input, and the last write wins. Each loop below overwrites the earlier ones.
+    In the first two loops, the sites nearest to the inputs write last.
     """
     filling = _Filling(rng, graph, name)
     contractions, reductions = list(sites.contractions(graph)), list(_reductions(graph))
@@ -113,18 +127,19 @@ def aimed(name: str, rng: Generator, graph: Graph) -> dict[int, Array]:
         for product, weighted in _attentions(graph)
         if name in ATTENTION or (weighted and name in (FILLER, MASKED))
     ]
-    # These get the values of an attention in the end, so any pattern before those would be lost.
+    # The two products of an attention get its values later, so they need no pattern of their own.
     attended = {node for product, weighted in attentions for node in (product.node, weighted)}
     mixing: list[Contraction | Reduction] = [
         *(site for site in contractions if site.node not in attended),
         *reductions,
     ]
-    # First every step gets a pattern, and then those that have the named one get that.
+    # Every site gets a pattern: a contraction the named one if it has it, and otherwise its first.
     for site in sorted(mixing, key=lambda s: -graph.nodes.index(s.node)):
         if isinstance(site, Reduction):
             filling.reduce(site, name=None)
         else:
             filling.contract(site, name if name in products.PATTERNS else None)
+    # The reductions that have the named pattern get it.
     for site in reversed(reductions):
         filling.reduce(site, name)
     for ancestor, weighted in attentions:
@@ -136,13 +151,13 @@ def aimed(name: str, rng: Generator, graph: Graph) -> dict[int, Array]:
 
 
 class _Filling:
-    """The inputs, as patterns are written over them."""
+    """The input arrays of one case. Floats start as random values, which patterns overwrite."""
 
     def __init__(self, rng: Generator, graph: Graph, name: str) -> None:
         self.rng = rng
         self.epsilon = sites.epsilon_of(graph)
         self.arrays: dict[int, Array] = {}
-        # Beside whole products, a bias with few digits leaves the sums exact.
+        # With whole-number terms, a bias that is a multiple of `_WHOLE_SCALE` keeps the sums exact.
         is_coarse = name == FILLER and any(graph.of(*CONTRACTIONS))
         for node in graph.of(INPUT):
             if is_float(node.dtype):
@@ -158,7 +173,7 @@ class _Filling:
         array.reshape(-1)[places] = values.astype(array.dtype)
 
     def reduce(self, site: Reduction, name: str | None) -> None:
-        """Fill the rows with the pattern of this name, if the step has it. None means its first."""
+        """Fill the rows with the named pattern, if the site has it. None means its first one."""
         available = _patterns(site.kind, self.epsilon)
         first, *others = float_sources(site.node.first)
         if name is None or name in available:
@@ -179,7 +194,7 @@ class _Filling:
                     self.arrays[ancestor.node.first][...] = 0
 
     def contract(self, site: Contraction, name: str | None) -> None:
-        """Fill the operands with the pattern of this name. None means terms that all show."""
+        """Fill the operands with the pattern of this name. None means "visible terms"."""
         first, second = _operands(site)
         if second is None:
             return
@@ -190,7 +205,7 @@ class _Filling:
             a, b = products.PATTERNS[name or "visible terms"](self.rng, sizes, dtype)
             self.put(first, rows, a)
             self.put(second, columns, b * _WHOLE_SCALE if is_float(dtype) and not name else b)
-        elif is_float(dtype):  # weights that keep the size of what they are given
+        elif is_float(dtype):  # no pattern can reach the sum, so only keep its result moderate
             weights = norms.ordinary(self.rng, columns.shape, np.dtype(np.float32))
             self.put(second, columns, weights / sqrt(columns.shape[1] * site.taps))
 
@@ -203,7 +218,8 @@ class _Filling:
         places = [_as_heads(ancestor.places()) for ancestor in found]
         places[1] = places[1].swapaxes(2, 3)  # the product has the keys transposed
         scale = product.gain * found[0].gain * found[1].gain
-        # If no input holds the values, the aim makes some like the keys, which are not used.
+        # The aim takes arrays of the right shapes. If v comes from no input, k's shape stands in
+        # for it, and the values that are made for v are not used.
         q, k = places[:2]
         v = places[2] if len(places) > 2 else k
         dtypes = [ancestor.node.dtype for ancestor in (*found, found[0])]
@@ -212,7 +228,11 @@ class _Filling:
             self.put(ancestor, at, values)
 
     def mask(self, site: Reduction, hides: bool) -> None:
-        """Give each mask its rows. A float is a mask if it is added to other scores."""
+        """Fill the inputs that mask a softmax's scores.
+
+        A boolean input is always filled. A float input that is added to the scores gets -∞ in some
+        places, but only if `hides` is set.
+        """
         for ancestor in sources(site.node.first):
             is_bool = ancestor.node.dtype == bool
             if not (is_bool or (hides and ancestor.added and is_float(ancestor.node.dtype))):

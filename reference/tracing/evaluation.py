@@ -27,14 +27,16 @@ def evaluate(graph: Graph, inputs: Sequence[Value], precision: Precision) -> lis
         return value
 
     held = walk(graph.nodes, precision, known={}, compute=compute)
+    # Correct the bounds wherever an exponential overflowed or underflowed.
     values = with_true_values(graph, held, precision)
     return [_output(node, value) for node, value in zip(graph.outputs, values, strict=True)]
 
 
 def _made_nan(step: Step, result: Real) -> Array:
-    """Where ∞·0 or the like made a NaN. Another formula for the gradient may give its limit.
+    """Marks where a step made a new NaN from operands that are not NaN, as ∞·0 does.
 
-    A NaN times 0 counts too, since a kernel may skip what has no gradient, such as an ignored row.
+    In a gradient these elements are open, since another right formula may give a number there. NaN
+    times 0 is marked too, since a kernel may skip what has no gradient, such as an ignored row.
     """
     is_nan = np.asarray(np.isnan(result.value))
     if not is_nan.any():
@@ -48,9 +50,10 @@ def _made_nan(step: Step, result: Real) -> Array:
 
 
 def _output(node: Node, value: Value) -> Value:
-    """If a gradient may be infinite or NaN, it may be any of those.
+    """An output's final bounds. Where a gradient may be non-finite, accept NaN and ±∞ alike.
 
-    Which one depends on how its formula is factored, and loss scaling treats them all alike.
+    Which of the three a kernel gives depends on how its formula is factored, and loss scaling
+    treats them all the same. Any other output is returned unchanged.
     """
     if not (node.is_backward and isinstance(value, Real)):
         return value

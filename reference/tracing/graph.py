@@ -1,4 +1,4 @@
-"""The steps that a function took in one call."""
+"""The recorded steps of one call of a function, as a graph with a `Node` for each tensor."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,16 +8,19 @@ from opcert.specs.dtypes import DType, Shape
 
 # The steps that are not ATen operators.
 INPUT = "input"
+#: A tensor whose values depend on no other node, as `torch.ones` gives.
 CONSTANT = "constant"
 #: A tensor that nothing has been written to, as `torch.empty` gives.
 UNSET = "unset"
+#: Another arrangement of a tensor's memory, such as a slice, a transpose or a reshape.
 VIEW = "view"
 #: A write to a part of a tensor.
 WRITE = "write"
 #: A step that cannot be followed. Its argument `why` names it.
 OPAQUE = "opaque"
-#: These pass values on as they are, but for a change of dtype.
+#: These steps pass values on unchanged, except for a change of dtype.
 COPIES = frozenset({VIEW, "clone", "_to_copy"})
+# Groups of ATen operators, for finding patterns in a graph.
 CONTRACTIONS = frozenset({"mm", "bmm", "mv", "dot", "addmm", "baddbmm", "addmv", "convolution"})
 SOFTMAXES = frozenset({"_softmax", "_safe_softmax"})
 #: The steps that attention may take between the product of queries and keys, and the softmax.
@@ -36,17 +39,17 @@ class Node:
 
     #: The operator's name, without its overload.
     op: str
-    #: By their names in the operator's schema, with a node in place of each tensor.
+    #: The arguments, by their names in the operator's schema, with a node in place of each tensor.
     args: dict[str, Any]
     shape: Shape
     dtype: DType
-    #: The ATen overload. For a view or a write, the same on NumPy arrays.
+    #: The ATen overload. For a VIEW or a WRITE, a function that does the step on NumPy arrays.
     function: Any = None
     #: Which of the operator's results it is.
     output: int = 0
     #: Each element depends only on the elements that broadcast to it.
     pointwise: bool = False
-    #: Autograd took this step, or one that leads to it.
+    #: The step belongs to autograd's backward pass, or depends on a step that does.
     is_backward: bool = False
     #: The later nodes that have this one as an operand.
     users: list["Node"] = field(default_factory=list)
@@ -77,11 +80,15 @@ class Node:
         return any(user.op not in COPIES or user.is_intermediate for user in self.users)
 
     def comes_from(self, ops: Collection[str], through: Collection[str] = COPIES) -> "Node | None":
-        """This step or the nearest earlier one that is among `ops`, with only `through` between."""
+        """This node or its nearest ancestor whose operator is in `ops`. None if there is none.
+
+        The search passes only through operators in `through`. For y = exp(x).T,
+        `y.comes_from(["exp"])` gives the node of the exp, since a view is among the COPIES.
+        """
         return _nearest(self, ops, through, "operands")
 
     def goes_into(self, ops: Collection[str], through: Collection[str] = COPIES) -> "Node | None":
-        """A later step that is among `ops`, with only steps among `through` between."""
+        """As `comes_from`, but searches the later steps, and never gives this node itself."""
         found = (_nearest(user, ops, through, "users") for user in self.users)
         return next(filter(None, found), None)
 
@@ -109,7 +116,7 @@ class Graph:
         #: Only those that the outputs need.
         self.nodes = [node for node in nodes if node in needed]
         self.outputs = outputs
-        #: The function looked at its inputs' values, so other values may take other steps.
+        #: The function looked at its inputs' values, so other values may lead to other steps.
         self.reads_values = reads_values
         for node in self.nodes:
             for operand in node.operands:

@@ -1,4 +1,9 @@
-"""What each tensor holds, as a node, whatever views were taken of it and written to."""
+"""Tracks which node has each tensor's current values, through views and writes in place.
+
+Several tensors may share one *storage*, which is PyTorch's flat buffer. `Memory` keeps one node for
+each storage. Reading a view of the storage adds a VIEW node. Writing to a part of it adds a WRITE
+node, which becomes the storage's node. So after `x[0] = 1`, every view of x sees the write.
+"""
 
 from math import prod
 from typing import Any, NamedTuple
@@ -13,7 +18,7 @@ from opcert.specs.dtypes import Array, Shape
 
 
 class Place(NamedTuple):
-    """Where a tensor's elements lie in its storage."""
+    """Where a tensor's elements lie in its storage. Strides and offset are in elements."""
 
     shape: Shape
     strides: tuple[int, ...]
@@ -43,7 +48,7 @@ class _Storage(NamedTuple):
     node: Node
     #: Where the node's elements lie.
     place: Place
-    #: Holding a tensor keeps the storage alive, so that no other storage gets its key.
+    #: This reference keeps the storage alive, so that no other storage gets its key.
     tensor: torch.Tensor
 
     @property

@@ -1,7 +1,8 @@
 """Refusing to follow a function of PyTorch's that other code has replaced.
 
 A library of kernels may install itself, as in `F.silu = my_silu`. A reference that called it
-would take the kernel's own steps for the right ones, and any fault would pass.
+would compare the kernel with itself, and any fault would pass. A function that has been replaced
+in this way is a *patch*.
 """
 
 import sysconfig
@@ -21,13 +22,13 @@ from opcert.reference.tracing.graph import CannotFollow
 #: PyTorch's own folder, and by the same prefix those of its plugins for devices, such as torch_npu.
 _TORCH = str(Path(torch.__file__).parent)
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-#: These may lie inside the standard library's folder.
+#: The folders of installed packages, which may lie inside the standard library's folder.
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 
 
 @cache
 def _names() -> dict[Any, list[str]]:
-    """The names of the functions that a reference is likely to call, by their owner."""
+    """The names of the functions that a reference is likely to call, by their module or class."""
     names = {torch: builtin_function_names(), torch.Tensor: builtin_method_names()}
     for module in torch.nn.functional, torch.special, torch.linalg:
         names[module] = [name for name in vars(module) if name.islower()]
@@ -36,6 +37,7 @@ def _names() -> dict[Any, list[str]]:
 
 
 def _current_functions() -> list[Any]:
+    """What each name in `_names` refers to now, in that order."""
     functions: list[Any] = []
     for owner, names in _names().items():
         functions += map(vars(owner).get, names)
@@ -49,10 +51,12 @@ class _Patch(NamedTuple):
 
 
 class _PatchFinder:
-    """Examining every function takes milliseconds, so it is done only when one has changed."""
+    """Finds the patches. That is slow, so the result is kept until a function changes."""
 
     def __init__(self) -> None:
+        #: The functions as they were when this module was imported.
         self._originals = _current_functions()
+        #: The functions as they were when `_patches` was last computed.
         self._examined: list[Any] = []
         self._patches: list[_Patch] = []
 
@@ -70,7 +74,10 @@ class _PatchFinder:
 
 
 def _is_foreign(value: Any) -> bool:
-    """Whether a function comes from outside PyTorch. This finds patches older than this module."""
+    """Whether a function or a callable object comes from outside PyTorch.
+
+    This also finds patches that were made before this module was imported.
+    """
     if isinstance(value, FunctionType):
         return not _is_trusted(value)
     is_instance = callable(value) and not isinstance(value, type | BuiltinFunctionType)
@@ -80,7 +87,7 @@ def _is_foreign(value: Any) -> bool:
 
 
 def _is_wrapper(value: Any, name: str) -> bool:
-    """PyTorch and its plugins wrap some of its functions as they are imported."""
+    """Whether this is a harmless wrapper, which PyTorch or a plugin adds as it is imported."""
     return isinstance(value, FunctionType) and _is_trusted(value) and value.__name__ == name
 
 

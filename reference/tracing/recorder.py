@@ -1,4 +1,16 @@
-"""Running a PyTorch function on the CPU, and recording each ATen operator that it calls."""
+"""Runs a PyTorch function on the CPU, and records each ATen operator that it calls.
+
+Each call becomes one of these:
+
+    an operator with a rule, or with no float result  a node for each result
+    a float operator with no rule                     the steps of PyTorch's decomposition of it
+    a view                                            no node yet: `Memory` adds one when it is read
+    a write in place                                  the out-of-place operator, and then a write
+    a random operator, or any other                   an OPAQUE node, which has no bounds
+
+Throughout, `func` is an ATen overload, such as aten.add.Tensor, and `named` has all of its
+arguments by name. An *outline* is a graph that is recorded without values (see outlines.py).
+"""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -63,10 +75,11 @@ def record(
     unchanged: Collection[int] = (),
     in_outline: bool = False,
 ) -> Graph:
-    """The steps of a call. It may change the inputs, but for those at the `unchanged` positions.
+    """Calls `function(inputs)`, and returns the graph of its steps.
 
-    With `in_outline`, the inputs need no values, and the function may not look at any.
-    Raises CannotFollow, or whatever the function raises.
+    The function may write to its inputs, except to those at the `unchanged` positions. With
+    `in_outline`, the inputs need no values, and the function may not look at any. Raises
+    CannotFollow, or whatever the function raises.
     """
     recorder = _Recorder(inputs, in_outline)
     with recorder.recording():
@@ -87,9 +100,12 @@ class Accesses(NamedTuple):
 def accesses_of(
     function: Callable[[], Sequence[torch.Tensor]], inputs: Sequence[torch.Tensor]
 ) -> Accesses:
-    """What a call reads and writes. It must return what then stands in its inputs' places.
+    """Calls a function, and reports which inputs it writes to and whether it reads parameters.
 
-    A tensor's version would not show a write through `data`, nor its values one that does nothing.
+    `function` must return the input tensors as they are after the call, in the same order.
+
+    Writes are found by recording. A tensor's version counter would miss a write through `.data`,
+    and a comparison of values would miss a write that leaves them the same.
     """
     recorder = _Recorder(inputs)
     with recorder.recording():
@@ -107,7 +123,8 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
         self.memory = Memory()
         #: Whether the inputs' values decide a shape or a branch, and so which steps are made.
         self.reads_values = False
-        #: A module is called with plain tensors for its parameters, so any `Parameter` is foreign.
+        #: Whether a step read a `Parameter`. A module is called with plain tensors in place of its
+        #: own parameters, so any `Parameter` comes from outside the inputs.
         self.reads_parameters = False
         #: The operators whose decompositions are running.
         self._decomposing: list[Any] = []
@@ -117,6 +134,7 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
 
     @contextmanager
     def recording(self) -> Iterator[None]:
+        """Records every ATen call inside. Attention runs as its plain formula, step by step."""
         with (
             one_thread_if_small(sum(prod(node.shape) for node in self._inputs)),
             sdpa_kernel(SDPBackend.MATH),
@@ -127,9 +145,11 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
             yield
 
     def has_changed(self, position: int, tensor: torch.Tensor) -> bool:
+        """Whether the tensor no longer has the original values of the input at this position."""
         return self.memory.read(tensor) is not self._inputs[position]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """PyTorch calls this for each ATen operator. `with self` records nested calls too."""
         kwargs = kwargs or {}
         if func is aten.lift_fresh.default:  # the function has just made it, from Python's numbers
             self.memory.hold(args[0], self.memory.constant(args[0]))
@@ -164,6 +184,7 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
         if name in _FILLED or name in _EMPTY:
             self._hold_new(result, is_empty=name in _EMPTY)
             return result
+        # A float result needs a rule, or else a decomposition into operators that have rules.
         why_opaque = None
         if _is_random(func):
             why_opaque = f"aten.{name}, which is random"
@@ -182,7 +203,10 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
         return result
 
     def _result(self, func: Any, named: dict[str, Any], args: dict[str, Any]) -> Any:
-        """`args` are the `named` arguments, with a node in place of each tensor."""
+        """Runs the operator. In an outline, a result that depends on the inputs gets no values.
+
+        `args` are the `named` arguments, with a node in place of each tensor.
+        """
         if not (self.in_outline and any(x.depends_on_inputs for x in _among(args, Node))):
             return _run(func, named)
 
@@ -194,6 +218,7 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
         return outlined(_name(func), _is_pointwise(func), _among(named, torch.Tensor), run)
 
     def _hold_new(self, tensor: torch.Tensor, is_empty: bool) -> None:
+        """Adds a node for a new tensor: UNSET for uninitialised floats, and otherwise CONSTANT."""
         if is_empty:
             tensor.zero_()  # so that what was in the memory cannot decide any step
         if is_empty and tensor.is_floating_point():
@@ -202,7 +227,11 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
             self.memory.hold(tensor, self.memory.constant(tensor))
 
     def _with_statistics_updated(self, named: dict[str, Any]) -> dict[str, Any]:
-        """Batch norm writes to its running statistics, though its schema does not say so."""
+        """Records batch norm's update of its running statistics, as separate steps.
+
+        Its schema does not declare that write. Returns the arguments without the statistics, so
+        that they are not updated twice.
+        """
         x, momentum = named["input"], named["momentum"]
         if named["running_mean"] is not None and x.numel():
             with self:
@@ -214,7 +243,7 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
 
     def _decomposed(self, func: Any, named: dict[str, Any]) -> Any:
         """The result, recorded as the operators that PyTorch defines it by, or NotImplemented."""
-        # PyTorch defines some operators by its primitives, and those by the same operators again.
+        # A decomposition may lead back to the same operator, which would recurse for ever.
         if func in self._decomposing:
             return NotImplemented
         keyword_only = {a.name for a in schema_of(func).arguments if a.kwarg_only}
@@ -230,7 +259,11 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
             self._decomposing.pop()
 
     def _in_place(self, func: Any, named: dict[str, Any]) -> Any:
-        """Run an operator that writes to an argument, as one that returns and then a copy."""
+        """Runs an operator that writes to an argument, as its out-of-place form and then a copy.
+
+        For example, x.add_(y) is recorded as x.copy_(x.add(y)). If the operator has no such form,
+        the tensors that it writes become OPAQUE.
+        """
         targets = [named[name] for name in _written_by(func)]
         out_of_place = _out_of_place(func)
         if out_of_place is None or not isinstance(targets[0], torch.Tensor):
@@ -255,7 +288,11 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
         self.memory.write(tensor, self.memory.node(OPAQUE, {"why": why}, tensor))
 
     def note_read(self, tensor: torch.Tensor, how: str) -> None:
-        """The values of a tensor are about to decide a shape, or to become Python numbers."""
+        """Notes that a tensor's values are about to decide a shape, or to become Python numbers.
+
+        Raises CannotFollow if they come from the inputs and are missing (in an outline) or inexact.
+        `how` names the operation for that message.
+        """
         node = self.memory.read(tensor)
         if node.depends_on_inputs:
             self.reads_values = True
@@ -266,7 +303,7 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
 
 
 class _ExportWatch(TorchFunctionMode):
-    """Sees the ways to read a tensor that call no ATen operator."""
+    """Catches reads of a tensor's values that call no ATen operator, such as `x.numpy()`."""
 
     def __init__(self, recorder: _Recorder) -> None:
         self._recorder = recorder
@@ -274,8 +311,10 @@ class _ExportWatch(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
         kwargs = kwargs or {}
+        # PyTorch's one_hot reads the indices to validate them, which would count as a read of
+        # values. So it is recorded as a comparison with arange instead.
         if name == "one_hot" and _has_number_of_classes(*args, **kwargs):
-            with without_dispatch_modes():  # it reads the indices, but only to check them
+            with without_dispatch_modes():  # this call validates, and is not recorded
                 indices = args[0].new_zeros(1) if self._recorder.in_outline else args[0]
                 count = func(indices, *args[1:], **kwargs).shape[-1]
             return (args[0][..., None] == torch.arange(count)).long()
@@ -288,7 +327,7 @@ class _ExportWatch(TorchFunctionMode):
 
 
 def _has_number_of_classes(*args: Any, **kwargs: Any) -> bool:
-    """Whether a call of `one_hot` gives one. With none, or with -1, the indices decide it."""
+    """Whether a call of `one_hot` gives `num_classes`. Otherwise the indices decide the shape."""
     after_indices = [*args, *kwargs.values()][1:]
     return after_indices not in ([], [-1])
 
@@ -306,7 +345,7 @@ def _run(func: Any, named: dict[str, Any]) -> Any:
 
 
 def _is_rounded(node: Node) -> bool:
-    """Whether arithmetic on floats has a part in the node's values."""
+    """Whether the node depends on any computed float, whose value may differ between kernels."""
     ancestors = [node]
     for step in ancestors:
         ancestors += [operand for operand in step.operands if operand not in ancestors]
@@ -315,7 +354,7 @@ def _is_rounded(node: Node) -> bool:
 
 
 def _arguments_read(func: Any, named: dict[str, Any]) -> list[torch.Tensor]:
-    """The arguments whose values decide the shape of the result, or become Python's."""
+    """The arguments whose values decide the shape of the result, or become Python numbers."""
     if func is aten.index.Tensor:
         return [i for i in named["indices"] if i is not None and i.dtype == torch.bool]
     if func is aten.masked_select.default:
@@ -342,7 +381,7 @@ def _each_tensor(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
 
 
 def _by_name(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Every argument of a call, with defaults for those that it leaves out."""
+    """Every argument of a call by its name in the schema, with defaults for the omitted ones."""
     defaults = _defaults(func)
     return defaults | dict(zip(defaults, args, strict=False)) | kwargs
 
@@ -381,7 +420,7 @@ def _written_by(func: Any) -> list[str]:
 
 @cache
 def _out_of_place(func: Any) -> Any:
-    """The overload that returns what this one writes, if there is one."""
+    """The overload that returns what this one writes, as add does for add_. None if it has none."""
 
     def parameters(overload: Any) -> list[tuple[str, str]]:
         return [(a.name, str(a.type)) for a in schema_of(overload).arguments if not a.is_out]

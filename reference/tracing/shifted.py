@@ -1,4 +1,4 @@
-"""Numbers of any size, held as mantissa·e^shift, since even float64 cannot hold exp(710).
+"""Numbers of any magnitude, written as mantissa·e^shift, since exp(710) overflows even float64.
 
 The mantissa is a `Real` near 1, so each step on it has its usual error and stays in range. The
 shift is a plain array. A product adds the shifts, and a sum first brings both terms to the larger
@@ -7,7 +7,7 @@ shift, as floating point does with exponents:
     2·e^1000 × 3·e^500 = 6·e^1500
     2·e^1000 + 3·e^999 = (2 + 3/e)·e^1000
 
-unlimited.py takes the steps of a reference on these numbers.
+unlimited.py computes the steps of a reference on these numbers.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,7 @@ from opcert.reference.primitives.softmax import MOST_ERROR_OF_MAXIMUM
 from opcert.specs.dtypes import Array
 
 #: A mantissa is kept within e^±8 of 1. That is inside the normal range of float16, e^-9.7 to e^11.
-_REACH = 8
+_MOST_LOG_OF_MANTISSA = 8
 #: The budget of `elementary.log`.
 _LOG_ULPS = 3
 
@@ -44,14 +44,14 @@ class Shifted:
 
     @classmethod
     def of(cls, real: Real, shift: Any = 0, error: Any = 0) -> "Shifted":
-        """real·e^(shift ± error). Where `real` is far from 1, its size moves into the shift."""
+        """real·e^(shift ± error). Where |real| is far from 1, its logarithm moves to the shift."""
         zeros = np.zeros_like(real.value)
         shift, error = zeros + shift, zeros + error
-        log_size = np.log(np.abs(real.value))
-        is_far = np.isfinite(log_size) & (np.abs(log_size) > _REACH)
+        log_magnitude = np.log(np.abs(real.value))
+        is_far = np.isfinite(log_magnitude) & (np.abs(log_magnitude) > _MOST_LOG_OF_MANTISSA)
         if not is_far.any():
             return cls(real, shift, error)
-        new_shift = np.where(is_far, shift + log_size, shift)
+        new_shift = np.where(is_far, shift + log_magnitude, shift)
         return cls(_times_exp(real, shift - new_shift, error=0), new_shift, error)
 
     def at(self, shift: Any = 0, error: Any = 0) -> Real:
@@ -70,13 +70,14 @@ class Shifted:
         return np.where(self.mantissa.value == 0, -np.inf, self.shift)
 
     def heaviest(self, axes: tuple[int, ...]) -> tuple[Array, Array]:
-        """The shift and the error of the largest term along some axes, which stay with size 1."""
+        """The shift and the error of the largest term along some axes, which are kept as size 1."""
         top = self.weight.max(axes, keepdims=True, initial=-np.inf)
-        # The errors of terms that tie need not be alike, so their errors are added.
+        # Several terms may tie for the largest shift, with different errors. The sum covers each.
         error = np.where(self.weight == top, self.shift_error, 0).sum(axes, keepdims=True)
         return np.where(np.isfinite(top), top, 0), error
 
     def with_mantissa(self, function: Callable[[Real], Real]) -> "Shifted":
+        """The same shift, with `function` applied to the mantissa."""
         return replace(self, mantissa=function(self.mantissa))
 
 
@@ -84,12 +85,13 @@ def _with_shift_subtracted(
     x: Real, shift: Array, error: Array, other: Any, other_error: Any
 ) -> tuple[Real, Array, Array]:
     """The mantissa, the shift and the error of x·e^(shift - other)."""
-    # Two shifts that agree in value and in error are taken for one number, whose error cancels.
+    # Two shifts that agree in value and in error count as the same number, so the error cancels.
     is_same_number = (shift == other) & (error == other_error)
     error = np.where(is_same_number, 0, error + other_error)
 
-    # Shifts can be so large that the reference's own subtraction loses much. Knuth's TwoSum finds
-    # what it lost, which goes into the mantissa if that can hold it, and else into the error.
+    # Shifts can be so large that even this subtraction, in float64, has a large rounding error.
+    # Knuth's TwoSum finds that error, `lost`. It goes into the mantissa as a factor e^lost if that
+    # is well within range, and otherwise into the error of the shift.
     difference = shift - other
     part = difference - shift
     lost = (shift - (difference - part)) - (other + part)
@@ -105,7 +107,8 @@ def _times_exp(x: Real, shift: Array, error: Any) -> Real:
 
     def times(values: Array, exponent: Array) -> Array:
         factor, root = np.exp(exponent), np.exp(exponent / 2)
-        # A subnormal value times a factor past the range may still be within the range.
+        # The factor may overflow although its product with a tiny value does not. It is then
+        # applied as two square roots.
         scaled = np.where(np.isinf(factor), values * root * root, values * factor)
         return np.where((values == 0) | np.isinf(values), values, scaled)
 
@@ -113,7 +116,8 @@ def _times_exp(x: Real, shift: Array, error: Any) -> Real:
         exponents = select(shift) - select(error), select(shift) + select(error)
         x_lo, x_hi = x.hull(select)
         lo, hi = select.span([times(end, e) for end in (x_lo, x_hi) for e in exponents])
-        # What vanishes here may matter again under another shift, so its bounds keep clear of 0.
+        # A value that underflows here may be scaled up again later. So an outer bound that was not
+        # 0 must not become 0.
         tiny = np.finfo(lo.dtype).tiny
         lo = np.where(x_lo < 0, np.minimum(lo, -tiny), lo)
         hi = np.where(x_hi > 0, np.maximum(hi, tiny), hi)
@@ -123,7 +127,7 @@ def _times_exp(x: Real, shift: Array, error: Any) -> Real:
 
 
 def _infinite_shift(precision: Precision) -> Any:
-    """The shift of e^∞. It is far above any input, and far below what the reference can hold."""
+    """The finite shift that stands for e^∞: far above any input, but far from overflowing."""
     return np.sqrt(np.finfo(precision.exact).max)
 
 
@@ -134,6 +138,7 @@ def exp(t: Real) -> Shifted:
     e^∞ is taken as a very large number, so that a ratio of such numbers has its limit.
     """
     shift = np.where(np.isfinite(t.value), t.value, 0)
+    # `error` is the distance from t to its furthest bound where that is large, and 0 elsewhere.
     error = np.zeros(t.shape)
     if not t.is_exact:
         lo, hi, _ = t.settled()
@@ -141,6 +146,7 @@ def exp(t: Real) -> Shifted:
         error = np.where(np.isfinite(radius) & (radius > MOST_ERROR_OF_MAXIMUM), radius, 0)
 
     def bounds(select: Subset) -> list[Interval]:
+        # The mantissa is e^(t - shift), where t is anywhere within its bounds.
         is_error_in_shift = select(error) > 0
         lo, hi = (
             np.where(is_error_in_shift, 0, end - select(shift)) for end in t.as_operand(select)
@@ -181,6 +187,7 @@ def divide(a: Shifted, b: Shifted) -> Shifted:
 
 
 def add(a: Shifted, b: Shifted) -> Shifted:
+    """a + b, written with the larger of the two shifts."""
     a_is_heavier = a.weight >= b.weight
     return _under_one_shift(Real.__add__, a_is_heavier, a, b)
 

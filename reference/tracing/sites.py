@@ -1,6 +1,7 @@
-"""The steps of a graph that mix elements, each with the rows of the inputs that it mixes.
+"""Finds the steps of a graph that mix elements, and says which elements each of them mixes.
 
-Such a step is a *site*: a reduction or a contraction, for which aims.py has hard values.
+Such a step is a *site*: a reduction or a contraction, for which aims.py has hard values. A *row* is
+the elements of an operand that go into one result.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,6 +18,8 @@ from opcert.specs.dtypes import Array
 
 
 class ReductionKind(Enum):
+    """What a reduction computes, which decides its hard values. PREFIX is a cumulative sum."""
+
     SUM = auto()
     MEAN = auto()
     PREFIX = auto()
@@ -39,10 +42,10 @@ _KINDS = {
 }
 _KIND_OF = {op: kind for kind, ops in _KINDS.items() for op in ops}
 _USUAL_EPSILON = 1e-6
-#: A larger number that is added to a tensor is not taken for an epsilon.
+#: An added constant counts as a norm's epsilon only if it is below this.
 _LARGEST_EPSILON = 1e-2
 
-#: Lays an array with the shape of an operand out as (rows, length).
+#: Rearranges an array that has the operand's shape into a matrix with one row for each reduction.
 Rows = Callable[[Array], Array]
 
 
@@ -58,12 +61,14 @@ class Contraction:
     node: Node
     first: Node
     second: Node
-    #: A row is what one sum takes from each operand, for one tap of a filter.
+    #: For `first` and `second`. A row runs along k, or along a convolution's input channels.
     rows: tuple[Rows, Rows]
+    #: The number of spatial positions in a convolution's filter.
     taps: int = 1
 
 
 def _along(axes: tuple[int, ...], array: Array) -> Array:
+    """Rows that run along these axes."""
     rows = rows_of(array, axes)
     return rows.reshape(-1, rows.shape[-1])
 
@@ -100,7 +105,10 @@ def reductions(graph: Graph) -> Iterator[Reduction]:
 
 
 def _purpose(kind: ReductionKind, x: Node) -> ReductionKind:
-    """A sum of exponentials is a softmax that is written out, and one of squares is a norm."""
+    """The kind of a reduction, judged also by its operand x.
+
+    A sum or a mean of exponentials counts as a softmax, and one of squares as a norm.
+    """
     if kind not in (ReductionKind.SUM, ReductionKind.MEAN):
         return kind
     if x.comes_from(["exp"]):
@@ -128,6 +136,7 @@ def contractions(graph: Graph) -> Iterator[Contraction]:
 
 
 def _transposed_filters(groups: int, array: Array) -> Array:
+    """Rows along the input channels, which a transposed convolution's weight has first."""
     return _in_groups(groups, array[None])
 
 
@@ -140,7 +149,10 @@ def scores_of(softmax: Node) -> Ancestor | None:
 
 
 def epsilon_of(graph: Graph) -> float:
-    """What the function adds to a variance, as far as that can be told."""
+    """A guess at the epsilon that the function adds to a variance.
+
+    It is the first small `eps` argument, or else the first small constant that is added.
+    """
     numbers = [node.args.get("eps") for node in graph.nodes]
     numbers += [number_in(node.args["other"]) for node in graph.of("add")]
     return next((n for n in numbers if n and 0 < n < _LARGEST_EPSILON), _USUAL_EPSILON)

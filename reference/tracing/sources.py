@@ -1,4 +1,7 @@
-"""Which elements of the inputs a step's operand is made from, one for one."""
+"""Traces a step's operand back to the inputs, element by element.
+
+aims.py and landmarks.py use this to find which input values give a later step a chosen value.
+"""
 
 from collections.abc import Iterator
 from math import prod
@@ -9,7 +12,7 @@ import numpy as np
 from opcert.reference.tracing.graph import CONSTANT, COPIES, INPUT, VIEW, Node
 from opcert.specs.dtypes import Array, is_float
 
-#: A sum of the results of these is taken for a norm.
+#: The operators that count as squaring. A sum of their results is treated as a norm.
 _SQUARES = ("pow", "abs", "hypot")
 
 
@@ -23,7 +26,8 @@ class Ancestor(NamedTuple):
     node: Node
     #: The steps between the two, the earliest first.
     steps: tuple[Node, ...] = ()
-    #: As far as the steps have numbers, the later node is gain·node + offset.
+    #: The later node is gain·node + offset, counting only the steps that scale or shift by a plain
+    #: number. All other steps are ignored.
     gain: float = 1.0
     offset: float = 0.0
     #: Whether the node is added to another tensor, as a residual or a bias is.
@@ -31,6 +35,7 @@ class Ancestor(NamedTuple):
 
     @property
     def is_copy(self) -> bool:
+        """Whether the steps between are only views, copies and casts."""
         return all(step.op in COPIES for step in self.steps)
 
     @property
@@ -41,7 +46,10 @@ class Ancestor(NamedTuple):
         )
 
     def places(self) -> Array:
-        """For each element of the later node, the flat position of its element of this one."""
+        """An array in the later node's shape, with the flat index of each element's source here.
+
+        If the later node is x.T, for an x of shape (2, 3), that is [[0, 3], [1, 4], [2, 5]].
+        """
         places = np.arange(prod(self.node.shape), dtype=np.int32).reshape(self.node.shape)
         for step in self.steps:
             if step.op == "convolution":  # its bias runs along the channels
@@ -88,7 +96,7 @@ def float_sources(node: Node) -> list[Ancestor]:
 
 
 def _passed_on(step: Node) -> list[Node]:
-    """The operands whose elements reach the result one for one. Of a contraction, its bias."""
+    """The operands whose elements reach the result one for one. For a contraction, its bias."""
     if step.op in ("addmm", "baddbmm", "convolution"):
         bias = step.args.get("bias", step.first)
         return [bias] if bias else []
@@ -96,7 +104,7 @@ def _passed_on(step: Node) -> list[Node]:
 
 
 def number_in(operand: Any) -> float | None:
-    """A Python number, or the value of a constant with one element."""
+    """A Python number, or a constant tensor with one element, as a float. Otherwise None."""
     if isinstance(operand, Node):
         is_number = operand.op == CONSTANT and operand.first.size == 1
         return float(operand.first.item()) if is_number else None
@@ -104,7 +112,7 @@ def number_in(operand: Any) -> float | None:
 
 
 def _gain_and_offset(step: Node) -> tuple[float, float]:
-    """For a step that scales or shifts by a number. Any other has a gain of 1 and no offset."""
+    """(gain, offset) of a step that scales or shifts by a number. (1, 0) for any other step."""
     number = number_in(step.args.get("other"))
     if not number or not np.isfinite(number):
         return 1, 0

@@ -1,7 +1,7 @@
 """Keeping small work in PyTorch on one thread.
 
-Its other threads spin after each operator. That takes more time than they save, and takes it on
-cores that the kernel may need.
+PyTorch's worker threads busy-wait after each operator. On small tensors that costs more time than
+they save, on cores that the kernel may need.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _MOST_ELEMENTS = 1 << 22
 
 @contextmanager
 def one_thread_if_small(elements: int) -> Iterator[None]:
-    """For work whose inputs have this many elements."""
+    """Inside, PyTorch uses one thread, unless the work's inputs have very many `elements`."""
     threads = torch.get_num_threads()
     if threads == 1 or elements > _MOST_ELEMENTS:
         yield

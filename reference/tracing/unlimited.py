@@ -1,8 +1,23 @@
-"""The steps of a graph as they would go if no exponential could overflow or underflow.
+"""Computes the steps of a graph as if no exponential could overflow or underflow.
 
-A result is held as a `Shifted`, which is mantissa·e^shift, until a logarithm takes it, or a step
-that has no rule in `_SHIFTED_RULES`. In those rules, `walk.first(step)` and `walk.named(step, ...)`
-give the operands as `Shifted`, and `by_rule(step)` gives the usual result.
+overflow.py uses this to find the true result of a reference such as log(1 + exp(x)) at x = 1000:
+
+    exp(x)   1·e^1000              a `Shifted`, which is mantissa·e^shift (see shifted.py)
+    1 + ...  (e^-1000 + 1)·e^1000  still a `Shifted`
+    log      log(1) + 1000         an ordinary `Real` again
+
+The mantissa is a `Real` near 1, so it carries the usual rounding errors and stays in range.
+
+`_SHIFTED_RULES`, at the end, has a function for each operator that can compute on a `Shifted`. Any
+other operator gets the number as an ordinary `Real`, which may overflow. These functions use:
+
+    walk.first(step)        the step's first argument, as a `Shifted`
+    walk.named(step, name)  another argument, by its name in ATen's schema
+    by_rule(step)           the *usual* result, from the operator's ordinary rule in rules/
+    Shifted.of(real, ...)   a `Real`, optionally times e^shift, as a `Shifted`
+    x.at(shift, error)      x / e^shift as a `Real`. So `x.at()` is the number itself
+    x.heaviest(axes)        the largest shift in each row, and the error of that shift
+    shifted.picked(m, a, b) as np.where(m, a, b)
 """
 
 from collections.abc import Callable
@@ -25,7 +40,8 @@ from opcert.reference.tracing.shifted import Shifted
 from opcert.reference.tracing.walk import by_rule, settled, shaped
 from opcert.specs.dtypes import Array, is_float
 
-#: As in `walk`, a long chain of mantissas is settled after this many steps.
+#: Bounds are computed by recursion through the earlier steps. To limit its depth, a mantissa's
+#: bounds are computed at once after a chain of this many steps.
 _DEEPEST = 8
 #: These only move their float operands, and may add zeros.
 _MOVES = {VIEW, WRITE, "clone", "cat", "stack", "flip", "roll", "repeat", "tril", "triu"}
@@ -35,28 +51,41 @@ KEEPS_SMALL = COPIES | _MOVES | {"add", "sum", "mean", "mul", "where", "masked_f
 
 
 class Unlimited:
-    """Computes each step of one walk, and keeps the `Shifted` results for the steps that follow."""
+    """The `compute` function of one walk, which is one pass over the steps (see walk.py).
+
+    It keeps each step's `Shifted` result for the steps that follow.
+    """
 
     def __init__(self, out_of_range: list[Node], exponent_of: Callable[[Node, Real], Real]) -> None:
-        """The walk starts at the steps `out_of_range`. `exponent_of` may change the t of e^t."""
+        """`out_of_range` are the steps that overflow or underflow, where `Shifted` results begin.
+
+        `exponent_of(node, t)` gives the exponent to use in place of t, in every e^t.
+        """
         self._out_of_range = out_of_range
         self._exponent_of = exponent_of
         self._results: dict[Node, Shifted] = {}
+        #: For each node, the length of the longest chain of unsettled mantissas that ends in it.
         self._depths: dict[Node, int] = {}
 
     def __call__(self, step: Step) -> Value:
+        """The step's result as an ordinary value. A `Shifted` result is also kept in `_results`."""
         node = step.node
+        # A shifted rule is needed only where the range is left, or where an operand is `Shifted`.
         applies = node in self._out_of_range or any(o in self._results for o in node.operands)
         shifted_rule = _SHIFTED_RULES.get(node.op)
         result = shifted_rule(self, step) if shifted_rule and applies and step.is_float else None
         if result is None:
             return by_rule(step)
+        # The result needs rounding if the operator is inexact, or is a cast to a narrower dtype.
         step.rounds = not RULES[node.op].exact or node.dtype.itemsize < _widest(node)
-        if isinstance(result, Real):
+        if isinstance(result, Real):  # a logarithm has brought the number back into range
             return result
+        # A rule may keep reduced axes or skip a broadcast, so give all parts the node's shape.
         result = Shifted(
             *(shaped(x, node) for x in (result.mantissa, result.shift, result.shift_error))
         )
+        # Later shifted rules read `_results`, so the kept copy includes the step's rounding. The
+        # returned value does not, since `step.rounds` tells ordinary rules to add it.
         stored = _as_stored(result, step)
         self._depths[node] = 1 + max(self._depths.get(operand, 0) for operand in node.operands)
         if self._depths[node] > _DEEPEST:
@@ -66,6 +95,7 @@ class Unlimited:
         return result.at()
 
     def operand(self, step: Step, operand: Any) -> Shifted:
+        """A node or a Python number as a `Shifted`: the kept result, or else its usual value."""
         if isinstance(operand, Node) and operand in self._results:
             return self._results[operand]
         return Shifted.of(step.factor(operand))
@@ -77,6 +107,7 @@ class Unlimited:
         return self.operand(step, step.node.args[name])
 
     def exp(self, step: Step, t: Real) -> Shifted:
+        """e^t, after `exponent_of` has adjusted t."""
         return shifted.exp(self._exponent_of(step.node, t))
 
 
@@ -86,7 +117,10 @@ def _widest(node: Node) -> int:
 
 
 def _as_stored(x: Shifted, step: Step) -> Shifted:
-    """With the error of `stored`: a rounding into a narrow dtype, or two in the working one."""
+    """x with the error of storing the step's result, as `stored` in rules/step.py allows it.
+
+    That is one rounding into a narrow dtype, or `WIDE_ROUNDINGS` in the working precision.
+    """
     if not step.rounds:
         return x
     is_narrow = step.node.dtype.itemsize < step.precision.working.itemsize
@@ -100,17 +134,23 @@ def _number(step: Step, value: float) -> Shifted:
 
 
 def _exp(walk: Unlimited, step: Step) -> Shifted:
+    """exp, or exp2 as e^(t·ln 2)."""
     t = step.real(step.node.first)
     return walk.exp(step, (t * ln(2)).within_roundings(1) if step.node.op == "exp2" else t)
 
 
 def _like_exp(walk: Unlimited, step: Step) -> Shifted:
-    """expm1, sinh, cosh and sigmoid. Far from 0, each is a multiple of an exponential."""
+    """expm1, sinh, cosh and sigmoid: an exponential where t is far from 0, else the usual result.
+
+    sigmoid(t) ≈ e^t for very negative t, and expm1(t) ≈ e^t for very positive t. On both sides,
+    sinh(t) ≈ ±e^|t| / 2 and cosh(t) ≈ e^|t| / 2.
+    """
     op = step.node.op
     t = step.real(step.node.first)
     usual = by_rule(step)
     assert isinstance(usual, Real)
-    far = -ln(step.precision.u) + ln(16)  # the other term is then under a sixteenth of a rounding
+    # e^-far is u/16. Beyond that, the approximations err by less than a sixteenth of a rounding.
+    far = -ln(step.precision.u) + ln(16)
     if op == "sigmoid":
         is_far = t.value < -far
         y = walk.exp(step, t)
@@ -118,32 +158,34 @@ def _like_exp(walk: Unlimited, step: Step) -> Shifted:
         is_far = t.value > far
         y = walk.exp(step, t)
     else:
-        half = np.where((t.value < 0) & (op == "sinh"), -0.5, 0.5)
+        coefficient = np.where((t.value < 0) & (op == "sinh"), -0.5, 0.5)
         is_far = abs(t.value) > far
-        y = walk.exp(step, abs(t)).with_mantissa(lambda mantissa: mantissa * half)
+        y = walk.exp(step, abs(t)).with_mantissa(lambda mantissa: mantissa * coefficient)
     return shifted.picked(is_far, y, Shifted.of(usual))
 
 
 def _total(x: Shifted, step: Step) -> Shifted:
+    """The sum along the step's `dim`, with each row's largest shift factored out of it."""
     axes = axes_of(step.node.args["dim"], step.node)
     top = x.heaviest(axes)
     return Shifted.of(total(x.at(*top), axes), *top)
 
 
 def _softmax(walk: Unlimited, step: Step) -> Shifted:
+    """e^x / Σe^x. Nothing can overflow here, so the maximum need not be subtracted."""
     terms = walk.exp(step, step.real(step.node.first))
     return shifted.divide(terms, _total(terms, step))
 
 
 def _softmax_backward(walk: Unlimited, step: Step) -> Shifted:
-    """y·dy - y·Σ y·dy."""
+    """y·dy - y·Σ y·dy, where y is the softmax and dy is the incoming gradient."""
     y = walk.named(step, "output")
     terms = shifted.multiply(y, walk.first(step))
     return shifted.add(terms, shifted.negative(shifted.multiply(y, _total(terms, step))))
 
 
 def _power(walk: Unlimited, step: Step) -> Shifted:
-    """e^(p·ln|x|) where the power is far from 1, with the sign that its rule gives."""
+    """x^p as ±e^(p·ln|x|) where it may be out of range, and the usual result elsewhere."""
     x = walk.first(step)
     p = step.real(step.node.args["exponent"])
     usual = by_rule(step)
@@ -151,20 +193,25 @@ def _power(walk: Unlimited, step: Step) -> Shifted:
     sign = np.power(np.sign(x.mantissa.value), p.value)
     t = shifted.log(x.with_mantissa(abs)) * p
     y = walk.exp(step, t).with_mantissa(lambda mantissa: mantissa * sign)
+    # Either x already has a shift, or the power is outside the working precision's range.
     is_far = np.isfinite(t.value) & ((x.shift != 0) | (abs(t.value) > ln(step.precision.max)))
     return shifted.picked(is_far, y, Shifted.of(usual))
 
 
 def _logarithm(walk: Unlimited, step: Step) -> Real:
+    """log, log1p, log2 and log10. The result is an ordinary `Real`, since it is within range."""
     op, x = step.node.op, walk.first(step)
     if op == "log1p":
         usual = by_rule(step)
+        # `weight` is the shift, so this takes log(1 + x) for a large x. A small x needs log1p.
         return where(x.weight > 0, shifted.log(shifted.add(x, _number(step, 1))), usual)
     y = shifted.log(x)
+    # log2 and log10 divide by ln(base). The constant and the division each round once.
     return y if op == "log" else (y / ln(int(op.removeprefix("log")))).within_roundings(2)
 
 
 def _add(walk: Unlimited, step: Step) -> Shifted:
+    """a + alpha·b for add, a - alpha·b for sub, and the same with a and b swapped for rsub."""
     a, b = walk.first(step), walk.named(step, "other")
     if step.node.op == "rsub":
         a, b = b, a
@@ -174,19 +221,23 @@ def _add(walk: Unlimited, step: Step) -> Shifted:
 
 
 def _divide(walk: Unlimited, step: Step) -> Shifted | None:
+    """a / b. None for a division that rounds to a whole number."""
     node = step.node
     if node.args.get("rounding_mode"):
         return None
     y = shifted.divide(walk.first(step), walk.named(step, "other"))
+    # A gradient or a logarithm needs the true value of a tiny quotient. For any other use, a kernel
+    # may let it underflow. A negative shift marks the small quotients.
     if node.is_backward or node.goes_into(LOGARITHMS, KEEPS_SMALL):
         return y
     return shifted.picked(y.shift < 0, Shifted.of(_may_vanish(y.at())), y)
 
 
 def _may_vanish(ratio: Real) -> Real:
-    """Widen a small ratio, which a stable kernel holds as a plain float.
+    """A small ratio, with bounds that include 0 wherever it is below 1 / (the greatest float).
 
-    It may be 1 / (1 + e^t), which is 0 once e^t overflows, or e^-t, with 3 ULP and a division.
+    A stable kernel computes the ratio as a plain float. It may compute 1 / (1 + e^t), which is 0
+    once e^t overflows. Or it may compute e^-t, with the 3 ULP of exp and then a division.
     """
     y = quotient(ratio.within_ulps(3), 1)
 
@@ -199,6 +250,7 @@ def _may_vanish(ratio: Real) -> Real:
 
 
 def _root(walk: Unlimited, step: Step) -> Shifted:
+    """sqrt and rsqrt, by √(m·e^s) = √m·e^(s/2)."""
     x = walk.first(step)
     y = Shifted.of(sqrt(x.mantissa), x.shift / 2, x.shift_error / 2)
     return y if step.node.op == "sqrt" else shifted.divide(_number(step, 1), y)
@@ -213,12 +265,13 @@ def _clamp(walk: Unlimited, step: Step) -> Shifted:
 
 
 def _pick(walk: Unlimited, step: Step) -> Shifted | None:
+    """where and masked_fill. None if the mask is uncertain, which `Shifted` cannot express."""
     if step.node.op == "where":
         condition, chosen, other = "condition", "self", "other"
     else:
         condition, chosen, other = "mask", "value", "self"
     mask = step.value(step.node.args[condition])
-    if isinstance(mask, Real):  # right kernels may differ on it
+    if isinstance(mask, Real):  # a certain mask is a plain array
         return None
     return shifted.picked(mask, walk.named(step, chosen), walk.named(step, other))
 
@@ -232,6 +285,7 @@ def _by_rule_on(step: Step, mantissas: dict[Node, Real]) -> Real:
 
 
 def _move(walk: Unlimited, step: Step) -> Shifted:
+    """Data movement: the usual rule moves the mantissas, the shifts and their errors alike."""
     parts = {o: walk.operand(step, o) for o in step.node.operands if is_float(o.dtype)}
 
     def moved(part: Callable[[Shifted], Array]) -> Array:
@@ -242,7 +296,10 @@ def _move(walk: Unlimited, step: Step) -> Shifted:
 
 
 def _reduce(walk: Unlimited, step: Step) -> Shifted:
-    """A sum, a mean or a maximum, with the shift of each row's largest term taken out of it."""
+    """sum, mean, amax and cumsum, with each row's largest shift s factored out.
+
+    For example, Σx = (Σ x/e^s)·e^s. The usual rule computes the bracket, which is within range.
+    """
     node, x = step.node, walk.first(step)
     top = x.heaviest(axes_of(node.args.get("dim"), node.first))
     return Shifted.of(
@@ -251,11 +308,17 @@ def _reduce(walk: Unlimited, step: Step) -> Shifted:
 
 
 def _matmul(walk: Unlimited, step: Step) -> Shifted | None:
+    """a @ b, with the largest shift of each row of a and each column of b factored out.
+
+    None for a @ a, since `_by_rule_on` cannot give one node two different scalings.
+    """
     left, right = step.node.operands
     if left is right:
         return None
     a, b = walk.operand(step, left), walk.operand(step, right)
     rows, columns = a.heaviest((-1,)), b.heaviest((-2,))
+    # The usual rule multiplies the scaled matrices. Then the rows' shifts are put back, and then
+    # the columns' shifts, by a product with 1·e^shift.
     y = Shifted.of(_by_rule_on(step, {left: a.at(*rows), right: b.at(*columns)}), *rows)
     return shifted.multiply(y, Shifted.of(y.mantissa.lift(np.ones(columns[0].shape)), *columns))
 

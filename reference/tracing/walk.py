@@ -1,4 +1,4 @@
-"""Taking the steps of a graph in order, each by its rule."""
+"""Computes the steps of a graph in order. One such pass is a *walk*."""
 
 from collections.abc import Callable
 from typing import Any
@@ -23,12 +23,17 @@ def walk(
     known: dict[Node, NodeValue],
     compute: Callable[[Step], Value],
 ) -> dict[Node, NodeValue]:
-    """The values of these nodes, beside the `known` ones that they start from."""
+    """Computes each of the `nodes` by `compute`, and returns their values with the `known` ones.
+
+    `known` must have every operand that is not itself among the `nodes`.
+    """
     held = dict(known)
+    # For each node, the length of the longest chain of steps since bounds were last settled.
     depths: dict[Node, int] = {}
     for node in nodes:
-        # The bounds of a step that mixes elements may keep the step. If that in turn held them,
-        # their arrays would stay in memory until the garbage collector ran.
+        # A step that mixes elements gets a copy of `held`, because its lazy bounds may refer to the
+        # `Step`. With `held` itself that would be a reference cycle, and the arrays would stay in
+        # memory until the garbage collector ran.
         step = Step(node, precision, held if node.pointwise or node.op in COPIES else dict(held))
         value = compute(step)
         depths[node] = 1 + max((depths.get(operand, 0) for operand in node.operands), default=0)
@@ -45,9 +50,11 @@ def by_rule(step: Step) -> Value:
     if node.op == CONSTANT:
         values: Value = Real(node.first, step.precision) if is_float(node.dtype) else node.first
         return values
-    if node.op == UNSET:
+    if node.op == UNSET:  # uninitialised memory may contain anything
         return Real(np.zeros(node.shape), step.precision).open_where(True)
     rule = RULES.get(node.op)
+    # The recorder has decomposed or refused every float step with no rule, so this one gives
+    # integers or a mask.
     if rule is None or not rule.takes(node.function):
         return by_torch(step)
     has_reals = any(isinstance(step.value(operand), Real) for operand in node.operands)

@@ -13,7 +13,7 @@ from opcert.reference.tracing.independence.track import Dependent, Track
 from opcert.reference.tracing.memory import Place
 from opcert.specs.dtypes import Shape
 
-#: These arguments only repeat the sizes of a tensor.
+#: Arguments that only restate a tensor's sizes. They may differ between a large and a small call.
 _SIZES = ("N", "input_size", "input_sizes")
 
 #: The track of one axis in each node that has it.
@@ -21,14 +21,17 @@ _Tracks = dict[Node, Track]
 
 
 def independent_axes(graph: Graph) -> list[Repeat]:
-    """Among those of the first output. Each is given as one whole period."""
+    """The axes of the first output that are independent, and where each lies in the other tensors.
+
+    The period of each `Repeat` is the axis's whole length, so nothing repeats yet.
+    """
     found = []
     for axis, length in enumerate(graph.outputs[0].shape):
         if length < 2:
             continue
         with suppress(Dependent):
             outputs: list[int | None] = [axis]
-            tracks = _followed(graph, outputs)
+            tracks = _traced_back(graph, outputs)
             while len(outputs) < len(graph.outputs):
                 outputs, tracks = _with_next_output(graph, outputs, length)
             if inputs := {x.first: tracks[x].axis for x in graph.of(INPUT) if x in tracks}:
@@ -39,21 +42,27 @@ def independent_axes(graph: Graph) -> list[Repeat]:
 def _with_next_output(
     graph: Graph, outputs: Sequence[int | None], length: int
 ) -> tuple[list[int | None], _Tracks]:
-    """Finds which axis of the next output is the same, if any is. Raises Dependent."""
+    """Extends `outputs`, which has the axis's position in each output so far, by one more output.
+
+    It tries each axis of that output that has this `length`, and then None, which means that the
+    output is shared. Returns the longer list and its tracks. Raises Dependent if nothing fits.
+    """
     shape = graph.outputs[len(outputs)].shape
     for axis in (axis for axis, size in enumerate(shape) if size == length):
         with suppress(Dependent):
-            return [*outputs, axis], _followed(graph, [*outputs, axis])
-    return [*outputs, None], _followed(graph, [*outputs, None])
+            return [*outputs, axis], _traced_back(graph, [*outputs, axis])
+    return [*outputs, None], _traced_back(graph, [*outputs, None])
 
 
 def is_same_on_slices(large: Graph, small: Graph, repeats: Sequence[Repeat]) -> bool:
-    """Whether a call on the first periods takes, for each slice, the steps of the large call.
+    """Whether a large call computes each slice by the same steps as a small call does.
 
-    It does not if the function uses a length, as in `x / len(x)`.
+    `small` is the graph of the same call with each of the `repeats` cut to one period. The two
+    differ if the function uses an axis's length, as in `x / len(x)`.
     """
     if [len(y.shape) for y in large.outputs] != [len(y.shape) for y in small.outputs]:
         return False
+    # An axis that is cut to length 1 is a single slice already, and needs no tracing.
     longer = [repeat for repeat in repeats if repeat.period > 1]
     try:
         return list(_steps_on_a_slice(large, repeats)) == list(_steps_on_a_slice(small, longer))
@@ -61,9 +70,13 @@ def is_same_on_slices(large: Graph, small: Graph, repeats: Sequence[Repeat]) -> 
         return False
 
 
-def _followed(graph: Graph, output_axes: Sequence[int | None]) -> _Tracks:
-    """Follows one axis back from so many of the outputs. Raises Dependent."""
-    tracks: dict[Node, Track | None] = {}
+def _traced_back(graph: Graph, output_axes: Sequence[int | None]) -> _Tracks:
+    """Traces one axis back from the outputs, and returns its track in each node that has it.
+
+    `output_axes` has the axis's position in each of the first outputs, or None for a shared output.
+    Raises Dependent.
+    """
+    tracks: dict[Node, Track | None] = {}  # None marks a shared node
 
     def note(node: Node, track: Track | None) -> None:
         # A tensor that is both sliced and shared carries values from one slice to another.
@@ -75,9 +88,10 @@ def _followed(graph: Graph, output_axes: Sequence[int | None]) -> _Tracks:
     for node in filter(tracks.__contains__, reversed(graph.nodes)):
         track = tracks[node]
         if track and node.op == INPUT:
-            if node.shape[track.axis] != track.length:
+            if node.shape[track.axis] != track.length:  # the axis is merged with another one
                 raise Dependent
             continue
+        # An operand is shared unless the step gives it a track.
         shared = list(node.operands)
         for operand, in_operand in tracks_of_operands(node, track) if track else ():
             shared.remove(operand)
@@ -88,8 +102,11 @@ def _followed(graph: Graph, output_axes: Sequence[int | None]) -> _Tracks:
 
 
 def _steps_on_a_slice(graph: Graph, repeats: Sequence[Repeat]) -> Iterator[object]:
-    """A description of each step, as it would be if these axes had one slice."""
-    axes = [_followed(graph, repeat.outputs) for repeat in repeats]
+    """Describes each step as it would be if each of the `repeats` had length 1.
+
+    The descriptions serve only to compare two graphs with `==`.
+    """
+    axes = [_traced_back(graph, repeat.outputs) for repeat in repeats]
     numbers = {node: number for number, node in enumerate(graph.nodes)}
 
     def tracks_in(node: Node) -> list[Track]:
@@ -103,6 +120,8 @@ def _steps_on_a_slice(graph: Graph, repeats: Sequence[Repeat]) -> Iterator[objec
             continue
         yield {name: _described(x, numbers) for name, x in node.args.items() if name not in _SIZES}
         if node.op in (VIEW, WRITE):
+            # `whole` is where the first operand lies in its storage, and `part` is what is viewed
+            # or written. Their strides depend on the lengths, so they are reduced to a slice too.
             whole, part = node.function.whole, node.function.part
             cuts = [(track.stride_in(whole), track.length) for track in tracks_in(node.first)]
             in_part = tracks if node.op == VIEW else tracks_in(node.args["values"])
@@ -112,6 +131,7 @@ def _steps_on_a_slice(graph: Graph, repeats: Sequence[Repeat]) -> Iterator[objec
 
 
 def _described(argument: Any, numbers: Mapping[Node, int]) -> Any:
+    """An argument in a form that compares across graphs: a node becomes its index in its graph."""
     if isinstance(argument, list | tuple):
         return [_described(item, numbers) for item in argument]
     return numbers[argument] if isinstance(argument, Node) else repr(argument)
@@ -125,6 +145,7 @@ def _shape_of_a_slice(shape: Shape, tracks: Sequence[Track]) -> Shape:
 
 
 def _first_slice(constant: Node, tracks: Sequence[Track]) -> np.ndarray[Any, Any]:
+    """The values of a constant in slice 0 of every track."""
     values = np.asarray(constant.first)
     for axis, length, inner in sorted(tracks, key=lambda track: -track.inner):
         values = values.compress(np.arange(values.shape[axis]) // inner % length == 0, axis)
@@ -134,9 +155,17 @@ def _first_slice(constant: Node, tracks: Sequence[Track]) -> np.ndarray[Any, Any
 def _place_of_a_slice(
     place: Place, tracks: Sequence[Track], cuts: Sequence[tuple[int, int]]
 ) -> Place:
-    """`cuts` has the stride and the length of each axis that is taken out of the storage."""
+    """The shape, strides and offset that a tensor would have if each traced axis had length 1.
+
+    `cuts` has the stride and the length of each of those axes in the storage.
+    """
 
     def address(number: int) -> int:
+        """Converts an offset or a stride to the storage without those axes.
+
+        Each block of stride·length elements shrinks to stride elements. With one cut of stride 4
+        and length 3, 12 becomes 4 and 13 becomes 5.
+        """
         for stride, length in sorted(cuts, reverse=True):
             number = number // (stride * length) * stride + number % (stride * length)
         return number

@@ -1,7 +1,10 @@
 """How an axis goes through each step, from the result back to the operands.
 
-Each function here gives the track in those arguments that have the axis, by name. Any other
-operand is shared by all the slices. It raises Dependent if the step mixes the slices.
+Most functions here take a `node` and the axis's `track` in its result. They return (operand, track)
+pairs. An operand that is not listed, or whose track is None, is shared by all the slices. They
+raise Dependent if the step mixes the slices.
+
+For y = a @ b, axis 0 of y is axis 0 of a, and b is shared. For y = x.sum(0), it is axis 1 of x.
 """
 
 import re
@@ -34,7 +37,7 @@ _SPATIAL = re.compile(r"(?:pool|_pad|upsample_[a-z_]+)([123])d")
 
 
 def tracks_of_operands(node: Node, track: Track) -> Tracks:
-    """For a node whose result has this track. An operand that is left out has none."""
+    """The axis's track in each operand, given its track in the node's result."""
     if node.pointwise or node.op in _POINTWISE:
         return [(x, _broadcast_from(x, node, track)) for x in node.operands]
     if node.op in _ALONG_DIM:
@@ -52,33 +55,36 @@ def _require(condition: object) -> None:
 
 
 def _broadcast_from(operand: Node, node: Node, track: Track) -> Track | None:
+    """The track in an operand of a pointwise step. None if it is broadcast along the axis."""
     axis = track.axis - len(node.shape) + len(operand.shape)
     return track._replace(axis=axis) if axis >= 0 and operand.shape[axis] > 1 else None
 
 
-def _alike(node: Node, track: Track, operands: Sequence[Node], axis: int) -> Tracks:
-    """The result's axis is this axis of each of these operands."""
+def _at_axis(node: Node, track: Track, operands: Sequence[Node], axis: int) -> Tracks:
+    """The track, moved to this `axis` of each operand. Its size there must be the result's."""
     _require(all(x.shape[axis : axis + 1] == (node.shape[track.axis],) for x in operands))
     return [(x, track._replace(axis=axis)) for x in operands]
 
 
 def _along_dim(node: Node, track: Track) -> Tracks:
+    """For a step that works along `dim`. Any other axis passes through."""
     first = node.operands[0]
     worked_on = axes_of(node.args.get("dim", node.args.get("dims")), first)
     axis = track.axis
-    if len(node.shape) < len(first.shape):
+    if len(node.shape) < len(first.shape):  # the reduced axes were dropped from the result
         axis = [k for k in range(len(first.shape)) if k not in worked_on][axis]
     _require(axis not in worked_on)
-    return _alike(node, track, node.operands, axis)
+    return _at_axis(node, track, node.operands, axis)
 
 
 def _before_last(count: int, node: Node, track: Track, operands: Sequence[Node]) -> Tracks:
-    """For a step that works on so many of the last axes of these operands."""
+    """For a step that works on the last `count` axes of the operands. Earlier ones pass through."""
     _require(track.axis < len(node.shape) - count)
-    return _alike(node, track, operands, track.axis)
+    return _at_axis(node, track, operands, track.axis)
 
 
 def _constant(node: Node, track: Track) -> Tracks:
+    """A constant has no operands, but all its slices must have the same bits."""
     before, after = node.shape[: track.axis], node.shape[track.axis + 1 :]
     slices = bits(node.first).reshape(*before, -1, track.length, track.inner, *after)
     _require(np.all(slices == slices.take([0], track.axis + 1)))
@@ -90,6 +96,7 @@ def _view(node: Node, track: Track) -> Tracks:
 
 
 def _write(node: Node, track: Track) -> Tracks:
+    """The axis must run through both the tensor that is written into and the new values."""
     values = node.args["values"]
     in_part = moved(track, node.function.whole, node.function.part)
     _require(values.shape == node.function.part.shape)
@@ -97,29 +104,31 @@ def _write(node: Node, track: Track) -> Tracks:
 
 
 def _matrix_product(node: Node, track: Track) -> Tracks:
+    """A batch axis is in both operands, m only in the left one, and n only in the right one."""
     *biases, left, right = node.operands
-    has_rows = track.axis < len(left.shape) - 1
-    has_columns = track.axis != len(left.shape) - 2
+    is_in_left = track.axis < len(left.shape) - 1
+    is_in_right = track.axis != len(left.shape) - 2
     return [
         *((bias, _broadcast_from(bias, node, track)) for bias in biases),
-        (left, track if has_rows else None),
-        (right, track if has_columns else None),
+        (left, track if is_in_left else None),
+        (right, track if is_in_right else None),
     ]
 
 
 def _convolution(node: Node, track: Track) -> Tracks:
+    """The batch comes from x. Without groups, an output channel comes from the weight and bias."""
     x, weight, *biases = node.operands
     if track.axis == 0:
         return [(x, track)]
     _require(track.axis == 1 and node.args["groups"] == 1)
     in_weight = track._replace(axis=1 if node.args["transposed"] else 0)
-    return [(weight, in_weight), *_alike(node, track, biases, 0)]
+    return [(weight, in_weight), *_at_axis(node, track, biases, 0)]
 
 
-def _by_item(node: Node, track: Track) -> Tracks:
-    """For a step that keeps the items of its first operand's batch apart."""
+def _by_batch_item(node: Node, track: Track) -> Tracks:
+    """For a step in which only axis 0, the batch, is independent."""
     _require(track.axis == 0 and len(node.first.shape) > 1)
-    return _alike(node, track, [node.first], 0)
+    return _at_axis(node, track, [node.first], 0)
 
 
 def _layer_norm(node: Node, track: Track) -> Tracks:
@@ -127,10 +136,13 @@ def _layer_norm(node: Node, track: Track) -> Tracks:
 
 
 def _batch_norm(node: Node, track: Track) -> Tracks:
-    """Its other results are statistics, with one element for each channel."""
+    """Channels are always independent. Other axes are too, unless the norm is in training mode.
+
+    The results after the first are statistics, whose only axis is the channel.
+    """
     x, *by_channel = node.operands
     if node.output or track.axis == 1:
-        return [*_alike(node, track, [x], 1), *_alike(node, track, by_channel, 0)]
+        return [*_at_axis(node, track, [x], 1), *_at_axis(node, track, by_channel, 0)]
     _require(not node.args["training"])
     return [(x, track)]
 
@@ -140,6 +152,7 @@ def _triangle(node: Node, track: Track) -> Tracks:
 
 
 def _pad(node: Node, track: Track) -> Tracks:
+    """An axis passes through if it is not padded. `pad` has two numbers an axis, the last first."""
     from_last = len(node.shape) - 1 - track.axis
     _require(not any(node.args["pad"][2 * from_last : 2 * from_last + 2]))
     return [(node.first, track)]
@@ -148,18 +161,19 @@ def _pad(node: Node, track: Track) -> Tracks:
 def _stack(node: Node, track: Track) -> Tracks:
     (new_axis,) = axes_of(node.args["dim"], node)
     _require(track.axis != new_axis)
-    return _alike(node, track, node.operands, track.axis - (track.axis > new_axis))
+    return _at_axis(node, track, node.operands, track.axis - (track.axis > new_axis))
 
 
 def _embedding(node: Node, track: Track) -> Tracks:
+    """The result's last axis comes from the table, and the others come from the indices."""
     if track.axis == len(node.shape) - 1:
-        return _alike(node, track, [node.args["weight"]], 1)
+        return _at_axis(node, track, [node.args["weight"]], 1)
     return [(node.args["indices"], track)]
 
 
 def _index_select(node: Node, track: Track) -> Tracks:
     if track.axis in axes_of(node.args["dim"], node):
-        return _alike(node, track, [node.args["index"]], 0)
+        return _at_axis(node, track, [node.args["index"]], 0)
     return [(node.first, track)]
 
 
@@ -171,7 +185,7 @@ _OTHERS: Mapping[str, Callable[[Node, Track], Tracks]] = {
     **dict.fromkeys(["mm", "bmm", "mv", "addmm", "baddbmm", "addmv"], _matrix_product),
     "convolution": _convolution,
     "native_layer_norm": _layer_norm,
-    "native_group_norm": _by_item,
+    "native_group_norm": _by_batch_item,
     "native_batch_norm": _batch_norm,
     "tril": _triangle,
     "triu": _triangle,

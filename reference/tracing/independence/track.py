@@ -10,6 +10,9 @@ class Track(NamedTuple):
 
     It may have been merged with others, as heads are with the batch. Position i of the tensor's
     `axis` then belongs to slice i // `inner` % `length`.
+
+    For a batch of 2 with 3 heads, merged into one axis of size 6, the batch has length 2 and inner
+    3, and the heads have length 3 and inner 1.
     """
 
     axis: int
@@ -26,9 +29,10 @@ class Dependent(Exception):
 
 
 def moved(track: Track, start: Place, end: Place) -> Track | None:
-    """The track at `end`, given that at `start`. Both are places in one storage.
+    """Converts a track from one view of a storage, `start`, to another view of it, `end`.
 
-    None if all the slices at `start` are the same memory.
+    None if the axis is broadcast at `start`, so that all its slices are the same memory. Raises
+    Dependent if the slices do not lie along one axis of each view.
     """
     stride = track.stride_in(start)
     if not stride:
@@ -39,19 +43,25 @@ def moved(track: Track, start: Place, end: Place) -> Track | None:
 
 
 def _track_at(place: Place, stride: int, length: int) -> Track:
-    """The track of a tensor, if address a of its storage is in slice a // `stride` % `length`."""
-    period = stride * length
+    """Finds the axis of a view along which the slices lie. Raises Dependent if no one axis fits.
+
+    The element at address a of the storage belongs to slice a // `stride` % `length`.
+    """
+    # Addresses that are this far apart belong to the same slice.
+    cycle = stride * length
     track = None
-    # How far the other axes reach into a slice. Steps of a whole period stay in the same slice.
-    reach = place.offset % period
+    # The furthest address, within a cycle, of an element that the track puts in slice 0. It must
+    # stay below `stride`, or that element really belongs to another slice.
+    furthest = place.offset % cycle
     for axis, (size, step) in enumerate(zip(place.shape, place.strides, strict=True)):
-        if size == 1 or step % period == 0:
-            continue
-        if track is None and stride % step == 0 and size * step % period == 0:
+        if size == 1 or step % cycle == 0:
+            continue  # moving along this axis never changes the slice
+        # The axis carries the slices if its step divides their stride, and it spans whole cycles.
+        if track is None and stride % step == 0 and size * step % cycle == 0:
             track = Track(axis, length, inner=stride // step)
-            reach += stride - step
+            furthest += stride - step
         else:
-            reach += (size - 1) * step
-    if track is None or reach >= stride:
+            furthest += (size - 1) * step
+    if track is None or furthest >= stride:
         raise Dependent
     return track

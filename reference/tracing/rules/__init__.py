@@ -12,7 +12,7 @@ its schema. A tensor arrives as a `Node`, and `step` gives its value:
 step.real(x)       x as a `Real`, allowing for its rounding into its dtype
 step.unrounded(x)  x before that rounding, for a rule that only picks or moves elements
 step.factor(x)     as `real`, but a kernel may have computed a number such as 1/√d itself
-step.value(x)      x as it is held, which is a plain array for exact integers and masks
+step.value(x)      x as its rule gave it, which is a plain array for exact integers and masks
 step.node          the result's node, with its `op`, `shape`, `dtype` and `args`
 step.is_alone      whether a kernel has no other step to fuse this one with
 
@@ -20,6 +20,9 @@ step.is_alone      whether a kernel has no other step to fuse this one with
 result may be a function, which is called only if it is needed. `node.comes_from` and
 `node.goes_into` look at earlier and later steps. "Open:" in a docstring lists the elements for
 which any result is accepted, and u is the largest relative error of one rounding.
+
+An integer or a mask is *uncertain* if right kernels may differ on it. It is then a `Real` too.
+primitives/__init__.py lists the methods of `Real` that add error, such as `within_roundings`.
 
 step.py       what a rule is given, and how it is declared
 integers.py   integers and masks, which PyTorch computes exactly
@@ -45,5 +48,6 @@ __all__ = ["RULES", "has_rule"]
 
 
 def has_rule(overload: Any) -> bool:
+    """Whether an ATen overload has a rule that takes all of its arguments."""
     namespace, _, name = schema_of(overload).name.partition("::")
     return namespace == "aten" and name in RULES and RULES[name].takes(overload)

@@ -1,7 +1,7 @@
 """Integers and masks. PyTorch computes them, and they are exact unless an operand is uncertain.
 
-One is *uncertain* if right kernels may differ on it, as on `x > 0` for a computed x that is near 0.
-It is then held as a `Real` of whole numbers.
+An element is *uncertain* if right kernels may differ on it, as on `x > 0` for a computed x that is
+near 0. A tensor with such elements is a `Real` of whole numbers, and any other is a plain array.
 """
 
 from collections.abc import Callable
@@ -21,7 +21,10 @@ from opcert.specs.dtypes import Array, DType
 
 
 def run_in_pytorch(node: Node, tensor_of: Callable[[Node], torch.Tensor], **changes: Any) -> Array:
-    """What PyTorch gives for a node, with a tensor in place of each operand."""
+    """Runs a node's operator in PyTorch, and returns the node's result.
+
+    `tensor_of` gives the tensor for each operand. `changes` replace arguments, by name.
+    """
     args = {name: _argument(value, tensor_of) for name, value in (node.args | changes).items()}
     if args.get("device") is not None:
         args["device"] = torch.device("cpu")
@@ -62,7 +65,10 @@ def by_torch(step: Step) -> Value:
 
 
 def between(step: Step, value: Array, lo: Array, hi: Array, dtype: DType | None = None) -> Value:
-    """Whole numbers, of which a right kernel may give any from `lo` to `hi`."""
+    """Whole numbers whose exact result is `value`, and for which `lo` to `hi` is accepted.
+
+    If no element is uncertain, this is a plain array of `dtype`, by default the node's.
+    """
     value, lo, hi = np.broadcast_arrays(value, lo, hi)
     if np.array_equal(lo, hi):
         return value.astype(dtype or step.node.dtype)

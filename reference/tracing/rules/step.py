@@ -1,4 +1,8 @@
-"""What a rule is given, and how it is declared."""
+"""What a rule is given, and how it is declared.
+
+A rule returns its result before the rounding into the node's dtype. `Step.rounds` records that this
+rounding is still to come, and `Step.real` adds its error when a later rule reads the value.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -20,11 +24,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 #: Floats are `Real`s. Integers and masks are arrays, unless right kernels may differ on them.
 Value = Real | Array
 
-#: A rule is not given these arguments, since the node's shape and dtype say all that they do.
+#: A rule is not given these arguments, since the node's shape and dtype show their effect.
 _IMPLIED = {"dtype", "keepdim", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
-#: A step in float32 is taken to err by this many roundings, so that a kernel may rearrange it.
+#: A step in the working precision is allowed this many roundings, so that a kernel may rearrange
+#: it.
 WIDE_ROUNDINGS = 2
-#: A kernel may compute a constant such as 1/√d itself, to so many ULP.
+#: A kernel may compute a constant such as 1/√d itself, with an error of this many ULP.
 _CONSTANT_ULPS = 2
 
 
@@ -63,10 +68,11 @@ class Step:
         return all(x.is_exact and x.open is None for x in map(self.real, self.node.operands))
 
     def value(self, node: Node) -> Value:
+        """A node's value as its rule gave it, before any rounding."""
         return self.held[node].value
 
     def real(self, operand: Any) -> Real:
-        """A node or a number, as arithmetic may see it: as it was computed, or as it is stored."""
+        """A node or a number as a `Real`, whose bounds allow for its rounding into its dtype."""
         if not isinstance(operand, Node):
             return self.number(operand, self.node.dtype)
         held = self.held[operand]
@@ -80,7 +86,11 @@ class Step:
         return held.stored
 
     def unrounded(self, operand: Any) -> Real:
-        """An operand before its rounding, which can wait if this step only picks among operands."""
+        """An operand before its rounding, for a rule that only picks or moves elements.
+
+        Rounding before or after such a step is the same, so the step takes over the pending
+        rounding, and it is counted only once. An operand of another dtype is given as by `real`.
+        """
         if not isinstance(operand, Node) or operand.dtype != self.node.dtype:
             return self.real(operand)
         self.rounds |= self.held[operand].rounds
@@ -92,7 +102,7 @@ class Step:
         return _converted(real, dtype if is_float(dtype) else self.precision.working)
 
     def factor(self, operand: Any) -> Real:
-        """As `real`, for a factor. If it is an inexact number, a kernel may have computed it."""
+        """As `real`, with more error for an inexact Python number, which a kernel may compute."""
         real = self.real(operand)
         is_constant = not isinstance(operand, Node) and not real.is_exact
         return real.within_ulps(_CONSTANT_ULPS) if is_constant else real
@@ -102,13 +112,17 @@ class Step:
 
 
 def _digits(dtype: DType) -> int:
+    """The number of significant bits of a dtype."""
     if is_float(dtype):
         return limits(dtype).digits
     return 1 if dtype.kind == "b" else 8 * dtype.itemsize
 
 
 def _converted(real: Real, dtype: DType) -> Real:
-    """An operand that may first be rounded into this dtype, or into the working precision."""
+    """Widens the bounds for a possible rounding into `dtype` or the working precision.
+
+    The narrower of the two counts. Values that it represents exactly are returned unchanged.
+    """
     narrowest = min(dtype, real.precision.working, key=_digits)
     if real.is_exact and np.array_equal(rounded(real.value, narrowest), real.value, equal_nan=True):
         return real
@@ -116,11 +130,12 @@ def _converted(real: Real, dtype: DType) -> Real:
 
 
 def stored(real: Real, dtype: DType) -> Real:
-    """A result as the next step may see it, once it may have been rounded into a dtype.
+    """Widens a result's bounds by the error of rounding it into `dtype`.
 
-    The rounding may go either way, since a kernel may hold a multiple of the value, as flash
-    attention does. What the working precision holds exactly stays exact. Rounding into 8 bits is
-    the very job of a quantiser, so that rounding must be done, and to nearest.
+    The full relative error is allowed in both directions, since a kernel may round a multiple of
+    the value, as flash attention does. There are two exceptions. If `dtype` is not narrower than
+    the working precision, an exact value that needs no rounding stays exact. And rounding into 8
+    bits is the very job of a quantiser, so that rounding must be done, and to nearest.
     """
     precision = real.precision
     if dtype.itemsize == 1:
@@ -129,14 +144,14 @@ def stored(real: Real, dtype: DType) -> Real:
     dtype = dtype if is_narrow else precision.working
     info = limits(dtype)
     u = 2.0**-info.digits * (1 if is_narrow else WIDE_ROUNDINGS)
-    lost = info.tiny if precision.flushes else info.least
+    underflow = info.tiny if precision.flushes else info.least
 
     def bounds(select: Subset) -> list[Interval]:
         lo, hi = real.hull(select)
-        low = np.minimum(lo * (1 + u), lo * (1 - u)) - lost
-        high = np.maximum(hi * (1 + u), hi * (1 - u)) + lost
+        low = np.minimum(lo * (1 + u), lo * (1 - u)) - underflow
+        high = np.maximum(hi * (1 + u), hi * (1 - u)) + underflow
         low, high = with_signs_kept((lo, hi), low, high)
-        if is_narrow:
+        if is_narrow:  # the rounding may overflow
             np.copyto(low, -np.inf, where=low < -info.max)
             np.copyto(high, np.inf, where=high > info.max)
         elif np.count_nonzero(is_point := lo == hi):
@@ -149,6 +164,8 @@ def stored(real: Real, dtype: DType) -> Real:
 
 @dataclass(frozen=True)
 class AtenRule:
+    """A function that `@rule` has declared, with its options."""
+
     #: It is called with the step, the first argument, and the others by their schema's names.
     function: Callable[..., Any]
     #: Whether the result needs no rounding into the node's dtype.
@@ -161,6 +178,7 @@ class AtenRule:
         return not self.is_aten or _binds(self.function, overload)
 
     def apply(self, step: Step) -> Value:
+        """Calls the rule, and returns the one result that the step's node stands for."""
         (_, first), *others = step.node.args.items()
         step.rounds = not self.exact
         result = self.function(step, first, **{k: v for k, v in others if k not in _IMPLIED})
@@ -185,7 +203,7 @@ RULES: dict[str, AtenRule] = {}
 
 
 def rule(*names: str, exact: bool = False) -> Callable[[F], F]:
-    """Declare the bounds of these ATen operators.
+    """Declare the bounds of these ATen operators. `exact` says that they round nothing.
 
     For several results, the function returns a tuple. An item of it may be a function of no
     arguments, which is called only if that result is needed.

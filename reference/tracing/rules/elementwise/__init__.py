@@ -4,6 +4,8 @@ arithmetic.py   + - × ÷, powers and elementary functions
 comparisons.py  comparisons, casts and roundings to whole numbers
 choices.py      where, clamp and the like
 activations.py  gelu, silu and the like
+
+rules/__init__.py shows how to read a rule, and what `step` gives it.
 """
 
 from opcert.reference.tracing.rules.elementwise import (  # noqa: F401 (each declares its rules)

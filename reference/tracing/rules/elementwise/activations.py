@@ -41,13 +41,14 @@ def elu(step: Step, x: Node, alpha: float, scale: float, input_scale: float) -> 
 
 @rule("softplus")
 def softplus(step: Step, x: Node, beta: float, threshold: float) -> Real:
+    """ln(1 + e^(beta·x)) / beta, or x itself where beta·x is above the threshold."""
     real = step.real(x)
     t = activations.scaled(real, beta)
     y = activations.softplus(t)
     if beta != 1:
         y = quotient(y, step.real(beta))
     # Past the usual threshold of 20, x and the formula differ by far less than a rounding. So a
-    # kernel may keep to the formula, whose logarithm has 3 ULP and whose sum has one more.
+    # kernel may use the formula there too, with 3 ULP for its logarithm and 1 for its sum.
     linear = compared(step, "gt", t, t.lift(threshold))
     return chosen(linear, real.within_ulps(4), y)
 
@@ -64,7 +65,11 @@ def gate_backward(step: Step, grad: Node, self: Node) -> Real:
 
 
 def _times(step: Step, slope: slopes.Slope, grad: Node) -> Real:
-    """In a gated unit the gradient is a product, whose factors a kernel may take in any order."""
+    """The incoming gradient times an activation's slope, which is its derivative.
+
+    In a gated unit such as SwiGLU, the gradient is itself a product. A kernel may then multiply its
+    two factors and the slope in any order.
+    """
     y = slope.times(step.real(grad))
     if grad.op != "mul":
         return y

@@ -1,7 +1,8 @@
 """Sums, products, powers and elementary functions, element by element.
 
-A *run* is a chain of sums, such as a + b - c, or of products and quotients. A kernel may take its
-steps in any order.
+A *run* is a chain of sums, such as a + b - c, or of products and quotients. A kernel may compute it
+in any order. The `with_...` functions from freedoms/ each widen a result if the steps around it can
+be rearranged in some other way, and otherwise return it unchanged.
 """
 
 from collections.abc import Callable, Collection
@@ -29,7 +30,7 @@ from opcert.reference.tracing.rules.freedoms.written_out import (
 )
 from opcert.reference.tracing.rules.step import Step, rule
 
-#: A run of sums or of products is taken apart into at most this many terms or factors.
+#: A run of sums or of products is split into at most this many terms or factors.
 _LONGEST_RUN = 6
 
 
@@ -43,13 +44,16 @@ def _continues_run(step: Step, operand: Any, ops: Collection[str]) -> bool:
 
 
 def _run(step: Step, ops: Collection[str]) -> list[tuple[Any, bool]]:
-    """The operands of the run that ends in this step, each with whether it is a divisor."""
+    """The operands of the run that ends in this step, each with whether it is a divisor.
+
+    For a * b / c, that is [(a, False), (b, False), (c, True)]. A divisor is never split further.
+    """
     parts = [(step.node, False)]
     k = 0
     while k < len(parts) < _LONGEST_RUN:
         node, divides = parts[k]
         if node is step.node or (not divides and _continues_run(step, node, ops)):
-            # The step gives way to its two operands, and the first of them is looked at next.
+            # Replace the step by its two operands. The first of them is examined next.
             parts[k : k + 1] = [(node.first, False), (node.args["other"], node.op == "div")]
         else:
             k += 1
@@ -58,7 +62,10 @@ def _run(step: Step, ops: Collection[str]) -> list[tuple[Any, bool]]:
 
 @rule(*SUMS)
 def add(step: Step, x: Any, other: Any, alpha: float = 1) -> Real:
-    """A run of sums may be taken in any order. Open: only some orders overflow."""
+    """x + alpha·other for add, x - alpha·other for sub, and other - alpha·x for rsub.
+
+    A run of sums may be added in any order. Open: only some orders overflow.
+    """
     a, b = step.real(x), step.real(other)
     if step.node.op == "rsub":
         a, b = b, a
@@ -74,15 +81,15 @@ def add(step: Step, x: Any, other: Any, alpha: float = 1) -> Real:
     terms = _run(step, SUMS)
     if alpha != 1 or len(terms) < 3:
         return y
-    size = reduce(np.add, (np.abs(step.real(term).value) for term, _ in terms))
-    # Of the n - 1 additions, the last is allowed by all bounds.
+    size = reduce(np.add, (np.abs(step.real(term).value) for term, _ in terms))  # Σ|term|
+    # Each of the n - 1 additions errs by at most u·Σ|term|. Later steps allow for the last one.
     error = (len(terms) - 2) * step.precision.u
     return y.within(lambda size: error * size, size).open_where(step.precision.overflows(size))
 
 
 @rule("mul")
 def multiply(step: Step, x: Any, other: Any) -> Real:
-    if x is other:
+    if x is other:  # a square, whose two factors have the same error
         real = step.real(x)
         return real * real
     y = _in_any_order(step) or step.factor(x) * step.factor(other)
@@ -110,7 +117,7 @@ def _whole_quotient(step: Step, x: Any, other: Any, rounding_mode: str) -> Real:
 
 
 def _is_constant(operand: Any) -> bool:
-    """Whether an operand is one number, which the inputs have no part in."""
+    """Whether an operand is a single number that does not depend on the inputs."""
     if not isinstance(operand, Node):
         return True
     return prod(operand.shape) == 1 and not operand.depends_on_inputs
@@ -124,7 +131,7 @@ def _in_any_order(step: Step) -> Real | None:
     factors = []
     for part, divides in parts:
         factor = step.factor(part)
-        # A divisor may act through its reciprocal, or divide another partial product than here.
+        # A kernel may multiply by the divisor's reciprocal, or divide at another point in the run.
         factors.append(quotient(1, factor).within_roundings(2) if divides else factor)
     y: Real = product(*factors)
     return y
@@ -158,7 +165,7 @@ def reciprocal(step: Step, x: Node) -> Real:
 
 @rule("rsqrt")
 def rsqrt(step: Step, x: Node) -> Real:
-    """Inside a norm, many kernels divide by the root."""
+    """Alone, it is one function. Fused, as in a norm, many kernels compute 1 / sqrt(x)."""
     primitive = elementary.rsqrt if step.is_alone else elementary.reciprocal_of_root
     return primitive(step.real(x))
 
@@ -185,7 +192,11 @@ def exp2(step: Step, x: Node) -> Real:
 
 
 def _with_error_past_the_range(y: Real) -> Real:
-    """A ULP stops growing at the greatest float, but a later step may use a true e^t past that."""
+    """Adds exp's relative error for the part of y = e^t that is above the greatest float.
+
+    The budget is in ULP, and a ULP stops growing at the greatest float. But a later step may use
+    the true e^t beyond it. The largest budget is used, which is the one at |t| = SATURATED.
+    """
     precision = y.precision
     if not precision.overflows(y.value).any():
         return y

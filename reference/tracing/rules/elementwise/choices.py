@@ -11,10 +11,12 @@ from opcert.reference.tracing.rules.step import Step, Value, rule
 
 
 def chosen(condition: Value, a: Real, b: Real) -> Real:
-    """a where the condition holds, b elsewhere, and either where the condition is uncertain."""
+    """a where the condition is true, b where it is false, and either where it is uncertain."""
     if not isinstance(condition, Real):
         return where(condition, a, b)
     lo, hi, open = condition.settled()
+    # An uncertain mask is a `Real` of 0 and 1. Accept the result for the exact mask, for the mask
+    # with every uncertain element false, and for the mask with every one true.
     masks = condition.value != 0, (lo != 0) & ~open, (hi != 0) | open
     return either(*(where(mask, a, b) for mask in masks))
 

@@ -17,14 +17,16 @@ _MIRRORED = {"gt": "lt", "ge": "le"}
 
 
 def compared(step: Step, name: str, a: Real, b: Real) -> Value:
-    """a < b and the like, by the name of the ATen operator.
+    """The mask a < b, or another comparison, by the `name` of its ATen operator.
 
-    Where the bounds of a and b allow both answers, the result is uncertain.
+    Where the bounds of a and b allow both answers, the result is uncertain. It is then a `Real`
+    that accepts both 0 and 1, and otherwise a plain array.
     """
     if name in _MIRRORED:
         return compared(step, _MIRRORED[name], b, a)
     a_lo, a_hi, a_open = a.settled()
     b_lo, b_hi, b_open = b.settled()
+    # `surely`: true for all values within the bounds. `maybe`: true for some of them.
     if name in ("lt", "le"):
         below = np.less if name == "lt" else np.less_equal
         value = below(a.value, b.value)
@@ -57,13 +59,17 @@ def is_special(step: Step, x: Node) -> Value:
 
 @rule("_to_copy", exact=True)
 def cast(step: Step, x: Node) -> Value:
-    """Open: a float that does not fit the integer dtype, which C leaves undefined."""
+    """x converted to the node's dtype.
+
+    Open: a float that does not fit an integer dtype, which C leaves undefined.
+    """
     dtype = step.node.dtype
     if x.dtype == dtype:
         return step.unrounded(x) if isinstance(step.value(x), Real) else step.value(x)
     if step.is_float:
+        # x is read in its own dtype. The rounding into the new one is added by later steps.
         source = Step(x, step.precision, step.held).real(x)
-        step.rounds = not _holds_all(dtype, x.dtype, source)
+        step.rounds = not _is_exact_cast(dtype, x.dtype, source)
         if dtype == DTYPES["float8_e4m3fn"]:  # it has no infinity, so it gives NaN or saturates
             return either(source, clip(source, -limits(dtype).max, limits(dtype).max))
         return source
@@ -80,7 +86,7 @@ def cast(step: Step, x: Node) -> Value:
     return between(step, whole.value, lo, hi)
 
 
-def _holds_all(dtype: DType, source: DType, values: Real) -> bool:
+def _is_exact_cast(dtype: DType, source: DType, values: Real) -> bool:
     """Whether a cast from the dtype `source` to the float `dtype` leaves these values exact."""
     if is_float(source):
         new, old = limits(dtype), limits(source)

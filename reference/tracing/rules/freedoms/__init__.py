@@ -3,7 +3,7 @@
 A rule bounds one step, but a kernel need not take the same steps. A *freedom* is one way in which
 it may differ. Most functions here are called by a rule with the `step` and its result so far. They
 look at the steps around it for a pattern, and widen the result's bounds only if they find it.
-docs/families/traced.md derives the bounds.
+docs/families/traced.md derives the bounds, and rules/__init__.py shows what `step` gives.
 
 rearranging.py   collecting like terms, taking out a factor and moving constants
 written_out.py   computing a softmax or a sigmoid that the reference writes out with exp

@@ -1,8 +1,9 @@
-"""A scale that is constant over a block of the contracted axis may follow that block's sum.
+"""A quantised kernel may apply a scale after summing the block of terms that share it.
 
-A reference dequantises first, as in x @ (w * scale), where a *block* of neighbours along k shares
-one scale. So it computes Σ x·(w·scale), and a quantised kernel computes scale·Σ x·w. The bounds of
-any contraction cover the roundings of that order, but it overflows and underflows at other values.
+A reference dequantises first, as in x @ (w * scale). A *block* is a run of neighbours along the
+contracted axis k that share one scale. So the reference computes Σ x·(w·scale), and a quantised
+kernel computes scale·Σ x·w. The bounds of any contraction cover the roundings of both orders. But
+the kernel's order overflows and underflows at other values, and this file allows for that.
 """
 
 from functools import cache
@@ -19,12 +20,13 @@ from opcert.reference.tracing.rules.step import Step
 from opcert.reference.tracing.sources import Ancestor, ancestors
 from opcert.specs.dtypes import Array
 
-#: A factor that one of these made is taken for a scale that was spread over its blocks.
+#: A factor that comes from one of these operators is assumed to be a scale, repeated over its
+#: blocks.
 _GATHERS = ("index", "index_select", "gather", "repeat")
 
 
 class _Parts(NamedTuple):
-    """An operand as |unscaled|·|scale|. An infinity or NaN in `unscaled` counts as 0."""
+    """An operand's magnitude as unscaled·scale. An infinity or NaN in `unscaled` counts as 0."""
 
     unscaled: Array
     scale: Array
@@ -33,8 +35,8 @@ class _Parts(NamedTuple):
 def with_scales_applied_later(step: Step, result: Real, x: Node, y: Node) -> Real:
     """Widen the bounds of x @ y, if an operand has a scale that may be applied after the sum.
 
-    What an unscaled term loses to underflow is then scaled. Where an unscaled sum may overflow, or
-    a scale is infinite, the result may be NaN or an infinity.
+    The underflow error of an unscaled term is then multiplied by the scale. Where an unscaled sum
+    may overflow, or a scale is infinite, NaN and both infinities are accepted too.
     """
     x_product, y_product = _product_in(x), _product_in(y)
     if not (x_product or y_product):
@@ -44,7 +46,7 @@ def with_scales_applied_later(step: Step, result: Real, x: Node, y: Node) -> Rea
 
     @cache
     def effects() -> tuple[Array, Array] | None:
-        """What each result may lose to underflow, and whether it may overflow. None if neither."""
+        """Each result's underflow error, and whether it may overflow. None if neither occurs."""
         a = _parts(step, x, x_product, k_axis=-1)
         b = _parts(step, y, y_product, k_axis=max(len(y.shape) - 2, 0))
         # Most cases are far from both ends of the range, which their extremes show at little cost.
@@ -57,6 +59,7 @@ def with_scales_applied_later(step: Step, result: Real, x: Node, y: Node) -> Rea
         # Each term that is not 0 may underflow once, and that loss is then scaled.
         scales_of_terms = np.matmul(a.scale * np.sign(a.unscaled), b.scale * np.sign(b.unscaled))
         lost = precision.underflow * scales_of_terms
+        # Σ|term| before scaling, with the error that any contraction of k terms may have.
         sums = np.matmul(a.unscaled, b.unscaled) * (1 + (2 * k + 1) * precision.u)
         may_overflow = (sums >= precision.max) | ~np.isfinite(lost)
         return np.nan_to_num(lost, posinf=0), may_overflow
@@ -73,7 +76,7 @@ def with_scales_applied_later(step: Step, result: Real, x: Node, y: Node) -> Rea
 
 
 def _product_in(operand: Node) -> Ancestor | None:
-    """The product or quotient of which an operand is a copy."""
+    """The mul or div from which an operand comes by views and casts alone, or else None."""
     node = operand.comes_from(("mul", "div"))
     if node is None or node.args.get("rounding_mode"):
         return None
@@ -81,32 +84,36 @@ def _product_in(operand: Node) -> Ancestor | None:
 
 
 def _parts(step: Step, operand: Node, product: Ancestor | None, k_axis: int) -> _Parts:
-    """The scale is 1, unless a factor of the product is constant over blocks along k."""
+    """Splits an operand into its unscaled values and its scale, both in the operand's shape.
+
+    The scale is the factor of `product` that is constant over blocks along k, or 1 if neither is.
+    """
     unscaled, scale = np.abs(step.real(operand).value), np.ones(operand.shape)
     if product:
 
-        def sizes_of(factor: object) -> Array:
+        def magnitudes_of(factor: object) -> Array:
             return _laid_out(np.abs(step.real(factor).value), product)
 
         left, right = product.node.first, product.node.args["other"]
         divides = product.node.op == "div"
         if _has_blocks(right, product, k_axis):
-            unscaled = sizes_of(left)
-            scale = 1 / sizes_of(right) if divides else sizes_of(right)
+            unscaled = magnitudes_of(left)
+            scale = 1 / magnitudes_of(right) if divides else magnitudes_of(right)
         elif not divides and _has_blocks(left, product, k_axis):
-            unscaled, scale = sizes_of(right), sizes_of(left)
+            unscaled, scale = magnitudes_of(right), magnitudes_of(left)
     return _Parts(np.nan_to_num(unscaled, posinf=0), scale)
 
 
 def _laid_out(factor: Array, product: Ancestor) -> Array:
-    """A factor of the product, broadcast and then viewed as the contraction views that product."""
+    """A factor's values, arranged so that each lines up with its element of the operand."""
     return np.asarray(np.broadcast_to(factor, product.node.shape).ravel()[product.places()])
 
 
 def _has_blocks(factor: object, product: Ancestor, k_axis: int) -> bool:
-    """Whether one element of a factor serves neighbours along k."""
+    """Whether a factor may be a block scale: neighbours along k share one of its elements."""
     if not isinstance(factor, Node) or factor.comes_from(_GATHERS):
         return True
+    # The tensor from which the factor comes by views and casts, before any broadcast.
     *_, original = (ancestor for ancestor in ancestors(factor) if ancestor.is_copy)
     # For each element of the operand, which element of the original factor it is scaled by.
     places = _laid_out(original.places(), product)

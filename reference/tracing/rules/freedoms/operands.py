@@ -16,7 +16,7 @@ from opcert.reference.tracing.rules.freedoms.rearranging import as_multiple, con
 from opcert.reference.tracing.rules.step import Step, stored
 from opcert.specs.dtypes import DType, is_float, limits, rounded
 
-#: The rules of these operators have allowed for the rounding already.
+#: The rules of these operators already allow for rounding their results to 16 bits.
 _ROUNDED_BY_THEIR_RULES = SOFTMAXES | {"_softmax_backward_data"}
 
 
@@ -35,6 +35,8 @@ def as_multiplied(step: Step, x: Node, y: Node) -> tuple[Real, Real]:
     else:
         a, b = _maybe_rounded(step, x, dtype), _maybe_rounded(step, y, dtype)
 
+    # In attention, a kernel may multiply the queries by the scale, and then round them to 16 bits.
+    # The scale is the keys' constant factor times the constants that follow the product.
     gives_scores = step.node.goes_into(SOFTMAXES, through=SCORING)
     if gives_scores:
         scale = _last_factor(step, y) * prod(constants_after(step, step.node, through=COPIES))
@@ -44,7 +46,10 @@ def as_multiplied(step: Step, x: Node, y: Node) -> tuple[Real, Real]:
 
 
 def _is_decomposed_attention(step: Step, queries: Node, keys: Node) -> bool:
-    """PyTorch's decomposition of attention multiplies both operands by the root of its scale."""
+    """Whether this is q·kᵀ in PyTorch's own decomposition of scaled_dot_product_attention.
+
+    That multiplies both operands by √scale, and goes on to `_safe_softmax`.
+    """
     if not step.node.goes_into(["_safe_softmax"], through=SCORING):
         return False
     root = _last_factor(step, queries)
@@ -52,7 +57,7 @@ def _is_decomposed_attention(step: Step, queries: Node, keys: Node) -> bool:
 
 
 def _last_factor(step: Step, operand: Node) -> float:
-    """The size of the constant by which an operand was last multiplied, or 1."""
+    """The magnitude of the constant by which an operand was last multiplied, or 1."""
     multiple = as_multiple(step, operand.comes_from(("mul", "div")))
     return multiple.factor if multiple else 1
 
@@ -70,14 +75,15 @@ def _maybe_rounded(step: Step, operand: Node, dtype: DType) -> Real:
     is_weights = operand.comes_from(["exp"], through=SCORING) and step.node.op != "convolution"
     if not is_weights:
         return real.maybe_stored(dtype)
-    # These are the weights of an attention that is written out. A kernel may round them after it
-    # has divided them by their greatest or by their sum, and an underflow is then in those units.
+    # These are the weights of an attention that the reference spells out with exp. A kernel may
+    # divide them by their maximum or their sum before it rounds them. An underflow then loses up to
+    # the least subnormal times that sum, but never more than the weight itself.
     lost = limits(dtype).least * np.nansum(np.abs(real.value), -1, keepdims=True)
     return stored(real, dtype).within(lambda x, lost: np.minimum(abs(x), lost), real, lost)
 
 
 def _maybe_scaled_and_rounded(queries: Real, scale: float, dtype: DType) -> Real:
-    """The scale of attention may go on the queries, which are then the operand that is rounded."""
+    """Widens the queries' bounds, for a kernel that rounds queries·scale into `dtype`."""
     scaled = (queries * scale).within_roundings(SCORE_ROUNDINGS)
 
     def bounds(select: Subset) -> list[Interval]:

@@ -1,4 +1,4 @@
-"""The error that a kernel may add by rearranging its reference's formula with school algebra.
+"""The error that a kernel may add by rearranging its reference's formula algebraically.
 
     with_factor_taken_out       a + a·b          may be computed as  a·(1 + b)
     with_like_terms_collected   p - 0.1·(x + p)  may be computed as  0.9·p - 0.1·x
@@ -6,7 +6,7 @@
 
 Each is given a step and its result y. It gives y with wider bounds if the steps around it have that
 pattern, and otherwise y itself. Here a *constant* is a Python number or a tensor of rank 0, and a
-*tensor* is any other. Only the sizes of constants matter to a bound, so their signs are dropped.
+*tensor* is any other. Only a constant's magnitude matters to a bound, so its sign is dropped.
 docs/families/traced.md derives the bounds.
 """
 
@@ -24,7 +24,7 @@ from opcert.specs.dtypes import Array
 
 #: A sum is multiplied out into at most this many terms.
 _MOST_TERMS = 6
-#: In a·(1 ± y), the bracket rounds, and so may a where it is itself a product.
+#: In a·(1 ± b), the bracket rounds, and so may a if it is itself a product.
 _FACTORING_ROUNDINGS = 2
 
 
@@ -39,14 +39,14 @@ def _is_tensor(operand: Any) -> bool:
     return isinstance(operand, Node) and operand.shape != ()
 
 
-def _size_of(step: Step, constant: Any) -> float | None:
+def _magnitude_of(step: Step, constant: Any) -> float | None:
     """A constant's magnitude. None for a tensor, a constant not yet computed, 0, ∞ and NaN."""
     if isinstance(constant, Node):
         if _is_tensor(constant) or constant not in step.held:
             return None
         constant = step.real(constant).value
-    size = abs(float(constant))
-    return size if 0 < size < np.inf else None
+    magnitude = abs(float(constant))
+    return magnitude if 0 < magnitude < np.inf else None
 
 
 def as_multiple(step: Step, node: Any) -> Multiple | None:
@@ -54,17 +54,18 @@ def as_multiple(step: Step, node: Any) -> Multiple | None:
     if not _is_tensor(node) or node.op not in ("mul", "div") or node.args.get("rounding_mode"):
         return None
     left, right = node.first, node.args["other"]
-    if size := _size_of(step, right):
-        return Multiple(left, size if node.op == "mul" else 1 / size)
-    if node.op == "mul" and (size := _size_of(step, left)):
-        return Multiple(right, size)
+    if magnitude := _magnitude_of(step, right):
+        return Multiple(left, magnitude if node.op == "mul" else 1 / magnitude)
+    if node.op == "mul" and (magnitude := _magnitude_of(step, left)):
+        return Multiple(right, magnitude)
     return None
 
 
 def with_factor_taken_out(step: Step, y: Real) -> Real:
     """For a sum or a difference: a ± a·b may be computed as a·(1 ± b).
 
-    So may a ± (Σa)·b where only one of the a is not 0, as in the gradient of cross entropy.
+    The same is true of a ± (Σa)·b if only one element of a is not 0, since Σa is then that element.
+    The gradient of cross entropy has that form.
     """
     left, right = step.node.first, step.node.args["other"]
     if _is_factor_of(left, right) or _is_factor_of(right, left):
@@ -82,9 +83,9 @@ def _is_factor_of(a: Any, product: Any) -> bool:
 def with_like_terms_collected(step: Step, y: Real) -> Real:
     """For a sum or a difference: p - a·(x + b·p) may be (1 - a·b)·p - a·x, or p - a·b·p - a·x.
 
-    With n terms, that may err by (n - 1)·u·Σ|term|. Each of the n - 1 additions is either still
-    there or has become a sum of coefficients. The product with that sum takes the place of the last
-    rounding, which all bounds allow.
+    If the sum multiplies out into n terms, any such form errs by at most (n - 1)·u·Σ|term|. It has
+    n - 1 additions, whether of terms or of their coefficients. The product with a sum of
+    coefficients is one more rounding, but every result is allowed one last rounding anyway.
     """
     if not step.is_float:
         return y
@@ -94,8 +95,8 @@ def with_like_terms_collected(step: Step, y: Real) -> Real:
     relative_error = (len(terms) - 1) * step.precision.u
 
     def margin(*values: Array) -> Array:
-        sizes = (term.factor * np.abs(x) for term, x in zip(terms, values, strict=True))
-        return np.asarray(relative_error * np.nan_to_num(reduce(np.add, sizes), posinf=0))
+        magnitudes = (term.factor * np.abs(x) for term, x in zip(terms, values, strict=True))
+        return np.asarray(relative_error * np.nan_to_num(reduce(np.add, magnitudes), posinf=0))
 
     return y.within(margin, *(step.real(term.operand) for term in terms))
 
@@ -130,11 +131,11 @@ def _has_like_terms(terms: list[Multiple]) -> bool:
 
 
 def with_constants_moved(step: Step, y: Real) -> Real:
-    """For a product or a quotient of two tensors: a kernel may first scale one of the two.
+    """For a product or a quotient of two tensors: a kernel may apply the constants earlier.
 
-    It may give that operand the constants from before and after the step. If they make the operand
-    g times smaller, it underflows g times sooner, and then loses g times as much. In
-    (x·y)·0.001, g is 1000 for either operand.
+    It may multiply one operand by the constants from before and after the step, as in (x·0.001)·y
+    for (x·y)·0.001. That operand is then smaller by a factor `shrinkage`, here 1000. So it
+    underflows 1000 times sooner, with an error that is 1000 times larger.
     """
     left, right = step.node.first, step.node.args["other"]
     if not (step.is_float and _is_tensor(left) and _is_tensor(right)):
@@ -170,10 +171,10 @@ def _constant_in(step: Step, node: Node) -> float:
 
 
 def constants_after(step: Step, node: Node, through: frozenset[str]) -> Iterator[float]:
-    """The constants by which later steps multiply a node.
+    """The magnitudes of the constants by which later steps multiply a node.
 
-    The search passes the operators in `through`. It ends at any other, and at a result that more
-    than one step uses.
+    The search continues through the operators in `through`. It ends at any other operator, and at a
+    result that more than one step uses.
     """
     while len(node.users) == 1:
         (user,) = node.users
@@ -191,10 +192,10 @@ def _with_underflow(y: Real, operand: Real, other: Real, shrinkage: float, divid
     precision = y.precision
 
     def error(operand: Array, other: Array) -> Array:
-        size = np.abs(operand)
-        underflows = (size > 0) & (size < shrinkage * precision.tiny)
+        magnitude = np.abs(operand)
+        underflows = (magnitude > 0) & (magnitude < shrinkage * precision.tiny)
         # Rounding to nearest errs by no more than the value itself.
-        lost = np.minimum(shrinkage * precision.underflow, size)
+        lost = np.minimum(shrinkage * precision.underflow, magnitude)
         return np.where(underflows, lost * np.abs(1 / other if divides else other), 0)
 
     return y.within(error, operand, other)

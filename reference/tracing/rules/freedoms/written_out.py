@@ -1,7 +1,10 @@
-"""A softmax or a sigmoid that the reference writes out with `exp`, as in e / e.sum(-1).
+"""A softmax or a sigmoid that the reference spells out with `exp`, as in e / e.sum(-1).
 
-A kernel may compute it as it would the operator of that name. It then subtracts the maximum before
-the exponential, and takes a sigmoid's gradient from the sigmoid's result.
+A kernel may use its usual stable method instead. For a softmax, it subtracts the row's maximum
+before the exponential. For a sigmoid, it computes the gradient from the sigmoid's result.
+
+A *score* is an argument of the exp, a *term* is its result, and a *weight* is a term divided by the
+sum of its row.
 """
 
 from typing import Any
@@ -15,9 +18,10 @@ from opcert.reference.tracing.graph import COPIES, Node
 from opcert.reference.tracing.rules.step import Step, axes_of
 from opcert.specs.dtypes import Array, limits
 
-#: How many times the least subnormal a weight may lose: 3 ULP for exp, and 2.5 for the division.
+#: A weight's underflow error, in least subnormals: 3 ULP for exp, and 2.5 for the division.
 _UNDERFLOWS = 5.5
-#: Roundings for each unit that a score is below the maximum: 1 for the difference, 2 ULP for exp.
+#: A term's error grows by this many roundings for each unit that its score is below the maximum: 1
+#: for the subtraction, and 4 for exp's 2 ULP.
 _PER_DISTANCE = 5
 #: Near 1, a sigmoid has a rounded sum and a division of 2.5 ULP, which is 6u in all.
 _SIGMOID_ROUNDINGS = 6
@@ -44,7 +48,7 @@ def with_maximum_taken_off(step: Step, y: Real) -> Real:
 
 
 def _normalising_sum(exp: Node) -> Node | None:
-    """The sum by which the results of this exp are normalised, if they are those of a softmax."""
+    """The sum by which this exp's results are divided. None if they are not part of a softmax."""
     total = exp.goes_into(["sum"])
     if total and total.goes_into(("div", "log", "reciprocal")):
         return total
@@ -56,8 +60,9 @@ def _normalising_sum(exp: Node) -> Node | None:
 def with_error_of_weights(step: Step, terms: Real) -> Real:
     """For an exp that gives the terms of a softmax: allow the errors of a stable softmax.
 
-    A kernel holds each term as a share of its row's sum. That share may underflow, and its error
-    grows with the distance of the score below the row's maximum.
+    A kernel computes the weight, term / sum, and not the term. The weight may underflow, and its
+    error grows with the score's distance below the row's maximum. Both errors are multiplied by the
+    sum, and added to the term's bounds.
     """
     node = step.node
     total = _normalising_sum(node)
@@ -67,8 +72,10 @@ def with_error_of_weights(step: Step, terms: Real) -> Real:
     precision = step.precision
 
     def error(terms: Array, sums: Array) -> Array:
-        # A share that is far below the least number is 0, and so errs only by itself.
+        # A weight far below the least subnormal becomes 0, so its error is limited by its own
+        # value.
         lost = _UNDERFLOWS * np.minimum(precision.underflow * sums, 2 * terms)
+        # log(sum / term) is at least the distance below the maximum. Past SATURATED, exp gives 0.
         distance = np.fmin(np.log(sums / terms), SATURATED)
         rounding = _PER_DISTANCE * precision.u * distance * terms
         return np.where(np.isfinite(sums), lost + rounding, 0)
@@ -79,8 +86,8 @@ def with_error_of_weights(step: Step, terms: Real) -> Real:
 def with_slope_from_the_result(step: Step, y: Real) -> Real:
     """For the step grad·e in the backward pass of a sigmoid s = 1 / (1 + e), where e is an exp.
 
-    A kernel takes e / (1 + e) as 1 - s, which has the absolute error of the s that it stored. That
-    is as if e itself were off by (1 + e) times as much.
+    A kernel computes e / (1 + e) as 1 - s, which has the absolute error of its stored s. That is
+    the same as an error in e that is (1 + e) times as large, so y is widened by grad times that.
     """
     grad, e = step.node.first, step.node.args["other"]
     if not (step.node.is_backward and isinstance(e, Node)):

@@ -20,12 +20,14 @@ _MEAN = 1
 def likelihood(
     step: Step, grad: Node, self: Node, target: Node, weight: Node | None, **others: Any
 ) -> Real:
-    """-grad·weight at each target's class, and exactly 0 at the others.
+    """-grad·weight at each target's class, and exactly 0 at the other classes.
 
-    PyTorch's decomposition has 0·grad there, which may be NaN.
+    For a mean, it is also divided by the total weight. PyTorch's decomposition is not used, because
+    it has 0·grad at the other classes, which may be NaN.
     """
     class_axis = 1 if len(self.shape) > 1 else 0
     classes = self.shape[class_axis]
+    # The shape of the input, with the class axis as size 1, so that the targets broadcast over it.
     shape = (*self.shape[:class_axis], 1, *self.shape[class_axis + 1 :])
     chosen = exact_tensor(step, target).numpy().reshape(shape).astype(np.intp)
     kept = chosen != others["ignore_index"]

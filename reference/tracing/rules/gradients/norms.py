@@ -1,4 +1,8 @@
-"""The gradients of layer, group and batch norm."""
+"""The gradients of layer, group and batch norm, built on `norm_gradients` for layer norm.
+
+The forward pass is y = (x - centre)·rstd·gamma + beta, where `centre` is the mean and rstd is 1 /
+(the standard deviation). Each rule has three results: the gradients of x, gamma and beta.
+"""
 
 from collections.abc import Callable
 from math import prod
@@ -35,9 +39,10 @@ class _Norm(NamedTuple):
     def of_input(self) -> Real:
         """The gradient of x, whose statistics were taken over the last two axes."""
         rows = *self.x.shape[:2], prod(self.x.shape[2:])
-        # The primitive has one gamma for all rows. So it gets a power of two that none exceeds,
-        # and the rest of gamma goes into dy.
-        _, exponent = np.frexp(_finite_sizes(self.gamma).max(initial=1))
+        # `norm_gradients` takes one gamma for all rows, but here each group has its own. So it is
+        # given a constant `most`, a power of two above every |gamma|, and dy is multiplied by gamma
+        # / most. The product dy·gamma is then unchanged.
+        _, exponent = np.frexp(_finite_magnitudes(self.gamma).max(initial=1))
         most = np.exp2(float(exponent))
         dy = self.dy * (self.gamma / most)
         gamma = self.x.lift(np.full(rows[2], most))
@@ -46,14 +51,17 @@ class _Norm(NamedTuple):
         return dx.reshape(self.x.shape).open_where(self._may_overflow((_CHANNEL, _POSITION)))
 
     def of_gamma(self, axes: tuple[int, ...]) -> Real:
-        # Along the positions, a kernel may take Σ dy·x - centre·Σ dy, whose sums round apart.
+        """The gradient of gamma: Σ dy·(x - centre)·rstd over these axes."""
+        # The centre gets 4 roundings, as in `norm_gradients`. Over the n positions, a kernel may
+        # also compute Σ dy·x - centre·Σ dy. Each of those sums adds n, since their errors do not
+        # cancel.
         centre = self.centre.within_roundings(4 + 2 * self.x.shape[_POSITION])
         y: Real = total(product(self.dy, self.x - centre, self.rstd.within_roundings(2)), axes)
         return y.open_where(self._may_overflow(axes))
 
     def _may_overflow(self, axes: tuple[int, ...]) -> Array:
         """Whether Σ dy·x or centre·Σ dy may overflow, before or after it is scaled by rstd."""
-        x, centre, rstd = (_finite_sizes(part) for part in (self.x, self.centre, self.rstd))
+        x, centre, rstd = (_finite_magnitudes(part) for part in (self.x, self.centre, self.rstd))
         sizes = np.nan_to_num(np.abs(self.dy.value), posinf=np.inf).clip(1)
         terms = sizes * (x + centre + 1) * rstd.clip(1)
         return np.asarray(2 * terms.sum(axes, keepdims=True) >= self.x.precision.max)
@@ -63,12 +71,13 @@ class _Norm(NamedTuple):
         return self.of_input, lambda: self.of_gamma(axes), lambda: total(self.dy, axes)
 
 
-def _finite_sizes(x: Real) -> Array:
+def _finite_magnitudes(x: Real) -> Array:
+    """|x|, with 0 in place of NaN and ∞."""
     return np.asarray(np.nan_to_num(np.abs(x.value), posinf=0))
 
 
 def _laid_out(step: Step, node: Node | None, shape: Shape) -> Real:
-    """An operand in this shape, or 1 if it is left out."""
+    """An operand in this shape, or 1 if the call has no such operand."""
     return step.real(node).reshape(shape) if node else Real(1, step.precision)
 
 
@@ -105,6 +114,7 @@ def batch_norm(
     whole = (1, channels, 1, batch * prod(space))
     dy, x = (step.real(node).swapaxes(0, 1).reshape(whole) for node in (grad, input))
     names = ("save_mean", "save_invstd") if train else ("running_mean", "running_var")
+    # `spread` is rstd in training, and otherwise the running variance.
     centre, spread, gamma = (_laid_out(step, others[name], each) for name in (*names, "weight"))
     norm = _Norm(dy, x, centre, spread if train else inverse_root(spread, eps), gamma)
 

@@ -1,4 +1,9 @@
-"""Operators that only move elements. PyTorch moves their positions, and the bounds follow."""
+"""Operators that move elements, or add them up by index.
+
+PyTorch runs the operator on the elements' positions in place of their values. That shows where each
+element goes, and its bounds go with it. An index is *uncertain* if right kernels may differ on it,
+as on the argmax of computed values.
+"""
 
 from functools import partial
 from typing import Any
@@ -36,6 +41,7 @@ _INDEX_ARGUMENTS = ("index", "indices", "mask")
 
 @rule(VIEW, WRITE, exact=True)
 def in_memory(step: Step, first: Node, **others: Node) -> Value:
+    """A view, or a write to part of a tensor. `node.function` does it on any NumPy arrays."""
     node = step.node
     if not any(isinstance(step.value(operand), Real) for operand in node.operands):
         return np.asarray(node.function(*map(step.value, node.operands)))
@@ -54,16 +60,18 @@ def fill(step: Step, x: Node, value: Any) -> Real:
 
 @rule(*_MOVES, exact=True)
 def moved(step: Step, first: Any, **others: Any) -> Real:
-    """PyTorch runs the operator on positions in place of values, to say where each element goes.
+    """Any operator that only moves elements. Open: results that an uncertain index may reach.
 
-    Open: an index is uncertain.
+    The elements of all operands are numbered from 1, and 0 stands for a zero that the operator
+    adds. For cat([a, b]) with two elements each, PyTorch runs cat([[1, 2], [3, 4]]). Its result
+    says which element each result is.
     """
     node = step.node
     parts: list[Real] = []
     changes: dict[str, Any] = {}
 
     def positions(operand: Any) -> Any:
-        """The positions of an operand's elements among all that are moved. 0 stands for a zero."""
+        """Adds an operand to `parts`, and returns the numbers of its elements, in its shape."""
         start = 1 + sum(part.size for part in parts)
         parts.append(step.unrounded(operand))
         if not isinstance(operand, Node):
@@ -95,6 +103,7 @@ def _reached_by_uncertain_index(step: Step) -> Any:
                 marks.append(uncertain(step, node))
     if not any(mark.any() for mark in marks):
         return False
+    # A few operators confine the effect: to one element, one embedding, one plane or one line.
     if op == "gather":
         return marks[0]
     if op == "embedding":
@@ -110,7 +119,7 @@ def _reached_by_uncertain_index(step: Step) -> Any:
 
 @rule("scatter", exact=True)
 def scatter(step: Step, x: Node, dim: int, index: Node, src: Any = None, value: Any = None) -> Real:
-    """Open: two elements of `src` are written to one place, since either write may come last."""
+    """Open: an element that is written twice, since either write may come last."""
     result = moved(step, x)
     if src is None:
         return result
@@ -125,6 +134,7 @@ def index_put(step: Step, x: Node, indices: Any, values: Node, accumulate: bool)
         step.rounds = True
         return added_up(step, "self", "values").open_where(_reached_by_uncertain_index(step))
     counts = {"self": torch.zeros(x.shape), "values": torch.ones(values.shape), "accumulate": True}
+    # Count the writes to each element, by accumulating ones into zeros.
     writes = run_in_pytorch(step.node, partial(exact_tensor, step), **counts)
     return moved(step, x).open_where(writes > 1)
 

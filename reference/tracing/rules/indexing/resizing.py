@@ -1,4 +1,9 @@
-"""Linear and cubic interpolation, and their gradients. Images are resized one axis at a time."""
+"""Linear and cubic interpolation, and their gradients. Images are resized one axis at a time.
+
+Along one axis, each output is a weighted sum of a few neighbouring inputs, which are its *taps*.
+For example, a linear output at the coordinate 2.25 is 0.75·x[2] + 0.25·x[3]. A kernel rounds the
+coordinate, so the weights carry error, and an output may get one more tap of tiny weight.
+"""
 
 from collections.abc import Iterator
 from math import frexp, prod
@@ -16,13 +21,16 @@ from opcert.specs.dtypes import Array, Shape
 _OPS = "upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d", "upsample_bicubic2d"
 #: PyTorch's constant in Keys's cubic.
 _A = -0.75
-#: A coordinate is scale·(i + 1/2) - 1/2, and the scale may be the reciprocal of a rounded number.
+#: The roundings in a coordinate, scale·(i + 0.5) - 0.5, where the scale may itself be the
+#: reciprocal of a rounded number.
 _COORDINATE_ROUNDINGS = 4
-#: The absolute error of a weight, in u. A line may be taken as a + t·(b - a). The cubic has six
-#: steps, whose results are below 6 in size and are then multiplied by at most 2 twice.
+#: The absolute error of a linear weight, in u. It admits the form a + t·(b - a).
 _LINE_ERROR = 4
+#: The same for a cubic weight. The polynomial has six steps, whose results are below 6 in
+#: magnitude. Each step's error is then multiplied at most twice by a distance, which is at most 2.
 _CUBIC_ERROR = 48
-#: The cubic is steepest where its distance is 0.6.
+#: The steepest slope of `_cubic`, at the distance 0.6. It converts a coordinate's error to a
+#: weight's.
 _CUBIC_SLOPE = 1.35
 
 
@@ -30,14 +38,14 @@ class _Taps(NamedTuple):
     """For each output along one axis, the inputs that it is a weighted sum of."""
 
     axis: int
-    #: A row of input positions for each output. -1 fills the places that it does not use.
+    #: A row of input positions for each output. Unused entries are -1.
     places: Array
     weights: Real
     #: Marks the weights that may be 0.
     vanishing: Array
 
     def weighted(self, x: Real) -> Real:
-        """Each input times its weight.
+        """Each tap times its weight. The last two axes of x are (output, tap).
 
         Open: a + t·(b - a) may overflow or be ∞ - ∞, or a kernel may skip a NaN of weight 0.
         """
@@ -53,9 +61,10 @@ def _cubic(t: Array) -> Array:
 
 
 def _taps(step: Step, sizes: Shape, outputs: Shape, corners: bool, scales: Any) -> Iterator[_Taps]:
-    """The taps of each spatial axis. `corners` is PyTorch's `align_corners`.
+    """The taps of each spatial axis, for an input of shape `sizes` and a result of `outputs`.
 
-    The axes that shrink come first, so that no step is larger than both input and output.
+    `corners` is PyTorch's `align_corners`. The axes that shrink come first, so that no intermediate
+    is larger than both the input and the output.
     """
     factors = dict(enumerate(scales, start=2))  # after the batch and the channels
     for axis in sorted(factors, key=lambda axis: outputs[axis] / sizes[axis]):
@@ -63,10 +72,10 @@ def _taps(step: Step, sizes: Shape, outputs: Shape, corners: bool, scales: Any) 
 
 
 def _taps_along(step: Step, axis: int, n: int, m: int, corners: bool, factor: Any) -> _Taps:
-    """For an axis that has n inputs and m outputs."""
+    """The taps of an axis with n inputs and m outputs. `factor` is its scale factor, or None."""
     is_cubic = "cubic" in step.node.op
     u, exact = step.precision.u, step.precision.exact.type
-    reach = 2 if is_cubic else 1
+    reach = 2 if is_cubic else 1  # an input at this distance or more has weight 0
     # `at` is where each output lies among the inputs.
     i = np.arange(m, dtype=exact)[:, None]
     if corners:
@@ -77,9 +86,11 @@ def _taps_along(step: Step, axis: int, n: int, m: int, corners: bool, factor: An
         at = scale * (i + 0.5) - 0.5
     if not is_cubic:
         at = np.maximum(at, 0)
+    # With a scale that is a power of two, the coordinates are exact.
     is_power_of_two = frexp(scale)[0] == 0.5
     at_error = 0 if is_power_of_two else _COORDINATE_ROUNDINGS * u * (abs(at) + 1)
 
+    # List the inputs around each coordinate, and drop the columns that no output can reach.
     places = np.floor(at).astype(int) + np.arange(-reach, reach + 2)
     places = places[:, (abs(places - at) <= reach + at_error).any(0)]
     distance = abs(places - at)
@@ -92,6 +103,7 @@ def _taps_along(step: Step, axis: int, n: int, m: int, corners: bool, factor: An
     real = Real(weights, step.precision).within(lambda error: error, error)
     # Some of PyTorch's kernels copy an axis that keeps its size, whatever its scale is.
     real = real.open_where(n == m > 1 and scale != 1)
+    # A tap outside the image reads the nearest edge.
     places = np.where(distance <= reach + at_error, places.clip(0, n - 1), -1)
     return _Taps(axis, places, real, abs(weights) <= error)
 
@@ -108,7 +120,10 @@ def interpolate(step: Step, x: Node, output_size: Any, align_corners: bool, **sc
 
 
 def _with_underflows(y: Real, terms: int) -> Real:
-    """A kernel may take the terms of all axes in one sum. Each has a product for each axis."""
+    """Adds one underflow error for each of the `terms` and each spatial axis.
+
+    A kernel may add the terms of all axes in one sum, where each term has a product for each axis.
+    """
     return y.within(lambda: terms * (y.ndim - 2) * y.precision.underflow)
 
 
@@ -116,8 +131,9 @@ def _with_underflows(y: Real, terms: int) -> Real:
 def interpolate_backward(
     step: Step, grad: Node, output_size: Any, input_size: Any, align_corners: bool, **scales: Any
 ) -> Real:
+    """Each output's gradient, times each weight, is added to the input of that tap."""
     axes = list(_taps(step, step.node.shape, grad.shape, align_corners, scales.values()))
-    # A kernel may add the terms of all axes in one sum, which is longer than the sums here.
+    # A kernel may add the terms of all axes in one long sum, which has at most `most` terms.
     most = prod(np.bincount(taps.places[taps.places >= 0]).max(initial=0) for taps in axes)
     y = step.real(grad).within_roundings(most)
     for taps in reversed(axes):

@@ -8,6 +8,8 @@ softmax.py       softmax, and its place in attention
 norms.py         layer, group and batch norm, and variances
 pooling.py       the greatest and the mean of windows
 ordering.py      sort and topk
+
+rules/__init__.py shows how to read a rule, and what `step` gives it.
 """
 
 from opcert.reference.tracing.rules.reducing import (  # noqa: F401 (each declares its rules)

@@ -18,7 +18,10 @@ from opcert.specs.dtypes import Array
 
 
 def _with_sign_kept(y: Real, x: Real, axes: tuple[int, ...]) -> Real:
-    """Keep a sum y of terms x from going below 0 if no term does, so that its root is a number."""
+    """The sum y, with its lower bound raised to 0 in rows where no term of x can be negative.
+
+    Otherwise a later square root of y could be NaN.
+    """
 
     def settle() -> Settled:
         lo, hi, open = y.settled()
@@ -29,12 +32,14 @@ def _with_sign_kept(y: Real, x: Real, axes: tuple[int, ...]) -> Real:
 
 
 def sum_of(x: Real, axes: tuple[int, ...]) -> Real:
+    """The sum along the axes, in any order. It cannot be negative unless a term can."""
     return _with_sign_kept(total(x, axes), x, axes)
 
 
 @rule("sum")
 def sum_(step: Step, x: Node, dim: Any = None) -> Real:
     terms = step.real(x)
+    # If a later step scales the sum, a kernel may scale each term instead.
     if is_scaled(step.node):
         terms = terms.within_roundings(2)  # a rounded scale, and the product with it
     return sum_of(terms, axes_of(dim, x))
@@ -45,22 +50,24 @@ def mean_(step: Step, x: Node, dim: Any = None) -> Real:
     terms, axes = step.real(x), axes_of(dim, x)
     if step.is_alone:
         return summed([rows_of(terms, axes)], step.precision, mean=True)
-    # As a statistic, it may be found beside the variance, by Welford's method.
+    # Inside a norm, a kernel may compute the mean together with the variance, by Welford's method.
     return _with_sign_kept(mean(terms, axes), terms, axes)
 
 
 @rule("linalg_vector_norm")
 def vector_norm(step: Step, x: Node, ord: float, dim: Any) -> Real:
-    size, axes = abs(step.real(x)), axes_of(dim, x)
+    """(Σ|x|^ord)^(1/ord). An `ord` of ±∞ gives the extreme |x|, and 0 counts the non-zeros."""
+    abs_x, axes = abs(step.real(x)), axes_of(dim, x)
     if abs(ord) == inf:
-        y: Real = largest(size, axes) if ord > 0 else -largest(-size, axes)
+        y: Real = largest(abs_x, axes) if ord > 0 else -largest(-abs_x, axes)
         return y
     if ord == 0:
-        return sum_of(size.apply(np.sign), axes).open_where(np.isnan(size.value).any())
+        return sum_of(abs_x.apply(np.sign), axes).open_where(np.isnan(abs_x.value).any())
     if ord == 2:
-        squares = size * size if step.is_alone else stored(size * size, step.precision.working)
+        # In a fused kernel, the squares get the error of a separate step, as in (x * x).sum().
+        squares = abs_x * abs_x if step.is_alone else stored(abs_x * abs_x, step.precision.working)
         return sqrt(sum_of(squares, axes))
-    total = sum_of(constant_power(size, size.lift(ord)), axes)
+    total = sum_of(constant_power(abs_x, abs_x.lift(ord)), axes)
     if ord == 1:
         return total
     return constant_power(total, step.number(1 / ord, step.precision.working))
@@ -82,6 +89,7 @@ def extreme(step: Step, x: Node, dim: Any = None) -> Any:
 
     def positions() -> Value:
         real = step.real(x) if is_greatest else -step.real(x)
+        # A position is either along one axis, or in the whole flattened tensor.
         if len(axes) == 1:
             rows = real.moved(lambda a: np.moveaxis(a, axes[0], -1))
         else:
@@ -92,15 +100,19 @@ def extreme(step: Step, x: Node, dim: Any = None) -> Any:
 
 
 def greatest_at(rows: Real) -> tuple[Array, Array, Array]:
-    """Where each row first has its greatest value, and the first and last place where it may."""
+    """The argmax of each row along the last axis, as (exact, first possible, last possible).
+
+    The three differ where the elements' bounds overlap, so that a kernel may pick another one.
+    """
     lo, hi, open = rows.settled()
     lo, hi = np.where(open, -inf, lo), np.where(open, inf, hi)
-    sure = lo.argmax(-1, keepdims=True)
-    least = np.take_along_axis(lo, sure, -1)
+    # The element with the greatest lower bound. Every kernel's maximum is at least that bound.
+    leader = lo.argmax(-1, keepdims=True)
+    to_beat = np.take_along_axis(lo, leader, -1)
     place = np.arange(rows.shape[-1])
-    # An element may win if it may pass the greatest lower bound, or may tie with it from before.
-    may_win = (place == sure) | (hi > least) | ((hi == least) & (place < sure))
-    may_win |= open & np.isnan(least)
+    # Another element may win if it may exceed that bound, or may tie with it and comes earlier.
+    may_win = (place == leader) | (hi > to_beat) | ((hi == to_beat) & (place < leader))
+    may_win |= open & np.isnan(to_beat)
     first = may_win.argmax(-1)
     last = place[-1] - may_win[..., ::-1].argmax(-1)
     return rows.value.argmax(-1), first, last

@@ -20,12 +20,15 @@ from opcert.reference.tracing.rules.integers import exact_tensor, run_in_pytorch
 from opcert.reference.tracing.rules.step import Step, rule
 from opcert.specs.dtypes import Array
 
-#: A sum that starts from a bias loses the bias's last bits as it grows, by up to this many u.
+#: The extra error, in u·Σ|term|, of a sum whose accumulator starts from a bias and not from 0.
 _BIAS_ROUNDINGS = 4
 
 
 def is_scaled(node: Node) -> bool:
-    """Whether a sum is then scaled, so that a kernel may scale its terms instead and round them."""
+    """Whether a later step scales this sum, so that a kernel may scale its terms instead.
+
+    The scale must be a Python number other than a power of two, or a tensor that is broadcast.
+    """
     scaling = node.goes_into(("mul", "div"), COPIES | {"add", "sub"})
     if scaling is None:
         return False
@@ -39,7 +42,7 @@ def is_scaled(node: Node) -> bool:
 
 
 def contracted(step: Step, bilinear: Bilinear, x: Node, y: Node, plus: Real | None = None) -> Real:
-    """A sum of products, with what the steps before and after it let a kernel do.
+    """A sum of products of x and y, widened for a kernel that fuses it with neighbouring steps.
 
     `bilinear` computes the sums from two plain arrays, as `np.matmul` does. `plus` is a bias.
     """
@@ -52,7 +55,7 @@ def contracted(step: Step, bilinear: Bilinear, x: Node, y: Node, plus: Real | No
         result = _from_a_bias(result, bilinear, a, b)
     if bilinear is np.matmul:
         result = with_scales_applied_later(step, result, x, y)
-    if x.comes_from(SOFTMAXES):
+    if x.comes_from(SOFTMAXES):  # attention's product of the weights with v
         result = result.open_where(
             _open_in_flash_attention(bilinear, a.value, b.value, step.precision)
         )
@@ -60,7 +63,7 @@ def contracted(step: Step, bilinear: Bilinear, x: Node, y: Node, plus: Real | No
 
 
 def _from_a_bias(result: Real, bilinear: Bilinear, a: Real, b: Real) -> Real:
-    """Widen a sum that a kernel may start from the bias which a later step adds."""
+    """Widens a sum to which a later step adds a bias, since a kernel may add the bias first."""
 
     def settle() -> Any:
         lo, hi, open = result.settled()
@@ -74,7 +77,11 @@ def _from_a_bias(result: Real, bilinear: Bilinear, a: Real, b: Real) -> Real:
 def _open_in_flash_attention(
     bilinear: Bilinear, weights: Array, v: Array, precision: Precision
 ) -> Any:
-    """Where flash attention may skip a NaN or ∞ of weight 0, or overflow with weights of 1."""
+    """Marks the results of weights @ v on which flash attention may differ without bound.
+
+    It may skip a NaN or ∞ in v whose weight is 0. And it sums v before it normalises the weights,
+    so each weight may be 1 or a little more, and that sum may overflow.
+    """
     finite = np.isfinite(v)
     open = np.zeros((), bool)
     if not finite.all():
@@ -93,6 +100,7 @@ def matmul(step: Step, x: Node, mat2: Any = None, vec: Any = None, tensor: Any =
 
 @rule("addmm", "baddbmm", "addmv")
 def matmul_plus(step: Step, bias: Node, beta: float, alpha: float, **factors: Node) -> Real:
+    """beta·bias + alpha·(x @ y). With a beta of 0, the bias is ignored even if it is NaN."""
     x, y = factors.values()
     plus = None if beta == 0 else step.real(bias)
     if plus and beta != 1:
@@ -104,7 +112,10 @@ def matmul_plus(step: Step, bias: Node, beta: float, alpha: float, **factors: No
 
 
 def run_in_double(step: Step, names: tuple[str, ...], *arrays: Array, **changes: Any) -> Array:
-    """What PyTorch gives for the step, with these arrays for the arguments of these names."""
+    """Runs the step's operator in PyTorch in float64, with `arrays` for the arguments `names`.
+
+    The other tensors get their exact values. `changes` replace further arguments, by name.
+    """
     if step.precision.exact != FLOAT64:
         raise CannotFollow(f"aten.{step.node.op} in double")
     given = {
@@ -122,7 +133,7 @@ def run_in_double(step: Step, names: tuple[str, ...], *arrays: Array, **changes:
 
 @rule("convolution")
 def convolution(step: Step, x: Node, weight: Node, bias: Node | None, **geometry: Any) -> Real:
-    """Open: a weight that is not finite may meet padding, or be skipped there."""
+    """Open: a NaN or ∞ weight, which a kernel may multiply by the padding's zeros, or skip."""
     bilinear = partial(run_in_double, step, ("input", "weight"), bias=None)
     plus = step.real(bias).reshape(-1, *[1] * (len(x.shape) - 2)) if bias else None
     y = contracted(step, bilinear, x, weight, plus)
@@ -134,21 +145,26 @@ def convolution(step: Step, x: Node, weight: Node, bias: Node | None, **geometry
 def _open_in_channels(y: Real, weight: Real, transposed: bool, groups: int) -> Real:
     """Leave open each output channel that has a weight which is not finite."""
     marks = ~np.isfinite(weight.value).reshape(*weight.shape[:2], -1).all(-1)
+    # A transposed weight is (input channel, output channel of the group, ...).
     if transposed:
         marks = marks.reshape(groups, -1, marks.shape[1]).swapaxes(1, 2)
     return y.open_where(marks.any(-1).reshape(-1, *[1] * (y.ndim - 2)))
 
 
 def added_up(step: Step, *names: str, **changes: Any) -> Real:
-    """The bounds of an operator each of whose results is a sum of elements of these arguments.
+    """Bounds an operator whose results are sums of elements of the arguments `names`.
 
-    PyTorch says which elements, so the sums are bounded as a contraction with the number 1.
+    Examples are scatter_add and cumsum. Only PyTorch knows which elements go into each sum. So the
+    operator, times the number 1, is treated as a bilinear function, and gets a contraction's
+    bounds.
+
+    `changes` replace other arguments. A caller uses them to get plain sums, which it then divides.
     """
-    # The allowances for contractions do not hold for plain sums.
+    # The allowances for contractions, such as TF32, do not apply to plain sums.
     precision = replace(step.precision, allowances=frozenset())
     parts = [step.real(step.node.args[name]) for name in names]
     flat: Real = concatenate([part.reshape(-1) for part in parts], 0)
-    if is_scaled(step.node) or changes:  # the caller of a changed operator divides its sums
+    if is_scaled(step.node) or changes:  # a kernel may then scale each term instead
         flat = flat.within_roundings(2)
     ends = np.cumsum([part.size for part in parts])[:-1]
 
@@ -161,6 +177,7 @@ def added_up(step: Step, *names: str, **changes: Any) -> Real:
 
 
 def _at_precision(precision: Precision, x: Real) -> Real:
+    """The same values and bounds, in a `Real` whose later steps use another precision."""
     if x.is_exact:
         return Real(x.value, precision, None, x.open)
     return settled_later(x.value, precision, x.settled, x.open)

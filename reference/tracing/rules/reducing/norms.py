@@ -15,13 +15,16 @@ from opcert.specs.dtypes import DType
 
 @rule("var", "std", "var_mean", "std_mean")
 def variance(step: Step, x: Node, dim: Any, correction: float | None) -> tuple[Real, Real]:
-    """Open: there are no more elements than the correction."""
+    """(variance or standard deviation, mean). The sum of squares is divided by n - correction.
+
+    Open: n - correction is not positive.
+    """
     axes = axes_of(dim, x)
     n = prod(x.shape[axis] for axis in axes)
     centre, y = moments(step.real(x), axes)
-    freedom = n - (1 if correction is None else correction)
-    if freedom != n:
-        y = quotient(y * n, max(freedom, 0)).open_where(freedom <= 0)
+    divisor = n - (1 if correction is None else correction)
+    if divisor != n:
+        y = quotient(y * n, max(divisor, 0)).open_where(divisor <= 0)
     if step.node.op.startswith("std"):
         y = sqrt(y)
     return y, centre
@@ -35,7 +38,10 @@ def _normalised(
     beta: Real | None,
     stored: DType,
 ) -> tuple[Any, ...]:
-    """The result, the mean and the inverse of the standard deviation."""
+    """The three results of a norm: y, the mean, and rstd = 1 / √(variance + eps).
+
+    `statistics` is (mean, variance). A kernel may round intermediates into the dtype `stored`.
+    """
     centre, variance = statistics
     rstd = inverse_root(variance, eps)
     return lambda: normalised(x, centre, rstd, gamma, beta, stored), centre, rstd

@@ -1,4 +1,7 @@
-"""Sort and topk. NaN is the greatest value."""
+"""Sort and topk. NaN is the greatest value.
+
+Here a *rank* is an index in the sorted row, and a *position* is an index in the input row.
+"""
 
 from typing import Any
 
@@ -19,6 +22,7 @@ def sort(step: Step, x: Node, dim: int, descending: bool, stable: bool | None = 
         return real.moved(lambda a: np.moveaxis(np.atleast_1d(a), dim, -1))
 
     def restored(array: Array) -> Array:
+        """Moves the last axis back to `dim`. For topk, only its first k elements are kept."""
         count = step.node.shape[dim] if x.shape else 1
         return np.moveaxis(array[..., :count], -1, dim)
 
@@ -37,7 +41,11 @@ def topk(step: Step, x: Node, k: int, dim: int, largest: bool, sorted: bool) -> 
 
 
 def _sorted(rows: Real, descending: bool) -> Real:
-    """Each rank rises with every element, so its bounds are that rank of the elements' bounds."""
+    """The rows sorted along the last axis. One open element leaves its whole row open.
+
+    The k-th smallest value cannot fall if an element rises. So its bounds are the k-th smallest
+    lower bound and the k-th smallest upper bound.
+    """
 
     def ranked(array: Array) -> Array:
         return np.flip(np.sort(array), -1) if descending else np.sort(array)
@@ -56,9 +64,9 @@ def _sorted(rows: Real, descending: bool) -> Real:
 
 
 def _order(rows: Real, descending: bool, stable: bool) -> tuple[Array, Array, Array]:
-    """For each rank: the position of its element, and the first and last that it may have.
+    """For each rank: the exact position, and the least and greatest that a kernel may give.
 
-    Elements whose bounds overlap may change places, and so may ties unless the sort is stable.
+    Elements whose bounds overlap may swap, and so may ties unless the sort is stable.
     """
     lo, hi, open = rows.settled()
     value, lo, hi = (np.nan_to_num(a, nan=np.inf) for a in (rows.value, lo, hi))
@@ -66,12 +74,15 @@ def _order(rows: Real, descending: bool, stable: bool) -> tuple[Array, Array, Ar
         value, lo, hi = -value, -hi, -lo
     order = value.argsort(stable=True)
     lo, hi = (np.take_along_axis(end, order, -1) for end in (lo, hi))
-    # At each gap between ranks: the greatest bound before it, and the least after it.
+    # At each gap between two ranks: the greatest upper bound before it, and the least lower bound
+    # after it. If before < after, no element can cross that gap.
     before = np.maximum.accumulate(hi, -1)[..., :-1]
     after = np.minimum.accumulate(lo[..., ::-1], -1)[..., -2::-1]
+    # A stable sort of exact values has only one right order, even with ties.
     is_fixed = stable & (lo == hi).all(-1, keepdims=True)
     starts = np.ones(rows.shape, bool)  # of the runs of ranks that may change places
     starts[..., 1:] = ((before < after) | is_fixed) & ~open.any(-1, keepdims=True)
+    # Number the runs. Each rank may get any position from the least to the greatest in its run.
     run = starts.cumsum().reshape(rows.shape) - 1
     first = np.minimum.reduceat(order.ravel(), np.flatnonzero(starts))[run]
     last = np.maximum.reduceat(order.ravel(), np.flatnonzero(starts))[run]

@@ -1,4 +1,9 @@
-"""The greatest and the mean of windows, and the gradient of the mean."""
+"""Max pooling, average pooling, and the gradient of average pooling.
+
+A *plane* is all the spatial positions of one channel. An array `windows` has an axis for each
+spatial axis of the output, and a last axis with the flat positions in the plane of one window's
+elements. -1 there stands for padding. `geometry` is ATen's other arguments, by name.
+"""
 
 from math import prod
 from typing import Any
@@ -21,7 +26,7 @@ from opcert.specs.dtypes import Array, Shape
 def _grid(step: Step, x: Node, geometry: dict[str, Any]) -> Grid:
     """The windows along each spatial axis.
 
-    In PyTorch, a list of one number holds for all axes, and no stride means the window's size.
+    In PyTorch, a list of one number applies to all axes, and the default stride is the window size.
     """
     rank = _rank(step)
     taps = np.broadcast_to(geometry["kernel_size"], rank)
@@ -42,9 +47,9 @@ def _divisors(grid: Grid, x: Node, geometry: dict[str, Any]) -> int | Array:
 
 
 def _adaptive_windows(plane: Shape, outputs: Shape) -> Array:
-    """The flat positions in each window of an adaptive pool, with -1 for none, as in `positions`.
+    """The `windows` of an adaptive pool. They differ in size, so short ones are filled with -1.
 
-    Output i of m has the elements from ⌊i·n/m⌋ up to ⌈(i + 1)·n/m⌉.
+    Along an axis of n inputs and m outputs, output i covers ⌊i·n/m⌋ up to ⌈(i + 1)·n/m⌉.
     """
     rank = len(plane)
     windows = np.zeros((), int)
@@ -54,7 +59,8 @@ def _adaptive_windows(plane: Shape, outputs: Shape) -> Array:
         starts = i * n // m
         ends = ((i + 1) * n + m - 1) // m
         taken = starts + np.arange((ends - starts).max(initial=1))
-        # The result has an axis for each of the outputs' and then for each of the window's.
+        # Until the last line, there are `rank` axes for the outputs and then `rank` for a window.
+        # This spatial axis fills one of each, and broadcasts along the others.
         others = tuple(k for k in range(2 * rank) if k % rank != axis)
         windows = windows * n + np.expand_dims(taken, others)
         inside = inside & np.expand_dims(taken < ends, others)
@@ -67,7 +73,7 @@ def _rank(step: Step) -> int:
 
 
 def _rows(x: Real, windows: Array, padding: float) -> Real:
-    """The elements of each window, along a new last axis."""
+    """The elements of each window, along a new last axis, with the value `padding` at -1."""
     batch = x.shape[: 1 - windows.ndim]
     planes = (*batch, prod(x.shape[len(batch) :]))
     return where(windows < 0, padding, x.moved(lambda a: a.reshape(planes)[..., windows]))
@@ -90,11 +96,13 @@ def _greatest(step: Step, x: Node, windows: Array) -> Any:
     def indices() -> Value:
         taken = _rows(step.real(x), windows, -np.inf)
         every = np.broadcast_to(windows, taken.shape)
+        # The exact winner, and the first and last that a kernel may pick, as positions in the
+        # plane.
         place, first, last = (
             np.take_along_axis(every, k[..., None], -1)[..., 0] for k in greatest_at(taken)
         )
         found = between(step, place, first, last)
-        # Kernels differ on which NaN they name, and on a window that has nothing but -∞.
+        # Kernels differ on the index for a window that has a NaN, or nothing but -∞.
         is_ambiguous = ~(taken.value.max(-1) > -np.inf)
         return taken.lift(found).open_where(is_ambiguous) if is_ambiguous.any() else found
 
@@ -107,12 +115,17 @@ def average_pool_(step: Step, x: Node, **geometry: Any) -> Real:
     divisor = _divisors(grid, x, geometry)
     if step.is_alone:
         return average_pool(step.real(x), grid, divisor)
+    # With a divisor of 1, PyTorch's operator gives the plain sums.
     return quotient(added_up(step, "self", divisor_override=1), divisor)
 
 
 @rule("_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
 def adaptive_average_pool(step: Step, x: Node, output_size: list[int]) -> Real:
-    """A kernel may scale each term, and may divide by each side of the window in turn."""
+    """The mean of each window.
+
+    A kernel may scale each term, and may divide by each side of the window in turn. So each term is
+    allowed two roundings for each axis, and one underflow.
+    """
     rank = _rank(step)
     windows = _adaptive_windows(x.shape[-rank:], step.node.shape[-rank:])
     sums = total(_rows(step.real(x), windows, 0).within_roundings(2 * rank), -1)
@@ -136,7 +149,7 @@ def adaptive_average_pool_backward(step: Step, grad: Node, self: Node) -> Real:
 
 
 def _spread_over_windows(step: Step, grad: Node, windows: Array, divisor: int | Array) -> Real:
-    """Each gradient is divided, and goes to every element of its window.
+    """The gradient of an average pool: grad / divisor is added to every element of its window.
 
     Open: a kernel may add first and then divide, and that sum may overflow.
     """

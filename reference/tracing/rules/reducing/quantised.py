@@ -16,14 +16,15 @@ from opcert.reference.tracing.rules.step import Step, rule
 def scaled_matmul(
     step: Step, x: Node, mat2: Node, scale_a: Node, scale_b: Node, bias: Node | None, **others: Any
 ) -> Real:
-    """The scales may be applied to the operands, or to the sums."""
+    """(x·scale_a) @ (mat2·scale_b) + bias. A kernel may scale the operands, or the sums."""
     rows, columns = step.node.shape
     if others["scale_result"]:
         raise CannotFollow("aten._scaled_mm with a scale_result")
     for_a, for_b = _scale_shapes((rows, 1)), _scale_shapes((1, columns))
     if scale_a.shape not in for_a or scale_b.shape not in for_b:
         raise CannotFollow("aten._scaled_mm with a scale for each block")
-    # In float32, since PyTorch does not convert the scales to the dtype of the result.
+    # Each is read in its own dtype. `step.real` would allow rounding the float32 scales into the
+    # result's dtype, which PyTorch does not do here.
     a, b, left, right = (
         Step(node, step.precision, step.held).real(node) for node in (x, mat2, scale_a, scale_b)
     )
@@ -35,5 +36,5 @@ def scaled_matmul(
 
 
 def _scale_shapes(shape: tuple[int, int]) -> list[tuple[int, ...]]:
-    """The shapes of one scale for a whole tensor, and `shape`, which has one per row or column."""
+    """The supported shapes of a scale: a single element, or `shape`, for each row or column."""
     return [(), (1,), (1, 1), shape]

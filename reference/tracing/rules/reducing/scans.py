@@ -15,8 +15,9 @@ from opcert.reference.tracing.rules.reducing.contractions import added_up
 from opcert.reference.tracing.rules.step import Step, rule
 from opcert.specs.dtypes import Array
 
-#: The absolute error of ln(1 + e^-t), in u: 3 of the exp's 3 + 2t ULP, 1 of the sum, 3 of the log,
-#: and 1 for the difference t and for a partial result that is larger in size than the whole.
+#: The absolute error, in u, of ln(1 + e^-t) in one step of logaddexp(a, b), where t = |a - b|. It
+#: is 3 for the exp, 1 for the sum and 3 for the log. The last 1 covers the rounding of t, and a
+#: partial result whose magnitude is above the final one's.
 _LOG_ADD_EXP = 8
 
 
@@ -28,7 +29,10 @@ def cumsum(step: Step, x: Node, dim: int) -> Real:
 
 
 def _running(ufunc: np.ufunc, x: Real, dim: int) -> Real:
-    """A scan whose results rise with each element, so its bounds are the scans of the bounds."""
+    """The scan of x by a ufunc that never falls when an operand rises, such as np.maximum.
+
+    So the scan of the lower bounds is a lower bound, and likewise for the upper ones.
+    """
 
     def scan(step: np.ufunc) -> Callable[[Array], Array]:
         return lambda a: step.accumulate(np.broadcast_to(a, x.shape or (1,)), dim)
@@ -45,15 +49,18 @@ def _running(ufunc: np.ufunc, x: Real, dim: int) -> Real:
 
 @rule("cummax", "cummin", exact=True)
 def running_extreme(step: Step, x: Node, dim: int) -> Any:
+    """The running maximum or minimum, and its positions, which PyTorch computes."""
     ufunc = np.maximum if step.node.op == "cummax" else np.minimum
     return lambda: _running(ufunc, step.unrounded(x), dim), lambda: by_torch(step)
 
 
 @rule("logcumsumexp")
 def logcumsumexp(step: Step, x: Node, dim: int) -> Real:
-    """k elements take k - 1 steps of logaddexp, in any order. Each rounds a result of about y.
+    """y = log Σ e^x over each prefix, which has k elements.
 
-    A kernel may also keep a running maximum and a sum, and then has a log of 3 ULP at the end.
+    That takes k - 1 steps of logaddexp, in any order, and each errs by u·(|y| + _LOG_ADD_EXP). A
+    kernel may instead keep a running maximum and a sum, and end with a log of 3 ULP, which is 6
+    roundings. So k + 6 such errors are allowed.
     """
     y = _running(np.logaddexp, step.real(x), dim)
     count = np.ones(y.shape).cumsum(dim)

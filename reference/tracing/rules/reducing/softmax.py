@@ -1,4 +1,7 @@
-"""Softmax and its relatives, in one pass or in several, alone or inside attention."""
+"""Softmax and its relatives, in one pass or in several, alone or inside attention.
+
+The inputs of a softmax are its *scores*, and its results are *weights*.
+"""
 
 from math import log as ln
 from math import prod
@@ -26,19 +29,24 @@ from opcert.specs.dtypes import limits
 
 @rule("_softmax", "_safe_softmax")
 def softmax(step: Step, x: Node, dim: int, half_to_float: bool = False) -> Real:
-    """If a contraction takes the weights, they may be computed as flash attention computes them."""
+    """Softmax along `dim`. `_safe_softmax` gives 0, and not NaN, for a row that is all -∞.
+
+    If a contraction uses the weights, they get the wider bounds of flash attention.
+    """
     axes, scores = axes_of(dim, x), step.real(x)
+    # A kernel may merge the scores' scale into its exponential, which rounds differently.
     if x.comes_from(CONTRACTIONS | {"mul", "div"}, SCORING):
         scores = scores.within_roundings(SCORE_ROUNDINGS)
     parts = exponentials(scores, axes)
     if step.node.goes_into(CONTRACTIONS):
+        # The weights may be rounded to the inputs' dtype, before or after they are summed.
         weights = stored_weights(parts)
         y = normalised(weights, total(weights, axes))
     else:
         y = normalised(parts.terms, parts.total)
     y = _bounded_as_weights(y, scores, axes)
     if step.node.goes_into(CONTRACTIONS) and step.node.goes_into(["_softmax_backward_data"]):
-        # In a row of NaN, the backward pass may still skip the hidden weights.
+        # In a row of NaN, the backward pass may still skip the masked weights.
         y = y.open_where(np.isnan(y.value) & (scores.value == -np.inf))
     has_no_score = parts.top.value == -np.inf
     if not has_no_score.any():
@@ -49,9 +57,10 @@ def softmax(step: Step, x: Node, dim: int, half_to_float: bool = False) -> Real:
 
 
 def _has_infinite_product(step: Step, x: Node, axes: tuple[int, ...]) -> Any:
-    """The rows in which an infinite query or key made a score -∞.
+    """Marks the rows of an attention in which q·kᵀ itself has an infinity, before any mask.
 
-    If no score is left, the formula gives NaN, and a kernel that looks for masked rows gives 0.
+    If all scores of such a row are -∞, the formula gives NaN. But a kernel may take it for a fully
+    masked row, and give 0.
     """
     products = (ancestor for ancestor in ancestors(x) if ancestor.node.op in ("mm", "bmm"))
     product = next(products, None)
@@ -64,7 +73,8 @@ def _has_infinite_product(step: Step, x: Node, axes: tuple[int, ...]) -> Any:
 def _bounded_as_weights(y: Real, scores: Real, axes: tuple[int, ...]) -> Real:
     """Gives loose bounds to a row that would be open only because its maximum is uncertain.
 
-    Whatever that maximum is, the row has no NaN and no large weight.
+    Whatever maximum a kernel finds, each weight is between 0 and e^MOST_ERROR_OF_MAXIMUM, and a
+    masked one is 0. So NaN and large values still fail.
     """
     if scores.is_exact:
         return y
@@ -75,6 +85,7 @@ def _bounded_as_weights(y: Real, scores: Real, axes: tuple[int, ...]) -> Real:
             return Settled(lo, hi, open)
         low, high, unsure = scores.settled()
         ends = (folded(np.maximum, end, axes, -np.inf) for end in (low, high))
+        # Above 1/u, one rounding of the maximum can exceed 1, so those rows stay open.
         moderate = np.maximum(*map(np.abs, ends)) * y.precision.u < 1
         known = open & moderate & ~any_in_rows(unsure, axes)
         most = np.where(high == -np.inf, 0, np.exp(MOST_ERROR_OF_MAXIMUM))
@@ -91,11 +102,13 @@ def log_softmax_(step: Step, x: Node, dim: int, half_to_float: bool) -> Real:
 
 @rule("logsumexp")
 def logsumexp(step: Step, x: Node, dim: Any) -> Real:
+    """max + log Σ e^(x - max), or the maximum itself if that is infinite."""
     axes, scores = axes_of(dim, x), step.real(x)
     parts = exponentials(scores, axes)
     top, logs = parts.top.value, log(parts.total)
     if step.node.dtype.itemsize < 4:
-        # PyTorch rounds the differences, their exponentials, the sum and its logarithm.
+        # In a narrow dtype, PyTorch rounds four times. The exponentials and their sum each add one
+        # rounding to the log's absolute error. The differences and the log each add up to ln(n).
         length = max(prod(x.shape[axis] for axis in axes), 1)
         error = 2.0 ** -limits(step.node.dtype).digits * (2 + 2 * ln(length))
         logs = logs.within(lambda: error)
