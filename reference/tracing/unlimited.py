@@ -43,6 +43,9 @@ from opcert.specs.dtypes import Array, is_float
 #: Bounds are computed by recursion through the earlier steps. To limit its depth, a mantissa's
 #: bounds are computed at once after a chain of this many steps.
 _DEEPEST = 8
+#: One pass of a running sum settles the prefixes within e^20 of the largest, which is far from
+#: underflow in float32. A row of n random terms needs about ln(n) passes.
+_BAND, _MOST_BANDS = 20, 16
 #: These only move their float operands, and may add zeros.
 _MOVES = {VIEW, WRITE, "clone", "cat", "stack", "flip", "roll", "repeat", "tril", "triu"}
 _MOVES |= {"gather", "index", "index_select"}
@@ -296,7 +299,7 @@ def _move(walk: Unlimited, step: Step) -> Shifted:
 
 
 def _reduce(walk: Unlimited, step: Step) -> Shifted:
-    """sum, mean, amax and cumsum, with each row's largest shift s factored out.
+    """sum, mean and amax, with each row's largest shift s factored out.
 
     For example, Σx = (Σ x/e^s)·e^s. The usual rule computes the bracket, which is within range.
     """
@@ -305,6 +308,36 @@ def _reduce(walk: Unlimited, step: Step) -> Shifted:
     return Shifted.of(
         _by_rule_on(step, {node.first: x.at(*top)}), *(shaped(part, node) for part in top)
     )
+
+
+def _running_sum(walk: Unlimited, step: Step) -> Shifted:
+    """cumsum, in bands. One shift cannot serve a whole row: e^0 vanishes beside a later e^1000.
+
+    Each pass factors out the largest shift of the prefixes that are still pending. It settles those
+    whose own largest term is near that. Any that are left after the last pass are open.
+    """
+    node, x = step.node, walk.first(step)
+    axes = axes_of(node.args.get("dim"), node.first)
+    if not axes:
+        return x
+    largest_so_far = np.maximum.accumulate(x.weight, axes[0])
+    nothing = Shifted.of(x.mantissa.lift(np.zeros(x.shift.shape)))
+    # The value of an open prefix is roughly right, so that it shows if the usual walk has lost it.
+    unknown = x.mantissa.lift(np.ones(x.shift.shape)).open_where(np.ones((), bool))
+    sums = Shifted.of(unknown, np.where(np.isfinite(largest_so_far), largest_so_far, 0))
+    is_pending = np.ones(x.shift.shape, bool)
+    for _ in range(_MOST_BANDS):
+        terms = shifted.picked(is_pending, x, nothing)
+        top, error = terms.heaviest(axes)
+        band = Shifted.of(_by_rule_on(step, {node.first: terms.at(top, error)}), top, error)
+        is_settled = is_pending & (
+            (largest_so_far >= top - _BAND) | np.isneginf(largest_so_far)  # or it has only zeros
+        )
+        sums = shifted.picked(is_settled, band, sums)
+        is_pending &= ~is_settled
+        if not is_pending.any():
+            break
+    return sums
 
 
 def _matmul(walk: Unlimited, step: Step) -> Shifted | None:
@@ -346,6 +379,7 @@ _SHIFTED_RULES: dict[str, _ShiftedRule] = {
     **dict.fromkeys(("where", "masked_fill"), _pick),
     "_to_copy": Unlimited.first,
     **dict.fromkeys(_MOVES, _move),
-    **dict.fromkeys(("sum", "mean", "amax", "cumsum"), _reduce),
+    **dict.fromkeys(("sum", "mean", "amax"), _reduce),
+    "cumsum": _running_sum,
     **dict.fromkeys(("mm", "bmm"), _matmul),
 }

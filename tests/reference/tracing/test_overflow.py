@@ -141,3 +141,16 @@ def test_steps_that_stay_in_range_are_taken_only_once(monkeypatch):
     monkeypatch.delattr(overflow, "walk")
     x = torch.tensor([[1.0, -INF, 80.0]])
     assert rejected(expected(softmax, [x])[0], run(lambda x: x.softmax(-1), [x])[0]) == []
+
+
+def test_a_running_sum_keeps_the_prefixes_that_come_before_a_far_larger_term():
+    textbook, stable = PAIRS["logcumsumexp"]
+    x = torch.tensor([[0, 1000, 2000], [-3e4, -1000, 0]], dtype=torch.float32)
+    (right,) = expected(textbook, [x])
+
+    def less_the_rows_maximum(x):
+        top = x.amax(-1, keepdim=True)
+        return textbook(x - top) + top
+
+    assert rejected(right, run(stable, [x])[0]) == []
+    assert 0 in rejected(right, run(less_the_rows_maximum, [x])[0])
