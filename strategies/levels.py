@@ -93,8 +93,8 @@ def recipes_for(
 
     first, *opening = [_recipe(table, row, _new_seed(random)) for row in opening_rows(table)]
     share = _share_of_smoke(entry) if level is Level.SMOKE else 1
-    # A part of the opening would show no fault of caching. So that share of the entries get all of
-    # it, with the drawn cases, and the others get neither.
+    # The opening cases show a fault of caching only together, so they cannot be thinned. Instead an
+    # entry gets all of them, and the drawn cases, with a probability of `share`.
     is_chosen = share == 1 or random.random() < share
     if level is Level.THOROUGH:
         sharing = NO_SHARING

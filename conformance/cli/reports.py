@@ -24,7 +24,7 @@ def merge(
     from opcert.reports.formats.folder import claimed, refuse_other_files, remove_report
 
     with claimed(out):
-        if not is_among(out, folders):
+        if not is_among(out, folders):  # an old report there must stay if it is one of the inputs
             remove_report(out)
         refuse_other_files(out)
         raise typer.Exit(_merge(folders, out, settings_from(given).baseline))

@@ -59,7 +59,7 @@ class Group:
         """Whether the same call always goes wrong in the same way."""
         if self.example:
             return self.example.repeats == 1 and not self.example.earlier
-        return self.key.need is not Need.BAD_LUCK
+        return self.key.need is not Need.INTERMITTENT
 
     def offer_newly_wrong(self, part: Graded) -> None:
         """Makes `start` this part, whose case passed in the baseline.

@@ -21,17 +21,17 @@ from opcert.strategies.shrinking.cuts import cut_to_element
 
 
 class Need(Enum):
-    """What the fault needs, besides the inputs of its first wrong element."""
+    """The condition under which the first wrong element is wrong, besides its own inputs."""
 
     #: It is still wrong in a case of only that element.
     NOTHING = "nothing"
-    #: The element is right when it is run alone, as with a fault in a tail.
+    #: A case of only that element does not show the same symptom, as with a fault in a tail.
     OTHER_ELEMENTS = "more than one element"
     #: It is right when the inputs are contiguous.
-    A_VIEW = A_VIEW
+    A_VIEW = A_VIEW  # the string that reports use
     #: It is right when the same call is repeated.
-    BAD_LUCK = "bad luck"
-    #: There is no case of that one element, as when it is a sum.
+    INTERMITTENT = "bad luck"
+    #: The element cannot be computed alone, for example because it is a sum of many.
     UNKNOWN = "unknown"
 
 
@@ -39,9 +39,9 @@ class Key(NamedTuple):
     """What the wrong elements of one group share."""
 
     kind: FailureKind
-    #: The message without its numbers. It is empty for wrong numbers.
+    #: The error message with its digits removed. Empty if the failure is wrong output values.
     cause: str = ""
-    #: For wrong numbers only: what the fault needs, and the special value that it needs, if any.
+    #: For wrong values only: what the fault needs, and the special value that it needs, if any.
     need: Need | None = None
     special: SpecialValue | None = None
 
@@ -49,7 +49,7 @@ class Key(NamedTuple):
 def key_of(part: Graded, probe: Probe) -> Key:
     """The key of some wrong elements of one severity, or of a crash or the like.
 
-    For wrong numbers, this calls the backend through `probe`.
+    For wrong values, this calls the backend through `probe`.
     """
     if cause := part.finding.cause:
         return Key(part.finding.kind, cause)
@@ -72,6 +72,7 @@ def _run_alone(finding: Finding, probe: Probe) -> tuple[GeneratedCase | None, Ju
     The case is None if it cannot be cut. The judgement is None if the small case was not run.
     """
     case = finding.case
+    # A cut is checked against the value of the first output, so it cannot follow a later one.
     if finding.wrong is None or finding.output > 0 or not isinstance(case, GeneratedCase):
         return None, None
     right = case.expected[0].values_at(finding.wrong[:1]).reshape(())
@@ -87,9 +88,10 @@ def _run_alone(finding: Finding, probe: Probe) -> tuple[GeneratedCase | None, Ju
 
 
 def _need(finding: Finding, probe: Probe) -> Need:
-    """Finds what a fault of wrong numbers needs, by up to three more calls."""
+    """Finds what a fault of wrong values needs, by up to three more calls."""
     assert finding.wrong is not None
-    if not isinstance(finding.case, GeneratedCase):  # a stored example says what it needed
+    if not isinstance(finding.case, GeneratedCase):
+        # A stored example lists its needs, and a failure that needed nothing lists none.
         needs = finding.stored.needs if finding.stored else ()
         return next((need for need in Need if need.value in needs), Need.NOTHING)
     if wrong_alone(finding, probe):
@@ -97,11 +99,11 @@ def _need(finding: Finding, probe: Probe) -> Need:
     controls = Controls(finding, probe)
     first_element = finding.only(np.arange(finding.wrong.size) == 0)
     # These two give None if the outputs do not change, or if the call cannot be made.
-    again = controls.again()
-    if again and not recurring(first_element, again):
-        return Need.BAD_LUCK
+    changed_rerun = controls.again()
+    if changed_rerun and not recurring(first_element, changed_rerun):
+        return Need.INTERMITTENT
     contiguous = controls.contiguous()
     if contiguous and not recurring(first_element, contiguous):
         return Need.A_VIEW
-    cut, _ = _run_alone(finding, probe)
+    cut, _ = _run_alone(finding, probe)  # cached since `wrong_alone`
     return Need.OTHER_ELEMENTS if cut else Need.UNKNOWN

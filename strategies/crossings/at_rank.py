@@ -21,7 +21,10 @@ def only_if(condition: object) -> Row | list[Row]:
 
 
 class AtRank:
-    """A list has a row for each level of a factor. The plain level comes first, if there is one."""
+    """The factors that a crossing can name. Each is a list, with a row for each of its levels.
+
+    The plain level comes first, if there is one. A single row is a setting for all of a crossing.
+    """
 
     def __init__(self, table: FactorTable, rank: int) -> None:
         self.table = table
@@ -49,13 +52,13 @@ class AtRank:
 
     @cached_property
     def paths(self) -> list[Row]:
-        """The simplest path computes most, since nothing is broadcast. But it moves nothing."""
+        """Every path. The simplest is first, or last for data movement, where it only copies."""
         simplest, *others = self.questions.paths
         return [*others, simplest] if self.table.moves_data else [simplest, *others]
 
     @cached_property
     def busy_paths(self) -> list[Row]:
-        """Without a path that only copies its input, on which a costly case would be wasted."""
+        """The paths but for one that only copies, on which a costly case would be wasted."""
         last_is_a_copy = self.table.moves_data and self.questions.has_identity_path
         return self.paths[:-1] if last_is_a_copy and len(self.paths) > 1 else self.paths
 
@@ -150,7 +153,7 @@ class AtRank:
 
     @property
     def other_aims(self) -> list[Row]:
-        """Those that are not the filler, which all the cases about shapes have."""
+        """The aims other than the filler, which all the cases about shapes have already."""
         names = [aim for aim in self.hints.aims if aim != self.hints.filler_aim]
         return [self.table.holding(FILLER, aim) for aim in names]
 

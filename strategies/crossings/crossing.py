@@ -1,4 +1,8 @@
-"""What a crossing is, and how its rows are chosen."""
+"""What a crossing is, and how its rows are chosen.
+
+For example, the factors [paths, sizes, layouts] at strength 2 give a row for each path with each
+size, and those rows take the layouts in turn. If that is more than `most` rows, the first are kept.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,9 +28,9 @@ class Crossing:
     factors: Callable[[AtRank], Sequence[Part]]
     #: The entry's nearest rank stands in for one that it lacks.
     ranks: Sequence[int] = (2,)
-    #: So many of the factors, from the first, meet in every combination. The others take turns.
+    #: How many of the factors, from the first, meet in every combination. The others take turns.
     strength: int = 1
-    #: The most rows at `standard`, and at `smoke`. A row costs a case, unless another has room.
+    #: The most rows at `standard`, and at `smoke`. A row costs a case, unless it fits into one.
     most: int
     at_smoke: int = 0
     #: Whether it tests shapes and layouts, which is the same work in every dtype of one width.
@@ -38,14 +42,14 @@ class Crossing:
     def rows(
         self, at_ranks: Sequence[AtRank], strength: int, most: int, random: Random
     ) -> list[Row]:
-        """At most so many rows. The ranks take turns, so one that needs few has all of its own."""
+        """At most `most` rows. The ranks take turns, so a rank that has few rows keeps them all."""
         by_rank = [_rows([at.filler, *self.factors(at)], strength, random) for at in at_ranks]
         in_turn = chain.from_iterable(zip_longest(*by_rank))
         return list(islice(filter(None, in_turn), most))
 
 
 def _rows(parts: Sequence[Part], strength: int, random: Random) -> Iterator[Row]:
-    """Rows in an order of which any beginning has each level of each factor about equally often."""
+    """The rows at one rank. Any prefix has each level of each factor about equally often."""
     factors = [k for k, part in enumerate(parts) if not isinstance(part, dict)]
     levels = [[part] if isinstance(part, dict) else part for part in parts]
     if not all(levels):
@@ -64,17 +68,18 @@ def _rows(parts: Sequence[Part], strength: int, random: Random) -> Iterator[Row]
 
 
 def _passes(levels: Sequence[Row], random: Random) -> Iterator[list[Row]]:
-    """The levels again and again, in a random order. The first level of all is the plain one."""
+    """The levels again and again, each time shuffled. The plain level leads the first pass."""
     for number in count():
         kept = 0 if number else 1
         yield [*levels[:kept], *random.sample(levels[kept:], len(levels) - kept)]
 
 
 def _diagonal(step: int, counts: Sequence[int]) -> Iterator[int]:
-    """A position among each of so many levels. Steps up to their product give every combination.
+    """For one row, the position of its level in each factor. `counts` are the numbers of levels.
 
-    All positions move on at each step. One moves a further place whenever it would otherwise begin
-    to repeat its combinations with the earlier ones.
+    The steps up to the product of the counts give every combination once. All positions advance at
+    each step, and one skips a place where it would otherwise repeat a combination. For counts of
+    (2, 2), the steps give (0, 0), (1, 1), (0, 1) and (1, 0).
     """
     earlier = 1
     for levels in counts:

@@ -1,4 +1,8 @@
-"""The rows that put each special value, or every 16-bit value, in each input."""
+"""The rows that put each special value, or every 16-bit value, in each input.
+
+A row sets some factors. `values(i)` is the factor for the class of values of input i. Under the
+class EACH, the input holds one special value: SPECIAL_INDEX says which, and SPOT says where.
+"""
 
 from collections.abc import Iterator
 from math import prod
@@ -16,63 +20,73 @@ from opcert.strategies.valid.fitting import Formed
 from opcert.strategies.valid.space import Space
 
 _16_BIT_PATTERNS = 1 << 16
-#: Which of these main shapes gives an input room for them all depends on the shape family.
+#: Candidate main shapes. The first that gives an input at least 65,536 elements is used.
 _SHAPES_FOR_16_BITS = (256, 256), (_16_BIT_PATTERNS, 2), (2, _16_BIT_PATTERNS), (_16_BIT_PATTERNS,)
-#: So many paths are searched for those on which an input has one element.
+#: The most paths to search for those on which an input has a single element.
 _PATHS_SEARCHED = 16
 
 
 def each_special_value(at: AtRank, position: int | None = None) -> list[Row]:
-    """One input is filled with each of its special values in turn. By default, each input is."""
+    """A row for each special value of the input at `position`, or of every input for None."""
     if at.table.moves_data:
         return []
     rows = []
     for i in at.space.data if position is None else [position]:
         indices = levels(SPECIAL_INDEX, range(at.table.special_count(i)))
-        rows += cross({values(i): Values.EACH, SPOT: None}, indices)
+        rows += cross({values(i): Values.EACH, SPOT: None}, indices)  # no spot: the whole input
     return rows
 
 
 def each_special_value_as_a_scalar(at: AtRank) -> list[Row]:
-    """On the paths where that input has one element, and another has more."""
-    others = [Values.MIXED]
+    """Rows in which one input is a single special value, broadcast against a larger input."""
+    classes_of_others = [Values.MIXED]
     if at.hints.landmarks:
-        # A scalar at a landmark may select another formula, which must hold for any magnitude.
-        others.append(Values.BITS)
+        # A kernel may have a fast path for such a scalar, as for an exponent of 2. Random bits in
+        # the other input test that path at every magnitude.
+        classes_of_others.append(Values.BITS)
     rows = []
     for i in at.space.data:
         for path in _paths_with_one_element(at, i):
-            rows += cross(at.holding(*others), path, each_special_value(at, i))
+            rows += cross(at.holding(*classes_of_others), path, each_special_value(at, i))
+    # The family's other options are spread over these rows, without adding any.
     return in_turn(rows, cross(*at.questions.not_about_axes)) if rows else []
 
 
 def _paths_with_one_element(at: AtRank, position: int) -> Iterator[Row]:
-    """Any other input of one element gets an ordinary value, so that it hides nothing."""
+    """The paths on which the input at `position` has one element, and some other input has more.
+
+    Any other input of one element gets an ordinary value, as a NaN there would mask every result.
+    """
     space = at.space
     for path in at.questions.paths[:_PATHS_SEARCHED]:
+        # With `min` in place of a random number, any further question gets its lowest answer.
         answerer = answerer_for(at.questions.simplest | path, randint=min)
         formed = space.unconstrained_form((2,) * at.rank, answerer)
         if not formed.form.inputs:  # the family refused these answers
             continue
         single = [i for i in space.data if _elements(formed, i) == 1]
-        if position in single and single != space.data:
+        are_all_single = single == space.data
+        if position in single and not are_all_single:
             yield path | dict.fromkeys(map(values, single), Values.ORDINARY)
 
 
-def every_pattern(at: AtRank) -> list[Row]:
-    """All patterns of each 16-bit input, all pairs of 8-bit inputs, and a spread of wider ones."""
+def every_bit_pattern(at: AtRank) -> list[Row]:
+    """Rows with every value of a 16-bit input, and with every pair of values of 8-bit inputs.
+
+    A wider input gets 65,536 evenly spaced bit patterns.
+    """
     table, space = at.table, at.space
     rows = []
     for i in space.data:
         contents = table.holding(Values.ORDINARY) | {values(i): Values.EVERY}
-        rows.append(_whole(at, _shape_for_16_bits(space, i)) | contents)
+        rows.append(_without_repeats(at, _shape_for_16_bits(space, i)) | contents)
     if len(space.data) > 1 and all(dtype.itemsize == 1 for dtype in space.data_dtypes.values()):
-        rows.append(_whole(at, (256, 256)) | table.holding(Values.EVERY))
+        rows.append(_without_repeats(at, (256, 256)) | table.holding(Values.EVERY))
     return rows
 
 
-def _whole(at: AtRank, shape: Shape) -> Row:
-    """A case of this shape in the simplest form, whose values are all its own."""
+def _without_repeats(at: AtRank, shape: Shape) -> Row:
+    """A case of exactly this shape, in the simplest form, that does not repeat a smaller one."""
     simplest = at.table.questions(at.table.nearest_rank(len(shape))).simplest
     return simplest | exactly(shape) | {MAY_REPEAT: False}
 

@@ -260,7 +260,7 @@ CROSSINGS = [
     OfValues(
         name="every value of 16 bits",
         catches="a fault at a few isolated values, such as one wrong entry of a table",
-        factors=lambda at: [specials.every_pattern(at), _settings_for_16_bits(at)],
+        factors=lambda at: [specials.every_bit_pattern(at), _settings_for_16_bits(at)],
         strength=2,
         most=_MOST_SETTINGS_FOR_16_BITS,
         at_smoke=2,

@@ -48,7 +48,7 @@ _EVERYDAY_RANKS = [1, 2, 2, 3, 3, 4]
 _EVERYDAY_ROUNDINGS = [Rounding.VARIED, Rounding.VARIED, Rounding.VARIED, *Rounding]
 #: An input with fewer elements than this gets the filler for small inputs.
 _SMALL_INPUT = 32
-#: Two rows that set the sizes of different axes share a case only if it costs no more than this.
+#: The most that a case may cost if it merges two rows that each fix the size of an axis.
 _MOST_COST_WHEN_SHARED = 1 << 15
 
 
@@ -66,7 +66,7 @@ class FactorTable:
         self.value_classes = (
             contents.MOVED_CLASSES if self.moves_data else contents.COMPUTED_CLASSES
         )
-        #: No input of values is a view.
+        #: The row that makes every input in `space.data` contiguous.
         self.contiguous: Row = dict.fromkeys(map(layout, space.data), Strides.CONTIGUOUS)
         self._everyday_ranks = list(map(self.nearest_rank, _EVERYDAY_RANKS))
 
@@ -95,8 +95,9 @@ class FactorTable:
             return notable_values(dtype, space.landmarks(attrs, dtype)).size
 
     def can_share(self, row: Row, wanted: Row) -> bool:
-        """Whether two rows can be one case, without their classes of size making it too large."""
-        if not any(sizes.is_size(factor) and factor not in row for factor in wanted):
+        """Whether `wanted` can be merged into `row` without making the case too large."""
+        fixes_a_new_size = any(sizes.is_size(factor) and factor not in row for factor in wanted)
+        if not fixes_a_new_size:  # so the case cannot grow
             return True
         both = row | wanted
         if (both.get(TOTAL) or 0) > _MOST_COST_WHEN_SHARED:
@@ -164,7 +165,11 @@ class FactorTable:
         return row
 
     def _strides(self, row: Row, randint: RandInt) -> tuple[Strides, ...]:
-        """The layout of each input. In one case of four, those left free may be views."""
+        """The layout of each input.
+
+        With probability 1/4, the inputs whose layout the row does not set get a random one. Those
+        that the operator declares `dense` are always contiguous.
+        """
         space = self.space
         if self.strided and randint(0, 3) == 3:
             free = [layout(i) for i in space.data if layout(i) not in row]

@@ -14,12 +14,17 @@ from opcert.specs.dtypes import Shape
 
 
 def _table_length_and_count(n: int, draw: Draw) -> tuple[int, int]:
-    """Pick the indexed axis's length and the number of indices. n is the main shape's size."""
+    """Pick the indexed axis's length and the number of indices. n is the main shape's size.
+
+    In the usual option the two differ by one, so that a kernel that confuses them is wrong. An axis
+    of size 0 or 1 keeps that size, since its case is about that.
+    """
     longer = n + 1 if n > 1 else n
     third = ceil(n / 3)
-    three, single = min(n, 3), min(n, 1)  # neither is more than n
-    options = [(longer, n), (n, n), (n, third), (third, n), (three, n), (single, n), (n, single)]
-    if draw.degenerate:  # no indices at all
+    at_most_3, at_most_1 = min(n, 3), min(n, 1)
+    options = [(longer, n), (n, n), (n, third), (third, n)]
+    options += [(at_most_3, n), (at_most_1, n), (n, at_most_1)]
+    if draw.degenerate:  # no indices at all, into a table that is not empty
         options.append((n or 2, 0))
     return draw.pick("lengths", options)
 
@@ -28,8 +33,8 @@ def shape_of_indices(count: int, most_axes: int, draw: Draw) -> Shape:
     """Pick a shape for about `count` indices, with one to three axes but at most `most_axes`."""
     side = max(isqrt(count), 1)
     matrix = side, ceil(count / side)
-    cube = min(side, 2), ceil(side / 2), matrix[1]
-    shape = draw.pick("axes of indices", [(count,), matrix, (count, 1), cube])
+    three_axes = min(side, 2), ceil(side / 2), matrix[1]  # the matrix's first axis, split in two
+    shape = draw.pick("axes of indices", [(count,), matrix, (count, 1), three_axes])
     return shape if len(shape) <= most_axes else (count,)
 
 
@@ -59,7 +64,7 @@ def table_and_elements(shape: Shape, axis: int, draw: Draw) -> tuple[Data, Indic
     """
     table, count = table_and_count(shape, axis, draw)
     axes = range(len(shape))
-    # The indices are a third shorter on no axis, on all, the first, the last, or the middle ones.
+    # The axes on which the indices are a third shorter: none, all, the first, last or middle.
     shorter = draw.pick("shorter axes", [(), axes, axes[:1], axes[-1:], axes[1:-1]])
     sizes = tuple(n - (n + 1) // 3 if a in shorter else n for a, n in enumerate(shape))
     return table, Indices(resized(sizes, axis, count), size=table.shape[axis])
@@ -74,12 +79,16 @@ def table_and_coordinates(
     with (4, 2) indices has two indexed axes, and the indices pick a shape of (4, 7).
     """
     # How many of the table's axes are indexed, which is also the length of a row of coordinates.
+    # The drawn axis may be negative, so `%` normalises it.
     depth = draw.axis("last indexed axis", len(shape)) % len(shape) + 1
     indexed, rest = shape[:depth], shape[depth:]
     size, count = _table_length_and_count(prod(indexed), draw)
-    if size < prod(indexed):  # shorten each axis, and give neighbours different sizes
+    if size < prod(indexed):
+        # Shrink the indexed axes to about `size` elements in all. Neighbouring axes differ by one,
+        # so that a kernel that takes the stride of the wrong axis is wrong.
         side = round(size ** (1 / depth))
         indexed = tuple(min(n, side + axis % 2) for axis, n in enumerate(indexed))
+    # Both the indices (rows and one more axis) and the output (rows and rest) must fit MAX_RANK.
     rows = shape_of_indices(count, MAX_RANK - max(len(rest), 1), draw)
     indices = indices_along((*rows, depth), axis=0, size=indexed, negative=negative)
     return Data(indexed + rest), indices, rows + rest

@@ -1,6 +1,6 @@
 """Adds and Muls: arithmetic with a float32 attribute, on integer tensors too.
 
-On floats each is one rounded step. Most of this file is about integers, which a kernel converts to
+On floats each rounds once. Most of this file is about integers, which a kernel converts to
 float32, computes on, and truncates back. So 7·0.5 is 3, and from 2^24 up several results are right.
 """
 
@@ -23,13 +23,16 @@ from opcert.specs.dtypes import DTYPES, Array, DType, is_float, limits
 from opcert.specs.entry import Entry
 
 #: The operation `(x, value)`, which is `add` or `mul`.
-Step = Callable[[Any, float], Any]
+Operation = Callable[[Any, float], Any]
 
 _IN_FLOAT32 = Precision()
 
 
 def ends(dtype: DType) -> Array:
-    """The ends of the dtype's range. The landmarks are the x that give these results, or 0."""
+    """The results at which overflow or underflow begins, in this dtype and in float32.
+
+    The landmarks of Adds and Muls are the inputs whose result is one of these, or is 0.
+    """
     if is_float(dtype):
         return np.array(both_signs(*range_limits(dtype)))
     return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], float)
@@ -38,43 +41,44 @@ def ends(dtype: DType) -> Array:
 def may_not_fit(result: Array, dtype: DType) -> Array:
     """A mask of the results that may not fit the integer dtype, after two roundings in float32."""
     info = np.iinfo(dtype)
-    reach = result * (1 + 4 * _IN_FLOAT32.u)
-    return np.asarray((reach <= info.min - 1.0) | (reach >= info.max + 1.0))
+    # Two roundings move it by about 2u at most. 4u leaves room for the terms of higher order.
+    largest_possible = result * (1 + 4 * _IN_FLOAT32.u)
+    return np.asarray((largest_possible <= info.min - 1.0) | (largest_possible >= info.max + 1.0))
 
 
-def mostly_fitting(step: Step, smaller: Step) -> Callable[..., dict[str, Array]]:
+def mostly_fitting(operation: Operation, smaller: Operation) -> Callable[..., dict[str, Array]]:
     """Make a `valid=` function that keeps most integer results in range, so that they are judged.
 
-    Where `step(x, value)` may not fit, it replaces x by `smaller(x, value)`. The dtype's minimum
-    and maximum stay as they are.
+    Where `operation(x, value)` may not fit, it replaces x by `smaller(x, value)`. The dtype's
+    minimum and maximum stay as they are.
     """
 
-    def fitted(value: float, x: Array) -> Array:
+    def without_overflow(value: float, x: Array) -> Array:
         info, wide = np.iinfo(x.dtype), x.astype(float)
-        stray = may_not_fit(step(wide, value), x.dtype) & (x != info.min) & (x != info.max)
-        fitting = x.copy()
-        fitting[stray] = smaller(wide[stray], value)
-        return fitting
+        overflows = may_not_fit(operation(wide, value), x.dtype) & (x != info.min) & (x != info.max)
+        new_x = x.copy()
+        new_x[overflows] = smaller(wide[overflows], value)
+        return new_x
 
     def repair(x: Array, value: float) -> dict[str, Array]:
-        return {} if is_float(x.dtype) else {"x": in_pieces(partial(fitted, value), x)}
+        return {} if is_float(x.dtype) else {"x": in_pieces(partial(without_overflow, value), x)}
 
     return repair
 
 
-def on_integers(step: Step, x: Array, value: float, or_nearest: bool = False) -> AnyOf:
-    """What is accepted on integers: the step, in float32 or better, and then truncated.
+def on_integers(operation: Operation, x: Array, value: float, or_nearest: bool = False) -> AnyOf:
+    """What is accepted on integers: the operation, in float32 or better, and then truncated.
 
     With `or_nearest`, it may be rounded to the nearest integer instead.
     """
-    result = np.asarray(step(x.astype(float), value))
+    result = np.asarray(operation(x.astype(float), value))
     open = may_not_fit(result, x.dtype)
     usual = np.where(open, 0, result).astype(x.dtype)
 
     def rejects(got: Array) -> Array:
         """A mask of the wrong elements. Bounds are computed only where `got` is not `usual`."""
         differs = np.asarray(got != usual)
-        least, most = _accepted_range(step, x[differs].astype(float), value, or_nearest)
+        least, most = _accepted_range(operation, x[differs].astype(float), value, or_nearest)
         seen = got[differs].astype(float)
         wrong = differs.copy()
         wrong[differs] = (seen < least) | (seen > most)
@@ -83,17 +87,19 @@ def on_integers(step: Step, x: Array, value: float, or_nearest: bool = False) ->
     return AnyOf(usual, rejects, open)
 
 
-def _accepted_range(step: Step, x: Array, value: float, or_nearest: bool) -> tuple[Array, Array]:
+def _accepted_range(
+    operation: Operation, x: Array, value: float, or_nearest: bool
+) -> tuple[Array, Array]:
     """The least and the greatest integer that a right kernel may give. x is in float64."""
     # Above 2^24, x itself may round to float32, and `outward` widens an interval to include that.
-    # `slack` is one ULP of double. It covers what an int64 lost in float64, and lets a tie round
-    # either way, as it does in CANN's kernels.
+    # `slack` is one ULP of double, for two reasons. An int64 may have lost that much in float64.
+    # And an x halfway between two float32 values may convert to either, as in CANN's kernels.
     slack = np.where(abs(x) * _IN_FLOAT32.u > 1, np.spacing(abs(x)), 0)
     operands = _IN_FLOAT32.outward(x - slack, x + slack)
-    results = [step(operand, value) for operand in operands]
+    results = [operation(operand, value) for operand in operands]
     # In double, 5 - 1e-20 is 5, but the exact sum truncates to 4. `past_the_sum` gives the next
     # double beyond an inexact sum, so that 4 is accepted too.
-    if step is add:
+    if operation is add:
         results += [past_the_sum(operand, np.array(value)) for operand in operands]
     lo, hi = _IN_FLOAT32.outward(np.min(results, axis=0), np.max(results, axis=0))
     least, most = np.trunc(lo), np.trunc(hi)
@@ -116,6 +122,7 @@ def huge_addend(entry: Entry) -> float:
     },
     dtypes=NUMBERS,
     landmarks=lambda dtype, value: np.append(ends(dtype), 0) - value,
+    # A sum overflows only if x has the sign of value, so x takes the other sign.
     valid=mostly_fitting(add, smaller=lambda x, value: -x / 2),
     monotonic=True,
 )

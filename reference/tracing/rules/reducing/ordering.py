@@ -26,25 +26,29 @@ def sort(step: Step, x: Node, dim: int, descending: bool, stable: bool | None = 
         count = step.node.shape[dim] if x.shape else 1
         return np.moveaxis(array[..., :count], -1, dim)
 
-    def positions() -> Value:
-        order, first, last = map(restored, _order(rows(step.real(x)), descending, bool(stable)))
-        return between(step, order, first, last)
+    def values() -> Value:
+        return _sorted(rows(step.unrounded(x)), descending).moved(restored)
 
-    return lambda: _sorted(rows(step.unrounded(x)), descending).moved(restored), positions
+    def positions() -> Value:
+        order, least, greatest = map(restored, _order(rows(step.real(x)), descending, bool(stable)))
+        return between(step, order, least, greatest)
+
+    return values, positions  # functions, so that a result that is not used is not computed
 
 
 @rule("topk", exact=True)
 def topk(step: Step, x: Node, k: int, dim: int, largest: bool, sorted: bool) -> Any:
     if not sorted and k > 1:
         raise CannotFollow("aten.topk with sorted=False, whose results may be in any order")
+    # `sort` cuts its results to this node's shape, which has k elements along `dim`.
     return sort(step, x, dim, largest)
 
 
 def _sorted(rows: Real, descending: bool) -> Real:
     """The rows sorted along the last axis. One open element leaves its whole row open.
 
-    The k-th smallest value cannot fall if an element rises. So its bounds are the k-th smallest
-    lower bound and the k-th smallest upper bound.
+    Increasing an element never decreases the k-th smallest value. So its bounds are the k-th
+    smallest lower bound and the k-th smallest upper bound.
     """
 
     def ranked(array: Array) -> Array:
@@ -69,6 +73,7 @@ def _order(rows: Real, descending: bool, stable: bool) -> tuple[Array, Array, Ar
     Elements whose bounds overlap may swap, and so may ties unless the sort is stable.
     """
     lo, hi, open = rows.settled()
+    # NaN sorts last. It becomes +∞, and the same call turns +∞ into the largest finite float.
     value, lo, hi = (np.nan_to_num(a, nan=np.inf) for a in (rows.value, lo, hi))
     if descending:
         value, lo, hi = -value, -hi, -lo
@@ -77,13 +82,15 @@ def _order(rows: Real, descending: bool, stable: bool) -> tuple[Array, Array, Ar
     # At each gap between two ranks: the greatest upper bound before it, and the least lower bound
     # after it. If before < after, no element can cross that gap.
     before = np.maximum.accumulate(hi, -1)[..., :-1]
-    after = np.minimum.accumulate(lo[..., ::-1], -1)[..., -2::-1]
+    least_from_here_on = np.flip(np.minimum.accumulate(np.flip(lo, -1), -1), -1)
+    after = least_from_here_on[..., 1:]
     # A stable sort of exact values has only one right order, even with ties.
     is_fixed = stable & (lo == hi).all(-1, keepdims=True)
-    starts = np.ones(rows.shape, bool)  # of the runs of ranks that may change places
+    # True at the first rank of each group whose elements may swap.
+    starts = np.ones(rows.shape, bool)
     starts[..., 1:] = ((before < after) | is_fixed) & ~open.any(-1, keepdims=True)
-    # Number the runs. Each rank may get any position from the least to the greatest in its run.
-    run = starts.cumsum().reshape(rows.shape) - 1
-    first = np.minimum.reduceat(order.ravel(), np.flatnonzero(starts))[run]
-    last = np.maximum.reduceat(order.ravel(), np.flatnonzero(starts))[run]
-    return order, first, last
+    # Number the groups. A rank may get any position from the least to the greatest in its group.
+    group = starts.cumsum().reshape(rows.shape) - 1
+    least = np.minimum.reduceat(order.ravel(), np.flatnonzero(starts))[group]
+    greatest = np.maximum.reduceat(order.ravel(), np.flatnonzero(starts))[group]
+    return order, least, greatest
