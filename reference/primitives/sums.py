@@ -93,7 +93,8 @@ def summed(
         above = (positive + error > precision.max) | (fold(np.add, terms == np.inf, 0) > 0)
         below = (negative + error > precision.max) | (fold(np.add, terms == -np.inf, 0) > 0)
         if divisor is not None:
-            error = _mean_error(error, is_exact, quantum, count, size, divisor, precision)
+            cancels = is_exact & (np.minimum(positive, negative) >= size / 4)
+            error = _mean_error(error, cancels, quantum, count, size, divisor, precision)
         error = np.where(np.isfinite(value), error, 0)
         usual = value - error, value + error
         return [
@@ -108,7 +109,7 @@ def summed(
 
 def _mean_error(
     error: Array,
-    is_exact: Array,
+    cancels: Array,
     quantum: Array,
     count: Array,
     size: Array,
@@ -117,8 +118,9 @@ def _mean_error(
 ) -> Array:
     """The error of a mean, given the `error` of its sum. `length` is the divisor n.
 
-    The sum has `count` non-zero terms, Σ|term| is `size`, and `is_exact` marks the sums that have
-    no error. A kernel may multiply the sum, or each term, by a rounded 1/n.
+    The sum has `count` non-zero terms, and Σ|term| is `size`. `cancels` marks the sums that have
+    no error, and in which each sign has at least a quarter of `size`. A kernel may multiply the
+    sum, or each term, by a rounded 1/n.
     """
     u = precision.u
     # If each term is scaled first, 1/n and the product add two roundings to the sum's count - 1.
@@ -126,9 +128,10 @@ def _mean_error(
     scaled_first = (count + 2) * u * size
     # On a long row, that much error would hide a lost term. So where the plain sum is exact, the
     # error is capped at quantum/2, which is less than any term. The cap is never below 4u·size,
-    # which is twice the two roundings.
+    # which is twice the two roundings. Terms of one sign get no cap: their running sum only grows,
+    # and so do the errors of a right kernel that scales them first.
     capped = np.minimum(scaled_first, np.maximum(quantum / 2, 4 * u * size))
-    error = np.maximum(error, np.where(is_exact, capped, scaled_first))
+    error = np.maximum(error, np.where(cancels, capped, scaled_first))
     underflows = quantum / length < precision.tiny
     return np.asarray(error / length + np.where(underflows, (count + 1) * precision.underflow, 0))
 
