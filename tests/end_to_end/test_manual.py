@@ -117,10 +117,13 @@ def test_the_counts_of_faulty_and_sound_kernels_are_true():
 
 def test_the_counts_of_reported_bugs_are_true():
     by_folder = Counter(name.partition(".")[0] for name in bugs())
-    total, for_models = by_folder.total(), by_folder["models"]
-    assert f"| Simple ones | {total - for_models} |" in unwrapped("docs/benchmarks.md")
-    assert f"norms and the like | {for_models} |" in unwrapped("docs/benchmarks.md")
-    assert f"of {total} bugs from public reports" in unwrapped("README.md")
+    unseen = by_folder["contractions"] + by_folder["libraries"]
+    assert f"Contractions and attention | {by_folder['contractions']} |" in unwrapped(
+        "docs/benchmarks.md"
+    )
+    assert f"Other operators | {by_folder['libraries']} |" in unwrapped("docs/benchmarks.md")
+    assert f"of {by_folder.total() - unseen} further" in unwrapped("docs/benchmarks.md")
+    assert f"of {unseen} bugs from public reports" in unwrapped("README.md")
 
 
 def test_the_counts_of_fused_kernels_are_true(monkeypatch):

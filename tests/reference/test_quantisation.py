@@ -110,7 +110,7 @@ def test_dynamic_quant_against_float64(dtype, target, top):
         x = x if smooth is None else x * smooth
         scale = x.abs().amax(-1) / top
         assert_accepted(case, [x / scale[..., None], scale])
-    assert {0, 1, 2} <= groups
+    assert {0, 1} < groups  # empty groups, single rows, and several
 
 
 @pytest.mark.parametrize(

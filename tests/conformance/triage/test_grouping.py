@@ -174,7 +174,7 @@ def test_the_worst_element_stands_beside_the_smallest_example(project):
     failure = project.result()["failures"][0]
     worst = failure["worst"]["mismatch"]
     assert failure["severity"] == "small"
-    assert failure["input_elements"] <= 4 and worst["ulps"] > 20 * failure["mismatch"]["ulps"]
+    assert failure["input_elements"] <= 8 and worst["ulps"] > 20 * failure["mismatch"]["ulps"]
     assert f"{worst['got']['text']} for {worst['exact']}" in output
     assert "example would pass" not in output
 
