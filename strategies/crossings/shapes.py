@@ -179,12 +179,13 @@ CROSSINGS = [
             at.usual_options,
             at.other_options,
             at.parameters.default_and_changed,
-            at.paths[1:4],
+            # In the order of the paths, these change the last two axes, and then only the first.
+            at.paths[1:4] + at.paths[len(at.paths) // 2 :][:1],
             {TOTAL: TINY} | VARIED,
         ],
         ranks=(5,),
         strength=3,
-        most=36,
+        most=48,
     ),
     Crossing(
         name="one element × ranks",

@@ -30,7 +30,7 @@ def test_the_wrong_twin_passes_allclose_and_fails_its_check(name, monkeypatch, t
     usual = [torch.randn(shape) for shape in shapes]
     assert torch.allclose(wrong(*usual), reference(*usual), atol=1e-5)
 
-    settings = {"device": "cpu", "level": "smoke", "time_budget": 600}
-    check_kernel(right, reference, inputs, out=tmp_path / "right", **settings)
+    settings = {"device": "cpu", "time_budget": 600}
+    check_kernel(right, reference, inputs, out=tmp_path / "right", level="smoke", **settings)
     with pytest.raises(AssertionError, match=r"1\. value"):
         check_kernel(wrong, reference, inputs, out=tmp_path / "wrong", **settings)

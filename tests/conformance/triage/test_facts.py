@@ -61,7 +61,10 @@ def finished(name, level, max_elements=None):
 
 
 def facts_of(name, level):
-    return [fact for failure in finished(name, level).failures for fact in failure.facts]
+    failures = finished(name, level).failures
+    if level == "standard":  # there, the cases of special values may make a failure of their own
+        failures = failures[:1]
+    return [fact for failure in failures for fact in failure.facts]
 
 
 @pytest.mark.sampled(every=6)
