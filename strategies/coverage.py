@@ -4,7 +4,7 @@ A *class* is a named property of a case, such as having an axis of size 1. A rep
 classes that a test covered, under one heading for each `Aspect`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
 from functools import lru_cache
 from math import prod
@@ -40,15 +40,58 @@ _VECTOR_LANES = 8
 
 def structure_classes(space: Space, recipe: Recipe) -> set[Class]:
     """The classes of a recipe's shape, layouts and form."""
-    classes = {*_shape_classes(recipe.shape), *_size_classes(space.family.names, recipe.shape)}
-    classes.add((Aspect.RANKS, str(len(recipe.shape))))
-    for i in space.data:
-        classes.add((Aspect.LAYOUTS, str(recipe.strides[i])))
-    if recipe.reversal:
-        classes.add((Aspect.LAYOUTS, str(recipe.reversal)))
-    for chosen in recipe.chosen:
-        classes.update(_form_classes(chosen))
-    return classes
+    return {*_shape_classes(recipe.shape), *_other_structure_classes(space, [recipe])}
+
+
+def content_classes(space: Space, recipe: Recipe) -> set[Class]:
+    """The classes of a recipe's values, attributes and scalar inputs."""
+    return set(_content_classes(space, [recipe]))
+
+
+def classes_covered(space: Space, cases: Sequence[tuple[Recipe, Sequence[Shape]]]) -> set[Class]:
+    """All the classes of some cases, each given as its recipe and the shapes of its tensors.
+
+    A recipe's main shape need not be that of a tensor. So a class of shape counts only if the main
+    shape and some tensor both have it.
+    """
+    recipes = [recipe for recipe, _ in cases]
+    of_shapes = (
+        (Aspect.SHAPES, name)
+        for name, holds in _SHAPE_CLASSES.items()
+        if any(holds(recipe.shape) and any(map(holds, shapes)) for recipe, shapes in cases)
+    )
+    others = _other_structure_classes(space, recipes)
+    return {*of_shapes, *others, *_content_classes(space, recipes)}
+
+
+def _other_structure_classes(space: Space, recipes: Sequence[Recipe]) -> Iterator[Class]:
+    """The classes of rank, size, layout and form that any of the recipes has."""
+    for rank in {len(recipe.shape) for recipe in recipes}:
+        yield Aspect.RANKS, str(rank)
+    # Each named dimension has a class of size, or else the last axis has.
+    shapes = [recipe.shape for recipe in recipes if 0 not in recipe.shape]
+    for k, name in enumerate(reversed(space.family.names or ("last axis",)), start=1):
+        for size in {shape[-k] for shape in shapes if len(shape) >= k}:
+            yield Aspect.SIZES, f"{name} {_size_class(size)}"
+    layouts = {recipe.strides[i] for recipe in recipes for i in space.data}
+    for layout in layouts | {recipe.reversal for recipe in recipes if recipe.reversal}:
+        yield Aspect.LAYOUTS, str(layout)
+    for chosen in {chosen for recipe in recipes for chosen in recipe.chosen}:
+        yield from _form_classes(chosen)
+
+
+def _content_classes(space: Space, recipes: Sequence[Recipe]) -> Iterator[Class]:
+    for values, aim in {(recipe.values, recipe.aim) for recipe in recipes}:
+        yield from ((Aspect.VALUES, str(values[i])) for i in space.data)
+        if aim:
+            yield Aspect.VALUES, aim
+        for i in space.scalars:
+            if tensor := space.entry.inputs[i]:
+                yield Aspect.ATTRIBUTES, f"{tensor.name or i} {values[i]}"
+    if any(len(options) > 1 for options in space.options.values()):
+        for recipe in recipes:
+            changed = [name for name, x in recipe.attrs.items() if x != space.defaults[name]]
+            yield Aspect.ATTRIBUTES, " + ".join(changed) or "defaults"
 
 
 @lru_cache(maxsize=1 << 12)
@@ -59,36 +102,6 @@ def _form_classes(chosen: Chosen) -> list[Class]:
         return []  # there is nothing to permute
     how = "plain" if answer == choice.simplest() else "varied"
     return [(Aspect.FORMS, f"{choice.name} {how}")]
-
-
-def present_in(classes: set[Class], shapes: Iterable[Shape]) -> set[Class]:
-    """The classes, without each class of shape that none of these tensor shapes has.
-
-    A recipe's classes come from its main shape, but the actual tensors may have other shapes.
-    """
-    return classes - _EVERY_SHAPE_CLASS.difference(*map(_shape_classes, shapes))
-
-
-def content_classes(space: Space, recipe: Recipe) -> set[Class]:
-    """The classes of a recipe's values, attributes and scalar inputs."""
-    classes = {(Aspect.VALUES, str(recipe.values[i])) for i in space.data}
-    if recipe.aim:
-        classes.add((Aspect.VALUES, recipe.aim))
-    changed = [name for name, value in recipe.attrs.items() if value != space.defaults[name]]
-    if any(len(options) > 1 for options in space.options.values()):
-        classes.add((Aspect.ATTRIBUTES, " + ".join(changed) or "defaults"))
-    for i in space.scalars:
-        if tensor := space.entry.inputs[i]:
-            classes.add((Aspect.ATTRIBUTES, f"{tensor.name or i} {recipe.values[i]}"))
-    return classes
-
-
-def _size_classes(names: tuple[str, ...], shape: Shape) -> list[Class]:
-    """The class of size of each named dimension, or else that of the last axis."""
-    if 0 in shape:
-        return []
-    last_axes = zip(reversed(names or ("last axis",)), reversed(shape), strict=False)
-    return [(Aspect.SIZES, f"{name} {_size_class(size)}") for name, size in last_axes]
 
 
 @lru_cache(maxsize=1 << 12)
@@ -103,31 +116,31 @@ def _size_class(size: int) -> str:
 
 @lru_cache(maxsize=1 << 12)
 def _shape_classes(shape: Shape) -> list[Class]:
-    return [(Aspect.SHAPES, name) for name, holds in _facts_of(shape).items() if holds]
+    return [(Aspect.SHAPES, name) for name, holds in _SHAPE_CLASSES.items() if holds(shape)]
 
 
-def _facts_of(shape: Shape) -> dict[str, bool]:
-    """The name of every class of shape, and whether this shape belongs to it."""
-    size = prod(shape)
+def _has_equal_sizes(shape: Shape) -> bool:
     long = [n for n in shape if n > 1]
-    tiled = [n for n in shape if n >= _SHORTEST_TILED_AXIS]
-    with_tails = [n for n in tiled if n % _VECTOR_LANES]
-    return {
-        EMPTY: size == 0,
-        ONE_ELEMENT: size == 1,
-        "unit axis": 1 in shape and bool(long),
-        "equal sizes": len(long) > 1 and len(set(long)) == 1,
-        "2^k": any(n.bit_count() == 1 for n in tiled),
-        "2^k + 1": any((n - 1).bit_count() == 1 for n in tiled),
-        "2^k - 1": any((n + 1).bit_count() == 1 for n in tiled),
-        "tails on two axes": len(with_tails) > 1,
-        "axis past 2^16": max(shape, default=0) > 1 << 16,
-        "past 2^16 elements": size > 1 << 16,
-        "past 2^20 elements": size > 1 << 20,
-        "past 2^24 elements": size > 1 << 24,
-        "past 2^31 elements": size > 1 << 31,
-    }
+    return len(long) > 1 and len(set(long)) == 1
 
 
-# Any shape gives all the names.
-_EVERY_SHAPE_CLASS: set[Class] = {(Aspect.SHAPES, name) for name in _facts_of(())}
+def _tiled(shape: Shape) -> list[int]:
+    return [n for n in shape if n >= _SHORTEST_TILED_AXIS]
+
+
+#: The name of every class of shape, and whether a shape belongs to it.
+_SHAPE_CLASSES: dict[str, Callable[[Shape], bool]] = {
+    EMPTY: lambda shape: 0 in shape,
+    ONE_ELEMENT: lambda shape: prod(shape) == 1,
+    "unit axis": lambda shape: 1 in shape and max(shape) > 1,
+    "equal sizes": _has_equal_sizes,
+    "2^k": lambda shape: any(n.bit_count() == 1 for n in _tiled(shape)),
+    "2^k + 1": lambda shape: any((n - 1).bit_count() == 1 for n in _tiled(shape)),
+    "2^k - 1": lambda shape: any((n + 1).bit_count() == 1 for n in _tiled(shape)),
+    "tails on two axes": lambda shape: sum(n % _VECTOR_LANES > 0 for n in _tiled(shape)) > 1,
+    "axis past 2^16": lambda shape: max(shape, default=0) > 1 << 16,
+    "past 2^16 elements": lambda shape: prod(shape) > 1 << 16,
+    "past 2^20 elements": lambda shape: prod(shape) > 1 << 20,
+    "past 2^24 elements": lambda shape: prod(shape) > 1 << 24,
+    "past 2^31 elements": lambda shape: prod(shape) > 1 << 31,
+}

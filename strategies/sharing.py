@@ -17,7 +17,7 @@ _STEPS = 1 << 16
 
 
 class Sharing(NamedTuple):
-    #: The same binary runs all the cases about shapes, in another dtype of this width.
+    #: Another test runs all the cases about shapes, such as the same binary in another dtype.
     shapes: bool = False
     #: Several entries of its spec file are tested. They are mostly one kernel in several dtypes.
     spare_crossings: bool = False

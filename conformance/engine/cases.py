@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import zip_longest
 
+from opcert.backends.outcome import OutcomeKind
 from opcert.backends.session.base import Session
+from opcert.conformance.planning.limits import why_withheld
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.definition import Operator
@@ -25,6 +27,7 @@ from opcert.strategies.valid.space import Space
 
 _LARGEST_KEPT = 1 << 13  # elements. For larger cases, building is little of the cost
 _MOST_KEPT = 1 << 21  # elements in all, which take about 100 MB with their references
+_TRIED_SHAPE = (2, 2)
 
 
 @dataclass(frozen=True)
@@ -136,7 +139,7 @@ def cases_for(test: Test, plan: Plan, session: Session) -> Cases:
         settings.seed,
         entry.bin_filename,
         entry.in_file,
-        shares_shapes=bool(test.same_binary and session.supports(test.same_binary)),
+        shares_shapes=_has_a_leader(test, session),
         shares_spare_crossings=test.tested_in_file >= LEAST_ENTRIES,
     )
     baseline_draw = test.earlier.draw if test.earlier else None
@@ -153,6 +156,20 @@ def cases_for(test: Test, plan: Plan, session: Session) -> Cases:
         capabilities.shape_pool,
     )
     return _latest_cases(terms, keep=len(plan.backends) > 1)
+
+
+def _has_a_leader(test: Test, session: Session) -> bool:
+    """Whether another test runs all the shapes for this one. The backend must take its entry.
+
+    A backend may say that it supports an entry, and then decline each call. So one is tried.
+    """
+    if not (test.leader and session.supports(test.leader)):
+        return False
+    space = Space(test.leader, session.open().degenerate_shapes, test.operator)
+    case = build(space, ordinary(space, _TRIED_SHAPE, seed=0))
+    if why_withheld(case, session.open()):
+        return False
+    return session.run(case).kind is OutcomeKind.RETURNED
 
 
 _latest_cases = lru_cache(maxsize=1)(Cases)

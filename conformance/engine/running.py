@@ -209,8 +209,13 @@ class Running:
         self.queue.put_back(batch[len(outcomes) :])
         for case, outcome in zip(batch, outcomes, strict=False):
             self.queue.note(case.recipe, outcome)
-            if not outcome.is_too_slow:
-                self._follow_up(case, outcome)
+        judged = [
+            (case, judge(case, outcome, self._accuracy, case.expected))
+            for case, outcome in zip(batch, outcomes, strict=False)
+            if not outcome.is_too_slow
+        ]
+        for case, judgement in judged:
+            self._take_in(case, judgement)
 
     def _outcomes(self, batch: list[GeneratedCase]) -> list[Outcome]:
         """Sends a batch to the backend.
@@ -222,8 +227,12 @@ class Running:
         return self._session.run_batch(batch, self._losses.timeout, rebuilds)
 
     def _follow_up(self, case: GeneratedCase, outcome: Outcome) -> Judgement:
-        """Judges an outcome, and gives the judgement to the tally, the search and the triage."""
         judgement = judge(case, outcome, self._accuracy, case.expected)
+        self._take_in(case, judgement)
+        return judgement
+
+    def _take_in(self, case: GeneratedCase, judgement: Judgement) -> None:
+        """Gives a case's judgement to the tally, the search and the triage."""
         self.tally.add(judgement, case.recipe)
         self._search.add(judgement)
         if self.cross_check:
@@ -232,7 +241,6 @@ class Running:
         # True if the case brought the backend down. Similar cases probably will too.
         if self._losses.add(judgement, has_failed):
             self.queue.postpone_like(case.recipe)
-        return judgement
 
     def _searched(self, case: GeneratedCase) -> Judgement | None:
         """Runs and judges a case of the search. None if it is withheld, or if time has run out.

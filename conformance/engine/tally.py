@@ -23,7 +23,7 @@ from opcert.specs.allowances import Allowance
 from opcert.specs.call import Output
 from opcert.specs.dtypes import Shape, is_float
 from opcert.strategies.arrays.build import GeneratedCase
-from opcert.strategies.coverage import Aspect, Class, content_classes, present_in, structure_classes
+from opcert.strategies.coverage import Aspect, Class, classes_covered
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.valid.space import Space
 
@@ -52,14 +52,12 @@ class Tally:
         #: Whether any case had elements. A framework may answer an empty case without a kernel.
         self.computed = False
 
-        #: How many cases each crossing still needs before it counts as covered.
+        #: How many cases each crossing needs, to count as covered.
         self._cases_needed = Counter(name for recipe in recipes for name in recipe.crossings)
-        #: The classes of case that the recipes so far have covered.
-        self._classes: set[Class] = set()
+        #: The recipe of each case that counts as coverage, with the shapes of its tensors.
+        self._ran: list[tuple[Recipe, list[Shape]]] = []
         #: Classes that a recipe may name, though an allowance keeps them from the backend.
         self._left_out: set[Class] = set()
-        #: The least and the greatest size of each named axis.
-        self._sizes: dict[str, tuple[int, int]] = {}
 
         self._errors = ErrorStatistics()
         self._sensitivity = Sensitivity()
@@ -105,7 +103,8 @@ class Tally:
         if not judgement.case.empty:
             self.computed = True
         if recipe:
-            self._add_coverage(recipe, judgement.case)
+            self._ran.append((recipe, judgement.case.shapes))
+            self.drawn += recipe.drawn
         self._add_elements(judgement)
         self._sensitivity.add(judgement)
         # There are no comparisons if the call failed outright.
@@ -131,28 +130,6 @@ class Tally:
         elif 2 * open >= looked_at:
             self._open_cases += 1
 
-    def _add_coverage(self, recipe: Recipe, case: OperatorCase) -> None:
-        if recipe.drawn:
-            self.drawn += 1
-        self._cases_needed.subtract(recipe.crossings)
-        self._classes |= present_in(structure_classes(self.space, recipe), case.shapes)
-        self._classes |= content_classes(self.space, recipe)
-        self._add_sizes(recipe.shape)
-
-    def _add_sizes(self, shape: Shape) -> None:
-        """Widens the recorded range of sizes of each named axis, to include this main shape.
-
-        The names belong to the last axes. With the names (m, n), the shape (2, 3, 5, 7) has m = 5,
-        n = 7 and "..." = 6.
-        """
-        names = self.space.operator.domain.shapes.names
-        sizes = dict(zip(names[::-1], shape[::-1], strict=False))
-        if names and len(shape) > len(names):
-            sizes[_LEADING_AXES] = prod(shape[: -len(names)])
-        for name, size in sizes.items():
-            low, high = self._sizes.get(name, (size, size))
-            self._sizes[name] = min(low, size), max(high, size)
-
     def add_correct(self, output: Output) -> None:
         """Counts a case in which every element is known to be the correctly rounded result."""
         self.cases += 1
@@ -173,7 +150,6 @@ class Tally:
 
     def counted(self, result: Result) -> Result:
         """The result, with all these counts filled in."""
-        axes = _LEADING_AXES, *self.space.operator.domain.shapes.names
         return replace(
             result,
             cases=self.cases,
@@ -187,7 +163,7 @@ class Tally:
             empty_cases=self._empty_cases,
             excused_elements=self.excused,
             covered=self._covered(),
-            sizes={axis: self._sizes[axis] for axis in axes if axis in self._sizes},
+            sizes=self._sizes(),
             invalid_cases=self.invalid.total(),
             sensitivity=self._sensitivity.value,
             errors=self._errors.record(),
@@ -195,8 +171,26 @@ class Tally:
 
     def _covered(self) -> dict[str, tuple[str, ...]]:
         """The names of the covered classes, by aspect."""
-        complete = {(Aspect.CROSSINGS, name) for name, n in self._cases_needed.items() if not n}
+        crossed = Counter(name for recipe, _ in self._ran for name in recipe.crossings)
+        needed = self._cases_needed.items()
+        complete = {(Aspect.CROSSINGS, name) for name, count in needed if crossed[name] == count}
+        classes = classes_covered(self.space, self._ran) | complete
         names = defaultdict(list)
-        for aspect, name in sorted((self._classes | complete) - self._left_out):
+        for aspect, name in sorted(classes - self._left_out):
             names[aspect].append(name)
         return {str(aspect): tuple(names[aspect]) for aspect in Aspect if aspect in names}
+
+    def _sizes(self) -> dict[str, tuple[int, int]]:
+        """The least and the greatest size of each named axis of the main shape.
+
+        The names belong to the last axes. With the names (m, n), the shape (2, 3, 5, 7) has m = 5,
+        n = 7 and "..." = 6.
+        """
+        names = self.space.family.names
+        sizes: dict[str, list[int]] = {name: [] for name in (_LEADING_AXES, *names)}
+        for recipe, _ in self._ran if names else ():
+            for name, size in zip(names[::-1], recipe.shape[::-1], strict=False):
+                sizes[name].append(size)
+            if len(recipe.shape) > len(names):
+                sizes[_LEADING_AXES].append(prod(recipe.shape[: -len(names)]))
+        return {name: (min(seen), max(seen)) for name, seen in sizes.items() if seen}

@@ -5,7 +5,7 @@ A job is the name of a test, or of one worker's part of a sweep.
 
 import traceback
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from math import ceil
 
 from opcert.backends.memory import reuse_large_blocks
@@ -19,7 +19,7 @@ from opcert.conformance.engine.run_test import (
 )
 from opcert.conformance.engine.scheduling.budget import Budget
 from opcert.conformance.engine.sweep import run_sweep
-from opcert.conformance.engine.threads import limit_blas_threads
+from opcert.conformance.engine.threads import not_preempting, one_blas_thread
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sweep import SweepPlan
 
@@ -55,8 +55,10 @@ class Worker:
         #: The ids of tests that will need no time, since their backend has no kernel for them.
         self._unsupported: set[str] = set()
         reuse_large_blocks()
-        # With --in-process, a limit on threads would apply to the backend too, so there is none.
-        self._restore_threads = None if plan.settings.in_process else limit_blas_threads()
+        self._process_settings = ExitStack()
+        if not plan.settings.in_process:  # they would apply to the backend too
+            self._process_settings.enter_context(one_blas_thread())
+            self._process_settings.enter_context(not_preempting())
 
     def run(self, job: str, later: Iterable[str]) -> Iterator[Reported]:
         """Runs one job. Yields one result for a test, and many for a part of a sweep.
@@ -89,8 +91,7 @@ class Worker:
         for session in (*self._sessions.values(), self._against):
             if session:
                 session.close()
-        if self._restore_threads:
-            self._restore_threads()
+        self._process_settings.close()
 
     def _session_for(self, test: Test) -> Session:
         """The session of the test's backend. It is started when its first test needs it."""

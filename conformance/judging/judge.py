@@ -223,8 +223,10 @@ def _conformed(outputs: Sequence[Array], expected: Sequence[Expected]) -> tuple[
         return ()
     conformed = []
     for got, right in zip(outputs, expected, strict=True):
-        if not _is_reshaped(got.shape, right.shape):
-            return ()
+        if got.shape != right.shape:
+            if not _is_reshaped(got.shape, right.shape):
+                return ()
+            got = got.reshape(right.shape)
         if got.dtype != right.dtype:
             if not np.can_cast(got.dtype, np.longdouble):  # such as complex numbers, or text
                 return ()
@@ -233,5 +235,5 @@ def _conformed(outputs: Sequence[Array], expected: Sequence[Expected]) -> tuple[
                     got = rounded(got.astype(float), right.dtype)
                 else:
                     got = got.astype(right.dtype)
-        conformed.append(got.reshape(right.shape))
+        conformed.append(got)
     return tuple(conformed)

@@ -15,6 +15,7 @@ from opcert.backends.base import Capabilities
 from opcert.backends.builtin import DEFAULTS, waiver_files
 from opcert.conformance.planning.earlier import Earlier, earlier_tests
 from opcert.conformance.planning.examples import gather_examples
+from opcert.conformance.planning.leaders import Leaders
 from opcert.conformance.planning.sessions import Sessions
 from opcert.conformance.settings.options import Settings
 from opcert.conformance.settings.overrides import Override
@@ -52,10 +53,8 @@ class Test:
     source: Source = field(default_factory=SpecFiles)
     #: Why opcert cannot test the entry, if it cannot.
     untestable: str | None = None
-    #: A kernel may take every dtype of one width. Its listed entry is then tested in the other
-    #: dtypes too. For such an extra test, this is the listed entry, if the run tests it. The extra
-    #: test then needs only a sample of the shapes.
-    same_binary: Entry | None = None
+    #: The entry whose test runs all the shapes for this one, if the run has one (see leaders.py).
+    leader: Entry | None = None
     #: How many entries of this operator, in this spec file, the run is sure to test. If there are
     #: enough, they share some cases among them (see strategies/sharing.py).
     tested_in_file: int = 0
@@ -315,8 +314,9 @@ def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:
     seen = Counter[str]()
     # The entries as their spec files list them, without the variants in other dtypes (`retyped`).
     # With -k, it is not known here which tests will run, so none may rely on another.
-    listed = {_binary(spec, e): e for spec, e in entries if not (e.retyped or plan.keyword)}
-    in_file = Counter((spec, entry.op) for (spec, _), entry in listed.items())
+    listed = [(spec, entry) for spec, entry in entries if not (entry.retyped or plan.keyword)]
+    leaders = Leaders(listed, plan.source)
+    in_file = Counter((spec, entry.op) for spec, entry in listed)
     for position, ((spec, entry), backend) in enumerate(product(entries, plan.backends)):
         dtype = plan.source.dtype_of(entry)
         words = backend, entry.op, dtype, entry.chip, entry.bin_filename
@@ -324,7 +324,6 @@ def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:
         seen[id] += 1
         if seen[id] > 1:
             id += f".{seen[id]}"
-        same_binary = listed.get(_binary(spec, entry)) if entry.retyped else None
         tested_in_file = min(in_file[spec, entry.op], entry.in_file)
         yield Test(
             id,
@@ -333,14 +332,9 @@ def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:
             entry,
             spec,
             plan.source,
-            same_binary=same_binary,
+            leader=leaders.of(spec, entry),
             tested_in_file=tested_in_file,
         )
-
-
-def _binary(spec: str, entry: Entry) -> tuple[str, str]:
-    """A key for an entry's compiled kernel, which its variants in other dtypes share."""
-    return spec, entry.bin_filename
 
 
 def _with_scoped_settings(test: Test, plan: Plan) -> Test:

@@ -30,6 +30,8 @@ from opcert.specs.dtypes import Array, DType, Kind, Shape, bits, kind_of, limits
 _CHUNK = 1 << 14
 #: Comparing bits needs no wide temporaries, so its pieces are this many times the usual size.
 _EXACT_SCALE = 4
+#: Up to this size, copying two arrays' bytes takes less time than starting a comparison in NumPy.
+_MOST_BYTES_COPIED = 1 << 11
 
 _empty = partial(np.zeros, 0, np.intp)
 
@@ -154,6 +156,11 @@ class Expected(ABC):
         """Marks the selected elements that are open, with any that computing bounds revealed."""
         return select.open if self.open is None else select.open | select(self.open)
 
+    def _is_surely(self, got: Array) -> bool:
+        """A quick test for the commonest case: a small output with just the bytes of `values`."""
+        is_quick = self.open is None and got.nbytes <= _MOST_BYTES_COPIED
+        return is_quick and got.tobytes() == self.values.tobytes()
+
     def _judged(self, differs: Array) -> tuple[Array, int]:
         """Takes a mask of differing elements. Gives the flat indices of those that are not open.
 
@@ -163,6 +170,9 @@ class Expected(ABC):
             return differs.ravel().nonzero()[0], 0  # `flatnonzero` adds much to a small case
         open = np.broadcast_to(self.open, self.shape)
         return np.flatnonzero(differs.reshape(self.shape) & ~open), int(np.count_nonzero(open))
+
+
+NO_DIFFERENCES = Differences()
 
 
 def pieces_with(pieces: Pieces, among: Array | None) -> Iterable[Piece]:
@@ -204,6 +214,8 @@ class Exact(Expected):
             yield Exact(self.values[block], open)._compare_bits(got[block]).shifted(piece.start)
 
     def _compare_bits(self, got: Array) -> Differences:
+        if self._is_surely(got):
+            return NO_DIFFERENCES
         kind = kind_of(self.dtype)
         if kind is Kind.BOOL:
             return Differences(*self._judged((bits(got) != 0) != self.values))
@@ -370,6 +382,8 @@ class Bounded(Expected):
 
     def _compare_with_bounds(self, got: Array) -> Differences:
         """Bounds are computed only for the elements that are not correctly rounded."""
+        if self._is_surely(got):
+            return NO_DIFFERENCES
         differing, open = self._judged(bits(got) != bits(self.values))
         if not differing.size:
             return Differences(open=open)
@@ -388,6 +402,8 @@ class Bounded(Expected):
         # -0 for 0, or a NaN with other bits, is no error.
         is_off = (seen != golden) & ~(np.isnan(seen) & np.isnan(golden))
         flat, seen = flat[is_off], seen[is_off]
+        if not flat.size:
+            return NO_DIFFERENCES
 
         select = Subset(self.shape, flat)
         exact = select(self.real.value)
@@ -399,8 +415,9 @@ class Bounded(Expected):
             allowed = np.fmax(allowed, np.where(seen > exact, hi - exact, exact - lo))
 
         error = np.abs(seen - exact)
-        ulps = np.nan_to_num(error / spacing(exact, self.dtype), nan=np.inf, posinf=np.inf)
-        shares = np.nan_to_num(error / allowed, nan=np.inf, posinf=np.inf)
+        # `fmin` turns NaN into infinity.
+        ulps = np.fmin(error / spacing(exact, self.dtype), np.inf)
+        shares = np.fmin(error / allowed, np.inf)
         shares = np.where(inside, np.minimum(shares, 1), shares)
         judged = ~select.open
         return Differences(

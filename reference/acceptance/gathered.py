@@ -16,7 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from opcert.reference.acceptance.expected import AnyOf, Differences, Expected, pieces_with
+from opcert.reference.acceptance.expected import (
+    NO_DIFFERENCES,
+    AnyOf,
+    Differences,
+    Expected,
+    pieces_with,
+)
 from opcert.reference.acceptance.pieced import Pieced
 from opcert.reference.acceptance.repeats import Repeat, first_period, periods_of_output, tiled
 from opcert.reference.acceptance.tolerated import Tolerated
@@ -170,7 +176,7 @@ class Gathered(Pieced):
     def _judged_afresh(self, got: Array, is_new: Array, piece: Piece) -> Differences:
         """Compares the `is_new` elements of one piece with their bounds. `got` is that piece."""
         if not is_new.any():
-            return Differences()
+            return NO_DIFFERENCES
         flat = np.flatnonzero(is_new) + piece.start
         found = self.part.picked(self._in_part(flat)).compare(got[is_new], ())
         return replace(found, wrong=flat[found.wrong], inexact=flat[found.inexact])

@@ -180,7 +180,7 @@ def _classes_lost(before: Result, after: Result, has_same_plan: bool) -> list[st
     With another seed, level or version, only the classes of tensor size are sure to recur.
     """
     draw = after.ledger.draw if after.ledger else None
-    # It ran only a sample of shapes, because the same kernel ran them all in another dtype.
+    # It ran only a sample of shapes, because a test of a like kernel ran them all.
     if draw and draw.shares_shapes:
         return []
     is_sampled = bool(draw and draw.shares_spare_crossings)

@@ -56,7 +56,7 @@ class CaseSeed:
     entry: str
     entries_in_file: int
     shares_shapes: bool = False
-    """Whether it ran only a sample of shapes, since its binary ran them all in another dtype."""
+    """Whether it ran only a sample of shapes, since a test of a like kernel ran them all."""
     shares_spare_crossings: bool = False
     """Whether it ran only a sample of the spare crossings, as did its spec file's other entries."""
 

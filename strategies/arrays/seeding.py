@@ -1,6 +1,6 @@
 """A random generator for each case. `np.random.default_rng` takes longer than a small case does."""
 
-from hashlib import shake_128
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,9 @@ class _HashedSeed(ISeedSequence):
     """A faster stand-in for NumPy's `SeedSequence`, which takes the state from a hash."""
 
     def __init__(self, seed: int) -> None:
-        self._hash = shake_128(str(seed).encode())
+        self._seed = seed
 
-    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
-        """The generator's initial state, which NumPy asks for. It is the same on any byte order."""
-        word = np.dtype(dtype).newbyteorder("<")
-        return np.frombuffer(self._hash.digest(n_words * word.itemsize), word).astype(dtype)
+    def generate_state(self, n_words: int, dtype: Any = np.uint64) -> Any:
+        """The 64-bit words that PCG64 asks for. They are the same on any byte order."""
+        data = blake2b(b"%d" % self._seed, digest_size=8 * n_words).digest()
+        return np.frombuffer(data, "<u8").astype(np.uint64)

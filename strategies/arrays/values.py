@@ -171,7 +171,8 @@ class ValueMaker:
 
     def _random(self, values: Values, size: int) -> Array:
         if self._kind is Kind.BOOL:
-            return self._rng.integers(0, 2, size, np.uint8).view(self._dtype)
+            words = self._rng.bit_generator.random_raw(ceil(size / 64))
+            return np.unpackbits(words.view(np.uint8), count=size).view(self._dtype)
         match values:
             case Values.ORDINARY:
                 return self._ordinary(size)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from opcert.reference.definition import Operator
-from opcert.reference.domain.forms import Attr, Form, Indices, Scalar
+from opcert.reference.domain.forms import Attr, Form, Index, Indices, Scalar
 from opcert.reference.entries import completed, main_dtype, why_no_reference
 from opcert.reference.evaluation import SignatureError
 from opcert.reference.registry import declared_for, operators
@@ -192,6 +192,11 @@ class Space:
     def scalars(self) -> list[int]:
         """The positions of the one-element inputs that act as parameters."""
         return [i for i, slot in self._slots.items() if isinstance(slot, Scalar)]
+
+    @property
+    def written_out(self) -> list[int]:
+        """The positions of the inputs whose values the family gives, such as axes or sizes."""
+        return [i for i, slot in self._slots.items() if isinstance(slot, Index)]
 
     @cached_property
     def _slots(self) -> dict[int, Any]:

@@ -7,8 +7,9 @@ from opcert.backends.outcome import Outcome
 from opcert.strategies.arrays.build import GeneratedCase
 from opcert.strategies.recipe import Recipe
 
-#: A batch ends at whichever limit comes first. Its arrays then still fit the processor's cache.
-_MOST_CASES, _MOST_ELEMENTS = 64, 1 << 16
+#: A batch ends at whichever limit comes first. Each stage runs over a whole batch, which keeps its
+#: code in the processor's caches. With more elements, the arrays would not stay there.
+_MOST_CASES, _MOST_ELEMENTS = 256, 1 << 19
 
 
 class CaseQueue:

@@ -1,37 +1,63 @@
-"""The dtypes of one binary share their cases about shapes, but only if some test runs them all."""
+"""Like kernels share their cases about shapes, but only if some test runs them all."""
+
+from dataclasses import replace
 
 import pytest
 from oracles import space_of
 
+from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.conformance.engine.cases import cases_for
+from opcert.conformance.planning.leaders import Leaders
 from opcert.conformance.planning.plan import make_plan
 from opcert.conformance.settings.loading import load_settings
+from opcert.conformance.sources.spec_files import SpecFiles
 from opcert.strategies.crossings.listing import CROSSINGS
 from opcert.strategies.levels import Level, recipes_for
 from opcert.strategies.sharing import Sharing
 
 
-def sharing(folder, keyword=None, declines=(), **settings):
-    """The dtypes whose tests share their shapes."""
-    given = {"backend": ["numpy"], "op": ["Transpose"], "in_process": True, **settings}
+def sharing(folder, keyword=None, lacks=(), declines=(), op="Transpose", **settings):
+    """Of the tests in the 16-bit floats, the dtypes of those that share their shapes."""
+    given = {"backend": ["numpy"], "op": [op], "in_process": True, **settings}
     plan = make_plan(load_settings(given, folder), folder, keyword)
     session = plan.sessions.start("numpy", "numpy", None)
-    session.supports = lambda entry: entry.dtypes[0] not in declines
-    tests = {test.dtype: test for test in plan.tests if test.dtype in ("float16", "bfloat16")}
-    draws = {dtype: cases_for(test, plan, session).draw for dtype, test in tests.items()}
+    session.supports = lambda entry: entry.dtypes not in lacks
+    declined, run = Outcome(OutcomeKind.DECLINED), session.run
+    session.run = lambda case: declined if case.call.entry.dtypes in declines else run(case)
+    tests = [test for test in plan.tests if test.dtype in ("float16", "bfloat16")]
+    shared = {t.entry.dtypes for t in tests if cases_for(t, plan, session).draw.shares_shapes}
     session.close()
-    return [dtype for dtype, draw in draws.items() if draw.shares_shapes]
+    return shared
 
 
-def test_the_listed_dtype_runs_every_shape_and_the_others_share(tmp_path):
-    assert sharing(tmp_path) == ["bfloat16"]
+LEADER = ("float16", "int64")
+
+
+def test_the_listed_dtype_runs_every_shape_with_int64_axes_and_the_others_share(tmp_path):
+    assert sharing(tmp_path) == {("bfloat16", "int64"), ("bfloat16", "int32"), ("float16", "int32")}
+
+
+def test_two_binaries_for_two_dtypes_of_data_share_nothing(tmp_path):
+    assert sharing(tmp_path, op="Expand") == {("bfloat16", "int32"), ("float16", "int32")}
+
+
+def test_indices_are_data_and_so_their_dtypes_share_nothing():
+    entry = space_of("GatherElements", "float32").entry
+    x, index = entry.inputs
+    twins = [
+        ("spec", replace(entry, bin_filename=dtype, inputs=(x, replace(index, dtype=dtype))))
+        for dtype in ("int32", "int64")
+    ]
+    leaders = Leaders(twins, SpecFiles())
+    assert [leaders.of(*twin) for twin in twins] == [None, None]
 
 
 @pytest.mark.parametrize(
-    "without_it", [{"dtype": ["bfloat16"]}, {"keyword": "bfloat16"}, {"declines": ("float16",)}]
+    "without_it",
+    [{"dtype": ["bfloat16"]}, {"keyword": "bfloat16"}, {"lacks": [LEADER]}, {"declines": [LEADER]}],
 )
 def test_nothing_is_shared_with_a_test_that_may_not_run(tmp_path, without_it):
-    assert sharing(tmp_path, **without_it) == []
+    assert sharing(tmp_path, **without_it) == set()
 
 
 def test_a_test_that_shares_has_some_of_its_own_cases_and_claims_no_crossing_of_shapes():
