@@ -97,7 +97,7 @@ class EarlierCall(NamedTuple):
     rebuild: Callable[[], Case]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Outcome:
     """What came of one call. protocol/calls.py and process/replies.py carry each field across."""
 

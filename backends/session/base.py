@@ -186,7 +186,7 @@ class Session(ABC):
                 self._stop()
             elif outcome.kind is OutcomeKind.RETURNED and 1 < case.elements <= _LARGEST_PROBE:
                 self._probe = Case(case.call, case.layouts, case.counts)
-            outcomes[k] = replace(outcome, earlier_calls=earlier, stopped=stopped)
+            outcome.earlier_calls, outcome.stopped = earlier, stopped
         return outcomes
 
     def _remember(self, case: Case, rebuild: Callable[[], Case] | None) -> None:

@@ -70,7 +70,7 @@ class Cases:
             terms.max_elements,
             terms.strided,
             terms.negative_strides,
-            Sharing(draw.shares_shapes, draw.shares_spare_crossings),
+            Sharing(draw.shares_shapes, draw.shares_spare_crossings, draw.shares_values),
         )
         # The shapes that lie at the limits on sizes that a user has set.
         limits = space.operator.domain.shapes.at_limits
@@ -135,11 +135,13 @@ def cases_for(test: Test, plan: Plan, session: Session) -> Cases:
     entry, settings, capabilities = test.entry, plan.settings, session.open()
     # With the `shares_` flags, a test runs only a sample of some kinds of case, because similar
     # tests of this run cover them. See strategies/sharing.py.
+    leader = test.leader if test.leader and _takes(session, test.leader.entry, test) else None
     own_draw = CaseSeed(
         settings.seed,
         entry.bin_filename,
         entry.in_file,
-        shares_shapes=_has_a_leader(test, session),
+        shares_shapes=bool(leader),
+        shares_values=bool(leader and leader.is_twin),
         shares_spare_crossings=test.tested_in_file >= LEAST_ENTRIES,
     )
     baseline_draw = test.earlier.draw if test.earlier else None
@@ -158,14 +160,14 @@ def cases_for(test: Test, plan: Plan, session: Session) -> Cases:
     return _latest_cases(terms, keep=len(plan.backends) > 1)
 
 
-def _has_a_leader(test: Test, session: Session) -> bool:
-    """Whether another test runs all the shapes for this one. The backend must take its entry.
+def _takes(session: Session, entry: Entry, test: Test) -> bool:
+    """Whether the backend runs another entry of the test's operator.
 
     A backend may say that it supports an entry, and then decline each call. So one is tried.
     """
-    if not (test.leader and session.supports(test.leader)):
+    if not session.supports(entry):
         return False
-    space = Space(test.leader, session.open().degenerate_shapes, test.operator)
+    space = Space(entry, session.open().degenerate_shapes, test.operator)
     case = build(space, ordinary(space, _TRIED_SHAPE, seed=0))
     if why_withheld(case, session.open()):
         return False

@@ -43,6 +43,8 @@ class Sensitivity:
         # the number of cases measured.
         self._least: dict[int, _Rejected] = {}
         self._cases = Counter[int]()
+        #: The outputs that need no more measuring.
+        self._done: set[int] = set()
 
     @property
     def value(self) -> float | None:
@@ -54,9 +56,12 @@ class Sensitivity:
 
     def add(self, judgement: Judgement) -> None:
         """Measures each output of a judged case, unless enough cases have been measured for it."""
-        positions = [slot.position for slot in output_slots(judgement.case.call) if slot.spec]
+        call = judgement.case.call
+        if len(self._done) == len(call.entry.outputs):
+            return
+        positions = [slot.position for slot in output_slots(call) if slot.spec]
         for k, right, got in zip(positions, judgement.expected, judgement.outputs, strict=False):
-            if self._cases[k] >= _CASES and max(self._least[k]) < 1:
+            if k in self._done:
                 continue
             # These have bounds for only a part of a large output, so that part is measured.
             if isinstance(right, Sampled | Gathered):
@@ -66,6 +71,8 @@ class Sensitivity:
             if rejected := _least_rejected(right):
                 self._least[k] = _Rejected(*map(min, self._least.get(k, rejected), rejected))
                 self._cases[k] += 1
+                if self._cases[k] >= _CASES and max(self._least[k]) < 1:
+                    self._done.add(k)
 
 
 def _least_rejected(right: Expected) -> _Rejected | None:

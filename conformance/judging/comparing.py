@@ -17,7 +17,7 @@ import numpy as np
 
 from opcert.conformance.judging.errors import ErrorCounts
 from opcert.conformance.judging.indices import IndexSet
-from opcert.reference.acceptance.expected import Differences, Expected
+from opcert.reference.acceptance.expected import Bounded, Differences, Expected
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.arithmetic.pieces import Pieces, is_large
 from opcert.reference.definition import OperatorCase
@@ -119,7 +119,12 @@ def _remembered_wrong(
 def _wrong_in(
     right: Expected, got: Array, outputs: Sequence[Array], among: Array | None = None
 ) -> IndexSet:
-    """The wrong elements of the output `got`. With `among`, other pieces may be skipped."""
+    """The wrong elements of the output `got`. With `among`, other elements may be skipped."""
+    if among is not None and type(right) is Bounded and not right.pieces:
+        # Bounds are computed only where an output differs from these values.
+        only_among = np.array(right.values, order="C")
+        only_among.reshape(-1)[among] = got.reshape(-1)[among]
+        got = only_among
     return IndexSet(piece.wrong for piece in right.differences(got, outputs, among))
 
 

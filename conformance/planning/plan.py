@@ -15,7 +15,7 @@ from opcert.backends.base import Capabilities
 from opcert.backends.builtin import DEFAULTS, waiver_files
 from opcert.conformance.planning.earlier import Earlier, earlier_tests
 from opcert.conformance.planning.examples import gather_examples
-from opcert.conformance.planning.leaders import Leaders
+from opcert.conformance.planning.leaders import Leader, Leaders
 from opcert.conformance.planning.sessions import Sessions
 from opcert.conformance.settings.options import Settings
 from opcert.conformance.settings.overrides import Override
@@ -53,8 +53,8 @@ class Test:
     source: Source = field(default_factory=SpecFiles)
     #: Why opcert cannot test the entry, if it cannot.
     untestable: str | None = None
-    #: The entry whose test runs all the shapes for this one, if the run has one (see leaders.py).
-    leader: Entry | None = None
+    #: The entry whose test runs cases for this one, if the run has one (see leaders.py).
+    leader: Leader | None = None
     #: How many entries of this operator, in this spec file, the run is sure to test. If there are
     #: enough, they share some cases among them (see strategies/sharing.py).
     tested_in_file: int = 0
@@ -312,11 +312,10 @@ def _tests(plan: Plan, entries: Sequence[tuple[str, Entry]]) -> Iterator[Test]:
     The tests of one entry come together, so that a worker can use its cases for several backends.
     """
     seen = Counter[str]()
-    # The entries as their spec files list them, without the variants in other dtypes (`retyped`).
     # With -k, it is not known here which tests will run, so none may rely on another.
-    listed = [(spec, entry) for spec, entry in entries if not (entry.retyped or plan.keyword)]
-    leaders = Leaders(listed, plan.source)
-    in_file = Counter((spec, entry.op) for spec, entry in listed)
+    tested = [] if plan.keyword else entries
+    leaders = Leaders(tested, plan.source)
+    in_file = Counter((spec, entry.op) for spec, entry in tested if not entry.retyped)
     for position, ((spec, entry), backend) in enumerate(product(entries, plan.backends)):
         dtype = plan.source.dtype_of(entry)
         words = backend, entry.op, dtype, entry.chip, entry.bin_filename

@@ -59,6 +59,8 @@ class CaseSeed:
     """Whether it ran only a sample of shapes, since a test of a like kernel ran them all."""
     shares_spare_crossings: bool = False
     """Whether it ran only a sample of the spare crossings, as did its spec file's other entries."""
+    shares_values: bool = False
+    """Whether it ran only a sample of values too, since its twin with int64 axes ran them all."""
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ An axis is independent if picking any slices of the inputs, in any order and wit
 same slices of the outputs. For a softmax along rows, f(x[[2, 0, 0]]) == f(x)[[2, 0, 0]], so axis 0
 is independent. Axis 1 is not.
 
-A reference that was traced from a PyTorch function knows its own such axes. For any other operator
-they are found by a *trial*: the reference runs on tiny inputs with the case's attributes and ranks,
-and again on some picked slices of them. The two results are then compared.
+A reference that was traced from a PyTorch function knows its own such axes, and every axis of a
+pointwise operator is one. For any other operator they are found by a *trial*: the reference runs on
+tiny inputs with the case's attributes and ranks, and again on some picked slices of them. The two
+results are then compared.
 
 A `Place` is the key of an input tensor: (its position in the entry, its item in a list).
 """
@@ -80,6 +81,12 @@ def independent_axes(space: Space, recipe: Recipe, form: Form, shortest: int) ->
             if one.length >= shortest
         ]
     lined_up = _lined_up(recipe.shape, form)
+    if outputs := _outputs_in_line(space, recipe, form):
+        return [
+            Independent(recipe.shape[main_axis], axes, (main_axis,) * outputs)
+            for main_axis, axes in lined_up.items()
+            if recipe.shape[main_axis] >= shortest
+        ]
     found = (
         _independent(space, recipe, form, lined_up, main_axis)
         for main_axis in lined_up
@@ -125,6 +132,20 @@ def _call_of(
     shapes = [data.shape for _, data in tensors_in(form)]
     dtypes = [DTYPES[tensor.dtype] for tensor in space.entry.inputs if tensor]
     return shapes, dtypes, {**recipe.attrs, **form.attrs}
+
+
+def _outputs_in_line(space: Space, recipe: Recipe, form: Form) -> int:
+    """The number of outputs, if the declaration says that each has the main shape. Otherwise 0.
+
+    That is so for a pointwise operator without lists, if each main axis is in some input. All those
+    axes are then independent, with no need of a trial.
+    """
+    entry, rank = entry_of(space.entry, form), len(recipe.shape)
+    has_lists = any(tensor.dynamic for tensor in entry.tensors)
+    if not space.operator.meaning.is_pointwise or has_lists or form.attrs or space.written_out:
+        return 0
+    followed = {axis for _, data in tensors_in(form) for axis in main_axes_of(data, rank)}
+    return sum(map(bool, entry.outputs)) if followed == set(range(rank)) else 0
 
 
 def _is_written_out(space: Space, recipe: Recipe, main_axis: int) -> bool:

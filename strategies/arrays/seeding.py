@@ -4,13 +4,13 @@ from hashlib import blake2b
 from typing import Any
 
 import numpy as np
-from numpy.random import PCG64, Generator
+from numpy.random import SFC64, Generator
 from numpy.random.bit_generator import ISeedSequence
 
 
 def generator_for(seed: int) -> Generator:
     """A generator whose numbers depend only on the seed."""
-    return Generator(PCG64(_HashedSeed(seed)))  # type: ignore[arg-type]
+    return Generator(SFC64(_HashedSeed(seed)))  # type: ignore[arg-type]
 
 
 class _HashedSeed(ISeedSequence):
@@ -20,6 +20,6 @@ class _HashedSeed(ISeedSequence):
         self._seed = seed
 
     def generate_state(self, n_words: int, dtype: Any = np.uint64) -> Any:
-        """The 64-bit words that PCG64 asks for. They are the same on any byte order."""
+        """The 64-bit words that SFC64 asks for."""
         data = blake2b(b"%d" % self._seed, digest_size=8 * n_words).digest()
-        return np.frombuffer(data, "<u8").astype(np.uint64)
+        return np.frombuffer(data, np.uint64)

@@ -106,9 +106,20 @@ CROSSINGS = [
     OfValues(
         name="special values × listed parameters",
         catches="a shortcut that is right only for finite values, such as 0 · x = 0 or x^0.5 = √x",
-        factors=lambda at: [_crossed_special_values(at), at.parameters.listed_together],
+        factors=lambda at: [_crossed_special_values(at), at.parameters.one_hard],
         most=128,
         at_smoke=30,
+    ),
+    OfValues(
+        name="special values × pairs of hard scalars",
+        catches="the same, where two scalar inputs must both be hard, such as NaN and a subnormal",
+        factors=lambda at: [
+            only_if(len(at.space.scalars) > 1),
+            _crossed_special_values(at),
+            at.parameters.listed_together,
+        ],
+        most=128,
+        is_spare=True,
     ),
     OfValues(
         name="landmarks × listed parameters",

@@ -11,6 +11,8 @@ from typing import Any
 
 from opcert.strategies.factors.rows import Factor, Row
 
+_ANY_LEVEL = object()
+
 
 class Cover:
     """Rows that between them contain every row that was added. Each becomes one case."""
@@ -19,25 +21,24 @@ class Cover:
         """`can_share` may refuse to merge a wanted row into a row that does not contradict it."""
         self.rows: list[Row] = []
         self._can_share = can_share
-        # Sets of rows, as bit masks in which bit k stands for `rows[k]`.
-        self._rows_with_factor = defaultdict[Factor, int](int)
-        self._rows_with_level = defaultdict[tuple[Factor, Any], int](int)
+        # Sets of rows, as bit masks in which bit k stands for `rows[k]`. For each factor, the rows
+        # that have each of its levels, and under `_ANY_LEVEL` those that have any.
+        self._rows_with = defaultdict[Factor, dict[Any, int]](lambda: defaultdict(int))
 
     def add(self, wanted: Row) -> int:
         """Make some row have all the wanted levels, and give the position of that row."""
         all_rows = (1 << len(self.rows)) - 1
-        # Find the rows that already have every wanted level, and those that contradict none.
-        containing = all_rows
-        compatible = all_rows
+        containing, contradicting = all_rows, 0
         for factor, level in wanted.items():
-            with_level = self._rows_with_level[factor, level]
+            rows_with = self._rows_with[factor]
+            with_level = rows_with[level]
             containing &= with_level
-            compatible &= with_level | ~self._rows_with_factor[factor]
+            contradicting |= with_level ^ rows_with[_ANY_LEVEL]
         if containing:
             return next(_set_bits(containing))
 
         # Merge into the first compatible row, or else start a new one.
-        for position in _set_bits(compatible):
+        for position in _set_bits(all_rows ^ contradicting):
             if self._can_share(self.rows[position], wanted):
                 break
         else:
@@ -46,8 +47,9 @@ class Cover:
         self.rows[position] |= wanted
         bit = 1 << position
         for factor, level in wanted.items():
-            self._rows_with_level[factor, level] |= bit
-            self._rows_with_factor[factor] |= bit
+            rows_with = self._rows_with[factor]
+            rows_with[level] |= bit
+            rows_with[_ANY_LEVEL] |= bit
         return position
 
 

@@ -96,6 +96,8 @@ class Parameters:
         self.listed_together = self._combined(
             [p.levels_of(_DEFAULT, len(p.listed)) for p in self._all], _MOST_LISTED_COMBINATIONS
         )
+        #: Those rows in which at most one scalar input is off its corners.
+        self.one_hard = [row for row in self.listed_together if self._off_corners(row) <= 1]
         #: One parameter at a time, at each listed value but its default.
         self.listed_alone: list[Row] = []
         #: One parameter at a time, at each of its borderline values.
@@ -109,6 +111,10 @@ class Parameters:
         if prod(map(len, factors)) <= most_rows:
             return cross(self.default, *factors)
         return cross(self.default, packed(at_strength(2, factors)))
+
+    def _off_corners(self, row: Row) -> int:
+        corners = _DEFAULT, _FIRST_OTHER, _SCALAR_ZERO
+        return sum(row[scalar.factor] not in corners for scalar in self._scalars.values())
 
     def scalar_holding(self, position: int, classes: list[Values]) -> list[Row]:
         """Rows in which one scalar input has a value of each of these classes."""

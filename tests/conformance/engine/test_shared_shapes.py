@@ -52,12 +52,14 @@ def test_indices_are_data_and_so_their_dtypes_share_nothing():
     assert [leaders.of(*twin) for twin in twins] == [None, None]
 
 
-@pytest.mark.parametrize(
-    "without_it",
-    [{"dtype": ["bfloat16"]}, {"keyword": "bfloat16"}, {"lacks": [LEADER]}, {"declines": [LEADER]}],
-)
-def test_nothing_is_shared_with_a_test_that_may_not_run(tmp_path, without_it):
-    assert sharing(tmp_path, **without_it) == set()
+@pytest.mark.parametrize("without_it", [{"lacks": [LEADER]}, {"declines": [LEADER]}])
+def test_nothing_is_shared_with_an_entry_that_the_backend_does_not_run(tmp_path, without_it):
+    assert sharing(tmp_path, **without_it) == {("bfloat16", "int32")}
+
+
+def test_nothing_is_shared_with_a_test_that_may_not_be_selected(tmp_path):
+    assert sharing(tmp_path, dtype=["bfloat16"]) == {("bfloat16", "int32")}
+    assert sharing(tmp_path, keyword="bfloat16") == set()
 
 
 def test_a_test_that_shares_has_some_of_its_own_cases_and_claims_no_crossing_of_shapes():
