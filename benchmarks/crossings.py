@@ -20,7 +20,7 @@ from opcert.conformance.judging.judge import judge
 from opcert.conformance.planning.limits import why_exempt
 from opcert.strategies.arrays.build import build
 from opcert.strategies.crossings.listing import CROSSINGS
-from opcert.strategies.levels import Level
+from opcert.strategies.effort import Level
 
 #: Stands for the opening cases, the drawn ones, and the sample of the spare crossings.
 OTHER = "(spare, drawn or opening)"

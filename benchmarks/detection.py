@@ -17,7 +17,7 @@ from fnmatch import fnmatch
 import scoring
 from faults.kernel import Fault, kernels
 
-from opcert.strategies.levels import Level
+from opcert.strategies.effort import Level
 
 BUNDLED = ("Exp", "Round", "Addr", "Expand", "Transpose")
 

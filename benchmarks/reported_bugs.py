@@ -14,7 +14,7 @@ from reported.bug import bugs
 from opcert.backends.session.base import BackendSpec
 from opcert.backends.session.in_process import InProcessSession
 from opcert.reports.records import FailureKind
-from opcert.strategies.levels import Level
+from opcert.strategies.effort import Level
 
 
 def missed(seed, name):

@@ -25,7 +25,8 @@ from opcert.reference.catalogue import catalogue
 from opcert.specs import load_entries
 from opcert.specs.call import Layout
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.sharing import NO_SHARING, Sharing
 from opcert.strategies.valid.space import Space
 

@@ -30,7 +30,8 @@ from opcert.conformance.planning.limits import why_exempt
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reports.records import Severity
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.space import Space
 
 TARGET = 0.95

@@ -22,7 +22,8 @@ from opcert.backends.runners.files import NAMES, text_of
 from opcert.specs import load_entries
 from opcert.specs.dtypes import bits
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.space import Space
 
 HERE = Path(__file__).resolve().parent

@@ -68,7 +68,10 @@ def started(
                 preload = preload_for(settings.reference, settings.backward)
                 stack.enter_context(start(settings.backend or DEFAULTS, preload))
 
-            import opcert.conformance.engine.worker
-            import opcert.conformance.recording.recorder  # noqa: F401 (now, to be long-lived)
+            # These are imported now, to be long-lived.
+            import opcert.conformance.recording.recorder
+
+            if runs_here:
+                import opcert.conformance.engine.worker  # noqa: F401
 
         yield settings

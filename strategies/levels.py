@@ -3,8 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from dataclasses import replace
 from functools import cache, partial
 from random import Random
 from typing import NamedTuple
@@ -17,47 +16,15 @@ from opcert.strategies.crossings.listing import CROSSINGS
 from opcert.strategies.crossings.mixtures import EACH_FACTOR
 from opcert.strategies.crossings.sizes import largest_tensors
 from opcert.strategies.drawn import draw_recipes
+from opcert.strategies.effort import EFFORTS, Level
 from opcert.strategies.factors.covering import Cover
 from opcert.strategies.factors.rows import Row
-from opcert.strategies.factors.sizes import LARGE, LIMIT
+from opcert.strategies.factors.sizes import LARGE
 from opcert.strategies.factors.table import FactorTable
 from opcert.strategies.recipe import Recipe, Reversal, Strides
 from opcert.strategies.sharing import NO_SHARING, Sharing, is_among
 from opcert.strategies.valid.space import Space
 
-
-class Level(StrEnum):
-    """How many cases a test runs."""
-
-    SMOKE = "smoke"
-    STANDARD = "standard"
-    THOROUGH = "thorough"
-
-    @property
-    def elements(self) -> int:
-        """The size that this level's largest tensors go past."""
-        return _EFFORTS[self].elements
-
-    @property
-    def searched(self) -> int:
-        """How many cases the search for the worst error may take."""
-        return _EFFORTS[self].searched
-
-
-@dataclass(frozen=True)
-class _Effort:
-    elements: int
-    drawn: int
-    searched: int
-    #: How often it has all the crossings. Rounds differ in what they leave to chance.
-    rounds: int
-
-
-_EFFORTS = {
-    Level.SMOKE: _Effort(elements=LIMIT, drawn=6, searched=0, rounds=1),
-    Level.STANDARD: _Effort(elements=1 << 24, drawn=40, searched=32, rounds=1),
-    Level.THOROUGH: _Effort(elements=1 << 24, drawn=2000, searched=500, rounds=12),
-}
 #: In the first round of `thorough`, a crossing has one more factor in every combination, and may
 #: have this many times its rows.
 _MORE_ROWS_WHEN_THOROUGH = 8
@@ -86,7 +53,7 @@ def recipes_for(
     `max_elements` is the size that the largest tensors go past, in place of the level's.
     """
     entry = space.entry
-    effort = _EFFORTS[level]
+    effort = EFFORTS[level]
     table = FactorTable(space, strided)
     random = Random(repr((seed, entry.op, entry.bin_filename, entry.dtypes)))
     chooser = _RowChooser(table, random)

@@ -76,6 +76,8 @@ def main() -> None:
     # SIGTERM is to act as Ctrl-C does, so that a command keeps its results and removes its
     # temporary files.
     on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Each process that imports NumPy starts OpenBLAS's threads, which would spin for a while.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     try:
         with tempfile.TemporaryDirectory(prefix="opcert-") as scratch:
             # Hypothesis would otherwise leave a folder in the user's project.

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import closing
 
 from opcert.conformance.engine.events import Event, Lost
-from opcert.conformance.engine.worker import run_here
 from opcert.conformance.planning.plan import Plan
 from opcert.conformance.recording.builder import Conclusion
 from opcert.conformance.recording.recorder import ReportKeeper
@@ -28,6 +27,8 @@ def execute(
         try:
             recorder.start()
             if workers in ("0", "1") and not plan.keyword:
+                from opcert.conformance.engine.worker import run_here
+
                 plan.note_unused_devices(workers=1)
                 with closing(run_here(plan)) as events:
                     for event in events:

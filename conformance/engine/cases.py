@@ -18,7 +18,8 @@ from opcert.reference.definition import Operator
 from opcert.reports.records import CaseSeed
 from opcert.specs.entry import Entry
 from opcert.strategies.arrays.build import GeneratedCase, build
-from opcert.strategies.levels import Level, digest, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import digest, recipes_for
 from opcert.strategies.pool import left_out, nearest, pooled
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.required import ordinary, requirements_of

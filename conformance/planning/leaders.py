@@ -4,8 +4,8 @@ That entry is the other's *leader*. There are two kinds:
 
 - A binary that takes every dtype of a width (`DtypeByte`) runs all the shapes in one dtype.
 - *Twins* differ only in the dtype in which axes or sizes are written, such as an int32 or an int64
-  `perm`. Their data is alike, so one runs all the shapes and values. It is the one with int64, which
-  more backends take. Indices, as in a gather, are data, and make no twins.
+  `perm`. Their data is alike, so one runs all the shapes and values. It is the one with int64,
+  which more backends take. Indices, as in a gather, are data, and make no twins.
 """
 
 from collections.abc import Hashable, Iterable

@@ -17,7 +17,7 @@ from opcert.conformance.planning.plan import Plan, Test, make_plan
 from opcert.conformance.settings.options import Settings
 from opcert.reference.domain.forms import Attr
 from opcert.specs.errors import InputError, unknown
-from opcert.strategies.levels import Level
+from opcert.strategies.effort import Level
 from opcert.strategies.sweep import Sweep
 from opcert.strategies.valid.space import Space
 

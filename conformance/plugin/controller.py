@@ -26,7 +26,6 @@ from opcert.conformance.engine.events import (
 )
 from opcert.conformance.planning.ahead import close_waiting, templates
 from opcert.conformance.planning.plan import Plan
-from opcert.conformance.plugin.items import Items
 from opcert.conformance.suite import RESULTS, is_of_the_suite, job_of
 from opcert.specs.masking import masked
 
@@ -59,6 +58,8 @@ class Controller:
         if not any("*" in worker for worker in workers):  # "4*popen" stands for several
             self._plan.note_unused_devices(len(workers) or 1)
         if not workers or option.dist == "no" or option.collectonly:
+            from opcert.conformance.plugin.items import Items  # which imports the whole engine
+
             config.pluginmanager.register(Items(self._plan, settings.first_device))
         else:
             close_waiting()  # backends that were started here are not needed

@@ -12,7 +12,7 @@ from opcert.reports.records import Severity
 from opcert.specs.allowances import Allowance, checked_allowances
 from opcert.specs.dtypes import checked_name
 from opcert.specs.errors import unknown
-from opcert.strategies.levels import Level
+from opcert.strategies.effort import Level
 
 T = TypeVar("T")
 

@@ -70,6 +70,7 @@ SMALL_VIEWS = [
         strength=2,
         most=56,
         at_smoke=14,
+        is_spare=True,
     ),
     Crossing(
         name="views × inputs",

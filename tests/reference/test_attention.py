@@ -14,7 +14,7 @@ from oracles import evaluate
 from opcert.reference.catalogue import catalogue
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level
+from opcert.strategies.effort import Level
 from opcert.strategies.valid.space import Space
 
 NAN, INF, F32 = math.nan, math.inf, np.float32

@@ -19,7 +19,8 @@ from opcert.reference.evaluation import STANDARD
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import assemble, build
 from opcert.strategies.arrays.values import specials
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.recipe import Strides
 from opcert.strategies.shrinking.shrink import shrink
 from opcert.strategies.valid.space import Space

@@ -19,7 +19,8 @@ from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import TensorSpec
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.space import Space
 
 NAN, INF, U = math.nan, math.inf, 2.0**-24

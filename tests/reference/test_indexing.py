@@ -12,7 +12,8 @@ from oracles import evaluate, space_of, wrong
 
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 
 NAN, INF = math.nan, math.inf
 

@@ -12,7 +12,8 @@ from inprocess import entry_for
 
 from opcert.reference.domain.growth import room
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.choices import replaying
 from opcert.strategies.valid.space import Space
 

@@ -20,7 +20,7 @@ from opcert.reference.operators.norms import aims
 from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level
+from opcert.strategies.effort import Level
 
 NAN, INF, F32 = math.nan, math.inf, np.float32
 

@@ -17,7 +17,8 @@ from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.domain import patterns
 from opcert.specs.dtypes import DTYPES, is_float, rounded
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.space import Space
 
 FLOATS = ["float16", "bfloat16", "float32"]

@@ -11,7 +11,8 @@ from torch.nn import functional
 from opcert.specs.dtypes import DTYPES
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.space import Space, why_untestable
 
 NAN, INF, F32 = math.nan, math.inf, np.float32

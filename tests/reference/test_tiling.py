@@ -13,7 +13,8 @@ from opcert.reference.registry import operators
 from opcert.reference.tiling.table import LIMITS
 from opcert.specs.call import Call, Case
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.space import Space
 
 

@@ -17,7 +17,8 @@ from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import DTYPES, bits, is_float, limits
 from opcert.specs.entry import AttrSpec, Entry, TensorSpec
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.space import Space, why_untestable
 
 FLOATS = ["float16", "bfloat16", "float32"]

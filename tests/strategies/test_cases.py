@@ -21,8 +21,9 @@ from opcert.strategies import calls
 from opcert.strategies.arrays.build import build
 from opcert.strategies.coverage import Aspect, content_classes, structure_classes
 from opcert.strategies.drawn import any_recipe, drawing, explore
+from opcert.strategies.effort import Level
 from opcert.strategies.factors.table import FactorTable
-from opcert.strategies.levels import Level, digest, recipes_for
+from opcert.strategies.levels import digest, recipes_for
 from opcert.strategies.valid.space import Space
 
 OPS = ["Exp", "Round", "Addr", "Expand", "Transpose"]

@@ -15,10 +15,11 @@ from inprocess import entry_for, result_on
 from opcert.backends.numpy import NumpyBackend
 from opcert.reference.domain.forms import Values
 from opcert.strategies.arrays.build import build
+from opcert.strategies.effort import Level
 from opcert.strategies.factors.contents import COMPUTED_CLASSES, VIEWS, filler_classes
 from opcert.strategies.factors.covering import packed
 from opcert.strategies.factors.rows import Factor, at_strength, levels
-from opcert.strategies.levels import Level, digest, recipes_for
+from opcert.strategies.levels import digest, recipes_for
 from opcert.strategies.recipe import Strides
 from opcert.strategies.valid.choices import replaying
 from opcert.strategies.valid.space import Space

@@ -13,9 +13,10 @@ from oracles import space_of
 
 from opcert.strategies.crossings.crossing import Crossing
 from opcert.strategies.crossings.listing import CROSSINGS
+from opcert.strategies.effort import Level
 from opcert.strategies.factors.rows import Factor, levels
 from opcert.strategies.factors.table import FactorTable
-from opcert.strategies.levels import Level, digest, recipes_for
+from opcert.strategies.levels import digest, recipes_for
 
 COUNTS = st.lists(st.integers(1, 6), min_size=1, max_size=4)
 SEEDS = st.integers(0, 99)

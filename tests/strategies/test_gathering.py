@@ -24,7 +24,7 @@ from opcert.specs.dtypes import bits
 from opcert.strategies.arrays import periods
 from opcert.strategies.arrays.build import build
 from opcert.strategies.arrays.independence import independent_axes
-from opcert.strategies.levels import Level
+from opcert.strategies.effort import Level
 from opcert.strategies.required import ordinary
 from opcert.strategies.valid.defaults import default_spec
 from opcert.strategies.valid.space import Space

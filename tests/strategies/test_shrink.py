@@ -13,7 +13,8 @@ from inprocess import entry_for
 from opcert.reference.domain.forms import Values
 from opcert.reference.evaluation import STANDARD
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.recipe import Recipe, Strides
 from opcert.strategies.shrinking.shrink import shrink
 from opcert.strategies.valid.space import Space

@@ -4,7 +4,8 @@ import json
 
 from opcert.specs.schema import parse_entries
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.choices import replaying
 from opcert.strategies.valid.space import Space, why_untestable
 

@@ -9,7 +9,8 @@ from opcert.conformance.settings.loading import checked_settings
 from opcert.reports.formats import json_report
 from opcert.reports.formats.html import page
 from opcert.specs import load_entries
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.space import Space
 
 for name in ("cli", "cli.executing", "plugin.pool", "plugin.reporting", "planning.sweep"):

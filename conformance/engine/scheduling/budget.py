@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
 
-from opcert.strategies.levels import Level
+from opcert.strategies.effort import Level
 
 #: The follow-up of a test is shrinking and confirming its failures. It may take this share of the
 #: later tests' time, and then this many seconds more, which is enough where calls are quick.

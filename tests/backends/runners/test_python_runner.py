@@ -17,7 +17,8 @@ from opcert.backends.session.base import BackendSpec
 from opcert.conformance.planning.ahead import new_session
 from opcert.specs.call import Call, Case, Output
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.space import Space
 
 NEGATION = """

@@ -11,7 +11,8 @@ from opcert.specs import InputError, load_entries
 from opcert.specs.call import Layout
 from opcert.strategies import calls
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.space import Space
 
 IGNORES_THE_SIGN = """

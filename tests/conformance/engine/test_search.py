@@ -5,7 +5,7 @@ import pytest
 from inprocess import entry_for, result_on
 
 from opcert.backends import Backend
-from opcert.strategies.levels import Level
+from opcert.strategies.effort import Level
 
 ENTRY = entry_for("Sin", "float32")
 

@@ -12,7 +12,8 @@ from opcert.conformance.planning.plan import make_plan
 from opcert.conformance.settings.loading import load_settings
 from opcert.conformance.sources.spec_files import SpecFiles
 from opcert.strategies.crossings.listing import CROSSINGS
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.sharing import Sharing
 
 

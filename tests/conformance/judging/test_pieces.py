@@ -30,7 +30,8 @@ from opcert.reports.records import Status
 from opcert.specs.call import Call, Output
 from opcert.specs.dtypes import bits
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.space import Space
 
 POINTWISE = [name for name, op in operators().items() if op.meaning.is_pointwise and is_builtin(op)]

@@ -26,7 +26,8 @@ from opcert.reference.evaluation import STANDARD
 from opcert.reference.tracing.graph import COPIES, CannotFollow
 from opcert.specs.dtypes import is_float
 from opcert.strategies.arrays.build import build
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.space import Space
 
 MOST_ELEMENTS = 2048

@@ -22,7 +22,8 @@ from spec_entries import (
 )
 
 from opcert.strategies import calls
-from opcert.strategies.levels import Level, recipes_for
+from opcert.strategies.effort import Level
+from opcert.strategies.levels import recipes_for
 from opcert.strategies.valid.space import Space
 
 
