@@ -27,7 +27,7 @@ from opcert.specs.call import Layout
 from opcert.strategies.arrays.build import build
 from opcert.strategies.effort import Level
 from opcert.strategies.levels import recipes_for
-from opcert.strategies.sharing import NO_SHARING, Sharing
+from opcert.strategies.sharing import MOST_SHARERS, NO_SHARING, Sharing
 from opcert.strategies.valid.space import Space
 
 BASELINE = "baseline"
@@ -48,7 +48,9 @@ class Group:
     def sharing(self):
         """At `standard`, a faulty kernel gets only its share of the spare crossings."""
         is_faulty = all(kernels()[name].fault for name in self.names)
-        return Sharing(spare_crossings=is_faulty and self.level == Level.STANDARD)
+        return Sharing(
+            spare_one_in=MOST_SHARERS if is_faulty and self.level == Level.STANDARD else 1
+        )
 
     @property
     def entry(self):

@@ -66,7 +66,7 @@ def recipes_for(
     if level is Level.THOROUGH:
         sharing = NO_SHARING
     recipes = [first, first]  # the same call twice, for a kernel that keeps state
-    if is_chosen:
+    if is_chosen and not sharing.shapes:
         recipes += opening
 
     for number in range(effort.rounds):

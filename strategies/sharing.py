@@ -9,9 +9,8 @@ from typing import NamedTuple
 from opcert.strategies.crossings.crossing import Crossing
 from opcert.strategies.crossings.mixtures import EACH_FACTOR
 
-#: A spec file's entries share the spare crossings if a run tests at least this many of them. Each
-#: then runs one in this many of those cases.
-LEAST_ENTRIES = 4
+#: The spare crossings are divided between this many tests at the least, and at the most.
+_FEWEST_SHARERS, MOST_SHARERS = 3, 4
 _SHARE_BESIDE_A_LEADER = 1 / 16
 _SHARE_OF_A_SAMPLE = 1 / 2
 _STEPS = 1 << 16
@@ -20,8 +19,8 @@ _STEPS = 1 << 16
 class Sharing(NamedTuple):
     #: Another test runs all the cases about shapes, such as the same binary in another dtype.
     shapes: bool = False
-    #: Several entries of its spec file are tested. They are mostly one kernel in several dtypes.
-    spare_crossings: bool = False
+    #: It runs one in this many of the spare crossings' cases, and of the drawn cases.
+    spare_one_in: int = 1
     #: That other test has the same dtypes of data, and so it runs the cases about values too.
     values: bool = False
 
@@ -31,15 +30,20 @@ class Sharing(NamedTuple):
         if is_run_by_another and crossing is not EACH_FACTOR:
             return _SHARE_BESIDE_A_LEADER
         if is_a_sample:
-            return _SHARE_OF_A_SAMPLE if self.spare_crossings else 1
+            return _SHARE_OF_A_SAMPLE if self.spare_one_in > 1 else 1
         return self.of_drawn_cases if crossing.is_spare else 1
 
     @property
     def of_drawn_cases(self) -> float:
-        return 1 / LEAST_ENTRIES if self.spare_crossings else 1
+        return 1 / self.spare_one_in
 
 
 NO_SHARING = Sharing()
+
+
+def sharers_among(entries: int) -> int:
+    """`spare_one_in`, if a run tests so many entries of a file. They are mostly one kernel."""
+    return min(entries, MOST_SHARERS) if entries >= _FEWEST_SHARERS else 1
 
 
 def is_among(share: float, seed: int) -> bool:

@@ -23,7 +23,7 @@ from opcert.strategies.levels import digest, recipes_for
 from opcert.strategies.pool import left_out, nearest, pooled
 from opcert.strategies.recipe import Recipe
 from opcert.strategies.required import ordinary, requirements_of
-from opcert.strategies.sharing import LEAST_ENTRIES, Sharing
+from opcert.strategies.sharing import Sharing, sharers_among
 from opcert.strategies.valid.space import Space
 
 _LARGEST_KEPT = 1 << 13  # elements. For larger cases, building is little of the cost
@@ -71,7 +71,7 @@ class Cases:
             terms.max_elements,
             terms.strided,
             terms.negative_strides,
-            Sharing(draw.shares_shapes, draw.shares_spare_crossings, draw.shares_values),
+            Sharing(draw.shares_shapes, draw.spare_one_in, draw.shares_values),
         )
         # The shapes that lie at the limits on sizes that a user has set.
         limits = space.operator.domain.shapes.at_limits
@@ -134,8 +134,8 @@ def cases_for(test: Test, plan: Plan, session: Session) -> Cases:
     baseline's cases, and can be compared with it case by case.
     """
     entry, settings, capabilities = test.entry, plan.settings, session.open()
-    # With the `shares_` flags, a test runs only a sample of some kinds of case, because similar
-    # tests of this run cover them. See strategies/sharing.py.
+    # A test may run only a sample of some kinds of case, because similar tests of this run cover
+    # them. See strategies/sharing.py.
     leader = test.leader if test.leader and _takes(session, test.leader.entry, test) else None
     own_draw = CaseSeed(
         settings.seed,
@@ -143,7 +143,7 @@ def cases_for(test: Test, plan: Plan, session: Session) -> Cases:
         entry.in_file,
         shares_shapes=bool(leader),
         shares_values=bool(leader and leader.is_twin),
-        shares_spare_crossings=test.tested_in_file >= LEAST_ENTRIES,
+        spare_one_in=sharers_among(test.tested_in_file),
     )
     baseline_draw = test.earlier.draw if test.earlier else None
     terms = CaseTerms(

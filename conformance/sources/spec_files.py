@@ -21,8 +21,6 @@ from opcert.specs.entry import Entry, Spec
 from opcert.specs.errors import InputError, unknown
 from opcert.specs.imports import long_lived
 from opcert.specs.reader import load_specs
-from opcert.strategies.arrays.build import build
-from opcert.strategies.drawn import draw_recipes
 from opcert.strategies.required import COST_IN_A_LIBRARY
 from opcert.strategies.valid.defaults import default_spec
 from opcert.strategies.valid.space import Space, why_untestable
@@ -86,9 +84,7 @@ class SpecFiles(Source):
                 notes[f"{operator.name} is judged by your own declaration, not by opcert's"] = None
             with reporting_errors_in(operator.meaning.function.__code__.co_filename):
                 if not why_untestable(entry):
-                    space = Space(entry)
-                    for recipe in draw_recipes(space, strided=False, number=0, count=4):
-                        build(space, recipe)
+                    _build_a_few_cases(entry)
         return list(notes)
 
     def claim(
@@ -161,3 +157,13 @@ def _signature(entry: Entry, free: set[str]) -> str:
     tensors = [(x.dtype, x.sizes) if x else None for x in (*entry.inputs, *entry.outputs)]
     attrs = [(a.name, a.value if a.selects and a.name not in free else None) for a in entry.attrs]
     return repr((entry.op, tensors, attrs))
+
+
+def _build_a_few_cases(entry: Entry) -> None:
+    # Imported late, since the controller of a pool has no other need of Hypothesis.
+    from opcert.strategies.arrays.build import build
+    from opcert.strategies.drawn import draw_recipes
+
+    space = Space(entry)
+    for recipe in draw_recipes(space, strided=False, number=0, count=4):
+        build(space, recipe)

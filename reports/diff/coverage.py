@@ -183,7 +183,7 @@ def _classes_lost(before: Result, after: Result, has_same_plan: bool) -> list[st
     # It ran only a sample of shapes, because a test of a like kernel ran them all.
     if draw and draw.shares_shapes:
         return []
-    is_sampled = bool(draw and draw.shares_spare_crossings)
+    is_sampled = bool(draw and draw.spare_one_in > 1)
 
     def is_due(name: str) -> bool:
         """Whether the new run must cover this class again."""

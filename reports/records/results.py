@@ -57,8 +57,8 @@ class CaseSeed:
     entries_in_file: int
     shares_shapes: bool = False
     """Whether it ran only a sample of shapes, since a test of a like kernel ran them all."""
-    shares_spare_crossings: bool = False
-    """Whether it ran only a sample of the spare crossings, as did its spec file's other entries."""
+    spare_one_in: int = 1
+    """It ran one in so many cases of the spare crossings, as did its spec file's other entries."""
     shares_values: bool = False
     """Whether it ran only a sample of values too, since its twin with int64 axes ran them all."""
 

@@ -6,7 +6,7 @@ long contexts. These cases are affordable because they are gathered. One that ca
 
 from itertools import permutations
 
-from opcert.specs.dtypes import is_float
+from opcert.specs.dtypes import DTYPES
 from opcert.strategies.crossings.at_rank import AtRank, only_if
 from opcert.strategies.crossings.crossing import Crossing
 from opcert.strategies.factors.answers import answer_named
@@ -104,29 +104,28 @@ def _huge(at: AtRank) -> Row:
     return row | {size(first): Span(4097, 4159, step=2), size(last): only(4096)}
 
 
-def _can_be_huge(at: AtRank) -> bool:
-    """An index is the same in every dtype, so the 16-bit floats, which are cheap, stand for all.
-
-    Several inputs of that size would take too much memory.
-    """
-    has_one_large_input = len(at.space.data) == 1 or not at.is_per_element
-    return has_one_large_input and is_float(at.space.dtype) and at.space.dtype.itemsize == 2
-
-
-CROSSINGS = [
-    Crossing(
-        name="past 2^24",
+def _past_2_to_the_24(dtype: str, is_spare: bool) -> Crossing:
+    """An index is the same in every dtype, so the 16-bit floats, which are cheap, stand for all."""
+    return Crossing(
+        name=f"{dtype} past 2^24",
         catches="an index that is kept in a float32, or a grid with too few blocks",
         factors=lambda at: [
-            only_if(_can_be_huge(at) and not at.space.family.in_models),
+            only_if(at.space.dtype == DTYPES[dtype] and not at.space.family.in_models),
+            # Several inputs of that size would take too much memory.
+            only_if(len(at.space.data) == 1 or not at.is_per_element),
             at.usual_options | at.parameters.default,
             at.busy_paths,
             _huge(at),
             _costing(in_all=_HUGE, bounded=LARGE // 2),
         ],
         most=1,
-        is_spare=True,
-    ),
+        is_spare=is_spare,
+    )
+
+
+CROSSINGS = [
+    _past_2_to_the_24("float16", is_spare=False),
+    _past_2_to_the_24("bfloat16", is_spare=True),
     Crossing(
         name="whole tiles × forms",
         catches="a fast path for two or more whole tiles on every axis, or on all but one",

@@ -320,6 +320,6 @@ def test_a_test_that_shares_cases_loses_no_coverage_by_the_luck_of_its_sample():
         return result(covered={"shapes": sizes[:reached]}, ledger=ledger)
 
     assert sorts([alone], [sharing(2)]) == [LOST]
-    assert sorts([alone], [sharing(2, shares_spare_crossings=True)]) == []
-    assert sorts([alone], [sharing(1, shares_spare_crossings=True)]) == [LOST]
+    assert sorts([alone], [sharing(2, spare_one_in=4)]) == []
+    assert sorts([alone], [sharing(1, spare_one_in=4)]) == [LOST]
     assert sorts([alone], [sharing(1, shares_shapes=True)]) == []

@@ -73,31 +73,31 @@ def test_a_test_that_shares_has_some_of_its_own_cases_and_claims_no_crossing_of_
 
 def test_thorough_shares_nothing():
     space = space_of("Transpose", "float16")
-    own, shared = (recipes_for(space, Level.THOROUGH, sharing=Sharing(s, s)) for s in (False, True))
-    assert own == shared
+    shared = recipes_for(space, Level.THOROUGH, sharing=Sharing(True, 4, True))
+    assert recipes_for(space, Level.THOROUGH) == shared
 
 
 @pytest.mark.parametrize(
     ("selection", "shares"),
     [
-        ({"op": ["Addr"]}, True),
-        ({"op": ["Exp"]}, False),
-        ({"op": ["Addr"], "dtype": ["int8"]}, False),
+        ({"op": ["Addr"]}, 4),
+        ({"op": ["Exp"]}, 3),
+        ({"op": ["Addr"], "dtype": ["int8", "uint8"]}, 1),
     ],
 )
-def test_spare_crossings_are_shared_only_among_four_tested_entries_or_more(
+def test_spare_crossings_are_shared_only_among_three_tested_entries_or_more(
     tmp_path, selection, shares
 ):
     given = {"backend": ["numpy"], "in_process": True, **selection}
     plan = make_plan(load_settings(given, tmp_path), tmp_path)
     session = plan.sessions.start("numpy", "numpy", None)
-    assert cases_for(plan.tests[0], plan, session).draw.shares_spare_crossings == shares
+    assert cases_for(plan.tests[0], plan, session).draw.spare_one_in == shares
     session.close()
 
 
 def test_a_test_that_shares_the_spare_crossings_has_all_the_others():
     space = space_of("Addr", "float32")
-    own, shared = (recipes_for(space, sharing=Sharing(spare_crossings=s)) for s in (False, True))
+    own, shared = (recipes_for(space, sharing=Sharing(spare_one_in=n)) for n in (1, 4))
     spare = {crossing.name for crossing in CROSSINGS if crossing.is_spare}
     needed = {recipe.identity for recipe in own if recipe.crossings - spare}
     assert needed < {recipe.identity for recipe in shared} < {recipe.identity for recipe in own}
