@@ -83,6 +83,8 @@ def recipes_for(
             if is_among(sharing.of_drawn_cases, recipe_seed := _new_seed(random)):
                 recipes.append(replace(recipe, seed=recipe_seed))
 
+    if sharing.shapes:  # its sample of the shapes does without the dearest
+        recipes = _without_larger(table, recipes, LARGE)
     limit = max_elements or effort.elements
     if limit < effort.elements:
         most_cost = limit if limit < LARGE else max(limit, _MOST_JUST_PAST_LARGE)

@@ -11,6 +11,7 @@ from opcert.specs.dtypes import Array, DType, most_ulps
 
 #: A histogram has a bin for correctly rounded results, one up to each edge, and one past the last.
 BINS = len(HISTOGRAM_EDGES) + 2
+_EDGES = np.array(HISTOGRAM_EDGES, float)
 #: A report holds no larger number, since JSON has no infinity.
 _LARGEST_REPORTED = 1e308
 
@@ -57,14 +58,16 @@ class ErrorCounts:
     def of(cls, found: Differences, dtype: DType) -> "ErrorCounts":
         """The counts for one piece of an output. It must have at least one inexact element."""
         is_measured = found.ulps <= most_ulps(dtype)
-        bins = np.searchsorted(HISTOGRAM_EDGES, found.ulps[is_measured]) + 1
+        bins = _EDGES.searchsorted(found.ulps[is_measured]) + 1
         histogram = np.bincount(bins, minlength=BINS)
         unmeasured = found.inexact[~is_measured]
         histogram[-1] += unmeasured.size
+        wrong = found.wrong  # it is ascending, so searching is far quicker than `np.isin`
+        among_wrong = wrong.searchsorted(unmeasured, "right") - wrong.searchsorted(unmeasured)
         return cls(
             histogram=histogram,
             unmeasured=unmeasured.size,
-            unmeasured_wrong=int(np.isin(unmeasured, found.wrong).sum()) if unmeasured.size else 0,
+            unmeasured_wrong=int(among_wrong.sum()),
             worst_ulps=Peak.of(found.ulps, found.inexact, is_measured),
             worst_share=largest_finite(found.shares),
             nearest_miss=Peak.of(found.shares, found.inexact, found.shares <= 1),

@@ -32,7 +32,7 @@ class IndexSet:
     def __iter__(self) -> Iterator[Array]:
         """Gives the indices in batches, none of which is empty."""
         for first, packed in self._packed:
-            yield np.flatnonzero(np.unpackbits(packed)) + first
+            yield np.flatnonzero(np.unpackbits(packed).view(bool)) + first
 
     def listed(self) -> Array:
         """All the indices, or if they are too many, an even sample with the first and the last."""

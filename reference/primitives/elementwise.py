@@ -137,17 +137,17 @@ def product(*factors: Any) -> Any:
         # In any order, every partial product is at most `most`, the product of the factors above 1.
         # Unless it is 0, it is at least `least`, the product of the factors below 1.
         magnitudes = [reduce(np.maximum, map(np.abs, ends_of(operand))) for operand in operands]
-        most = reduce(np.multiply, (np.where(m < np.inf, m, 1).clip(1) for m in magnitudes))
-        least = reduce(np.multiply, (np.where(m > 0, m, 1).clip(max=1) for m in magnitudes))
+        most = reduce(np.multiply, (np.where((m > 1) & (m < np.inf), m, 1) for m in magnitudes))
+        least = reduce(np.multiply, (np.where((m > 0) & (m < 1), m, 1) for m in magnitudes))
         underflows = least < precision.tiny
-        if underflows.any():
+        if np.count_nonzero(underflows):
             # The error of an underflow is multiplied by the remaining factors, at most `to_come`.
             largest_factor = reduce(np.maximum, magnitudes)
             to_come = np.minimum(most, largest_factor**inner_steps)
             error = error + np.where(underflows, inner_steps * precision.underflow * to_come, 0)
             select.leave_open(underflows & np.isinf(largest_factor))
         overflows = precision.overflows(most)
-        if overflows.any():  # an order that takes a small factor early may not overflow
+        if np.count_nonzero(overflows):  # an order that takes a small factor early may not overflow
             may_be_small = ((low < 1) & (high > -1) for low, high in operands)
             select.leave_open(overflows & reduce(np.logical_or, may_be_small))
 
