@@ -36,3 +36,7 @@ def __getattr__(name: str) -> Any:
     from opcert.strategies.user_calls import calls
 
     return calls
+
+
+def __dir__() -> list[str]:
+    return [*globals(), "calls"]

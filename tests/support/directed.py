@@ -13,9 +13,9 @@ from opcert.strategies.valid.choices import replaying
 
 def first_round(space, level, seed=0, **options):
     """The directed recipes of the level's first round of the crossings."""
-    effort = replace(levels._EFFORTS[level], rounds=1)
+    effort = replace(levels.EFFORTS[level], rounds=1)
     none_drawn = patch.object(levels, "draw_recipes", return_value=[])
-    with patch.dict(levels._EFFORTS, {level: effort}), none_drawn:
+    with patch.dict(levels.EFFORTS, {level: effort}), none_drawn:
         return levels.recipes_for(space, level, seed, **options)
 
 

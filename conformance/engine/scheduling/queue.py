@@ -47,10 +47,10 @@ class CaseQueue:
         """After each batch: returns its unrun cases to the front, and sets the next size.
 
         A batch ends at a crash or a hang, and its later cases were then built in vain. So the size
-        doubles after each complete batch, and goes back to 1 after an incomplete one.
+        grows fourfold after each complete batch, and goes back to 1 after an incomplete one.
         """
         self._recipes.extendleft(case.recipe for case in reversed(unrun))
-        self._batch_size = 1 if unrun else min(2 * self._batch_size, _MOST_CASES)
+        self._batch_size = 1 if unrun else min(4 * self._batch_size, _MOST_CASES)
 
     def keep_only(self, is_kept: Callable[[Recipe], bool]) -> None:
         self._recipes = deque(filter(is_kept, self._recipes))

@@ -50,8 +50,9 @@ def test_cases_depend_on_the_seed_and_not_on_the_workers_or_the_shard(project):
 
     selection = "--op", "Transpose", "--op", "Exp"
     whole = digests(*selection, "-n", "2")
-    few = digests(*selection, "--shard", "2/9") | digests("-k", "Exp_ and float32")
-    assert len(few) == 5 and few.items() <= whole.items()
+    few = digests(*selection, "--shard", "2/9")
+    assert len(few) == 4 and few.items() <= whole.items()
+    assert digests("-k", "Exp_ and float32") == digests("--op", "Exp", "--dtype", "float32")
     assert not set(digests(*selection, "--shard", "2/9", "--seed", "1").values()) & set(
         few.values()
     )

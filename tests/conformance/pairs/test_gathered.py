@@ -159,7 +159,10 @@ def test_only_independent_axes_repeat_and_the_same_results_are_accepted(name):
 @pytest.mark.filterwarnings("ignore:invalid value", "ignore:overflow")
 @pytest.mark.parametrize("name", ["softmax", "matmul", "pointwise"])
 def test_special_values_repeat_too(name):
-    case, pair = case_of(*REFERENCES[name][:2], values=Values.MIXED)
+    reference, inputs, _ = REFERENCES[name]
+    if name == "softmax":  # every long row would hold a NaN
+        inputs = [(9000, 8)]
+    case, pair = case_of(reference, inputs, values=Values.MIXED)
     assert case.repeats and not all(np.isfinite(x).all() for x in case.arrays)
     assert_accepts_what_the_whole_case_does(case, pair)
 
