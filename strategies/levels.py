@@ -66,7 +66,7 @@ def recipes_for(
     if level is Level.THOROUGH:
         sharing = NO_SHARING
     recipes = [first, first]  # the same call twice, for a kernel that keeps state
-    if is_chosen and not sharing.shapes:
+    if is_chosen:
         recipes += opening
 
     for number in range(effort.rounds):
@@ -84,7 +84,7 @@ def recipes_for(
                 recipes.append(replace(recipe, seed=recipe_seed))
 
     if sharing.shapes:  # its sample of the shapes does without the dearest
-        recipes = _without_larger(table, recipes, LARGE)
+        recipes = [one for one in recipes if one.crossings or table.cost(one.shape) <= LARGE]
     limit = max_elements or effort.elements
     if limit < effort.elements:
         most_cost = limit if limit < LARGE else max(limit, _MOST_JUST_PAST_LARGE)

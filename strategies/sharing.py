@@ -7,7 +7,6 @@ loses no failure.
 from typing import NamedTuple
 
 from opcert.strategies.crossings.crossing import Crossing
-from opcert.strategies.crossings.mixtures import EACH_FACTOR
 
 #: The spare crossings are divided between this many tests at the least, and at the most.
 _FEWEST_SHARERS, MOST_SHARERS = 3, 4
@@ -27,7 +26,7 @@ class Sharing(NamedTuple):
     def of(self, crossing: Crossing, is_a_sample: bool) -> float:
         """The share of a crossing's cases, or of the sample that `smoke` has, that a test keeps."""
         is_run_by_another = self.shapes if crossing.is_about_shapes else self.values
-        if is_run_by_another and crossing is not EACH_FACTOR:
+        if is_run_by_another and not crossing.is_for_every_test:
             return _SHARE_BESIDE_A_LEADER
         if is_a_sample:
             return _SHARE_OF_A_SAMPLE if self.spare_one_in > 1 else 1

@@ -8,10 +8,11 @@ running.py      a test's cases in order: it builds, runs, judges and counts each
 cases.py        a test's generated cases, which are shared between backends
 required.py     the cases without which a pass would be no evidence
 scheduling/     the order of the other cases, and the budgets
+following.py    whether a test may leave cases to its leader
 giving_up.py    when a test that has failed stops looking for more
 search.py       looking for a larger error near the worst one
 sensitivity.py  the least relative error that a test would reject
-threads.py      keeping the reference to one thread
+threads.py      a worker's threads, and how Linux schedules it
 tally.py        counting the cases, elements and errors
 replay.py       running a stored example again
 against.py      comparing two backends, for --against

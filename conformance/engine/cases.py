@@ -9,9 +9,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import zip_longest
 
-from opcert.backends.outcome import OutcomeKind
 from opcert.backends.session.base import Session
-from opcert.conformance.planning.limits import why_withheld
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.definition import Operator
@@ -28,7 +26,6 @@ from opcert.strategies.valid.space import Space
 
 _LARGEST_KEPT = 1 << 13  # elements. For larger cases, building is little of the cost
 _MOST_KEPT = 1 << 21  # elements in all, which take about 100 MB with their references
-_TRIED_SHAPE = (2, 2)
 
 
 @dataclass(frozen=True)
@@ -127,16 +124,17 @@ def _distinct_objects(recipes: list[Recipe]) -> list[Recipe]:
     return list(distinct.values())
 
 
-def cases_for(test: Test, plan: Plan, session: Session) -> Cases:
+def cases_for(test: Test, plan: Plan, session: Session, may_follow: bool = False) -> Cases:
     """The cases of a test, for the capabilities of the session's backend.
 
     If a baseline has known faults of the operator, its seed is used. The test then has the
-    baseline's cases, and can be compared with it case by case.
+    baseline's cases, and can be compared with it case by case. With `may_follow`, it leaves most
+    cases to its leader.
     """
     entry, settings, capabilities = test.entry, plan.settings, session.open()
     # A test may run only a sample of some kinds of case, because similar tests of this run cover
     # them. See strategies/sharing.py.
-    leader = test.leader if test.leader and _takes(session, test.leader.entry, test) else None
+    leader = test.leader if may_follow else None
     own_draw = CaseSeed(
         settings.seed,
         entry.bin_filename,
@@ -159,20 +157,6 @@ def cases_for(test: Test, plan: Plan, session: Session) -> Cases:
         capabilities.shape_pool,
     )
     return _latest_cases(terms, keep=len(plan.backends) > 1)
-
-
-def _takes(session: Session, entry: Entry, test: Test) -> bool:
-    """Whether the backend runs another entry of the test's operator.
-
-    A backend may say that it supports an entry, and then decline each call. So one is tried.
-    """
-    if not session.supports(entry):
-        return False
-    space = Space(entry, session.open().degenerate_shapes, test.operator)
-    case = build(space, ordinary(space, _TRIED_SHAPE, seed=0))
-    if why_withheld(case, session.open()):
-        return False
-    return session.run(case).kind is OutcomeKind.RETURNED
 
 
 _latest_cases = lru_cache(maxsize=1)(Cases)

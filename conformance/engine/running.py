@@ -17,6 +17,7 @@ from opcert.backends.outcome import BackendError, Outcome, OutcomeKind, OutOfTim
 from opcert.backends.session.base import Session
 from opcert.conformance.engine.against import CrossCheck
 from opcert.conformance.engine.cases import cases_for
+from opcert.conformance.engine.following import following
 from opcert.conformance.engine.giving_up import Losses
 from opcert.conformance.engine.replay import replay
 from opcert.conformance.engine.required import OUT_OF_TIME, RequiredCases
@@ -46,7 +47,8 @@ class Running:
         self._policy = test.policy
         self._capabilities = session.open()
         self._accuracy = plan.accuracy(test, self._capabilities)
-        self.cases = cases_for(test, plan, session)
+        may_follow, doubts = following(test, plan, session)
+        self.cases = cases_for(test, plan, session, may_follow)
         space = self.cases.space
         self._build = partial(self.cases.build, accuracy=self._accuracy)
         #: What the baseline says of each case. None unless it has exactly this test's cases.
@@ -75,7 +77,7 @@ class Running:
             recipes += [requirement.recipes[0] for requirement in self.cases.requirements]
         self.queue = CaseQueue(recipes)
         #: The reasons why the test cannot count as a pass, even if no case fails.
-        self.missing_evidence = list(test.missing_evidence)
+        self.missing_evidence = [*test.missing_evidence, *doubts]
         #: The test's deadlines, and the worker's time budget. `run` sets both.
         self._allotted, self._budget = Allotment(), Budget()
         #: The required cases that have run, without their arrays.

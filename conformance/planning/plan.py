@@ -33,6 +33,7 @@ from opcert.specs.documents import read_bytes
 from opcert.specs.entry import Entry, Spec
 from opcert.specs.errors import InputError, unknown
 from opcert.specs.masking import masked
+from opcert.strategies.effort import Level
 from opcert.strategies.valid.space import variants_of, why_untestable
 
 
@@ -231,6 +232,7 @@ def make_plan(
     plan.tests = [
         replace(
             _with_scoped_settings(test, plan),
+            leader=test.leader if test.id not in earlier and _can_rely(test, plan) else None,
             untestable=caveats.untestable or untestable(test.entry, source.operator_of(test.entry)),
             examples=examples.get(test.entry, {}),
             earlier=earlier.get(test.id),
@@ -343,3 +345,12 @@ def _with_scoped_settings(test: Test, plan: Plan) -> Test:
     override = next((o for o in reversed(plan.settings.override) if o.holds(*scope)), None)
     waivers = {name: waiver for name, waiver in plan.waivers.items() if waiver.holds(*scope)}
     return replace(test, override=override, waivers=waivers)
+
+
+def _can_rely(test: Test, plan: Plan) -> bool:
+    """Whether the test has a leader that is to run all its cases, with nothing excused."""
+    settings = plan.settings
+    if not test.leader or settings.time_budget or settings.level is Level.THOROUGH:
+        return False
+    leader = _with_scoped_settings(replace(test, entry=test.leader.entry), plan)
+    return not (leader.waivers or leader.override)

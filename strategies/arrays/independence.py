@@ -39,6 +39,8 @@ _PICKED = np.array([3, 1, 4, 4, 2, 1, 3, 3, 1, 4, 2])
 #: In a trial, the length of the axis that is tried, and that of every other. They are odd, as
 #: periods are, so an operator that takes its slices in pairs refuses them.
 _TRIED_LENGTH, _OTHER_LENGTH = 5, 3
+#: A trial is repeated on floats that are so many times smaller.
+_MILDER = 16
 #: No trial is made that would cost more than this share of the case.
 _MOST_SHARE = 1 / 4
 #: Results count as equal within this fraction of the largest. A library may add in another order.
@@ -266,11 +268,9 @@ class _Trial:
         """As `output_axes`, uncached. With no axes, it only runs the reference and gives ()."""
         arrays = self._ordinary_values()
         found = self._tried_on(arrays, axes)
-        # A random mask may hide just those elements on which a dependence would show. So the test
-        # is repeated with every mask all True.
-        masks = {place: np.ones_like(x) for place, x in arrays.items() if x.dtype == bool}
-        has_masks = 0 < len(masks) < len(arrays)
-        if found and has_masks and self._tried_on(arrays | masks, axes) != found:
+        # A random mask may hide just those elements on which a dependence would show, and so may a
+        # softmax that large values saturate. So the test is repeated with neither.
+        if found and self._tried_on(self._valid(_hiding_nothing(arrays)), axes) != found:
             return None
         return found
 
@@ -328,6 +328,18 @@ class _Trial:
         inputs, counts = as_inputs(entry, self.form, arrays)
         outputs = evaluate(self.space.operator, entry, inputs, counts, self._attrs)
         return [_exact_values(output.whole()) for output in outputs]
+
+
+def _hiding_nothing(arrays: Mapping[Place, Array]) -> dict[Place, Array]:
+    """The arrays with smaller floats, and with masks that are all True."""
+    milder = dict(arrays)
+    are_all_masks = all(x.dtype == bool for x in arrays.values())
+    for place, x in arrays.items():
+        if is_float(x.dtype):
+            milder[place] = np.asarray(x / _MILDER).astype(x.dtype)
+        elif x.dtype == bool and not are_all_masks:
+            milder[place] = np.ones_like(x)
+    return milder
 
 
 def _with_nan(array: Array, axis: int) -> Array:

@@ -13,5 +13,6 @@ CROSSINGS = [
     *values.CROSSINGS,
     *views.SMALL_VIEWS,
     *mixtures.CROSSINGS,
+    *mixtures.EACH_RANK_AND_SIZE,
     mixtures.EACH_FACTOR,
 ]

@@ -7,7 +7,17 @@ from opcert.strategies.crossings.crossing import Crossing
 from opcert.strategies.factors.contents import layout
 from opcert.strategies.factors.covering import packed
 from opcert.strategies.factors.rows import Row, at_strength, levels
-from opcert.strategies.factors.sizes import ALIGNED, CHEAP, LIMIT, MEDIUM, ODD, RANK, TINY, TOTAL
+from opcert.strategies.factors.sizes import (
+    ALIGNED,
+    CHEAP,
+    LARGE,
+    LIMIT,
+    MEDIUM,
+    ODD,
+    RANK,
+    TINY,
+    TOTAL,
+)
 from opcert.strategies.recipe import Strides
 
 
@@ -46,8 +56,34 @@ EACH_FACTOR = Crossing(
     ranks=(4,),
     most=32,
     at_smoke=32,
-    is_about_shapes=False,
+    is_for_every_test=True,
 )
+
+#: In most tests, other crossings have these rows already.
+EACH_RANK_AND_SIZE = [
+    Crossing(
+        name="each rank",
+        catches="code for one rank that is wrong in only one of several like kernels",
+        factors=lambda at: [{TOTAL: TINY}],
+        ranks=range(1, 9),
+        most=8,
+        is_for_every_test=True,
+    ),
+    Crossing(
+        name="each axis past 2^16",
+        catches="a size that only one of several like kernels keeps in 16 bits",
+        factors=lambda at: [at.usual_options, at.each_axis_growing, {TOTAL: LIMIT}],
+        most=2,
+        is_for_every_test=True,
+    ),
+    Crossing(
+        name="past 2^20",
+        catches="a method for large tensors that is wrong in only one of several like kernels",
+        factors=lambda at: [at.usual_options, {TOTAL: LARGE}],
+        most=1,
+        is_for_every_test=True,
+    ),
+]
 
 CROSSINGS = [
     Crossing(

@@ -87,7 +87,8 @@ def test_each_row_of_a_crossing_is_in_a_case_that_names_it_and_each_crossing_has
     unused = {crossing.name for crossing in CROSSINGS}
     for op in "Exp", "Pow", "Addr", "Roll", "AddN", "ReduceSum", "MatMulV3", "Attention":
         wanted.clear()
-        run = {one.identity for one in recipes_for(space_of(op, "float16"), strided=True)}
+        space = space_of(op, "bfloat16" if op == "Exp" else "float16")
+        run = {one.identity for one in recipes_for(space, strided=True)}
         for name, row in wanted:
             named = (own for own, one in cases if name in one.crossings and one.identity in run)
             assert any(row.items() <= own.items() for own in named), (op, name, row)

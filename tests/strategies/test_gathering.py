@@ -156,6 +156,17 @@ def test_only_independent_axes_are_gathered(op, shape, answers, attrs, independe
     )
 
 
+def test_a_saturated_softmax_does_not_hide_that_causal_queries_depend_on_their_position():
+    entries = [e for e in ENTRIES if e.op == "Attention" and e.dtypes[0] == "float16"]
+    for space in map(Space, entries):
+        for recipe in costing(space, 200, 20_000):
+            causal = replace(recipe, attrs={**recipe.attrs, "is_causal": 1, "scale": 1.0})
+            form = space.form_of(recipe.shape, recipe.chosen)
+            if min(recipe.shape[-2:]) > 4:  # the queries and the keys
+                found = independent_axes(space, causal, form, shortest=2)
+                assert {axis.outputs[0] for axis in found} <= {0, 1}
+
+
 @pytest.mark.parametrize("op", ["ArgMaxV2", "Sort"])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_an_axis_whose_positions_are_an_output_is_not_gathered(op, axis):

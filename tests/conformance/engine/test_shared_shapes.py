@@ -7,6 +7,7 @@ from oracles import space_of
 
 from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.conformance.engine.cases import cases_for
+from opcert.conformance.engine.following import following
 from opcert.conformance.planning.leaders import Leaders
 from opcert.conformance.planning.plan import make_plan
 from opcert.conformance.settings.loading import load_settings
@@ -26,7 +27,7 @@ def sharing(folder, keyword=None, lacks=(), declines=(), op="Transpose", **setti
     declined, run = Outcome(OutcomeKind.DECLINED), session.run
     session.run = lambda case: declined if case.call.entry.dtypes in declines else run(case)
     tests = [test for test in plan.tests if test.dtype in ("float16", "bfloat16")]
-    shared = {t.entry.dtypes for t in tests if cases_for(t, plan, session).draw.shares_shapes}
+    shared = {test.entry.dtypes for test in tests if following(test, plan, session).may_follow}
     session.close()
     return shared
 
@@ -61,6 +62,53 @@ def test_nothing_is_shared_with_an_entry_that_the_backend_does_not_run(tmp_path,
 def test_nothing_is_shared_with_a_test_that_may_not_be_selected(tmp_path):
     assert sharing(tmp_path, dtype=["bfloat16"]) == {("bfloat16", "int32")}
     assert sharing(tmp_path, keyword="bfloat16") == set()
+
+
+def test_nothing_is_left_to_a_leader_that_may_not_run_or_judge_it_all(tmp_path):
+    waivers = tmp_path / "waivers.toml"
+    waivers.write_text(
+        '[[waiver]]\nop = "Transpose"\ndtype = "float16"\nkind = "crash"\nreason = "known"\n'
+    )
+    assert sharing(tmp_path, waivers=[waivers]) == {("bfloat16", "int32")}
+    assert sharing(tmp_path, time_budget=60) == sharing(tmp_path, level="thorough") == set()
+
+
+EXPAND = """
+import numpy as np
+from opcert.backends import Backend
+
+class Wrong(Backend):
+    name, calls, last = "wrong", 0, None
+
+    def supports(self, entry):
+        return True
+
+    def run(self, call):
+        x, shape = call.inputs
+        y = np.broadcast_to(x, call.outputs[0].shape).copy()
+        self.calls += 1
+        is_int32, last, self.last = shape.dtype == np.int32, self.last, (y.shape, x.shape)
+        is_stale = last and last[0] == y.shape and last[1] != x.shape
+        return ~y if {} else y
+"""
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "self.calls == 1",
+        "is_int32 and y.ndim == 7",
+        "is_int32 and y.size > 2**20",
+        "is_int32 and (shape > 32767).any()",
+        "is_int32 and is_stale and y.ndim == 3",
+    ],
+)
+def test_a_fault_that_only_a_twin_can_show_does_not_pass(project, when):
+    project.write("wrong.py", EXPAND.format(when))
+    selection = "--op", "Expand", "--dtype", "int8", "--shard", "1/2"
+    status, _ = project.opcert("run", "--backend", "wrong.py:Wrong", *selection)
+    (result,) = project.report()["results"]
+    assert result["dtypes"] == ["int8", "int32"] and status == (5 if "calls" in when else 1)
 
 
 def test_a_test_that_shares_has_some_of_its_own_cases_and_claims_no_crossing_of_shapes():
