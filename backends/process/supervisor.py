@@ -10,6 +10,7 @@ The *worker* is opcert's process that runs a test. handle.py is its side of the 
 
 import ctypes
 import faulthandler
+import gc
 import os
 import resource
 import select
@@ -17,6 +18,7 @@ import signal
 import socket
 import struct
 import sys
+import weakref
 from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
@@ -161,6 +163,11 @@ def read_arguments() -> int:
     with long_lived():
         for name in preload:
             import_module(name)
+        # PyTorch's import leaves finalisers that take every child a tenth of a second at its exit.
+        # They only unregister its own operators. Those that a backend adds later still run.
+        for thing in gc.get_objects():
+            if type(thing) is weakref.finalize:
+                thing.atexit = False
     return int(fd)
 
 

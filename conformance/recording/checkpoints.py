@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 #: Seconds between a change and the write, so that one write takes in many changes.
 _LEAST_PAUSE = 0.5
-_PAUSE_PER_SECOND_SPENT = 50  # so that writing takes a fiftieth of the time at most
+_PAUSE_PER_SECOND_SPENT = 100  # so that writing takes a hundredth of the time at most
 
 
 class Checkpoints:

@@ -246,6 +246,19 @@ EACH_AXIS = [
         most=40,
     ),
     Crossing(
+        name="choices × largest amounts × large planes",
+        catches="a pass for the corners of a large plane, which forgets an option",
+        factors=lambda at: [
+            at.usual_options,
+            at.other_options,
+            at.questions.extreme_amounts,
+            at.paths,
+            {TOTAL: 4 * ROOMY},
+        ],
+        strength=3,
+        most=48,
+    ),
+    Crossing(
         name="pairs of axes × classes of size",
         catches="a method that is chosen by two sizes at once, such as one for many short rows",
         factors=lambda at: [_pairs_of_axes(at), at.paths],

@@ -104,6 +104,16 @@ CROSSINGS = [
         at_smoke=30,
     ),
     OfValues(
+        name="special values × corners × tails",
+        catches="a tail that lacks a shortcut, such as not reading a term whose factor is 0",
+        factors=lambda at: [
+            at.if_it_computes,
+            _plain(at) | at.table.holding(Values.SPECIAL),
+            at.parameters.corners,
+        ],
+        most=16,
+    ),
+    OfValues(
         name="special values × listed parameters",
         catches="a shortcut that is right only for finite values, such as 0 · x = 0 or x^0.5 = √x",
         factors=lambda at: [_crossed_special_values(at), at.parameters.one_hard],

@@ -40,6 +40,7 @@ LARGE_VIEWS = [
         ],
         strength=2,
         most=9,
+        is_spare_if_it_computes=True,
     ),
     Crossing(
         name="views × paths past 2^16",
@@ -70,7 +71,7 @@ SMALL_VIEWS = [
         strength=2,
         most=56,
         at_smoke=14,
-        is_spare=True,
+        is_spare_if_it_computes=True,
     ),
     Crossing(
         name="views × inputs",
@@ -92,7 +93,7 @@ SMALL_VIEWS = [
         ],
         ranks=(2, 3, 4),
         strength=3,
-        most=128,
+        most=256,
     ),
     Crossing(
         name="views × choices",
