@@ -86,6 +86,10 @@ class Entry:
         """The distinct dtypes of the inputs and outputs, in spec order."""
         return tuple(dict.fromkeys(tensor.dtype for tensor in self.tensors))
 
+    @cached_property
+    def input_dtypes(self) -> tuple[str, ...]:
+        return tuple(tensor.dtype for tensor in self.inputs if tensor)
+
     @property
     def kernel(self) -> tuple[str, str, str | None, str]:
         """A key for the kernel under test. It does not change if a call omits optional tensors."""

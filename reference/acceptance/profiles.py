@@ -85,8 +85,7 @@ class Accuracy:
 
     def precision(self, entry: Entry) -> Precision:
         """The arithmetic that a kernel for this entry is taken to use, when bounds are derived."""
-        inputs = tuple(tensor.dtype for tensor in entry.inputs if tensor)
-        return _precision(self, entry.dtypes, inputs)
+        return _precision(self, entry.dtypes, entry.input_dtypes)
 
 
 @cache

@@ -41,12 +41,13 @@ def filled(space: Space, recipe: Recipe, form: Form) -> dict[Place, Array]:
     # `later_combinations` is how many times this input repeats each value.
     later_combinations = 1
     for position, tensor in reversed(list(enumerate(space.entry.inputs))):
-        if tensor is None:
+        to_fill = tensors_of(form.inputs[position])
+        if not (tensor and to_fill):
             continue
         dtype = DTYPES[tensor.dtype]
         kind = recipe.values[position]
         maker = ValueMaker(rng, dtype, partial(space.landmarks, attrs, dtype), recipe.special_index)
-        for item, data in enumerate(tensors_of(form.inputs[position])):
+        for item, data in enumerate(to_fill):
             size = prod(data.shape)
             affects_many = size * _MOST_RESULTS_AFFECTED < prod(recipe.shape)
             if kind is Values.MIXED and affects_many and position in space.data:
