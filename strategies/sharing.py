@@ -10,7 +10,7 @@ from opcert.strategies.crossings.crossing import Crossing
 
 #: The spare crossings are divided between this many tests at the least, and at the most.
 _FEWEST_SHARERS, MOST_SHARERS = 3, 4
-_SHARE_BESIDE_A_LEADER = 1 / 16
+_SHARE_BESIDE_A_LEADER = 1 / 32
 _SHARE_OF_A_SAMPLE = 1 / 2
 _STEPS = 1 << 16
 
@@ -31,7 +31,9 @@ class Sharing(NamedTuple):
         if is_a_sample:
             return _SHARE_OF_A_SAMPLE if self.spare_one_in > 1 else 1
         is_spare = crossing.is_spare or (crossing.is_spare_if_it_computes and not moves_data)
-        return self.of_drawn_cases if is_spare else 1
+        if not is_spare or self.spare_one_in == 1:
+            return 1
+        return self.of_drawn_cases if crossing.most > 1 else 0  # a single case cannot be divided
 
     @property
     def of_drawn_cases(self) -> float:

@@ -71,7 +71,6 @@ SMALL_VIEWS = [
         strength=2,
         most=56,
         at_smoke=14,
-        is_spare_if_it_computes=True,
     ),
     Crossing(
         name="views × inputs",
