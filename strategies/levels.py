@@ -179,7 +179,7 @@ def _covering(
     names = defaultdict[int, set[str]](set)
     chances = defaultdict[int, float](float)
     for crossing, rows, are_all in wanted:
-        share = sharing.of(crossing, is_a_sample=not are_all, moves_data=table.moves_data)
+        share = sharing.of(crossing, is_a_sample=not are_all)
         for position in map(cover.add, rows):
             chances[position] = max(chances[position], share)
             if are_all and share == 1:

@@ -23,15 +23,14 @@ class Sharing(NamedTuple):
     #: That other test has the same dtypes of data, and so it runs the cases about values too.
     values: bool = False
 
-    def of(self, crossing: Crossing, is_a_sample: bool, moves_data: bool) -> float:
+    def of(self, crossing: Crossing, is_a_sample: bool) -> float:
         """The share of a crossing's cases, or of the sample that `smoke` has, that a test keeps."""
         is_run_by_another = self.shapes if crossing.is_about_shapes else self.values
         if is_run_by_another and not crossing.is_for_every_test:
             return _SHARE_BESIDE_A_LEADER
         if is_a_sample:
             return _SHARE_OF_A_SAMPLE if self.spare_one_in > 1 else 1
-        is_spare = crossing.is_spare or (crossing.is_spare_if_it_computes and not moves_data)
-        if not is_spare or self.spare_one_in == 1:
+        if not crossing.is_spare or self.spare_one_in == 1:
             return 1
         return self.of_drawn_cases if crossing.most > 1 else 0  # a single case cannot be divided
 

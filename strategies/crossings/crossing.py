@@ -38,8 +38,6 @@ class Crossing:
     #: Whether it is a margin: a quarter of its rows, with the other crossings, catch every fault of
     #: the benchmark. The entries of one spec file may then share it out.
     is_spare: bool = False
-    #: Whether that holds except for data movement, whose faults are mostly about strides.
-    is_spare_if_it_computes: bool = False
     #: Whether even a test that leaves the other crossings to a like kernel has this one.
     is_for_every_test: bool = False
 

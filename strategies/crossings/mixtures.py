@@ -44,6 +44,11 @@ def _contents(at: AtRank) -> list[Row]:
     return at.classes + at.aims
 
 
+def _plainly_written(at: AtRank) -> Row:
+    """An input of sizes has the sizes themselves, and no shorthand such as -1."""
+    return at.questions.simplest | at.busy_paths[0] if at.space.written_out else at.usual_options
+
+
 def _each_level(at: AtRank) -> list[Row]:
     return packed(at_strength(1, [*_structure(at), _contents(at), *_layouts(at)]))
 
@@ -72,7 +77,7 @@ EACH_RANK_AND_SIZE = [
     Crossing(
         name="each axis past 2^16",
         catches="a size that only one of several like kernels keeps in 16 bits",
-        factors=lambda at: [at.usual_options, at.each_axis_growing, {TOTAL: LIMIT}],
+        factors=lambda at: [_plainly_written(at), at.each_axis_growing, {TOTAL: LIMIT}],
         most=2,
         is_for_every_test=True,
     ),

@@ -40,7 +40,6 @@ LARGE_VIEWS = [
         ],
         strength=2,
         most=9,
-        is_spare_if_it_computes=True,
     ),
     Crossing(
         name="views × paths past 2^16",

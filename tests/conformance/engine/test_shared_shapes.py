@@ -146,11 +146,7 @@ def test_spare_crossings_are_shared_only_among_three_tested_entries_or_more(
 def test_a_test_that_shares_the_spare_crossings_has_all_the_others():
     space = space_of("Addr", "float32")
     own, shared = (recipes_for(space, sharing=Sharing(spare_one_in=n)) for n in (1, 4))
-    spare = {
-        crossing.name
-        for crossing in CROSSINGS
-        if crossing.is_spare or crossing.is_spare_if_it_computes
-    }
+    spare = {crossing.name for crossing in CROSSINGS if crossing.is_spare}
     needed = {recipe.identity for recipe in own if recipe.crossings - spare}
     assert needed < {recipe.identity for recipe in shared} < {recipe.identity for recipe in own}
     assert not spare & {name for recipe in shared for name in recipe.crossings}
