@@ -417,7 +417,7 @@ class Bounded(Expected):
         error = np.abs(seen - exact)
         # `fmin` turns NaN into infinity.
         ulps = np.fmin(error / spacing(exact, self.dtype), np.inf)
-        shares = np.fmin(error / allowed, np.inf)
+        shares = np.fmin(error / np.abs(allowed), np.inf)  # `allowed` may be -0
         shares = np.where(inside, np.minimum(shares, 1), shares)
         judged = ~select.open
         return Differences(

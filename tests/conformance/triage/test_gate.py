@@ -42,7 +42,7 @@ def first_of_rank_3(y, x, state):
         y.flat[0] = -7
 
 def half_when_large(y, x, state):
-    if y.size > 300 and 0.5 < y.flat[-1] < 9:
+    if y.size > 300 and 0.5 < y.flat[-1] < 9 and abs(x.flat[-1]) < 9:  # so `tail` is wrong
         y.reshape(-1)[y.size // 2 :] = -7
 
 def negative_inputs(y, x, state):
