@@ -7,7 +7,6 @@ have rank 3: 9 of 12 such cases, and none of 80 others".
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import accumulate
 from math import log, prod
 from typing import Any, NamedTuple
 
@@ -51,11 +50,11 @@ class Outline(NamedTuple):
 
     @classmethod
     def of(cls, case: Case) -> "Outline":
-        inputs, starts = case.call.inputs, accumulate(case.counts, initial=0)
-        small = {}
-        for position, (count, start) in enumerate(zip(case.counts, starts, strict=False)):
-            if count and inputs[start] is not None and inputs[start].size <= MAX_RANK:
-                small[position] = inputs[start]
+        small = {
+            slot.position: x
+            for slot, x in zip(case.slots, case.call.inputs, strict=True)
+            if x is not None and x.size <= MAX_RANK and not slot.item
+        }
         recipe = case.recipe if isinstance(case, GeneratedCase) else None
         return cls(case.shapes, case.call.attrs, case.strided, case.negative_strides, small, recipe)
 
