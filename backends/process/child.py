@@ -4,7 +4,7 @@ supervised.py has the logic that is shared with command.py, and explains each ov
 """
 
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from opcert.backends.outcome import Outcome, OutcomeKind
 from opcert.backends.process.handle import cause_of
@@ -14,7 +14,7 @@ from opcert.backends.process.supervisor import SHOW_STACK
 from opcert.backends.protocol.calls import Data
 from opcert.backends.protocol.shared_memory import InputMemory, OutputFile, SharedMemory
 from opcert.backends.protocol.short_forms import packed_cases
-from opcert.backends.session.base import BackendSpec
+from opcert.backends.session.base import BackendSpec, Request
 from opcert.specs.call import Case
 
 #: Code that runs only while a kernel is being built. A kernel may compile in any call, such as
@@ -47,6 +47,15 @@ class ChildSession(SupervisedSession):
 
     def _batch_data(self, cases: Sequence[Case]) -> Data:
         return packed_cases(cases)
+
+    def _run_beside(
+        self, work: Callable[[], None] | None, cases: Sequence[Case], timeout: float
+    ) -> list[Outcome]:
+        """The child needs nothing more once it has the request, and it times its own calls."""
+        self._send(Request.RUN, self._batch_data(cases))
+        if work:
+            work()
+        return self._outcomes_of(cases, timeout)
 
     def _after_bad_reply(self, complaint: str) -> str:
         """Kill the child, and return the message of a crash.

@@ -126,8 +126,11 @@ class SupervisedSession(MaskingSession):
             raise
 
     def _run(self, cases: Sequence[Case], timeout: float) -> list[Outcome]:
-        """Run the cases. If the child dies or hangs, that fault is the last outcome."""
         self._send(Request.RUN, self._batch_data(cases))
+        return self._outcomes_of(cases, timeout)
+
+    def _outcomes_of(self, cases: Sequence[Case], timeout: float) -> list[Outcome]:
+        """Wait for the cases just sent. If the child dies or hangs, that is the last outcome."""
         exchange = self._exchange(Request.RUN, cases)
         fault = self._wait_for(exchange, timeout)
         if fault:

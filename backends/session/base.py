@@ -167,16 +167,20 @@ class Session(ABC):
         cases: Sequence[Case],
         timeout: float | None = None,
         rebuilds: Sequence[Callable[[], Case]] = (),
+        meanwhile: Callable[[], None] | None = None,
     ) -> list[Outcome]:
         """Run cases of one entry in order, and return their outcomes.
 
         It stops after the first exception, overrun, crash or timeout, so there may be fewer
         outcomes than cases. The time limit is for each call. `rebuilds` has a function for each
         case that makes it again, so that the history of calls need not keep its arrays.
+
+        `meanwhile` is work to do while the backend is busy. It must not use this session. Not
+        every session can do two things at once, so it may never be called.
         """
         self._keep_to_deadline()
         self.open()
-        outcomes = self._run(cases, timeout or self.spec.timeout)
+        outcomes = self._run_beside(meanwhile, cases, timeout or self.spec.timeout)
         for k, (case, outcome) in enumerate(zip(cases, outcomes, strict=False)):
             earlier = partial(_calls_before, self._history, len(self._history))
             self._remember(case, rebuilds[k] if rebuilds else None)
@@ -237,6 +241,12 @@ class Session(ABC):
 
     @abstractmethod
     def _run(self, cases: Sequence[Case], timeout: float) -> list[Outcome]: ...
+
+    def _run_beside(
+        self, work: Callable[[], None] | None, cases: Sequence[Case], timeout: float
+    ) -> list[Outcome]:
+        """As `_run`. A subclass whose backend runs unattended also does the `work` meanwhile."""
+        return self._run(cases, timeout)
 
     def _note_closing(self, fault: Outcome | None) -> None:
         """Keep the first fault in closing, unless a failed call may have caused it."""

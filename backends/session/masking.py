@@ -47,9 +47,10 @@ class MaskingSession(Session):
         cases: Sequence[Case],
         timeout: float | None = None,
         rebuilds: Sequence[Callable[[], Case]] = (),
+        meanwhile: Callable[[], None] | None = None,
     ) -> list[Outcome]:
         with self._masking_errors():
-            return list(map(self._masked, super().run_batch(cases, timeout, rebuilds)))
+            return list(map(self._masked, super().run_batch(cases, timeout, rebuilds, meanwhile)))
 
     def _note_closing(self, fault: Outcome | None) -> None:
         super()._note_closing(self._masked(fault) if fault else None)

@@ -10,6 +10,7 @@ findings and keeps the ledger. A test with many crashes or hangs gives up early 
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -206,7 +207,8 @@ class Running:
     def _run_batch(self) -> None:
         """Runs and judges the next batch. Its arrays are freed when this method returns."""
         batch = self.queue.take(self._build, self._admits)
-        outcomes = self._outcomes(batch) if batch else []
+        build_next = partial(self.queue.build_ahead, self._build, self._size_of, batch)
+        outcomes = self._outcomes(batch, meanwhile=build_next) if batch else []
         # A crash or a hang ends the batch, so there may be fewer outcomes than cases.
         self.queue.put_back(batch[len(outcomes) :])
         for case, outcome in zip(batch, outcomes, strict=False):
@@ -219,14 +221,19 @@ class Running:
         for case, judgement in judged:
             self._take_in(case, judgement)
 
-    def _outcomes(self, batch: list[GeneratedCase]) -> list[Outcome]:
-        """Sends a batch to the backend.
+    def _size_of(self, recipe: Recipe) -> int:
+        return self.cases.space.operator.domain.shapes.cost(recipe.shape)
+
+    def _outcomes(
+        self, batch: list[GeneratedCase], meanwhile: Callable[[], None] | None = None
+    ) -> list[Outcome]:
+        """Sends a batch to the backend, and does the work of `meanwhile` as that runs.
 
         The session remembers earlier calls, for a fault that needs them. It is given a function to
         rebuild each case, so that it need not keep the arrays.
         """
         rebuilds = [partial(build, self.cases.space, case.recipe) for case in batch]
-        return self._session.run_batch(batch, self._losses.timeout, rebuilds)
+        return self._session.run_batch(batch, self._losses.timeout, rebuilds, meanwhile)
 
     def _follow_up(self, case: GeneratedCase, outcome: Outcome) -> Judgement:
         judgement = judge(case, outcome, self._accuracy, case.expected)

@@ -119,6 +119,14 @@ class BudgetQueue(CaseQueue):
         self._times_run += self._membership[k]
         return [case]
 
+    def build_ahead(
+        self,
+        build: Callable[[Recipe], GeneratedCase],
+        size_of: Callable[[Recipe], int],
+        running: Sequence[GeneratedCase],
+    ) -> None:
+        """Does nothing: the next case depends on what the running one takes."""
+
     def _next(self) -> int | None:
         """Removes and gives the position of the next case that fits the work budget, or None."""
         while self._waiting or self._has_new_estimates:

@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
 
 from opcert.backends.outcome import Outcome
 from opcert.strategies.arrays.build import GeneratedCase
@@ -10,6 +12,8 @@ from opcert.strategies.recipe import Recipe
 #: A batch ends at whichever limit comes first. Each stage runs over a whole batch, which keeps its
 #: code in the processor's caches. With more elements, the arrays would not stay there.
 _MOST_CASES, _MOST_ELEMENTS = 256, 1 << 19
+#: A case is built ahead only if it and the running batch together have at most this many elements.
+_MOST_HELD_AT_ONCE = 1 << 22
 
 
 class CaseQueue:
@@ -20,6 +24,8 @@ class CaseQueue:
 
     def __init__(self, recipes: Iterable[Recipe]) -> None:
         self._recipes, self._batch_size = deque(recipes), 1
+        #: The cases that `build_ahead` has made for the next batch, by the `id` of the recipe.
+        self._ahead: dict[int, GeneratedCase] = {}
 
     def __len__(self) -> int:
         return len(self._recipes)
@@ -29,11 +35,32 @@ class CaseQueue:
     ) -> list[GeneratedCase]:
         """Builds the next batch. A case for which `admits` is False is dropped from the queue."""
         batch, room = list[GeneratedCase](), _MOST_ELEMENTS
+        ahead, self._ahead = self._ahead, {}
         while self._recipes and len(batch) < self._batch_size and room > 0:
-            if admits(case := build(self._recipes.popleft())):
+            recipe = self._recipes.popleft()
+            if admits(case := ahead.pop(id(recipe), None) or build(recipe)):
                 batch.append(case)
                 room -= case.elements
         return batch
+
+    def build_ahead(
+        self,
+        build: Callable[[Recipe], GeneratedCase],
+        size_of: Callable[[Recipe], int],
+        running: Sequence[GeneratedCase],
+    ) -> None:
+        """Builds the cases that `take` will probably need next, while the backend runs a batch.
+
+        It changes neither which cases run nor their order. `size_of` estimates a case's elements.
+        """
+        largest = _MOST_HELD_AT_ONCE - sum(case.elements for case in running)
+        room = _MOST_ELEMENTS
+        with suppress(Exception):  # `take` raises it again, once the backend has answered
+            for recipe in islice(self._recipes, self._batch_size):
+                if room <= 0 or size_of(recipe) > largest:
+                    break
+                case = self._ahead[id(recipe)] = build(recipe)
+                room -= case.elements
 
     @property
     def covered_share(self) -> float | None:
