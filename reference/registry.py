@@ -48,11 +48,16 @@ def is_builtin(operator: Operator) -> bool:
     return str(operator.meaning.function.__module__).startswith(builtin.__name__)
 
 
-@cache
-def _load_installed() -> None:
-    """Imports the built-in operators, and those of installed packages. Importing declares them."""
+def load_builtin() -> None:
+    """Imports the built-in operators, which declares them."""
     for module in pkgutil.walk_packages(builtin.__path__, f"{builtin.__name__}."):
         importlib.import_module(module.name)
+
+
+@cache
+def _load_installed() -> None:
+    """Imports the built-in operators, and those of installed packages."""
+    load_builtin()
     for point in entry_points(group=ENTRY_POINTS):
         with reporting_errors_in(f"entry point {point.name!r} ({point.value})"):
             point.load()

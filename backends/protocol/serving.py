@@ -10,6 +10,7 @@ import gc
 import platform
 import sys
 import time
+from contextlib import nullcontext
 from dataclasses import asdict
 from io import BufferedWriter, FileIO
 from typing import Any
@@ -118,15 +119,19 @@ class _Server:
         session = self._session
         if request is Request.RUN:
             return self._run(value)
+        # A vendor's destructor may crash, so at exit none of its objects may be frozen. They can
+        # only be unfrozen together with all others, and PyTorch's take half a second to collect.
+        # So if the framework was imported beforehand, nothing more is frozen, and nothing unfrozen.
+        freezes = not session.spec.preload
         if request is Request.LOAD:
-            with long_lived():
+            with long_lived() if freezes else nullcontext():
                 return session.ask(request)
         if request is Request.OPEN:
             return self._open(value["device"], value["options"])
         if request is Request.SUPPORTS:
             return session.ask(request, entry_from(value))
-        if request is Request.CLOSE and not session.ask(Request.IS_BUILTIN):
-            gc.unfreeze()  # so that all of a vendor's destructors run at exit, since one may crash
+        if request is Request.CLOSE and freezes and not session.ask(Request.IS_BUILTIN):
+            gc.unfreeze()
         return session.ask(request)
 
     def _open(self, device: str | None, options: dict[str, str]) -> Data:

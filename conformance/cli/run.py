@@ -1,8 +1,8 @@
 """The commands that run tests: `opcert run` and `opcert sweep`."""
 
 import os
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -72,16 +72,14 @@ def sweep(
             raise InputError("a sweep needs --backend, --op and --dtype")
         if len(settings.backend) > 1:
             close_waiting()  # a sweep has only one backend loaded at a time
-        asked = len(os.sched_getaffinity(0)) if workers == "auto" else int(workers)
-        attrs, count = _attributes(attr or []), settings.workers(asked)
+        attrs, count = _attributes(attr or []), _count_of(workers, settings)
         plan = make_sweep_plan(settings, Path.cwd(), attrs, count, [*given])
         _run_and_exit(plan, str(plan.workers))
 
 
-def _started(
-    given: dict[str, Any], workers: str, words: Sequence[str]
-) -> AbstractContextManager[Settings]:
-    """Starts the run, as `started` does, with a check of -n.
+@contextmanager
+def _started(given: dict[str, Any], workers: str, words: Sequence[str]) -> Iterator[Settings]:
+    """Starts the run, as `started` does, with a check of -n. It also makes the workers ready.
 
     `words` are the values that -n takes other than a number, such as "auto".
     """
@@ -92,7 +90,20 @@ def _started(
             raise typer.BadParameter(message, param_hint="-n")
 
     runs_here = workers in ("0", "1") and len(given["device"] or ()) < 2
-    return started(given, Path.cwd(), runs_here=runs_here, check_arguments=check_workers)
+    with ExitStack() as stack:
+        start = started(given, Path.cwd(), runs_here=runs_here, check_arguments=check_workers)
+        settings = stack.enter_context(start)
+        # A backend in a worker's own process needs that to end as any Python program does.
+        if not (workers in ("0", "1") or settings.in_process):
+            from opcert.conformance.plugin.pool import workers_ready
+
+            stack.enter_context(workers_ready(_count_of(workers, settings)))
+        yield settings
+
+
+def _count_of(workers: str, settings: Settings) -> int:
+    """How many workers a value of -n stands for."""
+    return settings.workers(int(workers) if workers.isdecimal() else len(os.sched_getaffinity(0)))
 
 
 def _run_and_exit(plan: "Plan", workers: str) -> NoReturn:

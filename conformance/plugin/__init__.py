@@ -10,6 +10,7 @@ controller.py  the controller's hooks: it sends out the plan, and passes on the 
 items.py       the hooks of each process that runs tests
 reporting.py   the report and the exit status, where the user has started pytest
 pool.py        starting pytest, where the user has started `opcert run` or `opcert sweep`
+forked_workers.py  the workers of such a command, which are forked from it to start quickly
 """
 
 import os

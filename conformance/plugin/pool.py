@@ -6,7 +6,9 @@ conftest.py files. It prints almost nothing, since the command shows its own pro
 
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -14,8 +16,11 @@ import pytest
 from opcert.conformance.engine.events import Event, Lost
 from opcert.conformance.planning.plan import Plan
 from opcert.conformance.plugin.controller import Controller
+from opcert.conformance.plugin.forked_workers import forked_workers
 from opcert.conformance.suite import FOLDER
+from opcert.reference.registry import load_builtin
 from opcert.specs.errors import InputError
+from opcert.specs.imports import long_lived
 
 #: Plugins of pytest that would only cost time. The first ends a run with five garbage collections.
 #: With tmpdir, xdist would leave a temporary folder for each worker.
@@ -40,10 +45,26 @@ class _WithoutDots:
         return "", "", ""
 
 
-def run_in_pool(plan: Plan, workers: str, handle: Callable[[Event], None]) -> None:
-    """Runs the plan's jobs, and calls `handle` with each event. `workers` is as for -n."""
+@contextmanager
+def workers_ready(count: int) -> Iterator[None]:
+    """Makes processes ready to be the workers of a `run_in_pool` inside this block."""
+    _drop_users_options()
+    with long_lived():  # all that a worker imports, apart from the user's files
+        for name in "opcert.conformance.plugin.items", "xdist.plugin", "xdist.remote":
+            import_module(name)
+        load_builtin()
+    with forked_workers(count):
+        yield
+
+
+def _drop_users_options() -> None:
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(name, None)
+
+
+def run_in_pool(plan: Plan, workers: str, handle: Callable[[Event], None]) -> None:
+    """Runs the plan's jobs, and calls `handle` with each event. `workers` is as for -n."""
+    _drop_users_options()
     with tempfile.TemporaryDirectory(prefix="opcert-") as scratch:
         # An empty settings file, so that pytest does not look for the user's.
         ini = Path(scratch, "pytest.ini")
