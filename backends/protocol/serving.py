@@ -7,6 +7,7 @@ public protocol.
 
 import faulthandler
 import gc
+import os
 import platform
 import sys
 import time
@@ -60,6 +61,8 @@ def serve(
         while request is not Request.CLOSE:
             request, value = pipes.receive()
             server.answer(request, value)
+        if server.has_only_pytorch:
+            os._exit(0)  # it would take a quarter of a second to unload
     except (ProtocolError, MemoryError) as error:
         pipes.send(Notice.BROKEN, str(error) or "out of memory")
     except EOFError:
@@ -105,6 +108,9 @@ class _Server:
         self._session = session
         self._pipes = pipes
         self._is_runner = is_runner
+        #: Whether the backend is the built-in one for PyTorch, on the CPU. No vendor's destructor
+        #: can then crash at exit.
+        self.has_only_pytorch = False
 
     def answer(self, request: Request, value: Any) -> None:
         try:
@@ -136,6 +142,9 @@ class _Server:
 
     def _open(self, device: str | None, options: dict[str, str]) -> Data:
         declarations = asdict(self._session.ask(Request.OPEN, device, options))
+        is_on_the_cpu = declarations["description"].get("device") == "cpu"
+        spec = self._session.spec
+        self.has_only_pytorch = spec.target == "torch" and is_on_the_cpu and not spec.factory
         if self._is_runner:  # its machine and its Python need not be those of opcert
             declarations["host"] = self._session.host
             declarations["description"] = _versions() | declarations["description"]

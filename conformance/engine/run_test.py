@@ -31,7 +31,6 @@ from opcert.reports.records import (
     Status,
 )
 from opcert.reports.verdicts import with_status
-from opcert.specs.imports import seldom_collecting
 
 #: Closing a backend is recorded as if it were a case. This is that case's name in the ledger.
 _CLOSE = "close"
@@ -61,8 +60,7 @@ def run_test(
     began, examples = time.monotonic(), dict[str, bytes]()
     if not (result := result_if_untested(test, session)):
         try:
-            with seldom_collecting():
-                result, examples = _run_cases(test, plan, session, against, budget or Budget())
+            result, examples = _run_cases(test, plan, session, against, budget or Budget())
         finally:
             # The deadline was this test's, and the session goes on to the next test.
             session.deadline = math.inf

@@ -22,6 +22,7 @@ from opcert.conformance.engine.sweep import run_sweep
 from opcert.conformance.engine.threads import not_preempting, one_blas_thread
 from opcert.conformance.planning.plan import Plan, Test
 from opcert.conformance.planning.sweep import SweepPlan
+from opcert.specs.imports import seldom_collecting
 
 
 def run_here(plan: Plan) -> Generator[Event, None, None]:
@@ -56,6 +57,7 @@ class Worker:
         self._unsupported: set[str] = set()
         reuse_large_blocks()
         self._process_settings = ExitStack()
+        self._process_settings.enter_context(seldom_collecting())
         if not plan.settings.in_process:  # they would apply to the backend too
             self._process_settings.enter_context(one_blas_thread())
             self._process_settings.enter_context(not_preempting())

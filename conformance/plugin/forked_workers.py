@@ -14,6 +14,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from io import TextIOWrapper
 from typing import Any, NoReturn
 from unittest.mock import patch
 
@@ -79,8 +80,9 @@ def _be_a_worker(input_fd: int, output_fd: int) -> NoReturn:
         os.dup2(output_fd, 1)
         # Among these are the lock on the output folder, and the pipes to the other workers.
         os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-        sys.stdin, sys.stdout = os.fdopen(0), os.fdopen(1, "w")
-        if sys.stdin.buffer.peek(1):  # or else the command has ended without starting its pool
+        requests = os.fdopen(0, "rb")
+        sys.stdin, sys.stdout = TextIOWrapper(requests), os.fdopen(1, "w")
+        if requests.peek(1):  # or else the command has ended without starting its pool
             exec(gateway_io.popen_bootstrapline, {})
         os._exit(0)
     except Exception:

@@ -285,9 +285,9 @@ def in_order(rng: Generator, count: int, length: int, dtype: DType) -> Array:
     return from_keys(np.where(_row_signs(rng, count) > 0, order, order[:, ::-1]), dtype)
 
 
-def outliers(rng: Generator, count: int, length: int, dtype: DType) -> Array:
-    """Keys near 0 and a few far off, all to one side, for a sort that looks at one end only."""
-    far = rng.integers(0, finite_keys(dtype)[1], (count, length)) * rng.choice([-1, 1])
+def outliers(side: int, rng: Generator, count: int, length: int, dtype: DType) -> Array:
+    """Keys near 0 and a few far off, with the sign `side`, for a sort that looks at one end."""
+    far = rng.integers(0, finite_keys(dtype)[1], (count, length)) * side
     near = rng.integers(-100, 101, far.shape)
     return from_keys(np.where(rng.random(far.shape) < 1 / 8, far, near), dtype)
 

@@ -38,6 +38,10 @@ _MOST_MIXED_IN = 1 << 13
 #: Those are picked from a pool that is made once, with this many values of each class.
 _POOL_PER_CLASS = 1 << 10
 
+#: A large array of random bits is a slice of one pool of 64-bit words, from a random start.
+_POOL_WORDS = 5 << 18
+_WORDS_FROM_THE_POOL = range(1 << 12, _POOL_WORDS - (1 << 16))
+
 #: Values are made this many at a time, because the temporaries are up to eight times as wide.
 _PIECE = 1 << 16
 #: Classes in which a value does not depend on its index, so that each piece can be made alone.
@@ -119,6 +123,13 @@ def _pool_to_mix_in(dtype: DType) -> Array:
     """The hard values from which a MIXED array picks some."""
     maker = ValueMaker(np.random.default_rng(0), dtype)
     return np.concatenate([maker.make(values, _POOL_PER_CLASS) for values in _MIXED_IN])
+
+
+@cache
+def _pool_of_bits() -> Array:
+    words = np.asarray(np.random.default_rng(0).bit_generator.random_raw(_POOL_WORDS))
+    words.flags.writeable = False  # every case that has a slice of it would change
+    return words
 
 
 class ValueMaker:
@@ -232,7 +243,12 @@ class ValueMaker:
         return patterns.view(self._dtype)
 
     def _random_bits(self, size: int) -> Array:
-        words = self._rng.bit_generator.random_raw(ceil(size * self._dtype.itemsize / 8))
+        count = ceil(size * self._dtype.itemsize / 8)
+        if count in _WORDS_FROM_THE_POOL:
+            start = int(self._rng.integers(_POOL_WORDS - count))
+            words = _pool_of_bits()[start : start + count]
+        else:
+            words = self._rng.bit_generator.random_raw(count)
         return words.view(self._dtype)[:size]
 
     def _picked_from(self, pool: Array, size: int) -> Array:

@@ -246,6 +246,19 @@ EACH_AXIS = [
         most=40,
     ),
     Crossing(
+        name="lengths of pieces × long axes",
+        catches="a narrow piece beside a long one, whose rows are too far apart for 16 bits",
+        factors=lambda at: [
+            only_if(at.has_lists and at.table.moves_data and at.rank > 1),
+            at.usual_options,
+            at.other_options,
+            at.busy_paths,
+            {size(at.rank - 1): Span(LIMIT + 1, LIMIT + 64), size(0): Span(2, 3)},
+        ],
+        strength=2,
+        most=48,
+    ),
+    Crossing(
         name="choices × largest amounts × large planes",
         catches="a pass for the corners of a large plane, which forgets an option",
         factors=lambda at: [

@@ -6,6 +6,7 @@ of them. `winner` accepts the index of a row's extreme: with `first`, only the f
 """
 
 from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -15,7 +16,7 @@ from opcert.reference import Attr, Data, Draw, Form, Index, Shapes, operator
 from opcert.reference.acceptance.ordering import leading, winner
 from opcert.reference.declaration import F
 from opcert.reference.domain import patterns
-from opcert.reference.domain.rows import Aim, Axes, filled, in_rows, rows_of
+from opcert.reference.domain.rows import Aim, Axes, Pattern, filled, in_rows, rows_of
 from opcert.reference.operators.shared.cann import CODES, DTYPE_OF_CODE, fixed_attrs
 from opcert.reference.operators.shared.operands import NUMBERS, selected
 from opcert.reference.operators.shared.shapes import ANY_RANK
@@ -23,10 +24,11 @@ from opcert.specs.dtypes import Array, DType, Shape
 from opcert.specs.entry import Entry
 
 _INDEX_DTYPES = ("int32", "int64")
-_SORT_PATTERNS = {
+_SORT_PATTERNS: dict[str, Pattern] = {
     "shuffled": patterns.shuffled,
     "in order": patterns.in_order,
-    "outliers": patterns.outliers,
+    "outliers above": partial(patterns.outliers, 1),
+    "outliers below": partial(patterns.outliers, -1),
 }
 
 
