@@ -76,7 +76,7 @@ class Running:
         recipes = list(self.cases.recipes)
         if self._runs_all:
             recipes += [requirement.recipes[0] for requirement in self.cases.requirements]
-        self.queue = CaseQueue(recipes)
+        self.queue = CaseQueue(space, recipes)
         #: The reasons why the test cannot count as a pass, even if no case fails.
         self.missing_evidence = [*test.missing_evidence, *doubts]
         #: The test's deadlines, and the worker's time budget. `run` sets both.
@@ -207,7 +207,7 @@ class Running:
     def _run_batch(self) -> None:
         """Runs and judges the next batch. Its arrays are freed when this method returns."""
         batch = self.queue.take(self._build, self._admits)
-        build_next = partial(self.queue.build_ahead, self._build, self._size_of, batch)
+        build_next = partial(self.queue.build_ahead, self._build, batch)
         outcomes = self._outcomes(batch, meanwhile=build_next) if batch else []
         # A crash or a hang ends the batch, so there may be fewer outcomes than cases.
         self.queue.put_back(batch[len(outcomes) :])
@@ -220,9 +220,6 @@ class Running:
         ]
         for case, judgement in judged:
             self._take_in(case, judgement)
-
-    def _size_of(self, recipe: Recipe) -> int:
-        return self.cases.space.operator.domain.shapes.cost(recipe.shape)
 
     def _outcomes(
         self, batch: list[GeneratedCase], meanwhile: Callable[[], None] | None = None

@@ -1,5 +1,8 @@
 """How large the errors were, over all the cases of one test."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from opcert.conformance.judging.elements import worst_at
@@ -8,6 +11,9 @@ from opcert.conformance.judging.errors import BINS, for_report
 from opcert.conformance.judging.judge import Judgement
 from opcert.reference.acceptance.expected import Bounded
 from opcert.reports.records import CurvePoint, Errors, Worst
+
+#: A case with a tensor of more elements is not kept in memory until the end of its test.
+_LARGEST_KEPT = 1 << 14
 
 
 class ErrorStatistics:
@@ -20,7 +26,8 @@ class ErrorStatistics:
         self._histogram = np.zeros(BINS, np.int64)
         self._unmeasured = self._unmeasured_wrong = 0
         self._worst_ulp = self._worst_share = 0.0
-        self._worst_at: Worst | None = None
+        #: Gives the record of the worst element. That takes long, and most are soon superseded.
+        self._worst_at: Callable[[], Worst] | None = None
         self._curve: tuple[CurvePoint, ...] = ()
 
     def add(self, judgement: Judgement, output: int) -> None:
@@ -39,7 +46,11 @@ class ErrorStatistics:
         self._worst_share = max(self._worst_share, errors.worst_share)
         if errors.worst_ulps.size > self._worst_ulp:
             self._worst_ulp, flat = errors.worst_ulps
-            self._worst_at = worst_at(judgement.case, output, got, judgement.expected[output], flat)
+            case, right = judgement.case, judgement.expected[output]
+            self._worst_at = partial(worst_at, case, output, got, right, flat)
+            if case.elements > _LARGEST_KEPT:
+                worst = self._worst_at()
+                self._worst_at = lambda: worst
 
     def add_correct(self, elements: int) -> None:
         """Counts some correctly rounded floats."""
@@ -67,7 +78,7 @@ class ErrorStatistics:
             worst_share=for_report(self._worst_share),
             histogram=tuple(self._histogram.tolist()),
             curve=self._curve,
-            worst_at=self._worst_at,
+            worst_at=self._worst_at() if self._worst_at else None,
             unmeasured=self._unmeasured,
             unmeasured_wrong=self._unmeasured_wrong,
         )

@@ -117,7 +117,7 @@ def full_width(rng: Generator, shape: Shape, dtype: DType) -> Array:
 def whole(rng: Generator, shape: Shape, most: int) -> Array:
     """Random integers from -most to most, none of them 0."""
     numbers = rng.integers(-most, most, shape, np.int8)
-    return np.where(numbers >= 0, numbers + 1, numbers)
+    return np.asarray(numbers + (numbers >= 0))
 
 
 def signs(rng: Generator, shape: Shape) -> Array:

@@ -12,10 +12,11 @@ results are then compared.
 A `Place` is the key of an input tensor: (its position in the entry, its item in a list).
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -33,6 +34,8 @@ from opcert.strategies.recipe import Recipe
 from opcert.strategies.valid.choices import replaying, with_item
 from opcert.strategies.valid.constraints import entry_of
 from opcert.strategies.valid.space import Space
+
+T = TypeVar("T")
 
 #: The slices that a trial picks. Slice 0 is never picked and contains NaN, so any use of it shows.
 _PICKED = np.array([3, 1, 4, 4, 2, 1, 3, 3, 1, 4, 2])
@@ -66,7 +69,7 @@ class Period(NamedTuple):
 
 
 #: A cache of the trials' results, for each entry.
-_OUTPUT_AXES = WeakKeyDictionary[Space, dict[str, tuple[int, ...] | None]]()
+_ANSWERS = WeakKeyDictionary[Space, dict[str, Any]]()
 
 
 def independent_axes(space: Space, recipe: Recipe, form: Form, shortest: int) -> list[Independent]:
@@ -197,8 +200,10 @@ def _independent(
     everywhere = lined_up[main_axis]
     first = min(everywhere)
     for trial in _trials(space, recipe, form, lined_up, main_axis):
-        if not trial.can_run():
+        if (shapes := trial.output_shapes()) is None:
             continue
+        if not all(_TRIED_LENGTH in shape for shape in shapes):
+            break  # an output lacks the axis, as when it is summed
         for axes in [everywhere, {first: everywhere[first]}][: len(everywhere)]:
             if outputs := trial.output_axes(axes):
                 return Independent(recipe.shape[main_axis], axes, outputs)
@@ -246,27 +251,28 @@ class _Trial:
     #: If this is more than the length of `_PICKED`, the test is repeated with this many slices.
     longest: int
 
-    def can_run(self) -> bool:
-        """Whether the reference takes the trial's sizes."""
-        return self._remembered({}) is not None
+    def output_shapes(self) -> list[Shape] | None:
+        """None if the reference does not take the trial's sizes."""
+        return self._remembered((), lambda: [y.shape for y in self._results(self._ordinary_values)])
 
     def output_axes(self, axes: Axes) -> tuple[int, ...] | None:
         """For each output, its axis that follows these input axes. None if not independent."""
-        return self._remembered(axes)
+        return self._remembered((axes, self.longest), partial(self._tried, axes))
 
-    def _remembered(self, axes: Axes) -> tuple[int, ...] | None:
-        """`_tried`, cached. It is None if the reference raises an error."""
-        known = _OUTPUT_AXES.setdefault(self.space, {})
-        key = repr((self.form, self.recipe.attrs, axes, self.longest if axes else 0))
+    def _remembered(self, question: object, answer: Callable[[], T]) -> T | None:
+        """The answer to a question about this trial, cached. None if the reference raises."""
+        known = _ANSWERS.setdefault(self.space, {})
+        key = repr((self.form, self.recipe.attrs, question))
         if key not in known:
             known[key] = None
             with np.errstate(all="ignore"), suppress(Exception):  # the operator refuses the sizes
-                known[key] = self._tried(axes)
-        return known[key]
+                known[key] = answer()
+        remembered: T | None = known[key]
+        return remembered
 
     def _tried(self, axes: Axes) -> tuple[int, ...] | None:
-        """As `output_axes`, uncached. With no axes, it only runs the reference and gives ()."""
-        arrays = self._ordinary_values()
+        """As `output_axes`, uncached."""
+        arrays = self._ordinary_values
         found = self._tried_on(arrays, axes)
         # A random mask may hide just those elements on which a dependence would show, and so may a
         # softmax that large values saturate. So the test is repeated with neither.
@@ -278,8 +284,6 @@ class _Trial:
         """As `_tried`, on these values. It checks that f(picked slices) == picked slices of f."""
         marked = {place: _with_nan(arrays[place], axis) for place, axis in axes.items()}
         base = self._results(arrays | marked)
-        if not axes:
-            return ()
         counts = [_PICKED.size, self.longest] if self.longest > _PICKED.size else [_PICKED.size]
         output_axes = None
         for count in counts:
@@ -310,6 +314,7 @@ class _Trial:
         is_same = wanted.shape == result.shape and np.allclose(wanted, result, 0, margin, True)
         return axis if is_same else None
 
+    @cached_property
     def _ordinary_values(self) -> dict[Place, Array]:
         ordinary = (Values.ORDINARY,) * len(self.recipe.values)
         recipe = replace(self.recipe, values=ordinary, aim=None, seed=0)

@@ -120,10 +120,7 @@ class BudgetQueue(CaseQueue):
         return [case]
 
     def build_ahead(
-        self,
-        build: Callable[[Recipe], GeneratedCase],
-        size_of: Callable[[Recipe], int],
-        running: Sequence[GeneratedCase],
+        self, build: Callable[[Recipe], GeneratedCase], running: Sequence[GeneratedCase]
     ) -> None:
         """Does nothing: the next case depends on what the running one takes."""
 

@@ -4,16 +4,20 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
+from math import prod
 
 from opcert.backends.outcome import Outcome
 from opcert.strategies.arrays.build import GeneratedCase
 from opcert.strategies.recipe import Recipe
+from opcert.strategies.valid.space import Space
 
 #: A batch ends at whichever limit comes first. Each stage runs over a whole batch, which keeps its
 #: code in the processor's caches. With more elements, the arrays would not stay there.
 _MOST_CASES, _MOST_ELEMENTS = 256, 1 << 19
-#: A case is built ahead only if it and the running batch together have at most this many elements.
-_MOST_HELD_AT_ONCE = 1 << 22
+#: An element with bounds takes about as much memory as this many without.
+_WEIGHT_OF_BOUNDS = 8
+#: Two heavy batches are never held at once. One is heavy if it weighs more than this many elements.
+_HEAVY = 1 << 22
 
 
 class CaseQueue:
@@ -22,7 +26,8 @@ class CaseQueue:
     #: How many cases a budget has left out.
     skipped = 0
 
-    def __init__(self, recipes: Iterable[Recipe]) -> None:
+    def __init__(self, space: Space, recipes: Iterable[Recipe]) -> None:
+        self._shapes = space.operator.domain.shapes
         self._recipes, self._batch_size = deque(recipes), 1
         #: The cases that `build_ahead` has made for the next batch, by the `id` of the recipe.
         self._ahead: dict[int, GeneratedCase] = {}
@@ -34,33 +39,36 @@ class CaseQueue:
         self, build: Callable[[Recipe], GeneratedCase], admits: Callable[[GeneratedCase], bool]
     ) -> list[GeneratedCase]:
         """Builds the next batch. A case for which `admits` is False is dropped from the queue."""
-        batch, room = list[GeneratedCase](), _MOST_ELEMENTS
+        batch, room = list[GeneratedCase](), float(_MOST_ELEMENTS)
         ahead, self._ahead = self._ahead, {}
         while self._recipes and len(batch) < self._batch_size and room > 0:
             recipe = self._recipes.popleft()
             if admits(case := ahead.pop(id(recipe), None) or build(recipe)):
                 batch.append(case)
-                room -= case.elements
+                room -= max(case.elements, self._bounded(case))
         return batch
 
     def build_ahead(
-        self,
-        build: Callable[[Recipe], GeneratedCase],
-        size_of: Callable[[Recipe], int],
-        running: Sequence[GeneratedCase],
+        self, build: Callable[[Recipe], GeneratedCase], running: Sequence[GeneratedCase]
     ) -> None:
         """Builds the cases that `take` will probably need next, while the backend runs a batch.
 
-        It changes neither which cases run nor their order. `size_of` estimates a case's elements.
+        It changes neither which cases run nor their order.
         """
-        largest = _MOST_HELD_AT_ONCE - sum(case.elements for case in running)
-        room = _MOST_ELEMENTS
+        weight = sum(case.elements + _WEIGHT_OF_BOUNDS * self._bounded(case) for case in running)
+        room = float(_MOST_ELEMENTS)
         with suppress(Exception):  # `take` raises it again, once the backend has answered
             for recipe in islice(self._recipes, self._batch_size):
-                if room <= 0 or size_of(recipe) > largest:
+                may_be_heavy = _WEIGHT_OF_BOUNDS * self._shapes.cost(recipe.shape) > _HEAVY
+                if room <= 0 or (may_be_heavy and weight > _HEAVY):
                     break
                 case = self._ahead[id(recipe)] = build(recipe)
-                room -= case.elements
+                room -= max(case.elements, self._bounded(case))
+
+    def _bounded(self, case: GeneratedCase) -> float:
+        """The cost of the part of a case that has bounds, which counts its intermediate values."""
+        shares = (repeat.period / repeat.length for repeat in case.repeats)
+        return self._shapes.cost(case.recipe.shape) * prod(shares)
 
     @property
     def covered_share(self) -> float | None:
