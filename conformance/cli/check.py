@@ -1,6 +1,8 @@
 """The command that checks one kernel against a PyTorch function: `opcert check`."""
 
+import ctypes
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -56,4 +58,16 @@ def check(
             print(f"Checking at the level {plan.level}...", file=sys.stderr)
         conclusion = execute(plan)
     print(conclusion.answer(has_page=True))
+    if not settings.in_process:
+        _exit_without_unloading()
     raise typer.Exit(conclusion.exit_status)
+
+
+def _exit_without_unloading() -> None:
+    """Makes the process end as soon as Python has, before the destructors of C++ libraries.
+
+    PyTorch's take a sixth of a second. No kernel ran in this process, so they can show nothing.
+    """
+    c_library = ctypes.CDLL(None)
+    with suppress(AttributeError):  # only glibc has it
+        c_library.on_exit(c_library._exit, None)  # it is called with the exit status

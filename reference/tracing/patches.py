@@ -44,6 +44,15 @@ def _current_functions() -> list[Any]:
     return functions
 
 
+def _snapshot() -> list[Any]:
+    """Changes whenever `_current_functions` does, and is far quicker to take."""
+    values: list[Any] = []
+    for owner, names in _names().items():
+        namespace = vars(owner)
+        values += namespace.values() if len(names) > 1 else [namespace.get(names[0])]
+    return values
+
+
 class _Patch(NamedTuple):
     owner: Any
     name: str
@@ -56,15 +65,15 @@ class _PatchFinder:
     def __init__(self) -> None:
         #: The functions as they were when this module was imported.
         self._originals = _current_functions()
-        #: The functions as they were when `_patches` was last computed.
+        #: The `_snapshot` from when `_patches` was last computed.
         self._examined: list[Any] = []
         self._patches: list[_Patch] = []
 
     def patches(self) -> list[_Patch]:
-        current = _current_functions()
-        if self._examined and all(map(is_, current, self._examined)):
+        now = _snapshot()
+        if len(now) == len(self._examined) and all(map(is_, now, self._examined)):
             return self._patches
-        self._examined = current
+        self._examined, current = now, _current_functions()
         self._patches = []
         places = [(owner, name) for owner, names in _names().items() for name in names]
         for (owner, name), value, original in zip(places, current, self._originals, strict=True):

@@ -119,8 +119,10 @@ def _size_past_total(
 
     # The cost is usually the product of the sizes. Then a root gives the answer with no search.
     length = int((total / max(cost_with(1), 1)) ** (1 / len(axes))) + 1
-    if not cost_with(length - 1) <= total < cost_with(length):
-        length = bisect_right(range(total + 2), total, key=cost_with)
+    if cost_with(length) <= total:
+        length = bisect_right(range(total + 2), total, lo=length, key=cost_with)
+    elif cost_with(length - 1) > total:
+        length = bisect_right(range(length), total, key=cost_with)
     return max(length, 2)
 
 

@@ -17,7 +17,7 @@ _MOST_CASES, _MOST_ELEMENTS = 256, 1 << 19
 #: An element with bounds takes about as much memory as this many without.
 _WEIGHT_OF_BOUNDS = 8
 #: Two heavy batches are never held at once. One is heavy if it weighs more than this many elements.
-_HEAVY = 1 << 22
+_HEAVY = 1 << 23
 
 
 class CaseQueue:
