@@ -87,7 +87,7 @@ CROSSINGS = [
     Crossing(
         name="paths × equal sizes",
         catches="a kernel that takes equal shapes to mean that nothing has to move",
-        factors=lambda at: [at.paths, {TOTAL: SMALL}, EQUAL],
+        factors=lambda at: [at.usual_options, at.paths, {TOTAL: SMALL}, EQUAL],
         ranks=(3, 4),
         most=24,
         at_smoke=4,

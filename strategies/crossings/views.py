@@ -101,6 +101,20 @@ SMALL_VIEWS = [
         most=28,
     ),
     Crossing(
+        name="views × choices × paths of a copy",
+        catches="an option, such as new leading axes, that makes new strides from the sizes alone",
+        factors=lambda at: [
+            only_if(at.table.moves_data),
+            at.busy_paths,
+            at.other_options,
+            at.views([Strides.STEPPED]),
+            {TOTAL: TINY},
+        ],
+        ranks=(3,),
+        strength=2,
+        most=21,
+    ),
+    Crossing(
         name="views × values",
         catches="a loop for views with arithmetic of its own, which gets some values wrong",
         factors=lambda at: [
