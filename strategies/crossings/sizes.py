@@ -224,6 +224,18 @@ PAST_THE_LIMIT = [
         is_spare=True,
     ),
     Crossing(
+        name="middling amounts × a row past 2^16",
+        catches="a buffer for the part that is moved or cut off, which only a large part overfills",
+        factors=lambda at: [
+            at.usual_options,
+            at.questions.middling_amounts or [],
+            at.busy_paths,
+            _PAST_LIMIT,
+        ],
+        ranks=(1,),
+        most=2,
+    ),
+    Crossing(
         name="paths × unit axes past 2^16",
         catches="a kernel that shares out its work along an axis which turns out to have size 1",
         factors=lambda at: [at.each_unit_axis, at.busy_paths, _PAST_LIMIT],

@@ -5,6 +5,7 @@ class EACH, the input holds one special value: SPECIAL_INDEX says which, and SPO
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from math import prod
 
 from opcert.reference.domain.forms import Values
@@ -50,6 +51,16 @@ def each_special_value_as_a_scalar(at: AtRank) -> list[Row]:
             rows += cross(at.holding(*classes_of_others), path, each_special_value(at, i))
     # The family's other options are spread over these rows, without adding any.
     return in_turn(rows, cross(*at.questions.not_about_axes)) if rows else []
+
+
+def each_truth_as_a_scalar(at: AtRank) -> list[Row]:
+    """Rows in which a boolean input is a single false, or a single true, beside a larger input."""
+    rows: list[Row] = []
+    for i in at.space.data:
+        if at.space.data_dtypes[i].kind == "b":
+            first_path = list(islice(_paths_with_one_element(at, i), 1))
+            rows += cross(first_path, levels(values(i), [Values.ZERO, Values.ONE]))
+    return rows
 
 
 def _paths_with_one_element(at: AtRank, position: int) -> Iterator[Row]:

@@ -346,8 +346,15 @@ CROSSINGS = [
         catches="a path for an input of one element, which has a formula of its own",
         factors=lambda at: [_among(at, Values.MIXED), specials.each_special_value_as_a_scalar(at)],
         ranks=(1,),
-        most=96,
+        most=168,
         at_smoke=6,
+    ),
+    OfValues(
+        name="a mask of one element × choices",
+        catches="a shortcut for a single condition, which misreads it at one of its ranks",
+        factors=lambda at: [specials.each_truth_as_a_scalar(at), at.options or [{}]],
+        strength=2,
+        most=16,
     ),
     OfValues(
         name="many hard values",

@@ -38,6 +38,8 @@ _ABOUT_AXES = ChoiceKind.AXIS, *_REARRANGING
 #: `Choice.fit` turns an empty answer into the simplest, and `_HUGE` into the end of a range.
 _SIMPLEST: Answer = ()
 _HUGE = 1 << 62
+#: How far along its range a middling amount is. At a half, a signed amount would be 0.
+_MIDDLING = 0.6
 
 _notable = lru_cache(maxsize=1 << 10)(Choice.notable)
 
@@ -45,8 +47,9 @@ _notable = lru_cache(maxsize=1 << 10)(Choice.notable)
 def answer_to(choice: Choice) -> Factor:
     """The factor of a question.
 
-    A level is either an answer (a tuple), or an index into the notable answers (an int). An index
-    still has a meaning where the valid answers depend on sizes that are not chosen yet.
+    A level is an answer (a tuple), an index into the notable answers (an int), or how far along
+    each range the answer lies (a float). The last two still have a meaning where the valid answers
+    depend on sizes that are not chosen yet.
     """
     return answer_named(choice.name)
 
@@ -107,6 +110,8 @@ class Questions:
         amounts = [c for c in others if c not in asked_of_short and c not in picks]
         #: Every amount that depends on the sizes, such as a padding, at one end of its range.
         self.extreme_amounts = _at_extremes(amounts)
+        #: Every such amount far from both ends of its range, and from 0. Empty if there is none.
+        self.middling_amounts: Row = {answer_to(choice): _MIDDLING for choice in amounts}
 
 
 def _asked(space: Space, rank: int, length: int) -> list[Choice]:
@@ -161,6 +166,8 @@ def answerer_for(row: Row, randint: RandInt, moves_data: bool = False) -> Answer
         if isinstance(level, int):  # an index into the notable answers
             notable = _notable(choice)
             return notable[level % len(notable)]
+        if isinstance(level, float):
+            return tuple(low + int(level * (high - low)) for low, high in choice.ranges)
         given = choice.fit(level)
         if choice.kind is ChoiceKind.AXIS and row.get(FROM_END, randint(0, 1)):
             minus_rank = choice.ranges[0][0]  # an axis ranges from -rank to rank - 1
