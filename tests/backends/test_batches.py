@@ -58,3 +58,23 @@ def test_an_outcome_keeps_its_earlier_calls_when_more_follow(session):
     session.restart()
     (third,) = session.run_batch(cases_of((3, 0)))
     assert [len(outcome.earlier_calls()) for outcome in (first, second, third)] == [0, 1, 0]
+
+
+@pytest.mark.parametrize("row", [(2, 0), (-1, 0)])
+def test_other_work_is_done_while_a_child_runs_a_batch_and_changes_no_outcome(project, row):
+    waits_for_the_work = """
+    def prepare(self, call):
+        while not os.path.exists("done"):
+            time.sleep(0.01)
+    """
+    target = project.backend(
+        BY_ITS_INPUT + waits_for_the_work.replace("done", str(project.folder / "done"))
+    )
+    with closing(
+        new_session(BackendSpec(target, folder=project.folder, compile_timeout=30))
+    ) as session:
+        first, last = session.run_batch(
+            cases_of((1, 0), row), meanwhile=lambda: project.write("done", "")
+        )
+    assert first.outputs[0].tolist() == [1, 0]
+    assert last.kind == ("returned" if row[0] > 0 else "crash")

@@ -82,9 +82,11 @@ def expected(op, dtype, *values, **attrs):
     return evaluate(space.entry, inputs, counts, space.defaults | attrs)
 
 
-def small_cases(op, dtype, count):
+def small_cases(op, dtype, count=None):
+    """About so many of the small smoke cases, or else all of them."""
     space = space_of(op, dtype)
     recipes = [r for r in recipes_for(space, Level.SMOKE) if math.prod(r.shape) < 300]
+    count = count or len(recipes)
     cases = [build(space, recipe) for recipe in recipes[:: max(len(recipes) // count, 1)]]
     assert len(cases) >= count
     return [
@@ -161,7 +163,7 @@ def test_a_narrow_product_may_wrap_or_saturate_and_a_negation_must_wrap():
 
 def test_generated_norms_accept_float64():
     orders = set()
-    for case, (tensors, order) in small_cases("ForeachNorm", "float16", 15):
+    for case, (tensors, order) in small_cases("ForeachNorm", "float16"):
         orders.add(order.item())
         for right, x in zip(case.expected, tensors, strict=True):
             y = torch.linalg.vector_norm(torch.tensor(x).double(), order.item())
@@ -178,7 +180,7 @@ def test_a_norm_is_of_one_tensor():
 
 def test_generated_unscalings_agree_with_pytorch():
     flags = set()
-    for case, arguments in small_cases(UNSCALE, "float32", 25):
+    for case, arguments in small_cases(UNSCALE, "float32"):
         tensors, found, scale = [torch.tensor(x) for x in arguments[0]], *arguments[1:]
         flag = torch.tensor(found)
         torch._amp_foreach_non_finite_check_and_unscale_(tensors, flag, torch.tensor(scale))

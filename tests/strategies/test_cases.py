@@ -14,11 +14,13 @@ from inprocess import entry_for
 
 from opcert.backends.numpy import NumpyBackend
 from opcert.conformance import check
+from opcert.reference.domain.forms import Values
 from opcert.specs import InputError, load_entries
 from opcert.specs.dtypes import bits
 from opcert.specs.entry import Entry
 from opcert.strategies import calls
 from opcert.strategies.arrays.build import build
+from opcert.strategies.arrays.values import ValueMaker
 from opcert.strategies.coverage import Aspect, content_classes, structure_classes
 from opcert.strategies.drawn import any_recipe, drawing, explore
 from opcert.strategies.effort import Level
@@ -212,3 +214,12 @@ def test_no_hard_value_leaves_much_of_a_large_case_open(seed):
     for recipe in thin:
         (right,) = build(space, recipe).expected
         assert right.open is None or np.mean(right.open) < 0.05
+
+
+def test_large_random_inputs_differ_and_cannot_change_each_other():
+    dtype = np.dtype(np.uint32)
+    first, second = (
+        ValueMaker(np.random.default_rng(k), dtype).make(Values.BITS, 1 << 16) for k in (1, 2)
+    )
+    assert (first != second).mean() > 0.99 and np.unique(first).size > 65_000
+    assert not first.flags.writeable

@@ -85,7 +85,8 @@ def test_each_row_of_a_crossing_is_in_a_case_that_names_it_and_each_crossing_has
     monkeypatch.setattr(Crossing, "rows", rows)
     monkeypatch.setattr(FactorTable, "recipe", recipe)
     unused = {crossing.name for crossing in CROSSINGS}
-    for op in "Exp", "Pow", "Addr", "Roll", "AddN", "ReduceSum", "MatMulV3", "Attention":
+    ops = "Exp Pow Addr Roll AddN ConcatD MaskedFill ReduceSum MatMulV3 Attention"
+    for op in ops.split():
         wanted.clear()
         space = space_of(op, "bfloat16" if op == "Exp" else "float16")
         run = {one.identity for one in recipes_for(space, strided=True)}

@@ -139,6 +139,64 @@ def test_a_vendors_destructor_that_crashes_at_exit_is_found_even_in_a_cycle(proj
     assert status == 1 and "as the backend was closed" in output and "SIGABRT" in output
 
 
+def test_a_kernels_destructor_that_crashes_at_exit_is_found_even_in_a_cycle(project):
+    project.write("model.py", "def double(x): return 2 * x")
+    project.write(
+        "kernel.py",
+        """
+        import os
+        class Cache:
+            def __del__(self, abort=os.abort):
+                abort()
+        cache = Cache()
+        cache.itself = cache
+        def double(x):
+            return x + x
+        """,
+    )
+    pair = "kernel.py:double", "--reference", "model.py:double", "--inputs", "n"
+    status, output = project.opcert("check", *pair, "--level", "smoke")
+    assert status == 1 and "as the backend was closed" in output
+
+
+def test_a_commands_workers_are_forked_before_any_file_of_the_users_is_run(project):
+    project.write(
+        "mine.py",
+        """
+        import sys
+        from opcert.reference import operator
+        with open("loaded", "a") as file:
+            print("opcert.conformance.cli" in sys.modules, file=file)
+        @operator("Mine")
+        def mine(x):
+            return -x
+        """,
+    )
+    assert project.smoke("numpy", "-n", "2", "--operators", "mine.py")[0] == 0
+    # The command and its two workers each run it. A new Python would not have the command's code.
+    assert (project.folder / "loaded").read_text().split().count("True") == 3
+    assert not processes_in(project.folder)
+
+
+def test_a_forked_worker_that_dies_fails_the_run_and_is_replaced(project):
+    backend = project.backend("""
+        def run(self, call):
+            if call.inputs[0].dtype.itemsize == 4:
+                with open(f"/proc/{os.getppid()}/stat") as supervisor:
+                    os.kill(int(supervisor.read().rpartition(")")[2].split()[1]), 9)
+            return right(call)
+    """)
+    arguments = "--backend", backend, "--op", "Exp", "--level", "smoke", "-n", "2"
+    assert project.opcert("run", *arguments)[0] == 1
+    statuses = {result["dtype"]: result["status"] for result in project.report()["results"]}
+    assert statuses == {"bfloat16": "passed", "float16": "passed", "float32": "not_run"}
+
+
+def test_workers_that_were_forked_for_a_refused_run_end_with_it(project):
+    status, output = project.smoke("numpy", "-n", "2", *project.waivers('kind = "crsh"'))
+    assert status == 2 and "Traceback" not in output and not processes_in(project.folder)
+
+
 def test_the_collector_is_left_as_it_was_even_if_an_import_fails():
     with pytest.raises(ImportError), long_lived():
         assert not gc.isenabled()
