@@ -113,9 +113,13 @@ class Outcome:
     alternatives: tuple[tuple[Array, ...], ...] = ()
     seconds: float = 0.0
 
-    # The next six are set only in a check of a kernel against a PyTorch function.
+    # The next eight are set only in a check of a kernel against a PyTorch function.
     #: Says how the result's tuples and dicts differ from the reference's, in place of outputs.
     wrong_nesting: str | None = None
+    #: Each says what an interpreted Triton kernel was about to do, in place of outputs: touch
+    #: memory outside a tensor, or race with another program. It was stopped, so no harm was done.
+    stray_access: str | None = None
+    race: str | None = None
     #: How the call that gave the `alternatives` differed from the first, in words.
     alternative_cause: str | None = None
     #: The pairs of tensors that share memory after the call. Arguments are numbered before results.

@@ -94,6 +94,8 @@ class _OutcomeReply(_Map):
     # Only opcert's own child sends the rest.
     seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     wrong_nesting: _Text | None = None
+    stray_access: _Text | None = None
+    race: _Text | None = None
     alternative_cause: _Text | None = None
     overwritten: _Text | None = None
     sharing: list[_Pair] = Field(default_factory=list)
@@ -156,6 +158,8 @@ def outcome_from(value: Any, case: Case, seconds: float) -> Outcome:
         alternatives=tuple(map(_arrays, reply.alternatives)),
         seconds=seconds,
         wrong_nesting=reply.wrong_nesting,
+        stray_access=reply.stray_access,
+        race=reply.race,
         alternative_cause=reply.alternative_cause,
         sharing=frozenset((first, second) for first, second in reply.sharing),
         overwritten=reply.overwritten,

@@ -31,6 +31,8 @@ _PLAIN_FIELDS = (
     "log",
     "changed",
     "wrong_nesting",
+    "stray_access",
+    "race",
     "alternative_cause",
     "overwritten",
     "work",

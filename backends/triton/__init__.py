@@ -11,6 +11,8 @@ backports.py        fixes from later versions of the interpreter
 syntax.py           the compiler's meaning of Python's syntax
 libdevice.py        the commonest functions of libdevice
 uninterpreted.py  interpreting a kernel that was defined for the compiler
+accesses.py       checking each load, store and atomic of an interpreted kernel
+races.py          which of those race with another program's
 autotuning.py     choosing a configuration without timing any
 launches.py       counting the kernels that a call launches
 references.py     finding the kernels that a function's code refers to

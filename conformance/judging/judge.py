@@ -60,6 +60,10 @@ def judge(
 
     if outcome.kind.needs_restart:  # an exception, a stray write, a crash or a timeout
         findings.append(finding(FailureKind(outcome.kind), outcome.message))
+    elif outcome.stray_access:
+        findings.append(finding(FailureKind.OUT_OF_BOUNDS, outcome.stray_access))
+    elif outcome.race:
+        findings.append(finding(FailureKind.RACE, outcome.race))
     elif outcome.wrong_nesting:  # the result's tuples or dicts are not those of the reference
         findings.append(finding(FailureKind.SHAPE, outcome.wrong_nesting))
     elif outcome.kind is OutcomeKind.RETURNED:

@@ -102,7 +102,7 @@ class _Answer(Enum):
     #: Within `_GROSS` of it. Only then does the solution "work" at those sizes.
     NEAR = auto()
     FAR = auto()
-    #: The solution raised an exception or crashed.
+    #: The solution raised an exception, crashed, or made a wrong access to memory.
     REFUSED = auto()
     #: The trial cost too much, was declined, or timed out.
     NOT_TRIED = auto()
@@ -201,7 +201,7 @@ class _Trials:
         """
         if parameters := self._pair.signature.parameters:
             outcome = self._ask(Question.COPIED, sizes, len(parameters))
-            marks = outcome.outputs[0] if outcome.kind is OutcomeKind.RETURNED else ()
+            marks = outcome.outputs[0] if outcome.outputs else ()
             names = [tensor.name for tensor in compress(parameters, marks)]
             fitting.keep(names, "the solution reads a copy of its own")
 
@@ -221,8 +221,9 @@ class _Trials:
         outcome = self._ask(Question.DISTANCE, sizes, 1)
         if outcome.kind in (OutcomeKind.DECLINED, OutcomeKind.TIMEOUT):
             return _Answer.NOT_TRIED
-        if outcome.kind is not OutcomeKind.RETURNED:
-            self._refusal = outcome.message.partition("\n")[0].strip(": ")
+        if not outcome.outputs:
+            message = outcome.stray_access or outcome.race or outcome.message
+            self._refusal = message.partition("\n")[0].strip(": ")
             return _Answer.REFUSED
         distance = outcome.outputs[0][0]
         return _Answer.NEAR if distance <= _GROSS else _Answer.FAR

@@ -24,6 +24,8 @@ class FailureKind(StrEnum):
     ALIASING = "aliasing"
     NONDETERMINISTIC = "nondeterministic"
     OUT_OF_BOUNDS = "out_of_bounds"
+    #: Two programs of a Triton kernel touch one element, and one of them changes it.
+    RACE = "race"
     CRASH = "crash"
     TIMEOUT = "timeout"
 

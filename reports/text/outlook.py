@@ -13,6 +13,7 @@ _KINDS = {
     FailureKind.ALIASING: "shares memory wrongly",
     FailureKind.NONDETERMINISTIC: "is wrong now and then",
     FailureKind.OUT_OF_BOUNDS: "goes out of bounds",
+    FailureKind.RACE: "has a race",
     FailureKind.CRASH: "crashes",
     FailureKind.TIMEOUT: "hangs",
 }

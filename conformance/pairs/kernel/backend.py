@@ -25,6 +25,7 @@ from opcert.backends.outcome import BackendError, Launches, Outcome, OutcomeKind
 from opcert.backends.torch.backend import TorchBackend
 from opcert.backends.torch.internals import import_compiler, uncompiled, without_recompile_limit
 from opcert.backends.torch.tensors import HOST
+from opcert.backends.triton.accesses import checked_accesses
 from opcert.backends.triton.autotuning import configurations_by
 from opcert.backends.triton.interpreter import (
     can_be_mended,
@@ -250,6 +251,8 @@ class KernelBackend(TorchBackend):
                     configurations_by(_fingerprint(call)) if self.device != HOST else nullcontext(),
                     without_recompile_limit(),
                 ):
+                    if is_mended:
+                        return self._checked_outcome(call, count)
                     return self._outcome(call, count)
             except TooMuchWork as error:
                 return Outcome(OutcomeKind.DECLINED, message=str(error), work=count.work)
@@ -266,6 +269,20 @@ class KernelBackend(TorchBackend):
         if re.search(_NO_DRIVER, message) and not is_in_use():
             advice += ", or set TRITON_INTERPRET=1"
         raise Unsupported(f"it does not run on the CPU; {advice} ({summary_of(error)})")
+
+    def _checked_outcome(self, call: Call, count: Count) -> Outcome:
+        """As `_outcome`, unless an interpreted kernel makes a wrong access. That is then all."""
+        with checked_accesses() as bad:
+            try:
+                outcome = self._outcome(call, count)
+            except Exception:
+                if not (bad.stray or bad.race):
+                    raise
+        if bad.stray or bad.race:
+            return Outcome(
+                OutcomeKind.RETURNED, stray_access=bad.stray, race=bad.race, work=count.work
+            )
+        return outcome
 
     def _outcome(self, call: Call, count: Count) -> Outcome:
         function = self._kernel_at(self._signature.sizes_in([array.shape for array in call.inputs]))

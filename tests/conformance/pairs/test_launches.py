@@ -196,3 +196,56 @@ def test_a_fallback_from_cuda_source_is_not_checked(project, condition):
         project, "solution.py:kernel", "torch:neg", "--inputs", "1", "--device=cpu"
     )
     assert status == 5 and "its CUDA source did not run" in output, output
+
+
+WRONG_ACCESSES = """
+import torch
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def negate(X, Y, n, LOAD: tl.constexpr, OVERLAP: tl.constexpr):
+    at = tl.program_id(0) * 4 + tl.arange(0, 4)
+    if OVERLAP:  # the next program puts that element right
+        tl.store(Y + at + 4, 7.0, mask=at + 4 < n)
+    tl.store(Y + at, -tl.load(X + at, mask=at < n + LOAD), mask=at < n)
+
+
+def launching(x, load=0, overlap=False):
+    negate[(triton.cdiv(len(x), 4),)](x, y := torch.empty_like(x), len(x), load, overlap)
+    return y
+
+
+def reading_on(x):
+    return launching(x, load=1)
+
+
+def racing(x):
+    return launching(x, overlap=True)
+
+
+def forgiving(x):
+    try:
+        return reading_on(x)
+    except Exception:
+        return launching(x)
+"""
+
+
+@pytest.mark.parametrize(
+    ("kernel", "kind", "size"),
+    [("reading_on", "out_of_bounds", 1), ("forgiving", "out_of_bounds", 1), ("racing", "race", 5)],
+)
+def test_a_wrong_access_fails_though_every_value_is_right_and_replays(project, kernel, kind, size):
+    pytest.importorskip("triton")
+    project.write("accesses.py", WRONG_ACCESSES)
+    target, pair = f"accesses.py:{kernel}", ("--reference", "torch:neg", "--inputs", "n; n<=9")
+    status, output = project.opcert("check", target, *pair, "--level", "smoke", "--device=cpu")
+    (failure,) = project.failures().values()
+    assert (status, failure["kind"], failure["input_elements"]) == (1, kind, size), output
+    assert "accesses.py:12 " in failure["message"]
+    if kind == "race":
+        replay = "replay", failure["path"], *pair, "--device=cpu", "--backend"
+        assert project.opcert(*replay, target)[0] == 1
+        assert project.opcert(*replay, "accesses.py:launching")[0] == 0
