@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 
 from opcert.reference import operators as builtin
@@ -48,17 +48,17 @@ def is_builtin(operator: Operator) -> bool:
     return str(operator.meaning.function.__module__).startswith(builtin.__name__)
 
 
-def load_builtin() -> None:
-    """Imports the built-in operators, which declares them."""
-    for module in pkgutil.walk_packages(builtin.__path__, f"{builtin.__name__}."):
-        importlib.import_module(module.name)
+def installed_modules() -> EntryPoints:
+    """The modules of operators that installed packages list."""
+    return entry_points(group=ENTRY_POINTS)
 
 
 @cache
 def _load_installed() -> None:
-    """Imports the built-in operators, and those of installed packages."""
-    load_builtin()
-    for point in entry_points(group=ENTRY_POINTS):
+    """Imports the built-in operators, and those of installed packages. Importing declares them."""
+    for module in pkgutil.walk_packages(builtin.__path__, f"{builtin.__name__}."):
+        importlib.import_module(module.name)
+    for point in installed_modules():
         with reporting_errors_in(f"entry point {point.name!r} ({point.value})"):
             point.load()
 

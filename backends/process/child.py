@@ -51,7 +51,10 @@ class ChildSession(SupervisedSession):
     def _run_beside(
         self, work: Callable[[], None] | None, cases: Sequence[Case], timeout: float
     ) -> list[Outcome]:
-        """The child needs nothing more once it has the request, and it times its own calls."""
+        """The child needs nothing more once it has the request, and reports each call's seconds.
+
+        The time limit starts after the work, so a call may get a fraction of a second more.
+        """
         self._send(Request.RUN, self._batch_data(cases))
         if work:
             work()

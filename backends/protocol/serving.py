@@ -13,6 +13,7 @@ import sys
 import time
 from contextlib import nullcontext
 from dataclasses import asdict
+from importlib.metadata import entry_points
 from io import BufferedWriter, FileIO
 from typing import Any
 
@@ -108,8 +109,8 @@ class _Server:
         self._session = session
         self._pipes = pipes
         self._is_runner = is_runner
-        #: Whether the backend is the built-in one for PyTorch, on the CPU. No vendor's destructor
-        #: can then crash at exit.
+        #: Whether the backend is the built-in one for PyTorch, on the CPU and with no plugin. No
+        #: vendor's destructor can then crash at exit.
         self.has_only_pytorch = False
 
     def answer(self, request: Request, value: Any) -> None:
@@ -125,9 +126,9 @@ class _Server:
         session = self._session
         if request is Request.RUN:
             return self._run(value)
-        # A vendor's destructor may crash, so at exit none of its objects may be frozen. They can
-        # only be unfrozen together with all others, and PyTorch's take half a second to collect.
-        # So if the framework was imported beforehand, nothing more is frozen, and nothing unfrozen.
+        # Freezing what a backend imports makes collections quick. It is undone before the exit, so
+        # that a vendor's destructors run, since one may crash. That takes half a second once
+        # PyTorch is among the objects. A check's kernel comes after PyTorch, and is not frozen.
         freezes = not session.spec.preload
         if request is Request.LOAD:
             with long_lived() if freezes else nullcontext():
@@ -142,9 +143,11 @@ class _Server:
 
     def _open(self, device: str | None, options: dict[str, str]) -> Data:
         declarations = asdict(self._session.ask(Request.OPEN, device, options))
-        is_on_the_cpu = declarations["description"].get("device") == "cpu"
         spec = self._session.spec
-        self.has_only_pytorch = spec.target == "torch" and is_on_the_cpu and not spec.factory
+        if spec.target == "torch" and not spec.factory:
+            # An option may name a plugin, and PyTorch itself imports any that is installed.
+            has_plugin = bool(options or entry_points(group="torch.backends"))
+            self.has_only_pytorch = device in (None, "cpu") and not has_plugin
         if self._is_runner:  # its machine and its Python need not be those of opcert
             declarations["host"] = self._session.host
             declarations["description"] = _versions() | declarations["description"]

@@ -93,11 +93,10 @@ def _started(given: dict[str, Any], workers: str, words: Sequence[str]) -> Itera
     with ExitStack() as stack:
         start = started(given, Path.cwd(), runs_here=runs_here, check_arguments=check_workers)
         settings = stack.enter_context(start)
-        # A backend in a worker's own process needs that to end as any Python program does.
-        if not (workers in ("0", "1") or settings.in_process):
+        if workers not in ("0", "1"):
             from opcert.conformance.plugin.pool import workers_ready
 
-            stack.enter_context(workers_ready(_count_of(workers, settings)))
+            stack.enter_context(workers_ready(_count_of(workers, settings), settings))
         yield settings
 
 

@@ -1,8 +1,8 @@
 """Forking a command's workers from its own process, so that they import nothing again.
 
 xdist has the library execnet start a new Python for each worker, whose imports take about a second.
-A forked worker has them already. It is forked before any file of the user's is imported, since that
-may start threads or open a device, and neither survives a fork.
+A forked worker has them already. It ends without Python's exit handlers, which are the command's.
+So a run in which workers import code of the user's, which may need such handlers, forks none.
 
 It only saves time. A worker that replaces a dead one is started as usual. execnet has no public way
 to be given a process, so this is the one module that uses its private names.
@@ -12,7 +12,7 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from io import TextIOWrapper
 from typing import Any, NoReturn
@@ -42,9 +42,14 @@ class _ForkedWorker(gateway_base.Popen2IO):
         its_input, to_it = os.pipe()
         from_it, its_output = os.pipe()
         sys.stdout.flush()
-        self._pid = os.fork()
-        if self._pid == 0:
-            _be_a_worker(its_input, its_output)
+        # Python ignores an exception in a handler of forks, so Ctrl-C would be lost there.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+        try:
+            self._pid = os.fork()
+            if self._pid == 0:
+                _be_a_worker(its_input, its_output, mask)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         os.close(its_input)
         os.close(its_output)
         self._exit_code: int | None = None
@@ -69,13 +74,14 @@ class _ForkedWorker(gateway_base.Popen2IO):
         self.close_read()
 
 
-def _be_a_worker(input_fd: int, output_fd: int) -> NoReturn:
-    """In a forked process: does as a new Python would, which runs the code that execnet sends.
+def _be_a_worker(input_fd: int, output_fd: int, signal_mask: Iterable[int]) -> NoReturn:
+    """In a forked process: runs the code that execnet sends, which serves xdist.
 
     It never returns, since the command's own clean-up would then run twice.
     """
     try:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, signal_mask)
         os.dup2(input_fd, 0)
         os.dup2(output_fd, 1)
         # Among these are the lock on the output folder, and the pipes to the other workers.

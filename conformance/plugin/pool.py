@@ -17,8 +17,9 @@ from opcert.conformance.engine.events import Event, Lost
 from opcert.conformance.planning.plan import Plan
 from opcert.conformance.plugin.controller import Controller
 from opcert.conformance.plugin.forked_workers import forked_workers
+from opcert.conformance.settings.options import Settings
 from opcert.conformance.suite import FOLDER
-from opcert.reference.registry import load_builtin
+from opcert.reference.registry import installed_modules, operators
 from opcert.specs.errors import InputError
 from opcert.specs.imports import long_lived
 
@@ -46,13 +47,16 @@ class _WithoutDots:
 
 
 @contextmanager
-def workers_ready(count: int) -> Iterator[None]:
-    """Makes processes ready to be the workers of a `run_in_pool` inside this block."""
+def workers_ready(count: int, settings: Settings) -> Iterator[None]:
+    """Forks the workers of a `run_in_pool` inside this block, unless they run a user's code."""
+    if settings.in_process or settings.reference or settings.operators or installed_modules():
+        yield
+        return
     _drop_users_options()
-    with long_lived():  # all that a worker imports, apart from the user's files
+    with long_lived():  # all that a worker imports
         for name in "opcert.conformance.plugin.items", "xdist.plugin", "xdist.remote":
             import_module(name)
-        load_builtin()
+        operators()
     with forked_workers(count):
         yield
 

@@ -49,7 +49,8 @@ def _snapshot() -> list[Any]:
     values: list[Any] = []
     for owner, names in _names().items():
         namespace = vars(owner)
-        values += namespace.values() if len(names) > 1 else [namespace.get(names[0])]
+        is_a_layer = names == ["forward"]
+        values += [namespace.get("forward")] if is_a_layer else namespace.values()
     return values
 
 

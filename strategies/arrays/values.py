@@ -38,9 +38,11 @@ _MOST_MIXED_IN = 1 << 13
 #: Those are picked from a pool that is made once, with this many values of each class.
 _POOL_PER_CLASS = 1 << 10
 
-#: A large array of random bits is a slice of one pool of 64-bit words, from a random start.
-_POOL_WORDS = 5 << 18
-_WORDS_FROM_THE_POOL = range(1 << 12, _POOL_WORDS - (1 << 16))
+#: Generating random bits takes several times as long as copying them. So a large array of them is a
+#: slice of one stock of 64-bit words, from a random start, with one random word XORed into each.
+#: The stock holds 2^20 elements of 8 bytes, with a quarter more so that starts differ.
+_WORDS_IN_STOCK = 5 << 18
+_WORDS_TAKEN_FROM_STOCK = range(1 << 12, 9 << 17)
 
 #: Values are made this many at a time, because the temporaries are up to eight times as wide.
 _PIECE = 1 << 16
@@ -126,10 +128,8 @@ def _pool_to_mix_in(dtype: DType) -> Array:
 
 
 @cache
-def _pool_of_bits() -> Array:
-    words = np.asarray(np.random.default_rng(0).bit_generator.random_raw(_POOL_WORDS))
-    words.flags.writeable = False  # every case that has a slice of it would change
-    return words
+def _stock_of_bits() -> Array:
+    return np.asarray(np.random.default_rng(0).bit_generator.random_raw(_WORDS_IN_STOCK))
 
 
 class ValueMaker:
@@ -244,9 +244,9 @@ class ValueMaker:
 
     def _random_bits(self, size: int) -> Array:
         count = ceil(size * self._dtype.itemsize / 8)
-        if count in _WORDS_FROM_THE_POOL:
-            start = int(self._rng.integers(_POOL_WORDS - count))
-            words = _pool_of_bits()[start : start + count]
+        if count in _WORDS_TAKEN_FROM_STOCK:
+            start = int(self._rng.integers(_WORDS_IN_STOCK - count))
+            words = _stock_of_bits()[start : start + count] ^ self._rng.bit_generator.random_raw(1)
         else:
             words = self._rng.bit_generator.random_raw(count)
         return words.view(self._dtype)[:size]

@@ -216,10 +216,7 @@ def test_no_hard_value_leaves_much_of_a_large_case_open(seed):
         assert right.open is None or np.mean(right.open) < 0.05
 
 
-def test_large_random_inputs_differ_and_cannot_change_each_other():
-    dtype = np.dtype(np.uint32)
-    first, second = (
-        ValueMaker(np.random.default_rng(k), dtype).make(Values.BITS, 1 << 16) for k in (1, 2)
-    )
-    assert (first != second).mean() > 0.99 and np.unique(first).size > 65_000
-    assert not first.flags.writeable
+def test_large_random_inputs_of_other_seeds_have_other_values():
+    makers = [ValueMaker(np.random.default_rng(seed), np.dtype(np.uint64)) for seed in range(3)]
+    values = np.concatenate([maker.make(Values.BITS, 1 << 20) for maker in makers])
+    assert np.diff(np.sort(values)).all()

@@ -14,7 +14,7 @@ from opcert.strategies.valid.space import Space
 #: A batch ends at whichever limit comes first. Each stage runs over a whole batch, which keeps its
 #: code in the processor's caches. With more elements, the arrays would not stay there.
 _MOST_CASES, _MOST_ELEMENTS = 256, 1 << 19
-#: An element with bounds takes about as much memory as this many without.
+#: An element's exact value and bounds take about as much memory as this many plain elements.
 _WEIGHT_OF_BOUNDS = 8
 #: Two heavy batches are never held at once. One is heavy if it weighs more than this many elements.
 _HEAVY = 1 << 23
@@ -45,7 +45,7 @@ class CaseQueue:
             recipe = self._recipes.popleft()
             if admits(case := ahead.pop(id(recipe), None) or build(recipe)):
                 batch.append(case)
-                room -= max(case.elements, self._bounded(case))
+                room -= max(case.elements, self._cost_of_bounds(case))
         return batch
 
     def build_ahead(
@@ -55,7 +55,9 @@ class CaseQueue:
 
         It changes neither which cases run nor their order.
         """
-        weight = sum(case.elements + _WEIGHT_OF_BOUNDS * self._bounded(case) for case in running)
+        weight = sum(
+            case.elements + _WEIGHT_OF_BOUNDS * self._cost_of_bounds(case) for case in running
+        )
         room = float(_MOST_ELEMENTS)
         with suppress(Exception):  # `take` raises it again, once the backend has answered
             for recipe in islice(self._recipes, self._batch_size):
@@ -63,9 +65,9 @@ class CaseQueue:
                 if room <= 0 or (may_be_heavy and weight > _HEAVY):
                     break
                 case = self._ahead[id(recipe)] = build(recipe)
-                room -= max(case.elements, self._bounded(case))
+                room -= max(case.elements, self._cost_of_bounds(case))
 
-    def _bounded(self, case: GeneratedCase) -> float:
+    def _cost_of_bounds(self, case: GeneratedCase) -> float:
         """The cost of the part of a case that has bounds, which counts its intermediate values."""
         shares = (repeat.period / repeat.length for repeat in case.repeats)
         return self._shapes.cost(case.recipe.shape) * prod(shares)

@@ -159,23 +159,41 @@ def test_a_kernels_destructor_that_crashes_at_exit_is_found_even_in_a_cycle(proj
     assert status == 1 and "as the backend was closed" in output
 
 
-def test_a_commands_workers_are_forked_before_any_file_of_the_users_is_run(project):
+def test_a_commands_workers_are_forked_from_it(project):
+    backend = project.backend("""
+        def run(self, call):
+            with open(f"/proc/{os.getppid()}/stat") as supervisor:
+                worker = supervisor.read().rpartition(")")[2].split()[1]
+            with open(f"/proc/{worker}/cmdline") as command, open("worker", "w") as file:
+                file.write(command.read())
+            return right(call)
+    """)
+    assert project.smoke(backend, "-n", "2", env=dict(os.environ))[0] == 0
+    assert "--backend" in (project.folder / "worker").read_text()
+
+
+def test_workers_that_run_a_file_of_the_users_end_with_its_exit_handlers(project):
     project.write(
         "mine.py",
         """
-        import sys
+        import atexit, os, sys
         from opcert.reference import operator
-        with open("loaded", "a") as file:
-            print("opcert.conformance.cli" in sys.modules, file=file)
+        if "execnet" in sys.modules and "opcert.conformance.cli" not in sys.modules:
+            atexit.register(os.mkdir, f"ended {os.getpid()}")
         @operator("Mine")
         def mine(x):
             return -x
         """,
     )
     assert project.smoke("numpy", "-n", "2", "--operators", "mine.py")[0] == 0
-    # The command and its two workers each run it. A new Python would not have the command's code.
-    assert (project.folder / "loaded").read_text().split().count("True") == 3
-    assert not processes_in(project.folder)
+    assert len(list(project.folder.glob("ended *"))) == 2
+
+
+def test_a_plugin_of_pytorch_that_crashes_at_exit_is_found(project):
+    project.write("plug.py", "import atexit, os; atexit.register(os.abort)")
+    env = {**os.environ, "PYTHONPATH": str(project.folder)}
+    status, output = project.smoke("torch", "--option", "plugin=plug", env=env)
+    assert status == 1 and "as the backend was closed" in output
 
 
 def test_a_forked_worker_that_dies_fails_the_run_and_is_replaced(project):
