@@ -85,6 +85,8 @@ def checked_accesses() -> Iterator[BadAccess]:
         Private.ATOMIC: checker.atomic,
         Private.COMPARE_AND_SWAP: checker.compare_and_swap,
     }
+    if Private.ATOMIC_STORE.exists():
+        wrappers[Private.ATOMIC_STORE] = checker.atomic_store
     with patched([name.wrapped_by(wrapper) for name, wrapper in wrappers.items()]):
         yield checker.found
 
@@ -139,7 +141,7 @@ class _Checker:
     def load(
         self, original: Any, builder: Any, pointers: Any, mask: Any, *rest: Any, **named: Any
     ) -> Any:
-        if named.get("is_volatile", rest[-1] if len(rest) == 4 else False):
+        if named["is_volatile"] if named else rest[-1]:  # it is the last argument
             self._may_have_waited = True
         self._check(Access.READ, pointers, mask.data)
         return original(builder, _untagged(pointers), mask, *rest, **named)
@@ -164,6 +166,11 @@ class _Checker:
         if pointers.data.size == 1:
             self._may_have_waited = True
         return original(builder, op, _untagged(pointers), values, mask, *rest)
+
+    def atomic_store(self, original: Any, /, *args: Any) -> Any:
+        """The interpreter makes a plain store of it, which `store` checks for its bounds."""
+        self._may_have_waited = True
+        return original(*args)
 
     def compare_and_swap(self, original: Any, builder: Any, pointers: Any, *rest: Any) -> Any:
         self._may_have_waited = True

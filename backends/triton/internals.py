@@ -71,6 +71,7 @@ class Private(Enum):
     HIGH_PRODUCT = _INTERPRETER, "InterpreterBuilder.create_umulhi"
     HISTOGRAM = _INTERPRETER, "InterpreterBuilder.create_histogram"
     ATOMIC = _INTERPRETER, "InterpreterBuilder.create_atomic_rmw"
+    ATOMIC_STORE = _INTERPRETER, "InterpreterBuilder.create_atomic_store"
     COMPARE_AND_SWAP = _INTERPRETER, "InterpreterBuilder.create_atomic_cas"
     MASKED_LOAD = _INTERPRETER, "InterpreterBuilder.create_masked_load"
     MASKED_STORE = _INTERPRETER, "InterpreterBuilder.create_masked_store"
@@ -123,7 +124,7 @@ class Private(Enum):
 
 
 #: Some of the supported versions lack these.
-_OPTIONAL = (Private.SCALED_DOT, Private.BFLOAT16_CONSTANT)
+_OPTIONAL = (Private.SCALED_DOT, Private.BFLOAT16_CONSTANT, Private.ATOMIC_STORE)
 
 
 def is_triton_imported() -> bool:

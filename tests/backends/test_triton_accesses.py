@@ -15,6 +15,8 @@ with pytest.MonkeyPatch.context() as environment:
 
 pytestmark = pytest.mark.usefixtures("triton_in_the_interpreter")
 
+HAS_ATOMIC_STORE = hasattr(tl, "atomic_store")
+
 
 def wrong_access(kernel, programs, *arguments):
     """In words, or None if the launch had none."""
@@ -104,6 +106,7 @@ def by_blocks(X, Y, n, CHECKED: tl.constexpr):
     tl.store(Y + tl.arange(0, 8), tl.load(block, boundary_check=CHECKED))
 
 
+@pytest.mark.skipif(HAS_ATOMIC_STORE, reason="Triton 3.9 has no block pointers")
 @pytest.mark.filterwarnings("ignore:.*make_block_ptr")
 def test_a_block_pointer_needs_its_boundary_check():
     x, y = torch.ones(5), torch.zeros(8)
@@ -173,6 +176,29 @@ def shares(Y, Lock, HOW: tl.constexpr):
 def test_programs_that_share_an_element_race_unless_they_agree_or_wait(how, race):
     found = wrong_access(shares, 2, torch.ones(4), torch.zeros(1, dtype=torch.int32), how)
     assert found is None if race is None else found.startswith("race: ") and race in found
+
+
+@jit
+def signals(Flag):
+    tl.atomic_store(Flag, tl.program_id(0) + 1)
+
+
+@pytest.mark.skipif(not HAS_ATOMIC_STORE, reason="needs Triton 3.9")
+def test_atomic_stores_do_not_race():
+    assert wrong_access(signals, 2, torch.zeros(1, dtype=torch.int32)) is None
+
+
+@jit
+def by_descriptor(X, Y, rows):
+    tiles = tl.make_tensor_descriptor(X, (rows, 4), (4, 1), (4, 4))
+    at = tl.arange(0, 4)
+    tl.store(Y + at[:, None] * 4 + at[None, :], tiles.load([0, 0]))
+
+
+def test_a_descriptor_may_not_claim_more_than_its_tensor_has():
+    x, y = torch.ones(3, 4), torch.zeros(4, 4)
+    assert wrong_access(by_descriptor, 1, x, y, 3) is None
+    assert "past the end of X" in wrong_access(by_descriptor, 1, x, y, 4)
 
 
 def test_programs_of_two_launches_do_not_race():
