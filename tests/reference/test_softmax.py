@@ -191,6 +191,11 @@ def test_a_smoothed_mean_over_no_weight_is_open():
         assert wrong(loss, NAN) == rejected
 
 
+def test_an_infinite_weight_of_another_class_makes_a_smoothed_loss_infinite_or_nan():
+    loss, *_ = expected("CrossEntropyLoss", [[1, 2]], [0], [1, np.inf], label_smoothing=0.1)
+    assert [wrong(loss, y) for y in (np.inf, NAN, -np.inf, 1)] == [[], [], [0], [0]]
+
+
 def test_smoothing_is_shared_among_all_classes_and_not_the_other_ones():
     x = np.log([[0.5, 0.25, 0.25]])
     loss, *_ = expected("CrossEntropyLoss", x, [0], label_smoothing=0.75)

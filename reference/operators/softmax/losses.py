@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opcert.reference import Attr, Real, Shapes, concatenate, operator, quotient, total, where
-from opcert.reference.arithmetic.combining import undefined
+from opcert.reference.arithmetic.combining import also, undefined
 from opcert.reference.domain import scores
 from opcert.reference.operators.shared.cann import fixed_attrs
 from opcert.reference.operators.softmax import targets
@@ -161,6 +161,9 @@ def cross_entropy_loss(
             # overflow, or be 0/0 if the weights total 0.
             total_weight = abs(picked.weight.value.sum())
             open |= 2 * term_magnitudes.sum() >= total_weight * input.precision.max
+    if label_smoothing and weight is not None and np.isinf(weight.value).any():
+        # As lse·Σ weight - Σ weight·x, the soft part may then be ∞ - ∞.
+        loss = also(loss, np.isinf(loss.value), loss.lift(np.nan))
     return loss.open_where(open), log_prob, undefined(input, (1,)), undefined(input, (1,))
 
 
