@@ -148,10 +148,10 @@ def report_on(group, seed, baseline=None, **option):
 def trial(group):
     (a, b), plain = group.names, Running._outcomes
 
-    def watched(running, batch):
+    def watched(running, batch, meanwhile=None):
         Both.is_watching = True
         try:
-            return plain(running, batch)
+            return plain(running, batch, meanwhile)
         finally:
             Both.is_watching = False
 

@@ -33,4 +33,4 @@ def test_the_wrong_twin_passes_allclose_and_fails_its_check(name, monkeypatch, t
     settings = {"device": "cpu", "time_budget": 600}
     check_kernel(right, reference, inputs, out=tmp_path / "right", level="smoke", **settings)
     with pytest.raises(AssertionError, match=r"1\. value"):
-        check_kernel(wrong, reference, inputs, out=tmp_path / "wrong", **settings)
+        check_kernel(wrong, reference, inputs, out=tmp_path / "wrong", level="smoke", **settings)
