@@ -13,7 +13,6 @@ import sys
 import time
 from contextlib import nullcontext
 from dataclasses import asdict
-from importlib.metadata import entry_points
 from io import BufferedWriter, FileIO
 from typing import Any
 
@@ -144,7 +143,9 @@ class _Server:
     def _open(self, device: str | None, options: dict[str, str]) -> Data:
         declarations = asdict(self._session.ask(Request.OPEN, device, options))
         spec = self._session.spec
-        if spec.target == "torch" and not spec.factory:
+        if spec.target == "torch" and not (spec.factory or self._is_runner):
+            from importlib.metadata import entry_points  # a runner's Python 3.9 lacks `group`
+
             # An option may name a plugin, and PyTorch itself imports any that is installed.
             has_plugin = bool(options or entry_points(group="torch.backends"))
             self.has_only_pytorch = device in (None, "cpu") and not has_plugin
