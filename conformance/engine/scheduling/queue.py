@@ -45,7 +45,7 @@ class CaseQueue:
             recipe = self._recipes.popleft()
             if admits(case := ahead.pop(id(recipe), None) or build(recipe)):
                 batch.append(case)
-                room -= max(case.elements, self._cost_of_bounds(case))
+                room -= self._room_taken_by(case)
         return batch
 
     def build_ahead(
@@ -65,7 +65,11 @@ class CaseQueue:
                 if room <= 0 or (may_be_heavy and weight > _HEAVY):
                     break
                 case = self._ahead[id(recipe)] = build(recipe)
-                room -= max(case.elements, self._cost_of_bounds(case))
+                room -= self._room_taken_by(case)
+
+    def _room_taken_by(self, case: GeneratedCase) -> float:
+        """How much of a batch's `_MOST_ELEMENTS` a case uses."""
+        return max(case.elements, self._cost_of_bounds(case))
 
     def _cost_of_bounds(self, case: GeneratedCase) -> float:
         """The cost of the part of a case that has bounds, which counts its intermediate values."""
