@@ -4,11 +4,13 @@ Each call gives an `Outcome`: its outputs, or how it went wrong, and anything el
 such as a changed input. It says only what happened. Whether that is right is judged elsewhere.
 """
 
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from opcert.specs.call import Case, Sharing
+from opcert.specs.allowances import Allowance
+from opcert.specs.call import Call, Case, Sharing
 from opcert.specs.dtypes import Array
 from opcert.specs.enums import TextEnum
 from opcert.specs.errors import ExplainedError
@@ -59,6 +61,19 @@ class Unwritten:
         return cls(output, elements, f"{share} {verb} never written")
 
 
+def turn_of(call: Call) -> int:
+    """A hash that tells a call from others, even of one shape. It picks Triton's configurations."""
+    return zlib.crc32(repr([(x.shape, x.flat[:16].tobytes()) for x in call.inputs]).encode())
+
+
+class Tuning(NamedTuple):
+    """The configuration that an autotuned Triton kernel ran in, and how many it had in all."""
+
+    kernel: str
+    configuration: str
+    choices: int
+
+
 class Launches(NamedTuple):
     """Which of the Triton kernels in a user's code have run, in one call or in several.
 
@@ -72,9 +87,15 @@ class Launches(NamedTuple):
     guarded: frozenset[str]
     #: Whether the code also has CUDA source, which cannot have run here.
     skips_cuda: bool = False
+    #: The shortcuts that the compiled code of the launched kernels takes.
+    shortcuts: frozenset[Allowance] = frozenset()
+    #: For one call only.
+    tunings: tuple[Tuning, ...] = ()
 
     def joined(self, other: "Launches") -> "Launches":
-        return self._replace(launched=self.launched | other.launched)
+        return self._replace(
+            launched=self.launched | other.launched, shortcuts=self.shortcuts | other.shortcuts
+        )
 
     @property
     def what_is_missing(self) -> str | None:
@@ -113,7 +134,7 @@ class Outcome:
     alternatives: tuple[tuple[Array, ...], ...] = ()
     seconds: float = 0.0
 
-    # The next eight are set only in a check of a kernel against a PyTorch function.
+    # The next ones are set only in a check of a kernel against a PyTorch function.
     #: Says how the result's tuples and dicts differ from the reference's, in place of outputs.
     wrong_nesting: str | None = None
     #: Each says what an interpreted Triton kernel was about to do, in place of outputs: touch
@@ -131,6 +152,14 @@ class Outcome:
     #: How much work Triton's interpreter did. One unit is the time that opcert takes to bound one
     #: element; see triton/launches.py.
     work: int = 0
+    #: How many graphs or variants of kernels had to be compiled for this call.
+    compiles: int = 0
+    #: Each says what goes wrong at another size, which the check reaches but cannot interpret
+    #: whole: an offset wraps, or a launch fails. pairs/kernel/reach.py chooses the cases for these.
+    wraps_when_large: str | None = None
+    fails_when_large: str | None = None
+    #: What else was seen at such sizes, if it is no fault.
+    remark: str | None = None
 
     # The session fills in the rest.
     #: Gives the calls that this backend had before this one.

@@ -26,6 +26,7 @@ _COMPILERS = (
     "/torch/_inductor/async_compile.py",
     "/torch/_inductor/codecache.py",
     "/triton/compiler/",
+    "/backends/triton/compiling.py",
     "/triton/runtime/build.py",
     "/numba/core/compiler",
     "/cupy/cuda/compiler.py",

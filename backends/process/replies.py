@@ -14,13 +14,14 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from opcert.backends.base import Capabilities
-from opcert.backends.outcome import Launches, Notice, Outcome, OutcomeKind, Unwritten
+from opcert.backends.outcome import Launches, Notice, Outcome, OutcomeKind, Tuning, Unwritten
 from opcert.backends.protocol.calls import dtype_named
 from opcert.backends.protocol.cbor import ProtocolError
 from opcert.backends.protocol.frames import Reply
 from opcert.backends.session.base import Request
 from opcert.backends.session.calling import bounded_text
 from opcert.backends.session.declaring import checked_capabilities
+from opcert.specs.allowances import Allowance
 from opcert.specs.call import Case, output_slots
 from opcert.specs.dtypes import Array, DType, name_of
 
@@ -75,10 +76,18 @@ class _UnwrittenReply(_Map):
     marks: memoryview
 
 
+class _TuningReply(_Map):
+    kernel: _Text
+    configuration: _Text
+    choices: Annotated[int, Field(ge=1)]
+
+
 class _LaunchesReply(_Map):
     launched: list[_Text]
     guarded: list[_Text]
     skips_cuda: bool
+    shortcuts: list[Literal["flushed-subnormals", "tf32"]] = Field(default_factory=list)
+    tunings: list[_TuningReply] = Field(default_factory=list)
 
 
 class _OutcomeReply(_Map):
@@ -101,6 +110,10 @@ class _OutcomeReply(_Map):
     sharing: list[_Pair] = Field(default_factory=list)
     launches: _LaunchesReply | None = None
     work: _Size = 0
+    compiles: _Size = 0
+    wraps_when_large: _Text | None = None
+    fails_when_large: _Text | None = None
+    remark: _Text | None = None
 
 
 _TEXT = TypeAdapter[str](_Text)
@@ -165,6 +178,10 @@ def outcome_from(value: Any, case: Case, seconds: float) -> Outcome:
         overwritten=reply.overwritten,
         launches=_launches(reply.launches) if reply.launches else None,
         work=reply.work,
+        compiles=reply.compiles,
+        wraps_when_large=reply.wraps_when_large,
+        fails_when_large=reply.fails_when_large,
+        remark=reply.remark,
     )
 
 
@@ -229,4 +246,10 @@ def _unwritten(reply: _UnwrittenReply, case: Case, outputs: tuple[Array, ...]) -
 
 
 def _launches(reply: _LaunchesReply) -> Launches:
-    return Launches(frozenset(reply.launched), frozenset(reply.guarded), reply.skips_cuda)
+    return Launches(
+        frozenset(reply.launched),
+        frozenset(reply.guarded),
+        reply.skips_cuda,
+        frozenset(map(Allowance, reply.shortcuts)),
+        tuple(Tuning(one.kernel, one.configuration, one.choices) for one in reply.tunings),
+    )

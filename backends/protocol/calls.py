@@ -36,6 +36,10 @@ _PLAIN_FIELDS = (
     "alternative_cause",
     "overwritten",
     "work",
+    "compiles",
+    "wraps_when_large",
+    "fails_when_large",
+    "remark",
 )
 #: Gives all the fields of an outcome that are sent, except its kind, its outputs and its time.
 _remarks_of = attrgetter(*_PLAIN_FIELDS, "alternatives", "unwritten", "sharing", "launches")
@@ -189,6 +193,8 @@ def outcome_data(outcome: Outcome) -> Data:
             "launched": sorted(launches.launched),
             "guarded": sorted(launches.guarded),
             "skips_cuda": launches.skips_cuda,
+            "shortcuts": sorted(map(str, launches.shortcuts)),
+            "tunings": [tuning._asdict() for tuning in launches.tunings],
         }
     return data
 

@@ -6,7 +6,8 @@ CPU's kernel does not pass in the device's name.
 
 import importlib.util
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -83,18 +84,24 @@ class TorchBackend(Backend):
 
         arguments = operator.arguments(call, on_device)
         attrs = operator.keywords(call, torch_dtype)
-        earlier_fallbacks = self._fallbacks.count if self._fallbacks else 0
         try:
-            results = self._compute(operator, arguments, attrs)
+            with self._declining_fallbacks():
+                results = self._compute(operator, arguments, attrs)
         except RuntimeError as error:  # NotImplementedError is one
             if _NO_KERNEL.search(str(error)):
                 raise Unsupported(f"PyTorch: {str(error).splitlines()[0]}") from None
             raise
-        if self._fallbacks and self._fallbacks.count > earlier_fallbacks:
-            raise Unsupported(f"{self.device.type} has no kernel, and falls back to the CPU")
         if inputs:
             copy_back(inputs)
         return [to_numpy(result) for result in wanted(call, results)]
+
+    @contextmanager
+    def _declining_fallbacks(self) -> Iterator[None]:
+        """Raises Unsupported if the block has had the CPU run an operator for the device."""
+        earlier_fallbacks = self._fallbacks.count if self._fallbacks else 0
+        yield
+        if self._fallbacks and self._fallbacks.count > earlier_fallbacks:
+            raise Unsupported(f"{self.device.type} has no kernel, and falls back to the CPU")
 
     def _compute(
         self, operator: Mapped, arguments: list[Any], attrs: dict[str, Any]

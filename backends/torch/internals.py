@@ -15,6 +15,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 from types import FunctionType
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -51,7 +52,8 @@ try:
         _VariableFunctions,
     )
     from torch._decomp import decomposition_table
-    from torch._ops import OpOverload
+    from torch._ops import OpOverload, OpOverloadPacket
+    from torch.autograd.graph import _engine_run_backward
     from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
     from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -83,6 +85,17 @@ def call_device_kernel(overload: Any, device: torch.device, args: Any, kwargs: A
     """Call the operator's kernel for a device, past any dispatch mode that is on."""
     key = getattr(DispatchKey, _dispatch_key_for_device(device.type))
     return overload.redispatch(torch.DispatchKeySet(key), *args, **kwargs)
+
+
+def is_custom_operator(function: Any) -> bool:
+    """Whether it is an operator from `torch.ops`, or one of its overloads, that is not ATen's."""
+    if isinstance(function, OpOverload):
+        function = function.overloadpacket
+    return isinstance(function, OpOverloadPacket) and not str(function).startswith("aten.")
+
+
+def has_cuda_kernel(overload: Any) -> bool:
+    return bool(overload.has_kernel_for_dispatch_key(DispatchKey.CUDA))
 
 
 def builtin_function_names() -> list[str]:
@@ -144,7 +157,25 @@ def without_function_modes() -> AbstractContextManager[Any]:
     return manager
 
 
+def backward_passes_inside(mode: AbstractContextManager[Any]) -> AbstractContextManager[Any]:
+    """A context in which a function mode is on in backward passes too.
+
+    PyTorch turns a mode off while that handles a call, and `torch.autograd.grad` is such a call.
+    """
+
+    def run_backward(*args: Any, **kwargs: Any) -> Any:
+        with mode:
+            return _engine_run_backward(*args, **kwargs)
+
+    return patch.object(torch.autograd, "_engine_run_backward", run_backward)
+
+
 # Global switches
+
+
+def default_raw_stream() -> AbstractContextManager[Any]:
+    """Inside, the private function by which launchers get CUDA's stream works with no GPU."""
+    return patch.object(torch._C, "_cuda_getCurrentRawStream", lambda device: 0, create=True)
 
 
 @contextmanager
@@ -196,8 +227,14 @@ def without_recompile_limit() -> AbstractContextManager[Any]:
             getattr(config, limit)
     except AttributeError as error:
         raise _lacking(error) from None
-    patch: AbstractContextManager[Any] = config.patch(dict.fromkeys(limits, _UNLIMITED))
-    return patch
+    lifted: AbstractContextManager[Any] = config.patch(dict.fromkeys(limits, _UNLIMITED))
+    return lifted
+
+
+def graphs_compiled() -> int:
+    """How many graphs `torch.compile` has compiled in this process."""
+    utils = sys.modules.get("torch._dynamo.utils")
+    return int(utils.counters["stats"]["unique_graphs"]) if utils else 0
 
 
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:

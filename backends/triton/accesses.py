@@ -12,8 +12,8 @@ checked.
 import ctypes
 import inspect
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
@@ -40,9 +40,11 @@ class BadAccess:
 
     stray: str | None = None
     race: str | None = None
+    #: Whether races are looked for at all.
+    counts_races: bool = True
 
 
-class _LaunchStopped(Exception):
+class LaunchStopped(Exception):
     """Ends a launch before a wrong access is made."""
 
 
@@ -71,10 +73,9 @@ class _Memory:
         return np.asarray(at_every_byte[offsets])
 
 
-@contextmanager
-def checked_accesses() -> Iterator[BadAccess]:
-    """Inside, a wrong access ends its launch with an exception, and is noted in the result."""
-    checker = _Checker()
+def checked_accesses(bad: BadAccess) -> AbstractContextManager[None]:
+    """Inside, a wrong access ends its launch with an exception, and is noted in `bad`."""
+    checker = _Checker(bad)
     wrappers: dict[Private, Callable[..., Any]] = {
         Private.RUN_GRID: checker.run_grid,
         Private.CONVERT_ARGUMENT: checker.convert_argument,
@@ -87,8 +88,7 @@ def checked_accesses() -> Iterator[BadAccess]:
     }
     if Private.ATOMIC_STORE.exists():
         wrappers[Private.ATOMIC_STORE] = checker.atomic_store
-    with patched([name.wrapped_by(wrapper) for name, wrapper in wrappers.items()]):
-        yield checker.found
+    return patched([name.wrapped_by(wrapper) for name, wrapper in wrappers.items()])
 
 
 class _Checker:
@@ -98,8 +98,8 @@ class _Checker:
     NumPy array.
     """
 
-    def __init__(self) -> None:
-        self.found = BadAccess()
+    def __init__(self, found: BadAccess) -> None:
+        self.found = found
         #: Of this launch: the names of its arguments by the address of their storage, and their
         #: memories by tag.
         self._names: dict[int, str] = {}
@@ -113,7 +113,7 @@ class _Checker:
 
     def run_grid(self, original: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
         named = dict(zip(inspect.signature(executor.fn).parameters, args, strict=False)) | kwargs
-        tensors = {name: x for name, x in reversed(named.items()) if hasattr(x, "data_ptr")}
+        tensors = {name: x for name, x in reversed(named.items()) if _has_storage(x)}
         self._names = {_storage_of(x).data_ptr(): name for name, x in tensors.items()}
         self._memories, self._programs = {}, []
         return original(executor, *args, **kwargs)
@@ -121,7 +121,7 @@ class _Checker:
     def convert_argument(self, original: Any, argument: Any) -> Any:
         """Tags the pointer to a tensor. Views of one storage get one tag."""
         converted = original(argument)
-        if hasattr(argument, "data_ptr"):
+        if _has_storage(argument):
             storage = _storage_of(argument)
             address = storage.data_ptr()
             tags = {m.start & int(_ADDRESS_BITS): tag for tag, m in self._memories.items()}
@@ -204,7 +204,7 @@ class _Checker:
         if not tag:
             return
         if tag not in self._memories:  # an offset so large that it changed the tag
-            self._stop(stray=f"{_kernel_line()} {access.value} far outside any tensor")
+            self._stop(stray=f"{kernel_line()} {access.value} far outside any tensor")
         memory = self._memories[tag]
         offsets = (addresses - np.uint64(memory.start)).view(np.int64)
         is_outside = (offsets < 0) | (offsets > memory.size - width)
@@ -212,10 +212,16 @@ class _Checker:
             element = int(offsets[is_outside.argmax()]) // width
             side = "before the start" if element < 0 else "past the end"
             self._stop(
-                stray=f"{_kernel_line()} {access.value} {side} of {memory.name}, first at element "
+                stray=f"{kernel_line()} {access.value} {side} of {memory.name}, first at element "
                 f"{element:,} of {memory.size // width:,}, in program {self._programs[-1]}"
             )
 
+        if self.found.counts_races:
+            self._check_for_race(memory, access, offsets, width, values)
+
+    def _check_for_race(
+        self, memory: _Memory, access: Access, offsets: Array, width: int, values: Array | None
+    ) -> None:
         history, program = memory.history(width), len(self._programs)
         elements = changed = offsets // width
         if values is not None:
@@ -223,7 +229,7 @@ class _Checker:
         race = None if self._may_have_waited else history.race_with(program, access, changed)
         if race:
             self._stop(
-                race=f"{_kernel_line()} {access.value} an element of {memory.name} that another "
+                race=f"{kernel_line()} {access.value} an element of {memory.name} that another "
                 f"program {race.access.value}, first at element {race.element:,}, in programs "
                 f"{self._programs[race.program - 1]} and {self._programs[-1]}"
             )
@@ -232,7 +238,12 @@ class _Checker:
     def _stop(self, stray: str | None = None, race: str | None = None) -> NoReturn:
         if not (self.found.stray or self.found.race):
             self.found.stray, self.found.race = stray, race
-        raise _LaunchStopped(stray or race)
+        raise LaunchStopped(stray or race)
+
+
+def _has_storage(argument: Any) -> bool:
+    is_pointer = hasattr(argument, "data_ptr")
+    return is_pointer and hasattr(getattr(argument, "base", argument), "untyped_storage")
 
 
 def _storage_of(tensor: Any) -> Any:
@@ -248,7 +259,7 @@ def _pointer_to_integer(original: Any, builder: Any, pointers: Any, dtype: Any) 
     return original(builder, _untagged(pointers), dtype)
 
 
-def _kernel_line() -> str:
+def kernel_line() -> str:
     """The line of the kernel that is running, as in "kernels.py:12"."""
     frame: FrameType | None = sys._getframe()
     while frame and str(frame.f_globals.get("__name__")).startswith(_NOT_THE_KERNEL):

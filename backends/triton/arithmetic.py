@@ -31,6 +31,7 @@ _FLOATS = {
     "fp32": DTYPES["float32"],
     "fp64": DTYPES["double"],
 }
+_INTEGERS = {f"{sign}{width}" for sign in "iu" for width in (8, 16, 32, 64)}
 #: `tl.max`, `tl.argmax` and their like pass over NaN.
 _SKIPPING_NAN: dict[Any, Any] = {
     np.min: np.nanmin,
@@ -129,16 +130,29 @@ def _narrowed(values: Array, target: Any, toward_zero: bool = False) -> Array:
 
 
 def _run_grid(original: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Make each float argument a float32 scalar. As a Python float, it would become bfloat16."""
+    """Give each number among the arguments the type that the compiler gives it.
+
+    The interpreter ignores annotations, lets a float become bfloat16, and holds an integer from
+    2^31 to 2^32 as unsigned.
+    """
     tl = language()
     parameters = inspect.signature(executor.fn).parameters
 
     def typed(name: str, value: Any) -> Any:
-        if not isinstance(value, float) or name in executor.constexprs:
+        if type(value) not in (int, float) or name in executor.constexprs:
             return value
-        hint = str(parameters[name].annotation) if name in parameters else ""
-        dtype = tl.float64 if hint.endswith(("fp64", "float64")) else tl.float32
-        return tl.tensor(new_handle(np.array([value], _FLOATS[dtype.name]), dtype), dtype)
+        annotation = parameters[name].annotation if name in parameters else ""
+        hint = Private.TYPE_OF_ANNOTATION.get()(annotation)
+        if isinstance(value, float):
+            dtype = tl.float64 if hint == "fp64" else tl.float32
+        elif hint in _INTEGERS:
+            dtype = tl.str_to_ty(hint, None)
+        elif 1 << 31 <= value < 1 << 32:
+            dtype = tl.int64
+        else:
+            return value
+        data = np.array([value]).astype(Private.NUMPY_DTYPE.get()(dtype))
+        return tl.tensor(new_handle(data, dtype), dtype)
 
     for parameter in list(parameters.values())[len(args) :]:
         if isinstance(parameter.default, float):

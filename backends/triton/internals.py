@@ -1,8 +1,7 @@
 """All the private names that opcert looks up in Triton, any of which a release may change.
 
-Nothing is looked up when this module is imported. Triton may not be installed, and it must not be
-imported before TRITON_INTERPRET is set. `require_interpreter` checks every name before any kernel
-is interpreted.
+Nothing is looked up when this module is imported, since Triton may not be installed.
+`require_interpreter` checks every name before any kernel is interpreted.
 
 A patch is made and applied like this:
 
@@ -24,8 +23,10 @@ from opcert.specs.dtypes import Array
 _JIT = "triton.runtime.jit"
 _AUTOTUNER = "triton.runtime.autotuner"
 _INTERPRETER = "triton.runtime.interpreter"
-#: Older interpreters have more faults, such as a store that ignores a scalar mask.
-_OLDEST_INTERPRETER = (3, 6)
+_COMPILER = "triton.compiler.compiler"
+#: The versions whose interpreters opcert is tested with. Older ones have more faults, such as a
+#: store that ignores a scalar mask. A newer one may touch memory in a way that is not checked.
+TESTED_VERSIONS = ("3.6", "3.7", "3.8", "3.9")
 _MISSING = object()
 
 
@@ -35,9 +36,18 @@ class Private(Enum):
     ANY_KERNEL = _JIT, "KernelInterface"
     COMPILED_KERNEL = _JIT, "JITFunction"
     RUN_COMPILED = _JIT, "JITFunction.run"
+    PACK_ARGUMENTS = _JIT, "JITFunction._pack_args"
+    MAKE_BINDER = _JIT, "create_function_from_signature"
+    TYPE_OF_ANNOTATION = _JIT, "_normalize_ty"
 
-    RUN_TUNED = _AUTOTUNER, "Autotuner.run"
-    LIST_CONFIGURATIONS = _AUTOTUNER, "Autotuner.prune_configs"
+    ACTIVE_DRIVER = "triton.runtime.driver", "driver._active"
+    TARGET = _COMPILER, "GPUTarget"
+    MAKE_BACKEND = _COMPILER, "make_backend"
+    SOURCE = _COMPILER, "ASTSource"
+    IR = _COMPILER, "ir"
+    COMPILATION_ERROR = "triton.compiler.errors", "CompilationError"
+
+    AUTOTUNER = _AUTOTUNER, "Autotuner"
     TIME_CONFIGURATION = _AUTOTUNER, "Autotuner._bench"
 
     INTERPRETED_KERNEL = _INTERPRETER, "InterpretedFunction"
@@ -45,7 +55,11 @@ class Private(Enum):
     REWRITTEN_KERNELS = _INTERPRETER, "InterpretedFunction.rewritten_fn"
     COMPILE_TREE = _INTERPRETER, "FunctionRewriter._compile_and_exec"
     RUN_GRID = _INTERPRETER, "GridExecutor.__call__"
+    COPY_TO_HOST = _INTERPRETER, "GridExecutor._init_args_hst"
+    COPY_BACK = _INTERPRETER, "GridExecutor._restore_args_dev"
     CONVERT_ARGUMENT = _INTERPRETER, "_implicit_cvt"
+    OPTIONS = _INTERPRETER, "interpreter_builder.options"
+    PATCH_LANGUAGE = _INTERPRETER, "_patch_lang"
     PATCH_TENSOR_CLASS = _INTERPRETER, "_patch_lang_tensor"
     NUMPY_DTYPE = _INTERPRETER, "_get_np_dtype"
     CONVERT_FLOAT = _INTERPRETER, "_convert_float"
@@ -58,6 +72,8 @@ class Private(Enum):
     ATOMIC_CAS = _INTERPRETER, "_interpreter.atomic_cas"
     ATOMIC_RMW = _INTERPRETER, "_interpreter.atomic_rmw"
 
+    BUILDER = _INTERPRETER, "InterpreterBuilder"
+    SET_GRID = _INTERPRETER, "InterpreterBuilder.set_grid_dim"
     START_PROGRAM = _INTERPRETER, "InterpreterBuilder.set_grid_idx"
     CAST = _INTERPRETER, "InterpreterBuilder.cast_impl"
     BINARY = _INTERPRETER, "InterpreterBuilder.binary_op"
@@ -68,6 +84,7 @@ class Private(Enum):
     MAXIMUM = _INTERPRETER, "InterpreterBuilder.create_maxnumf"
     CLAMP = _INTERPRETER, "InterpreterBuilder.create_clampf"
     FMA = _INTERPRETER, "InterpreterBuilder.create_fma"
+    DOT = _INTERPRETER, "InterpreterBuilder.create_dot"
     HIGH_PRODUCT = _INTERPRETER, "InterpreterBuilder.create_umulhi"
     HISTOGRAM = _INTERPRETER, "InterpreterBuilder.create_histogram"
     ATOMIC = _INTERPRETER, "InterpreterBuilder.create_atomic_rmw"
@@ -117,7 +134,7 @@ class Private(Enum):
 
     def _found(self, names: list[str]) -> Any:
         """The object at this path in the module, or `_MISSING`."""
-        value: Any = import_module(self._module)
+        value: Any = sys.modules.get(self._module) or import_module(self._module)
         for name in names:
             value = getattr(value, name, _MISSING)
         return value
@@ -131,18 +148,14 @@ def is_triton_imported() -> bool:
     return _JIT in sys.modules
 
 
-def is_interpreter_imported() -> bool:
-    return _INTERPRETER in sys.modules
-
-
+@cache
 def require_interpreter() -> None:
-    """Raises Unsupported unless this Triton's interpreter is new enough, and has every name."""
+    """Raises Unsupported unless this Triton's interpreter has been tested, and has every name."""
     version = import_module("triton").__version__
-    major, minor = map(int, version.split(".")[:2])
-    if (major, minor) < _OLDEST_INTERPRETER:
+    if ".".join(version.split(".")[:2]) not in TESTED_VERSIONS:
         raise Unsupported(
-            f"the interpreter of Triton {version} gets some right kernels wrong. Use a GPU, or "
-            "Triton 3.6 or later, which comes with PyTorch 2.10 or later"
+            f"opcert cannot vouch for the interpreter of Triton {version}. Use a GPU, or Triton "
+            f"{TESTED_VERSIONS[0]} to {TESTED_VERSIONS[-1]}. PyTorch 2.10 was the first with 3.6"
         )
     for name in Private:
         if name not in _OPTIONAL:

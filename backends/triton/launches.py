@@ -3,21 +3,19 @@
 A *program* is one instance of a kernel in its grid. The interpreter runs them one after another.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from opcert.backends.base import Unsupported
-from opcert.backends.triton.internals import (
-    Private,
-    is_interpreter_imported,
-    is_triton_imported,
-    patched,
-)
-from opcert.backends.triton.interpreter import can_be_mended
+from opcert.backends.outcome import Tuning
+from opcert.backends.triton.compiling import shortcuts_of
+from opcert.backends.triton.internals import Private, patched
 from opcert.backends.triton.references import name_of_kernel
+from opcert.specs.allowances import Allowance
 
 #: One unit of work is 0.1 µs, which is about what opcert takes to bound one element. The
 #: interpreter takes about 1 ms to start a launch (2^13 units), and 25 µs for each value that it
@@ -40,58 +38,71 @@ class TooMuchWork(Unsupported):
 
 @dataclass
 class Count:
+    """What the Triton kernels of one case did."""
+
     #: The names of the kernels whose launches returned. One that raised is not counted, since the
     #: user's code may have caught the error and fallen back to PyTorch.
     launched: set[str] = field(default_factory=set)
+    #: The shortcuts that their compiled code takes.
+    shortcuts: set[Allowance] = field(default_factory=set)
+    tunings: list[Tuning] = field(default_factory=list)
+    #: The variants that were launched on a GPU for the first time in this process.
+    new_variants: int = 0
     #: The interpreter's work. Unlike seconds, it is the same on any machine. It stays 0 on a GPU.
     work: int = 0
-    #: The work before the latest launch.
-    earlier_work: int = 0
+    #: Whether only a few programs of each grid run, so that the rest need no estimate.
+    is_thin: bool = False
+
+    def add(self, kernel: str, shortcuts: Iterable[Allowance]) -> None:
+        self.launched.add(kernel)
+        self.shortcuts.update(shortcuts)
 
 
-@contextmanager
-def counted_launches() -> Iterator[Count]:
-    """Count the launches inside. Nothing is counted if Triton has yet to be imported."""
-    count = Count()
+#: The shortcuts of each variant that has been launched on a GPU.
+_seen = WeakKeyDictionary[Any, frozenset[Allowance]]()
 
-    def run_compiled(original: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
-        result = original(kernel, *args, **kwargs)
-        if not kwargs.get("warmup"):
-            count.launched.add(name_of_kernel(kernel))
-        return result
 
-    def run_interpreted(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-        count.work += _WORK_OF_A_LAUNCH
-        count.earlier_work = count.work
-        return run_compiled(original, *args, **kwargs)
+def counted_launches(count: Count) -> AbstractContextManager[None]:
+    """Inside, each launch that Triton itself compiles is noted in `count`."""
+
+    def run(original: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+        variant = original(kernel, *args, **kwargs)
+        if variant is not None and not kwargs.get("warmup"):
+            if variant not in _seen:
+                _seen[variant] = shortcuts_of(variant.asm)
+                count.new_variants += 1
+            count.add(name_of_kernel(kernel), _seen[variant])
+        return variant
+
+    return patched([Private.RUN_COMPILED.wrapped_by(run)])
+
+
+def counted_work(count: Count) -> AbstractContextManager[None]:
+    """The context of one launch in the interpreter, whose work is added to `count`."""
+    count.work += _WORK_OF_A_LAUNCH
+    earlier_work = count.work
 
     def start_program(original: Any, builder: Any, x: int, y: int, z: int) -> Any:
         _, height, depth = builder.grid_dim
         programs_done = (x * height + y) * depth + z
-        _give_up_if_too_slow(count, programs_done, prod(builder.grid_dim))
+        _give_up_if_too_slow(count, earlier_work, programs_done, prod(builder.grid_dim))
         return original(builder, x, y, z)
 
     def init_handle(original: Any, handle: Any, data: Any, *args: Any, **kwargs: Any) -> None:
         count.work += _WORK_OF_A_VALUE + data.size // _ELEMENTS_IN_A_UNIT
         original(handle, data, *args, **kwargs)
 
-    patches = []
-    if is_triton_imported():
-        patches.append(Private.RUN_COMPILED.wrapped_by(run_compiled))
-    # No kernel is run in an interpreter that cannot be patched.
-    if is_interpreter_imported() and can_be_mended():
-        patches += [
-            Private.RUN_INTERPRETED.wrapped_by(run_interpreted),
-            Private.START_PROGRAM.wrapped_by(start_program),
-            Private.INIT_HANDLE.wrapped_by(init_handle),
-        ]
-    with patched(patches):
-        yield count
+    counting = [Private.INIT_HANDLE.wrapped_by(init_handle)]
+    if not count.is_thin:
+        counting.append(Private.START_PROGRAM.wrapped_by(start_program))
+    return patched(counting)
 
 
-def _give_up_if_too_slow(count: Count, programs_done: int, programs: int) -> None:
+def _give_up_if_too_slow(
+    count: Count, earlier_work: int, programs_done: int, programs: int
+) -> None:
     """Raise TooMuchWork if the work done, plus an estimate for this launch's rest, is too much."""
-    work_of_launch = count.work - count.earlier_work
+    work_of_launch = count.work - earlier_work
     work_to_come = 0
     if work_of_launch > _TYPICAL_WORK:
         work_to_come = work_of_launch * (programs - programs_done) // max(programs_done, 1)

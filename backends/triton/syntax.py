@@ -12,15 +12,19 @@ call of one of the `_Meanings`:
 """
 
 import ast
+import inspect
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
+from types import FunctionType
 from typing import Any
 
 from opcert.backends.triton.internals import Patch, Private, language
 
 #: The global under which a rewritten kernel finds its `_Meanings`.
 _MEANINGS = "_opcert_meanings"
+#: What the interpreter runs in place of each function of Triton's language, by the `id` of that.
+replacements: dict[int, Any] = {}
 
 
 def patches() -> list[Patch]:
@@ -34,7 +38,14 @@ def patches() -> list[Patch]:
 
 def _compile_tree(original: Any, rewriter: Any, tree: ast.AST) -> Any:
     rewriter.fn.__globals__[_MEANINGS] = _Meanings()
-    return original(rewriter, ast.fix_missing_locations(_Rewriter().visit(tree)))
+    function = original(rewriter, ast.fix_missing_locations(_Rewriter().visit(tree)))
+    # The tree is compiled as if at the top of its file, where a closure's variables are globals.
+    if enclosing := inspect.getclosurevars(rewriter.fn).nonlocals:
+        names = {**function.__globals__, **enclosing}
+        inner = FunctionType(function.__code__, names, argdefs=function.__defaults__)
+        inner.__annotations__ = function.__annotations__
+        return inner
+    return function
 
 
 def as_tensor(value: Any) -> Any:
@@ -47,6 +58,11 @@ def as_tensor(value: Any) -> Any:
     if isinstance(value, int):
         return tl.full((), value, tl.int32 if -(2**31) <= value < 2**31 else tl.int64)
     return value
+
+
+def steps_to_run(steps: range) -> Iterable[int]:
+    """All the steps of a loop. thinning.py replaces this."""
+    return steps
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -75,11 +91,14 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if getattr(node.func, "id", None) in ("min", "max"):
             _redirect(node, "min_or_max")
+        else:
+            node.func = _call("patched", node.func, node.func)
         return node
 
     def visit_For(self, node: ast.For) -> ast.AST:
+        is_range = isinstance(node.iter, ast.Call) and _last_name(node.iter.func) == "range"
         self.generic_visit(node)
-        if isinstance(node.iter, ast.Call) and _last_name(node.iter.func) == "range":
+        if is_range and isinstance(node.iter, ast.Call):
             _redirect(node.iter, "counters")
         return node
 
@@ -110,6 +129,10 @@ def _delayed(node: ast.expr) -> ast.expr:
 
 class _Meanings:
     """Each construct as the compiler means it. With no tensor operand, that is as in Python."""
+
+    def patched(self, function: Any) -> Any:
+        """The function that a call means. A kernel may know one of Triton's by another name."""
+        return replacements.get(id(function), function)
 
     def and_or(self, is_or: bool, *operands: Callable[[], Any]) -> Any:
         """`a and b` or `a or b`, elementwise for masks. Each operand comes as a lambda."""
@@ -146,7 +169,7 @@ class _Meanings:
     def counters(self, function: Any, *bounds: Any, **options: Any) -> Iterator[Any]:
         """The values of a loop's counter, which is as wide as the widest bound."""
         dtypes = {str(getattr(bound, "dtype", "")) for bound in (*bounds, *options.values())}
-        for counter in map(as_tensor, function(*bounds, **options)):
+        for counter in map(as_tensor, steps_to_run(function(*bounds, **options))):
             yield counter.to(language().int64) if "int64" in dtypes else counter
 
 

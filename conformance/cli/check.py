@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +18,7 @@ from opcert.specs.errors import InputError
     *CHECK_OPTIONS,
     reference="The PyTorch function or module, as file.py:name, or a KernelBench problem.",
     dtype="The dtype of the float inputs. Default: float32, or the examples'. May be repeated.",
-    device="Where the kernel's tensors are. Default: cuda if there is one, or else cpu.",
+    device="Where the kernel's tensors are. Default: the GPU if there is one, or else cpu.",
     in_process="Run the kernel in opcert's own process, for a debugger.",
 )
 def check(
@@ -49,6 +49,7 @@ def check(
     with start as settings:
         from opcert.conformance.cli.executing import execute
         from opcert.conformance.planning.plan import make_plan
+        from opcert.conformance.recording.heartbeat import CheckProgress
         from opcert.conformance.recording.recorder import write_unfinished
 
         if not settings.reference:
@@ -56,7 +57,10 @@ def check(
         plan = make_plan(settings, folder, after_reading=write_unfinished)
         if sys.stderr.isatty():
             print(f"Checking at the level {plan.level}...", file=sys.stderr)
-        conclusion = execute(plan)
+        with closing(CheckProgress()) as progress:
+            if not settings.in_process:  # where it would disturb a debugger
+                progress.start()
+            conclusion = execute(plan, show=progress.handle)
     print(conclusion.answer(has_page=True))
     if not settings.in_process:
         _exit_without_unloading()

@@ -30,7 +30,7 @@ def execute(
                 from opcert.conformance.engine.worker import run_here
 
                 plan.note_unused_devices(workers=1)
-                with closing(run_here(plan)) as events:
+                with closing(run_here(plan, show)) as events:
                     for event in events:
                         handle(event)
             else:  # several workers, or -k, which only pytest understands

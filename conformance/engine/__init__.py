@@ -7,6 +7,8 @@ run_test.py     one test, from its entry to its result
 running.py      a test's cases in order: it builds, runs, judges and counts each
 cases.py        a test's generated cases, which are shared between backends
 required.py     the cases without which a pass would be no evidence
+tuning.py       a case for each configuration of an autotuned kernel
+compile_pool.py bounding the compiles of a kernel that compiles for each shape
 scheduling/     the order of the other cases, and the budgets
 following.py    whether a test may leave cases to its leader
 giving_up.py    when a test that has failed stops looking for more

@@ -88,6 +88,7 @@ class Cases:
         turns = zip_longest(*(one.recipes for one in self.requirements))
         numbered = [*self.recipes, *(recipe for turn in turns for recipe in turn if recipe)]
         self._numbers = {id(recipe): number for number, recipe in enumerate(numbered)}
+        self._replacements: list[Recipe] = []
         #: A hash of all the recipes, which shows whether two runs had the same cases.
         self.digest = digest(numbered)
         #: The classes of case that the level requires, and that the pool leaves out.
@@ -100,6 +101,11 @@ class Cases:
     def number(self, recipe: Recipe) -> int:
         """The number by which the test's ledger lists this recipe's case."""
         return self._numbers[id(recipe)]
+
+    def number_as(self, recipe: Recipe, original: Recipe) -> None:
+        """Gives a recipe the number of one that it replaces."""
+        self._replacements.append(recipe)  # so that no other object gets its `id`
+        self._numbers[id(recipe)] = self.number(original)
 
     def build(self, recipe: Recipe, accuracy: Accuracy) -> GeneratedCase:
         """The case for one of `recipes`. It can be reused, since a backend gets only copies."""

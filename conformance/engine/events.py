@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -30,6 +30,15 @@ class Started:
     """A worker has begun this job."""
 
     job: str
+
+
+@dataclass(frozen=True)
+class Advanced:
+    """How far a job has come. Only a run in one process tells this."""
+
+    job: str
+    cases: int
+    compiles: int
 
 
 @dataclass(frozen=True)
@@ -75,7 +84,9 @@ class Reported:
         return replace(_adapter().validate_python(rest), examples=decoded)
 
 
-Event = Selected | Copied | Started | Reported | Lost | Finished
+Event = Selected | Copied | Started | Advanced | Reported | Lost | Finished
+
+Tell = Callable[[Advanced], None]
 
 
 @cache

@@ -8,7 +8,7 @@ from dataclasses import replace
 from opcert.backends.outcome import BackendError
 from opcert.backends.session.base import Session
 from opcert.backends.session.shielding import reset_float_mode
-from opcert.conformance.engine.events import Reported
+from opcert.conformance.engine.events import Reported, Tell
 from opcert.conformance.engine.required import OUT_OF_TIME
 from opcert.conformance.engine.running import Running
 from opcert.conformance.engine.scheduling.budget import Allotment, Budget
@@ -50,6 +50,7 @@ def run_test(
     session: Session,
     against: Session | None = None,
     budget: Budget | None = None,
+    tell: Tell | None = None,
 ) -> Reported:
     """Runs one test on the session's backend, and gives its result with its example files.
 
@@ -60,7 +61,7 @@ def run_test(
     began, examples = time.monotonic(), dict[str, bytes]()
     if not (result := result_if_untested(test, session)):
         try:
-            result, examples = _run_cases(test, plan, session, against, budget or Budget())
+            result, examples = _run_cases(test, plan, session, against, budget or Budget(), tell)
         finally:
             # The deadline was this test's, and the session goes on to the next test.
             session.deadline = math.inf
@@ -124,7 +125,12 @@ def result_if_untested(test: Test, session: Session) -> Result | None:
 
 
 def _run_cases(
-    test: Test, plan: Plan, session: Session, against: Session | None, budget: Budget
+    test: Test,
+    plan: Plan,
+    session: Session,
+    against: Session | None,
+    budget: Budget,
+    tell: Tell | None,
 ) -> tuple[Result, dict[str, bytes]]:
     """Runs a test that the backend supports. Gives its result, and its example files by name."""
     # The test's deadlines. By default there are none. None means that the budget skips the test.
@@ -136,7 +142,7 @@ def _run_cases(
         unbegun = replace(test.result(Status.PASSED), missing_evidence=(OUT_OF_TIME,))
         return with_status(replace(unbegun, covered_share=0.0)), {}
     began = time.monotonic()
-    running = Running(test, plan, session, against)
+    running = Running(test, plan, session, against, tell)
     allotted = budget.after_planning(time.monotonic() - began, allotted)
     triage = running.triage
     try:

@@ -1,7 +1,8 @@
 """Running the cases of one test, in four stages.
 
 1. Stored examples, from earlier runs or from --examples.
-2. The required cases (required.py), if the test may not get through all its cases.
+2. The required cases (required.py), if the test may not get through all its cases. An autotuned
+   kernel gets one more for each of its configurations (tuning.py).
 3. The generated cases, which a queue (scheduling/) hands out in batches.
 4. The search for the worst error (search.py).
 
@@ -18,6 +19,8 @@ from opcert.backends.outcome import BackendError, Outcome, OutcomeKind, OutOfTim
 from opcert.backends.session.base import Session
 from opcert.conformance.engine.against import CrossCheck
 from opcert.conformance.engine.cases import cases_for
+from opcert.conformance.engine.compile_pool import CompilePool
+from opcert.conformance.engine.events import Advanced, Tell
 from opcert.conformance.engine.following import following
 from opcert.conformance.engine.giving_up import Losses
 from opcert.conformance.engine.replay import replay
@@ -27,6 +30,7 @@ from opcert.conformance.engine.scheduling.budget_queue import BudgetQueue
 from opcert.conformance.engine.scheduling.queue import CaseQueue
 from opcert.conformance.engine.search import ErrorSearch
 from opcert.conformance.engine.tally import Tally
+from opcert.conformance.engine.tuning import cases_for_other_configurations
 from opcert.conformance.grading.probe import Probe
 from opcert.conformance.judging.judge import Judgement, judge, run_and_judge
 from opcert.conformance.planning.limits import why_exempt, why_withheld
@@ -43,7 +47,15 @@ from opcert.strategies.recipe import Recipe
 class Running:
     """The state of one test while it runs. After `run`, run_test.py reads its public fields."""
 
-    def __init__(self, test: Test, plan: Plan, session: Session, against: Session | None) -> None:
+    def __init__(
+        self,
+        test: Test,
+        plan: Plan,
+        session: Session,
+        against: Session | None,
+        tell: Tell | None = None,
+    ) -> None:
+        self._tell = tell
         self._test, self._settings, self._session = test, plan.settings, session
         self._policy = test.policy
         self._capabilities = session.open()
@@ -83,6 +95,7 @@ class Running:
         self._allotted, self._budget = Allotment(), Budget()
         #: The required cases that have run, without their arrays.
         self._done: list[tuple[Recipe, Outcome]] = []
+        self._pool = CompilePool(self.cases)
 
     def run(self, budget: Budget, allotted: Allotment) -> str | None:
         """Runs all four stages. Gives the reason if it gave up or lost the backend, or else None.
@@ -98,6 +111,7 @@ class Running:
             has_required = True
             # The required cases are much alike, so one fault may have crashed them all.
             self._losses.forgive()
+            self._run_other_configurations()
             self._choose_queue()
             while self.queue:
                 if self._losses.are_too_high:
@@ -106,7 +120,9 @@ class Running:
                     self._run_batch()
             if self.given_up:
                 return self._losses.why_stopped(self.given_up)
-            if not self.queue.skipped:
+            if self._pool.remark:
+                self.tally.remarks[self._pool.remark] = None
+            elif not self.queue.skipped:
                 self._search.run(
                     self._settings.level.searched, self.cases.draw.seed, self._searched
                 )
@@ -180,6 +196,14 @@ class Running:
         finally:
             self._budget.required_seconds.append(time.monotonic() - began)
 
+    def _run_other_configurations(self) -> None:
+        unkept = partial(build, self.cases.space, accuracy=self._accuracy)
+        for case in cases_for_other_configurations(self._done, unkept):
+            if self._losses.are_too_high or not (judgement := self._searched(case)):
+                self.tally.remarks["some of its autotuned configurations were not tried"] = None
+                return
+            self._losses.add(judgement, has_failed=bool(judgement.findings))
+
     def _run_one(self, case: GeneratedCase) -> Outcome | None:
         """Runs a required case. None if the backend is not given it."""
         if not self._admits(case):
@@ -206,11 +230,13 @@ class Running:
 
     def _run_batch(self) -> None:
         """Runs and judges the next batch. Its arrays are freed when this method returns."""
-        batch = self.queue.take(self._build, self._admits)
-        build_next = partial(self.queue.build_ahead, self._build, batch)
+        batch = self.queue.take(self._build_pooled, self._admits)
+        build_next = partial(self.queue.build_ahead, self._build_pooled, batch)
         outcomes = self._outcomes(batch, meanwhile=build_next) if batch else []
         # A crash or a hang ends the batch, so there may be fewer outcomes than cases.
         self.queue.put_back(batch[len(outcomes) :])
+        if any(outcome.compiles for outcome in outcomes):
+            self.queue.slow_down()
         for case, outcome in zip(batch, outcomes, strict=False):
             self.queue.note(case.recipe, outcome)
         judged = [
@@ -220,6 +246,9 @@ class Running:
         ]
         for case, judgement in judged:
             self._take_in(case, judgement)
+
+    def _build_pooled(self, recipe: Recipe) -> GeneratedCase:
+        return self._build(self._pool.fitted(recipe))
 
     def _outcomes(
         self, batch: list[GeneratedCase], meanwhile: Callable[[], None] | None = None
@@ -240,6 +269,9 @@ class Running:
     def _take_in(self, case: GeneratedCase, judgement: Judgement) -> None:
         """Gives a case's judgement to the tally, the search and the triage."""
         self.tally.add(judgement, case.recipe)
+        self._pool.add(case.recipe, judgement.outcome)
+        if self._tell:
+            self._tell(Advanced(self._test.id, self.tally.cases, self._pool.compiles))
         self._search.add(judgement)
         if self.cross_check:
             self.cross_check.add(judgement)

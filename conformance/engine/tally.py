@@ -63,6 +63,8 @@ class Tally:
         self._sensitivity = Sensitivity()
         #: None unless the kernel's code refers to Triton kernels.
         self._launches: Launches | None = None
+        #: Sentences for the report that change no verdict. It is a dict, to keep their order.
+        self.remarks: dict[str, None] = {}
 
     @property
     def missing_evidence(self) -> tuple[str, ...]:
@@ -100,6 +102,8 @@ class Tally:
         self.cases += 1
         if outcome.launches:
             self._launches = outcome.launches.joined(self._launches or outcome.launches)
+        if outcome.remark:
+            self.remarks[outcome.remark] = None
         if not judgement.case.empty:
             self.computed = True
         if recipe:
@@ -167,6 +171,8 @@ class Tally:
             invalid_cases=self.invalid.total(),
             sensitivity=self._sensitivity.value,
             errors=self._errors.record(),
+            shortcuts=tuple(sorted(map(str, self._launches.shortcuts if self._launches else ()))),
+            remarks=tuple(self.remarks),
         )
 
     def _covered(self) -> dict[str, tuple[str, ...]]:

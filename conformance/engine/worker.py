@@ -10,7 +10,15 @@ from math import ceil
 
 from opcert.backends.memory import reuse_large_blocks
 from opcert.backends.session.base import Session
-from opcert.conformance.engine.events import Event, Finished, Lost, Reported, Selected, Started
+from opcert.conformance.engine.events import (
+    Event,
+    Finished,
+    Lost,
+    Reported,
+    Selected,
+    Started,
+    Tell,
+)
 from opcert.conformance.engine.run_test import (
     Interrupted,
     close_backend,
@@ -25,9 +33,12 @@ from opcert.conformance.planning.sweep import SweepPlan
 from opcert.specs.imports import seldom_collecting
 
 
-def run_here(plan: Plan) -> Generator[Event, None, None]:
-    """Run all the jobs of a plan in this process, one after another."""
-    with closing(Worker(plan, plan.settings.first_device)) as worker:
+def run_here(plan: Plan, tell: Tell | None = None) -> Generator[Event, None, None]:
+    """Run all the jobs of a plan in this process, one after another.
+
+    `tell` is called while a test runs, when no event can be yielded.
+    """
+    with closing(Worker(plan, plan.settings.first_device, tell=tell)) as worker:
         jobs = plan.jobs
         yield Selected(jobs)
         for k, job in enumerate(jobs):
@@ -44,9 +55,12 @@ def run_here(plan: Plan) -> Generator[Event, None, None]:
 class Worker:
     """Runs jobs on one device. Its backends stay open from job to job."""
 
-    def __init__(self, plan: Plan, device: str | None, workers: int = 1) -> None:
+    def __init__(
+        self, plan: Plan, device: str | None, workers: int = 1, tell: Tell | None = None
+    ) -> None:
         """`workers` is the number of workers that divide the plan's jobs among them."""
         self._plan, self._device, self._workers = plan, device, workers
+        self._tell = tell
         self._tests = {test.id: test for test in plan.tests if not test.untestable}
         #: The open sessions, by the name of each backend under test.
         self._sessions: dict[str, Session] = {}
@@ -77,7 +91,8 @@ class Worker:
             waiting = sum(id not in self._unsupported for id in later)
             self._budget.tests_left = 1 + ceil(waiting / self._workers)
         try:
-            yield run_test(test, self._plan, session, self._against_session(), self._budget)
+            against = self._against_session()
+            yield run_test(test, self._plan, session, against, self._budget, self._tell)
         except Interrupted as interrupted:
             if interrupted.so_far.result.failures:
                 yield interrupted.so_far

@@ -180,6 +180,7 @@ class Finding:
         mismatch = None
         if self.wrong is not None:
             mismatch = mismatch_at(self.case, self.output, self.got, self.right, int(self.wrong[0]))
+        tunings = self.outcome.launches.tunings if self.outcome.launches else ()
         return Failure(
             self.failure_kind,
             self.message,
@@ -192,6 +193,7 @@ class Finding:
             intermittent=self.repeats > 1,
             earlier_calls=len(self.earlier),
             facts=self.facts,
+            configurations=tuple(f"{one.kernel}: {one.configuration}" for one in tunings),
         )
 
 

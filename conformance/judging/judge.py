@@ -22,6 +22,7 @@ from opcert.reference.acceptance.profiles import Accuracy
 from opcert.reference.definition import OperatorCase
 from opcert.reference.evaluation import expect, repeats_hold
 from opcert.reports.records import FailureKind
+from opcert.specs.allowances import Allowance
 from opcert.specs.dtypes import Array, Shape, bits, is_float, name_of, rounded
 from opcert.strategies.arrays.build import GeneratedCase
 
@@ -53,6 +54,10 @@ def judge(
     expected = expect(case, accuracy) if expected is None else expected
     outputs = _conformed(outcome.outputs, expected)
     comparisons = tuple(compared(case, outputs, accuracy, expected)) if outputs else ()
+    # Bounds that allow flushing are computed only for a case that needs them.
+    flushing = _with_its_flushing(accuracy, outcome)
+    if flushing != accuracy and any(one.wrong.size for one in comparisons):
+        return judge(case, outcome, flushing)
     findings: list[Finding] = []
 
     def finding(kind: FailureKind, message: str, output: int = 0) -> Finding:
@@ -83,6 +88,10 @@ def judge(
             findings.append(finding(FailureKind.INPUT_CHANGED, outcome.changed))
         if aliasing := outcome.overwritten or _wrong_sharing(case, outcome):
             findings.append(finding(FailureKind.ALIASING, aliasing))
+        if outcome.wraps_when_large:
+            findings.append(finding(FailureKind.OUT_OF_BOUNDS, outcome.wraps_when_large))
+        if outcome.fails_when_large:
+            findings.append(finding(FailureKind.EXCEPTION, outcome.fails_when_large))
 
     # A large case may be *gathered*: it repeats a small case, and reuses that case's bounds. Before
     # the kernel is blamed, check that the reference's results really repeat. If they do not,
@@ -95,6 +104,16 @@ def judge(
         refused = Outcome(OutcomeKind.DECLINED, message=reason, is_invalid=True)
         return Judgement(case, refused, expected)
     return Judgement(case, outcome, expected, tuple(findings), outputs, comparisons)
+
+
+def _with_its_flushing(accuracy: Accuracy, outcome: Outcome) -> Accuracy:
+    """The accuracy, which also accepts the flushing that a Triton kernel's compiled code has.
+
+    That code flushes float32. A bfloat16 subnormal is one in float32 too.
+    """
+    if outcome.launches and Allowance.FLUSHED_SUBNORMALS in outcome.launches.shortcuts:
+        return accuracy.allowing((), flushes=("float32", "bfloat16"))
+    return accuracy
 
 
 def _is_gathered_rightly(finding: Finding, accuracy: Accuracy) -> bool:
@@ -175,6 +194,7 @@ def wrong_under(finding: Finding, accuracy: Accuracy) -> Array:
     """Marks those of a finding's wrong elements that another accuracy rejects too."""
     if finding.is_unwritten:
         return np.ones(finding.flat.size, bool)
+    accuracy = _with_its_flushing(accuracy, finding.outcome)
     return rejected_among(finding.flat, finding.output, finding.case, finding.outputs, accuracy)
 
 

@@ -17,6 +17,7 @@ from opcert.conformance.pairs.calling.functions import (
     identity_of,
     name_of_function,
 )
+from opcert.conformance.pairs.calling.stand_in import StandIn
 from opcert.conformance.pairs.inference.signatures import signatures_for
 from opcert.conformance.pairs.inputs.language import InputsText
 from opcert.conformance.pairs.inputs.signature import Signature
@@ -57,7 +58,8 @@ class Declaration:
         with explaining(f"reference {self.given_reference}" if is_named else "reference"):
             # The reference's file may hold the kernel too, whose imports may change how floats
             # round in this process. `as_the_kernel` keeps such a change away from the judge.
-            with as_the_kernel():
+            # They may also ask for a GPU.
+            with as_the_kernel(), StandIn().installed():
                 self._loaded = _load(self.given_reference, self.folder)
             self.text = InputsText(self.inputs)
             # Every case is within `self.signature`. `self.reference.signature` may allow smaller

@@ -5,4 +5,5 @@ recorder.py     keeping that report on disk, from the start of a run to its end
 checkpoints.py  writing it in the background
 output.py       taking over the output folder
 progress.py     the progress that `opcert run` and `opcert sweep` show
+heartbeat.py    a line now and then, for a log
 """

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -17,14 +16,13 @@ from rich.text import Text
 from opcert.conformance.engine.events import Event, Finished, Lost, Reported, Selected, Started
 from opcert.conformance.planning.plan import Plan
 from opcert.conformance.planning.sweep import SweepPlan
+from opcert.conformance.recording.heartbeat import Heartbeat
 from opcert.reports.records import CLOSING, Result, Status
 from opcert.reports.text import summary
 from opcert.reports.text.failure import headline
 from opcert.reports.text.numbers import counted
 from opcert.specs.errors import printable
 
-#: Without a terminal, a line is printed this often. CI services end a job after minutes of silence.
-HEARTBEAT_SECONDS = 30.0
 #: The most running tests that are listed by name.
 _MOST_RUNNING = 6
 
@@ -58,8 +56,7 @@ class Progress:
         )
         self._console = Console(file=self._file, force_terminal=self._file.isatty())
         self._live: Live | None = None
-        self._heartbeat = threading.Thread(target=self._beat, daemon=True)
-        self._over = threading.Event()
+        self._heartbeat = Heartbeat(self._beat)
         #: The number of jobs, or None until they have been selected.
         self._total: int | None = None
         self._began = time.monotonic()
@@ -119,9 +116,7 @@ class Progress:
         self._file.close()
 
     def _stop(self) -> None:
-        self._over.set()
-        if self._heartbeat.is_alive():
-            self._heartbeat.join()
+        self._heartbeat.close()
         if self._live:
             self._live.stop()
             self._live = None
@@ -135,11 +130,10 @@ class Progress:
             self._file.write(f"{printable(line)}\n")
 
     def _beat(self) -> None:
-        while not self._over.wait(HEARTBEAT_SECONDS):
-            line = self._counts_line()
-            if running := self._running_lines():
-                line += f"; running {', '.join(running)}"
-            self._file.write(f"{line}\n")
+        line = self._counts_line()
+        if running := self._running_lines():
+            line += f"; running {', '.join(running)}"
+        self._file.write(f"{line}\n")
 
     def _counts_line(self) -> str:
         counts = self._counts.copy()

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from opcert.backends.session.base import EXEC, BackendSpec
 from opcert.conformance.pairs.declaration import Declaration
-from opcert.conformance.pairs.kernel.backend import interpret_on_cpu
 from opcert.conformance.pairs.stored import fitted, is_admitted, other_scalars
 from opcert.conformance.settings.options import CHECK_OPTIONS, OPTIONS, Settings
 from opcert.conformance.sources.source import (
@@ -41,9 +40,6 @@ class PairSource(Source):
     @classmethod
     def named(cls, reference: str, settings: Settings, folder: Path) -> "PairSource":
         """The source for a reference that is given by name, as with --reference."""
-        # The kernel will run here, so Triton must be set up before the reference's file imports it.
-        if settings.in_process:
-            interpret_on_cpu(settings.first_device)
         pair = Declaration(
             reference,
             settings.inputs,

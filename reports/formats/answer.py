@@ -26,6 +26,7 @@ from opcert.reports.text.measurements import sizes_text, skipped_text
 from opcert.reports.text.numbers import assignments, counted
 from opcert.reports.text.outlook import outlook
 from opcert.reports.verdicts import Exit, exit_status, gives_budget_as_reason, is_cut_by_budget
+from opcert.specs.allowances import Allowance
 from opcert.specs.errors import printable
 
 #: This many faults are shown with their examples. The others get one line each.
@@ -78,11 +79,18 @@ def _first_line(report: Report) -> str:
     """The verdict with its profile and device, then what fails or what was never varied."""
     (backend,) = report.backends
     conditions = summary.rule_text(report, backend.name)
+    shortcuts = {name for result in report.results for name in result.shortcuts}
+    if Allowance.FLUSHED_SUBNORMALS in shortcuts:
+        conditions += "; its compiled code flushes subnormals"
     if device := ", ".join(filter(None, map(backend.description.get, ("device", "mode")))):
         conditions += f"; {device}"
     line = f"{backend.name}: {_verdict(report)} ({conditions})"
     if failures := [failure for result in report.results for failure in result.failures]:
-        return f"{line}: {outlook(failures)}"
+        line += f": {outlook(failures)}"
+        is_excused = any(Allowance.TF32 in fact for one in failures for fact in _excuses(one))
+        if Allowance.TF32 in shortcuts and is_excused:
+            line += '; tl.dot uses TF32: give it input_precision="ieee", or give --allow tf32'
+        return line
     if unvaried := dict.fromkeys(name for result in report.results for name in result.unvaried):
         return f"{line}; never varied: {summary.clipped(', '.join(unvaried), _LONGEST_LINE)}"
     return line
@@ -138,6 +146,8 @@ def _details(failure: Failure, folder: str) -> Iterator[str]:
         yield summary.clipped(f"and {', '.join(names)}", _LONGEST_LINE)
     if failure.attrs:
         yield assignments(failure.attrs)
+    for configuration in failure.configurations[:_MOST_INPUTS]:
+        yield summary.clipped(f"autotuned {configuration}", _LONGEST_LINE)
     if failure.mismatch:
         yield _wrong_element(failure.mismatch)
     elif failure.message not in headline(failure):
@@ -157,9 +167,13 @@ def _wrong_element(mismatch: Mismatch) -> str:
     return f"{mismatch.name or 'output'}{index} is {mismatch.got.text}, but should be {accepted}"
 
 
+def _excuses(failure: Failure) -> list[str]:
+    return [fact for fact in failure.facts if "--allow " in fact]
+
+
 def _facts(failure: Failure) -> Iterator[str]:
     """The first few facts, and then whether an allowance would excuse the failure."""
-    excuses = [fact for fact in failure.facts if "--allow " in fact]
+    excuses = _excuses(failure)
     yield from [fact for fact in failure.facts if fact not in excuses][:_MOST_FACTS]
     for excuse in excuses:
         # The rest of the sentence offers a declaration, which only a backend's class can make.
@@ -198,7 +212,7 @@ def _coverage(result: Result) -> Iterator[str]:
     if result.sizes:
         ran += f"; sizes {sizes_text(result)}"
     yield f"{result.dtype}: {ran}"
-    for reason in result.reasons:
+    for reason in (*result.reasons, *result.remarks):
         yield f"  {summary.clipped(reason, _LONGEST_NOTE)}"
     if result.unsampled_elements:
         left_out = counted(result.unsampled_elements, "element")

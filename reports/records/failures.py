@@ -181,3 +181,5 @@ class Failure:
     """Those that its elements of the severity `special_values` need. The example's comes first."""
     case_list: str = ""
     """Its cases, as in a ledger."""
+    configurations: tuple[str, ...] = ()
+    """The configuration that each autotuned Triton kernel had in the example."""

@@ -35,7 +35,7 @@ def real(tmp_path_factory):
             return np.asarray(-right(call)) if call.inputs[0].size == 1 else right(call)
     """)
     quick = (
-        "import opcert.conformance.recording.progress as p; p.HEARTBEAT_SECONDS = 0.05; "
+        "import opcert.conformance.recording.heartbeat as p; p.HEARTBEAT_SECONDS = 0.05; "
         + OPCERT[-1]
     )
     selection = "--op", "Exp", "--dtype", "float16", "--level", "smoke"

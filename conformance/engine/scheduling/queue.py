@@ -93,6 +93,10 @@ class CaseQueue:
         self._recipes.extendleft(case.recipe for case in reversed(unrun))
         self._batch_size = 1 if unrun else min(4 * self._batch_size, _MOST_CASES)
 
+    def slow_down(self) -> None:
+        """Makes the next batch a single case, and drops any cases that were built ahead."""
+        self._batch_size, self._ahead = 1, {}
+
     def keep_only(self, is_kept: Callable[[Recipe], bool]) -> None:
         self._recipes = deque(filter(is_kept, self._recipes))
 

@@ -1,17 +1,9 @@
-"""A kernel, which is any function of torch tensors, as a backend.
+"""A kernel, which is any function of torch tensors, as a backend."""
 
-Triton needs some set-up. With no GPU, its kernels run in its *interpreter*, which computes with
-NumPy. opcert *mends* that interpreter: it patches the places where it differs from a GPU. On a GPU,
-the case chooses an autotuned kernel's configuration. backends/triton/ does all of this.
-"""
-
-import os
-import re
 import sys
-import traceback
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,36 +12,32 @@ from typing import Any
 import numpy as np
 import torch
 
-from opcert.backends.base import Unsupported
-from opcert.backends.outcome import BackendError, Launches, Outcome, OutcomeKind
+from opcert.backends.outcome import BackendError, Outcome
 from opcert.backends.torch.backend import TorchBackend
-from opcert.backends.torch.internals import import_compiler, uncompiled, without_recompile_limit
-from opcert.backends.torch.tensors import HOST
-from opcert.backends.triton.accesses import checked_accesses
-from opcert.backends.triton.autotuning import configurations_by
-from opcert.backends.triton.interpreter import (
-    can_be_mended,
-    has_kernels,
-    is_in_use,
-    mended_interpreter,
+from opcert.backends.torch.internals import (
+    graphs_compiled,
+    import_compiler,
+    uncompiled,
+    without_recompile_limit,
 )
-from opcert.backends.triton.launches import Count, TooMuchWork, counted_launches
-from opcert.backends.triton.references import references_of
-from opcert.backends.triton.uninterpreted import interpreting_every_kernel
+from opcert.backends.torch.tensors import HOST, torch_dtype
+from opcert.backends.triton.launches import Count
 from opcert.conformance.pairs.calling.convention import Convention
 from opcert.conformance.pairs.calling.functions import (
     Function,
     find_function,
     name_of_function,
-    summary_of,
 )
 from opcert.conformance.pairs.effects.observing import observed
+from opcert.conformance.pairs.inputs.signature import ScalarKey
+from opcert.conformance.pairs.kernel.reach import Reached, reached
+from opcert.conformance.pairs.kernel.thin_call import ThinCall
+from opcert.conformance.pairs.kernel.triton import TritonCalls
 from opcert.conformance.pairs.kernelbench.problem import Problem
 from opcert.conformance.pairs.kernelbench.solution import Solution
 from opcert.conformance.pairs.modules.matching import differing_buffers, matched
 from opcert.reference.domain.axes import NamedSizes
 from opcert.specs.call import Call
-from opcert.specs.dtypes import Array
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
 
@@ -61,42 +49,13 @@ DIFFERING = "differing buffers"
 MODE = "mode"
 #: The mode in which Triton runs with no GPU.
 INTERPRETER = "Triton's interpreter"
-#: Matches Triton's error messages for tensors that are on the CPU.
-_NO_DRIVER = r"active drivers|cpu tensor\?"
-#: Matches a kernel's own check for a GPU, in the error message or in the line of code that raised.
-_NOT_CUDA = r"\bCUDA\b|\.is_cuda\b|\.type == .cuda"
-#: An input of up to this many elements is saved before a call that may have to be made again.
-_CHEAP_TO_COPY = 1 << 16
-
-
-def interpret_on_cpu(device: str | None) -> None:
-    """Turns on Triton's interpreter if the device is the CPU, unless the user has chosen.
-
-    Call this before the reference's file is imported, since that may import Triton.
-    """
-    if (device or _default_device()).partition(":")[0] == "cpu":
-        os.environ.setdefault("TRITON_INTERPRET", "1")
 
 
 def _default_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
-
-
-def _fingerprint(call: Call) -> bytes:
-    """Bytes that tell a case from others, even of one shape. They pick Triton's configuration."""
-    return repr([(x.shape, x.flat[:16].tobytes()) for x in call.inputs]).encode()
-
-
-def _inputs_to_save(call: Call) -> list[Array]:
-    """The inputs to copy before a call that `run` may have to make again.
-
-    A kernel may write to any input. A large one is saved only if the kernel is meant to.
-    """
-    return [
-        array
-        for i, array in enumerate(call.inputs)
-        if array.size <= _CHEAP_TO_COPY or i in call.in_place.values()
-    ]
+    accelerator = (
+        torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
+    )
+    return accelerator.type if accelerator else "cpu"
 
 
 @dataclass(frozen=True)
@@ -131,34 +90,22 @@ class KernelBackend(TorchBackend):
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
         # PyTorch's shortcuts, such as cuDNN's TF32, stay as the kernel's user has them.
         self._open_device(device or _default_device(), options)
-        if self.device.type == "cuda" and self.device.index is not None:
-            torch.cuda.set_device(self.device)  # Triton launches on the current device
-        if isinstance(self._factory.function, str):
-            interpret_on_cpu(self.device.type)
-        self._function = self._loaded()
+        if self.device.type != "cpu" and self.device.index is not None:
+            torch.accelerator.set_device_index(self.device)  # Triton launches on the current device
         # These two are imported now, so that they can be set up for the first call.
         if self.device != HOST:
             import_compiler()
         if self.device.type == "cuda" and find_spec("triton"):
             import_module("triton")
-        function = self._function
-        #: What the kernel's source code refers to: Triton kernels, and checks for a GPU.
-        self._references = references_of(
-            function.definition if isinstance(function, Solution) else function
-        )
-        # With no GPU, every Triton kernel goes to the interpreter, even one that was defined
-        # without it. That leaves Triton patched, which does no harm where nothing can be compiled.
-        self._forces_interpreter = (
-            self._references.has_kernels
-            and self.device.type == "cpu"
-            and not torch.cuda.is_available()
-            and os.environ.get("TRITON_INTERPRET") != "0"
-            and find_spec("triton") is not None
-            and can_be_mended()
-        )
-        #: Whether the kernel is known to use Triton's interpreter.
-        self._interprets = self._forces_interpreter or has_kernels()
-        self._match_state()
+        self._triton = TritonCalls(self.device)
+        with self._triton.stand_in():
+            self._function = function = self._loaded()
+        self._triton.read(function.definition if isinstance(function, Solution) else function)
+        #: By a case's dtypes and scalars: the elements of the first such case, and what the kernel
+        #: does with them at the largest sizes.
+        self._reached: dict[tuple[str, ScalarKey], tuple[int, Reached]] = {}
+        with self._triton.stand_in():
+            self._match_state()
 
     def _match_state(self) -> None:
         """Pairs the parameters and buffers of the kernel's module with the reference's."""
@@ -202,7 +149,7 @@ class KernelBackend(TorchBackend):
         description = self._describe_device()
         if triton := sys.modules.get("triton"):
             description["triton"] = triton.__version__
-        if self._interprets:
+        if self._triton.is_emulated:
             description[MODE] = INTERPRETER
         unmatched = [x.name for x in self._signature.parameters if x.name not in self._names]
         if unmatched:
@@ -214,92 +161,34 @@ class KernelBackend(TorchBackend):
     def supports(self, entry: Entry) -> bool:
         return True
 
-    def run(self, call: Call) -> Any:
-        """Runs the call. Runs it again if it turns out to have imported interpreted Triton kernels.
-
-        A kernel may import Triton inside its function. That first call ran before the interpreter
-        could be mended, so its result or error is discarded, and its inputs are restored.
-        """
-        was_in_use = self._interprets or is_in_use()
-        overwritten = [] if was_in_use else _inputs_to_save(call)
-        before = [array.copy() for array in overwritten]
-
-        def imported_kernels() -> bool:
-            return not was_in_use and is_in_use() and has_kernels()
-
-        try:
-            result = self._run(call)
-        except Exception:
-            if not imported_kernels():
-                raise
-        else:
-            if not imported_kernels():
-                return result
-        self._interprets = True
-        for array, values in zip(overwritten, before, strict=True):
-            array[...] = values
-        return self._run(call)
-
-    def _run(self, call: Call) -> Any:
-        """One call, with all that Triton and `torch.compile` need to have set up around it."""
-        is_mended = self._interprets or (is_in_use() and can_be_mended())
-        with counted_launches() as count, np.errstate(all="ignore"):
-            try:
-                with (
-                    mended_interpreter() if is_mended else nullcontext(),
-                    interpreting_every_kernel() if self._forces_interpreter else nullcontext(),
-                    configurations_by(_fingerprint(call)) if self.device != HOST else nullcontext(),
-                    without_recompile_limit(),
-                ):
-                    if is_mended:
-                        return self._checked_outcome(call, count)
-                    return self._outcome(call, count)
-            except TooMuchWork as error:
-                return Outcome(OutcomeKind.DECLINED, message=str(error), work=count.work)
-            except Exception as error:
-                self._decline_without_gpu(error)
-                raise
-
-    def _decline_without_gpu(self, error: Exception) -> None:
-        """Raises Unsupported if the kernel only asked for a GPU, which is no fault."""
-        message = f"{error}\n{traceback.extract_tb(error.__traceback__)[-1].line}"
-        if self.device.type != "cpu" or not re.search(f"{_NO_DRIVER}|{_NOT_CUDA}", message):
-            return
-        advice = "give a GPU as the device"
-        if re.search(_NO_DRIVER, message) and not is_in_use():
-            advice += ", or set TRITON_INTERPRET=1"
-        raise Unsupported(f"it does not run on the CPU; {advice} ({summary_of(error)})")
-
-    def _checked_outcome(self, call: Call, count: Count) -> Outcome:
-        """As `_outcome`, unless an interpreted kernel makes a wrong access. That is then all."""
-        with checked_accesses() as bad:
-            try:
-                outcome = self._outcome(call, count)
-            except Exception:
-                if not (bad.stray or bad.race):
-                    raise
-        if bad.stray or bad.race:
-            return Outcome(
-                OutcomeKind.RETURNED, stray_access=bad.stray, race=bad.race, work=count.work
-            )
-        return outcome
+    def run(self, call: Call) -> Outcome:
+        earlier_graphs = graphs_compiled()
+        with np.errstate(all="ignore"), without_recompile_limit(), self._declining_fallbacks():
+            outcome = self._triton.outcome(call, partial(self._outcome, call))
+        if self._triton.is_emulated and outcome.outputs:
+            outcome = replace(outcome, **self._reach_for(call)._asdict())
+        return replace(outcome, compiles=outcome.compiles + graphs_compiled() - earlier_graphs)
 
     def _outcome(self, call: Call, count: Count) -> Outcome:
         function = self._kernel_at(self._signature.sizes_in([array.shape for array in call.inputs]))
-        outcome = observed(
-            call, function, self._factory.convention, self._names, self.device, count
-        )
-        return replace(outcome, launches=self._launches(count), work=count.work)
+        return observed(call, function, self._factory.convention, self._names, self.device, count)
 
-    def _launches(self, count: Count) -> Launches | None:
-        """The Triton kernels that a call launched, and what it may have skipped for lack of a GPU.
+    def _reach_for(self, call: Call) -> Reached:
+        """What the kernel does at the largest sizes, with this case's dtypes and scalars.
 
-        None if its code shows no sign of either.
+        Only the first such case is told, and any that is no larger. So a fault has few failing
+        cases, and it shrinks and replays like any other. Scalars are varied one at a time.
         """
-        references = self._references
-        is_off_gpu = self.device.type != "cuda"
-        skips_cuda = is_off_gpu and references.may_skip_cuda
-        if not (count.launched or references.has_kernels or skips_cuda):
-            return None
-        guarded = references.kernels if is_off_gpu and references.has_guard else frozenset()
-        return Launches(frozenset(count.launched), guarded, skips_cuda)
+        scalars = self._signature.key_of(call.attrs)
+        key, elements = (repr(call.entry.dtypes), scalars), sum(x.size for x in call.inputs)
+        if key not in self._reached:
+            if sum(map(bool, scalars)) > 1:
+                return Reached()
+            dtypes = [torch_dtype(x.dtype) for x in call.inputs]
+            convention = self._factory.convention
+            thin_call = ThinCall(self._kernel_at, convention, self._names, dtypes, call.attrs)
+            batch = self._signature.batch_in([x.shape for x in call.inputs])
+            found = reached(self._signature, len(batch), thin_call, looks_beyond=not self._reached)
+            self._reached[key] = elements, found
+        first_elements, found = self._reached[key]
+        return found if elements <= first_elements else Reached()

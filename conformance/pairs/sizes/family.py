@@ -46,7 +46,7 @@ class PairFamily:
         self._reference = reference
         self._cost = cost
         self._most_cost = most_cost
-        self.allowed = _with_default_limits(signature)
+        self.allowed = with_default_limits(signature)
         free = [name for name in signature.dimensions if not self.allowed[name].is_fixed]
         #: The dimensions of the main shape. If all are fixed, the last one stands there anyway.
         self._names = free or signature.dimensions[-1:]
@@ -209,7 +209,7 @@ def _scalars_that_shape_gradients(reference: Reference) -> list[Argument]:
     return [scalar for scalar in signature.varied_scalars if shapes_gradients(scalar)]
 
 
-def _with_default_limits(signature: Signature) -> dict[str, AllowedSizes]:
+def with_default_limits(signature: Signature) -> dict[str, AllowedSizes]:
     """The allowed sizes, with a default upper limit for each dimension that has none.
 
     If only one dimension can vary, it gets no limit, since nothing else can make a tensor large.

@@ -16,6 +16,7 @@ from opcert.reports.text import summary
 from opcert.reports.text.measurements import skipped_text
 from opcert.reports.text.numbers import counted, first_few
 from opcert.reports.verdicts import gives_budget_as_reason
+from opcert.specs.allowances import Allowance
 
 _TESTS_NAMED = 4
 _LONGEST_LINE = 300
@@ -56,6 +57,9 @@ def limits_of_result(result: Result) -> list[str]:
         if count := getattr(result, field):
             lines.append(text(count))
     lines += _reasons(result)
+    lines += result.remarks
+    if Allowance.FLUSHED_SUBNORMALS in result.shortcuts:
+        lines.append("its compiled code flushes subnormals, which is accepted")
     if result.unvaried:
         lines.append(f"never varied: {', '.join(result.unvaried)}")
     return [summary.clipped(line, _LONGEST_LINE) for line in lines]

@@ -1,0 +1,145 @@
+"""A launch with no GPU: the kernel is compiled for one, and then runs in Triton's interpreter.
+
+`triton.jit` makes a kernel for the compiler or, under TRITON_INTERPRET=1, for the interpreter. Both
+kinds are launched in the same way here.
+"""
+
+import operator
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from types import MethodType
+from typing import Any
+
+import torch
+
+from opcert.backends.base import Unsupported
+from opcert.backends.torch.internals import without_dispatch_modes, without_function_modes
+from opcert.backends.triton import shortcuts
+from opcert.backends.triton.accesses import BadAccess, LaunchStopped, checked_accesses
+from opcert.backends.triton.compiling import variant_for
+from opcert.backends.triton.internals import (
+    Patch,
+    Private,
+    language,
+    patched,
+    require_interpreter,
+)
+from opcert.backends.triton.interpreter import mended_interpreter
+from opcert.backends.triton.launches import Count, counted_work
+
+#: The most programs along each axis of a CUDA grid.
+_LARGEST_GRID = (1 << 31) - 1, 65_535, 65_535
+
+
+class GridTooLarge(RuntimeError):
+    """A GPU would refuse the launch."""
+
+
+def emulated_launches(
+    count: Count,
+    bad: BadAccess,
+    has_gpu: bool = False,
+    around: Callable[[], AbstractContextManager[Any]] = nullcontext,
+) -> AbstractContextManager[None]:
+    """Inside, each launch is emulated, and is noted in `count`. A wrong access is noted in `bad`.
+
+    With `has_gpu`, only kernels that were defined for the interpreter are emulated. Each launch is
+    interpreted inside `around()`.
+    """
+    interpret = Private.RUN_INTERPRETED.get()
+
+    def launch(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        require_interpreter()
+        for hook in kernel.pre_run_hooks:
+            hook(*args, **kwargs)
+        with without_function_modes(), without_dispatch_modes():
+            variant, named = variant_for(kernel, args, kwargs)
+        if warmup:
+            return variant
+        grid = _checked_grid(grid(named) if callable(grid) else grid, variant.name)
+        with (
+            without_function_modes(),
+            without_dispatch_modes(),
+            mended_interpreter(),
+            patched([*_calls_between_kernels(), *shortcuts.patches(variant.shortcuts)]),
+            patched(_without_copies() if _is_on_the_host(named.values()) else ()),
+            counted_work(count),
+            checked_accesses(bad),
+            around(),
+        ):
+            try:
+                interpret(_interpreted(kernel.fn), *args, grid=grid, warmup=False, **kwargs)
+            except Exception as error:
+                _raise_if_not_the_kernels(error)
+                raise
+        count.add(variant.name, variant.shortcuts)
+        return variant
+
+    runs = [Private.RUN_INTERPRETED] if has_gpu else [Private.RUN_INTERPRETED, Private.RUN_COMPILED]
+    return patched([run.replaced_by(launch) for run in runs])
+
+
+def _checked_grid(grid: Any, kernel: str) -> tuple[int, ...]:
+    """The grid as up to three integers. Raises if a GPU would refuse it."""
+    sizes = tuple(map(operator.index, grid[: len(_LARGEST_GRID)]))
+    for axis, (size, most) in enumerate(zip(sizes, _LARGEST_GRID, strict=False)):
+        if size > most and all(sizes):
+            raise GridTooLarge(
+                f"{kernel} is launched with {size:,} programs on axis {axis} of its grid, "
+                f"where a GPU takes {most:,}"
+            )
+    return sizes
+
+
+def _raise_if_not_the_kernels(error: BaseException) -> None:
+    """Raises Unsupported, unless the interpreter's error is a wrong access or a failed assertion.
+
+    The kernel has compiled, so any other error comes from something that the interpreter lacks.
+    """
+    # The interpreter wraps an error once for each Triton function that it leaves.
+    while type(error).__name__ == "InterpreterError" and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, Unsupported):
+        raise error from None
+    if not isinstance(error, LaunchStopped | AssertionError):
+        raise Unsupported(f"Triton's interpreter cannot run this kernel: {error}") from error
+
+
+def _is_on_the_host(arguments: Iterable[Any]) -> bool:
+    tensors = (getattr(argument, "base", argument) for argument in arguments)
+    return all(x.is_cpu for x in tensors if isinstance(x, torch.Tensor))
+
+
+@cache
+def _without_copies() -> list[Patch]:
+    """The interpreter copies each tensor to the host and back, which fails for other pointers.
+
+    Triton takes any object with `data_ptr` and `dtype` for a pointer.
+    """
+    return [
+        Private.COPY_TO_HOST.replaced_by(lambda executor, args, kwargs: (args, kwargs)),
+        Private.COPY_BACK.replaced_by(lambda *_: None),
+    ]
+
+
+@cache
+def _interpreted(function: Any) -> Any:
+    """The interpreter's kernel for a Python function."""
+    return Private.INTERPRETED_KERNEL.get()(function)
+
+
+@cache
+def _calls_between_kernels() -> list[Patch]:
+    """Patches that let an interpreted kernel call one that was defined for the compiler."""
+    kernel_class = Private.COMPILED_KERNEL.get()
+    return [Patch(kernel_class, "__call__", _call), Patch(kernel_class, "__get__", _bind)]
+
+
+def _call(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _interpreted(kernel.fn)(*args, **kwargs)
+
+
+def _bind(kernel: Any, tensor: Any, owner: Any = None) -> Any:
+    """Bind a kernel to a tensor. Some of Triton's own are methods too, as in `x.sum()`."""
+    return MethodType(kernel, tensor) if isinstance(tensor, language().tensor) else kernel

@@ -1,0 +1,95 @@
+"""A *thin call* of a kernel: at sizes too large to interpret, with a few programs of each launch.
+
+It gives no values. It shows whether an offset wraps at 32 bits (backends/triton/thinning.py), and
+whether a GPU would refuse a launch. Its tensors are never touched (untouched.py).
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, NamedTuple
+
+import torch
+
+from opcert.backends.triton.accesses import BadAccess
+from opcert.backends.triton.autotuning import configurations_at
+from opcert.backends.triton.compiling import in_one_line
+from opcert.backends.triton.emulation import GridTooLarge, emulated_launches
+from opcert.backends.triton.launches import Count
+from opcert.backends.triton.thinning import Thinning
+from opcert.conformance.pairs.calling.convention import Caller, Convention
+from opcert.conformance.pairs.calling.functions import Function, summary_of
+from opcert.conformance.pairs.calling.stand_in import StandIn
+from opcert.conformance.pairs.inputs.signature import TensorInput
+from opcert.conformance.pairs.kernel.untouched import LARGEST_COMPUTED, LeavingUntouched, untouched
+from opcert.reference.domain.axes import NamedSizes, Point
+from opcert.specs.dtypes import Shape
+
+
+class Seen(NamedTuple):
+    """What a thin call showed. At most one of the three texts is set."""
+
+    wrap: str | None = None
+    #: Why a GPU would not launch a kernel.
+    failed_launch: str | None = None
+    #: Why the call did not end. That may be an effect of its made-up values, and so is no fault.
+    obstacle: str | None = None
+    #: The most elements in a tensor that a kernel was given.
+    largest_tensor: int = 0
+
+
+@dataclass(frozen=True)
+class ThinCall:
+    """Called with sizes, it makes a thin call. The fields are those of one case of the check."""
+
+    kernel_at: Callable[[NamedSizes], Function]
+    convention: Convention
+    #: The kernel's own name for each parameter of a module.
+    names: Mapping[str, str]
+    dtypes: Sequence[torch.dtype]
+    scalars: Mapping[str, Any]
+
+    def __call__(self, point: Point) -> Seen:
+        count, bad = Count(is_thin=True), BadAccess(counts_races=False)
+        thinning = Thinning(count)
+        failed_launch = obstacle = None
+        try:
+            with (
+                LeavingUntouched(),
+                StandIn(is_for_all=True).installed(),
+                emulated_launches(count, bad, around=thinning.launch),
+                configurations_at(0, []),
+            ):
+                self._call(point)
+        except GridTooLarge as error:
+            failed_launch = str(error)
+        except Exception as error:
+            if compile_error := in_one_line(error):
+                failed_launch = f"it does not compile: {compile_error}"
+            else:
+                obstacle = summary_of(error)
+        if bad.stray and thinning.overflow:
+            access = bad.stray.partition(", first at")[0]
+            return Seen(wrap=f"an offset wraps at 32 bits in {thinning.overflow}, and {access}")
+        return Seen(None, failed_launch, obstacle, thinning.largest_tensor)
+
+    def _call(self, point: Point) -> None:
+        signature = self.convention.signature
+        inputs = zip(signature.tensors, signature.shapes(point), self.dtypes, strict=False)
+        tensors = [_input(*one, point.sizes) for one in inputs]
+        caller = Caller(self.convention, self.kernel_at(point.sizes), tensors, self.names)
+        forward = caller.forward(tensors, self.scalars)
+        results = (forward.results[k] for k in self.convention.differentiated_results)
+        replace(forward, incoming_gradients=[torch.zeros_like(y) for y in results]).outputs()
+
+
+def _input(spec: TensorInput, shape: Shape, dtype: torch.dtype, sizes: NamedSizes) -> torch.Tensor:
+    """An input of zeros. A small one of indices or bounded integers has its highest value."""
+    highest = 0
+    if spec.index:
+        highest = max(spec.index.size(sizes) - 1, 0)
+    elif spec.range and not (dtype.is_floating_point or dtype is torch.bool):
+        highest = int(min(spec.range[1], torch.iinfo(dtype).max))
+    if prod(shape) <= LARGEST_COMPUTED:
+        return torch.full(shape, highest, dtype=dtype)
+    return untouched(shape, [prod(shape[k + 1 :]) for k in range(len(shape))], dtype)
