@@ -72,9 +72,11 @@ def shards(name, count, *options, expected=0):
 
 
 def liger():
-    script = *PYTHON, ROOT / "benchmarks/checks/liger.py", "--out", ".", "--time-budget", "20"
-    yield Job("liger-forward", (*script, "--dtype", "bfloat16"))
-    yield Job("liger-backward", (*script, "--backward"))
+    installed = Path(find_spec("liger_kernel").origin).parents[1]
+    script = *PYTHON, ROOT / "benchmarks/shipped/run.py", "--liger", installed, "--out", "."
+    words = *script, "--", "--time-budget", "20"
+    yield Job("liger-forward", words)
+    yield Job("liger-backward", (*words, "--dtype", "float32", "--backward"))
 
 
 def all_jobs():
