@@ -95,6 +95,11 @@ class _Rewriter(ast.NodeTransformer):
             node.func = _call("patched", node.func, node.func)
         return node
 
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        is_value = node.attr == "value" and isinstance(node.ctx, ast.Load)
+        return _call("value_of", node, node.value) if is_value else node
+
     def visit_For(self, node: ast.For) -> ast.AST:
         is_range = isinstance(node.iter, ast.Call) and _last_name(node.iter.func) == "range"
         self.generic_visit(node)
@@ -133,6 +138,10 @@ class _Meanings:
     def patched(self, function: Any) -> Any:
         """The function that a call means. A kernel may know one of Triton's by another name."""
         return replacements.get(id(function), function)
+
+    def value_of(self, constant: Any) -> Any:
+        """`constant.value`. The compiler wraps each constant in a `tl.constexpr`."""
+        return getattr(constant, "value", constant)
 
     def and_or(self, is_or: bool, *operands: Callable[[], Any]) -> Any:
         """`a and b` or `a or b`, elementwise for masks. Each operand comes as a lambda."""

@@ -103,6 +103,11 @@ class Finding:
         return bool(self.outcome.unwritten and self.outcome.unwritten.message == self.message)
 
     @property
+    def is_at_another_size(self) -> bool:
+        """Whether the fault is at a large size, which the kernel was given along with this case."""
+        return self.message in (self.outcome.wraps_when_large, self.outcome.fails_when_large)
+
+    @property
     def cause(self) -> str:
         """The message without the numbers that differ from call to call, for grouping findings.
 

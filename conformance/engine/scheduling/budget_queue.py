@@ -1,8 +1,8 @@
 """The queue of a test that has a budget, and so may not run all its cases.
 
 The cases are ordered so that the test is a good one wherever it stops: each covers as many new
-classes as it can for its cost. A class is a kind of case, such as "unit axis" (see
-strategies/coverage.py). The order depends only on the cases, and so on the seed.
+classes as it can for its cost and work. A class is a kind of case, such as "unit axis" (see
+strategies/coverage.py). The order depends only on the seed and the kernel.
 
 A case's cost is its size in elements. Its work is what Triton's interpreter does for it, also in
 elements, and 0 for any other kernel. Both are the same on every machine, and count against the work
@@ -11,8 +11,8 @@ budget. A case that would exceed that budget is passed over. The clock decides o
 
 import math
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
+from itertools import permutations
 from math import prod
 
 import numpy as np
@@ -28,6 +28,9 @@ from opcert.strategies.valid.space import Space
 
 #: The fixed cost of making and judging a case: about as long as this many more elements would take.
 _WORK_OF_A_CASE = 1 << 14
+#: A Triton kernel's grid has several programs each way if two dimensions are past such sizes. The
+#: first is more than a group of eight tiles, of 32 or of 128.
+_GRIDS = (256, 32), (1024, 128)
 
 
 class BudgetQueue(CaseQueue):
@@ -49,7 +52,11 @@ class BudgetQueue(CaseQueue):
         """`done` are the required cases, which have run. `deadline` is a `time.monotonic` time."""
         self._all, self._limits, self._deadline = recipes, limits, deadline
         self._shapes = space.operator.domain.shapes
-        membership = _membership(space, [*recipes, *(recipe for recipe, _ in done)])
+        listed = [*recipes, *(recipe for recipe, _ in done)]
+        sizes = np.array([self._dimensions(recipe) for recipe in listed])
+        membership = _membership(space, listed)
+        if any(outcome.work for _, outcome in done):
+            membership = np.column_stack([membership, *_grid_classes(sizes)])
         #: A row for each case and a column for each class, with 1 where the case is in the class.
         self._membership = membership[: len(recipes)]
         #: For each class, how many of its cases have run.
@@ -57,17 +64,13 @@ class BudgetQueue(CaseQueue):
         #: False for each case that the backend turned out not to take.
         self._is_owed = np.ones(len(recipes), bool)
         self._costs = np.array([self._cost(recipe) for recipe in recipes])
-        self._sizes = np.array([self._dimensions(recipe) for recipe in recipes])
+        self._sizes = sizes[: len(recipes)]
         #: The estimated seconds and work of each case. They start at infinity, and `_learn` lowers
         #: them. If no case has run yet, they are 0, so that some case runs.
         self._seconds = np.full(len(recipes), np.inf if done else 0.0)
         self._work = self._seconds.copy()
         self._work_left = limits.in_all
-        #: Cases are known here by their positions in `recipes`.
-        self._waiting = deque(_most_novel_first(self._membership, self._times_run, self._costs))
-        #: The cases that seemed to need too much work. Later cases may lower their estimates.
-        self._passed_over: list[int] = []
-        self._has_new_estimates = False
+        self._is_waiting = np.ones(len(recipes), bool)
         for recipe, outcome in done:
             self._learn(recipe, outcome)
 
@@ -97,7 +100,7 @@ class BudgetQueue(CaseQueue):
         return thousandths / 1000
 
     def __len__(self) -> int:
-        return len(self._waiting) + len(self._passed_over)
+        return int(self._is_waiting.sum())
 
     def take(
         self, build: Callable[[Recipe], GeneratedCase], admits: Callable[[GeneratedCase], bool]
@@ -110,8 +113,7 @@ class BudgetQueue(CaseQueue):
         k = self._next()
         if k is None or time.monotonic() + self._seconds[k] > self._deadline:
             self.skipped += len(self) if k is None else len(self) + 1
-            self._waiting.clear()
-            self._passed_over.clear()
+            self._is_waiting[:] = False
             return []
         if not admits(case := build(self._all[k])):
             self._is_owed[k] = False
@@ -125,26 +127,27 @@ class BudgetQueue(CaseQueue):
         """Does nothing: the next case depends on what the running one takes."""
 
     def _next(self) -> int | None:
-        """Removes and gives the position of the next case that fits the work budget, or None."""
-        while self._waiting or self._has_new_estimates:
-            # Go through the passed-over cases again, with the new estimates.
-            if not self._waiting:
-                self._waiting, self._passed_over = deque(self._passed_over), []
-                self._has_new_estimates = False
-                continue
-            k = self._waiting.popleft()
-            work = self._work[k] + self._costs[k]
-            if self._work[k] <= self._limits.each and work <= self._work_left:
-                return k
-            self._passed_over.append(k)
-        return None
+        """Removes and gives the position of the next case that fits the work budget, or None.
+
+        That is the case with the highest worth: the sum of its classes' weights, divided by the
+        square root of its cost and work. A class that has run n times weighs 1 / (1 + n)².
+        """
+        prices = self._work + self._costs
+        fits = self._is_waiting & (self._work <= self._limits.each) & (prices <= self._work_left)
+        if not fits.any():
+            return None
+        # The weights are scaled and rounded to integers. Their sums are then exact, so the order in
+        # which a processor adds cannot break a tie.
+        worth = self._membership @ np.round(2.0**30 / (1 + self._times_run) ** 2) / np.sqrt(prices)
+        k = int(np.where(fits, worth, -1).argmax())
+        self._is_waiting[k] = False
+        return k
 
     def note(self, recipe: Recipe, outcome: Outcome) -> None:
         """Charges a case that has run to the work budget, and updates the estimates."""
         self._work_left -= self._cost(recipe) + outcome.work
         if outcome.is_too_slow:
             self.skipped += 1
-        self._has_new_estimates = True
         self._learn(recipe, outcome)
 
     def _learn(self, recipe: Recipe, outcome: Outcome) -> None:
@@ -163,8 +166,7 @@ class BudgetQueue(CaseQueue):
         """Does nothing: a batch has one case, so none is ever left unrun."""
 
     def keep_only(self, is_kept: Callable[[Recipe], bool]) -> None:
-        self._waiting = deque(k for k in self._waiting if is_kept(self._all[k]))
-        self._passed_over = [k for k in self._passed_over if is_kept(self._all[k])]
+        self._is_waiting &= [is_kept(recipe) for recipe in self._all]
 
     def postpone_like(self, fatal: Recipe) -> None:
         """Does nothing: the order must depend only on the seed."""
@@ -177,20 +179,7 @@ def _membership(space: Space, recipes: Sequence[Recipe]) -> Array:
     return np.array([[name in row for name in classes] for row in rows], float)
 
 
-def _most_novel_first(membership: Array, times_run: Array, costs: Array) -> list[int]:
-    """The positions of all cases, in the order in which to run them.
-
-    The next is always the case with the highest worth: the sum of its classes' weights, divided by
-    the square root of its cost. A class that has run n times weighs 1 / (1 + n)², so 1, 1/4, 1/9...
-    """
-    times, prices = times_run.copy(), np.sqrt(costs)
-    order = []
-    is_waiting = np.ones(len(costs), bool)
-    for _ in costs:
-        # The weights are scaled and rounded to integers. Their sums are then exact, so the order in
-        # which a processor adds cannot break a tie.
-        worth = (membership @ np.round(2.0**30 / (1 + times) ** 2)) / prices
-        order.append(int(np.where(is_waiting, worth, -1).argmax()))
-        is_waiting[order[-1]] = False
-        times += membership[order[-1]]
-    return order
+def _grid_classes(sizes: Array) -> list[Array]:
+    """Further columns of `_membership`, from a matrix of recipes by their dimensions' sizes."""
+    pairs = permutations(sizes.T, 2)
+    return [(one > long) & (other > short) for one, other in pairs for long, short in _GRIDS]

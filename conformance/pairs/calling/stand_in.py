@@ -37,7 +37,7 @@ _TOLD_THE_TRUTH = {"torch", "triton", "opcert", *sys.stdlib_module_names}
 _TENSOR_ANSWERS: dict[Any, Any] = {
     torch.Tensor.is_cuda.__get__: True,  # type: ignore[attr-defined]
     torch.Tensor.is_cpu.__get__: False,  # type: ignore[attr-defined]
-    torch.Tensor.device.__get__: h100.DEVICE,  # type: ignore[attr-defined]
+    torch.Tensor.device.__get__: h100.DEVICE,
     torch.Tensor.get_device: h100.DEVICE.index,
     torch.Tensor.record_stream: None,
 }
@@ -140,7 +140,7 @@ class _OnTheStandIn(OnTheHost):
         return super().__torch_function__(func, types, args, kwargs)
 
 
-class _CudaKernels(EagerDispatchMode):
+class _CudaKernels(EagerDispatchMode):  # type: ignore[no-untyped-call]
     """Runs a custom operator's CUDA kernel, if it has one, on the stand-in.
 
     PyTorch would run its CPU kernel, and with the mode off.

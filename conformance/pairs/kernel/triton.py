@@ -112,7 +112,7 @@ class TritonCalls:
         line = traceback.extract_tb(error.__traceback__)[-1].line or ""
         if self.is_emulated and not self._references.may_skip_cuda:
             # On the stand-in, a line that checks for a GPU fails only for another reason.
-            needs_gpu = re.search(_NO_GPU, str(error)) and not line.startswith("assert ")
+            needs_gpu = None if line.startswith("assert ") else re.search(_NO_GPU, str(error))
         else:
             needs_gpu = re.search(f"{_NO_GPU}|{_GUARD}", f"{error}\n{line}")
         if needs_gpu:

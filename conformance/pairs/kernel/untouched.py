@@ -27,7 +27,7 @@ def untouched(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) 
     return memory.new_empty(0).set_(memory.untyped_storage(), 0, shape, strides)
 
 
-class LeavingUntouched(EagerDispatchMode):
+class LeavingUntouched(EagerDispatchMode):  # type: ignore[no-untyped-call]
     """Inside, an operator that has a large operand or result is not run."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

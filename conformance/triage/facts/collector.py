@@ -65,6 +65,8 @@ class FactCollector:
         `example` is its shrunk case, and `passed` has the test's passing cases. `others` are the
         collectors of the other groups that are reported in this failure.
         """
+        if example.is_at_another_size:
+            return ("the example is only a small case; its replay tries the large size again",)
         space = self.space
         family = [self, *others]
         failed = {name: case for group in family for name, case in group._failed.items()}
