@@ -171,6 +171,11 @@ class Outcome:
     is_invalid: bool = False
 
     @property
+    def is_out_of_device_memory(self) -> bool:
+        """Whether the call raised PyTorch's error for that."""
+        return self.kind is OutcomeKind.EXCEPTION and self.message.startswith("OutOfMemoryError:")
+
+    @property
     def is_too_slow(self) -> bool:
         """Whether Triton's interpreter gave the call up, since it would have taken too long."""
         return self.kind is OutcomeKind.DECLINED and self.work > 0

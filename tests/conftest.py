@@ -108,8 +108,3 @@ def declare():
 def in_own_folder(tmp_path, monkeypatch):
     """`check_kernel` keeps its examples under the current folder."""
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def triton_in_the_interpreter(monkeypatch):
-    monkeypatch.setenv("TRITON_INTERPRET", "1")

@@ -8,7 +8,6 @@ import operator
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from types import MethodType
 from typing import Any
 
 import torch
@@ -21,11 +20,10 @@ from opcert.backends.triton.compiling import variant_for
 from opcert.backends.triton.internals import (
     Patch,
     Private,
-    language,
     patched,
     require_interpreter,
 )
-from opcert.backends.triton.interpreter import mended_interpreter
+from opcert.backends.triton.interpreter import interpreted, mended_interpreter
 from opcert.backends.triton.launches import Count, counted_work
 
 #: The most programs along each axis of a CUDA grid.
@@ -62,14 +60,14 @@ def emulated_launches(
             without_function_modes(),
             without_dispatch_modes(),
             mended_interpreter(),
-            patched([*_calls_between_kernels(), *shortcuts.patches(variant.shortcuts)]),
+            patched(shortcuts.patches(variant.shortcuts)),
             patched(_without_copies() if _is_on_the_host(named.values()) else ()),
             counted_work(count),
             checked_accesses(bad),
             around(),
         ):
             try:
-                interpret(_interpreted(kernel.fn), *args, grid=grid, warmup=False, **kwargs)
+                interpret(interpreted(kernel.fn), *args, grid=grid, warmup=False, **kwargs)
             except Exception as error:
                 _raise_if_not_the_kernels(error)
                 raise
@@ -121,25 +119,3 @@ def _without_copies() -> list[Patch]:
         Private.COPY_TO_HOST.replaced_by(lambda executor, args, kwargs: (args, kwargs)),
         Private.COPY_BACK.replaced_by(lambda *_: None),
     ]
-
-
-@cache
-def _interpreted(function: Any) -> Any:
-    """The interpreter's kernel for a Python function."""
-    return Private.INTERPRETED_KERNEL.get()(function)
-
-
-@cache
-def _calls_between_kernels() -> list[Patch]:
-    """Patches that let an interpreted kernel call one that was defined for the compiler."""
-    kernel_class = Private.COMPILED_KERNEL.get()
-    return [Patch(kernel_class, "__call__", _call), Patch(kernel_class, "__get__", _bind)]
-
-
-def _call(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return _interpreted(kernel.fn)(*args, **kwargs)
-
-
-def _bind(kernel: Any, tensor: Any, owner: Any = None) -> Any:
-    """Bind a kernel to a tensor. Some of Triton's own are methods too, as in `x.sum()`."""
-    return MethodType(kernel, tensor) if isinstance(tensor, language().tensor) else kernel

@@ -45,6 +45,8 @@ class Private(Enum):
     MAKE_BACKEND = _COMPILER, "make_backend"
     SOURCE = _COMPILER, "ASTSource"
     IR = _COMPILER, "ir"
+    #: Its module keeps functions of the language, so it must be imported before those are patched.
+    FRONT_END = "triton.compiler.code_generator", "ast_to_ttir"
     COMPILATION_ERROR = "triton.compiler.errors", "CompilationError"
 
     AUTOTUNER = _AUTOTUNER, "Autotuner"

@@ -3,7 +3,8 @@
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache
-from types import ModuleType, SimpleNamespace
+from types import MethodType, ModuleType, SimpleNamespace
+from typing import Any
 
 from opcert.backends.triton import arithmetic, backports, libdevice, syntax
 from opcert.backends.triton.internals import Patch, Private, language, patched, require_interpreter
@@ -22,6 +23,7 @@ def _patches() -> list[Patch]:
     options = replace(Private.OPTIONS.get(), sanitize_overflow=False)
     mends = [
         Private.OPTIONS.replaced_by(options),
+        *_calls_between_kernels(),
         *arithmetic.patches(),
         *backports.patches(),
         *libdevice.patches(),
@@ -48,3 +50,24 @@ def _language_patches() -> list[Patch]:
     patches = [Patch(owner, name, getattr(owner, name)) for owner, name, _ in scope._changes]
     scope.restore()  # which leaves it empty
     return [*patches, Private.PATCH_LANGUAGE.replaced_by(lambda function: scope)]
+
+
+@cache
+def interpreted(function: Any) -> Any:
+    """The interpreter's kernel for a Python function."""
+    return Private.INTERPRETED_KERNEL.get()(function)
+
+
+def _calls_between_kernels() -> list[Patch]:
+    """Patches that let an interpreted kernel call one that was defined for the compiler."""
+    kernel_class = Private.COMPILED_KERNEL.get()
+    return [Patch(kernel_class, "__call__", _call), Patch(kernel_class, "__get__", _bind)]
+
+
+def _call(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return interpreted(kernel.fn)(*args, **kwargs)
+
+
+def _bind(kernel: Any, tensor: Any, owner: Any = None) -> Any:
+    """Bind a kernel to a tensor. Some of Triton's own are methods too, as in `x.sum()`."""
+    return MethodType(kernel, tensor) if isinstance(tensor, language().tensor) else kernel

@@ -268,6 +268,8 @@ class Running:
 
     def _take_in(self, case: GeneratedCase, judgement: Judgement) -> None:
         """Gives a case's judgement to the tally, the search and the triage."""
+        if judgement.outcome.is_out_of_device_memory:  # which other workers may have taken
+            raise BackendError("the device ran out of memory; use fewer workers or smaller sizes")
         self.tally.add(judgement, case.recipe)
         self._pool.add(case.recipe, judgement.outcome)
         if self._tell:

@@ -63,6 +63,7 @@ class Tally:
         self._sensitivity = Sensitivity()
         #: None unless the kernel's code refers to Triton kernels.
         self._launches: Launches | None = None
+        self._is_interpreted = False
         #: Sentences for the report that change no verdict. It is a dict, to keep their order.
         self.remarks: dict[str, None] = {}
 
@@ -102,6 +103,7 @@ class Tally:
         self.cases += 1
         if outcome.launches:
             self._launches = outcome.launches.joined(self._launches or outcome.launches)
+        self._is_interpreted |= outcome.work > 0
         if outcome.remark:
             self.remarks[outcome.remark] = None
         if not judgement.case.empty:
@@ -171,6 +173,7 @@ class Tally:
             invalid_cases=self.invalid.total(),
             sensitivity=self._sensitivity.value,
             errors=self._errors.record(),
+            interpreted=self._is_interpreted,
             shortcuts=tuple(sorted(map(str, self._launches.shortcuts if self._launches else ()))),
             remarks=tuple(self.remarks),
         )

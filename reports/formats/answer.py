@@ -82,7 +82,8 @@ def _first_line(report: Report) -> str:
     shortcuts = {name for result in report.results for name in result.shortcuts}
     if Allowance.FLUSHED_SUBNORMALS in shortcuts:
         conditions += "; its compiled code flushes subnormals"
-    if device := ", ".join(filter(None, map(backend.description.get, ("device", "mode")))):
+    mode = "Triton's interpreter" if any(result.interpreted for result in report.results) else None
+    if device := ", ".join(filter(None, [backend.description.get("device"), mode])):
         conditions += f"; {device}"
     line = f"{backend.name}: {_verdict(report)} ({conditions})"
     if failures := [failure for result in report.results for failure in result.failures]:

@@ -248,6 +248,8 @@ class Result:
     """It stopped early, since its failures cost too many restarts or too much memory."""
     ledger: Ledger | None = None
     """Null if no case ran, and in version 1 of the format."""
+    interpreted: bool = False
+    """Its Triton kernels ran in Triton's interpreter."""
     shortcuts: tuple[str, ...] = ()
     """What the compiled code of its Triton kernels does, by the name of the allowance:
     `flushed-subnormals`, which is accepted in float32 and bfloat16, and `tf32`, which is not."""

@@ -23,7 +23,7 @@ def child_of(project, body):
 def test_all_that_a_backend_can_put_in_an_outcome_arrives(project):
     body = """
         def run(self, call):
-            from opcert.backends.outcome import Launches, Outcome, OutcomeKind, Unwritten
+            from opcert.backends.outcome import Launches, Outcome, OutcomeKind, Tuning, Unwritten
 
             if call.attrs:
                 return Outcome(OutcomeKind.DECLINED, message="slow", log="trace", work=9)
@@ -40,8 +40,14 @@ def test_all_that_a_backend_can_put_in_an_outcome_arrives(project):
                 alternative_cause="cause",
                 sharing=frozenset({(0, 2), (1, 2)}),
                 overwritten="y",
-                launches=Launches(frozenset("ab"), frozenset("c"), True),
+                launches=Launches(
+                    {"a", "b"}, {"c"}, True, {"tf32"}, (Tuning("a", "N=4", 2),)
+                ),
                 work=7,
+                compiles=3,
+                wraps_when_large="wrap",
+                fails_when_large="grid",
+                remark="remark",
             )
     """
     with child_of(project, body) as session:
@@ -58,8 +64,12 @@ def test_all_that_a_backend_can_put_in_an_outcome_arrives(project):
         "alternative_cause": "cause",
         "sharing": {(0, 2), (1, 2)},
         "overwritten": "y",
-        "launches": Launches(frozenset("ab"), frozenset("c"), True),
+        "launches": Launches({"a", "b"}, {"c"}, True, {"tf32"}, (("a", "N=4", 2),)),
         "work": 7,
+        "compiles": 3,
+        "wraps_when_large": "wrap",
+        "fails_when_large": "grid",
+        "remark": "remark",
     }
     assert {name: getattr(returned, name) for name in plain} == plain
     assert returned.outputs[0].tolist() == [1, 2] and returned.unwritten.elements.tolist() == [1]

@@ -4,23 +4,20 @@ import numpy as np
 import pytest
 import torch
 
-from opcert.backends.triton.accesses import checked_accesses
+from opcert.backends.triton.accesses import BadAccess, checked_accesses
 from opcert.backends.triton.interpreter import mended_interpreter
 
-with pytest.MonkeyPatch.context() as environment:
-    environment.setenv("TRITON_INTERPRET", "1")  # Triton reads it as it decorates its own library
-    tl = pytest.importorskip("triton.language")
-    from triton.runtime.interpreter import InterpretedFunction as jit
-    from triton.runtime.interpreter import InterpreterError
-
-pytestmark = pytest.mark.usefixtures("triton_in_the_interpreter")
+tl = pytest.importorskip("triton.language")
+from triton.runtime.interpreter import InterpretedFunction as jit  # noqa: E402
+from triton.runtime.interpreter import InterpreterError  # noqa: E402
 
 HAS_ATOMIC_STORE = hasattr(tl, "atomic_store")
 
 
 def wrong_access(kernel, programs, *arguments):
     """In words, or None if the launch had none."""
-    with mended_interpreter(), np.errstate(all="ignore"), checked_accesses() as bad:
+    bad = BadAccess()
+    with mended_interpreter(), np.errstate(all="ignore"), checked_accesses(bad):
         try:
             kernel[(programs,)](*arguments)
         except InterpreterError:
@@ -203,7 +200,8 @@ def test_a_descriptor_may_not_claim_more_than_its_tensor_has():
 
 def test_programs_of_two_launches_do_not_race():
     y, lock = torch.ones(4), torch.zeros(1, dtype=torch.int32)
-    with mended_interpreter(), checked_accesses() as bad:
+    bad = BadAccess()
+    with mended_interpreter(), checked_accesses(bad):
         shares[(2,)](y, lock, "own elements")
         shares[(1,)](y, lock, "the next input")
     assert not bad.race and y.tolist() == [3, 2, 1, 1]

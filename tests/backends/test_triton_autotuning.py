@@ -1,23 +1,23 @@
-"""Autotuned kernels in Triton's interpreter."""
+"""Autotuned kernels with no GPU."""
 
 import pytest
 import torch
+from kernel_checks import fault, quick
 
-from opcert.backends.triton.interpreter import mended_interpreter
-from opcert.conformance import check_kernel
+from opcert.backends.triton.accesses import BadAccess
+from opcert.backends.triton.autotuning import configurations_at
+from opcert.backends.triton.emulation import emulated_launches
+from opcert.backends.triton.launches import Count
 
-with pytest.MonkeyPatch.context() as environment:
-    environment.setenv("TRITON_INTERPRET", "1")
-    triton = pytest.importorskip("triton")
-    import triton.language as tl
-    from triton.runtime.interpreter import InterpretedFunction, InterpreterError
+triton = pytest.importorskip("triton")
+tl = triton.language
 
-pytestmark = pytest.mark.usefixtures("triton_in_the_interpreter")
+pytestmark = pytest.mark.usefixtures("in_own_folder")
 
 BLOCKS = 4, 8, 16
 
 
-@InterpretedFunction
+@triton.jit
 def double(x, out, n, LEAST: tl.constexpr, BLOCK: tl.constexpr):
     tl.static_assert(BLOCK >= LEAST)
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
@@ -29,28 +29,38 @@ def tuned(**options):
     return triton.autotune(configs, ["n"], **options)(double)
 
 
-def launch(kernel, x, out, least=1):
+def launch(kernel, x, out, turn=0, least=1):
     """Gives the block that was chosen."""
-    with mended_interpreter():
+    with emulated_launches(Count(), BadAccess()), configurations_at(turn, []):
         kernel[lambda meta: (triton.cdiv(len(x), meta["BLOCK"]),)](x, out, len(x), least)
     return kernel.best_config.kwargs["BLOCK"]
 
 
-def chosen(sizes, least=1):
+def chosen(kernel, least=1):
+    return [launch(kernel, torch.ones(3), torch.empty(3), turn, least) for turn in range(4)]
+
+
+def test_the_configurations_take_turns_and_nothing_is_cached():
     kernel = tuned()
-    return {n: launch(kernel, torch.ones(n), torch.empty(n), least) for n in sizes}
+    assert chosen(kernel) == [4, 8, 16, 4]
+    assert not kernel.cache and "do_bench" not in vars(kernel) and len(kernel.configs) == 3
 
 
-def test_the_key_alone_chooses_and_every_configuration_gets_a_turn():
-    blocks = chosen(range(1, 13))
-    assert set(blocks.values()) == set(BLOCKS)
-    assert blocks == chosen(range(12, 0, -1))
+def test_an_autotuner_with_a_run_of_its_own_is_left_no_choice():
+    class Own(triton.runtime.Autotuner):
+        def run(self, *args, **kwargs):
+            (self.best_config,) = self.configs
+            return self.fn.run(*args, **kwargs, **self.best_config.all_kwargs())
+
+    kernel = tuned()
+    kernel.__class__ = Own
+    assert chosen(kernel) == [4, 8, 16, 4]
 
 
-def test_a_configuration_that_would_not_compile_is_passed_over():
-    assert set(chosen(range(1, 13), least=8).values()) == {8, 16}
-    with pytest.raises(InterpreterError, match="AssertionError"):
-        chosen([1], least=32)
+def test_a_configuration_that_a_static_assertion_rules_out_is_passed_over():
+    assert chosen(tuned(), least=8) == [8, 8, 16, 8]
+    with pytest.raises(triton.CompilationError):
+        chosen(tuned(), least=32)
 
 
 @pytest.mark.parametrize(("restored", "result"), [(["x"], 2), (None, 4)])
@@ -60,15 +70,7 @@ def test_a_kernel_that_works_in_place_needs_restore_value(restored, result):
     assert x == result
 
 
-@pytest.mark.sampled
-@pytest.mark.usefixtures("in_own_folder")
-@pytest.mark.parametrize("is_frozen", [False, True])
-def test_a_check_finds_a_grid_that_suits_only_some_configurations(is_frozen, monkeypatch):
-    """After `gc.freeze()`, as some frameworks call it, no kernel is found before it runs."""
-    monkeypatch.setattr(
-        "opcert.conformance.pairs.kernel.backend.has_kernels", lambda: not is_frozen
-    )
-
+def test_a_check_finds_a_grid_that_suits_only_some_configurations():
     def kernel_with_grid_for(block):
         tuner = tuned()
 
@@ -78,22 +80,24 @@ def test_a_check_finds_a_grid_that_suits_only_some_configurations(is_frozen, mon
 
         return kernel
 
-    pair = (lambda x: 2 * x), "n; n<=40"
-    settings = {"device": "cpu", "level": "smoke", "time_budget": 600, "dtype": "bfloat16"}
-    check_kernel(kernel_with_grid_for(min(BLOCKS)), *pair, **settings)
-    with pytest.raises(AssertionError, match=r"output\[4\] is nan"):
-        check_kernel(kernel_with_grid_for(8), *pair, **settings)
+    pair = (lambda x: 2 * x), "n; n=7"
+    quick(kernel_with_grid_for(min(BLOCKS)), *pair, device="cpu")
+    text = fault(kernel_with_grid_for(8), *pair, device="cpu")
+    assert "output[4] is nan" in text and "autotuned double: BLOCK=4," in text
 
 
-@pytest.mark.usefixtures("in_own_folder")
-def test_on_a_device_every_configuration_runs_though_the_key_never_changes():
-    tuner, seen = tuned(), set()
+def test_every_configuration_runs_though_the_budget_allows_no_other_case(monkeypatch):
+    monkeypatch.setattr(
+        "opcert.conformance.engine.scheduling.budget_queue.BudgetQueue._next", lambda self: None
+    )
+    configs = [triton.Config({"BLOCK": 4}, num_stages=stages) for stages in range(1, 13)]
+    tuner, seen = triton.autotune(configs, [])(double), set()
 
     def kernel(x):
         tuner[(1,)](x, out := torch.empty_like(x), len(x), 1)
-        seen.add(tuner.best_config.kwargs["BLOCK"])
+        seen.add(tuner.best_config.num_stages)
         return out
 
-    check_kernel(kernel, lambda x: 2 * x, "n; n=3", device="cpu:0", level="smoke")
-    assert seen == set(BLOCKS)
-    assert not tuner.cache and "do_bench" not in vars(tuner)
+    with pytest.warns(UserWarning, match="budget"):
+        quick(kernel, lambda x: 2 * x, "n; n=3", device="cpu")
+    assert len(seen) == len(configs)

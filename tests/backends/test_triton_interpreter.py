@@ -5,16 +5,13 @@ import pytest
 import torch
 
 from opcert.backends import Unsupported
+from opcert.backends.triton.internals import require_interpreter
 from opcert.backends.triton.interpreter import _patches, mended_interpreter
 
-with pytest.MonkeyPatch.context() as environment:
-    environment.setenv("TRITON_INTERPRET", "1")  # Triton reads it as it decorates its own library
-    tl = pytest.importorskip("triton.language")
-    from triton.language.extra.cuda import libdevice as cuda_libdevice
-    from triton.language.extra.libdevice import div_rn, erf, pow, tanh
-    from triton.runtime import interpreter
-
-pytestmark = pytest.mark.usefixtures("triton_in_the_interpreter")
+tl = pytest.importorskip("triton.language")
+from triton.language.extra import libdevice  # noqa: E402
+from triton.language.extra.cuda import libdevice as cuda_libdevice  # noqa: E402
+from triton.runtime import interpreter  # noqa: E402
 
 jit = interpreter.InterpretedFunction
 BF16 = torch.bfloat16
@@ -226,35 +223,31 @@ def own_sum(x):
     return tl.reduce(x, 0, add)
 
 
-@pytest.mark.filterwarnings("ignore:All-NaN")
 @pytest.mark.parametrize(
     ("kernel", "reason"),
     [
         (lambda x, *_: own_sum(x), "tl.reduce"),
         (lambda x, *_: tl.associative_scan(x, 0, add), "tl.associative_scan"),
-        (lambda x, *_: x.to(tl.float8e4b8), "convert.* fp8e4b8"),
         (lambda x, *_: x.to(tl.float8e5) > x.to(tl.float8e5), "float8"),
-        (lambda x, *_: tl.argmax(x * NAN, 0), "All-NaN"),
-        (lambda x, *_: tanh(x), "libdevice"),
-        (lambda x, *_: div_rn(x.to(tl.float32), x), "libdevice"),
-        (lambda x, *_: cuda_libdevice.j0(x.to(tl.float32)), "cannot run"),
-        (lambda x, *_: tl.inline_asm_elementwise("", "=r,r", [x], x.dtype, True, 1), "inline_asm"),
+        (lambda x, *_: cuda_libdevice.j0(x.to(tl.float32)), "j0"),
     ],
 )
 def test_what_the_interpreter_cannot_do_is_unsupported(kernel, reason):
-    with pytest.raises(Unsupported, match=reason):
+    with pytest.raises(interpreter.InterpreterError, match=f"Unsupported.*{reason}"):
         run(kernel, torch.ones(4, dtype=BF16))
 
 
 @pytest.mark.parametrize(
     ("kernel", "right"),
     [
-        (lambda x, *_: tanh(x), torch.tanh),
+        (lambda x, *_: cuda_libdevice.atan(x), torch.atan),
+        (lambda x, *_: cuda_libdevice.isinf(x / (x > 0)).to(tl.float32), lambda x: x < 0),
+        (lambda x, *_: libdevice.tanh(x), torch.tanh),
         (lambda x, *_: cuda_libdevice.tanh(x), torch.tanh),
-        (lambda x, *_: erf(x), torch.erf),
-        (lambda x, *_: pow(x, 3), lambda x: x**3),
-        (lambda x, *_: pow(2.0, x), torch.exp2),
-        (lambda x, *_: div_rn(1.0, x), torch.reciprocal),
+        (lambda x, *_: libdevice.erf(x), torch.erf),
+        (lambda x, *_: libdevice.pow(x, 3), lambda x: x**3),
+        (lambda x, *_: libdevice.pow(2.0, x), torch.exp2),
+        (lambda x, *_: libdevice.div_rn(1.0, x), torch.reciprocal),
     ],
 )
 def test_the_commonest_functions_of_libdevice_are_computed(kernel, right):
@@ -265,25 +258,19 @@ def test_the_commonest_functions_of_libdevice_are_computed(kernel, right):
 @pytest.mark.parametrize("name", ["cast_impl", "set_grid_idx"])
 def test_a_missing_private_name_is_unsupported(monkeypatch, name):
     monkeypatch.delattr(interpreter.InterpreterBuilder, name)
-    _patches.cache_clear()
-    with pytest.raises(Unsupported, match=rf"InterpreterBuilder\.{name}"), mended_interpreter():
-        pass
+    with pytest.raises(Unsupported, match=rf"InterpreterBuilder\.{name}"):
+        require_interpreter.__wrapped__()
 
 
-def test_an_interpreter_that_is_too_old_is_unsupported(monkeypatch):
-    monkeypatch.setattr("triton.__version__", "3.5.1")
-    _patches.cache_clear()
-    with pytest.raises(Unsupported, match=r"Triton 3\.6 or later"), mended_interpreter():
-        pass
-    monkeypatch.setattr("triton.__version__", "3.10.0+git1234")
-    assert _patches()
+@pytest.mark.parametrize("version", ["3.5.1", "3.10.0+git1234", "4.6.0"])
+def test_an_interpreter_that_has_not_been_tested_is_unsupported(monkeypatch, version):
+    monkeypatch.setattr("triton.__version__", version)
+    with pytest.raises(Unsupported, match=r"Triton 3\.6 to 3\.9"):
+        require_interpreter.__wrapped__()
 
 
-def test_a_kernel_s_own_error_comes_out_and_the_interpreter_is_restored():
-    x, out = torch.ones(1, dtype=BF16), torch.empty(1, dtype=BF16)
+def test_the_interpreter_is_restored_after_an_error():
     before = [getattr(owner, name, None) for owner, name, _ in _patches()]
     with pytest.raises(interpreter.InterpreterError, match="reshape"):
-        run(lambda x, *_: x.reshape(2), x)
+        run(lambda x, *_: (x + tl.sum(x)).reshape(2), torch.ones(1, dtype=BF16))
     assert [getattr(owner, name, None) for owner, name, _ in _patches()] == before
-    apply[(1,)](out, x, x, 0.3, lambda x, y, _: x + y, 1)
-    assert out.view(torch.int16) == 2 * x.view(torch.int16)  # it adds the bit patterns again

@@ -1,18 +1,12 @@
 """Python's syntax inside an interpreted kernel means what it does to Triton's compiler."""
 
-import contextlib
-
 import pytest
 import torch
 
 from opcert.backends.triton.interpreter import mended_interpreter
 
-with pytest.MonkeyPatch.context() as environment:
-    environment.setenv("TRITON_INTERPRET", "1")
-    tl = pytest.importorskip("triton.language")
-    from triton.runtime.interpreter import InterpretedFunction, InterpreterError
-
-pytestmark = pytest.mark.usefixtures("triton_in_the_interpreter")
+tl = pytest.importorskip("triton.language")
+from triton.runtime.interpreter import InterpretedFunction  # noqa: E402
 
 #: Each kernel, and the four numbers that it stores when `n` is 4.
 RIGHT = {}
@@ -96,8 +90,7 @@ def a_choice_at_run_time_is_a_tensor(out, n):
 @pytest.mark.parametrize("name", RIGHT)
 def test_a_kernel_stores_what_it_would_when_compiled(name):
     (kernel, right), out = RIGHT[name], torch.empty(4)
-    with contextlib.suppress(InterpreterError):
-        kernel[(1,)](out, 4)  # this leaves it unmended in the interpreter's cache
+    kernel.rewrite()  # this leaves it unmended in the interpreter's cache
     with mended_interpreter():
         kernel[(1,)](out.fill_(9), 4)
     assert out.tolist() == right

@@ -7,6 +7,9 @@ import pytest
 import torch
 from harness import ROOT
 
+from opcert.backends.triton.accesses import BadAccess
+from opcert.backends.triton.emulation import emulated_launches
+from opcert.backends.triton.launches import Count
 from opcert.conformance import check_kernel
 
 pytestmark = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
@@ -19,8 +22,7 @@ EXAMPLES = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_the_wrong_twin_passes_allclose_and_fails_its_check(name, monkeypatch, tmp_path):
-    monkeypatch.setenv("TRITON_INTERPRET", "1")
+def test_the_wrong_twin_passes_allclose_and_fails_its_check(name, tmp_path):
     reference, shapes, inputs = EXAMPLES[name]
     reference = runpy.run_path(str(ROOT / "examples/triton/model.py"))[reference]
     kernels = runpy.run_path(str(ROOT / f"examples/triton/{name}.py"))
@@ -28,7 +30,8 @@ def test_the_wrong_twin_passes_allclose_and_fails_its_check(name, monkeypatch, t
 
     torch.manual_seed(0)
     usual = [torch.randn(shape) for shape in shapes]
-    assert torch.allclose(wrong(*usual), reference(*usual), atol=1e-5)
+    with emulated_launches(Count(), BadAccess()):
+        assert torch.allclose(wrong(*usual), reference(*usual), atol=1e-5)
 
     settings = {"device": "cpu", "time_budget": 600}
     check_kernel(right, reference, inputs, out=tmp_path / "right", level="smoke", **settings)

@@ -7,12 +7,10 @@ def test_a_softmax_by_exp_passes(check):
     assert check("arithmetic.py:softmax", "softmax", ROWS)[0] == 0
 
 
-def test_a_softmax_by_exp2_flushes_and_is_told_of_its_allowance(check):
-    pair = "arithmetic.py:softmax_by_exp2", "softmax", ROWS, "--level", "standard"
-    status, text = check(*pair)
-    assert status == 1
-    assert "--allow flushed-subnormals" in text
-    assert check(*pair, "--allow", "flushed-subnormals")[0] == 0
+def test_a_softmax_by_exp2_passes_and_is_said_to_flush(check):
+    status, text = check("arithmetic.py:softmax_by_exp2", "softmax", ROWS, "--level", "standard")
+    assert status == 0
+    assert "its compiled code flushes subnormals" in text
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
@@ -24,7 +22,7 @@ def test_a_dot_in_full_precision_passes(check, dtype):
 def test_a_dot_in_tf32_is_told_of_its_allowance(check):
     status, text = check("arithmetic.py:matmul", "matmul", MATRICES)
     assert status == 1
-    assert "--allow tf32" in text
+    assert "input_precision" in text and "--allow tf32" in text
 
 
 def test_a_dot_in_tf32_passes_with_its_allowance(check):

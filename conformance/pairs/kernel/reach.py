@@ -21,6 +21,7 @@ import torch
 from opcert.conformance.pairs.inputs.allowed import AllowedSizes
 from opcert.conformance.pairs.inputs.signature import Signature
 from opcert.conformance.pairs.kernel.thin_call import Seen
+from opcert.conformance.pairs.kernel.untouched import LARGEST_COMPUTED
 from opcert.conformance.pairs.sizes.family import with_default_limits
 from opcert.reference.domain.axes import BATCH, Point
 
@@ -88,6 +89,8 @@ class _Search:
         at_limits = {**self._least, **self._signature.stated, **self._limits(self._allowed)}
         remark = None
         for sizes in {**self._least, **self._signature.stated}, at_limits:
+            if sizes == self._least and self._elements(sizes) <= LARGEST_COMPUTED:
+                continue  # a case has run it whole
             if found := self._fault_up_to(sizes):
                 return found
             if self._elements(sizes) >= _WRAPS_FROM and not self._was_tried(sizes):
@@ -95,8 +98,9 @@ class _Search:
                 remark = f"32-bit offsets were not tried at {self._text(sizes)}: {obstacle}"
         for name, size in self._limits(with_default_limits(self._signature)).items():
             alone = self._cut({**self._least, name: size})
-            if failed := self._seen(alone).failed_launch:
-                return Reached(fails_when_large=f"at {self._text(alone)}, {failed}")
+            if alone != self._least and (failed := self._seen(alone).failed_launch):
+                advice = f"if that is not needed, give --inputs a lower limit for {name}"
+                return Reached(fails_when_large=f"at {self._text(alone)}, {failed}; {advice}")
         if looks_beyond and not remark and (wrap := self._first_wrap(self._beyond(at_limits))):
             remark = f"beyond the sizes of this check, {wrap}"
         return Reached(remark=remark)
@@ -194,4 +198,4 @@ class _Search:
         return max(map(prod, self._signature.shapes(self._point(sizes))))
 
     def _text(self, sizes: Sizes) -> str:
-        return ", ".join(f"{name}={size}" for name, size in sizes.items())
+        return ", ".join(f"{name}={size}" for name, size in sizes.items()).replace(BATCH, "batch")

@@ -96,22 +96,17 @@ def late(x):
 """
 
 
-@pytest.mark.usefixtures("triton_in_the_interpreter")
 @pytest.mark.parametrize(
     ("kernel", "status"),
     [
-        *(
-            (name, 5)
-            for name in ("guarded", "forgiving", "layer", "late", "hiding", "half_guarded")
-        ),
-        ("undefined", 5),
-        ("through_an_operator", 5),
+        *((name, 0) for name in ("guarded", "forgiving", "layer", "late", "through_an_operator")),
         ("launching", 0),
         ("plain", 0),
+        ("hiding", 5),
+        ("undefined", 5),
     ],
 )
-def test_a_kernel_that_launches_none_of_its_triton_kernels_is_not_checked(project, kernel, status):
-
+def test_a_guard_leads_to_the_kernel_and_a_fallback_is_not_checked(project, kernel, status):
     pytest.importorskip("triton")
     project.write("with_triton.py", TRITON)
     project.write("late.py", LATE)
@@ -120,9 +115,19 @@ def test_a_kernel_that_launches_none_of_its_triton_kernels_is_not_checked(projec
     words = "torch:neg", "--inputs", "1 int32 in 0..9", "--device", "cpu"
     got, output = check(project, f"{file}:{kernel}", *words)
     assert got == status and ("Triton kernel" in output) == (status == 5), output
+    assert ("interpreter" in output) == (status == 0 and kernel != "plain"), output
 
 
-@pytest.mark.usefixtures("triton_in_the_interpreter")
+@pytest.mark.parametrize("kernel", ["guarded", "half_guarded"])
+def test_without_the_interpreter_a_guarded_kernel_is_not_checked(project, kernel, monkeypatch):
+    pytest.importorskip("triton")
+    monkeypatch.setenv("TRITON_INTERPRET", "0")
+    project.write("with_triton.py", TRITON)
+    words = "torch:neg", "--inputs", "1 int32 in 0..9", "--device", "cpu"
+    status, output = check(project, f"with_triton.py:{kernel}", *words)
+    assert status == 5, output
+
+
 def test_a_slow_kernel_in_the_interpreter_is_still_called_again(project):
     pytest.importorskip("triton")
     project.write("with_triton.py", TRITON)
@@ -131,7 +136,6 @@ def test_a_slow_kernel_in_the_interpreter_is_still_called_again(project):
     assert status == 1 and "a later call overwrote output" in output, output
 
 
-@pytest.mark.usefixtures("triton_in_the_interpreter")
 def test_a_stated_size_that_the_interpreter_would_take_too_long_over_is_given_up(project):
     pytest.importorskip("triton")
     kernel = TRITON.replace(
