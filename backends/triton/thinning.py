@@ -3,7 +3,8 @@
 Such a *thin* launch runs the programs at the corners of its grid and a few between, and only the
 first and the last step of a long loop. Those have the largest offsets. Its results mean nothing,
 and so may an address that it computes from them. So a stray access counts only if an integer of 32
-bits has overflowed in the same program.
+bits has overflowed in the same program. A scalar that has overflowed may also bound a mask or a
+loop, which then leaves work undone. That counts too.
 """
 
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ _ALONG_LONGEST_AXIS = 4
 #: A thin call is given up after this much work, which takes about two seconds.
 _MOST_WORK = 1 << 24
 _MAY_OVERFLOW = np.add, np.subtract, np.multiply, np.left_shift
+_ORDERINGS = np.less, np.less_equal, np.greater, np.greater_equal
 
 
 class Thinning:
@@ -32,6 +34,10 @@ class Thinning:
         self._count = count
         #: The line at which the latest program first overflowed, or None if it has not.
         self.overflow: str | None = None
+        #: The first line at which a scalar overflowed that was then used as a bound.
+        self.wrapped_bound: str | None = None
+        #: The scalars of the latest program that have overflowed, with the line of each.
+        self._wrapped: dict[int, str] = {}
         #: The most elements in a tensor that a kernel was given.
         self.largest_tensor = 0
         self._places: Iterator[tuple[int, ...]] = iter(())
@@ -44,7 +50,7 @@ class Thinning:
                 Private.START_PROGRAM.wrapped_by(self._start_program),
                 Private.BINARY.wrapped_by(self._binary),
                 Private.CAST.wrapped_by(self._cast),
-                Patch(syntax, "steps_to_run", _first_and_last),
+                Patch(syntax, "steps_to_run", self._first_and_last),
             ]
         )
 
@@ -60,7 +66,7 @@ class Thinning:
             return original(executor, *args, **kwargs)
 
     def _start_program(self, original: Any, builder: Any, *_: int) -> Any:
-        self.overflow = None
+        self.overflow, self._wrapped = None, {}
         return original(builder, *next(self._places))
 
     def _binary(self, original: Any, builder: Any, x: Any, y: Any, function: Any) -> Any:
@@ -69,6 +75,10 @@ class Thinning:
         result = original(builder, x, y, function)
         if function in _MAY_OVERFLOW and result.data.dtype == np.int32:
             self._note(result, function(x.data.astype(np.int64), y.data.astype(np.int64)))
+        elif function in _ORDERINGS and self._wrapped and x.data.dtype.kind == "i":
+            for operand in x.data, y.data:
+                if operand.min() == operand.max():
+                    self._note_bound(int(operand.min()))
         return result
 
     def _cast(self, original: Any, builder: Any, x: Any, dtype: Any) -> Any:
@@ -78,8 +88,17 @@ class Thinning:
         return result
 
     def _note(self, result: Any, exact: Any) -> None:
-        if not self.overflow and (result.data != exact).any():
-            self.overflow = kernel_line()
+        if (result.data != exact).any():
+            self.overflow = self.overflow or kernel_line()
+            if result.data.size == 1 and result.data.item():  # any bound may be 0
+                self._wrapped[result.data.item()] = kernel_line()
+
+    def _note_bound(self, bound: int) -> None:
+        self.wrapped_bound = self.wrapped_bound or self._wrapped.get(bound)
+
+    def _first_and_last(self, steps: range) -> list[int]:
+        self._note_bound(steps.stop)
+        return [steps[0], steps[-1]] if len(steps) > 2 else list(steps)
 
 
 def _places_in(grid: tuple[int, ...]) -> list[tuple[int, ...]]:
@@ -90,7 +109,3 @@ def _places_in(grid: tuple[int, ...]) -> list[tuple[int, ...]]:
         count = min(_ALONG_LONGEST_AXIS if axis == longest else 2, size)
         along_axes.append([(size - 1) * k // max(count - 1, 1) for k in range(count)])
     return list(product(*along_axes))
-
-
-def _first_and_last(steps: range) -> list[int]:
-    return [steps[0], steps[-1]] if len(steps) > 2 else list(steps)

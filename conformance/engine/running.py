@@ -277,7 +277,11 @@ class Running:
         self._search.add(judgement)
         if self.cross_check:
             self.cross_check.add(judgement)
+        earlier_work = self.triage.probe.work
         has_failed = self.triage.add(self.cases.number(case.recipe), judgement)
+        # Grading takes further calls. They use up the budget only once no verdict can be worse.
+        if has_failed and self.triage.has_gross_fault:
+            self.queue.charge(self.triage.probe.work - earlier_work)
         # True if the case brought the backend down. Similar cases probably will too.
         if self._losses.add(judgement, has_failed):
             self.queue.postpone_like(case.recipe)

@@ -27,6 +27,8 @@ class Probe:
     accuracy: Accuracy
     #: Whether a call could not be made, because the backend was lost or time ran out.
     was_cut_short = False
+    #: What its calls have taken Triton's interpreter.
+    work = 0
     _restarts = 0
 
     def run(self, case: GeneratedCase, accuracy: Accuracy | None = None) -> Judgement | None:
@@ -62,6 +64,7 @@ class Probe:
         except BackendError:  # the failures found so far must still be reported
             self.was_cut_short = True
             return None
+        self.work += outcome.work
         if outcome.stopped:
             self._restarts += 1
         return outcome

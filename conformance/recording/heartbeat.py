@@ -53,4 +53,4 @@ class CheckProgress(Heartbeat):
         if latest.compiles:
             done += f" and {counted(latest.compiles, 'compile')}"
         seconds = time.monotonic() - self._began
-        print(f"{latest.job}: {done} so far ({seconds:.0f} s)", file=sys.stderr, flush=True)
+        print(f"{latest.job}: {done} so far ({seconds:.0f} s in all)", file=sys.stderr, flush=True)

@@ -8,6 +8,7 @@ imported only when loading.py checks them.
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
         Shard,
         UserPath,
     )
+
+_GPU_FILES = Path("/dev/nvidiactl"), Path("/dev/kfd")
 
 
 class Option(NamedTuple):
@@ -153,7 +156,8 @@ class Settings:
         Each device gets at least one, and at most `workers_per_device`. By default that limit is 1,
         unless all the devices are CPUs.
         """
-        devices = self.device or ("cpu",)
+        chooses_a_gpu = "triton" in self.backend or self.reference
+        devices = self.device or ("cuda" if chooses_a_gpu and _has_a_gpu() else "cpu",)
         on_cpu = all(device.partition(":")[0] == "cpu" for device in devices)
         each = self.workers_per_device or (None if on_cpu else 1)
         count = max(asked, len(devices))
@@ -210,3 +214,9 @@ CHECK_OPTIONS = (
 def flag_of(name: str, prefix: str = "") -> str:
     """The flag of a setting: "time_budget" gives --time-budget, or --opcert-time-budget."""
     return f"--{prefix}{name.replace('_', '-')}"
+
+
+def _has_a_gpu() -> bool:
+    """Whether PyTorch would find a GPU of NVIDIA's or AMD's. Importing it to ask takes seconds."""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not is_hidden and any(file.exists() for file in _GPU_FILES)

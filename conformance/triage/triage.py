@@ -17,7 +17,7 @@ from opcert.conformance.waiving.findings import WaiverCheck
 from opcert.conformance.waiving.use import WaiverUse
 from opcert.reports.diff.known import Known
 from opcert.reports.ledger import CaseName, CaseOutcomes, Wrong
-from opcert.reports.records import FailureKind
+from opcert.reports.records import FailureKind, Severity
 
 
 class Triage:
@@ -36,6 +36,10 @@ class Triage:
         #: The shapes and attributes of the passing cases, to contrast with the failing ones.
         self.passed: list[Outline] = []
         self._gate = RegressionCheck(known, probe, check, self.cases) if known else None
+
+    @property
+    def has_gross_fault(self) -> bool:
+        return any(group.severity is Severity.GROSS for group in self.grouping.groups.values())
 
     def add(self, name: CaseName, judgement: Judgement) -> bool:
         """Waives, grades and groups a case's findings, and enters the case in the ledger.

@@ -171,10 +171,8 @@ def test_what_a_launch_returns_can_be_launched_again_with_its_own_constants():
     x = torch.zeros(4)
     with emulated_launches(Count(), BadAccess()):
         compiled = fills.warmup(x, 5, 10, N=2, grid=(1,))
-        assert (
-            not x.any() and compiled.metadata.num_warps == 4
+        assert not x.any() and compiled.metadata.num_warps == 4
         assert "st.global" in compiled.asm["ptx"]
-        )
         compiled[(1, 1, 1)](x, 7, 0, 4)
         assert x.tolist() == [17, 17, 0, 0]
         compiled[(1, 1, 1)](x, 8)

@@ -150,6 +150,9 @@ class BudgetQueue(CaseQueue):
             self.skipped += 1
         self._learn(recipe, outcome)
 
+    def charge(self, work: int) -> None:
+        self._work_left -= work
+
     def _learn(self, recipe: Recipe, outcome: Outcome) -> None:
         """Lowers the estimates of all cases, given what one case took.
 

@@ -84,6 +84,9 @@ class CaseQueue:
     def note(self, recipe: Recipe, outcome: Outcome) -> None:
         """Is told the outcome of each case. Only a queue with a budget needs it."""
 
+    def charge(self, work: int) -> None:
+        """Is told of further work in Triton's interpreter. Only a queue with a budget needs it."""
+
     def put_back(self, unrun: Sequence[GeneratedCase]) -> None:
         """After each batch: returns its unrun cases to the front, and sets the next size.
 

@@ -165,7 +165,7 @@ class KernelBackend(TorchBackend):
         earlier_graphs = graphs_compiled()
         with np.errstate(all="ignore"), without_recompile_limit(), self._declining_fallbacks():
             outcome = self._triton.outcome(call, partial(self._outcome, call))
-        if self._triton.is_emulated and outcome.outputs:
+        if self._triton.is_emulated and outcome.outputs and outcome.launches:
             outcome = replace(outcome, **self._reach_for(call)._asdict())
         return replace(outcome, compiles=outcome.compiles + graphs_compiled() - earlier_graphs)
 

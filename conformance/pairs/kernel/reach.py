@@ -7,19 +7,14 @@ wraps only beyond it gives a remark. All this is found by thin calls (thin_call.
 Here the batch axes count as one dimension, named BATCH.
 """
 
-import os
-import pickle
-import signal
-import warnings
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from math import prod
 from typing import NamedTuple
 
-import torch
-
 from opcert.conformance.pairs.inputs.allowed import AllowedSizes
 from opcert.conformance.pairs.inputs.signature import Signature
+from opcert.conformance.pairs.kernel.forking import in_a_fork
 from opcert.conformance.pairs.kernel.thin_call import Seen
 from opcert.conformance.pairs.kernel.untouched import LARGEST_COMPUTED
 from opcert.conformance.pairs.sizes.family import with_default_limits
@@ -35,7 +30,6 @@ _MOST_ELEMENTS = 1 << 36
 _USUAL_WIDTH = 4096
 #: The least size at which an offset wraps is found to one part in 2^this.
 _BISECTIONS = 5
-_MOST_SECONDS = 40
 
 
 class Reached(NamedTuple):
@@ -52,26 +46,13 @@ def reached(
     """Makes thin calls up to the reach, and with `looks_beyond` past it.
 
     They are made in a forked process. The kernel may cache what it computes from their made-up
-    values, or may hang on them.
+    values, or may hang on them. Code that is not Triton's may touch all of a tensor.
     """
-    reading, writing = os.pipe()
-    with warnings.catch_warnings(action="ignore"):  # that the process has threads
-        child = os.fork()
-    if not child:
-        try:
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(_MOST_SECONDS)
-            torch.set_num_threads(1)  # a fork has none of its parent's
-            found = _Search(signature, batch_rank, thin_call).run(looks_beyond)
-            os.write(writing, pickle.dumps(found))
-        finally:
-            os._exit(0)
-    os.close(writing)
-    with open(reading, "rb") as pipe:  # noqa: PTH123
-        answer = pipe.read()
-    os.waitpid(child, 0)
-    lost = Reached(remark="its largest sizes could not be tried: the call crashed or took too long")
-    return pickle.loads(answer) if answer else lost
+    search = _Search(signature, batch_rank, thin_call)
+    found = in_a_fork(partial(search.run, looks_beyond))
+    return found or Reached(
+        remark="its largest sizes were not tried: the call crashed or ran too long"
+    )
 
 
 class _Search:

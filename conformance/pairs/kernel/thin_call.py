@@ -71,6 +71,8 @@ class ThinCall:
         if bad.stray and thinning.overflow:
             access = bad.stray.partition(", first at")[0]
             return Seen(wrap=f"an offset wraps at 32 bits in {thinning.overflow}, and {access}")
+        if thinning.wrapped_bound:
+            return Seen(wrap=f"a bound wraps at 32 bits in {thinning.wrapped_bound}")
         return Seen(None, failed_launch, obstacle, thinning.largest_tensor)
 
     def _call(self, point: Point) -> None:

@@ -44,7 +44,8 @@ class LeavingUntouched(EagerDispatchMode):  # type: ignore[no-untyped-call]
             if has_large_operand:
                 raise
             return func(*args, **kwargs)
-        if not (has_large_operand or _has_large_tensor(result)):
+        # An empty tensor is made of zeros too, since most programs that would fill it do not run.
+        if not (has_large_operand or _has_large_tensor(result) or "empty" in func.name()):
             return func(*args, **kwargs)
         # An operator that works in place returns one of its operands.
         pairs = zip(tree_leaves((meta_args, meta_kwargs)), tree_leaves((args, kwargs)), strict=True)

@@ -33,6 +33,17 @@ def test_how_many_workers_the_devices_get(devices, each, asked, workers):
     assert checked_settings(device=devices, workers_per_device=each).workers(asked) == workers
 
 
+@pytest.mark.parametrize(
+    ("backend", "visible", "workers"), [("triton", "0", 1), ("triton", "", 8), ("torch", "0", 8)]
+)
+def test_a_backend_that_chooses_a_gpu_gets_a_gpus_workers(
+    backend, visible, workers, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("opcert.conformance.settings.options._GPU_FILES", [tmp_path])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert checked_settings(backend=[backend]).workers(8) == workers
+
+
 def test_workers_are_spread_over_the_devices(project):
     arguments = "--device", "npu:0", "--device", "npu:1", "-n", "16", "--level", "smoke"
     arguments += "--max-elements", "8"

@@ -132,6 +132,21 @@ def test_a_compiled_kernel_never_runs_eagerly(device):
     assert not eager_calls
 
 
+def test_a_kernel_that_compiles_for_each_shape_is_given_few_shapes_and_all_values(monkeypatch):
+    monkeypatch.setattr("opcert.conformance.engine.compile_pool._MOST_COMPILES", 6)
+    shapes = set()
+
+    def backend(graph, inputs):
+        shapes.add(inputs[0].shape)
+        return graph
+
+    torch.compiler.reset()
+    drops_nan = torch.compile(lambda x: (2 * x).nan_to_num(), backend=backend, dynamic=False)
+    text = fault(drops_nan, double, "m n; m<=99, n<=99", device="cpu")
+    assert "drops NaN" in text and "it compiles for each new shape" in text
+    assert 3 < len(shapes) < 20  # shrinking needs some too
+
+
 @pytest.mark.parametrize(
     "ramp",
     [

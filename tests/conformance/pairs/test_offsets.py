@@ -101,6 +101,50 @@ def test_a_wrap_in_a_backward_pass_fails():
 
 
 @triton.jit
+def flat(X, Y, m, n):
+    at = tl.program_id(0).to(tl.int64) * 4096 + tl.arange(0, 4096)
+    tl.store(Y + at, 2 * tl.load(X + at, at < m * n), at < m * n)
+
+
+def test_a_bound_that_wraps_fails_though_no_access_is_stray():
+    def kernel(x):
+        flat[(len(x),)](x, y := torch.empty_like(x), len(x), x.shape[1])
+        return y
+
+    assert "a bound wraps at 32 bits" in fault(kernel, double, ROWS)
+
+
+@triton.jit
+def numbers(Rows):
+    tl.store(Rows + tl.program_id(0), tl.program_id(0))
+
+
+@triton.jit
+def by_numbers(X, Y, Rows, m):
+    row = tl.load(Rows + m - 1 - tl.program_id(0))
+    at = (row * 2).to(tl.int64) * 2048 + tl.arange(0, 4096) + 0 * (row * 0x3779B1 * 77)
+    tl.store(Y + at, 2 * tl.load(X + at))
+
+
+def test_a_hash_that_overflows_and_scratch_that_no_program_filled_are_no_wrap():
+    def kernel(x):
+        numbers[(len(x),)](rows := torch.empty(len(x), dtype=torch.int32))
+        by_numbers[(len(x),)](x, y := torch.empty_like(x), rows, len(x))
+        return y
+
+    assert remarks_on_passing(kernel, double, ROWS) == ""
+
+
+def test_code_that_touches_all_of_a_large_tensor_is_stopped():
+    def kernel(x):
+        y = doubled(x, "wide")
+        y.numpy()[:] += 0
+        return y
+
+    assert "its largest sizes were not tried" in remarks_on_passing(kernel, double, ROWS)
+
+
+@triton.jit
 def gathers(Table, Rows, Y, N: tl.constexpr):
     k, at = tl.program_id(0), tl.arange(0, N)
     tl.store(Y + k * N + at, tl.load(Table + tl.load(Rows + k) * N + at))
