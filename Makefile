@@ -14,7 +14,7 @@ BIN := $(VENV)/bin
 # A run starts many interpreters, and each would compile opcert again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: conformance test test-quick test-slow lint docs pins lowest old-python
+.PHONY: conformance test test-quick test-slow lint docs pins lowest old-python other-tritons
 .DELETE_ON_ERROR:
 
 conformance: $(VENV)/.installed
@@ -57,6 +57,13 @@ old-python: .old-python/.installed
 .old-python/.installed:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.old-python --channel conda-forge python=3.9 pip
 	.old-python/bin/python -m pip install --quiet numpy==1.23.5 ml_dtypes==0.5.4
+	touch $@
+
+# The Tritons of other releases of PyTorch. Without these, their tests are skipped.
+other-tritons: $(foreach version,3.6.0 3.8.0 3.9.0,.other-tritons/$(version)/.installed)
+
+.other-tritons/%/.installed: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(@D) triton==$*
 	touch $@
 
 $(BIN)/python:

@@ -20,9 +20,9 @@ from opcert.backends.triton.driver import target
 from opcert.backends.triton.internals import Patch, Private, language, patched
 from opcert.specs.allowances import Allowance
 
-#: In PTX, an instruction that takes a subnormal for zero. An `fma` is left out, since the logarithm
-#: has one that no subnormal reaches.
-_FLUSHES = re.compile(r"^\s*(?!fma\.)[\w.]+\.ftz\b", re.MULTILINE)
+#: In PTX, an instruction that takes a subnormal for zero, as an atomic sum of float32 always does.
+#: An `fma` is left out, since the logarithm has one that no subnormal reaches.
+_FLUSHES = re.compile(r"\s(?!fma\.)[\w.]+\.ftz\b|\s(?:atom|red)\.global\S*\.add\S*\.f32\b")
 #: In Triton's IR, a product of float32 matrices that rounds them to TF32.
 _TF32_DOT = re.compile(r"tt\.dot .*inputPrecision = tf32\b.*?: tensor<[\dx]+f32>")
 #: In Triton's IR, an operation other than plain arithmetic, control flow and changes of shape.

@@ -25,6 +25,8 @@ from opcert.strategies.valid.space import Space
 _MOST_OPTIONS = 3
 #: The most elements in a case of the search.
 _MOST_ELEMENTS = 1 << 14
+#: The most that such a case may cost. In a check, each of its elements may stand for a whole row.
+_MOST_COST = 1 << 20
 #: How many sets of fresh values a shape of several elements gets. Perhaps only one element can be
 #: wrong, as in a tail, so many may be needed. The defaults are most worth finding, and get more.
 _REFILLS, _REFILLS_AT_DEFAULTS = 6, 48
@@ -68,10 +70,11 @@ def _fresh_recipes(space: Space, old: Recipe, attrs: Mapping[str, Any]) -> Itera
         (kind, None) for kind in (Values.LANDMARKS, Values.ORDINARY, Values.BITS)
     ]
     contents += [(Values.ORDINARY, aim) for aim in space.operator.hints.aims]
+    shapes = [old.shape] * (_REFILLS_AT_DEFAULTS if attrs == space.defaults else _REFILLS)
     if prod(old.shape) == 1:  # the shape does not matter, so many values are tried at once
-        shapes = [space.nearest_shape((_MOST_ELEMENTS,))]
-    else:
-        shapes = [old.shape] * (_REFILLS_AT_DEFAULTS if attrs == space.defaults else _REFILLS)
+        long = space.nearest_shape((_MOST_ELEMENTS,))
+        if space.family.cost(long) <= _MOST_COST:
+            shapes = [long]
     for seed, shape in enumerate(shapes):
         formed = space.form(shape, replaying(old.answers))
         for kind, aim in contents:

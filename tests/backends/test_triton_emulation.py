@@ -140,6 +140,16 @@ def test_subnormals_are_flushed(name, in_libdevice, x, options, result):
 
 
 @triton.jit
+def adds_atomically(X):
+    tl.atomic_add(X, 1)
+
+
+def test_an_atomic_sum_flushes_only_in_float32():
+    assert launch(adds_atomically, torch.ones(1)).shortcuts == {"flushed-subnormals"}
+    assert not launch(adds_atomically, torch.ones(1, dtype=torch.float64)).shortcuts
+
+
+@triton.jit
 def squares(X, PRECISION: tl.constexpr):
     at = X + 16 * tl.arange(0, 16)[:, None] + tl.arange(0, 16)[None, :]
     tl.store(at, tl.dot(tl.load(at), tl.load(at), input_precision=PRECISION))

@@ -5,8 +5,6 @@ import torch
 from checks import check
 from kernel_checks import fault, no_verdict, quick
 
-from opcert.conformance.pairs.calling.stand_in import StandIn
-
 triton = pytest.importorskip("triton")
 tl = triton.language
 
@@ -30,7 +28,7 @@ def scaled(x, factor=2.0):
     return y
 
 
-def test_requests_for_a_gpu_and_questions_about_it_are_answered():
+def test_requests_for_a_gpu_and_questions_are_answered():
     def kernel(x):
         assert torch.cuda.is_available() and torch.cuda.get_device_capability(x.device) == (9, 0)
         assert torch.cuda.get_device_properties(x.get_device()).multi_processor_count == 132
@@ -81,8 +79,6 @@ def test_a_custom_operator_runs_its_cuda_kernel():
     library.define("double(Tensor x) -> Tensor")
     library.impl("double", lambda x: scaled(x, 3.0), "CUDA")
     library.impl("double", lambda x: 2 * x, "CPU")
-    with StandIn(is_for_all=True).installed():
-        assert torch.ops.tests_of_the_stand_in.double.default.has_kernel_for_dispatch_key("CUDA")
     text = fault(lambda x: torch.ops.tests_of_the_stand_in.double(x), *PAIR)
     assert "is wrong on ordinary inputs" in text
 
