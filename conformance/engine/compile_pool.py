@@ -2,45 +2,58 @@
 
 A backend of a library declares a `shape_pool`. The kernel of a check declares nothing, so its
 compiles are counted: the graphs of `torch.compile`, and the variants of Triton kernels on a GPU.
-Past a limit, each later case is moved onto a shape that has run, and keeps its values.
+Once nearly every shape has compiled, the later cases share a pool of shapes, and keep their values.
 """
 
-from opcert.backends.outcome import Outcome, OutcomeKind
+from opcert.backends.outcome import Outcome
 from opcert.conformance.engine.cases import Cases
-from opcert.strategies.pool import nearest
+from opcert.strategies.pool import left_out, pooled
 from opcert.strategies.recipe import Recipe
 
-#: A compile takes from a fraction of a second to several.
-_MOST_COMPILES = 48
+#: A kernel compiles for each shape once this many have compiled, for each of its configurations if
+#: it is autotuned, and they are this share of all that have run.
+_MOST_SHAPES, _SHARE_OF_SHAPES = 32, 0.9
+_POOL_SIZE = 24
 
 
 class CompilePool:
     def __init__(self, cases: Cases) -> None:
         self._cases = cases
         self.compiles = 0
-        #: The recipes that ran before the limit, one for each shape, strides and set of scalars.
-        self._hosts: dict[tuple[str, str], Recipe] = {}
-        #: The recipes that `fitted` has made, by their `id`.
+        #: For each shape and set of strides that has run, whether it compiled.
+        self._has_compiled: dict[str, bool] = {}
+        self._earlier: list[Recipe] = []
+        self._configurations = 1
+        #: What to run in place of each recipe, by its `id`. It is empty until the pool is needed.
         self._moved: dict[int, Recipe] = {}
+        #: The classes of case that the pool leaves out.
+        self.uncovered: tuple[str, ...] = ()
+
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self._moved)
 
     def add(self, recipe: Recipe, outcome: Outcome) -> None:
-        is_compiling = self.compiles or outcome.compiles
-        if is_compiling and self.compiles < _MOST_COMPILES and outcome.kind is OutcomeKind.RETURNED:
-            self._hosts.setdefault((recipe.structure, repr(recipe.attrs)), recipe)
+        """Is told of each case that has run."""
         self.compiles += outcome.compiles
+        if self.is_in_use or not self.compiles:
+            return
+        self._earlier.append(recipe)
+        self._has_compiled.setdefault(recipe.structure, outcome.compiles > 0)
+        for tuning in outcome.launches.tunings if outcome.launches else ():
+            self._configurations = max(self._configurations, tuning.choices)
+        least = max(_MOST_SHAPES * self._configurations, _SHARE_OF_SHAPES * len(self._has_compiled))
+        if outcome.compiles and sum(self._has_compiled.values()) >= least:
+            self._make_pool()
 
     def fitted(self, recipe: Recipe) -> Recipe:
         """The recipe to run in place of this one."""
-        if self.compiles < _MOST_COMPILES or not self._hosts or id(recipe) in self._moved:
-            return recipe
-        moved = nearest(recipe, list(self._hosts.values()))
-        self._moved[id(moved)] = moved
-        self._cases.number_as(moved, recipe)
-        return moved
+        return self._moved.get(id(recipe), recipe)
 
-    @property
-    def remark(self) -> str | None:
-        if not self._moved:
-            return None
-        later = f"{len(self._moved):,} later cases"
-        return f"it compiles for each new shape, so {later} were given shapes that had run"
+    def _make_pool(self) -> None:
+        cases = self._cases
+        moved = pooled(cases.space, cases.recipes, _POOL_SIZE)
+        self.uncovered = left_out(cases.space, cases.recipes, [*self._earlier, *moved])
+        for original, recipe in zip(cases.recipes, moved, strict=True):
+            self._moved[id(original)] = recipe
+            cases.number_as(recipe, original)

@@ -157,7 +157,7 @@ def _run_cases(
         case_digest=running.cases.digest,
         override=test.override.text() if test.override else None,
         gave_up=running.given_up > 0,
-        uncovered=running.cases.uncovered,
+        uncovered=running.cases.uncovered or running.pool.uncovered,
         against=running.cross_check.record() if running.cross_check else None,
         skipped_cases=running.queue.skipped,
         covered_share=running.queue.covered_share,

@@ -95,7 +95,7 @@ class Running:
         self._allotted, self._budget = Allotment(), Budget()
         #: The required cases that have run, without their arrays.
         self._done: list[tuple[Recipe, Outcome]] = []
-        self._pool = CompilePool(self.cases)
+        self.pool = CompilePool(self.cases)
 
     def run(self, budget: Budget, allotted: Allotment) -> str | None:
         """Runs all four stages. Gives the reason if it gave up or lost the backend, or else None.
@@ -120,8 +120,8 @@ class Running:
                     self._run_batch()
             if self.given_up:
                 return self._losses.why_stopped(self.given_up)
-            if self._pool.remark:
-                self.tally.remarks[self._pool.remark] = None
+            if self.pool.is_in_use:
+                self.tally.remarks["it compiles for each shape, so most cases shared a few"] = None
             elif not self.queue.skipped:
                 self._search.run(
                     self._settings.level.searched, self.cases.draw.seed, self._searched
@@ -248,7 +248,7 @@ class Running:
             self._take_in(case, judgement)
 
     def _build_pooled(self, recipe: Recipe) -> GeneratedCase:
-        return self._build(self._pool.fitted(recipe))
+        return self._build(self.pool.fitted(recipe))
 
     def _outcomes(
         self, batch: list[GeneratedCase], meanwhile: Callable[[], None] | None = None
@@ -271,9 +271,9 @@ class Running:
         if judgement.outcome.is_out_of_device_memory:  # which other workers may have taken
             raise BackendError("the device ran out of memory; use fewer workers or smaller sizes")
         self.tally.add(judgement, case.recipe)
-        self._pool.add(case.recipe, judgement.outcome)
+        self.pool.add(case.recipe, judgement.outcome)
         if self._tell:
-            self._tell(Advanced(self._test.id, self.tally.cases, self._pool.compiles))
+            self._tell(Advanced(self._test.id, self.tally.cases, self.pool.compiles))
         self._search.add(judgement)
         if self.cross_check:
             self.cross_check.add(judgement)

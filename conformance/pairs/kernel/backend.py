@@ -36,7 +36,7 @@ from opcert.conformance.pairs.kernel.triton import TritonCalls
 from opcert.conformance.pairs.kernelbench.problem import Problem
 from opcert.conformance.pairs.kernelbench.solution import Solution
 from opcert.conformance.pairs.modules.matching import differing_buffers, matched
-from opcert.reference.domain.axes import NamedSizes
+from opcert.reference.domain.axes import BATCH_AXES, NamedSizes
 from opcert.specs.call import Call
 from opcert.specs.entry import Entry
 from opcert.specs.errors import InputError
@@ -188,7 +188,8 @@ class KernelBackend(TorchBackend):
             convention = self._factory.convention
             thin_call = ThinCall(self._kernel_at, convention, self._names, dtypes, call.attrs)
             batch = self._signature.batch_in([x.shape for x in call.inputs])
-            found = reached(self._signature, len(batch), thin_call, looks_beyond=not self._reached)
+            rank = max(len(batch), any(BATCH_AXES in x.axes for x in self._signature.tensors))
+            found = reached(self._signature, rank, thin_call, looks_beyond=not self._reached)
             self._reached[key] = elements, found
         first_elements, found = self._reached[key]
         return found if elements <= first_elements else Reached()

@@ -116,7 +116,7 @@ class _Search:
         while sizes:
             yield sizes
             seen = self._seen(sizes)
-            if not seen.wrap and max(seen.largest_tensor, self._elements(sizes)) <= 2 * _WRAPS_FROM:
+            if not seen.wrap and max(seen.largest_tensor, self._elements(sizes)) < _WRAPS_FROM:
                 return
             sizes = self._halved(sizes)
 

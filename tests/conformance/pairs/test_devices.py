@@ -1,7 +1,9 @@
 """The path that a check takes on a GPU. `cpu:0` takes it too."""
 
 import ctypes
+import warnings
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -132,19 +134,26 @@ def test_a_compiled_kernel_never_runs_eagerly(device):
     assert not eager_calls
 
 
-def test_a_kernel_that_compiles_for_each_shape_is_given_few_shapes_and_all_values(monkeypatch):
-    monkeypatch.setattr("opcert.conformance.engine.compile_pool._MOST_COMPILES", 6)
-    shapes = set()
+@pytest.mark.parametrize(("dynamic", "is_pooled"), [(False, True), (True, False)])
+def test_a_kernel_that_compiles_for_each_shape_is_given_few_shapes(dynamic, is_pooled, monkeypatch):
+    monkeypatch.setattr("opcert.conformance.engine.compile_pool._MOST_SHAPES", 6)
+    monkeypatch.setattr("opcert.conformance.engine.compile_pool._POOL_SIZE", 8)
+    graphs, values = [], []
 
     def backend(graph, inputs):
-        shapes.add(inputs[0].shape)
+        graphs.append(graph)
         return graph
 
+    def kernel(x):
+        values.append(x.isnan().any())
+        return compiled(x)
+
     torch.compiler.reset()
-    drops_nan = torch.compile(lambda x: (2 * x).nan_to_num(), backend=backend, dynamic=False)
-    text = fault(drops_nan, double, "m n; m<=99, n<=99", device="cpu")
-    assert "drops NaN" in text and "it compiles for each new shape" in text
-    assert 3 < len(shapes) < 20  # shrinking needs some too
+    compiled = torch.compile(double, backend=backend, dynamic=dynamic)
+    with warnings.catch_warnings(action="ignore"):
+        quick(kernel, double, "m n; m<=99, n<=99", device="cpu", out="results")
+    assert ("it compiles for each shape" in Path("results/report.json").read_text()) == is_pooled
+    assert len(graphs) <= 16 and any(values)
 
 
 @pytest.mark.parametrize(
