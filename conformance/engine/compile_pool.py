@@ -26,6 +26,8 @@ class CompilePool:
         self._configurations = 1
         #: What to run in place of each recipe, by its `id`. It is empty until the pool is needed.
         self._moved: dict[int, Recipe] = {}
+        #: The `id` of each recipe whose own shape did not run.
+        self.replaced: set[int] = set()
         #: The classes of case that the pool leaves out.
         self.uncovered: tuple[str, ...] = ()
 
@@ -48,11 +50,19 @@ class CompilePool:
 
     def fitted(self, recipe: Recipe) -> Recipe:
         """The recipe to run in place of this one."""
-        return self._moved.get(id(recipe), recipe)
+        moved = self._moved.get(id(recipe), recipe)
+        if moved.structure != recipe.structure:
+            self.replaced.add(id(recipe))
+        return moved
 
     def _make_pool(self) -> None:
         cases = self._cases
         moved = pooled(cases.space, cases.recipes, _POOL_SIZE)
+        # A pool takes no account of sizes, so the longest case of each dimension stays as it is.
+        for k in range(1, len(cases.space.family.names) + 1):
+            lengths = [recipe.shape[-k] for recipe in cases.recipes]
+            longest = lengths.index(max(lengths))
+            moved[longest] = cases.recipes[longest]
         self.uncovered = left_out(cases.space, cases.recipes, [*self._earlier, *moved])
         for original, recipe in zip(cases.recipes, moved, strict=True):
             self._moved[id(original)] = recipe

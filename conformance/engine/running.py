@@ -122,6 +122,7 @@ class Running:
                 return self._losses.why_stopped(self.given_up)
             if self.pool.is_in_use:
                 self.tally.remarks["it compiles for each shape, so most cases shared a few"] = None
+                self.queue.skipped += len(self.pool.replaced)
             elif not self.queue.skipped:
                 self._search.run(
                     self._settings.level.searched, self.cases.draw.seed, self._searched

@@ -153,7 +153,7 @@ def test_a_kernel_that_compiles_for_each_shape_is_given_few_shapes(dynamic, is_p
     with warnings.catch_warnings(action="ignore"):
         quick(kernel, double, "m n; m<=99, n<=99", device="cpu", out="results")
     assert ("it compiles for each shape" in Path("results/report.json").read_text()) == is_pooled
-    assert len(graphs) <= 16 and any(values)
+    assert len(graphs) <= 2 * (6 + 8 + 2) and any(values)  # a shape is also called in grad mode
 
 
 @pytest.mark.parametrize(
