@@ -199,11 +199,18 @@ class Running:
 
     def _run_other_configurations(self) -> None:
         unkept = partial(build, self.cases.space, accuracy=self._accuracy)
-        for case in cases_for_other_configurations(self._done, unkept):
+        most_work = WorkLimits.of(self._settings.level, seconds=None).in_all
+        for case in cases_for_other_configurations(self._done, unkept, most_work):
             if self._losses.are_too_high or not (judgement := self._searched(case)):
                 self.tally.remarks["some of its autotuned configurations were not tried"] = None
                 return
             self._losses.add(judgement, has_failed=bool(judgement.findings))
+            self.pool.compiles += judgement.outcome.compiles
+            self._tell_progress()
+
+    def _tell_progress(self) -> None:
+        if self._tell:
+            self._tell(Advanced(self._test.id, self.tally.cases, self.pool.compiles))
 
     def _run_one(self, case: GeneratedCase) -> Outcome | None:
         """Runs a required case. None if the backend is not given it."""
@@ -273,8 +280,7 @@ class Running:
             raise BackendError("the device ran out of memory; use fewer workers or smaller sizes")
         self.tally.add(judgement, case.recipe)
         self.pool.add(case.recipe, judgement.outcome)
-        if self._tell:
-            self._tell(Advanced(self._test.id, self.tally.cases, self.pool.compiles))
+        self._tell_progress()
         self._search.add(judgement)
         if self.cross_check:
             self.cross_check.add(judgement)
