@@ -158,6 +158,8 @@ class Outcome:
     #: whole: an offset wraps, or a launch fails. pairs/kernel/reach.py chooses the cases for these.
     wraps_when_large: str | None = None
     fails_when_large: str | None = None
+    #: Why such a size could not be tried.
+    untried_when_large: str | None = None
     #: What else was seen at such sizes, if it is no fault.
     remark: str | None = None
 

@@ -113,6 +113,7 @@ class _OutcomeReply(_Map):
     compiles: _Size = 0
     wraps_when_large: _Text | None = None
     fails_when_large: _Text | None = None
+    untried_when_large: _Text | None = None
     remark: _Text | None = None
 
 
@@ -181,6 +182,7 @@ def outcome_from(value: Any, case: Case, seconds: float) -> Outcome:
         compiles=reply.compiles,
         wraps_when_large=reply.wraps_when_large,
         fails_when_large=reply.fails_when_large,
+        untried_when_large=reply.untried_when_large,
         remark=reply.remark,
     )
 

@@ -39,6 +39,7 @@ _PLAIN_FIELDS = (
     "compiles",
     "wraps_when_large",
     "fails_when_large",
+    "untried_when_large",
     "remark",
 )
 #: Gives all the fields of an outcome that are sent, except its kind, its outputs and its time.

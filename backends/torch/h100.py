@@ -5,6 +5,7 @@ done at once on the CPU, so its streams and events do nothing.
 """
 
 from collections.abc import Callable
+from contextlib import ContextDecorator
 from types import SimpleNamespace
 from typing import Any
 
@@ -60,6 +61,11 @@ class _Idle:
         pass
 
 
+class _Marker(_Idle, ContextDecorator):
+    """A range for a profiler."""
+
+
+_NVTX_CALLS = "range_push", "range_pop", "range_start", "range_end", "mark"
 _OF_ANY_ACCELERATOR = {
     "is_available": _always(True),
     "device_count": _always(1),
@@ -71,6 +77,7 @@ _OF_ANY_ACCELERATOR = {
 CUDA = SimpleNamespace(
     **_OF_ANY_ACCELERATOR,
     **dict.fromkeys(["device", "device_of", "stream", "Stream", "Event"], _Idle),
+    nvtx=SimpleNamespace(range=_Marker, **dict.fromkeys(_NVTX_CALLS, _always(0))),
     current_device=_always(0),
     set_device=_always(None),
     default_stream=_always(_Idle()),

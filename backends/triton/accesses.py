@@ -21,6 +21,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from opcert.backends.triton import syntax
 from opcert.backends.triton.internals import Private, new_handle, patched
 from opcert.backends.triton.races import Access, History
 from opcert.specs.dtypes import Array, bits
@@ -107,8 +108,8 @@ class _Checker:
         #: The place in the grid of each program that has started. The last is running.
         self._programs: list[tuple[int, int, int]] = []
         #: Whether the running program may have waited for others, as by taking a lock. Its later
-        #: accesses then do not count as races. Any atomic on a single element may be such a wait,
-        #: and so may a compare-and-swap or a volatile load.
+        #: accesses then do not count as races. An atomic on a single element may be such a wait, if
+        #: its result is used. So may a compare-and-swap or a volatile load.
         self._may_have_waited = False
 
     def run_grid(self, original: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -162,9 +163,9 @@ class _Checker:
         mask: Any,
         *rest: Any,
     ) -> Any:
-        self._check(Access.ATOMIC, pointers, mask.data)
-        if pointers.data.size == 1:
+        if pointers.data.size == 1 and not syntax.is_result_dropped.get():
             self._may_have_waited = True
+        self._check(Access.ATOMIC_SUM if "ADD" in op.name else Access.ATOMIC, pointers, mask.data)
         return original(builder, op, _untagged(pointers), values, mask, *rest)
 
     def atomic_store(self, original: Any, /, *args: Any) -> Any:
@@ -223,10 +224,12 @@ class _Checker:
         self, memory: _Memory, access: Access, offsets: Array, width: int, values: Array | None
     ) -> None:
         history, program = memory.history(width), len(self._programs)
-        elements = changed = offsets // width
+        elements = offsets // width
         if values is not None:
-            changed = elements[values != memory.bits_at(offsets, width)]
-        race = None if self._may_have_waited else history.race_with(program, access, changed)
+            is_unchanged = values == memory.bits_at(offsets, width)
+            history.add(program, Access.WRITE_UNCHANGED, elements[is_unchanged])
+            elements = elements[~is_unchanged]
+        race = None if self._may_have_waited else history.race_with(program, access, elements)
         if race:
             self._stop(
                 race=f"{kernel_line()} {access.value} an element of {memory.name} that another "

@@ -16,6 +16,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from opcert.backends.base import Unsupported
+from opcert.backends.torch import h100
 from opcert.backends.triton.driver import target
 from opcert.backends.triton.internals import Patch, Private, language, patched
 from opcert.specs.allowances import Allowance
@@ -28,14 +29,16 @@ _TF32_DOT = re.compile(r"tt\.dot .*inputPrecision = tf32\b.*?: tensor<[\dx]+f32>
 #: In Triton's IR, an operation other than plain arithmetic, control flow and changes of shape.
 _OPERATION = re.compile(
     r'\bmath\.\w+|symbol = "\w+"|asm "[^"]*"|inputPrecision = \w+'
-    r"|\btt\.(?:dot|atomic|reduce|scan|fp_to_fp|precise|descriptor|gather|histogram)\w*"
+    r"|\btt\.(?:dot|atomic|reduce|scan|fp_to_fp|precise|descriptor|gather|histogram|make_tensor_desc)\w*"
 )
 _FLOAT_TYPE = re.compile(r"b?f\d+\w*(?=>)")
+_SCRATCH_ALIGNMENT = 128
 
 #: The variants so far, by their kernel's Python function and a text of the rest.
 _variants: dict[tuple[Any, str], "Variant"] = {}
-#: For each kernel and set of operations that has been through all stages, the shortcuts it takes.
-_shortcuts: dict[tuple[Any, ...], frozenset[Allowance]] = {}
+#: For each kernel and set of operations that has been through all stages, the shortcuts it takes,
+#: and the bytes of global scratch memory that a program needs.
+_needs: dict[tuple[Any, ...], tuple[frozenset[Allowance], int]] = {}
 
 
 class DoesNotCompile(Exception):
@@ -97,9 +100,18 @@ class Variant:
         _, ttir = next(self._stages({}))
         operations = frozenset([*_OPERATION.findall(ttir), *_FLOAT_TYPE.findall(ttir)])
         key = kernel.fn, operations, options.enable_reflect_ftz
-        if key not in _shortcuts:
-            _shortcuts[key] = shortcuts_of(self.asm)
-        self.shortcuts = _shortcuts[key]
+        if key not in _needs:
+            _needs[key] = shortcuts_of(self.asm), self.metadata.global_scratch_size
+        self.shortcuts, self._scratch_bytes = _needs[key]
+
+    def load(self) -> None:
+        """Raises what Triton would on a GPU, just before it launched this variant."""
+        gpu = h100.PROPERTIES
+        threads = self._options.num_warps * gpu.warp_size
+        if threads > gpu.max_threads_per_block:
+            raise Private.OUT_OF_RESOURCES.get()(threads, gpu.max_threads_per_block, "threads")
+        if self._scratch_bytes:  # by default there is no allocator, and that raises
+            Private.ALLOCATOR.get().get()(self._scratch_bytes, _SCRATCH_ALIGNMENT, 0)
 
     @property
     def asm(self) -> dict[str, Any]:

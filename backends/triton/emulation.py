@@ -56,6 +56,7 @@ def emulated_launches(
         if warmup:
             return variant
         grid = _checked_grid(grid(named) if callable(grid) else grid, variant.name)
+        variant.load()
         with (
             without_function_modes(),
             without_dispatch_modes(),

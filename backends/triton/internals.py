@@ -41,6 +41,8 @@ class Private(Enum):
     TYPE_OF_ANNOTATION = _JIT, "_normalize_ty"
 
     ACTIVE_DRIVER = "triton.runtime.driver", "driver._active"
+    ALLOCATOR = "triton.runtime._allocation", "_allocator"
+    OUT_OF_RESOURCES = "triton.runtime.errors", "OutOfResources"
     TARGET = _COMPILER, "GPUTarget"
     MAKE_BACKEND = _COMPILER, "make_backend"
     SOURCE = _COMPILER, "ASTSource"

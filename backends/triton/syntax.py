@@ -15,6 +15,7 @@ import ast
 import inspect
 import operator
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from functools import reduce
 from types import FunctionType
 from typing import Any
@@ -25,6 +26,8 @@ from opcert.backends.triton.internals import Patch, Private, language
 _MEANINGS = "_opcert_meanings"
 #: What the interpreter runs in place of each function of Triton's language, by the `id` of that.
 replacements: dict[int, Any] = {}
+#: True during an atomic that is a statement of its own, and so is no wait for another program.
+is_result_dropped = ContextVar("is_result_dropped", default=False)
 
 
 def patches() -> list[Patch]:
@@ -95,6 +98,13 @@ class _Rewriter(ast.NodeTransformer):
             node.func = _call("patched", node.func, node.func)
         return node
 
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        name = _last_name(node.value.func) if isinstance(node.value, ast.Call) else None
+        self.generic_visit(node)
+        if name and name.startswith("atomic_") and isinstance(node.value, ast.Call):
+            _redirect(node.value, "dropping_result")
+        return node
+
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)
         is_value = node.attr == "value" and isinstance(node.ctx, ast.Load)
@@ -138,6 +148,14 @@ class _Meanings:
     def patched(self, function: Any) -> Any:
         """The function that a call means. A kernel may know one of Triton's by another name."""
         return replacements.get(id(function), function)
+
+    def dropping_result(self, function: Any, /, *args: Any, **kwargs: Any) -> None:
+        # A user's own function of such a name may use the results of the atomics inside it.
+        token = is_result_dropped.set(not hasattr(function, "fn"))
+        try:
+            function(*args, **kwargs)
+        finally:
+            is_result_dropped.reset(token)
 
     def value_of(self, constant: Any) -> Any:
         """`constant.value`. The compiler wraps each constant in a `tl.constexpr`."""

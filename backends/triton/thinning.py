@@ -3,8 +3,8 @@
 Such a *thin* launch runs the programs at the corners of its grid and a few between, and only the
 first and the last step of a long loop. Those have the largest offsets. Its results mean nothing,
 and so may an address that it computes from them. So a stray access counts only if an integer of 32
-bits has overflowed in the same program. A scalar that has overflowed may also bound a mask or a
-loop, which then leaves work undone. That counts too.
+bits has overflowed in the same program. A value that has overflowed may also be compared for a
+mask, or bound a loop, which then leaves work undone. That counts too.
 """
 
 from collections.abc import Iterator
@@ -23,6 +23,8 @@ from opcert.backends.triton.launches import Count, TooMuchWork
 _ALONG_LONGEST_AXIS = 4
 #: A thin call is given up after this much work, which takes about two seconds.
 _MOST_WORK = 1 << 24
+#: A wrapped value is known again by being equal. A smaller one than this could be so by chance.
+_LEAST_TELLING = 1 << 20
 _MAY_OVERFLOW = np.add, np.subtract, np.multiply, np.left_shift
 _ORDERINGS = np.less, np.less_equal, np.greater, np.greater_equal
 
@@ -34,12 +36,14 @@ class Thinning:
         self._count = count
         #: The line at which the latest program first overflowed, or None if it has not.
         self.overflow: str | None = None
-        #: The first line at which a scalar overflowed that was then used as a bound.
+        #: The first line at which a value overflowed that was then used for a bound.
         self.wrapped_bound: str | None = None
-        #: The scalars of the latest program that have overflowed, with the line of each.
+        #: The values of the latest program that have overflowed, with the line of each.
         self._wrapped: dict[int, str] = {}
         #: The most elements in a tensor that a kernel was given.
         self.largest_tensor = 0
+        self._hashes: set[str] = set()
+        self._programs_started = 0
         self._places: Iterator[tuple[int, ...]] = iter(())
 
     def launch(self) -> AbstractContextManager[None]:
@@ -61,12 +65,14 @@ class Thinning:
         grid = (*executor.grid, 1, 1)[:3]
         places = _places_in(grid)
         self._places, executor.grid = iter(places), (len(places),)
+        self._programs_started = 0
         set_grid = Private.SET_GRID.get()
         with patched([Private.SET_GRID.replaced_by(lambda builder, *_: set_grid(builder, *grid))]):
             return original(executor, *args, **kwargs)
 
     def _start_program(self, original: Any, builder: Any, *_: int) -> Any:
         self.overflow, self._wrapped = None, {}
+        self._programs_started += 1
         return original(builder, *next(self._places))
 
     def _binary(self, original: Any, builder: Any, x: Any, y: Any, function: Any) -> Any:
@@ -76,9 +82,9 @@ class Thinning:
         if function in _MAY_OVERFLOW and result.data.dtype == np.int32:
             self._note(result, function(x.data.astype(np.int64), y.data.astype(np.int64)))
         elif function in _ORDERINGS and self._wrapped and x.data.dtype.kind == "i":
-            for operand in x.data, y.data:
-                if operand.min() == operand.max():
-                    self._note_bound(int(operand.min()))
+            for value in self._wrapped:
+                if (x.data == value).any() or (y.data == value).any():
+                    self._note_bound(value)
         return result
 
     def _cast(self, original: Any, builder: Any, x: Any, dtype: Any) -> Any:
@@ -88,10 +94,16 @@ class Thinning:
         return result
 
     def _note(self, result: Any, exact: Any) -> None:
-        if (result.data != exact).any():
-            self.overflow = self.overflow or kernel_line()
-            if result.data.size == 1 and result.data.item():  # any bound may be 0
-                self._wrapped[result.data.item()] = kernel_line()
+        wrapped = result.data[result.data != exact]
+        if not wrapped.size:
+            return
+        line = kernel_line()
+        self.overflow = self.overflow or line
+        # A block that overflows from the first program on is a hash, and not offsets.
+        if result.data.size > 1 and self._programs_started == 1:
+            self._hashes.add(line)
+        if line not in self._hashes and abs(int(wrapped[0])) > _LEAST_TELLING:
+            self._wrapped[int(wrapped[0])] = line
 
     def _note_bound(self, bound: int) -> None:
         self.wrapped_bound = self.wrapped_bound or self._wrapped.get(bound)

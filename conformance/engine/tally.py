@@ -63,15 +63,16 @@ class Tally:
         self._sensitivity = Sensitivity()
         #: None unless the kernel's code refers to Triton kernels.
         self._launches: Launches | None = None
+        self._untried: str | None = None
         self._is_interpreted = False
         #: Sentences for the report that change no verdict. It is a dict, to keep their order.
         self.remarks: dict[str, None] = {}
 
     @property
     def missing_evidence(self) -> tuple[str, ...]:
-        """Why only a fallback may have been checked, if Triton or CUDA kernels did not run."""
+        """Says if Triton or CUDA kernels did not run, or not at the largest sizes."""
         missing = self._launches.what_is_missing if self._launches else None
-        return (missing,) if missing else ()
+        return tuple(filter(None, [missing, self._untried]))
 
     def admits(self, case: OperatorCase, capabilities: Capabilities) -> bool:
         """Whether the backend is to be given this case.
@@ -104,6 +105,7 @@ class Tally:
         if outcome.launches:
             self._launches = outcome.launches.joined(self._launches or outcome.launches)
         self._is_interpreted |= outcome.work > 0
+        self._untried = self._untried or outcome.untried_when_large
         if outcome.remark:
             self.remarks[outcome.remark] = None
         if not judgement.case.empty:

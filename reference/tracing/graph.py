@@ -23,6 +23,8 @@ COPIES = frozenset({VIEW, "clone", "_to_copy"})
 # Groups of ATen operators, for finding patterns in a graph.
 CONTRACTIONS = frozenset({"mm", "bmm", "mv", "dot", "addmm", "baddbmm", "addmv", "convolution"})
 SOFTMAXES = frozenset({"_softmax", "_safe_softmax"})
+#: The gradients of the negative log-likelihood.
+LIKELIHOODS = "nll_loss_backward", "nll_loss2d_backward"
 #: The steps that attention may take between the product of queries and keys, and the softmax.
 SCORING = COPIES | {"add", "sub", "mul", "div", "tanh", "where", "masked_fill"}
 SUMS = frozenset({"add", "sub", "rsub"})

@@ -47,6 +47,7 @@ def test_all_that_a_backend_can_put_in_an_outcome_arrives(project):
                 compiles=3,
                 wraps_when_large="wrap",
                 fails_when_large="grid",
+                untried_when_large="why",
                 remark="remark",
             )
     """
@@ -69,6 +70,7 @@ def test_all_that_a_backend_can_put_in_an_outcome_arrives(project):
         "compiles": 3,
         "wraps_when_large": "wrap",
         "fails_when_large": "grid",
+        "untried_when_large": "why",
         "remark": "remark",
     }
     assert {name: getattr(returned, name) for name in plain} == plain

@@ -38,7 +38,7 @@ def touch(X, Y, shift, n, HOW: tl.constexpr):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("how", ["reads", "writes", "atomically updates"])
+@pytest.mark.parametrize("how", ["reads", "writes", "atomically adds to"])
 @pytest.mark.parametrize(
     ("shift", "n", "where"),
     [
@@ -148,6 +148,19 @@ def shares(Y, Lock, HOW: tl.constexpr):
         if me == 0:
             tl.store(Y + pair, 0.0)
         tl.atomic_add(Y + pair, 1.0)
+    elif HOW == "a count that is not waited for":
+        tl.atomic_add(Lock, 1)
+        tl.store(Y, tl.load(Y) + 1)
+    elif HOW == "a sum that is read too early":
+        tl.atomic_add(Y, 1.0)
+        tl.store(Y + 1 + me, tl.load(Y))
+    elif HOW == "a look before an atomic maximum":
+        if tl.load(Lock) < me + 1:
+            tl.atomic_max(Lock, me + 1)
+    elif HOW == "an input that is stored unchanged":
+        tl.store(Y + me, tl.load(Y) * (me + 1))
+    elif HOW == "the present value and then another":
+        tl.store(Y, me + 1.0)
     elif HOW == "a store after atomics":
         tl.atomic_add(Y + pair, 1.0)
         tl.store(Y + 3, me + 2.0)
@@ -166,7 +179,12 @@ def shares(Y, Lock, HOW: tl.constexpr):
         ("other values", "writes an element of Y that another program writes"),
         ("the previous result", "reads an element of Y that another program writes"),
         ("the next input", "writes an element of Y that another program reads"),
-        ("the first clears", "atomically updates an element of Y that another program writes"),
+        ("the first clears", "atomically adds to an element of Y that another program writes"),
+        ("a count that is not waited for", "reads an element of Y that another program writes"),
+        ("a sum that is read too early", "atomically adds to an element of Y that another"),
+        ("a look before an atomic maximum", None),
+        ("an input that is stored unchanged", None),
+        ("the present value and then another", "another program writes the present value to"),
         ("a store after atomics", "first at element 3, in programs (0, 0, 0) and (1, 0, 0)"),
     ],
 )

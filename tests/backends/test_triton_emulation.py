@@ -1,5 +1,6 @@
 """A launch with no GPU is compiled for one, and interpreted as the compiled code would run."""
 
+import contextvars
 import os
 import sys
 
@@ -194,6 +195,26 @@ def test_a_grid_has_a_gpus_limits():
         launch(fills, torch.zeros(2), 5, 0, 2, grid=[1, 1 << 16])
     with pytest.raises(TypeError):
         launch(fills, torch.zeros(2), 5, 0, 2, grid=(1.0,))
+
+
+@triton.jit
+def by_descriptor(X, n):
+    tiles = tl.make_tensor_descriptor(X, [n, 4], [4, 1], [4, 4])
+    tiles.store([0, 0], tiles.load([0, 0]) + 1)
+
+
+def test_a_launch_needs_what_it_needs_on_a_gpu():
+    with pytest.raises(triton.OutOfResources, match="threads"):
+        launch(fills, torch.zeros(2), 5, 0, 2, num_warps=64)
+
+    def with_allocator():
+        triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8))
+        launch(by_descriptor, x := torch.zeros(4, 4), 4)
+        return x
+
+    assert contextvars.Context().run(with_allocator).all()
+    with pytest.raises(RuntimeError, match="allocator"):
+        contextvars.Context().run(launch, by_descriptor, torch.zeros(4, 4), 4)
 
 
 @triton.jit

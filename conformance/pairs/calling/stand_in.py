@@ -16,6 +16,7 @@ from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
+from torch.utils.weak import WeakIdKeyDictionary
 
 from opcert.backends.torch import h100
 from opcert.backends.torch.internals import (
@@ -26,6 +27,7 @@ from opcert.backends.torch.internals import (
     default_raw_stream,
     has_cuda_kernel,
     is_custom_operator,
+    tree_leaves,
 )
 from opcert.backends.torch.tensors import HOST
 from opcert.backends.triton.driver import once_triton_is_imported, stand_in_driver
@@ -39,7 +41,6 @@ _TENSOR_ANSWERS: dict[Any, Any] = {
     torch.Tensor.is_cpu.__get__: False,  # type: ignore[attr-defined]
     torch.Tensor.device.__get__: h100.DEVICE,
     torch.Tensor.get_device: h100.DEVICE.index,
-    torch.Tensor.record_stream: None,
 }
 
 
@@ -96,10 +97,26 @@ class StandIn:
     def _driver(self) -> Iterator[None]:
         if self._is_for_all or self._is_wanted:
             on_use = partial(setattr, self, "was_seen", True)
-            with stand_in_driver(on_use), default_raw_stream():
+            with stand_in_driver(on_use), default_raw_stream(), patched(self._methods()):
                 yield
         else:
             yield
+
+    def _methods(self) -> list[Patch]:
+        """Patches for the calls that PyTorch does not show to a mode."""
+        init_autocast = torch.autocast.__init__
+
+        def init_on_the_cpu(
+            autocast: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any
+        ) -> None:
+            if device_type == "cuda" and self.is_in_use(sys._getframe(1)):
+                device_type, dtype = "cpu", dtype or torch.get_autocast_dtype("cuda")
+            init_autocast(autocast, device_type, dtype, *args, **kwargs)
+
+        return [
+            Patch(torch.autocast, "__init__", init_on_the_cpu),
+            Patch(torch.Tensor, "record_stream", lambda tensor, stream: None),
+        ]
 
     def _answering(self, answers: SimpleNamespace) -> type[ModuleType]:
         """A class for a module, which gives these answers in place of its own attributes."""
@@ -120,13 +137,16 @@ class _OnTheStandIn(OnTheHost):
     def __init__(self, stand_in: StandIn) -> None:
         super().__init__()
         self._stand_in = stand_in
+        #: The tensors that the user's code has put on the host. Any other counts as on the GPU.
+        self._on_the_host = WeakIdKeyDictionary()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if torch.compiler.is_compiling():
             return func(*args, **kwargs)
         if func in _TENSOR_ANSWERS:
-            if args[0].is_cpu and self._stand_in.is_seen_from(_caller()):
+            may_be_on_gpu = args[0].is_cpu and args[0] not in self._on_the_host
+            if may_be_on_gpu and self._stand_in.is_seen_from(_caller()):
                 return _TENSOR_ANSWERS[func]
             return func(*args, **kwargs)
         if not self._stand_in.is_in_use(_caller()):
@@ -137,7 +157,24 @@ class _OnTheStandIn(OnTheHost):
         if func is torch.Tensor.pin_memory:
             return args[0]
         kwargs = {name: value for name, value in kwargs.items() if name != "pin_memory"}
-        return super().__torch_function__(func, types, args, kwargs)
+        result = super().__torch_function__(func, types, args, kwargs)
+        if not isinstance(result, torch.Tensor) or _is_told_the_truth(_caller()):
+            return result
+        return self._placed(result, _destination(func, args, kwargs), tree_leaves((args, kwargs)))
+
+    def _placed(self, result: torch.Tensor, to_gpu: bool | None, operands: list[Any]) -> Any:
+        """Notes whether a result is on the host. A move gives a copy, as between real devices."""
+        tensors = [x for x in operands if isinstance(x, torch.Tensor)]
+        is_on_the_host = (
+            all(x in self._on_the_host for x in tensors) if to_gpu is None else not to_gpu
+        )
+        if any(result is x for x in tensors):
+            if to_gpu is None or is_on_the_host == (result in self._on_the_host):
+                return result
+            result = result.clone()
+        if is_on_the_host:
+            self._on_the_host[result] = True
+        return result
 
 
 class _CudaKernels(EagerDispatchMode):  # type: ignore[no-untyped-call]
@@ -157,6 +194,21 @@ class _CudaKernels(EagerDispatchMode):  # type: ignore[no-untyped-call]
         device = h100.DEVICE if has_cuda_kernel(func) else HOST
         with self._mode:
             return call_device_kernel(func, device, args, kwargs)
+
+
+def _destination(func: Any, args: Any, kwargs: Any) -> bool | None:
+    """True if a call asks for the GPU, False if it copies to the host, and else None.
+
+    A tensor that is made with `device="cpu"` counts as on the GPU. Code that was imported before
+    the check may have chosen that device for all its tensors.
+    """
+    moves_to = args[1:2] if func is torch.Tensor.to else ()
+    if func is torch.Tensor.cpu:
+        return False
+    devices = (kwargs.get("device"), *moves_to)
+    if func is torch.Tensor.cuda or any(isinstance(x, str | torch.device | int) for x in devices):
+        return True
+    return None
 
 
 def _caller() -> FrameType:

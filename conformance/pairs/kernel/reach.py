@@ -2,20 +2,22 @@
 
 The *reach* of a check is its stated sizes, and the sizes at the user's limits. An offset that wraps
 at 32 bits within the reach is a fault, and so is a launch that a GPU would refuse. An offset that
-wraps only beyond it gives a remark. All this is found by thin calls (thin_call.py).
+wraps only beyond it gives a remark. A reach that could not be tried is missing evidence. All
+this is found by thin calls (thin_call.py).
 
 Here the batch axes count as one dimension, named BATCH.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache, partial
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
 from opcert.conformance.pairs.inputs.allowed import AllowedSizes
 from opcert.conformance.pairs.inputs.signature import Signature
 from opcert.conformance.pairs.kernel.forking import in_a_fork
-from opcert.conformance.pairs.kernel.thin_call import Seen
+from opcert.conformance.pairs.kernel.thin_call import Seen, ThinCall
 from opcert.conformance.pairs.kernel.untouched import LARGEST_COMPUTED
 from opcert.conformance.pairs.sizes.family import with_default_limits
 from opcert.reference.domain.axes import BATCH, Point
@@ -30,6 +32,8 @@ _MOST_ELEMENTS = 1 << 36
 _USUAL_WIDTH = 4096
 #: The least size at which an offset wraps is found to one part in 2^this.
 _BISECTIONS = 5
+#: No further configuration is tried after this much work, which takes about five seconds.
+_MOST_WORK = 1 << 26
 
 
 class Reached(NamedTuple):
@@ -37,54 +41,82 @@ class Reached(NamedTuple):
 
     wraps_when_large: str | None = None
     fails_when_large: str | None = None
+    untried_when_large: str | None = None
     remark: str | None = None
 
 
 def reached(
-    signature: Signature, batch_rank: int, thin_call: Callable[[Point], Seen], looks_beyond: bool
+    signature: Signature, batch_rank: int, thin_call: ThinCall, looks_beyond: bool
 ) -> Reached:
     """Makes thin calls up to the reach, and with `looks_beyond` past it.
 
     They are made in a forked process. The kernel may cache what it computes from their made-up
     values, or may hang on them. Code that is not Triton's may touch all of a tensor.
     """
-    search = _Search(signature, batch_rank, thin_call)
-    found = in_a_fork(partial(search.run, looks_beyond))
-    return found or Reached(
-        remark="its largest sizes were not tried: the call crashed or ran too long"
-    )
+    search = partial(_Search, signature, batch_rank)
+
+    def in_every_way() -> Reached:
+        first = search(thin_call)
+        found, work = first.run(), first.work
+        others = [replace(thin_call, is_transposed=True)] if thin_call.takes_views else []
+        others += [replace(thin_call, turn=turn) for turn in range(1, first.configurations)]
+        for other in map(search, others):
+            if any(found) or work > _MOST_WORK:
+                break
+            found, work = other.run(), work + other.work
+        return first.beyond() if looks_beyond and not any(found) else found
+
+    return in_a_fork(in_every_way) or search(thin_call).untried("the call crashed or took too long")
 
 
 class _Search:
-    def __init__(
-        self, signature: Signature, batch_rank: int, thin_call: Callable[[Point], Seen]
-    ) -> None:
+    """The thin calls of one kind, at many sizes."""
+
+    def __init__(self, signature: Signature, batch_rank: int, thin_call: ThinCall) -> None:
         self._signature = signature
         self._batch_rank = batch_rank
-        self._thin_call = cache(lambda *items: thin_call(self._point(dict(items))))
+        self._thin_call = thin_call
+        self._seen_at: dict[str, Seen] = {}
         batch = {BATCH: signature.allowed.get(BATCH, AllowedSizes())} if batch_rank else {}
         self._allowed = batch | {name: signature.allowed[name] for name in signature.dimensions}
         self._least = {name: allowed.at_least(1) for name, allowed in self._allowed.items()}
+        self._stated = {**self._least, **signature.stated}
+        self._at_limits = {**self._stated, **self._limits(self._allowed)}
 
-    def run(self, looks_beyond: bool) -> Reached:
-        at_limits = {**self._least, **self._signature.stated, **self._limits(self._allowed)}
-        remark = None
-        for sizes in {**self._least, **self._signature.stated}, at_limits:
-            if sizes == self._least and self._elements(sizes) <= LARGEST_COMPUTED:
-                continue  # a case has run it whole
-            if found := self._fault_up_to(sizes):
+    @property
+    def work(self) -> int:
+        return sum(seen.work for seen in self._seen_at.values())
+
+    @property
+    def configurations(self) -> int:
+        return max((seen.configurations for seen in self._seen_at.values()), default=1)
+
+    def run(self) -> Reached:
+        """What is wrong within the reach, or could not be tried there."""
+        for sizes in self._stated, self._at_limits:
+            has_run_whole = sizes == self._least and self._elements(sizes) <= LARGEST_COMPUTED
+            if not has_run_whole and (found := self._fault_up_to(sizes)):
                 return found
-            if self._elements(sizes) >= _WRAPS_FROM and not self._was_tried(sizes):
-                obstacle = self._seen(self._cut(sizes)).obstacle
-                remark = f"32-bit offsets were not tried at {self._text(sizes)}: {obstacle}"
         for name, size in self._limits(with_default_limits(self._signature)).items():
             alone = self._cut({**self._least, name: size})
             if alone != self._least and (failed := self._seen(alone).failed_launch):
                 advice = f"if that is not needed, give --inputs a lower limit for {name}"
                 return Reached(fails_when_large=f"at {self._text(alone)}, {failed}; {advice}")
-        if looks_beyond and not remark and (wrap := self._first_wrap(self._beyond(at_limits))):
-            remark = f"beyond the sizes of this check, {wrap}"
-        return Reached(remark=remark)
+        large = (x for x in self._ladder(self._at_limits) if self._elements(x) >= _WRAPS_FROM)
+        obstacles = [self._seen(sizes).obstacle for sizes in large]
+        return self.untried(str(obstacles[-1])) if obstacles and all(obstacles) else Reached()
+
+    def untried(self, reason: str) -> Reached:
+        """The result if no call at the reach came to its end."""
+        if self._elements(self._at_limits) < _WRAPS_FROM:
+            return Reached()
+        what = f"32-bit offsets could not be tried at {self._text(self._at_limits)}"
+        advice = "to accept less, give --inputs limits under which no tensor has 2^31 elements"
+        return Reached(untried_when_large=f"{what}: {reason}; {advice}")
+
+    def beyond(self) -> Reached:
+        wrap = self._first_wrap(self._beyond(self._at_limits))
+        return Reached(remark=wrap and f"beyond the sizes of this check, {wrap}")
 
     def _fault_up_to(self, sizes: Sizes) -> Reached | None:
         if wrap := self._first_wrap(sizes):
@@ -92,11 +124,6 @@ class _Search:
         if failed := self._seen(sizes := self._cut(sizes)).failed_launch:
             return Reached(fails_when_large=f"at {self._text(sizes)}, {failed}")
         return None
-
-    def _was_tried(self, sizes: Sizes) -> bool:
-        """Whether a thin call ended, at these sizes or at lower ones that are large enough."""
-        large = (one for one in self._ladder(sizes) if self._elements(one) >= _WRAPS_FROM)
-        return any(not self._seen(one).obstacle for one in large)
 
     def _first_wrap(self, top: Sizes) -> str | None:
         """Says from what sizes an offset wraps, if it does at `top` or below."""
@@ -169,7 +196,9 @@ class _Search:
         return None
 
     def _seen(self, sizes: Sizes) -> Seen:
-        return self._thin_call(*sizes.items())
+        if (key := self._text(sizes)) not in self._seen_at:
+            self._seen_at[key] = self._thin_call(self._point(sizes))
+        return self._seen_at[key]
 
     def _point(self, sizes: Sizes) -> Point:
         batch = (sizes[BATCH], *[1] * (self._batch_rank - 1)) if self._batch_rank else ()

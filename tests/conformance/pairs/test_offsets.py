@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from kernel_checks import fault, quick
+from kernel_checks import fault, no_verdict, quick
 
 triton = pytest.importorskip("triton")
 tl = triton.language
@@ -115,6 +115,46 @@ def test_a_bound_that_wraps_fails_though_no_access_is_stray():
 
 
 @triton.jit
+def padded(X, Y, n):
+    at = tl.program_id(0) * 4096 + tl.arange(0, 4096)
+    is_inside = (at >= 0) & (at < n)
+    tl.store(Y + at, 2 * tl.load(X + at, is_inside), is_inside)
+
+
+def test_an_offset_that_wraps_and_is_then_masked_fails():
+    def kernel(x):
+        padded[(len(x),)](x, y := torch.empty_like(x), x.numel())
+        return y
+
+    assert "a bound wraps at 32 bits" in fault(kernel, double, ROWS)
+
+
+@triton.jit
+def by_strides(X, Y, row_stride, column_stride):
+    row, at = tl.program_id(0).to(tl.int64), tl.arange(0, 4096)
+    tl.store(Y + row * 4096 + at, 2 * tl.load(X + row * row_stride + at * column_stride))
+
+
+def test_a_wrap_in_a_transposed_view_fails_if_views_are_allowed():
+    def kernel(x):
+        by_strides[(len(x),)](x, y := x.new_empty(x.shape), *x.stride())
+        return y
+
+    assert "an offset wraps" in fault(kernel, double, ROWS.replace(";", " strided;"))
+
+
+def test_a_wrap_in_a_later_configuration_fails():
+    configs = [triton.Config({"HOW": how}) for how in ("wide", "narrow")]
+    tuned = triton.autotune(configs, [])(by_rows)
+
+    def kernel(x):
+        tuned[(len(x),)](x, y := torch.empty_like(x), len(x), 4096, 4096, 4096)
+        return y
+
+    assert "an offset wraps" in fault(kernel, double, ROWS)
+
+
+@triton.jit
 def numbers(Rows):
     tl.store(Rows + tl.program_id(0), tl.program_id(0))
 
@@ -122,8 +162,9 @@ def numbers(Rows):
 @triton.jit
 def by_numbers(X, Y, Rows, m):
     row = tl.load(Rows + m - 1 - tl.program_id(0))
-    at = (row * 2).to(tl.int64) * 2048 + tl.arange(0, 4096) + 0 * (row * 0x3779B1 * 77)
-    tl.store(Y + at, 2 * tl.load(X + at))
+    at = row.to(tl.int64) * 4096 + tl.arange(0, 4096)
+    noise = at.to(tl.int32) * 1103515245
+    tl.store(Y + at, tl.where(noise < 0, 2, 2) * tl.load(X + at))
 
 
 def test_a_hash_that_overflows_and_scratch_that_no_program_filled_are_no_wrap():
@@ -141,7 +182,7 @@ def test_code_that_touches_all_of_a_large_tensor_is_stopped():
         y.numpy()[:] += 0
         return y
 
-    assert "its largest sizes were not tried" in remarks_on_passing(kernel, double, ROWS)
+    assert "the call crashed or took too long" in no_verdict(kernel, double, ROWS)
 
 
 @triton.jit
@@ -170,12 +211,13 @@ def test_what_a_kernel_caches_at_a_large_size_does_not_reach_the_other_cases():
     assert remarks_on_passing(kernel, double, ROWS) == ""
 
 
-def test_a_size_that_cannot_be_tried_is_a_remark():
+def test_a_size_that_cannot_be_tried_is_no_pass():
     def kernel(x):
         torch.ones_like(x).nonzero()
         return doubled(x)
 
-    assert "32-bit offsets were not tried at m=1048576" in remarks_on_passing(kernel, double, ROWS)
+    assert "offsets could not be tried at m=1048576" in no_verdict(kernel, double, ROWS)
+    assert remarks_on_passing(kernel, double, "m n; m<=2^18, n=4096") == ""
 
 
 @triton.jit

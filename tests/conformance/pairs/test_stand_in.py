@@ -33,7 +33,11 @@ def test_requests_for_a_gpu_and_questions_are_answered():
         assert torch.cuda.is_available() and torch.cuda.get_device_capability(x.device) == (9, 0)
         assert torch.cuda.get_device_properties(x.get_device()).multi_processor_count == 132
         assert triton.runtime.driver.active.get_current_target().arch == 90
-        return scaled(x)
+        lengths = torch.tensor([len(x)]) + 1
+        assert not (lengths.is_cuda or x.cpu().is_cuda) and lengths.cuda().is_cuda and x.is_cuda
+        x.record_stream(torch.cuda.current_stream())
+        with torch.cuda.nvtx.range("doubling"):
+            return scaled(x)
 
     quick(kernel, *PAIR)
     assert not torch.cuda.is_available() and not torch.ones(1).is_cuda
@@ -42,6 +46,14 @@ def test_requests_for_a_gpu_and_questions_are_answered():
 def test_a_wrong_kernel_cannot_hide_behind_a_guard():
     text = fault(lambda x: scaled(x, 3.0) if x.is_cuda else 2 * x, *PAIR)
     assert "Triton's interpreter" in text
+
+
+def test_autocast_for_cuda_takes_effect():
+    def kernel(x):
+        with torch.autocast("cuda"):
+            return scaled((torch.eye(3, device="cuda") @ x[:, None])[:, 0].float())
+
+    assert "small" in fault(kernel, PAIR[0], "n in 1..2; n=3")
 
 
 def test_an_assertion_that_also_asks_for_a_gpu_still_fails():

@@ -146,6 +146,19 @@ def test_the_gradient_of_cross_entropy_may_be_scaled_last():
     assert wrong(reference, kernel, [4 * x, target, incoming]) == []
 
 
+@pytest.mark.parametrize("dtype", NARROW, ids=str)
+def test_the_gradient_of_cross_entropy_may_not_round_a_probability_before_it_subtracts_1(dtype):
+    def kernel(x, target, incoming, stored=torch.float32):
+        p, g = x.float().softmax(1).to(stored).float(), incoming.float()[:, None]
+        return (p * g - F.one_hot(target, 2) * g).to(dtype)
+
+    x, target, incoming = inputs_for([(999, 2), Index(2, (999,)), (999,)], dtype)
+    reference = with_gradients(lambda x, target: F.cross_entropy(x, target, reduction="none"))
+    tensors = [4 * x, target, incoming]
+    assert wrong(reference, kernel, tensors) == []
+    assert len(wrong(reference, lambda *xs: kernel(*xs, stored=dtype), tensors)) > 100
+
+
 def test_a_scale_may_not_be_multiplied_into_a_difference_that_cancels():
     a = inputs_for([(100,)], torch.float32)[0] + 1000
     assert wrong(lambda a, b: 1 + 0.3 * (a - b), lambda a, b: 1 + 0.3 * a - 0.3 * b, [a, a + 1])

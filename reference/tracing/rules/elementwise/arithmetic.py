@@ -18,6 +18,7 @@ from opcert.reference.primitives import elementary, elementwise
 from opcert.reference.primitives.elementary import SATURATED
 from opcert.reference.primitives.elementwise import product, quotient
 from opcert.reference.tracing.graph import SOFTMAXES, SUMS, Node
+from opcert.reference.tracing.rules.elementwise.cross_entropy import with_one_incoming_error
 from opcert.reference.tracing.rules.freedoms.rearranging import (
     with_constants_moved,
     with_factor_taken_out,
@@ -76,7 +77,7 @@ def add(step: Step, x: Any, other: Any, alpha: float = 1) -> Real:
         # A kernel may skip what a mask of -∞ hides, and so never see a NaN there.
         y = y.open_where(np.isnan(y.value) & ((a.value == -np.inf) | (b.value == -np.inf)))
     if step.node.op == "sub":
-        y = with_maximum_taken_off(step, y)
+        y = with_one_incoming_error(step, with_maximum_taken_off(step, y))
     y = with_factor_taken_out(step, with_like_terms_collected(step, y))
     terms = _run(step, SUMS)
     if alpha != 1 or len(terms) < 3:

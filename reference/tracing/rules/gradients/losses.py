@@ -8,7 +8,7 @@ import numpy as np
 from opcert.reference.arithmetic.combining import where
 from opcert.reference.arithmetic.real import Real
 from opcert.reference.primitives.elementwise import product, quotient
-from opcert.reference.tracing.graph import Node
+from opcert.reference.tracing.graph import LIKELIHOODS, Node
 from opcert.reference.tracing.rules.integers import exact_tensor, uncertain
 from opcert.reference.tracing.rules.step import Step, rule
 
@@ -16,7 +16,7 @@ from opcert.reference.tracing.rules.step import Step, rule
 _MEAN = 1
 
 
-@rule("nll_loss_backward", "nll_loss2d_backward")
+@rule(*LIKELIHOODS)
 def likelihood(
     step: Step, grad: Node, self: Node, target: Node, weight: Node | None, **others: Any
 ) -> Real:
