@@ -231,6 +231,14 @@ def without_recompile_limit() -> AbstractContextManager[Any]:
     return lifted
 
 
+def without_compiling() -> AbstractContextManager[Any]:
+    """Inside, a function from `torch.compile` runs as it was written."""
+    if "torch._dynamo" not in sys.modules:
+        return nullcontext()
+    stance: AbstractContextManager[Any] = torch.compiler.set_stance("force_eager")
+    return stance
+
+
 def graphs_compiled() -> int:
     """How many graphs `torch.compile` has compiled in this process."""
     utils = sys.modules.get("torch._dynamo.utils")

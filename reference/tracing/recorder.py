@@ -155,6 +155,9 @@ class _Recorder(EagerDispatchMode):  # type: ignore[no-untyped-call]
             self.memory.hold(args[0], self.memory.constant(args[0]))
         if any(isinstance(x, torch.nn.Parameter) for arg in args for x in _as_sequence(arg)):
             self.reads_parameters = True
+        if func is torch.ops.prims.convert_element_type.default:  # in some decompositions
+            with self:
+                return args[0].to(args[1], copy=True)
         if _only_aliases(func):
             if is_composite(func):
                 with self:  # `to`, `reshape` and the like may copy, and the copy is a step

@@ -10,7 +10,7 @@ Only the user's code *sees* the stand-in. PyTorch, Triton and opcert are told th
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
@@ -28,6 +28,7 @@ from opcert.backends.torch.internals import (
     has_cuda_kernel,
     is_custom_operator,
     tree_leaves,
+    without_compiling,
 )
 from opcert.backends.torch.tensors import HOST
 from opcert.backends.triton.driver import once_triton_is_imported, stand_in_driver
@@ -71,6 +72,8 @@ class StandIn:
         with (
             patched(classes),
             once_triton_is_imported(self._driver),
+            # Inductor would compile for the CPU, and cannot launch a Triton kernel there.
+            without_compiling() if self._is_for_all else nullcontext(),
             backward_passes_inside(mode),
             mode,
         ):

@@ -56,6 +56,11 @@ def test_autocast_for_cuda_takes_effect():
     assert "small" in fault(kernel, PAIR[0], "n in 1..2; n=3")
 
 
+@pytest.mark.slow
+def test_a_kernel_inside_torch_compile_is_checked():
+    assert "ordinary inputs" in fault(torch.compile(lambda x: scaled(x, 3.0)), *PAIR)
+
+
 def test_an_assertion_that_also_asks_for_a_gpu_still_fails():
     def kernel(x):
         assert x.is_cuda and len(x) % 2 == 0, "needs an even CUDA tensor"

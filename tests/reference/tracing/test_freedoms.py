@@ -159,6 +159,17 @@ def test_the_gradient_of_cross_entropy_may_not_round_a_probability_before_it_sub
     assert len(wrong(reference, lambda *xs: kernel(*xs, stored=dtype), tensors)) > 100
 
 
+def test_renorm_may_not_keep_its_norms_in_16_bits():
+    """Its decomposition converts with a primitive, and not with ATen."""
+
+    def kernel(x, stored):
+        return (x / x.float().norm(dim=1, keepdim=True).to(stored).float()).half()
+
+    x = torch.full((1, 4), 4e4, dtype=torch.float16)
+    assert wrong(lambda x: x.renorm(2, 0, 1), lambda x: kernel(x, torch.float32), [x]) == []
+    assert wrong(lambda x: x.renorm(2, 0, 1), lambda x: kernel(x, torch.float16), [x])
+
+
 def test_a_scale_may_not_be_multiplied_into_a_difference_that_cancels():
     a = inputs_for([(100,)], torch.float32)[0] + 1000
     assert wrong(lambda a, b: 1 + 0.3 * (a - b), lambda a, b: 1 + 0.3 * a - 0.3 * b, [a, a + 1])
