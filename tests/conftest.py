@@ -108,3 +108,10 @@ def declare():
 def in_own_folder(tmp_path, monkeypatch):
     """`check_kernel` keeps its examples under the current folder."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def only_required_cases(monkeypatch):
+    """For a check in this process, of a kernel that runs in Triton's interpreter."""
+    queue = "opcert.conformance.engine.scheduling.budget_queue.BudgetQueue"
+    monkeypatch.setattr(f"{queue}._next", lambda self: None)

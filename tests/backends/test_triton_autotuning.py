@@ -86,10 +86,8 @@ def test_a_check_finds_a_grid_that_suits_only_some_configurations():
     assert "output[4] is nan" in text and "autotuned double: BLOCK=4," in text
 
 
-def test_every_configuration_runs_though_the_budget_allows_no_other_case(monkeypatch):
-    monkeypatch.setattr(
-        "opcert.conformance.engine.scheduling.budget_queue.BudgetQueue._next", lambda self: None
-    )
+@pytest.mark.usefixtures("only_required_cases")
+def test_every_configuration_runs_though_the_budget_allows_no_other_case():
     configs = [triton.Config({"BLOCK": 4}, num_stages=stages) for stages in range(1, 13)]
     tuner, seen = triton.autotune(configs, [])(double), set()
 

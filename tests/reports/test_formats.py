@@ -9,11 +9,13 @@ from xml.etree import ElementTree
 
 import jsonschema
 import pytest
-from harness import OPCERT, Project
+from harness import OPCERT, Project, eventually
 from sample_reports import failure, large_report, report, result
 from typer.testing import CliRunner
 
 from opcert.conformance.cli import app
+from opcert.conformance.engine.events import Advanced
+from opcert.conformance.recording.heartbeat import CheckProgress
 from opcert.reports.formats import answer, json_report, junit, markdown, terminal
 from opcert.reports.formats.folder import RENDERERS
 from opcert.reports.records import BackendRecord, Status
@@ -194,3 +196,13 @@ def test_an_answer_shows_the_kernels_own_frame_and_not_opcerts():
     failed = result("failed", failures=(failure("exception", mismatch=None, log=log),))
     text = answer.render(report(failed, reference="model.py:f"), has_page=False)
     assert '"kernel.py"' in text and "backend.py" not in text
+
+
+def test_a_check_tells_its_progress_on_standard_error(monkeypatch, capsys):
+    monkeypatch.setattr("opcert.conformance.recording.heartbeat.HEARTBEAT_SECONDS", 0.01)
+    progress, printed = CheckProgress(), []
+    progress.handle(Advanced("softmax-float32", cases=12, compiles=3))
+    progress.start()
+    eventually(lambda: printed.append(capsys.readouterr().err) or "\n" in "".join(printed))
+    progress.close()
+    assert "".join(printed).startswith("softmax-float32: 12 cases and 3 compiles so far")

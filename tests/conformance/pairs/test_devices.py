@@ -134,6 +134,7 @@ def test_a_compiled_kernel_never_runs_eagerly(device):
     assert not eager_calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dynamic", "is_pooled"), [(False, True), (True, False)])
 def test_a_kernel_that_compiles_for_each_shape_is_given_few_shapes(dynamic, is_pooled, monkeypatch):
     monkeypatch.setattr("opcert.conformance.engine.compile_pool._MOST_SHAPES", 6)

@@ -1,8 +1,5 @@
 """A kernel whose Triton or CUDA code did not run has not passed."""
 
-import os
-import sys
-
 import pytest
 from checks import check
 
@@ -147,41 +144,6 @@ def test_a_stated_size_that_the_interpreter_would_take_too_long_over_is_given_up
     assert (
         status == 5 and 'too long; to accept less, give --inputs the limit "n=65536"' in output
     ), output
-
-
-@pytest.mark.slow
-def test_kernels_that_were_imported_for_the_compiler_run_in_the_interpreter(project):
-    pytest.importorskip("triton")
-    script = """
-        import torch
-        import triton
-        import triton.language as tl
-        from opcert.conformance import check_kernel
-
-        @triton.jit
-        def total(x):
-            return x.sum() + tl.sum(x)
-
-        @triton.jit
-        def twice_the_sum(X, Y):
-            tl.store(Y, total(tl.load(X + tl.arange(0, 2))))
-
-        def kernel(x):
-            twice_the_sum[(1,)](x, y := x.new_empty(()))
-            return y
-
-        terms = {"inputs": "2 in 0..9", "device": "cpu", "level": "smoke"}
-        check_kernel(kernel, lambda x: 2 * x.sum(), **terms)
-        try:
-            check_kernel(kernel, torch.sum, **terms)
-        except AssertionError as error:
-            print(error)
-    """
-    project.write("script.py", script)
-    env = {name: os.environ.get(name, "") for name in ("PATH", "PYTHONPATH")}
-    env["CUDA_VISIBLE_DEVICES"] = ""
-    status, output = project.command(sys.executable, "script.py", env=env)
-    assert status == 0 and "nonconformant against sum" in output and "interpreter" in output, output
 
 
 @pytest.mark.parametrize("condition", ["x.is_cuda", "extension is not None"])

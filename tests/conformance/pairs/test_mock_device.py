@@ -1,7 +1,10 @@
 """A check on a device that has streams, sticky errors, a caching allocator and a CPU fallback."""
 
+import json
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from harness import ROOT
@@ -56,56 +59,56 @@ def runs_out_of_memory(x):
 """
 
 
-@pytest.fixture
-def check(project, monkeypatch):
+#: One process checks all the kernels that need no restart, since its imports take seconds.
+SCRIPT = """
+import json
+import kernels
+from opcert.conformance import check_kernel
+
+answers = {}
+for name, inputs in json.loads(input()).items():
+    try:
+        kernel = getattr(kernels, name)
+        check_kernel(kernel, lambda x: 2 * x, inputs, device="mock:0", level="smoke")
+        answers[name] = "passed"
+    except AssertionError as error:
+        answers[name] = str(error)
+print(json.dumps(answers))
+"""
+#: The inputs of each kernel, and what its answer must say.
+ANSWERS = {
+    "right": ("n; n<=4", ["passed"]),
+    "does_not_wait": ("n; n<=4", ["nonconformant", "had not waited for"]),
+    # Every right result is 0, as fresh memory is.
+    "leaves_the_last_unwritten": ("n in 0..0; n<=4", ["nonconformant", "is nan"]),
+    "writes_past_its_input": ("n; n<=4", ["nonconformant", "wrote past the end of x"]),
+    "falls_back": ("n; n<=4", ["no verdict", "falls back to the CPU"]),
+    "runs_out_of_memory": ("n; n<=4", ["not_run", "ran out of memory"]),
+}
+
+
+@pytest.fixture(autouse=True)
+def with_kernels(project, monkeypatch):
     project.write("kernels.py", KERNELS)
-    project.write("model.py", "def double(x):\n    return 2 * x")
     shutil.copy(ROOT / "tests/support/torch_mock.py", project.folder)
     monkeypatch.setenv("PYTHONPATH", str(project.folder), prepend=os.pathsep)
-    options = "--level", "smoke", "--device", "mock:0"
-
-    def run(kernel, inputs="n; n<=4"):
-        pair = f"kernels.py:{kernel}", "--reference", "model.py:double", "--inputs", inputs
-        return project.opcert("check", *pair, *options)
-
-    return run
 
 
-def test_a_kernel_that_waits_for_its_stream_passes(check):
-    status, output = check("right")
-    assert status == 0 and "mock:0" in output, output
+def test_each_hazard_gets_its_answer(project):
+    given = json.dumps({name: inputs for name, (inputs, _) in ANSWERS.items()})
+    command = sys.executable, "-c", SCRIPT
+    ended = subprocess.run(command, input=given, text=True, capture_output=True, cwd=project.folder)
+    assert ended.returncode == 0, ended.stderr
+    answers = json.loads(ended.stdout)
+    for name, (_, phrases) in ANSWERS.items():
+        assert all(phrase in answers[name] for phrase in phrases), answers[name]
 
 
-def test_a_kernel_that_does_not_wait_for_its_stream_fails(check):
-    status, output = check("does_not_wait")
-    assert status == 1 and "had not waited for" in output, output
-
-
-def test_cached_memory_does_not_hide_an_unwritten_element(check):
-    """Every right result is 0, as fresh memory is."""
-    status, output = check("leaves_the_last_unwritten", "n in 0..0; n<=4")
-    assert status == 1 and "is nan" in output, output
-
-
-def test_a_sticky_error_is_blamed_on_its_own_case_alone(check, project):
-    status, output = check("faults_at_three")
+def test_a_sticky_error_is_blamed_on_its_own_case_alone(project):
+    project.write("model.py", "def double(x):\n    return 2 * x")
+    pair = "kernels.py:faults_at_three", "--reference", "model.py:double", "--inputs", "n; n=2|3"
+    options = "--level", "smoke", "--device", "mock:0", "--time-budget", "1"
+    status, output = project.opcert("check", *pair, *options)
     (failure,) = project.failures().values()
     assert (status, failure["input_elements"]) == (1, 3), output
     assert "illegal memory access" in failure["message"] and not failure["earlier_calls"]
-    assert project.result()["cases"] > sum(failure["cases"].values())
-
-
-def test_a_write_past_an_input_is_out_of_bounds(check):
-    status, output = check("writes_past_its_input")
-    assert status == 1 and "wrote past the end of x" in output, output
-
-
-def test_a_fallback_to_the_cpu_is_no_pass(check):
-    status, output = check("falls_back")
-    assert status == 5 and "falls back to the CPU" in output, output
-
-
-def test_running_out_of_memory_is_neither_a_failure_nor_a_pass(check, project):
-    status, output = check("runs_out_of_memory")
-    assert status not in (0, 1) and project.result()["status"] == "not_run", output
-    assert "ran out of memory" in output

@@ -11,16 +11,9 @@ from kernel_checks import fault, no_verdict, quick
 triton = pytest.importorskip("triton")
 tl = triton.language
 
-pytestmark = pytest.mark.usefixtures("in_own_folder")
+pytestmark = pytest.mark.usefixtures("in_own_folder", "only_required_cases")
 
 ROWS = "m n; m<=2^20, n=4096"
-
-
-@pytest.fixture(autouse=True)
-def only_required_cases(monkeypatch):
-    monkeypatch.setattr(
-        "opcert.conformance.engine.scheduling.budget_queue.BudgetQueue._next", lambda self: None
-    )
 
 
 def remarks_on_passing(*pair, **options):

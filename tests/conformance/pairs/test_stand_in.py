@@ -8,7 +8,10 @@ from kernel_checks import fault, no_verdict, quick
 triton = pytest.importorskip("triton")
 tl = triton.language
 
-pytestmark = pytest.mark.usefixtures("in_own_folder")
+pytestmark = [
+    pytest.mark.usefixtures("in_own_folder", "only_required_cases"),
+    pytest.mark.filterwarnings("ignore:.*no fault found"),
+]
 
 PAIR = (lambda x: 2 * x), "n; n=3"
 
