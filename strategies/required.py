@@ -149,7 +149,7 @@ def _within_cost(space: Space, shape: Shape, most_cost: int) -> Shape:
         # Fitting a shape to an entry may run the reference on it, so a costly one is not fitted.
         is_worth_fitting = cost(space.with_valid_rank(shorter)) <= most_cost
         if is_worth_fitting and cost(space.nearest_shape(shorter)) <= most_cost:
-            break
+            return space.nearest_shape(shorter)
     if prod(shorter) > most_cost:
         shorter = (1,) * len(shape)
     return space.nearest_shape(shorter)

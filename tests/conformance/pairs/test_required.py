@@ -35,6 +35,13 @@ def test_the_required_cases_come_first():
     assert calls[:8] == list(zip(shapes, [1, 1, 1, 2, 3, 1, 1, 1], strict=True))
 
 
+def test_many_dimensions_do_not_leave_the_required_cases_trivial():
+    """The product of these sizes is large, though no tensor is."""
+    inputs = "a b, c d, e f, g h"
+    calls = seen_by(lambda *xs: sum(x.sum() for x in xs), inputs)
+    assert [x.shape for x in calls[1][1:]] == [(3, 3), (3, 19), (37, 67)]
+
+
 def wrong_at(shape, reference=torch.neg, spoil=torch.zeros_like):
     return lambda x, *others: (spoil if x.shape == shape else torch.clone)(reference(x, *others))
 
