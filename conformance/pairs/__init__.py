@@ -25,5 +25,6 @@ calling/        finding a reference or a kernel, and calling it on the tensors o
 modules/        parameters and buffers
 kernelbench/    a KernelBench problem as the reference, and a solution as the kernel
 kernel/         the kernel as a backend
+stand_in/       a GPU that is not there, for the code around a Triton kernel
 effects/        what a call does besides computing values
 """

@@ -17,7 +17,6 @@ from opcert.conformance.pairs.calling.functions import (
     identity_of,
     name_of_function,
 )
-from opcert.conformance.pairs.calling.stand_in import StandIn
 from opcert.conformance.pairs.inference.signatures import signatures_for
 from opcert.conformance.pairs.inputs.language import InputsText
 from opcert.conformance.pairs.inputs.signature import Signature
@@ -26,6 +25,7 @@ from opcert.conformance.pairs.kernelbench.problem import Problem
 from opcert.conformance.pairs.operator import entry_for, operator_for
 from opcert.conformance.pairs.reference import Reference
 from opcert.conformance.pairs.sizes.sizing import Sizing
+from opcert.conformance.pairs.stand_in.gpu import StandIn
 from opcert.reference.tracing.graph import CannotFollow, Graph
 from opcert.specs.entry import Entry, Spec
 from opcert.specs.errors import InputError

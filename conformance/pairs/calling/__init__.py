@@ -6,5 +6,4 @@ plain.py           calling the reference on placeholders, to learn what it takes
 nesting.py         the tuples, dicts and Nones that hold the tensors of a result
 torch_settings.py  grad mode and the like, which a call must leave as they were
 on_the_host.py     keeping a reference on the CPU, though its code names a GPU
-stand_in.py        a GPU that is not there, for the code around a Triton kernel
 """

@@ -2,8 +2,8 @@
 
 The *reach* of a check is its stated sizes, and the sizes at the user's limits. An offset that wraps
 at 32 bits within the reach is a fault, and so is a launch that a GPU would refuse. An offset that
-wraps only beyond it gives a remark. A reach that could not be tried is missing evidence. All
-this is found by thin calls (thin_call.py).
+wraps only beyond it gives a remark. A reach that could not be tried is missing evidence. All this
+is found by thin calls (thin_call.py).
 
 Here the batch axes count as one dimension, named BATCH.
 """
@@ -165,7 +165,7 @@ class _Search:
         return wrapping
 
     def _beyond(self, reach: Sizes) -> Sizes:
-        """Sizes like a large model's, at which the largest input has about 2^32 elements."""
+        """Sizes like a large model's, at which the largest input has just over 2^31 elements."""
         first, *others = self._allowed or [BATCH]
         sizes = dict(reach)
         for name in reversed(others):

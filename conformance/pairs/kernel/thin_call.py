@@ -21,9 +21,9 @@ from opcert.backends.triton.launches import Count
 from opcert.backends.triton.thinning import Thinning
 from opcert.conformance.pairs.calling.convention import Caller, Convention
 from opcert.conformance.pairs.calling.functions import Function, summary_of
-from opcert.conformance.pairs.calling.stand_in import StandIn
 from opcert.conformance.pairs.inputs.signature import TensorInput
 from opcert.conformance.pairs.kernel.untouched import LeavingUntouched, untouched
+from opcert.conformance.pairs.stand_in.gpu import StandIn
 from opcert.reference.domain.axes import NamedSizes, Point
 from opcert.specs.dtypes import Shape
 

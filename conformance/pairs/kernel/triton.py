@@ -26,7 +26,7 @@ from opcert.backends.triton.internals import is_triton_imported
 from opcert.backends.triton.launches import Count, TooMuchWork, counted_launches
 from opcert.backends.triton.references import References, references_of
 from opcert.conformance.pairs.calling.functions import summary_of
-from opcert.conformance.pairs.calling.stand_in import StandIn, may_emulate
+from opcert.conformance.pairs.stand_in.gpu import StandIn, may_emulate
 from opcert.specs.allowances import Allowance
 from opcert.specs.call import Call
 
