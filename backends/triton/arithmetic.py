@@ -31,6 +31,10 @@ _FLOATS = {
     "fp32": DTYPES["float32"],
     "fp64": DTYPES["double"],
 }
+_BITWISE: dict[str, np.ufunc] = {
+    "triton.language.standard._xor_combine": np.bitwise_xor,
+    "triton.language.standard._or_combine": np.bitwise_or,
+}
 _INTEGERS = {f"{sign}{width}" for sign in "iu" for width in (8, 16, 32, 64)}
 #: `tl.max`, `tl.argmax` and their like pass over NaN.
 _SKIPPING_NAN: dict[Any, Any] = {
@@ -60,7 +64,7 @@ def patches() -> list[Patch]:
         Private.CUMSUM: partial(_scan, np.add),
         Private.CUMPROD: partial(_scan, np.multiply),
         # These two round after each element in turn, which loses far more than a GPU's tree.
-        Private.CUSTOM_REDUCE: partial(_not_in_bfloat16, "tl.reduce with its own function"),
+        Private.CUSTOM_REDUCE: _custom_reduce,
         Private.CUSTOM_SCAN: partial(_not_in_bfloat16, "tl.associative_scan with its own function"),
     }
     if Private.SCALED_DOT.exists():  # it goes through float16
@@ -97,6 +101,17 @@ def _not_in_bfloat16(what: str, original: Any, owner: Any, *args: Any) -> Any:
     if any(str(getattr(operand, "dtype", "")) == "bf16" for operand in operands):
         raise Unsupported(f"Triton's interpreter cannot compute {what} in bfloat16")
     return original(owner, *args)
+
+
+def _custom_reduce(original: Any, ops: Any, operands: Any) -> Any:
+    """The interpreter calls a reduction's function for each element, which makes `tl.sort` slow."""
+    function = ops.combine_fn.fn
+    combine = _BITWISE.get(f"{function.__module__}.{function.__name__}")
+    if not combine:
+        return _not_in_bfloat16("tl.reduce with its own function", original, ops, operands)
+    (x,) = operands
+    result = combine.reduce(x.handle.data, ops.axis, keepdims=ops.keep_dims)
+    return [ops.to_tensor(result, x.dtype)]
 
 
 def _convert_float(_original: Any, data: Array, source: Any, target: Any, mode: Any) -> Array:

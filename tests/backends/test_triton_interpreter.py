@@ -186,6 +186,13 @@ def test_a_long_sum_does_not_stall(dtype):
     assert run(lambda x, *_: tl.cumsum(x), ones, dtype=dtype)[-1] == 8192
 
 
+def test_sort_and_the_reductions_of_bits():
+    x = whole_numbers(32, 99).int()
+    assert torch.equal(run(lambda x, *_: tl.sort(x), x, dtype=x.dtype), x.sort().values)
+    got = run(lambda x, *_: tl.xor_sum(x, 0), x, dtype=x.dtype)
+    assert got[0] == np.bitwise_xor.reduce(x.numpy())
+
+
 def test_atomic_add():
     @jit
     def scatter(out, before, x):
