@@ -5,11 +5,15 @@ first and the last step of a long loop. Those have the largest offsets. Its resu
 and so may an address that it computes from them. So a stray access counts only if an integer of 32
 bits has overflowed in the same program. A value that has overflowed may also be compared for a
 mask, or bound a loop, which then leaves work undone. That counts too.
+
+A launch that has only small tensors of integers, and few programs, runs whole. It is likely to make
+the indices or sizes that later launches need, as the router of a mixture of experts does.
 """
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -21,8 +25,10 @@ from opcert.backends.triton.launches import Count, TooMuchWork
 
 #: The most programs that run along the longest axis of a grid. Any other axis has its two ends.
 _ALONG_LONGEST_AXIS = 4
-#: A thin call is given up after this much work, which takes about two seconds.
-_MOST_WORK = 1 << 24
+#: The most elements in each tensor of a launch that runs whole, and the most programs.
+_MOST_INDICES, _MOST_PROGRAMS = 1 << 16, 1024
+#: A thin call is given up after this much work, which takes about three seconds.
+_MOST_WORK = 1 << 25
 #: A wrapped value is known again by being equal. A smaller one than this could be so by chance.
 _LEAST_TELLING = 1 << 20
 _MAY_OVERFLOW = np.add, np.subtract, np.multiply, np.left_shift
@@ -42,6 +48,7 @@ class Thinning:
         self._wrapped: dict[int, str] = {}
         #: The most elements in a tensor that a kernel was given.
         self.largest_tensor = 0
+        self._is_whole = False
         self._hashes: set[str] = set()
         self._programs_started = 0
         self._places: Iterator[tuple[int, ...]] = iter(())
@@ -60,10 +67,13 @@ class Thinning:
 
     def _run_grid(self, original: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Gives the interpreter a grid of the chosen programs, and the kernel the real one."""
-        sizes = [x.numel() for x in (*args, *kwargs.values()) if hasattr(x, "numel")]
+        tensors = [x for x in (*args, *kwargs.values()) if hasattr(x, "numel")]
+        sizes = [x.numel() for x in tensors]
         self.largest_tensor = max([self.largest_tensor, *sizes])
         grid = (*executor.grid, 1, 1)[:3]
-        places = _places_in(grid)
+        is_small = max(sizes, default=0) <= _MOST_INDICES and prod(grid) <= _MOST_PROGRAMS
+        self._is_whole = is_small and not any(x.dtype.is_floating_point for x in tensors)
+        places = list(product(*map(range, grid))) if self._is_whole else _places_in(grid)
         self._places, executor.grid = iter(places), (len(places),)
         self._programs_started = 0
         set_grid = Private.SET_GRID.get()
@@ -110,7 +120,7 @@ class Thinning:
 
     def _first_and_last(self, steps: range) -> list[int]:
         self._note_bound(steps.stop)
-        return [steps[0], steps[-1]] if len(steps) > 2 else list(steps)
+        return [steps[0], steps[-1]] if len(steps) > 2 and not self._is_whole else list(steps)
 
 
 def _places_in(grid: tuple[int, ...]) -> list[tuple[int, ...]]:

@@ -13,7 +13,7 @@ import torch
 
 _Result = TypeVar("_Result")
 
-_MOST_SECONDS = 40
+_MOST_SECONDS = 120
 #: How much more memory than its parent the process may use. It is looked at this often.
 _MOST_BYTES, _SECONDS_BETWEEN_LOOKS = 1 << 30, 0.05
 

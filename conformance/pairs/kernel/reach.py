@@ -32,7 +32,7 @@ _MOST_ELEMENTS = 1 << 36
 _USUAL_WIDTH = 4096
 #: The least size at which an offset wraps is found to one part in 2^this.
 _BISECTIONS = 5
-#: No further configuration is tried after this much work, which takes about five seconds.
+#: No lower size or further configuration is tried after this much work, or about five seconds.
 _MOST_WORK = 1 << 26
 
 
@@ -93,7 +93,7 @@ class _Search:
 
     def run(self) -> Reached:
         """What is wrong within the reach, or could not be tried there."""
-        for sizes in self._stated, self._at_limits:
+        for sizes in self._stated, self._at_limits, *self._each_input_at_limits():
             has_run_whole = sizes == self._least and self._elements(sizes) <= LARGEST_COMPUTED
             if not has_run_whole and (found := self._fault_up_to(sizes)):
                 return found
@@ -105,6 +105,14 @@ class _Search:
         large = (x for x in self._ladder(self._at_limits) if self._elements(x) >= _WRAPS_FROM)
         obstacles = [self._seen(sizes).obstacle for sizes in large]
         return self.untried(str(obstacles[-1])) if obstacles and all(obstacles) else Reached()
+
+    def _each_input_at_limits(self) -> Iterator[Sizes]:
+        """Sizes at which one input is large, while those that index it may be small."""
+        for tensor in self._signature.tensors:
+            names = (name for axis in tensor.axes for name in axis.names if name in self._least)
+            sizes = {**self._least, **{name: self._at_limits[name] for name in names}}
+            if self._elements(sizes) > _WRAPS_FROM:
+                yield sizes
 
     def untried(self, reason: str) -> Reached:
         """The result if no call at the reach came to its end."""
@@ -146,6 +154,8 @@ class _Search:
             if not seen.wrap and max(seen.largest_tensor, self._elements(sizes)) < _WRAPS_FROM:
                 return
             sizes = self._halved(sizes)
+            if sizes and self.work > _MOST_WORK and self._text(sizes) not in self._seen_at:
+                return
 
     def _least_wrapping(self, wrapping: Sizes) -> Sizes:
         """Sizes that still wrap, with the longest dimension nearly as low as it can be."""

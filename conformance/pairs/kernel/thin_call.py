@@ -85,7 +85,9 @@ class ThinCall:
             elif isinstance(error, Private.OUT_OF_RESOURCES.get()):
                 failed_launch = str(error)
             else:
-                obstacle = summary_of(error)
+                obstacle = (
+                    "it needs real values to stay in bounds" if bad.stray else summary_of(error)
+                )
         if bad.stray and thinning.overflow:
             access = bad.stray.partition(", first at")[0]
             return Seen(wrap=f"an offset wraps at 32 bits in {thinning.overflow}, and {access}")

@@ -193,6 +193,26 @@ def test_a_wrap_from_an_index_that_was_loaded_fails():
     assert "before the start of Table" in fault(kernel, lambda table, rows: table[rows], inputs)
 
 
+@triton.jit
+def counts_up(Rows, Count):
+    tl.atomic_add(Count, (tl.program_id(0) < tl.load(Rows)).to(tl.int32))
+
+
+@triton.jit
+def by_count(Table, Count, Y, stride):
+    tl.store(Y, tl.load(Table + tl.load(Count) * stride))
+
+
+def test_a_wrap_from_an_index_that_another_kernel_computed_fails():
+    def kernel(table, rows):
+        counts_up[(len(table),)](rows, count := torch.zeros_like(rows))
+        by_count[(1,)](table, count, y := table.new_empty(1), table.stride(0))
+        return y
+
+    inputs = "m n, 1 int32 index m; m<=512, n<=2^23"
+    assert "an offset wraps" in fault(kernel, lambda table, rows: table[rows, 0], inputs)
+
+
 def test_what_a_kernel_caches_at_a_large_size_does_not_reach_the_other_cases():
     cache = {"ones": torch.ones(1, 4096)}
 
