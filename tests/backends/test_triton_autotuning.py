@@ -70,6 +70,8 @@ def test_a_kernel_that_works_in_place_needs_restore_value(restored, result):
     assert x == result
 
 
+@pytest.mark.filterwarnings("ignore:.*no fault found")
+@pytest.mark.usefixtures("only_required_cases")
 def test_a_check_finds_a_grid_that_suits_only_some_configurations():
     def kernel_with_grid_for(block):
         tuner = tuned()

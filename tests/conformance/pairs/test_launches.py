@@ -207,7 +207,8 @@ def test_a_wrong_access_fails_though_every_value_is_right_and_replays(project, k
     pytest.importorskip("triton")
     project.write("accesses.py", WRONG_ACCESSES)
     target, pair = f"accesses.py:{kernel}", ("--reference", "torch:neg", "--inputs", "n; n<=9")
-    status, output = project.opcert("check", target, *pair, "--level", "smoke", "--device=cpu")
+    options = "--level", "smoke", "--device=cpu", "--time-budget", "0.5"
+    status, output = project.opcert("check", target, *pair, *options)
     (failure,) = project.failures().values()
     assert (status, failure["kind"], failure["input_elements"]) == (1, kind, size), output
     assert "accesses.py:12 " in failure["message"]

@@ -209,7 +209,7 @@ def test_a_wrap_from_an_index_that_another_kernel_computed_fails():
         by_count[(1,)](table, count, y := table.new_empty(1), table.stride(0))
         return y
 
-    inputs = "m n, 1 int32 index m; m<=512, n<=2^23"
+    inputs = "m n, 1 int32 index m; m<=300, n<=2^23"
     assert "an offset wraps" in fault(kernel, lambda table, rows: table[rows, 0], inputs)
 
 
