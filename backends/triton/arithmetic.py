@@ -154,7 +154,8 @@ def _run_grid(original: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any
     parameters = inspect.signature(executor.fn).parameters
 
     def typed(name: str, value: Any) -> Any:
-        if type(value) not in (int, float) or name in executor.constexprs:
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        if not is_number or name in executor.constexprs:
             return value
         annotation = parameters[name].annotation if name in parameters else ""
         hint = Private.TYPE_OF_ANNOTATION.get()(annotation)

@@ -280,3 +280,13 @@ def test_kernels_that_were_defined_for_the_interpreter_are_compiled_too(project)
     env = os.environ | {"TRITON_INTERPRET": "1"}
     status, output = project.command(sys.executable, project.write("script.py", script), env=env)
     assert status == 0, output
+
+
+@triton.jit
+def scales(X, Y, factor):
+    tl.store(Y, tl.load(X) * factor)
+
+
+def test_a_float_of_numpys_is_a_float32_argument_too():
+    launch(scales, torch.ones(1, dtype=torch.bfloat16), y := torch.zeros(1), np.float64(0.3))
+    assert y == torch.tensor(0.3)
