@@ -41,8 +41,6 @@ class BadAccess:
 
     stray: str | None = None
     race: str | None = None
-    #: Whether races are looked for at all.
-    counts_races: bool = True
 
 
 class LaunchStopped(Exception):
@@ -74,9 +72,9 @@ class _Memory:
         return np.asarray(at_every_byte[offsets])
 
 
-def checked_accesses(bad: BadAccess) -> AbstractContextManager[None]:
+def checked_accesses(bad: BadAccess, finds_races: bool = True) -> AbstractContextManager[None]:
     """Inside, a wrong access ends its launch with an exception, and is noted in `bad`."""
-    checker = _Checker(bad)
+    checker = _Checker(bad, finds_races)
     wrappers: dict[Private, Callable[..., Any]] = {
         Private.RUN_GRID: checker.run_grid,
         Private.CONVERT_ARGUMENT: checker.convert_argument,
@@ -99,8 +97,9 @@ class _Checker:
     NumPy array.
     """
 
-    def __init__(self, found: BadAccess) -> None:
+    def __init__(self, found: BadAccess, finds_races: bool) -> None:
         self.found = found
+        self._finds_races = finds_races
         #: Of this launch: the names of its arguments by the address of their storage, and their
         #: memories by tag.
         self._names: dict[int, str] = {}
@@ -217,7 +216,7 @@ class _Checker:
                 f"{element:,} of {memory.size // width:,}, in program {self._programs[-1]}"
             )
 
-        if self.found.counts_races:
+        if self._finds_races:
             self._check_for_race(memory, access, offsets, width, values)
 
     def _check_for_race(

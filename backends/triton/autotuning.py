@@ -8,7 +8,6 @@ different cases test different ones, and a stored example always gets the same.
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
-from unittest.mock import patch
 
 from opcert.backends.outcome import Tuning
 from opcert.backends.triton.internals import Patch, Private, patched
@@ -35,7 +34,7 @@ def configurations_at(turn: int, tunings: list[Tuning]) -> AbstractContextManage
                 configs = list(tuner.prune_configs(kwargs))
                 chosen[key] = _first_that_runs(tuner, configs, turn, args, kwargs)
                 tunings.append(Tuning(name_of_kernel(tuner), _text(chosen[key]), len(configs)))
-            with patch.object(tuner, "configs", [chosen[key]]):
+            with patched([Patch(tuner, "configs", [chosen[key]])]):
                 return run(tuner, *args, **kwargs)
 
         return run_untimed

@@ -5,7 +5,7 @@ kinds are launched in the same way here.
 """
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -25,6 +25,7 @@ from opcert.backends.triton.internals import (
 )
 from opcert.backends.triton.interpreter import interpreted, mended_interpreter
 from opcert.backends.triton.launches import Count, counted_work
+from opcert.backends.triton.thinning import Thinning
 
 #: The most programs along each axis of a CUDA grid.
 _LARGEST_GRID = (1 << 31) - 1, 65_535, 65_535
@@ -38,12 +39,12 @@ def emulated_launches(
     count: Count,
     bad: BadAccess,
     has_gpu: bool = False,
-    around: Callable[[], AbstractContextManager[Any]] = nullcontext,
+    thinning: Thinning | None = None,
 ) -> AbstractContextManager[None]:
     """Inside, each launch is emulated, and is noted in `count`. A wrong access is noted in `bad`.
 
-    With `has_gpu`, only kernels that were defined for the interpreter are emulated. Each launch is
-    interpreted inside `around()`.
+    With `has_gpu`, only kernels that were defined for the interpreter are emulated. With
+    `thinning`, only a few programs of each launch run, and so races are not looked for.
     """
     interpret = Private.RUN_INTERPRETED.get()
 
@@ -63,9 +64,9 @@ def emulated_launches(
             mended_interpreter(),
             patched(shortcuts.patches(variant.shortcuts)),
             patched(_without_copies() if _is_on_the_host(named.values()) else ()),
-            counted_work(count),
-            checked_accesses(bad),
-            around(),
+            counted_work(count, runs_whole_grid=not thinning),
+            checked_accesses(bad, finds_races=not thinning),
+            thinning.launch() if thinning else nullcontext(),
         ):
             try:
                 interpret(interpreted(kernel.fn), *args, grid=grid, warmup=False, **kwargs)

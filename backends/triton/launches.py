@@ -32,7 +32,7 @@ _TYPICAL_WORK = 1 << 20
 class TooMuchWork(Unsupported):
     """Declines a call that would take the interpreter too long.
 
-    It is raised only between two programs, so a program that never ends still counts as a hang.
+    In a case it is raised only between two programs, so one that never ends still counts as a hang.
     """
 
 
@@ -50,8 +50,6 @@ class Count:
     new_variants: int = 0
     #: The interpreter's work. Unlike seconds, it is the same on any machine. It stays 0 on a GPU.
     work: int = 0
-    #: Whether only a few programs of each grid run, so that the rest need no estimate.
-    is_thin: bool = False
 
     def add(self, kernel: str, shortcuts: Iterable[Allowance]) -> None:
         self.launched.add(kernel)
@@ -77,8 +75,11 @@ def counted_launches(count: Count) -> AbstractContextManager[None]:
     return patched([Private.RUN_COMPILED.wrapped_by(run)])
 
 
-def counted_work(count: Count) -> AbstractContextManager[None]:
-    """The context of one launch in the interpreter, whose work is added to `count`."""
+def counted_work(count: Count, runs_whole_grid: bool) -> AbstractContextManager[None]:
+    """The context of one launch in the interpreter, whose work is added to `count`.
+
+    A whole grid is given up as soon as its first programs show that it would take too long.
+    """
     count.work += _WORK_OF_A_LAUNCH
     earlier_work = count.work
 
@@ -93,7 +94,7 @@ def counted_work(count: Count) -> AbstractContextManager[None]:
         original(handle, data, *args, **kwargs)
 
     counting = [Private.INIT_HANDLE.wrapped_by(init_handle)]
-    if not count.is_thin:
+    if runs_whole_grid:
         counting.append(Private.START_PROGRAM.wrapped_by(start_program))
     return patched(counting)
 

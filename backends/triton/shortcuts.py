@@ -5,7 +5,7 @@ finds which of the two a kernel has. Each wrapper takes the interpreter's own fu
 that function's arguments.
 """
 
-from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,8 @@ NOT_FLUSHING_IN_LIBDEVICE = ("log", "log2", "log10", "rint", "nearbyint", "copys
 _BITS_OF_TF32 = np.uint32(0xFFFFE000)
 
 
-def patches(shortcuts: Collection[Allowance]) -> list[Patch]:
+@cache
+def patches(shortcuts: frozenset[Allowance]) -> list[Patch]:
     result = []
     if Allowance.TF32 in shortcuts:
         result.append(Private.DOT.wrapped_by(_dot))

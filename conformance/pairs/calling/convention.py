@@ -47,6 +47,11 @@ class Convention:
     #: Whether the reference reads a `Parameter` that cannot be varied, as one in a closure.
     reads_outside_parameters: bool = False
 
+    @property
+    def takes_views(self) -> bool:
+        """Autograd passes views as incoming gradients, whatever the inputs were."""
+        return bool(self.differentiated_results) or any(x.strided for x in self.signature.tensors)
+
 
 class Caller:
     """Calls a function on the tensors of one case, or on others like them.

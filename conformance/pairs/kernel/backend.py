@@ -83,9 +83,7 @@ class KernelBackend(TorchBackend):
             self.name = function.rpartition(":")[2] if ":" in function else Path(function).stem
         else:
             self.name = name_of_function(function)
-        # Autograd passes views as incoming gradients, whatever the inputs were.
-        self.strided = bool(factory.convention.differentiated_results)
-        self.strided |= any(tensor.strided for tensor in self._signature.tensors)
+        self.strided = factory.convention.takes_views
 
     def open(self, device: str | None, options: Mapping[str, str]) -> None:
         # PyTorch's shortcuts, such as cuDNN's TF32, stay as the kernel's user has them.

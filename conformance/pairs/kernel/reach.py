@@ -58,7 +58,8 @@ def reached(
     def in_every_way() -> Reached:
         first = search(thin_call)
         found, work = first.run(), first.work
-        others = [replace(thin_call, is_transposed=True)] if thin_call.takes_views else []
+        takes_views = thin_call.convention.takes_views
+        others = [replace(thin_call, is_transposed=True)] if takes_views else []
         others += [replace(thin_call, turn=turn) for turn in range(1, first.configurations)]
         for other in map(search, others):
             if any(found) or work > _MOST_WORK:

@@ -58,32 +58,25 @@ class ThinCall:
     #: Whether each input that may be a view has its axes in reverse order in memory.
     is_transposed: bool = False
 
-    @property
-    def takes_views(self) -> bool:
-        has_gradients = bool(self.convention.differentiated_results)
-        return has_gradients or any(x.strided for x in self.convention.signature.tensors)
-
     def __call__(self, point: Point) -> Seen:
-        count, bad = Count(is_thin=True), BadAccess(counts_races=False)
+        count, bad = Count(), BadAccess()
         thinning = Thinning(count)
         failed_launch = obstacle = None
         try:
             with (
                 LeavingUntouched(),
                 StandIn(is_for_all=True).installed(),
-                emulated_launches(count, bad, around=thinning.launch),
+                emulated_launches(count, bad, thinning=thinning),
                 configurations_at(self.turn, count.tunings),
             ):
                 self._call(point)
         except Unsupported as error:
             obstacle = str(error)
-        except GridTooLarge as error:
+        except (GridTooLarge, Private.OUT_OF_RESOURCES.get()) as error:
             failed_launch = str(error)
         except Exception as error:
             if compile_error := in_one_line(error):
                 failed_launch = f"it does not compile: {compile_error}"
-            elif isinstance(error, Private.OUT_OF_RESOURCES.get()):
-                failed_launch = str(error)
             else:
                 obstacle = (
                     "it needs real values to stay in bounds" if bad.stray else summary_of(error)
